@@ -1,0 +1,56 @@
+"""Watch Claude Code sessions, reconnect them and resume them. See docs/api.md."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from tray.actions.revive import revive
+    from tray.errors import TrayError
+    from tray.hints import hint_for
+    from tray.model import Activity, Link, Observation, Outcome, Session, Snapshot, Verdict
+    from tray.monitor import scan
+    from tray.rules import DEFAULT_RULES, Rule, classify
+    from tray.safety import refusal_to_type
+    from tray.store.guard import RateGuard
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "DEFAULT_RULES",
+    "Activity",
+    "Link",
+    "Observation",
+    "Outcome",
+    "RateGuard",
+    "Rule",
+    "Session",
+    "Snapshot",
+    "TrayError",
+    "Verdict",
+    "classify",
+    "hint_for",
+    "refusal_to_type",
+    "revive",
+    "scan",
+]
+
+_MODULES = (
+    "model",
+    "errors",
+    "hints",
+    "rules",
+    "safety",
+    "store.guard",
+    "monitor",
+    "actions.revive",
+)
+
+
+def __getattr__(name: str) -> object:
+    # Imported on first use, so that a short-lived command loads only what it needs.
+    if name in __all__:
+        for module in _MODULES:
+            found = getattr(import_module(f"tray.{module}"), name, None)
+            if found is not None:
+                return found
+    raise AttributeError(f"module 'tray' has no attribute {name!r}")

@@ -1,0 +1,1 @@
+"""Everything that acts on a session: look again, guard, act, verify, log."""

@@ -1,0 +1,149 @@
+"""The one place that types. The caller holds the pane's lock. See docs/architecture.md."""
+
+import contextlib
+import os
+import re
+import time
+
+from tray.claude.screen import Screen
+from tray.errors import Failed, Refused
+from tray.model import Observation
+from tray.safety import refusal_to_press_enter, refusal_to_type
+from tray.text import plain
+from tray.tmux import client
+from tray.tracked import Follower
+
+_ECHO_SECONDS = 3
+_SETTLE_SECONDS = 0.12  # a completion menu is drawn a frame after the text
+_PLACEHOLDER = re.compile(r"\[Pasted text #\d+(?: \+(\d+) lines?)?\]")
+_SHORTEST_FOLDED = 200
+
+
+class LeftInBox(Failed):
+    """The text was pasted, and Enter was not pressed."""
+
+
+def submit(follower: Follower, seen: Observation, text: str, *, pasted: bool = False) -> None:
+    """Paste the text into the empty box, read it back, and press Enter.
+
+    `seen` is a look taken just now. With `pasted`, an earlier attempt already put the text there.
+    Raises Refused if nothing reached the pane, and LeftInBox if only the paste did.
+    """
+    if not pasted:
+        if refusal := refusal_to_type(seen):
+            raise Refused(refusal)
+        _paste(seen, text)
+    seen = _read_back(follower, seen, text)
+    try:
+        pressed = _press(seen, "Enter")
+    except client.NoAnswer as error:
+        raise Failed(f"{error}, so it is not known whether Enter arrived") from error
+    except client.TmuxError as error:
+        raise LeftInBox(f"Enter was not pressed: {error}") from error
+    if not pressed:
+        raise _stopped("the pane changed at the last moment", follower.look())
+
+
+def holds_only(screen: Screen | None, text: str) -> bool:
+    """Whether the box holds just this text, wrapped or folded, with the cursor at its end."""
+    if screen is None or screen.box is None or screen.in_shell_mode:
+        return False
+    rows, capture = screen.typed, screen.capture
+    if capture.cursor_y != screen.box.bottom - 1:
+        return False
+    beyond = capture.cursor_x - 2 - len(rows[-1])
+    if folded := len(rows) == 1 and rows[0] != text and _PLACEHOLDER.fullmatch(rows[0]):
+        could_fold = "\n" in text or len(text) > _SHORTEST_FOLDED
+        return could_fold and int(folded[1] or 0) == text.count("\n") and beyond == 0
+    rest = text.replace("\t", "    ")
+    for row in rows:
+        if not rest.lstrip().startswith(row.lstrip()) or (row is rows[0] and row[:1] != rest[:1]):
+            return False
+        rest = rest.lstrip()[len(row.lstrip()) :]
+    # Only ASCII is sure to take one cell a character.
+    return not rest.strip() and ((beyond <= len(rest) and beyond >= 0) or not rows[-1].isascii())
+
+
+def _paste(seen: Observation, text: str) -> None:
+    assert seen.pane is not None
+    socket, name = seen.pane.socket, f"claude-tray-{os.urandom(6).hex()}"
+    paste = client.command("paste-buffer", "-dpr", "-b", name, "-t", seen.pane.id)
+    try:
+        client.run(client.argv(socket, "load-buffer", "-b", name, "-"), text.encode())
+        if client.only_if(socket, seen.pane.id, _unchanged(seen), paste):
+            return
+        refusal = "the pane changed since it was looked at"
+    except client.NoAnswer as error:
+        raise LeftInBox(f"{error}; Enter was not pressed") from error
+    except client.TmuxError as error:
+        refusal = str(error)
+    with contextlib.suppress(client.TmuxError):
+        client.script(socket, client.command("delete-buffer", "-b", name))
+    raise Refused(refusal)
+
+
+def _read_back(follower: Follower, before: Observation, text: str) -> Observation:
+    """A look in which the box has held just the text for a moment, and Enter would submit it."""
+    deadline, held_since = time.monotonic() + _ECHO_SECONDS, None
+    while True:
+        seen, now = follower.look(), time.monotonic()
+        # A screen caught while it is redrawn has no box; anything else is final.
+        redrawing = seen.screen is not None and not seen.screen.cursor_in_box
+        obstacle = refusal_to_press_enter(seen) or _what_changed(before, seen)
+        if obstacle and not (redrawing and seen.file == before.file and now < deadline):
+            raise _stopped(obstacle, seen)
+        if obstacle or not holds_only(seen.screen, text):
+            if now >= deadline:
+                raise _stopped("the prompt does not hold just what was pasted", seen)
+            held_since = None
+        elif held_since is not None and now - held_since >= _SETTLE_SECONDS:
+            completion = seen.screen.completion if seen.screen and text.startswith("/") else None
+            if completion not in (None, text):
+                raise _stopped(f"Enter would run {completion or 'no command'}, not {text}", seen)
+            return seen
+        held_since = now if held_since is None and holds_only(seen.screen, text) else held_since
+        time.sleep(0.04)
+
+
+def _what_changed(before: Observation, seen: Observation) -> str | None:
+    assert before.file is not None and seen.file is not None
+    if seen.file.session_id != before.file.session_id:
+        return "it switched to another conversation"
+    if seen.file.bridge_id and not before.file.bridge_id:
+        return "it connected in the meantime"
+    return None
+
+
+def _stopped(why: str, seen: Observation) -> LeftInBox:
+    left = plain(" ".join(seen.screen.typed), 80) if seen.screen else ""
+    error = LeftInBox(f"Enter was not pressed: {why}")
+    # A note, because what the user typed is for the user to see and not for the log.
+    error.add_note(f'Left in the prompt: "{left}"' if left else "The paste may be in its prompt")
+    return error
+
+
+def _press(seen: Observation, key: str) -> bool:
+    assert seen.pane is not None
+    press = client.command("send-keys", "-t", seen.pane.id, key)
+    return client.only_if(seen.pane.socket, seen.pane.id, _unchanged(seen), press)
+
+
+def _unchanged(seen: Observation) -> list[str]:
+    """Conditions under which the pane is still as it was seen, for tmux to check as it acts."""
+    assert seen.pane is not None and seen.screen is not None
+    capture = seen.screen.capture
+    cursor_row = seen.screen.lines[capture.cursor_y].rstrip()
+    return [
+        *client.equals(
+            pane_pid=seen.pane.pid,
+            pane_in_mode=0,
+            pane_synchronized=0,
+            pane_input_off=0,
+            pane_dead=0,
+            pane_width=capture.width,
+            cursor_x=capture.cursor_x,
+            cursor_y=capture.cursor_y,
+        ),
+        f"#{{m/r:^{client.pattern(capture.program)}$,#{{pane_current_command}}}}",
+        f"#{{C/r:^{client.pattern(cursor_row)}[^!-~]*$}}",
+    ]

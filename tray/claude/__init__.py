@@ -1,0 +1,1 @@
+"""All knowledge of Claude Code: its files, its screen and its flags."""

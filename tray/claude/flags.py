@@ -1,0 +1,116 @@
+"""Claude Code's command line: recognising it, and which flags a resumed session gets again."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
+
+Arity = Literal["none", "one", "optional", "many"]
+
+
+def _table(**names: str) -> dict[str, Arity]:
+    arities: tuple[Arity, ...] = ("none", "one", "optional", "many")
+    return {flag: arity for arity in arities for flag in names.get(arity, "").split()}
+
+
+KEPT = _table(
+    none="""--allow-account-switch --allow-dangerously-skip-permissions --ax-screen-reader --bare
+    --brief --chrome --no-chrome --dangerously-skip-permissions --disable-slash-commands --ide
+    --exclude-dynamic-system-prompt-sections --restricted --safe-mode --strict-mcp-config
+    --verbose --create-session-in-dir --no-create-session-in-dir --sandbox --no-sandbox""",
+    one="""--agent --agents --append-system-prompt --append-system-prompt-file --autocompact
+    --debug-file --effort --fallback-model --model -n --name --permission-mode --plugin-dir
+    --plugin-url --remote-control-session-name-prefix --setting-sources --settings --system-prompt
+    --system-prompt-file --system-prompt-snapshot --teammate-mode --spawn --capacity""",
+    optional="-d --debug --prompt-suggestions --remote-control --rc",
+    many="""--add-dir --allowedTools --allowed-tools --betas --disallowedTools --disallowed-tools
+    --mcp-config --tools""",
+)
+# These choose or create a conversation, and `--resume ID` takes their place.
+SELECTORS = _table(
+    none="-c --continue --fork-session --tmux",
+    one="--session-id",
+    optional="-r --resume -w --worktree --from-pr --teleport",
+    many="--file",
+)
+_ONE_SHOT = {"-p", "--print", "-v", "--version", "-h", "--help", "--bg", "--background"}
+_SERVER = {"remote-control", "rc"}
+_SUBCOMMANDS = re.compile(
+    "accept-program|agents|attach|auth|auto-mode|bg-.*|config|daemon|doctor|gateway|import|install|"
+    "kill|logs|mcp|migrate-installer|plugins?|purge|respawn|rm|setup-token|stop|ultrareview|"
+    "update|upgrade"
+)
+_PROGRAM = re.compile(r"claude(\.exe|-code)?|\d+\.\d+\.\d+(-[\w.]+)?")
+_INTERPRETER = re.compile(r"node(js)?|bun|deno|python[\d.]*", re.IGNORECASE)
+
+
+class Flag(NamedTuple):
+    name: str
+    values: tuple[str, ...] = ()
+    joined: bool = False  # written as --name=value
+
+    @property
+    def words(self) -> list[str]:
+        return [f"{self.name}={self.values[0]}"] if self.joined else [self.name, *self.values]
+
+
+class Invocation(NamedTuple):
+    kind: Literal["session", "server", "other"]
+    flags: tuple[Flag, ...] = ()
+    program: str = ""
+
+    def value(self, *names: str) -> str | None:
+        given = (flag.values[0] for flag in self.flags if flag.name in names and flag.values)
+        return next(given, None)
+
+
+def arguments_of(argv: Sequence[str]) -> tuple[str, list[str]] | None:
+    """The program and its arguments, if this command line is Claude Code's."""
+    if not argv:
+        return None
+    name = os.path.basename(argv[0])
+    if _PROGRAM.fullmatch(name):
+        return argv[0], list(argv[1:])
+    if _INTERPRETER.fullmatch(name):
+        for index, word in enumerate(argv[1:], 1):
+            if not word.startswith("-"):
+                is_claude = _PROGRAM.fullmatch(os.path.basename(word)) or "claude-code/" in word
+                return (word, list(argv[index + 1 :])) if is_claude else None
+    return None
+
+
+def invocation(program: str, arguments: Sequence[str]) -> Invocation:
+    parsed = list(parse(arguments))
+    flags = tuple(item for item in parsed if isinstance(item, Flag))
+    first = next((item for item in parsed if isinstance(item, str)), "")
+    if first in _SERVER:
+        is_help = any(flag.name in ("-h", "--help") for flag in flags)
+        return Invocation("other" if is_help else "server", flags, program)
+    if _SUBCOMMANDS.fullmatch(first) or any(flag.name in _ONE_SHOT for flag in flags):
+        return Invocation("other", flags, program)
+    return Invocation("session", flags, program)
+
+
+def parse(arguments: Sequence[str]) -> Iterator[Flag | str]:
+    """Flags with their values, and the words that belong to none."""
+    index = 0
+    while index < len(arguments) and arguments[index] != "--":
+        word = arguments[index]
+        index += 1
+        if not re.match(r"--?[A-Za-z][\w-]*(=|$)", word):
+            yield word
+            continue
+        name, joined, value = word.partition("=")
+        # An unknown flag takes the next word along, so that it is not read as a subcommand.
+        arity = "none" if name in _ONE_SHOT else KEPT.get(name) or SELECTORS.get(name, "optional")
+        if joined:
+            yield Flag(name, (value,), joined=True)
+        elif re.fullmatch(r"-[cpdr]{2,}", name):
+            yield from (Flag(f"-{letter}") for letter in name[1:])
+        else:
+            end = index + (arity in ("one", "many") and index < len(arguments))
+            most = {"many": len(arguments), "optional": index + 1}.get(arity, end)
+            while end < min(most, len(arguments)) and not arguments[end].startswith("-"):
+                end += 1
+            yield Flag(name, tuple(arguments[index:end]))
+            index = end

@@ -1,0 +1,56 @@
+"""The layout of a Claude home."""
+
+import contextlib
+import os
+import re
+from pathlib import Path
+
+SESSION_ID = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,127}")
+_LONGEST_SLUG = 200
+
+
+def default_home() -> Path:
+    """The home that a `claude` started from here would use."""
+    return home_named_by(os.environ.get("CLAUDE_CONFIG_DIR"))
+
+
+def home_named_by(config_dir: str | None) -> Path:
+    return Path(os.path.abspath(os.path.expanduser(config_dir or "~/.claude")))
+
+
+def encode_slug(folder: str | Path) -> str:
+    """The name under `projects/` for a folder."""
+    text = str(folder)
+    slug = re.sub(r"[^A-Za-z0-9]", lambda found: "--" if ord(found[0]) > 0xFFFF else "-", text)
+    if len(slug) <= _LONGEST_SLUG:
+        return slug
+    hashed = 0
+    for unit in memoryview(text.encode("utf-16-le", "surrogatepass")).cast("H"):
+        hashed = (hashed * 31 + unit) % 2**32
+    number, digits = min(hashed, 2**32 - hashed), ""
+    while number:
+        number, digit = divmod(number, 36)
+        digits = "0123456789abcdefghijklmnopqrstuvwxyz"[digit] + digits
+    return f"{slug[:_LONGEST_SLUG]}-{digits or 0}"
+
+
+def list_projects(home: Path | None = None) -> list[str]:
+    """The slugs of the projects that the home has seen."""
+    with contextlib.suppress(OSError), os.scandir((home or default_home()) / "projects") as entries:
+        return sorted(entry.name for entry in entries if entry.is_dir())
+    return []
+
+
+def likely_transcript(session_id: str, home: Path, cwd: str) -> Path:
+    return home / f"projects/{encode_slug(cwd)}/{session_id}.jsonl"
+
+
+def find_transcript(session_id: str, home: Path | None = None, cwd: str = "") -> Path | None:
+    """The transcript of a session, in whichever project. A known `cwd` makes it quick."""
+    home = home or default_home()
+    if not SESSION_ID.fullmatch(session_id):
+        return None
+    if cwd and os.path.isfile(likely := likely_transcript(session_id, home, cwd)):
+        return likely
+    paths = (f"{home}/projects/{slug}/{session_id}.jsonl" for slug in list_projects(home))
+    return next((Path(path) for path in paths if os.path.isfile(path)), None)

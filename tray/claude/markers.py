@@ -1,0 +1,73 @@
+"""The phrases by which Claude Code's states are known. They match in any case, however wrapped."""
+
+from dataclasses import dataclass
+
+TESTED_VERSIONS = ("2.1.251", "2.1.358")
+
+
+@dataclass(frozen=True)
+class Markers:
+    # In a Remote Control notice
+    held_elsewhere: tuple[str, ...] = (
+        "another connection took over",
+        "ended or archived from another device",
+        "not started here",
+        "no longer reports this session",
+        "no longer the active worker",
+    )
+    locked_out: tuple[str, ...] = ("disabled after repeated failures",)
+    login: tuple[str, ...] = ("/login",)
+    unavailable: tuple[str, ...] = (
+        "disabled by your organization",
+        "needs a Claude subscription",
+        "not available",
+        "not enabled",
+    )
+    retry: tuple[str, ...] = ("run /remote-control to reconnect",)
+    # Beside the input box
+    logged_out: tuple[str, ...] = ("Not logged in ·", "Login expired ·")
+    # In a dialog
+    trust: tuple[str, ...] = (
+        "Yes, I trust this folder",
+        "Trust this folder?",
+        "Do you trust the files in this folder",
+    )
+    dialog: tuple[str, ...] = (
+        "enter to confirm",
+        "enter to select",
+        "enter to continue",
+        "esc to cancel",
+        "esc to exit",
+        "(y/n)",
+        "Paste code here",
+    )
+    # Left on the screen by a `claude remote-control` server
+    server_died: tuple[str, ...] = (
+        "giving up",
+        "Poll: Access denied",
+        "Re-run `claude remote-control`",
+        "] Error:",
+        "Killed",
+        "SIGKILL",
+        "Segmentation fault",
+    )
+    server_stopped: tuple[str, ...] = ("Environment preserved",)
+
+
+DEFAULT_MARKERS = Markers()
+
+
+def mentions(text: str, phrases: tuple[str, ...]) -> bool:
+    return last_mention(text, phrases) >= 0
+
+
+def last_mention(text: str, phrases: tuple[str, ...]) -> int:
+    """How far into the text the last of these phrases stands, or -1."""
+    if not text:
+        return -1
+    squeezed = _squeeze(text)
+    return max((squeezed.rfind(_squeeze(phrase)) for phrase in phrases), default=-1)
+
+
+def _squeeze(text: str) -> str:
+    return "".join(text.split()).casefold()

@@ -1,0 +1,216 @@
+"""Reading the live part of Claude Code's screen. The conversation above it proves nothing."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
+
+from tray.text import plain
+from tray.tmux.panes import Capture
+
+PROMPTS = ("❯\xa0", ">\xa0", "> ")
+_SHELL_PROMPT = "!\xa0"
+ESCAPE = re.compile(r"\x1b(?:\[[0-9;:]*m|\][^\x1b\x07]*(?:\x1b\\|\x07))|[\x0e\x0f]")
+_PILL = re.compile(r"(?:^|\s\s|· )/rc (active|reconnecting|connecting|failed)…?\s*$")
+_NOTICE = re.compile(r"(?:^|\s\s)(Remote Control (?:failed|disconnected) · .*)")
+_SPINNER = "·✢✳✶✻✽*∗"
+_WORKING = re.compile(r". (?!\w+ for \d+[smh])[^·]*?\S…(?: \(|$)")
+_RETRYING = re.compile(r"retrying in \d.*attempt \d+/\d+", re.IGNORECASE)
+_COMPLETION = re.compile(r"  (❯ |  )?(/[\w:-]+)(?: \([^)]*\))?(?:\s\s+[^\s/]|\s*$)")
+_CHOICE = re.compile(r"\s*❯ (?:\d+\. )?(\S.*)")
+_MODES = {
+    "bypass permissions on": "bypassPermissions",
+    "accept edits on": "acceptEdits",
+    "plan mode on": "plan",
+    "auto mode on": "auto",
+    "manual mode on": "default",
+    "don't ask on": "dontAsk",
+}
+
+
+class Box(NamedTuple):
+    """The input box: its first row, and the row of the rule that closes it."""
+
+    top: int
+    bottom: int
+
+
+@dataclass(frozen=True)
+class Screen:
+    capture: Capture
+
+    @cached_property
+    def lines(self) -> list[str]:
+        text = ESCAPE.sub("", self.capture.text).removesuffix("\n")
+        return [line.rstrip(" ") for line in text.split("\n")]
+
+    @cached_property
+    def box(self) -> Box | None:
+        """The lowest thing drawn between two rules, if that is a prompt."""
+        rules = [row for row, line in enumerate(self.lines) if _is_rule(line)]
+        # A status line may draw rules of its own below the box.
+        for above, below in reversed(list(pairwise(rules))):
+            first, *rest = self.lines[above + 1 : below] or [""]
+            is_prompt = (first + " ").startswith((*PROMPTS, _SHELL_PROMPT))
+            if is_prompt and all(line[:2] in ("", "  ") for line in rest):
+                is_live = below == rules[-1] or above < self.capture.cursor_y < below
+                return Box(above + 1, below) if is_live else None
+        return None
+
+    @property
+    def cursor_in_box(self) -> bool:
+        return self.box is not None and self.box.top <= self.capture.cursor_y < self.box.bottom
+
+    @property
+    def in_shell_mode(self) -> bool:
+        return self.box is not None and self.lines[self.box.top].startswith(_SHELL_PROMPT)
+
+    @cached_property
+    def typed(self) -> list[str]:
+        """The rows of the box, without a suggestion that Claude Code has drawn there."""
+        if self.box is None:
+            return []
+        styled = self.capture.text.split("\n")[self.box.top : self.box.bottom]
+        return [_without_suggestion(row)[2:].rstrip(" ") for row in styled]
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether the box is provably empty, with the cursor in it."""
+        at_start = self.cursor_in_box and self.capture.cursor_x == 2
+        return at_start and not self.in_shell_mode and self.typed == [""]
+
+    @cached_property
+    def footer(self) -> list[str]:
+        """The lines around the box in which Claude Code reports on itself."""
+        if self.box is None:
+            return []
+        below = [line for line in self.lines[self.box.bottom + 1 :] if line]
+        above = self.lines[self.box.top - 2] if self.box.top >= 2 else ""
+        # The fullscreen renderer puts passing notices above the box, flush right.
+        flush_right = above.startswith("   ") and len(above) >= self.capture.width - 2
+        return [above, *below] if self.capture.alternate and flush_right else below
+
+    @cached_property
+    def pill(self) -> str | None:
+        """`active`, `connecting`, `reconnecting` or `failed`. A missing pill proves nothing."""
+        top = self.lines[:5] if self.capture.alternate else []
+        header = [line for line in top if line.lstrip(" ")[:1] in ("▝", "▘") and line[:2] != "  "]
+        return next((found[1] for found in map(_PILL.search, self.footer + header) if found), None)
+
+    @cached_property
+    def notice(self) -> str:
+        """What the footer says of Remote Control in the seconds after a failure."""
+        return next((found[1] for found in map(_NOTICE.search, self.footer) if found), "")
+
+    @cached_property
+    def mode(self) -> str | None:
+        marked = (line for line in reversed(self.footer) if "⏵" in line or "⏸" in line)
+        line = next(marked, "")
+        return next((mode for words, mode in _MODES.items() if words in line), None)
+
+    @cached_property
+    def _spinner(self) -> str:
+        """The last paragraph above the box, if it is the spinner's."""
+        end = self.box.top - 1 if self.box else 0
+        for row in range(end - 1, -1, -1):
+            if self.lines[row][:1].strip():
+                is_spinner = self.lines[row][0] in _SPINNER
+                return "\n".join(self.lines[row : min(row + 3, end)]) if is_spinner else ""
+        return ""
+
+    @property
+    def is_working(self) -> bool:
+        return _WORKING.match(self._spinner.partition("\n")[0]) is not None
+
+    @property
+    def retrying(self) -> str | None:
+        line = " ".join(self._spinner.partition("\n\n")[0].split())
+        return line[2:].partition(" · ")[0] if _RETRYING.search(line) else None
+
+    @property
+    def completion(self) -> str | None:
+        """The command that Enter would run from an open completion menu; "" if it has none."""
+        if self.box is None:
+            return None
+        beside = self.lines[self.box.bottom + 1 :]
+        if self.capture.alternate:
+            above = self.lines[: max(self.box.top - 1, 0)]
+            first = max((row for row, line in enumerate(above) if line[:2] != "  "), default=-1)
+            beside = above[first + 1 :] + beside
+        if any(line.lstrip().startswith("No commands match") for line in beside):
+            return ""
+        offered = [found for found in map(_COMPLETION.match, beside) if found]
+        chosen = [found for found in offered if found[1] == "❯ "] or offered
+        return chosen[0][2] if chosen else None
+
+    @cached_property
+    def dialog(self) -> list[str]:
+        """The lines of whatever has taken the place of the input box."""
+        if self.cursor_in_box:
+            return []
+        above = self.lines[: self.capture.cursor_y + 1]
+        rules = [row for row, line in enumerate(above) if line.startswith(("───", "▔▔▔", "╭──"))]
+        lines = self.lines[rules[-1] + 1 if rules else 0 :]
+        return [line.strip(" │") for line in lines if line.strip(" │─╌╭╮╰╯")]
+
+    @property
+    def choice(self) -> str | None:
+        """The selected option of a dialog."""
+        return next((found[1] for found in map(_CHOICE.match, self.dialog) if found), None)
+
+    @property
+    def question(self) -> str | None:
+        """What a dialog asks, with the lines that lead up to it."""
+        lines = [line for line in self.dialog if "sk-ant-" not in line]
+        options = next((row for row, line in enumerate(lines) if _CHOICE.match(line)), len(lines))
+        asked = [row for row, line in enumerate(lines[:options]) if line.endswith(("?", "(y/n)"))]
+        if not asked:
+            return plain(lines[0], 100) if lines else None
+        lead = lines[: asked[-1]]
+        lead = lead if len(lead) <= 3 else [lead[0], *lead[-2:]]
+        return " · ".join(plain(line, 70) for line in [*lead, lines[asked[-1]]])
+
+    @property
+    def says_suspended(self) -> bool:
+        recent = self.lines[max(self.capture.cursor_y - 10, 0) : self.capture.cursor_y]
+        return any(re.match(r"Claude Code (is|has been) suspended", line) for line in recent)
+
+    @property
+    def server_state(self) -> str | None:
+        """The newest status line of a `claude remote-control` server."""
+        lines = (re.match(r"·\S{1,2}· (.+)", line) for line in reversed(self.lines))
+        return next((found[1] for found in lines if found), None)
+
+
+def _is_rule(line: str) -> bool:
+    return line.startswith("─") and line.endswith("─") and line.count("─") >= 3
+
+
+def _without_suggestion(row: str) -> str:
+    """Drop the dim text at the end of a row, and the inverse cursor cell that begins it."""
+    cells = list(_cells(row))
+    end = len(cells)
+    while end > 2 and (cells[end - 1][1] or cells[end - 1][0] == " "):
+        end -= 1
+    is_suggested = any(dim and character != " " for character, dim, _ in cells[end:])
+    if is_suggested and end > 2 and cells[end - 1][2]:
+        end -= 1
+    return "".join(character for character, _, _ in cells[:end])
+
+
+def _cells(row: str) -> Iterator[tuple[str, bool, bool]]:
+    """Each character of a row, with whether it is dim and whether it is inverse."""
+    dim = inverse = False
+    position = 0
+    for escape in ESCAPE.finditer(row + "\x1b[m"):
+        yield from ((character, dim, inverse) for character in row[position : escape.start()])
+        position = escape.end()
+        codes = iter(escape[0][2:-1].split(";") if escape[0].startswith("\x1b[") else ())
+        for code in codes:
+            if code in ("38", "48", "58"):  # a colour, whose numbers are no attributes
+                for _ in range(1 if next(codes, "") == "5" else 3):
+                    next(codes, "")
+            dim = code == "2" or (dim and code not in ("", "0", "22"))
+            inverse = code == "7" or (inverse and code not in ("", "0", "27"))

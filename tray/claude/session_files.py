@@ -1,0 +1,185 @@
+"""The `sessions/<pid>.json` files, one for each running Claude Code."""
+
+import json
+import os
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from tray import files, processes
+from tray.claude import flags
+from tray.claude.home import SESSION_ID, default_home
+from tray.errors import reason, warn_once
+from tray.processes import Process
+
+MAX_SIZE = 2**20
+_REWRITE_SECONDS = 1.5
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class SessionFile:
+    home: Path
+    pid: int
+    session_id: str
+    cwd: str = ""
+    proc_start: str | None = None
+    started_at: float = 0
+    name: str | None = None
+    version: str | None = None
+    kind: str | None = None
+    entrypoint: str | None = None
+    status: str | None = None
+    status_at: float = 0
+    waiting_for: str | None = None
+    bridge_id: str | None = None
+    was_connected: bool = False
+    job_id: str | None = None
+    parked_job_id: str | None = None
+    pane: str | None = None  # where it began; the file names no server
+
+    @property
+    def path(self) -> Path:
+        return self.home / f"sessions/{self.pid}.json"
+
+    @property
+    def is_interactive(self) -> bool:
+        """False for `claude -p`, the SDK, and the children of a server."""
+        return self.entrypoint in (None, "cli") and self.kind in (None, "interactive", "bg")
+
+    @property
+    def is_live(self) -> bool:
+        process = processes.look(self.pid)
+        return process is not None and self.belongs_to(process)
+
+    def belongs_to(self, process: Process) -> bool:
+        """Whether this process wrote the file, and is not a later one with the same pid."""
+        if processes.HAS_PROC and self.proc_start is not None:
+            return self.proc_start == process.start
+        began = time.time() - processes.age(process)
+        if self.started_at and began > self.started_at + 5:
+            return False
+        return flags.arguments_of(processes.argv(process.pid)) is not None
+
+
+def parse_session_file(data: object, home: Path) -> SessionFile:
+    """Raises ValueError, naming the field, for anything but a well-formed file."""
+    if not isinstance(data, dict):
+        raise ValueError("it holds no JSON object")
+    pid, session_id = _field(data, "pid", int), _field(data, "sessionId", str)
+    if pid is None or not 0 < pid < 2**31:
+        raise ValueError("it has no valid pid")
+    if session_id is None or not SESSION_ID.fullmatch(session_id):
+        raise ValueError("it has no valid sessionId")
+    cwd = _field(data, "cwd", str) or ""
+    if b"\0" in os.fsencode(cwd):
+        raise ValueError("its cwd is no path")
+    return SessionFile(
+        home,
+        pid,
+        session_id,
+        cwd,
+        proc_start=_field(data, "procStart", str),
+        started_at=_moment(data, "startedAt"),
+        name=_field(data, "name", str),
+        version=_field(data, "version", str),
+        kind=_field(data, "kind", str),
+        entrypoint=_field(data, "entrypoint", str),
+        status=_field(data, "status", str),
+        status_at=_moment(data, "statusUpdatedAt"),
+        waiting_for=_field(data, "waitingFor", str),
+        bridge_id=_field(data, "bridgeSessionId", str) or None,
+        was_connected="bridgeSessionId" in data,
+        job_id=_field(data, "jobId", str),
+        parked_job_id=_field(data, "parkedJobId", str),
+        pane=(_field(data, "tmux", str) or "").rpartition(".")[2] or None,
+    )
+
+
+def _field(data: dict[str, Any], key: str, kind: type[T]) -> T | None:
+    value = data.get(key)
+    if value is None or type(value) is kind:
+        return value
+    raise ValueError(f"its {key} has the wrong type")
+
+
+def _moment(data: dict[str, Any], key: str) -> float:
+    value = data.get(key) or 0
+    if type(value) not in (int, float) or not 0 <= value < 3e13:
+        raise ValueError(f"its {key} is no time")
+    return float(value) / 1000
+
+
+def load(path: str | Path, home: Path) -> SessionFile:
+    """Raises OSError or ValueError."""
+    data = files.read_limited(path, MAX_SIZE)
+    try:
+        parsed = json.loads(data.decode(files.encoding_of(data), "replace"))
+    except (ValueError, RecursionError):
+        raise ValueError("it is not valid JSON") from None
+    return parse_session_file(parsed, home)
+
+
+def reload(home: Path, pid: int) -> SessionFile | None:
+    """The file of this pid as it is now, or None."""
+    for _ in range(3):
+        try:
+            return load(home / f"sessions/{pid}.json", home)
+        except OSError:
+            break
+        except ValueError:
+            time.sleep(0.01)  # it is rewritten in place, so it may be half written
+    return None
+
+
+def session_files(home: Path | None = None) -> list[SessionFile]:
+    """Every readable session file of a home, live or not."""
+    return SessionFolder(home or default_home()).read()
+
+
+class SessionFolder:
+    """The session files of one home. Only those that changed are read again."""
+
+    def __init__(self, home: Path) -> None:
+        self.home = home
+        self._folder = str(home / "sessions")
+        self._stamps: dict[str, files.Stamp | None] = {}
+        self._files: dict[str, SessionFile] = {}
+
+    def changed(self) -> bool:
+        try:
+            return self._stamp_all() != self._stamps
+        except OSError:
+            return bool(self._stamps)
+
+    def read(self) -> list[SessionFile]:
+        """Raises OSError if the folder is there and cannot be listed."""
+        previous, self._stamps = self._stamps, {}
+        stamps, found = self._stamp_all(), {}
+        for path, stamp in stamps.items():
+            known = self._files.get(path)
+            try:
+                if stamp is not None and stamp != previous.get(path):
+                    known = load(path, self.home)
+            except FileNotFoundError:
+                continue
+            except (OSError, ValueError) as error:
+                if known and stamp and abs(time.time() - stamp[2] / 1e9) < _REWRITE_SECONDS:
+                    stamps[path] = None  # caught half written: keep the last, and look again
+                else:
+                    known = None
+                    warn_once(f"Skipped {path}: {reason(error)}")
+            if known:
+                found[path] = known
+        self._stamps, self._files = stamps, found
+        return list(found.values())
+
+    def _stamp_all(self) -> dict[str, files.Stamp | None]:
+        try:
+            names = os.listdir(self._folder)
+        except (FileNotFoundError, NotADirectoryError):
+            return {}
+        # The *.key files beside them are secrets, and are never opened.
+        paths = (f"{self._folder}/{name}" for name in names if name.endswith(".json"))
+        return {path: files.stamp(path) for path in paths}

@@ -1,0 +1,34 @@
+"""The command line. Commands import what they need when they run, so that each starts quickly."""
+
+import logging
+import os
+import sys
+
+from tray.cli import acting, watching
+from tray.cli.base import cli
+from tray.errors import TrayError, UsageError, reason
+from tray.text import printable
+
+__all__ = ["acting", "cli", "run_command_line", "watching"]
+
+
+class _OneLine(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return printable(record.getMessage()).partition("\n")[0]
+
+
+def run_command_line() -> None:
+    handler = logging.StreamHandler()
+    handler.setLevel(logging.INFO)
+    handler.setFormatter(_OneLine())
+    logging.getLogger().addHandler(handler)
+    for stream in (sys.stdout, sys.stderr):
+        if reconfigure := getattr(stream, "reconfigure", None):
+            reconfigure(errors="replace")
+    try:
+        cli(prog_name="claude-tray")
+    except (TrayError, OSError) as error:
+        print(f"claude-tray: {printable(reason(error))}", file=sys.stderr)
+        if isinstance(error, OSError) and not error.filename:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python complains again as it exits
+        sys.exit(2 if isinstance(error, UsageError) else 1)

@@ -1,0 +1,31 @@
+"""Commands that mend sessions."""
+
+import click
+
+from tray.cli.base import apply_option, cli, conclude, json_option, targets_argument
+
+
+@cli.command()
+@targets_argument
+@apply_option
+@click.option(
+    "--include-held-elsewhere",
+    is_flag=True,
+    help="Also take back sessions that another device or terminal has.",
+)
+@click.option(
+    "--force",
+    is_flag=True,
+    help="Try even after two failures. A third locks Remote Control out until a restart.",
+)
+@click.option("--automatic", is_flag=True, hidden=True)
+@json_option
+def reconnect(targets: tuple[str, ...], as_json: bool, **options: bool) -> None:
+    """Bring Remote Control back where it dropped.
+
+    Types /remote-control into each such session, and only into a prompt proven to be empty.
+    """
+    from tray.actions.revive import revive
+
+    outcomes = revive(targets, **options)  # type: ignore[arg-type]
+    conclude(outcomes, as_json, "No Claude Code sessions are running.")

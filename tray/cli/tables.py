@@ -1,0 +1,106 @@
+"""Tables for the terminal. Every cell is text, never markup."""
+
+import sys
+import time
+from collections.abc import Iterable, Sequence
+
+from rich.console import Console, Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from tray import hints, offers, paths
+from tray.model import LOCAL, Colour, Session, Snapshot
+from tray.text import count, duration, plain
+
+NO_SESSIONS = (
+    "No Claude Code sessions are running. Start `claude` in tmux and it will appear here.\n"
+    "For a Claude home other than ~/.claude, set CLAUDE_CONFIG_DIR, or `homes` in the settings."
+)
+_MARKS = {
+    Colour.RED: Text("✖", "red"),
+    Colour.AMBER: Text("▲", "yellow"),
+    Colour.BLUE: Text("■", "blue"),
+    Colour.GREEN: Text("●", "green"),
+    Colour.GREY: Text("○", "dim"),
+}
+
+
+def console() -> Console:
+    return Console(highlight=False, width=None if sys.stdout.isatty() else 400)
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> Table:
+    grid = Table(box=None, pad_edge=False, header_style="dim", padding=(0, 1))
+    for heading in headings:
+        grid.add_column(heading, overflow="fold", no_wrap=heading in ("", "FOR", "ID"))
+    for row in rows:
+        grid.add_row(*(cell if isinstance(cell, Text) else Text(plain(cell)) for cell in row))
+    return grid
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> None:
+    print_trimmed(table(headings, rows))
+
+
+def print_trimmed(renderable: RenderableType) -> None:
+    screen = console()
+    with screen.capture() as captured:
+        screen.print(renderable)
+    print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
+
+def status(snapshot: Snapshot) -> RenderableType:
+    parts: list[RenderableType] = []
+    if snapshot.sessions or snapshot.lost:
+        parts += [_sessions(snapshot), Text(""), Text(hints.summary(snapshot), "bold")]
+    elif not snapshot.blind_spots:
+        parts.append(Text(NO_SESSIONS))
+    parts += [Text(plain(line, 600)) for line in _advice(snapshot)]
+    parts += [Text(plain(line), "yellow") for line in snapshot.blind_spots + snapshot.warnings]
+    return Group(*parts)
+
+
+def _sessions(snapshot: Snapshot) -> Table:
+    now, accounts = time.time(), hints.account_labels(snapshot.sessions)
+    rows: list[list[str | Text]] = [
+        [
+            _MARKS[session.colour],
+            session.name,
+            session.place,
+            hints.state_of(session),
+            duration(now - session.since),
+            paths.tilde(session.cwd),
+            *([accounts.get(session.home, "")] if accounts else []),
+        ]
+        for session in snapshot.sessions
+    ]
+    for lost in snapshot.lost:
+        ago, folder = duration(now - lost.last_seen), paths.tilde(lost.cwd)
+        rows.append([_MARKS[Colour.BLUE], lost.name, lost.place, "to resume", ago, folder])
+    headings = ["", "SESSION", "PLACE", "STATE", "FOR", "FOLDER"]
+    return table(headings + (["ACCOUNT"] if accounts else []), rows)
+
+
+def _advice(snapshot: Snapshot) -> Iterable[str]:
+    for host in snapshot.hosts:
+        if host.state == "unreachable":
+            yield f"{host.name} is unreachable: {host.error}"
+        elif host.state == "down" and host.name != LOCAL:
+            yield f"{host.name} is reachable, and runs no sessions."
+    for session in snapshot.sessions:
+        if (hint := hints.hint_of(session)) and not session.stale:
+            asking = f"{session.detail} — " if session.detail else ""
+            yield f"{session.label}: {asking}{hint}{_command_for(session)}"
+    if snapshot.lost:
+        yield f"{count(len(snapshot.lost), 'session')} can be brought back: claude-tray resume"
+
+
+def _command_for(session: Session) -> str:
+    fix = next(
+        (a for a in offers.offered(session) if "--apply" in offers.COMMANDS.get(a, ())), None
+    )
+    if fix is None:
+        return ""
+    host = [] if session.host == LOCAL else ["--host", session.host]
+    target = session.id[:8] if session.id else session.key
+    return f" (claude-tray {' '.join([*offers.COMMANDS[fix], *host, target])})"

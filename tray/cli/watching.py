@@ -1,0 +1,141 @@
+"""Commands that look: run, status, watch, explain, log."""
+
+import queue
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+from tray import wire
+from tray.cli.base import cli, json_option, print_json, say
+from tray.model import Snapshot
+
+HEARTBEAT_SECONDS = 5
+
+
+@cli.command()
+def run() -> None:
+    """Start the tray.
+
+    With no desktop it says so, and keeps watching and recording in the terminal.
+    """
+    from tray.desktop.start import start
+
+    if not start():
+        say("claude-tray is already running for this user.", err=True)
+
+
+@cli.command()
+@json_option
+def status(as_json: bool) -> None:
+    """List every session, worst first."""
+    from tray.monitor import scan
+
+    snapshot = scan()
+    if as_json:
+        print_json(wire.snapshot_json(snapshot))
+        for warning in snapshot.warnings:
+            say(warning, err=True)
+    else:
+        from tray.cli import tables
+
+        tables.print_trimmed(tables.status(snapshot))
+
+
+@cli.command()
+@json_option
+def watch(as_json: bool) -> None:
+    """Keep the list of sessions on screen, live.
+
+    With --json, print a line for each change, and the same line again every 5 seconds.
+    """
+    try:
+        if as_json:
+            for snapshot in _snapshots():
+                print_json(wire.snapshot_json(snapshot))
+        else:
+            _draw_live(_snapshots())
+    except KeyboardInterrupt:
+        pass
+
+
+def _snapshots() -> Iterator[Snapshot]:
+    from tray.monitor import Monitor
+    from tray.watcher import Watcher
+
+    latest: queue.SimpleQueue[Snapshot] = queue.SimpleQueue()
+    Watcher(Monitor(), latest.put).start()
+    snapshot = latest.get()
+    while True:
+        yield snapshot
+        try:
+            snapshot = latest.get(timeout=HEARTBEAT_SECONDS)
+            while not latest.empty():
+                snapshot = latest.get()
+        except queue.Empty:
+            pass
+
+
+def _draw_live(snapshots: Iterator[Snapshot]) -> None:
+    from rich.live import Live
+
+    from tray.cli import tables
+
+    if sys.stdout.isatty():
+        with Live(console=tables.console(), auto_refresh=False) as live:
+            for snapshot in snapshots:
+                live.update(tables.status(snapshot), refresh=True)
+    last = None
+    for snapshot in snapshots:
+        if snapshot is not last:
+            tables.print_trimmed(tables.status(last := snapshot))
+            say()
+
+
+@cli.command()
+@click.argument("target")
+@click.option(
+    "--save",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Save the observation as a capture for a bug report, with the conversation blanked.",
+)
+@click.option("--keep-text", is_flag=True, help="With --save, keep the text on the screen.")
+@json_option
+def explain(target: str, save: Path | None, keep_text: bool, as_json: bool) -> None:
+    """Say why a session has its verdict."""
+    from tray import explanation, targets
+    from tray.monitor import scan
+
+    session = targets.resolve(target, scan().sessions)
+    reasons = explanation.reasons(session)
+    if save:
+        explanation.save(session, save, keep_text=keep_text)
+    if as_json:
+        print_json(wire.document(**wire.session_json(session), reasons=reasons))
+        return
+    say(f"{session.label}: {session.verdict}")
+    for heading, text in reasons.items():
+        say(f"  {heading + ':':<12}{text}")
+    if save:
+        say(f"Saved to {save}. Read it before you share it.")
+
+
+@cli.command()
+@click.option("-n", "--limit", default=30, type=click.IntRange(1, 10**6), help="How many entries.")
+@json_option
+def log(limit: int, as_json: bool) -> None:
+    """List what claude-tray did, or refused to do."""
+    from tray.store.log import ActionLog
+
+    entries = ActionLog().entries(limit)[::-1]
+    if as_json:
+        print_json(wire.document(entries=entries))
+    elif not entries:
+        say("Nothing has been done yet.")
+    else:
+        from tray.cli import tables
+
+        columns = ("at", "action", "name", "position", "result", "message")
+        rows = ([str(entry.get(column) or "") for column in columns] for entry in entries)
+        tables.print_table(["WHEN", "ACTION", "SESSION", "PLACE", "RESULT", "DETAIL"], rows)

@@ -1,0 +1,1 @@
+"""The tray itself. Nothing outside this package imports a desktop library."""

@@ -1,0 +1,91 @@
+"""D-Bus connections that come back, and calls that do not wait for ever."""
+
+import asyncio
+import contextlib
+import os
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from dbus_fast import BusType, Message, MessageType
+from dbus_fast.aio import MessageBus
+
+TIMEOUT = 3
+_RETRY_SECONDS = 2
+_BUS = "org.freedesktop.DBus"
+
+
+async def connect(kind: BusType) -> MessageBus | None:
+    usual = os.path.join(os.environ.get("XDG_RUNTIME_DIR", "/nonexistent"), "bus")
+    if kind is BusType.SESSION and os.path.exists(usual):
+        os.environ.setdefault("DBUS_SESSION_BUS_ADDRESS", f"unix:path={usual}")
+    bus = None
+    try:
+        bus = MessageBus(bus_type=kind, negotiate_unix_fd=kind is BusType.SYSTEM)
+        return await asyncio.wait_for(bus.connect(), TIMEOUT)
+    except Exception:  # dbus-fast has no common base for its errors
+        if bus:
+            close(bus)
+        return None
+
+
+def close(bus: MessageBus) -> None:
+    with contextlib.suppress(Exception):
+        bus.disconnect()
+
+
+async def stay_connected(
+    kind: BusType,
+    use: Callable[[MessageBus | None], Awaitable[None]],
+    pause: float = _RETRY_SECONDS,
+) -> None:
+    """Call `use` with each new connection, and with None while there is none."""
+    while True:
+        bus = await connect(kind)
+        await use(bus)
+        if bus:
+            with contextlib.suppress(Exception):
+                await bus.wait_for_disconnect()  # type: ignore[no-untyped-call]
+            await use(None)
+        await asyncio.sleep(pause)
+
+
+async def call(
+    bus: MessageBus, name: str, member: str, signature: str = "", *body: Any, **where: str
+) -> Message | None:
+    """The reply, or None for an error or silence. `where` may give `path` and `interface`."""
+    message = Message(
+        destination=name,
+        path=where.get("path", "/" + name.replace(".", "/")),
+        interface=where.get("interface", name),
+        member=member,
+        signature=signature,
+        body=list(body),
+    )
+    try:
+        reply = await asyncio.wait_for(bus.call(message), TIMEOUT)
+    except Exception:
+        return None
+    return reply if reply and reply.message_type is MessageType.METHOD_RETURN else None
+
+
+async def listen(
+    bus: MessageBus, interface: str, member: str, handle: Callable[..., None], match: str = ""
+) -> None:
+    def handler(message: Message) -> None:
+        is_signal = message.message_type is MessageType.SIGNAL
+        if is_signal and (message.interface, message.member) == (interface, member):
+            handle(*message.body)
+
+    bus.add_message_handler(handler)
+    rule = f"type='signal',interface='{interface}',member='{member}'{match}"
+    await call(bus, _BUS, "AddMatch", "s", rule)
+
+
+async def on_new_owner(bus: MessageBus, name: str, handle: Callable[[], None]) -> None:
+    """Call `handle` whenever the service `name` comes, goes or is replaced."""
+
+    def changed(service: str, _old: str, _new: str) -> None:
+        if service == name:
+            handle()
+
+    await listen(bus, _BUS, "NameOwnerChanged", changed, f",arg0='{name}'")

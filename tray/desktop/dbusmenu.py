@@ -1,0 +1,165 @@
+"""A pystray menu served as com.canonical.dbusmenu."""
+
+import itertools
+from collections.abc import Callable
+from typing import Annotated, Any, NamedTuple
+
+from dbus_fast import PropertyAccess, Variant
+from dbus_fast.annotations import (
+    DBusBool,
+    DBusInt32,
+    DBusSignature,
+    DBusStr,
+    DBusUInt32,
+    DBusVariant,
+)
+from dbus_fast.service import ServiceInterface, dbus_method, dbus_property, dbus_signal
+
+from tray.desktop import artwork, stock
+from tray.text import printable
+
+Ids = Annotated[list[int], DBusSignature("ai")]
+Names = Annotated[list[str], DBusSignature("as")]
+_SIGNATURES = {str: "s", bool: "b", int: "i", bytes: "ay"}
+
+
+class _Node(NamedTuple):
+    properties: dict[str, Any]
+    children: list[int]
+    item: Any = None
+
+
+class DBusMenu(ServiceInterface):
+    """Ids stay with their entries and only changes are sent, so an open menu keeps its click."""
+
+    def __init__(self, activate: Callable[[Any], None]) -> None:
+        super().__init__("com.canonical.dbusmenu")
+        self._activate = activate
+        self._nodes = {0: _Node({"children-display": "submenu"}, [])}
+        self._ids: dict[str, int] = {}
+        self._numbers = itertools.count(1)  # never reused: a late click must not hit another entry
+        self._revision = 1
+
+    def update(self, menu: Any) -> None:
+        old, known = self._nodes, self._ids
+        self._nodes, self._ids = {}, {}
+        self._nodes[0] = _Node(old[0].properties, self._add(menu, "", known))
+        changed, removed, rearranged = [], [], False
+        for number in self._nodes.keys() & old.keys():
+            now, before = self._nodes[number], old[number]
+            rearranged |= now.children != before.children
+            if new := {k: v for k, v in now.properties.items() if before.properties.get(k) != v}:
+                changed.append([number, _variants(new)])
+            if gone := before.properties.keys() - now.properties.keys():
+                removed.append([number, sorted(gone)])
+        if changed or removed:
+            self.ItemsPropertiesUpdated(changed, removed)
+        if rearranged:
+            self._revision += 1
+            self.LayoutUpdated()
+
+    def _add(self, menu: Any, parent: str, known: dict[str, int]) -> list[int]:
+        numbers, previous = [], ""
+        for item in menu or ():
+            is_rule = item is stock.Menu.SEPARATOR
+            previous = path = f"{previous}/-" if is_rule else f"{parent}\0{item.entry.key}"
+            number = self._ids[path] = known.get(path) or next(self._numbers)
+            properties = {"type": "separator"} if is_rule else _properties(item)
+            self._nodes[number] = _Node(properties, self._add(item.submenu, path, known), item)
+            numbers.append(number)
+        return numbers
+
+    def _layout(self, number: int, depth: int, names: list[str]) -> list[Any]:
+        node = self._nodes.get(number, _Node({}, []))
+        below = (self._layout(child, depth - 1, names) for child in node.children if depth)
+        return [
+            number,
+            _variants(node.properties, names),
+            [Variant("(ia{sv}av)", b) for b in below],
+        ]
+
+    @dbus_method()
+    def GetLayout(
+        self, parent: DBusInt32, depth: DBusInt32, names: Names
+    ) -> Annotated[list[Any], DBusSignature("u(ia{sv}av)")]:
+        return [self._revision, self._layout(parent, depth, names)]
+
+    @dbus_method()
+    def GetGroupProperties(
+        self, numbers: Ids, names: Names
+    ) -> Annotated[list[Any], DBusSignature("a(ia{sv})")]:
+        wanted = [number for number in numbers or self._nodes if number in self._nodes]
+        return [[number, _variants(self._nodes[number].properties, names)] for number in wanted]
+
+    @dbus_method()
+    def GetProperty(self, number: DBusInt32, name: DBusStr) -> DBusVariant:
+        node = self._nodes.get(number, _Node({}, []))
+        return _variants(node.properties).get(name, Variant("s", ""))
+
+    @dbus_method()
+    def Event(self, number: DBusInt32, kind: DBusStr, data: DBusVariant, at: DBusUInt32) -> None:
+        self._handle(number, kind)
+
+    @dbus_method()
+    def EventGroup(self, events: Annotated[list[Any], DBusSignature("a(isvu)")]) -> Ids:
+        for number, kind, _, _ in events:
+            self._handle(number, kind)
+        return [event[0] for event in events if event[0] not in self._nodes]
+
+    def _handle(self, number: int, kind: str) -> None:
+        if kind == "clicked" and number in self._nodes and self._nodes[number].item:
+            self._activate(self._nodes[number].item)
+
+    @dbus_method()
+    def AboutToShow(self, number: DBusInt32) -> DBusBool:
+        return False
+
+    @dbus_method()
+    def AboutToShowGroup(self, numbers: Ids) -> Annotated[list[Any], DBusSignature("aiai")]:
+        return [[], []]
+
+    @dbus_signal()
+    def LayoutUpdated(self) -> Annotated[list[int], DBusSignature("ui")]:
+        return [self._revision, 0]
+
+    @dbus_signal()
+    def ItemsPropertiesUpdated(
+        self, changed: list[Any], removed: list[Any]
+    ) -> Annotated[list[Any], DBusSignature("a(ia{sv})a(ias)")]:
+        return [changed, removed]
+
+    @dbus_property(PropertyAccess.READ)
+    def Version(self) -> DBusUInt32:
+        return 3
+
+    @dbus_property(PropertyAccess.READ)
+    def Status(self) -> DBusStr:
+        return "normal"
+
+    @dbus_property(PropertyAccess.READ)
+    def TextDirection(self) -> DBusStr:
+        return "ltr"
+
+    @dbus_property(PropertyAccess.READ)
+    def IconThemePath(self) -> Names:
+        return []
+
+
+def _properties(item: Any) -> dict[str, Any]:
+    # A single underscore would mark the next letter as a shortcut, and vanish.
+    properties = {"label": printable(item.text).replace("_", "__"), "enabled": item.enabled}
+    if item.submenu:
+        properties["children-display"] = "submenu"
+    if item.checked is not None:
+        properties |= {"toggle-type": "checkmark", "toggle-state": int(item.checked)}
+    if item.entry.colour:
+        properties["icon-data"] = artwork.dot(item.entry.colour)
+    return properties
+
+
+def _variants(properties: dict[str, Any], names: list[str] | None = None) -> dict[str, Variant]:
+    return {
+        name: Variant(_SIGNATURES[type(value)], value)
+        for name, value in properties.items()
+        if not names or name in names
+    }

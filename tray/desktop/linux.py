@@ -1,0 +1,136 @@
+"""The Linux desktop: a panel and a notification daemon, either of which may come and go."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable
+
+from dbus_fast import BusType
+from dbus_fast.aio import MessageBus
+
+from tray.desktop import artwork, stock, xembed
+from tray.desktop import bus as dbus
+from tray.desktop.look import Look, Press
+from tray.desktop.notifications import Notifier
+from tray.desktop.statusnotifier import WATCHER, StatusNotifierIcon
+from tray.messages import Message
+
+DAEMON = "org.freedesktop.Notifications"
+_LOOK_FOR_TRAY_SECONDS = 5
+
+
+class LinuxDesktop:
+    def __init__(self, name: str, press: Press, say: Callable[[str], None]) -> None:
+        self._name, self._press, self._say = name, press, say
+        self._icon = StatusNotifierIcon(name)
+        self._fallback: xembed.XEmbedIcon | None = None
+        self._notifier = Notifier(name, press)
+        self._bus: MessageBus | None = None
+        self._look: Look | None = None
+        self._registered = False
+        self._changed = asyncio.Event()
+        self._said = ""
+
+    def show(self, look: Look) -> None:
+        last, self._look = self._look, look
+        if last is None or last[:2] != look[:2]:
+            self._icon.sizes = artwork.pictures(look.colour, look.badge)
+            self._icon.icon = self._icon.sizes[-1]
+        self._icon.title = look.title
+        self._icon.menu = stock.menu_of(look.menu, self._press)
+        self._icon.visible = True
+        if self._fallback and (last is None or last[:3] != look[:3]):
+            self._fallback.show(look)
+
+    async def send(self, message: Message) -> str | None:
+        # Asked on our own connection first: each send to a missing daemon leaks a descriptor.
+        capabilities = await self._capabilities()
+        if capabilities is None:
+            return None
+        return await self._notifier.send(message, markup="body-markup" in capabilities)
+
+    async def clear(self, identifier: str) -> None:
+        await self._notifier.clear(identifier)
+
+    async def run(self) -> None:
+        try:
+            await asyncio.gather(
+                dbus.stay_connected(BusType.SESSION, self._use), self._keep_shown()
+            )
+        finally:
+            self._drop_fallback()
+
+    async def _use(self, bus: MessageBus | None) -> None:
+        if bus is self._bus and self._said:
+            return
+        if self._bus:
+            with contextlib.suppress(Exception):
+                self._icon.unexport(self._bus)
+        self._bus, self._registered = bus, False
+        self._notifier.reset()
+        if bus:
+            self._icon.export(bus)
+            await dbus.on_new_owner(bus, WATCHER, self._panel_changed)
+            await dbus.on_new_owner(bus, DAEMON, self._daemon_changed)
+        self._changed.set()
+
+    def _panel_changed(self) -> None:
+        self._registered = False
+        self._changed.set()
+
+    def _daemon_changed(self) -> None:
+        self._notifier.reset()
+        self._changed.set()
+
+    async def _keep_shown(self) -> None:
+        await self._changed.wait()
+        while True:
+            self._changed.clear()
+            if self._bus and not self._registered:
+                self._registered = True  # first, so that a change during the call is not lost
+                if not await self._icon.register(self._bus):
+                    self._registered = False
+            has_xembed = not self._registered and await asyncio.to_thread(xembed.tray_exists)
+            if not has_xembed:
+                self._drop_fallback()
+            elif self._fallback is None:
+                self._start_fallback()
+            self._report(has_daemon=await self._capabilities() is not None)
+            self._press("desktop-changed")
+            with contextlib.suppress(TimeoutError):
+                pause = None if self._registered else _LOOK_FOR_TRAY_SECONDS
+                await asyncio.wait_for(self._changed.wait(), pause)
+
+    def _start_fallback(self) -> None:
+        loop = asyncio.get_running_loop()
+
+        def clicked() -> None:
+            loop.call_soon_threadsafe(self._press, "summary")
+
+        self._fallback = xembed.XEmbedIcon(self._name, clicked)
+        if self._look:
+            self._fallback.show(self._look)
+
+    def _drop_fallback(self) -> None:
+        if self._fallback:
+            self._fallback.close()
+        self._fallback = None
+
+    async def _capabilities(self) -> list[str] | None:
+        reply = await dbus.call(self._bus, DAEMON, "GetCapabilities") if self._bus else None
+        return list(reply.body[0]) if reply else None
+
+    def _report(self, has_daemon: bool) -> None:
+        has_tray = self._registered or self._fallback is not None
+        if not has_tray and not has_daemon:
+            line = "No desktop (no tray, no notification daemon): watching in this terminal."
+        elif not has_tray:
+            line = "No system tray: watching and notifying without an icon until one appears."
+        elif not has_daemon:
+            line = "No notification daemon: the icon works, and alerts are printed here."
+        elif self._fallback:
+            line = "Only an XEmbed tray, which draws no menu: click the icon for a summary."
+        else:
+            line = "In the tray."
+        if line != self._said:
+            self._said = line
+            self._say(line)

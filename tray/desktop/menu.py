@@ -1,0 +1,82 @@
+"""The menu for a snapshot. Pure."""
+
+import textwrap
+from collections.abc import Iterator, Sequence
+
+from tray import hints, offers, paths
+from tray.desktop.look import Entry, Look
+from tray.model import Colour, Session, Snapshot
+from tray.offers import Action, Request
+from tray.text import duration, plain
+
+MOST_ROWS = 18  # with the rest of the menu, what a small laptop's screen holds
+_WIDTH = 58
+
+
+def look_of(snapshot: Snapshot, now: float) -> Look:
+    troubled = sum(session.colour is not Colour.GREEN for session in snapshot.sessions)
+    title = hints.summary(snapshot)
+    menu = (Entry("summary", title), *_entries(snapshot, now))
+    return Look(snapshot.colour, troubled + len(snapshot.lost), title, menu)
+
+
+def _entries(snapshot: Snapshot, now: float) -> Iterator[Entry]:
+    for number, trouble in enumerate(snapshot.blind_spots + snapshot.warnings):
+        lines = tuple(_wrapped("text", trouble))
+        yield Entry(f"trouble{number}", plain(trouble, _WIDTH), None, lines, colour=Colour.AMBER)
+    yield Entry("rule1")
+    yield from _sessions(snapshot.sessions, now)
+    yield Entry("rule2")
+    dropped = offers.for_all(Action.RECONNECT, snapshot.sessions)
+    yield Entry("reconnect", "Reconnect all", dropped if dropped.subjects else None)
+    yield Entry("check", "Check now", "check")
+    yield Entry("rule3")
+    yield Entry("quit", "Quit", "quit")
+
+
+def _sessions(sessions: Sequence[Session], now: float) -> Iterator[Entry]:
+    """Worst first. When they are too many, the healthy fold away before the others do."""
+    accounts = hints.account_labels(sessions)
+    rows = [_session(session, now, accounts.get(session.home)) for session in sessions]
+    if len(rows) <= MOST_ROWS:
+        yield from rows
+        return
+    healthy = [row for row in rows if row.colour is Colour.GREEN]
+    others = [row for row in rows if row.colour is not Colour.GREEN]
+    yield from others[: MOST_ROWS - 2]
+    if rest := others[MOST_ROWS - 2 :]:
+        yield Entry("more", f"{len(rest)} more", None, _paged(rest), colour=rest[0].colour)
+    if healthy:
+        label = f"{len(healthy)} healthy"
+        yield Entry("healthy", label, None, _paged(healthy), colour=Colour.GREEN)
+
+
+def _paged(rows: Sequence[Entry], size: int = 25) -> tuple[Entry, ...]:
+    if len(rows) <= size:
+        return tuple(rows)
+    pages = [tuple(rows[start : start + size]) for start in range(0, len(rows), size)]
+    return tuple(
+        Entry(f"page{number}", f"{plain(page[0].label.partition(' — ')[0], 40)} …", None, page)
+        for number, page in enumerate(pages)
+    )
+
+
+def _session(session: Session, now: float, account: str | None) -> Entry:
+    place = plain(session.place, 30) + (f", {account}" if account else "")
+    state = f"{hints.state_of(session)}, {duration(now - session.since)}"
+    children = [
+        *_wrapped("detail", session.detail or ""),
+        *_wrapped("hint", hints.hint_of(session) or ""),
+        *_wrapped("why", session.evidence if session.colour is Colour.GREY else ""),
+        Entry("folder", plain(paths.tilde(session.cwd), _WIDTH)),
+        Entry("rule"),
+        *(Entry(a.name, a, Request(a, (session,))) for a in offers.offered(session)),
+    ]
+    label = f"{plain(session.name, 32)} ({place}) — {state}"
+    colour = Colour.GREY if session.stale else session.colour
+    return Entry(f"{session.host}/{session.key}", label, None, tuple(children), colour=colour)
+
+
+def _wrapped(key: str, text: str) -> Iterator[Entry]:
+    for number, line in enumerate(textwrap.wrap(plain(text), _WIDTH, break_on_hyphens=False)):
+        yield Entry(f"{key}{number}", line)

@@ -1,0 +1,63 @@
+"""Stock pystray, for a desktop that has only an XEmbed tray. It draws no menu there."""
+
+import contextlib
+import importlib
+import logging
+import os
+import queue
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from PIL import Image
+
+from tray.desktop import artwork, stock
+from tray.desktop.look import Look
+
+
+def tray_exists() -> bool:
+    if not os.environ.get("DISPLAY"):
+        return False
+    from Xlib import display
+
+    with contextlib.suppress(Exception), contextlib.closing(display.Display()) as connection:
+        selection = connection.intern_atom(f"_NET_SYSTEM_TRAY_S{connection.get_default_screen()}")
+        return bool(connection.get_selection_owner(selection))
+    return False
+
+
+class XEmbedIcon:
+    """Driven from a thread of its own, since each call waits for the X server."""
+
+    def __init__(self, name: str, on_click: Callable[[], None]) -> None:
+        self._looks: queue.SimpleQueue[Look | None] = queue.SimpleQueue()
+        threading.Thread(target=self._run, args=[name, on_click], daemon=True).start()
+
+    def show(self, look: Look) -> None:
+        self._looks.put(look)
+
+    def close(self) -> None:
+        self._looks.put(None)
+
+    def _run(self, name: str, on_click: Callable[[], None]) -> None:
+        try:
+            backend = importlib.import_module("pystray._xorg")
+            menu = stock.Menu(stock.MenuItem("Summary", lambda: on_click(), default=True))
+            backend.Icon(name, menu=menu).run(self._follow)
+        except Exception as error:
+            logging.getLogger("tray").warning("The XEmbed icon failed: %s", error)
+
+    def _follow(self, icon: Any) -> None:
+        with contextlib.suppress(Exception):
+            while look := self._looks.get():
+                picture = artwork.pictures(look.colour, look.badge)[-1]
+                # It has no transparency, so the edges are blended here.
+                backdrop = Image.new("RGBA", picture.size, (40, 40, 40, 255))
+                icon.icon = Image.alpha_composite(backdrop, picture)
+                icon.title = f"{icon.name}: {look.title}".encode("latin-1", "replace").decode(
+                    "latin-1"
+                )
+                icon.visible = True
+        with contextlib.suppress(Exception):
+            icon.visible = False
+            icon.stop()

@@ -1,0 +1,187 @@
+"""Facts about single processes: from /proc where there is one, else through psutil."""
+
+import contextlib
+import functools
+import os
+import time
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+HAS_PROC = os.path.exists("/proc/self/stat")
+_NEARBY_PIDS = 4096
+
+
+class Process(NamedTuple):
+    pid: int
+    start: str  # tells this process from a later one with its pid, and ignores the clock
+    parent: int
+    group: int
+    leader: int  # of its terminal session; for anything in a tmux pane, the pane's process
+    foreground: int | None  # the group that owns its terminal; None where that costs a call
+    stopped: bool
+    defunct: bool = False  # known only from the file that it left
+
+    @property
+    def key(self) -> str:
+        return f"p{self.pid}-{self.start}"
+
+
+def look(pid: int) -> Process | None:
+    """The process as it is now; None if it has exited."""
+    if not HAS_PROC:
+        return _look_portably(pid)
+    fields = _read(pid, "stat", 1024).rpartition(b")")[2].split()
+    if len(fields) < 20 or fields[0] in b"ZX":
+        return None
+    parent, group, leader, _, foreground = map(int, fields[1:6])
+    return Process(pid, fields[19].decode(), parent, group, leader, foreground, fields[0] == b"T")
+
+
+def _look_portably(pid: int) -> Process | None:
+    import psutil
+
+    try:
+        process = psutil.Process(pid)
+        status, start = process.status(), f"{process.create_time():.3f}"
+        if status == psutil.STATUS_ZOMBIE:
+            return None
+        stopped = status == psutil.STATUS_STOPPED
+        return Process(pid, start, process.ppid(), os.getpgid(pid), os.getsid(pid), None, stopped)
+    except (psutil.Error, OSError, OverflowError):
+        return None
+
+
+def by_key(key: str) -> Process | None:
+    """The very process that `key` was taken from, if it still runs."""
+    pid = key[1:].partition("-")[0]
+    process = look(int(pid)) if pid.isdecimal() else None
+    return process if process and process.key == key else None
+
+
+def foreground_group(process: Process) -> int:
+    if process.foreground is not None:
+        return process.foreground
+    import subprocess
+
+    with contextlib.suppress(OSError, ValueError, subprocess.SubprocessError):
+        command = ["/bin/ps", "-o", "tpgid=", "-p", str(process.pid)]
+        return int(subprocess.check_output(command, timeout=2))
+    return -1
+
+
+def ancestors(process: Process) -> Iterator[Process]:
+    for _ in range(32):
+        parent = look(process.parent) if process.parent > 1 else None
+        if parent is None:
+            return
+        process = parent
+        yield parent
+
+
+def started_under(process: Process) -> list[int]:
+    """What a wrapper has started on its terminal.
+
+    Not every kernel lists a process's children. They got their pids soon after their parent,
+    so only those pids are tried, and the process table is left alone.
+    """
+    pids = range(process.pid + 1, process.pid + _NEARBY_PIDS)
+    return _led_by(process.leader, pids)
+
+
+def session_members(leader: int) -> list[int]:
+    """Every other process in a terminal session, for when a miss would cost someone a job."""
+    import psutil
+
+    return [pid for pid in _led_by(leader, psutil.pids()) if pid != leader and look(pid)]
+
+
+def _led_by(leader: int, pids: Iterable[int]) -> list[int]:
+    found = []
+    for pid in pids:
+        try:
+            if os.getsid(pid) == leader:
+                found.append(pid)
+        except OSError:
+            continue
+    return found
+
+
+def argv(pid: int) -> list[str]:
+    if HAS_PROC:
+        data = _read(pid, "cmdline", 1 << 21)
+        return os.fsdecode(data.removesuffix(b"\0")).split("\0") if data else []
+    import psutil
+
+    with contextlib.suppress(psutil.Error, OSError):
+        return psutil.Process(pid).cmdline()
+    return []
+
+
+def environ(pid: int, keys: Iterable[str]) -> dict[str, str]:
+    """Only the named variables: the rest of an environment is full of secrets."""
+    if not HAS_PROC:
+        import psutil
+
+        with contextlib.suppress(psutil.Error, OSError):
+            everything = psutil.Process(pid).environ()
+            return {key: everything[key] for key in keys if key in everything}
+        return {}
+    data, found = b"\0" + _read(pid, "environ", 1 << 21) + b"\0", {}
+    for key in keys:
+        if (start := data.find(b"\0" + key.encode() + b"=")) >= 0:
+            start += len(key) + 2
+            found[key] = os.fsdecode(data[start : data.index(b"\0", start)])
+    return found
+
+
+def cwd(pid: int) -> str | None:
+    if HAS_PROC:
+        with contextlib.suppress(OSError):
+            return os.readlink(f"/proc/{pid}/cwd")
+        return None
+    import psutil
+
+    with contextlib.suppress(psutil.Error, OSError):
+        return psutil.Process(pid).cwd()
+    return None
+
+
+def age(process: Process) -> float:
+    """Seconds since it started."""
+    if HAS_PROC:
+        return uptime() - int(process.start) / os.sysconf("SC_CLK_TCK")
+    return time.time() - float(process.start)
+
+
+def uptime() -> float:
+    """Seconds on a clock that all processes share, that counts sleep and never jumps."""
+    return time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
+
+
+@functools.cache
+def boot_id() -> str:
+    if HAS_PROC:
+        with contextlib.suppress(OSError), open("/proc/sys/kernel/random/boot_id") as file:
+            return file.read().strip()
+    import subprocess
+
+    with contextlib.suppress(OSError, subprocess.SubprocessError):
+        command = ["/usr/sbin/sysctl", "-n", "kern.bootsessionuuid"]
+        return subprocess.check_output(command, text=True, stderr=subprocess.DEVNULL).strip()
+    return ""  # start times are then wall-clock times, which tell boots apart by themselves
+
+
+def _read(pid: int, name: str, limit: int) -> bytes:
+    try:
+        descriptor = os.open(f"/proc/{pid}/{name}", os.O_RDONLY)
+    except OSError:
+        return b""
+    try:
+        data = os.read(descriptor, min(limit, 16384))
+        if len(data) == 16384:
+            data += os.read(descriptor, limit)
+        return data
+    except OSError:
+        return b""
+    finally:
+        os.close(descriptor)

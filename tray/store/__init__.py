@@ -1,0 +1,1 @@
+"""What outlives a process, in one SQLite file. See docs/files.md."""

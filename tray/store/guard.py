@@ -1,0 +1,91 @@
+"""The rate guard: how soon, and how often, one session may be reconnected."""
+
+import math
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tray import processes
+from tray.errors import Refused
+from tray.model import Memory
+from tray.store.database import Store
+from tray.store.table import Changes, Table
+
+MOST_FAILURES = 2  # a third locks Remote Control out until the process restarts
+_SAME_ATTEMPT_SECONDS = 5
+
+
+class Attempts(NamedTuple):
+    last: float  # by the guard's clock
+    failed: tuple[float, ...] = ()  # by the wall clock, to match them with the transcript's
+
+
+def _decode(body: dict[str, Any]) -> Attempts:
+    return Attempts(float(body["last"]), tuple(body["failed"]))
+
+
+def failures(ours: Attempts | None, memory: Memory) -> int:
+    """The failed attempts of this drop: those in the transcript, and ours that it does not show."""
+    unseen = [
+        at
+        for at in (ours.failed if ours else ())
+        if at > memory.up_at
+        and not any(-1 < seen - at < _SAME_ATTEMPT_SECONDS for seen in memory.attempts)
+    ]
+    return len(memory.attempts) + len(unseen)
+
+
+class RateGuard:
+    """Stored, and so shared by every claude-tray of the user. Its clock never jumps."""
+
+    def __init__(
+        self,
+        path: Path | None = None,
+        *,
+        automatic_interval: float = 600,
+        manual_interval: float = 30,
+        clock: Callable[[], float] = processes.uptime,
+    ) -> None:
+        self._table = attempts_table(Store(path))
+        self._intervals = {True: automatic_interval, False: manual_interval}
+        self._clock = clock
+
+    def check(
+        self, key: str, memory: Memory, *, automatic: bool = False, force: bool = False
+    ) -> None:
+        """Raise Refused if an attempt on this process would not be allowed now."""
+        self._check(self._table.read(strict=True).get(key), memory, automatic, force)
+
+    def claim(
+        self, key: str, memory: Memory, now: float, *, automatic: bool = False, force: bool = False
+    ) -> Callable[[], None]:
+        """Check, and spend an attempt in the same step. Returns a way to take it back unused."""
+        before: dict[str, Attempts | None] = {}
+
+        def spend(rows: Mapping[str, Attempts]) -> Changes[Attempts]:
+            ours = before[key] = rows.get(key)
+            self._check(ours, memory, automatic, force)
+            return {key: Attempts(self._clock(), (*(ours.failed[-7:] if ours else ()), now))}
+
+        self._table.update(spend, strict=True)
+        return lambda: self._table.update(lambda _: before)
+
+    def succeeded(self, key: str) -> None:
+        """The budget is whole again. The interval still holds."""
+        self._table.update(lambda rows: {key: Attempts(rows[key].last)} if key in rows else {})
+
+    def _check(self, ours: Attempts | None, memory: Memory, automatic: bool, force: bool) -> None:
+        failed = failures(ours, memory)
+        if failed >= MOST_FAILURES and (automatic or not force):
+            raise Refused(
+                f"{failed} attempts have failed, and a third failure locks Remote Control out; "
+                "restart it, or use Last try (--force)"
+            )
+        elapsed, interval = self._clock() - ours.last if ours else -1, self._intervals[automatic]
+        if 0 <= elapsed < interval:
+            wait = math.ceil(interval - elapsed)
+            raise Refused(f"it was tried {int(elapsed)} s ago; try again in {wait} s")
+
+
+def attempts_table(store: Store) -> Table[Attempts]:
+    return Table(store, "attempts", _decode, Attempts._asdict)

@@ -1,0 +1,125 @@
+"""What panes a server has, and what is on them."""
+
+import os
+from collections.abc import Collection
+from typing import NamedTuple
+
+from tray import processes
+from tray.tmux import client
+
+# Names and screens can hold any character, so fields are parted by words they cannot guess.
+_NONCE = os.urandom(5).hex()
+_ROW, _FIELD = f"<{_NONCE}<", f">{_NONCE}>"
+
+_PANE = (
+    "pane_id pane_pid session_id session_name window_index pane_index window_name automatic-rename "
+    "pane_in_mode pane_synchronized pane_input_off pane_dead window_activity pid version"
+)
+_CLIENT = "client_name client_pid client_activity pane_id"
+_CAPTURE = "pane_id pane_width cursor_x cursor_y alternate_on pane_current_command"
+
+
+class Pane(NamedTuple):
+    socket: str
+    server: str  # the key of the server's process
+    id: str
+    pid: int
+    session: str
+    window: int
+    number: int
+    window_name: str | None  # only one that somebody chose
+    in_mode: bool = False
+    synchronized: bool = False
+    input_off: bool = False
+    dead: bool = False
+
+    @property
+    def position(self) -> str:
+        return f"{self.session}:{self.window}.{self.number}"
+
+
+class Client(NamedTuple):
+    name: str
+    pid: int
+    last_input: int
+    pane: str
+
+
+class Listing(NamedTuple):
+    panes: dict[str, Pane]
+    activity: dict[str, int]  # per pane, the second in which its window last printed
+    clients: tuple[Client, ...]
+    raw: str
+
+
+class Capture(NamedTuple):
+    text: str  # with its colour codes
+    width: int
+    cursor_x: int
+    cursor_y: int
+    alternate: bool = False
+    program: str = ""
+
+
+def template(variables: str) -> str:
+    return _ROW + "".join(f"#{{{name}}}{_FIELD}" for name in variables.split())
+
+
+def rows(output: str) -> list[list[str]]:
+    """The fields of each `template`, and last whatever followed it."""
+    return [row.split(_FIELD) for row in output.split(_ROW)[1:]]
+
+
+def list_panes(
+    socket: str, previous: Listing | None = None, timeout: float = client.TIMEOUT
+) -> Listing:
+    commands = ("list-panes", "-aF", template(_PANE), ";", "list-clients", "-F", template(_CLIENT))
+    try:
+        output = client.run(client.argv(socket, *commands), timeout=timeout)
+    except client.TmuxError as error:
+        if "no current" not in str(error) and "no sessions" not in str(error):
+            raise
+        output = ""
+    return previous if previous and previous.raw == output else _listing(socket, output)
+
+
+def _listing(socket: str, output: str) -> Listing:
+    parsed = rows(output)
+    listed = [row for row in parsed if len(row) == len(_PANE.split()) + 1]
+    clients = tuple(
+        Client(row[0], int(row[1]), int(row[2]), row[3])
+        for row in parsed
+        if len(row) == len(_CLIENT.split()) + 1
+    )
+    server = processes.look(int(listed[0][13])) if listed else None
+    panes, activity = {}, {}
+    # Grouped sessions list a pane once each. The oldest session comes last, and names it.
+    for row in sorted(listed, key=lambda row: -int(row[2].lstrip("\\$"))):
+        session, window_name = row[3], row[6]
+        if row[14].startswith("3.4"):  # the one release that escapes `$` in what it prints
+            session, window_name = session.replace("\\$", "$"), window_name.replace("\\$", "$")
+        panes[row[0]] = Pane(
+            socket,
+            server.key if server else "",
+            row[0],
+            int(row[1]),
+            session,
+            int(row[4]),
+            int(row[5]),
+            None if row[7] == "1" else window_name,
+            *(flag not in ("0", "") for flag in row[8:12]),
+        )
+        activity[row[0]] = int(row[12])
+    return Listing(panes, activity, clients, output)
+
+
+def capture(socket: str, panes: Collection[str]) -> dict[str, Capture]:
+    """The screens of these panes, each with its cursor at that moment. Vanished ones are absent."""
+    header = template(_CAPTURE)
+    commands = (f"display -pt {pane} '{header}' ; capture-pane -ept {pane}" for pane in panes)
+    output = client.script(socket, *commands, timeout=client.TIMEOUT + len(panes) / 50, partly=True)
+    return {
+        row[0]: Capture(row[6][1:], int(row[1]), int(row[2]), int(row[3]), row[4] == "1", row[5])
+        for row in rows(output)
+        if len(row) == 7 and row[0] in panes and row[6][1:]
+    }

@@ -1,0 +1,86 @@
+"""The user's tmux servers, listed so that a dead or hung one costs the others nothing."""
+
+import contextlib
+import os
+import stat
+import threading
+import time
+from collections.abc import Iterable
+
+from tray.errors import warn_once
+from tray.tmux import client
+from tray.tmux.panes import Listing, list_panes
+
+_RETRY_DEAD_SECONDS = 60
+_PROBE_SECONDS = 10
+
+
+class Servers:
+    def __init__(self) -> None:
+        self.listings: dict[str, Listing] = {}  # for a silent server, the last one it gave
+        self.silent: dict[str, str] = {}  # socket -> what is wrong
+        self._dead: dict[str, tuple[tuple[int, int], float]] = {}
+        self._probes: dict[str, threading.Thread] = {}
+        self._thawed: set[str] = set()
+
+    def refresh(self, named: Iterable[str] = ()) -> None:
+        """List the servers in the socket folder and those `named`, side by side."""
+        sockets = self._sockets(named)
+        for known in (self.listings, self.silent, self._dead, self._probes):
+            for socket in known.keys() - sockets.keys():
+                del known[socket]
+        due = [item for item in sockets.items() if self._is_due(*item)]
+        threads = [threading.Thread(target=self._list, args=item) for item in due[1:]]
+        for thread in threads:
+            thread.start()
+        if due:
+            self._list(*due[0])
+        for thread in threads:
+            thread.join()
+
+    def _sockets(self, named: Iterable[str]) -> dict[str, tuple[int, int]]:
+        candidates = []
+        with contextlib.suppress(OSError), os.scandir(client.socket_dir()) as entries:
+            candidates = sorted(entry.path for entry in entries)
+        found: dict[tuple[int, int], tuple[str, tuple[int, int]]] = {}
+        for path in [*candidates, *sorted(named)]:
+            with contextlib.suppress(OSError, ValueError):
+                status = os.stat(path)
+                if stat.S_ISSOCK(status.st_mode):
+                    birth = status.st_ino, status.st_mtime_ns
+                    found.setdefault((status.st_dev, status.st_ino), (path, birth))
+        return dict(found.values())
+
+    def _is_due(self, socket: str, birth: tuple[int, int]) -> bool:
+        if dead := self._dead.get(socket):
+            return dead[0] != birth or time.monotonic() - dead[1] > _RETRY_DEAD_SECONDS
+        if socket not in self.silent or socket in self._thawed:
+            return True
+        if socket not in self._probes or not self._probes[socket].is_alive():
+            self._probes[socket] = threading.Thread(target=self._probe, args=[socket], daemon=True)
+            self._probes[socket].start()
+        return False
+
+    def _probe(self, socket: str) -> None:
+        try:
+            list_panes(socket, timeout=_PROBE_SECONDS)
+        except client.NoAnswer:
+            return
+        except client.TmuxError:
+            pass
+        self._thawed.add(socket)
+
+    def _list(self, socket: str, birth: tuple[int, int]) -> None:
+        self._thawed.discard(socket)
+        self._dead.pop(socket, None)
+        try:
+            self.listings[socket] = list_panes(socket, self.listings.get(socket))
+            self.silent.pop(socket, None)
+        except client.NoAnswer as error:
+            self.silent[socket] = str(error)
+        except (client.TmuxError, ValueError) as error:
+            if not isinstance(error, client.NoServer):
+                warn_once(f"Skipped the tmux server at {socket}: {error}")
+            self.listings.pop(socket, None)
+            self.silent.pop(socket, None)
+            self._dead[socket] = birth, time.monotonic()

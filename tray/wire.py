@@ -1,0 +1,45 @@
+"""The JSON that commands print. See docs/commands.md."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from tray.hints import hint_of
+from tray.model import Absent, Outcome, Session, Snapshot
+from tray.text import iso
+
+FORMAT = 1
+Json = dict[str, Any]
+
+
+def document(**fields: object) -> Json:
+    return {"format": FORMAT, **fields}
+
+
+def snapshot_json(snapshot: Snapshot) -> Json:
+    return document(
+        worst=snapshot.worst,
+        sessions=[session_json(session) for session in snapshot.sessions],
+        lost=[absent_json(absent) for absent in snapshot.lost],
+        closed=[absent_json(absent) for absent in snapshot.closed],
+        hosts=[
+            {"name": name, "state": state, **({"error": error} if error else {})}
+            for name, state, error in snapshot.hosts
+        ],
+        blind_spots=snapshot.blind_spots,
+        warnings=snapshot.warnings,
+    )
+
+
+def session_json(session: Session) -> Json:
+    fields = {name: value for name, value in vars(session).items() if name != "observation"}
+    return {**fields, "since": iso(session.since), "hint": hint_of(session)}
+
+
+def absent_json(absent: Absent) -> Json:
+    return {**vars(absent), "last_seen": iso(absent.last_seen)}
+
+
+def outcomes_json(outcomes: Iterable[Outcome]) -> Json:
+    return document(
+        outcomes=[{**vars(outcome), "refusal": outcome.refusal} for outcome in outcomes]
+    )
