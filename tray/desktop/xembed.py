@@ -41,14 +41,13 @@ class XEmbedIcon:
 
     def _run(self, name: str, on_click: Callable[[], None]) -> None:
         try:
-            backend = importlib.import_module("pystray._xorg")
             menu = stock.Menu(stock.MenuItem("Summary", lambda: on_click(), default=True))
-            backend.Icon(name, menu=menu).run(self._follow)
+            _icon_class()(name, menu=menu).run(self._follow)
         except Exception as error:
-            logging.getLogger("tray").warning("The XEmbed icon failed: %s", error)
+            _report(error)
 
     def _follow(self, icon: Any) -> None:
-        with contextlib.suppress(Exception):
+        try:
             while look := self._looks.get():
                 picture = artwork.pictures(look.colour, look.badge)[-1]
                 # It has no transparency, so the edges are blended here.
@@ -58,6 +57,27 @@ class XEmbedIcon:
                     "latin-1"
                 )
                 icon.visible = True
-        with contextlib.suppress(Exception):
             icon.visible = False
             icon.stop()
+        except Exception as error:
+            _report(error)
+
+
+def _icon_class() -> Any:
+    stock_icon: Any = importlib.import_module("pystray._xorg").Icon  # which opens the display
+
+    class DockedOnce(stock_icon):  # type: ignore[misc]
+        def _mark_ready(self) -> None:
+            self._thread = threading.current_thread()  # stock sets it only after it is first used
+            super()._mark_ready()
+
+        def _assert_docked(self) -> None:
+            # Stock asks again with every picture, and a GTK tray may answer by dropping the icon.
+            if not self._systray_manager:
+                super()._assert_docked()
+
+    return DockedOnce
+
+
+def _report(error: Exception) -> None:
+    logging.getLogger("tray").warning("The XEmbed icon failed: %s", error)

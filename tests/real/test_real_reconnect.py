@@ -1,0 +1,40 @@
+from support.world import until
+from tray import revive, scan
+
+
+def test_the_main_job_on_a_real_desktop(world, real, desktop):
+    pane = real.start("--remote-control")
+    world.start_tray()
+    desktop.turns("green")
+
+    real.drop(pane)
+    desktop.turns("red")
+    until(desktop.shown, "the notification")
+    desktop.press("Reconnect")
+
+    until(lambda: real.connected(pane), "the reconnect")
+    desktop.turns("green")
+
+
+def test_of_four_sessions_only_the_right_one_is_reconnected(world, real):
+    dropped, drafting = real.start("--remote-control"), real.start("--remote-control")
+    asking, local = real.start("--remote-control", "--permission-mode", "default"), real.start()
+    real.drop(dropped, drafting, asking)
+    drafting.keys("-l", "yes, port it")
+    real.say(asking, "RUN touch approved")
+    until(lambda: real.file(asking)["status"] == "waiting", "the permission dialog")
+
+    results = [outcome.result for outcome in revive(apply=True)]
+
+    assert sorted(results) == ["done", "refused", "refused", "skipped"]
+    assert [real.connected(p) for p in (dropped, drafting, asking, local)] == [True] + [False] * 3
+    assert "❯\xa0yes, port it\n" in drafting.screen()
+    assert "touch approved" in next(s.detail for s in scan().sessions if s.pane == asking.id)
+    assert real.service.prompts == ["RUN touch approved"]
+
+
+def test_a_session_at_the_trust_prompt_is_found(world, real):
+    pane = world.shell()
+    pane.say("cd ~ && mkdir new && cd new && claude")
+
+    until(lambda: scan().worst == "needs_trust", "the verdict", 60)

@@ -1,0 +1,84 @@
+"""The real Claude Code in a world, signed in with placeholders to a loopback double."""
+
+import json
+import shlex
+import time
+
+from support.service import ACCOUNT, ORGANIZATION, Service
+from support.world import OUTER, need, running, unavailable, until
+
+
+class Real:
+    def __init__(self, world):
+        need("tmux", "openssl")
+        if not (OUTER.get("TEST_SEALED") and OUTER.get("TEST_CLAUDE")):
+            unavailable("the real Claude Code runs only under tests/run, with npm and namespaces")
+        self.world, self.service = world, Service(world.root)
+        (world.root / "bin/claude").unlink()
+        (world.root / "bin/claude").symlink_to(OUTER["TEST_CLAUDE"])
+        world.setenv(
+            HTTPS_PROXY=f"http://127.0.0.1:{self.service.server_port}",
+            NODE_EXTRA_CA_CERTS=str(self.service.certificate),
+            DISABLE_AUTOUPDATER="1",
+        )
+        token = {"accessToken": "placeholder", "refreshToken": "placeholder"}
+        token |= {"expiresAt": int(time.time() + 9e6) * 1000, "subscriptionType": "max"}
+        token["scopes"] = ["user:inference", "user:profile", "user:sessions:claude_code"]
+        state = {"hasCompletedOnboarding": True, "remoteDialogSeen": True}
+        state["oauthAccount"] = {"accountUuid": ACCOUNT, "organizationUuid": ORGANIZATION}
+        state["projects"] = {str(world.home / "work"): {"hasTrustDialogAccepted": True}}
+        world.claude_home.mkdir(exist_ok=True)
+        (world.claude_home / ".credentials.json").write_text(json.dumps({"claudeAiOauth": token}))
+        (world.claude_home / "settings.json").write_text(
+            '{"skipDangerousModePermissionPrompt":true}'
+        )
+        (world.home / ".claude.json").write_text(json.dumps(state))
+
+    def file(self, pane):
+        files = self.world.session_files().values()
+        return next((f for f in files if f.get("tmux", "").endswith(f".{pane.id}")), {})
+
+    def start(self, *flags, pane=None):
+        pane = pane or self.world.shell()
+        pane.say(shlex.join(["claude", *flags]))
+        until(lambda: self.file(pane) and "❯\xa0" in pane.screen(), "Claude Code's prompt", 60)
+        if "--remote-control" in flags:
+            until(lambda: self.connected(pane) and "/rc" in pane.screen(), "a connection", 60)
+        return pane
+
+    def say(self, pane, text):
+        def has_left_the_box():
+            if f"❯\xa0{text}" not in pane.screen() or not running(pid):
+                return True
+            pane.keys("Enter")  # one that follows the text too closely is taken for a newline
+            time.sleep(0.5)
+            return False
+
+        pid = self.file(pane)["pid"]
+        pane.keys("-l", text)
+        pane.shows(f"❯\xa0{text}")
+        until(has_left_the_box, "the prompt to be sent")
+
+    def converse(self, pane):
+        """Give the session one turn, without which it cannot be resumed, and return its id."""
+        self.say(pane, "hello")
+        pane.shows("Lab reply.")
+        session_id = self.file(pane)["sessionId"]
+        pattern = f"projects/*/{session_id}.jsonl"
+        transcript = until(lambda: next(self.world.claude_home.glob(pattern), None), "a transcript")
+        until(lambda: "Lab reply." in transcript.read_text(), "the reply to be written")
+        return session_id
+
+    def connected(self, pane):
+        return bool(self.file(pane).get("bridgeSessionId"))
+
+    def drop(self, *panes, then="ok"):
+        """Cut Remote Control until these panes have given up."""
+        until(lambda: self.service.streams >= len(panes), "the event streams")
+        self.service.mode = "http404"
+        until(
+            lambda: all(self.file(p).get("bridgeSessionId", 1) is None for p in panes),
+            "the drop",
+            60,
+        )
+        self.service.mode = then

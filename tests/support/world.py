@@ -1,0 +1,281 @@
+"""A throw-away home with its own tmux servers, stand-in sessions and claude-tray."""
+
+import contextlib
+import json
+import os
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tray.demo import control
+
+OUTER = dict(os.environ)
+TRAY = str(Path(sys.executable).with_name("claude-tray"))
+CHECKOUT = Path(__file__).parents[2]
+# Only the folders that hold the tools, so that no `claude` of the user's can be reached by name.
+TOOLS = ":".join(
+    dict.fromkeys([os.path.dirname(shutil.which("tmux") or "/usr/bin/tmux"), "/usr/bin", "/bin"])
+)
+
+
+def until(condition, what="the condition", seconds=20):
+    """Poll until `condition` returns something true, and return that."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"waited {seconds} s for {what}"
+        time.sleep(0.03)
+    return result
+
+
+def unavailable(why):
+    (pytest.fail if OUTER.get("CI") else pytest.skip)(why)
+
+
+def need(*programs):
+    path = f"{TOOLS}:/usr/sbin"
+    if missing := [program for program in programs if not shutil.which(program, path=path)]:
+        unavailable(f"not installed: {', '.join(missing)}")
+
+
+def running(pid):
+    with contextlib.suppress(psutil.Error):
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+class World:
+    def __init__(self, root):
+        self.root, self.home, self.runtime = root, root / "home", root / "run"
+        self.claude_home, self.state = self.home / ".claude", self.home / ".local/state/claude-tray"
+        self.env = control.prepare(root, TOOLS) | {
+            "SHELL": shutil.which("bash"),
+            "LANG": "C.UTF-8",
+            "TERM": "xterm-256color",
+            "XDG_RUNTIME_DIR": str(self.runtime),
+            "TMPDIR": str(self.runtime),
+            "DBUS_SYSTEM_BUS_ADDRESS": f"unix:path={self.runtime}/system-bus",
+            "PYTHONUNBUFFERED": "1",
+        }
+        self.spawned, self.sockets = [], set()
+
+    def setenv(self, **variables):
+        self.env |= variables
+        os.environ.update(variables)
+
+    def configure(self, text):
+        path = self.home / ".config/claude-tray/config.toml"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+        return path
+
+    def run(self, *argv, input="", env=None, **more):
+        options = {"capture_output": True, "text": True, "timeout": 120, "cwd": self.home} | more
+        return subprocess.run(argv, env=self.env | (env or {}), input=input, **options)
+
+    def spawn(self, *argv, env=None, **more):
+        log = self.root / f"spawned-{len(self.spawned)}.log"
+        with log.open("w") as output:
+            options = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output} | more
+            process = subprocess.Popen(argv, env=self.env | (env or {}), cwd=self.home, **options)
+        process.output = log.read_text
+        self.spawned.append(process)
+        return process
+
+    def cli(self, *arguments, **more):
+        done = self.run(TRAY, *map(str, arguments), **more)
+        assert "Traceback" not in done.stderr, done.stderr
+        return done
+
+    def json(self, command, *arguments, **more):
+        done = self.cli(command, "--json", *arguments, **more)
+        assert done.stdout, done.stderr
+        return json.loads(done.stdout)
+
+    def start_tray(self, **more):
+        tray = self.spawn(TRAY, "run", **more)
+        until(tray.output, "the tray's first line")
+        return tray
+
+    def tmux(self, *arguments, socket=None):
+        need("tmux")
+        self.sockets |= {socket} if socket and "/" in socket else set()
+        server = ["-S" if "/" in socket else "-L", socket] if socket else []
+        return self.run("tmux", "-u", *server, *arguments).stdout.rstrip("\n")
+
+    def folder(self, name):
+        (self.home / "work" / name).mkdir(parents=True, exist_ok=True)
+        return self.home / "work" / name
+
+    def pane(self, session="work", *command, folder="app", socket=None, size=(100, 30)):
+        """Open a tmux session, or one more window in it."""
+        opener = ["new-session", "-s", session, "-x", str(size[0]), "-y", str(size[1])]
+        if session in self.tmux("list-sessions", "-F", "#S", socket=socket).split("\n"):
+            opener = ["new-window", "-t", f"={session}:"]
+        where = ["-dP", "-F", "#{pane_id}", "-c", str(self.folder(folder)).replace("#", "##")]
+        return Pane(self, self.tmux(*opener, *where, *command, socket=socket), socket)
+
+    def shell(self, *arguments, **where):
+        """A pane with a shell that has drawn its prompt."""
+        pane = self.pane(*arguments, **where)
+        until(lambda: pane.screen().strip() and pane.get("cursor_x") != "0", "the shell's prompt")
+        return pane
+
+    def claude(self, *flags, pane=None, prefix=(), session="work", folder="app", **state):
+        """Start a stand-in at a shell, as a user would, and put it in the given state."""
+        pane = pane or self.shell(session, folder=folder)
+        before = self.stand_ins()
+        pane.say(shlex.join([*prefix, "claude", *flags]))
+        (pid,) = until(lambda: self.stand_ins() - before, "the stand-in")
+        return Claude(self, pid, pane).set(**state)
+
+    def stand_ins(self):
+        return {int(path.stem) for path in self.home.glob("stand-in/*.keys")}
+
+    def session_files(self):
+        """Those of living processes, by conversation."""
+        found = {}
+        for path in self.home.glob(".claude*/sessions/*.json"):
+            with contextlib.suppress(OSError, ValueError):
+                file = json.loads(path.read_text())
+                found |= {file["sessionId"]: file} if running(file["pid"]) else {}
+        return found
+
+    def find(self, session_id, socket=None):
+        """The stand-in that now runs this conversation."""
+        pid = until(lambda: self.session_files().get(session_id), "the session")["pid"]
+        pane_id = psutil.Process(pid).environ()["TMUX_PANE"]
+        return Claude(self, pid, Pane(self, pane_id, socket))
+
+    def processes(self):
+        """All that this world started: what it spawned, its tmux servers, and their offspring."""
+        roots = [process.pid for process in self.spawned if process.poll() is None]
+        for socket in {*map(str, self.runtime.glob("tmux-*/*")), *self.sockets}:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                pid = self.run("tmux", "-S", socket, "display", "-p", "#{pid}", timeout=5).stdout
+                roots += [int(pid)] if pid.strip() else []
+        found = set()
+        for pid in roots:
+            with contextlib.suppress(psutil.Error):
+                found |= {psutil.Process(pid), *psutil.Process(pid).children(recursive=True)}
+        return found
+
+    def kill_everything(self, number=signal.SIGKILL):
+        """All at once, as a power cut or a shutdown does."""
+        victims = self.processes()
+        for step in (signal.SIGSTOP, number, signal.SIGCONT):
+            for process in victims:
+                with contextlib.suppress(psutil.Error):
+                    process.send_signal(step)
+        until(lambda: not any(running(process.pid) for process in victims), "everything to end")
+        for process in self.spawned:
+            process.wait()
+
+    def reboot(self, number=signal.SIGKILL):
+        self.kill_everything(number)
+        shutil.rmtree(self.runtime)
+        self.runtime.mkdir(mode=0o700)
+
+
+class Pane:
+    def __init__(self, world, pane_id, socket=None):
+        assert pane_id.startswith("%")
+        self.world, self.id, self.socket = world, pane_id, socket
+
+    def tmux(self, command, *arguments):
+        return self.world.tmux(command, "-t", self.id, *arguments, socket=self.socket)
+
+    def get(self, variable):
+        return self.tmux("display", "-p", f"#{{{variable}}}")
+
+    @property
+    def position(self):
+        return self.tmux("display", "-p", "#S:#I.#P")
+
+    def screen(self):
+        return self.tmux("capture-pane", "-p")
+
+    def shows(self, text):
+        return until(lambda: text in self.screen(), f"{text!r} on the screen")
+
+    def keys(self, *keys):
+        self.tmux("send-keys", *keys)
+
+    def say(self, text):
+        self.keys("-l", text)
+        self.keys("Enter")
+
+
+class Claude:
+    """A stand-in session."""
+
+    def __init__(self, world, pid, pane):
+        self.world, self.pid, self.pane = world, pid, pane
+        self._id = None
+
+    def set(self, **state):
+        control.order(self.world.home, self.pid, **state)
+        if self.pane:
+            self.pane.screen()  # a round trip, after which tmux has read what was drawn
+        self._id = self.file.get("sessionId", self._id)
+        return self
+
+    @property
+    def path(self):
+        found = self.world.home.glob(f".claude*/sessions/{self.pid}.json")
+        return next(found, self.world.claude_home / f"sessions/{self.pid}.json")
+
+    @property
+    def file(self):
+        for _ in range(50):
+            try:
+                return json.loads(self.path.read_text())
+            except ValueError:
+                time.sleep(0.01)
+            except OSError:
+                break
+        return {}
+
+    @property
+    def id(self):
+        return self.file.get("sessionId", self._id)
+
+    @property
+    def connected(self):
+        return bool(self.file.get("bridgeSessionId"))
+
+    @property
+    def arguments(self):
+        return psutil.Process(self.pid).cmdline()[3:]
+
+    @property
+    def transcript(self):
+        return next(self.world.home.glob(f".claude*/projects/*/{self.id}.jsonl"))
+
+    def keys_received(self):
+        return (self.world.home / f"stand-in/{self.pid}.keys").read_bytes()
+
+    def enters(self):
+        path = self.world.home / f"stand-in/{self.pid}.enters"
+        return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
+
+    def kill(self, number=signal.SIGKILL):
+        os.kill(self.pid, number)
+        self.gone()
+
+    def gone(self):
+        until(lambda: not running(self.pid), "the session to end")
+
+    def exit(self):
+        self.pane.say("/exit")
+        self.gone()
+
+    def suspend(self):
+        self.pane.keys("C-z")
+        until(lambda: psutil.Process(self.pid).status() == psutil.STATUS_STOPPED, "it to stop")
