@@ -4,10 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from tray.actions.restore import restart_server_mode, restore
     from tray.actions.revive import revive
     from tray.errors import TrayError
     from tray.hints import hint_for
-    from tray.model import Activity, Link, Observation, Outcome, Session, Snapshot, Verdict
+    from tray.model import Absent, Activity, Link, Observation, Outcome, Session, Snapshot, Verdict
     from tray.monitor import scan
     from tray.rules import DEFAULT_RULES, Rule, classify
     from tray.safety import refusal_to_type
@@ -17,6 +18,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "DEFAULT_RULES",
+    "Absent",
     "Activity",
     "Link",
     "Observation",
@@ -30,6 +32,8 @@ __all__ = [
     "classify",
     "hint_for",
     "refusal_to_type",
+    "restart_server_mode",
+    "restore",
     "revive",
     "scan",
 ]
@@ -43,6 +47,7 @@ _MODULES = (
     "store.guard",
     "monitor",
     "actions.revive",
+    "actions.restore",
 )
 
 

@@ -5,13 +5,20 @@ from typing import NamedTuple
 
 from tray import offers, paths
 from tray.alerts import FINISHED, Alert
+from tray.claude import relaunch
 from tray.hints import headline, hint_for, hint_of, state_of, summary
-from tray.model import COLOURS, LOCAL, Colour, Outcome, Result, Session, Snapshot, Verdict
+from tray.model import COLOURS, LOCAL, Absent, Colour, Outcome, Result, Session, Snapshot, Verdict
 from tray.offers import Action, Request, Subject
 from tray.text import count, listed
 
 _MOST_LINES = 6
-_VERBS = {"reconnect": "reconnected"}
+_MOST_BUTTONS = 3  # GNOME draws no more
+_VERBS = {
+    "reconnect": "reconnected",
+    "resume": "resumed",
+    "restart": "restarted",
+    "dismiss": "dismissed",
+}
 
 
 class Message(NamedTuple):
@@ -64,6 +71,17 @@ def _about_hosts(alert: Alert) -> Message:
     return Message(headline(verdict, subject, plural=len(hosts) > 1), body, COLOURS[verdict])
 
 
+def offer(lost: tuple[Absent, ...]) -> Message:
+    hosts = {one.host for one in lost}
+    where = f" on {listed(sorted(hosts))}" if LOCAL not in hosts else ""
+    were = "was" if len(lost) == 1 else "were"
+    title = f"{count(len(lost), 'session')}{where} {were} running before the restart"
+    lines = [listed([one.label for one in lost])]
+    if bypassed := [one.name for one in lost if relaunch.bypasses(one.flags)]:
+        lines.append(f"With permissions bypassed: {listed(bypassed)}")
+    return Message(title, "\n".join(lines), Colour.BLUE, (Request(Action.RESUME, lost),))
+
+
 def overview(snapshot: Snapshot) -> Message:
     """In place of the menu, on a tray that draws none."""
     lines = [f"{session.label}: {state_of(session)}" for session in snapshot.sessions]
@@ -73,11 +91,14 @@ def overview(snapshot: Snapshot) -> Message:
 
 def buttons_for(subjects: tuple[Subject, ...]) -> tuple[Request, ...]:
     requests = (offers.for_all(a, subjects) for a in Action if a not in offers.MENU_ONLY)
-    return tuple(request for request in requests if request.subjects)
+    return tuple(request for request in requests if request.subjects)[:_MOST_BUTTONS]
 
 
-def report(outcomes: Sequence[Outcome], buttons: tuple[Request, ...] = ()) -> Message:
-    """What a press came to."""
+def report(request: Request, outcomes: Sequence[Outcome]) -> Message:
+    """What a press came to. What did not come back can be tried again."""
+    missed = {(outcome.host, outcome.id) for outcome in outcomes if not outcome.ok}
+    again = tuple(one for one in request.subjects if (one.host, one.id) in missed)
+    buttons = buttons_for(again) if request.action is Action.RESUME else ()
     first, done = outcomes[0], sum(outcome.result is Result.DONE for outcome in outcomes)
     verb, all_ok = _VERBS.get(first.action, "done"), all(outcome.ok for outcome in outcomes)
     if len(outcomes) > 1:

@@ -188,7 +188,7 @@ class Absent:
     position: str | None = None
     last_seen: float = 0
     flags: tuple[str, ...] = ()
-    loss: str = ""  # tells this loss from the next one of the same conversation
+    loss: str = ""  # tells this loss from the conversation's next one; empty if it was closed
     error: str | None = None  # why the last resume did not work
 
     @property

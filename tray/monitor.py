@@ -3,17 +3,21 @@
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from tray import processes
 from tray.config import Settings
 from tray.describe import describe, may_change_with_time
 from tray.errors import warn_once
+from tray.ledger.absent import AbsenteeList
+from tray.ledger.keeping import Ledger
 from tray.model import LOCAL, Host, Memory, Observation, Session, Snapshot, Verdict
 from tray.observe import Observer, Sighting
 from tray.rules import DEFAULT_RULES, Rule
 from tray.store.database import Store
 from tray.store.guard import attempts_table, failures
 from tray.store.memory import memory_table
+from tray.tmux.panes import Pane
 
 
 def scan(rules: Sequence[Rule] = DEFAULT_RULES) -> Snapshot:
@@ -24,26 +28,43 @@ def scan(rules: Sequence[Rule] = DEFAULT_RULES) -> Snapshot:
 class Monitor:
     """Scans again and again, at the cost of what changed in between."""
 
-    def __init__(self, rules: Sequence[Rule] = DEFAULT_RULES) -> None:
+    def __init__(self, rules: Sequence[Rule] = DEFAULT_RULES, *, keeper: str = "") -> None:
         self.settings = Settings()
         self.store = Store()
+        self.ledger = Ledger(self.store, keeper=keeper)
+        self.panes: Mapping[int, Pane] = {}
+        self._absentees = AbsenteeList(rules)
         self._rules = rules
         self._observer = Observer()
         self._memory = memory_table(self.store)
         self._attempts = attempts_table(self.store)
         self._judged: dict[str, tuple[Observation, Memory, Session]] = {}
 
+    def homes(self) -> list[Path]:
+        """Every Claude home that the last scan knew of."""
+        recorded = {Path(record.home) for record in self.ledger.records().values()}
+        return sorted(self._observer.homes | recorded)
+
     def files_changed(self) -> bool:
         return self._observer.files_changed()
 
     def scan(self) -> Snapshot:
         config = self.settings.refresh()
-        sighting = self._observer.look(config.homes, config.markers)
-        sessions = self._judge(sighting)
+        homes = {*config.homes, *self.ledger.homes()}
+        sighting = self._observer.look(homes, self.ledger.sockets(), config.markers)
+        sessions, self.panes = self._judge(sighting), sighting.panes
+        self.ledger.reconcile(sessions, config.markers, blind=bool(sighting.blind_spots))
+        crashed, lost, closed = self._absentees.of(
+            self.ledger.records().values(), sessions, sighting.panes
+        )
+        if dead := {session.id for session in crashed}:
+            sessions = [session for session in sessions if session.id not in dead] + crashed
         sessions.sort(key=lambda session: (session.rank, _seat(session), session.key))
-        errors = (self.settings.error, self._memory.error or self._attempts.error)
+        errors = (self.settings.error, self._memory.error or self.ledger.table.error)
         return Snapshot(
             tuple(sessions),
+            lost,
+            closed,
             hosts=(Host(LOCAL, "up" if sessions else "down"),),
             blind_spots=tuple(sighting.blind_spots),
             warnings=tuple(error for error in errors if error),

@@ -49,7 +49,7 @@ class _Examined(NamedTuple):
 class Observer:
     def __init__(self) -> None:
         self._servers = Servers()
-        self._homes: set[Path] = set()
+        self.homes: set[Path] = set()
         self._folders: dict[str, SessionFolder] = {}
         self._tracked: dict[str, Tracked] = {}
         self._examined: dict[int, _Examined] = {}
@@ -60,7 +60,7 @@ class Observer:
         """The cheap question that is asked every second."""
         return any(folder.changed() for folder in self._folders.values())
 
-    def look(self, homes: Iterable[Path], markers: Markers) -> Sighting:
+    def look(self, homes: Iterable[Path], sockets: set[str], markers: Markers) -> Sighting:
         began, blind_spots = time.time(), list[str]()
         known = self._tracked
         self._watch(
@@ -68,13 +68,13 @@ class Observer:
         )
         self._tracked = {}
         filed = self._filed(known, blind_spots)
-        self._servers.refresh({tracked.socket for _, tracked, _, _ in filed if tracked.socket})
+        self._servers.refresh(sockets | {one.tracked.socket for one in filed if one.tracked.socket})
         listings = self._servers.listings.values()
         by_pid = {pane.pid: pane for listing in listings for pane in listing.panes.values()}
         found = [one._replace(pane=one.tracked.pane_among(one.process, by_pid)) for one in filed]
         unfiled = self._unfiled(found, by_pid, known, began)
-        if any(one.tracked.home not in self._homes for one in unfiled):
-            return self.look(self._homes, markers)  # it uses a home that nobody had named
+        if any(one.tracked.home not in self.homes for one in unfiled):
+            return self.look(self.homes, sockets, markers)  # it uses a home that nobody had named
         found += unfiled
         found += list(self._defunct(found, known))
         troubles = self._servers.silent | self._capture(found, began)
@@ -95,8 +95,8 @@ class Observer:
         return Sighting(_merge_parked(observations), by_pid, attended, blind_spots)
 
     def _watch(self, homes: set[Path]) -> None:
-        if homes != self._homes:
-            self._homes = homes
+        if homes != self.homes:
+            self.homes = homes
             # Two homes that link to one folder hold the same sessions.
             real = {os.path.realpath(home / "sessions"): home for home in sorted(homes)[::-1]}
             self._folders = {

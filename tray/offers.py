@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import NamedTuple
 
-from tray.model import Absent, Session, Verdict
+from tray.model import Absent, Activity, Session, Verdict
 from tray.store.guard import MOST_FAILURES
 
 
@@ -11,6 +11,9 @@ class Action(StrEnum):
     RECONNECT = "Reconnect"
     LAST_TRY = "Last try"
     TAKE_BACK = "Take back"
+    RESUME = "Resume"
+    RESTART = "Restart"
+    DISMISS = "Dismiss"
 
 
 # Too weighty for a button that a stray click can hit.
@@ -20,8 +23,14 @@ COMMANDS = {
     Action.RECONNECT: ("reconnect", "--apply"),
     Action.LAST_TRY: ("reconnect", "--apply", "--force"),
     Action.TAKE_BACK: ("reconnect", "--apply", "--include-held-elsewhere"),
+    Action.RESUME: ("resume", "--apply"),
+    Action.RESTART: ("restart", "--apply"),
+    Action.DISMISS: ("dismiss",),
 }
 _FIXES: dict[Verdict, tuple[Action, ...]] = {
+    Verdict.SERVER_MODE: (Action.RESTART, Action.DISMISS),
+    Verdict.NO_CLAUDE: (Action.RESUME, Action.DISMISS),
+    Verdict.LOCKED_OUT: (Action.RESTART,),
     Verdict.HELD_ELSEWHERE: (Action.TAKE_BACK,),
     Verdict.RECONNECTABLE: (Action.RECONNECT,),
 }
@@ -36,7 +45,8 @@ class Request(NamedTuple):
 
     @property
     def label(self) -> str:
-        return f"{self.action} all" if len(self.subjects) > 1 else self.action
+        is_offer = self.action is Action.RESUME and isinstance(self.subjects[0], Absent)
+        return f"{self.action} all" if is_offer or len(self.subjects) > 1 else self.action
 
 
 def target_of(subject: Subject) -> str:
@@ -44,12 +54,14 @@ def target_of(subject: Subject) -> str:
 
 
 def offered(subject: Subject) -> tuple[Action, ...]:
-    if not isinstance(subject, Session) or subject.stale:
+    if isinstance(subject, Absent):
+        return (Action.RESUME, Action.DISMISS) if subject.loss else (Action.RESUME,)
+    if subject.stale:
         return ()
     fixes = _FIXES.get(subject.verdict, ())
     if subject.verdict is Verdict.RECONNECTABLE and subject.failed_attempts >= MOST_FAILURES:
-        fixes = (Action.LAST_TRY,)
-    return fixes if subject.pane else ()
+        fixes = (Action.RESTART, Action.LAST_TRY)
+    return fixes if subject.pane or subject.activity is Activity.CRASHED else ()
 
 
 def for_all(action: Action, subjects: tuple[Subject, ...]) -> Request:

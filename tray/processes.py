@@ -85,21 +85,21 @@ def started_under(process: Process) -> list[int]:
     so only those pids are tried, and the process table is left alone.
     """
     pids = range(process.pid + 1, process.pid + _NEARBY_PIDS)
-    return _led_by(process.leader, pids)
+    return _led_by((process.leader,), pids)
 
 
-def session_members(leader: int) -> list[int]:
-    """Every other process in a terminal session, for when a miss would cost someone a job."""
+def session_members(*leaders: int) -> list[int]:
+    """Every other process in these terminal sessions, for when a miss would cost someone a job."""
     import psutil
 
-    return [pid for pid in _led_by(leader, psutil.pids()) if pid != leader and look(pid)]
+    return [pid for pid in _led_by(leaders, psutil.pids()) if pid not in leaders and look(pid)]
 
 
-def _led_by(leader: int, pids: Iterable[int]) -> list[int]:
+def _led_by(leaders: tuple[int, ...], pids: Iterable[int]) -> list[int]:
     found = []
     for pid in pids:
         try:
-            if os.getsid(pid) == leader:
+            if os.getsid(pid) in leaders:
                 found.append(pid)
         except OSError:
             continue
@@ -135,14 +135,22 @@ def environ(pid: int, keys: Iterable[str]) -> dict[str, str]:
 
 
 def cwd(pid: int) -> str | None:
+    return _link(pid, "cwd")
+
+
+def executable(pid: int) -> str:
+    return _link(pid, "exe") or ""
+
+
+def _link(pid: int, name: str) -> str | None:
     if HAS_PROC:
         with contextlib.suppress(OSError):
-            return os.readlink(f"/proc/{pid}/cwd")
+            return os.readlink(f"/proc/{pid}/{name}").removesuffix(" (deleted)")
         return None
     import psutil
 
     with contextlib.suppress(psutil.Error, OSError):
-        return psutil.Process(pid).cwd()
+        return str(getattr(psutil.Process(pid), name)())
     return None
 
 

@@ -1,5 +1,6 @@
 """Turning what the user typed into the one session that it means."""
 
+import contextlib
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
@@ -32,6 +33,22 @@ def resolve(target: str, candidates: Sequence[S]) -> S:
     raise NoMatch(f"no session matches {plain(target) or 'an empty name'}.{known}")
 
 
+def resolve_first(target: str, *groups: Sequence[Session | Absent]) -> Session | Absent:
+    """The match in the first group that has one."""
+    for group in groups:
+        with contextlib.suppress(NoMatch):
+            return resolve(target, group)
+    return resolve(target, [one for group in groups for one in group])
+
+
+def as_list(targets: Iterable[str]) -> list[str]:
+    return [targets] if isinstance(targets, str) else list(targets)
+
+
+def refusal(target: str, action: str, error: Refused) -> Outcome:
+    return Outcome(action, Result.REFUSED, str(error), plain(target))
+
+
 def select(
     targets: Iterable[str], candidates: Sequence[S], action: str
 ) -> tuple[list[S], list[Outcome]]:
@@ -42,7 +59,7 @@ def select(
             match = resolve(target, candidates)
             chosen[id(match)] = match
         except Refused as error:
-            refused.append(Outcome(action, Result.REFUSED, str(error), plain(target)))
+            refused.append(refusal(target, action, error))
     return list(chosen.values()), refused
 
 

@@ -21,8 +21,7 @@ class Tracked:
     """What is kept between scans, so that only what changed is read again."""
 
     def __init__(self, process: Process) -> None:
-        argv = processes.argv(process.pid) or [""]
-        self.invocation = flags.invocation(*flags.arguments_of(argv) or (argv[0], argv[1:]))
+        self.invocation = flags.invocation_of(processes.argv(process.pid))
         environment = processes.environ(process.pid, ("TMUX", "CLAUDE_CONFIG_DIR"))
         self.socket = client.socket_named_by(environment.get("TMUX", ""))
         self.home = home.home_named_by(environment.get("CLAUDE_CONFIG_DIR"))

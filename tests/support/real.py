@@ -34,6 +34,12 @@ class Real:
         )
         (world.home / ".claude.json").write_text(json.dumps(state))
 
+    def trust(self, folder):
+        path = self.world.home / ".claude.json"
+        state = json.loads(path.read_text())
+        state["projects"][str(folder)] = {"hasTrustDialogAccepted": True}
+        path.write_text(json.dumps(state))
+
     def file(self, pane):
         files = self.world.session_files().values()
         return next((f for f in files if f.get("tmux", "").endswith(f".{pane.id}")), {})

@@ -8,6 +8,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import termios
 import time
 from pathlib import Path
 
@@ -15,6 +16,8 @@ import psutil
 import pytest
 
 from tray.demo import control
+from tray.store.database import Store
+from tray.store.ledger import ledger_table
 
 OUTER = dict(os.environ)
 TRAY = str(Path(sys.executable).with_name("claude-tray"))
@@ -134,6 +137,30 @@ class World:
         pane.say(shlex.join([*prefix, "claude", *flags]))
         (pid,) = until(lambda: self.stand_ins() - before, "the stand-in")
         return Claude(self, pid, pane).set(**state)
+
+    def outside_tmux(self, **state):
+        before, (self.terminal, inner) = self.stand_ins(), os.openpty()
+        termios.tcsetwinsize(inner, (30, 100))
+        self.spawn("claude", stdin=inner, stdout=inner, start_new_session=True)
+        os.close(inner)
+        (pid,) = until(lambda: self.stand_ins() - before, "the stand-in")
+        return Claude(self, pid, None).set(**state)
+
+    def only_stand_in(self, pane):
+        (pid,) = until(self.stand_ins, "the stand-in")
+        return Claude(self, pid, pane)
+
+    def ledger(self):
+        """The stored records, without a scan."""
+        return ledger_table(Store()).read()
+
+    @contextlib.contextmanager
+    def frozen(self, pid):
+        os.kill(pid, signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            os.kill(pid, signal.SIGCONT)
 
     def stand_ins(self):
         return {int(path.stem) for path in self.home.glob("stand-in/*.keys")}

@@ -144,6 +144,6 @@ def _unchanged(seen: Observation) -> list[str]:
             cursor_x=capture.cursor_x,
             cursor_y=capture.cursor_y,
         ),
-        f"#{{m/r:^{client.pattern(capture.program)}$,#{{pane_current_command}}}}",
+        client.runs(capture.program),
         f"#{{C/r:^{client.pattern(cursor_row)}[^!-~]*$}}",
     ]

@@ -1,12 +1,9 @@
 """Carrying out what a button or a menu entry asks for."""
 
-from dataclasses import replace
-
 from tray.actions.attempt import left_alone
-from tray.actions.revive import revive
 from tray.errors import TrayError
 from tray.model import Outcome
-from tray.offers import Action, Request, target_of
+from tray.offers import COMMANDS, Action, Request, target_of
 
 
 def perform(request: Request) -> list[Outcome]:
@@ -15,9 +12,9 @@ def perform(request: Request) -> list[Outcome]:
     try:
         outcomes = _locally(request, list(subjects)) if subjects else []
     except TrayError as error:
-        return [left_alone(one, request.action.lower(), error) for one in request.subjects]
+        return [left_alone(one, COMMANDS[request.action][0], error) for one in request.subjects]
     return [
-        replace(Outcome.of(gone, o.action, o.result, o.message), message="it is no longer there")
+        Outcome.of(gone, o.action, o.result, "it is no longer there")
         if o.id is None and (gone := subjects.get(o.name))
         else o
         for o in outcomes
@@ -25,7 +22,17 @@ def perform(request: Request) -> list[Outcome]:
 
 
 def _locally(request: Request, targets: list[str]) -> list[Outcome]:
-    return revive(
+    # Imported on the first press, since the tray mostly sits idle.
+    from tray.actions import restart, restore, revive
+
+    match request.action:
+        case Action.RESUME:
+            return restore.restore(targets, apply=True)
+        case Action.RESTART:
+            return restart.restart(targets, apply=True)
+        case Action.DISMISS:
+            return restore.dismiss(targets)
+    return revive.revive(
         targets,
         apply=True,
         automatic=request.automatic,

@@ -42,7 +42,7 @@ def revive(
 
     Returns one outcome for each session, with the reason for every one that was left alone.
     """
-    named = [sessions] if isinstance(sessions, str) else list(sessions)
+    named = targets.as_list(sessions)
     monitor = Monitor(rules)
     found = monitor.scan().sessions
     chosen, unmatched = targets.select(named, found, ACTION) if named else (list(found), [])

@@ -59,6 +59,9 @@ class Invocation(NamedTuple):
     flags: tuple[Flag, ...] = ()
     program: str = ""
 
+    def has(self, *names: str) -> bool:
+        return any(flag.name in names for flag in self.flags)
+
     def value(self, *names: str) -> str | None:
         given = (flag.values[0] for flag in self.flags if flag.name in names and flag.values)
         return next(given, None)
@@ -77,6 +80,11 @@ def arguments_of(argv: Sequence[str]) -> tuple[str, list[str]] | None:
                 is_claude = _PROGRAM.fullmatch(os.path.basename(word)) or "claude-code/" in word
                 return (word, list(argv[index + 1 :])) if is_claude else None
     return None
+
+
+def invocation_of(argv: Sequence[str]) -> Invocation:
+    """For a process that is known to be Claude Code, whatever it is called."""
+    return invocation(*arguments_of(argv) or (argv[0] if argv else "", argv[1:]))
 
 
 def invocation(program: str, arguments: Sequence[str]) -> Invocation:

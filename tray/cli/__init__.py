@@ -4,12 +4,12 @@ import logging
 import os
 import sys
 
-from tray.cli import acting, watching
+from tray.cli import acting, resuming, setting_up, watching
 from tray.cli.base import cli
 from tray.errors import TrayError, UsageError, reason
 from tray.text import printable
 
-__all__ = ["acting", "cli", "run_command_line", "watching"]
+__all__ = ["acting", "cli", "resuming", "run_command_line", "setting_up", "watching"]
 
 
 class _OneLine(logging.Formatter):

@@ -3,11 +3,12 @@
 import asyncio
 import contextlib
 import logging
+import os
 import time
 from collections.abc import Callable, Coroutine
 from typing import Any, Protocol
 
-from tray import messages
+from tray import messages, processes
 from tray.actions.perform import perform
 from tray.alerts import Alerts, Policy
 from tray.desktop import menu
@@ -17,7 +18,10 @@ from tray.errors import reason
 from tray.messages import Message
 from tray.model import Colour, Session, Snapshot
 from tray.monitor import Monitor
-from tray.offers import Request, target_of
+from tray.offers import Action, Request, target_of
+from tray.resume_offer import ResumeOffers
+from tray.setup import autostart
+from tray.store.notes import Notes
 from tray.text import plain
 from tray.watcher import Watcher
 
@@ -37,7 +41,9 @@ DesktopFactory = Callable[[str, Press, Callable[[str], None]], Desktop]
 class App:
     def __init__(self, make_desktop: DesktopFactory, name: str) -> None:
         self._desktop = make_desktop(name, self.press, log.info)
-        self._monitor = Monitor()
+        me = processes.look(os.getpid())
+        self._monitor = Monitor(keeper=me.key if me else "")
+        self._offers = ResumeOffers(Notes(self._monitor.store))
         self._watcher = Watcher(self._monitor, self._from_watcher)
         self._notifications = Notifications()
         self._alerts = Alerts()
@@ -68,7 +74,17 @@ class App:
         elif command == "check":
             self._watcher.refresh()
         elif command == "quit":
+            self._monitor.ledger.release()
             self.quit()
+        elif command == "end":
+            self.quit()
+        elif command in ("shutdown", "shutdown-cancelled"):
+            self._monitor.ledger.shutting_down = command == "shutdown"
+            self._watcher.refresh()
+        elif command == "look-again":
+            self._watcher.refresh()
+        elif command == "at-login":
+            self._spawn(self._change(autostart.switch))
         elif command == "desktop-changed":
             self._notifications.retry()
         elif command == "summary" and self._snapshot:
@@ -93,7 +109,9 @@ class App:
         if self._timer:
             self._timer.cancel()
         self._timer = self._loop.call_later(_REFRESH_SECONDS, self._refresh)
-        if (look := menu.look_of(self._snapshot, time.time())) != self._look:
+        if (
+            look := menu.look_of(self._snapshot, time.time(), menu.Switches(autostart.is_on()))
+        ) != self._look:
             self._look = look
             self._desktop.show(look)
         config = self._monitor.settings.config
@@ -102,13 +120,34 @@ class App:
             self._notifications.withdraw(f"alert {number}")
         for alert in plan.announce:
             self._tell(f"alert {alert.number}", messages.about(alert))
-        if plan.next_look and plan.next_look < self._timer.when():
-            self._timer.cancel()
-            self._timer = self._loop.call_at(plan.next_look + 0.01, self._refresh)
+        self._offer(self._snapshot, config.resume)
+        for moment in (plan.next_look, self._offers.due_at):
+            if moment and self._loop.time() < moment < self._timer.when():
+                self._timer.cancel()
+                self._timer = self._loop.call_at(moment + 0.01, self._refresh)
 
-    def _tell(self, key: str, message: Message) -> None:
+    def _offer(self, snapshot: Snapshot, setting: str) -> None:
+        if self._offers.has_lapsed(snapshot):
+            self._notifications.withdraw("offer")
+        if setting == "off" or self._monitor.ledger.shutting_down:
+            return
+        lost = self._offers.due(snapshot, self._loop.time())
+        if lost and setting == "auto":
+            self._offers.made(lost)
+            self._spawn(self._act(Request(Action.RESUME, lost)))
+        elif lost:
+            everything = snapshot.lost
+            self._tell("offer", messages.offer(everything), lambda: self._offers.made(everything))
+
+    async def _change(self, change: Callable[[], None]) -> None:
+        await asyncio.to_thread(change)
+        self._refresh()
+
+    def _tell(
+        self, key: str, message: Message, on_delivery: Callable[[], None] | None = None
+    ) -> None:
         log.info("%s", plain(f"{message.title}. {message.body}", 600))
-        self._notifications.show(key, message)
+        self._notifications.show(key, message, on_delivery)
 
     async def _act(self, request: Request) -> None:
         """A second press on what is already under way is ignored."""
@@ -121,8 +160,8 @@ class App:
             self._busy -= claimed
         self._watcher.refresh()
         self._alerts.acted_on([one for one in subjects if isinstance(one, Session)])
-        if outcomes:
-            self._tell("report", messages.report(outcomes))
+        if outcomes and not (request.action is Action.DISMISS and all(o.ok for o in outcomes)):
+            self._tell("report", messages.report(request, outcomes))
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
         def finished(task: asyncio.Task[None]) -> None:

@@ -9,6 +9,7 @@ from dbus_fast.aio import MessageBus
 
 from tray.desktop import artwork, stock, xembed
 from tray.desktop import bus as dbus
+from tray.desktop.logind import follow_system
 from tray.desktop.look import Look, Press
 from tray.desktop.notifications import Notifier
 from tray.desktop.statusnotifier import WATCHER, StatusNotifierIcon
@@ -54,7 +55,9 @@ class LinuxDesktop:
     async def run(self) -> None:
         try:
             await asyncio.gather(
-                dbus.stay_connected(BusType.SESSION, self._use), self._keep_shown()
+                dbus.stay_connected(BusType.SESSION, self._use),
+                self._keep_shown(),
+                follow_system(self._press),
             )
         finally:
             self._drop_fallback()

@@ -2,10 +2,12 @@
 
 import textwrap
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from tray import hints, offers, paths
+from tray.claude import relaunch
 from tray.desktop.look import Entry, Look
-from tray.model import Colour, Session, Snapshot
+from tray.model import Absent, Colour, Session, Snapshot
 from tray.offers import Action, Request
 from tray.text import duration, plain
 
@@ -13,10 +15,14 @@ MOST_ROWS = 18  # with the rest of the menu, what a small laptop's screen holds
 _WIDTH = 58
 
 
-def look_of(snapshot: Snapshot, now: float) -> Look:
+class Switches(NamedTuple):
+    at_login: bool = False
+
+
+def look_of(snapshot: Snapshot, now: float, switches: Switches = Switches()) -> Look:
     troubled = sum(session.colour is not Colour.GREEN for session in snapshot.sessions)
     title = hints.summary(snapshot)
-    menu = (Entry("summary", title), *_entries(snapshot, now))
+    menu = (Entry("summary", title), *_entries(snapshot, now), *_own_entries(switches))
     return Look(snapshot.colour, troubled + len(snapshot.lost), title, menu)
 
 
@@ -26,11 +32,23 @@ def _entries(snapshot: Snapshot, now: float) -> Iterator[Entry]:
         yield Entry(f"trouble{number}", plain(trouble, _WIDTH), None, lines, colour=Colour.AMBER)
     yield Entry("rule1")
     yield from _sessions(snapshot.sessions, now)
+    if snapshot.lost:
+        everyone = offers.for_all(Action.DISMISS, snapshot.lost)
+        rows = (*_absent(snapshot.lost, now), Entry("rule"), Entry("all", "Dismiss all", everyone))
+        yield Entry("lost", f"{len(snapshot.lost)} to resume", None, rows, colour=Colour.BLUE)
+    if snapshot.closed:
+        yield Entry("closed", "Recently closed", None, _absent(snapshot.closed[:MOST_ROWS], now))
     yield Entry("rule2")
     dropped = offers.for_all(Action.RECONNECT, snapshot.sessions)
     yield Entry("reconnect", "Reconnect all", dropped if dropped.subjects else None)
+    if snapshot.lost:
+        yield Entry("resume", "Resume all", offers.for_all(Action.RESUME, snapshot.lost))
     yield Entry("check", "Check now", "check")
+
+
+def _own_entries(switches: Switches) -> Iterator[Entry]:
     yield Entry("rule3")
+    yield Entry("login", "Start at login", "at-login", checked=switches.at_login)
     yield Entry("quit", "Quit", "quit")
 
 
@@ -75,6 +93,23 @@ def _session(session: Session, now: float, account: str | None) -> Entry:
     label = f"{plain(session.name, 32)} ({place}) — {state}"
     colour = Colour.GREY if session.stale else session.colour
     return Entry(f"{session.host}/{session.key}", label, None, tuple(children), colour=colour)
+
+
+def _absent(absentees: Sequence[Absent], now: float) -> tuple[Entry, ...]:
+    def row(one: Absent) -> Entry:
+        children = (
+            *_wrapped("error", f"Not resumed: {one.error}" if one.error else ""),
+            Entry("folder", plain(paths.tilde(one.cwd), _WIDTH)),
+            *_wrapped("flags", " ".join(one.flags)),
+            Entry("rule"),
+            *(Entry(a.name, a, Request(a, (one,))) for a in offers.offered(one)),
+        )
+        ago = f"{duration(now - one.last_seen)} ago"
+        ago += ", permissions bypassed" if relaunch.bypasses(one.flags) else ""
+        label = f"{plain(one.name, 32)} ({plain(one.place, 30)}) — {ago}"
+        return Entry(f"{one.host}/{one.id}", label, None, children)
+
+    return _paged([row(one) for one in absentees])
 
 
 def _wrapped(key: str, text: str) -> Iterator[Entry]:

@@ -47,9 +47,11 @@ async def _run_on_linux(name: str) -> None:
 
     app, loop = App(LinuxDesktop, name), asyncio.get_running_loop()
     loop.set_exception_handler(log_failure)
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+    # Ctrl+C is the user's wish. The other two may be a logout, which the ledger should notice.
+    endings = {signal.SIGINT: "quit", signal.SIGTERM: "end", signal.SIGHUP: "end"}
+    for number, command in endings.items():
         if signal.getsignal(number) is not signal.SIG_IGN:
-            loop.add_signal_handler(number, app.quit)
+            loop.add_signal_handler(number, app.press, command)
     await app.run()
 
 

@@ -81,6 +81,11 @@ def pattern(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9 \x80-\U0010ffff]", ".", text)
 
 
+def runs(program: str) -> str:
+    """A condition on the name of the pane's foreground program."""
+    return f"#{{m/r:^{pattern(program)}$,#{{pane_current_command}}}}"
+
+
 def run(
     command_line: Sequence[str],
     data: bytes = b"",

@@ -70,6 +70,11 @@ def rows(output: str) -> list[list[str]]:
     return [row.split(_FIELD) for row in output.split(_ROW)[1:]]
 
 
+def as_stored(name: str, version: str) -> str:
+    """3.4 is the one release that escapes `$` in what it prints."""
+    return name.replace("\\$", "$") if version.startswith("3.4") else name
+
+
 def list_panes(
     socket: str, previous: Listing | None = None, timeout: float = client.TIMEOUT
 ) -> Listing:
@@ -95,9 +100,7 @@ def _listing(socket: str, output: str) -> Listing:
     panes, activity = {}, {}
     # Grouped sessions list a pane once each. The oldest session comes last, and names it.
     for row in sorted(listed, key=lambda row: -int(row[2].lstrip("\\$"))):
-        session, window_name = row[3], row[6]
-        if row[14].startswith("3.4"):  # the one release that escapes `$` in what it prints
-            session, window_name = session.replace("\\$", "$"), window_name.replace("\\$", "$")
+        session, window_name = as_stored(row[3], row[14]), as_stored(row[6], row[14])
         panes[row[0]] = Pane(
             socket,
             server.key if server else "",

@@ -1,0 +1,107 @@
+"""Whole transcripts: listing them, their records, and a summary of one."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from tray import files
+from tray.claude import jsonl
+from tray.claude.events import Event
+from tray.claude.home import SESSION_ID, default_home, list_projects
+
+_TITLES = {"custom-title": "customTitle", "ai-title": "aiTitle", "summary": "summary"}
+_LONGEST_TEXT = 2000
+
+
+@dataclass(frozen=True)
+class Summary:
+    id: str
+    path: Path
+    title: str | None
+    first_message: str | None
+    turns: int  # the user's prompts
+    cwd: str | None  # where it began
+    forked_from: str | None
+    started_at: float | None
+    updated_at: float
+    size: int
+    interactive: bool = True  # False for `claude -p` and the SDK
+
+
+def list_transcripts(home: Path | None = None, project: str | None = None) -> list[Path]:
+    """The transcripts of one project, given by its slug, or of all. Newest first."""
+    home, found = home or default_home(), []
+    for slug in [project] if project else list_projects(home):
+        for path in (home / "projects" / slug).glob("*.jsonl"):
+            if SESSION_ID.fullmatch(path.stem) and not path.stem.startswith("agent-"):
+                with contextlib.suppress(OSError):
+                    found += [(path.stat().st_mtime, path)] if path.is_file() else []
+    return [path for _, path in sorted(found, reverse=True)]
+
+
+def iter_events(path: str | Path) -> Iterator[Event]:
+    """Every readable record, oldest first, in bounded memory."""
+    with files.open_regular(path) as file:
+        for line in jsonl.forward(file, path):
+            if record := jsonl.parse(line, path):
+                yield Event(record)
+
+
+def events_from_end(path: str | Path) -> Iterator[Event]:
+    with files.open_regular(path) as file:
+        for _, line in jsonl.backward(file, path, os.fstat(file.fileno()).st_size):
+            if record := jsonl.parse(line, path):
+                yield Event(record)
+
+
+def has_messages(path: Path) -> bool:
+    with contextlib.suppress(OSError):
+        return any(event.type in ("user", "assistant") for event in iter_events(path))
+    return False
+
+
+def summarize(path: str | Path) -> Summary:
+    """Reads the whole file once, and parses only the lines that can matter."""
+    path, turns = Path(path), 0
+    titles: dict[str, str] = {}
+    first_message = cwd = forked_from = started_at = entrypoint = None
+    with files.open_regular(path) as file:
+        status = os.fstat(file.fileno())
+        for line in jsonl.forward(file, path):
+            if cwd and started_at and not _may_matter(line):
+                continue
+            event = Event(jsonl.parse(line, path) or {})
+            cwd, started_at = cwd or event.cwd, started_at or event.at
+            entrypoint = entrypoint or event.field("entrypoint")
+            forked_from = forked_from or _origin(event)
+            if event.type in _TITLES and (title := event.field(_TITLES[event.type])):
+                titles[event.type] = title[:_LONGEST_TEXT]
+            elif prompt := event.prompt:
+                turns, first_message = turns + 1, first_message or prompt[:_LONGEST_TEXT]
+    return Summary(
+        path.stem,
+        path,
+        next((titles[kind] for kind in _TITLES if kind in titles), None),
+        first_message,
+        turns,
+        cwd,
+        forked_from,
+        started_at,
+        next((event.at for event in events_from_end(path) if event.at), status.st_mtime),
+        status.st_size,
+        interactive=not (entrypoint or "").startswith("sdk"),
+    )
+
+
+def _may_matter(line: bytes) -> bool:
+    if b'"user"' in line:
+        return b'"tool_result"' not in line
+    return len(line) < 4 * _LONGEST_TEXT and (b'-title"' in line or b'"summary"' in line)
+
+
+def _origin(event: Event) -> str | None:
+    origin = event.raw.get("forkedFrom")
+    origin = origin.get("sessionId") if isinstance(origin, dict) else origin
+    return origin if isinstance(origin, str) else None

@@ -1,0 +1,111 @@
+"""Commands that bring sessions back: resume, dismiss, restart."""
+
+import sys
+
+import click
+
+from tray import wire
+from tray.cli.base import (
+    apply_option,
+    cli,
+    conclude,
+    json_option,
+    print_json,
+    print_outcome,
+    say,
+    targets_argument,
+)
+from tray.errors import UsageError
+from tray.text import printable
+
+_NOTHING_LOST = (
+    "No session is waiting to be resumed. For any that were never recorded, try: "
+    "claude-tray resume --guess"
+)
+
+
+@cli.command()
+@targets_argument
+@apply_option
+@click.option(
+    "--guess",
+    is_flag=True,
+    help="Propose unrecorded conversations from before the last shutdown. TARGETs pick among them.",
+)
+@json_option
+def resume(targets: tuple[str, ...], apply: bool, guess: bool, as_json: bool) -> None:
+    """Bring back the sessions that were lost, each in its own pane.
+
+    A TARGET can also be a session that crashed or was closed, or the id of any past conversation.
+    """
+    from tray.actions.guess import resume_picked
+    from tray.actions.restore import restore
+
+    progress = None if as_json else print_outcome
+    if not guess:
+        outcomes = restore(targets, apply=apply, progress=progress)
+    elif picks := targets or _propose(apply, as_json):
+        outcomes = resume_picked(picks, apply, progress)
+    else:
+        return
+    conclude(outcomes, as_json, _NOTHING_LOST, printed=True)
+
+
+def _propose(apply: bool, as_json: bool) -> tuple[str, ...]:
+    """Show the guesses, and return those that the user picks."""
+    from tray import paths
+    from tray.actions.guess import guesses
+    from tray.ledger.absent import absent_of
+    from tray.monitor import Monitor
+
+    monitor = Monitor()
+    proposed = [(absent_of(g.record), g.reasons) for g in guesses(monitor, monitor.scan())]
+    if apply and proposed and (as_json or not sys.stdin.isatty()):
+        raise UsageError(
+            "--guess acts only on those you pick: add their ids, as --guess lists them"
+        )
+    if as_json:
+        rows = [{**wire.absent_json(one), "reasons": reasons} for one, reasons in proposed]
+        print_json(wire.document(guesses=rows))
+        return ()
+    picks = []
+    for one, reasons in proposed:
+        say(f"{one.id[:8]}  {one.name}, in {paths.tilde(one.cwd)}\n          {'; '.join(reasons)}")
+        if apply and click.confirm(printable(f"          Resume {one.name}?")):
+            picks.append(one.id)
+    if not proposed:
+        say("No unrecorded conversation was written shortly before the last shutdown.")
+    elif not apply:
+        say("Pick with: claude-tray resume --guess --apply [ID]...")
+    return tuple(picks)
+
+
+@cli.command()
+@targets_argument
+@json_option
+def dismiss(targets: tuple[str, ...], as_json: bool) -> None:
+    """Stop offering lost or crashed sessions. With no TARGET, all that were lost.
+
+    They stay under "Recently closed" for a week, and `resume ID` still reopens them.
+    """
+    from tray.actions import restore
+
+    conclude(restore.dismiss(targets), as_json, "No session is waiting to be resumed.")
+
+
+@cli.command()
+@targets_argument
+@apply_option
+@click.option(
+    "--force", is_flag=True, help="Even if it is busy or holds a draft; SIGKILL if it will not go."
+)
+@json_option
+def restart(targets: tuple[str, ...], apply: bool, force: bool, as_json: bool) -> None:
+    """End a session and resume it in its pane, with its conversation and flags.
+
+    With no TARGET: all that are locked out of Remote Control, and servers that died.
+    """
+    from tray.actions import restart
+
+    outcomes = restart.restart(targets, apply=apply, force=force)
+    conclude(outcomes, as_json, "No session needs a restart.")

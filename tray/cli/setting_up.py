@@ -1,0 +1,55 @@
+"""Commands about claude-tray itself."""
+
+import sys
+
+import click
+
+from tray import wire
+from tray.cli.base import cli, json_option, print_json, say
+from tray.errors import Refused, TrayError, UsageError, reason
+
+
+@cli.command()
+@click.option("--remove", is_flag=True, help="Undo what setup did.")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+@click.option(
+    "--systemd", is_flag=True, help="Use a systemd user unit, as a headless machine must."
+)
+@json_option
+def setup(remove: bool, yes: bool, systemd: bool, as_json: bool) -> None:
+    """Start at login, and record sessions through a Claude Code hook.
+
+    It shows what it will change, and asks first.
+    """
+    from tray.setup import autostart, plan
+
+    if systemd and sys.platform == "darwin":
+        raise UsageError("macOS has no systemd; without --systemd, a LaunchAgent is installed")
+    changes, problems = plan.removing() if remove else plan.installing(systemd=systemd)
+    if not as_json:
+        say("This will:" if changes else "Nothing to change.")
+        for change in changes:
+            say(f"  - {change.what}")
+    agreed = yes or not changes or (not as_json and _confirmed())
+    for change in changes if agreed else ():
+        try:
+            change.apply()
+        except (TrayError, OSError) as error:
+            problems.append(reason(error))
+    advice = autostart.advice(systemd=systemd) if agreed and not remove else []
+    if as_json:
+        listed = [change.what for change in changes]
+        print_json(wire.document(changes=listed, applied=agreed, problems=problems, advice=advice))
+    else:
+        for line in ["Done."] * (agreed and bool(changes) and not problems) + advice:
+            say(line)
+    if problems or not (agreed or as_json):
+        raise Refused("\n".join(problems) or "nothing was changed; --yes goes ahead without asking")
+
+
+def _confirmed() -> bool:
+    try:
+        return click.confirm("Go ahead?")
+    except click.Abort:
+        say()
+        return False

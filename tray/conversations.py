@@ -1,0 +1,64 @@
+"""Past conversations, across projects and Claude homes."""
+
+import contextlib
+import os
+import time
+from collections.abc import Iterable
+from pathlib import Path
+
+from tray.claude.home import encode_slug, home_named_by
+from tray.claude.transcripts import Summary, events_from_end, list_transcripts, summarize
+from tray.errors import Refused
+from tray.store.ledger import Record
+from tray.targets import NoMatch
+from tray.text import listed, plain
+
+
+def all_transcripts(homes: Iterable[Path]) -> list[Path]:
+    """Newest first."""
+    found: dict[tuple[float, int], Path] = {}
+    for home in homes:
+        for path in list_transcripts(home):
+            with contextlib.suppress(OSError):
+                status = path.stat()
+                found.setdefault((status.st_mtime, status.st_ino), path)  # homes can share files
+    return [found[key] for key in sorted(found, reverse=True)]
+
+
+def transcript_named(prefix: str, homes: Iterable[Path]) -> Path:
+    folded, by_id = prefix.casefold(), dict[str, Path]()
+    for path in all_transcripts(homes) if prefix else ():
+        if path.stem.casefold().startswith(folded):
+            by_id.setdefault(path.stem, path)
+    if not by_id:
+        raise NoMatch(f"no conversation's id begins with {plain(prefix) or 'nothing'}")
+    if len(by_id) > 1 and prefix not in by_id:
+        raise Refused(f"{plain(prefix)} is ambiguous: {listed(list(by_id), 20)}")
+    return by_id.get(prefix) or next(iter(by_id.values()))
+
+
+def record_of_transcript(prefix: str, homes: Iterable[Path]) -> Record:
+    return record_of(summarize(transcript_named(prefix, homes)))
+
+
+def record_of(summary: Summary) -> Record:
+    """What a transcript alone says: no flags and no pane."""
+    home, cwd = summary.path.parents[2], _folder(summary)
+    return Record(
+        summary.id,
+        plain(summary.title or os.path.basename(cwd) or summary.id[:8], 80),
+        str(home),
+        cwd,
+        state="closed",
+        config_dir=None if home == home_named_by(None) else str(home),
+        last_seen=min(summary.updated_at, time.time()),
+    )
+
+
+def _folder(summary: Summary) -> str:
+    """Records follow every `cd`, so the last folder counts only as the project or a worktree."""
+    last = next((event.cwd for event in events_from_end(summary.path) if event.cwd), "")
+    root, marker, inner = last.partition("/.claude/worktrees/")
+    if marker:
+        return root + marker + inner.partition("/")[0]
+    return last if encode_slug(last) == summary.path.parent.name else summary.cwd or ""

@@ -1,0 +1,52 @@
+"""A first record of a running process. The hook uses it too, so it imports little."""
+
+import os
+import time
+from pathlib import Path
+
+from tray import processes
+from tray.claude import relaunch
+from tray.claude.flags import Invocation
+from tray.processes import Process
+from tray.store.ledger import Record, Seat
+from tray.tmux.panes import Pane
+
+
+def first_record(session_id: str, process: Process, invocation: Invocation, home: Path) -> Record:
+    environment = processes.environ(process.pid, ("CLAUDE_CONFIG_DIR", "PWD", *relaunch.VARIABLES))
+    words, left_out = relaunch.carried(invocation.flags)
+    variables = [name for name in relaunch.VARIABLES if name in environment]
+    left_out += [f"${name} (unless your shell sets it)" for name in variables]
+    cwd = processes.cwd(process.pid) or ""
+    began_in = environment.get("PWD") or cwd
+    moved = invocation.has("-w", "--worktree")
+    program = invocation.program
+    return Record(
+        session_id,
+        invocation.value("--name", "-n") or os.path.basename(cwd) or session_id[:8],
+        str(home),
+        cwd,
+        is_server=invocation.kind == "server",
+        # PWD can be stale, so it counts only where Claude Code has moved by itself.
+        began_in=began_in if moved else cwd,
+        config_dir=str(home) if environment.get("CLAUDE_CONFIG_DIR") else None,
+        program=program if os.path.isabs(program) else processes.executable(process.pid),
+        flags=tuple(words),
+        left_out=tuple(left_out),
+        boot=processes.boot_id(),
+        process=process.key,
+        started_at=time.time() - processes.age(process),
+        last_seen=time.time(),
+    )
+
+
+def seated(record: Record, pane: Pane) -> Record:
+    seat = Seat(
+        pane.socket, pane.session, pane.window, pane.number, pane.window_name, pane.id, pane.pid
+    )
+    return record._replace(seat=seat, host_process=pane.server)
+
+
+def is_run_by(record: Record, key: str) -> bool:
+    """Process keys can recur after a reboot."""
+    return record.process == key and record.boot == processes.boot_id()

@@ -1,0 +1,121 @@
+"""Starting at login, from the templates in autostart/."""
+
+import contextlib
+import html
+import os
+import re
+import shlex
+import sys
+from pathlib import Path
+from string import Template
+
+from tray import files, paths
+from tray.setup.change import Change, removal
+
+_SWITCHED_OFF = re.compile(r"^(Hidden\s*=\s*true|X-GNOME-Autostart-enabled\s*=\s*false)", re.M)
+
+
+def entry_path() -> Path:
+    if sys.platform == "darwin":
+        return Path.home() / "Library/LaunchAgents/claude-tray.plist"
+    return paths.config_dir().parent / "autostart/claude-tray.desktop"
+
+
+def unit_path() -> Path:
+    return paths.config_dir().parent / "systemd/user/claude-tray.service"
+
+
+def _wants_path() -> Path:
+    """The link that `systemctl --user enable` makes."""
+    return unit_path().parent / "default.target.wants" / unit_path().name
+
+
+def is_on() -> bool:
+    entry = _text(entry_path())
+    return _wants_path().exists() or (entry is not None and not _SWITCHED_OFF.search(entry))
+
+
+def is_current() -> bool:
+    """Whether what starts at login is this installation."""
+    return not installing(systemd=_wants_path().exists())
+
+
+def installing(*, systemd: bool = False) -> list[Change]:
+    path = unit_path() if systemd else entry_path()
+    text, changes = rendered(path.name), []
+    if _text(path) != text:
+        what = f"write {paths.tilde(path)}, which starts the tray at login"
+        changes.append(Change(what, lambda: files.write_whole(path, os.fsencode(text), 0o644)))
+    if not systemd:
+        return changes + removal(_wants_path()) + removal(unit_path())
+    if not _wants_path().is_symlink():
+        changes.append(Change(f"enable it with the link {paths.tilde(_wants_path())}", _enable))
+    return changes + removal(entry_path())
+
+
+def removing() -> list[Change]:
+    return removal(entry_path()) + removal(_wants_path()) + removal(unit_path())
+
+
+def switch() -> None:
+    """The menu's switch. A unit that is switched off stays, to be switched on again."""
+    if is_on():
+        changes = removal(entry_path()) + removal(_wants_path())
+    else:
+        changes = installing(systemd=unit_path().exists())
+    for change in changes:
+        change.apply()
+
+
+def advice(*, systemd: bool) -> list[str]:
+    """What only the user can do."""
+    desktop = os.environ.get("XDG_CURRENT_DESKTOP", "").lower()
+    has_display = os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
+    linger = "To start it at boot and keep it after logout, run: loginctl enable-linger"
+    if systemd:
+        start = "To start it now, run: systemctl --user daemon-reload && systemctl --user start"
+        return [f"{start} claude-tray", *([] if has_display else [linger])]
+    for name, variable in (("sway", "SWAYSOCK"), ("hyprland", "HYPRLAND_INSTANCE_SIGNATURE")):
+        if name in desktop or os.environ.get(variable):
+            line = rendered(f"{name}.conf").strip()
+            return [f"Plain {name} runs no autostart entries. Add this to its config: {line}"]
+    if has_display or sys.platform == "darwin":
+        return []
+    return ["No desktop here: on a headless machine use `claude-tray setup --systemd`.", linger]
+
+
+def rendered(template: str, command: list[str] | None = None) -> str:
+    words = command or [*paths.own_command(), "run"]
+    quoted = {
+        ".desktop": lambda: " ".join(map(_for_exec_key, words)),
+        ".service": lambda: " ".join(_for_unit(w, n == 0) for n, w in enumerate(words)),
+        ".plist": lambda: "".join(f"<string>{html.escape(word)}</string>" for word in words),
+        ".conf": lambda: shlex.join(words),
+    }[Path(template).suffix]()
+    icon = str(paths.resource("icons") / "green-64.png").replace("\\", "\\\\")
+    text = (paths.resource("autostart") / template).read_text()
+    return Template(text).substitute(command=quoted, icon=icon)
+
+
+def _for_exec_key(word: str) -> str:
+    """Quoted as an argument first, and then escaped again as the value of a key."""
+    if not re.fullmatch(r"[\w/.+-]+", word):
+        word = '"' + re.sub(r'["`$\\]', r"\\\g<0>", word) + '"'
+    return word.replace("\\", "\\\\").replace("%", "%%").replace("\n", "\\n")
+
+
+def _for_unit(word: str, is_program: bool) -> str:
+    word = re.sub(r'["\\]', r"\\\g<0>", word).replace("%", "%%").replace("\n", "\\n")
+    word = word if is_program else word.replace("$", "$$")
+    return word if re.fullmatch(r"[\w/.+-]+", word) else f'"{word}"'
+
+
+def _enable() -> None:
+    _wants_path().parent.mkdir(parents=True, exist_ok=True)
+    _wants_path().symlink_to(unit_path())
+
+
+def _text(path: Path) -> str | None:
+    with contextlib.suppress(OSError):
+        return os.fsdecode(files.read_limited(path, 2**20))
+    return None
