@@ -1,7 +1,8 @@
 """Watch Claude Code sessions, reconnect them and resume them. See docs/api.md."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING
+
+from tray import lazy
 
 if TYPE_CHECKING:
     from tray.actions.restore import restart_server_mode, restore
@@ -38,24 +39,9 @@ __all__ = [
     "scan",
 ]
 
-_MODULES = (
-    "model",
-    "errors",
-    "hints",
-    "rules",
-    "safety",
-    "store.guard",
-    "monitor",
-    "actions.revive",
-    "actions.restore",
-)
-
-
-def __getattr__(name: str) -> object:
-    # Imported on first use, so that a short-lived command loads only what it needs.
-    if name in __all__:
-        for module in _MODULES:
-            found = getattr(import_module(f"tray.{module}"), name, None)
-            if found is not None:
-                return found
-    raise AttributeError(f"module 'tray' has no attribute {name!r}")
+if not TYPE_CHECKING:
+    __getattr__ = lazy.exports(
+        __name__,
+        __all__,
+        "model errors hints rules safety store.guard monitor actions.revive actions.restore",
+    )

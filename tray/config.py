@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 import tomllib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, fields, replace
@@ -97,8 +98,8 @@ def _number(least: float, most: float) -> Callable[[Any], float]:
 
 
 def _url(value: object) -> str:
-    if not isinstance(value, str) or not value.lower().startswith(("http://", "https://")):
-        raise ValueError("expected a URL that begins with http:// or https://")
+    if not isinstance(value, str) or not re.fullmatch(r"(https?://\S+)?", value, re.IGNORECASE):
+        raise ValueError('expected a URL that begins with http:// or https://, or "" for none')
     return value
 
 
@@ -183,6 +184,9 @@ class Settings:
         self.config = Config()
         self.error: str | None = None
         self._stamp: files.Stamp | None = None
+
+    def changed(self) -> bool:
+        return files.stamp(self.path) != self._stamp
 
     def refresh(self) -> Config:
         if (stamp := files.stamp(self.path)) != self._stamp:

@@ -9,8 +9,9 @@ from pathlib import Path
 from tray.claude.home import encode_slug, home_named_by
 from tray.claude.transcripts import Summary, events_from_end, list_transcripts, summarize
 from tray.errors import Refused
+from tray.model import Session, Snapshot, Verdict
 from tray.store.ledger import Record
-from tray.targets import NoMatch
+from tray.targets import NoMatch, resolve_first
 from tray.text import listed, plain
 
 
@@ -35,6 +36,33 @@ def transcript_named(prefix: str, homes: Iterable[Path]) -> Path:
     if len(by_id) > 1 and prefix not in by_id:
         raise Refused(f"{plain(prefix)} is ambiguous: {listed(list(by_id), 20)}")
     return by_id.get(prefix) or next(iter(by_id.values()))
+
+
+def transcript_for(target: str, now: Snapshot, homes: Iterable[Path]) -> Path:
+    """By the start of its id, or by any name of a session that is known."""
+    try:
+        return transcript_named(target, homes)
+    except NoMatch:
+        known = resolve_first(target, now.sessions, now.lost, now.closed)
+    try:
+        return transcript_named(known.id or "", homes)
+    except NoMatch:
+        raise Refused(f"{known.label} has no messages yet") from None
+
+
+def states(now: Snapshot) -> dict[str, str]:
+    found = {lost.id: "lost" for lost in now.lost}
+    crashed = (Verdict.NO_CLAUDE, Verdict.SERVER_MODE)
+    return found | {
+        s.id: "crashed" if s.verdict in crashed else "live" for s in now.sessions if s.id
+    }
+
+
+def summary_without_transcript(session: Session) -> Summary:
+    since = session.since
+    return Summary(
+        session.id or "", Path(), session.name, None, 0, session.cwd, None, since, since, 0
+    )
 
 
 def record_of_transcript(prefix: str, homes: Iterable[Path]) -> Record:

@@ -67,6 +67,11 @@ def headline(verdict: Verdict, subject: str, *, plural: bool = False) -> str:
     return f"{subject} {words[plural]}"
 
 
+def words_for(verdict: Verdict) -> str:
+    words = _STATES[verdict].removeprefix("stale, ")
+    return words[0].upper() + words[1:]
+
+
 def state_of(session: Session) -> str:
     """The session's state in plain words."""
     words = _STATES[session.verdict]

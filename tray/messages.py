@@ -18,6 +18,8 @@ _VERBS = {
     "resume": "resumed",
     "restart": "restarted",
     "dismiss": "dismissed",
+    "attach": "shown",
+    "open": "opened",
 }
 
 

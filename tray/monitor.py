@@ -46,7 +46,7 @@ class Monitor:
         return sorted(self._observer.homes | recorded)
 
     def files_changed(self) -> bool:
-        return self._observer.files_changed()
+        return self._observer.files_changed() or self.settings.changed()
 
     def scan(self) -> Snapshot:
         config = self.settings.refresh()

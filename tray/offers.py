@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import NamedTuple
 
-from tray.model import Absent, Activity, Session, Verdict
+from tray.model import LOCAL, Absent, Activity, Session, Verdict
 from tray.store.guard import MOST_FAILURES
 
 
@@ -13,11 +13,15 @@ class Action(StrEnum):
     TAKE_BACK = "Take back"
     RESUME = "Resume"
     RESTART = "Restart"
+    SHOW = "Show"
     DISMISS = "Dismiss"
+    OPEN = "Open in claude.ai"
 
 
-# Too weighty for a button that a stray click can hit.
-MENU_ONLY = (Action.TAKE_BACK, Action.LAST_TRY)
+# Too weighty for a button that a stray click can hit, or too slight for one.
+MENU_ONLY = (Action.TAKE_BACK, Action.LAST_TRY, Action.OPEN)
+# Their effect is plain to see.
+QUIET_ON_SUCCESS = (Action.SHOW, Action.OPEN, Action.DISMISS)
 # The command that does the same, and is run on another host to do it there.
 COMMANDS = {
     Action.RECONNECT: ("reconnect", "--apply"),
@@ -26,6 +30,7 @@ COMMANDS = {
     Action.RESUME: ("resume", "--apply"),
     Action.RESTART: ("restart", "--apply"),
     Action.DISMISS: ("dismiss",),
+    Action.SHOW: ("attach",),
 }
 _FIXES: dict[Verdict, tuple[Action, ...]] = {
     Verdict.SERVER_MODE: (Action.RESTART, Action.DISMISS),
@@ -61,9 +66,13 @@ def offered(subject: Subject) -> tuple[Action, ...]:
     fixes = _FIXES.get(subject.verdict, ())
     if subject.verdict is Verdict.RECONNECTABLE and subject.failed_attempts >= MOST_FAILURES:
         fixes = (Action.RESTART, Action.LAST_TRY)
-    return fixes if subject.pane or subject.activity is Activity.CRASHED else ()
+    is_dead = subject.activity is Activity.CRASHED
+    fixes = fixes if subject.pane or is_dead else ()
+    can_be_shown = subject.pane or (subject.host == LOCAL and not is_dead)
+    return (*fixes, *[Action.SHOW] * bool(can_be_shown), *[Action.OPEN] * bool(subject.url))
 
 
 def for_all(action: Action, subjects: tuple[Subject, ...]) -> Request:
-    """The action on each of these that offers it."""
-    return Request(action, tuple(one for one in subjects if action in offered(one)))
+    """The action on each of these that offers it. Only one can be shown, so that is the first."""
+    willing = tuple(one for one in subjects if action in offered(one))
+    return Request(action, willing[:1] if action is Action.SHOW else willing)

@@ -36,6 +36,7 @@ class Watcher:
         self._monitor, self._on_change = monitor, on_change
         self._scheduler = BackgroundScheduler(timezone=UTC, executors={"default": DebugExecutor()})
         self._snapshot: Snapshot | None = None
+        self._config = monitor.settings.config
         self._publishing = threading.Lock()
         self._stopped = threading.Event()
         self._asked = True
@@ -109,6 +110,8 @@ class Watcher:
 
     def _publish(self, snapshot: Snapshot) -> None:
         with self._publishing:
-            changed, self._snapshot = snapshot != self._snapshot, snapshot
+            config = self._monitor.settings.config
+            changed = snapshot != self._snapshot or config != self._config
+            self._snapshot, self._config = snapshot, config
             if changed:
                 self._on_change(snapshot)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from tray.hints import hint_of
-from tray.model import Absent, Outcome, Session, Snapshot
+from tray.model import Absent, Host, Outcome, Session, Snapshot
 from tray.text import iso
 
 FORMAT = 1
@@ -21,13 +21,14 @@ def snapshot_json(snapshot: Snapshot) -> Json:
         sessions=[session_json(session) for session in snapshot.sessions],
         lost=[absent_json(absent) for absent in snapshot.lost],
         closed=[absent_json(absent) for absent in snapshot.closed],
-        hosts=[
-            {"name": name, "state": state, **({"error": error} if error else {})}
-            for name, state, error in snapshot.hosts
-        ],
+        hosts=[host_json(host) for host in snapshot.hosts],
         blind_spots=snapshot.blind_spots,
         warnings=snapshot.warnings,
     )
+
+
+def host_json(host: Host) -> Json:
+    return {"name": host.name, "state": host.state, **({"error": host.error} if host.error else {})}
 
 
 def session_json(session: Session) -> Json:

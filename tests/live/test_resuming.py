@@ -20,6 +20,7 @@ def lose(world, *flags, **state):
 
 
 def results(outcomes):
+    print(*(outcome.message for outcome in outcomes), sep="\n")  # shown when a test fails
     return [outcome.result for outcome in outcomes]
 
 

@@ -38,3 +38,32 @@ def test_a_session_at_the_trust_prompt_is_found(world, real):
     pane.say("cd ~ && mkdir new && cd new && claude")
 
     until(lambda: scan().worst == "needs_trust", "the verdict", 60)
+
+
+def test_a_long_outage_ends_reconnected_and_never_locked_out(world, real):
+    pane = real.start("--remote-control")
+    real.drop(pane, then="down")
+    world.configure("auto_reconnect = true")
+    world.start_tray()
+    until(lambda: scan().worst == "reconnectable", lambda: (scan(), pane.screen()))
+
+    # As many tries as an outage of hours would bring. Three real ones would lock it out.
+    refusals = [revive(apply=True, automatic=True)[0].refusal for _ in range(20)]
+    assert all("no attempt was spent" in refusal for refusal in refusals)
+    real.service.mode = "ok"
+
+    until(lambda: real.connected(pane), "the reconnect", 60)
+    until(lambda: [entry["result"] for entry in world.json("log")["entries"]] == ["done"])
+
+
+def test_the_post_mortem_of_a_real_transcript(world, real):
+    pane = real.start("--dangerously-skip-permissions")
+    real.say(pane, "RUN echo oops; exit 3")
+    session_id = real.file(pane)["sessionId"]
+    until(lambda: "Lab reply" in world.cli("show", session_id).stdout, "the reply")
+
+    found = world.json("show", session_id)
+
+    assert (found["command"], found["exit_code"]) == ("echo oops; exit 3", 3)
+    assert "oops" in found["result_tail"]
+    assert world.json("sessions")["sessions"][0]["turns"] == 1

@@ -1,6 +1,6 @@
 import psutil
 
-from support.world import Pane, until
+from support.world import Pane, running, until
 from tray import restore, scan
 
 
@@ -11,13 +11,15 @@ def back(world, session_id):
 
 def test_the_hook_alone_tells_closed_from_lost(world, real):
     world.cli("setup", "--yes")
-    kept, left = real.start("--add-dir", "/tmp"), real.start()
+    kept, left = real.start("--add-dir", ".."), real.start()
     kept_id, left_id = real.converse(kept), real.converse(left)
-    until(lambda: left.keys("C-d") or not real.file(left), "Ctrl+D to end it")
+    pid = real.file(left)["pid"]
+    until(lambda: not real.file(left) or left.keys("C-d"), "Ctrl+D to end it")
+    until(lambda: not running(pid), "its hook to finish")
     world.reboot()
 
     assert [outcome.id for outcome in restore(apply=True) if outcome.ok] == [kept_id]
-    assert back(world, kept_id)[0].cmdline()[1:] == ["--resume", kept_id, "--add-dir", "/tmp"]
+    assert back(world, kept_id)[0].cmdline()[1:] == ["--resume", kept_id, "--add-dir", ".."]
     assert [closed.id for closed in scan().closed] == [left_id]
 
 

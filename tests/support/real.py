@@ -47,7 +47,7 @@ class Real:
     def start(self, *flags, pane=None):
         pane = pane or self.world.shell()
         pane.say(shlex.join(["claude", *flags]))
-        until(lambda: self.file(pane) and "❯\xa0" in pane.screen(), "Claude Code's prompt", 60)
+        until(lambda: self.file(pane) and "❯\xa0" in pane.screen(), pane.screen, 60)
         if "--remote-control" in flags:
             until(lambda: self.connected(pane) and "/rc" in pane.screen(), "a connection", 60)
         return pane

@@ -29,10 +29,12 @@ TOOLS = ":".join(
 
 
 def until(condition, what="the condition", seconds=20):
-    """Poll until `condition` returns something true, and return that."""
+    """Poll until `condition` returns something true, and return that. `what` may be a function."""
     deadline = time.monotonic() + seconds
     while not (result := condition()):
-        assert time.monotonic() < deadline, f"waited {seconds} s for {what}"
+        assert time.monotonic() < deadline, (
+            f"waited {seconds} s for {what() if callable(what) else what}"
+        )
         time.sleep(0.03)
     return result
 
@@ -149,6 +151,21 @@ class World:
     def only_stand_in(self, pane):
         (pid,) = until(self.stand_ins, "the stand-in")
         return Claude(self, pid, pane)
+
+    def program(self, name, script='printf "%s\\n" "$@" >>"$0.log"'):
+        """Put a script on PATH. Returns a function that reads what it has logged."""
+        path = self.root / "bin" / name
+        path.write_text(f"#!/bin/sh\n{script}\n")
+        path.chmod(0o700)
+        log = path.with_name(f"{name}.log")
+        return lambda: log.read_text() if log.exists() else ""
+
+    def in_terminal(self, *argv):
+        """Start a program on a terminal of its own."""
+        before, log = len(self.spawned), self.root / f"terminal-{len(self.spawned)}.log"
+        command = "stty cols 100 rows 30; exec " + shlex.join(map(str, argv))
+        self.spawn("script", "-qfec", command, log, stdin=subprocess.PIPE, bufsize=0)
+        return self.spawned[before]
 
     def ledger(self):
         """The stored records, without a scan."""

@@ -60,4 +60,4 @@ def test_fifty_sessions_fit_on_a_screen_with_the_troubled_in_sight(troubled):
     assert max(sum(bool(entry.label) for entry in level) for level in levels(entries)) <= 28
     keys = {entry.key for level in levels(entries) for entry in level}
     assert all(f"local/{session.key}" in keys for session in listed)
-    assert sum("waiting for you" in entry.label for entry in entries) == min(troubled, 16)
+    assert sum("waiting for you" in entry.label for entry in entries) == min(troubled, 14)

@@ -22,6 +22,7 @@ from tray.tmux.panes import Pane
 
 SHORTLY_SECONDS = 2 * 3600
 NAMED_SECONDS = 48 * 3600  # an idle session's transcript is older, so a pane must name it
+_LONGEST_OFF_SECONDS = 14 * 86400
 _MOST = 60
 
 
@@ -76,10 +77,10 @@ def _candidates(paths: list[Path], panes: list[Pane]) -> Iterator[tuple[Record, 
             written[path] = path.stat().st_mtime
     # Nothing records the shutdown. The last write before the boot, or before tmux began, marks it.
     servers = filter(None, map(processes.by_key, {pane.server for pane in panes}))
-    ages = {max(map(processes.age, servers), default=0.0)}
-    ages |= {processes.uptime()} if processes.uptime() < 7 * 86400 else set()
+    ages = max(map(processes.age, servers), default=0.0), processes.uptime()
     earlier = ([at for at in written.values() if at <= time.time() - age + 1] for age in ages)
-    shutdowns = [max(times) for times in earlier if times]
+    marks = [max(times) for times in earlier if times]
+    shutdowns = [mark for mark in marks if max(marks) - mark < _LONGEST_OFF_SECONDS]
     gaps = [(end - at, path) for path, at in written.items() for end in shutdowns if at <= end]
     nearest: dict[Path, float] = {}
     for gap, path in sorted(gaps):

@@ -1,5 +1,6 @@
 """Reconnecting Remote Control."""
 
+import threading
 import time
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -41,19 +42,47 @@ def revive(
     """Reconnect the named sessions, or all that dropped. A dry run unless `apply` is true.
 
     Returns one outcome for each session, with the reason for every one that was left alone.
+    An `automatic` attempt waits the longer interval, and until the service answers.
     """
     named = targets.as_list(sessions)
     monitor = Monitor(rules)
     found = monitor.scan().sessions
     chosen, unmatched = targets.select(named, found, ACTION) if named else (list(found), [])
     request = _Request(
-        apply, bool(named), include_held_elsewhere, force, automatic, guard or RateGuard(), rules
+        apply,
+        bool(named),
+        include_held_elsewhere,
+        force,
+        automatic,
+        guard or RateGuard(),
+        rules,
+        _Probe(monitor.settings.config.probe_url if automatic else ""),
     )
     with ThreadPoolExecutor(8) as pool:
         outcomes = list(pool.map(request.handle, chosen))
     if any(outcome.result is Result.DONE for outcome in outcomes):
         monitor.scan()  # so that the store knows that these drops are over
     return outcomes + unmatched
+
+
+class _Probe:
+    """Asks the service at most once, and only when an attempt is about to be spent."""
+
+    def __init__(self, url: str) -> None:
+        self._url, self._refusal, self._lock = url, "", threading.Lock()
+
+    def check(self) -> None:
+        with self._lock:
+            url, self._url = self._url, ""
+            if url:
+                from tray.probe import check_service
+
+                try:
+                    check_service(url)
+                except Refused as error:
+                    self._refusal = str(error)
+        if self._refusal:
+            raise Refused(self._refusal)
 
 
 @dataclass(frozen=True)
@@ -65,6 +94,7 @@ class _Request:
     automatic: bool
     guard: RateGuard
     rules: Sequence[Rule]
+    probe: _Probe
 
     def handle(self, session: Session) -> Outcome:
         seen = session.observation
@@ -73,6 +103,8 @@ class _Request:
                 raise Refused(session.evidence)
             pasted = self._check(seen)
             self.guard.check(seen.key, seen.memory, automatic=self.automatic, force=self.force)
+            if self.apply:
+                self.probe.check()
         except TrayError as error:
             outcome = left_alone(session, ACTION, error)
             is_news = self.apply and not self.automatic and (self.named or not outcome.ok)

@@ -1,1 +1,48 @@
-"""All knowledge of Claude Code: its files, its screen and its flags."""
+"""A read-only view of a Claude home. See docs/api.md.
+
+All knowledge of Claude Code is in this package: its files, its screen and its flags.
+"""
+
+from typing import TYPE_CHECKING
+
+from tray import lazy
+
+if TYPE_CHECKING:
+    from tray.claude.events import Event
+    from tray.claude.history import Prompt, prompt_history
+    from tray.claude.home import (
+        decode_slug,
+        default_home,
+        encode_slug,
+        find_transcript,
+        list_projects,
+    )
+    from tray.claude.postmortem import PostMortem, post_mortem
+    from tray.claude.session_files import SessionFile, list_session_files
+    from tray.claude.settings import remote_control_at_startup
+    from tray.claude.transcripts import Summary, iter_events, list_transcripts, summarize
+
+__all__ = [
+    "Event",
+    "PostMortem",
+    "Prompt",
+    "SessionFile",
+    "Summary",
+    "decode_slug",
+    "default_home",
+    "encode_slug",
+    "find_transcript",
+    "iter_events",
+    "list_projects",
+    "list_session_files",
+    "list_transcripts",
+    "post_mortem",
+    "prompt_history",
+    "remote_control_at_startup",
+    "summarize",
+]
+
+if not TYPE_CHECKING:
+    __getattr__ = lazy.exports(
+        __name__, __all__, "home events history settings transcripts postmortem session_files"
+    )

@@ -7,6 +7,7 @@ from pathlib import Path
 
 SESSION_ID = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,127}")
 _LONGEST_SLUG = 200
+_MOST_FOLDERS_TRIED = 500
 
 
 def default_home() -> Path:
@@ -32,6 +33,23 @@ def encode_slug(folder: str | Path) -> str:
         number, digit = divmod(number, 36)
         digits = "0123456789abcdefghijklmnopqrstuvwxyz"[digit] + digits
     return f"{slug[:_LONGEST_SLUG]}-{digits or 0}"
+
+
+def decode_slug(slug: str) -> str:
+    """A best guess at a project's folder, since a slug keeps only letters and digits.
+
+    It is the folder on this machine that has this slug, or failing that each `-` read as `/`.
+    """
+    folders = ["/"] if slug.startswith("-") else []
+    for _ in range(_MOST_FOLDERS_TRIED):
+        if not folders:
+            break
+        if encode_slug(folder := folders.pop()) == slug:
+            return folder
+        with contextlib.suppress(OSError), os.scandir(folder) as entries:
+            fitting = (e for e in entries if slug.startswith(encode_slug(e.path)[:_LONGEST_SLUG]))
+            folders += sorted((entry.path for entry in fitting if entry.is_dir()), reverse=True)
+    return slug.replace("--", "/.").replace("-", "/")
 
 
 def list_projects(home: Path | None = None) -> list[str]:

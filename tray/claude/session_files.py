@@ -133,7 +133,7 @@ def reload(home: Path, pid: int) -> SessionFile | None:
     return None
 
 
-def session_files(home: Path | None = None) -> list[SessionFile]:
+def list_session_files(home: Path | None = None) -> list[SessionFile]:
     """Every readable session file of a home, live or not."""
     return SessionFolder(home or default_home()).read()
 

@@ -4,12 +4,20 @@ import logging
 import os
 import sys
 
-from tray.cli import acting, resuming, setting_up, watching
+from tray.cli import acting, looking_back, resuming, setting_up, watching
 from tray.cli.base import cli
 from tray.errors import TrayError, UsageError, reason
 from tray.text import printable
 
-__all__ = ["acting", "cli", "resuming", "run_command_line", "setting_up", "watching"]
+__all__ = [
+    "acting",
+    "cli",
+    "looking_back",
+    "resuming",
+    "run_command_line",
+    "setting_up",
+    "watching",
+]
 
 
 class _OneLine(logging.Formatter):

@@ -1,4 +1,6 @@
-"""Commands that mend sessions."""
+"""Commands that reconnect a session, or go to one."""
+
+import os
 
 import click
 
@@ -29,3 +31,17 @@ def reconnect(targets: tuple[str, ...], as_json: bool, **options: bool) -> None:
 
     outcomes = revive(targets, **options)  # type: ignore[arg-type]
     conclude(outcomes, as_json, "No Claude Code sessions are running.")
+
+
+@cli.command()
+@click.argument("target")
+@json_option
+def attach(target: str, as_json: bool) -> None:
+    """Go to a session's pane.
+
+    In a terminal outside tmux, it attaches there. Otherwise it switches your tmux client and
+    raises its terminal, or opens a terminal if no client is attached.
+    """
+    from tray.actions import attach
+
+    conclude([attach.attach(target, here=os.isatty(0) and os.isatty(1))], as_json)

@@ -7,6 +7,9 @@ import click
 from tray import wire
 from tray.cli.base import cli, json_option, print_json, say
 from tray.errors import Refused, TrayError, UsageError, reason
+from tray.text import printable
+
+_MARKS = {"ok": ("✓", "green"), "warning": ("!", "yellow"), "problem": ("✗", "red")}
 
 
 @cli.command()
@@ -53,3 +56,35 @@ def _confirmed() -> bool:
     except click.Abort:
         say()
         return False
+
+
+@cli.command()
+@click.option("--notify", is_flag=True, help="Also send a test notification.")
+@json_option
+def doctor(notify: bool, as_json: bool) -> None:
+    """Check everything that claude-tray needs, and say how to fix what is amiss."""
+    from tray.doctor import examine
+
+    checks = []
+    for check in examine(notify=notify):
+        checks.append(check)
+        if not as_json:
+            mark, colour = _MARKS[check.state]
+            click.echo(click.style(mark, fg=colour) + printable(f" {check.name}: {check.found}"))
+            if check.fix:
+                say(f"    {check.fix}")
+    if as_json:
+        print_json(wire.document(checks=[check._asdict() for check in checks]))
+    if any(check.state == "problem" for check in checks):
+        raise SystemExit(1)
+
+
+@cli.command()
+def demo() -> None:
+    """Try the tray on stand-in sessions that drop, wait and crash.
+
+    It needs tmux but no Claude Code, touches nothing of yours, and cleans up after itself.
+    """
+    from tray.demo import stage
+
+    stage.run()

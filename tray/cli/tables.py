@@ -32,7 +32,9 @@ def console() -> Console:
 def table(headings: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> Table:
     grid = Table(box=None, pad_edge=False, header_style="dim", padding=(0, 1))
     for heading in headings:
-        grid.add_column(heading, overflow="fold", no_wrap=heading in ("", "FOR", "ID"))
+        grid.add_column(
+            heading, overflow="fold", no_wrap=heading in ("", "FOR", "ID", "LAST", "WHEN")
+        )
     for row in rows:
         grid.add_row(*(cell if isinstance(cell, Text) else Text(plain(cell)) for cell in row))
     return grid
@@ -52,7 +54,7 @@ def print_trimmed(renderable: RenderableType) -> None:
 def status(snapshot: Snapshot) -> RenderableType:
     parts: list[RenderableType] = []
     if snapshot.sessions or snapshot.lost:
-        parts += [_sessions(snapshot), Text(""), Text(hints.summary(snapshot), "bold")]
+        parts += [sessions(snapshot), Text(""), Text(hints.summary(snapshot), "bold")]
     elif not snapshot.blind_spots:
         parts.append(Text(NO_SESSIONS))
     parts += [Text(plain(line, 600)) for line in _advice(snapshot)]
@@ -60,7 +62,7 @@ def status(snapshot: Snapshot) -> RenderableType:
     return Group(*parts)
 
 
-def _sessions(snapshot: Snapshot) -> Table:
+def sessions(snapshot: Snapshot) -> Table:
     now, accounts = time.time(), hints.account_labels(snapshot.sessions)
     rows: list[list[str | Text]] = [
         [

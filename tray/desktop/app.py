@@ -8,21 +8,21 @@ import time
 from collections.abc import Callable, Coroutine
 from typing import Any, Protocol
 
-from tray import messages, processes
+from tray import messages, on_alert, paths, preferences, processes, wire
 from tray.actions.perform import perform
-from tray.alerts import Alerts, Policy
-from tray.desktop import menu
+from tray.announcer import Announcer
+from tray.desktop import menu, opening
 from tray.desktop.look import Command, Look, Press
 from tray.desktop.notifications import Channel, Notifications
-from tray.errors import reason
+from tray.errors import Failed, reason
+from tray.healing import Healer
 from tray.messages import Message
-from tray.model import Colour, Session, Snapshot
+from tray.model import Colour, Result, Session, Snapshot, Verdict
 from tray.monitor import Monitor
-from tray.offers import Action, Request, target_of
-from tray.resume_offer import ResumeOffers
+from tray.offers import QUIET_ON_SUCCESS, Action, Request, target_of
 from tray.setup import autostart
 from tray.store.notes import Notes
-from tray.text import plain
+from tray.text import count, plain
 from tray.watcher import Watcher
 
 _REFRESH_SECONDS = 20  # the menu counts in minutes
@@ -40,19 +40,21 @@ DesktopFactory = Callable[[str, Press, Callable[[str], None]], Desktop]
 
 class App:
     def __init__(self, make_desktop: DesktopFactory, name: str) -> None:
-        self._desktop = make_desktop(name, self.press, log.info)
         me = processes.look(os.getpid())
+        self._prefix = "" if name == paths.APP else "Demo: "
+        self._desktop = make_desktop(name, self.press, log.info)
         self._monitor = Monitor(keeper=me.key if me else "")
-        self._offers = ResumeOffers(Notes(self._monitor.store))
         self._watcher = Watcher(self._monitor, self._from_watcher)
         self._notifications = Notifications()
-        self._alerts = Alerts()
+        self._announcer = Announcer(Notes(self._monitor.store), self)
+        self._healer = Healer()
         self._snapshot: Snapshot | None = None
         self._look: Look | None = None
-        self._warned: set[str] = set()
         self._busy: set[tuple[str, str]] = set()
         self._tasks: set[asyncio.Task[None]] = set()
         self._timer: asyncio.TimerHandle | None = None
+        self._forwarding = asyncio.Semaphore(2)
+        self._forwarding_fault: str | None = None
         self._quit = asyncio.Event()
 
     async def run(self) -> None:
@@ -65,30 +67,53 @@ class App:
         self._watcher.stop()
         await self._notifications.close(self._desktop)
 
-    def quit(self) -> None:
-        self._quit.set()
-
     def press(self, command: Command) -> None:
         if isinstance(command, Request):
             self._spawn(self._act(command))
-        elif command == "check":
-            self._watcher.refresh()
-        elif command == "quit":
-            self._monitor.ledger.release()
-            self.quit()
-        elif command == "end":
-            self.quit()
-        elif command in ("shutdown", "shutdown-cancelled"):
-            self._monitor.ledger.shutting_down = command == "shutdown"
-            self._watcher.refresh()
-        elif command == "look-again":
-            self._watcher.refresh()
-        elif command == "at-login":
-            self._spawn(self._change(autostart.switch))
-        elif command == "desktop-changed":
-            self._notifications.retry()
-        elif command == "summary" and self._snapshot:
-            self._notifications.show("summary", messages.overview(self._snapshot))
+            return
+        quiet = self._announcer.quiet
+        match command.split(":", 1):
+            case ["check" | "look-again"]:
+                self._healer.look_again()
+                self._watcher.refresh()
+                self._refresh()
+            case ["quit"]:
+                self._monitor.ledger.release()
+                self._quit.set()
+            case ["end"]:
+                self._quit.set()
+            case ["shutdown" | "shutdown-cancelled"]:
+                self._monitor.ledger.shutting_down = command == "shutdown"
+                self._watcher.refresh()
+            case ["desktop-changed"]:
+                self._notifications.retry()
+            case ["summary"] if self._snapshot:
+                self._notifications.show("summary", messages.overview(self._snapshot))
+            case ["at-login"]:
+                self._change(autostart.switch)
+            case ["auto-reconnect"]:
+                self._change(preferences.switch_auto_reconnect)
+            case ["notify", verdict]:
+                self._change(lambda: preferences.switch_verdict(Verdict(verdict)))
+            case ["snooze", seconds]:
+                self._change(lambda: quiet.snooze(float(seconds)))
+            case ["mute", session_id]:
+                self._change(lambda: quiet.switch_mute(session_id))
+            case ["settings"]:
+                self._change(lambda: opening.document(preferences.ensure_file()))
+
+    def tell(
+        self, key: str, message: Message, on_delivery: Callable[[], None] | None = None
+    ) -> None:
+        log.info("%s", plain(f"{message.title}. {message.body}", 600))
+        message = message._replace(title=self._prefix + message.title)
+        self._notifications.show(key, message, on_delivery)
+
+    def withdraw(self, key: str) -> None:
+        self._notifications.withdraw(key)
+
+    def forward(self, event: wire.Json) -> None:
+        self._spawn(self._forward(self._monitor.settings.config.on_alert, event))
 
     def _from_watcher(self, snapshot: Snapshot) -> None:
         with contextlib.suppress(RuntimeError):  # the loop has closed
@@ -96,79 +121,87 @@ class App:
 
     def _receive(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
-        for warning in self._warned - set(snapshot.warnings):
-            self._warned.remove(warning)
-        for warning in set(snapshot.warnings) - self._warned:
-            self._warned.add(warning)
-            self._tell("warning", Message("claude-tray has a problem", warning, Colour.AMBER))
         self._refresh()
 
     def _refresh(self) -> None:
-        if self._snapshot is None or self._quit.is_set():
+        if (snapshot := self._snapshot) is None or self._quit.is_set():
             return
-        if self._timer:
-            self._timer.cancel()
-        self._timer = self._loop.call_later(_REFRESH_SECONDS, self._refresh)
-        if (
-            look := menu.look_of(self._snapshot, time.time(), menu.Switches(autostart.is_on()))
-        ) != self._look:
+        now, config = self._loop.time(), self._monitor.settings.config
+        self._refresh_at(now + _REFRESH_SECONDS)  # first, so that a failure below is not the end
+        quiet, shutting_down = self._announcer.quiet, self._monitor.ledger.shutting_down
+        switches = menu.Switches(autostart.is_on(), config, quiet.muted, quiet.snoozed_for)
+        if (look := menu.look_of(snapshot, time.time(), switches, self._prefix)) != self._look:
             self._look = look
             self._desktop.show(look)
-        config = self._monitor.settings.config
-        plan = self._alerts.update(self._snapshot, self._loop.time(), Policy(config.verdicts))
-        for number in plan.withdraw:
-            self._notifications.withdraw(f"alert {number}")
-        for alert in plan.announce:
-            self._tell(f"alert {alert.number}", messages.about(alert))
-        self._offer(self._snapshot, config.resume)
-        for moment in (plan.next_look, self._offers.due_at):
-            if moment and self._loop.time() < moment < self._timer.when():
-                self._timer.cancel()
-                self._timer = self._loop.call_at(moment + 0.01, self._refresh)
+        moments = self._announcer.update(snapshot, config, now, shutting_down=shutting_down)
+        if config.auto_reconnect and not shutting_down:
+            if request := self._healer.due(snapshot, now):
+                self.press(request)
+            moments.append(self._healer.due_at)
+        coming = [moment + 0.01 for moment in moments if moment and moment > now]
+        self._refresh_at(min([now + _REFRESH_SECONDS, *coming]))
 
-    def _offer(self, snapshot: Snapshot, setting: str) -> None:
-        if self._offers.has_lapsed(snapshot):
-            self._notifications.withdraw("offer")
-        if setting == "off" or self._monitor.ledger.shutting_down:
-            return
-        lost = self._offers.due(snapshot, self._loop.time())
-        if lost and setting == "auto":
-            self._offers.made(lost)
-            self._spawn(self._act(Request(Action.RESUME, lost)))
-        elif lost:
-            everything = snapshot.lost
-            self._tell("offer", messages.offer(everything), lambda: self._offers.made(everything))
+    def _refresh_at(self, moment: float) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._timer = self._loop.call_at(moment, self._refresh)
 
-    async def _change(self, change: Callable[[], None]) -> None:
-        await asyncio.to_thread(change)
-        self._refresh()
+    def _change(self, change: Callable[[], None]) -> None:
+        async def apply() -> None:
+            await asyncio.to_thread(change)
+            self._watcher.refresh()
+            self._refresh()
 
-    def _tell(
-        self, key: str, message: Message, on_delivery: Callable[[], None] | None = None
-    ) -> None:
-        log.info("%s", plain(f"{message.title}. {message.body}", 600))
-        self._notifications.show(key, message, on_delivery)
+        self._spawn(apply())
+
+    async def _forward(self, command: tuple[str, ...], event: wire.Json) -> None:
+        try:
+            async with self._forwarding:
+                await asyncio.to_thread(on_alert.run, command, event)
+            self._forwarding_fault = None
+        except Failed as error:
+            if error.args[0] != self._forwarding_fault:
+                self._forwarding_fault, body = error.args[0], "\n".join(error.args)
+                self.tell("on_alert", Message("An alert was not passed on", body, Colour.AMBER))
 
     async def _act(self, request: Request) -> None:
+        """Hosts are handled side by side, so that a slow one holds up no other."""
+        hosts = {subject.host for subject in request.subjects}
+        parts = (tuple(s for s in request.subjects if s.host == host) for host in sorted(hosts))
+        await asyncio.gather(*(self._act_on_host(request._replace(subjects=p)) for p in parts))
+
+    async def _act_on_host(self, request: Request) -> None:
         """A second press on what is already under way is ignored."""
-        subjects = tuple(s for s in request.subjects if (s.host, target_of(s)) not in self._busy)
-        claimed = {(subject.host, target_of(subject)) for subject in subjects}
+        action, host = request.action, request.subjects[0].host
+        kind = host if action in QUIET_ON_SUCCESS else host + " mending"
+        subjects = tuple(s for s in request.subjects if (kind, target_of(s)) not in self._busy)
+        claimed = {(kind, target_of(subject)) for subject in subjects}
         self._busy |= claimed
+        if action is Action.RESUME and len(subjects) > 3:
+            title = f"Resuming {count(len(subjects), 'session')}"
+            self.tell(f"report {host}", Message(title, "One at a time.", Colour.BLUE, (), False))
         try:
             outcomes = await asyncio.to_thread(perform, request._replace(subjects=subjects))
         finally:
             self._busy -= claimed
-        self._watcher.refresh()
-        self._alerts.acted_on([one for one in subjects if isinstance(one, Session)])
-        if outcomes and not (request.action is Action.DISMISS and all(o.ok for o in outcomes)):
-            self._tell("report", messages.report(request, outcomes))
+        if request.automatic:
+            outcomes = [o for o in outcomes if o.result in (Result.DONE, Result.FAILED)]
+            for outcome in outcomes:
+                log.info("%s", plain(f"{outcome.label}, automatically: {outcome.message}"))
+        elif action not in QUIET_ON_SUCCESS:
+            self._announcer.alerts.acted_on([one for one in subjects if isinstance(one, Session)])
+        if outcomes:
+            self._watcher.refresh()
+            is_plain = action in QUIET_ON_SUCCESS and all(outcome.ok for outcome in outcomes)
+            if not (request.automatic or is_plain):
+                self.tell(f"report {host}", messages.report(request, outcomes))
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
         def finished(task: asyncio.Task[None]) -> None:
             self._tasks.discard(task)
             if not task.cancelled() and (error := task.exception()):
                 log.debug("A task failed", exc_info=error)
-                self._tell("error", Message("That did not work", reason(error), Colour.AMBER))
+                self.tell("error", Message("That did not work", reason(error), Colour.AMBER))
 
         task = self._loop.create_task(work)
         self._tasks.add(task)

@@ -6,32 +6,43 @@ from typing import NamedTuple
 
 from tray import hints, offers, paths
 from tray.claude import relaunch
+from tray.config import NOTIFIABLE, Config
 from tray.desktop.look import Entry, Look
 from tray.model import Absent, Colour, Session, Snapshot
 from tray.offers import Action, Request
 from tray.text import duration, plain
 
-MOST_ROWS = 18  # with the rest of the menu, what a small laptop's screen holds
+MOST_ROWS = 16  # with the rest of the menu, what a small laptop's screen holds
 _WIDTH = 58
+_SNOOZES = (1800, 7200, 28800)
 
 
 class Switches(NamedTuple):
     at_login: bool = False
+    config: Config = Config()
+    muted: frozenset[str] = frozenset()
+    snoozed_for: float = 0
 
 
-def look_of(snapshot: Snapshot, now: float, switches: Switches = Switches()) -> Look:
+def look_of(
+    snapshot: Snapshot, now: float, switches: Switches = Switches(), prefix: str = ""
+) -> Look:
     troubled = sum(session.colour is not Colour.GREEN for session in snapshot.sessions)
-    title = hints.summary(snapshot)
-    menu = (Entry("summary", title), *_entries(snapshot, now), *_own_entries(switches))
+    title = prefix + hints.summary(snapshot)
+    menu = (
+        Entry("summary", title),
+        *_entries(snapshot, now, switches.muted),
+        *_own_entries(switches),
+    )
     return Look(snapshot.colour, troubled + len(snapshot.lost), title, menu)
 
 
-def _entries(snapshot: Snapshot, now: float) -> Iterator[Entry]:
+def _entries(snapshot: Snapshot, now: float, muted: frozenset[str]) -> Iterator[Entry]:
     for number, trouble in enumerate(snapshot.blind_spots + snapshot.warnings):
         lines = tuple(_wrapped("text", trouble))
         yield Entry(f"trouble{number}", plain(trouble, _WIDTH), None, lines, colour=Colour.AMBER)
     yield Entry("rule1")
-    yield from _sessions(snapshot.sessions, now)
+    yield from _sessions(snapshot.sessions, now, muted)
     if snapshot.lost:
         everyone = offers.for_all(Action.DISMISS, snapshot.lost)
         rows = (*_absent(snapshot.lost, now), Entry("rule"), Entry("all", "Dismiss all", everyone))
@@ -48,14 +59,26 @@ def _entries(snapshot: Snapshot, now: float) -> Iterator[Entry]:
 
 def _own_entries(switches: Switches) -> Iterator[Entry]:
     yield Entry("rule3")
+    config, left = switches.config, switches.snoozed_for
+    yield Entry("auto", "Reconnect automatically", "auto-reconnect", checked=config.auto_reconnect)
+    snoozes = [Entry(str(s), f"For {duration(s)}", f"snooze:{s}") for s in _SNOOZES]
+    snoozes += [Entry("end", "End the snooze", "snooze:0")] if left else []
+    label = f"Snoozed, {duration(left)} left" if left else "Snooze"
+    yield Entry("snooze", label, None, tuple(snoozes))
+    verdicts = tuple(
+        Entry(v, hints.words_for(v), f"notify:{v}", checked=v in config.verdicts)
+        for v in NOTIFIABLE
+    )
+    yield Entry("notify", "Notify about", None, verdicts)
     yield Entry("login", "Start at login", "at-login", checked=switches.at_login)
+    yield Entry("settings", "Settings…", "settings")
     yield Entry("quit", "Quit", "quit")
 
 
-def _sessions(sessions: Sequence[Session], now: float) -> Iterator[Entry]:
+def _sessions(sessions: Sequence[Session], now: float, muted: frozenset[str]) -> Iterator[Entry]:
     """Worst first. When they are too many, the healthy fold away before the others do."""
     accounts = hints.account_labels(sessions)
-    rows = [_session(session, now, accounts.get(session.home)) for session in sessions]
+    rows = [_session(s, now, accounts.get(s.home), s.id in muted) for s in sessions]
     if len(rows) <= MOST_ROWS:
         yield from rows
         return
@@ -79,7 +102,7 @@ def _paged(rows: Sequence[Entry], size: int = 25) -> tuple[Entry, ...]:
     )
 
 
-def _session(session: Session, now: float, account: str | None) -> Entry:
+def _session(session: Session, now: float, account: str | None, is_muted: bool) -> Entry:
     place = plain(session.place, 30) + (f", {account}" if account else "")
     state = f"{hints.state_of(session)}, {duration(now - session.since)}"
     children = [
@@ -90,7 +113,9 @@ def _session(session: Session, now: float, account: str | None) -> Entry:
         Entry("rule"),
         *(Entry(a.name, a, Request(a, (session,))) for a in offers.offered(session)),
     ]
-    label = f"{plain(session.name, 32)} ({place}) — {state}"
+    if session.id:
+        children.append(Entry("mute", "Mute", f"mute:{session.id}", checked=is_muted))
+    label = f"{plain(session.name, 32)} ({place}) — {state}{', muted' * is_muted}"
     colour = Colour.GREY if session.stale else session.colour
     return Entry(f"{session.host}/{session.key}", label, None, tuple(children), colour=colour)
 

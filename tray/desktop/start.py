@@ -6,6 +6,7 @@ import logging
 import logging.handlers
 import os
 import signal
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -25,7 +26,12 @@ def start(name: str = paths.APP) -> bool:
         except Refused:
             return False
         _start_log()
-        asyncio.run(_run_on_linux(name))
+        if sys.platform == "darwin":
+            from tray.desktop import macos
+
+            macos.run(name)
+        else:
+            asyncio.run(_run_on_linux(name))
     return True
 
 

@@ -64,12 +64,21 @@ class XEmbedIcon:
 
 
 def _icon_class() -> Any:
+    from Xlib import X
+
     stock_icon: Any = importlib.import_module("pystray._xorg").Icon  # which opens the display
 
     class DockedOnce(stock_icon):  # type: ignore[misc]
         def _mark_ready(self) -> None:
             self._thread = threading.current_thread()  # stock sets it only after it is first used
             super()._mark_ready()
+
+        def _create_window(self) -> Any:
+            # Stock counts on the tray to pass clicks on, and not every tray does.
+            window = super()._create_window()
+            wanted = X.ExposureMask | X.StructureNotifyMask | X.ButtonPressMask
+            window.change_attributes(event_mask=wanted)
+            return window
 
         def _assert_docked(self) -> None:
             # Stock asks again with every picture, and a GTK tray may answer by dropping the icon.

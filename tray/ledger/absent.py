@@ -1,5 +1,6 @@
 """The records of sessions that do not run, as every surface shows them."""
 
+import contextlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import NamedTuple
 
 from tray.claude import relaunch, settings
 from tray.claude.flags import Invocation
+from tray.claude.postmortem import post_mortem
 from tray.ledger import fate
 from tray.model import Absent, Observation, Session
 from tray.rules import Rule, classify
@@ -114,9 +116,17 @@ class AbsenteeList:
             home=record.home,
             cwd=record.cwd,
             position=record.seat and plain(record.seat.position),
-            detail=record.error and f"Not resumed: {record.error}",
+            detail=f"Not resumed: {record.error}" if record.error else _last_doing(record),
             observation=seen,
         )
+
+
+def _last_doing(record: Record) -> str | None:
+    """Read when it is needed and never stored: a command line can hold a secret."""
+    with contextlib.suppress(OSError):
+        if path := fate.transcript_of(record):
+            return str(post_mortem(path)) or None
+    return None
 
 
 def _in_pane(session: Session, record: Record, panes: Mapping[int, Pane]) -> Session:

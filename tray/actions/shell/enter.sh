@@ -9,13 +9,10 @@ case ${SHELL##*/} in
     export ZDOTDIR="$here/zsh"
     exec "$SHELL" -l -i ;;
   fish)
-    exec "$SHELL" -l -i -C 'set -g _claude_job $CLAUDE_TRAY_JOB; set -e CLAUDE_TRAY_JOB
-      function _claude_first_job --on-event fish_prompt
-        functions -e _claude_first_job
-        status job-control full
-        test -e $_claude_job; and /bin/sh $_claude_job
-        status job-control interactive
-      end' ;;
+    exec "$SHELL" -l -i -C 'set -l job $CLAUDE_TRAY_JOB; set -e CLAUDE_TRAY_JOB
+      status job-control full
+      test -e $job; and /bin/sh $job
+      status job-control interactive' ;;
 esac
 "${SHELL:-/bin/sh}" -l -i -c '/bin/sh "$CLAUDE_TRAY_JOB"'
 unset CLAUDE_TRAY_JOB

@@ -1,0 +1,118 @@
+import json
+
+from PIL import Image
+
+from support.desktop import WATCHER, Desktop, main_hue
+from support.world import need, until
+from tray import config
+
+
+def test_show_raises_the_terminal_and_switches_its_client(world, desktop):
+    need("openbox", "xterm", "xdotool")
+    claude = world.claude(name="api", question="Go?")
+    world.shell("other")
+    world.spawn("openbox", "--startup", f"touch {world.root}/managed")
+    until((world.root / "managed").exists, "the window manager")
+
+    def active():
+        return world.run("xdotool", "getactivewindow", "getwindowname").stdout.strip()
+
+    for title, command in (("mine", "tmux attach -t other"), ("front", "sleep 500")):
+        world.spawn("xterm", "-geometry", "+100+300", "-T", title, "-e", command)
+        until(lambda title=title: active() == title, title)
+    world.start_tray()
+    until(desktop.shown, "the notification")
+
+    desktop.press("Show")
+
+    until(lambda: active() == "mine", "the terminal to be raised")
+    assert world.tmux("list-clients", "-F", "#{pane_id}") == claude.pane.id
+
+
+def test_show_opens_a_detected_terminal(world, desktop):
+    need("xterm")
+    claude = world.claude(name="api")
+    world.start_tray(env={"TERMINAL": "xterm"})
+
+    desktop.click("api", "Show")
+
+    until(lambda: world.tmux("list-clients", "-F", "#{pane_id}") == claude.pane.id)
+
+
+def test_the_page_and_the_settings_open_from_the_menu(world, desktop):
+    opened = world.program("xdg-open")
+    world.claude(name="api", link="up")
+    world.start_tray()
+
+    desktop.click("api", "Open in claude.ai")
+    until(lambda: opened() == "https://claude.ai/code/session_standin\n")
+    desktop.click("Settings")
+    until(lambda: opened().endswith("config.toml\n"))
+    assert "# auto_reconnect" in config.config_path().read_text()
+
+
+def test_the_switch_for_healing_is_the_setting(world, desktop):
+    world.configure('probe_url = ""')
+    claude = world.claude(link="dropped")
+    world.start_tray()
+    until(desktop.shown, "the notification")
+    assert claude.keys_received() == b""
+
+    desktop.click("Reconnect automatically")
+
+    desktop.turns("green")
+    assert config.load(config.config_path()).auto_reconnect
+
+
+def test_snooze_mute_and_the_choice_of_verdicts(world, desktop):
+    muted, asking, loud = (world.claude(name=name) for name in ("muted", "asking", "loud"))
+    sent = desktop.listen()
+    world.start_tray()
+    desktop.click("muted", "Mute")
+    desktop.click("Notify about", "Waiting for you")
+    desktop.click("Snooze", "For 30 min")
+    until(lambda: desktop.entry("Snoozed") and desktop.entry("muted", "Mute")["toggle-state"])
+    until(lambda: not desktop.entry("Notify about", "Waiting")["toggle-state"])
+
+    muted.set(link="dropped"), asking.set(question="Go?"), loud.set(link="dropped")
+    until(lambda: desktop.entry("3 sessions: 3 need"))
+    desktop.click("Snoozed", "End the snooze")
+
+    (notification,) = until(sent, "the notification")
+    assert "loud (work:2) lost Remote Control" in notification
+
+
+def test_a_mistake_in_the_settings_is_told_and_withdrawn_when_mended(world, desktop):
+    sent = desktop.listen()
+    world.start_tray()
+
+    world.configure("resme = 1")
+    until(lambda: "did you mean resume?" in "".join(sent()))
+    until(desktop.shown)
+    world.configure("")
+    until(lambda: desktop.shown() == 0)
+
+
+def test_under_sway_with_waybar(world):
+    need("sway", "waybar", "grim", "dbus-daemon")
+    desktop, shot = Desktop(world), world.root / "sway.png"
+    desktop.start_bus()
+    (world.root / "sway").write_text("xwayland disable\nswaybg_command -\n")
+    (world.root / "bar").write_text(json.dumps({"modules-left": ["tray"], "height": 32}))
+    (world.root / "style").write_text("window { background: #222; }")
+    headless = {"WLR_BACKENDS": "headless", "WLR_RENDERER": "pixman"}
+    world.spawn("sway", "-c", world.root / "sway", env=headless)
+    display = until(lambda: next(world.runtime.glob("wayland-?"), None), "sway")
+    world.setenv(WAYLAND_DISPLAY=display.name, NO_AT_BRIDGE="1")
+    desktop.serve(WATCHER, "waybar", "-c", world.root / "bar", "-s", world.root / "style")
+
+    def colour():
+        world.run("grim", "-g", "0,0 40x32", shot)
+        return shot.exists() and main_hue(Image.open(shot))
+
+    claude = world.claude(link="dropped")
+    world.start_tray()
+    until(lambda: colour() == "red", "a red icon")
+    desktop.click("Reconnect all")
+    until(lambda: colour() == "green", "a green icon")
+    assert claude.connected

@@ -1,0 +1,67 @@
+import re
+
+import pytest
+
+from tray import Verdict, config, preferences
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_file_as_people_save_it(world, encoding):
+    path = world.configure("")
+    path.write_bytes(
+        'Homes = ["~/b"]\r\nresume = "Auto"\r\n[Intervals]\r\ntmux = 9'.encode(encoding)
+    )
+
+    loaded = config.load(path)
+
+    assert (loaded.homes, loaded.resume, loaded.tmux_interval) == ((world.home / "b",), "auto", 9)
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("\nresume = ask", "line 2"),
+        ("auto_reconect = true", "did you mean auto_reconnect?"),
+        ("long_turn_minutes = 5", "did you mean notifications.long_turn_minutes?"),
+        ('[notifications]\nverdicts = ["needs_humans"]', "did you mean needs_human?"),
+        ('on_alert = "curl x"', "on_alert: expected a list"),
+        ("[intervals]\nfiles = nan", "intervals.files: expected a number"),
+        ('[markers]\ntrust = [""]', "would match everything"),
+    ],
+)
+def test_a_mistake_is_named_and_the_last_good_settings_hold(world, text, said):
+    world.configure('resume = "off"')
+    settings = config.Settings()
+    settings.refresh()
+
+    world.configure(text)
+
+    assert settings.refresh().resume == "off"
+    assert "config.toml" in settings.error and said in settings.error
+
+
+def test_every_line_of_the_template_is_a_valid_setting():
+    live = re.sub(r"^# (?=\w+ = |\[)", "", preferences.TEMPLATE, flags=re.M)
+
+    assert config.parse(preferences.TEMPLATE) == config.Config()
+    assert config.parse(live).terminal == ("kitty",)
+
+
+def test_the_menu_edits_the_file_and_keeps_the_rest(world):
+    path = world.configure("")
+    path.write_bytes(b"\xef\xbb\xbf# mine\r\n[Notifications]\r\nVerdicts = [] # none\r\n")
+
+    preferences.switch_auto_reconnect()
+    preferences.switch_verdict(Verdict.NEEDS_HUMAN)
+
+    assert config.load(path).auto_reconnect and config.load(path).verdicts == ("needs_human",)
+    assert path.read_bytes().startswith(b"\xef\xbb\xbf") and b"# none\r\n" in path.read_bytes()
+
+
+def test_the_menu_leaves_a_broken_file_alone(world):
+    path = world.configure("resume = ")
+
+    with pytest.raises(config.ConfigError):
+        preferences.switch_auto_reconnect()
+
+    assert path.read_text() == "resume = "

@@ -1,0 +1,97 @@
+"""What a session was last doing, from the end of its transcript."""
+
+import json
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tray import files
+from tray.claude import jsonl
+from tray.claude.events import INTERRUPT_MARKER, Event, text_in
+from tray.text import plain
+
+SEARCH_BYTES = 4 * 2**20
+_TAIL, _LONGEST_REPLY = 1000, 8000
+_EXIT_CODE = re.compile(r"\A(?:Error: )?Exit code:? (-?\d{1,4})\b", re.IGNORECASE)
+_SUBJECTS = ("command", "file_path", "notebook_path", "pattern", "url", "query", "description")
+
+
+@dataclass(frozen=True)
+class PostMortem:
+    last_tool: str | None = None
+    command: str | None = None  # for a tool other than Bash, the file or the like that it was given
+    exit_code: int | None = None
+    result_tail: str | None = None  # None while the tool had not answered
+    final_reply: str | None = None
+    interrupted: bool = False  # the marker is written for Esc, and for a signal too
+    in_tool: bool = False  # nothing was said after the last tool call
+    last_at: float | None = None
+
+    def __str__(self) -> str:
+        """One line on what it was doing."""
+        if self.last_tool and (self.in_tool or not self.final_reply):
+            verb = "It was running" if self.result_tail is None else "It had just run"
+            code = f" (exit code {self.exit_code})" if self.exit_code else ""
+            subject = f": {plain(self.command, 100)}" if self.command else ""
+            return f"{verb} {plain(self.last_tool, 40)}{subject}{code}"
+        return f"Its last reply: {plain(self.final_reply, 140)}" if self.final_reply else ""
+
+
+def post_mortem(path: str | Path) -> PostMortem:
+    """Reads back only as far as the last tool call and the last reply, and 4 MB at most."""
+    call: dict[str, Any] | None = None
+    results: dict[str, dict[str, Any]] = {}
+    reply = last_at = interrupted = None
+    in_tool = False
+    with files.open_regular(path) as file:
+        size = os.fstat(file.fileno()).st_size
+        for _, line in jsonl.backward(file, path, size, most=SEARCH_BYTES):
+            event = Event(jsonl.parse(line, path) or {})
+            last_at = last_at or event.at
+            if not event.is_turn:
+                continue
+            answers = event.blocks("tool_result")
+            results |= {str(answer.get("tool_use_id")): answer for answer in answers}
+            if interrupted is None:
+                said = (event.text, *(text_in(answer.get("content")) for answer in answers))
+                interrupted = event.type == "user" and any(INTERRUPT_MARKER in s for s in said)
+            if call is None and (calls := event.blocks("tool_use")):
+                call, in_tool = calls[-1], reply is None
+            if event.type == "assistant" and event.text.strip():
+                reply = reply or event.text[-_LONGEST_REPLY:]
+            if call and reply:
+                break
+    if call is None:
+        return PostMortem(final_reply=reply, interrupted=bool(interrupted), last_at=last_at)
+    result = results.get(str(call.get("id")))
+    return PostMortem(
+        str(call.get("name")),
+        _subject(call.get("input")),
+        _exit_code(call, result) if result else None,
+        text_in(result.get("content"))[-_TAIL:] if result else None,
+        reply,
+        bool(interrupted),
+        in_tool,
+        last_at,
+    )
+
+
+def _subject(given: object) -> str | None:
+    if not isinstance(given, dict) or not given:
+        return None
+    named = (given[key] for key in _SUBJECTS if isinstance(given.get(key), str))
+    return str(next(named, None) or json.dumps(given))[:_LONGEST_REPLY]
+
+
+def _exit_code(call: dict[str, Any], result: dict[str, Any]) -> int | None:
+    """Only a failure states its code, and the output of a success can say anything."""
+    if call.get("name") != "Bash":
+        return None
+    stated = _EXIT_CODE.search(text_in(result.get("content")))
+    if stated and result.get("is_error") is not False:
+        return int(stated[1])
+    given = call.get("input")
+    is_unfinished = isinstance(given, dict) and given.get("run_in_background")
+    return None if result.get("is_error") or is_unfinished else 0

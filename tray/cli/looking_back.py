@@ -1,0 +1,137 @@
+"""Commands about past conversations: sessions, show, history."""
+
+import contextlib
+import heapq
+import itertools
+import time
+from typing import TYPE_CHECKING
+
+import click
+
+from tray import paths, wire
+from tray.cli.base import cli, json_option, print_json, say
+from tray.text import duration, from_iso, iso, plain
+
+if TYPE_CHECKING:
+    from tray.claude.transcripts import Summary
+
+limit_option = click.option(
+    "-n", "--limit", default=50, type=click.IntRange(0, 10**9), help="How many; 0 is all."
+)
+
+
+@cli.command()
+@limit_option
+@json_option
+def sessions(limit: int, as_json: bool) -> None:
+    """List past and live conversations across projects, newest first."""
+    from tray import conversations
+    from tray.claude.transcripts import summarize
+    from tray.monitor import Monitor
+
+    monitor = Monitor()
+    now = monitor.scan()
+    states = conversations.states(now)
+    found = conversations.all_transcripts(monitor.homes())
+    shown = [p for n, p in enumerate(found) if n < (limit or len(found)) or p.stem in states]
+    rows = []
+    for path in shown:
+        with contextlib.suppress(OSError):
+            rows.append(_summary_json(summarize(path), states.get(path.stem, "past")))
+    filed = {path.stem for path in shown}
+    unfiled = (s for s in now.sessions if s.id and s.id not in filed)
+    rows = [
+        _summary_json(conversations.summary_without_transcript(s), states[s.id or ""])
+        for s in unfiled
+    ] + rows
+    if as_json:
+        print_json(wire.document(sessions=rows, older=len(found) - len(shown)))
+    elif not rows:
+        say("No conversations were found in " + ", ".join(map(paths.tilde, monitor.homes())))
+    else:
+        from tray.cli import tables
+
+        tables.print_table(["ID", "STATE", "LAST", "TURNS", "FOLDER", "TITLE"], map(_row, rows))
+        if older := len(found) - len(shown):
+            say(f"And {older} older; --limit 0 lists all.")
+
+
+def _summary_json(summary: "Summary", state: str) -> wire.Json:
+    return {
+        **vars(summary),
+        "path": str(summary.path) if summary.size else None,
+        "started_at": summary.started_at and iso(summary.started_at),
+        "updated_at": iso(summary.updated_at),
+        "state": state,
+        "live": state == "live",
+    }
+
+
+def _row(row: wire.Json) -> list[str]:
+    ago = duration(time.time() - (from_iso(row["updated_at"]) or 0))
+    title = plain(row["title"] or row["first_message"] or "", 60)
+    folder = paths.tilde(row["cwd"] or "")
+    return [row["id"][:8], row["state"], f"{ago} ago", str(row["turns"]), folder, title]
+
+
+@cli.command()
+@click.argument("conversation", metavar="ID")
+@json_option
+def show(conversation: str, as_json: bool) -> None:
+    """Say what a conversation was last doing: its last tool, result and reply."""
+    from tray import conversations
+    from tray.claude.postmortem import post_mortem
+    from tray.monitor import Monitor
+
+    monitor = Monitor()
+    now = monitor.scan()
+    path = conversations.transcript_for(conversation, now, monitor.homes())
+    found, state = post_mortem(path), conversations.states(now).get(path.stem, "past")
+    fields = {"id": path.stem, "state": state, "path": str(path), **vars(found)}
+    fields["last_at"] = found.last_at and iso(found.last_at)
+    if as_json:
+        print_json(wire.document(**fields))
+        return
+    unanswered = "none: it had not finished" if found.last_tool else None
+    marker = "the marker is there, which does not prove that anyone meant it"
+    lines = {
+        "conversation": f"{path.stem} ({state})",
+        "last written": fields["last_at"],
+        "last tool": found.last_tool,
+        "command": found.command,
+        "exit code": found.exit_code,
+        "result": unanswered if found.result_tail is None else found.result_tail,
+        "final reply": found.final_reply,
+        "interrupted": marker if found.interrupted else None,
+        "transcript": paths.tilde(path),
+    }
+    for heading, value in lines.items():
+        if value is not None:
+            say(f"{heading + ':':<14}" + str(value).strip().replace("\n", "\n" + " " * 14))
+
+
+@cli.command()
+@click.argument("text", default="")
+@limit_option
+@json_option
+def history(text: str, limit: int, as_json: bool) -> None:
+    """Search every prompt that you have typed, in any case. Newest first."""
+    from tray.claude.history import prompt_history
+    from tray.monitor import Monitor
+
+    monitor = Monitor()
+    monitor.scan()
+    homes = {(home / "history.jsonl").resolve(): home for home in monitor.homes()}.values()
+    merged = heapq.merge(*(prompt_history(home, text) for home in homes), key=lambda p: -p.at)
+    prompts = list(itertools.islice(merged, limit or None))
+    if as_json:
+        print_json(wire.document(prompts=[{**vars(p), "at": iso(p.at)} for p in prompts]))
+    elif not prompts:
+        say(f"No prompt holds {plain(text)}." if text else "No prompts have been recorded.")
+    else:
+        from tray.cli import tables
+
+        rows = (
+            [iso(p.at), (p.session_id or "")[:8], paths.tilde(p.project), p.text] for p in prompts
+        )
+        tables.print_table(["WHEN", "ID", "FOLDER", "PROMPT"], rows)

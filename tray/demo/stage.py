@@ -1,0 +1,65 @@
+"""The demo: the real tray, in a home and on a tmux server that are thrown away afterwards."""
+
+import contextlib
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+
+from tray import config, files, paths
+from tray.demo import console, control, script
+from tray.desktop.start import start
+from tray.errors import Refused
+
+NAME = "claude-tray demo"
+_KEPT = (
+    "DISPLAY WAYLAND_DISPLAY DBUS_SESSION_BUS_ADDRESS DBUS_SYSTEM_BUS_ADDRESS XDG_RUNTIME_DIR "
+    "XDG_CURRENT_DESKTOP XDG_DATA_DIRS SWAYSOCK HYPRLAND_INSTANCE_SIGNATURE XAUTHORITY TERM "
+    "TERMINAL LANG LC_ALL USER PYTHONUNBUFFERED"
+)
+# It waits for our end of the pipe to close, which even SIGKILL does.
+_SWEEPER = """read -r _
+for socket in "$1"/run/tmux-*/*; do "$2" -S "$socket" kill-server; done
+rm -rf "$1" || { sleep 1; rm -rf "$1"; }"""
+
+
+def run() -> None:
+    tmux = paths.which("tmux")
+    if tmux is None:
+        raise Refused("the demo needs tmux, which is not installed")
+    print(
+        "This is a demo. Its sessions are stand-ins, on a tmux server and in a home of their own."
+    )
+    print("They will drop, wait and crash. Try every button; Ctrl+C or Quit removes it all.")
+    has_desktop = sys.platform == "darwin" or {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with contextlib.suppress(KeyboardInterrupt), _private_home(tmux):
+        files.write_whole(config.config_path(), b'probe_url = ""  # the demo needs no network\n')
+        script.set_the_scene()
+        threading.Thread(target=script.make_trouble, daemon=True).start()
+        if not has_desktop:
+            threading.Thread(target=console.run, daemon=True).start()
+        start(NAME)
+    print("The demo is over, and nothing of it is left.")
+
+
+@contextlib.contextmanager
+def _private_home(tmux: str) -> Iterator[None]:
+    root = Path(tempfile.mkdtemp(prefix="claude-tray-demo-", dir="/tmp")).resolve()
+    kept = {"XAUTHORITY": str(Path.home() / ".Xauthority")}
+    kept |= {key: os.environ[key] for key in _KEPT.split() if key in os.environ}
+    with subprocess.Popen(
+        ["/bin/sh", "-c", _SWEEPER, "sweeper", root, tmux],
+        stdin=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    ):
+        private = control.prepare(root, os.environ.get("PATH", os.defpath))
+        os.environ.clear()
+        os.environ.update(kept | private | {"SHELL": shutil.which("bash") or "/bin/sh"})
+        yield

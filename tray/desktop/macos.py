@@ -1,0 +1,105 @@
+"""The macOS desktop. AppKit owns the main thread, so the app runs in another."""
+
+import asyncio
+import contextlib
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from tray.desktop import artwork, opening, stock
+from tray.desktop.app import App
+from tray.desktop.look import Command, Look, Press
+from tray.desktop.notifications import Notifier
+from tray.messages import Message
+from tray.model import Colour
+from tray.text import plain, printable
+
+OnMainThread = Callable[[Callable[[], None]], None]
+_NOTIFY = (
+    "on run argv",
+    "display notification (item 2 of argv) with title (item 1 of argv)",
+    "end run",
+)
+_BY_SCRIPT = "osascript"
+
+
+def run(name: str) -> None:
+    from PyObjCTools import AppHelper, MachSignals
+
+    icon = stock.Icon(name, artwork.pictures(Colour.GREY, 0)[-1])
+    # Python's own signal handlers do not run while AppKit waits.
+    run_with(icon, name, AppHelper.callAfter, MachSignals.signal)
+
+
+def run_with(icon: Any, name: str, on_main: OnMainThread, on_signal: Callable[..., Any]) -> None:
+    loop = asyncio.new_event_loop()
+    app = App(lambda name, press, say: MacDesktop(name, press, say, icon, on_main), name)
+    for number, command in ((signal.SIGINT, "quit"), (signal.SIGTERM, "end")):
+        on_signal(number, lambda *_, c=command: loop.call_soon_threadsafe(app.press, c))
+
+    def work() -> None:
+        try:
+            loop.run_until_complete(app.run())
+        finally:
+            on_main(icon.stop)
+
+    # Our own `setup`: pystray's would make the icon visible from the wrong thread.
+    icon.run(setup=lambda _: threading.Thread(target=work, daemon=True).start())
+
+
+class MacDesktop:
+    def __init__(
+        self, name: str, press: Press, say: Callable[[str], None], icon: Any, on_main: OnMainThread
+    ) -> None:
+        self._press, self._say, self._icon, self._on_main = press, say, icon, on_main
+        self._notifier = Notifier(name, self._press_from_anywhere) if _is_an_app() else None
+
+    def show(self, look: Look) -> None:
+        self._loop = asyncio.get_running_loop()
+
+        def draw() -> None:
+            self._icon.icon = artwork.pictures(look.colour, look.badge)[-1]
+            self._icon.title = look.title
+            self._icon.menu = stock.menu_of(look.menu, self._press_from_anywhere)
+            self._icon.visible = True
+
+        self._on_main(draw)
+
+    def _press_from_anywhere(self, command: Command) -> None:
+        self._loop.call_soon_threadsafe(self._press, command)
+
+    async def run(self) -> None:
+        self._say("In the menu bar.")
+
+    async def send(self, message: Message) -> str | None:
+        identifier = await self._notifier.send(message) if self._notifier else None
+        return identifier or await notify_by_script(message)
+
+    async def clear(self, identifier: str) -> None:
+        if self._notifier and identifier != _BY_SCRIPT:
+            await self._notifier.clear(identifier)
+
+
+async def notify_by_script(message: Message) -> str | None:
+    """It has no buttons, so the text points to the menu."""
+    body = printable(message.body)
+    if message.buttons:
+        body += f"\n{message.buttons[0].label} is in the menu."
+    with contextlib.suppress(OSError, TimeoutError):
+        command = opening.osascript(_NOTIFY, plain(message.title), body)
+        process = await asyncio.create_subprocess_exec(*command, stdin=asyncio.subprocess.DEVNULL)
+        return None if await asyncio.wait_for(process.wait(), 10) else _BY_SCRIPT
+    return None
+
+
+def _is_an_app() -> bool:
+    """A Python that is not a signed app bundle shows nothing, and does not say so."""
+    if sys.platform != "darwin":
+        return False
+    with contextlib.suppress(Exception):
+        from desktop_notifier.backends.macos_support import is_bundle, is_signed_bundle
+
+        return is_bundle() and is_signed_bundle()
+    return False
