@@ -7,6 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from support.desktop import Desktop
+from support.server import Server
 from support.world import World, need
 from tray import errors
 
@@ -36,6 +37,14 @@ def world():
         os.environ.clear()
         os.environ.update(outer)
         shutil.rmtree(root, ignore_errors=True)
+
+
+@pytest.fixture
+def server(world):
+    """Another machine, behind a real sshd, which `world` knows as the host `box`."""
+    with Server(world, "box") as made:
+        made.register()
+        yield made
 
 
 @pytest.fixture

@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 from tray import config, paths
 from tray.claude.markers import TESTED_VERSIONS
 from tray.errors import TrayError
+from tray.hosts import calls, registry
 from tray.novelty import is_untested, version_key
 from tray.setup import autostart, hooks, plan
 from tray.store.database import Store
@@ -35,6 +36,7 @@ def examine(*, notify: bool = False) -> Iterator[Check]:
     yield from _hooks()
     yield _config()
     yield _store()
+    yield from _hosts()
 
 
 def _version_of(program: str, flag: str) -> str | None:
@@ -123,3 +125,19 @@ def _store() -> Check:
     if os.stat(store.path).st_mode & 0o077:
         return Check("store", "warning", f"others can read {where}", f"Run: chmod 600 {where}")
     return Check("store", "ok", where)
+
+
+def _hosts() -> Iterator[Check]:
+    try:
+        remotes = list(registry.load().values())
+    except TrayError as error:
+        yield Check(
+            "hosts", "problem", str(error), "Mend that file, or delete it and add them again."
+        )
+        return
+    for remote, now in zip(remotes, calls.statuses(remotes), strict=True):
+        if error_there := now.hosts[0].error:
+            fix = f"Check it with: claude-tray hosts add {remote.name} {remote.target}"
+            yield Check(f"host {remote.name}", "problem", error_there, fix)
+        else:
+            yield Check(f"host {remote.name}", "ok", remote.target)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
@@ -214,6 +215,20 @@ class Snapshot:
     hosts: tuple[Host, ...] = ()
     blind_spots: tuple[str, ...] = ()  # what could not be looked at, so that green would be a lie
     warnings: tuple[str, ...] = ()
+
+    @classmethod
+    def merged(cls, parts: Sequence[Snapshot]) -> Snapshot:
+        """Several machines as one."""
+        sessions = (session for part in parts for session in part.sessions)
+        closed = (closed for part in parts for closed in part.closed)
+        return cls(
+            tuple(sorted(sessions, key=lambda session: session.rank)),
+            tuple(lost for part in parts for lost in part.lost),
+            tuple(sorted(closed, key=lambda one: -one.last_seen)),
+            tuple(host for part in parts for host in part.hosts),
+            tuple(spot for part in parts for spot in part.blind_spots),
+            tuple(warning for part in parts for warning in part.warnings),
+        )
 
     @property
     def worst(self) -> Verdict | None:

@@ -32,8 +32,13 @@ class _AfterAPause(BaseTrigger):  # type: ignore[misc]
 class Watcher:
     """Calls `on_change` with each snapshot that differs from the last, from a thread of its own."""
 
-    def __init__(self, monitor: Monitor, on_change: Callable[[Snapshot], None]) -> None:
-        self._monitor, self._on_change = monitor, on_change
+    def __init__(
+        self,
+        monitor: Monitor,
+        on_change: Callable[[Snapshot], None],
+        each_tick: Callable[[], None] | None = None,
+    ) -> None:
+        self._monitor, self._on_change, self._each_tick = monitor, on_change, each_tick
         self._scheduler = BackgroundScheduler(timezone=UTC, executors={"default": DebugExecutor()})
         self._snapshot: Snapshot | None = None
         self._config = monitor.settings.config
@@ -57,7 +62,7 @@ class Watcher:
 
     def stop(self) -> None:
         self._stopped.set()
-        if not self._in_tick:
+        if self._scheduler.running and not self._in_tick:
             self._scheduler.pause()
 
     def refresh(self) -> None:
@@ -82,6 +87,8 @@ class Watcher:
             return
         self._in_tick, self._ticked_at = True, time.monotonic()
         try:
+            if self._each_tick:
+                self._each_tick()
             full_interval = self._monitor.settings.config.tmux_interval - self._pause() / 2
             is_due = self._ticked_at - self._scanned_at >= full_interval
             if self._asked or is_due or self._monitor.files_changed():

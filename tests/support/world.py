@@ -155,6 +155,7 @@ class World:
     def program(self, name, script='printf "%s\\n" "$@" >>"$0.log"'):
         """Put a script on PATH. Returns a function that reads what it has logged."""
         path = self.root / "bin" / name
+        path.unlink(missing_ok=True)  # it may be a link to the real thing
         path.write_text(f"#!/bin/sh\n{script}\n")
         path.chmod(0o700)
         log = path.with_name(f"{name}.log")

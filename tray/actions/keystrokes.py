@@ -5,16 +5,20 @@ import os
 import re
 import time
 
+from tray import waiting
+from tray.claude.markers import mentions
 from tray.claude.screen import Screen
 from tray.errors import Failed, Refused
-from tray.model import Observation
-from tray.safety import refusal_to_press_enter, refusal_to_type
+from tray.model import Observation, Verdict
+from tray.rules import classify
+from tray.safety import refusal_to_press_enter, refusal_to_touch, refusal_to_type
 from tray.text import plain
 from tray.tmux import client
 from tray.tracked import Follower
 
 _ECHO_SECONDS = 3
 _SETTLE_SECONDS = 0.12  # a completion menu is drawn a frame after the text
+_DEAF_SECONDS = 0.3  # a dialog ignores keys for a moment after it is drawn
 _PLACEHOLDER = re.compile(r"\[Pasted text #\d+(?: \+(\d+) lines?)?\]")
 _SHORTEST_FOLDED = 200
 
@@ -42,6 +46,34 @@ def submit(follower: Follower, seen: Observation, text: str, *, pasted: bool = F
         raise LeftInBox(f"Enter was not pressed: {error}") from error
     if not pressed:
         raise _stopped("the pane changed at the last moment", follower.look())
+
+
+def accept_trust(follower: Follower) -> None:
+    """Pick "Yes" at the folder-trust prompt, the one dialog that a user can ask us to answer."""
+
+    def at_the_prompt() -> Observation | None:
+        seen = follower.look()
+        is_there = seen.file is None and classify(seen).verdict is Verdict.NEEDS_TRUST
+        return seen if is_there else None
+
+    for _ in range(4):
+        if (seen := at_the_prompt()) is None or seen.screen is None:
+            return
+        if refusal := refusal_to_touch(seen):
+            raise Failed(f"the folder-trust prompt was not answered: {refusal}")
+        choice = seen.screen.choice or ""
+        is_yes = choice.startswith("Yes") and mentions(choice, seen.markers.trust)
+        selected = f"#{{C/r:❯ ([0-9]. )?{client.pattern(choice)}}}"
+        time.sleep(_DEAF_SECONDS)
+        _press(seen, "Enter" if is_yes else "Down", selected)
+
+        def has_moved(before: str = choice) -> bool:
+            now = at_the_prompt()
+            return now is None or now.screen is None or now.screen.choice != before
+
+        waiting.poll(has_moved, _ECHO_SECONDS)
+    if at_the_prompt():
+        raise Failed("the folder-trust prompt has no answer that claude-tray knows")
 
 
 def holds_only(screen: Screen | None, text: str) -> bool:
@@ -122,10 +154,10 @@ def _stopped(why: str, seen: Observation) -> LeftInBox:
     return error
 
 
-def _press(seen: Observation, key: str) -> bool:
+def _press(seen: Observation, key: str, *conditions: str) -> bool:
     assert seen.pane is not None
     press = client.command("send-keys", "-t", seen.pane.id, key)
-    return client.only_if(seen.pane.socket, seen.pane.id, _unchanged(seen), press)
+    return client.only_if(seen.pane.socket, seen.pane.id, [*_unchanged(seen), *conditions], press)
 
 
 def _unchanged(seen: Observation) -> list[str]:

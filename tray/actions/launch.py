@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from tray import files, paths, processes, waiting
+from tray import files, paths, processes, tokens, waiting
 from tray.actions.placement import Place
+from tray.claude import relaunch, settings
 from tray.claude.screen import Screen
 from tray.claude.session_files import SessionFolder
 from tray.errors import Failed, Refused
@@ -66,11 +67,22 @@ def _script(record: Record, arguments: Sequence[str]) -> str:
         ': >"$0.$$"',
         f"cd -- {shlex.quote(record.cwd)} || exit",
         home or "unset CLAUDE_CONFIG_DIR",
+        *_token_lines(record, arguments),
         "program=claude",
         f"command -v claude >/dev/null || program={shlex.quote(record.program or 'claude')}",
         f'exec "$program" {shlex.join(arguments)}',
     ]
     return "\n".join(lines) + "\n"
+
+
+def _token_lines(record: Record, arguments: Sequence[str]) -> list[str]:
+    """The script reads the token itself, so it is in no argument and no other file."""
+    home = Path(record.home)
+    if record.is_server or not (path := tokens.token_path(home)).exists():
+        return []
+    if relaunch.asks_for_remote_control(arguments) or settings.remote_control_at_startup(home):
+        return []
+    return [f"{tokens.VARIABLE}=$(cat {shlex.quote(str(path))})", f"export {tokens.VARIABLE}"]
 
 
 def _open(place: Place, folder: str, argv: list[str]) -> str:

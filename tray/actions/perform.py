@@ -3,17 +3,20 @@
 from tray.actions.attempt import left_alone
 from tray.desktop import opening
 from tray.errors import TrayError
-from tray.model import Outcome, Result, Session
+from tray.model import LOCAL, Outcome, Result, Session
 from tray.offers import COMMANDS, Action, Request, target_of
 
 
 def perform(request: Request) -> list[Outcome]:
-    """One outcome for each subject. Each action looks again, so a stale request is harmless."""
+    """One outcome for each subject, all of one host. Each looks again, so a stale one is safe."""
     subjects = {target_of(subject): subject for subject in request.subjects}
     try:
         if request.action is Action.OPEN:
             return [_open(one) for one in request.subjects if isinstance(one, Session)]
-        outcomes = _locally(request, list(subjects)) if subjects else []
+        if not subjects:
+            return []
+        act = _locally if request.subjects[0].host == LOCAL else _remotely
+        outcomes = act(request, list(subjects))
     except TrayError as error:
         return [
             left_alone(one, COMMANDS.get(request.action, ("open",))[0], error)
@@ -30,6 +33,18 @@ def perform(request: Request) -> list[Outcome]:
 def _open(session: Session) -> Outcome:
     opening.document(session.url or "")
     return Outcome.of(session, "open", Result.DONE, "opened")
+
+
+def _remotely(request: Request, targets: list[str]) -> list[Outcome]:
+    from tray.hosts import calls, registry
+
+    first, command = request.subjects[0], COMMANDS[request.action]
+    remote = registry.named(first.host)
+    if request.action is Action.SHOW:
+        opening.terminal(calls.in_terminal(remote, [*command, "--", *targets]))
+        return [Outcome.of(first, command[0], Result.DONE, "opened in a new terminal")]
+    flags = ["--json", *["--automatic"] * request.automatic]
+    return calls.act(remote, [*command, *flags, "--", *targets])
 
 
 def _locally(request: Request, targets: list[str]) -> list[Outcome]:

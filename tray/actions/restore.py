@@ -161,7 +161,7 @@ class _Run:
             self._check(record)
             notes = check_files(record, flags)
             if not apply:
-                place = placement.place_for(record, self._waiting(), self._promised)
+                place = placement.place_for(record, self._ledger.waiting(), self._promised)
                 self._promised += [place.bare.pane] if place.bare else []
                 plan = "; ".join([f"would be resumed {preview(record, flags, place)}", *notes])
                 return Outcome.of(subject, ACTION, Result.PLANNED, plan)
@@ -191,9 +191,6 @@ class _Run:
         if not record.is_server and not (path and transcripts.has_messages(path)):
             raise Refused("it has no messages, so there is nothing to resume")
 
-    def _waiting(self) -> list[Record]:
-        return [r for r in self._ledger.records().values() if r.state in ("lost", "crashed")]
-
     def _start(self, record: Record, flags: list[str]) -> str:
         socket = placement.socket_for(record)
         if socket not in self._prepared:
@@ -205,10 +202,10 @@ class _Run:
         spend_launch(self._ledger.table, record)
         arguments = arguments_for(record, flags)
         try:
-            place = placement.place_for(record, self._waiting())
+            place = placement.place_for(record, self._ledger.waiting())
             return f"resumed in {launch(record, arguments, place)}"
         except PlaceTaken:
-            place = placement.place_for(record, self._waiting())
+            place = placement.place_for(record, self._ledger.waiting())
             return f"resumed in {launch(record, arguments, place)}"
 
     def _keep_on_offer(self, record: Record, why: str) -> None:

@@ -74,6 +74,10 @@ def bypasses(words: Sequence[str]) -> bool:
     return BYPASS in map(_asked_mode, _flags(words))
 
 
+def asks_for_remote_control(words: Sequence[str]) -> bool:
+    return any(flag.name in _REMOTE for flag in _flags(words))
+
+
 def in_mode(words: Sequence[str], mode: str | None, *, bypass_is_default: bool) -> list[str]:
     """The mode that the session was last in outranks the flags. Bypass is never added."""
     flags = _flags(words)

@@ -4,7 +4,7 @@ import logging
 import os
 import sys
 
-from tray.cli import acting, looking_back, resuming, setting_up, watching
+from tray.cli import acting, driving, hosts, looking_back, resuming, setting_up, watching
 from tray.cli.base import cli
 from tray.errors import TrayError, UsageError, reason
 from tray.text import printable
@@ -12,6 +12,8 @@ from tray.text import printable
 __all__ = [
     "acting",
     "cli",
+    "driving",
+    "hosts",
     "looking_back",
     "resuming",
     "run_command_line",
@@ -33,8 +35,13 @@ def run_command_line() -> None:
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="replace")
+    run_guarded(sys.argv[1:])
+
+
+def run_guarded(arguments: list[str]) -> None:
+    """Exits, with one line for any failure that a user can cause."""
     try:
-        cli(prog_name="claude-tray")
+        cli(arguments, prog_name="claude-tray")
     except (TrayError, OSError) as error:
         print(f"claude-tray: {printable(reason(error))}", file=sys.stderr)
         if isinstance(error, OSError) and not error.filename:

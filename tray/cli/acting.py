@@ -5,6 +5,8 @@ import os
 import click
 
 from tray.cli.base import apply_option, cli, conclude, json_option, targets_argument
+from tray.cli.remote import forward, host_option, on_any_host
+from tray.model import LOCAL
 
 
 @cli.command()
@@ -22,6 +24,7 @@ from tray.cli.base import apply_option, cli, conclude, json_option, targets_argu
 )
 @click.option("--automatic", is_flag=True, hidden=True)
 @json_option
+@on_any_host
 def reconnect(targets: tuple[str, ...], as_json: bool, **options: bool) -> None:
     """Bring Remote Control back where it dropped.
 
@@ -36,7 +39,8 @@ def reconnect(targets: tuple[str, ...], as_json: bool, **options: bool) -> None:
 @cli.command()
 @click.argument("target")
 @json_option
-def attach(target: str, as_json: bool) -> None:
+@host_option
+def attach(target: str, as_json: bool, host: str | None) -> None:
     """Go to a session's pane.
 
     In a terminal outside tmux, it attaches there. Otherwise it switches your tmux client and
@@ -44,4 +48,16 @@ def attach(target: str, as_json: bool) -> None:
     """
     from tray.actions import attach
 
-    conclude([attach.attach(target, here=os.isatty(0) and os.isatty(1))], as_json)
+    here = os.isatty(0) and os.isatty(1)
+    if host is None or host == LOCAL:
+        conclude([attach.attach(target, here=here)], as_json)
+    elif here:
+        forward(host, ["attach", "--", target], False, terminal=True)
+    else:
+        from tray.actions.perform import perform
+        from tray.hosts.survey import survey
+        from tray.offers import Action, Request
+        from tray.targets import resolve
+
+        session = resolve(target, survey(host).sessions)
+        conclude(perform(Request(Action.SHOW, (session,))), as_json)

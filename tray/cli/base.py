@@ -9,6 +9,7 @@ from tray import __version__, wire
 from tray.model import Outcome, Result
 from tray.text import printable
 
+ARGUMENTS, HOST = "tray.arguments", "tray.host"  # keys of the context's `meta`
 _MARKS = {
     Result.DONE: ("✓", "green"),
     Result.PLANNED: ("→", "blue"),
@@ -22,19 +23,30 @@ apply_option = click.option("--apply", is_flag=True, help="Do it. Without this, 
 targets_argument = click.argument("targets", nargs=-1, metavar="[TARGET]...")
 
 
+class _Root(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta[ARGUMENTS] = list(args)
+        return super().parse_args(ctx, args)
+
+
 @click.group(
+    cls=_Root,
     invoke_without_command=True,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="A TARGET is a pane id (%3), a tmux position (work:2), a session's name or the start "
     "of its id. Exit status: 0 done or nothing to do, 1 refused or failed, 2 bad usage.",
 )
 @click.version_option(__version__, prog_name="claude-tray")
+@click.option("--host", metavar="NAME", help="Run the command on that host.")
 @click.pass_context
-def cli(context: click.Context) -> None:
+def cli(context: click.Context, host: str | None) -> None:
     """Watch your Claude Code sessions, reconnect them and resume them.
 
     With no command, start the tray.
     """
+    context.meta[HOST] = host
+    if host and context.invoked_subcommand in (None, "run", "demo", "hosts"):
+        raise click.UsageError(f"{context.invoked_subcommand or 'run'} takes no --host")
     if context.invoked_subcommand is None:
         context.invoke(cli.commands["run"])
 

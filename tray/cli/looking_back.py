@@ -10,6 +10,7 @@ import click
 
 from tray import paths, wire
 from tray.cli.base import cli, json_option, print_json, say
+from tray.cli.remote import on_any_host
 from tray.text import duration, from_iso, iso, plain
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ limit_option = click.option(
 @cli.command()
 @limit_option
 @json_option
+@on_any_host
 def sessions(limit: int, as_json: bool) -> None:
     """List past and live conversations across projects, newest first."""
     from tray import conversations
@@ -77,6 +79,7 @@ def _row(row: wire.Json) -> list[str]:
 @cli.command()
 @click.argument("conversation", metavar="ID")
 @json_option
+@on_any_host
 def show(conversation: str, as_json: bool) -> None:
     """Say what a conversation was last doing: its last tool, result and reply."""
     from tray import conversations
@@ -114,6 +117,7 @@ def show(conversation: str, as_json: bool) -> None:
 @click.argument("text", default="")
 @limit_option
 @json_option
+@on_any_host
 def history(text: str, limit: int, as_json: bool) -> None:
     """Search every prompt that you have typed, in any case. Newest first."""
     from tray.claude.history import prompt_history

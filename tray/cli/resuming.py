@@ -15,6 +15,7 @@ from tray.cli.base import (
     say,
     targets_argument,
 )
+from tray.cli.remote import on_any_host, with_terminal_if
 from tray.errors import UsageError
 from tray.text import printable
 
@@ -33,6 +34,7 @@ _NOTHING_LOST = (
     help="Propose unrecorded conversations from before the last shutdown. TARGETs pick among them.",
 )
 @json_option
+@with_terminal_if(lambda given: given["guess"] and given["apply"] and not given["as_json"])
 def resume(targets: tuple[str, ...], apply: bool, guess: bool, as_json: bool) -> None:
     """Bring back the sessions that were lost, each in its own pane.
 
@@ -83,6 +85,7 @@ def _propose(apply: bool, as_json: bool) -> tuple[str, ...]:
 @cli.command()
 @targets_argument
 @json_option
+@on_any_host
 def dismiss(targets: tuple[str, ...], as_json: bool) -> None:
     """Stop offering lost or crashed sessions. With no TARGET, all that were lost.
 
@@ -100,6 +103,7 @@ def dismiss(targets: tuple[str, ...], as_json: bool) -> None:
     "--force", is_flag=True, help="Even if it is busy or holds a draft; SIGKILL if it will not go."
 )
 @json_option
+@on_any_host
 def restart(targets: tuple[str, ...], apply: bool, force: bool, as_json: bool) -> None:
     """End a session and resume it in its pane, with its conversation and flags.
 

@@ -6,6 +6,7 @@ import click
 
 from tray import wire
 from tray.cli.base import cli, json_option, print_json, say
+from tray.cli.remote import on_any_host, with_terminal_if
 from tray.errors import Refused, TrayError, UsageError, reason
 from tray.text import printable
 
@@ -19,6 +20,7 @@ _MARKS = {"ok": ("✓", "green"), "warning": ("!", "yellow"), "problem": ("✗",
     "--systemd", is_flag=True, help="Use a systemd user unit, as a headless machine must."
 )
 @json_option
+@with_terminal_if(lambda given: not given["yes"] and not given["as_json"])
 def setup(remove: bool, yes: bool, systemd: bool, as_json: bool) -> None:
     """Start at login, and record sessions through a Claude Code hook.
 
@@ -61,6 +63,7 @@ def _confirmed() -> bool:
 @cli.command()
 @click.option("--notify", is_flag=True, help="Also send a test notification.")
 @json_option
+@on_any_host
 def doctor(notify: bool, as_json: bool) -> None:
     """Check everything that claude-tray needs, and say how to fix what is amiss."""
     from tray.doctor import examine

@@ -55,7 +55,7 @@ def status(snapshot: Snapshot) -> RenderableType:
     parts: list[RenderableType] = []
     if snapshot.sessions or snapshot.lost:
         parts += [sessions(snapshot), Text(""), Text(hints.summary(snapshot), "bold")]
-    elif not snapshot.blind_spots:
+    elif not snapshot.blind_spots and snapshot.worst is None:
         parts.append(Text(NO_SESSIONS))
     parts += [Text(plain(line, 600)) for line in _advice(snapshot)]
     parts += [Text(plain(line), "yellow") for line in snapshot.blind_spots + snapshot.warnings]

@@ -1,5 +1,7 @@
 """Commands that look: run, status, watch, explain, log."""
 
+import atexit
+import contextlib
 import queue
 import sys
 from collections.abc import Iterator
@@ -9,6 +11,7 @@ import click
 
 from tray import wire
 from tray.cli.base import cli, json_option, print_json, say
+from tray.cli.remote import host_option, on_any_host
 from tray.model import Snapshot
 
 HEARTBEAT_SECONDS = 5
@@ -28,11 +31,12 @@ def run() -> None:
 
 @cli.command()
 @json_option
-def status(as_json: bool) -> None:
-    """List every session, worst first."""
-    from tray.monitor import scan
+@host_option
+def status(as_json: bool, host: str | None) -> None:
+    """List every session on every host, worst first."""
+    from tray.hosts.survey import survey
 
-    snapshot = scan()
+    snapshot = survey(host)
     if as_json:
         print_json(wire.snapshot_json(snapshot))
         for warning in snapshot.warnings:
@@ -45,36 +49,37 @@ def status(as_json: bool) -> None:
 
 @cli.command()
 @json_option
-def watch(as_json: bool) -> None:
+@host_option
+def watch(as_json: bool, host: str | None) -> None:
     """Keep the list of sessions on screen, live.
 
     With --json, print a line for each change, and the same line again every 5 seconds.
     """
     try:
         if as_json:
-            for snapshot in _snapshots():
+            for snapshot in _snapshots(host):
                 print_json(wire.snapshot_json(snapshot))
         else:
-            _draw_live(_snapshots())
+            _draw_live(_snapshots(host))
     except KeyboardInterrupt:
         pass
 
 
-def _snapshots() -> Iterator[Snapshot]:
+def _snapshots(host: str | None) -> Iterator[Snapshot]:
+    from tray.hosts.fleet import Fleet
     from tray.monitor import Monitor
-    from tray.watcher import Watcher
 
     latest: queue.SimpleQueue[Snapshot] = queue.SimpleQueue()
-    Watcher(Monitor(), latest.put).start()
+    fleet = Fleet(Monitor(), latest.put, host)
+    atexit.register(fleet.stop)
+    fleet.start()
     snapshot = latest.get()
     while True:
         yield snapshot
-        try:
+        with contextlib.suppress(queue.Empty):
             snapshot = latest.get(timeout=HEARTBEAT_SECONDS)
             while not latest.empty():
                 snapshot = latest.get()
-        except queue.Empty:
-            pass
 
 
 def _draw_live(snapshots: Iterator[Snapshot]) -> None:
@@ -102,6 +107,7 @@ def _draw_live(snapshots: Iterator[Snapshot]) -> None:
 )
 @click.option("--keep-text", is_flag=True, help="With --save, keep the text on the screen.")
 @json_option
+@on_any_host
 def explain(target: str, save: Path | None, keep_text: bool, as_json: bool) -> None:
     """Say why a session has its verdict."""
     from tray import explanation, targets
@@ -124,6 +130,7 @@ def explain(target: str, save: Path | None, keep_text: bool, as_json: bool) -> N
 @cli.command()
 @click.option("-n", "--limit", default=30, type=click.IntRange(1, 10**6), help="How many entries.")
 @json_option
+@on_any_host
 def log(limit: int, as_json: bool) -> None:
     """List what claude-tray did, or refused to do."""
     from tray.store.log import ActionLog

@@ -16,6 +16,7 @@ from tray.desktop.look import Command, Look, Press
 from tray.desktop.notifications import Channel, Notifications
 from tray.errors import Failed, reason
 from tray.healing import Healer
+from tray.hosts.fleet import Fleet
 from tray.messages import Message
 from tray.model import Colour, Result, Session, Snapshot, Verdict
 from tray.monitor import Monitor
@@ -23,7 +24,6 @@ from tray.offers import QUIET_ON_SUCCESS, Action, Request, target_of
 from tray.setup import autostart
 from tray.store.notes import Notes
 from tray.text import count, plain
-from tray.watcher import Watcher
 
 _REFRESH_SECONDS = 20  # the menu counts in minutes
 log = logging.getLogger("tray")
@@ -44,7 +44,7 @@ class App:
         self._prefix = "" if name == paths.APP else "Demo: "
         self._desktop = make_desktop(name, self.press, log.info)
         self._monitor = Monitor(keeper=me.key if me else "")
-        self._watcher = Watcher(self._monitor, self._from_watcher)
+        self._fleet = Fleet(self._monitor, self._from_fleet)
         self._notifications = Notifications()
         self._announcer = Announcer(Notes(self._monitor.store), self)
         self._healer = Healer()
@@ -60,11 +60,11 @@ class App:
     async def run(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._desktop.show(Look(Colour.GREY, 0, "Looking for sessions", ()))
-        self._watcher.start()
+        self._fleet.start()
         self._spawn(self._desktop.run())
         self._spawn(self._notifications.deliver(self._desktop))
         await self._quit.wait()
-        self._watcher.stop()
+        self._fleet.stop()
         await self._notifications.close(self._desktop)
 
     def press(self, command: Command) -> None:
@@ -75,7 +75,7 @@ class App:
         match command.split(":", 1):
             case ["check" | "look-again"]:
                 self._healer.look_again()
-                self._watcher.refresh()
+                self._fleet.refresh()
                 self._refresh()
             case ["quit"]:
                 self._monitor.ledger.release()
@@ -84,7 +84,7 @@ class App:
                 self._quit.set()
             case ["shutdown" | "shutdown-cancelled"]:
                 self._monitor.ledger.shutting_down = command == "shutdown"
-                self._watcher.refresh()
+                self._fleet.refresh()
             case ["desktop-changed"]:
                 self._notifications.retry()
             case ["summary"] if self._snapshot:
@@ -115,7 +115,7 @@ class App:
     def forward(self, event: wire.Json) -> None:
         self._spawn(self._forward(self._monitor.settings.config.on_alert, event))
 
-    def _from_watcher(self, snapshot: Snapshot) -> None:
+    def _from_fleet(self, snapshot: Snapshot) -> None:
         with contextlib.suppress(RuntimeError):  # the loop has closed
             self._loop.call_soon_threadsafe(self._receive, snapshot)
 
@@ -149,7 +149,7 @@ class App:
     def _change(self, change: Callable[[], None]) -> None:
         async def apply() -> None:
             await asyncio.to_thread(change)
-            self._watcher.refresh()
+            self._fleet.refresh()
             self._refresh()
 
         self._spawn(apply())
@@ -191,7 +191,7 @@ class App:
         elif action not in QUIET_ON_SUCCESS:
             self._announcer.alerts.acted_on([one for one in subjects if isinstance(one, Session)])
         if outcomes:
-            self._watcher.refresh()
+            self._fleet.refresh()
             is_plain = action in QUIET_ON_SUCCESS and all(outcome.ok for outcome in outcomes)
             if not (request.automatic or is_plain):
                 self.tell(f"report {host}", messages.report(request, outcomes))

@@ -8,7 +8,7 @@ from tray import hints, offers, paths
 from tray.claude import relaunch
 from tray.config import NOTIFIABLE, Config
 from tray.desktop.look import Entry, Look
-from tray.model import Absent, Colour, Session, Snapshot
+from tray.model import Absent, Colour, Session, Snapshot, Verdict
 from tray.offers import Action, Request
 from tray.text import duration, plain
 
@@ -41,6 +41,13 @@ def _entries(snapshot: Snapshot, now: float, muted: frozenset[str]) -> Iterator[
     for number, trouble in enumerate(snapshot.blind_spots + snapshot.warnings):
         lines = tuple(_wrapped("text", trouble))
         yield Entry(f"trouble{number}", plain(trouble, _WIDTH), None, lines, colour=Colour.AMBER)
+    for host in snapshot.hosts:
+        if host.state == "unreachable":
+            advice = hints.hint_for(Verdict.UNREACHABLE) or ""
+            lines = (*_wrapped("error", host.error or ""), *_wrapped("hint", advice))
+            yield Entry(
+                f"host/{host.name}", f"{host.name} does not answer", None, lines, colour=Colour.RED
+            )
     yield Entry("rule1")
     yield from _sessions(snapshot.sessions, now, muted)
     if snapshot.lost:

@@ -4,7 +4,7 @@ import os
 import time
 from pathlib import Path
 
-from tray import processes
+from tray import processes, tokens
 from tray.claude import relaunch
 from tray.claude.flags import Invocation
 from tray.processes import Process
@@ -16,6 +16,8 @@ def first_record(session_id: str, process: Process, invocation: Invocation, home
     environment = processes.environ(process.pid, ("CLAUDE_CONFIG_DIR", "PWD", *relaunch.VARIABLES))
     words, left_out = relaunch.carried(invocation.flags)
     variables = [name for name in relaunch.VARIABLES if name in environment]
+    if tokens.VARIABLE in variables and tokens.token_path(home).exists():
+        variables.remove(tokens.VARIABLE)
     left_out += [f"${name} (unless your shell sets it)" for name in variables]
     cwd = processes.cwd(process.pid) or ""
     began_in = environment.get("PWD") or cwd

@@ -30,6 +30,10 @@ class Ledger:
     def records(self) -> Mapping[str, Record]:
         return self.table.read()
 
+    def waiting(self) -> list[Record]:
+        """Those that the user would want back."""
+        return [record for record in self.records().values() if record.state in ("lost", "crashed")]
+
     def homes(self) -> set[Path]:
         return set(map(Path, {r.home for r in self.records().values() if r.state not in QUIET}))
 

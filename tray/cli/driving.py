@@ -1,0 +1,103 @@
+"""Commands that drive a session: read, send, up, reauth."""
+
+import sys
+
+import click
+
+from tray import files, wire
+from tray.cli.base import cli, conclude, json_option, print_json, say
+from tray.cli.remote import forward, host_option, on_any_host
+from tray.errors import UsageError
+from tray.model import LOCAL
+
+
+@cli.command()
+@click.argument("target")
+@json_option
+@on_any_host
+def read(target: str, as_json: bool) -> None:
+    """Print a session's screen."""
+    from tray.actions.send import read_screen
+
+    session, screen = read_screen(target)
+    if as_json:
+        print_json(wire.document(**wire.session_json(session), screen=screen))
+    else:
+        say(screen)
+
+
+@cli.command()
+@click.argument("target")
+@click.argument("text", default="-")
+@click.option("--wait", is_flag=True, help="Return when the turn ends or needs a human.")
+@click.option(
+    "--timeout",
+    type=click.FloatRange(0, min_open=True),
+    metavar="SECONDS",
+    help="With --wait, give up waiting after this long.",
+)
+@json_option
+@host_option
+def send(
+    target: str, text: str, wait: bool, timeout: float | None, as_json: bool, host: str | None
+) -> None:
+    """Submit a prompt to a session that is proven ready. Without TEXT, it is read from stdin."""
+    from tray.actions import send
+
+    prompt = send.as_prompt(_from_stdin(send.MAX_PROMPT) if text == "-" else text)
+    if host and host != LOCAL:
+        flags = ["--wait"] * wait + ["--json"] * as_json + [f"--timeout={timeout}"] * bool(timeout)
+        forward(host, ["send", *flags, "--", target], as_json, given=prompt.encode())
+    sent = send.send(target, prompt, wait=wait, timeout=timeout)
+    if as_json:
+        print_json(
+            {**wire.outcomes_json([sent.outcome]), "activity": sent.activity, "reply": sent.reply}
+        )
+        raise SystemExit(not sent.outcome.ok)
+    conclude([sent.outcome], as_json)
+    if sent.reply:
+        say(sent.reply)
+
+
+def _from_stdin(limit: int) -> str:
+    if sys.stdin.isatty():
+        say("Type the prompt, and end it with Ctrl+D.", err=True)
+    data = sys.stdin.buffer.read(4 * limit + 4)
+    try:
+        return data.decode(files.encoding_of(data))
+    except UnicodeDecodeError as error:
+        raise UsageError(f"the prompt is not UTF-8 (at byte {error.start})") from None
+
+
+@cli.command()
+@click.argument("name")
+@click.argument("flags", nargs=-1, metavar="[-- FLAGS...]")
+@click.option("--cwd", metavar="DIR", help="Its folder. Needed to create it.")
+@click.option("--trust", is_flag=True, help="Accept the folder-trust prompt.")
+@json_option
+@on_any_host
+def up(name: str, flags: tuple[str, ...], cwd: str | None, trust: bool, as_json: bool) -> None:
+    """Bring the session NAME to ready: create it, relaunch it, or leave it be if it runs.
+
+    FLAGS go to Claude Code. No dialog is answered, except the folder-trust prompt with --trust.
+    """
+    from tray.actions import up
+
+    conclude([up.up(name, cwd, flags, trust=trust)], as_json)
+
+
+@cli.command()
+@click.option(
+    "--setup-token",
+    is_flag=True,
+    help="Keep a long-lived token for the sessions that claude-tray starts. Not for a host that "
+    "uses Remote Control.",
+)
+@host_option
+def reauth(setup_token: bool, host: str | None) -> None:
+    """Run Claude Code's own login in this terminal, and check that it worked."""
+    from tray.actions import reauth
+
+    if host and host != LOCAL:
+        forward(host, ["reauth", *["--setup-token"] * setup_token], False, terminal=True)
+    say(reauth.keep_token() if setup_token else reauth.log_in())

@@ -1,0 +1,79 @@
+"""The `hosts` commands."""
+
+import click
+
+from tray import paths, wire
+from tray.cli.base import cli, json_option, print_json, say
+from tray.errors import Refused
+from tray.text import count
+
+
+@cli.group(invoke_without_command=True)
+@json_option
+@click.pass_context
+def hosts(context: click.Context, as_json: bool) -> None:
+    """List, add and remove the machines that are watched over ssh."""
+    if context.invoked_subcommand:
+        return
+    from tray.hosts import calls, registry
+
+    remotes = list(registry.load().values())
+    rows = [
+        {**remote._asdict(), **wire.host_json(now.hosts[0]), "sessions": len(now.sessions)}
+        for remote, now in zip(remotes, calls.statuses(remotes), strict=True)
+    ]
+    if as_json:
+        print_json(wire.document(hosts=rows))
+    elif not rows:
+        say("No hosts yet. Add one with: claude-tray hosts add NAME SSH-TARGET")
+    else:
+        from tray.cli import tables
+
+        cells = (
+            [row["name"], row["target"], row["state"], row.get("error") or str(row["sessions"])]
+            for row in rows
+        )
+        tables.print_table(["HOST", "SSH TARGET", "STATE", "SESSIONS"], cells)
+
+
+@hosts.command()
+@click.argument("name")
+@click.argument("target", metavar="SSH-TARGET")
+@click.option(
+    "--command",
+    default=paths.APP,
+    metavar="PATH",
+    help="Where claude-tray is on that host, if ssh's PATH does not have it.",
+)
+@json_option
+def add(name: str, target: str, command: str, as_json: bool) -> None:
+    """Check a host, and watch it from now on. Your ssh config, agent and jump hosts apply."""
+    from tray.hosts import calls, registry
+    from tray.hosts.ssh import Unreachable
+
+    remote = registry.Remote(name, target, command).checked()
+    for known in registry.load().values():
+        if known.name.lower() == name.lower() and known.target != target:
+            raise Refused(f"{known.name} is {known.target} already; remove it first")
+    try:
+        now = calls.status(remote)
+    except calls.NotInstalled as error:
+        raise Refused(f"{name} was not added: {error}.\n{calls.fix_for_missing(remote)}") from None
+    except Unreachable as error:
+        raise Refused(f"{name} was not added: {error}") from None
+    registry.save(name, remote)
+    if as_json:
+        print_json(wire.document(hosts=[{**remote._asdict(), **wire.host_json(now.hosts[0])}]))
+    else:
+        say(f"Added {name}, which runs {count(len(now.sessions), 'session')}.")
+        say(f"To record them while this machine is away: claude-tray setup --systemd --host {name}")
+
+
+@hosts.command()
+@click.argument("name")
+def remove(name: str) -> None:
+    """Stop watching a host. Nothing changes on the host itself."""
+    from tray.hosts import registry
+
+    registry.save(registry.named(name).name, None)
+    say(f"Removed {name}.")

@@ -1,0 +1,101 @@
+"""`--host`: the same command line, run on another machine."""
+
+import functools
+import os
+import subprocess
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import click
+
+from tray.cli.base import ARGUMENTS, HOST, cli, print_json, say
+from tray.errors import UsageError
+from tray.model import LOCAL
+
+Callback = Callable[..., None]
+_arrived = False  # this process is the far side, so --host has been dealt with
+
+
+def _chosen(context: click.Context, _: click.Parameter, name: str | None) -> str | None:
+    name = name or context.meta.get(HOST)
+    return LOCAL if _arrived or (name and name.lower() == LOCAL) else name
+
+
+host_option = click.option("--host", metavar="NAME", callback=_chosen, help="On that host.")
+
+
+def on_any_host(
+    command: Callback, needs_terminal: Callable[[dict[str, Any]], object] = lambda _: False
+) -> Callback:
+    @host_option
+    @functools.wraps(command)
+    def here_or_there(host: str | None, **options: Any) -> None:
+        if host in (None, LOCAL):
+            command(**options)
+        else:
+            arguments = click.get_current_context().meta[ARGUMENTS]
+            forward(
+                str(host),
+                arguments,
+                options.get("as_json", False),
+                terminal=bool(needs_terminal(options)),
+            )
+
+    return here_or_there
+
+
+def with_terminal_if(needed: Callable[[dict[str, Any]], object]) -> Callable[[Callback], Callback]:
+    """For a command that asks questions, which it can only where the user has a terminal."""
+    return lambda command: on_any_host(command, lambda given: needed(given) and os.isatty(0))
+
+
+def forward(
+    host: str,
+    arguments: Sequence[str],
+    as_json: bool,
+    *,
+    terminal: bool = False,
+    given: bytes = b"",
+) -> None:
+    from tray.hosts import calls, intake, registry
+
+    remote = registry.named(host)
+    if terminal:
+        status, said = subprocess.run(calls.in_terminal(remote, arguments)).returncode, ""
+    else:
+
+        def relay(line: bytes) -> None:
+            if not as_json:
+                say(line.decode(errors="replace"))
+            elif document := intake.document_in(line):
+                print_json(intake.relabelled(document, remote.name))
+
+        status, said = calls.run(remote, arguments, relay, given)
+    if said:
+        say(said, err=True)
+    raise SystemExit(status if status in (0, 2) else 1)
+
+
+@cli.command(hidden=True)
+@click.option("--terminal", is_flag=True)
+@click.argument("envelope")
+def remote(envelope: str, terminal: bool) -> None:
+    """The far side of --host."""
+    from tray.cli import run_guarded
+    from tray.hosts import calls, ssh
+
+    global _arrived
+    _arrived = True
+    try:
+        arguments = ssh.opened(envelope)
+    except (ValueError, TypeError):
+        raise UsageError("`remote` is only for claude-tray's own use over ssh") from None
+    streams = () if terminal else (sys.stdout, sys.stderr)
+    for stream in streams:
+        print(calls.BEGIN, file=stream, flush=True)
+    try:
+        run_guarded(arguments)
+    finally:
+        for stream in streams:
+            print(calls.END, file=stream, flush=True)

@@ -1,0 +1,156 @@
+"""One command on one host."""
+
+import re
+import shlex
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+from tray import paths, wire
+from tray.errors import TrayError
+from tray.hosts import intake, ssh
+from tray.hosts.registry import Remote
+from tray.hosts.ssh import Connection, Unreachable
+from tray.model import Host, Outcome, Snapshot
+
+# A host's own output stands between these lines. What its shell prints around them is dropped.
+BEGIN, END = "<claude-tray>", "</claude-tray>"
+ANSWER_SECONDS = 10
+_START_SECONDS = 20
+_ACTION_SECONDS = 1800
+_MAX_OUTPUT = 64 * 2**20
+_NOT_FOUND = (126, 127)
+_USUAL_PLACES = ("~/.local/bin", "~/bin", "/usr/local/bin", "/opt/homebrew/bin")
+
+
+def status(remote: Remote) -> Snapshot:
+    """Raises Unreachable, with the fix where one is known."""
+    connection = Connection(remote, ssh.command_line(remote, "status", "--json", "--host", "local"))
+    try:
+        for line in _lines(connection, lambda: ANSWER_SECONDS):
+            document = intake.document_in(line)
+            if document and (snapshot := intake.snapshot_of(document, remote.name)):
+                return snapshot
+    except intake.OtherFormat as error:
+        raise Unreachable(str(error)) from None
+    finally:
+        exit_status = connection.close()
+    raise failure(remote, connection, exit_status)
+
+
+def statuses(remotes: Sequence[Remote]) -> Iterator[Snapshot]:
+    """All are asked at once, as soon as this is called."""
+
+    def ask(remote: Remote) -> Snapshot:
+        try:
+            return status(remote)
+        except Unreachable as error:
+            return Snapshot(hosts=(Host(remote.name, "unreachable", str(error)),))
+
+    return ThreadPoolExecutor(64).map(ask, remotes)
+
+
+def run(
+    remote: Remote,
+    arguments: Sequence[str],
+    on_line: Callable[[bytes], None],
+    given: bytes = b"",
+    seconds: float = float("inf"),
+) -> tuple[int, str]:
+    """Run claude-tray there. Returns its exit status, and what it wrote to stderr."""
+    line = ssh.command_line(remote, "remote", ssh.envelope(arguments))
+    connection, begun, ended = Connection(remote, line, given), False, False
+
+    def patience() -> float:
+        return seconds if begun else _START_SECONDS
+
+    try:
+        for output in _lines(connection, patience):
+            ended = ended or (begun and output == END.encode())
+            if begun and not ended:
+                on_line(output)
+            begun = begun or output.endswith(BEGIN.encode())
+    finally:
+        exit_status = connection.close()
+    if not ended:
+        cut = "; the command had begun, so look before you repeat it" if begun else ""
+        raise Unreachable(f"{remote.name}: {failure(remote, connection, exit_status)}{cut}")
+    said = connection.complaints.decode(errors="replace").rpartition(BEGIN)[2].partition(END)[0]
+    return exit_status, said.strip()
+
+
+def act(remote: Remote, arguments: Sequence[str]) -> list[Outcome]:
+    documents: list[wire.Json | None] = []
+    _, said = run(
+        remote,
+        arguments,
+        lambda o: documents.append(intake.document_in(o)),
+        seconds=_ACTION_SECONDS,
+    )
+    if document := next(filter(None, documents), None):
+        return intake.outcomes_of(document, remote.name)
+    raise TrayError(said.removeprefix("claude-tray: ")[:300] or "it gave no answer")
+
+
+def in_terminal(remote: Remote, arguments: Sequence[str]) -> list[str]:
+    """The ssh command that runs claude-tray there with the user's terminal."""
+    line = ssh.command_line(remote, "remote", "--terminal", ssh.envelope(arguments))
+    return ssh.argv(remote, line, terminal=True)
+
+
+def _lines(connection: Connection, patience: Callable[[], float]) -> Iterator[bytes]:
+    began, size = time.monotonic(), 0
+    while (lines := connection.lines(0.5)) is not None:
+        size += sum(len(line) + 64 for line in lines)
+        if size > _MAX_OUTPUT:
+            raise Unreachable(f"it sent over {_MAX_OUTPUT // 2**20} MB")
+        yield from lines
+        if time.monotonic() - began > patience():
+            raise Unreachable(f"it did not answer within {patience():.0f} s")
+
+
+class NotInstalled(Unreachable):
+    pass
+
+
+class TurnedAway(Unreachable):
+    """Trying again soon would not help, and could get this machine banned."""
+
+
+def failure(remote: Remote, connection: Connection, exit_status: int) -> Unreachable:
+    said, target = connection.last_complaint, shlex.quote(remote.target)
+    if exit_status in _NOT_FOUND:
+        return NotInstalled(f"{remote.command} was not found there")
+    if exit_status == ssh.SSH_FAILED and "Host key verification failed" in said:
+        is_changed = (
+            b"HAS CHANGED" in connection.complaints or b"has changed" in connection.complaints
+        )
+        what = "has changed" if is_changed else "is not known yet"
+        return TurnedAway(f"its host key {what}; run `ssh {target}` and read what it says")
+    if exit_status == ssh.SSH_FAILED and "Permission denied" in said:
+        fix = f"load your key with ssh-add, or run `ssh-copy-id {target}`"
+        return TurnedAway(f"it lets nobody in without a prompt; {fix}")
+    return Unreachable(said or "the connection ended")
+
+
+def fix_for_missing(remote: Remote) -> str:
+    """Look where ssh's short PATH does not, and say exactly what to run."""
+    usual = " ".join(f"{folder}/{paths.APP}" for folder in _USUAL_PLACES)
+    search = f'"$SHELL" -lic "command -v {paths.APP}" </dev/null; ls {usual}'
+    connection, found = Connection(remote, f"sh -c '{search}'"), None
+    try:
+        paths_seen = (
+            re.search(rb"(?:^|\s)(/.*/claude-tray)\s*$", line)
+            for line in _lines(connection, lambda: ANSWER_SECONDS)
+        )
+        found = next((seen[1].decode(errors="replace") for seen in paths_seen if seen), None)
+    except Unreachable:
+        pass
+    finally:
+        connection.close()
+    again = shlex.join(["claude-tray", "hosts", "add", remote.name, remote.target])
+    if found and found.isprintable() and len(found) < 300:
+        return (
+            f"It is installed, but not on ssh's PATH. Run: {again} --command {shlex.quote(found)}"
+        )
+    return f"Install claude-tray there (./install in a checkout), then run: {again}"
