@@ -1,14 +1,9 @@
-import os
-import shutil
-import tempfile
-from pathlib import Path
-
 import pytest
 from hypothesis import HealthCheck, settings
 
 from support.desktop import Desktop
 from support.server import Server
-from support.world import World, need
+from support.world import entered_world, need
 from tray import errors
 
 settings.register_profile(
@@ -24,19 +19,9 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def world():
     """Every test runs in a home of its own, with nothing of the caller's environment."""
-    # Not tmp_path: the path of a socket may hold only about a hundred bytes.
-    root, outer = Path(tempfile.mkdtemp(prefix="ct", dir="/tmp")).resolve(), dict(os.environ)
-    made = World(root)
-    os.environ.clear()
-    os.environ.update(made.env)
     errors._reported.clear()
-    try:
+    with entered_world() as made:
         yield made
-    finally:
-        made.kill_everything()
-        os.environ.clear()
-        os.environ.update(outer)
-        shutil.rmtree(root, ignore_errors=True)
 
 
 @pytest.fixture

@@ -141,18 +141,16 @@ class Desktop:
         )
         return dict(walk(layout[1], ()))
 
-    def entry(self, *beginnings):
+    def entry(self, *beginnings, enabled=False):
         def is_it(path):
             return len(path) == len(beginnings) and all(map(str.startswith, path, beginnings))
 
-        return next((entry for path, entry in self.menu().items() if is_it(path)), None)
+        found = (entry for path, entry in self.menu().items() if is_it(path))
+        return next((entry for entry in found if entry["enabled"] or not enabled), None)
 
     def click(self, *beginnings):
-        def enabled():
-            entry = self.entry(*beginnings)
-            return entry and entry["enabled"] and entry
-
-        self.click_id(until(enabled, f"the menu entry {beginnings}")["id"])
+        entry = until(lambda: self.entry(*beginnings, enabled=True), f"the entry {beginnings}")
+        self.click_id(entry["id"])
 
     def click_id(self, number):
         event = number, "clicked", Variant("i", 0), 0

@@ -8,6 +8,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import termios
 import time
 from pathlib import Path
@@ -53,6 +54,23 @@ def running(pid):
     with contextlib.suppress(psutil.Error):
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
     return False
+
+
+@contextlib.contextmanager
+def entered_world():
+    """A new world, whose environment is this process's for as long as it lasts."""
+    # In /tmp itself: the path of a socket may hold only about a hundred bytes.
+    root, outer = Path(tempfile.mkdtemp(prefix="ct", dir="/tmp")).resolve(), dict(os.environ)
+    world = World(root)
+    os.environ.clear()
+    os.environ.update(world.env)
+    try:
+        yield world
+    finally:
+        world.kill_everything()
+        os.environ.clear()
+        os.environ.update(outer)
+        shutil.rmtree(root, ignore_errors=True)
 
 
 class World:

@@ -1,0 +1,16 @@
+import sys
+
+from bench import hosts, resting, scanning, soak
+
+PARTS = {
+    "scan": scanning.scans,
+    "transcript": scanning.transcript,
+    "hook": scanning.hook,
+    "rest": resting.rest,
+    "latency": resting.latency,
+    "hosts": hosts.hosts,
+    "soak": soak.soak,
+}
+
+for name in sys.argv[1:] or list(PARTS)[:-1]:
+    PARTS[name]()

@@ -1,0 +1,69 @@
+"""The running tray on a real panel: what it costs, and how soon its icon follows a change."""
+
+import random
+import time
+from statistics import median
+
+import psutil
+
+from bench.panes import cpu_seconds, replay, tmux_pid
+from support.desktop import Desktop
+from support.world import entered_world, until
+
+SECONDS = 60
+# Ten frames and one transcript record a second, as a session that streams a reply writes them.
+STREAM = r"""while :; do
+  for n in 0 1 2 3 4 5 6 7 8 9; do printf '\0337\033[6;1H● word %s\0338' $RANDOM; read -t 0.1; done
+  [ ! -L feed ] || echo '{"type":"assistant","message":{"content":"word"}}' >>feed
+done"""
+
+
+def share_of_a_core(*pids, seconds=SECONDS):
+    before = sum(map(cpu_seconds, pids))
+    time.sleep(seconds)
+    return (sum(map(cpu_seconds, pids)) - before) / seconds * 100
+
+
+def megabytes(pid):
+    return psutil.Process(pid).memory_info().rss / 2**20
+
+
+def rest():
+    for idle, streaming in ((15, 0), (150, 0), (10, 5)):
+        with entered_world() as world:
+            desktop = Desktop(world).start()
+            replay(world, idle)
+            (world.root / "stream").write_text(STREAM)
+            for session in replay(world, streaming, then=("bash", f"{world.root}/stream")):
+                session.set(status="busy")
+                world.run("ln", "-s", session.transcript, f"{session.file['cwd']}/feed")
+            unwatched = share_of_a_core(tmux_pid(world), seconds=20) if streaming else 0
+            tray = world.start_tray()
+            desktop.turns("green")
+            time.sleep(5)
+            share = share_of_a_core(tray.pid, tmux_pid(world)) - unwatched
+            cost = f"{share:.2f}% of a core, {megabytes(tray.pid):.0f} MB"
+            print(f"{idle} idle, {streaming} streaming: {cost}")
+
+
+def delays(desktop, sessions, rounds=20):
+    """From the write of a session file to the pixels of the icon, at random phases."""
+    chance, found = random.Random(1), []
+    for _ in range(rounds):
+        session = chance.choice(sessions)
+        for status, colour in (("waiting", "amber"), ("idle", "green")):
+            time.sleep(chance.random())
+            began = time.monotonic()
+            session.set(status=status)
+            until(lambda colour=colour: desktop.colour() == colour)
+            found.append(time.monotonic() - began)
+    return f"median {median(found):.2f} s, worst {max(found):.2f} s of {len(found)}"
+
+
+def latency():
+    for count in (15, 150):
+        with entered_world() as world:
+            desktop, sessions = Desktop(world).start(), replay(world, count)
+            world.start_tray()
+            desktop.turns("green")
+            print(f"{count} sessions, from a change to the icon: {delays(desktop, sessions)}")

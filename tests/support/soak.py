@@ -1,0 +1,60 @@
+"""Scans without pause while sessions come and go, and all that the tray does with each."""
+
+import random
+import signal
+import threading
+import time
+from types import SimpleNamespace
+
+import psutil
+
+from tray.announcer import Announcer
+from tray.desktop import menu
+from tray.ledger.keeping import Ledger
+from tray.monitor import Monitor
+from tray.store.notes import Notes
+
+
+def churn(world, scans, every=50):
+    """Yields ten samples of what must stay bounded."""
+    chance, sessions, started = random.Random(7), [], 0
+    monitor, me, standing = Monitor(), psutil.Process(), {}
+    outlet = SimpleNamespace(
+        tell=lambda key, *_: standing.update({key: True}),
+        withdraw=lambda key: standing.pop(key, None),
+    )
+    announcer = Announcer(Notes(monitor.store), outlet)
+    world.shell()
+    for number in range(1, scans + 1):
+        if number % every == 1:
+            if len(sessions) >= 5:
+                _end(sessions.pop(chance.randrange(len(sessions))), chance, monitor)
+            sessions.append(world.claude(say="hello", link=chance.choice(["up", "dropped", "off"])))
+            chance.choice(sessions).set(question=chance.choice(["", "Go?"]))
+            (world.claude_home / f"sessions/{number % 7}.json").write_text("{" * number)
+            started += 1
+        snapshot = monitor.scan()
+        menu.look_of(snapshot, time.time())
+        announcer.update(snapshot, monitor.settings.config, number, shutting_down=False)
+        if number % (scans // 10) == 0:
+            yield {
+                "scans": number,
+                "sessions": started,
+                "rss_mb": round(me.memory_info().rss / 2**20, 1),
+                "descriptors": me.num_fds(),
+                "threads": threading.active_count(),
+                "records": len(Ledger().records()),
+                "notifications": len(standing),
+                "state_kb": sum(path.stat().st_size for path in world.state.rglob("*")) // 1024,
+            }
+
+
+def _end(claude, chance, monitor):
+    claude.set(question="")
+    ending = chance.choice([None, signal.SIGTERM, signal.SIGKILL])
+    claude.kill(ending) if ending else claude.exit()
+    if ending == signal.SIGKILL:  # the user dismisses it
+        monitor.scan()
+        monitor.ledger.amend(claude.id, lambda record: record._replace(state="closed"))
+        claude.path.unlink(missing_ok=True)
+    claude.pane.tmux("kill-pane")
