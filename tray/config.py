@@ -1,9 +1,7 @@
 """The optional settings file."""
 
-import difflib
 import os
 import re
-import tomllib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
@@ -44,6 +42,8 @@ def config_path() -> Path:
 
 
 def _nearest(word: str, valid: Iterable[str]) -> str:
+    import difflib
+
     names = sorted(valid)
     close = difflib.get_close_matches(word, names, 1, 0.5)
     close = close or [name for name in names if name.endswith("." + word.rpartition(".")[2])]
@@ -131,6 +131,8 @@ def normal_key(key: str) -> str:
 
 def parse(text: str) -> Config:
     """Raises ValueError, naming the line or the key."""
+    import tomllib
+
     try:
         document = tomllib.loads(text)
     except RecursionError:

@@ -1,6 +1,6 @@
 """Failures that are shown to the user as one line, never as a traceback."""
 
-import logging
+from tray.text import printable
 
 _reported: dict[str, None] = {}
 _MOST_REMEMBERED = 2000
@@ -32,7 +32,9 @@ def warn_once(message: str) -> None:
         if len(_reported) >= _MOST_REMEMBERED:
             _reported.clear()
         _reported[message] = None
-        logging.getLogger("tray").warning("%s", message)
+        import logging  # most commands never need it
+
+        logging.getLogger("tray").warning("%s", printable(message))
 
 
 def reason(error: BaseException) -> str:

@@ -1,6 +1,7 @@
 """Finding every session, from the session files and the tmux panes. All of a scan's reading."""
 
 import os
+import threading
 import time
 from collections import defaultdict
 from collections.abc import Iterable
@@ -40,6 +41,9 @@ class _Found(NamedTuple):
     pane: Pane | None
 
 
+_Due = tuple[Tracked, str, object]  # with its pane's id, and the basis of its next screen
+
+
 class _Examined(NamedTuple):
     activity: int | None
     foreground: str | None
@@ -77,7 +81,7 @@ class Observer:
             return self.look(self.homes, sockets, markers)  # it uses a home that nobody had named
         found += unfiled
         found += list(self._defunct(found, known))
-        troubles = self._servers.silent | self._capture(found, began)
+        troubles = self._servers.silent | self._read(found, began)
         blind_spots += [f"{what} on {paths.tilde(socket)}" for socket, what in troubles.items()]
         observations = [
             tracked.observe(
@@ -169,30 +173,44 @@ class Observer:
         activity = self._servers.listings[pane.socket].activity[pane.id]
         return None if int(now) <= activity <= now + 5 else activity
 
-    def _capture(self, found: list[_Found], now: float) -> dict[str, str]:
-        """Read the screens that may have changed. Returns what went wrong, by socket."""
-        due: dict[str, list[tuple[Tracked, str, object]]] = defaultdict(list)
+    def _read(self, found: list[_Found], now: float) -> dict[str, str]:
+        """Read the transcripts, while tmux captures the screens that may have changed.
+
+        Returns what went wrong, by socket.
+        """
+        due: dict[str, list[_Due]] = defaultdict(list)
         for _, tracked, file, pane in found:
             if pane and pane.socket not in self._servers.silent:
                 activity = self._settled_activity(pane, now)
                 basis = None if activity is None else (activity, pane, file)
                 if basis is None or basis != tracked.screen_basis:
                     due[pane.socket].append((tracked, pane.id, basis))
-        troubles = {}
-        for socket, wanted in due.items():
-            try:
-                captures = panes.capture(socket, {pane_id for _, pane_id, _ in wanted})
-            except client.NoAnswer as error:
-                troubles[socket] = str(error)
-                continue
-            except client.TmuxError:
-                captures = {}  # the server or the panes went away since they were listed
-            for tracked, pane_id, new_basis in wanted:
-                capture = captures.get(pane_id)
-                if capture != (tracked.screen and tracked.screen.capture):
-                    tracked.screen = Screen(capture) if capture else None
-                tracked.screen_basis = new_basis if capture else None
+        troubles: dict[str, str] = {}
+        threads = [
+            threading.Thread(target=_capture, args=[*item, troubles]) for item in due.items()
+        ]
+        for thread in threads:
+            thread.start()
+        for one in found:
+            one.tracked.read_transcript(one.file)
+        for thread in threads:
+            thread.join()
         return troubles
+
+
+def _capture(socket: str, wanted: list[_Due], troubles: dict[str, str]) -> None:
+    try:
+        captures = panes.capture(socket, {pane_id for _, pane_id, _ in wanted})
+    except client.NoAnswer as error:
+        troubles[socket] = str(error)
+        return
+    except client.TmuxError:
+        captures = {}  # the server or the panes went away since they were listed
+    for tracked, pane_id, basis in wanted:
+        capture = captures.get(pane_id)
+        if capture != (tracked.screen and tracked.screen.capture):
+            tracked.screen = Screen(capture) if capture else None
+        tracked.screen_basis = basis if capture else None
 
 
 def _claude_in(pane: Pane, examined: str | None) -> tuple[str | None, Process | None]:

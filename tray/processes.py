@@ -30,7 +30,12 @@ def look(pid: int) -> Process | None:
     """The process as it is now; None if it has exited."""
     if not HAS_PROC:
         return _look_portably(pid)
-    fields = _read(pid, "stat", 1024).rpartition(b")")[2].split()
+    return _parsed(pid, _read(pid, "stat", 1024))
+
+
+@functools.lru_cache(2048)  # an idle process's line stays the same from scan to scan
+def _parsed(pid: int, stat: bytes) -> Process | None:
+    fields = stat.rpartition(b")")[2].split(None, 20)
     if len(fields) < 20 or fields[0] in b"ZX":
         return None
     parent, group, leader, _, foreground = map(int, fields[1:6])
@@ -159,6 +164,22 @@ def age(process: Process) -> float:
     if HAS_PROC:
         return uptime() - int(process.start) / os.sysconf("SC_CLK_TCK")
     return time.time() - float(process.start)
+
+
+def cpu_used(pid: int) -> int | None:
+    """In nanoseconds; None where the kernel counts too coarsely to show a short run."""
+    used = _read(pid, "schedstat", 128).partition(b" ")[0]
+    return int(used) if used.isdigit() and int(used) % 1000 else None
+
+
+def cpu_once_asleep(pid: int) -> int | None:
+    """Its CPU time once it has done what it was woken for; None if it keeps running."""
+    for _ in range(6 if HAS_PROC else 0):
+        used = cpu_used(pid)
+        if _read(pid, "stat", 1024).rpartition(b")")[2][1:2] == b"S" and used == cpu_used(pid):
+            return used
+        time.sleep(0.0005)
+    return None
 
 
 def uptime() -> float:

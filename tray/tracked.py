@@ -30,6 +30,8 @@ class Tracked:
         self._ancestors: list[Process] | None = None
         self._reader: DigestReader | None = None
         self._searched_for: SessionFile | None = None
+        self._digest = Digest()
+        self._first_looked = time.time()
         self._basis: object = None
         self._observation = Observation()
 
@@ -53,9 +55,9 @@ class Tracked:
         blind: str | None,
         markers: Markers,
     ) -> Observation:
-        """The very same object as last time, if nothing has changed."""
+        """After `read_transcript`. The very same object as last time, if nothing has changed."""
         screen = self.screen if pane and not blind else None
-        digest = self._digest(file) if file else self._observation.transcript
+        digest = self._digest
         basis = process, file, pane, screen, digest, blind, markers
         if basis != self._basis:
             self._basis = basis
@@ -75,7 +77,11 @@ class Tracked:
             )
         return self._observation
 
-    def _digest(self, file: SessionFile) -> Digest:
+    def read_transcript(self, file: SessionFile | None) -> None:
+        if file:
+            self._digest = self._read(file)
+
+    def _read(self, file: SessionFile) -> Digest:
         reader = self._reader
         if file is not self._searched_for and not (
             reader and reader.exists and reader.path.stem == file.session_id
@@ -86,9 +92,10 @@ class Tracked:
             path: Path = found or home.likely_transcript(file.session_id, file.home, file.cwd)
             reader = self._reader = DigestReader(path)
         assert reader is not None
-        # Only a link that has dropped can be explained by a record from an earlier run.
-        has_dropped = file.was_connected and not file.bridge_id
-        return reader.read(0 if has_dropped else file.started_at)
+        # A link that is up needs only the latest records, and one that dropped may need any.
+        if file.bridge_id:
+            return reader.read(self._first_looked)
+        return reader.read(0 if file.was_connected else file.started_at)
 
 
 def _state(process: Process, pane: Pane | None) -> ProcessState:
@@ -124,5 +131,6 @@ class Follower:
             return replace(first, process="gone", screen=None, now=time.time())
         file = session_files.reload(first.home, first.pid)
         file = file if file and file.belongs_to(process) else None
+        tracked.read_transcript(file)
         seen = tracked.observe(process, file, pane, blind, first.markers)
         return replace(seen, memory=first.memory, now=time.time())

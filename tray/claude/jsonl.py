@@ -62,16 +62,29 @@ def backward(
                 end = _line_start(file, start)
             size = min(size * 4, MAX_LINE) if size < MAX_LINE else _FIRST_BLOCK
             continue
-        if not needles or any(needle in block for needle in needles):
-            stop = len(block)
-            while stop > first:
-                begin = block.rfind(b"\n", 0, stop - 1) + 1
-                line, stop = block[begin:stop], begin
-                if not needles or any(needle in line for needle in needles):
-                    yield start + begin, line
+        for begin, line in _lines_back(block, first, needles):
+            yield start + begin, line
         if stop_at and start and stop_at(block[first : block.find(b"\n", first) + 1]):
             return
         end, size = start + first, min(size * 2, _BLOCK)
+
+
+def _lines_back(
+    block: bytes, first: int, needles: tuple[bytes, ...]
+) -> Iterator[tuple[int, bytes]]:
+    stop = len(block)
+    places = dict.fromkeys(needles, stop)
+    while stop > first:
+        if needles:
+            places = {
+                n: at if at < stop else block.rfind(n, first, stop) for n, at in places.items()
+            }
+            if (last := max(places.values())) < 0:
+                return
+            stop = block.find(b"\n", last) + 1 or len(block)
+        begin = block.rfind(b"\n", 0, stop - 1) + 1
+        yield begin, block[begin:stop]
+        stop = begin
 
 
 def _line_start(file: BinaryIO, within: int) -> int:

@@ -13,6 +13,7 @@ from tray.tmux.panes import Capture
 PROMPTS = ("❯\xa0", ">\xa0", "> ")
 _SHELL_PROMPT = "!\xa0"
 ESCAPE = re.compile(r"\x1b(?:\[[0-9;:]*m|\][^\x1b\x07]*(?:\x1b\\|\x07))|[\x0e\x0f]")
+_SGR = re.compile(r"\x1b\[[0-9;:]*m")
 _PILL = re.compile(r"(?:^|\s\s|· )/rc (active|reconnecting|connecting|failed)…?\s*$")
 _NOTICE = re.compile(r"(?:^|\s\s)(Remote Control (?:failed|disconnected) · .*)")
 _SPINNER = "·✢✳✶✻✽*∗"
@@ -43,13 +44,15 @@ class Screen:
 
     @cached_property
     def lines(self) -> list[str]:
-        text = ESCAPE.sub("", self.capture.text).removesuffix("\n")
-        return [line.rstrip(" ") for line in text.split("\n")]
+        text = _SGR.sub("", self.capture.text)  # far quicker, and most screens have nothing else
+        if "\x1b" in text or "\x0e" in text or "\x0f" in text:
+            text = ESCAPE.sub("", text)
+        return [line.rstrip(" ") for line in text.removesuffix("\n").split("\n")]
 
     @cached_property
     def box(self) -> Box | None:
         """The lowest thing drawn between two rules, if that is a prompt."""
-        rules = [row for row, line in enumerate(self.lines) if _is_rule(line)]
+        rules = [row for row, line in enumerate(self.lines) if line[:1] == "─" and _is_rule(line)]
         # A status line may draw rules of its own below the box.
         for above, below in reversed(list(pairwise(rules))):
             first, *rest = self.lines[above + 1 : below] or [""]
@@ -97,12 +100,14 @@ class Screen:
         """`active`, `connecting`, `reconnecting` or `failed`. A missing pill proves nothing."""
         top = self.lines[:5] if self.capture.alternate else []
         header = [line for line in top if line.lstrip(" ")[:1] in ("▝", "▘") and line[:2] != "  "]
-        return next((found[1] for found in map(_PILL.search, self.footer + header) if found), None)
+        marked = (line for line in self.footer + header if "/rc " in line)
+        return next((found[1] for found in map(_PILL.search, marked) if found), None)
 
     @cached_property
     def notice(self) -> str:
         """What the footer says of Remote Control in the seconds after a failure."""
-        return next((found[1] for found in map(_NOTICE.search, self.footer) if found), "")
+        marked = (line for line in self.footer if "Remote Control" in line)
+        return next((found[1] for found in map(_NOTICE.search, marked) if found), "")
 
     @cached_property
     def mode(self) -> str | None:
@@ -190,6 +195,8 @@ def _is_rule(line: str) -> bool:
 
 def _without_suggestion(row: str) -> str:
     """Drop the dim text at the end of a row, and the inverse cursor cell that begins it."""
+    if "\x1b" not in row:
+        return row.translate({0x0E: None, 0x0F: None})
     cells = list(_cells(row))
     end = len(cells)
     while end > 2 and (cells[end - 1][1] or cells[end - 1][0] == " "):

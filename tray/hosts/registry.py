@@ -1,6 +1,5 @@
 """The list of hosts, in hosts.json."""
 
-import difflib
 import json
 import re
 from pathlib import Path
@@ -61,6 +60,8 @@ def load() -> dict[str, Remote]:
 
 
 def named(name: str) -> Remote:
+    import difflib
+
     known = load()
     if found := next((r for r in known.values() if r.name.lower() == name.lower()), None):
         return found

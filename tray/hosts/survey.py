@@ -1,9 +1,29 @@
 """One look at this machine and at every host."""
 
-from tray.errors import TrayError
+import json
+import os
+import sys
+
+from tray import wire
+from tray.errors import TrayError, reason
 from tray.hosts import registry
 from tray.model import LOCAL, Snapshot
 from tray.monitor import scan
+from tray.text import printable
+
+
+def print_and_exit() -> None:
+    """`status --json` without the command line's imports, or Python's slow farewell."""
+    status = 0
+    try:
+        snapshot = survey()
+        print(json.dumps(wire.snapshot_json(snapshot)), flush=True)
+        complaints = snapshot.warnings
+    except (TrayError, OSError) as error:
+        status, complaints = 1, (f"claude-tray: {reason(error)}",)
+    for complaint in complaints:
+        print(printable(complaint), file=sys.stderr, flush=True)
+    os._exit(status)
 
 
 def survey(only: str | None = None) -> Snapshot:

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import logging
 import os
 import signal
 import sys
@@ -24,7 +23,7 @@ _MAX_INPUT = 2**20
 
 def run() -> None:
     """Silent, whatever happens."""
-    logging.disable()
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
     signal.signal(signal.SIGALRM, lambda *_: os._exit(0))
     signal.alarm(_GIVE_UP_SECONDS)
     with contextlib.suppress(Exception):

@@ -11,7 +11,7 @@ from tray.errors import TrayError, reason
 from tray.text import plain
 
 TIMEOUT = 2.0
-_NEEDS_ESCAPE = re.compile(r"[^A-Za-z0-9 %@=:./_#{},\-\x80-\ud7ff\ue000-\U0010ffff]")
+_NEEDS_ESCAPE = re.compile(r"[\x00-\x1f!\"$&-+;<>?\[-^`|~\x7f\udc80-\udcff]")
 _DEAD = ("no server running", "(No such file", "(Connection refused", "non-socket", "server exited")
 
 
@@ -78,7 +78,7 @@ def equals(**variables: int | str) -> list[str]:
 
 def pattern(text: str) -> str:
     """A regular expression for the text that is safe in a format: punctuation matches anything."""
-    return re.sub(r"[^A-Za-z0-9 \x80-\U0010ffff]", ".", text)
+    return re.sub(r"[\x00-\x1f!-/:-@\[-`{-\x7f]", ".", text)
 
 
 def runs(program: str) -> str:

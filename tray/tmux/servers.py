@@ -6,13 +6,37 @@ import stat
 import threading
 import time
 from collections.abc import Iterable
+from typing import NamedTuple
 
+from tray import processes
 from tray.errors import warn_once
 from tray.tmux import client
 from tray.tmux.panes import Listing, list_panes
 
 _RETRY_DEAD_SECONDS = 60
 _PROBE_SECONDS = 10
+_TRUST_REST_SECONDS = 20
+
+
+class _Rest(NamedTuple):
+    """A server that has used no CPU since it was listed has nothing new to list."""
+
+    server: str
+    cpu: int
+    since: float
+
+    def holds(self) -> bool:
+        process = processes.by_key(self.server)
+        if process is None or process.stopped or processes.cpu_used(process.pid) != self.cpu:
+            return False
+        return time.monotonic() - self.since < _TRUST_REST_SECONDS
+
+
+def _rest_after(listing: Listing) -> _Rest | None:
+    server = next((pane.server for pane in listing.panes.values()), "")
+    process = processes.by_key(server)
+    cpu = process and processes.cpu_once_asleep(process.pid)
+    return _Rest(server, cpu, time.monotonic()) if cpu else None
 
 
 class Servers:
@@ -22,11 +46,12 @@ class Servers:
         self._dead: dict[str, tuple[tuple[int, int], float]] = {}
         self._probes: dict[str, threading.Thread] = {}
         self._thawed: set[str] = set()
+        self._rests: dict[str, _Rest | None] = {}
 
     def refresh(self, named: Iterable[str] = ()) -> None:
         """List the servers in the socket folder and those `named`, side by side."""
         sockets = self._sockets(named)
-        for known in (self.listings, self.silent, self._dead, self._probes):
+        for known in (self.listings, self.silent, self._dead, self._probes, self._rests):
             for socket in known.keys() - sockets.keys():
                 del known[socket]
         due = [item for item in sockets.items() if self._is_due(*item)]
@@ -54,6 +79,8 @@ class Servers:
     def _is_due(self, socket: str, birth: tuple[int, int]) -> bool:
         if dead := self._dead.get(socket):
             return dead[0] != birth or time.monotonic() - dead[1] > _RETRY_DEAD_SECONDS
+        if rest := self._rests.get(socket):
+            return not rest.holds()
         if socket not in self.silent or socket in self._thawed:
             return True
         if socket not in self._probes or not self._probes[socket].is_alive():
@@ -73,8 +100,11 @@ class Servers:
     def _list(self, socket: str, birth: tuple[int, int]) -> None:
         self._thawed.discard(socket)
         self._dead.pop(socket, None)
+        self._rests.pop(socket, None)
         try:
-            self.listings[socket] = list_panes(socket, self.listings.get(socket))
+            last = self.listings.get(socket)
+            listing = self.listings[socket] = list_panes(socket, last)
+            self._rests[socket] = _rest_after(listing) if listing is last else None
             self.silent.pop(socket, None)
         except client.NoAnswer as error:
             self.silent[socket] = str(error)
