@@ -60,7 +60,8 @@ class Monitor:
         if dead := {session.id for session in crashed}:
             sessions = [session for session in sessions if session.id not in dead] + crashed
         sessions.sort(key=lambda session: (session.rank, _seat(session), session.key))
-        errors = (self.settings.error, self._memory.error or self.ledger.table.error)
+        news, self.store.news = self.store.news, None
+        errors = (self.settings.error, news or self.ledger.table.error or self._memory.error)
         return Snapshot(
             tuple(sessions),
             lost,

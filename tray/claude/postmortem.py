@@ -82,7 +82,8 @@ def _subject(given: object) -> str | None:
     if not isinstance(given, dict) or not given:
         return None
     named = (given[key] for key in _SUBJECTS if isinstance(given.get(key), str))
-    return str(next(named, None) or json.dumps(given))[:_LONGEST_REPLY]
+    flat = {key: value for key, value in given.items() if not isinstance(value, dict | list)}
+    return str(next(named, None) or json.dumps(flat))[:_LONGEST_REPLY]
 
 
 def _exit_code(call: dict[str, Any], result: dict[str, Any]) -> int | None:

@@ -116,7 +116,9 @@ def load(path: str | Path, home: Path) -> SessionFile:
     data = files.read_limited(path, MAX_SIZE)
     try:
         parsed = json.loads(data.decode(files.encoding_of(data), "replace"))
-    except (ValueError, RecursionError):
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+    except ValueError:
         raise ValueError("it is not valid JSON") from None
     return parse_session_file(parsed, home)
 

@@ -87,6 +87,8 @@ class App:
                 self._fleet.refresh()
             case ["desktop-changed"]:
                 self._notifications.retry()
+            case ["vanished", identifier]:
+                self._notifications.show_again(identifier)
             case ["summary"] if self._snapshot:
                 self._notifications.show("summary", messages.overview(self._snapshot))
             case ["at-login"]:

@@ -58,6 +58,12 @@ class Notifications:
             self._unwanted.append(self._wanted.pop(key))
             self.retry()
 
+    def show_again(self, identifier: str) -> None:
+        """It went down with its daemon, and its buttons are still wanted."""
+        for wanted in self._wanted.values():
+            if wanted.identifier == identifier and wanted.message.lasting:
+                wanted.identifier = None
+
     def retry(self) -> None:
         self._changed.set()
 
@@ -102,6 +108,7 @@ class Notifier:
         logging.getLogger("desktop_notifier").setLevel(logging.ERROR)
         self._name, self._press = name, press
         self._notifier: DesktopNotifier | None = None
+        self._unanswered: dict[Message, str] = {}
 
     async def send(self, message: Message, *, markup: bool = False) -> str | None:
         if self._notifier is None:
@@ -113,20 +120,28 @@ class Notifier:
             icon=Icon(artwork.file_for(message.colour)),
             buttons=[self._button(message, index) for index in range(len(message.buttons))],
             on_dispatched=delivered.set,
+            on_dismissed=lambda: self._unanswered.pop(message, None),
             # The buttons of a notification that has expired do nothing.
             timeout=0 if message.lasting else _PASSING_SECONDS,
         )
         with contextlib.suppress(Exception):
             identifier = await asyncio.wait_for(sending, _TIMEOUT)
             if delivered.is_set():
+                self._unanswered[message] = identifier
                 return identifier
         return None
 
     def _button(self, message: Message, index: int) -> Button:
         request = message.buttons[index]
-        return Button(request.label, lambda: self._press(request), request.action.name.lower())
+
+        def pressed() -> None:
+            self._unanswered.pop(message, None)
+            self._press(request)
+
+        return Button(request.label, pressed, request.action.name.lower())
 
     async def clear(self, identifier: str) -> None:
+        self._unanswered = {m: i for m, i in self._unanswered.items() if i != identifier}
         if self._notifier and identifier in await self._notifier.get_current_notifications():
             with contextlib.suppress(Exception):
                 await asyncio.wait_for(self._notifier.clear(identifier), _TIMEOUT)
@@ -139,3 +154,5 @@ class Notifier:
             if connection:
                 connection.disconnect()
         self._notifier = None
+        while self._unanswered:
+            self._press(f"vanished:{self._unanswered.popitem()[1]}")

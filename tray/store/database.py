@@ -30,6 +30,7 @@ class Store:
 
     def __init__(self, path: Path | None = None, patience: float = 3) -> None:
         self.path = path or paths.state_dir() / "store.sqlite"
+        self.news: str | None = None  # that it was set aside, until someone has told the user
         self._patience = patience
 
     def stamp(self) -> files.Stamp | None:
@@ -87,9 +88,8 @@ class Store:
                     os.rename(f"{self.path}-journal", f"{kept}-journal")
         except OSError as error:
             return self._unusable(f"it is damaged, and cannot be set aside: {error.strerror}")
-        return SetAside(
-            f"The store was damaged. It is kept as {paths.tilde(kept)}, and begun anew."
-        )
+        self.news = f"The store was damaged. It is kept as {paths.tilde(kept)}, and begun anew."
+        return SetAside(self.news)
 
     def _unusable(self, cause: str) -> StoreError:
         return StoreError(f"The store {paths.tilde(self.path)} cannot be used: {cause}.")

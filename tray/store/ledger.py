@@ -64,4 +64,9 @@ def _decode(body: dict[str, Any]) -> Record:
     known = {key: body[key] for key in Record._fields if key in body}
     lists = {key: tuple(value) for key, value in known.items() if isinstance(value, list)}
     seat = Seat(**known["seat"]) if known.get("seat") else None
-    return Record(**{**known, **lists, "seat": seat})
+    record = Record(**{**known, **lists, "seat": seat})
+    texts = (record.id, record.name, record.home, record.cwd, record.process, *record.flags)
+    times = (record.started_at, record.last_seen, record.left_at, *record.launches)
+    if {type(text) for text in texts} != {str} or not {type(at) for at in times} <= {int, float}:
+        raise TypeError("a field has the wrong type")
+    return record
