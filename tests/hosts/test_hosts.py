@@ -142,6 +142,7 @@ def test_resume_all_restart_and_show_work_on_a_host(world, server, desktop):
     back = server.find(claude.id).set(link="locked")
     desktop.click("api", "Restart")
     until(lambda: server.find(claude.id).pid != back.pid, "the restart")
+    desktop.turns("green")
     desktop.click("api", "Show")
     until(lambda: server.tmux("list-clients", "-F", "#{pane_id}") == back.pane.id, "the client")
 

@@ -48,6 +48,8 @@ def test_the_user_ends_up_as_if_they_had_started_it(world, shell):
     world.setenv(SHELL=shutil.which(shell))
     for profile, line in ((".profile", "set -o vi"), (".zshrc", "bindkey -v")):
         (world.home / profile).write_text((world.home / profile).read_text() + line + "\n")
+    # Without it fish begins with a background job, and such a pane is not bare.
+    (world.home / ".local/share/fish/generated_completions").mkdir(parents=True)
     session_id = lose(world).id
     bare = world.shell()
 

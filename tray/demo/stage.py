@@ -22,8 +22,7 @@ _KEPT = (
     "XDG_CURRENT_DESKTOP XDG_DATA_DIRS SWAYSOCK HYPRLAND_INSTANCE_SIGNATURE XAUTHORITY TERM "
     "TERMINAL LANG LC_ALL USER PYTHONUNBUFFERED"
 )
-# It waits for our end of the pipe to close, which even SIGKILL does.
-_SWEEPER = """read -r _
+_SWEEP = """exec 2>/dev/null
 for socket in "$1"/run/tmux-*/*; do "$2" -S "$socket" kill-server; done
 rm -rf "$1" || { sleep 1; rm -rf "$1"; }"""
 
@@ -38,23 +37,28 @@ def run() -> None:
     print("They will drop, wait and crash. Try every button; Ctrl+C or Quit removes it all.")
     has_desktop = sys.platform == "darwin" or {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with contextlib.suppress(KeyboardInterrupt), _private_home(tmux):
-        files.write_whole(config.config_path(), b'probe_url = ""  # the demo needs no network\n')
-        script.set_the_scene()
-        threading.Thread(target=script.make_trouble, daemon=True).start()
-        if not has_desktop:
-            threading.Thread(target=console.run, daemon=True).start()
-        start(NAME)
-    print("The demo is over, and nothing of it is left.")
+    with _private_home(tmux) as root:
+        with contextlib.suppress(KeyboardInterrupt):
+            files.write_whole(config.config_path(), b'probe_url = ""  # it needs no network\n')
+            script.set_the_scene()
+            threading.Thread(target=script.make_trouble, daemon=True).start()
+            if not has_desktop:
+                threading.Thread(target=console.run, daemon=True).start()
+            start(NAME)
+        sys.stdout.flush()
+        # In place of this process, since a scan still under way would write its store anew.
+        farewell = 'echo "The demo is over, and nothing of it is left."'
+        os.execv("/bin/sh", ["sh", "-c", f"{_SWEEP}\n{farewell}", "sh", str(root), tmux])
 
 
 @contextlib.contextmanager
-def _private_home(tmux: str) -> Iterator[None]:
+def _private_home(tmux: str) -> Iterator[Path]:
     root = Path(tempfile.mkdtemp(prefix="claude-tray-demo-", dir="/tmp")).resolve()
     kept = {"XAUTHORITY": str(Path.home() / ".Xauthority")}
     kept |= {key: os.environ[key] for key in _KEPT.split() if key in os.environ}
+    # It waits for our end of the pipe to close, which even SIGKILL does.
     with subprocess.Popen(
-        ["/bin/sh", "-c", _SWEEPER, "sweeper", root, tmux],
+        ["/bin/sh", "-c", f"read -r _\n{_SWEEP}", "sweeper", root, tmux],
         stdin=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
         start_new_session=True,
@@ -62,4 +66,4 @@ def _private_home(tmux: str) -> Iterator[None]:
         private = control.prepare(root, os.environ.get("PATH", os.defpath))
         os.environ.clear()
         os.environ.update(kept | private | {"SHELL": shutil.which("bash") or "/bin/sh"})
-        yield
+        yield root
