@@ -1,8 +1,4 @@
-import json
-
-from PIL import Image
-
-from support.desktop import WATCHER, Desktop, main_hue
+from support.desktop import Desktop
 from support.world import need, until
 from tray import config
 
@@ -95,24 +91,11 @@ def test_a_mistake_in_the_settings_is_told_and_withdrawn_when_mended(world, desk
 
 def test_under_sway_with_waybar(world):
     need("sway", "waybar", "grim", "dbus-daemon")
-    desktop, shot = Desktop(world), world.root / "sway.png"
-    desktop.start_bus()
-    (world.root / "sway").write_text("xwayland disable\nswaybg_command -\n")
-    (world.root / "bar").write_text(json.dumps({"modules-left": ["tray"], "height": 32}))
-    (world.root / "style").write_text("window { background: #222; }")
-    headless = {"WLR_BACKENDS": "headless", "WLR_RENDERER": "pixman"}
-    world.spawn("sway", "-c", world.root / "sway", env=headless)
-    display = until(lambda: next(world.runtime.glob("wayland-?"), None), "sway")
-    world.setenv(WAYLAND_DISPLAY=display.name, NO_AT_BRIDGE="1")
-    desktop.serve(WATCHER, "waybar", "-c", world.root / "bar", "-s", world.root / "style")
-
-    def colour():
-        world.run("grim", "-g", "0,0 40x32", shot)
-        return shot.exists() and main_hue(Image.open(shot))
-
+    desktop = Desktop(world)
+    desktop.start_sway()
     claude = world.claude(link="dropped")
     world.start_tray()
-    until(lambda: colour() == "red", "a red icon")
+    desktop.turns("red")
     desktop.click("Reconnect all")
-    until(lambda: colour() == "green", "a green icon")
+    desktop.turns("green")
     assert claude.connected

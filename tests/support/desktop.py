@@ -3,11 +3,12 @@
 import asyncio
 import colorsys
 import glob
+import json
 from collections import Counter
 
 from dbus_fast import Message, MessageType, Variant
 from dbus_fast.aio import MessageBus
-from PIL import ImageGrab
+from PIL import Image, ImageGrab
 
 from support.world import until
 
@@ -85,6 +86,20 @@ class Desktop:
         (self.world.runtime / "dunstrc").write_text(DUNST.format(self.world.runtime))
         self.daemon = self.serve(DAEMON, "dunst", "-conf", f"{self.world.runtime}/dunstrc")
 
+    def start_sway(self):
+        """In place of `start`: headless sway with waybar."""
+        world, root = self.world, self.world.root
+        self.start_bus()
+        (root / "sway").write_text("xwayland disable\nswaybg_command -\n")
+        bar = {"modules-left": ["tray", "clock"], "height": 32, "spacing": 12}
+        (root / "bar").write_text(json.dumps(bar | {"tray": {"icon-size": 28}}))
+        (root / "style").write_text("window { background: #222; color: #ddd; }")
+        headless = {"WLR_BACKENDS": "headless", "WLR_RENDERER": "pixman"}
+        world.spawn("sway", "-c", root / "sway", env=headless)
+        display = until(lambda: next(world.runtime.glob("wayland-?"), None), "sway")
+        world.setenv(WAYLAND_DISPLAY=display.name, NO_AT_BRIDGE="1")
+        self.serve(WATCHER, "waybar", "-c", root / "bar", "-s", root / "style")
+
     def serve(self, name, *argv):
         process = self.world.spawn(*argv)
         until(lambda: self.is_served(name), name)
@@ -109,6 +124,10 @@ class Desktop:
         return asyncio.run(ask())
 
     def screenshot(self, box=None):
+        if "WAYLAND_DISPLAY" in self.world.env:
+            self.world.run("grim", "-t", "ppm", path := self.world.root / "screen.ppm")
+            with Image.open(path) as whole:
+                return whole.crop(box)
         return ImageGrab.grab(box, xdisplay=self.world.env["DISPLAY"])
 
     def colour(self):
