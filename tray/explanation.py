@@ -12,6 +12,7 @@ from tray.claude.screen import ESCAPE, Screen
 from tray.errors import Refused
 from tray.model import Observation, Session
 from tray.text import iso
+from tray.tmux import panes
 
 # What the rules read. All other words are blanked, wherever on the screen they stand.
 _CHROME = re.compile(
@@ -50,6 +51,9 @@ def save(session: Session, path: Path, *, keep_text: bool = False) -> None:
     if seen is None or seen.process == "gone":
         raise Refused(f"{session.label} is not running, so there is nothing to capture")
     screen = seen.screen
+    if screen and seen.pane:  # a scan keeps the colours of one row only
+        whole = panes.capture(seen.pane.socket, [seen.pane.id]).get(seen.pane.id)
+        screen = Screen(whole) if whole and Screen(whole).lines == screen.lines else screen
     rows = screen.capture.text.removesuffix("\n").split("\n") if screen else []
     capture = {
         "claude_version": seen.file and seen.file.version,

@@ -186,8 +186,10 @@ class Observer:
                 if basis is None or basis != tracked.screen_basis:
                     due[pane.socket].append((tracked, pane.id, basis))
         troubles: dict[str, str] = {}
+        listings = self._servers.listings
         threads = [
-            threading.Thread(target=_capture, args=[*item, troubles]) for item in due.items()
+            threading.Thread(target=_capture, args=[socket, listings[socket], wanted, troubles])
+            for socket, wanted in due.items()
         ]
         for thread in threads:
             thread.start()
@@ -198,9 +200,11 @@ class Observer:
         return troubles
 
 
-def _capture(socket: str, wanted: list[_Due], troubles: dict[str, str]) -> None:
+def _capture(
+    socket: str, listing: panes.Listing, wanted: list[_Due], troubles: dict[str, str]
+) -> None:
     try:
-        captures = panes.capture(socket, {pane_id for _, pane_id, _ in wanted})
+        captures = panes.glance(socket, {pane: listing.cursor_rows[pane] for _, pane, _ in wanted})
     except client.NoAnswer as error:
         troubles[socket] = str(error)
         return

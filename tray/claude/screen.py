@@ -75,7 +75,7 @@ class Screen:
         """The rows of the box, without a suggestion that Claude Code has drawn there."""
         if self.box is None:
             return []
-        styled = self.capture.text.split("\n")[self.box.top : self.box.bottom]
+        styled = self.capture.text.split("\n", self.box.bottom)[self.box.top : self.box.bottom]
         return [_without_suggestion(row)[2:].rstrip(" ") for row in styled]
 
     @property

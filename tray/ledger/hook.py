@@ -28,6 +28,7 @@ def run() -> None:
     signal.alarm(_GIVE_UP_SECONDS)
     with contextlib.suppress(Exception):
         _record(json.loads(sys.stdin.buffer.read(_MAX_INPUT)))
+    os._exit(0)  # without Python's slow farewell
 
 
 def _record(event: Mapping[str, str]) -> None:

@@ -1,7 +1,7 @@
 """What panes a server has, and what is on them."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from tray import processes
@@ -13,10 +13,11 @@ _ROW, _FIELD = f"<{_NONCE}<", f">{_NONCE}>"
 
 _PANE = (
     "pane_id pane_pid session_id session_name window_index pane_index window_name automatic-rename "
-    "pane_in_mode pane_synchronized pane_input_off pane_dead window_activity pid version"
+    "pane_in_mode pane_synchronized pane_input_off pane_dead window_activity pid version cursor_y"
 )
 _CLIENT = "client_name client_pid client_activity pane_id"
-_CAPTURE = "pane_id pane_width cursor_x cursor_y alternate_on pane_current_command"
+_GLANCE = "pane_id pane_width cursor_x cursor_y alternate_on"
+_CAPTURE = f"{_GLANCE} pane_current_command"
 
 
 class Pane(NamedTuple):
@@ -48,12 +49,13 @@ class Client(NamedTuple):
 class Listing(NamedTuple):
     panes: dict[str, Pane]
     activity: dict[str, int]  # per pane, the second in which its window last printed
+    cursor_rows: dict[str, int]
     clients: tuple[Client, ...]
     raw: str
 
 
 class Capture(NamedTuple):
-    text: str  # with its colour codes
+    text: str  # with colour codes, at least in the cursor's row
     width: int
     cursor_x: int
     cursor_y: int
@@ -97,7 +99,7 @@ def _listing(socket: str, output: str) -> Listing:
         if len(row) == len(_CLIENT.split()) + 1
     )
     server = processes.look(int(listed[0][13])) if listed else None
-    panes, activity = {}, {}
+    panes, activity, cursor_rows = {}, {}, {}
     # Grouped sessions list a pane once each. The oldest session comes last, and names it.
     for row in sorted(listed, key=lambda row: -int(row[2].lstrip("\\$"))):
         session, window_name = as_stored(row[3], row[14]), as_stored(row[6], row[14])
@@ -113,7 +115,8 @@ def _listing(socket: str, output: str) -> Listing:
             *(flag not in ("0", "") for flag in row[8:12]),
         )
         activity[row[0]] = int(row[12])
-    return Listing(panes, activity, clients, output)
+        cursor_rows[row[0]] = int(row[15])
+    return Listing(panes, activity, cursor_rows, clients, output)
 
 
 def capture(socket: str, panes: Collection[str]) -> dict[str, Capture]:
@@ -126,3 +129,26 @@ def capture(socket: str, panes: Collection[str]) -> dict[str, Capture]:
         for row in rows(output)
         if len(row) == 7 and row[0] in panes and row[6][1:]
     }
+
+
+def glance(socket: str, cursor_rows: Mapping[str, int]) -> dict[str, Capture]:
+    """Like `capture` at half the cost: no program, and colours only where the cursor was listed.
+
+    That is the one row in which they matter, to tell a dim suggestion from a draft.
+    """
+    header = template(_GLANCE)
+    commands = (
+        f"display -pt {pane} '{header}' ; capturep -ept {pane} -S{y} -E{y} ; capturep -pt {pane}"
+        for pane, y in cursor_rows.items()
+    )
+    timeout = client.TIMEOUT + len(cursor_rows) / 50
+    found, moved = {}, []
+    for row in rows(client.script(socket, *commands, timeout=timeout, partly=True)):
+        if len(row) == 6 and (y := cursor_rows.get(row[0])) is not None:
+            lines = row[5].split("\n", y + 3)  # an empty one, the coloured row, then the screen
+            if int(row[3]) == y and len(lines) == y + 4:
+                text = "\n".join([*lines[2 : y + 2], lines[1], lines[y + 3]])
+                found[row[0]] = Capture(text, int(row[1]), int(row[2]), y, row[4] == "1")
+            else:
+                moved.append(row[0])
+    return found | (capture(socket, moved) if moved else {})
