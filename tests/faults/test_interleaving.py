@@ -73,7 +73,8 @@ class User:
     def suspend(self, claude):
         claude.suspend()
         self.suspended.add(claude)
-        claude.pane.shows("Stopped")
+        # A pane that was split again and again is too narrow for "Stopped".
+        until(lambda: claude.pane.get("pane_current_command") == "bash", claude.pane.screen)
         claude.pane.keys("-l", f"touch {self.evidence} ")
 
     def kill(self, claude):

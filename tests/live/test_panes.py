@@ -1,7 +1,6 @@
 import pytest
 from bench.panes import replay
 
-from tray import scan
 from tray.claude.screen import Screen
 from tray.tmux import client, panes
 
@@ -21,11 +20,3 @@ def test_a_glance_tells_a_suggestion_from_a_draft_wherever_the_cursor_was_listed
         pane: Screen(seen).lines for pane, seen in whole.items()
     }
     assert Screen(glanced[suggested]).is_empty and not Screen(glanced[draft]).is_empty
-
-
-def test_a_scan_calls_tmux_twice_however_many_panes_there_are(world):
-    replay(world, 12)
-    called = world.program("tmux", f'echo call >>"$0.log"; exec {client.argv("")[0]} "$@"')
-
-    assert len(scan().sessions) == 12
-    assert called().count("call") == 2

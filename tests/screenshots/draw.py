@@ -47,13 +47,11 @@ def xfce():
         desktop.turns("red")
         picture(desktop, "notification.png", lambda: None)
 
-        desktop.click("Snooze", "For 30")
         for name, state in SESSIONS.items():
             started[name].set(**{"link": "turned_off"} | state)
         started["docs"].kill()
         until(lambda: desktop.entry("docs", "Resume"))
-        desktop.click("Snoozed", "End")
-        time.sleep(4)
+        time.sleep(5)  # for the notifications, which are then closed
 
         def open_the_menu():
             world.run("xdotool", "mousemove", "16", "16", "click", "3", "sleep", "1")

@@ -46,7 +46,8 @@ def load() -> dict[str, Remote]:
         data = files.read_limited(path, _MAX_SIZE)
         document = json.loads(data.decode(files.encoding_of(data)))
         if document["format"] != FORMAT:
-            raise ValueError(f"it has format {document['format']}, and this release reads {FORMAT}")
+            given = plain(json.dumps(document["format"]), 40)
+            raise ValueError(f"it has format {given}, and this release reads {FORMAT}")
         remotes = [Remote(**row).checked() for row in document["hosts"]]
     except (FileNotFoundError, NotADirectoryError):
         return {}
