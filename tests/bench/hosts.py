@@ -5,7 +5,7 @@ import contextlib
 import psutil
 
 from bench.panes import replay
-from bench.resting import delays, megabytes, share_of_a_core
+from bench.resting import delays, megabytes, shares_of_a_core
 from support.desktop import Desktop
 from support.server import Server
 from support.world import entered_world, until
@@ -30,7 +30,7 @@ def hosts():
         print(f"20 hosts, one hung, from a change to the icon: {delays(desktop, live)}")
         clients = [child for child in psutil.Process(tray.pid).children() if child.name() == "ssh"]
         steady = [client for client in clients if "h0" not in client.cmdline()]
-        share = share_of_a_core(tray.pid, *(client.pid for client in steady))
+        share = sum(shares_of_a_core(tray.pid, *(client.pid for client in steady)))
         private = sum(client.memory_full_info().uss for client in steady) / 2**20
         memory = f"{megabytes(tray.pid):.0f} MB, and {private:.0f} MB in ssh"
         print(f"at rest, with its ssh clients: {share:.2f}% of a core; {memory}")

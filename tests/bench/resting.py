@@ -18,10 +18,10 @@ STREAM = r"""while :; do
 done"""
 
 
-def share_of_a_core(*pids, seconds=SECONDS):
-    before = sum(map(cpu_seconds, pids))
-    time.sleep(seconds)
-    return (sum(map(cpu_seconds, pids)) - before) / seconds * 100
+def shares_of_a_core(*pids):
+    before = [cpu_seconds(pid) for pid in pids]
+    time.sleep(SECONDS)
+    return [(cpu_seconds(pid) - was) / SECONDS * 100 for pid, was in zip(pids, before, strict=True)]
 
 
 def megabytes(pid):
@@ -37,12 +37,15 @@ def rest():
             for session in replay(world, streaming, then=("bash", f"{world.root}/stream")):
                 session.set(status="busy")
                 world.run("ln", "-s", session.transcript, f"{session.file['cwd']}/feed")
-            unwatched = share_of_a_core(tmux_pid(world), seconds=20) if streaming else 0
             tray = world.start_tray()
             desktop.turns("green")
             time.sleep(5)
-            share = share_of_a_core(tray.pid, tmux_pid(world)) - unwatched
-            cost = f"{share:.2f}% of a core, {megabytes(tray.pid):.0f} MB"
+            ours, tmux = shares_of_a_core(tray.pid, tmux_pid(world))
+            cost = f"{ours:.2f}% of a core and {megabytes(tray.pid):.0f} MB; tmux {tmux:.2f}%"
+            if streaming:  # tmux draws the streams whether or not anyone watches
+                tray.terminate()
+                tray.wait()
+                cost += f", and {shares_of_a_core(tmux_pid(world))[0]:.2f}% with no tray"
             print(f"{idle} idle, {streaming} streaming: {cost}")
 
 

@@ -215,3 +215,10 @@ def test_a_broken_list_of_hosts_is_named_and_left_alone(world):
     assert len(document["sessions"]) == 1 and "hosts.json" in document["warnings"][0]
     assert world.cli("hosts", "add", "a", "b").returncode == 1
     assert registry.registry_path().read_text().endswith("[")
+
+
+def test_a_format_given_as_text_is_told_from_the_number(world):
+    registry.registry_path().parent.mkdir(parents=True)
+    registry.registry_path().write_text('{"format": "1", "hosts": []}')
+
+    assert 'it has format "1", and this release reads 1' in world.cli("hosts").stderr
