@@ -38,7 +38,7 @@ def test_the_offer_is_made_once_for_each_loss_and_stays_in_the_menu(world):
     tray = world.start_tray()
     until(lambda: Notes().members("offered"), "the offer")
     tray.terminate()
-    tray.wait()
+    tray.wait(60)
 
     world.claude(link="dropped")
     tray = world.start_tray()

@@ -162,5 +162,5 @@ def test_there_is_one_instance_for_each_user(world):
     assert "already running" in world.cli("run").stderr
 
     first.kill()
-    first.wait()
+    first.wait(60)
     assert "already running" not in world.start_tray().output()

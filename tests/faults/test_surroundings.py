@@ -59,7 +59,7 @@ def test_a_restarted_bus_is_joined_again(world, desktop):
 
     for process in (*panel.children(), panel, desktop.daemon, desktop.bus):
         process.kill()
-    desktop.bus.wait()
+    desktop.bus.wait(60)
     claude.set(link="dropped")
     desktop.start_bus(), desktop.start_panel(), desktop.start_daemon()
 

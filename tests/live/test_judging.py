@@ -221,7 +221,7 @@ def test_watch_prints_a_line_for_each_change(world):
 
     until(lambda: '"worst": "reconnectable"' in watch.output())
     watch.send_signal(signal.SIGINT)
-    assert watch.wait() == 0
+    assert watch.wait(60) == 0
     assert all(json.loads(line)["format"] == 1 for line in watch.output().splitlines())
 
 

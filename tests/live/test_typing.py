@@ -189,7 +189,7 @@ def test_processes_that_act_at_once_send_once(world, service_is_down):
         (world.home / "stand-in/service-down").touch()
 
     for process in [world.spawn(TRAY, "reconnect", "--apply") for _ in range(4)]:
-        process.wait()
+        process.wait(60)
 
     assert claude.keys_received() == PASTE + b"\r"
 
