@@ -24,9 +24,12 @@ def test_of_four_sessions_only_the_right_one_is_reconnected(world, real):
     real.say(asking, "RUN touch approved")
     until(lambda: real.file(asking)["status"] == "waiting", "the permission dialog")
 
-    results = [outcome.result for outcome in revive(apply=True)]
+    outcomes = revive(apply=True)
 
-    assert sorted(results) == ["done", "refused", "refused", "skipped"]
+    results = sorted(outcome.result for outcome in outcomes)
+    assert results == ["done", "refused", "refused", "skipped"], "\n".join(
+        [*(outcome.message for outcome in outcomes), dropped.screen()]
+    )
     assert [real.connected(p) for p in (dropped, drafting, asking, local)] == [True] + [False] * 3
     assert "❯\xa0yes, port it\n" in drafting.screen()
     assert "touch approved" in next(s.detail for s in scan().sessions if s.pane == asking.id)

@@ -4,6 +4,7 @@ import asyncio
 import colorsys
 import glob
 import json
+import socket
 from collections import Counter
 
 from dbus_fast import Message, MessageType, Variant
@@ -43,12 +44,17 @@ def main_hue(picture):
     return names.most_common(1)[0][0] if names.total() > 20 else None
 
 
+def _is_listening(path):
+    with socket.socket(socket.AF_UNIX) as probe:
+        return probe.connect_ex(str(path)) == 0
+
+
 def start_bus(world, name):
     path = world.runtime / name
     path.unlink(missing_ok=True)
     (world.runtime / f"{name}.conf").write_text(BUS.format(path))
     bus = world.spawn("dbus-daemon", f"--config-file={path}.conf")
-    until(path.exists, "the bus")
+    until(lambda: _is_listening(path), "the bus")
     return bus
 
 
