@@ -5,6 +5,7 @@ import pytest
 from support.world import TRAY, Pane, until
 from tray import RateGuard, revive, scan
 from tray.actions import keystrokes
+from tray.tracked import Follower
 
 PASTE = b"\x1b[200~/remote-control\x1b[201~"
 
@@ -25,6 +26,30 @@ def test_a_dropped_session_is_reconnected_and_the_attempt_logged(world):
     (entry,) = world.json("log")["entries"]
     assert (entry["id"], entry["action"], entry["result"]) == (claude.id, "reconnect", "done")
     assert world.tmux("list-buffers") == ""
+
+
+def test_a_moment_of_waiting_while_the_command_runs_is_no_failure(world, monkeypatch):
+    claude, look = world.claude(link="dropped", on_reconnect={"status": "waiting"}), Follower.look
+
+    def look_and_then_connect(follower):
+        seen = look(follower)
+        if seen.file and seen.file.status == "waiting":
+            claude.set(status="idle", link="up")
+        return seen
+
+    monkeypatch.setattr(Follower, "look", look_and_then_connect)
+
+    assert [outcome.message for outcome in revive(apply=True)] == ["reconnected"]
+
+
+def test_a_dialog_that_the_command_opens_is_reported_and_left_open(world, monkeypatch):
+    claude = world.claude(link="dropped", on_reconnect={"question": "Enable Remote Control?"})
+    monkeypatch.setattr("tray.actions.revive.EFFECT_SECONDS", 2)
+
+    (outcome,) = revive(apply=True)
+
+    assert outcome.result == "failed" and "opened a dialog" in outcome.message
+    assert claude.keys_received() == PASTE + b"\r"
 
 
 def test_it_is_a_dry_run_by_default(world):

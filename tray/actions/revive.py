@@ -160,9 +160,7 @@ class _Request:
                 take_back()
                 raise
             if not waiting.poll(lambda: _is_back(follower.look(), began), EFFECT_SECONDS, 0.2):
-                raise Failed(
-                    f"{COMMAND} was sent, and it had not connected {EFFECT_SECONDS} s later"
-                )
+                raise Failed(_why_not_back(follower.look()))
         self.guard.succeeded(seen.key)
         return "reconnected"
 
@@ -173,9 +171,14 @@ def _is_back(seen: Observation, since: float) -> bool:
         raise Failed(f"{COMMAND} was sent, and then the session ended")
     if seen.file and seen.file.bridge_id:
         return True
-    if seen.file and seen.file.status == "waiting":
-        raise Failed(f"{COMMAND} opened a dialog, which is left for you to answer")
     notice = seen.transcript.notice
     if notice and notice.kind == "said" and since <= notice.at <= seen.now + 1:
         raise Failed(notice.text.removesuffix(" — run /remote-control to reconnect"))
     return False
+
+
+def _why_not_back(seen: Observation) -> str:
+    # Asked only at the end: the file also says `waiting` for a moment while the command runs.
+    if seen.file and seen.file.status == "waiting":
+        return f"{COMMAND} opened a dialog, which is left for you to answer"
+    return f"{COMMAND} was sent, and it had not connected {EFFECT_SECONDS} s later"

@@ -53,6 +53,7 @@ class StandIn:
         self.link, self.status, self.box, self.folded = "off", "idle", "", ""
         self.question, self.said, self.failures = "", ["● This is a stand-in for Claude Code."], 0
         self.on_paste: dict[str, Any] = {}
+        self.on_reconnect: dict[str, Any] = {}
         self.completion = "/remote-control"
         self.turn_ends = 0.0
         self.started = int(time.time() * 1000)
@@ -185,7 +186,9 @@ class StandIn:
     def reconnect(self) -> None:
         ran = {"command": "remote-control", "args": ""}
         self.record("system", subtype="local_command", content="", commandRun=ran)
-        if self.link == "up":
+        if self.on_reconnect:
+            self.order(self.on_reconnect)
+        elif self.link == "up":
             self.question = "Remote Control is on. Continue?"
         elif self.failures >= 3 or self.link == "locked":
             self.order({"link": "locked"})
