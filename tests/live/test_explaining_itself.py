@@ -70,4 +70,6 @@ def test_the_demo_is_a_real_tray_and_cleans_up_however_it_ends(world, desktop, e
 
     getattr(demo, ending)()
 
-    until(lambda: not root.exists() and not any(map(running, pids)), "the clean-up")
+    demo.wait(30)
+    until(lambda: not any(map(running, pids)), "its sessions to end")
+    until(lambda: not root.exists(), lambda: f"the removal of {list(root.rglob('*'))}")

@@ -122,7 +122,8 @@ class Desktop:
             interface, _, member = method.rpartition(".")
             message = Message(name, path, interface, member, signature=signature, body=list(body))
             try:
-                reply = await asyncio.wait_for(bus.call(message), 10)
+                async with asyncio.timeout(10):
+                    reply = await bus.call(message)
             finally:
                 bus.disconnect()
             return reply.body if reply.message_type is MessageType.METHOD_RETURN else None

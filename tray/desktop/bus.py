@@ -21,7 +21,8 @@ async def connect(kind: BusType) -> MessageBus | None:
     bus = None
     try:
         bus = MessageBus(bus_type=kind, negotiate_unix_fd=kind is BusType.SYSTEM)
-        return await asyncio.wait_for(bus.connect(), TIMEOUT)
+        async with asyncio.timeout(TIMEOUT):
+            return await bus.connect()
     except Exception:  # dbus-fast has no common base for its errors
         if bus:
             close(bus)
@@ -62,7 +63,8 @@ async def call(
         body=list(body),
     )
     try:
-        reply = await asyncio.wait_for(bus.call(message), TIMEOUT)
+        async with asyncio.timeout(TIMEOUT):
+            reply = await bus.call(message)
     except Exception:
         return None
     return reply if reply and reply.message_type is MessageType.METHOD_RETURN else None

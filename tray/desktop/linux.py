@@ -101,7 +101,8 @@ class LinuxDesktop:
             self._press("desktop-changed")
             with contextlib.suppress(TimeoutError):
                 pause = None if self._registered else _LOOK_FOR_TRAY_SECONDS
-                await asyncio.wait_for(self._changed.wait(), pause)
+                async with asyncio.timeout(pause):
+                    await self._changed.wait()
 
     def _start_fallback(self) -> None:
         loop = asyncio.get_running_loop()

@@ -90,7 +90,8 @@ async def notify_by_script(message: Message) -> str | None:
     with contextlib.suppress(OSError, TimeoutError):
         command = opening.osascript(_NOTIFY, plain(message.title), body)
         process = await asyncio.create_subprocess_exec(*command, stdin=asyncio.subprocess.DEVNULL)
-        return None if await asyncio.wait_for(process.wait(), 10) else _BY_SCRIPT
+        async with asyncio.timeout(10):
+            return None if await process.wait() else _BY_SCRIPT
     return None
 
 

@@ -71,7 +71,8 @@ class Notifications:
         while True:
             is_behind = any(wanted.identifier is None for wanted in self._wanted.values())
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._changed.wait(), _RETRY_SECONDS if is_behind else None)
+                async with asyncio.timeout(_RETRY_SECONDS if is_behind else None):
+                    await self._changed.wait()
             self._changed.clear()
             await self._clear_unwanted(channel)
             for key, wanted in list(self._wanted.items()):
@@ -92,7 +93,8 @@ class Notifications:
         for key in list(self._wanted):
             self.withdraw(key)
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._clear_unwanted(channel), 1)
+            async with asyncio.timeout(1):
+                await self._clear_unwanted(channel)
 
     async def _clear_unwanted(self, channel: Channel) -> None:
         while self._unwanted:
@@ -125,7 +127,8 @@ class Notifier:
             timeout=0 if message.lasting else _PASSING_SECONDS,
         )
         with contextlib.suppress(Exception):
-            identifier = await asyncio.wait_for(sending, _TIMEOUT)
+            async with asyncio.timeout(_TIMEOUT):
+                identifier = await sending
             if delivered.is_set():
                 self._unanswered[message] = identifier
                 return identifier
@@ -144,7 +147,8 @@ class Notifier:
         self._unanswered = {m: i for m, i in self._unanswered.items() if i != identifier}
         if self._notifier and identifier in await self._notifier.get_current_notifications():
             with contextlib.suppress(Exception):
-                await asyncio.wait_for(self._notifier.clear(identifier), _TIMEOUT)
+                async with asyncio.timeout(_TIMEOUT):
+                    await self._notifier.clear(identifier)
 
     def reset(self) -> None:
         """Start afresh: another daemon hands out the same ids for other notifications."""
