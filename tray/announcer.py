@@ -12,6 +12,7 @@ from tray.novelty import Novelty
 from tray.offers import Action, Request
 from tray.preferences import Quiet
 from tray.resume_offer import ResumeOffers
+from tray.store.database import WAS_DAMAGED
 from tray.store.notes import Notes
 
 
@@ -71,7 +72,7 @@ class Announcer:
     def _warn(self, snapshot: Snapshot) -> None:
         current = set(snapshot.warnings)
         for warning in self._warned - current:
-            if not warning.startswith("The store was damaged"):  # which is news once it is over
+            if not warning.startswith(WAS_DAMAGED):  # which is news once it is over
                 self._outlet.withdraw(warning)
         for warning in current - self._warned:
             self._outlet.tell(warning, Message("claude-tray has a problem", warning, Colour.AMBER))

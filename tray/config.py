@@ -167,8 +167,7 @@ def parse(text: str) -> Config:
 
 def load(path: Path) -> Config:
     try:
-        data = files.read_limited(path, MAX_SIZE)
-        return parse(data.decode(files.encoding_of(data)))
+        return parse(files.read_text(path, MAX_SIZE))
     except (FileNotFoundError, NotADirectoryError):
         return Config()
     except UnicodeDecodeError as error:

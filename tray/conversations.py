@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterable
 from pathlib import Path
 
-from tray.claude.home import encode_slug, home_named_by
+from tray.claude.home import WORKTREES, encode_slug, home_named_by
 from tray.claude.transcripts import Summary, events_from_end, list_transcripts, summarize
 from tray.errors import Refused
 from tray.model import Session, Snapshot, Verdict
@@ -86,7 +86,7 @@ def record_of(summary: Summary) -> Record:
 def _folder(summary: Summary) -> str:
     """Records follow every `cd`, so the last folder counts only as the project or a worktree."""
     last = next((event.cwd for event in events_from_end(summary.path) if event.cwd), "")
-    root, marker, inner = last.partition("/.claude/worktrees/")
+    root, marker, inner = last.partition(WORKTREES)
     if marker:
         return root + marker + inner.partition("/")[0]
     return last if encode_slug(last) == summary.path.parent.name else summary.cwd or ""

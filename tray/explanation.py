@@ -52,7 +52,7 @@ def save(session: Session, path: Path, *, keep_text: bool = False) -> None:
         raise Refused(f"{session.label} is not running, so there is nothing to capture")
     screen = seen.screen
     if screen and seen.pane:  # a scan keeps the colours of one row only
-        whole = panes.capture(seen.pane.socket, [seen.pane.id]).get(seen.pane.id)
+        whole = panes.capture_one(seen.pane.socket, seen.pane.id)
         screen = Screen(whole) if whole and Screen(whole).lines == screen.lines else screen
     rows = screen.capture.text.removesuffix("\n").split("\n") if screen else []
     capture = {

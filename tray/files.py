@@ -49,6 +49,11 @@ def encoding_of(data: bytes) -> str:
     return "utf-8-sig" if data.startswith(codecs.BOM_UTF8) else "utf-8"
 
 
+def read_text(path: str | Path, limit: int, errors: str = "strict") -> str:
+    data = read_limited(path, limit)
+    return data.decode(encoding_of(data), errors)
+
+
 def private_dir(folder: Path) -> Path:
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder

@@ -121,7 +121,7 @@ class Follower:
             try:
                 listed = panes.list_panes(pane.socket).panes.get(pane.id)
                 pane = listed if listed and listed.pid == pane.pid else None
-                capture = panes.capture(pane.socket, [pane.id]).get(pane.id) if pane else None
+                capture = panes.capture_one(pane.socket, pane.id) if pane else None
                 tracked.screen = Screen(capture) if capture else None
             except client.TmuxError as error:
                 blind = str(error)

@@ -3,7 +3,7 @@
 import os
 import subprocess
 
-from tray import processes, targets
+from tray import targets
 from tray.actions.attempt import left_alone
 from tray.desktop import opening, windows
 from tray.errors import Refused, TrayError
@@ -51,5 +51,5 @@ def _show(session: Session, here: bool) -> str:
 
     viewer = max(listing.clients, key=preference)
     client.script(socket, client.command("switch-client", "-c", viewer.name, "-t", pane))
-    is_raised = processes.look(viewer.pid) and windows.raise_terminal_of(viewer.pid)
+    is_raised = windows.raise_terminal_of(viewer.pid)
     return "shown, and its terminal raised" if is_raised else f"shown in the client {viewer.name}"

@@ -57,7 +57,7 @@ def same_program(pane: Pane, capture: panes.Capture) -> list[str]:
 def _at_its_prompt(pane: Pane) -> Screen | None:
     if processes.session_members(pane.pid):
         return None
-    capture = panes.capture(pane.socket, [pane.id]).get(pane.id)
+    capture = panes.capture_one(pane.socket, pane.id)
     return Screen(capture) if capture and capture.cursor_x else None
 
 

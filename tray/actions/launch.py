@@ -138,7 +138,7 @@ def _shows_dialog(screen: Screen) -> bool:
 
 def _screen(pane: Pane) -> Screen | None:
     with contextlib.suppress(client.TmuxError):
-        if capture := panes.capture(pane.socket, [pane.id]).get(pane.id):
+        if capture := panes.capture_one(pane.socket, pane.id):
             return Screen(capture)
     return None
 

@@ -1,6 +1,7 @@
 """Logging in again, through Claude Code's own commands."""
 
 import contextlib
+import functools
 import getpass
 import json
 import os
@@ -58,6 +59,7 @@ def _sign_of_remote_control() -> str | None:
     return "remoteControlAtStartup is on" if is_on else None
 
 
+@functools.cache
 def _program() -> str:
     """ssh's short PATH seldom has it, so the login shell is asked too."""
     if found := paths.which("claude"):

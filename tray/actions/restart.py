@@ -9,7 +9,7 @@ from tray import facts, processes, targets, waiting
 from tray.actions import bare, placement, restore
 from tray.actions.attempt import left_alone, logged
 from tray.actions.launch import PlaceTaken, launch
-from tray.claude import relaunch, transcripts
+from tray.claude import relaunch
 from tray.errors import Failed, Refused, StoreError, TrayError
 from tray.ledger import absent, fate
 from tray.model import Observation, Outcome, Result, Session, Verdict
@@ -83,9 +83,7 @@ def _restart(
             raise Refused("it switched to another conversation")
         spend_launch(monitor.ledger.table, record)
         _end(seen, force)
-        path = fate.transcript_of(record)
-        can_resume = record.is_server or (path and transcripts.has_messages(path))
-        arguments = restore.arguments_for(record, flags) if can_resume else flags
+        arguments = restore.arguments_for(record, flags) if fate.can_resume(record) else flags
         try:
             launched = launch(record, arguments, _place(record, first.pane))
         except (TrayError, OSError) as error:
@@ -117,7 +115,7 @@ def _place(record: Record, pane: Pane) -> placement.Place:
         now = building.listed(pane.socket).get(pane.id)
         if now and now.dead:
             return bare.Bare(now, client.equals(pane_dead=1))
-        capture = panes.capture(pane.socket, [pane.id]).get(pane.id) if now else None
+        capture = panes.capture_one(pane.socket, pane.id) if now else None
         is_idle = now and bare.is_shell(now) and not processes.session_members(now.pid)
         if now and capture and is_idle:
             return bare.Bare(now, bare.same_program(now, capture))

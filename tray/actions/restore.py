@@ -9,7 +9,7 @@ from tray import paths, targets, waiting
 from tray.actions import placement
 from tray.actions.attempt import NothingToDo, left_alone, logged
 from tray.actions.launch import PlaceTaken, launch
-from tray.claude import relaunch, transcripts
+from tray.claude import relaunch
 from tray.conversations import record_of_transcript
 from tray.errors import Refused, StoreError, TrayError
 from tray.ledger import absent, fate
@@ -187,8 +187,7 @@ class _Run:
             raise NothingToDo(f"it is already open in {twin.place}")
         if record.state == "running" and fate.is_alive(record):
             raise NothingToDo("it is still running")
-        path = fate.transcript_of(record)
-        if not record.is_server and not (path and transcripts.has_messages(path)):
+        if not fate.can_resume(record):
             raise Refused("it has no messages, so there is nothing to resume")
 
     def _start(self, record: Record, flags: list[str]) -> str:

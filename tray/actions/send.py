@@ -37,7 +37,7 @@ class Sent(NamedTuple):
 def read_screen(target: str) -> tuple[Session, str]:
     session = targets.resolve(target, scan().sessions)
     socket, pane = session.socket, session.pane
-    capture = panes.capture(socket, [pane]).get(pane) if socket and pane else None
+    capture = panes.capture_one(socket, pane) if socket and pane else None
     if capture is None:
         raise Refused(f"{session.label} is not in a tmux pane, so its screen cannot be read")
     return session, "\n".join(Screen(capture).lines).rstrip()

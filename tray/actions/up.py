@@ -10,8 +10,7 @@ from tray.actions import keystrokes, placement, restore
 from tray.actions.attempt import NothingToDo, left_alone, logged
 from tray.actions.launch import START_SECONDS, launch
 from tray.claude import flags as claude_flags
-from tray.claude import transcripts
-from tray.claude.home import default_home
+from tray.claude.home import WORKTREES, default_home
 from tray.errors import Failed, Refused, TrayError, UsageError
 from tray.ledger import absent, fate
 from tray.model import Absent, Activity, Observation, Outcome, Session, Verdict
@@ -54,7 +53,7 @@ def up(name: str, cwd: str | None, flags: Sequence[str] = (), *, trust: bool = F
 
 
 def _is_in(cwd: str, folder: str | None) -> bool:
-    return folder in (None, os.path.realpath(cwd.partition("/.claude/worktrees/")[0]), cwd)
+    return folder in (None, os.path.realpath(cwd.partition(WORKTREES)[0]), cwd)
 
 
 def _find(monitor: Monitor, name: str, folder: str | None) -> tuple[Session | None, Record | None]:
@@ -116,8 +115,7 @@ def _relaunch(monitor: Monitor, record: Record, name: str, flags: Sequence[str])
     words = ["--name", name, *flags] if flags else absent.flags_for(record)
     restore.check_files(record, words)
     spend_launch(monitor.ledger.table, record)
-    path, socket = fate.transcript_of(record), placement.socket_for(record)
-    can_resume = path is not None and transcripts.has_messages(path)
+    can_resume, socket = fate.can_resume(record), placement.socket_for(record)
     with building.server(socket):
         if record.state == "lost":
             building.await_layout(socket)

@@ -7,6 +7,7 @@ import re
 from pathlib import Path
 
 SESSION_ID = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,127}")
+WORKTREES = "/.claude/worktrees/"  # inside a project's folder
 _LONGEST_SLUG = 200
 _MOST_FOLDERS_TRIED = 500
 _as_path = functools.lru_cache(32)(Path)  # most sessions name the same home

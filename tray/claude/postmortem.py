@@ -1,15 +1,13 @@
 """What a session was last doing, from the end of its transcript."""
 
 import json
-import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tray import files
-from tray.claude import jsonl
-from tray.claude.events import INTERRUPT_MARKER, Event, text_in
+from tray.claude.events import INTERRUPT_MARKER, text_in
+from tray.claude.transcripts import events_from_end
 from tray.text import plain
 
 SEARCH_BYTES = 4 * 2**20
@@ -45,24 +43,21 @@ def post_mortem(path: str | Path) -> PostMortem:
     results: dict[str, dict[str, Any]] = {}
     reply = last_at = interrupted = None
     in_tool = False
-    with files.open_regular(path) as file:
-        size = os.fstat(file.fileno()).st_size
-        for _, line in jsonl.backward(file, path, size, most=SEARCH_BYTES):
-            event = Event(jsonl.parse(line, path) or {})
-            last_at = last_at or event.at
-            if not event.is_turn:
-                continue
-            answers = event.blocks("tool_result")
-            results |= {str(answer.get("tool_use_id")): answer for answer in answers}
-            if interrupted is None:
-                said = (event.text, *(text_in(answer.get("content")) for answer in answers))
-                interrupted = event.type == "user" and any(INTERRUPT_MARKER in s for s in said)
-            if call is None and (calls := event.blocks("tool_use")):
-                call, in_tool = calls[-1], reply is None
-            if event.type == "assistant" and event.text.strip():
-                reply = reply or event.text[-_LONGEST_REPLY:]
-            if call and reply:
-                break
+    for event in events_from_end(path, SEARCH_BYTES):
+        last_at = last_at or event.at
+        if not event.is_turn:
+            continue
+        answers = event.blocks("tool_result")
+        results |= {str(answer.get("tool_use_id")): answer for answer in answers}
+        if interrupted is None:
+            said = (event.text, *(text_in(answer.get("content")) for answer in answers))
+            interrupted = event.type == "user" and any(INTERRUPT_MARKER in s for s in said)
+        if call is None and (calls := event.blocks("tool_use")):
+            call, in_tool = calls[-1], reply is None
+        if event.type == "assistant" and event.text.strip():
+            reply = reply or event.text[-_LONGEST_REPLY:]
+        if call and reply:
+            break
     if call is None:
         return PostMortem(final_reply=reply, interrupted=bool(interrupted), last_at=last_at)
     result = results.get(str(call.get("id")))

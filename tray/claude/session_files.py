@@ -113,9 +113,9 @@ def _moment(data: dict[str, Any], key: str) -> float:
 
 def load(path: str | Path, home: Path) -> SessionFile:
     """Raises OSError or ValueError."""
-    data = files.read_limited(path, MAX_SIZE)
+    text = files.read_text(path, MAX_SIZE, "replace")
     try:
-        parsed = json.loads(data.decode(files.encoding_of(data), "replace"))
+        parsed = json.loads(text)
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
     except ValueError:

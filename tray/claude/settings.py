@@ -30,8 +30,7 @@ def bypasses_by_default(home: Path, folder: str) -> bool:
 
 def _load(path: Path) -> dict[str, Any]:
     try:
-        data = files.read_limited(path, MAX_SIZE)
-        settings = json.loads(data.decode(files.encoding_of(data)))
+        settings = json.loads(files.read_text(path, MAX_SIZE))
     except (OSError, ValueError, RecursionError):
         return {}
     return settings if isinstance(settings, dict) else {}

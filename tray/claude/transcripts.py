@@ -49,9 +49,9 @@ def iter_events(path: str | Path) -> Iterator[Event]:
                 yield Event(record)
 
 
-def events_from_end(path: str | Path) -> Iterator[Event]:
+def events_from_end(path: str | Path, most: int | None = None) -> Iterator[Event]:
     with files.open_regular(path) as file:
-        for _, line in jsonl.backward(file, path, os.fstat(file.fileno()).st_size):
+        for _, line in jsonl.backward(file, path, os.fstat(file.fileno()).st_size, most=most):
             if record := jsonl.parse(line, path):
                 yield Event(record)
 

@@ -11,7 +11,7 @@ from tray.errors import TrayError
 from tray.hosts import intake, ssh
 from tray.hosts.registry import Remote
 from tray.hosts.ssh import Connection, Unreachable
-from tray.model import Host, Outcome, Snapshot
+from tray.model import LOCAL, Host, Outcome, Snapshot
 
 # A host's own output stands between these lines. What its shell prints around them is dropped.
 BEGIN, END = "<claude-tray>", "</claude-tray>"
@@ -25,7 +25,7 @@ _USUAL_PLACES = ("~/.local/bin", "~/bin", "/usr/local/bin", "/opt/homebrew/bin")
 
 def status(remote: Remote) -> Snapshot:
     """Raises Unreachable, with the fix where one is known."""
-    connection = Connection(remote, ssh.command_line(remote, "status", "--json", "--host", "local"))
+    connection = Connection(remote, ssh.command_line(remote, "status", "--json", "--host", LOCAL))
     try:
         for line in _lines(connection, lambda: ANSWER_SECONDS):
             document = intake.document_in(line)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from tray import files, processes
 from tray.errors import TrayError
 from tray.hosts import registry
-from tray.model import Activity, Host, Link, Snapshot, Verdict
+from tray.model import LOCAL, Activity, Host, Link, Snapshot, Verdict
 from tray.monitor import Monitor
 from tray.watcher import Watcher
 
@@ -35,7 +35,7 @@ class Fleet:
         self._lock = threading.RLock()
 
     def start(self) -> None:
-        if self._only in (None, "local"):
+        if self._only in (None, LOCAL):
             self._watcher.start()
         else:
             self._settings.refresh()

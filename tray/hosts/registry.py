@@ -43,8 +43,7 @@ def load() -> dict[str, Remote]:
     """Raises TrayError."""
     path = registry_path()
     try:
-        data = files.read_limited(path, _MAX_SIZE)
-        document = json.loads(data.decode(files.encoding_of(data)))
+        document = json.loads(files.read_text(path, _MAX_SIZE))
         if document["format"] != FORMAT:
             given = plain(json.dumps(document["format"]), 40)
             raise ValueError(f"it has format {given}, and this release reads {FORMAT}")

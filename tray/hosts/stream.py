@@ -7,7 +7,7 @@ from tray import processes
 from tray.errors import reason
 from tray.hosts import calls, intake, ssh
 from tray.hosts.registry import Remote
-from tray.model import Snapshot
+from tray.model import LOCAL, Snapshot
 
 SILENCE_SECONDS = 12  # two heartbeats missed
 _FIRST_PAUSE, _LONGEST_PAUSE, _PAUSE_WHEN_TURNED_AWAY = 1, 20, 300
@@ -64,7 +64,7 @@ class Stream:
         self._woken.clear()
 
     def _follow(self) -> None:
-        command = ssh.command_line(self.remote, "watch", "--json", "--host", "local")
+        command = ssh.command_line(self.remote, "watch", "--json", "--host", LOCAL)
         connection = self._connection = ssh.Connection(self.remote, command)
         heard, last_line = processes.uptime(), None
         try:

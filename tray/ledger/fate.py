@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tray import processes
-from tray.claude import history, session_files
+from tray.claude import history, session_files, transcripts
 from tray.claude.digest import Digest, DigestReader
 from tray.claude.home import find_transcript
 from tray.claude.markers import Markers, last_mention
@@ -55,6 +55,12 @@ def transcript_of(record: Record) -> Path | None:
     return find_transcript(record.id, Path(record.home), record.cwd)
 
 
+def can_resume(record: Record) -> bool:
+    """Claude Code resumes no conversation that has no messages. A server needs none."""
+    path = transcript_of(record)
+    return record.is_server or (path is not None and transcripts.has_messages(path))
+
+
 def last_word(record: Record) -> Digest:
     path = transcript_of(record)
     return DigestReader(path).read(record.started_at) if path else Digest()
@@ -88,7 +94,7 @@ def _server_error(record: Record, markers: Markers) -> str | None:
     """A server leaves no file, only its last words on the screen."""
     seat = record.seat
     try:
-        capture = panes.capture(seat.socket, [seat.pane]).get(seat.pane) if seat else None
+        capture = panes.capture_one(seat.socket, seat.pane) if seat else None
     except client.TmuxError:
         return None
     lines = Screen(capture).lines if capture else []

@@ -11,6 +11,7 @@ from tray import files, paths
 from tray.errors import StoreError, reason
 
 FORMAT = 1
+WAS_DAMAGED = "The store was damaged."
 _SCHEMA = (
     *(
         f"CREATE TABLE {table} (key TEXT PRIMARY KEY, body TEXT NOT NULL) WITHOUT ROWID"
@@ -88,7 +89,7 @@ class Store:
                     os.rename(f"{self.path}-journal", f"{kept}-journal")
         except OSError as error:
             return self._unusable(f"it is damaged, and cannot be set aside: {error.strerror}")
-        self.news = f"The store was damaged. It is kept as {paths.tilde(kept)}, and begun anew."
+        self.news = f"{WAS_DAMAGED} It is kept as {paths.tilde(kept)}, and begun anew."
         return SetAside(self.news)
 
     def _unusable(self, cause: str) -> StoreError:

@@ -131,6 +131,10 @@ def capture(socket: str, panes: Collection[str]) -> dict[str, Capture]:
     }
 
 
+def capture_one(socket: str, pane: str) -> Capture | None:
+    return capture(socket, [pane]).get(pane)
+
+
 def glance(socket: str, cursor_rows: Mapping[str, int]) -> dict[str, Capture]:
     """Like `capture` at half the cost: no program, and colours only where the cursor was listed.
 
