@@ -5,7 +5,7 @@ import time
 import pytest
 
 from support.world import TRAY, until
-from tray import processes, scan
+from tray import processes, restore, scan
 from tray.ledger import fate
 from tray.monitor import Monitor
 
@@ -47,6 +47,26 @@ def test_closed_yesterday_and_resumed_today_comes_back(world):
     world.reboot()
 
     assert ids(scan().lost) == [recorded_again.id]
+
+
+def test_idle_for_hours_and_then_a_power_cut_comes_back(world, monkeypatch):
+    claude, later = recorded(world), time.time() + 30 * 3600
+    monkeypatch.setattr(time, "time", lambda: later)
+    world.reboot()
+
+    assert [(outcome.id, outcome.result) for outcome in restore()] == [(claude.id, "planned")]
+
+
+def test_one_that_is_already_open_elsewhere_is_skipped(world):
+    lost = recorded(world)
+    world.reboot()
+    world.claude("--resume", lost.id, session="elsewhere")
+    before = world.stand_ins()
+
+    (outcome,) = restore([lost.id], apply=True)
+
+    assert outcome.result == "skipped" and "already open in elsewhere" in outcome.message
+    assert world.stand_ins() == before
 
 
 def test_a_crash_is_no_claude_until_it_is_dismissed(world):
