@@ -11,11 +11,8 @@ def test_green_a_drop_red_a_press_and_green_again(world, desktop):
     desktop.turns("green")
 
     claude.set(link="dropped")
-    desktop.turns("red")
-    until(desktop.shown, "the notification")
-    desktop.press("Reconnect")
+    desktop.reconnect_from_the_notification()
 
-    desktop.turns("green")
     assert claude.connected
     until(lambda: len(sent()) == 2, "the report")
     assert "api (work:0) lost Remote Control" in sent()[0] and "reconnected" in sent()[1]

@@ -18,10 +18,7 @@ def watching(world, desktop, **more):
 
 
 def still_works(desktop, claude):
-    desktop.turns("red", 40)
-    until(desktop.shown, "the notification", 40)
-    desktop.press("Reconnect")
-    desktop.turns("green")
+    desktop.reconnect_from_the_notification(40)
     assert claude.connected
 
 

@@ -117,11 +117,8 @@ def test_a_remote_drop_turns_the_icon_red_and_the_button_reconnects_it(world, se
     desktop.turns("green")
 
     claude.set(link="dropped")
-    desktop.turns("red")
-    until(desktop.shown, "the notification")
-    desktop.press("Reconnect")
+    desktop.reconnect_from_the_notification()
 
-    desktop.turns("green")
     assert claude.connected and "api (box · work:0) lost Remote Control" in sent()[0]
 
 

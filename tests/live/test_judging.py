@@ -1,6 +1,5 @@
 import json
 import os
-import pty
 import shutil
 import signal
 import subprocess
@@ -9,7 +8,7 @@ import sys
 import pytest
 
 from support import captures
-from support.world import TRAY, Claude, until
+from support.world import TRAY, until
 from tray import classify, refusal_to_type, scan
 from tray.monitor import Monitor
 
@@ -108,11 +107,7 @@ def test_two_accounts_are_both_watched_and_labelled(world):
 
 
 def test_outside_tmux_it_is_watched_and_never_typed_at_even_with_no_tmux_at_all(world):
-    _, terminal = pty.openpty()
-    subprocess.run(["stty", "cols", "80", "rows", "24"], stdin=terminal, check=True)
-    process = world.spawn("claude", stdin=terminal, stdout=terminal, start_new_session=True)
-    until(world.stand_ins)
-    claude = Claude(world, process.pid, None).set(link="dropped")
+    claude = world.outside_tmux(link="dropped")
 
     (row,) = world.json("status", env={"PATH": "/nonexistent"})["sessions"]
 
@@ -190,13 +185,9 @@ def test_a_hung_server_hides_no_other_and_is_never_green(world):
     frozen = world.claude(pane=world.shell(socket="frozen"))
     healthy, monitor = world.claude(), Monitor()
     monitor.scan()
-    server = int(frozen.pane.get("pid"))
 
-    os.kill(server, signal.SIGSTOP)
-    try:
+    with world.frozen(int(frozen.pane.get("pid"))):
         snapshot = monitor.scan()
-    finally:
-        os.kill(server, signal.SIGCONT)
 
     verdicts = {session.pid: session.verdict for session in snapshot.sessions}
     assert verdicts == {healthy.pid: "local_only", frozen.pid: "unknown"}

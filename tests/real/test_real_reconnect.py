@@ -8,12 +8,9 @@ def test_the_main_job_on_a_real_desktop(world, real, desktop):
     desktop.turns("green")
 
     real.drop(pane)
-    desktop.turns("red")
-    until(desktop.shown, "the notification")
-    desktop.press("Reconnect")
+    desktop.reconnect_from_the_notification()
 
     until(lambda: real.connected(pane), "the reconnect")
-    desktop.turns("green")
 
 
 def test_of_four_sessions_only_the_right_one_is_reconnected(world, real):

@@ -192,6 +192,13 @@ class Desktop:
         until(lambda: "NameLost" in monitor.output(), "the monitor")
         return lambda: monitor.output().split("member=Notify\n")[1:]
 
+    def reconnect_from_the_notification(self, seconds=20):
+        """The main job, once a session has dropped: red, a notification, a press, and green."""
+        self.turns("red", seconds)
+        until(self.shown, "the notification", seconds)
+        self.press("Reconnect")
+        self.turns("green")
+
     def press(self, label):
         (self.world.runtime / "choice").write_text(f"#{label} (\n")
         self.world.run("dunstctl", "context")
