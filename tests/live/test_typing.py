@@ -207,6 +207,29 @@ def test_a_pane_that_vanishes_mid_run_is_reported_and_the_others_are_handled(wor
     assert other.keys_received() == PASTE + b"\r"
 
 
+def test_one_that_begins_to_exit_after_it_was_chosen_is_refused(world, monkeypatch):
+    claude, look = world.claude(link="dropped"), Follower.look
+    monkeypatch.setattr(Follower, "look", lambda f: (claude.path.unlink(), look(f))[1])
+
+    assert [outcome.result for outcome in revive(apply=True)] == ["refused"]
+    assert claude.keys_received() == b""
+
+
+def test_one_whose_tmux_falls_silent_after_it_was_chosen_is_refused_for_that(world, monkeypatch):
+    claude, look = world.claude(link="dropped"), Follower.look
+    server = int(claude.pane.get("pid"))
+
+    def look_while_frozen(follower):
+        with world.frozen(server):
+            return look(follower)
+
+    monkeypatch.setattr(Follower, "look", look_while_frozen)
+
+    (outcome,) = revive(apply=True)
+
+    assert (outcome.result, outcome.message) == ("refused", "tmux does not answer")
+
+
 @pytest.mark.parametrize("service_is_down", [False, True])
 def test_processes_that_act_at_once_send_once(world, service_is_down):
     claude = world.claude(link="dropped")

@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tray import facts, targets, waiting
 from tray.actions import keystrokes
@@ -149,7 +149,8 @@ class _Request:
             seen = follower.look()
             if seen.process == "gone":
                 raise Refused("it ended, or its pane was closed, a moment ago")
-            pasted = self._check(seen, was_pasted)
+            # It has been chosen, so what stands in the way now is news, as if it had been named.
+            pasted = replace(self, named=True)._check(seen, was_pasted)
             began = time.time()
             take_back = self.guard.claim(
                 seen.key, facts.recall(seen), began, automatic=self.automatic, force=self.force
