@@ -97,7 +97,7 @@ class _Turn:
         self.reply: str | None = None
         self._first, self._prompt = first, prompt
         self._path: Path | None = None
-        self._offset = 0
+        self._offset, self._began = 0, time.time()
         self._arrived = self._answered = False
 
     def begin(self) -> str:
@@ -162,11 +162,11 @@ class _Turn:
         return self._arrived
 
     def _take(self, event: Event) -> None:
-        if not self._arrived:
-            self._arrived = event.type == "user" and _squeezed(self._prompt) in _squeezed(
-                event.text
-            )
-        elif event.is_turn:
+        may_be_it = not self._arrived and event.type == "user"
+        if may_be_it and _squeezed(self._prompt) in _squeezed(event.text):
+            self._arrived = True
+        # The reply of a quick first turn can be written ahead of its prompt.
+        elif event.is_turn and (self._arrived or (event.at or 0) >= self._began):
             is_reply = event.type == "assistant" and bool(event.text.strip())
             self._answered = is_reply and not event.blocks("tool_use")
             self.reply = event.text if is_reply else self.reply
