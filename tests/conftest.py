@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, settings
 from support.desktop import Desktop
 from support.server import Server
 from support.world import entered_world, need
-from tray import errors
+from tray.base import errors
 
 settings.register_profile(
     "seeded",

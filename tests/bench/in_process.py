@@ -17,12 +17,12 @@ def cpu():
 if tool == "xa":
     from xa.revive import revive as scan
 else:
-    from tray.monitor import Monitor
+    from tray.scanning.machine import Machine
 
     monitors = []
 
     def scan():
-        monitors[:] = monitors or [Monitor()]
+        monitors[:] = monitors or [Machine()]
         return monitors[0].scan().sessions
 
 

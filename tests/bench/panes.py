@@ -10,7 +10,7 @@ from pathlib import Path
 
 from support import captures
 from support.world import until
-from tray import processes
+from tray.base import processes
 from tray.claude import encode_slug
 
 FILLER = {"type": "assistant", "message": {"role": "assistant", "content": "word " * 200}}

@@ -7,10 +7,14 @@ import threading
 
 import pytest
 
-from tray import Verdict, messages, processes, restore, revive, scan
+from tray import Verdict, restore, revive, scan
 from tray.__main__ import main
-from tray.desktop import macos, opening
+from tray.alerts import messages
+from tray.app.macos import run_with
+from tray.base import processes
+from tray.desktop import macos
 from tray.model import Colour
+from tray.terminal import emulators
 
 
 class MainThreadIcon:
@@ -40,7 +44,7 @@ class MainThreadIcon:
 def test_the_icon_is_touched_only_from_the_main_thread_and_its_menu_acts(world):
     claude, icon = world.claude(link="dropped"), MainThreadIcon()
 
-    macos.run_with(icon, "claude-tray", icon.calls.put, lambda *_: None)
+    run_with("claude-tray", icon, icon.calls.put, lambda *_: None)
 
     assert claude.connected and icon.threads == {threading.current_thread()}
 
@@ -58,7 +62,7 @@ def test_terminal_app_gets_one_quoted_command(world, monkeypatch):
     called = world.program("osascript")
     monkeypatch.setattr(sys, "platform", "darwin")
 
-    opening.terminal(["tmux", "-S", "/a b"])
+    emulators.open_window(["tmux", "-S", "/a b"])
 
     assert called().endswith("--\ntmux -S '/a b'\n")
 

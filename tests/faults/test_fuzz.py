@@ -10,16 +10,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support import captures
-from tray import DEFAULT_RULES, claude, config, messages, wire
+from tray import DEFAULT_RULES, claude, config
+from tray.alerts import messages
+from tray.base.text import printable
 from tray.claude import flags, jsonl, relaunch, session_files
 from tray.claude.digest import DigestReader
 from tray.claude.screen import Screen
-from tray.describe import describe
 from tray.desktop import menu
-from tray.hosts import intake
+from tray.hosts import answers
+from tray.judge.describe import describe
+from tray.model import documents
 from tray.setup import jsontext
-from tray.text import printable
-from tray.tmux import client
+from tray.terminal.tmux import client
 
 TEXT = st.text(st.characters(exclude_categories=()), max_size=12)
 LEAF = st.none() | st.booleans() | st.integers() | st.floats() | TEXT
@@ -90,7 +92,7 @@ def test_session_files(world, data):
         file = session_files.parse_session_file(data, world.home)
         seen = dataclasses.replace(captures.observation("358-rc-connected"), file=file)
 
-        assert json.dumps(wire.session_json(describe(seen, DEFAULT_RULES)[0]))
+        assert json.dumps(documents.session_json(describe(seen, DEFAULT_RULES)[0]))
 
 
 @given(
@@ -138,7 +140,9 @@ def test_flags(arguments):
 
 
 def a_status():
-    row = wire.session_json(describe(captures.observation("358-rc-connected"), DEFAULT_RULES)[0])
+    row = documents.session_json(
+        describe(captures.observation("358-rc-connected"), DEFAULT_RULES)[0]
+    )
     lost = {"id": "a", "name": "b", "flags": ["--verbose"], "last_seen": "2026-01-01T00:00:00Z"}
     return json.loads(
         json.dumps({"format": 1, "sessions": [row], "lost": [lost], "warnings": ["w"]})
@@ -148,12 +152,12 @@ def a_status():
 @given(st.binary(max_size=8), mutated(a_status()))
 def test_the_host_stream(noise, sent):
     try:
-        document = intake.document_in(noise + json.dumps(sent).encode())
-    except intake.OtherFormat:
+        document = answers.document_in(noise + json.dumps(sent).encode())
+    except answers.OtherFormat:
         return
-    if snapshot := document and intake.snapshot_of(document, "box"):
-        text = str(menu.look_of(snapshot, 0).title) + messages.overview(snapshot).body
-        assert printable(text) == text and json.dumps(wire.snapshot_json(snapshot))
+    if snapshot := document and answers.snapshot_of(document, "box"):
+        text = str(menu.appearance_of(snapshot, 0).title) + messages.overview(snapshot).body
+        assert printable(text) == text and json.dumps(documents.snapshot_json(snapshot))
         assert all(s.host == "box" and not s.key.startswith("-") for s in snapshot.sessions)
 
 
@@ -190,6 +194,6 @@ def test_past_a_limit_comes_a_clear_refusal(world, caplog):
         session_files.load(path, world.home)
     with pytest.raises(ValueError, match="nested too deeply"):
         config.parse(f"a = {deep}")
-    assert intake.document_in(f'{{"format": 1, "a": {deep}}}'.encode()) is None
+    assert answers.document_in(f'{{"format": 1, "a": {deep}}}'.encode()) is None
     lines = io.BytesIO(b"x" * (jsonl.MAX_LINE + 1) + b"\n{}\n")
     assert list(jsonl.forward(lines, "t")) == [b"{}\n"] and "over 8 MB" in caplog.text

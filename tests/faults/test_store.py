@@ -11,7 +11,7 @@ import pytest
 
 from support.world import OUTER, TRAY, unavailable, until
 from tray import restore, revive, scan
-from tray.monitor import Monitor
+from tray.scanning.machine import Machine
 
 
 def kill_while_writing(world, process, chance):
@@ -111,15 +111,15 @@ def test_a_corrupt_store_is_set_aside_and_a_running_tray_forgets_nothing(world):
     claude = world.claude(say="hello")
     scan()
     world.reboot()
-    monitor = Monitor()
-    assert monitor.scan().lost
+    machine = Machine()
+    assert machine.scan().lost
 
     (world.state / "store.sqlite").write_bytes(b"not a database" * 100)
 
-    (warning,) = monitor.scan().warnings
+    (warning,) = machine.scan().warnings
     (kept,) = world.state.glob("store.sqlite.damaged-*")
     assert kept.name in warning and kept.read_bytes() == b"not a database" * 100
-    assert monitor.scan().warnings == ()
+    assert machine.scan().warnings == ()
     assert [outcome.id for outcome in restore()] == [claude.id]
 
 

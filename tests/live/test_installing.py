@@ -6,7 +6,7 @@ import zipfile
 from support.world import CHECKOUT
 
 USE = """
-import tray.desktop.artwork as artwork, tray.model as model, tray.paths as paths
+import tray.desktop.artwork as artwork, tray.model as model, tray.base.paths as paths
 print(paths.resource("icons"), len(artwork.pictures(model.Colour.RED, 1)))
 """
 
@@ -25,7 +25,7 @@ def test_the_wheel_runs_outside_the_checkout_with_its_icons(world):
 def test_the_core_imports_no_desktop_library(world):
     loaded = world.run(sys.executable, "-X", "importtime", "-m", "tray", "status", "--json").stderr
 
-    assert "tray.monitor" in loaded
+    assert "tray.scanning.machine" in loaded
     assert not [
         n for n in ("pystray", "PIL", "dbus_fast", "desktop_notifier", "rich") if n in loaded
     ]

@@ -10,7 +10,7 @@ import pytest
 from support import captures
 from support.world import TRAY, until
 from tray import classify, refusal_to_type, scan
-from tray.monitor import Monitor
+from tray.scanning.machine import Machine
 
 
 def only_session():
@@ -167,32 +167,32 @@ def test_the_tray_and_the_command_line_agree_after_clear(world):
 
 def test_a_scan_asks_tmux_once_at_rest_and_twice_when_screens_changed(world, monkeypatch):
     sessions = [world.claude() for _ in range(6)]
-    calls, run, monitor = [], subprocess.run, Monitor()
+    calls, run, machine = [], subprocess.run, Machine()
     monkeypatch.setattr(subprocess, "run", lambda *a, **k: calls.append(1) or run(*a, **k))
 
     def calls_in_a_scan():
         calls.clear()
-        monitor.scan()
+        machine.scan()
         return len(calls)
 
     assert calls_in_a_scan() == 2
     until(lambda: calls_in_a_scan() == 1, "a scan that reads no screen")
     sessions[3].set(box="a draft")
-    assert [s.pid for s in monitor.scan().sessions if s.refusal] == [sessions[3].pid]
+    assert [s.pid for s in machine.scan().sessions if s.refusal] == [sessions[3].pid]
 
 
 def test_a_hung_server_hides_no_other_and_is_never_green(world):
     frozen = world.claude(pane=world.shell(socket="frozen"))
-    healthy, monitor = world.claude(), Monitor()
-    monitor.scan()
+    healthy, machine = world.claude(), Machine()
+    machine.scan()
 
     with world.frozen(int(frozen.pane.get("pid"))):
-        snapshot = monitor.scan()
+        snapshot = machine.scan()
 
     verdicts = {session.pid: session.verdict for session in snapshot.sessions}
     assert verdicts == {healthy.pid: "local_only", frozen.pid: "unknown"}
     assert snapshot.colour == "grey" and "does not answer" in snapshot.blind_spots[0]
-    until(lambda: monitor.scan().colour == "green", "the recovery")
+    until(lambda: machine.scan().colour == "green", "the recovery")
 
 
 def test_names_stay_text_in_the_terminal(world):

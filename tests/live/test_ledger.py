@@ -5,9 +5,10 @@ import time
 import pytest
 
 from support.world import TRAY, until
-from tray import processes, restore, scan
+from tray import restore, scan
+from tray.base import processes
 from tray.ledger import fate
-from tray.monitor import Monitor
+from tray.scanning.machine import Machine
 
 
 def recorded(world, *flags, **state):
@@ -114,13 +115,13 @@ def test_a_new_boot_id_means_lost_whatever_now_has_the_pid(world, monkeypatch):
 
 def test_a_frozen_tmux_changes_no_record(world):
     recorded(world)
-    monitor, server = Monitor(), int(world.tmux("display", "-p", "#{pid}"))
-    before = dict(monitor.ledger.records())
+    machine, server = Machine(), int(world.tmux("display", "-p", "#{pid}"))
+    before = dict(machine.ledger.records())
 
     with world.frozen(server):
-        assert monitor.scan().blind_spots
+        assert machine.scan().blind_spots
 
-    assert monitor.ledger.records() == before
+    assert machine.ledger.records() == before
 
 
 def test_nothing_is_written_while_nothing_changes(world):

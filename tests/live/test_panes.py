@@ -2,7 +2,7 @@ import pytest
 from bench.panes import replay
 
 from tray.claude.screen import Screen
-from tray.tmux import client, panes
+from tray.terminal.tmux import client, panes
 
 
 @pytest.mark.parametrize("moved_by", [0, -1, 1, 500])

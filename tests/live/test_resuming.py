@@ -9,7 +9,7 @@ import pytest
 
 from support.world import TRAY, Pane, need, until
 from tray import restart_server_mode, restore, scan
-from tray.actions import launch
+from tray.actions.launch import start
 
 
 def lose(world, *flags, **state):
@@ -250,7 +250,7 @@ def test_one_that_waits_at_a_start_up_dialog_is_not_started_twice(world):
 
 
 def test_a_shell_that_waits_for_input_gets_nothing_and_starts_nothing_late(world, monkeypatch):
-    monkeypatch.setattr(launch, "SHELL_SECONDS", 2)
+    monkeypatch.setattr(start, "SHELL_SECONDS", 2)
     lose(world)
     with (world.home / ".profile").open("a") as profile:
         profile.write("read -p 'Update now? ' answer; echo \"got [$answer]\"\n")

@@ -5,7 +5,7 @@ import pytest
 from support.world import TRAY, Pane, until
 from tray import RateGuard, revive, scan
 from tray.actions import keystrokes
-from tray.tracked import Follower
+from tray.scanning.reader import CloseUp
 
 PASTE = b"\x1b[200~/remote-control\x1b[201~"
 
@@ -29,22 +29,22 @@ def test_a_dropped_session_is_reconnected_and_the_attempt_logged(world):
 
 
 def test_a_moment_of_waiting_while_the_command_runs_is_no_failure(world, monkeypatch):
-    claude, look = world.claude(link="dropped", on_reconnect={"status": "waiting"}), Follower.look
+    claude, look = world.claude(link="dropped", on_reconnect={"status": "waiting"}), CloseUp.look
 
-    def look_and_then_connect(follower):
-        seen = look(follower)
+    def look_and_then_connect(close_up):
+        seen = look(close_up)
         if seen.file and seen.file.status == "waiting":
             claude.set(status="idle", link="up")
         return seen
 
-    monkeypatch.setattr(Follower, "look", look_and_then_connect)
+    monkeypatch.setattr(CloseUp, "look", look_and_then_connect)
 
     assert [outcome.message for outcome in revive(apply=True)] == ["reconnected"]
 
 
 def test_a_dialog_that_the_command_opens_is_reported_and_left_open(world, monkeypatch):
     claude = world.claude(link="dropped", on_reconnect={"question": "Enable Remote Control?"})
-    monkeypatch.setattr("tray.actions.revive.EFFECT_SECONDS", 2)
+    monkeypatch.setattr("tray.actions.reconnect.EFFECT_SECONDS", 2)
 
     (outcome,) = revive(apply=True)
 
@@ -208,22 +208,22 @@ def test_a_pane_that_vanishes_mid_run_is_reported_and_the_others_are_handled(wor
 
 
 def test_one_that_begins_to_exit_after_it_was_chosen_is_refused(world, monkeypatch):
-    claude, look = world.claude(link="dropped"), Follower.look
-    monkeypatch.setattr(Follower, "look", lambda f: (claude.path.unlink(), look(f))[1])
+    claude, look = world.claude(link="dropped"), CloseUp.look
+    monkeypatch.setattr(CloseUp, "look", lambda f: (claude.path.unlink(), look(f))[1])
 
     assert [outcome.result for outcome in revive(apply=True)] == ["refused"]
     assert claude.keys_received() == b""
 
 
 def test_one_whose_tmux_falls_silent_after_it_was_chosen_is_refused_for_that(world, monkeypatch):
-    claude, look = world.claude(link="dropped"), Follower.look
+    claude, look = world.claude(link="dropped"), CloseUp.look
     server = int(claude.pane.get("pid"))
 
-    def look_while_frozen(follower):
+    def look_while_frozen(close_up):
         with world.frozen(server):
-            return look(follower)
+            return look(close_up)
 
-    monkeypatch.setattr(Follower, "look", look_while_frozen)
+    monkeypatch.setattr(CloseUp, "look", look_while_frozen)
 
     (outcome,) = revive(apply=True)
 

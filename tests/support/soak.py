@@ -8,34 +8,34 @@ from types import SimpleNamespace
 
 import psutil
 
-from tray.announcer import Announcer
+from tray.alerts.announcer import Announcer
 from tray.desktop import menu
-from tray.ledger.keeping import Ledger
-from tray.monitor import Monitor
+from tray.ledger.ledger import Ledger
+from tray.scanning.machine import Machine
 from tray.store.notes import Notes
 
 
 def churn(world, scans, every=50):
     """Yields ten samples of what must stay bounded."""
     chance, sessions, started = random.Random(7), [], 0
-    monitor, me, standing = Monitor(), psutil.Process(), {}
+    machine, me, standing = Machine(), psutil.Process(), {}
     outlet = SimpleNamespace(
         tell=lambda key, *_: standing.update({key: True}),
         withdraw=lambda key: standing.pop(key, None),
     )
-    announcer = Announcer(Notes(monitor.store), outlet)
+    announcer = Announcer(Notes(machine.store), outlet)
     world.shell()
     for number in range(1, scans + 1):
         if number % every == 1:
             if len(sessions) >= 5:
-                _end(sessions.pop(chance.randrange(len(sessions))), chance, monitor)
+                _end(sessions.pop(chance.randrange(len(sessions))), chance, machine)
             sessions.append(world.claude(say="hello", link=chance.choice(["up", "dropped", "off"])))
             chance.choice(sessions).set(question=chance.choice(["", "Go?"]))
             (world.claude_home / f"sessions/{number % 7}.json").write_text("{" * number)
             started += 1
-        snapshot = monitor.scan()
-        menu.look_of(snapshot, time.time())
-        announcer.update(snapshot, monitor.settings.config, number, shutting_down=False)
+        snapshot = machine.scan()
+        menu.appearance_of(snapshot, time.time())
+        announcer.update(snapshot, machine.settings.config, number, shutting_down=False)
         if number % (scans // 10) == 0:
             yield {
                 "scans": number,
@@ -49,12 +49,12 @@ def churn(world, scans, every=50):
             }
 
 
-def _end(claude, chance, monitor):
+def _end(claude, chance, machine):
     claude.set(question="")
     ending = chance.choice([None, signal.SIGTERM, signal.SIGKILL])
     claude.kill(ending) if ending else claude.exit()
     if ending == signal.SIGKILL:  # the user dismisses it
-        monitor.scan()
-        monitor.ledger.amend(claude.id, lambda record: record._replace(state="closed"))
+        machine.scan()
+        machine.ledger.amend(claude.id, lambda record: record._replace(state="closed"))
         claude.path.unlink(missing_ok=True)
     claude.pane.tmux("kill-pane")

@@ -17,8 +17,8 @@ import psutil
 import pytest
 
 from tray.demo import control
+from tray.ledger.record import ledger_table
 from tray.store.database import Store
-from tray.store.ledger import ledger_table
 
 OUTER = dict(os.environ)
 TRAY = str(Path(sys.executable).with_name("claude-tray"))

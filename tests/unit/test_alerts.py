@@ -2,8 +2,9 @@ from dataclasses import replace
 
 import pytest
 
-from tray import Activity, Session, Snapshot, Verdict, messages
-from tray.alerts import Alerts, Policy
+from tray import Activity, Session, Snapshot, Verdict
+from tray.alerts import messages
+from tray.alerts.episodes import Alerts, Policy
 from tray.model import Host
 
 

@@ -2,7 +2,8 @@ import re
 
 import pytest
 
-from tray import Verdict, config, preferences
+from tray import Verdict, config
+from tray.config import editing
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -41,9 +42,9 @@ def test_a_mistake_is_named_and_the_last_good_settings_hold(world, text, said):
 
 
 def test_every_line_of_the_template_is_a_valid_setting():
-    live = re.sub(r"^# (?=\w+ = |\[)", "", preferences.TEMPLATE, flags=re.M)
+    live = re.sub(r"^# (?=\w+ = |\[)", "", editing.TEMPLATE, flags=re.M)
 
-    assert config.parse(preferences.TEMPLATE) == config.Config()
+    assert config.parse(editing.TEMPLATE) == config.Config()
     assert config.parse(live).terminal == ("kitty",)
 
 
@@ -51,8 +52,8 @@ def test_the_menu_edits_the_file_and_keeps_the_rest(world):
     path = world.configure("")
     path.write_bytes(b"\xef\xbb\xbf# mine\r\n[Notifications]\r\nVerdicts = [] # none\r\n")
 
-    preferences.switch_auto_reconnect()
-    preferences.switch_verdict(Verdict.NEEDS_HUMAN)
+    editing.switch_auto_reconnect()
+    editing.switch_verdict(Verdict.NEEDS_HUMAN)
 
     assert config.load(path).auto_reconnect and config.load(path).verdicts == ("needs_human",)
     assert path.read_bytes().startswith(b"\xef\xbb\xbf") and b"# none\r\n" in path.read_bytes()
@@ -62,6 +63,6 @@ def test_the_menu_leaves_a_broken_file_alone(world):
     path = world.configure("resume = ")
 
     with pytest.raises(config.ConfigError):
-        preferences.switch_auto_reconnect()
+        editing.switch_auto_reconnect()
 
     assert path.read_text() == "resume = "

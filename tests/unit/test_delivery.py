@@ -2,8 +2,8 @@ import asyncio
 
 import pytest
 
+from tray.alerts.messages import Message
 from tray.desktop.notifications import Notifications
-from tray.messages import Message
 from tray.model import Colour
 
 

@@ -3,7 +3,7 @@ import time
 import pytest
 
 from tray import RateGuard
-from tray.errors import Refused
+from tray.base.errors import Refused
 from tray.model import Memory
 
 

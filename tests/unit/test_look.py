@@ -48,14 +48,14 @@ def test_every_count_has_its_own_badge():
     ],
 )
 def test_the_icon_shows_the_worst_colour_and_counts_what_is_not_green(snapshot, colour, badge):
-    assert menu.look_of(snapshot, 0)[:2] == (colour, badge)
+    assert menu.appearance_of(snapshot, 0)[:2] == (colour, badge)
 
 
 @pytest.mark.parametrize("troubled", [0, 5, 50])
 def test_fifty_sessions_fit_on_a_screen_with_the_troubled_in_sight(troubled):
     listed = sessions(*["needs_human"] * troubled, *["connected"] * (50 - troubled))
 
-    entries = menu.look_of(Snapshot(listed), 0).menu
+    entries = menu.appearance_of(Snapshot(listed), 0).menu
 
     assert max(sum(bool(entry.label) for entry in level) for level in levels(entries)) <= 28
     keys = {entry.key for level in levels(entries) for entry in level}

@@ -6,7 +6,7 @@ from support import captures
 from tray import DEFAULT_RULES, Rule, Verdict, classify, hint_for, refusal_to_type
 from tray.claude.digest import Digest
 from tray.claude.markers import Markers
-from tray.describe import describe
+from tray.judge.describe import describe
 from tray.model import Colour, Snapshot
 
 LIVE = [name for name in captures.NAMES if "gone" not in captures.load(name)["process"]]

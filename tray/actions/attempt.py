@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from tray.actions.keystrokes import LeftInBox
-from tray.errors import Failed, Refused, StoreError, TrayError, reason
+from tray.base.errors import Failed, Refused, StoreError, TrayError, reason
 from tray.model import Absent, Outcome, Result, Session
 from tray.store.log import ActionLog
 

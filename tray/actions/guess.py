@@ -7,18 +7,19 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from tray import conversations, processes, targets
-from tray.actions import restore
-from tray.actions.bare import as_bare
+from tray.actions import resume
+from tray.actions.launch.bare import as_bare
+from tray.base import processes
+from tray.base.text import duration, plain
 from tray.claude import history
 from tray.claude.transcripts import summarize
 from tray.ledger import absent, entry, fate
-from tray.model import Outcome, Snapshot
-from tray.monitor import Monitor
-from tray.store.ledger import Record
-from tray.text import duration, plain
-from tray.tmux import client
-from tray.tmux.panes import Pane
+from tray.ledger.record import Record
+from tray.model import Outcome, Snapshot, targets
+from tray.scanning import conversations
+from tray.scanning.machine import Machine
+from tray.terminal.tmux import client
+from tray.terminal.tmux.panes import Pane
 
 SHORTLY_SECONDS = 2 * 3600
 NAMED_SECONDS = 48 * 3600  # an idle session's transcript is older, so a pane must name it
@@ -31,10 +32,10 @@ class Guess(NamedTuple):
     reasons: list[str]
 
 
-def guesses(monitor: Monitor, now: Snapshot) -> list[Guess]:
-    panes = list(monitor.panes.values())
-    known = {*absent.open_conversations(now.sessions), *monitor.ledger.records()}
-    paths = [p for p in conversations.all_transcripts(monitor.homes()) if p.stem not in known]
+def guesses(machine: Machine, now: Snapshot) -> list[Guess]:
+    panes = list(machine.panes.values())
+    known = {*absent.open_conversations(now.sessions), *machine.ledger.records()}
+    paths = [p for p in conversations.all_transcripts(machine.homes()) if p.stem not in known]
     candidates = list(_candidates(paths, panes))
     names = {pane: _names(pane) for pane in panes} if candidates else {}
     found: dict[str, Guess] = {}
@@ -58,15 +59,15 @@ def guesses(monitor: Monitor, now: Snapshot) -> list[Guess]:
 
 
 def resume_picked(
-    picks: Sequence[str], apply: bool, progress: restore.Progress | None
+    picks: Sequence[str], apply: bool, progress: resume.Progress | None
 ) -> list[Outcome]:
-    def choose(monitor: Monitor, now: Snapshot) -> list[Record | Outcome]:
-        records = {guess.record.id: guess.record for guess in guesses(monitor, now)}
+    def choose(machine: Machine, now: Snapshot) -> list[Record | Outcome]:
+        records = {guess.record.id: guess.record for guess in guesses(machine, now)}
         proposed = [absent.absent_of(record) for record in records.values()]
-        chosen, unmatched = targets.select(picks, proposed, restore.ACTION)
+        chosen, unmatched = targets.select(picks, proposed, resume.ACTION)
         return [*(records[one.id] for one in chosen), *unmatched]
 
-    return restore.resume_chosen(choose, apply, progress)
+    return resume.resume_chosen(choose, apply, progress)
 
 
 def _candidates(paths: list[Path], panes: list[Pane]) -> Iterator[tuple[Record, float]]:

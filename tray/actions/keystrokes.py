@@ -5,16 +5,16 @@ import os
 import re
 import time
 
-from tray import waiting
+from tray.base import waiting
+from tray.base.errors import Failed, Refused
+from tray.base.text import plain
 from tray.claude.markers import mentions
 from tray.claude.screen import Screen
-from tray.errors import Failed, Refused
+from tray.judge.rules import classify
+from tray.judge.safety import refusal_to_press_enter, refusal_to_touch, refusal_to_type
 from tray.model import Observation, Verdict
-from tray.rules import classify
-from tray.safety import refusal_to_press_enter, refusal_to_touch, refusal_to_type
-from tray.text import plain
-from tray.tmux import client
-from tray.tracked import Follower
+from tray.scanning.reader import CloseUp
+from tray.terminal.tmux import client
 
 _ECHO_SECONDS = 3
 _SETTLE_SECONDS = 0.12  # a completion menu is drawn a frame after the text
@@ -27,7 +27,7 @@ class LeftInBox(Failed):
     """The text was pasted, and Enter was not pressed."""
 
 
-def submit(follower: Follower, seen: Observation, text: str, *, pasted: bool = False) -> None:
+def submit(close_up: CloseUp, seen: Observation, text: str, *, pasted: bool = False) -> None:
     """Paste the text into the empty box, read it back, and press Enter.
 
     `seen` is a look taken just now. With `pasted`, an earlier attempt already put the text there.
@@ -37,7 +37,7 @@ def submit(follower: Follower, seen: Observation, text: str, *, pasted: bool = F
         if refusal := refusal_to_type(seen):
             raise Refused(refusal)
         _paste(seen, text)
-    seen = _read_back(follower, seen, text)
+    seen = _read_back(close_up, seen, text)
     try:
         pressed = _press(seen, "Enter")
     except client.NoAnswer as error:
@@ -45,14 +45,14 @@ def submit(follower: Follower, seen: Observation, text: str, *, pasted: bool = F
     except client.TmuxError as error:
         raise LeftInBox(f"Enter was not pressed: {error}") from error
     if not pressed:
-        raise _stopped("the pane changed at the last moment", follower.look())
+        raise _stopped("the pane changed at the last moment", close_up.look())
 
 
-def accept_trust(follower: Follower) -> None:
+def accept_trust(close_up: CloseUp) -> None:
     """Pick "Yes" at the folder-trust prompt, the one dialog that a user can ask us to answer."""
 
     def at_the_prompt() -> Observation | None:
-        seen = follower.look()
+        seen = close_up.look()
         is_there = seen.file is None and classify(seen).verdict is Verdict.NEEDS_TRUST
         return seen if is_there else None
 
@@ -114,11 +114,11 @@ def _paste(seen: Observation, text: str) -> None:
     raise Refused(refusal)
 
 
-def _read_back(follower: Follower, before: Observation, text: str) -> Observation:
+def _read_back(close_up: CloseUp, before: Observation, text: str) -> Observation:
     """A look in which the box has held just the text for a moment, and Enter would submit it."""
     deadline, held_since = time.monotonic() + _ECHO_SECONDS, None
     while True:
-        seen, now = follower.look(), time.monotonic()
+        seen, now = close_up.look(), time.monotonic()
         # A screen caught while it is redrawn has no box; anything else is final.
         redrawing = seen.screen is not None and not seen.screen.cursor_in_box
         obstacle = refusal_to_press_enter(seen) or _what_changed(before, seen)

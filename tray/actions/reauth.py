@@ -9,13 +9,13 @@ import re
 import subprocess
 import sys
 
-from tray import files, paths
+from tray.base import files, paths
+from tray.base.errors import Failed, Refused
 from tray.claude import relaunch, settings
 from tray.claude.home import default_home
-from tray.errors import Failed, Refused
+from tray.claude.tokens import VARIABLE, token_path
 from tray.model import Link
-from tray.monitor import Monitor
-from tray.tokens import VARIABLE, token_path
+from tray.scanning.machine import Machine
 
 
 def log_in() -> str:
@@ -48,14 +48,14 @@ def keep_token() -> str:
 
 
 def _sign_of_remote_control() -> str | None:
-    monitor = Monitor()
-    for session in monitor.scan().sessions:
+    machine = Machine()
+    for session in machine.scan().sessions:
         if session.link not in (Link.OFF, Link.UNKNOWN):
             return f"{session.label} uses it"
-    for record in monitor.ledger.waiting():
+    for record in machine.ledger.waiting():
         if record.is_server or relaunch.asks_for_remote_control(record.flags):
             return f"{record.name} uses it"
-    is_on = any(map(settings.remote_control_at_startup, monitor.homes()))
+    is_on = any(map(settings.remote_control_at_startup, machine.homes()))
     return "remoteControlAtStartup is on" if is_on else None
 
 

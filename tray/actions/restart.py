@@ -5,22 +5,24 @@ import os
 import signal
 from collections.abc import Iterable, Iterator
 
-from tray import facts, processes, targets, waiting
-from tray.actions import bare, placement, restore
+from tray.actions import resume
 from tray.actions.attempt import left_alone, logged
-from tray.actions.launch import PlaceTaken, launch
+from tray.actions.launch import bare, placement
+from tray.actions.launch.start import PlaceTaken, launch
+from tray.base import locks, processes, waiting
+from tray.base.errors import Failed, Refused, StoreError, TrayError
 from tray.claude import relaunch
-from tray.errors import Failed, Refused, StoreError, TrayError
+from tray.judge import facts
+from tray.judge.safety import refusal_to_type
 from tray.ledger import absent, fate
-from tray.model import Observation, Outcome, Result, Session, Verdict
-from tray.monitor import Monitor
-from tray.safety import refusal_to_type
-from tray.store.guard import spend_launch
-from tray.store.ledger import Record
+from tray.ledger.ledger import spend_launch
+from tray.ledger.record import Record
+from tray.model import Observation, Outcome, Result, Session, Verdict, targets
+from tray.scanning.machine import Machine
+from tray.scanning.reader import CloseUp
 from tray.store.log import ActionLog
-from tray.tmux import building, client, panes
-from tray.tmux.panes import Pane
-from tray.tracked import Follower
+from tray.terminal.tmux import building, client, panes
+from tray.terminal.tmux.panes import Pane
 
 ACTION = "restart"
 EXIT_SECONDS = 10
@@ -30,19 +32,19 @@ def restart(
     sessions: Iterable[str] = (), *, apply: bool = False, force: bool = False
 ) -> list[Outcome]:
     """Restart the named sessions, or all that are locked out and all servers that died."""
-    named, monitor = targets.as_list(sessions), Monitor()
-    found = monitor.scan().sessions
+    named, machine = targets.as_list(sessions), Machine()
+    found = machine.scan().sessions
     broken = [s for s in found if s.verdict in (Verdict.LOCKED_OUT, Verdict.SERVER_MODE)]
     chosen, unmatched = targets.select(named, found, ACTION) if named else (broken, [])
-    return [_handle(monitor, session, apply, force) for session in chosen] + unmatched
+    return [_handle(machine, session, apply, force) for session in chosen] + unmatched
 
 
-def _handle(monitor: Monitor, session: Session, apply: bool, force: bool) -> Outcome:
+def _handle(machine: Machine, session: Session, apply: bool, force: bool) -> Outcome:
     seen = session.observation
     if seen and seen.process == "gone":
-        return restore.restore([session.key], apply=apply)[0]
+        return resume.restore([session.key], apply=apply)[0]
     try:
-        record = monitor.ledger.records().get(session.id or "")
+        record = machine.ledger.records().get(session.id or "")
         if seen is None or record is None or record.process != seen.key:
             raise Refused("it has no conversation of its own yet, or that is open twice")
         _check(seen, force)
@@ -51,15 +53,15 @@ def _handle(monitor: Monitor, session: Session, apply: bool, force: bool) -> Out
         left_out += [note for note in record.left_out if note.startswith("$")]
         whole = record._replace(flags=tuple(words), left_out=tuple(left_out))
         flags = absent.flags_for(whole)
-        notes = restore.check_files(whole, flags)
+        notes = resume.check_files(whole, flags)
     except TrayError as error:
         outcome = left_alone(session, ACTION, error)
         return ActionLog().add(session.key, outcome) if apply else outcome
     if not apply:
-        plan = f"would be restarted {restore.preview(record, flags, session.position)}"
+        plan = f"would be restarted {resume.preview(record, flags, session.position)}"
         return Outcome.of(session, ACTION, Result.PLANNED, "; ".join([plan, *notes]))
     return logged(
-        session, ACTION, lambda: "; ".join([_restart(monitor, seen, record, flags, force), *notes])
+        session, ACTION, lambda: "; ".join([_restart(machine, seen, record, flags, force), *notes])
     )
 
 
@@ -73,26 +75,26 @@ def _check(seen: Observation, force: bool) -> None:
 
 
 def _restart(
-    monitor: Monitor, first: Observation, record: Record, flags: list[str], force: bool
+    machine: Machine, first: Observation, record: Record, flags: list[str], force: bool
 ) -> str:
     assert first.pane is not None
-    with restore.launch_lock(), waiting.pane_lock(first.pane.pid), _kept_open(first.pane):
-        seen = Follower(first).look()
+    with resume.launch_lock(), locks.pane_lock(first.pane.pid), _kept_open(first.pane):
+        seen = CloseUp(first).look()
         _check(seen, force)
         if seen.file and seen.file.session_id != record.id:
             raise Refused("it switched to another conversation")
-        spend_launch(monitor.ledger.table, record)
+        spend_launch(machine.ledger.table, record)
         _end(seen, force)
-        arguments = restore.arguments_for(record, flags) if fate.can_resume(record) else flags
+        arguments = resume.arguments_for(record, flags) if fate.can_resume(record) else flags
         try:
             launched = launch(record, arguments, _place(record, first.pane))
         except (TrayError, OSError) as error:
             # It was not the user's wish that it stay down, so it must not pass as closed.
             down = record._replace(state="crashed", cause="its restart failed", error=str(error))
             with contextlib.suppress(StoreError):
-                monitor.ledger.amend(record.id, lambda r: r if fate.is_alive(r) else down)
+                machine.ledger.amend(record.id, lambda r: r if fate.is_alive(r) else down)
             raise (Failed(str(error)) if isinstance(error, PlaceTaken) else error) from None
-    monitor.scan()
+    machine.scan()
     return f"restarted in {launched}"
 
 

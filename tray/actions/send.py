@@ -7,20 +7,21 @@ import unicodedata
 from pathlib import Path
 from typing import NamedTuple
 
-from tray import facts, files, targets, waiting
 from tray.actions import keystrokes
 from tray.actions.attempt import logged
+from tray.base import files, locks, waiting
+from tray.base.errors import Failed, Refused, UsageError
 from tray.claude import history, jsonl
 from tray.claude.events import Event
 from tray.claude.home import find_transcript
 from tray.claude.screen import Screen
-from tray.errors import Failed, Refused, UsageError
-from tray.model import Activity, Observation, Outcome, Result, Session
-from tray.monitor import scan
-from tray.safety import refusal_to_type
+from tray.judge import facts
+from tray.judge.safety import refusal_to_type
+from tray.model import Activity, Observation, Outcome, Result, Session, targets
+from tray.scanning.machine import scan
+from tray.scanning.reader import CloseUp
 from tray.store.log import ActionLog
-from tray.tmux import panes
-from tray.tracked import Follower
+from tray.terminal.tmux import panes
 
 ACTION = "send"
 MAX_PROMPT = 2**20
@@ -75,7 +76,7 @@ def send(target: str, prompt: str, *, wait: bool = False, timeout: float | None 
     if outcome.ok and wait:
         result, message = turn.wait(timeout)
         outcome = Outcome.of(session, ACTION, result, f"sent; {message}")
-    return Sent(outcome, facts.activity_of(turn.follower.look())[0], turn.reply if wait else None)
+    return Sent(outcome, facts.activity_of(turn.close_up.look())[0], turn.reply if wait else None)
 
 
 def _not_ready(seen: Observation) -> str | None:
@@ -93,7 +94,7 @@ def _squeezed(text: str) -> str:
 
 class _Turn:
     def __init__(self, first: Observation, prompt: str) -> None:
-        self.follower = Follower(first)
+        self.close_up = CloseUp(first)
         self.reply: str | None = None
         self._first, self._prompt = first, prompt
         self._path: Path | None = None
@@ -102,8 +103,8 @@ class _Turn:
 
     def begin(self) -> str:
         assert self._first.pane is not None and self._first.file is not None
-        with waiting.pane_lock(self._first.pane.pid):
-            seen = self.follower.look()
+        with locks.pane_lock(self._first.pane.pid):
+            seen = self.close_up.look()
             if refusal := _not_ready(seen):
                 raise Refused(refusal)
             if seen.file is None or seen.file.session_id != self._first.file.session_id:
@@ -111,7 +112,7 @@ class _Turn:
             self._offset = path.stat().st_size if (path := self._transcript()) else 0
             # After a backslash Enter breaks the line, and after @word it picks a file.
             is_open_ended = re.search(r"(\\|(^|\s)[@/]\S*)\Z", self._prompt[-500:])
-            keystrokes.submit(self.follower, seen, self._prompt + (" " if is_open_ended else ""))
+            keystrokes.submit(self.close_up, seen, self._prompt + (" " if is_open_ended else ""))
             if not waiting.poll(self._read_on, EFFECT_SECONDS):
                 raise Failed(
                     f"Enter was pressed, but {EFFECT_SECONDS} s later it was in no transcript"
@@ -121,7 +122,7 @@ class _Turn:
     def wait(self, timeout: float | None) -> tuple[Result, str]:
         deadline, was_busy, idle_looks = time.monotonic() + (timeout or float("inf")), False, 0
         while time.monotonic() < deadline:
-            seen = self.follower.look()
+            seen = self.close_up.look()
             self._read_on()
             activity, evidence = facts.activity_of(seen)
             if activity is Activity.GATE:
@@ -141,7 +142,7 @@ class _Turn:
         return Result.FAILED, f"the turn had not ended after {timeout:g} s"
 
     def _question(self) -> str | None:
-        screen = self.follower.look().screen
+        screen = self.close_up.look().screen
         return screen.question if screen and screen.choice else None
 
     def _transcript(self) -> Path | None:

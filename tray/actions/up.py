@@ -5,22 +5,24 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tray import facts, paths, waiting
-from tray.actions import keystrokes, placement, restore
+from tray.actions import keystrokes, resume
 from tray.actions.attempt import NothingToDo, left_alone, logged
-from tray.actions.launch import START_SECONDS, launch
+from tray.actions.launch import placement
+from tray.actions.launch.start import START_SECONDS, launch
+from tray.base import locks, paths, waiting
+from tray.base.errors import Failed, Refused, TrayError, UsageError
+from tray.base.text import plain
 from tray.claude import flags as claude_flags
 from tray.claude.home import WORKTREES, default_home
-from tray.errors import Failed, Refused, TrayError, UsageError
+from tray.judge import facts
+from tray.judge.rules import classify
 from tray.ledger import absent, fate
+from tray.ledger.ledger import spend_launch
+from tray.ledger.record import Record
 from tray.model import Absent, Activity, Observation, Outcome, Session, Verdict
-from tray.monitor import Monitor
-from tray.rules import classify
-from tray.store.guard import spend_launch
-from tray.store.ledger import Record
-from tray.text import plain
-from tray.tmux import building, client
-from tray.tracked import Follower
+from tray.scanning.machine import Machine
+from tray.scanning.reader import CloseUp
+from tray.terminal.tmux import building, client
 
 ACTION = "up"
 
@@ -32,10 +34,10 @@ def up(name: str, cwd: str | None, flags: Sequence[str] = (), *, trust: bool = F
     if given.kind != "session" or given.has("--name", "-n"):
         raise UsageError("FLAGS must start an interactive session, and NAME is its name")
     folder = cwd and os.path.realpath(os.path.expanduser(cwd))
-    with restore.launch_lock():
-        monitor, subject = Monitor(), Absent("", name)
+    with resume.launch_lock():
+        machine, subject = Machine(), Absent("", name)
         try:
-            session, record = _find(monitor, name, folder)
+            session, record = _find(machine, name, folder)
             if session and session.observation and session.observation.file:
                 raise NothingToDo(f"it is running already ({session.activity})")
         except TrayError as error:
@@ -44,9 +46,9 @@ def up(name: str, cwd: str | None, flags: Sequence[str] = (), *, trust: bool = F
             outcome = logged(
                 session or subject,
                 ACTION,
-                lambda: _bring_up(monitor, name, folder, flags, session, record, trust),
+                lambda: _bring_up(machine, name, folder, flags, session, record, trust),
             )
-        found = (s for s in monitor.scan().sessions if s.name == name and _is_in(s.cwd, folder))
+        found = (s for s in machine.scan().sessions if s.name == name and _is_in(s.cwd, folder))
         if now := next(found, None):
             return Outcome.of(now, ACTION, outcome.result, outcome.message)
         return replace(outcome, id=None)
@@ -56,9 +58,9 @@ def _is_in(cwd: str, folder: str | None) -> bool:
     return folder in (None, os.path.realpath(cwd.partition(WORKTREES)[0]), cwd)
 
 
-def _find(monitor: Monitor, name: str, folder: str | None) -> tuple[Session | None, Record | None]:
+def _find(machine: Machine, name: str, folder: str | None) -> tuple[Session | None, Record | None]:
     """The session of that name if it runs, or else its record if it crashed or was lost."""
-    named = [s for s in monitor.scan().sessions if s.name == name and s.pid]
+    named = [s for s in machine.scan().sessions if s.name == name and s.pid]
     running = [session for session in named if _is_in(session.cwd, folder)]
     if named and not running:
         raise Refused(f"a session of that name runs in {plain(paths.tilde(named[0].cwd))}")
@@ -66,7 +68,7 @@ def _find(monitor: Monitor, name: str, folder: str | None) -> tuple[Session | No
         raise Refused(f"{len(running)} sessions have that name")
     records = [
         record
-        for record in monitor.ledger.records().values()
+        for record in machine.ledger.records().values()
         if record.name == name and record.state in ("crashed", "lost") and not record.is_server
     ]
     fitting = (record for record in records if _is_in(record.cwd, folder))
@@ -74,7 +76,7 @@ def _find(monitor: Monitor, name: str, folder: str | None) -> tuple[Session | No
 
 
 def _bring_up(
-    monitor: Monitor,
+    machine: Machine,
     name: str,
     folder: str | None,
     flags: Sequence[str],
@@ -85,10 +87,10 @@ def _bring_up(
     done = "it was starting"
     if session is None:
         launched = (
-            _relaunch(monitor, record, name, flags) if record else _create(name, folder, flags)
+            _relaunch(machine, record, name, flags) if record else _create(name, folder, flags)
         )
         done = "relaunched" if record else "created"
-        here = (s for s in monitor.scan().sessions if s.pid and (s.socket, s.pane) == launched)
+        here = (s for s in machine.scan().sessions if s.pid and (s.socket, s.pane) == launched)
         session = next(here, None)
     if session is None or session.observation is None:
         raise Failed("it exited as it started")
@@ -111,36 +113,36 @@ def _create(name: str, folder: str | None, flags: Sequence[str]) -> tuple[str, s
         return socket, launch(record, ["--name", name, *flags], place).pane.id
 
 
-def _relaunch(monitor: Monitor, record: Record, name: str, flags: Sequence[str]) -> tuple[str, str]:
+def _relaunch(machine: Machine, record: Record, name: str, flags: Sequence[str]) -> tuple[str, str]:
     words = ["--name", name, *flags] if flags else absent.flags_for(record)
-    restore.check_files(record, words)
-    spend_launch(monitor.ledger.table, record)
+    resume.check_files(record, words)
+    spend_launch(machine.ledger.table, record)
     can_resume, socket = fate.can_resume(record), placement.socket_for(record)
     with building.server(socket):
         if record.state == "lost":
             building.await_layout(socket)
-        place = placement.place_for(record, monitor.ledger.waiting())
+        place = placement.place_for(record, machine.ledger.waiting())
         launched = launch(
-            record, restore.arguments_for(record, words) if can_resume else words, place
+            record, resume.arguments_for(record, words) if can_resume else words, place
         )
     if not can_resume:  # it went on under a new id
-        monitor.ledger.amend(record.id, lambda old: old._replace(state="closed"))
+        machine.ledger.amend(record.id, lambda old: old._replace(state="closed"))
     return socket, launched.pane.id
 
 
 def _await_ready(first: Observation, trust: bool) -> None:
-    follower, may_trust = Follower(first), trust
+    close_up, may_trust = CloseUp(first), trust
 
     def is_ready() -> bool:
         nonlocal may_trust
-        seen = follower.look()
+        seen = close_up.look()
         activity, evidence = facts.activity_of(seen)
         if classify(seen).verdict is Verdict.NEEDS_TRUST and seen.pane:
             if not may_trust:
                 raise Failed("it waits at the folder-trust prompt; --trust accepts that")
             may_trust = False
-            with waiting.pane_lock(seen.pane.pid):
-                keystrokes.accept_trust(follower)
+            with locks.pane_lock(seen.pane.pid):
+                keystrokes.accept_trust(close_up)
         elif activity is Activity.GATE:
             asking = (seen.screen and seen.screen.question) or evidence
             raise Failed(f"it waits at a dialog, which is left for you to answer: {asking}")

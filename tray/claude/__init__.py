@@ -5,7 +5,7 @@ All knowledge of Claude Code is in this package: its files, its screen and its f
 
 from typing import TYPE_CHECKING
 
-from tray import lazy
+from tray.base import lazy
 
 if TYPE_CHECKING:
     from tray.claude.events import Event

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import BinaryIO, Literal, NamedTuple
 
-from tray import files
+from tray.base import files
+from tray.base.errors import reason, warn_once
+from tray.base.text import plain
 from tray.claude import jsonl
 from tray.claude.events import Event
-from tray.errors import reason, warn_once
-from tray.text import plain
 
 _REMOTE_NEEDLES = (b"emote Control", b"remote-control", b"bridge", b"Login successful")
 _OUTPUT = "<local-command-stdout>"

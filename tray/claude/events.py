@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from tray.text import from_iso
+from tray.base.text import from_iso
 
 INTERRUPT_MARKER = "[Request interrupted by user"
 _LOCAL = ("<command-", "<local-command-", "<bash-", "<system-reminder>", "<task-notification>")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from tray import files
+from tray.base import files
 from tray.claude import jsonl
 from tray.claude.home import default_home
 

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO
 
-from tray.errors import warn_once
+from tray.base.errors import warn_once
 
 MAX_LINE = 8 * 2**20
 _FIRST_BLOCK, _BLOCK = 2**14, 2**19

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from tray.base.text import plain
 from tray.claude.events import INTERRUPT_MARKER, text_in
 from tray.claude.transcripts import events_from_end
-from tray.text import plain
 
 SEARCH_BYTES = 4 * 2**20
 _TAIL, _LONGEST_REPLY = 1000, 8000

@@ -7,8 +7,8 @@ from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
-from tray.text import plain
-from tray.tmux.panes import Capture
+from tray.base.text import plain
+from tray.terminal.tmux.panes import Capture
 
 PROMPTS = ("❯\xa0", ">\xa0", "> ")
 _SHELL_PROMPT = "!\xa0"

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from tray import files, processes
+from tray.base import files, processes
+from tray.base.errors import reason, warn_once
+from tray.base.processes import Process
 from tray.claude import flags
 from tray.claude.home import SESSION_ID, default_home
-from tray.errors import reason, warn_once
-from tray.processes import Process
 
 MAX_SIZE = 2**20
 _REWRITE_SECONDS = 1.5

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from tray import files
+from tray.base import files
 from tray.claude.home import default_home
 
 MAX_SIZE = 2**24

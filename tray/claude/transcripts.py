@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from tray import files
+from tray.base import files
 from tray.claude import jsonl
 from tray.claude.events import Event
 from tray.claude.home import SESSION_ID, default_home, list_projects

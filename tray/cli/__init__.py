@@ -4,10 +4,10 @@ import logging
 import os
 import sys
 
+from tray.base.errors import TrayError, UsageError, reason
+from tray.base.text import printable
 from tray.cli import acting, driving, hosts, looking_back, resuming, setting_up, watching
 from tray.cli.base import cli
-from tray.errors import TrayError, UsageError, reason
-from tray.text import printable
 
 __all__ = [
     "acting",

@@ -30,7 +30,7 @@ def reconnect(targets: tuple[str, ...], as_json: bool, **options: bool) -> None:
 
     Types /remote-control into each such session, and only into a prompt proven to be empty.
     """
-    from tray.actions.revive import revive
+    from tray.actions.reconnect import revive
 
     outcomes = revive(targets, **options)  # type: ignore[arg-type]
     conclude(outcomes, as_json, "No Claude Code sessions are running.")
@@ -46,18 +46,18 @@ def attach(target: str, as_json: bool, host: str | None) -> None:
     In a terminal outside tmux, it attaches there. Otherwise it switches your tmux client and
     raises its terminal, or opens a terminal if no client is attached.
     """
-    from tray.actions import attach
+    from tray.actions import show
 
     here = os.isatty(0) and os.isatty(1)
     if host is None or host == LOCAL:
-        conclude([attach.attach(target, here=here)], as_json)
+        conclude([show.attach(target, here=here)], as_json)
     elif here:
         forward(host, ["attach", "--", target], False, terminal=True)
     else:
-        from tray.actions.perform import perform
+        from tray.actions.offers import Action, Request
+        from tray.hosts.perform import perform
         from tray.hosts.survey import survey
-        from tray.offers import Action, Request
-        from tray.targets import resolve
+        from tray.model.targets import resolve
 
         session = resolve(target, survey(host).sessions)
         conclude(perform(Request(Action.SHOW, (session,))), as_json)

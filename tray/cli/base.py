@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import click
 
-from tray import __version__, wire
-from tray.model import Outcome, Result
-from tray.text import printable
+from tray import __version__
+from tray.base.text import printable
+from tray.model import Outcome, Result, documents
 
 ARGUMENTS, HOST = "tray.arguments", "tray.host"  # keys of the context's `meta`
 _MARKS = {
@@ -55,7 +55,7 @@ def say(text: str = "", *, err: bool = False) -> None:
     click.echo(printable(text), err=err)
 
 
-def print_json(document: wire.Json) -> None:
+def print_json(document: documents.Json) -> None:
     """On one line, so that a stream of them is JSON Lines."""
     click.echo(json.dumps(document))
 
@@ -71,7 +71,7 @@ def conclude(
 ) -> None:
     """Report an action, and exit with 1 if any of it was refused or failed."""
     if as_json:
-        print_json(wire.outcomes_json(outcomes))
+        print_json(documents.outcomes_json(outcomes))
     else:
         for outcome in () if printed else outcomes:
             print_outcome(outcome)

@@ -4,11 +4,11 @@ import sys
 
 import click
 
-from tray import files, wire
+from tray.base import files
+from tray.base.errors import UsageError
 from tray.cli.base import cli, conclude, json_option, print_json, say
 from tray.cli.remote import forward, host_option, on_any_host
-from tray.errors import UsageError
-from tray.model import LOCAL
+from tray.model import LOCAL, documents
 
 
 @cli.command()
@@ -21,7 +21,7 @@ def read(target: str, as_json: bool) -> None:
 
     session, screen = read_screen(target)
     if as_json:
-        print_json(wire.document(**wire.session_json(session), screen=screen))
+        print_json(documents.document(**documents.session_json(session), screen=screen))
     else:
         say(screen)
 
@@ -51,7 +51,11 @@ def send(
     sent = send.send(target, prompt, wait=wait, timeout=timeout)
     if as_json:
         print_json(
-            {**wire.outcomes_json([sent.outcome]), "activity": sent.activity, "reply": sent.reply}
+            {
+                **documents.outcomes_json([sent.outcome]),
+                "activity": sent.activity,
+                "reply": sent.reply,
+            }
         )
         raise SystemExit(not sent.outcome.ok)
     conclude([sent.outcome], as_json)

@@ -2,10 +2,11 @@
 
 import click
 
-from tray import paths, wire
+from tray.base import paths
+from tray.base.errors import Refused
+from tray.base.text import count
 from tray.cli.base import cli, json_option, print_json, say
-from tray.errors import Refused
-from tray.text import count
+from tray.model import documents
 
 
 @cli.group(invoke_without_command=True)
@@ -19,11 +20,11 @@ def hosts(context: click.Context, as_json: bool) -> None:
 
     remotes = list(registry.load().values())
     rows = [
-        {**remote._asdict(), **wire.host_json(now.hosts[0]), "sessions": len(now.sessions)}
+        {**remote._asdict(), **documents.host_json(now.hosts[0]), "sessions": len(now.sessions)}
         for remote, now in zip(remotes, calls.statuses(remotes), strict=True)
     ]
     if as_json:
-        print_json(wire.document(hosts=rows))
+        print_json(documents.document(hosts=rows))
     elif not rows:
         say("No hosts yet. Add one with: claude-tray hosts add NAME SSH-TARGET")
     else:
@@ -63,7 +64,9 @@ def add(name: str, target: str, command: str, as_json: bool) -> None:
         raise Refused(f"{name} was not added: {error}") from None
     registry.save(name, remote)
     if as_json:
-        print_json(wire.document(hosts=[{**remote._asdict(), **wire.host_json(now.hosts[0])}]))
+        print_json(
+            documents.document(hosts=[{**remote._asdict(), **documents.host_json(now.hosts[0])}])
+        )
     else:
         say(f"Added {name}, which runs {count(len(now.sessions), 'session')}.")
         say(f"To record them while this machine is away: claude-tray setup --systemd --host {name}")

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 
 import click
 
-from tray import paths, wire
+from tray.base import paths
+from tray.base.text import duration, from_iso, iso, plain
 from tray.cli.base import cli, json_option, print_json, say
 from tray.cli.remote import on_any_host
-from tray.text import duration, from_iso, iso, plain
+from tray.model import documents
 
 if TYPE_CHECKING:
     from tray.claude.transcripts import Summary
@@ -27,14 +28,14 @@ limit_option = click.option(
 @on_any_host
 def sessions(limit: int, as_json: bool) -> None:
     """List past and live conversations across projects, newest first."""
-    from tray import conversations
     from tray.claude.transcripts import summarize
-    from tray.monitor import Monitor
+    from tray.scanning import conversations
+    from tray.scanning.machine import Machine
 
-    monitor = Monitor()
-    now = monitor.scan()
+    machine = Machine()
+    now = machine.scan()
     states = conversations.states(now)
-    found = conversations.all_transcripts(monitor.homes())
+    found = conversations.all_transcripts(machine.homes())
     shown = [p for n, p in enumerate(found) if n < (limit or len(found)) or p.stem in states]
     rows = []
     for path in shown:
@@ -47,9 +48,9 @@ def sessions(limit: int, as_json: bool) -> None:
         for s in unfiled
     ] + rows
     if as_json:
-        print_json(wire.document(sessions=rows, older=len(found) - len(shown)))
+        print_json(documents.document(sessions=rows, older=len(found) - len(shown)))
     elif not rows:
-        say("No conversations were found in " + ", ".join(map(paths.tilde, monitor.homes())))
+        say("No conversations were found in " + ", ".join(map(paths.tilde, machine.homes())))
     else:
         from tray.cli import tables
 
@@ -58,7 +59,7 @@ def sessions(limit: int, as_json: bool) -> None:
             say(f"And {older} older; --limit 0 lists all.")
 
 
-def _summary_json(summary: "Summary", state: str) -> wire.Json:
+def _summary_json(summary: "Summary", state: str) -> documents.Json:
     return {
         **vars(summary),
         "path": str(summary.path) if summary.size else None,
@@ -69,7 +70,7 @@ def _summary_json(summary: "Summary", state: str) -> wire.Json:
     }
 
 
-def _row(row: wire.Json) -> list[str]:
+def _row(row: documents.Json) -> list[str]:
     ago = duration(time.time() - (from_iso(row["updated_at"]) or 0))
     title = plain(row["title"] or row["first_message"] or "", 60)
     folder = paths.tilde(row["cwd"] or "")
@@ -82,18 +83,18 @@ def _row(row: wire.Json) -> list[str]:
 @on_any_host
 def show(conversation: str, as_json: bool) -> None:
     """Say what a conversation was last doing: its last tool, result and reply."""
-    from tray import conversations
     from tray.claude.postmortem import post_mortem
-    from tray.monitor import Monitor
+    from tray.scanning import conversations
+    from tray.scanning.machine import Machine
 
-    monitor = Monitor()
-    now = monitor.scan()
-    path = conversations.transcript_for(conversation, now, monitor.homes())
+    machine = Machine()
+    now = machine.scan()
+    path = conversations.transcript_for(conversation, now, machine.homes())
     found, state = post_mortem(path), conversations.states(now).get(path.stem, "past")
     fields = {"id": path.stem, "state": state, "path": str(path), **vars(found)}
     fields["last_at"] = found.last_at and iso(found.last_at)
     if as_json:
-        print_json(wire.document(**fields))
+        print_json(documents.document(**fields))
         return
     unanswered = "none: it had not finished" if found.last_tool else None
     marker = "the marker is there, which does not prove that anyone meant it"
@@ -121,15 +122,15 @@ def show(conversation: str, as_json: bool) -> None:
 def history(text: str, limit: int, as_json: bool) -> None:
     """Search every prompt that you have typed, in any case. Newest first."""
     from tray.claude.history import prompt_history
-    from tray.monitor import Monitor
+    from tray.scanning.machine import Machine
 
-    monitor = Monitor()
-    monitor.scan()
-    homes = {(home / "history.jsonl").resolve(): home for home in monitor.homes()}.values()
+    machine = Machine()
+    machine.scan()
+    homes = {(home / "history.jsonl").resolve(): home for home in machine.homes()}.values()
     merged = heapq.merge(*(prompt_history(home, text) for home in homes), key=lambda p: -p.at)
     prompts = list(itertools.islice(merged, limit or None))
     if as_json:
-        print_json(wire.document(prompts=[{**vars(p), "at": iso(p.at)} for p in prompts]))
+        print_json(documents.document(prompts=[{**vars(p), "at": iso(p.at)} for p in prompts]))
     elif not prompts:
         say(f"No prompt holds {plain(text)}." if text else "No prompts have been recorded.")
     else:

@@ -9,8 +9,8 @@ from typing import Any
 
 import click
 
+from tray.base.errors import UsageError
 from tray.cli.base import ARGUMENTS, HOST, cli, print_json, say
-from tray.errors import UsageError
 from tray.model import LOCAL
 
 Callback = Callable[..., None]
@@ -58,7 +58,7 @@ def forward(
     terminal: bool = False,
     given: bytes = b"",
 ) -> None:
-    from tray.hosts import calls, intake, registry
+    from tray.hosts import answers, calls, registry
 
     remote = registry.named(host)
     if terminal:
@@ -68,8 +68,8 @@ def forward(
         def relay(line: bytes) -> None:
             if not as_json:
                 say(line.decode(errors="replace"))
-            elif document := intake.document_in(line):
-                print_json(intake.relabelled(document, remote.name))
+            elif document := answers.document_in(line):
+                print_json(answers.relabelled(document, remote.name))
 
         status, said = calls.run(remote, arguments, relay, given)
     if said:

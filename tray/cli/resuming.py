@@ -4,7 +4,8 @@ import sys
 
 import click
 
-from tray import wire
+from tray.base.errors import UsageError
+from tray.base.text import printable
 from tray.cli.base import (
     apply_option,
     cli,
@@ -16,8 +17,7 @@ from tray.cli.base import (
     targets_argument,
 )
 from tray.cli.remote import on_any_host, with_terminal_if
-from tray.errors import UsageError
-from tray.text import printable
+from tray.model import documents
 
 _NOTHING_LOST = (
     "No session is waiting to be resumed. For any that were never recorded, try: "
@@ -41,7 +41,7 @@ def resume(targets: tuple[str, ...], apply: bool, guess: bool, as_json: bool) ->
     A TARGET can also be a session that crashed or was closed, or the id of any past conversation.
     """
     from tray.actions.guess import resume_picked
-    from tray.actions.restore import restore
+    from tray.actions.resume import restore
 
     progress = None if as_json else print_outcome
     if not guess:
@@ -55,20 +55,20 @@ def resume(targets: tuple[str, ...], apply: bool, guess: bool, as_json: bool) ->
 
 def _propose(apply: bool, as_json: bool) -> tuple[str, ...]:
     """Show the guesses, and return those that the user picks."""
-    from tray import paths
     from tray.actions.guess import guesses
+    from tray.base import paths
     from tray.ledger.absent import absent_of
-    from tray.monitor import Monitor
+    from tray.scanning.machine import Machine
 
-    monitor = Monitor()
-    proposed = [(absent_of(g.record), g.reasons) for g in guesses(monitor, monitor.scan())]
+    machine = Machine()
+    proposed = [(absent_of(g.record), g.reasons) for g in guesses(machine, machine.scan())]
     if apply and proposed and (as_json or not sys.stdin.isatty()):
         raise UsageError(
             "--guess acts only on those you pick: add their ids, as --guess lists them"
         )
     if as_json:
-        rows = [{**wire.absent_json(one), "reasons": reasons} for one, reasons in proposed]
-        print_json(wire.document(guesses=rows))
+        rows = [{**documents.absent_json(one), "reasons": reasons} for one, reasons in proposed]
+        print_json(documents.document(guesses=rows))
         return ()
     picks = []
     for one, reasons in proposed:
@@ -91,9 +91,9 @@ def dismiss(targets: tuple[str, ...], as_json: bool) -> None:
 
     They stay under "Recently closed" for a week, and `resume ID` still reopens them.
     """
-    from tray.actions import restore
+    from tray.actions import resume
 
-    conclude(restore.dismiss(targets), as_json, "No session is waiting to be resumed.")
+    conclude(resume.dismiss(targets), as_json, "No session is waiting to be resumed.")
 
 
 @cli.command()

@@ -4,11 +4,11 @@ import sys
 
 import click
 
-from tray import wire
+from tray.base.errors import Refused, TrayError, UsageError, reason
+from tray.base.text import printable
 from tray.cli.base import cli, json_option, print_json, say
 from tray.cli.remote import on_any_host, with_terminal_if
-from tray.errors import Refused, TrayError, UsageError, reason
-from tray.text import printable
+from tray.model import documents
 
 _MARKS = {"ok": ("✓", "green"), "warning": ("!", "yellow"), "problem": ("✗", "red")}
 
@@ -44,7 +44,9 @@ def setup(remove: bool, yes: bool, systemd: bool, as_json: bool) -> None:
     advice = autostart.advice(systemd=systemd) if agreed and not remove else []
     if as_json:
         listed = [change.what for change in changes]
-        print_json(wire.document(changes=listed, applied=agreed, problems=problems, advice=advice))
+        print_json(
+            documents.document(changes=listed, applied=agreed, problems=problems, advice=advice)
+        )
     else:
         for line in ["Done."] * (agreed and bool(changes) and not problems) + advice:
             say(line)
@@ -66,7 +68,7 @@ def _confirmed() -> bool:
 @on_any_host
 def doctor(notify: bool, as_json: bool) -> None:
     """Check everything that claude-tray needs, and say how to fix what is amiss."""
-    from tray.doctor import examine
+    from tray.setup.doctor import examine
 
     checks = []
     for check in examine(notify=notify):
@@ -77,7 +79,7 @@ def doctor(notify: bool, as_json: bool) -> None:
             if check.fix:
                 say(f"    {check.fix}")
     if as_json:
-        print_json(wire.document(checks=[check._asdict() for check in checks]))
+        print_json(documents.document(checks=[check._asdict() for check in checks]))
     if any(check.state == "problem" for check in checks):
         raise SystemExit(1)
 
@@ -88,6 +90,7 @@ def demo() -> None:
 
     It needs tmux but no Claude Code, touches nothing of yours, and cleans up after itself.
     """
+    from tray.cli import demo_console
     from tray.demo import stage
 
-    stage.run()
+    stage.run(demo_console.run)

@@ -8,9 +8,10 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from tray import hints, offers, paths
-from tray.model import LOCAL, Colour, Session, Snapshot
-from tray.text import count, duration, plain
+from tray.actions import offers
+from tray.base import paths
+from tray.base.text import count, duration, plain
+from tray.model import LOCAL, Colour, Session, Snapshot, wording
 
 NO_SESSIONS = (
     "No Claude Code sessions are running. Start `claude` in tmux and it will appear here.\n"
@@ -54,7 +55,7 @@ def print_trimmed(renderable: RenderableType) -> None:
 def status(snapshot: Snapshot) -> RenderableType:
     parts: list[RenderableType] = []
     if snapshot.sessions or snapshot.lost:
-        parts += [sessions(snapshot), Text(""), Text(hints.summary(snapshot), "bold")]
+        parts += [sessions(snapshot), Text(""), Text(wording.summary(snapshot), "bold")]
     elif not snapshot.blind_spots and snapshot.worst is None:
         parts.append(Text(NO_SESSIONS))
     parts += [Text(plain(line, 600)) for line in _advice(snapshot)]
@@ -63,13 +64,13 @@ def status(snapshot: Snapshot) -> RenderableType:
 
 
 def sessions(snapshot: Snapshot) -> Table:
-    now, accounts = time.time(), hints.account_labels(snapshot.sessions)
+    now, accounts = time.time(), wording.account_labels(snapshot.sessions)
     rows: list[list[str | Text]] = [
         [
             _MARKS[session.colour],
             session.name,
             session.place,
-            hints.state_of(session),
+            wording.state_of(session),
             duration(now - session.since),
             paths.tilde(session.cwd),
             *([accounts.get(session.home, "")] if accounts else []),
@@ -90,7 +91,7 @@ def _advice(snapshot: Snapshot) -> Iterable[str]:
         elif host.state == "down" and host.name != LOCAL:
             yield f"{host.name} is reachable, and runs no sessions."
     for session in snapshot.sessions:
-        if (hint := hints.hint_of(session)) and not session.stale:
+        if (hint := wording.hint_of(session)) and not session.stale:
             asking = f"{session.detail} — " if session.detail else ""
             yield f"{session.label}: {asking}{hint}{_command_for(session)}"
     if snapshot.lost:

@@ -9,10 +9,9 @@ from pathlib import Path
 
 import click
 
-from tray import wire
 from tray.cli.base import cli, json_option, print_json, say
 from tray.cli.remote import host_option, on_any_host
-from tray.model import Snapshot
+from tray.model import Snapshot, documents
 
 HEARTBEAT_SECONDS = 5
 
@@ -23,7 +22,7 @@ def run() -> None:
 
     With no desktop it says so, and keeps watching and recording in the terminal.
     """
-    from tray.desktop.start import start
+    from tray.app.start import start
 
     if not start():
         say("claude-tray is already running for this user.", err=True)
@@ -38,7 +37,7 @@ def status(as_json: bool, host: str | None) -> None:
 
     snapshot = survey(host)
     if as_json:
-        print_json(wire.snapshot_json(snapshot))
+        print_json(documents.snapshot_json(snapshot))
         for warning in snapshot.warnings:
             say(warning, err=True)
     else:
@@ -58,7 +57,7 @@ def watch(as_json: bool, host: str | None) -> None:
     try:
         if as_json:
             for snapshot in _snapshots(host):
-                print_json(wire.snapshot_json(snapshot))
+                print_json(documents.snapshot_json(snapshot))
         else:
             _draw_live(_snapshots(host))
     except KeyboardInterrupt:
@@ -66,13 +65,13 @@ def watch(as_json: bool, host: str | None) -> None:
 
 
 def _snapshots(host: str | None) -> Iterator[Snapshot]:
-    from tray.hosts.fleet import Fleet
-    from tray.monitor import Monitor
+    from tray.hosts.all_hosts import AllHosts
+    from tray.scanning.machine import Machine
 
     latest: queue.SimpleQueue[Snapshot] = queue.SimpleQueue()
-    fleet = Fleet(Monitor(), latest.put, host)
-    atexit.register(fleet.stop)
-    fleet.start()
+    hosts = AllHosts(Machine(), latest.put, host)
+    atexit.register(hosts.stop)
+    hosts.start()
     snapshot = latest.get()
     while True:
         yield snapshot
@@ -110,15 +109,16 @@ def _draw_live(snapshots: Iterator[Snapshot]) -> None:
 @on_any_host
 def explain(target: str, save: Path | None, keep_text: bool, as_json: bool) -> None:
     """Say why a session has its verdict."""
-    from tray import explanation, targets
-    from tray.monitor import scan
+    from tray.model import targets
+    from tray.scanning import explanation
+    from tray.scanning.machine import scan
 
     session = targets.resolve(target, scan().sessions)
     reasons = explanation.reasons(session)
     if save:
         explanation.save(session, save, keep_text=keep_text)
     if as_json:
-        print_json(wire.document(**wire.session_json(session), reasons=reasons))
+        print_json(documents.document(**documents.session_json(session), reasons=reasons))
         return
     say(f"{session.label}: {session.verdict}")
     for heading, text in reasons.items():
@@ -137,7 +137,7 @@ def log(limit: int, as_json: bool) -> None:
 
     entries = ActionLog().entries(limit)[::-1]
     if as_json:
-        print_json(wire.document(entries=entries))
+        print_json(documents.document(entries=entries))
     elif not entries:
         say("Nothing has been done yet.")
     else:

@@ -6,16 +6,16 @@ import time
 from pathlib import Path
 from typing import Any
 
-from tray import waiting
-from tray.actions.launch import launch
-from tray.actions.placement import Place
+from tray.actions.launch.placement import Place
+from tray.actions.launch.start import launch
+from tray.base import waiting
 from tray.claude.home import default_home
 from tray.claude.session_files import list_session_files
 from tray.demo import control
+from tray.ledger.record import Record
 from tray.model import Verdict
-from tray.monitor import scan
-from tray.store.ledger import Record
-from tray.tmux import building, client
+from tray.scanning.machine import scan
+from tray.terminal.tmux import building, client
 
 TROUBLES: dict[str, dict[str, Any]] = {
     "api": {"link": "dropped"},

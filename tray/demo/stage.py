@@ -8,13 +8,14 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from tray import config, files, paths
-from tray.demo import console, control, script
-from tray.desktop.start import start
-from tray.errors import Refused
+from tray import config
+from tray.app.start import start
+from tray.base import files, paths
+from tray.base.errors import Refused
+from tray.demo import control, script
 
 NAME = "claude-tray demo"
 _KEPT = (
@@ -27,7 +28,8 @@ for socket in "$1"/run/tmux-*/*; do "$2" -S "$socket" kill-server; done
 rm -rf "$1" || { sleep 1; rm -rf "$1"; }"""
 
 
-def run() -> None:
+def run(console: Callable[[], None]) -> None:
+    """`console` takes the place of the menu where there is no desktop."""
     tmux = paths.which("tmux")
     if tmux is None:
         raise Refused("the demo needs tmux, which is not installed")
@@ -43,7 +45,7 @@ def run() -> None:
             script.set_the_scene()
             threading.Thread(target=script.make_trouble, daemon=True).start()
             if not has_desktop:
-                threading.Thread(target=console.run, daemon=True).start()
+                threading.Thread(target=console, daemon=True).start()
             start(NAME)
         sys.stdout.flush()
         # In place of this process, since a scan still under way would write its store anew.

@@ -1,1 +1,1 @@
-"""The tray itself. Nothing outside this package imports a desktop library."""
+"""The icon, the menu and notifications on each platform."""

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from tray import paths
+from tray.base import paths
 from tray.model import Colour
 
 SIZES = (16, 22, 24, 32, 48, 64)

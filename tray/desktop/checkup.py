@@ -4,10 +4,9 @@ import asyncio
 import os
 import sys
 
-from tray import paths
-from tray.doctor import Check
-from tray.messages import Message
-from tray.model import Colour
+from tray.alerts.messages import Message
+from tray.base import paths
+from tray.model import Check, Colour
 
 _TEST = Message("claude-tray", "This is a test notification.", Colour.GREEN, lasting=False)
 _IN_THE_MENU = "Every action is in the tray menu too."

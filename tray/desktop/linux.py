@@ -7,13 +7,13 @@ from collections.abc import Callable
 from dbus_fast import BusType
 from dbus_fast.aio import MessageBus
 
+from tray.alerts.messages import Message
 from tray.desktop import artwork, stock, xembed
 from tray.desktop import bus as dbus
+from tray.desktop.appearance import Appearance, Press
 from tray.desktop.logind import follow_system
-from tray.desktop.look import Look, Press
 from tray.desktop.notifications import Notifier
 from tray.desktop.statusnotifier import WATCHER, StatusNotifierIcon
-from tray.messages import Message
 
 DAEMON = "org.freedesktop.Notifications"
 _LOOK_FOR_TRAY_SECONDS = 5
@@ -26,12 +26,12 @@ class LinuxDesktop:
         self._fallback: xembed.XEmbedIcon | None = None
         self._notifier = Notifier(name, press)
         self._bus: MessageBus | None = None
-        self._look: Look | None = None
+        self._look: Appearance | None = None
         self._registered = False
         self._changed = asyncio.Event()
         self._said = ""
 
-    def show(self, look: Look) -> None:
+    def show(self, look: Appearance) -> None:
         last, self._look = self._look, look
         if last is None or last[:2] != look[:2]:
             self._icon.sizes = artwork.pictures(look.colour, look.badge)

@@ -1,20 +1,18 @@
-"""The macOS desktop. AppKit owns the main thread, so the app runs in another."""
+"""The macOS desktop. Its icon may be touched only from the main thread."""
 
 import asyncio
 import contextlib
-import signal
 import sys
-import threading
 from collections.abc import Callable
 from typing import Any
 
-from tray.desktop import artwork, opening, stock
-from tray.desktop.app import App
-from tray.desktop.look import Command, Look, Press
+from tray.alerts.messages import Message
+from tray.base import opening
+from tray.base.text import plain, printable
+from tray.desktop import artwork, stock
+from tray.desktop.appearance import Appearance, Command, Press
 from tray.desktop.notifications import Notifier
-from tray.messages import Message
 from tray.model import Colour
-from tray.text import plain, printable
 
 OnMainThread = Callable[[Callable[[], None]], None]
 _NOTIFY = (
@@ -25,28 +23,13 @@ _NOTIFY = (
 _BY_SCRIPT = "osascript"
 
 
-def run(name: str) -> None:
+def menu_bar(name: str) -> tuple[Any, OnMainThread, Callable[..., Any]]:
+    """The icon, a way to call on the main thread, and a way to handle a signal."""
     from PyObjCTools import AppHelper, MachSignals
 
     icon = stock.Icon(name, artwork.pictures(Colour.GREY, 0)[-1])
     # Python's own signal handlers do not run while AppKit waits.
-    run_with(icon, name, AppHelper.callAfter, MachSignals.signal)
-
-
-def run_with(icon: Any, name: str, on_main: OnMainThread, on_signal: Callable[..., Any]) -> None:
-    loop = asyncio.new_event_loop()
-    app = App(lambda name, press, say: MacDesktop(name, press, say, icon, on_main), name)
-    for number, command in ((signal.SIGINT, "quit"), (signal.SIGTERM, "end")):
-        on_signal(number, lambda *_, c=command: loop.call_soon_threadsafe(app.press, c))
-
-    def work() -> None:
-        try:
-            loop.run_until_complete(app.run())
-        finally:
-            on_main(icon.stop)
-
-    # Our own `setup`: pystray's would make the icon visible from the wrong thread.
-    icon.run(setup=lambda _: threading.Thread(target=work, daemon=True).start())
+    return icon, AppHelper.callAfter, MachSignals.signal
 
 
 class MacDesktop:
@@ -56,7 +39,7 @@ class MacDesktop:
         self._press, self._say, self._icon, self._on_main = press, say, icon, on_main
         self._notifier = Notifier(name, self._press_from_anywhere) if _is_an_app() else None
 
-    def show(self, look: Look) -> None:
+    def show(self, look: Appearance) -> None:
         self._loop = asyncio.get_running_loop()
 
         def draw() -> None:

@@ -4,13 +4,14 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from tray import hints, offers, paths
+from tray.actions import offers
+from tray.actions.offers import Action, Request
+from tray.base import paths
+from tray.base.text import duration, plain
 from tray.claude import relaunch
 from tray.config import NOTIFIABLE, Config
-from tray.desktop.look import Entry, Look
-from tray.model import Absent, Colour, Session, Snapshot, Verdict
-from tray.offers import Action, Request
-from tray.text import duration, plain
+from tray.desktop.appearance import Appearance, Entry
+from tray.model import Absent, Colour, Session, Snapshot, Verdict, wording
 
 MOST_ROWS = 16  # with the rest of the menu, what a small laptop's screen holds
 _WIDTH = 58
@@ -24,17 +25,17 @@ class Switches(NamedTuple):
     snoozed_for: float = 0
 
 
-def look_of(
+def appearance_of(
     snapshot: Snapshot, now: float, switches: Switches = Switches(), prefix: str = ""
-) -> Look:
+) -> Appearance:
     troubled = sum(session.colour is not Colour.GREEN for session in snapshot.sessions)
-    title = prefix + hints.summary(snapshot)
+    title = prefix + wording.summary(snapshot)
     menu = (
         Entry("summary", title),
         *_entries(snapshot, now, switches.muted),
         *_own_entries(switches),
     )
-    return Look(snapshot.colour, troubled + len(snapshot.lost), title, menu)
+    return Appearance(snapshot.colour, troubled + len(snapshot.lost), title, menu)
 
 
 def _entries(snapshot: Snapshot, now: float, muted: frozenset[str]) -> Iterator[Entry]:
@@ -43,7 +44,7 @@ def _entries(snapshot: Snapshot, now: float, muted: frozenset[str]) -> Iterator[
         yield Entry(f"trouble{number}", plain(trouble, _WIDTH), None, lines, colour=Colour.AMBER)
     for host in snapshot.hosts:
         if host.state == "unreachable":
-            advice = hints.hint_for(Verdict.UNREACHABLE) or ""
+            advice = wording.hint_for(Verdict.UNREACHABLE) or ""
             lines = (*_wrapped("error", host.error or ""), *_wrapped("hint", advice))
             yield Entry(
                 f"host/{host.name}", f"{host.name} does not answer", None, lines, colour=Colour.RED
@@ -73,7 +74,7 @@ def _own_entries(switches: Switches) -> Iterator[Entry]:
     label = f"Snoozed, {duration(left)} left" if left else "Snooze"
     yield Entry("snooze", label, None, tuple(snoozes))
     verdicts = tuple(
-        Entry(v, hints.words_for(v), f"notify:{v}", checked=v in config.verdicts)
+        Entry(v, wording.words_for(v), f"notify:{v}", checked=v in config.verdicts)
         for v in NOTIFIABLE
     )
     yield Entry("notify", "Notify about", None, verdicts)
@@ -84,7 +85,7 @@ def _own_entries(switches: Switches) -> Iterator[Entry]:
 
 def _sessions(sessions: Sequence[Session], now: float, muted: frozenset[str]) -> Iterator[Entry]:
     """Worst first. When they are too many, the healthy fold away before the others do."""
-    accounts = hints.account_labels(sessions)
+    accounts = wording.account_labels(sessions)
     rows = [_session(s, now, accounts.get(s.home), s.id in muted) for s in sessions]
     if len(rows) <= MOST_ROWS:
         yield from rows
@@ -111,10 +112,10 @@ def _paged(rows: Sequence[Entry], size: int = 25) -> tuple[Entry, ...]:
 
 def _session(session: Session, now: float, account: str | None, is_muted: bool) -> Entry:
     place = plain(session.place, 30) + (f", {account}" if account else "")
-    state = f"{hints.state_of(session)}, {duration(now - session.since)}"
+    state = f"{wording.state_of(session)}, {duration(now - session.since)}"
     children = [
         *_wrapped("detail", session.detail or ""),
-        *_wrapped("hint", hints.hint_of(session) or ""),
+        *_wrapped("hint", wording.hint_of(session) or ""),
         *_wrapped("why", session.evidence if session.colour is Colour.GREY else ""),
         Entry("folder", plain(paths.tilde(session.cwd), _WIDTH)),
         Entry("rule"),

@@ -11,11 +11,11 @@ from typing import Protocol
 
 from desktop_notifier import Button, DesktopNotifier, Icon
 
+from tray.alerts.messages import Message
+from tray.base.text import plain, printable
 from tray.desktop import artwork
-from tray.desktop.look import Press
-from tray.messages import Message
+from tray.desktop.appearance import Press
 from tray.model import Colour
-from tray.text import plain, printable
 
 _TIMEOUT = 5
 _RETRY_SECONDS = 10

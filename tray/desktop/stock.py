@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from tray.desktop.look import Entry, Press
+from tray.desktop.appearance import Entry, Press
 
 # On Linux pystray picks a backend as it is imported, and raises where there is no X display.
 _chosen = os.environ.get("PYSTRAY_BACKEND")

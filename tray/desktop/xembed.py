@@ -12,7 +12,7 @@ from typing import Any
 from PIL import Image
 
 from tray.desktop import artwork, stock
-from tray.desktop.look import Look
+from tray.desktop.appearance import Appearance
 
 
 def tray_exists() -> bool:
@@ -30,10 +30,10 @@ class XEmbedIcon:
     """Driven from a thread of its own, since each call waits for the X server."""
 
     def __init__(self, name: str, on_click: Callable[[], None]) -> None:
-        self._looks: queue.SimpleQueue[Look | None] = queue.SimpleQueue()
+        self._looks: queue.SimpleQueue[Appearance | None] = queue.SimpleQueue()
         threading.Thread(target=self._run, args=[name, on_click], daemon=True).start()
 
-    def show(self, look: Look) -> None:
+    def show(self, look: Appearance) -> None:
         self._looks.put(look)
 
     def close(self) -> None:

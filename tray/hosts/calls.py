@@ -6,12 +6,12 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from tray import paths, wire
-from tray.errors import TrayError
-from tray.hosts import intake, ssh
+from tray.base import paths
+from tray.base.errors import TrayError
+from tray.hosts import answers, ssh
 from tray.hosts.registry import Remote
 from tray.hosts.ssh import Connection, Unreachable
-from tray.model import LOCAL, Host, Outcome, Snapshot
+from tray.model import LOCAL, Host, Outcome, Snapshot, documents
 
 # A host's own output stands between these lines. What its shell prints around them is dropped.
 BEGIN, END = "<claude-tray>", "</claude-tray>"
@@ -28,10 +28,10 @@ def status(remote: Remote) -> Snapshot:
     connection = Connection(remote, ssh.command_line(remote, "status", "--json", "--host", LOCAL))
     try:
         for line in _lines(connection, lambda: ANSWER_SECONDS):
-            document = intake.document_in(line)
-            if document and (snapshot := intake.snapshot_of(document, remote.name)):
+            document = answers.document_in(line)
+            if document and (snapshot := answers.snapshot_of(document, remote.name)):
                 return snapshot
-    except intake.OtherFormat as error:
+    except answers.OtherFormat as error:
         raise Unreachable(str(error)) from None
     finally:
         exit_status = connection.close()
@@ -80,15 +80,15 @@ def run(
 
 
 def act(remote: Remote, arguments: Sequence[str]) -> list[Outcome]:
-    documents: list[wire.Json | None] = []
+    received: list[documents.Json | None] = []
     _, said = run(
         remote,
         arguments,
-        lambda o: documents.append(intake.document_in(o)),
+        lambda o: received.append(answers.document_in(o)),
         seconds=_ACTION_SECONDS,
     )
-    if document := next(filter(None, documents), None):
-        return intake.outcomes_of(document, remote.name)
+    if document := next(filter(None, received), None):
+        return answers.outcomes_of(document, remote.name)
     raise TrayError(said.removeprefix("claude-tray: ")[:300] or "it gave no answer")
 
 

@@ -5,10 +5,10 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from tray import files, paths, waiting
-from tray.errors import TrayError, UsageError, reason
+from tray.base import files, locks, paths
+from tray.base.errors import TrayError, UsageError, reason
+from tray.base.text import listed, plain
 from tray.model import LOCAL
-from tray.text import listed, plain
 
 FORMAT = 1
 _MAX_SIZE = 2**20
@@ -73,7 +73,7 @@ def named(name: str) -> Remote:
 
 
 def save(name: str, remote: Remote | None) -> None:
-    with waiting.lock("hosts", 5, "another claude-tray is changing the hosts"):
+    with locks.lock("hosts", 5, "another claude-tray is changing the hosts"):
         kept = [one for one in load().values() if one.name.lower() != name.lower()]
         rows = [one._asdict() for one in (*kept, remote) if one]
         text = json.dumps({"format": FORMAT, "hosts": rows}, indent=2) + "\n"

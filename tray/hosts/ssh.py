@@ -11,10 +11,10 @@ import subprocess
 import tempfile
 from collections.abc import Sequence
 
-from tray import paths
-from tray.errors import TrayError, reason
+from tray.base import paths
+from tray.base.errors import TrayError, reason
+from tray.base.text import plain
 from tray.hosts.registry import Remote
-from tray.text import plain
 
 MAX_LINE = 8 * 2**20
 SSH_FAILED = 255

@@ -3,9 +3,9 @@
 import threading
 from collections.abc import Callable
 
-from tray import processes
-from tray.errors import reason
-from tray.hosts import calls, intake, ssh
+from tray.base import processes
+from tray.base.errors import reason
+from tray.hosts import answers, calls, ssh
 from tray.hosts.registry import Remote
 from tray.model import LOCAL, Snapshot
 
@@ -51,7 +51,7 @@ class Stream:
                 pause = _FIRST_PAUSE if was_steady else pause
                 self.error = reason(error)
                 self.failing_since = self.failing_since or processes.uptime()
-                is_futile = isinstance(error, calls.TurnedAway | intake.OtherFormat)
+                is_futile = isinstance(error, calls.TurnedAway | answers.OtherFormat)
                 self._wait(_PAUSE_WHEN_TURNED_AWAY if is_futile else pause)
                 pause = min(2 * pause, _LONGEST_PAUSE)
 
@@ -86,8 +86,8 @@ class Stream:
         raise calls.failure(self.remote, connection, exit_status)
 
     def _take(self, line: bytes) -> bool:
-        document = intake.document_in(line)
-        if snapshot := document and intake.snapshot_of(document, self.remote.name):
+        document = answers.document_in(line)
+        if snapshot := document and answers.snapshot_of(document, self.remote.name):
             self.snapshot, self.failing_since = snapshot, None
             self._on_news()
         return bool(snapshot)

@@ -4,12 +4,11 @@ import json
 import os
 import sys
 
-from tray import wire
-from tray.errors import TrayError, reason
+from tray.base.errors import TrayError, reason
+from tray.base.text import printable
 from tray.hosts import registry
-from tray.model import LOCAL, Snapshot
-from tray.monitor import scan
-from tray.text import printable
+from tray.model import LOCAL, Snapshot, documents
+from tray.scanning.machine import scan
 
 
 def print_and_exit() -> None:
@@ -17,7 +16,7 @@ def print_and_exit() -> None:
     status = 0
     try:
         snapshot = survey()
-        print(json.dumps(wire.snapshot_json(snapshot)), flush=True)
+        print(json.dumps(documents.snapshot_json(snapshot)), flush=True)
         complaints = snapshot.warnings
     except (TrayError, OSError) as error:
         status, complaints = 1, (f"claude-tray: {reason(error)}",)

@@ -6,16 +6,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from tray.base.text import plain
 from tray.claude import relaunch, settings
 from tray.claude.flags import Invocation
 from tray.claude.postmortem import post_mortem
+from tray.judge.rules import Rule, classify
+from tray.judge.safety import refusal_to_type
 from tray.ledger import fate
+from tray.ledger.record import Record
 from tray.model import Absent, Observation, Session
-from tray.rules import Rule, classify
-from tray.safety import refusal_to_type
-from tray.store.ledger import Record
-from tray.text import plain
-from tray.tmux.panes import Pane
+from tray.terminal.tmux.panes import Pane
 
 
 class Absentees(NamedTuple):

@@ -4,12 +4,12 @@ import os
 import time
 from pathlib import Path
 
-from tray import processes, tokens
-from tray.claude import relaunch
+from tray.base import processes
+from tray.base.processes import Process
+from tray.claude import relaunch, tokens
 from tray.claude.flags import Invocation
-from tray.processes import Process
-from tray.store.ledger import Record, Seat
-from tray.tmux.panes import Pane
+from tray.ledger.record import Record, Seat
+from tray.terminal.tmux.panes import Pane
 
 
 def first_record(session_id: str, process: Process, invocation: Invocation, home: Path) -> Record:

@@ -5,15 +5,15 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from tray import processes
+from tray.base import processes
+from tray.base.text import plain
 from tray.claude import history, session_files, transcripts
 from tray.claude.digest import Digest, DigestReader
 from tray.claude.home import find_transcript
 from tray.claude.markers import Markers, last_mention
 from tray.claude.screen import Screen
-from tray.store.ledger import Record
-from tray.text import plain
-from tray.tmux import client, panes
+from tray.ledger.record import Record
+from tray.terminal.tmux import client, panes
 
 SETTLE_SECONDS = 5
 ON_PURPOSE = ("prompt_input_exit", "clear", "resume")

@@ -8,14 +8,14 @@ import sys
 import time
 from collections.abc import Mapping
 
-from tray import processes
+from tray.base import processes
+from tray.base.processes import Process
 from tray.claude import flags
 from tray.claude.home import SESSION_ID, default_home
 from tray.ledger import entry
-from tray.processes import Process
+from tray.ledger.record import Record, ledger_table
 from tray.store.database import Store
-from tray.store.ledger import Record, ledger_table
-from tray.tmux import client, panes
+from tray.terminal.tmux import client, panes
 
 _GIVE_UP_SECONDS = 3
 _MAX_INPUT = 2**20

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 from string import Template
 
-from tray import files, paths
+from tray.base import files, paths
 from tray.setup.change import Change, removal
 
 _SWITCHED_OFF = re.compile(r"^(Hidden\s*=\s*true|X-GNOME-Autostart-enabled\s*=\s*false)", re.M)

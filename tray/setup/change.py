@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from tray import paths
+from tray.base import paths
 
 
 class Change(NamedTuple):

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from tray import files, paths
+from tray.base import files, paths
+from tray.base.errors import TrayError, reason
 from tray.claude.settings import MAX_SIZE, settings_path
-from tray.errors import TrayError, reason
 from tray.setup import jsontext
 from tray.setup.change import Change
 from tray.store.notes import Notes

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from tray.base.errors import TrayError
 from tray.claude.home import default_home
 from tray.config import Settings
-from tray.errors import TrayError
 from tray.setup import autostart, hooks
 from tray.setup.change import Change
 from tray.store.notes import Notes

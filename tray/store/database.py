@@ -7,8 +7,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from tray import files, paths
-from tray.errors import StoreError, reason
+from tray.base import files, paths
+from tray.base.errors import StoreError, reason
 
 FORMAT = 1
 WAS_DAMAGED = "The store was damaged."

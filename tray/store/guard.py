@@ -5,16 +5,14 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tray import processes
-from tray.errors import Refused
+from tray.base import processes
+from tray.base.errors import Refused
 from tray.model import Memory
 from tray.store.database import Store
-from tray.store.ledger import Record
 from tray.store.table import Changes, Table
 
 MOST_FAILURES = 2  # a third locks Remote Control out until the process restarts
 _SAME_ATTEMPT_SECONDS = 5
-MOST_LAUNCHES, LAUNCH_SECONDS = 3, 30
 
 
 class Attempts(NamedTuple):
@@ -91,17 +89,3 @@ class RateGuard:
 
 def attempts_table(store: Store) -> Table[Attempts]:
     return Table(store, "attempts", _decode, Attempts._asdict)
-
-
-def spend_launch(ledger: Table[Record], record: Record) -> None:
-    """Raise Refused for a conversation that is being started over and over."""
-
-    def spend(rows: Mapping[str, Record]) -> Changes[Record]:
-        stored, now = rows.get(record.id, record), processes.uptime()
-        recent = [at for at in stored.launches if 0 <= now - at < LAUNCH_SECONDS]
-        if len(recent) >= MOST_LAUNCHES:
-            wait = math.ceil(recent[0] + LAUNCH_SECONDS - now)
-            raise Refused(f"it was started {len(recent)} times just now; try again in {wait} s")
-        return {record.id: stored._replace(launches=(*recent, now))}
-
-    ledger.update(spend, strict=True)

@@ -5,10 +5,10 @@ import json
 import time
 from typing import Any
 
-from tray.errors import StoreError
+from tray.base.errors import StoreError
+from tray.base.text import iso
 from tray.model import Outcome
 from tray.store.database import Store
-from tray.text import iso
 
 MOST_ENTRIES = 2000
 

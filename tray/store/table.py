@@ -6,8 +6,8 @@ import threading
 from collections.abc import Callable, Mapping
 from typing import Any, Generic, TypeVar
 
-from tray import files
-from tray.errors import StoreError, warn_once
+from tray.base import files
+from tray.base.errors import StoreError, warn_once
 from tray.store.database import SetAside, Store
 
 T = TypeVar("T")

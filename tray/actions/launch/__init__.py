@@ -1,0 +1,1 @@
+"""Starting Claude Code in a pane, and choosing that pane."""

@@ -1,0 +1,1 @@
+"""When to notify, and what to say."""

@@ -1,0 +1,107 @@
+"""Everything that the tray says unasked, on the screen and through `on_alert`."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+from tray.actions.offers import Action, Request
+from tray.alerts import messages, on_alert
+from tray.alerts.episodes import Alerts, Policy
+from tray.alerts.messages import Message
+from tray.alerts.new_release import NewRelease
+from tray.alerts.quiet import Quiet
+from tray.alerts.resume_offer import ResumeOffers
+from tray.config import Config
+from tray.model import Colour, Snapshot, documents
+from tray.store.database import WAS_DAMAGED
+from tray.store.notes import Notes
+
+
+class Outlet(Protocol):
+    def tell(
+        self, key: str, message: Message, on_delivery: Callable[[], None] | None = None
+    ) -> None: ...
+
+    def withdraw(self, key: str) -> None: ...
+
+    def forward(self, event: documents.Json) -> None: ...
+
+    def press(self, command: Request) -> None: ...
+
+
+class Announcer:
+    def __init__(self, notes: Notes, outlet: Outlet) -> None:
+        self.quiet = Quiet(notes)
+        self.alerts = Alerts()
+        self._outlet = outlet
+        self._forwarded = Alerts(on_screen=False)
+        self._offers = ResumeOffers(notes, "offered")
+        self._forwarded_offers = ResumeOffers(notes, "forwarded")
+        self._new_release = NewRelease(notes)
+        self._warned: set[str] = set()
+
+    def update(
+        self, snapshot: Snapshot, config: Config, now: float, *, shutting_down: bool
+    ) -> list[float | None]:
+        """Returns the moments at which it wants to be called again."""
+        snooze = self.quiet.snoozed_for
+        policy = Policy(
+            config.verdicts,
+            self.quiet.muted,
+            bool(snooze) or shutting_down,
+            config.auto_reconnect,
+            config.long_turn_minutes * 60,
+        )
+        self._warn(snapshot)
+        for notice in self._new_release.notices(snapshot, now):
+            self._outlet.tell("novelty", notice)
+        if self._offers.has_lapsed(snapshot):
+            self._outlet.withdraw("offer")
+        if config.resume == "auto" and not shutting_down:
+            self._resume(snapshot, now)
+        elif config.resume == "ask" and not policy.snoozed:
+            self._offer(snapshot, now, bool(config.on_alert))
+        return [
+            self._alert(snapshot, now, policy),
+            self._forward(snapshot, now, policy) if config.on_alert else None,
+            self._offers.due_at,
+            self._forwarded_offers.due_at,
+            self._new_release.due_at,
+            now + snooze,
+        ]
+
+    def _warn(self, snapshot: Snapshot) -> None:
+        current = set(snapshot.warnings)
+        for warning in self._warned - current:
+            if not warning.startswith(WAS_DAMAGED):  # which is news once it is over
+                self._outlet.withdraw(warning)
+        for warning in current - self._warned:
+            self._outlet.tell(warning, Message("claude-tray has a problem", warning, Colour.AMBER))
+        self._warned = current
+
+    def _alert(self, snapshot: Snapshot, now: float, policy: Policy) -> float | None:
+        plan = self.alerts.update(snapshot, now, policy)
+        for number in plan.withdraw:
+            self._outlet.withdraw(f"alert {number}")
+        for alert in plan.announce:
+            self._outlet.tell(f"alert {alert.number}", messages.about(alert))
+        return plan.next_look
+
+    def _forward(self, snapshot: Snapshot, now: float, policy: Policy) -> float | None:
+        plan = self._forwarded.update(snapshot, now, policy)
+        for alert in plan.announce:
+            message = messages.about(alert)
+            self._outlet.forward(on_alert.event(alert.kind, message, alert.sessions, alert.hosts))
+        return plan.next_look
+
+    def _resume(self, snapshot: Snapshot, now: float) -> None:
+        if lost := self._offers.due(snapshot, now):
+            self._offers.made(lost)
+            self._outlet.press(Request(Action.RESUME, lost))
+
+    def _offer(self, snapshot: Snapshot, now: float, forwarding: bool) -> None:
+        lost = snapshot.lost
+        if self._offers.due(snapshot, now):
+            self._outlet.tell("offer", messages.offer(lost), lambda: self._offers.made(lost))
+        if forwarding and self._forwarded_offers.due(snapshot, now):
+            self._forwarded_offers.made(lost)
+            self._outlet.forward(on_alert.event("lost", messages.offer(lost), lost=lost))

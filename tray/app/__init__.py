@@ -1,0 +1,1 @@
+"""The running tray, with or without a desktop."""

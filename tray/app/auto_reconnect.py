@@ -1,0 +1,32 @@
+"""When "Reconnect automatically" tries. Whether it may is the guard's and the probe's affair."""
+
+from tray.actions import offers
+from tray.actions.offers import Action, Request
+from tray.model import Snapshot
+
+FIRST_PAUSE, LONGEST_PAUSE = 4, 30
+
+
+class AutoReconnect:
+    def __init__(self) -> None:
+        self.due_at: float | None = None
+        self._free: set[tuple[str, str]] = set()
+        self._pause = FIRST_PAUSE
+
+    def due(self, snapshot: Snapshot, now: float) -> Request | None:
+        typeable = tuple(session for session in snapshot.sessions if session.refusal is None)
+        request = offers.for_all(Action.RECONNECT, typeable)._replace(automatic=True)
+        free = {(one.host, offers.target_of(one)) for one in request.subjects}
+        if not free <= self._free:
+            self.look_again()
+        self._free = free
+        if not free:
+            self.due_at = None
+        if not free or now < (self.due_at or 0):
+            return None
+        self.due_at, self._pause = now + self._pause, min(2 * self._pause, LONGEST_PAUSE)
+        return request
+
+    def look_again(self) -> None:
+        """After a wake, a change of network, or a session coming free."""
+        self.due_at, self._pause = None, FIRST_PAUSE

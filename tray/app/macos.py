@@ -1,0 +1,30 @@
+"""Running on macOS. AppKit owns the main thread, so the app runs in another."""
+
+import asyncio
+import signal
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from tray.app.running import App
+from tray.desktop.macos import MacDesktop, OnMainThread, menu_bar
+
+
+def run(name: str) -> None:
+    run_with(name, *menu_bar(name))
+
+
+def run_with(name: str, icon: Any, on_main: OnMainThread, on_signal: Callable[..., Any]) -> None:
+    loop = asyncio.new_event_loop()
+    app = App(lambda name, press, say: MacDesktop(name, press, say, icon, on_main), name)
+    for number, command in ((signal.SIGINT, "quit"), (signal.SIGTERM, "end")):
+        on_signal(number, lambda *_, c=command: loop.call_soon_threadsafe(app.press, c))
+
+    def work() -> None:
+        try:
+            loop.run_until_complete(app.run())
+        finally:
+            on_main(icon.stop)
+
+    # Our own `setup`: pystray's would make the icon visible from the wrong thread.
+    icon.run(setup=lambda _: threading.Thread(target=work, daemon=True).start())

@@ -1,0 +1,83 @@
+"""Starting the tray: one for each user, with a log, on the right platform."""
+
+import asyncio
+import contextlib
+import logging
+import logging.handlers
+import os
+import signal
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from tray.app.running import App
+from tray.base import files, locks, paths
+from tray.base.errors import Refused, StoreError
+
+LOG_SIZE = 2**19
+log = logging.getLogger("tray")
+
+
+def start(name: str = paths.APP) -> bool:
+    """Run until told to quit. False if this user's tray is running already."""
+    with contextlib.ExitStack() as stack:
+        try:
+            stack.enter_context(_only_instance())
+        except Refused:
+            return False
+        _start_log()
+        if sys.platform == "darwin":
+            from tray.app import macos
+
+            macos.run(name)
+        else:
+            asyncio.run(_run_on_linux(name))
+    return True
+
+
+@contextlib.contextmanager
+def _only_instance() -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        try:
+            stack.enter_context(locks.lock("tray", 0.5, "already running"))
+        except StoreError:
+            # The state folder cannot be written. A folder can be locked without writing to it.
+            with contextlib.suppress(OSError):
+                home = os.open(os.path.expanduser("~"), os.O_RDONLY)
+                stack.enter_context(locks.holding(home, 0.5, "already running"))
+        yield
+
+
+async def _run_on_linux(name: str) -> None:
+    from tray.desktop.linux import LinuxDesktop
+
+    app, loop = App(LinuxDesktop, name), asyncio.get_running_loop()
+    loop.set_exception_handler(log_failure)
+    # Ctrl+C is the user's wish. The other two may be a logout, which the ledger should notice.
+    endings = {signal.SIGINT: "quit", signal.SIGTERM: "end", signal.SIGHUP: "end"}
+    for number, command in endings.items():
+        if signal.getsignal(number) is not signal.SIG_IGN:
+            loop.add_signal_handler(number, app.press, command)
+    await app.run()
+
+
+def log_failure(_: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    log.debug("%s", context["message"], exc_info=context.get("exception"))
+
+
+class _PrivateFile(logging.handlers.RotatingFileHandler):
+    def _open(self) -> Any:
+        descriptor = os.open(self.baseFilename, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+        return open(descriptor, "a", encoding="utf-8", errors="replace")
+
+
+def _start_log() -> None:
+    """Faults go to the file. What the sessions are doing is only for the terminal."""
+    logging.raiseExceptions = False  # a full disk must not fill the terminal with tracebacks
+    log.setLevel(logging.DEBUG)
+    with contextlib.suppress(OSError):
+        path = files.private_dir(paths.state_dir()) / "tray.log"
+        handler = _PrivateFile(path, maxBytes=LOG_SIZE, backupCount=1)
+        handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
+        handler.addFilter(lambda record: record.levelno != logging.INFO)
+        logging.getLogger().addHandler(handler)

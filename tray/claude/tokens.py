@@ -1,0 +1,14 @@
+"""Where the long-lived token of `reauth --setup-token` is kept."""
+
+import os
+import zlib
+from pathlib import Path
+
+from tray.base import paths
+
+VARIABLE = "CLAUDE_CODE_OAUTH_TOKEN"
+
+
+def token_path(home: Path) -> Path:
+    """One for each Claude home. Not with the settings, which people publish with their dotfiles."""
+    return paths.state_dir() / f"tokens/{zlib.crc32(os.fsencode(home)):08x}"

@@ -1,0 +1,5 @@
+"""Reading and editing the settings. See docs/configuration.md."""
+
+from tray.config.settings import NOTIFIABLE, Config, ConfigError, Settings, config_path, load, parse
+
+__all__ = ["NOTIFIABLE", "Config", "ConfigError", "Settings", "config_path", "load", "parse"]

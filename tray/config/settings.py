@@ -1,0 +1,199 @@
+"""The optional settings file."""
+
+import os
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
+from typing import Any
+
+from tray.base import files, paths
+from tray.base.errors import TrayError, reason
+from tray.base.text import plain
+from tray.claude.markers import DEFAULT_MARKERS, Markers
+from tray.model import COLOURS, Colour, Verdict
+
+MAX_SIZE = 2**20
+NOTIFIABLE = tuple(v for v in Verdict if COLOURS[v] not in (Colour.GREEN, Colour.GREY))
+
+
+class ConfigError(TrayError):
+    pass
+
+
+@dataclass(frozen=True)
+class Config:
+    homes: tuple[Path, ...] = ()
+    resume: str = "ask"
+    auto_reconnect: bool = False
+    probe_url: str = "https://api.anthropic.com/api/hello"
+    terminal: tuple[str, ...] = ()
+    on_alert: tuple[str, ...] = ()
+    files_interval: float = 1
+    tmux_interval: float = 4
+    host_grace: float = 15
+    verdicts: tuple[Verdict, ...] = NOTIFIABLE
+    long_turn_minutes: float = 0
+    markers: Markers = field(default=DEFAULT_MARKERS)
+
+
+def config_path() -> Path:
+    return paths.config_dir() / "config.toml"
+
+
+def _nearest(word: str, valid: Iterable[str]) -> str:
+    import difflib
+
+    names = sorted(valid)
+    close = difflib.get_close_matches(word, names, 1, 0.5)
+    close = close or [name for name in names if name.endswith("." + word.rpartition(".")[2])]
+    return f"did you mean {close[0]}?" if close else f"use one of {', '.join(names)}"
+
+
+def _texts(value: object) -> tuple[str, ...]:
+    if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
+        raise ValueError('expected a list of strings, such as ["one", "two"]')
+    if any("\0" in item for item in value):
+        raise ValueError("a string holds a NUL character")
+    return tuple(value)
+
+
+def _phrases(value: object) -> tuple[str, ...]:
+    if not all(phrase.strip() for phrase in _texts(value)):
+        raise ValueError("an empty phrase would match everything")
+    return _texts(value)
+
+
+def _command(value: object) -> tuple[str, ...]:
+    return tuple(os.path.expanduser(word) for word in _texts(value))
+
+
+def _homes(value: object) -> tuple[Path, ...]:
+    homes = tuple(Path(os.path.expanduser(path)) for path in _texts(value))
+    if relative := [str(home) for home in homes if not home.is_absolute()]:
+        raise ValueError(f"{plain(relative[0])} must begin with / or ~")
+    return homes
+
+
+def _choice(value: object, valid: Iterable[str]) -> str:
+    word = str(value).strip().lower().replace("-", "_")
+    if word not in valid:
+        raise ValueError(f"{plain(str(value), 40)} is not known; {_nearest(word, valid)}")
+    return word
+
+
+def _switch(value: object) -> bool:
+    if not isinstance(value, bool):
+        raise ValueError("expected true or false, without quotes")
+    return value
+
+
+def _number(least: float, most: float) -> Callable[[Any], float]:
+    def check(value: Any) -> float:
+        if type(value) not in (int, float) or not least <= value <= most:
+            raise ValueError(f"expected a number from {least} to {most}, without quotes")
+        return float(value)
+
+    return check
+
+
+def _url(value: object) -> str:
+    if not isinstance(value, str) or not re.fullmatch(r"(https?://\S+)?", value, re.IGNORECASE):
+        raise ValueError('expected a URL that begins with http:// or https://, or "" for none')
+    return value
+
+
+def _verdicts(value: object) -> tuple[Verdict, ...]:
+    return tuple(Verdict(_choice(name, NOTIFIABLE)) for name in _texts(value))
+
+
+# key in the file -> field of Config, and the function that checks the value
+_SETTINGS: dict[str, tuple[str, Callable[[Any], Any]]] = {
+    "homes": ("homes", _homes),
+    "resume": ("resume", lambda value: _choice(value, ("ask", "auto", "off"))),
+    "auto_reconnect": ("auto_reconnect", _switch),
+    "probe_url": ("probe_url", _url),
+    "terminal": ("terminal", _command),
+    "on_alert": ("on_alert", _command),
+    "intervals.files": ("files_interval", _number(0.1, 60)),
+    "intervals.tmux": ("tmux_interval", _number(0.1, 300)),
+    "intervals.host_grace": ("host_grace", _number(1, 3600)),
+    "notifications.verdicts": ("verdicts", _verdicts),
+    "notifications.long_turn_minutes": ("long_turn_minutes", _number(0, 1440)),
+    **{f"markers.{marker.name}": (marker.name, _phrases) for marker in fields(Markers)},
+}
+_SECTIONS = {key.partition(".")[0] for key in _SETTINGS if "." in key}
+
+
+def normal_key(key: str) -> str:
+    return key.lower().replace("-", "_")
+
+
+def parse(text: str) -> Config:
+    """Raises ValueError, naming the line or the key."""
+    import tomllib
+
+    try:
+        document = tomllib.loads(text)
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+    flat: list[tuple[str, object]] = []
+    for key, value in document.items():
+        if isinstance(value, dict) and normal_key(key) not in _SETTINGS:
+            flat += [(f"{key}.{inner}", setting) for inner, setting in value.items()]
+        else:
+            flat.append((key, value))
+    config, given = Config(), set()
+    for written, value in flat:
+        key = normal_key(written)
+        if key in _SECTIONS:
+            raise ValueError(f"{written} is a section: write [{key}] above its settings")
+        if key not in _SETTINGS:
+            raise ValueError(f"{plain(written, 60)} is not a setting; {_nearest(key, _SETTINGS)}")
+        if key in given:
+            raise ValueError(f"{key} is set twice")
+        given.add(key)
+        name, check = _SETTINGS[key]
+        try:
+            checked = check(value)
+        except ValueError as error:
+            raise ValueError(f"{written}: {error}") from None
+        if key.startswith("markers."):
+            extended = {name: getattr(config.markers, name) + checked}
+            name, checked = "markers", replace(config.markers, **extended)
+        config = replace(config, **{name: checked})
+    return config
+
+
+def load(path: Path) -> Config:
+    try:
+        return parse(files.read_text(path, MAX_SIZE))
+    except (FileNotFoundError, NotADirectoryError):
+        return Config()
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise ConfigError(f"{paths.tilde(path)}: line {line} is not UTF-8") from None
+    except (OSError, ValueError) as error:
+        raise ConfigError(f"{paths.tilde(path)}: {reason(error)}") from None
+
+
+class Settings:
+    """The file's settings, kept current. A mistake leaves the last good ones in force."""
+
+    def __init__(self) -> None:
+        self.path = config_path()
+        self.config = Config()
+        self.error: str | None = None
+        self._stamp: files.Stamp | None = None
+
+    def changed(self) -> bool:
+        return files.stamp(self.path) != self._stamp
+
+    def refresh(self) -> Config:
+        if (stamp := files.stamp(self.path)) != self._stamp:
+            self._stamp = stamp
+            try:
+                self.config, self.error = load(self.path), None
+            except ConfigError as error:
+                self.error = str(error)
+        return self.config

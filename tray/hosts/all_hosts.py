@@ -1,0 +1,125 @@
+"""This machine and every host, as one snapshot."""
+
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from tray.base import files, processes
+from tray.base.errors import TrayError
+from tray.hosts import registry
+from tray.model import LOCAL, Activity, Host, Link, Snapshot, Verdict
+from tray.scanning.machine import Machine
+from tray.scanning.schedule import Schedule
+
+if TYPE_CHECKING:
+    from tray.hosts.stream import Stream
+
+
+class AllHosts:
+    """Calls `on_change` from other threads. With `only`, it watches that one host, or `local`."""
+
+    def __init__(
+        self, machine: Machine, on_change: Callable[[Snapshot], None], only: str | None = None
+    ) -> None:
+        self._settings, self._on_change, self._only = machine.settings, on_change, only
+        self._schedule = Schedule(machine, self._from_here, None if only else self._follow_registry)
+        self._here: Snapshot | None = None
+        self._streams: dict[str, Stream] = {}
+        self._stale: dict[str, tuple[object, Snapshot]] = {}
+        self._parts: list[Snapshot] = []
+        self._stamp: files.Stamp | None = None
+        self._trouble = Snapshot()
+        self._path = registry.registry_path()
+        self._lock = threading.RLock()
+
+    def start(self) -> None:
+        if self._only in (None, LOCAL):
+            self._schedule.start()
+        else:
+            self._settings.refresh()
+            self._here = Snapshot()
+            self._connect({self._only: registry.named(self._only)})
+
+    def stop(self) -> None:
+        self._schedule.stop()
+        self._connect({})
+
+    def refresh(self) -> None:
+        self._schedule.refresh()
+        for stream in list(self._streams.values()):
+            stream.retry()
+
+    def _follow_registry(self) -> None:
+        if (stamp := files.stamp(self._path)) != self._stamp:
+            self._stamp = stamp
+            try:
+                self._connect(registry.load())
+                self._trouble = Snapshot()
+            except TrayError as error:
+                self._trouble = Snapshot(warnings=(str(error),))
+            self._publish()
+
+    def _connect(self, remotes: dict[str, registry.Remote]) -> None:
+        with self._lock:
+            for name, stream in list(self._streams.items()):
+                if remotes.get(name) != stream.remote:
+                    self._streams.pop(name).stop()
+            for name in sorted(remotes.keys() - self._streams.keys()):
+                from tray.hosts.stream import Stream
+
+                self._streams[name] = Stream(remotes[name], self._publish)
+                self._streams[name].start()
+
+    def _from_here(self, snapshot: Snapshot) -> None:
+        self._here = snapshot
+        self._publish(always=True)  # the settings may be what has changed
+
+    def _publish(self, *, always: bool = False) -> None:
+        with self._lock:
+            if self._here is None:
+                return
+            failing = [s.failing_since for s in self._streams.values() if s.failing_since]
+            overdue = processes.uptime() - self._settings.config.host_grace
+            # When all fail, this machine is offline, and that is one piece of news.
+            is_offline = len(failing) == len(self._streams) and min(failing, default=0) < overdue
+            views = (self._view(s, overdue, is_offline) for s in self._streams.values())
+            parts = [self._here, self._trouble, *views]
+            if always or parts != self._parts:
+                self._parts = parts
+                self._on_change(Snapshot.merged(parts))
+
+    def _view(self, stream: "Stream", overdue: float, is_offline: bool) -> Snapshot:
+        last, since, name = stream.snapshot or Snapshot(), stream.failing_since, stream.remote.name
+        if since is None:
+            return last
+        error = stream.error if is_offline or since < overdue else None
+        basis = since, error
+        if name not in self._stale or self._stale[name][0] != basis:
+            began = round(time.time() - (processes.uptime() - since))
+            self._stale[name] = basis, _gone_quiet(last, name, error, began)
+        return self._stale[name][1]
+
+
+def _gone_quiet(last: Snapshot, name: str, error: str | None, since: float) -> Snapshot:
+    """Its sessions are stale: neither healthy nor lost. `error` is None in the grace period."""
+    why = "its host does not answer"
+    stale = (
+        replace(
+            session,
+            verdict=Verdict.UNREACHABLE if error else Verdict.UNKNOWN,
+            link=Link.UNKNOWN,
+            activity=Activity.UNKNOWN,
+            evidence=f"{why}; it was last {session.verdict}",
+            refusal=why,
+            since=since,
+            url=None,
+            detail=None,
+            stale=True,
+        )
+        for session in last.sessions
+    )
+    return Snapshot(
+        tuple(stale), hosts=(Host(name, "unreachable", error),) if error else last.hosts
+    )

@@ -1,0 +1,181 @@
+"""What a host sends is data: each field is checked, cut to size and made printable."""
+
+import json
+import re
+from collections.abc import Callable
+from enum import StrEnum
+from typing import Any, TypeVar
+
+from tray.base.errors import TrayError
+from tray.base.text import from_iso, plain
+from tray.model import (
+    Absent,
+    Activity,
+    Host,
+    Link,
+    Outcome,
+    Result,
+    Session,
+    Snapshot,
+    Verdict,
+    documents,
+)
+
+MOST_ROWS = 2000
+_START = re.compile(rb'\{\s*"(?:format|worst|sessions|lost|hosts)"')
+_HANDLE = re.compile(r"[\w%][\w.-]{0,159}", re.ASCII)
+_URL = re.compile(r"https://claude\.ai/code[\w/?=-]{0,200}", re.ASCII)
+T = TypeVar("T")
+E = TypeVar("E", bound=StrEnum)
+
+
+class OtherFormat(TrayError):
+    pass
+
+
+def document_in(line: bytes) -> documents.Json | None:
+    """The JSON document on a line, after any shell noise. None if the line is only noise."""
+    start = _START.search(line)
+    try:
+        text = line[start.start() :].decode(errors="replace") if start else ""
+        document = json.JSONDecoder().raw_decode(text)[0]
+    except (ValueError, RecursionError):
+        return None
+    found = document.get("format")
+    if type(found) is not int or not 0 <= found < 10**6:
+        return None
+    if found != documents.FORMAT:
+        older = "this machine" if found > documents.FORMAT else "that host"
+        raise OtherFormat(
+            f"it speaks format {found}, and this claude-tray format {documents.FORMAT}; "
+            f"upgrade claude-tray on {older}"
+        )
+    return dict(document)
+
+
+def snapshot_of(document: documents.Json, host: str) -> Snapshot | None:
+    if not isinstance(document.get("sessions"), list):
+        return None
+    unread: list[str] = []
+
+    def rows(key: str, read: Callable[[documents.Json, str], T]) -> tuple[T, ...]:
+        given, found = _list(document, key), []
+        for row in given[:MOST_ROWS]:
+            try:
+                found.append(read(row, host))
+            except (ValueError, AttributeError):
+                unread.append("it sent a session that could not be read")
+        unread.extend([f"it sent over {MOST_ROWS} sessions"] * (len(given) > MOST_ROWS))
+        return tuple(found)
+
+    def notes(key: str) -> list[str]:
+        return [plain(note) for note in _list(document, key)[:5] if isinstance(note, str)]
+
+    sessions = tuple({session.key: session for session in rows("sessions", _session)}.values())
+    return Snapshot(
+        sessions,
+        tuple({lost.id: lost for lost in rows("lost", _lost)}.values()),
+        tuple({closed.id: closed for closed in rows("closed", _absent)}.values()),
+        (Host(host, "up" if sessions else "down"),),
+        tuple(f"{host}: {note}" for note in dict.fromkeys(notes("blind_spots") + unread)),
+        tuple(f"{host}: {note}" for note in notes("warnings")),
+    )
+
+
+def outcomes_of(document: documents.Json, host: str) -> list[Outcome]:
+    return [
+        Outcome(
+            _text(row, "action", 20) or "",
+            _member(row, "result", Result.FAILED),
+            _text(row, "message", 600) or "",
+            _text(row, "name", 160) or "",
+            _handle(row, "id"),
+            host,
+            _text(row, "position"),
+        )
+        for row in _list(document, "outcomes")[:MOST_ROWS]
+        if isinstance(row, dict)
+    ]
+
+
+def relabelled(document: documents.Json, host: str) -> documents.Json:
+    """Over there, it is "local"."""
+    lists = [value for value in document.values() if isinstance(value, list)]
+    for row in [document, *(row for rows in lists for row in rows)]:
+        if isinstance(row, dict) and "host" in row:
+            row["host"] = host
+    return document
+
+
+def _session(row: documents.Json, host: str) -> Session:
+    key = _handle(row, "key") or _handle(row, "id") or _handle(row, "pane")
+    if key is None:
+        raise ValueError("it has no name to be called by")
+    url, pid, failed = _text(row, "url"), row.get("pid"), row.get("failed_attempts")
+    return Session(
+        key,
+        _handle(row, "id"),
+        _text(row, "name", 80) or key,
+        _member(row, "verdict", Verdict.UNKNOWN),
+        _member(row, "link", Link.UNKNOWN),
+        _member(row, "activity", Activity.UNKNOWN),
+        _text(row, "evidence") or "",
+        _text(row, "refusal"),
+        from_iso(row.get("since")) or 0,
+        host,
+        _text(row, "home") or "",
+        _text(row, "cwd") or "",
+        pid if type(pid) is int and 0 < pid < 2**31 else None,
+        _handle(row, "pane"),
+        _text(row, "socket"),
+        _text(row, "position"),
+        url if url and _URL.fullmatch(url) else None,
+        _text(row, "detail"),
+        failed if type(failed) is int and 0 < failed < 100 else 0,
+        row.get("attended") is True,
+        row.get("stale") is True,
+    )
+
+
+def _absent(row: documents.Json, host: str, loss: str = "") -> Absent:
+    session_id = _handle(row, "id")
+    if session_id is None:
+        raise ValueError("it has no id")
+    return Absent(
+        session_id,
+        _text(row, "name", 80) or session_id,
+        host,
+        _text(row, "cwd") or "",
+        _text(row, "position"),
+        from_iso(row.get("last_seen")) or 0,
+        tuple(plain(word) for word in _list(row, "flags")[:100] if isinstance(word, str)),
+        loss,
+        _text(row, "error"),
+    )
+
+
+def _lost(row: documents.Json, host: str) -> Absent:
+    return _absent(row, host, _text(row, "loss", 80) or _text(row, "last_seen", 80) or "lost")
+
+
+def _list(row: documents.Json, key: str) -> list[Any]:
+    value = row.get(key)
+    return value if isinstance(value, list) else []
+
+
+def _text(row: documents.Json, key: str, limit: int = 300) -> str | None:
+    value = row.get(key)
+    return plain(value, limit) if isinstance(value, str) else None
+
+
+def _handle(row: documents.Json, key: str) -> str | None:
+    """These go back to the host as TARGETs, so none can look like an option."""
+    value = row.get(key)
+    return value if isinstance(value, str) and _HANDLE.fullmatch(value) else None
+
+
+def _member(row: documents.Json, key: str, default: E) -> E:
+    try:
+        return type(default)(_text(row, key, 40) or "")
+    except ValueError:
+        return default

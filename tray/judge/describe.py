@@ -1,0 +1,95 @@
+"""From an observation to the session that every surface shows. Pure."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from tray.base.text import plain
+from tray.judge import facts
+from tray.judge.rules import Rule, classify
+from tray.judge.safety import refusal_to_type
+from tray.model import Activity, Judgement, Link, Memory, Observation, Session, Verdict
+
+
+def describe(seen: Observation, rules: Sequence[Rule]) -> tuple[Session, Memory]:
+    """The session, and what to remember of it from now on."""
+    judgement = classify(seen, rules)
+    memory = _remember(seen, judgement)
+    pane = seen.pane
+    is_asking = judgement.activity is Activity.GATE and seen.screen
+    session = Session(
+        key=seen.key,
+        id=id_of(seen),
+        name=name_of(seen),
+        verdict=Verdict(judgement.verdict),
+        link=judgement.link,
+        activity=judgement.activity,
+        evidence=judgement.evidence,
+        refusal=refusal_to_type(seen),
+        since=memory.since,
+        home=str(seen.home),
+        cwd=seen.cwd,
+        pid=seen.pid,
+        pane=pane and pane.id,
+        socket=pane and pane.socket,
+        position=pane and plain(pane.position),
+        url=_url(seen) if judgement.link is Link.CONNECTED else None,
+        detail=seen.screen.question if is_asking and seen.screen else None,
+        observation=seen if memory == seen.memory else replace(seen, memory=memory),
+    )
+    return session, memory
+
+
+def may_change_with_time(seen: Observation) -> bool:
+    """Whether the same observation could be judged otherwise in a few seconds."""
+    memory = seen.memory
+    moments = [*memory.attempts[-1:], memory.notice.at if memory.notice else 0]
+    return seen.now < memory.up_at or any(seen.now - at < facts.SETTLE_SECONDS for at in moments)
+
+
+def id_of(seen: Observation) -> str | None:
+    if seen.is_server:
+        import uuid
+
+        place = os.fsencode(f"{seen.home}\0{seen.cwd}").hex()
+        return str(uuid.uuid5(uuid.NAMESPACE_URL, place))
+    return seen.file.session_id if seen.file else None
+
+
+def name_of(seen: Observation) -> str:
+    given = (seen.file and seen.file.name) or seen.invocation.value("--name", "-n") or ""
+    folder = os.path.basename(seen.cwd) + (" server" if seen.is_server else "")
+    return plain(given, 80) or plain(folder, 80) or f"pid {seen.pid}"
+
+
+def _url(seen: Observation) -> str | None:
+    if seen.is_server and seen.screen:
+        found = re.findall(r"https://claude\.ai/code[\w/?=-]*", "\n".join(seen.screen.lines), re.A)
+        return found[-1] if found else None
+    bridge = re.fullmatch(r"(?:cse|session)_(\w+)", (seen.file and seen.file.bridge_id) or "", re.A)
+    return f"https://claude.ai/code/session_{bridge[1]}" if bridge else None
+
+
+def _remember(seen: Observation, judgement: Judgement) -> Memory:
+    memory = facts.recall(seen)
+    connected = judgement.link is Link.CONNECTED
+    if connected and (memory.attempts or not memory.connected):
+        memory = memory._replace(up_at=seen.now, attempts=())
+    since = min(memory.since, seen.now)
+    if memory.verdict != judgement.verdict:
+        since = seen.now if memory.verdict else min(_began(seen, judgement) or seen.now, seen.now)
+    return memory._replace(connected=connected, verdict=judgement.verdict, since=since)
+
+
+def _began(seen: Observation, judgement: Judgement) -> float:
+    """The files' best word on a state that began before anyone was watching."""
+    if seen.file is None:
+        return 0
+    notice, error = facts.current_notice(seen), facts.failed_turn(seen)
+    moment = notice.at if notice and judgement.verdict is not Verdict.LOCAL_ONLY else 0
+    if judgement.activity is Activity.GATE or judgement.verdict is Verdict.API_STALLED:
+        moment = seen.file.status_at
+    if error and judgement.verdict in (Verdict.API_STALLED, Verdict.NEEDS_LOGIN):
+        moment = error.at
+    return max(moment, seen.file.started_at)

@@ -1,0 +1,159 @@
+"""The two facts about a session, its link and its activity, each with its evidence. Pure."""
+
+from tray.base.text import plain
+from tray.claude.digest import ApiError, Notice
+from tray.claude.markers import mentions
+from tray.model import Activity, Link, Memory, Observation
+
+SETTLE_SECONDS = 12  # the session file admits a drop about 10 s after the notice
+_CONNECT_SECONDS = 5
+HALTED = {
+    "stopped": "it is suspended",
+    "defunct": "its pane says that it is suspended, but the process is gone",
+    "gone": "it is no longer running",
+}
+IDLE = ("idle", "shell")
+KNOWN_STATUSES = (*IDLE, "busy", "waiting", None)
+
+
+def recall(seen: Observation) -> Memory:
+    """The history of this process's link: what was remembered, plus what its transcript adds."""
+    memory, digest = seen.memory, seen.transcript
+    if seen.file is None:
+        return memory
+    notice, noticed_in = memory.notice, memory.noticed_in
+    same_conversation = noticed_in == seen.file.session_id
+    if digest.notice and (not notice or same_conversation or digest.notice.at >= notice.at):
+        notice, noticed_in = digest.notice, seen.file.session_id
+    elif notice and not same_conversation and notice.at < memory.up_at:
+        notice = None
+    # A time in the future, left by a clock that stepped back, must not excuse later attempts.
+    up_at = min(max(memory.up_at, digest.up_at), seen.now or float("inf"))
+    floor = max(up_at, seen.file.started_at)
+    attempts = tuple(sorted(at for at in {*memory.attempts, *digest.attempts} if at > floor))
+    return memory._replace(
+        notice=notice, noticed_in=noticed_in, up_at=up_at, attempts=attempts[-8:]
+    )
+
+
+def current_notice(seen: Observation) -> Notice | None:
+    """The last notice, unless it belongs to an earlier run of this conversation."""
+    notice, file = recall(seen).notice, seen.file
+    if notice is None or file is None or notice.at >= file.started_at or notice.kind == "off":
+        return notice
+    # After --resume, a drop that reads like the last one is not written down again.
+    witnessed = seen.memory.up_at >= file.started_at or (
+        seen.screen is not None and seen.screen.pill == "failed"
+    )
+    is_cleared = mentions(notice.text, seen.markers.locked_out)
+    dropped_since = file.was_connected and not file.bridge_id and witnessed
+    return notice if dropped_since and not is_cleared else None
+
+
+def link_of(seen: Observation) -> tuple[Link, str]:
+    if seen.process in HALTED:
+        return Link.UNKNOWN, HALTED[seen.process]
+    if seen.is_server:
+        return _server_link(seen)
+    if seen.file is None:
+        return Link.UNKNOWN, "it has no session file"
+    pill = seen.screen.pill if seen.screen else None
+    if pill in ("connecting", "reconnecting"):
+        return Link.RECONNECTING, f"the screen shows /rc {pill}"
+    notice, attempts = current_notice(seen), recall(seen).attempts
+    asked_since = attempts[-1] if attempts and notice and attempts[-1] > notice.at else None
+    if seen.file.bridge_id:
+        unsettled = notice and notice.kind == "said" and 0 <= seen.now - notice.at < SETTLE_SECONDS
+        if pill == "failed" or (unsettled and pill is None and not asked_since):
+            return Link.RECONNECTING, "it has just dropped, and has not settled yet"
+        return Link.CONNECTED, "the session file names a Remote Control session"
+    link, evidence = _why_not_connected(seen, notice)
+    just_asked = asked_since and 0 <= seen.now - asked_since < _CONNECT_SECONDS
+    if link is Link.DROPPED and just_asked and pill != "failed":
+        return Link.RECONNECTING, "/remote-control has just been run"
+    return link, evidence
+
+
+def _why_not_connected(seen: Observation, notice: Notice | None) -> tuple[Link, str]:
+    markers = seen.markers
+    if notice and notice.kind == "off":
+        return Link.OFF, "Remote Control was turned off"
+    said = notice.text if notice else ""
+    for text in (said, seen.screen.notice if seen.screen else ""):
+        # Ahead of every drop: reconnecting would pull the session off the user's phone.
+        if mentions(text, markers.held_elsewhere):
+            return Link.HELD_ELSEWHERE, plain(text)
+        if mentions(text, markers.locked_out):
+            return Link.LOCKED_OUT, plain(text)
+    was_connected = seen.file is not None and seen.file.was_connected
+    if mentions(said, markers.retry) or (was_connected and mentions(said, markers.login)):
+        return Link.DROPPED, said
+    if mentions(said, markers.unavailable):
+        return Link.OFF, said
+    if was_connected:
+        return Link.UNKNOWN, said or "Remote Control was on and is not now; nothing says why"
+    return Link.OFF, "Remote Control was never on"
+
+
+def _server_link(seen: Observation) -> tuple[Link, str]:
+    state = seen.screen.server_state if seen.screen else None
+    if state is None:
+        return Link.UNKNOWN, "the server shows no status"
+    if state.startswith(("Reconnecting", "Connecting")):
+        return Link.RECONNECTING, f"the server says: {plain(state.partition(' · ')[0])}"
+    return Link.CONNECTED, f"the server says: {plain(state)}"
+
+
+def activity_of(seen: Observation) -> tuple[Activity, str]:
+    if seen.process == "gone":
+        return Activity.CRASHED, seen.death or "the process is gone"
+    if seen.process in HALTED:
+        return Activity.UNKNOWN, HALTED[seen.process]
+    status, screen = seen.file.status if seen.file else None, seen.screen
+    if seen.file and status == "waiting":
+        return Activity.GATE, f"it is waiting: {plain(seen.file.waiting_for or 'dialog open')}"
+    if status is None and _shows_dialog(seen):
+        return Activity.GATE, "the screen shows a dialog"
+    if why := _why_logged_out(seen):
+        return Activity.UNAUTH, why
+    if status == "busy":
+        return Activity.BUSY, "the session file says busy"
+    if screen and screen.is_working:
+        return Activity.BUSY, "the screen shows a spinner"
+    if status in IDLE and screen and screen.is_empty and not is_in_background(seen):
+        return Activity.READY, "it is idle at an empty prompt"
+    return Activity.UNKNOWN, "it is not proven to be at an empty prompt"
+
+
+def is_in_background(seen: Observation) -> bool:
+    return seen.file is not None and bool(seen.file.parked_job_id or seen.file.kind == "bg")
+
+
+def _shows_dialog(seen: Observation) -> bool:
+    screen = seen.screen
+    if screen is None or screen.cursor_in_box or (seen.is_server and screen.server_state):
+        return False
+    below = "\n".join(screen.lines[screen.capture.cursor_y :])
+    is_pointed_at = screen.choice is not None and "❯ " in below and not seen.is_server
+    phrases = seen.markers.dialog + seen.markers.trust
+    return mentions(below, phrases) or (is_pointed_at and len(screen.dialog) > 2)
+
+
+def _why_logged_out(seen: Observation) -> str | None:
+    error, notice = failed_turn(seen), current_notice(seen)
+    if error and error.kind == "authentication_failed":
+        return error.text or "the last request was not authenticated"
+    if seen.screen and mentions("\n".join(seen.screen.footer), seen.markers.logged_out):
+        return "the footer says that it is not logged in"
+    if notice and seen.file and not seen.file.bridge_id:
+        is_mended = seen.transcript.signed_in_at > notice.at
+        if mentions(notice.text, seen.markers.login) and not is_mended:
+            return notice.text
+    return None
+
+
+def failed_turn(seen: Observation) -> ApiError | None:
+    """The error in which this process's last turn ended."""
+    error, file = seen.transcript.error, seen.file
+    is_current = error and file and error.at >= file.started_at and file.status != "busy"
+    return error if is_current else None

@@ -1,0 +1,27 @@
+"""The vocabulary: what is observed, what is concluded from it, and what an action came to."""
+
+from tray.model.checks import Check
+from tray.model.observation import Judgement, Memory, Observation, ProcessState
+from tray.model.outcomes import Outcome, Result
+from tray.model.sessions import LOCAL, Absent, Host, Session, Snapshot
+from tray.model.verdicts import COLOURS, Activity, Colour, Link, Verdict
+
+__all__ = [
+    "COLOURS",
+    "LOCAL",
+    "Absent",
+    "Activity",
+    "Check",
+    "Colour",
+    "Host",
+    "Judgement",
+    "Link",
+    "Memory",
+    "Observation",
+    "Outcome",
+    "ProcessState",
+    "Result",
+    "Session",
+    "Snapshot",
+    "Verdict",
+]

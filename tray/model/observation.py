@@ -1,0 +1,59 @@
+"""What is seen of a session, and what is concluded from that."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from tray.claude.digest import Digest, Notice
+from tray.claude.flags import Invocation
+from tray.claude.markers import DEFAULT_MARKERS, Markers
+from tray.claude.screen import Screen
+from tray.claude.session_files import SessionFile
+from tray.model.verdicts import Activity, Link, Verdict
+from tray.terminal.tmux.panes import Pane
+
+ProcessState = Literal["foreground", "background", "stopped", "defunct", "gone"]
+
+
+class Memory(NamedTuple):
+    """What is remembered of one process, since `/clear` leaves no trace in the transcript."""
+
+    notice: Notice | None = None
+    noticed_in: str | None = None  # the conversation that the notice stood in
+    up_at: float = 0
+    attempts: tuple[float, ...] = ()
+    connected: bool = False
+    verdict: str | None = None
+    since: float = 0
+
+
+@dataclass(frozen=True)
+class Observation:
+    """Everything known of one session at one moment: the whole input of `classify`."""
+
+    key: str = ""  # of its process
+    pid: int = 0
+    process: ProcessState = "foreground"
+    invocation: Invocation = field(default=Invocation("session"), repr=False)
+    home: Path = Path()
+    cwd: str = ""
+    file: SessionFile | None = None
+    transcript: Digest = field(default_factory=Digest)
+    pane: Pane | None = None
+    screen: Screen | None = None
+    blind: str | None = None  # why its pane could not be read
+    death: str | None = None  # how the ledger knows that it died
+    memory: Memory = field(default=Memory())
+    markers: Markers = field(default=DEFAULT_MARKERS, repr=False)
+    now: float = 0
+
+    @property
+    def is_server(self) -> bool:
+        return self.invocation.kind == "server"
+
+
+class Judgement(NamedTuple):
+    verdict: Verdict
+    link: Link
+    activity: Activity
+    evidence: str

@@ -1,0 +1,47 @@
+"""What an action came to."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from tray.model.sessions import LOCAL, Absent, Session, place_of
+
+
+class Result(StrEnum):
+    DONE = "done"
+    PLANNED = "planned"  # a dry run
+    SKIPPED = "skipped"  # there was nothing to do
+    REFUSED = "refused"
+    FAILED = "failed"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    action: str
+    result: Result
+    message: str
+    name: str
+    id: str | None = None
+    host: str = LOCAL
+    position: str | None = None
+
+    @classmethod
+    def of(cls, subject: Session | Absent, action: str, result: Result, message: str) -> Outcome:
+        return cls(
+            action, result, message, subject.name, subject.id, subject.host, subject.position
+        )
+
+    @property
+    def ok(self) -> bool:
+        return self.result not in (Result.REFUSED, Result.FAILED)
+
+    @property
+    def refusal(self) -> str | None:
+        """Why the session was left alone, if it was."""
+        return self.message if self.result in (Result.REFUSED, Result.SKIPPED) else None
+
+    @property
+    def label(self) -> str:
+        is_placed = self.id or self.position
+        return f"{self.name} ({place_of(self.host, self.position)})" if is_placed else self.name

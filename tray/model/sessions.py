@@ -1,0 +1,129 @@
+"""Sessions, running or not, and the snapshot of them that every surface shows."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from tray.model.observation import Observation
+from tray.model.verdicts import COLOURS, RANK, Activity, Colour, Link, Verdict
+
+LOCAL = "local"
+
+
+@dataclass(frozen=True)
+class Session:
+    key: str  # a TARGET that means this very process, or once it is dead its conversation
+    id: str | None
+    name: str
+    verdict: Verdict
+    link: Link = Link.UNKNOWN
+    activity: Activity = Activity.UNKNOWN
+    evidence: str = ""
+    refusal: str | None = None
+    since: float = 0
+    host: str = LOCAL
+    home: str = ""
+    cwd: str = ""
+    pid: int | None = None
+    pane: str | None = None
+    socket: str | None = None
+    position: str | None = None
+    url: str | None = None
+    detail: str | None = None  # what it is asking, or what it was doing when it died
+    failed_attempts: int = 0
+    attended: bool = False  # someone typed in its pane within the last minute
+    stale: bool = False
+    observation: Observation | None = field(default=None, compare=False, repr=False)
+
+    @property
+    def colour(self) -> Colour:
+        behind_dialog = self.activity is Activity.GATE
+        if behind_dialog and self.link in (Link.DROPPED, Link.LOCKED_OUT):
+            return Colour.RED
+        return COLOURS[self.verdict]
+
+    @property
+    def rank(self) -> tuple[int, int]:
+        return RANK[self.colour], RANK[self.verdict]
+
+    @property
+    def place(self) -> str:
+        return place_of(self.host, self.position)
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} ({self.place})"
+
+
+@dataclass(frozen=True)
+class Absent:
+    """A session that no longer runs, and can be resumed."""
+
+    id: str
+    name: str
+    host: str = LOCAL
+    cwd: str = ""
+    position: str | None = None
+    last_seen: float = 0
+    flags: tuple[str, ...] = ()
+    loss: str = ""  # tells this loss from the conversation's next one; empty if it was closed
+    error: str | None = None  # why the last resume did not work
+
+    @property
+    def place(self) -> str:
+        return place_of(self.host, self.position)
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} ({self.place})"
+
+
+class Host(NamedTuple):
+    name: str
+    state: Literal["up", "down", "unreachable"]
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    sessions: tuple[Session, ...] = ()  # worst first
+    lost: tuple[Absent, ...] = ()
+    closed: tuple[Absent, ...] = ()
+    hosts: tuple[Host, ...] = ()
+    blind_spots: tuple[str, ...] = ()  # what could not be looked at, so that green would be a lie
+    warnings: tuple[str, ...] = ()
+
+    @classmethod
+    def merged(cls, parts: Sequence[Snapshot]) -> Snapshot:
+        """Several machines as one."""
+        sessions = (session for part in parts for session in part.sessions)
+        closed = (closed for part in parts for closed in part.closed)
+        return cls(
+            tuple(sorted(sessions, key=lambda session: session.rank)),
+            tuple(lost for part in parts for lost in part.lost),
+            tuple(sorted(closed, key=lambda one: -one.last_seen)),
+            tuple(host for part in parts for host in part.hosts),
+            tuple(spot for part in parts for spot in part.blind_spots),
+            tuple(warning for part in parts for warning in part.warnings),
+        )
+
+    @property
+    def worst(self) -> Verdict | None:
+        if any(host.state == "unreachable" for host in self.hosts):
+            return Verdict.UNREACHABLE
+        return min(self.sessions, key=lambda s: s.rank).verdict if self.sessions else None
+
+    @property
+    def colour(self) -> Colour:
+        colours = {session.colour for session in self.sessions} | {Colour.GREY}
+        colours |= {Colour.BLUE} if self.lost else set()
+        colours |= {Colour.RED} if self.worst is Verdict.UNREACHABLE else set()
+        colours -= {Colour.GREEN} if self.blind_spots else set()
+        return min(colours, key=RANK.__getitem__)
+
+
+def place_of(host: str, position: str | None) -> str:
+    where = position.removesuffix(".0") if position else "no tmux"
+    return where if host == LOCAL else f"{host} · {where}"

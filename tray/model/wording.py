@@ -1,0 +1,116 @@
+"""What each verdict means and what to do about it: the wording for every surface."""
+
+import os
+from collections.abc import Sequence
+
+from tray.base import paths
+from tray.base.text import count, plain
+from tray.model import Activity, Colour, Link, Session, Snapshot, Verdict
+
+_HINTS = {
+    Verdict.UNREACHABLE: "Check the network and that ssh works. claude-tray keeps trying.",
+    Verdict.SERVER_MODE: "Restart the server{where}. Its sessions come back for about 4 hours.",
+    Verdict.NO_CLAUDE: "Resume brings the conversation back{where}. Dismiss forgets it.",
+    Verdict.NEEDS_TRUST: "Answer the folder-trust prompt{where}.",
+    Verdict.NEEDS_HUMAN: "Answer or close the dialog{where}.",
+    Verdict.NEEDS_LOGIN: "Run /login{where}.",
+    Verdict.HELD_ELSEWHERE: "Carry on where it is open now, or use Take back to move it here.",
+    Verdict.LOCKED_OUT: "Restart the session{where}. The conversation is kept.",
+    Verdict.RECONNECTING: "Give it a moment. If this lasts, check the network.",
+    Verdict.RECONNECTABLE: "Press Reconnect, or run /remote-control{where}.",
+    Verdict.API_STALLED: "Read the error{where}. Once it has passed, send a message to go on.",
+}
+_STATES = {
+    Verdict.UNREACHABLE: "stale, host unreachable",
+    Verdict.SERVER_MODE: "server died",
+    Verdict.NO_CLAUDE: "crashed",
+    Verdict.NEEDS_TRUST: "asks to trust its folder",
+    Verdict.NEEDS_HUMAN: "waiting for you",
+    Verdict.NEEDS_LOGIN: "logged out",
+    Verdict.HELD_ELSEWHERE: "open elsewhere",
+    Verdict.LOCKED_OUT: "Remote Control locked out",
+    Verdict.RECONNECTING: "reconnecting",
+    Verdict.RECONNECTABLE: "Remote Control dropped",
+    Verdict.API_STALLED: "stalled on an API error",
+    Verdict.CONNECTED: "connected",
+    Verdict.LOCAL_ONLY: "local only",
+    Verdict.UNKNOWN: "state unknown",
+}
+# What follows a session's name in a headline, and what follows "3 sessions".
+_HEADLINES = {
+    Verdict.UNREACHABLE: ("does not answer", "do not answer"),
+    Verdict.SERVER_MODE: ("died", "died"),
+    Verdict.NO_CLAUDE: ("crashed", "crashed"),
+    Verdict.NEEDS_TRUST: ("asks to trust its folder", "ask to trust their folders"),
+    Verdict.NEEDS_HUMAN: ("is waiting for you", "are waiting for you"),
+    Verdict.NEEDS_LOGIN: ("is logged out", "are logged out"),
+    Verdict.HELD_ELSEWHERE: ("is open elsewhere", "are open elsewhere"),
+    Verdict.LOCKED_OUT: ("is locked out of Remote Control", "are locked out of Remote Control"),
+    Verdict.RECONNECTING: ("is still reconnecting", "are still reconnecting"),
+    Verdict.RECONNECTABLE: ("lost Remote Control", "lost Remote Control"),
+    Verdict.API_STALLED: ("is stalled on an API error", "are stalled on API errors"),
+}
+
+
+def hint_for(verdict: Verdict | str, tmux_name: str | None = None) -> str | None:
+    """How to fix it; None for `connected`, `local_only` and `unknown`."""
+    hint = _HINTS.get(Verdict(verdict))
+    return hint and hint.format(where=f" in {plain(tmux_name, 80)}" if tmux_name else "")
+
+
+def hint_of(session: Session) -> str | None:
+    return hint_for(session.verdict, tmux_name=session.position and session.place)
+
+
+def headline(verdict: Verdict, subject: str, *, plural: bool = False) -> str:
+    words = _HEADLINES.get(verdict, (f"is {_STATES[verdict]}", f"are {_STATES[verdict]}"))
+    return f"{subject} {words[plural]}"
+
+
+def words_for(verdict: Verdict) -> str:
+    words = _STATES[verdict].removeprefix("stale, ")
+    return words[0].upper() + words[1:]
+
+
+def state_of(session: Session) -> str:
+    """The session's state in plain words."""
+    words = _STATES[session.verdict]
+    if session.stale and session.verdict is not Verdict.UNREACHABLE:
+        return "stale"
+    if session.activity is Activity.GATE and session.link in (Link.DROPPED, Link.LOCKED_OUT):
+        return f"{words}, and dropped"
+    if session.colour is Colour.GREEN and session.activity is Activity.BUSY:
+        return f"{words}, working"
+    return words
+
+
+def summary(snapshot: Snapshot) -> str:
+    """The whole snapshot in one line."""
+    sessions = snapshot.sessions
+    troubled = sum(s.colour in (Colour.RED, Colour.AMBER) and not s.stale for s in sessions)
+    tally = {
+        "needs attention" if troubled == 1 else "need attention": troubled,
+        "open elsewhere": sum(s.colour is Colour.BLUE for s in sessions),
+        "unknown": sum(s.colour is Colour.GREY and not s.stale for s in sessions),
+        "stale": sum(s.stale for s in sessions),
+        "to resume": len(snapshot.lost),
+    }
+    parts = [f"{number} {words}" for words, number in tally.items() if number]
+    if silent := sum(host.state == "unreachable" for host in snapshot.hosts):
+        parts.append(f"{count(silent, 'host')} unreachable")
+    if snapshot.blind_spots:
+        parts.append("not up to date")
+    total = count(len(sessions), "session") if sessions else "No sessions"
+    if not parts:
+        return f"{total}, all well" if sessions else total
+    return f"{total}: {', '.join(parts)}"
+
+
+def account_labels(sessions: Sequence[Session]) -> dict[str, str]:
+    """A short name for each Claude home, where a host has more than one in use."""
+    in_use = {(session.host, session.home) for session in sessions}
+    hosts = [host for host, _ in in_use]
+    homes = {home for host, home in in_use if hosts.count(host) > 1}
+    names = {home: os.path.basename(home) for home in homes}
+    is_distinct = len(set(names.values())) == len(names)
+    return {home: plain(names[home] if is_distinct else paths.tilde(home), 40) for home in homes}

@@ -1,0 +1,92 @@
+"""Past conversations, across projects and Claude homes."""
+
+import contextlib
+import os
+import time
+from collections.abc import Iterable
+from pathlib import Path
+
+from tray.base.errors import Refused
+from tray.base.text import listed, plain
+from tray.claude.home import WORKTREES, encode_slug, home_named_by
+from tray.claude.transcripts import Summary, events_from_end, list_transcripts, summarize
+from tray.ledger.record import Record
+from tray.model import Session, Snapshot, Verdict
+from tray.model.targets import NoMatch, resolve_first
+
+
+def all_transcripts(homes: Iterable[Path]) -> list[Path]:
+    """Newest first."""
+    found: dict[tuple[float, int], Path] = {}
+    for home in homes:
+        for path in list_transcripts(home):
+            with contextlib.suppress(OSError):
+                status = path.stat()
+                found.setdefault((status.st_mtime, status.st_ino), path)  # homes can share files
+    return [found[key] for key in sorted(found, reverse=True)]
+
+
+def transcript_named(prefix: str, homes: Iterable[Path]) -> Path:
+    folded, by_id = prefix.casefold(), dict[str, Path]()
+    for path in all_transcripts(homes) if prefix else ():
+        if path.stem.casefold().startswith(folded):
+            by_id.setdefault(path.stem, path)
+    if not by_id:
+        raise NoMatch(f"no conversation's id begins with {plain(prefix) or 'nothing'}")
+    if len(by_id) > 1 and prefix not in by_id:
+        raise Refused(f"{plain(prefix)} is ambiguous: {listed(list(by_id), 20)}")
+    return by_id.get(prefix) or next(iter(by_id.values()))
+
+
+def transcript_for(target: str, now: Snapshot, homes: Iterable[Path]) -> Path:
+    """By the start of its id, or by any name of a session that is known."""
+    try:
+        return transcript_named(target, homes)
+    except NoMatch:
+        known = resolve_first(target, now.sessions, now.lost, now.closed)
+    try:
+        return transcript_named(known.id or "", homes)
+    except NoMatch:
+        raise Refused(f"{known.label} has no messages yet") from None
+
+
+def states(now: Snapshot) -> dict[str, str]:
+    found = {lost.id: "lost" for lost in now.lost}
+    crashed = (Verdict.NO_CLAUDE, Verdict.SERVER_MODE)
+    return found | {
+        s.id: "crashed" if s.verdict in crashed else "live" for s in now.sessions if s.id
+    }
+
+
+def summary_without_transcript(session: Session) -> Summary:
+    since = session.since
+    return Summary(
+        session.id or "", Path(), session.name, None, 0, session.cwd, None, since, since, 0
+    )
+
+
+def record_of_transcript(prefix: str, homes: Iterable[Path]) -> Record:
+    return record_of(summarize(transcript_named(prefix, homes)))
+
+
+def record_of(summary: Summary) -> Record:
+    """What a transcript alone says: no flags and no pane."""
+    home, cwd = summary.path.parents[2], _folder(summary)
+    return Record(
+        summary.id,
+        plain(summary.title or os.path.basename(cwd) or summary.id[:8], 80),
+        str(home),
+        cwd,
+        state="closed",
+        config_dir=None if home == home_named_by(None) else str(home),
+        last_seen=min(summary.updated_at, time.time()),
+    )
+
+
+def _folder(summary: Summary) -> str:
+    """Records follow every `cd`, so the last folder counts only as the project or a worktree."""
+    last = next((event.cwd for event in events_from_end(summary.path) if event.cwd), "")
+    root, marker, inner = last.partition(WORKTREES)
+    if marker:
+        return root + marker + inner.partition("/")[0]
+    return last if encode_slug(last) == summary.path.parent.name else summary.cwd or ""

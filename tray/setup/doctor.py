@@ -1,0 +1,137 @@
+"""Checking everything that claude-tray depends on, each with its fix."""
+
+import contextlib
+import os
+import re
+import subprocess
+import sys
+from collections.abc import Iterator
+
+from tray import config
+from tray.alerts.new_release import is_untested, version_key
+from tray.base import paths
+from tray.base.errors import TrayError
+from tray.claude.markers import TESTED_VERSIONS
+from tray.hosts import calls, registry
+from tray.model import Check
+from tray.setup import autostart, hooks, plan
+from tray.store.database import Store
+
+OLDEST_TMUX = (3, 2)
+
+
+def examine(*, notify: bool = False) -> Iterator[Check]:
+    from tray.desktop import checkup
+
+    yield _tmux()
+    yield _claude()
+    yield from checkup.examine(notify=notify)
+    yield _autostart()
+    yield from _hooks()
+    yield _config()
+    yield _store()
+    yield from _hosts()
+
+
+def _version_of(program: str, flag: str) -> str | None:
+    with contextlib.suppress(OSError, subprocess.SubprocessError):
+        if path := paths.which(program):
+            done = subprocess.run([path, flag], input=b"", capture_output=True, timeout=20)
+            found = re.search(r"\d+\.\d[\w.]*", done.stdout.decode(errors="replace"))
+            return found[0] if found else None
+    return None
+
+
+def _tmux() -> Check:
+    version, fix = _version_of("tmux", "-V"), "Install tmux 3.2 or newer."
+    if version is None:
+        return Check("tmux", "problem", "not found: sessions are watched, but never mended", fix)
+    if version_key(version) < OLDEST_TMUX:
+        return Check("tmux", "problem", f"{version} is too old", fix)
+    return Check("tmux", "ok", version)
+
+
+def _claude() -> Check:
+    name, version = "Claude Code", _version_of("claude", "--version")
+    tested = f"tested: {' to '.join(TESTED_VERSIONS)}"
+    if version is None:
+        return Check(name, "warning", "`claude` is not on PATH", "Install it, or add it to PATH.")
+    if is_untested(version):
+        fix = "If a verdict is wrong, report it with: claude-tray explain TARGET --save FILE"
+        return Check(name, "warning", f"{version} is newer than those {tested}", fix)
+    if version_key(version) < version_key(TESTED_VERSIONS[0]):
+        return Check(
+            name, "warning", f"{version} is older than those {tested}", "Run: claude update"
+        )
+    return Check(name, "ok", f"{version} ({tested})")
+
+
+def _autostart() -> Check:
+    if not autostart.is_on():
+        return Check("autostart", "warning", "it does not start at login", "Run: claude-tray setup")
+    if not autostart.is_current():
+        found = "what starts at login is another installation, or was edited"
+        return Check("autostart", "warning", found, "Run: claude-tray setup")
+    is_unit = autostart.unit_path().exists()
+    advice = [] if is_unit or sys.platform == "darwin" else autostart.advice(systemd=False)
+    return Check("autostart", "ok", "it starts at login", " ".join(advice) or None)
+
+
+def _hooks() -> Iterator[Check]:
+    for home in plan.homes():
+        try:
+            is_installed = hooks.is_installed(home)
+        except TrayError as error:
+            yield Check("hook", "problem", str(error), "Mend that, then run: claude-tray setup")
+            continue
+        if is_installed:
+            yield Check("hook", "ok", f"installed in {paths.tilde(home)}")
+        else:
+            found = f"not in {paths.tilde(home)}: sessions are recorded only while the tray runs"
+            yield Check("hook", "warning", found, "Run: claude-tray setup")
+
+
+def _config() -> Check:
+    path = config.config_path()
+    try:
+        settings = config.load(path)
+    except config.ConfigError as error:
+        return Check("config", "problem", str(error), "Mend that. Until then, it is ignored.")
+    faults = [f"{paths.tilde(home)} is no folder" for home in settings.homes if not home.is_dir()]
+    commands = (command[0] for command in (settings.terminal, settings.on_alert) if command)
+    faults += [f"{name} is no program" for name in commands if not paths.which(name)]
+    if faults:
+        return Check("config", "warning", "; ".join(faults), f"Edit {paths.tilde(path)}.")
+    return Check("config", "ok", paths.tilde(path) + ("" if path.exists() else " (not present)"))
+
+
+def _store() -> Check:
+    store = Store()
+    fix = "Nothing is typed or resumed until the store works."
+    try:
+        with store.transaction() as database:
+            (verdict,) = database.execute("PRAGMA quick_check(1)").fetchone()
+    except TrayError as error:
+        return Check("store", "problem", str(error), fix)
+    where = paths.tilde(store.path)
+    if verdict != "ok":
+        return Check("store", "problem", f"{where} is damaged", "Move it away, and it starts anew.")
+    if os.stat(store.path).st_mode & 0o077:
+        return Check("store", "warning", f"others can read {where}", f"Run: chmod 600 {where}")
+    return Check("store", "ok", where)
+
+
+def _hosts() -> Iterator[Check]:
+    try:
+        remotes = list(registry.load().values())
+    except TrayError as error:
+        yield Check(
+            "hosts", "problem", str(error), "Mend that file, or delete it and add them again."
+        )
+        return
+    for remote, now in zip(remotes, calls.statuses(remotes), strict=True):
+        if error_there := now.hosts[0].error:
+            fix = f"Check it with: claude-tray hosts add {remote.name} {remote.target}"
+            yield Check(f"host {remote.name}", "problem", error_there, fix)
+        else:
+            yield Check(f"host {remote.name}", "ok", remote.target)
