@@ -2,14 +2,13 @@
 
 import contextlib
 import os
-import re
 import time
 
 from tray.base import waiting
 from tray.base.errors import Failed, Refused
 from tray.base.text import plain
-from tray.claude.markers import mentions
-from tray.claude.screen import Screen
+from tray.claude import dialogs
+from tray.claude.prompts import holds_only, run_in_place_of
 from tray.judge.rules import classify
 from tray.judge.safety import refusal_to_press_enter, refusal_to_touch, refusal_to_type
 from tray.model import Observation, Verdict
@@ -19,8 +18,6 @@ from tray.terminal.tmux import client
 _ECHO_SECONDS = 3
 _SETTLE_SECONDS = 0.12  # a completion menu is drawn a frame after the text
 _DEAF_SECONDS = 0.3  # a dialog ignores keys for a moment after it is drawn
-_PLACEHOLDER = re.compile(r"\[Pasted text #\d+(?: \+(\d+) lines?)?\]")
-_SHORTEST_FOLDED = 200
 
 
 class LeftInBox(Failed):
@@ -62,8 +59,8 @@ def accept_trust(close_up: CloseUp) -> None:
         if refusal := refusal_to_touch(seen):
             raise Failed(f"the folder-trust prompt was not answered: {refusal}")
         choice = seen.screen.choice or ""
-        is_yes = choice.startswith("Yes") and mentions(choice, seen.markers.trust)
-        selected = f"#{{C/r:❯ ([0-9]. )?{client.pattern(choice)}}}"
+        is_yes = dialogs.grants_trust(choice, seen.markers)
+        selected = f"#{{C/r:{client.pattern(seen.screen.choice_line or '')}}}"
         time.sleep(_DEAF_SECONDS)
         _press(seen, "Enter" if is_yes else "Down", selected)
 
@@ -74,26 +71,6 @@ def accept_trust(close_up: CloseUp) -> None:
         waiting.poll(has_moved, _ECHO_SECONDS)
     if at_the_prompt():
         raise Failed("the folder-trust prompt has no answer that claude-tray knows")
-
-
-def holds_only(screen: Screen | None, text: str) -> bool:
-    """Whether the box holds just this text, wrapped or folded, with the cursor at its end."""
-    if screen is None or screen.box is None or screen.in_shell_mode:
-        return False
-    rows, capture = screen.typed, screen.capture
-    if capture.cursor_y != screen.box.bottom - 1:
-        return False
-    beyond = capture.cursor_x - 2 - len(rows[-1])
-    if folded := len(rows) == 1 and rows[0] != text and _PLACEHOLDER.fullmatch(rows[0]):
-        could_fold = "\n" in text or len(text) > _SHORTEST_FOLDED
-        return could_fold and int(folded[1] or 0) == text.count("\n") and beyond == 0
-    rest = text.replace("\t", "    ")
-    for row in rows:
-        if not rest.lstrip().startswith(row.lstrip()) or (row is rows[0] and row[:1] != rest[:1]):
-            return False
-        rest = rest.lstrip()[len(row.lstrip()) :]
-    # Only ASCII is sure to take one cell a character.
-    return not rest.strip() and ((beyond <= len(rest) and beyond >= 0) or not rows[-1].isascii())
 
 
 def _paste(seen: Observation, text: str) -> None:
@@ -123,15 +100,14 @@ def _read_back(close_up: CloseUp, before: Observation, text: str) -> Observation
         redrawing = seen.screen is not None and not seen.screen.cursor_in_box
         obstacle = refusal_to_press_enter(seen) or _what_changed(before, seen)
         if obstacle and not (redrawing and seen.file == before.file and now < deadline):
-            raise _stopped(obstacle, seen)
+            raise _stopped(str(obstacle), seen)
         if obstacle or not holds_only(seen.screen, text):
             if now >= deadline:
                 raise _stopped("the prompt does not hold just what was pasted", seen)
             held_since = None
         elif held_since is not None and now - held_since >= _SETTLE_SECONDS:
-            completion = seen.screen.completion if seen.screen and text.startswith("/") else None
-            if completion not in (None, text):
-                raise _stopped(f"Enter would run {completion or 'no command'}, not {text}", seen)
+            if other := run_in_place_of(text, seen.screen):
+                raise _stopped(f"Enter would run {other}, not {text}", seen)
             return seen
         held_since = now if held_since is None and holds_only(seen.screen, text) else held_since
         time.sleep(0.04)

@@ -7,6 +7,7 @@ import ssl
 import urllib.request
 
 from tray.base.errors import Refused, reason
+from tray.claude import variables
 
 _TIMEOUT = 5
 _NOT_THE_SERVICE = (403, 407, 429)  # a proxy's refusal, or a plea to wait
@@ -16,7 +17,9 @@ def check_service(url: str) -> None:
     """Raise Refused unless a plain request is answered. A redirect is a captive portal's answer."""
     context = ssl.create_default_context()
     with contextlib.suppress(OSError, KeyError):
-        context.load_verify_locations(os.environ["NODE_EXTRA_CA_CERTS"])  # as Claude Code does
+        context.load_verify_locations(
+            os.environ[variables.EXTRA_CERTIFICATES]
+        )  # as Claude Code does
     opener = urllib.request.OpenerDirector()
     opener.addheaders = [("User-Agent", "claude-tray")]
     opener.add_handler(urllib.request.ProxyHandler())

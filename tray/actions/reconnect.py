@@ -10,16 +10,18 @@ from tray.actions import keystrokes
 from tray.actions.attempt import NothingToDo, left_alone, logged
 from tray.base import locks, waiting
 from tray.base.errors import Failed, Refused, StoreError, TrayError
+from tray.claude import commands, notices, prompts
+from tray.claude.statuses import Status, status_of
 from tray.judge import facts
 from tray.judge.rules import DEFAULT_RULES, Rule, classify
-from tray.judge.safety import UNSENT_TEXT, refusal_to_type
+from tray.judge.safety import Obstacle, refusal_to_paste
 from tray.model import Link, Observation, Outcome, Result, Session, Verdict, targets
 from tray.scanning.machine import Machine
 from tray.scanning.reader import CloseUp
 from tray.store.guard import RateGuard
 from tray.store.log import ActionLog
 
-COMMAND = "/remote-control"
+COMMAND = commands.RECONNECT
 ACTION = "reconnect"
 EFFECT_SECONDS = 10
 _NOT_DROPPED = {
@@ -120,7 +122,7 @@ class _Request:
         not_wanted = Refused if self.named else NothingToDo
         wanted = {Verdict.RECONNECTABLE: Link.DROPPED}
         wanted |= {Verdict.HELD_ELSEWHERE: Link.HELD_ELSEWHERE} if self.take_back else {}
-        refusal = refusal_to_type(seen)
+        refusal = refusal_to_paste(seen)
         if verdict not in wanted:
             if seen.process in facts.HALTED or seen.is_server:
                 raise not_wanted(refusal)
@@ -131,9 +133,13 @@ class _Request:
             if link not in wanted.values():
                 raise not_wanted(_NOT_DROPPED[link])
             if verdict is Verdict.NEEDS_LOGIN:
-                raise Refused("it is logged out; run /login there first")
+                raise Refused(f"it is logged out; run {commands.LOG_IN} there first")
             raise Refused(refusal or evidence)
-        if refusal == UNSENT_TEXT and keystrokes.holds_only(seen.screen, COMMAND):
+        if (
+            refusal
+            and refusal.obstacle is Obstacle.UNSENT_TEXT
+            and prompts.holds_only(seen.screen, COMMAND)
+        ):
             # Only a person's retry finishes a paste: the user may be in the middle of something.
             if was_pasted is None and not self.automatic:
                 was_pasted = ActionLog().left_a_paste(seen.key, ACTION)
@@ -175,12 +181,12 @@ def _is_back(seen: Observation, since: float) -> bool:
         return True
     notice = seen.transcript.notice
     if notice and notice.kind == "said" and since <= notice.at <= seen.now + 1:
-        raise Failed(notice.text.removesuffix(" — run /remote-control to reconnect"))
+        raise Failed(notices.without_advice(notice.text))
     return False
 
 
 def _why_not_back(seen: Observation) -> str:
     # Asked only at the end: the file also says `waiting` for a moment while the command runs.
-    if seen.file and seen.file.status == "waiting":
+    if status_of(seen.file) is Status.WAITING:
         return f"{COMMAND} opened a dialog, which is left for you to answer"
     return f"{COMMAND} was sent, and it had not connected {EFFECT_SECONDS} s later"

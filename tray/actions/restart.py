@@ -12,7 +12,7 @@ from tray.actions.launch.start import PlaceTaken, launch
 from tray.base import locks, processes, waiting
 from tray.base.errors import Failed, Refused, StoreError, TrayError
 from tray.claude import relaunch
-from tray.judge import facts
+from tray.claude.statuses import is_in_background
 from tray.judge.safety import refusal_to_type
 from tray.ledger import absent, fate
 from tray.ledger.ledger import spend_launch
@@ -68,7 +68,7 @@ def _handle(machine: Machine, session: Session, apply: bool, force: bool) -> Out
 def _check(seen: Observation, force: bool) -> None:
     if seen.process == "gone":
         raise Refused("it ended a moment ago")
-    if seen.pane is None or seen.blind or facts.is_in_background(seen):
+    if seen.pane is None or seen.blind or is_in_background(seen.file):
         raise Refused(refusal_to_type(seen))
     if not force and (refusal := refusal_to_type(seen)):
         raise Refused(f"{refusal}; --force restarts it anyway")

@@ -11,7 +11,7 @@ from tray.actions.launch.start import PlaceTaken, launch
 from tray.base import locks, paths
 from tray.base.errors import Refused, StoreError, TrayError
 from tray.base.text import plain
-from tray.claude import relaunch
+from tray.claude import commands, relaunch
 from tray.ledger import absent, fate
 from tray.ledger.ledger import spend_launch
 from tray.ledger.record import Record
@@ -127,7 +127,7 @@ def launch_lock() -> contextlib.AbstractContextManager[None]:
 
 
 def arguments_for(record: Record, flags: Sequence[str]) -> list[str]:
-    return ["remote-control", *flags] if record.is_server else ["--resume", record.id, *flags]
+    return commands.serving(flags) if record.is_server else commands.resuming(record.id, flags)
 
 
 def check_files(record: Record, flags: Sequence[str]) -> list[str]:
@@ -137,7 +137,7 @@ def check_files(record: Record, flags: Sequence[str]) -> list[str]:
     notes = ["PERMISSIONS BYPASSED"] if relaunch.bypasses(flags) else []
     for flag, path in relaunch.missing_files(flags, record.cwd):
         problem = f"{flag} names {plain(path)}, which is gone"
-        if flag not in ("--add-dir", "--plugin-dir"):  # Claude Code starts without those
+        if not relaunch.starts_without_the_file_of(flag):
             raise Refused(problem)
         notes.append(problem)
     return notes + ([f"not carried over: {', '.join(record.left_out)}"] if record.left_out else [])

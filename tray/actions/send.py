@@ -1,7 +1,6 @@
 """Reading a session's screen, and sending it a prompt."""
 
 import contextlib
-import re
 import time
 import unicodedata
 from pathlib import Path
@@ -10,11 +9,12 @@ from typing import NamedTuple
 from tray.actions import keystrokes
 from tray.actions.attempt import logged
 from tray.base import files, locks, waiting
-from tray.base.errors import Failed, Refused, UsageError
-from tray.claude import history, jsonl
+from tray.base.errors import Failed, Refused
+from tray.claude import jsonl, prompts
 from tray.claude.events import Event
 from tray.claude.home import find_transcript
 from tray.claude.screen import Screen
+from tray.claude.statuses import Status, status_of
 from tray.judge import facts
 from tray.judge.safety import refusal_to_type
 from tray.model import Activity, Observation, Outcome, Result, Session, targets
@@ -24,9 +24,7 @@ from tray.store.log import ActionLog
 from tray.terminal.tmux import panes
 
 ACTION = "send"
-MAX_PROMPT = 2**20
 EFFECT_SECONDS = 10
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 class Sent(NamedTuple):
@@ -42,23 +40,6 @@ def read_screen(target: str) -> tuple[Session, str]:
     if capture is None:
         raise Refused(f"{session.label} is not in a tmux pane, so its screen cannot be read")
     return session, "\n".join(Screen(capture).lines).rstrip()
-
-
-def as_prompt(text: str) -> str:
-    """Raises UsageError for text that Claude Code would take for something other than a prompt."""
-    text = text.replace("\r\n", "\n").replace("\r", "\n").strip()
-    if not text:
-        raise UsageError("the prompt is empty")
-    if len(text) > MAX_PROMPT:
-        raise UsageError(f"the prompt is longer than the limit of {MAX_PROMPT:,} characters")
-    if found := _CONTROL.search(text):
-        raise UsageError(
-            f"the prompt holds U+{ord(found[0]):04X}, which a terminal takes for a key"
-        )
-    if text[0] in "!/" or text.lower() in history.EXITS:
-        what = "a shell command" if text[0] == "!" else "one of its own commands"
-        raise UsageError(f"Claude Code would run that as {what}; begin the prompt with a word")
-    return text
 
 
 def send(target: str, prompt: str, *, wait: bool = False, timeout: float | None = None) -> Sent:
@@ -110,9 +91,7 @@ class _Turn:
             if seen.file is None or seen.file.session_id != self._first.file.session_id:
                 raise Refused("it switched to another conversation")
             self._offset = path.stat().st_size if (path := self._transcript()) else 0
-            # After a backslash Enter breaks the line, and after @word it picks a file.
-            is_open_ended = re.search(r"(\\|(^|\s)[@/]\S*)\Z", self._prompt[-500:])
-            keystrokes.submit(self.close_up, seen, self._prompt + (" " if is_open_ended else ""))
+            keystrokes.submit(self.close_up, seen, prompts.closed_off(self._prompt))
             if not waiting.poll(self._read_on, EFFECT_SECONDS):
                 raise Failed(
                     f"Enter was pressed, but {EFFECT_SECONDS} s later it was in no transcript"
@@ -131,7 +110,7 @@ class _Turn:
             if activity in (Activity.CRASHED, Activity.UNAUTH) or seen.process in facts.HALTED:
                 return Result.FAILED, f"then it stopped: {evidence}"
             was_busy |= activity is Activity.BUSY
-            is_idle = activity is not Activity.BUSY and seen.file and seen.file.status in facts.IDLE
+            is_idle = activity is not Activity.BUSY and status_of(seen.file) is Status.IDLE
             idle_looks = idle_looks + 1 if is_idle else 0
             # The transcript is written a moment after the status, and never for some endings.
             if (idle_looks > 1 and self._answered) or (idle_looks > 8 and was_busy):

@@ -12,6 +12,7 @@ from tray.actions.launch.start import START_SECONDS, launch
 from tray.base import locks, paths, waiting
 from tray.base.errors import Failed, Refused, TrayError, UsageError
 from tray.base.text import plain
+from tray.claude import commands, variables
 from tray.claude import flags as claude_flags
 from tray.claude.home import WORKTREES, default_home
 from tray.judge import facts
@@ -30,8 +31,8 @@ ACTION = "up"
 def up(name: str, cwd: str | None, flags: Sequence[str] = (), *, trust: bool = False) -> Outcome:
     if not name.isprintable() or name[:1] in ("", "-") or name != plain(name, 80):
         raise UsageError("NAME must be one printable line of up to 80 characters")
-    given = claude_flags.invocation("claude", flags)
-    if given.kind != "session" or given.has("--name", "-n"):
+    given = claude_flags.invocation(commands.PROGRAM, flags)
+    if given.kind != "session" or commands.name_given(given) is not None:
         raise UsageError("FLAGS must start an interactive session, and NAME is its name")
     folder = cwd and os.path.realpath(os.path.expanduser(cwd))
     with resume.launch_lock():
@@ -105,16 +106,16 @@ def _create(name: str, folder: str | None, flags: Sequence[str]) -> tuple[str, s
         )
     home = str(default_home())
     record = Record(
-        "", name, home, folder, config_dir=home if os.environ.get("CLAUDE_CONFIG_DIR") else None
+        "", name, home, folder, config_dir=home if os.environ.get(variables.HOME) else None
     )
     socket = client.default_socket()
     place = placement.Place(socket, re.sub(r"[.:]", "_", name), window_name=name)
     with building.server(socket):
-        return socket, launch(record, ["--name", name, *flags], place).pane.id
+        return socket, launch(record, commands.named(name, flags), place).pane.id
 
 
 def _relaunch(machine: Machine, record: Record, name: str, flags: Sequence[str]) -> tuple[str, str]:
-    words = ["--name", name, *flags] if flags else absent.flags_for(record)
+    words = commands.named(name, flags) if flags else absent.flags_for(record)
     resume.check_files(record, words)
     spend_launch(machine.ledger.table, record)
     can_resume, socket = fate.can_resume(record), placement.socket_for(record)

@@ -8,7 +8,7 @@ from tray.actions.offers import Action, Request, Subject
 from tray.alerts.episodes import FINISHED, Alert
 from tray.base import paths
 from tray.base.text import count, listed
-from tray.claude import relaunch
+from tray.claude import notices, relaunch
 from tray.model import COLOURS, LOCAL, Absent, Colour, Outcome, Result, Session, Snapshot, Verdict
 from tray.model.wording import headline, hint_for, hint_of, state_of, summary
 
@@ -61,8 +61,7 @@ def about(alert: Alert) -> Message:
 def _cause(session: Session) -> str:
     if session.verdict in (Verdict.NEEDS_HUMAN, Verdict.NEEDS_TRUST):
         return ""
-    parts = session.evidence.split(" — ")
-    cause = parts[1] if len(parts) > 1 and parts[0].startswith("Remote Control") else parts[0]
+    cause = notices.cause_in(session.evidence)
     return cause[:1].upper() + cause[1:]
 
 

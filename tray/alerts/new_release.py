@@ -1,25 +1,16 @@
 """Noticing a Claude Code that is too new for the rules to read."""
 
-import re
 from collections.abc import Iterator
 
 from tray.alerts.messages import Message
 from tray.base.text import plain
-from tray.claude.markers import TESTED_VERSIONS
-from tray.judge import facts
+from tray.claude import versions
+from tray.claude.statuses import Status, is_in_background, status_of
 from tray.model import Colour, Observation, Snapshot
 from tray.store.notes import Notes
 
 PATIENCE_SECONDS = 8
 _NOTE = "unreadable"
-
-
-def version_key(version: str) -> tuple[int, ...]:
-    return tuple(map(int, re.findall(r"\d{1,9}", version)[:3]))
-
-
-def is_untested(version: str) -> bool:
-    return version_key(version) > version_key(TESTED_VERSIONS[-1])
 
 
 class NewRelease:
@@ -34,10 +25,14 @@ class NewRelease:
         unread = {}
         for session in snapshot.sessions:
             seen = session.observation
-            if seen and seen.file and is_untested(version := seen.file.version or ""):
+            if (
+                seen
+                and seen.file
+                and versions.is_newer_than_tested(version := seen.file.version or "")
+            ):
                 if seen.screen and seen.screen.box:
                     self._readable.add(version)
-                is_new_status = seen.file.status not in facts.KNOWN_STATUSES
+                is_new_status = status_of(seen.file) is Status.NEW
                 if is_new_status or (version not in self._readable and _lacks_its_box(seen)):
                     unread[version] = session
         told = self._notes.members(_NOTE) if unread else ()
@@ -55,6 +50,6 @@ class NewRelease:
 
 
 def _lacks_its_box(seen: Observation) -> bool:
-    is_idle = seen.file is not None and seen.file.status in facts.IDLE
-    is_on_screen = seen.process == "foreground" and not facts.is_in_background(seen)
+    is_idle = status_of(seen.file) is Status.IDLE
+    is_on_screen = seen.process == "foreground" and not is_in_background(seen.file)
     return is_idle and is_on_screen and seen.screen is not None

@@ -49,3 +49,7 @@ def from_iso(value: object) -> float | None:
     if moment is None or not 1970 <= moment.year < 3000:
         return None
     return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+
+
+def version_key(version: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d{1,9}", version)[:3]))

@@ -34,6 +34,10 @@ class ApiError(NamedTuple):
     at: float
     text: str
 
+    @property
+    def needs_login(self) -> bool:
+        return self.kind == "authentication_failed"
+
 
 @dataclass(frozen=True)
 class Digest:

@@ -6,6 +6,8 @@ import os
 import re
 from pathlib import Path
 
+from tray.claude import variables
+
 SESSION_ID = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,127}")
 WORKTREES = "/.claude/worktrees/"  # inside a project's folder
 _LONGEST_SLUG = 200
@@ -15,7 +17,7 @@ _as_path = functools.lru_cache(32)(Path)  # most sessions name the same home
 
 def default_home() -> Path:
     """The home that a `claude` started from here would use."""
-    return home_named_by(os.environ.get("CLAUDE_CONFIG_DIR"))
+    return home_named_by(os.environ.get(variables.HOME))
 
 
 def home_named_by(config_dir: str | None) -> Path:

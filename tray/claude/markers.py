@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-TESTED_VERSIONS = ("2.1.251", "2.1.358")
-
 
 @dataclass(frozen=True)
 class Markers:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from tray.claude.flags import KEPT, SELECTORS, Flag, parse
 
-BYPASS = "bypassPermissions"
+BYPASS, MANUAL = "bypassPermissions", "default"
 SKIP_PERMISSIONS = "--dangerously-skip-permissions"
 # Only whether these were set is recorded, never their values.
 VARIABLES = (
@@ -66,7 +66,7 @@ def _words(flags: Iterable[Flag]) -> list[str]:
 
 def _asked_mode(flag: Flag) -> str | None:
     if flag.name == "--permission-mode" and flag.values:
-        return "default" if flag.values[0] == "manual" else flag.values[0]
+        return MANUAL if flag.values[0] == "manual" else flag.values[0]
     return BYPASS if flag.name == SKIP_PERMISSIONS else None
 
 
@@ -112,3 +112,7 @@ def missing_files(words: Sequence[str], folder: str) -> Iterator[tuple[str, str]
             path = os.path.join(folder, os.path.expanduser(value))
             if not _is_inline(value) and not os.path.exists(path):
                 yield flag.name, value
+
+
+def starts_without_the_file_of(flag: str) -> bool:
+    return flag in ("--add-dir", "--plugin-dir")

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from enum import StrEnum
 from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
@@ -29,6 +30,19 @@ _MODES = {
     "manual mode on": "default",
     "don't ask on": "dontAsk",
 }
+
+
+class Pill(StrEnum):
+    """What the footer says of Remote Control."""
+
+    ACTIVE = "active"
+    CONNECTING = "connecting"
+    RECONNECTING = "reconnecting"
+    FAILED = "failed"
+
+    @property
+    def as_drawn(self) -> str:
+        return f"/rc {self}"
 
 
 class Box(NamedTuple):
@@ -96,12 +110,12 @@ class Screen:
         return [above, *below] if self.capture.alternate and flush_right else below
 
     @cached_property
-    def pill(self) -> str | None:
-        """`active`, `connecting`, `reconnecting` or `failed`. A missing pill proves nothing."""
+    def pill(self) -> Pill | None:
+        """A missing pill proves nothing."""
         top = self.lines[:5] if self.capture.alternate else []
         header = [line for line in top if line.lstrip(" ")[:1] in ("▝", "▘") and line[:2] != "  "]
         marked = (line for line in self.footer + header if "/rc " in line)
-        return next((found[1] for found in map(_PILL.search, marked) if found), None)
+        return next((Pill(found[1]) for found in map(_PILL.search, marked) if found), None)
 
     @cached_property
     def notice(self) -> str:
@@ -166,6 +180,15 @@ class Screen:
         return next((found[1] for found in map(_CHOICE.match, self.dialog) if found), None)
 
     @property
+    def choice_line(self) -> str | None:
+        """The same, with its pointer and number."""
+        return next((line for line in self.dialog if _CHOICE.match(line)), None)
+
+    @property
+    def offers_a_choice(self) -> bool:
+        return self.choice is not None or any(line.endswith("(y/n)") for line in self.dialog[-2:])
+
+    @property
     def question(self) -> str | None:
         """What a dialog asks, with the lines that lead up to it."""
         lines = [line for line in self.dialog if "sk-ant-" not in line]
@@ -181,6 +204,13 @@ class Screen:
     def says_suspended(self) -> bool:
         recent = self.lines[max(self.capture.cursor_y - 10, 0) : self.capture.cursor_y]
         return any(re.match(r"Claude Code (is|has been) suspended", line) for line in recent)
+
+    @property
+    def server_is_connecting(self) -> str | None:
+        """What a server says while it has no connection."""
+        state = self.server_state or ""
+        is_connecting = state.startswith(("Reconnecting", "Connecting"))
+        return state.partition(" · ")[0] if is_connecting else None
 
     @property
     def server_state(self) -> str | None:

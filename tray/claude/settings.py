@@ -8,6 +8,7 @@ from tray.base import files
 from tray.claude.home import default_home
 
 MAX_SIZE = 2**24
+REMOTE_CONTROL_AT_STARTUP = "remoteControlAtStartup"
 
 
 def settings_path(home: Path) -> Path:
@@ -16,7 +17,7 @@ def settings_path(home: Path) -> Path:
 
 def remote_control_at_startup(home: Path | None = None) -> bool:
     """Whether every new session of this home connects by itself."""
-    return _load(settings_path(home or default_home())).get("remoteControlAtStartup") is True
+    return _load(settings_path(home or default_home())).get(REMOTE_CONTROL_AT_STARTUP) is True
 
 
 def bypasses_by_default(home: Path, folder: str) -> bool:

@@ -6,8 +6,6 @@ from pathlib import Path
 
 from tray.base import paths
 
-VARIABLE = "CLAUDE_CODE_OAUTH_TOKEN"
-
 
 def token_path(home: Path) -> Path:
     """One for each Claude home. Not with the settings, which people publish with their dotfiles."""

@@ -6,6 +6,7 @@ import click
 
 from tray.base import files
 from tray.base.errors import UsageError
+from tray.claude import prompts
 from tray.cli.base import cli, conclude, json_option, print_json, say
 from tray.cli.remote import forward, host_option, on_any_host
 from tray.model import LOCAL, documents
@@ -44,7 +45,7 @@ def send(
     """Submit a prompt to a session that is proven ready. Without TEXT, it is read from stdin."""
     from tray.actions import send
 
-    prompt = send.as_prompt(_from_stdin(send.MAX_PROMPT) if text == "-" else text)
+    prompt = prompts.as_prompt(_from_stdin(prompts.MAX_PROMPT) if text == "-" else text)
     if host and host != LOCAL:
         flags = ["--wait"] * wait + ["--json"] * as_json + [f"--timeout={timeout}"] * bool(timeout)
         forward(host, ["send", *flags, "--", target], as_json, given=prompt.encode())

@@ -10,6 +10,7 @@ from typing import Any
 from tray.base import files, paths
 from tray.base.errors import TrayError, reason
 from tray.base.text import plain
+from tray.claude import service
 from tray.claude.markers import DEFAULT_MARKERS, Markers
 from tray.model import COLOURS, Colour, Verdict
 
@@ -26,7 +27,7 @@ class Config:
     homes: tuple[Path, ...] = ()
     resume: str = "ask"
     auto_reconnect: bool = False
-    probe_url: str = "https://api.anthropic.com/api/hello"
+    probe_url: str = service.PROBE_URL
     terminal: tuple[str, ...] = ()
     on_alert: tuple[str, ...] = ()
     files_interval: float = 1

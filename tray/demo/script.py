@@ -9,6 +9,7 @@ from typing import Any
 from tray.actions.launch.placement import Place
 from tray.actions.launch.start import launch
 from tray.base import waiting
+from tray.claude import commands
 from tray.claude.home import default_home
 from tray.claude.session_files import list_session_files
 from tray.demo import control
@@ -42,7 +43,7 @@ def _open(socket: str, session: str, names: list[str]) -> None:
         for name in names:
             (folder := Path.home() / name).mkdir()
             record = Record(name, name, str(default_home()), str(folder))
-            launch(record, ["--remote-control"], Place(socket, session, window_name=name))
+            launch(record, [commands.WITH_REMOTE_CONTROL], Place(socket, session, window_name=name))
             pid = next(file.pid for file in list_session_files() if file.name == name)
             control.order(Path.home(), pid, say=f"Carry on with the {name} work.")
 

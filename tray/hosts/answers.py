@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from tray.base.errors import TrayError
 from tray.base.text import from_iso, plain
+from tray.claude import service
 from tray.model import (
     Absent,
     Activity,
@@ -24,7 +25,6 @@ from tray.model import (
 MOST_ROWS = 2000
 _START = re.compile(rb'\{\s*"(?:format|worst|sessions|lost|hosts)"')
 _HANDLE = re.compile(r"[\w%][\w.-]{0,159}", re.ASCII)
-_URL = re.compile(r"https://claude\.ai/code[\w/?=-]{0,200}", re.ASCII)
 T = TypeVar("T")
 E = TypeVar("E", bound=StrEnum)
 
@@ -129,7 +129,7 @@ def _session(row: documents.Json, host: str) -> Session:
         _handle(row, "pane"),
         _text(row, "socket"),
         _text(row, "position"),
-        url if url and _URL.fullmatch(url) else None,
+        url if url and service.PAGE.fullmatch(url) else None,
         _text(row, "detail"),
         failed if type(failed) is int and 0 < failed < 100 else 0,
         row.get("attended") is True,

@@ -1,11 +1,12 @@
 """From an observation to the session that every surface shows. Pure."""
 
 import os
-import re
+import uuid
 from collections.abc import Sequence
 from dataclasses import replace
 
 from tray.base.text import plain
+from tray.claude import commands, service
 from tray.judge import facts
 from tray.judge.rules import Rule, classify
 from tray.judge.safety import refusal_to_type
@@ -50,25 +51,21 @@ def may_change_with_time(seen: Observation) -> bool:
 
 def id_of(seen: Observation) -> str | None:
     if seen.is_server:
-        import uuid
-
         place = os.fsencode(f"{seen.home}\0{seen.cwd}").hex()
         return str(uuid.uuid5(uuid.NAMESPACE_URL, place))
     return seen.file.session_id if seen.file else None
 
 
 def name_of(seen: Observation) -> str:
-    given = (seen.file and seen.file.name) or seen.invocation.value("--name", "-n") or ""
+    given = (seen.file and seen.file.name) or commands.name_given(seen.invocation) or ""
     folder = os.path.basename(seen.cwd) + (" server" if seen.is_server else "")
     return plain(given, 80) or plain(folder, 80) or f"pid {seen.pid}"
 
 
 def _url(seen: Observation) -> str | None:
     if seen.is_server and seen.screen:
-        found = re.findall(r"https://claude\.ai/code[\w/?=-]*", "\n".join(seen.screen.lines), re.A)
-        return found[-1] if found else None
-    bridge = re.fullmatch(r"(?:cse|session)_(\w+)", (seen.file and seen.file.bridge_id) or "", re.A)
-    return f"https://claude.ai/code/session_{bridge[1]}" if bridge else None
+        return service.page_of_server(seen.screen)
+    return service.page_of_session(seen.file)
 
 
 def _remember(seen: Observation, judgement: Judgement) -> Memory:

@@ -1,8 +1,11 @@
 """The two facts about a session, its link and its activity, each with its evidence. Pure."""
 
 from tray.base.text import plain
+from tray.claude import commands, dialogs, statuses
 from tray.claude.digest import ApiError, Notice
 from tray.claude.markers import mentions
+from tray.claude.screen import Pill
+from tray.claude.statuses import Status, is_in_background, status_of
 from tray.model import Activity, Link, Memory, Observation
 
 SETTLE_SECONDS = 12  # the session file admits a drop about 10 s after the notice
@@ -12,8 +15,6 @@ HALTED = {
     "defunct": "its pane says that it is suspended, but the process is gone",
     "gone": "it is no longer running",
 }
-IDLE = ("idle", "shell")
-KNOWN_STATUSES = (*IDLE, "busy", "waiting", None)
 
 
 def recall(seen: Observation) -> Memory:
@@ -43,7 +44,7 @@ def current_notice(seen: Observation) -> Notice | None:
         return notice
     # After --resume, a drop that reads like the last one is not written down again.
     witnessed = seen.memory.up_at >= file.started_at or (
-        seen.screen is not None and seen.screen.pill == "failed"
+        seen.screen is not None and seen.screen.pill is Pill.FAILED
     )
     is_cleared = mentions(notice.text, seen.markers.locked_out)
     dropped_since = file.was_connected and not file.bridge_id and witnessed
@@ -58,19 +59,19 @@ def link_of(seen: Observation) -> tuple[Link, str]:
     if seen.file is None:
         return Link.UNKNOWN, "it has no session file"
     pill = seen.screen.pill if seen.screen else None
-    if pill in ("connecting", "reconnecting"):
-        return Link.RECONNECTING, f"the screen shows /rc {pill}"
+    if pill is Pill.CONNECTING or pill is Pill.RECONNECTING:
+        return Link.RECONNECTING, f"the screen shows {pill.as_drawn}"
     notice, attempts = current_notice(seen), recall(seen).attempts
     asked_since = attempts[-1] if attempts and notice and attempts[-1] > notice.at else None
     if seen.file.bridge_id:
         unsettled = notice and notice.kind == "said" and 0 <= seen.now - notice.at < SETTLE_SECONDS
-        if pill == "failed" or (unsettled and pill is None and not asked_since):
+        if pill is Pill.FAILED or (unsettled and pill is None and not asked_since):
             return Link.RECONNECTING, "it has just dropped, and has not settled yet"
         return Link.CONNECTED, "the session file names a Remote Control session"
     link, evidence = _why_not_connected(seen, notice)
     just_asked = asked_since and 0 <= seen.now - asked_since < _CONNECT_SECONDS
-    if link is Link.DROPPED and just_asked and pill != "failed":
-        return Link.RECONNECTING, "/remote-control has just been run"
+    if link is Link.DROPPED and just_asked and pill is not Pill.FAILED:
+        return Link.RECONNECTING, f"{commands.RECONNECT} has just been run"
     return link, evidence
 
 
@@ -96,12 +97,12 @@ def _why_not_connected(seen: Observation, notice: Notice | None) -> tuple[Link, 
 
 
 def _server_link(seen: Observation) -> tuple[Link, str]:
-    state = seen.screen.server_state if seen.screen else None
-    if state is None:
+    screen = seen.screen
+    if screen is None or screen.server_state is None:
         return Link.UNKNOWN, "the server shows no status"
-    if state.startswith(("Reconnecting", "Connecting")):
-        return Link.RECONNECTING, f"the server says: {plain(state.partition(' · ')[0])}"
-    return Link.CONNECTED, f"the server says: {plain(state)}"
+    if connecting := screen.server_is_connecting:
+        return Link.RECONNECTING, f"the server says: {plain(connecting)}"
+    return Link.CONNECTED, f"the server says: {plain(screen.server_state)}"
 
 
 def activity_of(seen: Observation) -> tuple[Activity, str]:
@@ -109,39 +110,30 @@ def activity_of(seen: Observation) -> tuple[Activity, str]:
         return Activity.CRASHED, seen.death or "the process is gone"
     if seen.process in HALTED:
         return Activity.UNKNOWN, HALTED[seen.process]
-    status, screen = seen.file.status if seen.file else None, seen.screen
-    if seen.file and status == "waiting":
-        return Activity.GATE, f"it is waiting: {plain(seen.file.waiting_for or 'dialog open')}"
-    if status is None and _shows_dialog(seen):
+    status, screen = status_of(seen.file), seen.screen
+    if seen.file and status is Status.WAITING:
+        return Activity.GATE, f"it is waiting: {plain(statuses.waiting_for(seen.file))}"
+    if status is Status.MISSING and _shows_dialog(seen):
         return Activity.GATE, "the screen shows a dialog"
     if why := _why_logged_out(seen):
         return Activity.UNAUTH, why
-    if status == "busy":
+    if status is Status.BUSY:
         return Activity.BUSY, "the session file says busy"
     if screen and screen.is_working:
         return Activity.BUSY, "the screen shows a spinner"
-    if status in IDLE and screen and screen.is_empty and not is_in_background(seen):
+    if status is Status.IDLE and screen and screen.is_empty and not is_in_background(seen.file):
         return Activity.READY, "it is idle at an empty prompt"
     return Activity.UNKNOWN, "it is not proven to be at an empty prompt"
 
 
-def is_in_background(seen: Observation) -> bool:
-    return seen.file is not None and bool(seen.file.parked_job_id or seen.file.kind == "bg")
-
-
 def _shows_dialog(seen: Observation) -> bool:
     screen = seen.screen
-    if screen is None or screen.cursor_in_box or (seen.is_server and screen.server_state):
-        return False
-    below = "\n".join(screen.lines[screen.capture.cursor_y :])
-    is_pointed_at = screen.choice is not None and "❯ " in below and not seen.is_server
-    phrases = seen.markers.dialog + seen.markers.trust
-    return mentions(below, phrases) or (is_pointed_at and len(screen.dialog) > 2)
+    return screen is not None and dialogs.is_shown(screen, seen.markers, is_server=seen.is_server)
 
 
 def _why_logged_out(seen: Observation) -> str | None:
     error, notice = failed_turn(seen), current_notice(seen)
-    if error and error.kind == "authentication_failed":
+    if error and error.needs_login:
         return error.text or "the last request was not authenticated"
     if seen.screen and mentions("\n".join(seen.screen.footer), seen.markers.logged_out):
         return "the footer says that it is not logged in"
@@ -155,5 +147,7 @@ def _why_logged_out(seen: Observation) -> str | None:
 def failed_turn(seen: Observation) -> ApiError | None:
     """The error in which this process's last turn ended."""
     error, file = seen.transcript.error, seen.file
-    is_current = error and file and error.at >= file.started_at and file.status != "busy"
+    is_current = (
+        error and file and error.at >= file.started_at and status_of(file) is not Status.BUSY
+    )
     return error if is_current else None

@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from tray.base.text import plain
-from tray.claude.markers import mentions
+from tray.claude import dialogs, statuses
+from tray.claude.statuses import Status, status_of
 from tray.judge import facts
 from tray.model import Activity, Judgement, Link, Observation, Verdict
 
@@ -18,7 +19,7 @@ class Rule(NamedTuple):
 
 def _link_is(wanted: Link) -> Test:
     def test(seen: Observation) -> str | None:
-        link, evidence = _facts(seen)[0]
+        link, evidence = facts.link_of(seen)
         return evidence if link is wanted else None
 
     return test
@@ -26,7 +27,7 @@ def _link_is(wanted: Link) -> Test:
 
 def _activity_is(wanted: Activity) -> Test:
     def test(seen: Observation) -> str | None:
-        activity, evidence = _facts(seen)[1]
+        activity, evidence = facts.activity_of(seen)
         return evidence if activity is wanted else None
 
     return test
@@ -43,15 +44,15 @@ def server_died(seen: Observation) -> str | None:
 
 def asks_for_trust(seen: Observation) -> str | None:
     """A permission dialog can quote anything, so only Claude Code's own dialogs count."""
-    is_own = seen.file is None or seen.file.waiting_for in (None, "dialog open")
-    if is_own and seen.screen and _facts(seen)[1][0] is Activity.GATE:
-        is_trust = mentions("\n".join(seen.screen.dialog), seen.markers.trust)
+    screen = seen.screen if statuses.may_be_at_own_dialog(seen.file) else None
+    if screen and facts.activity_of(seen)[0] is Activity.GATE:
+        is_trust = dialogs.asks_for_trust(screen, seen.markers)
         return "the screen shows the folder-trust prompt" if is_trust else None
     return None
 
 
 def api_trouble(seen: Observation) -> str | None:
-    if _facts(seen)[1][0] is Activity.BUSY:
+    if facts.activity_of(seen)[0] is Activity.BUSY:
         retrying = seen.screen.retrying if seen.screen else None
         return f"it is retrying a call: {plain(retrying)}" if retrying else None
     error = facts.failed_turn(seen)
@@ -60,7 +61,7 @@ def api_trouble(seen: Observation) -> str | None:
 
 def unreadable(seen: Observation) -> str | None:
     """Ahead of the green verdicts, which are never a guess."""
-    if seen.file and seen.file.status not in facts.KNOWN_STATUSES:
+    if seen.file and status_of(seen.file) is Status.NEW:
         return f"its status is new to claude-tray: {plain(seen.file.status or '', 40)}"
     if seen.file is None and not seen.is_server:
         return "it is starting, or its session file cannot be read"
@@ -86,22 +87,8 @@ DEFAULT_RULES: tuple[Rule, ...] = (
 
 
 def classify(seen: Observation, rules: Sequence[Rule] = DEFAULT_RULES) -> Judgement:
-    (link, about_link), (activity, _) = _facts(seen)
+    (link, about_link), (activity, _) = facts.link_of(seen), facts.activity_of(seen)
     for verdict, test in rules:
         if evidence := test(seen):
             return Judgement(verdict, link, activity, evidence)
     return Judgement(Verdict.UNKNOWN, link, activity, about_link)
-
-
-_Facts = tuple[tuple[Link, str], tuple[Activity, str]]
-_last: list[tuple[Observation, _Facts]] = []
-
-
-def _facts(seen: Observation) -> _Facts:
-    """Most rules ask for the same two facts, so those of the last observation are kept."""
-    for known, found in _last:
-        if known is seen:
-            return found
-    found = facts.link_of(seen), facts.activity_of(seen)
-    _last[:] = [(seen, found)]
-    return found

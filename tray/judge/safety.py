@@ -1,59 +1,95 @@
-"""Whether a keystroke could land anywhere but in a session's empty input box. Pure."""
+"""Whether a keystroke could land anywhere but in a session's empty input box."""
+
+from enum import Enum
+from typing import NamedTuple
 
 from tray.base.text import plain
+from tray.claude.statuses import Status, is_in_background, status_of
 from tray.judge import facts
 from tray.model import Observation, Session
 
-UNSENT_TEXT = "the prompt holds unsent text"
+
+class Obstacle(Enum):
+    """What can stand in the way of typing, with its wording."""
+
+    HALTED = "it is not running"
+    IN_BACKGROUND = "the conversation has moved to the background"
+    BLIND = "its pane cannot be read"
+    NO_PANE = "it is not in a tmux pane"
+    NOT_IN_FRONT = "it is not in the foreground of its pane"
+    COPY_MODE = "the pane is in copy mode"
+    SYNCHRONIZED = "its panes are synchronized"
+    INPUT_OFF = "input to the pane is turned off"
+    SERVER = "it is a remote-control server, which has no prompt"
+    NO_FILE = "it has no readable session file, so it may be at a start-up dialog"
+    DIALOG = "a dialog is open"
+    BUSY = "it is busy"
+    NOT_IDLE = "it is not idle"
+    NO_BOX = "no input box is on its screen"
+    SHELL_MODE = "the prompt is in shell mode"
+    CURSOR_ELSEWHERE = "the cursor is not in the input box"
+    UNSENT_TEXT = "the prompt holds unsent text"
+
+
+class Refusal(NamedTuple):
+    obstacle: Obstacle
+    exactly: str | None = None  # in place of the obstacle's own wording
+
+    def __str__(self) -> str:
+        return self.exactly or self.obstacle.value
 
 
 def refusal_to_type(subject: Observation | Session) -> str | None:
     """Why typing at this session would be unsafe, or None where it is proven safe."""
     if isinstance(subject, Session):
         return subject.refusal
-    return refusal_to_press_enter(subject) or _box_is_not_empty(subject)
+    refusal = refusal_to_paste(subject)
+    return str(refusal) if refusal else None
 
 
-def refusal_to_press_enter(seen: Observation) -> str | None:
+def refusal_to_paste(seen: Observation) -> Refusal | None:
+    if refusal := refusal_to_press_enter(seen):
+        return refusal
+    return None if seen.screen and seen.screen.is_empty else Refusal(Obstacle.UNSENT_TEXT)
+
+
+def refusal_to_press_enter(seen: Observation) -> Refusal | None:
     """The same, but for what the box holds."""
     if refusal := refusal_to_touch(seen):
         return refusal
     if seen.is_server:
-        return "it is a remote-control server, which has no prompt"
+        return Refusal(Obstacle.SERVER)
     if seen.file is None:
-        return "it has no readable session file, so it may be at a start-up dialog"
-    status = seen.file.status
-    if status == "waiting":
-        return "a dialog is open"
-    if status == "busy" or (seen.screen and seen.screen.is_working):
-        return "it is busy"
-    if status not in facts.IDLE:
-        return f"its status is {plain(status or 'missing', 40)}, not idle"
-    if seen.screen is None or seen.screen.box is None:
-        return "no input box is on its screen"
-    if seen.screen.in_shell_mode:
-        return "the prompt is in shell mode"
-    return None if seen.screen.cursor_in_box else "the cursor is not in the input box"
+        return Refusal(Obstacle.NO_FILE)
+    status, screen = status_of(seen.file), seen.screen
+    if status is Status.WAITING:
+        return Refusal(Obstacle.DIALOG)
+    if status is Status.BUSY or (screen and screen.is_working):
+        return Refusal(Obstacle.BUSY)
+    if status is not Status.IDLE:
+        given = plain(seen.file.status or "missing", 40)
+        return Refusal(Obstacle.NOT_IDLE, f"its status is {given}, not idle")
+    if screen is None or screen.box is None:
+        return Refusal(Obstacle.NO_BOX)
+    if screen.in_shell_mode:
+        return Refusal(Obstacle.SHELL_MODE)
+    return None if screen.cursor_in_box else Refusal(Obstacle.CURSOR_ELSEWHERE)
 
 
-def refusal_to_touch(seen: Observation) -> str | None:
+def refusal_to_touch(seen: Observation) -> Refusal | None:
     """Why a key sent to the pane would not reach this process, and it alone."""
     if seen.process in facts.HALTED:
-        return facts.HALTED[seen.process]
-    if facts.is_in_background(seen):
-        return "the conversation has moved to the background"
+        return Refusal(Obstacle.HALTED, facts.HALTED[seen.process])
+    if is_in_background(seen.file):
+        return Refusal(Obstacle.IN_BACKGROUND)
     if seen.blind:
-        return seen.blind
+        return Refusal(Obstacle.BLIND, seen.blind)
     if seen.pane is None:
-        return "it is not in a tmux pane"
+        return Refusal(Obstacle.NO_PANE)
     if seen.process != "foreground":
-        return "it is not in the foreground of its pane"
+        return Refusal(Obstacle.NOT_IN_FRONT)
     if seen.pane.in_mode:
-        return "the pane is in copy mode"
+        return Refusal(Obstacle.COPY_MODE)
     if seen.pane.synchronized:
-        return "its panes are synchronized"
-    return "input to the pane is turned off" if seen.pane.input_off or seen.pane.dead else None
-
-
-def _box_is_not_empty(seen: Observation) -> str | None:
-    return None if seen.screen and seen.screen.is_empty else UNSENT_TEXT
+        return Refusal(Obstacle.SYNCHRONIZED)
+    return Refusal(Obstacle.INPUT_OFF) if seen.pane.input_off or seen.pane.dead else None

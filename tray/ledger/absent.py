@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tray.base.text import plain
-from tray.claude import relaunch, settings
+from tray.claude import commands, relaunch, settings
 from tray.claude.flags import Invocation
 from tray.claude.postmortem import post_mortem
 from tray.judge.rules import Rule, classify
@@ -61,7 +61,7 @@ def open_conversations(sessions: Iterable[Session]) -> dict[str, Session]:
     for session in sessions:
         seen = session.observation
         if seen and seen.process not in ("gone", "defunct"):
-            found[session.id or seen.invocation.value("--resume", "-r") or ""] = session
+            found[session.id or commands.conversation_resumed(seen.invocation) or ""] = session
     return found
 
 

@@ -6,32 +6,32 @@ from pathlib import Path
 
 from tray.base import processes
 from tray.base.processes import Process
-from tray.claude import relaunch, tokens
+from tray.claude import commands, relaunch, tokens, variables
 from tray.claude.flags import Invocation
 from tray.ledger.record import Record, Seat
 from tray.terminal.tmux.panes import Pane
 
 
 def first_record(session_id: str, process: Process, invocation: Invocation, home: Path) -> Record:
-    environment = processes.environ(process.pid, ("CLAUDE_CONFIG_DIR", "PWD", *relaunch.VARIABLES))
+    environment = processes.environ(process.pid, (variables.HOME, "PWD", *relaunch.VARIABLES))
     words, left_out = relaunch.carried(invocation.flags)
-    variables = [name for name in relaunch.VARIABLES if name in environment]
-    if tokens.VARIABLE in variables and tokens.token_path(home).exists():
-        variables.remove(tokens.VARIABLE)
-    left_out += [f"${name} (unless your shell sets it)" for name in variables]
+    given = [name for name in relaunch.VARIABLES if name in environment]
+    if variables.TOKEN in given and tokens.token_path(home).exists():
+        given.remove(variables.TOKEN)
+    left_out += [f"${name} (unless your shell sets it)" for name in given]
     cwd = processes.cwd(process.pid) or ""
     began_in = environment.get("PWD") or cwd
-    moved = invocation.has("-w", "--worktree")
+    moved = commands.moves_to_a_worktree(invocation)
     program = invocation.program
     return Record(
         session_id,
-        invocation.value("--name", "-n") or os.path.basename(cwd) or session_id[:8],
+        commands.name_given(invocation) or os.path.basename(cwd) or session_id[:8],
         str(home),
         cwd,
         is_server=invocation.kind == "server",
         # PWD can be stale, so it counts only where Claude Code has moved by itself.
         began_in=began_in if moved else cwd,
-        config_dir=str(home) if environment.get("CLAUDE_CONFIG_DIR") else None,
+        config_dir=str(home) if environment.get(variables.HOME) else None,
         program=program if os.path.isabs(program) else processes.executable(process.pid),
         flags=tuple(words),
         left_out=tuple(left_out),

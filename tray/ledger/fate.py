@@ -6,17 +6,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tray.base import processes
-from tray.base.text import plain
-from tray.claude import history, session_files, transcripts
+from tray.claude import history, hooks, remains, session_files, transcripts
 from tray.claude.digest import Digest, DigestReader
 from tray.claude.home import find_transcript
-from tray.claude.markers import Markers, last_mention
+from tray.claude.markers import Markers
 from tray.claude.screen import Screen
 from tray.ledger.record import Record
 from tray.terminal.tmux import client, panes
 
 SETTLE_SECONDS = 5
-ON_PURPOSE = ("prompt_input_exit", "clear", "resume")
 
 
 class Circumstances(NamedTuple):
@@ -76,7 +74,7 @@ def _last_sign(record: Record, now: Circumstances) -> float:
 
 
 def _was_closed(record: Record) -> bool:
-    return record.exit_reason in ON_PURPOSE or history.exited(
+    return hooks.is_on_purpose(record.exit_reason) or history.exited(
         record.id, Path(record.home), record.started_at
     )
 
@@ -98,8 +96,4 @@ def _server_error(record: Record, markers: Markers) -> str | None:
     except client.TmuxError:
         return None
     lines = Screen(capture).lines if capture else []
-    text = "\n".join(lines)
-    if last_mention(text, markers.server_died) <= last_mention(text, markers.server_stopped):
-        return None
-    said = (line for line in reversed(lines) if last_mention(line, markers.server_died) >= 0)
-    return plain(next(said, "it died of an error"), 160)
+    return remains.error_of_server(lines, markers)

@@ -7,8 +7,10 @@ from pathlib import Path
 
 from tray.base import processes
 from tray.base.errors import Refused
+from tray.claude import relaunch
 from tray.claude.home import SESSION_ID
 from tray.claude.markers import Markers
+from tray.claude.statuses import is_background_job
 from tray.judge import facts
 from tray.ledger import entry, fate
 from tray.ledger.record import Record, ledger_table
@@ -104,7 +106,7 @@ class Ledger:
         elif process := processes.by_key(seen.key):
             record = entry.first_record(session.id, process, seen.invocation, seen.home)
             record = record._replace(launches=last.launches if last else ())
-            if last and seen.file and seen.file.kind == "bg":
+            if last and is_background_job(seen.file):
                 record = _inheriting(record, last)
         else:
             return last
@@ -127,7 +129,7 @@ def _in_its_mode(record: Record, seen: Observation) -> Record:
     """The footer shows Shift+Tab at once, and the transcript only with the next prompt."""
     shown, filed = seen.screen.mode if seen.screen else None, seen.transcript.mode
     if not shown and record.mode_on_screen:
-        shown = "default" if seen.screen and seen.screen.is_empty else record.mode
+        shown = relaunch.MANUAL if seen.screen and seen.screen.is_empty else record.mode
     return record._replace(
         mode=shown or filed, mode_on_screen=bool(shown), mode_in_transcript=filed
     )

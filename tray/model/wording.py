@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from tray.base import paths
 from tray.base.text import count, plain
+from tray.claude import commands
 from tray.model import Activity, Colour, Link, Session, Snapshot, Verdict
 
 _HINTS = {
@@ -13,11 +14,11 @@ _HINTS = {
     Verdict.NO_CLAUDE: "Resume brings the conversation back{where}. Dismiss forgets it.",
     Verdict.NEEDS_TRUST: "Answer the folder-trust prompt{where}.",
     Verdict.NEEDS_HUMAN: "Answer or close the dialog{where}.",
-    Verdict.NEEDS_LOGIN: "Run /login{where}.",
+    Verdict.NEEDS_LOGIN: f"Run {commands.LOG_IN}{{where}}.",
     Verdict.HELD_ELSEWHERE: "Carry on where it is open now, or use Take back to move it here.",
     Verdict.LOCKED_OUT: "Restart the session{where}. The conversation is kept.",
     Verdict.RECONNECTING: "Give it a moment. If this lasts, check the network.",
-    Verdict.RECONNECTABLE: "Press Reconnect, or run /remote-control{where}.",
+    Verdict.RECONNECTABLE: f"Press Reconnect, or run {commands.RECONNECT}{{where}}.",
     Verdict.API_STALLED: "Read the error{where}. Once it has passed, send a message to go on.",
 }
 _STATES = {

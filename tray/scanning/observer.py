@@ -17,6 +17,7 @@ from tray.claude.home import default_home, home_named_by
 from tray.claude.markers import Markers
 from tray.claude.screen import Screen
 from tray.claude.session_files import SessionFile, SessionFolder
+from tray.claude.statuses import is_background_job
 from tray.model import Observation
 from tray.scanning.reader import SessionReader
 from tray.terminal.tmux import client, panes
@@ -133,7 +134,7 @@ class Observer:
                 ):
                     verified.add(proof)
                     tracked = self._track(process, known)
-                    if tracked.invocation.kind == "session" or file.kind == "bg":
+                    if tracked.invocation.kind == "session" or is_background_job(file):
                         found.append(_Found(process, tracked, file, None))
         self._verified = verified
         return found
@@ -244,10 +245,10 @@ def _merge_parked(observations: list[Observation]) -> list[Observation]:
     fronts = {o.file.parked_job_id: o for o in observations if o.file and o.file.parked_job_id}
     if not fronts:
         return observations
-    jobs = {o.file.job_id for o in observations if o.file and o.file.kind == "bg"}
+    jobs = {o.file.job_id for o in observations if o.file and is_background_job(o.file)}
     merged = []
     for seen in observations:
-        if seen.file and seen.file.kind == "bg" and seen.file.job_id in fronts:
+        if seen.file and is_background_job(seen.file) and seen.file.job_id in fronts:
             merged.append(replace(seen, pane=fronts[seen.file.job_id or ""].pane))
         elif not (seen.file and seen.file.parked_job_id and seen.file.parked_job_id in jobs):
             merged.append(seen)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tray.base import processes
 from tray.base.processes import Process
-from tray.claude import flags, home, session_files
+from tray.claude import flags, home, session_files, variables
 from tray.claude.digest import Digest, DigestReader
 from tray.claude.markers import Markers
 from tray.claude.screen import Screen
@@ -22,9 +22,9 @@ class SessionReader:
 
     def __init__(self, process: Process) -> None:
         self.invocation = flags.invocation_of(processes.argv(process.pid))
-        environment = processes.environ(process.pid, ("TMUX", "CLAUDE_CONFIG_DIR"))
+        environment = processes.environ(process.pid, ("TMUX", variables.HOME))
         self.socket = client.socket_named_by(environment.get("TMUX", ""))
-        self.home = home.home_named_by(environment.get("CLAUDE_CONFIG_DIR"))
+        self.home = home.home_named_by(environment.get(variables.HOME))
         self.screen: Screen | None = None
         self.screen_basis: object = None  # while this stays equal, so does the screen
         self._ancestors: list[Process] | None = None

@@ -8,10 +8,10 @@ import sys
 from collections.abc import Iterator
 
 from tray import config
-from tray.alerts.new_release import is_untested, version_key
 from tray.base import paths
 from tray.base.errors import TrayError
-from tray.claude.markers import TESTED_VERSIONS
+from tray.base.text import version_key
+from tray.claude import commands, versions
 from tray.hosts import calls, registry
 from tray.model import Check
 from tray.setup import autostart, hooks, plan
@@ -52,16 +52,16 @@ def _tmux() -> Check:
 
 
 def _claude() -> Check:
-    name, version = "Claude Code", _version_of("claude", "--version")
-    tested = f"tested: {' to '.join(TESTED_VERSIONS)}"
+    name, version = "Claude Code", _version_of(commands.PROGRAM, "--version")
+    tested = f"tested: {' to '.join(versions.TESTED)}"
     if version is None:
         return Check(name, "warning", "`claude` is not on PATH", "Install it, or add it to PATH.")
-    if is_untested(version):
+    if versions.is_newer_than_tested(version):
         fix = "If a verdict is wrong, report it with: claude-tray explain TARGET --save FILE"
         return Check(name, "warning", f"{version} is newer than those {tested}", fix)
-    if version_key(version) < version_key(TESTED_VERSIONS[0]):
+    if versions.is_older_than_tested(version):
         return Check(
-            name, "warning", f"{version} is older than those {tested}", "Run: claude update"
+            name, "warning", f"{version} is older than those {tested}", f"Run: {commands.UPDATE}"
         )
     return Check(name, "ok", f"{version} ({tested})")
 
@@ -98,8 +98,8 @@ def _config() -> Check:
     except config.ConfigError as error:
         return Check("config", "problem", str(error), "Mend that. Until then, it is ignored.")
     faults = [f"{paths.tilde(home)} is no folder" for home in settings.homes if not home.is_dir()]
-    commands = (command[0] for command in (settings.terminal, settings.on_alert) if command)
-    faults += [f"{name} is no program" for name in commands if not paths.which(name)]
+    programs = (command[0] for command in (settings.terminal, settings.on_alert) if command)
+    faults += [f"{name} is no program" for name in programs if not paths.which(name)]
     if faults:
         return Check("config", "warning", "; ".join(faults), f"Edit {paths.tilde(path)}.")
     return Check("config", "ok", paths.tilde(path) + ("" if path.exists() else " (not present)"))

@@ -10,12 +10,12 @@ from typing import Any
 
 from tray.base import files, paths
 from tray.base.errors import TrayError, reason
+from tray.claude.hooks import EVENTS, entry_for
 from tray.claude.settings import MAX_SIZE, settings_path
 from tray.setup import jsontext
 from tray.setup.change import Change
 from tray.store.notes import Notes
 
-EVENTS = ("SessionStart", "SessionEnd")
 _OURS = re.compile(r"(claude-tray'?|-m tray) hook\b")
 _FILE = "file"
 
@@ -44,7 +44,7 @@ def installing(home: Path) -> list[Change]:
             Notes().put(note, present)
         _rewrite(path, lambda now: _with_ours(_without_ours(now, {"hooks", *EVENTS})))
 
-    what = f"add a SessionStart and a SessionEnd hook to {paths.tilde(path)}: {command()}"
+    what = f"add a {' and a '.join(EVENTS)} hook to {paths.tilde(path)}: {command()}"
     return [Change(what, apply)]
 
 
@@ -82,8 +82,7 @@ def _with_ours(text: str) -> str:
     for event in EVENTS:
         if event not in json.loads(text)["hooks"]:
             text = jsontext.appended(text, ["hooks"], [], event)
-        group = {"hooks": [{"type": "command", "command": command(), "timeout": 5}]}
-        text = jsontext.appended(text, ["hooks", event], group)
+        text = jsontext.appended(text, ["hooks", event], entry_for(command()))
     return text
 
 

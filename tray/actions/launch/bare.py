@@ -6,6 +6,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from tray.base import processes, shells, waiting
+from tray.claude import remains
 from tray.claude.screen import Screen
 from tray.terminal.tmux import client, panes
 from tray.terminal.tmux.panes import Pane
@@ -17,7 +18,6 @@ _EMPTY_PROMPT = re.compile(
 )
 _CONTINUATION = re.compile(r"[a-z ]*> ?")
 _EARLIER_PROMPT = re.compile(rf"(?:\S+ ){{0,2}}\S*{_SIGN}(?: |$)")
-_LEFT_BY_CLAUDE = re.compile(r"───|claude|killed|❯\xa0", re.IGNORECASE)
 
 
 class Bare(NamedTuple):
@@ -72,15 +72,14 @@ def is_untouched(screen: Screen, folder: str, its_own: bool, refilled: bool) -> 
     x, y = screen.capture.cursor_x, screen.capture.cursor_y
     row = screen.lines[y].ljust(x + 3)
     before, after = row[:x], row[x : x + 3]
-    if its_own:  # the prompt is drawn over the remains of the input box
-        before, after = before.lstrip("─ ").removeprefix("❯\xa0"), after.replace("─", " ")
+    if its_own:
+        before, after = remains.without_the_box(before, after)
     # A folder's name can hold anything.
     prompt = before.replace(os.path.basename(folder), "", 1) if len(before) > 3 else before
     if after.strip() or not _EMPTY_PROMPT.fullmatch(prompt) or _CONTINUATION.fullmatch(before):
         return False
     earlier = [] if refilled and not its_own else screen.lines[:y]
     if its_own:
-        remains = [n for n, line in enumerate(earlier) if _LEFT_BY_CLAUDE.search(line)]
-        earlier = earlier[remains[-1] + 1 :] if remains else []
+        earlier = remains.lines_since_it_died(earlier)
     beginning = before.rstrip()[:8]
     return not any(line.startswith(beginning) or _EARLIER_PROMPT.match(line) for line in earlier)

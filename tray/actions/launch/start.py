@@ -13,7 +13,7 @@ from tray.base import files, paths, processes, waiting
 from tray.base.errors import Failed, Refused
 from tray.base.processes import Process
 from tray.base.text import plain
-from tray.claude import relaunch, settings, tokens
+from tray.claude import commands, relaunch, settings, tokens, variables
 from tray.claude.screen import Screen
 from tray.claude.session_files import SessionFolder
 from tray.ledger.record import Record
@@ -61,15 +61,16 @@ def launch(record: Record, arguments: Sequence[str], place: Place) -> Launched:
 
 def _script(record: Record, arguments: Sequence[str]) -> str:
     """Removing itself is its claim, so that a launch which was given up on never starts late."""
-    home = record.config_dir and f"export CLAUDE_CONFIG_DIR={shlex.quote(record.config_dir)}"
+    home = record.config_dir and f"export {variables.HOME}={shlex.quote(record.config_dir)}"
+    last_resort = record.program or commands.PROGRAM
     lines = [
         'rm -- "$0" 2>/dev/null || exit',
         ': >"$0.$$"',
         f"cd -- {shlex.quote(record.cwd)} || exit",
-        home or "unset CLAUDE_CONFIG_DIR",
+        home or f"unset {variables.HOME}",
         *_token_lines(record, arguments),
-        "program=claude",
-        f"command -v claude >/dev/null || program={shlex.quote(record.program or 'claude')}",
+        f"program={commands.PROGRAM}",
+        f'command -v "$program" >/dev/null || program={shlex.quote(last_resort)}',
         f'exec "$program" {shlex.join(arguments)}',
     ]
     return "\n".join(lines) + "\n"
@@ -82,7 +83,7 @@ def _token_lines(record: Record, arguments: Sequence[str]) -> list[str]:
         return []
     if relaunch.asks_for_remote_control(arguments) or settings.remote_control_at_startup(home):
         return []
-    return [f"{tokens.VARIABLE}=$(cat {shlex.quote(str(path))})", f"export {tokens.VARIABLE}"]
+    return [f"{variables.TOKEN}=$(cat {shlex.quote(str(path))})", f"export {variables.TOKEN}"]
 
 
 def _open(place: Place, folder: str, argv: list[str]) -> str:
@@ -119,7 +120,7 @@ def _confirm(record: Record, pane: Pane, job: Process | None) -> Launched:
         now, screen = time.monotonic(), _screen(pane)
         owners = ((file, processes.look(file.pid)) for file in folder.read())
         file = next((f for f, p in owners if p and p.leader == pane.pid and f.belongs_to(p)), None)
-        asking = screen.question if screen and _shows_dialog(screen) else None
+        asking = screen.question if screen and screen.offers_a_choice else None
         if file and screen and screen.cursor_in_box:
             return Launched(pane, None)
         is_up = file or asking or (record.is_server and screen and screen.server_state)
@@ -130,10 +131,6 @@ def _confirm(record: Record, pane: Pane, job: Process | None) -> Launched:
             raise Failed(f"it had not come up in {plain(pane.position)} after {START_SECONDS} s")
         time.sleep(0.1)
     raise Failed(f"it exited as it started{_last_words(pane)}")
-
-
-def _shows_dialog(screen: Screen) -> bool:
-    return screen.choice is not None or any(line.endswith("(y/n)") for line in screen.dialog[-2:])
 
 
 def _screen(pane: Pane) -> Screen | None:

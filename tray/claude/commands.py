@@ -1,0 +1,35 @@
+"""What is said to Claude Code: slash commands, and the arguments that start a session."""
+
+from collections.abc import Sequence
+
+from tray.claude.flags import Invocation
+
+PROGRAM = "claude"
+RECONNECT = "/remote-control"
+LOG_IN = "/login"
+UPDATE = f"{PROGRAM} update"
+WITH_REMOTE_CONTROL = "--remote-control"
+
+
+def resuming(session_id: str, flags: Sequence[str]) -> list[str]:
+    return ["--resume", session_id, *flags]
+
+
+def serving(flags: Sequence[str]) -> list[str]:
+    return ["remote-control", *flags]
+
+
+def named(name: str, flags: Sequence[str]) -> list[str]:
+    return ["--name", name, *flags]
+
+
+def name_given(invocation: Invocation) -> str | None:
+    return invocation.value("--name", "-n")
+
+
+def conversation_resumed(invocation: Invocation) -> str | None:
+    return invocation.value("--resume", "-r")
+
+
+def moves_to_a_worktree(invocation: Invocation) -> bool:
+    return invocation.has("-w", "--worktree")

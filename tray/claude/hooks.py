@@ -1,0 +1,49 @@
+"""What Claude Code tells a hook, and how one is entered in its settings."""
+
+import json
+import os
+from typing import NamedTuple
+
+from tray.base import processes
+from tray.base.processes import Process
+from tray.claude import flags, variables
+from tray.claude.home import SESSION_ID
+
+EVENTS = ("SessionStart", "SessionEnd")
+_REASONS_OF_THE_USER = ("prompt_input_exit", "clear", "resume")
+
+
+class Call(NamedTuple):
+    session_id: str
+    process: Process
+    invocation: flags.Invocation
+    exit_reason: str | None  # None as it starts
+
+
+def call_in(given: bytes) -> Call | None:
+    """This process's call as a hook. None unless an interactive session made it."""
+    event = json.loads(given)
+    session_id, process = event["session_id"], _caller()
+    is_interactive = os.environ.get(variables.ENTRYPOINT, "cli") == "cli"
+    if not (process and is_interactive and SESSION_ID.fullmatch(session_id)):
+        return None
+    invocation = flags.invocation_of(processes.argv(process.pid))
+    reason = str(event["reason"])[:40] if "reason" in event else None
+    return Call(session_id, process, invocation, reason) if invocation.kind == "session" else None
+
+
+def is_on_purpose(exit_reason: str | None) -> bool:
+    return exit_reason in _REASONS_OF_THE_USER
+
+
+def entry_for(command: str) -> dict[str, object]:
+    """What goes in the list of an event under `hooks`."""
+    return {"hooks": [{"type": "command", "command": command, "timeout": 5}]}
+
+
+def _caller() -> Process | None:
+    if (pid := os.environ.get(variables.PID, "")).isdecimal():
+        return processes.look(int(pid))
+    me = processes.look(os.getpid())
+    parents = processes.ancestors(me) if me else ()
+    return next((p for p in parents if flags.arguments_of(processes.argv(p.pid))), None)

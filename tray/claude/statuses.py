@@ -1,0 +1,51 @@
+"""What a session file says that its session is doing."""
+
+from enum import Enum, auto
+
+from tray.claude.session_files import SessionFile
+
+_OWN_DIALOG = "dialog open"
+
+
+class Status(Enum):
+    IDLE = auto()
+    BUSY = auto()
+    WAITING = auto()  # at a dialog, or for a moment while a slash command runs
+    MISSING = auto()  # there is no file, or it gives none
+    NEW = auto()  # to claude-tray
+
+
+_STATUSES = {
+    "idle": Status.IDLE,
+    "shell": Status.IDLE,
+    "busy": Status.BUSY,
+    "waiting": Status.WAITING,
+    None: Status.MISSING,
+}
+
+
+def status_of(file: SessionFile | None) -> Status:
+    return _STATUSES.get(file.status if file else None, Status.NEW)
+
+
+def has_background_shell(file: SessionFile | None) -> bool:
+    """Whether its turn is over, and a command that it started still runs."""
+    return file is not None and file.status == "shell"
+
+
+def waiting_for(file: SessionFile) -> str:
+    return file.waiting_for or _OWN_DIALOG
+
+
+def may_be_at_own_dialog(file: SessionFile | None) -> bool:
+    """False at a tool's permission dialog or question, which can quote anything."""
+    return file is None or waiting_for(file) == _OWN_DIALOG
+
+
+def is_background_job(file: SessionFile | None) -> bool:
+    return file is not None and file.kind == "bg"
+
+
+def is_in_background(file: SessionFile | None) -> bool:
+    """Whether it is a background job, or the front process that such a job has left behind."""
+    return is_background_job(file) or bool(file and file.parked_job_id)
