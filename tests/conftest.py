@@ -6,7 +6,6 @@ from hypothesis import HealthCheck, settings
 from support.desktop import Desktop
 from support.server import Server
 from support.world import entered_world, need
-from tray.base import errors
 
 settings.register_profile(
     "seeded",
@@ -25,7 +24,6 @@ signal.signal(signal.SIGHUP, signal.SIG_DFL)
 @pytest.fixture(autouse=True)
 def world():
     """Every test runs in a home of its own, with nothing of the caller's environment."""
-    errors._reported.clear()
     with entered_world() as made:
         yield made
 

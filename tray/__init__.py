@@ -5,14 +5,12 @@ from typing import TYPE_CHECKING
 from tray.base import lazy
 
 if TYPE_CHECKING:
-    from tray.actions.reconnect import revive
-    from tray.actions.resume import restart_server_mode, restore
     from tray.base.errors import TrayError
     from tray.judge.rules import DEFAULT_RULES, Rule, classify
     from tray.judge.safety import refusal_to_type
+    from tray.library import restart_server_mode, restore, revive, scan
     from tray.model import Absent, Activity, Link, Observation, Outcome, Session, Snapshot, Verdict
     from tray.model.wording import hint_for
-    from tray.scanning.machine import scan
     from tray.store.guard import RateGuard
 
 __version__ = "0.1.0"
@@ -43,6 +41,5 @@ if not TYPE_CHECKING:
     __getattr__ = lazy.exports(
         __name__,
         __all__,
-        "model base.errors model.wording judge.rules judge.safety store.guard scanning.machine "
-        "actions.reconnect actions.resume",
+        "model base.errors model.wording judge.rules judge.safety store.guard library",
     )

@@ -14,6 +14,7 @@ from tray.app.macos import run_with
 from tray.base import processes
 from tray.desktop import macos
 from tray.model import Colour
+from tray.scanning.machine import Machine
 from tray.terminal import emulators
 
 
@@ -44,7 +45,7 @@ class MainThreadIcon:
 def test_the_icon_is_touched_only_from_the_main_thread_and_its_menu_acts(world):
     claude, icon = world.claude(link="dropped"), MainThreadIcon()
 
-    run_with("claude-tray", icon, icon.calls.put, lambda *_: None)
+    run_with(Machine(), "claude-tray", icon, icon.calls.put, lambda *_: None)
 
     assert claude.connected and icon.threads == {threading.current_thread()}
 

@@ -3,8 +3,8 @@ import signal
 from support.desktop import Desktop, start_bus
 from support.world import need, until
 from tray import scan
+from tray.scanning.machine import Machine
 from tray.setup import autostart
-from tray.store.notes import Notes
 
 
 def after_a_reboot(world, number=2):
@@ -36,7 +36,7 @@ def test_one_press_brings_all_back_and_the_report_names_what_did_not_come(world)
 def test_the_offer_is_made_once_for_each_loss_and_stays_in_the_menu(world):
     (first, _), desktop = after_a_reboot(world)
     tray = world.start_tray()
-    until(lambda: Notes().members("offered"), "the offer")
+    until(lambda: Machine().notes.members("offered"), "the offer")
     tray.terminate()
     tray.wait(60)
 
@@ -57,7 +57,7 @@ def test_an_offer_that_nobody_saw_does_not_count(world):
     tray = world.start_tray()
 
     until(lambda: "before the restart" in tray.output())
-    assert not Notes().members("offered")
+    assert not Machine().notes.members("offered")
 
 
 def test_auto_resumes_without_a_desktop_and_only_once(world):
@@ -70,7 +70,7 @@ def test_auto_resumes_without_a_desktop_and_only_once(world):
 
     assert world.find(claude.id)
     until(lambda: "resumed" in tray.output())
-    assert len(Notes().members("offered")) == 1
+    assert len(Machine().notes.members("offered")) == 1
 
 
 def test_after_a_shutdown_is_announced_an_ending_is_a_loss(world):

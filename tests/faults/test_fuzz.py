@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support import captures
-from tray import DEFAULT_RULES, claude, config
+from tray import claude, config
 from tray.alerts import messages
 from tray.base.text import printable
 from tray.claude import flags, jsonl, relaunch, session_files
@@ -21,7 +21,8 @@ from tray.hosts import answers
 from tray.judge.describe import describe
 from tray.model import documents
 from tray.setup import jsontext
-from tray.terminal.tmux import client
+from tray.terminal.tmux.client import Client, default_socket
+from tray.terminal.tmux.formats import command
 
 TEXT = st.text(st.characters(exclude_categories=()), max_size=12)
 LEAF = st.none() | st.booleans() | st.integers() | st.floats() | TEXT
@@ -80,7 +81,7 @@ def test_screens(name, insertions, cursor):
     capture = capture._replace(cursor_x=cursor[0], cursor_y=cursor[1]) if cursor else capture
     screen = Screen(capture)
 
-    session, _ = describe(dataclasses.replace(seen, screen=screen), DEFAULT_RULES)
+    session, _ = describe(dataclasses.replace(seen, screen=screen))
 
     assert session.refusal or (screen.cursor_in_box and capture.cursor_x == 2)
     assert printable(session.detail or "") == (session.detail or "")
@@ -92,7 +93,7 @@ def test_session_files(world, data):
         file = session_files.parse_session_file(data, world.home)
         seen = dataclasses.replace(captures.observation("358-rc-connected"), file=file)
 
-        assert json.dumps(documents.session_json(describe(seen, DEFAULT_RULES)[0]))
+        assert json.dumps(documents.session_json(describe(seen)[0]))
 
 
 @given(
@@ -140,9 +141,7 @@ def test_flags(arguments):
 
 
 def a_status():
-    row = documents.session_json(
-        describe(captures.observation("358-rc-connected"), DEFAULT_RULES)[0]
-    )
+    row = documents.session_json(describe(captures.observation("358-rc-connected"))[0])
     lost = {"id": "a", "name": "b", "flags": ["--verbose"], "last_seen": "2026-01-01T00:00:00Z"}
     return json.loads(
         json.dumps({"format": 1, "sessions": [row], "lost": [lost], "warnings": ["w"]})
@@ -176,9 +175,11 @@ def test_every_character_reaches_tmux_as_it_is(world):
     world.shell()
     text = "".join(map(chr, range(1, 0x180))) + "~$HOME\udcff😀"
 
-    client.script(client.default_socket(), client.command("set-buffer", "--", text))
+    client, socket = Client(), default_socket()
 
-    assert client.run(client.argv(client.default_socket(), "save-buffer", "-")) == text
+    client.script(socket, command("set-buffer", "--", text))
+
+    assert client.call(socket, "save-buffer", "-") == text
 
 
 def test_past_a_limit_comes_a_clear_refusal(world, caplog):

@@ -47,7 +47,7 @@ def test_add_gives_the_exact_fix(world):
         assert (
             "upgrade claude-tray on this machine" in world.cli("hosts", "add", "box", "box").stderr
         )
-        assert registry.load() == {}
+        assert registry.load().remotes == {}
 
         assert (
             world.cli(

@@ -40,7 +40,7 @@ def remains_of(demo):
     import psutil
 
     (sweeper,) = (c for c in psutil.Process(demo.pid).children() if "sweeper" in c.cmdline())
-    root = Path(sweeper.cmdline()[-2])
+    root = Path(sweeper.cmdline()[-1])
     return root, [int(path.stem) for path in root.glob("home/stand-in/*.keys")]
 
 

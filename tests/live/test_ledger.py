@@ -7,7 +7,7 @@ import pytest
 from support.world import TRAY, until
 from tray import restore, scan
 from tray.base import processes
-from tray.ledger import fate
+from tray.ledger import states
 from tray.scanning.machine import Machine
 
 
@@ -94,7 +94,7 @@ def test_a_scan_while_tmux_is_dying_keeps_the_records(world, number):
 
 
 def test_a_session_that_ends_while_its_server_lives_on_is_quiet(world, monkeypatch):
-    monkeypatch.setattr(fate, "SETTLE_SECONDS", 0)
+    monkeypatch.setattr(states, "SETTLE_SECONDS", 0)
     claude = recorded(world)
     claude.kill(signal.SIGTERM)
     assert scan().sessions == ()

@@ -5,6 +5,8 @@ import pytest
 
 from tray.actions import keystrokes
 from tray.actions.send import send
+from tray.base.waiting import Cancel
+from tray.scanning.machine import Machine
 
 
 @pytest.mark.parametrize(("age", "ends_as"), [(0, ("done", "Reply.")), (60, ("failed", None))])
@@ -22,6 +24,6 @@ def test_a_reply_written_ahead_of_its_prompt_counts_unless_it_is_older(
 
     monkeypatch.setattr(keystrokes, "submit", write_out_of_order)
 
-    sent = send(claude.id, "go", wait=True, timeout=3 if age else 20)
+    sent = send(Machine(), Cancel(), claude.id, "go", wait=True, timeout=3 if age else 20)
 
     assert (sent.outcome.result, sent.reply) == ends_as

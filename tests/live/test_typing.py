@@ -5,7 +5,7 @@ import pytest
 from support.world import TRAY, Pane, until
 from tray import RateGuard, revive, scan
 from tray.actions import keystrokes
-from tray.scanning.reader import CloseUp
+from tray.scanning.close_up import CloseUp
 
 PASTE = b"\x1b[200~/remote-control\x1b[201~"
 

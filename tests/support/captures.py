@@ -9,7 +9,7 @@ from tray.claude.flags import Invocation
 from tray.claude.screen import Screen
 from tray.claude.session_files import parse_session_file
 from tray.model import Observation
-from tray.terminal.tmux.panes import Capture, Pane
+from tray.terminal import Capture, Pane
 
 FOLDER = Path(__file__).parents[1] / "captures"
 NAMES = sorted(path.stem for path in FOLDER.glob("*.json"))

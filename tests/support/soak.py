@@ -10,9 +10,8 @@ import psutil
 
 from tray.alerts.announcer import Announcer
 from tray.desktop import menu
-from tray.ledger.ledger import Ledger
+from tray.ledger.states import Event
 from tray.scanning.machine import Machine
-from tray.store.notes import Notes
 
 
 def churn(world, scans, every=50):
@@ -23,7 +22,7 @@ def churn(world, scans, every=50):
         tell=lambda key, *_: standing.update({key: True}),
         withdraw=lambda key: standing.pop(key, None),
     )
-    announcer = Announcer(Notes(machine.store), outlet)
+    announcer = Announcer(machine.notes, outlet)
     world.shell()
     for number in range(1, scans + 1):
         if number % every == 1:
@@ -43,7 +42,7 @@ def churn(world, scans, every=50):
                 "rss_mb": round(me.memory_info().rss / 2**20, 1),
                 "descriptors": me.num_fds(),
                 "threads": threading.active_count(),
-                "records": len(Ledger().records()),
+                "records": len(machine.ledger.records()),
                 "notifications": len(standing),
                 "state_kb": sum(path.stat().st_size for path in world.state.rglob("*")) // 1024,
             }
@@ -55,6 +54,6 @@ def _end(claude, chance, machine):
     claude.kill(ending) if ending else claude.exit()
     if ending == signal.SIGKILL:  # the user dismisses it
         machine.scan()
-        machine.ledger.amend(claude.id, lambda record: record._replace(state="closed"))
+        machine.ledger.note(claude.id, Event.DISMISSED)
         claude.path.unlink(missing_ok=True)
     claude.pane.tmux("kill-pane")

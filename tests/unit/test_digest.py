@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support import captures
+from tray.base.log import EachFaultOnce
 from tray.claude import jsonl
 from tray.claude.digest import DigestReader, digest_of
 from tray.claude.events import Event
@@ -92,7 +93,8 @@ def test_a_transcript_that_was_replaced_is_read_anew(path):
     [b"{cut", b"null", b"\xff\xfe\x00", b"[" * 100_000, b'"' + b"x" * (jsonl.MAX_LINE + 5) + b'"'],
     ids=["cut", "null", "binary", "nested", "huge"],
 )
-def test_a_bad_line_is_skipped_with_one_log_line(path, caplog, bad):
+def test_a_bad_line_is_skipped_with_one_log_line(path, caplog, monkeypatch, bad):
+    monkeypatch.setattr(caplog.handler, "filters", [EachFaultOnce()])
     path.write_bytes(lines(NOTICE) + bad + b"\n")
     reader = DigestReader(path)
     assert reader.read().notice.text == DROP

@@ -114,7 +114,7 @@ def test_the_rule_table_can_be_replaced():
 )
 def test_the_link_is_remembered_across_clear(name):
     before = captures.observation(name)
-    _, memory = describe(before, DEFAULT_RULES)
+    _, memory = describe(before)
     cleared = replace(captures.observation(name, sessionId="new"), transcript=Digest())
 
     assert classify(cleared).verdict == "unknown"
@@ -148,14 +148,14 @@ def test_a_dropped_session_whose_turn_failed_is_reconnectable():
 
 def test_a_dropped_link_is_red_behind_a_dialog():
     seen = captures.observation("358-rc-typed-within-10s-of-drop-11s-later")
-    session, _ = describe(seen, DEFAULT_RULES)
+    session, _ = describe(seen)
 
     assert (session.verdict, Snapshot((session,)).colour) == ("needs_human", Colour.RED)
 
 
 @pytest.mark.parametrize(("name", "failed"), [("1", 1), ("3", 3)])
 def test_the_users_own_attempts_are_counted(name, failed):
-    _, memory = describe(captures.observation(f"358-rc-retry-{name}-while-403"), DEFAULT_RULES)
+    _, memory = describe(captures.observation(f"358-rc-retry-{name}-while-403"))
 
     assert len(memory.attempts) == failed
 
@@ -175,7 +175,7 @@ def test_the_users_own_attempts_are_counted(name, failed):
     ],
 )
 def test_a_waiting_session_says_what_it_asks(name, asks):
-    assert describe(captures.observation(name), DEFAULT_RULES)[0].detail == asks
+    assert describe(captures.observation(name))[0].detail == asks
 
 
 @pytest.mark.parametrize(

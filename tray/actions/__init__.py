@@ -1,1 +1,1 @@
-"""Everything that acts on a session: look again, guard, act, verify, log."""
+"""Everything that acts on a session. See "Adding an action" in docs/architecture.md."""

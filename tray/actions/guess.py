@@ -1,25 +1,25 @@
 """Proposing what was running before the last shutdown, for sessions that were never recorded."""
 
 import contextlib
+import functools
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from tray.actions import resume
 from tray.actions.launch.bare import as_bare
+from tray.actions.resume import Resume
 from tray.base import processes
 from tray.base.text import duration, plain
 from tray.claude import history
 from tray.claude.transcripts import summarize
-from tray.ledger import absent, entry, fate
+from tray.ledger import absent, entry, evidence
 from tray.ledger.record import Record
-from tray.model import Outcome, Snapshot, targets
+from tray.model import Absent, Snapshot, Subject, targets
 from tray.scanning import conversations
 from tray.scanning.machine import Machine
-from tray.terminal.tmux import client
-from tray.terminal.tmux.panes import Pane
+from tray.terminal import Pane, TerminalError, Terminals
 
 SHORTLY_SECONDS = 2 * 3600
 NAMED_SECONDS = 48 * 3600  # an idle session's transcript is older, so a pane must name it
@@ -32,12 +32,13 @@ class Guess(NamedTuple):
     reasons: list[str]
 
 
-def guesses(machine: Machine, now: Snapshot) -> list[Guess]:
-    panes = list(machine.panes.values())
+def guesses(machine: Machine) -> list[Guess]:
+    look, terminals = machine.update(), machine.terminals
+    now, panes = look.snapshot, list(look.sighting.panes.values())
     known = {*absent.open_conversations(now.sessions), *machine.ledger.records()}
     paths = [p for p in conversations.all_transcripts(machine.homes()) if p.stem not in known]
     candidates = list(_candidates(paths, panes))
-    names = {pane: _names(pane) for pane in panes} if candidates else {}
+    names = {pane: _names(terminals, pane) for pane in panes} if candidates else {}
     found: dict[str, Guess] = {}
     for by_name in (True, False):  # so that a nameless match takes no pane that names another
         for record, before in candidates:
@@ -46,7 +47,7 @@ def guesses(machine: Machine, now: Snapshot) -> list[Guess]:
             title = _bare_words(record.name)
             is_titled = record.name != os.path.basename(record.cwd)
             fitting = (p for p in names if not by_name or (is_titled and _fits(title, names[p])))
-            pane = next((pane for pane in fitting if as_bare(pane, [record.cwd])), None)
+            pane = next((pane for pane in fitting if as_bare(terminals, pane, [record.cwd])), None)
             reasons = [f"last written {duration(before)} before the shutdown"]
             if pane:
                 del names[pane]
@@ -58,16 +59,15 @@ def guesses(machine: Machine, now: Snapshot) -> list[Guess]:
     return list(found.values())
 
 
-def resume_picked(
-    picks: Sequence[str], apply: bool, progress: resume.Progress | None
-) -> list[Outcome]:
-    def choose(machine: Machine, now: Snapshot) -> list[Record | Outcome]:
-        records = {guess.record.id: guess.record for guess in guesses(machine, now)}
-        proposed = [absent.absent_of(record) for record in records.values()]
-        chosen, unmatched = targets.select(picks, proposed, resume.ACTION)
-        return [*(records[one.id] for one in chosen), *unmatched]
+class ResumeGuessed(Resume):
+    """Its TARGETs pick among the guesses."""
 
-    return resume.resume_chosen(choose, apply, progress)
+    @functools.cached_property
+    def _guessed(self) -> tuple[Absent, ...]:
+        return tuple(self._from_elsewhere(guess.record) for guess in guesses(self.machine))
+
+    def find(self, target: str, now: Snapshot) -> Subject:
+        return targets.resolve(target, Snapshot(closed=self._guessed), self._guessed)
 
 
 def _candidates(paths: list[Path], panes: list[Pane]) -> Iterator[tuple[Record, float]]:
@@ -92,15 +92,14 @@ def _candidates(paths: list[Path], panes: list[Pane]) -> Iterator[tuple[Record, 
             summary = summarize(path)
             record = conversations.record_of(summary)
             was_closed = history.exited(record.id, Path(record.home), summary.updated_at - 5)
-            is_over = was_closed or fate.last_word(record).continued_in
+            is_over = was_closed or evidence.last_word(record).continued_in
             if summary.turns and summary.interactive and not is_over:
                 yield record, gap
 
 
-def _names(pane: Pane) -> list[str]:
-    with contextlib.suppress(client.TmuxError):
-        asking = client.command("display", "-p", "-t", pane.id, "#{window_name}\n#{pane_title}")
-        return [_bare_words(name) for name in client.script(pane.socket, asking).splitlines()]
+def _names(terminals: Terminals, pane: Pane) -> list[str]:
+    with contextlib.suppress(TerminalError):
+        return [_bare_words(name) for name in terminals.of(pane).titles(pane)]
     return []
 
 

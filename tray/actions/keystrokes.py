@@ -1,19 +1,19 @@
 """The one place that types. The caller holds the pane's lock. See docs/architecture.md."""
 
-import contextlib
-import os
 import time
+from contextlib import AbstractContextManager
 
-from tray.base import waiting
+from tray.base import locks, waiting
 from tray.base.errors import Failed, Refused
 from tray.base.text import plain
+from tray.base.waiting import Cancel
 from tray.claude import dialogs
 from tray.claude.prompts import holds_only, run_in_place_of
 from tray.judge.rules import classify
 from tray.judge.safety import refusal_to_press_enter, refusal_to_touch, refusal_to_type
-from tray.model import Observation, Verdict
-from tray.scanning.reader import CloseUp
-from tray.terminal.tmux import client
+from tray.model import Observation, Session, Verdict
+from tray.scanning.close_up import CloseUp
+from tray.terminal import Expected, Key, NoAnswer, TerminalError
 
 _ECHO_SECONDS = 3
 _SETTLE_SECONDS = 0.12  # a completion menu is drawn a frame after the text
@@ -22,6 +22,12 @@ _DEAF_SECONDS = 0.3  # a dialog ignores keys for a moment after it is drawn
 
 class LeftInBox(Failed):
     """The text was pasted, and Enter was not pressed."""
+
+
+def pane_lock(session: Session, cancel: Cancel) -> AbstractContextManager[None]:
+    seen = session.observation
+    assert seen is not None and seen.pane is not None
+    return locks.pane_lock(seen.pane.pid, cancel)
 
 
 def submit(close_up: CloseUp, seen: Observation, text: str, *, pasted: bool = False) -> None:
@@ -33,13 +39,13 @@ def submit(close_up: CloseUp, seen: Observation, text: str, *, pasted: bool = Fa
     if not pasted:
         if refusal := refusal_to_type(seen):
             raise Refused(refusal)
-        _paste(seen, text)
+        _paste(close_up, seen, text)
     seen = _read_back(close_up, seen, text)
     try:
-        pressed = _press(seen, "Enter")
-    except client.NoAnswer as error:
+        pressed = _press(close_up, seen, Key.ENTER)
+    except NoAnswer as error:
         raise Failed(f"{error}, so it is not known whether Enter arrived") from error
-    except client.TmuxError as error:
+    except TerminalError as error:
         raise LeftInBox(f"Enter was not pressed: {error}") from error
     if not pressed:
         raise _stopped("the pane changed at the last moment", close_up.look())
@@ -60,9 +66,8 @@ def accept_trust(close_up: CloseUp) -> None:
             raise Failed(f"the folder-trust prompt was not answered: {refusal}")
         choice = seen.screen.choice or ""
         is_yes = dialogs.grants_trust(choice, seen.markers)
-        selected = f"#{{C/r:{client.pattern(seen.screen.choice_line or '')}}}"
         time.sleep(_DEAF_SECONDS)
-        _press(seen, "Enter" if is_yes else "Down", selected)
+        _press(close_up, seen, Key.ENTER if is_yes else Key.DOWN, seen.screen.choice_line)
 
         def has_moved(before: str = choice) -> bool:
             now = at_the_prompt()
@@ -73,22 +78,16 @@ def accept_trust(close_up: CloseUp) -> None:
         raise Failed("the folder-trust prompt has no answer that claude-tray knows")
 
 
-def _paste(seen: Observation, text: str) -> None:
+def _paste(close_up: CloseUp, seen: Observation, text: str) -> None:
     assert seen.pane is not None
-    socket, name = seen.pane.socket, f"claude-tray-{os.urandom(6).hex()}"
-    paste = client.command("paste-buffer", "-dpr", "-b", name, "-t", seen.pane.id)
     try:
-        client.run(client.argv(socket, "load-buffer", "-b", name, "-"), text.encode())
-        if client.only_if(socket, seen.pane.id, _unchanged(seen), paste):
-            return
-        refusal = "the pane changed since it was looked at"
-    except client.NoAnswer as error:
+        is_pasted = close_up.terminals.of(seen.pane).paste(seen.pane, text, _unchanged(seen))
+    except NoAnswer as error:
         raise LeftInBox(f"{error}; Enter was not pressed") from error
-    except client.TmuxError as error:
-        refusal = str(error)
-    with contextlib.suppress(client.TmuxError):
-        client.script(socket, client.command("delete-buffer", "-b", name))
-    raise Refused(refusal)
+    except TerminalError as error:
+        raise Refused(str(error)) from error
+    if not is_pasted:
+        raise Refused("the pane changed since it was looked at")
 
 
 def _read_back(close_up: CloseUp, before: Observation, text: str) -> Observation:
@@ -130,28 +129,25 @@ def _stopped(why: str, seen: Observation) -> LeftInBox:
     return error
 
 
-def _press(seen: Observation, key: str, *conditions: str) -> bool:
+def _press(close_up: CloseUp, seen: Observation, key: Key, showing: str | None = None) -> bool:
     assert seen.pane is not None
-    press = client.command("send-keys", "-t", seen.pane.id, key)
-    return client.only_if(seen.pane.socket, seen.pane.id, [*_unchanged(seen), *conditions], press)
+    expected = _unchanged(seen)._replace(text=showing)
+    return close_up.terminals.of(seen.pane).press(seen.pane, key, expected)
 
 
-def _unchanged(seen: Observation) -> list[str]:
-    """Conditions under which the pane is still as it was seen, for tmux to check as it acts."""
+def _unchanged(seen: Observation) -> Expected:
+    """The pane as it was seen, for its terminal to check as it acts."""
     assert seen.pane is not None and seen.screen is not None
     capture = seen.screen.capture
-    cursor_row = seen.screen.lines[capture.cursor_y].rstrip()
-    return [
-        *client.equals(
-            pane_pid=seen.pane.pid,
-            pane_in_mode=0,
-            pane_synchronized=0,
-            pane_input_off=0,
-            pane_dead=0,
-            pane_width=capture.width,
-            cursor_x=capture.cursor_x,
-            cursor_y=capture.cursor_y,
-        ),
-        client.runs(capture.program),
-        f"#{{C/r:^{client.pattern(cursor_row)}[^!-~]*$}}",
-    ]
+    return Expected(
+        pid=seen.pane.pid,
+        program=capture.program,
+        dead=False,
+        in_mode=False,
+        synchronized=False,
+        input_off=False,
+        width=capture.width,
+        cursor_x=capture.cursor_x,
+        cursor_y=capture.cursor_y,
+        row=seen.screen.lines[capture.cursor_y].rstrip(),
+    )

@@ -14,7 +14,8 @@ from tray.model import Link
 from tray.scanning.machine import Machine
 
 
-def log_in() -> str:
+def log_in(machine: Machine) -> str:
+    machine.settings.to_act_on()
     Auth().log_in()
     kept = token_path(default_home())
     was_kept = kept.exists()
@@ -22,8 +23,9 @@ def log_in() -> str:
     return "Logged in." + (" The long-lived token is no longer used." if was_kept else "")
 
 
-def keep_token() -> str:
-    if sign := _sign_of_remote_control():
+def keep_token(machine: Machine) -> str:
+    machine.settings.to_act_on()
+    if sign := _sign_of_remote_control(machine):
         raise Refused(f"a long-lived token breaks Remote Control, and {sign}; use plain `reauth`")
     auth = Auth()
     auth.print_long_lived_token()
@@ -42,9 +44,8 @@ def keep_token() -> str:
     return f"The token is kept in {paths.tilde(path)}, for the sessions that claude-tray starts."
 
 
-def _sign_of_remote_control() -> str | None:
-    machine = Machine()
-    for session in machine.scan().sessions:
+def _sign_of_remote_control(machine: Machine) -> str | None:
+    for session in machine.update().snapshot.sessions:
         if session.link not in (Link.OFF, Link.UNKNOWN):
             return f"{session.label} uses it"
     for record in machine.ledger.waiting():

@@ -1,28 +1,26 @@
 """Reconnecting Remote Control."""
 
 import threading
-import time
-from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import ClassVar, NamedTuple
 
 from tray.actions import keystrokes
-from tray.actions.attempt import NothingToDo, left_alone, logged
-from tray.base import locks, waiting
-from tray.base.errors import Failed, Refused, StoreError, TrayError
+from tray.actions.action import Action, NotWanted
+from tray.base import waiting
+from tray.base.errors import Failed, NothingToDo, Refused, StoreError
+from tray.base.waiting import Cancel
 from tray.claude import commands, notices, prompts
 from tray.claude.statuses import Status, status_of
 from tray.judge import facts
-from tray.judge.rules import DEFAULT_RULES, Rule, classify
+from tray.judge.rules import classify
 from tray.judge.safety import Obstacle, refusal_to_paste
-from tray.model import Link, Observation, Outcome, Result, Session, Verdict, targets
+from tray.model import Link, Observation, Session, Snapshot, Subject, Verdict, targets
+from tray.scanning.close_up import CloseUp
 from tray.scanning.machine import Machine
-from tray.scanning.reader import CloseUp
-from tray.store.guard import RateGuard
-from tray.store.log import ActionLog
+from tray.store.guard import MOST_FAILURES, RateGuard
 
 COMMAND = commands.RECONNECT
-ACTION = "reconnect"
 EFFECT_SECONDS = 10
 _NOT_DROPPED = {
     Link.OFF: "Remote Control is off, and is never turned on unasked",
@@ -32,145 +30,166 @@ _NOT_DROPPED = {
 }
 
 
-def revive(
-    sessions: Iterable[str] = (),
-    *,
-    apply: bool = False,
-    include_held_elsewhere: bool = False,
-    force: bool = False,
-    automatic: bool = False,
-    guard: RateGuard | None = None,
-    rules: Sequence[Rule] = DEFAULT_RULES,
-) -> list[Outcome]:
-    """Reconnect the named sessions, or all that dropped. A dry run unless `apply` is true.
+def is_dropped(subject: Subject, *, with_attempts_left: bool) -> bool:
+    if not (isinstance(subject, Session) and subject.pane):
+        return False
+    has_attempts_left = subject.failed_attempts < MOST_FAILURES
+    return subject.verdict is Verdict.RECONNECTABLE and has_attempts_left == with_attempts_left
 
-    Returns one outcome for each session, with the reason for every one that was left alone.
-    An `automatic` attempt waits the longer interval, and until the service answers.
-    """
-    named = targets.as_list(sessions)
-    machine = Machine(rules)
-    found = machine.scan().sessions
-    chosen, unmatched = targets.select(named, found, ACTION) if named else (list(found), [])
-    request = _Request(
-        apply,
-        bool(named),
-        include_held_elsewhere,
-        force,
-        automatic,
-        guard or RateGuard(),
-        rules,
-        _Probe(machine.settings.config.probe_url if automatic else ""),
-    )
-    with ThreadPoolExecutor(8) as pool:
-        outcomes = list(pool.map(request.handle, chosen))
-    if any(outcome.result is Result.DONE for outcome in outcomes):
-        machine.scan()  # so that the store knows that these drops are over
-    return outcomes + unmatched
+
+class _Sent(NamedTuple):
+    close_up: CloseUp
+    at: float
+
+
+class Reconnect(Action[Session, _Sent]):
+    name, label, done = "reconnect", "Reconnect", "reconnected"
+    flags: ClassVar[tuple[str, ...]] = ("--apply",)
+    at_once = 8
+
+    def __init__(
+        self,
+        machine: Machine,
+        cancel: Cancel | None = None,
+        *,
+        take_back: bool = False,
+        force: bool = False,
+        automatic: bool = False,
+        guard: RateGuard | None = None,
+    ) -> None:
+        """An `automatic` attempt waits the longer interval, and until the service answers."""
+        super().__init__(machine, cancel)
+        self.automatic, self._force = automatic, force
+        self._guard, self._probe = guard or machine.guard, _Probe()
+        self._wanted = {Verdict.RECONNECTABLE: Link.DROPPED}
+        self._wanted |= {Verdict.HELD_ELSEWHERE: Link.HELD_ELSEWHERE} if take_back else {}
+        self._pasted_already: set[str] = set()
+
+    @staticmethod
+    def is_offered(subject: Subject) -> bool:
+        return is_dropped(subject, with_attempts_left=True)
+
+    def everyone(self, now: Snapshot) -> Sequence[Session]:
+        return now.sessions
+
+    def find(self, target: str, now: Snapshot) -> Session:
+        return targets.resolve(target, now, now.sessions)
+
+    def guard(self, subject: Session) -> None:
+        if (seen := subject.observation) is None:
+            raise Refused(subject.evidence)
+        # Only a person's retry finishes a paste: the user may be in the middle of something.
+        may_be_ours = not self.automatic and _holds_the_command(seen)
+        if may_be_ours and self.machine.log.left_a_paste(seen.key, self.name):
+            self._pasted_already.add(seen.key)
+        self._check(seen)
+        self._guard.check(seen.key, seen.memory, automatic=self.automatic, force=self._force)
+
+    def prepare(self, subject: Session) -> None:
+        if self.automatic:
+            self._probe.check(self.machine.settings.config.probe_url)
+
+    def hold(self, subject: Session) -> AbstractContextManager[None]:
+        return keystrokes.pane_lock(subject, self.cancel)
+
+    def act(self, subject: Session) -> _Sent:
+        assert subject.observation is not None
+        close_up = self.machine.close_up(subject.observation)
+        seen = close_up.look()
+        if seen.process == "gone":
+            raise Refused("it ended, or its pane was closed, a moment ago")
+        is_pasted = self._check(seen)
+        take_back = self._guard.claim(
+            seen.key, facts.recall(seen), seen.now, automatic=self.automatic, force=self._force
+        )
+        try:
+            keystrokes.submit(close_up, seen, COMMAND, pasted=is_pasted)
+        except (Refused, StoreError, keystrokes.LeftInBox):
+            take_back()
+            raise
+        return _Sent(close_up, seen.now)
+
+    def verify(self, subject: Session, acted: _Sent) -> str:
+        close_up, began = acted
+        if not waiting.poll(lambda: _is_back(close_up.look(), began), EFFECT_SECONDS, 0.2):
+            raise Failed(_why_not_back(close_up.look()))
+        self._guard.succeeded(subject.key)
+        return self.done
+
+    def _check(self, seen: Observation) -> bool:
+        """Raise Refused unless it is wanted and safe. True if our own paste is in the box."""
+        try:
+            verdict, link, _, evidence = classify(seen, self.machine.rules)
+        except Exception as error:  # a program's own rule
+            raise Refused(f"a rule failed: {error!r}") from error
+        refusal = refusal_to_paste(seen)
+        if verdict not in self._wanted:
+            if seen.process in facts.HALTED or seen.is_server:
+                raise NotWanted(str(refusal))
+            if link is Link.CONNECTED:
+                raise NothingToDo("already connected")
+            if link is Link.RECONNECTING:
+                raise NothingToDo(f"it is reconnecting: {evidence}")
+            if link not in self._wanted.values():
+                raise NotWanted(_NOT_DROPPED[link])
+            if verdict is Verdict.NEEDS_LOGIN:
+                raise Refused(f"it is logged out; run {commands.LOG_IN} there first")
+            raise Refused(str(refusal or evidence))
+        if seen.key in self._pasted_already and _holds_the_command(seen):
+            return True
+        if refusal:
+            raise Refused(str(refusal))
+        return False
+
+
+class LastTry(Reconnect):
+    label, flags, has_button = "Last try", ("--apply", "--force"), False
+
+    def __init__(self, machine: Machine, cancel: Cancel | None = None) -> None:
+        super().__init__(machine, cancel, force=True)
+
+    @staticmethod
+    def is_offered(subject: Subject) -> bool:
+        return is_dropped(subject, with_attempts_left=False)
+
+
+class TakeBack(Reconnect):
+    label, flags, has_button = "Take back", ("--apply", "--include-held-elsewhere"), False
+
+    def __init__(self, machine: Machine, cancel: Cancel | None = None) -> None:
+        super().__init__(machine, cancel, take_back=True)
+
+    @staticmethod
+    def is_offered(subject: Subject) -> bool:
+        if not (isinstance(subject, Session) and subject.pane):
+            return False
+        return subject.verdict is Verdict.HELD_ELSEWHERE
 
 
 class _Probe:
     """Asks the service at most once, and only when an attempt is about to be spent."""
 
-    def __init__(self, url: str) -> None:
-        self._url, self._refusal, self._lock = url, "", threading.Lock()
+    def __init__(self) -> None:
+        self._was_asked, self._refusal, self._lock = False, "", threading.Lock()
 
-    def check(self) -> None:
+    def check(self, url: str) -> None:
         with self._lock:
-            url, self._url = self._url, ""
-            if url:
-                from tray.actions.probe import check_service
+            if url and not self._was_asked:
+                from tray.actions import probe
 
+                self._was_asked = True
                 try:
-                    check_service(url)
+                    probe.check_service(url)
                 except Refused as error:
                     self._refusal = str(error)
         if self._refusal:
             raise Refused(self._refusal)
 
 
-@dataclass(frozen=True)
-class _Request:
-    apply: bool
-    named: bool
-    take_back: bool
-    force: bool
-    automatic: bool
-    guard: RateGuard
-    rules: Sequence[Rule]
-    probe: _Probe
-
-    def handle(self, session: Session) -> Outcome:
-        seen = session.observation
-        try:
-            if seen is None:
-                raise Refused(session.evidence)
-            pasted = self._check(seen)
-            self.guard.check(seen.key, seen.memory, automatic=self.automatic, force=self.force)
-            if self.apply:
-                self.probe.check()
-        except TrayError as error:
-            outcome = left_alone(session, ACTION, error)
-            is_news = self.apply and not self.automatic and (self.named or not outcome.ok)
-            return ActionLog().add(session.key, outcome) if is_news else outcome
-        if not self.apply:
-            return Outcome.of(session, ACTION, Result.PLANNED, "would be reconnected")
-        return logged(session, ACTION, lambda: self._reconnect(seen, pasted))
-
-    def _check(self, seen: Observation, was_pasted: bool | None = None) -> bool:
-        """Raise Refused unless it is wanted and safe. True if our own paste is in the box."""
-        verdict, link, _, evidence = classify(seen, self.rules)
-        not_wanted = Refused if self.named else NothingToDo
-        wanted = {Verdict.RECONNECTABLE: Link.DROPPED}
-        wanted |= {Verdict.HELD_ELSEWHERE: Link.HELD_ELSEWHERE} if self.take_back else {}
-        refusal = refusal_to_paste(seen)
-        if verdict not in wanted:
-            if seen.process in facts.HALTED or seen.is_server:
-                raise not_wanted(refusal)
-            if link is Link.CONNECTED:
-                raise NothingToDo("already connected")
-            if link is Link.RECONNECTING:
-                raise NothingToDo(f"it is reconnecting: {evidence}")
-            if link not in wanted.values():
-                raise not_wanted(_NOT_DROPPED[link])
-            if verdict is Verdict.NEEDS_LOGIN:
-                raise Refused(f"it is logged out; run {commands.LOG_IN} there first")
-            raise Refused(refusal or evidence)
-        if (
-            refusal
-            and refusal.obstacle is Obstacle.UNSENT_TEXT
-            and prompts.holds_only(seen.screen, COMMAND)
-        ):
-            # Only a person's retry finishes a paste: the user may be in the middle of something.
-            if was_pasted is None and not self.automatic:
-                was_pasted = ActionLog().left_a_paste(seen.key, ACTION)
-            if was_pasted:
-                return True
-        if refusal:
-            raise Refused(refusal)
-        return False
-
-    def _reconnect(self, first: Observation, was_pasted: bool) -> str:
-        assert first.pane is not None
-        with locks.pane_lock(first.pane.pid):
-            close_up = CloseUp(first)
-            seen = close_up.look()
-            if seen.process == "gone":
-                raise Refused("it ended, or its pane was closed, a moment ago")
-            # It has been chosen, so what stands in the way now is news, as if it had been named.
-            pasted = replace(self, named=True)._check(seen, was_pasted)
-            began = time.time()
-            take_back = self.guard.claim(
-                seen.key, facts.recall(seen), began, automatic=self.automatic, force=self.force
-            )
-            try:
-                keystrokes.submit(close_up, seen, COMMAND, pasted=pasted)
-            except (Refused, StoreError, keystrokes.LeftInBox):
-                take_back()
-                raise
-            if not waiting.poll(lambda: _is_back(close_up.look(), began), EFFECT_SECONDS, 0.2):
-                raise Failed(_why_not_back(close_up.look()))
-        self.guard.succeeded(seen.key)
-        return "reconnected"
+def _holds_the_command(seen: Observation) -> bool:
+    refusal = refusal_to_paste(seen)
+    holds_text = refusal is not None and refusal.obstacle is Obstacle.UNSENT_TEXT
+    return holds_text and prompts.holds_only(seen.screen, COMMAND)
 
 
 def _is_back(seen: Observation, since: float) -> bool:

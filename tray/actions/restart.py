@@ -3,99 +3,140 @@
 import contextlib
 import os
 import signal
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-from tray.actions import resume
-from tray.actions.attempt import left_alone, logged
-from tray.actions.launch import bare, placement
-from tray.actions.launch.start import PlaceTaken, launch
-from tray.base import locks, processes, waiting
-from tray.base.errors import Failed, Refused, StoreError, TrayError
+from tray.actions import keystrokes
+from tray.actions.action import Action, AnyAction
+from tray.actions.launch import bare, plan
+from tray.actions.launch.placement import Place
+from tray.actions.launch.start import Started, confirm, start
+from tray.actions.reconnect import is_dropped
+from tray.actions.resume import Resume
+from tray.base import processes, waiting
+from tray.base.errors import Failed, Refused
+from tray.base.waiting import Cancel
 from tray.claude import relaunch
-from tray.claude.statuses import is_in_background
+from tray.claude.statuses import has_background_shell, is_in_background
 from tray.judge.safety import refusal_to_type
-from tray.ledger import absent, fate
-from tray.ledger.ledger import spend_launch
+from tray.ledger import absent, evidence
 from tray.ledger.record import Record
-from tray.model import Observation, Outcome, Result, Session, Verdict, targets
+from tray.model import Observation, Outcome, Session, Snapshot, Subject, Verdict, targets
 from tray.scanning.machine import Machine
-from tray.scanning.reader import CloseUp
-from tray.store.log import ActionLog
-from tray.terminal.tmux import building, client, panes
-from tray.terminal.tmux.panes import Pane
+from tray.terminal import NewWindow, Pane
 
-ACTION = "restart"
 EXIT_SECONDS = 10
 
 
-def restart(
-    sessions: Iterable[str] = (), *, apply: bool = False, force: bool = False
-) -> list[Outcome]:
-    """Restart the named sessions, or all that are locked out and all servers that died."""
-    named, machine = targets.as_list(sessions), Machine()
-    found = machine.scan().sessions
-    broken = [s for s in found if s.verdict in (Verdict.LOCKED_OUT, Verdict.SERVER_MODE)]
-    chosen, unmatched = targets.select(named, found, ACTION) if named else (broken, [])
-    return [_handle(machine, session, apply, force) for session in chosen] + unmatched
+class _Plan(NamedTuple):
+    seen: Observation
+    pane: Pane
+    record: Record
+    flags: list[str]
+    notes: list[str]
 
 
-def _handle(machine: Machine, session: Session, apply: bool, force: bool) -> Outcome:
-    seen = session.observation
-    if seen and seen.process == "gone":
-        return resume.restore([session.key], apply=apply)[0]
-    try:
-        record = machine.ledger.records().get(session.id or "")
+class Restart(Action[Session, Started]):
+    name, label, done, flags = "restart", "Restart", "restarted", ("--apply",)
+
+    def __init__(
+        self, machine: Machine, cancel: Cancel | None = None, *, force: bool = False
+    ) -> None:
+        super().__init__(machine, cancel)
+        self._force, self._resume = force, Resume(machine, self.cancel)
+        self._plans: dict[str, _Plan] = {}
+        self._ended: set[str] = set()
+
+    @staticmethod
+    def is_offered(subject: Subject) -> bool:
+        if not isinstance(subject, Session):
+            return False
+        is_locked_out = subject.verdict is Verdict.LOCKED_OUT and bool(subject.pane)
+        is_dead_server = subject.verdict is Verdict.SERVER_MODE
+        return is_locked_out or is_dead_server or is_dropped(subject, with_attempts_left=False)
+
+    def whole_run(self) -> contextlib.AbstractContextManager[None]:
+        return self._resume.whole_run()
+
+    def everyone(self, now: Snapshot) -> Sequence[Session]:
+        return [s for s in now.sessions if s.verdict in (Verdict.LOCKED_OUT, Verdict.SERVER_MODE)]
+
+    def find(self, target: str, now: Snapshot) -> Session:
+        return targets.resolve(target, now, now.sessions)
+
+    def carried_out_by(self, subject: Session) -> AnyAction:
+        return self if targets.is_running(subject) else self._resume
+
+    def guard(self, subject: Session) -> None:
+        seen, record = subject.observation, self.machine.ledger.records().get(subject.id or "")
         if seen is None or record is None or record.process != seen.key:
             raise Refused("it has no conversation of its own yet, or that is open twice")
-        _check(seen, force)
+        pane = self._check(seen)
         # Its command line is still there to read, so what is never stored is kept too.
         words, left_out = relaunch.carried(seen.invocation.flags, storing=False)
         left_out += [note for note in record.left_out if note.startswith("$")]
         whole = record._replace(flags=tuple(words), left_out=tuple(left_out))
         flags = absent.flags_for(whole)
-        notes = resume.check_files(whole, flags)
-    except TrayError as error:
-        outcome = left_alone(session, ACTION, error)
-        return ActionLog().add(session.key, outcome) if apply else outcome
-    if not apply:
-        plan = f"would be restarted {resume.preview(record, flags, session.position)}"
-        return Outcome.of(session, ACTION, Result.PLANNED, "; ".join([plan, *notes]))
-    return logged(
-        session, ACTION, lambda: "; ".join([_restart(machine, seen, record, flags, force), *notes])
-    )
+        self._plans[subject.key] = _Plan(seen, pane, record, flags, plan.check_files(whole, flags))
 
+    def preview(self, subject: Session) -> str:
+        planned = self._plans[subject.key]
+        how = plan.preview(planned.record, planned.flags, subject.position or "")
+        return "; ".join([f"would be restarted {how}", *planned.notes])
 
-def _check(seen: Observation, force: bool) -> None:
-    if seen.process == "gone":
-        raise Refused("it ended a moment ago")
-    if seen.pane is None or seen.blind or is_in_background(seen.file):
-        raise Refused(refusal_to_type(seen))
-    if not force and (refusal := refusal_to_type(seen)):
-        raise Refused(f"{refusal}; --force restarts it anyway")
+    @contextlib.contextmanager
+    def hold(self, subject: Session) -> Iterator[None]:
+        pane = self._plans[subject.key].pane
+        # A pane whose command is Claude Code itself would close with it.
+        with (
+            keystrokes.pane_lock(subject, self.cancel),
+            self.machine.terminals.of(pane).kept_open(pane),
+        ):
+            yield
 
-
-def _restart(
-    machine: Machine, first: Observation, record: Record, flags: list[str], force: bool
-) -> str:
-    assert first.pane is not None
-    with resume.launch_lock(), locks.pane_lock(first.pane.pid), _kept_open(first.pane):
-        seen = CloseUp(first).look()
-        _check(seen, force)
+    def act(self, subject: Session) -> Started:
+        first, pane, record, flags, _ = self._plans[subject.key]
+        seen = self.machine.close_up(first).look()
+        self._check(seen)
         if seen.file and seen.file.session_id != record.id:
             raise Refused("it switched to another conversation")
-        spend_launch(machine.ledger.table, record)
-        _end(seen, force)
-        arguments = resume.arguments_for(record, flags) if fate.can_resume(record) else flags
+        self.machine.ledger.spend_launch(record)
+        _end(seen, self._force)
+        self._ended.add(subject.key)
+        arguments = plan.arguments_for(record, flags) if evidence.can_resume(record) else flags
         try:
-            launched = launch(record, arguments, _place(record, first.pane))
-        except (TrayError, OSError) as error:
-            # It was not the user's wish that it stay down, so it must not pass as closed.
-            down = record._replace(state="crashed", cause="its restart failed", error=str(error))
-            with contextlib.suppress(StoreError):
-                machine.ledger.amend(record.id, lambda r: r if fate.is_alive(r) else down)
-            raise (Failed(str(error)) if isinstance(error, PlaceTaken) else error) from None
-    machine.scan()
-    return f"restarted in {launched}"
+            return start(self.machine.terminals, record, arguments, self._place(pane))
+        except Refused as error:  # too late to say that it was left alone
+            raise Failed(str(error)) from None
+
+    def verify(self, subject: Session, acted: Started) -> str:
+        launched = confirm(self.machine.terminals, acted)
+        return "; ".join([f"restarted in {launched}", *self._plans[subject.key].notes])
+
+    def went_wrong(self, subject: Session, outcome: Outcome) -> None:
+        if subject.key in self._ended:
+            record = self._plans[subject.key].record
+            self.machine.ledger.note_failed_restart(record, outcome.message)
+
+    def _check(self, seen: Observation) -> Pane:
+        if seen.process == "gone":
+            raise Refused("it ended a moment ago")
+        if seen.pane is None or seen.blind or is_in_background(seen.file):
+            raise Refused(refusal_to_type(seen))
+        if not self._force and (at_stake := _at_stake(seen)):
+            raise Refused(f"{at_stake}; --force restarts it anyway")
+        return seen.pane
+
+    def _place(self, pane: Pane) -> Place:
+        """Its own pane, unless something else of the user's runs there."""
+        vacated = waiting.poll(lambda: bare.as_vacated(self.machine.terminals, pane), 3, 0.1)
+        return vacated or NewWindow(pane.socket, pane.session, name=pane.window_name)
+
+
+def _at_stake(seen: Observation) -> str | None:
+    if has_background_shell(seen.file):
+        return "a shell that it started still runs in the background, and would end with it"
+    return refusal_to_type(seen)
 
 
 def _end(seen: Observation, force: bool) -> None:
@@ -108,35 +149,3 @@ def _end(seen: Observation, force: bool) -> None:
         if waiting.poll(lambda: not processes.by_key(seen.key), EXIT_SECONDS):
             return
     raise Failed(f"it had not left {EXIT_SECONDS} s after SIGTERM; --force kills it")
-
-
-def _place(record: Record, pane: Pane) -> placement.Place:
-    """Its own pane, unless something else of the user's runs there."""
-
-    def vacated() -> bare.Bare | None:
-        now = building.listed(pane.socket).get(pane.id)
-        if now and now.dead:
-            return bare.Bare(now, client.equals(pane_dead=1))
-        capture = panes.capture_one(pane.socket, pane.id) if now else None
-        is_idle = now and bare.is_shell(now) and not processes.session_members(now.pid)
-        if now and capture and is_idle:
-            return bare.Bare(now, bare.same_program(now, capture))
-        return None
-
-    if found := waiting.poll(vacated, 3, 0.1):
-        return placement.Place(pane.socket, pane.session, found)
-    return placement.Place(pane.socket, pane.session, window_name=pane.window_name)
-
-
-@contextlib.contextmanager
-def _kept_open(pane: Pane) -> Iterator[None]:
-    """A pane whose command is Claude Code itself would close with it."""
-    option = ("-p", "-t", pane.id, "remain-on-exit")
-    before = client.script(pane.socket, client.command("show-options", "-qv", *option)).strip()
-    client.script(pane.socket, client.command("set-option", *option, "on"))
-    try:
-        yield
-    finally:
-        undo = ("set-option", *option, before) if before else ("set-option", "-u", *option)
-        with contextlib.suppress(client.TmuxError):
-            client.script(pane.socket, client.command(*undo))

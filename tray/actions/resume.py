@@ -1,218 +1,158 @@
 """Bringing back sessions that no longer run."""
 
 import contextlib
-import os
-import shlex
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterator, Sequence
+from typing import ClassVar, NamedTuple
 
-from tray.actions.attempt import NothingToDo, left_alone, logged
-from tray.actions.launch import placement
-from tray.actions.launch.start import PlaceTaken, launch
-from tray.base import locks, paths
-from tray.base.errors import Refused, StoreError, TrayError
-from tray.base.text import plain
-from tray.claude import commands, relaunch
-from tray.ledger import absent, fate
-from tray.ledger.ledger import spend_launch
+from tray.actions.action import Action
+from tray.actions.launch import placement, plan
+from tray.actions.launch.bare import Bare
+from tray.actions.launch.start import PlaceTaken, Started, confirm, start
+from tray.base import locks
+from tray.base.errors import NothingToDo, Refused
+from tray.base.waiting import Cancel
+from tray.ledger import absent, evidence
 from tray.ledger.record import Record
-from tray.model import Absent, Outcome, Result, Session, Snapshot, targets
+from tray.ledger.states import State
+from tray.model import Absent, Outcome, Result, Snapshot, Subject, Verdict, targets
 from tray.scanning.conversations import record_of_transcript
 from tray.scanning.machine import Machine
-from tray.store.log import ActionLog
-from tray.terminal.tmux import building
-from tray.terminal.tmux.panes import Pane
+from tray.terminal import Pane
 
-ACTION = "resume"
 MOST_FAILURES_IN_A_ROW = 3
-Progress = Callable[[Outcome], None]
 
 
-def restore(
-    sessions: Iterable[str] = (), *, apply: bool = False, progress: Progress | None = None
-) -> list[Outcome]:
-    """Resume the named conversations, or all that were lost. A dry run unless `apply` is true.
-
-    Returns one outcome for each, and passes it to `progress` as soon as it is known.
-    """
-    named = targets.as_list(sessions)
-    return resume_chosen(lambda machine, now: _choose(named, machine, now), apply, progress)
+class _Plan(NamedTuple):
+    record: Record
+    flags: list[str]
+    notes: list[str]
 
 
-def restart_server_mode(sessions: Iterable[str] = (), *, apply: bool = False) -> list[Outcome]:
-    """Start the named `claude remote-control` servers again, or all that died of an error."""
-    named = targets.as_list(sessions)
+class Resume(Action[Subject, Started]):
+    name, label, done = "resume", "Resume", "resumed"
+    flags: ClassVar[tuple[str, ...]] = ("--apply",)
 
-    def choose(machine: Machine, now: Snapshot) -> list[Record | Outcome]:
-        if not named:
-            records = machine.ledger.records().values()
-            return [r for r in records if r.is_server and r.state == "crashed"]
-        return [
-            one
-            if isinstance(one, Outcome) or one.is_server
-            else left_alone(absent.absent_of(one), ACTION, Refused("it is not a server"))
-            for one in _choose(named, machine, now)
-        ]
-
-    return resume_chosen(choose, apply, None)
-
-
-def dismiss(sessions: Iterable[str] = ()) -> list[Outcome]:
-    """Take the named sessions, or all that were lost, off offer. They can still be resumed."""
-    named, machine = targets.as_list(sessions), Machine()
-    now = machine.scan()
-    on_offer: list[Session | Absent] = [*now.lost, *_crashed(now)]
-    chosen, unmatched = targets.select(named, on_offer, "dismiss") if named else (now.lost, [])
-    outcomes = []
-    for one in chosen:
-        machine.ledger.amend(
-            one.id or "", lambda r: r if r.state == "running" else r._replace(state="closed")
-        )
-        outcome = Outcome.of(one, "dismiss", Result.DONE, "dismissed")
-        outcomes.append(ActionLog().add(one.id or "", outcome))
-    return outcomes + unmatched
-
-
-def _crashed(now: Snapshot) -> list[Session]:
-    return [s for s in now.sessions if s.observation and s.observation.process == "gone"]
-
-
-def _choose(named: Sequence[str], machine: Machine, now: Snapshot) -> list[Record | Outcome]:
-    records = machine.ledger.records()
-    if not named:
-        return [records[lost.id] for lost in now.lost]
-    chosen: list[Record | Outcome] = []
-    for target in named:
-        try:
-            one = targets.resolve_first(
-                target, [*now.lost, *_crashed(now)], now.sessions, now.closed
-            )
-            if one.id not in records:
-                raise NothingToDo(f"it is already open in {one.place}")
-            chosen.append(records[one.id or ""])
-        except targets.NoMatch as error:
-            try:
-                chosen.append(record_of_transcript(target, machine.homes()))
-            except targets.NoMatch:
-                chosen.append(targets.refusal(target, ACTION, error))
-            except Refused as ambiguity:
-                chosen.append(targets.refusal(target, ACTION, ambiguity))
-        except Refused as error:
-            chosen.append(targets.refusal(target, ACTION, error))
-    return list(dict.fromkeys(chosen))
-
-
-def resume_chosen(
-    choose: Callable[[Machine, Snapshot], Sequence[Record | Outcome]],
-    apply: bool,
-    progress: Progress | None,
-) -> list[Outcome]:
-    """The choice is made under the lock, so that a second process finds the work done."""
-    outcomes = []
-    with contextlib.ExitStack() as stack:
-        if apply:
-            stack.enter_context(launch_lock())
-        machine = Machine()
-        run = _Run(machine, stack)
-        for one in choose(machine, machine.scan()):
-            outcomes.append(one if isinstance(one, Outcome) else run.handle(one, apply))
-            if progress:
-                progress(outcomes[-1])
-        if apply:
-            machine.scan()
-    return outcomes
-
-
-def launch_lock() -> contextlib.AbstractContextManager[None]:
-    return locks.lock("launch", 900, "another claude-tray is still starting sessions")
-
-
-def arguments_for(record: Record, flags: Sequence[str]) -> list[str]:
-    return commands.serving(flags) if record.is_server else commands.resuming(record.id, flags)
-
-
-def check_files(record: Record, flags: Sequence[str]) -> list[str]:
-    """Raise Refused if it could not start. Returns what the user should know if it can."""
-    if not os.path.isdir(record.cwd):
-        raise Refused(f"its folder is gone: {plain(paths.tilde(record.cwd))}")
-    notes = ["PERMISSIONS BYPASSED"] if relaunch.bypasses(flags) else []
-    for flag, path in relaunch.missing_files(flags, record.cwd):
-        problem = f"{flag} names {plain(path)}, which is gone"
-        if not relaunch.starts_without_the_file_of(flag):
-            raise Refused(problem)
-        notes.append(problem)
-    return notes + ([f"not carried over: {', '.join(record.left_out)}"] if record.left_out else [])
-
-
-def preview(record: Record, flags: Sequence[str], where: object) -> str:
-    given = f"with {plain(shlex.join(flags), 2000)}" if flags else "with no flags"
-    return f"in {where}, in {plain(paths.tilde(record.cwd))}, {given}"
-
-
-class _Run:
-    def __init__(self, machine: Machine, stack: contextlib.ExitStack) -> None:
-        self._machine, self._ledger, self._stack = machine, machine.ledger, stack
-        self._prepared: set[str] = set()
+    def __init__(self, machine: Machine, cancel: Cancel | None = None) -> None:
+        super().__init__(machine, cancel)
+        self._unrecorded: dict[str | None, Record] = {}
+        self._plan: _Plan | None = None  # of the session whose turn it is
+        self._servers = contextlib.ExitStack()
+        self._ready_sockets: set[str] = set()
         self._promised: list[Pane] = []
-        self._failures = 0
+        self._failures_in_a_row = 0
 
-    def handle(self, record: Record, apply: bool) -> Outcome:
-        subject, flags = absent.absent_of(record), absent.flags_for(record)
+    @staticmethod
+    def is_offered(subject: Subject) -> bool:
+        return isinstance(subject, Absent) or subject.verdict is Verdict.NO_CLAUDE
+
+    @contextlib.contextmanager
+    def whole_run(self) -> Iterator[None]:
+        with locks.launch_lock(self.cancel), self._servers:
+            yield
+
+    def everyone(self, now: Snapshot) -> Sequence[Subject]:
+        return now.lost
+
+    def find(self, target: str, now: Snapshot) -> Subject:
         try:
-            self._check(record)
-            notes = check_files(record, flags)
-            if not apply:
-                place = placement.place_for(record, self._ledger.waiting(), self._promised)
-                self._promised += [place.bare.pane] if place.bare else []
-                plan = "; ".join([f"would be resumed {preview(record, flags, place)}", *notes])
-                return Outcome.of(subject, ACTION, Result.PLANNED, plan)
-            if self._failures >= MOST_FAILURES_IN_A_ROW:
-                raise Refused(f"not tried, after {self._failures} failures in a row")
-        except TrayError as error:
-            outcome = left_alone(subject, ACTION, error)
-            if not apply:
-                return outcome
-            ActionLog().add(record.id, outcome)
-        else:
-            outcome = logged(
-                subject, ACTION, lambda: "; ".join([self._start(record, flags), *notes])
-            )
-        if outcome.result in (Result.DONE, Result.FAILED):
-            self._failures = 0 if outcome.ok else self._failures + 1
-        if not outcome.ok:
-            self._keep_on_offer(record, outcome.message)
-        return outcome
+            return targets.resolve(target, now, targets.wanted_back(now), now.sessions, now.closed)
+        except targets.NoMatch as no_session:
+            try:
+                return self._from_elsewhere(record_of_transcript(target, self.machine.homes()))
+            except targets.NoMatch:
+                raise no_session from None
+
+    def _from_elsewhere(self, record: Record) -> Absent:
+        self._unrecorded[record.id] = record
+        return absent.absent_of(record)
+
+    def guard(self, subject: Subject) -> None:
+        self._plan = None
+        record = self._unrecorded.get(subject.id) or self.machine.ledger.records().get(
+            subject.id or ""
+        )
+        if record is None:
+            raise NothingToDo(f"it is already open in {subject.place}")
+        self._check(record)
+        flags = absent.flags_for(record)
+        self._plan = _Plan(record, flags, plan.check_files(record, flags))
+
+    def preview(self, subject: Subject) -> str:
+        assert self._plan is not None
+        record, flags, notes = self._plan
+        place = self._place(record, self._promised)
+        self._promised += [place.pane] if isinstance(place, Bare) else []
+        how = plan.preview(record, flags, placement.words_for(place))
+        return "; ".join([f"would be resumed {how}", *notes])
+
+    def prepare(self, subject: Subject) -> None:
+        if self._failures_in_a_row >= MOST_FAILURES_IN_A_ROW:
+            raise Refused(f"not tried, after {self._failures_in_a_row} failures in a row")
+
+    @contextlib.contextmanager
+    def hold(self, subject: Subject) -> Iterator[None]:
+        """Its server is started, and stays so for the rest of the run."""
+        assert self._plan is not None
+        record, terminals = self._plan.record, self.machine.terminals
+        terminal, socket = terminals.named(record.terminal), placement.socket_for(terminals, record)
+        if socket not in self._ready_sockets:
+            self._servers.enter_context(terminal.started(socket))
+            if record.state is not State.CRASHED:
+                terminal.await_layout(socket, self.cancel)
+            self._ready_sockets.add(socket)
+            self._check(record)  # what restored the layout may have started it
+        yield
+
+    def act(self, subject: Subject) -> Started:
+        assert self._plan is not None
+        record, terminals = self._plan.record, self.machine.terminals
+        self.machine.ledger.spend_launch(record)
+        arguments = plan.arguments_for(record, self._plan.flags)
+        try:
+            return start(terminals, record, arguments, self._place(record))
+        except PlaceTaken:
+            return start(terminals, record, arguments, self._place(record))
+
+    def verify(self, subject: Subject, acted: Started) -> str:
+        assert self._plan is not None
+        launched = confirm(self.machine.terminals, acted)
+        self._failures_in_a_row = 0
+        return "; ".join([f"resumed in {launched}", *self._plan.notes])
+
+    def went_wrong(self, subject: Subject, outcome: Outcome) -> None:
+        self._failures_in_a_row += outcome.result is Result.FAILED
+        record = (
+            self._plan.record if self._plan else self.machine.ledger.records().get(subject.id or "")
+        )
+        if record:
+            self.machine.ledger.note_failed_resume(record, outcome.message)
 
     def _check(self, record: Record) -> None:
-        if twin := absent.open_conversations(self._machine.scan().sessions).get(record.id):
+        look = self.machine.update()
+        if twin := absent.open_conversations(look.snapshot.sessions).get(record.id):
             raise NothingToDo(f"it is already open in {twin.place}")
-        if record.state == "running" and fate.is_alive(record):
+        if record.state is State.RUNNING and evidence.is_alive(record, self.machine.clock):
             raise NothingToDo("it is still running")
-        if not fate.can_resume(record):
+        if not evidence.can_resume(record):
             raise Refused("it has no messages, so there is nothing to resume")
+        plan.check_server(
+            placement.socket_for(self.machine.terminals, record), look.sighting.survey
+        )
 
-    def _start(self, record: Record, flags: list[str]) -> str:
-        socket = placement.socket_for(record)
-        if socket not in self._prepared:
-            self._stack.enter_context(building.server(socket))
-            if record.state != "crashed":
-                building.await_layout(socket)
-            self._prepared.add(socket)
-            self._check(record)  # tmux-resurrect may have started it
-        spend_launch(self._ledger.table, record)
-        arguments = arguments_for(record, flags)
-        try:
-            place = placement.place_for(record, self._ledger.waiting())
-            return f"resumed in {launch(record, arguments, place)}"
-        except PlaceTaken:
-            place = placement.place_for(record, self._ledger.waiting())
-            return f"resumed in {launch(record, arguments, place)}"
+    def _place(self, record: Record, taken: Sequence[Pane] = ()) -> placement.Place:
+        waiting = self.machine.ledger.waiting()
+        return placement.place_for(self.machine.terminals, record, waiting, taken)
 
-    def _keep_on_offer(self, record: Record, why: str) -> None:
-        """A scan may have seen the failed process come and go, and taken that for its end."""
 
-        def put_back(now: Record) -> Record:
-            is_ours = now.process != record.process and not fate.is_alive(now)
-            return (record._replace(launches=now.launches) if is_ours else now)._replace(error=why)
+class ResumeServers(Resume):
+    """Only `claude remote-control` servers; with no TARGET, those that died of an error."""
 
-        with contextlib.suppress(StoreError):
-            self._ledger.amend(record.id, put_back)
+    def everyone(self, now: Snapshot) -> Sequence[Subject]:
+        return [session for session in now.sessions if session.verdict is Verdict.SERVER_MODE]
+
+    def find(self, target: str, now: Snapshot) -> Subject:
+        subject = super().find(target, now)
+        record = self.machine.ledger.records().get(subject.id or "")
+        if not (record and record.is_server):
+            raise Refused("it is not a server")
+        return subject

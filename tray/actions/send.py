@@ -1,29 +1,24 @@
 """Reading a session's screen, and sending it a prompt."""
 
-import contextlib
 import time
-import unicodedata
-from pathlib import Path
+from contextlib import AbstractContextManager
+from dataclasses import replace
 from typing import NamedTuple
 
-from tray.actions import keystrokes
-from tray.actions.attempt import logged
-from tray.base import files, locks, waiting
+from tray.actions import keystrokes, runner
+from tray.actions.action import Action
+from tray.base import waiting
 from tray.base.errors import Failed, Refused
-from tray.claude import jsonl, prompts
-from tray.claude.events import Event
-from tray.claude.home import find_transcript
-from tray.claude.screen import Screen
+from tray.base.waiting import Cancel
+from tray.claude import prompts
+from tray.claude.replies import ReplyReader
 from tray.claude.statuses import Status, status_of
 from tray.judge import facts
 from tray.judge.safety import refusal_to_type
-from tray.model import Activity, Observation, Outcome, Result, Session, targets
-from tray.scanning.machine import scan
-from tray.scanning.reader import CloseUp
-from tray.store.log import ActionLog
-from tray.terminal.tmux import panes
+from tray.model import Activity, Observation, Outcome, Result, Session, Snapshot, targets
+from tray.scanning.close_up import CloseUp
+from tray.scanning.machine import Machine
 
-ACTION = "send"
 EFFECT_SECONDS = 10
 
 
@@ -33,76 +28,46 @@ class Sent(NamedTuple):
     reply: str | None = None
 
 
-def read_screen(target: str) -> tuple[Session, str]:
-    session = targets.resolve(target, scan().sessions)
-    socket, pane = session.socket, session.pane
-    capture = panes.capture_one(socket, pane) if socket and pane else None
-    if capture is None:
-        raise Refused(f"{session.label} is not in a tmux pane, so its screen cannot be read")
-    return session, "\n".join(Screen(capture).lines).rstrip()
-
-
-def send(target: str, prompt: str, *, wait: bool = False, timeout: float | None = None) -> Sent:
-    try:
-        session = targets.resolve(target, scan().sessions)
-    except Refused as error:
-        return Sent(targets.refusal(target, ACTION, error))
+def read_screen(machine: Machine, target: str) -> tuple[Session, str]:
+    now = machine.update().snapshot
+    session = targets.resolve(target, now, now.sessions)
     seen = session.observation
-    if seen is None or (refusal := _not_ready(seen)):
-        why = refusal if seen else session.evidence
-        refused = Outcome.of(session, ACTION, Result.REFUSED, str(why))
-        return Sent(ActionLog().add(session.key, refused), session.activity)
-    turn = _Turn(seen, prompt)
-    outcome = logged(session, ACTION, turn.begin)
+    capture = machine.terminals.capture(seen.pane) if seen and seen.pane else None
+    if capture is None:
+        why = (seen and seen.blind) or "it is not in a tmux pane"
+        raise Refused(f"the screen of {session.label} cannot be read: {why}")
+    return session, "\n".join(capture.lines).rstrip()
+
+
+def send(
+    machine: Machine,
+    cancel: Cancel,
+    target: str,
+    prompt: str,
+    *,
+    wait: bool = False,
+    timeout: float | None = None,
+) -> Sent:
+    action = Send(machine, cancel, prompt)
+    (outcome,) = runner.run(action, [target], apply=True)
+    if (turn := action.turn) is None:
+        return Sent(outcome, action.activity)
     if outcome.ok and wait:
-        result, message = turn.wait(timeout)
-        outcome = Outcome.of(session, ACTION, result, f"sent; {message}")
-    return Sent(outcome, facts.activity_of(turn.close_up.look())[0], turn.reply if wait else None)
+        result, message = turn.wait(timeout, cancel)
+        outcome = replace(outcome, result=result, message=f"sent; {message}")
+    activity, _ = facts.activity_of(turn.close_up.look())
+    return Sent(outcome, activity, turn.replies.reply if wait else None)
 
 
-def _not_ready(seen: Observation) -> str | None:
-    activity, evidence = facts.activity_of(seen)
-    refusal = refusal_to_type(seen)
-    if activity is not Activity.READY:
-        why = refusal if activity is Activity.UNKNOWN and refusal else evidence
-        return f"it is {activity}, not ready: {why}"
-    return refusal
+class _Turn(NamedTuple):
+    close_up: CloseUp
+    replies: ReplyReader
 
-
-def _squeezed(text: str) -> str:
-    return unicodedata.normalize("NFC", "".join(text.split()))
-
-
-class _Turn:
-    def __init__(self, first: Observation, prompt: str) -> None:
-        self.close_up = CloseUp(first)
-        self.reply: str | None = None
-        self._first, self._prompt = first, prompt
-        self._path: Path | None = None
-        self._offset, self._began = 0, time.time()
-        self._arrived = self._answered = False
-
-    def begin(self) -> str:
-        assert self._first.pane is not None and self._first.file is not None
-        with locks.pane_lock(self._first.pane.pid):
-            seen = self.close_up.look()
-            if refusal := _not_ready(seen):
-                raise Refused(refusal)
-            if seen.file is None or seen.file.session_id != self._first.file.session_id:
-                raise Refused("it switched to another conversation")
-            self._offset = path.stat().st_size if (path := self._transcript()) else 0
-            keystrokes.submit(self.close_up, seen, prompts.closed_off(self._prompt))
-            if not waiting.poll(self._read_on, EFFECT_SECONDS):
-                raise Failed(
-                    f"Enter was pressed, but {EFFECT_SECONDS} s later it was in no transcript"
-                )
-        return "sent"
-
-    def wait(self, timeout: float | None) -> tuple[Result, str]:
+    def wait(self, timeout: float | None, cancel: Cancel) -> tuple[Result, str]:
         deadline, was_busy, idle_looks = time.monotonic() + (timeout or float("inf")), False, 0
         while time.monotonic() < deadline:
             seen = self.close_up.look()
-            self._read_on()
+            self.replies.read_on()
             activity, evidence = facts.activity_of(seen)
             if activity is Activity.GATE:
                 asking = waiting.poll(self._question, 2)  # it is drawn after the file says so
@@ -113,10 +78,12 @@ class _Turn:
             is_idle = activity is not Activity.BUSY and status_of(seen.file) is Status.IDLE
             idle_looks = idle_looks + 1 if is_idle else 0
             # The transcript is written a moment after the status, and never for some endings.
-            if (idle_looks > 1 and self._answered) or (idle_looks > 8 and was_busy):
+            if (idle_looks > 1 and self.replies.is_answered) or (idle_looks > 8 and was_busy):
                 if error := facts.failed_turn(seen):
                     return Result.FAILED, f"the turn ended in: {error.text or error.kind}"
                 return Result.DONE, "the turn has ended"
+            if cancel.is_requested:
+                return Result.FAILED, "the wait for its turn was cancelled"
             time.sleep(0.25)
         return Result.FAILED, f"the turn had not ended after {timeout:g} s"
 
@@ -124,29 +91,47 @@ class _Turn:
         screen = self.close_up.look().screen
         return screen.question if screen and screen.choice else None
 
-    def _transcript(self) -> Path | None:
-        file = self._first.file
-        assert file is not None
-        self._path = self._path or find_transcript(file.session_id, file.home, file.cwd)
-        return self._path
 
-    def _read_on(self) -> bool:
-        """Take in what the transcript has gained. True once it has the prompt."""
-        if path := self._transcript():
-            with contextlib.suppress(OSError), files.open_regular(path) as file:
-                file.seek(self._offset)
-                for line in jsonl.forward(file, path):
-                    if line.endswith(b"\n"):
-                        self._offset = file.tell()
-                        self._take(Event(jsonl.parse(line, path) or {}))
-        return self._arrived
+class Send(Action[Session, _Turn]):
+    name, label, done = "send", "Send", "sent"
 
-    def _take(self, event: Event) -> None:
-        may_be_it = not self._arrived and event.type == "user"
-        if may_be_it and _squeezed(self._prompt) in _squeezed(event.text):
-            self._arrived = True
-        # The reply of a quick first turn can be written ahead of its prompt.
-        elif event.is_turn and (self._arrived or (event.at or 0) >= self._began):
-            is_reply = event.type == "assistant" and bool(event.text.strip())
-            self._answered = is_reply and not event.blocks("tool_use")
-            self.reply = event.text if is_reply else self.reply
+    def __init__(self, machine: Machine, cancel: Cancel, prompt: str) -> None:
+        super().__init__(machine, cancel)
+        self.activity = Activity.UNKNOWN
+        self.turn: _Turn | None = None
+        self._prompt = prompt
+
+    def find(self, target: str, now: Snapshot) -> Session:
+        return targets.resolve(target, now, now.sessions)
+
+    def guard(self, subject: Session) -> None:
+        if subject.observation is None:
+            raise Refused(subject.evidence)
+        self._check(subject.observation)
+
+    def hold(self, subject: Session) -> AbstractContextManager[None]:
+        return keystrokes.pane_lock(subject, self.cancel)
+
+    def act(self, subject: Session) -> _Turn:
+        assert subject.observation is not None
+        close_up = self.machine.close_up(subject.observation)
+        self._check(seen := close_up.look())
+        if seen.file is None or seen.file.session_id != subject.id:
+            raise Refused("it switched to another conversation")
+        self.turn = _Turn(close_up, ReplyReader(seen.file, self._prompt))
+        keystrokes.submit(close_up, seen, prompts.closed_off(self._prompt))
+        return self.turn
+
+    def verify(self, subject: Session, acted: _Turn) -> str:
+        if not waiting.poll(acted.replies.read_on, EFFECT_SECONDS):
+            raise Failed(f"Enter was pressed, but {EFFECT_SECONDS} s later it was in no transcript")
+        return self.done
+
+    def _check(self, seen: Observation) -> None:
+        self.activity, evidence = facts.activity_of(seen)
+        refusal = refusal_to_type(seen)
+        if self.activity is not Activity.READY:
+            why = refusal if self.activity is Activity.UNKNOWN and refusal else evidence
+            raise Refused(f"it is {self.activity}, not ready: {why}")
+        if refusal:
+            raise Refused(refusal)

@@ -1,55 +1,68 @@
-"""Taking the user to a session."""
+"""Taking the user to a session: to its pane, or to its page."""
 
-import os
-import subprocess
-
-from tray.actions.attempt import left_alone
-from tray.base.errors import Refused, TrayError
-from tray.config import Settings
-from tray.model import Outcome, Result, Session, targets
-from tray.scanning.machine import scan
-from tray.terminal import emulators, raising
-from tray.terminal.tmux import client, panes
-
-ACTION = "attach"
+from tray.actions.action import Action
+from tray.base import opening
+from tray.base.errors import Refused
+from tray.base.waiting import Cancel
+from tray.model import LOCAL, Session, Snapshot, Subject, targets
+from tray.scanning.machine import Machine
+from tray.terminal import TerminalError, raising
 
 
-def attach(target: str, *, here: bool = False) -> Outcome:
-    """With `here`, the caller has a terminal, which is used unless it is a tmux client already."""
-    try:
-        session = targets.resolve(target, scan().sessions)
-    except Refused as error:
-        return targets.refusal(target, ACTION, error)
-    try:
-        return Outcome.of(session, ACTION, Result.DONE, _show(session, here))
-    except TrayError as error:
-        return left_alone(session, ACTION, error)
+class Show(Action[Session, str]):
+    name, label, done = "attach", "Show", "shown"
+    is_plain_to_see, is_logged = True, False
 
+    def __init__(
+        self, machine: Machine, cancel: Cancel | None = None, *, here: bool = False
+    ) -> None:
+        """With `here`, the caller has a terminal of its own."""
+        super().__init__(machine, cancel)
+        self._here = here
 
-def _show(session: Session, here: bool) -> str:
-    socket, pane = session.socket, session.pane
-    if socket is None or pane is None:
-        if session.pid and raising.raise_terminal_of(session.pid):
+    @staticmethod
+    def is_offered(subject: Subject) -> bool:
+        has_a_window_here = subject.host == LOCAL and targets.is_running(subject)
+        return isinstance(subject, Session) and (bool(subject.pane) or has_a_window_here)
+
+    def find(self, target: str, now: Snapshot) -> Session:
+        return targets.resolve(target, now, now.sessions)
+
+    def act(self, subject: Session) -> str:
+        seen = subject.observation
+        if seen and seen.pane:
+            emulator = self.machine.settings.config.terminal
+            try:
+                return self.machine.terminals.of(seen.pane).show(
+                    seen.pane, emulator, here=self._here
+                )
+            except TerminalError as error:
+                raise Refused(str(error)) from error
+        if seen and seen.blind:
+            raise Refused(seen.blind)
+        if subject.pid and raising.raise_terminal_of(subject.pid):
             return "its terminal was raised"
         raise Refused("it is not in a tmux pane, and its terminal could not be raised")
-    listing = panes.list_panes(socket)
-    joining = client.argv(socket, "attach-session", "-t", pane)
-    if here and not os.environ.get("TMUX"):
-        if subprocess.run(joining).returncode:
-            raise Refused("tmux could not attach in this terminal")
-        return "detached"
-    if not listing.clients:
-        emulators.open_window(joining, Settings().refresh().terminal)
-        return "opened in a new terminal"
 
-    def preference(viewer: panes.Client) -> tuple[bool, bool, int]:
-        """The caller's own client, else one on that tmux session, else the last one used."""
-        shown, wanted = listing.panes.get(viewer.pane), listing.panes.get(pane)
-        is_callers = here and viewer.pane == os.environ.get("TMUX_PANE")
-        is_near = bool(shown and wanted and shown.session == wanted.session)
-        return is_callers, is_near, viewer.last_input
+    def verify(self, subject: Session, acted: str) -> str:
+        return acted
 
-    viewer = max(listing.clients, key=preference)
-    client.script(socket, client.command("switch-client", "-c", viewer.name, "-t", pane))
-    is_raised = raising.raise_terminal_of(viewer.pid)
-    return "shown, and its terminal raised" if is_raised else f"shown in the client {viewer.name}"
+
+class OpenPage(Action[Session, None]):
+    """The browser is on this machine, whichever host the session is on."""
+
+    name, label, done = "open", "Open in claude.ai", "opened"
+    has_button, is_plain_to_see, is_logged = False, True, False
+
+    @staticmethod
+    def is_offered(subject: Subject) -> bool:
+        return isinstance(subject, Session) and bool(subject.url)
+
+    def find(self, target: str, now: Snapshot) -> Session:
+        return targets.resolve(target, now, now.sessions)
+
+    def act(self, subject: Session) -> None:
+        opening.document(subject.url or "")
+
+    def verify(self, subject: Session, acted: None) -> str:
+        return self.done

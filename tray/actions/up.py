@@ -1,155 +1,172 @@
 """Bringing a named session to `ready`."""
 
 import os
-import re
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 
-from tray.actions import keystrokes, resume
-from tray.actions.attempt import NothingToDo, left_alone, logged
-from tray.actions.launch import placement
-from tray.actions.launch.start import START_SECONDS, launch
+from tray.actions import keystrokes, runner
+from tray.actions.action import Action
+from tray.actions.launch import placement, plan
+from tray.actions.launch.start import START_SECONDS, confirm, start
 from tray.base import locks, paths, waiting
-from tray.base.errors import Failed, Refused, TrayError, UsageError
+from tray.base.errors import Failed, NothingToDo, Refused, UsageError
 from tray.base.text import plain
+from tray.base.waiting import Cancel
 from tray.claude import commands, variables
 from tray.claude import flags as claude_flags
 from tray.claude.home import WORKTREES, default_home
 from tray.judge import facts
 from tray.judge.rules import classify
-from tray.ledger import absent, fate
-from tray.ledger.ledger import spend_launch
+from tray.ledger import absent, evidence
 from tray.ledger.record import Record
-from tray.model import Absent, Activity, Observation, Outcome, Session, Verdict
+from tray.ledger.states import Event, State
+from tray.model import Absent, Activity, Observation, Outcome, Session, Snapshot, Subject, Verdict
 from tray.scanning.machine import Machine
-from tray.scanning.reader import CloseUp
-from tray.terminal.tmux import building, client
-
-ACTION = "up"
+from tray.terminal import NewWindow, Pane
 
 
-def up(name: str, cwd: str | None, flags: Sequence[str] = (), *, trust: bool = False) -> Outcome:
+def up(
+    machine: Machine,
+    cancel: Cancel,
+    name: str,
+    cwd: str | None,
+    flags: Sequence[str] = (),
+    *,
+    trust: bool = False,
+) -> Outcome:
     if not name.isprintable() or name[:1] in ("", "-") or name != plain(name, 80):
         raise UsageError("NAME must be one printable line of up to 80 characters")
     given = claude_flags.invocation(commands.PROGRAM, flags)
     if given.kind != "session" or commands.name_given(given) is not None:
         raise UsageError("FLAGS must start an interactive session, and NAME is its name")
     folder = cwd and os.path.realpath(os.path.expanduser(cwd))
-    with resume.launch_lock():
-        machine, subject = Machine(), Absent("", name)
-        try:
-            session, record = _find(machine, name, folder)
-            if session and session.observation and session.observation.file:
-                raise NothingToDo(f"it is running already ({session.activity})")
-        except TrayError as error:
-            outcome = left_alone(subject, ACTION, error)
-        else:
-            outcome = logged(
-                session or subject,
-                ACTION,
-                lambda: _bring_up(machine, name, folder, flags, session, record, trust),
-            )
-        found = (s for s in machine.scan().sessions if s.name == name and _is_in(s.cwd, folder))
-        if now := next(found, None):
-            return Outcome.of(now, ACTION, outcome.result, outcome.message)
-        return replace(outcome, id=None)
+    (outcome,) = runner.run(Up(machine, cancel, folder, flags, trust), [name], apply=True)
+    sessions = machine.look().snapshot.sessions
+    if now := next((s for s in sessions if s.name == name and _is_in(s.cwd, folder)), None):
+        return Outcome.of(now, Up.name, outcome.result, outcome.message)
+    return replace(outcome, id=None)
 
 
 def _is_in(cwd: str, folder: str | None) -> bool:
     return folder in (None, os.path.realpath(cwd.partition(WORKTREES)[0]), cwd)
 
 
-def _find(machine: Machine, name: str, folder: str | None) -> tuple[Session | None, Record | None]:
-    """The session of that name if it runs, or else its record if it crashed or was lost."""
-    named = [s for s in machine.scan().sessions if s.name == name and s.pid]
-    running = [session for session in named if _is_in(session.cwd, folder)]
-    if named and not running:
-        raise Refused(f"a session of that name runs in {plain(paths.tilde(named[0].cwd))}")
-    if len(running) > 1:
-        raise Refused(f"{len(running)} sessions have that name")
-    records = [
-        record
-        for record in machine.ledger.records().values()
-        if record.name == name and record.state in ("crashed", "lost") and not record.is_server
-    ]
-    fitting = (record for record in records if _is_in(record.cwd, folder))
-    return next(iter(running), None), max(fitting, key=lambda r: r.last_seen, default=None)
+class Up(Action[Subject, Pane | None]):
+    name, label, done = "up", "Up", "ready"
 
+    def __init__(
+        self,
+        machine: Machine,
+        cancel: Cancel,
+        folder: str | None,
+        flags: Sequence[str],
+        trust: bool,
+    ) -> None:
+        super().__init__(machine, cancel)
+        self._folder, self._flags, self._may_trust = folder, flags, trust
+        self._how = "it was starting"
 
-def _bring_up(
-    machine: Machine,
-    name: str,
-    folder: str | None,
-    flags: Sequence[str],
-    session: Session | None,
-    record: Record | None,
-    trust: bool,
-) -> str:
-    done = "it was starting"
-    if session is None:
-        launched = (
-            _relaunch(machine, record, name, flags) if record else _create(name, folder, flags)
+    def whole_run(self) -> AbstractContextManager[None]:
+        return locks.launch_lock(self.cancel)
+
+    def find(self, target: str, now: Snapshot) -> Subject:
+        """The session of that name if it runs, or else one that is yet to be started."""
+        named = [session for session in now.sessions if session.name == target and session.pid]
+        running = [session for session in named if _is_in(session.cwd, self._folder)]
+        if named and not running:
+            raise Refused(f"a session of that name runs in {plain(paths.tilde(named[0].cwd))}")
+        if len(running) > 1:
+            raise Refused(f"{len(running)} sessions have that name")
+        if running and running[0].observation and running[0].observation.file:
+            raise NothingToDo(f"it is running already ({running[0].activity})")
+        return running[0] if running else Absent("", target)
+
+    def act(self, subject: Subject) -> Pane | None:
+        if isinstance(subject, Session):
+            return None
+        named = (r for r in self.machine.ledger.waiting() if r.name == subject.name)
+        fitting = (r for r in named if not r.is_server and _is_in(r.cwd, self._folder))
+        if record := max(fitting, key=lambda one: one.last_seen, default=None):
+            self._how = "relaunched"
+            return self._relaunch(record)
+        self._how = "created"
+        return self._create(subject.name)
+
+    def verify(self, subject: Subject, acted: Pane | None) -> str:
+        session = self._running_in(acted) if acted else subject
+        if not isinstance(session, Session) or session.observation is None:
+            raise Failed("it exited as it started")
+        self._await_ready(session.observation)
+        return f"{self._how}, and ready"
+
+    def _running_in(self, pane: Pane) -> Session | None:
+        sessions = self.machine.update().snapshot.sessions
+        return next(
+            (s for s in sessions if s.pid and (s.socket, s.pane) == (pane.socket, pane.id)), None
         )
-        done = "relaunched" if record else "created"
-        here = (s for s in machine.scan().sessions if s.pid and (s.socket, s.pane) == launched)
-        session = next(here, None)
-    if session is None or session.observation is None:
-        raise Failed("it exited as it started")
-    _await_ready(session.observation, trust)
-    return f"{done}, and ready"
 
-
-def _create(name: str, folder: str | None, flags: Sequence[str]) -> tuple[str, str]:
-    if folder is None or not os.path.isdir(folder):
-        raise Refused(
-            f"there is no folder {plain(folder)}" if folder else "creating it needs --cwd"
+    def _create(self, name: str) -> Pane:
+        folder, terminals = self._folder, self.machine.terminals
+        if folder is None or not os.path.isdir(folder):
+            raise Refused(
+                f"there is no folder {plain(folder)}" if folder else "creating it needs --cwd"
+            )
+        home = str(default_home())
+        config_dir = home if os.environ.get(variables.HOME) else None
+        record = Record(
+            "", name, home, folder, config_dir=config_dir, terminal=terminals.default.name
         )
-    home = str(default_home())
-    record = Record(
-        "", name, home, folder, config_dir=home if os.environ.get(variables.HOME) else None
-    )
-    socket = client.default_socket()
-    place = placement.Place(socket, re.sub(r"[.:]", "_", name), window_name=name)
-    with building.server(socket):
-        return socket, launch(record, commands.named(name, flags), place).pane.id
+        socket = self._socket_for(record)
+        with terminals.default.started(socket):
+            window = NewWindow(socket, name, name=name)
+            started = start(terminals, record, commands.named(name, self._flags), window)
+            return confirm(terminals, started).pane
 
-
-def _relaunch(machine: Machine, record: Record, name: str, flags: Sequence[str]) -> tuple[str, str]:
-    words = commands.named(name, flags) if flags else absent.flags_for(record)
-    resume.check_files(record, words)
-    spend_launch(machine.ledger.table, record)
-    can_resume, socket = fate.can_resume(record), placement.socket_for(record)
-    with building.server(socket):
-        if record.state == "lost":
-            building.await_layout(socket)
-        place = placement.place_for(record, machine.ledger.waiting())
-        launched = launch(
-            record, resume.arguments_for(record, words) if can_resume else words, place
+    def _relaunch(self, record: Record) -> Pane:
+        ledger, terminals = self.machine.ledger, self.machine.terminals
+        words = (
+            commands.named(record.name, self._flags) if self._flags else absent.flags_for(record)
         )
-    if not can_resume:  # it went on under a new id
-        machine.ledger.amend(record.id, lambda old: old._replace(state="closed"))
-    return socket, launched.pane.id
+        plan.check_files(record, words)
+        terminal, socket = terminals.named(record.terminal), self._socket_for(record)
+        ledger.spend_launch(record)
+        can_resume = evidence.can_resume(record)
+        with terminal.started(socket):
+            if record.state is State.LOST:
+                terminal.await_layout(socket, self.cancel)
+            place = placement.place_for(terminals, record, ledger.waiting())
+            arguments = plan.arguments_for(record, words) if can_resume else words
+            launched = confirm(terminals, start(terminals, record, arguments, place))
+        if not can_resume:  # it went on under a new id
+            ledger.note(record.id, Event.LEFT)
+        return launched.pane
 
+    def _socket_for(self, record: Record) -> str:
+        socket = placement.socket_for(self.machine.terminals, record)
+        plan.check_server(socket, self.machine.look().sighting.survey)
+        return socket
 
-def _await_ready(first: Observation, trust: bool) -> None:
-    close_up, may_trust = CloseUp(first), trust
+    def _await_ready(self, first: Observation) -> None:
+        close_up = self.machine.close_up(first)
 
-    def is_ready() -> bool:
-        nonlocal may_trust
-        seen = close_up.look()
-        activity, evidence = facts.activity_of(seen)
-        if classify(seen).verdict is Verdict.NEEDS_TRUST and seen.pane:
-            if not may_trust:
-                raise Failed("it waits at the folder-trust prompt; --trust accepts that")
-            may_trust = False
-            with locks.pane_lock(seen.pane.pid):
-                keystrokes.accept_trust(close_up)
-        elif activity is Activity.GATE:
-            asking = (seen.screen and seen.screen.question) or evidence
-            raise Failed(f"it waits at a dialog, which is left for you to answer: {asking}")
-        elif activity in (Activity.CRASHED, Activity.UNAUTH):
-            raise Failed(f"it is {activity}: {evidence}")
-        return activity is Activity.READY
+        def is_ready() -> bool:
+            seen = close_up.look()
+            activity, because = facts.activity_of(seen)
+            if self.cancel.is_requested:
+                raise Failed("it runs, and the wait for it to be ready was cancelled")
+            if classify(seen).verdict is Verdict.NEEDS_TRUST and seen.pane:
+                if not self._may_trust:
+                    raise Failed("it waits at the folder-trust prompt; --trust accepts that")
+                self._may_trust = False
+                with locks.pane_lock(seen.pane.pid, self.cancel):
+                    keystrokes.accept_trust(close_up)
+            elif activity is Activity.GATE:
+                asking = (seen.screen and seen.screen.question) or because
+                raise Failed(f"it waits at a dialog, which is left for you to answer: {asking}")
+            elif activity in (Activity.CRASHED, Activity.UNAUTH):
+                raise Failed(f"it is {activity}: {because}")
+            return activity is Activity.READY
 
-    if not waiting.poll(is_ready, START_SECONDS, 0.15):
-        raise Failed(f"it runs, but was not ready after {START_SECONDS} s")
+        if not waiting.poll(is_ready, START_SECONDS, 0.15):
+            raise Failed(f"it runs, but was not ready after {START_SECONDS} s")

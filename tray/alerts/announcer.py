@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import Protocol
 
-from tray.actions.offers import Action, Request
+from tray.actions.offers import Request
+from tray.actions.resume import Resume
 from tray.alerts import messages, on_alert
 from tray.alerts.episodes import Alerts, Policy
 from tray.alerts.messages import Message
@@ -11,8 +12,7 @@ from tray.alerts.new_release import NewRelease
 from tray.alerts.quiet import Quiet
 from tray.alerts.resume_offer import ResumeOffers
 from tray.config import Config
-from tray.model import Colour, Snapshot, documents
-from tray.store.database import WAS_DAMAGED
+from tray.model import Colour, PassingWarning, Snapshot, documents
 from tray.store.notes import Notes
 
 
@@ -53,7 +53,7 @@ class Announcer:
         )
         self._warn(snapshot)
         for notice in self._new_release.notices(snapshot, now):
-            self._outlet.tell("novelty", notice)
+            self._outlet.tell("new release", notice)
         if self._offers.has_lapsed(snapshot):
             self._outlet.withdraw("offer")
         if config.resume == "auto" and not shutting_down:
@@ -72,7 +72,7 @@ class Announcer:
     def _warn(self, snapshot: Snapshot) -> None:
         current = set(snapshot.warnings)
         for warning in self._warned - current:
-            if not warning.startswith(WAS_DAMAGED):  # which is news once it is over
+            if not isinstance(warning, PassingWarning):
                 self._outlet.withdraw(warning)
         for warning in current - self._warned:
             self._outlet.tell(warning, Message("claude-tray has a problem", warning, Colour.AMBER))
@@ -96,7 +96,7 @@ class Announcer:
     def _resume(self, snapshot: Snapshot, now: float) -> None:
         if lost := self._offers.due(snapshot, now):
             self._offers.made(lost)
-            self._outlet.press(Request(Action.RESUME, lost))
+            self._outlet.press(Request(Resume, lost))
 
     def _offer(self, snapshot: Snapshot, now: float, forwarding: bool) -> None:
         lost = snapshot.lost

@@ -6,7 +6,8 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tray.actions.offers import Action, offered
+from tray.actions.offers import offered
+from tray.actions.reconnect import Reconnect
 from tray.config import NOTIFIABLE
 from tray.model import Activity, Colour, Host, Session, Snapshot, Verdict
 
@@ -175,7 +176,7 @@ def _delay(session: Session, policy: Policy) -> float:
     is_retrying = session.verdict is Verdict.API_STALLED and session.activity is Activity.BUSY
     if is_retrying or session.verdict is Verdict.RECONNECTING:
         return RETRY_SECONDS
-    return HEALING_SECONDS if policy.healing and Action.RECONNECT in offered(session) else 0
+    return HEALING_SECONDS if policy.healing and Reconnect in offered(session) else 0
 
 
 class _LongTurns:

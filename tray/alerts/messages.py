@@ -4,24 +4,28 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tray.actions import offers
-from tray.actions.offers import Action, Request, Subject
+from tray.actions.offers import Request
+from tray.actions.resume import Resume
 from tray.alerts.episodes import FINISHED, Alert
 from tray.base import paths
 from tray.base.text import count, listed
 from tray.claude import notices, relaunch
-from tray.model import COLOURS, LOCAL, Absent, Colour, Outcome, Result, Session, Snapshot, Verdict
+from tray.model import (
+    COLOURS,
+    LOCAL,
+    Absent,
+    Colour,
+    Outcome,
+    Result,
+    Session,
+    Snapshot,
+    Subject,
+    Verdict,
+)
 from tray.model.wording import headline, hint_for, hint_of, state_of, summary
 
 _MOST_LINES = 6
 _MOST_BUTTONS = 3  # GNOME draws no more
-_VERBS = {
-    "reconnect": "reconnected",
-    "resume": "resumed",
-    "restart": "restarted",
-    "dismiss": "dismissed",
-    "attach": "shown",
-    "open": "opened",
-}
 
 
 class Message(NamedTuple):
@@ -81,7 +85,7 @@ def offer(lost: tuple[Absent, ...]) -> Message:
     lines = [listed([one.label for one in lost])]
     if bypassed := [one.name for one in lost if relaunch.bypasses(one.flags)]:
         lines.append(f"With permissions bypassed: {listed(bypassed)}")
-    return Message(title, "\n".join(lines), Colour.BLUE, (Request(Action.RESUME, lost),))
+    return Message(title, "\n".join(lines), Colour.BLUE, (Request(Resume, lost),))
 
 
 def overview(snapshot: Snapshot) -> Message:
@@ -92,7 +96,7 @@ def overview(snapshot: Snapshot) -> Message:
 
 
 def buttons_for(subjects: tuple[Subject, ...]) -> tuple[Request, ...]:
-    requests = (offers.for_all(a, subjects) for a in Action if a not in offers.MENU_ONLY)
+    requests = (offers.for_all(a, subjects) for a in offers.ACTIONS if a.has_button)
     return tuple(request for request in requests if request.subjects)[:_MOST_BUTTONS]
 
 
@@ -100,9 +104,9 @@ def report(request: Request, outcomes: Sequence[Outcome]) -> Message:
     """What a press came to. What did not come back can be tried again."""
     missed = {(outcome.host, outcome.id) for outcome in outcomes if not outcome.ok}
     again = tuple(one for one in request.subjects if (one.host, one.id) in missed)
-    buttons = buttons_for(again) if request.action is Action.RESUME else ()
+    buttons = buttons_for(again) if request.action is Resume else ()
     first, done = outcomes[0], sum(outcome.result is Result.DONE for outcome in outcomes)
-    verb, all_ok = _VERBS.get(first.action, "done"), all(outcome.ok for outcome in outcomes)
+    verb, all_ok = request.action.done, all(outcome.ok for outcome in outcomes)
     if len(outcomes) > 1:
         title = f"{done} of {count(len(outcomes), 'session')} {verb}"
         lines = [f"{o.label}: {o.message}" for o in outcomes if o.result is not Result.DONE]

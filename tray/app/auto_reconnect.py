@@ -1,8 +1,10 @@
 """When "Reconnect automatically" tries. Whether it may is the guard's and the probe's affair."""
 
 from tray.actions import offers
-from tray.actions.offers import Action, Request
+from tray.actions.offers import Request
+from tray.actions.reconnect import Reconnect
 from tray.model import Snapshot
+from tray.model.targets import target_of
 
 FIRST_PAUSE, LONGEST_PAUSE = 4, 30
 
@@ -15,8 +17,8 @@ class AutoReconnect:
 
     def due(self, snapshot: Snapshot, now: float) -> Request | None:
         typeable = tuple(session for session in snapshot.sessions if session.refusal is None)
-        request = offers.for_all(Action.RECONNECT, typeable)._replace(automatic=True)
-        free = {(one.host, offers.target_of(one)) for one in request.subjects}
+        request = offers.for_all(Reconnect, typeable)._replace(automatic=True)
+        free = {(one.host, target_of(one)) for one in request.subjects}
         if not free <= self._free:
             self.look_again()
         self._free = free

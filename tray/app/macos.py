@@ -7,17 +7,21 @@ from collections.abc import Callable
 from typing import Any
 
 from tray.app.running import App
+from tray.desktop.commands import Simple
 from tray.desktop.macos import MacDesktop, OnMainThread, menu_bar
+from tray.scanning.machine import Machine
 
 
-def run(name: str) -> None:
-    run_with(name, *menu_bar(name))
+def run(machine: Machine, name: str) -> None:
+    run_with(machine, name, *menu_bar(name))
 
 
-def run_with(name: str, icon: Any, on_main: OnMainThread, on_signal: Callable[..., Any]) -> None:
+def run_with(
+    machine: Machine, name: str, icon: Any, on_main: OnMainThread, on_signal: Callable[..., Any]
+) -> None:
     loop = asyncio.new_event_loop()
-    app = App(lambda name, press, say: MacDesktop(name, press, say, icon, on_main), name)
-    for number, command in ((signal.SIGINT, "quit"), (signal.SIGTERM, "end")):
+    app = App(machine, lambda name, press, say: MacDesktop(name, press, say, icon, on_main), name)
+    for number, command in ((signal.SIGINT, Simple.QUIT), (signal.SIGTERM, Simple.TERMINATE)):
         on_signal(number, lambda *_, c=command: loop.call_soon_threadsafe(app.press, c))
 
     def work() -> None:

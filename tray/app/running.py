@@ -2,33 +2,42 @@
 
 import asyncio
 import contextlib
-import logging
-import os
 import time
 from collections.abc import Callable, Coroutine
-from typing import Any, Protocol
+from typing import Any, Protocol, assert_never
 
-from tray.actions.offers import QUIET_ON_SUCCESS, Action, Request, target_of
+from tray.actions.offers import Request
+from tray.actions.resume import Resume
 from tray.alerts import messages, on_alert
 from tray.alerts.announcer import Announcer
 from tray.alerts.messages import Message
 from tray.app.auto_reconnect import AutoReconnect
-from tray.base import opening, paths, processes
+from tray.base import opening, paths
 from tray.base.errors import Failed, reason
+from tray.base.log import log
 from tray.base.text import count, plain
+from tray.base.waiting import Cancel
 from tray.config import editing
 from tray.desktop import menu
-from tray.desktop.appearance import Appearance, Command, Press
+from tray.desktop.appearance import Appearance
+from tray.desktop.commands import (
+    Command,
+    Press,
+    Simple,
+    Snooze,
+    SwitchMute,
+    SwitchVerdict,
+    Vanished,
+)
 from tray.desktop.notifications import Channel, Notifications
+from tray.hosts import pressing
 from tray.hosts.all_hosts import AllHosts
-from tray.hosts.perform import perform
-from tray.model import Colour, Result, Session, Snapshot, Verdict, documents
+from tray.model import Colour, Result, Session, Snapshot, documents
+from tray.model.targets import target_of
 from tray.scanning.machine import Machine
 from tray.setup import autostart
-from tray.store.notes import Notes
 
 _REFRESH_SECONDS = 20  # the menu counts in minutes
-log = logging.getLogger("tray")
 
 
 class Desktop(Channel, Protocol):
@@ -41,14 +50,13 @@ DesktopFactory = Callable[[str, Press, Callable[[str], None]], Desktop]
 
 
 class App:
-    def __init__(self, make_desktop: DesktopFactory, name: str) -> None:
-        me = processes.look(os.getpid())
+    def __init__(self, machine: Machine, make_desktop: DesktopFactory, name: str) -> None:
         self._prefix = "" if name == paths.APP else "Demo: "
         self._desktop = make_desktop(name, self.press, log.info)
-        self._machine = Machine(keeper=me.key if me else "")
+        self._machine = machine
         self._hosts = AllHosts(self._machine, self._from_hosts)
         self._notifications = Notifications()
-        self._announcer = Announcer(Notes(self._machine.store), self)
+        self._announcer = Announcer(machine.notes, self)
         self._auto_reconnect = AutoReconnect()
         self._snapshot: Snapshot | None = None
         self._look: Appearance | None = None
@@ -57,54 +65,63 @@ class App:
         self._timer: asyncio.TimerHandle | None = None
         self._forwarding = asyncio.Semaphore(2)
         self._forwarding_fault: str | None = None
-        self._quit = asyncio.Event()
+        self._quit, self._cancel = asyncio.Event(), Cancel()
+        self._under_way: set[asyncio.Task[None]] = set()
 
     async def run(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._desktop.show(Appearance(Colour.GREY, 0, "Looking for sessions", ()))
+        self._machine.ledger.keep()
         self._hosts.start()
         self._spawn(self._desktop.run())
         self._spawn(self._notifications.deliver(self._desktop))
         await self._quit.wait()
+        self._cancel.request()
         self._hosts.stop()
+        await asyncio.gather(*self._under_way, return_exceptions=True)
+        self._machine.ledger.save()
         await self._notifications.close(self._desktop)
 
     def press(self, command: Command) -> None:
-        if isinstance(command, Request):
-            self._spawn(self._act(command))
-            return
         quiet = self._announcer.quiet
-        match command.split(":", 1):
-            case ["check" | "look-again"]:
+        match command:
+            case Request():
+                task = self._spawn(self._act(command))
+                self._under_way.add(task)
+                task.add_done_callback(self._under_way.discard)
+            case Simple.CHECK_NOW:
                 self._auto_reconnect.look_again()
                 self._hosts.refresh()
                 self._refresh()
-            case ["quit"]:
+            case Simple.QUIT:
                 self._machine.ledger.release()
                 self._quit.set()
-            case ["end"]:
+            case Simple.TERMINATE:
                 self._quit.set()
-            case ["shutdown" | "shutdown-cancelled"]:
-                self._machine.ledger.shutting_down = command == "shutdown"
+            case Simple.SHUTDOWN_BEGINS | Simple.SHUTDOWN_CANCELLED:
+                self._machine.shutting_down = command is Simple.SHUTDOWN_BEGINS
                 self._hosts.refresh()
-            case ["desktop-changed"]:
+            case Simple.DESKTOP_CHANGED:
                 self._notifications.retry()
-            case ["vanished", identifier]:
+            case Vanished(identifier):
                 self._notifications.show_again(identifier)
-            case ["summary"] if self._snapshot:
-                self._notifications.show("summary", messages.overview(self._snapshot))
-            case ["at-login"]:
+            case Simple.SUMMARY:
+                if self._snapshot:
+                    self._notifications.show("summary", messages.overview(self._snapshot))
+            case Simple.SWITCH_AT_LOGIN:
                 self._change(autostart.switch)
-            case ["auto-reconnect"]:
+            case Simple.SWITCH_AUTO_RECONNECT:
                 self._change(editing.switch_auto_reconnect)
-            case ["notify", verdict]:
-                self._change(lambda: editing.switch_verdict(Verdict(verdict)))
-            case ["snooze", seconds]:
-                self._change(lambda: quiet.snooze(float(seconds)))
-            case ["mute", session_id]:
+            case SwitchVerdict(verdict):
+                self._change(lambda: editing.switch_verdict(verdict))
+            case Snooze(seconds):
+                self._change(lambda: quiet.snooze(seconds))
+            case SwitchMute(session_id):
                 self._change(lambda: quiet.switch_mute(session_id))
-            case ["settings"]:
+            case Simple.OPEN_SETTINGS:
                 self._change(lambda: opening.document(editing.ensure_file()))
+            case _:
+                assert_never(command)
 
     def tell(
         self, key: str, message: Message, on_delivery: Callable[[], None] | None = None
@@ -132,7 +149,7 @@ class App:
             return
         now, config = self._loop.time(), self._machine.settings.config
         self._refresh_at(now + _REFRESH_SECONDS)  # first, so that a failure below is not the end
-        quiet, shutting_down = self._announcer.quiet, self._machine.ledger.shutting_down
+        quiet, shutting_down = self._announcer.quiet, self._machine.shutting_down
         switches = menu.Switches(autostart.is_on(), config, quiet.muted, quiet.snoozed_for)
         if (
             look := menu.appearance_of(snapshot, time.time(), switches, self._prefix)
@@ -179,30 +196,31 @@ class App:
     async def _act_on_host(self, request: Request) -> None:
         """A second press on what is already under way is ignored."""
         action, host = request.action, request.subjects[0].host
-        kind = host if action in QUIET_ON_SUCCESS else host + " mending"
+        kind = host if action.is_plain_to_see else host + " mending"
         subjects = tuple(s for s in request.subjects if (kind, target_of(s)) not in self._busy)
         claimed = {(kind, target_of(subject)) for subject in subjects}
         self._busy |= claimed
-        if action is Action.RESUME and len(subjects) > 3:
+        if action is Resume and len(subjects) > 3:
             title = f"Resuming {count(len(subjects), 'session')}"
             self.tell(f"report {host}", Message(title, "One at a time.", Colour.BLUE, (), False))
         try:
-            outcomes = await asyncio.to_thread(perform, request._replace(subjects=subjects))
+            pressed = request._replace(subjects=subjects)
+            outcomes = await asyncio.to_thread(pressing.press, self._machine, pressed, self._cancel)
         finally:
             self._busy -= claimed
         if request.automatic:
             outcomes = [o for o in outcomes if o.result in (Result.DONE, Result.FAILED)]
             for outcome in outcomes:
                 log.info("%s", plain(f"{outcome.label}, automatically: {outcome.message}"))
-        elif action not in QUIET_ON_SUCCESS:
+        elif not action.is_plain_to_see:
             self._announcer.alerts.acted_on([one for one in subjects if isinstance(one, Session)])
         if outcomes:
             self._hosts.refresh()
-            is_plain = action in QUIET_ON_SUCCESS and all(outcome.ok for outcome in outcomes)
+            is_plain = action.is_plain_to_see and all(outcome.ok for outcome in outcomes)
             if not (request.automatic or is_plain):
                 self.tell(f"report {host}", messages.report(request, outcomes))
 
-    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         def finished(task: asyncio.Task[None]) -> None:
             self._tasks.discard(task)
             if not task.cancelled() and (error := task.exception()):
@@ -212,3 +230,4 @@ class App:
         task = self._loop.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(finished)
+        return task

@@ -13,12 +13,14 @@ from typing import Any
 from tray.app.running import App
 from tray.base import files, locks, paths
 from tray.base.errors import Refused, StoreError
+from tray.base.log import EachFaultOnce, log
+from tray.desktop.commands import Simple
+from tray.scanning.machine import Machine
 
 LOG_SIZE = 2**19
-log = logging.getLogger("tray")
 
 
-def start(name: str = paths.APP) -> bool:
+def start(machine: Machine, name: str = paths.APP) -> bool:
     """Run until told to quit. False if this user's tray is running already."""
     with contextlib.ExitStack() as stack:
         try:
@@ -29,32 +31,38 @@ def start(name: str = paths.APP) -> bool:
         if sys.platform == "darwin":
             from tray.app import macos
 
-            macos.run(name)
+            macos.run(machine, name)
         else:
-            asyncio.run(_run_on_linux(name))
+            asyncio.run(_run_on_linux(machine, name))
     return True
 
 
 @contextlib.contextmanager
 def _only_instance() -> Iterator[None]:
+    """Locks the home folder, which cannot be deleted, and needs no write.
+
+    The lock file is what an earlier release takes, and stands in where a folder cannot be locked.
+    """
     with contextlib.ExitStack() as stack:
-        try:
+        with contextlib.suppress(OSError):
+            home = os.open(os.path.expanduser("~"), os.O_RDONLY)
+            stack.enter_context(locks.holding(home, 0.5, "already running"))
+        with contextlib.suppress(StoreError):
             stack.enter_context(locks.lock("tray", 0.5, "already running"))
-        except StoreError:
-            # The state folder cannot be written. A folder can be locked without writing to it.
-            with contextlib.suppress(OSError):
-                home = os.open(os.path.expanduser("~"), os.O_RDONLY)
-                stack.enter_context(locks.holding(home, 0.5, "already running"))
         yield
 
 
-async def _run_on_linux(name: str) -> None:
+async def _run_on_linux(machine: Machine, name: str) -> None:
     from tray.desktop.linux import LinuxDesktop
 
-    app, loop = App(LinuxDesktop, name), asyncio.get_running_loop()
+    app, loop = App(machine, LinuxDesktop, name), asyncio.get_running_loop()
     loop.set_exception_handler(log_failure)
     # Ctrl+C is the user's wish. The other two may be a logout, which the ledger should notice.
-    endings = {signal.SIGINT: "quit", signal.SIGTERM: "end", signal.SIGHUP: "end"}
+    endings = {
+        signal.SIGINT: Simple.QUIT,
+        signal.SIGTERM: Simple.TERMINATE,
+        signal.SIGHUP: Simple.TERMINATE,
+    }
     for number, command in endings.items():
         if signal.getsignal(number) is not signal.SIG_IGN:
             loop.add_signal_handler(number, app.press, command)
@@ -80,4 +88,5 @@ def _start_log() -> None:
         handler = _PrivateFile(path, maxBytes=LOG_SIZE, backupCount=1)
         handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
         handler.addFilter(lambda record: record.levelno != logging.INFO)
+        handler.addFilter(EachFaultOnce())
         logging.getLogger().addHandler(handler)

@@ -1,10 +1,5 @@
 """Failures that are shown to the user as one line, never as a traceback."""
 
-from tray.base.text import printable
-
-_reported: dict[str, None] = {}
-_MOST_REMEMBERED = 2000
-
 
 class TrayError(Exception):
     """Something could not be done. The message names the cause."""
@@ -22,19 +17,16 @@ class Refused(TrayError):
     """An action was not safe or not wanted, and nothing was done."""
 
 
+class NothingToDo(Refused):
+    """What was asked for is so already."""
+
+
+class Cancelled(Refused):
+    """The user called it off."""
+
+
 class Failed(TrayError):
     """An action began and did not have its effect."""
-
-
-def warn_once(message: str) -> None:
-    """Log a fault that every scan would otherwise report again."""
-    if message not in _reported:
-        if len(_reported) >= _MOST_REMEMBERED:
-            _reported.clear()
-        _reported[message] = None
-        import logging  # most commands never need it
-
-        logging.getLogger("tray").warning("%s", printable(message))
 
 
 def reason(error: BaseException) -> str:

@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from tray.base import paths
 from tray.base.errors import Refused, reason
@@ -24,9 +24,9 @@ def document(path_or_url: str) -> None:
         start(["open", *([] if "://" in path_or_url else ["-t"]), path_or_url])
 
 
-def start(command: list[str]) -> None:
+def start(command: list[str], unset: Collection[str] = ()) -> None:
     """Let it outlive us, but report one that fails at once."""
-    environment = {k: v for k, v in os.environ.items() if k not in ("TMUX", "TMUX_PANE")}
+    environment = {k: v for k, v in os.environ.items() if k not in unset}
     nowhere = subprocess.DEVNULL
     try:
         process = subprocess.Popen(

@@ -1,14 +1,18 @@
-"""Facts about single processes: from /proc where there is one, else through psutil."""
+"""Facts about single processes: through psutil, and from /proc where psutil lacks them."""
 
 import contextlib
-import functools
 import os
+import re
+import subprocess
 import time
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple, TypeVar
+
+import psutil
 
 HAS_PROC = os.path.exists("/proc/self/stat")
 _NEARBY_PIDS = 4096
+T = TypeVar("T")
 
 
 class Process(NamedTuple):
@@ -30,11 +34,8 @@ def look(pid: int) -> Process | None:
     """The process as it is now; None if it has exited."""
     if not HAS_PROC:
         return _look_portably(pid)
-    return _parsed(pid, _read(pid, "stat", 1024))
-
-
-@functools.lru_cache(2048)  # an idle process's line stays the same from scan to scan
-def _parsed(pid: int, stat: bytes) -> Process | None:
+    # psutil gives neither a start that ignores the clock nor the terminal's foreground group.
+    stat = _read(pid, "stat")
     fields = stat.rpartition(b")")[2].split(None, 20)
     if len(fields) < 20 or fields[0] in b"ZX":
         return None
@@ -43,8 +44,6 @@ def _parsed(pid: int, stat: bytes) -> Process | None:
 
 
 def _look_portably(pid: int) -> Process | None:
-    import psutil
-
     try:
         process = psutil.Process(pid)
         status, start = process.status(), f"{process.create_time():.3f}"
@@ -66,8 +65,6 @@ def by_key(key: str) -> Process | None:
 def foreground_group(process: Process) -> int:
     if process.foreground is not None:
         return process.foreground
-    import subprocess
-
     with contextlib.suppress(OSError, ValueError, subprocess.SubprocessError):
         command = ["/bin/ps", "-o", "tpgid=", "-p", str(process.pid)]
         return int(subprocess.check_output(command, timeout=2))
@@ -95,8 +92,6 @@ def started_under(process: Process) -> list[int]:
 
 def session_members(*leaders: int) -> list[int]:
     """Every other process in these terminal sessions, for when a miss would cost someone a job."""
-    import psutil
-
     return [pid for pid in _led_by(leaders, psutil.pids()) if pid not in leaders and look(pid)]
 
 
@@ -112,51 +107,41 @@ def _led_by(leaders: tuple[int, ...], pids: Iterable[int]) -> list[int]:
 
 
 def argv(pid: int) -> list[str]:
-    if HAS_PROC:
-        data = _read(pid, "cmdline", 1 << 21)
+    if HAS_PROC:  # psutil would change the line ends in an argument, and split one at its spaces
+        data = _read(pid, "cmdline")
         return os.fsdecode(data.removesuffix(b"\0")).split("\0") if data else []
-    import psutil
-
-    with contextlib.suppress(psutil.Error, OSError):
-        return psutil.Process(pid).cmdline()
-    return []
+    return _ask(pid, psutil.Process.cmdline) or []
 
 
 def environ(pid: int, keys: Iterable[str]) -> dict[str, str]:
     """Only the named variables: the rest of an environment is full of secrets."""
-    if not HAS_PROC:
-        import psutil
-
-        with contextlib.suppress(psutil.Error, OSError):
-            everything = psutil.Process(pid).environ()
-            return {key: everything[key] for key in keys if key in everything}
-        return {}
-    data, found = b"\0" + _read(pid, "environ", 1 << 21) + b"\0", {}
-    for key in keys:
-        if (start := data.find(b"\0" + key.encode() + b"=")) >= 0:
-            start += len(key) + 2
-            found[key] = os.fsdecode(data[start : data.index(b"\0", start)])
-    return found
+    everything = _ask(pid, psutil.Process.environ) or {}
+    return {key: everything[key] for key in keys if key in everything}
 
 
 def cwd(pid: int) -> str | None:
-    return _link(pid, "cwd")
+    return _ask(pid, psutil.Process.cwd) or None
 
 
 def executable(pid: int) -> str:
-    return _link(pid, "exe") or ""
+    return _ask(pid, psutil.Process.exe) or ""
 
 
-def _link(pid: int, name: str) -> str | None:
-    if HAS_PROC:
-        with contextlib.suppress(OSError):
-            return os.readlink(f"/proc/{pid}/{name}").removesuffix(" (deleted)")
+def running_image(pid: int) -> str:
+    """A path that runs this process's own program, even once an upgrade has replaced the file."""
+    return f"/proc/{pid}/exe" if HAS_PROC else executable(pid)
+
+
+def is_ours(pid: int) -> bool:
+    owner = _ask(pid, psutil.Process.uids)
+    return owner is not None and owner.real == os.getuid()
+
+
+def _ask(pid: int, question: Callable[[psutil.Process], T]) -> T | None:
+    try:
+        return question(psutil.Process(pid))
+    except (psutil.Error, OSError):
         return None
-    import psutil
-
-    with contextlib.suppress(psutil.Error, OSError):
-        return str(getattr(psutil.Process(pid), name)())
-    return None
 
 
 def age(process: Process) -> float:
@@ -168,7 +153,7 @@ def age(process: Process) -> float:
 
 def cpu_used(pid: int) -> int | None:
     """In nanoseconds; None where the kernel counts too coarsely to show a short run."""
-    used = _read(pid, "schedstat", 128).partition(b" ")[0]
+    used = _read(pid, "schedstat").partition(b" ")[0]
     return int(used) if used.isdigit() and int(used) % 1000 else None
 
 
@@ -176,7 +161,7 @@ def cpu_once_asleep(pid: int) -> int | None:
     """Its CPU time once it has done what it was woken for; None if it keeps running."""
     for _ in range(6 if HAS_PROC else 0):
         used = cpu_used(pid)
-        if _read(pid, "stat", 1024).rpartition(b")")[2][1:2] == b"S" and used == cpu_used(pid):
+        if _read(pid, "stat").rpartition(b")")[2][1:2] == b"S" and used == cpu_used(pid):
             return used
         time.sleep(0.0005)
     return None
@@ -187,30 +172,29 @@ def uptime() -> float:
     return time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
 
 
-@functools.cache
 def boot_id() -> str:
     if HAS_PROC:
         with contextlib.suppress(OSError), open("/proc/sys/kernel/random/boot_id") as file:
             return file.read().strip()
-    import subprocess
-
     with contextlib.suppress(OSError, subprocess.SubprocessError):
         command = ["/usr/sbin/sysctl", "-n", "kern.bootsessionuuid"]
         return subprocess.check_output(command, text=True, stderr=subprocess.DEVNULL).strip()
     return ""  # start times are then wall-clock times, which tell boots apart by themselves
 
 
-def _read(pid: int, name: str, limit: int) -> bytes:
+def _read(pid: int, name: str) -> bytes:
     try:
-        descriptor = os.open(f"/proc/{pid}/{name}", os.O_RDONLY)
+        with open(f"/proc/{pid}/{name}", "rb", buffering=0) as file:
+            return file.readall()
     except OSError:
         return b""
-    try:
-        data = os.read(descriptor, min(limit, 16384))
-        if len(data) == 16384:
-            data += os.read(descriptor, limit)
-        return data
-    except OSError:
-        return b""
-    finally:
-        os.close(descriptor)
+
+
+def version_of(program: str | None, flag: str) -> str | None:
+    """What a program says when it is asked for its version."""
+    with contextlib.suppress(OSError, subprocess.SubprocessError):
+        if program:
+            done = subprocess.run([program, flag], input=b"", capture_output=True, timeout=20)
+            found = re.search(r"\d+\.\d[\w.]*", done.stdout.decode(errors="replace"))
+            return found[0] if found else None
+    return None

@@ -1,17 +1,40 @@
-"""Waiting for a condition."""
+"""Waiting for a condition, and being told to stop."""
 
 import time
 from collections.abc import Callable
 from typing import TypeVar
 
+from tray.base.errors import Cancelled
+
 T = TypeVar("T")
 
 
-def poll(condition: Callable[[], T | None], seconds: float, pause: float = 0.05) -> T | None:
+class Cancel:
+    """A request to stop, from another thread or a signal handler. Work asks between its steps."""
+
+    def __init__(self) -> None:
+        self.is_requested = False
+
+    def request(self) -> None:
+        self.is_requested = True
+
+    def check(self) -> None:
+        if self.is_requested:
+            raise Cancelled("it was cancelled")
+
+
+def poll(
+    condition: Callable[[], T | None],
+    seconds: float,
+    pause: float = 0.05,
+    cancel: Cancel | None = None,
+) -> T | None:
     """The first true result of `condition`, or None when the time is up."""
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         if time.monotonic() >= deadline:
             return None
+        if cancel:
+            cancel.check()
         time.sleep(pause)
     return result

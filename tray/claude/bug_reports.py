@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 from typing import Any
 
 from tray.claude.digest import ApiError, Notice
-from tray.claude.screen import ESCAPE
 from tray.claude.session_files import SessionFile
+from tray.terminal import ESCAPE
 
 # What the rules read. All other words are blanked, wherever on the screen they stand.
 _CHROME = re.compile(

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import BinaryIO, Literal, NamedTuple
 
 from tray.base import files
-from tray.base.errors import reason, warn_once
+from tray.base.errors import reason
+from tray.base.log import log_fault
 from tray.base.text import plain
 from tray.claude import jsonl
 from tray.claude.events import Event
@@ -140,7 +141,7 @@ class DigestReader:
                     )
                     self._since = since
         except OSError as error:
-            warn_once(f"Skipped {self.path}: {reason(error)}")
+            log_fault(f"Skipped {self.path}: {reason(error)}")
         self._stamp = stamp
         return self.digest
 

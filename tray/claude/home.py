@@ -1,7 +1,6 @@
 """The layout of a Claude home."""
 
 import contextlib
-import functools
 import os
 import re
 from pathlib import Path
@@ -12,7 +11,6 @@ SESSION_ID = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,127}")
 WORKTREES = "/.claude/worktrees/"  # inside a project's folder
 _LONGEST_SLUG = 200
 _MOST_FOLDERS_TRIED = 500
-_as_path = functools.lru_cache(32)(Path)  # most sessions name the same home
 
 
 def default_home() -> Path:
@@ -21,7 +19,7 @@ def default_home() -> Path:
 
 
 def home_named_by(config_dir: str | None) -> Path:
-    return _as_path(os.path.abspath(os.path.expanduser(config_dir or "~/.claude")))
+    return Path(os.path.abspath(os.path.expanduser(config_dir or "~/.claude")))
 
 
 def encode_slug(folder: str | Path) -> str:

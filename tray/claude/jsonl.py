@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO
 
-from tray.base.errors import warn_once
+from tray.base.log import log_fault
 
 MAX_LINE = 8 * 2**20
 _FIRST_BLOCK, _BLOCK = 2**14, 2**19
@@ -22,7 +22,7 @@ def parse(line: bytes, source: object) -> Record | None:
     if isinstance(record, dict):
         return record
     if line.endswith(b"\n") and line.strip():
-        warn_once(f"Skipped a damaged line in {source}")
+        log_fault(f"Skipped a damaged line in {source}")
     return None
 
 
@@ -97,4 +97,4 @@ def _line_start(file: BinaryIO, within: int) -> int:
 
 
 def _report_huge(source: object) -> None:
-    warn_once(f"Skipped a line of over {MAX_LINE // 2**20} MB in {source}")
+    log_fault(f"Skipped a line of over {MAX_LINE // 2**20} MB in {source}")

@@ -9,12 +9,10 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from tray.base.text import plain
-from tray.terminal.tmux.panes import Capture
+from tray.terminal import ESCAPE, Capture
 
 PROMPTS = ("❯\xa0", ">\xa0", "> ")
 _SHELL_PROMPT = "!\xa0"
-ESCAPE = re.compile(r"\x1b(?:\[[0-9;:]*m|\][^\x1b\x07]*(?:\x1b\\|\x07))|[\x0e\x0f]")
-_SGR = re.compile(r"\x1b\[[0-9;:]*m")
 _PILL = re.compile(r"(?:^|\s\s|· )/rc (active|reconnecting|connecting|failed)…?\s*$")
 _NOTICE = re.compile(r"(?:^|\s\s)(Remote Control (?:failed|disconnected) · .*)")
 _SPINNER = "·✢✳✶✻✽*∗"
@@ -58,10 +56,7 @@ class Screen:
 
     @cached_property
     def lines(self) -> list[str]:
-        text = _SGR.sub("", self.capture.text)  # far quicker, and most screens have nothing else
-        if "\x1b" in text or "\x0e" in text or "\x0f" in text:
-            text = ESCAPE.sub("", text)
-        return [line.rstrip(" ") for line in text.removesuffix("\n").split("\n")]
+        return self.capture.lines
 
     @cached_property
     def box(self) -> Box | None:

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from tray.base import files, processes
-from tray.base.errors import reason, warn_once
+from tray.base.errors import reason
+from tray.base.log import log_fault
 from tray.base.processes import Process
 from tray.claude import flags
 from tray.claude.home import SESSION_ID, default_home
@@ -171,7 +172,7 @@ class SessionFolder:
                     stamps[path] = None  # caught half written: keep the last, and look again
                 else:
                     known = None
-                    warn_once(f"Skipped {path}: {reason(error)}")
+                    log_fault(f"Skipped {path}: {reason(error)}")
             if known:
                 found[path] = known
         self._stamps, self._files = stamps, found

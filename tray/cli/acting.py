@@ -4,12 +4,25 @@ import os
 
 import click
 
-from tray.cli.base import apply_option, cli, conclude, json_option, targets_argument
+from tray.actions import runner
+from tray.actions.offers import Request
+from tray.actions.reconnect import Reconnect
+from tray.actions.show import Show
+from tray.claude import commands
+from tray.cli.base import Call, apply_option, conclude, json_option, targets_argument
 from tray.cli.remote import forward, host_option, on_any_host
+from tray.hosts import pressing
+from tray.hosts.survey import survey
 from tray.model import LOCAL
+from tray.model.targets import resolve
 
 
-@cli.command()
+@click.command(
+    help=f"""Bring Remote Control back where it dropped.
+
+    Types {commands.RECONNECT} into each such session, and only into a prompt proven to be empty.
+    """
+)
 @targets_argument
 @apply_option
 @click.option(
@@ -25,39 +38,45 @@ from tray.model import LOCAL
 @click.option("--automatic", is_flag=True, hidden=True)
 @json_option
 @on_any_host
-def reconnect(targets: tuple[str, ...], as_json: bool, **options: bool) -> None:
-    """Bring Remote Control back where it dropped.
-
-    Types /remote-control into each such session, and only into a prompt proven to be empty.
-    """
-    from tray.actions.reconnect import revive
-
-    outcomes = revive(targets, **options)  # type: ignore[arg-type]
+@click.pass_obj
+def reconnect(
+    call: Call,
+    targets: tuple[str, ...],
+    apply: bool,
+    include_held_elsewhere: bool,
+    force: bool,
+    automatic: bool,
+    as_json: bool,
+) -> None:
+    action = Reconnect(
+        call.machine,
+        call.cancel,
+        take_back=include_held_elsewhere,
+        force=force,
+        automatic=automatic,
+    )
+    call.stop_gently_on_signals()
+    outcomes = runner.run(action, targets, apply=apply)
     conclude(outcomes, as_json, "No Claude Code sessions are running.")
 
 
-@cli.command()
+@click.command()
 @click.argument("target")
 @json_option
 @host_option
-def attach(target: str, as_json: bool, host: str | None) -> None:
+@click.pass_obj
+def attach(call: Call, target: str, as_json: bool, host: str | None) -> None:
     """Go to a session's pane.
 
     In a terminal outside tmux, it attaches there. Otherwise it switches your tmux client and
     raises its terminal, or opens a terminal if no client is attached.
     """
-    from tray.actions import show
-
     here = os.isatty(0) and os.isatty(1)
     if host is None or host == LOCAL:
-        conclude([show.attach(target, here=here)], as_json)
+        conclude(runner.run(Show(call.machine, here=here), [target], apply=True), as_json)
     elif here:
         forward(host, ["attach", "--", target], False, terminal=True)
     else:
-        from tray.actions.offers import Action, Request
-        from tray.hosts.perform import perform
-        from tray.hosts.survey import survey
-        from tray.model.targets import resolve
-
-        session = resolve(target, survey(host).sessions)
-        conclude(perform(Request(Action.SHOW, (session,))), as_json)
+        now = survey(call.machine, host)
+        request = Request(Show, (resolve(target, now, now.sessions),))
+        conclude(pressing.press(call.machine, request, call.cancel), as_json)

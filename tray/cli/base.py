@@ -1,15 +1,18 @@
-"""The root command, and what all commands share."""
+"""What all commands share."""
 
+import functools
 import json
+import os
+import signal
 from collections.abc import Sequence
 
 import click
 
-from tray import __version__
 from tray.base.text import printable
+from tray.base.waiting import Cancel
 from tray.model import Outcome, Result, documents
+from tray.scanning.machine import Machine
 
-ARGUMENTS, HOST = "tray.arguments", "tray.host"  # keys of the context's `meta`
 _MARKS = {
     Result.DONE: ("✓", "green"),
     Result.PLANNED: ("→", "blue"),
@@ -23,32 +26,31 @@ apply_option = click.option("--apply", is_flag=True, help="Do it. Without this, 
 targets_argument = click.argument("targets", nargs=-1, metavar="[TARGET]...")
 
 
-class _Root(click.Group):
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        ctx.meta[ARGUMENTS] = list(args)
-        return super().parse_args(ctx, args)
+class Call:
+    """One run of the command line: click's `obj`."""
 
+    def __init__(self, arguments: Sequence[str], *, is_far_side: bool = False) -> None:
+        self.arguments = arguments
+        self.is_far_side = is_far_side  # of --host, which has therefore been dealt with
+        self.host: str | None = None  # if it was given ahead of the command
+        self.cancel = Cancel()
 
-@click.group(
-    cls=_Root,
-    invoke_without_command=True,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    epilog="A TARGET is a pane id (%3), a tmux position (work:2), a session's name or the start "
-    "of its id. Exit status: 0 done or nothing to do, 1 refused or failed, 2 bad usage.",
-)
-@click.version_option(__version__, prog_name="claude-tray")
-@click.option("--host", metavar="NAME", help="Run the command on that host.")
-@click.pass_context
-def cli(context: click.Context, host: str | None) -> None:
-    """Watch your Claude Code sessions, reconnect them and resume them.
+    @functools.cached_property
+    def machine(self) -> Machine:
+        """Built on first use, since the demo changes the environment before that."""
+        return Machine()
 
-    With no command, start the tray.
-    """
-    context.meta[HOST] = host
-    if host and context.invoked_subcommand in (None, "run", "demo", "hosts"):
-        raise click.UsageError(f"{context.invoked_subcommand or 'run'} takes no --host")
-    if context.invoked_subcommand is None:
-        context.invoke(cli.commands["run"])
+    def stop_gently_on_signals(self) -> None:
+        """The first Ctrl+C or SIGTERM lets the sessions under way finish. A second does not."""
+
+        def stop(number: int, _: object) -> None:
+            self.cancel.request()
+            signal.signal(number, signal.SIG_DFL)
+            os.write(2, b"Stopping after what is under way.\n")
+
+        for number in (signal.SIGINT, signal.SIGTERM):
+            if signal.getsignal(number) is not signal.SIG_IGN:
+                signal.signal(number, stop)
 
 
 def say(text: str = "", *, err: bool = False) -> None:

@@ -4,30 +4,33 @@ import sys
 
 import click
 
+from tray.actions.reauth import keep_token, log_in
+from tray.actions.send import read_screen
+from tray.actions.send import send as send_prompt
+from tray.actions.up import up as bring_up
 from tray.base import files
 from tray.base.errors import UsageError
 from tray.claude import prompts
-from tray.cli.base import cli, conclude, json_option, print_json, say
+from tray.cli.base import Call, conclude, json_option, print_json, say
 from tray.cli.remote import forward, host_option, on_any_host
 from tray.model import LOCAL, documents
 
 
-@cli.command()
+@click.command()
 @click.argument("target")
 @json_option
 @on_any_host
-def read(target: str, as_json: bool) -> None:
+@click.pass_obj
+def read(call: Call, target: str, as_json: bool) -> None:
     """Print a session's screen."""
-    from tray.actions.send import read_screen
-
-    session, screen = read_screen(target)
+    session, screen = read_screen(call.machine, target)
     if as_json:
         print_json(documents.document(**documents.session_json(session), screen=screen))
     else:
         say(screen)
 
 
-@cli.command()
+@click.command()
 @click.argument("target")
 @click.argument("text", default="-")
 @click.option("--wait", is_flag=True, help="Return when the turn ends or needs a human.")
@@ -39,17 +42,22 @@ def read(target: str, as_json: bool) -> None:
 )
 @json_option
 @host_option
+@click.pass_obj
 def send(
-    target: str, text: str, wait: bool, timeout: float | None, as_json: bool, host: str | None
+    call: Call,
+    target: str,
+    text: str,
+    wait: bool,
+    timeout: float | None,
+    as_json: bool,
+    host: str | None,
 ) -> None:
     """Submit a prompt to a session that is proven ready. Without TEXT, it is read from stdin."""
-    from tray.actions import send
-
     prompt = prompts.as_prompt(_from_stdin(prompts.MAX_PROMPT) if text == "-" else text)
     if host and host != LOCAL:
         flags = ["--wait"] * wait + ["--json"] * as_json + [f"--timeout={timeout}"] * bool(timeout)
         forward(host, ["send", *flags, "--", target], as_json, given=prompt.encode())
-    sent = send.send(target, prompt, wait=wait, timeout=timeout)
+    sent = send_prompt(call.machine, call.cancel, target, prompt, wait=wait, timeout=timeout)
     if as_json:
         print_json(
             {
@@ -74,24 +82,25 @@ def _from_stdin(limit: int) -> str:
         raise UsageError(f"the prompt is not UTF-8 (at byte {error.start})") from None
 
 
-@cli.command()
+@click.command()
 @click.argument("name")
 @click.argument("flags", nargs=-1, metavar="[-- FLAGS...]")
 @click.option("--cwd", metavar="DIR", help="Its folder. Needed to create it.")
 @click.option("--trust", is_flag=True, help="Accept the folder-trust prompt.")
 @json_option
 @on_any_host
-def up(name: str, flags: tuple[str, ...], cwd: str | None, trust: bool, as_json: bool) -> None:
+@click.pass_obj
+def up(
+    call: Call, name: str, flags: tuple[str, ...], cwd: str | None, trust: bool, as_json: bool
+) -> None:
     """Bring the session NAME to ready: create it, relaunch it, or leave it be if it runs.
 
     FLAGS go to Claude Code. No dialog is answered, except the folder-trust prompt with --trust.
     """
-    from tray.actions import up
-
-    conclude([up.up(name, cwd, flags, trust=trust)], as_json)
+    conclude([bring_up(call.machine, call.cancel, name, cwd, flags, trust=trust)], as_json)
 
 
-@cli.command()
+@click.command()
 @click.option(
     "--setup-token",
     is_flag=True,
@@ -99,10 +108,9 @@ def up(name: str, flags: tuple[str, ...], cwd: str | None, trust: bool, as_json:
     "uses Remote Control.",
 )
 @host_option
-def reauth(setup_token: bool, host: str | None) -> None:
+@click.pass_obj
+def reauth(call: Call, setup_token: bool, host: str | None) -> None:
     """Run Claude Code's own login in this terminal, and check that it worked."""
-    from tray.actions import reauth
-
     if host and host != LOCAL:
         forward(host, ["reauth", *["--setup-token"] * setup_token], False, terminal=True)
-    say(reauth.keep_token() if setup_token else reauth.log_in())
+    say(keep_token(call.machine) if setup_token else log_in(call.machine))

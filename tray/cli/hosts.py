@@ -3,38 +3,44 @@
 import click
 
 from tray.base import paths
-from tray.base.errors import Refused
+from tray.base.errors import Refused, TrayError
 from tray.base.text import count
-from tray.cli.base import cli, json_option, print_json, say
+from tray.cli import tables
+from tray.cli.base import json_option, print_json, say
+from tray.hosts import calls, registry
+from tray.hosts.ssh import Unreachable
 from tray.model import documents
 
 
-@cli.group(invoke_without_command=True)
+@click.group(invoke_without_command=True)
 @json_option
 @click.pass_context
 def hosts(context: click.Context, as_json: bool) -> None:
     """List, add and remove the machines that are watched over ssh."""
     if context.invoked_subcommand:
         return
-    from tray.hosts import calls, registry
-
-    remotes = list(registry.load().values())
+    listed = registry.load()
+    remotes = list(listed.remotes.values())
     rows = [
-        {**remote._asdict(), **documents.host_json(now.hosts[0]), "sessions": len(now.sessions)}
+        {
+            **registry.remote_json(remote),
+            **documents.host_json(now.hosts[0]),
+            "sessions": len(now.sessions),
+        }
         for remote, now in zip(remotes, calls.statuses(remotes), strict=True)
     ]
     if as_json:
         print_json(documents.document(hosts=rows))
-    elif not rows:
+    elif not rows and not listed.mistakes:
         say("No hosts yet. Add one with: claude-tray hosts add NAME SSH-TARGET")
-    else:
-        from tray.cli import tables
-
+    elif rows:
         cells = (
             [row["name"], row["target"], row["state"], row.get("error") or str(row["sessions"])]
             for row in rows
         )
         tables.print_table(["HOST", "SSH TARGET", "STATE", "SESSIONS"], cells)
+    if listed.mistakes:
+        raise TrayError("\n".join(listed.mistakes))
 
 
 @hosts.command()
@@ -49,11 +55,8 @@ def hosts(context: click.Context, as_json: bool) -> None:
 @json_option
 def add(name: str, target: str, command: str, as_json: bool) -> None:
     """Check a host, and watch it from now on. Your ssh config, agent and jump hosts apply."""
-    from tray.hosts import calls, registry
-    from tray.hosts.ssh import Unreachable
-
     remote = registry.Remote(name, target, command).checked()
-    for known in registry.load().values():
+    for known in registry.load().remotes.values():
         if known.name.lower() == name.lower() and known.target != target:
             raise Refused(f"{known.name} is {known.target} already; remove it first")
     try:
@@ -65,7 +68,9 @@ def add(name: str, target: str, command: str, as_json: bool) -> None:
     registry.save(name, remote)
     if as_json:
         print_json(
-            documents.document(hosts=[{**remote._asdict(), **documents.host_json(now.hosts[0])}])
+            documents.document(
+                hosts=[{**registry.remote_json(remote), **documents.host_json(now.hosts[0])}]
+            )
         )
     else:
         say(f"Added {name}, which runs {count(len(now.sessions), 'session')}.")
@@ -76,7 +81,5 @@ def add(name: str, target: str, command: str, as_json: bool) -> None:
 @click.argument("name")
 def remove(name: str) -> None:
     """Stop watching a host. Nothing changes on the host itself."""
-    from tray.hosts import registry
-
-    registry.save(registry.named(name).name, None)
+    registry.save(name, None)
     say(f"Removed {name}.")

@@ -4,35 +4,33 @@ import contextlib
 import heapq
 import itertools
 import time
-from typing import TYPE_CHECKING
 
 import click
 
 from tray.base import paths
 from tray.base.text import duration, from_iso, iso, plain
-from tray.cli.base import cli, json_option, print_json, say
+from tray.claude.history import prompt_history
+from tray.claude.postmortem import post_mortem
+from tray.claude.transcripts import summarize
+from tray.cli import tables
+from tray.cli.base import Call, json_option, print_json, say
 from tray.cli.remote import on_any_host
 from tray.model import documents
-
-if TYPE_CHECKING:
-    from tray.claude.transcripts import Summary
+from tray.scanning import conversations
 
 limit_option = click.option(
     "-n", "--limit", default=50, type=click.IntRange(0, 10**9), help="How many; 0 is all."
 )
 
 
-@cli.command()
+@click.command()
 @limit_option
 @json_option
 @on_any_host
-def sessions(limit: int, as_json: bool) -> None:
+@click.pass_obj
+def sessions(call: Call, limit: int, as_json: bool) -> None:
     """List past and live conversations across projects, newest first."""
-    from tray.claude.transcripts import summarize
-    from tray.scanning import conversations
-    from tray.scanning.machine import Machine
-
-    machine = Machine()
+    machine = call.machine
     now = machine.scan()
     states = conversations.states(now)
     found = conversations.all_transcripts(machine.homes())
@@ -40,11 +38,11 @@ def sessions(limit: int, as_json: bool) -> None:
     rows = []
     for path in shown:
         with contextlib.suppress(OSError):
-            rows.append(_summary_json(summarize(path), states.get(path.stem, "past")))
+            rows.append(documents.summary_json(summarize(path), states.get(path.stem, "past")))
     filed = {path.stem for path in shown}
     unfiled = (s for s in now.sessions if s.id and s.id not in filed)
     rows = [
-        _summary_json(conversations.summary_without_transcript(s), states[s.id or ""])
+        documents.summary_json(conversations.summary_without_transcript(s), states[s.id or ""])
         for s in unfiled
     ] + rows
     if as_json:
@@ -52,22 +50,9 @@ def sessions(limit: int, as_json: bool) -> None:
     elif not rows:
         say("No conversations were found in " + ", ".join(map(paths.tilde, machine.homes())))
     else:
-        from tray.cli import tables
-
         tables.print_table(["ID", "STATE", "LAST", "TURNS", "FOLDER", "TITLE"], map(_row, rows))
         if older := len(found) - len(shown):
             say(f"And {older} older; --limit 0 lists all.")
-
-
-def _summary_json(summary: "Summary", state: str) -> documents.Json:
-    return {
-        **vars(summary),
-        "path": str(summary.path) if summary.size else None,
-        "started_at": summary.started_at and iso(summary.started_at),
-        "updated_at": iso(summary.updated_at),
-        "state": state,
-        "live": state == "live",
-    }
 
 
 def _row(row: documents.Json) -> list[str]:
@@ -77,22 +62,23 @@ def _row(row: documents.Json) -> list[str]:
     return [row["id"][:8], row["state"], f"{ago} ago", str(row["turns"]), folder, title]
 
 
-@cli.command()
+@click.command()
 @click.argument("conversation", metavar="ID")
 @json_option
 @on_any_host
-def show(conversation: str, as_json: bool) -> None:
+@click.pass_obj
+def show(call: Call, conversation: str, as_json: bool) -> None:
     """Say what a conversation was last doing: its last tool, result and reply."""
-    from tray.claude.postmortem import post_mortem
-    from tray.scanning import conversations
-    from tray.scanning.machine import Machine
-
-    machine = Machine()
+    machine = call.machine
     now = machine.scan()
     path = conversations.transcript_for(conversation, now, machine.homes())
     found, state = post_mortem(path), conversations.states(now).get(path.stem, "past")
-    fields = {"id": path.stem, "state": state, "path": str(path), **vars(found)}
-    fields["last_at"] = found.last_at and iso(found.last_at)
+    fields = {
+        "id": path.stem,
+        "state": state,
+        "path": str(path),
+        **documents.post_mortem_json(found),
+    }
     if as_json:
         print_json(documents.document(**fields))
         return
@@ -114,28 +100,24 @@ def show(conversation: str, as_json: bool) -> None:
             say(f"{heading + ':':<14}" + str(value).strip().replace("\n", "\n" + " " * 14))
 
 
-@cli.command()
+@click.command()
 @click.argument("text", default="")
 @limit_option
 @json_option
 @on_any_host
-def history(text: str, limit: int, as_json: bool) -> None:
+@click.pass_obj
+def history(call: Call, text: str, limit: int, as_json: bool) -> None:
     """Search every prompt that you have typed, in any case. Newest first."""
-    from tray.claude.history import prompt_history
-    from tray.scanning.machine import Machine
-
-    machine = Machine()
+    machine = call.machine
     machine.scan()
     homes = {(home / "history.jsonl").resolve(): home for home in machine.homes()}.values()
     merged = heapq.merge(*(prompt_history(home, text) for home in homes), key=lambda p: -p.at)
     prompts = list(itertools.islice(merged, limit or None))
     if as_json:
-        print_json(documents.document(prompts=[{**vars(p), "at": iso(p.at)} for p in prompts]))
+        print_json(documents.document(prompts=[documents.prompt_json(p) for p in prompts]))
     elif not prompts:
         say(f"No prompt holds {plain(text)}." if text else "No prompts have been recorded.")
     else:
-        from tray.cli import tables
-
         rows = (
             [iso(p.at), (p.session_id or "")[:8], paths.tilde(p.project), p.text] for p in prompts
         )

@@ -3,23 +3,21 @@
 import functools
 import os
 import subprocess
-import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import click
 
-from tray.base.errors import UsageError
-from tray.cli.base import ARGUMENTS, HOST, cli, print_json, say
+from tray.cli.base import print_json, say
+from tray.hosts import answers, calls, registry
 from tray.model import LOCAL
 
 Callback = Callable[..., None]
-_arrived = False  # this process is the far side, so --host has been dealt with
 
 
 def _chosen(context: click.Context, _: click.Parameter, name: str | None) -> str | None:
-    name = name or context.meta.get(HOST)
-    return LOCAL if _arrived or (name and name.lower() == LOCAL) else name
+    name = name or context.obj.host
+    return LOCAL if context.obj.is_far_side or (name and name.lower() == LOCAL) else name
 
 
 host_option = click.option("--host", metavar="NAME", callback=_chosen, help="On that host.")
@@ -34,7 +32,7 @@ def on_any_host(
         if host in (None, LOCAL):
             command(**options)
         else:
-            arguments = click.get_current_context().meta[ARGUMENTS]
+            arguments = click.get_current_context().obj.arguments
             forward(
                 str(host),
                 arguments,
@@ -58,8 +56,6 @@ def forward(
     terminal: bool = False,
     given: bytes = b"",
 ) -> None:
-    from tray.hosts import answers, calls, registry
-
     remote = registry.named(host)
     if terminal:
         status, said = subprocess.run(calls.in_terminal(remote, arguments)).returncode, ""
@@ -75,27 +71,3 @@ def forward(
     if said:
         say(said, err=True)
     raise SystemExit(status if status in (0, 2) else 1)
-
-
-@cli.command(hidden=True)
-@click.option("--terminal", is_flag=True)
-@click.argument("envelope")
-def remote(envelope: str, terminal: bool) -> None:
-    """The far side of --host."""
-    from tray.cli import run_guarded
-    from tray.hosts import calls, ssh
-
-    global _arrived
-    _arrived = True
-    try:
-        arguments = ssh.opened(envelope)
-    except (ValueError, TypeError):
-        raise UsageError("`remote` is only for claude-tray's own use over ssh") from None
-    streams = () if terminal else (sys.stdout, sys.stderr)
-    for stream in streams:
-        print(calls.BEGIN, file=stream, flush=True)
-    try:
-        run_guarded(arguments)
-    finally:
-        for stream in streams:
-            print(calls.END, file=stream, flush=True)

@@ -4,11 +4,17 @@ import sys
 
 import click
 
+from tray.actions import runner
+from tray.actions.dismiss import Dismiss
+from tray.actions.guess import ResumeGuessed, guesses
+from tray.actions.restart import Restart
+from tray.actions.resume import Resume
+from tray.base import paths
 from tray.base.errors import UsageError
 from tray.base.text import printable
 from tray.cli.base import (
+    Call,
     apply_option,
-    cli,
     conclude,
     json_option,
     print_json,
@@ -17,7 +23,9 @@ from tray.cli.base import (
     targets_argument,
 )
 from tray.cli.remote import on_any_host, with_terminal_if
+from tray.ledger.absent import absent_of
 from tray.model import documents
+from tray.scanning.machine import Machine
 
 _NOTHING_LOST = (
     "No session is waiting to be resumed. For any that were never recorded, try: "
@@ -25,7 +33,7 @@ _NOTHING_LOST = (
 )
 
 
-@cli.command()
+@click.command()
 @targets_argument
 @apply_option
 @click.option(
@@ -35,33 +43,23 @@ _NOTHING_LOST = (
 )
 @json_option
 @with_terminal_if(lambda given: given["guess"] and given["apply"] and not given["as_json"])
-def resume(targets: tuple[str, ...], apply: bool, guess: bool, as_json: bool) -> None:
+@click.pass_obj
+def resume(call: Call, targets: tuple[str, ...], apply: bool, guess: bool, as_json: bool) -> None:
     """Bring back the sessions that were lost, each in its own pane.
 
     A TARGET can also be a session that crashed or was closed, or the id of any past conversation.
     """
-    from tray.actions.guess import resume_picked
-    from tray.actions.resume import restore
-
-    progress = None if as_json else print_outcome
-    if not guess:
-        outcomes = restore(targets, apply=apply, progress=progress)
-    elif picks := targets or _propose(apply, as_json):
-        outcomes = resume_picked(picks, apply, progress)
-    else:
+    if guess and not (targets := targets or _propose(call.machine, apply, as_json)):
         return
+    action = (ResumeGuessed if guess else Resume)(call.machine, call.cancel)
+    call.stop_gently_on_signals()
+    outcomes = runner.run(action, targets, apply=apply, progress=None if as_json else print_outcome)
     conclude(outcomes, as_json, _NOTHING_LOST, printed=True)
 
 
-def _propose(apply: bool, as_json: bool) -> tuple[str, ...]:
+def _propose(machine: Machine, apply: bool, as_json: bool) -> tuple[str, ...]:
     """Show the guesses, and return those that the user picks."""
-    from tray.actions.guess import guesses
-    from tray.base import paths
-    from tray.ledger.absent import absent_of
-    from tray.scanning.machine import Machine
-
-    machine = Machine()
-    proposed = [(absent_of(g.record), g.reasons) for g in guesses(machine, machine.scan())]
+    proposed = [(absent_of(g.record), g.reasons) for g in guesses(machine)]
     if apply and proposed and (as_json or not sys.stdin.isatty()):
         raise UsageError(
             "--guess acts only on those you pick: add their ids, as --guess lists them"
@@ -82,34 +80,36 @@ def _propose(apply: bool, as_json: bool) -> tuple[str, ...]:
     return tuple(picks)
 
 
-@cli.command()
+@click.command()
 @targets_argument
 @json_option
 @on_any_host
-def dismiss(targets: tuple[str, ...], as_json: bool) -> None:
+@click.pass_obj
+def dismiss(call: Call, targets: tuple[str, ...], as_json: bool) -> None:
     """Stop offering lost or crashed sessions. With no TARGET, all that were lost.
 
     They stay under "Recently closed" for a week, and `resume ID` still reopens them.
     """
-    from tray.actions import resume
+    outcomes = runner.run(Dismiss(call.machine, call.cancel), targets, apply=True)
+    conclude(outcomes, as_json, "No session is waiting to be resumed.")
 
-    conclude(resume.dismiss(targets), as_json, "No session is waiting to be resumed.")
 
-
-@cli.command()
+@click.command()
 @targets_argument
 @apply_option
 @click.option(
-    "--force", is_flag=True, help="Even if it is busy or holds a draft; SIGKILL if it will not go."
+    "--force",
+    is_flag=True,
+    help="Even if it is busy, holds a draft or has a background shell; SIGKILL if it will not go.",
 )
 @json_option
 @on_any_host
-def restart(targets: tuple[str, ...], apply: bool, force: bool, as_json: bool) -> None:
+@click.pass_obj
+def restart(call: Call, targets: tuple[str, ...], apply: bool, force: bool, as_json: bool) -> None:
     """End a session and resume it in its pane, with its conversation and flags.
 
     With no TARGET: all that are locked out of Remote Control, and servers that died.
     """
-    from tray.actions import restart
-
-    outcomes = restart.restart(targets, apply=apply, force=force)
+    call.stop_gently_on_signals()
+    outcomes = runner.run(Restart(call.machine, call.cancel, force=force), targets, apply=apply)
     conclude(outcomes, as_json, "No session needs a restart.")

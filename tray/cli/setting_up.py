@@ -6,14 +6,16 @@ import click
 
 from tray.base.errors import Refused, TrayError, UsageError, reason
 from tray.base.text import printable
-from tray.cli.base import cli, json_option, print_json, say
+from tray.cli.base import Call, json_option, print_json, say
 from tray.cli.remote import on_any_host, with_terminal_if
 from tray.model import documents
+from tray.setup import autostart, plan
+from tray.setup.doctor import examine
 
 _MARKS = {"ok": ("✓", "green"), "warning": ("!", "yellow"), "problem": ("✗", "red")}
 
 
-@cli.command()
+@click.command()
 @click.option("--remove", is_flag=True, help="Undo what setup did.")
 @click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
 @click.option(
@@ -21,16 +23,17 @@ _MARKS = {"ok": ("✓", "green"), "warning": ("!", "yellow"), "problem": ("✗",
 )
 @json_option
 @with_terminal_if(lambda given: not given["yes"] and not given["as_json"])
-def setup(remove: bool, yes: bool, systemd: bool, as_json: bool) -> None:
+@click.pass_obj
+def setup(call: Call, remove: bool, yes: bool, systemd: bool, as_json: bool) -> None:
     """Start at login, and record sessions through a Claude Code hook.
 
     It shows what it will change, and asks first.
     """
-    from tray.setup import autostart, plan
-
     if systemd and sys.platform == "darwin":
         raise UsageError("macOS has no systemd; without --systemd, a LaunchAgent is installed")
-    changes, problems = plan.removing() if remove else plan.installing(systemd=systemd)
+    changes, problems = (
+        plan.removing(call.machine) if remove else plan.installing(call.machine, systemd=systemd)
+    )
     if not as_json:
         say("This will:" if changes else "Nothing to change.")
         for change in changes:
@@ -62,16 +65,15 @@ def _confirmed() -> bool:
         return False
 
 
-@cli.command()
+@click.command()
 @click.option("--notify", is_flag=True, help="Also send a test notification.")
 @json_option
 @on_any_host
-def doctor(notify: bool, as_json: bool) -> None:
+@click.pass_obj
+def doctor(call: Call, notify: bool, as_json: bool) -> None:
     """Check everything that claude-tray needs, and say how to fix what is amiss."""
-    from tray.setup.doctor import examine
-
     checks = []
-    for check in examine(notify=notify):
+    for check in examine(call.machine, notify=notify):
         checks.append(check)
         if not as_json:
             mark, colour = _MARKS[check.state]
@@ -79,18 +81,6 @@ def doctor(notify: bool, as_json: bool) -> None:
             if check.fix:
                 say(f"    {check.fix}")
     if as_json:
-        print_json(documents.document(checks=[check._asdict() for check in checks]))
+        print_json(documents.document(checks=[documents.check_json(check) for check in checks]))
     if any(check.state == "problem" for check in checks):
         raise SystemExit(1)
-
-
-@cli.command()
-def demo() -> None:
-    """Try the tray on stand-in sessions that drop, wait and crash.
-
-    It needs tmux but no Claude Code, touches nothing of yours, and cleans up after itself.
-    """
-    from tray.cli import demo_console
-    from tray.demo import stage
-
-    stage.run(demo_console.run)

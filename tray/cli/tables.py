@@ -2,9 +2,10 @@
 
 import sys
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from rich.console import Console, Group, RenderableType
+from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
@@ -99,11 +100,21 @@ def _advice(snapshot: Snapshot) -> Iterable[str]:
 
 
 def _command_for(session: Session) -> str:
-    fix = next(
-        (a for a in offers.offered(session) if "--apply" in offers.COMMANDS.get(a, ())), None
-    )
+    fix = next((action for action in offers.offered(session) if not action.is_plain_to_see), None)
     if fix is None:
         return ""
     host = [] if session.host == LOCAL else ["--host", session.host]
     target = session.id[:8] if session.id else session.key
-    return f" (claude-tray {' '.join([*offers.COMMANDS[fix], *host, target])})"
+    return f" (claude-tray {' '.join([fix.name, *fix.flags, *host, target])})"
+
+
+def draw_live(snapshots: Iterator[Snapshot]) -> None:
+    if sys.stdout.isatty():
+        with Live(console=console(), auto_refresh=False) as live:
+            for snapshot in snapshots:
+                live.update(status(snapshot), refresh=True)
+    last = None
+    for snapshot in snapshots:
+        if snapshot is not last:
+            print_trimmed(status(last := snapshot))
+            print()

@@ -1,7 +1,9 @@
 """The optional settings file."""
 
+import difflib
 import os
 import re
+import tomllib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
@@ -43,8 +45,6 @@ def config_path() -> Path:
 
 
 def _nearest(word: str, valid: Iterable[str]) -> str:
-    import difflib
-
     names = sorted(valid)
     close = difflib.get_close_matches(word, names, 1, 0.5)
     close = close or [name for name in names if name.endswith("." + word.rpartition(".")[2])]
@@ -132,8 +132,6 @@ def normal_key(key: str) -> str:
 
 def parse(text: str) -> Config:
     """Raises ValueError, naming the line or the key."""
-    import tomllib
-
     try:
         document = tomllib.loads(text)
     except RecursionError:
@@ -144,26 +142,46 @@ def parse(text: str) -> Config:
             flat += [(f"{key}.{inner}", setting) for inner, setting in value.items()]
         else:
             flat.append((key, value))
-    config, given = Config(), set()
+    config, given = Config(), set[str]()
     for written, value in flat:
-        key = normal_key(written)
-        if key in _SECTIONS:
-            raise ValueError(f"{written} is a section: write [{key}] above its settings")
-        if key not in _SETTINGS:
-            raise ValueError(f"{plain(written, 60)} is not a setting; {_nearest(key, _SETTINGS)}")
-        if key in given:
-            raise ValueError(f"{key} is set twice")
-        given.add(key)
-        name, check = _SETTINGS[key]
         try:
-            checked = check(value)
+            config = _with_setting(config, written, value, given)
         except ValueError as error:
-            raise ValueError(f"{written}: {error}") from None
-        if key.startswith("markers."):
-            extended = {name: getattr(config.markers, name) + checked}
-            name, checked = "markers", replace(config.markers, **extended)
-        config = replace(config, **{name: checked})
+            line = _line_of(written, text)
+            raise ValueError(f"line {line}: {error}" if line else str(error)) from None
+        given.add(normal_key(written))
     return config
+
+
+def _with_setting(config: Config, written: str, value: object, given: set[str]) -> Config:
+    key = normal_key(written)
+    if key in _SECTIONS:
+        raise ValueError(f"{written} is a section: write [{key}] above its settings")
+    if key not in _SETTINGS:
+        raise ValueError(f"{plain(written, 60)} is not a setting; {_nearest(key, _SETTINGS)}")
+    if key in given:
+        raise ValueError(f"{key} is set twice")
+    name, check = _SETTINGS[key]
+    try:
+        checked = check(value)
+    except ValueError as error:
+        raise ValueError(f"{written}: {error}") from None
+    if key.startswith("markers."):
+        extended = {name: getattr(config.markers, name) + checked}
+        return replace(config, markers=replace(config.markers, **extended))
+    return replace(config, **{name: checked})
+
+
+def _line_of(written: str, text: str) -> int | None:
+    """tomllib keeps no places, so each part of the key is looked for after the one before."""
+    position = 0
+    for part in written.split("."):
+        as_a_key = re.compile(rf"^[^#\n]*?(?<![\w-])({re.escape(part)})[\"' \t]*[=.\]]", re.M)
+        found = as_a_key.search(text, text.rfind("\n", 0, position) + 1)
+        if found is None:
+            return None
+        position = found.start(1)
+    return text.count("\n", 0, position) + 1
 
 
 def load(path: Path) -> Config:
@@ -186,6 +204,7 @@ class Settings:
         self.config = Config()
         self.error: str | None = None
         self._stamp: files.Stamp | None = None
+        self._were_ever_good = False
 
     def changed(self) -> bool:
         return files.stamp(self.path) != self._stamp
@@ -197,4 +216,12 @@ class Settings:
                 self.config, self.error = load(self.path), None
             except ConfigError as error:
                 self.error = str(error)
+        self._were_ever_good |= self.error is None
         return self.config
+
+    def to_act_on(self) -> Config:
+        """Raises ConfigError while there are no good ones: the defaults are not the user's wish."""
+        config = self.refresh()
+        if not self._were_ever_good:
+            raise ConfigError(f"nothing is done until the settings are mended: {self.error}")
+        return config

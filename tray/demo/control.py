@@ -6,6 +6,8 @@ import socket
 import sys
 from pathlib import Path
 
+from tray.terminal.tmux import installed
+
 
 def prepare(root: Path, path: str) -> dict[str, str]:
     """Lay out a private home under `root`, and return the environment that leads into it."""
@@ -27,7 +29,7 @@ def prepare(root: Path, path: str) -> dict[str, str]:
         "XDG_STATE_HOME": str(home / ".local/state"),
         "XDG_DATA_HOME": str(home / ".local/share"),
         "XDG_CACHE_HOME": str(home / ".cache"),
-        "TMUX_TMPDIR": str(runtime),
+        **installed.environment_for_sockets_in(runtime),
     }
 
 

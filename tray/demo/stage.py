@@ -13,9 +13,11 @@ from pathlib import Path
 
 from tray import config
 from tray.app.start import start
-from tray.base import files, paths
+from tray.base import files
 from tray.base.errors import Refused
 from tray.demo import control, script
+from tray.scanning.machine import Machine
+from tray.terminal.tmux import installed
 
 NAME = "claude-tray demo"
 _KEPT = (
@@ -23,15 +25,11 @@ _KEPT = (
     "XDG_CURRENT_DESKTOP XDG_DATA_DIRS SWAYSOCK HYPRLAND_INSTANCE_SIGNATURE XAUTHORITY TERM "
     "TERMINAL LANG LC_ALL USER PYTHONUNBUFFERED"
 )
-_SWEEP = """exec 2>/dev/null
-for socket in "$1"/run/tmux-*/*; do "$2" -S "$socket" kill-server; done
-rm -rf "$1" || { sleep 1; rm -rf "$1"; }"""
 
 
-def run(console: Callable[[], None]) -> None:
-    """`console` takes the place of the menu where there is no desktop."""
-    tmux = paths.which("tmux")
-    if tmux is None:
+def run(the_machine: Callable[[], Machine], console: Callable[[Machine], None]) -> None:
+    """The machine is asked for once the home is private. `console` is for where no desktop is."""
+    if installed.version() is None:
         raise Refused("the demo needs tmux, which is not installed")
     print(
         "This is a demo. Its sessions are stand-ins, on a tmux server and in a home of their own."
@@ -39,28 +37,29 @@ def run(console: Callable[[], None]) -> None:
     print("They will drop, wait and crash. Try every button; Ctrl+C or Quit removes it all.")
     has_desktop = sys.platform == "darwin" or {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with _private_home(tmux) as root:
+    with _private_home() as root:
         with contextlib.suppress(KeyboardInterrupt):
             files.write_whole(config.config_path(), b'probe_url = ""  # it needs no network\n')
-            script.set_the_scene()
-            threading.Thread(target=script.make_trouble, daemon=True).start()
+            machine = the_machine()
+            script.set_the_scene(machine)
+            threading.Thread(target=script.make_trouble, args=[machine], daemon=True).start()
             if not has_desktop:
-                threading.Thread(target=console, daemon=True).start()
-            start(NAME)
+                threading.Thread(target=console, args=[machine], daemon=True).start()
+            start(machine, NAME)
         sys.stdout.flush()
         # In place of this process, since a scan still under way would write its store anew.
         farewell = 'echo "The demo is over, and nothing of it is left."'
-        os.execv("/bin/sh", ["sh", "-c", f"{_SWEEP}\n{farewell}", "sh", str(root), tmux])
+        os.execv("/bin/sh", ["sh", "-c", f"{_sweep(root)}\n{farewell}", "sh", str(root)])
 
 
 @contextlib.contextmanager
-def _private_home(tmux: str) -> Iterator[Path]:
+def _private_home() -> Iterator[Path]:
     root = Path(tempfile.mkdtemp(prefix="claude-tray-demo-", dir="/tmp")).resolve()
     kept = {"XAUTHORITY": str(Path.home() / ".Xauthority")}
     kept |= {key: os.environ[key] for key in _KEPT.split() if key in os.environ}
     # It waits for our end of the pipe to close, which even SIGKILL does.
     with subprocess.Popen(
-        ["/bin/sh", "-c", f"read -r _\n{_SWEEP}", "sweeper", root, tmux],
+        ["/bin/sh", "-c", f"read -r _\n{_sweep(root)}", "sweeper", root],
         stdin=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
         start_new_session=True,
@@ -69,3 +68,9 @@ def _private_home(tmux: str) -> Iterator[Path]:
         os.environ.clear()
         os.environ.update(kept | private | {"SHELL": shutil.which("bash") or "/bin/sh"})
         yield root
+
+
+def _sweep(root: Path) -> str:
+    """A script that leaves nothing of the demo. Its $1 is the root."""
+    ending = installed.script_to_end_servers_in(root / "run")
+    return f'exec 2>/dev/null\n{ending}\nrm -rf "$1" || {{ sleep 1; rm -rf "$1"; }}'

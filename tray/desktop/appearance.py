@@ -1,13 +1,9 @@
 """What the tray shows, apart from how any platform shows it."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
-from tray.actions.offers import Request
+from tray.desktop.commands import Command
 from tray.model import Colour
-
-Command = Request | str  # an action on sessions, or the name of one of the app's own
-Press = Callable[[Command], None]
 
 
 class Entry(NamedTuple):

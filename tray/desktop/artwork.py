@@ -1,6 +1,5 @@
 """The icon's pictures: the artwork in icons/, with a count badge."""
 
-import functools
 from pathlib import Path
 
 from PIL import Image
@@ -18,13 +17,11 @@ def file_for(colour: Colour, size: int = 64) -> Path:
     return paths.resource("icons") / f"{colour}-{size}.png"
 
 
-@functools.cache
 def dot(colour: Colour) -> bytes:
     """A small PNG for a menu entry."""
     return file_for(colour, 16).read_bytes()
 
 
-@functools.lru_cache(16)
 def pictures(colour: Colour, badge: int) -> tuple[Image.Image, ...]:
     """The icon in every size, smallest first."""
     return tuple(_picture(colour, badge, size) for size in SIZES)

@@ -17,6 +17,7 @@ from dbus_fast.service import ServiceInterface, dbus_method, dbus_property, dbus
 
 from tray.base.text import printable
 from tray.desktop import artwork, stock
+from tray.model import Colour
 
 Ids = Annotated[list[int], DBusSignature("ai")]
 Names = Annotated[list[str], DBusSignature("as")]
@@ -39,6 +40,7 @@ class DBusMenu(ServiceInterface):
         self._ids: dict[str, int] = {}
         self._numbers = itertools.count(1)  # never reused: a late click must not hit another entry
         self._revision = 1
+        self._dots = {colour: artwork.dot(colour) for colour in Colour}
 
     def update(self, menu: Any) -> None:
         old, known = self._nodes, self._ids
@@ -64,7 +66,7 @@ class DBusMenu(ServiceInterface):
             is_rule = item is stock.Menu.SEPARATOR
             previous = path = f"{previous}/-" if is_rule else f"{parent}\0{item.entry.key}"
             number = self._ids[path] = known.get(path) or next(self._numbers)
-            properties = {"type": "separator"} if is_rule else _properties(item)
+            properties = {"type": "separator"} if is_rule else _properties(item, self._dots)
             self._nodes[number] = _Node(properties, self._add(item.submenu, path, known), item)
             numbers.append(number)
         return numbers
@@ -145,7 +147,7 @@ class DBusMenu(ServiceInterface):
         return []
 
 
-def _properties(item: Any) -> dict[str, Any]:
+def _properties(item: Any, dots: dict[Colour, bytes]) -> dict[str, Any]:
     # A single underscore would mark the next letter as a shortcut, and vanish.
     properties = {"label": printable(item.text).replace("_", "__"), "enabled": item.enabled}
     if item.submenu:
@@ -153,7 +155,7 @@ def _properties(item: Any) -> dict[str, Any]:
     if item.checked is not None:
         properties |= {"toggle-type": "checkmark", "toggle-state": int(item.checked)}
     if item.entry.colour:
-        properties["icon-data"] = artwork.dot(item.entry.colour)
+        properties["icon-data"] = dots[item.entry.colour]
     return properties
 
 

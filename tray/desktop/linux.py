@@ -10,7 +10,8 @@ from dbus_fast.aio import MessageBus
 from tray.alerts.messages import Message
 from tray.desktop import artwork, stock, xembed
 from tray.desktop import bus as dbus
-from tray.desktop.appearance import Appearance, Press
+from tray.desktop.appearance import Appearance
+from tray.desktop.commands import Press, Simple
 from tray.desktop.logind import follow_system
 from tray.desktop.notifications import Notifier
 from tray.desktop.statusnotifier import WATCHER, StatusNotifierIcon
@@ -98,7 +99,7 @@ class LinuxDesktop:
             elif self._fallback is None:
                 self._start_fallback()
             self._report(has_daemon=await self._capabilities() is not None)
-            self._press("desktop-changed")
+            self._press(Simple.DESKTOP_CHANGED)
             with contextlib.suppress(TimeoutError):
                 pause = None if self._registered else _LOOK_FOR_TRAY_SECONDS
                 async with asyncio.timeout(pause):
@@ -108,7 +109,7 @@ class LinuxDesktop:
         loop = asyncio.get_running_loop()
 
         def clicked() -> None:
-            loop.call_soon_threadsafe(self._press, "summary")
+            loop.call_soon_threadsafe(self._press, Simple.SUMMARY)
 
         self._fallback = xembed.XEmbedIcon(self._name, clicked)
         if self._look:

@@ -10,7 +10,8 @@ from tray.alerts.messages import Message
 from tray.base import opening
 from tray.base.text import plain, printable
 from tray.desktop import artwork, stock
-from tray.desktop.appearance import Appearance, Command, Press
+from tray.desktop.appearance import Appearance
+from tray.desktop.commands import Command, Press
 from tray.desktop.notifications import Notifier
 from tray.model import Colour
 

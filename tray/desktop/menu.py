@@ -5,13 +5,17 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from tray.actions import offers
-from tray.actions.offers import Action, Request
+from tray.actions.dismiss import Dismiss
+from tray.actions.offers import Request
+from tray.actions.reconnect import Reconnect
+from tray.actions.resume import Resume
 from tray.base import paths
 from tray.base.text import duration, plain
 from tray.claude import relaunch
 from tray.config import NOTIFIABLE, Config
 from tray.desktop.appearance import Appearance, Entry
-from tray.model import Absent, Colour, Session, Snapshot, Verdict, wording
+from tray.desktop.commands import Simple, Snooze, SwitchMute, SwitchVerdict
+from tray.model import Absent, Colour, Session, Snapshot, Subject, Verdict, wording
 
 MOST_ROWS = 16  # with the rest of the menu, what a small laptop's screen holds
 _WIDTH = 58
@@ -52,35 +56,40 @@ def _entries(snapshot: Snapshot, now: float, muted: frozenset[str]) -> Iterator[
     yield Entry("rule1")
     yield from _sessions(snapshot.sessions, now, muted)
     if snapshot.lost:
-        everyone = offers.for_all(Action.DISMISS, snapshot.lost)
+        everyone = offers.for_all(Dismiss, snapshot.lost)
         rows = (*_absent(snapshot.lost, now), Entry("rule"), Entry("all", "Dismiss all", everyone))
         yield Entry("lost", f"{len(snapshot.lost)} to resume", None, rows, colour=Colour.BLUE)
     if snapshot.closed:
         yield Entry("closed", "Recently closed", None, _absent(snapshot.closed[:MOST_ROWS], now))
     yield Entry("rule2")
-    dropped = offers.for_all(Action.RECONNECT, snapshot.sessions)
+    dropped = offers.for_all(Reconnect, snapshot.sessions)
     yield Entry("reconnect", "Reconnect all", dropped if dropped.subjects else None)
     if snapshot.lost:
-        yield Entry("resume", "Resume all", offers.for_all(Action.RESUME, snapshot.lost))
-    yield Entry("check", "Check now", "check")
+        yield Entry("resume", "Resume all", offers.for_all(Resume, snapshot.lost))
+    yield Entry("check", "Check now", Simple.CHECK_NOW)
 
 
 def _own_entries(switches: Switches) -> Iterator[Entry]:
     yield Entry("rule3")
     config, left = switches.config, switches.snoozed_for
-    yield Entry("auto", "Reconnect automatically", "auto-reconnect", checked=config.auto_reconnect)
-    snoozes = [Entry(str(s), f"For {duration(s)}", f"snooze:{s}") for s in _SNOOZES]
-    snoozes += [Entry("end", "End the snooze", "snooze:0")] if left else []
+    yield Entry(
+        "auto",
+        "Reconnect automatically",
+        Simple.SWITCH_AUTO_RECONNECT,
+        checked=config.auto_reconnect,
+    )
+    snoozes = [Entry(str(s), f"For {duration(s)}", Snooze(s)) for s in _SNOOZES]
+    snoozes += [Entry("end", "End the snooze", Snooze(0))] if left else []
     label = f"Snoozed, {duration(left)} left" if left else "Snooze"
     yield Entry("snooze", label, None, tuple(snoozes))
     verdicts = tuple(
-        Entry(v, wording.words_for(v), f"notify:{v}", checked=v in config.verdicts)
+        Entry(v, wording.words_for(v), SwitchVerdict(v), checked=v in config.verdicts)
         for v in NOTIFIABLE
     )
     yield Entry("notify", "Notify about", None, verdicts)
-    yield Entry("login", "Start at login", "at-login", checked=switches.at_login)
-    yield Entry("settings", "Settings…", "settings")
-    yield Entry("quit", "Quit", "quit")
+    yield Entry("login", "Start at login", Simple.SWITCH_AT_LOGIN, checked=switches.at_login)
+    yield Entry("settings", "Settings…", Simple.OPEN_SETTINGS)
+    yield Entry("quit", "Quit", Simple.QUIT)
 
 
 def _sessions(sessions: Sequence[Session], now: float, muted: frozenset[str]) -> Iterator[Entry]:
@@ -119,10 +128,10 @@ def _session(session: Session, now: float, account: str | None, is_muted: bool) 
         *_wrapped("why", session.evidence if session.colour is Colour.GREY else ""),
         Entry("folder", plain(paths.tilde(session.cwd), _WIDTH)),
         Entry("rule"),
-        *(Entry(a.name, a, Request(a, (session,))) for a in offers.offered(session)),
+        *_actions(session),
     ]
     if session.id:
-        children.append(Entry("mute", "Mute", f"mute:{session.id}", checked=is_muted))
+        children.append(Entry("mute", "Mute", SwitchMute(session.id), checked=is_muted))
     label = f"{plain(session.name, 32)} ({place}) — {state}{', muted' * is_muted}"
     colour = Colour.GREY if session.stale else session.colour
     return Entry(f"{session.host}/{session.key}", label, None, tuple(children), colour=colour)
@@ -135,7 +144,7 @@ def _absent(absentees: Sequence[Absent], now: float) -> tuple[Entry, ...]:
             Entry("folder", plain(paths.tilde(one.cwd), _WIDTH)),
             *_wrapped("flags", " ".join(one.flags)),
             Entry("rule"),
-            *(Entry(a.name, a, Request(a, (one,))) for a in offers.offered(one)),
+            *_actions(one),
         )
         ago = f"{duration(now - one.last_seen)} ago"
         ago += ", permissions bypassed" if relaunch.bypasses(one.flags) else ""
@@ -143,6 +152,11 @@ def _absent(absentees: Sequence[Absent], now: float) -> tuple[Entry, ...]:
         return Entry(f"{one.host}/{one.id}", label, None, children)
 
     return _paged([row(one) for one in absentees])
+
+
+def _actions(subject: Subject) -> Iterator[Entry]:
+    for action in offers.offered(subject):
+        yield Entry(action.label, action.label, Request(action, (subject,)))
 
 
 def _wrapped(key: str, text: str) -> Iterator[Entry]:

@@ -14,7 +14,7 @@ from desktop_notifier import Button, DesktopNotifier, Icon
 from tray.alerts.messages import Message
 from tray.base.text import plain, printable
 from tray.desktop import artwork
-from tray.desktop.appearance import Press
+from tray.desktop.commands import Press, Vanished
 from tray.model import Colour
 
 _TIMEOUT = 5
@@ -141,7 +141,7 @@ class Notifier:
             self._unanswered.pop(message, None)
             self._press(request)
 
-        return Button(request.label, pressed, request.action.name.lower())
+        return Button(request.label, pressed, request.action.label.lower())
 
     async def clear(self, identifier: str) -> None:
         self._unanswered = {m: i for m, i in self._unanswered.items() if i != identifier}
@@ -159,4 +159,4 @@ class Notifier:
                 connection.disconnect()
         self._notifier = None
         while self._unanswered:
-            self._press(f"vanished:{self._unanswered.popitem()[1]}")
+            self._press(Vanished(self._unanswered.popitem()[1]))

@@ -5,7 +5,8 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from tray.desktop.appearance import Entry, Press
+from tray.desktop.appearance import Entry
+from tray.desktop.commands import Press
 
 # On Linux pystray picks a backend as it is imported, and raises where there is no X display.
 _chosen = os.environ.get("PYSTRAY_BACKEND")

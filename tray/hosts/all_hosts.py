@@ -4,17 +4,13 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from tray.base import files, processes
-from tray.base.errors import TrayError
 from tray.hosts import registry
+from tray.hosts.stream import Stream
 from tray.model import LOCAL, Activity, Host, Link, Snapshot, Verdict
 from tray.scanning.machine import Machine
 from tray.scanning.schedule import Schedule
-
-if TYPE_CHECKING:
-    from tray.hosts.stream import Stream
 
 
 class AllHosts:
@@ -54,11 +50,9 @@ class AllHosts:
     def _follow_registry(self) -> None:
         if (stamp := files.stamp(self._path)) != self._stamp:
             self._stamp = stamp
-            try:
-                self._connect(registry.load())
-                self._trouble = Snapshot()
-            except TrayError as error:
-                self._trouble = Snapshot(warnings=(str(error),))
+            listed = registry.load({name: stream.remote for name, stream in self._streams.items()})
+            self._connect(listed.remotes)
+            self._trouble = listed.as_snapshot()
             self._publish()
 
     def _connect(self, remotes: dict[str, registry.Remote]) -> None:
@@ -67,8 +61,6 @@ class AllHosts:
                 if remotes.get(name) != stream.remote:
                     self._streams.pop(name).stop()
             for name in sorted(remotes.keys() - self._streams.keys()):
-                from tray.hosts.stream import Stream
-
                 self._streams[name] = Stream(remotes[name], self._publish)
                 self._streams[name].start()
 
@@ -90,7 +82,7 @@ class AllHosts:
                 self._parts = parts
                 self._on_change(Snapshot.merged(parts))
 
-    def _view(self, stream: "Stream", overdue: float, is_offline: bool) -> Snapshot:
+    def _view(self, stream: Stream, overdue: float, is_offline: bool) -> Snapshot:
         last, since, name = stream.snapshot or Snapshot(), stream.failing_since, stream.remote.name
         if since is None:
             return last

@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from tray.base import paths
-from tray.base.errors import TrayError
+from tray.base.errors import Cancelled, TrayError
+from tray.base.waiting import Cancel
 from tray.hosts import answers, ssh
 from tray.hosts.registry import Remote
 from tray.hosts.ssh import Connection, Unreachable
@@ -56,6 +57,7 @@ def run(
     on_line: Callable[[bytes], None],
     given: bytes = b"",
     seconds: float = float("inf"),
+    cancel: Cancel | None = None,
 ) -> tuple[int, str]:
     """Run claude-tray there. Returns its exit status, and what it wrote to stderr."""
     line = ssh.command_line(remote, "remote", ssh.envelope(arguments))
@@ -65,7 +67,7 @@ def run(
         return seconds if begun else _START_SECONDS
 
     try:
-        for output in _lines(connection, patience):
+        for output in _lines(connection, patience, cancel):
             ended = ended or (begun and output == END.encode())
             if begun and not ended:
                 on_line(output)
@@ -79,13 +81,14 @@ def run(
     return exit_status, said.strip()
 
 
-def act(remote: Remote, arguments: Sequence[str]) -> list[Outcome]:
+def act(remote: Remote, arguments: Sequence[str], cancel: Cancel) -> list[Outcome]:
     received: list[documents.Json | None] = []
     _, said = run(
         remote,
         arguments,
         lambda o: received.append(answers.document_in(o)),
         seconds=_ACTION_SECONDS,
+        cancel=cancel,
     )
     if document := next(filter(None, received), None):
         return answers.outcomes_of(document, remote.name)
@@ -98,13 +101,17 @@ def in_terminal(remote: Remote, arguments: Sequence[str]) -> list[str]:
     return ssh.argv(remote, line, terminal=True)
 
 
-def _lines(connection: Connection, patience: Callable[[], float]) -> Iterator[bytes]:
+def _lines(
+    connection: Connection, patience: Callable[[], float], cancel: Cancel | None = None
+) -> Iterator[bytes]:
     began, size = time.monotonic(), 0
     while (lines := connection.lines(0.5)) is not None:
         size += sum(len(line) + 64 for line in lines)
         if size > _MAX_OUTPUT:
             raise Unreachable(f"it sent over {_MAX_OUTPUT // 2**20} MB")
         yield from lines
+        if cancel and cancel.is_requested:  # the far side sees the connection end, and stops too
+            raise Cancelled("it was cancelled; what had begun on the host is finished there")
         if time.monotonic() - began > patience():
             raise Unreachable(f"it did not answer within {patience():.0f} s")
 

@@ -13,9 +13,9 @@ from tray.judge.safety import refusal_to_type
 from tray.model import Activity, Judgement, Link, Memory, Observation, Session, Verdict
 
 
-def describe(seen: Observation, rules: Sequence[Rule]) -> tuple[Session, Memory]:
+def describe(seen: Observation) -> tuple[Session, Memory]:
     """The session, and what to remember of it from now on."""
-    judgement = classify(seen, rules)
+    judgement = classify(seen)
     memory = _remember(seen, judgement)
     pane = seen.pane
     is_asking = judgement.activity is Activity.GATE and seen.screen
@@ -90,3 +90,17 @@ def _began(seen: Observation, judgement: Judgement) -> float:
     if error and judgement.verdict in (Verdict.API_STALLED, Verdict.NEEDS_LOGIN):
         moment = error.at
     return max(moment, seen.file.started_at)
+
+
+def by_other_rules(session: Session, rules: Sequence[Rule]) -> Session:
+    """As a program's own rules see it. Nothing is remembered of that, and no rule can break it."""
+    seen = session.observation
+    if seen is None:
+        return session
+    try:
+        judgement = classify(seen, rules)
+        verdict, evidence = Verdict(judgement.verdict), judgement.evidence
+    except Exception as error:
+        verdict, evidence = Verdict.UNKNOWN, plain(f"a rule failed: {error!r}")
+    since = session.since if verdict is session.verdict else seen.now or session.since
+    return replace(session, verdict=verdict, evidence=evidence, since=since)

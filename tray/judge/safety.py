@@ -7,6 +7,7 @@ from tray.base.text import plain
 from tray.claude.statuses import Status, is_in_background, status_of
 from tray.judge import facts
 from tray.model import Observation, Session
+from tray.terminal import Ability
 
 
 class Obstacle(Enum):
@@ -16,6 +17,7 @@ class Obstacle(Enum):
     IN_BACKGROUND = "the conversation has moved to the background"
     BLIND = "its pane cannot be read"
     NO_PANE = "it is not in a tmux pane"
+    NO_TYPING = "its terminal cannot check a pane and type at it in one step"
     NOT_IN_FRONT = "it is not in the foreground of its pane"
     COPY_MODE = "the pane is in copy mode"
     SYNCHRONIZED = "its panes are synchronized"
@@ -86,6 +88,8 @@ def refusal_to_touch(seen: Observation) -> Refusal | None:
         return Refusal(Obstacle.BLIND, seen.blind)
     if seen.pane is None:
         return Refusal(Obstacle.NO_PANE)
+    if Ability.TYPE not in seen.pane.abilities:
+        return Refusal(Obstacle.NO_TYPING)
     if seen.process != "foreground":
         return Refusal(Obstacle.NOT_IN_FRONT)
     if seen.pane.in_mode:

@@ -10,12 +10,13 @@ from tray.base.text import plain
 from tray.claude import commands, relaunch, settings
 from tray.claude.flags import Invocation
 from tray.claude.postmortem import post_mortem
-from tray.judge.rules import Rule, classify
+from tray.judge.rules import classify
 from tray.judge.safety import refusal_to_type
-from tray.ledger import fate
+from tray.ledger import evidence
 from tray.ledger.record import Record
+from tray.ledger.states import State
 from tray.model import Absent, Observation, Session
-from tray.terminal.tmux.panes import Pane
+from tray.terminal import Pane
 
 
 class Absentees(NamedTuple):
@@ -28,7 +29,7 @@ def flags_for(record: Record) -> list[str]:
     """The flags that it is resumed with: its last state outranks how it was started."""
     if record.is_server:
         return list(record.flags)
-    home, digest = Path(record.home), fate.last_word(record)
+    home, digest = Path(record.home), evidence.last_word(record)
     mode = record.mode if digest.mode in (None, record.mode_in_transcript) else digest.mode
     by_default = settings.bypasses_by_default(home, record.cwd)
     words = relaunch.in_mode(record.flags, mode, bypass_is_default=by_default)
@@ -42,7 +43,7 @@ def flags_for(record: Record) -> list[str]:
 
 def absent_of(record: Record) -> Absent:
     # Few of the closed are ever resumed, so their transcripts are not read for a list.
-    words = flags_for(record) if record.state == "lost" else record.flags
+    words = flags_for(record) if record.state is State.LOST else record.flags
     return Absent(
         record.id,
         plain(record.name, 80),
@@ -50,7 +51,7 @@ def absent_of(record: Record) -> Absent:
         position=record.seat and plain(record.seat.position),
         last_seen=record.last_seen,
         flags=tuple(words),
-        loss=f"{record.boot[:8]}/{record.process}" if record.state == "lost" else "",
+        loss=f"{record.boot[:8]}/{record.process}" if record.state is State.LOST else "",
         error=record.error,
     )
 
@@ -66,27 +67,26 @@ def open_conversations(sessions: Iterable[Session]) -> dict[str, Session]:
 
 
 class AbsenteeList:
-    """Describes a record again only when it has changed."""
+    """Describes a record again only when it has changed, since that reads its transcript."""
 
-    def __init__(self, rules: Sequence[Rule]) -> None:
-        self._rules = rules
+    def __init__(self) -> None:
         self._absent: dict[Record, Absent] = {}
         self._crashed: dict[Record, Session] = {}
 
     def of(
         self, records: Iterable[Record], sessions: Sequence[Session], panes: Mapping[int, Pane]
     ) -> Absentees:
-        gone = [record for record in records if record.state != "running"]
+        gone = [record for record in records if record.state is not State.RUNNING]
         is_open = open_conversations(sessions) if gone else {}
         gone = [record for record in gone if record.id not in is_open]
         self._crashed = {
-            r: self._crashed.get(r) or self._session(r) for r in gone if r.state == "crashed"
+            r: self._crashed.get(r) or self._session(r) for r in gone if r.state is State.CRASHED
         }
         self._absent = {
-            r: self._absent.get(r) or absent_of(r) for r in gone if r.state != "crashed"
+            r: self._absent.get(r) or absent_of(r) for r in gone if r.state is not State.CRASHED
         }
-        lost = sorted((r for r in self._absent if r.state == "lost"), key=seat_order)
-        closed = (absent for r, absent in self._absent.items() if r.state != "lost")
+        lost = sorted((r for r in self._absent if r.state is State.LOST), key=seat_order)
+        closed = (absent for r, absent in self._absent.items() if r.state is not State.LOST)
         return Absentees(
             [_in_pane(session, record, panes) for record, session in self._crashed.items()],
             tuple(self._absent[record] for record in lost),
@@ -102,7 +102,7 @@ class AbsenteeList:
             cwd=record.cwd,
             death=record.cause,
         )
-        verdict, link, activity, evidence = classify(seen, self._rules)
+        verdict, link, activity, because = classify(seen)
         return Session(
             record.id,
             record.id,
@@ -110,7 +110,7 @@ class AbsenteeList:
             verdict,
             link,
             activity,
-            evidence,
+            because,
             refusal_to_type(seen),
             record.last_seen,
             home=record.home,
@@ -124,7 +124,7 @@ class AbsenteeList:
 def _last_doing(record: Record) -> str | None:
     """Read when it is needed and never stored: a command line can hold a secret."""
     with contextlib.suppress(OSError):
-        if path := fate.transcript_of(record):
+        if path := evidence.transcript_of(record):
             return str(post_mortem(path)) or None
     return None
 

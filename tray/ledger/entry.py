@@ -1,18 +1,20 @@
 """A first record of a running process. The hook uses it too, so it imports little."""
 
 import os
-import time
 from pathlib import Path
 
 from tray.base import processes
+from tray.base.clock import Clock
 from tray.base.processes import Process
 from tray.claude import commands, relaunch, tokens, variables
 from tray.claude.flags import Invocation
 from tray.ledger.record import Record, Seat
-from tray.terminal.tmux.panes import Pane
+from tray.terminal import Pane
 
 
-def first_record(session_id: str, process: Process, invocation: Invocation, home: Path) -> Record:
+def first_record(
+    session_id: str, process: Process, invocation: Invocation, home: Path, clock: Clock
+) -> Record:
     environment = processes.environ(process.pid, (variables.HOME, "PWD", *relaunch.VARIABLES))
     words, left_out = relaunch.carried(invocation.flags)
     given = [name for name in relaunch.VARIABLES if name in environment]
@@ -35,10 +37,10 @@ def first_record(session_id: str, process: Process, invocation: Invocation, home
         program=program if os.path.isabs(program) else processes.executable(process.pid),
         flags=tuple(words),
         left_out=tuple(left_out),
-        boot=processes.boot_id(),
+        boot=clock.boot,
         process=process.key,
-        started_at=time.time() - processes.age(process),
-        last_seen=time.time(),
+        started_at=clock.now() - processes.age(process),
+        last_seen=clock.now(),
     )
 
 
@@ -46,9 +48,9 @@ def seated(record: Record, pane: Pane) -> Record:
     seat = Seat(
         pane.socket, pane.session, pane.window, pane.number, pane.window_name, pane.id, pane.pid
     )
-    return record._replace(seat=seat, host_process=pane.server)
+    return record._replace(terminal=pane.terminal, seat=seat, host_process=pane.server)
 
 
-def is_run_by(record: Record, key: str) -> bool:
+def is_run_by(record: Record, key: str, clock: Clock) -> bool:
     """Process keys can recur after a reboot."""
-    return record.process == key and record.boot == processes.boot_id()
+    return record.process == key and record.boot == clock.boot

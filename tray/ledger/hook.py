@@ -4,17 +4,21 @@ import contextlib
 import os
 import signal
 import sys
-import time
 from collections.abc import Mapping
 
+from tray import terminal
+from tray.base.clock import Clock
+from tray.base.processes import Process
 from tray.claude import hooks
 from tray.claude.home import default_home
 from tray.ledger import entry
 from tray.ledger.record import Record, ledger_table
+from tray.ledger.states import Event, State, advance
 from tray.store.database import Store
-from tray.terminal.tmux import client, panes
+from tray.terminal import Pane, TerminalError
 
 _GIVE_UP_SECONDS = 3
+_LIST_SECONDS = 0.5
 _MAX_INPUT = 2**20
 
 
@@ -30,26 +34,26 @@ def run() -> None:
 
 
 def _record(call: hooks.Call) -> None:
-    session_id, process, invocation, reason = call
-    fresh = _in_its_pane(entry.first_record(session_id, process, invocation, default_home()))
+    session_id, process, invocation, exit_reason = call
+    clock, pane = Clock(), _pane_of(process)
+    fresh = entry.first_record(session_id, process, invocation, default_home(), clock)
 
     def changes(rows: Mapping[str, Record]) -> dict[str, Record]:
-        same_process = [r for r in rows.values() if entry.is_run_by(r, process.key)]
+        same_process = [r for r in rows.values() if entry.is_run_by(r, process.key, clock)]
         record = next((r for r in same_process if r.id == session_id), fresh)
-        if fresh.seat:
-            record = record._replace(seat=fresh.seat, host_process=fresh.host_process)
-        left = [] if reason else [r for r in same_process if r.state == "running"]
-        return {r.id: r._replace(state="closed", last_seen=time.time()) for r in left} | {
-            session_id: record._replace(state="running", exit_reason=reason, last_seen=time.time())
-        }
+        record = entry.seated(record, pane) if pane else record
+        left = [] if exit_reason else [r for r in same_process if r.state is State.RUNNING]
+        changed = [advance(one, Event.LEFT) for one in left]
+        changed.append(advance(record, Event.SEEN_RUNNING)._replace(exit_reason=exit_reason))
+        return {one.id: one._replace(last_seen=clock.now()) for one in changed}
 
     ledger_table(Store(patience=1)).update(changes)
 
 
-def _in_its_pane(record: Record) -> Record:
-    socket = client.socket_named_by(os.environ.get("TMUX", ""))
-    with contextlib.suppress(client.TmuxError, KeyError):
-        if socket:
-            listed = panes.list_panes(socket, timeout=0.5).panes
-            return entry.seated(record, listed[os.environ["TMUX_PANE"]])
-    return record
+def _pane_of(process: Process) -> Pane | None:
+    terminals = terminal.supported()
+    with contextlib.suppress(TerminalError):
+        if address := terminals.locate(process):
+            listing = terminals.named(address.terminal).list_panes(address.socket, _LIST_SECONDS)
+            return listing.panes.get(address.pane)
+    return None

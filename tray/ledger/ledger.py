@@ -1,192 +1,118 @@
-"""Keeping the ledger in step with each scan."""
+"""The stored records, and every way in which they are changed."""
 
 import math
-import time
+import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from tray.base import processes
+from tray.base.clock import Clock
 from tray.base.errors import Refused
-from tray.claude import relaunch
-from tray.claude.home import SESSION_ID
-from tray.claude.markers import Markers
-from tray.claude.statuses import is_background_job
-from tray.judge import facts
-from tray.ledger import entry, fate
+from tray.ledger.evidence import Circumstances, is_alive
 from tray.ledger.record import Record, ledger_table
-from tray.model import Link, Observation, Session
+from tray.ledger.review import Learnt, Review, review
+from tray.ledger.states import OVER, WANTED_BACK, Event, State, advance
+from tray.model import Session
 from tray.store.database import Store
-from tray.store.table import Changes, Table
+from tray.store.table import Changes
+from tray.terminal import Address
 
-KEPT_SECONDS = 7 * 86400
-MOST_CLOSED = 200
 MOST_LAUNCHES, LAUNCH_SECONDS = 3, 30
-QUIET = ("closed", "ended")
 
 
 class Ledger:
-    def __init__(self, store: Store | None = None, *, keeper: str = "") -> None:
-        """`keeper` is the tray's process, which stands in for the server of a session outside tmux:
-        a logout ends both, and a closed terminal only one.
-        """
-        self.table = ledger_table(store or Store())
-        self.shutting_down = False
-        self._keeper = keeper
-        self._learnt: dict[str, tuple[Observation, Record]] = {}
+    def __init__(self, store: Store, clock: Clock) -> None:
+        self._table, self._clock = ledger_table(store), clock
+        self._keeper = ""
+        self._running: Mapping[str, Learnt] = {}
+
+    @property
+    def error(self) -> str | None:
+        return self._table.error
 
     def records(self) -> Mapping[str, Record]:
-        return self.table.read()
+        return self._table.read()
 
     def waiting(self) -> list[Record]:
         """Those that the user would want back."""
-        return [record for record in self.records().values() if record.state in ("lost", "crashed")]
+        return [record for record in self.records().values() if record.state in WANTED_BACK]
 
     def homes(self) -> set[Path]:
-        return set(map(Path, {r.home for r in self.records().values() if r.state not in QUIET}))
+        return set(map(Path, {r.home for r in self.records().values() if r.state not in OVER}))
 
-    def sockets(self) -> set[str]:
+    def addresses(self) -> set[Address]:
+        """The servers in which a session runs or has crashed."""
         return {
-            r.seat.socket
+            Address(r.terminal, r.seat.socket, r.host_process if r.boot == self._clock.boot else "")
             for r in self.records().values()
-            if r.seat and r.state in ("running", "crashed")
+            if r.seat and r.state in (State.RUNNING, State.CRASHED)
         }
 
-    def amend(self, session_id: str, change: Callable[[Record], Record]) -> None:
-        """Raises StoreError."""
-        self.table.update(
-            lambda rows: {session_id: change(rows[session_id])} if session_id in rows else {},
-            strict=True,
-        )
+    def review(self, sessions: Sequence[Session], now: Circumstances) -> Review:
+        return review(self.records(), sessions, self._running, now, self._keeper)
+
+    def record(self, reviewed: Review) -> bool:
+        """False, with nothing written, if another process has changed one of those records."""
+        is_stored = self._table.swap(reviewed.before, reviewed.changes)
+        self._running = reviewed.running if is_stored else self._running
+        return is_stored
+
+    def save(self) -> None:
+        self._table.save()
+
+    def keep(self) -> None:
+        """Let this process, the tray, stand in for the terminal of each session outside one.
+
+        A logout ends both, and a closed window only one.
+        """
+        me = processes.look(os.getpid())
+        self._keeper = me.key if me else ""
 
     def release(self) -> None:
         """The tray was told to quit, so its end says nothing about any session."""
-        self.table.update(
+        keeper, self._keeper = self._keeper, ""
+        self._table.update(
             lambda rows: {
                 record.id: record._replace(host_process="")
                 for record in rows.values()
-                if self._keeper and record.host_process == self._keeper
+                if keeper and record.host_process == keeper
             }
         )
-        self._keeper = ""
 
-    def reconcile(self, sessions: Sequence[Session], markers: Markers, *, blind: bool) -> None:
-        running: dict[str, list[Session]] = {}
-        for session in sessions:
-            if session.id and session.observation and session.observation.process != "defunct":
-                running.setdefault(session.id, []).append(session)
-        watched, now = self._learnt, fate.Circumstances(markers, self.shutting_down, blind)
-        learnt: dict[str, tuple[Observation, Record]] = {}
+    # What actions have to tell. Each raises StoreError.
 
-        def changes(rows: Mapping[str, Record]) -> dict[str, Record | None]:
-            new: dict[str, Record] = {}
-            for session_id, copies in running.items():
-                last = rows.get(session_id)
-                # A conversation that is open twice stays with the process that was recorded.
-                session = next((s for s in copies if last and s.key == last.process), copies[0])
-                seen, known = session.observation, watched.get(session_id)
-                is_same = known and known[0] is seen and known[1] == last
-                record = last if is_same else self._learn(session, last)
-                if record and seen:
-                    new[session_id], learnt[session_id] = record, (seen, record)
-            busy = {record.process for record in new.values()}
-            for record in rows.values():
-                if record.id not in running and record.state in ("running", "leaving", "crashed"):
-                    its_own = now._replace(was_watched=record.id in watched)
-                    new |= _absent(record, {**rows, **new}, busy, its_own)
-            return {**_expired(rows), **{k: v for k, v in new.items() if v != rows.get(k)}}
+    def note(self, session_id: str, event: Event) -> None:
+        self._amend(session_id, lambda record: advance(record, event))
 
-        self.table.update(changes)
-        self._learnt = learnt
+    def note_failed_restart(self, before: Record, why: str) -> None:
+        """It was not the user's wish that it stay down, so it must not pass as closed."""
+        down = advance(before, Event.RESTART_FAILED)._replace(error=why)
+        self._amend(before.id, lambda now: now if is_alive(now, self._clock) else down)
 
-    def _learn(self, session: Session, last: Record | None) -> Record | None:
-        seen = session.observation
-        assert seen is not None and session.id is not None
-        if last and last.state == "running" and entry.is_run_by(last, seen.key):
-            record = last
-        elif process := processes.by_key(seen.key):
-            record = entry.first_record(session.id, process, seen.invocation, seen.home)
-            record = record._replace(launches=last.launches if last else ())
-            if last and is_background_job(seen.file):
-                record = _inheriting(record, last)
-        else:
-            return last
-        record = _in_its_mode(record, seen)._replace(
-            name=session.name,
-            # The process follows a move to a worktree, which the session file does not.
-            cwd=processes.cwd(seen.pid) or record.cwd or seen.cwd,
-            started_at=(seen.file and seen.file.started_at) or record.started_at,
-            remote_off=_wants_no_link(session, seen, record.remote_off),
+    def note_failed_resume(self, before: Record, why: str) -> None:
+        def back_on_offer(now: Record) -> Record:
+            # A scan may have seen the failed process come and go, and taken that for the end.
+            if now.process != before.process and not is_alive(now, self._clock):
+                now = before._replace(launches=now.launches)
+            return now._replace(error=why)
+
+        self._amend(before.id, back_on_offer)
+
+    def spend_launch(self, record: Record) -> None:
+        """Raise Refused for a conversation that is being started over and over."""
+
+        def spend(rows: Mapping[str, Record]) -> Changes[Record]:
+            stored, now = rows.get(record.id, record), self._clock.uptime()
+            recent = [at for at in stored.launches if 0 <= now - at < LAUNCH_SECONDS]
+            if len(recent) >= MOST_LAUNCHES:
+                wait = math.ceil(recent[0] + LAUNCH_SECONDS - now)
+                raise Refused(f"it was started {len(recent)} times just now; try again in {wait} s")
+            return {record.id: stored._replace(launches=(*recent, now))}
+
+        self._table.update(spend, strict=True)
+
+    def _amend(self, session_id: str, change: Callable[[Record], Record]) -> None:
+        self._table.update(
+            lambda rows: {session_id: change(rows[session_id])} if session_id in rows else {},
+            strict=True,
         )
-        if seen.pane:
-            record = entry.seated(record, seen.pane)
-        elif not record.seat:  # a pane that cannot be seen just now is not forgotten
-            keeper = record.host_process if processes.by_key(record.host_process) else ""
-            record = record._replace(host_process=self._keeper or keeper)
-        return record if record == last else record._replace(last_seen=time.time())
-
-
-def _in_its_mode(record: Record, seen: Observation) -> Record:
-    """The footer shows Shift+Tab at once, and the transcript only with the next prompt."""
-    shown, filed = seen.screen.mode if seen.screen else None, seen.transcript.mode
-    if not shown and record.mode_on_screen:
-        shown = relaunch.MANUAL if seen.screen and seen.screen.is_empty else record.mode
-    return record._replace(
-        mode=shown or filed, mode_on_screen=bool(shown), mode_in_transcript=filed
-    )
-
-
-def _wants_no_link(session: Session, seen: Observation, before: bool) -> bool:
-    if session.link is Link.OFF:
-        notice = facts.current_notice(seen)
-        return notice is not None and notice.kind == "off"
-    return before if session.link is Link.UNKNOWN else session.link is Link.HELD_ELSEWHERE
-
-
-def _absent(
-    record: Record, rows: Mapping[str, Record], busy: set[str], now: fate.Circumstances
-) -> dict[str, Record]:
-    """The new state of a record that no session answers to, and of the one it went on as."""
-    closed = record._replace(state="closed", last_seen=time.time())
-    heir = fate.last_word(record).continued_in if record.state != "crashed" else None
-    if heir and heir != record.id and SESSION_ID.fullmatch(heir):
-        known = rows.get(heir) or record._replace(id=heir, exit_reason=None)
-        known = _inheriting(known, record)
-        is_gone = known.state == "running" and not fate.is_alive(known)
-        return {record.id: closed, heir: fate.judged(known, now) if is_gone else known}
-    if not fate.is_alive(record):
-        return {record.id: fate.judged(record, now)}
-    has_switched = record.process in busy  # by /clear or /resume
-    return {record.id: closed} if has_switched else {}
-
-
-def _inheriting(background: Record, front: Record) -> Record:
-    """A background process has neither the user's flags nor a pane."""
-    place = front if front.seat and not background.seat else background
-    return background._replace(
-        flags=front.flags,
-        left_out=front.left_out,
-        program=front.program,
-        seat=place.seat,
-        host_process=place.host_process,
-    )
-
-
-def _expired(rows: Mapping[str, Record]) -> dict[str, None]:
-    quiet = sorted((r.last_seen, r.id) for r in rows.values() if r.state in QUIET)
-    too_old = time.time() - KEPT_SECONDS
-    surplus = len(quiet) - MOST_CLOSED
-    return {key: None for n, (at, key) in enumerate(quiet) if at < too_old or n < surplus}
-
-
-def spend_launch(ledger: Table[Record], record: Record) -> None:
-    """Raise Refused for a conversation that is being started over and over."""
-
-    def spend(rows: Mapping[str, Record]) -> Changes[Record]:
-        stored, now = rows.get(record.id, record), processes.uptime()
-        recent = [at for at in stored.launches if 0 <= now - at < LAUNCH_SECONDS]
-        if len(recent) >= MOST_LAUNCHES:
-            wait = math.ceil(recent[0] + LAUNCH_SECONDS - now)
-            raise Refused(f"it was started {len(recent)} times just now; try again in {wait} s")
-        return {record.id: stored._replace(launches=(*recent, now))}
-
-    ledger.update(spend, strict=True)

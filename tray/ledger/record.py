@@ -1,12 +1,11 @@
 """The ledger's rows: what it takes to bring a conversation back."""
 
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
+from tray.ledger.states import State
 from tray.store.database import Store
 from tray.store.table import Table
-
-# `leaving`: gone, and it is too early to say whether its tmux server is going too.
-State = Literal["running", "leaving", "crashed", "lost", "closed", "ended"]
+from tray.terminal import TMUX
 
 
 class Seat(NamedTuple):
@@ -28,7 +27,7 @@ class Record(NamedTuple):
     name: str
     home: str
     cwd: str
-    state: State = "running"
+    state: State = State.RUNNING
     is_server: bool = False
     began_in: str = ""  # its shell's folder, which a session in a worktree has left
     config_dir: str | None = None  # CLAUDE_CONFIG_DIR, if it was set
@@ -39,10 +38,11 @@ class Record(NamedTuple):
     mode_on_screen: bool = False
     mode_in_transcript: str | None = None
     remote_off: bool = False
+    terminal: str = TMUX
     seat: Seat | None = None
     boot: str = ""
     process: str = ""
-    host_process: str = ""  # its tmux server; outside tmux, the tray that watched it
+    host_process: str = ""  # its terminal's server; outside any, the tray that watched it
     started_at: float = 0
     last_seen: float = 0
     left_at: float = 0  # by the uptime clock
@@ -64,7 +64,7 @@ def _decode(body: dict[str, Any]) -> Record:
     known = {key: body[key] for key in Record._fields if key in body}
     lists = {key: tuple(value) for key, value in known.items() if isinstance(value, list)}
     seat = Seat(**known["seat"]) if known.get("seat") else None
-    record = Record(**{**known, **lists, "seat": seat})
+    record = Record(**{**known, **lists, "seat": seat, "state": State(known["state"])})
     texts = (record.id, record.name, record.home, record.cwd, record.process, *record.flags)
     times = (record.started_at, record.last_seen, record.left_at, *record.launches)
     if {type(text) for text in texts} != {str} or not {type(at) for at in times} <= {int, float}:

@@ -3,8 +3,9 @@
 from tray.model.checks import Check
 from tray.model.observation import Judgement, Memory, Observation, ProcessState
 from tray.model.outcomes import Outcome, Result
-from tray.model.sessions import LOCAL, Absent, Host, Session, Snapshot
+from tray.model.sessions import LOCAL, Absent, Host, Session, Snapshot, Subject
 from tray.model.verdicts import COLOURS, Activity, Colour, Link, Verdict
+from tray.model.warnings import PassingWarning, StandingWarning
 
 __all__ = [
     "COLOURS",
@@ -19,9 +20,12 @@ __all__ = [
     "Memory",
     "Observation",
     "Outcome",
+    "PassingWarning",
     "ProcessState",
     "Result",
     "Session",
     "Snapshot",
+    "StandingWarning",
+    "Subject",
     "Verdict",
 ]

@@ -1,10 +1,16 @@
-"""The JSON that commands print. See docs/commands.md."""
+"""The JSON that commands print. See docs/commands.md.
+
+Each field is a promise, so each is named here: a new attribute does not become one by itself.
+"""
 
 from collections.abc import Iterable
 from typing import Any
 
 from tray.base.text import iso
-from tray.model import Absent, Host, Outcome, Session, Snapshot
+from tray.claude.history import Prompt
+from tray.claude.postmortem import PostMortem
+from tray.claude.transcripts import Summary
+from tray.model import Absent, Check, Host, Outcome, Session, Snapshot
 from tray.model.wording import hint_of
 
 FORMAT = 1
@@ -32,15 +38,103 @@ def host_json(host: Host) -> Json:
 
 
 def session_json(session: Session) -> Json:
-    fields = {name: value for name, value in vars(session).items() if name != "observation"}
-    return {**fields, "since": iso(session.since), "hint": hint_of(session)}
+    return {
+        "key": session.key,
+        "id": session.id,
+        "name": session.name,
+        "verdict": session.verdict,
+        "link": session.link,
+        "activity": session.activity,
+        "evidence": session.evidence,
+        "refusal": session.refusal,
+        "since": iso(session.since),
+        "host": session.host,
+        "home": session.home,
+        "cwd": session.cwd,
+        "pid": session.pid,
+        "pane": session.pane,
+        "socket": session.socket,
+        "position": session.position,
+        "url": session.url,
+        "detail": session.detail,
+        "failed_attempts": session.failed_attempts,
+        "attended": session.attended,
+        "stale": session.stale,
+        "hint": hint_of(session),
+    }
 
 
 def absent_json(absent: Absent) -> Json:
-    return {**vars(absent), "last_seen": iso(absent.last_seen)}
+    return {
+        "id": absent.id,
+        "name": absent.name,
+        "host": absent.host,
+        "cwd": absent.cwd,
+        "position": absent.position,
+        "last_seen": iso(absent.last_seen),
+        "flags": absent.flags,
+        "loss": absent.loss,
+        "error": absent.error,
+    }
+
+
+def outcome_json(outcome: Outcome) -> Json:
+    """As the log keeps it."""
+    return {
+        "action": outcome.action,
+        "result": outcome.result,
+        "message": outcome.message,
+        "name": outcome.name,
+        "id": outcome.id,
+        "host": outcome.host,
+        "position": outcome.position,
+    }
 
 
 def outcomes_json(outcomes: Iterable[Outcome]) -> Json:
-    return document(
-        outcomes=[{**vars(outcome), "refusal": outcome.refusal} for outcome in outcomes]
-    )
+    return document(outcomes=[{**outcome_json(one), "refusal": one.refusal} for one in outcomes])
+
+
+def check_json(check: Check) -> Json:
+    return {"name": check.name, "state": check.state, "found": check.found, "fix": check.fix}
+
+
+def summary_json(summary: Summary, state: str) -> Json:
+    return {
+        "id": summary.id,
+        "path": str(summary.path) if summary.size else None,
+        "title": summary.title,
+        "first_message": summary.first_message,
+        "turns": summary.turns,
+        "cwd": summary.cwd,
+        "forked_from": summary.forked_from,
+        "started_at": summary.started_at and iso(summary.started_at),
+        "updated_at": iso(summary.updated_at),
+        "size": summary.size,
+        "interactive": summary.interactive,
+        "state": state,
+        "live": state == "live",
+    }
+
+
+def post_mortem_json(found: PostMortem) -> Json:
+    return {
+        "last_tool": found.last_tool,
+        "command": found.command,
+        "exit_code": found.exit_code,
+        "result_tail": found.result_tail,
+        "final_reply": found.final_reply,
+        "interrupted": found.interrupted,
+        "in_tool": found.in_tool,
+        "last_at": found.last_at and iso(found.last_at),
+    }
+
+
+def prompt_json(prompt: Prompt) -> Json:
+    return {
+        "text": prompt.text,
+        "at": iso(prompt.at),
+        "project": prompt.project,
+        "session_id": prompt.session_id,
+        "pasted": prompt.pasted,
+    }

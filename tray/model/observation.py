@@ -10,7 +10,7 @@ from tray.claude.markers import DEFAULT_MARKERS, Markers
 from tray.claude.screen import Screen
 from tray.claude.session_files import SessionFile
 from tray.model.verdicts import Activity, Link, Verdict
-from tray.terminal.tmux.panes import Pane
+from tray.terminal import Pane
 
 ProcessState = Literal["foreground", "background", "stopped", "defunct", "gone"]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from enum import StrEnum
 
-from tray.model.sessions import LOCAL, Absent, Session, place_of
+from tray.model.sessions import LOCAL, Subject, place_of
 
 
 class Result(StrEnum):
@@ -27,7 +27,7 @@ class Outcome:
     position: str | None = None
 
     @classmethod
-    def of(cls, subject: Session | Absent, action: str, result: Result, message: str) -> Outcome:
+    def of(cls, subject: Subject, action: str, result: Result, message: str) -> Outcome:
         return cls(
             action, result, message, subject.name, subject.id, subject.host, subject.position
         )

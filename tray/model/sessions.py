@@ -80,6 +80,9 @@ class Absent:
         return f"{self.name} ({self.place})"
 
 
+Subject = Session | Absent  # what an action can be about
+
+
 class Host(NamedTuple):
     name: str
     state: Literal["up", "down", "unreachable"]

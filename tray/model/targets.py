@@ -1,81 +1,111 @@
 """Turning what the user typed into the one session that it means."""
 
-import contextlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import TypeVar
 
 from tray.base.errors import Refused
 from tray.base.text import listed, plain
-from tray.model import Absent, Outcome, Result, Session
+from tray.model.sessions import Absent, Session, Snapshot, Subject
+from tray.model.verdicts import Activity
 
-S = TypeVar("S", bound=Session | Absent)
+SHORTEST_PREFIX = 4
+S = TypeVar("S", bound=Subject)
 
 
 class NoMatch(Refused):
     pass
 
 
-def resolve(target: str, candidates: Sequence[S]) -> S:
-    """A pane id, a tmux position, a name or a prefix of an id. An ambiguous one is refused."""
-    folded = target.casefold()
-    tiers = (
-        [one for one in candidates if target in (one.id, getattr(one, "key", None))],
-        [one for one in candidates if target in _names(one)],
-        [one for one in candidates if folded == one.name.casefold()],
-        [one for one in candidates if target and (one.id or "").casefold().startswith(folded)],
+def target_of(subject: Subject) -> str:
+    """A TARGET that means just this one."""
+    return subject.key if isinstance(subject, Session) else subject.id
+
+
+def everyone_in(now: Snapshot) -> list[Subject]:
+    return [*now.sessions, *now.lost, *now.closed]
+
+
+def is_running(subject: Subject) -> bool:
+    return isinstance(subject, Session) and subject.activity is not Activity.CRASHED
+
+
+def wanted_back(now: Snapshot) -> list[Subject]:
+    """Those that were lost, or have crashed."""
+    return [*now.lost, *(session for session in now.sessions if not is_running(session))]
+
+
+def resolve(target: str, now: Snapshot, *wanted: Sequence[S]) -> S:
+    """The one that the target means, from the first of the `wanted` groups that has it.
+
+    Its meaning is settled among all that are known, running or not. So the name of a session that
+    has exited is refused, and is never tried as a place or as the start of an id.
+    """
+    known = everyone_in(now)
+    meant = meant_by(target, known) or _with_prefix(target, known)
+    if not meant:
+        raise NoMatch(_no_match(target, [one for group in wanted for one in group]))
+    for group in wanted:
+        if matches := [one for one in group if one in meant]:
+            # A name can also be another's place, such as that of its tmux session.
+            is_name = target == matches[0].name
+            matches += [o for o in group if is_name and o not in matches and target in _places(o)]
+            return _only(target, matches)
+    raise Refused(f"{meant[0].label} {standing_of(meant[0])}")
+
+
+def meant_by(target: str, known: Sequence[Subject]) -> list[Subject]:
+    """Those that have it as their whole id, else as their name, else as their place."""
+    return (
+        [one for one in known if target in (one.id, target_of(one))]
+        or [one for one in known if target == one.name]
+        or [one for one in known if target.casefold() == one.name.casefold()]
+        or [one for one in known if target in _places(one)]
     )
-    matches = next((tier for tier in tiers if tier), [])
-    if len(matches) == 1:
-        return matches[0]
-    if matches:
+
+
+def begins(session_id: str, prefix: str) -> bool:
+    return len(prefix) >= SHORTEST_PREFIX and session_id.casefold().startswith(prefix.casefold())
+
+
+def standing_of(subject: Subject) -> str:
+    if isinstance(subject, Absent):
+        return "is not running, and waits to be resumed" if subject.loss else "has ended"
+    return "is running" if is_running(subject) else "has crashed"
+
+
+def _with_prefix(target: str, known: Sequence[Subject]) -> list[Subject]:
+    matches = [one for one in known if begins(one.id or "", target)]
+    return [_only(target, matches)] if matches else []
+
+
+def _only(target: str, matches: Sequence[S]) -> S:
+    if len(matches) > 1:
         raise Refused(f"{plain(target)} is ambiguous: {_options(matches, 20)}")
-    known = f" There is: {_options(candidates, 8)}" if candidates else ""
-    raise NoMatch(f"no session matches {plain(target) or 'an empty name'}.{known}")
+    return matches[0]
 
 
-def resolve_first(target: str, *groups: Sequence[Session | Absent]) -> Session | Absent:
-    """The match in the first group that has one."""
-    for group in groups:
-        with contextlib.suppress(NoMatch):
-            return resolve(target, group)
-    return resolve(target, [one for group in groups for one in group])
+def _no_match(target: str, candidates: Sequence[Subject]) -> str:
+    said = [f"no session matches {plain(target) or 'an empty name'}."]
+    if target and any((one.id or "").startswith(target) for one in candidates):
+        said.append(f"The start of an id needs {SHORTEST_PREFIX} characters.")
+    if candidates:
+        said.append(f"There is: {_options(candidates, 8)}")
+    return " ".join(said)
 
 
-def as_list(targets: Iterable[str]) -> list[str]:
-    return [targets] if isinstance(targets, str) else list(targets)
-
-
-def refusal(target: str, action: str, error: Refused) -> Outcome:
-    return Outcome(action, Result.REFUSED, str(error), plain(target))
-
-
-def select(
-    targets: Iterable[str], candidates: Sequence[S], action: str
-) -> tuple[list[S], list[Outcome]]:
-    """The sessions that the targets name, each once, and a refusal for each that names none."""
-    chosen, refused = {}, []
-    for target in targets:
-        try:
-            match = resolve(target, candidates)
-            chosen[id(match)] = match
-        except Refused as error:
-            refused.append(refusal(target, action, error))
-    return list(chosen.values()), refused
-
-
-def _names(one: Session | Absent) -> list[str | None]:
+def _places(one: Subject) -> list[str | None]:
     window = one.position and one.position.rpartition(".")[0]
     tmux_session = one.position and one.position.rpartition(":")[0]
-    return [one.name, getattr(one, "pane", None), one.position, window, tmux_session]
+    return [one.pane if isinstance(one, Session) else None, one.position, window, tmux_session]
 
 
-def _options(candidates: Sequence[Session | Absent], most: int) -> str:
+def _options(candidates: Sequence[Subject], most: int) -> str:
     ids = [one.id or "" for one in candidates]
 
-    def handle(one: Session | Absent) -> str:
+    def handle(one: Subject) -> str:
         if one.id and ids.count(one.id) == 1:
             is_enough = sum(other.startswith(one.id[:8]) for other in ids) == 1
             return one.id[:8] if is_enough else one.id
-        return getattr(one, "key", "")
+        return target_of(one)
 
     return listed([f"{handle(one)} {one.label}" for one in candidates], most)

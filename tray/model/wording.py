@@ -50,6 +50,7 @@ _HEADLINES = {
     Verdict.RECONNECTING: ("is still reconnecting", "are still reconnecting"),
     Verdict.RECONNECTABLE: ("lost Remote Control", "lost Remote Control"),
     Verdict.API_STALLED: ("is stalled on an API error", "are stalled on API errors"),
+    Verdict.UNKNOWN: ("is in a state that is not known", "are in states that are not known"),
 }
 
 

@@ -11,8 +11,9 @@ from tray.base.text import listed, plain
 from tray.claude.home import WORKTREES, encode_slug, home_named_by
 from tray.claude.transcripts import Summary, events_from_end, list_transcripts, summarize
 from tray.ledger.record import Record
-from tray.model import Session, Snapshot, Verdict
-from tray.model.targets import NoMatch, resolve_first
+from tray.ledger.states import Event, advance
+from tray.model import Session, Snapshot, Subject, Verdict, targets
+from tray.model.targets import NoMatch
 
 
 def all_transcripts(homes: Iterable[Path]) -> list[Path]:
@@ -27,9 +28,9 @@ def all_transcripts(homes: Iterable[Path]) -> list[Path]:
 
 
 def transcript_named(prefix: str, homes: Iterable[Path]) -> Path:
-    folded, by_id = prefix.casefold(), dict[str, Path]()
+    by_id: dict[str, Path] = {}
     for path in all_transcripts(homes) if prefix else ():
-        if path.stem.casefold().startswith(folded):
+        if path.stem == prefix or targets.begins(path.stem, prefix):
             by_id.setdefault(path.stem, path)
     if not by_id:
         raise NoMatch(f"no conversation's id begins with {plain(prefix) or 'nothing'}")
@@ -39,11 +40,11 @@ def transcript_named(prefix: str, homes: Iterable[Path]) -> Path:
 
 
 def transcript_for(target: str, now: Snapshot, homes: Iterable[Path]) -> Path:
-    """By the start of its id, or by any name of a session that is known."""
-    try:
-        return transcript_named(target, homes)
-    except NoMatch:
-        known = resolve_first(target, now.sessions, now.lost, now.closed)
+    """By any name of a session that is known, or else by the start of its id."""
+    if not targets.meant_by(target, targets.everyone_in(now)):
+        with contextlib.suppress(NoMatch):
+            return transcript_named(target, homes)
+    known: Subject = targets.resolve(target, now, now.sessions, now.lost, now.closed)
     try:
         return transcript_named(known.id or "", homes)
     except NoMatch:
@@ -72,15 +73,15 @@ def record_of_transcript(prefix: str, homes: Iterable[Path]) -> Record:
 def record_of(summary: Summary) -> Record:
     """What a transcript alone says: no flags and no pane."""
     home, cwd = summary.path.parents[2], _folder(summary)
-    return Record(
+    record = Record(
         summary.id,
         plain(summary.title or os.path.basename(cwd) or summary.id[:8], 80),
         str(home),
         cwd,
-        state="closed",
         config_dir=None if home == home_named_by(None) else str(home),
         last_seen=min(summary.updated_at, time.time()),
     )
+    return advance(record, Event.LEFT)
 
 
 def _folder(summary: Summary) -> str:

@@ -12,7 +12,6 @@ from tray.claude import bug_reports
 from tray.claude.screen import Screen
 from tray.judge import facts
 from tray.model import Observation, Session, wording
-from tray.terminal.tmux import panes
 
 
 def reasons(session: Session) -> dict[str, str]:
@@ -42,9 +41,6 @@ def save(session: Session, path: Path, *, keep_text: bool = False) -> None:
     if seen is None or seen.process == "gone":
         raise Refused(f"{session.label} is not running, so there is nothing to capture")
     screen = seen.screen
-    if screen and seen.pane:  # a scan keeps the colours of one row only
-        whole = panes.capture_one(seen.pane.socket, seen.pane.id)
-        screen = Screen(whole) if whole and Screen(whole).lines == screen.lines else screen
     rows = screen.capture.text.removesuffix("\n").split("\n") if screen else []
     memory = facts.recall(seen)
     capture = {

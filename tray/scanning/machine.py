@@ -1,115 +1,160 @@
-"""One scan of this machine: observe, judge, remember."""
+"""This machine: the one owner of the settings, the store, the terminals and the clock."""
 
-import time
-from collections.abc import Mapping, Sequence
+import contextlib
+import threading
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
-from tray.base import processes
-from tray.base.errors import warn_once
+from tray import terminal
+from tray.base.clock import Clock
+from tray.base.errors import TrayError
+from tray.base.text import plain
+from tray.claude import variables
 from tray.config import Settings
-from tray.judge.describe import describe, may_change_with_time
+from tray.judge.describe import by_other_rules
 from tray.judge.rules import DEFAULT_RULES, Rule
 from tray.ledger.absent import AbsenteeList
+from tray.ledger.evidence import Circumstances
 from tray.ledger.ledger import Ledger
-from tray.model import LOCAL, Host, Memory, Observation, Session, Snapshot, Verdict
+from tray.ledger.record import Record
+from tray.ledger.review import Review
+from tray.model import (
+    LOCAL,
+    Host,
+    Observation,
+    PassingWarning,
+    Session,
+    Snapshot,
+    StandingWarning,
+)
+from tray.scanning.close_up import CloseUp
+from tray.scanning.judging import Judged, Judging
 from tray.scanning.observer import Observer, Sighting
 from tray.store.database import Store
-from tray.store.guard import attempts_table, failures
-from tray.store.memory import memory_table
-from tray.terminal.tmux.panes import Pane
+from tray.store.guard import RateGuard
+from tray.store.log import ActionLog
+from tray.store.notes import Notes
+from tray.terminal import Terminals
+
+_PATIENCE_SECONDS = 30
+_MOST_LOOKS = 3
 
 
-def scan(rules: Sequence[Rule] = DEFAULT_RULES) -> Snapshot:
-    """Judge every session on this machine, once."""
-    return Machine(rules).scan()
+class Look(NamedTuple):
+    """What was seen, and what the store should learn from it."""
+
+    snapshot: Snapshot
+    sighting: Sighting
+    judged: Judged
+    review: Review
 
 
 class Machine:
-    """Scans again and again, at the cost of what changed in between."""
+    """Built once, where the program begins, and passed on. Threads can share it."""
 
-    def __init__(self, rules: Sequence[Rule] = DEFAULT_RULES, *, keeper: str = "") -> None:
-        self.settings = Settings()
-        self.store = Store()
-        self.ledger = Ledger(self.store, keeper=keeper)
-        self.panes: Mapping[int, Pane] = {}
-        self._absentees = AbsenteeList(rules)
-        self._rules = rules
-        self._observer = Observer()
-        self._memory = memory_table(self.store)
-        self._attempts = attempts_table(self.store)
-        self._judged: dict[str, tuple[Observation, Memory, Session]] = {}
+    def __init__(
+        self, rules: Sequence[Rule] = DEFAULT_RULES, terminals: Terminals | None = None
+    ) -> None:
+        self.rules = tuple(rules)
+        self.settings, self.store, self.clock = Settings(), Store(), Clock()
+        self.terminals = terminals or terminal.supported(variables.INSIDE_A_SESSION)
+        self.ledger = Ledger(self.store, self.clock)
+        self.notes, self.log = Notes(self.store), ActionLog(self.store)
+        self.guard = RateGuard(self.store, clock=self.clock.uptime)
+        self.shutting_down = False
+        self._observer = Observer(self.terminals, self.clock)
+        self._judging = Judging(self.store)
+        self._absentees = AbsenteeList()
+        self._lock = threading.RLock()
+
+    def look(self) -> Look:
+        """Judge every session, and work out what became of those that are gone. It only reads."""
+        with self._alone():
+            config = self.settings.refresh()
+            homes = {*config.homes, *self.ledger.homes()}
+            sighting = self._observer.look(homes, self.ledger.addresses(), config.markers)
+            judged = self._judging.judge(sighting, self.clock.now())
+            circumstances = Circumstances(
+                self.clock,
+                self.terminals,
+                sighting.survey,
+                config.markers,
+                self.shutting_down,
+                blind=bool(sighting.blind_spots),
+            )
+            review = self.ledger.review(judged.sessions, circumstances)
+            return Look(self._snapshot(sighting, judged, review), sighting, judged, review)
+
+    def record(self, look: Look) -> bool:
+        """Write what was learnt. False if another process has written over some of it since."""
+        with self._alone():
+            self.notes.save()
+            return all([self.ledger.record(look.review), self._judging.record(look.judged)])
+
+    def update(self) -> Look:
+        """Look, and record."""
+        with self._alone():
+            for _ in range(_MOST_LOOKS):
+                if self.record(look := self.look()):
+                    break
+            return look
+
+    def scan(self) -> Snapshot:
+        """The same for whoever tells the user, since a passing warning is given only once."""
+        snapshot = self.update().snapshot
+        news, self.store.news = self.store.news, None
+        faults = self.settings.error, self.ledger.error or self._judging.error
+        warnings: list[str] = [StandingWarning(fault) for fault in faults if fault]
+        return replace(snapshot, warnings=(*warnings, *([PassingWarning(news)] if news else [])))
+
+    def close_up(self, seen: Observation) -> CloseUp:
+        return CloseUp(seen, self.terminals, self.clock)
 
     def homes(self) -> list[Path]:
-        """Every Claude home that the last scan knew of."""
+        """Every Claude home that the last look knew of."""
         recorded = {Path(record.home) for record in self.ledger.records().values()}
         return sorted(self._observer.homes | recorded)
 
     def files_changed(self) -> bool:
         return self._observer.files_changed() or self.settings.changed()
 
-    def scan(self) -> Snapshot:
-        config = self.settings.refresh()
-        homes = {*config.homes, *self.ledger.homes()}
-        sighting = self._observer.look(homes, self.ledger.sockets(), config.markers)
-        sessions, self.panes = self._judge(sighting), sighting.panes
-        self.ledger.reconcile(sessions, config.markers, blind=bool(sighting.blind_spots))
+    def _snapshot(self, sighting: Sighting, judged: Judged, review: Review) -> Snapshot:
+        records = review.after
         crashed, lost, closed = self._absentees.of(
-            self.ledger.records().values(), sessions, sighting.panes
+            records.values(), judged.sessions, sighting.panes
         )
-        if dead := {session.id for session in crashed}:
-            sessions = [session for session in sessions if session.id not in dead] + crashed
+        dead = {session.id for session in crashed}
+        sessions = [_placed(s, records) for s in judged.sessions if s.id not in dead] + crashed
+        if self.rules != DEFAULT_RULES:
+            sessions = [by_other_rules(session, self.rules) for session in sessions]
         sessions.sort(key=lambda session: (session.rank, _seat(session), session.key))
-        news, self.store.news = self.store.news, None
-        errors = (self.settings.error, news or self.ledger.table.error or self._memory.error)
         return Snapshot(
             tuple(sessions),
             lost,
             closed,
             hosts=(Host(LOCAL, "up" if sessions else "down"),),
             blind_spots=tuple(sighting.blind_spots),
-            warnings=tuple(error for error in errors if error),
         )
 
-    def _judge(self, sighting: Sighting) -> list[Session]:
-        now, memories, attempts = time.time(), self._memory.read(), self._attempts.read()
-        previous, self._judged = self._judged, {}
-        sessions = []
-        for seen in sighting.observations:
-            memory = memories.get(seen.key, Memory())
-            last = previous.get(seen.key)
-            if last and last[0] is seen and last[1] == memory and _still_holds(last[2], now):
-                session = last[2]
-            else:
-                session, memory = self._describe(replace(seen, memory=memory, now=now))
-            failed = failures(attempts.get(seen.key), memory)
-            attended = (session.socket, session.pane) in sighting.attended
-            if (failed, attended) != (session.failed_attempts, session.attended):
-                session = replace(session, failed_attempts=failed, attended=attended)
-            self._judged[seen.key] = seen, memory, session
-            sessions.append(session)
-        learnt = {key: new for key, (_, new, _) in self._judged.items() if new != memories.get(key)}
-        self._memory.update(lambda rows: {**learnt, **self._departed(rows)})
-        self._attempts.update(self._departed)
-        return sessions
-
-    def _describe(self, seen: Observation) -> tuple[Session, Memory]:
+    @contextlib.contextmanager
+    def _alone(self) -> Iterator[None]:
+        if not self._lock.acquire(timeout=_PATIENCE_SECONDS):
+            raise TrayError("the scan does not finish")
         try:
-            return describe(seen, self._rules)
-        except Exception as error:  # one session must never hide the others
-            why = f"it could not be judged: {error!r}"
-            warn_once(f"Process {seen.pid}: {why}")
-            name = f"pid {seen.pid}"
-            unknown = Session(seen.key, None, name, Verdict.UNKNOWN, evidence=why, refusal=why)
-            return replace(unknown, pid=seen.pid, since=seen.now), seen.memory
-
-    def _departed(self, rows: Mapping[str, object]) -> dict[str, None]:
-        return {key: None for key in rows.keys() - self._judged if not processes.by_key(key)}
+            yield
+        finally:
+            self._lock.release()
 
 
-def _still_holds(session: Session, now: float) -> bool:
-    seen = session.observation
-    return seen is not None and now >= seen.now and not may_change_with_time(seen)
+def _placed(session: Session, records: Mapping[str, Record]) -> Session:
+    """One whose terminal cannot be asked is still where it was last seen."""
+    is_hidden = session.observation and session.observation.blind and not session.position
+    record = records.get(session.id or "") if is_hidden else None
+    if record and record.seat and record.process == session.key:
+        return replace(session, position=plain(record.seat.position))
+    return session
 
 
 def _seat(session: Session) -> tuple[str, int, int]:

@@ -1,15 +1,15 @@
-"""Finding every session, from the session files and the tmux panes. All of a scan's reading."""
+"""Finding every session, from the session files and the terminals' panes. It only reads."""
 
 import os
 import threading
-import time
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from tray.base import paths, processes, shells
+from tray.base.clock import Clock
 from tray.base.errors import reason
 from tray.base.processes import Process
 from tray.claude import flags
@@ -20,9 +20,7 @@ from tray.claude.session_files import SessionFile, SessionFolder
 from tray.claude.statuses import is_background_job
 from tray.model import Observation
 from tray.scanning.reader import SessionReader
-from tray.terminal.tmux import client, panes
-from tray.terminal.tmux.panes import Pane
-from tray.terminal.tmux.servers import Servers
+from tray.terminal import Address, NoAnswer, Pane, Survey, TerminalError, Terminals, Trouble
 
 _ATTENDED_SECONDS = 60
 _WRAPPER_START_SECONDS = 120
@@ -30,6 +28,7 @@ _WRAPPER_START_SECONDS = 120
 
 class Sighting(NamedTuple):
     observations: list[Observation]
+    survey: Survey
     panes: dict[int, Pane]  # by the pid of their process
     attended: set[tuple[str, str]]  # the socket and id of each pane that someone is typing in
     blind_spots: list[str]
@@ -37,67 +36,70 @@ class Sighting(NamedTuple):
 
 class _Found(NamedTuple):
     process: Process
-    tracked: SessionReader
+    reader: SessionReader
     file: SessionFile | None
     pane: Pane | None
 
 
-_Due = tuple[SessionReader, str, object]  # with its pane's id, and the basis of its next screen
+class _Due(NamedTuple):
+    reader: SessionReader
+    pane: str
+    basis: object  # of its next screen
 
 
 class _Examined(NamedTuple):
-    activity: int | None
+    printed_at: int | None
     foreground: str | None
     claude: str | None
 
 
 class Observer:
-    def __init__(self) -> None:
-        self._servers = Servers()
+    def __init__(self, terminals: Terminals, clock: Clock) -> None:
         self.homes: set[Path] = set()
+        self._terminals, self._clock = terminals, clock
+        self._survey = Survey({})
         self._folders: dict[str, SessionFolder] = {}
-        self._tracked: dict[str, SessionReader] = {}
+        self._readers: dict[str, SessionReader] = {}
         self._examined: dict[int, _Examined] = {}
         self._left_behind: list[SessionFile] = []
         self._verified: set[tuple[str, float]] = set()
 
     def files_changed(self) -> bool:
-        """The cheap question that is asked every second."""
         return any(folder.changed() for folder in self._folders.values())
 
-    def look(self, homes: Iterable[Path], sockets: set[str], markers: Markers) -> Sighting:
-        began, blind_spots = time.time(), list[str]()
-        known = self._tracked
-        self._watch(
-            {home_named_by(None), default_home(), *homes, *(t.home for t in known.values())}
-        )
-        self._tracked = {}
+    def look(
+        self, homes: Iterable[Path], recorded: Collection[Address], markers: Markers
+    ) -> Sighting:
+        began, blind_spots = self._clock.now(), list[str]()
+        known, self._readers = self._readers, {}
+        in_use = (reader.home for reader in known.values())
+        self._watch({home_named_by(None), default_home(), *homes, *in_use})
         filed = self._filed(known, blind_spots)
-        self._servers.refresh(sockets | {one.tracked.socket for one in filed if one.tracked.socket})
-        listings = self._servers.listings.values()
-        by_pid = {pane.pid: pane for listing in listings for pane in listing.panes.values()}
-        found = [one._replace(pane=one.tracked.pane_among(one.process, by_pid)) for one in filed]
+        located = (one.reader.address for one in filed if one.reader.address)
+        survey = self._survey = self._terminals.survey([*recorded, *located])
+        by_pid = {pane.pid: pane for one in survey.listings.values() for pane in one.panes.values()}
+        found = [one._replace(pane=one.reader.pane_among(one.process, by_pid)) for one in filed]
         unfiled = self._unfiled(found, by_pid, known, began)
-        if any(one.tracked.home not in self.homes for one in unfiled):
-            return self.look(self.homes, sockets, markers)  # it uses a home that nobody had named
+        if any(one.reader.home not in self.homes for one in unfiled):
+            return self.look(self.homes, recorded, markers)  # it uses a home that nobody had named
         found += unfiled
         found += list(self._defunct(found, known))
-        troubles = self._servers.silent | self._read(found, began)
-        blind_spots += [f"{what} on {paths.tilde(socket)}" for socket, what in troubles.items()]
+        survey = survey._replace(troubles=(*survey.troubles, *self._capture_screens(found, began)))
+        blind_spots += [f"{one.cause} on {paths.tilde(one.socket)}" for one in survey.troubles]
         observations = [
-            tracked.observe(
-                process, file, pane, troubles.get(pane.socket if pane else tracked.socket), markers
+            reader.observe(
+                process, file, pane, _trouble_at(pane or reader.address, survey), markers
             )
-            for process, tracked, file, pane in found
-            if not process.defunct or (tracked.screen and tracked.screen.says_suspended)
+            for process, reader, file, pane in found
+            if not process.defunct or (reader.screen and reader.screen.says_suspended)
         ]
         attended = {
             (socket, viewer.pane)
-            for socket, listing in self._servers.listings.items()
-            for viewer in listing.clients
+            for socket, listing in survey.listings.items()
+            for viewer in listing.viewers
             if -2 < began - viewer.last_input < _ATTENDED_SECONDS
         }
-        return Sighting(_merge_parked(observations), by_pid, attended, blind_spots)
+        return Sighting(_merge_parked(observations), survey, by_pid, attended, blind_spots)
 
     def _watch(self, homes: set[Path]) -> None:
         if homes != self.homes:
@@ -108,9 +110,11 @@ class Observer:
                 path: self._folders.get(path) or SessionFolder(home) for path, home in real.items()
             }
 
-    def _track(self, process: Process, known: dict[str, SessionReader]) -> SessionReader:
-        tracked = self._tracked[process.key] = known.get(process.key) or SessionReader(process)
-        return tracked
+    def _reader_for(self, process: Process, known: dict[str, SessionReader]) -> SessionReader:
+        reader = self._readers[process.key] = known.get(process.key) or SessionReader(
+            process, self._terminals
+        )
+        return reader
 
     def _filed(self, known: dict[str, SessionReader], blind_spots: list[str]) -> list[_Found]:
         """The living processes that have a session file."""
@@ -125,7 +129,7 @@ class Observer:
                 process = processes.look(file.pid) if file.is_interactive else None
                 if process is None and file.is_interactive and file.pane:
                     self._left_behind.append(file)
-                if process is None or process.key in self._tracked:
+                if process is None or process.key in self._readers:
                     continue
                 # Without procStart the proof rests on the clock, so it is kept once it is had.
                 proof = process.key, file.started_at
@@ -133,9 +137,9 @@ class Observer:
                     process
                 ):
                     verified.add(proof)
-                    tracked = self._track(process, known)
-                    if tracked.invocation.kind == "session" or is_background_job(file):
-                        found.append(_Found(process, tracked, file, None))
+                    reader = self._reader_for(process, known)
+                    if reader.invocation.kind == "session" or is_background_job(file):
+                        found.append(_Found(process, reader, file, None))
         self._verified = verified
         return found
 
@@ -152,14 +156,14 @@ class Observer:
         unfiled = []
         for pid in by_pid.keys() - taken:
             pane, last = by_pid[pid], previous.get(pid, _Examined(None, None, None))
-            activity = self._settled_activity(pane, now)
+            printed_at = self._settled_output(pane, now)
             process = processes.by_key(last.claude) if last.claude else None
-            if process is None and (activity is None or activity != last.activity):
+            if process is None and (printed_at is None or printed_at != last.printed_at):
                 foreground, process = _claude_in(pane, last.foreground)
-                last = _Examined(activity, foreground, process and process.key)
+                last = _Examined(printed_at, foreground, process and process.key)
             self._examined[pid] = last
-            if process and process.key not in self._tracked:
-                unfiled.append(_Found(process, self._track(process, known), None, pane))
+            if process and process.key not in self._readers:
+                unfiled.append(_Found(process, self._reader_for(process, known), None, pane))
         return unfiled
 
     def _defunct(self, found: list[_Found], known: dict[str, SessionReader]) -> Iterable[_Found]:
@@ -167,59 +171,64 @@ class Observer:
         taken = {one.pane for one in found} if self._left_behind else set()
         for file in self._left_behind:
             panes_so_named = (
-                ls.panes.get(file.pane or "") for ls in self._servers.listings.values()
+                ls.panes.get(file.pane or "") for ls in self._survey.listings.values()
             )
             if pane := next((pane for pane in panes_so_named if pane and pane not in taken), None):
                 process = Process(file.pid, file.proc_start or "", 0, 0, 0, -1, False, defunct=True)
-                yield _Found(process, self._track(process, known), file, pane)
+                yield _Found(process, self._reader_for(process, known), file, pane)
 
-    def _settled_activity(self, pane: Pane, now: float) -> int | None:
-        """None while more output could come within the same second, and so go unnoticed."""
-        activity = self._servers.listings[pane.socket].activity[pane.id]
-        return None if int(now) <= activity <= now + 5 else activity
+    def _settled_output(self, pane: Pane, now: float) -> int | None:
+        """When it last printed. None while more could come within that second, and go unnoticed."""
+        printed_at = self._survey.listings[pane.socket].printed_at.get(pane.id)
+        return None if printed_at is None or int(now) <= printed_at <= now + 5 else printed_at
 
-    def _read(self, found: list[_Found], now: float) -> dict[str, str]:
-        """Read the transcripts, while tmux captures the screens that may have changed.
-
-        Returns what went wrong, by socket.
-        """
-        due: dict[str, list[_Due]] = defaultdict(list)
-        for _, tracked, file, pane in found:
-            if pane and pane.socket not in self._servers.silent:
-                activity = self._settled_activity(pane, now)
-                basis = None if activity is None else (activity, pane, file)
-                if basis is None or basis != tracked.screen_basis:
-                    due[pane.socket].append((tracked, pane.id, basis))
-        troubles: dict[str, str] = {}
-        listings = self._servers.listings
+    def _capture_screens(self, found: list[_Found], now: float) -> list[Trouble]:
+        """Those that may have changed. Servers are asked side by side, since one may hang."""
+        due: dict[tuple[str, str], list[_Due]] = defaultdict(list)
+        for _, reader, file, pane in found:
+            if pane and not _trouble_at(pane, self._survey):
+                printed_at = self._settled_output(pane, now)
+                basis = None if printed_at is None else (printed_at, pane, file)
+                if basis is None or basis != reader.screen_basis:
+                    due[pane.terminal, pane.socket].append(_Due(reader, pane.id, basis))
+        troubles: list[Trouble] = []
         threads = [
-            threading.Thread(target=_capture, args=[socket, listings[socket], wanted, troubles])
-            for socket, wanted in due.items()
+            threading.Thread(target=self._capture, args=[*server, wanted, troubles])
+            for server, wanted in due.items()
         ]
         for thread in threads:
             thread.start()
-        for one in found:
-            one.tracked.read_transcript(one.file)
         for thread in threads:
             thread.join()
         return troubles
 
+    def _capture(self, name: str, socket: str, wanted: list[_Due], troubles: list[Trouble]) -> None:
+        try:
+            captures = self._terminals.named(name).capture(socket, {one.pane for one in wanted})
+        except NoAnswer as error:
+            troubles.append(Trouble(socket, str(error)))
+            return
+        except TerminalError as error:
+            captures = {}
+            if self._still_has(name, socket, wanted):
+                troubles.append(Trouble(socket, str(error)))
+        for reader, pane, basis in wanted:
+            capture = captures.get(pane)
+            if capture != (reader.screen and reader.screen.capture):
+                reader.screen = Screen(capture) if capture else None
+            reader.screen_basis = basis if capture else None
 
-def _capture(
-    socket: str, listing: panes.Listing, wanted: list[_Due], troubles: dict[str, str]
-) -> None:
-    try:
-        captures = panes.glance(socket, {pane: listing.cursor_rows[pane] for _, pane, _ in wanted})
-    except client.NoAnswer as error:
-        troubles[socket] = str(error)
-        return
-    except client.TmuxError:
-        captures = {}  # the server or the panes went away since they were listed
-    for tracked, pane_id, basis in wanted:
-        capture = captures.get(pane_id)
-        if capture != (tracked.screen and tracked.screen.capture):
-            tracked.screen = Screen(capture) if capture else None
-        tracked.screen_basis = basis if capture else None
+    def _still_has(self, name: str, socket: str, wanted: list[_Due]) -> bool:
+        """A capture also fails when its panes have closed since they were listed."""
+        try:
+            panes = self._terminals.panes_at(name, socket)
+        except TerminalError:
+            return True
+        return any(one.pane in panes for one in wanted)
+
+
+def _trouble_at(place: Pane | Address | None, survey: Survey) -> str | None:
+    return survey.trouble_with(place.socket, place.server) if place else None
 
 
 def _claude_in(pane: Pane, examined: str | None) -> tuple[str | None, Process | None]:

@@ -11,7 +11,8 @@ from apscheduler.executors.debug import DebugExecutor
 from apscheduler.schedulers.background import BackgroundScheduler
 from apscheduler.triggers.base import BaseTrigger
 
-from tray.base.errors import reason, warn_once
+from tray.base.errors import reason
+from tray.base.log import log_fault
 from tray.model import Snapshot
 from tray.scanning.machine import Machine
 
@@ -110,7 +111,7 @@ class Schedule:
                 self._run_soon()  # the clock stepped back, and the job would wait for it
 
     def _publish_blind(self, why: str) -> None:
-        warn_once(f"Not up to date: {why}")
+        log_fault(f"Not up to date: {why}")
         last = self._snapshot or Snapshot()
         stale = tuple(replace(session, stale=True) for session in last.sessions)
         self._publish(replace(last, sessions=stale, blind_spots=(why,)))

@@ -1,58 +1,45 @@
 """Checking everything that claude-tray depends on, each with its fix."""
 
-import contextlib
 import os
-import re
-import subprocess
 import sys
 from collections.abc import Iterator
 
-from tray import config
-from tray.base import paths
+from tray.base import paths, processes
 from tray.base.errors import TrayError
 from tray.base.text import version_key
 from tray.claude import commands, versions
+from tray.config import Config, Settings
+from tray.desktop import checkup
 from tray.hosts import calls, registry
 from tray.model import Check
+from tray.scanning.machine import Machine
 from tray.setup import autostart, hooks, plan
 from tray.store.database import Store
+from tray.terminal.tmux import installed
 
-OLDEST_TMUX = (3, 2)
 
-
-def examine(*, notify: bool = False) -> Iterator[Check]:
-    from tray.desktop import checkup
-
+def examine(machine: Machine, *, notify: bool = False) -> Iterator[Check]:
     yield _tmux()
     yield _claude()
     yield from checkup.examine(notify=notify)
     yield _autostart()
-    yield from _hooks()
-    yield _config()
-    yield _store()
+    yield from _hooks(machine.settings.refresh())
+    yield _config(machine.settings)
+    yield _store(machine.store)
     yield from _hosts()
 
 
-def _version_of(program: str, flag: str) -> str | None:
-    with contextlib.suppress(OSError, subprocess.SubprocessError):
-        if path := paths.which(program):
-            done = subprocess.run([path, flag], input=b"", capture_output=True, timeout=20)
-            found = re.search(r"\d+\.\d[\w.]*", done.stdout.decode(errors="replace"))
-            return found[0] if found else None
-    return None
-
-
 def _tmux() -> Check:
-    version, fix = _version_of("tmux", "-V"), "Install tmux 3.2 or newer."
+    version, fix = installed.version(), f"Install tmux {installed.OLDEST} or newer."
     if version is None:
         return Check("tmux", "problem", "not found: sessions are watched, but never mended", fix)
-    if version_key(version) < OLDEST_TMUX:
+    if version_key(version) < version_key(installed.OLDEST):
         return Check("tmux", "problem", f"{version} is too old", fix)
     return Check("tmux", "ok", version)
 
 
 def _claude() -> Check:
-    name, version = "Claude Code", _version_of(commands.PROGRAM, "--version")
+    name, version = "Claude Code", processes.version_of(paths.which(commands.PROGRAM), "--version")
     tested = f"tested: {' to '.join(versions.TESTED)}"
     if version is None:
         return Check(name, "warning", "`claude` is not on PATH", "Install it, or add it to PATH.")
@@ -77,8 +64,8 @@ def _autostart() -> Check:
     return Check("autostart", "ok", "it starts at login", " ".join(advice) or None)
 
 
-def _hooks() -> Iterator[Check]:
-    for home in plan.homes():
+def _hooks(config: Config) -> Iterator[Check]:
+    for home in plan.homes(config):
         try:
             is_installed = hooks.is_installed(home)
         except TrayError as error:
@@ -91,22 +78,19 @@ def _hooks() -> Iterator[Check]:
             yield Check("hook", "warning", found, "Run: claude-tray setup")
 
 
-def _config() -> Check:
-    path = config.config_path()
-    try:
-        settings = config.load(path)
-    except config.ConfigError as error:
-        return Check("config", "problem", str(error), "Mend that. Until then, it is ignored.")
-    faults = [f"{paths.tilde(home)} is no folder" for home in settings.homes if not home.is_dir()]
-    programs = (command[0] for command in (settings.terminal, settings.on_alert) if command)
+def _config(settings: Settings) -> Check:
+    path, config = settings.path, settings.refresh()
+    if settings.error:
+        return Check("config", "problem", settings.error, "Mend that. No command acts until then.")
+    faults = [f"{paths.tilde(home)} is no folder" for home in config.homes if not home.is_dir()]
+    programs = (command[0] for command in (config.terminal, config.on_alert) if command)
     faults += [f"{name} is no program" for name in programs if not paths.which(name)]
     if faults:
         return Check("config", "warning", "; ".join(faults), f"Edit {paths.tilde(path)}.")
     return Check("config", "ok", paths.tilde(path) + ("" if path.exists() else " (not present)"))
 
 
-def _store() -> Check:
-    store = Store()
+def _store(store: Store) -> Check:
     fix = "Nothing is typed or resumed until the store works."
     try:
         with store.transaction() as database:
@@ -122,13 +106,10 @@ def _store() -> Check:
 
 
 def _hosts() -> Iterator[Check]:
-    try:
-        remotes = list(registry.load().values())
-    except TrayError as error:
-        yield Check(
-            "hosts", "problem", str(error), "Mend that file, or delete it and add them again."
-        )
-        return
+    listed = registry.load()
+    for mistake in listed.mistakes:
+        yield Check("hosts", "problem", mistake, "Mend that, or delete it and add the host again.")
+    remotes = list(listed.remotes.values())
     for remote, now in zip(remotes, calls.statuses(remotes), strict=True):
         if error_there := now.hosts[0].error:
             fix = f"Check it with: claude-tray hosts add {remote.name} {remote.target}"

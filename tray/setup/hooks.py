@@ -27,39 +27,39 @@ def command() -> str:
 
 def is_installed(home: Path) -> bool:
     """Raises TrayError if the settings cannot be read."""
-    return not installing(home)
+    found = [(str(place[1]), line) for place, line in _ours(_read(settings_path(home))[0])]
+    return sorted(found) == sorted((event, command()) for event in EVENTS)
 
 
-def installing(home: Path) -> list[Change]:
+def installing(home: Path, notes: Notes) -> list[Change]:
+    if is_installed(home):
+        return []
     path = settings_path(home)
     text = _read(path)[0]
-    wanted = [(event, command()) for event in EVENTS]
-    if sorted((str(place[1]), line) for place, line in _ours(text)) == sorted(wanted):
-        return []
 
     def apply() -> None:
         note, hooks = f"setup:{path}", json.loads(text).get("hooks")
         if not any(_ours(text)):
             present = [_FILE] * path.exists() + ["hooks"] * (hooks is not None) + [*(hooks or ())]
-            Notes().put(note, present)
+            notes.put(note, present)
         _rewrite(path, lambda now: _with_ours(_without_ours(now, {"hooks", *EVENTS})))
 
     what = f"add a {' and a '.join(EVENTS)} hook to {paths.tilde(path)}: {command()}"
     return [Change(what, apply)]
 
 
-def removing(home: Path) -> list[Change]:
+def removing(home: Path, notes: Notes) -> list[Change]:
     path = settings_path(home)
     if not any(_ours(_read(path)[0])):
         return []
 
     def apply() -> None:
-        present = Notes().get(f"setup:{path}")
+        present = notes.get(f"setup:{path}")
         present = {_FILE} if present is None else set(present)
         text = _rewrite(path, lambda now: _without_ours(now, present))
         if _FILE not in present and not json.loads(text):
             Path(os.path.realpath(path)).unlink()
-        Notes().put(f"setup:{path}", None)
+        notes.put(f"setup:{path}", None)
 
     return [Change(f"remove claude-tray's hooks from {paths.tilde(path)}", apply)]
 

@@ -11,19 +11,16 @@ from tray.base import files, paths
 from tray.base.errors import StoreError, reason
 
 FORMAT = 1
-WAS_DAMAGED = "The store was damaged."
+_BIRTH = "birth"  # a note that tells this store from one that was in its place before
 _SCHEMA = (
     *(
         f"CREATE TABLE {table} (key TEXT PRIMARY KEY, body TEXT NOT NULL) WITHOUT ROWID"
         for table in ("memory", "attempts", "ledger", "notes")
     ),
     "CREATE TABLE log (number INTEGER PRIMARY KEY, process TEXT NOT NULL, body TEXT NOT NULL)",
+    f"INSERT INTO notes VALUES ('{_BIRTH}', abs(random() / 2))",
     f"PRAGMA user_version = {FORMAT}",
 )
-
-
-class SetAside(StoreError):
-    """The store was damaged, and the next transaction begins a new one."""
 
 
 class Store:
@@ -33,13 +30,22 @@ class Store:
         self.path = path or paths.state_dir() / "store.sqlite"
         self.news: str | None = None  # that it was set aside, until someone has told the user
         self._patience = patience
+        self._damaged: files.Stamp | None = None
 
     def stamp(self) -> files.Stamp | None:
         return files.stamp(self.path)
 
+    def identity(self, database: sqlite3.Connection) -> object:
+        """Changes when the store is begun anew, also in the same file."""
+        stamp = self.stamp()
+        birth = database.execute("SELECT body FROM notes WHERE key = ?", [_BIRTH]).fetchone()
+        return stamp and stamp[0], birth
+
     @contextlib.contextmanager
     def transaction(self, *, write: bool = True) -> Iterator[sqlite3.Connection]:
         """All or nothing. Raises StoreError, with one line for the user."""
+        if write:
+            self.set_aside_if_damaged()
         opened = self.stamp()
         try:
             with contextlib.closing(self._connect(write, exists=opened is not None)) as database:
@@ -48,7 +54,8 @@ class Store:
         except sqlite3.Error as error:
             code = getattr(error, "sqlite_errorcode", 0) & 0xFF
             if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
-                raise self._set_aside(opened) from error
+                self._damaged = opened
+                raise self._unusable("it is damaged, and the next scan sets it aside") from error
             raise self._unusable(_CAUSES.get(code, str(error))) from error
         except OSError as error:
             raise self._unusable(error.strerror or reason(error)) from error
@@ -78,19 +85,22 @@ class Store:
             raise
         return database
 
-    def _set_aside(self, opened: files.Stamp | None) -> StoreError:
+    def set_aside_if_damaged(self) -> None:
+        """Reading only finds the damage. This makes room for a new store. Raises StoreError."""
+        damaged, self._damaged = self._damaged, None
+        now = damaged and self.stamp()
+        if not (damaged and now and damaged[0] == now[0]):  # or another process got there first
+            return
         suffix = f"damaged-{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
         kept = self.path.with_name(f"{self.path.name}.{suffix}")
-        now = self.stamp()
         try:
-            if opened and now and opened[0] == now[0]:  # else another process got there first
-                self.path.rename(kept)
-                with contextlib.suppress(FileNotFoundError):
-                    os.rename(f"{self.path}-journal", f"{kept}-journal")
+            self.path.rename(kept)
+            with contextlib.suppress(FileNotFoundError):
+                os.rename(f"{self.path}-journal", f"{kept}-journal")
         except OSError as error:
-            return self._unusable(f"it is damaged, and cannot be set aside: {error.strerror}")
-        self.news = f"{WAS_DAMAGED} It is kept as {paths.tilde(kept)}, and begun anew."
-        return SetAside(self.news)
+            cause = f"it is damaged, and cannot be set aside: {error.strerror}"
+            raise self._unusable(cause) from error
+        self.news = f"The store was damaged. It is kept as {paths.tilde(kept)}, and begun anew."
 
     def _unusable(self, cause: str) -> StoreError:
         return StoreError(f"The store {paths.tilde(self.path)} cannot be used: {cause}.")

@@ -40,13 +40,13 @@ class RateGuard:
 
     def __init__(
         self,
-        path: Path | None = None,
+        path: Path | Store | None = None,
         *,
         automatic_interval: float = 600,
         manual_interval: float = 30,
         clock: Callable[[], float] = processes.uptime,
     ) -> None:
-        self._table = attempts_table(Store(path))
+        self._table = attempts_table(path if isinstance(path, Store) else Store(path))
         self._intervals = {True: automatic_interval, False: manual_interval}
         self._clock = clock
 

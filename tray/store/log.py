@@ -8,18 +8,19 @@ from typing import Any
 from tray.base.errors import StoreError
 from tray.base.text import iso
 from tray.model import Outcome
+from tray.model.documents import outcome_json
 from tray.store.database import Store
 
 MOST_ENTRIES = 2000
 
 
 def _body(outcome: Outcome, **more: object) -> str:
-    return json.dumps({"at": iso(time.time()), **vars(outcome), **more})
+    return json.dumps({"at": iso(time.time()), **outcome_json(outcome), **more})
 
 
 class ActionLog:
-    def __init__(self, store: Store | None = None) -> None:
-        self._store = store or Store()
+    def __init__(self, store: Store) -> None:
+        self._store = store
 
     def begin(self, process: str, outcome: Outcome) -> int:
         """Write down an attempt before it is made. Raises StoreError, and then none is made."""

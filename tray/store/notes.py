@@ -10,14 +10,17 @@ _MOST_MEMBERS = 2000
 
 
 class Notes:
-    def __init__(self, store: Store | None = None) -> None:
-        self._table: Table[Any] = Table(store or Store(), "notes", lambda body: body)
+    def __init__(self, store: Store) -> None:
+        self._table: Table[Any] = Table(store, "notes", lambda body: body)
 
     def get(self, key: str) -> Any:
         return self._table.read().get(key)
 
     def put(self, key: str, value: object) -> None:
         self._table.update(lambda rows: {} if rows.get(key) == value else {key: value})
+
+    def save(self) -> None:
+        self._table.save()
 
     def keys_under(self, prefix: str) -> list[str]:
         return [key.removeprefix(prefix) for key in self._table.read() if key.startswith(prefix)]

@@ -7,15 +7,21 @@ from collections.abc import Callable, Mapping
 from typing import Any, Generic, TypeVar
 
 from tray.base import files
-from tray.base.errors import StoreError, warn_once
-from tray.store.database import SetAside, Store
+from tray.base.errors import StoreError
+from tray.base.log import log_fault
+from tray.store.database import Store
 
 T = TypeVar("T")
 Changes = Mapping[str, T | None]  # None removes a row
+_MOST_TRIES = 20
 
 
 class Table(Generic[T]):
-    """While the store is out of order the rows live on in memory, and `error` says why."""
+    """Changes are worked out first, and stored if their rows are still as they were read.
+
+    So no caller's code runs under the store's write lock. While the store is out of order the rows
+    live on in memory and `error` says why; with `strict`, StoreError is raised instead.
+    """
 
     def __init__(
         self,
@@ -27,17 +33,15 @@ class Table(Generic[T]):
         self.error: str | None = None
         self._store, self._name, self._decode, self._encode = store, name, decode, encode
         self._rows: dict[str, T] = {}
-        self._decoded: dict[str, T] = {}
         self._unsaved: dict[str, T | None] = {}
         self._stamp: files.Stamp | None = None
+        self._identity: object = None
         self._lock = threading.RLock()
 
     def read(self, *, strict: bool = False) -> Mapping[str, T]:
         with self._lock:
             stamp = self._store.stamp()
             if stamp != self._stamp or self.error:
-                if self._stamp and (stamp is None or stamp[0] != self._stamp[0]):
-                    self._unsaved = {**self._rows, **self._unsaved}  # set aside by another process
                 try:
                     with self._store.transaction(write=False) as database:
                         self._load(database)
@@ -49,56 +53,63 @@ class Table(Generic[T]):
     def update(
         self, change: Callable[[Mapping[str, T]], Changes[T]], *, strict: bool = False
     ) -> None:
-        """Apply what `change` returns. It is asked again, of the latest rows, under the lock.
-
-        With `strict`, a change that cannot be stored is not made, and raises StoreError.
-        """
-        with self._lock:
-            changes = change(self.read(strict=strict))
-            if not changes and not self._unsaved:
+        """Store what `change` returns. It is asked again if another writer came in between."""
+        for _ in range(_MOST_TRIES):
+            rows = self.read(strict=strict)
+            if self.swap(rows, change(rows), strict=strict):
                 return
+        self._failed(StoreError("Other processes keep changing the store."), strict)
+
+    def swap(self, before: Mapping[str, T], changes: Changes[T], *, strict: bool = False) -> bool:
+        """Store all the changes, or none and False if one of their rows is not as `before`."""
+        with self._lock:
+            if not (changes or self._unsaved or self.error):
+                return True
             try:
-                if self.error is None:
-                    changes = self._write(change)
-                    self._unsaved = {}
+                if not self._write(before, changes):
+                    return False
+                self._unsaved, self.error = {}, None
             except StoreError as error:
                 self._failed(error, strict)
-            if self.error:
                 self._unsaved |= changes
-            self._rows = _applied(self._rows, changes)
+            self._rows = applied(self._rows, changes)
+            return True
 
-    def _write(self, change: Callable[[Mapping[str, T]], Changes[T]]) -> Changes[T]:
+    def save(self) -> None:
+        """Store what lives only in memory."""
+        self.swap(self.read(), {})
+
+    def _write(self, before: Mapping[str, T], changes: Changes[T]) -> bool:
         with self._store.transaction() as database:
             self._load(database)
-            changes = change(self._rows)
+            if any(self._rows.get(key) != before.get(key) for key in changes):
+                return False
             for key, row in {**self._unsaved, **changes}.items():
                 if row is None:
                     database.execute(f"DELETE FROM {self._name} WHERE key = ?", [key])
                 else:
                     body = json.dumps(self._encode(row))
-                    self._decoded[body] = row
                     database.execute(f"REPLACE INTO {self._name} VALUES (?, ?)", [key, body])
-        return changes
+        return True
 
     def _load(self, database: sqlite3.Connection) -> None:
-        rows, decoded = {}, {}
+        rows = {}
         for key, body in database.execute(f"SELECT key, body FROM {self._name}"):
             try:
-                known = self._decoded.get(body)
-                rows[key] = decoded[body] = (
-                    self._decode(json.loads(body)) if known is None else known
-                )
+                rows[key] = self._decode(json.loads(body))
             except (ValueError, TypeError, KeyError, AttributeError):
-                warn_once(f"Skipped a damaged row of {self._name} in {self._store.path}")
-        self._rows, self._decoded = _applied(rows, self._unsaved), decoded
+                log_fault(f"Skipped a damaged row of {self._name} in {self._store.path}")
+        if (identity := self._store.identity(database)) != self._identity:
+            # It was deleted, emptied or set aside. What only we still know goes into the new one.
+            missing = {key: row for key, row in self._rows.items() if key not in rows}
+            self._identity, self._unsaved = identity, missing | self._unsaved
+        self._rows = applied(rows, self._unsaved)
 
     def _failed(self, error: StoreError, strict: bool) -> None:
-        if isinstance(error, SetAside):
-            self._unsaved = {**self._rows, **self._unsaved}
         self.error = str(error)
         if strict:
             raise error
 
 
-def _applied(rows: Mapping[str, T], changes: Changes[T]) -> dict[str, T]:
+def applied(rows: Mapping[str, T], changes: Changes[T]) -> dict[str, T]:
     return {key: row for key, row in {**rows, **changes}.items() if row is not None}

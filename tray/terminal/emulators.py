@@ -24,6 +24,7 @@ _TERMINALS = {
     "x-terminal-emulator": ("-e",),
     "xterm": ("-e",),
 }
+_OF_OUR_OWN_PANE = ("TMUX", "TMUX_PANE")  # with which a client refuses to attach
 _IN_TERMINAL_APP = (
     "on run argv",
     'tell application "Terminal"',
@@ -37,11 +38,11 @@ _IN_TERMINAL_APP = (
 def open_window(command: Sequence[str], chosen: Sequence[str] = ()) -> None:
     """Run the command in a new window of the `chosen` emulator, or of one that is found."""
     if chosen:
-        opening.start([*chosen, *command])
+        opening.start([*chosen, *command], _OF_OUR_OWN_PANE)
     elif sys.platform == "darwin":
         opening.start(opening.osascript(_IN_TERMINAL_APP, shlex.join(command)))
     elif found := _detected_terminal():
-        opening.start([*found, *command])
+        opening.start([*found, *command], _OF_OUR_OWN_PANE)
     else:
         raise Refused(
             f"no terminal can be opened here; set `terminal` in the settings, or run: "

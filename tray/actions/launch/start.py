@@ -17,8 +17,7 @@ from tray.claude import commands, relaunch, settings, tokens, variables
 from tray.claude.screen import Screen
 from tray.claude.session_files import SessionFolder
 from tray.ledger.record import Record
-from tray.terminal.tmux import building, client, panes
-from tray.terminal.tmux.panes import Pane
+from tray.terminal import NewWindow, Pane, TerminalError, Terminals
 
 SHELL_SECONDS = 15
 START_SECONDS = 45
@@ -39,7 +38,13 @@ class Launched(NamedTuple):
         return plain(self.pane.position) + asks
 
 
-def launch(record: Record, arguments: Sequence[str], place: Place) -> Launched:
+class Started(NamedTuple):
+    record: Record
+    pane: Pane
+    job: Process | None  # None if it has exited already
+
+
+def start(terminals: Terminals, record: Record, arguments: Sequence[str], place: Place) -> Started:
     """Raises PlaceTaken if the bare pane has just come into use, and Failed if it did not start."""
     folder = files.private_dir(files.private_dir(paths.state_dir()) / "launch")
     for leftover in folder.iterdir():  # of a claude-tray that was killed here
@@ -49,14 +54,35 @@ def launch(record: Record, arguments: Sequence[str], place: Place) -> Launched:
     job = folder / os.urandom(6).hex()
     files.write_whole(job, os.fsencode(_script(record, arguments)))
     try:
-        pane_id = _open(place, record.cwd, ["/bin/sh", str(_ENTER), str(job)])
-        pane = building.listed(place.socket).get(pane_id)
+        pane = _open(terminals, record, place, ["/bin/sh", str(_ENTER), str(job)])
         if pane is None:
             raise Failed("its pane closed at once")
-        return _confirm(record, pane, _await_job(job, pane))
+        return Started(record, pane, _await_job(terminals, job, pane))
     finally:
         for path in folder.glob(f"{job.name}*"):
             path.unlink(missing_ok=True)
+
+
+def confirm(terminals: Terminals, started: Started) -> Launched:
+    """Raises Failed unless it is seen to come up."""
+    record, pane, job = started
+    folder, began = SessionFolder(Path(record.home)), time.monotonic()
+    steady_since = None
+    while job and processes.by_key(job.key):
+        now, screen = time.monotonic(), _screen(terminals, pane)
+        owners = ((file, processes.look(file.pid)) for file in folder.read())
+        file = next((f for f, p in owners if p and p.leader == pane.pid and f.belongs_to(p)), None)
+        asking = screen.question if screen and screen.offers_a_choice else None
+        if file and screen and screen.cursor_in_box:
+            return Launched(pane, None)
+        is_up = file or asking or (record.is_server and screen and screen.server_state)
+        steady_since = (steady_since or now) if is_up else None
+        if steady_since and now - steady_since > _STEADY_SECONDS:
+            return Launched(pane, asking)
+        if now - began > START_SECONDS:
+            raise Failed(f"it had not come up in {plain(pane.position)} after {START_SECONDS} s")
+        time.sleep(0.1)
+    raise Failed(f"it exited as it started{_last_words(terminals, pane)}")
 
 
 def _script(record: Record, arguments: Sequence[str]) -> str:
@@ -86,18 +112,17 @@ def _token_lines(record: Record, arguments: Sequence[str]) -> list[str]:
     return [f"{variables.TOKEN}=$(cat {shlex.quote(str(path))})", f"export {variables.TOKEN}"]
 
 
-def _open(place: Place, folder: str, argv: list[str]) -> str:
-    if place.bare is None:
-        where = place.socket, place.session, place.window, place.window_name
-        return building.open_window(*where, folder, argv)
-    pane, unchanged = place.bare
-    respawn = ("respawn-pane", "-k", "-t", pane.id, "-c", client.literal(folder), "--", *argv)
-    if not client.only_if(pane.socket, pane.id, unchanged, client.command(*respawn)):
+def _open(terminals: Terminals, record: Record, place: Place, argv: list[str]) -> Pane | None:
+    if isinstance(place, NewWindow):
+        pane_id = terminals.named(record.terminal).open(place, record.cwd, argv)
+        return terminals.panes_at(record.terminal, place.socket).get(pane_id)
+    pane, unchanged = place
+    if not terminals.of(pane).replace(pane, record.cwd, argv, unchanged):
         raise PlaceTaken("its pane came into use just now")
-    return pane.id
+    return terminals.again(pane)
 
 
-def _await_job(job: Path, pane: Pane) -> Process | None:
+def _await_job(terminals: Terminals, job: Path, pane: Pane) -> Process | None:
     def claimed() -> Path | None:
         return next(job.parent.glob(f"{job.name}.[0-9]*"), None)
 
@@ -107,45 +132,25 @@ def _await_job(job: Path, pane: Pane) -> Process | None:
             place = plain(pane.position)
             raise Failed(
                 f"the shell in {place} did not finish starting, and may be waiting for input"
-                f"{_last_words(pane)}"
+                f"{_last_words(terminals, pane)}"
             )
     mark = waiting.poll(claimed, 1)
     return processes.look(int(mark.suffix[1:])) if mark else None
 
 
-def _confirm(record: Record, pane: Pane, job: Process | None) -> Launched:
-    folder, began = SessionFolder(Path(record.home)), time.monotonic()
-    steady_since = None
-    while job and processes.by_key(job.key):
-        now, screen = time.monotonic(), _screen(pane)
-        owners = ((file, processes.look(file.pid)) for file in folder.read())
-        file = next((f for f, p in owners if p and p.leader == pane.pid and f.belongs_to(p)), None)
-        asking = screen.question if screen and screen.offers_a_choice else None
-        if file and screen and screen.cursor_in_box:
-            return Launched(pane, None)
-        is_up = file or asking or (record.is_server and screen and screen.server_state)
-        steady_since = (steady_since or now) if is_up else None
-        if steady_since and now - steady_since > _STEADY_SECONDS:
-            return Launched(pane, asking)
-        if now - began > START_SECONDS:
-            raise Failed(f"it had not come up in {plain(pane.position)} after {START_SECONDS} s")
-        time.sleep(0.1)
-    raise Failed(f"it exited as it started{_last_words(pane)}")
-
-
-def _screen(pane: Pane) -> Screen | None:
-    with contextlib.suppress(client.TmuxError):
-        if capture := panes.capture_one(pane.socket, pane.id):
+def _screen(terminals: Terminals, pane: Pane) -> Screen | None:
+    with contextlib.suppress(TerminalError):
+        if capture := terminals.capture(pane):
             return Screen(capture)
     return None
 
 
-def _last_words(pane: Pane) -> str:
+def _last_words(terminals: Terminals, pane: Pane) -> str:
     def at_rest() -> Screen | None:
-        screen = _screen(pane)
+        screen = _screen(terminals, pane)
         return screen if screen and screen.capture.cursor_x else None
 
-    screen = waiting.poll(at_rest, 1) or _screen(pane)
+    screen = waiting.poll(at_rest, 1) or _screen(terminals, pane)
     lines = [line for line in (screen.lines if screen else ()) if line.strip()]
     said = " ".join(lines[-4:-1] or lines)
     return f": {plain(said, 200)}" if said else ""

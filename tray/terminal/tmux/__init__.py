@@ -1,1 +1,5 @@
-"""Everything that talks to tmux."""
+"""Everything that knows tmux."""
+
+from tray.terminal.tmux.backend import Tmux
+
+__all__ = ["Tmux"]

@@ -5,112 +5,140 @@ import os
 import stat
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
-from tray.base import processes
-from tray.base.errors import warn_once
-from tray.terminal.tmux import client
-from tray.terminal.tmux.panes import Listing, list_panes
+from tray.base import processes, sockets
+from tray.terminal.interface import NoAnswer, NoServer, TerminalError
+from tray.terminal.panes import Address, Listing, Survey, Trouble
+from tray.terminal.tmux.client import Client, socket_dir
+from tray.terminal.tmux.reading import list_panes
 
 _RETRY_DEAD_SECONDS = 60
 _PROBE_SECONDS = 10
 _TRUST_REST_SECONDS = 20
 
 
-class _Rest(NamedTuple):
-    """A server that has used no CPU since it was listed has nothing new to list."""
-
-    server: str
-    cpu: int
-    since: float
-
-    def holds(self) -> bool:
-        process = processes.by_key(self.server)
-        if process is None or process.stopped or processes.cpu_used(process.pid) != self.cpu:
-            return False
-        return time.monotonic() - self.since < _TRUST_REST_SECONDS
-
-
-def _rest_after(listing: Listing) -> _Rest | None:
-    server = next((pane.server for pane in listing.panes.values()), "")
-    process = processes.by_key(server)
-    cpu = process and processes.cpu_once_asleep(process.pid)
-    return _Rest(server, cpu, time.monotonic()) if cpu else None
+class _Socket(NamedTuple):
+    path: str
+    birth: tuple[int, int]  # tells it from an earlier one at that path
 
 
 class Servers:
-    def __init__(self) -> None:
-        self.listings: dict[str, Listing] = {}  # for a silent server, the last one it gave
-        self.silent: dict[str, str] = {}  # socket -> what is wrong
-        self._dead: dict[str, tuple[tuple[int, int], float]] = {}
-        self._probes: dict[str, threading.Thread] = {}
-        self._thawed: set[str] = set()
-        self._rests: dict[str, _Rest | None] = {}
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._servers: dict[_Socket, _Server] = {}
 
-    def refresh(self, named: Iterable[str] = ()) -> None:
-        """List the servers in the socket folder and those `named`, side by side."""
-        sockets = self._sockets(named)
-        for known in (self.listings, self.silent, self._dead, self._probes, self._rests):
-            for socket in known.keys() - sockets.keys():
-                del known[socket]
-        due = [item for item in sockets.items() if self._is_due(*item)]
-        threads = [threading.Thread(target=self._list, args=item) for item in due[1:]]
-        for thread in threads:
-            thread.start()
-        if due:
-            self._list(*due[0])
-        for thread in threads:
-            thread.join()
+    def survey(self, known: Collection[Address]) -> Survey:
+        self._servers = {
+            socket: self._servers.get(socket) or _Server(self._client, socket.path)
+            for socket in _sockets({address.socket for address in known})
+        }
+        servers = self._servers.values()
+        _refresh_side_by_side([server for server in servers if server.is_due()])
+        found = Survey(
+            {server.socket: server.listing for server in servers if server.listing},
+            tuple(Trouble(server.socket, server.trouble) for server in servers if server.trouble),
+        )
+        return found._replace(troubles=(*found.troubles, *_cut_off(known, found)))
 
-    def _sockets(self, named: Iterable[str]) -> dict[str, tuple[int, int]]:
-        candidates = []
-        with contextlib.suppress(OSError), os.scandir(client.socket_dir()) as entries:
-            candidates = sorted(entry.path for entry in entries)
-        found: dict[tuple[int, int], tuple[str, tuple[int, int]]] = {}
-        for path in [*candidates, *sorted(named)]:
-            with contextlib.suppress(OSError, ValueError):
-                status = os.stat(path)
-                if stat.S_ISSOCK(status.st_mode):
-                    birth = status.st_ino, status.st_mtime_ns
-                    found.setdefault((status.st_dev, status.st_ino), (path, birth))
-        return dict(found.values())
 
-    def _is_due(self, socket: str, birth: tuple[int, int]) -> bool:
-        if dead := self._dead.get(socket):
-            return dead[0] != birth or time.monotonic() - dead[1] > _RETRY_DEAD_SECONDS
-        if rest := self._rests.get(socket):
-            return not rest.holds()
-        if socket not in self.silent or socket in self._thawed:
-            return True
-        if socket not in self._probes or not self._probes[socket].is_alive():
-            self._probes[socket] = threading.Thread(target=self._probe, args=[socket], daemon=True)
-            self._probes[socket].start()
-        return False
+class _Server:
+    def __init__(self, client: Client, socket: str) -> None:
+        self.socket = socket
+        self.listing: Listing | None = None
+        self.trouble: str | None = None
+        self._client = client
+        self._asked_at = 0.0
+        self._is_dead = self._is_hung = False
+        self._cpu_at_rest: int | None = None
+        self._probe: threading.Thread | None = None
 
-    def _probe(self, socket: str) -> None:
+    def is_due(self) -> bool:
+        since_asked = time.monotonic() - self._asked_at
+        if self._is_dead:
+            return since_asked > _RETRY_DEAD_SECONDS
+        if self._is_hung:
+            self._keep_probing()
+            return False
+        return since_asked > _TRUST_REST_SECONDS or not self._has_rested()
+
+    def refresh(self) -> None:
+        last, self._asked_at = self.listing, time.monotonic()
+        self._is_dead, self._cpu_at_rest, self.trouble = False, None, None
         try:
-            list_panes(socket, timeout=_PROBE_SECONDS)
-        except client.NoAnswer:
-            return
-        except client.TmuxError:
-            pass
-        self._thawed.add(socket)
+            self.listing = list_panes(self._client, self.socket)
+        except NoAnswer as error:
+            self._is_hung, self.trouble = True, str(error)
+        except NoServer:
+            self._is_dead, self.listing = True, None
+        except TerminalError as error:
+            self.listing, self.trouble = None, str(error)
+        else:
+            if self.listing == last and (process := processes.by_key(self.listing.server)):
+                self._cpu_at_rest = processes.cpu_once_asleep(process.pid)
 
-    def _list(self, socket: str, birth: tuple[int, int]) -> None:
-        self._thawed.discard(socket)
-        self._dead.pop(socket, None)
-        self._rests.pop(socket, None)
-        try:
-            last = self.listings.get(socket)
-            listing = self.listings[socket] = list_panes(socket, last)
-            self._rests[socket] = _rest_after(listing) if listing is last else None
-            self.silent.pop(socket, None)
-        except client.NoAnswer as error:
-            self.silent[socket] = str(error)
-        except (client.TmuxError, ValueError) as error:
-            if not isinstance(error, client.NoServer):
-                warn_once(f"Skipped the tmux server at {socket}: {error}")
-            self.listings.pop(socket, None)
-            self.silent.pop(socket, None)
-            self._dead[socket] = birth, time.monotonic()
+    def _has_rested(self) -> bool:
+        """A server that has used no CPU since it was listed has nothing new to list."""
+        if self.listing is None or self._cpu_at_rest is None:
+            return False
+        process = processes.by_key(self.listing.server)
+        is_asleep = process is not None and not process.stopped
+        return bool(process and is_asleep and processes.cpu_used(process.pid) == self._cpu_at_rest)
+
+    def _keep_probing(self) -> None:
+        def probe() -> None:
+            try:
+                list_panes(self._client, self.socket, _PROBE_SECONDS)
+            except NoAnswer:
+                return
+            except TerminalError:
+                pass
+            self._is_hung = False
+
+        if self._probe is None or not self._probe.is_alive():
+            self._probe = threading.Thread(target=probe, daemon=True)
+            self._probe.start()
+
+
+def _refresh_side_by_side(servers: list[_Server]) -> None:
+    threads = [threading.Thread(target=server.refresh) for server in servers[1:]]
+    for thread in threads:
+        thread.start()
+    if servers:
+        servers[0].refresh()
+    for thread in threads:
+        thread.join()
+
+
+def _sockets(named: Iterable[str]) -> list[_Socket]:
+    """Those in the socket folder and the `named` ones, each under one name."""
+    in_folder = []
+    with contextlib.suppress(OSError), os.scandir(socket_dir()) as entries:
+        in_folder = sorted(entry.path for entry in entries)
+    found: dict[tuple[int, int], _Socket] = {}
+    for path in [*in_folder, *sorted(named)]:
+        with contextlib.suppress(OSError, ValueError):
+            status = os.stat(path)
+            if stat.S_ISSOCK(status.st_mode):
+                socket = _Socket(path, (status.st_ino, status.st_mtime_ns))
+                found.setdefault((status.st_dev, status.st_ino), socket)
+    return list(found.values())
+
+
+def _cut_off(known: Collection[Address], found: Survey) -> Iterator[Trouble]:
+    """The servers that are known to live, and that no socket has led to."""
+    reached = {listing.server for listing in found.listings.values()}
+    for socket, server in sorted({(one.socket, one.server) for one in known}):
+        is_told = server in reached or found.trouble_with(socket, server)
+        if not is_told and (process := processes.by_key(server)):
+            yield Trouble(socket, _why_cut_off(socket, process.pid), server)
+
+
+def _why_cut_off(socket: str, pid: int) -> str:
+    listener = sockets.listener_at(socket)
+    if listener is None:
+        return f"tmux's socket is gone (`kill -USR1 {pid}` makes it anew)"
+    if listener.pid not in (None, pid):
+        return f"another server has taken the socket of the tmux with pid {pid}"
+    return "tmux cannot be asked"

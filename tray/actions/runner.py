@@ -1,0 +1,169 @@
+"""The one way in which an action is run: select, still offered?, guard, act, verify, log."""
+
+import contextlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import NamedTuple
+
+from tray.actions.action import AnyAction, NotWanted
+from tray.actions.keystrokes import LeftInBox
+from tray.actions.staleness import NoLongerOffered, still_offered
+from tray.base.errors import Cancelled, NothingToDo, Refused, StoreError, TrayError, reason
+from tray.base.text import plain
+from tray.model import Outcome, Result, Snapshot, Subject
+from tray.model.targets import everyone_in, target_of
+
+Progress = Callable[[Outcome], None]
+
+
+class _Chosen(NamedTuple):
+    subject: Subject
+    is_named: bool
+    was_offered: bool  # then it must still be when its turn comes
+
+
+def run(
+    action: AnyAction,
+    targets: Iterable[str] = (),
+    *,
+    apply: bool = False,
+    progress: Progress | None = None,
+) -> list[Outcome]:
+    """On the named sessions, or on all that need it. A dry run unless `apply` is true.
+
+    Returns one outcome for each, and passes it to `progress` as soon as it is known. Raises
+    TrayError where nothing at all can be done.
+    """
+    named = [targets] if isinstance(targets, str) else list(targets)
+    return _run(action, lambda now: _select(action, named, now), apply, progress)
+
+
+def press(action: AnyAction, subjects: Sequence[Subject]) -> list[Outcome]:
+    """On those for which a button or a menu entry offered it, however long ago."""
+    return _run(action, lambda _: [_Chosen(one, True, True) for one in subjects], True, None)
+
+
+def left_alone(subject: Subject, action: str, error: TrayError) -> Outcome:
+    is_settled = isinstance(error, NoLongerOffered) and error.is_settled
+    result = Result.SKIPPED if is_settled or isinstance(error, NothingToDo) else Result.REFUSED
+    return Outcome.of(subject, action, result, str(error).removesuffix("."))
+
+
+def _run(
+    action: AnyAction,
+    select: Callable[[Snapshot], Sequence[_Chosen | Outcome]],
+    apply: bool,
+    progress: Progress | None,
+) -> list[Outcome]:
+    def outcome_for(one: _Chosen | Outcome) -> Outcome:
+        return one if isinstance(one, Outcome) else _Turn(action, one, apply).take()
+
+    action.machine.settings.to_act_on()
+    outcomes = []
+    # The choice is made under the lock, so that a second process finds the work done.
+    with action.whole_run() if apply else contextlib.nullcontext():
+        chosen = select(action.machine.update().snapshot)
+        with ThreadPoolExecutor(action.at_once) as pool:
+            each = pool.map if action.at_once > 1 else map
+            for outcome in each(outcome_for, chosen):
+                outcomes.append(outcome)
+                if progress:
+                    progress(outcome)
+        if any(outcome.result in (Result.DONE, Result.FAILED) for outcome in outcomes):
+            action.machine.update()
+    return outcomes
+
+
+def _select(action: AnyAction, named: list[str], now: Snapshot) -> list[_Chosen | Outcome]:
+    """Each once, with a refusal for each target that names none."""
+    known = set(map(target_of, everyone_in(now)))
+
+    def chosen(subject: Subject) -> _Chosen:
+        was_offered = target_of(subject) in known and action.is_offered(subject)
+        return _Chosen(subject, bool(named), was_offered)
+
+    def found() -> Iterator[_Chosen | Outcome]:
+        for target in named:
+            try:
+                yield chosen(action.find(target, now))
+            except Refused as error:
+                result = Result.SKIPPED if isinstance(error, NothingToDo) else Result.REFUSED
+                yield Outcome(action.name, result, str(error), plain(target))
+
+    return list(dict.fromkeys(found() if named else map(chosen, action.everyone(now))))
+
+
+class _Turn:
+    """One session's turn in a run."""
+
+    def __init__(self, action: AnyAction, chosen: _Chosen, apply: bool) -> None:
+        self._offer, self._chosen, self._apply = type(action), chosen, apply
+        self._action, self._subject = action, chosen.subject
+        self._machine, self._cancel = action.machine, action.cancel
+
+    def take(self) -> Outcome:
+        try:
+            self._cancel.check()
+            self._subject = self._as_it_is_now()
+            self._action = self._action.carried_out_by(self._subject)
+            self._action.guard(self._subject)
+            if not self._apply:
+                return self._outcome(Result.PLANNED, self._action.preview(self._subject))
+            self._action.prepare(self._subject)
+        except TrayError as error:
+            return self._refused(error)
+        return self._logged_attempt()
+
+    def _as_it_is_now(self) -> Subject:
+        if not (self._apply and self._chosen.was_offered):
+            return self._subject
+        return still_offered(self._offer, self._chosen.subject, self._machine.update().snapshot)
+
+    def _refused(self, error: TrayError) -> Outcome:
+        if isinstance(error, NotWanted) and not self._chosen.is_named:
+            error = NothingToDo(*error.args)
+        outcome = left_alone(self._subject, self._action.name, error)
+        if self._apply:
+            is_news = self._chosen.is_named or not outcome.ok
+            if is_news and self._action.is_logged and not self._action.automatic:
+                self._machine.log.add(target_of(self._subject), outcome)
+            self._conclude(outcome, error)
+        return outcome
+
+    def _logged_attempt(self) -> Outcome:
+        """None is made unless it can be written down first."""
+        log, cut_short = self._machine.log, self._outcome(Result.FAILED, "cut short")
+        try:
+            is_logged = self._action.is_logged
+            entry = log.begin(target_of(self._subject), cut_short) if is_logged else None
+        except StoreError as error:
+            return left_alone(self._subject, self._action.name, error)
+        outcome, cause = self._attempt()
+        if entry is not None:
+            log.finish(entry, outcome, left_in_box=isinstance(cause, LeftInBox))
+        # An error's notes are for the user to see, and not for the log.
+        said = ". ".join([outcome.message, *getattr(cause, "__notes__", [])])
+        return self._conclude(replace(outcome, message=said), cause)
+
+    def _attempt(self) -> tuple[Outcome, Exception | None]:
+        action, subject = self._action, self._subject
+        try:
+            with (held := action.hold(subject)) or contextlib.nullcontext():
+                if held:  # which may have taken a while
+                    self._cancel.check()
+                    self._as_it_is_now()
+                return self._outcome(Result.DONE, action.verify(subject, action.act(subject))), None
+        except (Refused, StoreError) as error:
+            return left_alone(subject, action.name, error), error
+        except (TrayError, OSError) as error:
+            return self._outcome(Result.FAILED, reason(error)), error
+
+    def _conclude(self, outcome: Outcome, cause: Exception | None) -> Outcome:
+        if not outcome.ok and not isinstance(cause, Cancelled | NoLongerOffered):
+            with contextlib.suppress(StoreError):
+                self._action.went_wrong(self._subject, outcome)
+        return outcome
+
+    def _outcome(self, result: Result, message: str) -> Outcome:
+        return Outcome.of(self._subject, self._action.name, result, message)

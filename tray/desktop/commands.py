@@ -1,0 +1,47 @@
+"""What the menu, a notification or the system can ask of the running tray."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from tray.actions.offers import Request
+from tray.model import Verdict
+
+
+class Simple(Enum):
+    CHECK_NOW = auto()  # also after a wake, or a change of network
+    SUMMARY = auto()
+    OPEN_SETTINGS = auto()
+    SWITCH_AT_LOGIN = auto()
+    SWITCH_AUTO_RECONNECT = auto()
+    QUIT = auto()  # the user's wish
+    TERMINATE = auto()  # which may be a logout
+    SHUTDOWN_BEGINS = auto()
+    SHUTDOWN_CANCELLED = auto()
+    DESKTOP_CHANGED = auto()
+
+
+@dataclass(frozen=True)
+class Snooze:
+    seconds: float  # 0 ends it
+
+
+@dataclass(frozen=True)
+class SwitchMute:
+    session_id: str
+
+
+@dataclass(frozen=True)
+class SwitchVerdict:
+    verdict: Verdict
+
+
+@dataclass(frozen=True)
+class Vanished:
+    """A notification went down with its daemon."""
+
+    identifier: str
+
+
+Command = Request | Simple | Snooze | SwitchMute | SwitchVerdict | Vanished
+Press = Callable[[Command], None]

@@ -1,0 +1,44 @@
+"""Fresh looks at one session, for an action that must not go by the last scan."""
+
+from dataclasses import replace
+
+from tray.base import processes
+from tray.base.clock import Clock
+from tray.claude import session_files
+from tray.claude.screen import Screen
+from tray.model import Observation
+from tray.scanning.reader import SessionReader
+from tray.terminal import Pane, TerminalError, Terminals
+
+
+class CloseUp:
+    def __init__(self, first: Observation, terminals: Terminals, clock: Clock) -> None:
+        self.terminals = terminals
+        self._first, self._clock = first, clock
+        process = processes.by_key(first.key)
+        self._reader = SessionReader(process, terminals) if process else None
+
+    def look(self) -> Observation:
+        first, reader = self._first, self._reader
+        pane, blind = first.pane, first.blind
+        if reader and first.pane:
+            try:
+                pane = self._read_pane(first.pane, reader)
+                blind = None if pane else "its pane is gone"
+            except TerminalError as error:
+                blind = str(error)
+        process = processes.by_key(first.key)  # after the screen, to be no older than that
+        if process is None or reader is None:
+            return replace(first, process="gone", screen=None, now=self._clock.now())
+        file = session_files.reload(first.home, first.pid)
+        file = file if file and file.belongs_to(process) else None
+        seen = reader.observe(process, file, pane, blind, first.markers)
+        return replace(seen, memory=first.memory, now=self._clock.now())
+
+    def _read_pane(self, before: Pane, reader: SessionReader) -> Pane | None:
+        pane = self.terminals.of(before).list_panes(before.socket).panes.get(before.id)
+        if pane is None or pane.pid != before.pid:
+            return None
+        capture = self.terminals.capture(pane)
+        reader.screen = Screen(capture) if capture else None
+        return pane

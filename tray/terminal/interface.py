@@ -1,0 +1,106 @@
+"""What claude-tray asks of a terminal. See "Adding a terminal" in docs/architecture.md."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
+from contextlib import AbstractContextManager, nullcontext
+
+from tray.base.errors import Refused, TrayError
+from tray.base.processes import Process
+from tray.base.waiting import Cancel
+from tray.terminal.panes import (
+    Ability,
+    Address,
+    Capture,
+    Expected,
+    Key,
+    Listing,
+    NewWindow,
+    Pane,
+    Survey,
+)
+
+
+class TerminalError(TrayError):
+    """It could not be asked, or it refused."""
+
+
+class NoServer(TerminalError):
+    """Nothing runs at that socket."""
+
+
+class NoAnswer(TerminalError):
+    """The time ran out, so what was asked for may have been done or not."""
+
+
+class Terminal(ABC):
+    """One terminal program, with all its servers. It overrides what its `abilities` promise."""
+
+    name: str
+    abilities: Ability
+
+    @abstractmethod
+    def locate(self, process: Process) -> Address | None:
+        """Where this process runs, if it may be in this terminal."""
+
+    @abstractmethod
+    def survey(self, known: Collection[Address]) -> Survey:
+        """Every server that it finds, and the `known` ones. One that hangs holds up no other."""
+
+    @abstractmethod
+    def list_panes(self, socket: str, seconds: float | None = None) -> Listing:
+        """One server, as it is now."""
+
+    def capture(self, socket: str, panes: Collection[str]) -> dict[str, Capture]:
+        """The screens of these panes. One that has vanished is left out."""
+        return {}
+
+    def paste(self, pane: Pane, text: str, expected: Expected) -> bool:
+        """A bracketed paste. False, with nothing sent, unless the pane is as expected."""
+        raise self._unable("be typed at")
+
+    def press(self, pane: Pane, key: Key, expected: Expected) -> bool:
+        """False, with nothing sent, unless the pane is as expected."""
+        raise self._unable("be typed at")
+
+    def replace(self, pane: Pane, folder: str, argv: Sequence[str], expected: Expected) -> bool:
+        """End the pane's program, and run this there. False, with nothing done, if unexpected."""
+        raise self._unable("replace a pane's program")
+
+    def open(self, window: NewWindow, folder: str, argv: Sequence[str]) -> str:
+        """Run this in a new window. Returns the id of its pane."""
+        raise self._unable("open a window")
+
+    def show(self, pane: Pane, emulator: Sequence[str], *, here: bool) -> str:
+        """Put the pane in front of the user, and say how. With `here`, the caller has a tty."""
+        raise self._unable("show a pane")
+
+    # What resuming needs besides. The defaults suit a terminal that the user starts.
+
+    def socket_for(self, recorded: str | None) -> str:
+        """Where a recorded server is to be found now; with None, the usual one."""
+        if recorded is None:
+            raise self._unable("open a window")
+        return recorded
+
+    def started(self, socket: str) -> AbstractContextManager[None]:
+        """A running server, started if need be, in which windows can be opened meanwhile."""
+        return nullcontext()
+
+    def await_layout(self, socket: str, cancel: Cancel) -> None:
+        """Return once whatever restores its windows after a boot has finished."""
+        return
+
+    def kept_open(self, pane: Pane) -> AbstractContextManager[None]:
+        """Meanwhile the pane outlives its program."""
+        return nullcontext()
+
+    def was_refilled(self, pane: Pane) -> bool:
+        """Whether what restored it printed its old contents above the new prompt."""
+        return False
+
+    def titles(self, pane: Pane) -> list[str]:
+        """What it and its window are called."""
+        return []
+
+    def _unable(self, what: str) -> Refused:
+        return Refused(f"{self.name} cannot {what}")

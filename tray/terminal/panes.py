@@ -1,0 +1,129 @@
+"""What passes through the Terminal interface: plain data, in no terminal's own format.
+
+A server is one running instance of a terminal, which is reached at a socket.
+"""
+
+import re
+from enum import Enum, Flag, auto
+from typing import NamedTuple
+
+TMUX = "tmux"
+ESCAPE = re.compile(r"\x1b(?:\[[0-9;:]*m|\][^\x1b\x07]*(?:\x1b\\|\x07))|[\x0e\x0f]")
+
+
+class Ability(Flag):
+    """What a terminal can do, beyond listing its panes."""
+
+    CAPTURE = auto()
+    TYPE = auto()  # check a pane, and paste or press in the same step
+    REPLACE = auto()  # check a pane, and replace its program in the same step
+    OPEN = auto()
+    SHOW = auto()
+    ALL = CAPTURE | TYPE | REPLACE | OPEN | SHOW
+
+
+class Key(Enum):
+    ENTER = auto()
+    DOWN = auto()
+
+
+class Address(NamedTuple):
+    """Where a process says that it runs. Nested terminals inherit that, so it proves no pane."""
+
+    terminal: str
+    socket: str
+    server: str = ""  # the key of the server's process, where that is known for sure
+    pane: str = ""
+
+
+class Pane(NamedTuple):
+    socket: str
+    server: str  # the key of the server's process
+    id: str
+    pid: int
+    session: str
+    window: int
+    number: int
+    window_name: str | None  # only one that somebody chose
+    in_mode: bool = False
+    synchronized: bool = False
+    input_off: bool = False
+    dead: bool = False
+    terminal: str = TMUX
+    abilities: Ability = Ability.ALL
+
+    @property
+    def position(self) -> str:
+        return f"{self.session}:{self.window}.{self.number}"
+
+
+class Viewer(NamedTuple):
+    """Someone's view of a pane."""
+
+    name: str
+    pid: int
+    last_input: int
+    pane: str
+
+
+class Listing(NamedTuple):
+    """What one server has."""
+
+    server: str
+    panes: dict[str, Pane]
+    printed_at: dict[str, int]  # by pane, the second of its last output, where that is known
+    viewers: tuple[Viewer, ...] = ()
+
+
+class Trouble(NamedTuple):
+    """A server that lives, and cannot be asked."""
+
+    socket: str
+    cause: str
+    server: str = ""  # empty for whichever is at that socket
+
+
+class Survey(NamedTuple):
+    listings: dict[str, Listing]  # by socket; for a server that hangs, the last that it gave
+    troubles: tuple[Trouble, ...] = ()
+
+    def trouble_with(self, socket: str, server: str) -> str | None:
+        its_own = (t for t in self.troubles if t.socket == socket and t.server in ("", server))
+        return next((trouble.cause for trouble in its_own), None)
+
+
+class Capture(NamedTuple):
+    text: str  # with colour codes
+    width: int
+    cursor_x: int  # the cursor is at -1, -1 where a terminal does not say
+    cursor_y: int
+    alternate: bool = False
+    program: str = ""  # in the foreground
+
+    @property
+    def lines(self) -> list[str]:
+        text = ESCAPE.sub("", self.text)
+        return [line.rstrip(" ") for line in text.removesuffix("\n").split("\n")]
+
+
+class Expected(NamedTuple):
+    """What must still hold of a pane as the terminal acts on it. What is None is not checked."""
+
+    pid: int | None = None
+    program: str | None = None
+    dead: bool | None = None
+    in_mode: bool | None = None
+    synchronized: bool | None = None
+    input_off: bool | None = None
+    width: int | None = None
+    cursor_x: int | None = None
+    cursor_y: int | None = None
+    row: str | None = None  # a whole row of the screen
+    text: str | None = None  # anywhere on the screen
+
+
+class NewWindow(NamedTuple):
+    socket: str
+    session: str  # created if need be
+    number: int | None = None  # used if it is free
+    name: str | None = None

@@ -1,0 +1,57 @@
+"""All the terminals that are watched, as one."""
+
+from collections.abc import Collection, Iterable
+
+from tray.base.processes import Process
+from tray.terminal.interface import NoServer, Terminal, TerminalError
+from tray.terminal.panes import Address, Capture, Pane, Survey
+from tray.terminal.tmux import Tmux
+
+
+class Terminals:
+    """The first takes the sessions that have no terminal of their own."""
+
+    def __init__(self, *terminals: Terminal) -> None:
+        self.default = terminals[0]
+        self._by_name = {terminal.name: terminal for terminal in terminals}
+
+    def named(self, name: str) -> Terminal:
+        if name not in self._by_name:
+            raise TerminalError(f"this release does not know the terminal {name}")
+        return self._by_name[name]
+
+    def of(self, pane: Pane) -> Terminal:
+        return self.named(pane.terminal)
+
+    def locate(self, process: Process) -> Address | None:
+        addresses = (terminal.locate(process) for terminal in self._by_name.values())
+        return next(filter(None, addresses), None)
+
+    def survey(self, known: Collection[Address]) -> Survey:
+        parts = [
+            terminal.survey([address for address in known if address.terminal == name])
+            for name, terminal in self._by_name.items()
+        ]
+        return Survey(
+            {socket: listing for part in parts for socket, listing in part.listings.items()},
+            tuple(trouble for part in parts for trouble in part.troubles),
+        )
+
+    def panes_at(self, name: str, socket: str) -> dict[str, Pane]:
+        """None, where no server runs."""
+        try:
+            return self.named(name).list_panes(socket).panes
+        except NoServer:
+            return {}
+
+    def again(self, pane: Pane) -> Pane | None:
+        """The pane as it is now."""
+        return self.panes_at(pane.terminal, pane.socket).get(pane.id)
+
+    def capture(self, pane: Pane) -> Capture | None:
+        return self.of(pane).capture(pane.socket, [pane.id]).get(pane.id)
+
+
+def supported(unset: Iterable[str] = ()) -> Terminals:
+    """`unset` are variables that a server which is started from here must not inherit."""
+    return Terminals(Tmux(unset))

@@ -1,0 +1,109 @@
+"""tmux as a Terminal."""
+
+import contextlib
+import os
+from collections.abc import Collection, Iterable, Sequence
+
+from tray.base import processes
+from tray.base.processes import Process
+from tray.base.waiting import Cancel
+from tray.terminal.interface import NoAnswer, Terminal, TerminalError
+from tray.terminal.panes import (
+    TMUX,
+    Ability,
+    Address,
+    Capture,
+    Expected,
+    Key,
+    Listing,
+    NewWindow,
+    Pane,
+    Survey,
+)
+from tray.terminal.tmux import building, reading, showing
+from tray.terminal.tmux.client import PANE_VARIABLE, SERVER_VARIABLE, TIMEOUT, Client
+from tray.terminal.tmux.formats import command, literal
+from tray.terminal.tmux.servers import Servers
+
+_KEYS = {Key.ENTER: "Enter", Key.DOWN: "Down"}
+
+
+class Tmux(Terminal):
+    name = TMUX
+    abilities = Ability.ALL
+
+    def __init__(self, unset: Iterable[str] = ()) -> None:
+        self._client = Client(unset)
+        self._servers = Servers(self._client)
+
+    def locate(self, process: Process) -> Address | None:
+        parents = list(processes.ancestors(process))
+        for one in (process, *parents):  # a wrapper may have emptied its environment
+            given = processes.environ(one.pid, (SERVER_VARIABLE, PANE_VARIABLE))
+            socket, *rest = given.get(SERVER_VARIABLE, "").rsplit(",", 2)  # socket,pid,session
+            server = next((parent for parent in parents if [str(parent.pid)] == rest[:1]), None)
+            if socket and (server or one is process):
+                if server and not os.path.isabs(socket):
+                    socket = os.path.join(processes.cwd(server.pid) or "", socket)
+                pane = given.get(PANE_VARIABLE, "")
+                return Address(TMUX, socket, server.key if server else "", pane)
+        return None
+
+    def survey(self, known: Collection[Address]) -> Survey:
+        return self._servers.survey(known)
+
+    def list_panes(self, socket: str, seconds: float | None = None) -> Listing:
+        return reading.list_panes(self._client, socket, seconds or TIMEOUT)
+
+    def capture(self, socket: str, panes: Collection[str]) -> dict[str, Capture]:
+        return reading.capture(self._client, socket, panes)
+
+    def paste(self, pane: Pane, text: str, expected: Expected) -> bool:
+        # Not `send-keys`, which goes to synchronized panes too, and is swallowed by copy mode.
+        name = f"claude-tray-{os.urandom(6).hex()}"
+        pasting = command("paste-buffer", "-dpr", "-b", name, "-t", pane.id)
+        try:
+            self._client.call(pane.socket, "load-buffer", "-b", name, "-", data=text.encode())
+            if self._client.only_if(pane, expected, pasting):
+                return True
+        except TerminalError as error:
+            if not isinstance(error, NoAnswer):
+                self._delete_buffer(pane.socket, name)
+            raise
+        self._delete_buffer(pane.socket, name)
+        return False
+
+    def _delete_buffer(self, socket: str, name: str) -> None:
+        with contextlib.suppress(TerminalError):
+            self._client.script(socket, command("delete-buffer", "-b", name))
+
+    def press(self, pane: Pane, key: Key, expected: Expected) -> bool:
+        return self._client.only_if(pane, expected, command("send-keys", "-t", pane.id, _KEYS[key]))
+
+    def replace(self, pane: Pane, folder: str, argv: Sequence[str], expected: Expected) -> bool:
+        respawn = command("respawn-pane", "-k", "-t", pane.id, "-c", literal(folder), "--", *argv)
+        return self._client.only_if(pane, expected, respawn)
+
+    def open(self, window: NewWindow, folder: str, argv: Sequence[str]) -> str:
+        return building.open_window(self._client, window, folder, argv)
+
+    def show(self, pane: Pane, emulator: Sequence[str], *, here: bool) -> str:
+        return showing.show(self._client, pane, emulator, here=here)
+
+    def socket_for(self, recorded: str | None) -> str:
+        return building.present_socket(recorded)
+
+    def started(self, socket: str) -> contextlib.AbstractContextManager[None]:
+        return building.started(self._client, socket)
+
+    def await_layout(self, socket: str, cancel: Cancel) -> None:
+        building.await_layout(self._client, socket, cancel)
+
+    def kept_open(self, pane: Pane) -> contextlib.AbstractContextManager[None]:
+        return building.kept_open(self._client, pane)
+
+    def was_refilled(self, pane: Pane) -> bool:
+        return "pane_contents" in self._client.expand(pane, "#{pane_start_command}")
+
+    def titles(self, pane: Pane) -> list[str]:
+        return self._client.expand(pane, "#{window_name}\n#{pane_title}").splitlines()
