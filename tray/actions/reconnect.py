@@ -175,7 +175,7 @@ class _Probe:
     def check(self, url: str) -> None:
         with self._lock:
             if url and not self._was_asked:
-                from tray.actions import probe
+                from tray.actions import probe  # noqa: PLC0415 - spares an idle tray 2 MB
 
                 self._was_asked = True
                 try:

@@ -35,13 +35,14 @@ from tray.hosts.all_hosts import AllHosts
 from tray.model import Colour, Result, Session, Snapshot, documents
 from tray.model.targets import target_of
 from tray.scanning.machine import Machine
+from tray.scanning.schedule import Schedule
 from tray.setup import autostart
 
 _REFRESH_SECONDS = 20  # the menu counts in minutes
 
 
 class Desktop(Channel, Protocol):
-    def show(self, look: Appearance) -> None: ...
+    def show(self, appearance: Appearance) -> None: ...
 
     async def run(self) -> None: ...
 
@@ -54,15 +55,14 @@ class App:
         self._prefix = "" if name == paths.APP else "Demo: "
         self._desktop = make_desktop(name, self.press, log.info)
         self._machine = machine
-        self._hosts = AllHosts(self._machine, self._from_hosts)
+        self._schedule = Schedule()
         self._notifications = Notifications()
         self._announcer = Announcer(machine.notes, self)
         self._auto_reconnect = AutoReconnect()
         self._snapshot: Snapshot | None = None
-        self._look: Appearance | None = None
+        self._appearance: Appearance | None = None
         self._busy: set[tuple[str, str]] = set()
         self._tasks: set[asyncio.Task[None]] = set()
-        self._timer: asyncio.TimerHandle | None = None
         self._forwarding = asyncio.Semaphore(2)
         self._forwarding_fault: str | None = None
         self._quit, self._cancel = asyncio.Event(), Cancel()
@@ -72,11 +72,16 @@ class App:
         self._loop = asyncio.get_running_loop()
         self._desktop.show(Appearance(Colour.GREY, 0, "Looking for sessions", ()))
         self._machine.ledger.keep()
-        self._hosts.start()
+        self._schedule.start()
+        self._refreshing = self._schedule.every(
+            lambda: _REFRESH_SECONDS, lambda: self._on_the_loop(self._refresh)
+        )
+        self._hosts = AllHosts(self._machine, self._schedule, self._from_hosts)
         self._spawn(self._desktop.run())
         self._spawn(self._notifications.deliver(self._desktop))
         await self._quit.wait()
         self._cancel.request()
+        self._schedule.stop()
         self._hosts.stop()
         await asyncio.gather(*self._under_way, return_exceptions=True)
         self._machine.ledger.save()
@@ -136,9 +141,12 @@ class App:
     def forward(self, event: documents.Json) -> None:
         self._spawn(self._forward(self._machine.settings.config.on_alert, event))
 
-    def _from_hosts(self, snapshot: Snapshot) -> None:
+    def _on_the_loop(self, work: Callable[[], None]) -> None:
         with contextlib.suppress(RuntimeError):  # the loop has closed
-            self._loop.call_soon_threadsafe(self._receive, snapshot)
+            self._loop.call_soon_threadsafe(work)
+
+    def _from_hosts(self, snapshot: Snapshot) -> None:
+        self._on_the_loop(lambda: self._receive(snapshot))
 
     def _receive(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
@@ -148,26 +156,20 @@ class App:
         if (snapshot := self._snapshot) is None or self._quit.is_set():
             return
         now, config = self._loop.time(), self._machine.settings.config
-        self._refresh_at(now + _REFRESH_SECONDS)  # first, so that a failure below is not the end
         quiet, shutting_down = self._announcer.quiet, self._machine.shutting_down
         switches = menu.Switches(autostart.is_on(), config, quiet.muted, quiet.snoozed_for)
         if (
-            look := menu.appearance_of(snapshot, time.time(), switches, self._prefix)
-        ) != self._look:
-            self._look = look
-            self._desktop.show(look)
+            appearance := menu.appearance_of(snapshot, time.time(), switches, self._prefix)
+        ) != self._appearance:
+            self._appearance = appearance
+            self._desktop.show(appearance)
         moments = self._announcer.update(snapshot, config, now, shutting_down=shutting_down)
         if config.auto_reconnect and not shutting_down:
             if request := self._auto_reconnect.due(snapshot, now):
                 self.press(request)
             moments.append(self._auto_reconnect.due_at)
-        coming = [moment + 0.01 for moment in moments if moment and moment > now]
-        self._refresh_at(min([now + _REFRESH_SECONDS, *coming]))
-
-    def _refresh_at(self, moment: float) -> None:
-        if self._timer:
-            self._timer.cancel()
-        self._timer = self._loop.call_at(moment, self._refresh)
+        if coming := [moment - now for moment in moments if moment and moment > now]:
+            self._refreshing.run_within(min(coming) + 0.01)
 
     def _change(self, change: Callable[[], None]) -> None:
         async def apply() -> None:

@@ -10,6 +10,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
+from tray.app import macos
 from tray.app.running import App
 from tray.base import files, locks, paths
 from tray.base.errors import Refused, StoreError
@@ -29,8 +30,6 @@ def start(machine: Machine, name: str = paths.APP) -> bool:
             return False
         _start_log()
         if sys.platform == "darwin":
-            from tray.app import macos
-
             macos.run(machine, name)
         else:
             asyncio.run(_run_on_linux(machine, name))
@@ -53,7 +52,7 @@ def _only_instance() -> Iterator[None]:
 
 
 async def _run_on_linux(machine: Machine, name: str) -> None:
-    from tray.desktop.linux import LinuxDesktop
+    from tray.desktop.linux import LinuxDesktop  # noqa: PLC0415 - Linux only
 
     app, loop = App(machine, LinuxDesktop, name), asyncio.get_running_loop()
     loop.set_exception_handler(log_failure)

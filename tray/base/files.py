@@ -9,8 +9,11 @@ import time
 from pathlib import Path
 from typing import BinaryIO
 
+from tray.base import waiting
+
 Stamp = tuple[int, int, int, int]
 _SAME_TICK_NS = 30_000_000
+_SAVE_SECONDS = 0.5
 
 
 def stamp(path: str | Path) -> Stamp | None:
@@ -23,6 +26,12 @@ def stamp(path: str | Path) -> Stamp | None:
     now = time.time_ns()
     fresh = now if abs(now - status.st_ctime_ns) < _SAME_TICK_NS else 0
     return status.st_ino, status.st_size, status.st_ctime_ns, fresh
+
+
+def await_save(path: Path, before: Stamp | None) -> None:
+    """An editor empties or removes a file for a moment as it saves, and that is not its content."""
+    if before and before[1]:
+        waiting.poll(lambda: (now := stamp(path)) and now[1], _SAVE_SECONDS, 0.02)
 
 
 def open_regular(path: str | Path) -> BinaryIO:

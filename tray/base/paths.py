@@ -5,18 +5,16 @@ import shutil
 import sys
 from pathlib import Path
 
+import platformdirs
+
 APP = "claude-tray"
 
 
 def state_dir() -> Path:
-    import platformdirs
-
     return Path(platformdirs.user_state_dir(APP))
 
 
 def config_dir() -> Path:
-    import platformdirs
-
     return Path(platformdirs.user_config_dir(APP))
 
 

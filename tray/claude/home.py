@@ -22,6 +22,10 @@ def home_named_by(config_dir: str | None) -> Path:
     return Path(os.path.abspath(os.path.expanduser(config_dir or "~/.claude")))
 
 
+def sessions_folder(home: Path) -> Path:
+    return home / "sessions"
+
+
 def encode_slug(folder: str | Path) -> str:
     """The name under `projects/` for a folder."""
     text = str(folder)

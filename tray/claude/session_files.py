@@ -12,7 +12,7 @@ from tray.base.errors import reason
 from tray.base.log import log_fault
 from tray.base.processes import Process
 from tray.claude import flags
-from tray.claude.home import SESSION_ID, default_home
+from tray.claude.home import SESSION_ID, default_home, sessions_folder
 
 MAX_SIZE = 2**20
 _REWRITE_SECONDS = 1.5
@@ -146,15 +146,9 @@ class SessionFolder:
 
     def __init__(self, home: Path) -> None:
         self.home = home
-        self._folder = str(home / "sessions")
+        self._folder = str(sessions_folder(home))
         self._stamps: dict[str, files.Stamp | None] = {}
         self._files: dict[str, SessionFile] = {}
-
-    def changed(self) -> bool:
-        try:
-            return self._stamp_all() != self._stamps
-        except OSError:
-            return bool(self._stamps)
 
     def read(self) -> list[SessionFile]:
         """Raises OSError if the folder is there and cannot be listed."""

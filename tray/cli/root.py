@@ -17,7 +17,8 @@ from tray.cli.base import Call
 # and the tray is spared the tables'.
 _MODULES = {
     "running": ("run",),
-    "watching": ("status", "watch"),
+    "status": ("status",),
+    "watching": ("watch",),
     "explaining": ("explain", "log"),
     "acting": ("reconnect", "attach"),
     "resuming": ("resume", "dismiss", "restart"),

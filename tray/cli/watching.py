@@ -1,4 +1,4 @@
-"""Commands that list the sessions: status, watch."""
+"""The `watch` command."""
 
 import atexit
 import contextlib
@@ -7,31 +7,14 @@ from collections.abc import Iterator
 
 import click
 
-from tray.cli.base import Call, json_option, print_json, say
+from tray.cli.base import Call, json_option, print_json
 from tray.cli.remote import host_option
 from tray.hosts.all_hosts import AllHosts
-from tray.hosts.survey import survey
 from tray.model import Snapshot, documents
 from tray.scanning.machine import Machine
+from tray.scanning.schedule import Schedule
 
 HEARTBEAT_SECONDS = 5
-
-
-@click.command()
-@json_option
-@host_option
-@click.pass_obj
-def status(call: Call, as_json: bool, host: str | None) -> None:
-    """List every session on every host, worst first."""
-    snapshot = survey(call.machine, host)
-    if as_json:
-        print_json(documents.snapshot_json(snapshot))
-        for warning in snapshot.warnings:
-            say(warning, err=True)
-    else:
-        from tray.cli import tables
-
-        tables.print_trimmed(tables.status(snapshot))
 
 
 @click.command()
@@ -48,7 +31,7 @@ def watch(call: Call, as_json: bool, host: str | None) -> None:
             for snapshot in _snapshots(call.machine, host):
                 print_json(documents.snapshot_json(snapshot))
         else:
-            from tray.cli import tables
+            from tray.cli import tables  # noqa: PLC0415 - JSON is spared its imports
 
             tables.draw_live(_snapshots(call.machine, host))
     except KeyboardInterrupt:
@@ -57,9 +40,9 @@ def watch(call: Call, as_json: bool, host: str | None) -> None:
 
 def _snapshots(machine: Machine, host: str | None) -> Iterator[Snapshot]:
     latest: queue.SimpleQueue[Snapshot] = queue.SimpleQueue()
-    hosts = AllHosts(machine, latest.put, host)
-    atexit.register(hosts.stop)
-    hosts.start()
+    schedule = Schedule()
+    schedule.start()
+    atexit.register(AllHosts(machine, schedule, latest.put, host).stop)
     snapshot = latest.get()
     while True:
         yield snapshot

@@ -48,7 +48,7 @@ def switch_verdict(verdict: Verdict) -> None:
 
 def _set(key: str, value: object) -> None:
     """The user's comments, spelling and line ends are kept."""
-    import tomlkit
+    import tomlkit  # noqa: PLC0415 - spares an idle tray its memory
 
     path = settings.config_path()
     data = path.read_bytes() if path.exists() else b""

@@ -206,10 +206,8 @@ class Settings:
         self._stamp: files.Stamp | None = None
         self._were_ever_good = False
 
-    def changed(self) -> bool:
-        return files.stamp(self.path) != self._stamp
-
     def refresh(self) -> Config:
+        files.await_save(self.path, self._stamp)
         if (stamp := files.stamp(self.path)) != self._stamp:
             self._stamp = stamp
             try:

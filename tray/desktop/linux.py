@@ -27,21 +27,21 @@ class LinuxDesktop:
         self._fallback: xembed.XEmbedIcon | None = None
         self._notifier = Notifier(name, press)
         self._bus: MessageBus | None = None
-        self._look: Appearance | None = None
+        self._appearance: Appearance | None = None
         self._registered = False
         self._changed = asyncio.Event()
         self._said = ""
 
-    def show(self, look: Appearance) -> None:
-        last, self._look = self._look, look
-        if last is None or last[:2] != look[:2]:
-            self._icon.sizes = artwork.pictures(look.colour, look.badge)
+    def show(self, appearance: Appearance) -> None:
+        last, self._appearance = self._appearance, appearance
+        if last is None or last[:2] != appearance[:2]:
+            self._icon.sizes = artwork.pictures(appearance.colour, appearance.badge)
             self._icon.icon = self._icon.sizes[-1]
-        self._icon.title = look.title
-        self._icon.menu = stock.menu_of(look.menu, self._press)
+        self._icon.title = appearance.title
+        self._icon.menu = stock.menu_of(appearance.menu, self._press)
         self._icon.visible = True
-        if self._fallback and (last is None or last[:3] != look[:3]):
-            self._fallback.show(look)
+        if self._fallback and (last is None or last[:3] != appearance[:3]):
+            self._fallback.show(appearance)
 
     async def send(self, message: Message) -> str | None:
         # Asked on our own connection first: each send to a missing daemon leaks a descriptor.
@@ -112,8 +112,8 @@ class LinuxDesktop:
             loop.call_soon_threadsafe(self._press, Simple.SUMMARY)
 
         self._fallback = xembed.XEmbedIcon(self._name, clicked)
-        if self._look:
-            self._fallback.show(self._look)
+        if self._appearance:
+            self._fallback.show(self._appearance)
 
     def _drop_fallback(self) -> None:
         if self._fallback:

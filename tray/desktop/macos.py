@@ -26,7 +26,7 @@ _BY_SCRIPT = "osascript"
 
 def menu_bar(name: str) -> tuple[Any, OnMainThread, Callable[..., Any]]:
     """The icon, a way to call on the main thread, and a way to handle a signal."""
-    from PyObjCTools import AppHelper, MachSignals
+    from PyObjCTools import AppHelper, MachSignals  # noqa: PLC0415 - macOS only
 
     icon = stock.Icon(name, artwork.pictures(Colour.GREY, 0)[-1])
     # Python's own signal handlers do not run while AppKit waits.
@@ -40,13 +40,13 @@ class MacDesktop:
         self._press, self._say, self._icon, self._on_main = press, say, icon, on_main
         self._notifier = Notifier(name, self._press_from_anywhere) if _is_an_app() else None
 
-    def show(self, look: Appearance) -> None:
+    def show(self, appearance: Appearance) -> None:
         self._loop = asyncio.get_running_loop()
 
         def draw() -> None:
-            self._icon.icon = artwork.pictures(look.colour, look.badge)[-1]
-            self._icon.title = look.title
-            self._icon.menu = stock.menu_of(look.menu, self._press_from_anywhere)
+            self._icon.icon = artwork.pictures(appearance.colour, appearance.badge)[-1]
+            self._icon.title = appearance.title
+            self._icon.menu = stock.menu_of(appearance.menu, self._press_from_anywhere)
             self._icon.visible = True
 
         self._on_main(draw)
@@ -84,7 +84,7 @@ def _is_an_app() -> bool:
     if sys.platform != "darwin":
         return False
     with contextlib.suppress(Exception):
-        from desktop_notifier.backends.macos_support import is_bundle, is_signed_bundle
+        from desktop_notifier.backends import macos_support  # noqa: PLC0415 - macOS only
 
-        return is_bundle() and is_signed_bundle()
+        return macos_support.is_bundle() and macos_support.is_signed_bundle()
     return False

@@ -18,7 +18,7 @@ from tray.desktop.appearance import Appearance
 def tray_exists() -> bool:
     if not os.environ.get("DISPLAY"):
         return False
-    from Xlib import display
+    from Xlib import display  # noqa: PLC0415 - most desktops never need it
 
     with contextlib.suppress(Exception), contextlib.closing(display.Display()) as connection:
         selection = connection.intern_atom(f"_NET_SYSTEM_TRAY_S{connection.get_default_screen()}")
@@ -30,14 +30,14 @@ class XEmbedIcon:
     """Driven from a thread of its own, since each call waits for the X server."""
 
     def __init__(self, name: str, on_click: Callable[[], None]) -> None:
-        self._looks: queue.SimpleQueue[Appearance | None] = queue.SimpleQueue()
+        self._appearances: queue.SimpleQueue[Appearance | None] = queue.SimpleQueue()
         threading.Thread(target=self._run, args=[name, on_click], daemon=True).start()
 
-    def show(self, look: Appearance) -> None:
-        self._looks.put(look)
+    def show(self, appearance: Appearance) -> None:
+        self._appearances.put(appearance)
 
     def close(self) -> None:
-        self._looks.put(None)
+        self._appearances.put(None)
 
     def _run(self, name: str, on_click: Callable[[], None]) -> None:
         try:
@@ -48,12 +48,12 @@ class XEmbedIcon:
 
     def _follow(self, icon: Any) -> None:
         try:
-            while look := self._looks.get():
-                picture = artwork.pictures(look.colour, look.badge)[-1]
+            while appearance := self._appearances.get():
+                picture = artwork.pictures(appearance.colour, appearance.badge)[-1]
                 # It has no transparency, so the edges are blended here.
                 backdrop = Image.new("RGBA", picture.size, (40, 40, 40, 255))
                 icon.icon = Image.alpha_composite(backdrop, picture)
-                icon.title = f"{icon.name}: {look.title}".encode("latin-1", "replace").decode(
+                icon.title = f"{icon.name}: {appearance.title}".encode("latin-1", "replace").decode(
                     "latin-1"
                 )
                 icon.visible = True
@@ -64,7 +64,7 @@ class XEmbedIcon:
 
 
 def _icon_class() -> Any:
-    from Xlib import X
+    from Xlib import X  # noqa: PLC0415 - most desktops never need it
 
     stock_icon: Any = importlib.import_module("pystray._xorg").Icon  # which opens the display
 

@@ -10,50 +10,58 @@ from tray.hosts import registry
 from tray.hosts.stream import Stream
 from tray.model import LOCAL, Activity, Host, Link, Snapshot, Verdict
 from tray.scanning.machine import Machine
+from tray.scanning.scanner import Scanner
 from tray.scanning.schedule import Schedule
 
 
 class AllHosts:
-    """Calls `on_change` from other threads. With `only`, it watches that one host, or `local`."""
+    """Calls `on_change`, from other threads, when a snapshot or the settings have changed.
+
+    With `only`, it watches that one host, or `local`.
+    """
 
     def __init__(
-        self, machine: Machine, on_change: Callable[[Snapshot], None], only: str | None = None
+        self,
+        machine: Machine,
+        schedule: Schedule,
+        on_change: Callable[[Snapshot], None],
+        only: str | None = None,
     ) -> None:
         self._settings, self._on_change, self._only = machine.settings, on_change, only
-        self._schedule = Schedule(machine, self._from_here, None if only else self._follow_registry)
         self._here: Snapshot | None = None
         self._streams: dict[str, Stream] = {}
         self._stale: dict[str, tuple[object, Snapshot]] = {}
-        self._parts: list[Snapshot] = []
+        self._published: object = None
         self._stamp: files.Stamp | None = None
-        self._trouble = Snapshot()
+        self._unwatched = Snapshot()
         self._path = registry.registry_path()
         self._lock = threading.RLock()
-
-    def start(self) -> None:
-        if self._only in (None, LOCAL):
-            self._schedule.start()
+        self._is_stopped = False
+        self._scanner: Scanner | None = None
+        if only is None or only == LOCAL:
+            self._scanner = Scanner(machine, schedule, self._from_here, [self._path])
         else:
             self._settings.refresh()
             self._here = Snapshot()
-            self._connect({self._only: registry.named(self._only)})
+            self._connect({only: registry.named(only)})
 
     def stop(self) -> None:
-        self._schedule.stop()
+        self._is_stopped = True
         self._connect({})
 
     def refresh(self) -> None:
-        self._schedule.refresh()
+        if self._scanner:
+            self._scanner.refresh()
         for stream in list(self._streams.values()):
             stream.retry()
 
     def _follow_registry(self) -> None:
+        files.await_save(self._path, self._stamp)
         if (stamp := files.stamp(self._path)) != self._stamp:
             self._stamp = stamp
             listed = registry.load({name: stream.remote for name, stream in self._streams.items()})
             self._connect(listed.remotes)
-            self._trouble = listed.as_snapshot()
-            self._publish()
+            self._unwatched = listed.as_snapshot()
 
     def _connect(self, remotes: dict[str, registry.Remote]) -> None:
         with self._lock:
@@ -65,10 +73,12 @@ class AllHosts:
                 self._streams[name].start()
 
     def _from_here(self, snapshot: Snapshot) -> None:
+        if self._only is None and not self._is_stopped:
+            self._follow_registry()
         self._here = snapshot
-        self._publish(always=True)  # the settings may be what has changed
+        self._publish()
 
-    def _publish(self, *, always: bool = False) -> None:
+    def _publish(self) -> None:
         with self._lock:
             if self._here is None:
                 return
@@ -77,9 +87,9 @@ class AllHosts:
             # When all fail, this machine is offline, and that is one piece of news.
             is_offline = len(failing) == len(self._streams) and min(failing, default=0) < overdue
             views = (self._view(s, overdue, is_offline) for s in self._streams.values())
-            parts = [self._here, self._trouble, *views]
-            if always or parts != self._parts:
-                self._parts = parts
+            parts = [self._here, self._unwatched, *views]
+            if (parts, self._settings.config) != self._published:
+                self._published = parts, self._settings.config
                 self._on_change(Snapshot.merged(parts))
 
     def _view(self, stream: Stream, overdue: float, is_offline: bool) -> Snapshot:

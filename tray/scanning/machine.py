@@ -12,6 +12,7 @@ from tray.base.clock import Clock
 from tray.base.errors import TrayError
 from tray.base.text import plain
 from tray.claude import variables
+from tray.claude.home import sessions_folder
 from tray.config import Settings
 from tray.judge.describe import by_other_rules
 from tray.judge.rules import DEFAULT_RULES, Rule
@@ -117,8 +118,9 @@ class Machine:
         recorded = {Path(record.home) for record in self.ledger.records().values()}
         return sorted(self._observer.homes | recorded)
 
-    def files_changed(self) -> bool:
-        return self._observer.files_changed() or self.settings.changed()
+    def files_to_follow(self) -> list[Path]:
+        """A change of one of these, or in one, is worth a look."""
+        return [self.settings.path, *map(sessions_folder, self._observer.homes)]
 
     def _snapshot(self, sighting: Sighting, judged: Judged, review: Review) -> Snapshot:
         records = review.after

@@ -13,7 +13,7 @@ from tray.base.clock import Clock
 from tray.base.errors import reason
 from tray.base.processes import Process
 from tray.claude import flags
-from tray.claude.home import default_home, home_named_by
+from tray.claude.home import default_home, home_named_by, sessions_folder
 from tray.claude.markers import Markers
 from tray.claude.screen import Screen
 from tray.claude.session_files import SessionFile, SessionFolder
@@ -64,9 +64,6 @@ class Observer:
         self._left_behind: list[SessionFile] = []
         self._verified: set[tuple[str, float]] = set()
 
-    def files_changed(self) -> bool:
-        return any(folder.changed() for folder in self._folders.values())
-
     def look(
         self, homes: Iterable[Path], recorded: Collection[Address], markers: Markers
     ) -> Sighting:
@@ -105,7 +102,7 @@ class Observer:
         if homes != self.homes:
             self.homes = homes
             # Two homes that link to one folder hold the same sessions.
-            real = {os.path.realpath(home / "sessions"): home for home in sorted(homes)[::-1]}
+            real = {os.path.realpath(sessions_folder(home)): home for home in sorted(homes)[::-1]}
             self._folders = {
                 path: self._folders.get(path) or SessionFolder(home) for path, home in real.items()
             }

@@ -35,8 +35,8 @@ def _answer(program: str, *arguments: str) -> str | None:
 
 
 def _activate_on_x11(pids: list[int]) -> bool:
-    from Xlib import X, display
-    from Xlib.protocol.event import ClientMessage
+    from Xlib import X, display  # noqa: PLC0415 - X11 only
+    from Xlib.protocol.event import ClientMessage  # noqa: PLC0415 - X11 only
 
     with contextlib.closing(display.Display()) as server:
         root = server.screen().root
