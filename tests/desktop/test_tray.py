@@ -1,3 +1,5 @@
+import shutil
+
 import psutil
 import pytest
 
@@ -161,3 +163,11 @@ def test_there_is_one_instance_for_each_user(world):
     first.kill()
     first.wait(60)
     assert "already running" not in world.start_tray().output()
+
+
+def test_there_is_still_one_after_its_state_folder_was_deleted(world):
+    world.start_tray()
+
+    shutil.rmtree(world.state)
+
+    assert "already running" in world.cli("run", timeout=20).stderr

@@ -1,6 +1,8 @@
 import contextlib
 import json
+import os
 import random
+import shutil
 import sqlite3
 import stat
 import subprocess
@@ -149,3 +151,41 @@ def test_state_is_for_its_owner_only(world):
     found = [world.state, *world.state.rglob("*")]
 
     assert len(found) > 3 and not [p for p in found if stat.S_IMODE(p.stat().st_mode) & 0o077]
+
+
+@pytest.mark.parametrize("another_writes_first", [False, True])
+@pytest.mark.parametrize("loss", ["emptied", "deleted", "cut short"])
+def test_a_store_that_is_lost_under_a_running_tray_is_filled_again(
+    world, loss, another_writes_first
+):
+    lost, machine, store = world.claude(say="hello"), Machine(), world.state / "store.sqlite"
+    scan()
+    world.reboot()
+    machine.notes.add("muted", [lost.id])
+    assert machine.scan().lost
+
+    if loss == "deleted":
+        shutil.rmtree(world.state)
+    else:
+        os.truncate(store, 0 if loss == "emptied" else 5000)
+    running = world.claude()
+    if another_writes_first:
+        scan()
+
+    assert [one.id for one in machine.scan().lost] == [lost.id]
+    assert world.ledger().keys() == {lost.id, running.id}
+    assert Machine().notes.members("muted") == {lost.id}
+
+
+def test_a_tray_that_ends_just_after_its_store_was_emptied_forgets_nothing(world):
+    lost = world.claude(say="hello")
+    scan()
+    world.reboot()
+    world.configure("[intervals]\ntmux = 300")
+    tray = world.start_tray()
+    until(lambda: "before the restart" in tray.output(), tray.output)
+
+    os.truncate(world.state / "store.sqlite", 0)
+    tray.terminate()
+
+    assert tray.wait(30) == 0 and [one.id for one in scan().lost] == [lost.id]

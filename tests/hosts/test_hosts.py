@@ -219,3 +219,39 @@ def test_a_format_given_as_text_is_told_from_the_number(world):
     registry.registry_path().write_text('{"format": "1", "hosts": []}')
 
     assert 'it has format "1", and this release reads 1' in world.cli("hosts").stderr
+
+
+@pytest.mark.parametrize(
+    ("row", "said"),
+    [
+        ({"name": "gpu", "traget": "x"}, 'row 1 (gpu): "traget" is not a key'),
+        ({"name": "gpu"}, 'row 1 (gpu): "target" is missing'),
+        ({"name": "gpu", "target": 7}, 'row 1 (gpu): "target" must be text'),
+        ({"name": "gpu", "target": "-oX"}, "row 1 (gpu): the target '-oX'"),
+        ("gpu", 'row 1: "name" is missing'),
+    ],
+)
+def test_one_bad_row_costs_only_its_own_host_and_is_never_green(world, server, row, said):
+    server.claude(name="there")
+    rows = [row, {"Name": "box", "Target": "box"}]
+    registry.registry_path().write_text(json.dumps({"format": 1, "hosts": rows}))
+
+    for document in (world.json("status"), until(_with_sessions(watching(world)))):
+        assert [session["name"] for session in document["sessions"]] == ["there"]
+        assert said in document["warnings"][0] and document["blind_spots"]
+
+
+def _with_sessions(latest):
+    return lambda: latest()["sessions"] and latest()
+
+
+def test_a_bad_row_outlives_other_changes_and_can_be_removed(world, server):
+    bad, path = {"name": "gpu", "traget": "x"}, registry.registry_path()
+    path.write_text(json.dumps({"format": 1, "hosts": [bad]}))
+
+    assert world.cli("hosts", "add", "box", "box").returncode == 0
+    assert json.loads(path.read_text())["hosts"][0] == bad
+    assert "traget" in world.cli("status", "--host", "gpu").stderr
+
+    assert world.cli("hosts", "remove", "gpu").returncode == 0
+    assert world.json("status")["warnings"] == []

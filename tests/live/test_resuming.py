@@ -301,7 +301,9 @@ def test_restart_clears_a_lock_out_in_the_same_pane(world, at_a_shell):
     assert claude.keys_received() == b"" and pane.tmux("show-options", "-p") == ""
 
 
-@pytest.mark.parametrize("state", [{"status": "busy"}, {"box": "draft"}, {"question": "Go?"}])
+@pytest.mark.parametrize(
+    "state", [{"status": "busy"}, {"status": "shell"}, {"box": "draft"}, {"question": "Go?"}]
+)
 def test_restart_needs_force_unless_idle_and_empty(world, state):
     claude = world.claude(say="hello").set(**state)
 

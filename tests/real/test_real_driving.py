@@ -1,3 +1,6 @@
+from support.world import until
+
+
 def test_up_with_trust_then_prompts_of_every_shape(world, real):
     (world.home / "new").mkdir()
     (world.home / "new/notes.txt").write_text("x")
@@ -29,3 +32,16 @@ def test_wait_returns_at_a_permission_dialog(world, real):
     assert sent["activity"] == "gate" and "touch approved" in sent["outcomes"][0]["message"]
     assert "it is gate" in world.cli("send", "api", "yes").stdout
     assert not (world.folder("app") / "approved").exists()
+
+
+def test_a_prompt_for_a_session_that_has_exited_reaches_no_other(world, real):
+    real.start("--name", "payments", "--session-id", "db41e2a0-5c1f-4d57-9a53-0c6f1b7e2d11")
+    pane = real.start("--name", "db")
+    real.converse(pane)
+    world.cli("status")
+    real.say(pane, "/exit")
+    until(lambda: not real.file(pane), "the exit")
+
+    done = world.cli("send", "db", "drop the staging tables")
+
+    assert done.returncode == 1 and len(real.service.prompts) == 1

@@ -76,3 +76,22 @@ def test_restart_brings_remote_control_back(world, real):
     assert done.returncode == 0, done.stdout
     until(lambda: real.connected(pane), "the connection")
     assert real.file(pane)["sessionId"] == session_id
+
+
+def test_restart_spares_a_background_shell_unless_forced(world, real):
+    pane = real.start("--dangerously-skip-permissions")
+    session_id, pid = real.converse(pane), real.file(pane)["pid"]
+    real.say(pane, "BACKGROUND sleep 654")
+
+    def job():
+        children = psutil.Process(pid).children(recursive=True)
+        return next((child for child in children if child.name() == "sleep"), None)
+
+    sleeping = until(job, pane.screen)
+    until(lambda: scan().sessions[0].refusal is None, pane.screen)
+
+    refused = world.cli("restart", "--apply", session_id)
+
+    assert refused.returncode == 1 and "in the background" in refused.stdout
+    assert running(sleeping.pid) and real.file(pane)["pid"] == pid
+    assert world.cli("restart", "--apply", "--force", session_id).returncode == 0

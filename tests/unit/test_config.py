@@ -1,4 +1,5 @@
 import re
+import time
 
 import pytest
 
@@ -66,3 +67,27 @@ def test_the_menu_leaves_a_broken_file_alone(world):
         editing.switch_auto_reconnect()
 
     assert path.read_text() == "resume = "
+
+
+@pytest.mark.parametrize(
+    ("text", "line"),
+    [
+        ("# resme = 1\r\n\r\nresme = 1", 3),
+        ("resume = 'ask'\n[intervals]\ntmux = 4\n  'files' = 0", 4),
+        ("[notifications]\nverdicts = []\n[markers]\nverdicts = []", 4),
+        ("\nintervals.tmux = 0", 2),
+        ("\n\nintervals = { tmux = 0 }", 3),
+    ],
+)
+def test_a_mistake_is_given_with_its_line(text, line):
+    with pytest.raises(ValueError, match=f"^line {line}: "):
+        config.parse(text)
+
+
+def test_the_moment_in_which_an_editor_has_emptied_the_file_does_not_count(world, monkeypatch):
+    path, settings = world.configure('resume = "off"'), config.Settings()
+    settings.refresh()
+    path.write_text("")
+    monkeypatch.setattr(time, "sleep", lambda _: path.write_text("resme = 1"))
+
+    assert settings.refresh().resume == "off" and "resme" in settings.error

@@ -83,6 +83,8 @@ class App:
         self._cancel.request()
         self._schedule.stop()
         self._hosts.stop()
+        if self._under_way:
+            log.info("Stopping after what is under way.")
         await asyncio.gather(*self._under_way, return_exceptions=True)
         self._machine.ledger.save()
         await self._notifications.close(self._desktop)

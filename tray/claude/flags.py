@@ -41,6 +41,8 @@ _SUBCOMMANDS = re.compile(
     "update|upgrade"
 )
 _PROGRAM = re.compile(r"claude(\.exe|-code)?|\d+\.\d+\.\d+(-[\w.]+)?")
+# The entry point of its npm package, and not any script under a folder with such a name.
+_SCRIPT = re.compile(r"(^|/)claude-code/cli(-wrapper)?\.[cm]?js$")
 _INTERPRETER = re.compile(r"node(js)?|bun|deno|python[\d.]*", re.IGNORECASE)
 
 
@@ -77,7 +79,7 @@ def arguments_of(argv: Sequence[str]) -> tuple[str, list[str]] | None:
     if _INTERPRETER.fullmatch(name):
         for index, word in enumerate(argv[1:], 1):
             if not word.startswith("-"):
-                is_claude = _PROGRAM.fullmatch(os.path.basename(word)) or "claude-code/" in word
+                is_claude = _PROGRAM.fullmatch(os.path.basename(word)) or _SCRIPT.search(word)
                 return (word, list(argv[index + 1 :])) if is_claude else None
     return None
 

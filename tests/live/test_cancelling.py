@@ -1,0 +1,88 @@
+"""Resume all stops after the session that is under way."""
+
+import signal
+
+import psutil
+import pytest
+
+from support.world import TRAY, until
+from tray import scan
+from tray.base import locks
+from tray.base.waiting import Cancel
+
+
+def lose_three(world):
+    """Their shells then start only once the test lets them."""
+    for _ in range(3):
+        world.claude(say="hello")
+    world.cli("status")
+    world.reboot()
+    with (world.home / ".profile").open("a") as profile:
+        profile.write("touch ~/starting; until [ -e ~/go ]; do sleep 0.05; done\n")
+
+
+def stop_at_the_first(world, process, stop):
+    until((world.home / "starting").exists, process.output)
+    stop()
+    until(lambda: "Stopping after" in process.output(), process.output)
+    (world.home / "go").touch()
+    status = process.wait(30)
+    assert len(world.session_files()) == 1 and "Traceback" not in process.output()
+    assert [lost.error for lost in scan().lost] == [None, None]
+    assert world.tmux("list-sessions", "-F", "#S") == "work"
+    return status
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_the_command_at_a_signal(world, number):
+    lose_three(world)
+    command = world.spawn(TRAY, "resume", "--apply")
+
+    assert stop_at_the_first(world, command, lambda: command.send_signal(number)) == 1
+    assert command.output().count("it was cancelled") == 2
+
+
+def test_the_tray_at_sigterm(world):
+    lose_three(world)
+    world.configure('resume = "auto"')
+    tray = world.start_tray()
+
+    assert stop_at_the_first(world, tray, tray.terminate) == 0
+
+
+def test_the_tray_at_quit(world, request):
+    lose_three(world)
+    desktop, tray = request.getfixturevalue("desktop"), world.start_tray()
+    desktop.click("Resume all")
+
+    assert stop_at_the_first(world, tray, lambda: desktop.click("Quit")) == 0
+
+
+def test_on_a_host_when_the_tray_here_ends(world, server):
+    lose_three(server)
+    server.start_sshd()
+    world.configure('resume = "auto"')
+    tray = world.start_tray()
+    until((server.home / "starting").exists, tray.output)
+    offspring = psutil.Process(server.sshd.pid).children(recursive=True)
+    far_side = [process for process in offspring if "remote" in process.cmdline()]
+
+    tray.terminate()
+    assert tray.wait(30) == 0
+    until(lambda: len(server.sshd_processes()) == 1, "the connections to end")
+    (server.home / "go").touch()
+
+    assert far_side and not psutil.wait_procs(far_side, 30)[1]
+    assert len(server.session_files()) == 1
+
+
+def test_while_it_waits_for_another_run(world):
+    lose_three(world)
+    with locks.launch_lock(Cancel()):
+        command = world.spawn(TRAY, "resume", "--apply")
+        process = psutil.Process(command.pid)
+        until(lambda: any(f.path.endswith("launch") for f in process.open_files()), "its wait")
+
+        command.terminate()
+
+        assert command.wait(30) == 1 and "cancelled" in command.output()

@@ -1,0 +1,131 @@
+"""File events wake the scan. The period is so long here that nothing else can."""
+
+import errno
+import os
+import shutil
+import threading
+
+import pytest
+from watchdog.observers import Observer
+
+from support.world import until
+from tray import config
+from tray.scanning import scanner
+from tray.scanning.machine import Machine
+from tray.scanning.scanner import Scanner
+from tray.scanning.schedule import Schedule
+
+NEVER = "[intervals]\ntmux = 300\nfiles = 60\n"
+
+
+class Watching:
+    def __init__(self, world, settings):
+        world.configure(settings)
+        self.machine, self.schedule, self.snapshots = Machine(), Schedule(), []
+        self.schedule.start()
+        self.scanner = Scanner(self.machine, self.schedule, self.snapshots.append)
+        until(lambda: self.snapshots, "the first scan")
+
+    def sees(self, condition):
+        until(lambda: condition(self.snapshots[-1]), lambda: self.snapshots[-1])
+
+    def sees_worst(self, verdict):
+        self.sees(lambda snapshot: snapshot.worst == verdict)
+
+
+@pytest.fixture
+def watch(world):
+    """Its scans end with the test, since the environment that they read does."""
+    made = []
+    yield lambda settings=NEVER: made.append(Watching(world, settings)) or made[-1]
+    for watching in made:
+        watching.schedule.stop()
+        until(lambda watching=watching: not watching.scanner._is_scanning, "the last scan")
+
+
+def goes_on_waking(watching, claude):
+    """More changes than the looks that follow one can account for."""
+    for _ in range(3):
+        claude.set(question="Go?")
+        watching.sees_worst("needs_human")
+        claude.set(question="")
+        watching.sees_worst("local_only")
+
+
+def test_in_a_claude_home_that_did_not_exist_yet(world, watch):
+    watching = watch()
+
+    goes_on_waking(watching, world.claude())
+
+
+def test_after_the_folder_was_deleted_and_made_again(world, watch):
+    claude, watching = world.claude(), watch()
+    goes_on_waking(watching, claude)
+
+    shutil.rmtree(world.claude_home / "sessions")
+
+    goes_on_waking(watching, claude)
+
+
+def test_through_a_link(world, watch):
+    (world.home / "dotfiles").mkdir()
+    world.claude_home.symlink_to(world.home / "dotfiles")
+
+    goes_on_waking(watch(), world.claude())
+
+
+def test_for_settings_that_are_a_link_and_are_saved_by_renaming(world, watch):
+    real = world.folder("dotfiles") / "tray.toml"
+    real.write_text("")
+    config.config_path().parent.mkdir(parents=True)
+    config.config_path().symlink_to(real)
+    watching = watch()
+
+    for key in ("first", "second", "third"):
+        real.with_suffix(".new").write_text(f"{key} = 1")
+        real.with_suffix(".new").replace(real)
+        watching.sees(lambda snapshot, key=key: key in "".join(snapshot.warnings))
+
+
+def test_a_dialog_that_is_drawn_after_its_file_was_written_is_read(world, watch):
+    claude, watching = world.claude(), watch()
+    watching.sees_worst("local_only")
+    scan = watching.machine.scan
+
+    def scan_and_then_draw():
+        snapshot = scan()
+        if snapshot.worst == "needs_human":
+            with open(claude.pane.get("pane_tty"), "w") as terminal:
+                terminal.write("\x1b[2J\x1b[H────\r\n Late?\r\n ❯ 1. Yes")
+        return snapshot
+
+    watching.machine.scan = scan_and_then_draw
+    claude.set(status="waiting")
+
+    watching.sees(lambda snapshot: snapshot.sessions[0].detail == "Late?")
+
+
+def test_where_the_kernel_has_no_watch_to_spare_the_files_are_polled(world, watch, monkeypatch):
+    def refuse(*_, **__):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(Observer, "schedule", refuse)
+
+    goes_on_waking(watch("[intervals]\ntmux = 300\nfiles = 0.2"), world.claude())
+
+
+def test_a_scan_that_hangs_or_fails_is_never_green_and_the_next_one_mends_it(
+    world, watch, monkeypatch
+):
+    monkeypatch.setattr(scanner, "STALE_SECONDS", 0.3)
+    world.claude()
+    watching, released = watch("[intervals]\ntmux = 0.2"), threading.Event()
+
+    watching.machine.scan = lambda: released.wait(30) / 0
+    watching.sees(lambda snapshot: snapshot.blind_spots == ("the scan does not finish",))
+    assert watching.snapshots[-1].colour == "grey" and watching.snapshots[-1].sessions[0].stale
+    released.set()
+    watching.sees(lambda snapshot: "the scan failed" in snapshot.blind_spots[0])
+
+    del watching.machine.scan
+    watching.sees(lambda snapshot: snapshot.colour == "green")
