@@ -23,13 +23,14 @@ print(pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0
 """
 
 
-def timed(world, *argv, runs=RUNS, **more):
-    times = []
-    for _ in range(runs):
+def timed(world, *commands, runs=15, **more):
+    """The median of each. They take turns, so that a slow minute weighs on all alike."""
+    times = {command: [] for command in commands}
+    for command in commands * runs:
         began = time.perf_counter()
-        assert world.run(*argv, **more).returncode == 0
-        times.append(time.perf_counter() - began)
-    return median(times)
+        assert world.run(*command, **more).returncode == 0
+        times[command].append(time.perf_counter() - began)
+    return [median(seconds) for seconds in times.values()]
 
 
 def in_process(world, tool, count, *, fresh=False):
@@ -59,7 +60,7 @@ def scans():
             compare(f"{count} sessions, CPU of a repeat scan", ours["repeat"], theirs["repeat"])
             compare(f"{count} sessions, first scan", ours["first"], theirs["first"])
             compare(f"{count} sessions, first scan, empty store", empty["first"], theirs["first"])
-            commands = timed(world, TRAY, "status", "--json"), timed(world, PEER / "xa", "revive")
+            commands = timed(world, (TRAY, "status", "--json"), (PEER / "xa", "revive"))
             compare(f"{count} sessions, whole command", *commands)
             if count == 15:
                 for session in sessions:
@@ -106,6 +107,6 @@ def hook():
         env = {"CLAUDE_PID": str(claude.pid), "TMUX_PANE": claude.pane.id}
         env["TMUX"] = world.tmux("display", "-p", "#{socket_path},#{pid},0")
         event = json.dumps({"session_id": claude.id, "source": "startup"})
-        seconds = timed(world, TRAY, "hook", runs=21, input=event, env=env)
+        (seconds,) = timed(world, (TRAY, "hook"), runs=21, input=event, env=env)
         assert claude.id in world.ledger()
         print(f"the hook: {seconds * 1000:.0f} ms")

@@ -1,6 +1,7 @@
 """From an observation to a verdict: an ordered table in which the first match wins. Pure."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from tray.base.text import plain
@@ -17,20 +18,17 @@ class Rule(NamedTuple):
     test: Test  # the evidence, or None where the rule does not apply
 
 
-def _link_is(wanted: Link) -> Test:
-    def test(seen: Observation) -> str | None:
-        link, evidence = facts.link_of(seen)
-        return evidence if link is wanted else None
+@dataclass(frozen=True)
+class _FactIs:
+    """The test of most rules. `classify` works the two facts out once, and calls `among`."""
 
-    return test
+    wanted: Link | Activity
 
+    def __call__(self, seen: Observation) -> str | None:
+        return self.among(facts.link_of(seen), facts.activity_of(seen))
 
-def _activity_is(wanted: Activity) -> Test:
-    def test(seen: Observation) -> str | None:
-        activity, evidence = facts.activity_of(seen)
-        return evidence if activity is wanted else None
-
-    return test
+    def among(self, *found: tuple[Link | Activity, str]) -> str | None:
+        return next((evidence for fact, evidence in found if fact is self.wanted), None)
 
 
 def suspended(seen: Observation) -> str | None:
@@ -39,15 +37,14 @@ def suspended(seen: Observation) -> str | None:
 
 
 def server_died(seen: Observation) -> str | None:
-    return _activity_is(Activity.CRASHED)(seen) if seen.is_server else None
+    return _FactIs(Activity.CRASHED)(seen) if seen.is_server else None
 
 
 def asks_for_trust(seen: Observation) -> str | None:
     """A permission dialog can quote anything, so only Claude Code's own dialogs count."""
     screen = seen.screen if statuses.may_be_at_own_dialog(seen.file) else None
-    if screen and facts.activity_of(seen)[0] is Activity.GATE:
-        is_trust = dialogs.asks_for_trust(screen, seen.markers)
-        return "the screen shows the folder-trust prompt" if is_trust else None
+    if screen and dialogs.asks_for_trust(screen, seen.markers) and _FactIs(Activity.GATE)(seen):
+        return "the screen shows the folder-trust prompt"
     return None
 
 
@@ -71,24 +68,24 @@ def unreadable(seen: Observation) -> str | None:
 DEFAULT_RULES: tuple[Rule, ...] = (
     Rule(Verdict.UNKNOWN, suspended),
     Rule(Verdict.SERVER_MODE, server_died),
-    Rule(Verdict.NO_CLAUDE, _activity_is(Activity.CRASHED)),
+    Rule(Verdict.NO_CLAUDE, _FactIs(Activity.CRASHED)),
     Rule(Verdict.NEEDS_TRUST, asks_for_trust),
-    Rule(Verdict.NEEDS_HUMAN, _activity_is(Activity.GATE)),
-    Rule(Verdict.NEEDS_LOGIN, _activity_is(Activity.UNAUTH)),
-    Rule(Verdict.HELD_ELSEWHERE, _link_is(Link.HELD_ELSEWHERE)),
-    Rule(Verdict.LOCKED_OUT, _link_is(Link.LOCKED_OUT)),
-    Rule(Verdict.RECONNECTING, _link_is(Link.RECONNECTING)),
-    Rule(Verdict.RECONNECTABLE, _link_is(Link.DROPPED)),
+    Rule(Verdict.NEEDS_HUMAN, _FactIs(Activity.GATE)),
+    Rule(Verdict.NEEDS_LOGIN, _FactIs(Activity.UNAUTH)),
+    Rule(Verdict.HELD_ELSEWHERE, _FactIs(Link.HELD_ELSEWHERE)),
+    Rule(Verdict.LOCKED_OUT, _FactIs(Link.LOCKED_OUT)),
+    Rule(Verdict.RECONNECTING, _FactIs(Link.RECONNECTING)),
+    Rule(Verdict.RECONNECTABLE, _FactIs(Link.DROPPED)),
     Rule(Verdict.API_STALLED, api_trouble),
     Rule(Verdict.UNKNOWN, unreadable),
-    Rule(Verdict.CONNECTED, _link_is(Link.CONNECTED)),
-    Rule(Verdict.LOCAL_ONLY, _link_is(Link.OFF)),
+    Rule(Verdict.CONNECTED, _FactIs(Link.CONNECTED)),
+    Rule(Verdict.LOCAL_ONLY, _FactIs(Link.OFF)),
 )
 
 
 def classify(seen: Observation, rules: Sequence[Rule] = DEFAULT_RULES) -> Judgement:
-    (link, about_link), (activity, _) = facts.link_of(seen), facts.activity_of(seen)
+    link, activity = facts.link_of(seen), facts.activity_of(seen)
     for verdict, test in rules:
-        if evidence := test(seen):
-            return Judgement(verdict, link, activity, evidence)
-    return Judgement(Verdict.UNKNOWN, link, activity, about_link)
+        if evidence := test.among(link, activity) if isinstance(test, _FactIs) else test(seen):
+            return Judgement(verdict, link[0], activity[0], evidence)
+    return Judgement(Verdict.UNKNOWN, link[0], activity[0], link[1])

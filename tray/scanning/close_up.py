@@ -32,6 +32,7 @@ class CloseUp:
             return replace(first, process="gone", screen=None, now=self._clock.now())
         file = session_files.reload(first.home, first.pid)
         file = file if file and file.belongs_to(process) else None
+        reader.read_transcript(file)
         seen = reader.observe(process, file, pane, blind, first.markers)
         return replace(seen, memory=first.memory, now=self._clock.now())
 

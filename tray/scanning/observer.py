@@ -81,7 +81,7 @@ class Observer:
             return self.look(self.homes, recorded, markers)  # it uses a home that nobody had named
         found += unfiled
         found += list(self._defunct(found, known))
-        survey = survey._replace(troubles=(*survey.troubles, *self._capture_screens(found, began)))
+        survey = survey._replace(troubles=(*survey.troubles, *self._read(found, began)))
         blind_spots += [f"{one.cause} on {paths.tilde(one.socket)}" for one in survey.troubles]
         observations = [
             reader.observe(
@@ -179,8 +179,8 @@ class Observer:
         printed_at = self._survey.listings[pane.socket].printed_at.get(pane.id)
         return None if printed_at is None or int(now) <= printed_at <= now + 5 else printed_at
 
-    def _capture_screens(self, found: list[_Found], now: float) -> list[Trouble]:
-        """Those that may have changed. Servers are asked side by side, since one may hang."""
+    def _read(self, found: list[_Found], now: float) -> list[Trouble]:
+        """Read the transcripts, while each server captures the screens that may have changed."""
         due: dict[tuple[str, str], list[_Due]] = defaultdict(list)
         for _, reader, file, pane in found:
             if pane and not _trouble_at(pane, self._survey):
@@ -195,6 +195,8 @@ class Observer:
         ]
         for thread in threads:
             thread.start()
+        for one in found:
+            one.reader.read_transcript(one.file)
         for thread in threads:
             thread.join()
         return troubles

@@ -51,8 +51,7 @@ class SessionReader:
         blind: str | None,
         markers: Markers,
     ) -> Observation:
-        if file:
-            self._digest = self._read_transcript(file)
+        """With the screen and the transcript as they were last read."""
         return Observation(
             key=process.key,
             pid=process.pid,
@@ -68,7 +67,11 @@ class SessionReader:
             markers=markers,
         )
 
-    def _read_transcript(self, file: SessionFile) -> Digest:
+    def read_transcript(self, file: SessionFile | None) -> None:
+        if file:
+            self._digest = self._digest_for(file)
+
+    def _digest_for(self, file: SessionFile) -> Digest:
         reader = self._transcript
         if file is not self._searched_for and not (
             reader and reader.exists and reader.path.stem == file.session_id

@@ -8,7 +8,6 @@ from typing import Any, Generic, TypeVar
 
 from tray.base import files
 from tray.base.errors import StoreError
-from tray.base.log import log_fault
 from tray.store.database import Store
 
 T = TypeVar("T")
@@ -98,6 +97,8 @@ class Table(Generic[T]):
             try:
                 rows[key] = self._decode(json.loads(body))
             except (ValueError, TypeError, KeyError, AttributeError):
+                from tray.base.log import log_fault  # noqa: PLC0415 - the hook is spared logging
+
                 log_fault(f"Skipped a damaged row of {self._name} in {self._store.path}")
         if (identity := self._store.identity(database)) != self._identity:
             # It was deleted, emptied or set aside. What only we still know goes into the new one.

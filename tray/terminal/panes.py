@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 TMUX = "tmux"
 ESCAPE = re.compile(r"\x1b(?:\[[0-9;:]*m|\][^\x1b\x07]*(?:\x1b\\|\x07))|[\x0e\x0f]")
+_COLOUR = re.compile(r"\x1b\[[0-9;:]*m")
 
 
 class Ability(Flag):
@@ -102,7 +103,9 @@ class Capture(NamedTuple):
 
     @property
     def lines(self) -> list[str]:
-        text = ESCAPE.sub("", self.text)
+        text = _COLOUR.sub("", self.text)  # far quicker, and most screens have nothing else
+        if "\x1b" in text or "\x0e" in text or "\x0f" in text:
+            text = ESCAPE.sub("", text)
         return [line.rstrip(" ") for line in text.removesuffix("\n").split("\n")]
 
 

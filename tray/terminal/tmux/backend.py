@@ -1,6 +1,7 @@
 """tmux as a Terminal."""
 
 import contextlib
+import itertools
 import os
 from collections.abc import Collection, Iterable, Sequence
 
@@ -37,16 +38,15 @@ class Tmux(Terminal):
         self._servers = Servers(self._client)
 
     def locate(self, process: Process) -> Address | None:
-        parents = list(processes.ancestors(process))
-        for one in (process, *parents):  # a wrapper may have emptied its environment
+        for one in itertools.chain([process], processes.ancestors(process)):
             given = processes.environ(one.pid, (SERVER_VARIABLE, PANE_VARIABLE))
-            socket, *rest = given.get(SERVER_VARIABLE, "").rsplit(",", 2)  # socket,pid,session
-            server = next((parent for parent in parents if [str(parent.pid)] == rest[:1]), None)
-            if socket and (server or one is process):
-                if server and not os.path.isabs(socket):
-                    socket = os.path.join(processes.cwd(server.pid) or "", socket)
-                pane = given.get(PANE_VARIABLE, "")
-                return Address(TMUX, socket, server.key if server else "", pane)
+            socket, server_pid, *_ = *given.get(SERVER_VARIABLE, "").rsplit(",", 2), ""
+            if not socket:  # a wrapper may have emptied its environment
+                continue
+            server = next((p for p in processes.ancestors(one) if str(p.pid) == server_pid), None)
+            if server and not os.path.isabs(socket):
+                socket = os.path.join(processes.cwd(server.pid) or "", socket)
+            return Address(TMUX, socket, server.key if server else "", given.get(PANE_VARIABLE, ""))
         return None
 
     def survey(self, known: Collection[Address]) -> Survey:

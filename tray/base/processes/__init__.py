@@ -1,58 +1,46 @@
-"""Facts about single processes: through psutil, and from /proc where psutil lacks them."""
+"""Facts about single processes, on any system."""
 
 import contextlib
 import os
 import re
 import subprocess
 import time
-from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple, TypeVar
+from collections.abc import Iterable, Iterator
+from typing import Protocol
 
-import psutil
+from tray.base.processes import through_proc
+from tray.base.processes.process import Process as Process
 
 HAS_PROC = os.path.exists("/proc/self/stat")
 _NEARBY_PIDS = 4096
-T = TypeVar("T")
 
 
-class Process(NamedTuple):
-    pid: int
-    start: str  # tells this process from a later one with its pid, and ignores the clock
-    parent: int
-    group: int
-    leader: int  # of its terminal session; for anything in a tmux pane, the pane's process
-    foreground: int | None  # the group that owns its terminal; None where that costs a call
-    stopped: bool
-    defunct: bool = False  # known only from the file that it left
+class _Source(Protocol):
+    def look(self, pid: int) -> Process | None: ...
+    def argv(self, pid: int) -> list[str]: ...
+    def environ(self, pid: int, names: Iterable[str]) -> dict[str, str]: ...
+    def cwd(self, pid: int) -> str | None: ...
+    def executable(self, pid: int) -> str | None: ...
 
-    @property
-    def key(self) -> str:
-        return f"p{self.pid}-{self.start}"
+
+class _Psutil(_Source, Protocol):
+    def owner(self, pid: int) -> int | None: ...
+    def all_pids(self) -> list[int]: ...
+
+
+def _psutil() -> _Psutil:
+    from tray.base.processes import through_psutil  # noqa: PLC0415 - the hook is spared it
+
+    return through_psutil
+
+
+def _source() -> _Source:
+    return through_proc if HAS_PROC else _psutil()
 
 
 def look(pid: int) -> Process | None:
     """The process as it is now; None if it has exited."""
-    if not HAS_PROC:
-        return _look_portably(pid)
-    # psutil gives neither a start that ignores the clock nor the terminal's foreground group.
-    stat = _read(pid, "stat")
-    fields = stat.rpartition(b")")[2].split(None, 20)
-    if len(fields) < 20 or fields[0] in b"ZX":
-        return None
-    parent, group, leader, _, foreground = map(int, fields[1:6])
-    return Process(pid, fields[19].decode(), parent, group, leader, foreground, fields[0] == b"T")
-
-
-def _look_portably(pid: int) -> Process | None:
-    try:
-        process = psutil.Process(pid)
-        status, start = process.status(), f"{process.create_time():.3f}"
-        if status == psutil.STATUS_ZOMBIE:
-            return None
-        stopped = status == psutil.STATUS_STOPPED
-        return Process(pid, start, process.ppid(), os.getpgid(pid), os.getsid(pid), None, stopped)
-    except (psutil.Error, OSError, OverflowError):
-        return None
+    return _source().look(pid)
 
 
 def by_key(key: str) -> Process | None:
@@ -92,7 +80,8 @@ def started_under(process: Process) -> list[int]:
 
 def session_members(*leaders: int) -> list[int]:
     """Every other process in these terminal sessions, for when a miss would cost someone a job."""
-    return [pid for pid in _led_by(leaders, psutil.pids()) if pid not in leaders and look(pid)]
+    members = _led_by(leaders, _psutil().all_pids())
+    return [pid for pid in members if pid not in leaders and look(pid)]
 
 
 def _led_by(leaders: tuple[int, ...], pids: Iterable[int]) -> list[int]:
@@ -107,24 +96,20 @@ def _led_by(leaders: tuple[int, ...], pids: Iterable[int]) -> list[int]:
 
 
 def argv(pid: int) -> list[str]:
-    if HAS_PROC:  # psutil would change the line ends in an argument, and split one at its spaces
-        data = _read(pid, "cmdline")
-        return os.fsdecode(data.removesuffix(b"\0")).split("\0") if data else []
-    return _ask(pid, psutil.Process.cmdline) or []
+    return _source().argv(pid)
 
 
-def environ(pid: int, keys: Iterable[str]) -> dict[str, str]:
+def environ(pid: int, names: Iterable[str]) -> dict[str, str]:
     """Only the named variables: the rest of an environment is full of secrets."""
-    everything = _ask(pid, psutil.Process.environ) or {}
-    return {key: everything[key] for key in keys if key in everything}
+    return _source().environ(pid, names)
 
 
 def cwd(pid: int) -> str | None:
-    return _ask(pid, psutil.Process.cwd) or None
+    return _source().cwd(pid)
 
 
 def executable(pid: int) -> str:
-    return _ask(pid, psutil.Process.exe) or ""
+    return _source().executable(pid) or ""
 
 
 def running_image(pid: int) -> str:
@@ -133,15 +118,7 @@ def running_image(pid: int) -> str:
 
 
 def is_ours(pid: int) -> bool:
-    owner = _ask(pid, psutil.Process.uids)
-    return owner is not None and owner.real == os.getuid()
-
-
-def _ask(pid: int, question: Callable[[psutil.Process], T]) -> T | None:
-    try:
-        return question(psutil.Process(pid))
-    except (psutil.Error, OSError):
-        return None
+    return _psutil().owner(pid) == os.getuid()
 
 
 def age(process: Process) -> float:
@@ -153,7 +130,7 @@ def age(process: Process) -> float:
 
 def cpu_used(pid: int) -> int | None:
     """In nanoseconds; None where the kernel counts too coarsely to show a short run."""
-    used = _read(pid, "schedstat").partition(b" ")[0]
+    used = through_proc.read(pid, "schedstat").partition(b" ")[0]
     return int(used) if used.isdigit() and int(used) % 1000 else None
 
 
@@ -161,7 +138,9 @@ def cpu_once_asleep(pid: int) -> int | None:
     """Its CPU time once it has done what it was woken for; None if it keeps running."""
     for _ in range(6 if HAS_PROC else 0):
         used = cpu_used(pid)
-        if _read(pid, "stat").rpartition(b")")[2][1:2] == b"S" and used == cpu_used(pid):
+        if through_proc.read(pid, "stat").rpartition(b")")[2][1:2] == b"S" and used == cpu_used(
+            pid
+        ):
             return used
         time.sleep(0.0005)
     return None
@@ -180,14 +159,6 @@ def boot_id() -> str:
         command = ["/usr/sbin/sysctl", "-n", "kern.bootsessionuuid"]
         return subprocess.check_output(command, text=True, stderr=subprocess.DEVNULL).strip()
     return ""  # start times are then wall-clock times, which tell boots apart by themselves
-
-
-def _read(pid: int, name: str) -> bytes:
-    try:
-        with open(f"/proc/{pid}/{name}", "rb", buffering=0) as file:
-            return file.readall()
-    except OSError:
-        return b""
 
 
 def version_of(program: str | None, flag: str) -> str | None:

@@ -1,0 +1,52 @@
+"""Facts about a process from /proc.
+
+psutil gives neither a start that ignores the clock, nor a terminal's foreground group, nor an
+argument byte for byte. For the rest, its import would make the hook a fifth slower.
+"""
+
+import contextlib
+import os
+from collections.abc import Iterable
+
+from tray.base.processes.process import Process
+
+
+def look(pid: int) -> Process | None:
+    fields = read(pid, "stat").rpartition(b")")[2].split(None, 20)
+    if len(fields) < 20 or fields[0] in b"ZX":
+        return None
+    parent, group, leader, _, foreground = map(int, fields[1:6])
+    return Process(pid, fields[19].decode(), parent, group, leader, foreground, fields[0] == b"T")
+
+
+def argv(pid: int) -> list[str]:
+    data = read(pid, "cmdline")
+    return os.fsdecode(data.removesuffix(b"\0")).split("\0") if data else []
+
+
+def environ(pid: int, names: Iterable[str]) -> dict[str, str]:
+    wanted = tuple(f"{name}=" for name in names)
+    entries = os.fsdecode(read(pid, "environ")).split("\0")
+    return dict(entry.split("=", 1) for entry in entries if entry.startswith(wanted))
+
+
+def cwd(pid: int) -> str | None:
+    return _link(pid, "cwd")
+
+
+def executable(pid: int) -> str | None:
+    return _link(pid, "exe")
+
+
+def _link(pid: int, name: str) -> str | None:
+    with contextlib.suppress(OSError):
+        return os.readlink(f"/proc/{pid}/{name}").removesuffix(" (deleted)")
+    return None
+
+
+def read(pid: int, name: str) -> bytes:
+    try:
+        with open(f"/proc/{pid}/{name}", "rb", buffering=0) as file:
+            return file.readall()
+    except OSError:
+        return b""
