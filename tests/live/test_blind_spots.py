@@ -125,3 +125,10 @@ def test_a_dead_socket_an_empty_server_and_another_programs_socket_are_none(worl
     until(foreign.exists)
 
     assert (scan().blind_spots, scan().colour) == ((), "green")
+
+
+def test_a_session_in_another_users_tmux_counts_as_outside_tmux(world, monkeypatch, mend):
+    mend(cut_off(world.claude().pane))
+    monkeypatch.setattr(processes, "is_ours", lambda _: False)
+
+    assert (scan().blind_spots, scan().worst) == ((), "local_only")

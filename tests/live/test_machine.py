@@ -14,6 +14,8 @@ from tray.base import processes
 from tray.ledger.states import Event
 from tray.scanning.machine import Machine
 
+LONG = "one\r\ntwo " * 1000
+
 
 def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
@@ -123,8 +125,8 @@ def test_a_server_in_a_folder_named_like_claude_code_is_no_session(world):
 
 
 def test_an_argument_is_recorded_byte_for_byte(world):
-    pane = world.pane("work", "claude", "--append-system-prompt", "one\r\ntwo")
+    pane = world.pane("work", "claude", "--append-system-prompt", LONG)
     claude = world.only_stand_in(pane).set()
     scan()
 
-    assert world.ledger()[claude.id].flags == ("--append-system-prompt", "one\r\ntwo")
+    assert world.ledger()[claude.id].flags == ("--append-system-prompt", LONG)

@@ -35,7 +35,7 @@ class Resume(Action[Subject, Started]):
     def __init__(self, machine: Machine, cancel: Cancel | None = None) -> None:
         super().__init__(machine, cancel)
         self._unrecorded: dict[str | None, Record] = {}
-        self._plan: _Plan | None = None  # of the session whose turn it is
+        self._plans: dict[str | None, _Plan] = {}
         self._servers = contextlib.ExitStack()
         self._ready_sockets: set[str] = set()
         self._promised: list[Pane] = []
@@ -67,19 +67,15 @@ class Resume(Action[Subject, Started]):
         return absent.absent_of(record)
 
     def guard(self, subject: Subject) -> None:
-        self._plan = None
-        record = self._unrecorded.get(subject.id) or self.machine.ledger.records().get(
-            subject.id or ""
-        )
+        record = self._record_of(subject)
         if record is None:
             raise NothingToDo(f"it is already open in {subject.place}")
         self._check(record)
         flags = absent.flags_for(record)
-        self._plan = _Plan(record, flags, plan.check_files(record, flags))
+        self._plans[subject.id] = _Plan(record, flags, plan.check_files(record, flags))
 
     def preview(self, subject: Subject) -> str:
-        assert self._plan is not None
-        record, flags, notes = self._plan
+        record, flags, notes = self._plans[subject.id]
         place = self._place(record, self._promised)
         self._promised += [place.pane] if isinstance(place, Bare) else []
         how = plan.preview(record, flags, placement.words_for(place))
@@ -92,8 +88,7 @@ class Resume(Action[Subject, Started]):
     @contextlib.contextmanager
     def hold(self, subject: Subject) -> Iterator[None]:
         """Its server is started, and stays so for the rest of the run."""
-        assert self._plan is not None
-        record, terminals = self._plan.record, self.machine.terminals
+        record, terminals = self._plans[subject.id].record, self.machine.terminals
         terminal, socket = terminals.named(record.terminal), placement.socket_for(terminals, record)
         if socket not in self._ready_sockets:
             self._servers.enter_context(terminal.started(socket))
@@ -104,28 +99,29 @@ class Resume(Action[Subject, Started]):
         yield
 
     def act(self, subject: Subject) -> Started:
-        assert self._plan is not None
-        record, terminals = self._plan.record, self.machine.terminals
+        record, terminals = self._plans[subject.id].record, self.machine.terminals
         self.machine.ledger.spend_launch(record)
-        arguments = plan.arguments_for(record, self._plan.flags)
+        arguments = plan.arguments_for(record, self._plans[subject.id].flags)
         try:
             return start(terminals, record, arguments, self._place(record))
         except PlaceTaken:
             return start(terminals, record, arguments, self._place(record))
 
     def verify(self, subject: Subject, acted: Started) -> str:
-        assert self._plan is not None
         launched = confirm(self.machine.terminals, acted)
         self._failures_in_a_row = 0
-        return "; ".join([f"resumed in {launched}", *self._plan.notes])
+        return "; ".join([f"resumed in {launched}", *self._plans[subject.id].notes])
 
     def went_wrong(self, subject: Subject, outcome: Outcome) -> None:
         self._failures_in_a_row += outcome.result is Result.FAILED
-        record = (
-            self._plan.record if self._plan else self.machine.ledger.records().get(subject.id or "")
-        )
+        planned = self._plans.get(subject.id)
+        record = planned.record if planned else self._record_of(subject)
         if record:
             self.machine.ledger.note_failed_resume(record, outcome.message)
+
+    def _record_of(self, subject: Subject) -> Record | None:
+        recorded = self.machine.ledger.records()
+        return self._unrecorded.get(subject.id) or recorded.get(subject.id or "")
 
     def _check(self, record: Record) -> None:
         look = self.machine.update()

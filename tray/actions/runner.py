@@ -20,7 +20,7 @@ Progress = Callable[[Outcome], None]
 class _Chosen(NamedTuple):
     subject: Subject
     is_named: bool
-    was_offered: bool  # then it must still be when its turn comes
+    was_offered: bool  # then it must still be when it is handled
 
 
 def run(
@@ -57,7 +57,7 @@ def _run(
     progress: Progress | None,
 ) -> list[Outcome]:
     def outcome_for(one: _Chosen | Outcome) -> Outcome:
-        return one if isinstance(one, Outcome) else _Turn(action, one, apply).take()
+        return one if isinstance(one, Outcome) else _Handling(action, one, apply).handle()
 
     action.machine.settings.to_act_on()
     outcomes = []
@@ -94,15 +94,15 @@ def _select(action: AnyAction, named: list[str], now: Snapshot) -> list[_Chosen 
     return list(dict.fromkeys(found() if named else map(chosen, action.everyone(now))))
 
 
-class _Turn:
-    """One session's turn in a run."""
+class _Handling:
+    """Of one session in a run."""
 
     def __init__(self, action: AnyAction, chosen: _Chosen, apply: bool) -> None:
         self._offer, self._chosen, self._apply = type(action), chosen, apply
         self._action, self._subject = action, chosen.subject
         self._machine, self._cancel = action.machine, action.cancel
 
-    def take(self) -> Outcome:
+    def handle(self) -> Outcome:
         try:
             self._cancel.check()
             self._subject = self._as_it_is_now()

@@ -209,11 +209,11 @@ class Settings:
     def refresh(self) -> Config:
         files.await_save(self.path, self._stamp)
         if (stamp := files.stamp(self.path)) != self._stamp:
-            self._stamp = stamp
             try:
                 self.config, self.error = load(self.path), None
             except ConfigError as error:
                 self.error = str(error)
+            self._stamp = stamp  # last, or another thread could go on with what was there before
         self._were_ever_good |= self.error is None
         return self.config
 

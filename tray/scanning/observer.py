@@ -227,7 +227,7 @@ class Observer:
 
 
 def _trouble_at(place: Pane | Address | None, survey: Survey) -> str | None:
-    return survey.trouble_with(place.socket, place.server) if place else None
+    return survey.trouble_with(place.socket, place.server) if place and survey.troubles else None
 
 
 def _claude_in(pane: Pane, examined: str | None) -> tuple[str | None, Process | None]:

@@ -10,6 +10,8 @@ from collections.abc import Iterable
 
 from tray.base.processes.process import Process
 
+_BLOCK = 4096
+
 
 def look(pid: int) -> Process | None:
     fields = read(pid, "stat").rpartition(b")")[2].split(None, 20)
@@ -45,8 +47,17 @@ def _link(pid: int, name: str) -> str | None:
 
 
 def read(pid: int, name: str) -> bytes:
+    """Empty once it has gone. Not through `open`, which takes twice as long, in every scan."""
     try:
-        with open(f"/proc/{pid}/{name}", "rb", buffering=0) as file:
-            return file.readall()
+        descriptor = os.open(f"/proc/{pid}/{name}", os.O_RDONLY)
     except OSError:
         return b""
+    try:
+        data = block = os.read(descriptor, _BLOCK)
+        while len(block) == _BLOCK:
+            data += (block := os.read(descriptor, _BLOCK))
+        return data
+    except OSError:
+        return b""
+    finally:
+        os.close(descriptor)

@@ -131,7 +131,8 @@ def _cut_off(known: Collection[Address], found: Survey) -> Iterator[Trouble]:
     reached = {listing.server for listing in found.listings.values()}
     for socket, server in sorted({(one.socket, one.server) for one in known}):
         is_told = server in reached or found.trouble_with(socket, server)
-        if not is_told and (process := processes.by_key(server)):
+        process = None if is_told else processes.by_key(server)
+        if process and processes.is_ours(process.pid):  # after `su` it is another user's
             yield Trouble(socket, _why_cut_off(socket, process.pid), server)
 
 
