@@ -228,6 +228,7 @@ def test_a_format_given_as_text_is_told_from_the_number(world):
         ({"name": "gpu"}, 'row 1 (gpu): "target" is missing'),
         ({"name": "gpu", "target": 7}, 'row 1 (gpu): "target" must be text'),
         ({"name": "gpu", "target": "-oX"}, "row 1 (gpu): the target '-oX'"),
+        ({"name": "gpu ", "target": "x"}, "the name 'gpu ' cannot be used"),
         ("gpu", 'row 1: "name" is missing'),
     ],
 )

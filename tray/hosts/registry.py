@@ -24,16 +24,16 @@ class Remote(NamedTuple):
     def checked(self) -> "Remote":
         if not re.fullmatch(r"\w[\w.-]{0,39}", self.name) or self.name.lower() == LOCAL:
             raise UsageError(
-                f"the name {plain(self.name, 60)!r} cannot be used: use up to 40 letters, digits, "
+                f"the name {self.name[:60]!r} cannot be used: use up to 40 letters, digits, "
                 f"dots and dashes, and not {LOCAL!r}"
             )
         if not re.fullmatch(r"[\w\[][\w.@:%/+\[\]-]*", self.target) or "@-" in self.target:
             raise UsageError(
-                f"the target {plain(self.target, 60)!r} is none for ssh: give [user@]host or an "
+                f"the target {self.target[:60]!r} is none for ssh: give [user@]host or an "
                 "ssh:// URL, and put any options in ~/.ssh/config"
             )
         if not self.command.isprintable() or self.command[:1] in ("", "-"):
-            raise UsageError(f"the command {plain(self.command, 60)!r} is no path of a program")
+            raise UsageError(f"the command {self.command[:60]!r} is no path of a program")
         return self
 
 
