@@ -1,6 +1,7 @@
 from bench.panes import replay
 
 from tray.claude.screen import Screen
+from tray.terminal import supported
 from tray.terminal.tmux import Tmux
 
 
@@ -15,3 +16,14 @@ def test_a_capture_tells_a_suggestion_from_a_draft_and_skips_a_pane_that_is_gone
 
     empty = {pane: Screen(capture).is_empty for pane, capture in captures.items()}
     assert empty == {suggested: True, draft: False}
+
+
+def test_the_capture_that_an_action_goes_by_names_the_program_in_the_foreground(world):
+    wanted = replay(world, 1)[0].pane.id
+    terminals = supported()
+    socket = Tmux().socket_for(None)
+
+    capture = terminals.capture(terminals.panes_at("tmux", socket)[wanted])
+
+    assert capture.program == "claude"
+    assert Screen(capture).is_empty

@@ -9,8 +9,8 @@ from tray.actions.offers import Request
 from tray.actions.reconnect import Reconnect
 from tray.actions.show import Show
 from tray.claude import commands
-from tray.cli.base import Call, apply_option, conclude, json_option, targets_argument
-from tray.cli.remote import forward, host_option, on_any_host
+from tray.cli.base import Call, apply_option, conclude, host_option, json_option, targets_argument
+from tray.cli.remote import forward, on_any_host
 from tray.hosts import pressing
 from tray.hosts.survey import survey
 from tray.model import LOCAL

@@ -10,7 +10,7 @@ import click
 
 from tray.base.text import printable
 from tray.base.waiting import Cancel
-from tray.model import Outcome, Result, documents
+from tray.model import LOCAL, Outcome, Result, documents
 from tray.scanning.machine import Machine
 
 _MARKS = {
@@ -21,6 +21,13 @@ _MARKS = {
     Result.FAILED: ("✗", "red"),
 }
 
+
+def _chosen(context: click.Context, _: click.Parameter, name: str | None) -> str | None:
+    name = name or context.obj.host
+    return LOCAL if context.obj.is_far_side or (name and name.lower() == LOCAL) else name
+
+
+host_option = click.option("--host", metavar="NAME", callback=_chosen, help="On that host.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 apply_option = click.option("--apply", is_flag=True, help="Do it. Without this, a dry run.")
 targets_argument = click.argument("targets", nargs=-1, metavar="[TARGET]...")

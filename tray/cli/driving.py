@@ -11,8 +11,8 @@ from tray.actions.up import up as bring_up
 from tray.base import files
 from tray.base.errors import UsageError
 from tray.claude import prompts
-from tray.cli.base import Call, conclude, json_option, print_json, say
-from tray.cli.remote import forward, host_option, on_any_host
+from tray.cli.base import Call, conclude, host_option, json_option, print_json, say
+from tray.cli.remote import forward, on_any_host
 from tray.model import LOCAL, documents
 
 

@@ -8,19 +8,11 @@ from typing import Any
 
 import click
 
-from tray.cli.base import print_json, say
+from tray.cli.base import host_option, print_json, say
 from tray.hosts import answers, calls, registry
 from tray.model import LOCAL
 
 Callback = Callable[..., None]
-
-
-def _chosen(context: click.Context, _: click.Parameter, name: str | None) -> str | None:
-    name = name or context.obj.host
-    return LOCAL if context.obj.is_far_side or (name and name.lower() == LOCAL) else name
-
-
-host_option = click.option("--host", metavar="NAME", callback=_chosen, help="On that host.")
 
 
 def on_any_host(

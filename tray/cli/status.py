@@ -2,8 +2,7 @@
 
 import click
 
-from tray.cli.base import Call, json_option, print_json, say
-from tray.cli.remote import host_option
+from tray.cli.base import Call, host_option, json_option, print_json, say
 from tray.hosts.survey import survey
 from tray.model import documents
 

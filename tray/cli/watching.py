@@ -7,8 +7,7 @@ from collections.abc import Iterator
 
 import click
 
-from tray.cli.base import Call, json_option, print_json
-from tray.cli.remote import host_option
+from tray.cli.base import Call, host_option, json_option, print_json
 from tray.hosts.all_hosts import AllHosts
 from tray.model import Snapshot, documents
 from tray.scanning.machine import Machine

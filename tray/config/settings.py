@@ -3,7 +3,6 @@
 import difflib
 import os
 import re
-import tomllib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
@@ -132,6 +131,8 @@ def normal_key(key: str) -> str:
 
 def parse(text: str) -> Config:
     """Raises ValueError, naming the line or the key."""
+    import tomllib  # noqa: PLC0415 - slow to import, and most people have no settings
+
     try:
         document = tomllib.loads(text)
     except RecursionError:

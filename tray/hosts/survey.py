@@ -1,6 +1,8 @@
 """One look at this machine and at every host."""
 
-from tray.hosts import calls, registry
+from collections.abc import Iterator, Sequence
+
+from tray.hosts import registry
 from tray.model import LOCAL, Snapshot
 from tray.scanning.machine import Machine
 
@@ -9,7 +11,13 @@ def survey(machine: Machine, only: str | None = None) -> Snapshot:
     if only == LOCAL:
         return machine.scan()
     if only:
-        return next(calls.statuses([registry.named(only)]))
+        return next(_ask([registry.named(only)]))
     listed = registry.load()
-    answers = calls.statuses(list(listed.remotes.values()))
+    answers = _ask(list(listed.remotes.values())) if listed.remotes else ()
     return Snapshot.merged([machine.scan(), listed.as_snapshot(), *answers])
+
+
+def _ask(remotes: Sequence[registry.Remote]) -> Iterator[Snapshot]:
+    from tray.hosts import calls  # noqa: PLC0415 - most people have no host, and are spared ssh's
+
+    return calls.statuses(remotes)

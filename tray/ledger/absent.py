@@ -6,10 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from tray import claude
 from tray.base.text import plain
 from tray.claude import commands, relaunch, settings
 from tray.claude.flags import Invocation
-from tray.claude.postmortem import post_mortem
 from tray.judge.rules import classify
 from tray.judge.safety import refusal_to_type
 from tray.ledger import evidence
@@ -125,7 +125,7 @@ def _last_doing(record: Record) -> str | None:
     """Read when it is needed and never stored: a command line can hold a secret."""
     with contextlib.suppress(OSError):
         if path := evidence.transcript_of(record):
-            return str(post_mortem(path)) or None
+            return str(claude.post_mortem(path)) or None
     return None
 
 

@@ -4,14 +4,14 @@ Each field is a promise, so each is named here: a new attribute does not become 
 """
 
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tray.base.text import iso
-from tray.claude.history import Prompt
-from tray.claude.postmortem import PostMortem
-from tray.claude.transcripts import Summary
 from tray.model import Absent, Check, Host, Outcome, Session, Snapshot
 from tray.model.wording import hint_of
+
+if TYPE_CHECKING:
+    from tray.claude import PostMortem, Prompt, Summary
 
 FORMAT = 1
 Json = dict[str, Any]
@@ -99,7 +99,7 @@ def check_json(check: Check) -> Json:
     return {"name": check.name, "state": check.state, "found": check.found, "fix": check.fix}
 
 
-def summary_json(summary: Summary, state: str) -> Json:
+def summary_json(summary: "Summary", state: str) -> Json:
     return {
         "id": summary.id,
         "path": str(summary.path) if summary.size else None,
@@ -117,7 +117,7 @@ def summary_json(summary: Summary, state: str) -> Json:
     }
 
 
-def post_mortem_json(found: PostMortem) -> Json:
+def post_mortem_json(found: "PostMortem") -> Json:
     return {
         "last_tool": found.last_tool,
         "command": found.command,
@@ -130,7 +130,7 @@ def post_mortem_json(found: PostMortem) -> Json:
     }
 
 
-def prompt_json(prompt: Prompt) -> Json:
+def prompt_json(prompt: "Prompt") -> Json:
     return {
         "text": prompt.text,
         "at": iso(prompt.at),

@@ -2,12 +2,14 @@
 
 import time
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 
 from tray.base import processes
 from tray.base.processes import Process
-from tray.claude import flags, home, variables
+from tray.claude import flags, variables
 from tray.claude.digest import Digest, DigestReader
+from tray.claude.home import find_transcript, home_named_by, likely_transcript
 from tray.claude.markers import Markers
 from tray.claude.screen import Screen
 from tray.claude.session_files import SessionFile
@@ -21,15 +23,19 @@ class SessionReader:
     def __init__(self, process: Process, terminals: Terminals) -> None:
         self.invocation = flags.invocation_of(processes.argv(process.pid))
         self.address = terminals.locate(process)
-        named = processes.environ(process.pid, [variables.HOME]).get(variables.HOME)
-        self.home = home.home_named_by(named)
         self.screen: Screen | None = None
         self.screen_basis: object = None  # while this stays equal, so does the screen
+        self._pid = process.pid
         self._ancestors: list[Process] | None = None
         self._transcript: DigestReader | None = None
         self._searched_for: SessionFile | None = None
         self._digest = Digest()
         self._first_looked = time.time()
+
+    @cached_property
+    def home(self) -> Path:
+        """The Claude home that its environment names."""
+        return home_named_by(processes.environ(self._pid, [variables.HOME]).get(variables.HOME))
 
     def pane_among(self, process: Process, by_pid: Mapping[int, Pane]) -> Pane | None:
         """The pane on whose terminal it runs, or whose foreground program it runs under."""
@@ -78,8 +84,8 @@ class SessionReader:
         ):
             # Searching every project is costly, so it waits for the session file to change.
             self._searched_for = file
-            found = home.find_transcript(file.session_id, file.home, file.cwd)
-            path: Path = found or home.likely_transcript(file.session_id, file.home, file.cwd)
+            found = find_transcript(file.session_id, file.home, file.cwd)
+            path: Path = found or likely_transcript(file.session_id, file.home, file.cwd)
             reader = self._transcript = DigestReader(path)
         assert reader is not None
         # A link that is up needs only the latest records, and one that dropped may need any.

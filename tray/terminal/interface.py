@@ -50,8 +50,13 @@ class Terminal(ABC):
     def list_panes(self, socket: str, seconds: float | None = None) -> Listing:
         """One server, as it is now."""
 
-    def capture(self, socket: str, panes: Collection[str]) -> dict[str, Capture]:
-        """The screens of these panes. One that has vanished is left out."""
+    def capture(
+        self, socket: str, panes: Collection[str], *, with_program: bool = False
+    ) -> dict[str, Capture]:
+        """The screens of these panes. One that has vanished is left out.
+
+        Only an action needs the program in the foreground, which is slow to find.
+        """
         return {}
 
     def paste(self, pane: Pane, text: str, expected: Expected) -> bool:

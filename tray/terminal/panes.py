@@ -99,7 +99,7 @@ class Capture(NamedTuple):
     cursor_x: int  # the cursor is at -1, -1 where a terminal does not say
     cursor_y: int
     alternate: bool = False
-    program: str = ""  # in the foreground
+    program: str = ""  # in the foreground, if it was asked for
 
     @property
     def lines(self) -> list[str]:

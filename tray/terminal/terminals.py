@@ -49,7 +49,8 @@ class Terminals:
         return self.panes_at(pane.terminal, pane.socket).get(pane.id)
 
     def capture(self, pane: Pane) -> Capture | None:
-        return self.of(pane).capture(pane.socket, [pane.id]).get(pane.id)
+        """With all that an action checks."""
+        return self.of(pane).capture(pane.socket, [pane.id], with_program=True).get(pane.id)
 
 
 def supported(unset: Iterable[str] = ()) -> Terminals:

@@ -55,8 +55,10 @@ class Tmux(Terminal):
     def list_panes(self, socket: str, seconds: float | None = None) -> Listing:
         return reading.list_panes(self._client, socket, seconds or TIMEOUT)
 
-    def capture(self, socket: str, panes: Collection[str]) -> dict[str, Capture]:
-        return reading.capture(self._client, socket, panes)
+    def capture(
+        self, socket: str, panes: Collection[str], *, with_program: bool = False
+    ) -> dict[str, Capture]:
+        return reading.capture(self._client, socket, panes, with_program)
 
     def paste(self, pane: Pane, text: str, expected: Expected) -> bool:
         # Not `send-keys`, which goes to synchronized panes too, and is swallowed by copy mode.

@@ -14,7 +14,7 @@ _PANE = (
     "window_activity pane_in_mode pane_synchronized pane_input_off pane_dead"
 )
 _VIEWER = "client_name client_pid client_activity pane_id"
-_CAPTURE = "pane_id pane_width cursor_x cursor_y alternate_on pane_current_command"
+_CAPTURE = "pane_id pane_width cursor_x cursor_y alternate_on"
 
 
 def list_panes(client: Client, socket: str, seconds: float = TIMEOUT) -> Listing:
@@ -73,14 +73,17 @@ def _listing(socket: str, answer: list[list[str]]) -> Listing:
     return Listing(server, panes, printed_at, tuple(viewers))
 
 
-def capture(client: Client, socket: str, panes: Collection[str]) -> dict[str, Capture]:
+def capture(
+    client: Client, socket: str, panes: Collection[str], with_program: bool
+) -> dict[str, Capture]:
     """Each screen with its cursor at that moment."""
-    header = template(_CAPTURE)
+    variables = f"{_CAPTURE} pane_current_command" if with_program else _CAPTURE
+    header = template(variables)
     commands = (f"display -pt {pane} '{header}' ; capture-pane -ept {pane}" for pane in panes)
     output = client.script(socket, *commands, seconds=TIMEOUT + len(panes) / 50, partly=True)
-    whole = (row for row in rows(output) if len(row) == len(_CAPTURE.split()) + 1)
+    whole = (row for row in rows(output) if len(row) == len(variables.split()) + 1)
     return {
-        pane: Capture(text[1:], int(width), int(x), int(y), alternate == "1", program)
-        for pane, width, x, y, alternate, program, text in whole
+        pane: Capture(text[1:], int(width), int(x), int(y), alternate == "1", *program)
+        for pane, width, x, y, alternate, *program, text in whole
         if pane in panes and text[1:]
     }
