@@ -42,6 +42,8 @@ class ApiError(NamedTuple):
 
 @dataclass(frozen=True)
 class Digest:
+    """All that a verdict needs of a transcript."""
+
     notice: Notice | None = None
     up_at: float = 0  # the last moment at which the link is known to have worked
     attempts: tuple[float, ...] = ()  # each /remote-control since then

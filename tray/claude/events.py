@@ -14,6 +14,8 @@ _ARGUMENTS = re.compile(r"<command-args>([^<]*)")
 
 @dataclass(frozen=True)
 class Event:
+    """One record of a transcript."""
+
     raw: dict[str, Any]
 
     def field(self, key: str) -> str | None:

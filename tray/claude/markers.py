@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Markers:
+    """The phrases of Claude Code's that verdicts rest on. The settings can add to them."""
+
     # In a Remote Control notice
     held_elsewhere: tuple[str, ...] = (
         "another connection took over",

@@ -9,7 +9,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from tray.base.text import plain
-from tray.terminal import ESCAPE, Capture
+from tray.terminal import ESCAPE, Capture, unstyled
 
 PROMPTS = ("❯\xa0", ">\xa0", "> ")
 _SHELL_PROMPT = "!\xa0"
@@ -52,6 +52,8 @@ class Box(NamedTuple):
 
 @dataclass(frozen=True)
 class Screen:
+    """A capture, read as Claude Code draws it."""
+
     capture: Capture
 
     @cached_property
@@ -59,12 +61,20 @@ class Screen:
         return self.capture.lines
 
     @cached_property
+    def _rows(self) -> list[str]:
+        return self.capture.styled_rows
+
+    def _between(self, start: int, stop: int | None) -> list[str]:
+        """Some of `lines`. Most verdicts need few, and the conversation has most of the colours."""
+        return [unstyled(row) for row in self._rows[start:stop]]
+
+    @cached_property
     def box(self) -> Box | None:
         """The lowest thing drawn between two rules, if that is a prompt."""
-        rules = [row for row, line in enumerate(self.lines) if line[:1] == "─" and _is_rule(line)]
+        rules = [n for n, row in enumerate(self._rows) if "─" in row and _is_rule(unstyled(row))]
         # A status line may draw rules of its own below the box.
         for above, below in reversed(list(pairwise(rules))):
-            first, *rest = self.lines[above + 1 : below] or [""]
+            first, *rest = self._between(above + 1, below) or [""]
             is_prompt = (first + " ").startswith((*PROMPTS, _SHELL_PROMPT))
             if is_prompt and all(line[:2] in ("", "  ") for line in rest):
                 is_live = below == rules[-1] or above < self.capture.cursor_y < below
@@ -77,14 +87,14 @@ class Screen:
 
     @property
     def in_shell_mode(self) -> bool:
-        return self.box is not None and self.lines[self.box.top].startswith(_SHELL_PROMPT)
+        return self.box is not None and unstyled(self._rows[self.box.top]).startswith(_SHELL_PROMPT)
 
     @cached_property
     def typed(self) -> list[str]:
         """The rows of the box, without a suggestion that Claude Code has drawn there."""
         if self.box is None:
             return []
-        styled = self.capture.text.split("\n", self.box.bottom)[self.box.top : self.box.bottom]
+        styled = self._rows[self.box.top : self.box.bottom]
         return [_without_suggestion(row)[2:].rstrip(" ") for row in styled]
 
     @property
@@ -98,8 +108,8 @@ class Screen:
         """The lines around the box in which Claude Code reports on itself."""
         if self.box is None:
             return []
-        below = [line for line in self.lines[self.box.bottom + 1 :] if line]
-        above = self.lines[self.box.top - 2] if self.box.top >= 2 else ""
+        below = [line for line in self._between(self.box.bottom + 1, None) if line]
+        above = unstyled(self._rows[self.box.top - 2]) if self.box.top >= 2 else ""
         # The fullscreen renderer puts passing notices above the box, flush right.
         flush_right = above.startswith("   ") and len(above) >= self.capture.width - 2
         return [above, *below] if self.capture.alternate and flush_right else below
@@ -107,7 +117,7 @@ class Screen:
     @cached_property
     def pill(self) -> Pill | None:
         """A missing pill proves nothing."""
-        top = self.lines[:5] if self.capture.alternate else []
+        top = self._between(0, 5) if self.capture.alternate else []
         header = [line for line in top if line.lstrip(" ")[:1] in ("▝", "▘") and line[:2] != "  "]
         marked = (line for line in self.footer + header if "/rc " in line)
         return next((Pill(found[1]) for found in map(_PILL.search, marked) if found), None)
@@ -129,9 +139,8 @@ class Screen:
         """The last paragraph above the box, if it is the spinner's."""
         end = self.box.top - 1 if self.box else 0
         for row in range(end - 1, -1, -1):
-            if self.lines[row][:1].strip():
-                is_spinner = self.lines[row][0] in _SPINNER
-                return "\n".join(self.lines[row : min(row + 3, end)]) if is_spinner else ""
+            if first := unstyled(self._rows[row])[:1].strip():
+                return "\n".join(self._between(row, min(row + 3, end))) if first in _SPINNER else ""
         return ""
 
     @property

@@ -21,6 +21,8 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class SessionFile:
+    """What a running Claude Code writes about itself in `sessions/<pid>.json`."""
+
     home: Path
     pid: int
     session_id: str

@@ -25,6 +25,8 @@ class ConfigError(TrayError):
 
 @dataclass(frozen=True)
 class Config:
+    """The settings. See docs/configuration.md."""
+
     homes: tuple[Path, ...] = ()
     resume: str = "ask"
     auto_reconnect: bool = False

@@ -18,6 +18,8 @@ class Result(StrEnum):
 
 @dataclass(frozen=True)
 class Outcome:
+    """What an action came to, for one session."""
+
     action: str
     result: Result
     message: str

@@ -14,6 +14,8 @@ LOCAL = "local"
 
 @dataclass(frozen=True)
 class Session:
+    """One session as a surface shows it: running, or crashed."""
+
     key: str  # a TARGET that means this very process, or once it is dead its conversation
     id: str | None
     name: str
@@ -91,6 +93,8 @@ class Host(NamedTuple):
 
 @dataclass(frozen=True)
 class Snapshot:
+    """What one scan found."""
+
     sessions: tuple[Session, ...] = ()  # worst first
     lost: tuple[Absent, ...] = ()
     closed: tuple[Absent, ...] = ()

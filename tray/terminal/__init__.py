@@ -15,6 +15,7 @@ from tray.terminal.panes import (
     Survey,
     Trouble,
     Viewer,
+    unstyled,
 )
 from tray.terminal.terminals import Terminals, supported
 
@@ -38,4 +39,5 @@ __all__ = [
     "Trouble",
     "Viewer",
     "supported",
+    "unstyled",
 ]

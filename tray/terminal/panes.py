@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 TMUX = "tmux"
 ESCAPE = re.compile(r"\x1b(?:\[[0-9;:]*m|\][^\x1b\x07]*(?:\x1b\\|\x07))|[\x0e\x0f]")
-_COLOUR = re.compile(r"\x1b\[[0-9;:]*m")
 
 
 class Ability(Flag):
@@ -102,11 +101,16 @@ class Capture(NamedTuple):
     program: str = ""  # in the foreground, if it was asked for
 
     @property
+    def styled_rows(self) -> list[str]:
+        return self.text.removesuffix("\n").split("\n")
+
+    @property
     def lines(self) -> list[str]:
-        text = _COLOUR.sub("", self.text)  # far quicker, and most screens have nothing else
-        if "\x1b" in text or "\x0e" in text or "\x0f" in text:
-            text = ESCAPE.sub("", text)
-        return [line.rstrip(" ") for line in text.removesuffix("\n").split("\n")]
+        return [unstyled(row) for row in self.styled_rows]
+
+
+def unstyled(row: str) -> str:
+    return ESCAPE.sub("", row).rstrip(" ")
 
 
 class Expected(NamedTuple):
