@@ -1,6 +1,5 @@
 """Who is behind a Unix socket."""
 
-import socket
 import struct
 import sys
 from typing import NamedTuple
@@ -14,6 +13,8 @@ class Listener(NamedTuple):
 
 def listener_at(path: str) -> Listener | None:
     """None where nobody listens."""
+    import socket  # noqa: PLC0415 - it is asked only after a failure, so the hook is spared it
+
     with socket.socket(socket.AF_UNIX) as probe:
         probe.setblocking(False)
         try:
@@ -23,13 +24,11 @@ def listener_at(path: str) -> Listener | None:
         except OSError:
             return None
         try:
-            return Listener(_peer_pid(probe) or None)
+            if sys.platform == "darwin":
+                pid = probe.getsockopt(_SOL_LOCAL, _LOCAL_PEERPID)
+            else:
+                credentials = probe.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+                pid = struct.unpack("3i", credentials)[0]
         except OSError:
             return Listener(None)
-
-
-def _peer_pid(connection: socket.socket) -> int:
-    if sys.platform == "darwin":
-        return connection.getsockopt(_SOL_LOCAL, _LOCAL_PEERPID)
-    credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
-    return int(struct.unpack("3i", credentials)[0])
+        return Listener(pid or None)
