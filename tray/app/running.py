@@ -38,7 +38,7 @@ from tray.scanning.machine import Machine
 from tray.scanning.schedule import Schedule
 from tray.setup import autostart
 
-_REFRESH_SECONDS = 20  # the menu counts in minutes
+_REFRESH_SECONDS = 30  # the menu counts in minutes
 
 
 class Desktop(Channel, Protocol):

@@ -42,11 +42,12 @@ class Ledger:
 
     def addresses(self) -> set[Address]:
         """The servers in which a session runs or has crashed."""
-        return {
-            Address(r.terminal, r.seat.socket, r.host_process if r.boot == self._clock.boot else "")
+        servers = {
+            (r.terminal, r.seat.socket, r.host_process if r.boot == self._clock.boot else "")
             for r in self.records().values()
             if r.seat and r.state in (State.RUNNING, State.CRASHED)
         }
+        return {Address(*server) for server in servers}
 
     def review(self, sessions: Sequence[Session], now: Circumstances) -> Review:
         return review(self.records(), sessions, self._running, now, self._keeper)
