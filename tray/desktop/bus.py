@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import socket
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -22,11 +23,29 @@ async def connect(kind: BusType) -> MessageBus | None:
     try:
         bus = MessageBus(bus_type=kind, negotiate_unix_fd=kind is BusType.SYSTEM)
         async with asyncio.timeout(TIMEOUT):
-            return await bus.connect()
+            await bus.connect()
     except Exception:  # dbus-fast has no common base for its errors
         if bus:
             close(bus)
         return None
+    if kind is BusType.SESSION:
+        with contextlib.suppress(AttributeError):  # the library's insides may change
+            writer: Any = bus._writer
+            writer.sock = _PatientSocket(writer.sock)
+    return bus
+
+
+class _PatientSocket:
+    """dbus-fast 5.2 hangs up when its socket is full, as the menu of many sessions leaves it."""
+
+    def __init__(self, real: socket.socket) -> None:
+        self._real = real
+
+    def send(self, data: memoryview) -> int:
+        try:
+            return self._real.send(data)
+        except BlockingIOError:
+            return 0
 
 
 def close(bus: MessageBus) -> None:
