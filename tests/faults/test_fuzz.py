@@ -13,7 +13,8 @@ from support import captures
 from tray import claude, config
 from tray.alerts import messages
 from tray.base.text import printable
-from tray.claude import flags, jsonl, relaunch, session_files
+from tray.claude import flags, jsonl, session_files
+from tray.claude.carrying import carried
 from tray.claude.digest import DigestReader
 from tray.claude.screen import Screen
 from tray.desktop import menu
@@ -133,11 +134,11 @@ def test_reading_backward_finds_the_same_lines(world, monkeypatch, lines, block)
     )
 )
 def test_flags(arguments):
-    words, _ = relaunch.carried(flags.invocation("claude", arguments).flags)
+    words, _ = carried(flags.invocation("claude", arguments))
 
-    again = list(flags.parse(words))
-    assert all(isinstance(flag, flags.Flag) and flag.name in flags.KEPT for flag in again)
-    assert relaunch.carried(again) == (words, [])
+    again = flags.invocation("claude", words)
+    assert all(isinstance(flag, flags.Flag) for flag in flags.parse(words))
+    assert not again.has(*flags.SELECTORS) and carried(again) == (words, [])
 
 
 def a_status():

@@ -3,11 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from tray.base.errors import Refused
 from tray.base.waiting import Cancel
-from tray.model import Outcome, Snapshot, Subject
+from tray.model import Outcome, Snapshot, Subject, Turn
 from tray.scanning.machine import Machine
 
 S = TypeVar("S", bound=Subject)
@@ -18,6 +18,15 @@ class NotWanted(Refused):
     """It does not need this. That is a refusal only where the user has named it."""
 
 
+class Seen(NamedTuple):
+    """An effect of which there is more to say than a message. See `Outcome`."""
+
+    message: str
+    position: str | None = None  # where the session is now
+    turn: Turn | None = None
+    notes: tuple[str, ...] = ()
+
+
 class Action(ABC, Generic[S, R]):
     """An instance serves one run, and the runner calls its steps in the order given here.
 
@@ -26,12 +35,14 @@ class Action(ABC, Generic[S, R]):
 
     name: ClassVar[str]  # of its command, and in its outcomes
     flags: ClassVar[tuple[str, ...]] = ()  # with which that command does what a press does
+    automatic_flags: ClassVar[tuple[str, ...]] = ()  # and these, where nobody pressed
     label: ClassVar[str]
     done: ClassVar[str]  # as in "3 sessions resumed"
     has_button: ClassVar[bool] = True  # in a notification, which a stray click can hit
     is_plain_to_see: ClassVar[bool] = False  # so that its success needs no report
     is_logged: ClassVar[bool] = True
     at_once: ClassVar[int] = 1
+    acts_in_order: ClassVar[bool] = False  # so that only `verify` runs for several at once
 
     def __init__(self, machine: Machine, cancel: Cancel | None = None) -> None:
         self.machine, self.cancel = machine, cancel or Cancel()
@@ -77,7 +88,7 @@ class Action(ABC, Generic[S, R]):
     def act(self, subject: S) -> R: ...
 
     @abstractmethod
-    def verify(self, subject: S, acted: R) -> str:
+    def verify(self, subject: S, acted: R) -> str | Seen:
         """See the effect. Returns what was seen."""
 
     def went_wrong(self, subject: S, outcome: Outcome) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from tray.actions.action import Action
 from tray.base.errors import NothingToDo
-from tray.ledger.states import OVER, Event
+from tray.ledger.states import OVER
 from tray.model import Absent, Snapshot, Subject, targets
 
 
@@ -25,7 +25,7 @@ class Dismiss(Action[Subject, None]):
         return targets.resolve(target, now, targets.wanted_back(now))
 
     def act(self, subject: Subject) -> None:
-        self.machine.ledger.note(subject.id or "", Event.DISMISSED)
+        self.machine.ledger.note_dismissal(subject.id or "")
 
     def verify(self, subject: Subject, acted: None) -> str:
         record = self.machine.ledger.records().get(subject.id or "")

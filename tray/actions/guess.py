@@ -2,18 +2,19 @@
 
 import contextlib
 import functools
+import itertools
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from tray.actions.launch.bare import as_bare
+from tray.actions.launch.shell_use import Use, use_of
 from tray.actions.resume import Resume
 from tray.base import processes
 from tray.base.text import duration, plain
 from tray.claude import history
-from tray.claude.transcripts import summarize
+from tray.claude.transcripts import events_from_end, is_a_teammates, summarize
 from tray.ledger import absent, entry, evidence
 from tray.ledger.record import Record
 from tray.model import Absent, Snapshot, Subject, targets
@@ -25,6 +26,8 @@ SHORTLY_SECONDS = 2 * 3600
 NAMED_SECONDS = 48 * 3600  # an idle session's transcript is older, so a pane must name it
 _LONGEST_OFF_SECONDS = 14 * 86400
 _MOST = 60
+_TAIL_BYTES = 2**20
+_SHORTEST_QUOTE, _LONGEST_QUOTE = 16, 60
 
 
 class Guess(NamedTuple):
@@ -36,27 +39,36 @@ def guesses(machine: Machine) -> list[Guess]:
     look, terminals = machine.update(), machine.terminals
     now, panes = look.snapshot, list(look.sighting.panes.values())
     known = {*absent.open_conversations(now.sessions), *machine.ledger.records()}
+    known |= machine.ledger.of_other_machines().keys()
     paths = [p for p in conversations.all_transcripts(machine.homes()) if p.stem not in known]
     candidates = list(_candidates(paths, panes))
-    names = {pane: _names(terminals, pane) for pane in panes} if candidates else {}
+    folders = {os.path.realpath(record.cwd) for record, _ in candidates}
+    there = [pane for pane in panes if processes.cwd(pane.pid) in folders]
+    free = {p: _left_in(terminals, p) for p in there if use_of(terminals, p).use is not Use.IN_USE}
     found: dict[str, Guess] = {}
-    for by_name in (True, False):  # so that a nameless match takes no pane that names another
+    # The surest sign first, so that a weaker match takes no pane that points to another.
+    for sign, words in _SIGNS:
         for record, before in candidates:
-            if record.id in found or not (by_name or before <= SHORTLY_SECONDS):
+            if record.id in found or not (words or before <= SHORTLY_SECONDS):
                 continue
-            title = _bare_words(record.name)
-            is_titled = record.name != os.path.basename(record.cwd)
-            fitting = (p for p in names if not by_name or (is_titled and _fits(title, names[p])))
-            pane = next((pane for pane in fitting if as_bare(terminals, pane, [record.cwd])), None)
+            fitting = (p for p in free if processes.cwd(p.pid) == os.path.realpath(record.cwd))
+            pane = next((pane for pane in fitting if sign(record, free[pane])), None)
             reasons = [f"last written {duration(before)} before the shutdown"]
             if pane:
-                del names[pane]
+                del free[pane]
                 reasons.append(f"{plain(pane.position)} is a bare shell in its folder")
-                reasons += ["that window or pane is named like it"] if by_name else []
+                reasons += [words] if words else []
                 record = entry.seated(record, pane)._replace(host_process="")
-            if pane or not by_name:
+            if pane or not words:
                 found[record.id] = Guess(record, reasons)
     return list(found.values())
+
+
+class _Left(NamedTuple):
+    """What a restored pane has kept."""
+
+    names: list[str]
+    text: str
 
 
 class ResumeGuessed(Resume):
@@ -91,16 +103,49 @@ def _candidates(paths: list[Path], panes: list[Pane]) -> Iterator[tuple[Record, 
         with contextlib.suppress(OSError):
             summary = summarize(path)
             record = conversations.record_of(summary)
-            was_closed = history.exited(record.id, Path(record.home), summary.updated_at - 5)
+            was_closed = history.closed_by_exit(
+                Path(record.home), {record.id: summary.updated_at - 5}
+            )
             is_over = was_closed or evidence.last_word(record).continued_in
-            if summary.turns and summary.interactive and not is_over:
+            if summary.turns and summary.interactive and not (is_over or is_a_teammates(path)):
                 yield record, gap
 
 
-def _names(terminals: Terminals, pane: Pane) -> list[str]:
+def _left_in(terminals: Terminals, pane: Pane) -> _Left:
     with contextlib.suppress(TerminalError):
-        return [_bare_words(name) for name in terminals.of(pane).titles(pane)]
-    return []
+        names, capture = terminals.of(pane).titles(pane), terminals.capture(pane)
+        text = _letters("".join(capture.lines)) if capture else ""
+        return _Left([_bare_words(name) for name in names], text)
+    return _Left([], "")
+
+
+def _shows_its_end(record: Record, left: _Left) -> bool:
+    """Its id, or the end of its last reply or prompt, however that was wrapped and styled."""
+    path = evidence.transcript_of(record)
+    said = (
+        (e.text for e in events_from_end(path, _TAIL_BYTES) if e.is_turn and e.text) if path else ()
+    )
+    with contextlib.suppress(OSError):
+        endings = [_letters(text)[-_LONGEST_QUOTE:] for text in itertools.islice(said, 2)]
+        quotes = [_letters(record.id), *endings]
+        return any(len(quote) >= _SHORTEST_QUOTE and quote in left.text for quote in quotes)
+    return False
+
+
+def _is_named_like_it(record: Record, left: _Left) -> bool:
+    is_titled = record.name != os.path.basename(record.cwd)
+    return is_titled and _fits(_bare_words(record.name), left.names)
+
+
+_SIGNS: tuple[tuple[Callable[[Record, _Left], bool], str], ...] = (
+    (_shows_its_end, "that pane still shows the end of it"),
+    (_is_named_like_it, "that window or pane is named like it"),
+    (lambda record, left: True, ""),
+)
+
+
+def _letters(text: str) -> str:
+    return _bare_words(text).replace(" ", "")
 
 
 def _bare_words(name: str) -> str:

@@ -3,10 +3,11 @@
 from typing import NamedTuple
 
 from tray.actions.action import AnyAction
+from tray.actions.continuing import Continue
 from tray.actions.dismiss import Dismiss
 from tray.actions.reconnect import LastTry, Reconnect, TakeBack
 from tray.actions.restart import Restart
-from tray.actions.resume import Resume
+from tray.actions.resume import Resume, ResumeAnyway
 from tray.actions.show import OpenPage, Show
 from tray.model import Absent, Session, Subject
 
@@ -14,6 +15,8 @@ ACTIONS: tuple[type[AnyAction], ...] = (
     Reconnect,
     TakeBack,
     Resume,
+    ResumeAnyway,
+    Continue,
     Restart,
     LastTry,
     Show,
@@ -28,10 +31,14 @@ class Request(NamedTuple):
     automatic: bool = False
 
     @property
+    def is_for_all(self) -> bool:
+        first = self.subjects[0]
+        is_offer = self.action is Resume and isinstance(first, Absent) and bool(first.loss)
+        return is_offer or len(self.subjects) > 1
+
+    @property
     def label(self) -> str:
-        is_offer = self.action is Resume and isinstance(self.subjects[0], Absent)
-        is_for_all = is_offer or len(self.subjects) > 1
-        return f"{self.action.label} all" if is_for_all else self.action.label
+        return f"{self.action.label} all" if self.is_for_all else self.action.label
 
 
 def offered(subject: Subject) -> tuple[type[AnyAction], ...]:

@@ -45,6 +45,7 @@ class _Sent(NamedTuple):
 class Reconnect(Action[Session, _Sent]):
     name, label, done = "reconnect", "Reconnect", "reconnected"
     flags: ClassVar[tuple[str, ...]] = ("--apply",)
+    automatic_flags = ("--automatic",)
     at_once = 8
 
     def __init__(

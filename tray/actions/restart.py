@@ -7,36 +7,39 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from tray.actions import keystrokes
-from tray.actions.action import Action, AnyAction
-from tray.actions.launch import bare, plan
-from tray.actions.launch.placement import Place
-from tray.actions.launch.start import Started, confirm, start
+from tray.actions.action import Action, AnyAction, Seen
+from tray.actions.launch import plan, script, shell_use
+from tray.actions.launch.placement import Place, Replacing
+from tray.actions.launch.plan import Plan
+from tray.actions.launch.seating import Seating
+from tray.actions.launch.start import SHELL_SECONDS, Start
 from tray.actions.reconnect import is_dropped
 from tray.actions.resume import Resume
 from tray.base import processes, waiting
 from tray.base.errors import Failed, Refused
+from tray.base.text import plain
 from tray.base.waiting import Cancel
-from tray.claude import relaunch
 from tray.claude.statuses import has_background_shell, is_in_background
 from tray.judge.safety import refusal_to_type
-from tray.ledger import absent, evidence
+from tray.ledger.comeback import comeback_of
+from tray.ledger.launch import launch_of
 from tray.ledger.record import Record
 from tray.model import Observation, Outcome, Session, Snapshot, Subject, Verdict, targets
 from tray.scanning.machine import Machine
 from tray.terminal import NewWindow, Pane
+from tray.terminal.first_job.rehearsal import rehearse
 
 EXIT_SECONDS = 10
 
 
-class _Plan(NamedTuple):
+class _Planned(NamedTuple):
     seen: Observation
     pane: Pane
-    record: Record
-    flags: list[str]
-    notes: list[str]
+    stored: Record
+    plan: Plan  # with its secrets, so it is never stored
 
 
-class Restart(Action[Session, Started]):
+class Restart(Action[Session, Start]):
     name, label, done, flags = "restart", "Restart", "restarted", ("--apply",)
 
     def __init__(
@@ -44,7 +47,7 @@ class Restart(Action[Session, Started]):
     ) -> None:
         super().__init__(machine, cancel)
         self._force, self._resume = force, Resume(machine, self.cancel)
-        self._plans: dict[str, _Plan] = {}
+        self._plans: dict[str, _Planned] = {}
         self._ended: set[str] = set()
 
     @staticmethod
@@ -52,7 +55,7 @@ class Restart(Action[Session, Started]):
         if not isinstance(subject, Session):
             return False
         is_locked_out = subject.verdict is Verdict.LOCKED_OUT and bool(subject.pane)
-        is_dead_server = subject.verdict is Verdict.SERVER_MODE
+        is_dead_server = subject.verdict is Verdict.SERVER_MODE and not subject.held_back
         return is_locked_out or is_dead_server or is_dropped(subject, with_attempts_left=False)
 
     def whole_run(self) -> contextlib.AbstractContextManager[None]:
@@ -72,17 +75,28 @@ class Restart(Action[Session, Started]):
         if seen is None or record is None or record.process != seen.key:
             raise Refused("it has no conversation of its own yet, or that is open twice")
         pane = self._check(seen)
-        # Its command line is still there to read, so what is never stored is kept too.
-        words, left_out = relaunch.carried(seen.invocation.flags, storing=False)
-        left_out += [note for note in record.left_out if note.startswith("$")]
-        whole = record._replace(flags=tuple(words), left_out=tuple(left_out))
-        flags = absent.flags_for(whole)
-        self._plans[subject.key] = _Plan(seen, pane, record, flags, plan.check_files(whole, flags))
+        process = processes.by_key(seen.key)
+        if process is None:
+            raise Refused("it ended a moment ago")
+        # Its process is still there to read, so what is never stored is kept too.
+        words, launch = launch_of(process, seen.invocation, seen.home, pane.server, storing=False)
+        whole = comeback_of(record._replace(flags=words, launch=launch))
+        self._plans[subject.key] = _Planned(seen, pane, record, plan.plan_for(whole, is_named=True))
 
     def preview(self, subject: Session) -> str:
-        planned = self._plans[subject.key]
-        how = plan.preview(planned.record, planned.flags, subject.position or "")
-        return "; ".join([f"would be restarted {how}", *planned.notes])
+        """What is printed has no secrets."""
+        _, _, stored, planned = self._plans[subject.key]
+        shown = planned._replace(record=stored, flags=comeback_of(stored).flags)
+        return f"would be restarted {shown.described(subject.position or '')}"
+
+    def prepare(self, subject: Session) -> None:
+        """Nothing is ended until a new shell has been seen to get as far as starting it."""
+        _, pane, _, planned = self._plans[subject.key]
+        start = self.machine.terminals.of(pane).pane_start(pane.socket)
+        given = rehearse(start, planned.folder, script.NEEDED, SHELL_SECONDS, self.cancel)
+        if given is None:
+            raise Refused("a new shell does not finish starting, and may be waiting for input")
+        script.command_for(planned, given)
 
     @contextlib.contextmanager
     def hold(self, subject: Session) -> Iterator[None]:
@@ -94,8 +108,8 @@ class Restart(Action[Session, Started]):
         ):
             yield
 
-    def act(self, subject: Session) -> Started:
-        first, pane, record, flags, _ = self._plans[subject.key]
+    def act(self, subject: Session) -> Start:
+        first, pane, record, planned = self._plans[subject.key]
         seen = self.machine.close_up(first).look()
         self._check(seen)
         if seen.file and seen.file.session_id != record.id:
@@ -103,19 +117,20 @@ class Restart(Action[Session, Started]):
         self.machine.ledger.spend_launch(record)
         _end(seen, self._force)
         self._ended.add(subject.key)
-        arguments = plan.arguments_for(record, flags) if evidence.can_resume(record) else flags
-        try:
-            return start(self.machine.terminals, record, arguments, self._place(pane))
-        except Refused as error:  # too late to say that it was left alone
-            raise Failed(str(error)) from None
+        with _too_late_to_refuse():  # or to be cancelled
+            seating = Seating(self.machine.terminals)
+            return Start(self.machine, Cancel(), planned, seating, self._place(pane))
 
-    def verify(self, subject: Session, acted: Started) -> str:
-        launched = confirm(self.machine.terminals, acted)
-        return "; ".join([f"restarted in {launched}", *self._plans[subject.key].notes])
+    def verify(self, subject: Session, acted: Start) -> Seen:
+        with acted, _too_late_to_refuse():
+            acted.await_shell()
+            arrived = acted.go()
+        position, notes = plain(arrived.pane.position), (*arrived.notes, *acted.plan.notes)
+        return Seen("; ".join([f"restarted in {position}", *notes]), position, notes=notes)
 
     def went_wrong(self, subject: Session, outcome: Outcome) -> None:
         if subject.key in self._ended:
-            record = self._plans[subject.key].record
+            record = self._plans[subject.key].stored
             self.machine.ledger.note_failed_restart(record, outcome.message)
 
     def _check(self, seen: Observation) -> Pane:
@@ -129,8 +144,18 @@ class Restart(Action[Session, Started]):
 
     def _place(self, pane: Pane) -> Place:
         """Its own pane, unless something else of the user's runs there."""
-        vacated = waiting.poll(lambda: bare.as_vacated(self.machine.terminals, pane), 3, 0.1)
-        return vacated or NewWindow(pane.socket, pane.session, name=pane.window_name)
+        terminals = self.machine.terminals
+        vacated = waiting.poll(lambda: shell_use.once_vacated(terminals, pane), 3, 0.1)
+        beside = NewWindow(pane.socket, pane.session, name=pane.window_name)
+        return Replacing(*vacated) if vacated else beside
+
+
+@contextlib.contextmanager
+def _too_late_to_refuse() -> Iterator[None]:
+    try:
+        yield
+    except Refused as error:
+        raise Failed(str(error)) from None
 
 
 def _at_stake(seen: Observation) -> str | None:

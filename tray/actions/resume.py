@@ -1,66 +1,79 @@
 """Bringing back sessions that no longer run."""
 
 import contextlib
+import functools
 from collections.abc import Iterator, Sequence
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
-from tray.actions.action import Action
+from tray.actions import going_on
+from tray.actions.action import Action, Seen
 from tray.actions.launch import placement, plan
-from tray.actions.launch.bare import Bare
-from tray.actions.launch.start import PlaceTaken, Started, confirm, start
-from tray.base import locks
-from tray.base.errors import NothingToDo, Refused
+from tray.actions.launch.pacing import Pacing
+from tray.actions.launch.plan import HeldBack, Plan
+from tray.actions.launch.seating import Seating
+from tray.actions.launch.start import SHELL_SECONDS, Start, patiently
+from tray.base import identity, locks
+from tray.base.errors import Failed, NothingToDo, Refused, TrayError
+from tray.base.text import plain
 from tray.base.waiting import Cancel
-from tray.ledger import absent, evidence
+from tray.ledger import absent, evidence, secrets_check
+from tray.ledger.comeback import comeback_of
 from tray.ledger.record import Record
-from tray.ledger.states import State
-from tray.model import Absent, Outcome, Result, Snapshot, Subject, Verdict, targets
+from tray.ledger.states import OVER, WANTED_BACK, Event, State
+from tray.model import Absent, Outcome, Snapshot, Subject, Turn, Verdict, targets
 from tray.scanning.conversations import record_of_transcript
 from tray.scanning.machine import Machine
-from tray.terminal import Pane
-
-MOST_FAILURES_IN_A_ROW = 3
 
 
-class _Plan(NamedTuple):
-    record: Record
-    flags: list[str]
-    notes: list[str]
-
-
-class Resume(Action[Subject, Started]):
+class Resume(Action[Subject, Start]):
     name, label, done = "resume", "Resume", "resumed"
     flags: ClassVar[tuple[str, ...]] = ("--apply",)
+    at_once, acts_in_order = 8, True
 
-    def __init__(self, machine: Machine, cancel: Cancel | None = None) -> None:
+    def __init__(
+        self,
+        machine: Machine,
+        cancel: Cancel | None = None,
+        *,
+        force: bool = False,
+        and_continue: bool = False,
+    ) -> None:
         super().__init__(machine, cancel)
+        self._force, self._and_continue = force, and_continue
+        self._named: set[str | None] = set()
         self._unrecorded: dict[str | None, Record] = {}
-        self._plans: dict[str | None, _Plan] = {}
+        self._plans: dict[str | None, Plan] = {}
+        self._held_back: set[str | None] = set()
         self._servers = contextlib.ExitStack()
         self._ready_sockets: set[str] = set()
-        self._promised: list[Pane] = []
-        self._failures_in_a_row = 0
+        self._pacing = Pacing()
 
     @staticmethod
     def is_offered(subject: Subject) -> bool:
-        return isinstance(subject, Absent) or subject.verdict is Verdict.NO_CLAUDE
+        return _is_down(subject) and not subject.held_back
 
     @contextlib.contextmanager
     def whole_run(self) -> Iterator[None]:
         with locks.launch_lock(self.cancel), self._servers:
-            yield
+            try:
+                yield
+            finally:
+                self._seating.fill_the_rest()
 
     def everyone(self, now: Snapshot) -> Sequence[Subject]:
         return now.lost
 
     def find(self, target: str, now: Snapshot) -> Subject:
+        found: Subject
         try:
-            return targets.resolve(target, now, targets.wanted_back(now), now.sessions, now.closed)
+            found = targets.resolve(target, now, targets.wanted_back(now), now.sessions, now.closed)
         except targets.NoMatch as no_session:
             try:
-                return self._from_elsewhere(record_of_transcript(target, self.machine.homes()))
+                found = self._from_elsewhere(record_of_transcript(target, self.machine.homes()))
             except targets.NoMatch:
                 raise no_session from None
+        self._named.add(found.id)
+        return found
 
     def _from_elsewhere(self, record: Record) -> Absent:
         self._unrecorded[record.id] = record
@@ -71,73 +84,122 @@ class Resume(Action[Subject, Started]):
         if record is None:
             raise NothingToDo(f"it is already open in {subject.place}")
         self._check(record)
-        flags = absent.flags_for(record)
-        self._plans[subject.id] = _Plan(record, flags, plan.check_files(record, flags))
+        if record.launch.secrets and (record.unset_secrets != () or record.state in OVER):
+            # The user may have mended their start-up files since.
+            (record,) = secrets_check.tried([record], self.machine.terminals, SHELL_SECONDS)
+            self.machine.ledger.note_unset_secrets(record.id, record.unset_secrets or ())
+        is_named = subject.id in self._named or record.state is not State.LOST
+        with self._noting_a_hold(subject):
+            planned = plan.plan_for(comeback_of(record), is_named=is_named, force=self._force)
+        if planned.is_afresh and record.state not in WANTED_BACK:
+            raise Refused("it has no messages, so there is nothing to resume")
+        self._plans[subject.id] = planned
 
     def preview(self, subject: Subject) -> str:
-        record, flags, notes = self._plans[subject.id]
-        place = self._place(record, self._promised)
-        self._promised += [place.pane] if isinstance(place, Bare) else []
-        how = plan.preview(record, flags, placement.words_for(place))
-        return "; ".join([f"would be resumed {how}", *notes])
+        planned = self._plans[subject.id]
+        where = placement.words_for(self._seating.place_for(planned.record))
+        then = ", and would be continued" if self._continues(planned) else ""
+        return f"would be resumed {planned.described(where)}{then}"
 
     def prepare(self, subject: Subject) -> None:
-        if self._failures_in_a_row >= MOST_FAILURES_IN_A_ROW:
-            raise Refused(f"not tried, after {self._failures_in_a_row} failures in a row")
+        self._pacing.check()
 
-    @contextlib.contextmanager
-    def hold(self, subject: Subject) -> Iterator[None]:
+    def hold(self, subject: Subject) -> contextlib.AbstractContextManager[None] | None:
         """Its server is started, and stays so for the rest of the run."""
-        record, terminals = self._plans[subject.id].record, self.machine.terminals
-        terminal, socket = terminals.named(record.terminal), placement.socket_for(terminals, record)
-        if socket not in self._ready_sockets:
-            self._servers.enter_context(terminal.started(socket))
-            if record.state is not State.CRASHED:
-                terminal.await_layout(socket, self.cancel)
-            self._ready_sockets.add(socket)
-            self._check(record)  # what restored the layout may have started it
-        yield
+        record = self._plans[subject.id].record
+        socket = placement.socket_for(self.machine.terminals, record)
+        return None if socket in self._ready_sockets else self._with_server(record, socket)
 
-    def act(self, subject: Subject) -> Started:
-        record, terminals = self._plans[subject.id].record, self.machine.terminals
-        self.machine.ledger.spend_launch(record)
-        arguments = plan.arguments_for(record, self._plans[subject.id].flags)
-        try:
-            return start(terminals, record, arguments, self._place(record))
-        except PlaceTaken:
-            return start(terminals, record, arguments, self._place(record))
+    def act(self, subject: Subject) -> Start:
+        self.machine.ledger.spend_launch(self._plans[subject.id].record)
+        return Start(self.machine, self.cancel, self._plans[subject.id], self._seating)
 
-    def verify(self, subject: Subject, acted: Started) -> str:
-        launched = confirm(self.machine.terminals, acted)
-        self._failures_in_a_row = 0
-        return "; ".join([f"resumed in {launched}", *self._plans[subject.id].notes])
+    def verify(self, subject: Subject, acted: Start) -> Seen:
+        record = acted.plan.record
+        with acted, self._noting_a_hold(subject):
+            acted.await_shell()
+            with self._pacing.turn(record.home):
+                self.cancel.check()
+                self._check(record)  # once more, since the wait may have been long
+                arrived = acted.go()
+        if acted.plan.is_afresh:  # it goes on under a new id
+            self.machine.ledger.note(record.id, Event.LEFT)
+        position, turn = plain(arrived.pane.position), acted.plan.turn
+        notes = (*arrived.notes, *acted.plan.notes)
+        message = "; ".join([f"resumed in {position}", *notes])
+        if self._continues(acted.plan):
+            try:
+                going_on.continue_once_ready(self.machine, self.cancel, record.id)
+            except TrayError as error:
+                raise Failed(f"{message}; not continued: {error}") from error
+            return Seen(f"{message}; continued", position, Turn.WORKING, (*notes, "continued"))
+        cut_off = "; its turn was cut off" if turn is Turn.INTERRUPTED else ""
+        return Seen(message + cut_off, position, turn, notes)
 
     def went_wrong(self, subject: Subject, outcome: Outcome) -> None:
-        self._failures_in_a_row += outcome.result is Result.FAILED
         planned = self._plans.get(subject.id)
         record = planned.record if planned else self._record_of(subject)
-        if record:
+        if record and subject.id not in self._held_back:
             self.machine.ledger.note_failed_resume(record, outcome.message)
+
+    @functools.cached_property
+    def _seating(self) -> Seating:
+        return Seating(self.machine.terminals, self.machine.ledger.waiting())
+
+    @contextlib.contextmanager
+    def _with_server(self, record: Record, socket: str) -> Iterator[None]:
+        terminal = self.machine.terminals.named(record.terminal)
+        patiently(lambda: self._servers.enter_context(terminal.started(socket)), self.cancel)
+        if record.state is not State.CRASHED:
+            patiently(lambda: terminal.await_layout(socket, self.cancel), self.cancel)
+        self._ready_sockets.add(socket)
+        yield
+
+    @contextlib.contextmanager
+    def _noting_a_hold(self, subject: Subject) -> Iterator[None]:
+        """Every surface says that already, so it is not kept as an error too."""
+        try:
+            yield
+        except HeldBack:
+            self._held_back.add(subject.id)
+            raise
+
+    def _continues(self, planned: Plan) -> bool:
+        is_wanted = self._and_continue or self.machine.settings.config.continue_interrupted
+        return is_wanted and planned.turn is Turn.INTERRUPTED and not planned.record.job
 
     def _record_of(self, subject: Subject) -> Record | None:
         recorded = self.machine.ledger.records()
         return self._unrecorded.get(subject.id) or recorded.get(subject.id or "")
 
     def _check(self, record: Record) -> None:
-        look = self.machine.update()
+        look, ledger = self.machine.update(), self.machine.ledger
         if twin := absent.open_conversations(look.snapshot.sessions).get(record.id):
             raise NothingToDo(f"it is already open in {twin.place}")
-        if record.state is State.RUNNING and evidence.is_alive(record, self.machine.clock):
+        now = ledger.records().get(record.id, record)
+        if now.state is State.RUNNING and evidence.is_alive(now, self.machine.clock):
             raise NothingToDo("it is still running")
-        if not evidence.can_resume(record):
-            raise Refused("it has no messages, so there is nothing to resume")
-        plan.check_server(
-            placement.socket_for(self.machine.terminals, record), look.sighting.survey
-        )
+        if record.state in WANTED_BACK and now.dismissed_at > record.dismissed_at:
+            raise NothingToDo("it was dismissed")
+        other = ledger.of_other_machines().get(record.id)
+        if other and other.state not in OVER and not self._force:
+            machine = plain(identity.name_of(other.machine), 80)
+            raise HeldBack(record, f"it belongs to {machine}, which shares this home")
+        socket = placement.socket_for(self.machine.terminals, record)
+        plan.check_server(socket, look.sighting.survey)
 
-    def _place(self, record: Record, taken: Sequence[Pane] = ()) -> placement.Place:
-        waiting = self.machine.ledger.waiting()
-        return placement.place_for(self.machine.terminals, record, waiting, taken)
+
+class ResumeAnyway(Resume):
+    """One that is held back, without what cannot be brought back."""
+
+    label, flags, has_button = "Resume anyway", ("--apply", "--force"), False
+
+    def __init__(self, machine: Machine, cancel: Cancel | None = None) -> None:
+        super().__init__(machine, cancel, force=True)
+
+    @staticmethod
+    def is_offered(subject: Subject) -> bool:
+        return _is_down(subject) and bool(subject.held_back)
 
 
 class ResumeServers(Resume):
@@ -152,3 +214,9 @@ class ResumeServers(Resume):
         if not (record and record.is_server):
             raise Refused("it is not a server")
         return subject
+
+
+def _is_down(subject: Subject) -> bool:
+    if isinstance(subject, Absent) or subject.verdict is Verdict.NO_CLAUDE:
+        return True
+    return subject.verdict is Verdict.SERVER_MODE and bool(subject.held_back)

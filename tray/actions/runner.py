@@ -1,12 +1,13 @@
 """The one way in which an action is run: select, still offered?, guard, act, verify, log."""
 
 import contextlib
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import NamedTuple
 
-from tray.actions.action import AnyAction, NotWanted
+from tray.actions.action import AnyAction, NotWanted, Seen
 from tray.actions.keystrokes import LeftInBox
 from tray.actions.staleness import NoLongerOffered, still_offered
 from tray.base.errors import Cancelled, NothingToDo, Refused, StoreError, TrayError, reason
@@ -56,8 +57,15 @@ def _run(
     apply: bool,
     progress: Progress | None,
 ) -> list[Outcome]:
-    def outcome_for(one: _Chosen | Outcome) -> Outcome:
-        return one if isinstance(one, Outcome) else _Handling(action, one, apply).handle()
+    def outcome_for(one: _Chosen | Outcome, go: threading.Event, next_: threading.Event) -> Outcome:
+        if action.acts_in_order:
+            go.wait()
+        try:
+            return (
+                one if isinstance(one, Outcome) else _Handling(action, one, apply, next_).handle()
+            )
+        finally:
+            next_.set()
 
     action.machine.settings.to_act_on()
     outcomes = []
@@ -66,7 +74,9 @@ def _run(
         chosen = select(action.machine.update().snapshot)
         with ThreadPoolExecutor(action.at_once) as pool:
             each = pool.map if action.at_once > 1 else map
-            for outcome in each(outcome_for, chosen):
+            turns = [threading.Event() for _ in range(len(chosen) + 1)]
+            turns[0].set()
+            for outcome in each(outcome_for, chosen, turns, turns[1:]):
                 outcomes.append(outcome)
                 if progress:
                     progress(outcome)
@@ -97,7 +107,10 @@ def _select(action: AnyAction, named: list[str], now: Snapshot) -> list[_Chosen 
 class _Handling:
     """Of one session in a run."""
 
-    def __init__(self, action: AnyAction, chosen: _Chosen, apply: bool) -> None:
+    def __init__(
+        self, action: AnyAction, chosen: _Chosen, apply: bool, has_acted: threading.Event
+    ) -> None:
+        self._has_acted = has_acted
         self._offer, self._chosen, self._apply = type(action), chosen, apply
         self._action, self._subject = action, chosen.subject
         self._machine, self._cancel = action.machine, action.cancel
@@ -153,7 +166,9 @@ class _Handling:
                 if held:  # which may have taken a while
                     self._cancel.check()
                     self._as_it_is_now()
-                return self._outcome(Result.DONE, action.verify(subject, action.act(subject))), None
+                acted = action.act(subject)
+                self._has_acted.set()
+                return self._done(action.verify(subject, acted)), None
         except (Refused, StoreError) as error:
             return left_alone(subject, action.name, error), error
         except (TrayError, OSError) as error:
@@ -164,6 +179,11 @@ class _Handling:
             with contextlib.suppress(StoreError):
                 self._action.went_wrong(self._subject, outcome)
         return outcome
+
+    def _done(self, seen: str | Seen) -> Outcome:
+        message, position, turn, notes = Seen(seen) if isinstance(seen, str) else seen
+        outcome = self._outcome(Result.DONE, message)
+        return replace(outcome, position=position or outcome.position, turn=turn, notes=notes)
 
     def _outcome(self, result: Result, message: str) -> Outcome:
         return Outcome.of(self._subject, self._action.name, result, message)

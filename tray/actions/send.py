@@ -107,7 +107,7 @@ class Send(Action[Session, _Turn]):
     def guard(self, subject: Session) -> None:
         if subject.observation is None:
             raise Refused(subject.evidence)
-        self._check(subject.observation)
+        self.check(subject.observation)
 
     def hold(self, subject: Session) -> AbstractContextManager[None]:
         return keystrokes.pane_lock(subject, self.cancel)
@@ -115,7 +115,7 @@ class Send(Action[Session, _Turn]):
     def act(self, subject: Session) -> _Turn:
         assert subject.observation is not None
         close_up = self.machine.close_up(subject.observation)
-        self._check(seen := close_up.look())
+        self.check(seen := close_up.look())
         if seen.file is None or seen.file.session_id != subject.id:
             raise Refused("it switched to another conversation")
         self.turn = _Turn(close_up, ReplyReader(seen.file, self._prompt))
@@ -127,7 +127,7 @@ class Send(Action[Session, _Turn]):
             raise Failed(f"Enter was pressed, but {EFFECT_SECONDS} s later it was in no transcript")
         return self.done
 
-    def _check(self, seen: Observation) -> None:
+    def check(self, seen: Observation) -> None:
         self.activity, evidence = facts.activity_of(seen)
         refusal = refusal_to_type(seen)
         if self.activity is not Activity.READY:

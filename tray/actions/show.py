@@ -1,12 +1,19 @@
 """Taking the user to a session: to its pane, or to its page."""
 
+import contextlib
+
 from tray.actions.action import Action
+from tray.actions.launch.placement import socket_for
+from tray.actions.launch.plan import Plan
+from tray.actions.launch.start import start_one
 from tray.base import opening
-from tray.base.errors import Refused
+from tray.base.errors import Refused, StoreError
 from tray.base.waiting import Cancel
+from tray.claude.statuses import is_background_job
+from tray.ledger.record import Launch
 from tray.model import LOCAL, Session, Snapshot, Subject, targets
 from tray.scanning.machine import Machine
-from tray.terminal import TerminalError, raising
+from tray.terminal import Pane, TerminalError, raising
 
 
 class Show(Action[Session, str]):
@@ -30,12 +37,13 @@ class Show(Action[Session, str]):
 
     def act(self, subject: Session) -> str:
         seen = subject.observation
-        if seen and seen.pane:
+        pane = seen.pane if seen else None
+        if seen and seen.file and is_background_job(seen.file) and not pane:
+            pane = _attached(self.machine, self.cancel, subject)
+        if pane:
             emulator = self.machine.settings.config.terminal
             try:
-                return self.machine.terminals.of(seen.pane).show(
-                    seen.pane, emulator, here=self._here
-                )
+                return self.machine.terminals.of(pane).show(pane, emulator, here=self._here)
             except TerminalError as error:
                 raise Refused(str(error)) from error
         if seen and seen.blind:
@@ -45,7 +53,19 @@ class Show(Action[Session, str]):
         raise Refused("it is not in a tmux pane, and its terminal could not be raised")
 
     def verify(self, subject: Session, acted: str) -> str:
+        with contextlib.suppress(StoreError):
+            self.machine.ledger.note_visit(subject.id or "")
         return acted
+
+
+def _attached(machine: Machine, cancel: Cancel, session: Session) -> Pane:
+    """A new window with a view of this background session."""
+    record, terminals = machine.ledger.records().get(session.id or ""), machine.terminals
+    if record is None or not record.job:
+        raise Refused("it runs in the background, and has no job to attach to")
+    viewer = record._replace(launch=Launch(), seat=None)
+    with terminals.named(viewer.terminal).started(socket_for(terminals, viewer)):
+        return start_one(machine, cancel, Plan(viewer, (), record.cwd))
 
 
 class OpenPage(Action[Session, None]):

@@ -26,6 +26,8 @@ def still_offered(action: type[AnyAction], before: Subject, now: Snapshot) -> Su
         return current
     if not is_running(before) and (twin := _running_as(before, current, now)):
         raise NoLongerOffered(action, f"it is already open in {twin.place}", is_settled=True)
+    if current and current.held_back:
+        raise NoLongerOffered(action, f"held back, since {current.held_back}", is_settled=False)
     if isinstance(current, Session):
         is_mending = current.verdict is Verdict.RECONNECTING
         is_settled = current.colour is Colour.GREEN or is_mending

@@ -8,7 +8,9 @@ from dataclasses import replace
 from tray.actions import keystrokes, runner
 from tray.actions.action import Action
 from tray.actions.launch import placement, plan
-from tray.actions.launch.start import START_SECONDS, confirm, start
+from tray.actions.launch.arrival import START_SECONDS
+from tray.actions.launch.plan import Plan
+from tray.actions.launch.start import start_one
 from tray.base import locks, paths, waiting
 from tray.base.errors import Failed, NothingToDo, Refused, UsageError
 from tray.base.text import plain
@@ -18,7 +20,7 @@ from tray.claude import flags as claude_flags
 from tray.claude.home import WORKTREES, default_home
 from tray.judge import facts
 from tray.judge.rules import classify
-from tray.ledger import absent, evidence
+from tray.ledger.comeback import comeback_of
 from tray.ledger.record import Record
 from tray.ledger.states import Event, State
 from tray.model import Absent, Activity, Observation, Outcome, Session, Snapshot, Subject, Verdict
@@ -120,27 +122,24 @@ class Up(Action[Subject, Pane | None]):
         socket = self._socket_for(record)
         with terminals.default.started(socket):
             window = NewWindow(socket, name, name=name)
-            started = start(terminals, record, commands.named(name, self._flags), window)
-            return confirm(terminals, started).pane
+            fresh = Plan(record, commands.named(name, self._flags), folder, is_afresh=True)
+            return start_one(self.machine, self.cancel, fresh, window)
 
     def _relaunch(self, record: Record) -> Pane:
         ledger, terminals = self.machine.ledger, self.machine.terminals
-        words = (
-            commands.named(record.name, self._flags) if self._flags else absent.flags_for(record)
-        )
-        plan.check_files(record, words)
+        back = comeback_of(record)
+        if self._flags:
+            back = back._replace(flags=tuple(commands.named(record.name, self._flags)))
+        planned = plan.plan_for(back, is_named=True)
         terminal, socket = terminals.named(record.terminal), self._socket_for(record)
         ledger.spend_launch(record)
-        can_resume = evidence.can_resume(record)
         with terminal.started(socket):
             if record.state is State.LOST:
                 terminal.await_layout(socket, self.cancel)
-            place = placement.place_for(terminals, record, ledger.waiting())
-            arguments = plan.arguments_for(record, words) if can_resume else words
-            launched = confirm(terminals, start(terminals, record, arguments, place))
-        if not can_resume:  # it went on under a new id
+            pane = start_one(self.machine, self.cancel, planned)
+        if planned.is_afresh:  # it went on under a new id
             ledger.note(record.id, Event.LEFT)
-        return launched.pane
+        return pane
 
     def _socket_for(self, record: Record) -> str:
         socket = placement.socket_for(self.machine.terminals, record)

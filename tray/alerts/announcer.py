@@ -1,8 +1,9 @@
 """Everything that the tray says unasked, on the screen and through `on_alert`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Protocol
 
+from tray.actions import offers
 from tray.actions.offers import Request
 from tray.actions.resume import Resume
 from tray.alerts import messages, on_alert
@@ -12,7 +13,7 @@ from tray.alerts.new_release import NewRelease
 from tray.alerts.quiet import Quiet
 from tray.alerts.resume_offer import ResumeOffers
 from tray.config import Config
-from tray.model import Colour, PassingWarning, Snapshot, documents
+from tray.model import Absent, Colour, PassingWarning, Snapshot, documents
 from tray.store.notes import Notes
 
 
@@ -95,8 +96,14 @@ class Announcer:
 
     def _resume(self, snapshot: Snapshot, now: float) -> None:
         if lost := self._offers.due(snapshot, now):
-            self._offers.made(lost)
-            self._outlet.press(Request(Resume, lost))
+            if (request := offers.for_all(Resume, lost)).subjects:
+                self._outlet.press(request._replace(automatic=True))
+            else:
+                self._outlet.tell("offer", messages.offer(lost), lambda: self._offers.made(lost))
+
+    def note_resumed(self, lost: Iterable[Absent]) -> None:
+        """Only now, so that a loss which a logout kept us from is taken up by the next tray."""
+        self._offers.made(lost)
 
     def _offer(self, snapshot: Snapshot, now: float, forwarding: bool) -> None:
         lost = snapshot.lost

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tray.actions import offers
+from tray.actions.continuing import Continue
 from tray.actions.offers import Request
 from tray.actions.resume import Resume
 from tray.alerts.episodes import FINISHED, Alert
 from tray.base import paths
 from tray.base.text import count, listed
-from tray.claude import notices, relaunch
+from tray.claude import notices
 from tray.model import (
     COLOURS,
     LOCAL,
@@ -20,9 +21,10 @@ from tray.model import (
     Session,
     Snapshot,
     Subject,
+    Turn,
     Verdict,
 )
-from tray.model.wording import headline, hint_for, hint_of, state_of, summary
+from tray.model.wording import cut_off, headline, hint_for, hint_of, state_of, summary
 
 _MOST_LINES = 6
 _MOST_BUTTONS = 3  # GNOME draws no more
@@ -82,10 +84,18 @@ def offer(lost: tuple[Absent, ...]) -> Message:
     where = f" on {listed(sorted(hosts))}" if LOCAL not in hosts else ""
     were = "was" if len(lost) == 1 else "were"
     title = f"{count(len(lost), 'session')}{where} {were} running before the restart"
-    lines = [listed([one.label for one in lost])]
-    if bypassed := [one.name for one in lost if relaunch.bypasses(one.flags)]:
+    ready = [one for one in lost if not one.held_back]
+    lines = [listed([one.label for one in ready])]
+    if bypassed := [one.name for one in ready if one.bypasses]:
         lines.append(f"With permissions bypassed: {listed(bypassed)}")
-    return Message(title, "\n".join(lines), Colour.BLUE, (Request(Resume, lost),))
+    if interrupted := [one.name for one in ready if one.turn is Turn.INTERRUPTED]:
+        lines.append(f"{cut_off(len(interrupted))}: {listed(interrupted)}")
+    body = "\n".join(filter(None, [*lines, _cut(_held_back(lost))]))
+    return Message(title, body, Colour.BLUE, (Request(Resume, tuple(ready)),) if ready else ())
+
+
+def _held_back(lost: Sequence[Absent]) -> list[str]:
+    return [f"{one.label} is held back: {one.held_back}." for one in lost if one.held_back]
 
 
 def overview(snapshot: Snapshot) -> Message:
@@ -100,26 +110,51 @@ def buttons_for(subjects: tuple[Subject, ...]) -> tuple[Request, ...]:
     return tuple(request for request in requests if request.subjects)[:_MOST_BUTTONS]
 
 
-def report(request: Request, outcomes: Sequence[Outcome]) -> Message:
-    """What a press came to. What did not come back can be tried again."""
-    missed = {(outcome.host, outcome.id) for outcome in outcomes if not outcome.ok}
-    again = tuple(one for one in request.subjects if (one.host, one.id) in missed)
-    buttons = buttons_for(again) if request.action is Resume else ()
-    first, done = outcomes[0], sum(outcome.result is Result.DONE for outcome in outcomes)
-    verb, all_ok = request.action.done, all(outcome.ok for outcome in outcomes)
-    if len(outcomes) > 1:
-        title = f"{done} of {count(len(outcomes), 'session')} {verb}"
-        lines = [f"{o.label}: {o.message}" for o in outcomes if o.result is not Result.DONE]
-        body = _cut(lines) or listed([outcome.label for outcome in outcomes])
-    elif done:
-        title, body = (
-            f"{first.label} {verb}",
-            "" if first.message == verb else sentence(first.message),
-        )
+def report(request: Request, outcomes: Sequence[Outcome], lost: Sequence[Absent] = ()) -> Message:
+    """What a press came to. `lost` are those of its host, which Resume all may have left out."""
+    handled = {outcome.id for outcome in outcomes}
+    is_for_all = request.action is Resume and (request.is_for_all or request.automatic)
+    left_out = _held_back([one for one in lost if is_for_all and one.id not in handled])
+    interrupted = [outcome for outcome in outcomes if outcome.turn is Turn.INTERRUPTED]
+    if len(outcomes) + len(left_out) > 1:
+        title, body = _about_several(request, outcomes, left_out, interrupted)
     else:
-        title = f"{first.label}: nothing to do" if all_ok else f"{first.label} was not {verb}"
-        body = sentence(first.message)
-    return Message(title, body, Colour.GREEN if all_ok else Colour.AMBER, buttons, not all_ok)
+        title, body = _about_one(request, outcomes[0])
+    missed = _subjects_of(request, [outcome for outcome in outcomes if not outcome.ok])
+    buttons = buttons_for(missed) if issubclass(request.action, Resume) else ()
+    if interrupted:
+        buttons = (Request(Continue, _subjects_of(request, interrupted)), *buttons)[:_MOST_BUTTONS]
+    all_ok = all(outcome.ok for outcome in outcomes) and not left_out
+    colour = Colour.GREEN if all_ok and not interrupted else Colour.AMBER
+    return Message(title, body, colour, buttons, colour is Colour.AMBER)
+
+
+def _about_several(
+    request: Request, outcomes: Sequence[Outcome], left_out: list[str], interrupted: list[Outcome]
+) -> tuple[str, str]:
+    done = [outcome for outcome in outcomes if outcome.result is Result.DONE]
+    total = count(len(outcomes) + len(left_out), "session")
+    lines = [f"{o.label}: {o.message}" for o in outcomes if o.result is not Result.DONE]
+    lines += left_out + [f"{o.label}: {'; '.join(o.notes)}" for o in done if o.notes]
+    told = [f"{cut_off(len(interrupted))}: {listed([o.name for o in interrupted])}"] * bool(
+        interrupted
+    )
+    plainly_done = listed([outcome.label for outcome in done if not outcome.notes])
+    body = "\n".join(filter(None, [_cut(lines), plainly_done, *told]))
+    return f"{len(done)} of {total} {request.action.done}", body
+
+
+def _about_one(request: Request, outcome: Outcome) -> tuple[str, str]:
+    verb, said = request.action.done, sentence(outcome.message)
+    if outcome.result is Result.DONE:
+        return f"{outcome.label} {verb}", "" if outcome.message == verb else said
+    what = ": nothing to do" if outcome.ok else f" was not {verb}"
+    return outcome.label + what, said
+
+
+def _subjects_of(request: Request, outcomes: Sequence[Outcome]) -> tuple[Subject, ...]:
+    meant = {(outcome.host, outcome.id) for outcome in outcomes}
+    return tuple(one for one in request.subjects if (one.host, one.id) in meant)
 
 
 def sentence(clause: str) -> str:

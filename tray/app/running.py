@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Mapping
 from typing import Any, Protocol, assert_never
 
 from tray.actions.offers import Request
@@ -12,6 +12,7 @@ from tray.alerts import messages, on_alert
 from tray.alerts.announcer import Announcer
 from tray.alerts.messages import Message
 from tray.app.auto_reconnect import AutoReconnect
+from tray.app.auto_resume import ContinueAfterErrors, ResumeAgain
 from tray.base import opening, paths
 from tray.base.errors import Failed, reason
 from tray.base.log import log
@@ -22,6 +23,7 @@ from tray.desktop import menu
 from tray.desktop.appearance import Appearance
 from tray.desktop.commands import (
     Command,
+    NewLogin,
     Press,
     Simple,
     Snooze,
@@ -32,7 +34,7 @@ from tray.desktop.commands import (
 from tray.desktop.notifications import Channel, Notifications
 from tray.hosts import pressing
 from tray.hosts.all_hosts import AllHosts
-from tray.model import Colour, Result, Session, Snapshot, documents
+from tray.model import LOCAL, Absent, Colour, Outcome, Result, Session, Snapshot, documents
 from tray.model.targets import target_of
 from tray.scanning.machine import Machine
 from tray.scanning.schedule import Schedule
@@ -45,6 +47,8 @@ class Desktop(Channel, Protocol):
     def show(self, appearance: Appearance) -> None: ...
 
     async def run(self) -> None: ...
+
+    async def is_logging_out(self) -> bool: ...
 
 
 DesktopFactory = Callable[[str, Press, Callable[[str], None]], Desktop]
@@ -59,6 +63,8 @@ class App:
         self._notifications = Notifications()
         self._announcer = Announcer(machine.notes, self)
         self._auto_reconnect = AutoReconnect()
+        self._resume_again, self._continuing = ResumeAgain(), ContinueAfterErrors()
+        self.new_login: Mapping[str, str] | None = None  # to start again in, once it has quit
         self._snapshot: Snapshot | None = None
         self._appearance: Appearance | None = None
         self._busy: set[tuple[str, str]] = set()
@@ -110,6 +116,9 @@ class App:
                 self._hosts.refresh()
             case Simple.DESKTOP_CHANGED:
                 self._notifications.retry()
+            case NewLogin(variables):
+                if not self._prefix:  # the demo lives in its one process
+                    self._spawn(self._leave_for(variables))
             case Vanished(identifier):
                 self._notifications.show_again(identifier)
             case Simple.SUMMARY:
@@ -166,12 +175,24 @@ class App:
             self._appearance = appearance
             self._desktop.show(appearance)
         moments = self._announcer.update(snapshot, config, now, shutting_down=shutting_down)
-        if config.auto_reconnect and not shutting_down:
-            if request := self._auto_reconnect.due(snapshot, now):
+        habits = (
+            (config.auto_reconnect, self._auto_reconnect),
+            (config.resume == "auto", self._resume_again),
+            (config.continue_interrupted, self._continuing),
+        )
+        for is_on, habit in habits if not shutting_down else ():
+            if is_on and (request := habit.due(snapshot, now)):
                 self.press(request)
-            moments.append(self._auto_reconnect.due_at)
+            moments.append(habit.due_at if is_on else None)
         if coming := [moment - now for moment in moments if moment and moment > now]:
             self._refreshing.run_within(min(coming) + 0.01)
+
+    async def _leave_for(self, variables: Mapping[str, str]) -> None:
+        while self._under_way:
+            await asyncio.wait(self._under_way)
+        if not self._quit.is_set():
+            self.new_login = variables
+            self._quit.set()
 
     def _change(self, change: Callable[[], None]) -> None:
         async def apply() -> None:
@@ -200,29 +221,42 @@ class App:
     async def _act_on_host(self, request: Request) -> None:
         """A second press on what is already under way is ignored."""
         action, host = request.action, request.subjects[0].host
+        resumes_unasked = request.automatic and action is Resume
+        if resumes_unasked and host == LOCAL and await self._desktop.is_logging_out():
+            self._resume_again.put_off(request.subjects, self._loop.time())
+            self._refresh()
+            return
         kind = host if action.is_plain_to_see else host + " mending"
         subjects = tuple(s for s in request.subjects if (kind, target_of(s)) not in self._busy)
         claimed = {(kind, target_of(subject)) for subject in subjects}
         self._busy |= claimed
         if action is Resume and len(subjects) > 3:
             title = f"Resuming {count(len(subjects), 'session')}"
-            self.tell(f"report {host}", Message(title, "One at a time.", Colour.BLUE, (), False))
+            self.tell(f"report {host}", Message(title, "A report follows.", Colour.BLUE, (), False))
         try:
             pressed = request._replace(subjects=subjects)
             outcomes = await asyncio.to_thread(pressing.press, self._machine, pressed, self._cancel)
         finally:
             self._busy -= claimed
-        if request.automatic:
-            outcomes = [o for o in outcomes if o.result in (Result.DONE, Result.FAILED)]
-            for outcome in outcomes:
-                log.info("%s", plain(f"{outcome.label}, automatically: {outcome.message}"))
-        elif not action.is_plain_to_see:
+        if resumes_unasked and not self._cancel.is_requested:
+            self._announcer.note_resumed(one for one in subjects if isinstance(one, Absent))
+            self._resume_again.after(subjects, outcomes, self._loop.time())
+        if not (request.automatic or action.is_plain_to_see):
             self._announcer.alerts.acted_on([one for one in subjects if isinstance(one, Session)])
         if outcomes:
             self._hosts.refresh()
-            is_plain = action.is_plain_to_see and all(outcome.ok for outcome in outcomes)
-            if not (request.automatic or is_plain):
-                self.tell(f"report {host}", messages.report(request, outcomes))
+            self._report(request, outcomes)
+
+    def _report(self, request: Request, outcomes: list[Outcome]) -> None:
+        action, host = request.action, request.subjects[0].host
+        if request.automatic and action is not Resume:
+            for outcome in (o for o in outcomes if o.result in (Result.DONE, Result.FAILED)):
+                log.info("%s", plain(f"{outcome.label}, automatically: {outcome.message}"))
+        elif not (action.is_plain_to_see and all(outcome.ok for outcome in outcomes)):
+            lost = (
+                [one for one in self._snapshot.lost if one.host == host] if self._snapshot else []
+            )
+            self.tell(f"report {host}", messages.report(request, outcomes, lost))
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         def finished(task: asyncio.Task[None]) -> None:

@@ -7,16 +7,17 @@ import logging.handlers
 import os
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Mapping
 from typing import Any
 
-from tray.app import macos
+from tray.app import macos, only_one
 from tray.app.running import App
-from tray.base import files, locks, paths
-from tray.base.errors import Refused, StoreError
+from tray.base import files, paths
+from tray.base.errors import Refused
 from tray.base.log import EachFaultOnce, log
 from tray.desktop.commands import Simple
 from tray.scanning.machine import Machine
+from tray.terminal import lifetime
 
 LOG_SIZE = 2**19
 
@@ -25,33 +26,21 @@ def start(machine: Machine, name: str = paths.APP) -> bool:
     """Run until told to quit. False if this user's tray is running already."""
     with contextlib.ExitStack() as stack:
         try:
-            stack.enter_context(_only_instance())
+            stack.enter_context(only_one.only_instance(machine.notes))
         except Refused:
             return False
         _start_log()
         if sys.platform == "darwin":
             macos.run(machine, name)
-        else:
-            asyncio.run(_run_on_linux(machine, name))
+            return True
+        lifetime.give_back_lingering()
+        new_login = asyncio.run(_run_on_linux(machine, name))
+    if new_login:
+        only_one.start_again_in(new_login)
     return True
 
 
-@contextlib.contextmanager
-def _only_instance() -> Iterator[None]:
-    """Locks the home folder, which cannot be deleted, and needs no write.
-
-    The lock file is what an earlier release takes, and stands in where a folder cannot be locked.
-    """
-    with contextlib.ExitStack() as stack:
-        with contextlib.suppress(OSError):
-            home = os.open(os.path.expanduser("~"), os.O_RDONLY)
-            stack.enter_context(locks.holding(home, 0.5, "already running"))
-        with contextlib.suppress(StoreError):
-            stack.enter_context(locks.lock("tray", 0.5, "already running"))
-        yield
-
-
-async def _run_on_linux(machine: Machine, name: str) -> None:
+async def _run_on_linux(machine: Machine, name: str) -> Mapping[str, str] | None:
     from tray.desktop.linux import LinuxDesktop  # noqa: PLC0415 - Linux only
 
     app, loop = App(machine, LinuxDesktop, name), asyncio.get_running_loop()
@@ -66,6 +55,7 @@ async def _run_on_linux(machine: Machine, name: str) -> None:
         if signal.getsignal(number) is not signal.SIG_IGN:
             loop.add_signal_handler(number, app.press, command)
     await app.run()
+    return app.new_login
 
 
 def log_failure(_: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:

@@ -14,26 +14,33 @@ _PANE_LOCKS = 251  # panes share a fixed set of lock files, so that the folder c
 
 
 @contextmanager
-def lock(name: str, seconds: float, busy: str, cancel: Cancel | None = None) -> Iterator[None]:
+def lock(
+    name: str, seconds: float, busy: str, cancel: Cancel | None = None, *, shared: bool = False
+) -> Iterator[None]:
     """Hold the named lock. The kernel frees it however its holder dies."""
     try:
         folder = files.private_dir(files.private_dir(paths.state_dir()) / "locks")
         descriptor = os.open(folder / name, os.O_RDWR | os.O_CREAT, 0o600)
     except OSError as error:
         raise StoreError(f"no lock can be taken: {reason(error)}") from error
-    with holding(descriptor, seconds, busy, cancel):
+    with holding(descriptor, seconds, busy, cancel, shared=shared):
         yield
 
 
 @contextmanager
 def holding(
-    descriptor: int, seconds: float, busy: str, cancel: Cancel | None = None
+    descriptor: int,
+    seconds: float,
+    busy: str,
+    cancel: Cancel | None = None,
+    *,
+    shared: bool = False,
 ) -> Iterator[None]:
     """Lock an open file, and close it afterwards. Raises Refused(busy) when the time is up."""
 
     def taken() -> bool:
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
         except BlockingIOError:
             return False
         return True

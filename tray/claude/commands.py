@@ -9,6 +9,10 @@ RECONNECT = "/remote-control"
 LOG_IN = "/login"
 UPDATE = f"{PROGRAM} update"
 WITH_REMOTE_CONTROL = "--remote-control"
+CONTINUE = (
+    "Your last turn was cut off before it ended. "
+    "Check what was and was not done, then carry on from there."
+)
 
 
 def resuming(session_id: str, flags: Sequence[str]) -> list[str]:
@@ -19,12 +23,17 @@ def serving(flags: Sequence[str]) -> list[str]:
     return ["remote-control", *flags]
 
 
+def attaching(job: str) -> list[str]:
+    """This starts a background session again too, with the flags that Claude Code has kept."""
+    return ["attach", job]
+
+
 def named(name: str, flags: Sequence[str]) -> list[str]:
     return ["--name", name, *flags]
 
 
 def name_given(invocation: Invocation) -> str | None:
-    return invocation.value("--name", "-n")
+    return invocation.value("--name", "-n", "--agent-name")
 
 
 def conversation_resumed(invocation: Invocation) -> str | None:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from enum import Enum, auto
 from pathlib import Path
 from typing import BinaryIO, Literal, NamedTuple
 
@@ -11,12 +12,13 @@ from tray.base.errors import reason
 from tray.base.log import log_fault
 from tray.base.text import plain
 from tray.claude import jsonl
-from tray.claude.events import Event
+from tray.claude.events import INTERRUPT_MARKER, Event
 
 _REMOTE_NEEDLES = (b"emote Control", b"remote-control", b"bridge", b"Login successful")
 _OUTPUT = "<local-command-stdout>"
 _TURNED_OFF = (f"{_OUTPUT}Remote Control is already off", f"{_OUTPUT}Remote Control disconnected.")
 _HAD_BEEN_UP = "Transport closed"  # unlike the notices of an attempt that failed
+_LIMIT = "Usage limit reached"
 _MOST_KEPT = 200
 _MODE_SEARCH = 2**21
 _CATCH_UP = 2**23  # past this much new text, reading from the end is quicker
@@ -39,6 +41,24 @@ class ApiError(NamedTuple):
     def needs_login(self) -> bool:
         return self.kind == "authentication_failed"
 
+    @property
+    def will_go_on(self) -> bool:
+        """By itself, once a usage limit resets."""
+        return self.text.startswith(_LIMIT)
+
+
+class Stage(Enum):
+    OPEN = auto()  # a prompt, a tool call or its result
+    REPLIED = auto()
+    STOPPED = auto()  # by Esc, and in some releases by a signal
+
+
+class Exchange(NamedTuple):
+    """The last step between the user and the model."""
+
+    stage: Stage
+    at: float
+
 
 @dataclass(frozen=True)
 class Digest:
@@ -50,6 +70,7 @@ class Digest:
     echoed: bool = False  # a command is recorded twice: as its echo, then with its output
     signed_in_at: float = 0
     error: ApiError | None = None  # in which the last turn ended
+    exchange: Exchange | None = None
     mode: str | None = None
     continued_in: str | None = None
 
@@ -69,14 +90,29 @@ def _changes(digest: Digest, event: Event, at: float) -> dict[str, object]:
         if event.is_api_error:
             error = ApiError(event.field("error") or "unknown", at, plain(event.text, 160))
         mode = event.field("permissionMode") or digest.mode
-        return {"error": error, "mode": mode, "continued_in": None}
+        changes = {"error": error, "mode": mode, "continued_in": None}
+        return changes | {"exchange": _exchange(digest.exchange, event, at)}
+    if event.subtype == "turn_duration" and event.raw.get("isSidechain") is not True:
+        last = digest.exchange
+        is_said = last is not None and last.stage is not Stage.OPEN
+        return {"exchange": last if is_said else Exchange(Stage.REPLIED, at)}
     if event.type == "permission-mode":
         return {"mode": event.field("permissionMode")}
     if event.type == "continued-in":
         return {"continued_in": event.field("continuedInSessionId")}
-    if event.subtype == "informational" and event.text.startswith("Usage limit reached"):
+    if event.subtype == "informational" and event.text.startswith(_LIMIT):
         return {"error": ApiError("rate_limit", at, plain(event.text, 160))}
     return _remote_changes(digest, event, at)
+
+
+def _exchange(last: Exchange | None, event: Event, at: float) -> Exchange | None:
+    # The reply of a quick first turn can be written ahead of its prompt.
+    is_late = last is not None and last.stage is Stage.REPLIED and 0 < last.at - at < 5
+    if is_late or (event.is_made_up and not event.is_api_error):
+        return last
+    if event.type == "user" and event.text.startswith(INTERRUPT_MARKER):
+        return Exchange(Stage.STOPPED, at)
+    return Exchange(Stage.REPLIED if event.ends_the_turn else Stage.OPEN, at)
 
 
 def _remote_changes(digest: Digest, event: Event, at: float) -> dict[str, object]:

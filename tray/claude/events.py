@@ -8,6 +8,7 @@ from tray.base.text import from_iso
 
 INTERRUPT_MARKER = "[Request interrupted by user"
 _LOCAL = ("<command-", "<local-command-", "<bash-", "<system-reminder>", "<task-notification>")
+_MADE_UP = "<synthetic>"
 _COMMAND = re.compile(r"<command-name>/?([^<]*)</command-name>")
 _ARGUMENTS = re.compile(r"<command-args>([^<]*)")
 
@@ -47,6 +48,26 @@ class Event:
     @property
     def is_api_error(self) -> bool:
         return self.type == "assistant" and self.raw.get("isApiErrorMessage") is True
+
+    @property
+    def model(self) -> str | None:
+        """Of a reply in the main exchange. None for one that Claude Code made up itself."""
+        model = self.raw["message"].get("model") if self.is_reply else None
+        model = self.field("requestedModel") or model if model != _MADE_UP else None
+        return model if self.is_reply and isinstance(model, str) else None
+
+    @property
+    def is_reply(self) -> bool:
+        return self.type == "assistant" and self.is_turn
+
+    @property
+    def is_made_up(self) -> bool:
+        return self.is_reply and self.raw["message"].get("model") == _MADE_UP
+
+    @property
+    def ends_the_turn(self) -> bool:
+        goes_on = self.is_reply and self.raw["message"].get("stop_reason") == "tool_use"
+        return self.is_reply and not (goes_on or self.blocks("tool_use")) and bool(self.text)
 
     @property
     def is_turn(self) -> bool:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 Arity = Literal["none", "one", "optional", "many"]
@@ -17,22 +17,28 @@ KEPT = _table(
     none="""--allow-account-switch --allow-dangerously-skip-permissions --ax-screen-reader --bare
     --brief --chrome --no-chrome --dangerously-skip-permissions --disable-slash-commands --ide
     --exclude-dynamic-system-prompt-sections --restricted --safe-mode --strict-mcp-config
-    --verbose --create-session-in-dir --no-create-session-in-dir --sandbox --no-sandbox""",
+    --verbose --create-session-in-dir --no-create-session-in-dir --sandbox --no-sandbox
+    --agent-teams --enable-auto-mode --plan-mode-required""",
     one="""--agent --agents --append-system-prompt --append-system-prompt-file --autocompact
     --debug-file --effort --fallback-model --model -n --name --permission-mode --plugin-dir
     --plugin-url --remote-control-session-name-prefix --setting-sources --settings --system-prompt
-    --system-prompt-file --system-prompt-snapshot --teammate-mode --spawn --capacity""",
+    --system-prompt-file --system-prompt-snapshot --teammate-mode --spawn --capacity --advisor
+    --append-subagent-system-prompt --append-subagent-system-prompt-file --managed-settings
+    --max-budget-usd --max-thinking-tokens --max-turns --permission-prompt-tool
+    --permission-prompts --plan-mode-instructions --thinking --thinking-display""",
     optional="-d --debug --prompt-suggestions --remote-control --rc",
     many="""--add-dir --allowedTools --allowed-tools --betas --disallowedTools --disallowed-tools
-    --mcp-config --tools""",
+    --mcp-config --tools --channels --dangerously-load-development-channels""",
 )
-# These choose or create a conversation, and `--resume ID` takes their place.
+# These choose, create or set up a conversation, and `--resume ID` takes their place.
 SELECTORS = _table(
-    none="-c --continue --fork-session --tmux",
-    one="--session-id",
+    none="-c --continue --fork-session --tmux --init --maintenance",
+    one="--session-id --prefill",
     optional="-r --resume -w --worktree --from-pr --teleport",
     many="--file",
 )
+OF_A_SERVER = ("--session-id",)
+MAY_BE_JSON = ("--settings", "--managed-settings", "--mcp-config", "--agents")
 _ONE_SHOT = {"-p", "--print", "-v", "--version", "-h", "--help", "--bg", "--background"}
 _SERVER = {"remote-control", "rc"}
 _SUBCOMMANDS = re.compile(
@@ -60,6 +66,13 @@ class Invocation(NamedTuple):
     kind: Literal["session", "server", "other"]
     flags: tuple[Flag, ...] = ()
     program: str = ""
+    attached_to: str | None = None  # the background session that it is a view of
+
+    @property
+    def lead(self) -> str | None:
+        """For a teammate in an agent team, its lead's conversation; "" if that is not said."""
+        is_a_teammate = self.has("--agent-id") and self.has("--team-name")
+        return (self.value("--parent-session-id") or "") if is_a_teammate else None
 
     def has(self, *names: str) -> bool:
         return any(flag.name in names for flag in self.flags)
@@ -92,13 +105,23 @@ def invocation_of(argv: Sequence[str]) -> Invocation:
 def invocation(program: str, arguments: Sequence[str]) -> Invocation:
     parsed = list(parse(arguments))
     flags = tuple(item for item in parsed if isinstance(item, Flag))
-    first = next((item for item in parsed if isinstance(item, str)), "")
+    first, second, *_ = *(item for item in parsed if isinstance(item, str)), "", ""
+    if first == "attach":
+        return Invocation("other", flags, program, second or None)
     if first in _SERVER:
         is_help = any(flag.name in ("-h", "--help") for flag in flags)
         return Invocation("other" if is_help else "server", flags, program)
     if _SUBCOMMANDS.fullmatch(first) or any(flag.name in _ONE_SHOT for flag in flags):
         return Invocation("other", flags, program)
     return Invocation("session", flags, program)
+
+
+def flags_in(words: Sequence[str]) -> list[Flag]:
+    return [item for item in parse(words) if isinstance(item, Flag)]
+
+
+def words_of(flags: Iterable[Flag]) -> list[str]:
+    return [word for flag in flags for word in flag.words]
 
 
 def parse(arguments: Sequence[str]) -> Iterator[Flag | str]:

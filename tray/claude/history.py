@@ -1,7 +1,9 @@
 """`history.jsonl`: every prompt that was typed, in any session of a home."""
 
+import contextlib
+import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +12,8 @@ from tray.claude import jsonl
 from tray.claude.home import default_home
 
 EXITS = ("/exit", "/quit", "exit", "quit", ":q", ":q!", ":wq", ":wq!")
+_EXIT_NEEDLES = (b"/exit", b"/quit", b'"exit', b'"quit', b'":q', b'":wq')
+_DISORDER_SECONDS = 60  # sessions write it side by side
 
 
 @dataclass(frozen=True)
@@ -29,24 +33,37 @@ def prompt_history(home: Path | None = None, containing: str = "") -> Iterator[P
             yield prompt
 
 
-def exited(session_id: str, home: Path, since: float = 0) -> bool:
-    """Whether the last thing typed in this conversation since then was `/exit`."""
-    try:
-        last = next(_read(home, (session_id.encode(),), session_id), None)
-    except OSError:
-        return False
-    return last is not None and last.at >= since and last.text.strip().lower() in EXITS
+def closed_by_exit(home: Path, since: Mapping[str, float]) -> set[str]:
+    """Those of these conversations in which the last thing typed, since its time, was `/exit`.
+
+    The history is read once for all of them, and only as far back as the earliest of the times.
+    """
+    exits: dict[str, float] = {}
+    with contextlib.suppress(OSError):
+        for prompt in _read(home, _EXIT_NEEDLES, min(since.values(), default=0)):
+            key = prompt.session_id or ""
+            if prompt.at >= since.get(key, math.inf) and prompt.text.strip().lower() in EXITS:
+                exits.setdefault(key, prompt.at)
+        ids = tuple(key.encode() for key in exits)
+        for prompt in _read(home, ids, min(exits.values())) if exits else ():
+            if prompt.at > exits.get(prompt.session_id or "", math.inf):
+                del exits[prompt.session_id or ""]
+    return set(exits)
 
 
-def _read(home: Path, needles: tuple[bytes, ...] = (), only: str = "") -> Iterator[Prompt]:
+def _read(home: Path, needles: tuple[bytes, ...] = (), since: float = 0) -> Iterator[Prompt]:
     path = home / "history.jsonl"
     if not os.path.lexists(path):
         return
+
+    def is_too_old(line: bytes) -> bool:
+        prompt = _prompt(jsonl.parse(line, path) or {})
+        return prompt is not None and 0 < prompt.at < since - _DISORDER_SECONDS
+
     with files.open_regular(path) as file:
-        size = os.fstat(file.fileno()).st_size
-        for _, line in jsonl.backward(file, path, size, needles=needles):
-            prompt = _prompt(jsonl.parse(line, path) or {})
-            if prompt and only in ("", prompt.session_id):
+        size, stop_at = os.fstat(file.fileno()).st_size, is_too_old if since else None
+        for _, line in jsonl.backward(file, path, size, needles=needles, stop_at=stop_at):
+            if prompt := _prompt(jsonl.parse(line, path) or {}):
                 yield prompt
 
 

@@ -9,7 +9,7 @@ from tray.base.processes import Process
 from tray.claude import flags, variables
 from tray.claude.home import SESSION_ID
 
-EVENTS = ("SessionStart", "SessionEnd")
+EVENTS = _, END = ("SessionStart", "SessionEnd")
 _REASONS_OF_THE_USER = ("prompt_input_exit", "clear", "resume")
 
 
@@ -27,9 +27,12 @@ def call_in(given: bytes) -> Call | None:
     is_interactive = os.environ.get(variables.ENTRYPOINT, "cli") == "cli"
     if not (process and is_interactive and SESSION_ID.fullmatch(session_id)):
         return None
-    invocation = flags.invocation_of(processes.argv(process.pid))
+    # In a sandbox that shows the outer /proc, its pid is a kernel thread's, which has no argv.
+    argv = processes.argv(process.pid)
+    invocation = flags.invocation_of(argv)
+    is_its_own = argv and invocation.kind == "session" and invocation.lead is None
     reason = str(event["reason"])[:40] if "reason" in event else None
-    return Call(session_id, process, invocation, reason) if invocation.kind == "session" else None
+    return Call(session_id, process, invocation, reason) if is_its_own else None
 
 
 def is_on_purpose(exit_reason: str | None) -> bool:

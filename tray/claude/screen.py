@@ -129,6 +129,11 @@ class Screen:
         return next((found[1] for found in map(_NOTICE.search, marked) if found), "")
 
     @cached_property
+    def awaits_a_reset(self) -> bool:
+        """At a usage limit. Esc calls that off."""
+        return any("Continuing automatically" in line for line in self.footer)
+
+    @cached_property
     def mode(self) -> str | None:
         marked = (line for line in reversed(self.footer) if "⏵" in line or "⏸" in line)
         line = next(marked, "")

@@ -11,6 +11,7 @@ from tray.base import files, processes
 from tray.base.errors import reason
 from tray.base.log import log_fault
 from tray.base.processes import Process
+from tray.base.processes.confinement import pid_namespace
 from tray.claude import flags
 from tray.claude.home import SESSION_ID, default_home, sessions_folder
 
@@ -41,6 +42,7 @@ class SessionFile:
     job_id: str | None = None
     parked_job_id: str | None = None
     pane: str | None = None  # where it began; the file names no server
+    pid_domain: str | None = None  # on Linux, the namespace that its pid is of
 
     @property
     def path(self) -> Path:
@@ -60,6 +62,8 @@ class SessionFile:
         """Whether this process wrote the file, and is not a later one with the same pid."""
         if processes.HAS_PROC and self.proc_start is not None:
             return self.proc_start == process.start
+        if self.pid_domain and not self.pid_domain.endswith(pid_namespace(process.pid) or ""):
+            return False
         began = time.time() - processes.age(process)
         if self.started_at and began > self.started_at + 5:
             return False
@@ -97,6 +101,7 @@ def parse_session_file(data: object, home: Path) -> SessionFile:
         job_id=_field(data, "jobId", str),
         parked_job_id=_field(data, "parkedJobId", str),
         pane=(_field(data, "tmux", str) or "").rpartition(".")[2] or None,
+        pid_domain=domain if isinstance(domain := data.get("pidDomain"), str) else None,
     )
 
 

@@ -1,10 +1,14 @@
 """Reading Claude Code's own settings."""
 
 import json
+import os
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from tray.base import files
+from tray.claude import inline, modes
+from tray.claude.flags import flags_in
 from tray.claude.home import default_home
 
 MAX_SIZE = 2**24
@@ -20,18 +24,57 @@ def remote_control_at_startup(home: Path | None = None) -> bool:
     return _load(settings_path(home or default_home())).get(REMOTE_CONTROL_AT_STARTUP) is True
 
 
-def bypasses_by_default(home: Path, folder: str) -> bool:
-    local = Path(folder, ".claude")
-    for path in (local / "settings.local.json", settings_path(local), settings_path(home)):
-        permissions = _load(path).get("permissions")
+def connects_at_startup(words: Sequence[str], home: Path, folder: str) -> bool:
+    """The same for one session, with these flags."""
+    values = (one.get(REMOTE_CONTROL_AT_STARTUP) for one in _in_force(words, home, folder))
+    return next((value for value in values if value is not None), None) is True
+
+
+def bypasses_by_default(words: Sequence[str], home: Path, folder: str) -> bool:
+    for settings in _in_force(words, home, folder):
+        permissions = settings.get("permissions")
         if isinstance(permissions, dict) and "defaultMode" in permissions:
-            return bool(permissions["defaultMode"] == "bypassPermissions")
+            return bool(permissions["defaultMode"] == modes.BYPASS)
     return False
+
+
+def has_hook(home: Path, event: str) -> bool:
+    hooks = _load(settings_path(home)).get("hooks")
+    return isinstance(hooks, dict) and bool(hooks.get(event))
+
+
+def given_in(words: Sequence[str]) -> str | None:
+    values = [f.values[0] for f in flags_in(words) if f.name == "--settings" and f.values]
+    return values[-1] if values else None
+
+
+def given(words: Sequence[str], folder: str) -> dict[str, Any]:
+    """Those of `--settings`."""
+    value = given_in(words)
+    if value is None or inline.is_inline(value):
+        return _parse(value or "")
+    return _load(Path(folder, os.path.expanduser(value)))
+
+
+def _in_force(words: Sequence[str], home: Path, folder: str) -> Iterator[dict[str, Any]]:
+    """The strongest first."""
+    local = Path(folder, ".claude")
+    yield given(words, folder)
+    yield from map(
+        _load, (local / "settings.local.json", settings_path(local), settings_path(home))
+    )
 
 
 def _load(path: Path) -> dict[str, Any]:
     try:
-        settings = json.loads(files.read_text(path, MAX_SIZE))
-    except (OSError, ValueError, RecursionError):
+        return _parse(files.read_text(path, MAX_SIZE))
+    except (OSError, ValueError):
+        return {}
+
+
+def _parse(text: str) -> dict[str, Any]:
+    try:
+        settings = json.loads(text)
+    except (ValueError, RecursionError):
         return {}
     return settings if isinstance(settings, dict) else {}

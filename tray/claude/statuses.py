@@ -42,6 +42,10 @@ def may_be_at_own_dialog(file: SessionFile | None) -> bool:
     return file is None or waiting_for(file) == _OWN_DIALOG
 
 
+def is_at_own_dialog(file: SessionFile | None) -> bool:
+    return status_of(file) is Status.WAITING and may_be_at_own_dialog(file)
+
+
 def is_background_job(file: SessionFile | None) -> bool:
     return file is not None and file.kind == "bg"
 

@@ -62,6 +62,11 @@ def has_messages(path: Path) -> bool:
     return False
 
 
+def is_a_teammates(path: Path) -> bool:
+    last = next((event for event in events_from_end(path, 2**20) if event.is_turn), None)
+    return bool(last and last.field("teamName") and last.field("agentName"))
+
+
 def summarize(path: str | Path) -> Summary:
     """Reads the whole file once, and parses only the lines that can matter."""
     path, turns = Path(path), 0

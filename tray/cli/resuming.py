@@ -1,10 +1,11 @@
-"""Commands that bring sessions back: resume, dismiss, restart."""
+"""Commands that bring sessions back: resume, continue, dismiss, restart."""
 
 import sys
 
 import click
 
 from tray.actions import runner
+from tray.actions.continuing import Continue
 from tray.actions.dismiss import Dismiss
 from tray.actions.guess import ResumeGuessed, guesses
 from tray.actions.restart import Restart
@@ -24,7 +25,7 @@ from tray.cli.base import (
 )
 from tray.cli.remote import on_any_host, with_terminal_if
 from tray.ledger.absent import absent_of
-from tray.model import documents
+from tray.model import Turn, documents, wording
 from tray.scanning.machine import Machine
 
 _NOTHING_LOST = (
@@ -41,20 +42,57 @@ _NOTHING_LOST = (
     is_flag=True,
     help="Propose unrecorded conversations from before the last shutdown. TARGETs pick among them.",
 )
+@click.option(
+    "--continue", "and_continue", is_flag=True, help="Also continue those that were cut off."
+)
+@click.option(
+    "--force", is_flag=True, help="Resume a TARGET that is held back, without what it lacks."
+)
 @json_option
 @with_terminal_if(lambda given: given["guess"] and given["apply"] and not given["as_json"])
 @click.pass_obj
-def resume(call: Call, targets: tuple[str, ...], apply: bool, guess: bool, as_json: bool) -> None:
+def resume(
+    call: Call,
+    targets: tuple[str, ...],
+    apply: bool,
+    guess: bool,
+    and_continue: bool,
+    force: bool,
+    as_json: bool,
+) -> None:
     """Bring back the sessions that were lost, each in its own pane.
 
     A TARGET can also be a session that crashed or was closed, or the id of any past conversation.
     """
+    if force and not targets:
+        raise UsageError("--force needs a TARGET: each that is held back is a choice of its own")
     if guess and not (targets := targets or _propose(call.machine, apply, as_json)):
         return
-    action = (ResumeGuessed if guess else Resume)(call.machine, call.cancel)
+    action = (ResumeGuessed if guess else Resume)(
+        call.machine, call.cancel, force=force, and_continue=and_continue
+    )
     call.stop_gently_on_signals()
     outcomes = runner.run(action, targets, apply=apply, progress=None if as_json else print_outcome)
+    cut_off = sum(outcome.turn is Turn.INTERRUPTED for outcome in outcomes)
+    if cut_off and not as_json:
+        say(f"{wording.cut_off(cut_off)}. To send them on: claude-tray continue --apply")
     conclude(outcomes, as_json, _NOTHING_LOST, printed=True)
+
+
+@click.command("continue")
+@targets_argument
+@apply_option
+@json_option
+@on_any_host
+@click.pass_obj
+def continue_(call: Call, targets: tuple[str, ...], apply: bool, as_json: bool) -> None:
+    """Tell the sessions whose turn was cut off to check their work and go on.
+
+    Your own prompt is never sent again. One that has crashed is resumed first.
+    """
+    call.stop_gently_on_signals()
+    outcomes = runner.run(Continue(call.machine, call.cancel), targets, apply=apply)
+    conclude(outcomes, as_json, "No running session was cut off.")
 
 
 def _propose(machine: Machine, apply: bool, as_json: bool) -> tuple[str, ...]:

@@ -21,7 +21,7 @@ _MODULES = {
     "watching": ("watch",),
     "explaining": ("explain", "log"),
     "acting": ("reconnect", "attach"),
-    "resuming": ("resume", "dismiss", "restart"),
+    "resuming": ("resume", "continue", "dismiss", "restart"),
     "driving": ("read", "send", "up", "reauth"),
     "looking_back": ("sessions", "show", "history"),
     "hosts": ("hosts",),
@@ -38,8 +38,9 @@ class _Root(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         has_it = [module for module, names in _MODULES.items() if cmd_name in names]
         for module in has_it or _MODULES:  # for a name that is mistyped, click wants them all
-            for name in _MODULES[module]:
-                self.add_command(getattr(importlib.import_module(f"tray.cli.{module}"), name))
+            for found in vars(importlib.import_module(f"tray.cli.{module}")).values():
+                if isinstance(found, click.Command) and found.name in _MODULES[module]:
+                    self.add_command(found)
         return super().get_command(ctx, cmd_name)
 
 

@@ -12,7 +12,7 @@ from rich.text import Text
 from tray.actions import offers
 from tray.base import paths
 from tray.base.text import count, duration, plain
-from tray.model import LOCAL, Colour, Session, Snapshot, wording
+from tray.model import LOCAL, Colour, Snapshot, Subject, targets, wording
 
 NO_SESSIONS = (
     "No Claude Code sessions are running. Start `claude` in tmux and it will appear here.\n"
@@ -69,18 +69,19 @@ def sessions(snapshot: Snapshot) -> Table:
     rows: list[list[str | Text]] = [
         [
             _MARKS[session.colour],
-            session.name,
+            name,
             session.place,
             wording.state_of(session),
             duration(now - session.since),
             paths.tilde(session.cwd),
             *([accounts.get(session.home, "")] if accounts else []),
         ]
-        for session in snapshot.sessions
+        for session, name in wording.under_their_leads(snapshot.sessions)
     ]
     for lost in snapshot.lost:
         ago, folder = duration(now - lost.last_seen), paths.tilde(lost.cwd)
-        rows.append([_MARKS[Colour.BLUE], lost.name, lost.place, "to resume", ago, folder])
+        state = wording.state_of_lost(lost)
+        rows.append([_MARKS[Colour.BLUE], lost.name, lost.place, state, ago, folder])
     headings = ["", "SESSION", "PLACE", "STATE", "FOR", "FOLDER"]
     return table(headings + (["ACCOUNT"] if accounts else []), rows)
 
@@ -95,16 +96,19 @@ def _advice(snapshot: Snapshot) -> Iterable[str]:
         if (hint := wording.hint_of(session)) and not session.stale:
             asking = f"{session.detail} — " if session.detail else ""
             yield f"{session.label}: {asking}{hint}{_command_for(session)}"
-    if snapshot.lost:
-        yield f"{count(len(snapshot.lost), 'session')} can be brought back: claude-tray resume"
+    for lost in snapshot.lost:
+        if lost.held_back:
+            yield f"{lost.label} is held back: {lost.held_back}.{_command_for(lost)}"
+    if ready := [lost for lost in snapshot.lost if not lost.held_back]:
+        yield f"{count(len(ready), 'session')} can be brought back: claude-tray resume"
 
 
-def _command_for(session: Session) -> str:
+def _command_for(session: Subject) -> str:
     fix = next((action for action in offers.offered(session) if not action.is_plain_to_see), None)
     if fix is None:
         return ""
     host = [] if session.host == LOCAL else ["--host", session.host]
-    target = session.id[:8] if session.id else session.key
+    target = session.id[:8] if session.id else targets.target_of(session)
     return f" (claude-tray {' '.join([fix.name, *fix.flags, *host, target])})"
 
 

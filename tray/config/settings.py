@@ -30,6 +30,7 @@ class Config:
     homes: tuple[Path, ...] = ()
     resume: str = "ask"
     auto_reconnect: bool = False
+    continue_interrupted: bool = False
     probe_url: str = service.PROBE_URL
     terminal: tuple[str, ...] = ()
     on_alert: tuple[str, ...] = ()
@@ -114,6 +115,7 @@ _SETTINGS: dict[str, tuple[str, Callable[[Any], Any]]] = {
     "homes": ("homes", _homes),
     "resume": ("resume", lambda value: _choice(value, ("ask", "auto", "off"))),
     "auto_reconnect": ("auto_reconnect", _switch),
+    "continue_interrupted": ("continue_interrupted", _switch),
     "probe_url": ("probe_url", _url),
     "terminal": ("terminal", _command),
     "on_alert": ("on_alert", _command),

@@ -6,7 +6,8 @@ import time
 from pathlib import Path
 from typing import Any
 
-from tray.actions.launch.start import confirm, start
+from tray.actions.launch.plan import Plan
+from tray.actions.launch.start import start_one
 from tray.base import waiting
 from tray.claude import commands
 from tray.claude.home import default_home
@@ -15,7 +16,7 @@ from tray.demo import control
 from tray.ledger.record import Record
 from tray.model import Verdict
 from tray.scanning.machine import Machine
-from tray.terminal import NewWindow, Terminals
+from tray.terminal import NewWindow
 from tray.terminal.tmux import installed
 
 TROUBLES: dict[str, dict[str, Any]] = {
@@ -31,20 +32,21 @@ _FIRST_PAUSE, _LATER_PAUSE = 5, 30
 def set_the_scene(machine: Machine) -> None:
     """Five sessions that run, and two that were lost with their tmux server."""
     earlier = installed.socket_called("earlier")
-    _open(machine.terminals, earlier, "yesterday", ["search", "mobile"])
-    _open(machine.terminals, machine.terminals.default.socket_for(None), "work", list(TROUBLES))
+    _open(machine, earlier, "yesterday", ["search", "mobile"])
+    _open(machine, machine.terminals.default.socket_for(None), "work", list(TROUBLES))
     machine.update()
     installed.end_server(earlier)
     waiting.poll(lambda: len(machine.update().snapshot.lost) == 2, 10)
 
 
-def _open(terminals: Terminals, socket: str, session: str, names: list[str]) -> None:
-    with terminals.default.started(socket):
+def _open(machine: Machine, socket: str, session: str, names: list[str]) -> None:
+    with machine.terminals.default.started(socket):
         for name in names:
             (folder := Path.home() / name).mkdir()
             record = Record(name, name, str(default_home()), str(folder))
             window = NewWindow(socket, session, name=name)
-            confirm(terminals, start(terminals, record, [commands.WITH_REMOTE_CONTROL], window))
+            plan = Plan(record, [commands.WITH_REMOTE_CONTROL], str(folder), is_afresh=True)
+            start_one(machine, waiting.Cancel(), plan, window)
             pid = next(file.pid for file in list_session_files() if file.name == name)
             control.order(Path.home(), pid, say=f"Carry on with the {name} work.")
 

@@ -89,6 +89,18 @@ async def call(
     return reply if reply and reply.message_type is MessageType.METHOD_RETURN else None
 
 
+async def property_of(bus: MessageBus, name: str, path: str, interface: str, key: str) -> Any:
+    where = {"path": path, "interface": f"{_BUS}.Properties"}
+    reply = await call(bus, name, "Get", "ss", interface, key, **where)
+    return reply.body[0].value if reply else None
+
+
+async def pid_behind(bus: MessageBus, name: str) -> int | None:
+    """None while nobody has that name. Asking does not start its service."""
+    reply = await call(bus, _BUS, "GetConnectionUnixProcessID", "s", name)
+    return int(reply.body[0]) if reply else None
+
+
 async def listen(
     bus: MessageBus, interface: str, member: str, handle: Callable[..., None], match: str = ""
 ) -> None:

@@ -1,6 +1,6 @@
 """What the menu, a notification or the system can ask of the running tray."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -43,5 +43,12 @@ class Vanished:
     identifier: str
 
 
-Command = Request | Simple | Snooze | SwitchMute | SwitchVerdict | Vanished
+@dataclass(frozen=True)
+class NewLogin:
+    """A desktop has appeared whose environment is not the tray's."""
+
+    variables: Mapping[str, str]
+
+
+Command = Request | Simple | Snooze | SwitchMute | SwitchVerdict | Vanished | NewLogin
 Press = Callable[[Command], None]

@@ -2,21 +2,24 @@
 
 import asyncio
 import contextlib
+import os
 from collections.abc import Callable
 
 from dbus_fast import BusType
 from dbus_fast.aio import MessageBus
 
 from tray.alerts.messages import Message
-from tray.desktop import artwork, stock, xembed
+from tray.base import login, processes
+from tray.desktop import artwork, logind, stock, xembed
 from tray.desktop import bus as dbus
 from tray.desktop.appearance import Appearance
-from tray.desktop.commands import Press, Simple
-from tray.desktop.logind import follow_system
+from tray.desktop.commands import NewLogin, Press, Simple
 from tray.desktop.notifications import Notifier
 from tray.desktop.statusnotifier import WATCHER, StatusNotifierIcon
 
 DAEMON = "org.freedesktop.Notifications"
+_SYSTEMD = "org.freedesktop.systemd1"
+_BUS_ADDRESS = "DBUS_SESSION_BUS_ADDRESS"
 _LOOK_FOR_TRAY_SECONDS = 5
 
 
@@ -58,10 +61,13 @@ class LinuxDesktop:
             await asyncio.gather(
                 dbus.stay_connected(BusType.SESSION, self._use),
                 self._keep_shown(),
-                follow_system(self._press),
+                logind.follow_system(self._press),
             )
         finally:
             self._drop_fallback()
+
+    async def is_logging_out(self) -> bool:
+        return await logind.is_logging_out()
 
     async def _use(self, bus: MessageBus | None) -> None:
         if bus is self._bus and self._said:
@@ -91,6 +97,8 @@ class LinuxDesktop:
             self._changed.clear()
             if self._bus and not self._registered:
                 self._registered = True  # first, so that a change during the call is not lost
+                if variables := await _new_login(self._bus, is_first_look=not self._said):
+                    self._press(NewLogin(variables))
                 if not await self._icon.register(self._bus):
                     self._registered = False
             has_xembed = not self._registered and await asyncio.to_thread(xembed.tray_exists)
@@ -139,3 +147,24 @@ class LinuxDesktop:
         if line != self._said:
             self._said = line
             self._say(line)
+
+
+async def _new_login(bus: MessageBus, *, is_first_look: bool) -> dict[str, str] | None:
+    """The variables of the panel's desktop, if the tray began before that, or without one."""
+    own, panel = login.variables_in(os.environ), await dbus.pid_behind(bus, WATCHER)
+    if panel is None or (own and is_first_look):
+        return None
+    # A compositor has no display in its own environment, and publishes it to systemd.
+    published: list[str] = []
+    if await dbus.pid_behind(bus, _SYSTEMD):
+        where = _SYSTEMD, "/org/freedesktop/systemd1", f"{_SYSTEMD}.Manager"
+        published = await dbus.property_of(bus, *where, "Environment") or []
+    given = dict(entry.partition("=")[::2] for entry in published)
+    present = login.variables_in(given | processes.environ(panel, login.VARIABLES))
+    if not login.supersedes(present, own):
+        return None
+    return (
+        present | {_BUS_ADDRESS: os.environ[_BUS_ADDRESS]}
+        if _BUS_ADDRESS in os.environ
+        else present
+    )

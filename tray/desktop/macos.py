@@ -57,6 +57,9 @@ class MacDesktop:
     async def run(self) -> None:
         self._say("In the menu bar.")
 
+    async def is_logging_out(self) -> bool:
+        return False  # the tray ends with the login
+
     async def send(self, message: Message) -> str | None:
         identifier = await self._notifier.send(message) if self._notifier else None
         return identifier or await notify_by_script(message)

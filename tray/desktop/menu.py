@@ -5,17 +5,17 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from tray.actions import offers
+from tray.actions.continuing import Continue
 from tray.actions.dismiss import Dismiss
 from tray.actions.offers import Request
 from tray.actions.reconnect import Reconnect
 from tray.actions.resume import Resume
 from tray.base import paths
 from tray.base.text import duration, plain
-from tray.claude import relaunch
 from tray.config import NOTIFIABLE, Config
 from tray.desktop.appearance import Appearance, Entry
 from tray.desktop.commands import Simple, Snooze, SwitchMute, SwitchVerdict
-from tray.model import Absent, Colour, Session, Snapshot, Subject, Verdict, wording
+from tray.model import Absent, Colour, Session, Snapshot, Subject, Turn, Verdict, wording
 
 MOST_ROWS = 16  # with the rest of the menu, what a small laptop's screen holds
 _WIDTH = 58
@@ -65,7 +65,10 @@ def _entries(snapshot: Snapshot, now: float, muted: frozenset[str]) -> Iterator[
     dropped = offers.for_all(Reconnect, snapshot.sessions)
     yield Entry("reconnect", "Reconnect all", dropped if dropped.subjects else None)
     if snapshot.lost:
-        yield Entry("resume", "Resume all", offers.for_all(Resume, snapshot.lost))
+        ready = offers.for_all(Resume, snapshot.lost)
+        yield Entry("resume", "Resume all", ready if ready.subjects else None)
+    if (cut_off := offers.for_all(Continue, snapshot.sessions)).subjects:
+        yield Entry("continue", "Continue all", cut_off)
     yield Entry("check", "Check now", Simple.CHECK_NOW)
 
 
@@ -95,7 +98,8 @@ def _own_entries(switches: Switches) -> Iterator[Entry]:
 def _sessions(sessions: Sequence[Session], now: float, muted: frozenset[str]) -> Iterator[Entry]:
     """Worst first. When they are too many, the healthy fold away before the others do."""
     accounts = wording.account_labels(sessions)
-    rows = [_session(s, now, accounts.get(s.home), s.id in muted) for s in sessions]
+    listed = wording.under_their_leads(sessions)
+    rows = [_session(s, name, now, accounts.get(s.home), s.id in muted) for s, name in listed]
     if len(rows) <= MOST_ROWS:
         yield from rows
         return
@@ -119,7 +123,7 @@ def _paged(rows: Sequence[Entry], size: int = 25) -> tuple[Entry, ...]:
     )
 
 
-def _session(session: Session, now: float, account: str | None, is_muted: bool) -> Entry:
+def _session(session: Session, name: str, now: float, account: str | None, is_muted: bool) -> Entry:
     place = plain(session.place, 30) + (f", {account}" if account else "")
     state = f"{wording.state_of(session)}, {duration(now - session.since)}"
     children = [
@@ -132,7 +136,7 @@ def _session(session: Session, now: float, account: str | None, is_muted: bool) 
     ]
     if session.id:
         children.append(Entry("mute", "Mute", SwitchMute(session.id), checked=is_muted))
-    label = f"{plain(session.name, 32)} ({place}) — {state}{', muted' * is_muted}"
+    label = f"{plain(name, 32)} ({place}) — {state}{', muted' * is_muted}"
     colour = Colour.GREY if session.stale else session.colour
     return Entry(f"{session.host}/{session.key}", label, None, tuple(children), colour=colour)
 
@@ -140,6 +144,7 @@ def _session(session: Session, now: float, account: str | None, is_muted: bool) 
 def _absent(absentees: Sequence[Absent], now: float) -> tuple[Entry, ...]:
     def row(one: Absent) -> Entry:
         children = (
+            *_wrapped("held", f"Held back: {one.held_back}." if one.held_back else ""),
             *_wrapped("error", f"Not resumed: {one.error}" if one.error else ""),
             Entry("folder", plain(paths.tilde(one.cwd), _WIDTH)),
             *_wrapped("flags", " ".join(one.flags)),
@@ -147,7 +152,9 @@ def _absent(absentees: Sequence[Absent], now: float) -> tuple[Entry, ...]:
             *_actions(one),
         )
         ago = f"{duration(now - one.last_seen)} ago"
-        ago += ", permissions bypassed" if relaunch.bypasses(one.flags) else ""
+        ago += ", held back" if one.held_back else ""
+        ago += ", cut off" if one.turn is Turn.INTERRUPTED else ""
+        ago += ", permissions bypassed" if one.bypasses else ""
         label = f"{plain(one.name, 32)} ({plain(one.place, 30)}) — {ago}"
         return Entry(f"{one.host}/{one.id}", label, None, children)
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from tray.base.errors import TrayError
 from tray.base.text import from_iso, plain
-from tray.claude import service
+from tray.claude import modes, service
 from tray.model import (
     Absent,
     Activity,
@@ -18,6 +18,7 @@ from tray.model import (
     Result,
     Session,
     Snapshot,
+    Turned,
     Verdict,
     documents,
 )
@@ -92,6 +93,8 @@ def outcomes_of(document: documents.Json, host: str) -> list[Outcome]:
             _handle(row, "id"),
             host,
             _text(row, "position"),
+            _turn(row)["turn"],
+            tuple(plain(note) for note in _list(row, "notes")[:5] if isinstance(note, str)),
         )
         for row in _list(document, "outcomes")[:MOST_ROWS]
         if isinstance(row, dict)
@@ -134,6 +137,9 @@ def _session(row: documents.Json, host: str) -> Session:
         failed if type(failed) is int and 0 < failed < 100 else 0,
         row.get("attended") is True,
         row.get("stale") is True,
+        lead=_handle(row, "lead"),
+        held_back=_text(row, "held_back", 600),
+        **_turn(row),
     )
 
 
@@ -141,6 +147,7 @@ def _absent(row: documents.Json, host: str, loss: str = "") -> Absent:
     session_id = _handle(row, "id")
     if session_id is None:
         raise ValueError("it has no id")
+    flags = tuple(plain(word) for word in _list(row, "flags")[:100] if isinstance(word, str))
     return Absent(
         session_id,
         _text(row, "name", 80) or session_id,
@@ -148,10 +155,18 @@ def _absent(row: documents.Json, host: str, loss: str = "") -> Absent:
         _text(row, "cwd") or "",
         _text(row, "position"),
         from_iso(row.get("last_seen")) or 0,
-        tuple(plain(word) for word in _list(row, "flags")[:100] if isinstance(word, str)),
+        flags,
         loss,
         _text(row, "error"),
+        held_back=_text(row, "held_back", 600),
+        bypasses=row.get("bypasses") is True or modes.bypasses(flags),
+        **_turn(row),
     )
+
+
+def _turn(row: documents.Json) -> dict[str, Any]:
+    turn, since = Turned.of(_text(row, "turn"), from_iso(row.get("turn_since")) or 0)
+    return {"turn": turn, "turn_since": since if turn and since else None}
 
 
 def _lost(row: documents.Json, host: str) -> Absent:

@@ -47,7 +47,7 @@ def _run_there(remote: Remote, request: Request, cancel: Cancel) -> list[Outcome
             wanted[target_of(subject)] = still_offered(action, subject, now)
         except NoLongerOffered as error:
             outcomes.append(runner.left_alone(subject, action.name, error))
-    flags = [*action.flags, "--json", *["--automatic"] * request.automatic]
+    flags = [*action.flags, "--json", *(action.automatic_flags if request.automatic else ())]
     cancel.check()
     for outcome in (
         calls.act(remote, [action.name, *flags, "--", *wanted], cancel) if wanted else ()

@@ -1,7 +1,6 @@
 """From an observation to the session that every surface shows. Pure."""
 
 import os
-import uuid
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -38,6 +37,7 @@ def describe(seen: Observation) -> tuple[Session, Memory]:
         url=_url(seen) if judgement.link is Link.CONNECTED else None,
         detail=seen.screen.question if is_asking and seen.screen else None,
         observation=seen if memory == seen.memory else replace(seen, memory=memory),
+        lead=seen.invocation.lead or None,
     )
     return session, memory
 
@@ -50,14 +50,14 @@ def may_change_with_time(seen: Observation) -> bool:
 
 
 def id_of(seen: Observation) -> str | None:
-    if seen.is_server:
-        place = os.fsencode(f"{seen.home}\0{seen.cwd}").hex()
-        return str(uuid.uuid5(uuid.NAMESPACE_URL, place))
-    return seen.file.session_id if seen.file else None
+    if seen.file is None:
+        return seen.known_as and seen.known_as[0]
+    return seen.file.session_id
 
 
 def name_of(seen: Observation) -> str:
-    given = (seen.file and seen.file.name) or commands.name_given(seen.invocation) or ""
+    known = seen.file.name if seen.file else seen.known_as and seen.known_as[1]
+    given = known or commands.name_given(seen.invocation) or ""
     folder = os.path.basename(seen.cwd) + (" server" if seen.is_server else "")
     return plain(given, 80) or plain(folder, 80) or f"pid {seen.pid}"
 

@@ -56,6 +56,8 @@ def link_of(seen: Observation) -> tuple[Link, str]:
         return Link.UNKNOWN, HALTED[seen.process]
     if seen.is_server:
         return _server_link(seen)
+    if seen.invocation.lead is not None and seen.file is None:
+        return Link.OFF, "it is a teammate, which its lead steers"
     if seen.file is None:
         return Link.UNKNOWN, "it has no session file"
     pill = seen.screen.pill if seen.screen else None
@@ -151,3 +153,9 @@ def failed_turn(seen: Observation) -> ApiError | None:
         error and file and error.at >= file.started_at and status_of(file) is not Status.BUSY
     )
     return error if is_current else None
+
+
+def has_spoken(seen: Observation) -> bool:
+    """Whether anything has passed between the user and the model in this process."""
+    exchange = seen.transcript.exchange
+    return bool(exchange and seen.file and exchange.at >= seen.file.started_at)

@@ -60,7 +60,10 @@ def unreadable(seen: Observation) -> str | None:
     """Ahead of the green verdicts, which are never a guess."""
     if seen.file and status_of(seen.file) is Status.NEW:
         return f"its status is new to claude-tray: {plain(seen.file.status or '', 40)}"
-    if seen.file is None and not seen.is_server:
+    is_a_teammate = seen.invocation.lead is not None and seen.screen and seen.screen.box
+    if seen.file is None and not (seen.is_server or is_a_teammate):
+        if seen.known_as:
+            return "a session in another sandbox has the same pid, and has taken its session file"
         return "it is starting, or its session file cannot be read"
     return seen.blind
 

@@ -8,13 +8,14 @@ from typing import NamedTuple
 
 from tray import claude
 from tray.base.text import plain
-from tray.claude import commands, relaunch, settings
+from tray.claude import commands, modes
 from tray.claude.flags import Invocation
 from tray.judge.rules import classify
 from tray.judge.safety import refusal_to_type
 from tray.ledger import evidence
+from tray.ledger.comeback import Comeback, comeback_of, held_back
 from tray.ledger.record import Record
-from tray.ledger.states import State
+from tray.ledger.states import WANTED_BACK, State
 from tray.model import Absent, Observation, Session
 from tray.terminal import Pane
 
@@ -25,34 +26,33 @@ class Absentees(NamedTuple):
     closed: tuple[Absent, ...]
 
 
-def flags_for(record: Record) -> list[str]:
-    """The flags that it is resumed with: its last state outranks how it was started."""
-    if record.is_server:
-        return list(record.flags)
-    home, digest = Path(record.home), evidence.last_word(record)
-    mode = record.mode if digest.mode in (None, record.mode_in_transcript) else digest.mode
-    by_default = settings.bypasses_by_default(home, record.cwd)
-    words = relaunch.in_mode(record.flags, mode, bypass_is_default=by_default)
-    notice = digest.notice
-    if record.remote_off or (notice and notice.kind == "off" and notice.at > record.last_seen):
-        at_startup = settings.remote_control_at_startup(home)
-        words = relaunch.without_remote_control(words, on_at_startup=at_startup)
-    has_moved = record.began_in not in ("", record.cwd)
-    return relaunch.anchored(words, record.began_in) if has_moved else words
-
-
 def absent_of(record: Record) -> Absent:
+    return _absent(_comeback(record))
+
+
+def _comeback(record: Record) -> Comeback:
     # Few of the closed are ever resumed, so their transcripts are not read for a list.
-    words = flags_for(record) if record.state is State.LOST else record.flags
+    if record.state in WANTED_BACK:
+        return comeback_of(record)
+    missing = tuple(f"without {what}" for what in record.launch.missing)
+    return Comeback(record, record.flags, modes.bypasses(record.flags), differences=missing)
+
+
+def _absent(comeback: Comeback) -> Absent:
+    record, is_lost = comeback.record, comeback.record.state is State.LOST
     return Absent(
         record.id,
         plain(record.name, 80),
         cwd=record.cwd,
         position=record.seat and plain(record.seat.position),
         last_seen=record.last_seen,
-        flags=tuple(words),
-        loss=f"{record.boot[:8]}/{record.process}" if record.state is State.LOST else "",
+        flags=comeback.flags,
+        loss=f"{record.boot[:8]}/{record.process}" if is_lost else "",
         error=record.error,
+        turn=comeback.turn.turn,
+        turn_since=comeback.turn.since or None,
+        held_back=held_back(comeback, is_named=not is_lost),
+        bypasses=comeback.bypasses,
     )
 
 
@@ -70,7 +70,8 @@ class AbsenteeList:
     """Describes a record again only when it has changed, since that reads its transcript."""
 
     def __init__(self) -> None:
-        self._absent: dict[Record, Absent] = {}
+        self._comebacks: dict[Record, Comeback] = {}
+        self._closed: dict[Record, Absent] = {}
         self._crashed: dict[Record, Session] = {}
 
     def of(
@@ -78,22 +79,27 @@ class AbsenteeList:
     ) -> Absentees:
         gone = [record for record in records if record.state is not State.RUNNING]
         is_open = open_conversations(sessions) if gone else {}
-        gone = [record for record in gone if record.id not in is_open]
+        gone = sorted((record for record in gone if record.id not in is_open), key=seat_order)
+        wanted = [record for record in gone if record.state in WANTED_BACK]
+        self._comebacks = {r: self._comebacks.get(r) or comeback_of(r) for r in wanted}
+        self._closed = {
+            r: self._closed.get(r) or absent_of(r) for r in gone if r.state not in WANTED_BACK
+        }
         self._crashed = {
-            r: self._crashed.get(r) or self._session(r) for r in gone if r.state is State.CRASHED
+            r: self._crashed.get(r) or self._session(r) for r in wanted if r.state is State.CRASHED
         }
-        self._absent = {
-            r: self._absent.get(r) or absent_of(r) for r in gone if r.state is not State.CRASHED
-        }
-        lost = sorted((r for r in self._absent if r.state is State.LOST), key=seat_order)
-        closed = (absent for r, absent in self._absent.items() if r.state is not State.LOST)
+        crashed = [
+            replace(_in_pane(one, r, panes), held_back=held_back(self._comebacks[r], is_named=True))
+            for r, one in self._crashed.items()
+        ]
         return Absentees(
-            [_in_pane(session, record, panes) for record, session in self._crashed.items()],
-            tuple(self._absent[record] for record in lost),
-            tuple(sorted(closed, key=lambda absent: -absent.last_seen)),
+            crashed,
+            tuple(_absent(one) for r, one in self._comebacks.items() if r.state is State.LOST),
+            tuple(sorted(self._closed.values(), key=lambda absent: -absent.last_seen)),
         )
 
     def _session(self, record: Record) -> Session:
+        turn, since = self._comebacks[record].turn
         seen = Observation(
             record.id,
             process="gone",
@@ -118,6 +124,8 @@ class AbsenteeList:
             position=record.seat and plain(record.seat.position),
             detail=f"Not resumed: {record.error}" if record.error else _last_doing(record),
             observation=seen,
+            turn=turn,
+            turn_since=since or None,
         )
 
 

@@ -3,28 +3,26 @@
 import os
 from pathlib import Path
 
-from tray.base import processes
+from tray.base import identity, processes
 from tray.base.clock import Clock
 from tray.base.processes import Process
-from tray.claude import commands, relaunch, tokens, variables
+from tray.claude import commands, variables
 from tray.claude.flags import Invocation
+from tray.ledger.launch import launch_of
 from tray.ledger.record import Record, Seat
 from tray.terminal import Pane
 
 
 def first_record(
-    session_id: str, process: Process, invocation: Invocation, home: Path, clock: Clock
+    session_id: str, process: Process, invocation: Invocation, home: Path, server: str, clock: Clock
 ) -> Record:
-    environment = processes.environ(process.pid, (variables.HOME, "PWD", *relaunch.VARIABLES))
-    words, left_out = relaunch.carried(invocation.flags)
-    given = [name for name in relaunch.VARIABLES if name in environment]
-    if variables.TOKEN in given and tokens.token_path(home).exists():
-        given.remove(variables.TOKEN)
-    left_out += [f"${name} (unless your shell sets it)" for name in given]
+    environment = processes.environ(process.pid, (variables.HOME, "PWD"))
+    words, launch = launch_of(process, invocation, home, server)
     cwd = processes.cwd(process.pid) or ""
     began_in = environment.get("PWD") or cwd
     moved = commands.moves_to_a_worktree(invocation)
     program = invocation.program
+    started_at = clock.now() - processes.age(process)
     return Record(
         session_id,
         commands.name_given(invocation) or os.path.basename(cwd) or session_id[:8],
@@ -35,22 +33,42 @@ def first_record(
         began_in=began_in if moved else cwd,
         config_dir=str(home) if environment.get(variables.HOME) else None,
         program=program if os.path.isabs(program) else processes.executable(process.pid),
-        flags=tuple(words),
-        left_out=tuple(left_out),
+        flags=words,
+        launch=launch,
+        turn_since=started_at,
+        machine=identity.this_machine(),
         boot=clock.boot,
         process=process.key,
-        started_at=clock.now() - processes.age(process),
+        started_at=started_at,
         last_seen=clock.now(),
     )
 
 
-def seated(record: Record, pane: Pane) -> Record:
-    seat = Seat(
-        pane.socket, pane.session, pane.window, pane.number, pane.window_name, pane.id, pane.pid
+def following(fresh: Record, last: Record | None) -> Record:
+    """With what belongs to the conversation, and not to one process."""
+    if last is None:
+        return fresh
+    return fresh._replace(
+        launches=last.launches,
+        turn=last.turn,
+        turn_since=last.turn_since,
+        visited_at=last.visited_at,
     )
+
+
+def seated(record: Record, pane: Pane, folders: tuple[tuple[int, str], ...] = ()) -> Record:
+    where = pane.socket, pane.session, pane.window, pane.number, pane.window_name
+    seat = Seat(*where, pane.id, pane.pid, pane.layout if folders else "", folders)
+    if record.seat and record.seat.pane_pid == pane.pid:
+        seat = seat._replace(shell_reads=record.seat.shell_reads)
     return record._replace(terminal=pane.terminal, seat=seat, host_process=pane.server)
 
 
 def is_run_by(record: Record, key: str, clock: Clock) -> bool:
     """Process keys can recur after a reboot."""
     return record.process == key and record.boot == clock.boot
+
+
+def is_known_inside_as(record: Record, process: Process, clock: Clock) -> bool:
+    """A sandbox gives a process another pid, and the same start."""
+    return record.boot == clock.boot and record.process.partition("-")[2] == process.start

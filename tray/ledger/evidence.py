@@ -1,18 +1,22 @@
 """Finding out what became of a recorded session that is no longer seen running. It only reads."""
 
 import contextlib
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 from tray.base import processes
 from tray.base.clock import Clock
-from tray.claude import history, hooks, remains, session_files, transcripts
+from tray.claude import background, history, hooks, remains, session_files, settings, transcripts
 from tray.claude.digest import Digest, DigestReader
 from tray.claude.home import find_transcript
 from tray.claude.markers import Markers
+from tray.claude.session_files import SessionFile
 from tray.ledger.record import Record
-from tray.ledger.states import Gone, State
+from tray.ledger.states import PROVISIONAL_SECONDS, Gone, State
 from tray.terminal import NoServer, Survey, TerminalError, Terminals
+
+_LEAVING_SECONDS = 0.5  # its status can still change as it leaves
 
 
 class Circumstances(NamedTuple):
@@ -22,29 +26,33 @@ class Circumstances(NamedTuple):
     markers: Markers
     shutting_down: bool
     blind: bool
+    keeper: str = ""  # the tray, if this is one
 
 
 def is_alive(record: Record, clock: Clock) -> bool:
     return record.boot == clock.boot and processes.by_key(record.process) is not None
 
 
-def of_its_end(record: Record, now: Circumstances, *, was_watched: bool) -> Gone:
-    """`was_watched`: it was still running at the last scan of this process."""
+def of_its_end(record: Record, now: Circumstances, *, was_watched: bool, exited: bool) -> Gone:
+    """`was_watched`: it still ran at the last scan of this process. `exited`: by the history."""
     clock = now.clock
-    host_is_gone = bool(record.host_process) and not processes.by_key(record.host_process)
     gone = Gone(
         clock.uptime(),
         clock.now() if was_watched else _last_sign(record, clock),
-        with_everything=host_is_gone or record.boot != clock.boot or now.shutting_down,
+        with_everything=_went_with_everything(record, now),
         blind=now.blind,
+        watcher=now.keeper,
     )
-    if record.state is State.CRASHED:
+    if record.state in (State.CRASHED, State.ENDED):
         return gone
-    gone = gone._replace(on_purpose=_was_closed(record))
+    was_stopped = record.job is not None and background.was_stopped(record.job, Path(record.home))
+    gone = gone._replace(
+        on_purpose=exited or was_stopped or hooks.is_on_purpose(record.exit_reason)
+    )
     if gone.on_purpose or gone.with_everything:
         return gone
     try:
-        crash = _error_of_server(record, now) if record.is_server else _file_left_behind(record)
+        crash = _error_of_server(record, now) if record.is_server else _sign_of_a_crash(record)
     except NoServer:
         return gone
     except TerminalError:
@@ -76,17 +84,52 @@ def _last_sign(record: Record, clock: Clock) -> float:
     return record.last_seen
 
 
-def _was_closed(record: Record) -> bool:
-    return hooks.is_on_purpose(record.exit_reason) or history.exited(
-        record.id, Path(record.home), record.started_at
-    )
+def closed_by_exit(records: Iterable[Record]) -> set[str]:
+    """Those whose last word was `/exit`. One that its process outlived closed nothing."""
+    by_home: dict[str, list[Record]] = {}
+    for record in records:
+        by_home.setdefault(record.home, []).append(record)
+    found = set()
+    for home, its_own in by_home.items():
+        active = {file.session_id: file.status_at for file in _files_in(home)}
+        since = {
+            r.id: max(r.started_at, max(r.active_at, active.get(r.id, 0)) - _LEAVING_SECONDS)
+            for r in its_own
+        }
+        found |= history.closed_by_exit(Path(home), since)
+    return found
 
 
-def _file_left_behind(record: Record) -> str | None:
-    pid, _, start = record.process[1:].partition("-")
-    file = session_files.reload(Path(record.home), int(pid)) if pid.isdecimal() else None
-    is_its_own = file and (file.session_id == record.id or file.proc_start == start)
-    return "its process is gone, and its session file stayed behind" if is_its_own else None
+def _went_with_everything(record: Record, now: Circumstances) -> bool:
+    clock = now.clock
+    is_new_boot = record.boot != clock.boot
+    hosts = filter(None, (record.host_process, record.login))
+    if not (is_new_boot or now.shutting_down or not all(map(processes.by_key, hosts))):
+        return False
+    if record.state is not State.ENDED or record.watcher:
+        return True  # a tray that had seen two minutes pass would have said so
+    # Nobody was watching, so only a short time leaves no doubt.
+    if is_new_boot:
+        return clock.now() - clock.uptime() - record.last_seen < 2 * PROVISIONAL_SECONDS
+    return clock.uptime() - record.left_at < PROVISIONAL_SECONDS
+
+
+def _files_in(home: str) -> list[SessionFile]:
+    with contextlib.suppress(OSError):
+        return session_files.list_session_files(Path(home))
+    return []
+
+
+def _sign_of_a_crash(record: Record) -> str | None:
+    start = record.process.partition("-")[2]
+    for file in _files_in(record.home):
+        is_its_process = file.proc_start == start and not file.is_live
+        if file.session_id == record.id or is_its_process:
+            return "its process is gone, and its session file stayed behind"
+    # The next `claude` sweeps that file away.
+    if record.hooked and not record.exit_reason and settings.has_hook(Path(record.home), hooks.END):
+        return "its process is gone, and ran no hook as it went"
+    return None
 
 
 def _error_of_server(record: Record, now: Circumstances) -> str | None:

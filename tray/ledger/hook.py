@@ -36,12 +36,20 @@ def run() -> None:
 def _record(call: hooks.Call) -> None:
     session_id, process, invocation, exit_reason = call
     clock, pane = Clock(), _pane_of(process)
-    fresh = entry.first_record(session_id, process, invocation, default_home(), clock)
+    server = pane.server if pane else ""
+    fresh = entry.first_record(session_id, process, invocation, default_home(), server, clock)
 
     def changes(rows: Mapping[str, Record]) -> dict[str, Record]:
         same_process = [r for r in rows.values() if entry.is_run_by(r, process.key, clock)]
-        record = next((r for r in same_process if r.id == session_id), fresh)
-        record = entry.seated(record, pane) if pane else record
+        last = rows.get(session_id)
+        is_known = last is not None and entry.is_known_inside_as(last, process, clock)
+        record = last if last and is_known else entry.following(fresh, last)
+        record = record._replace(hooked=record.hooked or not exit_reason)
+        if pane:
+            has_stayed = record.seat is not None and record.seat.layout == pane.layout
+            record = entry.seated(
+                record, pane, record.seat.folders if record.seat and has_stayed else ()
+            )
         left = [] if exit_reason else [r for r in same_process if r.state is State.RUNNING]
         changed = [advance(one, Event.LEFT) for one in left]
         changed.append(advance(record, Event.SEEN_RUNNING)._replace(exit_reason=exit_reason))

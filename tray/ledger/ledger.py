@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from tray.base import processes
+from tray.base import identity, processes
 from tray.base.clock import Clock
 from tray.base.errors import Refused
 from tray.ledger.evidence import Circumstances, is_alive
@@ -23,7 +23,8 @@ MOST_LAUNCHES, LAUNCH_SECONDS = 3, 30
 class Ledger:
     def __init__(self, store: Store, clock: Clock) -> None:
         self._table, self._clock = ledger_table(store), clock
-        self._keeper = ""
+        self.keeper = ""
+        self._machine = identity.this_machine()
         self._running: Mapping[str, Learnt] = {}
 
     @property
@@ -31,7 +32,14 @@ class Ledger:
         return self._table.error
 
     def records(self) -> Mapping[str, Record]:
-        return self._table.read()
+        """This machine's. Others may share the home folder, and with it the store."""
+        rows = self._table.read()
+        others = self.of_other_machines()
+        return {key: row for key, row in rows.items() if key not in others} if others else rows
+
+    def of_other_machines(self) -> dict[str, Record]:
+        rows = self._table.read().items()
+        return {k: r for k, r in rows if not identity.are_the_same(r.machine, self._machine)}
 
     def waiting(self) -> list[Record]:
         """Those that the user would want back."""
@@ -50,11 +58,12 @@ class Ledger:
         return {Address(*server) for server in servers}
 
     def review(self, sessions: Sequence[Session], now: Circumstances) -> Review:
-        return review(self.records(), sessions, self._running, now, self._keeper)
+        return review(self.records(), sessions, self._running, now)
 
     def record(self, reviewed: Review) -> bool:
         """False, with nothing written, if another process has changed one of those records."""
-        is_stored = self._table.swap(reviewed.before, reviewed.changes)
+        before = {**self.of_other_machines(), **reviewed.before}  # a conversation can move here
+        is_stored = self._table.swap(before, reviewed.changes)
         self._running = reviewed.running if is_stored else self._running
         return is_stored
 
@@ -67,23 +76,34 @@ class Ledger:
         A logout ends both, and a closed window only one.
         """
         me = processes.look(os.getpid())
-        self._keeper = me.key if me else ""
+        self.keeper = me.key if me else ""
 
     def release(self) -> None:
         """The tray was told to quit, so its end says nothing about any session."""
-        keeper, self._keeper = self._keeper, ""
+        keeper, self.keeper = self.keeper, ""
+
+        def released(record: Record) -> Record:
+            host, watcher = (key * (key != keeper) for key in (record.host_process, record.watcher))
+            return record._replace(host_process=host, watcher=watcher)
+
         self._table.update(
-            lambda rows: {
-                record.id: record._replace(host_process="")
-                for record in rows.values()
-                if keeper and record.host_process == keeper
-            }
+            lambda rows: {k: new for k, row in rows.items() if (new := released(row)) != row}
         )
 
     # What actions have to tell. Each raises StoreError.
 
     def note(self, session_id: str, event: Event) -> None:
         self._amend(session_id, lambda record: advance(record, event))
+
+    def note_dismissal(self, session_id: str) -> None:
+        now = self._clock.now()
+        self._amend(session_id, lambda r: advance(r, Event.DISMISSED)._replace(dismissed_at=now))
+
+    def note_visit(self, session_id: str) -> None:
+        self._amend(session_id, lambda record: record._replace(visited_at=self._clock.now()))
+
+    def note_unset_secrets(self, session_id: str, names: tuple[str, ...]) -> None:
+        self._amend(session_id, lambda record: record._replace(unset_secrets=names))
 
     def note_failed_restart(self, before: Record, why: str) -> None:
         """It was not the user's wish that it stay down, so it must not pass as closed."""
@@ -94,7 +114,7 @@ class Ledger:
         def back_on_offer(now: Record) -> Record:
             # A scan may have seen the failed process come and go, and taken that for the end.
             if now.process != before.process and not is_alive(now, self._clock):
-                now = before._replace(launches=now.launches)
+                now = before._replace(launches=now.launches, unset_secrets=now.unset_secrets)
             return now._replace(error=why)
 
         self._amend(before.id, back_on_offer)

@@ -3,26 +3,24 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from tray.base import processes
 from tray.base.clock import Clock
-from tray.claude import relaunch
 from tray.claude.home import SESSION_ID
-from tray.claude.statuses import is_background_job
-from tray.judge import facts
-from tray.ledger import entry, evidence
+from tray.ledger import evidence, learning
 from tray.ledger.evidence import Circumstances
 from tray.ledger.record import Record
-from tray.ledger.states import OVER, UNDECIDED, Event, State, advance
-from tray.model import Link, Observation, Session
+from tray.ledger.states import OVER, WANTED_BACK, Event, State, advance, is_undecided
+from tray.model import Observation, Session
 from tray.store.table import Changes, applied
 
 KEPT_SECONDS = 7 * 86400
 MOST_CLOSED = 200
+_SHELL_SECONDS = 6  # a scan waits for it
 
 
 class Learnt(NamedTuple):
-    seen: Observation
+    session: Session
     record: Record
+    folders: tuple[tuple[int, str], ...]
 
 
 class Review(NamedTuple):
@@ -40,22 +38,25 @@ def review(
     sessions: Sequence[Session],
     earlier: Mapping[str, Learnt],
     now: Circumstances,
-    keeper: str,
 ) -> Review:
     """`earlier` are those that ran at the last review that was recorded."""
     copies = _by_conversation(sessions)
     running = {}
     for session_id, (session, seen) in _recorded_copies(copies, records).items():
         last, known = records.get(session_id), earlier.get(session_id)
-        if known and known.seen is seen and known.record == last:
+        folders = learning.folders_beside(seen.pane, now.survey.listings)
+        if known and known == (session, last, folders) and known.session.observation is seen:
             running[session_id] = known
-        elif record := _learn(session, seen, last, now.clock, keeper):
-            running[session_id] = Learnt(seen, record)
+        elif record := learning.learn(session, seen, last, folders, now.clock, now.keeper):
+            running[session_id] = Learnt(session, record, folders)
     new = {session_id: learnt.record for session_id, learnt in running.items()}
     in_use = {record.process for record in new.values()}
-    for record in records.values():
-        if record.id not in copies and record.state in UNDECIDED:
-            new |= _not_seen(record, {**records, **new}, in_use, now, record.id in earlier)
+    unseen = [r for r in records.values() if r.id not in copies and is_undecided(r)]
+    just_gone = (r for r in unseen if r.state in (State.RUNNING, State.LEAVING))
+    exited = evidence.closed_by_exit(r for r in just_gone if not evidence.is_alive(r, now.clock))
+    for record in unseen:
+        new |= _not_seen(record, {**records, **new}, in_use, now, record.id in earlier, exited)
+    new |= _with_secrets_tried({**records, **new}, now)
     changed = {key: record for key, record in new.items() if record != records.get(key)}
     return Review(records, {**_expired(records, now.clock), **changed}, running)
 
@@ -82,67 +83,26 @@ def _recorded_copies(
     return chosen
 
 
-def _learn(
-    session: Session, seen: Observation, last: Record | None, clock: Clock, keeper: str
-) -> Record | None:
-    assert session.id is not None
-    if last and last.state is State.RUNNING and entry.is_run_by(last, seen.key, clock):
-        record = last
-    elif process := processes.by_key(seen.key):
-        record = entry.first_record(session.id, process, seen.invocation, seen.home, clock)
-        record = record._replace(launches=last.launches if last else ())
-        if last and is_background_job(seen.file):
-            record = _inheriting(record, last)
-    else:
-        return last
-    record = _in_its_mode(advance(record, Event.SEEN_RUNNING), seen)._replace(
-        name=session.name,
-        # The process follows a move to a worktree, which the session file does not.
-        cwd=processes.cwd(seen.pid) or record.cwd or seen.cwd,
-        started_at=(seen.file and seen.file.started_at) or record.started_at,
-        remote_off=_wants_no_link(session, seen, record.remote_off),
-    )
-    if seen.pane:
-        record = entry.seated(record, seen.pane)
-    elif not record.seat:  # a pane that cannot be seen just now is not forgotten
-        last_keeper = record.host_process if processes.by_key(record.host_process) else ""
-        record = record._replace(host_process=keeper or last_keeper)
-    return record if record == last else record._replace(last_seen=clock.now())
-
-
-def _in_its_mode(record: Record, seen: Observation) -> Record:
-    """The footer shows Shift+Tab at once, and the transcript only with the next prompt."""
-    shown, filed = seen.screen.mode if seen.screen else None, seen.transcript.mode
-    if not shown and record.mode_on_screen:
-        shown = relaunch.MANUAL if seen.screen and seen.screen.is_empty else record.mode
-    return record._replace(
-        mode=shown or filed, mode_on_screen=bool(shown), mode_in_transcript=filed
-    )
-
-
-def _wants_no_link(session: Session, seen: Observation, before: bool) -> bool:
-    if session.link is Link.OFF:
-        notice = facts.current_notice(seen)
-        return notice is not None and notice.kind == "off"
-    return before if session.link is Link.UNKNOWN else session.link is Link.HELD_ELSEWHERE
-
-
 def _not_seen(
     record: Record,
     records: Mapping[str, Record],
     in_use: set[str],
     now: Circumstances,
     was_watched: bool,
+    exited: set[str],
 ) -> dict[str, Record]:
     """The new state of a record that no session answers to, and of the one it went on as."""
 
     def once_gone(one: Record) -> Record:
-        return advance(one, evidence.of_its_end(one, now, was_watched=was_watched))
+        gone = evidence.of_its_end(one, now, was_watched=was_watched, exited=one.id in exited)
+        return advance(one, gone)
 
     left = advance(record, Event.LEFT)._replace(last_seen=now.clock.now())
-    heir = evidence.last_word(record).continued_in if record.state is not State.CRASHED else None
+    is_news = record.state in (State.RUNNING, State.LEAVING)
+    heir = evidence.last_word(record).continued_in if is_news else None
     if heir and heir != record.id and SESSION_ID.fullmatch(heir):
-        known = _inheriting(records.get(heir) or record._replace(id=heir, exit_reason=None), record)
+        unknown = record._replace(id=heir, exit_reason=None, hooked=False)
+        known = learning.inheriting(records.get(heir) or unknown, record)
         is_gone = known.state is State.RUNNING and not evidence.is_alive(known, now.clock)
         return {record.id: left, heir: once_gone(known) if is_gone else known}
     if not evidence.is_alive(record, now.clock):
@@ -151,21 +111,21 @@ def _not_seen(
     return {record.id: left} if has_switched else {}
 
 
-def _inheriting(background: Record, front: Record) -> Record:
-    """A background process has neither the user's flags nor a pane."""
-    place = front if front.seat and not background.seat else background
-    return background._replace(
-        flags=front.flags,
-        left_out=front.left_out,
-        program=front.program,
-        terminal=place.terminal,
-        seat=place.seat,
-        host_process=place.host_process,
-    )
+def _with_secrets_tried(records: Mapping[str, Record], now: Circumstances) -> dict[str, Record]:
+    """Once for each loss, so that every surface can say what is held back."""
+    wanted = (r for r in records.values() if r.launch.secrets and r.state in WANTED_BACK)
+    untried = [record for record in wanted if record.unset_secrets is None]
+    if not untried or now.shutting_down:
+        return {}
+    from tray.ledger import secrets_check  # noqa: PLC0415 - few scans need its imports
+
+    return {r.id: r for r in secrets_check.tried(untried, now.terminals, _SHELL_SECONDS)}
 
 
 def _expired(rows: Mapping[str, Record], clock: Clock) -> dict[str, None]:
-    over = sorted((r.last_seen, r.id) for r in rows.values() if r.state in OVER)
+    over = sorted(
+        (max(r.last_seen, r.dismissed_at), r.id) for r in rows.values() if r.state in OVER
+    )
     too_old = clock.now() - KEPT_SECONDS
     surplus = len(over) - MOST_CLOSED
     return {key: None for n, (at, key) in enumerate(over) if at < too_old or n < surplus}

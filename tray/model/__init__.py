@@ -4,7 +4,7 @@ from tray.model.checks import Check
 from tray.model.observation import Judgement, Memory, Observation, ProcessState
 from tray.model.outcomes import Outcome, Result
 from tray.model.sessions import LOCAL, Absent, Host, Session, Snapshot, Subject
-from tray.model.verdicts import COLOURS, Activity, Colour, Link, Verdict
+from tray.model.verdicts import COLOURS, Activity, Colour, Link, Turn, Turned, Verdict
 from tray.model.warnings import PassingWarning, StandingWarning
 
 __all__ = [
@@ -27,5 +27,7 @@ __all__ = [
     "Snapshot",
     "StandingWarning",
     "Subject",
+    "Turn",
+    "Turned",
     "Verdict",
 ]

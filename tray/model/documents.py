@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from tray.base.text import iso
-from tray.model import Absent, Check, Host, Outcome, Session, Snapshot
+from tray.model import Absent, Check, Host, Outcome, Session, Snapshot, Subject
 from tray.model.wording import hint_of
 
 if TYPE_CHECKING:
@@ -61,6 +61,9 @@ def session_json(session: Session) -> Json:
         "attended": session.attended,
         "stale": session.stale,
         "hint": hint_of(session),
+        **_turn_json(session),
+        "lead": session.lead,
+        "held_back": session.held_back,
     }
 
 
@@ -75,7 +78,15 @@ def absent_json(absent: Absent) -> Json:
         "flags": absent.flags,
         "loss": absent.loss,
         "error": absent.error,
+        **_turn_json(absent),
+        "held_back": absent.held_back,
+        "bypasses": absent.bypasses,
     }
+
+
+def _turn_json(subject: Subject) -> Json:
+    since = subject.turn_since if subject.turn else None
+    return {"turn": subject.turn, "turn_since": iso(since) if since else None}
 
 
 def outcome_json(outcome: Outcome) -> Json:
@@ -92,7 +103,11 @@ def outcome_json(outcome: Outcome) -> Json:
 
 
 def outcomes_json(outcomes: Iterable[Outcome]) -> Json:
-    return document(outcomes=[{**outcome_json(one), "refusal": one.refusal} for one in outcomes])
+    rows = [
+        {**outcome_json(one), "refusal": one.refusal, "turn": one.turn, "notes": one.notes}
+        for one in outcomes
+    ]
+    return document(outcomes=rows)
 
 
 def check_json(check: Check) -> Json:

@@ -46,6 +46,7 @@ class Observation:
     memory: Memory = field(default=Memory())
     markers: Markers = field(default=DEFAULT_MARKERS, repr=False)
     now: float = 0
+    known_as: tuple[str, str] | None = None  # with no session file, its id and name in the ledger
 
     @property
     def is_server(self) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from tray.model.sessions import LOCAL, Subject, place_of
+from tray.model.verdicts import Turn
 
 
 class Result(StrEnum):
@@ -27,6 +28,8 @@ class Outcome:
     id: str | None = None
     host: str = LOCAL
     position: str | None = None
+    turn: Turn | None = None  # of a session that was brought back
+    notes: tuple[str, ...] = ()  # the parts of the message that a summary must not leave out
 
     @classmethod
     def of(cls, subject: Subject, action: str, result: Result, message: str) -> Outcome:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from tray.model.observation import Observation
-from tray.model.verdicts import COLOURS, RANK, Activity, Colour, Link, Verdict
+from tray.model.verdicts import COLOURS, RANK, Activity, Colour, Link, Turn, Verdict
 
 LOCAL = "local"
 
@@ -38,6 +38,10 @@ class Session:
     attended: bool = False  # someone typed in its pane within the last minute
     stale: bool = False
     observation: Observation | None = field(default=None, compare=False, repr=False)
+    turn: Turn | None = None
+    turn_since: float | None = None
+    lead: str | None = None  # of a teammate, the conversation that leads it
+    held_back: str | None = None  # why one that has crashed is not simply resumed
 
     @property
     def colour(self) -> Colour:
@@ -72,6 +76,10 @@ class Absent:
     flags: tuple[str, ...] = ()
     loss: str = ""  # tells this loss from the conversation's next one; empty if it was closed
     error: str | None = None  # why the last resume did not work
+    turn: Turn | None = None
+    turn_since: float | None = None
+    held_back: str | None = None  # why it is left out of Resume all
+    bypasses: bool = False  # it comes back with its permissions bypassed
 
     @property
     def place(self) -> str:

@@ -1,6 +1,7 @@
 """The states that a session can be in, and their colours."""
 
-from enum import StrEnum
+from enum import StrEnum, auto
+from typing import NamedTuple, Self
 
 
 class Colour(StrEnum):
@@ -51,6 +52,28 @@ class Activity(StrEnum):
     UNKNOWN = "unknown"
 
 
+class Turn(StrEnum):
+    WORKING = auto()
+    WAITING = auto()
+    FINISHED = auto()
+    INTERRUPTED = auto()
+    LIMITED = auto()
+    IDLE = auto()
+
+
+class Turned(NamedTuple):
+    """A turn's state, and since when."""
+
+    turn: Turn | None = None
+    since: float = 0
+
+    @classmethod
+    def of(cls, word: object, since: float) -> Self:
+        """From what was stored or sent, which a later release may have written."""
+        return cls(_TURNS.get(str(word)), since)
+
+
+_TURNS = {str(turn): turn for turn in Turn}
 COLOURS = {
     Verdict.UNREACHABLE: Colour.RED,
     Verdict.SERVER_MODE: Colour.RED,

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from tray.base import paths
 from tray.base.text import count, plain
 from tray.claude import commands
-from tray.model import Activity, Colour, Link, Session, Snapshot, Verdict
+from tray.model import Absent, Activity, Colour, Link, Session, Snapshot, Turn, Verdict
 
 _HINTS = {
     Verdict.UNREACHABLE: "Check the network and that ssh works. claude-tray keeps trying.",
@@ -21,6 +21,7 @@ _HINTS = {
     Verdict.RECONNECTABLE: f"Press Reconnect, or run {commands.RECONNECT}{{where}}.",
     Verdict.API_STALLED: "Read the error{where}. Once it has passed, send a message to go on.",
 }
+_CONTINUED = (Verdict.NO_CLAUDE, Verdict.API_STALLED)
 _STATES = {
     Verdict.UNREACHABLE: "stale, host unreachable",
     Verdict.SERVER_MODE: "server died",
@@ -61,7 +62,32 @@ def hint_for(verdict: Verdict | str, tmux_name: str | None = None) -> str | None
 
 
 def hint_of(session: Session) -> str | None:
-    return hint_for(session.verdict, tmux_name=session.position and session.place)
+    if session.held_back:
+        return f"Held back: {session.held_back}."
+    hint = hint_for(session.verdict, tmux_name=session.position and session.place)
+    if session.turn is not Turn.INTERRUPTED or (hint and session.verdict not in _CONTINUED):
+        return hint
+    return f"{hint or 'Its turn was cut off.'} Continue has it check its work and go on."
+
+
+def cut_off(number: int) -> str:
+    return f"{number} {'was' if number == 1 else 'were'} cut off mid-turn"
+
+
+def state_of_lost(lost: Absent) -> str:
+    state = "held back" if lost.held_back else "to resume"
+    return f"{state}, cut off" if lost.turn is Turn.INTERRUPTED else state
+
+
+def under_their_leads(sessions: Sequence[Session]) -> list[tuple[Session, str]]:
+    """Each with its name as it is listed. A teammate that needs the user keeps its own rank."""
+    ids = {(session.host, session.id) for session in sessions}
+    led = [s for s in sessions if s.lead and (s.host, s.lead) in ids and s.colour is Colour.GREEN]
+    listed = []
+    for session in (session for session in sessions if not (session.lead and session in led)):
+        team = (one for one in led if (one.host, one.lead) == (session.host, session.id))
+        listed += [(session, session.name), *((one, f"↳ {one.name}") for one in team)]
+    return listed
 
 
 def headline(verdict: Verdict, subject: str, *, plural: bool = False) -> str:
@@ -76,13 +102,16 @@ def words_for(verdict: Verdict) -> str:
 
 def state_of(session: Session) -> str:
     """The session's state in plain words."""
-    words = _STATES[session.verdict]
+    is_a_teammate = session.lead and session.colour is Colour.GREEN
+    words = "teammate" if is_a_teammate else _STATES[session.verdict]
     if session.stale and session.verdict is not Verdict.UNREACHABLE:
         return "stale"
     if session.activity is Activity.GATE and session.link in (Link.DROPPED, Link.LOCKED_OUT):
         return f"{words}, and dropped"
     if session.colour is Colour.GREEN and session.activity is Activity.BUSY:
         return f"{words}, working"
+    if session.turn is Turn.INTERRUPTED and session.verdict is not Verdict.API_STALLED:
+        return f"{words}, cut off"
     return words
 
 
@@ -92,10 +121,12 @@ def summary(snapshot: Snapshot) -> str:
     troubled = sum(s.colour in (Colour.RED, Colour.AMBER) and not s.stale for s in sessions)
     tally = {
         "needs attention" if troubled == 1 else "need attention": troubled,
+        "cut off": sum(s.turn is Turn.INTERRUPTED and s.colour is Colour.GREEN for s in sessions),
         "open elsewhere": sum(s.colour is Colour.BLUE for s in sessions),
         "unknown": sum(s.colour is Colour.GREY and not s.stale for s in sessions),
         "stale": sum(s.stale for s in sessions),
-        "to resume": len(snapshot.lost),
+        "to resume": sum(not lost.held_back for lost in snapshot.lost),
+        "held back": sum(bool(lost.held_back) for lost in snapshot.lost),
     }
     parts = [f"{number} {words}" for words, number in tally.items() if number]
     if silent := sum(host.state == "unreachable" for host in snapshot.hosts):

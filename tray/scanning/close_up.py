@@ -30,7 +30,7 @@ class CloseUp:
         process = processes.by_key(first.key)  # after the screen, to be no older than that
         if process is None or reader is None:
             return replace(first, process="gone", screen=None, now=self._clock.now())
-        file = session_files.reload(first.home, first.pid)
+        file = session_files.reload(first.home, first.file.pid if first.file else first.pid)
         file = file if file and file.belongs_to(process) else None
         reader.read_transcript(file)
         seen = reader.observe(process, file, pane, blind, first.markers)

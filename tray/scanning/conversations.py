@@ -9,7 +9,13 @@ from pathlib import Path
 from tray.base.errors import Refused
 from tray.base.text import listed, plain
 from tray.claude.home import WORKTREES, encode_slug, home_named_by
-from tray.claude.transcripts import Summary, events_from_end, list_transcripts, summarize
+from tray.claude.transcripts import (
+    Summary,
+    events_from_end,
+    is_a_teammates,
+    list_transcripts,
+    summarize,
+)
 from tray.ledger.record import Record
 from tray.ledger.states import Event, advance
 from tray.model import Session, Snapshot, Subject, Verdict, targets
@@ -67,7 +73,10 @@ def summary_without_transcript(session: Session) -> Summary:
 
 
 def record_of_transcript(prefix: str, homes: Iterable[Path]) -> Record:
-    return record_of(summarize(transcript_named(prefix, homes)))
+    path = transcript_named(prefix, homes)
+    if is_a_teammates(path):
+        raise Refused("it is a teammate's conversation, which only its lead can take up again")
+    return record_of(summarize(path))
 
 
 def record_of(summary: Summary) -> Record:

@@ -1,18 +1,23 @@
 """Judging what was sighted, with what the store remembers of each process."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
 from tray.base import processes
 from tray.base.log import log_fault
+from tray.judge import turns
 from tray.judge.describe import describe, may_change_with_time
+from tray.ledger.comeback import last_turn
+from tray.ledger.record import Record
 from tray.model import Memory, Observation, Session, Verdict
 from tray.scanning.observer import Sighting
 from tray.store.database import Store
 from tray.store.guard import attempts_table, failures
 from tray.store.memory import memory_table
 from tray.store.table import Changes
+
+_ATTENDED_SECONDS = 60
 
 
 class Judged(NamedTuple):
@@ -33,12 +38,17 @@ class Judging:
     def __init__(self, store: Store) -> None:
         self._memory, self._attempts = memory_table(store), attempts_table(store)
         self._last: dict[str, _Last] = {}
+        self._others: Collection[str] = ()
 
     @property
     def error(self) -> str | None:
         return self._memory.error
 
-    def judge(self, sighting: Sighting, now: float) -> Judged:
+    def judge(
+        self, sighting: Sighting, records: Mapping[str, Record], others: Collection[str], now: float
+    ) -> Judged:
+        """`others` are the keys of other machines' processes, whose rows are theirs."""
+        self._others = others
         memories, attempts = self._memory.read(), self._attempts.read()
         previous, self._last = self._last, {}
         for seen in sighting.observations:
@@ -48,9 +58,11 @@ class Judging:
             else:
                 session, memory = _describe(replace(seen, memory=memory, now=now))
             failed = failures(attempts.get(seen.key), memory)
-            attended = (session.socket, session.pane) in sighting.attended
+            input_at = sighting.inputs.get((session.socket, session.pane), 0)
+            attended = -2 < now - input_at < _ATTENDED_SECONDS
             if (failed, attended) != (session.failed_attempts, session.attended):
                 session = replace(session, failed_attempts=failed, attended=attended)
+            session = _in_its_turn(session, records.get(session.id or ""), input_at)
             self._last[seen.key] = _Last(seen, memory, session)
         learnt = {
             k: last.memory for k, last in self._last.items() if last.memory != memories.get(k)
@@ -64,7 +76,21 @@ class Judging:
         return self._memory.swap(judged.remembered, judged.learnt)
 
     def _departed(self, rows: Mapping[str, object]) -> dict[str, None]:
-        return {key: None for key in rows.keys() - self._last if not processes.by_key(key)}
+        unseen = (key for key in rows.keys() - self._last if key not in self._others)
+        return {key: None for key in unseen if not processes.by_key(key)}
+
+
+def _in_its_turn(session: Session, record: Record | None, input_at: float) -> Session:
+    if session.observation is None:
+        return session
+    last, visited_at = (
+        record and last_turn(record),
+        max(input_at, record.visited_at if record else 0),
+    )
+    turn, since = turns.turn_of(session.observation, session.activity, last, visited_at)
+    if (turn, since or None) == (session.turn, session.turn_since):
+        return session
+    return replace(session, turn=turn, turn_since=since or None)
 
 
 def _describe(seen: Observation) -> tuple[Session, Memory]:

@@ -31,6 +31,7 @@ from tray.model import (
     StandingWarning,
 )
 from tray.scanning.close_up import CloseUp
+from tray.scanning.identity import identified
 from tray.scanning.judging import Judged, Judging
 from tray.scanning.observer import Observer, Sighting
 from tray.store.database import Store
@@ -76,7 +77,11 @@ class Machine:
             config = self.settings.refresh()
             homes = {*config.homes, *self.ledger.homes()}
             sighting = self._observer.look(homes, self.ledger.addresses(), config.markers)
-            judged = self._judging.judge(sighting, self.clock.now())
+            records = self.ledger.records()
+            observations = identified(sighting.observations, records, self.clock)
+            sighting = sighting._replace(observations=observations)
+            others = {record.process for record in self.ledger.of_other_machines().values()}
+            judged = self._judging.judge(sighting, records, others, self.clock.now())
             circumstances = Circumstances(
                 self.clock,
                 self.terminals,
@@ -84,6 +89,7 @@ class Machine:
                 config.markers,
                 self.shutting_down,
                 blind=bool(sighting.blind_spots),
+                keeper=self.ledger.keeper,
             )
             review = self.ledger.review(judged.sessions, circumstances)
             return Look(self._snapshot(sighting, judged, review), sighting, judged, review)

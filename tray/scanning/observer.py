@@ -4,7 +4,6 @@ import os
 import threading
 from collections import defaultdict
 from collections.abc import Collection, Iterable
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,18 +18,20 @@ from tray.claude.screen import Screen
 from tray.claude.session_files import SessionFile, SessionFolder
 from tray.claude.statuses import is_background_job
 from tray.model import Observation
+from tray.scanning.background import with_their_panes
+from tray.scanning.owners import Owners
 from tray.scanning.reader import SessionReader
 from tray.terminal import Address, NoAnswer, Pane, Survey, TerminalError, Terminals, Trouble
 
-_ATTENDED_SECONDS = 60
 _WRAPPER_START_SECONDS = 120
+Inputs = dict[tuple[str | None, str | None], float]
 
 
 class Sighting(NamedTuple):
     observations: list[Observation]
     survey: Survey
     panes: dict[int, Pane]  # by the pid of their process
-    attended: set[tuple[str, str]]  # the socket and id of each pane that someone is typing in
+    inputs: Inputs  # by socket and pane, when someone who has it in view last pressed a key
     blind_spots: list[str]
 
 
@@ -62,7 +63,7 @@ class Observer:
         self._readers: dict[str, SessionReader] = {}
         self._examined: dict[int, _Examined] = {}
         self._left_behind: list[SessionFile] = []
-        self._verified: set[tuple[str, float]] = set()
+        self._owners = Owners()
 
     def look(
         self, homes: Iterable[Path], recorded: Collection[Address], markers: Markers
@@ -90,13 +91,10 @@ class Observer:
             for process, reader, file, pane in found
             if not process.defunct or (reader.screen and reader.screen.says_suspended)
         ]
-        attended = {
-            (socket, viewer.pane)
-            for socket, listing in survey.listings.items()
-            for viewer in listing.viewers
-            if -2 < began - viewer.last_input < _ATTENDED_SECONDS
-        }
-        return Sighting(_merge_parked(observations), survey, by_pid, attended, blind_spots)
+        viewers = ((socket, one) for socket, ls in survey.listings.items() for one in ls.viewers)
+        latest_last = sorted(viewers, key=lambda pair: pair[1].last_input)
+        inputs: Inputs = {(socket, one.pane): one.last_input for socket, one in latest_last}
+        return Sighting(with_their_panes(observations), survey, by_pid, inputs, blind_spots)
 
     def _watch(self, homes: set[Path]) -> None:
         if homes != self.homes:
@@ -115,30 +113,21 @@ class Observer:
 
     def _filed(self, known: dict[str, SessionReader], blind_spots: list[str]) -> list[_Found]:
         """The living processes that have a session file."""
-        found, verified, self._left_behind = [], set(), []
+        filed = self._owners.of(self._files(blind_spots))
+        self._left_behind = [file for file in filed.left_behind if file.pane]
+        found = []
+        for process, file in filed.living:
+            reader = self._reader_for(process, known)
+            if reader.invocation.kind == "session" or is_background_job(file):
+                found.append(_Found(process, reader, file, None))
+        return found
+
+    def _files(self, blind_spots: list[str]) -> Iterable[SessionFile]:
         for folder in self._folders.values():
             try:
-                in_folder = folder.read()
+                yield from (file for file in folder.read() if file.is_interactive)
             except OSError as error:
                 blind_spots.append(f"cannot list the sessions: {reason(error)}")
-                continue
-            for file in in_folder:
-                process = processes.look(file.pid) if file.is_interactive else None
-                if process is None and file.is_interactive and file.pane:
-                    self._left_behind.append(file)
-                if process is None or process.key in self._readers:
-                    continue
-                # Without procStart the proof rests on the clock, so it is kept once it is had.
-                proof = process.key, file.started_at
-                if (file.proc_start is None and proof in self._verified) or file.belongs_to(
-                    process
-                ):
-                    verified.add(proof)
-                    reader = self._reader_for(process, known)
-                    if reader.invocation.kind == "session" or is_background_job(file):
-                        found.append(_Found(process, reader, file, None))
-        self._verified = verified
-        return found
 
     def _unfiled(
         self,
@@ -240,24 +229,17 @@ def _claude_in(pane: Pane, examined: str | None) -> tuple[str | None, Process | 
     argv = processes.argv(job.pid)
     is_new = job.key != examined or processes.age(job) < _WRAPPER_START_SECONDS
     is_wrapped = is_new and not flags.arguments_of(argv) and shells.is_wrapper(argv)
-    for pid in processes.started_under(job) if is_wrapped else [job.pid]:
+    for pid in _under(job, argv) if is_wrapped else [job.pid]:
         if command := flags.arguments_of(processes.argv(pid)):
-            process = processes.look(pid)
-            if process and process.group == group and flags.invocation(*command).kind != "other":
+            process, invocation = processes.look(pid), flags.invocation(*command)
+            is_in_front = process and (process.group == group or process.leader != job.leader)
+            if is_in_front and (invocation.kind != "other" or invocation.attached_to):
                 return job.key, process
     return job.key, None
 
 
-def _merge_parked(observations: list[Observation]) -> list[Observation]:
-    """A conversation that moved to the background is one session, shown in the pane it left."""
-    fronts = {o.file.parked_job_id: o for o in observations if o.file and o.file.parked_job_id}
-    if not fronts:
-        return observations
-    jobs = {o.file.job_id for o in observations if o.file and is_background_job(o.file)}
-    merged = []
-    for seen in observations:
-        if seen.file and is_background_job(seen.file) and seen.file.job_id in fronts:
-            merged.append(replace(seen, pane=fronts[seen.file.job_id or ""].pane))
-        elif not (seen.file and seen.file.parked_job_id and seen.file.parked_job_id in jobs):
-            merged.append(seen)
-    return merged
+def _under(wrapper: Process, argv: list[str]) -> list[int]:
+    """A sandbox may give its program a terminal session of its own."""
+    if shells.is_a_sandbox(argv):
+        return processes.descendants(wrapper.pid)
+    return processes.started_under(wrapper)

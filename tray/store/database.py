@@ -10,7 +10,7 @@ from pathlib import Path
 from tray.base import files, paths
 from tray.base.errors import StoreError, reason
 
-FORMAT = 1
+FORMAT = 2
 _BIRTH = "birth"  # a note that tells this store from one that was in its place before
 _SCHEMA = (
     *(
@@ -80,6 +80,10 @@ class Store:
                 return self._connect(write, exists=False)
             for statement in _SCHEMA if version == 0 else ():
                 database.execute(statement)
+            # Rows of format 1 are read as they are. The new number keeps out an earlier release,
+            # which would drop a session's sandbox from its record.
+            if write and 0 < version < FORMAT:
+                database.execute(f"PRAGMA user_version = {FORMAT}")
         except BaseException:
             database.close()
             raise

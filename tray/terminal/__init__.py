@@ -8,16 +8,18 @@ from tray.terminal.panes import (
     Address,
     Capture,
     Expected,
+    Input,
     Key,
     Listing,
     NewWindow,
     Pane,
+    PaneStart,
     Survey,
     Trouble,
     Viewer,
     unstyled,
 )
-from tray.terminal.terminals import Terminals, supported
+from tray.terminal.terminals import Terminals, is_inside_a_pane, supported
 
 __all__ = [
     "ESCAPE",
@@ -26,18 +28,21 @@ __all__ = [
     "Address",
     "Capture",
     "Expected",
+    "Input",
     "Key",
     "Listing",
     "NewWindow",
     "NoAnswer",
     "NoServer",
     "Pane",
+    "PaneStart",
     "Survey",
     "Terminal",
     "TerminalError",
     "Terminals",
     "Trouble",
     "Viewer",
+    "is_inside_a_pane",
     "supported",
     "unstyled",
 ]

@@ -1,5 +1,6 @@
 """What claude-tray asks of a terminal. See "Adding a terminal" in docs/architecture.md."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -12,10 +13,12 @@ from tray.terminal.panes import (
     Address,
     Capture,
     Expected,
+    Input,
     Key,
     Listing,
     NewWindow,
     Pane,
+    PaneStart,
     Survey,
 )
 
@@ -99,9 +102,21 @@ class Terminal(ABC):
         """Meanwhile the pane outlives its program."""
         return nullcontext()
 
-    def was_refilled(self, pane: Pane) -> bool:
-        """Whether what restored it printed its old contents above the new prompt."""
-        return False
+    def pane_start(self, socket: str) -> PaneStart:
+        return PaneStart(os.environ.get("SHELL") or "/bin/sh", environment=os.environ)
+
+    def input_at(self, pane: Pane) -> Input:
+        return Input(is_doubtful=True)
+
+    def split(
+        self, pane: Pane, layout: str, folders: Sequence[str], argv: Sequence[str]
+    ) -> list[str]:
+        """Give a lone pane neighbours that run this, one in each folder. Returns their ids."""
+        return []
+
+    def swap(self, pane: Pane, other: Pane) -> None:
+        """Let them change places, with what runs in them."""
+        return
 
     def titles(self, pane: Pane) -> list[str]:
         """What it and its window are called."""

@@ -4,7 +4,9 @@ A server is one running instance of a terminal, which is reached at a socket.
 """
 
 import re
+from collections.abc import Mapping
 from enum import Enum, Flag, auto
+from types import MappingProxyType
 from typing import NamedTuple
 
 TMUX = "tmux"
@@ -51,6 +53,7 @@ class Pane(NamedTuple):
     dead: bool = False
     terminal: str = TMUX
     abilities: Ability = Ability.ALL
+    layout: str = ""  # of its window, if that is split; only its own terminal reads it
 
     @property
     def position(self) -> str:
@@ -134,3 +137,24 @@ class NewWindow(NamedTuple):
     session: str  # created if need be
     number: int | None = None  # used if it is free
     name: str | None = None
+
+
+class Input(NamedTuple):
+    """The signs that something was typed in a pane."""
+
+    read_at: float | None = None  # about when its program last read any
+    was_sent_keys: bool = False  # by a script
+    is_doubtful: bool = False  # someone may have typed there, and left no other sign
+
+
+class PaneStart(NamedTuple):
+    """What a terminal starts in a new pane."""
+
+    shell: str
+    command: str = ""  # which that shell runs, in place of being a login shell
+    environment: Mapping[str, str] = MappingProxyType({})
+    desktop: Mapping[str, str] = MappingProxyType({})  # the present login's, to go on top
+
+    @property
+    def argv(self) -> list[str]:
+        return [self.shell, "-c", self.command] if self.command else [self.shell, "-l"]

@@ -1,11 +1,13 @@
 """All the terminals that are watched, as one."""
 
+import os
 from collections.abc import Collection, Iterable
 
 from tray.base.processes import Process
 from tray.terminal.interface import NoServer, Terminal, TerminalError
 from tray.terminal.panes import Address, Capture, Pane, Survey
 from tray.terminal.tmux import Tmux
+from tray.terminal.tmux.client import SERVER_VARIABLE
 
 
 class Terminals:
@@ -51,6 +53,11 @@ class Terminals:
     def capture(self, pane: Pane) -> Capture | None:
         """With all that an action checks."""
         return self.of(pane).capture(pane.socket, [pane.id], with_program=True).get(pane.id)
+
+
+def is_inside_a_pane() -> bool:
+    """Whether this very program runs in one."""
+    return bool(os.environ.get(SERVER_VARIABLE))
 
 
 def supported(unset: Iterable[str] = ()) -> Terminals:

@@ -1,22 +1,50 @@
 """Choosing the pane in which a session comes back."""
 
+import os
 from collections.abc import Collection
+from typing import NamedTuple
 
-from tray.actions.launch.bare import Bare, as_bare
+from tray.actions.launch.shell_use import Found, Use, use_of, use_since_the_death
+from tray.base import processes
 from tray.base.text import plain
-from tray.ledger.record import Record
-from tray.terminal import NewWindow, Pane, Terminals
+from tray.ledger.record import Record, Seat
+from tray.terminal import Expected, NewWindow, Pane, Terminals
 
 SESSION_FOR_OUTSIDERS = "claude"
 
 
-Place = Bare | NewWindow
+class Replacing(NamedTuple):
+    pane: Pane
+    unchanged: Expected
+
+
+class Displacing(NamedTuple):
+    """The shell in that pane moves to a new window."""
+
+    pane: Pane
+    aside: NewWindow
+
+
+class Rebuilding(NamedTuple):
+    """Its window is split again as it was: a new one, or one that has a single untouched shell."""
+
+    seat: Seat
+    start: NewWindow | Replacing
+
+
+Place = Replacing | Displacing | Rebuilding | NewWindow
 
 
 def words_for(place: Place) -> str:
-    if isinstance(place, Bare):
-        return plain(place.pane.position)
-    return f"a new window of {plain(place.session)}"
+    match place:
+        case Replacing():
+            return plain(place.pane.position)
+        case Displacing():
+            return f"{plain(place.pane.position)}, whose shell moves to a new window"
+        case Rebuilding():
+            return f"its window of {plain(place.seat.session)}, rebuilt"
+        case NewWindow():
+            return f"a new window of {plain(place.session)}"
 
 
 def socket_for(terminals: Terminals, record: Record) -> str:
@@ -24,37 +52,86 @@ def socket_for(terminals: Terminals, record: Record) -> str:
 
 
 def place_for(
-    terminals: Terminals, record: Record, waiting: Collection[Record], taken: Collection[Pane] = ()
+    terminals: Terminals, record: Record, waiting: Collection[Record], taken: Collection[int]
 ) -> Place:
-    """`waiting` are the sessions still to come back, whose own places are kept for them."""
+    """The own places of the `waiting` are kept for them. `taken` are the pids of other panes."""
     socket, seat = socket_for(terminals, record), record.seat
     panes = list(terminals.panes_at(record.terminal, socket).values())
-    seated = (r for r in waiting if r.id != record.id and r.seat and r.terminal == record.terminal)
-    others = [r for r in seated if socket_for(terminals, r) == socket]
+    seated = (r for r in waiting if r.id != record.id and r.terminal == record.terminal)
+    others = [r for r in seated if r.seat and socket_for(terminals, r) == socket]
+    beside = _new_window(socket, seat, panes, others)
+    if seat is None:
+        return beside
+    window = _window_of(seat, panes)
+    free = [pane for pane in panes if pane.pid not in taken]
+    died_in = [pane for pane in free if _died_in(record, pane)]
+    if seat.layout and not died_in and len(window) <= 1:
+        lone = [pane for pane in window if pane in free and _is_in(pane, _folders_beside(record))]
+        return Rebuilding(seat, _first_untouched(terminals, lone) or beside)
+    own = died_in or [pane for pane in window if pane.number == seat.number and pane in free]
+    for pane in own:
+        found = _use_of_its_own(terminals, record, pane)
+        if found.use is Use.UNTOUCHED:
+            return Replacing(pane, found.unchanged)
+        if found.use is Use.IN_DOUBT:
+            return Displacing(pane, beside._replace(name=None))
+    spare = (p for p in free if p.session == seat.session and p not in own)
+    fitting = (pane for pane in spare if _is_in(pane, _folders(record)))
+    unclaimed = [p for p in fitting if not any(_is_kept_for(other, p, panes) for other in others)]
+    return _first_untouched(terminals, unclaimed) or beside
+
+
+def _use_of_its_own(terminals: Terminals, record: Record, pane: Pane) -> Found:
+    if _died_in(record, pane):
+        return use_since_the_death(terminals, pane, record)
+    return use_of(terminals, pane) if _is_in(pane, _folders(record)) else Found(Use.IN_USE)
+
+
+def _first_untouched(terminals: Terminals, panes: list[Pane]) -> Replacing | None:
+    found = ((pane, use_of(terminals, pane)) for pane in panes)
+    return next((Replacing(p, one.unchanged) for p, one in found if one.use is Use.UNTOUCHED), None)
+
+
+def _window_of(seat: Seat, panes: list[Pane]) -> list[Pane]:
+    """A restored layout can be older than the record, so a name outranks a number."""
+    in_session = [pane for pane in panes if pane.session == seat.session]
+    named = {p.window for p in in_session if seat.window_name and p.window_name == seat.window_name}
+    number = named.pop() if len(named) == 1 else seat.window
+    return [pane for pane in in_session if pane.window == number]
+
+
+def _new_window(
+    socket: str, seat: Seat | None, panes: list[Pane], others: list[Record]
+) -> NewWindow:
     session = seat.session if seat else SESSION_FOR_OUTSIDERS
-    if seat:
-        free = [pane for pane in panes if pane not in taken]
-        spare = [pane for pane in free if not any(_is_seat_of(r, pane) for r in others)]
-        own = [pane for pane in free if _is_own(record, pane)]
-        recorded = [pane for pane in free if pane.position == seat.position]
-        for pane in dict.fromkeys(own + recorded + [p for p in spare if p.session == session]):
-            if bare := as_bare(terminals, pane, _folders(record), its_own=pane in own):
-                return bare
     used = {pane.window for pane in panes if pane.session == session}
     kept = {r.seat.window for r in others if r.seat and r.seat.session == session}
-    index = seat.window if seat else None
-    if index is None or index in used:
-        index = max(used | kept) + 1 if used | kept else None
-    return NewWindow(socket, session, index, seat.window_name if seat else None)
+    number = seat.window if seat else None
+    if number is None or number in used:
+        number = max(used | kept) + 1 if used | kept else None
+    return NewWindow(socket, session, number, seat.window_name if seat else None)
 
 
 def _folders(record: Record) -> list[str]:
-    return [folder for folder in (record.cwd, record.began_in) if folder]
+    own = dict(record.seat.folders).get(record.seat.number) if record.seat else None
+    return [folder for folder in (record.cwd, record.began_in, own, record.launch.folder) if folder]
 
 
-def _is_own(record: Record, pane: Pane) -> bool:
-    return bool(record.seat and (pane.server, pane.id) == (record.host_process, record.seat.pane))
+def _folders_beside(record: Record) -> list[str]:
+    beside = record.seat.folders if record.seat else ()
+    return [*_folders(record), *(folder for _, folder in beside)]
 
 
-def _is_seat_of(record: Record, pane: Pane) -> bool:
-    return _is_own(record, pane) or bool(record.seat and record.seat.position == pane.position)
+def _is_in(pane: Pane, folders: list[str]) -> bool:
+    return processes.cwd(pane.pid) in {os.path.realpath(folder) for folder in folders}
+
+
+def _died_in(record: Record, pane: Pane) -> bool:
+    seat, is_its_server = record.seat, pane.server == record.host_process
+    return bool(seat and is_its_server and (pane.id, pane.pid) == (seat.pane, seat.pane_pid))
+
+
+def _is_kept_for(record: Record, pane: Pane, panes: list[Pane]) -> bool:
+    assert record.seat is not None
+    is_its_number = pane.number == record.seat.number or bool(record.seat.layout)
+    return _died_in(record, pane) or (is_its_number and pane in _window_of(record.seat, panes))

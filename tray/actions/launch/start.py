@@ -1,156 +1,119 @@
-"""Starting Claude Code as a pane's command, and seeing that it came up. Nothing is typed."""
+"""Starting Claude Code as the first job of a pane's shell. Nothing is typed."""
 
 import contextlib
-import os
-import shlex
 import time
-from collections.abc import Sequence
-from pathlib import Path
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Self, TypeVar
 
-from tray.actions.launch.placement import Place
-from tray.base import files, paths, processes, waiting
-from tray.base.errors import Failed, Refused
+from tray.actions.launch import arrival, script, shell_use
+from tray.actions.launch.arrival import Arrived
+from tray.actions.launch.placement import Place, socket_for
+from tray.actions.launch.plan import HeldBack, Plan
+from tray.actions.launch.seating import PlaceTaken, Seating
+from tray.base import processes
+from tray.base.errors import Failed
 from tray.base.processes import Process
 from tray.base.text import plain
-from tray.claude import commands, relaunch, settings, tokens, variables
-from tray.claude.screen import Screen
-from tray.claude.session_files import SessionFolder
-from tray.ledger.record import Record
-from tray.terminal import NewWindow, Pane, TerminalError, Terminals
+from tray.base.waiting import Cancel
+from tray.ledger import comeback, secrets_check
+from tray.scanning.machine import Machine
+from tray.terminal import NoAnswer, Pane
+from tray.terminal.first_job.job import FirstJob
 
-SHELL_SECONDS = 15
-START_SECONDS = 45
-_STEADY_SECONDS = 2
-_ENTER = Path(__file__).with_name("shell") / "enter.sh"
-
-
-class PlaceTaken(Refused):
-    pass
+SHELL_SECONDS = 60
+_STALL_SECONDS = 90
+_MOST_PLACES = 4
+T = TypeVar("T")
 
 
-class Launched(NamedTuple):
-    pane: Pane
-    asking: str | None  # a dialog at which it waits
-
-    def __str__(self) -> str:
-        asks = f"; it is waiting for you: {self.asking}" if self.asking else ""
-        return plain(self.pane.position) + asks
-
-
-class Started(NamedTuple):
-    record: Record
-    pane: Pane
-    job: Process | None  # None if it has exited already
+def patiently(step: Callable[[], T], cancel: Cancel) -> T:
+    """A terminal can stall in a busy login. A step that it missed starts nothing late."""
+    deadline = time.monotonic() + _STALL_SECONDS
+    while True:
+        try:
+            return step()
+        except NoAnswer:
+            cancel.check()
+            if time.monotonic() > deadline:
+                raise
 
 
-def start(terminals: Terminals, record: Record, arguments: Sequence[str], place: Place) -> Started:
-    """Raises PlaceTaken if the bare pane has just come into use, and Failed if it did not start."""
-    folder = files.private_dir(files.private_dir(paths.state_dir()) / "launch")
-    for leftover in folder.iterdir():  # of a claude-tray that was killed here
-        with contextlib.suppress(OSError):
-            if abs(time.time() - leftover.stat().st_mtime) > 600:
-                leftover.unlink()
-    job = folder / os.urandom(6).hex()
-    files.write_whole(job, os.fsencode(_script(record, arguments)))
-    try:
-        pane = _open(terminals, record, place, ["/bin/sh", str(_ENTER), str(job)])
-        if pane is None:
-            raise Failed("its pane closed at once")
-        return Started(record, pane, _await_job(terminals, job, pane))
-    finally:
-        for path in folder.glob(f"{job.name}*"):
-            path.unlink(missing_ok=True)
+class Start:
+    """Making one opens its pane. Then: `await_shell`, and `go`."""
 
+    def __init__(
+        self,
+        machine: Machine,
+        cancel: Cancel,
+        plan: Plan,
+        seating: Seating,
+        place: Place | None = None,
+    ) -> None:
+        self.plan = plan
+        self._machine, self._cancel, self._terminals = machine, cancel, machine.terminals
+        self._process: Process | None = None
+        self._script = ""
+        terminal = self._terminals.named(plan.record.terminal)
+        socket = socket_for(self._terminals, plan.record)
+        self._job = FirstJob(patiently(lambda: terminal.pane_start(socket), cancel))
 
-def confirm(terminals: Terminals, started: Started) -> Launched:
-    """Raises Failed unless it is seen to come up."""
-    record, pane, job = started
-    folder, began = SessionFolder(Path(record.home)), time.monotonic()
-    steady_since = None
-    while job and processes.by_key(job.key):
-        now, screen = time.monotonic(), _screen(terminals, pane)
-        owners = ((file, processes.look(file.pid)) for file in folder.read())
-        file = next((f for f, p in owners if p and p.leader == pane.pid and f.belongs_to(p)), None)
-        asking = screen.question if screen and screen.offers_a_choice else None
-        if file and screen and screen.cursor_in_box:
-            return Launched(pane, None)
-        is_up = file or asking or (record.is_server and screen and screen.server_state)
-        steady_since = (steady_since or now) if is_up else None
-        if steady_since and now - steady_since > _STEADY_SECONDS:
-            return Launched(pane, asking)
-        if now - began > START_SECONDS:
-            raise Failed(f"it had not come up in {plain(pane.position)} after {START_SECONDS} s")
-        time.sleep(0.1)
-    raise Failed(f"it exited as it started{_last_words(terminals, pane)}")
+        def occupy() -> None:
+            chosen = place or seating.place_for(plan.record)
+            self.pane = seating.occupy(plan.record, chosen, plan.folder, self._job.argv)
 
+        with contextlib.ExitStack() as on_failure:
+            on_failure.enter_context(self._job)
+            for tries_left in reversed(range(1 if place else _MOST_PLACES)):
+                with contextlib.suppress(*[PlaceTaken] * bool(tries_left)):
+                    patiently(occupy, cancel)
+                    break
+            on_failure.pop_all()
 
-def _script(record: Record, arguments: Sequence[str]) -> str:
-    """Removing itself is its claim, so that a launch which was given up on never starts late."""
-    home = record.config_dir and f"export {variables.HOME}={shlex.quote(record.config_dir)}"
-    last_resort = record.program or commands.PROGRAM
-    lines = [
-        'rm -- "$0" 2>/dev/null || exit',
-        ': >"$0.$$"',
-        f"cd -- {shlex.quote(record.cwd)} || exit",
-        home or f"unset {variables.HOME}",
-        *_token_lines(record, arguments),
-        f"program={commands.PROGRAM}",
-        f'command -v "$program" >/dev/null || program={shlex.quote(last_resort)}',
-        f'exec "$program" {shlex.join(arguments)}',
-    ]
-    return "\n".join(lines) + "\n"
-
-
-def _token_lines(record: Record, arguments: Sequence[str]) -> list[str]:
-    """The script reads the token itself, so it is in no argument and no other file."""
-    home = Path(record.home)
-    if record.is_server or not (path := tokens.token_path(home)).exists():
-        return []
-    if relaunch.asks_for_remote_control(arguments) or settings.remote_control_at_startup(home):
-        return []
-    return [f"{variables.TOKEN}=$(cat {shlex.quote(str(path))})", f"export {variables.TOKEN}"]
-
-
-def _open(terminals: Terminals, record: Record, place: Place, argv: list[str]) -> Pane | None:
-    if isinstance(place, NewWindow):
-        pane_id = terminals.named(record.terminal).open(place, record.cwd, argv)
-        return terminals.panes_at(record.terminal, place.socket).get(pane_id)
-    pane, unchanged = place
-    if not terminals.of(pane).replace(pane, record.cwd, argv, unchanged):
-        raise PlaceTaken("its pane came into use just now")
-    return terminals.again(pane)
-
-
-def _await_job(terminals: Terminals, job: Path, pane: Pane) -> Process | None:
-    def claimed() -> Path | None:
-        return next(job.parent.glob(f"{job.name}.[0-9]*"), None)
-
-    if not waiting.poll(lambda: claimed() or not processes.look(pane.pid), SHELL_SECONDS):
-        with contextlib.suppress(FileNotFoundError):
-            job.unlink()
-            place = plain(pane.position)
+    def await_shell(self) -> None:
+        """Raises HeldBack if that shell does not set the session's secrets."""
+        record = self.plan.record
+        self._process = self._job.wait(self.pane.pid, SHELL_SECONDS, self._again, self._cancel)
+        if self._process is None:
+            place, said = plain(self.pane.position), arrival.last_words(self._terminals, self.pane)
             raise Failed(
-                f"the shell in {place} did not finish starting, and may be waiting for input"
-                f"{_last_words(terminals, pane)}"
+                f"the shell in {place} did not finish starting, and may be waiting for input{said}"
             )
-    mark = waiting.poll(claimed, 1)
-    return processes.look(int(mark.suffix[1:])) if mark else None
+        given = processes.environ_matching(self._process.pid, script.NEEDED)
+        if (unset := secrets_check.unset_in(given, record)) != (record.unset_secrets or ()):
+            self._machine.ledger.note_unset_secrets(record.id, unset)
+        lacking = [comeback.without_secret(name) for name in unset]
+        if lacking and not self.plan.is_forced:
+            raise HeldBack(record, f"it would come back {'; '.join(lacking)}")
+        self.plan = self.plan._replace(notes=tuple(dict.fromkeys([*self.plan.notes, *lacking])))
+        self._script = script.script_for(self.plan, given)
+
+    def go(self) -> Arrived:
+        """Raises Failed unless it is seen to come up as planned."""
+        assert self._process is not None
+        self._job.run(self._script)
+        return arrival.confirm(self._terminals, self.plan, self.pane, self._process)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._job.close()
+
+    def _again(self, argv: Sequence[str]) -> int | None:
+        found = patiently(lambda: shell_use.use_of(self._terminals, self.pane), self._cancel)
+        if found.use is not shell_use.Use.UNTOUCHED:
+            return None
+        self._terminals.of(self.pane).replace(self.pane, self.plan.folder, argv, found.unchanged)
+        self.pane = self._terminals.again(self.pane) or self.pane
+        return self.pane.pid
 
 
-def _screen(terminals: Terminals, pane: Pane) -> Screen | None:
-    with contextlib.suppress(TerminalError):
-        if capture := terminals.capture(pane):
-            return Screen(capture)
-    return None
-
-
-def _last_words(terminals: Terminals, pane: Pane) -> str:
-    def at_rest() -> Screen | None:
-        screen = _screen(terminals, pane)
-        return screen if screen and screen.capture.cursor_x else None
-
-    screen = waiting.poll(at_rest, 1) or _screen(terminals, pane)
-    lines = [line for line in (screen.lines if screen else ()) if line.strip()]
-    said = " ".join(lines[-4:-1] or lines)
-    return f": {plain(said, 200)}" if said else ""
+def start_one(machine: Machine, cancel: Cancel, plan: Plan, place: Place | None = None) -> Pane:
+    """All the steps, for a session that starts by itself. Its server must run."""
+    seating = Seating(machine.terminals, machine.ledger.waiting())
+    try:
+        with Start(machine, cancel, plan, seating, place) as start:
+            start.await_shell()
+            return start.go().pane
+    finally:
+        seating.fill_the_rest()

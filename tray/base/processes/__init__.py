@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterable, Iterator
 from typing import Protocol
 
-from tray.base.processes import through_proc
+from tray.base.processes import confinement, through_proc
 from tray.base.processes.process import Process as Process
 
 HAS_PROC = os.path.exists("/proc/self/stat")
@@ -19,12 +19,14 @@ class _Source(Protocol):
     def look(self, pid: int) -> Process | None: ...
     def argv(self, pid: int) -> list[str]: ...
     def environ(self, pid: int, names: Iterable[str]) -> dict[str, str]: ...
+    def whole_environ(self, pid: int) -> dict[str, str]: ...
     def cwd(self, pid: int) -> str | None: ...
     def executable(self, pid: int) -> str | None: ...
 
 
 class _Psutil(_Source, Protocol):
     def owner(self, pid: int) -> int | None: ...
+    def descendants(self, pid: int) -> list[int]: ...
     def all_pids(self) -> list[int]: ...
 
 
@@ -84,6 +86,18 @@ def session_members(*leaders: int) -> list[int]:
     return [pid for pid in members if pid not in leaders and look(pid)]
 
 
+def descendants(pid: int) -> list[int]:
+    return _psutil().descendants(pid)
+
+
+def in_sandboxes() -> list[Process]:
+    """Those that know themselves by another pid. It sweeps the process table."""
+    own = confinement.pid_namespace(os.getpid())
+    pids = map(int, filter(str.isdecimal, os.listdir("/proc") if HAS_PROC else ()))
+    nested = (look(pid) for pid in pids if confinement.pid_namespace(pid) not in (None, own))
+    return [process for process in nested if process]
+
+
 def _led_by(leaders: tuple[int, ...], pids: Iterable[int]) -> list[int]:
     found = []
     for pid in pids:
@@ -102,6 +116,10 @@ def argv(pid: int) -> list[str]:
 def environ(pid: int, names: Iterable[str]) -> dict[str, str]:
     """Only the named variables: the rest of an environment is full of secrets."""
     return _source().environ(pid, names)
+
+
+def environ_matching(pid: int, names: re.Pattern[str]) -> dict[str, str]:
+    return {n: value for n, value in _source().whole_environ(pid).items() if names.fullmatch(n)}
 
 
 def cwd(pid: int) -> str | None:

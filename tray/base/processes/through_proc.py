@@ -32,15 +32,20 @@ def environ(pid: int, names: Iterable[str]) -> dict[str, str]:
     return dict(entry.split("=", 1) for entry in entries if entry.startswith(wanted))
 
 
+def whole_environ(pid: int) -> dict[str, str]:
+    entries = os.fsdecode(read(pid, "environ")).split("\0")
+    return dict(entry.split("=", 1) for entry in entries if "=" in entry)
+
+
 def cwd(pid: int) -> str | None:
-    return _link(pid, "cwd")
+    return link(pid, "cwd")
 
 
 def executable(pid: int) -> str | None:
-    return _link(pid, "exe")
+    return link(pid, "exe")
 
 
-def _link(pid: int, name: str) -> str | None:
+def link(pid: int, name: str) -> str | None:
     with contextlib.suppress(OSError):
         return os.readlink(f"/proc/{pid}/{name}").removesuffix(" (deleted)")
     return None

@@ -28,8 +28,12 @@ def argv(pid: int) -> list[str]:
 
 
 def environ(pid: int, names: Iterable[str]) -> dict[str, str]:
-    everything = _ask(pid, psutil.Process.environ) or {}
+    everything = whole_environ(pid)
     return {name: everything[name] for name in names if name in everything}
+
+
+def whole_environ(pid: int) -> dict[str, str]:
+    return _ask(pid, psutil.Process.environ) or {}
 
 
 def cwd(pid: int) -> str | None:
@@ -42,6 +46,10 @@ def executable(pid: int) -> str | None:
 
 def owner(pid: int) -> int | None:
     return _ask(pid, lambda process: process.uids().real)
+
+
+def descendants(pid: int) -> list[int]:
+    return [child.pid for child in _ask(pid, lambda process: process.children(True)) or []]
 
 
 def all_pids() -> list[int]:

@@ -15,13 +15,15 @@ from tray.terminal.panes import (
     Address,
     Capture,
     Expected,
+    Input,
     Key,
     Listing,
     NewWindow,
     Pane,
+    PaneStart,
     Survey,
 )
-from tray.terminal.tmux import building, reading, showing
+from tray.terminal.tmux import building, inputs, reading, showing, starting
 from tray.terminal.tmux.client import PANE_VARIABLE, SERVER_VARIABLE, TIMEOUT, Client
 from tray.terminal.tmux.formats import command, literal
 from tray.terminal.tmux.servers import Servers
@@ -93,19 +95,30 @@ class Tmux(Terminal):
         return showing.show(self._client, pane, emulator, here=here)
 
     def socket_for(self, recorded: str | None) -> str:
-        return building.present_socket(recorded)
+        return starting.present_socket(recorded)
 
     def started(self, socket: str) -> contextlib.AbstractContextManager[None]:
-        return building.started(self._client, socket)
+        return starting.started(self._client, socket)
 
     def await_layout(self, socket: str, cancel: Cancel) -> None:
-        building.await_layout(self._client, socket, cancel)
+        starting.await_layout(self._client, socket, cancel)
 
     def kept_open(self, pane: Pane) -> contextlib.AbstractContextManager[None]:
         return building.kept_open(self._client, pane)
 
-    def was_refilled(self, pane: Pane) -> bool:
-        return "pane_contents" in self._client.expand(pane, "#{pane_start_command}")
+    def pane_start(self, socket: str) -> PaneStart:
+        return starting.pane_start(self._client, socket)
+
+    def input_at(self, pane: Pane) -> Input:
+        return inputs.input_at(self._client, pane)
+
+    def split(
+        self, pane: Pane, layout: str, folders: Sequence[str], argv: Sequence[str]
+    ) -> list[str]:
+        return building.split(self._client, pane, layout, folders, argv)
+
+    def swap(self, pane: Pane, other: Pane) -> None:
+        building.swap(self._client, pane, other)
 
     def titles(self, pane: Pane) -> list[str]:
         return self._client.expand(pane, "#{window_name}\n#{pane_title}").splitlines()

@@ -37,6 +37,9 @@ class Client:
             raise TerminalError("tmux is not installed, or not on PATH")
         return [program, "-u", "-S", socket, *arguments]
 
+    def environment(self) -> dict[str, str]:
+        return {key: value for key, value in os.environ.items() if key not in self._unset}
+
     def use_the_servers_program(self, socket: str) -> bool:
         """From now on, since the tmux on PATH cannot talk to it. False if that is not possible."""
         listener = sockets.listener_at(socket)
@@ -50,14 +53,13 @@ class Client:
         self, argv: Sequence[str], data: bytes = b"", seconds: float = TIMEOUT, partly: bool = False
     ) -> str:
         """Its output. With `partly`, single commands may fail."""
-        environment = {key: value for key, value in os.environ.items() if key not in self._unset}
         try:
             done = subprocess.run(
                 argv,
                 input=data,
                 capture_output=True,
                 timeout=seconds,
-                env=environment,
+                env=self.environment(),
                 cwd="/",
                 start_new_session=True,  # Ctrl+C lets the step that is under way finish
             )

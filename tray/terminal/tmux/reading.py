@@ -11,7 +11,7 @@ from tray.terminal.tmux.formats import as_stored, rows, template
 _SERVER = "pid version"
 _PANE = (
     "pane_id pane_pid session_id session_name window_index pane_index window_name automatic-rename "
-    "window_activity pane_in_mode pane_synchronized pane_input_off pane_dead"
+    "window_activity pane_in_mode pane_synchronized pane_input_off pane_dead window_layout"
 )
 _VIEWER = "client_name client_pid client_activity pane_id"
 _CAPTURE = "pane_id pane_width cursor_x cursor_y alternate_on"
@@ -52,7 +52,7 @@ def _listing(socket: str, answer: list[list[str]]) -> Listing:
     server, panes, printed_at = process.key if process else "", {}, {}
     # Grouped sessions list a pane once each. The oldest session comes last, and names it.
     for row in sorted(rows_of(_PANE), key=lambda row: -int(row[2].lstrip("\\$"))):
-        pane, pid, _, session, window, number, name, is_automatic, activity, *flags = row
+        pane, pid, _, session, window, number, name, is_automatic, activity, *flags, layout = row
         in_mode, synchronized, input_off, dead = (flag not in ("0", "") for flag in flags)
         panes[pane] = Pane(
             socket,
@@ -67,6 +67,7 @@ def _listing(socket: str, answer: list[list[str]]) -> Listing:
             synchronized,
             input_off,
             dead,
+            layout=layout if layout.endswith(("]", "}")) else "",
         )
         printed_at[pane] = int(activity)
     viewers = (Viewer(name, int(pid), int(at), pane) for name, pid, at, pane in rows_of(_VIEWER))

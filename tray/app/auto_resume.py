@@ -1,0 +1,81 @@
+"""When `resume = "auto"` and `continue_interrupted` act. Pure."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from tray.actions import offers
+from tray.actions.continuing import Continue
+from tray.actions.offers import Request
+from tray.actions.resume import Resume
+from tray.model import Outcome, Snapshot, Subject, Turn, Verdict
+
+RESUME_PAUSES = (5, 15, 45, 120, 300)
+CONTINUE_PAUSES = (30, 120, 600)
+
+
+class _Tried(NamedTuple):
+    times: int
+    due_at: float | None  # None while it is under way, and after the last try
+
+
+class _BackOff:
+    def __init__(self, pauses: tuple[int, ...]) -> None:
+        self._pauses = pauses
+        self._tried: dict[tuple[str, str | None], _Tried] = {}
+
+    @property
+    def due_at(self) -> float | None:
+        return min(filter(None, (tried.due_at for tried in self._tried.values())), default=None)
+
+    def wait(self, subjects: Iterable[Subject], now: float) -> None:
+        """Until their next try, if they have one left."""
+        for one in subjects:
+            times, due_at = self._tried.get((one.host, one.id), _Tried(0, None))
+            if due_at is None and times < len(self._pauses):
+                self._tried[one.host, one.id] = _Tried(times + 1, now + self._pauses[times])
+
+    def take_due(self, subjects: Iterable[Subject], now: float) -> tuple[Subject, ...]:
+        due = {key for key, tried in self._tried.items() if tried.due_at and tried.due_at <= now}
+        self._tried |= {key: self._tried[key]._replace(due_at=None) for key in due}
+        return tuple(one for one in subjects if (one.host, one.id) in due)
+
+    def forget_all_but(self, subjects: Iterable[Subject]) -> None:
+        kept = {(one.host, one.id) for one in subjects}
+        self._tried = {key: tried for key, tried in self._tried.items() if key in kept}
+
+
+class ResumeAgain(_BackOff):
+    """For those that did not come back at the first try."""
+
+    def __init__(self) -> None:
+        super().__init__(RESUME_PAUSES)
+
+    def after(self, subjects: Iterable[Subject], outcomes: Iterable[Outcome], now: float) -> None:
+        settled = {(outcome.host, outcome.id) for outcome in outcomes if outcome.ok}
+        self._tried = {key: tried for key, tried in self._tried.items() if key not in settled}
+        self.wait((one for one in subjects if (one.host, one.id) not in settled), now)
+
+    def put_off(self, subjects: Iterable[Subject], now: float) -> None:
+        """For the next login, at no cost in tries."""
+        self._tried |= {(one.host, one.id): _Tried(0, now + RESUME_PAUSES[0]) for one in subjects}
+
+    def due(self, snapshot: Snapshot, now: float) -> Request | None:
+        request = offers.for_all(Resume, self.take_due(snapshot.lost, now))
+        return request._replace(automatic=True) if request.subjects else None
+
+
+class ContinueAfterErrors(_BackOff):
+    """The count goes on until a turn has ended well, so that a lasting error makes no loop."""
+
+    def __init__(self) -> None:
+        super().__init__(CONTINUE_PAUSES)
+
+    def due(self, snapshot: Snapshot, now: float) -> Request | None:
+        unwell = [s for s in snapshot.sessions if s.turn not in (Turn.FINISHED, Turn.IDLE)]
+        self.forget_all_but(unwell)
+        stalled = (s for s in unwell if s.verdict is Verdict.API_STALLED)
+        free = tuple(s for s in stalled if s.refusal is None and not s.attended)
+        willing = offers.for_all(Continue, free).subjects
+        due = self.take_due(willing, now)
+        self.wait((one for one in willing if one not in due), now)
+        return Request(Continue, due, automatic=True) if due else None

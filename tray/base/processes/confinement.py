@@ -1,0 +1,73 @@
+"""What the Linux kernel keeps a process from doing. Without /proc, nothing is found."""
+
+import os
+import re
+
+from tray.base.processes import through_proc
+
+NO_NEW_PRIVILEGES = "no new privileges"
+_NAMESPACES = {
+    "mnt": "its own mounts",
+    "net": "its own network",
+    "pid": "its own process ids",
+    "user": "its own users",
+    "ipc": "its own IPC",
+}
+
+
+def beyond(pid: int, other: int) -> set[str]:
+    """In words, each way in which this process is confined and the other is not."""
+    found = stricter_than(pid, other)
+    links = {f"ns/{name}": words for name, words in _NAMESPACES.items()} | {"root": "its own root"}
+    for name, words in links.items():
+        own, others = through_proc.link(pid, name), through_proc.link(other, name)
+        if own and others and own != others:
+            found.add(words)
+    if (label := _label(pid)) != _label(other) and label and "unconfined" not in label:
+        found.add("a security profile")
+    if (group := control_group(pid)) != control_group(other) and "/run-" in group:
+        found.add("a systemd scope")
+    return found
+
+
+def stricter_than(pid: int, other: int) -> set[str]:
+    """The part of that which has a direction, so that the other need not be its ancestor."""
+    own, others = _status(pid), _status(other)
+    if not (own and others):
+        return set()
+
+    def has_more(field: str) -> bool:
+        return int(own.get(field, 0)) > int(others.get(field, 0))
+
+    lacking = int(others.get("CapBnd", "0"), 16) & ~int(own.get("CapBnd", "0"), 16)
+    traits = {
+        NO_NEW_PRIVILEGES: has_more("NoNewPrivs"),
+        "a system call filter": has_more("Seccomp") or has_more("Seccomp_filters"),
+        "fewer capabilities": lacking,
+        _NAMESPACES["pid"]: len(own.get("NSpid", "").split())
+        > len(others.get("NSpid", "").split()),
+        "another user": own["Uid"].split()[0] != str(os.getuid()),
+    }
+    return {words for words, holds in traits.items() if holds}
+
+
+def control_group(pid: int) -> str:
+    return os.fsdecode(through_proc.read(pid, "cgroup")).strip().rpartition(":")[2]
+
+
+def inner_pid(pid: int) -> int:
+    """The pid that it knows itself by, which in a sandbox is another."""
+    return int(_status(pid).get("NSpid", str(pid)).split()[-1])
+
+
+def pid_namespace(pid: int) -> str | None:
+    return through_proc.link(pid, "ns/pid")
+
+
+def _status(pid: int) -> dict[str, str]:
+    text = os.fsdecode(through_proc.read(pid, "status"))
+    return dict(re.findall(r"^(Uid|NSpid|CapBnd|NoNewPrivs|Seccomp\w*):\s*(.*)", text, re.M))
+
+
+def _label(pid: int) -> str:
+    return os.fsdecode(through_proc.read(pid, "attr/current")).strip("\0\n")

@@ -1,0 +1,50 @@
+"""What runs on a shell's terminal besides the shell."""
+
+import contextlib
+import os
+import stat
+
+from tray.base import processes, shells
+from tray.base.processes import Process, through_proc
+
+
+def shell_in_front(leader: int) -> Process | None:
+    """The interactive shell that owns this terminal, where no other program does."""
+    root = processes.look(leader)
+    front = (
+        processes.look(group) if root and (group := processes.foreground_group(root)) > 0 else root
+    )
+    return front if front and shells.is_interactive_shell(processes.argv(front.pid)) else None
+
+
+def jobs_of(shell: Process) -> list[Process]:
+    """All else on its terminal, but for the shells that led to it and for its own helpers.
+
+    A helper, such as a prompt theme's, works through a pipe that the shell holds.
+    """
+    parents = {parent.pid for parent in processes.ancestors(shell)}
+    pids = set(processes.session_members(shell.leader)) - parents - {shell.pid}
+    members = [member for member in map(processes.look, pids) if member]
+    held = _pipes(shell.pid) if members else set()
+    helpers = {member.pid for member in members if held & _pipes(member.pid)}
+
+    def is_helping(member: Process) -> bool:
+        return any(one.pid in helpers for one in (member, *processes.ancestors(member)))
+
+    return [member for member in members if not is_helping(member)]
+
+
+def reads_by(pid: int) -> int | None:
+    """How often it has read anything, its children aside. None where the kernel does not count."""
+    fields = through_proc.read(pid, f"task/{pid}/io").split()
+    return int(fields[fields.index(b"syscr:") + 1]) if b"syscr:" in fields else None
+
+
+def _pipes(pid: int) -> set[tuple[int, int]]:
+    found = set()
+    with contextlib.suppress(OSError), os.scandir(f"/proc/{pid}/fd") as descriptors:
+        for descriptor in descriptors:
+            with contextlib.suppress(OSError):
+                if stat.S_ISFIFO((status := descriptor.stat()).st_mode):
+                    found.add((status.st_dev, status.st_ino))
+    return found

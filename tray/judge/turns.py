@@ -1,0 +1,56 @@
+"""Where a session is in its turn. Pure. See docs/verdicts.md."""
+
+from tray.claude.digest import Digest, Stage
+from tray.claude.statuses import Status, status_of
+from tray.judge import facts
+from tray.model import Activity, Observation, Turn, Turned
+
+_UNDER_WAY = (Turn.WORKING, Turn.WAITING, Turn.LIMITED)
+
+
+def turn_of(
+    seen: Observation, activity: Activity, last: Turned | None, visited_at: float
+) -> Turned:
+    """`last` is what was recorded of its conversation, and `visited_at` when someone was there."""
+    if seen.is_server or seen.process in facts.HALTED:
+        return Turned()
+    now = _at_present(seen, activity, last)
+    if now.turn is Turn.FINISHED and visited_at > now.since:
+        now = Turned(Turn.IDLE, visited_at)
+    if last and last.turn is now.turn and (not now.since or now.since == visited_at):
+        return last if last.since >= visited_at or now.since == 0 else now
+    return now if now.since or now.turn is None else now._replace(since=seen.now)
+
+
+def _at_present(seen: Observation, activity: Activity, last: Turned | None) -> Turned:
+    file, exchange = seen.file, seen.transcript.exchange
+    changed_at = file.status_at if file else 0
+    if activity in (Activity.GATE, Activity.BUSY):
+        return Turned(Turn.WAITING if activity is Activity.GATE else Turn.WORKING, changed_at)
+    if file is None or status_of(file) is not Status.IDLE:
+        is_at_rest = seen.invocation.lead is not None and seen.screen and seen.screen.box
+        return Turned(Turn.IDLE) if is_at_rest else Turned()
+    if error := facts.failed_turn(seen):
+        goes_on = error.will_go_on and (seen.screen is None or seen.screen.awaits_a_reset)
+        return Turned(Turn.LIMITED if goes_on else Turn.INTERRUPTED, error.at)
+    if exchange and facts.has_spoken(seen):
+        if exchange.stage is Stage.REPLIED:
+            return Turned(Turn.FINISHED, exchange.at)
+        return Turned(Turn.IDLE, changed_at)
+    if last is None or (last.turn in _UNDER_WAY and last.since >= file.started_at):
+        return Turned(Turn.IDLE, changed_at)
+    return after_a_death(last, seen.transcript)
+
+
+def after_a_death(last: Turned, digest: Digest) -> Turned:
+    """The transcript alone cannot tell: Esc early in a turn leaves it just as a kill does."""
+    exchange = digest.exchange
+    if digest.error and (digest.error.at >= last.since or last.turn is Turn.INTERRUPTED):
+        return Turned(Turn.INTERRUPTED, digest.error.at)
+    was_under_way = last.turn in _UNDER_WAY
+    if exchange and exchange.at > last.since:
+        if exchange.stage is Stage.REPLIED:
+            return Turned(Turn.FINISHED if was_under_way else Turn.IDLE, exchange.at)
+        is_cut = exchange.stage is Stage.OPEN or was_under_way
+        return Turned(Turn.INTERRUPTED if is_cut else Turn.IDLE, exchange.at)
+    return Turned(Turn.INTERRUPTED if was_under_way else last.turn or Turn.IDLE, last.since)

@@ -1,0 +1,1 @@
+"""Starting the user's own shell, with a script of ours as its first job. Nothing is typed."""

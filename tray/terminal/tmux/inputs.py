@@ -1,0 +1,88 @@
+"""Whether anything was typed in a pane. The screen is not asked: a prompt can look like anything.
+
+The kernel dates the last read of a terminal, but only in steps of 8 s. For the first of those
+steps tmux has to tell: whether a script sent keys, and whether someone may have been there.
+"""
+
+import contextlib
+import os
+import re
+
+from tray.terminal.interface import NoAnswer, TerminalError
+from tray.terminal.panes import Input, Pane
+from tray.terminal.tmux.client import Client
+from tray.terminal.tmux.formats import command, rows, template
+
+_PANE = (
+    "pane_id pane_tty window_id session_last_attached session_activity "
+    "pane_active pane_last window_active window_last_flag window_stack_index"
+)
+_CLIENT = "client_created client_activity"
+_SENDING = re.compile(
+    r"(?:command|key \S+): (?:send-keys|paste-buffer) (?:-\S+ |-b \S+ )*?-t (\S+)"
+)
+_TOGETHER_SECONDS = 1  # nobody opens windows that fast by hand
+
+
+def input_at(client: Client, pane: Pane) -> Input:
+    answer = rows(
+        client.script(
+            pane.socket,
+            command("list-panes", "-aF", template(_PANE)),
+            command("list-clients", "-F", template(_CLIENT)),
+        )
+    )
+    panes = [row[:-1] for row in answer if len(row) == len(_PANE.split()) + 1]
+    clients = [(int(row[0]), int(row[1])) for row in answer if len(row) == 3]
+    own = [row for row in panes if row[0] == pane.id]  # once for each session that shows it
+    try:
+        terminal = os.stat(own[0][1])
+    except (IndexError, OSError):
+        return Input(is_doubtful=True)
+    made_at = terminal.st_ctime
+    others = (_made_at(row[1]) for row in panes if row[2] != own[0][2])
+    by_a_script = any(abs(at - made_at) < _TOGETHER_SECONDS for at in others)
+    was_visited = any(_may_have_been_visited(row, made_at, by_a_script) for row in own)
+    return Input(
+        read_at=terminal.st_atime if terminal.st_atime > made_at else None,
+        was_sent_keys=_was_sent_keys(client, pane),
+        is_doubtful=was_visited and not _nobody_pressed_a_key(clients, made_at),
+    )
+
+
+def _made_at(tty: str) -> float:
+    with contextlib.suppress(OSError):
+        return os.stat(tty).st_ctime
+    return 0
+
+
+def _may_have_been_visited(row: list[str], made_at: float, by_a_script: bool) -> bool:
+    """A script that restores a layout passes through every window, so there that proves little."""
+    attached_at, used_at, *flags = (int(field or 0) for field in row[3:])
+    is_active, was_active, is_current, was_current, was_shown = flags
+    if not attached_at or used_at < int(made_at):
+        return False
+    if by_a_script:
+        return bool((is_active or was_active) and (is_current or was_current))
+    return bool(is_current or was_current or was_shown)
+
+
+def _nobody_pressed_a_key(clients: list[tuple[int, int]], since: float) -> bool:
+    was_there = any(created <= since for created, _ in clients)
+    return was_there and all(used <= max(created, int(since) - 1) for created, used in clients)
+
+
+def _was_sent_keys(client: Client, pane: Pane) -> bool:
+    """By the commands that the server still remembers."""
+    try:
+        messages = client.call(pane.socket, "show-messages")
+    except NoAnswer:
+        raise
+    except TerminalError:
+        return False
+    targets = {target.strip("\"'") for target in _SENDING.findall(messages)}
+    named = [target for target in targets if not re.fullmatch(r"%\d+", target)]
+    if pane.id in targets or not named:
+        return pane.id in targets
+    asking = (command("display-message", "-p", "-t", target, "#{pane_id}") for target in named)
+    return pane.id in client.script(pane.socket, *asking, partly=True).split()
