@@ -9,15 +9,15 @@ from tray.setup import autostart
 
 def after_a_reboot(world, number=2):
     need("Xvfb", "dbus-daemon", "xfce4-panel", "dunst")
-    sessions = [world.claude(name=f"s{n}", say="hello") for n in range(number)]
+    sessions = [world.claude(name=f"s{n}", folder=str(n), say="hello") for n in range(number)]
     scan()
     world.reboot()
     return sessions, Desktop(world).start()
 
 
 def test_one_press_brings_all_back_and_the_report_names_what_did_not_come(world):
-    sessions, desktop = after_a_reboot(world, 3)
-    sessions[2].transcript.unlink()
+    _, desktop = after_a_reboot(world, 3)
+    world.folder("2").rmdir()
     sent = desktop.listen()
     world.start_tray()
     desktop.turns("blue")
@@ -27,7 +27,7 @@ def test_one_press_brings_all_back_and_the_report_names_what_did_not_come(world)
 
     until(lambda: "2 of 3 sessions resumed" in "".join(sent()), "the report", 60)
     assert "3 sessions were running before the restart" in sent()[0]
-    assert "s2 (work:2): it has no messages" in sent()[-1]
+    assert "s2 (work:2): its folder is gone" in sent()[-1]
     desktop.click("1 to resume", "s2", "Dismiss")
     desktop.turns("green")
     assert desktop.entry("Recently closed", "s2", "Resume")
@@ -111,3 +111,27 @@ def test_start_at_login_is_a_switch(world, desktop):
     assert autostart.entry_path().exists()
     desktop.click("Start at login")
     until(lambda: not autostart.entry_path().exists())
+
+
+def test_the_offer_and_the_report_tell_of_the_cut_off_and_the_held_back(world):
+    need("Xvfb", "dbus-daemon", "xfce4-panel", "dunst", "setpriv")
+    cut = world.claude("--name", "api", say="WORK 600")
+    boxed = world.claude("--name", "boxed", prefix=["setpriv", "--no-new-privs"], say="hello")
+    scan()
+    world.reboot()
+    desktop = Desktop(world).start()
+    sent = desktop.listen()
+    world.start_tray()
+    until(desktop.shown, "the offer")
+
+    desktop.press("Resume all")
+
+    until(lambda: "1 of 2 sessions resumed" in "".join(sent()), "the report", 60)
+    for told in sent()[0], sent()[-1]:
+        assert "1 was cut off mid-turn: api" in told and "boxed (work:1) is held back" in told
+    assert list(world.session_files()) == [cut.id]
+    until(desktop.shown, "the report")
+    desktop.press("Continue")
+    until(lambda: "was cut off" in cut.transcript.read_text(), "the prompt")
+    desktop.click("1 to resume", "boxed", "Resume anyway")
+    assert world.find(boxed.id)

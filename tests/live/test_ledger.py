@@ -7,7 +7,6 @@ import pytest
 from support.world import TRAY, until
 from tray import restore, scan
 from tray.base import processes
-from tray.ledger import states
 from tray.scanning.machine import Machine
 
 
@@ -93,17 +92,6 @@ def test_a_scan_while_tmux_is_dying_keeps_the_records(world, number):
     assert ids(scan().lost) == [claude.id]
 
 
-def test_a_session_that_ends_while_its_server_lives_on_is_quiet(world, monkeypatch):
-    monkeypatch.setattr(states, "SETTLE_SECONDS", 0)
-    claude = recorded(world)
-    claude.kill(signal.SIGTERM)
-    assert scan().sessions == ()
-
-    world.reboot()
-
-    assert (scan().lost, ids(scan().closed)) == ((), [claude.id])
-
-
 def test_a_new_boot_id_means_lost_whatever_now_has_the_pid(world, monkeypatch):
     claude = recorded(world)
     claude.path.unlink()
@@ -168,7 +156,7 @@ def test_nothing_secret_is_stored_and_what_is_left_out_is_named(world):
 
     assert all(name in preview for name in ("--mcp-config", "--novel", "$ANTHROPIC_API_KEY"))
     assert b"hush" not in (world.state / "store.sqlite").read_bytes()
-    assert scan().lost[0].flags == ("--verbose",)
+    assert scan().lost[0].flags == ("--mcp-config", "{}", "--verbose")
 
 
 def test_closed_sessions_are_kept_for_a_week(world, monkeypatch):

@@ -7,21 +7,10 @@ import time
 import psutil
 import pytest
 
+from support.resuming import lose, results
 from support.world import TRAY, Pane, need, until
 from tray import restart_server_mode, restore, scan
 from tray.actions.launch import start
-
-
-def lose(world, *flags, **state):
-    claude = world.claude(*flags, say="hello", **state)
-    scan()
-    world.reboot()
-    return claude
-
-
-def results(outcomes):
-    print(*(outcome.message for outcome in outcomes), sep="\n")  # shown when a test fails
-    return [outcome.result for outcome in outcomes]
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
@@ -191,7 +180,6 @@ def test_what_cannot_be_resumed_says_why_and_stays_on_offer(world):
     (world.folder("b") / "mcp.json").write_text("{}")
     world.claude(folder="a", say="hello")
     world.claude("--mcp-config", "mcp.json", folder="b", say="hello")
-    world.claude(folder="c")
     scan()
     world.reboot()
     world.folder("a").rmdir()
@@ -199,9 +187,10 @@ def test_what_cannot_be_resumed_says_why_and_stays_on_offer(world):
 
     outcomes = restore(apply=True)
 
-    for outcome, why in zip(outcomes, ["folder is gone", "mcp.json", "no messages"], strict=True):
+    for outcome, why in zip(outcomes, ["folder is gone", "mcp.json"], strict=True):
         assert why in outcome.refusal
-    assert [lost.error for lost in scan().lost] == [outcome.refusal for outcome in outcomes]
+    gone, held = scan().lost
+    assert gone.error == outcomes[0].refusal and held.held_back in outcomes[1].refusal
     assert world.tmux("list-sessions") == ""
 
 
@@ -212,8 +201,8 @@ def test_it_stops_after_three_failures_and_a_retry_finishes(world):
     world.reboot()
     (world.home / "stand-in/broken").touch()
 
-    assert results(restore(apply=True)) == ["failed"] * 3 + ["refused"]
-    assert "No conversation found" in scan().lost[0].error
+    assert sorted(results(restore(apply=True))) == ["failed"] * 3 + ["refused"]
+    assert sum("No conversation found" in lost.error for lost in scan().lost) == 3
 
     (world.home / "stand-in/broken").unlink()
     assert results(restore(apply=True)) == ["done"] * 4

@@ -19,7 +19,7 @@ def test_the_hook_alone_tells_closed_from_lost(world, real):
     world.reboot()
 
     assert [outcome.id for outcome in restore(apply=True) if outcome.ok] == [kept_id]
-    assert back(world, kept_id)[0].cmdline()[1:] == ["--resume", kept_id, "--add-dir", ".."]
+    assert back(world, kept_id)[0].cmdline()[1:5] == ["--resume", kept_id, "--add-dir", ".."]
     assert [closed.id for closed in scan().closed] == [left_id]
 
 

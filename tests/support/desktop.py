@@ -72,7 +72,7 @@ class Desktop:
     def start_display(self):
         number = self.world.runtime / "display"
         command = f"exec Xvfb -displayfd 1 -screen 0 {self.size}x24 -noreset >{number}"
-        self.world.spawn("sh", "-c", command)
+        self.display = self.world.spawn("sh", "-c", command)
         until(lambda: number.exists() and number.read_text().strip(), "the display")
         self.world.setenv(DISPLAY=f":{number.read_text().strip()}", NO_AT_BRIDGE="1")
 

@@ -44,9 +44,9 @@ class Real:
         files = self.world.session_files().values()
         return next((f for f in files if f.get("tmux", "").endswith(f".{pane.id}")), {})
 
-    def start(self, *flags, pane=None):
+    def start(self, *flags, pane=None, under=""):
         pane = pane or self.world.shell()
-        pane.say(shlex.join(["claude", *flags]))
+        pane.say(f"{under} {shlex.join(['claude', *flags])}".strip())
         until(lambda: self.file(pane) and "❯\xa0" in pane.screen(), pane.screen, 60)
         if "--remote-control" in flags:
             until(lambda: self.connected(pane) and "/rc" in pane.screen(), "a connection", 60)
@@ -54,13 +54,13 @@ class Real:
 
     def say(self, pane, text):
         def has_left_the_box():
-            if f"❯\xa0{text}" not in pane.screen() or not running(pid):
+            if f"❯\xa0{text}" not in pane.screen() or (pid and not running(pid)):
                 return True
             pane.keys("Enter")  # one that follows the text too closely is taken for a newline
             time.sleep(0.5)
             return False
 
-        pid = self.file(pane)["pid"]
+        pid = self.file(pane).get("pid")
         pane.keys("-l", text)
         pane.shows(f"❯\xa0{text}")
         until(has_left_the_box, "the prompt to be sent")
@@ -74,6 +74,19 @@ class Real:
         transcript = until(lambda: next(self.world.claude_home.glob(pattern), None), "a transcript")
         until(lambda: "Lab reply." in transcript.read_text(), "the reply to be written")
         return session_id
+
+    def written(self, session_id):
+        paths = self.world.claude_home.glob(f"projects/*/{session_id}.jsonl")
+        return "".join(path.read_text() for path in paths)
+
+    def written_in(self, pane):
+        """Whether a session file names the pane, whatever pid it gives."""
+        files = self.world.claude_home.glob("sessions/*.json")
+        return any(f'.{pane.id}"' in path.read_text() for path in files)
+
+    @property
+    def version(self):
+        return tuple(map(int, self.world.run("claude", "--version").stdout.split()[0].split(".")))
 
     def connected(self, pane):
         return bool(self.file(pane).get("bridgeSessionId"))

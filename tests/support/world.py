@@ -216,6 +216,9 @@ class World:
         pane_id = psutil.Process(pid).environ()["TMUX_PANE"]
         return Claude(self, pid, Pane(self, pane_id, socket))
 
+    def is_home_of(self, process):
+        return process.pid != os.getpid() and process.environ().get("HOME") == str(self.home)
+
     def processes(self):
         """All that this world started: what it spawned, its tmux servers, and their offspring."""
         roots = [process.pid for process in self.spawned if process.poll() is None]
@@ -223,6 +226,10 @@ class World:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 pid = self.run("tmux", "-S", socket, "display", "-p", "#{pid}", timeout=5).stdout
                 roots += [int(pid)] if pid.strip() else []
+        for process in psutil.process_iter():  # such as the daemon behind `claude --bg`
+            with contextlib.suppress(psutil.Error):
+                is_ours = OUTER.get("TEST_SEALED") and process.ppid() == 1
+                roots += [process.pid] if is_ours and self.is_home_of(process) else []
         found = set()
         for pid in roots:
             with contextlib.suppress(psutil.Error):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tray.base import processes
 from tray.base.processes import Process
 from tray.claude import flags, variables
-from tray.claude.home import SESSION_ID
+from tray.claude.home import SESSION_ID, default_home
 
 EVENTS = _, END = ("SessionStart", "SessionEnd")
 _REASONS_OF_THE_USER = ("prompt_input_exit", "clear", "resume")
@@ -33,6 +33,15 @@ def call_in(given: bytes) -> Call | None:
     is_its_own = argv and invocation.kind == "session" and invocation.lead is None
     reason = str(event["reason"])[:40] if "reason" in event else None
     return Call(session_id, process, invocation, reason) if is_its_own else None
+
+
+def job_of_caller(process: Process) -> str | None:
+    """If it is a background session."""
+    if processes.environ(process.pid, [variables.KIND]).get(variables.KIND) != "bg":
+        return None
+    from tray.claude import session_files, statuses  # noqa: PLC0415 - most calls are spared them
+
+    return statuses.job_of(session_files.reload(default_home(), process.pid))
 
 
 def is_on_purpose(exit_reason: str | None) -> bool:

@@ -50,6 +50,10 @@ def is_background_job(file: SessionFile | None) -> bool:
     return file is not None and file.kind == "bg"
 
 
+def job_of(file: SessionFile | None) -> str | None:
+    return file.job_id if file and is_background_job(file) else None
+
+
 def is_in_background(file: SessionFile | None) -> bool:
     """Whether it is a background job, or the front process that such a job has left behind."""
     return is_background_job(file) or bool(file and file.parked_job_id)

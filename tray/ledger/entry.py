@@ -14,10 +14,17 @@ from tray.terminal import Pane
 
 
 def first_record(
-    session_id: str, process: Process, invocation: Invocation, home: Path, server: str, clock: Clock
+    session_id: str,
+    process: Process,
+    invocation: Invocation,
+    home: Path,
+    server: str,
+    clock: Clock,
+    job: str | None,
 ) -> Record:
+    """`job` is that of a background session, whose command line is Claude Code's own affair."""
     environment = processes.environ(process.pid, (variables.HOME, "PWD"))
-    words, launch = launch_of(process, invocation, home, server)
+    words, launch = launch_of(process, None if job else invocation, home, server)
     cwd = processes.cwd(process.pid) or ""
     began_in = environment.get("PWD") or cwd
     moved = commands.moves_to_a_worktree(invocation)
@@ -29,6 +36,7 @@ def first_record(
         str(home),
         cwd,
         is_server=invocation.kind == "server",
+        job=job,
         # PWD can be stale, so it counts only where Claude Code has moved by itself.
         began_in=began_in if moved else cwd,
         config_dir=str(home) if environment.get(variables.HOME) else None,

@@ -37,7 +37,9 @@ def _record(call: hooks.Call) -> None:
     session_id, process, invocation, exit_reason = call
     clock, pane = Clock(), _pane_of(process)
     server = pane.server if pane else ""
-    fresh = entry.first_record(session_id, process, invocation, default_home(), server, clock)
+    fresh = entry.first_record(
+        session_id, process, invocation, default_home(), server, clock, hooks.job_of_caller(process)
+    )
 
     def changes(rows: Mapping[str, Record]) -> dict[str, Record]:
         same_process = [r for r in rows.values() if entry.is_run_by(r, process.key, clock)]

@@ -15,20 +15,25 @@ from tray.ledger.record import Launch
 
 
 def launch_of(
-    process: Process, invocation: Invocation, home: Path, server: str, *, storing: bool = True
+    process: Process,
+    invocation: Invocation | None,
+    home: Path,
+    server: str,
+    *,
+    storing: bool = True,
 ) -> tuple[tuple[str, ...], Launch]:
     """Its flags, and the rest. `server` is the key of its terminal's process, if that is known.
 
-    What is not to be stored keeps its secrets.
+    With no invocation, no command line is kept. What is not to be stored keeps its secrets.
     """
-    words, missing = carried(invocation, storing=storing)
+    words, missing = carried(invocation, storing=storing) if invocation else ([], [])
     ancestors = list(processes.ancestors(process))
     origin = _origin(process, ancestors, server)
     under = ancestors[: ancestors.index(origin)] if origin else ancestors
     confined = _confinement(process, origin)
     launch = Launch(confinement=tuple(sorted(confined)), is_whole=True)
     starter = process
-    if wrapper := wrappers.around(process, under, origin):
+    if invocation and (wrapper := wrappers.around(process, under, origin)):
         if problem := wrappers.problem_with(wrapper, process, storing):
             missing.append(f"{plain(wrapper.name, 40)}, {problem}")
         else:

@@ -8,7 +8,7 @@ from tray.base import files, login, processes
 from tray.base.clock import Clock
 from tray.base.processes import jobs
 from tray.claude import modes, relaunch
-from tray.claude.statuses import is_at_own_dialog, is_background_job
+from tray.claude.statuses import is_at_own_dialog, is_background_job, job_of
 from tray.judge import facts
 from tray.ledger import entry
 from tray.ledger.record import Record
@@ -34,7 +34,6 @@ def learn(
         name=session.name if seen.file or seen.is_server else record.name,
         cwd=cwd,
         repository=record.repository if record.scanned and cwd == record.cwd else _repository(cwd),
-        job=seen.file.job_id if seen.file and is_background_job(seen.file) else None,
         scanned=True,
         started_at=(seen.file and seen.file.started_at) or record.started_at,
         active_at=(seen.file and seen.file.status_at) or record.active_at,
@@ -83,13 +82,15 @@ def _of_its_process(
     if process is None:
         return None
     server = seen.pane.server if seen.pane else ""
-    record = entry.first_record(session.id, process, seen.invocation, seen.home, server, clock)
+    record = entry.first_record(
+        session.id, process, seen.invocation, seen.home, server, clock, job_of(seen.file)
+    )
     record = entry.following(record, last)
     if not seen.pane and not seen.blind and not is_background_job(seen.file):
         record = record._replace(login=login.display_server_of(seen.pid))
     if last and runs and entry.is_known_inside_as(last, process, clock):
         # The hook, or an earlier release, has seen this very process with less care.
-        learnt = ("flags", "launch", "process", "machine", "login")
+        learnt = ("flags", "launch", "job", "process", "machine", "login")
         record = last._replace(**{field: getattr(record, field) for field in learnt})
     return inheriting(record, last) if last and is_background_job(seen.file) else record
 

@@ -8,6 +8,7 @@ from tray.store.database import Store
 from tray.store.table import Table
 from tray.terminal import TMUX
 
+SERVER_MARK = "CLAUDE_TRAY_SERVER"  # in the environment of a resumed server, its record's id
 Pairs = tuple[tuple[str, str], ...]
 
 

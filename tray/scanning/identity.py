@@ -11,7 +11,7 @@ from tray.base.clock import Clock
 from tray.base.processes import confinement
 from tray.claude.carrying import carried
 from tray.ledger import entry, evidence
-from tray.ledger.record import Record
+from tray.ledger.record import SERVER_MARK, Record
 from tray.ledger.states import WANTED_BACK, State
 from tray.model import Observation
 
@@ -47,9 +47,10 @@ def _new_server_id(seen: Observation, records: Mapping[str, Record], taken: set[
         place = os.fsencode(f"{seen.home}\0{seen.cwd}").hex()
         return str(uuid.uuid5(uuid.NAMESPACE_URL, f"{place} {number}" if number else place))
 
+    resumed = records.get(processes.environ(seen.pid, [SERVER_MARK]).get(SERVER_MARK, ""))
     words = tuple(carried(seen.invocation).words)
     same_place = (r for r in records.values() if (r.home, r.cwd) == (str(seen.home), seen.cwd))
-    alike = [r for r in same_place if r.is_server and r.flags == words and r.id not in taken]
-    if alike:  # it was resumed, or started again by hand
-        return max(alike, key=lambda r: (r.state in WANTED_BACK, r.launches[-1:])).id
+    free = [r for r in same_place if r.is_server and r.id not in taken]
+    if alike := [r for r in free if r is resumed or r.flags == words]:
+        return max(alike, key=lambda r: (r is resumed, r.state in WANTED_BACK)).id
     return next(one for one in map(numbered, itertools.count()) if one not in taken)

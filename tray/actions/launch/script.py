@@ -10,6 +10,7 @@ from tray.actions.launch.plan import Plan
 from tray.base import files
 from tray.base.errors import Refused
 from tray.claude import commands, relaunch, settings, tokens, variables
+from tray.ledger.record import SERVER_MARK
 
 NEEDED = re.compile(f"PATH|{variables.OF_A_LAUNCH.pattern}")  # of what the shell gives the job
 _MAX_SHIM = 2**16
@@ -58,7 +59,8 @@ def _variable_lines(plan: Plan, given: Mapping[str, str]) -> Iterator[str]:
     for name in given if launch.is_whole else ():
         if variables.chooses(name) and name not in known:
             yield f"unset {name}"
-    for name, value in launch.variables:
+    marked = [(SERVER_MARK, plan.record.id)] if plan.record.is_server else []
+    for name, value in (*launch.variables, *marked):
         yield f"export {shlex.quote(f'{name}={value}')}"
 
 

@@ -103,7 +103,8 @@ class FirstJob:
     def _idle_stranger(self, leader: int) -> tuple[int, int | None] | None:
         """The pid and CPU time of a shell that we did not start, and that runs nothing."""
         shell = jobs.shell_in_front(leader)
-        if shell is None or processes.argv(shell.pid) == self._shell_argv or jobs.jobs_of(shell):
+        argv = processes.argv(shell.pid) if shell else []
+        if shell is None or self._shell_argv[-len(argv) :] == argv or jobs.jobs_of(shell):
             return None
         return shell.pid, processes.cpu_used(shell.pid)
 
@@ -120,8 +121,11 @@ class FirstJob:
         if name == "bash":
             rcfile = _HOOKS / ("login.bash" if is_login else "plain.bash")
             return [shell, "--rcfile", str(rcfile), "-i"]
-        if name in ("zsh", "fish"):
+        if name == "zsh":
             return [shell, "-l", "-i"]
+        if name == "fish":
+            hook = "source $CLAUDE_TRAY_HOOKS/first-prompt.fish"
+            return ["env", "CLAUDE_TRAY_FISH=1", shell, "-l", "-i", "-C", hook]
         job = f"/bin/sh {shlex.quote(str(self._path))}"
         return ["/bin/sh", str(_HOOKS / "other.sh"), shell, job]
 

@@ -25,6 +25,7 @@ from tray.terminal.panes import (
 )
 from tray.terminal.tmux import building, inputs, reading, showing, starting
 from tray.terminal.tmux.client import PANE_VARIABLE, SERVER_VARIABLE, TIMEOUT, Client
+from tray.terminal.tmux.command_log import CommandLog
 from tray.terminal.tmux.formats import command, literal
 from tray.terminal.tmux.servers import Servers
 
@@ -38,6 +39,7 @@ class Tmux(Terminal):
     def __init__(self, unset: Iterable[str] = ()) -> None:
         self._client = Client(unset)
         self._servers = Servers(self._client)
+        self._commands = CommandLog(self._client)
 
     def locate(self, process: Process) -> Address | None:
         for one in itertools.chain([process], processes.ancestors(process)):
@@ -110,7 +112,7 @@ class Tmux(Terminal):
         return starting.pane_start(self._client, socket)
 
     def input_at(self, pane: Pane) -> Input:
-        return inputs.input_at(self._client, pane)
+        return inputs.input_at(self._client, pane, self._commands)
 
     def split(
         self, pane: Pane, layout: str, folders: Sequence[str], argv: Sequence[str]

@@ -6,11 +6,10 @@ steps tmux has to tell: whether a script sent keys, and whether someone may have
 
 import contextlib
 import os
-import re
 
-from tray.terminal.interface import NoAnswer, TerminalError
 from tray.terminal.panes import Input, Pane
 from tray.terminal.tmux.client import Client
+from tray.terminal.tmux.command_log import CommandLog
 from tray.terminal.tmux.formats import command, rows, template
 
 _PANE = (
@@ -18,13 +17,10 @@ _PANE = (
     "pane_active pane_last window_active window_last_flag window_stack_index"
 )
 _CLIENT = "client_created client_activity"
-_SENDING = re.compile(
-    r"(?:command|key \S+): (?:send-keys|paste-buffer) (?:-\S+ |-b \S+ )*?-t (\S+)"
-)
 _TOGETHER_SECONDS = 1  # nobody opens windows that fast by hand
 
 
-def input_at(client: Client, pane: Pane) -> Input:
+def input_at(client: Client, pane: Pane, commands: CommandLog) -> Input:
     answer = rows(
         client.script(
             pane.socket,
@@ -45,7 +41,7 @@ def input_at(client: Client, pane: Pane) -> Input:
     was_visited = any(_may_have_been_visited(row, made_at, by_a_script) for row in own)
     return Input(
         read_at=terminal.st_atime if terminal.st_atime > made_at else None,
-        was_sent_keys=_was_sent_keys(client, pane),
+        was_sent_keys=commands.has_sent_keys_to(pane),
         is_doubtful=was_visited and not _nobody_pressed_a_key(clients, made_at),
     )
 
@@ -70,19 +66,3 @@ def _may_have_been_visited(row: list[str], made_at: float, by_a_script: bool) ->
 def _nobody_pressed_a_key(clients: list[tuple[int, int]], since: float) -> bool:
     was_there = any(created <= since for created, _ in clients)
     return was_there and all(used <= max(created, int(since) - 1) for created, used in clients)
-
-
-def _was_sent_keys(client: Client, pane: Pane) -> bool:
-    """By the commands that the server still remembers."""
-    try:
-        messages = client.call(pane.socket, "show-messages")
-    except NoAnswer:
-        raise
-    except TerminalError:
-        return False
-    targets = {target.strip("\"'") for target in _SENDING.findall(messages)}
-    named = [target for target in targets if not re.fullmatch(r"%\d+", target)]
-    if pane.id in targets or not named:
-        return pane.id in targets
-    asking = (command("display-message", "-p", "-t", target, "#{pane_id}") for target in named)
-    return pane.id in client.script(pane.socket, *asking, partly=True).split()

@@ -1,0 +1,245 @@
+import json
+import os
+import signal
+import time
+
+import psutil
+import pytest
+
+from support.world import Pane, need, running, until
+from tray import restore, scan
+from tray.claude import commands
+
+BYPASS = "--dangerously-skip-permissions"
+OWN_PIDS = "bwrap --dev-bind / / --unshare-pid --proc /proc"
+
+
+def session(session_id):
+    return next((one for one in scan().sessions if one.id == session_id), None)
+
+
+def pane_of(world, session_id):
+    return Pane(world, until(lambda: session(session_id), "the session").pane)
+
+
+def cut_power(world):
+    scan()
+    world.reboot()
+
+
+def resumed(world):
+    outcomes = restore(apply=True)
+    assert outcomes and all(one.result == "done" for one in outcomes), outcomes
+    return outcomes
+
+
+@pytest.mark.parametrize("is_watched", [True, False])
+def test_plan_mode_comes_back(world, real, is_watched):
+    pane = real.start()
+    session_id = real.converse(pane)
+    scan()
+    while "plan mode on" not in (before := pane.screen()):
+        pane.keys("BTab")
+        until(lambda before=before: pane.screen() != before, "the next mode")
+    if is_watched:
+        scan()
+    else:
+        real.say(pane, "go on")
+        until(lambda: real.written(session_id).count('"turn_duration"') == 2, "the second turn")
+    world.reboot()
+
+    resumed(world)
+
+    pane_of(world, session_id).shows("plan mode on")
+
+
+@pytest.mark.parametrize("by_a_flag", [True, False])
+def test_a_model_and_a_name_that_were_chosen_later_outrank_the_launch(world, real, by_a_flag):
+    how = {} if by_a_flag else {"under": "ANTHROPIC_MODEL=opus"}
+    pane = real.start("--name", "first", *["--model", "opus"] * by_a_flag, **how)
+    session_id = real.converse(pane)
+    real.say(pane, "/rename second")
+    real.say(pane, "/model sonnet")
+    until(lambda: "Set model" in real.written(session_id) or pane.keys("Enter"), pane.screen)
+    cut_power(world)
+
+    resumed(world)
+
+    real.say(pane_of(world, session_id), "again")
+    until(lambda: len(real.service.models) == 2, "the next turn")
+    assert "sonnet" in real.service.models[-1] and session(session_id).name == "second"
+
+
+def test_deny_rules_still_hold(world, real):
+    denying = json.dumps({"permissions": {"deny": ["Bash(touch:*)"]}})
+    session_id = real.converse(real.start(BYPASS, "--settings", denying))
+    cut_power(world)
+
+    resumed(world)
+
+    real.say(pane_of(world, session_id), "RUN touch forbidden")
+    until(lambda: '"tool_result"' in real.written(session_id), "the tool's result")
+    assert not (world.folder("app") / "forbidden").exists()
+
+
+@pytest.mark.parametrize("by_the_hook", [False, True])
+def test_sandboxes_with_the_same_pid_are_watched_and_come_back_inside(world, real, by_the_hook):
+    need("bwrap")
+    if by_the_hook:
+        world.cli("setup", "--yes")
+    panes = [world.shell(), world.shell()]
+    for pane in panes:
+        pane.say(f"{OWN_PIDS} claude")
+        pane.shows("❯\xa0")
+        until(lambda pane=pane: real.written_in(pane), "its session file")
+        real.say(pane, "hello")
+        pane.shows("Lab reply.")
+        if not by_the_hook:
+            assert {one.pane: one for one in scan().sessions}[pane.id].verdict == "local_only"
+    ids = {one.id for one in scan().sessions}
+    until(lambda: all("Lab reply." in real.written(one) for one in ids), "both transcripts")
+    world.reboot(signal.SIGTERM)
+
+    resumed(world)
+
+    back = scan().sessions
+    assert len(ids) == 2 and {one.id for one in back} == ids
+    own = os.readlink("/proc/self/ns/pid")
+    assert all(os.readlink(f"/proc/{one.pid}/ns/pid") != own for one in back)
+
+
+def test_a_sandbox_that_only_the_hook_saw_holds_it_back(world, real):
+    need("bwrap")
+    world.cli("setup", "--yes")
+    world.shell().say(f"{OWN_PIDS} claude")
+    until(world.ledger, "the record", 60)
+    world.reboot()
+
+    (gone,) = (*scan().lost, *scan().sessions)
+    assert "its own process ids" in gone.held_back
+
+
+def test_a_teammate_is_shown_under_its_lead_and_never_resumed_alone(world, real):
+    world.setenv(CLAUDE_CODE_EXPERIMENTAL_AGENT_TEAMS="1")
+    world.cli("setup", "--yes")
+    pane = real.start(BYPASS, "--teammate-mode", "tmux", pane=world.shell(size=(300, 50)))
+    lead = real.converse(pane)
+    call = {"description": "d", "prompt": "hello", "name": "helper", "team_name": "t"}
+    if real.version < (2, 1, 300):
+        real.say(pane, 'TOOL TeamCreate {"team_name": "t"}')
+        until(lambda: '"tool_result"' in real.written(lead), "the team")
+    real.say(pane, f"TOOL Agent {json.dumps(call)}")
+
+    def teammate():
+        return next((s for s in scan().sessions if s.lead and s.verdict != "unknown"), None)
+
+    helper = until(teammate, pane.screen, 60)
+    assert (helper.name, helper.lead, helper.verdict) == ("helper", lead, "local_only")
+    assert "↳ helper" in world.cli("status").stdout.splitlines()[2]
+    Pane(world, helper.pane).shows("Lab reply.")
+    others = world.claude_home.glob("projects/*/*.jsonl")
+    (its_own,) = (path.stem for path in others if path.stem != lead)
+    until(lambda: "Lab reply." in real.written(its_own), "its transcript")
+    world.reboot()
+
+    assert [one.id for one in resumed(world)] == [lead]
+    assert "teammate" in restore([its_own], apply=True)[0].refusal
+
+
+@pytest.mark.parametrize("has_the_hook", [False, True])
+def test_a_background_session_is_shown_and_comes_back_as_itself(world, real, has_the_hook):
+    if has_the_hook:
+        world.cli("setup", "--yes")
+    world.shell().say("claude --bg --permission-mode plan --name night hello")
+    job = until(lambda: next((s for s in scan().sessions if s.name == "night"), None), "it", 60)
+    until(lambda: "Lab reply." in real.written(job.id), "its reply")
+    world.in_terminal("tmux", "attach")
+    until(lambda: world.tmux("list-clients"), "a client")
+
+    assert world.cli("attach", "night").returncode == 0
+    assert world.tmux("list-clients", "-F", "#D") == session(job.id).pane
+    cut_power(world)
+
+    resumed(world)
+
+    (back,) = scan().sessions
+    assert (back.id, back.observation.file.kind) == (job.id, "bg")
+    Pane(world, back.pane).shows("plan mode on")
+
+
+def test_turns_and_which_of_them_a_power_cut_interrupts(world, real):
+    prompts = {"working": "SLOW 600", "waiting": "RUN touch x", "limited": "LIMIT"}
+    prompts |= {"interrupted": "FAIL", "idle": "SLOW 601", "finished": "hello again"}
+    panes = {turn: real.start("--permission-mode", "manual") for turn in prompts}
+    ids = {turn: real.converse(pane) for turn, pane in panes.items()}
+    for turn, prompt in prompts.items():
+        real.say(panes[turn], prompt)
+    until(lambda: "SLOW 601" in real.service.prompts, "the turn that is to be stopped")
+    panes["idle"].keys("Escape")
+
+    def turns():
+        return [session(session_id).turn for session_id in ids.values()]
+
+    until(lambda: turns() == list(prompts), turns)
+    world.reboot()
+    asked = len(real.service.prompts)
+
+    resumed(world)
+
+    assert turns() == ["interrupted"] * 4 + ["idle", "finished"]
+    assert world.cli("continue", "--apply").returncode == 0
+    until(lambda: turns() == ["finished"] * 4 + ["idle", "finished"], turns)
+    assert [prompt.strip() for prompt in real.service.prompts[asked:]] == [commands.CONTINUE] * 4
+
+
+def test_an_exit_that_was_called_off_closes_nothing(world, real):
+    pane = real.start(BYPASS)
+    session_id = real.converse(pane)
+    scan()
+    real.say(pane, "BACKGROUND sleep 654")
+    until(lambda: real.file(pane).get("status") == "shell", pane.screen)
+    real.say(pane, "/exit")
+    pane.shows("Stay")
+    asked_at = real.file(pane)["statusUpdatedAt"]
+    until(lambda: time.time() * 1000 > asked_at + 1000, "as long as a person takes")
+    pane.keys("Escape")
+    until(lambda: real.file(pane).get("status") == "shell", pane.screen)
+
+    world.reboot()
+
+    assert [lost.id for lost in scan().lost] == [session_id]
+
+
+def test_a_kill_is_a_crash_even_after_the_next_claude_has_swept_its_file(world, real):
+    world.cli("setup", "--yes")
+    killed, ended = real.start(), real.start()
+    session_id, pids = real.converse(killed), [real.file(one)["pid"] for one in (killed, ended)]
+    for pid, number in zip(pids, (signal.SIGKILL, signal.SIGTERM), strict=True):
+        os.kill(pid, number)
+    until(lambda: not any(map(running, pids)), "both to end")
+    (world.claude_home / f"sessions/{pids[0]}.json").unlink()
+
+    assert [(one.id, one.verdict) for one in scan().sessions] == [(session_id, "no_claude")]
+
+
+def test_remote_control_that_was_turned_off_stays_off(world, real):
+    settings = world.claude_home / "settings.json"
+    settings.write_text('{"remoteControlAtStartup": true}')
+    pane = real.start("--settings", '{"permissions": {"deny": ["Bash"]}}')
+    session_id = real.converse(pane)
+    until(lambda: real.connected(pane), "the connection")
+    real.say(pane, "/remote-control")
+    pane.shows("Disconnect")
+    until(lambda: "❯ Disconnect" in pane.screen() or pane.keys("Up") or time.sleep(0.3))
+    pane.keys("Enter")
+    until(lambda: session(session_id).link == "off", pane.screen)
+    cut_power(world)
+
+    resumed(world)
+
+    pane = pane_of(world, session_id)
+    real.say(pane, "again")
+    until(lambda: real.written(session_id).count('"turn_duration"') == 2, "the next turn")
+    assert not real.connected(pane) and "deny" in str(
+        psutil.Process(real.file(pane)["pid"]).cmdline()
+    )
