@@ -1,6 +1,6 @@
 import sys
 
-from bench import hosts, resting, scanning, soak
+from bench import hosts, resting, resuming, scanning, soak
 
 PARTS = {
     "scan": scanning.scans,
@@ -9,6 +9,7 @@ PARTS = {
     "rest": resting.rest,
     "latency": resting.latency,
     "hosts": hosts.hosts,
+    "resume": resuming.resume,
     "soak": soak.soak,
 }
 

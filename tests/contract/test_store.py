@@ -154,3 +154,23 @@ def test_remove_knows_that_setup_made_the_settings_file(world, store):
 
     assert world.cli("setup", "--remove", "--yes").returncode == 0
     assert not settings.exists()
+
+
+def test_format_1_becomes_2_and_what_it_left_out_holds_a_session_back(world, store):
+    move_here(world, store)
+    notes = [
+        "--settings (inline JSON, never stored)",
+        "$ANTHROPIC_API_KEY (unless your shell sets it)",
+    ]
+    with contextlib.closing(sqlite3.connect(store)) as database, database:
+        assert database.execute("PRAGMA user_version").fetchone() == (1,)
+        leaving_out = "UPDATE ledger SET body = json_set(body, '$.left_out', json(?)) WHERE key = ?"
+        database.execute(leaving_out, [json.dumps(notes), OLD["api"]["id"]])
+
+    first, again = (world.json("status")["lost"] for _ in range(2))
+
+    held = {one["name"]: one["held_back"] for one in again if one["held_back"]}
+    assert first == again and held.keys() == {"api"}
+    assert "--settings" in held["api"] and "$ANTHROPIC_API_KEY" in held["api"]
+    with contextlib.closing(sqlite3.connect(store)) as database:
+        assert database.execute("PRAGMA user_version").fetchone() == (2,)

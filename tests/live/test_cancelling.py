@@ -5,6 +5,7 @@ import signal
 import psutil
 import pytest
 
+from support.resuming import add_to, slow_down
 from support.world import TRAY, until
 from tray import scan
 from tray.base import locks
@@ -12,13 +13,12 @@ from tray.base.waiting import Cancel
 
 
 def lose_three(world):
-    """Their shells then start only once the test lets them."""
+    """Claude Code then comes up only once the test lets it."""
     for _ in range(3):
         world.claude(say="hello")
     world.cli("status")
     world.reboot()
-    with (world.home / ".profile").open("a") as profile:
-        profile.write("touch ~/starting; until [ -e ~/go ]; do sleep 0.05; done\n")
+    slow_down(world)
 
 
 def stop_at_the_first(world, process, stop):
@@ -40,6 +40,17 @@ def test_the_command_at_a_signal(world, number):
 
     assert stop_at_the_first(world, command, lambda: command.send_signal(number)) == 1
     assert command.output().count("it was cancelled") == 2
+
+
+def test_a_shell_that_is_slow_to_start_is_not_waited_for(world):
+    lose_three(world)
+    add_to(world, ".profile", "touch ~/shell; sleep 600")
+    command = world.spawn(TRAY, "resume", "--apply")
+    until((world.home / "shell").exists, command.output)
+
+    command.terminate()
+
+    assert command.wait(30) == 1 and len(scan().lost) == 3
 
 
 def test_the_tray_at_sigterm(world):

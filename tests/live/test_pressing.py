@@ -4,9 +4,9 @@ import contextlib
 
 import pytest
 
-from support.world import until
+from support.resuming import slow_down
+from support.world import TRAY, until
 from tray import TrayError, revive, scan
-from tray.actions import runner
 from tray.actions.dismiss import Dismiss
 from tray.actions.offers import Request
 from tray.actions.reconnect import Reconnect, TakeBack
@@ -65,14 +65,16 @@ def test_resume_all_leaves_out_what_was_dismissed(there):
 
 
 def test_one_that_is_dismissed_during_the_run_is_left_out_too(world):
-    first, second = lose(world, 2)
+    lose(world, 3)
+    slow_down(world)
+    command = world.spawn(TRAY, "resume", "--apply", "--json")
+    until((world.home / "starting").exists, command.output)
 
-    outcomes = runner.run(
-        Resume(Machine()), apply=True, progress=lambda _: world.cli("dismiss", second.id)
-    )
+    world.cli("dismiss")
+    (world.home / "go").touch()
 
-    assert [outcome.result for outcome in outcomes] == ["done", "skipped"]
-    assert world.session_files().keys() == {first.id}
+    assert command.wait(60) == 0 and len(world.session_files()) == 1
+    assert command.output().count('"result": "skipped"') == 2
 
 
 def test_restart_does_nothing_if_it_healed_while_its_pane_was_locked(world, monkeypatch):

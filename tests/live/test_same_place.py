@@ -1,6 +1,7 @@
 """A session gets its own place back, and no shell that was used is ended for that."""
 
 import shutil
+import time
 
 import psutil
 import pytest
@@ -241,3 +242,31 @@ def test_guess_finds_a_pane_by_the_text_that_is_left_in_it(world):
 
     assert [guesses[one.id]["position"] for one in sessions] == ["work:0.0", "work:1.0"]
     assert all("still shows" in one["reasons"][-1] for one in guesses.values())
+
+
+def test_a_crash_long_after_the_last_key_costs_no_window(world, monkeypatch):
+    need("zsh")
+    add_to(world, ".zshrc", "setopt prompt_subst; PROMPT='$(echo themed) > '")
+    claude, machine = world.claude(pane=world.shell("work", "zsh"), say="hello"), Machine()
+    later = time.time() + 30
+    monkeypatch.setattr(time, "time", lambda: later)
+    machine.scan()
+    claude.kill()
+    machine.scan()
+    claude.pane.shows("killed")
+    monkeypatch.undo()
+
+    restore([claude.id], apply=True)
+
+    assert world.find(claude.id).pane.id == claude.pane.id and len(layout(world)) == 1
+
+
+def test_a_stall_just_after_its_window_was_opened_makes_no_second_one(world):
+    claude = lose(world)
+    stalling = "kill -STOP #{pid}; (sleep 13; kill -CONT #{pid}) >/dev/null 2>&1 &"
+    add_to(world, ".tmux.conf", f"set-hook -g after-new-window \"run-shell '{stalling}'\"")
+    world.pane("work", "sleep", "600")
+
+    (outcome,) = restore(apply=True)
+
+    assert outcome.position == world.find(claude.id).pane.position and len(layout(world)) == 2

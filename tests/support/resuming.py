@@ -30,3 +30,9 @@ def environment_of(claude):
 
 def stored_bytes(world):
     return b"".join(path.read_bytes() for path in world.state.rglob("*") if path.is_file())
+
+
+def slow_down(world):
+    """`claude` now touches ~/starting, and waits for ~/go."""
+    starting = (world.root / "bin/claude").read_text().splitlines()[-1]
+    world.program("claude", f"touch ~/starting; until [ -e ~/go ]; do sleep 0.05; done; {starting}")

@@ -118,7 +118,7 @@ class Restart(Action[Session, Start]):
         _end(seen, self._force)
         self._ended.add(subject.key)
         with _too_late_to_refuse():  # or to be cancelled
-            seating = Seating(self.machine.terminals)
+            seating = Seating(self.machine.terminals.patient(Cancel()))
             return Start(self.machine, Cancel(), planned, seating, self._place(pane))
 
     def verify(self, subject: Session, acted: Start) -> Seen:

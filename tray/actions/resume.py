@@ -11,7 +11,7 @@ from tray.actions.launch import placement, plan
 from tray.actions.launch.pacing import Pacing
 from tray.actions.launch.plan import HeldBack, Plan
 from tray.actions.launch.seating import Seating
-from tray.actions.launch.start import SHELL_SECONDS, Start, patiently
+from tray.actions.launch.start import SHELL_SECONDS, Start
 from tray.base import identity, locks
 from tray.base.errors import Failed, NothingToDo, Refused, TrayError
 from tray.base.text import plain
@@ -144,14 +144,14 @@ class Resume(Action[Subject, Start]):
 
     @functools.cached_property
     def _seating(self) -> Seating:
-        return Seating(self.machine.terminals, self.machine.ledger.waiting())
+        return Seating(self.machine.terminals.patient(self.cancel), self.machine.ledger.waiting())
 
     @contextlib.contextmanager
     def _with_server(self, record: Record, socket: str) -> Iterator[None]:
-        terminal = self.machine.terminals.named(record.terminal)
-        patiently(lambda: self._servers.enter_context(terminal.started(socket)), self.cancel)
+        terminal = self._seating.terminals.named(record.terminal)
+        self._servers.enter_context(terminal.started(socket))
         if record.state is not State.CRASHED:
-            patiently(lambda: terminal.await_layout(socket, self.cancel), self.cancel)
+            terminal.await_layout(socket, self.cancel)
         self._ready_sockets.add(socket)
         yield
 

@@ -33,12 +33,12 @@ def is_alive(record: Record, clock: Clock) -> bool:
     return record.boot == clock.boot and processes.by_key(record.process) is not None
 
 
-def of_its_end(record: Record, now: Circumstances, *, was_watched: bool, exited: bool) -> Gone:
-    """`was_watched`: it still ran at the last scan of this process. `exited`: by the history."""
+def of_its_end(record: Record, now: Circumstances, *, seen_at: float | None, exited: bool) -> Gone:
+    """`seen_at`: the last scan of this process, if it still ran then. `exited`: by the history."""
     clock = now.clock
     gone = Gone(
         clock.uptime(),
-        clock.now() if was_watched else _last_sign(record, clock),
+        seen_at or _last_sign(record, clock),
         with_everything=_went_with_everything(record, now),
         blind=now.blind,
         watcher=now.keeper,

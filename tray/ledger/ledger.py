@@ -10,7 +10,7 @@ from tray.base.clock import Clock
 from tray.base.errors import Refused
 from tray.ledger.evidence import Circumstances, is_alive
 from tray.ledger.record import Record, ledger_table
-from tray.ledger.review import Learnt, Review, review
+from tray.ledger.review import Review, review
 from tray.ledger.states import OVER, WANTED_BACK, Event, State, advance
 from tray.model import Session
 from tray.store.database import Store
@@ -25,7 +25,7 @@ class Ledger:
         self._table, self._clock = ledger_table(store), clock
         self.keeper = ""
         self._machine = identity.this_machine()
-        self._running: Mapping[str, Learnt] = {}
+        self._recorded = Review({}, {}, {}, 0)
 
     @property
     def error(self) -> str | None:
@@ -58,13 +58,13 @@ class Ledger:
         return {Address(*server) for server in servers}
 
     def review(self, sessions: Sequence[Session], now: Circumstances) -> Review:
-        return review(self.records(), sessions, self._running, now)
+        return review(self.records(), sessions, self._recorded, now)
 
     def record(self, reviewed: Review) -> bool:
         """False, with nothing written, if another process has changed one of those records."""
         before = {**self.of_other_machines(), **reviewed.before}  # a conversation can move here
         is_stored = self._table.swap(before, reviewed.changes)
-        self._running = reviewed.running if is_stored else self._running
+        self._recorded = reviewed if is_stored else self._recorded
         return is_stored
 
     def save(self) -> None:

@@ -27,6 +27,7 @@ class Review(NamedTuple):
     before: Mapping[str, Record]
     changes: Changes[Record]
     running: Mapping[str, Learnt]
+    at: float
 
     @property
     def after(self) -> Mapping[str, Record]:
@@ -36,14 +37,14 @@ class Review(NamedTuple):
 def review(
     records: Mapping[str, Record],
     sessions: Sequence[Session],
-    earlier: Mapping[str, Learnt],
+    earlier: Review,
     now: Circumstances,
 ) -> Review:
-    """`earlier` are those that ran at the last review that was recorded."""
+    """`earlier` is the last review that was recorded."""
     copies = _by_conversation(sessions)
     running = {}
     for session_id, (session, seen) in _recorded_copies(copies, records).items():
-        last, known = records.get(session_id), earlier.get(session_id)
+        last, known = records.get(session_id), earlier.running.get(session_id)
         folders = learning.folders_beside(seen.pane, now.survey.listings)
         if known and known == (session, last, folders) and known.session.observation is seen:
             running[session_id] = known
@@ -55,10 +56,11 @@ def review(
     just_gone = (r for r in unseen if r.state in (State.RUNNING, State.LEAVING))
     exited = evidence.closed_by_exit(r for r in just_gone if not evidence.is_alive(r, now.clock))
     for record in unseen:
-        new |= _not_seen(record, {**records, **new}, in_use, now, record.id in earlier, exited)
+        seen_at = earlier.at if record.id in earlier.running else None
+        new |= _not_seen(record, {**records, **new}, in_use, now, seen_at, exited)
     new |= _with_secrets_tried({**records, **new}, now)
     changed = {key: record for key, record in new.items() if record != records.get(key)}
-    return Review(records, {**_expired(records, now.clock), **changed}, running)
+    return Review(records, {**_expired(records, now.clock), **changed}, running, now.clock.now())
 
 
 _Copy = tuple[Session, Observation]
@@ -88,13 +90,13 @@ def _not_seen(
     records: Mapping[str, Record],
     in_use: set[str],
     now: Circumstances,
-    was_watched: bool,
+    seen_at: float | None,
     exited: set[str],
 ) -> dict[str, Record]:
     """The new state of a record that no session answers to, and of the one it went on as."""
 
     def once_gone(one: Record) -> Record:
-        gone = evidence.of_its_end(one, now, was_watched=was_watched, exited=one.id in exited)
+        gone = evidence.of_its_end(one, now, seen_at=seen_at, exited=one.id in exited)
         return advance(one, gone)
 
     left = advance(record, Event.LEFT)._replace(last_seen=now.clock.now())

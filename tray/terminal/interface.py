@@ -84,6 +84,10 @@ class Terminal(ABC):
 
     # What resuming needs besides. The defaults suit a terminal that the user starts.
 
+    def patient(self, seconds: float, cancel: Cancel) -> "Terminal":
+        """The same terminal, which is given that long to answer."""
+        return self
+
     def socket_for(self, recorded: str | None) -> str:
         """Where a recorded server is to be found now; with None, the usual one."""
         if recorded is None:

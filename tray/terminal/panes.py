@@ -145,6 +145,8 @@ class Input(NamedTuple):
     read_at: float | None = None  # about when its program last read any
     was_sent_keys: bool = False  # by a script
     is_doubtful: bool = False  # someone may have typed there, and left no other sign
+    made_at: float = 0
+    vague_seconds: float = 0  # for this long after either time, a read may have gone undated
 
 
 class PaneStart(NamedTuple):

@@ -4,10 +4,13 @@ import os
 from collections.abc import Collection, Iterable
 
 from tray.base.processes import Process
+from tray.base.waiting import Cancel
 from tray.terminal.interface import NoServer, Terminal, TerminalError
 from tray.terminal.panes import Address, Capture, Pane, Survey
 from tray.terminal.tmux import Tmux
 from tray.terminal.tmux.client import SERVER_VARIABLE
+
+_STALL_SECONDS = 90
 
 
 class Terminals:
@@ -24,6 +27,10 @@ class Terminals:
 
     def of(self, pane: Pane) -> Terminal:
         return self.named(pane.terminal)
+
+    def patient(self, cancel: Cancel) -> "Terminals":
+        """For starting sessions: one can stall in a busy login, and no step is safe to repeat."""
+        return Terminals(*(one.patient(_STALL_SECONDS, cancel) for one in self._by_name.values()))
 
     def locate(self, process: Process) -> Address | None:
         addresses = (terminal.locate(process) for terminal in self._by_name.values())

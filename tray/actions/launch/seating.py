@@ -21,7 +21,7 @@ class PlaceTaken(Refused):
 
 class Seating:
     def __init__(self, terminals: Terminals, waiting: Collection[Record] = ()) -> None:
-        self._terminals, self._waiting = terminals, waiting
+        self.terminals, self._waiting = terminals, waiting
         self._taken: set[int] = set()
         self._held: dict[_Window, dict[int, tuple[Pane, str]]] = {}  # by number, with its folder
 
@@ -30,7 +30,7 @@ class Seating:
         seat = record.seat
         if seat and (held := self._held.get(seat[:3], {}).get(seat.number)):
             return Replacing(held[0], Expected(held[0].pid))
-        place = placement.place_for(self._terminals, record, self._waiting, self._taken)
+        place = placement.place_for(self.terminals, record, self._waiting, self._taken)
         if isinstance(place, Replacing | Displacing):
             self._taken.add(place.pane.pid)
         return place
@@ -40,7 +40,7 @@ class Seating:
         if isinstance(place, Rebuilding):
             self._rebuild(record, place)
             held = self._held[place.seat[:3]].get(place.seat.number)
-            beside = NewWindow(placement.socket_for(self._terminals, record), place.seat.session)
+            beside = NewWindow(placement.socket_for(self.terminals, record), place.seat.session)
             place = Replacing(held[0], Expected(held[0].pid)) if held else beside
         pane = self._start(record, place, folder, argv)
         if record.seat:
@@ -52,7 +52,7 @@ class Seating:
         """The other panes of the rebuilt windows get shells."""
         for pane, folder in (held for window in self._held.values() for held in window.values()):
             with contextlib.suppress(TerminalError):
-                terminal = self._terminals.of(pane)
+                terminal = self.terminals.of(pane)
                 start = terminal.pane_start(pane.socket)
                 given = [f"{name}={value}" for name, value in start.desktop.items()]
                 terminal.replace(pane, folder, ["env", *given, *start.argv], Expected(pane.pid))
@@ -65,7 +65,7 @@ class Seating:
         folder: str,
         argv: Sequence[str],
     ) -> Pane:
-        terminals, terminal = self._terminals, self._terminals.named(record.terminal)
+        terminals, terminal = self.terminals, self.terminals.named(record.terminal)
         if isinstance(place, Replacing):
             if not terminal.replace(place.pane, folder, argv, place.unchanged):
                 self._taken.discard(place.pane.pid)
@@ -83,8 +83,8 @@ class Seating:
         seat, home = place.seat, os.path.expanduser("~")
         folders = [folder if os.path.isdir(folder) else home for _, folder in seat.folders]
         first = self._start(record, place.start, folders[0], _HOLDER)
-        ids = self._terminals.of(first).split(first, seat.layout, folders[1:], _HOLDER)
-        listed = self._terminals.panes_at(record.terminal, first.socket)
+        ids = self.terminals.of(first).split(first, seat.layout, folders[1:], _HOLDER)
+        listed = self.terminals.panes_at(record.terminal, first.socket)
         made = zip(seat.folders, [first.id, *ids], folders, strict=False)
         self._held[seat[:3]] = {
             number: (listed[one], folder) for (number, _), one, folder in made if one in listed

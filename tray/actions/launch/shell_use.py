@@ -47,8 +47,13 @@ def use_since_the_death(terminals: Terminals, pane: Pane, record: Record) -> Fou
     reads = record.seat and record.seat.shell_reads
     if shell.pid == pane.pid and reads and reads == jobs.reads_by(shell.pid):
         return Found(Use.UNTOUCHED, unchanged)
-    read_at = terminals.of(pane).input_at(pane).read_at or 0
-    return Found(Use.IN_USE if read_at > record.last_seen else Use.IN_DOUBT, unchanged)
+    signs = terminals.of(pane).input_at(pane)
+    last_read = signs.read_at or signs.made_at
+    if last_read > record.last_seen:
+        return Found(Use.IN_USE)
+    is_quiet = not (signs.is_doubtful or signs.was_sent_keys or signs.read_at)
+    was_quiet_since = 0 < last_read < record.last_seen - signs.vague_seconds
+    return Found(Use.UNTOUCHED if is_quiet or was_quiet_since else Use.IN_DOUBT, unchanged)
 
 
 def once_vacated(terminals: Terminals, before: Pane) -> tuple[Pane, Expected] | None:

@@ -1,9 +1,8 @@
 """Starting Claude Code as the first job of a pane's shell. Nothing is typed."""
 
 import contextlib
-import time
-from collections.abc import Callable, Sequence
-from typing import Self, TypeVar
+from collections.abc import Sequence
+from typing import Self
 
 from tray.actions.launch import arrival, script, shell_use
 from tray.actions.launch.arrival import Arrived
@@ -17,25 +16,11 @@ from tray.base.text import plain
 from tray.base.waiting import Cancel
 from tray.ledger import comeback, secrets_check
 from tray.scanning.machine import Machine
-from tray.terminal import NoAnswer, Pane
+from tray.terminal import Pane
 from tray.terminal.first_job.job import FirstJob
 
 SHELL_SECONDS = 60
-_STALL_SECONDS = 90
 _MOST_PLACES = 4
-T = TypeVar("T")
-
-
-def patiently(step: Callable[[], T], cancel: Cancel) -> T:
-    """A terminal can stall in a busy login. A step that it missed starts nothing late."""
-    deadline = time.monotonic() + _STALL_SECONDS
-    while True:
-        try:
-            return step()
-        except NoAnswer:
-            cancel.check()
-            if time.monotonic() > deadline:
-                raise
 
 
 class Start:
@@ -50,22 +35,18 @@ class Start:
         place: Place | None = None,
     ) -> None:
         self.plan = plan
-        self._machine, self._cancel, self._terminals = machine, cancel, machine.terminals
+        self._machine, self._cancel, self._terminals = machine, cancel, seating.terminals
         self._process: Process | None = None
         self._script = ""
         terminal = self._terminals.named(plan.record.terminal)
         socket = socket_for(self._terminals, plan.record)
-        self._job = FirstJob(patiently(lambda: terminal.pane_start(socket), cancel))
-
-        def occupy() -> None:
-            chosen = place or seating.place_for(plan.record)
-            self.pane = seating.occupy(plan.record, chosen, plan.folder, self._job.argv)
-
+        self._job = FirstJob(terminal.pane_start(socket))
         with contextlib.ExitStack() as on_failure:
             on_failure.enter_context(self._job)
             for tries_left in reversed(range(1 if place else _MOST_PLACES)):
                 with contextlib.suppress(*[PlaceTaken] * bool(tries_left)):
-                    patiently(occupy, cancel)
+                    chosen = place or seating.place_for(plan.record)
+                    self.pane = seating.occupy(plan.record, chosen, plan.folder, self._job.argv)
                     break
             on_failure.pop_all()
 
@@ -100,7 +81,7 @@ class Start:
         self._job.close()
 
     def _again(self, argv: Sequence[str]) -> int | None:
-        found = patiently(lambda: shell_use.use_of(self._terminals, self.pane), self._cancel)
+        found = shell_use.use_of(self._terminals, self.pane)
         if found.use is not shell_use.Use.UNTOUCHED:
             return None
         self._terminals.of(self.pane).replace(self.pane, self.plan.folder, argv, found.unchanged)
@@ -110,7 +91,7 @@ class Start:
 
 def start_one(machine: Machine, cancel: Cancel, plan: Plan, place: Place | None = None) -> Pane:
     """All the steps, for a session that starts by itself. Its server must run."""
-    seating = Seating(machine.terminals, machine.ledger.waiting())
+    seating = Seating(machine.terminals.patient(cancel), machine.ledger.waiting())
     try:
         with Start(machine, cancel, plan, seating, place) as start:
             start.await_shell()

@@ -1,6 +1,7 @@
 """tmux as a Terminal."""
 
 import contextlib
+import copy
 import itertools
 import os
 from collections.abc import Collection, Iterable, Sequence
@@ -95,6 +96,12 @@ class Tmux(Terminal):
 
     def show(self, pane: Pane, emulator: Sequence[str], *, here: bool) -> str:
         return showing.show(self._client, pane, emulator, here=here)
+
+    def patient(self, seconds: float, cancel: Cancel) -> "Tmux":
+        tmux = copy.copy(self)
+        tmux._client = self._client.patient(seconds, cancel)
+        tmux._commands = CommandLog(tmux._client)
+        return tmux
 
     def socket_for(self, recorded: str | None) -> str:
         return starting.present_socket(recorded)

@@ -1,13 +1,16 @@
 """Running tmux's client, against a server that may hang, or be of another version."""
 
+import copy
 import os
 import subprocess
+import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from tray.base import paths, processes, sockets
 from tray.base.errors import reason
 from tray.base.text import plain
+from tray.base.waiting import Cancel
 from tray.terminal.interface import NoAnswer, NoServer, TerminalError
 from tray.terminal.panes import Expected, Pane
 from tray.terminal.tmux.formats import command, condition
@@ -29,6 +32,13 @@ class Client:
     def __init__(self, unset: Iterable[str] = ()) -> None:
         self._unset = {SERVER_VARIABLE, PANE_VARIABLE, *unset}
         self._own_programs: dict[str, str] = {}  # socket -> the server whose program is used
+        self._patience, self._cancel = 0.0, Cancel()
+
+    def patient(self, seconds: float, cancel: Cancel) -> "Client":
+        """One that waits this much longer for each answer, unless it is cancelled."""
+        client = copy.copy(self)
+        client._patience, client._cancel = seconds, cancel
+        return client
 
     def argv(self, socket: str, *arguments: str) -> list[str]:
         server = processes.by_key(self._own_programs.get(socket, ""))
@@ -53,23 +63,37 @@ class Client:
         self, argv: Sequence[str], data: bytes = b"", seconds: float = TIMEOUT, partly: bool = False
     ) -> str:
         """Its output. With `partly`, single commands may fail."""
+        pipe = subprocess.PIPE
         try:
-            done = subprocess.run(
+            process = subprocess.Popen(
                 argv,
-                input=data,
-                capture_output=True,
-                timeout=seconds,
+                stdin=pipe,
+                stdout=pipe,
+                stderr=pipe,
                 env=self.environment(),
                 cwd="/",
                 start_new_session=True,  # Ctrl+C lets the step that is under way finish
             )
-        except subprocess.TimeoutExpired:
-            raise NoAnswer("tmux does not answer") from None
         except OSError as error:
             raise TerminalError(f"tmux could not be run: {reason(error)}") from error
-        if done.returncode and not (partly and done.stdout):
-            raise TerminalError(f"tmux: {plain(done.stderr.decode(errors='replace')) or 'failed'}")
-        return done.stdout.decode(errors="surrogateescape")
+        with process:
+            output, complaint = self._answer(process, data, seconds)
+        if process.returncode and not (partly and output):
+            raise TerminalError(f"tmux: {plain(complaint.decode(errors='replace')) or 'failed'}")
+        return output.decode(errors="surrogateescape")
+
+    def _answer(
+        self, process: subprocess.Popen[bytes], data: bytes | None, seconds: float
+    ) -> tuple[bytes, bytes]:
+        deadline = time.monotonic() + seconds + self._patience
+        while True:
+            try:
+                return process.communicate(data, seconds)
+            except subprocess.TimeoutExpired:
+                data, seconds = None, TIMEOUT
+                if self._cancel.is_requested or time.monotonic() >= deadline:
+                    process.kill()
+                    raise NoAnswer("tmux does not answer") from None
 
     def call(
         self,

@@ -17,6 +17,7 @@ _PANE = (
     "pane_active pane_last window_active window_last_flag window_stack_index"
 )
 _CLIENT = "client_created client_activity"
+_STEP_SECONDS = 8
 _TOGETHER_SECONDS = 1  # nobody opens windows that fast by hand
 
 
@@ -43,6 +44,8 @@ def input_at(client: Client, pane: Pane, commands: CommandLog) -> Input:
         read_at=terminal.st_atime if terminal.st_atime > made_at else None,
         was_sent_keys=commands.has_sent_keys_to(pane),
         is_doubtful=was_visited and not _nobody_pressed_a_key(clients, made_at),
+        made_at=made_at,
+        vague_seconds=_STEP_SECONDS,
     )
 
 

@@ -50,7 +50,7 @@ def started(client: Client, socket: str) -> Iterator[None]:
 
 def _panes(client: Client, socket: str) -> list[Pane]:
     try:
-        return list(list_panes(client, socket, _START_SECONDS).panes.values())
+        return list(list_panes(client, socket).panes.values())
     except NoServer:
         return []
 
