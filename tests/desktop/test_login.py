@@ -42,11 +42,12 @@ def test_a_second_start_in_the_same_login_or_over_ssh_or_in_tmux_changes_nothing
     assert "already running" in second.stderr and first.poll() is None
 
 
-def test_a_tray_that_began_before_the_desktop_takes_on_its_environment(world):
+@pytest.mark.parametrize("more", [[], ["SSH_CONNECTION=x"]])
+def test_a_tray_that_began_before_the_desktop_takes_on_its_environment(world, more):
     need("Xvfb", "dbus-daemon", "xfce4-panel", "dunst")
     world.setenv(SSH_AUTH_SOCK=login(world, 1)["SSH_AUTH_SOCK"])
     bare = {name: value for name, value in world.env.items() if name != "SSH_AUTH_SOCK"}
-    tray = world.spawn("env", "-i", *map("=".join, bare.items()), TRAY, "run")
+    tray = world.spawn("env", "-i", *map("=".join, bare.items()), *more, TRAY, "run")
     until(tray.output, "the tray")
 
     desktop = Desktop(world).start()

@@ -294,3 +294,35 @@ def test_one_whose_worktree_was_removed_is_resumed_from_the_repository_when_name
     assert "its worktree is gone" in restore(apply=True)[0].refusal
     assert results(restore([claude.id], apply=True)) == ["done"]
     assert Path(world.find(claude.id).file["cwd"]) == world.folder("app")
+
+
+@pytest.mark.parametrize("line", ["script -q /dev/null -c claude", "helper"])
+def test_a_parent_that_would_not_pass_its_arguments_on_is_left_out(world, line):
+    world.program("helper", 'run() { "$@"; }\nrun claude; true')
+    pane = world.shell()
+    pane.say(line)
+    claude = world.only_stand_in(pane).set(say="hello")
+    scan()
+    world.reboot()
+
+    assert results(restore(apply=True)) == ["done"] and world.find(claude.id)
+
+
+def test_a_wrapper_that_starts_another_conversation_is_found_out(world):
+    started_by(world, "mine", 'claude "$@"; true')
+    scan()
+    world.reboot()
+    world.program("mine", "claude; true")
+
+    assert "another conversation" in restore(apply=True)[0].message
+    assert world.session_files() == {}
+
+
+def test_a_credential_that_it_was_started_without_stays_away(world):
+    world.setenv(GITHUB_TOKEN="hush-1", SSH_AUTH_SOCK="/agent")
+    claude = lose(world, prefix=["env", "-u", "GITHUB_TOKEN"])
+
+    restore(apply=True)
+
+    given = environment_of(world.find(claude.id))
+    assert "GITHUB_TOKEN" not in given and given["SSH_AUTH_SOCK"] == "/agent"

@@ -19,7 +19,7 @@ from tray.base.waiting import Cancel
 from tray.ledger import absent, evidence, secrets_check
 from tray.ledger.comeback import comeback_of
 from tray.ledger.record import Record
-from tray.ledger.states import OVER, WANTED_BACK, Event, State
+from tray.ledger.states import OVER, WANTED_BACK, State
 from tray.model import Absent, Outcome, Snapshot, Subject, Turn, Verdict, targets
 from tray.scanning.conversations import record_of_transcript
 from tray.scanning.machine import Machine
@@ -122,8 +122,6 @@ class Resume(Action[Subject, Start]):
                 self.cancel.check()
                 self._check(record)  # once more, since the wait may have been long
                 arrived = acted.go()
-        if acted.plan.is_afresh:  # it goes on under a new id
-            self.machine.ledger.note(record.id, Event.LEFT)
         position, turn = plain(arrived.pane.position), acted.plan.turn
         notes = (*arrived.notes, *acted.plan.notes)
         message = "; ".join([f"resumed in {position}", *notes])

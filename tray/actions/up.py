@@ -22,7 +22,7 @@ from tray.judge import facts
 from tray.judge.rules import classify
 from tray.ledger.comeback import comeback_of
 from tray.ledger.record import Record
-from tray.ledger.states import Event, State
+from tray.ledger.states import State
 from tray.model import Absent, Activity, Observation, Outcome, Session, Snapshot, Subject, Verdict
 from tray.scanning.machine import Machine
 from tray.terminal import NewWindow, Pane
@@ -136,10 +136,7 @@ class Up(Action[Subject, Pane | None]):
         with terminal.started(socket):
             if record.state is State.LOST:
                 terminal.await_layout(socket, self.cancel)
-            pane = start_one(self.machine, self.cancel, planned)
-        if planned.is_afresh:  # it went on under a new id
-            ledger.note(record.id, Event.LEFT)
-        return pane
+            return start_one(self.machine, self.cancel, planned)
 
     def _socket_for(self, record: Record) -> str:
         socket = placement.socket_for(self.machine.terminals, record)

@@ -24,7 +24,7 @@ from tray.model import (
     Turn,
     Verdict,
 )
-from tray.model.wording import cut_off, headline, hint_for, hint_of, state_of, summary
+from tray.model.wording import ANYWAY, cut_off, headline, hint_for, hint_of, state_of, summary
 
 _MOST_LINES = 6
 _MOST_BUTTONS = 3  # GNOME draws no more
@@ -90,7 +90,7 @@ def offer(lost: tuple[Absent, ...]) -> Message:
         lines.append(f"With permissions bypassed: {listed(bypassed)}")
     if interrupted := [one.name for one in ready if one.turn is Turn.INTERRUPTED]:
         lines.append(f"{cut_off(len(interrupted))}: {listed(interrupted)}")
-    body = "\n".join(filter(None, [*lines, _cut(_held_back(lost))]))
+    body = "\n".join(filter(None, [*lines, _cut(_held_back(lost)), "" if ready else ANYWAY]))
     return Message(title, body, Colour.BLUE, (Request(Resume, tuple(ready)),) if ready else ())
 
 
@@ -134,13 +134,12 @@ def _about_several(
 ) -> tuple[str, str]:
     done = [outcome for outcome in outcomes if outcome.result is Result.DONE]
     total = count(len(outcomes) + len(left_out), "session")
-    lines = [f"{o.label}: {o.message}" for o in outcomes if o.result is not Result.DONE]
-    lines += left_out + [f"{o.label}: {'; '.join(o.notes)}" for o in done if o.notes]
-    told = [f"{cut_off(len(interrupted))}: {listed([o.name for o in interrupted])}"] * bool(
-        interrupted
-    )
-    plainly_done = listed([outcome.label for outcome in done if not outcome.notes])
-    body = "\n".join(filter(None, [_cut(lines), plainly_done, *told]))
+    details = [f"{o.label}: {o.message}" for o in outcomes if o.result is not Result.DONE]
+    details += left_out + [f"{o.label}: {'; '.join(o.notes)}" for o in done if o.notes]
+    lines = [listed([outcome.label for outcome in done])]
+    if interrupted:
+        lines.append(f"{cut_off(len(interrupted))}: {listed([o.name for o in interrupted])}")
+    body = "\n".join(filter(None, [*lines, _cut(details)]))
     return f"{len(done)} of {total} {request.action.done}", body
 
 

@@ -28,7 +28,7 @@ class ResumeOffers:
         if self.due_at is None or now < self.due_at:
             return ()
         self._raised |= self._new
-        self._standing |= self._new
+        self._standing |= {key for key, lost in new.items() if not lost.held_back} or self._new
         self._new, self.due_at = set(), None
         return tuple(new.values())
 
@@ -36,7 +36,7 @@ class ResumeOffers:
         self._notes.add(self._key, map(_loss, losses))
 
     def has_lapsed(self, snapshot: Snapshot) -> bool:
-        """True once, when nothing of what was offered is still lost."""
+        """True once, when nothing that its button was for is still lost."""
         if not self._standing or self._standing & set(map(_loss, snapshot.lost)):
             return False
         self._standing = set()

@@ -35,7 +35,8 @@ def only_instance(notes: Notes) -> Iterator[None]:
 
 def start_again_in(desktop: Mapping[str, str]) -> None:
     """As the same process, so that whatever started the tray still knows it."""
-    kept = {name: value for name, value in os.environ.items() if name not in login.VARIABLES}
+    outdated = (*login.VARIABLES, login.OVER_SSH)
+    kept = {name: value for name, value in os.environ.items() if name not in outdated}
     os.execve(sys.executable, sys.orig_argv, kept | dict(desktop))
 
 

@@ -22,13 +22,14 @@ VARIABLES = (
     "XDG_SESSION_ID",
     "XDG_SESSION_TYPE",
 )
+OVER_SSH = "SSH_CONNECTION"
 _DISPLAYS = ("WAYLAND_DISPLAY", "DISPLAY")
 _TELLING = (*_DISPLAYS, "XDG_SESSION_ID", "DBUS_SESSION_BUS_ADDRESS")
 
 
 def variables_in(environment: Mapping[str, str]) -> dict[str, str]:
     """Empty unless it has a desktop. What ssh has forwarded ends with its connection."""
-    if not any(map(environment.get, _DISPLAYS)) or environment.get("SSH_CONNECTION"):
+    if not any(map(environment.get, _DISPLAYS)) or environment.get(OVER_SSH):
         return {}
     return {name: environment[name] for name in VARIABLES if environment.get(name)}
 

@@ -4,10 +4,11 @@ import os
 import re
 
 _NAME = re.compile(
-    r"key|token(?!s)|secret|passw|passphrase|(?<![a-z])(pass|pwd|pat|auth)(?![a-z])|authorization"
+    r"key|token(?!s)|secret|passw|passphrase|(?<![a-z])(pass|pat|auth)(?![a-z])|authorization"
     r"|credential|headers?$|cookie|bearer",
     re.IGNORECASE,
 )
+NAMES = re.compile(rf"\w*?({_NAME.pattern})\w*", re.IGNORECASE | re.ASCII)  # of variables
 _OF_A_KNOWN_MAKE = re.compile(
     r"(?<![\w-])(sk-|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|AKIA|ASIA|AIza|eyJ)[\w-]{8,}"
     r"|://[^/\s]*@|://\S*\?\S*=|Bearer\s+[\w.-]{8,}"

@@ -160,11 +160,7 @@ async def _new_login(bus: MessageBus, *, is_first_look: bool) -> dict[str, str] 
         where = _SYSTEMD, "/org/freedesktop/systemd1", f"{_SYSTEMD}.Manager"
         published = await dbus.property_of(bus, *where, "Environment") or []
     given = dict(entry.partition("=")[::2] for entry in published)
-    present = login.variables_in(given | processes.environ(panel, login.VARIABLES))
-    if not login.supersedes(present, own):
-        return None
-    return (
-        present | {_BUS_ADDRESS: os.environ[_BUS_ADDRESS]}
-        if _BUS_ADDRESS in os.environ
-        else present
-    )
+    given |= processes.environ(panel, login.VARIABLES)
+    given[_BUS_ADDRESS] = os.environ.get(_BUS_ADDRESS, "")  # which has led us to the panel
+    present = login.variables_in(given)
+    return present if login.supersedes(present, own) else None

@@ -1,6 +1,7 @@
 """A first record of a running process. The hook uses it too, so it imports little."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 from tray.base import identity, processes
@@ -70,6 +71,14 @@ def seated(record: Record, pane: Pane, folders: tuple[tuple[int, str], ...] = ()
     if record.seat and record.seat.pane_pid == pane.pid:
         seat = seat._replace(shell_reads=record.seat.shell_reads)
     return record._replace(terminal=pane.terminal, seat=seat, host_process=pane.server)
+
+
+def folders_beside(pane: Pane, panes: Iterable[Pane]) -> tuple[tuple[int, str], ...]:
+    """Of each pane in its window, if that is split."""
+    if not pane.layout:
+        return ()
+    beside = (one for one in panes if (one.window, one.session) == (pane.window, pane.session))
+    return tuple(sorted((one.number, processes.cwd(one.pid) or "") for one in beside))
 
 
 def is_run_by(record: Record, key: str, clock: Clock) -> bool:

@@ -4,7 +4,7 @@ import contextlib
 import os
 import signal
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from tray import terminal
 from tray.base.clock import Clock
@@ -35,7 +35,8 @@ def run() -> None:
 
 def _record(call: hooks.Call) -> None:
     session_id, process, invocation, exit_reason = call
-    clock, pane = Clock(), _pane_of(process)
+    clock, (pane, panes) = Clock(), _pane_of(process)
+    folders = entry.folders_beside(pane, panes) if pane else ()
     server = pane.server if pane else ""
     fresh = entry.first_record(
         session_id, process, invocation, default_home(), server, clock, hooks.job_of_caller(process)
@@ -47,11 +48,7 @@ def _record(call: hooks.Call) -> None:
         is_known = last is not None and entry.is_known_inside_as(last, process, clock)
         record = last if last and is_known else entry.following(fresh, last)
         record = record._replace(hooked=record.hooked or not exit_reason)
-        if pane:
-            has_stayed = record.seat is not None and record.seat.layout == pane.layout
-            record = entry.seated(
-                record, pane, record.seat.folders if record.seat and has_stayed else ()
-            )
+        record = entry.seated(record, pane, folders) if pane else record
         left = [] if exit_reason else [r for r in same_process if r.state is State.RUNNING]
         changed = [advance(one, Event.LEFT) for one in left]
         changed.append(advance(record, Event.SEEN_RUNNING)._replace(exit_reason=exit_reason))
@@ -60,10 +57,11 @@ def _record(call: hooks.Call) -> None:
     ledger_table(Store(patience=1)).update(changes)
 
 
-def _pane_of(process: Process) -> Pane | None:
+def _pane_of(process: Process) -> tuple[Pane | None, Iterable[Pane]]:
+    """With all the panes of its server."""
     terminals = terminal.supported()
     with contextlib.suppress(TerminalError):
         if address := terminals.locate(process):
             listing = terminals.named(address.terminal).list_panes(address.socket, _LIST_SECONDS)
-            return listing.panes.get(address.pane)
-    return None
+            return listing.panes.get(address.pane), listing.panes.values()
+    return None, ()

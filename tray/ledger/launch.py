@@ -31,7 +31,7 @@ def launch_of(
     origin = _origin(process, ancestors, server)
     under = ancestors[: ancestors.index(origin)] if origin else ancestors
     confined = _confinement(process, origin)
-    launch = Launch(confinement=tuple(sorted(confined)), is_whole=True)
+    launch = Launch(confinement=tuple(sorted(confined)), is_whole=_shows_its_variables(process))
     starter = process
     if invocation and (wrapper := wrappers.around(process, under, origin)):
         if problem := wrappers.problem_with(wrapper, process, storing):
@@ -45,10 +45,11 @@ def launch_of(
             )
     elif confined:
         missing.append(f"a sandbox that cannot be repeated ({', '.join(sorted(confined))})")
-    if not processes.environ(starter.pid, ["PATH"]):  # a setuid wrapper shows no environment
+    if not _shows_its_variables(starter):  # as a setuid wrapper does not
         starter = process
     launch = _with_variables(launch, starter, origin, home, storing)
-    return tuple(words), launch._replace(missing=(*missing, *launch.missing))
+    withheld = _withheld(starter) if launch.is_whole else ()
+    return tuple(words), launch._replace(withheld=withheld, missing=(*missing, *launch.missing))
 
 
 def confinement_of(process: Process, server: str) -> set[str]:
@@ -73,6 +74,10 @@ def _confinement(process: Process, origin: Process | None) -> set[str]:
     return found | {"its own process ids"} if is_inside else found
 
 
+def _shows_its_variables(process: Process) -> bool:
+    return bool(processes.environ(process.pid, ("PATH", "HOME")))
+
+
 def _with_variables(
     launch: Launch, starter: Process, origin: Process | None, home: Path, storing: bool
 ) -> Launch:
@@ -93,6 +98,13 @@ def _with_variables(
         secrets=tuple((name, secrets.fingerprint(name, given[name])) for name in sorted(secret)),
         missing=tuple(f"the secret behind ${name}" for name in piped),
     )
+
+
+def _withheld(starter: Process) -> tuple[str, ...]:
+    """As by `env -u SSH_AUTH_SOCK claude`. Only what the shell itself inherited can be seen."""
+    pids = starter.leader, starter.pid
+    of_its_shell, its_own = (processes.environ_matching(pid, secrets.NAMES).keys() for pid in pids)
+    return tuple(sorted(of_its_shell - its_own))
 
 
 def _kept_token(home: Path) -> str | None:

@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Mapping
 
 from tray.base import files, login, processes
 from tray.base.clock import Clock
@@ -14,7 +13,7 @@ from tray.ledger import entry
 from tray.ledger.record import Record
 from tray.ledger.states import Event, State, advance
 from tray.model import Link, Observation, Session, Turn
-from tray.terminal import Listing, Pane
+from tray.terminal import Pane
 
 
 def learn(
@@ -47,17 +46,6 @@ def learn(
     return record if record == last else record._replace(last_seen=clock.now())
 
 
-def folders_beside(
-    pane: Pane | None, listings: Mapping[str, Listing]
-) -> tuple[tuple[int, str], ...]:
-    """Of each pane in its window, if that is split."""
-    if pane is None or not pane.layout or pane.socket not in listings:
-        return ()
-    panes = listings[pane.socket].panes.values()
-    beside = (one for one in panes if (one.window, one.session) == (pane.window, pane.session))
-    return tuple(sorted((one.number, processes.cwd(one.pid) or "") for one in beside))
-
-
 def inheriting(background: Record, front: Record) -> Record:
     """A background process has neither the user's flags nor a pane."""
     place = front if front.seat and not background.seat else background
@@ -85,6 +73,8 @@ def _of_its_process(
     record = entry.first_record(
         session.id, process, seen.invocation, seen.home, server, clock, job_of(seen.file)
     )
+    if last and not processes.by_key(seen.key):  # it ended as it was read, so that may be partial
+        return None
     record = entry.following(record, last)
     if not seen.pane and not seen.blind and not is_background_job(seen.file):
         record = record._replace(login=login.display_server_of(seen.pid))

@@ -37,6 +37,7 @@ class Launch(NamedTuple):
     imposed: tuple[str, ...] = ()  # the flags that the wrapper adds by itself
     variables: Pairs = ()
     secrets: Pairs = ()  # each name with a fingerprint, or with "" where any value will do
+    withheld: tuple[str, ...] = ()  # secrets of its shell's that it was started without
     confinement: tuple[str, ...] = ()
     missing: tuple[str, ...] = ()  # in words, what could not be recorded
     is_whole: bool = False  # so a variable that is not named here was not set

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tray.base.clock import Clock
 from tray.claude.home import SESSION_ID
-from tray.ledger import evidence, learning
+from tray.ledger import entry, evidence, learning
 from tray.ledger.evidence import Circumstances
 from tray.ledger.record import Record
 from tray.ledger.states import OVER, WANTED_BACK, Event, State, advance, is_undecided
@@ -45,7 +45,10 @@ def review(
     running = {}
     for session_id, (session, seen) in _recorded_copies(copies, records).items():
         last, known = records.get(session_id), earlier.running.get(session_id)
-        folders = learning.folders_beside(seen.pane, now.survey.listings)
+        listing = now.survey.listings.get(seen.pane.socket) if seen.pane else None
+        folders = (
+            entry.folders_beside(seen.pane, listing.panes.values()) if seen.pane and listing else ()
+        )
         if known and known == (session, last, folders) and known.session.observation is seen:
             running[session_id] = known
         elif record := learning.learn(session, seen, last, folders, now.clock, now.keeper):

@@ -12,7 +12,9 @@ from tray.claude import flags, variables
 from tray.claude.carrying import carried
 
 _MAX_SCRIPT = 2**18
-_PASSES_ITS_ARGUMENTS = re.compile(r'"\$\{?@\}?"|\$argv\b')
+_PASSES_ITS_ARGUMENTS = re.compile(r'claude.*("\$\{?@\}?"|\$argv\b)', re.IGNORECASE)
+# After these, `claude` is a whole command or the name of a task, and takes no more words.
+_BEFORE_NO_PROGRAM = re.compile(r"-[a-z]*c|--command|--run|run|make|just|task|rake|yarn|pnpm")
 # These change their own process before they start the command.
 _SELF_CONFINING = ("unshare", "nsenter", "firejail", "nsjail", "sudo", "doas", "runuser")
 _FROM_A_DESCRIPTOR = re.compile(r"--(args|(add-)?seccomp(-fd)?|file|(ro-)?bind-(data|fd)|\w+-fd)")
@@ -54,7 +56,8 @@ def _as_launcher(parent: Process, arguments: list[str]) -> Wrapper | None:
     words, rest = argv[: len(argv) - len(arguments)], argv[len(argv) - len(arguments) :]
     if rest != arguments or len(words) < 2 or flags.arguments_of(argv):
         return None
-    if not flags.arguments_of(words[-1:]):
+    is_ambiguous = not arguments and _BEFORE_NO_PROGRAM.fullmatch(os.path.basename(words[-2]))
+    if is_ambiguous or not flags.arguments_of(words[-1:]):
         return None
     script = words[1] if shells.is_shell(argv) and len(words) > 2 else words[0]
     return None if script.startswith("-") else Wrapper(parent, shells.name_of([script]), (*words,))
@@ -71,7 +74,7 @@ def _as_script(parent: Process, arguments: list[str]) -> Wrapper | None:
     except (OSError, ValueError):
         return None
     added = _around(argv[2:], arguments)
-    if added is None or not _PASSES_ITS_ARGUMENTS.search(text):
+    if added is None or not (argv[2:] or _PASSES_ITS_ARGUMENTS.search(text)):
         return None
     imposed = flags.invocation("", added)
     if imposed.kind != "session" or imposed.has(*flags.SELECTORS):
@@ -90,7 +93,9 @@ def _around(own: list[str], arguments: list[str]) -> list[str] | None:
 def _is_confined_itself(wrapper: Wrapper, origin: Process | None) -> bool:
     if origin is None or wrapper.name in _SELF_CONFINING:
         return False
-    own_doing = {confinement.NO_NEW_PRIVILEGES} if wrapper.name == "bwrap" else set()
+    own_doing = (
+        {confinement.NO_NEW_PRIVILEGES, confinement.PROFILE} if wrapper.name == "bwrap" else set()
+    )
     return bool(confinement.beyond(wrapper.process.pid, origin.pid) - own_doing)
 
 

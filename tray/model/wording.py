@@ -21,6 +21,7 @@ _HINTS = {
     Verdict.RECONNECTABLE: f"Press Reconnect, or run {commands.RECONNECT}{{where}}.",
     Verdict.API_STALLED: "Read the error{where}. Once it has passed, send a message to go on.",
 }
+ANYWAY = "Resume anyway is in the menu."
 _CONTINUED = (Verdict.NO_CLAUDE, Verdict.API_STALLED)
 _STATES = {
     Verdict.UNREACHABLE: "stale, host unreachable",
@@ -63,11 +64,11 @@ def hint_for(verdict: Verdict | str, tmux_name: str | None = None) -> str | None
 
 def hint_of(session: Session) -> str | None:
     if session.held_back:
-        return f"Held back: {session.held_back}."
+        return f"Held back: {session.held_back}. {ANYWAY}"
     hint = hint_for(session.verdict, tmux_name=session.position and session.place)
     if session.turn is not Turn.INTERRUPTED or (hint and session.verdict not in _CONTINUED):
         return hint
-    return f"{hint or 'Its turn was cut off.'} Continue has it check its work and go on."
+    return f"{hint or 'Its turn was cut off.'} Continue tells it to check its work and go on."
 
 
 def cut_off(number: int) -> str:

@@ -12,7 +12,7 @@ from tray.base import processes, waiting
 from tray.base.errors import Failed
 from tray.base.processes import Process, confinement
 from tray.base.text import plain
-from tray.claude import flags, session_files
+from tray.claude import commands, flags, session_files
 from tray.claude.screen import Screen
 from tray.claude.session_files import SessionFile
 from tray.ledger import launch
@@ -40,7 +40,7 @@ def confirm(terminals: Terminals, plan: Plan, pane: Pane, job: Process) -> Arriv
         session = _session_in(job) or session
         file = _file_of(session, plan)
         if session and file:
-            _check(plan, pane, session, file)
+            _check(plan, pane, session)
         screen = _screen(terminals, pane) if file or now - began > 1 else None
         asking = screen.question if screen and screen.offers_a_choice else None
         is_drawn = screen and (
@@ -49,7 +49,7 @@ def confirm(terminals: Terminals, plan: Plan, pane: Pane, job: Process) -> Arriv
         steady_since = (steady_since or now) if file or asking or is_drawn else None
         if (file and is_drawn) or (steady_since and now - steady_since > _STEADY_SECONDS):
             if session and not file:
-                _check(plan, pane, session, None)
+                _check(plan, pane, session)
             return Arrived(_as_it_is_now(terminals, pane), asking)
         if now - began > START_SECONDS:
             raise Failed(f"it had not come up in {plain(pane.position)} after {START_SECONDS} s")
@@ -94,15 +94,18 @@ def _file_of(session: Process | None, plan: Plan) -> SessionFile | None:
     return file if session and file and file.belongs_to(session) else None
 
 
-def _check(plan: Plan, pane: Pane, session: Process, file: SessionFile | None) -> None:
+def _check(plan: Plan, pane: Pane, session: Process) -> None:
     """A wrapper may have changed since it was recorded. What we have just started is then ended."""
     record = plan.record
     had = set() if plan.is_forced or record.job else set(record.launch.confinement)
     lacking = had - launch.confinement_of(session, pane.server) if had else set()
     is_resumed = not (plan.is_afresh or record.job or record.is_server)
-    if lacking and processes.by_key(session.key):
+    resumes = commands.conversation_resumed(flags.invocation_of(processes.argv(session.pid)))
+    if not processes.by_key(session.key):
+        return
+    if lacking:
         fault = f"it came up outside its sandbox (without {', '.join(sorted(lacking))})"
-    elif record.launch.wrapper and is_resumed and file and file.session_id != record.id:
+    elif record.launch.wrapper and is_resumed and resumes != record.id:
         fault = "its wrapper started another conversation"
     else:
         return

@@ -13,6 +13,7 @@ from tray.claude.home import WORKTREES
 from tray.ledger import comeback, evidence
 from tray.ledger.comeback import Comeback
 from tray.ledger.record import Record
+from tray.ledger.states import State
 from tray.model import Turn
 from tray.terminal import Survey
 
@@ -20,7 +21,8 @@ from tray.terminal import Survey
 class HeldBack(Refused):
     def __init__(self, record: Record, why: str) -> None:
         anyway = f"`{paths.APP} resume {record.id[:8]} --force --apply` resumes it anyway"
-        super().__init__(f"held back: {why}. Once it is not running, {anyway}")
+        first = "Once you have left it, " if record.state is State.RUNNING else ""
+        super().__init__(f"held back: {why}. {first}{anyway}")
 
 
 class Plan(NamedTuple):

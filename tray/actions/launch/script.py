@@ -59,6 +59,7 @@ def _variable_lines(plan: Plan, given: Mapping[str, str]) -> Iterator[str]:
     for name in given if launch.is_whole else ():
         if variables.chooses(name) and name not in known:
             yield f"unset {name}"
+    yield from (f"unset {shlex.quote(name)}" for name in launch.withheld)
     marked = [(SERVER_MARK, plan.record.id)] if plan.record.is_server else []
     for name, value in (*launch.variables, *marked):
         yield f"export {shlex.quote(f'{name}={value}')}"

@@ -15,6 +15,7 @@ from tray.base.processes import Process
 from tray.base.text import plain
 from tray.base.waiting import Cancel
 from tray.ledger import comeback, secrets_check
+from tray.ledger.states import Event
 from tray.scanning.machine import Machine
 from tray.terminal import Pane
 from tray.terminal.first_job.job import FirstJob
@@ -72,7 +73,10 @@ class Start:
         """Raises Failed unless it is seen to come up as planned."""
         assert self._process is not None
         self._job.run(self._script)
-        return arrival.confirm(self._terminals, self.plan, self.pane, self._process)
+        arrived = arrival.confirm(self._terminals, self.plan, self.pane, self._process)
+        if self.plan.is_afresh:  # it goes on under a new id
+            self._machine.ledger.note(self.plan.record.id, Event.LEFT)
+        return arrived
 
     def __enter__(self) -> Self:
         return self

@@ -5,7 +5,7 @@ import re
 
 from tray.base.processes import through_proc
 
-NO_NEW_PRIVILEGES = "no new privileges"
+NO_NEW_PRIVILEGES, PROFILE = "no new privileges", "a security profile"
 _NAMESPACES = {
     "mnt": "its own mounts",
     "net": "its own network",
@@ -24,7 +24,7 @@ def beyond(pid: int, other: int) -> set[str]:
         if own and others and own != others:
             found.add(words)
     if (label := _label(pid)) != _label(other) and label and "unconfined" not in label:
-        found.add("a security profile")
+        found.add(PROFILE)
     if (group := control_group(pid)) != control_group(other) and "/run-" in group:
         found.add("a systemd scope")
     return found

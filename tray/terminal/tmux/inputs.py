@@ -6,6 +6,7 @@ steps tmux has to tell: whether a script sent keys, and whether someone may have
 
 import contextlib
 import os
+import sys
 
 from tray.terminal.panes import Input, Pane
 from tray.terminal.tmux.client import Client
@@ -32,6 +33,9 @@ def input_at(client: Client, pane: Pane, commands: CommandLog) -> Input:
     panes = [row[:-1] for row in answer if len(row) == len(_PANE.split()) + 1]
     clients = [(int(row[0]), int(row[1])) for row in answer if len(row) == 3]
     own = [row for row in panes if row[0] == pane.id]  # once for each session that shows it
+    if sys.platform != "linux":  # whose dates on a terminal mean something else
+        is_doubtful = any(row[3] for row in own)
+        return Input(was_sent_keys=commands.has_sent_keys_to(pane), is_doubtful=is_doubtful)
     try:
         terminal = os.stat(own[0][1])
     except (IndexError, OSError):
