@@ -118,6 +118,10 @@ def logout_after_resume(guest):
     guest.log_out()
     guest.sleep(20)  # systemd stops the user's units 10 s after a logout
     guest.check(guest.tmux_server(), "tmux outlived the logout")
+    guest.sh("tmux kill-server", check=False)
+    is_off = "test ! -e /var/lib/systemd/linger/user && echo yes"
+    given_back = guest.eventually(lambda: guest.sh(is_off, root=True, check=False))
+    guest.check(given_back, "lingering is off again once tmux has ended")
 
 
 @scenario
