@@ -2,6 +2,7 @@
 
 import shutil
 import time
+from pathlib import Path
 
 import psutil
 import pytest
@@ -84,16 +85,23 @@ def test_what_a_person_typed_in_a_shells_first_seconds_is_kept(world, typed, has
     assert b"\r" in typed or "pg_dump prod >" in pane.screen()
 
 
-def test_the_kernel_tells_of_typing_that_tmux_has_forgotten(world):
-    claude = lose(world)
+@pytest.mark.parametrize(("by_a_person", "ends_up"), [(True, "work:0.0"), (False, "work:1.0")])
+def test_the_kernel_tells_of_input_that_tmux_has_no_record_of(world, by_a_person, ends_up):
+    """With nobody there it may be the answer to a query, so the session still gets its place."""
+    lose(world)
     pane = world.shell()
     world.tmux("set", "-s", "message-limit", "0")
-    terminal = world.root / pane.get("pane_tty")
-    until(lambda: pane.keys("C-u") or terminal.stat().st_atime > terminal.stat().st_ctime)
+    pid, terminal = pane.get("pane_pid"), Path(pane.get("pane_tty"))
+    client = attach(world, "work") if by_a_person else None
 
-    restore(apply=True)
+    def has_read():
+        client.stdin.write(b"\x15") if client else pane.keys("C-u")
+        return terminal.stat().st_atime > terminal.stat().st_ctime + 1
 
-    assert (pane.position, world.find(claude.id).pane.position) == ("work:0.0", "work:1.0")
+    until(has_read, "the kernel's next step")
+
+    assert results(restore(apply=True)) == ["done"]
+    assert (pane.position, pane.get("pane_pid")) == (ends_up, pid)
 
 
 @pytest.mark.parametrize("typed", [["pg_dump prod > "], ["export KEEP=1; clear", "Enter"]])

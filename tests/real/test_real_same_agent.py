@@ -108,15 +108,16 @@ def test_sandboxes_with_the_same_pid_are_watched_and_come_back_inside(world, rea
     assert all(os.readlink(f"/proc/{one.pid}/ns/pid") != own for one in back)
 
 
-def test_a_sandbox_that_only_the_hook_saw_holds_it_back(world, real):
-    need("bwrap")
+@pytest.mark.parametrize("under", [OWN_PIDS, "unshare --user --map-current-user --ipc"])
+def test_a_sandbox_that_only_the_hook_saw_holds_it_back(world, real, under):
+    need("bwrap", "unshare")
     world.cli("setup", "--yes")
-    world.shell().say(f"{OWN_PIDS} claude")
+    world.shell().say(f"{under} claude")
     until(world.ledger, "the record", 60)
     world.reboot()
 
     (gone,) = (*scan().lost, *scan().sessions)
-    assert "its own process ids" in gone.held_back
+    assert "a sandbox that cannot be repeated" in gone.held_back
 
 
 def test_a_teammate_is_shown_under_its_lead_and_never_resumed_alone(world, real):

@@ -16,10 +16,11 @@ def turn_of(
         return Turned()
     now = _at_present(seen, activity, last)
     if now.turn is Turn.FINISHED and visited_at > now.since:
-        now = Turned(Turn.IDLE, visited_at)
-    if last and last.turn is now.turn and (not now.since or now.since == visited_at):
-        return last if last.since >= visited_at or now.since == 0 else now
-    return now if now.since or now.turn is None else now._replace(since=seen.now)
+        was_seen_before = last and last.turn is Turn.IDLE and last.since > now.since
+        return last if last and was_seen_before else Turned(Turn.IDLE, visited_at)
+    if now.since or now.turn is None:
+        return now
+    return last if last and last.turn is now.turn else now._replace(since=seen.now)
 
 
 def _at_present(seen: Observation, activity: Activity, last: Turned | None) -> Turned:

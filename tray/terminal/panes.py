@@ -144,9 +144,15 @@ class Input(NamedTuple):
 
     read_at: float | None = None  # about when its program last read any
     was_sent_keys: bool = False  # by a script
+    had_a_visitor: bool = False  # someone may have been there at some time
     is_doubtful: bool = False  # someone may have typed there, and left no other sign
     made_at: float = 0
     vague_seconds: float = 0  # for this long after either time, a read may have gone undated
+
+    @property
+    def was_typed(self) -> bool:
+        """A read with nobody there can be the terminal's answer to the shell's own query."""
+        return self.was_sent_keys or bool(self.read_at and self.had_a_visitor)
 
 
 class PaneStart(NamedTuple):

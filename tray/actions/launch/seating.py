@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 
 from tray.actions.launch import placement
 from tray.actions.launch.placement import Displacing, Place, Rebuilding, Replacing
+from tray.base import processes, shells
 from tray.base.errors import Failed, Refused
 from tray.ledger.record import Record
 from tray.terminal import Expected, NewWindow, Pane, TerminalError, Terminals
@@ -28,7 +29,8 @@ class Seating:
     def place_for(self, record: Record) -> Place:
         """It is not given to another in this run."""
         seat = record.seat
-        if seat and (held := self._held.get(seat[:3], {}).get(seat.number)):
+        held = self._held.get(seat[:3], {}).get(seat.number) if seat else None
+        if held and _is_still_held(held[0]):
             return Replacing(held[0], Expected(held[0].pid))
         place = placement.place_for(self.terminals, record, self._waiting, self._taken)
         if isinstance(place, Replacing | Displacing):
@@ -50,7 +52,8 @@ class Seating:
 
     def fill_the_rest(self) -> None:
         """The other panes of the rebuilt windows get shells."""
-        for pane, folder in (held for window in self._held.values() for held in window.values()):
+        rest = (held for window in self._held.values() for held in window.values())
+        for pane, folder in (held for held in rest if _is_still_held(held[0])):
             with contextlib.suppress(TerminalError):
                 terminal = self.terminals.of(pane)
                 start = terminal.pane_start(pane.socket)
@@ -90,6 +93,11 @@ class Seating:
             number: (listed[one], folder) for (number, _), one, folder in made if one in listed
         }
         self._taken |= {pane.pid for pane, _ in self._held[seat[:3]].values()}
+
+
+def _is_still_held(pane: Pane) -> bool:
+    argv = processes.argv(pane.pid)
+    return processes.look(pane.pid) is not None and not shells.is_interactive_shell(argv)
 
 
 def _found(pane: Pane | None) -> Pane:

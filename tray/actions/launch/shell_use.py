@@ -26,14 +26,14 @@ class Found(NamedTuple):
 def use_of(terminals: Terminals, pane: Pane) -> Found:
     if pane.dead or pane.in_mode or Ability.REPLACE not in pane.abilities or not _is_a_shell(pane):
         return Found(Use.IN_USE)
-    if _was_typed_in(terminals, pane):
+    if terminals.of(pane).input_at(pane).was_typed:
         return Found(Use.IN_USE)
     waiting.poll(lambda: _has_started_up(pane), _START_UP_SECONDS, 0.1)
     unchanged = as_it_is(terminals, pane)  # first, so that a key after the next look changes it
     shell, signs = jobs.shell_in_front(pane.pid), terminals.of(pane).input_at(pane)
-    if unchanged is None or shell is None or signs.read_at or signs.was_sent_keys:
+    if unchanged is None or shell is None or signs.was_typed:
         return Found(Use.IN_USE)
-    is_doubtful = signs.is_doubtful or jobs.jobs_of(shell)
+    is_doubtful = signs.is_doubtful or signs.read_at or jobs.jobs_of(shell)
     return Found(Use.IN_DOUBT if is_doubtful else Use.UNTOUCHED, unchanged)
 
 
@@ -79,11 +79,6 @@ def _is_a_shell(pane: Pane) -> bool:
     argv = processes.argv(pane.pid)
     has_started_one = shells.is_shell(argv) and jobs.shell_in_front(pane.pid) is not None
     return has_started_one or shells.is_interactive_shell(argv)
-
-
-def _was_typed_in(terminals: Terminals, pane: Pane) -> bool:
-    signs = terminals.of(pane).input_at(pane)
-    return bool(signs.read_at or signs.was_sent_keys)
 
 
 def _has_started_up(pane: Pane) -> bool:

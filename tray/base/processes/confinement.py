@@ -23,6 +23,9 @@ def beyond(pid: int, other: int) -> set[str]:
         own, others = through_proc.link(pid, name), through_proc.link(other, name)
         if own and others and own != others:
             found.add(words)
+    # From inside a user namespace, as the hook may be, the links of those outside cannot be read.
+    if pid_namespace(pid) and not pid_namespace(other) and _is_open_to_its_owner(other):
+        found.add(_NAMESPACES["user"])
     if (label := _label(pid)) != _label(other) and label and "unconfined" not in label:
         found.add(PROFILE)
     if (group := control_group(pid)) != control_group(other) and "/run-" in group:
@@ -62,6 +65,13 @@ def inner_pid(pid: int) -> int:
 
 def pid_namespace(pid: int) -> str | None:
     return through_proc.link(pid, "ns/pid")
+
+
+def _is_open_to_its_owner(pid: int) -> bool:
+    try:
+        return os.stat(f"/proc/{pid}/environ").st_uid == os.getuid()
+    except OSError:
+        return False
 
 
 def _status(pid: int) -> dict[str, str]:

@@ -43,11 +43,13 @@ def input_at(client: Client, pane: Pane, commands: CommandLog) -> Input:
     made_at = terminal.st_ctime
     others = (_made_at(row[1]) for row in panes if row[2] != own[0][2])
     by_a_script = any(abs(at - made_at) < _TOGETHER_SECONDS for at in others)
-    was_visited = any(_may_have_been_visited(row, made_at, by_a_script) for row in own)
+    used = [row for row in own if row[3] and int(row[4]) >= int(made_at)]
+    used = [] if _nobody_pressed_a_key(clients, made_at) else used
     return Input(
         read_at=terminal.st_atime if terminal.st_atime > made_at else None,
         was_sent_keys=commands.has_sent_keys_to(pane),
-        is_doubtful=was_visited and not _nobody_pressed_a_key(clients, made_at),
+        had_a_visitor=bool(used),
+        is_doubtful=any(_was_in_view(row, by_a_script) for row in used),
         made_at=made_at,
         vague_seconds=_STEP_SECONDS,
     )
@@ -59,12 +61,9 @@ def _made_at(tty: str) -> float:
     return 0
 
 
-def _may_have_been_visited(row: list[str], made_at: float, by_a_script: bool) -> bool:
+def _was_in_view(row: list[str], by_a_script: bool) -> bool:
     """A script that restores a layout passes through every window, so there that proves little."""
-    attached_at, used_at, *flags = (int(field or 0) for field in row[3:])
-    is_active, was_active, is_current, was_current, was_shown = flags
-    if not attached_at or used_at < int(made_at):
-        return False
+    is_active, was_active, is_current, was_current, was_shown = (int(f or 0) for f in row[5:])
     if by_a_script:
         return bool((is_active or was_active) and (is_current or was_current))
     return bool(is_current or was_current or was_shown)
