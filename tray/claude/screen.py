@@ -131,7 +131,7 @@ class Screen:
     @cached_property
     def awaits_a_reset(self) -> bool:
         """At a usage limit. Esc calls that off."""
-        return any("Continuing automatically" in line for line in self.footer)
+        return any("continuing automatically" in line.lower() for line in self.footer)
 
     @cached_property
     def mode(self) -> str | None:
