@@ -187,7 +187,8 @@ def test_turns_and_which_of_them_a_power_cut_interrupts(world, real):
 
     resumed(world)
 
-    assert turns() == ["interrupted"] * 4 + ["idle", "finished"]
+    until(lambda: turns() == ["interrupted"] * 4 + ["idle", "finished"], turns)
+    until(lambda: all(one.refusal is None for one in scan().sessions), "their prompts")
     assert world.cli("continue", "--apply").returncode == 0
     until(lambda: turns() == ["finished"] * 4 + ["idle", "finished"], turns)
     assert [prompt.strip() for prompt in real.service.prompts[asked:]] == [commands.CONTINUE] * 4
