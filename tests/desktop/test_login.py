@@ -141,3 +141,18 @@ def test_auto_does_not_resume_into_a_logout_and_does_at_the_next_login(world):
 
         user.state = "active"
         assert world.find(claude.id)
+
+
+def test_the_offer_waits_for_the_panel_of_a_desktop_that_is_coming_up_and_comes_once(world):
+    need("Xvfb", "dbus-daemon", "xfce4-panel", "dunst")
+    lose(world)
+    desktop = Desktop(world)
+    desktop.start_display(), desktop.start_bus(), desktop.start_daemon()
+    sent = desktop.listen()
+    tray = world.spawn("env", "-u", "DISPLAY", TRAY, "run")
+    until(lambda: "running before" in tray.output(), tray.output)
+
+    desktop.start_panel()
+
+    until(lambda: tray.output().count("running before") == 2 and desktop.shown(), tray.output)
+    assert len(until(sent, "the offer")) == 1

@@ -48,7 +48,7 @@ class Desktop(Channel, Protocol):
 
     async def run(self) -> None: ...
 
-    async def is_logging_out(self) -> bool: ...
+    async def is_between_logins(self) -> bool: ...
 
 
 DesktopFactory = Callable[[str, Press, Callable[[str], None]], Desktop]
@@ -222,7 +222,7 @@ class App:
         """A second press on what is already under way is ignored."""
         action, host = request.action, request.subjects[0].host
         resumes_unasked = request.automatic and action is Resume
-        if resumes_unasked and host == LOCAL and await self._desktop.is_logging_out():
+        if resumes_unasked and host == LOCAL and await self._desktop.is_between_logins():
             self._resume_again.put_off(request.subjects, self._loop.time())
             self._refresh()
             return

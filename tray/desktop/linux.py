@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import time
 from collections.abc import Callable
 
 from dbus_fast import BusType
@@ -20,6 +21,7 @@ from tray.desktop.statusnotifier import WATCHER, StatusNotifierIcon
 DAEMON = "org.freedesktop.Notifications"
 _SYSTEMD = "org.freedesktop.systemd1"
 _BUS_ADDRESS = "DBUS_SESSION_BUS_ADDRESS"
+_PANEL_SECONDS = 30  # from the first sign of a new desktop
 _LOOK_FOR_TRAY_SECONDS = 5
 
 
@@ -34,6 +36,9 @@ class LinuxDesktop:
         self._registered = False
         self._changed = asyncio.Event()
         self._said = ""
+        self._display = login.display_server_of(os.getpid())
+        self._is_settled = False  # a panel has shown that there is no other environment to take on
+        self._awaiting_since: float | None = None
 
     def show(self, appearance: Appearance) -> None:
         last, self._appearance = self._appearance, appearance
@@ -49,7 +54,7 @@ class LinuxDesktop:
     async def send(self, message: Message) -> str | None:
         # Asked on our own connection first: each send to a missing daemon leaks a descriptor.
         capabilities = await self._capabilities()
-        if capabilities is None:
+        if capabilities is None or self._awaits_its_environment():
             return None
         return await self._notifier.send(message, markup="body-markup" in capabilities)
 
@@ -66,8 +71,17 @@ class LinuxDesktop:
         finally:
             self._drop_fallback()
 
-    async def is_logging_out(self) -> bool:
-        return await logind.is_logging_out()
+    async def is_between_logins(self) -> bool:
+        user = await logind.user()
+        return user.is_logging_out or (user.has_a_desktop and self._awaits_its_environment())
+
+    def _awaits_its_environment(self) -> bool:
+        """Asked once a desktop is coming up. What is shown or started before its panel is amiss."""
+        has_ended = self._display and not processes.by_key(self._display)
+        if self._is_settled or (login.variables_in(os.environ) and not has_ended):
+            return False
+        self._awaiting_since = self._awaiting_since or time.monotonic()
+        return time.monotonic() - self._awaiting_since < _PANEL_SECONDS
 
     async def _use(self, bus: MessageBus | None) -> None:
         if bus is self._bus and self._said:
@@ -84,7 +98,8 @@ class LinuxDesktop:
         self._changed.set()
 
     def _panel_changed(self) -> None:
-        self._registered = False
+        self._registered = self._is_settled = False
+        self._awaiting_since = None
         self._changed.set()
 
     def _daemon_changed(self) -> None:
@@ -101,6 +116,7 @@ class LinuxDesktop:
                     self._press(NewLogin(variables))
                 if not await self._icon.register(self._bus):
                     self._registered = False
+                self._is_settled = self._registered and not variables
             has_xembed = not self._registered and await asyncio.to_thread(xembed.tray_exists)
             if not has_xembed:
                 self._drop_fallback()

@@ -1,6 +1,7 @@
 """What the system says of shutdown, logout, waking from sleep, and a change of network."""
 
 import os
+from typing import NamedTuple
 
 from dbus_fast import BusType
 from dbus_fast.aio import MessageBus
@@ -33,12 +34,18 @@ async def follow_system(press: Press) -> None:
     await dbus.stay_connected(BusType.SYSTEM, use, _RETRY_SECONDS)
 
 
-async def is_logging_out() -> bool:
-    """Also after a logout that the tray has outlived, until the next login."""
+class User(NamedTuple):
+    is_logging_out: bool = False  # also after a logout that the tray has outlived
+    has_a_desktop: bool = False
+
+
+async def user() -> User:
     bus = await dbus.connect(BusType.SYSTEM)
     if bus is None:
-        return False
-    user = f"/org/freedesktop/login1/user/_{os.getuid()}"
-    state = await dbus.property_of(bus, _LOGIND, user, f"{_LOGIND}.User", "State")
+        return User()
+    own = f"/org/freedesktop/login1/user/_{os.getuid()}", f"{_LOGIND}.User"
+    state = await dbus.property_of(bus, _LOGIND, *own, "State")
+    name, path = await dbus.property_of(bus, _LOGIND, *own, "Display") or ("", "")
+    kind = name and await dbus.property_of(bus, _LOGIND, path, f"{_LOGIND}.Session", "Type")
     dbus.close(bus)
-    return bool(state == "closing")
+    return User(state == "closing", kind in ("x11", "wayland"))

@@ -57,7 +57,7 @@ class MacDesktop:
     async def run(self) -> None:
         self._say("In the menu bar.")
 
-    async def is_logging_out(self) -> bool:
+    async def is_between_logins(self) -> bool:
         return False  # the tray ends with the login
 
     async def send(self, message: Message) -> str | None:
