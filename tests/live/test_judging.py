@@ -167,8 +167,8 @@ def test_the_tray_and_the_command_line_agree_after_clear(world):
 
 def test_a_scan_asks_tmux_once_at_rest_and_twice_when_screens_changed(world, monkeypatch):
     sessions = [world.claude() for _ in range(6)]
-    calls, run, machine = [], subprocess.run, Machine()
-    monkeypatch.setattr(subprocess, "run", lambda *a, **k: calls.append(1) or run(*a, **k))
+    calls, run, machine = [], subprocess.Popen, Machine()
+    monkeypatch.setattr(subprocess, "Popen", lambda *a, **k: calls.append(1) or run(*a, **k))
 
     def calls_in_a_scan():
         calls.clear()

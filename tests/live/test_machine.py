@@ -79,7 +79,7 @@ def test_nothing_is_asked_under_the_write_lock_of_a_dead_server_behind_a_hung_tm
 
         return call
 
-    monkeypatch.setattr(subprocess, "run", watched(subprocess.run))
+    monkeypatch.setattr(subprocess, "Popen", watched(subprocess.Popen))
     monkeypatch.setattr(processes, "look", watched(processes.look))
 
     with world.frozen(tmux):
