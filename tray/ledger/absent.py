@@ -13,7 +13,7 @@ from tray.claude.flags import Invocation
 from tray.judge.rules import classify
 from tray.judge.safety import refusal_to_type
 from tray.ledger import evidence
-from tray.ledger.comeback import Comeback, comeback_of, held_back
+from tray.ledger.comeback import Comeback, comeback_of, held_back, unrecorded
 from tray.ledger.record import Record
 from tray.ledger.states import WANTED_BACK, State
 from tray.model import Absent, Observation, Session
@@ -34,7 +34,7 @@ def _comeback(record: Record) -> Comeback:
     # Few of the closed are ever resumed, so their transcripts are not read for a list.
     if record.state in WANTED_BACK:
         return comeback_of(record)
-    missing = tuple(f"without {what}" for what in record.launch.missing)
+    missing = tuple(unrecorded(record))
     return Comeback(record, record.flags, modes.bypasses(record.flags), differences=missing)
 
 

@@ -1,7 +1,7 @@
 """With what a recorded session comes back, and what would hold it back. It only reads."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,7 +28,7 @@ class Comeback(NamedTuple):
 
 def comeback_of(record: Record) -> Comeback:
     """Its last state outranks how it was started. This reads its transcript."""
-    home, missing = Path(record.home), [f"without {what}" for what in record.launch.missing]
+    home, missing = Path(record.home), unrecorded(record)
     words, digest = list(record.flags), evidence.last_word(record)
     by_default = settings.bypasses_by_default(words, home, record.cwd)
     mode = _last_mode(record, digest)
@@ -67,7 +67,15 @@ def holds(comeback: Comeback, *, is_named: bool = False) -> list[str]:
 
 def held_back(comeback: Comeback, *, is_named: bool = False) -> str | None:
     found = holds(comeback, is_named=is_named)
-    return f"it would come back {'; '.join(found)}" if found else None
+    return why_held_back(found) if found else None
+
+
+def why_held_back(found: Sequence[str]) -> str:
+    return f"it would come back {'; '.join(found)}"
+
+
+def unrecorded(record: Record) -> list[str]:
+    return [f"without {what}" for what in record.launch.missing]
 
 
 def without_secret(name: str) -> str:

@@ -4,7 +4,7 @@ A server is one running instance of a terminal, which is reached at a socket.
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from enum import Enum, Flag, auto
 from types import MappingProxyType
 from typing import NamedTuple
@@ -166,3 +166,7 @@ class PaneStart(NamedTuple):
     @property
     def argv(self) -> list[str]:
         return [self.shell, "-c", self.command] if self.command else [self.shell, "-l"]
+
+    def on_this_desktop(self, argv: Sequence[str]) -> list[str]:
+        given = [f"{name}={value}" for name, value in self.desktop.items()]
+        return ["env", *given, *argv] if given else list(argv)

@@ -57,8 +57,9 @@ class Seating:
             with contextlib.suppress(TerminalError):
                 terminal = self.terminals.of(pane)
                 start = terminal.pane_start(pane.socket)
-                given = [f"{name}={value}" for name, value in start.desktop.items()]
-                terminal.replace(pane, folder, ["env", *given, *start.argv], Expected(pane.pid))
+                terminal.replace(
+                    pane, folder, start.on_this_desktop(start.argv), Expected(pane.pid)
+                )
         self._held.clear()
 
     def _start(

@@ -65,7 +65,7 @@ class Start:
             self._machine.ledger.note_unset_secrets(record.id, unset)
         lacking = [comeback.without_secret(name) for name in unset]
         if lacking and not self.plan.is_forced:
-            raise HeldBack(record, f"it would come back {'; '.join(lacking)}")
+            raise HeldBack(record, comeback.why_held_back(lacking))
         self.plan = self.plan._replace(notes=tuple(dict.fromkeys([*self.plan.notes, *lacking])))
         self._script = script.script_for(self.plan, given)
 

@@ -43,9 +43,8 @@ class FirstJob:
     @property
     def argv(self) -> list[str]:
         """The command for a new terminal."""
-        given = [f"{name}={value}" for name, value in self._start.desktop.items()]
         entering = ["/bin/sh", str(_HOOKS / "enter.sh"), str(self._path)]
-        return [*entering, *(["env", *given] if given else []), *self._shell_argv]
+        return [*entering, *self._start.on_this_desktop(self._shell_argv)]
 
     def wait(
         self, leader: int, seconds: float, start_again: StartAgain, cancel: Cancel | None = None
