@@ -1,7 +1,8 @@
 """A stand-in for `claude`: its files and its screen, with no model and no network.
 
 It runs as a script of its own, on the standard library alone. Orders come in on a socket in
-~/stand-in (see `control.py`); every byte typed at it, and every Enter, is logged beside that.
+~/stand-in (see `control.py`); every byte typed at it is logged beside that, and so is its state at
+each Enter and at each key that reconnects.
 """
 
 import codecs
@@ -31,6 +32,19 @@ NOTICES = {
     "failed": "Session creation failed (server 403)" + RETRY,
 }
 KEY = re.compile(r"\x1b\[200~(.*?)\x1b\[201~|\x1b\[(?!200~)[0-9;]*[A-Za-z~]|[^\x1b]|\x1b$", re.S)
+CHORDS = {
+    "\x1b[114;8u": "ctrl+alt+shift+r",
+    "\x1b[114;15u": "ctrl+alt+super+r",
+    "\x1b[13;5u": "ctrl+enter",
+}
+
+
+def bound(chord: str | None) -> str | None:
+    try:
+        blocks = json.loads((HOME / "keybindings.json").read_text())["bindings"]
+    except (OSError, ValueError, KeyError):
+        return None
+    return next((b["bindings"][chord] for b in blocks[::-1] if chord in b["bindings"]), None)
 
 
 def option(*names: str) -> str | None:
@@ -55,7 +69,7 @@ class StandIn:
         self.on_paste: dict[str, Any] = {}
         self.on_reconnect: dict[str, Any] = {}
         self.completion = "/remote-control"
-        self.turn_ends = 0.0
+        self.turn_ends, self.deaf = 0.0, False
         self.started = int(time.time() * 1000)
         self.file = HOME / f"sessions/{os.getpid()}.json"
         slug = re.sub(r"[^A-Za-z0-9]", "-", os.getcwd())
@@ -135,16 +149,22 @@ class StandIn:
 
     def key(self, key: str, pasted: str | None) -> None:
         at_dialog = bool(self.question) or not self.trusted
+        state = {"dialog": at_dialog, "box": self.box, "link": self.link, "status": self.status}
         if pasted is not None:
             if pasted.count("\n") > 2 or len(pasted) > 800:
                 lines = pasted.count("\n")
                 self.folded, pasted = pasted, f"[Pasted text #1{f' +{lines} lines' * bool(lines)}]"
             self.box += "" if at_dialog else pasted
             self.order(self.on_paste)
-        elif key == "\r":
-            enter = {"dialog": at_dialog, "box": self.box, "link": self.link, "status": self.status}
-            append(FOLDER / f"{os.getpid()}.enters", enter)
+        elif key == "\r" and not at_dialog and bound("enter") == "chat:newline":
+            self.box += "\n"
+        elif key == "\r" or bound(CHORDS.get(key)) == "chat:submit":
+            append(FOLDER / f"{os.getpid()}.enters", state)
             self.answer() if at_dialog else self.submit()
+        elif bound(CHORDS.get(key)) == "command:remote-control":
+            append(FOLDER / f"{os.getpid()}.chords", state)
+            if not (at_dialog or self.deaf):
+                self.reconnect()
         elif key == "\x1a":
             self.suspend()
         elif key == "\x03" and self.is_server:
@@ -185,7 +205,8 @@ class StandIn:
 
     def reconnect(self) -> None:
         ran = {"command": "remote-control", "args": ""}
-        self.record("system", subtype="local_command", content="", commandRun=ran)
+        if self.status != "busy":
+            self.record("system", subtype="local_command", content="", commandRun=ran)
         if self.on_reconnect:
             self.order(self.on_reconnect)
         elif self.link == "up":
