@@ -1,0 +1,47 @@
+"""Whether this machine has a network. The kernel is asked, and nothing is sent."""
+
+import os
+import socket
+
+# Addresses that are set aside for documentation, so only a default route leads to them.
+_FAR_AWAY = ((socket.AF_INET, "192.0.2.1"), (socket.AF_INET6, "2001:db8::1"))
+_NO_HARDWARE = "00:00:00:00:00:00"
+
+
+class Network:
+    def __init__(self) -> None:
+        self._had_a_route = False
+
+    def is_down(self) -> bool:
+        """A machine that never had an adapter, as in a sandbox, gets out in some other way."""
+        if any(_has_a_route(*address) for address in _FAR_AWAY):
+            self._had_a_route = True
+            return False
+        adapters = _adapters()
+        has_a_proxy = any(map(os.environ.get, ("https_proxy", "HTTPS_PROXY")))
+        if has_a_proxy and any(adapters.values()):
+            return False
+        return self._had_a_route or bool(adapters)
+
+
+def _has_a_route(family: socket.AddressFamily, address: str) -> bool:
+    try:
+        with socket.socket(family, socket.SOCK_DGRAM) as probe:
+            return probe.connect_ex((address, 9)) == 0
+    except OSError:
+        return False
+
+
+def _adapters() -> dict[str, bool]:
+    """Each that has a hardware address, and whether it is connected."""
+    if len(socket.if_nameindex()) < 2:
+        return {}
+    import psutil  # noqa: PLC0415 - a machine with a route is spared it
+
+    connected = {name for name, state in psutil.net_if_stats().items() if state.isup}
+    return {
+        name: name in connected
+        for name, addresses in psutil.net_if_addrs().items()
+        for one in addresses
+        if one.family == psutil.AF_LINK and one.address != _NO_HARDWARE
+    }
