@@ -36,6 +36,12 @@ def server(world):
         yield made
 
 
+@pytest.fixture(params=["local", "box"])
+def there(request, world):
+    """Where the sessions run. Presses and commands are made in `world`."""
+    return world if request.param == "local" else request.getfixturevalue("server")
+
+
 @pytest.fixture
 def desktop(world):
     need("Xvfb", "dbus-daemon", "xfce4-panel", "dunst", "gdbus")

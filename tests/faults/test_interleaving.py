@@ -1,18 +1,21 @@
-"""Whatever the user does, and whenever, no Enter lands outside the intended empty box.
+"""Whatever the user does, and whenever, no Enter and no key lands outside the intended box.
 
-The user acts between reconnects and inside them: before the paste, the read-back and Enter.
+The user acts between reconnects and inside them: before each step of a paste, and before the key.
 `STEPS=10000 tests/run tests/faults/test_interleaving.py -n0 -s` is the long run.
 """
 
 import random
 from collections import Counter
 
-from support.world import OUTER, running, until
+from support.world import KEY, OUTER, running, until
 from tray import RateGuard, revive
 from tray.actions import keystrokes
 
-SEED = 20261225
-POINTS = ("_paste", "_read_back", "_press")
+SEED, COMMAND = 20261225, "/remote-control"
+POINTS = {
+    "paste": ("_paste", "_read_back", "_press"),
+    "key": ("press_bound_key", "_press_in_a_lull"),
+}
 
 
 class User:
@@ -89,15 +92,18 @@ class User:
         claude.pane.tmux("set-option", "-w", "synchronize-panes", "off")
         if claude in self.suspended:
             self.suspended.remove(claude)
+            assert "114;8u" not in claude.pane.screen()
             claude.pane.keys("C-u", "fg", "Enter")
         return claude.set(link="dropped", question="", status="idle", box="")
 
 
-def test_no_enter_lands_outside_the_intended_empty_box(world, monkeypatch):
-    chance, tally = random.Random(SEED), Counter()
+def rounds(world, monkeypatch, points, tally):
+    """Yields the Enters and the keys that each session got in each reconnect."""
+    chance = random.Random(SEED)
     user, guard, planned = User(world, chance), RateGuard(manual_interval=0), {}
     sessions = [user.open() for _ in range(3)]
     monkeypatch.setattr(keystrokes, "_ECHO_SECONDS", 0.4)
+    monkeypatch.setattr(keystrokes, "_STILL_SECONDS", 0)
 
     def interrupted(point, original):
         def step(*arguments):
@@ -108,7 +114,7 @@ def test_no_enter_lands_outside_the_intended_empty_box(world, monkeypatch):
 
         return step
 
-    for point in POINTS:
+    for point in points:
         monkeypatch.setattr(keystrokes, point, interrupted(point, getattr(keystrokes, point)))
 
     for _ in range(int(OUTER.get("STEPS") or 120)):
@@ -120,21 +126,39 @@ def test_no_enter_lands_outside_the_intended_empty_box(world, monkeypatch):
             sessions[index] = user.tidy(claude)
         else:
             planned.clear()
-            planned |= {chance.choice(POINTS): claude} if chance.random() < 0.75 else {}
-            before = [len(one.enters()) for one in sessions]
+            planned |= {chance.choice(points): claude} if chance.random() < 0.75 else {}
+            before = [(len(one.enters()), len(one.chords())) for one in sessions]
             (outcome,) = revive([claude.id], apply=True, guard=guard, force=True)
             tally[outcome.result.value] += 1
-            for one, count in zip(sessions, before, strict=True):
-                for enter in one.enters()[count:]:
-                    assert one is claude and outcome.result != "refused"
-                    assert (enter["dialog"], enter["box"], enter["status"]) == (
-                        False,
-                        "/remote-control",
-                        "idle",
-                    )
-                    tally["Enters"] += 1
+            for one, (enters, chords) in zip(sessions, before, strict=True):
+                got = one.enters()[enters:], one.chords()[chords:]
+                assert got == ([], []) or (one is claude and outcome.result != "refused")
+                tally.update(Enters=len(got[0]), keys=len(got[1]))
+                yield got
         assert not user.evidence.exists()
 
     print(dict(tally))
     assert sum(len(one.enters()) for one in user.all) == tally["Enters"]
-    assert tally["done"] and tally["refused"] and tally["failed"]
+    assert sum(one.keys_received().count(KEY) for one in user.all) == tally["keys"]
+    assert tally["done"] and tally["refused"]
+
+
+def test_no_enter_lands_outside_the_intended_empty_box(world, monkeypatch):
+    tally = Counter()
+
+    for enters, _ in rounds(world, monkeypatch, POINTS["paste"], tally):
+        for enter in enters:
+            assert (enter["dialog"], enter["box"], enter["status"]) == (False, COMMAND, "idle")
+
+    assert tally["failed"] and not tally["keys"]
+
+
+def test_the_key_lands_only_at_a_dropped_sessions_prompt(world, monkeypatch):
+    tally, states = Counter(), set()
+    world.bind()
+
+    for _, keys in rounds(world, monkeypatch, POINTS["key"], tally):
+        assert [(key["dialog"], key["link"]) for key in keys] in ([], [(False, "dropped")])
+        states |= {key["status"] for key in keys}
+
+    assert states == {"idle", "busy"} and tally["keys"] == tally["done"] and not tally["Enters"]

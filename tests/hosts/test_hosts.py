@@ -174,7 +174,11 @@ def test_a_hung_host_holds_up_no_other_and_is_found_out(world, server):
         claude.set(link="dropped")
 
         until(lambda: latest()["worst"] == "reconnectable")
-        until(lambda: states(latest())["slow"] == "unreachable", "the missed heartbeats", 40)
+        until(
+            lambda: states(latest())["slow"] == "unreachable",
+            lambda: (latest(), [p.status() for p in slow.sshd_processes()], world.spawned[-1]),
+            40,
+        )
         assert states(latest())["box"] == "up"
 
 

@@ -17,7 +17,7 @@ def test_doctor_gives_each_fault_its_fix(world):
     found = checks(world, env={"XDG_CURRENT_DESKTOP": "ubuntu:GNOME"})
 
     faults = {name for name, check in found.items() if check["state"] != "ok"}
-    assert faults == {"Claude Code", "tray", "notifications", "autostart", "hook", "config"}
+    assert faults == {"Claude Code", "tray", "notifications", "autostart", "hook", "key", "config"}
     assert all(found[name]["fix"] for name in faults) and "AppIndicator" in found["tray"]["fix"]
     assert world.cli("doctor").returncode == 1
 

@@ -18,12 +18,6 @@ from tray.hosts.survey import survey
 from tray.scanning.machine import Machine
 
 
-@pytest.fixture(params=["local", "box"])
-def there(request, world):
-    """Where the sessions run. The presses are made in `world`."""
-    return world if request.param == "local" else request.getfixturevalue("server")
-
-
 def press(action, subjects, machine=None):
     return pressing.press(machine or Machine(), Request(action, tuple(subjects)), Cancel())
 
@@ -115,7 +109,7 @@ def test_resume_and_dismiss_do_nothing_once_it_is_back(world):
 @pytest.mark.parametrize(
     ("action", "was", "now", "said"),
     [
-        (Reconnect, {"link": "dropped"}, {"question": "Go?"}, "it is waiting for you"),
+        (Reconnect, {"link": "dropped"}, {"question": "Go?"}, "a dialog is open"),
         (Reconnect, {"link": "dropped"}, {"link": "held"}, "it is open elsewhere"),
         (TakeBack, {"link": "held"}, {"link": "locked"}, "it is locked out"),
     ],

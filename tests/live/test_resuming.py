@@ -304,6 +304,24 @@ def test_restart_needs_force_unless_idle_and_empty(world, state):
     assert world.find(claude.id).pid != claude.pid
 
 
+@pytest.mark.parametrize(
+    "selectors", [[], ["--session-id", "5c1f4d57-9a53-4c6f-8b7e-0c6f1b7e2d11"]]
+)
+def test_restart_with_force_at_a_start_up_dialog_runs_the_same_command(world, selectors):
+    (untrusted := world.folder("app") / ".untrusted").touch()
+    flags = ["--permission-mode", "plan", *selectors]
+    claude = world.claude(*flags)
+    assert "--force" in world.cli("restart", "--apply", claude.pane.id).stdout
+    untrusted.unlink()
+
+    done = world.cli("restart", "--apply", "--force", claude.pane.id)
+
+    assert done.returncode == 0, done.stdout
+    (back,) = map(world.find, world.session_files())
+    assert (back.pane.id, back.arguments) == (claude.pane.id, flags)
+    assert claude.keys_received() == b"" and list(world.ledger()) == [back.id]
+
+
 def test_a_dead_server_starts_again_with_its_flags_but_never_over_a_claude(world):
     server = world.claude("remote-control", "--name", "box", folder="srv")
     scan()

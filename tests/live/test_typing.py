@@ -2,18 +2,12 @@ import json
 
 import pytest
 
+from support.typing_steps import before
 from support.world import TRAY, Pane, until
 from tray import RateGuard, revive, scan
-from tray.actions import keystrokes
 from tray.scanning.close_up import CloseUp
 
 PASTE = b"\x1b[200~/remote-control\x1b[201~"
-
-
-def before(monkeypatch, step, interfere):
-    """Let something happen between the last look and a step of typing."""
-    original = getattr(keystrokes, step)
-    monkeypatch.setattr(keystrokes, step, lambda *a: (interfere(), original(*a))[1])
 
 
 def test_a_dropped_session_is_reconnected_and_the_attempt_logged(world):
@@ -39,12 +33,14 @@ def test_a_moment_of_waiting_while_the_command_runs_is_no_failure(world, monkeyp
 
     monkeypatch.setattr(CloseUp, "look", look_and_then_connect)
 
-    assert [outcome.message for outcome in revive(apply=True)] == ["reconnected"]
+    assert [outcome.message for outcome in revive(apply=True)] == [
+        "reconnected by pasting /remote-control"
+    ]
 
 
 def test_a_dialog_that_the_command_opens_is_reported_and_left_open(world, monkeypatch):
     claude = world.claude(link="dropped", on_reconnect={"question": "Enable Remote Control?"})
-    monkeypatch.setattr("tray.actions.reconnect.EFFECT_SECONDS", 2)
+    monkeypatch.setattr("tray.actions.reconnect_effect.EFFECT_SECONDS", 2)
 
     (outcome,) = revive(apply=True)
 
@@ -254,3 +250,26 @@ def test_it_stops_before_the_attempt_that_would_lock_remote_control_out(world):
     assert "2 attempts have failed" in second.refusal
     (world.home / "stand-in/service-down").unlink()
     assert revive(apply=True, guard=guard, force=True)[0].result == "done"
+
+
+@pytest.mark.parametrize("changes", [False, True])
+@pytest.mark.parametrize("step", ["_paste", "_press"])
+def test_tmux_checks_the_prompts_own_row_and_not_one_like_it(world, monkeypatch, step, changes):
+    twins = ["❯\xa0", "❯\xa0/remote-control"]  # as a session that crashed there leaves them
+    claude = world.claude(link="dropped").set(said=twins)
+    world.tmux("set", "-s", "buffer-limit", "2", ";", "set-buffer", "a", ";", "set-buffer", "b")
+    place = f"\x1b7\x1b[{int(claude.pane.get('cursor_y')) + 1};1H!\x1b8"
+
+    def draw_over_it():
+        with open(claude.pane.get("pane_tty"), "w") as terminal:
+            terminal.write(place)
+        claude.pane.shows("!\xa0")
+
+    before(monkeypatch, step, draw_over_it if changes else lambda: None)
+
+    (outcome,) = revive(apply=True)
+
+    held_back = {"_paste": b"", "_press": PASTE}[step]
+    assert claude.keys_received() == (held_back if changes else PASTE + b"\r"), outcome
+    assert world.tmux("list-buffers", "-F", "#{buffer_sample}") == "b\na"
+    assert world.tmux("show", "-sv", "buffer-limit") == "2"

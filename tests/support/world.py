@@ -22,6 +22,7 @@ from tray.store.database import Store
 
 OUTER = dict(os.environ)
 TRAY = str(Path(sys.executable).with_name("claude-tray"))
+CHORD, RECONNECT, KEY = "ctrl+alt+shift+r", "command:remote-control", b"\x1b[114;8u"
 CHECKOUT = Path(__file__).parents[2]
 # Only the folders that hold the tools, so that no `claude` of the user's can be reached by name.
 TOOLS = ":".join(
@@ -97,6 +98,20 @@ class World:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text)
         return path
+
+    def bind(self, keys=None, context="Chat"):
+        """Key bindings that every session has loaded long since. By default, the one of `setup`."""
+        path, keys = self.claude_home / "keybindings.json", keys or {CHORD: RECONNECT}
+        self.claude_home.mkdir(exist_ok=True)
+        path.write_text(json.dumps({"bindings": [{"context": context, "bindings": keys}]}))
+        os.utime(path, (time.time() - 60,) * 2)
+
+    def viewer(self, pane):
+        """Someone attached to the pane. Returns what types for them."""
+        pane.tmux("select-window")
+        terminal = self.in_terminal("tmux", "-u", "attach", "-t", pane.id)
+        until(lambda: pane.get("window_active_clients") == "1", "the client")
+        return terminal.stdin.write
 
     def run(self, *argv, input="", env=None, **more):
         options = {"capture_output": True, "text": True, "timeout": 120, "cwd": self.home} | more
@@ -332,7 +347,13 @@ class Claude:
         return (self.world.home / f"stand-in/{self.pid}.keys").read_bytes()
 
     def enters(self):
-        path = self.world.home / f"stand-in/{self.pid}.enters"
+        return self._states_at("enters")
+
+    def chords(self):
+        return self._states_at("chords")
+
+    def _states_at(self, keys):
+        path = self.world.home / f"stand-in/{self.pid}.{keys}"
         return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
 
     def kill(self, number=signal.SIGKILL):

@@ -91,6 +91,10 @@ class Action(ABC, Generic[S, R]):
     def verify(self, subject: S, acted: R) -> str | Seen:
         """See the effect. Returns what was seen."""
 
+    def keep_for_later(self, subject: S) -> bool:
+        """After a real attempt met with NotNow. True if it is now pending."""
+        return False
+
     def went_wrong(self, subject: S, outcome: Outcome) -> None:
         """After a real attempt was refused, or has failed."""
         return

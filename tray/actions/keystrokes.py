@@ -1,22 +1,31 @@
 """The one place that types. The caller holds the pane's lock. See docs/architecture.md."""
 
 import time
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 
 from tray.base import locks, waiting
-from tray.base.errors import Failed, Refused
+from tray.base.errors import Failed, NotNow, Refused
 from tray.base.text import plain
 from tray.base.waiting import Cancel
 from tray.claude import dialogs
+from tray.claude.keybindings import ENTER
 from tray.claude.prompts import holds_only, run_in_place_of
 from tray.judge.rules import classify
-from tray.judge.safety import refusal_to_press_enter, refusal_to_touch, refusal_to_type
+from tray.judge.safety import (
+    refusal_to_press_enter,
+    refusal_to_press_key,
+    refusal_to_touch,
+    refusal_to_type,
+)
 from tray.model import Observation, Session, Verdict
 from tray.scanning.close_up import CloseUp
-from tray.terminal import Expected, Key, NoAnswer, TerminalError
+from tray.terminal import Expected, Key, NoAnswer, Row, TerminalError
 
 _ECHO_SECONDS = 3
 _SETTLE_SECONDS = 0.12  # a completion menu is drawn a frame after the text
+# Before the key: since anyone's last key, and since the box changed. It waits that long for both.
+_LULL_SECONDS, _STILL_SECONDS, _PATIENCE_SECONDS = 2, 0.5, 6
 _DEAF_SECONDS = 0.3  # a dialog ignores keys for a moment after it is drawn
 
 
@@ -30,19 +39,47 @@ def pane_lock(session: Session, cancel: Cancel) -> AbstractContextManager[None]:
     return locks.pane_lock(seen.pane.pid, cancel)
 
 
+def press_bound_key(
+    close_up: CloseUp, seen: Observation, check: Callable[[Observation], None]
+) -> Observation:
+    """Send the key that reconnects, once. Returns the last look before it.
+
+    `seen` is a look taken just now, and each later one goes through `check`. Raises Refused if
+    nothing reached the pane.
+    """
+    deadline, held, held_since = time.monotonic() + _PATIENCE_SECONDS, None, 0.0
+    while True:
+        if (refusal := refusal_to_press_key(seen)) or not seen.keys.reconnect:
+            raise NotNow(str(refusal or "the key is no longer bound"))
+        assert seen.screen is not None
+        now, holds = time.monotonic(), (seen.screen.typed, seen.screen.capture.cursor_x)
+        if holds != held:
+            held, held_since = holds, now
+        if now - held_since >= _STILL_SECONDS and _press_in_a_lull(
+            close_up, seen, seen.keys.reconnect
+        ):
+            return seen
+        if now >= deadline:
+            raise NotNow("someone is typing there, or its screen keeps moving")
+        time.sleep(0.1)
+        check(seen := close_up.look_to_type())
+
+
 def submit(close_up: CloseUp, seen: Observation, text: str, *, pasted: bool = False) -> None:
-    """Paste the text into the empty box, read it back, and press Enter.
+    """Paste the text into the empty box, read it back, and press Enter or its like.
 
     `seen` is a look taken just now. With `pasted`, an earlier attempt already put the text there.
     Raises Refused if nothing reached the pane, and LeftInBox if only the paste did.
     """
     if not pasted:
         if refusal := refusal_to_type(seen):
-            raise Refused(refusal)
+            raise NotNow(refusal)
         _paste(close_up, seen, text)
     seen = _read_back(close_up, seen, text)
     try:
-        pressed = _press(close_up, seen, Key.ENTER)
+        assert seen.keys.submit is not None
+        key = Key.ENTER if seen.keys.submit == ENTER else seen.keys.submit
+        pressed = _press(close_up, seen, key)
     except NoAnswer as error:
         raise Failed(f"{error}, so it is not known whether Enter arrived") from error
     except TerminalError as error:
@@ -87,7 +124,7 @@ def _paste(close_up: CloseUp, seen: Observation, text: str) -> None:
     except TerminalError as error:
         raise Refused(str(error)) from error
     if not is_pasted:
-        raise Refused("the pane changed since it was looked at")
+        raise NotNow("the pane changed since it was looked at")
 
 
 def _read_back(close_up: CloseUp, before: Observation, text: str) -> Observation:
@@ -129,7 +166,9 @@ def _stopped(why: str, seen: Observation) -> LeftInBox:
     return error
 
 
-def _press(close_up: CloseUp, seen: Observation, key: Key, showing: str | None = None) -> bool:
+def _press(
+    close_up: CloseUp, seen: Observation, key: Key | bytes, showing: str | None = None
+) -> bool:
     assert seen.pane is not None
     expected = _unchanged(seen)._replace(text=showing)
     return close_up.terminals.of(seen.pane).press(seen.pane, key, expected)
@@ -149,5 +188,19 @@ def _unchanged(seen: Observation) -> Expected:
         width=capture.width,
         cursor_x=capture.cursor_x,
         cursor_y=capture.cursor_y,
-        row=seen.screen.lines[capture.cursor_y].rstrip(),
+        row=Row(capture.cursor_y, seen.screen.lines[capture.cursor_y].rstrip()),
     )
+
+
+def _press_in_a_lull(close_up: CloseUp, seen: Observation, key: bytes) -> bool:
+    """Claude Code drops what is typed while the command runs, and 2.1.251 runs it after a `!`."""
+    screen, pane = seen.screen, seen.pane
+    assert screen is not None and screen.box is not None and pane is not None
+    prompt = Row(screen.box.top, screen.lines[screen.box.top][:2], is_whole=False)
+    expected = _unchanged(seen)._replace(row=prompt, no_key_since=int(time.time()) - _LULL_SECONDS)
+    try:
+        return close_up.terminals.of(pane).press(pane, key, expected)
+    except NoAnswer as error:
+        raise Failed(f"{error}, so it is not known whether the key arrived") from error
+    except TerminalError as error:
+        raise NotNow(str(error)) from error

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from tray.actions.action import AnyAction
 from tray.actions.continuing import Continue
 from tray.actions.dismiss import Dismiss
+from tray.actions.pending import CancelReconnect
 from tray.actions.reconnect import LastTry, Reconnect, TakeBack
 from tray.actions.restart import Restart
 from tray.actions.resume import Resume, ResumeAnyway
@@ -14,6 +15,7 @@ from tray.model import Absent, Session, Subject
 ACTIONS: tuple[type[AnyAction], ...] = (
     Reconnect,
     TakeBack,
+    CancelReconnect,
     Resume,
     ResumeAnyway,
     Continue,
@@ -42,12 +44,14 @@ class Request(NamedTuple):
 
 
 def offered(subject: Subject) -> tuple[type[AnyAction], ...]:
-    if isinstance(subject, Session) and subject.stale:
-        return ()
-    return tuple(action for action in ACTIONS if action.is_offered(subject))
+    return tuple(action for action in ACTIONS if _is_offered(action, subject))
 
 
 def for_all(action: type[AnyAction], subjects: tuple[Subject, ...]) -> Request:
     """The action on each of these that offers it. Only one can be shown, so that is the first."""
-    willing = tuple(one for one in subjects if action in offered(one))
+    willing = tuple(one for one in subjects if _is_offered(action, one))
     return Request(action, willing[:1] if action is Show else willing)
+
+
+def _is_offered(action: type[AnyAction], subject: Subject) -> bool:
+    return not (isinstance(subject, Session) and subject.stale) and action.is_offered(subject)

@@ -17,6 +17,7 @@ from tray.scanning.machine import Machine
 def log_in(machine: Machine) -> str:
     machine.settings.to_act_on()
     Auth().log_in()
+    machine.surroundings.note_login(default_home(), machine.clock.now())
     kept = token_path(default_home())
     was_kept = kept.exists()
     kept.unlink(missing_ok=True)  # it would outrank the login, and break Remote Control

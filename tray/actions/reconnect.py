@@ -1,27 +1,37 @@
-"""Reconnecting Remote Control."""
+"""Reconnecting Remote Control: with the key where it is bound, and else by pasting."""
 
 import threading
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import ClassVar, NamedTuple
 
-from tray.actions import keystrokes
+from tray.actions import keystrokes, reconnect_effect
 from tray.actions.action import Action, NotWanted
-from tray.base import waiting
-from tray.base.errors import Failed, NothingToDo, Refused, StoreError
+from tray.base.errors import NothingToDo, NotNow, Refused, StoreError
 from tray.base.waiting import Cancel
-from tray.claude import commands, notices, prompts
-from tray.claude.statuses import Status, status_of
+from tray.claude import commands, prompts
 from tray.judge import facts
 from tray.judge.rules import classify
-from tray.judge.safety import Obstacle, refusal_to_paste
-from tray.model import Link, Observation, Session, Snapshot, Subject, Verdict, targets
+from tray.judge.safety import Obstacle, is_mid_frame, refusal_to_paste, refusal_to_reconnect
+from tray.model import (
+    Link,
+    Observation,
+    Outcome,
+    Result,
+    Session,
+    Snapshot,
+    Subject,
+    Verdict,
+    targets,
+)
+from tray.model.sessions import MOST_FAILURES
 from tray.scanning.close_up import CloseUp
 from tray.scanning.machine import Machine
-from tray.store.guard import MOST_FAILURES, RateGuard
+from tray.store.guard import RateGuard
 
 COMMAND = commands.RECONNECT
-EFFECT_SECONDS = 10
+_WITH_THE_KEY, _BY_PASTING = "with the key", f"by pasting {COMMAND}"
+_NO_EFFECT = "the key had no effect"
 _NOT_DROPPED = {
     Link.OFF: "Remote Control is off, and is never turned on unasked",
     Link.HELD_ELSEWHERE: "it is open elsewhere; use Take back (--include-held-elsewhere)",
@@ -30,22 +40,22 @@ _NOT_DROPPED = {
 }
 
 
-def is_dropped(subject: Subject, *, with_attempts_left: bool) -> bool:
+def is_out_of_attempts(subject: Subject) -> bool:
     if not (isinstance(subject, Session) and subject.pane):
         return False
-    has_attempts_left = subject.failed_attempts < MOST_FAILURES
-    return subject.verdict is Verdict.RECONNECTABLE and has_attempts_left == with_attempts_left
+    return subject.verdict is Verdict.RECONNECTABLE and subject.failed_attempts >= MOST_FAILURES
 
 
 class _Sent(NamedTuple):
     close_up: CloseUp
-    at: float
+    before: Observation
+    how: str
 
 
 class Reconnect(Action[Session, _Sent]):
     name, label, done = "reconnect", "Reconnect", "reconnected"
     flags: ClassVar[tuple[str, ...]] = ("--apply",)
-    automatic_flags = ("--automatic",)
+    automatic_flags: ClassVar[tuple[str, ...]] = ("--automatic",)
     at_once = 8
 
     def __init__(
@@ -56,11 +66,12 @@ class Reconnect(Action[Session, _Sent]):
         take_back: bool = False,
         force: bool = False,
         automatic: bool = False,
+        may_wait: bool = True,
         guard: RateGuard | None = None,
     ) -> None:
-        """An `automatic` attempt waits the longer interval, and until the service answers."""
+        """With `may_wait`, what cannot be done now is left pending, for a tray to do."""
         super().__init__(machine, cancel)
-        self.automatic, self._force = automatic, force
+        self.automatic, self._force, self._may_wait = automatic, force, may_wait
         self._guard, self._probe = guard or machine.guard, _Probe()
         self._wanted = {Verdict.RECONNECTABLE: Link.DROPPED}
         self._wanted |= {Verdict.HELD_ELSEWHERE: Link.HELD_ELSEWHERE} if take_back else {}
@@ -68,7 +79,18 @@ class Reconnect(Action[Session, _Sent]):
 
     @staticmethod
     def is_offered(subject: Subject) -> bool:
-        return is_dropped(subject, with_attempts_left=True)
+        """Behind a dialog too, where the press is kept."""
+        if not (isinstance(subject, Session) and subject.pane):
+            return False
+        is_behind_a_dialog = subject.verdict is Verdict.NEEDS_HUMAN and subject.link is Link.DROPPED
+        can_wait = is_behind_a_dialog and subject.pending is not None
+        is_dropped = subject.verdict is Verdict.RECONNECTABLE or can_wait
+        return is_dropped and subject.failed_attempts < MOST_FAILURES
+
+    @property
+    def is_unasked(self) -> bool:
+        """It then waits the longer interval, and until the service answers."""
+        return self.automatic
 
     def everyone(self, now: Snapshot) -> Sequence[Session]:
         return now.sessions
@@ -79,15 +101,21 @@ class Reconnect(Action[Session, _Sent]):
     def guard(self, subject: Session) -> None:
         if (seen := subject.observation) is None:
             raise Refused(subject.evidence)
+        seen = self.machine.close_up(seen).look_to_type() if is_mid_frame(seen) else seen
         # Only a person's retry finishes a paste: the user may be in the middle of something.
         may_be_ours = not self.automatic and _holds_the_command(seen)
         if may_be_ours and self.machine.log.left_a_paste(seen.key, self.name):
             self._pasted_already.add(seen.key)
-        self._check(seen)
-        self._guard.check(seen.key, seen.memory, automatic=self.automatic, force=self._force)
+        self.check(seen)
+        if not subject.has_key and (why := self._why_not_paste_for(subject)):
+            raise NotNow(why)
+        self._guard.check(seen.key, seen.memory, automatic=self.is_unasked, force=self._force)
+
+    def preview(self, subject: Session) -> str:
+        return f"would be {self.done} {_WITH_THE_KEY if subject.has_key else _BY_PASTING}"
 
     def prepare(self, subject: Session) -> None:
-        if self.automatic:
+        if self.is_unasked:
             self._probe.check(self.machine.settings.config.probe_url)
 
     def hold(self, subject: Session) -> AbstractContextManager[None]:
@@ -96,34 +124,43 @@ class Reconnect(Action[Session, _Sent]):
     def act(self, subject: Session) -> _Sent:
         assert subject.observation is not None
         close_up = self.machine.close_up(subject.observation)
-        seen = close_up.look()
-        if seen.process == "gone":
-            raise Refused("it ended, or its pane was closed, a moment ago")
-        is_pasted = self._check(seen)
-        take_back = self._guard.claim(
-            seen.key, facts.recall(seen), seen.now, automatic=self.automatic, force=self._force
+        self.check(seen := close_up.look_to_type())
+        give_back_the_attempt = self._guard.claim(
+            seen.key, facts.recall(seen), seen.now, automatic=self.is_unasked, force=self._force
         )
         try:
-            keystrokes.submit(close_up, seen, COMMAND, pasted=is_pasted)
+            return _Sent(close_up, seen, self._run_the_command(subject, close_up, seen))
         except (Refused, StoreError, keystrokes.LeftInBox):
-            take_back()
+            give_back_the_attempt()
             raise
-        return _Sent(close_up, seen.now)
 
     def verify(self, subject: Session, acted: _Sent) -> str:
-        close_up, began = acted
-        if not waiting.poll(lambda: _is_back(close_up.look(), began), EFFECT_SECONDS, 0.2):
-            raise Failed(_why_not_back(close_up.look()))
+        sent = "the key" if acted.how == _WITH_THE_KEY else COMMAND
+        reconnect_effect.await_link(acted.close_up, acted.before, sent)
         self._guard.succeeded(subject.key)
-        return self.done
+        return f"{self.done} {acted.how}"
 
-    def _check(self, seen: Observation) -> bool:
-        """Raise Refused unless it is wanted and safe. True if our own paste is in the box."""
+    def keep_for_later(self, subject: Session) -> bool:
+        is_a_press = self._may_wait and not (self.automatic or self._force)
+        has_a_chance = subject.pane and subject.failed_attempts < MOST_FAILURES
+        if not (is_a_press and has_a_chance and subject.observation):
+            return False
+        up_at = facts.recall(subject.observation).up_at
+        return self.machine.pending.keep(subject.key, subject.link, up_at)
+
+    def went_wrong(self, subject: Session, outcome: Outcome) -> None:
+        if outcome.result is Result.FAILED:  # a press is worth one attempt
+            self.machine.pending.drop(subject.key)
+
+    def check(self, seen: Observation) -> None:
+        """Raise Refused unless it is wanted and safe."""
+        if seen.process == "gone":
+            raise Refused("it ended, or its pane was closed, a moment ago")
         try:
             verdict, link, _, evidence = classify(seen, self.machine.rules)
         except Exception as error:  # a program's own rule
             raise Refused(f"a rule failed: {error!r}") from error
-        refusal = refusal_to_paste(seen)
+        refusal = refusal_to_reconnect(seen)
         if verdict not in self._wanted:
             if seen.process in facts.HALTED or seen.is_server:
                 raise NotWanted(str(refusal))
@@ -135,12 +172,30 @@ class Reconnect(Action[Session, _Sent]):
                 raise NotWanted(_NOT_DROPPED[link])
             if verdict is Verdict.NEEDS_LOGIN:
                 raise Refused(f"it is logged out; run {commands.LOG_IN} there first")
-            raise Refused(str(refusal or evidence))
-        if seen.key in self._pasted_already and _holds_the_command(seen):
-            return True
-        if refusal:
-            raise Refused(str(refusal))
-        return False
+            raise NotNow(str(refusal)) if refusal else Refused(evidence)
+        if refusal and not self._holds_our_paste(seen):
+            raise NotNow(str(refusal))
+
+    def _run_the_command(self, subject: Session, close_up: CloseUp, seen: Observation) -> str:
+        """Returns how."""
+        is_pasted = self._holds_our_paste(seen)
+        is_by_key = bool(seen.keys.reconnect) and not is_pasted
+        if is_by_key:
+            before = keystrokes.press_bound_key(close_up, seen, self.check)
+            if reconnect_effect.has_run(close_up, before):
+                return _WITH_THE_KEY
+            self.check(seen := close_up.look())
+            if why := refusal_to_paste(seen) or self._why_not_paste_for(subject):
+                raise NotNow(f"{_NO_EFFECT}, and {why}")
+        keystrokes.submit(close_up, seen, prompts.as_command(COMMAND, seen.keys), pasted=is_pasted)
+        return f"{_BY_PASTING}, since {_NO_EFFECT}" if is_by_key else _BY_PASTING
+
+    def _why_not_paste_for(self, subject: Session) -> str | None:
+        is_in_use = self.automatic and subject.attended
+        return "someone typed in its pane a moment ago" if is_in_use else None
+
+    def _holds_our_paste(self, seen: Observation) -> bool:
+        return seen.key in self._pasted_already and _holds_the_command(seen)
 
 
 class LastTry(Reconnect):
@@ -151,7 +206,7 @@ class LastTry(Reconnect):
 
     @staticmethod
     def is_offered(subject: Subject) -> bool:
-        return is_dropped(subject, with_attempts_left=False)
+        return is_out_of_attempts(subject)
 
 
 class TakeBack(Reconnect):
@@ -190,23 +245,4 @@ class _Probe:
 def _holds_the_command(seen: Observation) -> bool:
     refusal = refusal_to_paste(seen)
     holds_text = refusal is not None and refusal.obstacle is Obstacle.UNSENT_TEXT
-    return holds_text and prompts.holds_only(seen.screen, COMMAND)
-
-
-def _is_back(seen: Observation, since: float) -> bool:
-    """Raises Failed as soon as it is clear that the attempt came to nothing."""
-    if seen.process == "gone":
-        raise Failed(f"{COMMAND} was sent, and then the session ended")
-    if seen.file and seen.file.bridge_id:
-        return True
-    notice = seen.transcript.notice
-    if notice and notice.kind == "said" and since <= notice.at <= seen.now + 1:
-        raise Failed(notices.without_advice(notice.text))
-    return False
-
-
-def _why_not_back(seen: Observation) -> str:
-    # Asked only at the end: the file also says `waiting` for a moment while the command runs.
-    if status_of(seen.file) is Status.WAITING:
-        return f"{COMMAND} opened a dialog, which is left for you to answer"
-    return f"{COMMAND} was sent, and it had not connected {EFFECT_SECONDS} s later"
+    return holds_text and prompts.holds_only(seen.screen, prompts.as_command(COMMAND, seen.keys))

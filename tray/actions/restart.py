@@ -13,14 +13,17 @@ from tray.actions.launch.placement import Place, Replacing
 from tray.actions.launch.plan import Plan
 from tray.actions.launch.seating import Seating
 from tray.actions.launch.start import SHELL_SECONDS, Start
-from tray.actions.reconnect import is_dropped
+from tray.actions.reconnect import is_out_of_attempts
 from tray.actions.resume import Resume
 from tray.base import processes, waiting
 from tray.base.errors import Failed, Refused
+from tray.base.processes import Process
 from tray.base.text import plain
 from tray.base.waiting import Cancel
+from tray.claude import commands
 from tray.claude.statuses import has_background_shell, is_in_background
 from tray.judge.safety import refusal_to_type
+from tray.ledger import entry
 from tray.ledger.comeback import comeback_of
 from tray.ledger.launch import launch_of
 from tray.ledger.record import Record
@@ -54,9 +57,9 @@ class Restart(Action[Session, Start]):
     def is_offered(subject: Subject) -> bool:
         if not isinstance(subject, Session):
             return False
-        is_locked_out = subject.verdict is Verdict.LOCKED_OUT and bool(subject.pane)
+        needs_it = (subject.verdict is Verdict.LOCKED_OUT or subject.stuck) and bool(subject.pane)
         is_dead_server = subject.verdict is Verdict.SERVER_MODE and not subject.held_back
-        return is_locked_out or is_dead_server or is_dropped(subject, with_attempts_left=False)
+        return needs_it or is_dead_server or is_out_of_attempts(subject)
 
     def whole_run(self) -> contextlib.AbstractContextManager[None]:
         return self._resume.whole_run()
@@ -71,17 +74,20 @@ class Restart(Action[Session, Start]):
         return self if targets.is_running(subject) else self._resume
 
     def guard(self, subject: Session) -> None:
-        seen, record = subject.observation, self.machine.ledger.records().get(subject.id or "")
-        if seen is None or record is None or record.process != seen.key:
-            raise Refused("it has no conversation of its own yet, or that is open twice")
+        if (seen := subject.observation) is None:
+            raise Refused(subject.evidence)
         pane = self._check(seen)
         process = processes.by_key(seen.key)
         if process is None:
             raise Refused("it ended a moment ago")
+        record = self._record_of(subject, process, pane)
         # Its process is still there to read, so what is never stored is kept too.
         words, launch = launch_of(process, seen.invocation, seen.home, pane.server, storing=False)
         whole = comeback_of(record._replace(flags=words, launch=launch))
-        self._plans[subject.key] = _Planned(seen, pane, record, plan.plan_for(whole, is_named=True))
+        planned = plan.plan_for(whole, is_named=True)
+        if not record.id:
+            planned = planned._replace(selectors=commands.selectors_in(seen.invocation))
+        self._plans[subject.key] = _Planned(seen, pane, record, planned)
 
     def preview(self, subject: Session) -> str:
         """What is printed has no secrets."""
@@ -114,7 +120,8 @@ class Restart(Action[Session, Start]):
         self._check(seen)
         if seen.file and seen.file.session_id != record.id:
             raise Refused("it switched to another conversation")
-        self.machine.ledger.spend_launch(record)
+        if record.id:
+            self.machine.ledger.spend_launch(record)
         _end(seen, self._force)
         self._ended.add(subject.key)
         with _too_late_to_refuse():  # or to be cancelled
@@ -132,6 +139,19 @@ class Restart(Action[Session, Start]):
         if subject.key in self._ended:
             record = self._plans[subject.key].stored
             self.machine.ledger.note_failed_restart(record, outcome.message)
+
+    def _record_of(self, subject: Session, process: Process, pane: Pane) -> Record:
+        """At a start-up dialog there is no conversation yet, and only a command line."""
+        seen, clock = subject.observation, self.machine.clock
+        assert seen is not None
+        if subject.id is None and seen.invocation.lead is None:
+            invocation, server = seen.invocation, pane.server
+            fresh = entry.first_record("", process, invocation, seen.home, server, clock, None)
+            return entry.seated(fresh, pane)
+        record = self.machine.ledger.records().get(subject.id or "")
+        if record is None or record.process != seen.key:
+            raise Refused("it has no conversation of its own, or that is open twice")
+        return record
 
     def _check(self, seen: Observation) -> Pane:
         if seen.process == "gone":

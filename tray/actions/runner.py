@@ -10,7 +10,7 @@ from typing import NamedTuple
 from tray.actions.action import AnyAction, NotWanted, Seen
 from tray.actions.keystrokes import LeftInBox
 from tray.actions.staleness import NoLongerOffered, still_offered
-from tray.base.errors import Cancelled, NothingToDo, Refused, StoreError, TrayError, reason
+from tray.base.errors import Cancelled, NothingToDo, NotNow, Refused, StoreError, TrayError, reason
 from tray.base.text import plain
 from tray.model import Outcome, Result, Snapshot, Subject
 from tray.model.targets import everyone_in, target_of
@@ -141,7 +141,7 @@ class _Handling:
             is_news = self._chosen.is_named or not outcome.ok
             if is_news and self._action.is_logged and not self._action.automatic:
                 self._machine.log.add(target_of(self._subject), outcome)
-            self._conclude(outcome, error)
+            return self._conclude(outcome, error)
         return outcome
 
     def _logged_attempt(self) -> Outcome:
@@ -178,6 +178,8 @@ class _Handling:
         if not outcome.ok and not isinstance(cause, Cancelled | NoLongerOffered):
             with contextlib.suppress(StoreError):
                 self._action.went_wrong(self._subject, outcome)
+                if isinstance(cause, NotNow) and self._action.keep_for_later(self._subject):
+                    return replace(outcome, pending=True)
         return outcome
 
     def _done(self, seen: str | Seen) -> Outcome:

@@ -1,31 +1,26 @@
 """Reading a session's screen, and sending it a prompt."""
 
-import time
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import NamedTuple
 
 from tray.actions import keystrokes, runner
 from tray.actions.action import Action
+from tray.actions.turn_watch import Ending, TurnWatch
 from tray.base import waiting
 from tray.base.errors import Failed, Refused
+from tray.base.text import plain
 from tray.base.waiting import Cancel
 from tray.claude import prompts
 from tray.claude.replies import ReplyReader
-from tray.claude.statuses import Status, status_of
-from tray.judge import facts
+from tray.judge import facts, turns
 from tray.judge.safety import refusal_to_type
-from tray.model import Activity, Observation, Outcome, Result, Session, Snapshot, targets
+from tray.model import Activity, Observation, Result, Session, Snapshot, targets
 from tray.scanning.close_up import CloseUp
 from tray.scanning.machine import Machine
 
 EFFECT_SECONDS = 10
-
-
-class Sent(NamedTuple):
-    outcome: Outcome
-    activity: Activity = Activity.UNKNOWN  # as it was last seen
-    reply: str | None = None
+_SHOWN = 120  # of its end, where a key joins it
 
 
 def read_screen(machine: Machine, target: str) -> tuple[Session, str]:
@@ -47,49 +42,38 @@ def send(
     *,
     wait: bool = False,
     timeout: float | None = None,
-) -> Sent:
+) -> Ending:
     action = Send(machine, cancel, prompt)
     (outcome,) = runner.run(action, [target], apply=True)
     if (turn := action.turn) is None:
-        return Sent(outcome, action.activity)
+        return Ending(outcome, action.activity)
     if outcome.ok and wait:
-        result, message = turn.wait(timeout, cancel)
-        outcome = replace(outcome, result=result, message=f"sent; {message}")
+        try:
+            outcome = replace(outcome, message=f"sent; {turn.wait(timeout, cancel)}")
+        except Failed as error:
+            outcome = replace(outcome, result=Result.FAILED, message=f"sent; {error}")
     activity, _ = facts.activity_of(turn.close_up.look())
-    return Sent(outcome, activity, turn.replies.reply if wait else None)
+    return Ending(outcome, activity, turn.replies.reply if wait else None)
 
 
 class _Turn(NamedTuple):
     close_up: CloseUp
     replies: ReplyReader
 
-    def wait(self, timeout: float | None, cancel: Cancel) -> tuple[Result, str]:
-        deadline, was_busy, idle_looks = time.monotonic() + (timeout or float("inf")), False, 0
-        while time.monotonic() < deadline:
-            seen = self.close_up.look()
+    def wait(self, timeout: float | None, cancel: Cancel) -> str:
+        """Returns how it ended, or that it needs a human. Raises Failed."""
+        watch = TurnWatch(self.close_up, cancel, timeout)
+        while True:
+            seen = watch.look()
             self.replies.read_on()
-            activity, evidence = facts.activity_of(seen)
-            if activity is Activity.GATE:
-                asking = waiting.poll(self._question, 2)  # it is drawn after the file says so
-                return Result.DONE, f"it needs a human: {asking or evidence}"
-            if activity in (Activity.CRASHED, Activity.UNAUTH) or seen.process in facts.HALTED:
-                return Result.FAILED, f"then it stopped: {evidence}"
-            was_busy |= activity is Activity.BUSY
-            is_idle = activity is not Activity.BUSY and status_of(seen.file) is Status.IDLE
-            idle_looks = idle_looks + 1 if is_idle else 0
-            # The transcript is written a moment after the status, and never for some endings.
-            if (idle_looks > 1 and self.replies.is_answered) or (idle_looks > 8 and was_busy):
+            if watch.activity is Activity.GATE:
+                return f"it needs a human: {watch.question()}"
+            if watch.activity is Activity.UNAUTH:
+                raise Failed(f"then it stopped: {watch.evidence}")
+            if turns.waits_out_a_limit(seen) or watch.is_over(has_replied=self.replies.is_answered):
                 if error := facts.failed_turn(seen):
-                    return Result.FAILED, f"the turn ended in: {error.text or error.kind}"
-                return Result.DONE, "the turn has ended"
-            if cancel.is_requested:
-                return Result.FAILED, "the wait for its turn was cancelled"
-            time.sleep(0.25)
-        return Result.FAILED, f"the turn had not ended after {timeout:g} s"
-
-    def _question(self) -> str | None:
-        screen = self.close_up.look().screen
-        return screen.question if screen and screen.choice else None
+                    raise Failed(f"the turn ended in: {error.text or error.kind}")
+                return "the turn has ended"
 
 
 class Send(Action[Session, _Turn]):
@@ -115,7 +99,7 @@ class Send(Action[Session, _Turn]):
     def act(self, subject: Session) -> _Turn:
         assert subject.observation is not None
         close_up = self.machine.close_up(subject.observation)
-        self.check(seen := close_up.look())
+        self.check(seen := close_up.look_to_type())
         if seen.file is None or seen.file.session_id != subject.id:
             raise Refused("it switched to another conversation")
         self.turn = _Turn(close_up, ReplyReader(seen.file, self._prompt))
@@ -125,6 +109,11 @@ class Send(Action[Session, _Turn]):
     def verify(self, subject: Session, acted: _Turn) -> str:
         if not waiting.poll(acted.replies.read_on, EFFECT_SECONDS):
             raise Failed(f"Enter was pressed, but {EFFECT_SECONDS} s later it was in no transcript")
+        if (got := acted.replies.arrived_as) is not None:
+            error = Failed("what arrived is not just what was sent, as someone typed there too")
+            # A note, because a prompt is for the user to see and not for the log.
+            error.add_note(f'It got: "{"…" * (len(got) > _SHOWN)}{plain(got[-_SHOWN:])}"')
+            raise error
         return self.done
 
     def check(self, seen: Observation) -> None:

@@ -9,14 +9,16 @@ from typing import NamedTuple
 from tray.actions.offers import offered
 from tray.actions.reconnect import Reconnect
 from tray.config import NOTIFIABLE
-from tray.model import Activity, Colour, Host, Session, Snapshot, Verdict
+from tray.model import LOCAL, Activity, Colour, Host, NoNetwork, Session, Snapshot, Verdict
 
 GATHER_SECONDS = 2.5
 RETRY_SECONDS = 300  # what retries by itself is news only after this
 CALM_SECONDS = 60  # a problem that returns sooner must then last this long to be news again
 HEALING_SECONDS = 30  # the time that an automatic reconnect gets
 _MERGE_SECONDS = 15
-FINISHED = "turn_finished"
+OFFLINE_SECONDS = 10  # a network can take that long after a wake
+FINISHED, OFFLINE = "turn_finished", "offline"
+_FROM_NO_NETWORK = (Verdict.RECONNECTING, Verdict.RECONNECTABLE, Verdict.API_STALLED)
 
 Key = tuple[str, ...]
 
@@ -30,7 +32,7 @@ class Policy(NamedTuple):
 
 
 class Problem(NamedTuple):
-    kind: str  # a verdict, or FINISHED
+    kind: str  # a verdict, FINISHED or OFFLINE
     group: Key  # problems of one group share a notification
     sessions: tuple[Session, ...] = ()
     hosts: tuple[Host, ...] = ()
@@ -158,25 +160,32 @@ def _problems(snapshot: Snapshot, policy: Policy) -> Iterator[tuple[Key, Problem
         kind = Verdict.UNREACHABLE
         if host.state == "unreachable" and kind in policy.verdicts:
             yield (kind, host.name), Problem(kind, (kind,), hosts=(host,))
+    is_offline = any(isinstance(spot, NoNetwork) for spot in snapshot.blind_spots)
+    if is_offline:
+        yield (OFFLINE,), Problem(OFFLINE, (OFFLINE,), delay=OFFLINE_SECONDS)
     accounts: dict[Key, list[Session]] = defaultdict(list)
     for session in snapshot.sessions:
         kind = session.verdict
         if kind not in policy.verdicts or session.stale or session.id in policy.muted:
             continue
+        if is_offline and session.host == LOCAL and kind in _FROM_NO_NETWORK:
+            continue
         if kind is Verdict.NEEDS_LOGIN:
             accounts[kind, session.host, session.home].append(session)
         else:
             problem = Problem(kind, (kind,), (session,), delay=_delay(session, policy))
-            yield (kind, session.host, session.key), problem
+            # One that is stuck is news again, since Restart is then on offer.
+            yield ("stuck" if session.stuck else kind, session.host, session.key), problem
     for account, sessions in accounts.items():
         yield account, Problem(Verdict.NEEDS_LOGIN, account, tuple(sessions))
 
 
 def _delay(session: Session, policy: Policy) -> float:
     is_retrying = session.verdict is Verdict.API_STALLED and session.activity is Activity.BUSY
-    if is_retrying or session.verdict is Verdict.RECONNECTING:
+    if is_retrying or (session.verdict is Verdict.RECONNECTING and not session.stuck):
         return RETRY_SECONDS
-    return HEALING_SECONDS if policy.healing and Reconnect in offered(session) else 0
+    is_in_hand = session.pending or (policy.healing and Reconnect in offered(session))
+    return HEALING_SECONDS if is_in_hand and session.verdict is not Verdict.NEEDS_HUMAN else 0
 
 
 class _LongTurns:

@@ -6,8 +6,9 @@ from typing import NamedTuple
 from tray.actions import offers
 from tray.actions.continuing import Continue
 from tray.actions.offers import Request
+from tray.actions.pending import CancelReconnect
 from tray.actions.resume import Resume
-from tray.alerts.episodes import FINISHED, Alert
+from tray.alerts.episodes import FINISHED, OFFLINE, Alert
 from tray.base import paths
 from tray.base.text import count, listed
 from tray.claude import notices
@@ -24,7 +25,18 @@ from tray.model import (
     Turn,
     Verdict,
 )
-from tray.model.wording import ANYWAY, cut_off, headline, hint_for, hint_of, state_of, summary
+from tray.model.wording import (
+    ANYWAY,
+    PENDING,
+    cut_off,
+    headline,
+    hint_for,
+    hint_of,
+    message_of,
+    state_of,
+    summary,
+    what_holds_up_reconnect,
+)
 
 _MOST_LINES = 6
 _MOST_BUTTONS = 3  # GNOME draws no more
@@ -38,8 +50,17 @@ class Message(NamedTuple):
     lasting: bool = True  # stays until it is withdrawn or closed
 
 
+_OFFLINE = Message(
+    "This machine has no network",
+    "Remote Control is cut off, whatever a session shows. No reconnect is tried until it is back.",
+    Colour.AMBER,
+)
+
+
 def about(alert: Alert) -> Message:
     sessions = alert.sessions
+    if alert.kind == OFFLINE:
+        return _OFFLINE
     if not sessions:
         return _about_hosts(alert)
     first, buttons = sessions[0], buttons_for(sessions)
@@ -57,11 +78,19 @@ def about(alert: Alert) -> Message:
     if len(sessions) == 1:
         lines = [first.detail or _cause(first), hint_of(first) or ""]
     else:
-        lines = [names, hint_for(first.verdict) or ""]
+        lines = [names, _hint_for_all(sessions)]
     if first.verdict is Verdict.NEEDS_LOGIN and len({(s.host, s.home) for s in sessions}) == 1:
         host = "" if first.host == LOCAL else f" on {first.host}"
         lines.insert(1, f"Account: {paths.tilde(first.home)}{host}")
     return Message(title, "\n".join(filter(None, lines)), first.colour, buttons)
+
+
+def _hint_for_all(sessions: Sequence[Session]) -> str:
+    """They have one verdict."""
+    verdict = sessions[0].verdict
+    if verdict is Verdict.RECONNECTABLE and any(map(what_holds_up_reconnect, sessions)):
+        return _cut([f"{one.name}: {hint_of(one)}" for one in sessions])
+    return hint_for(Verdict.LOCKED_OUT if all(one.stuck for one in sessions) else verdict) or ""
 
 
 def _cause(session: Session) -> str:
@@ -124,6 +153,10 @@ def report(request: Request, outcomes: Sequence[Outcome], lost: Sequence[Absent]
     buttons = buttons_for(missed) if issubclass(request.action, Resume) else ()
     if interrupted:
         buttons = (Request(Continue, _subjects_of(request, interrupted)), *buttons)[:_MOST_BUTTONS]
+    if pending := [outcome for outcome in outcomes if outcome.pending]:
+        buttons = (Request(CancelReconnect, _subjects_of(request, pending)),)
+    if pending and all(outcome.ok or outcome.pending for outcome in outcomes):
+        return Message(title, body, Colour.BLUE, buttons, lasting=False)
     all_ok = all(outcome.ok for outcome in outcomes) and not left_out
     colour = Colour.GREEN if all_ok and not interrupted else Colour.AMBER
     return Message(title, body, colour, buttons, colour is Colour.AMBER)
@@ -134,7 +167,7 @@ def _about_several(
 ) -> tuple[str, str]:
     done = [outcome for outcome in outcomes if outcome.result is Result.DONE]
     total = count(len(outcomes) + len(left_out), "session")
-    details = [f"{o.label}: {o.message}" for o in outcomes if o.result is not Result.DONE]
+    details = [f"{o.label}: {message_of(o)}" for o in outcomes if o.result is not Result.DONE]
     details += left_out + [f"{o.label}: {'; '.join(o.notes)}" for o in done if o.notes]
     lines = [listed([outcome.label for outcome in done])]
     if interrupted:
@@ -147,6 +180,8 @@ def _about_one(request: Request, outcome: Outcome) -> tuple[str, str]:
     verb, said = request.action.done, sentence(outcome.message)
     if outcome.result is Result.DONE:
         return f"{outcome.label} {verb}", "" if outcome.message == verb else said
+    if outcome.pending:
+        return f"{outcome.label} will be {verb}", f"{said} {PENDING}"
     what = ": nothing to do" if outcome.ok else f" was not {verb}"
     return outcome.label + what, said
 

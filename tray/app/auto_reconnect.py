@@ -1,23 +1,26 @@
-"""When "Reconnect automatically" tries. Whether it may is the guard's and the probe's affair."""
+"""When the tray reconnects by itself. Whether it may is the guard's and the probe's affair."""
 
 from tray.actions import offers
 from tray.actions.offers import Request
 from tray.actions.reconnect import Reconnect
-from tray.model import Snapshot
+from tray.model import Session, Snapshot
 from tray.model.targets import target_of
 
 FIRST_PAUSE, LONGEST_PAUSE = 4, 30
 
 
 class AutoReconnect:
-    def __init__(self) -> None:
+    """With `Reconnect` for "Reconnect automatically", and again for the presses that wait."""
+
+    def __init__(self, action: type[Reconnect] = Reconnect) -> None:
         self.due_at: float | None = None
+        self._action = action
         self._free: set[tuple[str, str]] = set()
         self._pause = FIRST_PAUSE
 
     def due(self, snapshot: Snapshot, now: float) -> Request | None:
-        typeable = tuple(session for session in snapshot.sessions if session.refusal is None)
-        request = offers.for_all(Reconnect, typeable)._replace(automatic=True)
+        able = tuple(filter(_can_take_it, snapshot.sessions))
+        request = offers.for_all(self._action, able)._replace(automatic=True)
         free = {(one.host, target_of(one)) for one in request.subjects}
         if not free <= self._free:
             self.look_again()
@@ -32,3 +35,7 @@ class AutoReconnect:
     def look_again(self) -> None:
         """After a wake, a change of network, or a session coming free."""
         self.due_at, self._pause = None, FIRST_PAUSE
+
+
+def _can_take_it(session: Session) -> bool:
+    return not session.reconnect_refusal and (session.has_key or not session.attended)

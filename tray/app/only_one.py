@@ -20,7 +20,7 @@ _QUIT_SECONDS = 90  # it finishes what is under way
 @contextlib.contextmanager
 def only_instance(notes: Notes) -> Iterator[None]:
     """Raises Refused if another runs. One that is left from another login is ended first."""
-    machine = identity.this_machine().partition(" ")[0]
+    machine = _machine()
     with contextlib.ExitStack() as stack:
         try:
             stack.enter_context(_locked(machine, 0.5))
@@ -31,6 +31,15 @@ def only_instance(notes: Notes) -> Iterator[None]:
         me = processes.look(os.getpid())
         notes.put(f"tray {machine}", me and me.key)
         yield
+
+
+def is_running(notes: Notes) -> bool:
+    key = notes.get(f"tray {_machine()}")
+    return isinstance(key, str) and processes.by_key(key) is not None
+
+
+def _machine() -> str:
+    return identity.this_machine().partition(" ")[0]
 
 
 def start_again_in(desktop: Mapping[str, str]) -> None:

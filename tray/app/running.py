@@ -7,6 +7,7 @@ from collections.abc import Callable, Coroutine, Mapping
 from typing import Any, Protocol, assert_never
 
 from tray.actions.offers import Request
+from tray.actions.pending import PendingReconnect
 from tray.actions.resume import Resume
 from tray.alerts import messages, on_alert
 from tray.alerts.announcer import Announcer
@@ -38,7 +39,7 @@ from tray.model import LOCAL, Absent, Colour, Outcome, Result, Session, Snapshot
 from tray.model.targets import target_of
 from tray.scanning.machine import Machine
 from tray.scanning.schedule import Schedule
-from tray.setup import autostart
+from tray.setup import autostart, news
 
 _REFRESH_SECONDS = 30  # the menu counts in minutes
 
@@ -62,7 +63,7 @@ class App:
         self._schedule = Schedule()
         self._notifications = Notifications()
         self._announcer = Announcer(machine.notes, self)
-        self._auto_reconnect = AutoReconnect()
+        self._auto_reconnect, self._pending = AutoReconnect(), AutoReconnect(PendingReconnect)
         self._resume_again, self._continuing = ResumeAgain(), ContinueAfterErrors()
         self.new_login: Mapping[str, str] | None = None  # to start again in, once it has quit
         self._snapshot: Snapshot | None = None
@@ -160,6 +161,9 @@ class App:
         self._on_the_loop(lambda: self._receive(snapshot))
 
     def _receive(self, snapshot: Snapshot) -> None:
+        if self._snapshot is None and news.is_due(self._machine):
+            message = Message(news.TITLE, news.ADVICE, Colour.BLUE)
+            self.tell("news", message, lambda: news.note_told(self._machine))
         self._snapshot = snapshot
         self._refresh()
 
@@ -176,6 +180,7 @@ class App:
             self._desktop.show(appearance)
         moments = self._announcer.update(snapshot, config, now, shutting_down=shutting_down)
         habits = (
+            (True, self._pending),
             (config.auto_reconnect, self._auto_reconnect),
             (config.resume == "auto", self._resume_again),
             (config.continue_interrupted, self._continuing),
@@ -249,8 +254,12 @@ class App:
 
     def _report(self, request: Request, outcomes: list[Outcome]) -> None:
         action, host = request.action, request.subjects[0].host
-        if request.automatic and action is not Resume:
-            for outcome in (o for o in outcomes if o.result in (Result.DONE, Result.FAILED)):
+        tried = [o for o in outcomes if o.result in (Result.DONE, Result.FAILED)]
+        if action is PendingReconnect:
+            if tried:
+                self.tell(f"report {host}", messages.report(request, tried))
+        elif request.automatic and action is not Resume:
+            for outcome in tried:
                 log.info("%s", plain(f"{outcome.label}, automatically: {outcome.message}"))
         elif not (action.is_plain_to_see and all(outcome.ok for outcome in outcomes)):
             lost = (

@@ -21,6 +21,10 @@ class NothingToDo(Refused):
     """What was asked for is so already."""
 
 
+class NotNow(Refused):
+    """What stands in the way can pass."""
+
+
 class Cancelled(Refused):
     """The user called it off."""
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tray.claude.flags import Invocation
+from tray.claude.flags import SELECTORS, Invocation, words_of
 
 PROGRAM = "claude"
 RECONNECT = "/remote-control"
@@ -38,6 +38,10 @@ def name_given(invocation: Invocation) -> str | None:
 
 def conversation_resumed(invocation: Invocation) -> str | None:
     return invocation.value("--resume", "-r")
+
+
+def selectors_in(invocation: Invocation) -> list[str]:
+    return words_of(flag for flag in invocation.flags if flag.name in SELECTORS)
 
 
 def moves_to_a_worktree(invocation: Invocation) -> bool:

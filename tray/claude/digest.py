@@ -11,7 +11,7 @@ from tray.base import files
 from tray.base.errors import reason
 from tray.base.log import log_fault
 from tray.base.text import plain
-from tray.claude import jsonl
+from tray.claude import jsonl, notices
 from tray.claude.events import INTERRUPT_MARKER, Event
 
 _REMOTE_NEEDLES = (b"emote Control", b"remote-control", b"bridge", b"Login successful")
@@ -125,9 +125,11 @@ def _remote_changes(digest: Digest, event: Event, at: float) -> dict[str, object
     text = event.text
     if event.subtype == "bridge_status":
         return {"notice": Notice("up", at), "up_at": at, "attempts": ()}
-    if event.subtype == "informational" and text.startswith(("Remote Control", "/remote-control")):
+    is_informational = event.subtype == "informational"
+    is_its_own = is_informational or text.startswith(_OUTPUT)
+    if said := is_its_own and notices.notice_in(text, is_informational=is_informational):
         anew = {"up_at": at, "attempts": ()} if _HAD_BEEN_UP in text else {}
-        return {"notice": Notice("said", at, plain(text, 400)), **anew}
+        return {"notice": Notice("said", at, plain(said, 400)), **anew}
     if text.startswith(_TURNED_OFF):
         return {"notice": Notice("off", at), "echoed": False}
     if text.startswith(f"{_OUTPUT}Login successful"):

@@ -26,6 +26,13 @@ def sessions_folder(home: Path) -> Path:
     return home / "sessions"
 
 
+def credentials_written_at(home: Path) -> float:
+    """The file is never opened. Where a keychain has them, this is 0."""
+    with contextlib.suppress(OSError):
+        return os.stat(home / ".credentials.json").st_mtime
+    return 0
+
+
 def encode_slug(folder: str | Path) -> str:
     """The name under `projects/` for a folder."""
     text = str(folder)

@@ -14,16 +14,46 @@ class Markers:
         "not started here",
         "no longer reports this session",
         "no longer the active worker",
+        "Transport closed (code 4090)",  # an old release, which does not say who has it
     )
-    locked_out: tuple[str, ...] = ("disabled after repeated failures",)
+    locked_out: tuple[str, ...] = (
+        "disabled after repeated failures",
+        "until you restart Claude Code",
+        "after updating Claude Code",
+        "`claude update`",
+    )
+    other_account: tuple[str, ...] = (
+        "account or organization changed",
+        "the app running this session",
+    )
     login: tuple[str, ...] = ("/login",)
     unavailable: tuple[str, ...] = (
         "disabled by your organization",
         "needs a Claude subscription",
         "not available",
         "not enabled",
+        "isn't enabled",
+        "only available",
+        "was turned off",
+        "can't use Remote Control",
+        "Remote Control requires",
+        "Remote Control cannot start",
+        "needs a claude.ai login",
     )
-    retry: tuple[str, ...] = ("run /remote-control to reconnect",)
+    retry: tuple[str, ...] = (
+        "run /remote-control to reconnect",
+        "run /remote-control to retry",
+        "run /remote-control to connect again",
+        "run /remote-control to start a new",
+        "/remote-control is no longer active",
+        "Retry, or",
+    )
+    dropped: tuple[str, ...] = (
+        "Transport closed",
+        "Transport recovery exhausted",
+        "Remote Control disconnected:",
+        "Remote Control failed to connect",
+    )
     # Beside the input box
     logged_out: tuple[str, ...] = ("Not logged in ·", "Login expired ·")
     # In a dialog

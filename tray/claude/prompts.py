@@ -4,11 +4,13 @@ import re
 
 from tray.base.errors import UsageError
 from tray.claude import history
+from tray.claude.keybindings import ENTER, Keys
 from tray.claude.screen import Screen
 
 MAX_PROMPT = 2**20
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _PLACEHOLDER = re.compile(r"\[Pasted text #\d+(?: \+(\d+) lines?)?\]")
+_ARGUMENT_HINT = re.compile(r"  \[\w+\]$")  # after the cursor, and not dim as a suggestion is
 _SHORTEST_FOLDED = 200
 
 
@@ -35,6 +37,11 @@ def closed_off(prompt: str) -> str:
     return prompt + " " if is_open_ended else prompt
 
 
+def as_command(command: str, keys: Keys) -> str:
+    """A space closes the completion menu, in which 2.1.251 takes no submit key but Enter."""
+    return command if keys.submit == ENTER else f"{command} "
+
+
 def run_in_place_of(text: str, screen: Screen | None) -> str | None:
     """What Enter would run from the completion menu, if that is not this command."""
     completion = screen.completion if screen and text.startswith("/") else None
@@ -46,6 +53,8 @@ def holds_only(screen: Screen | None, text: str) -> bool:
     if screen is None or screen.box is None or screen.in_shell_mode:
         return False
     rows, capture = screen.typed, screen.capture
+    if text.startswith("/"):
+        rows = [_ARGUMENT_HINT.sub("", row) for row in rows]
     if capture.cursor_y != screen.box.bottom - 1:
         return False
     beyond = capture.cursor_x - 2 - len(rows[-1])

@@ -1,6 +1,8 @@
-"""Following a transcript for the arrival of one prompt, and for its reply."""
+"""What a transcript says of the arrival of one prompt, and of a reply."""
 
 import contextlib
+import itertools
+import re
 import time
 import unicodedata
 from pathlib import Path
@@ -10,6 +12,10 @@ from tray.claude import jsonl
 from tray.claude.events import Event
 from tray.claude.home import find_transcript
 from tray.claude.session_files import SessionFile
+from tray.claude.transcripts import events_from_end
+
+_TAIL = 2**24
+_PASTE_TAG = re.compile(r'</?pasted_content id="\w+">')  # which it may put around a paste
 
 
 class ReplyReader:
@@ -17,6 +23,7 @@ class ReplyReader:
 
     def __init__(self, file: SessionFile, prompt: str) -> None:
         self.reply: str | None = None
+        self.arrived_as: str | None = None  # if that is not just the prompt
         self.is_answered = False  # the last word so far is a reply, and no tool call
         self._file, self._prompt, self._began = file, prompt, time.time()
         self._path: Path | None = None
@@ -41,8 +48,10 @@ class ReplyReader:
 
     def _take(self, event: Event) -> None:
         may_be_it = not self._arrived and event.type == "user"
-        if may_be_it and _squeezed(self._prompt) in _squeezed(event.text):
-            self._arrived = True
+        sent, got = _squeezed(self._prompt), _squeezed(event.text)
+        # A key of the user's that came just before Enter has added to it, or taken from it.
+        if may_be_it and (sent in got or (event.prompt and sent.startswith(got))):
+            self._arrived, self.arrived_as = True, None if sent == got else event.text
         # The reply of a quick first turn can be written ahead of its prompt.
         elif event.is_turn and (self._arrived or (event.at or 0) >= self._began):
             is_reply = event.type == "assistant" and bool(event.text.strip())
@@ -50,5 +59,18 @@ class ReplyReader:
             self.reply = event.text if is_reply else self.reply
 
 
+def last_reply(file: SessionFile, since: float) -> str | None:
+    """The text of the reply with which its last turn ended, if it did, and not before then."""
+    if (path := find_transcript(file.session_id, file.home, file.cwd)) is None:
+        return None
+    with contextlib.suppress(OSError):
+        turns = (event for event in events_from_end(path, _TAIL) if event.is_turn)
+        # Two, since a reply can be written ahead of its prompt.
+        last = max(itertools.islice(turns, 2), key=lambda event: event.at or 0, default=None)
+        if last and last.ends_the_turn and not (last.is_made_up or last.is_api_error):
+            return last.text if (last.at or since) >= since else None
+    return None
+
+
 def _squeezed(text: str) -> str:
-    return unicodedata.normalize("NFC", "".join(text.split()))
+    return unicodedata.normalize("NFC", "".join(_PASTE_TAG.sub("", text).split()))

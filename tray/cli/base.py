@@ -11,6 +11,7 @@ import click
 from tray.base.text import printable
 from tray.base.waiting import Cancel
 from tray.model import LOCAL, Outcome, Result, documents
+from tray.model.wording import message_of
 from tray.scanning.machine import Machine
 
 _MARKS = {
@@ -71,7 +72,7 @@ def print_json(document: documents.Json) -> None:
 
 def print_outcome(outcome: Outcome) -> None:
     mark, colour = _MARKS[outcome.result]
-    line = printable(f"{outcome.label}: {outcome.message}")
+    line = printable(f"{outcome.label}: {message_of(outcome)}")
     click.echo(f"{click.style(mark, fg=colour)} {line}")
 
 

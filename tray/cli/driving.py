@@ -1,19 +1,27 @@
-"""Commands that drive a session: read, send, up, reauth."""
+"""Commands that drive a session: read, send, wait, up, reauth."""
 
 import sys
+from collections.abc import Callable
 
 import click
 
 from tray.actions.reauth import keep_token, log_in
 from tray.actions.send import read_screen
 from tray.actions.send import send as send_prompt
+from tray.actions.turn_watch import Ending
 from tray.actions.up import up as bring_up
+from tray.actions.wait import wait as wait_for
 from tray.base import files
 from tray.base.errors import UsageError
 from tray.claude import prompts
 from tray.cli.base import Call, conclude, host_option, json_option, print_json, say
-from tray.cli.remote import forward, on_any_host
+from tray.cli.remote import Callback, forward, on_any_host
 from tray.model import LOCAL, documents
+
+
+def _timeout_option(help_text: str) -> Callable[[Callback], Callback]:
+    seconds = click.FloatRange(0, min_open=True)
+    return click.option("--timeout", type=seconds, metavar="SECONDS", help=help_text)
 
 
 @click.command()
@@ -34,12 +42,7 @@ def read(call: Call, target: str, as_json: bool) -> None:
 @click.argument("target")
 @click.argument("text", default="-")
 @click.option("--wait", is_flag=True, help="Return when the turn ends or needs a human.")
-@click.option(
-    "--timeout",
-    type=click.FloatRange(0, min_open=True),
-    metavar="SECONDS",
-    help="With --wait, give up waiting after this long.",
-)
+@_timeout_option("With --wait, give up waiting after this long.")
 @json_option
 @host_option
 @click.pass_obj
@@ -57,19 +60,34 @@ def send(
     if host and host != LOCAL:
         flags = ["--wait"] * wait + ["--json"] * as_json + [f"--timeout={timeout}"] * bool(timeout)
         forward(host, ["send", *flags, "--", target], as_json, given=prompt.encode())
-    sent = send_prompt(call.machine, call.cancel, target, prompt, wait=wait, timeout=timeout)
+    _conclude(
+        send_prompt(call.machine, call.cancel, target, prompt, wait=wait, timeout=timeout), as_json
+    )
+
+
+@click.command("wait")
+@click.argument("target")
+@_timeout_option("Give up after this long.")
+@json_option
+@on_any_host
+@click.pass_obj
+def wait_for_turn(call: Call, target: str, timeout: float | None, as_json: bool) -> None:
+    """Wait until a session's turn is over, and succeed only if it ended with a reply.
+
+    A dialog or a usage limit does not end a turn.
+    """
+    ending = wait_for(call.machine, call.cancel, target, timeout, lambda why: say(why, err=True))
+    _conclude(ending, as_json)
+
+
+def _conclude(ending: Ending, as_json: bool) -> None:
     if as_json:
-        print_json(
-            {
-                **documents.outcomes_json([sent.outcome]),
-                "activity": sent.activity,
-                "reply": sent.reply,
-            }
-        )
-        raise SystemExit(not sent.outcome.ok)
-    conclude([sent.outcome], as_json)
-    if sent.reply:
-        say(sent.reply)
+        more = {"activity": ending.activity, "reply": ending.reply}
+        print_json(documents.outcomes_json([ending.outcome]) | more)
+        raise SystemExit(not ending.outcome.ok)
+    conclude([ending.outcome], as_json)
+    if ending.reply:
+        say(ending.reply)
 
 
 def _from_stdin(limit: int) -> str:

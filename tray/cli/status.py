@@ -1,5 +1,7 @@
 """The `status` command."""
 
+import sys
+
 import click
 
 from tray.cli.base import Call, host_option, json_option, print_json, say
@@ -19,6 +21,10 @@ def status(call: Call, as_json: bool, host: str | None) -> None:
         for warning in snapshot.warnings:
             say(warning, err=True)
     else:
-        from tray.cli import tables  # noqa: PLC0415 - JSON is spared its imports
+        from tray.cli import tables  # noqa: PLC0415 - JSON is spared these imports
+        from tray.setup import news  # noqa: PLC0415
 
         tables.print_trimmed(tables.status(snapshot))
+        if sys.stderr.isatty() and news.is_due(call.machine):
+            say(f"{news.TITLE}. {news.ADVICE}", err=True)
+            news.note_told(call.machine)

@@ -12,7 +12,7 @@ from rich.text import Text
 from tray.actions import offers
 from tray.base import paths
 from tray.base.text import count, duration, plain
-from tray.model import LOCAL, Colour, Snapshot, Subject, targets, wording
+from tray.model import LOCAL, Colour, Session, Snapshot, Subject, targets, wording
 
 NO_SESSIONS = (
     "No Claude Code sessions are running. Start `claude` in tmux and it will appear here.\n"
@@ -105,7 +105,7 @@ def _advice(snapshot: Snapshot) -> Iterable[str]:
 
 def _command_for(session: Subject) -> str:
     fix = next((action for action in offers.offered(session) if not action.is_plain_to_see), None)
-    if fix is None:
+    if fix is None or (isinstance(session, Session) and session.pending):
         return ""
     host = [] if session.host == LOCAL else ["--host", session.host]
     target = session.id[:8] if session.id else targets.target_of(session)

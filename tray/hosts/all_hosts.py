@@ -115,6 +115,8 @@ def _gone_quiet(last: Snapshot, name: str, error: str | None, since: float) -> S
             activity=Activity.UNKNOWN,
             evidence=f"{why}; it was last {session.verdict}",
             refusal=why,
+            reconnect_refusal=None,
+            stuck=False,
             since=since,
             url=None,
             detail=None,

@@ -95,6 +95,7 @@ def outcomes_of(document: documents.Json, host: str) -> list[Outcome]:
             _text(row, "position"),
             _turn(row)["turn"],
             tuple(plain(note) for note in _list(row, "notes")[:5] if isinstance(note, str)),
+            row.get("pending") is True,
         )
         for row in _list(document, "outcomes")[:MOST_ROWS]
         if isinstance(row, dict)
@@ -139,6 +140,11 @@ def _session(row: documents.Json, host: str) -> Session:
         row.get("stale") is True,
         lead=_handle(row, "lead"),
         held_back=_text(row, "held_back", 600),
+        has_key=row.get("has_key") is True,
+        # A host that knows no key reconnects only where it can type.
+        reconnect_refusal=_text(row, "reconnect_refusal" if "has_key" in row else "refusal"),
+        pending=pending if isinstance(pending := row.get("pending"), bool) else None,
+        stuck=row.get("stuck") is True,
         **_turn(row),
     )
 

@@ -8,8 +8,11 @@ from tray.base.text import plain
 from tray.claude import commands, service
 from tray.judge import facts
 from tray.judge.rules import Rule, classify
-from tray.judge.safety import refusal_to_type
+from tray.judge.safety import refusal_to_reconnect, refusal_to_type
 from tray.model import Activity, Judgement, Link, Memory, Observation, Session, Verdict
+
+MENDABLE = (Link.DROPPED, Link.HELD_ELSEWHERE)
+_STUCK_SECONDS = 1800
 
 
 def describe(seen: Observation) -> tuple[Session, Memory]:
@@ -18,6 +21,8 @@ def describe(seen: Observation) -> tuple[Session, Memory]:
     memory = _remember(seen, judgement)
     pane = seen.pane
     is_asking = judgement.activity is Activity.GATE and seen.screen
+    in_the_way = refusal_to_reconnect(seen) if judgement.link in MENDABLE else None
+    is_retrying = judgement.verdict is Verdict.RECONNECTING and not seen.around.is_offline
     session = Session(
         key=seen.key,
         id=id_of(seen),
@@ -38,6 +43,10 @@ def describe(seen: Observation) -> tuple[Session, Memory]:
         detail=seen.screen.question if is_asking and seen.screen else None,
         observation=seen if memory == seen.memory else replace(seen, memory=memory),
         lead=seen.invocation.lead or None,
+        has_key=bool(seen.keys.reconnect),
+        reconnect_refusal=in_the_way and str(in_the_way),
+        pending=memory.pending is not None,
+        stuck=is_retrying and not seen.is_server and seen.now - memory.since > _STUCK_SECONDS,
     )
     return session, memory
 
@@ -45,6 +54,8 @@ def describe(seen: Observation) -> tuple[Session, Memory]:
 def may_change_with_time(seen: Observation) -> bool:
     """Whether the same observation could be judged otherwise in a few seconds."""
     memory = seen.memory
+    if memory.verdict == Verdict.RECONNECTING:
+        return True
     moments = [*memory.attempts[-1:], memory.notice.at if memory.notice else 0]
     return seen.now < memory.up_at or any(seen.now - at < facts.SETTLE_SECONDS for at in moments)
 
@@ -73,6 +84,10 @@ def _remember(seen: Observation, judgement: Judgement) -> Memory:
     connected = judgement.link is Link.CONNECTED
     if connected and (memory.attempts or not memory.connected):
         memory = memory._replace(up_at=seen.now, attempts=())
+    is_the_same_drop = memory.up_at <= seen.memory.up_at
+    may_still_be = (memory.pending, Link.RECONNECTING, Link.UNKNOWN)
+    if not (is_the_same_drop and judgement.link in may_still_be):
+        memory = memory._replace(pending=None)
     since = min(memory.since, seen.now)
     if memory.verdict != judgement.verdict:
         since = seen.now if memory.verdict else min(_began(seen, judgement) or seen.now, seen.now)

@@ -89,10 +89,13 @@ def _why_not_connected(seen: Observation, notice: Notice | None) -> tuple[Link, 
         if mentions(text, markers.locked_out):
             return Link.LOCKED_OUT, plain(text)
     was_connected = seen.file is not None and seen.file.was_connected
-    if mentions(said, markers.retry) or (was_connected and mentions(said, markers.login)):
+    about_login = markers.login + markers.other_account
+    if mentions(said, markers.retry) or (was_connected and mentions(said, about_login)):
         return Link.DROPPED, said
     if mentions(said, markers.unavailable):
         return Link.OFF, said
+    if mentions(said, markers.dropped):
+        return Link.DROPPED, said
     if was_connected:
         return Link.UNKNOWN, said or "Remote Control was on and is not now; nothing says why"
     return Link.OFF, "Remote Control was never on"
@@ -135,15 +138,25 @@ def _shows_dialog(seen: Observation) -> bool:
 
 def _why_logged_out(seen: Observation) -> str | None:
     error, notice = failed_turn(seen), current_notice(seen)
-    if error and error.needs_login:
+    if error and error.needs_login and not has_signed_in_since(seen, error.at):
         return error.text or "the last request was not authenticated"
-    if seen.screen and mentions("\n".join(seen.screen.footer), seen.markers.logged_out):
+    footer = "\n".join(seen.screen.footer) if seen.screen else ""
+    drawn_at = seen.file.status_at if seen.file else 0
+    if mentions(footer, seen.markers.logged_out) and not has_signed_in_since(seen, drawn_at):
         return "the footer says that it is not logged in"
     if notice and seen.file and not seen.file.bridge_id:
-        is_mended = seen.transcript.signed_in_at > notice.at
+        # A login elsewhere is what caused this, and a reconnect would go to that other account.
+        if mentions(notice.text, seen.markers.other_account):
+            return None if seen.transcript.signed_in_at > notice.at else notice.text
+        is_mended = seen.transcript.signed_in_at > notice.at or has_signed_in_since(seen, notice.at)
         if mentions(notice.text, seen.markers.login) and not is_mended:
             return notice.text
     return None
+
+
+def has_signed_in_since(seen: Observation, moment: float) -> bool:
+    """Anywhere in its Claude home."""
+    return seen.around.signed_in_at > moment
 
 
 def failed_turn(seen: Observation) -> ApiError | None:

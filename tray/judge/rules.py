@@ -8,6 +8,7 @@ from tray.base.text import plain
 from tray.claude import dialogs, statuses
 from tray.claude.statuses import Status, status_of
 from tray.judge import facts
+from tray.judge.safety import Obstacle
 from tray.model import Activity, Judgement, Link, Observation, Verdict
 
 Test = Callable[[Observation], str | None]
@@ -53,7 +54,15 @@ def api_trouble(seen: Observation) -> str | None:
         retrying = seen.screen.retrying if seen.screen else None
         return f"it is retrying a call: {plain(retrying)}" if retrying else None
     error = facts.failed_turn(seen)
-    return f"the last turn ended in: {error.text or plain(error.kind)}" if error else None
+    if error is None or (error.needs_login and facts.has_signed_in_since(seen, error.at)):
+        return None
+    return f"the last turn ended in: {error.text or plain(error.kind)}"
+
+
+def offline(seen: Observation) -> str | None:
+    """Claude Code goes on saying that it is connected."""
+    says_connected = seen.around.is_offline and facts.link_of(seen)[0] is Link.CONNECTED
+    return Obstacle.OFFLINE.value if says_connected else None
 
 
 def unreadable(seen: Observation) -> str | None:
@@ -81,6 +90,7 @@ DEFAULT_RULES: tuple[Rule, ...] = (
     Rule(Verdict.RECONNECTABLE, _FactIs(Link.DROPPED)),
     Rule(Verdict.API_STALLED, api_trouble),
     Rule(Verdict.UNKNOWN, unreadable),
+    Rule(Verdict.UNKNOWN, offline),
     Rule(Verdict.CONNECTED, _FactIs(Link.CONNECTED)),
     Rule(Verdict.LOCAL_ONLY, _FactIs(Link.OFF)),
 )

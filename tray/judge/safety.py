@@ -1,4 +1,4 @@
-"""Whether a keystroke could land anywhere but in a session's empty input box."""
+"""Whether a keystroke could land anywhere but where it is meant to."""
 
 from enum import Enum
 from typing import NamedTuple
@@ -31,6 +31,8 @@ class Obstacle(Enum):
     SHELL_MODE = "the prompt is in shell mode"
     CURSOR_ELSEWHERE = "the cursor is not in the input box"
     UNSENT_TEXT = "the prompt holds unsent text"
+    NO_SUBMIT_KEY = "Enter is bound to something else, and no key that can be sent submits"
+    OFFLINE = "this machine has no network"
 
 
 class Refusal(NamedTuple):
@@ -49,6 +51,17 @@ def refusal_to_type(subject: Observation | Session) -> str | None:
     return str(refusal) if refusal else None
 
 
+def refusal_to_reconnect(seen: Observation) -> Refusal | None:
+    """With the key where it is bound, and else by pasting."""
+    refusal = refusal_to_press_key(seen) if seen.keys.reconnect else refusal_to_paste(seen)
+    return refusal or (Refusal(Obstacle.OFFLINE) if seen.around.is_offline else None)
+
+
+def refusal_to_press_key(seen: Observation) -> Refusal | None:
+    """A key that is bound to a command needs neither an idle session nor an empty box."""
+    return _refusal_at_the_box(seen, may_be_busy=True)
+
+
 def refusal_to_paste(seen: Observation) -> Refusal | None:
     if refusal := refusal_to_press_enter(seen):
         return refusal
@@ -57,6 +70,11 @@ def refusal_to_paste(seen: Observation) -> Refusal | None:
 
 def refusal_to_press_enter(seen: Observation) -> Refusal | None:
     """The same, but for what the box holds."""
+    refusal = _refusal_at_the_box(seen, may_be_busy=False)
+    return refusal or (None if seen.keys.submit else Refusal(Obstacle.NO_SUBMIT_KEY))
+
+
+def _refusal_at_the_box(seen: Observation, *, may_be_busy: bool) -> Refusal | None:
     if refusal := refusal_to_touch(seen):
         return refusal
     if seen.is_server:
@@ -66,9 +84,9 @@ def refusal_to_press_enter(seen: Observation) -> Refusal | None:
     status, screen = status_of(seen.file), seen.screen
     if status is Status.WAITING:
         return Refusal(Obstacle.DIALOG)
-    if status is Status.BUSY or (screen and screen.is_working):
+    if not may_be_busy and (status is Status.BUSY or (screen and screen.is_working)):
         return Refusal(Obstacle.BUSY)
-    if status is not Status.IDLE:
+    if status not in (Status.IDLE, Status.BUSY):
         given = plain(seen.file.status or "missing", 40)
         return Refusal(Obstacle.NOT_IDLE, f"its status is {given}, not idle")
     if screen is None or screen.box is None:
@@ -97,3 +115,9 @@ def refusal_to_touch(seen: Observation) -> Refusal | None:
     if seen.pane.synchronized:
         return Refusal(Obstacle.SYNCHRONIZED)
     return Refusal(Obstacle.INPUT_OFF) if seen.pane.input_off or seen.pane.dead else None
+
+
+def is_mid_frame(seen: Observation) -> bool:
+    """Whether only its screen is in the way, as when a busy one is caught while it draws."""
+    refusal = refusal_to_press_key(seen)
+    return refusal is not None and refusal.obstacle in (Obstacle.NO_BOX, Obstacle.CURSOR_ELSEWHERE)

@@ -32,8 +32,7 @@ def _at_present(seen: Observation, activity: Activity, last: Turned | None) -> T
         is_at_rest = seen.invocation.lead is not None and seen.screen and seen.screen.box
         return Turned(Turn.IDLE) if is_at_rest else Turned()
     if error := facts.failed_turn(seen):
-        goes_on = error.will_go_on and (seen.screen is None or seen.screen.awaits_a_reset)
-        return Turned(Turn.LIMITED if goes_on else Turn.INTERRUPTED, error.at)
+        return Turned(Turn.LIMITED if waits_out_a_limit(seen) else Turn.INTERRUPTED, error.at)
     if exchange and facts.has_spoken(seen):
         if exchange.stage is Stage.REPLIED:
             return Turned(Turn.FINISHED, exchange.at)
@@ -41,6 +40,11 @@ def _at_present(seen: Observation, activity: Activity, last: Turned | None) -> T
     if last is None or (last.turn in _UNDER_WAY and last.since >= file.started_at):
         return Turned(Turn.IDLE, changed_at)
     return after_a_death(last, seen.transcript)
+
+
+def waits_out_a_limit(seen: Observation) -> bool:
+    error = facts.failed_turn(seen)
+    return bool(error and error.will_go_on) and (seen.screen is None or seen.screen.awaits_a_reset)
 
 
 def after_a_death(last: Turned, digest: Digest) -> Turned:

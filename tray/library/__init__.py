@@ -37,6 +37,7 @@ def revive(
         take_back=include_held_elsewhere,
         force=force,
         automatic=automatic,
+        may_wait=False,
         guard=guard,
     )
     return runner.run(action, sessions, apply=apply)

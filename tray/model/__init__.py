@@ -1,11 +1,11 @@
 """The vocabulary: what is observed, what is concluded from it, and what an action came to."""
 
 from tray.model.checks import Check
-from tray.model.observation import Judgement, Memory, Observation, ProcessState
+from tray.model.observation import Judgement, Memory, Observation, ProcessState, Surroundings
 from tray.model.outcomes import Outcome, Result
 from tray.model.sessions import LOCAL, Absent, Host, Session, Snapshot, Subject
 from tray.model.verdicts import COLOURS, Activity, Colour, Link, Turn, Turned, Verdict
-from tray.model.warnings import PassingWarning, StandingWarning
+from tray.model.warnings import NoNetwork, PassingWarning, StandingWarning
 
 __all__ = [
     "COLOURS",
@@ -18,6 +18,7 @@ __all__ = [
     "Judgement",
     "Link",
     "Memory",
+    "NoNetwork",
     "Observation",
     "Outcome",
     "PassingWarning",
@@ -27,6 +28,7 @@ __all__ = [
     "Snapshot",
     "StandingWarning",
     "Subject",
+    "Surroundings",
     "Turn",
     "Turned",
     "Verdict",

@@ -64,6 +64,10 @@ def session_json(session: Session) -> Json:
         **_turn_json(session),
         "lead": session.lead,
         "held_back": session.held_back,
+        "has_key": session.has_key,
+        "reconnect_refusal": session.reconnect_refusal,
+        "pending": session.pending,
+        "stuck": session.stuck,
     }
 
 
@@ -104,7 +108,8 @@ def outcome_json(outcome: Outcome) -> Json:
 
 def outcomes_json(outcomes: Iterable[Outcome]) -> Json:
     rows = [
-        {**outcome_json(one), "refusal": one.refusal, "turn": one.turn, "notes": one.notes}
+        outcome_json(one)
+        | {"refusal": one.refusal, "turn": one.turn, "notes": one.notes, "pending": one.pending}
         for one in outcomes
     ]
     return document(outcomes=rows)

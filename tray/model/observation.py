@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from tray.claude.digest import Digest, Notice
 from tray.claude.flags import Invocation
+from tray.claude.keybindings import Keys, ignores_them
 from tray.claude.markers import DEFAULT_MARKERS, Markers
 from tray.claude.screen import Screen
 from tray.claude.session_files import SessionFile
@@ -25,6 +26,15 @@ class Memory(NamedTuple):
     connected: bool = False
     verdict: str | None = None
     since: float = 0
+    pending: str | None = None  # the link that a press found, and that is yet to be mended
+
+
+class Surroundings(NamedTuple):
+    """What a session shares with the others of its Claude home."""
+
+    keys: Keys = Keys()
+    signed_in_at: float = 0
+    is_offline: bool = False
 
 
 @dataclass(frozen=True)
@@ -47,10 +57,15 @@ class Observation:
     markers: Markers = field(default=DEFAULT_MARKERS, repr=False)
     now: float = 0
     known_as: tuple[str, str] | None = None  # with no session file, its id and name in the ledger
+    around: Surroundings = field(default=Surroundings(), repr=False)
 
     @property
     def is_server(self) -> bool:
         return self.invocation.kind == "server"
+
+    @property
+    def keys(self) -> Keys:
+        return Keys() if ignores_them(self.invocation) else self.around.keys
 
 
 class Judgement(NamedTuple):

@@ -30,6 +30,7 @@ class Outcome:
     position: str | None = None
     turn: Turn | None = None  # of a session that was brought back
     notes: tuple[str, ...] = ()  # the parts of the message that a summary must not leave out
+    pending: bool = False  # it was refused for now, and the tray does it as soon as it can
 
     @classmethod
     def of(cls, subject: Subject, action: str, result: Result, message: str) -> Outcome:

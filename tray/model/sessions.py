@@ -10,6 +10,7 @@ from tray.model.observation import Observation
 from tray.model.verdicts import COLOURS, RANK, Activity, Colour, Link, Turn, Verdict
 
 LOCAL = "local"
+MOST_FAILURES = 2  # a third locks Remote Control out until the process restarts
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,10 @@ class Session:
     turn_since: float | None = None
     lead: str | None = None  # of a teammate, the conversation that leads it
     held_back: str | None = None  # why one that has crashed is not simply resumed
+    has_key: bool = False  # the key that reconnects is bound
+    reconnect_refusal: str | None = None  # of one that could be reconnected, why not just now
+    pending: bool | None = None  # a press waits for that to pass; None where none can be kept
+    stuck: bool = False  # it has been reconnecting for too long
 
     @property
     def colour(self) -> Colour:

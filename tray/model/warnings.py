@@ -1,4 +1,4 @@
-"""The kinds of warning. They are strings, since `Snapshot.warnings` is public as such."""
+"""The kinds of warning and blind spot. They are strings, since a Snapshot has them as such."""
 
 
 class StandingWarning(str):
@@ -7,3 +7,7 @@ class StandingWarning(str):
 
 class PassingWarning(str):
     """It tells of something that is over, so it is in one snapshot only, and is not withdrawn."""
+
+
+class NoNetwork(str):
+    """This machine's blind spot, which is told of in place of each session's trouble."""

@@ -6,7 +6,19 @@ from collections.abc import Sequence
 from tray.base import paths
 from tray.base.text import count, plain
 from tray.claude import commands
-from tray.model import Absent, Activity, Colour, Link, Session, Snapshot, Turn, Verdict
+from tray.model import (
+    Absent,
+    Activity,
+    Colour,
+    Link,
+    NoNetwork,
+    Outcome,
+    Session,
+    Snapshot,
+    Turn,
+    Verdict,
+)
+from tray.model.sessions import MOST_FAILURES
 
 _HINTS = {
     Verdict.UNREACHABLE: "Check the network and that ssh works. claude-tray keeps trying.",
@@ -22,6 +34,8 @@ _HINTS = {
     Verdict.API_STALLED: "Read the error{where}. Once it has passed, send a message to go on.",
 }
 ANYWAY = "Resume anyway is in the menu."
+PENDING = "The tray does it as soon as it can."
+KEY_GAIN = f"After `{paths.APP} setup`, it works mid-turn and over a draft."
 _CONTINUED = (Verdict.NO_CLAUDE, Verdict.API_STALLED)
 _STATES = {
     Verdict.UNREACHABLE: "stale, host unreachable",
@@ -65,10 +79,41 @@ def hint_for(verdict: Verdict | str, tmux_name: str | None = None) -> str | None
 def hint_of(session: Session) -> str | None:
     if session.held_back:
         return f"Held back: {session.held_back}. {ANYWAY}"
-    hint = hint_for(session.verdict, tmux_name=session.position and session.place)
+    place = session.position and session.place
+    hint = hint_for(session.verdict, tmux_name=place)
+    if session.stuck and session.pane:
+        return hint_for(Verdict.LOCKED_OUT, tmux_name=place)
+    if session.verdict is Verdict.NEEDS_HUMAN and session.pending:
+        return f"{hint} It is then reconnected."
+    if session.verdict in (Verdict.RECONNECTABLE, Verdict.HELD_ELSEWHERE):
+        return what_holds_up_reconnect(session) or hint
     if session.turn is not Turn.INTERRUPTED or (hint and session.verdict not in _CONTINUED):
         return hint
     return f"{hint or 'Its turn was cut off.'} Continue tells it to check its work and go on."
+
+
+def what_holds_up_reconnect(session: Session) -> str | None:
+    """In place of the advice to press Reconnect, or Take back."""
+    why, is_dropped = session.reconnect_refusal, session.link is not Link.HELD_ELSEWHERE
+    button, done = ("Reconnect", "reconnected") if is_dropped else ("Take back", "taken back")
+    if session.pending:
+        return f"It is {done} as soon as it can be{f'; for now, {why}' if why else ''}."
+    if not session.pane:
+        return f"Run {commands.RECONNECT} in it. It cannot be {done} from here: {session.refusal}."
+    if is_dropped and session.failed_attempts >= MOST_FAILURES:
+        return (
+            f"{session.failed_attempts} attempts have failed, and one more would lock Remote "
+            "Control out. Restart it, or use Last try."
+        )
+    if why is None:
+        return None
+    kept = "" if session.pending is None else f" {button} waits, and does it as soon as it can."
+    key = "" if session.has_key or session.pending is None else f" {KEY_GAIN}"
+    return f"It cannot be {done} just now: {why}.{kept}{key}"
+
+
+def message_of(outcome: Outcome) -> str:
+    return f"{outcome.message}. {PENDING}" if outcome.pending else outcome.message
 
 
 def cut_off(number: int) -> str:
@@ -107,6 +152,8 @@ def state_of(session: Session) -> str:
     words = "teammate" if is_a_teammate else _STATES[session.verdict]
     if session.stale and session.verdict is not Verdict.UNREACHABLE:
         return "stale"
+    if session.pending:
+        return f"{words}, reconnect pending"
     if session.activity is Activity.GATE and session.link in (Link.DROPPED, Link.LOCKED_OUT):
         return f"{words}, and dropped"
     if session.colour is Colour.GREEN and session.activity is Activity.BUSY:
@@ -133,7 +180,8 @@ def summary(snapshot: Snapshot) -> str:
     if silent := sum(host.state == "unreachable" for host in snapshot.hosts):
         parts.append(f"{count(silent, 'host')} unreachable")
     if snapshot.blind_spots:
-        parts.append("not up to date")
+        is_offline = all(isinstance(spot, NoNetwork) for spot in snapshot.blind_spots)
+        parts.append("no network" if is_offline else "not up to date")
     total = count(len(sessions), "session") if sessions else "No sessions"
     if not parts:
         return f"{total}, all well" if sessions else total

@@ -1,14 +1,18 @@
 """Fresh looks at one session, for an action that must not go by the last scan."""
 
+import time
 from dataclasses import replace
 
 from tray.base import processes
 from tray.base.clock import Clock
-from tray.claude import session_files
+from tray.claude import keybindings, session_files
 from tray.claude.screen import Screen
+from tray.judge.safety import is_mid_frame
 from tray.model import Observation
 from tray.scanning.reader import SessionReader
 from tray.terminal import Pane, TerminalError, Terminals
+
+_FRAME_SECONDS = 0.3
 
 
 class CloseUp:
@@ -33,8 +37,22 @@ class CloseUp:
         file = session_files.reload(first.home, first.file.pid if first.file else first.pid)
         file = file if file and file.belongs_to(process) else None
         reader.read_transcript(file)
-        seen = reader.observe(process, file, pane, blind, first.markers)
+        around = first.around._replace(keys=keybindings.keys_of(first.home))
+        seen = reader.observe(process, file, pane, blind, first.markers, lambda _: around)
         return replace(seen, memory=first.memory, now=self._clock.now())
+
+    def look_to_type(self) -> Observation:
+        """Once it has loaded key bindings that were just changed, and has drawn a whole frame."""
+        seen = self.look()
+        changed_at = seen.keys.changed_at
+        is_running_since = seen.file is not None and seen.file.started_at < changed_at
+        if is_running_since and 0 <= seen.now - changed_at < keybindings.LOAD_SECONDS:
+            time.sleep(changed_at + keybindings.LOAD_SECONDS - seen.now)
+            seen = self.look()
+        deadline = time.monotonic() + _FRAME_SECONDS
+        while is_mid_frame(seen) and time.monotonic() < deadline:
+            seen = self.look()
+        return seen
 
     def _read_pane(self, before: Pane, reader: SessionReader) -> Pane | None:
         pane = self.terminals.of(before).list_panes(before.socket).panes.get(before.id)

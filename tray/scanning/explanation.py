@@ -21,6 +21,8 @@ def reasons(session: Session) -> dict[str, str]:
             "link": "{}: {}".format(*facts.link_of(seen)),
             "activity": "{}: {}".format(*facts.activity_of(seen)),
             "typing": f"refused: {session.refusal}" if session.refusal else "safe",
+            "key": "bound" if session.has_key else "not bound; `claude-tray setup` adds it",
+            "reconnect": session.reconnect_refusal and f"refused: {session.reconnect_refusal}",
             "process": f"pid {seen.pid}, {seen.process}",
             "version": seen.file.version if seen.file else None,
             "pane": seen.pane and f"{seen.pane.id} on {paths.tilde(seen.pane.socket)}",

@@ -5,19 +5,22 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from tray.base import processes
+from tray.base.clock import Clock
 from tray.base.log import log_fault
 from tray.judge import turns
-from tray.judge.describe import describe, may_change_with_time
+from tray.judge.describe import MENDABLE, describe, may_change_with_time
 from tray.ledger.comeback import last_turn
 from tray.ledger.record import Record
 from tray.model import Memory, Observation, Session, Verdict
+from tray.model.sessions import MOST_FAILURES
 from tray.scanning.observer import Sighting
 from tray.store.database import Store
-from tray.store.guard import attempts_table, failures
+from tray.store.guard import MANUAL_INTERVAL, attempts_table, failures
 from tray.store.memory import memory_table
 from tray.store.table import Changes
 
 _ATTENDED_SECONDS = 60
+_JUST_TRIED = f"it was tried less than {MANUAL_INTERVAL} s ago"
 
 
 class Judged(NamedTuple):
@@ -29,13 +32,15 @@ class Judged(NamedTuple):
 class _Last(NamedTuple):
     seen: Observation
     memory: Memory
+    was_just_tried: bool
     session: Session
 
 
 class Judging:
     """A session whose inputs are unchanged keeps its verdict, which is what makes rest cheap."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, clock: Clock) -> None:
+        self._clock = clock
         self._memory, self._attempts = memory_table(store), attempts_table(store)
         self._last: dict[str, _Last] = {}
         self._others: Collection[str] = ()
@@ -53,17 +58,23 @@ class Judging:
         previous, self._last = self._last, {}
         for seen in sighting.observations:
             memory, last = memories.get(seen.key, Memory()), previous.get(seen.key)
-            if last and (last.seen, last.memory) == (seen, memory) and _still_holds(last, now):
+            ours = attempts.get(seen.key)
+            was_just_tried = bool(ours and 0 <= self._clock.uptime() - ours.last < MANUAL_INTERVAL)
+            if last and last[:3] == (seen, memory, was_just_tried) and _still_holds(last, now):
                 session = last.session
             else:
                 session, memory = _describe(replace(seen, memory=memory, now=now))
-            failed = failures(attempts.get(seen.key), memory)
+                if was_just_tried and session.link in MENDABLE and not session.reconnect_refusal:
+                    session = replace(session, reconnect_refusal=_JUST_TRIED)
+            failed = failures(ours, memory)
+            if memory.pending and failed >= MOST_FAILURES:
+                session, memory = replace(session, pending=False), memory._replace(pending=None)
             input_at = sighting.inputs.get((session.socket, session.pane), 0)
             attended = -2 < now - input_at < _ATTENDED_SECONDS
             if (failed, attended) != (session.failed_attempts, session.attended):
                 session = replace(session, failed_attempts=failed, attended=attended)
             session = _in_its_turn(session, records.get(session.id or ""), input_at)
-            self._last[seen.key] = _Last(seen, memory, session)
+            self._last[seen.key] = _Last(seen, memory, was_just_tried, session)
         learnt = {
             k: last.memory for k, last in self._last.items() if last.memory != memories.get(k)
         }

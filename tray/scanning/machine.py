@@ -16,6 +16,7 @@ from tray.claude.home import sessions_folder
 from tray.config import Settings
 from tray.judge.describe import by_other_rules
 from tray.judge.rules import DEFAULT_RULES, Rule
+from tray.judge.safety import Obstacle
 from tray.ledger.absent import AbsenteeList
 from tray.ledger.evidence import Circumstances
 from tray.ledger.ledger import Ledger
@@ -24,19 +25,24 @@ from tray.ledger.review import Review
 from tray.model import (
     LOCAL,
     Host,
+    Link,
+    NoNetwork,
     Observation,
     PassingWarning,
     Session,
     Snapshot,
     StandingWarning,
+    Turn,
 )
 from tray.scanning.close_up import CloseUp
 from tray.scanning.identity import identified
 from tray.scanning.judging import Judged, Judging
 from tray.scanning.observer import Observer, Sighting
+from tray.scanning.surroundings import SurroundingsReader
 from tray.store.database import Store
 from tray.store.guard import RateGuard
 from tray.store.log import ActionLog
+from tray.store.memory import PendingPresses
 from tray.store.notes import Notes
 from tray.terminal import Terminals
 
@@ -66,8 +72,9 @@ class Machine:
         self.notes, self.log = Notes(self.store), ActionLog(self.store)
         self.guard = RateGuard(self.store, clock=self.clock.uptime)
         self.shutting_down = False
-        self._observer = Observer(self.terminals, self.clock)
-        self._judging = Judging(self.store)
+        self.pending, self.surroundings = PendingPresses(self.store), SurroundingsReader(self.notes)
+        self._observer = Observer(self.terminals, self.clock, self.surroundings)
+        self._judging = Judging(self.store, self.clock)
         self._absentees = AbsenteeList()
         self._lock = threading.RLock()
 
@@ -95,10 +102,11 @@ class Machine:
             return Look(self._snapshot(sighting, judged, review), sighting, judged, review)
 
     def record(self, look: Look) -> bool:
-        """Write what was learnt. False if another process has written over some of it since."""
+        """Write what was learnt. False if that, or another process, has outdated the look."""
         with self._alone():
             self.notes.save()
-            return all([self.ledger.record(look.review), self._judging.record(look.judged)])
+            stored = self.ledger.record(look.review), self._judging.record(look.judged)
+            return self.surroundings.learn(look.sighting.observations) and all(stored)
 
     def update(self) -> Look:
         """Look, and record."""
@@ -138,12 +146,18 @@ class Machine:
         if self.rules != DEFAULT_RULES:
             sessions = [by_other_rules(session, self.rules) for session in sessions]
         sessions.sort(key=lambda session: (session.rank, _seat(session), session.key))
+        needs_a_network = any(
+            s.link is not Link.OFF or s.turn is Turn.WORKING for s in judged.sessions
+        )
+        offline = [NoNetwork(Obstacle.OFFLINE.value)] * (
+            self.surroundings.is_offline and needs_a_network
+        )
         return Snapshot(
             tuple(sessions),
             lost,
             closed,
             hosts=(Host(LOCAL, "up" if sessions else "down"),),
-            blind_spots=tuple(sighting.blind_spots),
+            blind_spots=(*sighting.blind_spots, *offline),
         )
 
     @contextlib.contextmanager

@@ -21,6 +21,7 @@ from tray.model import Observation
 from tray.scanning.background import with_their_panes
 from tray.scanning.owners import Owners
 from tray.scanning.reader import SessionReader
+from tray.scanning.surroundings import SurroundingsReader
 from tray.terminal import Address, NoAnswer, Pane, Survey, TerminalError, Terminals, Trouble
 
 _WRAPPER_START_SECONDS = 120
@@ -55,9 +56,9 @@ class _Examined(NamedTuple):
 
 
 class Observer:
-    def __init__(self, terminals: Terminals, clock: Clock) -> None:
+    def __init__(self, terminals: Terminals, clock: Clock, around: SurroundingsReader) -> None:
         self.homes: set[Path] = set()
-        self._terminals, self._clock = terminals, clock
+        self._terminals, self._clock, self._around = terminals, clock, around
         self._survey = Survey({})
         self._folders: dict[str, SessionFolder] = {}
         self._readers: dict[str, SessionReader] = {}
@@ -84,9 +85,15 @@ class Observer:
         found += list(self._defunct(found, known))
         survey = survey._replace(troubles=(*survey.troubles, *self._read(found, began)))
         blind_spots += [f"{one.cause} on {paths.tilde(one.socket)}" for one in survey.troubles]
+        self._around.begin_look()
         observations = [
             reader.observe(
-                process, file, pane, _trouble_at(pane or reader.address, survey), markers
+                process,
+                file,
+                pane,
+                _trouble_at(pane or reader.address, survey),
+                markers,
+                self._around.of,
             )
             for process, reader, file, pane in found
             if not process.defunct or (reader.screen and reader.screen.says_suspended)

@@ -1,7 +1,7 @@
 """Reading one Claude Code process."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from tray.claude.home import find_transcript, home_named_by, likely_transcript
 from tray.claude.markers import Markers
 from tray.claude.screen import Screen
 from tray.claude.session_files import SessionFile
-from tray.model import Observation, ProcessState
+from tray.model import Observation, ProcessState, Surroundings
 from tray.terminal import Pane, Terminals
 
 
@@ -31,6 +31,7 @@ class SessionReader:
         self._searched_for: SessionFile | None = None
         self._digest = Digest()
         self._first_looked = time.time()
+        self._began_at = 0 if process.defunct else self._first_looked - processes.age(process)
 
     @cached_property
     def home(self) -> Path:
@@ -56,14 +57,19 @@ class SessionReader:
         pane: Pane | None,
         blind: str | None,
         markers: Markers,
+        surroundings: Callable[[Path], Surroundings],
     ) -> Observation:
         """With the screen and the transcript as they were last read."""
+        home = file.home if file else self.home
+        around = surroundings(home)
+        if around.signed_in_at and around.signed_in_at < self._began_at:
+            around = around._replace(signed_in_at=0)  # that is the login which it started with
         return Observation(
             key=process.key,
             pid=process.pid,
             process=_state(process, pane),
             invocation=self.invocation,
-            home=file.home if file else self.home,
+            home=home,
             cwd=(file and file.cwd) or processes.cwd(process.pid) or "",
             file=file,
             transcript=self._digest,
@@ -71,6 +77,7 @@ class SessionReader:
             screen=self.screen if pane and not blind else None,
             blind=blind,
             markers=markers,
+            around=around,
         )
 
     def read_transcript(self, file: SessionFile | None) -> None:

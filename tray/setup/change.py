@@ -6,11 +6,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tray.base import paths
+from tray.store.notes import Notes
 
 
 class Change(NamedTuple):
     what: str
     apply: Callable[[], None]
+
+
+ChangesIn = Callable[[Path, Notes], list[Change]]  # a Claude home
 
 
 def removal(path: Path) -> list[Change]:

@@ -1,19 +1,21 @@
 """Checking everything that claude-tray depends on, each with its fix."""
 
+import contextlib
 import os
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 
 from tray.base import paths, processes
 from tray.base.errors import TrayError
 from tray.base.text import version_key
-from tray.claude import commands, versions
-from tray.config import Config, Settings
+from tray.claude import commands, keybindings, versions
+from tray.config import Settings
 from tray.desktop import checkup
 from tray.hosts import calls, registry
 from tray.model import Check
 from tray.scanning.machine import Machine
-from tray.setup import autostart, hooks, plan
+from tray.setup import autostart, hooks, key, plan
 from tray.store.database import Store
 from tray.terminal.tmux import installed
 
@@ -23,7 +25,12 @@ def examine(machine: Machine, *, notify: bool = False) -> Iterator[Check]:
     yield _claude()
     yield from checkup.examine(notify=notify)
     yield _autostart()
-    yield from _hooks(machine.settings.refresh())
+    for home in _homes(machine):
+        for name, check in (("hook", _hook), ("key", _key)):
+            try:
+                yield check(home)
+            except TrayError as error:
+                yield Check(name, "problem", str(error), "Mend that, then run: claude-tray setup")
     yield _config(machine.settings)
     yield _store(machine.store)
     yield from _hosts()
@@ -64,18 +71,32 @@ def _autostart() -> Check:
     return Check("autostart", "ok", "it starts at login", " ".join(advice) or None)
 
 
-def _hooks(config: Config) -> Iterator[Check]:
-    for home in plan.homes(config):
-        try:
-            is_installed = hooks.is_installed(home)
-        except TrayError as error:
-            yield Check("hook", "problem", str(error), "Mend that, then run: claude-tray setup")
-            continue
-        if is_installed:
-            yield Check("hook", "ok", f"installed in {paths.tilde(home)}")
-        else:
-            found = f"not in {paths.tilde(home)}: sessions are recorded only while the tray runs"
-            yield Check("hook", "warning", found, "Run: claude-tray setup")
+def _homes(machine: Machine) -> list[Path]:
+    with contextlib.suppress(TrayError):
+        machine.update()
+    return plan.homes(machine)
+
+
+def _hook(home: Path) -> Check:
+    if hooks.is_installed(home):
+        return Check("hook", "ok", f"installed in {paths.tilde(home)}")
+    found = f"not in {paths.tilde(home)}: sessions are recorded only while the tray runs"
+    return Check("hook", "warning", found, "Run: claude-tray setup")
+
+
+def _key(home: Path) -> Check:
+    file, chord = key.file_of(home), key.bound_chord(home)
+    where = paths.tilde(file.path)
+    if chord is None:
+        found = f"not in {where}: Reconnect has to wait for an idle session with an empty prompt"
+        return Check("key", "warning", found, "Run: claude-tray setup")
+    if file.read()[1] != "utf-8":
+        found = f"{where} has a byte order mark, which not every Claude Code can read"
+        return Check("key", "warning", found, "Save it as UTF-8 without one.")
+    if keybindings.keys_of(home).submit is None:
+        found = f"in {where} Enter does not submit, so `send` and Continue are refused"
+        return Check("key", "warning", found, f"Bind ctrl+enter to {keybindings.SUBMIT}.")
+    return Check("key", "ok", f"{chord} in {where}")
 
 
 def _config(settings: Settings) -> Check:

@@ -1,19 +1,20 @@
 """Our hook in Claude Code's settings.json, which otherwise stays byte for byte."""
 
+import contextlib
 import json
-import os
 import re
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from tray.base import files, paths
-from tray.base.errors import TrayError, reason
+from tray.base import paths
+from tray.base.errors import TrayError
 from tray.claude.hooks import EVENTS, entry_for
 from tray.claude.settings import MAX_SIZE, settings_path
 from tray.setup import jsontext
 from tray.setup.change import Change
+from tray.setup.jsonfile import JsonFile
 from tray.store.notes import Notes
 
 _OURS = re.compile(r"(claude-tray'?|-m tray) hook\b")
@@ -27,38 +28,45 @@ def command() -> str:
 
 def is_installed(home: Path) -> bool:
     """Raises TrayError if the settings cannot be read."""
-    found = [(str(place[1]), line) for place, line in _ours(_read(settings_path(home))[0])]
+    found = [(str(place[1]), line) for place, line in _ours(_settings(home).text())]
     return sorted(found) == sorted((event, command()) for event in EVENTS)
+
+
+def has_ours(home: Path) -> bool:
+    """Of any installation."""
+    with contextlib.suppress(TrayError):
+        return any(_ours(_settings(home).text()))
+    return False
 
 
 def installing(home: Path, notes: Notes) -> list[Change]:
     if is_installed(home):
         return []
-    path = settings_path(home)
-    text = _read(path)[0]
+    file = _settings(home)
+    path, text = file.path, file.text()
 
     def apply() -> None:
         note, hooks = f"setup:{path}", json.loads(text).get("hooks")
         if not any(_ours(text)):
             present = [_FILE] * path.exists() + ["hooks"] * (hooks is not None) + [*(hooks or ())]
             notes.put(note, present)
-        _rewrite(path, lambda now: _with_ours(_without_ours(now, {"hooks", *EVENTS})))
+        file.rewrite(lambda now: _with_ours(_without_ours(now, {"hooks", *EVENTS})))
 
     what = f"add a {' and a '.join(EVENTS)} hook to {paths.tilde(path)}: {command()}"
     return [Change(what, apply)]
 
 
 def removing(home: Path, notes: Notes) -> list[Change]:
-    path = settings_path(home)
-    if not any(_ours(_read(path)[0])):
+    file, path = _settings(home), settings_path(home)
+    if not any(_ours(file.text())):
         return []
 
     def apply() -> None:
         present = notes.get(f"setup:{path}")
         present = {_FILE} if present is None else set(present)
-        text = _rewrite(path, lambda now: _without_ours(now, present))
+        text = file.rewrite(lambda now: _without_ours(now, present))
         if _FILE not in present and not json.loads(text):
-            Path(os.path.realpath(path)).unlink()
+            file.delete()
         notes.put(f"setup:{path}", None)
 
     return [Change(f"remove claude-tray's hooks from {paths.tilde(path)}", apply)]
@@ -97,31 +105,8 @@ def _without_ours(text: str, keep_empty: set[str]) -> str:
     return text
 
 
-def _rewrite(path: Path, edit: Callable[[str], str]) -> str:
-    """Read again first: Claude Code may have written it since the preview."""
-    text, encoding = _read(path)
-    if path.exists() and not os.access(path, os.W_OK):
-        raise TrayError(f"{paths.tilde(path)} is read-only, and was left untouched")
-    text = edit(text)
-    files.write_whole(path, text.encode(encoding, "surrogateescape"))
-    return text
-
-
-def _read(path: Path) -> tuple[str, str]:
-    try:
-        data = files.read_limited(path, MAX_SIZE)
-        text = data.decode(files.encoding_of(data), "surrogateescape")
-        text = text if text.strip() else "{}\n"
-        _check_shape(json.loads(text))
-    except FileNotFoundError:
-        return "{}\n", "utf-8"
-    except json.JSONDecodeError as error:
-        problem = f"line {error.lineno}, column {error.colno}: {error.msg}"
-    except (OSError, ValueError, RecursionError) as error:
-        problem = reason(error)
-    else:
-        return text, files.encoding_of(data)
-    raise TrayError(f"{paths.tilde(path)} was left untouched: {problem}")
+def _settings(home: Path) -> JsonFile:
+    return JsonFile(settings_path(home), MAX_SIZE, _check_shape)
 
 
 def _check_shape(settings: Any) -> None:

@@ -1,44 +1,43 @@
 """All that `setup` changes."""
 
-from collections.abc import Callable
+import itertools
 from pathlib import Path
 
 from tray.base.errors import TrayError
 from tray.claude.home import default_home
-from tray.config import Config
 from tray.scanning.machine import Machine
-from tray.setup import autostart, hooks
-from tray.setup.change import Change
-from tray.store.notes import Notes
+from tray.setup import autostart, hooks, key
+from tray.setup.change import Change, ChangesIn
 
 Plan = tuple[list[Change], list[str]]  # the changes, and why others cannot be made
 
 
-def homes(config: Config) -> list[Path]:
-    return list(dict.fromkeys([default_home(), *(home for home in config.homes if home.is_dir())]))
+def homes(machine: Machine) -> list[Path]:
+    """Those that are set, and those of the sessions that the last scan had running or lost."""
+    others = (*machine.settings.refresh().homes, *sorted(machine.ledger.homes()))
+    return list(dict.fromkeys([default_home(), *(home for home in others if home.is_dir())]))
 
 
 def installing(machine: Machine, *, systemd: bool) -> Plan:
-    wanted = homes(machine.settings.to_act_on())
-    return _with_hooks(autostart.installing(systemd=systemd), hooks.installing, wanted, machine)
+    machine.settings.to_act_on()
+    machine.update()
+    at_login = autostart.installing(systemd=systemd)
+    return _with_each(at_login, [hooks.installing, key.installing], homes(machine), machine)
 
 
 def removing(machine: Machine) -> Plan:
-    earlier = (Path(key).parent for key in machine.notes.keys_under("setup:"))
-    everywhere = [*homes(machine.settings.refresh()), *earlier]
-    return _with_hooks(autostart.removing(), hooks.removing, everywhere, machine)
+    earlier = (Path(file).parent for file in machine.notes.keys_under("setup:"))
+    everywhere = [*homes(machine), *earlier]
+    return _with_each(autostart.removing(), [hooks.removing, key.removing], everywhere, machine)
 
 
-def _with_hooks(
-    changes: list[Change],
-    for_home: Callable[[Path, Notes], list[Change]],
-    homes: list[Path],
-    machine: Machine,
+def _with_each(
+    changes: list[Change], steps: list[ChangesIn], homes: list[Path], machine: Machine
 ) -> Plan:
     problems = []
-    for home in dict.fromkeys(homes):
+    for home, step in itertools.product(dict.fromkeys(homes), steps):
         try:
-            changes += for_home(home, machine.notes)
+            changes += step(home, machine.notes)
         except TrayError as error:
             problems.append(str(error))
     return changes, problems

@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tray.base import processes
-from tray.base.errors import Refused
+from tray.base.errors import NotNow, Refused
 from tray.model import Memory
+from tray.model.sessions import MOST_FAILURES
 from tray.store.database import Store
 from tray.store.table import Changes, Table
 
-MOST_FAILURES = 2  # a third locks Remote Control out until the process restarts
+MANUAL_INTERVAL = 30
 _SAME_ATTEMPT_SECONDS = 5
 
 
@@ -43,7 +44,7 @@ class RateGuard:
         path: Path | Store | None = None,
         *,
         automatic_interval: float = 600,
-        manual_interval: float = 30,
+        manual_interval: float = MANUAL_INTERVAL,
         clock: Callable[[], float] = processes.uptime,
     ) -> None:
         self._table = attempts_table(path if isinstance(path, Store) else Store(path))
@@ -84,7 +85,7 @@ class RateGuard:
         elapsed, interval = self._clock() - ours.last if ours else -1, self._intervals[automatic]
         if 0 <= elapsed < interval:
             wait = math.ceil(interval - elapsed)
-            raise Refused(f"it was tried {int(elapsed)} s ago; try again in {wait} s")
+            raise NotNow(f"it was tried {int(elapsed)} s ago; try again in {wait} s")
 
 
 def attempts_table(store: Store) -> Table[Attempts]:

@@ -66,8 +66,8 @@ class Terminal(ABC):
         """A bracketed paste. False, with nothing sent, unless the pane is as expected."""
         raise self._unable("be typed at")
 
-    def press(self, pane: Pane, key: Key, expected: Expected) -> bool:
-        """False, with nothing sent, unless the pane is as expected."""
+    def press(self, pane: Pane, key: Key | bytes, expected: Expected) -> bool:
+        """Bytes go in one write. False, with nothing sent, unless the pane is as expected."""
         raise self._unable("be typed at")
 
     def replace(self, pane: Pane, folder: str, argv: Sequence[str], expected: Expected) -> bool:

@@ -116,6 +116,12 @@ def unstyled(row: str) -> str:
     return ESCAPE.sub("", row).rstrip(" ")
 
 
+class Row(NamedTuple):
+    number: int
+    text: str
+    is_whole: bool = True  # or only how it begins
+
+
 class Expected(NamedTuple):
     """What must still hold of a pane as the terminal acts on it. What is None is not checked."""
 
@@ -128,8 +134,9 @@ class Expected(NamedTuple):
     width: int | None = None
     cursor_x: int | None = None
     cursor_y: int | None = None
-    row: str | None = None  # a whole row of the screen
+    row: Row | None = None
     text: str | None = None  # anywhere on the screen
+    no_key_since: int | None = None  # from anyone who has the pane in view
 
 
 class NewWindow(NamedTuple):

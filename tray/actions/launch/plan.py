@@ -33,6 +33,7 @@ class Plan(NamedTuple):
     is_forced: bool = False
     turn: Turn | None = None
     notes: tuple[str, ...] = ()  # what the user should know
+    selectors: Sequence[str] = ()  # with which one that never came up was to get its conversation
 
     @property
     def arguments(self) -> list[str]:
@@ -41,10 +42,12 @@ class Plan(NamedTuple):
             return commands.attaching(record.job)
         if record.is_server:
             return commands.serving(self.flags)
-        return list(self.flags) if self.is_afresh else commands.resuming(record.id, self.flags)
+        if self.is_afresh:
+            return [*self.flags, *self.selectors]
+        return commands.resuming(record.id, self.flags)
 
     def described(self, where: str) -> str:
-        words = self.arguments if self.record.job else self.flags
+        words = self.arguments if self.record.job else [*self.flags, *self.selectors]
         given = f"with {plain(shlex.join(words), 2000)}" if words else "with no flags"
         parts = [f"in {where}", f"in {plain(paths.tilde(self.folder))}", given]
         if wrapper := self.record.launch.wrapper:
@@ -71,7 +74,8 @@ def plan_for(back: Comeback, *, is_named: bool, force: bool = False) -> Plan:
         gone = relaunch.missing_files(flags, folder)
         notes += [f"{flag} names {plain(path)}, which is gone" for flag, path in gone]
     is_afresh = not (record.job or evidence.can_resume(record))
-    notes += ["as a new conversation, since it has no messages on disk"] if is_afresh else []
+    if is_afresh and record.id:
+        notes.append("as a new conversation, since it has no messages on disk")
     turn = None if is_afresh else back.turn.turn
     return Plan(record, flags, folder, is_afresh, force, turn, tuple(notes))
 

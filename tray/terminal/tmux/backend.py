@@ -28,6 +28,7 @@ from tray.terminal.tmux import building, inputs, reading, showing, starting
 from tray.terminal.tmux.client import PANE_VARIABLE, SERVER_VARIABLE, TIMEOUT, Client
 from tray.terminal.tmux.command_log import CommandLog
 from tray.terminal.tmux.formats import command, literal
+from tray.terminal.tmux.guarding import only_if
 from tray.terminal.tmux.servers import Servers
 
 _KEYS = {Key.ENTER: "Enter", Key.DOWN: "Down"}
@@ -71,7 +72,7 @@ class Tmux(Terminal):
         pasting = command("paste-buffer", "-dpr", "-b", name, "-t", pane.id)
         try:
             self._client.call(pane.socket, "load-buffer", "-b", name, "-", data=text.encode())
-            if self._client.only_if(pane, expected, pasting):
+            if only_if(self._client, pane, expected, pasting):
                 return True
         except TerminalError as error:
             if not isinstance(error, NoAnswer):
@@ -84,12 +85,13 @@ class Tmux(Terminal):
         with contextlib.suppress(TerminalError):
             self._client.script(socket, command("delete-buffer", "-b", name))
 
-    def press(self, pane: Pane, key: Key, expected: Expected) -> bool:
-        return self._client.only_if(pane, expected, command("send-keys", "-t", pane.id, _KEYS[key]))
+    def press(self, pane: Pane, key: Key | bytes, expected: Expected) -> bool:
+        words = [_KEYS[key]] if isinstance(key, Key) else ["-H", *key.hex(" ").split()]
+        return only_if(self._client, pane, expected, command("send-keys", "-t", pane.id, *words))
 
     def replace(self, pane: Pane, folder: str, argv: Sequence[str], expected: Expected) -> bool:
         respawn = command("respawn-pane", "-k", "-t", pane.id, "-c", literal(folder), "--", *argv)
-        return self._client.only_if(pane, expected, respawn)
+        return only_if(self._client, pane, expected, respawn)
 
     def open(self, window: NewWindow, folder: str, argv: Sequence[str]) -> str:
         return building.open_window(self._client, window, folder, argv)

@@ -12,8 +12,8 @@ from tray.base.errors import reason
 from tray.base.text import plain
 from tray.base.waiting import Cancel
 from tray.terminal.interface import NoAnswer, NoServer, TerminalError
-from tray.terminal.panes import Expected, Pane
-from tray.terminal.tmux.formats import command, condition
+from tray.terminal.panes import Pane
+from tray.terminal.tmux.formats import command
 
 TIMEOUT = 2.0
 SERVER_VARIABLE, PANE_VARIABLE = "TMUX", "TMUX_PANE"
@@ -122,12 +122,6 @@ class Client:
         """
         data = "".join(f"{line}\n" for line in commands).encode(errors="surrogateescape")
         return self.call(socket, "source-file", "-", data=data, seconds=seconds, partly=partly)
-
-    def only_if(self, pane: Pane, expected: Expected, action: str) -> bool:
-        """Check the pane and act on it in one step of the server. True if it acted."""
-        acted = f"{action} ; {command('display-message', '-p', 'acted')}"
-        guarded = command("if-shell", "-F", "-t", pane.id, condition(pane, expected), acted)
-        return "acted" in self.script(pane.socket, guarded)
 
     def expand(self, pane: Pane, template: str) -> str:
         return self.script(pane.socket, command("display-message", "-p", "-t", pane.id, template))

@@ -52,7 +52,7 @@ def as_typed(name: str) -> str:
 
 
 def condition(pane: Pane, expected: Expected) -> str:
-    """A format that is true while the pane is as expected."""
+    """A format that is true while the pane is as expected, but for its row."""
     numbers = {
         "pane_pid": expected.pid,
         "pane_dead": expected.dead,
@@ -65,11 +65,12 @@ def condition(pane: Pane, expected: Expected) -> str:
     }
     tests = [_equals(name, int(value)) for name, value in numbers.items() if value is not None]
     if expected.program is not None:
-        tests.append(f"#{{m/r:^{_pattern(expected.program)}$,#{{pane_current_command}}}}")
-    if expected.row is not None:
-        tests.append(f"#{{C/r:^{_pattern(expected.row)}[^!-~]*$}}")
+        tests.append(f"#{{m/r:^{pattern(expected.program)}$,#{{pane_current_command}}}}")
+    if expected.no_key_since is not None:
+        is_unseen = f"#{{||:{_equals('window_active_clients', 0)},{_equals('pane_active', 0)}}}"
+        tests.append(f"#{{||:{is_unseen},#{{e|<:#{{session_activity}},{expected.no_key_since}}}}}")
     if expected.text is not None:
-        tests.append(f"#{{C/r:{_pattern(expected.text)}}}")
+        tests.append(f"#{{C/r:{pattern(expected.text)}}}")
     combined = _equals("pane_id", pane.id)
     for test in tests:
         combined = f"#{{&&:{test},{combined}}}"
@@ -80,6 +81,6 @@ def _equals(variable: str, number_or_id: int | str) -> str:
     return f"#{{==:#{{{variable}}},{number_or_id}}}"
 
 
-def _pattern(text: str) -> str:
+def pattern(text: str) -> str:
     """A regular expression for the text that is safe in a format: punctuation matches anything."""
     return re.sub(r"[\x00-\x1f!-/:-@\[-`{-\x7f]", ".", text)
