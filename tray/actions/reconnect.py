@@ -7,6 +7,7 @@ from typing import ClassVar, NamedTuple
 
 from tray.actions import keystrokes, reconnect_effect
 from tray.actions.action import Action, NotWanted
+from tray.base import waiting
 from tray.base.errors import NothingToDo, NotNow, Refused, StoreError
 from tray.base.waiting import Cancel
 from tray.claude import commands, prompts
@@ -124,6 +125,8 @@ class Reconnect(Action[Session, _Sent]):
     def act(self, subject: Session) -> _Sent:
         assert subject.observation is not None
         close_up = self.machine.close_up(subject.observation)
+        if facts.has_just_failed(subject.observation):
+            self._let_it_settle(close_up)
         self.check(seen := close_up.look_to_type())
         give_back_the_attempt = self._guard.claim(
             seen.key, facts.recall(seen), seen.now, automatic=self.is_unasked, force=self._force
@@ -175,6 +178,13 @@ class Reconnect(Action[Session, _Sent]):
             raise NotNow(str(refusal)) if refusal else Refused(evidence)
         if refusal and not self._holds_our_paste(seen):
             raise NotNow(str(refusal))
+
+    def _let_it_settle(self, close_up: CloseUp) -> None:
+        def has_settled() -> bool:
+            return not facts.has_just_failed(close_up.look())
+
+        if not waiting.poll(has_settled, facts.SETTLE_SECONDS + 1, 0.5, self.cancel):
+            raise NotNow("another attempt failed a moment ago")
 
     def _run_the_command(self, subject: Session, close_up: CloseUp, seen: Observation) -> str:
         """Returns how."""

@@ -2,7 +2,7 @@
 
 from tray.base import waiting
 from tray.base.errors import Failed
-from tray.claude import notices
+from tray.claude import dialogs, notices
 from tray.claude.screen import Pill
 from tray.claude.statuses import Status, is_at_own_dialog, status_of
 from tray.model import Observation
@@ -16,9 +16,7 @@ def has_run(close_up: CloseUp, before: Observation) -> bool:
     if waiting.poll(lambda: _shows_a_sign(before, close_up.look()), KEY_SECONDS):
         return True
     # Mid-turn the command is not written down, and nor is a failure that reads like the last.
-    notice = before.transcript.notice
-    has_failed_before = notice is not None and notice.at > before.transcript.up_at
-    return has_failed_before and status_of(before.file) is Status.BUSY
+    return bool(before.transcript.failed_at) and status_of(before.file) is Status.BUSY
 
 
 def await_link(close_up: CloseUp, before: Observation, sent: str) -> None:
@@ -26,9 +24,7 @@ def await_link(close_up: CloseUp, before: Observation, sent: str) -> None:
     if waiting.poll(lambda: _is_back(close_up.look(), before.now, sent), EFFECT_SECONDS, 0.2):
         return
     # Asked only at the end: the file also says `waiting` for a moment while the command runs.
-    file = close_up.look().file
-    may_be_its_turns = status_of(before.file) is Status.BUSY and not is_at_own_dialog(file)
-    if status_of(file) is Status.WAITING and not may_be_its_turns:
+    if _has_opened_a_dialog(before, close_up.look()):
         raise Failed(f"{sent} opened a dialog, which is left for you to answer")
     raise Failed(f"{sent} was sent, and it had not connected {EFFECT_SECONDS} s later")
 
@@ -41,10 +37,15 @@ def _shows_a_sign(before: Observation, seen: Observation) -> bool:
         return True
     if seen.screen is None or before.screen is None:
         return False
-    return seen.screen.pill is Pill.CONNECTING or seen.screen.notice not in (
-        "",
-        before.screen.notice,
-    )
+    if seen.screen.pill is Pill.CONNECTING or dialogs.is_about_remote_control(seen.screen):
+        return True
+    return seen.screen.notice not in ("", before.screen.notice)
+
+
+def _has_opened_a_dialog(before: Observation, seen: Observation) -> bool:
+    if status_of(seen.file) is Status.WAITING:
+        return status_of(before.file) is not Status.BUSY or is_at_own_dialog(seen.file)
+    return dialogs.is_about_remote_control(seen.screen)
 
 
 def _is_back(seen: Observation, since: float, sent: str) -> bool:

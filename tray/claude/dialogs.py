@@ -19,3 +19,8 @@ def asks_for_trust(screen: Screen, markers: Markers) -> bool:
 
 def grants_trust(choice: str, markers: Markers) -> bool:
     return choice.startswith("Yes") and mentions(choice, markers.trust)
+
+
+def is_about_remote_control(screen: Screen | None) -> bool:
+    """Its panel or its first-use dialog. Under either, a file in mid-turn goes on saying `busy`."""
+    return screen is not None and screen.dialog[:1] == ["Remote Control"]

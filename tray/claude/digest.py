@@ -74,6 +74,12 @@ class Digest:
     mode: str | None = None
     continued_in: str | None = None
 
+    @property
+    def failed_at(self) -> float:
+        """When an attempt to connect was last seen to fail; 0 if none has since the link worked."""
+        notice = self.notice
+        return notice.at if notice and notice.kind == "said" and notice.at > self.up_at else 0
+
 
 def digest_of(events: Iterable[Event], written_at: float, so_far: Digest | None = None) -> Digest:
     """Fold records into a digest. `written_at` dates those that carry no time."""

@@ -77,6 +77,11 @@ def link_of(seen: Observation) -> tuple[Link, str]:
     return link, evidence
 
 
+def has_just_failed(seen: Observation) -> bool:
+    """A failed attempt takes as long to settle as a drop. Until then another only opens a panel."""
+    return 0 <= seen.now - seen.transcript.failed_at < SETTLE_SECONDS
+
+
 def _why_not_connected(seen: Observation, notice: Notice | None) -> tuple[Link, str]:
     markers = seen.markers
     if notice and notice.kind == "off":

@@ -4,6 +4,7 @@ from enum import Enum
 from typing import NamedTuple
 
 from tray.base.text import plain
+from tray.claude import dialogs
 from tray.claude.statuses import Status, is_in_background, status_of
 from tray.judge import facts
 from tray.model import Observation, Session
@@ -82,7 +83,7 @@ def _refusal_at_the_box(seen: Observation, *, may_be_busy: bool) -> Refusal | No
     if seen.file is None:
         return Refusal(Obstacle.NO_FILE)
     status, screen = status_of(seen.file), seen.screen
-    if status is Status.WAITING:
+    if status is Status.WAITING or dialogs.is_about_remote_control(screen):
         return Refusal(Obstacle.DIALOG)
     if not may_be_busy and (status is Status.BUSY or (screen and screen.is_working)):
         return Refusal(Obstacle.BUSY)
