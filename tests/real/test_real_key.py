@@ -1,9 +1,12 @@
 import json
+import string
+import time
 
 import pytest
 
 from support.world import until
 from tray import RateGuard, revive, scan
+from tray.actions import keystrokes
 from tray.claude.keybindings import CHORDS
 
 
@@ -127,3 +130,24 @@ def test_the_first_use_dialog_is_reported_in_mid_turn_too(world, real):
 
     assert said == "the key opened a dialog, which is left for you to answer", pane.screen()
     assert scan().sessions[0].reconnect_refusal == "a dialog is open"
+
+
+def test_what_the_user_types_just_after_the_key_is_not_lost(world, real, monkeypatch):
+    world.bind()
+    pane = real.start("--remote-control")
+    real.drop(pane)
+    user_types, press = world.viewer(pane), keystrokes._press_in_a_lull
+    world.viewer(world.shell("elsewhere"))  # the latest client is not the one to be delayed
+
+    def and_then_type(*arguments):
+        is_pressed = press(*arguments)
+        for letter in string.ascii_lowercase * is_pressed:
+            user_types(letter.encode())
+            time.sleep(0.01)  # a typist's pace
+        return is_pressed
+
+    monkeypatch.setattr(keystrokes, "_press_in_a_lull", and_then_type)
+    until(lambda: scan().worst == "reconnectable", pane.screen, 30)
+
+    assert list(results().values()) == ["reconnected with the key"]
+    pane.shows(f"❯\xa0{string.ascii_lowercase}")

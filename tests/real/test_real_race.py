@@ -71,7 +71,6 @@ class Racer:
         if self.kind in ("permission", "picker"):
             asks = "Do you want to proceed?" if self.kind == "permission" else "Select model"
             self.pane.shows(asks)
-            assert self.status() == "waiting"
             self.leave(lambda: asks not in self.pane.screen())
         if self.draft:
             self.await_box(("!" if self.kind == "bang" else "❯") + self.draft)

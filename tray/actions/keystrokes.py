@@ -26,6 +26,7 @@ _ECHO_SECONDS = 3
 _SETTLE_SECONDS = 0.12  # a completion menu is drawn a frame after the text
 # Before the key: since anyone's last key, and since the box changed. It waits that long for both.
 _LULL_SECONDS, _STILL_SECONDS, _PATIENCE_SECONDS = 2, 0.5, 6
+_COMMAND_SECONDS = 0.5  # running a command takes about 0.1 s, in which Claude Code drops keys
 _DEAF_SECONDS = 0.3  # a dialog ignores keys for a moment after it is drawn
 
 
@@ -193,13 +194,13 @@ def _unchanged(seen: Observation) -> Expected:
 
 
 def _press_in_a_lull(close_up: CloseUp, seen: Observation, key: bytes) -> bool:
-    """Claude Code drops what is typed while the command runs, and 2.1.251 runs it after a `!`."""
+    """Never just after a user's key that is not yet drawn: after a `!`, 2.1.251 runs a shell."""
     screen, pane = seen.screen, seen.pane
     assert screen is not None and screen.box is not None and pane is not None
     prompt = Row(screen.box.top, screen.lines[screen.box.top][:2], is_whole=False)
     expected = _unchanged(seen)._replace(row=prompt, no_key_since=int(time.time()) - _LULL_SECONDS)
     try:
-        return close_up.terminals.of(pane).press(pane, key, expected)
+        return close_up.terminals.of(pane).press(pane, key, expected, pause=_COMMAND_SECONDS)
     except NoAnswer as error:
         raise Failed(f"{error}, so it is not known whether the key arrived") from error
     except TerminalError as error:

@@ -66,8 +66,11 @@ class Terminal(ABC):
         """A bracketed paste. False, with nothing sent, unless the pane is as expected."""
         raise self._unable("be typed at")
 
-    def press(self, pane: Pane, key: Key | bytes, expected: Expected) -> bool:
-        """Bytes go in one write. False, with nothing sent, unless the pane is as expected."""
+    def press(self, pane: Pane, key: Key | bytes, expected: Expected, pause: float = 0) -> bool:
+        """Bytes go in one write. False, with nothing sent, unless the pane is as expected.
+
+        What its user types in the next `pause` seconds is delivered only after them.
+        """
         raise self._unable("be typed at")
 
     def replace(self, pane: Pane, folder: str, argv: Sequence[str], expected: Expected) -> bool:

@@ -28,7 +28,7 @@ from tray.terminal.tmux import building, inputs, reading, showing, starting
 from tray.terminal.tmux.client import PANE_VARIABLE, SERVER_VARIABLE, TIMEOUT, Client
 from tray.terminal.tmux.command_log import CommandLog
 from tray.terminal.tmux.formats import command, literal
-from tray.terminal.tmux.guarding import only_if
+from tray.terminal.tmux.guarding import delaying_keys, only_if
 from tray.terminal.tmux.servers import Servers
 
 _KEYS = {Key.ENTER: "Enter", Key.DOWN: "Down"}
@@ -85,9 +85,12 @@ class Tmux(Terminal):
         with contextlib.suppress(TerminalError):
             self._client.script(socket, command("delete-buffer", "-b", name))
 
-    def press(self, pane: Pane, key: Key | bytes, expected: Expected) -> bool:
+    def press(self, pane: Pane, key: Key | bytes, expected: Expected, pause: float = 0) -> bool:
         words = [_KEYS[key]] if isinstance(key, Key) else ["-H", *key.hex(" ").split()]
-        return only_if(self._client, pane, expected, command("send-keys", "-t", pane.id, *words))
+        send = command("send-keys", "-t", pane.id, *words)
+        if pause:
+            send = f"{send} ; {delaying_keys(pane, pause)}"
+        return only_if(self._client.inside(pane), pane, expected, send)
 
     def replace(self, pane: Pane, folder: str, argv: Sequence[str], expected: Expected) -> bool:
         respawn = command("respawn-pane", "-k", "-t", pane.id, "-c", literal(folder), "--", *argv)

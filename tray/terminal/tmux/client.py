@@ -33,6 +33,13 @@ class Client:
         self._unset = {SERVER_VARIABLE, PANE_VARIABLE, *unset}
         self._own_programs: dict[str, str] = {}  # socket -> the server whose program is used
         self._patience, self._cancel = 0.0, Cancel()
+        self._place: dict[str, str] = {}
+
+    def inside(self, pane: Pane) -> "Client":
+        """One that the server takes to be run from this pane."""
+        client = copy.copy(self)
+        client._place = {PANE_VARIABLE: pane.id}
+        return client
 
     def patient(self, seconds: float, cancel: Cancel) -> "Client":
         """One that waits this much longer for each answer, unless it is cancelled."""
@@ -48,7 +55,8 @@ class Client:
         return [program, "-u", "-S", socket, *arguments]
 
     def environment(self) -> dict[str, str]:
-        return {key: value for key, value in os.environ.items() if key not in self._unset}
+        own = {key: value for key, value in os.environ.items() if key not in self._unset}
+        return own | self._place
 
     def use_the_servers_program(self, socket: str) -> bool:
         """From now on, since the tmux on PATH cannot talk to it. False if that is not possible."""

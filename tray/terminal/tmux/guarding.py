@@ -23,6 +23,15 @@ def only_if(client: Client, pane: Pane, expected: Expected, action: str) -> bool
     return _ACTED in said
 
 
+def delaying_keys(pane: Pane, seconds: float) -> str:
+    """A command that puts a wait in the queue of whoever views the pane, where keys queue too.
+
+    `run-shell` takes no client: it picks the latest one of the pane that the caller is inside.
+    """
+    wait = command("run-shell", "-d", str(seconds))
+    return _if(pane, "#{window_active_clients}", command("run-shell", "-b", "-C", wait))
+
+
 def _through_a_buffer(pane: Pane, row: Row, action: str) -> str:
     """Only the newest unnamed buffer can be tested. The limit is raised, to push out no other."""
     start = row.text.encode()[:_SAMPLE_BYTES].decode(errors="ignore")
