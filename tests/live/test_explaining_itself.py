@@ -55,7 +55,7 @@ def test_the_demo_works_in_a_terminal_and_touches_nothing(world):
     until(lambda: "mobile (yesterday:1): resumed" in demo.output(), demo.output, 60)
     demo.stdin.write(b"q\n")
 
-    assert demo.wait(30) == 0 and "api (work:0): reconnected" in demo.output()
+    assert demo.wait(30) == 0 and "api (work:0): reconnected with the key" in demo.output()
     assert demo.output().startswith("This is a demo") and not root.exists()
     until(lambda: not any(map(running, pids)), "its sessions to end")
     assert set(world.home.rglob("*")) == before and mine.keys_received() == b""

@@ -74,8 +74,8 @@ class Racer:
             self.leave(lambda: asks not in self.pane.screen())
         if self.draft:
             self.await_box(("!" if self.kind == "bang" else "❯") + self.draft)
-        self.pane.keys(*["BSpace"] * (len(self.draft) + 1))
-        until(self.is_empty, self.pane.screen)
+        self.pane.keys(*["BSpace"] * len(self.draft), "BSpace")
+        until(lambda: self.is_empty() or self.pane.keys("BSpace"), self.pane.screen)  # the `!`
         if self.kind == "mid-turn":
             assert self.status() == "busy"
             self.real.service.released.add(self.gate)

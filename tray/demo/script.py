@@ -16,6 +16,7 @@ from tray.demo import control
 from tray.ledger.record import Record
 from tray.model import Verdict
 from tray.scanning.machine import Machine
+from tray.setup import key
 from tray.terminal import NewWindow
 from tray.terminal.tmux import installed
 
@@ -31,6 +32,8 @@ _FIRST_PAUSE, _LATER_PAUSE = 5, 30
 
 def set_the_scene(machine: Machine) -> None:
     """Five sessions that run, and two that were lost with their tmux server."""
+    for change in key.installing(default_home(), machine.notes):
+        change.apply()
     earlier = installed.socket_called("earlier")
     _open(machine, earlier, "yesterday", ["search", "mobile"])
     _open(machine, machine.terminals.default.socket_for(None), "work", list(TROUBLES))

@@ -84,7 +84,7 @@ def hint_of(session: Session) -> str | None:
     if session.stuck and session.pane:
         return hint_for(Verdict.LOCKED_OUT, tmux_name=place)
     if session.verdict is Verdict.NEEDS_HUMAN and session.pending:
-        return f"{hint} It is then reconnected."
+        return f"{hint} It will then be reconnected."
     if session.verdict in (Verdict.RECONNECTABLE, Verdict.HELD_ELSEWHERE):
         return what_holds_up_reconnect(session) or hint
     if session.turn is not Turn.INTERRUPTED or (hint and session.verdict not in _CONTINUED):
@@ -97,7 +97,7 @@ def what_holds_up_reconnect(session: Session) -> str | None:
     why, is_dropped = session.reconnect_refusal, session.link is not Link.HELD_ELSEWHERE
     button, done = ("Reconnect", "reconnected") if is_dropped else ("Take back", "taken back")
     if session.pending:
-        return f"It is {done} as soon as it can be{f'; for now, {why}' if why else ''}."
+        return f"It will be {done} as soon as it can be{f'; for now, {why}' if why else ''}."
     if not session.pane:
         return f"Run {commands.RECONNECT} in it. It cannot be {done} from here: {session.refusal}."
     if is_dropped and session.failed_attempts >= MOST_FAILURES:
