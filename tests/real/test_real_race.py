@@ -27,8 +27,11 @@ class Racer:
         self.world, self.real, self.name = world, real, name
         self.chance = random.Random(f"{SEED} {name}")
         flags = "--remote-control", "--permission-mode", "default", "--name", name
-        self.pane = real.start(*flags, pane=world.shell(name))
-        self.press = world.viewer(self.pane)
+        self.pane = world.shell(name)
+        self.press = world.viewer(self.pane)  # first, since it resizes the pane
+        if real.version <= (2, 1, 251):  # it garbles its own screen once that has scrolled
+            self.pane.tmux("resize-window", "-y", "600")
+        real.start(*flags, pane=self.pane)
         self.prompts, self.about_to_send = [], threading.Event()
 
     def status(self):

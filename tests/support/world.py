@@ -287,7 +287,7 @@ class Pane:
         return self.tmux("capture-pane", "-p")
 
     def shows(self, text):
-        return until(lambda: text in self.screen(), f"{text!r} on the screen")
+        return until(lambda: text in self.screen(), lambda: f"{text!r} in\n{self.screen()}")
 
     def keys(self, *keys):
         self.tmux("send-keys", *keys)
