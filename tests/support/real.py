@@ -6,6 +6,7 @@ import time
 
 from support.service import ACCOUNT, ORGANIZATION, Service
 from support.world import OUTER, need, running, unavailable, until
+from tray.base.waiting import poll
 
 
 class Real:
@@ -64,6 +65,15 @@ class Real:
         pane.keys("-l", text)
         pane.shows(f"❯\xa0{text}")
         until(has_left_the_box, "the prompt to be sent")
+
+    def answer(self, pane, key):
+        """A new dialog ignores keys. They are spaced out, since a double Escape opens Rewind."""
+
+        def has_closed():
+            pane.keys(key)
+            return poll(lambda: self.file(pane)["status"] != "waiting", 4)
+
+        until(has_closed, pane.screen)
 
     def converse(self, pane):
         """Give the session one turn, without which it cannot be resumed, and return its id."""
