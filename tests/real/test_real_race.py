@@ -64,11 +64,15 @@ class Racer:
         elif self.kind == "picker":
             self.press(b"\x1bp")
         elif self.kind == "bang":
-            self.press(b"!")
+            self.type("!")
         for letter in self.word(8 * (self.kind in ("typing", "mid-turn", "bang"))):
-            self.press(letter.encode())
+            self.type(letter)
             self.draft += letter
-            time.sleep(self.chance.uniform(0.01, 0.06))
+
+    def type(self, letter):
+        """With a gap after it: a busy 2.1.251 misplaces a `!` that the next key follows at once."""
+        self.press(letter.encode())
+        time.sleep(self.chance.uniform(0.01, 0.06))
 
     def check_and_tidy(self):
         if self.kind in ("permission", "picker"):
