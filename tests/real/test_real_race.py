@@ -76,9 +76,7 @@ class Racer:
 
     def check_and_tidy(self):
         if self.kind in ("permission", "picker"):
-            asks = "Do you want to proceed?" if self.kind == "permission" else "Select model"
-            self.pane.shows(asks)
-            self.leave(lambda: asks not in self.pane.screen())
+            self.leave("Do you want to proceed?" if self.kind == "permission" else "Select model")
         if self.draft:
             self.await_box(("!" if self.kind == "bang" else "❯") + self.draft)
         self.pane.keys(*["BSpace"] * len(self.draft), "BSpace")
@@ -86,13 +84,12 @@ class Racer:
         if self.kind == "mid-turn":
             assert self.status() == "busy"
             self.real.service.released.add(self.gate)
-            self.pane.shows("Do you want to proceed?")
-            self.leave(lambda: "Do you want to proceed?" not in self.pane.screen())
+            self.leave("Do you want to proceed?")
         until(lambda: self.status() == "idle" and self.is_empty(), self.pane.screen)
 
-    def leave(self, has_left):
-        self.pane.keys("Escape")
-        until(has_left, self.pane.screen)
+    def leave(self, dialog):
+        self.pane.shows(dialog)
+        self.real.answer(self.pane, "Escape", lambda: dialog not in self.pane.screen())
 
     def is_empty(self):
         return self.box()[:1] == "❯" and self.pane.get("cursor_x") == "2"

@@ -66,14 +66,14 @@ class Real:
         pane.shows(f"❯\xa0{text}")
         until(has_left_the_box, "the prompt to be sent")
 
-    def answer(self, pane, key):
+    def answer(self, pane, key, has_closed=None):
         """A new dialog ignores keys. They are spaced out, since a double Escape opens Rewind."""
 
-        def has_closed():
+        def is_taken():
             pane.keys(key)
-            return poll(lambda: self.file(pane)["status"] != "waiting", 4)
+            return poll(has_closed or (lambda: self.file(pane)["status"] != "waiting"), 4)
 
-        until(has_closed, pane.screen)
+        until(is_taken, pane.screen)
 
     def converse(self, pane):
         """Give the session one turn, without which it cannot be resumed, and return its id."""
