@@ -33,6 +33,19 @@ def test_the_key_is_all_that_is_sent(world, state, automatic):
     assert claude.keys_received() == KEY
 
 
+def test_a_pane_too_narrow_to_read_gets_the_key_only_once_it_is_widened(world):
+    claude = world.claude(link="dropped")
+    claude.pane.tmux("resize-window", "-x", "1")
+    claude.set()
+
+    assert [outcome.result for outcome in revive([claude.id], apply=True)] == ["refused"]
+    assert not claude.keys_received()
+
+    claude.pane.tmux("resize-window", "-x", "100")
+    until(lambda: not scan().sessions[0].reconnect_refusal)
+    assert revive([claude.id], apply=True)[0].ok and claude.keys_received() == KEY
+
+
 def test_take_back_uses_it_and_only_on_request(world):
     claude = world.claude(link="held", status="busy")
     assert revive(apply=True)[0].result == "skipped" and claude.keys_received() == b""

@@ -133,7 +133,7 @@ class StandIn:
             rows += [f" {'❯' if n == self.choice else ' '} {o}" for n, o in enumerate(options)]
             rows += ["", " enter to confirm · esc to cancel"]
         else:
-            lines, step = self.box.replace("\t", "    ").split("\n"), width - 3
+            lines, step = self.box.replace("\t", "    ").split("\n"), max(width - 3, 1)
             typed = [ln[at : at + step] for ln in lines for at in range(0, len(ln) or 1, step)]
             rows += ["✻ Working… (1s)", ""] if self.status == "busy" else []
             rows += [rule, f"❯\xa0{typed[0]}", *(f"  {line}" for line in typed[1:])]
