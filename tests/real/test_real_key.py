@@ -119,11 +119,12 @@ def test_a_press_just_after_the_users_own_failure_opens_no_panel(world, real):
 
 def test_the_first_use_dialog_is_reported_in_mid_turn_too(world, real):
     world.bind()
+    # Before it starts: a running one is slow to read this file again, and the flag asks nothing.
+    state = world.home / ".claude.json"
+    state.write_text(json.dumps(json.loads(state.read_text()) | {"remoteDialogSeen": False}))
     pane = real.start("--remote-control")
     real.drop(pane)
     real.say(pane, "SLOW 600")
-    state = world.home / ".claude.json"
-    state.write_text(json.dumps(json.loads(state.read_text()) | {"remoteDialogSeen": False}))
     until(lambda: scan().worst == "reconnectable", pane.screen, 30)
 
     (said,) = results().values()
