@@ -47,6 +47,7 @@ class Action(ABC, Generic[S, R]):
     def __init__(self, machine: Machine, cancel: Cancel | None = None) -> None:
         self.machine, self.cancel = machine, cancel or Cancel()
         self.automatic = False  # nobody asked for it, so its refusals are no news
+        self.activation_token: str | None = None  # of the click that asked for it
 
     @staticmethod
     def is_offered(subject: Subject) -> bool:

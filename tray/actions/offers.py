@@ -31,6 +31,7 @@ class Request(NamedTuple):
     action: type[AnyAction]
     subjects: tuple[Subject, ...]
     automatic: bool = False
+    activation_token: str | None = None
 
     @property
     def is_for_all(self) -> bool:

@@ -6,14 +6,14 @@ from tray.actions.action import Action
 from tray.actions.launch.placement import socket_for
 from tray.actions.launch.plan import Plan
 from tray.actions.launch.start import start_one
-from tray.base import opening
+from tray.base import opening, processes
 from tray.base.errors import Refused, StoreError
 from tray.base.waiting import Cancel
 from tray.claude.statuses import is_background_job
 from tray.ledger.record import Launch
 from tray.model import LOCAL, Session, Snapshot, Subject, targets
 from tray.scanning.machine import Machine
-from tray.terminal import Pane, TerminalError, raising
+from tray.terminal import Emulator, Pane, TerminalError, windows
 
 
 class Show(Action[Session, str]):
@@ -26,6 +26,10 @@ class Show(Action[Session, str]):
         """With `here`, the caller has a terminal of its own."""
         super().__init__(machine, cancel)
         self._here = here
+
+    @property
+    def emulator(self) -> Emulator:
+        return Emulator(self.machine.settings.config.terminal, self.activation_token)
 
     @staticmethod
     def is_offered(subject: Subject) -> bool:
@@ -41,14 +45,13 @@ class Show(Action[Session, str]):
         if seen and seen.file and is_background_job(seen.file) and not pane:
             pane = _attached(self.machine, self.cancel, subject)
         if pane:
-            emulator = self.machine.settings.config.terminal
             try:
-                return self.machine.terminals.of(pane).show(pane, emulator, here=self._here)
+                return self.machine.terminals.of(pane).show(pane, self.emulator, here=self._here)
             except TerminalError as error:
                 raise Refused(str(error)) from error
         if seen and seen.blind:
             raise Refused(seen.blind)
-        if subject.pid and raising.raise_terminal_of(subject.pid):
+        if subject.pid and windows.raise_terminal_of(subject.pid, processes.tty(subject.pid)):
             return "its terminal was raised"
         raise Refused("it is not in a tmux pane, and its terminal could not be raised")
 

@@ -4,7 +4,7 @@ from tray.actions.action import AnyAction
 from tray.base.errors import Refused
 from tray.ledger.absent import open_conversations
 from tray.model import Absent, Colour, Session, Snapshot, Subject, Verdict
-from tray.model.targets import everyone_in, is_running, standing_of, target_of
+from tray.model.targets import everyone_in, existence_of, is_running, target_of
 from tray.model.wording import headline
 
 
@@ -58,4 +58,4 @@ def _fate_of(before: Subject, now: Snapshot) -> str:
     heir = next((one for one in everyone_in(now) if before.id and one.id == before.id), None)
     if heir is None:
         return "it is no longer there"
-    return "it has been started again" if is_running(heir) else f"it {standing_of(heir)}"
+    return "it has been started again" if is_running(heir) else f"it {existence_of(heir)}"

@@ -7,10 +7,12 @@ from tray.actions import offers
 from tray.actions.offers import Request
 from tray.actions.resume import Resume
 from tray.alerts import messages, on_alert
-from tray.alerts.episodes import Alerts, Policy
+from tray.alerts.episodes import Alerts
 from tray.alerts.messages import Message
 from tray.alerts.new_release import NewRelease
+from tray.alerts.problems import Policy
 from tray.alerts.quiet import Quiet
+from tray.alerts.reports import Report
 from tray.alerts.resume_offer import ResumeOffers
 from tray.config import Config
 from tray.model import Absent, Colour, PassingWarning, Snapshot, documents
@@ -33,12 +35,14 @@ class Announcer:
     def __init__(self, notes: Notes, outlet: Outlet) -> None:
         self.quiet = Quiet(notes)
         self.alerts = Alerts()
-        self._outlet = outlet
+        self._notes, self._outlet = notes, outlet
+        self._told_once: set[str] = set()
         self._forwarded = Alerts(on_screen=False)
         self._offers = ResumeOffers(notes, "offered")
         self._forwarded_offers = ResumeOffers(notes, "forwarded")
         self._new_release = NewRelease(notes)
         self._warned: set[str] = set()
+        self._reports: dict[str, Report] = {}
 
     def update(
         self, snapshot: Snapshot, config: Config, now: float, *, shutting_down: bool
@@ -50,9 +54,12 @@ class Announcer:
             self.quiet.muted,
             bool(snooze) or shutting_down,
             config.auto_reconnect,
-            config.long_turn_minutes * 60,
+            config.long_turn_seconds,
         )
         self._warn(snapshot)
+        for key in [key for key, report in self._reports.items() if report.is_outdated(snapshot)]:
+            del self._reports[key]
+            self._outlet.withdraw(key)
         for notice in self._new_release.notices(snapshot, now):
             self._outlet.tell("new release", notice)
         if self._offers.has_lapsed(snapshot):
@@ -69,6 +76,17 @@ class Announcer:
             self._new_release.due_at,
             now + snooze,
         ]
+
+    def tell_once(self, key: str, message: Message) -> None:
+        """Once ever."""
+        if key not in self._told_once | self._notes.members("told"):
+            self._told_once.add(key)
+            self._outlet.tell(key, message, lambda: self._notes.add("told", [key]))
+
+    def report(self, host: str, report: Report) -> None:
+        """In place of the last one about that host."""
+        self._reports[f"report {host}"] = report
+        self._outlet.tell(f"report {host}", report.message)
 
     def _warn(self, snapshot: Snapshot) -> None:
         current = set(snapshot.warnings)

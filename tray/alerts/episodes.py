@@ -1,4 +1,4 @@
-"""When to tell the user: once for each episode, gathered, and never for a flicker. Pure."""
+"""When to tell the user: soon, once for each episode, gathered, and never for a flicker. Pure."""
 
 import itertools
 from collections import defaultdict
@@ -6,37 +6,13 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tray.actions.offers import offered
-from tray.actions.reconnect import Reconnect
-from tray.config import NOTIFIABLE
-from tray.model import LOCAL, Activity, Colour, Host, NoNetwork, Session, Snapshot, Verdict
+from tray.alerts.problems import QUESTIONS, Key, LongTurns, Policy, Problem, problems_in
+from tray.model import Host, Session, Snapshot
 
-GATHER_SECONDS = 2.5
-RETRY_SECONDS = 300  # what retries by itself is news only after this
+GATHER_SECONDS = 2.5  # where a message cannot be amended once it is sent
+SETTLE_SECONDS = 0.6  # where it can. A slash command passes for a dialog for a moment.
 CALM_SECONDS = 60  # a problem that returns sooner must then last this long to be news again
-HEALING_SECONDS = 30  # the time that an automatic reconnect gets
-_MERGE_SECONDS = 15
-OFFLINE_SECONDS = 10  # a network can take that long after a wake
-FINISHED, OFFLINE = "turn_finished", "offline"
-_FROM_NO_NETWORK = (Verdict.RECONNECTING, Verdict.RECONNECTABLE, Verdict.API_STALLED)
-
-Key = tuple[str, ...]
-
-
-class Policy(NamedTuple):
-    verdicts: Collection[Verdict] = NOTIFIABLE
-    muted: Collection[str] = ()  # conversation ids
-    snoozed: bool = False
-    healing: bool = False
-    long_turn: float = 0  # seconds; 0 is off
-
-
-class Problem(NamedTuple):
-    kind: str  # a verdict, FINISHED or OFFLINE
-    group: Key  # problems of one group share a notification
-    sessions: tuple[Session, ...] = ()
-    hosts: tuple[Host, ...] = ()
-    delay: float = 0
+_START_UP = ("start-up",)
 
 
 class Alert(NamedTuple):
@@ -60,7 +36,7 @@ class Alert(NamedTuple):
 
 class Plan(NamedTuple):
     withdraw: list[int]
-    announce: list[Alert]
+    announce: list[Alert]  # one with the number of an earlier one takes its place
     next_look: float | None  # when `update` should be called again, if nothing changes
 
 
@@ -75,58 +51,56 @@ class _Episode:
 
     @property
     def due(self) -> float:
-        return self.since + max(self.problem.delay, CALM_SECONDS if self.told else 0)
+        is_flapping = self.told and self.problem.can_flap
+        return self.since + max(self.problem.delay, CALM_SECONDS if is_flapping else 0)
 
 
 @dataclass
-class _Standing:
-    group: Key
-    raised_at: float
+class _Raised:
     keys: set[Key] = field(default_factory=set)
+    said: dict[Key, object] = field(default_factory=dict)  # the gist of each
+    outdated_at: float | None = None
 
 
 class Alerts:
-    """With `on_screen`, alerts wait while the user is in the pane, and late arrivals join one."""
+    """With `on_screen`, alerts wait while their pane is in view, and follow who comes and goes."""
 
     def __init__(self, *, on_screen: bool = True) -> None:
         self._on_screen = on_screen
+        self._gather = SETTLE_SECONDS if on_screen else GATHER_SECONDS
         self._episodes: dict[Key, _Episode] = {}
-        self._standing: dict[int, _Standing] = {}
+        self._raised: dict[int, _Raised] = {}
         self._numbers = itertools.count(1)
-        self._turns = _LongTurns()
+        self._turns = LongTurns()
         self._started = False
 
     def update(self, snapshot: Snapshot, now: float, policy: Policy) -> Plan:
-        problems = dict(_problems(snapshot, policy)) | self._turns.finished(snapshot, now, policy)
+        problems = dict(problems_in(snapshot, policy)) | self._turns.finished(snapshot, now, policy)
         self._follow(problems, now)
-        withdraw = []
-        for number, standing in list(self._standing.items()):
-            standing.keys &= problems.keys()
-            if not standing.keys:
-                withdraw.append(number)
-                del self._standing[number]
-        waiting: dict[Key, dict[Key, _Episode]] = defaultdict(dict)
-        for key, episode in self._episodes.items():
-            sessions = episode.problem.sessions
-            is_held = policy.snoozed or (self._on_screen and any(s.attended for s in sessions))
-            if episode.pending and not episode.cleared and not is_held:
-                is_early = episode.at_start and not episode.problem.delay
-                waiting[("start-up",) if is_early else episode.problem.group][key] = episode
-        announce, moments = [], []
-        for group, episodes in waiting.items():
-            ready_at = min(episode.due for episode in episodes.values()) + GATHER_SECONDS
-            if ready_at <= now:
-                due = {key for key, episode in episodes.items() if episode.due <= now}
-                announce.append(self._announce(group, due, now, withdraw))
-            moments += [e.due + GATHER_SECONDS for e in episodes.values() if e.pending]
-        return Plan(withdraw, announce, min(moments, default=None))
+        for raised in self._raised.values():
+            raised.keys &= problems.keys()
+        due, moments = set[int](), list[float]()
+        for group, episodes in self._waiting(policy).items():
+            if min(episode.due for episode in episodes.values()) + self._gather <= now:
+                due.add(self._raise(group, {k for k, e in episodes.items() if e.due <= now}))
+            moments += [e.due + self._gather for e in episodes.values() if e.pending]
+        withdraw = [number for number, raised in self._raised.items() if not raised.keys]
+        self._raised = {number: raised for number, raised in self._raised.items() if raised.keys}
+        for number, moment in self._outdated(now, policy):
+            if moment <= now:
+                due.add(number)
+            else:
+                moments.append(moment)
+        return Plan(withdraw, [self._alert(number) for number in due], min(moments, default=None))
 
     def acted_on(self, sessions: Collection[Session]) -> None:
-        """The user has dealt with these, so their next problem is a new episode."""
-        keys = {(session.host, session.key) for session in sessions}
-        for key, episode in list(self._episodes.items()):
-            if key[1:] in keys:
+        """The user has dealt with these: a report takes over, and their next problem is new."""
+        dealt_with = {(session.host, session.key) for session in sessions}
+        for key, episode in self._episodes.items():
+            if key[1:] in dealt_with and episode.problem.kind not in QUESTIONS:
                 episode.told = False
+                for raised in self._raised.values():
+                    raised.keys.discard(key)
 
     def _follow(self, problems: dict[Key, Problem], now: float) -> None:
         for key, episode in list(self._episodes.items()):
@@ -141,70 +115,49 @@ class Alerts:
                 episode.cleared, episode.since, episode.pending = False, now, True
         self._started = True
 
-    def _announce(self, group: Key, keys: set[Key], now: float, withdraw: list[int]) -> Alert:
-        for number, standing in list(self._standing.items()):
-            is_recent = now - standing.raised_at < _MERGE_SECONDS
-            if self._on_screen and standing.group == group and is_recent:
-                keys |= self._standing.pop(number).keys
-                withdraw.append(number)
-        episodes = [episode for key, episode in self._episodes.items() if key in keys]
-        for episode in episodes:
-            episode.pending, episode.told = False, True
-        number = next(self._numbers)
-        self._standing[number] = _Standing(group, now, keys)
-        return Alert(number, tuple(episode.problem for episode in episodes))
+    def _waiting(self, policy: Policy) -> dict[Key, dict[Key, _Episode]]:
+        waiting: dict[Key, dict[Key, _Episode]] = defaultdict(dict)
+        for key, episode in self._episodes.items():
+            if episode.pending and not episode.cleared and not self._is_held(episode, policy):
+                is_early = episode.at_start and not episode.problem.delay
+                waiting[_START_UP if is_early else episode.problem.group][key] = episode
+        return waiting
 
+    def _is_held(self, episode: _Episode, policy: Policy) -> bool:
+        in_view = any(session.in_view for session in episode.problem.sessions)
+        return policy.snoozed or (self._on_screen and in_view)
 
-def _problems(snapshot: Snapshot, policy: Policy) -> Iterator[tuple[Key, Problem]]:
-    for host in snapshot.hosts:
-        kind = Verdict.UNREACHABLE
-        if host.state == "unreachable" and kind in policy.verdicts:
-            yield (kind, host.name), Problem(kind, (kind,), hosts=(host,))
-    is_offline = any(isinstance(spot, NoNetwork) for spot in snapshot.blind_spots)
-    if is_offline:
-        yield (OFFLINE,), Problem(OFFLINE, (OFFLINE,), delay=OFFLINE_SECONDS)
-    accounts: dict[Key, list[Session]] = defaultdict(list)
-    for session in snapshot.sessions:
-        kind = session.verdict
-        if kind not in policy.verdicts or session.stale or session.id in policy.muted:
-            continue
-        if is_offline and session.host == LOCAL and kind in _FROM_NO_NETWORK:
-            continue
-        if kind is Verdict.NEEDS_LOGIN:
-            accounts[kind, session.host, session.home].append(session)
-        else:
-            problem = Problem(kind, (kind,), (session,), delay=_delay(session, policy))
-            # One that is stuck is news again, since Restart is then on offer.
-            yield ("stuck" if session.stuck else kind, session.host, session.key), problem
-    for account, sessions in accounts.items():
-        yield account, Problem(Verdict.NEEDS_LOGIN, account, tuple(sessions))
+    def _raise(self, group: Key, keys: set[Key]) -> int:
+        """They join the alert that already has some of their group."""
+        for key in keys:
+            self._episodes[key].pending, self._episodes[key].told = False, True
+        alike = (
+            number
+            for number, raised in self._raised.items()
+            if self._on_screen
+            and any(self._episodes[k].problem.group == group for k in raised.keys)
+        )
+        number = next(alike, None) or next(self._numbers)
+        self._raised.setdefault(number, _Raised()).keys |= keys
+        return number
 
+    def _outdated(self, now: float, policy: Policy) -> Iterator[tuple[int, float]]:
+        """Each alert that no longer says what is so, with the moment to amend it."""
+        for number, raised in self._raised.items() if self._on_screen else ():
+            is_held = all(self._is_held(self._episodes[key], policy) for key in raised.keys)
+            if is_held or raised.said == self._gists(raised):
+                raised.outdated_at = None
+            else:
+                raised.outdated_at = raised.outdated_at or now
+                yield number, raised.outdated_at + self._gather
 
-def _delay(session: Session, policy: Policy) -> float:
-    is_retrying = session.verdict is Verdict.API_STALLED and session.activity is Activity.BUSY
-    if is_retrying or (session.verdict is Verdict.RECONNECTING and not session.stuck):
-        return RETRY_SECONDS
-    is_in_hand = session.pending or (policy.healing and Reconnect in offered(session))
-    return HEALING_SECONDS if is_in_hand and session.verdict is not Verdict.NEEDS_HUMAN else 0
+    def _gists(self, raised: _Raised) -> dict[Key, object]:
+        return {key: self._episodes[key].problem.gist for key in raised.keys}
 
-
-class _LongTurns:
-    """A long turn that has ended stays news until the user turns up or the next one begins."""
-
-    def __init__(self) -> None:
-        self._began: dict[Key, float] = {}
-        self._finished: dict[Key, Problem] = {}
-
-    def finished(self, snapshot: Snapshot, now: float, policy: Policy) -> dict[Key, Problem]:
-        began, finished = {}, {}
-        for session in snapshot.sessions if policy.long_turn else ():
-            key: Key = FINISHED, session.host, session.key
-            in_a_pause = session.activity is Activity.GATE or session.stale
-            if session.activity is Activity.BUSY or (in_a_pause and key in self._began):
-                began[key] = self._began.get(key, now)
-            elif key in self._finished or now - self._began.get(key, now) >= policy.long_turn:
-                is_news = not session.attended and session.id not in policy.muted
-                if is_news and session.colour is Colour.GREEN:
-                    finished[key] = Problem(FINISHED, (FINISHED,), (session,))
-        self._began, self._finished = began, finished
-        return finished
+    def _alert(self, number: int) -> Alert:
+        raised = self._raised[number]
+        raised.said, raised.outdated_at = self._gists(raised), None
+        problems = (
+            episode.problem for key, episode in self._episodes.items() if key in raised.keys
+        )
+        return Alert(number, tuple(problems))

@@ -23,8 +23,8 @@ class Quiet:
     def snooze(self, seconds: float) -> None:
         self._notes.put("snooze", [time.time(), seconds] if seconds else None)
 
-    def switch_mute(self, session_id: str) -> None:
-        if session_id in self.muted:
-            self._notes.discard("muted", session_id)
-        else:
+    def mute(self, session_id: str, *, on: bool) -> None:
+        if on:
             self._notes.add("muted", [session_id])
+        else:
+            self._notes.discard("muted", session_id)

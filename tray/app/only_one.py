@@ -9,37 +9,27 @@ import zlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from tray.base import identity, locks, login, paths, processes, waiting
+from tray.base import locks, login, paths, processes, waiting
 from tray.base.errors import Refused, StoreError
+from tray.base.processes import Process
+from tray.setup import instance
 from tray.store.notes import Notes
 from tray.terminal import is_inside_a_pane
-
-_QUIT_SECONDS = 90  # it finishes what is under way
 
 
 @contextlib.contextmanager
 def only_instance(notes: Notes) -> Iterator[None]:
     """Raises Refused if another runs. One that is left from another login is ended first."""
-    machine = _machine()
+    machine = instance.machine_name()
     with contextlib.ExitStack() as stack:
         try:
             stack.enter_context(_locked(machine, 0.5))
         except Refused:
-            if not _end_left_over(notes.get(f"tray {machine}")):
+            if not _end_left_over(instance.noted(notes)):
                 raise
-            stack.enter_context(_locked(machine, _QUIT_SECONDS))
-        me = processes.look(os.getpid())
-        notes.put(f"tray {machine}", me and me.key)
+            stack.enter_context(_locked(machine, instance.QUIT_SECONDS))
+        instance.note_running(notes)
         yield
-
-
-def is_running(notes: Notes) -> bool:
-    key = notes.get(f"tray {_machine()}")
-    return isinstance(key, str) and processes.by_key(key) is not None
-
-
-def _machine() -> str:
-    return identity.this_machine().partition(" ")[0]
 
 
 def start_again_in(desktop: Mapping[str, str]) -> None:
@@ -57,8 +47,7 @@ def _locked(machine: str, seconds: float) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         with contextlib.suppress(StoreError):
             stack.enter_context(locks.lock(f"tray-{machine}", seconds, busy))
-            # An earlier release takes this one for itself.
-            stack.enter_context(locks.lock("tray", seconds, busy, shared=True))
+            stack.enter_context(locks.lock(instance.EARLIER_LOCK, seconds, busy, shared=True))
         with contextlib.suppress(OSError):
             descriptor = os.open(spare, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
             if os.fstat(descriptor).st_uid == os.getuid():
@@ -66,8 +55,7 @@ def _locked(machine: str, seconds: float) -> Iterator[None]:
         yield
 
 
-def _end_left_over(key: object) -> bool:
-    other = processes.by_key(key) if isinstance(key, str) else None
+def _end_left_over(other: Process | None) -> bool:
     if other is None or is_inside_a_pane():  # whose own variables can be of any age
         return False
     theirs = login.variables_in(processes.environ(other.pid, login.VARIABLES))
@@ -75,4 +63,4 @@ def _end_left_over(key: object) -> bool:
         return False
     with contextlib.suppress(OSError):
         os.kill(other.pid, signal.SIGTERM)
-    return bool(waiting.poll(lambda: not processes.by_key(other.key), _QUIT_SECONDS))
+    return bool(waiting.poll(lambda: not processes.by_key(other.key), instance.QUIT_SECONDS))

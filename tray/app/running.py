@@ -2,44 +2,46 @@
 
 import asyncio
 import contextlib
+import os
 import time
 from collections.abc import Callable, Coroutine, Mapping
 from typing import Any, Protocol, assert_never
 
 from tray.actions.offers import Request
 from tray.actions.pending import PendingReconnect
-from tray.actions.resume import Resume
+from tray.actions.show import Show
 from tray.alerts import messages, on_alert
 from tray.alerts.announcer import Announcer
 from tray.alerts.messages import Message
 from tray.app.auto_reconnect import AutoReconnect
-from tray.app.auto_resume import ContinueAfterErrors, ResumeAgain
-from tray.base import opening, paths
+from tray.app.auto_resume import ContinueAfterErrors
+from tray.app.presses import Presses
+from tray.app.renewal import Installation
+from tray.base import login, opening, paths
 from tray.base.errors import Failed, reason
 from tray.base.log import log
-from tray.base.text import count, plain
-from tray.base.waiting import Cancel
+from tray.base.text import plain
 from tray.config import editing
 from tray.desktop import menu
-from tray.desktop.appearance import Appearance
+from tray.desktop.appearance import Appearance, Glance
 from tray.desktop.commands import (
     Command,
+    Mute,
     NewLogin,
+    Next,
     Press,
     Simple,
     Snooze,
-    SwitchMute,
     SwitchVerdict,
     Vanished,
 )
 from tray.desktop.notifications import Channel, Notifications
-from tray.hosts import pressing
+from tray.hosts import rounds
 from tray.hosts.all_hosts import AllHosts
-from tray.model import LOCAL, Absent, Colour, Outcome, Result, Session, Snapshot, documents
-from tray.model.targets import target_of
+from tray.model import Colour, Snapshot, documents
 from tray.scanning.machine import Machine
 from tray.scanning.schedule import Schedule
-from tray.setup import autostart, news
+from tray.setup import autostart, compositors, instance, news
 
 _REFRESH_SECONDS = 30  # the menu counts in minutes
 
@@ -64,30 +66,31 @@ class App:
         self._notifications = Notifications()
         self._announcer = Announcer(machine.notes, self)
         self._auto_reconnect, self._pending = AutoReconnect(), AutoReconnect(PendingReconnect)
-        self._resume_again, self._continuing = ResumeAgain(), ContinueAfterErrors()
+        self._presses = Presses(machine, self._announcer, self)
+        self._continuing, self._installation = ContinueAfterErrors(), Installation()
+        self._compositor = compositors.without_autostart()
         self.new_login: Mapping[str, str] | None = None  # to start again in, once it has quit
-        self._snapshot: Snapshot | None = None
+        self.snapshot: Snapshot | None = None
         self._appearance: Appearance | None = None
-        self._busy: set[tuple[str, str]] = set()
         self._tasks: set[asyncio.Task[None]] = set()
         self._forwarding = asyncio.Semaphore(2)
         self._forwarding_fault: str | None = None
-        self._quit, self._cancel = asyncio.Event(), Cancel()
+        self._quit = asyncio.Event()
         self._under_way: set[asyncio.Task[None]] = set()
 
     async def run(self) -> None:
         self._loop = asyncio.get_running_loop()
-        self._desktop.show(Appearance(Colour.GREY, 0, "Looking for sessions", ()))
+        self._desktop.show(Appearance(Glance(Colour.GREY), "Looking for sessions", ()))
         self._machine.ledger.keep()
         self._schedule.start()
         self._refreshing = self._schedule.every(
-            lambda: _REFRESH_SECONDS, lambda: self._on_the_loop(self._refresh)
+            lambda: _REFRESH_SECONDS, lambda: self._on_the_loop(self._keep_current)
         )
         self._hosts = AllHosts(self._machine, self._schedule, self._from_hosts)
         self._spawn(self._desktop.run())
         self._spawn(self._notifications.deliver(self._desktop))
         await self._quit.wait()
-        self._cancel.request()
+        self._presses.cancel.request()
         self._schedule.stop()
         self._hosts.stop()
         if self._under_way:
@@ -100,16 +103,21 @@ class App:
         quiet = self._announcer.quiet
         match command:
             case Request():
-                task = self._spawn(self._act(command))
+                task = self._spawn(self._presses.carry_out(command))
                 self._under_way.add(task)
                 task.add_done_callback(self._under_way.discard)
+            case Next(token):
+                self._go_to_next(token)
             case Simple.CHECK_NOW:
                 self._auto_reconnect.look_again()
-                self._hosts.refresh()
-                self._refresh()
+                self.look_again()
+            case Simple.POKED:
+                self._keep_current()
             case Simple.QUIT:
                 self._machine.ledger.release()
                 self._quit.set()
+            case Simple.TERMINATE if instance.was_told_to_quit(self._machine.notes):
+                self.press(Simple.QUIT)
             case Simple.TERMINATE:
                 self._quit.set()
             case Simple.SHUTDOWN_BEGINS | Simple.SHUTDOWN_CANCELLED:
@@ -120,21 +128,27 @@ class App:
             case NewLogin(variables):
                 if not self._prefix:  # the demo lives in its one process
                     self._spawn(self._leave_for(variables))
-            case Vanished(identifier):
-                self._notifications.show_again(identifier)
+            case Simple.NO_TRAY_ON_GNOME:
+                self._announcer.tell_once("no tray", messages.NO_TRAY_ON_GNOME)
+            case Simple.TRAY_FOUND:
+                self.withdraw("no tray")
+            case Vanished(key):
+                self._notifications.show_again(key)
             case Simple.SUMMARY:
-                if self._snapshot:
-                    self._notifications.show("summary", messages.overview(self._snapshot))
+                if self.snapshot:
+                    self._notifications.show("summary", messages.overview(self.snapshot))
             case Simple.SWITCH_AT_LOGIN:
-                self._change(autostart.switch)
+                self._switch_at_login()
             case Simple.SWITCH_AUTO_RECONNECT:
                 self._change(editing.switch_auto_reconnect)
+            case Simple.SWITCH_LONG_TURNS:
+                self._change(editing.switch_long_turns)
             case SwitchVerdict(verdict):
                 self._change(lambda: editing.switch_verdict(verdict))
             case Snooze(seconds):
                 self._change(lambda: quiet.snooze(seconds))
-            case SwitchMute(session_id):
-                self._change(lambda: quiet.switch_mute(session_id))
+            case Mute(session_id, on):
+                self._change(lambda: quiet.mute(session_id, on=on))
             case Simple.OPEN_SETTINGS:
                 self._change(lambda: opening.document(editing.ensure_file()))
             case _:
@@ -153,6 +167,35 @@ class App:
     def forward(self, event: documents.Json) -> None:
         self._spawn(self._forward(self._machine.settings.config.on_alert, event))
 
+    def look_again(self) -> None:
+        self._hosts.refresh()
+        self._refresh()
+
+    async def is_between_logins(self) -> bool:
+        return await self._desktop.is_between_logins()
+
+    def _go_to_next(self, token: str | None) -> None:
+        if session := self.snapshot and rounds.take_next(self._machine, self.snapshot):
+            self.press(Request(Show, (session,), activation_token=token))
+        else:
+            self.tell("next", Message(rounds.NOBODY, "", Colour.GREEN, lasting=False))
+
+    def _switch_at_login(self) -> None:
+        if advice := autostart.in_place_of_switching(self._compositor):
+            self.tell("at login", Message("Start at login", advice, Colour.BLUE))
+        else:
+            self._change(autostart.switch)
+
+    def _keep_current(self) -> None:
+        async def renew() -> None:
+            if not self._prefix and await self._installation.was_renewed():
+                await self._leave_for(
+                    {name: os.environ[name] for name in login.VARIABLES if name in os.environ}
+                )
+
+        self._refresh()
+        self._spawn(renew())
+
     def _on_the_loop(self, work: Callable[[], None]) -> None:
         with contextlib.suppress(RuntimeError):  # the loop has closed
             self._loop.call_soon_threadsafe(work)
@@ -161,18 +204,20 @@ class App:
         self._on_the_loop(lambda: self._receive(snapshot))
 
     def _receive(self, snapshot: Snapshot) -> None:
-        if self._snapshot is None and news.is_due(self._machine):
+        if self.snapshot is None and news.is_due(self._machine):
             message = Message(news.TITLE, news.ADVICE, Colour.BLUE)
             self.tell("news", message, lambda: news.note_told(self._machine))
-        self._snapshot = snapshot
+        self.snapshot = snapshot
         self._refresh()
 
     def _refresh(self) -> None:
-        if (snapshot := self._snapshot) is None or self._quit.is_set():
+        if (snapshot := self.snapshot) is None or self._quit.is_set():
             return
         now, config = self._loop.time(), self._machine.settings.config
         quiet, shutting_down = self._announcer.quiet, self._machine.shutting_down
-        switches = menu.Switches(autostart.is_on(), config, quiet.muted, quiet.snoozed_for)
+        switches = menu.Switches(
+            autostart.is_on(self._compositor), config, quiet.muted, quiet.snoozed_for
+        )
         if (
             appearance := menu.appearance_of(snapshot, time.time(), switches, self._prefix)
         ) != self._appearance:
@@ -182,7 +227,7 @@ class App:
         habits = (
             (True, self._pending),
             (config.auto_reconnect, self._auto_reconnect),
-            (config.resume == "auto", self._resume_again),
+            (config.resume == "auto", self._presses.resume_again),
             (config.continue_interrupted, self._continuing),
         )
         for is_on, habit in habits if not shutting_down else ():
@@ -202,8 +247,7 @@ class App:
     def _change(self, change: Callable[[], None]) -> None:
         async def apply() -> None:
             await asyncio.to_thread(change)
-            self._hosts.refresh()
-            self._refresh()
+            self.look_again()
 
         self._spawn(apply())
 
@@ -212,67 +256,21 @@ class App:
             async with self._forwarding:
                 await asyncio.to_thread(on_alert.run, command, event)
             self._forwarding_fault = None
+            self.withdraw("on_alert")
         except Failed as error:
             if error.args[0] != self._forwarding_fault:
                 self._forwarding_fault, body = error.args[0], "\n".join(error.args)
                 self.tell("on_alert", Message("An alert was not passed on", body, Colour.AMBER))
-
-    async def _act(self, request: Request) -> None:
-        """Hosts are handled side by side, so that a slow one holds up no other."""
-        hosts = {subject.host for subject in request.subjects}
-        parts = (tuple(s for s in request.subjects if s.host == host) for host in sorted(hosts))
-        await asyncio.gather(*(self._act_on_host(request._replace(subjects=p)) for p in parts))
-
-    async def _act_on_host(self, request: Request) -> None:
-        """A second press on what is already under way is ignored."""
-        action, host = request.action, request.subjects[0].host
-        resumes_unasked = request.automatic and action is Resume
-        if resumes_unasked and host == LOCAL and await self._desktop.is_between_logins():
-            self._resume_again.put_off(request.subjects, self._loop.time())
-            self._refresh()
-            return
-        kind = host if action.is_plain_to_see else host + " mending"
-        subjects = tuple(s for s in request.subjects if (kind, target_of(s)) not in self._busy)
-        claimed = {(kind, target_of(subject)) for subject in subjects}
-        self._busy |= claimed
-        if action is Resume and len(subjects) > 3:
-            title = f"Resuming {count(len(subjects), 'session')}"
-            self.tell(f"report {host}", Message(title, "A report follows.", Colour.BLUE, (), False))
-        try:
-            pressed = request._replace(subjects=subjects)
-            outcomes = await asyncio.to_thread(pressing.press, self._machine, pressed, self._cancel)
-        finally:
-            self._busy -= claimed
-        if resumes_unasked and not self._cancel.is_requested:
-            self._announcer.note_resumed(one for one in subjects if isinstance(one, Absent))
-            self._resume_again.after(subjects, outcomes, self._loop.time())
-        if not (request.automatic or action.is_plain_to_see):
-            self._announcer.alerts.acted_on([one for one in subjects if isinstance(one, Session)])
-        if outcomes:
-            self._hosts.refresh()
-            self._report(request, outcomes)
-
-    def _report(self, request: Request, outcomes: list[Outcome]) -> None:
-        action, host = request.action, request.subjects[0].host
-        tried = [o for o in outcomes if o.result in (Result.DONE, Result.FAILED)]
-        if action is PendingReconnect:
-            if tried:
-                self.tell(f"report {host}", messages.report(request, tried))
-        elif request.automatic and action is not Resume:
-            for outcome in tried:
-                log.info("%s", plain(f"{outcome.label}, automatically: {outcome.message}"))
-        elif not (action.is_plain_to_see and all(outcome.ok for outcome in outcomes)):
-            lost = (
-                [one for one in self._snapshot.lost if one.host == host] if self._snapshot else []
-            )
-            self.tell(f"report {host}", messages.report(request, outcomes, lost))
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         def finished(task: asyncio.Task[None]) -> None:
             self._tasks.discard(task)
             if not task.cancelled() and (error := task.exception()):
                 log.debug("A task failed", exc_info=error)
-                self.tell("error", Message("That did not work", reason(error), Colour.AMBER))
+                self.tell(
+                    "error",
+                    Message("That did not work", reason(error), Colour.AMBER, lasting=False),
+                )
 
         task = self._loop.create_task(work)
         self._tasks.add(task)

@@ -17,6 +17,7 @@ from tray.base.errors import Refused
 from tray.base.log import EachFaultOnce, log
 from tray.desktop.commands import Simple
 from tray.scanning.machine import Machine
+from tray.setup import instance
 from tray.terminal import lifetime
 
 LOG_SIZE = 2**19
@@ -31,11 +32,11 @@ def start(machine: Machine, name: str = paths.APP) -> bool:
             return False
         _start_log()
         if sys.platform == "darwin":
-            macos.run(machine, name)
-            return True
-        lifetime.give_back_lingering()
-        new_login = asyncio.run(_run_on_linux(machine, name))
-    if new_login:
+            new_login = macos.run(machine, name)
+        else:
+            lifetime.give_back_lingering()
+            new_login = asyncio.run(_run_on_linux(machine, name))
+    if new_login is not None:
         only_one.start_again_in(new_login)
     return True
 
@@ -54,6 +55,7 @@ async def _run_on_linux(machine: Machine, name: str) -> Mapping[str, str] | None
     for number, command in endings.items():
         if signal.getsignal(number) is not signal.SIG_IGN:
             loop.add_signal_handler(number, app.press, command)
+    loop.add_signal_handler(instance.POKE, app.press, Simple.POKED)
     await app.run()
     return app.new_login
 

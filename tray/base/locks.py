@@ -4,7 +4,8 @@ import fcntl
 import os
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from tray.base import files, paths
 from tray.base.errors import Refused, StoreError, reason
@@ -51,6 +52,20 @@ def holding(
         yield
     finally:
         os.close(descriptor)
+
+
+def holder_of(name: str) -> int | None:
+    """The pid that has the named lock to itself, where /proc tells."""
+    with suppress(OSError):
+        path = os.path.realpath(paths.state_dir() / "locks" / name)
+        for line in Path("/proc/locks").read_text().splitlines():
+            _, kind, _, mode, pid, *_ = line.split()
+            opened = (
+                Path("/proc", pid, "fd").glob("*") if (kind, mode) == ("FLOCK", "WRITE") else ()
+            )
+            if any(os.path.realpath(link) == path for link in opened):
+                return int(pid)
+    return None
 
 
 @contextmanager

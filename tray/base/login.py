@@ -56,6 +56,7 @@ def display_server_of(pid: int) -> str:
         socket = os.path.join(given.get("XDG_RUNTIME_DIR", ""), wayland)
     elif number := re.match(r":(\d+)", given.get("DISPLAY", "")):
         socket = f"/tmp/.X11-unix/X{number[1]}"
+        socket = socket if os.path.exists(socket) else f"\0{socket}"  # Linux's abstract one
     else:
         return ""
     listener = sockets.listener_at(socket)

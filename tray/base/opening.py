@@ -1,10 +1,11 @@
 """Opening a file, a web page or a program on the user's desktop."""
 
+import contextlib
 import os
 import subprocess
 import sys
 import threading
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from tray.base import paths
 from tray.base.errors import Refused, reason
@@ -17,6 +18,16 @@ def osascript(lines: Sequence[str], *arguments: str) -> list[str]:
     return ["osascript", *(word for line in lines for word in ("-e", line)), "--", *arguments]
 
 
+def answer(program: str, *arguments: str) -> str | None:
+    """What a program of the desktop's prints; None if it fails."""
+    with contextlib.suppress(OSError, subprocess.SubprocessError):
+        command = [paths.which(program) or program, *arguments]
+        return subprocess.run(
+            command, capture_output=True, errors="replace", timeout=3, check=True
+        ).stdout
+    return None
+
+
 def document(path_or_url: str) -> None:
     if sys.platform != "darwin":
         start(["xdg-open", path_or_url])
@@ -24,9 +35,11 @@ def document(path_or_url: str) -> None:
         start(["open", *([] if "://" in path_or_url else ["-t"]), path_or_url])
 
 
-def start(command: list[str], unset: Collection[str] = ()) -> None:
-    """Let it outlive us, but report one that fails at once."""
-    environment = {k: v for k, v in os.environ.items() if k not in unset}
+def start(
+    command: list[str], unset: Collection[str] = (), given: Mapping[str, str] | None = None
+) -> None:
+    """Let it outlive us, but report one that fails at once. It has our variables, and `given`."""
+    environment = {k: v for k, v in os.environ.items() if k not in unset} | dict(given or {})
     nowhere = subprocess.DEVNULL
     try:
         process = subprocess.Popen(

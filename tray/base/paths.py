@@ -18,6 +18,10 @@ def config_dir() -> Path:
     return Path(platformdirs.user_config_dir(APP))
 
 
+def data_dir() -> Path:
+    return Path(platformdirs.user_data_dir(APP))
+
+
 def resource(folder: str) -> Path:
     """`icons` or `autostart`: inside the package in a wheel, beside it in a checkout."""
     package = Path(__file__).parents[1]

@@ -20,6 +20,16 @@ def plain(text: str, limit: int = 300) -> str:
     return line if len(line) <= limit else line[: limit - 1] + "…"
 
 
+def ending(text: str, limit: int = 160) -> str:
+    """The last paragraph as one printable line, less its first sentences where it is too long."""
+    line = printable(" ".join(text.rstrip()[-limit * 8 :].rpartition("\n\n")[2].split()))
+    if len(line) <= limit:
+        return line
+    tail = line[1 - limit :]
+    whole = re.search(r"[.?!] (.+)", tail)
+    return whole[1] if whole else "…" + (tail.partition(" ")[2] or tail)
+
+
 def count(number: int, noun: str) -> str:
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
 

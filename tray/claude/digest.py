@@ -1,6 +1,7 @@
 """What a live session's transcript says of its present state, kept current at little cost."""
 
 import os
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from enum import Enum, auto
@@ -10,7 +11,7 @@ from typing import BinaryIO, Literal, NamedTuple
 from tray.base import files
 from tray.base.errors import reason
 from tray.base.log import log_fault
-from tray.base.text import plain
+from tray.base.text import ending, plain
 from tray.claude import jsonl, notices
 from tray.claude.events import INTERRUPT_MARKER, Event
 
@@ -19,6 +20,7 @@ _OUTPUT = "<local-command-stdout>"
 _TURNED_OFF = (f"{_OUTPUT}Remote Control is already off", f"{_OUTPUT}Remote Control disconnected.")
 _HAD_BEEN_UP = "Transport closed"  # unlike the notices of an attempt that failed
 _LIMIT = "Usage limit reached"
+_RESET = re.compile(r"(?:resets|automatically)(?: at)? ([^·(]*\d[^·(]*)")
 _MOST_KEPT = 200
 _MODE_SEARCH = 2**21
 _CATCH_UP = 2**23  # past this much new text, reading from the end is quicker
@@ -46,6 +48,12 @@ class ApiError(NamedTuple):
         """By itself, once a usage limit resets."""
         return self.text.startswith(_LIMIT)
 
+    @property
+    def limited_until(self) -> str | None:
+        """When its usage limit resets, as in "6:07 pm"."""
+        found = _RESET.search(self.text) if self.kind == "rate_limit" else None
+        return re.sub(r"(?<=\d)([ap]m)\b", r" \1", found[1]).strip(" .") if found else None
+
 
 class Stage(Enum):
     OPEN = auto()  # a prompt, a tool call or its result
@@ -58,6 +66,7 @@ class Exchange(NamedTuple):
 
     stage: Stage
     at: float
+    last_words: str = ""  # of a reply
 
 
 @dataclass(frozen=True)
@@ -118,7 +127,9 @@ def _exchange(last: Exchange | None, event: Event, at: float) -> Exchange | None
         return last
     if event.type == "user" and event.text.startswith(INTERRUPT_MARKER):
         return Exchange(Stage.STOPPED, at)
-    return Exchange(Stage.REPLIED if event.ends_the_turn else Stage.OPEN, at)
+    if event.ends_the_turn:
+        return Exchange(Stage.REPLIED, at, ending(event.text.replace("**", "")))
+    return Exchange(Stage.OPEN, at)
 
 
 def _remote_changes(digest: Digest, event: Event, at: float) -> dict[str, object]:

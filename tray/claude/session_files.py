@@ -43,6 +43,7 @@ class SessionFile:
     parked_job_id: str | None = None
     pane: str | None = None  # where it began; the file names no server
     pid_domain: str | None = None  # on Linux, the namespace that its pid is of
+    is_unnamed: bool = False  # Claude Code has made its name up
 
     @property
     def path(self) -> Path:
@@ -102,6 +103,7 @@ def parse_session_file(data: object, home: Path) -> SessionFile:
         parked_job_id=_field(data, "parkedJobId", str),
         pane=(_field(data, "tmux", str) or "").rpartition(".")[2] or None,
         pid_domain=domain if isinstance(domain := data.get("pidDomain"), str) else None,
+        is_unnamed=data.get("nameSource") in ("derived", "auto"),
     )
 
 

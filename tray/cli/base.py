@@ -1,5 +1,6 @@
 """What all commands share."""
 
+import contextlib
 import functools
 import json
 import os
@@ -8,9 +9,10 @@ from collections.abc import Sequence
 
 import click
 
+from tray.base.errors import TrayError
 from tray.base.text import printable
 from tray.base.waiting import Cancel
-from tray.model import LOCAL, Outcome, Result, documents
+from tray.model import LOCAL, Outcome, Result, documents, targets
 from tray.model.wording import message_of
 from tray.scanning.machine import Machine
 
@@ -28,10 +30,29 @@ def _chosen(context: click.Context, _: click.Parameter, name: str | None) -> str
     return LOCAL if context.obj.is_far_side or (name and name.lower() == LOCAL) else name
 
 
+def _complete_target(context: click.Context, _: click.Parameter, begun: str) -> list[str]:
+    """Of this machine's sessions. It only reads."""
+    if context.params.get("host") not in (None, LOCAL) or context.find_root().params.get("host"):
+        return []
+    with contextlib.suppress(TrayError, OSError):
+        words = targets.handles(context.obj.machine.look().snapshot)
+        return [word for word in words if word.startswith(begun)]
+    return []
+
+
 host_option = click.option("--host", metavar="NAME", callback=_chosen, help="On that host.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 apply_option = click.option("--apply", is_flag=True, help="Do it. Without this, a dry run.")
-targets_argument = click.argument("targets", nargs=-1, metavar="[TARGET]...")
+target_argument = click.argument("target", shell_complete=_complete_target)
+targets_argument = click.argument(
+    "targets", nargs=-1, metavar="[TARGET]...", shell_complete=_complete_target
+)
+format_option = click.option(
+    "--format",
+    "bar",
+    type=click.Choice(["line", "tmux", "waybar"], case_sensitive=False),
+    help="Print one line for a status bar.",
+)
 
 
 class Call:

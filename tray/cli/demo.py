@@ -15,14 +15,15 @@ from tray.cli import tables
 from tray.cli.base import Call, print_outcome, say
 from tray.demo import stage
 from tray.hosts import pressing
-from tray.model import Snapshot
+from tray.model import Snapshot, wording
+from tray.model.standing import Standing, standing_of
 from tray.scanning.machine import Machine
 
 
 @click.command()
 @click.pass_obj
 def demo(call: Call) -> None:
-    """Try the tray on stand-in sessions that drop, wait and crash.
+    """Try the tray on stand-in sessions that finish, drop, wait and crash.
 
     It needs tmux but no Claude Code, touches nothing of yours, and cleans up after itself.
     """
@@ -38,10 +39,11 @@ def _console(machine: Machine) -> None:
             numbers.setdefault((request.action.label, name), str(len(numbers) + 1)): (request, name)
             for request, name in _buttons(now)
         }
-        if (state := ([(s.key, s.verdict) for s in now.sessions], now.lost)) != shown:
+        if (state := ([(s.key, s.verdict, s.turn) for s in now.sessions], now.lost)) != shown:
             shown = state
             say()
             tables.print_trimmed(tables.sessions(now))
+            say(wording.summary(now))
             labels = (f"[{n}] {r.action.label} {name}" for n, (r, name) in buttons.items())
             say("  ".join([*labels, "[q] Quit"]) + "\nType a number and press Enter.")
         if not select.select(inputs, [], [], 0.5)[0]:
@@ -60,8 +62,9 @@ def _console(machine: Machine) -> None:
 def _buttons(now: Snapshot) -> list[tuple[Request, str]]:
     found = [(offers.for_all(Resume, now.lost), "all")] if now.lost else []
     for session in now.sessions:
-        actions = offers.offered(session) if session.colour != "green" else ()
-        found += [(Request(a, (session,)), session.name) for a in actions if a is not OpenPage]
+        has_news = standing_of(session) not in (Standing.WORKING, Standing.IDLE)
+        actions = offers.offered(session) if has_news else ()
+        found += [(Request(a, (session,)), session.title) for a in actions if a is not OpenPage]
     return found
 
 

@@ -14,7 +14,7 @@ from tray.actions.wait import wait as wait_for
 from tray.base import files
 from tray.base.errors import UsageError
 from tray.claude import prompts
-from tray.cli.base import Call, conclude, host_option, json_option, print_json, say
+from tray.cli.base import Call, conclude, host_option, json_option, print_json, say, target_argument
 from tray.cli.remote import Callback, forward, on_any_host
 from tray.model import LOCAL, documents
 
@@ -25,7 +25,7 @@ def _timeout_option(help_text: str) -> Callable[[Callback], Callback]:
 
 
 @click.command()
-@click.argument("target")
+@target_argument
 @json_option
 @on_any_host
 @click.pass_obj
@@ -39,7 +39,7 @@ def read(call: Call, target: str, as_json: bool) -> None:
 
 
 @click.command()
-@click.argument("target")
+@target_argument
 @click.argument("text", default="-")
 @click.option("--wait", is_flag=True, help="Return when the turn ends or needs a human.")
 @_timeout_option("With --wait, give up waiting after this long.")
@@ -66,7 +66,7 @@ def send(
 
 
 @click.command("wait")
-@click.argument("target")
+@target_argument
 @_timeout_option("Give up after this long.")
 @json_option
 @on_any_host

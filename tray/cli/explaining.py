@@ -5,14 +5,14 @@ from pathlib import Path
 import click
 
 from tray.cli import tables
-from tray.cli.base import Call, json_option, print_json, say
+from tray.cli.base import Call, json_option, print_json, say, target_argument
 from tray.cli.remote import on_any_host
 from tray.model import documents, targets
 from tray.scanning import explanation
 
 
 @click.command()
-@click.argument("target")
+@target_argument
 @click.option(
     "--save",
     type=click.Path(dir_okay=False, path_type=Path),
@@ -52,6 +52,7 @@ def log(call: Call, limit: int, as_json: bool) -> None:
     elif not entries:
         say("Nothing has been done yet.")
     else:
-        columns = ("at", "action", "name", "position", "result", "message")
-        rows = ([str(entry.get(column) or "") for column in columns] for entry in entries)
+        columns = ("at", "action", "title", "position", "result", "message")
+        titled = ({"title": entry.get("name")} | entry for entry in entries)
+        rows = ([str(entry.get(column) or "") for column in columns] for entry in titled)
         tables.print_table(["WHEN", "ACTION", "SESSION", "PLACE", "RESULT", "DETAIL"], rows)

@@ -16,11 +16,13 @@ from tray.cli.base import Call
 # A command's module is imported when it is called: `status` is spared the desktop's libraries,
 # and the tray is spared the tables'.
 _MODULES = {
-    "running": ("run",),
+    "running": ("run", "quit", "renew"),
+    "quieting": ("mute", "snooze"),
     "status": ("status",),
     "watching": ("watch",),
     "explaining": ("explain", "log"),
-    "acting": ("reconnect", "cancel-reconnect", "attach"),
+    "acting": ("reconnect", "cancel-reconnect"),
+    "going": ("attach", "next"),
     "resuming": ("resume", "continue", "dismiss", "restart"),
     "driving": ("read", "send", "wait", "up", "reauth"),
     "looking_back": ("sessions", "show", "history"),
@@ -61,7 +63,7 @@ def cli(context: click.Context, host: str | None) -> None:
     With no command, start the tray.
     """
     context.obj.host = host
-    if host and context.invoked_subcommand in (None, "run", "demo", "hosts"):
+    if host and context.invoked_subcommand in (None, "run", "demo", "hosts", "snooze"):
         raise click.UsageError(f"{context.invoked_subcommand or 'run'} takes no --host")
     if context.invoked_subcommand is None:
         default = cli.get_command(context, "run")

@@ -1,9 +1,11 @@
-"""The `run` command."""
+"""Commands that start and end the tray."""
 
 import click
 
 from tray.app.start import start
 from tray.cli.base import Call, say
+from tray.cli.remote import on_any_host
+from tray.setup import instance
 
 
 @click.command()
@@ -15,3 +17,21 @@ def run(call: Call) -> None:
     """
     if not start(call.machine):
         say("claude-tray is already running for this user.", err=True)
+
+
+@click.command("quit")
+@on_any_host
+@click.pass_obj
+def quit_tray(call: Call) -> None:
+    """End the tray, once it has finished what is under way. Sessions go on."""
+    tray = instance.find(call.machine.notes)
+    if tray:
+        instance.quit_tray(call.machine.notes, tray)
+    say("The tray has quit." if tray else "No tray is running.")
+
+
+@click.command(hidden=True)
+@click.pass_obj
+def renew(call: Call) -> None:
+    """For an installer: have a running tray start again as what was installed."""
+    instance.renew(call.machine.notes)

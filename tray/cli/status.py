@@ -4,19 +4,24 @@ import sys
 
 import click
 
-from tray.cli.base import Call, host_option, json_option, print_json, say
+from tray.cli import bars
+from tray.cli.base import Call, format_option, host_option, json_option, print_json, say
 from tray.hosts.survey import survey
 from tray.model import documents
 
 
 @click.command()
 @json_option
+@format_option
 @host_option
 @click.pass_obj
-def status(call: Call, as_json: bool, host: str | None) -> None:
+def status(call: Call, as_json: bool, bar: str | None, host: str | None) -> None:
     """List every session on every host, worst first."""
+    bars.check_choice(bar, as_json)
     snapshot = survey(call.machine, host)
-    if as_json:
+    if bar:
+        say(bars.line_for(bar, snapshot))
+    elif as_json:
         print_json(documents.snapshot_json(snapshot))
         for warning in snapshot.warnings:
             say(warning, err=True)

@@ -1,5 +1,6 @@
 """Tables for the terminal. Every cell is text, never markup."""
 
+import os
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,22 +14,32 @@ from tray.actions import offers
 from tray.base import paths
 from tray.base.text import count, duration, plain
 from tray.model import LOCAL, Colour, Session, Snapshot, Subject, targets, wording
+from tray.model.standing import grouped, since_of
 
 NO_SESSIONS = (
     "No Claude Code sessions are running. Start `claude` in tmux and it will appear here.\n"
     "For a Claude home other than ~/.claude, set CLAUDE_CONFIG_DIR, or `homes` in the settings."
 )
-_MARKS = {
-    Colour.RED: Text("✖", "red"),
-    Colour.AMBER: Text("▲", "yellow"),
-    Colour.BLUE: Text("■", "blue"),
-    Colour.GREEN: Text("●", "green"),
-    Colour.GREY: Text("○", "dim"),
-}
+_STYLES = {Colour.AMBER: "yellow", Colour.GREY: "dim"}
+_MARKS = {colour: Text(sign, _STYLES.get(colour, colour)) for colour, sign in wording.SIGNS.items()}
+# Where rows are too long, these columns give way in turn, each down to this width.
+_NARROWEST = (
+    ("FOLDER", 12),
+    ("SESSION", 18),
+    ("PLACE", 14),
+    ("ACCOUNT", 12),
+    ("STATE", 24),
+    ("FOLDER", 6),
+    ("SESSION", 10),
+    ("PLACE", 8),
+    ("ACCOUNT", 7),
+    ("STATE", 12),
+)
 
 
 def console() -> Console:
-    return Console(highlight=False, width=None if sys.stdout.isatty() else 400)
+    has_a_width = sys.stdout.isatty() or "COLUMNS" in os.environ
+    return Console(highlight=False, width=None if has_a_width else 400)
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> Table:
@@ -66,24 +77,43 @@ def status(snapshot: Snapshot) -> RenderableType:
 
 def sessions(snapshot: Snapshot) -> Table:
     now, accounts = time.time(), wording.account_labels(snapshot.sessions)
-    rows: list[list[str | Text]] = [
-        [
-            _MARKS[session.colour],
+    in_order = [session for group in grouped(snapshot.sessions).values() for session in group]
+    rows = [
+        (
+            session.colour,
             name,
             session.place,
-            wording.state_of(session),
-            duration(now - session.since),
+            ", ".join(filter(None, (wording.state_of(session), wording.link_of(session)))),
+            duration(now - since_of(session)),
             paths.tilde(session.cwd),
-            *([accounts.get(session.home, "")] if accounts else []),
-        ]
-        for session, name in wording.under_their_leads(snapshot.sessions)
+            accounts.get(session.home, ""),
+        )
+        for session, name in wording.under_their_leads(in_order)
     ]
     for lost in snapshot.lost:
         ago, folder = duration(now - lost.last_seen), paths.tilde(lost.cwd)
-        state = wording.state_of_lost(lost)
-        rows.append([_MARKS[Colour.BLUE], lost.name, lost.place, state, ago, folder])
-    headings = ["", "SESSION", "PLACE", "STATE", "FOR", "FOLDER"]
-    return table(headings + (["ACCOUNT"] if accounts else []), rows)
+        rows.append(
+            (Colour.BLUE, lost.title, lost.place, wording.state_of_lost(lost), ago, folder, "")
+        )
+    headings = ["", "SESSION", "PLACE", "STATE", "FOR", "FOLDER"] + ["ACCOUNT"] * bool(accounts)
+    cells = [[_MARKS[colour], *(Text(plain(text)) for text in texts)] for colour, *texts in rows]
+    return _one_line_each(headings, [row[: len(headings)] for row in cells])
+
+
+def _one_line_each(headings: Sequence[str], rows: Sequence[Sequence[Text]]) -> Table:
+    widths = {
+        heading: max([len(heading), *(row[number].cell_len for row in rows)])
+        for number, heading in enumerate(headings)
+    }
+    room = console().width - 2 * (len(headings) - 1)
+    for heading, narrowest in _NARROWEST:
+        if heading in widths:
+            excess = min(sum(widths.values()) - room, widths[heading] - narrowest)
+            widths[heading] -= max(excess, 0)
+    grid = table(headings, rows)
+    for column, width in zip(grid.columns, widths.values(), strict=True):
+        column.width, column.no_wrap, column.overflow = width, True, "ellipsis"
+    return grid
 
 
 def _advice(snapshot: Snapshot) -> Iterable[str]:
@@ -96,6 +126,9 @@ def _advice(snapshot: Snapshot) -> Iterable[str]:
         if (hint := wording.hint_of(session)) and not session.stale:
             asking = f"{session.detail} — " if session.detail else ""
             yield f"{session.label}: {asking}{hint}{_command_for(session)}"
+    for session in snapshot.sessions:
+        if session.last_words:
+            yield f"{session.label}: {wording.quoted(session)}"
     for lost in snapshot.lost:
         if lost.held_back:
             yield f"{lost.label} is held back: {lost.held_back}.{_command_for(lost)}"

@@ -2,12 +2,14 @@
 
 import atexit
 import contextlib
+import itertools
 import queue
 from collections.abc import Iterator
 
 import click
 
-from tray.cli.base import Call, host_option, json_option, print_json
+from tray.cli import bars
+from tray.cli.base import Call, format_option, host_option, json_option, print_json, say
 from tray.hosts.all_hosts import AllHosts
 from tray.model import Snapshot, documents
 from tray.scanning.machine import Machine
@@ -18,15 +20,22 @@ HEARTBEAT_SECONDS = 5
 
 @click.command()
 @json_option
+@format_option
 @host_option
 @click.pass_obj
-def watch(call: Call, as_json: bool, host: str | None) -> None:
+def watch(call: Call, as_json: bool, bar: str | None, host: str | None) -> None:
     """Keep the list of sessions on screen, live.
 
     With --json, print a line for each change, and the same line again every 5 seconds.
+    With --format, print a line each time that it changes.
     """
+    bars.check_choice(bar, as_json)
     try:
-        if as_json:
+        if bar:
+            lines = (bars.line_for(bar, snapshot) for snapshot in _snapshots(call.machine, host))
+            for line, _ in itertools.groupby(lines):
+                say(line)
+        elif as_json:
             for snapshot in _snapshots(call.machine, host):
                 print_json(documents.snapshot_json(snapshot))
         else:

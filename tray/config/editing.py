@@ -24,7 +24,8 @@ TEMPLATE = """\
 
 # [notifications]
 # verdicts = ["reconnectable", "needs_human"]
-# long_turn_minutes = 0           # tell when a turn this long ends; 0 is never
+# long_turns = true               # tell when a long turn ends
+# long_turn_minutes = 2
 
 # [markers]                       # phrases besides the built-in ones
 # held_elsewhere = ["moved to another device"]
@@ -39,6 +40,13 @@ def ensure_file() -> str:
 
 def switch_auto_reconnect() -> None:
     _set("auto_reconnect", not settings.load(settings.config_path()).auto_reconnect)
+
+
+def switch_long_turns() -> None:
+    config = settings.load(settings.config_path())
+    _set("notifications.long_turns", not config.long_turn_seconds)
+    if not config.long_turn_minutes:
+        _set("notifications.long_turn_minutes", settings.Config.long_turn_minutes)
 
 
 def switch_verdict(verdict: Verdict) -> None:

@@ -38,8 +38,14 @@ class Config:
     tmux_interval: float = 4
     host_grace: float = 15
     verdicts: tuple[Verdict, ...] = NOTIFIABLE
-    long_turn_minutes: float = 0
+    long_turns: bool = True
+    long_turn_minutes: float = 2
     markers: Markers = field(default=DEFAULT_MARKERS)
+
+    @property
+    def long_turn_seconds(self) -> float:
+        """From when a turn's end is news; 0 for never."""
+        return self.long_turn_minutes * 60 if self.long_turns else 0
 
 
 def config_path() -> Path:
@@ -123,6 +129,7 @@ _SETTINGS: dict[str, tuple[str, Callable[[Any], Any]]] = {
     "intervals.tmux": ("tmux_interval", _number(0.1, 300)),
     "intervals.host_grace": ("host_grace", _number(1, 3600)),
     "notifications.verdicts": ("verdicts", _verdicts),
+    "notifications.long_turns": ("long_turns", _switch),
     "notifications.long_turn_minutes": ("long_turn_minutes", _number(0, 1440)),
     **{f"markers.{marker.name}": (marker.name, _phrases) for marker in fields(Markers)},
 }

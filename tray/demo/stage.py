@@ -20,6 +20,11 @@ from tray.scanning.machine import Machine
 from tray.terminal.tmux import installed
 
 NAME = "claude-tray demo"
+_SETTINGS = b"""probe_url = ""  # it needs no network
+
+[notifications]
+long_turn_minutes = 0.15  # in place of 2
+"""
 _KEPT = (
     "DISPLAY WAYLAND_DISPLAY DBUS_SESSION_BUS_ADDRESS DBUS_SYSTEM_BUS_ADDRESS XDG_RUNTIME_DIR "
     "XDG_CURRENT_DESKTOP XDG_DATA_DIRS SWAYSOCK HYPRLAND_INSTANCE_SIGNATURE XAUTHORITY TERM "
@@ -34,12 +39,13 @@ def run(the_machine: Callable[[], Machine], console: Callable[[Machine], None]) 
     print(
         "This is a demo. Its sessions are stand-ins, on a tmux server and in a home of their own."
     )
-    print("They will drop, wait and crash. Try every button; Ctrl+C or Quit removes it all.")
+    print("They will work, finish, drop, wait and crash. Click a notification, middle-click the")
+    print("icon, and try every button. Ctrl+C or Quit removes it all.")
     has_desktop = sys.platform == "darwin" or {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with _private_home() as root:
         with contextlib.suppress(KeyboardInterrupt):
-            files.write_whole(config.config_path(), b'probe_url = ""  # it needs no network\n')
+            files.write_whole(config.config_path(), _SETTINGS)
             machine = the_machine()
             script.set_the_scene(machine)
             threading.Thread(target=script.make_trouble, args=[machine], daemon=True).start()

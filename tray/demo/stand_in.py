@@ -62,6 +62,7 @@ class StandIn:
     def __init__(self) -> None:
         self.id = option("--resume") or option("--session-id") or str(uuid.uuid4())
         self.name = option("--name", "-n") or Path.cwd().name
+        self.named_by = "user"
         self.is_server = sys.argv[1:2] == ["remote-control"]
         self.trusted, self.choice = not Path(".untrusted").exists(), 0
         self.link, self.status, self.box, self.folded = "off", "idle", "", ""
@@ -69,7 +70,7 @@ class StandIn:
         self.on_paste: dict[str, Any] = {}
         self.on_reconnect: dict[str, Any] = {}
         self.completion = "/remote-control"
-        self.turn_ends, self.deaf = 0.0, False
+        self.turn_ends, self.deaf, self.answer_with = 0.0, False, "Stand-in reply."
         self.started = int(time.time() * 1000)
         self.file = HOME / f"sessions/{os.getpid()}.json"
         slug = re.sub(r"[^A-Za-z0-9]", "-", os.getcwd())
@@ -91,6 +92,7 @@ class StandIn:
             os.kill(os.getpid(), signal.SIGKILL)
         if "die" in order:
             self.leave(order["die"])
+        self.answer_with = order.get("answer_with", self.answer_with)
         if "say" in order:
             self.prompt(order["say"])
         vars(self).update(order)
@@ -107,7 +109,7 @@ class StandIn:
         status = "waiting" if self.question else self.status
         session = {"pid": os.getpid(), "sessionId": self.id, "cwd": os.getcwd(), "name": self.name}
         session |= {"startedAt": self.started, "status": status, "version": "2.1.358"}
-        session |= {"kind": "interactive", "entrypoint": "cli"}
+        session |= {"kind": "interactive", "entrypoint": "cli", "nameSource": self.named_by}
         session |= {"waitingFor": "permission prompt"} if self.question else {}
         if (stat := Path("/proc/self/stat")).exists():
             session["procStart"] = stat.read_text().rpartition(")")[2].split()[19]
@@ -231,10 +233,10 @@ class StandIn:
             self.reply()
 
     def reply(self) -> None:
-        content = [{"type": "text", "text": "Stand-in reply."}]
+        content = [{"type": "text", "text": self.answer_with}]
         self.record("assistant", message={"role": "assistant", "content": content})
         self.status, self.turn_ends = "idle", 0
-        self.said.append("● Stand-in reply.")
+        self.said.append(f"● {self.answer_with.splitlines()[-1]}")
 
     def suspend(self) -> None:
         self.restore_terminal("Claude Code is suspended.")

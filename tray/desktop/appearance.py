@@ -15,8 +15,15 @@ class Entry(NamedTuple):
     colour: Colour | None = None
 
 
-class Appearance(NamedTuple):
+class Glance(NamedTuple):
+    """What the icon shows."""
+
     colour: Colour
-    badge: int
+    number: int = 0
+    is_snoozed: bool = False
+
+
+class Appearance(NamedTuple):
+    glance: Glance
     title: str
     menu: tuple[Entry, ...]

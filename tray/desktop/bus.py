@@ -4,10 +4,10 @@ import asyncio
 import contextlib
 import os
 import socket
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
-from dbus_fast import BusType, Message, MessageType
+from dbus_fast import BusType, Message, MessageFlag, MessageType
 from dbus_fast.aio import MessageBus
 
 TIMEOUT = 3
@@ -69,29 +69,58 @@ async def stay_connected(
         await asyncio.sleep(pause)
 
 
-async def call(
-    bus: MessageBus, name: str, member: str, signature: str = "", *body: Any, **where: str
-) -> Message | None:
-    """The reply, or None for an error or silence. `where` may give `path` and `interface`."""
-    message = Message(
+def _message(
+    name: str, member: str, signature: str, body: Sequence[Any], path: str = "", interface: str = ""
+) -> Message:
+    """It starts no service: the daemon that is installed need not be this desktop's."""
+    return Message(
         destination=name,
-        path=where.get("path", "/" + name.replace(".", "/")),
-        interface=where.get("interface", name),
+        path=path or "/" + name.replace(".", "/"),
+        interface=interface or name,
         member=member,
+        flags=MessageFlag.NO_AUTOSTART,
         signature=signature,
         body=list(body),
     )
+
+
+async def call(
+    bus: MessageBus,
+    name: str,
+    member: str,
+    signature: str = "",
+    *body: Any,
+    path: str = "",
+    interface: str = "",
+    seconds: float | None = TIMEOUT,
+) -> Message | None:
+    """The reply, or None for an error or silence."""
     try:
-        async with asyncio.timeout(TIMEOUT):
-            reply = await bus.call(message)
+        async with asyncio.timeout(seconds):
+            reply = await bus.call(_message(name, member, signature, body, path, interface))
     except Exception:
         return None
     return reply if reply and reply.message_type is MessageType.METHOD_RETURN else None
 
 
+def tell(bus: MessageBus, name: str, member: str, signature: str, *body: Any) -> None:
+    """A call whose answer is of no interest."""
+    with contextlib.suppress(Exception):
+        bus.send(_message(name, member, signature, body))
+
+
+async def start_service(bus: MessageBus, name: str) -> None:
+    await call(bus, _BUS, "StartServiceByName", "su", name, 0)
+
+
+async def can_start(bus: MessageBus, name: str) -> bool:
+    reply = await call(bus, _BUS, "ListActivatableNames")
+    return reply is not None and name in reply.body[0]
+
+
 async def property_of(bus: MessageBus, name: str, path: str, interface: str, key: str) -> Any:
-    where = {"path": path, "interface": f"{_BUS}.Properties"}
-    reply = await call(bus, name, "Get", "ss", interface, key, **where)
+    properties = f"{_BUS}.Properties"
+    reply = await call(bus, name, "Get", "ss", interface, key, path=path, interface=properties)
     return reply.body[0].value if reply else None
 
 

@@ -27,7 +27,7 @@ async def _on_macos(test: Message | None) -> tuple[list[Check], bool]:
         Check("tray", "ok", "the menu bar"),
         Check("notifications", "ok", found, "Every action is in the tray menu too."),
     ]
-    return checks, bool(test and await notify_by_script(test))
+    return checks, test is not None and await notify_by_script(test)
 
 
 def _delivery(was_delivered: bool) -> Check:

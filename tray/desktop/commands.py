@@ -11,9 +11,13 @@ from tray.model import Verdict
 class Simple(Enum):
     CHECK_NOW = auto()  # also after a wake, or a change of network
     SUMMARY = auto()
+    POKED = auto()  # by a command that has changed something
+    NO_TRAY_ON_GNOME = auto()
+    TRAY_FOUND = auto()
     OPEN_SETTINGS = auto()
     SWITCH_AT_LOGIN = auto()
     SWITCH_AUTO_RECONNECT = auto()
+    SWITCH_LONG_TURNS = auto()
     QUIT = auto()  # the user's wish
     TERMINATE = auto()  # which may be a logout
     SHUTDOWN_BEGINS = auto()
@@ -22,13 +26,19 @@ class Simple(Enum):
 
 
 @dataclass(frozen=True)
+class Next:
+    activation_token: str | None = None
+
+
+@dataclass(frozen=True)
 class Snooze:
     seconds: float  # 0 ends it
 
 
 @dataclass(frozen=True)
-class SwitchMute:
+class Mute:
     session_id: str
+    on: bool
 
 
 @dataclass(frozen=True)
@@ -40,7 +50,7 @@ class SwitchVerdict:
 class Vanished:
     """A notification went down with its daemon."""
 
-    identifier: str
+    key: str
 
 
 @dataclass(frozen=True)
@@ -50,5 +60,5 @@ class NewLogin:
     variables: Mapping[str, str]
 
 
-Command = Request | Simple | Snooze | SwitchMute | SwitchVerdict | Vanished | NewLogin
+Command = Request | Simple | Next | Snooze | Mute | SwitchVerdict | Vanished | NewLogin
 Press = Callable[[Command], None]

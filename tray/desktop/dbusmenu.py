@@ -1,5 +1,6 @@
 """A pystray menu served as com.canonical.dbusmenu."""
 
+import asyncio
 import itertools
 from collections.abc import Callable
 from typing import Annotated, Any, NamedTuple
@@ -17,6 +18,7 @@ from dbus_fast.service import ServiceInterface, dbus_method, dbus_property, dbus
 
 from tray.base.text import printable
 from tray.desktop import artwork, stock
+from tray.desktop.panels import Panel, label_of
 from tray.model import Colour
 
 Ids = Annotated[list[int], DBusSignature("ai")]
@@ -35,6 +37,7 @@ class DBusMenu(ServiceInterface):
 
     def __init__(self, activate: Callable[[Any], None]) -> None:
         super().__init__("com.canonical.dbusmenu")
+        self.panel = Panel.OTHER
         self._activate = activate
         self._nodes = {0: _Node({"children-display": "submenu"}, [])}
         self._ids: dict[str, int] = {}
@@ -58,7 +61,7 @@ class DBusMenu(ServiceInterface):
             self.ItemsPropertiesUpdated(changed, removed)
         if rearranged:
             self._revision += 1
-            self.LayoutUpdated()
+            self.LayoutUpdated(0)
 
     def _add(self, menu: Any, parent: str, known: dict[str, int]) -> list[int]:
         numbers, previous = [], ""
@@ -66,10 +69,20 @@ class DBusMenu(ServiceInterface):
             is_rule = item is stock.Menu.SEPARATOR
             previous = path = f"{previous}/-" if is_rule else f"{parent}\0{item.entry.key}"
             number = self._ids[path] = known.get(path) or next(self._numbers)
-            properties = {"type": "separator"} if is_rule else _properties(item, self._dots)
+            properties = {"type": "separator"} if is_rule else self._properties(item)
             self._nodes[number] = _Node(properties, self._add(item.submenu, path, known), item)
             numbers.append(number)
         return numbers
+
+    def _properties(self, item: Any) -> dict[str, Any]:
+        properties = {"label": printable(label_of(item.entry, self.panel)), "enabled": item.enabled}
+        if item.submenu:
+            properties["children-display"] = "submenu"
+        if item.checked is not None:
+            properties |= {"toggle-type": "checkmark", "toggle-state": int(item.checked)}
+        if item.entry.colour:
+            properties["icon-data"] = self._dots[item.entry.colour]
+        return properties
 
     def _layout(self, number: int, depth: int, names: list[str]) -> list[Any]:
         node = self._nodes.get(number, _Node({}, []))
@@ -84,7 +97,15 @@ class DBusMenu(ServiceInterface):
     def GetLayout(
         self, parent: DBusInt32, depth: DBusInt32, names: Names
     ) -> Annotated[list[Any], DBusSignature("u(ia{sv}av)")]:
+        if self.panel is Panel.PLASMA:
+            asyncio.get_running_loop().call_soon(self._have_submenus_filled, parent)
         return [self._revision, self._layout(parent, depth, names)]
+
+    def _have_submenus_filled(self, parent: int) -> None:
+        """Plasma asks for one level at a time, and places a submenu before it has filled it."""
+        for number in self._nodes[parent].children if parent in self._nodes else ():
+            if self._nodes[number].children:
+                self.LayoutUpdated(number)
 
     @dbus_method()
     def GetGroupProperties(
@@ -121,8 +142,8 @@ class DBusMenu(ServiceInterface):
         return [[], []]
 
     @dbus_signal()
-    def LayoutUpdated(self) -> Annotated[list[int], DBusSignature("ui")]:
-        return [self._revision, 0]
+    def LayoutUpdated(self, parent: int) -> Annotated[list[int], DBusSignature("ui")]:
+        return [self._revision, parent]
 
     @dbus_signal()
     def ItemsPropertiesUpdated(
@@ -145,18 +166,6 @@ class DBusMenu(ServiceInterface):
     @dbus_property(PropertyAccess.READ)
     def IconThemePath(self) -> Names:
         return []
-
-
-def _properties(item: Any, dots: dict[Colour, bytes]) -> dict[str, Any]:
-    # A single underscore would mark the next letter as a shortcut, and vanish.
-    properties = {"label": printable(item.text).replace("_", "__"), "enabled": item.enabled}
-    if item.submenu:
-        properties["children-display"] = "submenu"
-    if item.checked is not None:
-        properties |= {"toggle-type": "checkmark", "toggle-state": int(item.checked)}
-    if item.entry.colour:
-        properties["icon-data"] = dots[item.entry.colour]
-    return properties
 
 
 def _variants(properties: dict[str, Any], names: list[str] | None = None) -> dict[str, Variant]:

@@ -9,28 +9,31 @@ from collections.abc import Callable
 from dbus_fast import BusType
 from dbus_fast.aio import MessageBus
 
+from tray.actions.offers import Request
 from tray.alerts.messages import Message
 from tray.base import login, processes
-from tray.desktop import artwork, logind, stock, xembed
+from tray.desktop import artwork, logind, panels, stock, xembed
 from tray.desktop import bus as dbus
 from tray.desktop.appearance import Appearance
-from tray.desktop.commands import NewLogin, Press, Simple
-from tray.desktop.notifications import Notifier
+from tray.desktop.commands import Command, NewLogin, Next, Press, Simple
+from tray.desktop.daemon import DAEMON, Daemon, server_on
+from tray.desktop.panels import Panel
 from tray.desktop.statusnotifier import WATCHER, StatusNotifierIcon
 
-DAEMON = "org.freedesktop.Notifications"
 _SYSTEMD = "org.freedesktop.systemd1"
 _BUS_ADDRESS = "DBUS_SESSION_BUS_ADDRESS"
 _PANEL_SECONDS = 30  # from the first sign of a new desktop
 _LOOK_FOR_TRAY_SECONDS = 5
+_EXTENSION_SECONDS = 10  # that GNOME may take to load it
+_DAEMON_SECONDS = 60  # that a desktop gets to start its own
 
 
 class LinuxDesktop:
     def __init__(self, name: str, press: Press, say: Callable[[str], None]) -> None:
         self._name, self._press, self._say = name, press, say
-        self._icon = StatusNotifierIcon(name)
+        self._icon = StatusNotifierIcon(name, lambda: press(Next(self._icon.take_token())))
         self._fallback: xembed.XEmbedIcon | None = None
-        self._notifier = Notifier(name, press)
+        self._daemon: Daemon | None = None
         self._bus: MessageBus | None = None
         self._appearance: Appearance | None = None
         self._registered = False
@@ -39,27 +42,39 @@ class LinuxDesktop:
         self._display = login.display_server_of(os.getpid())
         self._is_settled = False  # a panel has shown that there is no other environment to take on
         self._awaiting_since: float | None = None
+        self._changed_at = time.monotonic()  # the bus or the panel
+        self._has_had_a_tray = False
+        self._bare_since: float | None = None  # GNOME has run without a tray
 
     def show(self, appearance: Appearance) -> None:
         last, self._appearance = self._appearance, appearance
-        if last is None or last[:2] != appearance[:2]:
-            self._icon.sizes = artwork.pictures(appearance.colour, appearance.badge)
+        if last is None or last.glance != appearance.glance:
+            self._icon.sizes = artwork.pictures(appearance.glance)
             self._icon.icon = self._icon.sizes[-1]
         self._icon.title = appearance.title
-        self._icon.menu = stock.menu_of(appearance.menu, self._press)
+        entries = panels.arranged(appearance.menu, self._icon.dbusmenu.panel)
+        self._icon.menu = stock.menu_of(entries, self._press_in_menu)
         self._icon.visible = True
-        if self._fallback and (last is None or last[:3] != appearance[:3]):
+        if self._fallback and (last is None or last[:2] != appearance[:2]):
             self._fallback.show(appearance)
 
-    async def send(self, message: Message) -> str | None:
-        # Asked on our own connection first: each send to a missing daemon leaks a descriptor.
-        capabilities = await self._capabilities()
-        if capabilities is None or self._awaits_its_environment():
-            return None
-        return await self._notifier.send(message, markup="body-markup" in capabilities)
+    def _press_in_menu(self, command: Command) -> None:
+        token = self._icon.take_token()
+        self._press(
+            command._replace(activation_token=token) if isinstance(command, Request) else command
+        )
 
-    async def clear(self, identifier: str) -> None:
-        await self._notifier.clear(identifier)
+    async def send(self, key: str, message: Message) -> bool:
+        if self._bus is None or self._daemon is None or self._awaits_its_environment():
+            return False
+        has_had_its_time = time.monotonic() - self._changed_at > _DAEMON_SECONDS
+        if has_had_its_time and login.variables_in(os.environ):  # some start theirs only on demand
+            await dbus.start_service(self._bus, DAEMON)
+        return self._daemon is not None and await self._daemon.show(key, message)
+
+    async def clear(self, key: str) -> None:
+        if self._daemon:
+            await self._daemon.clear(key)
 
     async def run(self) -> None:
         try:
@@ -90,20 +105,27 @@ class LinuxDesktop:
             with contextlib.suppress(Exception):
                 self._icon.unexport(self._bus)
         self._bus, self._registered = bus, False
-        self._notifier.reset()
+        if self._daemon:
+            self._daemon.forget_all()
+        self._daemon, self._changed_at = None, time.monotonic()
         if bus:
             self._icon.export(bus)
+            daemon = Daemon(self._name, bus, self._press)
+            await daemon.listen()
+            self._daemon = daemon
             await dbus.on_new_owner(bus, WATCHER, self._panel_changed)
+            await dbus.on_new_owner(bus, Panel.PLASMA.value, self._changed.set)
             await dbus.on_new_owner(bus, DAEMON, self._daemon_changed)
         self._changed.set()
 
     def _panel_changed(self) -> None:
         self._registered = self._is_settled = False
-        self._awaiting_since = None
+        self._awaiting_since, self._changed_at = None, time.monotonic()
         self._changed.set()
 
     def _daemon_changed(self) -> None:
-        self._notifier.reset()
+        if self._daemon:
+            self._daemon.forget_all()
         self._changed.set()
 
     async def _keep_shown(self) -> None:
@@ -117,17 +139,31 @@ class LinuxDesktop:
                 if not await self._icon.register(self._bus):
                     self._registered = False
                 self._is_settled = self._registered and not variables
+            await self._fit_the_panel()
             has_xembed = not self._registered and await asyncio.to_thread(xembed.tray_exists)
             if not has_xembed:
                 self._drop_fallback()
             elif self._fallback is None:
                 self._start_fallback()
-            self._report(has_daemon=await self._capabilities() is not None)
+            self._report(has_daemon=bool(self._bus and await server_on(self._bus)))
             self._press(Simple.DESKTOP_CHANGED)
             with contextlib.suppress(TimeoutError):
                 pause = None if self._registered else _LOOK_FOR_TRAY_SECONDS
                 async with asyncio.timeout(pause):
                     await self._changed.wait()
+
+    async def _fit_the_panel(self) -> None:
+        panel = await panels.panel_on(self._bus) if self._bus else Panel.OTHER
+        if panel is not self._icon.dbusmenu.panel and self._appearance:
+            self._icon.dbusmenu.panel = panel
+            self.show(self._appearance)
+        if self._registered:
+            self._has_had_a_tray = True  # GNOME also turns its extensions off while it is locked
+            self._press(Simple.TRAY_FOUND)
+        elif panel is Panel.GNOME and not self._has_had_a_tray:
+            self._bare_since = self._bare_since or time.monotonic()
+            if time.monotonic() - self._bare_since >= _EXTENSION_SECONDS:
+                self._press(Simple.NO_TRAY_ON_GNOME)
 
     def _start_fallback(self) -> None:
         loop = asyncio.get_running_loop()
@@ -143,10 +179,6 @@ class LinuxDesktop:
         if self._fallback:
             self._fallback.close()
         self._fallback = None
-
-    async def _capabilities(self) -> list[str] | None:
-        reply = await dbus.call(self._bus, DAEMON, "GetCapabilities") if self._bus else None
-        return list(reply.body[0]) if reply else None
 
     def _report(self, has_daemon: bool) -> None:
         has_tray = self._registered or self._fallback is not None

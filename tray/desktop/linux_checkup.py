@@ -4,37 +4,39 @@ import os
 
 from dbus_fast import BusType
 
-from tray.alerts.messages import Message
+from tray.alerts.messages import NO_TRAY_ON_GNOME, Message
 from tray.base import paths
 from tray.desktop import bus as dbus
 from tray.desktop import xembed
-from tray.desktop.linux import DAEMON
-from tray.desktop.notifications import Notifier
+from tray.desktop.daemon import DAEMON, Daemon, Server, server_on
 from tray.desktop.statusnotifier import WATCHER
 from tray.model import Check
 
 _IN_THE_MENU = "Every action is in the tray menu too."
+_BUTTONS = {"dunst": "dunstctl context", "mako": "makoctl menu wofi --dmenu"}
 
 
 async def examine(test: Message | None) -> tuple[list[Check], bool]:
     """The checks, and whether the test notification was delivered."""
-    bus, host, able, server = await dbus.connect(BusType.SESSION), None, None, None
-    if bus:
-        host = await dbus.call(bus, "org.freedesktop.DBus", "GetNameOwner", "s", WATCHER)
-        able = await dbus.call(bus, DAEMON, "GetCapabilities")
-        server = await dbus.call(bus, DAEMON, "GetServerInformation")
+    bus = await dbus.connect(BusType.SESSION)
+    if bus is None:
+        return [_tray(False), _notifications(None, False)], False
+    try:
+        if test:
+            await dbus.start_service(bus, DAEMON)
+        has_host = await dbus.pid_behind(bus, WATCHER) is not None
+        daemon = _notifications(await server_on(bus), await dbus.can_start(bus, DAEMON))
+        was_delivered = test and await Daemon(paths.APP, bus, lambda _: None).show("test", test)
+        return [_tray(has_host), daemon], bool(was_delivered)
+    finally:
         dbus.close(bus)
-    daemon = str(server.body[0]) if server else "the daemon"
-    checks = [_tray(host is not None), _buttons(daemon, able.body[0] if able else None)]
-    return checks, bool(test and able and await Notifier(paths.APP, lambda _: None).send(test))
 
 
 def _tray(has_host: bool) -> Check:
     if has_host:
-        return Check("tray", "ok", "a StatusNotifier host is running")
+        return Check("tray", "ok", "the panel has a StatusNotifier tray")
     if "gnome" in os.environ.get("XDG_CURRENT_DESKTOP", "").lower():
-        fix = "Install and enable the extension AppIndicator and KStatusNotifierItem Support."
-        return Check("tray", "problem", "GNOME shows no tray icons by itself", fix)
+        return Check("tray", "problem", NO_TRAY_ON_GNOME.title, NO_TRAY_ON_GNOME.body)
     if xembed.tray_exists():
         fix = "Use a panel with StatusNotifier support, or click the icon for a summary."
         return Check("tray", "warning", "only an XEmbed tray, which draws no menu", fix)
@@ -42,14 +44,17 @@ def _tray(has_host: bool) -> Check:
     return Check("tray", "warning", "no system tray", fix)
 
 
-def _buttons(daemon: str, capabilities: list[str] | None) -> Check:
+def _notifications(server: Server | None, can_be_started: bool) -> Check:
     name = "notifications"
-    if capabilities is None:
+    if server is None and can_be_started:
+        fix = "Start it with your desktop, or the first minute after a login is silent."
+        return Check(name, "warning", "the daemon is installed, but not running", fix)
+    if server is None:
         fix = "Start a notification daemon, or set `on_alert` on a server."
         return Check(name, "warning", "no notification daemon", fix)
-    if "actions" not in capabilities:
-        return Check(name, "warning", f"{daemon} has no buttons", _IN_THE_MENU)
-    if daemon in ("dunst", "mako"):
-        how = "dunstctl context" if daemon == "dunst" else "makoctl menu"
-        return Check(name, "ok", f"{daemon} keeps the buttons behind `{how}`", _IN_THE_MENU)
-    return Check(name, "ok", f"{daemon}, with buttons")
+    if "actions" not in server.capabilities:
+        return Check(name, "warning", f"{server.name} has no buttons", _IN_THE_MENU)
+    if how := _BUTTONS.get(server.name):
+        fix = f"{server.gesture} for the main action. The others: `{how}`, or the tray menu."
+        return Check(name, "ok", f"{server.name}, which draws no buttons", fix)
+    return Check(name, "ok", f"{server.name}, with buttons")

@@ -1,5 +1,7 @@
 """A pystray backend that speaks StatusNotifierItem, and so has a menu without GTK."""
 
+import asyncio
+from collections.abc import Callable
 from typing import Annotated, Any
 
 from dbus_fast import PropertyAccess
@@ -14,21 +16,27 @@ from tray.desktop.dbusmenu import DBusMenu
 
 WATCHER = "org.kde.StatusNotifierWatcher"
 _ITEM_PATH, _MENU_PATH = "/StatusNotifierItem", "/MenuBar"
+_REMINDERS = (1, 3, 10, 30)  # seconds after registering
 Pixmaps = Annotated[list[Any], DBusSignature("a(iiay)")]
 
 
 class StatusNotifierIcon(stock.Icon):  # type: ignore[misc]
     """Lives on the caller's event loop. Further sizes of the picture go in `sizes`."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, on_middle_click: Callable[[], None]) -> None:
         super().__init__(name)
         self.sizes: tuple[Image.Image, ...] = ()
-        self._item = _Item(name)
-        self._dbusmenu = DBusMenu(lambda item: item(self))
+        self._item = _Item(name, on_middle_click)
+        self.dbusmenu = DBusMenu(lambda item: item(self))
+
+    def take_token(self) -> str | None:
+        """The activation token of the click that is being handled, if the panel gave one."""
+        token, self._item.token = self._item.token, None
+        return token
 
     def export(self, bus: MessageBus) -> None:
         bus.export(_ITEM_PATH, self._item)
-        bus.export(_MENU_PATH, self._dbusmenu)
+        bus.export(_MENU_PATH, self.dbusmenu)
 
     def unexport(self, bus: MessageBus) -> None:
         bus.unexport(_ITEM_PATH)
@@ -37,7 +45,11 @@ class StatusNotifierIcon(stock.Icon):  # type: ignore[misc]
     async def register(self, bus: MessageBus) -> bool:
         """Ask the panel to show the icon. False if no panel answers."""
         member, path = "RegisterStatusNotifierItem", "/StatusNotifierWatcher"
-        return await dbus.call(bus, WATCHER, member, "s", bus.unique_name, path=path) is not None
+        if await dbus.call(bus, WATCHER, member, "s", bus.unique_name, path=path) is None:
+            return False
+        for seconds in _REMINDERS:  # GNOME misses a change while it is still setting the icon up
+            asyncio.get_running_loop().call_later(seconds, self._item.NewIcon)
+        return True
 
     def _show(self) -> None:
         self._update_title()
@@ -56,7 +68,7 @@ class StatusNotifierIcon(stock.Icon):  # type: ignore[misc]
         self._item.NewToolTip()
 
     def _update_menu(self) -> None:
-        self._dbusmenu.update(self.menu)
+        self.dbusmenu.update(self.menu)
 
 
 def _pixmap(picture: Image.Image) -> list[Any]:
@@ -65,10 +77,12 @@ def _pixmap(picture: Image.Image) -> list[Any]:
 
 
 class _Item(ServiceInterface):
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, on_middle_click: Callable[[], None]) -> None:
         super().__init__("org.kde.StatusNotifierItem")
         self.app, self.tip = name, ""
         self.pixmaps: list[Any] = []
+        self._on_middle_click = on_middle_click
+        self.token: str | None = None
 
     @dbus_property(PropertyAccess.READ)
     def Category(self) -> DBusStr:
@@ -105,6 +119,15 @@ class _Item(ServiceInterface):
     @dbus_property(PropertyAccess.READ)
     def Menu(self) -> DBusObjectPath:
         return _MENU_PATH
+
+    @dbus_method()
+    def ProvideXdgActivationToken(self, token: DBusStr) -> None:
+        """Ahead of a click, on the icon or in its menu."""
+        self.token = token
+
+    @dbus_method()
+    def SecondaryActivate(self, x: DBusInt32, y: DBusInt32) -> None:
+        self._on_middle_click()
 
     @dbus_method()
     def Scroll(self, delta: DBusInt32, orientation: DBusStr) -> None:

@@ -49,7 +49,7 @@ class XEmbedIcon:
     def _follow(self, icon: Any) -> None:
         try:
             while appearance := self._appearances.get():
-                picture = artwork.pictures(appearance.colour, appearance.badge)[-1]
+                picture = artwork.pictures(appearance.glance)[-1]
                 # It has no transparency, so the edges are blended here.
                 backdrop = Image.new("RGBA", picture.size, (40, 40, 40, 255))
                 icon.icon = Image.alpha_composite(backdrop, picture)

@@ -96,6 +96,7 @@ def outcomes_of(document: documents.Json, host: str) -> list[Outcome]:
             _turn(row)["turn"],
             tuple(plain(note) for note in _list(row, "notes")[:5] if isinstance(note, str)),
             row.get("pending") is True,
+            _folder_name(row),
         )
         for row in _list(document, "outcomes")[:MOST_ROWS]
         if isinstance(row, dict)
@@ -145,6 +146,10 @@ def _session(row: documents.Json, host: str) -> Session:
         reconnect_refusal=_text(row, "reconnect_refusal" if "has_key" in row else "refusal"),
         pending=pending if isinstance(pending := row.get("pending"), bool) else None,
         stuck=row.get("stuck") is True,
+        folder_name=_folder_name(row),
+        last_words=_text(row, "last_words"),
+        limited_until=_text(row, "limited_until", 40),
+        in_view=row.get("in_view", row.get("attended")) is True,
         **_turn(row),
     )
 
@@ -166,8 +171,13 @@ def _absent(row: documents.Json, host: str, loss: str = "") -> Absent:
         _text(row, "error"),
         held_back=_text(row, "held_back", 600),
         bypasses=row.get("bypasses") is True or modes.bypasses(flags),
+        folder_name=_folder_name(row),
         **_turn(row),
     )
+
+
+def _folder_name(row: documents.Json) -> str | None:
+    return _text(row, "title", 80) if row.get("title") != row.get("name") else None
 
 
 def _turn(row: documents.Json) -> dict[str, Any]:

@@ -19,18 +19,18 @@ def press(machine: Machine, request: Request, cancel: Cancel) -> list[Outcome]:
     if not request.subjects:
         return []
     first, action = request.subjects[0], request.action(machine, cancel)
-    action.automatic = request.automatic
+    action.automatic, action.activation_token = request.automatic, request.activation_token
     try:
         if first.host == LOCAL:
             return runner.press(action, request.subjects)
-        config = machine.settings.to_act_on()
+        machine.settings.to_act_on()
         if isinstance(action, OpenPage) and isinstance(first, Session):
             action.act(first)
             return [Outcome.of(first, action.name, Result.DONE, action.done)]
         remote = registry.named(first.host)
         if isinstance(action, Show):
             joining = calls.in_terminal(remote, [action.name, "--", target_of(first)])
-            emulators.open_window(joining, config.terminal)
+            emulators.open_window(joining, action.emulator)
             return [Outcome.of(first, action.name, Result.DONE, "opened in a new terminal")]
         return _run_there(remote, request, cancel)
     except TrayError as error:

@@ -47,6 +47,8 @@ def describe(seen: Observation) -> tuple[Session, Memory]:
         reconnect_refusal=in_the_way and str(in_the_way),
         pending=memory.pending is not None,
         stuck=is_retrying and not seen.is_server and seen.now - memory.since > _STUCK_SECONDS,
+        folder_name=folder_name(seen.cwd) if seen.file and seen.file.is_unnamed else None,
+        limited_until=error.limited_until if (error := facts.failed_turn(seen)) else None,
     )
     return session, memory
 
@@ -71,6 +73,10 @@ def name_of(seen: Observation) -> str:
     given = known or commands.name_given(seen.invocation) or ""
     folder = os.path.basename(seen.cwd) + (" server" if seen.is_server else "")
     return plain(given, 80) or plain(folder, 80) or f"pid {seen.pid}"
+
+
+def folder_name(cwd: str) -> str | None:
+    return plain(os.path.basename(cwd), 80) or None
 
 
 def _url(seen: Observation) -> str | None:

@@ -10,6 +10,7 @@ from tray import claude
 from tray.base.text import plain
 from tray.claude import commands, modes
 from tray.claude.flags import Invocation
+from tray.judge.describe import folder_name
 from tray.judge.rules import classify
 from tray.judge.safety import refusal_to_type
 from tray.ledger import evidence
@@ -53,6 +54,7 @@ def _absent(comeback: Comeback) -> Absent:
         turn_since=comeback.turn.since or None,
         held_back=held_back(comeback, is_named=not is_lost),
         bypasses=comeback.bypasses,
+        folder_name=folder_name(record.cwd) if record.is_unnamed else None,
     )
 
 
@@ -126,6 +128,7 @@ class AbsenteeList:
             observation=seen,
             turn=turn,
             turn_since=since or None,
+            folder_name=folder_name(record.cwd) if record.is_unnamed else None,
         )
 
 

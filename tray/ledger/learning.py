@@ -31,6 +31,7 @@ def learn(
     cwd = processes.cwd(seen.pid) or record.cwd or seen.cwd
     record = _in_its_mode(advance(record, Event.SEEN_RUNNING), seen)._replace(
         name=session.name if seen.file or seen.is_server else record.name,
+        is_unnamed=seen.file.is_unnamed if seen.file else record.is_unnamed,
         cwd=cwd,
         repository=record.repository if record.scanned and cwd == record.cwd else _repository(cwd),
         scanned=True,

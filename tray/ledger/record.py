@@ -50,6 +50,7 @@ class Record(NamedTuple):
     cwd: str
     state: State = State.RUNNING
     is_server: bool = False
+    is_unnamed: bool = False
     job: str | None = None  # of a background session
     began_in: str = ""  # its shell's folder, which a session in a worktree has left
     repository: str | None = None  # of its worktree

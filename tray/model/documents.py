@@ -68,6 +68,10 @@ def session_json(session: Session) -> Json:
         "reconnect_refusal": session.reconnect_refusal,
         "pending": session.pending,
         "stuck": session.stuck,
+        "title": session.title,
+        "last_words": session.last_words,
+        "limited_until": session.limited_until,
+        "in_view": session.in_view,
     }
 
 
@@ -85,6 +89,7 @@ def absent_json(absent: Absent) -> Json:
         **_turn_json(absent),
         "held_back": absent.held_back,
         "bypasses": absent.bypasses,
+        "title": absent.title,
     }
 
 
@@ -103,6 +108,7 @@ def outcome_json(outcome: Outcome) -> Json:
         "id": outcome.id,
         "host": outcome.host,
         "position": outcome.position,
+        "title": outcome.title,
     }
 
 

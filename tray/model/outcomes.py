@@ -31,12 +31,16 @@ class Outcome:
     turn: Turn | None = None  # of a session that was brought back
     notes: tuple[str, ...] = ()  # the parts of the message that a summary must not leave out
     pending: bool = False  # it was refused for now, and the tray does it as soon as it can
+    folder_name: str | None = None
 
     @classmethod
     def of(cls, subject: Subject, action: str, result: Result, message: str) -> Outcome:
-        return cls(
-            action, result, message, subject.name, subject.id, subject.host, subject.position
-        )
+        who = subject.name, subject.id, subject.host, subject.position
+        return cls(action, result, message, *who, folder_name=subject.folder_name)
+
+    @property
+    def title(self) -> str:
+        return self.folder_name or self.name
 
     @property
     def ok(self) -> bool:
@@ -50,4 +54,4 @@ class Outcome:
     @property
     def label(self) -> str:
         is_placed = self.id or self.position
-        return f"{self.name} ({place_of(self.host, self.position)})" if is_placed else self.name
+        return f"{self.title} ({place_of(self.host, self.position)})" if is_placed else self.title

@@ -47,6 +47,14 @@ class Session:
     reconnect_refusal: str | None = None  # of one that could be reconnected, why not just now
     pending: bool | None = None  # a press waits for that to pass; None where none can be kept
     stuck: bool = False  # it has been reconnecting for too long
+    folder_name: str | None = None  # which it is known by, if nobody has named it
+    last_words: str | None = None  # of the reply with which it has finished
+    limited_until: str | None = None  # in Claude Code's own time of day
+    in_view: bool = False  # it has news, and someone attends it in the window that has the focus
+
+    @property
+    def title(self) -> str:
+        return self.folder_name or self.name
 
     @property
     def colour(self) -> Colour:
@@ -65,7 +73,7 @@ class Session:
 
     @property
     def label(self) -> str:
-        return f"{self.name} ({self.place})"
+        return f"{self.title} ({self.place})"
 
 
 @dataclass(frozen=True)
@@ -85,6 +93,11 @@ class Absent:
     turn_since: float | None = None
     held_back: str | None = None  # why it is left out of Resume all
     bypasses: bool = False  # it comes back with its permissions bypassed
+    folder_name: str | None = None
+
+    @property
+    def title(self) -> str:
+        return self.folder_name or self.name
 
     @property
     def place(self) -> str:
@@ -92,7 +105,7 @@ class Absent:
 
     @property
     def label(self) -> str:
-        return f"{self.name} ({self.place})"
+        return f"{self.title} ({self.place})"
 
 
 Subject = Session | Absent  # what an action can be about

@@ -1,5 +1,6 @@
 """Turning what the user typed into the one session that it means."""
 
+import re
 from collections.abc import Sequence
 from typing import TypeVar
 
@@ -9,6 +10,7 @@ from tray.model.sessions import Absent, Session, Snapshot, Subject
 from tray.model.verdicts import Activity
 
 SHORTEST_PREFIX = 4
+_SHELL_WORD = re.compile(r"\w[\w.+-]*")
 S = TypeVar("S", bound=Subject)
 
 
@@ -50,24 +52,36 @@ def resolve(target: str, now: Snapshot, *wanted: Sequence[S]) -> S:
             is_name = target == matches[0].name
             matches += [o for o in group if is_name and o not in matches and target in _places(o)]
             return _only(target, matches)
-    raise Refused(f"{meant[0].label} {standing_of(meant[0])}")
+    raise Refused(f"{meant[0].label} {existence_of(meant[0])}")
 
 
 def meant_by(target: str, known: Sequence[Subject]) -> list[Subject]:
-    """Those that have it as their whole id, else as their name, else as their place."""
+    """Those that have it as their whole id, else as their name, else as their folder or place."""
     return (
         [one for one in known if target in (one.id, target_of(one))]
         or [one for one in known if target == one.name]
         or [one for one in known if target.casefold() == one.name.casefold()]
-        or [one for one in known if target in _places(one)]
+        or [one for one in known if target in (one.folder_name, *_places(one))]
     )
+
+
+def handles(now: Snapshot) -> list[str]:
+    """For each that runs or is lost, its handiest TARGET that a shell takes as it is."""
+    known = everyone_in(now)
+
+    def handle(one: Subject) -> str:
+        words = (word for word in (one.title, one.name) if _SHELL_WORD.fullmatch(word))
+        own = (w for w in words if [o for o in meant_by(w, known) if o not in now.closed] == [one])
+        return next(own, None) or (one.id or "")[:8] or target_of(one)
+
+    return sorted({*map(handle, now.sessions), *map(handle, now.lost)})
 
 
 def begins(session_id: str, prefix: str) -> bool:
     return len(prefix) >= SHORTEST_PREFIX and session_id.casefold().startswith(prefix.casefold())
 
 
-def standing_of(subject: Subject) -> str:
+def existence_of(subject: Subject) -> str:
     if isinstance(subject, Absent):
         return "is not running, and waits to be resumed" if subject.loss else "has ended"
     return "is running" if is_running(subject) else "has crashed"

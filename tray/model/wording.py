@@ -19,6 +19,7 @@ from tray.model import (
     Verdict,
 )
 from tray.model.sessions import MOST_FAILURES
+from tray.model.standing import Standing, grouped, standing_of
 
 _HINTS = {
     Verdict.UNREACHABLE: "Check the network and that ssh works. claude-tray keeps trying.",
@@ -33,6 +34,7 @@ _HINTS = {
     Verdict.RECONNECTABLE: f"Press Reconnect, or run {commands.RECONNECT}{{where}}.",
     Verdict.API_STALLED: "Read the error{where}. Once it has passed, send a message to go on.",
 }
+SIGNS = {Colour.RED: "✖", Colour.AMBER: "▲", Colour.BLUE: "■", Colour.GREEN: "●", Colour.GREY: "○"}
 ANYWAY = "Resume anyway is in the menu."
 PENDING = "The tray does it as soon as it can."
 KEY_GAIN = f"After `{paths.APP} setup`, it works mid-turn and over a draft."
@@ -52,6 +54,10 @@ _STATES = {
     Verdict.CONNECTED: "connected",
     Verdict.LOCAL_ONLY: "local only",
     Verdict.UNKNOWN: "state unknown",
+}
+_TALLIED = {
+    Standing.NEEDS_YOU: "need you",
+    Standing.ELSEWHERE: "open elsewhere",
 }
 # What follows a session's name in a headline, and what follows "3 sessions".
 _HEADLINES = {
@@ -79,6 +85,11 @@ def hint_for(verdict: Verdict | str, tmux_name: str | None = None) -> str | None
 def hint_of(session: Session) -> str | None:
     if session.held_back:
         return f"Held back: {session.held_back}. {ANYWAY}"
+    if is_limited(session):
+        until = f"Limited until {session.limited_until or 'the limit resets'}"
+        if session.turn is Turn.LIMITED:
+            return f"{until}, then goes on by itself."
+        return f"{until}. After that, Continue tells it to check its work and go on."
     place = session.position and session.place
     hint = hint_for(session.verdict, tmux_name=place)
     if session.stuck and session.pane:
@@ -90,6 +101,17 @@ def hint_of(session: Session) -> str | None:
     if session.turn is not Turn.INTERRUPTED or (hint and session.verdict not in _CONTINUED):
         return hint
     return f"{hint or 'Its turn was cut off.'} Continue tells it to check its work and go on."
+
+
+def is_limited(session: Session) -> bool:
+    """By a usage limit, whether or not it will go on by itself."""
+    has_hit_one = session.turn is Turn.LIMITED or session.limited_until is not None
+    return has_hit_one and session.verdict is Verdict.API_STALLED
+
+
+def quoted(session: Session) -> str:
+    """How a finished session's reply ended."""
+    return f"“{session.last_words}”" if session.last_words else ""
 
 
 def what_holds_up_reconnect(session: Session) -> str | None:
@@ -132,7 +154,7 @@ def under_their_leads(sessions: Sequence[Session]) -> list[tuple[Session, str]]:
     listed = []
     for session in (session for session in sessions if not (session.lead and session in led)):
         team = (one for one in led if (one.host, one.lead) == (session.host, session.id))
-        listed += [(session, session.name), *((one, f"↳ {one.name}") for one in team)]
+        listed += [(session, session.title), *((one, f"↳ {one.title}") for one in team)]
     return listed
 
 
@@ -147,45 +169,55 @@ def words_for(verdict: Verdict) -> str:
 
 
 def state_of(session: Session) -> str:
-    """The session's state in plain words."""
-    is_a_teammate = session.lead and session.colour is Colour.GREEN
-    words = "teammate" if is_a_teammate else _STATES[session.verdict]
-    if session.stale and session.verdict is not Verdict.UNREACHABLE:
-        return "stale"
+    """The session's state in plain words: its turn, where nothing is wrong."""
+    words = _STATES[session.verdict]
+    if session.stale:
+        return words if session.verdict is Verdict.UNREACHABLE else "stale"
     if session.pending:
         return f"{words}, reconnect pending"
     if session.activity is Activity.GATE and session.link in (Link.DROPPED, Link.LOCKED_OUT):
         return f"{words}, and dropped"
-    if session.colour is Colour.GREEN and session.activity is Activity.BUSY:
-        return f"{words}, working"
-    if session.turn is Turn.INTERRUPTED and session.verdict is not Verdict.API_STALLED:
-        return f"{words}, cut off"
-    return words
+    if is_limited(session):
+        return f"limited until {session.limited_until}" if session.limited_until else "limited"
+    is_cut_off = session.turn is Turn.INTERRUPTED
+    if session.colour is Colour.GREEN:
+        return "cut off" if is_cut_off else name_of(standing_of(session))
+    return words + ", cut off" * (is_cut_off and session.verdict is not Verdict.API_STALLED)
+
+
+def link_of(session: Session) -> str:
+    """What `state_of` leaves out of one that is well."""
+    if session.colour is not Colour.GREEN or session.stale:
+        return ""
+    return "teammate" if session.lead else _STATES[session.verdict]
+
+
+def name_of(standing: Standing) -> str:
+    return _TALLIED.get(standing, standing.name.lower())
+
+
+def tally(standing: Standing, number: int) -> str:
+    is_one_in_need = standing is Standing.NEEDS_YOU and number == 1
+    return "1 needs you" if is_one_in_need else f"{number} {name_of(standing)}"
 
 
 def summary(snapshot: Snapshot) -> str:
-    """The whole snapshot in one line."""
-    sessions = snapshot.sessions
-    troubled = sum(s.colour in (Colour.RED, Colour.AMBER) and not s.stale for s in sessions)
-    tally = {
-        "needs attention" if troubled == 1 else "need attention": troubled,
-        "cut off": sum(s.turn is Turn.INTERRUPTED and s.colour is Colour.GREEN for s in sessions),
-        "open elsewhere": sum(s.colour is Colour.BLUE for s in sessions),
-        "unknown": sum(s.colour is Colour.GREY and not s.stale for s in sessions),
-        "stale": sum(s.stale for s in sessions),
-        "to resume": sum(not lost.held_back for lost in snapshot.lost),
-        "held back": sum(bool(lost.held_back) for lost in snapshot.lost),
-    }
-    parts = [f"{number} {words}" for words, number in tally.items() if number]
+    """The whole snapshot in one line. The idle are no news."""
+    groups = grouped(snapshot.sessions)
+    parts = [tally(kind, len(group)) for kind, group in groups.items() if kind is not Standing.IDLE]
+    if ready := sum(not lost.held_back for lost in snapshot.lost):
+        parts.append(f"{ready} to resume")
+    if held_back := len(snapshot.lost) - ready:
+        parts.append(f"{held_back} held back")
     if silent := sum(host.state == "unreachable" for host in snapshot.hosts):
         parts.append(f"{count(silent, 'host')} unreachable")
     if snapshot.blind_spots:
         is_offline = all(isinstance(spot, NoNetwork) for spot in snapshot.blind_spots)
         parts.append("no network" if is_offline else "not up to date")
-    total = count(len(sessions), "session") if sessions else "No sessions"
-    if not parts:
-        return f"{total}, all well" if sessions else total
-    return f"{total}: {', '.join(parts)}"
+    if parts or not snapshot.sessions:
+        line = ", ".join(parts) or "no sessions"
+        return line[0].upper() + line[1:]
+    return f"{count(len(snapshot.sessions), 'session')}, all well"
 
 
 def account_labels(sessions: Sequence[Session]) -> dict[str, str]:

@@ -68,7 +68,7 @@ def states(now: Snapshot) -> dict[str, str]:
 def summary_without_transcript(session: Session) -> Summary:
     since = session.since
     return Summary(
-        session.id or "", Path(), session.name, None, 0, session.cwd, None, since, since, 0
+        session.id or "", Path(), session.title, None, 0, session.cwd, None, since, since, 0
     )
 
 

@@ -11,15 +11,18 @@ from tray.judge import turns
 from tray.judge.describe import MENDABLE, describe, may_change_with_time
 from tray.ledger.comeback import last_turn
 from tray.ledger.record import Record
-from tray.model import Memory, Observation, Session, Verdict
+from tray.model import Memory, Observation, Session, Turn, Verdict
 from tray.model.sessions import MOST_FAILURES
+from tray.model.standing import Standing, standing_of
 from tray.scanning.observer import Sighting
 from tray.store.database import Store
 from tray.store.guard import MANUAL_INTERVAL, attempts_table, failures
 from tray.store.memory import memory_table
 from tray.store.table import Changes
+from tray.terminal import Viewer, windows
 
 _ATTENDED_SECONDS = 60
+_SURELY_IN_VIEW_SECONDS = 10
 _JUST_TRIED = f"it was tried less than {MANUAL_INTERVAL} s ago"
 
 
@@ -69,11 +72,16 @@ class Judging:
             failed = failures(ours, memory)
             if memory.pending and failed >= MOST_FAILURES:
                 session, memory = replace(session, pending=False), memory._replace(pending=None)
-            input_at = sighting.inputs.get((session.socket, session.pane), 0)
+            viewer = sighting.viewers.get((session.socket, session.pane))
+            input_at = viewer.last_input if viewer else 0
             attended = -2 < now - input_at < _ATTENDED_SECONDS
             if (failed, attended) != (session.failed_attempts, session.attended):
                 session = replace(session, failed_attempts=failed, attended=attended)
             session = _in_its_turn(session, records.get(session.id or ""), input_at)
+            has_news = attended and standing_of(session) not in (Standing.WORKING, Standing.IDLE)
+            in_view = bool(viewer and has_news and _is_in_view(viewer, now - input_at))
+            if in_view != session.in_view:
+                session = replace(session, in_view=in_view)
             self._last[seen.key] = _Last(seen, memory, was_just_tried, session)
         learnt = {
             k: last.memory for k, last in self._last.items() if last.memory != memories.get(k)
@@ -99,9 +107,23 @@ def _in_its_turn(session: Session, record: Record | None, input_at: float) -> Se
         max(input_at, record.visited_at if record else 0),
     )
     turn, since = turns.turn_of(session.observation, session.activity, last, visited_at)
-    if (turn, since or None) == (session.turn, session.turn_since):
+    exchange = session.observation.transcript.exchange
+    words = exchange.last_words if exchange and turn is Turn.FINISHED else None
+    if (turn, since or None, words or None) == (
+        session.turn,
+        session.turn_since,
+        session.last_words,
+    ):
         return session
-    return replace(session, turn=turn, turn_since=since or None)
+    return replace(session, turn=turn, turn_since=since or None, last_words=words or None)
+
+
+def _is_in_view(viewer: Viewer, since_a_key: float) -> bool:
+    """Where neither its terminal nor the desktop tells, only just after a key."""
+    has_focus = viewer.has_focus is not False and windows.has_focus(viewer.pid)
+    if has_focus is None:
+        return bool(viewer.has_focus) or since_a_key < _SURELY_IN_VIEW_SECONDS
+    return has_focus
 
 
 def _describe(seen: Observation) -> tuple[Session, Memory]:

@@ -22,17 +22,17 @@ from tray.scanning.background import with_their_panes
 from tray.scanning.owners import Owners
 from tray.scanning.reader import SessionReader
 from tray.scanning.surroundings import SurroundingsReader
-from tray.terminal import Address, NoAnswer, Pane, Survey, TerminalError, Terminals, Trouble
+from tray.terminal import Address, NoAnswer, Pane, Survey, TerminalError, Terminals, Trouble, Viewer
 
 _WRAPPER_START_SECONDS = 120
-Inputs = dict[tuple[str | None, str | None], float]
+Viewers = dict[tuple[str | None, str | None], Viewer]
 
 
 class Sighting(NamedTuple):
     observations: list[Observation]
     survey: Survey
     panes: dict[int, Pane]  # by the pid of their process
-    inputs: Inputs  # by socket and pane, when someone who has it in view last pressed a key
+    viewers: Viewers  # by socket and pane, the one who last pressed a key
     blind_spots: list[str]
 
 
@@ -100,8 +100,8 @@ class Observer:
         ]
         viewers = ((socket, one) for socket, ls in survey.listings.items() for one in ls.viewers)
         latest_last = sorted(viewers, key=lambda pair: pair[1].last_input)
-        inputs: Inputs = {(socket, one.pane): one.last_input for socket, one in latest_last}
-        return Sighting(with_their_panes(observations), survey, by_pid, inputs, blind_spots)
+        latest: Viewers = {(socket, one.pane): one for socket, one in latest_last}
+        return Sighting(with_their_panes(observations), survey, by_pid, latest, blind_spots)
 
     def _watch(self, homes: set[Path]) -> None:
         if homes != self.homes:

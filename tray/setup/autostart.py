@@ -10,7 +10,9 @@ from pathlib import Path
 from string import Template
 
 from tray.base import files, paths
+from tray.setup import compositors
 from tray.setup.change import Change, removal
+from tray.setup.compositors import Compositor
 
 _SWITCHED_OFF = re.compile(r"^(Hidden\s*=\s*true|X-GNOME-Autostart-enabled\s*=\s*false)", re.M)
 
@@ -30,7 +32,10 @@ def _wants_path() -> Path:
     return unit_path().parent / "default.target.wants" / unit_path().name
 
 
-def is_on() -> bool:
+def is_on(compositor: Compositor | None = None) -> bool:
+    """`compositor` is the one that runs, if that ignores the entry."""
+    if compositor:
+        return _wants_path().exists() or paths.APP in compositor.starts()
     entry = _text(entry_path())
     return _wants_path().exists() or (entry is not None and not _SWITCHED_OFF.search(entry))
 
@@ -67,18 +72,29 @@ def switch() -> None:
         change.apply()
 
 
+def in_place_of_switching(compositor: Compositor | None) -> str | None:
+    """Where it takes a line in a config that is the user's alone."""
+    if compositor is None or unit_path().exists():
+        return None
+    if is_on(compositor):
+        return f"To stop that, take the line with {paths.APP} out of {compositor.name}'s config."
+    return _how_to_start_in(compositor)
+
+
+def _how_to_start_in(compositor: Compositor) -> str:
+    line = rendered(f"{compositor.name}.conf").strip()
+    return f"Plain {compositor.name} runs no autostart entries. Add this to its config: {line}"
+
+
 def advice(*, systemd: bool) -> list[str]:
     """What only the user can do."""
-    desktop = os.environ.get("XDG_CURRENT_DESKTOP", "").lower()
     has_display = os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
     linger = "To start it at boot and keep it after logout, run: loginctl enable-linger"
     if systemd:
         start = "To start it now, run: systemctl --user daemon-reload && systemctl --user start"
         return [f"{start} claude-tray", *([] if has_display else [linger])]
-    for name, variable in (("sway", "SWAYSOCK"), ("hyprland", "HYPRLAND_INSTANCE_SIGNATURE")):
-        if name in desktop or os.environ.get(variable):
-            line = rendered(f"{name}.conf").strip()
-            return [f"Plain {name} runs no autostart entries. Add this to its config: {line}"]
+    if (compositor := compositors.without_autostart()) and not is_on(compositor):
+        return [_how_to_start_in(compositor)]
     if has_display or sys.platform == "darwin":
         return []
     return ["No desktop here: on a headless machine use `claude-tray setup --systemd`.", linger]
@@ -92,7 +108,7 @@ def rendered(template: str, command: list[str] | None = None) -> str:
         ".plist": lambda: "".join(f"<string>{html.escape(word)}</string>" for word in words),
         ".conf": lambda: shlex.join(words),
     }[Path(template).suffix]()
-    icon = str(paths.resource("icons") / "green-64.png").replace("\\", "\\\\")
+    icon = str(paths.resource("icons") / f"{paths.APP}-256.png").replace("\\", "\\\\")
     text = (paths.resource("autostart") / template).read_text()
     return Template(text).substitute(command=quoted, icon=icon)
 

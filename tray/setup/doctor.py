@@ -15,7 +15,7 @@ from tray.desktop import checkup
 from tray.hosts import calls, registry
 from tray.model import Check
 from tray.scanning.machine import Machine
-from tray.setup import autostart, hooks, key, plan
+from tray.setup import autostart, compositors, hooks, instance, key, plan
 from tray.store.database import Store
 from tray.terminal.tmux import installed
 
@@ -23,7 +23,8 @@ from tray.terminal.tmux import installed
 def examine(machine: Machine, *, notify: bool = False) -> Iterator[Check]:
     yield _tmux()
     yield _claude()
-    yield from checkup.examine(notify=notify)
+    for found in checkup.examine(notify=notify):
+        yield _tray(found, machine) if found.name == "tray" else found
     yield _autostart()
     for home in _homes(machine):
         for name, check in (("hook", _hook), ("key", _key)):
@@ -60,10 +61,20 @@ def _claude() -> Check:
     return Check(name, "ok", f"{version} ({tested})")
 
 
+def _tray(panel: Check, machine: Machine) -> Check:
+    if panel.state != "ok":
+        return panel
+    if instance.find(machine.notes):
+        return panel._replace(found=f"running; {panel.found}")
+    return Check("tray", "warning", "claude-tray is not running", "Run: claude-tray")
+
+
 def _autostart() -> Check:
-    if not autostart.is_on():
-        return Check("autostart", "warning", "it does not start at login", "Run: claude-tray setup")
-    if not autostart.is_current():
+    compositor = compositors.without_autostart()
+    if not autostart.is_on(compositor):
+        fix = autostart.in_place_of_switching(compositor) or "Run: claude-tray setup"
+        return Check("autostart", "warning", "it does not start at login", fix)
+    if not (compositor or autostart.is_current()):
         found = "what starts at login is another installation, or was edited"
         return Check("autostart", "warning", found, "Run: claude-tray setup")
     is_unit = autostart.unit_path().exists()

@@ -1,12 +1,15 @@
 """All that `setup` changes."""
 
 import itertools
+import os
+import sys
 from pathlib import Path
 
+from tray.base import login
 from tray.base.errors import TrayError
 from tray.claude.home import default_home
 from tray.scanning.machine import Machine
-from tray.setup import autostart, hooks, key
+from tray.setup import autostart, hooks, instance, key, launcher
 from tray.setup.change import Change, ChangesIn
 
 Plan = tuple[list[Change], list[str]]  # the changes, and why others cannot be made
@@ -22,13 +25,21 @@ def installing(machine: Machine, *, systemd: bool) -> Plan:
     machine.settings.to_act_on()
     machine.update()
     at_login = autostart.installing(systemd=systemd)
-    return _with_each(at_login, [hooks.installing, key.installing], homes(machine), machine)
+    has_a_desktop = bool(login.variables_in(os.environ))
+    ours = at_login + (launcher.installing() if has_a_desktop or not systemd else [])
+    steps: list[ChangesIn] = [hooks.installing, key.installing]
+    changes, problems = _with_each(ours, steps, homes(machine), machine)
+    is_at_a_mac = sys.platform == "darwin" and not os.environ.get(login.OVER_SSH)
+    if (has_a_desktop or is_at_a_mac) and not (systemd or instance.find(machine.notes)):
+        changes.append(Change("start the tray now", lambda: instance.start(machine.notes)))
+    return changes, problems
 
 
 def removing(machine: Machine) -> Plan:
     earlier = (Path(file).parent for file in machine.notes.keys_under("setup:"))
     everywhere = [*homes(machine), *earlier]
-    return _with_each(autostart.removing(), [hooks.removing, key.removing], everywhere, machine)
+    ours = autostart.removing() + launcher.removing()
+    return _with_each(ours, [hooks.removing, key.removing], everywhere, machine)
 
 
 def _with_each(

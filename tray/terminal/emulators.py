@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from tray.base import opening, paths
 from tray.base.errors import Refused
+from tray.terminal.panes import Emulator
 
 # What stands between each terminal and the command that it is to run.
 _TERMINALS = {
@@ -24,7 +25,13 @@ _TERMINALS = {
     "x-terminal-emulator": ("-e",),
     "xterm": ("-e",),
 }
-_OF_OUR_OWN_PANE = ("TMUX", "TMUX_PANE")  # with which a client refuses to attach
+_CHOSEN_BY_INSTALLING = ("xdg-terminal-exec", "ghostty", "kitty", "alacritty", "wezterm")
+_OF_A_DESKTOP = {
+    "gnome": ("ptyxis", "gnome-terminal", "kgx"),
+    "kde": ("konsole",),
+    "xfce": ("xfce4-terminal",),
+}
+OF_OUR_OWN_PANE = ("TMUX", "TMUX_PANE")  # with which a client refuses to attach
 _IN_TERMINAL_APP = (
     "on run argv",
     'tell application "Terminal"',
@@ -35,14 +42,14 @@ _IN_TERMINAL_APP = (
 )
 
 
-def open_window(command: Sequence[str], chosen: Sequence[str] = ()) -> None:
-    """Run the command in a new window of the `chosen` emulator, or of one that is found."""
-    if chosen:
-        opening.start([*chosen, *command], _OF_OUR_OWN_PANE)
-    elif sys.platform == "darwin":
+def open_window(command: Sequence[str], emulator: Emulator | None = None) -> None:
+    """Run the command in a new window."""
+    chosen, token = emulator or Emulator()
+    given = dict.fromkeys(("XDG_ACTIVATION_TOKEN", "DESKTOP_STARTUP_ID"), token) if token else {}
+    if sys.platform == "darwin" and not chosen:
         opening.start(opening.osascript(_IN_TERMINAL_APP, shlex.join(command)))
-    elif found := _detected_terminal():
-        opening.start([*found, *command], _OF_OUR_OWN_PANE)
+    elif found := chosen or _detected_terminal():
+        opening.start([*found, *command], OF_OUR_OWN_PANE, given)
     else:
         raise Refused(
             f"no terminal can be opened here; set `terminal` in the settings, or run: "
@@ -54,7 +61,9 @@ def _detected_terminal() -> list[str] | None:
     has_wayland = bool(os.environ.get("WAYLAND_DISPLAY"))
     if not (has_wayland or os.environ.get("DISPLAY")):
         return None
-    for name in (os.environ.get("TERMINAL", ""), *_TERMINALS):
+    desktops = os.environ.get("XDG_CURRENT_DESKTOP", "").lower().split(":")
+    its_own = (name for desktop in desktops for name in _OF_A_DESKTOP.get(desktop, ()))
+    for name in (os.environ.get("TERMINAL", ""), *_CHOSEN_BY_INSTALLING, *its_own, *_TERMINALS):
         if name and (has_wayland or name != "foot") and (program := paths.which(name)):
             return [program, *_TERMINALS.get(os.path.basename(name), ("-e",))]
     return None

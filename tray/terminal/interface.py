@@ -12,6 +12,7 @@ from tray.terminal.panes import (
     Ability,
     Address,
     Capture,
+    Emulator,
     Expected,
     Input,
     Key,
@@ -81,7 +82,7 @@ class Terminal(ABC):
         """Run this in a new window. Returns the id of its pane."""
         raise self._unable("open a window")
 
-    def show(self, pane: Pane, emulator: Sequence[str], *, here: bool) -> str:
+    def show(self, pane: Pane, emulator: Emulator, *, here: bool) -> str:
         """Put the pane in front of the user, and say how. With `here`, the caller has a tty."""
         raise self._unable("show a pane")
 

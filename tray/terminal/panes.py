@@ -67,6 +67,7 @@ class Viewer(NamedTuple):
     pid: int
     last_input: int
     pane: str
+    has_focus: bool | None = None  # None where its terminal does not tell
 
 
 class Listing(NamedTuple):
@@ -137,6 +138,13 @@ class Expected(NamedTuple):
     row: Row | None = None
     text: str | None = None  # anywhere on the screen
     no_key_since: int | None = None  # from anyone who has the pane in view
+
+
+class Emulator(NamedTuple):
+    """How to open a window of the user's terminal emulator."""
+
+    command: Sequence[str] = ()  # empty for whichever is found
+    activation_token: str | None = None  # which lets a window take the focus under Wayland
 
 
 class NewWindow(NamedTuple):

@@ -126,6 +126,12 @@ def cwd(pid: int) -> str | None:
     return _source().cwd(pid)
 
 
+def tty(pid: int) -> str | None:
+    """The terminal that its output goes to, where /proc tells."""
+    path = os.path.realpath(f"/proc/{pid}/fd/1")
+    return path if path.startswith("/dev/pts/") else None
+
+
 def executable(pid: int) -> str:
     return _source().executable(pid) or ""
 

@@ -15,6 +15,7 @@ from tray.terminal.panes import (
     Ability,
     Address,
     Capture,
+    Emulator,
     Expected,
     Input,
     Key,
@@ -99,7 +100,7 @@ class Tmux(Terminal):
     def open(self, window: NewWindow, folder: str, argv: Sequence[str]) -> str:
         return building.open_window(self._client, window, folder, argv)
 
-    def show(self, pane: Pane, emulator: Sequence[str], *, here: bool) -> str:
+    def show(self, pane: Pane, emulator: Emulator, *, here: bool) -> str:
         return showing.show(self._client, pane, emulator, here=here)
 
     def patient(self, seconds: float, cancel: Cancel) -> "Tmux":

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from tray.base import processes
+from tray.base.text import version_key
 from tray.terminal.interface import NoAnswer, NoServer, TerminalError
 from tray.terminal.panes import Capture, Listing, Pane, Viewer
 from tray.terminal.tmux.client import TIMEOUT, Client
@@ -13,7 +14,7 @@ _PANE = (
     "pane_id pane_pid session_id session_name window_index pane_index window_name automatic-rename "
     "window_activity pane_in_mode pane_synchronized pane_input_off pane_dead window_layout"
 )
-_VIEWER = "client_name client_pid client_activity pane_id"
+_VIEWER = "client_name client_pid client_activity pane_id client_flags focus-events"
 _CAPTURE = "pane_id pane_width cursor_x cursor_y alternate_on"
 
 
@@ -70,8 +71,18 @@ def _listing(socket: str, answer: list[list[str]]) -> Listing:
             layout=layout if layout.endswith(("]", "}")) else "",
         )
         printed_at[pane] = int(activity)
-    viewers = (Viewer(name, int(pid), int(at), pane) for name, pid, at, pane in rows_of(_VIEWER))
+    viewers = (
+        Viewer(name, int(pid), int(at), pane, _has_focus(flags, is_told == "1", version))
+        for name, pid, at, pane, flags, is_told in rows_of(_VIEWER)
+    )
     return Listing(server, panes, printed_at, tuple(viewers))
+
+
+def _has_focus(flags: str, is_told: bool, version: str) -> bool | None:
+    """A client counts as focused until its terminal says otherwise. Before 3.3 there is no flag."""
+    if version_key(version) < (3, 3):
+        return None
+    return (is_told or None) if "focused" in flags.split(",") else False
 
 
 def capture(

@@ -2,35 +2,73 @@
 
 import os
 import subprocess
-from collections.abc import Sequence
+import time
 
-from tray.base.errors import Refused
-from tray.terminal import emulators, raising
-from tray.terminal.panes import Pane, Viewer
+from tray.base import processes
+from tray.base.errors import Failed, Refused
+from tray.base.waiting import poll
+from tray.terminal import emulators, windows
+from tray.terminal.panes import Emulator, Pane, Viewer
 from tray.terminal.tmux.client import PANE_VARIABLE, SERVER_VARIABLE, Client
 from tray.terminal.tmux.formats import command
 from tray.terminal.tmux.reading import list_panes
 
+_OPENED_BY_US = "CLAUDE_TRAY_VIEW"
+_JUST_NOW_SECONDS = 5
+_OPENING_SECONDS = 15
 
-def show(client: Client, pane: Pane, emulator: Sequence[str], *, here: bool) -> str:
+
+def show(client: Client, pane: Pane, emulator: Emulator, *, here: bool) -> str:
     """The caller's terminal is used, unless it is a tmux client already."""
     listing = list_panes(client, pane.socket)
-    joining = client.argv(pane.socket, "attach-session", "-t", pane.id)
     if here and not os.environ.get(SERVER_VARIABLE):
-        if subprocess.run(joining).returncode:
+        if subprocess.run(_joining(client, pane)).returncode:
             raise Refused("tmux could not attach in this terminal")
         return "detached"
     if not listing.viewers:
-        emulators.open_window(joining, emulator)
-        return "opened in a new terminal"
+        return _open_on(client, pane, emulator)
 
     def preference(viewer: Viewer) -> tuple[bool, bool, int]:
         """The caller's own client, else one on that tmux session, else the last one used."""
         shown = listing.panes.get(viewer.pane)
-        is_callers = here and viewer.pane == os.environ.get(PANE_VARIABLE)
-        return is_callers, bool(shown and shown.session == pane.session), viewer.last_input
+        is_on_it = bool(shown and shown.session == pane.session)
+        return here and viewer.pane == os.environ.get(PANE_VARIABLE), is_on_it, viewer.last_input
 
-    viewer = max(listing.viewers, key=preference)
+    latest = max(listing.viewers, key=lambda viewer: viewer.last_input)
+    viewer = latest if _is_the_callers(latest, pane) else max(listing.viewers, key=preference)
     client.script(pane.socket, command("switch-client", "-c", viewer.name, "-t", pane.id))
-    is_raised = raising.raise_terminal_of(viewer.pid)
-    return "shown, and its terminal raised" if is_raised else f"shown in the client {viewer.name}"
+    if windows.raise_terminal_of(viewer.pid, viewer.name):
+        return "shown, and its terminal raised"
+    if _is_the_callers(viewer, pane) or not windows.has_a_desktop():
+        return f"shown in the client {viewer.name}"
+    try:
+        opened = _open_on(client, pane, emulator, "env", f"{_OPENED_BY_US}=1")
+    except Refused as error:
+        why = f"its tmux client is on it now, but that window cannot be raised, and {error}"
+        raise Failed(why) from error
+    if processes.environ(viewer.pid, [_OPENED_BY_US]):  # or each Show would leave a window behind
+        client.script(pane.socket, command("detach-client", "-t", viewer.name))
+    return opened
+
+
+def _is_the_callers(viewer: Viewer, pane: Pane) -> bool:
+    """Whether a key of theirs has just run this command, from a pane or a key binding."""
+    is_from_this_server = os.environ.get(SERVER_VARIABLE, "").rsplit(",", 2)[0] == pane.socket
+    return is_from_this_server and time.time() - viewer.last_input < _JUST_NOW_SECONDS
+
+
+def _joining(client: Client, pane: Pane) -> list[str]:
+    return client.argv(pane.socket, "attach-session", "-t", pane.id)
+
+
+def _open_on(client: Client, pane: Pane, emulator: Emulator, *prefix: str) -> str:
+    def clients() -> set[int]:
+        return {viewer.pid for viewer in list_panes(client, pane.socket).viewers}
+
+    before = clients()
+    emulators.open_window([*prefix, *_joining(client, pane)], emulator)
+    if emulator.command and not prefix:  # the user's own command may do anything with it
+        return "passed to the configured terminal"
+    if not poll(lambda: clients() - before, _OPENING_SECONDS, 0.1):
+        raise Refused("a terminal was started, but no tmux client came up in it")
+    return "opened in a new terminal"

@@ -1,0 +1,94 @@
+"""What a press came to, and for how long that is worth saying. Pure."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tray.actions.continuing import Continue
+from tray.actions.offers import Request
+from tray.actions.pending import CancelReconnect
+from tray.actions.resume import Resume
+from tray.alerts.messages import MOST_BUTTONS, Message, buttons_for, click_for, cut, held_back
+from tray.base.text import count, listed
+from tray.model import Absent, Colour, Outcome, Result, Snapshot, Subject, Turn
+from tray.model.wording import PENDING, cut_off, message_of
+
+
+class Report(NamedTuple):
+    message: Message
+    open_ends: frozenset[tuple[str, str | None]] = frozenset()  # the unmended, by host and id
+
+    def is_outdated(self, now: Snapshot) -> bool:
+        """Once each is seen to be well, or closed. One that is missing may only be starting."""
+        well = (
+            s for s in now.sessions if s.colour is Colour.GREEN and s.turn is not Turn.INTERRUPTED
+        )
+        settled: list[Subject] = [*well, *now.closed]
+        return bool(self.open_ends) and self.open_ends <= {(one.host, one.id) for one in settled}
+
+
+def report(request: Request, outcomes: Sequence[Outcome], now: Snapshot | None = None) -> Report:
+    """`now` has the lost that Resume all has left out, and the sessions as they have come back."""
+    now, host = now or Snapshot(), request.subjects[0].host
+    handled = {outcome.id for outcome in outcomes}
+    is_for_all = request.action is Resume and (request.is_for_all or request.automatic)
+    lost = (one for one in now.lost if is_for_all and one.host == host)
+    left_out = [one for one in lost if one.held_back and one.id not in handled]
+    interrupted = [outcome for outcome in outcomes if outcome.turn is Turn.INTERRUPTED]
+    missed = [outcome for outcome in outcomes if not outcome.ok]
+    if len(outcomes) + len(left_out) > 1:
+        title, body = _about_several(request, outcomes, held_back(left_out), interrupted)
+    else:
+        title, body = _about_one(request, outcomes[0])
+    unmended: list[Outcome | Absent] = [*missed, *interrupted, *left_out]
+    open_ends = frozenset((one.host, one.id) for one in unmended)
+    buttons = _buttons(request, missed, interrupted)
+    if missed and all(outcome.pending for outcome in missed):
+        return Report(Message(title, body, Colour.BLUE, buttons, lasting=False), open_ends)
+    if not open_ends or request.action.is_plain_to_see:  # which says nothing of a session's health
+        colour = Colour.AMBER if open_ends else Colour.GREEN
+        return Report(Message(title, body, colour, lasting=False))
+    click = click_for((), tuple(s for s in now.sessions if (s.host, s.id) in open_ends))
+    return Report(Message(title, body, Colour.AMBER, buttons, click=click), open_ends)
+
+
+def _buttons(
+    request: Request, missed: list[Outcome], interrupted: list[Outcome]
+) -> tuple[Request, ...]:
+    if pending := [outcome for outcome in missed if outcome.pending]:
+        return (Request(CancelReconnect, _subjects_of(request, pending)),)
+    again = buttons_for(_subjects_of(request, missed)) if issubclass(request.action, Resume) else ()
+    going_on = [Request(Continue, _subjects_of(request, interrupted))] if interrupted else []
+    return (*going_on, *again)[:MOST_BUTTONS]
+
+
+def _about_several(
+    request: Request, outcomes: Sequence[Outcome], left_out: list[str], interrupted: list[Outcome]
+) -> tuple[str, str]:
+    done = [outcome for outcome in outcomes if outcome.result is Result.DONE]
+    total = count(len(outcomes) + len(left_out), "session")
+    details = [f"{o.label}: {message_of(o)}" for o in outcomes if o.result is not Result.DONE]
+    details += left_out + [f"{o.label}: {'; '.join(o.notes)}" for o in done if o.notes]
+    lines = [listed([outcome.label for outcome in done])]
+    if interrupted:
+        lines.append(f"{cut_off(len(interrupted))}: {listed([o.title for o in interrupted])}")
+    body = "\n".join(filter(None, [*lines, cut(details)]))
+    return f"{len(done)} of {total} {request.action.done}", body
+
+
+def _about_one(request: Request, outcome: Outcome) -> tuple[str, str]:
+    verb, said = request.action.done, _sentence(outcome.message)
+    if outcome.result is Result.DONE:
+        return f"{outcome.label} {verb}", "" if outcome.message == verb else said
+    if outcome.pending:
+        return f"{outcome.label} will be {verb}", f"{said} {PENDING}"
+    what = ": nothing to do" if outcome.ok else f" was not {verb}"
+    return outcome.label + what, said
+
+
+def _subjects_of(request: Request, outcomes: Sequence[Outcome]) -> tuple[Subject, ...]:
+    meant = {(outcome.host, outcome.id) for outcome in outcomes}
+    return tuple(one for one in request.subjects if (one.host, one.id) in meant)
+
+
+def _sentence(clause: str) -> str:
+    return clause[:1].upper() + clause[1:] + ("" if clause.endswith((".", "?", '"')) else ".")

@@ -1,0 +1,91 @@
+"""The menu's row for a session or a trouble, with its fix first in the submenu. Pure."""
+
+import textwrap
+from collections.abc import Collection, Iterator, Sequence
+
+from tray.actions import offers
+from tray.actions.offers import Request
+from tray.base import paths
+from tray.base.text import duration, ending, plain
+from tray.desktop.appearance import Entry
+from tray.desktop.commands import Mute
+from tray.model import Absent, Colour, Session, Snapshot, Subject, Turn, Verdict, wording
+from tray.model.standing import Standing, since_of, standing_of
+
+_WIDTH = 48
+_NAME_WIDTH, _QUOTE_WIDTH = 22, 34
+
+
+def of_troubles(snapshot: Snapshot) -> Iterator[Entry]:
+    for number, trouble in enumerate(snapshot.blind_spots + snapshot.warnings):
+        lines = tuple(_wrapped("text", trouble))
+        yield Entry(f"trouble{number}", plain(trouble, _WIDTH), None, lines, colour=Colour.AMBER)
+    for host in snapshot.hosts:
+        if host.state == "unreachable":
+            advice = wording.hint_for(Verdict.UNREACHABLE) or ""
+            lines = (*_wrapped("error", host.error or ""), *_wrapped("hint", advice))
+            label = f"{host.name} does not answer"
+            yield Entry(f"host/{host.name}", label, None, lines, colour=Colour.RED)
+
+
+def of_sessions(
+    sessions: Sequence[Session], now: float, muted: Collection[str]
+) -> Iterator[tuple[Session, Entry]]:
+    accounts = wording.account_labels(sessions)
+    for session, name in wording.under_their_leads(sessions):
+        yield session, _session(session, name, now, accounts.get(session.home), session.id in muted)
+
+
+def _session(session: Session, name: str, now: float, account: str | None, is_muted: bool) -> Entry:
+    age, link = duration(now - since_of(session)), wording.link_of(session)
+    about = [plain(paths.tilde(session.cwd), _WIDTH), account, link]
+    about += [f"named {plain(session.name, 32)}"] if session.folder_name else []
+    mute = Mute(session.id or "", not is_muted)
+    children = (
+        *_actions(session),
+        *([Entry("mute", "Mute", mute, checked=is_muted)] if session.id else []),
+        Entry("rule"),
+        *_wrapped("detail", session.detail or wording.quoted(session)),
+        *_wrapped("hint", wording.hint_of(session) or ""),
+        *_wrapped("why", session.evidence if session.colour is Colour.GREY else ""),
+        *_wrapped("about", " · ".join(filter(None, about))),
+    )
+    state = wording.state_of(session)
+    if standing_of(session) is Standing.FINISHED and session.last_words:
+        state = f"“{ending(session.last_words, _QUOTE_WIDTH)}”"
+    label = f"{_placed(name, session)} — {state}, {age}{', muted' * is_muted}"
+    colour = Colour.GREY if session.stale else session.colour
+    return Entry(f"{session.host}/{session.key}", label, None, children, colour=colour)
+
+
+def of_absent(absentees: Sequence[Absent], now: float) -> tuple[Entry, ...]:
+    def row(one: Absent) -> Entry:
+        children = (
+            *_actions(one),
+            Entry("rule"),
+            *_wrapped("held", f"Held back: {one.held_back}." if one.held_back else ""),
+            *_wrapped("error", f"Not resumed: {one.error}" if one.error else ""),
+            Entry("folder", plain(paths.tilde(one.cwd), _WIDTH)),
+            *_wrapped("flags", " ".join(one.flags)),
+        )
+        ago = f"{duration(now - one.last_seen)} ago"
+        ago += ", held back" if one.held_back else ""
+        ago += ", cut off" if one.turn is Turn.INTERRUPTED else ""
+        ago += ", permissions bypassed" if one.bypasses else ""
+        return Entry(f"{one.host}/{one.id}", f"{_placed(one.title, one)} — {ago}", None, children)
+
+    return tuple(map(row, absentees))
+
+
+def _placed(name: str, subject: Subject) -> str:
+    return f"{plain(name, _NAME_WIDTH)} ({plain(subject.place, _NAME_WIDTH)})"
+
+
+def _actions(subject: Subject) -> Iterator[Entry]:
+    for action in offers.offered(subject):
+        yield Entry(action.label, action.label, Request(action, (subject,)))
+
+
+def _wrapped(key: str, text: str) -> Iterator[Entry]:
+    for number, line in enumerate(textwrap.wrap(plain(text), _WIDTH, break_on_hyphens=False)):
+        yield Entry(f"{key}{number}", line)

@@ -1,0 +1,73 @@
+"""Who needs the user, and in which order: the groups of the summary, the menu and `next`. Pure."""
+
+from collections.abc import Iterable
+from enum import Enum, auto
+
+from tray.model.sessions import Session
+from tray.model.verdicts import Activity, Colour, Turn, Verdict
+
+
+class Standing(Enum):
+    """In the order in which they are shown."""
+
+    NEEDS_YOU = auto()
+    RETRYING = auto()
+    ELSEWHERE = auto()
+    FINISHED = auto()
+    WORKING = auto()
+    LIMITED = auto()
+    IDLE = auto()
+    UNKNOWN = auto()
+    STALE = auto()
+
+
+_BY_COLOUR = {Colour.BLUE: Standing.ELSEWHERE, Colour.GREY: Standing.UNKNOWN}
+_VISITED = (Turn.WAITING, Turn.INTERRUPTED, Turn.FINISHED)
+
+
+def standing_of(session: Session) -> Standing:
+    if session.stale:
+        return Standing.STALE
+    if session.verdict is Verdict.API_STALLED and session.turn is Turn.LIMITED:
+        return Standing.LIMITED
+    if is_retrying(session):
+        return Standing.RETRYING
+    if session.colour in (Colour.RED, Colour.AMBER) or session.turn is Turn.INTERRUPTED:
+        return Standing.NEEDS_YOU
+    if session.colour is not Colour.GREEN:
+        return _BY_COLOUR[session.colour]
+    if session.turn is Turn.WORKING or session.activity is Activity.BUSY:
+        return Standing.WORKING
+    return Standing.FINISHED if session.turn is Turn.FINISHED else Standing.IDLE
+
+
+def is_retrying(session: Session) -> bool:
+    if session.verdict is Verdict.API_STALLED:
+        return session.activity is Activity.BUSY
+    return session.verdict is Verdict.RECONNECTING and not session.stuck
+
+
+def since_of(session: Session) -> float:
+    """When the state that is shown began: the turn of one that is well, else its verdict."""
+    is_about_its_turn = session.colour is Colour.GREEN or session.verdict is Verdict.NEEDS_HUMAN
+    return (is_about_its_turn and session.turn_since) or session.since
+
+
+def grouped(sessions: Iterable[Session]) -> dict[Standing, list[Session]]:
+    """Each standing that some have, with those in the order given."""
+    groups: dict[Standing, list[Session]] = {standing: [] for standing in Standing}
+    for session in sessions:
+        groups[standing_of(session)].append(session)
+    return {standing: members for standing, members in groups.items() if members}
+
+
+def in_line(sessions: Iterable[Session]) -> list[Session]:
+    """Red ones, then the waiting, the interrupted and the finished; the longest-waiting first."""
+
+    def place(session: Session) -> tuple[int, float]:
+        if session.colour is Colour.RED or session.turn not in _VISITED:
+            return -1, session.since
+        return _VISITED.index(session.turn), session.turn_since or session.since
+
+    wanting = (s for s in sessions if s.colour is Colour.RED or s.turn in _VISITED)
+    return sorted((session for session in wanting if not session.stale), key=place)

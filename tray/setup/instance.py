@@ -1,0 +1,80 @@
+"""This user's running tray, as a command finds, starts, wakes and ends it."""
+
+import contextlib
+import os
+import signal
+from collections.abc import Mapping
+
+from tray.base import identity, locks, login, opening, paths, processes, waiting
+from tray.base.errors import Failed
+from tray.base.processes import Process
+from tray.store.notes import Notes
+from tray.terminal.emulators import OF_OUR_OWN_PANE
+
+POKE = signal.SIGURG  # which a tray of an earlier release ignores
+QUIT_SECONDS = 90  # it finishes what is under way
+EARLIER_LOCK = "tray"  # which an earlier release takes for itself
+_START_SECONDS = 20
+
+
+def machine_name() -> str:
+    return identity.this_machine().partition(" ")[0]
+
+
+def note_running(notes: Notes) -> None:
+    """That this process is the tray."""
+    me = processes.look(os.getpid())
+    notes.put(f"tray {machine_name()}", me and me.key)
+    notes.put(f"renews itself {machine_name()}", me and me.key)
+
+
+def noted(notes: Notes) -> Process | None:
+    key = notes.get(f"tray {machine_name()}")
+    return processes.by_key(key) if isinstance(key, str) else None
+
+
+def find(notes: Notes) -> Process | None:
+    """One of an earlier release too, which leaves no note."""
+    holder = None if noted(notes) else locks.holder_of(EARLIER_LOCK)
+    return processes.look(holder) if holder else noted(notes)
+
+
+def poke(notes: Notes) -> None:
+    """Have it look at the store, and at its own installation."""
+    if tray := noted(notes):
+        with contextlib.suppress(OSError):
+            os.kill(tray.pid, POKE)
+
+
+def quit_tray(notes: Notes, tray: Process) -> None:
+    """SIGINT may be ignored, and SIGTERM alone may mean a logout. So a note goes with it."""
+    notes.put("quit", tray.key)
+    with contextlib.suppress(ProcessLookupError):
+        os.kill(tray.pid, signal.SIGTERM)
+    if not waiting.poll(lambda: not processes.by_key(tray.key), QUIT_SECONDS):
+        raise Failed(f"the tray (pid {tray.pid}) has not ended after {QUIT_SECONDS} s")
+
+
+def was_told_to_quit(notes: Notes) -> bool:
+    me = processes.look(os.getpid())
+    return me is not None and notes.get("quit") == me.key
+
+
+def start(notes: Notes, desktop: Mapping[str, str] | None = None) -> None:
+    """In the background, on our own desktop or on the one with these variables."""
+    outdated = () if desktop is None else (*login.VARIABLES, login.OVER_SSH)
+    opening.start([*paths.own_command(), "run"], (*OF_OUR_OWN_PANE, *outdated), desktop)
+    if not waiting.poll(lambda: noted(notes), _START_SECONDS):
+        raise Failed(f"the tray did not start; to see why, run: {paths.APP} run")
+
+
+def renew(notes: Notes) -> bool:
+    """After an installation, have the tray run what was installed. False if none runs."""
+    tray = find(notes)
+    if tray and notes.get(f"renews itself {machine_name()}") == tray.key:
+        poke(notes)
+    elif tray:
+        desktop = processes.environ(tray.pid, login.VARIABLES)
+        quit_tray(notes, tray)
+        start(notes, desktop)
+    return tray is not None

@@ -1,0 +1,78 @@
+"""The window of the terminal that a process runs in, where the desktop lets it be found."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Iterator
+
+from tray.base import opening, processes
+from tray.base.waiting import poll
+from tray.terminal.windows import managers
+from tray.terminal.windows.managers import Manager, Window
+
+_SECONDS = 2  # for a window to answer
+_SAVE_TITLE, _SET_TITLE, _RESTORE_TITLE = "\x1b[22;2t", "\x1b]2;{}\x07", "\x1b[23;2t"
+_HAS_TABS = "VTE_VERSION"  # and a title that follows the tab in front
+
+
+def has_a_desktop() -> bool:
+    return sys.platform == "darwin" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY")))
+
+
+def has_focus(pid: int) -> bool | None:
+    """None where the desktop keeps that to itself. One that is in no window counts as in front."""
+    manager = managers.present()
+    if own := _windows_of(pid, manager) if manager else []:
+        return any(window.has_focus for window in own)
+    return True if managers.lists_every_window() and sys.platform != "darwin" else None
+
+
+def raise_terminal_of(pid: int, tty: str | None) -> bool:
+    """True once its very window is seen to have the focus."""
+    if sys.platform == "darwin":
+        bundle = processes.environ(pid, ["__CFBundleIdentifier"]).get("__CFBundleIdentifier")
+        return bool(bundle) and opening.answer("open", "-b", bundle or "") is not None
+    manager = managers.present()
+    window = _window_of(pid, tty, manager) if manager else None
+    if manager is None or window is None:
+        return False
+    manager.focus(window)
+    return bool(
+        poll(lambda: any(w.has_focus for w in manager.windows() if w.id == window.id), _SECONDS)
+    )
+
+
+def _windows_of(pid: int, manager: Manager) -> list[Window]:
+    """Those of the nearest ancestor that has any; of these, the one that it names."""
+    process, listed = processes.look(pid), manager.windows()
+    named = processes.environ(pid, ["WINDOWID"]).get("WINDOWID")
+    for owner in (process, *processes.ancestors(process)) if process and listed else ():
+        if own := [window for window in listed if window.pid == owner.pid]:
+            return [window for window in own if window.id == named] or own
+    return [window for window in listed if window.id == named]  # from a sandbox, with its own pids
+
+
+def _window_of(pid: int, tty: str | None, manager: Manager) -> Window | None:
+    """One terminal process may have many windows and tabs. Only a title tells them apart."""
+    own = _windows_of(pid, manager)
+    if len(own) == 1 and not processes.environ(pid, [_HAS_TABS]):
+        return own[0]
+    if not own or tty is None:
+        return None
+    title = f"claude-tray {os.urandom(4).hex()}"
+    with contextlib.suppress(OSError), _titled(tty, title):
+        return poll(
+            lambda: next((w for w in manager.windows() if title in w.title), None), _SECONDS
+        )
+    return None
+
+
+@contextlib.contextmanager
+def _titled(tty: str, title: str) -> Iterator[None]:
+    """This is output, which no program in the terminal receives."""
+    with open(os.open(tty, os.O_WRONLY | os.O_NOCTTY | os.O_NONBLOCK), "wb", 0) as terminal:
+        terminal.write((_SAVE_TITLE + _SET_TITLE.format(title)).encode())
+        try:
+            yield
+        finally:
+            terminal.write(_RESTORE_TITLE.encode())
