@@ -89,6 +89,15 @@ def grey(pen: Pen) -> None:
     pen.box(4, 6, 12, 8, radius=0.8)
 
 
+def working(pen: Pen) -> None:
+    for left in (3, 7, 11):
+        pen.box(left, 6, left + 2, 9, radius=0.6)
+
+
+def idle(pen: Pen) -> None:
+    """An empty tray."""
+
+
 # Each stands out from a white panel and from a black one.
 SIGNS: dict[Callable[[Pen], None], str] = {
     green: "#1fa64a",
@@ -123,5 +132,10 @@ if __name__ == "__main__":
                     pen.aside()
                 sign(pen)
                 pen.save(sign.__name__ + "-aside" * has_a_badge)
+    for sign in (working, idle):  # for the menu
+        pen = Pen(16, SIGNS[green])
+        tray(pen)
+        sign(pen)
+        pen.save(sign.__name__)
     for size in LAUNCHER_SIZES:
         launcher(size)

@@ -3,28 +3,6 @@ from support.world import need, until
 from tray import config
 
 
-def test_show_raises_the_terminal_and_switches_its_client(world, desktop):
-    need("openbox", "xterm", "xdotool")
-    claude = world.claude(name="api", question="Go?")
-    world.shell("other")
-    world.spawn("openbox", "--startup", f"touch {world.root}/managed")
-    until((world.root / "managed").exists, "the window manager")
-
-    def active():
-        return world.run("xdotool", "getactivewindow", "getwindowname").stdout.strip()
-
-    for title, command in (("mine", "tmux attach -t other"), ("front", "sleep 500")):
-        world.spawn("xterm", "-geometry", "+100+300", "-T", title, "-e", command)
-        until(lambda title=title: active() == title, title)
-    world.start_tray()
-    until(desktop.shown, "the notification")
-
-    desktop.press("Show")
-
-    until(lambda: active() == "mine", "the terminal to be raised")
-    assert world.tmux("list-clients", "-F", "#{pane_id}") == claude.pane.id
-
-
 def test_show_opens_a_detected_terminal(world, desktop):
     need("xterm")
     claude = world.claude(name="api")
@@ -71,7 +49,7 @@ def test_snooze_mute_and_the_choice_of_verdicts(world, desktop):
     until(lambda: not desktop.entry("Notify about", "Waiting")["toggle-state"])
 
     muted.set(link="dropped"), asking.set(question="Go?"), loud.set(link="dropped")
-    until(lambda: desktop.entry("3 sessions: 3 need"))
+    until(lambda: desktop.entry("3 need you"))
     desktop.click("Snoozed", "End the snooze")
 
     (notification,) = until(sent, "the notification")

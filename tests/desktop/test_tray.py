@@ -53,11 +53,12 @@ def test_the_menu_lists_the_worst_first_and_its_entries_work(world, desktop):
 
     top = [path[0] for path in desktop.menu() if len(path) == 1]
     assert top[:4] == [
-        "3 sessions: 1 needs attention, 1 open elsewhere",
-        "api (work:2) — Remote Control dropped, <1 min",
-        "held (work:1) — open elsewhere, <1 min",
-        "fine__one (work:0) — local only, <1 min",
+        "1 needs you, 1 open elsewhere",
+        "api (work:2) — Remote Control dropped · <1 min",
+        "held (work:1) — open elsewhere · <1 min",
+        "Reconnect all",
     ]
+    assert desktop.entry("1 idle", "fine__one (work:0) — idle", "~/work/app · local only")
     assert desktop.entry("api", "Press Reconnect")
     desktop.click("Reconnect all")
     desktop.turns("blue")

@@ -8,6 +8,7 @@ import pytest
 from support.desktop import DAEMON
 from support.soak import churn
 from support.world import need, until
+from tray.base import files
 
 
 def watching(world, desktop, **more):
@@ -92,10 +93,12 @@ def test_the_clock_can_step_either_way(world, desktop, step):
     env = {"LD_PRELOAD": glob.glob("/usr/lib/*/faketime/libfaketimeMT.so.1")[0]}
     env |= {"FAKETIME_TIMESTAMP_FILE": str(offset), "FAKETIME_NO_CACHE": "1"}
     env |= {"FAKETIME_DONT_FAKE_MONOTONIC": "1", "NO_FAKE_STAT": "1"}
+    env |= {"FAKETIME_DISABLE_SHM": "1"}  # or it leaves locks in /dev/shm, under pids that recur
     claude, _ = watching(world, desktop, env=env)
 
+    files.write_whole(offset, f"{step}\n".encode())
+
     for _ in range(2):  # the second round shows that the schedule runs on, and not just once
-        offset.write_text(f"{step}\n")
         claude.set(question="Go?")
         desktop.turns("amber")
         claude.set(question="")

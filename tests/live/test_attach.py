@@ -1,20 +1,16 @@
 from support.world import TRAY, until
 
 
-def viewed(world):
-    return world.tmux("list-clients", "-F", "#{pane_id}").split()
-
-
 def test_the_client_is_switched_across_sessions_and_no_key_is_sent(world):
     claude = world.claude(name="api", session="ops")
     claude.pane.tmux("split-window")
     world.shell("ops"), world.shell("work")
     world.in_terminal("tmux", "attach", "-t", "work")
-    until(lambda: viewed(world), "the client")
+    until(lambda: world.viewed(), "the client")
 
     assert world.cli("attach", "api").returncode == 0
 
-    assert viewed(world) == [claude.pane.id] and claude.keys_received() == b""
+    assert world.viewed() == [claude.pane.id] and claude.keys_received() == b""
 
 
 def test_in_a_terminal_outside_tmux_it_attaches_there(world):
@@ -23,7 +19,7 @@ def test_in_a_terminal_outside_tmux_it_attaches_there(world):
 
     world.in_terminal(TRAY, "attach", "api")
 
-    until(lambda: viewed(world) == [claude.pane.id])
+    until(lambda: world.viewed() == [claude.pane.id])
 
 
 def test_with_no_client_the_configured_terminal_is_opened(world):

@@ -7,7 +7,7 @@ from support.world import CHECKOUT
 
 USE = """
 import tray.desktop.artwork as artwork, tray.model as model, tray.base.paths as paths
-print(paths.resource("icons"), len(artwork.pictures(model.Colour.RED, 1)))
+print(paths.resource("icons"), len(artwork.pictures(artwork.Glance(model.Colour.RED, 1))))
 """
 
 

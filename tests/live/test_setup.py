@@ -101,3 +101,52 @@ def test_the_other_templates_quote_an_awkward_path():
 def test_it_says_what_only_the_user_can_do(world):
     assert "enable-linger" in world.cli("setup", "--yes", "--systemd").stdout
     assert "exec /" in world.cli("setup", "--yes", env={"SWAYSOCK": "x"}).stdout
+
+
+def test_the_launcher_is_valid_and_starts_the_tray_again_after_quit(world):
+    need("desktop-file-validate", "gio")
+    world.cli("setup", "--yes")
+    launcher = world.home / ".local/share/applications/claude-tray.desktop"
+
+    assert world.run("desktop-file-validate", launcher).stdout == ""
+    assert list(world.home.glob(".local/share/icons/hicolor/*/apps/claude-tray.png"))
+    world.spawn("gio", "launch", launcher)
+    until(lambda: "has quit" in world.cli("quit").stdout, "the tray")
+
+
+def check(world, name, **env):
+    return [one for one in world.json("doctor", env=env)["checks"] if one["name"] == name]
+
+
+@pytest.mark.parametrize(
+    ("variable", "config", "line"),
+    [
+        ("SWAYSOCK", "sway/config", "exec '/my apps/claude-tray' run"),
+        ("SWAYSOCK", "sway/config.d/mine", "exec dex -a"),
+        ("HYPRLAND_INSTANCE_SIGNATURE", "hypr/start.conf", "exec-once=claude-tray"),
+    ],
+)
+def test_a_plain_compositor_starts_it_only_once_its_config_says_so(world, variable, config, line):
+    (path := world.home / ".config" / config).parent.mkdir(parents=True)
+    path.write_text(f"# {line}\nbindsym Mod4+n exec claude-tray next\nexec claude-tray snooze\n")
+    world.cli("setup", "--yes")
+    (before,) = check(world, "autostart", **{variable: "x"})
+    assert before["state"] == "warning" and "Add this to its config" in before["fix"]
+
+    path.write_text(f"{line}\r\n")
+
+    assert check(world, "autostart", **{variable: "x"})[0]["state"] == "ok"
+
+
+def test_where_systemd_runs_the_entries_as_under_uwsm_no_line_is_asked_for(world):
+    world.program("systemctl", 'test "$*" = "--user is-active xdg-desktop-autostart.target"')
+
+    assert "its config" not in world.cli("setup", "--yes", env={"SWAYSOCK": "x"}).stdout
+    assert check(world, "autostart", SWAYSOCK="x")[0]["state"] == "ok"
+
+
+def test_doctor_finds_a_second_account_without_the_hook(world):
+    world.cli("setup", "--yes")
+    world.claude(prefix=["env", f"CLAUDE_CONFIG_DIR={world.home}/.claude-work"])
+
+    assert [one["state"] for one in check(world, "hook")] == ["ok", "warning"]

@@ -76,7 +76,7 @@ def test_one_that_was_cut_off_is_said_to_be_and_is_continued_once_on_request(wor
     cut = lose(world, say="WORK 600")
 
     assert "1 was cut off mid-turn" in world.cli("resume", "--apply").stdout
-    assert "1 cut off" in world.cli("status").stdout
+    assert "1 needs you" in world.cli("status").stdout
     assert [one["result"] for one in world.json("continue")["outcomes"]] == ["planned"]
     assert prompts_of(cut) == ["WORK 600"]
 

@@ -1,3 +1,5 @@
+import re
+
 from support.world import TRAY, until
 from tray import scan
 
@@ -103,3 +105,17 @@ def test_a_prompt_for_a_session_that_has_exited_reaches_no_other(world, real):
     done = world.cli("send", "db", "drop the staging tables")
 
     assert done.returncode == 1 and len(real.service.prompts) == 1
+
+
+def test_an_unnamed_session_its_last_words_and_a_limit_read_plainly(world, real):
+    pane = real.start(pane=world.shell(folder="shop"))
+    real.converse(pane)
+    finished = until(lambda: next((s for s in scan().sessions if s.turn == "finished"), None))
+    assert (finished.title, finished.last_words) == ("shop", "Lab reply.")
+
+    real.say(pane, "LIMIT")
+
+    hint = r"shop \(work:0\): Limited until \d+(:\d\d)? [ap]m, then goes on by itself\."
+    until(
+        lambda: re.search(hint, world.cli("status").stdout), lambda: world.cli("status").stdout, 60
+    )

@@ -56,6 +56,8 @@ class User(Machine):
         """Presses an entry of the menu, as the panel would. Each label need only begin so."""
         menu = f"busctl --user -j call {self.icon()} /MenuBar com.canonical.dbusmenu"
         entry = json.loads(self.sh(f"{menu} GetLayout iias 0 3 1 label"))["data"][1]
+        if len(labels) > 1:  # a session's row may be in a fold
+            entry[2] += [row for fold in entry[2] for row in fold["data"][2]]
         for label in labels:
             below = {c["data"][1].get("label", {}).get("data", ""): c["data"] for c in entry[2]}
             if not (entry := next((e for t, e in below.items() if t.startswith(label)), None)):

@@ -1,80 +1,79 @@
-"""The pictures in the docs: fifteen stand-in sessions under Xfce, and under sway."""
+"""The pictures in the docs, from stand-in sessions on real desktops.
 
-import glob
+With a folder as its argument, it draws every desktop there, whole, with 15 sessions and with 50.
+"""
+
+import sys
 import time
+from pathlib import Path
 
-from PIL import ImageChops
+from support.desktops import Gnome, Kde, Sway
+from support.world import entered_world, until
 
-from support.desktop import DAEMON, Desktop
-from support.world import CHECKOUT, entered_world, until
-
-IMAGES = CHECKOUT / "docs/images"
 UP = {"link": "up"}
-SESSIONS = {
-    "api": {"link": "dropped"},
-    "web": UP | {"say": "RUN npm publish"},
-    "billing": {"link": "locked"},
-    "infra": {"link": "held"},
-    "search": UP | {"status": "busy"},
-    "mobile": UP | {"status": "busy"},
-    "notes": {},
-    **dict.fromkeys(["docs", "auth", "etl", "cli", "sdk", "charts", "mailer", "website"], UP),
+DONE = {
+    "schema": "The migration is written. Shall I run it against staging?",
+    "search": "I rebuilt the index, and all 212 tests pass.",
+    "docs": "The guide is ready for review.",
 }
+WORKING = ["mobile", "auth", "etl", "sdk"]
+IDLE = ["cli", "charts", "mailer", "web_site_v2", "notes", "infra"]
+STILL = 3  # seconds for things to fade in
 
 
-def picture(desktop, name, after, still=1.5):
-    """Of what is on the screen once `after` has changed it, without the empty part."""
-    before = desktop.screenshot()
-    after()
-    until(lambda: ImageChops.difference(before, desktop.screenshot()).getbbox())
-    time.sleep(still)  # menus and notifications fade in
-    shot = desktop.screenshot()
-    left, top, right, bottom = ImageChops.difference(before, shot).getbbox()
-    box = (0, 0) if left < 100 else (left, top)
-    shot.crop((*box, right, bottom)).save(IMAGES / name, optimize=True)
+def the_scene(world, number):
+    """Returns the two that are yet to need the user."""
+    for name, reply in DONE.items():
+        world.claude(folder=name, say="Carry on.", answer_with=reply, **UP)
+    more = [f"task-{n}" for n in range(number - 15)]
+    for name in WORKING + more[::2]:
+        world.claude(folder=name, status="busy", **UP)
+    for name in IDLE + more[1::2]:
+        world.claude(folder=name, **UP)
+    return world.claude(folder="api", **UP), world.claude(folder="web", **UP)
 
 
-def xfce():
+def draw(kind, number):
+    """Yields each picture with its name."""
     with entered_world() as world:
-        desktop = Desktop(world, "1280x800")
-        desktop.start_display(), desktop.start_bus(), desktop.start_panel()
-        desktop.serve(DAEMON, *glob.glob("/usr/lib/*/xfce4/notifyd/xfce4-notifyd"))
-        started = {name: world.claude(folder=name, say="hello", **UP) for name in SESSIONS}
+        desktop = kind(world)
+        api, web = the_scene(world, number)
+        world.cli("setup", "--yes", env={"DISPLAY": ""})
+        desktop.start()
         world.start_tray()
         desktop.turns("green")
-
-        started["api"].set(**SESSIONS["api"])
+        api.set(link="dropped")
         desktop.turns("red")
-        picture(desktop, "notification.png", lambda: None)
+        time.sleep(STILL)
+        yield "notification", desktop.screenshot()
 
-        for name, state in SESSIONS.items():
-            started[name].set(**{"link": "turned_off"} | state)
-        started["docs"].kill()
-        until(lambda: desktop.entry("docs", "Resume"))
-        time.sleep(5)  # for the notifications, which are then closed
+        api.set(link="up")
+        web.set(say="RUN npm publish")
+        desktop.turns("amber")
+        time.sleep(STILL)
+        yield "question", desktop.screenshot()
 
-        def open_the_menu():
-            world.run("xdotool", "mousemove", "16", "16", "click", "3", "sleep", "1")
-            world.run("xdotool", "key", "--delay", "300", *["Down"] * 3, "Right")
-
-        for number in range(1, 20):
-            desktop.call(
-                DAEMON, "/org/freedesktop/Notifications", f"{DAEMON}.CloseNotification", "u", number
-            )
-        time.sleep(2)
-        picture(desktop, "menu.png", open_the_menu)
-
-
-def sway():
-    with entered_world() as world:
-        desktop = Desktop(world)
-        desktop.start_sway()
-        world.claude(name="api", link="dropped"), world.claude(name="web", question="Go?")
-        world.start_tray()
-        desktop.turns("red")
-        desktop.screenshot((0, 0, 320, 32)).save(IMAGES / "sway.png", optimize=True)
+        web.set(question="")
+        desktop.turns("green")
+        world.cli("mute", "api", "web")
+        api.set(link="dropped"), web.set(question="Run npm publish?")
+        world.cli("snooze")
+        world.cli("mute", "--off")
+        until(lambda: desktop.entry("2 need you"))
+        time.sleep(STILL)
+        desktop.click_icon(3 if kind is Sway else 1)
+        time.sleep(STILL)
+        yield "menu", desktop.screenshot()
+        desktop.click_text(r"\d ?finished$" if number == 15 else r"\d ?idle", desktop.menu_area)
+        time.sleep(STILL)
+        yield "fold", desktop.screenshot()
+        desktop.click_text("schema" if number == 15 else "site", desktop.menu_area)
+        time.sleep(STILL)
+        yield "session", desktop.screenshot()
 
 
 if __name__ == "__main__":
-    xfce()
-    sway()
+    for kind in (Gnome, Kde, Sway):
+        if kind.__name__ in sys.argv[3:]:
+            for name, picture in draw(kind, int(sys.argv[2])):
+                picture.save(Path(sys.argv[1], f"{kind.__name__}-{sys.argv[2]}-{name}.png"))

@@ -3,7 +3,9 @@
 import asyncio
 import colorsys
 import glob
+import itertools
 import json
+import re
 import socket
 from collections import Counter
 
@@ -11,9 +13,10 @@ from dbus_fast import Message, MessageType, Variant
 from dbus_fast.aio import MessageBus
 from PIL import Image, ImageGrab
 
-from support.world import until
+from support.world import OUTER, until
 
 BUS = """<busconfig><type>session</type><listen>unix:path={0}</listen>
+<servicedir>{0}.d</servicedir>
 <policy context="default"><allow send_destination="*" eavesdrop="true"/>
 <allow eavesdrop="true"/><allow own="*"/></policy></busconfig>"""
 
@@ -31,6 +34,8 @@ PANEL = """<channel name="xfce4-panel" version="1.0">
 # dunst draws no buttons: it pipes the actions to `dmenu`, which here picks the wanted one.
 DUNST = "[global]\nmarkup=full\noffset=0x40\ndmenu=/usr/bin/grep -m1 -f {0}/choice\n"
 HUES = {"red": 0, "amber": 40, "green": 130, "blue": 215}
+# No number comes twice: a tray that has outlived its display would dock in the next test's panel.
+DISPLAYS = itertools.count(1000 + 1000 * int(OUTER.get("PYTEST_XDIST_WORKER", "gw0")[2:]))
 WATCHER, DAEMON = "org.kde.StatusNotifierWatcher", "org.freedesktop.Notifications"
 
 
@@ -49,9 +54,12 @@ def _is_listening(path):
         return probe.connect_ex(str(path)) == 0
 
 
-def start_bus(world, name):
+def start_bus(world, name, services=()):
     path = world.runtime / name
     path.unlink(missing_ok=True)
+    path.with_suffix(".d").mkdir(exist_ok=True)
+    for file in (f"{service}.service" for service in services):
+        (path.with_suffix(".d") / file).symlink_to(f"/usr/share/dbus-1/services/{file}")
     (world.runtime / f"{name}.conf").write_text(BUS.format(path))
     bus = world.spawn("dbus-daemon", f"--config-file={path}.conf")
     until(lambda: _is_listening(path), "the bus")
@@ -70,15 +78,16 @@ class Desktop:
         return self
 
     def start_display(self):
-        number = self.world.runtime / "display"
-        command = f"exec Xvfb -displayfd 1 -screen 0 {self.size}x24 -noreset >{number}"
-        self.display = self.world.spawn("sh", "-c", command)
-        until(lambda: number.exists() and number.read_text().strip(), "the display")
-        self.world.setenv(DISPLAY=f":{number.read_text().strip()}", NO_AT_BRIDGE="1")
+        """With no socket file, since every seal shares /tmp/.X11-unix."""
+        name, ready = f":{next(DISPLAYS)}", self.world.runtime / "display"
+        options = f"-displayfd 1 -nolisten unix -noreset -screen 0 {self.size}x24"
+        self.display = self.world.spawn("sh", "-c", f"exec Xvfb {name} {options} >{ready}")
+        until(lambda: ready.exists() and ready.read_text().strip(), "the display")
+        self.world.setenv(DISPLAY=name, NO_AT_BRIDGE="1")
 
-    def start_bus(self):
-        self.bus = start_bus(self.world, "bus")
+    def start_bus(self, services=()):
         self.world.setenv(DBUS_SESSION_BUS_ADDRESS=f"unix:path={self.world.runtime}/bus")
+        self.bus = start_bus(self.world, "bus", services)
 
     def start_panel(self):
         settings = self.world.home / ".config/xfce4/xfconf/xfce-perchannel-xml"
@@ -135,6 +144,9 @@ class Desktop:
             self.world.run("grim", "-t", "ppm", path := self.world.root / "screen.ppm")
             with Image.open(path) as whole:
                 return whole.crop(box)
+        return self.grab_display(box)
+
+    def grab_display(self, box):
         return ImageGrab.grab(box, xdisplay=self.world.env["DISPLAY"])
 
     def colour(self):
@@ -142,14 +154,18 @@ class Desktop:
         return main_hue(self.screenshot((0, 0, 32, 32)))
 
     def turns(self, colour, seconds=20):
-        until(lambda: self.colour() == colour, f"a {colour} icon", seconds)
+        def what():
+            top = [path[0] for path in self.menu() if len(path) == 1] if self.item() else "none"
+            return f"a {colour} icon. It is {self.colour()}, and its menu: {top}"
+
+        until(lambda: self.colour() == colour, what, seconds)
 
     def item(self):
         get = "org.freedesktop.DBus.Properties.Get"
         reply = self.call(
             WATCHER, "/StatusNotifierWatcher", get, "ss", WATCHER, "RegisteredStatusNotifierItems"
         )
-        return reply and reply[0].value and reply[0].value[0].partition("/")[0]
+        return reply and reply[0].value and re.split("[@/]", reply[0].value[0])[0]
 
     def menu(self):
         """Every entry, as its path of labels -> its id and properties."""
@@ -168,10 +184,12 @@ class Desktop:
         return dict(walk(layout[1], ()))
 
     def entry(self, *beginnings, enabled=False):
+        """At the top level, or in one of its submenus."""
+
         def is_it(path):
             return len(path) == len(beginnings) and all(map(str.startswith, path, beginnings))
 
-        found = (entry for path, entry in self.menu().items() if is_it(path))
+        found = (entry for path, entry in self.menu().items() if is_it(path) or is_it(path[1:]))
         return next((entry for entry in found if entry["enabled"] or not enabled), None)
 
     def click(self, *beginnings):
@@ -198,6 +216,9 @@ class Desktop:
         until(self.shown, "the notification", seconds)
         self.press("Reconnect")
         self.turns("green")
+
+    def click_body(self):
+        self.world.run("dunstctl", "action")
 
     def press(self, label):
         (self.world.runtime / "choice").write_text(f"#{label} (\n")

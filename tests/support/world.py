@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -39,6 +40,12 @@ def until(condition, what="the condition", seconds=20):
         )
         time.sleep(0.03)
     return result
+
+
+def recipe(beginning):
+    """The line of the manual that begins so, with those that are indented below it."""
+    manual = (CHECKOUT / "docs/recipes.md").read_text()
+    return re.search(rf"^{re.escape(beginning)}.*(\n .*)*", manual, re.M)[0]
 
 
 def unavailable(why):
@@ -112,6 +119,10 @@ class World:
         terminal = self.in_terminal("tmux", "-u", "attach", "-t", pane.id)
         until(lambda: pane.get("window_active_clients") == "1", "the client")
         return terminal.stdin.write
+
+    def viewed(self):
+        """The pane of each tmux client."""
+        return self.tmux("list-clients", "-F", "#{pane_id}").split()
 
     def run(self, *argv, input="", env=None, **more):
         options = {"capture_output": True, "text": True, "timeout": 120, "cwd": self.home} | more

@@ -2,10 +2,11 @@ from dataclasses import replace
 
 import pytest
 
-from tray import Activity, Session, Snapshot, Verdict
+from tray import Activity, Session, Snapshot, Verdict, hint_for
 from tray.alerts import messages
-from tray.alerts.episodes import Alerts, Policy
-from tray.model import Host
+from tray.alerts.episodes import Alerts
+from tray.alerts.problems import Policy
+from tray.model import Absent, Host, Link, Turn
 
 
 def session(number, verdict, **more):
@@ -39,7 +40,7 @@ def test_a_drop_is_told_once_and_withdrawn_when_it_clears():
     (message,) = screen.raised
 
     assert message.title == "s1 (work:1) lost Remote Control"
-    assert "run /remote-control in work:1" in message.body
+    assert "run /remote-control in work:1" in message.text
     assert message.buttons[0].label == "Reconnect"
     screen.wait(1, session(1, "connected"))
     assert not screen.standing
@@ -47,7 +48,7 @@ def test_a_drop_is_told_once_and_withdrawn_when_it_clears():
 
 def test_ten_drops_at_once_make_one():
     screen, drops = Screen(), [session(n, "reconnectable") for n in range(10)]
-    screen.wait(2, *drops[:3])
+    screen.wait(1, *drops[:3])
     screen.wait(20, *drops)
 
     assert screen.titles == ["10 sessions lost Remote Control"]
@@ -56,7 +57,7 @@ def test_ten_drops_at_once_make_one():
 
 def test_a_straggler_joins_the_notification_on_screen():
     screen, drops = Screen(), [session(n, "reconnectable") for n in range(3)]
-    screen.wait(5, *drops[:2])
+    screen.wait(500, *drops[:2])
     screen.wait(5, *drops)
 
     assert len(screen.standing) == 1
@@ -87,11 +88,11 @@ def test_a_retry_is_news_only_after_five_minutes(retrying):
 def test_flapping_makes_at_most_one_but_a_problem_that_stays_is_told():
     screen = Screen()
     for _ in range(100):
-        screen.wait(5, session(1, "needs_human"))
+        screen.wait(5, session(1, "reconnectable"))
         screen.wait(5, session(1, "connected"))
     assert len(screen.raised) == 1
 
-    screen.wait(70, session(1, "needs_human"))
+    screen.wait(70, session(1, "reconnectable"))
     assert len(screen.raised) == 2
 
 
@@ -104,8 +105,8 @@ def test_problems_found_at_start_up_make_one():
 
     (alert,) = alerts.update(found, first.next_look, Policy()).announce
 
-    assert first.next_look <= 3
-    assert messages.about(alert).title == "3 sessions need attention"
+    assert first.next_look <= 1
+    assert messages.about(alert).title == "3 sessions need you"
 
 
 def test_taking_back_is_never_a_button():
@@ -117,7 +118,7 @@ def test_taking_back_is_never_a_button():
 
 def test_it_is_held_back_while_the_user_is_in_the_pane():
     screen, waiting = Screen(), session(1, "needs_human")
-    screen.wait(100, replace(waiting, attended=True))
+    screen.wait(100, replace(waiting, in_view=True))
     assert not screen.raised
 
     screen.wait(1, waiting)
@@ -144,12 +145,12 @@ def test_muted_sessions_and_unchosen_verdicts_are_silent():
 
 
 @pytest.mark.parametrize(("long_turn", "works", "told"), [(60, 90, 1), (60, 30, 0), (0, 900, 0)])
-def test_a_long_turn_that_finishes_is_told_on_request(long_turn, works, told):
+def test_a_long_turn_that_finishes_is_told(long_turn, works, told):
     screen = Screen(long_turn=long_turn)
     screen.wait(works, session(1, "connected", activity=Activity.BUSY))
     screen.wait(100, session(1, "connected", activity=Activity.READY))
 
-    assert screen.titles == ["s1 (work:1) finished a long turn"] * told
+    assert screen.titles == ["s1 (work:1) finished"] * told
 
 
 def test_hosts_that_fall_silent_together_make_one_and_their_sessions_none():
@@ -158,3 +159,108 @@ def test_hosts_that_fall_silent_together_make_one_and_their_sessions_none():
 
     assert screen.titles == ["3 hosts do not answer"]
     assert "offline" in screen.raised[0].body
+
+
+def asking(number, question, **more):
+    return session(number, "needs_human", detail=question, turn=Turn.WAITING, **more)
+
+
+def test_a_new_question_is_no_flapping():
+    screen = Screen()
+    for number in range(3):
+        screen.wait(2, asking(1, f"Run {number}?"))
+        screen.wait(8, session(1, "connected"))
+
+    assert [message.body for message in screen.raised] == ["Run 0?", "Run 1?", "Run 2?"]
+
+
+def test_a_question_that_follows_another_with_no_look_between_is_told():
+    screen = Screen()
+    screen.wait(5, asking(1, "Proceed?", turn_since=1))
+    screen.wait(5, asking(1, "Proceed?", turn_since=6))
+
+    assert (len(screen.raised), len(screen.standing)) == (2, 1)
+
+
+def test_the_notification_follows_who_is_left_with_the_question():
+    screen, first, second = Screen(), asking(1, "Push?"), asking(2, "Delete?")
+    screen.wait(5, first, second)
+    screen.wait(5, second)
+
+    both, left = screen.raised
+    assert both.body == "s1 (work:1): Push?\ns2 (work:2): Delete?"
+    assert (left.title, left.body) == ("s2 (work:2) is waiting for you", "Delete?")
+    assert screen.standing == {1}
+
+
+def test_a_press_takes_the_drop_off_the_screen_even_where_it_has_to_wait():
+    screen, dropped = Screen(), session(1, "reconnectable")
+    screen.wait(5, dropped)
+
+    screen.alerts.acted_on([dropped])
+    screen.wait(100, replace(dropped, pending=True))
+
+    assert (len(screen.raised), screen.standing) == (1, set())
+
+
+def test_a_usage_limit_is_told_once_for_each_account():
+    screen, limit = Screen(), {"turn": Turn.LIMITED, "limited_until": "6:07 pm"}
+    limited = [session(n, "api_stalled", home=f"/home/{n % 2}", **limit) for n in range(6)]
+    for number in range(1, 7):
+        screen.wait(100, *limited[:number])
+
+    assert [m.text for m in screen.raised] == ["Limited until 6:07 pm, then goes on by itself."] * 2
+    assert screen.titles[0] == "s0 (work:0) has hit a usage limit"
+
+
+def test_a_turn_that_began_before_the_tray_counts_whole_and_is_quoted():
+    screen, done = Screen(long_turn=120), {"turn": Turn.FINISHED, "last_words": "Shall I?"}
+    screen.wait(2, session(1, "connected", activity=Activity.BUSY, turn_since=1000))
+    screen.wait(5, session(1, "connected", turn_since=1200, **done))
+    assert [message.body for message in screen.raised] == ["“Shall I?”"]
+
+    screen.wait(1, session(1, "connected", turn=Turn.IDLE))
+    assert not screen.standing
+
+
+def about(*sessions):
+    screen = Screen()
+    screen.wait(400, *sessions)
+    return screen.raised[-1]
+
+
+@pytest.mark.parametrize(
+    ("troubled", "action"),
+    [
+        (session(1, "reconnectable"), "Reconnect"),
+        (session(1, "no_claude", activity=Activity.CRASHED), "Resume"),
+        (session(1, "reconnectable", failed_attempts=2), "Show"),
+        (session(1, "locked_out"), "Show"),
+        (session(1, "server_mode", activity=Activity.CRASHED), "Show"),
+        (session(1, "held_elsewhere"), "Show"),
+        (session(1, "api_stalled", turn=Turn.INTERRUPTED), "Show"),
+        (asking(1, "Go?", link=Link.DROPPED, pending=False), "Show"),
+    ],
+)
+def test_a_click_does_only_what_is_harmless_and_the_text_says_what(troubled, action):
+    message = about(troubled)
+
+    assert message.click.action.label == action
+    assert f"Click to {action.lower()} it." in message.text_inviting("Click").splitlines()[:2]
+
+
+def test_a_click_on_the_offer_leaves_out_what_is_held_back():
+    lost = (Absent("a", "a", loss="1"), Absent("b", "b", loss="1"), Absent("c", "c", held_back="x"))
+
+    offer = messages.offer(lost)
+
+    assert offer.is_urgent and offer.click.subjects == lost[:2]
+    assert offer.text_inviting("Click").startswith("Click to resume all 2.")
+
+
+@pytest.mark.parametrize("verdict", ["reconnectable", "locked_out", "api_stalled", "needs_login"])
+def test_codes_are_left_to_explain(verdict):
+    message = about(session(1, verdict, evidence="Transport closed (code 404)"))
+
+    assert "404" not in message.text and hint_for(verdict, "work:1") in message.text
+    assert message.is_urgent == (verdict != "api_stalled")

@@ -8,8 +8,8 @@ from tray.model import Colour
 
 
 class NoDaemon:
-    async def send(self, message):
-        return None
+    async def send(self, key, message):
+        return False
 
 
 async def turns_of_the_loop(count):

@@ -1,63 +1,128 @@
 import itertools
+import re
+from dataclasses import replace
 
 import pytest
 
 from support.desktop import main_hue
 from tray import Session, Snapshot, Verdict
+from tray.actions.offers import Request, offered
+from tray.base.text import ending
 from tray.desktop import artwork, menu
-from tray.model import Absent, Colour
+from tray.desktop.appearance import Entry, Glance
+from tray.desktop.panels import Panel, label_of
+from tray.model import Absent, Colour, Host, Turn, wording
 
 
-def sessions(*verdicts):
-    return tuple(Session(f"p{n}", f"id{n}", f"s{n}", Verdict(v)) for n, v in enumerate(verdicts))
+def sessions(*states):
+    """Each state is a verdict, or the turn of one that is connected."""
+
+    def session(number, state):
+        turn = Turn(state) if state in list(Turn) else None
+        verdict = Verdict.CONNECTED if turn else Verdict(state)
+        return Session(f"p{number}", f"id{number}", f"s{number}", verdict, pane="%1", turn=turn)
+
+    return tuple(session(number, state) for number, state in enumerate(states))
 
 
-def levels(entries):
-    yield entries
+def everything_in(entries):
     for entry in entries:
-        yield from levels(entry.children)
+        yield entry
+        yield from everything_in(entry.children)
 
 
 @pytest.mark.parametrize("colour", Colour)
-def test_every_size_keeps_its_colour_under_the_widest_badge(colour):
-    pictures = artwork.pictures(colour, 88)
+@pytest.mark.parametrize("badge", [{"number": 88}, {"is_snoozed": True}])
+def test_every_size_keeps_its_colour_under_the_widest_badge(colour, badge):
+    pictures = artwork.pictures(Glance(colour, **badge))
 
     assert [picture.width for picture in pictures] == [16, 22, 24, 32, 48, 64]
     assert {main_hue(picture) for picture in pictures} == {None if colour == "grey" else colour}
 
 
-def test_each_colour_has_its_own_outline():
-    outlines = [artwork.pictures(colour, 0)[-1].getchannel("A").tobytes() for colour in Colour]
+def test_each_colour_has_its_own_outline_even_at_16_px():
+    outlines = [artwork.pictures(Glance(colour))[0].getchannel("A").tobytes() for colour in Colour]
 
     for one, other in itertools.combinations(outlines, 2):
-        assert sum(abs(a - b) > 128 for a, b in zip(one, other, strict=True)) > 80
+        assert sum(abs(a - b) > 128 for a, b in zip(one, other, strict=True)) > 16
 
 
-def test_every_count_has_its_own_badge():
-    assert len({artwork.pictures(Colour.RED, n)[0].tobytes() for n in range(101)}) == 101
+def test_a_count_is_drawn_only_where_it_can_be_read():
+    counted = [artwork.pictures(Glance(Colour.RED, number)) for number in range(120)]
+
+    different = [
+        len({picture.tobytes() for picture in size}) for size in zip(*counted, strict=True)
+    ]
+
+    assert different == [1, 10, 10, 100, 100, 100]
+
+
+@pytest.mark.parametrize("news", [{"number": 1}, {"is_snoozed": True}])
+def test_a_finished_turn_and_a_snooze_show_at_every_size(news):
+    plain, marked = (artwork.pictures(Glance(Colour.GREEN, **given)) for given in ({}, news))
+
+    assert all(one.tobytes() != other.tobytes() for one, other in zip(plain, marked, strict=True))
 
 
 @pytest.mark.parametrize(
-    ("snapshot", "colour", "badge"),
+    ("snapshot", "colour", "number"),
     [
         (Snapshot(), "grey", 0),
-        (Snapshot(sessions("connected", "unknown")), "green", 1),
-        (Snapshot(sessions("connected", "held_elsewhere", "needs_human")), "amber", 2),
-        (Snapshot(sessions("connected"), lost=(Absent("id", "web"),)), "blue", 1),
-        (Snapshot(sessions("connected"), blind_spots=("the scan failed",)), "grey", 0),
+        (Snapshot(sessions("working", "finished", "finished")), "green", 2),
+        (Snapshot(sessions("finished", "held_elsewhere", "needs_human")), "amber", 1),
+        (Snapshot(sessions("idle"), lost=(Absent("id", "web"),)), "blue", 1),
+        (Snapshot(sessions("idle"), blind_spots=("the scan failed",)), "grey", 0),
     ],
 )
-def test_the_icon_shows_the_worst_colour_and_counts_what_is_not_green(snapshot, colour, badge):
-    assert menu.appearance_of(snapshot, 0)[:2] == (colour, badge)
+def test_the_icon_counts_who_needs_the_user_or_else_who_has_finished(snapshot, colour, number):
+    assert menu.appearance_of(snapshot, 0).glance == (colour, number, False)
 
 
-@pytest.mark.parametrize("troubled", [0, 5, 50])
-def test_fifty_sessions_fit_on_a_screen_with_the_troubled_in_sight(troubled):
-    listed = sessions(*["needs_human"] * troubled, *["connected"] * (50 - troubled))
+def test_the_summary_goes_by_turn():
+    listed = sessions("reconnectable", "interrupted", *["finished"] * 3, *["working"] * 4, "idle")
 
-    entries = menu.appearance_of(Snapshot(listed), 0).menu
+    assert wording.summary(Snapshot(listed)) == "2 need you, 3 finished, 4 working"
 
-    assert max(sum(bool(entry.label) for entry in level) for level in levels(entries)) <= 28
-    keys = {entry.key for level in levels(entries) for entry in level}
-    assert all(f"local/{session.key}" in keys for session in listed)
-    assert sum("waiting for you" in entry.label for entry in entries) == min(troubled, 14)
+
+@pytest.mark.parametrize("troubled", [0, 5, 45])
+def test_fifty_sessions_fit_on_a_screen_with_every_action_and_the_troubled_first(troubled):
+    turns = itertools.islice(itertools.cycle(["finished", "working", "idle"]), 50 - troubled)
+    listed = sessions(*["reconnectable"] * troubled, *turns)
+    lost, silent = (Absent("id", "web", loss="1"),), (Host("box", "unreachable"),)
+
+    entries = menu.appearance_of(Snapshot(listed, lost, hosts=silent), 0).menu
+
+    rows = [entry for entry in entries if entry.label]
+    assert len(rows) <= menu.MOST_ROWS and "box does not answer" in rows[1].label
+    assert not troubled or rows[2].children[0].label == "Reconnect"
+    commands = {entry.command for entry in everything_in(entries)}
+    assert all(Request(a, (one,)) in commands for one in listed + lost for a in offered(one))
+
+
+def test_the_age_of_a_working_session_is_its_turns():
+    working = replace(sessions("working")[0], since=0, turn_since=7000)
+
+    labels = [e.label for e in everything_in(menu.appearance_of(Snapshot((working,)), 7200).menu)]
+
+    assert "s0 (no tmux) — working · 3 min" in labels
+
+
+@pytest.mark.parametrize(
+    ("reply", "end"),
+    [
+        ("Done.\n\nShall I\nrun it?\n", "Shall I run it?"),
+        ("This goes on for a while. Shall I run it?", "Shall I run it?"),
+        ("one two three four five six seven", "…four five six seven"),
+        ("語" * 50, "…" + "語" * 23),
+        ("a\x1b[2Jb", "a\ufffd[2Jb"),
+    ],
+)
+def test_the_end_of_a_reply(reply, end):
+    assert ending(reply, 24) == end
+
+
+@pytest.mark.parametrize("name", ["a_b_c", "a__b", "_a_", "ab_"])
+def test_gnome_draws_underscores_as_they_are(name):
+    sent = label_of(Entry("key", name), Panel.GNOME)
+
+    assert re.sub("_([^_])", r"\1", sent, count=1) == name

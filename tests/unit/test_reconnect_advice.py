@@ -62,7 +62,7 @@ def test_a_notification_about_several_says_what_is_in_the_way_of_each():
 
     (alert,) = [a for second in range(5) for a in alerts.update(now, second, Policy()).announce]
 
-    _, about_api, about_web = messages.about(alert).body.splitlines()
+    _, about_api, about_web = messages.about(alert).text.splitlines()
     assert about_api.startswith("api: Press Reconnect")
     assert about_web.startswith("web: It cannot be reconnected just now: it is busy.")
 

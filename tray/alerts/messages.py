@@ -47,6 +47,11 @@ class Message(NamedTuple):
     buttons: tuple[Request, ...] = ()
     lasting: bool = True  # stays until it is withdrawn or closed
     click: Request | None = None  # on its body
+    advice: str = ""  # follows the body
+
+    @property
+    def text(self) -> str:
+        return _lines(self.body, self.advice)
 
     @property
     def is_urgent(self) -> bool:
@@ -54,16 +59,21 @@ class Message(NamedTuple):
         offers_to_resume = any(button.action is Resume for button in self.buttons)
         return self.lasting and (self.colour is Colour.RED or offers_to_resume)
 
-    def body_inviting(self, gesture: str) -> str:
-        """With what a click does. One that acts comes first, as a list may show only one line."""
+    def text_inviting(self, gesture: str) -> str:
+        """With what a click does, early on, since a desktop may cut the text after one line."""
         if self.click is None:
-            return self.body
+            return self.text
         first, *others = self.click.subjects
+        whom = "it" if first.title in self.title else first.title
+        whom = f"all {len(others) + 1}" if others else whom
+        invitation = f"{gesture} to {self.click.action.label.lower()} {whom}."
         if self.click.action is Show:
-            return f"{self.body}\n{gesture} to show {first.title}.".lstrip()
-        whom = f" all {len(others) + 1}" if others else ""
-        whom = whom or ("" if first.title in self.title else f" {first.title}")
-        return f"{gesture} to {self.click.action.label.lower()}{whom}.\n{self.body}".rstrip()
+            return _lines(self.body, invitation, self.advice)
+        return _lines(invitation, self.text)
+
+
+def _lines(*lines: str) -> str:
+    return "\n".join(filter(None, lines))
 
 
 NO_TRAY_ON_GNOME = Message(
@@ -85,43 +95,42 @@ def about(alert: Alert) -> Message:
         return _OFFLINE
     if not sessions:
         return _about_hosts(alert)
-    title, lines = _about_sessions(alert)
-    body, buttons = "\n".join(filter(None, lines)), buttons_for(sessions)
+    (title, body, advice), buttons = _about_sessions(alert), buttons_for(sessions)
     # At a dialog the question is the news, even where a drop behind it offers Reconnect.
-    main = buttons if sessions[0].verdict not in QUESTIONS else ()
-    return Message(title, body, sessions[0].colour, buttons, click=click_for(main, sessions))
+    click = click_for(buttons if sessions[0].verdict not in QUESTIONS else (), sessions)
+    return Message(title, body, sessions[0].colour, buttons, click=click, advice=advice)
 
 
-def _about_sessions(alert: Alert) -> tuple[str, list[str]]:
+def _about_sessions(alert: Alert) -> tuple[str, str, str]:
+    """The title, the body and the advice."""
     sessions, are_several = alert.sessions, len(alert.sessions) > 1
-    first = sessions[0]
+    first, hint = sessions[0], hint_of(sessions[0]) or ""
     subject = count(len(sessions), "session") if are_several else first.label
     names = listed([session.label for session in sessions]) * are_several
+    each = [f"{host.name}: does not answer" for host in alert.hosts]
+    each += [f"{one.label}: {plain(_said(one), 120) or state_of(one)}" for one in sessions]
     if alert.kind == FINISHED:
-        each = cut([f"{one.label}: {plain(quoted(one), 90) or 'done'}" for one in sessions])
-        said = each if are_several else quoted(first) or "It is ready for your next message."
-        return f"{subject} finished", [said]
+        return f"{subject} finished", cut(each) if are_several else quoted(first), ""
     if all(map(is_limited, sessions)) and not alert.hosts:
-        title = f"{subject} {'have' if are_several else 'has'} hit a usage limit"
-        return title, [hint_of(first) or "", names]
+        return (
+            f"{subject} {'have' if are_several else 'has'} hit a usage limit",
+            _lines(hint, names),
+            "",
+        )
     if alert.kind == "mixed" or any(map(is_limited, sessions)):
-        lines = [f"{host.name}: does not answer" for host in alert.hosts]
-        lines += [f"{one.label}: {_asked(one) or state_of(one)}" for one in sessions]
-        return f"{subject} {'need' if are_several else 'needs'} you", [
-            cut(lines),
-            hint_of(first) or "",
-        ]
+        return f"{subject} {'need' if are_several else 'needs'} you", cut(each), hint
     title = headline(first.verdict, subject, plural=are_several)
     account = _account_of(sessions) if first.verdict is Verdict.NEEDS_LOGIN else ""
     if not are_several:
-        return title, [first.detail or _what_happened(first), account, hint_of(first) or ""]
-    if first.verdict in QUESTIONS:
-        names = cut([f"{one.label}: {_asked(one) or state_of(one)}" for one in sessions])
-    return title, [names, account, _hint_for_all(sessions)]
+        return title, _lines(first.detail or _what_happened(first), account), hint
+    who = cut(each) if first.verdict in QUESTIONS else names
+    return title, _lines(who, account), _hint_for_all(sessions)
 
 
-def _asked(session: Session) -> str:
-    return plain(session.detail or "", 120) if session.verdict in QUESTIONS else ""
+def _said(session: Session) -> str:
+    if session.verdict in QUESTIONS:
+        return session.detail or ""
+    return quoted(session) if session.colour is Colour.GREEN else ""
 
 
 def _what_happened(session: Session) -> str:
@@ -163,7 +172,7 @@ def offer(lost: tuple[Absent, ...]) -> Message:
         lines.append(f"With permissions bypassed: {listed(bypassed)}")
     if interrupted := [one.title for one in ready if one.turn is Turn.INTERRUPTED]:
         lines.append(f"{cut_off(len(interrupted))}: {listed(interrupted)}")
-    body = "\n".join(filter(None, [*lines, cut(held_back(lost)), "" if ready else ANYWAY]))
+    body = _lines(*lines, cut(held_back(lost)), "" if ready else ANYWAY)
     resume_all = Request(Resume, tuple(ready)) if ready else None
     return Message(title, body, Colour.BLUE, (resume_all,) if resume_all else (), click=resume_all)
 

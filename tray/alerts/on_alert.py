@@ -27,7 +27,7 @@ def event(
     return documents.document(
         event=kind,
         title=message.title,
-        body=message.body,
+        body=message.text,
         colour=message.colour,
         sessions=[documents.session_json(session) for session in sessions],
         hosts=[documents.host_json(host) for host in hosts],

@@ -157,7 +157,7 @@ class App:
     def tell(
         self, key: str, message: Message, on_delivery: Callable[[], None] | None = None
     ) -> None:
-        log.info("%s", plain(f"{message.title}. {message.body}", 600))
+        log.info("%s", plain(f"{message.title}. {message.text}", 600))
         message = message._replace(title=self._prefix + message.title)
         self._notifications.show(key, message, on_delivery)
 

@@ -6,7 +6,7 @@ import json
 from tray.base.errors import UsageError
 from tray.base.text import plain
 from tray.model import Colour, Snapshot, wording
-from tray.model.standing import Standing, grouped
+from tray.model.standing import Sign, Standing, grouped
 
 _TMUX_COLOURS = {Colour.AMBER: "yellow", Colour.GREY: "default"}
 _MOST_TOOLTIP_LINES = 20
@@ -20,7 +20,7 @@ def check_choice(bar: str | None, as_json: bool) -> None:
 def line_for(bar: str, snapshot: Snapshot) -> str:
     """The summary has no text of the user's, so only the tooltip needs escapes."""
     colour, summary = snapshot.colour, wording.summary(snapshot)
-    sign = wording.SIGNS[colour]
+    sign = wording.GLYPHS[Sign(colour)]
     if bar == "tmux":
         ground = _TMUX_COLOURS.get(colour, colour)
         return f"#[bg={ground}{',fg=black' * (ground != 'default')}] {sign} #[default] {summary}"

@@ -14,7 +14,7 @@ from tray.model import documents
 from tray.model.targets import resolve
 from tray.setup import instance
 
-_PART = re.compile(r"(\d{1,6}(?:\.\d+)?) *(h|hours?|min(?:utes?)?|m|s|) *", re.IGNORECASE)
+_PART = re.compile(r"(\d{1,6}(?:\.\d+)?) *(hours?|h|min(?:utes?)?|m|s|) *", re.IGNORECASE)
 _SECONDS = {"h": 3600, "m": 60, "": 60, "s": 1}
 _LONGEST = 7 * 24 * 3600
 

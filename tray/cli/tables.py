@@ -13,15 +13,15 @@ from rich.text import Text
 from tray.actions import offers
 from tray.base import paths
 from tray.base.text import count, duration, plain
-from tray.model import LOCAL, Colour, Session, Snapshot, Subject, targets, wording
-from tray.model.standing import grouped, since_of
+from tray.model import LOCAL, Session, Snapshot, Subject, targets, wording
+from tray.model.standing import Sign, grouped, sign_of, since_of
 
 NO_SESSIONS = (
     "No Claude Code sessions are running. Start `claude` in tmux and it will appear here.\n"
     "For a Claude home other than ~/.claude, set CLAUDE_CONFIG_DIR, or `homes` in the settings."
 )
-_STYLES = {Colour.AMBER: "yellow", Colour.GREY: "dim"}
-_MARKS = {colour: Text(sign, _STYLES.get(colour, colour)) for colour, sign in wording.SIGNS.items()}
+_STYLES = {Sign.AMBER: "yellow", Sign.GREY: "dim", Sign.WORKING: "green", Sign.IDLE: "green"}
+_MARKS = {sign: Text(glyph, _STYLES.get(sign, sign)) for sign, glyph in wording.GLYPHS.items()}
 # Where rows are too long, these columns give way in turn, each down to this width.
 _NARROWEST = (
     ("FOLDER", 12),
@@ -80,7 +80,7 @@ def sessions(snapshot: Snapshot) -> Table:
     in_order = [session for group in grouped(snapshot.sessions).values() for session in group]
     rows = [
         (
-            session.colour,
+            sign_of(session),
             name,
             session.place,
             ", ".join(filter(None, (wording.state_of(session), wording.link_of(session)))),
@@ -93,10 +93,10 @@ def sessions(snapshot: Snapshot) -> Table:
     for lost in snapshot.lost:
         ago, folder = duration(now - lost.last_seen), paths.tilde(lost.cwd)
         rows.append(
-            (Colour.BLUE, lost.title, lost.place, wording.state_of_lost(lost), ago, folder, "")
+            (Sign.BLUE, lost.title, lost.place, wording.state_of_lost(lost), ago, folder, "")
         )
     headings = ["", "SESSION", "PLACE", "STATE", "FOR", "FOLDER"] + ["ACCOUNT"] * bool(accounts)
-    cells = [[_MARKS[colour], *(Text(plain(text)) for text in texts)] for colour, *texts in rows]
+    cells = [[_MARKS[sign], *(Text(plain(text)) for text in texts)] for sign, *texts in rows]
     return _one_line_each(headings, [row[: len(headings)] for row in cells])
 
 

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from tray.desktop.commands import Command
 from tray.model import Colour
+from tray.model.standing import Sign
 
 
 class Entry(NamedTuple):
@@ -12,7 +13,7 @@ class Entry(NamedTuple):
     command: Command | None = None
     children: tuple["Entry", ...] = ()
     checked: bool | None = None
-    colour: Colour | None = None
+    sign: Sign | None = None
 
 
 class Glance(NamedTuple):

@@ -2,15 +2,14 @@
 
 from PIL import Image, ImageDraw, ImageFont
 
-_LEGIBLE_FROM = {1: 22, 2: 32}  # the icon's size, for so many digits
 _INK, _PAPER = "#1c1c1e", "#ffffff"
 _FINE = 4  # a badge is drawn larger and scaled down, which smooths it
 
 
 def count(number: int, icon_size: int) -> Image.Image:
-    """A mere dot where the number could not be read."""
+    """For 0, a mere dot."""
     text = str(number)
-    if len(text) not in _LEGIBLE_FROM or icon_size < _LEGIBLE_FROM[len(text)]:
+    if not number:
         return _smoothed(_blank(round(icon_size * 0.44), round(icon_size * 0.44)))
     height = round(icon_size * 0.58)
     badge = _blank(round(height * 1.3) if len(text) > 1 else height, height)

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import time
 from collections.abc import Callable
 from typing import Annotated, Any, NamedTuple
 
@@ -19,11 +20,12 @@ from dbus_fast.service import ServiceInterface, dbus_method, dbus_property, dbus
 from tray.base.text import printable
 from tray.desktop import artwork, stock
 from tray.desktop.panels import Panel, label_of
-from tray.model import Colour
+from tray.model.standing import Sign
 
 Ids = Annotated[list[int], DBusSignature("ai")]
 Names = Annotated[list[str], DBusSignature("as")]
 _SIGNATURES = {str: "s", bool: "b", int: "i", bytes: "ay"}
+_DOUBLE_CLICK_SECONDS = 0.4
 
 
 class _Node(NamedTuple):
@@ -43,10 +45,13 @@ class DBusMenu(ServiceInterface):
         self._ids: dict[str, int] = {}
         self._numbers = itertools.count(1)  # never reused: a late click must not hit another entry
         self._revision = 1
-        self._dots = {colour: artwork.dot(colour) for colour in Colour}
+        self._menu: Any = None
+        self._alone: int | None = None  # the submenu whose neighbours are hidden
+        self._moved_at = float("-inf")
+        self._dots = {sign: artwork.dot(sign) for sign in Sign}
 
     def update(self, menu: Any) -> None:
-        old, known = self._nodes, self._ids
+        old, known, self._menu = self._nodes, self._ids, menu
         self._nodes, self._ids = {}, {}
         self._nodes[0] = _Node(old[0].properties, self._add(menu, "", known))
         changed, removed, rearranged = [], [], False
@@ -70,8 +75,11 @@ class DBusMenu(ServiceInterface):
             previous = path = f"{previous}/-" if is_rule else f"{parent}\0{item.entry.key}"
             number = self._ids[path] = known.get(path) or next(self._numbers)
             properties = {"type": "separator"} if is_rule else self._properties(item)
+            properties |= {"visible": True} if self.panel is Panel.GNOME else {}
             self._nodes[number] = _Node(properties, self._add(item.submenu, path, known), item)
             numbers.append(number)
+        for neighbour in set(numbers) - {self._alone} if self._alone in numbers else ():
+            self._nodes[neighbour].properties["visible"] = False
         return numbers
 
     def _properties(self, item: Any) -> dict[str, Any]:
@@ -80,8 +88,8 @@ class DBusMenu(ServiceInterface):
             properties["children-display"] = "submenu"
         if item.checked is not None:
             properties |= {"toggle-type": "checkmark", "toggle-state": int(item.checked)}
-        if item.entry.colour:
-            properties["icon-data"] = self._dots[item.entry.colour]
+        if item.entry.sign:
+            properties["icon-data"] = self._dots[item.entry.sign]
         return properties
 
     def _layout(self, number: int, depth: int, names: list[str]) -> list[Any]:
@@ -130,8 +138,26 @@ class DBusMenu(ServiceInterface):
         return [event[0] for event in events if event[0] not in self._nodes]
 
     def _handle(self, number: int, kind: str) -> None:
-        if kind == "clicked" and number in self._nodes and self._nodes[number].item:
-            self._activate(self._nodes[number].item)
+        node = self._nodes.get(number)
+        if node and kind == "clicked":
+            if node.item and time.monotonic() - self._moved_at > _DOUBLE_CLICK_SECONDS:
+                self._activate(node.item)
+        elif node and self.panel is Panel.GNOME and kind in ("opened", "closed"):
+            self._make_room(number, is_open=kind == "opened")
+
+    def _make_room(self, number: int, *, is_open: bool) -> None:
+        """GNOME gives a submenu no height inside one that scrolls, so its neighbours step aside.
+
+        That moves other rows under the pointer, which the second half of a double click must miss.
+        """
+        is_nested = number != 0 and number not in self._nodes[0].children
+        if is_nested and not is_open and number != self._alone:
+            return
+        alone = number if is_nested and is_open else None
+        if alone != self._alone:
+            self._alone = alone
+            self._moved_at = time.monotonic() if alone else float("-inf")
+            self.update(self._menu)
 
     @dbus_method()
     def AboutToShow(self, number: DBusInt32) -> DBusBool:

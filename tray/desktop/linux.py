@@ -17,8 +17,8 @@ from tray.desktop import bus as dbus
 from tray.desktop.appearance import Appearance
 from tray.desktop.commands import Command, NewLogin, Next, Press, Simple
 from tray.desktop.daemon import DAEMON, Daemon, server_on
-from tray.desktop.panels import Panel
-from tray.desktop.statusnotifier import WATCHER, StatusNotifierIcon
+from tray.desktop.panels import WATCHER, Panel
+from tray.desktop.statusnotifier import StatusNotifierIcon
 
 _SYSTEMD = "org.freedesktop.systemd1"
 _BUS_ADDRESS = "DBUS_SESSION_BUS_ADDRESS"
@@ -48,11 +48,14 @@ class LinuxDesktop:
 
     def show(self, appearance: Appearance) -> None:
         last, self._appearance = self._appearance, appearance
+        panel = self._icon.dbusmenu.panel
         if last is None or last.glance != appearance.glance:
-            self._icon.sizes = artwork.pictures(appearance.glance)
+            self._icon.sizes = artwork.pictures(
+                appearance.glance, counts=panels.shows_counts(panel)
+            )
             self._icon.icon = self._icon.sizes[-1]
         self._icon.title = appearance.title
-        entries = panels.arranged(appearance.menu, self._icon.dbusmenu.panel)
+        entries = panels.arranged(appearance.menu, panel)
         self._icon.menu = stock.menu_of(entries, self._press_in_menu)
         self._icon.visible = True
         if self._fallback and (last is None or last[:2] != appearance[:2]):
@@ -156,7 +159,8 @@ class LinuxDesktop:
         panel = await panels.panel_on(self._bus) if self._bus else Panel.OTHER
         if panel is not self._icon.dbusmenu.panel and self._appearance:
             self._icon.dbusmenu.panel = panel
-            self.show(self._appearance)
+            appearance, self._appearance = self._appearance, None
+            self.show(appearance)
         if self._registered:
             self._has_had_a_tray = True  # GNOME also turns its extensions off while it is locked
             self._press(Simple.TRAY_FOUND)

@@ -9,7 +9,7 @@ from tray.base import paths
 from tray.desktop import bus as dbus
 from tray.desktop import xembed
 from tray.desktop.daemon import DAEMON, Daemon, Server, server_on
-from tray.desktop.statusnotifier import WATCHER
+from tray.desktop.panels import WATCHER
 from tray.model import Check
 
 _IN_THE_MENU = "Every action is in the tray menu too."

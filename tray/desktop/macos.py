@@ -81,7 +81,7 @@ class MacDesktop:
 
 async def notify_by_script(message: Message) -> bool:
     """It has no buttons, so the text points to the menu."""
-    body = printable(message.body)
+    body = printable(message.text)
     if message.buttons:
         body += f"\n{message.buttons[0].label} is in the menu."
     with contextlib.suppress(OSError, TimeoutError):

@@ -13,8 +13,8 @@ from tray.config import NOTIFIABLE, Config
 from tray.desktop import rows
 from tray.desktop.appearance import Appearance, Entry, Glance
 from tray.desktop.commands import Simple, Snooze, SwitchVerdict
-from tray.model import Colour, Snapshot, wording
-from tray.model.standing import Standing, grouped, standing_of
+from tray.model import Snapshot, wording
+from tray.model.standing import Sign, Standing, grouped, standing_of
 
 MOST_ROWS = 14  # GNOME's top level does not scroll, and 768 px must also hold an open submenu
 _MOST_CLOSED = 16
@@ -68,7 +68,7 @@ def _menu(snapshot: Snapshot, now: float, switches: Switches, title: str) -> tup
 
 
 def _fold(label: str, key: str, entries: Sequence[Entry]) -> Entry:
-    return Entry(key, label, None, tuple(entries), colour=entries[0].colour)
+    return Entry(key, label, None, tuple(entries), sign=entries[0].sign)
 
 
 def _for_all(snapshot: Snapshot) -> Iterator[Entry]:
@@ -82,7 +82,7 @@ def _absent(snapshot: Snapshot, now: float) -> Iterator[Entry]:
     if snapshot.lost:
         everyone = Entry("all", "Dismiss all", offers.for_all(Dismiss, snapshot.lost))
         entries = (*rows.of_absent(snapshot.lost, now), Entry("rule"), everyone)
-        yield Entry("lost", f"{len(snapshot.lost)} to resume", None, entries, colour=Colour.BLUE)
+        yield Entry("lost", f"{len(snapshot.lost)} to resume", None, entries, sign=Sign.BLUE)
     if snapshot.closed:
         entries = rows.of_absent(snapshot.closed[:_MOST_CLOSED], now)
         yield Entry("closed", "Recently closed", None, entries)

@@ -26,7 +26,7 @@ def notification_of(
     def pressing(request: Request) -> Callable[[], None]:
         return lambda: press(request)
 
-    body = printable(message.body_inviting(gesture) if gesture else message.body)
+    body = printable(message.text_inviting(gesture) if gesture else message.text)
     return Notification(
         plain(message.title),
         html.escape(body, quote=False) if markup else body,

@@ -10,7 +10,7 @@ from tray.base.text import duration, ending, plain
 from tray.desktop.appearance import Entry
 from tray.desktop.commands import Mute
 from tray.model import Absent, Colour, Session, Snapshot, Subject, Turn, Verdict, wording
-from tray.model.standing import Standing, since_of, standing_of
+from tray.model.standing import Sign, Standing, sign_of, since_of, standing_of
 
 _WIDTH = 48
 _NAME_WIDTH, _QUOTE_WIDTH = 22, 34
@@ -19,13 +19,13 @@ _NAME_WIDTH, _QUOTE_WIDTH = 22, 34
 def of_troubles(snapshot: Snapshot) -> Iterator[Entry]:
     for number, trouble in enumerate(snapshot.blind_spots + snapshot.warnings):
         lines = tuple(_wrapped("text", trouble))
-        yield Entry(f"trouble{number}", plain(trouble, _WIDTH), None, lines, colour=Colour.AMBER)
+        yield Entry(f"trouble{number}", plain(trouble, _WIDTH), None, lines, sign=Sign.AMBER)
     for host in snapshot.hosts:
         if host.state == "unreachable":
             advice = wording.hint_for(Verdict.UNREACHABLE) or ""
             lines = (*_wrapped("error", host.error or ""), *_wrapped("hint", advice))
             label = f"{host.name} does not answer"
-            yield Entry(f"host/{host.name}", label, None, lines, colour=Colour.RED)
+            yield Entry(f"host/{host.name}", label, None, lines, sign=Sign.RED)
 
 
 def of_sessions(
@@ -53,9 +53,8 @@ def _session(session: Session, name: str, now: float, account: str | None, is_mu
     state = wording.state_of(session)
     if standing_of(session) is Standing.FINISHED and session.last_words:
         state = f"“{ending(session.last_words, _QUOTE_WIDTH)}”"
-    label = f"{_placed(name, session)} — {state}, {age}{', muted' * is_muted}"
-    colour = Colour.GREY if session.stale else session.colour
-    return Entry(f"{session.host}/{session.key}", label, None, children, colour=colour)
+    label = f"{_placed(name, session)} — {state} · {age}{', muted' * is_muted}"
+    return Entry(f"{session.host}/{session.key}", label, None, children, sign=sign_of(session))
 
 
 def of_absent(absentees: Sequence[Absent], now: float) -> tuple[Entry, ...]:

@@ -13,8 +13,8 @@ from PIL import Image
 from tray.desktop import bus as dbus
 from tray.desktop import stock
 from tray.desktop.dbusmenu import DBusMenu
+from tray.desktop.panels import WATCHER
 
-WATCHER = "org.kde.StatusNotifierWatcher"
 _ITEM_PATH, _MENU_PATH = "/StatusNotifierItem", "/MenuBar"
 _REMINDERS = (1, 3, 10, 30)  # seconds after registering
 Pixmaps = Annotated[list[Any], DBusSignature("a(iiay)")]

@@ -1,7 +1,7 @@
 """Who needs the user, and in which order: the groups of the summary, the menu and `next`. Pure."""
 
 from collections.abc import Iterable
-from enum import Enum, auto
+from enum import Enum, StrEnum, auto
 
 from tray.model.sessions import Session
 from tray.model.verdicts import Activity, Colour, Turn, Verdict
@@ -21,6 +21,24 @@ class Standing(Enum):
     STALE = auto()
 
 
+class Sign(StrEnum):
+    """What stands before a session: its colour's, but that green tells three turns apart."""
+
+    RED = auto()
+    AMBER = auto()
+    BLUE = auto()
+    GREEN = auto()
+    GREY = auto()
+    WORKING = auto()
+    IDLE = auto()
+
+
+_BY_STANDING = {
+    Standing.NEEDS_YOU: Sign.AMBER,
+    Standing.WORKING: Sign.WORKING,
+    Standing.IDLE: Sign.IDLE,
+    Standing.STALE: Sign.GREY,
+}
 _BY_COLOUR = {Colour.BLUE: Standing.ELSEWHERE, Colour.GREY: Standing.UNKNOWN}
 _VISITED = (Turn.WAITING, Turn.INTERRUPTED, Turn.FINISHED)
 
@@ -39,6 +57,12 @@ def standing_of(session: Session) -> Standing:
     if session.turn is Turn.WORKING or session.activity is Activity.BUSY:
         return Standing.WORKING
     return Standing.FINISHED if session.turn is Turn.FINISHED else Standing.IDLE
+
+
+def sign_of(session: Session) -> Sign:
+    if session.colour is Colour.GREEN or session.stale:
+        return _BY_STANDING.get(standing_of(session), Sign.GREEN)
+    return Sign(session.colour)
 
 
 def is_retrying(session: Session) -> bool:

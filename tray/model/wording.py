@@ -19,7 +19,7 @@ from tray.model import (
     Verdict,
 )
 from tray.model.sessions import MOST_FAILURES
-from tray.model.standing import Standing, grouped, standing_of
+from tray.model.standing import Sign, Standing, grouped, standing_of
 
 _HINTS = {
     Verdict.UNREACHABLE: "Check the network and that ssh works. claude-tray keeps trying.",
@@ -34,7 +34,15 @@ _HINTS = {
     Verdict.RECONNECTABLE: f"Press Reconnect, or run {commands.RECONNECT}{{where}}.",
     Verdict.API_STALLED: "Read the error{where}. Once it has passed, send a message to go on.",
 }
-SIGNS = {Colour.RED: "✖", Colour.AMBER: "▲", Colour.BLUE: "■", Colour.GREEN: "●", Colour.GREY: "○"}
+GLYPHS = {
+    Sign.RED: "✖",
+    Sign.AMBER: "▲",
+    Sign.BLUE: "■",
+    Sign.GREEN: "✔",
+    Sign.GREY: "?",
+    Sign.WORKING: "●",
+    Sign.IDLE: "○",
+}
 ANYWAY = "Resume anyway is in the menu."
 PENDING = "The tray does it as soon as it can."
 KEY_GAIN = f"After `{paths.APP} setup`, it works mid-turn and over a draft."

@@ -46,9 +46,16 @@ def show(client: Client, pane: Pane, emulator: Emulator, *, here: bool) -> str:
     except Refused as error:
         why = f"its tmux client is on it now, but that window cannot be raised, and {error}"
         raise Failed(why) from error
-    if processes.environ(viewer.pid, [_OPENED_BY_US]):  # or each Show would leave a window behind
-        client.script(pane.socket, command("detach-client", "-t", viewer.name))
+    _close_earlier_views(client, pane, {viewer.pid for viewer in listing.viewers})
     return opened
+
+
+def _close_earlier_views(client: Client, pane: Pane, earlier: set[int]) -> None:
+    """Those that we opened and that show the same. Each Show would else leave a window behind."""
+    for viewer in list_panes(client, pane.socket).viewers:
+        is_the_same = viewer.pid in earlier and viewer.pane == pane.id
+        if is_the_same and processes.environ(viewer.pid, [_OPENED_BY_US]):
+            client.script(pane.socket, command("detach-client", "-t", viewer.name))
 
 
 def _is_the_callers(viewer: Viewer, pane: Pane) -> bool:
