@@ -182,3 +182,12 @@ def test_on_plain_sway_the_switch_is_not_ticked_and_says_what_to_do(world, deskt
 
     until(lambda: "Add this to its config: exec /" in tray.output(), tray.output)
     assert not desktop.entry("Start at login")["toggle-state"]
+
+
+def test_the_panel_is_reminded_of_an_icon_that_it_may_have_missed(world, desktop):
+    world.start_tray()
+    until(lambda: desktop.entry("No sessions"), "the first look")
+
+    monitor = world.spawn("dbus-monitor", "member='NewIcon'")
+
+    until(lambda: "member=NewIcon" in monitor.output(), "a reminder", 40)

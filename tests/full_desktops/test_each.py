@@ -14,8 +14,7 @@ def test_a_click_reconnects_a_click_shows_and_a_middle_click_goes_on(world, kind
     api, web = world.claude(name="api", link="up"), world.claude(name="web")
     done = world.claude(name="done", say="hello")
     world.shell("mine"), world.cli("setup", "--yes", env={"DISPLAY": ""})
-    world.start_tray()
-    desktop.start()
+    desktop.start(), world.start_tray()
     desktop.turns("green")
 
     api.set(link="dropped")

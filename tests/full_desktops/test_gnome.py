@@ -33,7 +33,7 @@ def test_without_the_extension_one_notification_gives_the_fix(world):
     assert "AppIndicator" in sent()[0] and tray.output().count("no tray icons") == 1
 
 
-def test_the_icon_follows_a_change_that_a_busy_shell_has_missed(world):
+def test_the_icon_of_a_tray_that_began_while_the_shell_was_busy_is_current(world):
     desktop = Gnome(world).start()
     world.claude(link="dropped")
 
@@ -42,3 +42,20 @@ def test_the_icon_follows_a_change_that_a_busy_shell_has_missed(world):
         until(lambda: "lost Remote Control" in tray.output(), "the verdict")
 
     desktop.turns("red")
+
+
+def test_under_wayland_a_click_ends_with_the_pane_on_screen(world):
+    desktop = Gnome(world).start(wayland=True)
+    claude, wayland = world.claude(), {"WAYLAND_DISPLAY": "wayland-0", "DISPLAY": ""}
+    world.shell("mine"), world.start_tray(env=wayland)
+    world.spawn("gnome-terminal", "--", "tmux", "attach", "-t", "mine", env=wayland)
+    until(world.viewed, "the user's terminal", SLOW)
+    world.spawn(
+        "gnome-terminal", "--maximize", "--", "sh", "-c", "yes Cover | head; sleep 600", env=wayland
+    )
+    until(lambda: desktop.screenshot().getpixel((1300, 700)) == (255,) * 3, "what covers it", SLOW)
+    claude.set(question="Publish?")
+
+    desktop.click_text("waiting for you")
+
+    desktop.sees("enter to confirm", (0, 100, 900, 700))

@@ -10,8 +10,18 @@ def test_a_submenu_opens_on_screen_the_first_time_and_quit_is_not_under_the_poin
 
     desktop.click_icon()
 
-    (_, quit_at), (_, last_at) = desktop.sees("Quit", area), desktop.sees("^1 ?open", area)
-    assert quit_at < last_at
+    assert desktop.sees("Quit", area)[1] < Kde.icon_area[1] - 40
     desktop.click_text("billing", area)
     desktop.click_text("^Take back$", area)
     until(lambda: claude.connected, "the action", SLOW)
+
+
+def test_a_notification_is_in_the_history(world):
+    desktop = Kde(world)
+    world.cli("setup", "--yes", env={"DISPLAY": ""})
+    desktop.start(), world.claude(question="Publish?"), world.start_tray()
+    desktop.sees("Publish")
+
+    desktop.open_the_history()
+
+    desktop.sees("Publish", Kde.history_area)

@@ -3,7 +3,7 @@
 import json
 import re
 
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, ImageStat
 
 from support.desktop import DAEMON, WATCHER, Desktop, main_hue, start_bus
 from support.world import need, until
@@ -77,7 +77,8 @@ class FullDesktop(Desktop):
         return [(" ".join(words), place) for place, words in lines.values()]
 
     def legible(self, grey):
-        return ImageOps.invert(grey).point(lambda value: 255 * (value > 110))
+        is_dark = ImageStat.Stat(grey).median[0] < 200
+        return (ImageOps.invert(grey) if is_dark else grey).point(lambda value: 255 * (value > 110))
 
     def find(self, pattern, area):
         return next((at for line, at in self.read(area) if re.search(pattern, line)), None)
@@ -112,7 +113,7 @@ class Gnome(FullDesktop):
     notification_area = WIDTH // 2 - 260, 34, WIDTH // 2 + 260, 300
     menu_area = WIDTH - 560, 34, WIDTH, HEIGHT
 
-    def start(self, *, extension=True):
+    def start(self, *, extension=True, wayland=False):
         for setting in (
             (
                 "org.gnome.shell",
@@ -126,9 +127,13 @@ class Gnome(FullDesktop):
             self.world.run("gsettings", "set", *setting)
         (data := self.world.home / ".local/share/gnome-shell").mkdir(parents=True, exist_ok=True)
         (data / "lock-warning-shown").touch()
-        self.shell = self.world.spawn("gnome-shell", "--x11")
+        mode = ["--nested", "--wayland", "--no-x11"] if wayland else ["--x11"]
+        size = {"MUTTER_DEBUG_DUMMY_MODE_SPECS": self.size}
+        self.shell = self.world.spawn("gnome-shell", *mode, env=size)
         self.await_names(DAEMON, *[WATCHER] * extension)
         self.leave_the_overview()
+        if wayland:
+            self.world.run("dbus-update-activation-environment", "WAYLAND_DISPLAY=wayland-0")
         return self
 
     def leave_the_overview(self):
@@ -136,7 +141,7 @@ class Gnome(FullDesktop):
         name = "org.gnome.Shell", "OverviewActive"
 
         def has_left():
-            self.world.run("xdotool", "key", "Escape")
+            self.world.run("xdotool", "mousemove", "600", "400", "key", "Escape")
             return not self.call(*overview[:2], f"{overview[2]}.Get", "ss", *name)[0].value
 
         until(lambda: "GNOME Shell started" in self.shell.output(), "the shell", SLOW)
@@ -148,6 +153,7 @@ class Kde(FullDesktop):
     services = ("org.kde.ActivityManager", "org.kde.kglobalaccel")
     icon_area = WIDTH - 330, HEIGHT - 44, WIDTH - 130, HEIGHT
     notification_area = WIDTH - 500, HEIGHT - 400, WIDTH, HEIGHT - 44
+    history_area = WIDTH - 500, 200, WIDTH, 450
     menu_area = 300, 0, WIDTH, HEIGHT
 
     def start(self):
@@ -157,6 +163,12 @@ class Kde(FullDesktop):
             self.world.spawn(program)
         self.await_names(WATCHER, DAEMON)
         return self
+
+    def open_the_history(self):
+        self.click_at(WIDTH - 168, HEIGHT - 23)  # the arrow beside the tray
+        x, y = self.sees("Status and Notifications", self.history_area)
+        self.click_at(x + 45, y + 70)
+        self.sees("Do not disturb", self.history_area)
 
     def legible(self, grey):
         return grey.point(lambda value: 255 * (value > 140))
