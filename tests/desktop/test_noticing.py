@@ -1,6 +1,7 @@
 """Notifications and their clicks, on a real bus with dunst."""
 
 import asyncio
+import shutil
 import threading
 
 from dbus_fast import Message, MessageType
@@ -10,6 +11,7 @@ from support.desktop import DAEMON, Desktop
 from support.resuming import lose
 from support.world import need, until
 from tray import config, scan
+from tray.desktop import daemon
 
 
 def test_a_click_on_the_body_reconnects_and_the_notification_goes(world, desktop):
@@ -134,14 +136,14 @@ def test_a_slow_daemon_gets_the_offer_once(world):
     need("dbus-daemon")
     lose(world)
     Desktop(world).start_bus()
-    daemon = SlowDaemon(world)
+    slow = SlowDaemon(world)
     world.start_tray(env={"DISPLAY": ":99"})
-    until(lambda: daemon.asked, "the offer")
+    until(lambda: slow.asked, "the offer")
 
     world.claude(question="Go?")
 
-    until(lambda: "is waiting for you" in daemon.asked[-1], "what was raised after it", 60)
-    assert len(daemon.asked) == 2
+    until(lambda: "is waiting for you" in slow.asked[-1], "what was raised after it", 60)
+    assert len(slow.asked) == 2
 
 
 def test_a_daemon_that_is_merely_installed_is_not_started(world):
@@ -191,3 +193,22 @@ def test_the_panel_is_reminded_of_an_icon_that_it_may_have_missed(world, desktop
     monitor = world.spawn("dbus-monitor", "member='NewIcon'")
 
     until(lambda: "member=NewIcon" in monitor.output(), "a reminder", 40)
+
+
+def test_a_desktop_that_starts_its_daemon_only_on_demand_gets_it_in_the_end(world, monkeypatch):
+    need("Xvfb", "dbus-daemon", "dunst")
+    desktop = Desktop(world)
+    (services := world.runtime / "bus.d").mkdir()
+    entry = f"[D-BUS Service]\nName={DAEMON}\nExec={shutil.which('dunst')}\n"
+    (services / f"{DAEMON}.service").write_text(entry)
+    desktop.start_display(), desktop.start_bus()
+
+    async def with_patience(seconds):
+        monkeypatch.setattr(daemon, "PATIENCE_SECONDS", seconds)
+        bus = await MessageBus().connect()
+        await daemon.Daemon("test", bus, print).start_if_overdue()
+
+    asyncio.run(with_patience(60))
+    assert not desktop.is_served(DAEMON)
+    asyncio.run(with_patience(0))
+    until(lambda: desktop.is_served(DAEMON), "the daemon")

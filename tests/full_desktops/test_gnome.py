@@ -17,8 +17,12 @@ def test_with_fifty_sessions_the_last_ones_actions_are_within_reach(world):
     x, y = desktop.sees(r"\d ?more", area)
     desktop.click_at(x, y)
     desktop.point(x + 40, y + 60)
-    until(lambda: desktop.scroll_down() or desktop.find("z.e.ta", area), "the last row", SLOW)
+    until(lambda: desktop.scroll_down(10) or desktop.find("z.e.ta", area), "the last row", SLOW)
     desktop.click_text("z.e.ta", area)
+    x, y = desktop.sees("^Take back", area)
+    desktop.point(x, y)
+    until(lambda: desktop.scroll_down(1) or desktop.find("^Mute", area), "its last action", SLOW)
+    world.run("xdotool", "click", "--repeat", "20", "--delay", "20", "4")
     desktop.click_text("^Take back", area)
 
     until(lambda: last.connected, "the action", SLOW)
@@ -50,12 +54,10 @@ def test_under_wayland_a_click_ends_with_the_pane_on_screen(world):
     world.shell("mine"), world.start_tray(env=wayland)
     world.spawn("gnome-terminal", "--", "tmux", "attach", "-t", "mine", env=wayland)
     until(world.viewed, "the user's terminal", SLOW)
-    world.spawn(
-        "gnome-terminal", "--maximize", "--", "sh", "-c", "yes Cover | head; sleep 600", env=wayland
-    )
+    world.spawn("gnome-terminal", "--maximize", "--", "sleep", "600", env=wayland)
     until(lambda: desktop.screenshot().getpixel((1300, 700)) == (255,) * 3, "what covers it", SLOW)
     claude.set(question="Publish?")
 
     desktop.click_text("waiting for you")
 
-    desktop.sees("enter to confirm", (0, 100, 900, 700))
+    desktop.sees("stand-in", (0, 100, 900, 700))

@@ -9,6 +9,7 @@ from support.desktop import DAEMON, WATCHER, Desktop, main_hue, start_bus
 from support.world import need, until
 
 WIDTH, HEIGHT = 1366, 768
+PLAIN = 52, 60, 72
 SLOW = 90  # seconds for anything to be drawn without a graphics card
 
 
@@ -99,8 +100,8 @@ class FullDesktop(Desktop):
         until(lambda: ready.exists() and self.window_in_front() != before, "the terminal", SLOW)
         return self.window_in_front()
 
-    def scroll_down(self):
-        self.world.run("xdotool", "click", "--repeat", "10", "--delay", "20", "5")
+    def scroll_down(self, steps):
+        self.world.run("xdotool", "click", "--repeat", str(steps), "--delay", "20", "5")
 
     def window_in_front(self):
         return self.world.run("xdotool", "getactivewindow").stdout.strip()
@@ -162,6 +163,13 @@ class Kde(FullDesktop):
         for program in ("kwin_x11", "kded5", "plasmashell"):
             self.world.spawn(program)
         self.await_names(WATCHER, DAEMON)
+        Image.new("RGB", (WIDTH, HEIGHT), PLAIN).save(wallpaper := self.world.root / "plain.png")
+
+        def is_plain():  # a photograph reads as text
+            self.world.run("plasma-apply-wallpaperimage", wallpaper)
+            return self.screenshot().getpixel((600, 300)) == PLAIN
+
+        until(is_plain, "a plain wallpaper", SLOW)
         return self
 
     def open_the_history(self):

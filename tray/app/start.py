@@ -10,7 +10,7 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-from tray.app import macos, only_one
+from tray.app import only_one
 from tray.app.running import App
 from tray.base import files, paths
 from tray.base.errors import Refused
@@ -32,6 +32,8 @@ def start(machine: Machine, name: str = paths.APP) -> bool:
             return False
         _start_log()
         if sys.platform == "darwin":
+            from tray.app import macos  # noqa: PLC0415 - macOS only
+
             new_login = macos.run(machine, name)
         else:
             lifetime.give_back_lingering()

@@ -4,7 +4,6 @@ import asyncio
 import sys
 
 from tray.alerts.messages import Message
-from tray.desktop.macos import notify_by_script
 from tray.model import Check, Colour
 
 _TEST = Message("claude-tray", "This is a test notification.", Colour.GREEN, lasting=False)
@@ -22,6 +21,8 @@ def examine(*, notify: bool) -> list[Check]:
 
 
 async def _on_macos(test: Message | None) -> tuple[list[Check], bool]:
+    from tray.desktop.macos import notify_by_script  # noqa: PLC0415 - macOS only
+
     found = "buttons need a Python that is a signed app; others notify through osascript"
     checks = [
         Check("tray", "ok", "the menu bar"),

@@ -16,8 +16,9 @@ from tray.desktop import artwork, logind, panels, stock, xembed
 from tray.desktop import bus as dbus
 from tray.desktop.appearance import Appearance
 from tray.desktop.commands import Command, NewLogin, Next, Press, Simple
-from tray.desktop.daemon import DAEMON, Daemon, server_on
+from tray.desktop.daemon import Daemon
 from tray.desktop.panels import WATCHER, Panel
+from tray.desktop.servers import DAEMON, server_on
 from tray.desktop.statusnotifier import StatusNotifierIcon
 
 _SYSTEMD = "org.freedesktop.systemd1"
@@ -25,7 +26,6 @@ _BUS_ADDRESS = "DBUS_SESSION_BUS_ADDRESS"
 _PANEL_SECONDS = 30  # from the first sign of a new desktop
 _LOOK_FOR_TRAY_SECONDS = 5
 _EXTENSION_SECONDS = 10  # that GNOME may take to load it
-_DAEMON_SECONDS = 60  # that a desktop gets to start its own
 
 
 class LinuxDesktop:
@@ -42,7 +42,6 @@ class LinuxDesktop:
         self._display = login.display_server_of(os.getpid())
         self._is_settled = False  # a panel has shown that there is no other environment to take on
         self._awaiting_since: float | None = None
-        self._changed_at = time.monotonic()  # the bus or the panel
         self._has_had_a_tray = False
         self._bare_since: float | None = None  # GNOME has run without a tray
 
@@ -68,12 +67,11 @@ class LinuxDesktop:
         )
 
     async def send(self, key: str, message: Message) -> bool:
-        if self._bus is None or self._daemon is None or self._awaits_its_environment():
+        if (daemon := self._daemon) is None or self._awaits_its_environment():
             return False
-        has_had_its_time = time.monotonic() - self._changed_at > _DAEMON_SECONDS
-        if has_had_its_time and login.variables_in(os.environ):  # some start theirs only on demand
-            await dbus.start_service(self._bus, DAEMON)
-        return self._daemon is not None and await self._daemon.show(key, message)
+        if login.variables_in(os.environ):
+            await daemon.start_if_overdue()
+        return await daemon.show(key, message)
 
     async def clear(self, key: str) -> None:
         if self._daemon:
@@ -109,13 +107,10 @@ class LinuxDesktop:
                 self._icon.unexport(self._bus)
         self._bus, self._registered = bus, False
         if self._daemon:
-            self._daemon.forget_all()
-        self._daemon, self._changed_at = None, time.monotonic()
+            self._daemon.has_gone()
+        self._daemon = Daemon(self._name, bus, self._press) if bus else None
         if bus:
             self._icon.export(bus)
-            daemon = Daemon(self._name, bus, self._press)
-            await daemon.listen()
-            self._daemon = daemon
             await dbus.on_new_owner(bus, WATCHER, self._panel_changed)
             await dbus.on_new_owner(bus, Panel.PLASMA.value, self._changed.set)
             await dbus.on_new_owner(bus, DAEMON, self._daemon_changed)
@@ -123,12 +118,14 @@ class LinuxDesktop:
 
     def _panel_changed(self) -> None:
         self._registered = self._is_settled = False
-        self._awaiting_since, self._changed_at = None, time.monotonic()
+        self._awaiting_since = None
+        if self._daemon:
+            self._daemon.await_anew()
         self._changed.set()
 
     def _daemon_changed(self) -> None:
         if self._daemon:
-            self._daemon.forget_all()
+            self._daemon.has_gone()
         self._changed.set()
 
     async def _keep_shown(self) -> None:

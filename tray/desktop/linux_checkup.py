@@ -8,8 +8,9 @@ from tray.alerts.messages import NO_TRAY_ON_GNOME, Message
 from tray.base import paths
 from tray.desktop import bus as dbus
 from tray.desktop import xembed
-from tray.desktop.daemon import DAEMON, Daemon, Server, server_on
+from tray.desktop.daemon import Daemon
 from tray.desktop.panels import WATCHER
+from tray.desktop.servers import DAEMON, Server, server_on
 from tray.model import Check
 
 _IN_THE_MENU = "Every action is in the tray menu too."

@@ -41,15 +41,15 @@ def appearance_of(
 
 
 def _menu(snapshot: Snapshot, now: float, switches: Switches, title: str) -> tuple[Entry, ...]:
-    by_standing: dict[Standing, list[Entry]] = {standing: [] for standing in Standing}
+    groups: dict[Standing, list[Entry]] = {standing: [] for standing in Standing}
     for session, row in rows.of_sessions(snapshot.sessions, now, switches.muted):
-        by_standing[standing_of(session)].append(row)
-    urgent = [
-        *rows.of_troubles(snapshot),
-        *(r for kind in _IN_SIGHT for r in by_standing.pop(kind)),
-    ]
+        groups[standing_of(session)].append(row)
+    groups[Standing.UNKNOWN] += groups.pop(Standing.STALE)
+    urgent = list(rows.of_troubles(snapshot))
+    for standing in _IN_SIGHT:
+        urgent += groups.pop(standing)
     folds = (
-        _fold(wording.tally(kind, len(of)), kind.name, of) for kind, of in by_standing.items() if of
+        _fold(wording.tally(s, len(group)), s.name, group) for s, group in groups.items() if group
     )
     rest = (
         *_for_all(snapshot),
@@ -61,7 +61,7 @@ def _menu(snapshot: Snapshot, now: float, switches: Switches, title: str) -> tup
         Entry("options", "Options", None, tuple(_options(switches))),
         Entry("quit", "Quit", Simple.QUIT),
     )
-    room = max(MOST_ROWS - 1 - sum(bool(entry.label) for entry in rest), 2)
+    room = max(MOST_ROWS - 1 - sum(bool(entry.label) for entry in rest), 1)
     if len(urgent) > room:
         urgent[room - 1 :] = [_fold(f"{len(urgent) - room + 1} more", "more", urgent[room - 1 :])]
     return (Entry("summary", title), Entry("rule1"), *urgent, *rest)
