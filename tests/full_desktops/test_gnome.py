@@ -61,3 +61,18 @@ def test_under_wayland_a_click_ends_with_the_pane_on_screen(world):
     desktop.click_text("waiting for you")
 
     desktop.sees("stand-in", (0, 100, 900, 700))
+
+
+def test_show_finds_its_window_among_several_of_one_terminal_and_gives_its_title_back(world):
+    desktop, claude = Gnome(world).start(), world.claude(name="api")
+    world.shell("mine")
+    world.tmux("set", "-g", "set-titles", "on", ";", "set", "-g", "set-titles-string", "#S")
+    desktop.open_terminal("cat")
+    mine = desktop.open_terminal("tmux", "attach", "-t", "mine")
+    desktop.open_terminal("sleep", "600")
+
+    assert "its terminal raised" in world.cli("attach", "api").stdout
+
+    assert (desktop.window_in_front(), world.viewed()) == (mine, [claude.pane.id])
+    until(lambda: "claude-tray" not in world.run("xdotool", "getwindowname", mine).stdout)
+    assert claude.keys_received() == b""

@@ -1,3 +1,5 @@
+import time
+
 from support.world import TRAY, recipe, until
 
 
@@ -44,6 +46,8 @@ def test_the_tmux_key_switches_the_client_that_pressed_it_and_opens_no_terminal(
     (world.root / "recipe").write_text(recipe("bind"))
     world.tmux("source-file", world.root / "recipe")
     world.viewer(idle)
+    attached_at = int(world.tmux("list-clients", "-F", "#{client_activity}"))
+    until(lambda: time.time() > attached_at + 1, "a later second, as tmux dates keys no finer")
     types = world.viewer(world.shell("elsewhere"))
 
     types(b"\x02N")

@@ -126,3 +126,12 @@ def test_gnome_draws_underscores_as_they_are(name):
     sent = label_of(Entry("key", name), Panel.GNOME)
 
     assert re.sub("_([^_])", r"\1", sent, count=1) == name
+
+
+def test_a_teammate_stays_under_its_lead_whatever_their_turns():
+    lead, other, teammate = sessions("working", "idle", "idle")
+
+    entries = menu.appearance_of(Snapshot((lead, other, replace(teammate, lead=lead.id))), 0).menu
+
+    fold = next(entry for entry in entries if entry.key == "WORKING")
+    assert [row.label[:4] for row in fold.children] == ["s0 (", "↳ s2"]

@@ -13,19 +13,16 @@ class Installation:
         self._written_at = _written_at()
 
     async def was_renewed(self) -> bool:
-        """True once, when the new one is whole and can start."""
+        """Only once the new one is whole, and can start."""
         written_at = _written_at()
         if written_at in (None, self._written_at):
             return False
-        self._written_at = written_at
         await asyncio.sleep(_SETTLED_SECONDS)
-        if _written_at() != written_at:
-            return False
         nowhere = asyncio.subprocess.DEVNULL
         trial = await asyncio.create_subprocess_exec(
             sys.executable, "-Pc", "import tray.cli.running", stdin=nowhere, stderr=nowhere
         )
-        return await trial.wait() == 0
+        return await trial.wait() == 0 and _written_at() == written_at
 
 
 def _written_at() -> int | None:

@@ -17,7 +17,7 @@ from tray.app.auto_reconnect import AutoReconnect
 from tray.app.auto_resume import ContinueAfterErrors
 from tray.app.presses import Presses
 from tray.app.renewal import Installation
-from tray.base import login, opening, paths
+from tray.base import opening, paths
 from tray.base.errors import Failed, reason
 from tray.base.log import log
 from tray.base.text import plain
@@ -189,9 +189,7 @@ class App:
     def _keep_current(self) -> None:
         async def renew() -> None:
             if not self._prefix and await self._installation.was_renewed():
-                await self._leave_for(
-                    {name: os.environ[name] for name in login.VARIABLES if name in os.environ}
-                )
+                await self._leave_for(dict(os.environ))
 
         self._refresh()
         self._spawn(renew())

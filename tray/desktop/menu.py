@@ -14,7 +14,7 @@ from tray.desktop import rows
 from tray.desktop.appearance import Appearance, Entry, Glance
 from tray.desktop.commands import Simple, Snooze, SwitchVerdict
 from tray.model import Snapshot, wording
-from tray.model.standing import Sign, Standing, grouped, standing_of
+from tray.model.standing import Sign, Standing, grouped
 
 MOST_ROWS = 14  # GNOME's top level does not scroll, and 768 px must also hold an open submenu
 _MOST_CLOSED = 16
@@ -42,8 +42,8 @@ def appearance_of(
 
 def _menu(snapshot: Snapshot, now: float, switches: Switches, title: str) -> tuple[Entry, ...]:
     groups: dict[Standing, list[Entry]] = {standing: [] for standing in Standing}
-    for session, row in rows.of_sessions(snapshot.sessions, now, switches.muted):
-        groups[standing_of(session)].append(row)
+    for standing, row in rows.of_sessions(snapshot.sessions, now, switches.muted):
+        groups[standing].append(row)
     groups[Standing.UNKNOWN] += groups.pop(Standing.STALE)
     urgent = list(rows.of_troubles(snapshot))
     for standing in _IN_SIGHT:

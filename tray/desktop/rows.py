@@ -30,10 +30,13 @@ def of_troubles(snapshot: Snapshot) -> Iterator[Entry]:
 
 def of_sessions(
     sessions: Sequence[Session], now: float, muted: Collection[str]
-) -> Iterator[tuple[Session, Entry]]:
-    accounts = wording.account_labels(sessions)
+) -> Iterator[tuple[Standing, Entry]]:
+    """Each with the group that it goes in. A teammate that is well goes in its lead's."""
+    accounts, standing = wording.account_labels(sessions), Standing.IDLE
     for session, name in wording.under_their_leads(sessions):
-        yield session, _session(session, name, now, accounts.get(session.home), session.id in muted)
+        standing = standing_of(session) if name == session.title else standing
+        account = accounts.get(session.home)
+        yield standing, _session(session, name, now, account, session.id in muted)
 
 
 def _session(session: Session, name: str, now: float, account: str | None, is_muted: bool) -> Entry:

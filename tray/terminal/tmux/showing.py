@@ -35,11 +35,13 @@ def show(client: Client, pane: Pane, emulator: Emulator, *, here: bool) -> str:
         return here and viewer.pane == os.environ.get(PANE_VARIABLE), is_on_it, viewer.last_input
 
     latest = max(listing.viewers, key=lambda viewer: viewer.last_input)
-    viewer = latest if _is_the_callers(latest, pane) else max(listing.viewers, key=preference)
+    has_asked = _has_just_asked(latest, pane)
+    viewer = latest if has_asked else max(listing.viewers, key=preference)
+    is_in_front = has_asked or viewer.has_focus or preference(viewer)[0]
     client.script(pane.socket, command("switch-client", "-c", viewer.name, "-t", pane.id))
     if windows.raise_terminal_of(viewer.pid, viewer.name):
         return "shown, and its terminal raised"
-    if _is_the_callers(viewer, pane) or not windows.has_a_desktop():
+    if is_in_front or not windows.has_a_desktop():
         return f"shown in the client {viewer.name}"
     try:
         opened = _open_on(client, pane, emulator, "env", f"{_OPENED_BY_US}=1")
@@ -58,7 +60,7 @@ def _close_earlier_views(client: Client, pane: Pane, earlier: set[int]) -> None:
             client.script(pane.socket, command("detach-client", "-t", viewer.name))
 
 
-def _is_the_callers(viewer: Viewer, pane: Pane) -> bool:
+def _has_just_asked(viewer: Viewer, pane: Pane) -> bool:
     """Whether a key of theirs has just run this command, from a pane or a key binding."""
     is_from_this_server = os.environ.get(SERVER_VARIABLE, "").rsplit(",", 2)[0] == pane.socket
     return is_from_this_server and time.time() - viewer.last_input < _JUST_NOW_SECONDS

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import sys
-from collections.abc import Iterator
 
 from tray.base import opening, processes
 from tray.base.waiting import poll
@@ -59,20 +58,23 @@ def _window_of(pid: int, tty: str | None, manager: Manager) -> Window | None:
         return own[0]
     if not own or tty is None:
         return None
-    title = f"claude-tray {os.urandom(4).hex()}"
-    with contextlib.suppress(OSError), _titled(tty, title):
-        return poll(
-            lambda: next((w for w in manager.windows() if title in w.title), None), _SECONDS
-        )
+    with contextlib.suppress(OSError):
+        return _by_its_title(tty, manager)
     return None
 
 
-@contextlib.contextmanager
-def _titled(tty: str, title: str) -> Iterator[None]:
-    """This is output, which no program in the terminal receives."""
+def _by_its_title(tty: str, manager: Manager) -> Window | None:
+    """The title is set for a moment. That is output, which no program in the terminal receives."""
+    title = f"claude-tray {os.urandom(4).hex()}"
     with open(os.open(tty, os.O_WRONLY | os.O_NOCTTY | os.O_NONBLOCK), "wb", 0) as terminal:
-        terminal.write((_SAVE_TITLE + _SET_TITLE.format(title)).encode())
+
+        def titled() -> Window | None:
+            found = next((window for window in manager.windows() if title in window.title), None)
+            terminal.write(_SET_TITLE.format(title).encode())  # again, as tmux may set its own
+            return found
+
+        terminal.write(_SAVE_TITLE.encode())
         try:
-            yield
+            return poll(titled, _SECONDS)
         finally:
             terminal.write(_RESTORE_TITLE.encode())
