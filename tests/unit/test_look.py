@@ -54,7 +54,7 @@ def test_a_count_is_drawn_only_where_it_can_be_read():
         len({picture.tobytes() for picture in size}) for size in zip(*counted, strict=True)
     ]
 
-    assert different == [1, 10, 10, 100, 100, 100]
+    assert different == [1, 10, 10, 11, 11, 11]
 
 
 @pytest.mark.parametrize("news", [{"number": 1}, {"is_snoozed": True}])

@@ -10,7 +10,7 @@ from tray.model import Colour
 from tray.model.standing import Sign
 
 SIZES = (16, 22, 24, 32, 48, 64)
-_LEGIBLE_FROM = {1: 22, 2: 32}  # the size, for so many digits
+_ONE_DIGIT_FROM, _TWO_SIGNS_FROM = 22, 32  # the sizes at which they can be read
 
 
 def file_for(sign: Colour | Sign, size: int = 64, *, aside: bool = False) -> Path:
@@ -28,15 +28,28 @@ def pictures(glance: Glance, *, counts: bool = True) -> tuple[Image.Image, ...]:
 
 
 def _picture(glance: Glance, size: int, counts: bool) -> Image.Image:
-    """Where no count can be read, a dot still tells a finished turn from all being well."""
-    is_legible = counts and size >= _LEGIBLE_FROM.get(len(str(glance.number)), 1000)
-    count = glance.number if is_legible else 0
-    path = file_for(glance.colour, size, aside=glance.is_snoozed or count > 0)
-    with Image.open(path, formats=["PNG"]) as stored:
-        picture = stored.convert("RGBA")
-    if glance.is_snoozed or count or (glance.number and glance.colour is Colour.GREEN):
-        from tray.desktop import badges  # noqa: PLC0415 - spares an idle tray the fonts' memory
-
-        badge = badges.moon(size) if glance.is_snoozed else badges.count(count, size)
-        picture.alpha_composite(badge, (size - badge.width, size - badge.height))
+    name = _badge_for(glance, size, counts)
+    picture = _load(file_for(glance.colour, size, aside=name not in (None, "dot")))
+    if name:
+        large = _load(paths.resource("icons") / f"badge-{name}.png")
+        height = round(size * (0.44 if name == "dot" else 0.58))
+        width = round(height * large.width / large.height)
+        badge = large.resize((width, height), Image.Resampling.BOX)
+        picture.alpha_composite(badge, (size - width, size - height))
     return picture
+
+
+def _badge_for(glance: Glance, size: int, counts: bool) -> str | None:
+    """Where no count can be read, a dot still tells a finished turn from all being well."""
+    if glance.is_snoozed:
+        return "snooze"
+    if counts and glance.number > 9 and size >= _TWO_SIGNS_FROM:
+        return "many"
+    if counts and 0 < glance.number <= 9 and size >= _ONE_DIGIT_FROM:
+        return str(glance.number)
+    return "dot" if glance.number and glance.colour is Colour.GREEN else None
+
+
+def _load(path: Path) -> Image.Image:
+    with Image.open(path, formats=["PNG"]) as stored:
+        return stored.convert("RGBA")
