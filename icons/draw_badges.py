@@ -1,7 +1,7 @@
 """Redraws what lies on the icon's corner: python icons/draw_badges.py
 
-Dark on white within a dark rim, a badge shows on any panel. They are drawn here, large, since a font
-would cost the running tray 3 MB.
+Dark on white within a dark rim, a badge shows on any panel. They are drawn ahead of time, since
+a font would cost the running tray 3 MB.
 """
 
 from pathlib import Path
