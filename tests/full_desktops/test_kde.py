@@ -25,3 +25,16 @@ def test_a_notification_is_in_the_history(world):
     desktop.open_the_history()
 
     desktop.sees("Publish", Kde.history_area)
+
+
+def test_show_brings_konsoles_tab_forward(world):
+    desktop, screen = Kde(world).start(), (0, 60, 900, 400)
+    world.claude(name="api")
+    desktop.open_terminal("tmux", "attach", "-t", "work")
+    desktop.sees("stand-in", screen)
+    world.run("xdotool", "key", "ctrl+shift+t")
+    until(lambda: not desktop.find("stand-in", screen), "another tab", SLOW)
+
+    assert "its terminal raised" in world.cli("attach", "api").stdout
+
+    desktop.sees("stand-in", screen)

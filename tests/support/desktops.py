@@ -179,7 +179,8 @@ class Kde(FullDesktop):
         self.sees("Do not disturb", self.history_area)
 
     def legible(self, grey):
-        return grey.point(lambda value: 255 * (value > 140))
+        is_a_terminal = ImageStat.Stat(grey).median[0] < 45
+        return super().legible(grey) if is_a_terminal else grey.point(lambda v: 255 * (v > 140))
 
 
 class Sway(FullDesktop):

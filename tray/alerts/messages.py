@@ -64,7 +64,7 @@ class Message(NamedTuple):
         if self.click is None:
             return self.text
         first, *others = self.click.subjects
-        whom = "it" if first.title in self.title else first.title
+        whom = "it" if first.label in self.title else first.title
         whom = f"all {len(others) + 1}" if others else whom
         invitation = f"{gesture} to {self.click.action.label.lower()} {whom}."
         if self.click.action is Show:

@@ -35,10 +35,19 @@ def raise_terminal_of(pid: int, tty: str | None) -> bool:
     window = _window_of(pid, tty, manager) if manager else None
     if manager is None or window is None:
         return False
+    _bring_konsoles_tab_forward(pid)
     manager.focus(window)
     return bool(
         poll(lambda: any(w.has_focus for w in manager.windows() if w.id == window.id), _SECONDS)
     )
+
+
+def _bring_konsoles_tab_forward(pid: int) -> None:
+    names = [f"KONSOLE_DBUS_{part}" for part in ("SERVICE", "WINDOW", "SESSION")]
+    service, window, tab = map(processes.environ(pid, names).get, names)
+    if service and window and tab:
+        call = window, "org.kde.konsole.Window.setCurrentSession", f"int32:{os.path.basename(tab)}"
+        opening.answer("dbus-send", "--print-reply", f"--dest={service}", *call)
 
 
 def _windows_of(pid: int, manager: Manager) -> list[Window]:
