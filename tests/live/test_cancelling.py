@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 from support.resuming import add_to, slow_down
-from support.world import TRAY, until
+from support.world import TRAY, offspring, until
 from tray import scan
 from tray.base import locks
 from tray.base.waiting import Cancel
@@ -75,8 +75,7 @@ def test_on_a_host_when_the_tray_here_ends(world, server):
     world.configure('resume = "auto"')
     tray = world.start_tray()
     until((server.home / "starting").exists, tray.output)
-    offspring = psutil.Process(server.sshd.pid).children(recursive=True)
-    far_side = [process for process in offspring if "remote" in process.cmdline()]
+    far_side = offspring(server.sshd.pid, lambda process: "remote" in process.cmdline())
 
     tray.terminate()
     assert tray.wait(30) == 0

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from support.world import TRAY, need, running, until
+from support.world import TRAY, need, offspring, running, until
 
 
 def checks(world, *flags, **more):
@@ -37,9 +37,8 @@ def start_demo(world, **more):
 
 
 def remains_of(demo):
-    import psutil
 
-    (sweeper,) = (c for c in psutil.Process(demo.pid).children() if "sweeper" in c.cmdline())
+    (sweeper,) = offspring(demo.pid, lambda child: "sweeper" in child.cmdline())
     root = Path(sweeper.cmdline()[-1])
     return root, [int(path.stem) for path in root.glob("home/stand-in/*.keys")]
 

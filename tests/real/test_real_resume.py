@@ -1,6 +1,6 @@
 import psutil
 
-from support.world import Pane, running, until
+from support.world import Pane, offspring, running, until
 from tray import restore, scan
 
 
@@ -84,8 +84,7 @@ def test_restart_spares_a_background_shell_unless_forced(world, real):
     real.say(pane, "BACKGROUND sleep 654")
 
     def job():
-        children = psutil.Process(pid).children(recursive=True)
-        return next((child for child in children if child.name() == "sleep"), None)
+        return next(iter(offspring(pid, lambda child: child.name() == "sleep")), None)
 
     sleeping = until(job, pane.screen)
     until(lambda: scan().sessions[0].refusal is None, pane.screen)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 
-from support.world import OUTER, TOOLS, TRAY, World, need, running, unavailable, until
+from support.world import OUTER, TOOLS, TRAY, World, need, offspring, running, unavailable, until
 from tray.hosts import registry
 
 SSHD = """ListenAddress 127.0.0.1:{port}
@@ -72,7 +72,7 @@ class Server(World):
 
     def sshd_processes(self):
         top = psutil.Process(self.sshd.pid)
-        return [top, *(p for p in top.children(recursive=True) if p.name().startswith("sshd"))]
+        return [top, *offspring(top.pid, lambda process: process.name().startswith("sshd"))]
 
     def kill_sshd(self):
         victims = self.sshd_processes()

@@ -64,6 +64,15 @@ def running(pid):
     return False
 
 
+def offspring(pid, is_it):
+    """Its descendants of some kind. One that ends while it is asked about is none."""
+    found = []
+    for process in psutil.Process(pid).children(recursive=True):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            found += [process] if is_it(process) else []
+    return found
+
+
 @contextlib.contextmanager
 def entered_world():
     """A new world, whose environment is this process's for as long as it lasts."""
