@@ -122,3 +122,17 @@ def test_backward_yields_every_line_with_its_offset(path, sizes, ends_with_newli
 
     assert [line for _, line in reversed(found)] == data.splitlines(keepends=True)
     assert all(data.startswith(line, offset) for offset, line in found)
+
+
+@pytest.mark.parametrize("error", [{}, {"isApiErrorMessage": True, "error": "rate_limit"}])
+def test_a_reply_that_is_written_ahead_of_its_prompt_still_ends_the_turn(tmp_path, error):
+    def turn(kind, second, text):
+        at = f"2026-01-01T00:00:0{second}Z"
+        return {"type": kind, "timestamp": at, "message": {"role": kind, "content": text}}
+
+    records = [turn("assistant", 2, "Done.") | error, turn("user", 1, "hello")]
+    (path := tmp_path / "t.jsonl").write_text("".join(json.dumps(r) + "\n" for r in records))
+
+    digest = DigestReader(path).read()
+
+    assert (digest.exchange.last_words, bool(digest.error)) == ("Done.", bool(error))

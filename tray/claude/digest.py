@@ -101,7 +101,7 @@ def digest_of(events: Iterable[Event], written_at: float, so_far: Digest | None 
 
 def _changes(digest: Digest, event: Event, at: float) -> dict[str, object]:
     if event.is_turn:
-        error = None
+        error = digest.error if _is_late(digest.exchange, at) else None
         if event.is_api_error:
             error = ApiError(event.field("error") or "unknown", at, plain(event.text, 160))
         mode = event.field("permissionMode") or digest.mode
@@ -120,10 +120,13 @@ def _changes(digest: Digest, event: Event, at: float) -> dict[str, object]:
     return _remote_changes(digest, event, at)
 
 
+def _is_late(last: Exchange | None, at: float) -> bool:
+    """The reply of a quick first turn can be written ahead of its prompt."""
+    return last is not None and last.stage is Stage.REPLIED and 0 < last.at - at < 5
+
+
 def _exchange(last: Exchange | None, event: Event, at: float) -> Exchange | None:
-    # The reply of a quick first turn can be written ahead of its prompt.
-    is_late = last is not None and last.stage is Stage.REPLIED and 0 < last.at - at < 5
-    if is_late or (event.is_made_up and not event.is_api_error):
+    if _is_late(last, at) or (event.is_made_up and not event.is_api_error):
         return last
     if event.type == "user" and event.text.startswith(INTERRUPT_MARKER):
         return Exchange(Stage.STOPPED, at)
@@ -213,7 +216,7 @@ class DigestReader:
         self._offset = file.tell()
 
     def _tail(self, file: BinaryIO, size: int, since: float) -> list[Event]:
-        """The few records that decide the present state, oldest first."""
+        """The few records that decide the present state, oldest first. A prompt may be late."""
         kept: dict[int, Event] = {}
         self._offset = turn = size
         for turn, line in jsonl.backward(file, self.path, size):
@@ -223,7 +226,7 @@ class DigestReader:
             event = Event(record or {})
             if _changes(Digest(), event, 0):
                 kept[turn] = event
-            if event.is_turn or len(kept) >= _MOST_KEPT:
+            if (event.is_turn and not event.prompt) or len(kept) >= _MOST_KEPT:
                 break
         if turn:
             self._add_remote(file, turn, since, kept)
