@@ -336,14 +336,13 @@ class Connection:
             return self.answer(data)
         with LOCK:
             target, key = self.channels.get(channel), (self, channel)
+            viewers = target.viewers if target else {}
             if channel and kind == CLOSE:
-                self.frame(channel, CLOSE, b"")
-            if not target or key not in target.viewers:
-                return None
-            if kind == CLOSE:
-                del target.viewers[key]
-                return target.fit()
-            if kind != DATA or not target.viewers[key]:
+                if key in viewers:
+                    del viewers[key]
+                    target.fit()
+                return self.frame(channel, CLOSE, b"")
+            if kind != DATA or not viewers.get(key):
                 return None
             target.viewers[key], target.typed = target.viewers.pop(key), time.monotonic()
             target.fit()
