@@ -87,7 +87,8 @@ def do(command, args):
         return {"error": "no space yet" if space is None else f"no space {space}"}, None
     shell, tab = os.environ["SHELL"], f"tb{len(terminals) + 1}"
     argv = [*(args.get("argv") or []), *([args["task"]] if args.get("task") else [])]
-    argv = [shell, "-ic", '"$@"; exec "$0" -i', shell, *argv] if args.get("argv") else [shell]
+    posix = "/bin/sh" if shell.endswith("fish") else shell
+    argv = [posix, "-ic", '"$@"; exec "$0" -i', shell, *argv] if args.get("argv") else [shell]
     labels = {"herdr.space": space, "herdr.tab": tab, "herdr.seen": "0"}
     where = {"cwd": args.get("folder"), "size": SIZE, "labels": labels}
     response = ask(core_socket(), request("terminal.run", argv=argv, keep=True, **where))

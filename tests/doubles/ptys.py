@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import subprocess
 import termios
 import threading
@@ -9,6 +10,8 @@ import threading
 import pyte
 
 ALTERNATE, BRACKETED_PASTE = 1049 << 5, 2004 << 5  # as pyte numbers the private modes
+# Keyboard protocols and private queries, which pyte takes for styles or text.
+UNKNOWN = re.compile(rb"\x1b\[([<>=][0-9;]*[a-z]|\?[0-9;]*(\$p|[mun]))")
 
 
 class _Screen(pyte.Screen):
@@ -61,6 +64,6 @@ class Pty:
         with contextlib.suppress(OSError):
             while data := os.read(self.master, 65536):
                 with self.lock:
-                    stream.feed(data)
+                    stream.feed(UNKNOWN.sub(b"", data))
                 for listener in list(self.listeners):
                     listener(data)

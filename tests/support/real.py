@@ -5,7 +5,7 @@ import shlex
 import time
 
 from support.service import ACCOUNT, ORGANIZATION, Service
-from support.world import OUTER, need, running, unavailable, until
+from support.world import OUTER, leader_of, need, running, unavailable, until
 from tray.base.waiting import poll
 
 
@@ -43,6 +43,8 @@ class Real:
 
     def file(self, pane):
         files = self.world.session_files().values()
+        if not pane.id.startswith("%"):
+            return next((f for f in files if leader_of(f["pid"]) == pane.pid), {})
         return next((f for f in files if f.get("tmux", "").endswith(f".{pane.id}")), {})
 
     def start(self, *flags, pane=None, under=""):
@@ -57,12 +59,12 @@ class Real:
         def has_left_the_box():
             if f"❯\xa0{text}" not in pane.screen() or (pid and not running(pid)):
                 return True
-            pane.keys("Enter")  # one that follows the text too closely is taken for a newline
+            pane.say("")  # one that follows the text too closely is taken for a newline
             time.sleep(0.5)
             return False
 
         pid = self.file(pane).get("pid")
-        pane.keys("-l", text)
+        pane.type(text)
         pane.shows(f"❯\xa0{text}")
         until(has_left_the_box, "the prompt to be sent")
 

@@ -64,6 +64,12 @@ def running(pid):
     return False
 
 
+def leader_of(pid):
+    """The process that its terminal began with."""
+    with contextlib.suppress(OSError):
+        return os.getsid(pid)
+
+
 def offspring(pid, is_it):
     """Its descendants of some kind. One that ends while it is asked about is none."""
     found = []
@@ -155,6 +161,11 @@ class World:
         done = self.cli(command, "--json", *arguments, **more)
         assert done.stdout, done.stderr
         return json.loads(done.stdout)
+
+    def run_hook(self, claude):
+        """As Claude Code does when that session starts."""
+        event = json.dumps({"session_id": claude.id, "source": "startup"})
+        self.run(TRAY, "hook", input=event, env={"CLAUDE_PID": str(claude.pid)})
 
     def start_tray(self, **more):
         tray = self.spawn(TRAY, "run", **more)
@@ -251,6 +262,14 @@ class World:
         pane_id = psutil.Process(pid).environ()["TMUX_PANE"]
         return Claude(self, pid, Pane(self, pane_id, socket))
 
+    def runner_of(self, session_id):
+        """The same, in any terminal."""
+        file = until(lambda: self.session_files().get(session_id), "the session")
+        return self.stand_in(file["pid"])
+
+    def stand_in(self, pid):
+        return Claude(self, pid, None)
+
     def is_home_of(self, process):
         return process.pid != os.getpid() and process.environ().get("HOME") == str(self.home)
 
@@ -312,8 +331,11 @@ class Pane:
     def keys(self, *keys):
         self.tmux("send-keys", *keys)
 
-    def say(self, text):
+    def type(self, text):
         self.keys("-l", text)
+
+    def say(self, text):
+        self.type(text)
         self.keys("Enter")
 
 

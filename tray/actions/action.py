@@ -25,6 +25,7 @@ class Seen(NamedTuple):
     position: str | None = None  # where the session is now
     turn: Turn | None = None
     notes: tuple[str, ...] = ()
+    terminal: str | None = None
 
 
 class Action(ABC, Generic[S, R]):
@@ -37,6 +38,7 @@ class Action(ABC, Generic[S, R]):
     flags: ClassVar[tuple[str, ...]] = ()  # with which that command does what a press does
     automatic_flags: ClassVar[tuple[str, ...]] = ()  # and these, where nobody pressed
     label: ClassVar[str]
+    label_for_all: ClassVar[str | None] = None  # where "… all" would not do
     done: ClassVar[str]  # as in "3 sessions resumed"
     has_button: ClassVar[bool] = True  # in a notification, which a stray click can hit
     is_plain_to_see: ClassVar[bool] = False  # so that its success needs no report

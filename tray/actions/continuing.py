@@ -8,7 +8,9 @@ from tray.actions.going_on import NOT_CUT_OFF, GoOn
 from tray.actions.resume import Resume
 from tray.base.waiting import Cancel
 from tray.model import Activity, Session, Snapshot, Subject, Turn, targets
+from tray.model.sessions import comes_back_in_tmux
 from tray.scanning.machine import Machine
+from tray.terminal import Ability
 
 
 class Continue(GoOn):
@@ -24,8 +26,9 @@ class Continue(GoOn):
     def is_offered(subject: Subject) -> bool:
         if not isinstance(subject, Session) or subject.turn is not Turn.INTERRUPTED:
             return False
-        can_be_told = bool(subject.pane) and subject.activity is not Activity.UNAUTH
-        return can_be_told if targets.is_running(subject) else not subject.held_back
+        if targets.is_running(subject):
+            return subject.can(Ability.TYPE) and subject.activity is not Activity.UNAUTH
+        return comes_back_in_tmux(subject) and not subject.held_back
 
     def whole_run(self) -> contextlib.AbstractContextManager[None]:
         return self._resume.whole_run()

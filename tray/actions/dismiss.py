@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from tray.actions.action import Action
+from tray.actions.action import Action, AnyAction
 from tray.base.errors import NothingToDo
 from tray.ledger.states import OVER
-from tray.model import Absent, Snapshot, Subject, targets
+from tray.model import Absent, Session, Snapshot, Subject, targets
 
 
 class Dismiss(Action[Subject, None]):
@@ -22,7 +22,11 @@ class Dismiss(Action[Subject, None]):
         return now.lost
 
     def find(self, target: str, now: Snapshot) -> Subject:
-        return targets.resolve(target, now, targets.wanted_back(now))
+        changed = [session for session in now.sessions if session.lacks]
+        return targets.resolve(target, now, targets.wanted_back(now), changed)
+
+    def carried_out_by(self, subject: Subject) -> AnyAction:
+        return KeepAsItIs(self.machine, self.cancel) if targets.is_running(subject) else self
 
     def act(self, subject: Subject) -> None:
         self.machine.ledger.note_dismissal(subject.id or "")
@@ -31,4 +35,25 @@ class Dismiss(Action[Subject, None]):
         record = self.machine.ledger.records().get(subject.id or "")
         if record and record.state not in OVER:
             raise NothingToDo("it has come back in the meantime")
+        return self.done
+
+
+class KeepAsItIs(Action[Session, None]):
+    """One that its terminal has resumed without its flags."""
+
+    name, label, done = Dismiss.name, "Keep as it is", "kept as it is"
+    label_for_all = "Keep as they are"
+    is_plain_to_see = True
+
+    @staticmethod
+    def is_offered(subject: Subject) -> bool:
+        return isinstance(subject, Session) and bool(subject.lacks)
+
+    def find(self, target: str, now: Snapshot) -> Session:
+        return targets.resolve(target, now, now.sessions)
+
+    def act(self, subject: Session) -> None:
+        self.machine.ledger.note_as_wanted(subject.id or "")
+
+    def verify(self, subject: Session, acted: None) -> str:
         return self.done

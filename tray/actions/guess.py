@@ -20,7 +20,7 @@ from tray.ledger.record import Record
 from tray.model import Absent, Snapshot, Subject, targets
 from tray.scanning import conversations
 from tray.scanning.machine import Machine
-from tray.terminal import Pane, TerminalError, Terminals
+from tray.terminal import Ability, Pane, TerminalError, Terminals
 
 SHORTLY_SECONDS = 2 * 3600
 NAMED_SECONDS = 48 * 3600  # an idle session's transcript is older, so a pane must name it
@@ -37,7 +37,8 @@ class Guess(NamedTuple):
 
 def guesses(machine: Machine) -> list[Guess]:
     look, terminals = machine.update(), machine.terminals
-    now, panes = look.snapshot, list(look.sighting.panes.values())
+    now = look.snapshot
+    panes = [pane for pane in look.sighting.panes.values() if Ability.REPLACE in pane.abilities]
     known = {*absent.open_conversations(now.sessions), *machine.ledger.records()}
     known |= machine.ledger.of_other_machines().keys()
     paths = [p for p in conversations.all_transcripts(machine.homes()) if p.stem not in known]

@@ -1,4 +1,4 @@
-"""The one place that types. The caller holds the pane's lock. See docs/architecture.md."""
+"""All typing at a session. The caller holds the pane's lock. See docs/architecture.md."""
 
 import time
 from collections.abc import Callable
@@ -20,7 +20,7 @@ from tray.judge.safety import (
 )
 from tray.model import Observation, Session, Verdict
 from tray.scanning.close_up import CloseUp
-from tray.terminal import Expected, Key, NoAnswer, Row, TerminalError
+from tray.terminal import Ability, Expected, Key, NoAnswer, Row, TerminalError
 
 _ECHO_SECONDS = 3
 _SETTLE_SECONDS = 0.12  # a completion menu is drawn a frame after the text
@@ -56,9 +56,10 @@ def press_bound_key(
         now, holds = time.monotonic(), (seen.screen.typed, seen.screen.capture.cursor_x)
         if holds != held:
             held, held_since = holds, now
-        if now - held_since >= _STILL_SECONDS and _press_in_a_lull(
-            close_up, seen, seen.keys.reconnect
-        ):
+        # Only tmux knows when the last key came. Elsewhere the box has to show the lull.
+        knows_keys = seen.pane is not None and Ability.TYPE in seen.pane.abilities
+        is_still = now - held_since >= (_STILL_SECONDS if knows_keys else _LULL_SECONDS)
+        if is_still and _press_in_a_lull(close_up, seen, seen.keys.reconnect):
             return seen
         if now >= deadline:
             raise NotNow("someone is typing there, or its screen keeps moving")

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 from tray.actions.action import AnyAction
 from tray.actions.continuing import Continue
-from tray.actions.dismiss import Dismiss
+from tray.actions.dismiss import Dismiss, KeepAsItIs
 from tray.actions.pending import CancelReconnect
 from tray.actions.reconnect import LastTry, Reconnect, TakeBack
-from tray.actions.restart import Restart
-from tray.actions.resume import Resume, ResumeAnyway
+from tray.actions.restart import Restart, RestartWithItsFlags
+from tray.actions.resume import Resume, ResumeAnyway, ResumeInTmux
 from tray.actions.show import OpenPage, Show
 from tray.model import Absent, Session, Subject
 
@@ -18,11 +18,14 @@ ACTIONS: tuple[type[AnyAction], ...] = (
     CancelReconnect,
     Resume,
     ResumeAnyway,
+    ResumeInTmux,
     Continue,
+    RestartWithItsFlags,
     Restart,
     LastTry,
     Show,
     Dismiss,
+    KeepAsItIs,
     OpenPage,
 )
 
@@ -41,7 +44,9 @@ class Request(NamedTuple):
 
     @property
     def label(self) -> str:
-        return f"{self.action.label} all" if self.is_for_all else self.action.label
+        if not self.is_for_all:
+            return self.action.label
+        return self.action.label_for_all or f"{self.action.label} all"
 
 
 def offered(subject: Subject) -> tuple[type[AnyAction], ...]:

@@ -29,6 +29,7 @@ from tray.model.sessions import MOST_FAILURES
 from tray.scanning.close_up import CloseUp
 from tray.scanning.machine import Machine
 from tray.store.guard import RateGuard
+from tray.terminal import Ability
 
 COMMAND = commands.RECONNECT
 _WITH_THE_KEY, _BY_PASTING = "with the key", f"by pasting {COMMAND}"
@@ -42,7 +43,7 @@ _NOT_DROPPED = {
 
 
 def is_out_of_attempts(subject: Subject) -> bool:
-    if not (isinstance(subject, Session) and subject.pane):
+    if not (isinstance(subject, Session) and subject.can_be_reconnected):
         return False
     return subject.verdict is Verdict.RECONNECTABLE and subject.failed_attempts >= MOST_FAILURES
 
@@ -81,7 +82,7 @@ class Reconnect(Action[Session, _Sent]):
     @staticmethod
     def is_offered(subject: Subject) -> bool:
         """Behind a dialog too, where the press is kept."""
-        if not (isinstance(subject, Session) and subject.pane):
+        if not (isinstance(subject, Session) and subject.can_be_reconnected):
             return False
         is_behind_a_dialog = subject.verdict is Verdict.NEEDS_HUMAN and subject.link is Link.DROPPED
         can_wait = is_behind_a_dialog and subject.pending is not None
@@ -145,7 +146,7 @@ class Reconnect(Action[Session, _Sent]):
 
     def keep_for_later(self, subject: Session) -> bool:
         is_a_press = self._may_wait and not (self.automatic or self._force)
-        has_a_chance = subject.pane and subject.failed_attempts < MOST_FAILURES
+        has_a_chance = subject.can_be_reconnected and subject.failed_attempts < MOST_FAILURES
         if not (is_a_press and has_a_chance and subject.observation):
             return False
         up_at = facts.recall(subject.observation).up_at
@@ -195,6 +196,8 @@ class Reconnect(Action[Session, _Sent]):
             if reconnect_effect.has_run(close_up, before):
                 return _WITH_THE_KEY
             self.check(seen := close_up.look())
+            if not subject.can(Ability.TYPE):
+                raise Refused(f"{_NO_EFFECT}; run {COMMAND} in it")
             if why := refusal_to_paste(seen) or self._why_not_paste_for(subject):
                 raise NotNow(f"{_NO_EFFECT}, and {why}")
         keystrokes.submit(close_up, seen, prompts.as_command(COMMAND, seen.keys), pasted=is_pasted)
@@ -227,7 +230,7 @@ class TakeBack(Reconnect):
 
     @staticmethod
     def is_offered(subject: Subject) -> bool:
-        if not (isinstance(subject, Session) and subject.pane):
+        if not (isinstance(subject, Session) and subject.can_be_reconnected):
             return False
         return subject.verdict is Verdict.HELD_ELSEWHERE
 

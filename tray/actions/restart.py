@@ -4,32 +4,34 @@ import contextlib
 import os
 import signal
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from tray.actions import keystrokes
 from tray.actions.action import Action, AnyAction, Seen
 from tray.actions.launch import plan, script, shell_use
-from tray.actions.launch.placement import Place, Replacing
-from tray.actions.launch.plan import Plan
+from tray.actions.launch.line import at_its_prompt
+from tray.actions.launch.placement import Place, Replacing, new_tab
+from tray.actions.launch.plan import HeldBack, Plan
 from tray.actions.launch.seating import Seating
 from tray.actions.launch.start import SHELL_SECONDS, Start
 from tray.actions.reconnect import is_out_of_attempts
 from tray.actions.resume import Resume
 from tray.base import processes, waiting
-from tray.base.errors import Failed, Refused
+from tray.base.errors import Failed, NothingToDo, Refused
 from tray.base.processes import Process
 from tray.base.text import plain
 from tray.base.waiting import Cancel
 from tray.claude import commands
 from tray.claude.statuses import has_background_shell, is_in_background
-from tray.judge.safety import refusal_to_type
-from tray.ledger import entry
-from tray.ledger.comeback import comeback_of
+from tray.judge.safety import refusal_to_end, refusal_to_type
+from tray.ledger import entry, secrets_check
+from tray.ledger.comeback import Comeback, comeback_of, why_held_back, without_secret
+from tray.ledger.former import as_it_was
 from tray.ledger.launch import launch_of
 from tray.ledger.record import Record
 from tray.model import Observation, Outcome, Session, Snapshot, Subject, Verdict, targets
 from tray.scanning.machine import Machine
-from tray.terminal import NewWindow, Pane
+from tray.terminal import Ability, NewWindow, Pane, ttys
 from tray.terminal.first_job.rehearsal import rehearse
 
 EXIT_SECONDS = 10
@@ -43,7 +45,8 @@ class _Planned(NamedTuple):
 
 
 class Restart(Action[Session, Start]):
-    name, label, done, flags = "restart", "Restart", "restarted", ("--apply",)
+    name, label, done = "restart", "Restart", "restarted"
+    flags: ClassVar[tuple[str, ...]] = ("--apply",)
 
     def __init__(
         self, machine: Machine, cancel: Cancel | None = None, *, force: bool = False
@@ -57,7 +60,8 @@ class Restart(Action[Session, Start]):
     def is_offered(subject: Subject) -> bool:
         if not isinstance(subject, Session):
             return False
-        needs_it = (subject.verdict is Verdict.LOCKED_OUT or subject.stuck) and bool(subject.pane)
+        can_be_seen = subject.can(Ability.CAPTURE)
+        needs_it = (subject.verdict is Verdict.LOCKED_OUT or subject.stuck) and can_be_seen
         is_dead_server = subject.verdict is Verdict.SERVER_MODE and not subject.held_back
         return needs_it or is_dead_server or is_out_of_attempts(subject)
 
@@ -81,13 +85,16 @@ class Restart(Action[Session, Start]):
         if process is None:
             raise Refused("it ended a moment ago")
         record = self._record_of(subject, process, pane)
-        # Its process is still there to read, so what is never stored is kept too.
-        words, launch = launch_of(process, seen.invocation, seen.home, pane.server, storing=False)
-        whole = comeback_of(record._replace(flags=words, launch=launch))
-        planned = plan.plan_for(whole, is_named=True)
+        planned = plan.plan_for(self._comeback_of(record, process, seen), is_named=True)
         if not record.id:
             planned = planned._replace(selectors=commands.selectors_in(seen.invocation))
         self._plans[subject.key] = _Planned(seen, pane, record, planned)
+
+    def _comeback_of(self, record: Record, process: Process, seen: Observation) -> Comeback:
+        """Its process is still there to read, so what is never stored is kept too."""
+        server = record.host_process
+        words, launch = launch_of(process, seen.invocation, seen.home, server, storing=False)
+        return comeback_of(record._replace(flags=words, launch=launch))
 
     def preview(self, subject: Session) -> str:
         """What is printed has no secrets."""
@@ -102,6 +109,8 @@ class Restart(Action[Session, Start]):
         given = rehearse(start, planned.folder, script.NEEDED, SHELL_SECONDS, self.cancel)
         if given is None:
             raise Refused("a new shell does not finish starting, and may be waiting for input")
+        if unset := secrets_check.unset_in(given, planned.record):
+            raise HeldBack(planned.record, why_held_back(list(map(without_secret, unset))))
         script.command_for(planned, given)
 
     @contextlib.contextmanager
@@ -126,7 +135,7 @@ class Restart(Action[Session, Start]):
         self._ended.add(subject.key)
         with _too_late_to_refuse():  # or to be cancelled
             seating = Seating(self.machine.terminals.patient(Cancel()))
-            return Start(self.machine, Cancel(), planned, seating, self._place(pane))
+            return Start(self.machine, Cancel(), planned, seating, self._places(pane, record))
 
     def verify(self, subject: Session, acted: Start) -> Seen:
         with acted, _too_late_to_refuse():
@@ -146,7 +155,9 @@ class Restart(Action[Session, Start]):
         assert seen is not None
         if subject.id is None and seen.invocation.lead is None:
             invocation, server = seen.invocation, pane.server
-            fresh = entry.first_record("", process, invocation, seen.home, server, clock, None)
+            fresh = entry.first_record(
+                "", process, invocation, seen.home, server, clock, None, seen.owner
+            )
             return entry.seated(fresh, pane)
         record = self.machine.ledger.records().get(subject.id or "")
         if record is None or record.process != seen.key:
@@ -162,12 +173,57 @@ class Restart(Action[Session, Start]):
             raise Refused(f"{at_stake}; --force restarts it anyway")
         return seen.pane
 
-    def _place(self, pane: Pane) -> Place:
+    def _places(self, pane: Pane, record: Record) -> list[Place]:
         """Its own pane, unless something else of the user's runs there."""
         terminals = self.machine.terminals
-        vacated = waiting.poll(lambda: shell_use.once_vacated(terminals, pane), 3, 0.1)
-        beside = NewWindow(pane.socket, pane.session, name=pane.window_name)
-        return Replacing(*vacated) if vacated else beside
+        if Ability.REPLACE in pane.abilities:
+            vacated = waiting.poll(lambda: shell_use.once_vacated(terminals, pane), 3, 0.1)
+            beside = NewWindow(pane.socket, pane.session, name=pane.window_name)
+            return [Replacing(*vacated) if vacated else beside]
+        ended_at, reads = self.machine.clock.now(), record.seat and record.seat.shell_reads
+        waiting.poll(lambda: ttys.shell_at_its_prompt(pane.pid), 3, 0.1)
+        terminal = terminals.of(pane)
+        socket = terminal.socket_for(pane.socket)
+        with terminal.started(socket):  # a kitty ends with its last program
+            prompt = at_its_prompt(terminals, pane, ended_at, reads)
+        return [*filter(None, [prompt]), new_tab(socket, pane.session, record)]
+
+
+class RestartWithItsFlags(Restart):
+    """One that its terminal has resumed without them."""
+
+    label, flags = "Restart with its flags", ("--apply", "--with-its-flags")
+    label_for_all = "Restart with their flags"
+
+    @staticmethod
+    def is_offered(subject: Subject) -> bool:
+        return isinstance(subject, Session) and bool(subject.lacks) and subject.can(Ability.CAPTURE)
+
+    def everyone(self, now: Snapshot) -> Sequence[Session]:
+        return [session for session in now.sessions if session.lacks]
+
+    def guard(self, subject: Session) -> None:
+        if not subject.lacks:
+            raise NothingToDo("it lacks nothing that it had")
+        super().guard(subject)
+
+    def preview(self, subject: Session) -> str:
+        return f"would be restarted {self._plans[subject.key].plan.described(subject.place)}"
+
+    def verify(self, subject: Session, acted: Start) -> Seen:
+        seen = super().verify(subject, acted)
+        self.machine.update()
+        self.machine.ledger.note_as_wanted(subject.id or "")
+        return seen
+
+    def went_wrong(self, subject: Session, outcome: Outcome) -> None:
+        """Resume is then to bring back the flags too."""
+        if subject.key in self._ended:
+            record = self._plans[subject.key].plan.record._replace(former=None)
+            self.machine.ledger.note_failed_restart(record, outcome.message)
+
+    def _comeback_of(self, record: Record, process: Process, seen: Observation) -> Comeback:
+        return as_it_was(record)
 
 
 @contextlib.contextmanager
@@ -181,7 +237,8 @@ def _too_late_to_refuse() -> Iterator[None]:
 def _at_stake(seen: Observation) -> str | None:
     if has_background_shell(seen.file):
         return "a shell that it started still runs in the background, and would end with it"
-    return refusal_to_type(seen)
+    refusal = refusal_to_end(seen)
+    return refusal and str(refusal)
 
 
 def _end(seen: Observation, force: bool) -> None:

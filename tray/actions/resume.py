@@ -2,18 +2,19 @@
 
 import contextlib
 import functools
+import time
 from collections.abc import Iterator, Sequence
 from typing import ClassVar
 
 from tray.actions import going_on
 from tray.actions.action import Action, Seen
-from tray.actions.launch import placement, plan
+from tray.actions.launch import placement, plan, twins
 from tray.actions.launch.pacing import Pacing
 from tray.actions.launch.plan import HeldBack, Plan
 from tray.actions.launch.seating import Seating
 from tray.actions.launch.start import SHELL_SECONDS, Start
-from tray.base import identity, locks
-from tray.base.errors import Failed, NothingToDo, Refused, TrayError
+from tray.base import identity, locks, paths
+from tray.base.errors import Failed, NothingToDo, NotNow, Refused, TrayError
 from tray.base.text import plain
 from tray.base.waiting import Cancel
 from tray.ledger import absent, evidence, secrets_check
@@ -22,7 +23,8 @@ from tray.ledger.record import Record
 from tray.ledger.states import OVER, WANTED_BACK, State
 from tray.model import Absent, Outcome, Snapshot, Subject, Turn, Verdict, targets
 from tray.scanning.conversations import record_of_transcript
-from tray.scanning.machine import Machine
+from tray.scanning.machine import Look, Machine
+from tray.terminal import RESUME_BY_THEMSELVES, TMUX, Ability
 
 
 class Resume(Action[Subject, Start]):
@@ -37,16 +39,19 @@ class Resume(Action[Subject, Start]):
         *,
         force: bool = False,
         and_continue: bool = False,
+        in_tmux: bool = False,
     ) -> None:
         super().__init__(machine, cancel)
-        self._force, self._and_continue = force, and_continue
+        self._force, self._and_continue, self._in_tmux = force, and_continue, in_tmux
         self._named: set[str | None] = set()
         self._unrecorded: dict[str | None, Record] = {}
+        self._before: dict[str | None, Record] = {}
         self._plans: dict[str | None, Plan] = {}
-        self._held_back: set[str | None] = set()
+        self._told_elsewhere: set[str | None] = set()
         self._servers = contextlib.ExitStack()
         self._ready_sockets: set[str] = set()
         self._pacing = Pacing()
+        self._patience = time.monotonic() + twins.OWN_RESUME_SECONDS
 
     @staticmethod
     def is_offered(subject: Subject) -> bool:
@@ -83,7 +88,16 @@ class Resume(Action[Subject, Start]):
         record = self._record_of(subject)
         if record is None:
             raise NothingToDo(f"it is already open in {subject.place}")
-        self._check(record)
+        self._before[subject.id] = record
+        if self._in_tmux:
+            record = record._replace(
+                terminal=TMUX, seat=record.seat if record.terminal == TMUX else None
+            )
+        with self._noting_a_hold(subject):
+            look = twins.once_its_terminal_is_ready(
+                self.machine, self.cancel, record, self._patience
+            )
+            self._check(record, look)
         if record.launch.secrets and (record.unset_secrets != () or record.state in OVER):
             # The user may have mended their start-up files since.
             (record,) = secrets_check.tried([record], self.machine.terminals, SHELL_SECONDS)
@@ -120,25 +134,36 @@ class Resume(Action[Subject, Start]):
             acted.await_shell()
             with self._pacing.turn(record.home):
                 self.cancel.check()
-                self._check(record)  # once more, since the wait may have been long
+                self._check(record, self.machine.update())  # the wait may have been long
                 arrived = acted.go()
         position, turn = plain(arrived.pane.position), acted.plan.turn
         notes = (*arrived.notes, *acted.plan.notes)
-        message = "; ".join([f"resumed in {position}", *notes])
+        if record.owner and not record.seat:
+            notes += (f"it ran in {plain(record.owner)}, and is in tmux now: {_showing(record)}",)
+        message, terminal = "; ".join([f"resumed in {position}", *notes]), arrived.pane.terminal
         if self._continues(acted.plan):
             try:
                 going_on.continue_once_ready(self.machine, self.cancel, record.id)
             except TrayError as error:
                 raise Failed(f"{message}; not continued: {error}") from error
-            return Seen(f"{message}; continued", position, Turn.WORKING, (*notes, "continued"))
+            return Seen(
+                f"{message}; continued", position, Turn.WORKING, (*notes, "continued"), terminal
+            )
         cut_off = "; its turn was cut off" if turn is Turn.INTERRUPTED else ""
-        return Seen(message + cut_off, position, turn, notes)
+        return Seen(message + cut_off, position, turn, notes, terminal)
+
+    def keep_for_later(self, subject: Subject) -> bool:
+        is_lost = isinstance(subject, Absent) and bool(subject.loss)
+        if is_kept := is_lost and not (self._force or self._in_tmux):
+            self.machine.ledger.note_press(subject.id or "", is_waiting=True)
+        return is_kept
 
     def went_wrong(self, subject: Subject, outcome: Outcome) -> None:
-        planned = self._plans.get(subject.id)
-        record = planned.record if planned else self._record_of(subject)
-        if record and subject.id not in self._held_back:
+        record = self._before.get(subject.id) or self._record_of(subject)
+        if record and subject.id not in self._told_elsewhere:
             self.machine.ledger.note_failed_resume(record, outcome.message)
+        elif record and record.asked_in:
+            self.machine.ledger.note_press(record.id, is_waiting=False)
 
     @functools.cached_property
     def _seating(self) -> Seating:
@@ -158,22 +183,23 @@ class Resume(Action[Subject, Start]):
         """Every surface says that already, so it is not kept as an error too."""
         try:
             yield
-        except HeldBack:
-            self._held_back.add(subject.id)
+        except (HeldBack, NotNow):
+            self._told_elsewhere.add(subject.id)
             raise
 
     def _continues(self, planned: Plan) -> bool:
         is_wanted = self._and_continue or self.machine.settings.config.continue_interrupted
-        return is_wanted and planned.turn is Turn.INTERRUPTED and not planned.record.job
+        abilities = self.machine.terminals.named(planned.record.terminal).abilities
+        can_be_told = Ability.TYPE in abilities and not planned.record.job
+        return is_wanted and planned.turn is Turn.INTERRUPTED and can_be_told
 
     def _record_of(self, subject: Subject) -> Record | None:
         recorded = self.machine.ledger.records()
         return self._unrecorded.get(subject.id) or recorded.get(subject.id or "")
 
-    def _check(self, record: Record) -> None:
-        look, ledger = self.machine.update(), self.machine.ledger
-        if twin := absent.open_conversations(look.snapshot.sessions).get(record.id):
-            raise NothingToDo(f"it is already open in {twin.place}")
+    def _check(self, record: Record, look: Look) -> None:
+        ledger = self.machine.ledger
+        twins.check_every_process(look, record)
         now = ledger.records().get(record.id, record)
         if now.state is State.RUNNING and evidence.is_alive(now, self.machine.clock):
             raise NothingToDo("it is still running")
@@ -200,6 +226,20 @@ class ResumeAnyway(Resume):
         return _is_down(subject) and bool(subject.held_back)
 
 
+class ResumeInTmux(Resume):
+    """One whose own terminal is not open."""
+
+    label, flags, has_button = "Resume in tmux", ("--apply", "--in-tmux"), False
+
+    def __init__(self, machine: Machine, cancel: Cancel | None = None) -> None:
+        super().__init__(machine, cancel, in_tmux=True)
+
+    @staticmethod
+    def is_offered(subject: Subject) -> bool:
+        is_waiting = isinstance(subject, Absent) and subject.waits_for and not subject.held_back
+        return bool(is_waiting) and subject.terminal not in RESUME_BY_THEMSELVES
+
+
 class ResumeServers(Resume):
     """Only `claude remote-control` servers; with no TARGET, those that died of an error."""
 
@@ -218,3 +258,7 @@ def _is_down(subject: Subject) -> bool:
     if isinstance(subject, Absent) or subject.verdict is Verdict.NO_CLAUDE:
         return True
     return subject.verdict is Verdict.SERVER_MODE and bool(subject.held_back)
+
+
+def _showing(record: Record) -> str:
+    return f"Show opens it ({paths.APP} attach {record.id[:8]})"

@@ -183,9 +183,10 @@ class _Handling:
         return outcome
 
     def _done(self, seen: str | Seen) -> Outcome:
-        message, position, turn, notes = Seen(seen) if isinstance(seen, str) else seen
-        outcome = self._outcome(Result.DONE, message)
-        return replace(outcome, position=position or outcome.position, turn=turn, notes=notes)
+        message, position, turn, notes, terminal = Seen(seen) if isinstance(seen, str) else seen
+        outcome = replace(self._outcome(Result.DONE, message), turn=turn, notes=notes)
+        position, terminal = position or outcome.position, terminal or outcome.terminal
+        return replace(outcome, position=position, terminal=terminal)
 
     def _outcome(self, result: Result, message: str) -> Outcome:
         return Outcome.of(self._subject, self._action.name, result, message)

@@ -14,10 +14,11 @@ from tray.base.waiting import Cancel
 from tray.claude import prompts
 from tray.claude.replies import ReplyReader
 from tray.judge import facts, turns
-from tray.judge.safety import refusal_to_type
+from tray.judge.safety import refusal_to_touch, refusal_to_type
 from tray.model import Activity, Observation, Result, Session, Snapshot, targets
 from tray.scanning.close_up import CloseUp
 from tray.scanning.machine import Machine
+from tray.terminal import Ability
 
 EFFECT_SECONDS = 10
 _SHOWN = 120  # of its end, where a key joins it
@@ -29,7 +30,7 @@ def read_screen(machine: Machine, target: str) -> tuple[Session, str]:
     seen = session.observation
     capture = machine.terminals.capture(seen.pane) if seen and seen.pane else None
     if capture is None:
-        why = (seen and seen.blind) or "it is not in a tmux pane"
+        why = (seen and refusal_to_touch(seen, Ability.CAPTURE)) or "its terminal does not give it"
         raise Refused(f"the screen of {session.label} cannot be read: {why}")
     return session, "\n".join(capture.lines).rstrip()
 

@@ -53,7 +53,7 @@ class Show(Action[Session, str]):
             raise Refused(seen.blind)
         if subject.pid and windows.raise_terminal_of(subject.pid, processes.tty(subject.pid)):
             return "its terminal was raised"
-        raise Refused("it is not in a tmux pane, and its terminal could not be raised")
+        raise Refused(f"its window of {subject.terminal or 'its terminal'} could not be raised")
 
     def verify(self, subject: Session, acted: str) -> str:
         with contextlib.suppress(StoreError):
@@ -66,7 +66,7 @@ def _attached(machine: Machine, cancel: Cancel, session: Session) -> Pane:
     record, terminals = machine.ledger.records().get(session.id or ""), machine.terminals
     if record is None or not record.job:
         raise Refused("it runs in the background, and has no job to attach to")
-    viewer = record._replace(launch=Launch(), seat=None)
+    viewer = record._replace(launch=Launch(), terminal=terminals.default.name, seat=None)
     with terminals.named(viewer.terminal).started(socket_for(terminals, viewer)):
         return start_one(machine, cancel, Plan(viewer, (), record.cwd))
 

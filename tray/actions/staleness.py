@@ -47,7 +47,7 @@ def _running_as(before: Subject, current: Subject | None, now: Snapshot) -> Subj
 
 def _state_of(session: Session) -> str:
     state = headline(session.verdict, "it")
-    if session.refusal and not session.pane:
+    if session.refusal and not session.can_be_reconnected:
         return f"{state}, and {session.refusal}"
     if session.failed_attempts and session.verdict is Verdict.RECONNECTABLE:
         return f"{state}, and {session.failed_attempts} attempts have failed"

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from tray.actions import keystrokes, runner
 from tray.actions.action import Action
-from tray.actions.launch import placement, plan
+from tray.actions.launch import placement, plan, twins
 from tray.actions.launch.arrival import START_SECONDS
 from tray.actions.launch.plan import Plan
 from tray.actions.launch.start import start_one
@@ -132,6 +132,8 @@ class Up(Action[Subject, Pane | None]):
             back = back._replace(flags=tuple(commands.named(record.name, self._flags)))
         planned = plan.plan_for(back, is_named=True)
         terminal, socket = terminals.named(record.terminal), self._socket_for(record)
+        look = twins.once_its_terminal_is_ready(self.machine, self.cancel, record)
+        twins.check_every_process(look, record)
         ledger.spend_launch(record)
         with terminal.started(socket):
             if record.state is State.LOST:

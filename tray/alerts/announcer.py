@@ -15,7 +15,7 @@ from tray.alerts.quiet import Quiet
 from tray.alerts.reports import Report
 from tray.alerts.resume_offer import ResumeOffers
 from tray.config import Config
-from tray.model import Absent, Colour, PassingWarning, Snapshot, documents
+from tray.model import Absent, Colour, OpenTwice, PassingWarning, Snapshot, documents
 from tray.store.notes import Notes
 
 
@@ -94,7 +94,9 @@ class Announcer:
             if not isinstance(warning, PassingWarning):
                 self._outlet.withdraw(warning)
         for warning in current - self._warned:
-            self._outlet.tell(warning, Message("claude-tray has a problem", warning, Colour.AMBER))
+            is_twin = isinstance(warning, OpenTwice)
+            title = "A conversation is open twice" if is_twin else "claude-tray has a problem"
+            self._outlet.tell(warning, Message(title, warning, Colour.AMBER))
         self._warned = current
 
     def _alert(self, snapshot: Snapshot, now: float, policy: Policy) -> float | None:

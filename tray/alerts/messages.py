@@ -9,7 +9,7 @@ from tray.actions.reconnect import Reconnect
 from tray.actions.resume import Resume
 from tray.actions.show import Show
 from tray.alerts.episodes import Alert
-from tray.alerts.problems import FINISHED, OFFLINE, QUESTIONS
+from tray.alerts.problems import FINISHED, FLAGS_LOST, OFFLINE, QUESTIONS
 from tray.base import paths
 from tray.base.text import count, listed, plain
 from tray.model import COLOURS, LOCAL, Absent, Colour, Session, Snapshot, Subject, Turn, Verdict
@@ -21,9 +21,11 @@ from tray.model.wording import (
     hint_for,
     hint_of,
     is_limited,
+    of_its_flags,
     quoted,
     state_of,
     summary,
+    waiting_for_terminals,
     what_holds_up_reconnect,
 )
 
@@ -51,7 +53,7 @@ class Message(NamedTuple):
 
     @property
     def text(self) -> str:
-        return _lines(self.body, self.advice)
+        return joined(self.body, self.advice)
 
     @property
     def is_urgent(self) -> bool:
@@ -68,11 +70,11 @@ class Message(NamedTuple):
         whom = f"all {len(others) + 1}" if others else whom
         invitation = f"{gesture} to {self.click.action.label.lower()} {whom}."
         if self.click.action is Show:
-            return _lines(self.body, invitation, self.advice)
-        return _lines(invitation, self.text)
+            return joined(self.body, invitation, self.advice)
+        return joined(invitation, self.text)
 
 
-def _lines(*lines: str) -> str:
+def joined(*lines: str) -> str:
     return "\n".join(filter(None, lines))
 
 
@@ -111,10 +113,14 @@ def _about_sessions(alert: Alert) -> tuple[str, str, str]:
     each += [f"{one.label}: {plain(_said(one), 120) or state_of(one)}" for one in sessions]
     if alert.kind == FINISHED:
         return f"{subject} finished", cut(each) if are_several else quoted(first), ""
+    if alert.kind == FLAGS_LOST:
+        title = f"{subject} came back without {'their' if are_several else 'its'} flags"
+        lacks = [f"{one.label}: {plain(one.lacks or '', 120)}" for one in sessions]
+        return title, cut(lacks) if are_several else of_its_flags(first) or "", ""
     if all(map(is_limited, sessions)) and not alert.hosts:
         return (
             f"{subject} {'have' if are_several else 'has'} hit a usage limit",
-            _lines(hint, names),
+            joined(hint, names),
             "",
         )
     if alert.kind == "mixed" or any(map(is_limited, sessions)):
@@ -122,9 +128,9 @@ def _about_sessions(alert: Alert) -> tuple[str, str, str]:
     title = headline(first.verdict, subject, plural=are_several)
     account = _account_of(sessions) if first.verdict is Verdict.NEEDS_LOGIN else ""
     if not are_several:
-        return title, _lines(first.detail or _what_happened(first), account), hint
+        return title, joined(first.detail or _what_happened(first), account), hint
     who = cut(each) if first.verdict in QUESTIONS else names
-    return title, _lines(who, account), _hint_for_all(sessions)
+    return title, joined(who, account), _hint_for_all(sessions)
 
 
 def _said(session: Session) -> str:
@@ -172,7 +178,8 @@ def offer(lost: tuple[Absent, ...]) -> Message:
         lines.append(f"With permissions bypassed: {listed(bypassed)}")
     if interrupted := [one.title for one in ready if one.turn is Turn.INTERRUPTED]:
         lines.append(f"{cut_off(len(interrupted))}: {listed(interrupted)}")
-    body = _lines(*lines, cut(held_back(lost)), "" if ready else ANYWAY)
+    lines += waiting_for_terminals(ready)
+    body = joined(*lines, cut(held_back(lost)), "" if ready else ANYWAY)
     resume_all = Request(Resume, tuple(ready)) if ready else None
     return Message(title, body, Colour.BLUE, (resume_all,) if resume_all else (), click=resume_all)
 

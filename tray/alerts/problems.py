@@ -15,7 +15,7 @@ from tray.model.wording import is_limited
 RETRY_SECONDS = 300  # what retries by itself is news only after this
 HEALING_SECONDS = 30  # the time that an automatic reconnect gets
 OFFLINE_SECONDS = 10  # a network can take that long after a wake
-FINISHED, OFFLINE = "turn_finished", "offline"
+FINISHED, OFFLINE, FLAGS_LOST = "turn_finished", "offline", "flags_lost"
 QUESTIONS = (Verdict.NEEDS_HUMAN, Verdict.NEEDS_TRUST)
 _FROM_NO_NETWORK = (Verdict.RECONNECTING, Verdict.RECONNECTABLE, Verdict.API_STALLED)
 
@@ -31,7 +31,7 @@ class Policy(NamedTuple):
 
 
 class Problem(NamedTuple):
-    kind: str  # a verdict, FINISHED or OFFLINE
+    kind: str  # a verdict, FINISHED, OFFLINE or FLAGS_LOST
     group: Key  # problems of one group share a notification
     sessions: tuple[Session, ...] = ()
     hosts: tuple[Host, ...] = ()
@@ -54,6 +54,9 @@ def problems_in(snapshot: Snapshot, policy: Policy) -> Iterator[tuple[Key, Probl
         yield (OFFLINE,), Problem(OFFLINE, (OFFLINE,), delay=OFFLINE_SECONDS)
     accounts: dict[Key, list[Session]] = defaultdict(list)
     for session in snapshot.sessions:
+        if session.lacks and not (session.stale or session.id in policy.muted):
+            problem = Problem(FLAGS_LOST, (FLAGS_LOST,), (session,), gist=session.lacks)
+            yield (FLAGS_LOST, session.host, session.key), problem
         kind = session.verdict
         if kind not in policy.verdicts or session.stale or session.id in policy.muted:
             continue

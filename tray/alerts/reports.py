@@ -1,5 +1,6 @@
 """What a press came to, and for how long that is worth saying. Pure."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -7,10 +8,20 @@ from tray.actions.continuing import Continue
 from tray.actions.offers import Request
 from tray.actions.pending import CancelReconnect
 from tray.actions.resume import Resume
-from tray.alerts.messages import MOST_BUTTONS, Message, buttons_for, click_for, cut, held_back
+from tray.actions.show import Show
+from tray.alerts.messages import (
+    MOST_BUTTONS,
+    Message,
+    buttons_for,
+    click_for,
+    cut,
+    held_back,
+    joined,
+)
 from tray.base.text import count, listed
 from tray.model import Absent, Colour, Outcome, Result, Snapshot, Subject, Turn
 from tray.model.wording import PENDING, cut_off, message_of
+from tray.terminal import TMUX
 
 
 class Report(NamedTuple):
@@ -42,6 +53,10 @@ def report(request: Request, outcomes: Sequence[Outcome], now: Snapshot | None =
     unmended: list[Outcome | Absent] = [*missed, *interrupted, *left_out]
     open_ends = frozenset((one.host, one.id) for one in unmended)
     buttons = _buttons(request, missed, interrupted)
+    if showing := _showing_the_moved(request, outcomes):
+        buttons = (*buttons[: MOST_BUTTONS - 1], showing)
+        if not open_ends:
+            return Report(Message(title, body, Colour.GREEN, buttons, click=showing))
     if missed and all(outcome.pending for outcome in missed):
         return Report(Message(title, body, Colour.BLUE, buttons, lasting=False), open_ends)
     if not open_ends or request.action.is_plain_to_see:  # which says nothing of a session's health
@@ -54,11 +69,22 @@ def report(request: Request, outcomes: Sequence[Outcome], now: Snapshot | None =
 def _buttons(
     request: Request, missed: list[Outcome], interrupted: list[Outcome]
 ) -> tuple[Request, ...]:
-    if pending := [outcome for outcome in missed if outcome.pending]:
+    is_resume = issubclass(request.action, Resume)
+    pending = [outcome for outcome in missed if outcome.pending]
+    if pending and not is_resume:
         return (Request(CancelReconnect, _subjects_of(request, pending)),)
-    again = buttons_for(_subjects_of(request, missed)) if issubclass(request.action, Resume) else ()
-    going_on = [Request(Continue, _subjects_of(request, interrupted))] if interrupted else []
+    failed = [outcome for outcome in missed if not outcome.pending]
+    again = buttons_for(_subjects_of(request, failed)) if is_resume else ()
+    can_be_told = [outcome for outcome in interrupted if outcome.terminal in (None, TMUX)]
+    going_on = [Request(Continue, _subjects_of(request, can_be_told))] if can_be_told else []
     return (*going_on, *again)[:MOST_BUTTONS]
+
+
+def _showing_the_moved(request: Request, outcomes: Sequence[Outcome]) -> Request | None:
+    """They are in a tmux session that the user may never have seen."""
+    in_tmux = [one for one in outcomes if one.result is Result.DONE and one.terminal == TMUX]
+    moved = (one for one in _subjects_of(request, in_tmux) if one.terminal not in (None, TMUX))
+    return next((Request(Show, (one,)) for one in moved), None)
 
 
 def _about_several(
@@ -66,12 +92,15 @@ def _about_several(
 ) -> tuple[str, str]:
     done = [outcome for outcome in outcomes if outcome.result is Result.DONE]
     total = count(len(outcomes) + len(left_out), "session")
-    details = [f"{o.label}: {message_of(o)}" for o in outcomes if o.result is not Result.DONE]
+    undone: dict[str, list[str]] = defaultdict(list)
+    for outcome in (one for one in outcomes if one.result is not Result.DONE):
+        undone[message_of(outcome)].append(outcome.label)
+    details = [f"{listed(labels)}: {why}" for why, labels in undone.items()]
     details += left_out + [f"{o.label}: {'; '.join(o.notes)}" for o in done if o.notes]
     lines = [listed([outcome.label for outcome in done])]
     if interrupted:
         lines.append(f"{cut_off(len(interrupted))}: {listed([o.title for o in interrupted])}")
-    body = "\n".join(filter(None, [*lines, cut(details)]))
+    body = joined(*lines, cut(details))
     return f"{len(done)} of {total} {request.action.done}", body
 
 

@@ -1,4 +1,4 @@
-"""When `resume = "auto"` and `continue_interrupted` act. Pure."""
+"""When `resume = "auto"`, a Resume that had to wait, and `continue_interrupted` act. Pure."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -51,7 +51,9 @@ class ResumeAgain(_BackOff):
         super().__init__(RESUME_PAUSES)
 
     def after(self, subjects: Iterable[Subject], outcomes: Iterable[Outcome], now: float) -> None:
-        settled = {(outcome.host, outcome.id) for outcome in outcomes if outcome.ok}
+        settled = {
+            (outcome.host, outcome.id) for outcome in outcomes if outcome.ok or outcome.pending
+        }
         self._tried = {key: tried for key, tried in self._tried.items() if key not in settled}
         self.wait((one for one in subjects if (one.host, one.id) not in settled), now)
 
@@ -62,6 +64,21 @@ class ResumeAgain(_BackOff):
     def due(self, snapshot: Snapshot, now: float) -> Request | None:
         request = offers.for_all(Resume, self.take_due(snapshot.lost, now))
         return request._replace(automatic=True) if request.subjects else None
+
+
+class ResumeOnceOpen:
+    """For the presses that wait for a terminal. Each is tried once as that opens."""
+
+    due_at = None
+
+    def __init__(self) -> None:
+        self._tried: set[tuple[str, str]] = set()
+
+    def due(self, snapshot: Snapshot, now: float) -> Request | None:
+        ready = [lost for lost in snapshot.lost if lost.pending and not lost.waits_for]
+        tried, self._tried = self._tried, {(lost.host, lost.id) for lost in ready}
+        request = offers.for_all(Resume, tuple(o for o in ready if (o.host, o.id) not in tried))
+        return request if request.subjects else None
 
 
 class ContinueAfterErrors(_BackOff):

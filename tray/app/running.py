@@ -14,7 +14,7 @@ from tray.alerts import messages, on_alert
 from tray.alerts.announcer import Announcer
 from tray.alerts.messages import Message
 from tray.app.auto_reconnect import AutoReconnect
-from tray.app.auto_resume import ContinueAfterErrors
+from tray.app.auto_resume import ContinueAfterErrors, ResumeOnceOpen
 from tray.app.presses import Presses
 from tray.app.renewal import Installation
 from tray.base import opening, paths
@@ -68,6 +68,7 @@ class App:
         self._auto_reconnect, self._pending = AutoReconnect(), AutoReconnect(PendingReconnect)
         self._presses = Presses(machine, self._announcer, self)
         self._continuing, self._installation = ContinueAfterErrors(), Installation()
+        self._once_open = ResumeOnceOpen()
         self._compositor = compositors.without_autostart()
         self.new_login: Mapping[str, str] | None = None  # to start again in, once it has quit
         self.snapshot: Snapshot | None = None
@@ -224,6 +225,7 @@ class App:
         moments = self._announcer.update(snapshot, config, now, shutting_down=shutting_down)
         habits = (
             (True, self._pending),
+            (True, self._once_open),
             (config.auto_reconnect, self._auto_reconnect),
             (config.resume == "auto", self._presses.resume_again),
             (config.continue_interrupted, self._continuing),

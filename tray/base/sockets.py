@@ -1,19 +1,24 @@
 """Who is behind a Unix socket."""
 
+import os
 import struct
 import sys
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    import socket
 
 _SOL_LOCAL, _LOCAL_PEERPID = 0, 2  # macOS's, which Python does not name
 
 
 class Listener(NamedTuple):
     pid: int | None  # None where the kernel does not say
+    is_ours: bool = False
 
 
 def listener_at(path: str) -> Listener | None:
     """None where nobody listens."""
-    import socket  # noqa: PLC0415 - it is asked only after a failure, so the hook is spared it
+    import socket  # noqa: PLC0415 - the hook in tmux is spared it
 
     with socket.socket(socket.AF_UNIX) as probe:
         probe.setblocking(False)
@@ -23,12 +28,18 @@ def listener_at(path: str) -> Listener | None:
             return Listener(None)
         except OSError:
             return None
-        try:
-            if sys.platform == "darwin":
-                pid = probe.getsockopt(_SOL_LOCAL, _LOCAL_PEERPID)
-            else:
-                credentials = probe.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
-                pid = struct.unpack("3i", credentials)[0]
-        except OSError:
-            return Listener(None)
-        return Listener(pid or None)
+        return peer_of(probe, path)
+
+
+def peer_of(connected: "socket.socket", path: str) -> Listener:
+    import socket  # noqa: PLC0415 - as above
+
+    try:
+        if sys.platform == "darwin":
+            pid, user = connected.getsockopt(_SOL_LOCAL, _LOCAL_PEERPID), os.stat(path).st_uid
+        else:
+            credentials = connected.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+            pid, user, _ = struct.unpack("3i", credentials)
+    except OSError:
+        return Listener(None)
+    return Listener(pid or None, user == os.getuid())

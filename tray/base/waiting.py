@@ -1,7 +1,8 @@
 """Waiting for a condition, and being told to stop."""
 
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from tray.base.errors import Cancelled
@@ -38,3 +39,14 @@ def poll(
             cancel.check()
         time.sleep(pause)
     return result
+
+
+def side_by_side(jobs: Sequence[Callable[[], object]]) -> None:
+    """The first runs in this thread, so that one alone costs no other."""
+    threads = [threading.Thread(target=job) for job in jobs[1:]]
+    for thread in threads:
+        thread.start()
+    if jobs:
+        jobs[0]()
+    for thread in threads:
+        thread.join()

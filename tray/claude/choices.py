@@ -1,6 +1,7 @@
 """The model, effort and name that were last chosen inside a conversation."""
 
 import contextlib
+import math
 import os
 import re
 from pathlib import Path
@@ -24,8 +25,11 @@ class Choices(NamedTuple):
     answered_by: str | None = None  # the model of its last reply
 
 
-def choices_in(path: Path, since: float) -> Choices:
-    """A command from before `since` is outranked by the flags that it was then started with."""
+def choices_in(path: Path, since: float, until: float = math.inf) -> Choices:
+    """A command from before `since` is outranked by the flags that it was then started with.
+
+    A reply from after `until` says nothing of the model.
+    """
     found: dict[str, str] = {}
     reply = None
     with contextlib.suppress(OSError), files.open_regular(path) as file:
@@ -37,7 +41,7 @@ def choices_in(path: Path, since: float) -> Choices:
             return [Event(jsonl.parse(line, path) or {}) for _, line in lines]
 
         replies = (event for event in newest_first(b'"assistant"') if event.model)
-        reply = next((event for event in replies if (event.at or 0) >= since), None)
+        reply = next((event for event in replies if since <= (event.at or 0) < until), None)
         found = _chosen(newest_first(*_NEEDLES), since, reply)
     return Choices(
         found.get("model"), found.get("effort"), found.get("title"), reply.model if reply else None

@@ -6,6 +6,7 @@ from tray.claude.flags import SELECTORS, Invocation, words_of
 
 PROGRAM = "claude"
 RECONNECT = "/remote-control"
+EXIT = "/exit"
 LOG_IN = "/login"
 UPDATE = f"{PROGRAM} update"
 WITH_REMOTE_CONTROL = "--remote-control"
@@ -38,6 +39,10 @@ def name_given(invocation: Invocation) -> str | None:
 
 def conversation_resumed(invocation: Invocation) -> str | None:
     return invocation.value("--resume", "-r")
+
+
+def continues(invocation: Invocation, session_id: str) -> bool:
+    return conversation_resumed(invocation) == session_id and not invocation.has("--fork-session")
 
 
 def selectors_in(invocation: Invocation) -> list[str]:

@@ -45,6 +45,12 @@ def as_last_chosen(
     return kept + words_of(Flag(flag, (value,)) for flag, value in changed.items())
 
 
+def dropped(before: Sequence[str], now: Sequence[str]) -> list[Flag]:
+    """A name is kept in the conversation, so it needs no flag."""
+    kept = flags_in(now)
+    return [flag for flag in flags_in(before) if flag not in kept and flag.name not in _NAME]
+
+
 def without_remote_control(words: Sequence[str]) -> list[str]:
     return words_of(flag for flag in flags_in(words) if flag.name not in _REMOTE)
 

@@ -20,6 +20,9 @@ _WORKING = re.compile(r". (?!\w+ for \d+[smh])[^·]*?\S…(?: \(|$)")
 _RETRYING = re.compile(r"retrying in \d.*attempt \d+/\d+", re.IGNORECASE)
 _COMPLETION = re.compile(r"  (❯ |  )?(/[\w:-]+)(?: \([^)]*\))?(?:\s\s+[^\s/]|\s*$)")
 _CHOICE = re.compile(r"\s*❯ (?:\d+\. )?(\S.*)")
+_NUMBERED_CHOICE = re.compile(r"\s*❯ \d+\. ")
+_DIALOG_RULES = ("───", "▔▔▔", "╭──")
+_SEARCH = re.compile(r"\s*(search prompts|no matching prompt):")
 _MODES = {
     "bypass permissions on": "bypassPermissions",
     "accept edits on": "acceptEdits",
@@ -83,7 +86,12 @@ class Screen:
 
     @property
     def cursor_in_box(self) -> bool:
-        return self.box is not None and self.box.top <= self.capture.cursor_y < self.box.bottom
+        """Where a terminal gives no cursor, the box has it, but for a search of the history."""
+        if self.box is None:
+            return False
+        if not self.capture.has_cursor:
+            return not any(_SEARCH.match(line) for line in self.footer)
+        return self.box.top <= self.capture.cursor_y < self.box.bottom
 
     @property
     def in_shell_mode(self) -> bool:
@@ -100,8 +108,24 @@ class Screen:
     @property
     def is_empty(self) -> bool:
         """Whether the box is provably empty, with the cursor in it."""
-        at_start = self.cursor_in_box and self.capture.cursor_x == 2
+        at_start = self.cursor_in_box and self.capture.cursor_x in (2, -1)
         return at_start and not self.in_shell_mode and self.typed == [""]
+
+    @property
+    def _may_be_fullscreen(self) -> bool:
+        return self.capture.alternate is not False
+
+    @cached_property
+    def _cursor_row(self) -> int:
+        """Without a cursor: that of the last choice that is pointed at, or the last with text."""
+        if self.capture.has_cursor:
+            return self.capture.cursor_y
+        written = [row for row, line in enumerate(self.lines) if line]
+        ruled = [row for row in written if self.lines[row].startswith(_DIALOG_RULES)]
+        # The conversation has such pointers too, above the dialog's first rule.
+        live = [row for row in written if row > max(ruled[:-1] or ruled or [0])]
+        pointed = [row for row in live if _NUMBERED_CHOICE.match(self.lines[row])]
+        return max(pointed or written or [0])
 
     @cached_property
     def footer(self) -> list[str]:
@@ -112,12 +136,12 @@ class Screen:
         above = unstyled(self._rows[self.box.top - 2]) if self.box.top >= 2 else ""
         # The fullscreen renderer puts passing notices above the box, flush right.
         flush_right = above.startswith("   ") and len(above) >= self.capture.width - 2
-        return [above, *below] if self.capture.alternate and flush_right else below
+        return [above, *below] if self._may_be_fullscreen and flush_right else below
 
     @cached_property
     def pill(self) -> Pill | None:
         """A missing pill proves nothing."""
-        top = self._between(0, 5) if self.capture.alternate else []
+        top = self._between(0, 5) if self._may_be_fullscreen else []
         header = [line for line in top if line.lstrip(" ")[:1] in ("▝", "▘") and line[:2] != "  "]
         marked = (line for line in self.footer + header if "/rc " in line)
         return next((Pill(found[1]) for found in map(_PILL.search, marked) if found), None)
@@ -178,8 +202,8 @@ class Screen:
         """The lines of whatever has taken the place of the input box."""
         if self.cursor_in_box:
             return []
-        above = self.lines[: self.capture.cursor_y + 1]
-        rules = [row for row, line in enumerate(above) if line.startswith(("───", "▔▔▔", "╭──"))]
+        above = self.lines[: self._cursor_row + 1]
+        rules = [row for row, line in enumerate(above) if line.startswith(_DIALOG_RULES)]
         lines = self.lines[rules[-1] + 1 if rules else 0 :]
         return [line.strip(" │") for line in lines if line.strip(" │─╌╭╮╰╯")]
 
@@ -211,7 +235,7 @@ class Screen:
 
     @property
     def says_suspended(self) -> bool:
-        recent = self.lines[max(self.capture.cursor_y - 10, 0) : self.capture.cursor_y]
+        recent = self.lines[max(self._cursor_row - 10, 0) : self._cursor_row]
         return any(re.match(r"Claude Code (is|has been) suspended", line) for line in recent)
 
     @property

@@ -8,7 +8,7 @@ from tray.actions import runner
 from tray.actions.continuing import Continue
 from tray.actions.dismiss import Dismiss
 from tray.actions.guess import ResumeGuessed, guesses
-from tray.actions.restart import Restart
+from tray.actions.restart import Restart, RestartWithItsFlags
 from tray.actions.resume import Resume
 from tray.base import paths
 from tray.base.errors import UsageError
@@ -27,6 +27,7 @@ from tray.cli.remote import on_any_host, with_terminal_if
 from tray.ledger.absent import absent_of
 from tray.model import Turn, documents, wording
 from tray.scanning.machine import Machine
+from tray.terminal import TMUX
 
 _NOTHING_LOST = (
     "No session is waiting to be resumed. For any that were never recorded, try: "
@@ -48,6 +49,7 @@ _NOTHING_LOST = (
 @click.option(
     "--force", is_flag=True, help="Resume a TARGET that is held back, without what it lacks."
 )
+@click.option("--in-tmux", is_flag=True, help="Resume in tmux, whichever terminal it ran in.")
 @json_option
 @with_terminal_if(lambda given: given["guess"] and given["apply"] and not given["as_json"])
 @click.pass_obj
@@ -58,6 +60,7 @@ def resume(
     guess: bool,
     and_continue: bool,
     force: bool,
+    in_tmux: bool,
     as_json: bool,
 ) -> None:
     """Bring back the sessions that were lost, each in its own pane.
@@ -69,11 +72,11 @@ def resume(
     if guess and not (targets := targets or _propose(call.machine, apply, as_json)):
         return
     action = (ResumeGuessed if guess else Resume)(
-        call.machine, call.cancel, force=force, and_continue=and_continue
+        call.machine, call.cancel, force=force, and_continue=and_continue, in_tmux=in_tmux
     )
     call.stop_gently_on_signals()
     outcomes = runner.run(action, targets, apply=apply, progress=None if as_json else print_outcome)
-    cut_off = sum(outcome.turn is Turn.INTERRUPTED for outcome in outcomes)
+    cut_off = sum(one.turn is Turn.INTERRUPTED and one.terminal == TMUX for one in outcomes)
     if cut_off and not as_json:
         say(f"{wording.cut_off(cut_off)}. To send them on: claude-tray continue --apply")
     conclude(outcomes, as_json, _NOTHING_LOST, printed=True)
@@ -127,6 +130,7 @@ def dismiss(call: Call, targets: tuple[str, ...], as_json: bool) -> None:
     """Stop offering lost or crashed sessions. With no TARGET, all that were lost.
 
     They stay under "Recently closed" for a week, and `resume ID` still reopens them.
+    A TARGET that its terminal has resumed without its flags is kept as it is.
     """
     outcomes = runner.run(Dismiss(call.machine, call.cancel), targets, apply=True)
     conclude(outcomes, as_json, "No session is waiting to be resumed.")
@@ -140,14 +144,27 @@ def dismiss(call: Call, targets: tuple[str, ...], as_json: bool) -> None:
     is_flag=True,
     help="Even if it is busy, holds a draft or has a background shell; SIGKILL if it will not go.",
 )
+@click.option(
+    "--with-its-flags",
+    is_flag=True,
+    help="As it ran before its terminal resumed it. With no TARGET, all that differ from that.",
+)
 @json_option
 @on_any_host
 @click.pass_obj
-def restart(call: Call, targets: tuple[str, ...], apply: bool, force: bool, as_json: bool) -> None:
+def restart(
+    call: Call,
+    targets: tuple[str, ...],
+    apply: bool,
+    force: bool,
+    with_its_flags: bool,
+    as_json: bool,
+) -> None:
     """End a session and resume it in its pane, with its conversation and flags.
 
     With no TARGET: all that are locked out of Remote Control, and servers that died.
     """
     call.stop_gently_on_signals()
-    outcomes = runner.run(Restart(call.machine, call.cancel, force=force), targets, apply=apply)
+    kind = RestartWithItsFlags if with_its_flags else Restart
+    outcomes = runner.run(kind(call.machine, call.cancel, force=force), targets, apply=apply)
     conclude(outcomes, as_json, "No session needs a restart.")

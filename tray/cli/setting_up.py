@@ -80,8 +80,8 @@ def doctor(call: Call, notify: bool, as_json: bool) -> None:
         if not as_json:
             mark, colour = _MARKS[check.state]
             click.echo(click.style(mark, fg=colour) + printable(f" {check.name}: {check.found}"))
-            if check.fix:
-                say(f"    {check.fix}")
+            for line in (check.fix or "").splitlines():
+                say(f"    {line}")
     if as_json:
         print_json(documents.document(checks=[documents.check_json(check) for check in checks]))
     if any(check.state == "problem" for check in checks):

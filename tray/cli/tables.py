@@ -17,7 +17,7 @@ from tray.model import LOCAL, Session, Snapshot, Subject, targets, wording
 from tray.model.standing import Sign, grouped, sign_of, since_of
 
 NO_SESSIONS = (
-    "No Claude Code sessions are running. Start `claude` in tmux and it will appear here.\n"
+    "No Claude Code sessions are running. Start `claude` and it will appear here.\n"
     "For a Claude home other than ~/.claude, set CLAUDE_CONFIG_DIR, or `homes` in the settings."
 )
 _STYLES = {Sign.AMBER: "yellow", Sign.GREY: "dim", Sign.WORKING: "green", Sign.IDLE: "green"}
@@ -134,6 +134,7 @@ def _advice(snapshot: Snapshot) -> Iterable[str]:
             yield f"{lost.label} is held back: {lost.held_back}.{_command_for(lost)}"
     if ready := [lost for lost in snapshot.lost if not lost.held_back]:
         yield f"{count(len(ready), 'session')} can be brought back: claude-tray resume"
+        yield from wording.waiting_for_terminals(ready)
 
 
 def _command_for(session: Subject) -> str:

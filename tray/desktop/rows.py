@@ -66,12 +66,14 @@ def of_absent(absentees: Sequence[Absent], now: float) -> tuple[Entry, ...]:
             *_actions(one),
             Entry("rule"),
             *_wrapped("held", f"Held back: {one.held_back}." if one.held_back else ""),
+            *_wrapped("waits", f"It waits, since {one.waits_for}." if one.waits_for else ""),
             *_wrapped("error", f"Not resumed: {one.error}" if one.error else ""),
             Entry("folder", plain(paths.tilde(one.cwd), _WIDTH)),
             *_wrapped("flags", " ".join(one.flags)),
         )
         ago = f"{duration(now - one.last_seen)} ago"
         ago += ", held back" if one.held_back else ""
+        ago += ", resume pending" if one.pending else ""
         ago += ", cut off" if one.turn is Turn.INTERRUPTED else ""
         ago += ", permissions bypassed" if one.bypasses else ""
         return Entry(f"{one.host}/{one.id}", f"{_placed(one.title, one)} — {ago}", None, children)

@@ -22,10 +22,11 @@ from tray.model import (
     Verdict,
     documents,
 )
+from tray.terminal import Ability
 
 MOST_ROWS = 2000
 _START = re.compile(rb'\{\s*"(?:format|worst|sessions|lost|hosts)"')
-_HANDLE = re.compile(r"[\w%][\w.-]{0,159}", re.ASCII)
+_HANDLE = re.compile(r"[\w%][\w.:-]{0,159}", re.ASCII)
 T = TypeVar("T")
 E = TypeVar("E", bound=StrEnum)
 
@@ -97,6 +98,7 @@ def outcomes_of(document: documents.Json, host: str) -> list[Outcome]:
             tuple(plain(note) for note in _list(row, "notes")[:5] if isinstance(note, str)),
             row.get("pending") is True,
             _folder_name(row),
+            _text(row, "terminal", 40),
         )
         for row in _list(document, "outcomes")[:MOST_ROWS]
         if isinstance(row, dict)
@@ -150,6 +152,10 @@ def _session(row: documents.Json, host: str) -> Session:
         last_words=_text(row, "last_words"),
         limited_until=_text(row, "limited_until", 40),
         in_view=row.get("in_view", row.get("attended")) is True,
+        terminal=_text(row, "terminal", 40),
+        abilities=_abilities(row),
+        also_open_in=_text(row, "also_open_in"),
+        lacks=_text(row, "lacks", 600),
         **_turn(row),
     )
 
@@ -172,8 +178,19 @@ def _absent(row: documents.Json, host: str, loss: str = "") -> Absent:
         held_back=_text(row, "held_back", 600),
         bypasses=row.get("bypasses") is True or modes.bypasses(flags),
         folder_name=_folder_name(row),
+        terminal=_text(row, "terminal", 40),
+        waits_for=_text(row, "waits_for"),
+        pending=row.get("pending") is True,
         **_turn(row),
     )
+
+
+def _abilities(row: documents.Json) -> Ability:
+    """A host that names none has only tmux."""
+    if "abilities" not in row:
+        return Ability.ALL
+    named = (one for one in Ability if str(one.name).lower() in _list(row, "abilities"))
+    return Ability(sum(one.value for one in named))
 
 
 def _folder_name(row: documents.Json) -> str | None:

@@ -10,6 +10,7 @@ from tray.judge import facts
 from tray.judge.rules import Rule, classify
 from tray.judge.safety import refusal_to_reconnect, refusal_to_type
 from tray.model import Activity, Judgement, Link, Memory, Observation, Session, Verdict
+from tray.terminal import Ability
 
 MENDABLE = (Link.DROPPED, Link.HELD_ELSEWHERE)
 _STUCK_SECONDS = 1800
@@ -49,6 +50,8 @@ def describe(seen: Observation) -> tuple[Session, Memory]:
         stuck=is_retrying and not seen.is_server and seen.now - memory.since > _STUCK_SECONDS,
         folder_name=folder_name(seen.cwd) if seen.file and seen.file.is_unnamed else None,
         limited_until=error.limited_until if (error := facts.failed_turn(seen)) else None,
+        terminal=pane.terminal if pane else seen.owner and seen.owner.name,
+        abilities=pane.abilities if pane else Ability.ALL,
     )
     return session, memory
 

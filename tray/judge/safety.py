@@ -18,6 +18,7 @@ class Obstacle(Enum):
     IN_BACKGROUND = "the conversation has moved to the background"
     BLIND = "its pane cannot be read"
     NO_PANE = "it is not in a tmux pane"
+    NO_KEYS = "its terminal cannot send a key to one pane"
     NO_TYPING = "its terminal cannot check a pane and type at it in one step"
     NOT_IN_FRONT = "it is not in the foreground of its pane"
     COPY_MODE = "the pane is in copy mode"
@@ -34,6 +35,13 @@ class Obstacle(Enum):
     UNSENT_TEXT = "the prompt holds unsent text"
     NO_SUBMIT_KEY = "Enter is bound to something else, and no key that can be sent submits"
     OFFLINE = "this machine has no network"
+
+
+_WITHOUT = {
+    Ability.TYPE: Obstacle.NO_TYPING,
+    Ability.KEY: Obstacle.NO_KEYS,
+    Ability.CAPTURE: Obstacle.BLIND,
+}
 
 
 class Refusal(NamedTuple):
@@ -60,23 +68,30 @@ def refusal_to_reconnect(seen: Observation) -> Refusal | None:
 
 def refusal_to_press_key(seen: Observation) -> Refusal | None:
     """A key that is bound to a command needs neither an idle session nor an empty box."""
-    return _refusal_at_the_box(seen, may_be_busy=True)
+    return _refusal_at_the_box(seen, Ability.KEY, may_be_busy=True)
+
+
+def refusal_to_end(seen: Observation) -> Refusal | None:
+    """Unless it is proven idle at an empty prompt, work or a draft would end with it."""
+    return _refusal_at_the_box(seen, Ability.CAPTURE, may_be_busy=False) or _for_a_draft(seen)
 
 
 def refusal_to_paste(seen: Observation) -> Refusal | None:
-    if refusal := refusal_to_press_enter(seen):
-        return refusal
+    return refusal_to_press_enter(seen) or _for_a_draft(seen)
+
+
+def _for_a_draft(seen: Observation) -> Refusal | None:
     return None if seen.screen and seen.screen.is_empty else Refusal(Obstacle.UNSENT_TEXT)
 
 
 def refusal_to_press_enter(seen: Observation) -> Refusal | None:
     """The same, but for what the box holds."""
-    refusal = _refusal_at_the_box(seen, may_be_busy=False)
+    refusal = _refusal_at_the_box(seen, Ability.TYPE, may_be_busy=False)
     return refusal or (None if seen.keys.submit else Refusal(Obstacle.NO_SUBMIT_KEY))
 
 
-def _refusal_at_the_box(seen: Observation, *, may_be_busy: bool) -> Refusal | None:
-    if refusal := refusal_to_touch(seen):
+def _refusal_at_the_box(seen: Observation, needs: Ability, *, may_be_busy: bool) -> Refusal | None:
+    if refusal := refusal_to_touch(seen, needs):
         return refusal
     if seen.is_server:
         return Refusal(Obstacle.SERVER)
@@ -97,7 +112,7 @@ def _refusal_at_the_box(seen: Observation, *, may_be_busy: bool) -> Refusal | No
     return None if screen.cursor_in_box else Refusal(Obstacle.CURSOR_ELSEWHERE)
 
 
-def refusal_to_touch(seen: Observation) -> Refusal | None:
+def refusal_to_touch(seen: Observation, needs: Ability = Ability.TYPE) -> Refusal | None:
     """Why a key sent to the pane would not reach this process, and it alone."""
     if seen.process in facts.HALTED:
         return Refusal(Obstacle.HALTED, facts.HALTED[seen.process])
@@ -106,9 +121,10 @@ def refusal_to_touch(seen: Observation) -> Refusal | None:
     if seen.blind:
         return Refusal(Obstacle.BLIND, seen.blind)
     if seen.pane is None:
-        return Refusal(Obstacle.NO_PANE)
-    if Ability.TYPE not in seen.pane.abilities:
-        return Refusal(Obstacle.NO_TYPING)
+        owner = seen.owner and f"it is in {seen.owner.name}, where claude-tray has no way in"
+        return Refusal(Obstacle.NO_PANE, owner)
+    if needs not in seen.pane.abilities:
+        return Refusal(_WITHOUT[needs])
     if seen.process != "foreground":
         return Refusal(Obstacle.NOT_IN_FRONT)
     if seen.pane.in_mode:

@@ -18,7 +18,7 @@ from tray.ledger.comeback import Comeback, comeback_of, held_back, unrecorded
 from tray.ledger.record import Record
 from tray.ledger.states import WANTED_BACK, State
 from tray.model import Absent, Observation, Session
-from tray.terminal import Pane
+from tray.terminal import Pane, Survey, Terminals
 
 
 class Absentees(NamedTuple):
@@ -55,7 +55,13 @@ def _absent(comeback: Comeback) -> Absent:
         held_back=held_back(comeback, is_named=not is_lost),
         bypasses=comeback.bypasses,
         folder_name=folder_name(record.cwd) if record.is_unnamed else None,
+        terminal=record.ran_in,
     )
+
+
+def awaited_by(record: Record, terminals: Terminals, survey: Survey) -> str | None:
+    seat = record.seat
+    return seat and terminals.awaited(record.terminal, seat.socket, record.id, survey)
 
 
 def open_conversations(sessions: Iterable[Session]) -> dict[str, Session]:
@@ -129,6 +135,7 @@ class AbsenteeList:
             turn=turn,
             turn_since=since or None,
             folder_name=folder_name(record.cwd) if record.is_unnamed else None,
+            terminal=record.ran_in,
         )
 
 
@@ -148,7 +155,8 @@ def _in_pane(session: Session, record: Record, panes: Mapping[int, Pane]) -> Ses
         return session
     seen = replace(session.observation, pane=pane)
     place = plain(pane.position)
-    return replace(session, pane=pane.id, socket=pane.socket, position=place, observation=seen)
+    session = replace(session, pane=pane.id, socket=pane.socket, abilities=pane.abilities)
+    return replace(session, position=place, observation=seen)
 
 
 def seat_order(record: Record) -> tuple[bool, tuple[str, str, int, int], str]:

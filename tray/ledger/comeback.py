@@ -1,5 +1,6 @@
 """With what a recorded session comes back, and what would hold it back. It only reads."""
 
+import math
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -15,7 +16,9 @@ from tray.claude.markers import DEFAULT_MARKERS, mentions
 from tray.judge import turns
 from tray.ledger import evidence
 from tray.ledger.record import Record
+from tray.ledger.states import State
 from tray.model import Turned
+from tray.terminal import RESUME_BY_THEMSELVES
 
 
 class Comeback(NamedTuple):
@@ -26,14 +29,15 @@ class Comeback(NamedTuple):
     differences: tuple[str, ...] = ()  # each way in which it would not be the same agent
 
 
-def comeback_of(record: Record) -> Comeback:
+def comeback_of(record: Record, until: float = math.inf) -> Comeback:
     """Its last state outranks how it was started. This reads its transcript."""
     home, missing = Path(record.home), unrecorded(record)
     words, digest = list(record.flags), evidence.last_word(record)
     by_default = settings.bypasses_by_default(words, home, record.cwd)
     mode = _last_mode(record, digest)
     if not record.is_server:
-        words = _as_last_chosen(record, modes.in_mode(words, mode, bypass_is_default=by_default))
+        words = modes.in_mode(words, mode, bypass_is_default=by_default)
+        words = _as_last_chosen(record, words, until)
         if record.began_in not in ("", record.cwd):
             words = relaunch.anchored(words, record.began_in)
         if _was_held_elsewhere(record, digest):
@@ -62,6 +66,8 @@ def holds(comeback: Comeback, *, is_named: bool = False) -> list[str]:
     found = [*comeback.differences, *_lacking(comeback)]
     if not is_named and (repository := in_place_of_its_worktree(record)):
         found.append(f"in {plain(paths.tilde(repository))}, since its worktree is gone")
+    if record.state is State.LOST and not record.seat and record.owner in RESUME_BY_THEMSELVES:
+        found.append(f"twice, if {record.owner} resumes it by itself")
     return found
 
 
@@ -104,9 +110,9 @@ def _last_mode(record: Record, digest: Digest) -> str | None:
     return record.mode if digest.mode in (None, record.mode_in_transcript) else digest.mode
 
 
-def _as_last_chosen(record: Record, words: list[str]) -> list[str]:
+def _as_last_chosen(record: Record, words: list[str], until: float) -> list[str]:
     path = evidence.transcript_of(record)
-    chosen = choices_in(path, record.started_at) if path else Choices()
+    chosen = choices_in(path, record.started_at, until) if path else Choices()
     by_variable = dict(record.launch.variables).get(variables.MODEL)
     return relaunch.as_last_chosen(words, chosen, record.name, by_variable)
 

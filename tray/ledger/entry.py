@@ -11,7 +11,8 @@ from tray.claude import commands, variables
 from tray.claude.flags import Invocation
 from tray.ledger.launch import launch_of
 from tray.ledger.record import Record, Seat
-from tray.terminal import Pane
+from tray.ledger.states import OVER
+from tray.terminal import MAY_RESUME, Owner, Pane
 
 
 def first_record(
@@ -22,6 +23,7 @@ def first_record(
     server: str,
     clock: Clock,
     job: str | None,
+    owner: Owner | None,
 ) -> Record:
     """`job` is that of a background session, whose command line is Claude Code's own affair."""
     environment = processes.environ(process.pid, (variables.HOME, "PWD"))
@@ -50,6 +52,8 @@ def first_record(
         process=process.key,
         started_at=started_at,
         last_seen=clock.now(),
+        owner=owner.name if owner and not job else "",
+        owner_process=owner.key if owner and not job else "",
     )
 
 
@@ -62,12 +66,24 @@ def following(fresh: Record, last: Record | None) -> Record:
         turn=last.turn,
         turn_since=last.turn_since,
         visited_at=last.visited_at,
+        former=_former(fresh, last),
     )
+
+
+def _former(fresh: Record, last: Record) -> Record | None:
+    """What to hold it against, if its terminal may be what has started it again."""
+    if last.state in OVER:
+        return None
+    is_its_terminals_doing = fresh.owner in MAY_RESUME and not last.is_being_started
+    is_a_twin = last.boot == fresh.boot and processes.by_key(last.process)
+    return last.former or (last if is_its_terminals_doing and not is_a_twin else None)
 
 
 def seated(record: Record, pane: Pane, folders: tuple[tuple[int, str], ...] = ()) -> Record:
     where = pane.socket, pane.session, pane.window, pane.number, pane.window_name
-    seat = Seat(*where, pane.id, pane.pid, pane.layout if folders else "", folders)
+    seat = Seat(
+        *where, pane.id, pane.pid, pane.layout if folders else "", folders, identity=pane.identity
+    )
     if record.seat and record.seat.pane_pid == pane.pid:
         seat = seat._replace(shell_reads=record.seat.shell_reads)
     return record._replace(terminal=pane.terminal, seat=seat, host_process=pane.server)

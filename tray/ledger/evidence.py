@@ -103,7 +103,8 @@ def closed_by_exit(records: Iterable[Record]) -> set[str]:
 def _went_with_everything(record: Record, now: Circumstances) -> bool:
     clock = now.clock
     is_new_boot = record.boot != clock.boot
-    hosts = filter(None, (record.host_process, record.login))
+    owner = "" if record.seat else record.owner_process  # which can be one for each pane
+    hosts = filter(None, (record.host_process, record.login, owner))
     if not (is_new_boot or now.shutting_down or not all(map(processes.by_key, hosts))):
         return False
     if record.state is not State.ENDED or record.watcher:

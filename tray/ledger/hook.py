@@ -15,7 +15,7 @@ from tray.ledger import entry
 from tray.ledger.record import Record, ledger_table
 from tray.ledger.states import Event, State, advance
 from tray.store.database import Store
-from tray.terminal import Pane, TerminalError
+from tray.terminal import Address, Pane, TerminalError, Terminals
 
 _GIVE_UP_SECONDS = 3
 _LIST_SECONDS = 0.5
@@ -35,11 +35,14 @@ def run() -> None:
 
 def _record(call: hooks.Call) -> None:
     session_id, process, invocation, exit_reason = call
-    clock, (pane, panes) = Clock(), _pane_of(process)
+    clock, terminals = Clock(), terminal.supported()
+    address = terminals.locate(process)
+    pane, panes = _pane_at(address, process, terminals)
     folders = entry.folders_beside(pane, panes) if pane else ()
     server = pane.server if pane else ""
+    job, owner = hooks.job_of_caller(process), terminals.owner_of(process, address)
     fresh = entry.first_record(
-        session_id, process, invocation, default_home(), server, clock, hooks.job_of_caller(process)
+        session_id, process, invocation, default_home(), server, clock, job, owner
     )
 
     def changes(rows: Mapping[str, Record]) -> dict[str, Record]:
@@ -57,11 +60,15 @@ def _record(call: hooks.Call) -> None:
     ledger_table(Store(patience=1)).update(changes)
 
 
-def _pane_of(process: Process) -> tuple[Pane | None, Iterable[Pane]]:
-    """With all the panes of its server."""
-    terminals = terminal.supported()
+def _pane_at(
+    address: Address | None, process: Process, terminals: Terminals
+) -> tuple[Pane | None, Iterable[Pane]]:
+    """With all the panes of its server. The name that it was given may have gone stale."""
     with contextlib.suppress(TerminalError):
-        if address := terminals.locate(process):
-            listing = terminals.named(address.terminal).list_panes(address.socket, _LIST_SECONDS)
-            return listing.panes.get(address.pane), listing.panes.values()
+        if address:
+            panes = (
+                terminals.named(address.terminal).list_panes(address.socket, _LIST_SECONDS).panes
+            )
+            own = (pane for pane in panes.values() if pane.pid == process.leader)
+            return next(own, None) or panes.get(address.pane), panes.values()
     return None, ()

@@ -10,10 +10,11 @@ from tray.claude import modes, relaunch
 from tray.claude.statuses import is_at_own_dialog, is_background_job, job_of
 from tray.judge import facts
 from tray.ledger import entry
+from tray.ledger.former import lacking_in
 from tray.ledger.record import Record
 from tray.ledger.states import Event, State, advance
 from tray.model import Link, Observation, Session, Turn
-from tray.terminal import Pane
+from tray.terminal import TMUX, Pane
 
 
 def learn(
@@ -41,10 +42,22 @@ def learn(
     record = _in_its_turn(_with_its_link(record, session, seen), session, seen)
     if seen.pane:
         record = _seated(record, seen, seen.pane, folders)
-    elif not record.seat:  # a pane that cannot be seen just now is not forgotten
-        last_keeper = record.host_process if processes.by_key(record.host_process) else ""
-        record = record._replace(host_process=keeper or last_keeper)
+    elif not record.seat or _was_never_in_it(record, seen):
+        is_kept = not record.seat and processes.by_key(record.host_process)
+        host = keeper or (record.host_process if is_kept else "")
+        record = record._replace(terminal=TMUX, seat=None, host_process=host)
+    if record.former and record.mode and not lacking_in(record):
+        record = record._replace(former=None)
     return record if record == last else record._replace(last_seen=clock.now())
+
+
+def _was_never_in_it(record: Record, seen: Observation) -> bool:
+    """A pane that cannot be seen just now is not forgotten, but one that the hook was misled to is.
+
+    A terminal that was started from a pane hands that pane's variables on.
+    """
+    is_in_another = seen.owner is not None and seen.owner.name != record.terminal
+    return is_in_another and not seen.blind and seen.process == "foreground"
 
 
 def inheriting(background: Record, front: Record) -> Record:
@@ -72,7 +85,14 @@ def _of_its_process(
         return None
     server = seen.pane.server if seen.pane else ""
     record = entry.first_record(
-        session.id, process, seen.invocation, seen.home, server, clock, job_of(seen.file)
+        session.id,
+        process,
+        seen.invocation,
+        seen.home,
+        server,
+        clock,
+        job_of(seen.file),
+        seen.owner,
     )
     if last and not processes.by_key(seen.key):  # it ended as it was read, so that may be partial
         return None
@@ -81,7 +101,7 @@ def _of_its_process(
         record = record._replace(login=login.display_server_of(seen.pid))
     if last and runs and entry.is_known_inside_as(last, process, clock):
         # The hook, or an earlier release, has seen this very process with less care.
-        learnt = ("flags", "launch", "job", "process", "machine", "login")
+        learnt = ("flags", "launch", "job", "process", "machine", "login", "owner", "owner_process")
         record = last._replace(**{field: getattr(record, field) for field in learnt})
     return inheriting(record, last) if last and is_background_job(seen.file) else record
 

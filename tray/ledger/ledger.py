@@ -49,11 +49,11 @@ class Ledger:
         return set(map(Path, {r.home for r in self.records().values() if r.state not in OVER}))
 
     def addresses(self) -> set[Address]:
-        """The servers in which a session runs or has crashed."""
+        """The servers in which a session runs, or is wanted back."""
         servers = {
             (r.terminal, r.seat.socket, r.host_process if r.boot == self._clock.boot else "")
             for r in self.records().values()
-            if r.seat and r.state in (State.RUNNING, State.CRASHED)
+            if r.seat and r.state in (State.RUNNING, *WANTED_BACK)
         }
         return {Address(*server) for server in servers}
 
@@ -97,7 +97,19 @@ class Ledger:
 
     def note_dismissal(self, session_id: str) -> None:
         now = self._clock.now()
-        self._amend(session_id, lambda r: advance(r, Event.DISMISSED)._replace(dismissed_at=now))
+        self._amend(
+            session_id,
+            lambda r: advance(r, Event.DISMISSED)._replace(dismissed_at=now, asked_in=None),
+        )
+
+    def note_press(self, session_id: str, *, is_waiting: bool) -> None:
+        """A press on Resume waits for as long as this boot lasts."""
+        boot = self._clock.boot if is_waiting else None
+        self._amend(session_id, lambda record: record._replace(asked_in=boot))
+
+    def note_as_wanted(self, session_id: str) -> None:
+        """However it differs from how it ran before its terminal resumed it."""
+        self._amend(session_id, lambda record: record._replace(former=None))
 
     def note_visit(self, session_id: str) -> None:
         self._amend(session_id, lambda record: record._replace(visited_at=self._clock.now()))
@@ -115,7 +127,7 @@ class Ledger:
             # A scan may have seen the failed process come and go, and taken that for the end.
             if now.process != before.process and not is_alive(now, self._clock):
                 now = before._replace(launches=now.launches, unset_secrets=now.unset_secrets)
-            return now._replace(error=why)
+            return now._replace(error=why, is_being_started=False, asked_in=None)
 
         self._amend(before.id, back_on_offer)
 
@@ -128,7 +140,7 @@ class Ledger:
             if len(recent) >= MOST_LAUNCHES:
                 wait = math.ceil(recent[0] + LAUNCH_SECONDS - now)
                 raise Refused(f"it was started {len(recent)} times just now; try again in {wait} s")
-            return {record.id: stored._replace(launches=(*recent, now))}
+            return {record.id: stored._replace(launches=(*recent, now), is_being_started=True)}
 
         self._table.update(spend, strict=True)
 

@@ -23,6 +23,7 @@ class Seat(NamedTuple):
     layout: str = ""  # of its window, if that is split
     folders: tuple[tuple[int, str], ...] = ()  # of each pane there, by number
     shell_reads: int | None = None  # while the pane's shell waited for the session
+    identity: str = ""  # of its pane, in a terminal whose panes outlast a reboot
 
     @property
     def position(self) -> str:
@@ -87,6 +88,15 @@ class Record(NamedTuple):
     cause: str | None = None  # of its crash
     error: str | None = None  # of the last resume
     launches: tuple[float, ...] = ()  # by the uptime clock
+    owner: str = ""  # the name of its terminal's program
+    owner_process: str = ""
+    asked_in: str | None = None  # the boot in which a resume was asked for, and had to wait
+    is_being_started: bool = False  # by us
+    former: "Record | None" = None  # as it was before its terminal resumed it
+
+    @property
+    def ran_in(self) -> str | None:
+        return self.terminal if self.seat else self.owner or None
 
 
 def ledger_table(store: Store) -> Table[Record]:
@@ -95,14 +105,17 @@ def ledger_table(store: Store) -> Table[Record]:
 
 def _encode(record: Record) -> dict[str, Any]:
     seat = record.seat and record.seat._asdict()
-    return {**record._asdict(), "seat": seat, "launch": record.launch._asdict()}
+    former = record.former and _encode(record.former)
+    return {**record._asdict(), "seat": seat, "launch": record.launch._asdict(), "former": former}
 
 
 def _decode(body: dict[str, Any]) -> Record:
     known = _frozen({key: body[key] for key in Record._fields if key in body})
     seat = Seat(**_frozen(known["seat"])) if known.get("seat") else None
     launch = Launch(**_frozen(known["launch"])) if "launch" in known else _from_format_1(body)
-    record = Record(**{**known, "seat": seat, "launch": launch, "state": State(known["state"])})
+    former = _decode(known["former"]) if known.get("former") else None
+    known |= {"seat": seat, "launch": launch, "state": State(known["state"]), "former": former}
+    record = Record(**known)
     texts = (record.id, record.name, record.home, record.cwd, record.process, *record.flags)
     times = (record.started_at, record.last_seen, record.left_at, *record.launches)
     if {type(text) for text in texts} != {str} or not {type(at) for at in times} <= {int, float}:

@@ -5,7 +5,7 @@ from tray.model.observation import Judgement, Memory, Observation, ProcessState,
 from tray.model.outcomes import Outcome, Result
 from tray.model.sessions import LOCAL, Absent, Host, Session, Snapshot, Subject
 from tray.model.verdicts import COLOURS, Activity, Colour, Link, Turn, Turned, Verdict
-from tray.model.warnings import NoNetwork, PassingWarning, StandingWarning
+from tray.model.warnings import NoNetwork, OpenTwice, PassingWarning, StandingWarning
 
 __all__ = [
     "COLOURS",
@@ -20,6 +20,7 @@ __all__ = [
     "Memory",
     "NoNetwork",
     "Observation",
+    "OpenTwice",
     "Outcome",
     "PassingWarning",
     "ProcessState",

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from tray.base.text import iso
 from tray.model import Absent, Check, Host, Outcome, Session, Snapshot, Subject
 from tray.model.wording import hint_of
+from tray.terminal import Ability
 
 if TYPE_CHECKING:
     from tray.claude import PostMortem, Prompt, Summary
@@ -72,6 +73,10 @@ def session_json(session: Session) -> Json:
         "last_words": session.last_words,
         "limited_until": session.limited_until,
         "in_view": session.in_view,
+        "terminal": session.terminal,
+        "abilities": [str(one.name).lower() for one in Ability if session.can(one)],
+        "also_open_in": session.also_open_in,
+        "lacks": session.lacks,
     }
 
 
@@ -90,6 +95,9 @@ def absent_json(absent: Absent) -> Json:
         "held_back": absent.held_back,
         "bypasses": absent.bypasses,
         "title": absent.title,
+        "terminal": absent.terminal,
+        "waits_for": absent.waits_for,
+        "pending": absent.pending,
     }
 
 
@@ -109,6 +117,7 @@ def outcome_json(outcome: Outcome) -> Json:
         "host": outcome.host,
         "position": outcome.position,
         "title": outcome.title,
+        "terminal": outcome.terminal,
     }
 
 

@@ -11,7 +11,7 @@ from tray.claude.markers import DEFAULT_MARKERS, Markers
 from tray.claude.screen import Screen
 from tray.claude.session_files import SessionFile
 from tray.model.verdicts import Activity, Link, Verdict
-from tray.terminal import Pane
+from tray.terminal import Owner, Pane
 
 ProcessState = Literal["foreground", "background", "stopped", "defunct", "gone"]
 
@@ -58,6 +58,7 @@ class Observation:
     now: float = 0
     known_as: tuple[str, str] | None = None  # with no session file, its id and name in the ledger
     around: Surroundings = field(default=Surroundings(), repr=False)
+    owner: Owner | None = None
 
     @property
     def is_server(self) -> bool:

@@ -32,11 +32,19 @@ class Outcome:
     notes: tuple[str, ...] = ()  # the parts of the message that a summary must not leave out
     pending: bool = False  # it was refused for now, and the tray does it as soon as it can
     folder_name: str | None = None
+    terminal: str | None = None
 
     @classmethod
     def of(cls, subject: Subject, action: str, result: Result, message: str) -> Outcome:
         who = subject.name, subject.id, subject.host, subject.position
-        return cls(action, result, message, *who, folder_name=subject.folder_name)
+        return cls(
+            action,
+            result,
+            message,
+            *who,
+            folder_name=subject.folder_name,
+            terminal=subject.terminal,
+        )
 
     @property
     def title(self) -> str:
@@ -53,5 +61,5 @@ class Outcome:
 
     @property
     def label(self) -> str:
-        is_placed = self.id or self.position
-        return f"{self.title} ({place_of(self.host, self.position)})" if is_placed else self.title
+        place = place_of(self.host, self.position, self.terminal)
+        return f"{self.title} ({place})" if self.id or self.position else self.title

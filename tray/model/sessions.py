@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 from tray.model.observation import Observation
 from tray.model.verdicts import COLOURS, RANK, Activity, Colour, Link, Turn, Verdict
+from tray.terminal import TMUX, Ability
 
 LOCAL = "local"
 MOST_FAILURES = 2  # a third locks Remote Control out until the process restarts
@@ -51,6 +52,18 @@ class Session:
     last_words: str | None = None  # of the reply with which it has finished
     limited_until: str | None = None  # in Claude Code's own time of day
     in_view: bool = False  # it has news, and someone attends it in the window that has the focus
+    terminal: str | None = None
+    abilities: Ability = Ability.ALL  # of its terminal, for its pane
+    also_open_in: str | None = None  # the places of the other processes in its conversation
+    lacks: str | None = None  # what it had before its terminal resumed it
+
+    def can(self, wanted: Ability) -> bool:
+        return bool(self.pane) and wanted in self.abilities
+
+    @property
+    def can_be_reconnected(self) -> bool:
+        """From here, once nothing else is in the way."""
+        return self.can(Ability.KEY if self.has_key else Ability.TYPE)
 
     @property
     def title(self) -> str:
@@ -61,7 +74,8 @@ class Session:
         behind_dialog = self.activity is Activity.GATE
         if behind_dialog and self.link in (Link.DROPPED, Link.LOCKED_OUT):
             return Colour.RED
-        return COLOURS[self.verdict]
+        is_amiss = COLOURS[self.verdict] is Colour.GREEN and (self.also_open_in or self.lacks)
+        return Colour.AMBER if is_amiss else COLOURS[self.verdict]
 
     @property
     def rank(self) -> tuple[int, int]:
@@ -69,7 +83,7 @@ class Session:
 
     @property
     def place(self) -> str:
-        return place_of(self.host, self.position)
+        return place_of(self.host, self.position, self.terminal)
 
     @property
     def label(self) -> str:
@@ -94,6 +108,9 @@ class Absent:
     held_back: str | None = None  # why it is left out of Resume all
     bypasses: bool = False  # it comes back with its permissions bypassed
     folder_name: str | None = None
+    terminal: str | None = None
+    waits_for: str | None = None  # why its terminal cannot take it back just now
+    pending: bool = False  # Resume was pressed, and the tray does it once that has passed
 
     @property
     def title(self) -> str:
@@ -101,7 +118,7 @@ class Absent:
 
     @property
     def place(self) -> str:
-        return place_of(self.host, self.position)
+        return place_of(self.host, self.position, self.terminal)
 
     @property
     def label(self) -> str:
@@ -157,6 +174,11 @@ class Snapshot:
         return min(colours, key=RANK.__getitem__)
 
 
-def place_of(host: str, position: str | None) -> str:
-    where = position.removesuffix(".0") if position else "no tmux"
+def place_of(host: str, position: str | None, terminal: str | None = None) -> str:
+    where = position.removesuffix(".0") if position else terminal or "no tmux"
     return where if host == LOCAL else f"{host} · {where}"
+
+
+def comes_back_in_tmux(subject: Subject) -> bool:
+    """So does one that had no pane."""
+    return not subject.position or subject.terminal in (None, TMUX)

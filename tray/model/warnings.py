@@ -11,3 +11,7 @@ class PassingWarning(str):
 
 class NoNetwork(str):
     """This machine's blind spot, which is told of in place of each session's trouble."""
+
+
+class OpenTwice(StandingWarning):
+    """Of a conversation that more than one process is in."""

@@ -4,9 +4,10 @@ import os
 from collections.abc import Sequence
 
 from tray.base import paths
-from tray.base.text import count, plain
+from tray.base.text import count, listed, plain
 from tray.claude import commands
 from tray.model import (
+    COLOURS,
     Absent,
     Activity,
     Colour,
@@ -18,8 +19,9 @@ from tray.model import (
     Turn,
     Verdict,
 )
-from tray.model.sessions import MOST_FAILURES
+from tray.model.sessions import MOST_FAILURES, comes_back_in_tmux
 from tray.model.standing import Sign, Standing, grouped, standing_of
+from tray.terminal import KITTY, Ability
 
 _HINTS = {
     Verdict.UNREACHABLE: "Check the network and that ssh works. claude-tray keeps trying.",
@@ -43,6 +45,7 @@ GLYPHS = {
     Sign.WORKING: "●",
     Sign.IDLE: "○",
 }
+LEAVE_ONE = f"Leave one with {commands.EXIT}."
 ANYWAY = "Resume anyway is in the menu."
 PENDING = "The tray does it as soon as it can."
 KEY_GAIN = f"After `{paths.APP} setup`, it works mid-turn and over a draft."
@@ -93,14 +96,31 @@ def hint_for(verdict: Verdict | str, tmux_name: str | None = None) -> str | None
 def hint_of(session: Session) -> str | None:
     if session.held_back:
         return f"Held back: {session.held_back}. {ANYWAY}"
+    hints = _of_its_verdict(session), _of_its_twin(session), of_its_flags(session)
+    return " ".join(filter(None, hints)) or None
+
+
+def _of_its_twin(session: Session) -> str | None:
+    return session.also_open_in and f"It is also open in {session.also_open_in}. {LEAVE_ONE}"
+
+
+def of_its_flags(session: Session) -> str | None:
+    if not session.lacks:
+        return None
+    mend = "Restart it with its flags" if session.pane else "Leave it and start it again"
+    return f"Its terminal resumed it without {session.lacks}. {mend}, or keep it as it is."
+
+
+def _of_its_verdict(session: Session) -> str | None:
     if is_limited(session):
         until = f"Limited until {session.limited_until or 'the limit resets'}"
         if session.turn is Turn.LIMITED:
             return f"{until}, then goes on by itself."
-        return f"{until}. After that, Continue tells it to check its work and go on."
-    place = session.position and session.place
+        return f"{until}. After that, {_how_to_go_on(session).replace('Tell', 'tell')}"
+    is_there = session.position or (session.terminal and session.pid)
+    place = session.place if is_there else None
     hint = hint_for(session.verdict, tmux_name=place)
-    if session.stuck and session.pane:
+    if session.stuck and session.can(Ability.CAPTURE):
         return hint_for(Verdict.LOCKED_OUT, tmux_name=place)
     if session.verdict is Verdict.NEEDS_HUMAN and session.pending:
         return f"{hint} It will then be reconnected."
@@ -108,7 +128,12 @@ def hint_of(session: Session) -> str | None:
         return what_holds_up_reconnect(session) or hint
     if session.turn is not Turn.INTERRUPTED or (hint and session.verdict not in _CONTINUED):
         return hint
-    return f"{hint or 'Its turn was cut off.'} Continue tells it to check its work and go on."
+    return f"{hint or 'Its turn was cut off.'} {_how_to_go_on(session)}"
+
+
+def _how_to_go_on(session: Session) -> str:
+    can_be_told = session.can(Ability.TYPE) if session.pid else comes_back_in_tmux(session)
+    return f"{'Continue tells' if can_be_told else 'Tell'} it to check its work and go on."
 
 
 def is_limited(session: Session) -> bool:
@@ -128,8 +153,12 @@ def what_holds_up_reconnect(session: Session) -> str | None:
     button, done = ("Reconnect", "reconnected") if is_dropped else ("Take back", "taken back")
     if session.pending:
         return f"It will be {done} as soon as it can be{f'; for now, {why}' if why else ''}."
-    if not session.pane:
-        return f"Run {commands.RECONNECT} in it. It cannot be {done} from here: {session.refusal}."
+    if not session.can_be_reconnected:
+        if session.can(Ability.KEY):
+            return f"Run {commands.RECONNECT} in it. After `{paths.APP} setup`, {button} does that."
+        way_in = f" `{paths.APP} doctor` says how to open one." * (session.terminal == KITTY)
+        why_not = f"It cannot be {done} from here: {session.refusal}.{way_in}"
+        return f"Run {commands.RECONNECT} in it. {why_not}"
     if is_dropped and session.failed_attempts >= MOST_FAILURES:
         return (
             f"{session.failed_attempts} attempts have failed, and one more would lock Remote "
@@ -151,7 +180,7 @@ def cut_off(number: int) -> str:
 
 
 def state_of_lost(lost: Absent) -> str:
-    state = "held back" if lost.held_back else "to resume"
+    state = "held back" if lost.held_back else "resume pending" if lost.pending else "to resume"
     return f"{state}, cut off" if lost.turn is Turn.INTERRUPTED else state
 
 
@@ -178,6 +207,12 @@ def words_for(verdict: Verdict) -> str:
 
 def state_of(session: Session) -> str:
     """The session's state in plain words: its turn, where nothing is wrong."""
+    amiss = ["open twice"] * bool(session.also_open_in) + ["flags lost"] * bool(session.lacks)
+    is_otherwise_well = COLOURS[session.verdict] is Colour.GREEN and not session.stale
+    return ", ".join(amiss if amiss and is_otherwise_well else [_own_state_of(session), *amiss])
+
+
+def _own_state_of(session: Session) -> str:
     words = _STATES[session.verdict]
     if session.stale:
         return words if session.verdict is Verdict.UNREACHABLE else "stale"
@@ -236,3 +271,12 @@ def account_labels(sessions: Sequence[Session]) -> dict[str, str]:
     names = {home: os.path.basename(home) for home in homes}
     is_distinct = len(set(names.values())) == len(names)
     return {home: plain(names[home] if is_distinct else paths.tilde(home), 40) for home in homes}
+
+
+def waiting_for_terminals(lost: Sequence[Absent]) -> list[str]:
+    """A line for each reason."""
+    lines = []
+    for why in dict.fromkeys(filter(None, (one.waits_for for one in lost))):
+        waiting = [one.title for one in lost if one.waits_for == why]
+        lines.append(f"Waiting, since {why}: {listed(waiting)}")
+    return lines

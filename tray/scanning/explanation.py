@@ -68,7 +68,7 @@ def _pane(seen: Observation, screen: Screen) -> dict[str, Any]:
         "pane_height": len(screen.lines),
         "cursor_x": screen.capture.cursor_x,
         "cursor_y": screen.capture.cursor_y,
-        "alternate_on": int(screen.capture.alternate),
+        "alternate_on": int(bool(screen.capture.alternate)),
         "pane_in_mode": int(seen.pane is not None and seen.pane.in_mode),
         "pane_title": "",
     }

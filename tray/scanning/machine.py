@@ -14,16 +14,19 @@ from tray.base.text import plain
 from tray.claude import variables
 from tray.claude.home import sessions_folder
 from tray.config import Settings
+from tray.judge import twins
 from tray.judge.describe import by_other_rules
 from tray.judge.rules import DEFAULT_RULES, Rule
 from tray.judge.safety import Obstacle
-from tray.ledger.absent import AbsenteeList
+from tray.ledger.absent import AbsenteeList, awaited_by
 from tray.ledger.evidence import Circumstances
+from tray.ledger.former import lacking_in
 from tray.ledger.ledger import Ledger
 from tray.ledger.record import Record
 from tray.ledger.review import Review
 from tray.model import (
     LOCAL,
+    Absent,
     Host,
     Link,
     NoNetwork,
@@ -44,7 +47,7 @@ from tray.store.guard import RateGuard
 from tray.store.log import ActionLog
 from tray.store.memory import PendingPresses
 from tray.store.notes import Notes
-from tray.terminal import Terminals
+from tray.terminal import Survey, Terminals
 
 _PATIENCE_SECONDS = 30
 _MOST_LOOKS = 3
@@ -121,7 +124,7 @@ class Machine:
         snapshot = self.update().snapshot
         news, self.store.news = self.store.news, None
         faults = self.settings.error, self.ledger.error or self._judging.error
-        warnings: list[str] = [StandingWarning(fault) for fault in faults if fault]
+        warnings = [*(StandingWarning(fault) for fault in faults if fault), *snapshot.warnings]
         return replace(snapshot, warnings=(*warnings, *([PassingWarning(news)] if news else [])))
 
     def close_up(self, seen: Observation) -> CloseUp:
@@ -142,7 +145,8 @@ class Machine:
             records.values(), judged.sessions, sighting.panes
         )
         dead = {session.id for session in crashed}
-        sessions = [_placed(s, records) for s in judged.sessions if s.id not in dead] + crashed
+        living = (_as_recorded(s, records) for s in judged.sessions if s.id not in dead)
+        sessions = twins.with_their_twins(list(living)) + crashed
         if self.rules != DEFAULT_RULES:
             sessions = [by_other_rules(session, self.rules) for session in sessions]
         sessions.sort(key=lambda session: (session.rank, _seat(session), session.key))
@@ -154,10 +158,20 @@ class Machine:
         )
         return Snapshot(
             tuple(sessions),
-            lost,
+            tuple(self._waiting(one, records[one.id], sighting.survey) for one in lost),
             closed,
             hosts=(Host(LOCAL, "up" if sessions else "down"),),
             blind_spots=(*sighting.blind_spots, *offline),
+            warnings=tuple(twins.warnings_of(sessions)),
+        )
+
+    def _waiting(self, lost: Absent, record: Record, survey: Survey) -> Absent:
+        waits_for = awaited_by(record, self.terminals, survey)
+        is_pending = record.asked_in == self.clock.boot
+        return (
+            replace(lost, waits_for=waits_for, pending=is_pending)
+            if waits_for or is_pending
+            else lost
         )
 
     @contextlib.contextmanager
@@ -170,13 +184,15 @@ class Machine:
             self._lock.release()
 
 
-def _placed(session: Session, records: Mapping[str, Record]) -> Session:
+def _as_recorded(session: Session, records: Mapping[str, Record]) -> Session:
     """One whose terminal cannot be asked is still where it was last seen."""
-    is_hidden = session.observation and session.observation.blind and not session.position
-    record = records.get(session.id or "") if is_hidden else None
-    if record and record.seat and record.process == session.key:
-        return replace(session, position=plain(record.seat.position))
-    return session
+    record = records.get(session.id or "")
+    if record is None or record.process != session.key:
+        return session
+    if record.seat and session.observation and session.observation.blind and not session.position:
+        session = replace(session, position=plain(record.seat.position))
+    lacks = lacking_in(record)
+    return replace(session, lacks=plain(", ".join(lacks), 600)) if lacks else session
 
 
 def _seat(session: Session) -> tuple[str, int, int]:

@@ -13,6 +13,7 @@ from tray.claude.home import find_transcript, home_named_by, likely_transcript
 from tray.claude.markers import Markers
 from tray.claude.screen import Screen
 from tray.claude.session_files import SessionFile
+from tray.claude.statuses import is_background_job
 from tray.model import Observation, ProcessState, Surroundings
 from tray.terminal import Pane, Terminals
 
@@ -23,6 +24,7 @@ class SessionReader:
     def __init__(self, process: Process, terminals: Terminals) -> None:
         self.invocation = flags.invocation_of(processes.argv(process.pid))
         self.address = terminals.locate(process)
+        self.owner = terminals.owner_of(process, self.address)
         self.screen: Screen | None = None
         self.screen_basis: object = None  # while this stays equal, so does the screen
         self._pid = process.pid
@@ -42,6 +44,9 @@ class SessionReader:
         """The pane on whose terminal it runs, or whose foreground program it runs under."""
         if process.leader in by_pid:
             return by_pid[process.leader]
+        if self.address and self.owner and self.address.server == self.owner.key:
+            # Its own terminal is known, so a pane of one around that would have another screen.
+            by_pid = {pid: p for pid, p in by_pid.items() if p.terminal == self.address.terminal}
         if self._ancestors is None:
             self._ancestors = list(processes.ancestors(process))
         inner = next((parent for parent in self._ancestors if parent.leader in by_pid), None)
@@ -78,6 +83,7 @@ class SessionReader:
             blind=blind,
             markers=markers,
             around=around,
+            owner=None if is_background_job(file) else self.owner,
         )
 
     def read_transcript(self, file: SessionFile | None) -> None:

@@ -3,30 +3,34 @@
 import contextlib
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from tray.base import paths, processes
 from tray.base.errors import TrayError
-from tray.base.text import version_key
 from tray.claude import commands, keybindings, versions
 from tray.config import Settings
 from tray.desktop import checkup
 from tray.hosts import calls, registry
-from tray.model import Check
+from tray.model import Check, Session
 from tray.scanning.machine import Machine
-from tray.setup import autostart, compositors, hooks, instance, key, plan
+from tray.setup import autostart, compositors, hooks, instance, key, plan, terminals
 from tray.store.database import Store
-from tray.terminal.tmux import installed
+from tray.terminal import Survey
 
 
 def examine(machine: Machine, *, notify: bool = False) -> Iterator[Check]:
-    yield _tmux()
+    sessions: Sequence[Session] = ()
+    survey = Survey({})
+    with contextlib.suppress(TrayError):
+        look = machine.update()
+        sessions, survey = look.snapshot.sessions, look.sighting.survey
+    yield from terminals.examine(sessions, survey)
     yield _claude()
     for found in checkup.examine(notify=notify):
         yield _tray(found, machine) if found.name == "tray" else found
     yield _autostart()
-    for home in _homes(machine):
+    for home in plan.homes(machine):
         for name, check in (("hook", _hook), ("key", _key)):
             try:
                 yield check(home)
@@ -35,15 +39,6 @@ def examine(machine: Machine, *, notify: bool = False) -> Iterator[Check]:
     yield _config(machine.settings)
     yield _store(machine.store)
     yield from _hosts()
-
-
-def _tmux() -> Check:
-    version, fix = installed.version(), f"Install tmux {installed.OLDEST} or newer."
-    if version is None:
-        return Check("tmux", "problem", "not found: sessions are watched, but never mended", fix)
-    if version_key(version) < version_key(installed.OLDEST):
-        return Check("tmux", "problem", f"{version} is too old", fix)
-    return Check("tmux", "ok", version)
 
 
 def _claude() -> Check:
@@ -80,12 +75,6 @@ def _autostart() -> Check:
     is_unit = autostart.unit_path().exists()
     advice = [] if is_unit or sys.platform == "darwin" else autostart.advice(systemd=False)
     return Check("autostart", "ok", "it starts at login", " ".join(advice) or None)
-
-
-def _homes(machine: Machine) -> list[Path]:
-    with contextlib.suppress(TrayError):
-        machine.update()
-    return plan.homes(machine)
 
 
 def _hook(home: Path) -> Check:

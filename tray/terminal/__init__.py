@@ -2,7 +2,11 @@
 
 from tray.terminal.interface import NoAnswer, NoServer, Terminal, TerminalError
 from tray.terminal.panes import (
+    CMUX,
     ESCAPE,
+    KITTY,
+    MAY_RESUME,
+    RESUME_BY_THEMSELVES,
     TMUX,
     Ability,
     Address,
@@ -13,6 +17,7 @@ from tray.terminal.panes import (
     Key,
     Listing,
     NewWindow,
+    Owner,
     Pane,
     PaneStart,
     Row,
@@ -21,10 +26,15 @@ from tray.terminal.panes import (
     Viewer,
     unstyled,
 )
-from tray.terminal.terminals import Terminals, is_inside_a_pane, supported
+from tray.terminal.terminals import RESUMES_IT, Terminals, is_inside_a_pane, supported
 
 __all__ = [
+    "CMUX",
     "ESCAPE",
+    "KITTY",
+    "MAY_RESUME",
+    "RESUMES_IT",
+    "RESUME_BY_THEMSELVES",
     "TMUX",
     "Ability",
     "Address",
@@ -37,6 +47,7 @@ __all__ = [
     "NewWindow",
     "NoAnswer",
     "NoServer",
+    "Owner",
     "Pane",
     "PaneStart",
     "Row",

@@ -2,8 +2,10 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from types import MappingProxyType
+from typing import ClassVar
 
 from tray.base.errors import Refused, TrayError
 from tray.base.processes import Process
@@ -41,10 +43,16 @@ class Terminal(ABC):
 
     name: str
     abilities: Ability
+    # With these, start-up files see that they are inside it, and reach none of the user's panes.
+    out_of_sight: ClassVar[Mapping[str, str]] = MappingProxyType({})
 
     @abstractmethod
     def locate(self, process: Process) -> Address | None:
         """Where this process runs, if it may be in this terminal."""
+
+    def may_run(self, known: Collection[Address]) -> bool:
+        """False spares a scan its `survey`."""
+        return True
 
     @abstractmethod
     def survey(self, known: Collection[Address]) -> Survey:
@@ -70,7 +78,7 @@ class Terminal(ABC):
     def press(self, pane: Pane, key: Key | bytes, expected: Expected, pause: float = 0) -> bool:
         """Bytes go in one write. False, with nothing sent, unless the pane is as expected.
 
-        What its user types in the next `pause` seconds is delivered only after them.
+        With `TYPE`, what its user types in the next `pause` seconds is delivered only after them.
         """
         raise self._unable("be typed at")
 
@@ -97,6 +105,10 @@ class Terminal(ABC):
         if recorded is None:
             raise self._unable("open a window")
         return recorded
+
+    def awaited(self, socket: str, listing: Listing | None) -> str | None:
+        """Why no session can come back there until the user has done something."""
+        return None
 
     def started(self, socket: str) -> AbstractContextManager[None]:
         """A running server, started if need be, in which windows can be opened meanwhile."""

@@ -9,7 +9,10 @@ from enum import Enum, Flag, auto
 from types import MappingProxyType
 from typing import NamedTuple
 
-TMUX = "tmux"
+TMUX, KITTY, ZELLIJ = "tmux", "kitty", "zellij"
+HERDR, HERDR_APP, CMUX = "herdr", "herdr-app", "cmux"
+RESUME_BY_THEMSELVES = (HERDR, CMUX)
+MAY_RESUME = (*RESUME_BY_THEMSELVES, HERDR_APP)  # the app does so with a plugin
 ESCAPE = re.compile(r"\x1b(?:\[[0-9;:]*m|\][^\x1b\x07]*(?:\x1b\\|\x07))|[\x0e\x0f]")
 
 
@@ -17,11 +20,12 @@ class Ability(Flag):
     """What a terminal can do, beyond listing its panes."""
 
     CAPTURE = auto()
+    KEY = auto()  # check a pane, and then send it bytes in one write
     TYPE = auto()  # check a pane, and paste or press in the same step
     REPLACE = auto()  # check a pane, and replace its program in the same step
     OPEN = auto()
     SHOW = auto()
-    ALL = CAPTURE | TYPE | REPLACE | OPEN | SHOW
+    ALL = CAPTURE | KEY | TYPE | REPLACE | OPEN | SHOW
 
 
 class Key(Enum):
@@ -36,6 +40,13 @@ class Address(NamedTuple):
     socket: str
     server: str = ""  # the key of the server's process, where that is known for sure
     pane: str = ""
+
+
+class Owner(NamedTuple):
+    """The program that holds the other end of a process's terminal."""
+
+    name: str
+    key: str  # of its process
 
 
 class Pane(NamedTuple):
@@ -54,6 +65,7 @@ class Pane(NamedTuple):
     terminal: str = TMUX
     abilities: Ability = Ability.ALL
     layout: str = ""  # of its window, if that is split; only its own terminal reads it
+    identity: str = ""  # which it keeps across a reboot, and which no other pane gets
 
     @property
     def position(self) -> str:
@@ -77,6 +89,7 @@ class Listing(NamedTuple):
     panes: dict[str, Pane]
     printed_at: dict[str, int]  # by pane, the second of its last output, where that is known
     viewers: tuple[Viewer, ...] = ()
+    resuming: frozenset[str] = frozenset()  # conversations that it is bringing back by itself
 
 
 class Trouble(NamedTuple):
@@ -101,8 +114,18 @@ class Capture(NamedTuple):
     width: int
     cursor_x: int  # the cursor is at -1, -1 where a terminal does not say
     cursor_y: int
-    alternate: bool = False
+    alternate: bool | None = False  # None where a terminal does not say
     program: str = ""  # in the foreground, if it was asked for
+
+    @classmethod
+    def of_text(cls, text: str) -> "Capture":
+        """From a terminal that gives nothing else."""
+        rows = text.replace("\r\n", "\n")
+        return cls(rows, max(map(len, ESCAPE.sub("", rows).split("\n"))), -1, -1, None)
+
+    @property
+    def has_cursor(self) -> bool:
+        return self.cursor_y >= 0
 
     @property
     def styled_rows(self) -> list[str]:
@@ -152,6 +175,7 @@ class NewWindow(NamedTuple):
     session: str  # created if need be
     number: int | None = None  # used if it is free
     name: str | None = None
+    kind: str = "window"  # as its terminal calls it
 
 
 class Input(NamedTuple):
@@ -177,10 +201,12 @@ class PaneStart(NamedTuple):
     command: str = ""  # which that shell runs, in place of being a login shell
     environment: Mapping[str, str] = MappingProxyType({})
     desktop: Mapping[str, str] = MappingProxyType({})  # the present login's, to go on top
+    is_login: bool = True
 
     @property
     def argv(self) -> list[str]:
-        return [self.shell, "-c", self.command] if self.command else [self.shell, "-l"]
+        options = ["-c", self.command] if self.command else ["-l"] * self.is_login
+        return [self.shell, *options]
 
     def on_this_desktop(self, argv: Sequence[str]) -> list[str]:
         given = [f"{name}={value}" for name, value in self.desktop.items()]

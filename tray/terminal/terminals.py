@@ -1,15 +1,22 @@
 """All the terminals that are watched, as one."""
 
+import functools
 import os
 from collections.abc import Collection, Iterable
 
 from tray.base.processes import Process
-from tray.base.waiting import Cancel
+from tray.base.waiting import Cancel, side_by_side
+from tray.terminal.herdr_app import HerdrApp
+from tray.terminal.herdr_tui import HerdrTui
 from tray.terminal.interface import NoServer, Terminal, TerminalError
-from tray.terminal.panes import Address, Capture, Pane, Survey
+from tray.terminal.kitty import Kitty
+from tray.terminal.ownership import owner_of
+from tray.terminal.panes import Address, Capture, Owner, Pane, Survey
 from tray.terminal.tmux import Tmux
 from tray.terminal.tmux.client import SERVER_VARIABLE
+from tray.terminal.zellij import Zellij
 
+RESUMES_IT = "its terminal is resuming it by itself"
 _STALL_SECONDS = 90
 
 
@@ -33,18 +40,42 @@ class Terminals:
         return Terminals(*(one.patient(_STALL_SECONDS, cancel) for one in self._by_name.values()))
 
     def locate(self, process: Process) -> Address | None:
-        addresses = (terminal.locate(process) for terminal in self._by_name.values())
-        return next(filter(None, addresses), None)
+        """Of nested terminals, the one that owns it."""
+        owner, first = owner_of(process), None
+        for terminal in self._by_name.values():
+            if (address := terminal.locate(process)) and owner and address.server == owner.key:
+                return address
+            first = first or address
+        return first
+
+    def owner_of(self, process: Process, address: Address | None) -> Owner | None:
+        """Under our name for it, where that is one of these."""
+        owner = owner_of(process)
+        is_known = owner and address and address.server == owner.key
+        return owner._replace(name=address.terminal) if owner and address and is_known else owner
 
     def survey(self, known: Collection[Address]) -> Survey:
-        parts = [
-            terminal.survey([address for address in known if address.terminal == name])
-            for name, terminal in self._by_name.items()
-        ]
+        own = {name: [one for one in known if one.terminal == name] for name in self._by_name}
+        parts = {name: Survey({}) for name in own if self.named(name).may_run(own[name])}
+
+        def survey_one(name: str) -> None:
+            parts[name] = self.named(name).survey(own[name])
+
+        side_by_side([functools.partial(survey_one, name) for name in parts])
         return Survey(
-            {socket: listing for part in parts for socket, listing in part.listings.items()},
-            tuple(trouble for part in parts for trouble in part.troubles),
+            {socket: one for part in parts.values() for socket, one in part.listings.items()},
+            tuple(trouble for part in parts.values() for trouble in part.troubles),
         )
+
+    def awaited(self, name: str, recorded: str, conversation: str, survey: Survey) -> str | None:
+        """What has to pass before this conversation is brought back in that terminal."""
+        if name == self.default.name or name not in self._by_name:
+            return None
+        socket = self.named(name).socket_for(recorded)
+        listing = survey.listings.get(socket)
+        if listing and conversation in listing.resuming:
+            return RESUMES_IT
+        return survey.trouble_with(socket, "") or self.named(name).awaited(socket, listing)
 
     def panes_at(self, name: str, socket: str) -> dict[str, Pane]:
         """None, where no server runs."""
@@ -69,4 +100,4 @@ def is_inside_a_pane() -> bool:
 
 def supported(unset: Iterable[str] = ()) -> Terminals:
     """`unset` are variables that a server which is started from here must not inherit."""
-    return Terminals(Tmux(unset))
+    return Terminals(*(kind(unset) for kind in (Tmux, Zellij, HerdrTui, HerdrApp, Kitty)))

@@ -60,7 +60,7 @@ def confirm(terminals: Terminals, plan: Plan, pane: Pane, job: Process) -> Arriv
 def last_words(terminals: Terminals, pane: Pane) -> str:
     def at_rest() -> Screen | None:
         screen = _screen(terminals, pane)
-        return screen if screen and screen.capture.cursor_x else None
+        return screen if screen and screen.capture.cursor_x > 0 else None
 
     screen = waiting.poll(at_rest, 1) or _screen(terminals, pane)
     lines = [line for line in (screen.lines if screen else ()) if line.strip()]

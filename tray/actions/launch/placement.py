@@ -4,11 +4,12 @@ import os
 from collections.abc import Collection
 from typing import NamedTuple
 
+from tray.actions.launch.line import AtPrompt, at_its_prompt
 from tray.actions.launch.shell_use import Found, Use, use_of, use_since_the_death
 from tray.base import processes
 from tray.base.text import plain
 from tray.ledger.record import Record, Seat
-from tray.terminal import Expected, NewWindow, Pane, Terminals
+from tray.terminal import Ability, Expected, NewWindow, Pane, Terminals
 
 SESSION_FOR_OUTSIDERS = "claude"
 
@@ -32,19 +33,19 @@ class Rebuilding(NamedTuple):
     start: NewWindow | Replacing
 
 
-Place = Replacing | Displacing | Rebuilding | NewWindow
+Place = AtPrompt | Replacing | Displacing | Rebuilding | NewWindow
 
 
 def words_for(place: Place) -> str:
     match place:
-        case Replacing():
+        case Replacing() | AtPrompt():
             return plain(place.pane.position)
         case Displacing():
             return f"{plain(place.pane.position)}, whose shell moves to a new window"
         case Rebuilding():
             return f"its window of {plain(place.seat.session)}, rebuilt"
         case NewWindow():
-            return f"a new window of {plain(place.session)}"
+            return f"a new {place.kind} of {plain(place.session)}"
 
 
 def socket_for(terminals: Terminals, record: Record) -> str:
@@ -57,6 +58,9 @@ def place_for(
     """The own places of the `waiting` are kept for them. `taken` are the pids of other panes."""
     socket, seat = socket_for(terminals, record), record.seat
     panes = list(terminals.panes_at(record.terminal, socket).values())
+    if seat and Ability.REPLACE not in terminals.named(record.terminal).abilities:
+        free = [pane for pane in panes if pane.pid not in taken]
+        return _its_own_prompt(terminals, record, free) or new_tab(socket, seat.session, record)
     seated = (r for r in waiting if r.id != record.id and r.terminal == record.terminal)
     others = [r for r in seated if r.seat and socket_for(terminals, r) == socket]
     beside = _new_window(socket, seat, panes, others)
@@ -79,6 +83,20 @@ def place_for(
     fitting = (pane for pane in spare if _is_in(pane, _folders(record)))
     unclaimed = [p for p in fitting if not any(_is_kept_for(other, p, panes) for other in others)]
     return _first_untouched(terminals, unclaimed) or beside
+
+
+def new_tab(socket: str, session: str, record: Record) -> NewWindow:
+    return NewWindow(socket, session, name=plain(record.name, 80), kind="tab")
+
+
+def _its_own_prompt(terminals: Terminals, record: Record, panes: list[Pane]) -> AtPrompt | None:
+    assert record.seat is not None
+    for pane in panes:
+        if _died_in(record, pane):
+            return at_its_prompt(terminals, pane, record.last_seen, record.seat.shell_reads)
+        if pane.identity and pane.identity == record.seat.identity:
+            return at_its_prompt(terminals, pane)
+    return None
 
 
 def _use_of_its_own(terminals: Terminals, record: Record, pane: Pane) -> Found:

@@ -4,12 +4,14 @@ import contextlib
 import os
 from collections.abc import Collection, Sequence
 
-from tray.actions.launch import placement
+from tray.actions.launch import line, placement
+from tray.actions.launch.line import AtPrompt
 from tray.actions.launch.placement import Displacing, Place, Rebuilding, Replacing
 from tray.base import processes, shells
 from tray.base.errors import Failed, Refused
 from tray.ledger.record import Record
 from tray.terminal import Expected, NewWindow, Pane, TerminalError, Terminals
+from tray.terminal.first_job.job import FirstJob
 
 # Keeps a pane of a rebuilt window until its session comes. If we are killed, it becomes a shell.
 _HOLDER = ("/bin/sh", "-c", 'sleep 300; exec "${SHELL:-/bin/sh}" -l')
@@ -33,18 +35,22 @@ class Seating:
         if held and _is_still_held(held[0]):
             return Replacing(held[0], Expected(held[0].pid))
         place = placement.place_for(self.terminals, record, self._waiting, self._taken)
-        if isinstance(place, Replacing | Displacing):
+        if isinstance(place, Replacing | Displacing | AtPrompt):
             self._taken.add(place.pane.pid)
         return place
 
-    def occupy(self, record: Record, place: Place, folder: str, argv: Sequence[str]) -> Pane:
+    def occupy(self, record: Record, place: Place, folder: str, job: FirstJob) -> Pane:
         """Raises PlaceTaken if the pane has just come into use."""
+        if isinstance(place, AtPrompt):
+            if not line.run(self.terminals, place, job.line):
+                raise PlaceTaken("its pane came into use just now")
+            return place.pane
         if isinstance(place, Rebuilding):
             self._rebuild(record, place)
             held = self._held[place.seat[:3]].get(place.seat.number)
             beside = NewWindow(placement.socket_for(self.terminals, record), place.seat.session)
             place = Replacing(held[0], Expected(held[0].pid)) if held else beside
-        pane = self._start(record, place, folder, argv)
+        pane = self._start(record, place, folder, job.argv)
         if record.seat:
             self._held.get(record.seat[:3], {}).pop(record.seat.number, None)
         self._taken.add(pane.pid)

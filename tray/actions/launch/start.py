@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Sequence
 from typing import Self
 
-from tray.actions.launch import arrival, script, shell_use
+from tray.actions.launch import arrival, line, script, shell_use
 from tray.actions.launch.arrival import Arrived
 from tray.actions.launch.placement import Place, socket_for
 from tray.actions.launch.plan import HeldBack, Plan
@@ -17,7 +17,7 @@ from tray.base.waiting import Cancel
 from tray.ledger import comeback, secrets_check
 from tray.ledger.states import Event
 from tray.scanning.machine import Machine
-from tray.terminal import Pane
+from tray.terminal import Ability, Pane
 from tray.terminal.first_job.job import FirstJob
 
 SHELL_SECONDS = 60
@@ -33,8 +33,9 @@ class Start:
         cancel: Cancel,
         plan: Plan,
         seating: Seating,
-        place: Place | None = None,
+        places: Sequence[Place] = (),
     ) -> None:
+        """It takes the first of the `places` that is still free; with none, its own."""
         self.plan = plan
         self._machine, self._cancel, self._terminals = machine, cancel, seating.terminals
         self._process: Process | None = None
@@ -44,10 +45,11 @@ class Start:
         self._job = FirstJob(terminal.pane_start(socket))
         with contextlib.ExitStack() as on_failure:
             on_failure.enter_context(self._job)
-            for tries_left in reversed(range(1 if place else _MOST_PLACES)):
+            for tries_left in reversed(range(len(places) or _MOST_PLACES)):
                 with contextlib.suppress(*[PlaceTaken] * bool(tries_left)):
-                    chosen = place or seating.place_for(plan.record)
-                    self.pane = seating.occupy(plan.record, chosen, plan.folder, self._job.argv)
+                    chosen = places[-1 - tries_left] if places else seating.place_for(plan.record)
+                    self.pane = seating.occupy(plan.record, chosen, plan.folder, self._job)
+                    self._was_typed = isinstance(chosen, line.AtPrompt)
                     break
             on_failure.pop_all()
 
@@ -85,6 +87,11 @@ class Start:
         self._job.close()
 
     def _again(self, argv: Sequence[str]) -> int | None:
+        if Ability.REPLACE not in self.pane.abilities:
+            prompt = None if self._was_typed else line.at_its_prompt(self._terminals, self.pane)
+            if prompt:
+                line.run(self._terminals, prompt, self._job.line)
+            return None
         found = shell_use.use_of(self._terminals, self.pane)
         if found.use is not shell_use.Use.UNTOUCHED:
             return None
@@ -97,7 +104,7 @@ def start_one(machine: Machine, cancel: Cancel, plan: Plan, place: Place | None 
     """All the steps, for a session that starts by itself. Its server must run."""
     seating = Seating(machine.terminals.patient(cancel), machine.ledger.waiting())
     try:
-        with Start(machine, cancel, plan, seating, place) as start:
+        with Start(machine, cancel, plan, seating, [place] if place else ()) as start:
             start.await_shell()
             return start.go().pane
     finally:

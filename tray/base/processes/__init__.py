@@ -28,6 +28,7 @@ class _Psutil(_Source, Protocol):
     def owner(self, pid: int) -> int | None: ...
     def descendants(self, pid: int) -> list[int]: ...
     def all_pids(self) -> list[int]: ...
+    def tty(self, pid: int) -> str | None: ...
 
 
 def _psutil() -> _Psutil:
@@ -90,6 +91,12 @@ def descendants(pid: int) -> list[int]:
     return _psutil().descendants(pid)
 
 
+def everyone() -> list[Process]:
+    """It sweeps the process table."""
+    pids = map(int, filter(str.isdecimal, os.listdir("/proc"))) if HAS_PROC else None
+    return [process for process in map(look, pids or _psutil().all_pids()) if process]
+
+
 def in_sandboxes() -> list[Process]:
     """Those that know themselves by another pid. It sweeps the process table."""
     own = confinement.pid_namespace(os.getpid())
@@ -127,7 +134,9 @@ def cwd(pid: int) -> str | None:
 
 
 def tty(pid: int) -> str | None:
-    """The terminal that its output goes to, where /proc tells."""
+    """The terminal that its output goes to."""
+    if not HAS_PROC:
+        return _psutil().tty(pid)
     path = os.path.realpath(f"/proc/{pid}/fd/1")
     return path if path.startswith("/dev/pts/") else None
 

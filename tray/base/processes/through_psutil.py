@@ -44,6 +44,10 @@ def executable(pid: int) -> str | None:
     return _ask(pid, psutil.Process.exe)
 
 
+def tty(pid: int) -> str | None:
+    return _ask(pid, psutil.Process.terminal)
+
+
 def owner(pid: int) -> int | None:
     return _ask(pid, lambda process: process.uids().real)
 

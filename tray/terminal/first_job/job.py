@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shlex
 import time
 from collections.abc import Callable, Sequence
@@ -45,6 +46,14 @@ class FirstJob:
         """The command for a new terminal."""
         entering = ["/bin/sh", str(_HOOKS / "enter.sh"), str(self._path)]
         return [*entering, *self._start.on_this_desktop(self._shell_argv)]
+
+    @property
+    def line(self) -> str:
+        """What starts the job at a shell's prompt.
+
+        The first space keeps it out of most histories, and the last keeps fish from suggesting.
+        """
+        return f" /bin/sh {_as_typed(self._path)} "
 
     def wait(
         self, leader: int, seconds: float, start_again: StartAgain, cancel: Cancel | None = None
@@ -108,7 +117,7 @@ class FirstJob:
         return shell.pid, processes.cpu_used(shell.pid)
 
     def _argv_for(self, start: PaneStart) -> list[str]:
-        shell, is_login = start.shell, True
+        shell, is_login = start.shell, start.is_login
         if start.command:
             words = start.command.replace("${SHELL}", shell).replace("$SHELL", shell).split()
             program, *options = [word.strip('"') for word in words if word != "exec"] or [""]
@@ -116,17 +125,27 @@ class FirstJob:
             if os.path.basename(program) != "bash" or set(options) - {"-l", "--login", "-i"}:
                 return start.argv
             shell = program
-        name = shells.name_of([shell])
+        name, login = shells.name_of([shell]), ["-l"] * is_login
         if name == "bash":
             rcfile = _HOOKS / ("login.bash" if is_login else "plain.bash")
             return [shell, "--rcfile", str(rcfile), "-i"]
         if name == "zsh":
-            return [shell, "-l", "-i"]
+            return [shell, *login, "-i"]
         if name == "fish":
             hook = "source $CLAUDE_TRAY_HOOKS/first-prompt.fish"
-            return ["env", "CLAUDE_TRAY_FISH=1", shell, "-l", "-i", "-C", hook]
+            return ["env", "CLAUDE_TRAY_FISH=1", shell, *login, "-i", "-C", hook]
         job = f"/bin/sh {shlex.quote(str(self._path))}"
         return ["/bin/sh", str(_HOOKS / "other.sh"), shell, job]
+
+
+def can_be_typed() -> bool:
+    """Whether a job's path means the same in every shell and every encoding."""
+    return re.fullmatch(r"~?[\w ./-]+", paths.tilde(paths.state_dir()), re.ASCII) is not None
+
+
+def _as_typed(path: Path) -> str:
+    start, _, rest = paths.tilde(path).partition("/")
+    return f"{start}/{shlex.quote(rest)}"
 
 
 def _folder() -> Path:

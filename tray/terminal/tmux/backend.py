@@ -41,7 +41,7 @@ class Tmux(Terminal):
 
     def __init__(self, unset: Iterable[str] = ()) -> None:
         self._client = Client(unset)
-        self._servers = Servers(self._client)
+        self._servers = Servers(self.list_panes)
         self._commands = CommandLog(self._client)
 
     def locate(self, process: Process) -> Address | None:

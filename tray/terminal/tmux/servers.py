@@ -1,21 +1,18 @@
-"""The user's tmux servers, listed so that a dead or hung one costs the others nothing."""
+"""The user's tmux servers, listed so that a dead or resting one costs next to nothing."""
 
 import contextlib
 import os
 import stat
-import threading
 import time
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from tray.base import processes, sockets
-from tray.terminal.interface import NoAnswer, NoServer, TerminalError
 from tray.terminal.panes import Address, Listing, Survey, Trouble
-from tray.terminal.tmux.client import Client, socket_dir
-from tray.terminal.tmux.reading import list_panes
+from tray.terminal.tmux.client import socket_dir
+from tray.terminal.watched import Watched, survey_of
 
 _RETRY_DEAD_SECONDS = 60
-_PROBE_SECONDS = 10
 _TRUST_REST_SECONDS = 20
 
 
@@ -25,58 +22,37 @@ class _Socket(NamedTuple):
 
 
 class Servers:
-    def __init__(self, client: Client) -> None:
-        self._client = client
+    def __init__(self, list_panes: Callable[[str, float | None], Listing]) -> None:
+        self._list_panes = list_panes
         self._servers: dict[_Socket, _Server] = {}
 
     def survey(self, known: Collection[Address]) -> Survey:
         self._servers = {
-            socket: self._servers.get(socket) or _Server(self._client, socket.path)
+            socket: self._servers.get(socket) or _Server(socket.path, self._list_panes)
             for socket in _sockets({address.socket for address in known})
         }
-        servers = self._servers.values()
-        _refresh_side_by_side([server for server in servers if server.is_due()])
-        found = Survey(
-            {server.socket: server.listing for server in servers if server.listing},
-            tuple(Trouble(server.socket, server.trouble) for server in servers if server.trouble),
-        )
+        found = survey_of(self._servers.values())
         return found._replace(troubles=(*found.troubles, *_cut_off(known, found)))
 
 
-class _Server:
-    def __init__(self, client: Client, socket: str) -> None:
-        self.socket = socket
-        self.listing: Listing | None = None
-        self.trouble: str | None = None
-        self._client = client
-        self._asked_at = 0.0
-        self._is_dead = self._is_hung = False
-        self._cpu_at_rest: int | None = None
-        self._probe: threading.Thread | None = None
+class _Server(Watched):
+    """Asking costs a process, so one that is dead or at rest is seldom asked."""
+
+    _asked_at = float("-inf")
+    _cpu_at_rest: int | None = None
 
     def is_due(self) -> bool:
         since_asked = time.monotonic() - self._asked_at
-        if self._is_dead:
+        if not (self.listing or self.trouble):
             return since_asked > _RETRY_DEAD_SECONDS
-        if self._is_hung:
-            self._keep_probing()
-            return False
-        return since_asked > _TRUST_REST_SECONDS or not self._has_rested()
+        return super().is_due() and (since_asked > _TRUST_REST_SECONDS or not self._has_rested())
 
     def refresh(self) -> None:
-        last, self._asked_at = self.listing, time.monotonic()
-        self._is_dead, self._cpu_at_rest, self.trouble = False, None, None
-        try:
-            self.listing = list_panes(self._client, self.socket)
-        except NoAnswer as error:
-            self._is_hung, self.trouble = True, str(error)
-        except NoServer:
-            self._is_dead, self.listing = True, None
-        except TerminalError as error:
-            self.listing, self.trouble = None, str(error)
-        else:
-            if self.listing == last and (process := processes.by_key(self.listing.server)):
-                self._cpu_at_rest = processes.cpu_once_asleep(process.pid)
+        last, self._asked_at, self._cpu_at_rest = self.listing, time.monotonic(), None
+        super().refresh()
+        is_unchanged = last and self.listing == last and not self.trouble
+        if last and is_unchanged and (process := processes.by_key(last.server)):
+            self._cpu_at_rest = processes.cpu_once_asleep(process.pid)
 
     def _has_rested(self) -> bool:
         """A server that has used no CPU since it was listed has nothing new to list."""
@@ -85,30 +61,6 @@ class _Server:
         process = processes.by_key(self.listing.server)
         is_asleep = process is not None and not process.stopped
         return bool(process and is_asleep and processes.cpu_used(process.pid) == self._cpu_at_rest)
-
-    def _keep_probing(self) -> None:
-        def probe() -> None:
-            try:
-                list_panes(self._client, self.socket, _PROBE_SECONDS)
-            except NoAnswer:
-                return
-            except TerminalError:
-                pass
-            self._is_hung = False
-
-        if self._probe is None or not self._probe.is_alive():
-            self._probe = threading.Thread(target=probe, daemon=True)
-            self._probe.start()
-
-
-def _refresh_side_by_side(servers: list[_Server]) -> None:
-    threads = [threading.Thread(target=server.refresh) for server in servers[1:]]
-    for thread in threads:
-        thread.start()
-    if servers:
-        servers[0].refresh()
-    for thread in threads:
-        thread.join()
 
 
 def _sockets(named: Iterable[str]) -> list[_Socket]:

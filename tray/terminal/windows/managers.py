@@ -62,6 +62,8 @@ class _Hyprland:
         return []
 
     def focus(self, window: Window) -> None:
+        """Under a Lua config and under the older one. Its exit status does not tell which it is."""
+        answer("hyprctl", "dispatch", f'hl.dsp.focus({{ window = "address:{window.id}" }})')
         answer("hyprctl", "dispatch", "focuswindow", f"address:{window.id}")
 
 

@@ -1,0 +1,135 @@
+"""A terminal that claude-tray has no way into, and a conversation that is open twice."""
+
+import shlex
+
+import psutil
+import pytest
+
+from support.resuming import results
+from support.world import need, until
+from tray import restore, scan
+from tray.actions import offers
+from tray.actions.resume import Resume
+from tray.alerts import reports
+from tray.base.waiting import Cancel
+from tray.hosts import pressing
+from tray.scanning.machine import Machine
+
+
+def in_xterm(world, *command, **how):
+    need("xterm")
+    before = world.stand_ins()
+    xterm = world.spawn("xterm", "-e", *command or ["claude"], **how)
+    (pid,) = until(lambda: world.stand_ins() - before, "the stand-in")
+    return xterm, world.stand_in(pid).set(name="api", say="hello")
+
+
+def close(xterm, claude):
+    xterm.kill()
+    xterm.wait()
+    claude.gone()
+
+
+@pytest.mark.parametrize("command", [[], ["bash", "-c", "claude; :"], ["script", "-qc", "claude"]])
+def test_it_is_named_and_promises_no_reconnect(world, display, command):
+    world.bind()
+    in_xterm(world, *command)[1].set(link="dropped")
+
+    (row,), table = world.json("status")["sessions"], world.cli("status").stdout
+
+    assert (row["terminal"], row["position"], row["abilities"]) == ("xterm", None, [])
+    assert "api (xterm): Run /remote-control in it" in table and "no tmux" not in table
+
+
+@pytest.mark.parametrize("recorded_by", ["the hook", "a scan"])
+def test_its_death_is_a_loss(world, display, recorded_by):
+    xterm, claude = in_xterm(world)
+    world.run_hook(claude) if recorded_by == "the hook" else scan()
+
+    close(xterm, claude)
+
+    assert [lost.place for lost in scan().lost] == ["xterm"]
+
+
+def test_an_exit_that_closes_its_window_is_no_loss(world, display):
+    need("xdotool")
+    xterm, claude = in_xterm(world)
+    scan()
+
+    world.run("xdotool", "mousemove", "50", "50", "type", "/exit\r")
+    xterm.wait(20)
+
+    assert scan().lost == () and [one.id for one in scan().closed] == [claude.id]
+
+
+def test_it_comes_back_in_tmux_and_the_report_says_where_and_shows_it(world, display):
+    opened = world.program("emulator")
+    world.configure('terminal = ["emulator"]')
+    xterm, claude = in_xterm(world)
+    scan()
+    close(xterm, claude)
+    machine = Machine()
+    request = offers.for_all(Resume, machine.scan().lost)
+
+    message = reports.report(request, pressing.press(machine, request, Cancel())).message
+    shown = pressing.press(machine, message.click, Cancel())
+
+    assert message.title == "api (claude:0) resumed" and message.lasting
+    assert "it ran in xterm, and is in tmux now" in message.body
+    assert [button.label for button in message.buttons] == ["Show"] and results(shown) == ["done"]
+    assert world.find(claude.id).pane.id in until(opened)
+
+
+def test_one_that_was_started_from_a_tmux_pane_is_not_taken_for_that_pane(world, display):
+    need("xterm")
+    world.shell().say("xterm -e claude &")
+    claude = world.only_stand_in(None).set(say="hello")
+    world.run_hook(claude)
+
+    scan()
+
+    assert (world.ledger()[claude.id].seat, world.ledger()[claude.id].ran_in) == (None, "xterm")
+
+
+def test_cmux_is_left_to_resume_its_own_and_is_checked(world, display):
+    in_cmux = "env", "CMUX_SURFACE_ID=7", "claude"
+    xterm, claude = in_xterm(world, *in_cmux, "--model", "opus")
+    scan()
+    close(xterm, claude)
+
+    (left,) = restore(apply=True)
+    in_xterm(world, *in_cmux, "--resume", claude.id)
+
+    (row,) = world.json("status")["sessions"]
+    assert "twice, if cmux resumes it by itself" in left.refusal and not world.tmux("ls")
+    assert (row["terminal"], row["lacks"]) == ("cmux", "--model opus")
+    assert "Leave it and start it again" in row["hint"]
+
+
+def test_a_conversation_that_is_open_twice_is_named_on_both_rows_until_one_is_left(world):
+    first = world.claude(name="api", say="hello")
+    second = world.claude("--resume", first.id, name="api")
+
+    now, table = world.json("status"), world.cli("status").stdout
+    colour = scan().colour
+    second.exit()
+
+    assert [row["also_open_in"] for row in now["sessions"]] == ["work:1", "work:0"]
+    assert "api (work:0), api (work:1)" in now["warnings"][0] and colour == "amber"
+    assert table.count("open twice") == 2
+    assert (scan().warnings, scan().colour) == ((), "green")
+
+
+def test_no_twin_is_made_of_one_that_is_starting_out_of_sight(world, display):
+    need("xterm")
+    claude = world.claude(say="hello")
+    scan()
+    world.tmux("kill-server")
+    claude.gone()
+    stuck = shlex.join(["exec", "-a", "claude", "python3", "-c", "input()", "--resume", claude.id])
+    xterm = world.spawn("xterm", "-e", "bash", "-c", stuck)
+    until(lambda: [p for p in psutil.Process(xterm.pid).children() if p.name() == "python3"])
+
+    (outcome,) = restore(apply=True)
+
+    assert "is resuming it already" in outcome.refusal and not world.session_files()

@@ -1,0 +1,67 @@
+"""The real zellij, which Debian lacks: `PATH=ITS_FOLDER:$PATH tests/run tests/zellij`."""
+
+import shutil
+
+import psutil
+import pytest
+
+from support.resuming import add_to, results
+from support.world import OUTER, until
+from tray import restore, revive, scan
+from tray.actions import offers
+
+NAME = "my work"
+
+
+@pytest.fixture(autouse=True)
+def zellij(world):
+    (world.root / "bin/zellij").symlink_to(shutil.which("zellij", path=OUTER["PATH"]))
+    add_to(world, ".config/zellij/config.kdl", "show_startup_tips false\nshow_release_notes false")
+    world.run("zellij", "attach", "--create-background", NAME)
+    return lambda *words, name=NAME: world.run("zellij", "-s", name, "action", *words).stdout
+
+
+def start(world, zellij, folder="app"):
+    before, layout = world.stand_ins(), world.home / "claude.kdl"
+    layout.write_text('layout { pane command="claude"; }')
+    zellij("new-tab", "--layout", str(layout), "--cwd", str(world.folder(folder)))
+    (pid,) = until(lambda: world.stand_ins() - before, "the stand-in")
+    return world.stand_in(pid).set(say="hello")
+
+
+def test_it_is_watched_and_never_typed_at(world, zellij):
+    world.bind()
+    claude = start(world, zellij).set(link="dropped")
+
+    (session,), (outcome,) = scan().sessions, revive(apply=True)
+
+    assert (session.place, session.verdict) == (f"zellij/{NAME}:1", "reconnectable")
+    assert [action.label for action in offers.offered(session)] == ["Show"]
+    assert not (outcome.ok or outcome.pending) and claude.keys_received() == b""
+
+
+def test_each_comes_back_in_a_pane_that_can_be_seen(world, zellij):
+    sessions = [start(world, zellij, folder) for folder in ("a", 'b "quoted" \\ é', "c", "d")]
+    scan()
+    zellij("rename-session", "renamed")
+    until(lambda: all(s.place.startswith("zellij/renamed:") for s in scan().sessions), scan)
+    world.reboot()
+
+    assert results(restore(apply=True)) == ["done"] * 4
+
+    view = world.pane("view", "zellij", "attach", "renamed")
+    view.shows("Zellij (renamed)")
+    for claude in sessions:
+        back = world.runner_of(claude.id).set(say=f"I am {claude.id[:8]}")
+        assert psutil.Process(back.pid).environ()["ZELLIJ_SESSION_NAME"] == "renamed"
+        zellij("go-to-tab-name", world.ledger()[claude.id].name, name="renamed")
+        view.shows(f"I am {claude.id[:8]}")
+
+
+def test_show_opens_a_terminal_on_a_detached_session(world, zellij):
+    opened = world.program("emulator")
+    world.configure('terminal = ["emulator"]')
+    claude = start(world, zellij)
+
+    assert world.cli("attach", claude.id).returncode == 0
+    assert until(opened).endswith(f"attach\n--\n{NAME}\n")

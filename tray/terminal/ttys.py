@@ -1,0 +1,53 @@
+"""What the kernel knows of the terminal that a process is on, whichever program draws it."""
+
+import contextlib
+import fcntl
+import os
+import struct
+import sys
+import termios
+from collections.abc import Iterator
+
+from tray.base import processes
+from tray.base.processes import Process, jobs
+
+_START_UP_SECONDS = 2  # a read that early is the answer to a shell's own query
+
+
+def last_read(pid: int) -> float:
+    """About when input was last read there: Linux dates that in steps of 8 s. 0 if not known."""
+    with contextlib.suppress(OSError):
+        if sys.platform == "linux" and (path := processes.tty(pid)):
+            status = os.stat(path)
+            return status.st_atime if status.st_atime > status.st_ctime + _START_UP_SECONDS else 0
+    return 0
+
+
+def size_at(pid: int) -> tuple[int, int] | None:
+    with contextlib.suppress(OSError, termios.error), _opened(pid) as terminal:
+        return termios.tcgetwinsize(terminal)
+    return None
+
+
+def shell_at_its_prompt(leader: int) -> Process | None:
+    """One that runs nothing, and waits in its line editor with no input left to read."""
+    shell = jobs.shell_in_front(leader)
+    with contextlib.suppress(OSError, termios.error), _opened(leader) as terminal:
+        if shell and is_editing_a_line(terminal) and not jobs.jobs_of(shell):
+            return shell
+    return None
+
+
+def is_editing_a_line(terminal: int) -> bool:
+    """A question in a start-up file leaves the echo on."""
+    (unread,) = struct.unpack("i", fcntl.ioctl(terminal, termios.FIONREAD, bytes(4)))
+    return not (unread or termios.tcgetattr(terminal)[3] & (termios.ICANON | termios.ECHO))
+
+
+@contextlib.contextmanager
+def _opened(pid: int) -> Iterator[int]:
+    terminal = os.open(processes.tty(pid) or "", os.O_RDONLY | os.O_NOCTTY | os.O_NONBLOCK)
+    try:
+        yield terminal
+    finally:
+        os.close(terminal)
