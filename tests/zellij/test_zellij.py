@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 from support.resuming import add_to, results
-from support.world import OUTER, until
+from support.world import OUTER, offspring, until
 from tray import restore, revive, scan
 from tray.actions import offers
 
@@ -18,6 +18,10 @@ def zellij(world):
     (world.root / "bin/zellij").symlink_to(shutil.which("zellij", path=OUTER["PATH"]))
     add_to(world, ".config/zellij/config.kdl", "show_startup_tips false\nshow_release_notes false")
     world.run("zellij", "attach", "--create-background", NAME)
+    until(
+        lambda: offspring(1, lambda one: one.name() == "bash" and world.is_home_of(one)),
+        "its first pane",
+    )
     return lambda *words, name=NAME: world.run("zellij", "-s", name, "action", *words).stdout
 
 

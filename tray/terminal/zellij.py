@@ -13,7 +13,7 @@ from tray.base import paths, processes, sockets
 from tray.base.errors import reason
 from tray.base.processes import Process
 from tray.base.text import plain
-from tray.base.waiting import poll
+from tray.base.waiting import Cancel, poll
 from tray.terminal import clients, lifetime
 from tray.terminal.common import Common, viewers_of
 from tray.terminal.emulators import OF_OUR_OWN_PANE
@@ -104,12 +104,19 @@ class Zellij(Common):
             lifetime.outlive_the_login(server.pid)
         return contextlib.nullcontext()
 
+    def await_layout(self, socket: str, cancel: Cancel) -> None:
+        """A new server loses a tab that is asked for before it has made its own."""
+
+        def has_settled() -> bool:
+            server = self._server_at(self.socket_for(socket))
+            return server is None or processes.age(server) > _TOGETHER_SECONDS
+
+        poll(has_settled, 2 * _TOGETHER_SECONDS, 0.1, cancel)
+
     def _socket_and_pane(self, given: Mapping[str, str], owner: str) -> tuple[str, str] | None:
         server = processes.by_key(owner)
-        match processes.argv(server.pid)[1:] if server else []:
-            case ["--server", socket, *_]:
-                return self._renamed(socket, owner), given.get(_PANE, "")
-        return None
+        socket = _first_socket_of(server) if server else None
+        return (self._renamed(socket, owner), given.get(_PANE, "")) if socket else None
 
     def _sockets(self, known: Collection[Address]) -> Iterable[str]:
         return super()._sockets(
@@ -124,13 +131,15 @@ class Zellij(Common):
         )
 
     def _server_at(self, socket: str) -> Process | None:
-        """It takes each connection for a client, so it is asked only once."""
+        """Only a renamed one is connected to: a new one does not survive that."""
         if not os.path.exists(socket):
             return None
         if server := processes.by_key(self._servers.get(socket, "")):
             return server
-        listener = sockets.listener_at(socket)
-        server = processes.look(listener.pid) if listener and listener.pid else None
+        named = (one for one in processes.everyone() if _first_socket_of(one) == socket)
+        server = max(named, key=processes.age, default=None)  # a pane begins as a copy of it
+        if server is None and (listener := sockets.listener_at(socket)) and listener.pid:
+            server = processes.look(listener.pid)
         self._servers[socket] = server.key if server else ""
         return server
 
@@ -158,6 +167,13 @@ class Zellij(Common):
             raise TerminalError(f"zellij cannot be run: {reason(error)}") from None
         if done.returncode:
             raise TerminalError(f"zellij says: {plain(done.stderr.decode(errors='replace'), 200)}")
+
+
+def _first_socket_of(process: Process) -> str | None:
+    match processes.argv(process.pid):
+        case [_, "--server", socket, *_]:
+            return socket
+    return None
 
 
 def _quoted(text: str) -> str:
