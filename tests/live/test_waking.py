@@ -11,6 +11,7 @@ from watchdog.observers import Observer
 from support.world import until
 from tray import config
 from tray.scanning import scanner
+from tray.scanning.file_events import FileEvents
 from tray.scanning.machine import Machine
 from tray.scanning.scanner import Scanner
 from tray.scanning.schedule import Schedule
@@ -87,20 +88,27 @@ def test_for_settings_that_are_a_link_and_are_saved_by_renaming(world, watch):
         watching.sees(lambda snapshot, key=key: key in "".join(snapshot.warnings))
 
 
-def test_a_dialog_that_is_drawn_after_its_file_was_written_is_read(world, watch):
+@pytest.mark.parametrize("is_watched_yet", [True, False])
+def test_a_dialog_that_is_drawn_after_its_file_was_written_is_read(
+    world, watch, monkeypatch, is_watched_yet
+):
+    follow, has_drawn = FileEvents.follow, threading.Event()
+    if not is_watched_yet:
+        monkeypatch.setattr(FileEvents, "follow", lambda *a: has_drawn.wait(20) and follow(*a))
     claude, watching = world.claude(), watch()
     watching.sees_worst("local_only")
     scan = watching.machine.scan
 
     def scan_and_then_draw():
         snapshot = scan()
-        if snapshot.worst == "needs_human":
+        if snapshot.worst == "needs_human" and has_drawn.wait(20):  # or the stand-in draws over it
             with open(claude.pane.get("pane_tty"), "w") as terminal:
                 terminal.write("\x1b[2J\x1b[H────\r\n Late?\r\n ❯ 1. Yes")
         return snapshot
 
     watching.machine.scan = scan_and_then_draw
     claude.set(status="waiting")
+    has_drawn.set()
 
     watching.sees(lambda snapshot: snapshot.sessions[0].detail == "Late?")
 

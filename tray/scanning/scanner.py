@@ -75,7 +75,8 @@ class Scanner:
             with self._lock:
                 self._on_scan(snapshot)
             if self._events.follow([*self._machine.files_to_follow(), *self._also_on]):
-                self._is_wanted_again = True
+                # A file may have changed just before it was watched.
+                self._is_wanted_again = self._file_has_changed = True
         finally:
             self._finish(after_a_change)
 
