@@ -7,6 +7,7 @@ PARTS = {
     "transcript": scanning.transcript,
     "hook": scanning.hook,
     "rest": resting.rest,
+    "kitty": resting.in_kitty,
     "latency": resting.latency,
     "hosts": hosts.hosts,
     "resume": resuming.resume,

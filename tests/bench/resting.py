@@ -8,6 +8,7 @@ import psutil
 
 from bench.panes import cpu_seconds, replay, tmux_pid
 from support.desktop import Desktop
+from support.kitty import Kitty
 from support.world import entered_world, until
 
 SECONDS = 60
@@ -70,3 +71,18 @@ def latency():
             world.start_tray()
             desktop.turns("green")
             print(f"{count} sessions, from a change to the icon: {delays(desktop, sessions)}")
+
+
+def in_kitty(count=15):
+    """Stand-ins, each in a tab of the real kitty."""
+    with entered_world() as world:
+        desktop, kitty = Desktop(world).start(), Kitty(world).start()
+        for _ in range(count):
+            world.claude(pane=kitty.shell(), say="hello")
+        (alone,) = shares_of_a_core(kitty.process.pid)
+        tray = world.start_tray()
+        desktop.turns("green")
+        time.sleep(5)
+        ours, its = shares_of_a_core(tray.pid, kitty.process.pid)
+        cost = f"{ours:.2f}% of a core and {megabytes(tray.pid):.0f} MB"
+        print(f"{count} idle in kitty: {cost}; kitty {its:.2f}%, and {alone:.2f}% with no tray")

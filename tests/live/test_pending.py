@@ -153,6 +153,7 @@ def test_outside_tmux_nothing_is_promised(world):
     world.start_tray()
 
     assert not world.json("reconnect", "--apply")["outcomes"][0]["pending"]
-    assert hint_of(only_session()) == (
-        "Run /remote-control in it. It cannot be reconnected from here: it is not in a tmux pane."
+    assert hint_of(session := only_session()) == (
+        "Run /remote-control in it. It cannot be reconnected from here: "
+        f"it is in {session.terminal}, where claude-tray has no way in."
     )

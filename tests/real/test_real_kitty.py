@@ -27,6 +27,7 @@ def test_a_drop_reconnect_a_power_cut_and_resume_all(world, real):
     assert real.connected(api) and "❯\xa0half a thought" in api.screen()
 
     until(lambda: scan().colour == "green")
+    assert [s.turn for s in scan().sessions if s.name == "web"] == ["finished"]
     world.reboot()
     desktop.start_display()
     assert results(restore(apply=True)) == ["done", "done"]

@@ -111,12 +111,12 @@ def test_a_conversation_that_is_open_twice_is_named_on_both_rows_until_one_is_le
     second = world.claude("--resume", first.id, name="api")
 
     now, table = world.json("status"), world.cli("status").stdout
-    colour = scan().colour
+    colour, restarted = scan().colour, world.cli("restart", "work:0", "--apply").stdout
     second.exit()
 
     assert [row["also_open_in"] for row in now["sessions"]] == ["work:1", "work:0"]
     assert "api (work:0), api (work:1)" in now["warnings"][0] and colour == "amber"
-    assert table.count("open twice") == 2
+    assert table.count("open twice") == 2 and "also open in work:1" in restarted
     assert (scan().warnings, scan().colour) == ((), "green")
 
 

@@ -7,11 +7,13 @@ import threading
 import psutil
 import pytest
 
+from support.herdr import Herdr
 from support.resuming import results
 from support.world import KEY, leader_of, running, until
 from tray import restore, revive, scan
 from tray.actions import offers, runner
 from tray.actions.restart import Restart
+from tray.hosts import calls, registry
 from tray.scanning.machine import Machine
 
 
@@ -200,12 +202,8 @@ def test_a_closed_tab_is_no_loss(world, terminal):
 
 
 def test_another_host_offers_only_what_that_terminal_can_do(world, server):
-    from support.herdr import Herdr
-
     pane = Herdr(server).start().shell()
     server.claude(pane=pane, link="dropped")
-
-    from tray.hosts import calls, registry
 
     (session,) = calls.status(registry.named("box")).sessions
 

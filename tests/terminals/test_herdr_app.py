@@ -14,6 +14,8 @@ from tray import restore, scan
 from tray.actions import offers
 from tray.actions.launch import line
 from tray.alerts import messages
+from tray.app.auto_resume import ResumeOnceOpen
+from tray.terminal.herdr_app import HerdrApp
 
 LINE = re.compile(r" /bin/sh ~/\.local/state/claude-tray/launch/[0-9a-f]{12} ")
 PROMPTS = {
@@ -107,8 +109,6 @@ def test_a_shell_in_use_or_in_doubt_gets_no_key_and_the_session_a_tab(world, hc,
 
 
 def test_a_key_that_joins_the_line_stops_enter(world, hc, monkeypatch):
-    from tray.terminal.herdr_app import HerdrApp
-
     monkeypatch.setattr(line, "_ECHO_SECONDS", 0.5)
     (claude,) = lose(world, hc)
     own, write = reopen(hc)[claude.pane.id], HerdrApp._write
@@ -150,8 +150,6 @@ def test_resume_waits_until_the_user_has_opened_the_app(world, hc, has_a_core):
 
 
 def test_nothing_is_resumed_as_the_app_opens_unless_that_was_asked_for(world, hc):
-    from tray.app.auto_resume import ResumeOnceOpen
-
     lose(world, hc)
     reopen(hc)
 
@@ -175,3 +173,26 @@ def test_without_the_app_the_core_gives_it_a_terminal(world, hc):
     (world.root / "bin/herdr-app").unlink()
 
     assert results(restore(apply=True)) == ["done"] and place_of(world, hc, claude) == "t1"
+
+
+def test_without_the_app_show_attaches_in_a_new_terminal(world, hc):
+    opened = world.program("emulator")
+    world.configure('terminal = ["emulator"]')
+    claude = world.claude(pane=hc.shell())
+    hc.close_app()
+    shutil.rmtree(hc.app_socket.parent)
+    (world.root / "bin/herdr-app").unlink()
+
+    assert world.cli("attach", claude.id).returncode == 0
+    assert until(opened).split() == ["env", f"HC_SOCKET={hc.socket}", "hc", "attach", "t1"]
+
+
+@pytest.mark.parametrize(("name", "given"), [("123", None), ('"x" --argv', '"x" --argv')])
+def test_the_name_of_a_new_tab_stays_text_or_is_left_out(world, hc, name, given):
+    world.claude(pane=hc.shell(), name=name, say="hello")
+    scan()
+    world.reboot()
+    hc.start("--reset").shell()
+
+    assert results(restore(apply=True)) == ["done"]
+    assert hc.commands()[-1]["args"].get("name") == given

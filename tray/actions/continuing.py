@@ -8,9 +8,7 @@ from tray.actions.going_on import NOT_CUT_OFF, GoOn
 from tray.actions.resume import Resume
 from tray.base.waiting import Cancel
 from tray.model import Activity, Session, Snapshot, Subject, Turn, targets
-from tray.model.sessions import comes_back_in_tmux
 from tray.scanning.machine import Machine
-from tray.terminal import Ability
 
 
 class Continue(GoOn):
@@ -26,9 +24,8 @@ class Continue(GoOn):
     def is_offered(subject: Subject) -> bool:
         if not isinstance(subject, Session) or subject.turn is not Turn.INTERRUPTED:
             return False
-        if targets.is_running(subject):
-            return subject.can(Ability.TYPE) and subject.activity is not Activity.UNAUTH
-        return comes_back_in_tmux(subject) and not subject.held_back
+        is_hindered = subject.activity is Activity.UNAUTH or subject.held_back
+        return subject.can_be_continued and not is_hindered
 
     def whole_run(self) -> contextlib.AbstractContextManager[None]:
         return self._resume.whole_run()

@@ -7,9 +7,10 @@ from tray.actions.continuing import Continue
 from tray.actions.dismiss import Dismiss, KeepAsItIs
 from tray.actions.pending import CancelReconnect
 from tray.actions.reconnect import LastTry, Reconnect, TakeBack
-from tray.actions.restart import Restart, RestartWithItsFlags
+from tray.actions.restart import Restart
 from tray.actions.resume import Resume, ResumeAnyway, ResumeInTmux
 from tray.actions.show import OpenPage, Show
+from tray.actions.with_its_flags import RestartWithItsFlags
 from tray.model import Absent, Session, Subject
 
 ACTIONS: tuple[type[AnyAction], ...] = (

@@ -17,7 +17,7 @@ from tray.actions.launch.start import SHELL_SECONDS, Start
 from tray.actions.reconnect import is_out_of_attempts
 from tray.actions.resume import Resume
 from tray.base import processes, waiting
-from tray.base.errors import Failed, NothingToDo, Refused
+from tray.base.errors import Failed, Refused
 from tray.base.processes import Process
 from tray.base.text import plain
 from tray.base.waiting import Cancel
@@ -26,7 +26,6 @@ from tray.claude.statuses import has_background_shell, is_in_background
 from tray.judge.safety import refusal_to_end, refusal_to_type
 from tray.ledger import entry, secrets_check
 from tray.ledger.comeback import Comeback, comeback_of, why_held_back, without_secret
-from tray.ledger.former import as_it_was
 from tray.ledger.launch import launch_of
 from tray.ledger.record import Record
 from tray.model import Observation, Outcome, Session, Snapshot, Subject, Verdict, targets
@@ -80,6 +79,8 @@ class Restart(Action[Session, Start]):
     def guard(self, subject: Session) -> None:
         if (seen := subject.observation) is None:
             raise Refused(subject.evidence)
+        if subject.also_open_in:
+            raise Refused(f"its conversation is also open in {subject.also_open_in}")
         pane = self._check(seen)
         process = processes.by_key(seen.key)
         if process is None:
@@ -187,43 +188,6 @@ class Restart(Action[Session, Start]):
         with terminal.started(socket):  # a kitty ends with its last program
             prompt = at_its_prompt(terminals, pane, ended_at, reads)
         return [*filter(None, [prompt]), new_tab(socket, pane.session, record)]
-
-
-class RestartWithItsFlags(Restart):
-    """One that its terminal has resumed without them."""
-
-    label, flags = "Restart with its flags", ("--apply", "--with-its-flags")
-    label_for_all = "Restart with their flags"
-
-    @staticmethod
-    def is_offered(subject: Subject) -> bool:
-        return isinstance(subject, Session) and bool(subject.lacks) and subject.can(Ability.CAPTURE)
-
-    def everyone(self, now: Snapshot) -> Sequence[Session]:
-        return [session for session in now.sessions if session.lacks]
-
-    def guard(self, subject: Session) -> None:
-        if not subject.lacks:
-            raise NothingToDo("it lacks nothing that it had")
-        super().guard(subject)
-
-    def preview(self, subject: Session) -> str:
-        return f"would be restarted {self._plans[subject.key].plan.described(subject.place)}"
-
-    def verify(self, subject: Session, acted: Start) -> Seen:
-        seen = super().verify(subject, acted)
-        self.machine.update()
-        self.machine.ledger.note_as_wanted(subject.id or "")
-        return seen
-
-    def went_wrong(self, subject: Session, outcome: Outcome) -> None:
-        """Resume is then to bring back the flags too."""
-        if subject.key in self._ended:
-            record = self._plans[subject.key].plan.record._replace(former=None)
-            self.machine.ledger.note_failed_restart(record, outcome.message)
-
-    def _comeback_of(self, record: Record, process: Process, seen: Observation) -> Comeback:
-        return as_it_was(record)
 
 
 @contextlib.contextmanager

@@ -13,7 +13,7 @@ from tray.claude.statuses import is_background_job
 from tray.ledger.record import Launch
 from tray.model import LOCAL, Session, Snapshot, Subject, targets
 from tray.scanning.machine import Machine
-from tray.terminal import Emulator, Pane, TerminalError, windows
+from tray.terminal import WINDOWED, Ability, Emulator, Pane, TerminalError, windows
 
 
 class Show(Action[Session, str]):
@@ -34,7 +34,10 @@ class Show(Action[Session, str]):
     @staticmethod
     def is_offered(subject: Subject) -> bool:
         has_a_window_here = subject.host == LOCAL and targets.is_running(subject)
-        return isinstance(subject, Session) and (bool(subject.pane) or has_a_window_here)
+        if not isinstance(subject, Session):
+            return False
+        is_on_another_desktop = subject.host != LOCAL and subject.terminal in WINDOWED
+        return has_a_window_here or (subject.can(Ability.SHOW) and not is_on_another_desktop)
 
     def find(self, target: str, now: Snapshot) -> Session:
         return targets.resolve(target, now, now.sessions)

@@ -16,11 +16,5 @@ def notice_in(text: str, *, is_informational: bool) -> str | None:
     return _ENDED + advice.partition("<")[0] if ended else None
 
 
-def cause_in(text: str) -> str:
-    """Why, if this is such a notice; else its first part."""
-    parts = text.split(_DASH)
-    return parts[1] if len(parts) > 1 and parts[0].startswith("Remote Control") else parts[0]
-
-
 def without_advice(text: str) -> str:
     return text.removesuffix(f"{_DASH}run {commands.RECONNECT} to reconnect")

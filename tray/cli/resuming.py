@@ -8,8 +8,9 @@ from tray.actions import runner
 from tray.actions.continuing import Continue
 from tray.actions.dismiss import Dismiss
 from tray.actions.guess import ResumeGuessed, guesses
-from tray.actions.restart import Restart, RestartWithItsFlags
+from tray.actions.restart import Restart
 from tray.actions.resume import Resume
+from tray.actions.with_its_flags import RestartWithItsFlags
 from tray.base import paths
 from tray.base.errors import UsageError
 from tray.base.text import printable

@@ -17,7 +17,7 @@ from tray.model import LOCAL, Session, Snapshot, Subject, targets, wording
 from tray.model.standing import Sign, grouped, sign_of, since_of
 
 NO_SESSIONS = (
-    "No Claude Code sessions are running. Start `claude` and it will appear here.\n"
+    "No Claude Code sessions are running. Start `claude` in tmux, or in any terminal.\n"
     "For a Claude home other than ~/.claude, set CLAUDE_CONFIG_DIR, or `homes` in the settings."
 )
 _STYLES = {Sign.AMBER: "yellow", Sign.GREY: "dim", Sign.WORKING: "green", Sign.IDLE: "green"}

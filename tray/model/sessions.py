@@ -61,6 +61,13 @@ class Session:
         return bool(self.pane) and wanted in self.abilities
 
     @property
+    def can_be_continued(self) -> bool:
+        """One that has crashed is resumed first: in tmux, if it had no pane."""
+        if self.activity is Activity.CRASHED:
+            return not self.position or self.terminal in (None, TMUX)
+        return self.can(Ability.TYPE)
+
+    @property
     def can_be_reconnected(self) -> bool:
         """From here, once nothing else is in the way."""
         return self.can(Ability.KEY if self.has_key else Ability.TYPE)
@@ -177,8 +184,3 @@ class Snapshot:
 def place_of(host: str, position: str | None, terminal: str | None = None) -> str:
     where = position.removesuffix(".0") if position else terminal or "no tmux"
     return where if host == LOCAL else f"{host} · {where}"
-
-
-def comes_back_in_tmux(subject: Subject) -> bool:
-    """So does one that had no pane."""
-    return not subject.position or subject.terminal in (None, TMUX)

@@ -19,7 +19,7 @@ from tray.model import (
     Turn,
     Verdict,
 )
-from tray.model.sessions import MOST_FAILURES, comes_back_in_tmux
+from tray.model.sessions import MOST_FAILURES
 from tray.model.standing import Sign, Standing, grouped, standing_of
 from tray.terminal import KITTY, Ability
 
@@ -49,6 +49,7 @@ LEAVE_ONE = f"Leave one with {commands.EXIT}."
 ANYWAY = "Resume anyway is in the menu."
 PENDING = "The tray does it as soon as it can."
 KEY_GAIN = f"After `{paths.APP} setup`, it works mid-turn and over a draft."
+_TO_GO_ON = "it to check its work and go on."
 _CONTINUED = (Verdict.NO_CLAUDE, Verdict.API_STALLED)
 _STATES = {
     Verdict.UNREACHABLE: "stale, host unreachable",
@@ -116,7 +117,8 @@ def _of_its_verdict(session: Session) -> str | None:
         until = f"Limited until {session.limited_until or 'the limit resets'}"
         if session.turn is Turn.LIMITED:
             return f"{until}, then goes on by itself."
-        return f"{until}. After that, {_how_to_go_on(session).replace('Tell', 'tell')}"
+        teller = "Continue tells" if session.can_be_continued else "tell"
+        return f"{until}. After that, {teller} {_TO_GO_ON}"
     is_there = session.position or (session.terminal and session.pid)
     place = session.place if is_there else None
     hint = hint_for(session.verdict, tmux_name=place)
@@ -128,12 +130,8 @@ def _of_its_verdict(session: Session) -> str | None:
         return what_holds_up_reconnect(session) or hint
     if session.turn is not Turn.INTERRUPTED or (hint and session.verdict not in _CONTINUED):
         return hint
-    return f"{hint or 'Its turn was cut off.'} {_how_to_go_on(session)}"
-
-
-def _how_to_go_on(session: Session) -> str:
-    can_be_told = session.can(Ability.TYPE) if session.pid else comes_back_in_tmux(session)
-    return f"{'Continue tells' if can_be_told else 'Tell'} it to check its work and go on."
+    teller = "Continue tells" if session.can_be_continued else "Tell"
+    return f"{hint or 'Its turn was cut off.'} {teller} {_TO_GO_ON}"
 
 
 def is_limited(session: Session) -> bool:

@@ -1,6 +1,7 @@
 """The Herdr app. Its core, `hc`, has the terminals, and the app has their tabs."""
 
 import contextlib
+import itertools
 import json
 import os
 import struct
@@ -9,11 +10,12 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any
 
-from tray.base import paths, sockets
+from tray.base import paths, processes, sockets
 from tray.base.errors import Refused, reason
+from tray.base.processes import Process
 from tray.base.text import plain
 from tray.base.waiting import Cancel, poll
-from tray.terminal import windows, wire
+from tray.terminal import clients, windows, wire
 from tray.terminal.common import Common, viewers_of
 from tray.terminal.interface import NoAnswer, TerminalError
 from tray.terminal.panes import (
@@ -29,7 +31,7 @@ from tray.terminal.panes import (
 
 _TERMINAL, _SESSION = "HC_TERMINAL_ID", "HC_SESSION"
 _SOCKETS = ("HC_TERMINAL_SOCKET", "HC_SOCKET")
-_WHO, _GENERATION = "Herdr's core", 1
+_CLI, _WHO, _GENERATION = "hc", "Herdr's core", 1
 _FRAME = struct.Struct("<IBI")  # channel, kind, length
 _CALLS, _DATA = 0, 0
 _DIGITS = "0123456789bcdfghjkmnpqrstvwxyz"
@@ -78,20 +80,26 @@ class HerdrApp(Common):
     def open(self, window: NewWindow, folder: str, argv: Sequence[str]) -> str:
         """In a space of this machine's: the one that is selected may be on another."""
         with wire.connected(_WHO, window.socket, self.seconds) as link:
-            if not (_app_folders() or paths.which(HERDR_APP)):
+            if not _has_the_app():
                 return str(_ask(link, "terminal.run", argv=argv, cwd=folder, keep=True)["address"])
             nearest_last = sorted(_terminals(link), key=lambda one: one["cwd"] == folder)
             spaces = [space for one in nearest_last if (space := one["labels"].get("herdr.space"))]
-        # It reads each value as JSON if it can, so a name such as 123 has to be quoted.
-        options = ["--argv", json.dumps(argv), "--folder", folder, "--focus", "false"]
-        options += ["--name", json.dumps(window.name)] if window.name else []
-        options += ["--space", spaces[-1]] if spaces else []
+        space = spaces[-1] if spaces else None
+        name = window.name if window.name and _stays_text(window.name) else None
+        tab = {"folder": folder, "focus": "false", "name": name, "space": space}
         with wire.reading("the Herdr app"):
-            return str(self._do("tab.new", *options)["terminal"])
+            return str(self._do("tab.new", argv=json.dumps(argv), **tab)["terminal"])
 
     def show(self, pane: Pane, emulator: Emulator, *, here: bool) -> str:
+        if not _has_the_app():
+            joining = ["env", f"{_SOCKETS[1]}={pane.socket}", paths.which(_CLI) or _CLI, "attach"]
+
+            def is_on_it(client: Process) -> bool:
+                return processes.argv(client.pid)[1:] == ["attach", pane.id]
+
+            return clients.bring_forward(_CLI, is_on_it, [*joining, pane.id], emulator, here=here)
         with wire.reading("the Herdr app"):
-            self._do("agent.focus", "--terminal", pane.id)
+            self._do("agent.focus", terminal=pane.id)
         app = _running_app()
         is_raised = app and app.pid and windows.raise_terminal_of(app.pid, None)
         return "shown in the Herdr app" if is_raised else "selected in the Herdr app"
@@ -132,14 +140,14 @@ class HerdrApp(Common):
             link.send(_FRAME.pack(stream, _DATA, len(data)) + data)
             _ask_in_frames(link, "terminal.get", terminal=pane.id)  # answered once that was taken
 
-    def _do(self, *arguments: str) -> Any:
+    def _do(self, command: str, **arguments: str | None) -> Any:
         """Never without `do`, which would start the app."""
         if (program := paths.which(HERDR_APP)) is None:
             raise Refused(f"`{HERDR_APP}` is not on PATH")
+        given = ((f"--{key}", value) for key, value in arguments.items() if value)
+        argv = [program, "do", command, *itertools.chain(*given)]
         try:
-            done = subprocess.run(
-                [program, "do", *arguments], input=b"", capture_output=True, timeout=10
-            )
+            done = subprocess.run(argv, input=b"", capture_output=True, timeout=10)
         except subprocess.TimeoutExpired:
             raise NoAnswer("the Herdr app does not answer") from None
         except OSError as error:
@@ -206,6 +214,17 @@ def _usual_socket(session: str | None) -> str:
         return os.path.join(runtime, "herdr-core", f"{name}.sock")
     state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
     return os.path.join(state, "herdr-core", name, f"{name}.sock")
+
+
+def _stays_text(value: str) -> bool:
+    """The app reads a value as JSON if it can, and has no way to quote a name such as 123."""
+    with contextlib.suppress(ValueError):
+        return isinstance(json.loads(value), str)
+    return True
+
+
+def _has_the_app() -> bool:
+    return bool(_app_folders() or paths.which(HERDR_APP))
 
 
 def _app_folders() -> list[str]:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 TMUX, KITTY, ZELLIJ = "tmux", "kitty", "zellij"
 HERDR, HERDR_APP, CMUX = "herdr", "herdr-app", "cmux"
+WINDOWED = (KITTY, HERDR_APP)  # so they cannot be joined over ssh
 RESUME_BY_THEMSELVES = (HERDR, CMUX)
 MAY_RESUME = (*RESUME_BY_THEMSELVES, HERDR_APP)  # the app does so with a plugin
 ESCAPE = re.compile(r"\x1b(?:\[[0-9;:]*m|\][^\x1b\x07]*(?:\x1b\\|\x07))|[\x0e\x0f]")

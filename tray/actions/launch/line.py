@@ -6,6 +6,7 @@ the prompt's row must also be one that the same shell draws by itself, out of si
 
 import itertools
 import re
+import time
 from typing import NamedTuple
 
 from tray.base import processes, shells, waiting
@@ -56,11 +57,12 @@ def run(terminals: Terminals, place: AtPrompt, line: str) -> bool:
         is_alone = typed and before in place.screen and place.screen.endswith(after)
         return bool(is_alone) and ttys.shell_at_its_prompt(pane.pid) == place.shell
 
-    def has_settled() -> bool:
-        has_changed = holds_just_the_line() and waiting.poll(
-            lambda: not holds_just_the_line(), _SETTLE_SECONDS
-        )
-        return has_changed is None
+    def goes_on_holding_it() -> bool:
+        """A key of the user's that came just after it takes a moment to be drawn."""
+        if not holds_just_the_line():
+            return False
+        time.sleep(_SETTLE_SECONDS)
+        return holds_just_the_line()
 
     is_as_it_was = (
         "".join(_rows(terminals, pane)) == place.screen
@@ -69,7 +71,8 @@ def run(terminals: Terminals, place: AtPrompt, line: str) -> bool:
     )
     if not (is_as_it_was and terminal.press(pane, line.encode(), Expected())):
         return False
-    if not (waiting.poll(has_settled, _ECHO_SECONDS) and terminal.press(pane, b"\r", Expected())):
+    is_read_back = waiting.poll(goes_on_holding_it, _ECHO_SECONDS)
+    if not (is_read_back and terminal.press(pane, b"\r", Expected())):
         raise Failed(
             f"Enter was not pressed: the prompt in {plain(pane.position)} does not hold just the "
             "line that starts it, which is left there"
