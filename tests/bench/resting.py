@@ -76,12 +76,13 @@ def latency():
 def in_kitty(count=15):
     """Stand-ins, each in a tab of the real kitty."""
     with entered_world() as world:
-        desktop, kitty = Desktop(world).start(), Kitty(world).start()
+        Desktop(world).start()
+        kitty = Kitty(world).start()
         for _ in range(count):
             world.claude(pane=kitty.shell(), say="hello")
         (alone,) = shares_of_a_core(kitty.process.pid)
         tray = world.start_tray()
-        desktop.turns("green")
+        until(lambda: len(world.ledger()) == count, "the records")  # kitty covers the icon
         time.sleep(5)
         ours, its = shares_of_a_core(tray.pid, kitty.process.pid)
         cost = f"{ours:.2f}% of a core and {megabytes(tray.pid):.0f} MB"
