@@ -5,6 +5,8 @@ import json
 import psutil
 import pytest
 
+from support.herdr import Herdr
+from support.kitty import Kitty
 from support.world import need, until
 from tray import scan
 
@@ -114,3 +116,31 @@ def test_under_hyprland_its_window_is_focused_by_address(world):
     done = world.cli("attach", "api", env={"HYPRLAND_INSTANCE_SIGNATURE": "x"})
 
     assert "its terminal raised" in done.stdout and focused() == f"0x{terminal}\n"
+
+
+def test_show_raises_a_plain_terminal(world, windows):
+    windows("mine", "claude"), windows("front", "sleep 500")
+
+    done = world.cli("attach", world.only_stand_in(None).set(say="hello").id)
+
+    assert done.returncode == 0 and in_front(world) == "mine", done.stdout
+
+
+def test_show_raises_kitty_with_the_sessions_tab_in_front(world, windows):
+    kitty = Kitty(world).start("--title", "mine")
+    claude = world.claude(pane=kitty.shell())
+    kitty.shell(), windows("front", "sleep 500")
+
+    done = world.cli("attach", claude.id)
+
+    assert done.returncode == 0 and (in_front(world), kitty.focused()) == ("mine", claude.pane.id)
+
+
+def test_show_raises_the_terminal_in_which_herdr_is_open(world, windows):
+    claude = world.claude(pane=Herdr(world).start().shell())
+    windows("mine", "bash -c 'exec -a herdr cat'")
+    windows("another session", "bash -c 'HERDR_SESSION=other exec -a herdr cat'")
+
+    done = world.cli("attach", claude.id)
+
+    assert done.returncode == 0 and in_front(world) == "mine", done.stdout
