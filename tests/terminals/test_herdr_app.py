@@ -196,3 +196,28 @@ def test_the_name_of_a_new_tab_stays_text_or_is_left_out(world, hc, name, given)
 
     assert results(restore(apply=True)) == ["done"]
     assert hc.commands()[-1]["args"].get("name") == given
+
+
+def test_a_sandbox_comes_back_around_it(world, hc):
+    need("bwrap")
+    sandbox = "bwrap", "--dev-bind", "/", "/", "--unshare-net"
+    claude = world.claude(pane=hc.shell(), prefix=sandbox, say="hello")
+    scan()
+    world.reboot()
+    reopen(hc)
+
+    assert results(restore(apply=True)) == ["done"] and place_of(world, hc, claude) == "t1"
+    network = os.readlink(f"/proc/{world.runner_of(claude.id).pid}/ns/net")
+    assert network != os.readlink("/proc/self/ns/net")
+
+
+def test_an_agent_that_the_app_started_comes_back_with_its_flags(world, hc):
+    hc.shell()
+    world.run("herdr-app", "do", "tab.new", "--argv", '["claude", "--model", "opus"]')
+    claude = world.only_stand_in(None).set(say="hello")
+    scan()
+    world.reboot()
+    reopen(hc)
+
+    assert results(restore(apply=True)) == ["done"] and place_of(world, hc, claude) == "t2"
+    assert world.runner_of(claude.id).arguments == ["--resume", claude.id, "--model", "opus"]

@@ -20,7 +20,9 @@ class RestartWithItsFlags(Restart):
 
     @staticmethod
     def is_offered(subject: Subject) -> bool:
-        return isinstance(subject, Session) and bool(subject.lacks) and subject.can(Ability.CAPTURE)
+        if not isinstance(subject, Session) or subject.also_open_in:
+            return False
+        return bool(subject.lacks) and subject.can(Ability.CAPTURE)
 
     def everyone(self, now: Snapshot) -> Sequence[Session]:
         return [session for session in now.sessions if session.lacks]

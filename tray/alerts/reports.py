@@ -58,7 +58,7 @@ def report(request: Request, outcomes: Sequence[Outcome], now: Snapshot | None =
         if not open_ends:
             return Report(Message(title, body, Colour.GREEN, buttons, click=showing))
     if missed and all(outcome.pending for outcome in missed):
-        return Report(Message(title, body, Colour.BLUE, buttons, lasting=False), open_ends)
+        return Report(Message(title, body, Colour.BLUE, buttons, lasting=bool(showing)), open_ends)
     if not open_ends or request.action.is_plain_to_see:  # which says nothing of a session's health
         colour = Colour.AMBER if open_ends else Colour.GREEN
         return Report(Message(title, body, colour, lasting=False))
