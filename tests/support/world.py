@@ -202,7 +202,10 @@ class World:
         before = self.stand_ins()
         pane.say(shlex.join([*prefix, "claude", *flags]))
         (pid,) = until(lambda: self.stand_ins() - before, "the stand-in")
-        return Claude(self, pid, pane).set(**state)
+        claude = Claude(self, pid, pane).set(**state)
+        if not isinstance(pane, Pane):  # only tmux has read what was drawn once it has answered
+            pane.shows(state.get("question") or state.get("box") or "───")
+        return claude
 
     def outside_tmux(self, **state):
         before, (self.terminal, inner) = self.stand_ins(), os.openpty()

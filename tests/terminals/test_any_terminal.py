@@ -2,11 +2,10 @@
 
 import shlex
 
-import psutil
 import pytest
 
 from support.resuming import results
-from support.world import need, until
+from support.world import need, offspring, until
 from tray import restore, scan
 from tray.actions import offers
 from tray.actions.resume import Resume
@@ -126,9 +125,9 @@ def test_no_twin_is_made_of_one_that_is_starting_out_of_sight(world, display):
     scan()
     world.tmux("kill-server")
     claude.gone()
-    stuck = shlex.join(["exec", "-a", "claude", "python3", "-c", "input()", "--resume", claude.id])
+    stuck = shlex.join(["exec", "-a", "claude", "bash", "-c", "read", "--resume", claude.id])
     xterm = world.spawn("xterm", "-e", "bash", "-c", stuck)
-    until(lambda: [p for p in psutil.Process(xterm.pid).children() if p.name() == "python3"])
+    until(lambda: offspring(xterm.pid, lambda one: one.cmdline()[:1] == ["claude"]))
 
     (outcome,) = restore(apply=True)
 

@@ -195,7 +195,7 @@ def test_a_closed_tab_is_no_loss(world, terminal):
     claude = world.claude(pane=terminal.shell(), say="hello")
     scan()
 
-    psutil.Process(claude.pid).send_signal(signal.SIGHUP)
+    psutil.Process(claude.pane.pid).send_signal(signal.SIGHUP)
     claude.gone()
 
     assert scan().lost == ()

@@ -25,8 +25,8 @@ PROMPTS = {
 }
 
 
-def lose(world, hc, *folders, flags=()):
-    sessions = [world.claude(*flags, pane=hc.shell(f), say="hello") for f in folders or ["app"]]
+def lose(world, hc, *folders, scan=scan):
+    sessions = [world.claude(pane=hc.shell(f), say="hello") for f in folders or ["app"]]
     scan()
     world.reboot()
     return sessions
@@ -221,3 +221,14 @@ def test_an_agent_that_the_app_started_comes_back_with_its_flags(world, hc):
 
     assert results(restore(apply=True)) == ["done"] and place_of(world, hc, claude) == "t2"
     assert world.runner_of(claude.id).arguments == ["--resume", claude.id, "--model", "opus"]
+
+
+def test_on_another_host_it_waits_too_and_goes_to_tmux_when_asked(world, server):
+    (claude,) = lose(server, Hc(server).start(), scan=lambda: server.cli("status"))
+    server.start_sshd()
+
+    (lost,) = world.json("status", "--host", "box")["lost"]
+    done = world.cli("resume", "--host", "box", "--in-tmux", "--apply")
+
+    assert (lost["terminal"], lost["waits_for"]) == ("herdr-app", "the Herdr app is not open")
+    assert done.returncode == 0 and server.find(claude.id).pane.position == "claude:0.0"

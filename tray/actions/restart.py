@@ -8,9 +8,8 @@ from typing import ClassVar, NamedTuple
 
 from tray.actions import keystrokes
 from tray.actions.action import Action, AnyAction, Seen
-from tray.actions.launch import plan, script, shell_use
-from tray.actions.launch.line import at_its_prompt
-from tray.actions.launch.placement import Place, Replacing, new_tab
+from tray.actions.launch import plan, script
+from tray.actions.launch.placement import places_once_ended
 from tray.actions.launch.plan import HeldBack, Plan
 from tray.actions.launch.seating import Seating
 from tray.actions.launch.start import SHELL_SECONDS, Start
@@ -30,7 +29,7 @@ from tray.ledger.launch import launch_of
 from tray.ledger.record import Record
 from tray.model import Observation, Outcome, Session, Snapshot, Subject, Verdict, targets
 from tray.scanning.machine import Machine
-from tray.terminal import Ability, NewWindow, Pane, ttys
+from tray.terminal import Ability, Pane
 from tray.terminal.first_job.rehearsal import rehearse
 
 EXIT_SECONDS = 10
@@ -136,7 +135,8 @@ class Restart(Action[Session, Start]):
         self._ended.add(subject.key)
         with _too_late_to_refuse():  # or to be cancelled
             seating = Seating(self.machine.terminals.patient(Cancel()))
-            return Start(self.machine, Cancel(), planned, seating, self._places(pane, record))
+            places = places_once_ended(self.machine.terminals, pane, record)
+            return Start(self.machine, Cancel(), planned, seating, places)
 
     def verify(self, subject: Session, acted: Start) -> Seen:
         with acted, _too_late_to_refuse():
@@ -173,21 +173,6 @@ class Restart(Action[Session, Start]):
         if not self._force and (at_stake := _at_stake(seen)):
             raise Refused(f"{at_stake}; --force restarts it anyway")
         return seen.pane
-
-    def _places(self, pane: Pane, record: Record) -> list[Place]:
-        """Its own pane, unless something else of the user's runs there."""
-        terminals = self.machine.terminals
-        if Ability.REPLACE in pane.abilities:
-            vacated = waiting.poll(lambda: shell_use.once_vacated(terminals, pane), 3, 0.1)
-            beside = NewWindow(pane.socket, pane.session, name=pane.window_name)
-            return [Replacing(*vacated) if vacated else beside]
-        ended_at, reads = self.machine.clock.now(), record.seat and record.seat.shell_reads
-        waiting.poll(lambda: ttys.shell_at_its_prompt(pane.pid), 3, 0.1)
-        terminal = terminals.of(pane)
-        socket = terminal.socket_for(pane.socket)
-        with terminal.started(socket):  # a kitty ends with its last program
-            prompt = at_its_prompt(terminals, pane, ended_at, reads)
-        return [*filter(None, [prompt]), new_tab(socket, pane.session, record)]
 
 
 @contextlib.contextmanager

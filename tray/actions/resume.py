@@ -89,10 +89,8 @@ class Resume(Action[Subject, Start]):
         if record is None:
             raise NothingToDo(f"it is already open in {subject.place}")
         self._before[subject.id] = record
-        if self._in_tmux:
-            record = record._replace(
-                terminal=TMUX, seat=record.seat if record.terminal == TMUX else None
-            )
+        if self._in_tmux and record.terminal != TMUX:
+            record = record._replace(terminal=TMUX, seat=None)
         with self._noting_a_hold(subject):
             look = twins.once_its_terminal_is_ready(
                 self.machine, self.cancel, record, self._patience

@@ -42,7 +42,8 @@ def conversation_resumed(invocation: Invocation) -> str | None:
 
 
 def continues(invocation: Invocation, session_id: str) -> bool:
-    return conversation_resumed(invocation) == session_id and not invocation.has("--fork-session")
+    is_a_session = invocation.kind == "session" and not invocation.has("--fork-session")
+    return is_a_session and conversation_resumed(invocation) == session_id
 
 
 def selectors_in(invocation: Invocation) -> list[str]:

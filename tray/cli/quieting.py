@@ -21,7 +21,7 @@ _LONGEST = 7 * 24 * 3600
 
 @click.command()
 @targets_argument
-@click.option("--off", is_flag=True, help="Notify about them again; with no TARGET, about all.")
+@click.option("--off", is_flag=True, help="Notify about them again; with no TARGET, all that run.")
 @json_option
 @host_option
 @click.pass_obj

@@ -68,8 +68,8 @@ def start(notes: Notes, desktop: Mapping[str, str] | None = None) -> None:
         raise Failed(f"the tray did not start; to see why, run: {paths.APP} run")
 
 
-def renew(notes: Notes) -> bool:
-    """After an installation, have the tray run what was installed. False if none runs."""
+def renew(notes: Notes) -> None:
+    """After an installation, have the tray run what was installed."""
     tray = find(notes)
     if tray and notes.get(f"renews itself {machine_name()}") == tray.key:
         poke(notes)
@@ -77,4 +77,3 @@ def renew(notes: Notes) -> bool:
         desktop = processes.environ(tray.pid, login.VARIABLES)
         quit_tray(notes, tray)
         start(notes, desktop)
-    return tray is not None

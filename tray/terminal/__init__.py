@@ -27,14 +27,13 @@ from tray.terminal.panes import (
     Viewer,
     unstyled,
 )
-from tray.terminal.terminals import RESUMES_IT, Terminals, is_inside_a_pane, supported
+from tray.terminal.terminals import ResumesIt, Terminals, is_inside_a_pane, supported
 
 __all__ = [
     "CMUX",
     "ESCAPE",
     "KITTY",
     "MAY_RESUME",
-    "RESUMES_IT",
     "RESUME_BY_THEMSELVES",
     "TMUX",
     "WINDOWED",
@@ -52,6 +51,7 @@ __all__ = [
     "Owner",
     "Pane",
     "PaneStart",
+    "ResumesIt",
     "Row",
     "Survey",
     "Terminal",

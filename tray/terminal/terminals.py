@@ -16,8 +16,11 @@ from tray.terminal.tmux import Tmux
 from tray.terminal.tmux.client import SERVER_VARIABLE
 from tray.terminal.zellij import Zellij
 
-RESUMES_IT = "its terminal is resuming it by itself"
 _STALL_SECONDS = 90
+
+
+class ResumesIt(str):
+    """A reason to wait that passes by itself, in a moment."""
 
 
 class Terminals:
@@ -74,7 +77,7 @@ class Terminals:
         socket = self.named(name).socket_for(recorded)
         listing = survey.listings.get(socket)
         if listing and conversation in listing.resuming:
-            return RESUMES_IT
+            return ResumesIt("its terminal is resuming it by itself")
         return survey.trouble_with(socket, "") or self.named(name).awaited(socket, listing)
 
     def panes_at(self, name: str, socket: str) -> dict[str, Pane]:

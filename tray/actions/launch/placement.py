@@ -1,17 +1,20 @@
 """Choosing the pane in which a session comes back."""
 
 import os
+import time
 from collections.abc import Collection
 from typing import NamedTuple
 
 from tray.actions.launch.line import AtPrompt, at_its_prompt
-from tray.actions.launch.shell_use import Found, Use, use_of, use_since_the_death
+from tray.actions.launch.shell_use import Found, Use, once_vacated, use_of, use_since_the_death
 from tray.base import processes
 from tray.base.text import plain
+from tray.base.waiting import poll
 from tray.ledger.record import Record, Seat
-from tray.terminal import Ability, Expected, NewWindow, Pane, Terminals
+from tray.terminal import Ability, Expected, NewWindow, Pane, Terminals, ttys
 
 SESSION_FOR_OUTSIDERS = "claude"
+_VACATING_SECONDS = 3
 
 
 class Replacing(NamedTuple):
@@ -60,7 +63,7 @@ def place_for(
     panes = list(terminals.panes_at(record.terminal, socket).values())
     if seat and Ability.REPLACE not in terminals.named(record.terminal).abilities:
         free = [pane for pane in panes if pane.pid not in taken]
-        return _its_own_prompt(terminals, record, free) or new_tab(socket, seat.session, record)
+        return _its_own_prompt(terminals, record, free) or _new_tab(socket, seat.session, record)
     seated = (r for r in waiting if r.id != record.id and r.terminal == record.terminal)
     others = [r for r in seated if r.seat and socket_for(terminals, r) == socket]
     beside = _new_window(socket, seat, panes, others)
@@ -85,7 +88,21 @@ def place_for(
     return _first_untouched(terminals, unclaimed) or beside
 
 
-def new_tab(socket: str, session: str, record: Record) -> NewWindow:
+def places_once_ended(terminals: Terminals, pane: Pane, record: Record) -> list[Place]:
+    """For one that we have just ended: its pane, unless something else of the user's runs there."""
+    if Ability.REPLACE in pane.abilities:
+        vacated = poll(lambda: once_vacated(terminals, pane), _VACATING_SECONDS, 0.1)
+        beside = NewWindow(pane.socket, pane.session, name=pane.window_name)
+        return [Replacing(*vacated) if vacated else beside]
+    ended_at, reads = time.time(), record.seat and record.seat.shell_reads
+    poll(lambda: ttys.shell_at_its_prompt(pane.pid), _VACATING_SECONDS, 0.1)
+    socket = terminals.of(pane).socket_for(pane.socket)
+    with terminals.of(pane).started(socket):  # a kitty ends with its last program
+        prompt = at_its_prompt(terminals, pane, ended_at, reads)
+    return [*filter(None, [prompt]), _new_tab(socket, pane.session, record)]
+
+
+def _new_tab(socket: str, session: str, record: Record) -> NewWindow:
     return NewWindow(socket, session, name=plain(record.name, 80), kind="tab")
 
 

@@ -43,7 +43,7 @@ class Seating:
         """Raises PlaceTaken if the pane has just come into use."""
         if isinstance(place, AtPrompt):
             if not line.run(self.terminals, place, job.line):
-                raise PlaceTaken("its pane came into use just now")
+                raise PlaceTaken
             return place.pane
         if isinstance(place, Rebuilding):
             self._rebuild(record, place)
@@ -79,7 +79,7 @@ class Seating:
         if isinstance(place, Replacing):
             if not terminal.replace(place.pane, folder, argv, place.unchanged):
                 self._taken.discard(place.pane.pid)
-                raise PlaceTaken("its pane came into use just now")
+                raise PlaceTaken
             return _found(terminals.again(place.pane))
         window = place.aside if isinstance(place, Displacing) else place
         pane_id = terminal.open(window, folder, argv)

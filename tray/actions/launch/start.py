@@ -1,7 +1,7 @@
-"""Starting Claude Code as the first job of a pane's shell. Nothing is typed."""
+"""Starting Claude Code as the first job of a pane's shell."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Self
 
 from tray.actions.launch import arrival, line, script, shell_use
@@ -10,7 +10,7 @@ from tray.actions.launch.placement import Place, socket_for
 from tray.actions.launch.plan import HeldBack, Plan
 from tray.actions.launch.seating import PlaceTaken, Seating
 from tray.base import processes
-from tray.base.errors import Failed
+from tray.base.errors import Failed, Refused
 from tray.base.processes import Process
 from tray.base.text import plain
 from tray.base.waiting import Cancel
@@ -45,13 +45,15 @@ class Start:
         self._job = FirstJob(terminal.pane_start(socket))
         with contextlib.ExitStack() as on_failure:
             on_failure.enter_context(self._job)
-            for tries_left in reversed(range(len(places) or _MOST_PLACES)):
-                with contextlib.suppress(*[PlaceTaken] * bool(tries_left)):
-                    chosen = places[-1 - tries_left] if places else seating.place_for(plan.record)
-                    self.pane = seating.occupy(plan.record, chosen, plan.folder, self._job)
-                    self._was_typed = isinstance(chosen, line.AtPrompt)
-                    break
+            own = (seating.place_for(plan.record) for _ in range(_MOST_PLACES))
+            self._place, self.pane = self._occupy(seating, places or own)
             on_failure.pop_all()
+
+    def _occupy(self, seating: Seating, places: Iterable[Place]) -> tuple[Place, Pane]:
+        for place in places:
+            with contextlib.suppress(PlaceTaken):
+                return place, seating.occupy(self.plan.record, place, self.plan.folder, self._job)
+        raise Refused("its pane came into use just now")
 
     def await_shell(self) -> None:
         """Raises HeldBack if that shell does not set the session's secrets."""
@@ -88,8 +90,8 @@ class Start:
 
     def _again(self, argv: Sequence[str]) -> int | None:
         if Ability.REPLACE not in self.pane.abilities:
-            prompt = None if self._was_typed else line.at_its_prompt(self._terminals, self.pane)
-            if prompt:
+            was_typed = isinstance(self._place, line.AtPrompt)
+            if not was_typed and (prompt := line.at_its_prompt(self._terminals, self.pane)):
                 line.run(self._terminals, prompt, self._job.line)
             return None
         found = shell_use.use_of(self._terminals, self.pane)

@@ -2,14 +2,14 @@
 
 import time
 
-from tray.base import processes, waiting
+from tray.base import processes
 from tray.base.errors import NothingToDo, NotNow
 from tray.base.waiting import Cancel
 from tray.claude import commands, flags
 from tray.ledger import absent
 from tray.ledger.record import Record
 from tray.scanning.machine import Look, Machine
-from tray.terminal import RESUMES_IT
+from tray.terminal import ResumesIt
 
 OWN_RESUME_SECONDS = 10
 
@@ -18,27 +18,24 @@ def once_its_terminal_is_ready(
     machine: Machine, cancel: Cancel, record: Record, deadline: float = 0
 ) -> Look:
     """Raises NotNow until it is. One that resumes it by itself has until the `deadline`."""
-
-    def awaited(look: Look) -> str | None:
-        check(look, record)
-        return absent.awaited_by(record, machine.terminals, look.sighting.survey)
-
-    def settled() -> Look | None:
-        return look if awaited(look := machine.update()) != RESUMES_IT else None
-
-    look = waiting.poll(settled, deadline - time.monotonic(), 0.3, cancel)
-    if look is None or (why := awaited(look)):
-        raise NotNow(why if look else RESUMES_IT)
-    return look
+    while True:
+        _check(look := machine.update(), record)
+        why = absent.awaited_by(record, machine.terminals, look.sighting.survey)
+        if why is None:
+            return look
+        if not isinstance(why, ResumesIt) or time.monotonic() >= deadline:
+            raise NotNow(why)
+        cancel.check()
+        time.sleep(0.3)
 
 
-def check(look: Look, record: Record) -> None:
+def _check(look: Look, record: Record) -> None:
     if twin := absent.open_conversations(look.snapshot.sessions).get(record.id):
         raise NothingToDo(f"it is already open in {twin.place}")
 
 
 def check_every_process(look: Look, record: Record) -> None:
-    check(look, record)
+    _check(look, record)
     if not record.is_server and (pid := _starting_unseen(look, record.id)):
         raise NothingToDo(f"process {pid} is resuming it already")
 
@@ -48,10 +45,7 @@ def _starting_unseen(look: Look, conversation: str) -> int | None:
     seen = filter(None, (processes.by_key(one.key) for one in look.snapshot.sessions))
     known = {process.pid for one in seen for process in (one, *processes.ancestors(one))}
     for pid in {process.pid for process in processes.everyone()} - known:
-        if conversation in " ".join(argv := processes.argv(pid)) and (
-            words := flags.arguments_of(argv)
-        ):
-            invocation = flags.invocation(*words)
-            if invocation.kind == "session" and commands.continues(invocation, conversation):
-                return pid
+        command = flags.arguments_of(processes.argv(pid))
+        if command and commands.continues(flags.invocation(*command), conversation):
+            return pid
     return None
