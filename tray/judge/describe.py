@@ -51,7 +51,7 @@ def describe(seen: Observation) -> tuple[Session, Memory]:
         folder_name=folder_name(seen.cwd) if seen.file and seen.file.is_unnamed else None,
         limited_until=error.limited_until if (error := facts.failed_turn(seen)) else None,
         terminal=pane.terminal if pane else seen.owner and seen.owner.name,
-        abilities=pane.abilities if pane else Ability.ALL,
+        abilities=pane.abilities if pane else Ability(0),
     )
     return session, memory
 

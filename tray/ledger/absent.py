@@ -18,7 +18,7 @@ from tray.ledger.comeback import Comeback, comeback_of, held_back, unrecorded
 from tray.ledger.record import Record
 from tray.ledger.states import WANTED_BACK, State
 from tray.model import Absent, Observation, Session
-from tray.terminal import Pane, Survey, Terminals
+from tray.terminal import Ability, Pane, Survey, Terminals
 
 
 class Absentees(NamedTuple):
@@ -136,6 +136,7 @@ class AbsenteeList:
             turn_since=since or None,
             folder_name=folder_name(record.cwd) if record.is_unnamed else None,
             terminal=record.ran_in,
+            abilities=Ability(0),
         )
 
 
