@@ -1,11 +1,15 @@
 """The real kitty."""
 
+import shlex
+import sys
+
 import psutil
 import pytest
 
+from support.herdr import Herdr
 from support.kitty import Kitty
 from support.resuming import add_to, environment_of, results, stored_bytes
-from support.world import KEY, leader_of, until
+from support.world import CHECKOUT, KEY, leader_of, until
 from tray import restore, revive, scan
 from tray.actions import offers
 
@@ -106,3 +110,17 @@ def test_the_environments_that_it_lists_are_not_kept(world, display):
 
     assert "hunter2" not in world.cli("status", "--json").stdout
     assert b"hunter2" not in stored_bytes(world)
+
+
+@pytest.mark.parametrize("protocol", ["20", "99"])
+def test_a_session_in_a_herdr_inside_it_is_never_taken_for_that_window(world, kitty, protocol):
+    world.bind()
+    herdr, double = Herdr(world), CHECKOUT / "tests/doubles/herdr.py"
+    kitty.shell().say(shlex.join([sys.executable, str(double), "--protocol", protocol]))
+    until(herdr.listens, "Herdr")
+    claude = world.claude(pane=herdr.shell())
+
+    (session,) = scan().sessions
+
+    is_known = protocol == "20"
+    assert (session.terminal, session.pane) == ("herdr", claude.pane.id if is_known else None)

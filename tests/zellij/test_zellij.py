@@ -69,3 +69,13 @@ def test_show_opens_a_terminal_on_a_detached_session(world, zellij):
 
     assert world.cli("attach", claude.id).returncode == 0
     assert until(opened).endswith(f"attach\n--\n{NAME}\n")
+
+
+def test_restart_takes_force_since_no_draft_can_be_seen(world, zellij):
+    claude = start(world, zellij)
+
+    refused = world.cli("restart", claude.id, "--apply")
+    forced = world.cli("restart", claude.id, "--apply", "--force")
+
+    assert "--force restarts it anyway" in refused.stdout and forced.returncode == 0, forced.stdout
+    assert world.runner_of(claude.id).pid != claude.pid

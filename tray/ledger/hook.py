@@ -36,11 +36,11 @@ def run() -> None:
 def _record(call: hooks.Call) -> None:
     session_id, process, invocation, exit_reason = call
     clock, terminals = Clock(), terminal.supported()
-    address = terminals.locate(process)
+    address, owner = terminals.locate(process)
     pane, panes = _pane_at(address, process, terminals)
     folders = entry.folders_beside(pane, panes) if pane else ()
     server = pane.server if pane else ""
-    job, owner = hooks.job_of_caller(process), terminals.owner_of(process, address)
+    job = hooks.job_of_caller(process)
     fresh = entry.first_record(
         session_id, process, invocation, default_home(), server, clock, job, owner
     )

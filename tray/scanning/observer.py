@@ -1,9 +1,9 @@
 """Finding every session, from the session files and the terminals' panes. It only reads."""
 
 import os
-import threading
 from collections import defaultdict
 from collections.abc import Collection, Iterable
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from tray.base import paths, processes, shells
 from tray.base.clock import Clock
 from tray.base.errors import reason
 from tray.base.processes import Process
+from tray.base.waiting import side_by_side
 from tray.claude import flags
 from tray.claude.home import default_home, home_named_by, sessions_folder
 from tray.claude.markers import Markers
@@ -185,16 +186,15 @@ class Observer:
                 if basis is None or basis != reader.screen_basis:
                     due[pane.terminal, pane.socket].append(_Due(reader, pane.id, basis))
         troubles: list[Trouble] = []
-        threads = [
-            threading.Thread(target=self._capture, args=[*server, wanted, troubles])
-            for server, wanted in due.items()
-        ]
-        for thread in threads:
-            thread.start()
-        for one in found:
-            one.reader.read_transcript(one.file)
-        for thread in threads:
-            thread.join()
+
+        def read_transcripts() -> None:
+            for one in found:
+                one.reader.read_transcript(one.file)
+
+        captures = (
+            partial(self._capture, *server, wanted, troubles) for server, wanted in due.items()
+        )
+        side_by_side([read_transcripts, *captures])
         return troubles
 
     def _capture(self, name: str, socket: str, wanted: list[_Due], troubles: list[Trouble]) -> None:

@@ -23,8 +23,7 @@ class SessionReader:
 
     def __init__(self, process: Process, terminals: Terminals) -> None:
         self.invocation = flags.invocation_of(processes.argv(process.pid))
-        self.address = terminals.locate(process)
-        self.owner = terminals.owner_of(process, self.address)
+        self.address, self.owner = terminals.locate(process)
         self.screen: Screen | None = None
         self.screen_basis: object = None  # while this stays equal, so does the screen
         self._pid = process.pid

@@ -2,7 +2,6 @@
 
 from tray.terminal.interface import NoAnswer, NoServer, Terminal, TerminalError
 from tray.terminal.panes import (
-    CMUX,
     ESCAPE,
     KITTY,
     MAY_RESUME,
@@ -30,7 +29,6 @@ from tray.terminal.panes import (
 from tray.terminal.terminals import ResumesIt, Terminals, is_inside_a_pane, supported
 
 __all__ = [
-    "CMUX",
     "ESCAPE",
     "KITTY",
     "MAY_RESUME",

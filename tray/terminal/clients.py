@@ -10,8 +10,6 @@ from tray.base.waiting import poll
 from tray.terminal import emulators, windows
 from tray.terminal.panes import Emulator
 
-_OPENING_SECONDS = 15
-
 
 def bring_forward(
     program: str,
@@ -41,6 +39,6 @@ def bring_forward(
     if before:
         return f"{program} is open in another terminal"
     emulators.open_window(joining, emulator)
-    if not emulator.command and not poll(clients, _OPENING_SECONDS, 0.2):
+    if not emulator.command and not poll(clients, emulators.OPENING_SECONDS, 0.2):
         raise Refused(f"a terminal was started, but no {program} came up in it")
     return "opened in a new terminal"

@@ -70,9 +70,9 @@ class Common(Terminal):
         return found._replace(troubles=(*found.troubles, *self._cut_off(known, found)))
 
     def press(self, pane: Pane, key: Key | bytes, expected: Expected, pause: float = 0) -> bool:
-        capture = self.capture(pane.socket, [pane.id]).get(pane.id)
         if isinstance(key, Key):  # which can answer a dialog, or submit a prompt
             raise self._unable("check a pane and type at it in one step")
+        capture = self.capture(pane.socket, [pane.id]).get(pane.id)
         if capture is None or not _fits(capture, expected):
             return False
         if expected.no_key_since and ttys.last_read(pane.pid) > expected.no_key_since:

@@ -9,6 +9,7 @@ from tray.base import opening, paths
 from tray.base.errors import Refused
 from tray.terminal.panes import Emulator
 
+OPENING_SECONDS = 15  # for a new window's program to come up
 # What stands between each terminal and the command that it is to run.
 _TERMINALS = {
     "xdg-terminal-exec": (),

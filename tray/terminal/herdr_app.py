@@ -5,19 +5,18 @@ import itertools
 import json
 import os
 import struct
-import subprocess
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any
 
 from tray.base import paths, processes, sockets
-from tray.base.errors import Refused, reason
+from tray.base.errors import Refused
 from tray.base.processes import Process
 from tray.base.text import plain
 from tray.base.waiting import Cancel, poll
 from tray.terminal import clients, windows, wire
 from tray.terminal.common import Common, viewers_of
-from tray.terminal.interface import NoAnswer, TerminalError
+from tray.terminal.interface import TerminalError
 from tray.terminal.panes import (
     HERDR_APP,
     Ability,
@@ -31,7 +30,8 @@ from tray.terminal.panes import (
 
 _TERMINAL, _SESSION = "HC_TERMINAL_ID", "HC_SESSION"
 _SOCKETS = ("HC_TERMINAL_SOCKET", "HC_SOCKET")
-_CLI, _WHO, _GENERATION = "hc", "Herdr's core", 1
+_CLI, _GENERATION = "hc", 1
+_WHO, _APP = "Herdr's core", "the Herdr app"
 _FRAME = struct.Struct("<IBI")  # channel, kind, length
 _CALLS, _DATA = 0, 0
 _DIGITS = "0123456789bcdfghjkmnpqrstvwxyz"
@@ -87,7 +87,7 @@ class HerdrApp(Common):
         space = spaces[-1] if spaces else None
         name = window.name if window.name and _stays_text(window.name) else None
         tab = {"folder": folder, "focus": "false", "name": name, "space": space}
-        with wire.reading("the Herdr app"):
+        with wire.reading(_APP):
             return str(self._do("tab.new", argv=json.dumps(argv), **tab)["terminal"])
 
     def show(self, pane: Pane, emulator: Emulator, *, here: bool) -> str:
@@ -98,7 +98,7 @@ class HerdrApp(Common):
                 return processes.argv(client.pid)[1:] == ["attach", pane.id]
 
             return clients.bring_forward(_CLI, is_on_it, [*joining, pane.id], emulator, here=here)
-        with wire.reading("the Herdr app"):
+        with wire.reading(_APP):
             self._do("agent.focus", terminal=pane.id)
         app = _running_app()
         is_raised = app and app.pid and windows.raise_terminal_of(app.pid, None)
@@ -146,16 +146,7 @@ class HerdrApp(Common):
             raise Refused(f"`{HERDR_APP}` is not on PATH")
         given = ((f"--{key}", value) for key, value in arguments.items() if value)
         argv = [program, "do", command, *itertools.chain(*given)]
-        try:
-            done = subprocess.run(argv, input=b"", capture_output=True, timeout=10)
-        except subprocess.TimeoutExpired:
-            raise NoAnswer("the Herdr app does not answer") from None
-        except OSError as error:
-            raise TerminalError(f"the Herdr app cannot be asked: {reason(error)}") from None
-        if done.returncode:
-            said = (done.stderr or done.stdout).decode(errors="replace")
-            raise TerminalError(f"the Herdr app says: {plain(said, 200)}")
-        return json.loads(done.stdout or "{}")
+        return json.loads(wire.output_of(_APP, argv, 10) or "{}")
 
 
 def _hello(link: wire.Wire, *, framed: bool = False) -> Any:

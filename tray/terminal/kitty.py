@@ -92,7 +92,9 @@ class Kitty(Common):
     def socket_for(self, recorded: str | None) -> str:
         """Its own kitty, else the newest, else a name that no kitty takes by itself."""
         own = super().socket_for(recorded)
-        return next(filter(self._listens, [own, *_named_like(own)]), _ITS_PID.sub("0", own))
+        if self._listens(own):
+            return own
+        return next(filter(self._listens, _named_like(own)), _ITS_PID.sub("0", own))
 
     def awaited(self, socket: str, listing: Listing | None) -> str | None:
         can_be_started = paths.which(KITTY) and windows.has_a_desktop()

@@ -42,20 +42,14 @@ class Terminals:
         """For starting sessions: one can stall in a busy login, and no step is safe to repeat."""
         return Terminals(*(one.patient(_STALL_SECONDS, cancel) for one in self._by_name.values()))
 
-    def locate(self, process: Process) -> Address | None:
-        """Of nested terminals, the one that owns it."""
+    def locate(self, process: Process) -> tuple[Address | None, Owner | None]:
+        """Of nested terminals, the one that owns it. That owner then goes by our name for it."""
         owner, first = owner_of(process), None
         for terminal in self._by_name.values():
             if (address := terminal.locate(process)) and owner and address.server == owner.key:
-                return address
+                return address, owner._replace(name=address.terminal)
             first = first or address
-        return first
-
-    def owner_of(self, process: Process, address: Address | None) -> Owner | None:
-        """Under our name for it, where that is one of these."""
-        owner = owner_of(process)
-        is_known = owner and address and address.server == owner.key
-        return owner._replace(name=address.terminal) if owner and address and is_known else owner
+        return first, owner
 
     def survey(self, known: Collection[Address]) -> Survey:
         own = {name: [one for one in known if one.terminal == name] for name in self._by_name}

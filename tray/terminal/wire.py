@@ -1,12 +1,15 @@
-"""A connection to a terminal's socket, which has a deadline and fails as a Terminal does."""
+"""Asking a terminal, at its socket or by its program: with a deadline, and failing as it does."""
 
 import contextlib
+import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tray.base import processes, sockets
 from tray.base.errors import reason
+from tray.base.text import plain
 from tray.terminal.interface import NoAnswer, NoServer, TerminalError
 
 if TYPE_CHECKING:
@@ -80,3 +83,19 @@ def reading(who: str) -> Iterator[None]:
         yield
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         raise TerminalError(f"{who} gave an answer that cannot be read") from None
+
+
+def output_of(who: str, argv: Sequence[str], seconds: float) -> bytes:
+    """In the home folder, which a server that it starts then holds on to in place of ours."""
+    try:
+        done = subprocess.run(
+            argv, input=b"", capture_output=True, timeout=seconds, cwd=Path.home()
+        )
+    except subprocess.TimeoutExpired:
+        raise NoAnswer(f"{who} does not answer") from None
+    except OSError as error:
+        raise TerminalError(f"{who} cannot be asked: {reason(error)}") from None
+    if done.returncode:
+        said = (done.stderr or done.stdout).decode(errors="replace")
+        raise TerminalError(f"{who} says: {plain(said, 200)}")
+    return done.stdout

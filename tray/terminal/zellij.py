@@ -3,21 +3,18 @@
 import contextlib
 import glob
 import os
-import subprocess
 import tempfile
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
 
 from tray.base import paths, processes, sockets
-from tray.base.errors import reason
 from tray.base.processes import Process
-from tray.base.text import plain
 from tray.base.waiting import Cancel, poll
-from tray.terminal import clients, lifetime
+from tray.terminal import clients, lifetime, wire
 from tray.terminal.common import Common, viewers_of
 from tray.terminal.emulators import OF_OUR_OWN_PANE
-from tray.terminal.interface import NoAnswer, NoServer, TerminalError
+from tray.terminal.interface import NoServer, TerminalError
 from tray.terminal.panes import ZELLIJ, Ability, Address, Emulator, Listing, NewWindow, Pane
 
 _INSIDE, _SESSION, _PANE = "ZELLIJ", "ZELLIJ_SESSION_NAME", "ZELLIJ_PANE_ID"
@@ -156,17 +153,7 @@ class Zellij(Common):
 
     def _run(self, socket: str, *arguments: str) -> None:
         scope = [] if self._server_at(socket) else lifetime.own_scope()
-        command, home = [*scope, *self._command(socket), *arguments], Path.home()
-        try:
-            done = subprocess.run(
-                command, input=b"", capture_output=True, timeout=_CALL_SECONDS, cwd=home
-            )
-        except subprocess.TimeoutExpired:
-            raise NoAnswer("zellij does not answer") from None
-        except OSError as error:
-            raise TerminalError(f"zellij cannot be run: {reason(error)}") from None
-        if done.returncode:
-            raise TerminalError(f"zellij says: {plain(done.stderr.decode(errors='replace'), 200)}")
+        wire.output_of(ZELLIJ, [*scope, *self._command(socket), *arguments], _CALL_SECONDS)
 
 
 def _first_socket_of(process: Process) -> str | None:

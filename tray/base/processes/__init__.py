@@ -93,14 +93,18 @@ def descendants(pid: int) -> list[int]:
 
 def everyone() -> list[Process]:
     """It sweeps the process table."""
-    pids = map(int, filter(str.isdecimal, os.listdir("/proc"))) if HAS_PROC else None
-    return [process for process in map(look, pids or _psutil().all_pids()) if process]
+    pids = _pids_in_proc() if HAS_PROC else _psutil().all_pids()
+    return [process for process in map(look, pids) if process]
+
+
+def _pids_in_proc() -> Iterable[int]:
+    return map(int, filter(str.isdecimal, os.listdir("/proc")))
 
 
 def in_sandboxes() -> list[Process]:
     """Those that know themselves by another pid. It sweeps the process table."""
     own = confinement.pid_namespace(os.getpid())
-    pids = map(int, filter(str.isdecimal, os.listdir("/proc") if HAS_PROC else ()))
+    pids = _pids_in_proc() if HAS_PROC else ()
     nested = (look(pid) for pid in pids if confinement.pid_namespace(pid) not in (None, own))
     return [process for process in nested if process]
 

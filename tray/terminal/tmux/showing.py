@@ -15,7 +15,6 @@ from tray.terminal.tmux.reading import list_panes
 
 _OPENED_BY_US = "CLAUDE_TRAY_VIEW"
 _JUST_NOW_SECONDS = 5
-_OPENING_SECONDS = 15
 
 
 def show(client: Client, pane: Pane, emulator: Emulator, *, here: bool) -> str:
@@ -78,6 +77,6 @@ def _open_on(client: Client, pane: Pane, emulator: Emulator, *prefix: str) -> st
     emulators.open_window([*prefix, *_joining(client, pane)], emulator)
     if emulator.command and not prefix:  # the user's own command may do anything with it
         return "passed to the configured terminal"
-    if not poll(lambda: clients() - before, _OPENING_SECONDS, 0.1):
+    if not poll(lambda: clients() - before, emulators.OPENING_SECONDS, 0.1):
         raise Refused("a terminal was started, but no tmux client came up in it")
     return "opened in a new terminal"
