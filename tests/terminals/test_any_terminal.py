@@ -14,6 +14,8 @@ from tray.base.waiting import Cancel
 from tray.hosts import pressing
 from tray.scanning.machine import Machine
 
+BWRAP = "bwrap --new-session --dev-bind / /"
+
 
 def in_xterm(world, *command, **how):
     need("xterm")
@@ -132,3 +134,14 @@ def test_no_twin_is_made_of_one_that_is_starting_out_of_sight(world, display):
     (outcome,) = restore(apply=True)
 
     assert "is resuming it already" in outcome.refusal and not world.session_files()
+
+
+@pytest.mark.parametrize("inner", ["script -qc claude /dev/null", f"{BWRAP} claude"])
+def test_a_sandbox_around_a_terminal_session_of_its_own_holds_it_back(world, display, inner):
+    need("unshare", "bwrap")
+    command = ["sh", "-c", f"{inner}; :"]
+    in_xterm(world, "unshare", "--user", "--map-current-user", "--net", *command)
+    scan()
+    world.reboot()
+
+    assert "its own network" in (scan().lost[0].held_back or "")

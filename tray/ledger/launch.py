@@ -12,6 +12,7 @@ from tray.claude.carrying import carried
 from tray.claude.flags import Invocation
 from tray.ledger import wrappers
 from tray.ledger.record import Launch
+from tray.terminal import ownership
 
 
 def launch_of(
@@ -59,9 +60,12 @@ def confinement_of(process: Process, server: str) -> set[str]:
 def _origin(process: Process, ancestors: Sequence[Process], server: str) -> Process | None:
     """What opened its terminal, and so stands for what any new pane is given."""
     by_key = (parent for parent in ancestors if parent.key == server)
+    if origin := next(by_key, None) or ownership.program_behind(process):
+        return origin
+    # At a console, or in a container, no terminal's program is in sight.
     outside = (parent for parent in ancestors if parent.leader != process.leader)
     unwrapped = (p for p in outside if not shells.is_a_sandbox(processes.argv(p.pid)))
-    return next(by_key, None) or next(unwrapped, None)
+    return next(unwrapped, None)
 
 
 def _confinement(process: Process, origin: Process | None) -> set[str]:

@@ -19,10 +19,16 @@ _IN_CMUX = "CMUX_SURFACE_ID"
 
 
 def owner_of(process: Process) -> Owner | None:
-    if (found := _outside_and_inside(process)) is None:
+    if (program := program_behind(process)) is None:
         return None
-    name = CMUX if own_variables(process, [_IN_CMUX]) else _name_of(found[0])
-    return None if name in ("", *_ADOPTERS) else Owner(name, found[0].key)
+    name = CMUX if own_variables(process, [_IN_CMUX]) else _name_of(program)
+    return None if name in ("", *_ADOPTERS) else Owner(name, program.key)
+
+
+def program_behind(process: Process) -> Process | None:
+    """That of its terminal, past any sandbox or `sudo` that has given it another."""
+    found = _outside_and_inside(process)
+    return found[0] if found else None
 
 
 def own_variables(process: Process, names: Iterable[str]) -> dict[str, str]:
