@@ -31,8 +31,7 @@ from tray.scanning.machine import Machine
 from tray.store.guard import RateGuard
 from tray.terminal import Ability
 
-COMMAND = commands.RECONNECT
-_WITH_THE_KEY, _BY_PASTING = "with the key", f"by pasting {COMMAND}"
+_WITH_THE_KEY, _BY_PASTING = "with the key", f"by pasting {commands.RECONNECT}"
 _NO_EFFECT = "the key had no effect"
 _NOT_DROPPED = {
     Link.OFF: "Remote Control is off, and is never turned on unasked",
@@ -139,7 +138,7 @@ class Reconnect(Action[Session, _Sent]):
             raise
 
     def verify(self, subject: Session, acted: _Sent) -> str:
-        sent = "the key" if acted.how == _WITH_THE_KEY else COMMAND
+        sent = "the key" if acted.how == _WITH_THE_KEY else commands.RECONNECT
         reconnect_effect.await_link(acted.close_up, acted.before, sent)
         self._guard.succeeded(subject.key)
         return f"{self.done} {acted.how}"
@@ -197,10 +196,12 @@ class Reconnect(Action[Session, _Sent]):
                 return _WITH_THE_KEY
             self.check(seen := close_up.look())
             if not subject.can(Ability.TYPE):
-                raise Refused(f"{_NO_EFFECT}; run {COMMAND} in it")
+                raise Refused(f"{_NO_EFFECT}; run {commands.RECONNECT} in it")
             if why := refusal_to_paste(seen) or self._why_not_paste_for(subject):
                 raise NotNow(f"{_NO_EFFECT}, and {why}")
-        keystrokes.submit(close_up, seen, prompts.as_command(COMMAND, seen.keys), pasted=is_pasted)
+        keystrokes.submit(
+            close_up, seen, prompts.as_command(commands.RECONNECT, seen.keys), pasted=is_pasted
+        )
         return f"{_BY_PASTING}, since {_NO_EFFECT}" if is_by_key else _BY_PASTING
 
     def _why_not_paste_for(self, subject: Session) -> str | None:
@@ -258,4 +259,6 @@ class _Probe:
 def _holds_the_command(seen: Observation) -> bool:
     refusal = refusal_to_paste(seen)
     holds_text = refusal is not None and refusal.obstacle is Obstacle.UNSENT_TEXT
-    return holds_text and prompts.holds_only(seen.screen, prompts.as_command(COMMAND, seen.keys))
+    return holds_text and prompts.holds_only(
+        seen.screen, prompts.as_command(commands.RECONNECT, seen.keys)
+    )

@@ -9,6 +9,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from tray.base.text import plain
+from tray.claude import modes
 from tray.terminal import ESCAPE, Capture, unstyled
 
 PROMPTS = ("❯\xa0", ">\xa0", "> ")
@@ -24,11 +25,11 @@ _NUMBERED_CHOICE = re.compile(r"\s*❯ \d+\. ")
 _DIALOG_RULES = ("───", "▔▔▔", "╭──")
 _SEARCH = re.compile(r"\s*(search prompts|no matching prompt):")
 _MODES = {
-    "bypass permissions on": "bypassPermissions",
+    "bypass permissions on": modes.BYPASS,
     "accept edits on": "acceptEdits",
     "plan mode on": "plan",
     "auto mode on": "auto",
-    "manual mode on": "default",
+    "manual mode on": modes.MANUAL,
     "don't ask on": "dontAsk",
 }
 

@@ -16,7 +16,7 @@ from tray.cli.base import Call, print_outcome, say
 from tray.demo import stage
 from tray.hosts import pressing
 from tray.model import Snapshot, wording
-from tray.model.standing import Standing, standing_of
+from tray.model.standing import has_news
 from tray.scanning.machine import Machine
 
 
@@ -62,8 +62,7 @@ def _console(machine: Machine) -> None:
 def _buttons(now: Snapshot) -> list[tuple[Request, str]]:
     found = [(offers.for_all(Resume, now.lost), "all")] if now.lost else []
     for session in now.sessions:
-        has_news = standing_of(session) not in (Standing.WORKING, Standing.IDLE)
-        actions = offers.offered(session) if has_news else ()
+        actions = offers.offered(session) if has_news(session) else ()
         found += [(Request(a, (session,)), session.title) for a in actions if a is not OpenPage]
     return found
 

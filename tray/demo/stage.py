@@ -17,6 +17,7 @@ from tray.base import files
 from tray.base.errors import Refused
 from tray.demo import control, script
 from tray.scanning.machine import Machine
+from tray.terminal import windows
 from tray.terminal.tmux import installed
 
 NAME = "claude-tray demo"
@@ -41,7 +42,6 @@ def run(the_machine: Callable[[], Machine], console: Callable[[Machine], None]) 
     )
     print("They will work, finish, drop, wait and crash. Click a notification, middle-click the")
     print("icon, and try every button. Ctrl+C or Quit removes it all.")
-    has_desktop = sys.platform == "darwin" or {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with _private_home() as root:
         with contextlib.suppress(KeyboardInterrupt):
@@ -49,7 +49,7 @@ def run(the_machine: Callable[[], Machine], console: Callable[[Machine], None]) 
             machine = the_machine()
             script.set_the_scene(machine)
             threading.Thread(target=script.make_trouble, args=[machine], daemon=True).start()
-            if not has_desktop:
+            if not windows.has_a_desktop():
                 threading.Thread(target=console, args=[machine], daemon=True).start()
             start(machine, NAME)
         sys.stdout.flush()

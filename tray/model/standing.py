@@ -59,6 +59,10 @@ def standing_of(session: Session) -> Standing:
     return Standing.FINISHED if session.turn is Turn.FINISHED else Standing.IDLE
 
 
+def has_news(session: Session) -> bool:
+    return standing_of(session) not in (Standing.WORKING, Standing.IDLE)
+
+
 def sign_of(session: Session) -> Sign:
     if session.colour is Colour.GREEN or session.stale:
         return _BY_STANDING.get(standing_of(session), Sign.GREEN)

@@ -186,11 +186,11 @@ def under_their_leads(sessions: Sequence[Session]) -> list[tuple[Session, str]]:
     """Each with its name as it is listed. A teammate that needs the user keeps its own rank."""
     ids = {(session.host, session.id) for session in sessions}
     led = [s for s in sessions if s.lead and (s.host, s.lead) in ids and s.colour is Colour.GREEN]
-    listed = []
+    in_order = []
     for session in (session for session in sessions if not (session.lead and session in led)):
         team = (one for one in led if (one.host, one.lead) == (session.host, session.id))
-        listed += [(session, session.title), *((one, f"↳ {one.title}") for one in team)]
-    return listed
+        in_order += [(session, session.title), *((one, f"↳ {one.title}") for one in team)]
+    return in_order
 
 
 def headline(verdict: Verdict, subject: str, *, plural: bool = False) -> str:

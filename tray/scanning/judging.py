@@ -13,7 +13,7 @@ from tray.ledger.comeback import last_turn
 from tray.ledger.record import Record
 from tray.model import Memory, Observation, Session, Turn, Verdict
 from tray.model.sessions import MOST_FAILURES
-from tray.model.standing import Standing, standing_of
+from tray.model.standing import has_news
 from tray.scanning.observer import Sighting
 from tray.store.database import Store
 from tray.store.guard import MANUAL_INTERVAL, attempts_table, failures
@@ -78,8 +78,8 @@ class Judging:
             if (failed, attended) != (session.failed_attempts, session.attended):
                 session = replace(session, failed_attempts=failed, attended=attended)
             session = _in_its_turn(session, records.get(session.id or ""), input_at)
-            has_news = attended and standing_of(session) not in (Standing.WORKING, Standing.IDLE)
-            in_view = bool(viewer and has_news and _is_in_view(viewer, now - input_at))
+            is_worth_asking = attended and has_news(session)
+            in_view = bool(viewer and is_worth_asking and _is_in_view(viewer, now - input_at))
             if in_view != session.in_view:
                 session = replace(session, in_view=in_view)
             self._last[seen.key] = _Last(seen, memory, was_just_tried, session)

@@ -72,10 +72,8 @@ def _session_in(job: Process) -> Process | None:
     if flags.arguments_of(processes.argv(job.pid)) and not _is_an_interpreter(job):
         return job
     pids = [job.pid, *processes.descendants(job.pid)]
-    commands = ((pid, flags.arguments_of(processes.argv(pid))) for pid in pids)
-    sessions = [
-        pid for pid, words in commands if words and flags.invocation(*words).kind != "other"
-    ]
+    running = ((pid, flags.arguments_of(processes.argv(pid))) for pid in pids)
+    sessions = [pid for pid, words in running if words and flags.invocation(*words).kind != "other"]
     return processes.look(sessions[-1]) if sessions else None
 
 

@@ -36,6 +36,11 @@ def rows(output: str) -> list[list[str]]:
     return [row.split(_FIELD) for row in output.split(_ROW)[1:]]
 
 
+def rows_of(variables: str, answer: list[list[str]]) -> list[list[str]]:
+    """The fields of one `template` among several, which differ in their number of variables."""
+    return [row[:-1] for row in answer if len(row) == len(variables.split()) + 1]
+
+
 def as_stored(name: str, version: str) -> str:
     """3.4 is the one release that escapes `$` in what it prints."""
     return name.replace("\\$", "$") if version.startswith("3.4") else name

@@ -11,7 +11,7 @@ import sys
 from tray.terminal.panes import Input, Pane
 from tray.terminal.tmux.client import Client
 from tray.terminal.tmux.command_log import CommandLog
-from tray.terminal.tmux.formats import command, rows, template
+from tray.terminal.tmux.formats import command, rows, rows_of, template
 
 _PANE = (
     "pane_id pane_tty window_id session_last_attached session_activity "
@@ -30,8 +30,8 @@ def input_at(client: Client, pane: Pane, commands: CommandLog) -> Input:
             command("list-clients", "-F", template(_CLIENT)),
         )
     )
-    panes = [row[:-1] for row in answer if len(row) == len(_PANE.split()) + 1]
-    clients = [(int(row[0]), int(row[1])) for row in answer if len(row) == 3]
+    panes = rows_of(_PANE, answer)
+    clients = [(int(created), int(used)) for created, used in rows_of(_CLIENT, answer)]
     own = [row for row in panes if row[0] == pane.id]  # once for each session that shows it
     if sys.platform != "linux":  # whose dates on a terminal mean something else
         is_doubtful = any(row[3] for row in own)

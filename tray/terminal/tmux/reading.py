@@ -7,7 +7,7 @@ from tray.base.text import version_key
 from tray.terminal.interface import NoAnswer, NoServer, TerminalError
 from tray.terminal.panes import Capture, Listing, Pane, Viewer
 from tray.terminal.tmux.client import TIMEOUT, Client
-from tray.terminal.tmux.formats import as_stored, rows, template
+from tray.terminal.tmux.formats import as_stored, rows, rows_of, template
 
 _SERVER = "pid version"
 _PANE = (
@@ -45,14 +45,11 @@ def _list(client: Client, socket: str, seconds: float) -> Listing:
 
 
 def _listing(socket: str, answer: list[list[str]]) -> Listing:
-    def rows_of(variables: str) -> list[list[str]]:
-        return [row[:-1] for row in answer if len(row) == len(variables.split()) + 1]
-
-    ((server_pid, version),) = rows_of(_SERVER)
+    ((server_pid, version),) = rows_of(_SERVER, answer)
     process = processes.look(int(server_pid))
     server, panes, printed_at = process.key if process else "", {}, {}
     # Grouped sessions list a pane once each. The oldest session comes last, and names it.
-    for row in sorted(rows_of(_PANE), key=lambda row: -int(row[2].lstrip("\\$"))):
+    for row in sorted(rows_of(_PANE, answer), key=lambda row: -int(row[2].lstrip("\\$"))):
         pane, pid, _, session, window, number, name, is_automatic, activity, *flags, layout = row
         in_mode, synchronized, input_off, dead = (flag not in ("0", "") for flag in flags)
         panes[pane] = Pane(
@@ -73,7 +70,7 @@ def _listing(socket: str, answer: list[list[str]]) -> Listing:
         printed_at[pane] = int(activity)
     viewers = (
         Viewer(name, int(pid), int(at), pane, _has_focus(flags, is_told == "1", version))
-        for name, pid, at, pane, flags, is_told in rows_of(_VIEWER)
+        for name, pid, at, pane, flags, is_told in rows_of(_VIEWER, answer)
     )
     return Listing(server, panes, printed_at, tuple(viewers))
 
