@@ -132,10 +132,11 @@ if __name__ == "__main__":
                     pen.aside()
                 sign(pen)
                 pen.save(sign.__name__ + "-aside" * has_a_badge)
-    for sign in (working, idle):  # for the menu
-        pen = Pen(16, SIGNS[green])
-        tray(pen)
-        sign(pen)
-        pen.save(sign.__name__)
+    for sign in (working, idle):  # for the menu, plain and Retina
+        for size in (16, 32):
+            pen = Pen(size, SIGNS[green])
+            tray(pen)
+            sign(pen)
+            pen.save(sign.__name__)
     for size in LAUNCHER_SIZES:
         launcher(size)

@@ -1,37 +1,46 @@
 """Running on macOS. AppKit owns the main thread, so the app runs in another."""
 
 import asyncio
+import functools
 import signal
 import threading
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Mapping
 
+from PyObjCTools import AppHelper, MachSignals
+
+from tray.app import signals
 from tray.app.running import App
-from tray.desktop.commands import Simple
-from tray.desktop.macos import MacDesktop, OnMainThread, menu_bar
+from tray.base.log import log_failure
+from tray.desktop.macos.desktop import MacDesktop
+from tray.desktop.macos.menu_bar import MenuBar
 from tray.scanning.machine import Machine
-from tray.setup.instance import POKE
 
 
 def run(machine: Machine, name: str) -> Mapping[str, str] | None:
-    return run_with(machine, name, *menu_bar(name))
+    icon, loop, commands = MenuBar(name), asyncio.new_event_loop(), signals.commands()
+    loop.set_exception_handler(log_failure)
+    app = App(machine, functools.partial(MacDesktop, icon=icon), name)
+    failures: list[Exception] = []
 
-
-def run_with(
-    machine: Machine, name: str, icon: Any, on_main: OnMainThread, on_signal: Callable[..., Any]
-) -> Mapping[str, str] | None:
-    loop = asyncio.new_event_loop()
-    app = App(machine, lambda name, press, say: MacDesktop(name, press, say, icon, on_main), name)
-    commands = {signal.SIGINT: Simple.QUIT, signal.SIGTERM: Simple.TERMINATE, POKE: Simple.POKED}
-    for number, command in commands.items():
-        on_signal(number, lambda *_, c=command: loop.call_soon_threadsafe(app.press, c))
+    def on_signal(number: int) -> None:
+        loop.call_soon_threadsafe(app.press, commands[signal.Signals(number)])
 
     def work() -> None:
         try:
             loop.run_until_complete(app.run())
+        except Exception as error:
+            failures.append(error)
         finally:
-            on_main(icon.stop)
+            AppHelper.callAfter(icon.stop)
 
-    # Our own `setup`: pystray's would make the icon visible from the wrong thread.
-    icon.run(setup=lambda _: threading.Thread(target=work, daemon=True).start())
+    def begin() -> None:
+        """Once AppKit runs: just before that, pystray takes SIGINT for an exit on the spot."""
+        for number in commands:
+            MachSignals.signal(number, on_signal)  # Python's own do not run while AppKit waits
+        threading.Thread(target=work, daemon=True).start()
+
+    # pystray's own `setup` would make the icon visible from the wrong thread.
+    icon.run(setup=lambda _: AppHelper.callAfter(begin))
+    if failures:
+        raise failures[0]  # launchd starts it again only if it ends with an error
     return app.new_login

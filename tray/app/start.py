@@ -5,19 +5,16 @@ import contextlib
 import logging
 import logging.handlers
 import os
-import signal
 import sys
 from collections.abc import Mapping
 from typing import Any
 
-from tray.app import only_one
+from tray.app import only_one, signals
 from tray.app.running import App
 from tray.base import files, paths
 from tray.base.errors import Refused
-from tray.base.log import EachFaultOnce, log
-from tray.desktop.commands import Simple
+from tray.base.log import EachFaultOnce, log, log_failure
 from tray.scanning.machine import Machine
-from tray.setup import instance
 from tray.terminal import lifetime
 
 LOG_SIZE = 2**19
@@ -48,22 +45,10 @@ async def _run_on_linux(machine: Machine, name: str) -> Mapping[str, str] | None
 
     app, loop = App(machine, LinuxDesktop, name), asyncio.get_running_loop()
     loop.set_exception_handler(log_failure)
-    # Ctrl+C is the user's wish. The other two may be a logout, which the ledger should notice.
-    endings = {
-        signal.SIGINT: Simple.QUIT,
-        signal.SIGTERM: Simple.TERMINATE,
-        signal.SIGHUP: Simple.TERMINATE,
-    }
-    for number, command in endings.items():
-        if signal.getsignal(number) is not signal.SIG_IGN:
-            loop.add_signal_handler(number, app.press, command)
-    loop.add_signal_handler(instance.POKE, app.press, Simple.POKED)
+    for number, command in signals.commands().items():
+        loop.add_signal_handler(number, app.press, command)
     await app.run()
     return app.new_login
-
-
-def log_failure(_: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
-    log.debug("%s", context["message"], exc_info=context.get("exception"))
 
 
 class _PrivateFile(logging.handlers.RotatingFileHandler):

@@ -1,6 +1,7 @@
 """The log of faults. A scan meets the same fault again and again, and one line is enough."""
 
 import logging
+from typing import Any
 
 from tray.base.text import printable
 
@@ -13,6 +14,11 @@ _RECURS = "recurs"
 
 def log_fault(message: str) -> None:
     log.warning("%s", printable(message), extra={_RECURS: True})
+
+
+def log_failure(_loop: object, context: dict[str, Any]) -> None:
+    """For an asyncio loop."""
+    log.debug("%s", context["message"], exc_info=context.get("exception"))
 
 
 class EachFaultOnce(logging.Filter):

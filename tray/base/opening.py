@@ -18,12 +18,12 @@ def osascript(lines: Sequence[str], *arguments: str) -> list[str]:
     return ["osascript", *(word for line in lines for word in ("-e", line)), "--", *arguments]
 
 
-def answer(program: str, *arguments: str) -> str | None:
+def answer(program: str, *arguments: str, seconds: float = 3) -> str | None:
     """What a program of the desktop's prints; None if it fails."""
     with contextlib.suppress(OSError, subprocess.SubprocessError):
         command = [paths.which(program) or program, *arguments]
         return subprocess.run(
-            command, capture_output=True, errors="replace", timeout=3, check=True
+            command, input="", capture_output=True, errors="replace", timeout=seconds, check=True
         ).stdout
     return None
 

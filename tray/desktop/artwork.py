@@ -17,9 +17,9 @@ def file_for(sign: Colour | Sign, size: int = 64, *, aside: bool = False) -> Pat
     return paths.resource("icons") / f"{sign}{'-aside' * aside}-{size}.png"
 
 
-def dot(sign: Sign) -> bytes:
+def dot(sign: Sign, size: int = 16) -> bytes:
     """A small PNG for a menu entry."""
-    return file_for(sign, 16).read_bytes()
+    return file_for(sign, size).read_bytes()
 
 
 def pictures(glance: Glance, *, counts: bool = True) -> tuple[Image.Image, ...]:

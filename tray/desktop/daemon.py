@@ -8,6 +8,7 @@ from dbus_fast.aio import MessageBus
 from tray.alerts.messages import Message
 from tray.desktop import bus as dbus
 from tray.desktop.commands import Press
+from tray.desktop.notifications import Delivery
 from tray.desktop.servers import DAEMON, server_on
 
 if TYPE_CHECKING:
@@ -31,14 +32,15 @@ class Daemon:
         if time.monotonic() - self._awaited_since > PATIENCE_SECONDS:
             await dbus.start_service(self._bus, DAEMON)
 
-    async def show(self, key: str, message: Message) -> bool:
+    async def show(self, key: str, message: Message) -> Delivery:
         server = await server_on(self._bus)
         if server and self._backend is None:
             from tray.desktop.backend import Backend  # noqa: PLC0415 - spares an idle tray its memory
 
             self._backend = Backend(self._name, self._bus, self._press)
             await self._backend.listen()
-        return bool(server and self._backend and await self._backend.show(key, message, server))
+        is_shown = server and self._backend and await self._backend.show(key, message, server)
+        return Delivery.SHOWN if is_shown else Delivery.REFUSED
 
     async def clear(self, key: str) -> None:
         if self._backend:

@@ -17,6 +17,7 @@ from tray.desktop import bus as dbus
 from tray.desktop.appearance import Appearance
 from tray.desktop.commands import Command, NewLogin, Next, Press, Simple
 from tray.desktop.daemon import Daemon
+from tray.desktop.notifications import Delivery
 from tray.desktop.panels import WATCHER, Panel
 from tray.desktop.servers import DAEMON, server_on
 from tray.desktop.statusnotifier import StatusNotifierIcon
@@ -66,9 +67,9 @@ class LinuxDesktop:
             command._replace(activation_token=token) if isinstance(command, Request) else command
         )
 
-    async def send(self, key: str, message: Message) -> bool:
+    async def send(self, key: str, message: Message) -> Delivery:
         if (daemon := self._daemon) is None or self._awaits_its_environment():
-            return False
+            return Delivery.REFUSED
         if login.variables_in(os.environ):
             await daemon.start_if_overdue()
         return await daemon.show(key, message)

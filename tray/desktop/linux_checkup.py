@@ -9,6 +9,7 @@ from tray.base import paths
 from tray.desktop import bus as dbus
 from tray.desktop import xembed
 from tray.desktop.daemon import Daemon
+from tray.desktop.notifications import Delivery
 from tray.desktop.panels import WATCHER
 from tray.desktop.servers import DAEMON, Server, server_on
 from tray.model import Check
@@ -17,18 +18,18 @@ _IN_THE_MENU = "Every action is in the tray menu too."
 _BUTTONS = {"dunst": "dunstctl context", "mako": "makoctl menu wofi --dmenu"}
 
 
-async def examine(test: Message | None) -> tuple[list[Check], bool]:
-    """The checks, and whether the test notification was delivered."""
+async def examine(test: Message | None) -> tuple[list[Check], Delivery | None]:
+    """The checks, and what came of the test notification."""
     bus = await dbus.connect(BusType.SESSION)
     if bus is None:
-        return [_tray(False), _notifications(None, False)], False
+        return [_tray(False), _notifications(None, False)], Delivery.REFUSED if test else None
     try:
         if test:
             await dbus.start_service(bus, DAEMON)
         has_host = await dbus.pid_behind(bus, WATCHER) is not None
         daemon = _notifications(await server_on(bus), await dbus.can_start(bus, DAEMON))
-        was_delivered = test and await Daemon(paths.APP, bus, lambda _: None).show("test", test)
-        return [_tray(has_host), daemon], bool(was_delivered)
+        delivery = await Daemon(paths.APP, bus, lambda _: None).show("test", test) if test else None
+        return [_tray(has_host), daemon], delivery
     finally:
         dbus.close(bus)
 

@@ -5,6 +5,7 @@ import contextlib
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import Protocol
 
 from tray.alerts.messages import Message
@@ -13,9 +14,15 @@ _RETRY_SECONDS = 10
 _WORTH_TELLING_SECONDS = 60
 
 
+class Delivery(Enum):
+    SHOWN = auto()
+    UNCONFIRMED = auto()  # taken by something that cannot tell; not sent again, nor noted as told
+    REFUSED = auto()
+
+
 class Channel(Protocol):
-    async def send(self, key: str, message: Message) -> bool:
-        """In place of the one with that key, if any. False if it could not be delivered."""
+    async def send(self, key: str, message: Message) -> Delivery:
+        """In place of the one with that key, if any."""
 
     async def clear(self, key: str) -> None: ...
 
@@ -25,7 +32,7 @@ class _Wanted:
     message: Message
     at: float
     on_delivery: Callable[[], None] | None
-    is_delivered: bool = False
+    is_sent: bool = False
 
 
 class Notifications:
@@ -50,30 +57,31 @@ class Notifications:
     def show_again(self, key: str) -> None:
         """It went down with its daemon, and its buttons are still wanted."""
         if (wanted := self._wanted.get(key)) and wanted.message.lasting:
-            wanted.is_delivered = False
+            wanted.is_sent = False
 
     def retry(self) -> None:
         self._changed.set()
 
     async def deliver(self, channel: Channel) -> None:
         while True:
-            is_behind = not all(wanted.is_delivered for wanted in self._wanted.values())
+            is_behind = not all(wanted.is_sent for wanted in self._wanted.values())
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(_RETRY_SECONDS if is_behind else None):
                     await self._changed.wait()
             self._changed.clear()
             await self._clear_unwanted(channel)
             for key, wanted in list(self._wanted.items()):
-                if wanted.is_delivered or self._wanted.get(key) is not wanted:
+                if wanted.is_sent or self._wanted.get(key) is not wanted:
                     continue
                 is_old = time.monotonic() - wanted.at > _WORTH_TELLING_SECONDS
                 if is_old and not wanted.message.lasting:
                     self.withdraw(key)
                     continue
-                wanted.is_delivered = await channel.send(key, wanted.message)
-                if not wanted.is_delivered:
+                delivery = await channel.send(key, wanted.message)
+                if delivery is Delivery.REFUSED:
                     break
-                if wanted.on_delivery:
+                wanted.is_sent = True
+                if wanted.on_delivery and delivery is Delivery.SHOWN:
                     wanted.on_delivery()
 
     async def close(self, channel: Channel) -> None:

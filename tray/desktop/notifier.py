@@ -10,7 +10,7 @@ from tray.alerts.messages import Message
 from tray.base.text import plain, printable
 from tray.desktop import artwork
 
-_PASSING_SECONDS = 8
+PASSING_SECONDS = 8
 
 
 def notification_of(
@@ -37,6 +37,6 @@ def notification_of(
         ),
         on_clicked=pressing(message.click) if message.click and gesture else None,
         # The buttons of a notification that has expired do nothing.
-        timeout=0 if message.lasting else _PASSING_SECONDS,
+        timeout=0 if message.lasting else PASSING_SECONDS,
         identifier=key,
     )

@@ -27,8 +27,9 @@ def examine(machine: Machine, *, notify: bool = False) -> Iterator[Check]:
         sessions, survey = look.snapshot.sessions, look.sighting.survey
     yield from terminals.examine(sessions, survey)
     yield _claude()
-    for found in checkup.examine(notify=notify):
-        yield _tray(found, machine) if found.name == "tray" else found
+    panel, *notifications = checkup.examine(notify=notify)
+    yield _tray(panel, machine)
+    yield from notifications
     yield _autostart()
     for home in plan.homes(machine):
         for name, check in (("hook", _hook), ("key", _key)):

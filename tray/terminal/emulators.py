@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from tray.base import opening, paths
 from tray.base.errors import Refused
+from tray.terminal import mac_apps
 from tray.terminal.panes import Emulator
 
 OPENING_SECONDS = 15  # for a new window's program to come up
@@ -33,14 +34,6 @@ _OF_A_DESKTOP = {
     "xfce": ("xfce4-terminal",),
 }
 OF_OUR_OWN_PANE = ("TMUX", "TMUX_PANE")  # with which a client refuses to attach
-_IN_TERMINAL_APP = (
-    "on run argv",
-    'tell application "Terminal"',
-    "activate",
-    "do script (item 1 of argv)",
-    "end tell",
-    "end run",
-)
 
 
 def open_window(command: Sequence[str], emulator: Emulator | None = None) -> None:
@@ -48,7 +41,7 @@ def open_window(command: Sequence[str], emulator: Emulator | None = None) -> Non
     chosen, token = emulator or Emulator()
     given = dict.fromkeys(("XDG_ACTIVATION_TOKEN", "DESKTOP_STARTUP_ID"), token) if token else {}
     if sys.platform == "darwin" and not chosen:
-        opening.start(opening.osascript(_IN_TERMINAL_APP, shlex.join(command)))
+        opening.start(mac_apps.opener_of(command), OF_OUR_OWN_PANE)
     elif found := chosen or _detected_terminal():
         opening.start([*found, *command], OF_OUR_OWN_PANE, given)
     else:

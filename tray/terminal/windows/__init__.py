@@ -6,6 +6,7 @@ import sys
 
 from tray.base import opening, processes
 from tray.base.waiting import poll
+from tray.terminal import mac_apps
 from tray.terminal.windows import managers
 from tray.terminal.windows.managers import Manager, Window
 
@@ -20,17 +21,18 @@ def has_a_desktop() -> bool:
 
 def has_focus(pid: int) -> bool | None:
     """None where the desktop keeps that to itself. One that is in no window counts as in front."""
+    if sys.platform == "darwin":
+        return None
     manager = managers.present()
     if own := _windows_of(pid, manager) if manager else []:
         return any(window.has_focus for window in own)
-    return True if managers.lists_every_window() and sys.platform != "darwin" else None
+    return True if managers.lists_every_window() else None
 
 
 def raise_terminal_of(pid: int, tty: str | None) -> bool:
     """True once its very window is seen to have the focus."""
     if sys.platform == "darwin":
-        bundle = processes.environ(pid, ["__CFBundleIdentifier"]).get("__CFBundleIdentifier")
-        return bool(bundle) and opening.answer("open", "-b", bundle or "") is not None
+        return mac_apps.raise_terminal_of(pid, tty)
     manager = managers.present()
     window = _window_of(pid, tty, manager) if manager else None
     if manager is None or window is None:

@@ -1,0 +1,1 @@
+"""The menu bar and the notifications of macOS."""
