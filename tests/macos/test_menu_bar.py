@@ -1,3 +1,4 @@
+import functools
 import signal
 import sys
 
@@ -60,11 +61,13 @@ def test_the_icon_and_the_signs_in_the_menu_are_sharp_on_a_retina_screen(world, 
 
 def test_it_looks_at_once_after_a_wake(world, mac):
     world.configure("intervals.tmux = 300")
-    claude = world.claude("--name", "api")
+    sessions = {name: world.claude("--name", name, say="hello") for name in ("api", "web", "db")}
     user = mac.start_tray()
-    claude.kill()  # which leaves its file as it was
 
-    until(lambda: user.post("NSWorkspaceDidWakeNotification") and "api" in str(user.rows()))
+    for name, claude in sessions.items():  # more than the scans of a start would find
+        claude.kill()  # which leaves its file as it was
+        until(lambda: user.post("NSWorkspaceDidWakeNotification"), "the tray to listen")
+        until(functools.partial(row_of, user, name), user.rows)
 
 
 def test_a_session_that_a_logout_ends_is_on_offer(world, mac):
