@@ -5,10 +5,15 @@ A later release may add to any of this. It may take nothing away, so edit no tab
 
 import json
 import re
+import subprocess
+import sys
 from pathlib import Path
 
-from support.world import TRAY
+import pytest
 
+from support.world import CHECKOUT, TRAY
+
+COMMIT = "5936d2d"
 FILES = Path(__file__).with_name("released")
 
 # command: its arguments, as its usage line has them; and its options, with `=` if they take a value
@@ -122,6 +127,17 @@ def install(world):
     """Put the command where the release's files, and ssh, expect it."""
     (program := world.root / "bin/claude-tray").symlink_to(TRAY)
     return program
+
+
+def install_the_release(world):
+    """Its real code, as `claude-tray` on the PATH of that world. Returns the command."""
+    archive = subprocess.run(["git", "-C", CHECKOUT, "archive", COMMIT], capture_output=True)
+    if archive.returncode:  # even in CI: the recorded exchanges need no history
+        pytest.skip(f"this clone does not have commit {COMMIT}")
+    (code := world.root / "released").mkdir()
+    subprocess.run(["tar", "-x", "-C", code, "tray", "icons"], input=archive.stdout, check=True)
+    world.program("claude-tray", f'PYTHONPATH={code} exec {sys.executable} -m tray "$@"')
+    return str(world.root / "bin/claude-tray")
 
 
 def write(path, text):

@@ -33,6 +33,21 @@ def test_add_list_and_remove(world):
         assert world.json("hosts")["hosts"] == []
 
 
+def test_a_space_at_the_end_of_a_hosts_name_is_no_part_of_it(world):
+    with Server(world, "box") as server:
+        server.claude(name="api")
+        assert world.cli("hosts", "add", "box ", "box ").returncode == 0
+        assert world.json("explain", "api", "--host", "box ")["host"] == "box"
+        assert world.json("status", "--host", "local ")["sessions"] == []
+
+        path = registry.registry_path()
+        path.write_text(path.read_text().replace('"box"', '"box "'))
+
+        assert world.json("explain", "api", "--host", "box")["host"] == "box"
+        assert states(world.json("hosts")) == {"box": "up"}
+        assert world.cli("hosts", "remove", "box").returncode == 0
+
+
 def test_add_gives_the_exact_fix(world):
     with Server(world, "box") as server:
         (server.root / "bin/claude-tray").unlink()
@@ -232,7 +247,7 @@ def test_a_format_given_as_text_is_told_from_the_number(world):
         ({"name": "gpu"}, 'row 1 (gpu): "target" is missing'),
         ({"name": "gpu", "target": 7}, 'row 1 (gpu): "target" must be text'),
         ({"name": "gpu", "target": "-oX"}, "row 1 (gpu): the target '-oX'"),
-        ({"name": "gpu ", "target": "x"}, "the name 'gpu ' cannot be used"),
+        ({"name": "g pu", "target": "x"}, "the name 'g pu' cannot be used"),
         ("gpu", 'row 1: "name" is missing'),
     ],
 )

@@ -3,6 +3,7 @@
 import pytest
 
 from tray import restore, scan
+from tray.model import Session, Snapshot, Verdict, targets
 
 
 def ended(world, how, **state):
@@ -48,6 +49,38 @@ def test_a_name_that_is_also_anothers_place_is_ambiguous(world):
     world.claude(name="db"), world.claude(name="payments", session="db")
 
     assert "ambiguous" in world.cli("send", "db", "hello").stdout
+
+
+@pytest.mark.parametrize(("name", "typed"), [("api ", "api"), ("api", "api "), ("a  b ", "a  b ")])
+def test_a_name_with_a_space_at_its_end_matches(world, name, typed):
+    claude = world.claude(name=name, say="hello")
+
+    assert world.json("explain", typed)["id"] == world.json("show", typed)["id"] == claude.id
+    assert world.json("show", f"{claude.id[:8]} ")["id"] == claude.id
+    assert world.json("up", typed)["outcomes"][0]["result"] == "skipped"
+    world.reboot()
+    assert [(one.id, one.result) for one in restore([typed])] == [(claude.id, "planned")]
+
+
+def test_so_does_a_tmux_sessions(world):
+    claude = world.claude(session="work ")
+
+    assert [world.json("explain", typed)["id"] for typed in ("work", "work ")] == [claude.id] * 2
+
+
+def test_names_that_differ_only_by_that_space_are_ambiguous(world):
+    both = world.claude(name="api"), world.claude(name="api ")
+
+    assert "ambiguous" in world.cli("send", "api ", "hello").stdout
+    assert not any(claude.keys_received() for claude in both)
+
+
+@pytest.mark.parametrize("typed", ["", " "])
+def test_an_empty_target_means_nobody(typed):
+    now = Snapshot((Session("p1", "abcd", "api", Verdict.CONNECTED, position="kitty:2"),))
+
+    with pytest.raises(targets.NoMatch, match="an empty name"):
+        targets.resolve(typed, now, now.sessions)
 
 
 def test_the_start_of_an_id_needs_four_characters(world):

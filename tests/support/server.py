@@ -1,5 +1,6 @@
 """A second world, reached through a real sshd on loopback."""
 
+import contextlib
 import getpass
 import shutil
 import socket
@@ -19,6 +20,7 @@ StrictModes no
 UsePAM no
 PasswordAuthentication no
 Banner {root}/banner
+X11Forwarding yes
 SetEnv {environment}
 """
 SSH = """Host {name}
@@ -67,7 +69,9 @@ class Server(World):
         environment = " ".join(f"{key}={value}" for key, value in self.env.items())
         (self.root / "sshd_config").write_text(SSHD.format(**vars(self), environment=environment))
         program = shutil.which("sshd", path=f"{TOOLS}:/usr/sbin")
-        self.sshd = self.spawn(program, "-De", "-f", self.root / "sshd_config")
+        # In a session of its own: a SIGCONT for the test run must not wake one that a test froze.
+        config = self.root / "sshd_config"
+        self.sshd = self.spawn(program, "-De", "-f", config, start_new_session=True)
         until(lambda: "listening" in self.sshd.output(), self.sshd.output)
 
     def sshd_processes(self):
@@ -79,6 +83,27 @@ class Server(World):
         for process in victims:
             process.kill()
         until(lambda: not any(running(process.pid) for process in victims), "sshd to end")
+
+    def come_back(self):
+        """After a power cut, with all that ran having been recorded."""
+        self.cli("status")
+        self.reboot()
+        self.start_sshd()
+
+    def commands(self):
+        """The claude-tray processes that ssh has started."""
+        here = (process for process in psutil.process_iter(["cmdline"]) if self._runs(process))
+        return [p for p in here if any("claude-tray" in word for word in p.info["cmdline"] or ())]
+
+    def _runs(self, process):
+        with contextlib.suppress(psutil.Error):
+            return self.is_home_of(process) and "SSH_CONNECTION" in process.environ()
+        return False
+
+    def configure_ssh(self, *options):
+        """As the user would, in the config of the client."""
+        config = self.client.root / "ssh_config"
+        config.write_text("\n".join([f"Host {self.name}", *options, config.read_text()]))
 
     def register(self):
         registry.save(self.name, registry.Remote(self.name, self.name))

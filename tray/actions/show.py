@@ -48,6 +48,8 @@ class Show(Action[Session, str]):
         if seen and seen.file and is_background_job(seen.file) and not pane:
             pane = _attached(self.machine, self.cancel, subject)
         if pane:
+            if self._here:  # it may last until its window is closed, which ends us too
+                self._note_visit(subject)
             try:
                 return self.machine.terminals.of(pane).show(pane, self.emulator, here=self._here)
             except TerminalError as error:
@@ -59,9 +61,12 @@ class Show(Action[Session, str]):
         raise Refused(f"its window of {subject.terminal or 'its terminal'} could not be raised")
 
     def verify(self, subject: Session, acted: str) -> str:
+        self._note_visit(subject)
+        return acted
+
+    def _note_visit(self, subject: Session) -> None:
         with contextlib.suppress(StoreError):
             self.machine.ledger.note_visit(subject.id or "")
-        return acted
 
 
 def _attached(machine: Machine, cancel: Cancel, session: Session) -> Pane:

@@ -1,13 +1,19 @@
 """Commands that reconnect a session."""
 
+import contextlib
+from collections.abc import Sequence
+
 import click
 
 from tray.actions import runner
 from tray.actions.pending import CancelReconnect, PendingReconnect
 from tray.actions.reconnect import Reconnect
 from tray.claude import commands
-from tray.cli.base import Call, apply_option, conclude, json_option, targets_argument
-from tray.cli.remote import on_any_host
+from tray.cli.base import Call, apply_option, conclude, host_option, json_option, targets_argument
+from tray.cli.remote import forward, on_any_host
+from tray.hosts.calls import TooOld
+from tray.hosts.pressing import MAY_WAIT
+from tray.model import LOCAL
 from tray.setup import instance
 
 
@@ -33,8 +39,9 @@ from tray.setup import instance
 )
 @click.option("--automatic", is_flag=True, hidden=True)
 @click.option("--pending", is_flag=True, hidden=True)
+@click.option(MAY_WAIT, is_flag=True, hidden=True)
 @json_option
-@on_any_host
+@host_option
 @click.pass_obj
 def reconnect(
     call: Call,
@@ -44,20 +51,33 @@ def reconnect(
     force: bool,
     automatic: bool,
     pending: bool,
+    may_wait: bool,
     as_json: bool,
+    host: str | None,
 ) -> None:
+    has_a_tray = may_wait or instance.noted(call.machine.notes) is not None
+    if host and host != LOCAL:
+        if has_a_tray and apply:
+            with contextlib.suppress(TooOld):
+                forward(host, _with_option(call.arguments, MAY_WAIT), as_json)
+        forward(host, call.arguments, as_json)
     action = Reconnect(
         call.machine,
         call.cancel,
         take_back=include_held_elsewhere,
         force=force,
         automatic=automatic,
-        may_wait=call.is_far_side or instance.noted(call.machine.notes) is not None,
+        may_wait=has_a_tray,
     )
     action = PendingReconnect(call.machine, call.cancel) if pending else action
     call.stop_gently_on_signals()
     outcomes = runner.run(action, targets, apply=apply)
     conclude(outcomes, as_json, "No Claude Code sessions are running.")
+
+
+def _with_option(arguments: Sequence[str], option: str) -> list[str]:
+    end = arguments.index("--") if "--" in arguments else len(arguments)
+    return [*arguments[:end], option, *arguments[end:]]
 
 
 @click.command(CancelReconnect.name)

@@ -5,14 +5,17 @@ import functools
 import json
 import os
 import signal
+import time
 from collections.abc import Sequence
+from typing import Any
 
 import click
 
+from tray.base import paths
 from tray.base.errors import TrayError
-from tray.base.text import printable
+from tray.base.text import iso, printable
 from tray.base.waiting import Cancel
-from tray.model import LOCAL, Outcome, Result, documents, targets
+from tray.model import LOCAL, Outcome, Result, Snapshot, documents, targets
 from tray.model.wording import message_of
 from tray.scanning.machine import Machine
 
@@ -26,8 +29,10 @@ _MARKS = {
 
 
 def _chosen(context: click.Context, _: click.Parameter, name: str | None) -> str | None:
-    name = name or context.obj.host
-    return LOCAL if context.obj.is_far_side or (name and name.lower() == LOCAL) else name
+    call: Call = context.obj
+    name = call.host = (name or call.host or "").strip() or None
+    call.given = context.params
+    return LOCAL if call.is_far_side or (name and name.lower() == LOCAL) else name
 
 
 def _complete_target(context: click.Context, _: click.Parameter, begun: str) -> list[str]:
@@ -61,8 +66,18 @@ class Call:
     def __init__(self, arguments: Sequence[str], *, is_far_side: bool = False) -> None:
         self.arguments = arguments
         self.is_far_side = is_far_side  # of --host, which has therefore been dealt with
-        self.host: str | None = None  # if it was given ahead of the command
+        self.host: str | None = None  # as it was typed, on the far side too
+        self.given: dict[str, Any] = {}  # the parameters of a command that takes --host
         self.cancel = Cancel()
+
+    @property
+    def is_a_press(self) -> bool:
+        """In the tray of another machine. What is typed there arrives with its --host."""
+        return self.is_far_side and self.host is None
+
+    def to_type(self, words: str) -> str:
+        """The command line with which the user would run that on this same machine."""
+        return f"{paths.APP} {words}" + (f" --host {self.host}" if self.host else "")
 
     @functools.cached_property
     def machine(self) -> Machine:
@@ -89,6 +104,11 @@ def say(text: str = "", *, err: bool = False) -> None:
 def print_json(document: documents.Json) -> None:
     """On one line, so that a stream of them is JSON Lines."""
     click.echo(json.dumps(document))
+
+
+def status_json(snapshot: Snapshot, host: str | None) -> documents.Json:
+    """Another machine asks with `--host local`, and is told the time, to allow for our clock."""
+    return documents.snapshot_json(snapshot) | ({"at": iso(time.time())} if host == LOCAL else {})
 
 
 def print_outcome(outcome: Outcome) -> None:

@@ -1,5 +1,6 @@
 """Commands that drive a session: read, send, wait, up, reauth."""
 
+import math
 import sys
 from collections.abc import Callable
 
@@ -17,6 +18,9 @@ from tray.claude import prompts
 from tray.cli.base import Call, conclude, host_option, json_option, print_json, say, target_argument
 from tray.cli.remote import Callback, forward, on_any_host
 from tray.model import LOCAL, documents
+from tray.model.targets import as_shown
+
+_OVERDUE_SECONDS = 15  # past --timeout, after which a host is taken to hang
 
 
 def _timeout_option(help_text: str) -> Callable[[Callback], Callback]:
@@ -69,13 +73,17 @@ def send(
 @target_argument
 @_timeout_option("Give up after this long.")
 @json_option
-@on_any_host
+@host_option
 @click.pass_obj
-def wait_for_turn(call: Call, target: str, timeout: float | None, as_json: bool) -> None:
+def wait_for_turn(
+    call: Call, target: str, timeout: float | None, as_json: bool, host: str | None
+) -> None:
     """Wait until a session's turn is over, and succeed only if it ended with a reply.
 
     A dialog or a usage limit does not end a turn.
     """
+    if host and host != LOCAL:
+        forward(host, call.arguments, as_json, seconds=(timeout or math.inf) + _OVERDUE_SECONDS)
     ending = wait_for(call.machine, call.cancel, target, timeout, lambda why: say(why, err=True))
     _conclude(ending, as_json)
 
@@ -115,7 +123,8 @@ def up(
 
     FLAGS go to Claude Code. No dialog is answered, except the folder-trust prompt with --trust.
     """
-    conclude([bring_up(call.machine, call.cancel, name, cwd, flags, trust=trust)], as_json)
+    outcome = bring_up(call.machine, call.cancel, as_shown(name), cwd, flags, trust=trust)
+    conclude([outcome], as_json)
 
 
 @click.command()

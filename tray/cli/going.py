@@ -7,11 +7,11 @@ import click
 from tray.actions import runner
 from tray.actions.offers import Request
 from tray.actions.show import Show
-from tray.cli.base import Call, conclude, host_option, json_option, target_argument
+from tray.cli.base import Call, conclude, host_option, json_option, say, target_argument
 from tray.cli.remote import forward
 from tray.hosts import pressing, rounds
-from tray.hosts.survey import survey
-from tray.model import LOCAL
+from tray.hosts.survey import silences, survey_to_act
+from tray.model import LOCAL, Session
 from tray.model.targets import resolve, target_of
 
 
@@ -26,7 +26,13 @@ def attach(call: Call, target: str, as_json: bool, host: str | None) -> None:
     In a terminal outside tmux, it attaches there. Otherwise it switches your tmux client and
     raises its terminal, or opens a terminal where there is none to raise.
     """
-    _go_to(call, target, host or LOCAL, as_json)
+    if host in (None, LOCAL):
+        _go_here(call, target, as_json)
+    elif _has_a_terminal():
+        _attach_there(str(host), target)
+    else:
+        now = survey_to_act(call.machine, host)
+        _open_a_terminal(call, resolve(target, now, now.sessions), as_json)
 
 
 @click.command("next")
@@ -38,19 +44,32 @@ def go_to_next(call: Call, as_json: bool, host: str | None) -> None:
 
     It goes round the red ones, then those that wait, were cut off or have finished.
     """
-    if session := rounds.take_next(call.machine, survey(call.machine, host)):
-        _go_to(call, target_of(session), session.host, as_json)
-    else:
+    now = survey_to_act(call.machine, host)
+    for line in silences(now):
+        say(line, err=True)
+    session = rounds.take_next(call.machine, now)
+    if session is None:
         conclude([], as_json, rounds.NOBODY)
-
-
-def _go_to(call: Call, target: str, host: str, as_json: bool) -> None:
-    here = os.isatty(0) and os.isatty(1)
-    if host == LOCAL:
-        conclude(runner.run(Show(call.machine, here=here), [target], apply=True), as_json)
-    elif here:
-        forward(host, ["attach", "--", target], False, terminal=True)
+    elif session.host == LOCAL:
+        _go_here(call, target_of(session), as_json)
+    elif _has_a_terminal():
+        _attach_there(session.host, target_of(session))
     else:
-        now = survey(call.machine, host)
-        request = Request(Show, (resolve(target, now, now.sessions),))
-        conclude(pressing.press(call.machine, request, call.cancel), as_json)
+        _open_a_terminal(call, session, as_json)
+
+
+def _has_a_terminal() -> bool:
+    return os.isatty(0) and os.isatty(1)
+
+
+def _go_here(call: Call, target: str, as_json: bool) -> None:
+    action = Show(call.machine, here=_has_a_terminal())
+    conclude(runner.run(action, [target], apply=True), as_json)
+
+
+def _attach_there(host: str, target: str) -> None:
+    forward(host, [Show.name, "--", target], False, terminal=True)
+
+
+def _open_a_terminal(call: Call, session: Session, as_json: bool) -> None:
+    conclude(pressing.press(call.machine, Request(Show, (session,)), call.cancel), as_json)

@@ -55,7 +55,7 @@ def hosts(context: click.Context, as_json: bool) -> None:
 @json_option
 def add(name: str, target: str, command: str, as_json: bool) -> None:
     """Check a host, and watch it from now on. Your ssh config, agent and jump hosts apply."""
-    remote = registry.Remote(name, target, command).checked()
+    name, target, _ = remote = registry.Remote.checked(name, target, command)
     for known in registry.load().remotes.values():
         if known.name.lower() == name.lower() and known.target != target:
             raise Refused(f"{known.name} is {known.target} already; remove it first")
@@ -82,4 +82,4 @@ def add(name: str, target: str, command: str, as_json: bool) -> None:
 def remove(name: str) -> None:
     """Stop watching a host. Nothing changes on the host itself."""
     registry.save(name, None)
-    say(f"Removed {name}.")
+    say(f"Removed {name.strip()}.")

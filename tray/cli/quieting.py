@@ -9,8 +9,8 @@ from tray.alerts.quiet import Quiet
 from tray.base.errors import Refused, UsageError
 from tray.base.text import plain
 from tray.cli.base import Call, host_option, json_option, print_json, say, targets_argument
-from tray.hosts.survey import survey
-from tray.model import documents
+from tray.hosts.survey import survey_to_act
+from tray.model import LOCAL, documents
 from tray.model.targets import resolve
 from tray.setup import instance
 
@@ -27,7 +27,8 @@ _LONGEST = 7 * 24 * 3600
 @click.pass_obj
 def mute(call: Call, targets: tuple[str, ...], off: bool, as_json: bool, host: str | None) -> None:
     """Stop notifying about these conversations. With no TARGET, list those that are muted."""
-    quiet, now = Quiet(call.machine.notes), survey(call.machine, host)
+    quiet = Quiet(call.machine.notes)
+    now = survey_to_act(call.machine, host or (LOCAL if targets else None))
     chosen = [resolve(target, now, now.sessions) for target in targets]
     if nameless := next((session for session in chosen if session.id is None), None):
         raise Refused(f"{nameless.label} has no conversation yet")

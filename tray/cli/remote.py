@@ -2,9 +2,10 @@
 
 import functools
 import os
+import signal
 import subprocess
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import click
 
@@ -13,6 +14,7 @@ from tray.hosts import answers, calls, registry
 from tray.model import LOCAL
 
 Callback = Callable[..., None]
+_BAD_USAGE = 2
 
 
 def on_any_host(
@@ -47,19 +49,36 @@ def forward(
     *,
     terminal: bool = False,
     given: bytes = b"",
-) -> None:
+    seconds: float = float("inf"),
+) -> NoReturn:
+    """Exits as the command did there."""
     remote = registry.named(host)
+
+    def relay(line: bytes) -> None:
+        if not as_json:
+            say(line.decode(errors="replace"))
+        elif document := answers.document_in(line):
+            print_json(answers.relabelled(document, remote.name))
+
+    def relay_stderr(line: bytes) -> None:
+        say(line.decode(errors="replace"), err=True)
+
+    _unwind_on_signals()
     if terminal:
-        status, said = subprocess.run(calls.in_terminal(remote, arguments)).returncode, ""
+        status = subprocess.run(calls.in_terminal(remote, arguments)).returncode
+        if status == _BAD_USAGE:  # its words went to the terminal, unseen by us
+            say(f"If it lacks that option, update claude-tray on {remote.name}.", err=True)
     else:
+        status = calls.run(remote, arguments, relay, relay_stderr, given, seconds)
+    raise SystemExit(status if status in (0, _BAD_USAGE) else 1)
 
-        def relay(line: bytes) -> None:
-            if not as_json:
-                say(line.decode(errors="replace"))
-            elif document := answers.document_in(line):
-                print_json(answers.relabelled(document, remote.name))
 
-        status, said = calls.run(remote, arguments, relay, given)
-    if said:
-        say(said, err=True)
-    raise SystemExit(status if status in (0, 2) else 1)
+def _unwind_on_signals() -> None:
+    """ssh has a session of its own. It would go on without us, and the command with it."""
+
+    def leave(number: int, _: object) -> None:
+        raise SystemExit(128 + number)
+
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) is signal.SIG_DFL:
+            signal.signal(number, leave)

@@ -26,14 +26,21 @@ from tray.cli.base import (
 )
 from tray.cli.remote import on_any_host, with_terminal_if
 from tray.ledger.absent import absent_of
-from tray.model import Turn, documents, wording
-from tray.scanning.machine import Machine
+from tray.model import Snapshot, Subject, Turn, documents, wording
+from tray.model.targets import resolve, wanted_back
 from tray.terminal import TMUX
 
-_NOTHING_LOST = (
-    "No session is waiting to be resumed. For any that were never recorded, try: "
-    "claude-tray resume --guess"
-)
+_NOTHING_LOST = "No session is waiting to be resumed."
+
+
+class _ResumePressed(Resume):
+    """A press lists ids, but nobody named them. So all that holds one back from Resume all does.
+
+    An older tray knows nothing of that, and sends every lost session.
+    """
+
+    def find(self, target: str, now: Snapshot) -> Subject:
+        return resolve(target, now, wanted_back(now), now.sessions, now.closed)
 
 
 @click.command()
@@ -70,17 +77,19 @@ def resume(
     """
     if force and not targets:
         raise UsageError("--force needs a TARGET: each that is held back is a choice of its own")
-    if guess and not (targets := targets or _propose(call.machine, apply, as_json)):
+    if guess and not (targets := targets or _propose(call, apply, as_json)):
         return
-    action = (ResumeGuessed if guess else Resume)(
+    kind = ResumeGuessed if guess else _ResumePressed if call.is_a_press else Resume
+    action = kind(
         call.machine, call.cancel, force=force, and_continue=and_continue, in_tmux=in_tmux
     )
     call.stop_gently_on_signals()
     outcomes = runner.run(action, targets, apply=apply, progress=None if as_json else print_outcome)
     cut_off = sum(one.turn is Turn.INTERRUPTED and one.terminal == TMUX for one in outcomes)
     if cut_off and not as_json:
-        say(f"{wording.cut_off(cut_off)}. To send them on: claude-tray continue --apply")
-    conclude(outcomes, as_json, _NOTHING_LOST, printed=True)
+        say(f"{wording.cut_off(cut_off)}. To send them on: {call.to_type('continue --apply')}")
+    guessing = f"For any that were never recorded, try: {call.to_type('resume --guess')}"
+    conclude(outcomes, as_json, f"{_NOTHING_LOST} {guessing}", printed=True)
 
 
 @click.command("continue")
@@ -99,9 +108,9 @@ def continue_(call: Call, targets: tuple[str, ...], apply: bool, as_json: bool) 
     conclude(outcomes, as_json, "No running session was cut off.")
 
 
-def _propose(machine: Machine, apply: bool, as_json: bool) -> tuple[str, ...]:
+def _propose(call: Call, apply: bool, as_json: bool) -> tuple[str, ...]:
     """Show the guesses, and return those that the user picks."""
-    proposed = [(absent_of(g.record), g.reasons) for g in guesses(machine)]
+    proposed = [(absent_of(g.record), g.reasons) for g in guesses(call.machine)]
     if apply and proposed and (as_json or not sys.stdin.isatty()):
         raise UsageError(
             "--guess acts only on those you pick: add their ids, as --guess lists them"
@@ -118,7 +127,7 @@ def _propose(machine: Machine, apply: bool, as_json: bool) -> tuple[str, ...]:
     if not proposed:
         say("No unrecorded conversation was written shortly before the last shutdown.")
     elif not apply:
-        say("Pick with: claude-tray resume --guess --apply [ID]...")
+        say(f"Pick with: {call.to_type('resume --guess --apply')} [ID]...")
     return tuple(picks)
 
 
@@ -134,7 +143,7 @@ def dismiss(call: Call, targets: tuple[str, ...], as_json: bool) -> None:
     A TARGET that its terminal has resumed without its flags is kept as it is.
     """
     outcomes = runner.run(Dismiss(call.machine, call.cancel), targets, apply=True)
-    conclude(outcomes, as_json, "No session is waiting to be resumed.")
+    conclude(outcomes, as_json, _NOTHING_LOST)
 
 
 @click.command()

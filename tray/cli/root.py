@@ -85,7 +85,15 @@ def run() -> None:
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="replace")
-    run_guarded(Call(sys.argv[1:]))
+    call = Call(sys.argv[1:])
+    try:
+        run_guarded(call)
+    except SystemExit as ending:
+        if ending.code == 1 and not call.cancel.is_requested:
+            from tray.cli import elsewhere  # noqa: PLC0415 - only a failure needs it
+
+            elsewhere.point_to_other_hosts(call)
+        raise
 
 
 def run_guarded(call: Call) -> None:

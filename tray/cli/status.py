@@ -5,9 +5,16 @@ import sys
 import click
 
 from tray.cli import bars
-from tray.cli.base import Call, format_option, host_option, json_option, print_json, say
+from tray.cli.base import (
+    Call,
+    format_option,
+    host_option,
+    json_option,
+    print_json,
+    say,
+    status_json,
+)
 from tray.hosts.survey import survey
-from tray.model import documents
 
 
 @click.command()
@@ -22,7 +29,7 @@ def status(call: Call, as_json: bool, bar: str | None, host: str | None) -> None
     if bar:
         say(bars.line_for(bar, snapshot))
     elif as_json:
-        print_json(documents.snapshot_json(snapshot))
+        print_json(status_json(snapshot, host))
         for warning in snapshot.warnings:
             say(warning, err=True)
     else:

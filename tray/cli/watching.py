@@ -9,9 +9,17 @@ from collections.abc import Iterator
 import click
 
 from tray.cli import bars
-from tray.cli.base import Call, format_option, host_option, json_option, print_json, say
+from tray.cli.base import (
+    Call,
+    format_option,
+    host_option,
+    json_option,
+    print_json,
+    say,
+    status_json,
+)
 from tray.hosts.all_hosts import AllHosts
-from tray.model import Snapshot, documents
+from tray.model import Snapshot
 from tray.scanning.machine import Machine
 from tray.scanning.schedule import Schedule
 
@@ -36,8 +44,10 @@ def watch(call: Call, as_json: bool, bar: str | None, host: str | None) -> None:
             for line, _ in itertools.groupby(lines):
                 say(line)
         elif as_json:
-            for snapshot in _snapshots(call.machine, host):
-                print_json(documents.snapshot_json(snapshot))
+            for snapshot, beats in itertools.groupby(_snapshots(call.machine, host)):
+                document = status_json(snapshot, host)
+                for _ in beats:
+                    print_json(document)
         else:
             from tray.cli import tables  # noqa: PLC0415 - JSON is spared its imports
 

@@ -82,7 +82,7 @@ class AllHosts:
         with self._lock:
             if self._here is None:
                 return
-            failing = [s.failing_since for s in self._streams.values() if s.failing_since]
+            failing = list(filter(None, (s.failing_since for s in self._streams.values())))
             overdue = processes.uptime() - self._settings.config.host_grace
             # When all fail, this machine is offline, and that is one piece of news.
             is_offline = len(failing) == len(self._streams) and min(failing, default=0) < overdue
@@ -97,6 +97,8 @@ class AllHosts:
         if since is None:
             return last
         error = stream.error if is_offline or since < overdue else None
+        if self._only and not (stream.snapshot or error):  # which would read as "no sessions"
+            return Snapshot(blind_spots=(f"{name} has not answered yet",))
         basis = since, error
         if name not in self._stale or self._stale[name][0] != basis:
             began = round(time.time() - (processes.uptime() - since))

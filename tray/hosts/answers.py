@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 from collections.abc import Callable
 from enum import StrEnum
 from typing import Any, TypeVar
@@ -18,6 +19,7 @@ from tray.model import (
     Result,
     Session,
     Snapshot,
+    Turn,
     Turned,
     Verdict,
     documents,
@@ -25,6 +27,7 @@ from tray.model import (
 from tray.terminal import Ability
 
 MOST_ROWS = 2000
+_SKEW_STEP, _SKEW_SLACK = 60, 45  # ages are shown in minutes
 _START = re.compile(rb'\{\s*"(?:format|worst|sessions|lost|hosts)"')
 _HANDLE = re.compile(r"[\w%][\w.:-]{0,159}", re.ASCII)
 T = TypeVar("T")
@@ -55,16 +58,23 @@ def document_in(line: bytes) -> documents.Json | None:
     return dict(document)
 
 
-def snapshot_of(document: documents.Json, host: str) -> Snapshot | None:
+def skew_of(document: documents.Json, before: int = 0) -> int:
+    """How far its clock is ahead of ours. Coarse, so that a slow answer moves no session's time."""
+    ahead = (from_iso(document.get("at")) or time.time()) - time.time()
+    return before if abs(ahead - before) < _SKEW_SLACK else round(ahead / _SKEW_STEP) * _SKEW_STEP
+
+
+def snapshot_of(document: documents.Json, host: str, skew: int = 0) -> Snapshot | None:
+    """With its times by our clock."""
     if not isinstance(document.get("sessions"), list):
         return None
     unread: list[str] = []
 
-    def rows(key: str, read: Callable[[documents.Json, str], T]) -> tuple[T, ...]:
+    def rows(key: str, read: Callable[[documents.Json, str, int], T]) -> tuple[T, ...]:
         given, found = _list(document, key), []
         for row in given[:MOST_ROWS]:
             try:
-                found.append(read(row, host))
+                found.append(read(row, host, skew))
             except (ValueError, AttributeError):
                 unread.append("it sent a session that could not be read")
         unread.extend([f"it sent over {MOST_ROWS} sessions"] * (len(given) > MOST_ROWS))
@@ -94,7 +104,7 @@ def outcomes_of(document: documents.Json, host: str) -> list[Outcome]:
             _handle(row, "id"),
             host,
             _text(row, "position"),
-            _turn(row)["turn"],
+            _turn(row, 0)["turn"],
             tuple(plain(note) for note in _list(row, "notes")[:5] if isinstance(note, str)),
             row.get("pending") is True,
             _folder_name(row),
@@ -114,7 +124,7 @@ def relabelled(document: documents.Json, host: str) -> documents.Json:
     return document
 
 
-def _session(row: documents.Json, host: str) -> Session:
+def _session(row: documents.Json, host: str, skew: int) -> Session:
     key = _handle(row, "key") or _handle(row, "id") or _handle(row, "pane")
     if key is None:
         raise ValueError("it has no name to be called by")
@@ -128,7 +138,7 @@ def _session(row: documents.Json, host: str) -> Session:
         _member(row, "activity", Activity.UNKNOWN),
         _text(row, "evidence") or "",
         _text(row, "refusal"),
-        from_iso(row.get("since")) or 0,
+        _moment(row, "since", skew),
         host,
         _text(row, "home") or "",
         _text(row, "cwd") or "",
@@ -156,11 +166,11 @@ def _session(row: documents.Json, host: str) -> Session:
         abilities=_abilities(row),
         also_open_in=_text(row, "also_open_in"),
         lacks=_text(row, "lacks", 600),
-        **_turn(row),
+        **_turn(row, skew),
     )
 
 
-def _absent(row: documents.Json, host: str, loss: str = "") -> Absent:
+def _absent(row: documents.Json, host: str, skew: int, loss: str = "") -> Absent:
     session_id = _handle(row, "id")
     if session_id is None:
         raise ValueError("it has no id")
@@ -171,7 +181,7 @@ def _absent(row: documents.Json, host: str, loss: str = "") -> Absent:
         host,
         _text(row, "cwd") or "",
         _text(row, "position"),
-        from_iso(row.get("last_seen")) or 0,
+        _moment(row, "last_seen", skew),
         flags,
         loss,
         _text(row, "error"),
@@ -181,7 +191,7 @@ def _absent(row: documents.Json, host: str, loss: str = "") -> Absent:
         terminal=_text(row, "terminal", 40),
         waits_for=_text(row, "waits_for"),
         pending=row.get("pending") is True,
-        **_turn(row),
+        **_turn(row, skew),
     )
 
 
@@ -197,13 +207,21 @@ def _folder_name(row: documents.Json) -> str | None:
     return _text(row, "title", 80) if row.get("title") != row.get("name") else None
 
 
-def _turn(row: documents.Json) -> dict[str, Any]:
-    turn, since = Turned.of(_text(row, "turn"), from_iso(row.get("turn_since")) or 0)
+def _turn(row: documents.Json, skew: int) -> dict[str, Any]:
+    if "turn" not in row and row.get("activity") == Activity.GATE:  # all that an older host tells
+        return {"turn": Turn.WAITING, "turn_since": _moment(row, "since", skew) or None}
+    turn, since = Turned.of(_text(row, "turn"), _moment(row, "turn_since", skew))
     return {"turn": turn, "turn_since": since if turn and since else None}
 
 
-def _lost(row: documents.Json, host: str) -> Absent:
-    return _absent(row, host, _text(row, "loss", 80) or _text(row, "last_seen", 80) or "lost")
+def _lost(row: documents.Json, host: str, skew: int) -> Absent:
+    loss = _text(row, "loss", 80) or _text(row, "last_seen", 80) or "lost"
+    return _absent(row, host, skew, loss)
+
+
+def _moment(row: documents.Json, key: str, skew: int) -> float:
+    moment = from_iso(row.get(key))
+    return max(moment - skew, 0) if moment else 0
 
 
 def _list(row: documents.Json, key: str) -> list[Any]:

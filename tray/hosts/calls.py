@@ -3,16 +3,18 @@
 import re
 import shlex
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from tray.base import paths
-from tray.base.errors import Cancelled, TrayError
+from tray.base.errors import Cancelled, Refused, TrayError
+from tray.base.text import plain
 from tray.base.waiting import Cancel
 from tray.hosts import answers, ssh
 from tray.hosts.registry import Remote
 from tray.hosts.ssh import Connection, Unreachable
-from tray.model import LOCAL, Host, Outcome, Snapshot, documents
+from tray.model import LOCAL, Host, Outcome, Snapshot
 
 # A host's own output stands between these lines. What its shell prints around them is dropped.
 BEGIN, END = "<claude-tray>", "</claude-tray>"
@@ -21,17 +23,33 @@ _START_SECONDS = 20
 _ACTION_SECONDS = 1800
 _MAX_OUTPUT = 64 * 2**20
 _NOT_FOUND = (126, 127)
+# click's words, which are all that an older host has to say of what it lacks.
+_UNKNOWN_WORD = re.compile(rb"^Error: No such (?:command|option):? '?([\w-]{1,40})", re.MULTILINE)
+_USAGE_LINES = 10
 _USUAL_PLACES = ("~/.local/bin", "~/bin", "/usr/local/bin", "/opt/homebrew/bin")
 
 
-def status(remote: Remote) -> Snapshot:
+class NotInstalled(Unreachable):
+    pass
+
+
+class TurnedAway(Unreachable):
+    """Trying again soon would not help, and could get this machine banned."""
+
+
+class TooOld(Refused):
+    """The host does not know a command or an option, and so has done nothing."""
+
+
+def status(remote: Remote, seconds: float = ANSWER_SECONDS) -> Snapshot:
     """Raises Unreachable, with the fix where one is known."""
     connection = Connection(remote, ssh.command_line(remote, "status", "--json", "--host", LOCAL))
     try:
-        for line in _lines(connection, lambda: ANSWER_SECONDS):
-            document = answers.document_in(line)
-            if document and (snapshot := answers.snapshot_of(document, remote.name)):
-                return snapshot
+        for line in _lines(connection, lambda: seconds):
+            if document := answers.document_in(line):
+                skew = answers.skew_of(document)
+                if snapshot := answers.snapshot_of(document, remote.name, skew):
+                    return snapshot
     except answers.OtherFormat as error:
         raise Unreachable(str(error)) from None
     finally:
@@ -39,60 +57,82 @@ def status(remote: Remote) -> Snapshot:
     raise failure(remote, connection, exit_status)
 
 
-def statuses(remotes: Sequence[Remote]) -> Iterator[Snapshot]:
+def statuses(remotes: Sequence[Remote], seconds: float = ANSWER_SECONDS) -> Iterator[Snapshot]:
     """All are asked at once, as soon as this is called."""
 
     def ask(remote: Remote) -> Snapshot:
         try:
-            return status(remote)
+            return status(remote, seconds)
         except Unreachable as error:
             return Snapshot(hosts=(Host(remote.name, "unreachable", str(error)),))
 
     return ThreadPoolExecutor(64).map(ask, remotes)
 
 
+class _Frame:
+    """Passes on the lines between BEGIN and END."""
+
+    def __init__(self, on_line: Callable[[bytes], None]) -> None:
+        self.has_begun = self.has_ended = False
+        self._on_line = on_line
+
+    def take(self, line: bytes) -> None:
+        self.has_ended = self.has_ended or (self.has_begun and line == END.encode())
+        if self.has_begun and not self.has_ended:
+            self._on_line(line)
+        self.has_begun = self.has_begun or line.endswith(BEGIN.encode())
+
+
 def run(
     remote: Remote,
     arguments: Sequence[str],
-    on_line: Callable[[bytes], None],
+    on_stdout: Callable[[bytes], None],
+    on_stderr: Callable[[bytes], None],
     given: bytes = b"",
     seconds: float = float("inf"),
     cancel: Cancel | None = None,
-) -> tuple[int, str]:
-    """Run claude-tray there. Returns its exit status, and what it wrote to stderr."""
+) -> int:
+    """Run claude-tray there, passing on each line as it comes. Returns its exit status."""
+    usage: list[bytes] = []
+
+    def unless_it_is_usage(said: bytes) -> None:
+        is_usage = (usage or said.startswith(b"Usage: ")) and len(usage) < _USAGE_LINES
+        (usage.append if is_usage else on_stderr)(said)
+
+    stdout, stderr = _Frame(on_stdout), _Frame(unless_it_is_usage)
     line = ssh.command_line(remote, "remote", ssh.envelope(arguments))
-    connection, begun, ended = Connection(remote, line, given), False, False
+    connection = Connection(remote, line, given, stderr.take)
 
     def patience() -> float:
-        return seconds if begun else _START_SECONDS
+        return seconds if stdout.has_begun else _START_SECONDS
 
     try:
-        for output in _lines(connection, patience, cancel):
-            ended = ended or (begun and output == END.encode())
-            if begun and not ended:
-                on_line(output)
-            begun = begun or output.endswith(BEGIN.encode())
-    finally:
-        exit_status = connection.close()
-    if not ended:
-        cut = "; the command had begun, so look before you repeat it" if begun else ""
-        raise Unreachable(f"{remote.name}: {failure(remote, connection, exit_status)}{cut}")
-    said = connection.complaints.decode(errors="replace").rpartition(BEGIN)[2].partition(END)[0]
-    return exit_status, said.strip()
+        try:
+            for output in _lines(connection, patience, cancel):
+                stdout.take(output)
+        finally:
+            exit_status = connection.close()
+        if not stdout.has_ended:
+            ended = Unreachable("the connection ended")
+            raise ended if stdout.has_begun else failure(remote, connection, exit_status)
+    except Unreachable as error:
+        cut = "; the command had begun, so look before you repeat it" * stdout.has_begun
+        raise Unreachable(f"{remote.name}: {error}{cut}") from None
+    if unknown := _UNKNOWN_WORD.search(b"\n".join(usage)):
+        word = unknown[1].decode()
+        raise TooOld(f"update claude-tray on {remote.name}: it has no `{word}`, and did nothing")
+    for said in usage:
+        on_stderr(said)
+    return exit_status
 
 
 def act(remote: Remote, arguments: Sequence[str], cancel: Cancel) -> list[Outcome]:
-    received: list[documents.Json | None] = []
-    _, said = run(
-        remote,
-        arguments,
-        lambda o: received.append(answers.document_in(o)),
-        seconds=_ACTION_SECONDS,
-        cancel=cancel,
-    )
-    if document := next(filter(None, received), None):
+    printed: list[bytes] = []
+    said: deque[bytes] = deque([b"it gave no answer"], maxlen=1)
+    run(remote, arguments, printed.append, said.append, seconds=_ACTION_SECONDS, cancel=cancel)
+    if document := next(filter(None, map(answers.document_in, printed)), None):
         return answers.outcomes_of(document, remote.name)
-    raise TrayError(said.removeprefix("claude-tray: ")[:300] or "it gave no answer")
+    raise TrayError(plain(said[0].decode(errors="replace").removeprefix(f"{paths.APP}: ")))
 
 
 def in_terminal(remote: Remote, arguments: Sequence[str]) -> list[str]:
@@ -114,14 +154,6 @@ def _lines(
             raise Cancelled("it was cancelled; what had begun on the host is finished there")
         if time.monotonic() - began > patience():
             raise Unreachable(f"it did not answer within {patience():.0f} s")
-
-
-class NotInstalled(Unreachable):
-    pass
-
-
-class TurnedAway(Unreachable):
-    """Trying again soon would not help, and could get this machine banned."""
 
 
 def failure(remote: Remote, connection: Connection, exit_status: int) -> Unreachable:

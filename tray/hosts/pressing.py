@@ -2,16 +2,21 @@
 
 from tray.actions import runner
 from tray.actions.offers import Request
+from tray.actions.reconnect import Reconnect
+from tray.actions.resume import Resume
 from tray.actions.show import OpenPage, Show
 from tray.actions.staleness import NoLongerOffered, still_offered
 from tray.base.errors import TrayError
 from tray.base.waiting import Cancel
+from tray.config import Config
 from tray.hosts import calls, registry
 from tray.hosts.registry import Remote
-from tray.model import LOCAL, Outcome, Result, Session, Subject
+from tray.model import LOCAL, Outcome, Result, Session, Subject, Turn
 from tray.model.targets import target_of
 from tray.scanning.machine import Machine
 from tray.terminal import emulators
+
+MAY_WAIT = "--may-wait"  # a tray here will carry out what a host has to leave pending
 
 
 def press(machine: Machine, request: Request, cancel: Cancel) -> list[Outcome]:
@@ -32,12 +37,12 @@ def press(machine: Machine, request: Request, cancel: Cancel) -> list[Outcome]:
             joining = calls.in_terminal(remote, [action.name, "--", target_of(first)])
             emulators.open_window(joining, action.emulator)
             return [Outcome.of(first, action.name, Result.DONE, "opened in a new terminal")]
-        return _run_there(remote, request, cancel)
+        return _run_there(remote, request, machine.settings.config, cancel)
     except TrayError as error:
         return [runner.left_alone(one, action.name, error) for one in request.subjects]
 
 
-def _run_there(remote: Remote, request: Request, cancel: Cancel) -> list[Outcome]:
+def _run_there(remote: Remote, request: Request, config: Config, cancel: Cancel) -> list[Outcome]:
     """A host takes a command for the user's own, so what is on offer there is checked here."""
     action, now = request.action, calls.status(remote)
     wanted: dict[str, Subject] = {}
@@ -48,6 +53,7 @@ def _run_there(remote: Remote, request: Request, cancel: Cancel) -> list[Outcome
         except NoLongerOffered as error:
             outcomes.append(runner.left_alone(subject, action.name, error))
     flags = [*action.flags, "--json", *(action.automatic_flags if request.automatic else ())]
+    flags += _flags_for_a_newer_host(request, list(wanted.values()), config)
     cancel.check()
     for outcome in (
         calls.act(remote, [action.name, *flags, "--", *wanted], cancel) if wanted else ()
@@ -56,3 +62,14 @@ def _run_there(remote: Remote, request: Request, cancel: Cancel) -> list[Outcome
             outcome = Outcome.of(gone, outcome.action, outcome.result, "it is no longer there")
         outcomes.append(outcome)
     return outcomes
+
+
+def _flags_for_a_newer_host(request: Request, wanted: list[Subject], config: Config) -> list[str]:
+    """Each only where the host's own fields show that it knows it."""
+    if issubclass(request.action, Reconnect) and not request.automatic:
+        can_wait = any(one.pending is not None for one in wanted)
+        return [MAY_WAIT] if can_wait else []
+    if issubclass(request.action, Resume) and config.continue_interrupted:
+        was_cut_off = any(one.turn is Turn.INTERRUPTED for one in wanted)
+        return ["--continue"] if was_cut_off else []
+    return []

@@ -21,7 +21,14 @@ class Remote(NamedTuple):
     target: str
     command: str = paths.APP
 
-    def checked(self) -> "Remote":
+    @classmethod
+    def checked(cls, name: str, target: str, command: str) -> "Remote":
+        """Less any space around each, which nobody can see. Raises UsageError."""
+        remote = cls(name.strip(), target.strip(), command.strip())
+        remote._check()
+        return remote
+
+    def _check(self) -> None:
         if not re.fullmatch(r"\w[\w.-]{0,39}", self.name) or self.name.lower() == LOCAL:
             raise UsageError(
                 f"the name {self.name[:60]!r} cannot be used: use up to 40 letters, digits, "
@@ -34,7 +41,6 @@ class Remote(NamedTuple):
             )
         if not self.command.isprintable() or self.command[:1] in ("", "-"):
             raise UsageError(f"the command {self.command[:60]!r} is no path of a program")
-        return self
 
 
 def registry_path() -> Path:
@@ -131,12 +137,12 @@ def _remote_in(row: object) -> Remote:
     for key in Remote._fields:
         if not isinstance(given.get(key), str):
             raise UsageError(f'"{key}" must be text' if key in given else f'"{key}" is missing')
-    return Remote(*(str(given[key]) for key in Remote._fields)).checked()
+    return Remote.checked(*(str(given[key]) for key in Remote._fields))
 
 
 def _is_called(row: object, name: str) -> bool:
     given = _with_lower_keys(row).get("name")
-    return isinstance(given, str) and given.lower() == name.lower()
+    return isinstance(given, str) and given.strip().lower() == name.strip().lower()
 
 
 def _mistake(number: int, row: object, problem: str) -> str:

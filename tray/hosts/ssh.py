@@ -9,7 +9,7 @@ import selectors
 import signal
 import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from tray.base import paths
 from tray.base.errors import TrayError, reason
@@ -19,13 +19,15 @@ from tray.hosts.registry import Remote
 MAX_LINE = 8 * 2**20
 SSH_FAILED = 255
 # Nothing here touches host key checking, which stays as the user has it.
-_ALWAYS = ("RemoteCommand=none", "ClearAllForwardings=yes")
-_UNATTENDED = (
-    "BatchMode=yes",
-    "ConnectTimeout=8",
-    "ServerAliveInterval=10",
-    "ControlMaster=no",  # a master that the user has is used, but ours would outlive us
+_NO_AGENT_OR_X11 = ("-a", "-x")
+_ALWAYS = (
+    "RemoteCommand=none",
+    "PermitLocalCommand=no",
+    "ClearAllForwardings=yes",
+    "ControlMaster=no",  # ours would outlive us, and the user's next ssh would get no forwards
 )
+_UNATTENDED = ("BatchMode=yes", "ConnectTimeout=8", "ServerAliveInterval=10")
+_PAST_ANY_MASTER = ("ControlPath=none",)
 
 
 class Unreachable(TrayError):
@@ -47,31 +49,67 @@ def opened(word: str) -> list[str]:
     return [str(one) for one in json.loads(base64.urlsafe_b64decode(word + "=="))]
 
 
-def argv(remote: Remote, line: str, *, terminal: bool = False) -> list[str]:
-    options = _ALWAYS if terminal else _ALWAYS + _UNATTENDED
-    flags = [word for option in options for word in ("-o", option)]
-    return [
-        paths.which("ssh") or "ssh",
-        "-t" if terminal else "-T",
-        *flags,
-        "--",
-        remote.target,
-        line,
-    ]
+def argv(remote: Remote, line: str, *, terminal: bool = False, alone: bool = False) -> list[str]:
+    """With a terminal, ssh may ask questions. `alone`, it shares no connection of the user's."""
+    options = _ALWAYS + _UNATTENDED * (not terminal) + _PAST_ANY_MASTER * alone
+    flags = [*_NO_AGENT_OR_X11, *(word for option in options for word in ("-o", option))]
+    return [_program(), "-t" if terminal else "-T", *flags, "--", remote.target, line]
+
+
+def has_a_master(remote: Remote) -> bool:
+    """Whether the user has a connection open that others can share. The host is not asked."""
+    asking = [_program(), "-O", "check", "--", remote.target]
+    try:
+        return not subprocess.run(asking, input=b"", capture_output=True, timeout=2).returncode
+    except (OSError, subprocess.TimeoutExpired):
+        return False
+
+
+def _program() -> str:
+    return paths.which("ssh") or "ssh"
+
+
+class _Splitter:
+    """Cuts what arrives into lines, and drops one that is too long."""
+
+    def __init__(self) -> None:
+        self.is_overlong, self._pending = False, bytearray()
+
+    def feed(self, data: bytes) -> list[bytes]:
+        *ends, rest = data.split(b"\n")
+        found = []
+        for end in ends:
+            found += [] if self.is_overlong else [bytes(self._pending) + end]
+            self.is_overlong, self._pending = False, bytearray()
+        self._pending += rest
+        if len(self._pending) > MAX_LINE:
+            self.is_overlong, self._pending = True, bytearray()
+        return found
+
+    def rest(self) -> list[bytes]:
+        return self.feed(b"\n") if self._pending else []
 
 
 class Connection:
     """One ssh process. It has no terminal, so not even a jump host can prompt."""
 
-    def __init__(self, remote: Remote, line: str, given: bytes = b"") -> None:
-        self.complaints = b""
-        self._pending, self._overlong = bytearray(), False
+    def __init__(
+        self,
+        remote: Remote,
+        line: str,
+        given: bytes = b"",
+        on_stderr: Callable[[bytes], None] = lambda _: None,
+        *,
+        alone: bool = False,
+    ) -> None:
+        self.complaints = b""  # the end of its stderr
+        self._stdout, self._stderr, self._on_stderr = _Splitter(), _Splitter(), on_stderr
         try:
             with tempfile.TemporaryFile() if given else open(os.devnull, "r+b") as source:
                 source.write(given)
                 source.seek(0)
                 self._process = subprocess.Popen(
-                    argv(remote, line),
+                    argv(remote, line, alone=alone),
                     stdin=source,
                     stdout=subprocess.PIPE,
                     stderr=subprocess.PIPE,
@@ -89,8 +127,7 @@ class Connection:
         """The whole lines that arrive within that time, or None once it has ended."""
         ready = self._selector.select(seconds) if self._selector.get_map() else []
         if not ready and (self._process.poll() is not None or not self._selector.get_map()):
-            rest, self._pending = bytes(self._pending), bytearray()
-            return [rest] if rest and not self._overlong else None
+            return self._stdout.rest() or None
         found: list[bytes] = []
         for key, _ in ready:
             data = os.read(key.fd, 2**18)
@@ -98,20 +135,12 @@ class Connection:
                 self._selector.unregister(key.fileobj)
             elif key.fileobj is self._process.stderr:
                 self.complaints = (self.complaints + data)[-4096:]
+                for said in self._stderr.feed(data):
+                    self._on_stderr(said)
             else:
-                found += self._split(data)
-        return found
-
-    def _split(self, data: bytes) -> list[bytes]:
-        *ends, rest = data.split(b"\n")
-        found = []
-        for end in ends:
-            found += [] if self._overlong else [bytes(self._pending) + end]
-            self._pending, self._overlong = bytearray(), False
-        self._pending += rest
-        if len(self._pending) > MAX_LINE:
-            self._pending, self._overlong = bytearray(), True
-            self.complaints = b"it sent a line of over %d MB" % (MAX_LINE // 2**20)
+                found += self._stdout.feed(data)
+                if self._stdout.is_overlong:
+                    self.complaints = b"it sent a line of over %d MB" % (MAX_LINE // 2**20)
         return found
 
     def kill(self) -> None:

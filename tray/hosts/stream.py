@@ -23,7 +23,7 @@ class Stream:
         self.snapshot: Snapshot | None = None
         self.failing_since: float | None = processes.uptime()
         self.error = "it has not answered yet"
-        self._on_news = on_news
+        self._on_news, self._skew = on_news, 0
         self._connection: ssh.Connection | None = None
         self._stopped, self._woken = False, threading.Event()
         self._thread = threading.Thread(target=self._run, daemon=True)
@@ -45,7 +45,7 @@ class Stream:
         while not self._stopped:
             began = processes.uptime()
             try:
-                self._follow()
+                self._connect()
             except Exception as error:  # whatever a host does, it is tried again
                 was_steady = not self.failing_since and processes.uptime() - began > _STEADY_SECONDS
                 pause = _FIRST_PAUSE if was_steady else pause
@@ -63,16 +63,27 @@ class Stream:
                 break
         self._woken.clear()
 
-    def _follow(self) -> None:
+    def _connect(self) -> None:
+        """A master of the user's comes last: we would hold it open, with all that it forwards."""
+        before = self.snapshot
+        try:
+            self._follow(alone=True)
+        except ssh.Unreachable:
+            if self.snapshot is not before or self._stopped or not ssh.has_a_master(self.remote):
+                raise
+            self._follow(alone=False)
+
+    def _follow(self, *, alone: bool) -> None:
         command = ssh.command_line(self.remote, "watch", "--json", "--host", LOCAL)
-        connection = self._connection = ssh.Connection(self.remote, command)
+        connection = self._connection = ssh.Connection(self.remote, command, alone=alone)
         heard, last_line = processes.uptime(), None
         try:
             while not self._stopped:
                 lines = connection.lines(1 if self.failing_since else SILENCE_SECONDS / 4)
                 if lines is None:
                     break
-                for line in reversed(lines):  # only the newest matters
+                # Only the newest matters. After a sleep all are old, and would tell a wrong time.
+                for line in () if _has_slept_since(heard) else reversed(lines):
                     if line == last_line or self._take(line):
                         heard, last_line = processes.uptime(), line
                         break
@@ -86,18 +97,22 @@ class Stream:
         raise calls.failure(self.remote, connection, exit_status)
 
     def _take(self, line: bytes) -> bool:
-        document = answers.document_in(line)
-        if snapshot := document and answers.snapshot_of(document, self.remote.name):
-            self.snapshot, self.failing_since = snapshot, None
+        document = answers.document_in(line) or {}
+        skew = answers.skew_of(document, self._skew)
+        if snapshot := answers.snapshot_of(document, self.remote.name, skew):
+            self.snapshot, self.failing_since, self._skew = snapshot, None, skew
             self._on_news()
         return bool(snapshot)
 
     def _check_silence(self, heard: float) -> None:
-        silence = processes.uptime() - heard
-        if silence > SILENCE_SECONDS:
-            # A much longer one means that this machine slept, and the grace period starts now.
-            has_slept = silence > 2 * SILENCE_SECONDS
-            self.failing_since = self.failing_since or (None if has_slept else heard)
+        if processes.uptime() - heard > SILENCE_SECONDS:
+            # After a sleep, the grace period starts now.
+            self.failing_since = self.failing_since or (None if _has_slept_since(heard) else heard)
             raise ssh.Unreachable(f"it has sent nothing for {SILENCE_SECONDS} s")
         if self.failing_since:
             self._on_news()
+
+
+def _has_slept_since(heard: float) -> bool:
+    """Awake, this machine would have found out a silence long before."""
+    return processes.uptime() - heard > 2 * SILENCE_SECONDS

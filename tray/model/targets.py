@@ -42,7 +42,7 @@ def resolve(target: str, now: Snapshot, *wanted: Sequence[S]) -> S:
     Its meaning is settled among all that are known, running or not. So the name of a session that
     has exited is refused, and is never tried as a place or as the start of an id.
     """
-    known = everyone_in(now)
+    target, known = as_shown(target), everyone_in(now)
     meant = meant_by(target, known) or _with_prefix(target, known)
     if not meant:
         raise NoMatch(_no_match(target, [one for group in wanted for one in group]))
@@ -57,12 +57,23 @@ def resolve(target: str, now: Snapshot, *wanted: Sequence[S]) -> S:
 
 def meant_by(target: str, known: Sequence[Subject]) -> list[Subject]:
     """Those that have it as their whole id, else as their name, else as their folder or place."""
+    if not (target := as_shown(target)):
+        return []
     return (
         [one for one in known if target in (one.id, target_of(one))]
         or [one for one in known if target == one.name]
         or [one for one in known if target.casefold() == one.name.casefold()]
         or [one for one in known if target in (one.folder_name, *_places(one))]
     )
+
+
+def could_mean(target: str, known: Sequence[Subject]) -> list[Subject]:
+    return meant_by(target, known) or [one for one in known if begins(one.id or "", target)]
+
+
+def as_shown(name: str) -> str:
+    """Names are listed so: with no space at either end, and with single ones inside."""
+    return " ".join(name.split())
 
 
 def handles(now: Snapshot) -> list[str]:
@@ -78,6 +89,7 @@ def handles(now: Snapshot) -> list[str]:
 
 
 def begins(session_id: str, prefix: str) -> bool:
+    prefix = prefix.strip()
     return len(prefix) >= SHORTEST_PREFIX and session_id.casefold().startswith(prefix.casefold())
 
 
@@ -107,10 +119,11 @@ def _no_match(target: str, candidates: Sequence[Subject]) -> str:
     return " ".join(said)
 
 
-def _places(one: Subject) -> list[str | None]:
+def _places(one: Subject) -> list[str]:
     window = one.position and one.position.rpartition(".")[0]
     tmux_session = one.position and one.position.rpartition(":")[0]
-    return [one.pane if isinstance(one, Session) else None, one.position, window, tmux_session]
+    places = one.pane if isinstance(one, Session) else None, one.position, window, tmux_session
+    return [as_shown(place) for place in places if place]
 
 
 def _options(candidates: Sequence[Subject], most: int) -> str:

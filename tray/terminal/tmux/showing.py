@@ -4,7 +4,7 @@ import os
 import subprocess
 import time
 
-from tray.base import processes
+from tray.base import login, processes
 from tray.base.errors import Failed, Refused
 from tray.base.waiting import poll
 from tray.terminal import emulators, windows
@@ -66,7 +66,9 @@ def _has_just_asked(viewer: Viewer, pane: Pane) -> bool:
 
 
 def _joining(client: Client, pane: Pane) -> list[str]:
-    return client.argv(pane.socket, "attach-session", "-t", pane.id)
+    """Our ssh forwards no agent or display, so tmux must not drop those that the session has."""
+    is_bare = os.environ.get(login.OVER_SSH) and not os.environ.get("SSH_AUTH_SOCK")
+    return client.argv(pane.socket, "attach-session", *["-E"] * bool(is_bare), "-t", pane.id)
 
 
 def _open_on(client: Client, pane: Pane, emulator: Emulator, *prefix: str) -> str:
