@@ -39,6 +39,7 @@ def test_a_space_at_the_end_of_a_hosts_name_is_no_part_of_it(world):
         assert world.cli("hosts", "add", "box ", "box ").returncode == 0
         assert world.json("explain", "api", "--host", "box ")["host"] == "box"
         assert world.json("status", "--host", "local ")["sessions"] == []
+        assert world.cli("status", "--host", " ").returncode == 2
 
         path = registry.registry_path()
         path.write_text(path.read_text().replace('"box"', '"box "'))

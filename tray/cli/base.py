@@ -30,7 +30,8 @@ _MARKS = {
 
 def _chosen(context: click.Context, _: click.Parameter, name: str | None) -> str | None:
     call: Call = context.obj
-    name = call.host = (name or call.host or "").strip() or None
+    name = name or call.host or None
+    name = call.host = name and (name.strip() or name)  # a blank is no host, and not this one
     call.given = context.params
     return LOCAL if call.is_far_side or (name and name.lower() == LOCAL) else name
 
