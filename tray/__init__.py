@@ -6,11 +6,12 @@ from tray.base import lazy
 
 if TYPE_CHECKING:
     from tray.base.errors import TrayError
-    from tray.judge.rules import DEFAULT_RULES, Rule, classify
+    from tray.judge.rules import DEFAULT_RULES, Rule, classify, evidence_for
     from tray.judge.safety import refusal_to_type
     from tray.library import restart_server_mode, restore, revive, scan
     from tray.model import Absent, Activity, Link, Observation, Outcome, Session, Snapshot, Verdict
     from tray.model.wording import hint_for
+    from tray.scanning.captures import load_capture
     from tray.store.guard import RateGuard
 
 __version__ = "0.1.0"
@@ -29,7 +30,9 @@ __all__ = [
     "TrayError",
     "Verdict",
     "classify",
+    "evidence_for",
     "hint_for",
+    "load_capture",
     "refusal_to_type",
     "restart_server_mode",
     "restore",
@@ -41,5 +44,6 @@ if not TYPE_CHECKING:
     __getattr__ = lazy.exports(
         __name__,
         __all__,
-        "model base.errors model.wording judge.rules judge.safety store.guard library",
+        "model base.errors model.wording judge.rules judge.safety store.guard library "
+        "scanning.captures",
     )

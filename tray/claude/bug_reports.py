@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from tray.claude.digest import ApiError, Notice
+from tray.claude.flags import Invocation, invocation
 from tray.claude.session_files import SessionFile
 from tray.terminal import ESCAPE
 
@@ -30,6 +31,11 @@ def blanked(row: str) -> str:
         pieces += [escape[0]] if escape[0].startswith("\x1b[") else []  # a hyperlink holds a URL
         position = escape.end()
     return "".join(pieces)
+
+
+def teammate() -> Invocation:
+    """How one is started, as far as the rules care."""
+    return invocation("", ["--agent-id", "capture", "--team-name", "capture"])
 
 
 def session_file(file: SessionFile) -> dict[str, Any]:

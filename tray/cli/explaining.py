@@ -8,7 +8,7 @@ from tray.cli import tables
 from tray.cli.base import Call, json_option, print_json, say, target_argument
 from tray.cli.remote import on_any_host
 from tray.model import documents, targets
-from tray.scanning import explanation
+from tray.scanning import captures, explanation
 
 
 @click.command()
@@ -28,7 +28,7 @@ def explain(call: Call, target: str, save: Path | None, keep_text: bool, as_json
     session = targets.resolve(target, now, now.sessions)
     reasons = explanation.reasons(session)
     if save:
-        explanation.save(session, save, keep_text=keep_text)
+        captures.save(session, save, keep_text=keep_text)
     if as_json:
         print_json(documents.document(**documents.session_json(session), reasons=reasons))
         return

@@ -102,3 +102,16 @@ def classify(seen: Observation, rules: Sequence[Rule] = DEFAULT_RULES) -> Judgem
         if evidence := test.among(link, activity) if isinstance(test, _FactIs) else test(seen):
             return Judgement(verdict, link[0], activity[0], evidence)
     return Judgement(Verdict.UNKNOWN, link[0], activity[0], link[1])
+
+
+def evidence_for(
+    observation: Observation, verdict: Verdict | str, rules: Sequence[Rule] = DEFAULT_RULES
+) -> str | None:
+    """What speaks for this verdict, even where another outranks it. None if nothing does."""
+    wanted = Verdict(verdict)
+    found = (test(observation) for given, test in rules if given == wanted)
+    evidence = next(filter(None, found), None)
+    if evidence is None and wanted is Verdict.UNKNOWN:  # which is also what no rule at all gives
+        judgement = classify(observation, rules)
+        return judgement.evidence if judgement.verdict == wanted else None
+    return evidence

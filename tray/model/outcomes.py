@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
-from tray.model.sessions import LOCAL, Subject, place_of
-from tray.model.verdicts import Turn
+from tray.model.sessions import LOCAL, Session, Subject, place_of
+from tray.model.verdicts import Turn, Verdict
 
 
 class Result(StrEnum):
@@ -19,7 +19,7 @@ class Result(StrEnum):
 
 @dataclass(frozen=True)
 class Outcome:
-    """What an action came to, for one session."""
+    """What an action came to, for one session. The fields up to `position` decide equality."""
 
     action: str
     result: Result
@@ -28,15 +28,18 @@ class Outcome:
     id: str | None = None
     host: str = LOCAL
     position: str | None = None
-    turn: Turn | None = None  # of a session that was brought back
-    notes: tuple[str, ...] = ()  # the parts of the message that a summary must not leave out
-    pending: bool = False  # it was refused for now, and the tray does it as soon as it can
-    folder_name: str | None = None
-    terminal: str | None = None
+    turn: Turn | None = field(default=None, compare=False)  # of a session that was brought back
+    notes: tuple[str, ...] = field(default=(), compare=False)  # what a summary must not leave out
+    pending: bool = field(default=False, compare=False)  # the tray does it as soon as it can
+    folder_name: str | None = field(default=None, compare=False)
+    terminal: str | None = field(default=None, compare=False)
+    verdict: Verdict | None = field(default=None, compare=False)  # as the action found it
+    evidence: str | None = field(default=None, compare=False)
 
     @classmethod
     def of(cls, subject: Subject, action: str, result: Result, message: str) -> Outcome:
         who = subject.name, subject.id, subject.host, subject.position
+        verdict, evidence = _judgement_of(subject)
         return cls(
             action,
             result,
@@ -44,6 +47,8 @@ class Outcome:
             *who,
             folder_name=subject.folder_name,
             terminal=subject.terminal,
+            verdict=verdict,
+            evidence=evidence,
         )
 
     @property
@@ -63,3 +68,11 @@ class Outcome:
     def label(self) -> str:
         place = place_of(self.host, self.position, self.terminal)
         return f"{self.title} ({place})" if self.id or self.position else self.title
+
+
+def _judgement_of(subject: Subject) -> tuple[Verdict | None, str | None]:
+    if isinstance(subject, Session):
+        return subject.verdict, subject.evidence
+    if not subject.id:  # it is yet to be started
+        return None, None
+    return Verdict.NO_CLAUDE, "it was lost" if subject.loss else "it has ended"

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from tray.base import processes
 from tray.base.errors import NotNow, Refused
-from tray.model import Memory
+from tray.model import Memory, Observation, Session
 from tray.model.sessions import MOST_FAILURES
 from tray.store.database import Store
 from tray.store.table import Changes, Table
@@ -71,6 +71,13 @@ class RateGuard:
         self._table.update(spend, strict=True)
         return lambda: self._table.update(lambda _: before)
 
+    def wait_remaining(
+        self, session: Session | Observation | str, *, automatic: bool = False
+    ) -> float:
+        """Seconds until the interval allows another attempt on a session, or on its `key`."""
+        key = session if isinstance(session, str) else session.key
+        return self._wait(self._table.read(strict=True).get(key), automatic)
+
     def succeeded(self, key: str) -> None:
         """The budget is whole again. The interval still holds."""
         self._table.update(lambda rows: {key: Attempts(rows[key].last)} if key in rows else {})
@@ -82,10 +89,13 @@ class RateGuard:
                 f"{failed} attempts have failed, and a third failure locks Remote Control out; "
                 "restart it, or use Last try (--force)"
             )
+        if ours and (wait := self._wait(ours, automatic)):
+            ago = int(self._clock() - ours.last)
+            raise NotNow(f"it was tried {ago} s ago; try again in {math.ceil(wait)} s")
+
+    def _wait(self, ours: Attempts | None, automatic: bool) -> float:
         elapsed, interval = self._clock() - ours.last if ours else -1, self._intervals[automatic]
-        if 0 <= elapsed < interval:
-            wait = math.ceil(interval - elapsed)
-            raise NotNow(f"it was tried {int(elapsed)} s ago; try again in {wait} s")
+        return interval - elapsed if 0 <= elapsed < interval else 0.0
 
 
 def attempts_table(store: Store) -> Table[Attempts]:
