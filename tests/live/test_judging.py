@@ -7,9 +7,8 @@ import sys
 
 import pytest
 
-from support import captures
 from support.world import TRAY, until
-from tray import classify, refusal_to_type, scan
+from tray import classify, load_capture, refusal_to_type, scan
 from tray.scanning.machine import Machine
 
 
@@ -224,7 +223,7 @@ def test_explain_gives_the_reasons_and_saves_a_capture_without_the_conversation(
 
     assert "code 404" in done.stdout and "unsent text" in done.stdout
     assert "secret" not in path.read_text() and str(world.home) not in path.read_text()
-    again = captures.observation(json.loads(path.read_text()))
+    again = load_capture(path)
     assert classify(again).verdict == "reconnectable"
     assert refusal_to_type(again) == "the prompt holds unsent text"
 

@@ -74,3 +74,16 @@ def test_a_clock_that_steps_back_does_not_hold_the_guard(clock):
     clock.now -= 86400
 
     assert attempt(clock)
+
+
+def test_the_wait_that_remains_counts_down_to_the_next_attempt(clock):
+    guard = RateGuard(clock=clock)
+    assert guard.wait_remaining("p1-1") == 0
+
+    attempt(clock)
+    clock.now += 10
+
+    assert [guard.wait_remaining("p1-1", automatic=way) for way in (False, True)] == [20, 590]
+    assert guard.wait_remaining("another") == 0
+    clock.now += 20
+    assert guard.wait_remaining("p1-1") == 0 and attempt(clock)

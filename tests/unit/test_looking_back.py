@@ -26,6 +26,40 @@ def said(text):
     return assistant({"type": "text", "text": text})
 
 
+def echo(name, arguments="", *, to_the_model=False):
+    tags = [f"<command-name>/{name}</command-name>", f"<command-message>{name}</command-message>"]
+    lines = [*(tags[::-1] if to_the_model else tags), f"<command-args>{arguments}</command-args>"]
+    return user("\n".join(lines))
+
+
+def queue(operation, content=None, **more):
+    return {"type": "queue-operation", "operation": operation, "content": content, **more}
+
+
+def attached(prompt, mode="prompt"):
+    attachment = {"type": "queued_command", "prompt": prompt, "commandMode": mode}
+    return {"type": "attachment", "attachment": attachment}
+
+
+def blocks(*texts):
+    return [{"type": "text", "text": text} for text in texts]
+
+
+def report(summary, task="b1"):
+    inside = f"<task-id>{task}</task-id><summary>Background command {summary}</summary>"
+    return f"<task-notification>{inside}</task-notification>"
+
+
+def history(world, *records):
+    world.claude_home.mkdir(exist_ok=True)
+    lines = (json.dumps({"timestamp": 1000, "sessionId": "abc-1"} | one) for one in records)
+    (world.claude_home / "history.jsonl").write_text("\n".join(lines) + "\n")
+
+
+def search(text):
+    return [prompt.text for prompt in claude.prompt_history(containing=text)]
+
+
 def transcript(world, *records, name="abc-1", slug="-work-app"):
     path = world.claude_home / f"projects/{slug}/{name}.jsonl"
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -154,3 +188,158 @@ def test_sessions_show_and_resume_reach_any_conversation(world):
 
 def test_every_public_reader_can_be_imported():
     assert all(callable(getattr(claude, name)) for name in claude.__all__)
+
+
+OPENED = "<ide_opened_file>The user opened the file a.py in the IDE.</ide_opened_file>"
+SELECTED = "<ide_selection>The user selected the lines 1 to 2:\n<b>\n</ide_selection>"
+OUTPUT = user("<local-command-stdout>Set model</local-command-stdout>")
+OPENINGS = {
+    "a command for the model": ([echo("ship", "a <b>", to_the_model=True)], "/ship a <b>", 1),
+    "a command that got a reply": ([echo("review"), said("Fine.")], "/review", 1),
+    "a local command": ([echo("model", "opus"), OUTPUT, user("go"), said("Ok.")], "go", 1),
+    "only a local command": ([echo("clear"), OUTPUT], None, 0),
+    "a shell command that got a reply": (
+        [user("<bash-input>ls</bash-input>"), said("A")],
+        "!ls",
+        1,
+    ),
+    "a compaction": ([user("go"), user("/compact now"), echo("compact", "now")], "go", 1),
+    "an open file": ([user(blocks(OPENED, "fix it"))], "fix it", 1),
+    "context on both sides": ([user(f"{OPENED}{SELECTED} fix it\n{SELECTED}")], "fix it", 1),
+    "context on its own": ([user(OPENED), user("fix it")], "fix it", 1),
+    "context ahead of a command": (
+        [user(blocks(OPENED, echo("ship", to_the_model=True)["message"]["content"]))],
+        "/ship",
+        1,
+    ),
+    "a reminder": ([user(blocks("<system-reminder>x</system-reminder>", "go"))], "go", 1),
+    "a marked paste": ([user('<pasted_content id="1">log</pasted_content id="1">')], "log", 1),
+    "markup of the user's": ([user("<div> and <ide_selection>?")], "<div> and <ide_selection>?", 1),
+}
+QUEUES = {
+    "joins the turn": ([queue("enqueue", "b"), queue("remove", "b"), attached("b")], 2),
+    "is only attached": ([queue("enqueue", "b"), attached(blocks("b"))], 2),
+    "only leaves the queue": ([queue("enqueue", "b"), queue("remove")], 2),
+    "waits for the next turn": ([queue("enqueue", "b"), queue("dequeue"), user("b")], 2),
+    "is there twice": ([queue("enqueue", "b")] * 2 + [queue("dequeue"), user("b")] * 2, 3),
+    "is never taken up": ([queue("enqueue", "b")], 2),
+    "is taken back": ([queue("enqueue", "b"), queue("popAll", "b")], 1),
+    "is a local command": ([queue("enqueue", "/model"), queue("dequeue"), echo("model")], 1),
+    "is a task's report": (
+        [
+            queue("enqueue", report("x")),
+            queue("remove"),
+            attached(report("x"), "task-notification"),
+        ],
+        1,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", OPENINGS)
+def test_a_conversation_goes_by_the_users_own_first_words(world, name):
+    records, first, turns = OPENINGS[name]
+    start = {"type": "system", "cwd": "/w", "timestamp": "2026-01-01T00:00:00Z"}
+
+    summary = claude.summarize(transcript(world, start, *records))
+
+    assert (summary.first_message, summary.turns) == (first, turns)
+    assert (first or "") in world.cli("sessions").stdout
+
+
+@pytest.mark.parametrize("name", QUEUES)
+def test_a_prompt_that_is_typed_during_a_turn_counts_once(world, name):
+    records, turns = QUEUES[name]
+    first = user("a", cwd="/w", timestamp="2026-01-01T00:00:00Z")
+
+    assert claude.summarize(transcript(world, first, *records)).turns == turns
+
+
+@pytest.mark.parametrize(("leaves", "title"), [(["far"], None), (["m2", "m1", "far"], "Of m2")])
+def test_only_a_summary_of_this_conversation_is_its_title(world, leaves, title):
+    summaries = [{"type": "summary", "summary": f"Of {leaf}", "leafUuid": leaf} for leaf in leaves]
+    messages = user("go far", uuid="m1", parentUuid="far"), said("Done.") | {"uuid": "m2"}
+
+    assert claude.summarize(transcript(world, *summaries, *messages)).title == title
+
+
+def ran(text="", **details):
+    return result(text, is_error=False) | ({"toolUseResult": details} if details else {})
+
+
+MOVED = ran("Command was manually backgrounded by user with ID: b1.")
+ENDINGS = {
+    "still runs": ([ran(backgroundTaskId="b1")], None),
+    "was moved, by its words alone": ([MOVED], None),
+    "failed there": ([MOVED, user(report('"make" failed with exit code 7'))], 7),
+    "ended during a turn": ([MOVED, attached(report('"make" completed (exit code 0)'), "task")], 0),
+    "ended unheard": ([MOVED, queue("enqueue", report('"x" completed (exit code 1: None)'))], 1),
+    "was stopped": ([MOVED, user(report('"echo exit code 3" was stopped'))], None),
+    "is not the one that ended": ([MOVED, user(report('"x" failed with exit code 7', "b2"))], None),
+    "found nothing": ([ran(returnCodeInterpretation="No matches found")], None),
+    "was cut off": ([ran(interrupted=True)], None),
+    "only prints such words": ([ran(MOVED["message"]["content"][0]["content"], stdout="C")], 0),
+}
+
+
+@pytest.mark.parametrize("name", ENDINGS)
+def test_a_command_has_its_own_exit_code_or_none(world, name):
+    records, code = ENDINGS[name]
+    path = transcript(world, call(command="make"), *records, said("Done."))
+
+    assert claude.post_mortem(path).exit_code == code
+
+
+@pytest.mark.parametrize(
+    "text", ['SAY "CAFE\u0301"', "line\tone\r\nline two", "back\\slash", "see first", "two now"]
+)
+def test_history_finds_any_part_of_a_long_paste(world, text):
+    pastes = {"1": {"contentHash": "ab12"}, "2": {"contentHash": "../history"}, "3": {"id": 3}}
+    history(world, {"display": "see [Pasted text #1 +3 lines] now", "pastedContents": pastes})
+    (world.claude_home / "paste-cache").mkdir()
+    paste = "first\n" + "x" * 2000 + ' say "café" back\\slash\nline    one\nline two'
+    (world.claude_home / "paste-cache/ab12.txt").write_text(paste)
+
+    (prompt,) = world.json("history", text)["prompts"]
+
+    assert prompt["pasted"] == [paste]
+    assert 'say "café"' in world.cli("history", "CAFÉ").stdout
+
+
+def test_history_adds_what_only_a_transcript_has_and_nothing_twice(world):
+    def at(second):
+        return {"timestamp": f"1970-01-01T00:01:{second:02}Z"}
+
+    long = "port " + "x" * 2000 + " needle"
+    history(
+        world,
+        {"display": "port listed", "timestamp": 61_000},
+        {"display": "port [Pasted text #1]", "timestamp": 70_000},
+    )
+    transcript(
+        world,
+        queue("enqueue", "port listed", **at(1)),
+        attached("port listed"),
+        user(long, **at(10)),
+        user(blocks(OPENED, "port in an editor"), entrypoint="claude-vscode", **at(20)),
+        queue("enqueue", "port unsent", **at(30)),
+        queue("enqueue", report("port"), **at(40)),
+    )
+
+    assert search("PORT") == [
+        "port unsent",
+        "port in an editor",
+        "port [Pasted text #1]",
+        "port listed",
+    ]
+    assert search("needle") == [long] and search("a.py") == []
+
+
+@pytest.mark.parametrize("command", ["show", "resume"])
+def test_an_id_from_the_history_whose_transcript_was_removed_is_said_to_be_that(world, command):
+    history(world, {"display": "port it", "sessionId": "abcd-1"})
+    (world.claude_home / "settings.json").write_text('{"cleanupPeriodDays": 7}')
+
+    done = world.cli(command, "abcd")
+
+    assert done.returncode == 1 and "7 days (cleanupPeriodDays)" in done.stdout + done.stderr

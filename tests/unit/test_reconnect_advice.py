@@ -56,7 +56,7 @@ def test_a_press_is_advised_only_where_it_would_be_taken(name, key):
 
 
 def test_a_notification_about_several_says_what_is_in_the_way_of_each():
-    free = describe(captures.observation(DROPPED))[0]
+    free = describe(captures.observation(DROPPED, nameSource="user"))[0]
     busy = replace(free, key="p2-2", name="web", reconnect_refusal=Obstacle.BUSY.value)
     alerts, now = Alerts(), Snapshot((replace(free, name="api"), busy))
 

@@ -42,7 +42,7 @@ def test_no_module_lies_loose():
     [
         (
             "terminal/",
-            r"#\{|\bTMUX|send-keys|\b(new|kill|list|attach|respawn|capture|paste)-[a-z]{4}",
+            r"#\{|\bTMUX|send-keys|\b(new|kill|list|attach|respawn|capture|paste)-(?!cache)[a-z]{4}",
         ),
         (
             "claude/",

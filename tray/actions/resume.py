@@ -18,7 +18,7 @@ from tray.base.errors import Failed, NothingToDo, NotNow, Refused, TrayError
 from tray.base.text import plain
 from tray.base.waiting import Cancel
 from tray.ledger import absent, evidence, secrets_check
-from tray.ledger.comeback import comeback_of
+from tray.ledger.comeback import comeback_of, loss_of_its_transcript
 from tray.ledger.record import Record
 from tray.ledger.states import OVER, WANTED_BACK, State
 from tray.model import Absent, Outcome, Snapshot, Subject, Turn, Verdict, targets
@@ -101,11 +101,12 @@ class Resume(Action[Subject, Start]):
             (record,) = secrets_check.tried([record], self.machine.terminals, SHELL_SECONDS)
             self.machine.ledger.note_unset_secrets(record.id, record.unset_secrets or ())
         is_named = subject.id in self._named or record.state is not State.LOST
+        back = comeback_of(record)
+        if record.state not in WANTED_BACK and not (record.job or evidence.can_resume(record)):
+            gone = loss_of_its_transcript(back)
+            raise Refused(gone or "it has no messages, so there is nothing to resume")
         with self._noting_a_hold(subject):
-            planned = plan.plan_for(comeback_of(record), is_named=is_named, force=self._force)
-        if planned.is_afresh and record.state not in WANTED_BACK:
-            raise Refused("it has no messages, so there is nothing to resume")
-        self._plans[subject.id] = planned
+            self._plans[subject.id] = plan.plan_for(back, is_named=is_named, force=self._force)
 
     def preview(self, subject: Subject) -> str:
         planned = self._plans[subject.id]

@@ -7,10 +7,21 @@ from typing import Any
 from tray.base.text import from_iso
 
 INTERRUPT_MARKER = "[Request interrupted by user"
-_LOCAL = ("<command-", "<local-command-", "<bash-", "<system-reminder>", "<task-notification>")
+TASK_REPORT = "<task-notification>"
+PASTE_TAG = re.compile(r'</?pasted_content id="[\w-]+">')  # which it may put around a paste
+_LOCAL = ("<command-", "<local-command-", "<bash-", TASK_REPORT)
+_TO_THE_MODEL = "<command-message>"  # the echo of a local command begins with its name instead
+_COMPACT = re.compile(r"/compact(\s|\Z)")  # some releases record it as if it were a prompt
+# What Claude Code or an editor puts around a prompt, each at the start of a line or after another.
+_CONTEXT = re.compile(
+    r"(?:^|(?<=>))[ \t]*<(ide_\w+|system-reminder|browser_instruction|user-prompt-submit-hook"
+    r"|session-start-hook|terminal(?= name=)|browser(?= tabGroupId=))(?=[\s>]).*?(?:</\1>|\Z)",
+    re.MULTILINE | re.DOTALL,
+)
 _MADE_UP = "<synthetic>"
 _COMMAND = re.compile(r"<command-name>/?([^<]*)</command-name>")
-_ARGUMENTS = re.compile(r"<command-args>([^<]*)")
+_ARGUMENTS = re.compile(r"<command-args>(.*?)(?:</command-args>|\Z)", re.DOTALL)
+_SHELL_INPUT = re.compile(r"<bash-input>(.*)</bash-input>", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -76,21 +87,50 @@ class Event:
             return False
         if any(self.raw.get(key) is True for key in ("isSidechain", "isMeta", "isCompactSummary")):
             return False
-        return self.type == "assistant" or not self.text.startswith(_LOCAL)
+        if self.type == "assistant" or not self.text or self.blocks("tool_result"):
+            return True
+        return self.own_words is not None
 
     @property
     def prompt(self) -> str | None:
-        """The text, if this is something that the user asked."""
-        text = self.text if self.type == "user" and self.is_turn else ""
-        return text if text and not text.startswith(INTERRUPT_MARKER) else None
+        """What the user asked, in their own words. A slash command is given as it was typed."""
+        is_asked = self._joined_a_turn or (self.type == "user" and self.is_turn)
+        if not is_asked or self.field("promptSource") == "system":
+            return None
+        words = self.own_words
+        return None if words is None or words.startswith(INTERRUPT_MARKER) else words
+
+    @property
+    def own_words(self) -> str | None:
+        """The text less all that was put around it; None if nothing is left for the model."""
+        text = self._without_context
+        if text.startswith(_TO_THE_MODEL):
+            return self.command_line
+        if text.startswith(_LOCAL) or _COMPACT.match(text):
+            return None
+        return PASTE_TAG.sub("", text).strip() or None
 
     @property
     def command(self) -> tuple[str, str] | None:
         """The name and arguments of the slash command that this record echoes."""
-        is_echo = self.type in ("system", "user") and self.text.startswith("<command-")
-        name = _COMMAND.search(self.text) if is_echo else None
-        arguments = _ARGUMENTS.search(self.text) if name else None
+        text = self._without_context if self.type in ("system", "user") else ""
+        name = _COMMAND.search(text) if text.startswith("<command-") else None
+        arguments = _ARGUMENTS.search(text) if name else None
         return (name[1], arguments[1].strip() if arguments else "") if name else None
+
+    @property
+    def command_line(self) -> str | None:
+        """The slash or `!` command that this record echoes, as it was typed."""
+        if self.raw.get("isSidechain") is True or self.raw.get("isMeta") is True:
+            return None
+        if command := self.command:
+            return PASTE_TAG.sub("", "/" + " ".join(command)).strip()
+        shell = _SHELL_INPUT.match(self.text)
+        return f"!{shell[1]}" if shell else None
+
+    @property
+    def is_command_output(self) -> bool:
+        return self.text.startswith(("<local-command-stdout>", "<local-command-stderr>"))
 
     def blocks(self, kind: str) -> list[dict[str, Any]]:
         """The message's content blocks of one type, such as `tool_use`."""
@@ -98,7 +138,26 @@ class Event:
         return [block for block in content if isinstance(block, dict) and block.get("type") == kind]
 
     @property
+    def _without_context(self) -> str:
+        return _CONTEXT.sub("", self.text).strip()
+
+    @property
+    def _queued(self) -> dict[str, Any]:
+        """What waited in the queue, and was handed to the model in the middle of a turn."""
+        attached = self.raw.get("attachment") if self.type == "attachment" else None
+        is_queued = isinstance(attached, dict) and attached.get("type") == "queued_command"
+        return attached if isinstance(attached, dict) and is_queued else {}
+
+    @property
+    def _joined_a_turn(self) -> bool:
+        queued = self._queued
+        is_hidden = self.raw.get("isSidechain") is True or queued.get("isMeta") is True
+        return bool(queued) and queued.get("commandMode") in (None, "prompt") and not is_hidden
+
+    @property
     def _content(self) -> object:
+        if queued := self._queued:
+            return queued.get("prompt")
         message = self.raw.get("message")
         return message.get("content") if isinstance(message, dict) else self.raw.get("content")
 

@@ -1,18 +1,17 @@
 """What a session was last doing, from the end of its transcript."""
 
 import json
-import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from tray.base.text import plain
+from tray.claude import exit_codes
 from tray.claude.events import INTERRUPT_MARKER, text_in
 from tray.claude.transcripts import events_from_end
 
 SEARCH_BYTES = 4 * 2**20
 _TAIL, _LONGEST_REPLY = 1000, 8000
-_EXIT_CODE = re.compile(r"\A(?:Error: )?Exit code:? (-?\d{1,4})\b", re.IGNORECASE)
 _SUBJECTS = ("command", "file_path", "notebook_path", "pattern", "url", "query", "description")
 
 
@@ -40,15 +39,18 @@ class PostMortem:
 def post_mortem(path: str | Path) -> PostMortem:
     """Reads back only as far as the last tool call and the last reply, and 4 MB at most."""
     call: dict[str, Any] | None = None
-    results: dict[str, dict[str, Any]] = {}
+    results: dict[str, tuple[dict[str, Any], object]] = {}
+    reported: dict[str, int] = {}
     reply = last_at = interrupted = None
     in_tool = False
     for event in events_from_end(path, SEARCH_BYTES):
         last_at = last_at or event.at
+        reported |= exit_codes.reported_in(event)
         if not event.is_turn:
             continue
         answers = event.blocks("tool_result")
-        results |= {str(answer.get("tool_use_id")): answer for answer in answers}
+        details = event.raw.get("toolUseResult")
+        results |= {str(answer.get("tool_use_id")): (answer, details) for answer in answers}
         if interrupted is None:
             said = (event.text, *(text_in(answer.get("content")) for answer in answers))
             interrupted = event.type == "user" and any(INTERRUPT_MARKER in s for s in said)
@@ -60,11 +62,11 @@ def post_mortem(path: str | Path) -> PostMortem:
             break
     if call is None:
         return PostMortem(final_reply=reply, interrupted=bool(interrupted), last_at=last_at)
-    result = results.get(str(call.get("id")))
+    result, details = results.get(str(call.get("id")), (None, None))
     return PostMortem(
         str(call.get("name")),
         _subject(call.get("input")),
-        _exit_code(call, result) if result else None,
+        exit_codes.exit_code(call, result, details, reported) if result else None,
         text_in(result.get("content"))[-_TAIL:] if result else None,
         reply,
         bool(interrupted),
@@ -79,15 +81,3 @@ def _subject(given: object) -> str | None:
     named = (given[key] for key in _SUBJECTS if isinstance(given.get(key), str))
     flat = {key: value for key, value in given.items() if not isinstance(value, dict | list)}
     return str(next(named, None) or json.dumps(flat))[:_LONGEST_REPLY]
-
-
-def _exit_code(call: dict[str, Any], result: dict[str, Any]) -> int | None:
-    """Only a failure states its code, and the output of a success can say anything."""
-    if call.get("name") != "Bash":
-        return None
-    stated = _EXIT_CODE.search(text_in(result.get("content")))
-    if stated and result.get("is_error") is not False:
-        return int(stated[1])
-    given = call.get("input")
-    is_unfinished = isinstance(given, dict) and given.get("run_in_background")
-    return None if result.get("is_error") or is_unfinished else 0

@@ -2,20 +2,18 @@
 
 import contextlib
 import itertools
-import re
 import time
 import unicodedata
 from pathlib import Path
 
 from tray.base import files
 from tray.claude import jsonl
-from tray.claude.events import Event
+from tray.claude.events import PASTE_TAG, Event
 from tray.claude.home import find_transcript
 from tray.claude.session_files import SessionFile
 from tray.claude.transcripts import events_from_end
 
 _TAIL = 2**24
-_PASTE_TAG = re.compile(r'</?pasted_content id="\w+">')  # which it may put around a paste
 
 
 class ReplyReader:
@@ -73,4 +71,4 @@ def last_reply(file: SessionFile, since: float) -> str | None:
 
 
 def _squeezed(text: str) -> str:
-    return unicodedata.normalize("NFC", "".join(_PASTE_TAG.sub("", text).split()))
+    return unicodedata.normalize("NFC", "".join(PASTE_TAG.sub("", text).split()))

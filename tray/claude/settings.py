@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from tray.base import files
+from tray.base.text import count
 from tray.claude import inline, modes
 from tray.claude.flags import flags_in
 from tray.claude.home import default_home
 
 MAX_SIZE = 2**24
 REMOTE_CONTROL_AT_STARTUP = "remoteControlAtStartup"
+_CLEANUP, _DEFAULT_CLEANUP_DAYS = "cleanupPeriodDays", 30
 
 
 def settings_path(home: Path) -> Path:
@@ -36,6 +38,18 @@ def bypasses_by_default(words: Sequence[str], home: Path, folder: str) -> bool:
         if isinstance(permissions, dict) and "defaultMode" in permissions:
             return bool(permissions["defaultMode"] == modes.BYPASS)
     return False
+
+
+def cleanup_days(home: Path) -> int:
+    """For how long an unused transcript is kept."""
+    days = _load(settings_path(home)).get(_CLEANUP)
+    return days if type(days) is int and 0 <= days < 10**6 else _DEFAULT_CLEANUP_DAYS
+
+
+def transcript_is_gone(home: Path) -> str:
+    """The words for one that there once was."""
+    period = count(cleanup_days(home), "day")
+    return f"its transcript is gone: Claude Code removes those unused for {period} ({_CLEANUP})"
 
 
 def has_hook(home: Path, event: str) -> bool:

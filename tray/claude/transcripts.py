@@ -5,14 +5,16 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 from tray.base import files
-from tray.claude import jsonl
+from tray.claude import entries, jsonl
 from tray.claude.events import Event
 from tray.claude.home import SESSION_ID, default_home, list_projects
 
 _TITLES = {"custom-title": "customTitle", "ai-title": "aiTitle", "summary": "summary"}
 _LONGEST_TEXT = 2000
+_MOST_SUMMARIES = 200
 
 
 @dataclass(frozen=True)
@@ -69,28 +71,33 @@ def is_a_teammates(path: Path) -> bool:
 
 def summarize(path: str | Path) -> Summary:
     """Reads the whole file once, and parses only the lines that can matter."""
-    path, turns = Path(path), 0
+    path, prompts = Path(path), entries.PromptCount()
     titles: dict[str, str] = {}
-    first_message = cwd = forked_from = started_at = entrypoint = None
+    summaries: dict[str, str] = {}  # by the last message that each covers
+    cwd = forked_from = started_at = entrypoint = None
     with files.open_regular(path) as file:
         status = os.fstat(file.fileno())
         for line in jsonl.forward(file, path):
-            if cwd and started_at and not _may_matter(line):
+            if cwd and started_at and not (prompts.unanswered or _may_matter(line)):
                 continue
             event = Event(jsonl.parse(line, path) or {})
             cwd, started_at = cwd or event.cwd, started_at or event.at
             entrypoint = entrypoint or event.field("entrypoint")
             forked_from = forked_from or _origin(event)
+            prompts.take(event)
             if event.type in _TITLES and (title := event.field(_TITLES[event.type])):
-                titles[event.type] = title[:_LONGEST_TEXT]
-            elif prompt := event.prompt:
-                turns, first_message = turns + 1, first_message or prompt[:_LONGEST_TEXT]
+                leaf = event.field("leafUuid") if event.type == "summary" else None
+                (summaries if leaf else titles)[leaf or event.type] = title[:_LONGEST_TEXT]
+                if len(summaries) > _MOST_SUMMARIES:
+                    del summaries[next(iter(summaries))]
+        if own := _own_summary(file, path, summaries):
+            titles["summary"] = own
     return Summary(
         path.stem,
         path,
         next((titles[kind] for kind in _TITLES if kind in titles), None),
-        first_message,
-        turns,
+        prompts.first and prompts.first[:_LONGEST_TEXT],
+        prompts.total,
         cwd,
         forked_from,
         started_at,
@@ -101,9 +108,17 @@ def summarize(path: str | Path) -> Summary:
 
 
 def _may_matter(line: bytes) -> bool:
-    if b'"user"' in line:
-        return b'"tool_result"' not in line
-    return len(line) < 4 * _LONGEST_TEXT and (b'-title"' in line or b'"summary"' in line)
+    is_a_title = len(line) < 4 * _LONGEST_TEXT and (b'-title"' in line or b'"summary"' in line)
+    return is_a_title or entries.may_hold_one(line)
+
+
+def _own_summary(file: BinaryIO, path: Path, summaries: dict[str, str]) -> str | None:
+    """Older releases put the summaries of other conversations in the one that was open."""
+    needles = tuple(leaf.encode(errors="replace") for leaf in summaries)
+    for _, line in jsonl.backward(file, path, file.tell(), needles=needles) if needles else ():
+        if own := summaries.get(Event(jsonl.parse(line, path) or {}).field("uuid") or ""):
+            return own
+    return None
 
 
 def _origin(event: Event) -> str | None:

@@ -3,13 +3,14 @@
 import contextlib
 import heapq
 import itertools
+import re
 import time
 
 import click
 
 from tray.base import paths
 from tray.base.text import duration, from_iso, iso, plain
-from tray.claude.history import prompt_history
+from tray.claude.history import Prompt, in_full, prompt_history
 from tray.claude.postmortem import post_mortem
 from tray.claude.transcripts import summarize
 from tray.cli import tables
@@ -17,6 +18,8 @@ from tray.cli.base import Call, json_option, print_json, say
 from tray.cli.remote import on_any_host
 from tray.model import documents
 from tray.scanning import conversations
+
+_BEFORE_A_MATCH = 20
 
 limit_option = click.option(
     "-n", "--limit", default=50, type=click.IntRange(0, 10**9), help="How many; 0 is all."
@@ -71,7 +74,9 @@ def show(call: Call, conversation: str, as_json: bool) -> None:
     """Say what a conversation was last doing: its last tool, result and reply."""
     machine = call.machine
     now = machine.scan()
-    path = conversations.transcript_for(conversation, now, machine.homes())
+    path = conversations.transcript_for(
+        conversation, now, machine.homes(), machine.ledger.records()
+    )
     found, state = post_mortem(path), conversations.states(now).get(path.stem, "past")
     fields = {
         "id": path.stem,
@@ -107,7 +112,7 @@ def show(call: Call, conversation: str, as_json: bool) -> None:
 @on_any_host
 @click.pass_obj
 def history(call: Call, text: str, limit: int, as_json: bool) -> None:
-    """Search every prompt that you have typed, in any case. Newest first."""
+    """Search all that you have typed or pasted, in any case. Newest first."""
     machine = call.machine
     machine.scan()
     homes = {(home / "history.jsonl").resolve(): home for home in machine.homes()}.values()
@@ -119,6 +124,15 @@ def history(call: Call, text: str, limit: int, as_json: bool) -> None:
         say(f"No prompt holds {plain(text)}." if text else "No prompts have been recorded.")
     else:
         rows = (
-            [iso(p.at), (p.session_id or "")[:8], paths.tilde(p.project), p.text] for p in prompts
+            [iso(p.at), (p.session_id or "")[:8], paths.tilde(p.project), _excerpt(p, text)]
+            for p in prompts
         )
         tables.print_table(["WHEN", "ID", "FOLDER", "PROMPT"], rows)
+
+
+def _excerpt(prompt: Prompt, text: str) -> str:
+    """From just before the match, which can lie deep in a paste."""
+    pattern = re.compile(r"\s+".join(map(re.escape, text.split())), re.IGNORECASE)
+    whole = prompt.text if pattern.search(prompt.text) else in_full(prompt)
+    start = found.start() - _BEFORE_A_MATCH if (found := pattern.search(whole)) else 0
+    return "…" + whole[start:] if start > _BEFORE_A_MATCH else whole

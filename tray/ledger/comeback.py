@@ -27,6 +27,7 @@ class Comeback(NamedTuple):
     bypasses: bool = False
     turn: Turned = Turned()
     differences: tuple[str, ...] = ()  # each way in which it would not be the same agent
+    had_messages: bool = False
 
 
 def comeback_of(record: Record, until: float = math.inf) -> Comeback:
@@ -53,6 +54,7 @@ def comeback_of(record: Record, until: float = math.inf) -> Comeback:
         mode == modes.BYPASS if record.job else bypasses,
         Turned() if record.is_server else turns.after_a_death(last_turn(record), digest),
         tuple(missing),
+        evidence.had_messages(record),
     )
 
 
@@ -64,6 +66,8 @@ def holds(comeback: Comeback, *, is_named: bool = False) -> list[str]:
     """Each completes "it would come back …". Files can come and go, so they are looked at anew."""
     record = comeback.record
     found = [*comeback.differences, *_lacking(comeback)]
+    if gone := loss_of_its_transcript(comeback):
+        found.append(f"as a new conversation, since {gone}")
     if not is_named and (repository := in_place_of_its_worktree(record)):
         found.append(f"in {plain(paths.tilde(repository))}, since its worktree is gone")
     if record.state is State.LOST and not record.seat and record.owner in RESUME_BY_THEMSELVES:
@@ -78,6 +82,11 @@ def held_back(comeback: Comeback, *, is_named: bool = False) -> str | None:
 
 def why_held_back(found: Sequence[str]) -> str:
     return f"it would come back {'; '.join(found)}"
+
+
+def loss_of_its_transcript(comeback: Comeback) -> str | None:
+    is_gone = comeback.had_messages and evidence.transcript_of(comeback.record) is None
+    return settings.transcript_is_gone(Path(comeback.record.home)) if is_gone else None
 
 
 def unrecorded(record: Record) -> list[str]:

@@ -63,6 +63,7 @@ def following(fresh: Record, last: Record | None) -> Record:
         return fresh
     return fresh._replace(
         launches=last.launches,
+        has_messages=last.has_messages,
         turn=last.turn,
         turn_since=last.turn_since,
         visited_at=last.visited_at,

@@ -1,6 +1,7 @@
 """Finding out what became of a recorded session that is no longer seen running. It only reads."""
 
 import contextlib
+import time
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
@@ -70,6 +71,19 @@ def can_resume(record: Record) -> bool:
     """Claude Code resumes no conversation that has no messages. A server needs none."""
     path = transcript_of(record)
     return record.is_server or (path is not None and transcripts.has_messages(path))
+
+
+def had_messages(record: Record) -> bool:
+    """Whether there was a conversation, whatever has become of its transcript."""
+    if record.is_server or record.job or not record.id:
+        return False
+    if record.has_messages or transcript_of(record):
+        return record.has_messages or can_resume(record)
+    # No scan has seen any. Only for an old one is it worth reading all of the history.
+    home = Path(record.home)
+    is_old = time.time() - record.started_at > settings.cleanup_days(home) * 86400
+    since = 0 if is_old else record.started_at
+    return record.id in history.conversations_asked_in(home, record.id, since)
 
 
 def last_word(record: Record) -> Digest:

@@ -36,6 +36,7 @@ def learn(
         cwd=cwd,
         repository=record.repository if record.scanned and cwd == record.cwd else _repository(cwd),
         scanned=True,
+        has_messages=record.has_messages or seen.transcript.exchange is not None,
         started_at=(seen.file and seen.file.started_at) or record.started_at,
         active_at=(seen.file and seen.file.status_at) or record.active_at,
     )

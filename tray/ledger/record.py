@@ -65,6 +65,7 @@ class Record(NamedTuple):
     mode_in_transcript: str | None = None
     remote_off: bool = False
     held_elsewhere: bool = False
+    has_messages: bool = False  # its transcript was seen to have some
     turn: str | None = None
     turn_since: float = 0
     visited_at: float = 0  # when someone was at its pane, after a turn had finished

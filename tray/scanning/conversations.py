@@ -3,12 +3,13 @@
 import contextlib
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from tray.base.errors import Refused
 from tray.base.text import listed, plain
-from tray.claude.home import WORKTREES, encode_slug, home_named_by
+from tray.claude import history, settings
+from tray.claude.home import SESSION_ID, WORKTREES, encode_slug, home_named_by
 from tray.claude.transcripts import (
     Summary,
     events_from_end,
@@ -16,6 +17,7 @@ from tray.claude.transcripts import (
     list_transcripts,
     summarize,
 )
+from tray.ledger import evidence
 from tray.ledger.record import Record
 from tray.ledger.states import Event, advance
 from tray.model import Session, Snapshot, Subject, Verdict, targets
@@ -33,19 +35,30 @@ def all_transcripts(homes: Iterable[Path]) -> list[Path]:
     return [found[key] for key in sorted(found, reverse=True)]
 
 
-def transcript_named(prefix: str, homes: Iterable[Path]) -> Path:
+def transcript_named(prefix: str, homes: Sequence[Path]) -> Path:
     by_id: dict[str, Path] = {}
     for path in all_transcripts(homes) if prefix else ():
         if path.stem == prefix or targets.begins(path.stem, prefix):
             by_id.setdefault(path.stem, path)
     if not by_id:
+        _check_not_removed(prefix, homes)
         raise NoMatch(f"no conversation's id begins with {plain(prefix) or 'nothing'}")
     if len(by_id) > 1 and prefix not in by_id:
         raise Refused(f"{plain(prefix)} is ambiguous: {listed(list(by_id), 20)}")
     return by_id.get(prefix) or next(iter(by_id.values()))
 
 
-def transcript_for(target: str, now: Snapshot, homes: Iterable[Path]) -> Path:
+def _check_not_removed(prefix: str, homes: Sequence[Path]) -> None:
+    """The history outlasts the transcripts, so `history` shows ids that have none."""
+    is_an_id = len(prefix) >= targets.SHORTEST_PREFIX and SESSION_ID.fullmatch(prefix)
+    for home in homes if is_an_id else ():
+        if whole := next(history.conversations_asked_in(home, prefix.lower()), None):
+            raise Refused(f"{plain(whole[:8])} is known, but {settings.transcript_is_gone(home)}")
+
+
+def transcript_for(
+    target: str, now: Snapshot, homes: Sequence[Path], records: Mapping[str, Record]
+) -> Path:
     """By any name of a session that is known, or else by the start of its id."""
     if not targets.meant_by(target, targets.everyone_in(now)):
         with contextlib.suppress(NoMatch):
@@ -54,6 +67,9 @@ def transcript_for(target: str, now: Snapshot, homes: Iterable[Path]) -> Path:
     try:
         return transcript_named(known.id or "", homes)
     except NoMatch:
+        if (record := records.get(known.id or "")) and evidence.had_messages(record):
+            gone = settings.transcript_is_gone(Path(record.home))
+            raise Refused(f"{known.label} is known, but {gone}") from None
         raise Refused(f"{known.label} has no messages yet") from None
 
 
@@ -72,7 +88,7 @@ def summary_without_transcript(session: Session) -> Summary:
     )
 
 
-def record_of_transcript(prefix: str, homes: Iterable[Path]) -> Record:
+def record_of_transcript(prefix: str, homes: Sequence[Path]) -> Record:
     path = transcript_named(prefix, homes)
     if is_a_teammates(path):
         raise Refused("it is a teammate's conversation, which only its lead can take up again")

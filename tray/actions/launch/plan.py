@@ -74,7 +74,7 @@ def plan_for(back: Comeback, *, is_named: bool, force: bool = False) -> Plan:
         gone = relaunch.missing_files(flags, folder)
         notes += [f"{flag} names {plain(path)}, which is gone" for flag, path in gone]
     is_afresh = not (record.job or evidence.can_resume(record))
-    if is_afresh and record.id:
+    if is_afresh and record.id and not comeback.loss_of_its_transcript(back):
         notes.append("as a new conversation, since it has no messages on disk")
     turn = None if is_afresh else back.turn.turn
     return Plan(record, flags, folder, is_afresh, force, turn, tuple(notes))
