@@ -1,16 +1,14 @@
-"""Upgrading under a tray of release 0.1.0 that runs, and going back. Its code comes from git."""
+"""Upgrading under a tray of release 0.1.0 that runs, and going back."""
 
 import json
 import os
-import subprocess
-import sys
-import sysconfig
 
 import psutil
 import pytest
+from contract.release import install_the_release
 
 from support.resuming import environment_of, results
-from support.world import CHECKOUT, need, unavailable, until
+from support.world import need, until
 from tray import restore, scan
 
 BYPASS = "--dangerously-skip-permissions"
@@ -19,22 +17,13 @@ FENCED = ["--model", "opus", "--disallowedTools", "Bash"]
 
 class Release:
     def __init__(self, world):
-        need("git", "tar")
-        self.world, site = world, world.root / "released"
-        git = ["git", "-c", "safe.directory=*", "-C", CHECKOUT]
-        packed = subprocess.run([*git, "archive", "5936d2d", "tray", "icons"], capture_output=True)
-        if packed.returncode:
-            unavailable("this checkout does not have the release in its history")
-        site.mkdir()
-        subprocess.run(["tar", "-xC", site], input=packed.stdout, check=True)
-        self.argv = sys.executable, "-S", "-m", "tray"
-        self.env = {"PYTHONPATH": f"{site}:{sysconfig.get_path('purelib')}"}
+        self.world, self.command = world, install_the_release(world)
 
     def status(self):
-        return json.loads(self.world.run(*self.argv, "status", "--json", env=self.env).stdout)
+        return json.loads(self.world.run(self.command, "status", "--json").stdout)
 
     def start_tray(self):
-        tray = self.world.spawn(*self.argv, "run", env=self.env)
+        tray = self.world.spawn(self.command, "run")
         until(tray.output, "the tray's first line")
         return tray
 
