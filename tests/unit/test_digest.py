@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from support import captures
 from tray.base.log import EachFaultOnce
 from tray.claude import jsonl
-from tray.claude.digest import DigestReader, digest_of
+from tray.claude.digest import DigestReader, Stage, digest_of
 from tray.claude.events import Event
 
 DROP = "Remote Control disconnected — Transport closed — run /remote-control to reconnect"
@@ -136,3 +136,11 @@ def test_a_reply_that_is_written_ahead_of_its_prompt_still_ends_the_turn(tmp_pat
     digest = DigestReader(path).read()
 
     assert (digest.exchange.last_words, bool(digest.error)) == ("Done.", bool(error))
+
+
+@pytest.mark.parametrize(("first", "stage"), [("message", Stage.OPEN), ("name", Stage.REPLIED)])
+def test_only_a_slash_command_for_the_model_opens_a_turn(first, stage):
+    echo = f"<command-{first}>ship</command-{first}><command-name>/ship</command-name>"
+    records = TURN, {"type": "user", "message": {"content": echo}}
+
+    assert digest_of(map(Event, records), 1).exchange.stage is stage

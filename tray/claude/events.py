@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from tray.base.text import from_iso
@@ -137,9 +138,10 @@ class Event:
         content = self._content if isinstance(self._content, list) else []
         return [block for block in content if isinstance(block, dict) and block.get("type") == kind]
 
-    @property
+    @cached_property
     def _without_context(self) -> str:
-        return _CONTEXT.sub("", self.text).strip()
+        text = self.text
+        return (_CONTEXT.sub("", text) if "<" in text else text).strip()
 
     @property
     def _queued(self) -> dict[str, Any]:
