@@ -3,8 +3,8 @@
 import pytest
 
 from support.herdr import Herdr
-from support.resuming import environment_of, results
-from support.world import KEY, leader_of, until
+from support.resuming import environment_of, results, slow_down
+from support.world import KEY, TRAY, leader_of, until
 from tray import restore, revive, scan
 from tray.actions import offers
 from tray.actions.launch import twins
@@ -118,6 +118,32 @@ def test_that_is_told_with_its_button_and_can_be_kept_as_it_is(world, herdr):
     assert message.buttons[0].label == "Restart with its flags"
     assert message.click.label == "Show"
     assert [(s.pid, s.colour) for s in scan().sessions] == [(bare.pid, "green")]
+
+
+def test_a_resume_of_ours_that_a_power_cut_ended_does_not_excuse_it(world, herdr):
+    claude = lose(world, herdr, *FLAGS)
+    herdr.never_resume()
+    herdr.start()
+    slow_down(world)
+    world.spawn(TRAY, "resume", "--apply")
+    until((world.home / "starting").exists, "the start")
+    world.reboot()
+
+    (world.home / "go").touch()
+    (herdr.config / "config.toml").unlink()
+    herdr.start()
+
+    assert world.runner_of(claude.id).arguments == ["--resume", claude.id]
+    assert scan().sessions[0].lacks == "--model opus, --disallowedTools Bash"
+
+
+def test_what_the_user_had_us_resume_without_a_secret_is_not_held_against_it(world, herdr):
+    prefix = "env", "ANTHROPIC_API_KEY=sk-ant-placeholder"
+    claude = lose(world, herdr, has_its_hook=False, prefix=prefix)
+    herdr.start()
+
+    assert world.cli("resume", "--force", "--apply", claude.id).returncode == 0
+    assert [session.lacks for session in scan().sessions] == [None]
 
 
 def test_one_that_had_no_flags_lacks_nothing(world, herdr):

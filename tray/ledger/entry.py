@@ -75,9 +75,16 @@ def _former(fresh: Record, last: Record) -> Record | None:
     """What to hold it against, if its terminal may be what has started it again."""
     if last.state in OVER:
         return None
-    is_its_terminals_doing = fresh.owner in MAY_RESUME and not last.is_being_started
+    is_its_terminals_doing = fresh.owner in MAY_RESUME and not _is_our_doing(fresh, last)
     is_a_twin = last.boot == fresh.boot and processes.by_key(last.process)
     return last.former or (last if is_its_terminals_doing and not is_a_twin else None)
+
+
+def _is_our_doing(fresh: Record, last: Record) -> bool:
+    """By its very process, since a start of ours may have come to nothing."""
+    process = processes.by_key(fresh.process)
+    line = (process, *processes.ancestors(process)) if process else ()
+    return any((fresh.boot, one.key) == last.started_as for one in line)
 
 
 def seated(record: Record, pane: Pane, folders: tuple[tuple[int, str], ...] = ()) -> Record:

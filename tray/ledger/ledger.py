@@ -107,6 +107,10 @@ class Ledger:
         boot = self._clock.boot if is_waiting else None
         self._amend(session_id, lambda record: record._replace(asked_in=boot))
 
+    def note_start(self, session_id: str, job: str) -> None:
+        """What runs as the process `job`, or under it, is our doing and not its terminal's."""
+        self._amend(session_id, lambda record: record._replace(started_as=(self._clock.boot, job)))
+
     def note_as_wanted(self, session_id: str) -> None:
         """However it differs from how it ran before its terminal resumed it."""
         self._amend(session_id, lambda record: record._replace(former=None))
@@ -127,7 +131,7 @@ class Ledger:
             # A scan may have seen the failed process come and go, and taken that for the end.
             if now.process != before.process and not is_alive(now, self._clock):
                 now = before._replace(launches=now.launches, unset_secrets=now.unset_secrets)
-            return now._replace(error=why, is_being_started=False, asked_in=None)
+            return now._replace(error=why, asked_in=None)
 
         self._amend(before.id, back_on_offer)
 
@@ -140,7 +144,7 @@ class Ledger:
             if len(recent) >= MOST_LAUNCHES:
                 wait = math.ceil(recent[0] + LAUNCH_SECONDS - now)
                 raise Refused(f"it was started {len(recent)} times just now; try again in {wait} s")
-            return {record.id: stored._replace(launches=(*recent, now), is_being_started=True)}
+            return {record.id: stored._replace(launches=(*recent, now))}
 
         self._table.update(spend, strict=True)
 

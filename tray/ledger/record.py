@@ -92,7 +92,7 @@ class Record(NamedTuple):
     owner: str = ""  # the name of its terminal's program
     owner_process: str = ""
     asked_in: str | None = None  # the boot in which a resume was asked for, and had to wait
-    is_being_started: bool = False  # by us
+    started_as: tuple[str, str] | None = None  # the boot and key of the job that we started it in
     former: "Record | None" = None  # as it was before its terminal resumed it
 
     @property

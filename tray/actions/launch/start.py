@@ -10,7 +10,7 @@ from tray.actions.launch.placement import Place, socket_for
 from tray.actions.launch.plan import HeldBack, Plan
 from tray.actions.launch.seating import PlaceTaken, Seating
 from tray.base import processes
-from tray.base.errors import Failed, Refused
+from tray.base.errors import Failed, Refused, StoreError
 from tray.base.processes import Process
 from tray.base.text import plain
 from tray.base.waiting import Cancel
@@ -76,6 +76,8 @@ class Start:
     def go(self) -> Arrived:
         """Raises Failed unless it is seen to come up as planned."""
         assert self._process is not None
+        with contextlib.suppress(StoreError):  # a restart has ended the old process already
+            self._machine.ledger.note_start(self.plan.record.id, self._process.key)
         self._job.run(self._script)
         arrived = arrival.confirm(self._terminals, self.plan, self.pane, self._process)
         if self.plan.is_afresh:  # it goes on under a new id
