@@ -9,6 +9,7 @@ import pytest
 import tray
 from support.resuming import lose
 from support.world import CHECKOUT
+from tray.hosts.answers import outcomes_of
 
 MANUAL = (CHECKOUT / "docs/api.md").read_text()
 
@@ -86,3 +87,14 @@ def test_an_outcome_has_the_verdict_and_evidence_that_its_action_found(world):
         assert (outcome.verdict, outcome.evidence) == ("reconnectable", session.evidence)
     assert (resumed.verdict, resumed.evidence) == ("no_claude", "it was lost")
     assert (unknown.verdict, unknown.evidence) == (None, None)
+
+
+def test_they_are_in_the_json_and_an_older_host_sends_neither(world):
+    world.claude(link="dropped")
+    (row,) = world.json("reconnect")["outcomes"]
+    older = {key: value for key, value in row.items() if key not in ("verdict", "evidence")}
+
+    new, old = outcomes_of({"outcomes": [row, older]}, "box")
+
+    assert new.verdict is tray.Verdict.RECONNECTABLE and "disconnected" in new.evidence
+    assert (old.verdict, old.evidence) == (None, None)

@@ -109,6 +109,8 @@ def outcomes_of(document: documents.Json, host: str) -> list[Outcome]:
             row.get("pending") is True,
             _folder_name(row),
             _text(row, "terminal", 40),
+            _member(row, "verdict", Verdict.UNKNOWN) if row.get("verdict") else None,
+            _text(row, "evidence"),
         )
         for row in _list(document, "outcomes")[:MOST_ROWS]
         if isinstance(row, dict)

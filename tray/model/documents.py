@@ -125,6 +125,7 @@ def outcomes_json(outcomes: Iterable[Outcome]) -> Json:
     rows = [
         outcome_json(one)
         | {"refusal": one.refusal, "turn": one.turn, "notes": one.notes, "pending": one.pending}
+        | {"verdict": one.verdict, "evidence": one.evidence}
         for one in outcomes
     ]
     return document(outcomes=rows)
