@@ -59,3 +59,10 @@ def test_a_typo_is_answered_at_once_though_a_host_hangs(world):
 
     assert until(command.output).startswith("claude-tray: no session matches typo.")
     assert command.wait(30) == 1 and "slow did not answer" in command.output()
+
+
+def test_status_advises_to_resume_on_the_host_that_has_lost_it(world, server):
+    server.claude(name="api", say="hello")
+    server.come_back()
+
+    assert "can be brought back: claude-tray resume --host box" in world.cli("status").stdout

@@ -3,6 +3,7 @@
 import os
 import sys
 import time
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from rich.console import Console, Group, RenderableType
@@ -13,6 +14,7 @@ from rich.text import Text
 from tray.actions import offers
 from tray.base import paths
 from tray.base.text import count, duration, plain
+from tray.hosts.survey import silences
 from tray.model import LOCAL, Session, Snapshot, Subject, targets, wording
 from tray.model.standing import Sign, grouped, sign_of, since_of
 
@@ -117,10 +119,9 @@ def _one_line_each(headings: Sequence[str], rows: Sequence[Sequence[Text]]) -> T
 
 
 def _advice(snapshot: Snapshot) -> Iterable[str]:
+    yield from silences(snapshot)
     for host in snapshot.hosts:
-        if host.state == "unreachable":
-            yield f"{host.name} is unreachable: {host.error}"
-        elif host.state == "down" and host.name != LOCAL:
+        if host.state == "down" and host.name != LOCAL:
             yield f"{host.name} is reachable, and runs no sessions."
     for session in snapshot.sessions:
         if (hint := wording.hint_of(session)) and not session.stale:
@@ -132,16 +133,22 @@ def _advice(snapshot: Snapshot) -> Iterable[str]:
     for lost in snapshot.lost:
         if lost.held_back:
             yield f"{lost.label} is held back: {lost.held_back}.{_command_for(lost)}"
-    if ready := [lost for lost in snapshot.lost if not lost.held_back]:
-        yield f"{count(len(ready), 'session')} can be brought back: claude-tray resume"
-        yield from wording.waiting_for_terminals(ready)
+    ready = [lost for lost in snapshot.lost if not lost.held_back]
+    for name, number in Counter(lost.host for lost in ready).items():
+        command = " ".join(["claude-tray resume", *_host_option(name)])
+        yield f"{count(number, 'session')} can be brought back: {command}"
+    yield from wording.waiting_for_terminals(ready)
+
+
+def _host_option(host: str) -> list[str]:
+    return [] if host == LOCAL else ["--host", host]
 
 
 def _command_for(session: Subject) -> str:
     fix = next((action for action in offers.offered(session) if not action.is_plain_to_see), None)
     if fix is None or (isinstance(session, Session) and session.pending):
         return ""
-    host = [] if session.host == LOCAL else ["--host", session.host]
+    host = _host_option(session.host)
     target = session.id[:8] if session.id else targets.target_of(session)
     return f" (claude-tray {' '.join([fix.name, *fix.flags, *host, target])})"
 
