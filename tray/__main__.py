@@ -1,6 +1,7 @@
 """The `claude-tray` command."""
 
 import gc
+import os
 import sys
 
 
@@ -12,9 +13,21 @@ def main() -> None:
         from tray.ledger.hook import run  # noqa: PLC0415 - each is spared the other
     else:
         from tray.cli.root import run  # noqa: PLC0415 - each is spared the other
+
+        if sys.platform == "darwin":
+            _prepare_a_mac()
     gc.freeze()
     gc.enable()
     run()
+
+
+def _prepare_a_mac() -> None:
+    from tray.base import paths  # noqa: PLC0415 - macOS only
+    from tray.store import earlier  # noqa: PLC0415 - as above
+
+    os.environ.update(paths.wider_path())  # for all that we start
+    # Not every command that edits the settings builds a Machine.
+    earlier.take_over_settings(lambda message: print(message, file=sys.stderr))
 
 
 if __name__ == "__main__":

@@ -9,10 +9,11 @@ import zlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from tray.base import locks, login, paths, processes, waiting
+from tray.base import darwin, locks, login, paths, processes, waiting
 from tray.base.errors import Refused, StoreError
 from tray.base.processes import Process
-from tray.setup import instance
+from tray.setup import autostart, instance
+from tray.store.earlier import EARLIER_LOCK
 from tray.store.notes import Notes
 from tray.terminal import is_inside_a_pane
 
@@ -29,6 +30,7 @@ def only_instance(notes: Notes) -> Iterator[None]:
                 raise
             stack.enter_context(_locked(machine, instance.QUIT_SECONDS))
         instance.note_running(notes)
+        autostart.renew()  # pip and pipx run no `renew`
         yield
 
 
@@ -43,11 +45,14 @@ def start_again_in(desktop: Mapping[str, str]) -> None:
 def _locked(machine: str, seconds: float) -> Iterator[None]:
     """In two places, since either may be deleted; and for this machine, as a home can be shared."""
     busy, home = "already running", zlib.crc32(os.fsencode(os.path.expanduser("~")))
-    spare = Path(tempfile.gettempdir(), f"{paths.APP}-{os.getuid()}-{machine}{home:08x}.lock")
+    temporary = darwin.temp_dir() or tempfile.gettempdir()
+    spare = Path(temporary, f"{paths.APP}-{os.getuid()}-{machine}{home:08x}.lock")
     with contextlib.ExitStack() as stack:
         with contextlib.suppress(StoreError):
             stack.enter_context(locks.lock(f"tray-{machine}", seconds, busy))
-            stack.enter_context(locks.lock(instance.EARLIER_LOCK, seconds, busy, shared=True))
+            for state in filter(None, (paths.state_dir(), paths.earlier_state_dir())):
+                earlier = locks.lock(EARLIER_LOCK, seconds, busy, shared=True, state=state)
+                stack.enter_context(earlier)
         with contextlib.suppress(OSError):
             descriptor = os.open(spare, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
             if os.fstat(descriptor).st_uid == os.getuid():

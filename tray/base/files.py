@@ -3,6 +3,7 @@
 import codecs
 import contextlib
 import errno
+import fcntl
 import os
 import stat
 import time
@@ -80,7 +81,16 @@ def write_whole(path: Path, data: bytes, mode: int = 0o600) -> None:
             os.fchmod(file.fileno(), mode)
             file.write(data)
             file.flush()
-            os.fsync(file.fileno())
+            _onto_the_disk(file.fileno())
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _onto_the_disk(descriptor: int) -> None:
+    """On macOS, fsync leaves it in the drive's cache. Not every file system there can do better."""
+    with contextlib.suppress(OSError):
+        if full_sync := getattr(fcntl, "F_FULLFSYNC", None):
+            fcntl.fcntl(descriptor, full_sync)
+            return
+    os.fsync(descriptor)

@@ -5,11 +5,13 @@ import os
 import zlib
 from pathlib import Path
 
+from tray.base import darwin
+
 
 def this_machine() -> str:
     """A digest of its id, and its name. Empty where the system has no such id."""
     with contextlib.suppress(OSError):
-        if machine_id := Path("/etc/machine-id").read_bytes().strip():
+        if machine_id := darwin.hardware_id() or Path("/etc/machine-id").read_bytes().strip():
             return f"{zlib.crc32(machine_id):08x} {os.uname().nodename}"
     return ""
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +18,7 @@ from tray.claude.home import SESSION_ID, default_home, sessions_folder
 
 MAX_SIZE = 2**20
 _REWRITE_SECONDS = 1.5
+_AS_PS_PRINTS_IT = re.compile(r"\s*\w{3} \w{3} +\d+ \d\d:\d\d:\d\d \d{4}\s*")
 T = TypeVar("T")
 
 
@@ -61,14 +63,24 @@ class SessionFile:
 
     def belongs_to(self, process: Process) -> bool:
         """Whether this process wrote the file, and is not a later one with the same pid."""
-        if processes.HAS_PROC and self.proc_start is not None:
-            return self.proc_start == process.start
+        if (is_its_start := self.names_start(process.start)) is not None:
+            return is_its_start
         if self.pid_domain and not self.pid_domain.endswith(pid_namespace(process.pid) or ""):
             return False
         began = time.time() - processes.age(process)
         if self.started_at and began > self.started_at + 5:
             return False
         return flags.arguments_of(processes.argv(process.pid)) is not None
+
+    def names_start(self, start: str) -> bool | None:
+        """Whether its `procStart` is this start of a process. None if it has none that we know."""
+        if self.proc_start is None or processes.HAS_PROC:
+            return None if self.proc_start is None else self.proc_start == start
+        if not _AS_PS_PRINTS_IT.fullmatch(self.proc_start):
+            return None
+        # On macOS it is `ps -o lstart=` in UTC, which cuts off what our start has rounded.
+        moments = (time.gmtime(float(start or 0) - rounding) for rounding in (0, 0.001))
+        return self.proc_start.split() in (time.asctime(moment).split() for moment in moments)
 
 
 def parse_session_file(data: object, home: Path) -> SessionFile:

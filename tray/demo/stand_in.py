@@ -58,6 +58,15 @@ def append(path: Path, record: dict[str, Any]) -> None:
         file.write(json.dumps(record, separators=(",", ":")) + "\n")
 
 
+def proc_start() -> str:
+    if (stat := Path("/proc/self/stat")).exists():
+        return stat.read_text().rpartition(")")[2].split()[19]
+    import subprocess  # noqa: PLC0415 - it would slow every start on Linux
+
+    command = ["/bin/ps", "-o", "lstart=", "-p", str(os.getpid())]
+    return subprocess.check_output(command, env={"LC_ALL": "C", "TZ": "UTC"}).decode().strip()
+
+
 class StandIn:
     def __init__(self) -> None:
         self.id = option("--resume") or option("--session-id") or str(uuid.uuid4())
@@ -71,7 +80,7 @@ class StandIn:
         self.on_reconnect: dict[str, Any] = {}
         self.completion = "/remote-control"
         self.turn_ends, self.deaf, self.answer_with = 0.0, False, "Stand-in reply."
-        self.started = int(time.time() * 1000)
+        self.started, self.proc_start = int(time.time() * 1000), proc_start()
         self.file = HOME / f"sessions/{os.getpid()}.json"
         slug = re.sub(r"[^A-Za-z0-9]", "-", os.getcwd())
         new = HOME / f"projects/{slug[:200]}/{self.id}.jsonl"
@@ -111,8 +120,7 @@ class StandIn:
         session |= {"startedAt": self.started, "status": status, "version": "2.1.358"}
         session |= {"kind": "interactive", "entrypoint": "cli", "nameSource": self.named_by}
         session |= {"waitingFor": "permission prompt"} if self.question else {}
-        if (stat := Path("/proc/self/stat")).exists():
-            session["procStart"] = stat.read_text().rpartition(")")[2].split()[19]
+        session["procStart"] = self.proc_start
         if self.link != "off":
             session["bridgeSessionId"] = "session_standin" if self.link == "up" else None
         text = json.dumps(session)

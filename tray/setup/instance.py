@@ -8,12 +8,13 @@ from collections.abc import Mapping
 from tray.base import identity, locks, login, opening, paths, processes, waiting
 from tray.base.errors import Failed
 from tray.base.processes import Process
+from tray.setup import autostart
+from tray.store.earlier import EARLIER_LOCK
 from tray.store.notes import Notes
 from tray.terminal.emulators import OF_OUR_OWN_PANE
 
 POKE = signal.SIGURG  # which a tray of an earlier release ignores
 QUIT_SECONDS = 90  # it finishes what is under way
-EARLIER_LOCK = "tray"  # which an earlier release takes for itself
 _START_SECONDS = 20
 
 
@@ -35,8 +36,11 @@ def noted(notes: Notes) -> Process | None:
 
 def find(notes: Notes) -> Process | None:
     """One of an earlier release too, which leaves no note."""
-    holder = None if noted(notes) else locks.holder_of(EARLIER_LOCK)
-    return processes.look(holder) if holder else noted(notes)
+    if tray := noted(notes):
+        return tray
+    folders = filter(None, (paths.state_dir(), paths.earlier_state_dir()))
+    holders = filter(None, (locks.holder_of(EARLIER_LOCK, folder) for folder in folders))
+    return next(map(processes.look, holders), None)
 
 
 def poke(notes: Notes) -> None:
@@ -70,6 +74,7 @@ def start(notes: Notes, desktop: Mapping[str, str] | None = None) -> None:
 
 def renew(notes: Notes) -> None:
     """After an installation, have the tray run what was installed."""
+    autostart.renew()
     tray = find(notes)
     if tray and notes.get(f"renews itself {machine_name()}") == tray.key:
         poke(notes)

@@ -2,20 +2,23 @@
 
 import contextlib
 import os
+import re
 import sqlite3
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from tray.base import files, paths
+from tray.base import files, paths, processes
 from tray.base.errors import StoreError, reason
 
 FORMAT = 2
 _BIRTH = "birth"  # a note that tells this store from one that was in its place before
+KEYED_TABLES = ("memory", "attempts", "ledger", "notes")
+_KEY_ON_A_MAC = re.compile(r"\bp\d{1,7}-\d{10}\.\d{3}\b")
 _SCHEMA = (
     *(
         f"CREATE TABLE {table} (key TEXT PRIMARY KEY, body TEXT NOT NULL) WITHOUT ROWID"
-        for table in ("memory", "attempts", "ledger", "notes")
+        for table in KEYED_TABLES
     ),
     "CREATE TABLE log (number INTEGER PRIMARY KEY, process TEXT NOT NULL, body TEXT NOT NULL)",
     f"INSERT INTO notes VALUES ('{_BIRTH}', abs(random() / 2))",
@@ -68,6 +71,7 @@ class Store:
         target = self.path if write or exists else ":memory:"
         database = sqlite3.connect(target, timeout=self._patience, isolation_level=None)
         try:
+            database.execute("PRAGMA fullfsync = ON")  # or on macOS a power cut can damage it
             database.execute("BEGIN IMMEDIATE" if write else "BEGIN")
             (version,) = database.execute("PRAGMA user_version").fetchone()
             if version > FORMAT:
@@ -83,6 +87,7 @@ class Store:
             # Rows of format 1 are read as they are. The new number keeps out an earlier release,
             # which would drop a session's sandbox from its record.
             if write and 0 < version < FORMAT:
+                _unshift_keys(database)
                 database.execute(f"PRAGMA user_version = {FORMAT}")
         except BaseException:
             database.close()
@@ -108,6 +113,17 @@ class Store:
 
     def _unusable(self, cause: str) -> StoreError:
         return StoreError(f"The store {paths.tilde(self.path)} cannot be used: {cause}.")
+
+
+def _unshift_keys(database: sqlite3.Connection) -> None:
+    def unshifted(text: str) -> str:
+        return _KEY_ON_A_MAC.sub(lambda key: processes.unshifted(key[0]), str(text))
+
+    if not processes.HAS_PROC:
+        database.create_function("unshifted", 1, unshifted)
+        for table in KEYED_TABLES:
+            change = "key = unshifted(key), body = unshifted(body)"
+            database.execute(f"UPDATE OR REPLACE {table} SET {change}")
 
 
 _CAUSES = {

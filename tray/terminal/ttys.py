@@ -4,7 +4,6 @@ import contextlib
 import fcntl
 import os
 import struct
-import sys
 import termios
 from collections.abc import Iterator
 
@@ -17,10 +16,18 @@ _START_UP_SECONDS = 2  # a read that early is the answer to a shell's own query
 def last_read(pid: int) -> float:
     """About when input was last read there: Linux dates that in steps of 8 s. 0 if not known."""
     with contextlib.suppress(OSError):
-        if sys.platform == "linux" and (path := processes.tty(pid)):
+        if path := processes.tty(pid):
             status = os.stat(path)
-            return status.st_atime if status.st_atime > status.st_ctime + _START_UP_SECONDS else 0
+            made_at = status.st_ctime if processes.HAS_PROC else _opened_at(pid)
+            return status.st_atime if status.st_atime > made_at + _START_UP_SECONDS else 0
     return 0
+
+
+def _opened_at(pid: int) -> float:
+    """On macOS every write moves a terminal's change time, so its first process has to tell."""
+    process = processes.look(pid)
+    first = process and (processes.look(process.leader) or process)
+    return float(first.start) if first else 0
 
 
 def size_at(pid: int) -> tuple[int, int] | None:

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from tray.base import processes, shells, waiting
 from tray.base.processes import jobs
 from tray.ledger.record import Record
-from tray.terminal import Ability, Expected, Pane, Terminals
+from tray.terminal import Ability, Expected, Pane, Terminals, ttys
+from tray.terminal.panes import Input
 
 _START_UP_SECONDS = 30
 _STRAGGLER_SECONDS = 3  # for what start-up files have left running in the background
@@ -33,7 +34,7 @@ def use_of(terminals: Terminals, pane: Pane) -> Found:
     shell, signs = jobs.shell_in_front(pane.pid), terminals.of(pane).input_at(pane)
     if unchanged is None or shell is None or signs.was_typed:
         return Found(Use.IN_USE)
-    is_doubtful = signs.is_doubtful or signs.read_at or jobs.jobs_of(shell)
+    is_doubtful = signs.is_doubtful or _was_read(pane, signs) or jobs.jobs_of(shell)
     return Found(Use.IN_DOUBT if is_doubtful else Use.UNTOUCHED, unchanged)
 
 
@@ -51,7 +52,7 @@ def use_since_the_death(terminals: Terminals, pane: Pane, record: Record) -> Fou
     last_read = signs.read_at or signs.made_at
     if last_read > record.last_seen:
         return Found(Use.IN_USE)
-    is_quiet = not (signs.is_doubtful or signs.was_sent_keys or signs.read_at)
+    is_quiet = not (signs.is_doubtful or signs.was_sent_keys or _was_read(pane, signs))
     was_quiet_since = 0 < last_read < record.last_seen - signs.vague_seconds
     return Found(Use.UNTOUCHED if is_quiet or was_quiet_since else Use.IN_DOUBT, unchanged)
 
@@ -73,6 +74,11 @@ def as_it_is(terminals: Terminals, pane: Pane) -> Expected | None:
         return None
     cursor_x, cursor_y = capture.cursor_x, capture.cursor_y
     return Expected(pane.pid, capture.program, in_mode=False, cursor_x=cursor_x, cursor_y=cursor_y)
+
+
+def _was_read(pane: Pane, signs: Input) -> bool:
+    """On macOS a terminal's dates are trusted only to raise a doubt."""
+    return bool(signs.read_at or (not processes.HAS_PROC and ttys.last_read(pane.pid)))
 
 
 def _is_a_shell(pane: Pane) -> bool:

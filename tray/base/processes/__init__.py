@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterable, Iterator
 from typing import Protocol
 
+from tray.base import darwin
 from tray.base.processes import confinement, through_proc
 from tray.base.processes.process import Process as Process
 
@@ -26,9 +27,10 @@ class _Source(Protocol):
 
 class _Psutil(_Source, Protocol):
     def owner(self, pid: int) -> int | None: ...
-    def descendants(self, pid: int) -> list[int]: ...
     def all_pids(self) -> list[int]: ...
+    def cpu_used(self, pid: int) -> int | None: ...
     def tty(self, pid: int) -> str | None: ...
+    def open_files(self, pid: int) -> list[str]: ...
 
 
 def _psutil() -> _Psutil:
@@ -53,13 +55,34 @@ def by_key(key: str) -> Process | None:
     return process if process and process.key == key else None
 
 
+def unshifted(key: str) -> str:
+    """The present key of a process that release 0.1.0 knew by this one, on a Mac.
+
+    It took its starts from psutil, which adds whole seconds to them once the clock has been set.
+    A later process with the same pid has a later start, and hardly the same millisecond.
+    """
+    pid, _, start = key[1:].partition("-")
+    process = look(int(pid))
+    if process and process.start[-4:] == start[-4:] and float(process.start) < float(start):
+        return process.key
+    return key
+
+
 def foreground_group(process: Process) -> int:
     if process.foreground is not None:
         return process.foreground
-    with contextlib.suppress(OSError, ValueError, subprocess.SubprocessError):
-        command = ["/bin/ps", "-o", "tpgid=", "-p", str(process.pid)]
-        return int(subprocess.check_output(command, timeout=2))
-    return -1
+    if (group := darwin.foreground_group(process.pid)) is not None:
+        return group
+    said = _ps(process.pid, "tpgid")
+    return int(said) if said.isdecimal() else -1
+
+
+def _ps(pid: int, column: str) -> str:
+    with contextlib.suppress(OSError, subprocess.SubprocessError):
+        command = ["/bin/ps", "-o", f"{column}=", "-p", str(pid)]
+        said = subprocess.check_output(command, stderr=subprocess.DEVNULL, timeout=2)
+        return os.fsdecode(said).strip()
+    return ""
 
 
 def ancestors(process: Process) -> Iterator[Process]:
@@ -75,8 +98,11 @@ def started_under(process: Process) -> list[int]:
     """What a wrapper has started on its terminal.
 
     Not every kernel lists a process's children. They got their pids soon after their parent,
-    so only those pids are tried, and the process table is left alone.
+    so only those pids are tried, and the process table is left alone. macOS begins again at
+    pid 99999, and lists them all in one call.
     """
+    if not HAS_PROC:
+        return [pid for pid in session_members(process.leader) if pid != process.pid]
     pids = range(process.pid + 1, process.pid + _NEARBY_PIDS)
     return _led_by((process.leader,), pids)
 
@@ -88,7 +114,14 @@ def session_members(*leaders: int) -> list[int]:
 
 
 def descendants(pid: int) -> list[int]:
-    return _psutil().descendants(pid)
+    """psutil leaves out a child that seems older than its parent, as after the clock went back."""
+    children: dict[int, list[int]] = {}
+    for process in everyone():
+        children.setdefault(process.parent, []).append(process.pid)
+    found = children.pop(pid, [])
+    for child in found:
+        found += children.pop(child, [])
+    return found
 
 
 def everyone() -> list[Process]:
@@ -140,9 +173,16 @@ def cwd(pid: int) -> str | None:
 def tty(pid: int) -> str | None:
     """The terminal that its output goes to."""
     if not HAS_PROC:
-        return _psutil().tty(pid)
+        if known := _psutil().tty(pid):
+            return known
+        name = _ps(pid, "tty")  # psutil knows only the terminals that there were at its first call
+        return f"/dev/{name}" if name.strip("?") else None
     path = os.path.realpath(f"/proc/{pid}/fd/1")
     return path if path.startswith("/dev/pts/") else None
+
+
+def has_open(pid: int, path: str) -> bool:
+    return path in _psutil().open_files(pid)
 
 
 def executable(pid: int) -> str:
@@ -162,11 +202,13 @@ def age(process: Process) -> float:
     """Seconds since it started."""
     if HAS_PROC:
         return uptime() - int(process.start) / os.sysconf("SC_CLK_TCK")
-    return time.time() - float(process.start)
+    return abs(time.time() - float(process.start))  # it is not young because the clock went back
 
 
 def cpu_used(pid: int) -> int | None:
     """In nanoseconds; None where the kernel counts too coarsely to show a short run."""
+    if not HAS_PROC:
+        return _psutil().cpu_used(pid)
     used = through_proc.read(pid, "schedstat").partition(b" ")[0]
     return int(used) if used.isdigit() and int(used) % 1000 else None
 
@@ -192,10 +234,7 @@ def boot_id() -> str:
     if HAS_PROC:
         with contextlib.suppress(OSError), open("/proc/sys/kernel/random/boot_id") as file:
             return file.read().strip()
-    with contextlib.suppress(OSError, subprocess.SubprocessError):
-        command = ["/usr/sbin/sysctl", "-n", "kern.bootsessionuuid"]
-        return subprocess.check_output(command, text=True, stderr=subprocess.DEVNULL).strip()
-    return ""  # start times are then wall-clock times, which tell boots apart by themselves
+    return darwin.boot_id()  # without one, starts are wall-clock times, which tell boots apart
 
 
 def version_of(program: str | None, flag: str) -> str | None:

@@ -1,8 +1,9 @@
-"""What the Linux kernel keeps a process from doing. Without /proc, nothing is found."""
+"""What the kernel keeps a process from doing. macOS tells only whether it is in a sandbox."""
 
 import os
 import re
 
+from tray.base import darwin
 from tray.base.processes import through_proc
 
 NO_NEW_PRIVILEGES, PROFILE = "no new privileges", "a security profile"
@@ -37,7 +38,8 @@ def stricter_than(pid: int, other: int) -> set[str]:
     """The part of that which has a direction, so that the other need not be its ancestor."""
     own, others = _status(pid), _status(other)
     if not (own and others):
-        return set()
+        is_stricter = darwin.is_sandboxed(pid) and darwin.is_sandboxed(other) is False
+        return {"a macOS sandbox"} if is_stricter else set()
 
     def has_more(field: str) -> bool:
         return int(own.get(field, 0)) > int(others.get(field, 0))

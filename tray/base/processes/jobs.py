@@ -11,16 +11,17 @@ from tray.base.processes import Process, through_proc
 def shell_in_front(leader: int) -> Process | None:
     """The interactive shell that owns this terminal, where no other program does."""
     root = processes.look(leader)
-    front = (
-        processes.look(group) if root and (group := processes.foreground_group(root)) > 0 else root
-    )
+    group = processes.foreground_group(root) if root else -1
+    has_no_terminal = root and root.foreground is not None  # and not a `ps` that gave no answer
+    front = processes.look(group) if group > 0 else root if has_no_terminal else None
     return front if front and shells.is_interactive_shell(processes.argv(front.pid)) else None
 
 
 def jobs_of(shell: Process) -> list[Process]:
     """All else on its terminal, but for the shells that led to it and for its own helpers.
 
-    A helper, such as a prompt theme's, works through a pipe that the shell holds.
+    A helper, such as a prompt theme's, works through a pipe that the shell holds. Without /proc
+    no pipe is seen, so a helper counts as a job, and its shell is left alone.
     """
     parents = {parent.pid for parent in processes.ancestors(shell)}
     pids = set(processes.session_members(shell.leader)) - parents - {shell.pid}

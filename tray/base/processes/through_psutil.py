@@ -1,6 +1,8 @@
 """Facts about a process from psutil: all of them where there is no /proc."""
 
+import contextlib
 import os
+import time
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
@@ -9,18 +11,31 @@ import psutil
 from tray.base.processes.process import Process
 
 T = TypeVar("T")
+_TRIES = 3
 
 
 def look(pid: int) -> Process | None:
     try:
         process = psutil.Process(pid)
-        status, start = process.status(), f"{process.create_time():.3f}"
+        status, start = process.status(), f"{_start_of(process):.3f}"
         if status == psutil.STATUS_ZOMBIE:
             return None
         stopped = status == psutil.STATUS_STOPPED
         return Process(pid, start, process.ppid(), os.getpgid(pid), os.getsid(pid), None, stopped)
     except (psutil.Error, OSError, OverflowError):
         return None
+
+
+def _start_of(process: psutil.Process) -> float:
+    """As the kernel noted it, once. That is the same in every process that asks.
+
+    On macOS, psutil 7.1 and later add every step of the clock since they were imported, and have
+    no public way to leave that out.
+    """
+    with contextlib.suppress(AttributeError, TypeError):
+        if psutil.MACOS:
+            return float(vars(process)["_proc"].create_time(monotonic=True))
+    return process.create_time()
 
 
 def argv(pid: int) -> list[str]:
@@ -48,12 +63,17 @@ def tty(pid: int) -> str | None:
     return _ask(pid, psutil.Process.terminal)
 
 
+def cpu_used(pid: int) -> int | None:
+    times = _ask(pid, psutil.Process.cpu_times)
+    return round((times.user + times.system) * 1e9) if times else None
+
+
+def open_files(pid: int) -> list[str]:
+    return [file.path for file in _ask(pid, psutil.Process.open_files) or []]
+
+
 def owner(pid: int) -> int | None:
     return _ask(pid, lambda process: process.uids().real)
-
-
-def descendants(pid: int) -> list[int]:
-    return [child.pid for child in _ask(pid, lambda process: process.children(True)) or []]
 
 
 def all_pids() -> list[int]:
@@ -61,7 +81,11 @@ def all_pids() -> list[int]:
 
 
 def _ask(pid: int, question: Callable[[psutil.Process], T]) -> T | None:
-    try:
-        return question(psutil.Process(pid))
-    except (psutil.Error, OSError):
-        return None
+    for _ in range(_TRIES):
+        try:
+            return question(psutil.Process(pid))
+        except (psutil.Error, OSError):
+            break
+        except (SystemError, RuntimeError):  # on macOS, as of a process that is in exec or exit
+            time.sleep(0.002)
+    return None

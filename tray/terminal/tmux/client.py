@@ -56,7 +56,7 @@ class Client:
 
     def environment(self) -> dict[str, str]:
         own = {key: value for key, value in os.environ.items() if key not in self._unset}
-        return own | self._place
+        return own | paths.wider_path() | self._place  # a new server gives its PATH to its plugins
 
     def use_the_servers_program(self, socket: str) -> bool:
         """From now on, since the tmux on PATH cannot talk to it. False if that is not possible."""

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -32,6 +33,9 @@ def present_socket(recorded: str | None) -> str:
         return default_socket()
     path, usual = Path(recorded), socket_dir()
     has_moved = path.parent.name == usual.name and not path.exists()
+    if sys.platform == "darwin" and "TMUX_TMPDIR" not in os.environ:
+        # launchd does not pass on the one that the user's shells set.
+        has_moved = has_moved and not path.parent.parent.is_dir()
     return str(usual / path.name) if has_moved else recorded
 
 
