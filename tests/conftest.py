@@ -1,11 +1,13 @@
 import signal
+from pathlib import Path
 
 import pytest
+from doubles import darwin
 from hypothesis import HealthCheck, settings
 
 from support.desktop import Desktop
 from support.server import Server
-from support.world import entered_world, need
+from support.world import AS_ON_A_MAC, ON_A_MAC, entered_world, need
 
 settings.register_profile(
     "seeded",
@@ -19,6 +21,33 @@ settings.load_profile("seeded")
 # A run in the background or under nohup ignores these, and what the tests start would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
+
+
+# The other folders need X11, D-Bus, namespaces or /proc.
+_ON_MACOS_TOO = ("unit", "live", "macos")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "linux_only(reason): left out on macOS, and on its mock")
+
+
+def pytest_ignore_collect(collection_path):
+    if collection_path.parent != Path(__file__).parent or not collection_path.is_dir():
+        return None
+    if collection_path.name == "darwin":
+        return not darwin.is_on() or None
+    return (ON_A_MAC and collection_path.name not in _ON_MACOS_TOO) or None
+
+
+def pytest_collection_modifyitems(config, items):
+    def needs_linux(item):
+        is_remote = getattr(item, "callspec", None) and item.callspec.params.get("there") == "box"
+        needs_the_seal = ON_A_MAC and (is_remote or "server" in item.fixturenames)
+        is_marked = item.get_closest_marker("linux_only") or "desktop" in item.fixturenames
+        return AS_ON_A_MAC and (is_marked or needs_the_seal)
+
+    config.hook.pytest_deselected(items=[item for item in items if needs_linux(item)])
+    items[:] = [item for item in items if not needs_linux(item)]
 
 
 @pytest.fixture(autouse=True)

@@ -1,6 +1,9 @@
+import pytest
+
 from support.world import TRAY, until
 
 
+@pytest.mark.linux_only("on a Mac, a client that is in no window gets a new one")
 def test_the_client_is_switched_across_sessions_and_no_key_is_sent(world):
     claude = world.claude(name="api", session="ops")
     claude.pane.tmux("split-window")
@@ -32,6 +35,7 @@ def test_with_no_client_the_configured_terminal_is_opened(world):
     assert opened().startswith("--run\n") and opened().endswith(f"-t\n{claude.pane.id}\n")
 
 
+@pytest.mark.linux_only("a Mac always has Terminal")
 def test_with_no_terminal_it_gives_the_command(world):
     world.claude(name="api")
 

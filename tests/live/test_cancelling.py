@@ -61,6 +61,7 @@ def test_the_tray_at_sigterm(world):
     assert stop_at_the_first(world, tray, tray.terminate) == 0
 
 
+@pytest.mark.linux_only("it clicks through D-Bus")
 def test_the_tray_at_quit(world, request):
     lose_three(world)
     desktop, tray = request.getfixturevalue("desktop"), world.start_tray()

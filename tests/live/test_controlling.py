@@ -59,6 +59,7 @@ def test_quit_is_no_logout_even_for_a_tray_that_ignores_ctrl_c(world):
     assert world.cli("quit").stdout == "No tray is running.\n"
 
 
+@pytest.mark.linux_only("it needs a tray with no desktop")
 def test_a_tray_starts_again_as_the_new_installation_but_not_as_a_broken_one(world):
     site = world.root / "site"
     for folder, to in (("tray", "tray"), ("icons", "tray/icons")):
@@ -79,6 +80,7 @@ def test_a_tray_starts_again_as_the_new_installation_but_not_as_a_broken_one(wor
     assert tray.poll() is None
 
 
+@pytest.mark.linux_only("only /proc names any holder of a lock")
 def test_the_tray_of_the_first_release_is_known_by_its_lock_and_replaced(world):
     (world.state / "locks").mkdir(parents=True)
     with (world.state / "locks/tray").open("w") as lock:

@@ -48,6 +48,7 @@ def test_an_ending_is_a_loss_if_tmux_follows_within_two_minutes(
     assert ids(scan().lost) == [claude.id] * is_lost
 
 
+@pytest.mark.linux_only("the logout is an X server's end")
 def test_a_logout_that_the_tray_outlives_is_a_loss(world):
     need("Xvfb")
     desktop = Desktop(world).start()
@@ -108,10 +109,10 @@ def test_the_history_is_read_once_and_only_as_far_back_as_matters(world, monkeyp
     scan()
     sessions[0].exit()
     world.reboot()
-    read, pread = [], jsonl.os.pread
+    read, pread, history = [], jsonl.os.pread, (world.claude_home / "history.jsonl").stat()
 
     def counted(descriptor, size, offset):
-        is_the_history = "history" in jsonl.os.readlink(f"/proc/self/fd/{descriptor}")
+        is_the_history = jsonl.os.path.samestat(jsonl.os.fstat(descriptor), history)
         read.append(size * is_the_history)
         return pread(descriptor, size, offset)
 

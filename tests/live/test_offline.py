@@ -32,6 +32,7 @@ ROUTED = f"{JOINED}; ip route add default via 10.1.1.1"
         ([ADAPTER, ROUTED.removeprefix(f"{ADAPTER}; ")], "", False),
     ],
 )
+@pytest.mark.linux_only("it makes a network namespace")
 def test_the_kernel_says_whether_there_is_a_network(world, steps, proxy, is_down):
     need("unshare", "ip")
     if not OUTER.get("TEST_SEALED"):

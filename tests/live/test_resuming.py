@@ -266,6 +266,7 @@ def test_a_session_from_outside_tmux_comes_back_in_a_window(world):
     assert world.find(outside.id).pane.position == "claude:0.0"
 
 
+@pytest.mark.linux_only("only /proc shows that the shell has read nothing since")
 def test_a_crashed_session_resumes_in_its_own_pane(world):
     claude = world.claude(say="hello")
     scan()

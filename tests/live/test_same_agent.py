@@ -95,6 +95,7 @@ def test_resume_anyway_needs_a_name_and_says_what_is_missing(world):
 
 
 @pytest.mark.parametrize("more", [[], ["--unshare-net"], ["--new-session"]])
+@pytest.mark.linux_only("its sandbox is Linux's")
 def test_it_comes_back_inside_its_sandbox(world, more):
     need("bwrap")
     claude = lose(world, BYPASS, prefix=[*BWRAP, *more])
@@ -104,6 +105,7 @@ def test_it_comes_back_inside_its_sandbox(world, more):
     assert has_own_mounts(world.find(claude.id))
 
 
+@pytest.mark.linux_only("its sandbox is Linux's")
 def test_a_sandbox_that_is_the_panes_own_command_comes_back_too(world):
     need("bwrap")
     claude = world.only_stand_in(world.pane("work", *BWRAP, "claude")).set(say="hello")
@@ -121,6 +123,7 @@ def test_a_sandbox_that_is_the_panes_own_command_comes_back_too(world):
         "bwrap --dev-bind / / claude --verbose; true",  # which would drop --resume
     ],
 )
+@pytest.mark.linux_only("its sandbox is Linux's")
 def test_a_wrapper_script_is_repeated_and_its_flags_do_not_pile_up(world, script):
     need("bwrap")
     claude = started_by(world, "boxed", script)
@@ -151,6 +154,7 @@ def test_a_claude_on_the_path_that_adds_bypass_is_passed_over(world):
     assert "as it was" in restore(apply=True)[0].refusal and world.session_files() == {}
 
 
+@pytest.mark.linux_only("its sandbox is Linux's")
 def test_a_wrapper_that_has_lost_its_sandbox_is_found_out(world):
     need("bwrap")
     started_by(world, "boxed", 'bwrap --dev-bind / / claude "$@"; true')
@@ -174,6 +178,7 @@ def test_a_wrapper_that_has_lost_its_sandbox_is_found_out(world):
         (["sh", "-c", 'exec bwrap --info-fd 5 --dev-bind / / "$0" 5>/dev/null'], "open files"),
     ],
 )
+@pytest.mark.linux_only("its sandbox is Linux's")
 def test_a_confinement_that_cannot_be_repeated_holds_it_back(world, prefix, why):
     need("bwrap", "setpriv", "unshare")
     lose(world, prefix=prefix)
@@ -183,6 +188,7 @@ def test_a_confinement_that_cannot_be_repeated_holds_it_back(world, prefix, why)
     assert world.session_files() == {} and b"hush" not in stored_bytes(world)
 
 
+@pytest.mark.linux_only("its sandbox is Linux's")
 def test_one_that_was_started_at_a_prompt_inside_a_sandbox_is_held_back(world):
     need("bwrap")
     lose(world, pane=world.shell("work", *BWRAP, "bash", "-l"))
@@ -190,6 +196,7 @@ def test_one_that_was_started_at_a_prompt_inside_a_sandbox_is_held_back(world):
     assert "its own mounts" in scan().lost[0].held_back
 
 
+@pytest.mark.linux_only("its sandbox is Linux's")
 def test_restart_checks_before_it_ends_anything_and_force_does_not_lift_that(world):
     need("setpriv")
     claude = world.claude(prefix=EXECS, say="hello")
@@ -200,6 +207,7 @@ def test_restart_checks_before_it_ends_anything_and_force_does_not_lift_that(wor
     assert world.find(claude.id).pid == claude.pid
 
 
+@pytest.mark.linux_only("its sandbox is Linux's")
 def test_restart_keeps_the_sandbox_and_the_secrets_and_shows_none(world):
     need("bwrap")
     settings = '{"env":{"DB":"hush-2"}}'
@@ -214,6 +222,7 @@ def test_restart_keeps_the_sandbox_and_the_secrets_and_shows_none(world):
     assert "hush" not in str(said) and b"hush" not in stored_bytes(world)
 
 
+@pytest.mark.linux_only("its sandbox is Linux's")
 def test_auto_leaves_one_that_is_held_back_and_says_so(world):
     need("setpriv")
     world.claude("--name", "boxed", prefix=EXECS, say="hello")

@@ -42,6 +42,7 @@ def test_an_untouched_shell_is_replaced_whatever_its_prompt(world, prompt):
     assert world.find(claude.id).pane.id == pane.id and len(layout(world)) == 1
 
 
+@pytest.mark.linux_only("only /proc shows a shell's pipes")
 def test_a_prompts_helper_is_no_job(world):
     need("zsh")
     claude = lose(world)
@@ -85,18 +86,27 @@ def test_what_a_person_typed_in_a_shells_first_seconds_is_kept(world, typed, has
     assert b"\r" in typed or "pg_dump prod >" in pane.screen()
 
 
-@pytest.mark.parametrize(("by_a_person", "ends_up"), [(True, "work:0.0"), (False, "work:1.0")])
+@pytest.mark.parametrize(
+    ("by_a_person", "ends_up"),
+    [
+        pytest.param(
+            True, "work:0.0", marks=pytest.mark.linux_only("on a Mac a read only raises a doubt")
+        ),
+        (False, "work:1.0"),
+    ],
+)
 def test_the_kernel_tells_of_input_that_tmux_has_no_record_of(world, by_a_person, ends_up):
     """With nobody there it may be the answer to a query, so the session still gets its place."""
     lose(world)
     pane = world.shell()
     world.tmux("set", "-s", "message-limit", "0")
     pid, terminal = pane.get("pane_pid"), Path(pane.get("pane_tty"))
+    made_at = terminal.stat().st_ctime
     client = attach(world, "work") if by_a_person else None
 
     def has_read():
         client.stdin.write(b"\x15") if client else pane.keys("C-u")
-        return terminal.stat().st_atime > terminal.stat().st_ctime + 1
+        return terminal.stat().st_atime > made_at + 3
 
     until(has_read, "the kernel's next step")
 
@@ -252,6 +262,7 @@ def test_guess_finds_a_pane_by_the_text_that_is_left_in_it(world):
     assert all("still shows" in one["reasons"][-1] for one in guesses.values())
 
 
+@pytest.mark.linux_only("only /proc shows that the shell has read nothing since")
 def test_a_crash_long_after_the_last_key_costs_no_window(world, monkeypatch):
     need("zsh")
     add_to(world, ".zshrc", "setopt prompt_subst; PROMPT='$(echo themed) > '")

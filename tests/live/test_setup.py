@@ -24,7 +24,9 @@ def files_of(world):
     return {path: path.read_bytes() for path in found}
 
 
-@pytest.mark.parametrize("mode", [[], ["--systemd"]])
+@pytest.mark.parametrize(
+    "mode", [[], pytest.param(["--systemd"], marks=pytest.mark.linux_only("systemd"))]
+)
 @pytest.mark.parametrize("saved", SAVED)
 def test_twice_is_once_and_remove_undoes_exactly_that(world, saved, mode):
     settings = world.claude_home / "settings.json"
@@ -47,7 +49,7 @@ def test_twice_is_once_and_remove_undoes_exactly_that(world, saved, mode):
 def test_it_shows_the_changes_and_makes_none_unasked(world):
     before, done = files_of(world), world.cli("setup")
 
-    assert "settings.json" in done.stdout and "claude-tray.desktop" in done.stdout
+    assert "settings.json" in done.stdout and autostart.entry_path().name in done.stdout
     assert (done.returncode, files_of(world)) == (1, before)
 
 
@@ -76,6 +78,7 @@ def test_settings_that_do_not_parse_are_left_untouched(world, text, where):
     assert (world.claude_home / "settings.json").read_text() == text
 
 
+@pytest.mark.linux_only("desktop entries")
 def test_the_desktop_entry_starts_a_program_with_an_awkward_path(world):
     need("desktop-file-validate", "gio")
     program = world.root / 'my apps/$HOME "x" it\'s/claude-tray'
@@ -98,11 +101,13 @@ def test_the_other_templates_quote_an_awkward_path():
     assert 'ExecStart="/opt/my apps/100%% $HOME \\"x\\" it\'s/claude-tray" run' in unit
 
 
+@pytest.mark.linux_only("systemd and sway")
 def test_it_says_what_only_the_user_can_do(world):
     assert "enable-linger" in world.cli("setup", "--yes", "--systemd").stdout
     assert "exec /" in world.cli("setup", "--yes", env={"SWAYSOCK": "x"}).stdout
 
 
+@pytest.mark.linux_only("desktop entries")
 def test_the_launcher_is_valid_and_starts_the_tray_again_after_quit(world):
     need("desktop-file-validate", "gio")
     world.cli("setup", "--yes")
@@ -126,6 +131,7 @@ def check(world, name, **env):
         ("HYPRLAND_INSTANCE_SIGNATURE", "hypr/start.conf", "exec-once=claude-tray"),
     ],
 )
+@pytest.mark.linux_only("sway and Hyprland")
 def test_a_plain_compositor_starts_it_only_once_its_config_says_so(world, variable, config, line):
     (path := world.home / ".config" / config).parent.mkdir(parents=True)
     path.write_text(f"# {line}\nbindsym Mod4+n exec claude-tray next\nexec claude-tray snooze\n")

@@ -16,6 +16,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+from doubles import darwin
 
 from tray.demo import control
 from tray.ledger.record import ledger_table
@@ -25,6 +26,8 @@ OUTER = dict(os.environ)
 TRAY = str(Path(sys.executable).with_name("claude-tray"))
 CHORD, RECONNECT, KEY = "ctrl+alt+shift+r", "command:remote-control", b"\x1b[114;8u"
 CHECKOUT = Path(__file__).parents[2]
+ON_A_MAC = sys.platform == "darwin"
+AS_ON_A_MAC = ON_A_MAC or darwin.is_on()
 # Only the folders that hold the tools, so that no `claude` of the user's can be reached by name.
 TOOLS = ":".join(
     dict.fromkeys([os.path.dirname(shutil.which("tmux") or "/usr/bin/tmux"), "/usr/bin", "/bin"])
@@ -74,7 +77,7 @@ def offspring(pid, is_it):
     """Its descendants of some kind. One that ends while it is asked about is none."""
     found = []
     for process in psutil.Process(pid).children(recursive=True):
-        with contextlib.suppress(psutil.NoSuchProcess):
+        with contextlib.suppress(psutil.NoSuchProcess, SystemError):
             found += [process] if is_it(process) else []
     return found
 
@@ -100,9 +103,12 @@ class World:
     def __init__(self, root):
         self.root, self.home, self.runtime = root, root / "home", root / "run"
         self.claude_home, self.state = self.home / ".claude", self.home / ".local/state/claude-tray"
+        self.settings = self.home / ".config/claude-tray"
+        if AS_ON_A_MAC:
+            self.state = self.settings = self.home / "Library/Application Support/claude-tray"
         self.env = control.prepare(root, TOOLS) | {
             "SHELL": shutil.which("bash"),
-            "LANG": "C.UTF-8",
+            "LANG": "en_US.UTF-8" if ON_A_MAC else "C.UTF-8",
             "TERM": "xterm-256color",
             "XDG_RUNTIME_DIR": str(self.runtime),
             "TMPDIR": str(self.runtime),
@@ -110,13 +116,28 @@ class World:
             "PYTHONUNBUFFERED": "1",
         }
         self.spawned, self.sockets = [], set()
+        if AS_ON_A_MAC:  # no test opens a window on the real desktop
+            self.program("osascript", "true"), self.program("open", "true")
+        if darwin.BOOTED in OUTER:
+            self._on_the_mock_of_a_mac()
+
+    def _on_the_mock_of_a_mac(self):
+        self.env |= {name: OUTER[name] for name in (darwin.BOOTED, "PYTHONPATH")}
+        script = self.root / "lib/claude"
+        stand_in = str(script.readlink())
+        script.unlink()
+        script.write_text(
+            f"import os, sys; sys.path.append({str(CHECKOUT / 'tests')!r})\n"
+            f"os.environ[{darwin.BOOTED!r}] = {OUTER[darwin.BOOTED]!r}\n"
+            f"from doubles import darwin; darwin.run_isolated({stand_in!r})\n"
+        )
 
     def setenv(self, **variables):
         self.env |= variables
         os.environ.update(variables)
 
     def configure(self, text):
-        path = self.home / ".config/claude-tray/config.toml"
+        path = self.settings / "config.toml"
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text)
         return path
@@ -232,7 +253,8 @@ class World:
         """Start a program on a terminal of its own."""
         before, log = len(self.spawned), self.root / f"terminal-{len(self.spawned)}.log"
         command = "stty cols 100 rows 30; exec " + shlex.join(map(str, argv))
-        self.spawn("script", "-qfec", command, log, stdin=subprocess.PIPE, bufsize=0)
+        options = ["-qF", log, "sh", "-c", command] if ON_A_MAC else ["-qfec", command, log]
+        self.spawn("script", *options, stdin=subprocess.PIPE, bufsize=0)
         return self.spawned[before]
 
     def ledger(self):
@@ -284,8 +306,8 @@ class World:
                 pid = self.run("tmux", "-S", socket, "display", "-p", "#{pid}", timeout=5).stdout
                 roots += [int(pid)] if pid.strip() else []
         for process in psutil.process_iter():  # such as the daemon behind `claude --bg`
-            with contextlib.suppress(psutil.Error):
-                is_ours = OUTER.get("TEST_SEALED") and process.ppid() == 1
+            with contextlib.suppress(psutil.Error, SystemError):
+                is_ours = (ON_A_MAC or OUTER.get("TEST_SEALED")) and process.ppid() == 1
                 roots += [process.pid] if is_ours and self.is_home_of(process) else []
         found = set()
         for pid in roots:
