@@ -20,6 +20,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
         with:
+          fetch-depth: 0  # the tests of upgrading run the last release
           persist-credentials: false
       - uses: actions/setup-python@v5
         with:
