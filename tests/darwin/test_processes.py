@@ -7,6 +7,7 @@ import pytest
 from doubles import darwin
 
 from support.resuming import results
+from support.world import until
 from tray import restore, scan
 from tray.base import processes
 from tray.base.processes import jobs
@@ -63,3 +64,25 @@ def test_no_shell_is_taken_to_be_in_front_when_neither_the_kernel_nor_ps_answers
     monkeypatch.setattr(processes, "_ps", lambda *_: "")
 
     assert jobs.shell_in_front(shell) is None
+
+
+@pytest.mark.parametrize("question", ["cmdline", "environ"])
+def test_a_session_whose_launch_could_not_be_read_is_held_back(world, question):
+    claude = world.claude("--disallowedTools", "Bash", say="hello")
+    darwin.change(failing={question: [claude.pid]})
+    scan()
+    world.reboot()
+
+    assert "could not be read" in scan().lost[0].held_back
+
+
+def test_a_crash_is_told_by_its_file_even_after_an_unseen_clear(world):
+    claude = world.claude(say="hello")
+    before = claude.id
+    scan()
+    claude.pane.say("/clear")
+    until(lambda: claude.id != before)
+    claude.kill()
+    scan()
+
+    assert world.ledger()[before].state == "crashed"

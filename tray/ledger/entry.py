@@ -28,6 +28,9 @@ def first_record(
     """`job` is that of a background session, whose command line is Claude Code's own affair."""
     environment = processes.environ(process.pid, (variables.HOME, "PWD"))
     words, launch = launch_of(process, None if job else invocation, home, server)
+    if not (job or processes.HAS_PROC or _shows_its_launch(process, invocation)):
+        unread = "its flags and variables, which could not be read"
+        launch = launch._replace(missing=(*launch.missing, unread))
     cwd = processes.cwd(process.pid) or ""
     began_in = environment.get("PWD") or cwd
     moved = commands.moves_to_a_worktree(invocation)
@@ -55,6 +58,12 @@ def first_record(
         owner=owner.name if owner and not job else "",
         owner_process=owner.key if owner and not job else "",
     )
+
+
+def _shows_its_launch(process: Process, invocation: Invocation) -> bool:
+    """macOS can refuse to tell either, and what is not known may have restricted it."""
+    has_variables = processes.environ(process.pid, ("PATH", "HOME"))
+    return bool(invocation.program and processes.argv(process.pid) and has_variables)
 
 
 def following(fresh: Record, last: Record | None) -> Record:

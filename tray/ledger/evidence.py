@@ -138,7 +138,7 @@ def _files_in(home: str) -> list[SessionFile]:
 def _sign_of_a_crash(record: Record) -> str | None:
     start = record.process.partition("-")[2]
     for file in _files_in(record.home):
-        is_its_process = file.proc_start == start and not file.is_live
+        is_its_process = file.names_start(start) and not file.is_live
         if file.session_id == record.id or is_its_process:
             return "its process is gone, and its session file stayed behind"
     # The next `claude` sweeps that file away.
