@@ -117,8 +117,8 @@ def test_outside_tmux_it_is_watched_and_never_typed_at_even_with_no_tmux_at_all(
 
 @pytest.mark.parametrize(
     "content",
-    ["", '{"pid": 1, "sess', "null", "[]", '{"pid": "7", "sessionId": 3}', "[" * 9999, " " * 2**21],
-    ids=["empty", "cut", "null", "list", "types", "nested", "huge"],
+    ["", '{"pid": 1, "sess', "null", "[]", "[" * 9999, " " * 2**21],
+    ids=["empty", "cut", "null", "list", "nested", "huge"],
 )
 def test_a_bad_session_file_is_skipped_with_one_line(world, content):
     world.claude()
@@ -128,6 +128,28 @@ def test_a_bad_session_file_is_skipped_with_one_line(world, content):
 
     assert len(json.loads(done.stdout)["sessions"]) == 1
     assert len(done.stderr.splitlines()) == 1 and "7.json" in done.stderr
+
+
+def test_dozens_of_session_files_of_an_older_layout_are_passed_over_in_silence(world):
+    world.claude()
+    layouts = {"id": "x", "messages": []}, {"pid": "7", "sessionId": 3}, {"pid": 7}
+    for number in range(36):
+        name = f"session-{number}" if number % 2 else 2**22 + number
+        (world.claude_home / f"sessions/{name}.json").write_text(json.dumps(layouts[number % 3]))
+    (world.claude_home / f"sessions/{os.getpid()}.json").write_text("{}")  # a pid used again
+
+    done = world.cli("status", "--json")
+
+    assert (len(json.loads(done.stdout)["sessions"]), done.stderr) == (1, "")
+
+
+def test_a_live_session_whose_file_has_another_layout_is_said(world):
+    claude = world.claude()
+    claude.path.write_text(json.dumps({"pid": claude.pid}))
+
+    done = world.cli("status", "--json")
+
+    assert json.loads(done.stdout)["worst"] == "unknown" and claude.path.name in done.stderr
 
 
 def test_a_pipe_in_place_of_a_session_file_does_not_hang_the_scan(world):

@@ -142,7 +142,25 @@ def load(path: str | Path, home: Path) -> SessionFile:
         raise ValueError("it is nested too deeply") from None
     except ValueError:
         raise ValueError("it is not valid JSON") from None
-    return parse_session_file(parsed, home)
+    try:
+        return parse_session_file(parsed, home)
+    except ValueError as error:
+        if isinstance(parsed, dict):
+            raise _OtherLayout(*error.args) from None
+        raise
+
+
+class _OtherLayout(ValueError):
+    """The file is whole, and has other fields."""
+
+
+def _is_worth_a_word(path: str, error: Exception) -> bool:
+    """Older releases and other tools leave files here by the dozen, and those hide no session."""
+    name = Path(path).stem
+    if not (name.isascii() and name.isdigit() and int(name) < 2**31):
+        return False
+    is_live = flags.arguments_of(processes.argv(int(name))) is not None
+    return is_live or not isinstance(error, _OtherLayout)
 
 
 def reload(home: Path, pid: int) -> SessionFile | None:
@@ -187,7 +205,8 @@ class SessionFolder:
                     stamps[path] = None  # caught half written: keep the last, and look again
                 else:
                     known = None
-                    log_fault(f"Skipped {path}: {reason(error)}")
+                    if _is_worth_a_word(path, error):
+                        log_fault(f"Skipped {path}: {reason(error)}")
             if known:
                 found[path] = known
         self._stamps, self._files = stamps, found
