@@ -24,7 +24,7 @@ signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 # The other folders need X11, D-Bus, namespaces or /proc.
-_ON_MACOS_TOO = ("unit", "live", "macos")
+_ON_MACOS_TOO = ("unit", "live")
 
 
 def pytest_configure(config):
@@ -36,6 +36,8 @@ def pytest_ignore_collect(collection_path):
         return None
     if collection_path.name == "darwin":
         return not darwin.is_on() or None
+    if collection_path.name == "macos":
+        return not AS_ON_A_MAC or None
     return (ON_A_MAC and collection_path.name not in _ON_MACOS_TOO) or None
 
 
@@ -69,6 +71,13 @@ def server(world):
 def there(request, world):
     """Where the sessions run. Presses and commands are made in `world`."""
     return world if request.param == "local" else request.getfixturevalue("server")
+
+
+@pytest.fixture
+def no_desktop(world):
+    """A world has no display, but a Mac is without its desktop only over ssh."""
+    if AS_ON_A_MAC:
+        world.setenv(SSH_CONNECTION="127.0.0.1 50000 127.0.0.1 22")
 
 
 @pytest.fixture

@@ -25,7 +25,7 @@ BOOTED = "DARWIN_BOOTED_AT"  # the variable that switches it on
 F_FULLFSYNC = 51
 # The desktop has a double of its own, so here the tray runs as it does with no desktop.
 _FOOLED = ("tray.", "psutil", "platformdirs")
-_NOT_FOOLED = ("tray.desktop", "tray.app.start", "tray.demo.stage")
+_NOT_FOOLED = ("tray.desktop", "tray.app.start")
 _PROC = "/./proc"  # a spelling that is not hidden
 _real_time = time.time
 

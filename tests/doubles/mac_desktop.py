@@ -1,7 +1,7 @@
 """Runs claude-tray on a mock of a Mac's desktop: python -m doubles.mac_desktop ARGUMENT...
 
-The macOS modules of pystray and desktop-notifier are the real ones. A test is the user, by way of
-the socket in MAC_SOCKET.
+The macOS modules of pystray and desktop-notifier are the real ones, and `darwin` lies below. A test
+is the user, by way of the socket in MAC_SOCKET.
 """
 
 import os
@@ -93,11 +93,10 @@ def _described(image):
 
 
 def _become_a_mac():
+    """For the desktop too, which `darwin` leaves out. These ask what they really run on."""
     import urllib.request  # noqa: F401
     import zoneinfo  # noqa: F401
 
-    import platformdirs  # noqa: F401
-    import psutil  # noqa: F401
     import watchdog.observers  # noqa: F401
 
     sys.platform = "darwin"

@@ -1,9 +1,11 @@
+import re
+
 import pytest
 
 from support.world import TRAY, until
 
 
-@pytest.mark.linux_only("on a Mac, a client that is in no window gets a new one")
+@pytest.mark.usefixtures("no_desktop")
 def test_the_client_is_switched_across_sessions_and_no_key_is_sent(world):
     claude = world.claude(name="api", session="ops")
     claude.pane.tmux("split-window")
@@ -35,10 +37,10 @@ def test_with_no_client_the_configured_terminal_is_opened(world):
     assert opened().startswith("--run\n") and opened().endswith(f"-t\n{claude.pane.id}\n")
 
 
-@pytest.mark.linux_only("a Mac always has Terminal")
+@pytest.mark.usefixtures("no_desktop")
 def test_with_no_terminal_it_gives_the_command(world):
     world.claude(name="api")
 
     done = world.cli("attach", "api")
 
-    assert done.returncode == 1 and "attach-session -t %0" in done.stdout
+    assert done.returncode == 1 and re.search("attach-session .*-t %0", done.stdout)

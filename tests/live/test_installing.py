@@ -35,3 +35,9 @@ def test_every_public_name_can_be_imported():
     import tray
 
     assert all(getattr(tray, name) is not None for name in tray.__all__)
+
+
+def test_windows_is_sent_to_wsl(world):
+    on_windows = "from tray.__main__ import main, sys; sys.platform = 'win32'; main()"
+
+    assert "inside WSL" in world.run(sys.executable, "-c", on_windows).stderr

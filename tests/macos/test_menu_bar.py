@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from support.mac import with_the_doubles
 from support.world import CHECKOUT, until
 from tray.desktop import artwork
 from tray.desktop.appearance import Glance
@@ -96,6 +97,6 @@ def test_appkit_takes_the_icon_and_the_menu(world):
     """The real AppKit on a Mac, and elsewhere the mock."""
     script = CHECKOUT / "tests/macos/real_appkit.py"
 
-    done = world.run(sys.executable, script, env={"PYTHONPATH": str(CHECKOUT / "tests")})
+    done = world.run(sys.executable, script, env=with_the_doubles(world))
 
     assert (done.stdout, done.stderr) == ("Snooze(seconds=1)\n", "")

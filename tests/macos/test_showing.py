@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from support.world import until
+from tray.base.errors import Refused
 from tray.terminal import Emulator, emulators, mac_apps, windows
 
 ITERM, TERMINAL, GHOSTTY = "com.googlecode.iterm2", "com.apple.Terminal", "com.mitchellh.ghostty"
@@ -17,7 +18,6 @@ def told(world, monkeypatch):
     """Everything that `osascript` and `open` were given."""
     monkeypatch.setattr(mac_apps, "FOLDERS", ("~/Applications",))
     monkeypatch.setattr(mac_apps.processes, "everyone", lambda: world.spawned)
-    monkeypatch.setattr(sys, "platform", "darwin")
     scripted, opened = world.program("osascript"), world.program("open")
     return lambda: scripted() + opened()
 
@@ -90,4 +90,12 @@ def test_the_terminal_in_the_settings_comes_first(world, told):
     emulators.open_window(COMMAND, Emulator(["mine"]))
 
     until(lambda: chosen().splitlines() == COMMAND, chosen)
+    assert told() == ""
+
+
+@pytest.mark.usefixtures("no_desktop")
+def test_over_ssh_no_window_opens_on_the_macs_own_screen(told):
+    with pytest.raises(Refused, match="or run: tmux -S"):
+        emulators.open_window(COMMAND)
+
     assert told() == ""

@@ -12,6 +12,11 @@ from support.world import CHECKOUT, until
 _COMMAND = (sys.executable, "-m", "doubles.mac_desktop")
 
 
+def with_the_doubles(world):
+    folders = world.env.get("PYTHONPATH"), str(CHECKOUT / "tests")
+    return {"PYTHONPATH": ":".join(filter(None, folders))}
+
+
 class Mac:
     def __init__(self, world):
         self.world, self._screen = world, world.folder("screen")
@@ -19,8 +24,7 @@ class Mac:
         self.scripted = world.program("osascript")
 
     def _variables(self):
-        tests = str(CHECKOUT / "tests")
-        return {"PYTHONPATH": tests, "MAC_PYTHON": self.python, "MAC_ANSWER": self.answer}
+        return with_the_doubles(self.world) | {"MAC_PYTHON": self.python, "MAC_ANSWER": self.answer}
 
     def start_tray(self):
         """Returns its user."""

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from collections.abc import Mapping
 
 from tray.base import processes, sockets
@@ -25,6 +26,11 @@ VARIABLES = (
 OVER_SSH = "SSH_CONNECTION"
 _DISPLAYS = ("WAYLAND_DISPLAY", "DISPLAY")
 _TELLING = (*_DISPLAYS, "XDG_SESSION_ID", "DBUS_SESSION_BUS_ADDRESS")
+
+
+def is_at_a_mac() -> bool:
+    """At its desktop, that is, and not over ssh."""
+    return sys.platform == "darwin" and not os.environ.get(OVER_SSH)
 
 
 def variables_in(environment: Mapping[str, str]) -> dict[str, str]:

@@ -43,13 +43,14 @@ def run(the_machine: Callable[[], Machine], console: Callable[[Machine], None]) 
     print("They will work, finish, drop, wait and crash. Click a notification, middle-click the")
     print("icon, and try every button. Ctrl+C or Quit removes it all.")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    has_a_desktop = windows.has_a_desktop()  # while the environment is still the user's
     with _private_home() as root:
         with contextlib.suppress(KeyboardInterrupt):
             files.write_whole(config.config_path(), _SETTINGS)
             machine = the_machine()
             script.set_the_scene(machine)
             threading.Thread(target=script.make_trouble, args=[machine], daemon=True).start()
-            if not windows.has_a_desktop():
+            if not has_a_desktop:
                 threading.Thread(target=console, args=[machine], daemon=True).start()
             start(machine, NAME)
         sys.stdout.flush()

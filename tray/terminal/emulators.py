@@ -2,10 +2,9 @@
 
 import os
 import shlex
-import sys
 from collections.abc import Sequence
 
-from tray.base import opening, paths
+from tray.base import login, opening, paths
 from tray.base.errors import Refused
 from tray.terminal import mac_apps
 from tray.terminal.panes import Emulator
@@ -40,7 +39,7 @@ def open_window(command: Sequence[str], emulator: Emulator | None = None) -> Non
     """Run the command in a new window."""
     chosen, token = emulator or Emulator()
     given = dict.fromkeys(("XDG_ACTIVATION_TOKEN", "DESKTOP_STARTUP_ID"), token) if token else {}
-    if sys.platform == "darwin" and not chosen:
+    if login.is_at_a_mac() and not chosen:
         opening.start(mac_apps.opener_of(command), OF_OUR_OWN_PANE)
     elif found := chosen or _detected_terminal():
         opening.start([*found, *command], OF_OUR_OWN_PANE, given)

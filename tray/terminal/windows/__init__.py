@@ -4,7 +4,7 @@ import contextlib
 import os
 import sys
 
-from tray.base import opening, processes
+from tray.base import login, opening, processes
 from tray.base.waiting import poll
 from tray.terminal import mac_apps
 from tray.terminal.windows import managers
@@ -16,7 +16,7 @@ _HAS_TABS = "VTE_VERSION"  # and a title that follows the tab in front
 
 
 def has_a_desktop() -> bool:
-    return sys.platform == "darwin" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY")))
+    return login.is_at_a_mac() or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY")))
 
 
 def has_focus(pid: int) -> bool | None:
