@@ -71,7 +71,7 @@ def _autostart() -> Check:
         fix = autostart.in_place_of_switching(compositor) or "Run: claude-tray setup"
         return Check("autostart", "warning", "it does not start at login", fix)
     if not (compositor or autostart.is_current()):
-        found = "what starts at login is another installation, or was edited"
+        found = "what starts at login is of another release or installation, or was edited"
         return Check("autostart", "warning", found, "Run: claude-tray setup")
     is_unit = autostart.unit_path().exists()
     advice = [] if is_unit or sys.platform == "darwin" else autostart.advice(systemd=False)
