@@ -74,13 +74,6 @@ def there(request, world):
 
 
 @pytest.fixture
-def no_desktop(world):
-    """A world has no display, but a Mac is without its desktop only over ssh."""
-    if AS_ON_A_MAC:
-        world.setenv(SSH_CONNECTION="127.0.0.1 50000 127.0.0.1 22")
-
-
-@pytest.fixture
 def desktop(world):
     need("Xvfb", "dbus-daemon", "xfce4-panel", "dunst", "gdbus")
     return Desktop(world).start()

@@ -1,11 +1,8 @@
 import re
 
-import pytest
-
 from support.world import TRAY, until
 
 
-@pytest.mark.usefixtures("no_desktop")
 def test_the_client_is_switched_across_sessions_and_no_key_is_sent(world):
     claude = world.claude(name="api", session="ops")
     claude.pane.tmux("split-window")
@@ -37,7 +34,6 @@ def test_with_no_client_the_configured_terminal_is_opened(world):
     assert opened().startswith("--run\n") and opened().endswith(f"-t\n{claude.pane.id}\n")
 
 
-@pytest.mark.usefixtures("no_desktop")
 def test_with_no_terminal_it_gives_the_command(world):
     world.claude(name="api")
 

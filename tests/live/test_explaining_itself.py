@@ -43,7 +43,6 @@ def remains_of(demo):
     return root, [int(path.stem) for path in root.glob("home/stand-in/*.keys")]
 
 
-@pytest.mark.usefixtures("no_desktop")
 def test_the_demo_works_in_a_terminal_and_touches_nothing(world):
     mine = world.claude(link="dropped")
     before = set(world.home.rglob("*"))

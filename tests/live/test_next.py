@@ -1,11 +1,8 @@
 import time
 
-import pytest
-
 from support.world import TRAY, recipe, until
 
 
-@pytest.mark.usefixtures("no_desktop")
 def test_it_goes_round_the_red_the_waiting_and_the_finished_longest_waiting_first(world):
     world.claude(status="busy"), world.claude(link="held"), world.claude()
     finished = world.claude(say="hello")

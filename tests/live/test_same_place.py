@@ -242,9 +242,10 @@ def test_destroy_unattached_does_not_take_it_away_again(world):
     assert world.find(claude.id).pane.position == "work:0.0"
 
 
-def test_exit_unattached_is_named_as_the_cause(world):
+@pytest.mark.parametrize("lingering", ["", "set-hook -g session-created 'run-shell \"sleep 1\"'"])
+def test_exit_unattached_is_named_as_the_cause(world, lingering):
     lose(world)
-    add_to(world, ".tmux.conf", "set -s exit-unattached on")
+    add_to(world, ".tmux.conf", f"set -s exit-unattached on\n{lingering}")
 
     assert "exit-unattached" in restore(apply=True)[0].message
 

@@ -93,8 +93,9 @@ def test_the_terminal_in_the_settings_comes_first(world, told):
     assert told() == ""
 
 
-@pytest.mark.usefixtures("no_desktop")
-def test_over_ssh_no_window_opens_on_the_macs_own_screen(told):
+def test_over_ssh_no_window_opens_on_the_macs_own_screen(world, told):
+    world.setenv(SSH_CONNECTION="127.0.0.1 50000 127.0.0.1 22")
+
     with pytest.raises(Refused, match="or run: tmux -S"):
         emulators.open_window(COMMAND)
 

@@ -71,10 +71,18 @@ def _start(client: Client, socket: str) -> None:
             client.run([*scope, *argv], seconds=_START_SECONDS)
     if not _panes(client, socket):
         client.run(argv, seconds=_START_SECONDS)
-    if not (panes := _panes(client, socket)):
+    if not (panes := _panes(client, socket)) or _is_about_to_exit(client, socket):
         raise TerminalError("tmux exits as soon as it has started; is `exit-unattached` on?")
     if server := processes.by_key(panes[0].server):
         lifetime.outlive_the_login(server.pid)
+
+
+def _is_about_to_exit(client: Client, socket: str) -> bool:
+    """Such a server answers for as long as it has anything left to do."""
+    try:
+        return client.call(socket, "show-options", "-sv", "exit-unattached").strip() == "on"
+    except NoServer:
+        return True
 
 
 def await_layout(client: Client, socket: str, cancel: Cancel) -> None:
