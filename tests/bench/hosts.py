@@ -21,10 +21,10 @@ def hosts():
         world.configure("[intervals]\nhost_grace = 3600")
         desktop = Desktop(world).start()
         tray = world.start_tray()
-        until(lambda: desktop.entry("300 sessions, all well"), "every host", 120)
+        until(lambda: desktop.entry("300 finished"), "every host", 120)
         for process in servers[0].sshd_processes():
             process.suspend()
-        until(lambda: desktop.entry("300 sessions: 15 stale"), "the hung host", 60)
+        until(lambda: desktop.entry("285 finished, 15 stale"), "the hung host", 60)
 
         live = [session for of_host in sessions[1:] for session in of_host]
         print(f"20 hosts, one hung, from a change to the icon: {delays(desktop, live)}")
