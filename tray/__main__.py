@@ -23,11 +23,11 @@ def main() -> None:
 
 def _prepare_a_mac() -> None:
     from tray.base import paths  # noqa: PLC0415 - macOS only
-    from tray.store import earlier  # noqa: PLC0415 - as above
+    from tray.store import migrations  # noqa: PLC0415 - as above
 
     os.environ.update(paths.wider_path())  # for all that we start
     # Not every command that edits the settings builds a Machine.
-    earlier.take_over_settings(lambda message: print(message, file=sys.stderr))
+    migrations.take_over_settings(lambda message: print(message, file=sys.stderr))
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ from support.world import until
 from tray import Verdict, restore, revive, scan
 from tray.base import processes
 from tray.setup import instance
+from tray.store import migrations
 from tray.store.database import Store
 from tray.store.notes import Notes
 
@@ -138,7 +139,7 @@ def test_a_later_process_with_the_same_pid_is_not_taken_for_a_shifted_one(world)
     process = processes.look(world.claude().pid)
     keys = [f"p{process.pid}-{float(process.start) + off:.3f}" for off in (-60, 60.5)]
 
-    assert list(map(processes.unshifted, keys)) == keys
+    assert list(map(migrations.unshifted, keys)) == keys
 
 
 def test_a_new_boot_is_told_by_its_id(world):

@@ -13,7 +13,7 @@ from tray.base import darwin, locks, login, paths, processes, waiting
 from tray.base.errors import Refused, StoreError
 from tray.base.processes import Process
 from tray.setup import autostart, instance
-from tray.store.earlier import EARLIER_LOCK
+from tray.store.migrations import EARLIER_LOCK
 from tray.store.notes import Notes
 from tray.terminal import is_inside_a_pane
 

@@ -42,7 +42,7 @@ from tray.scanning.identity import identified
 from tray.scanning.judging import Judged, Judging
 from tray.scanning.observer import Observer, Sighting
 from tray.scanning.surroundings import SurroundingsReader
-from tray.store import earlier
+from tray.store import migrations
 from tray.store.database import Store
 from tray.store.guard import RateGuard
 from tray.store.log import ActionLog
@@ -71,9 +71,9 @@ class Machine:
     ) -> None:
         self.rules = tuple(rules)
         self.store, self.clock = Store(), Clock()
-        earlier.take_over_settings()
-        if path := earlier.counterpart_of(self.store):
-            earlier.take_over(Store(path), self.store)
+        migrations.take_over_settings()
+        if path := migrations.counterpart_of(self.store):
+            migrations.take_over(Store(path), self.store)
         self.settings = Settings()
         self.terminals = terminals or terminal.supported(variables.INSIDE_A_SESSION)
         self.ledger = Ledger(self.store, self.clock)

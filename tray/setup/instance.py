@@ -9,7 +9,7 @@ from tray.base import identity, locks, login, opening, paths, processes, waiting
 from tray.base.errors import Failed
 from tray.base.processes import Process
 from tray.setup import autostart
-from tray.store.earlier import EARLIER_LOCK
+from tray.store.migrations import EARLIER_LOCK
 from tray.store.notes import Notes
 from tray.terminal.emulators import OF_OUR_OWN_PANE
 

@@ -2,19 +2,18 @@
 
 import contextlib
 import os
-import re
 import sqlite3
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from tray.base import files, paths, processes
+from tray.base import files, paths
 from tray.base.errors import StoreError, reason
+from tray.store import migrations
 
 FORMAT = 2
 _BIRTH = "birth"  # a note that tells this store from one that was in its place before
 KEYED_TABLES = ("memory", "attempts", "ledger", "notes")
-_KEY_ON_A_MAC = re.compile(r"\bp\d{1,7}-\d{10}\.\d{3}\b")
 _SCHEMA = (
     *(
         f"CREATE TABLE {table} (key TEXT PRIMARY KEY, body TEXT NOT NULL) WITHOUT ROWID"
@@ -84,10 +83,9 @@ class Store:
                 return self._connect(write, exists=False)
             for statement in _SCHEMA if version == 0 else ():
                 database.execute(statement)
-            # Rows of format 1 are read as they are. The new number keeps out an earlier release,
-            # which would drop a session's sandbox from its record.
+            # The new number keeps out an earlier release, which would drop what it does not know.
             if write and 0 < version < FORMAT:
-                _unshift_keys(database)
+                migrations.upgrade(database, version)
                 database.execute(f"PRAGMA user_version = {FORMAT}")
         except BaseException:
             database.close()
@@ -113,17 +111,6 @@ class Store:
 
     def _unusable(self, cause: str) -> StoreError:
         return StoreError(f"The store {paths.tilde(self.path)} cannot be used: {cause}.")
-
-
-def _unshift_keys(database: sqlite3.Connection) -> None:
-    def unshifted(text: str) -> str:
-        return _KEY_ON_A_MAC.sub(lambda key: processes.unshifted(key[0]), str(text))
-
-    if not processes.HAS_PROC:
-        database.create_function("unshifted", 1, unshifted)
-        for table in KEYED_TABLES:
-            change = "key = unshifted(key), body = unshifted(body)"
-            database.execute(f"UPDATE OR REPLACE {table} SET {change}")
 
 
 _CAUSES = {

@@ -55,19 +55,6 @@ def by_key(key: str) -> Process | None:
     return process if process and process.key == key else None
 
 
-def unshifted(key: str) -> str:
-    """The present key of a process that release 0.1.0 knew by this one, on a Mac.
-
-    It took its starts from psutil, which adds whole seconds to them once the clock has been set.
-    A later process with the same pid has a later start, and hardly the same millisecond.
-    """
-    pid, _, start = key[1:].partition("-")
-    process = look(int(pid))
-    if process and process.start[-4:] == start[-4:] and float(process.start) < float(start):
-        return process.key
-    return key
-
-
 def foreground_group(process: Process) -> int:
     if process.foreground is not None:
         return process.foreground
