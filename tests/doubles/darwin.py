@@ -26,6 +26,8 @@ F_FULLFSYNC = 51
 # The desktop has a double of its own, so here the tray runs as it does with no desktop.
 _FOOLED = ("tray.", "psutil", "platformdirs")
 _NOT_FOOLED = ("tray.desktop", "tray.app.start")
+# The kernel gives no other process the environment of these.
+_APPLES_PROGRAMS = ("sh", "dash", "bash", "zsh", "login", "script", "sleep", "env")
 _PROC = "/./proc"  # a spelling that is not hidden
 _real_time = time.time
 
@@ -41,7 +43,10 @@ def facts():
 
 
 def change(**new):
-    """`boot`, `hardware`, `name`; `sandboxed`: pids; `failing`: pids by the question that fails."""
+    """`boot`, `hardware`, `name`; `sandboxed`: pids; `failing`: pids by the question that fails.
+
+    `keychain`: "locked" or "hanging"; `user_unlocks`: at its prompt.
+    """
     path = os.path.expanduser("~/.darwin.json")
     with open(f"{path}.new", "w") as file:
         json.dump(facts() | new, file)
@@ -124,7 +129,16 @@ class Kernel:
         return self._arguments(pid, "cmdline").removesuffix("\0").split("\0")
 
     def proc_environ(self, pid):
-        return self._arguments(pid, "environ") + "\0"
+        is_apples = os.path.basename(self.proc_exe(pid)) in _APPLES_PROGRAMS
+        return "\0" if is_apples else self._arguments(pid, "environ") + "\0"
+
+    def proc_net_connections(self, pid, families, kinds):
+        """Only its listening TCP sockets."""
+        own = {target for target, _ in self.proc_open_files(pid)}
+        rows = (line.split() for line in _read(pid, "net/tcp").decode().splitlines()[1:])
+        listening = (row for row in rows if row[3] == "0A" and f"socket:[{row[9]}]" in own)
+        addresses = (("127.0.0.1", int(row[1].partition(":")[2], 16)) for row in listening)
+        return [(-1, socket.AF_INET, socket.SOCK_STREAM, at, (), "TCPS_LISTEN") for at in addresses]
 
     def _arguments(self, pid, name):
         text = os.fsdecode(_read(pid, name))
@@ -214,9 +228,71 @@ class LibSystem:
         return int(pid in facts().get("sandboxed", ()))
 
 
+class Security:
+    """The framework's one function that is called directly, and not through `keyring`."""
+
+    may_prompt = True
+
+    def SecKeychainSetUserInteractionAllowed(self, allowed):
+        Security.may_prompt = allowed
+
+
+class Keychain(types.ModuleType):
+    """`keyring.backends.macOS.api`, under the library's own backend. Its items are in a file."""
+
+    class Error(Exception):
+        pass
+
+    class NotFound(Error):
+        pass
+
+    class KeychainDenied(Error):
+        pass
+
+    def find_generic_password(self, _, service, account):
+        items = self._unlocked_items()
+        if f"{service} {account}" not in items:
+            raise self.NotFound
+        return items[f"{service} {account}"]
+
+    def set_generic_password(self, _, service, account, password):
+        write_keychain(self._unlocked_items() | {f"{service} {account}": password})
+
+    def delete_generic_password(self, _, service, account):
+        items = self._unlocked_items()
+        del items[f"{service} {account}"]
+        write_keychain(items)
+
+    def _unlocked_items(self):
+        while facts().get("keychain") == "hanging":
+            time.sleep(0.1)
+        if facts().get("keychain") == "locked":
+            if not Security.may_prompt:
+                raise self.Error(-25308, "User interaction is not allowed.")
+            change(prompts=facts().get("prompts", 0) + 1)
+            if not facts().get("user_unlocks"):
+                raise self.KeychainDenied(-128, "Keychain Access Denied")
+            change(keychain="unlocked")
+        return read_keychain()
+
+
+def read_keychain():
+    with contextlib.suppress(OSError), open(os.path.expanduser("~/.keychain.json")) as file:
+        return json.load(file)
+    return {}
+
+
+def write_keychain(items):
+    path = os.path.expanduser("~/.keychain.json")
+    with open(f"{path}.new", "w") as file:
+        json.dump(items, file)
+    os.replace(f"{path}.new", path)
+
+
 def install():
     kernel = Kernel()
     sys.modules["psutil._psutil_osx"] = Extension(kernel)
+    sys.modules["keyring.backends.macOS.api"] = Keychain("keyring.backends.macOS.api")
     time.time = lambda: _real_time() + _shift()
     _call_it_darwin()
     _hide_proc()
@@ -230,7 +306,8 @@ def _call_it_darwin():
     def attribute(name):
         if name != "platform":
             raise AttributeError(f"module 'sys' has no attribute {name!r}")
-        asker = sys._getframe(1).f_globals.get("__name__", "")
+        asking = sys._getframe(1).f_globals
+        asker = getattr(asking.get("__spec__"), "name", None) or asking.get("__name__", "")
         is_fooled = asker.startswith(_FOOLED) and not asker.startswith(_NOT_FOOLED)
         return "darwin" if is_fooled else real
 
@@ -280,6 +357,8 @@ def _answer_as_macos(kernel):
 
     @_replacing(ctypes.CDLL, "__new__")
     def _(real, kind, name=None, *more, **options):
+        if str(name).endswith("/Security"):
+            return Security()
         return LibSystem() if name == "/usr/lib/libSystem.B.dylib" else real(kind)
 
     @_replacing(os, "confstr")

@@ -1,14 +1,15 @@
 """Taking sessions that were lost or have crashed off offer. They can still be resumed."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 
-from tray.actions.action import Action, AnyAction
+from tray.actions.action import SimpleAction, Task
 from tray.base.errors import NothingToDo
 from tray.ledger.states import OVER
 from tray.model import Absent, Session, Snapshot, Subject, targets
 
 
-class Dismiss(Action[Subject, None]):
+class Dismiss(SimpleAction[Subject, None]):
     name, label, done = "dismiss", "Dismiss", "dismissed"
     is_plain_to_see = True
 
@@ -18,6 +19,11 @@ class Dismiss(Action[Subject, None]):
             bool(subject.loss) if isinstance(subject, Absent) else not targets.is_running(subject)
         )
 
+    @contextlib.contextmanager
+    def whole_run(self) -> Iterator[None]:
+        yield
+        self.machine.keyring.now()  # which deletes their private values
+
     def everyone(self, now: Snapshot) -> Sequence[Subject]:
         return now.lost
 
@@ -25,8 +31,10 @@ class Dismiss(Action[Subject, None]):
         changed = [session for session in now.sessions if session.lacks]
         return targets.resolve(target, now, targets.wanted_back(now), changed)
 
-    def carried_out_by(self, subject: Subject) -> AnyAction:
-        return KeepAsItIs(self.machine, self.cancel) if targets.is_running(subject) else self
+    def task_for(self, subject: Subject) -> Task:
+        if isinstance(subject, Session) and targets.is_running(subject):
+            return KeepAsItIs(self.machine, self.cancel).task_for(subject)
+        return super().task_for(subject)
 
     def act(self, subject: Subject) -> None:
         self.machine.ledger.note_dismissal(subject.id or "")
@@ -38,7 +46,7 @@ class Dismiss(Action[Subject, None]):
         return self.done
 
 
-class KeepAsItIs(Action[Session, None]):
+class KeepAsItIs(SimpleAction[Session, None]):
     """One that its terminal has resumed without its flags."""
 
     name, label, done = Dismiss.name, "Keep as it is", "kept as it is"

@@ -15,7 +15,7 @@ from tray.base import processes
 from tray.base.text import duration, plain
 from tray.claude import history
 from tray.claude.transcripts import events_from_end, is_a_teammates, summarize
-from tray.ledger import absent, entry, evidence
+from tray.ledger import conversation, lost, new_record
 from tray.ledger.record import Record
 from tray.model import Absent, Snapshot, Subject, targets
 from tray.scanning import conversations
@@ -36,10 +36,10 @@ class Guess(NamedTuple):
 
 
 def guesses(machine: Machine) -> list[Guess]:
-    look, terminals = machine.update(), machine.terminals
+    look, terminals = machine.update(), machine.terminals.only_looking()
     now = look.snapshot
     panes = [pane for pane in look.sighting.panes.values() if Ability.REPLACE in pane.abilities]
-    known = {*absent.open_conversations(now.sessions), *machine.ledger.records()}
+    known = {*lost.open_conversations(now.sessions), *machine.ledger.records()}
     known |= machine.ledger.of_other_machines().keys()
     paths = [p for p in conversations.all_transcripts(machine.homes()) if p.stem not in known]
     candidates = list(_candidates(paths, panes))
@@ -59,7 +59,7 @@ def guesses(machine: Machine) -> list[Guess]:
                 del free[pane]
                 reasons.append(f"{plain(pane.position)} is a bare shell in its folder")
                 reasons += [words] if words else []
-                record = entry.seated(record, pane)._replace(host_process="")
+                record = new_record.seated(record, pane).with_place(server="")
             if pane or not words:
                 found[record.id] = Guess(record, reasons)
     return list(found.values())
@@ -107,7 +107,7 @@ def _candidates(paths: list[Path], panes: list[Pane]) -> Iterator[tuple[Record, 
             was_closed = history.closed_by_exit(
                 Path(record.home), {record.id: summary.updated_at - 5}
             )
-            is_over = was_closed or evidence.last_word(record).continued_in
+            is_over = was_closed or conversation.last_word(record).continued_in
             if summary.turns and summary.interactive and not (is_over or is_a_teammates(path)):
                 yield record, gap
 
@@ -122,7 +122,7 @@ def _left_in(terminals: Terminals, pane: Pane) -> _Left:
 
 def _shows_its_end(record: Record, left: _Left) -> bool:
     """Its id, or the end of its last reply or prompt, however that was wrapped and styled."""
-    path = evidence.transcript_of(record)
+    path = conversation.transcript_of(record)
     said = (
         (e.text for e in events_from_end(path, _TAIL_BYTES) if e.is_turn and e.text) if path else ()
     )

@@ -7,10 +7,9 @@ from tray.actions.continuing import Continue
 from tray.actions.dismiss import Dismiss, KeepAsItIs
 from tray.actions.pending import CancelReconnect
 from tray.actions.reconnect import LastTry, Reconnect, TakeBack
-from tray.actions.restart import Restart
-from tray.actions.resume import Resume, ResumeAnyway, ResumeInTmux
+from tray.actions.restart import Restart, RestartWithItsFlags
+from tray.actions.resume import Resume, ResumeAnyway, ResumeInTmux, ResumeThroughLauncher
 from tray.actions.show import OpenPage, Show
-from tray.actions.with_its_flags import RestartWithItsFlags
 from tray.model import Absent, Session, Subject
 
 ACTIONS: tuple[type[AnyAction], ...] = (
@@ -18,6 +17,7 @@ ACTIONS: tuple[type[AnyAction], ...] = (
     TakeBack,
     CancelReconnect,
     Resume,
+    ResumeThroughLauncher,
     ResumeAnyway,
     ResumeInTmux,
     Continue,
@@ -46,7 +46,7 @@ class Request(NamedTuple):
     @property
     def label(self) -> str:
         if not self.is_for_all:
-            return self.action.label
+            return self.action.label_for(self.subjects[0])
         return self.action.label_for_all or f"{self.action.label} all"
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tray.actions.action import Action, NotWanted
+from tray.actions.action import NotWanted, SimpleAction
 from tray.actions.reconnect import Reconnect
 from tray.base.errors import NothingToDo
 from tray.base.waiting import Cancel
@@ -39,7 +39,7 @@ class PendingReconnect(Reconnect):
             raise NotWanted(_NONE_PENDING)
 
 
-class CancelReconnect(Action[Session, None]):
+class CancelReconnect(SimpleAction[Session, None]):
     name, label, done = "cancel-reconnect", "Cancel reconnect", "cancelled"
     has_button, is_plain_to_see = False, True
 

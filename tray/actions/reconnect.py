@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from typing import ClassVar, NamedTuple
 
 from tray.actions import keystrokes, reconnect_effect
-from tray.actions.action import Action, NotWanted
+from tray.actions.action import NotWanted, SimpleAction
 from tray.base import waiting
 from tray.base.errors import NothingToDo, NotNow, Refused, StoreError
 from tray.base.waiting import Cancel
@@ -53,7 +53,7 @@ class _Sent(NamedTuple):
     how: str
 
 
-class Reconnect(Action[Session, _Sent]):
+class Reconnect(SimpleAction[Session, _Sent]):
     name, label, done = "reconnect", "Reconnect", "reconnected"
     flags: ClassVar[tuple[str, ...]] = ("--apply",)
     automatic_flags: ClassVar[tuple[str, ...]] = ("--automatic",)

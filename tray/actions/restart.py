@@ -1,58 +1,50 @@
 """Ending a session's process, and resuming its conversation in the same pane."""
 
 import contextlib
-import os
-import signal
 from collections.abc import Iterator, Sequence
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 from tray.actions import keystrokes
-from tray.actions.action import Action, AnyAction, Seen
-from tray.actions.launch import plan, script
+from tray.actions.action import Action, Seen, Task
+from tray.actions.launch import ending, plan, start
 from tray.actions.launch.placement import places_once_ended
-from tray.actions.launch.plan import HeldBack, Plan
+from tray.actions.launch.plan import Options, Plan
 from tray.actions.launch.seating import Seating
-from tray.actions.launch.start import SHELL_SECONDS, Start
+from tray.actions.launch.start import Start
 from tray.actions.reconnect import is_out_of_attempts
 from tray.actions.resume import Resume
-from tray.base import processes, waiting
-from tray.base.errors import Failed, Refused
+from tray.base import processes
+from tray.base.errors import Failed, NothingToDo, Refused, reason
 from tray.base.processes import Process
 from tray.base.text import plain
 from tray.base.waiting import Cancel
 from tray.claude import commands
 from tray.claude.statuses import has_background_shell, is_in_background
 from tray.judge.safety import refusal_to_end, refusal_to_type
-from tray.ledger import entry, secrets_check
-from tray.ledger.comeback import Comeback, comeback_of, why_held_back, without_secret
-from tray.ledger.launch import launch_of
+from tray.ledger import former, new_record, private_values
+from tray.ledger.comeback import Comeback, comeback_of
+from tray.ledger.held_back import Wishes
+from tray.ledger.launch import Launch
+from tray.ledger.new_record import Running
 from tray.ledger.record import Record
-from tray.model import Observation, Outcome, Session, Snapshot, Subject, Verdict, targets
+from tray.model import Observation, Session, Snapshot, Subject, Verdict, targets
 from tray.scanning.machine import Machine
 from tray.terminal import Ability, Pane
 from tray.terminal.first_job.rehearsal import rehearse
 
-EXIT_SECONDS = 10
 
-
-class _Planned(NamedTuple):
-    seen: Observation
-    pane: Pane
-    stored: Record
-    plan: Plan  # with its secrets, so it is never stored
-
-
-class Restart(Action[Session, Start]):
+class Restart(Action[Session]):
     name, label, done = "restart", "Restart", "restarted"
     flags: ClassVar[tuple[str, ...]] = ("--apply",)
 
     def __init__(
-        self, machine: Machine, cancel: Cancel | None = None, *, force: bool = False
+        self, machine: Machine, cancel: Cancel | None = None, options: Options | None = None
     ) -> None:
+        """Here `force` ends a session that is not idle. It never starts one that is held back."""
         super().__init__(machine, cancel)
-        self._force, self._resume = force, Resume(machine, self.cancel)
-        self._plans: dict[str, _Planned] = {}
-        self._ended: set[str] = set()
+        options = options or Options()
+        self.may_interrupt, self.options = options.force, options._replace(force=False)
+        self.resume = Resume(machine, self.cancel, self.options)
 
     @staticmethod
     def is_offered(subject: Subject) -> bool:
@@ -64,7 +56,7 @@ class Restart(Action[Session, Start]):
         return needs_it or is_dead_server or is_out_of_attempts(subject)
 
     def whole_run(self) -> contextlib.AbstractContextManager[None]:
-        return self._resume.whole_run()
+        return self.resume.whole_run()
 
     def everyone(self, now: Snapshot) -> Sequence[Session]:
         return [s for s in now.sessions if s.verdict in (Verdict.LOCKED_OUT, Verdict.SERVER_MODE)]
@@ -72,115 +64,192 @@ class Restart(Action[Session, Start]):
     def find(self, target: str, now: Snapshot) -> Session:
         return targets.resolve(target, now, now.sessions)
 
-    def carried_out_by(self, subject: Session) -> AnyAction:
-        return self if targets.is_running(subject) else self._resume
+    def task_for(self, subject: Session) -> Task:
+        if not targets.is_running(subject):
+            return self.resume.task_for(subject)
+        return RestartOne(self, subject)
 
-    def guard(self, subject: Session) -> None:
-        if (seen := subject.observation) is None:
+
+class RestartWithItsFlags(Restart):
+    """Restart a session as it ran before its terminal resumed it."""
+
+    label, flags = "Restart with its flags", ("--apply", "--with-its-flags")
+    label_for_all = "Restart with their flags"
+
+    @staticmethod
+    def is_offered(subject: Subject) -> bool:
+        if not isinstance(subject, Session) or subject.also_open_in:
+            return False
+        return bool(subject.lacks) and subject.can(Ability.CAPTURE)
+
+    def everyone(self, now: Snapshot) -> Sequence[Session]:
+        return [session for session in now.sessions if session.lacks]
+
+    def task_for(self, subject: Session) -> Task:
+        if not targets.is_running(subject):
+            return self.resume.task_for(subject)
+        if not subject.lacks:
+            raise NothingToDo("it lacks nothing that it had")
+        return RestartOneAsItWas(self, subject)
+
+
+class RestartOne(Task):
+    """End one running session, and start it again as it is."""
+
+    plan: Plan  # from `guard` on; with its private values from `prepare` on
+
+    def __init__(self, action: Restart, subject: Session) -> None:
+        super().__init__(action)
+        if subject.observation is None:
             raise Refused(subject.evidence)
+        self._restart, self._subject, self._seen = action, subject, subject.observation
+        self._has_ended = False
         if subject.also_open_in:
             raise Refused(f"its conversation is also open in {subject.also_open_in}")
-        pane = self._check(seen)
-        process = processes.by_key(seen.key)
+        self._pane = self._check_it_may_end(self._seen)
+        process = processes.by_key(self._seen.key)
         if process is None:
             raise Refused("it ended a moment ago")
-        record = self._record_of(subject, process, pane)
-        planned = plan.plan_for(self._comeback_of(record, process, seen), is_named=True)
-        if not record.id:
-            planned = planned._replace(selectors=commands.selectors_in(seen.invocation))
-        self._plans[subject.key] = _Planned(seen, pane, record, planned)
+        self._process, self._record = process, self._record_of(process)
 
-    def _comeback_of(self, record: Record, process: Process, seen: Observation) -> Comeback:
-        """Its process is still there to read, so what is never stored is kept too."""
-        server = record.host_process
-        words, launch = launch_of(process, seen.invocation, seen.home, server, storing=False)
-        return comeback_of(record._replace(flags=words, launch=launch))
+    def guard(self) -> None:
+        # Its process is still there to read, so nothing private will be lacking.
+        self.plan = self._plan_with(self._record.launch._replace(in_keyring=True))
+        self._check_its_launchers()
 
-    def preview(self, subject: Session) -> str:
-        """What is printed has no secrets."""
-        _, _, stored, planned = self._plans[subject.key]
-        shown = planned._replace(record=stored, flags=comeback_of(stored).flags)
-        return f"would be restarted {shown.described(subject.position or '')}"
+    def preview(self) -> str:
+        return f"would be restarted {self.plan.described(self._subject.position or '')}"
 
-    def prepare(self, subject: Session) -> None:
+    def prepare(self) -> None:
         """Nothing is ended until a new shell has been seen to get as far as starting it."""
-        _, pane, _, planned = self._plans[subject.key]
-        start = self.machine.terminals.of(pane).pane_start(pane.socket)
-        given = rehearse(start, planned.folder, script.NEEDED, SHELL_SECONDS, self.cancel)
-        if given is None:
+        self.plan = self._plan_with(self._whole_launch())
+        pane_start = self.machine.terminals.of(self._pane).pane_start(self._pane.socket)
+        shell = rehearse(pane_start, self.plan.folder, start.SHELL_SECONDS, self.cancel)
+        if shell is None:
             raise Refused("a new shell does not finish starting, and may be waiting for input")
-        if unset := secrets_check.unset_in(given, planned.record):
-            raise HeldBack(planned.record, why_held_back(list(map(without_secret, unset))))
-        script.command_for(planned, given)
+        restored = start.variables_for(self.plan, shell, pane_start, self.cancel)
+        start.check_nothing_is_lacking(self.plan, restored)
+        self.plan.command(restored.variables)
+        self.machine.keyring.now()  # for Resume, in case the restart does not finish
 
     @contextlib.contextmanager
-    def hold(self, subject: Session) -> Iterator[None]:
-        pane = self._plans[subject.key].pane
+    def hold(self) -> Iterator[None]:
         # A pane whose command is Claude Code itself would close with it.
-        with (
-            keystrokes.pane_lock(subject, self.cancel),
-            self.machine.terminals.of(pane).kept_open(pane),
-        ):
+        kept_open = self.machine.terminals.of(self._pane).kept_open(self._pane)
+        with keystrokes.pane_lock(self._subject, self.cancel), kept_open:
             yield
 
-    def act(self, subject: Session) -> Start:
-        first, pane, record, planned = self._plans[subject.key]
-        seen = self.machine.close_up(first).look()
-        self._check(seen)
-        if seen.file and seen.file.session_id != record.id:
-            raise Refused("it switched to another conversation")
-        if record.id:
-            self.machine.ledger.spend_launch(record)
-        _end(seen, self._force)
-        self._ended.add(subject.key)
-        with _too_late_to_refuse():  # or to be cancelled
-            seating = Seating(self.machine.terminals.patient(Cancel()))
-            places = places_once_ended(self.machine.terminals, pane, record)
-            return Start(self.machine, Cancel(), planned, seating, places)
+    def run(self) -> Seen:
+        self._look_once_more()
+        self._end_it()
+        uncancelled = Cancel()  # it is too late for that
+        seating = Seating(self.machine.terminals.patient(uncancelled))
+        try:
+            places = places_once_ended(self.machine.terminals, self._pane, self._record)
+            with Start(self.machine, uncancelled, self.plan, seating) as starting:
+                arrived = starting.all_at_once(places)
+        except Refused as error:
+            raise Failed(str(error)) from None
+        if self.plan.options.through_launcher:
+            self.machine.ledger.note_approved_launcher(self._record)
+        position, notes = plain(arrived.pane.position), starting.plan.notes
+        message = "; ".join([f"restarted in {position}", *notes])
+        return Seen(message, position, notes=notes, on_screen=arrived.note)
 
-    def verify(self, subject: Session, acted: Start) -> Seen:
-        with acted, _too_late_to_refuse():
-            acted.await_shell()
-            arrived = acted.go()
-        position, notes = plain(arrived.pane.position), (*arrived.notes, *acted.plan.notes)
-        return Seen("; ".join([f"restarted in {position}", *notes]), position, notes=notes)
+    def went_wrong(self, error: Exception) -> None:
+        if self._has_ended:
+            self.machine.ledger.note_failed_restart(self._record, reason(error))
+        else:
+            self.machine.ledger.note_restart(self._record.id, is_under_way=False)
 
-    def went_wrong(self, subject: Session, outcome: Outcome) -> None:
-        if subject.key in self._ended:
-            record = self._plans[subject.key].stored
-            self.machine.ledger.note_failed_restart(record, outcome.message)
-
-    def _record_of(self, subject: Session, process: Process, pane: Pane) -> Record:
+    def _record_of(self, process: Process) -> Record:
         """At a start-up dialog there is no conversation yet, and only a command line."""
-        seen, clock = subject.observation, self.machine.clock
-        assert seen is not None
-        if subject.id is None and seen.invocation.lead is None:
-            invocation, server = seen.invocation, pane.server
-            fresh = entry.first_record(
-                "", process, invocation, seen.home, server, clock, None, seen.owner
-            )
-            return entry.seated(fresh, pane)
-        record = self.machine.ledger.records().get(subject.id or "")
-        if record is None or record.process != seen.key:
+        seen = self._seen
+        if self._subject.id is None and seen.invocation.lead is None:
+            running = Running(process, seen.invocation, seen.home, self._pane.server, seen.owner)
+            fresh = new_record.first_record("", running, self.machine.clock)
+            fresh = fresh._replace(mode=fresh.mode._replace(is_current=True))
+            return new_record.seated(fresh, self._pane)
+        record = self.machine.ledger.records().get(self._subject.id or "")
+        if record is None or record.run.process != seen.key:
             raise Refused("it has no conversation of its own, or that is open twice")
         return record
 
-    def _check(self, seen: Observation) -> Pane:
+    def _whole_launch(self) -> Launch:
+        launch = private_values.as_it_runs(self._record, self.machine.clock)
+        if launch is None:
+            raise Refused("its flags and variables cannot be read from its process")
+        is_readable = launch.limits.umask is not None  # on macOS only the hook has seen them
+        return launch if is_readable else launch._replace(limits=self._record.launch.limits)
+
+    def _comeback_with(self, launch: Launch) -> Comeback:
+        return comeback_of(self._record, launch)
+
+    def _plan_with(self, launch: Launch) -> Plan:
+        wishes = Wishes(is_named=True, approved_launchers=self.machine.ledger.approved_launchers())
+        planned = plan.plan_for(self._comeback_with(launch), wishes, self._restart.options)
+        if self._record.id:
+            return planned
+        return planned._replace(selectors=commands.selectors_in(self._seen.invocation))
+
+    def _check_it_may_end(self, seen: Observation) -> Pane:
         if seen.process == "gone":
             raise Refused("it ended a moment ago")
         if seen.pane is None or seen.blind or is_in_background(seen.file):
             raise Refused(refusal_to_type(seen))
-        if not self._force and (at_stake := _at_stake(seen)):
+        if not self._restart.may_interrupt and (at_stake := _at_stake(seen)):
             raise Refused(f"{at_stake}; --force restarts it anyway")
         return seen.pane
 
+    def _check_its_launchers(self) -> None:
+        name = ending.program_that_would_go_on(self._process, self._pane)
+        if name and not (self._restart.may_interrupt or self.plan.through_launcher):
+            raise Refused(
+                f"it runs under {name}, which would go on to whatever follows Claude Code; "
+                "--force restarts it anyway"
+            )
 
-@contextlib.contextmanager
-def _too_late_to_refuse() -> Iterator[None]:
-    try:
-        yield
-    except Refused as error:
-        raise Failed(str(error)) from None
+    def _look_once_more(self) -> None:
+        seen = self.machine.close_up(self._seen).look()
+        self._check_it_may_end(seen)
+        if seen.file and seen.file.session_id != self._record.id:
+            raise Refused("it switched to another conversation")
+
+    def _end_it(self) -> None:
+        if self._record.id:
+            self.machine.ledger.spend_launch(self._record)
+            self.machine.ledger.note_restart(self._record.id, is_under_way=True)
+        ending.end(
+            self._process,
+            self._pane,
+            may_kill=self._restart.may_interrupt,
+            lets_its_launcher_finish=self.plan.through_launcher,
+        )
+        self._has_ended = True
+
+
+class RestartOneAsItWas(RestartOne):
+    """Restart one session with the launch that it had before its terminal resumed it."""
+
+    def guard(self) -> None:
+        self._resumed_at = self._record.run.started_at
+        # If the restart fails, Resume then brings back the former launch too.
+        self._record = former.as_it_was(self._record)
+        self.plan = self._plan_with(self._record.launch)
+        self._check_its_launchers()
+
+    def run(self) -> Seen:
+        seen = super().run()
+        self.machine.update()
+        self.machine.ledger.note_as_wanted(self._record.id)
+        return seen
+
+    def _whole_launch(self) -> Launch:
+        return self._restart.resume.shared.keyring.whole(self._record.launch)
+
+    def _comeback_with(self, launch: Launch) -> Comeback:
+        """What the present process has chosen by default counts for nothing."""
+        return comeback_of(self._record, launch, until=self._resumed_at)
 
 
 def _at_stake(seen: Observation) -> str | None:
@@ -188,15 +257,3 @@ def _at_stake(seen: Observation) -> str | None:
         return "a shell that it started still runs in the background, and would end with it"
     refusal = refusal_to_end(seen)
     return refusal and str(refusal)
-
-
-def _end(seen: Observation, force: bool) -> None:
-    steps = [signal.SIGTERM, signal.SIGKILL] if force else [signal.SIGTERM]
-    for number in steps:
-        with contextlib.suppress(ProcessLookupError):
-            if processes.by_key(seen.key):
-                os.kill(seen.pid, number)
-                os.kill(seen.pid, signal.SIGCONT)
-        if waiting.poll(lambda: not processes.by_key(seen.key), EXIT_SECONDS):
-            return
-    raise Failed(f"it had not left {EXIT_SECONDS} s after SIGTERM; --force kills it")

@@ -1,4 +1,4 @@
-"""The one way in which an action is run: select, still offered?, guard, act, verify, log."""
+"""The one way in which an action is run: select, still offered?, guard, run, log."""
 
 import contextlib
 import threading
@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import NamedTuple
 
-from tray.actions.action import AnyAction, NotWanted, Seen
+from tray.actions.action import AnyAction, NotWanted, Seen, Task
 from tray.actions.keystrokes import LeftInBox
 from tray.actions.staleness import NoLongerOffered, still_offered
 from tray.base.errors import Cancelled, NothingToDo, NotNow, Refused, StoreError, TrayError, reason
@@ -22,6 +22,12 @@ class _Chosen(NamedTuple):
     subject: Subject
     is_named: bool
     was_offered: bool  # then it must still be when it is handled
+
+
+class _Attempt(NamedTuple):
+    outcome: Outcome
+    error: Exception | None = None
+    on_screen: str | None = None
 
 
 def run(
@@ -67,11 +73,14 @@ def _run(
         finally:
             next_.set()
 
+    def rank_of(one: _Chosen | Outcome) -> int:
+        return 0 if isinstance(one, Outcome) else action.rank_of(one.subject)
+
     action.machine.settings.to_act_on()
     outcomes = []
     # The choice is made under the lock, so that a second process finds the work done.
     with action.whole_run() if apply else contextlib.nullcontext():
-        chosen = select(action.machine.update().snapshot)
+        chosen = sorted(select(action.machine.update().snapshot), key=rank_of)
         with ThreadPoolExecutor(action.at_once) as pool:
             each = pool.map if action.at_once > 1 else map
             turns = [threading.Event() for _ in range(len(chosen) + 1)]
@@ -105,28 +114,30 @@ def _select(action: AnyAction, named: list[str], now: Snapshot) -> list[_Chosen 
 
 
 class _Handling:
-    """Of one session in a run."""
+    """Takes one session's task through its steps."""
 
     def __init__(
-        self, action: AnyAction, chosen: _Chosen, apply: bool, has_acted: threading.Event
+        self, action: AnyAction, chosen: _Chosen, apply: bool, next_may_begin: threading.Event
     ) -> None:
-        self._has_acted = has_acted
         self._offer, self._chosen, self._apply = type(action), chosen, apply
         self._action, self._subject = action, chosen.subject
         self._machine, self._cancel = action.machine, action.cancel
+        self._next_may_begin = next_may_begin
+        self._task: Task | None = None
 
     def handle(self) -> Outcome:
         try:
             self._cancel.check()
             self._subject = self._as_it_is_now()
-            self._action = self._action.carried_out_by(self._subject)
-            self._action.guard(self._subject)
+            task = self._task = self._action.task_for(self._subject)
+            self._action, task.let_the_next_begin = task.action, self._next_may_begin.set
+            task.guard()
             if not self._apply:
-                return self._outcome(Result.PLANNED, self._action.preview(self._subject))
-            self._action.prepare(self._subject)
+                return self._outcome(Result.PLANNED, task.preview())
+            task.prepare()
         except TrayError as error:
             return self._refused(error)
-        return self._logged_attempt()
+        return self._logged_attempt(task)
 
     def _as_it_is_now(self) -> Subject:
         if not (self._apply and self._chosen.was_offered):
@@ -144,49 +155,57 @@ class _Handling:
             return self._conclude(outcome, error)
         return outcome
 
-    def _logged_attempt(self) -> Outcome:
-        """None is made unless it can be written down first."""
+    def _logged_attempt(self, task: Task) -> Outcome:
+        """Run the task, but only if that can be written down first."""
         log, cut_short = self._machine.log, self._outcome(Result.FAILED, "cut short")
         try:
             is_logged = self._action.is_logged
             entry = log.begin(target_of(self._subject), cut_short) if is_logged else None
         except StoreError as error:
             return left_alone(self._subject, self._action.name, error)
-        outcome, cause = self._attempt()
+        attempt = self._attempt(task)
         if entry is not None:
-            log.finish(entry, outcome, left_in_box=isinstance(cause, LeftInBox))
-        # An error's notes are for the user to see, and not for the log.
-        said = ". ".join([outcome.message, *getattr(cause, "__notes__", [])])
-        return self._conclude(replace(outcome, message=said), cause)
+            log.finish(entry, attempt.outcome, left_in_box=isinstance(attempt.error, LeftInBox))
+        outcome = self._conclude(attempt.outcome, attempt.error)
+        # Text from a screen or a prompt is for the user to see, and never for the log.
+        if attempt.on_screen:
+            notes = (*outcome.notes, attempt.on_screen)
+            return replace(outcome, message=f"{outcome.message}; {attempt.on_screen}", notes=notes)
+        said = [outcome.message, *getattr(attempt.error, "__notes__", [])]
+        return replace(outcome, message=". ".join(said))
 
-    def _attempt(self) -> tuple[Outcome, Exception | None]:
-        action, subject = self._action, self._subject
+    def _attempt(self, task: Task) -> _Attempt:
         try:
-            with (held := action.hold(subject)) or contextlib.nullcontext():
+            with (held := task.hold()) or contextlib.nullcontext():
                 if held:  # which may have taken a while
                     self._cancel.check()
                     self._as_it_is_now()
-                acted = action.act(subject)
-                self._has_acted.set()
-                return self._done(action.verify(subject, acted)), None
+                return self._done(task.run())
         except (Refused, StoreError) as error:
-            return left_alone(subject, action.name, error), error
+            return _Attempt(left_alone(self._subject, self._action.name, error), error)
         except (TrayError, OSError) as error:
-            return self._outcome(Result.FAILED, reason(error)), error
+            return _Attempt(self._outcome(Result.FAILED, reason(error)), error)
 
-    def _conclude(self, outcome: Outcome, cause: Exception | None) -> Outcome:
-        if not outcome.ok and not isinstance(cause, Cancelled | NoLongerOffered):
+    def _conclude(self, outcome: Outcome, error: Exception | None) -> Outcome:
+        is_worth_keeping = not (outcome.ok or isinstance(error, Cancelled | NoLongerOffered))
+        if self._task and error and is_worth_keeping:
             with contextlib.suppress(StoreError):
-                self._action.went_wrong(self._subject, outcome)
-                if isinstance(cause, NotNow) and self._action.keep_for_later(self._subject):
+                self._task.went_wrong(error)
+                if isinstance(error, NotNow) and self._task.keep_for_later():
                     return replace(outcome, pending=True)
         return outcome
 
-    def _done(self, seen: str | Seen) -> Outcome:
-        message, position, turn, notes, terminal = Seen(seen) if isinstance(seen, str) else seen
-        outcome = replace(self._outcome(Result.DONE, message), turn=turn, notes=notes)
-        position, terminal = position or outcome.position, terminal or outcome.terminal
-        return replace(outcome, position=position, terminal=terminal)
+    def _done(self, said: str | Seen) -> _Attempt:
+        seen = Seen(said) if isinstance(said, str) else said
+        outcome = self._outcome(Result.DONE, seen.message)
+        outcome = replace(
+            outcome,
+            turn=seen.turn,
+            notes=seen.notes,
+            position=seen.position or outcome.position,
+            terminal=seen.terminal or outcome.terminal,
+        )
+        return _Attempt(outcome, on_screen=seen.on_screen)
 
     def _outcome(self, result: Result, message: str) -> Outcome:
         return Outcome.of(self._subject, self._action.name, result, message)

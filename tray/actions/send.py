@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from tray.actions import keystrokes, runner
-from tray.actions.action import Action
+from tray.actions.action import SimpleAction
 from tray.actions.turn_watch import Ending, TurnWatch
 from tray.base import waiting
 from tray.base.errors import Failed, Refused
@@ -14,7 +14,7 @@ from tray.base.waiting import Cancel
 from tray.claude import prompts
 from tray.claude.replies import ReplyReader
 from tray.judge import facts, turns
-from tray.judge.safety import refusal_to_touch, refusal_to_type
+from tray.judge.safety import refusal_to_press_enter, refusal_to_touch, refusal_to_type
 from tray.model import Activity, Observation, Result, Session, Snapshot, targets
 from tray.scanning.close_up import CloseUp
 from tray.scanning.machine import Machine
@@ -77,7 +77,7 @@ class _Turn(NamedTuple):
                 return "the turn has ended"
 
 
-class Send(Action[Session, _Turn]):
+class Send(SimpleAction[Session, _Turn]):
     name, label, done = "send", "Send", "sent"
 
     def __init__(self, machine: Machine, cancel: Cancel, prompt: str) -> None:
@@ -104,7 +104,8 @@ class Send(Action[Session, _Turn]):
         if seen.file is None or seen.file.session_id != subject.id:
             raise Refused("it switched to another conversation")
         self.turn = _Turn(close_up, ReplyReader(seen.file, self._prompt))
-        keystrokes.submit(close_up, seen, prompts.closed_off(self._prompt))
+        text = prompts.closed_off(self._prompt)
+        keystrokes.submit(close_up, seen, text, pasted=self.is_pasted_already(seen))
         return self.turn
 
     def verify(self, subject: Session, acted: _Turn) -> str:
@@ -117,8 +118,13 @@ class Send(Action[Session, _Turn]):
             raise error
         return self.done
 
+    def is_pasted_already(self, seen: Observation) -> bool:
+        return False
+
     def check(self, seen: Observation) -> None:
         self.activity, evidence = facts.activity_of(seen)
+        if self.is_pasted_already(seen) and not refusal_to_press_enter(seen):
+            return
         refusal = refusal_to_type(seen)
         if self.activity is not Activity.READY:
             why = refusal if self.activity is Activity.UNKNOWN and refusal else evidence

@@ -2,7 +2,7 @@
 
 import contextlib
 
-from tray.actions.action import Action
+from tray.actions.action import SimpleAction
 from tray.actions.launch.placement import socket_for
 from tray.actions.launch.plan import Plan
 from tray.actions.launch.start import start_one
@@ -10,13 +10,13 @@ from tray.base import opening, processes
 from tray.base.errors import Refused, StoreError
 from tray.base.waiting import Cancel
 from tray.claude.statuses import is_background_job
-from tray.ledger.record import Launch
+from tray.ledger.launch import Launch
 from tray.model import LOCAL, Session, Snapshot, Subject, targets
 from tray.scanning.machine import Machine
 from tray.terminal import WINDOWED, Ability, Emulator, Pane, TerminalError, windows
 
 
-class Show(Action[Session, str]):
+class Show(SimpleAction[Session, str]):
     name, label, done = "attach", "Show", "shown"
     is_plain_to_see, is_logged = True, False
 
@@ -74,12 +74,13 @@ def _attached(machine: Machine, cancel: Cancel, session: Session) -> Pane:
     record, terminals = machine.ledger.records().get(session.id or ""), machine.terminals
     if record is None or not record.job:
         raise Refused("it runs in the background, and has no job to attach to")
-    viewer = record._replace(launch=Launch(), terminal=terminals.default.name, seat=None)
-    with terminals.named(viewer.terminal).started(socket_for(terminals, viewer)):
-        return start_one(machine, cancel, Plan(viewer, (), record.cwd))
+    viewer = record.with_place(terminal=terminals.default.name, seat=None)
+    launch = Launch(program=record.launch.program, config_dir=record.launch.config_dir)
+    with terminals.default.started(socket_for(terminals, viewer)):
+        return start_one(machine, cancel, Plan(viewer, launch, (), record.cwd))
 
 
-class OpenPage(Action[Session, None]):
+class OpenPage(SimpleAction[Session, None]):
     """The browser is on this machine, whichever host the session is on."""
 
     name, label, done = "open", "Open in claude.ai", "opened"

@@ -2,7 +2,7 @@
 
 from tray.actions.action import AnyAction
 from tray.base.errors import Refused
-from tray.ledger.absent import open_conversations
+from tray.ledger.lost import open_conversations
 from tray.model import Absent, Colour, Session, Snapshot, Subject, Verdict
 from tray.model.targets import everyone_in, existence_of, is_running, target_of
 from tray.model.wording import headline

@@ -1,26 +1,29 @@
 """Bringing a named session to `ready`."""
 
+import contextlib
 import os
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from tray.actions import keystrokes, runner
-from tray.actions.action import Action
+from tray.actions.action import SimpleAction
 from tray.actions.launch import placement, plan, twins
 from tray.actions.launch.arrival import START_SECONDS
-from tray.actions.launch.plan import Plan
+from tray.actions.launch.plan import Options
 from tray.actions.launch.start import start_one
 from tray.base import locks, paths, waiting
 from tray.base.errors import Failed, NothingToDo, Refused, UsageError
 from tray.base.text import plain
 from tray.base.waiting import Cancel
-from tray.claude import commands, variables
+from tray.claude import commands, relaunch, variables
 from tray.claude import flags as claude_flags
 from tray.claude.home import WORKTREES, default_home
 from tray.judge import facts
 from tray.judge.rules import classify
 from tray.ledger.comeback import comeback_of
+from tray.ledger.held_back import Wishes
+from tray.ledger.launch import Launch
+from tray.ledger.private_values import KeyringReader
 from tray.ledger.record import Record
 from tray.ledger.states import State
 from tray.model import Absent, Activity, Observation, Outcome, Session, Snapshot, Subject, Verdict
@@ -54,7 +57,7 @@ def _is_in(cwd: str, folder: str | None) -> bool:
     return folder in (None, os.path.realpath(cwd.partition(WORKTREES)[0]), cwd)
 
 
-class Up(Action[Subject, Pane | None]):
+class Up(SimpleAction[Subject, Pane | None]):
     name, label, done = "up", "Up", "ready"
 
     def __init__(
@@ -69,8 +72,11 @@ class Up(Action[Subject, Pane | None]):
         self._folder, self._flags, self._may_trust = folder, flags, trust
         self._how = "it was starting"
 
-    def whole_run(self) -> AbstractContextManager[None]:
-        return locks.launch_lock(self.cancel)
+    @contextlib.contextmanager
+    def whole_run(self) -> Iterator[None]:
+        with locks.launch_lock(self.cancel):
+            yield
+        self.machine.keyring.now()
 
     def find(self, target: str, now: Snapshot) -> Subject:
         """The session of that name if it runs, or else one that is yet to be started."""
@@ -116,22 +122,24 @@ class Up(Action[Subject, Pane | None]):
             )
         home = str(default_home())
         config_dir = home if os.environ.get(variables.HOME) else None
-        record = Record(
-            "", name, home, folder, config_dir=config_dir, terminal=terminals.default.name
-        )
+        record = Record("", name, home, folder, launch=Launch(config_dir=config_dir))
+        record = record.with_place(terminal=terminals.default.name)
         socket = self._socket_for(record)
         with terminals.default.started(socket):
             window = NewWindow(socket, name, name=name)
-            fresh = Plan(record, commands.named(name, self._flags), folder, is_afresh=True)
+            fresh = plan.new_session(record, commands.named(name, self._flags))
             return start_one(self.machine, self.cancel, fresh, window)
 
     def _relaunch(self, record: Record) -> Pane:
         ledger, terminals = self.machine.ledger, self.machine.terminals
-        back = comeback_of(record)
+        whole = KeyringReader(self.cancel).whole(record.launch)
+        back = comeback_of(record.with_attempts(unrecovered=()), whole)
         if self._flags:
-            back = back._replace(flags=tuple(commands.named(record.name, self._flags)))
-        planned = plan.plan_for(back, is_named=True)
-        terminal, socket = terminals.named(record.terminal), self._socket_for(record)
+            flags = relaunch.overlaid(back.flags, commands.named(record.name, self._flags))
+            back = back._replace(flags=tuple(flags))
+        wishes = Wishes(is_named=True, approved_launchers=ledger.approved_launchers())
+        planned = plan.plan_for(back, wishes, Options())
+        terminal, socket = terminals.named(record.place.terminal), self._socket_for(record)
         look = twins.once_its_terminal_is_ready(self.machine, self.cancel, record)
         twins.check_every_process(look, record)
         ledger.spend_launch(record)
@@ -160,8 +168,9 @@ class Up(Action[Subject, Pane | None]):
                 with locks.pane_lock(seen.pane.pid, self.cancel):
                     keystrokes.accept_trust(close_up)
             elif activity is Activity.GATE:
-                asking = (seen.screen and seen.screen.question) or because
-                raise Failed(f"it waits at a dialog, which is left for you to answer: {asking}")
+                error = Failed("it waits at a dialog, which is left for you to answer")
+                error.add_note((seen.screen and seen.screen.question) or because)
+                raise error
             elif activity in (Activity.CRASHED, Activity.UNAUTH):
                 raise Failed(f"it is {activity}: {because}")
             return activity is Activity.READY

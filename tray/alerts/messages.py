@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tray.actions import offers
+from tray.actions.dismiss import Dismiss
 from tray.actions.offers import Request
 from tray.actions.reconnect import Reconnect
 from tray.actions.resume import Resume
@@ -171,7 +172,7 @@ def offer(lost: tuple[Absent, ...]) -> Message:
     hosts = {one.host for one in lost}
     where = f" on {listed(sorted(hosts))}" if LOCAL not in hosts else ""
     were = "was" if len(lost) == 1 else "were"
-    title = f"{count(len(lost), 'session')}{where} {were} running before the restart"
+    title = f"{count(len(lost), 'session')}{where} {were} running {_before_the_loss(lost)}"
     ready = [one for one in lost if not one.held_back]
     lines = [listed([one.label for one in ready])]
     if bypassed := [one.title for one in ready if one.bypasses]:
@@ -181,7 +182,22 @@ def offer(lost: tuple[Absent, ...]) -> Message:
     lines += waiting_for_terminals(ready)
     body = joined(*lines, cut(held_back(lost)), "" if ready else ANYWAY)
     resume_all = Request(Resume, tuple(ready)) if ready else None
-    return Message(title, body, Colour.BLUE, (resume_all,) if resume_all else (), click=resume_all)
+    dismiss = Request(Dismiss, lost)
+    buttons = (resume_all, dismiss) if resume_all else (dismiss,)
+    return Message(title, body, Colour.BLUE, buttons, click=resume_all)
+
+
+def _before_the_loss(lost: Sequence[Absent]) -> str:
+    causes = {one.lost_with for one in lost}
+    if causes == {"restart"}:
+        return "before the restart"
+    if causes == {"logout"}:
+        return "before the logout"
+    if causes == {"terminal"}:
+        terminals = {one.terminal for one in lost}
+        name = terminals.pop() if len(terminals) == 1 else None
+        return f"before {name or ('its terminal' if len(lost) == 1 else 'their terminals')} ended"
+    return f"before {'it was' if len(lost) == 1 else 'they were'} lost"
 
 
 def held_back(lost: Sequence[Absent]) -> list[str]:

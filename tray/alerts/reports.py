@@ -7,6 +7,7 @@ from typing import NamedTuple
 from tray.actions.continuing import Continue
 from tray.actions.offers import Request
 from tray.actions.pending import CancelReconnect
+from tray.actions.reconnect import Reconnect
 from tray.actions.resume import Resume
 from tray.actions.show import Show
 from tray.alerts.messages import (
@@ -71,7 +72,7 @@ def _buttons(
 ) -> tuple[Request, ...]:
     is_resume = issubclass(request.action, Resume)
     pending = [outcome for outcome in missed if outcome.pending]
-    if pending and not is_resume:
+    if pending and issubclass(request.action, Reconnect):
         return (Request(CancelReconnect, _subjects_of(request, pending)),)
     failed = [outcome for outcome in missed if not outcome.pending]
     again = buttons_for(_subjects_of(request, failed)) if is_resume else ()

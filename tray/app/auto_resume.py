@@ -1,5 +1,6 @@
-"""When `resume = "auto"`, a Resume that had to wait, and `continue_interrupted` act. Pure."""
+"""When `resume = "auto"`, a press that had to wait, and `continue_interrupted` act."""
 
+import time
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -78,6 +79,28 @@ class ResumeOnceOpen:
         ready = [lost for lost in snapshot.lost if lost.pending and not lost.waits_for]
         tried, self._tried = self._tried, {(lost.host, lost.id) for lost in ready}
         request = offers.for_all(Resume, tuple(o for o in ready if (o.host, o.id) not in tried))
+        return request if request.subjects else None
+
+
+class ContinueOnceReset:
+    """For the presses on Continue that wait for a usage limit. Each is tried once."""
+
+    def __init__(self) -> None:
+        self.due_at: float | None = None
+        self._tried: set[tuple[str | None, float | None]] = set()
+
+    def due(self, snapshot: Snapshot, now: float) -> Request | None:
+        waiting = [one for one in snapshot.sessions if one.continue_at]
+        self._tried &= {(one.id, one.continue_at) for one in waiting}
+        seconds_left = {one: (one.continue_at or 0) - time.time() for one in waiting}
+        self.due_at = min((now + left for left in seconds_left.values() if left > 0), default=None)
+        ready = tuple(
+            one
+            for one, left in seconds_left.items()
+            if left <= 0 and one.refusal is None and (one.id, one.continue_at) not in self._tried
+        )
+        self._tried |= {(one.id, one.continue_at) for one in ready}
+        request = offers.for_all(Continue, ready)
         return request if request.subjects else None
 
 

@@ -14,7 +14,7 @@ from tray.alerts import messages, on_alert
 from tray.alerts.announcer import Announcer
 from tray.alerts.messages import Message
 from tray.app.auto_reconnect import AutoReconnect
-from tray.app.auto_resume import ContinueAfterErrors, ResumeOnceOpen
+from tray.app.auto_resume import ContinueAfterErrors, ContinueOnceReset, ResumeOnceOpen
 from tray.app.presses import Presses
 from tray.app.renewal import Installation
 from tray.base import opening, paths
@@ -68,7 +68,7 @@ class App:
         self._auto_reconnect, self._pending = AutoReconnect(), AutoReconnect(PendingReconnect)
         self._presses = Presses(machine, self._announcer, self)
         self._continuing, self._installation = ContinueAfterErrors(), Installation()
-        self._once_open = ResumeOnceOpen()
+        self._once_open, self._once_reset = ResumeOnceOpen(), ContinueOnceReset()
         self._compositor = compositors.without_autostart()
         self.new_login: Mapping[str, str] | None = None  # to start again in, once it has quit
         self.snapshot: Snapshot | None = None
@@ -82,7 +82,7 @@ class App:
     async def run(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._desktop.show(Appearance(Glance(Colour.GREY), "Looking for sessions", ()))
-        self._machine.ledger.keep()
+        self._machine.ledger.start_watching()
         self._schedule.start()
         self._refreshing = self._schedule.every(
             lambda: _REFRESH_SECONDS, lambda: self._on_the_loop(self._keep_current)
@@ -115,11 +115,13 @@ class App:
             case Simple.POKED:
                 self._keep_current()
             case Simple.QUIT:
-                self._machine.ledger.release()
+                self._machine.ledger.stop_watching()
                 self._quit.set()
             case Simple.TERMINATE if instance.was_told_to_quit(self._machine.notes):
                 self.press(Simple.QUIT)
             case Simple.TERMINATE:
+                if not self._machine.shutting_down:
+                    self._machine.ledger.note_end_of_tray()
                 self._quit.set()
             case Simple.SHUTDOWN_BEGINS | Simple.SHUTDOWN_CANCELLED:
                 self._machine.shutting_down = command is Simple.SHUTDOWN_BEGINS
@@ -226,6 +228,7 @@ class App:
         habits = (
             (True, self._pending),
             (True, self._once_open),
+            (True, self._once_reset),
             (config.auto_reconnect, self._auto_reconnect),
             (config.resume == "auto", self._presses.resume_again),
             (config.continue_interrupted, self._continuing),

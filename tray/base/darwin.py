@@ -6,6 +6,7 @@ import sys
 from typing import Any
 
 _IS_MACOS = sys.platform == "darwin"
+_SECURITY = "/System/Library/Frameworks/Security.framework/Security"
 _USER_TEMP_DIR = 65537  # for confstr; Python does not name it
 # Of `struct proc_bsdinfo`, in <sys/proc_info.h>: its pid, and its terminal's foreground group.
 _PROC_PIDTBSDINFO, _BSD_INFO = 3, struct.Struct("12xi96xi20x")
@@ -54,6 +55,12 @@ def temp_dir() -> str | None:
         return os.confstr(_USER_TEMP_DIR) if _IS_MACOS else None
     except (OSError, ValueError):
         return None
+
+
+def forbid_keychain_prompts() -> None:
+    """Make this process's calls to the Keychain fail where they would ask the user."""
+    ctypes, _ = _library()
+    ctypes.CDLL(_SECURITY).SecKeychainSetUserInteractionAllowed(False)
 
 
 def _library() -> tuple[Any, Any]:

@@ -1,5 +1,6 @@
-"""Who is behind a Unix socket."""
+"""Who is behind a Unix socket, and whether a local port is in use."""
 
+import errno
 import os
 import struct
 import sys
@@ -43,3 +44,19 @@ def peer_of(connected: "socket.socket", path: str) -> Listener:
     except OSError:
         return Listener(None)
     return Listener(pid or None, user == os.getuid())
+
+
+def is_taken(port: int) -> bool:
+    """Return True if something listens at this local port. Nothing is sent to it."""
+    import socket  # noqa: PLC0415 - as above
+
+    for family, address in ((socket.AF_INET, "127.0.0.1"), (socket.AF_INET6, "::1")):
+        try:
+            with socket.socket(family) as probe:
+                if sys.platform == "linux":  # or a connection that has just closed would count
+                    probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+                probe.bind((address, port))
+        except OSError as error:
+            if error.errno in (errno.EADDRINUSE, errno.EACCES):
+                return True
+    return False

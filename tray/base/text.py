@@ -46,6 +46,12 @@ def duration(seconds: float) -> str:
     return f"{minutes // 60} h" if minutes < 48 * 60 else f"{minutes // 1440} days"
 
 
+def time_of_day(moment: float) -> str:
+    """Return a coming time in the local zone, with its date unless that is today."""
+    then = datetime.fromtimestamp(moment)
+    return then.strftime("%H:%M" if then.date() == datetime.now().date() else "%H:%M on %d %b")
+
+
 def iso(moment: float) -> str:
     return datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 

@@ -1,4 +1,4 @@
-"""The model, effort and name that were last chosen inside a conversation."""
+"""The model, effort, name and folders that were last chosen inside a conversation."""
 
 import contextlib
 import math
@@ -15,6 +15,12 @@ _SEARCH_BYTES = 2**21
 _NEEDLES = (b"<command-name>/model", b"<command-name>/effort", b"stdout>Set ", b'"custom-title"')
 _SET = re.compile(r"<local-command-stdout>Set (model|effort)(?: level)? to (?:`|\x1b\[1m)?(\w+)")
 _WORD = re.compile(r"\w[\w.:/@\[\]-]{0,200}")
+_FOLDER_NEEDLES = (b"as a working directory for this session", b"Removed directory ")
+_FOLDER_CHANGE = re.compile(
+    r"<local-command-stdout>(Added|Removed directory) [`]?(.+?)[`]? "
+    r"(as a working directory for this session|from workspace)"
+)
+_STYLE = re.compile(r"\x1b\[[\d;]*m")
 _NO_ONE_MODEL = ("default", "opusplan", "best")
 
 
@@ -62,6 +68,25 @@ def _chosen(events: list[Event], since: float, reply: Event | None) -> dict[str,
             is_typed = name == what == "model" and _WORD.fullmatch(typed)
             found.setdefault(what, typed if is_typed else exact or shown)
     return found
+
+
+def folders_added_in(path: Path, since: float) -> list[str]:
+    """Return the folders that `/add-dir` has added since that time, and that are still added."""
+
+    def is_too_old(line: bytes) -> bool:
+        return (Event(jsonl.parse(line, path) or {}).at or since) < since
+
+    last_change: dict[str, str] = {}
+    with contextlib.suppress(OSError), files.open_regular(path) as file:
+        size = os.fstat(file.fileno()).st_size
+        lines = jsonl.backward(file, path, size, needles=_FOLDER_NEEDLES, stop_at=is_too_old)
+        for _, line in lines:
+            event = Event(jsonl.parse(line, path) or {})
+            is_its_own = event.type in ("user", "system") and (event.at or 0) >= since
+            if is_its_own and (said := _FOLDER_CHANGE.match(_STYLE.sub("", event.text))):
+                last_change.setdefault(os.path.expanduser(said[2]), said[1])
+    added = [folder for folder, change in last_change.items() if change == "Added"]
+    return [folder for folder in reversed(added) if os.path.isabs(folder)]
 
 
 def model_now(launched_with: str | None, chosen: Choices) -> str | None:

@@ -20,6 +20,11 @@ def resuming(session_id: str, flags: Sequence[str]) -> list[str]:
     return ["--resume", session_id, *flags]
 
 
+def with_prompt(arguments: Sequence[str], prompt: str) -> list[str]:
+    """Claude Code submits this prompt once, as soon as it has started."""
+    return [*arguments, "--", prompt]
+
+
 def serving(flags: Sequence[str]) -> list[str]:
     return ["remote-control", *flags]
 

@@ -38,6 +38,7 @@ class ApiError(NamedTuple):
     kind: str
     at: float
     text: str
+    resets_at: float = 0  # of a usage limit, where Claude Code wrote that down
 
     @property
     def needs_login(self) -> bool:
@@ -81,6 +82,7 @@ class Digest:
     error: ApiError | None = None  # in which the last turn ended
     exchange: Exchange | None = None
     mode: str | None = None
+    mode_at: float = 0  # the mode was written down at this time or later
     continued_in: str | None = None
 
     @property
@@ -100,24 +102,37 @@ def digest_of(events: Iterable[Event], written_at: float, so_far: Digest | None 
 
 
 def _changes(digest: Digest, event: Event, at: float) -> dict[str, object]:
+    if event.is_filler:
+        return {}
     if event.is_turn:
         error = digest.error if _is_late(digest.exchange, at) else None
         if event.is_api_error:
-            error = ApiError(event.field("error") or "unknown", at, plain(event.text, 160))
-        mode = event.field("permissionMode") or digest.mode
-        changes = {"error": error, "mode": mode, "continued_in": None}
+            kind = event.field("error") or "unknown"
+            error = ApiError(kind, at, plain(event.text, 160), event.limit_resets_at)
+        changes: dict[str, object] = {"error": error, "continued_in": None}
+        if mode := event.field("permissionMode"):
+            changes |= {"mode": mode, "mode_at": at}
         return changes | {"exchange": _exchange(digest.exchange, event, at)}
     if event.subtype == "turn_duration" and event.raw.get("isSidechain") is not True:
         last = digest.exchange
         is_said = last is not None and last.stage is not Stage.OPEN
         return {"exchange": last if is_said else Exchange(Stage.REPLIED, at)}
     if event.type == "permission-mode":
-        return {"mode": event.field("permissionMode")}
+        return _mode_changes(digest, event)
     if event.type == "continued-in":
         return {"continued_in": event.field("continuedInSessionId")}
     if event.subtype == "informational" and event.text.startswith(_LIMIT):
-        return {"error": ApiError("rate_limit", at, plain(event.text, 160))}
+        resets_at = digest.error.resets_at if digest.error else 0
+        return {"error": ApiError("rate_limit", at, plain(event.text, 160), resets_at)}
     return _remote_changes(digest, event, at)
+
+
+def _mode_changes(digest: Digest, event: Event) -> dict[str, object]:
+    """Such a record carries no time, so the exchange before it has to date it."""
+    mode = event.field("permissionMode")
+    if mode == digest.mode:
+        return {}
+    return {"mode": mode, "mode_at": event.at or (digest.exchange.at if digest.exchange else 0)}
 
 
 def _is_late(last: Exchange | None, at: float) -> bool:
@@ -126,7 +141,7 @@ def _is_late(last: Exchange | None, at: float) -> bool:
 
 
 def _exchange(last: Exchange | None, event: Event, at: float) -> Exchange | None:
-    if _is_late(last, at) or (event.is_made_up and not event.is_api_error):
+    if _is_late(last, at):
         return last
     if event.type == "user" and event.text.startswith(INTERRUPT_MARKER):
         return Exchange(Stage.STOPPED, at)
@@ -226,7 +241,8 @@ class DigestReader:
             event = Event(record or {})
             if _changes(Digest(), event, 0):
                 kept[turn] = event
-            if (event.is_turn and not event.prompt) or len(kept) >= _MOST_KEPT:
+            decides_the_turn = event.is_turn and not (event.prompt or event.is_filler)
+            if decides_the_turn or len(kept) >= _MOST_KEPT:
                 break
         if turn:
             self._add_remote(file, turn, since, kept)
@@ -260,5 +276,6 @@ class DigestReader:
         ):
             event = Event(jsonl.parse(line, self.path) or {})
             if mode := event.field("permissionMode"):
-                kept.setdefault(offset, Event({"type": "permission-mode", "permissionMode": mode}))
+                record = {"type": "permission-mode", "permissionMode": mode}
+                kept.setdefault(offset, Event(record | {"timestamp": event.field("timestamp")}))
                 return

@@ -20,6 +20,7 @@ _CONTEXT = re.compile(
     re.MULTILINE | re.DOTALL,
 )
 _MADE_UP = "<synthetic>"
+_CUT_OFF_CALL = "[Tool call interrupted: the session ended"
 _COMMAND = re.compile(r"<command-name>/?([^<]*)</command-name>")
 _ARGUMENTS = re.compile(r"<command-args>(.*?)(?:</command-args>|\Z)", re.DOTALL)
 _SHELL_INPUT = re.compile(r"<bash-input>(.*)</bash-input>", re.DOTALL)
@@ -75,6 +76,21 @@ class Event:
     @property
     def is_made_up(self) -> bool:
         return self.is_reply and self.raw["message"].get("model") == _MADE_UP
+
+    @property
+    def is_filler(self) -> bool:
+        """Whether Claude Code wrote this on `--resume`, to close a turn that was cut off."""
+        if self.is_made_up:
+            return not self.is_api_error
+        results = (text_in(block.get("content")) for block in self.blocks("tool_result"))
+        return any(result.startswith(_CUT_OFF_CALL) for result in results)
+
+    @property
+    def limit_resets_at(self) -> float:
+        """When the usage limit that this error reports resets; 0 if it does not say."""
+        limits = self.raw.get("quotaLimits")
+        moment = limits.get("resetsAt") if isinstance(limits, dict) else None
+        return float(moment) if isinstance(moment, int | float) and 0 < moment < 3e10 else 0
 
     @property
     def ends_the_turn(self) -> bool:

@@ -32,13 +32,21 @@ KEPT = _table(
 )
 # These choose, create or set up a conversation, and `--resume ID` takes their place.
 SELECTORS = _table(
-    none="-c --continue --fork-session --tmux --init --maintenance",
-    one="--session-id --prefill",
-    optional="-r --resume -w --worktree --from-pr --teleport",
+    none="-c --continue --fork-session --tmux --init --maintenance --desktop",
+    one="--session-id --prefill --environment",
+    optional="-r --resume -w --worktree --from-pr --teleport --cloud",
     many="--file",
 )
 OF_A_SERVER = ("--session-id",)
 MAY_BE_JSON = ("--settings", "--managed-settings", "--mcp-config", "--agents")
+NAMES_A_FILE = (
+    *MAY_BE_JSON,
+    "--add-dir",
+    "--append-system-prompt-file",
+    "--append-subagent-system-prompt-file",
+    "--plugin-dir",
+    "--system-prompt-file",
+)
 _ONE_SHOT = {"-p", "--print", "-v", "--version", "-h", "--help", "--bg", "--background"}
 _SERVER = {"remote-control", "rc"}
 _SUBCOMMANDS = re.compile(
@@ -114,6 +122,11 @@ def invocation(program: str, arguments: Sequence[str]) -> Invocation:
     if _SUBCOMMANDS.fullmatch(first) or any(flag.name in _ONE_SHOT for flag in flags):
         return Invocation("other", flags, program)
     return Invocation("session", flags, program)
+
+
+def is_inline(value: str) -> bool:
+    """Return True if the value of a flag is JSON, and not the name of a file."""
+    return value.lstrip().startswith(("{", "["))
 
 
 def flags_in(words: Sequence[str]) -> list[Flag]:

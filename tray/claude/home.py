@@ -5,6 +5,7 @@ import os
 import re
 from pathlib import Path
 
+from tray.base import processes
 from tray.claude import variables
 
 SESSION_ID = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,127}")
@@ -20,6 +21,15 @@ def default_home() -> Path:
 
 def home_named_by(config_dir: str | None) -> Path:
     return Path(os.path.abspath(os.path.expanduser(config_dir or "~/.claude")))
+
+
+def home_of(pid: int) -> Path:
+    """Return the Claude home that this process's own variables name."""
+    given = processes.environ(pid, (variables.HOME, "HOME"))
+    if config_dir := given.get(variables.HOME):
+        folder = os.path.join(processes.cwd(pid) or "", os.path.expanduser(config_dir))
+        return home_named_by(folder)
+    return home_named_by(given.get("HOME") and os.path.join(given["HOME"], ".claude"))
 
 
 def sessions_folder(home: Path) -> Path:

@@ -44,6 +44,17 @@ def job_of_caller(process: Process) -> str | None:
     return statuses.job_of(session_files.reload(default_home(), process.pid))
 
 
+def other_copy_of(call: Call) -> Process | None:
+    """Return another running process that has the caller's conversation open."""
+    from tray.claude import session_files  # noqa: PLC0415 - a session's start is spared it
+
+    for file in session_files.list_session_files(default_home()):
+        is_a_copy = file.session_id == call.session_id and file.pid != call.process.pid
+        if is_a_copy and file.is_interactive and file.is_live:
+            return processes.look(file.pid)
+    return None
+
+
 def is_on_purpose(exit_reason: str | None) -> bool:
     return exit_reason in _REASONS_OF_THE_USER
 

@@ -22,6 +22,12 @@ def asked_in(words: Sequence[str]) -> set[str]:
     return {mode for mode in map(asked_by, flags_in(words)) if mode}
 
 
+def chosen_by(words: Sequence[str]) -> str | None:
+    """Return the mode in which these flags start a session, if they name one."""
+    asked = [mode for mode in map(asked_by, flags_in(words)) if mode]
+    return BYPASS if BYPASS in asked else next(reversed(asked), None)
+
+
 def bypasses(words: Sequence[str]) -> bool:
     return BYPASS in asked_in(words)
 
@@ -44,3 +50,12 @@ def in_mode(words: Sequence[str], mode: str | None, *, bypass_is_default: bool) 
     if mode == BYPASS and not (bypass_is_default or any(f.name == _MAY_SKIP for f in flags)):
         mode = MANUAL
     return [*words_of(flag for flag in flags if not asked_by(flag)), _MODE, mode]
+
+
+def still_able_to_bypass(words: Sequence[str]) -> list[str]:
+    """Return the flags with the one that lets Shift+Tab reach bypass mode."""
+    return list(words) if _MAY_SKIP in words else [*words, _MAY_SKIP]
+
+
+def in_words(mode: str) -> str:
+    return "manual" if mode == MANUAL else mode

@@ -4,21 +4,15 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 
+from tray.base.secrets import PRIVATE
 from tray.base.text import plain
-from tray.claude import inline, modes, settings
+from tray.claude import modes, saved_flags, settings
 from tray.claude.choices import Choices, model_now
-from tray.claude.flags import MAY_BE_JSON, Flag, flags_in, words_of
+from tray.claude.flags import NAMES_A_FILE, Flag, flags_in, is_inline, words_of
 
-_NAMES_A_FILE = (
-    *MAY_BE_JSON,
-    "--add-dir",
-    "--append-system-prompt-file",
-    "--append-subagent-system-prompt-file",
-    "--plugin-dir",
-    "--system-prompt-file",
-)
 _REMOTE = ("--remote-control", "--rc")
 _NAME = ("--name", "-n")
+_ADD_UP = ("--disallowedTools", "--disallowed-tools", "--add-dir")
 # A rule such as Edit(/src/**) is relative to its file, and would mean something else inline.
 _TIED_TO_ITS_FILE = re.compile(r'\(/(?!/)|"sandbox"')
 
@@ -45,6 +39,26 @@ def as_last_chosen(
     return kept + words_of(Flag(flag, (value,)) for flag, value in changed.items())
 
 
+def with_folders(words: Sequence[str], folders: Sequence[str]) -> list[str]:
+    """Return the flags with `--add-dir` for each of these folders that they do not name yet."""
+    given = {value for flag in flags_in(words) if flag.name == "--add-dir" for value in flag.values}
+    new = [folder for folder in folders if folder not in given]
+    return [*words, "--add-dir", *new] if new else list(words)
+
+
+def overlaid(old: Sequence[str], new: Sequence[str]) -> list[str]:
+    """Return the old flags with the new ones laid over them. Denied tools and folders add up."""
+    replaced = {flag.name for flag in flags_in(new) if flag.name not in _ADD_UP}
+    has_a_new_mode = bool(modes.asked_in(new))
+    kept = [
+        flag
+        for flag in flags_in(old)
+        if flag.name not in replaced and not (has_a_new_mode and modes.asked_by(flag))
+    ]
+    # The new words go first, so that a prompt among them is not taken for an old flag's value.
+    return [*new, *words_of(kept)] if "--" not in new else [*words_of(kept), *new]
+
+
 def dropped(before: Sequence[str], now: Sequence[str]) -> list[Flag]:
     """A name is kept in the conversation, so it needs no flag."""
     kept = flags_in(now)
@@ -60,11 +74,12 @@ def not_connecting_at_startup(words: Sequence[str], folder: str) -> list[str] | 
     flags = flags_in(words)
     value = settings.given_in(words)
     own = settings.given(words, folder)
-    if value and not inline.is_inline(value):
-        text = inline.written(own)
-        if not own or inline.without_secrets(text)[1] or _TIED_TO_ITS_FILE.search(text):
+    if value and not is_inline(value):
+        # A command line is no place for what the file kept private.
+        is_private = saved_flags.redacted_json(own) != own
+        if not own or is_private or _TIED_TO_ITS_FILE.search(saved_flags.as_json(own)):
             return None
-    merged = inline.written(own | {settings.REMOTE_CONTROL_AT_STARTUP: False})
+    merged = saved_flags.as_json(own | {settings.REMOTE_CONTROL_AT_STARTUP: False})
     return [*words_of(flag for flag in flags if flag.name != "--settings"), "--settings", merged]
 
 
@@ -83,8 +98,11 @@ def anchored(words: Sequence[str], folder: str) -> list[str]:
     """Relative paths made absolute, for a session that has left the folder it began in."""
 
     def anchor(flag: Flag) -> Flag:
-        values = (v if inline.is_inline(v) else os.path.join(folder, v) for v in flag.values)
-        return flag._replace(values=tuple(values)) if flag.name in _NAMES_A_FILE else flag
+        values = (
+            value if value == PRIVATE or is_inline(value) else os.path.join(folder, value)
+            for value in flag.values
+        )
+        return flag._replace(values=tuple(values)) if flag.name in NAMES_A_FILE else flag
 
     return words_of(map(anchor, flags_in(words)))
 
@@ -92,9 +110,9 @@ def anchored(words: Sequence[str], folder: str) -> list[str]:
 def missing_files(words: Sequence[str], folder: str) -> Iterator[tuple[str, str]]:
     """Each flag that names a file which is gone, with that file."""
     for flag in flags_in(words):
-        for value in flag.values if flag.name in _NAMES_A_FILE else ():
+        for value in flag.values if flag.name in NAMES_A_FILE else ():
             path = os.path.join(folder, os.path.expanduser(value))
-            if not inline.is_inline(value) and not os.path.exists(path):
+            if value != PRIVATE and not is_inline(value) and not os.path.exists(path):
                 yield flag.name, value
 
 

@@ -5,9 +5,11 @@ from tray.claude.markers import Markers, last_mention
 
 
 def error_of_server(lines: list[str], markers: Markers) -> str | None:
-    """What a server died of. It leaves no file, only its last words."""
+    """Return the known phrase with which a server died. It leaves no file, only its last words.
+
+    The result is stored, so it is our own phrase and never text from the screen.
+    """
     text = "\n".join(lines)
-    if last_mention(text, markers.server_died) <= last_mention(text, markers.server_stopped):
-        return None
-    said = (line for line in reversed(lines) if last_mention(line, markers.server_died) >= 0)
-    return plain(next(said, "it died of an error"), 160)
+    stopped_at = last_mention(text, markers.server_stopped)
+    said = [phrase for phrase in markers.server_died if last_mention(text, (phrase,)) > stopped_at]
+    return f'it died with "{plain(said[0], 160)}"' if said else None

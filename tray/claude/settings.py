@@ -8,8 +8,8 @@ from typing import Any
 
 from tray.base import files
 from tray.base.text import count
-from tray.claude import inline, modes
-from tray.claude.flags import flags_in
+from tray.claude import modes
+from tray.claude.flags import flags_in, is_inline
 from tray.claude.home import default_home
 
 MAX_SIZE = 2**24
@@ -65,7 +65,7 @@ def given_in(words: Sequence[str]) -> str | None:
 def given(words: Sequence[str], folder: str) -> dict[str, Any]:
     """Those of `--settings`."""
     value = given_in(words)
-    if value is None or inline.is_inline(value):
+    if value is None or is_inline(value):
         return _parse(value or "")
     return _load(Path(folder, os.path.expanduser(value)))
 

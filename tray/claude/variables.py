@@ -8,44 +8,25 @@ MODEL = "ANTHROPIC_MODEL"
 EXTRA_CERTIFICATES = "NODE_EXTRA_CA_CERTS"
 PID, ENTRYPOINT = "CLAUDE_PID", "CLAUDE_CODE_ENTRYPOINT"
 KIND = "CLAUDE_CODE_SESSION_KIND"
-# Set for all that a session starts. A terminal that we start for an agent must not hand them on.
-INSIDE_A_SESSION = ("CLAUDECODE", PID, ENTRYPOINT)
-
-# These choose a provider, an account or a model, so one that was not set must stay unset.
-_CHOOSING = (
-    r"ANTHROPIC_\w+|CLAUDE_CODE_(USE_\w+|SKIP_\w+_AUTH|OAUTH_\w+|API_KEY_\w+|CLIENT_(CERT|KEY)\w*"
-    r"|SUBAGENT_MODEL|EFFORT_LEVEL)|AWS_((DEFAULT_)?(PROFILE|REGION)|BEARER_TOKEN_BEDROCK"
-    r"|CONFIG_FILE|SHARED_CREDENTIALS_FILE)|CLOUD_ML_REGION|VERTEX_REGION_\w+"
-    r"|GOOGLE_APPLICATION_CREDENTIALS|GOOGLE_CLOUD_PROJECT|GCLOUD_PROJECT"
+# A session sets these for its children. No session that we start may get them.
+INSIDE_A_SESSION = (
+    "CLAUDECODE",
+    PID,
+    ENTRYPOINT,
+    KIND,
+    "CLAUDE_CODE_CHILD_SESSION",
+    "CLAUDE_CODE_SESSION_ID",
+    "CLAUDE_CODE_MESSAGING_TOKEN",
+    "CLAUDE_CODE_MESSAGING_SOCKET",
+    "CLAUDE_CODE_RESUME_INTERRUPTED_TURN",  # with it, the user's last prompt is sent again
 )
-_RESTRICTING = (
-    r"CLAUDE_CODE_(DISABLE_\w+|RESTRICT\w*|SAFE_MODE|SIMPLE|MAX_\w+|SUBPROCESS_ENV_SCRUB"
-    r"|SHELL_PREFIX|MANAGED_SETTINGS_PATH|EXPERIMENTAL_\w+)|LD_PRELOAD|PROXYCHAINS_CONF_FILE"
-)
-_PROXIES = r"(?i:(https?|all|no)_proxy)"
-_OF_A_CLOUD = r"AWS_(ACCESS_KEY_ID|SECRET_ACCESS_KEY|SESSION_TOKEN)|AZURE_(CLIENT|TENANT)_\w+"
-_ON_A_CLOUD = r"CLAUDE_CODE_USE_(BEDROCK|ANTHROPIC_AWS|FOUNDRY)"
-OF_A_LAUNCH = re.compile(f"{_CHOOSING}|{_RESTRICTING}|{_PROXIES}|{_OF_A_CLOUD}")
 
 
-def chooses(name: str) -> bool:
-    return re.fullmatch(_CHOOSING, name) is not None
-
-
-def is_a_proxy(name: str) -> bool:
-    return re.fullmatch(_PROXIES, name) is not None
+def leads_to_the_service(name: str) -> bool:
+    """Return True if Claude Code sends its requests to the address in this variable."""
+    return re.fullmatch(r"ANTHROPIC_\w*BASE_URL|(?i:(https?|all)_proxy)", name) is not None
 
 
 def hands_over_a_secret(name: str) -> bool:
-    """Through a pipe, which ends with the process."""
+    """Return True if it names a pipe with a secret, which ends with the process."""
     return name.endswith("_FILE_DESCRIPTOR")
-
-
-def in_effect(given: dict[str, str]) -> dict[str, str]:
-    """A cloud's own keys choose an account only where that cloud is the provider."""
-    is_on_a_cloud = any(re.fullmatch(_ON_A_CLOUD, name) for name, value in given.items() if value)
-    return {
-        name: value
-        for name, value in given.items()
-        if value and (is_on_a_cloud or not re.fullmatch(_OF_A_CLOUD, name))
-    }

@@ -8,9 +8,9 @@ from tray.actions import runner
 from tray.actions.continuing import Continue
 from tray.actions.dismiss import Dismiss
 from tray.actions.guess import ResumeGuessed, guesses
-from tray.actions.restart import Restart
+from tray.actions.launch.plan import Options
+from tray.actions.restart import Restart, RestartWithItsFlags
 from tray.actions.resume import Resume
-from tray.actions.with_its_flags import RestartWithItsFlags
 from tray.base import paths
 from tray.base.errors import UsageError
 from tray.base.text import printable
@@ -25,19 +25,26 @@ from tray.cli.base import (
     targets_argument,
 )
 from tray.cli.remote import on_any_host, with_terminal_if
-from tray.ledger.absent import absent_of
+from tray.ledger.lost import closed_session
 from tray.model import Snapshot, Subject, Turn, documents, wording
 from tray.model.targets import resolve, wanted_back
 from tray.terminal import TMUX
 
 _NOTHING_LOST = "No session is waiting to be resumed."
+_fresh_environment_option = click.option(
+    "--fresh-environment",
+    is_flag=True,
+    help="Use your shell's variables in place of the session's, as after rotating a token.",
+)
+_through_launcher_option = click.option(
+    "--through-launcher",
+    is_flag=True,
+    help="Run the script that started a TARGET again, now and for as long as it is unchanged.",
+)
 
 
 class _ResumePressed(Resume):
-    """A press lists ids, but nobody named them. So all that holds one back from Resume all does.
-
-    An older tray knows nothing of that, and sends every lost session.
-    """
+    """Resume for a press on another machine, which lists ids that nobody has named."""
 
     def find(self, target: str, now: Snapshot) -> Subject:
         return resolve(target, now, wanted_back(now), now.sessions, now.closed)
@@ -58,6 +65,8 @@ class _ResumePressed(Resume):
     "--force", is_flag=True, help="Resume a TARGET that is held back, without what it lacks."
 )
 @click.option("--in-tmux", is_flag=True, help="Resume in tmux, whichever terminal it ran in.")
+@_fresh_environment_option
+@_through_launcher_option
 @json_option
 @with_terminal_if(lambda given: given["guess"] and given["apply"] and not given["as_json"])
 @click.pass_obj
@@ -69,6 +78,8 @@ def resume(
     and_continue: bool,
     force: bool,
     in_tmux: bool,
+    fresh_environment: bool,
+    through_launcher: bool,
     as_json: bool,
 ) -> None:
     """Bring back the sessions that were lost, each in its own pane.
@@ -77,12 +88,18 @@ def resume(
     """
     if force and not targets:
         raise UsageError("--force needs a TARGET: each that is held back is a choice of its own")
+    _check_it_is_named(through_launcher, targets)
     if guess and not (targets := targets or _propose(call, apply, as_json)):
         return
     kind = ResumeGuessed if guess else _ResumePressed if call.is_a_press else Resume
-    action = kind(
-        call.machine, call.cancel, force=force, and_continue=and_continue, in_tmux=in_tmux
+    options = Options(
+        force=force,
+        fresh_environment=fresh_environment,
+        through_launcher=through_launcher,
+        and_continue=and_continue,
+        in_tmux=in_tmux,
     )
+    action = kind(call.machine, call.cancel, options)
     call.stop_gently_on_signals()
     outcomes = runner.run(action, targets, apply=apply, progress=None if as_json else print_outcome)
     cut_off = sum(one.turn is Turn.INTERRUPTED and one.terminal == TMUX for one in outcomes)
@@ -108,9 +125,14 @@ def continue_(call: Call, targets: tuple[str, ...], apply: bool, as_json: bool) 
     conclude(outcomes, as_json, "No running session was cut off.")
 
 
+def _check_it_is_named(through_launcher: bool, targets: tuple[str, ...]) -> None:
+    if through_launcher and not targets:
+        raise UsageError("--through-launcher needs a TARGET: each script is a choice of its own")
+
+
 def _propose(call: Call, apply: bool, as_json: bool) -> tuple[str, ...]:
     """Show the guesses, and return those that the user picks."""
-    proposed = [(absent_of(g.record), g.reasons) for g in guesses(call.machine)]
+    proposed = [(closed_session(g.record), g.reasons) for g in guesses(call.machine)]
     if apply and proposed and (as_json or not sys.stdin.isatty()):
         raise UsageError(
             "--guess acts only on those you pick: add their ids, as --guess lists them"
@@ -159,6 +181,8 @@ def dismiss(call: Call, targets: tuple[str, ...], as_json: bool) -> None:
     is_flag=True,
     help="As it ran before its terminal resumed it. With no TARGET, all that differ from that.",
 )
+@_fresh_environment_option
+@_through_launcher_option
 @json_option
 @on_any_host
 @click.pass_obj
@@ -168,13 +192,19 @@ def restart(
     apply: bool,
     force: bool,
     with_its_flags: bool,
+    fresh_environment: bool,
+    through_launcher: bool,
     as_json: bool,
 ) -> None:
     """End a session and resume it in its pane, with its conversation and flags.
 
     With no TARGET: all that are locked out of Remote Control, and servers that died.
     """
+    _check_it_is_named(through_launcher, targets)
     call.stop_gently_on_signals()
     kind = RestartWithItsFlags if with_its_flags else Restart
-    outcomes = runner.run(kind(call.machine, call.cancel, force=force), targets, apply=apply)
+    options = Options(
+        force=force, fresh_environment=fresh_environment, through_launcher=through_launcher
+    )
+    outcomes = runner.run(kind(call.machine, call.cancel, options), targets, apply=apply)
     conclude(outcomes, as_json, "No session needs a restart.")

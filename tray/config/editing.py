@@ -13,6 +13,7 @@ TEMPLATE = """\
 # homes = ["~/.claude-work"]      # Claude homes besides ~/.claude and $CLAUDE_CONFIG_DIR
 # resume = "ask"                  # after a restart: "ask", "auto" or "off"
 # continue_interrupted = false    # send those that were cut off back to work
+# keyring = true                  # keep tokens and other private values in the system keyring
 # auto_reconnect = false
 # probe_url = "https://api.anthropic.com/api/hello"
 # terminal = ["kitty"]            # the command to run is added at the end

@@ -31,6 +31,7 @@ class Config:
     resume: str = "ask"
     auto_reconnect: bool = False
     continue_interrupted: bool = False
+    keyring: bool = True
     probe_url: str = service.PROBE_URL
     terminal: tuple[str, ...] = ()
     on_alert: tuple[str, ...] = ()
@@ -122,6 +123,7 @@ _SETTINGS: dict[str, tuple[str, Callable[[Any], Any]]] = {
     "resume": ("resume", lambda value: _choice(value, ("ask", "auto", "off"))),
     "auto_reconnect": ("auto_reconnect", _switch),
     "continue_interrupted": ("continue_interrupted", _switch),
+    "keyring": ("keyring", _switch),
     "probe_url": ("probe_url", _url),
     "terminal": ("terminal", _command),
     "on_alert": ("on_alert", _command),

@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from tray.actions.launch.plan import Plan
+from tray.actions.launch.plan import new_session
 from tray.actions.launch.start import start_one
 from tray.base import waiting
 from tray.claude import commands
@@ -54,7 +54,7 @@ def _open(machine: Machine, socket: str, session: str, names: list[str]) -> None
             (folder := Path.home() / name).mkdir()
             record = Record(name, name, str(default_home()), str(folder))
             window = NewWindow(socket, session, name=name)
-            plan = Plan(record, [commands.WITH_REMOTE_CONTROL], str(folder), is_afresh=True)
+            plan = new_session(record, [commands.WITH_REMOTE_CONTROL])
             start_one(machine, waiting.Cancel(), plan, window)
             pid = next(file.pid for file in list_session_files() if file.name == name)
             prompt, reply = f"Carry on with the {name} work.", f"The {name} work is done."

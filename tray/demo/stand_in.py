@@ -89,6 +89,8 @@ class StandIn:
             sys.exit(f"No conversation found with session ID: {self.id}")
         if "--remote-control" in sys.argv or self.is_server:
             self.order({"link": "up"})
+        if first_prompt := option("--"):
+            self.prompt(first_prompt)
 
     def record(self, kind: str, **fields: Any) -> None:
         at = datetime.now(UTC).isoformat()

@@ -87,7 +87,7 @@ def _placed(name: str, subject: Subject) -> str:
 
 def _actions(subject: Subject) -> Iterator[Entry]:
     for action in offers.offered(subject):
-        yield Entry(action.label, action.label, Request(action, (subject,)))
+        yield Entry(action.label, action.label_for(subject), Request(action, (subject,)))
 
 
 def _wrapped(key: str, text: str) -> Iterator[Entry]:

@@ -1,134 +1,109 @@
-"""With what a recorded session comes back, and what would hold it back. It only reads."""
+"""With what a recorded session comes back: its launch, and its last state laid over that."""
 
 import math
-import os
-from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from tray.base import paths
-from tray.base.text import plain
 from tray.claude import modes, relaunch, settings, variables
-from tray.claude.choices import Choices, choices_in
+from tray.claude.choices import Choices, choices_in, folders_added_in
 from tray.claude.digest import Digest
-from tray.claude.home import WORKTREES
 from tray.claude.markers import DEFAULT_MARKERS, mentions
 from tray.judge import turns
-from tray.ledger import evidence
+from tray.ledger import conversation
+from tray.ledger.launch import Launch
 from tray.ledger.record import Record
 from tray.ledger.states import State
 from tray.model import Turned
-from tray.terminal import RESUME_BY_THEMSELVES
 
 
 class Comeback(NamedTuple):
-    record: Record
+    record: Record  # as it is stored
+    launch: Launch  # with its private values, if those have been fetched
     flags: tuple[str, ...]
     bypasses: bool = False
     turn: Turned = Turned()
-    differences: tuple[str, ...] = ()  # each way in which it would not be the same agent
     had_messages: bool = False
+    held_elsewhere: bool = False  # another device or terminal has its Remote Control
+    cannot_stay_offline: bool = False  # Remote Control was off, and its settings would turn it on
+    unseen_mode: str | None = None  # the last mode that was seen, if it comes back in a weaker one
+    limit_resets_at: float = 0  # of the usage limit that it was waiting for
 
 
-def comeback_of(record: Record, until: float = math.inf) -> Comeback:
-    """Its last state outranks how it was started. This reads its transcript."""
-    home, missing = Path(record.home), unrecorded(record)
-    words, digest = list(record.flags), evidence.last_word(record)
-    by_default = settings.bypasses_by_default(words, home, record.cwd)
-    mode = _last_mode(record, digest)
+def as_launched(record: Record) -> Comeback:
+    """Return its launch alone, without reading its transcript."""
+    flags = record.launch.flags
+    return Comeback(record, record.launch, flags, modes.bypasses(flags))
+
+
+def comeback_of(record: Record, launch: Launch | None = None, until: float = math.inf) -> Comeback:
+    """Return what it comes back with. `launch` is the record's own, with its private values.
+
+    What the session chose after `until` does not count.
+    """
+    launch, digest = launch or record.launch, conversation.last_word(record)
+    home = Path(record.home)
+    by_default = settings.bypasses_by_default(launch.flags, home, record.cwd)
+    back = Comeback(record, launch, launch.flags, had_messages=conversation.had_messages(record))
     if not record.is_server:
-        words = modes.in_mode(words, mode, bypass_is_default=by_default)
-        words = _as_last_chosen(record, words, until)
-        if record.began_in not in ("", record.cwd):
-            words = relaunch.anchored(words, record.began_in)
-        if _was_held_elsewhere(record, digest):
-            missing.append("taking it from where it is open now")
-        elif _wants_no_link(record, digest):
-            words = _unconnected(record, words, missing)
-    if more := relaunch.with_more_power(record.launch.imposed, words):
-        missing.append(f"with {plain(more, 80)} from its wrapper, which it had left behind")
-    bypasses = modes.bypasses(words) or (by_default and not modes.asked_in(words))
-    return Comeback(
-        record,
-        tuple(record.flags if record.job else words),
-        mode == modes.BYPASS if record.job else bypasses,
-        Turned() if record.is_server else turns.after_a_death(last_turn(record), digest),
-        tuple(missing),
-        evidence.had_messages(record),
-    )
+        back = back._replace(
+            turn=turns.after_a_death(conversation.last_turn(record), digest),
+            limit_resets_at=digest.error.resets_at if digest.error else 0,
+        )
+    if record.job:  # Claude Code keeps the flags and the mode of a background session
+        return back._replace(bypasses=_last_mode(record, digest) == modes.BYPASS)
+    if not record.is_server:
+        back = _in_its_mode(back, digest, bypass_is_default=by_default)
+        back = _with_its_link(_as_last_chosen(back, until), digest)
+    bypasses = modes.bypasses(back.flags) or (by_default and not modes.asked_in(back.flags))
+    return back._replace(bypasses=bypasses)
 
 
-def last_turn(record: Record) -> Turned:
-    return Turned.of(record.turn, record.turn_since)
-
-
-def holds(comeback: Comeback, *, is_named: bool = False) -> list[str]:
-    """Each completes "it would come back …". Files can come and go, so they are looked at anew."""
-    record = comeback.record
-    found = [*comeback.differences, *_lacking(comeback)]
-    if gone := loss_of_its_transcript(comeback):
-        found.append(f"as a new conversation, since {gone}")
-    if not is_named and (repository := in_place_of_its_worktree(record)):
-        found.append(f"in {plain(paths.tilde(repository))}, since its worktree is gone")
-    if record.state is State.LOST and not record.seat and record.owner in RESUME_BY_THEMSELVES:
-        found.append(f"twice, if {record.owner} resumes it by itself")
-    return found
-
-
-def held_back(comeback: Comeback, *, is_named: bool = False) -> str | None:
-    found = holds(comeback, is_named=is_named)
-    return why_held_back(found) if found else None
-
-
-def why_held_back(found: Sequence[str]) -> str:
-    return f"it would come back {'; '.join(found)}"
-
-
-def loss_of_its_transcript(comeback: Comeback) -> str | None:
-    is_gone = comeback.had_messages and evidence.transcript_of(comeback.record) is None
-    return settings.transcript_is_gone(Path(comeback.record.home)) if is_gone else None
-
-
-def unrecorded(record: Record) -> list[str]:
-    return [f"without {what}" for what in record.launch.missing]
-
-
-def without_secret(name: str) -> str:
-    return f"without the ${name} that it had, which your shell does not set"
-
-
-def in_place_of_its_worktree(record: Record) -> str | None:
-    """The repository, if the worktree that it ran in has been removed."""
-    root, marker, _ = record.cwd.partition(WORKTREES)
-    repository = record.repository or (marker and root)
-    is_gone = repository and not os.path.isdir(record.cwd) and os.path.isdir(repository)
-    return repository if is_gone else None
-
-
-def _lacking(comeback: Comeback) -> Iterator[str]:
-    record = comeback.record
-    yield from map(without_secret, record.unset_secrets or ())
-    if record.job or record.launch.wrapper or not os.path.isdir(record.cwd):
-        return  # its paths are not ours to see
-    for flag, path in relaunch.missing_files(comeback.flags, record.cwd):
-        if not relaunch.starts_without_the_file_of(flag):
-            yield f"without {flag} {plain(path)}, which is gone"
+def _in_its_mode(back: Comeback, digest: Digest, *, bypass_is_default: bool) -> Comeback:
+    record = back.record
+    last = _last_mode(record, digest) or (modes.BYPASS if bypass_is_default else None)
+    is_running = record.state is State.RUNNING
+    is_known = record.mode.is_current if is_running else record.ending.mode_is_known
+    mode = last if is_known or last is None else modes.lesser(last, modes.MANUAL)
+    flags = modes.in_mode(back.flags, mode, bypass_is_default=bypass_is_default)
+    if not is_known and (modes.bypasses(back.flags) or (bypass_is_default and last)):
+        flags = modes.still_able_to_bypass(flags)
+    return back._replace(flags=tuple(flags), unseen_mode=last if mode != last else None)
 
 
 def _last_mode(record: Record, digest: Digest) -> str | None:
-    return record.mode if digest.mode in (None, record.mode_in_transcript) else digest.mode
+    """The transcript has the last word only if this process has changed it since the last look."""
+    is_news = digest.mode != record.mode.in_transcript and digest.mode_at >= record.run.started_at
+    return (digest.mode if is_news else record.mode.name) or record.mode.name or digest.mode
 
 
-def _as_last_chosen(record: Record, words: list[str], until: float) -> list[str]:
-    path = evidence.transcript_of(record)
-    chosen = choices_in(path, record.started_at, until) if path else Choices()
-    by_variable = dict(record.launch.variables).get(variables.MODEL)
-    return relaunch.as_last_chosen(words, chosen, record.name, by_variable)
+def _as_last_chosen(back: Comeback, until: float) -> Comeback:
+    record, launch = back.record, back.launch
+    path, since = conversation.transcript_of(record), record.run.started_at
+    chosen = choices_in(path, since, until) if path else Choices()
+    model = launch.value_of(variables.MODEL)
+    flags = relaunch.as_last_chosen(back.flags, chosen, record.name, model)
+    if launch.began_in not in ("", record.cwd):
+        flags = relaunch.anchored(flags, launch.began_in)
+    flags = relaunch.with_folders(flags, folders_added_in(path, since) if path else [])
+    return back._replace(flags=tuple(flags))
+
+
+def _with_its_link(back: Comeback, digest: Digest) -> Comeback:
+    record = back.record
+    if _was_held_elsewhere(record, digest):
+        return back._replace(held_elsewhere=True)
+    if not _wants_no_link(record, digest):
+        return back
+    flags = relaunch.without_remote_control(back.flags)
+    if not settings.connects_at_startup(flags, Path(record.home), record.cwd):
+        return back._replace(flags=tuple(flags))
+    merged = relaunch.not_connecting_at_startup(flags, record.cwd)
+    return back._replace(flags=tuple(merged or flags), cannot_stay_offline=merged is None)
 
 
 def _was_held_elsewhere(record: Record, digest: Digest) -> bool:
     notice = digest.notice
-    is_news = notice and notice.at > max(record.active_at, record.started_at)
+    is_news = notice and notice.at > max(record.run.active_at, record.run.started_at)
     if notice and is_news and not record.held_elsewhere:
         return mentions(notice.text, DEFAULT_MARKERS.held_elsewhere)
     return record.held_elsewhere
@@ -138,13 +113,3 @@ def _wants_no_link(record: Record, digest: Digest) -> bool:
     notice = digest.notice
     is_news = notice and notice.kind == "off" and notice.at > record.last_seen
     return record.remote_off or bool(is_news)
-
-
-def _unconnected(record: Record, words: list[str], missing: list[str]) -> list[str]:
-    words = relaunch.without_remote_control(words)
-    if not settings.connects_at_startup(words, Path(record.home), record.cwd):
-        return words
-    merged = relaunch.not_connecting_at_startup(words, record.cwd)
-    if merged is None:
-        missing.append("with Remote Control on, by its settings")
-    return merged or words

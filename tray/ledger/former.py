@@ -1,50 +1,64 @@
-"""A session that its terminal has resumed by itself, held against how it ran before."""
+"""A session that its terminal has resumed by itself, compared with how it ran before."""
 
 import shlex
 from collections.abc import Iterator
 
+from tray.base import variable_names
 from tray.claude import modes, relaunch
-from tray.ledger.comeback import Comeback, comeback_of
+from tray.ledger.launch import Launch, Variable
 from tray.ledger.record import Record
 
 
 def lacking_in(record: Record) -> list[str]:
-    """Each completes "it came back without …". Pure."""
+    """Return what it had before and has no longer. Each completes "it came back without …"."""
     former = record.former
-    return [*_of_its_flags(former, record), *_of_its_launch(former, record)] if former else []
+    if former is None:
+        return []
+    return [*_of_its_flags(former, record), *_of_its_launch(former.launch, record.launch)]
 
 
-def as_it_was(record: Record) -> Comeback:
-    """In its present place. What the present process chose by default counts for nothing."""
+def as_it_was(record: Record) -> Record:
+    """Return the former launch and mode in the present place."""
     former = record.former or record
     earlier = record._replace(
-        flags=former.flags,
         launch=former.launch,
-        program=former.program,
-        began_in=former.began_in,
-        mode=former.mode,
+        mode=former.mode._replace(
+            in_transcript=record.mode.in_transcript, is_current=former.ending.mode_is_known
+        ),
         remote_off=former.remote_off,
-        started_at=former.started_at,
-        mode_in_transcript=record.mode_in_transcript,
+        former=None,
     )
-    return comeback_of(earlier, until=record.started_at)
+    earlier = earlier.with_ending(mode_is_known=former.ending.mode_is_known)
+    return earlier.with_run(started_at=former.run.started_at)
 
 
 def _of_its_flags(former: Record, record: Record) -> Iterator[str]:
-    words = relaunch.without_remote_control(former.flags) if former.remote_off else former.flags
-    is_mode_known = former.mode and record.mode
-    for flag in relaunch.dropped(words, record.flags):
-        if not (is_mode_known and modes.asked_by(flag)):
+    words = former.launch.flags
+    if former.remote_off:
+        words = tuple(relaunch.without_remote_control(words))
+    before, now = former.mode.name, record.mode.name
+    for flag in relaunch.dropped(words, record.launch.flags):
+        if not (before and now and modes.asked_by(flag)):
             yield shlex.join(flag.words) if len(" ".join(flag.words)) < 60 else flag.name
-    if is_mode_known and former.mode != record.mode:
-        yield f"its mode ({former.mode}, now {record.mode})"
+    if before and now and before != now:
+        yield f"its mode ({before}, now {now})"
 
 
-def _of_its_launch(former: Record, record: Record) -> Iterator[str]:
-    had, has = former.launch, record.launch
+def _of_its_launch(had: Launch, has: Launch) -> Iterator[str]:
     if set(had.confinement) - set(has.confinement):
         yield "its sandbox"
-    elif had.wrapper and had.wrapper != has.wrapper:
-        yield "its wrapper"
-    gone = {*had.variables, *had.secrets} - {*has.variables, *has.secrets}
-    yield from sorted(f"${name}" for name, _ in gone)
+    present = {variable.name: variable for variable in has.variables}
+    for variable in had.variables:
+        if variable.is_inherited or variable_names.comes_with_the_pane(variable.name):
+            continue
+        if not _is_the_same(variable, present.get(variable.name), had):
+            yield f"${variable.name}"
+
+
+def _is_the_same(before: Variable, now: Variable | None, had: Launch) -> bool:
+    if now is None:
+        return False
+    if now.value is not None:
+        return now.name == "PATH" or had.had_value(before, now.value)
+    # Both launches are salted with the conversation's id. One of format 2 has no salt.
+    return not had.salt or now.fingerprint == before.fingerprint

@@ -7,11 +7,14 @@ import sys
 from collections.abc import Iterable, Mapping
 
 from tray import terminal
+from tray.base import processes
 from tray.base.clock import Clock
 from tray.base.processes import Process
-from tray.claude import hooks
+from tray.base.processes.limits import own_limits
+from tray.claude import flags, hooks
 from tray.claude.home import default_home
-from tray.ledger import entry
+from tray.ledger import new_record
+from tray.ledger.new_record import Running
 from tray.ledger.record import Record, ledger_table
 from tray.ledger.states import Event, State, advance
 from tray.store.database import Store
@@ -23,7 +26,7 @@ _MAX_INPUT = 2**20
 
 
 def run() -> None:
-    """Silent, whatever happens."""
+    """Record the calling session. It is silent, whatever happens."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
     signal.signal(signal.SIGALRM, lambda *_: os._exit(0))
     signal.alarm(_GIVE_UP_SECONDS)
@@ -34,41 +37,82 @@ def run() -> None:
 
 
 def _record(call: hooks.Call) -> None:
-    session_id, process, invocation, exit_reason = call
-    clock, terminals = Clock(), terminal.supported()
-    address, owner = terminals.locate(process)
-    pane, panes = _pane_at(address, process, terminals)
-    folders = entry.folders_beside(pane, panes) if pane else ()
-    server = pane.server if pane else ""
-    job = hooks.job_of_caller(process)
-    fresh = entry.first_record(
-        session_id, process, invocation, default_home(), server, clock, job, owner
-    )
+    session_id, process, _, exit_reason = call
+    clock = Clock()
+    if exit_reason and (twin := hooks.other_copy_of(call)):
+        # The conversation lives on in that process, so its record does too.
+        process, exit_reason = twin, None
+    fresh = _first_record(session_id, process, clock)
+    if not processes.HAS_PROC and process == call.process:
+        # macOS tells nobody another process's umask or limits, but the hook has inherited them.
+        fresh = fresh.with_launch(limits=own_limits())
 
     def changes(rows: Mapping[str, Record]) -> dict[str, Record]:
-        same_process = [r for r in rows.values() if entry.is_run_by(r, process.key, clock)]
         last = rows.get(session_id)
-        is_known = last is not None and entry.is_known_inside_as(last, process, clock)
-        record = last if last and is_known else entry.following(fresh, last)
-        record = record._replace(hooked=record.hooked or not exit_reason)
-        record = entry.seated(record, pane, folders) if pane else record
-        left = [] if exit_reason else [r for r in same_process if r.state is State.RUNNING]
-        changed = [advance(one, Event.LEFT) for one in left]
-        changed.append(advance(record, Event.SEEN_RUNNING)._replace(exit_reason=exit_reason))
-        return {one.id: one._replace(last_seen=clock.now()) for one in changed}
+        if last and new_record.is_known_inside_as(last, process, clock):
+            record = last
+        elif last and last.state is State.RUNNING and _runs_on_elsewhere(last, call, clock):
+            return {session_id: last.with_run(open_twice=True)}
+        else:
+            record = new_record.following(fresh, last)
+        if fresh.place.seat:
+            record = _in_the_seat_of(fresh, record)
+        record = advance(record, Event.SEEN_RUNNING).with_ending(exit_reason=exit_reason)
+        if process != call.process:
+            # The history now ends in an /exit that was not this process's.
+            record = record.with_run(open_twice=False, active_at=clock.now() + 1)
+        changed = [record.with_run(hooked=record.run.hooked or not call.exit_reason)]
+        if not call.exit_reason:
+            changed += [advance(one, Event.LEFT) for one in _left_by(process, rows, clock)]
+        # The session's own record goes in last: it may be among those that the process has left.
+        return {one.id: one._replace(last_seen=clock.now()) for one in reversed(changed)}
 
     ledger_table(Store(patience=1)).update(changes)
+
+
+def _runs_on_elsewhere(last: Record, call: hooks.Call, clock: Clock) -> bool:
+    """Return True if the caller is a second copy of a conversation whose first still runs."""
+    return last.run.process != call.process.key and new_record.is_alive(last, clock)
+
+
+def _left_by(process: Process, rows: Mapping[str, Record], clock: Clock) -> list[Record]:
+    """Return the conversations that this process ran until it switched by /clear or /resume."""
+    running = (record for record in rows.values() if record.state is State.RUNNING)
+    return [record for record in running if new_record.is_run_by(record, process.key, clock)]
+
+
+def _in_the_seat_of(fresh: Record, record: Record) -> Record:
+    seat, before = fresh.place.seat, record.place.seat
+    if seat and before and before.pane_pid == seat.pane_pid:
+        seat = seat._replace(shell_reads=before.shell_reads)
+    return record.with_place(terminal=fresh.place.terminal, seat=seat, server=fresh.place.server)
+
+
+def _first_record(session_id: str, process: Process, clock: Clock) -> Record:
+    terminals = terminal.supported()
+    address, owner = terminals.locate(process)
+    pane, panes = _pane_at(address, process, terminals)
+    running = Running(
+        process=process,
+        invocation=flags.invocation_of(processes.argv(process.pid)),
+        home=default_home(),
+        server=pane.server if pane else "",
+        owner=owner,
+        job=hooks.job_of_caller(process),
+    )
+    record = new_record.first_record(session_id, running, clock)
+    if pane:
+        return new_record.seated(record, pane, new_record.folders_beside(pane, panes))
+    return record
 
 
 def _pane_at(
     address: Address | None, process: Process, terminals: Terminals
 ) -> tuple[Pane | None, Iterable[Pane]]:
-    """With all the panes of its server. The name that it was given may have gone stale."""
+    """Return its pane, and all the panes of that server. The id that it was given may be stale."""
     with contextlib.suppress(TerminalError):
         if address:
-            panes = (
-                terminals.named(address.terminal).list_panes(address.socket, _LIST_SECONDS).panes
-            )
-            own = (pane for pane in panes.values() if pane.pid == process.leader)
-            return next(own, None) or panes.get(address.pane), panes.values()
+            listing = terminals.named(address.terminal).list_panes(address.socket, _LIST_SECONDS)
+            own = (pane for pane in listing.panes.values() if pane.pid == process.leader)
+            return next(own, None) or listing.panes.get(address.pane), listing.panes.values()
     return None, ()

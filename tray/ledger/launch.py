@@ -1,118 +1,129 @@
-"""How a running session was really launched. The hook uses it too, so it imports little."""
+"""How a session was started. A Launch is stored only after its private values are taken out."""
 
-import os
-from collections.abc import Sequence
-from pathlib import Path
+import json
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
-from tray.base import files, processes, secrets, shells
-from tray.base.processes import Process, confinement
-from tray.base.text import plain
-from tray.claude import tokens, variables
-from tray.claude.carrying import carried
-from tray.claude.flags import Invocation
-from tray.ledger import wrappers
-from tray.ledger.record import Launch
-from tray.terminal import ownership
+from tray.base import sandboxes, secrets
+from tray.base.processes.limits import Limits
+from tray.claude import saved_flags
+
+PrivateValues = dict[str, Any]  # what `redacted` takes out, as the keyring holds it
 
 
-def launch_of(
-    process: Process,
-    invocation: Invocation | None,
-    home: Path,
-    server: str,
-    *,
-    storing: bool = True,
-) -> tuple[tuple[str, ...], Launch]:
-    """Its flags, and the rest. `server` is the key of its terminal's process, if that is known.
-
-    With no invocation, no command line is kept. What is not to be stored keeps its secrets.
-    """
-    words, missing = carried(invocation, storing=storing) if invocation else ([], [])
-    ancestors = list(processes.ancestors(process))
-    origin = _origin(process, ancestors, server)
-    under = ancestors[: ancestors.index(origin)] if origin else ancestors
-    confined = _confinement(process, origin)
-    launch = Launch(confinement=tuple(sorted(confined)), is_whole=_shows_its_variables(process))
-    starter = process
-    if invocation and (wrapper := wrappers.around(process, under, origin)):
-        if problem := wrappers.problem_with(wrapper, process, storing):
-            missing.append(f"{plain(wrapper.name, 40)}, {problem}")
-        else:
-            starter = wrapper.process
-            launch = launch._replace(
-                wrapper=wrapper.words,
-                folder=processes.cwd(starter.pid) or "",
-                imposed=wrapper.imposed,
-            )
-    elif confined:
-        missing.append(f"a sandbox that cannot be repeated ({', '.join(sorted(confined))})")
-    if not _shows_its_variables(starter):  # as a setuid wrapper does not
-        starter = process
-    launch = _with_variables(launch, starter, origin, home, storing)
-    withheld = _withheld(starter) if launch.is_whole else ()
-    return tuple(words), launch._replace(withheld=withheld, missing=(*missing, *launch.missing))
+class Variable(NamedTuple):
+    name: str
+    value: str | None  # None if it is private, and has not been fetched from the keyring
+    fingerprint: str = ""  # of a private value
+    is_inherited: bool = False  # its terminal passed it on, so the user did not set it
 
 
-def confinement_of(process: Process, server: str) -> set[str]:
-    return _confinement(process, _origin(process, list(processes.ancestors(process)), server))
+class Launcher(NamedTuple):
+    """A script or program of the user's that started Claude Code. It is run only on request."""
+
+    name: str
+    words: tuple[str, ...]  # Claude Code's arguments go after these; empty if it takes none
+    folder: str = ""
+    adds_flags: tuple[str, ...] = ()
+    sets: tuple[str, ...] = ()  # the names of the variables that it set
+    needed_for: tuple[str, ...] = ()  # in words, what the session would lack without it
 
 
-def _origin(process: Process, ancestors: Sequence[Process], server: str) -> Process | None:
-    """What opened its terminal, and so stands for what any new pane is given."""
-    by_key = (parent for parent in ancestors if parent.key == server)
-    if origin := next(by_key, None) or ownership.program_behind(process):
-        return origin
-    # At a console, or in a container, no terminal's program is in sight.
-    outside = (parent for parent in ancestors if parent.leader != process.leader)
-    unwrapped = (p for p in outside if not shells.is_a_sandbox(processes.argv(p.pid)))
-    return next(unwrapped, None)
+class Service(NamedTuple):
+    """A local port or socket that the session was pointed at."""
+
+    address: int | str
+    named_by: str  # a variable or a flag
+    ends_with_the_launcher: bool = False
 
 
-def _confinement(process: Process, origin: Process | None) -> set[str]:
-    """A wrapper that confines and then execs leaves no parent, and shows only here."""
-    found = confinement.stricter_than(process.pid, os.getpid())
-    if origin:
-        return found | confinement.beyond(process.pid, origin.pid)
-    # The hook, from inside a sandbox, sees nothing above it.
-    is_inside = process.parent == 0 or shells.is_a_sandbox(processes.argv(1))
-    return found | {"its own process ids"} if is_inside else found
+class Launch(NamedTuple):
+    id: str = ""  # under which the keyring has its private values
+    program: str = ""
+    flags: tuple[str, ...] = ()
+    began_in: str = ""  # its shell's folder, which a session in a worktree has left
+    config_dir: str | None = None  # CLAUDE_CONFIG_DIR, if it was set
+    # The variables as JSON. Every record is read at each change, and few need them unpacked.
+    packed_variables: str = "[]"
+    has_every_variable: bool = False
+    never_had: str = ""  # in a record that lacks some variables, a pattern of names to unset
+    salt: str = ""
+    limits: Limits = Limits()
+    sandbox: tuple[str, ...] = ()  # its command line, up to and with Claude Code's program
+    sandbox_folder: str = ""
+    confinement: tuple[str, ...] = ()
+    launcher: Launcher | None = None
+    services: tuple[Service, ...] = ()
+    missing: tuple[str, ...] = ()  # in words, what could not be recorded
+    in_keyring: bool = False
+    stored_in_clear: str = ""  # private values that an earlier release stored, as JSON
+
+    @property
+    def variables(self) -> list[Variable]:
+        return [Variable(*fields) for fields in json.loads(self.packed_variables)]
+
+    def with_variables(self, variables: Iterable[Variable]) -> "Launch":
+        return self._replace(packed_variables=json.dumps(list(variables), separators=(",", ":")))
+
+    def value_of(self, name: str) -> str | None:
+        return next((one.value for one in self.variables if one.name == name), None)
+
+    def had_value(self, variable: Variable, value: str) -> bool:
+        """Return True if this is the value that the variable had, by its fingerprint if need be."""
+        if variable.value is not None:
+            return value == variable.value
+        return secrets.has_fingerprint(self.salt, variable.name, value, variable.fingerprint)
 
 
-def _shows_its_variables(process: Process) -> bool:
-    return bool(processes.environ(process.pid, ("PATH", "HOME")))
-
-
-def _with_variables(
-    launch: Launch, starter: Process, origin: Process | None, home: Path, storing: bool
-) -> Launch:
-    given = variables.in_effect(processes.environ_matching(starter.pid, variables.OF_A_LAUNCH))
-    given |= processes.environ(starter.pid, ["HOME"])
-    # What every pane inherits belongs to the network or the login of the day.
-    ambient = [name for name in given if name == "HOME" or variables.is_a_proxy(name)]
-    inherited = processes.environ(origin.pid, ambient) if origin else {}
-    inherited.setdefault("HOME", os.path.expanduser("~"))
-    given = {name: value for name, value in given.items() if inherited.get(name) != value}
-    if variables.TOKEN in given and given[variables.TOKEN] == _kept_token(home):
-        del given[variables.TOKEN]
-    piped = [name for name in given if variables.hands_over_a_secret(name)]
-    lasting = {name: value for name, value in sorted(given.items()) if name not in piped}
-    secret = {name for name, value in lasting.items() if storing and secrets.is_secret(name, value)}
-    return launch._replace(
-        variables=tuple(pair for pair in lasting.items() if pair[0] not in secret),
-        secrets=tuple((name, secrets.fingerprint(name, given[name])) for name in sorted(secret)),
-        missing=tuple(f"the secret behind ${name}" for name in piped),
+def redacted(launch: Launch) -> Launch:
+    """Return the launch as it may be stored and shown: without its private values."""
+    variables = []
+    for variable in launch.variables:
+        name, value = variable.name, variable.value
+        if value is not None and not secrets.is_harmless(name, value):
+            fingerprint = secrets.fingerprint(launch.salt, name, value)
+            variable = variable._replace(value=None, fingerprint=fingerprint)
+        variables.append(variable)
+    launcher = launch.launcher
+    stored = launch._replace(
+        flags=saved_flags.redacted(launch.flags),
+        sandbox=sandboxes.redacted(launch.sandbox),
+        launcher=launcher and launcher._replace(words=sandboxes.redacted(launcher.words)),
     )
+    return stored.with_variables(variables)
 
 
-def _withheld(starter: Process) -> tuple[str, ...]:
-    """As by `env -u SSH_AUTH_SOCK claude`. Only what the shell itself inherited can be seen."""
-    pids = starter.leader, starter.pid
-    of_its_shell, its_own = (processes.environ_matching(pid, secrets.NAMES).keys() for pid in pids)
-    return tuple(sorted(of_its_shell - its_own))
+def private_values_in(whole: Launch, stored: Launch) -> PrivateValues:
+    """Return the parts of the whole launch that the stored one has only in redacted form."""
+    private: PrivateValues = {}
+    if saved_flags.with_private_values(stored.flags):
+        private["flags"] = whole.flags
+    if secrets.PRIVATE in stored.sandbox and whole.sandbox:
+        private["sandbox"] = whole.sandbox
+    if whole.launcher and stored.launcher and secrets.PRIVATE in stored.launcher.words:
+        private["launcher"] = whole.launcher.words
+    names = {one.name for one in stored.variables if one.value is None}
+    known = (one for one in whole.variables if one.value is not None)
+    if values := {one.name: one.value for one in known if one.name in names}:
+        private["variables"] = values
+    return private
 
 
-def _kept_token(home: Path) -> str | None:
-    try:
-        return files.read_text(tokens.token_path(home), 2**16).strip()
-    except (OSError, ValueError):
-        return None
+def revealed(launch: Launch, from_keyring: PrivateValues) -> Launch:
+    """Return a stored launch with its private values put back. Never store or show the result."""
+    in_clear: PrivateValues = json.loads(launch.stored_in_clear or "{}")
+    private = in_clear | from_keyring
+    values = in_clear.get("variables", {}) | from_keyring.get("variables", {})
+    launcher = launch.launcher
+    if launcher and "launcher" in private:
+        launcher = launcher._replace(words=tuple(private["launcher"]))
+    whole = launch._replace(
+        flags=tuple(private.get("flags", launch.flags)),
+        sandbox=tuple(private.get("sandbox", launch.sandbox)),
+        launcher=launcher,
+        in_keyring=False,
+        stored_in_clear="",
+    )
+    return whole.with_variables(
+        one._replace(value=values.get(one.name, one.value)) for one in launch.variables
+    )

@@ -1,4 +1,4 @@
-"""The record of a session that is seen running."""
+"""Bringing the record of a running session up to date."""
 
 import os
 import re
@@ -9,69 +9,57 @@ from tray.base.processes import jobs
 from tray.claude import modes, relaunch
 from tray.claude.statuses import is_at_own_dialog, is_background_job, job_of
 from tray.judge import facts
-from tray.ledger import entry
+from tray.ledger import new_record
 from tray.ledger.former import lacking_in
-from tray.ledger.record import Record
+from tray.ledger.new_record import Running
+from tray.ledger.record import Mode, Record
 from tray.ledger.states import Event, State, advance
 from tray.model import Link, Observation, Session, Turn
-from tray.terminal import TMUX, Pane
+from tray.terminal import TMUX, Pane, ttys
 
 
 def learn(
     session: Session,
-    seen: Observation,
     last: Record | None,
+    *,
     folders: tuple[tuple[int, str], ...],
+    is_open_twice: bool,
     clock: Clock,
-    keeper: str,
+    tray: str,
 ) -> Record | None:
+    """Return the session's up-to-date record. `tray` is this process, if it is the tray."""
+    seen = session.observation
+    assert seen is not None
     record = _of_its_process(session, seen, last, clock)
     if record is None:
         return last
     # The process follows a move to a worktree, which the session file does not.
     cwd = processes.cwd(seen.pid) or record.cwd or seen.cwd
-    record = _in_its_mode(advance(record, Event.SEEN_RUNNING), seen)._replace(
+    is_in_the_same_folder = record.run.scanned and cwd == record.cwd
+    record = advance(record, Event.SEEN_RUNNING)._replace(
         name=session.name if seen.file or seen.is_server else record.name,
         is_unnamed=seen.file.is_unnamed if seen.file else record.is_unnamed,
         cwd=cwd,
-        repository=record.repository if record.scanned and cwd == record.cwd else _repository(cwd),
-        scanned=True,
-        has_messages=record.has_messages or seen.transcript.exchange is not None,
-        started_at=(seen.file and seen.file.started_at) or record.started_at,
-        active_at=(seen.file and seen.file.status_at) or record.active_at,
+        repository=record.repository if is_in_the_same_folder else _repository(cwd),
     )
+    record = _with_its_run(record, seen, is_open_twice, clock)
+    record = _watched_by(record, tray)._replace(mode=_mode_of(record, seen))
     record = _in_its_turn(_with_its_link(record, session, seen), session, seen)
     if seen.pane:
         record = _seated(record, seen, seen.pane, folders)
-    elif not record.seat or _was_never_in_it(record, seen):
-        is_kept = not record.seat and processes.by_key(record.host_process)
-        host = keeper or (record.host_process if is_kept else "")
-        record = record._replace(terminal=TMUX, seat=None, host_process=host)
-    if record.former and record.mode and not lacking_in(record):
+    elif not record.place.seat or _was_never_in_it(record, seen):
+        record = record.with_place(terminal=TMUX, seat=None, server="")
+    if record.former and record.mode.name and not lacking_in(record):
         record = record._replace(former=None)
     return record if record == last else record._replace(last_seen=clock.now())
 
 
-def _was_never_in_it(record: Record, seen: Observation) -> bool:
-    """A pane that cannot be seen just now is not forgotten, but one that the hook was misled to is.
-
-    A terminal that was started from a pane hands that pane's variables on.
-    """
-    is_in_another = seen.owner is not None and seen.owner.name != record.terminal
-    return is_in_another and not seen.blind and seen.process == "foreground"
-
-
 def inheriting(background: Record, front: Record) -> Record:
-    """A background process has neither the user's flags nor a pane."""
-    place = front if front.seat and not background.seat else background
-    return background._replace(
-        flags=front.flags,
-        launch=front.launch,
-        program=front.program,
-        terminal=place.terminal,
-        seat=place.seat,
-        host_process=place.host_process,
-    )
+    """Return a background session's record with the launch and the pane of the one it came from."""
+    takes_its_pane = front.place.seat and not background.place.seat
+    place = front.place if takes_its_pane else background.place
+    record = background._replace(launch=front.launch)
+    return record.with_place(terminal=place.terminal, seat=place.seat, server=place.server)
 
 
 def _of_its_process(
@@ -79,62 +67,110 @@ def _of_its_process(
 ) -> Record | None:
     assert session.id is not None
     runs = last is not None and last.state is State.RUNNING
-    if last and runs and last.scanned and entry.is_run_by(last, seen.key, clock):
+    if last and runs and last.run.scanned and new_record.is_run_by(last, seen.key, clock):
         return last
     process = processes.by_key(seen.key)
     if process is None:
         return None
-    server = seen.pane.server if seen.pane else ""
-    record = entry.first_record(
-        session.id,
-        process,
-        seen.invocation,
-        seen.home,
-        server,
-        clock,
-        job_of(seen.file),
-        seen.owner,
+    running = Running(
+        process=process,
+        invocation=seen.invocation,
+        home=seen.home,
+        server=seen.pane.server if seen.pane else "",
+        owner=seen.owner,
+        job=job_of(seen.file),
     )
+    record = new_record.first_record(session.id, running, clock)
     if last and not processes.by_key(seen.key):  # it ended as it was read, so that may be partial
         return None
-    record = entry.following(record, last)
-    if not seen.pane and not seen.blind and not is_background_job(seen.file):
-        record = record._replace(login=login.display_server_of(seen.pid))
-    if last and runs and entry.is_known_inside_as(last, process, clock):
-        # The hook, or an earlier release, has seen this very process with less care.
-        learnt = ("flags", "launch", "job", "process", "machine", "login", "owner", "owner_process")
-        record = last._replace(**{field: getattr(record, field) for field in learnt})
+    is_in_tmux = seen.pane is not None and seen.pane.terminal == TMUX
+    if not (is_in_tmux or seen.blind or is_background_job(seen.file)):
+        record = record.with_place(login=login.display_server_of(seen.pid))
+    if last and runs and new_record.is_known_inside_as(last, process, clock):
+        record = _examined_again(last, record)
+    else:
+        record = new_record.following(record, last)
     return inheriting(record, last) if last and is_background_job(seen.file) else record
+
+
+def _examined_again(last: Record, fresh: Record) -> Record:
+    """Improve what the hook, or an earlier release, has recorded of this very process."""
+    launch, place = fresh.launch, last.place
+    if launch.limits.umask is None:  # on macOS only the hook can read these
+        launch = launch._replace(limits=last.launch.limits)
+    if not last.launch.missing:
+        launch = launch._replace(stored_in_clear=last.launch.stored_in_clear)
+    record = last._replace(launch=launch, job=fresh.job, home=fresh.home, place=fresh.place)
+    record = record.with_place(terminal=place.terminal, seat=place.seat, server=place.server)
+    return record.with_run(process=fresh.run.process, machine=fresh.run.machine)
+
+
+def _with_its_run(record: Record, seen: Observation, is_open_twice: bool, clock: Clock) -> Record:
+    active_at = max(seen.file.status_at if seen.file else 0, record.run.active_at)
+    if record.run.open_twice and not is_open_twice:
+        active_at = clock.now() + 1  # it has outlived the `/exit` of its other copy
+    return record.with_run(
+        scanned=True,
+        started_at=(seen.file and seen.file.started_at) or record.run.started_at,
+        active_at=active_at,
+        open_twice=is_open_twice,
+    )
+
+
+def _watched_by(record: Record, tray: str) -> Record:
+    """Name the tray that watches it. A single scan by a command only notices one that has gone."""
+    if not tray and processes.by_key(record.run.tray):
+        return record
+    return record if tray == record.run.tray else record.with_run(tray=tray, tray_ended_at=0)
+
+
+def _mode_of(record: Record, seen: Observation) -> Mode:
+    """The footer shows Shift+Tab at once, and the transcript only with the next prompt."""
+    last, screen, transcript = record.mode, seen.screen, seen.transcript
+    if screen and screen.mode:
+        return Mode(screen.mode, transcript.mode, on_screen=True, is_current=True)
+    if screen and screen.is_empty and last.on_screen:  # some releases do not name manual mode
+        return Mode(modes.MANUAL, transcript.mode, on_screen=True, is_current=True)
+    is_its_own = transcript.mode_at >= record.run.started_at
+    is_news = transcript.mode != last.in_transcript and is_its_own
+    name = (transcript.mode if is_news else last.name) or last.name or transcript.mode
+    if screen:  # a dialog hides the footer, and there Shift+Tab can only allow more
+        is_current = True
+    elif seen.blind:
+        is_current = last.is_current and ttys.last_read(seen.pid) <= record.last_seen
+    else:
+        known_at = transcript.mode_at if is_its_own else record.run.started_at
+        is_current = ttys.has_had_no_input_since(seen.pid, known_at)
+    return Mode(name, transcript.mode, on_screen=last.on_screen, is_current=is_current)
+
+
+def _was_never_in_it(record: Record, seen: Observation) -> bool:
+    """Return True if the hook was misled to this seat. A pane that is only unseen is not forgotten.
+
+    A terminal that was started from a pane hands that pane's variables on.
+    """
+    is_in_another = seen.owner is not None and seen.owner.name != record.place.terminal
+    return is_in_another and not seen.blind and seen.process == "foreground"
 
 
 def _seated(
     record: Record, seen: Observation, pane: Pane, folders: tuple[tuple[int, str], ...]
 ) -> Record:
-    record = entry.seated(record, pane, folders)
-    assert record.seat is not None
+    record = new_record.seated(record, pane, folders)
+    assert record.place.seat is not None
     reads = jobs.reads_by(pane.pid) if pane.pid != seen.pid else None
     # Counted first: if it is still in front after that, the count is from before its end.
     process = processes.by_key(seen.key)
     if process is None or process.stopped or seen.process != "foreground":
         return record
-    return record._replace(seat=record.seat._replace(shell_reads=reads))
-
-
-def _in_its_mode(record: Record, seen: Observation) -> Record:
-    """The footer shows Shift+Tab at once, and the transcript only with the next prompt."""
-    shown, filed = seen.screen.mode if seen.screen else None, seen.transcript.mode
-    if not shown and record.mode_on_screen:
-        shown = modes.MANUAL if seen.screen and seen.screen.is_empty else record.mode
-    return record._replace(
-        mode=shown or filed, mode_on_screen=bool(shown), mode_in_transcript=filed
-    )
+    return record.with_place(seat=record.place.seat._replace(shell_reads=reads))
 
 
 def _with_its_link(record: Record, session: Session, seen: Observation) -> Record:
     if session.link is Link.UNKNOWN:
         return record
     notice = facts.current_notice(seen) if session.link is Link.OFF else None
-    was_asked_for = notice is not None or relaunch.asks_for_remote_control(record.flags)
+    was_asked_for = notice is not None or relaunch.asks_for_remote_control(record.launch.flags)
     is_off = (notice is not None and notice.kind == "off") or not was_asked_for
     return record._replace(
         remote_off=session.link is Link.OFF and is_off,
@@ -143,21 +179,26 @@ def _with_its_link(record: Record, session: Session, seen: Observation) -> Recor
 
 
 def _in_its_turn(record: Record, session: Session, seen: Observation) -> Record:
+    if seen.transcript.exchange is not None:
+        record = record.with_progress(has_messages=True)
     if session.turn is None or session.turn_since is None:
         return record
+    last = record.progress
     # A menu of its own, or a slash command, neither begins a turn nor takes one up again.
-    stays_cut_off = record.turn == Turn.INTERRUPTED and not facts.has_spoken(seen)
+    stays_cut_off = last.turn == Turn.INTERRUPTED and not facts.has_spoken(seen)
     if is_at_own_dialog(seen.file) or stays_cut_off:
         return record
-    is_seen = record.turn == Turn.FINISHED and session.turn is Turn.IDLE
-    visited_at = max(record.visited_at, session.turn_since if is_seen or session.attended else 0)
-    return record._replace(
-        turn=str(session.turn), turn_since=session.turn_since, visited_at=visited_at
+    is_seen = last.turn == Turn.FINISHED and session.turn is Turn.IDLE
+    return record.with_progress(
+        turn=str(session.turn),
+        turn_since=session.turn_since,
+        visited_at=max(last.visited_at, session.turn_since if is_seen or session.attended else 0),
+        continue_at=last.continue_at if session.turn is Turn.INTERRUPTED else 0,
     )
 
 
 def _repository(folder: str) -> str | None:
-    """If this is in a git worktree, the checkout that it belongs to."""
+    """Return the checkout that this folder belongs to, if it is in a git worktree."""
     while folder not in ("", "/") and not os.path.lexists(os.path.join(folder, ".git")):
         folder = os.path.dirname(folder)
     try:

@@ -2,28 +2,32 @@
 
 import math
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 
 from tray.base import identity, processes
 from tray.base.clock import Clock
 from tray.base.errors import Refused
-from tray.ledger.evidence import Circumstances, is_alive
+from tray.ledger import held_back, new_record
+from tray.ledger.launch import Launch
 from tray.ledger.record import Record, ledger_table
 from tray.ledger.review import Review, review
 from tray.ledger.states import OVER, WANTED_BACK, Event, State, advance
+from tray.ledger.why_it_ended import Circumstances
 from tray.model import Session
 from tray.store.database import Store
+from tray.store.notes import Notes
 from tray.store.table import Changes
-from tray.terminal import Address
+from tray.terminal import Address, Pane
 
 MOST_LAUNCHES, LAUNCH_SECONDS = 3, 30
+_APPROVED_LAUNCHERS = "launchers"  # a note
 
 
 class Ledger:
-    def __init__(self, store: Store, clock: Clock) -> None:
-        self._table, self._clock = ledger_table(store), clock
-        self.keeper = ""
+    def __init__(self, store: Store, notes: Notes, clock: Clock) -> None:
+        self._table, self._notes, self._clock = ledger_table(store), notes, clock
+        self.tray = ""  # the key of this process, if it is the tray
         self._machine = identity.this_machine()
         self._recorded = Review({}, {}, {}, 0)
 
@@ -32,36 +36,40 @@ class Ledger:
         return self._table.error
 
     def records(self) -> Mapping[str, Record]:
-        """This machine's. Others may share the home folder, and with it the store."""
+        """Return this machine's records. Others may share the home folder, and so the store."""
         rows = self._table.read()
         others = self.of_other_machines()
         return {key: row for key, row in rows.items() if key not in others} if others else rows
 
     def of_other_machines(self) -> dict[str, Record]:
         rows = self._table.read().items()
-        return {k: r for k, r in rows if not identity.are_the_same(r.machine, self._machine)}
+        return {k: r for k, r in rows if not identity.are_the_same(r.run.machine, self._machine)}
 
     def waiting(self) -> list[Record]:
-        """Those that the user would want back."""
+        """Return the records of the sessions that the user would want back."""
         return [record for record in self.records().values() if record.state in WANTED_BACK]
 
     def homes(self) -> set[Path]:
         return set(map(Path, {r.home for r in self.records().values() if r.state not in OVER}))
 
     def addresses(self) -> set[Address]:
-        """The servers in which a session runs, or is wanted back."""
-        servers = {
-            (r.terminal, r.seat.socket, r.host_process if r.boot == self._clock.boot else "")
-            for r in self.records().values()
-            if r.seat and r.state in (State.RUNNING, *WANTED_BACK)
-        }
-        return {Address(*server) for server in servers}
+        """Return the servers in which a session runs, has just ended, or is wanted back."""
+        found = set()
+        for record in self.records().values():
+            place = record.place
+            if place.seat and record.state not in OVER:
+                server = place.server if record.run.boot == self._clock.boot else ""
+                found.add(Address(place.terminal, place.seat.socket, server))
+        return found
+
+    def approved_launchers(self) -> frozenset[str]:
+        return self._notes.members(_APPROVED_LAUNCHERS)
 
     def review(self, sessions: Sequence[Session], now: Circumstances) -> Review:
         return review(self.records(), sessions, self._recorded, now)
 
     def record(self, reviewed: Review) -> bool:
-        """False, with nothing written, if another process has changed one of those records."""
+        """Store a review. False, with nothing written, if another process has got in between."""
         before = {**self.of_other_machines(), **reviewed.before}  # a conversation can move here
         is_stored = self._table.swap(before, reviewed.changes)
         self._recorded = reviewed if is_stored else self._recorded
@@ -70,25 +78,48 @@ class Ledger:
     def save(self) -> None:
         self._table.save()
 
-    def keep(self) -> None:
-        """Let this process, the tray, stand in for the terminal of each session outside one.
+    # The tray's part. Its end tells of a logout, and without it a change of mode can go unseen.
 
-        A logout ends both, and a closed window only one.
-        """
+    def start_watching(self) -> None:
         me = processes.look(os.getpid())
-        self.keeper = me.key if me else ""
+        self.tray = me.key if me else ""
 
-    def release(self) -> None:
-        """The tray was told to quit, so its end says nothing about any session."""
-        keeper, self.keeper = self.keeper, ""
+    def stop_watching(self) -> None:
+        """Take the tray's name off the records: it was told to quit, and its end means nothing."""
+        tray, self.tray = self.tray, ""
 
         def released(record: Record) -> Record:
-            host, watcher = (key * (key != keeper) for key in (record.host_process, record.watcher))
-            return record._replace(host_process=host, watcher=watcher)
+            if record.run.tray == tray:
+                record = record.with_run(tray="")
+            return record.with_ending(watcher="") if record.ending.watcher == tray else record
 
-        self._table.update(
-            lambda rows: {k: new for k, row in rows.items() if (new := released(row)) != row}
-        )
+        self._change_all(released)
+
+    def note_end_of_tray(self) -> None:
+        """Note that a signal ends the tray. The sessions may be about to go too, or run on."""
+
+        def left_behind(record: Record) -> Record:
+            is_watched = record.state is State.RUNNING and record.run.tray == self.tray
+            return record.with_run(tray_ended_at=self._clock.now()) if is_watched else record
+
+        self._change_all(left_behind)
+
+    def note_keyring(
+        self, *, has: Collection[str], of: Collection[str], moved: Collection[str]
+    ) -> None:
+        """Note which launches the keyring `has`, out `of` those that it was asked about."""
+
+        def marked(launch: Launch) -> Launch:
+            if launch.id not in of:
+                return launch
+            in_clear = "" if launch.id in moved else launch.stored_in_clear
+            return launch._replace(in_keyring=launch.id in has, stored_in_clear=in_clear)
+
+        def with_marks(record: Record) -> Record:
+            former = record.former and with_marks(record.former)
+            return record._replace(launch=marked(record.launch), former=former)
+
+        self._change_all(with_marks)
 
     # What actions have to tell. Each raises StoreError.
 
@@ -96,42 +127,66 @@ class Ledger:
         self._amend(session_id, lambda record: advance(record, event))
 
     def note_dismissal(self, session_id: str) -> None:
-        now = self._clock.now()
-        self._amend(
-            session_id,
-            lambda r: advance(r, Event.DISMISSED)._replace(dismissed_at=now, asked_in=None),
-        )
+        def dismissed(record: Record) -> Record:
+            record = advance(record, Event.DISMISSED)._replace(dismissed_at=self._clock.now())
+            return record.with_attempts(asked_in=None)
+
+        self._amend(session_id, dismissed)
 
     def note_press(self, session_id: str, *, is_waiting: bool) -> None:
-        """A press on Resume waits for as long as this boot lasts."""
+        """Keep a press on Resume for as long as this boot lasts, or forget it."""
         boot = self._clock.boot if is_waiting else None
-        self._amend(session_id, lambda record: record._replace(asked_in=boot))
+        self._amend(session_id, lambda record: record.with_attempts(asked_in=boot))
 
-    def note_start(self, session_id: str, job: str) -> None:
-        """What runs as the process `job`, or under it, is our doing and not its terminal's."""
-        self._amend(session_id, lambda record: record._replace(started_as=(self._clock.boot, job)))
+    def note_wish_to_continue(self, session_id: str, at: float) -> None:
+        self._amend(session_id, lambda record: record.with_progress(continue_at=at))
+
+    def note_restart(self, session_id: str, *, is_under_way: bool) -> None:
+        """While this is set, the session's end is our doing. If we are killed, it has crashed."""
+        me = processes.look(os.getpid())
+        key = me.key if me and is_under_way else ""
+        self._amend(session_id, lambda record: record.with_ending(restarted_by=key))
+
+    def note_start(self, session_id: str, job: str, pane: Pane) -> None:
+        """Note that what runs as the process `job`, or under it, was started by us in `pane`."""
+
+        def started(record: Record) -> Record:
+            started_as = self._clock.boot, job
+            record = record.with_attempts(started_as=started_as, earlier_launch=record.launch.id)
+            return record if record.place.seat else new_record.seated(record, pane)
+
+        self._amend(session_id, started)
+
+    def note_arrival(self, session_id: str) -> None:
+        self._amend(session_id, lambda record: record.with_attempts(earlier_launch=""))
 
     def note_as_wanted(self, session_id: str) -> None:
-        """However it differs from how it ran before its terminal resumed it."""
+        """Stop reporting this session as 'flags lost'."""
         self._amend(session_id, lambda record: record._replace(former=None))
 
     def note_visit(self, session_id: str) -> None:
-        self._amend(session_id, lambda record: record._replace(visited_at=self._clock.now()))
+        self._amend(session_id, lambda record: record.with_progress(visited_at=self._clock.now()))
 
-    def note_unset_secrets(self, session_id: str, names: tuple[str, ...]) -> None:
-        self._amend(session_id, lambda record: record._replace(unset_secrets=names))
+    def note_unrecovered(self, session_id: str, names: tuple[str, ...]) -> None:
+        self._amend(session_id, lambda record: record.with_attempts(unrecovered=names))
+
+    def note_approved_launcher(self, record: Record) -> None:
+        self._notes.add(_APPROVED_LAUNCHERS, [held_back.signature_of(record)])
 
     def note_failed_restart(self, before: Record, why: str) -> None:
-        """It was not the user's wish that it stay down, so it must not pass as closed."""
-        down = advance(before, Event.RESTART_FAILED)._replace(error=why)
-        self._amend(before.id, lambda now: now if is_alive(now, self._clock) else down)
+        """Mark the session as crashed: it was not the user's wish that it stay down."""
+        down = advance(before, Event.RESTART_FAILED).with_attempts(error=why)
+        down = down.with_ending(mode_is_known=before.mode.is_current, restarted_by="")
+        self._amend(before.id, lambda now: now if new_record.is_alive(now, self._clock) else down)
 
-    def note_failed_resume(self, before: Record, why: str) -> None:
+    def note_failed_resume(self, before: Record, why: str, *, was_started: bool) -> None:
         def back_on_offer(now: Record) -> Record:
             # A scan may have seen the failed process come and go, and taken that for the end.
-            if now.process != before.process and not is_alive(now, self._clock):
-                now = before._replace(launches=now.launches, unset_secrets=now.unset_secrets)
-            return now._replace(error=why, asked_in=None)
+            has_been_replaced = now.run.process != before.run.process
+            if has_been_replaced and not new_record.is_alive(now, self._clock):
+                now = before.with_attempts(launches=now.attempts.launches)
+            failures = now.attempts.failures + (1 if was_started else 0)
+            return now.with_attempts(error=why, asked_in=None, failures=failures)
 
         self._amend(before.id, back_on_offer)
 
@@ -140,16 +195,23 @@ class Ledger:
 
         def spend(rows: Mapping[str, Record]) -> Changes[Record]:
             stored, now = rows.get(record.id, record), self._clock.uptime()
-            recent = [at for at in stored.launches if 0 <= now - at < LAUNCH_SECONDS]
+            recent = [at for at in stored.attempts.launches if 0 <= now - at < LAUNCH_SECONDS]
             if len(recent) >= MOST_LAUNCHES:
                 wait = math.ceil(recent[0] + LAUNCH_SECONDS - now)
                 raise Refused(f"it was started {len(recent)} times just now; try again in {wait} s")
-            return {record.id: stored._replace(launches=(*recent, now))}
+            return {record.id: stored.with_attempts(launches=(*recent, now))}
 
         self._table.update(spend, strict=True)
 
     def _amend(self, session_id: str, change: Callable[[Record], Record]) -> None:
+        def changes(rows: Mapping[str, Record]) -> Changes[Record]:
+            before = rows.get(session_id)
+            after = before and change(before)
+            return {session_id: after} if after != before else {}
+
+        self._table.update(changes, strict=True)
+
+    def _change_all(self, change: Callable[[Record], Record]) -> None:
         self._table.update(
-            lambda rows: {session_id: change(rows[session_id])} if session_id in rows else {},
-            strict=True,
+            lambda rows: {key: new for key, row in rows.items() if (new := change(row)) != row}
         )

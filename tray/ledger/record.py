@@ -1,18 +1,20 @@
 """The ledger's rows: what it takes to bring a conversation back."""
 
-import re
 from typing import Any, NamedTuple
 
+from tray.base.processes.limits import Limits
+from tray.ledger.launch import Launch, Launcher, Service
 from tray.ledger.states import State
 from tray.store.database import Store
 from tray.store.table import Table
 from tray.terminal import TMUX
 
 SERVER_MARK = "CLAUDE_TRAY_SERVER"  # in the environment of a resumed server, its record's id
-Pairs = tuple[tuple[str, str], ...]
 
 
 class Seat(NamedTuple):
+    """A pane, with the layout of its window."""
+
     socket: str
     session: str
     window: int
@@ -30,18 +32,75 @@ class Seat(NamedTuple):
         return f"{self.session}:{self.window}.{self.number}"
 
 
-class Launch(NamedTuple):
-    """How a session was started, besides its flags."""
+class Place(NamedTuple):
+    """Where the session ran. Each process here is named by its key."""
 
-    wrapper: tuple[str, ...] = ()  # its arguments go after these words
-    folder: str = ""  # the wrapper's
-    imposed: tuple[str, ...] = ()  # the flags that the wrapper adds by itself
-    variables: Pairs = ()
-    secrets: Pairs = ()  # each name with a fingerprint, or with "" where any value will do
-    withheld: tuple[str, ...] = ()  # secrets of its shell's that it was started without
-    confinement: tuple[str, ...] = ()
-    missing: tuple[str, ...] = ()  # in words, what could not be recorded
-    is_whole: bool = False  # so a variable that is not named here was not set
+    terminal: str = TMUX  # in which it comes back
+    seat: Seat | None = None
+    server: str = ""  # of its seat
+    owner: str = ""  # the name of its terminal's program
+    owner_process: str = ""
+    first_process: str = ""  # on its terminal, which ends when its pane or window is closed
+    login: str = ""  # its desktop's display server
+
+
+class Run(NamedTuple):
+    """The process that the conversation last ran in."""
+
+    machine: str = ""
+    boot: str = ""
+    process: str = ""
+    started_at: float = 0
+    active_at: float = 0  # the last change of its status
+    scanned: bool = False  # a scan has examined the process, and not only the hook
+    hooked: bool = False  # the hook saw it start, so it will see it end
+    open_twice: bool = False
+    tray: str = ""  # the process of the tray that watches it
+    tray_ended_at: float = 0  # if a signal ended that tray while the session ran
+
+
+class Mode(NamedTuple):
+    """The permission mode, as it was last known."""
+
+    name: str | None = None
+    in_transcript: str | None = None  # what the transcript said at that time
+    on_screen: bool = False
+    is_current: bool = False  # at the last look, it cannot have changed since
+
+
+class Progress(NamedTuple):
+    """Where the conversation stands. This outlasts its processes."""
+
+    has_messages: bool = False
+    turn: str | None = None
+    turn_since: float = 0
+    visited_at: float = 0  # when someone was at its pane, after a turn had finished
+    continue_at: float = 0  # Continue was asked for, and waits until a usage limit resets
+
+
+class Ending(NamedTuple):
+    """How its process ended."""
+
+    left_at: float = 0  # by the uptime clock
+    provisional: bool = False  # it has ended, and may yet turn out lost
+    watcher: str = ""  # the tray that saw it end
+    exit_reason: str | None = None  # from the hook
+    cause: str | None = None  # of its crash
+    lost_with: str = ""  # a value of `LostWith`
+    mode_is_known: bool = False  # a tray saw its mode until the end
+    restarted_by: str = ""  # the process of ours that has set out to restart it
+
+
+class Attempts(NamedTuple):
+    """Our attempts to start it again."""
+
+    error: str | None = None  # of the last one
+    failures: int = 0  # how often in a row it was started and did not come up
+    launches: tuple[float, ...] = ()  # by the uptime clock
+    asked_in: str | None = None  # the boot in which a resume was asked for, and had to wait
+    started_as: tuple[str, str] | None = None  # the boot and key of the job that we started it in
+    earlier_launch: str = ""  # the id of the launch to go back to, if this start fails
+    unrecovered: tuple[str, ...] = ()  # private variables that the last new shell did not have
 
 
 class Record(NamedTuple):
@@ -53,89 +112,85 @@ class Record(NamedTuple):
     is_server: bool = False
     is_unnamed: bool = False
     job: str | None = None  # of a background session
-    began_in: str = ""  # its shell's folder, which a session in a worktree has left
     repository: str | None = None  # of its worktree
-    config_dir: str | None = None  # CLAUDE_CONFIG_DIR, if it was set
-    program: str = ""
-    flags: tuple[str, ...] = ()
-    launch: Launch = Launch()
-    unset_secrets: tuple[str, ...] | None = None  # by a new shell; None until that was tried
-    mode: str | None = None
-    mode_on_screen: bool = False
-    mode_in_transcript: str | None = None
     remote_off: bool = False
     held_elsewhere: bool = False
-    has_messages: bool = False  # its transcript was seen to have some
-    turn: str | None = None
-    turn_since: float = 0
-    visited_at: float = 0  # when someone was at its pane, after a turn had finished
-    terminal: str = TMUX
-    seat: Seat | None = None
-    machine: str = ""
-    boot: str = ""
-    process: str = ""
-    host_process: str = ""  # its terminal's server; outside any, the tray that watched it
-    login: str = ""  # outside any terminal's server, its desktop's display server
-    scanned: bool = False  # a scan has examined the process, and not only the hook
-    hooked: bool = False  # the hook saw it start, so it will see it end
-    started_at: float = 0
-    active_at: float = 0  # the last change of its status
     last_seen: float = 0
     dismissed_at: float = 0
-    left_at: float = 0  # by the uptime clock
-    provisional: bool = False  # it has ended, and may yet turn out lost
-    watcher: str = ""  # the tray that saw it end
-    exit_reason: str | None = None  # from the hook
-    cause: str | None = None  # of its crash
-    error: str | None = None  # of the last resume
-    launches: tuple[float, ...] = ()  # by the uptime clock
-    owner: str = ""  # the name of its terminal's program
-    owner_process: str = ""
-    asked_in: str | None = None  # the boot in which a resume was asked for, and had to wait
-    started_as: tuple[str, str] | None = None  # the boot and key of the job that we started it in
+    launch: Launch = Launch()
+    place: Place = Place()
+    run: Run = Run()
+    mode: Mode = Mode()
+    progress: Progress = Progress()
+    ending: Ending = Ending()
+    attempts: Attempts = Attempts()
     former: "Record | None" = None  # as it was before its terminal resumed it
 
     @property
     def ran_in(self) -> str | None:
-        return self.terminal if self.seat else self.owner or None
+        return self.place.terminal if self.place.seat else self.place.owner or None
+
+    def with_launch(self, **changes: Any) -> "Record":
+        return self._replace(launch=self.launch._replace(**changes))
+
+    def with_place(self, **changes: Any) -> "Record":
+        return self._replace(place=self.place._replace(**changes))
+
+    def with_run(self, **changes: Any) -> "Record":
+        return self._replace(run=self.run._replace(**changes))
+
+    def with_progress(self, **changes: Any) -> "Record":
+        return self._replace(progress=self.progress._replace(**changes))
+
+    def with_ending(self, **changes: Any) -> "Record":
+        return self._replace(ending=self.ending._replace(**changes))
+
+    def with_attempts(self, **changes: Any) -> "Record":
+        return self._replace(attempts=self.attempts._replace(**changes))
+
+
+# By the name of the field that holds it.
+_PARTS: dict[str, Any] = {
+    "launch": Launch,
+    "limits": Limits,
+    "launcher": Launcher,
+    "services": Service,
+    "place": Place,
+    "seat": Seat,
+    "run": Run,
+    "mode": Mode,
+    "progress": Progress,
+    "ending": Ending,
+    "attempts": Attempts,
+    "former": Record,
+}
 
 
 def ledger_table(store: Store) -> Table[Record]:
     return Table(store, "ledger", _decode, _encode)
 
 
-def _encode(record: Record) -> dict[str, Any]:
-    seat = record.seat and record.seat._asdict()
-    former = record.former and _encode(record.former)
-    return {**record._asdict(), "seat": seat, "launch": record.launch._asdict(), "former": former}
+def _encode(value: Any) -> Any:
+    """Return a record as JSON, with an object for each of its parts."""
+    if hasattr(value, "_asdict"):
+        return {name: _encode(field) for name, field in value._asdict().items()}
+    return [_encode(item) for item in value] if isinstance(value, tuple) else value
 
 
 def _decode(body: dict[str, Any]) -> Record:
-    known = _frozen({key: body[key] for key in Record._fields if key in body})
-    seat = Seat(**_frozen(known["seat"])) if known.get("seat") else None
-    launch = Launch(**_frozen(known["launch"])) if "launch" in known else _from_format_1(body)
-    former = _decode(known["former"]) if known.get("former") else None
-    known |= {"seat": seat, "launch": launch, "state": State(known["state"]), "former": former}
-    record = Record(**known)
-    texts = (record.id, record.name, record.home, record.cwd, record.process, *record.flags)
-    times = (record.started_at, record.last_seen, record.left_at, *record.launches)
+    """Raises TypeError, ValueError or KeyError for a damaged row."""
+    record: Record = _decoded("former", body)
+    run, launch = record.run, record.launch
+    texts = (record.id, record.name, record.home, record.cwd, run.process, *launch.flags)
+    times = (run.started_at, record.last_seen, record.ending.left_at, *record.attempts.launches)
     if {type(text) for text in texts} != {str} or not {type(at) for at in times} <= {int, float}:
         raise TypeError("a field has the wrong type")
     return record
 
 
-def _frozen(fields: dict[str, Any]) -> dict[str, Any]:
-    def as_tuple(items: list[Any]) -> tuple[Any, ...]:
-        return tuple(tuple(item) if type(item) is list else item for item in items)
-
-    return fields | {key: as_tuple(value) for key, value in fields.items() if type(value) is list}
-
-
-def _from_format_1(body: dict[str, Any]) -> Launch:
-    """It had only a note on each thing that was left out, such as `$NAME (unless …)`."""
-    notes = body.get("left_out", ())
-    names = (re.match(r"\$(\w+)", note) for note in notes)
-    return Launch(
-        secrets=tuple((name[1], "") for name in names if name),
-        missing=tuple(note for note in notes if not note.startswith("$")),
-    )
+def _decoded(field: str, value: Any) -> Any:
+    if isinstance(value, dict):
+        return _PARTS[field](**{name: _decoded(name, inner) for name, inner in value.items()})
+    if isinstance(value, list):
+        return tuple(_decoded(field, item) for item in value)
+    return State(value) if field == "state" else value

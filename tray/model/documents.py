@@ -77,6 +77,8 @@ def session_json(session: Session) -> Json:
         "abilities": [str(one.name).lower() for one in Ability if session.can(one)],
         "also_open_in": session.also_open_in,
         "lacks": session.lacks,
+        "launcher": session.launcher,
+        "continue_at": session.continue_at and iso(session.continue_at),
     }
 
 
@@ -98,6 +100,8 @@ def absent_json(absent: Absent) -> Json:
         "terminal": absent.terminal,
         "waits_for": absent.waits_for,
         "pending": absent.pending,
+        "launcher": absent.launcher,
+        "lost_with": absent.lost_with,
     }
 
 

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from tray.model.observation import Observation
 from tray.model.verdicts import COLOURS, RANK, Activity, Colour, Link, Turn, Verdict
-from tray.terminal import TMUX, Ability
+from tray.terminal import Ability
 
 LOCAL = "local"
 MOST_FAILURES = 2  # a third locks Remote Control out until the process restarts
@@ -56,15 +56,17 @@ class Session:
     abilities: Ability = Ability.ALL  # of its terminal, for its pane
     also_open_in: str | None = None  # the places of the other processes in its conversation
     lacks: str | None = None  # what it had before its terminal resumed it
+    launcher: str | None = None  # through which one that is held back could be resumed
+    continue_at: float | None = None  # Continue waits for its usage limit to reset at this time
 
     def can(self, wanted: Ability) -> bool:
         return bool(self.pane) and wanted in self.abilities
 
     @property
     def can_be_continued(self) -> bool:
-        """One that has crashed is resumed first: in tmux, if it had no pane."""
+        """One that has crashed gets the prompt as it is resumed, in any terminal."""
         if self.activity is Activity.CRASHED:
-            return not self.position or self.terminal in (None, TMUX)
+            return True
         return self.can(Ability.TYPE)
 
     @property
@@ -118,6 +120,8 @@ class Absent:
     terminal: str | None = None
     waits_for: str | None = None  # why its terminal cannot take it back just now
     pending: bool = False  # Resume was pressed, and the tray does it once that has passed
+    launcher: str | None = None  # through which it could be resumed, if it is held back
+    lost_with: str | None = None  # "restart", "logout" or "terminal"
 
     @property
     def title(self) -> str:

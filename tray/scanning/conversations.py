@@ -17,7 +17,8 @@ from tray.claude.transcripts import (
     list_transcripts,
     summarize,
 )
-from tray.ledger import evidence
+from tray.ledger import conversation
+from tray.ledger.launch import Launch
 from tray.ledger.record import Record
 from tray.ledger.states import Event, advance
 from tray.model import Session, Snapshot, Subject, Verdict, targets
@@ -67,7 +68,7 @@ def transcript_for(
     try:
         return transcript_named(known.id or "", homes)
     except NoMatch:
-        if (record := records.get(known.id or "")) and evidence.had_messages(record):
+        if (record := records.get(known.id or "")) and conversation.had_messages(record):
             gone = settings.transcript_is_gone(Path(record.home))
             raise Refused(f"{known.label} is known, but {gone}") from None
         raise Refused(f"{known.label} has no messages yet") from None
@@ -103,7 +104,7 @@ def record_of(summary: Summary) -> Record:
         plain(summary.title or os.path.basename(cwd) or summary.id[:8], 80),
         str(home),
         cwd,
-        config_dir=None if home == home_named_by(None) else str(home),
+        launch=Launch(config_dir=None if home == home_named_by(None) else str(home)),
         last_seen=min(summary.updated_at, time.time()),
     )
     return advance(record, Event.LEFT)

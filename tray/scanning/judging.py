@@ -9,7 +9,7 @@ from tray.base.clock import Clock
 from tray.base.log import log_fault
 from tray.judge import turns
 from tray.judge.describe import MENDABLE, describe, may_change_with_time
-from tray.ledger.comeback import last_turn
+from tray.ledger.conversation import last_turn
 from tray.ledger.record import Record
 from tray.model import Memory, Observation, Session, Turn, Verdict
 from tray.model.sessions import MOST_FAILURES
@@ -104,7 +104,7 @@ def _in_its_turn(session: Session, record: Record | None, input_at: float) -> Se
         return session
     last, visited_at = (
         record and last_turn(record),
-        max(input_at, record.visited_at if record else 0),
+        max(input_at, record.progress.visited_at if record else 0),
     )
     turn, since = turns.turn_of(session.observation, session.activity, last, visited_at)
     exchange = session.observation.transcript.exchange

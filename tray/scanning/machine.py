@@ -18,12 +18,13 @@ from tray.judge import twins
 from tray.judge.describe import by_other_rules
 from tray.judge.rules import DEFAULT_RULES, Rule
 from tray.judge.safety import Obstacle
-from tray.ledger.absent import AbsenteeList, awaited_by
-from tray.ledger.evidence import Circumstances
 from tray.ledger.former import lacking_in
 from tray.ledger.ledger import Ledger
+from tray.ledger.lost import AbsenteeList, awaited_by
+from tray.ledger.private_values import KeyringSync
 from tray.ledger.record import Record
 from tray.ledger.review import Review
+from tray.ledger.why_it_ended import Circumstances
 from tray.model import (
     LOCAL,
     Absent,
@@ -76,14 +77,15 @@ class Machine:
             migrations.take_over(Store(path), self.store)
         self.settings = Settings()
         self.terminals = terminals or terminal.supported(variables.INSIDE_A_SESSION)
-        self.ledger = Ledger(self.store, self.clock)
         self.notes, self.log = Notes(self.store), ActionLog(self.store)
+        self.ledger = Ledger(self.store, self.notes, self.clock)
+        self.keyring = KeyringSync(self.ledger, self.settings, self.clock)
         self.guard = RateGuard(self.store, clock=self.clock.uptime)
         self.shutting_down = False
         self.pending, self.surroundings = PendingPresses(self.store), SurroundingsReader(self.notes)
         self._observer = Observer(self.terminals, self.clock, self.surroundings)
         self._judging = Judging(self.store, self.clock)
-        self._absentees = AbsenteeList()
+        self._absentees = AbsenteeList(self.clock)
         self._lock = threading.RLock()
 
     def look(self) -> Look:
@@ -95,7 +97,7 @@ class Machine:
             records = self.ledger.records()
             observations = identified(sighting.observations, records, self.clock)
             sighting = sighting._replace(observations=observations)
-            others = {record.process for record in self.ledger.of_other_machines().values()}
+            others = {record.run.process for record in self.ledger.of_other_machines().values()}
             judged = self._judging.judge(sighting, records, others, self.clock.now())
             circumstances = Circumstances(
                 self.clock,
@@ -104,7 +106,7 @@ class Machine:
                 config.markers,
                 self.shutting_down,
                 blind=bool(sighting.blind_spots),
-                keeper=self.ledger.keeper,
+                tray=self.ledger.tray,
             )
             review = self.ledger.review(judged.sessions, circumstances)
             return Look(self._snapshot(sighting, judged, review), sighting, judged, review)
@@ -112,6 +114,7 @@ class Machine:
     def record(self, look: Look) -> bool:
         """Write what was learnt. False if that, or another process, has outdated the look."""
         with self._alone():
+            self.store.upgrade_if_old()
             self.notes.save()
             stored = self.ledger.record(look.review), self._judging.record(look.judged)
             return self.surroundings.learn(look.sighting.observations) and all(stored)
@@ -147,7 +150,10 @@ class Machine:
     def _snapshot(self, sighting: Sighting, judged: Judged, review: Review) -> Snapshot:
         records = review.after
         crashed, lost, closed = self._absentees.of(
-            records.values(), judged.sessions, sighting.panes
+            records.values(),
+            judged.sessions,
+            panes=sighting.panes,
+            approved_launchers=self.ledger.approved_launchers(),
         )
         dead = {session.id for session in crashed}
         living = (_as_recorded(s, records) for s in judged.sessions if s.id not in dead)
@@ -172,7 +178,7 @@ class Machine:
 
     def _waiting(self, lost: Absent, record: Record, survey: Survey) -> Absent:
         waits_for = awaited_by(record, self.terminals, survey)
-        is_pending = record.asked_in == self.clock.boot
+        is_pending = record.attempts.asked_in == self.clock.boot
         return (
             replace(lost, waits_for=waits_for, pending=is_pending)
             if waits_for or is_pending
@@ -192,10 +198,13 @@ class Machine:
 def _as_recorded(session: Session, records: Mapping[str, Record]) -> Session:
     """One whose terminal cannot be asked is still where it was last seen."""
     record = records.get(session.id or "")
-    if record is None or record.process != session.key:
+    if record is None or record.run.process != session.key:
         return session
-    if record.seat and session.observation and session.observation.blind and not session.position:
-        session = replace(session, position=plain(record.seat.position))
+    seat = record.place.seat
+    if seat and session.observation and session.observation.blind and not session.position:
+        session = replace(session, position=plain(seat.position))
+    if record.progress.continue_at:
+        session = replace(session, continue_at=record.progress.continue_at)
     lacks = lacking_in(record)
     return replace(session, lacks=plain(", ".join(lacks), 600)) if lacks else session
 

@@ -11,6 +11,7 @@ from tray.base import paths, processes, shells
 from tray.base.clock import Clock
 from tray.base.errors import reason
 from tray.base.processes import Process
+from tray.base.text import plain
 from tray.base.waiting import side_by_side
 from tray.claude import flags
 from tray.claude.home import default_home, home_named_by, sessions_folder
@@ -83,6 +84,12 @@ class Observer:
         if any(one.reader.home not in self.homes for one in unfiled):
             return self.look(self.homes, recorded, markers)  # it uses a home that nobody had named
         found += unfiled
+        blind_spots += [
+            f"the session in {plain(one.pane.position)} has a Claude home inside its sandbox, "
+            "so it is neither watched nor recorded"
+            for one in unfiled
+            if one.pane and one.reader.has_a_hidden_home
+        ]
         found += list(self._defunct(found, known))
         survey = survey._replace(troubles=(*survey.troubles, *self._read(found, began)))
         blind_spots += [f"{one.cause} on {paths.tilde(one.socket)}" for one in survey.troubles]
@@ -127,7 +134,7 @@ class Observer:
         for process, file in filed.living:
             reader = self._reader_for(process, known)
             if reader.invocation.kind == "session" or is_background_job(file):
-                found.append(_Found(process, reader, file, None))
+                found.append(_Found(process, reader, reader.own_file(file), None))
         return found
 
     def _files(self, blind_spots: list[str]) -> Iterable[SessionFile]:

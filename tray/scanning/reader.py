@@ -1,15 +1,17 @@
 """Reading one Claude Code process."""
 
+import os
 import time
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from tray.base import processes
-from tray.base.processes import Process
-from tray.claude import flags, variables
+from tray.base import files, processes
+from tray.base.processes import Process, confinement
+from tray.claude import flags
 from tray.claude.digest import Digest, DigestReader
-from tray.claude.home import find_transcript, home_named_by, likely_transcript
+from tray.claude.home import find_transcript, home_of, likely_transcript, sessions_folder
 from tray.claude.markers import Markers
 from tray.claude.screen import Screen
 from tray.claude.session_files import SessionFile
@@ -30,6 +32,8 @@ class SessionReader:
         self._ancestors: list[Process] | None = None
         self._transcript: DigestReader | None = None
         self._searched_for: SessionFile | None = None
+        self._as_found: SessionFile | None = None
+        self._own_file: SessionFile | None = None
         self._digest = Digest()
         self._first_looked = time.time()
         self._began_at = 0 if process.defunct else self._first_looked - processes.age(process)
@@ -37,7 +41,24 @@ class SessionReader:
     @cached_property
     def home(self) -> Path:
         """The Claude home that its environment names."""
-        return home_named_by(processes.environ(self._pid, [variables.HOME]).get(variables.HOME))
+        return home_of(self._pid)
+
+    def own_file(self, file: SessionFile) -> SessionFile:
+        """Return its session file as part of its own home. Homes can link to one `sessions/`."""
+        if file is not self._as_found:
+            self._as_found = self._own_file = file
+            folders = {os.path.realpath(sessions_folder(home)) for home in (file.home, self.home)}
+            if file.home != self.home and len(folders) == 1:
+                self._own_file = replace(file, home=self.home)
+        assert self._own_file is not None
+        return self._own_file
+
+    @property
+    def has_a_hidden_home(self) -> bool:
+        """Whether its session file is in a Claude home that only its sandbox can see."""
+        path = sessions_folder(self.home) / f"{confinement.inner_pid(self._pid)}.json"
+        inside = files.stamp(f"/proc/{self._pid}/root{path}")
+        return inside is not None and inside != files.stamp(path)
 
     def pane_among(self, process: Process, by_pid: Mapping[int, Pane]) -> Pane | None:
         """The pane on whose terminal it runs, or whose foreground program it runs under."""

@@ -68,6 +68,7 @@ class Scanner:
         after_a_change, self._file_has_changed = self._file_has_changed, False
         try:
             snapshot = self._snapshot = self._machine.scan()
+            self._machine.keyring.in_background()
         except Exception as error:
             log.debug("The scan failed", exc_info=True)
             snapshot = self._stale(f"the scan failed: {reason(error)}")

@@ -33,10 +33,22 @@ def installing(machine: Machine, *, systemd: bool) -> Plan:
     return changes, problems
 
 
+def about_the_keyring(machine: Machine) -> list[str]:
+    if not machine.settings.config.keyring:
+        return []
+    return [
+        "To resume a session, its tokens and other private values are kept in the system keyring, "
+        "if you have one. `keyring = false` in the settings turns that off."
+    ]
+
+
 def removing(machine: Machine) -> Plan:
     earlier = (Path(file).parent for file in machine.notes.keys_under("setup:"))
     everywhere = [*homes(machine), *earlier]
     ours = autostart.removing() + launcher.removing()
+    if machine.keyring.is_in_use:
+        what = "delete the sessions' private values from the system keyring"
+        ours.append(Change(what, machine.keyring.delete_everything))
     return _with_each(ours, [hooks.removing, key.removing], everywhere, machine)
 
 

@@ -11,7 +11,7 @@ from tray.base import files, paths
 from tray.base.errors import StoreError, reason
 from tray.store import migrations
 
-FORMAT = 2
+FORMAT = 3
 _BIRTH = "birth"  # a note that tells this store from one that was in its place before
 KEYED_TABLES = ("memory", "attempts", "ledger", "notes")
 _SCHEMA = (
@@ -33,6 +33,7 @@ class Store:
         self.news: str | None = None  # that it was set aside, until someone has told the user
         self._patience = patience
         self._damaged: files.Stamp | None = None
+        self._is_old = False
 
     def stamp(self) -> files.Stamp | None:
         return files.stamp(self.path)
@@ -62,6 +63,13 @@ class Store:
         except OSError as error:
             raise self._unusable(error.strerror or reason(error)) from error
 
+    def upgrade_if_old(self) -> None:
+        """Rewrite a store that was read in an older format, which may hold private text."""
+        if self._is_old:
+            self._is_old = False
+            with contextlib.suppress(StoreError), self.transaction():
+                pass
+
     def _connect(self, write: bool, exists: bool) -> sqlite3.Connection:
         if write and not exists:
             files.private_dir(self.path.parent)
@@ -71,8 +79,11 @@ class Store:
         database = sqlite3.connect(target, timeout=self._patience, isolation_level=None)
         try:
             database.execute("PRAGMA fullfsync = ON")  # or on macOS a power cut can damage it
+            database.execute("PRAGMA secure_delete = ON")  # what is deleted leaves no copy behind
+            if write and 0 < _format_of(database) < FORMAT:
+                database.execute("VACUUM")  # drops what earlier releases deleted without that
             database.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-            (version,) = database.execute("PRAGMA user_version").fetchone()
+            version = _format_of(database)
             if version > FORMAT:
                 raise self._unusable(
                     f"a newer claude-tray wrote it (format {version}, this one reads {FORMAT}), "
@@ -83,9 +94,11 @@ class Store:
                 return self._connect(write, exists=False)
             for statement in _SCHEMA if version == 0 else ():
                 database.execute(statement)
-            # The new number keeps out an earlier release, which would drop what it does not know.
-            if write and 0 < version < FORMAT:
+            if 0 < version < FORMAT:
+                if not write:  # reading changes no file
+                    self._is_old, database = True, _copy_in_memory(database)
                 migrations.upgrade(database, version)
+                # The new number keeps out an earlier release, which would drop what it cannot read.
                 database.execute(f"PRAGMA user_version = {FORMAT}")
         except BaseException:
             database.close()
@@ -111,6 +124,20 @@ class Store:
 
     def _unusable(self, cause: str) -> StoreError:
         return StoreError(f"The store {paths.tilde(self.path)} cannot be used: {cause}.")
+
+
+def _format_of(database: sqlite3.Connection) -> int:
+    (version,) = database.execute("PRAGMA user_version").fetchone()
+    return int(version)
+
+
+def _copy_in_memory(database: sqlite3.Connection) -> sqlite3.Connection:
+    """Return a copy with a transaction begun, and close the original."""
+    copy = sqlite3.connect(":memory:", isolation_level=None)
+    with contextlib.closing(database):
+        database.backup(copy)
+    copy.execute("BEGIN")
+    return copy
 
 
 _CAUSES = {

@@ -100,6 +100,10 @@ class Terminal(ABC):
         """The same terminal, which is given that long to answer."""
         return self
 
+    def only_looking(self) -> "Terminal":
+        """Return the same terminal, which leaves out each check that would run something."""
+        return self
+
     def socket_for(self, recorded: str | None) -> str:
         """Where a recorded server is to be found now; with None, the usual one."""
         if recorded is None:

@@ -26,7 +26,8 @@ class ResumesIt(str):
 class Terminals:
     """The first takes the sessions that have no terminal of their own."""
 
-    def __init__(self, *terminals: Terminal) -> None:
+    def __init__(self, *terminals: Terminal, is_only_looking: bool = False) -> None:
+        self.is_only_looking = is_only_looking
         self.default = terminals[0]
         self._by_name = {terminal.name: terminal for terminal in terminals}
 
@@ -41,6 +42,11 @@ class Terminals:
     def patient(self, cancel: Cancel) -> "Terminals":
         """For starting sessions: one can stall in a busy login, and no step is safe to repeat."""
         return Terminals(*(one.patient(_STALL_SECONDS, cancel) for one in self._by_name.values()))
+
+    def only_looking(self) -> "Terminals":
+        """For a dry run: these start no shell, and attach no client that would fire a hook."""
+        terminals = (one.only_looking() for one in self._by_name.values())
+        return Terminals(*terminals, is_only_looking=True)
 
     def locate(self, process: Process) -> tuple[Address | None, Owner | None]:
         """Of nested terminals, the one that owns it. That owner then goes by our name for it."""

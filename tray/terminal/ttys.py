@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from tray.base import processes
 from tray.base.processes import Process, jobs
 
+STEP_SECONDS = 8
 _START_UP_SECONDS = 2  # a read that early is the answer to a shell's own query
 
 
@@ -21,6 +22,15 @@ def last_read(pid: int) -> float:
             made_at = status.st_ctime if processes.HAS_PROC else _opened_at(pid)
             return status.st_atime if status.st_atime > made_at + _START_UP_SECONDS else 0
     return 0
+
+
+def has_had_no_input_since(pid: int, moment: float) -> bool:
+    """Return True only if that is proven. A read is dated only if it is the first in its step."""
+    with contextlib.suppress(OSError):
+        if processes.HAS_PROC and (path := processes.tty(pid)):
+            step_began = os.stat(path).st_atime // STEP_SECONDS * STEP_SECONDS
+            return step_began + STEP_SECONDS <= moment
+    return False
 
 
 def _opened_at(pid: int) -> float:

@@ -11,11 +11,12 @@ from tray.actions.launch.plan import Plan
 from tray.base import processes, waiting
 from tray.base.errors import Failed
 from tray.base.processes import Process, confinement
+from tray.base.secrets import PRIVATE
 from tray.base.text import plain
 from tray.claude import commands, flags, session_files
 from tray.claude.screen import Screen
 from tray.claude.session_files import SessionFile
-from tray.ledger import launch
+from tray.ledger import read_launch
 from tray.terminal import Pane, TerminalError, Terminals
 
 START_SECONDS = 60
@@ -27,8 +28,8 @@ class Arrived(NamedTuple):
     asking: str | None  # a dialog at which it waits
 
     @property
-    def notes(self) -> tuple[str, ...]:
-        return (f"it is waiting for you: {self.asking}",) if self.asking else ()
+    def note(self) -> str | None:
+        return f"it is waiting for you: {self.asking}" if self.asking else None
 
 
 def confirm(terminals: Terminals, plan: Plan, pane: Pane, job: Process) -> Arrived:
@@ -54,10 +55,12 @@ def confirm(terminals: Terminals, plan: Plan, pane: Pane, job: Process) -> Arriv
         if now - began > START_SECONDS:
             raise Failed(f"it had not come up in {plain(pane.position)} after {START_SECONDS} s")
         time.sleep(0.1)
-    raise Failed(f"it exited as it started{last_words(terminals, pane)}")
+    raise with_last_words(Failed("it exited as it started"), terminals, plan, pane)
 
 
-def last_words(terminals: Terminals, pane: Pane) -> str:
+def with_last_words(error: Failed, terminals: Terminals, plan: Plan, pane: Pane) -> Failed:
+    """Add the pane's last lines to the error as a note, which is shown and never stored."""
+
     def at_rest() -> Screen | None:
         screen = _screen(terminals, pane)
         return screen if screen and screen.capture.cursor_x > 0 else None
@@ -65,7 +68,19 @@ def last_words(terminals: Terminals, pane: Pane) -> str:
     screen = waiting.poll(at_rest, 1) or _screen(terminals, pane)
     lines = [line for line in (screen.lines if screen else ()) if line.strip()]
     said = " ".join(lines[-4:-1] or lines)
-    return f": {plain(said, 200)}" if said else ""
+    for value in _private_values_of(plan):  # an error can quote what it was given
+        said = said.replace(value, PRIVATE)
+    if said:
+        error.add_note(f'Its pane says: "{plain(said, 200)}"')
+    return error
+
+
+def _private_values_of(plan: Plan) -> list[str]:
+    stored, whole = plan.record.launch, plan.launch
+    words = {*whole.flags, *whole.sandbox} - {*stored.flags, *stored.sandbox}
+    names = {variable.name for variable in stored.variables if variable.value is None}
+    values = {one.value for one in whole.variables if one.value and one.name in names}
+    return sorted(words | values, key=len, reverse=True)
 
 
 def _session_in(job: Process) -> Process | None:
@@ -93,18 +108,18 @@ def _file_of(session: Process | None, plan: Plan) -> SessionFile | None:
 
 
 def _check(plan: Plan, pane: Pane, session: Process) -> None:
-    """A wrapper may have changed since it was recorded. What we have just started is then ended."""
+    """End what we have just started if its launcher has changed, and it is not the same agent."""
     record = plan.record
-    had = set() if plan.is_forced or record.job else set(record.launch.confinement)
-    lacking = had - launch.confinement_of(session, pane.server) if had else set()
+    had = set() if plan.options.force or record.job else set(record.launch.confinement)
+    lacking = had - read_launch.confinement_of(session, pane.server) if had else set()
     is_resumed = not (plan.is_afresh or record.job or record.is_server)
     resumes = commands.conversation_resumed(flags.invocation_of(processes.argv(session.pid)))
     if not processes.by_key(session.key):
         return
     if lacking:
         fault = f"it came up outside its sandbox (without {', '.join(sorted(lacking))})"
-    elif record.launch.wrapper and is_resumed and resumes != record.id:
-        fault = "its wrapper started another conversation"
+    elif plan.before_the_arguments and is_resumed and resumes != record.id:
+        fault = "its launcher started another conversation"
     else:
         return
     with contextlib.suppress(ProcessLookupError):

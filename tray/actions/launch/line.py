@@ -43,7 +43,9 @@ def at_its_prompt(
         return None
     shell, rows = found
     has_read_nothing = reads and shell.pid == pane.pid and reads == jobs.reads_by(shell.pid)
-    if not (has_read_nothing or _is_its_own_drawing(terminals, pane, shell, rows[-1])):
+    # A dry run takes the row on trust, since the proof runs the user's start-up files.
+    needs_no_proof = has_read_nothing or terminals.is_only_looking
+    if not (needs_no_proof or _is_its_own_drawing(terminals, pane, shell, rows[-1])):
         return None
     return AtPrompt(pane, shell, "".join(rows), read_at)
 
@@ -99,7 +101,14 @@ def _is_its_own_drawing(terminals: Terminals, pane: Pane, shell: Process, row: s
         runs = (pieces[start : start + _MOST_PIECES] for start in range(len(pieces)))
         return any(row in itertools.accumulate(run) for run in runs)
 
-    return rehearsal.draws(shell, terminals.of(pane).out_of_sight, has_that_row, _START_UP_SECONDS)
+    terminal = terminals.of(pane)
+    return rehearsal.draws(
+        shell,
+        terminal.pane_start(pane.socket),
+        out_of_sight=terminal.out_of_sight,
+        is_wanted=has_that_row,
+        seconds=_START_UP_SECONDS,
+    )
 
 
 def _rows(terminals: Terminals, pane: Pane) -> list[str]:

@@ -52,20 +52,22 @@ def words_for(place: Place) -> str:
 
 
 def socket_for(terminals: Terminals, record: Record) -> str:
-    return terminals.named(record.terminal).socket_for(record.seat and record.seat.socket)
+    return terminals.named(record.place.terminal).socket_for(
+        record.place.seat and record.place.seat.socket
+    )
 
 
 def place_for(
     terminals: Terminals, record: Record, waiting: Collection[Record], taken: Collection[int]
 ) -> Place:
     """The own places of the `waiting` are kept for them. `taken` are the pids of other panes."""
-    socket, seat = socket_for(terminals, record), record.seat
-    panes = list(terminals.panes_at(record.terminal, socket).values())
-    if seat and Ability.REPLACE not in terminals.named(record.terminal).abilities:
+    socket, seat = socket_for(terminals, record), record.place.seat
+    panes = list(terminals.panes_at(record.place.terminal, socket).values())
+    if seat and Ability.REPLACE not in terminals.named(record.place.terminal).abilities:
         free = [pane for pane in panes if pane.pid not in taken]
         return _its_own_prompt(terminals, record, free) or _new_tab(socket, seat.session, record)
-    seated = (r for r in waiting if r.id != record.id and r.terminal == record.terminal)
-    others = [r for r in seated if r.seat and socket_for(terminals, r) == socket]
+    seated = (r for r in waiting if r.id != record.id and r.place.terminal == record.place.terminal)
+    others = [r for r in seated if r.place.seat and socket_for(terminals, r) == socket]
     beside = _new_window(socket, seat, panes, others)
     if seat is None:
         return beside
@@ -94,7 +96,7 @@ def places_once_ended(terminals: Terminals, pane: Pane, record: Record) -> list[
         vacated = poll(lambda: once_vacated(terminals, pane), _VACATING_SECONDS, 0.1)
         beside = NewWindow(pane.socket, pane.session, name=pane.window_name)
         return [Replacing(*vacated) if vacated else beside]
-    ended_at, reads = time.time(), record.seat and record.seat.shell_reads
+    ended_at, reads = time.time(), record.place.seat and record.place.seat.shell_reads
     poll(lambda: ttys.shell_at_its_prompt(pane.pid), _VACATING_SECONDS, 0.1)
     socket = terminals.of(pane).socket_for(pane.socket)
     with terminals.of(pane).started(socket):  # a kitty ends with its last program
@@ -107,11 +109,11 @@ def _new_tab(socket: str, session: str, record: Record) -> NewWindow:
 
 
 def _its_own_prompt(terminals: Terminals, record: Record, panes: list[Pane]) -> AtPrompt | None:
-    assert record.seat is not None
+    assert record.place.seat is not None
     for pane in panes:
         if _died_in(record, pane):
-            return at_its_prompt(terminals, pane, record.last_seen, record.seat.shell_reads)
-        if pane.identity and pane.identity == record.seat.identity:
+            return at_its_prompt(terminals, pane, record.last_seen, record.place.seat.shell_reads)
+        if pane.identity and pane.identity == record.place.seat.identity:
             return at_its_prompt(terminals, pane)
     return None
 
@@ -140,7 +142,7 @@ def _new_window(
 ) -> NewWindow:
     session = seat.session if seat else SESSION_FOR_OUTSIDERS
     used = {pane.window for pane in panes if pane.session == session}
-    kept = {r.seat.window for r in others if r.seat and r.seat.session == session}
+    kept = {r.place.seat.window for r in others if r.place.seat and r.place.seat.session == session}
     number = seat.window if seat else None
     if number is None or number in used:
         number = max(used | kept) + 1 if used | kept else None
@@ -148,12 +150,17 @@ def _new_window(
 
 
 def _folders(record: Record) -> list[str]:
-    own = dict(record.seat.folders).get(record.seat.number) if record.seat else None
-    return [folder for folder in (record.cwd, record.began_in, own, record.launch.folder) if folder]
+    own = (
+        dict(record.place.seat.folders).get(record.place.seat.number) if record.place.seat else None
+    )
+    launch = record.launch
+    launchers = launch.launcher and launch.launcher.folder
+    folders = (record.cwd, launch.began_in, own, launch.sandbox_folder, launchers)
+    return [folder for folder in folders if folder]
 
 
 def _folders_beside(record: Record) -> list[str]:
-    beside = record.seat.folders if record.seat else ()
+    beside = record.place.seat.folders if record.place.seat else ()
     return [*_folders(record), *(folder for _, folder in beside)]
 
 
@@ -162,11 +169,13 @@ def _is_in(pane: Pane, folders: list[str]) -> bool:
 
 
 def _died_in(record: Record, pane: Pane) -> bool:
-    seat, is_its_server = record.seat, pane.server == record.host_process
+    seat, is_its_server = record.place.seat, pane.server == record.place.server
     return bool(seat and is_its_server and (pane.id, pane.pid) == (seat.pane, seat.pane_pid))
 
 
 def _is_kept_for(record: Record, pane: Pane, panes: list[Pane]) -> bool:
-    assert record.seat is not None
-    is_its_number = pane.number == record.seat.number or bool(record.seat.layout)
-    return _died_in(record, pane) or (is_its_number and pane in _window_of(record.seat, panes))
+    assert record.place.seat is not None
+    is_its_number = pane.number == record.place.seat.number or bool(record.place.seat.layout)
+    return _died_in(record, pane) or (
+        is_its_number and pane in _window_of(record.place.seat, panes)
+    )

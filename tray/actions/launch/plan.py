@@ -1,39 +1,71 @@
-"""With what a recorded session is started again, and what stands in the way."""
+"""The command, folder and variables with which a recorded session is started again."""
 
 import os
 import shlex
-from collections.abc import Sequence
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
-from tray.base import paths
+from tray.base import paths, sandboxes
 from tray.base.errors import Refused
+from tray.base.secrets import PRIVATE
 from tray.base.text import plain
-from tray.claude import commands, relaunch
+from tray.claude import (
+    commands,
+    modes,
+    programs,
+    relaunch,
+    saved_flags,
+    settings,
+    tokens,
+    variables,
+)
 from tray.claude.home import WORKTREES
-from tray.ledger import comeback, evidence
+from tray.ledger import conversation, held_back
 from tray.ledger.comeback import Comeback
-from tray.ledger.record import Record
+from tray.ledger.held_back import Decision, Wishes
+from tray.ledger.launch import Launch
+from tray.ledger.record import SERVER_MARK, Record
 from tray.ledger.states import State
 from tray.model import Turn
 from tray.terminal import Survey
 
 
 class HeldBack(Refused):
-    def __init__(self, record: Record, why: str) -> None:
-        anyway = f"`{paths.APP} resume {record.id[:8]} --force --apply` resumes it anyway"
-        first = "Once you have left it, " if record.state is State.RUNNING else ""
-        super().__init__(f"held back: {why}. {first}{anyway}")
+    def __init__(self, record: Record, why: str, launcher: str | None = None) -> None:
+        is_running = record.state is State.RUNNING
+        first = "Once you have left it, " if is_running else ""
+        advice = f"{first}`{paths.APP} resume {record.id[:8]} --force --apply` resumes it anyway"
+        if launcher:
+            command = f"{paths.APP} {'restart' if is_running else 'resume'} {record.id[:8]}"
+            advice = f"`{command} --through-launcher --apply` runs {launcher} again. {advice}"
+        super().__init__(f"held back: {why}. {advice}")
+
+
+class Options(NamedTuple):
+    """What the user has asked of one run."""
+
+    force: bool = False
+    fresh_environment: bool = False
+    through_launcher: bool = False
+    and_continue: bool = False
+    in_tmux: bool = False
 
 
 class Plan(NamedTuple):
-    record: Record
+    record: Record  # as it is stored
+    launch: Launch  # this and the flags can hold private values, so a plan is never stored
     flags: Sequence[str]
     folder: str
     is_afresh: bool = False  # it has no conversation to resume
-    is_forced: bool = False
+    options: Options = Options()
+    through_launcher: bool = False
     turn: Turn | None = None
     notes: tuple[str, ...] = ()  # what the user should know
     selectors: Sequence[str] = ()  # with which one that never came up was to get its conversation
+    continues: bool = False  # it gets the prompt of Continue on its command line
+    continue_at: float = 0  # Continue was asked for, and has to wait for a usage limit
 
     @property
     def arguments(self) -> list[str]:
@@ -44,50 +76,149 @@ class Plan(NamedTuple):
             return commands.serving(self.flags)
         if self.is_afresh:
             return [*self.flags, *self.selectors]
-        return commands.resuming(record.id, self.flags)
+        arguments = commands.resuming(record.id, self.flags)
+        return commands.with_prompt(arguments, commands.CONTINUE) if self.continues else arguments
+
+    @property
+    def before_the_arguments(self) -> tuple[str, ...]:
+        """The command line of its launcher or sandbox. Empty if Claude Code is started directly."""
+        launcher = self.launch.launcher
+        return launcher.words if launcher and self.through_launcher else self.launch.sandbox
+
+    def command(self, environment: Mapping[str, str]) -> list[str]:
+        """Return the whole command line. Raises Refused if only a script could start it."""
+        words, path = self.before_the_arguments, environment.get("PATH", os.defpath)
+        if self.through_launcher or (words and not programs.is_a_users_script(words[-1], path)):
+            return [*words, *self.arguments]
+        program = programs.to_start(self.launch.program, path)
+        if program is None:
+            raise Refused(f"your shell finds no `{commands.PROGRAM}` that would start it as it was")
+        return [*words[:-1], program, *self.arguments]
+
+    def variables_of_ours(self) -> dict[str, str]:
+        """Return a server's mark, or the token of `reauth --setup-token` where that is of use."""
+        record, home = self.record, Path(self.record.home)
+        if record.is_server:
+            return {SERVER_MARK: record.id}
+        has_its_own = any(one.name == variables.TOKEN for one in self.launch.variables)
+        token = None if has_its_own else tokens.kept_token(home)
+        if not token or relaunch.asks_for_remote_control(self.flags):
+            return {}
+        connects = settings.connects_at_startup(self.flags, home, self.folder)
+        return {} if connects else {variables.TOKEN: token}
 
     def described(self, where: str) -> str:
+        """Return what a dry run says. Only a plan without private values may be described."""
         words = self.arguments if self.record.job else [*self.flags, *self.selectors]
         given = f"with {plain(shlex.join(words), 2000)}" if words else "with no flags"
         parts = [f"in {where}", f"in {plain(paths.tilde(self.folder))}", given]
-        if wrapper := self.record.launch.wrapper:
-            parts.append(f"through {plain(shlex.join(wrapper), 600)}")
-        if names := [f"${name}" for name, _ in self.record.launch.variables]:
-            parts.append(f"and its {plain(', '.join(names))}")
+        if self.before_the_arguments:
+            parts.append(f"through {plain(shlex.join(self.before_the_arguments), 600)}")
+        if self.options.fresh_environment:
+            parts.append("and with your shell's variables")
+        elif self.launch.has_every_variable:
+            parts.append("and with the variables that it had")
         cut_off = ["its turn was cut off"] if self.turn is Turn.INTERRUPTED else []
         return "; ".join([", ".join(parts), *self.notes, *cut_off])
 
 
-def plan_for(back: Comeback, *, is_named: bool, force: bool = False) -> Plan:
+def new_session(record: Record, flags: Sequence[str]) -> Plan:
+    """Return the plan for a session that has not run before."""
+    return Plan(record, record.launch, flags, record.cwd, is_afresh=True)
+
+
+def plan_for(back: Comeback, wishes: Wishes, options: Options) -> Plan:
     """Raises Refused if it could not start, and HeldBack if it would not be the same agent."""
-    record, repository = back.record, comeback.in_place_of_its_worktree(back.record)
-    folder = repository or _folder_of(record)
+    record = back.record
+    decision = held_back.decide(back, wishes._replace(through_launcher=options.through_launcher))
+    if options.through_launcher and not decision.through_launcher:
+        raise Refused("it was started by no launcher that can be run again")
+    folder = held_back.in_place_of_its_worktree(record) or _folder_of(back, decision)
     if not os.path.isdir(folder):
         raise Refused(f"its folder is gone: {plain(paths.tilde(folder))}")
-    if not force and (why := comeback.held_back(back, is_named=is_named)):
-        raise HeldBack(record, why)
+    if decision.why and not options.force:
+        raise HeldBack(record, decision.why, decision.launcher_to_offer)
+    is_afresh = not (record.job or conversation.can_resume(record))
+    plan = Plan(
+        record=record,
+        launch=back.launch,
+        flags=back.flags,
+        folder=folder,
+        is_afresh=is_afresh,
+        options=options,
+        through_launcher=decision.through_launcher,
+        turn=None if is_afresh else back.turn.turn,
+        notes=_notes_on(back, decision, options),
+    )
+    if is_afresh and record.id and not held_back.loss_of_its_transcript(back):
+        plan = with_notes(plan, "as a new conversation, since it has no messages on disk")
+    return _with_continue(_without_missing_files(plan), back)
+
+
+def with_notes(plan: Plan, *notes: str) -> Plan:
+    return plan._replace(notes=tuple(dict.fromkeys([*plan.notes, *notes])))
+
+
+def without_private_text(plan: Plan) -> Plan:
+    """Return the plan less the private text that could not be fetched, for Resume anyway."""
+    launch = plan.launch
+    if plan.through_launcher and PRIVATE in plan.before_the_arguments:
+        raise Refused("the private text in its launcher's arguments cannot be recovered")
+    sandbox = sandboxes.without_private_variables(launch.sandbox)
+    if PRIVATE in sandbox:
+        sandbox, plan = (), with_notes(plan, "without its sandbox")
+    flags = saved_flags.without_private_values(plan.flags)
+    has_private_text = bool(saved_flags.with_private_values(plan.flags))
+    return plan._replace(
+        launch=launch._replace(sandbox=sandbox), flags=flags if has_private_text else plan.flags
+    )
+
+
+def _folder_of(back: Comeback, decision: Decision) -> str:
+    """The relative paths of a launcher or a sandbox are of its own folder."""
+    launch, cwd = back.launch, back.record.cwd
+    own = launch.sandbox_folder
+    if decision.through_launcher and launch.launcher:
+        own = launch.launcher.folder
+    return own if own and not cwd.startswith(own + WORKTREES) else cwd
+
+
+def _notes_on(back: Comeback, decision: Decision, options: Options) -> tuple[str, ...]:
+    launch = back.launch
     notes = ["PERMISSIONS BYPASSED"] if back.bypasses else []
-    notes += comeback.holds(back)
-    flags, is_ours_to_see = back.flags, not (record.launch.wrapper or record.job)
-    if is_ours_to_see:
-        flags = tuple(relaunch.without_missing_files(flags, folder))
-        gone = relaunch.missing_files(flags, folder)
-        notes += [f"{flag} names {plain(path)}, which is gone" for flag, path in gone]
-    is_afresh = not (record.job or evidence.can_resume(record))
-    if is_afresh and record.id and not comeback.loss_of_its_transcript(back):
-        notes.append("as a new conversation, since it has no messages on disk")
-    turn = None if is_afresh else back.turn.turn
-    return Plan(record, flags, folder, is_afresh, force, turn, tuple(notes))
+    notes += decision.reasons
+    if back.unseen_mode:
+        notes.append(
+            f"in manual mode, since it may have left {modes.in_words(back.unseen_mode)} mode "
+            "unseen; Shift+Tab still reaches every mode that it had"
+        )
+    if decision.through_launcher and launch.launcher:
+        notes.append(f"{launch.launcher.name} is run again")
+    has_run_before = back.record.run.process and not back.record.job
+    if has_run_before and not (launch.has_every_variable or options.fresh_environment):
+        notes.append("its variables were not recorded, so most are your shell's")
+    return tuple(notes)
 
 
-def _folder_of(record: Record) -> str:
-    """A wrapper's relative paths are of its own folder."""
-    own = record.launch.folder
-    return own if own and not record.cwd.startswith(own + WORKTREES) else record.cwd
+def _without_missing_files(plan: Plan) -> Plan:
+    if plan.before_the_arguments or plan.record.job:  # its paths are not ours to see
+        return plan
+    flags = relaunch.without_missing_files(plan.flags, plan.folder)
+    gone = relaunch.missing_files(flags, plan.folder)
+    notes = (f"{flag} names {plain(path)}, which is gone" for flag, path in gone)
+    return with_notes(plan._replace(flags=flags), *notes)
+
+
+def _with_continue(plan: Plan, back: Comeback) -> Plan:
+    if not plan.options.and_continue or plan.turn is not Turn.INTERRUPTED or plan.record.job:
+        return plan
+    if back.limit_resets_at > time.time():
+        return plan._replace(continue_at=back.limit_resets_at)
+    return plan._replace(continues=True)
 
 
 def check_server(socket: str, survey: Survey) -> None:
-    """A second server at the socket of one that is cut off would hide that one for good."""
+    """Refuse to start a second server at the socket of one that is cut off, and so hide it."""
     for trouble in survey.troubles:
         if trouble.socket == socket and trouble.server and socket not in survey.listings:
             raise Refused(trouble.cause)

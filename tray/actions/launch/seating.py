@@ -7,14 +7,13 @@ from collections.abc import Collection, Sequence
 from tray.actions.launch import line, placement
 from tray.actions.launch.line import AtPrompt
 from tray.actions.launch.placement import Displacing, Place, Rebuilding, Replacing
+from tray.actions.launch.shell_use import HOLDER
 from tray.base import processes, shells
 from tray.base.errors import Failed, Refused
 from tray.ledger.record import Record
 from tray.terminal import Expected, NewWindow, Pane, TerminalError, Terminals
 from tray.terminal.first_job.job import FirstJob
 
-# Keeps a pane of a rebuilt window until its session comes. If we are killed, it becomes a shell.
-_HOLDER = ("/bin/sh", "-c", 'sleep 300; exec "${SHELL:-/bin/sh}" -l')
 _Window = tuple[str, str, int]
 
 
@@ -30,7 +29,7 @@ class Seating:
 
     def place_for(self, record: Record) -> Place:
         """It is not given to another in this run."""
-        seat = record.seat
+        seat = record.place.seat
         held = self._held.get(seat[:3], {}).get(seat.number) if seat else None
         if held and _is_still_held(held[0]):
             return Replacing(held[0], Expected(held[0].pid))
@@ -51,8 +50,8 @@ class Seating:
             beside = NewWindow(placement.socket_for(self.terminals, record), place.seat.session)
             place = Replacing(held[0], Expected(held[0].pid)) if held else beside
         pane = self._start(record, place, folder, job.argv)
-        if record.seat:
-            self._held.get(record.seat[:3], {}).pop(record.seat.number, None)
+        if record.place.seat:
+            self._held.get(record.place.seat[:3], {}).pop(record.place.seat.number, None)
         self._taken.add(pane.pid)
         return pane
 
@@ -75,7 +74,7 @@ class Seating:
         folder: str,
         argv: Sequence[str],
     ) -> Pane:
-        terminals, terminal = self.terminals, self.terminals.named(record.terminal)
+        terminals, terminal = self.terminals, self.terminals.named(record.place.terminal)
         if isinstance(place, Replacing):
             if not terminal.replace(place.pane, folder, argv, place.unchanged):
                 self._taken.discard(place.pane.pid)
@@ -83,7 +82,7 @@ class Seating:
             return _found(terminals.again(place.pane))
         window = place.aside if isinstance(place, Displacing) else place
         pane_id = terminal.open(window, folder, argv)
-        pane = _found(terminals.panes_at(record.terminal, window.socket).get(pane_id))
+        pane = _found(terminals.panes_at(record.place.terminal, window.socket).get(pane_id))
         if isinstance(place, NewWindow):
             return pane
         terminal.swap(place.pane, pane)
@@ -92,9 +91,9 @@ class Seating:
     def _rebuild(self, record: Record, place: Rebuilding) -> None:
         seat, home = place.seat, os.path.expanduser("~")
         folders = [folder if os.path.isdir(folder) else home for _, folder in seat.folders]
-        first = self._start(record, place.start, folders[0], _HOLDER)
-        ids = self.terminals.of(first).split(first, seat.layout, folders[1:], _HOLDER)
-        listed = self.terminals.panes_at(record.terminal, first.socket)
+        first = self._start(record, place.start, folders[0], HOLDER)
+        ids = self.terminals.of(first).split(first, seat.layout, folders[1:], HOLDER)
+        listed = self.terminals.panes_at(record.place.terminal, first.socket)
         made = zip(seat.folders, [first.id, *ids], folders, strict=False)
         self._held[seat[:3]] = {
             number: (listed[one], folder) for (number, _), one, folder in made if one in listed

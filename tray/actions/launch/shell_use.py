@@ -5,10 +5,13 @@ from typing import NamedTuple
 
 from tray.base import processes, shells, waiting
 from tray.base.processes import jobs
+from tray.claude import flags
 from tray.ledger.record import Record
 from tray.terminal import Ability, Expected, Pane, Terminals, ttys
 from tray.terminal.panes import Input
 
+# Keeps a pane of a rebuilt window until its session comes. If we are killed, it becomes a shell.
+HOLDER = ("/bin/sh", "-c", 'sleep 300; exec "${SHELL:-/bin/sh}" -l')
 _START_UP_SECONDS = 30
 _STRAGGLER_SECONDS = 3  # for what start-up files have left running in the background
 
@@ -25,7 +28,11 @@ class Found(NamedTuple):
 
 
 def use_of(terminals: Terminals, pane: Pane) -> Found:
-    if pane.dead or pane.in_mode or Ability.REPLACE not in pane.abilities or not _is_a_shell(pane):
+    if pane.dead or pane.in_mode or Ability.REPLACE not in pane.abilities:
+        return Found(Use.IN_USE)
+    if tuple(processes.argv(pane.pid)) == HOLDER:  # left by a run that was killed
+        return Found(Use.UNTOUCHED, Expected(pane.pid))
+    if not _is_a_shell(pane) or _runs_a_session(pane):
         return Found(Use.IN_USE)
     if terminals.of(pane).input_at(pane).was_typed:
         return Found(Use.IN_USE)
@@ -45,7 +52,7 @@ def use_since_the_death(terminals: Terminals, pane: Pane, record: Record) -> Fou
     unchanged, shell = as_it_is(terminals, pane), jobs.shell_in_front(pane.pid)
     if unchanged is None or shell is None or pane.in_mode or jobs.jobs_of(shell):
         return Found(Use.IN_USE)
-    reads = record.seat and record.seat.shell_reads
+    reads = record.place.seat and record.place.seat.shell_reads
     if shell.pid == pane.pid and reads and reads == jobs.reads_by(shell.pid):
         return Found(Use.UNTOUCHED, unchanged)
     signs = terminals.of(pane).input_at(pane)
@@ -85,6 +92,12 @@ def _is_a_shell(pane: Pane) -> bool:
     argv = processes.argv(pane.pid)
     has_started_one = shells.is_shell(argv) and jobs.shell_in_front(pane.pid) is not None
     return has_started_one or shells.is_interactive_shell(argv)
+
+
+def _runs_a_session(pane: Pane) -> bool:
+    """Return True if Claude Code runs there. Any other job of a young shell may be its start-up."""
+    under = processes.descendants(pane.pid)
+    return any(flags.arguments_of(processes.argv(pid)) for pid in under)
 
 
 def _has_started_up(pane: Pane) -> bool:

@@ -6,7 +6,7 @@ from tray.base import processes
 from tray.base.errors import NothingToDo, NotNow
 from tray.base.waiting import Cancel
 from tray.claude import commands, flags
-from tray.ledger import absent
+from tray.ledger import lost
 from tray.ledger.record import Record
 from tray.scanning.machine import Look, Machine
 from tray.terminal import ResumesIt
@@ -20,7 +20,7 @@ def once_its_terminal_is_ready(
     """Raises NotNow until it is. One that resumes it by itself has until the `deadline`."""
     while True:
         _check(look := machine.update(), record)
-        why = absent.awaited_by(record, machine.terminals, look.sighting.survey)
+        why = lost.awaited_by(record, machine.terminals, look.sighting.survey)
         if why is None:
             return look
         if not isinstance(why, ResumesIt) or time.monotonic() >= deadline:
@@ -30,7 +30,7 @@ def once_its_terminal_is_ready(
 
 
 def _check(look: Look, record: Record) -> None:
-    if twin := absent.open_conversations(look.snapshot.sessions).get(record.id):
+    if twin := lost.open_conversations(look.snapshot.sessions).get(record.id):
         raise NothingToDo(f"it is already open in {twin.place}")
 
 

@@ -31,6 +31,7 @@ class _Psutil(_Source, Protocol):
     def cpu_used(self, pid: int) -> int | None: ...
     def tty(self, pid: int) -> str | None: ...
     def open_files(self, pid: int) -> list[str]: ...
+    def listening_ports(self, pid: int) -> set[int]: ...
 
 
 def _psutil() -> _Psutil:
@@ -149,8 +150,13 @@ def environ(pid: int, names: Iterable[str]) -> dict[str, str]:
     return _source().environ(pid, names)
 
 
-def environ_matching(pid: int, names: re.Pattern[str]) -> dict[str, str]:
-    return {n: value for n, value in _source().whole_environ(pid).items() if names.fullmatch(n)}
+def whole_environ(pid: int) -> dict[str, str]:
+    """Return every variable that it was started with. macOS hides those of Apple's programs."""
+    return _source().whole_environ(pid)
+
+
+def listening_ports(pid: int) -> set[int]:
+    return _psutil().listening_ports(pid)
 
 
 def cwd(pid: int) -> str | None:

@@ -17,6 +17,19 @@ def shell_in_front(leader: int) -> Process | None:
     return front if front and shells.is_interactive_shell(processes.argv(front.pid)) else None
 
 
+def innermost_leader(leader: int) -> int:
+    """Return the leader of the terminal on which the user's shell runs.
+
+    A start-up file can run the shell again inside a program such as `script`, which gives it a
+    terminal of its own. Anywhere else this is `leader` itself.
+    """
+    if shell_in_front(leader):
+        return leader
+    under = filter(None, map(processes.look, processes.descendants(leader)))
+    inner = [one.pid for one in under if one.pid == one.leader and shell_in_front(one.pid)]
+    return inner[0] if len(inner) == 1 else leader
+
+
 def jobs_of(shell: Process) -> list[Process]:
     """All else on its terminal, but for the shells that led to it and for its own helpers.
 

@@ -72,6 +72,11 @@ def open_files(pid: int) -> list[str]:
     return [file.path for file in _ask(pid, psutil.Process.open_files) or []]
 
 
+def listening_ports(pid: int) -> set[int]:
+    connections = _ask(pid, lambda process: process.net_connections("tcp")) or []
+    return {one.laddr[1] for one in connections if one.laddr and one.status == psutil.CONN_LISTEN}
+
+
 def owner(pid: int) -> int | None:
     return _ask(pid, lambda process: process.uids().real)
 

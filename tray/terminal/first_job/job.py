@@ -1,45 +1,61 @@
-"""A first job. It waits inside the new shell until it is handed its script, or is called off."""
+"""A first job. It waits inside the new shell until it is handed its order, or is called off."""
 
 import contextlib
+import json
 import os
 import re
 import shlex
+import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 from tray.base import files, paths, processes, shells, waiting
 from tray.base.processes import Process, jobs
+from tray.base.processes.limits import Limits
 from tray.base.waiting import Cancel
 from tray.terminal.panes import PaneStart
 
 _HOOKS = Path(__file__).with_name("hooks")
 _IDLE_SECONDS = 3
 _LEFT_OVER_SECONDS = 600
-# Renaming itself is its claim. The script comes through a pipe, so that a secret in it is in no
-# file, and so that nothing starts late: once we have gone, the pipe is empty.
-_STUB = """[ -z "${CLAUDE_TRAY_HOOKS-}" ] || . "$CLAUDE_TRAY_HOOKS/leave.sh"
-[ -p "$0.pipe" ] || exit
-exec 3<>"$0.pipe" 4<"$0.pipe" 3>&-
-mv -- "$0" "$0.$$" 2>/dev/null || exit
-script=$(cat <&4)
-exec 4<&-
-eval "$script"
+_STARTER = shlex.join([sys.executable, "-IS", str(Path(__file__).with_name("starter.py"))])
+_STUB = f"""[ -z "${{CLAUDE_TRAY_HOOKS-}}" ] || . "$CLAUDE_TRAY_HOOKS/leave.sh"
+exec {_STARTER} "$0"
 """
 
 StartAgain = Callable[[Sequence[str]], int | None]  # gives the pid of the terminal's new leader
+
+
+class WaitingJob(NamedTuple):
+    process: Process
+    environment: dict[str, str]  # as the job reports it, since macOS may hide it from outside
+
+
+class Order(NamedTuple):
+    """What the job is to become."""
+
+    argv: Sequence[str]
+    folder: str
+    environment: Mapping[str, str]
+    limits: Limits = Limits()
 
 
 class FirstJob:
     def __init__(self, start: PaneStart) -> None:
         self._start = start
         self._path = _folder() / os.urandom(6).hex()
-        self._pipe = self._path.with_suffix(".pipe")
         self._shell_argv = self._argv_for(start)
-        os.mkfifo(self._pipe, 0o600)
-        self._holder: int | None = os.open(self._pipe, os.O_RDWR)
-        self._path.write_text(_STUB)
+        self._report = b""
+        # While these are open here, the job knows that we are still there.
+        self._pipes = {name: self._new_pipe(name) for name in ("order", "report")}
+        self._path.write_bytes(os.fsencode(_STUB))
+
+    def _new_pipe(self, name: str) -> int:
+        path = self._path.with_suffix(f".{name}")
+        os.mkfifo(path, 0o600)
+        return os.open(path, os.O_RDWR | os.O_NONBLOCK)
 
     @property
     def argv(self) -> list[str]:
@@ -57,16 +73,16 @@ class FirstJob:
 
     def wait(
         self, leader: int, seconds: float, start_again: StartAgain, cancel: Cancel | None = None
-    ) -> Process | None:
-        """The job, once the shell has started it. None if the time is up, or the shell has gone.
+    ) -> WaitingJob | None:
+        """Return the job once the shell has started it; None if time is up, or the shell has gone.
 
-        Start-up files may hand over to a shell that misses its hook. That one is then started
-        by itself, through `start_again`.
+        Start-up files may hand over to a shell that misses its hook. `start_again` is then given
+        the command that starts that shell by itself.
         """
         deadline = time.monotonic() + seconds
 
         def has_come_or_gone() -> bool:
-            return bool(self._claim() or not processes.look(leader))
+            return self._has_reported() or not processes.look(leader)
 
         idle_before, may_retry = None, True
         while not waiting.poll(has_come_or_gone, _IDLE_SECONDS / 2, 0.03, cancel):
@@ -78,21 +94,25 @@ class FirstJob:
                 self._shell_argv = self._argv_for(PaneStart(shell))
                 leader, may_retry = start_again(self.argv) or leader, False
             idle_before = idle
-        claim = self._claim()
-        return processes.look(int(claim.suffix[1:])) if claim else None
+        if not self._has_reported():
+            return None
+        report = json.loads(self._report)
+        process = processes.look(report["pid"])
+        return WaitingJob(process, report["environment"]) if process else None
 
-    def run(self, script: str) -> None:
-        """The braces keep a script that was cut short from running at all."""
-        with open(self._pipe, "wb") as pipe:
-            self._let_go()
-            pipe.write(os.fsencode(f"{{\n{script}\n}}\n"))
+    def run(self, order: Order) -> None:
+        """Hand the job its order. One that is cut short is no JSON, and starts nothing."""
+        message = {"argv": list(order.argv), "folder": order.folder, **order.limits._asdict()}
+        message["environment"] = dict(order.environment)
+        with open(self._path.with_suffix(".order"), "wb") as pipe:
+            self._close_pipes()
+            pipe.write(json.dumps(message).encode())
 
     def close(self) -> None:
-        """A job that has had no script ends, and leaves the shell at its prompt."""
-        self._path.unlink(missing_ok=True)
-        for path in self._path.parent.glob(f"{self._path.name}.*"):
-            path.unlink(missing_ok=True)
-        self._let_go()
+        """Call the job off, if it has had no order. That leaves the shell at its prompt."""
+        for suffix in ("", ".order", ".report"):
+            self._path.with_suffix(suffix).unlink(missing_ok=True)
+        self._close_pipes()
 
     def __enter__(self) -> Self:
         return self
@@ -100,19 +120,22 @@ class FirstJob:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _let_go(self) -> None:
-        holder, self._holder = self._holder, None
-        if holder is not None:
-            os.close(holder)
+    def _close_pipes(self) -> None:
+        while self._pipes:
+            os.close(self._pipes.popitem()[1])
 
-    def _claim(self) -> Path | None:
-        return next(self._path.parent.glob(f"{self._path.name}.[0-9]*"), None)
+    def _has_reported(self) -> bool:
+        with contextlib.suppress(BlockingIOError):
+            while data := os.read(self._pipes["report"], 2**16):
+                self._report += data
+        return self._report.endswith(b"\n")
 
     def _idle_stranger(self, leader: int) -> tuple[int, int | None] | None:
-        """The pid and CPU time of a shell that we did not start, and that runs nothing."""
-        shell = jobs.shell_in_front(leader)
+        """Return the pid and CPU time of a shell that we did not start, and that runs nothing."""
+        shell = jobs.shell_in_front(jobs.innermost_leader(leader))
         argv = processes.argv(shell.pid) if shell else []
-        if shell is None or self._shell_argv[-len(argv) :] == argv or jobs.jobs_of(shell):
+        is_ours = shell and shell.leader == leader and self._shell_argv[-len(argv) :] == argv
+        if shell is None or is_ours or jobs.jobs_of(shell):
             return None
         return shell.pid, processes.cpu_used(shell.pid)
 

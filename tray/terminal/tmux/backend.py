@@ -5,6 +5,7 @@ import copy
 import itertools
 import os
 from collections.abc import Collection, Iterable, Sequence
+from types import MappingProxyType
 
 from tray.base import processes
 from tray.base.processes import Process
@@ -38,6 +39,7 @@ _KEYS = {Key.ENTER: "Enter", Key.DOWN: "Down"}
 class Tmux(Terminal):
     name = TMUX
     abilities = Ability.ALL
+    out_of_sight = MappingProxyType({SERVER_VARIABLE: "/dev/null,0,0"})
 
     def __init__(self, unset: Iterable[str] = ()) -> None:
         self._client = Client(unset)
@@ -95,7 +97,9 @@ class Tmux(Terminal):
 
     def replace(self, pane: Pane, folder: str, argv: Sequence[str], expected: Expected) -> bool:
         respawn = command("respawn-pane", "-k", "-t", pane.id, "-c", literal(folder), "--", *argv)
-        return only_if(self._client, pane, expected, respawn)
+        # A reset moves what is on the screen into the scrollback, where a respawn would wipe it.
+        keep_the_screen = command("send-keys", "-R", "-t", pane.id)
+        return only_if(self._client, pane, expected, f"{keep_the_screen} ; {respawn}")
 
     def open(self, window: NewWindow, folder: str, argv: Sequence[str]) -> str:
         return building.open_window(self._client, window, folder, argv)
@@ -107,6 +111,11 @@ class Tmux(Terminal):
         tmux = copy.copy(self)
         tmux._client = self._client.patient(seconds, cancel)
         tmux._commands = CommandLog(tmux._client)
+        return tmux
+
+    def only_looking(self) -> "Tmux":
+        tmux = copy.copy(self)
+        tmux._commands = CommandLog(self._client, may_attach=False)
         return tmux
 
     def socket_for(self, recorded: str | None) -> str:

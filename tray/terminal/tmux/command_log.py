@@ -14,7 +14,7 @@ from tray.terminal.tmux.client import TIMEOUT, Client
 from tray.terminal.tmux.formats import command
 
 _SENDING = re.compile(
-    r"(?:command|key \S+): (?:send-keys|paste-buffer) (?:-\S+ |-b \S+ )*?-t (\S+)"
+    r"(?:command|key \S+): (?:send-keys(?! -Rt | -R -t )|paste-buffer) (?:-\S+ |-b \S+ )*?-t (\S+)"
 )
 _FRESH_SECONDS = 2
 
@@ -22,8 +22,8 @@ _FRESH_SECONDS = 2
 class CommandLog:
     """One reading serves all the panes of a run."""
 
-    def __init__(self, client: Client) -> None:
-        self._client = client
+    def __init__(self, client: Client, *, may_attach: bool = True) -> None:
+        self._client, self._may_attach = client, may_attach
         self._last: tuple[str, float, set[str]] = "", 0, set()
 
     def has_sent_keys_to(self, pane: Pane) -> bool:
@@ -35,7 +35,7 @@ class CommandLog:
 
     def _panes_in(self, socket: str) -> set[str]:
         messages = self._messages(socket)
-        if messages is None:
+        if messages is None and self._may_attach:
             with self._a_client(socket):
                 messages = waiting.poll(lambda: self._messages(socket), TIMEOUT, 0.02)
         targets = {target.strip("\"'") for target in _SENDING.findall(messages or "")}
