@@ -1,72 +1,78 @@
-"""What release 0.1.0 (commit 5936d2d) offers, where more than one topic needs it.
+"""What the docs of the last release (commit d412afe) show, where more than one topic needs it.
 
 A later release may add to any of this. It may take nothing away, so edit no table to mend a test.
 """
 
-import json
 import re
-import subprocess
-import sys
 from pathlib import Path
 
-import pytest
+from support.world import TRAY
 
-from support.world import CHECKOUT, TRAY
-
-COMMIT = "5936d2d"
 FILES = Path(__file__).with_name("released")
 
 # command: its arguments, as its usage line has them; and its options, with `=` if they take a value
 COMMANDS = {
-    "": ("", "--version --host="),
+    "": ("", "--host="),
     "run": ("", ""),
+    "quit": ("", "--host="),
     "demo": ("", ""),
-    "status": ("", "--json --host="),
-    "watch": ("", "--json --host="),
+    "status": ("", "--json --format= --host="),
+    "watch": ("", "--json --format= --host="),
     "explain": ("TARGET", "--save= --keep-text --json --host="),
-    "log": ("", "-n= --limit= --json --host="),
-    "reconnect": (
-        "[TARGET]...",
-        "--apply --include-held-elsewhere --force --automatic --json --host=",
-    ),
+    "log": ("", "-n= --json --host="),
+    "reconnect": ("[TARGET]...", "--apply --include-held-elsewhere --force --json --host="),
+    "cancel-reconnect": ("[TARGET]...", "--json --host="),
     "attach": ("TARGET", "--json --host="),
-    "resume": ("[TARGET]...", "--apply --guess --json --host="),
+    "next": ("", "--json --host="),
+    "mute": ("[TARGET]...", "--off --json --host="),
+    "snooze": ("[LENGTH]", "--off --json"),
+    "resume": ("[TARGET]...", "--apply --continue --force --guess --in-tmux --json --host="),
+    "continue": ("[TARGET]...", "--apply --json --host="),
     "dismiss": ("[TARGET]...", "--json --host="),
-    "restart": ("[TARGET]...", "--apply --force --json --host="),
-    "sessions": ("", "-n= --limit= --json --host="),
+    "restart": ("[TARGET]...", "--apply --force --with-its-flags --json --host="),
+    "sessions": ("", "-n= --json --host="),
     "show": ("ID", "--json --host="),
-    "history": ("[TEXT]", "-n= --limit= --json --host="),
+    "history": ("[TEXT]", "-n= --json --host="),
     "read": ("TARGET", "--json --host="),
     "send": ("TARGET [TEXT]", "--wait --timeout= --json --host="),
+    "wait": ("TARGET", "--timeout= --json --host="),
     "up": ("NAME [-- FLAGS...]", "--cwd= --trust --json --host="),
     "reauth": ("", "--setup-token --host="),
-    "setup": ("", "--remove -y --yes --systemd --json --host="),
+    "setup": ("", "--remove --yes --systemd --json --host="),
     "doctor": ("", "--notify --json --host="),
     "hosts": ("", "--json"),
-    "hosts add": ("NAME SSH-TARGET", "--command= --json"),
+    "hosts add": ("NAME SSH-TARGET", "--command="),
     "hosts remove": ("NAME", ""),
-    "remote": ("ENVELOPE", "--terminal"),
 }
 
 # A shape is a JSON type, a pattern, a value, a tuple of choices, a list of one shape, or an object.
 TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?Z")
 TEXT = (str, None)
+TURN = {
+    "turn": ("working", "waiting", "finished", "interrupted", "limited", "idle", None),
+    "turn_since": (TIME, None),
+}
 SESSION = {
-    **dict.fromkeys(["key", "name", "host", "home", "cwd", "evidence"], str),
+    **dict.fromkeys(["key", "name", "title", "host", "home", "cwd", "evidence"], str),
     **dict.fromkeys(["verdict", "link", "activity"], str),
     **dict.fromkeys(["id", "pane", "socket", "position", "hint", "detail", "refusal", "url"], TEXT),
+    **dict.fromkeys(["terminal", "also_open_in", "lacks", "last_words", "limited_until"], TEXT),
+    **dict.fromkeys(["lead", "held_back", "reconnect_refusal"], TEXT),
+    **dict.fromkeys(["has_key", "stuck", "attended", "in_view", "stale"], bool),
+    **TURN,
+    "abilities": [("capture", "key", "type", "replace", "open", "show")],
+    "pending": bool,
     "pid": (int, None),
     "since": TIME,
     "failed_attempts": int,
-    "attended": bool,
-    "stale": bool,
 }
 ABSENT = {
-    **dict.fromkeys(["id", "host", "name", "cwd", "loss"], str),
-    "position": TEXT,
+    **dict.fromkeys(["id", "host", "name", "title", "cwd", "loss"], str),
+    **dict.fromkeys(["position", "error", "held_back", "terminal", "waits_for"], TEXT),
+    **dict.fromkeys(["bypasses", "pending"], bool),
+    **TURN,
     "last_seen": TIME,
     "flags": [str],
-    "error": TEXT,
 }
 HOST = {"name": str, "state": ("up", "down", "unreachable")}
 STATUS = {
@@ -79,13 +85,19 @@ STATUS = {
     "blind_spots": [str],
     "warnings": [str],
 }
-DEED = {
-    **dict.fromkeys(["action", "name", "host", "message"], str),
-    "id": TEXT,
-    "position": TEXT,
+LOG_ENTRY = {
+    **dict.fromkeys(["action", "name", "title", "host", "message"], str),
+    **dict.fromkeys(["id", "position", "terminal"], TEXT),
     "result": ("done", "planned", "skipped", "refused", "failed"),
 }
-OUTCOMES = {"format": 1, "outcomes": [DEED | {"refusal": TEXT}]}
+OUTCOME = {
+    **LOG_ENTRY,
+    **dict.fromkeys(["refusal", "verdict", "evidence"], TEXT),
+    "turn": TURN["turn"],
+    "notes": [str],
+    "pending": bool,
+}
+OUTCOMES = {"format": 1, "outcomes": [OUTCOME]}
 
 
 def misfits(value, shape, at="$"):
@@ -119,25 +131,13 @@ def cut_to(value, old):
 def recorded(name, root=None):
     """The text of a file that the release wrote, moved to the world at `root`."""
     text = (FILES / name).read_text()
-    written_in = json.loads((FILES / "store.json").read_text())["root"]
-    return text.replace(written_in, str(root)) if root else text
+    return re.sub(r"/tmp/ct\w{8}", str(root), text) if root else text
 
 
 def install(world):
     """Put the command where the release's files, and ssh, expect it."""
     (program := world.root / "bin/claude-tray").symlink_to(TRAY)
     return program
-
-
-def install_the_release(world):
-    """Its real code, as `claude-tray` on the PATH of that world. Returns the command."""
-    archive = subprocess.run(["git", "-C", CHECKOUT, "archive", COMMIT], capture_output=True)
-    if archive.returncode:  # even in CI: the recorded exchanges need no history
-        pytest.skip(f"this clone does not have commit {COMMIT}")
-    (code := world.root / "released").mkdir()
-    subprocess.run(["tar", "-x", "-C", code, "tray", "icons"], input=archive.stdout, check=True)
-    world.program("claude-tray", f'PYTHONPATH={code} exec {sys.executable} -m tray "$@"')
-    return str(world.root / "bin/claude-tray")
 
 
 def write(path, text):

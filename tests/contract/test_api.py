@@ -1,12 +1,12 @@
-"""`tray` and `tray.claude`, as release 0.1.0 has them."""
+"""`tray` and `tray.claude`, as docs/api.md of the last release shows them."""
 
 import dataclasses
 import inspect
 import sys
 from operator import attrgetter
-from pathlib import Path
 
 import pytest
+from contract.release import ABSENT, OUTCOME, SESSION
 
 import tray
 from support.world import until
@@ -14,33 +14,30 @@ from tray import claude
 
 NAMES = {
     tray: """DEFAULT_RULES Absent Activity Link Observation Outcome RateGuard Rule Session Snapshot
-        TrayError Verdict classify hint_for refusal_to_type restart_server_mode restore revive
-        scan""",
+        TrayError Verdict classify evidence_for hint_for load_capture refusal_to_type
+        restart_server_mode restore revive scan""",
     claude: """Event PostMortem Prompt SessionFile Summary decode_slug default_home encode_slug
         find_transcript iter_events list_projects list_session_files list_transcripts post_mortem
         prompt_history remote_control_at_startup summarize""",
 }
-DEFAULTS = {"RULES": tray.DEFAULT_RULES, "Path": Path}
-# `...` is a default that has no public name.
+DEFAULTS = {"RULES": tray.DEFAULT_RULES}
 FUNCTIONS = {
     "scan": "rules=RULES",
     "classify": "seen, rules=RULES",
+    "evidence_for": "observation, verdict, rules=RULES",
+    "load_capture": "source",
     "hint_for": "verdict, tmux_name=None",
     "refusal_to_type": "subject",
     "revive": """sessions=(), *, apply=False, include_held_elsewhere=False, force=False,
         automatic=False, guard=None, rules=RULES""",
     "restore": "sessions=(), *, apply=False, progress=None",
     "restart_server_mode": "sessions=(), *, apply=False",
-    "RateGuard": "path=None, *, automatic_interval=600, manual_interval=30, clock=...",
-    "RateGuard.check": "self, key, memory, *, automatic=False, force=False",
-    "RateGuard.claim": "self, key, memory, now, *, automatic=False, force=False",
-    "RateGuard.succeeded": "self, key",
-    "Outcome.of": "subject, action, result, message",
-    "Snapshot.merged": "parts",
+    "RateGuard": "path=None, *, automatic_interval=600, manual_interval=30",
+    "RateGuard.wait_remaining": "self, session, *, automatic=False",
     "claude.decode_slug": "slug",
     "claude.default_home": "",
     "claude.encode_slug": "folder",
-    "claude.find_transcript": "session_id, home=None, cwd=''",
+    "claude.find_transcript": "session_id, home=None",
     "claude.iter_events": "path",
     "claude.list_projects": "home=None",
     "claude.list_session_files": "home=None",
@@ -49,55 +46,23 @@ FUNCTIONS = {
     "claude.prompt_history": "home=None, containing=''",
     "claude.remote_control_at_startup": "home=None",
     "claude.summarize": "path",
-    "claude.Event.field": "self, key",
-    "claude.Event.blocks": "self, kind",
-    "claude.SessionFile.belongs_to": "self, process",
 }
-# dataclass: its fields, and its properties
+# frozen dataclass: its fields and properties
 RECORDS = {
-    "Absent": (
-        """id, name, host='local', cwd='', position=None, last_seen=0, flags=(), loss='',
-        error=None""",
-        "place label",
-    ),
-    "Observation": (
-        """key='', pid=0, process='foreground', invocation=..., home=Path(), cwd='', file=None,
-        transcript=..., pane=None, screen=None, blind=None, death=None, memory=..., markers=...,
-        now=0""",
-        "is_server",
-    ),
-    "Outcome": (
-        "action, result, message, name, id=None, host='local', position=None",
-        "ok refusal label",
-    ),
-    "Session": (
-        """key, id, name, verdict, link='unknown', activity='unknown', evidence='', refusal=None,
-        since=0, host='local', home='', cwd='', pid=None, pane=None, socket=None, position=None,
-        url=None, detail=None, failed_attempts=0, attended=False, stale=False, observation=None""",
-        "colour rank place label",
-    ),
-    "Snapshot": (
-        "sessions=(), lost=(), closed=(), hosts=(), blind_spots=(), warnings=()",
-        "worst colour",
-    ),
-    "claude.Event": ("raw", "type subtype at cwd text is_api_error is_turn prompt command"),
-    "claude.PostMortem": (
-        """last_tool=None, command=None, exit_code=None, result_tail=None, final_reply=None,
-        interrupted=False, in_tool=False, last_at=None""",
-        "",
-    ),
-    "claude.Prompt": ("text, at, project, session_id, pasted=()", ""),
-    "claude.SessionFile": (
-        """home, pid, session_id, cwd='', proc_start=None, started_at=0, name=None, version=None,
-        kind=None, entrypoint=None, status=None, status_at=0, waiting_for=None, bridge_id=None,
-        was_connected=False, job_id=None, parked_job_id=None, pane=None""",
-        "path is_interactive is_live",
-    ),
-    "claude.Summary": (
-        """id, path, title, first_message, turns, cwd, forked_from, started_at, updated_at, size,
-        interactive=True""",
-        "",
-    ),
+    "Snapshot": "worst sessions lost closed hosts blind_spots warnings",
+    "Session": " ".join([*SESSION.keys() - {"hint"}, "observation"]),
+    "Absent": " ".join(ABSENT),
+    "Outcome": " ".join([*OUTCOME, "ok"]),
+    "Observation": """key pid process invocation is_server home cwd file transcript pane screen
+        blind death memory markers now""",
+    "claude.Event": "type at text prompt raw",
+    "claude.PostMortem": """last_tool command exit_code result_tail final_reply interrupted in_tool
+        last_at""",
+    "claude.Prompt": "text at project session_id pasted",
+    "claude.SessionFile": """session_id name version status status_at started_at waiting_for
+        bridge_id was_connected is_live""",
+    "claude.Summary": """id path title first_message turns cwd forked_from started_at updated_at
+        size interactive""",
 }
 ENUMS = {
     "Verdict": """unreachable server_mode no_claude needs_trust needs_human needs_login
@@ -107,19 +72,13 @@ ENUMS = {
     "Activity": "ready busy gate unauth crashed unknown",
 }
 REACHABLE = {
-    "pane": """socket server id pid session window number window_name in_mode synchronized
-        input_off dead position""",
-    "screen": """capture lines box cursor_in_box in_shell_mode typed is_empty footer pill notice
-        mode is_working retrying completion dialog choice question says_suspended server_state""",
-    "screen.capture": "text width cursor_x cursor_y alternate program",
-    "screen.box": "top bottom",
-    "transcript": "notice up_at attempts echoed signed_in_at error mode continued_in",
+    "pane": "id position terminal in_mode synchronized input_off",
+    "screen": "lines typed is_empty is_working footer dialog question choice pill mode",
+    "transcript": "notice error attempts up_at mode",
     "transcript.notice": "kind at text",
     "transcript.error": "kind at text",
-    "memory": "notice noticed_in up_at attempts connected verdict since",
-    "invocation": "kind flags program has value",
-    "markers": """held_elsewhere locked_out login unavailable retry logged_out trust dialog
-        server_died server_stopped""",
+    "memory": "verdict since notice up_at attempts",
+    "invocation": "has value",
 }
 AFTER_EVERY_IMPORT = """
 import importlib, inspect, pkgutil, sys
@@ -144,9 +103,7 @@ def assert_takes(function, parameters):
     assert list(new)[: len(positional)] == positional
     for name, was in old.items():
         assert (name, new[name].kind) == (name, was.kind)
-        if was.default is ...:
-            assert new[name].default is not was.empty, name
-        elif was.default is not was.empty:
+        if was.default is not was.empty:
             assert (name, new[name].default) == (name, was.default)
     added = [one for name, one in new.items() if name not in old and str(one)[0] != "*"]
     assert [one.name for one in added if one.default is one.empty] == []
@@ -156,7 +113,7 @@ def test_every_name_is_still_public():
     for package, names in NAMES.items():
         assert set(names.split()) - set(package.__all__) == set()
         assert [name for name in package.__all__ if not hasattr(package, name)] == []
-    assert isinstance(tray.__version__, str) and issubclass(tray.TrayError, Exception)
+    assert issubclass(tray.TrayError, Exception)
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
@@ -166,13 +123,12 @@ def test_a_function_takes_what_it_took(name):
 
 @pytest.mark.parametrize("name", RECORDS)
 def test_a_record_is_frozen_and_keeps_its_fields_and_properties(name):
-    record, (fields, properties) = attrgetter(name)(tray), RECORDS[name]
-    names = [field.partition("=")[0].strip() for field in fields.split(",")]
+    record = attrgetter(name)(tray)
+    fields = {field.name for field in dataclasses.fields(record)}
+    properties = {name for name in dir(record) if not callable(getattr(record, name))}
 
-    assert_takes(record, fields)
-    assert [field.name for field in dataclasses.fields(record)][: len(names)] == names
     assert record.__dataclass_params__.frozen
-    assert [one for one in properties.split() if callable(getattr(record, one))] == []
+    assert set(RECORDS[name].split()) - fields - properties == set()
 
 
 @pytest.mark.parametrize("name", ENUMS)
@@ -183,14 +139,15 @@ def test_an_enum_keeps_its_members_in_order_as_strings(name):
     assert [member for member in members if member in values] == values
 
 
-def test_rules_and_judgements_are_named_tuples():
-    assert_takes(tray.Rule, "verdict, test")
-    rule = tray.Rule(tray.Verdict.NEEDS_HUMAN, lambda seen: "because")
-    judged = tray.classify(tray.Observation(), [rule])
+def test_a_rule_is_a_verdict_and_a_function():
+    seen = tray.Observation()
+    rules = [tray.Rule(tray.Verdict.NEEDS_HUMAN, lambda seen: "because")]
 
-    assert rule[:2] == (rule.verdict, rule.test)
-    assert judged[:4] == ("needs_human", "unknown", "unknown", "because")
-    assert judged._fields[:4] == ("verdict", "link", "activity", "evidence")
+    judged = tray.classify(seen, rules)
+
+    assert (judged.verdict, judged.evidence) == ("needs_human", "because")
+    assert (judged.link, judged.activity) == ("unknown", "unknown")
+    assert tray.evidence_for(seen, "needs_human", rules) == "because"
     assert all(isinstance(one, tray.Rule) for one in tray.DEFAULT_RULES)
 
 
@@ -222,12 +179,12 @@ def test_a_rule_reaches_all_that_was_observed(world):
     assert [(p, name) for p, name in wanted if not hasattr(attrgetter(p)(seen), name)] == []
     assert isinstance(seen, tray.Observation) and isinstance(seen.file, claude.SessionFile)
     assert (seen.pid, seen.home, seen.process) == (live.pid, world.claude_home, "foreground")
-    assert (seen.pane.id, seen.pane.position, seen.pane.window) == (live.pane.id, "work:0.0", 0)
+    assert (seen.pane.id, seen.pane.position) == (live.pane.id, "work:0.0")
     assert (seen.screen.typed, seen.screen.pill) == (["draft"], "failed")
     assert (seen.file.session_id, seen.file.name, seen.file.status) == (live.id, "api", "idle")
     assert "Transport closed" in seen.transcript.notice.text
     assert seen.memory.verdict == "reconnectable"
-    assert seen.invocation.has("--model") and seen.invocation.value("-m", "--model") == "opus"
+    assert seen.invocation.has("--model") and seen.invocation.value("--model") == "opus"
     assert tray.refusal_to_type(seen) and not seen.is_server
 
 
@@ -237,7 +194,6 @@ def test_scanning_and_reviving_as_documented(world):
     (session,), (planned,) = now.sessions, tray.revive()
 
     assert (session.name, session.verdict) == ("api", tray.Verdict.RECONNECTABLE)
-    assert (session.label, session.colour, now.colour) == ("api (work:0)", "red", "red")
     assert (now.hosts[0].name, now.hosts[0].state, now.hosts[0].error) == ("local", "up", None)
     assert tray.hint_for(session.verdict) and tray.refusal_to_type(session) is None
     assert {tray.hint_for(tray.Verdict(v)) for v in ("connected", "local_only", "unknown")} == {
@@ -249,8 +205,7 @@ def test_scanning_and_reviving_as_documented(world):
     guard = tray.RateGuard(world.root / "guard.sqlite")
     assert [one.result for one in tray.revive(["api"], apply=True, guard=guard)] == ["done"]
     assert live.connected
-    with pytest.raises(tray.TrayError):
-        guard.check(session.key, session.observation.memory)
+    assert 0 < guard.wait_remaining(session, automatic=True) <= 600
 
 
 def test_restoring_as_documented(world):
@@ -283,7 +238,7 @@ def test_reading_a_claude_home_as_documented(world):
 
     assert claude.default_home() == world.claude_home
     assert path == claude.find_transcript(live.id) == live.transcript
-    assert (file.pid, file.is_live, claude.list_projects()) == (live.pid, True, [slug])
+    assert (file.session_id, file.is_live, claude.list_projects()) == (live.id, True, [slug])
     assert str(claude.decode_slug(claude.encode_slug("/tmp"))) == "/tmp"
     assert (claude.summarize(path).first_message, claude.summarize(path).turns) == ("RUN make", 1)
     assert str(claude.post_mortem(path)) == "It was running Bash: make"

@@ -1,4 +1,4 @@
-"""The command line of release 0.1.0: what it accepts, and how it exits."""
+"""The command line that the docs of the last release show: what it accepts, and how it exits."""
 
 import json
 import re
@@ -14,8 +14,9 @@ import tray
 def test_a_command_takes_its_arguments_and_options(world, command):
     arguments, options = COMMANDS[command]
     given = []
-    for option in options.replace("--version", "").split():
-        given += [option[:-1], "1"] if option.endswith("=") else [option]
+    for option in options.split():
+        value = "line" if option == "--format=" else "1"
+        given += [option[:-1], value] if option.endswith("=") else [option]
 
     # Last, so that a flag that had come to take a value would swallow an option, or `-h` itself.
     done = world.cli(*command.split(), *given, "-h")
@@ -25,7 +26,7 @@ def test_a_command_takes_its_arguments_and_options(world, command):
     head = " ".join(["Usage: claude-tray", *command.split(), "[OPTIONS]", *[arguments]]).strip()
     assert usage.startswith(head)
     assert re.fullmatch(r"( \[.*| COMMAND \[ARGS\]...)?", usage.removeprefix(head))
-    for option in set(options.split()) - {"--automatic"}:
+    for option in options.split():
         listed = re.search(rf"^  (?:-\S+, )*{option.rstrip('=')}\b(?:, -\S+)*( \S+)?", rest, re.M)
         assert listed and bool(listed[1]) == option.endswith("="), option
 
@@ -45,6 +46,13 @@ def test_the_version_and_help_are_printed_by_either_name(world):
         ("resume --apply", 0),
         ("restart --apply", 0),
         ("dismiss", 0),
+        ("continue --apply", 0),
+        ("cancel-reconnect", 0),
+        ("quit", 0),
+        ("status --format tmux", 0),
+        ("status --format waybar", 0),
+        ("wait nobody", 1),
+        ("--host local snooze", 2),
         ("reconnect nobody", 1),
         ("explain nobody", 1),
         ("send nobody hello", 1),
@@ -55,7 +63,6 @@ def test_the_version_and_help_are_printed_by_either_name(world):
         ("send nobody /exit", 2),
         ("status --host nowhere", 2),
         ("--host local hosts", 2),
-        ("remote not-an-envelope", 2),
     ],
 )
 def test_the_exit_status_tells_done_from_refused_from_bad_usage(world, line, status):

@@ -1,4 +1,4 @@
-"""What the `setup` of release 0.1.0 left on users' machines goes on working."""
+"""What the `setup` of the last release left on users' machines goes on working."""
 
 import json
 import re

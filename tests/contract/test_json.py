@@ -1,11 +1,11 @@
-"""The JSON of release 0.1.0, field by field."""
+"""The JSON that the docs of the last release show, field by field."""
 
 import json
 
 from contract.release import (
     ABSENT,
-    DEED,
     HOST,
+    LOG_ENTRY,
     OUTCOMES,
     SESSION,
     STATUS,
@@ -96,8 +96,7 @@ def test_an_unreachable_host_has_an_error(world):
     box = {"name": "box", "state": "unreachable", "error": str}
 
     check(world.json("status", "--host", "box"), {"worst": "unreachable", "hosts": [box]}, "hosts")
-    listed = box | {"target": "box.invalid", "command": "claude-tray", "sessions": 0}
-    check(world.json("hosts"), {"hosts": [listed]}, "hosts")
+    check(world.json("hosts"), {"hosts": [box]}, "hosts")
 
 
 def test_the_commands_that_look(world):
@@ -107,9 +106,8 @@ def test_the_commands_that_look(world):
     result = {"type": "tool_result", "tool_use_id": "1", "content": "Exit code 2\nno rule"}
     with live.transcript.open("a") as transcript:
         transcript.write(json.dumps({"type": "user", "message": {"content": [result]}}) + "\n")
-    reasons = "because detail link activity typing process version pane since id folder hint"
 
-    check(world.json("explain", "api"), PLACED | {"reasons": dict.fromkeys(reasons.split(), str)})
+    check(world.json("explain", "api"), PLACED | {"reasons": dict})
     check(world.json("read", "api"), PLACED | {"screen": str})
     check(world.json("sessions"), {"sessions": [SUMMARY], "older": 0}, "sessions")
     check(world.json("show", live.id[:8]), POST_MORTEM)
@@ -125,6 +123,9 @@ def test_the_commands_that_act_and_their_log(world):
         ("reconnect api", "planned", {}),
         ("reconnect api --apply", "done", {}),
         ("send api hello --wait", "done", {"activity": "ready", "reply": "Stand-in reply."}),
+        ("wait api", "done", {"activity": "ready", "reply": "Stand-in reply."}),
+        ("cancel-reconnect api", "skipped", {}),
+        ("continue api", "refused", {}),
         ("attach api", "done", {}),
         ("up api", "skipped", {}),
         ("restart api", "planned", {}),
@@ -137,7 +138,21 @@ def test_the_commands_that_act_and_their_log(world):
         is_left_alone = result in ("skipped", "refused")
         assert outcome["refusal"] == (outcome["message"] if is_left_alone else None)
 
-    check(world.json("log"), {"entries": [DEED | {"at": TIME}]}, "entries")
+    check(world.json("log"), {"entries": [LOG_ENTRY | {"at": TIME}]}, "entries")
+
+
+def test_only_the_status_of_this_machine_alone_has_its_time(world):
+    check(world.json("status", "--host", "local"), STATUS | {"at": TIME})
+    assert "at" not in world.json("status")
+
+
+def test_next_mute_and_snooze(world):
+    world.claude(name="api", question="Go?")
+    world.configure('terminal = ["true"]')
+
+    check(world.json("next"), OUTCOMES, "outcomes")
+    check(world.json("mute", "api"), {"muted": [{"id": str, "name": "api"}]}, "muted")
+    check(world.json("snooze", "45m"), {"seconds": (2700, 2700.0)})
 
 
 def test_guesses(world):

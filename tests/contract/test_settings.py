@@ -1,12 +1,13 @@
-"""The settings of release 0.1.0."""
+"""The settings that the docs of the last release show."""
 
 import pytest
 
-MARKERS = """retry held_elsewhere locked_out login unavailable logged_out trust dialog server_died
-    server_stopped"""
+MARKERS = """retry dropped held_elsewhere locked_out login other_account unavailable logged_out
+    trust dialog server_died server_stopped"""
 EVERY_KEY = """
 homes = ["~/.claude-work"]
 resume = "ask"
+continue_interrupted = true
 auto_reconnect = true
 probe_url = "http://127.0.0.1:1/hello"
 terminal = ["wezterm", "start", "--"]
@@ -20,6 +21,7 @@ host_grace = 1
 [notifications]
 verdicts = ["unreachable", "server_mode", "no_claude", "needs_trust", "needs_human", "needs_login",
     "held_elsewhere", "locked_out", "reconnecting", "reconnectable", "api_stalled"]
+long_turns = false
 long_turn_minutes = 0
 
 [markers]
@@ -29,7 +31,7 @@ VALID = {
     "the upper limits": """resume = "auto"
         intervals = {files = 60, tmux = 300, host_grace = 3600}
         notifications = {long_turn_minutes = 1440, verdicts = []}""",
-    "other spellings": '\ufeffResume = "OFF"\r\nauto-reconnect = false\r\nprobe_url = ""\r\n',
+    "other spellings": '\ufeffResume = "OFF"\r\nAuto_Reconnect = false\r\nprobe_url = ""\r\n',
 }
 
 

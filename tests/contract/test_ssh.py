@@ -1,4 +1,4 @@
-"""A laptop and a host go on talking when only one of the two is still release 0.1.0."""
+"""A laptop and a host go on talking while one of the two still runs the last release."""
 
 import base64
 import json
@@ -11,6 +11,7 @@ from contract.release import (
     FILES,
     OUTCOMES,
     STATUS,
+    TIME,
     cut_to,
     install,
     misfits,
@@ -22,20 +23,31 @@ from support.world import TRAY, until
 
 EXCHANGES = json.loads(recorded("exchanges.json"))
 BEGIN, END = "<claude-tray>", "</claude-tray>"
+HIDDEN_OPTIONS = {"reconnect": ["--automatic", "--pending", "--may-wait"]}  # only a tray sends them
 # A released host: it logs what it is asked, and repeats the answer that it once gave.
 SSH = """
 import base64, json, sys, time
 exchanges, words = json.load(open(sys.argv[1])), sys.argv[-1].split()
 name = words[1]
+def words_of(line):
+    if " remote " in line:
+        opened = json.loads(base64.urlsafe_b64decode(line.split()[-1] + "=="))
+        return set(opened) - {"--host", "box", "--"}
 if name == "remote":
     asked = json.loads(base64.urlsafe_b64decode(words[-1] + "=="))
     name = next(word for word in asked if word not in ("--host", "box"))
     if name not in exchanges:
         name = "button " + name.replace("attach", "show").title()
+    wanted = words_of(sys.argv[-1])
+    same = (key for key, one in exchanges.items() if words_of(one["line"]) == wanted)
+    name = next(same, name)
     name = "refusal" if "nobody" in asked else name
 with open(sys.argv[2], "a") as log:
     log.write(json.dumps([sys.argv[3:], sys.stdin.read() if name == "send" else ""]) + "\\n")
 answer = exchanges[name]
+if name in ("status", "watch"):  # or the laptop would take the host's clock to be far behind
+    now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+    answer["stdout"] = json.dumps(json.loads(answer["stdout"]) | {"at": now}) + "\\n"
 print("Last login: never", answer["stdout"], sep="\\n", end="", flush=True)
 print(answer["stderr"], end="", file=sys.stderr)
 while name == "watch":
@@ -64,7 +76,7 @@ def framed(text):
 
 def document(line):
     # A released laptop finds a document among a shell's noise by its first key.
-    assert line.startswith(tuple(f'{{"{key}"' for key in ("format", "worst", "sessions")))
+    assert line.startswith('{"format"')
     return json.loads(line)
 
 
@@ -83,7 +95,7 @@ def understood(words):
             rest += words
         elif word.startswith("-"):
             name, has_value, value = word.partition("=")
-            known = COMMANDS[command][1].split()
+            known = COMMANDS[command][1].split() + HIDDEN_OPTIONS.get(command, [])
             assert f"{name}=" in known or word in known, f"a released host has no {word}"
             options[name] = True if word in known else value if has_value else next(words)
         elif command:
@@ -114,7 +126,7 @@ class TestAsAHost:
         until(lambda: watch.output().count("\n") >= 2, "a heartbeat", seconds=12)
 
         for line in (status.stdout, *watch.output().splitlines()[:2]):
-            assert misfits(document(line), STATUS) == []
+            assert misfits(document(line), STATUS | {"at": TIME}) == []
             assert [session["name"] for session in document(line)["sessions"]] == ["api"]
         assert (status.returncode, calls()) == (0, "")
 
@@ -128,7 +140,7 @@ class TestAsAHost:
 
         world.configure('probe_url = ""')
         links = {"Reconnect": "dropped", "Reconnect automatically": "dropped"}
-        links |= {"Last try": "dropped", "Take back": "held", "Restart": "locked"}
+        links |= {"LastTry": "dropped", "TakeBack": "held", "Restart": "locked"}
         for name, link in links.items():
             world.claude(name=name, say="hello", link=link)
         crashed = world.claude(name="crashed", say="hello")
@@ -139,6 +151,16 @@ class TestAsAHost:
             press(name, keys[name])
         press("Dismiss", crashed.id)
         press("Resume", crashed.id)
+
+    def test_every_other_button_is_understood(self, world, ask):
+        live = world.claude(say="hello")
+
+        for name in (
+            *("PendingReconnect", "CancelReconnect", "Continue", "KeepAsItIs"),
+            *("RestartWithItsFlags", "ResumeAnyway", "ResumeInTmux"),
+        ):
+            answer = document(*framed(ask(aimed_at(name, live.id)).stdout))
+            assert misfits(answer, OUTCOMES) == [] and answer["outcomes"], name
 
     def test_show_attaches_in_the_terminal_without_framing(self, world, ask):
         live = world.claude()
@@ -194,6 +216,7 @@ class TestAsALaptop:
         }.items():
             expected = answered(name)
             del expected["sessions"][0]["hint"]  # which the laptop words for itself
+            del expected["at"]
             assert cut_to(now, expected) == expected
         assert sent() == []
 
@@ -203,8 +226,13 @@ class TestAsALaptop:
             *((name, f"{name} api") for name in ("explain", "read", "show")),
             *((name, name) for name in ("sessions", "history", "log", "setup")),
             ("send", 'send --wait --timeout 9 api "it\'s 日本語"'),
+            ("wait", "wait --timeout 9 api"),
+            ("button Continue", "continue --apply {target}"),
+            ("button ResumeAnyway", "resume --apply --force {target}"),
+            ("button ResumeInTmux", "resume --apply --in-tmux {target}"),
+            ("button RestartWithItsFlags", "restart --apply --with-its-flags {target}"),
             ("up", "up api --cwd ~ --trust -- --model 'a b'"),
-            ("button Last try", "reconnect --apply --force {target}"),
+            ("button LastTry", "reconnect --apply --force --may-wait {target}"),
             ("button Restart", "restart --apply {target}"),
             ("button Resume", "resume --apply {target}"),
             ("button Dismiss", "dismiss {target}"),

@@ -2,41 +2,17 @@
 
 import fcntl
 import shutil
-import sys
 
 import platformdirs
 import pytest
 from doubles import darwin
 
 from support.resuming import lose
-from support.world import running, until
 from tray import scan
 from tray.base import files
 from tray.store.database import Store
 
 NO_XDG = dict.fromkeys(("XDG_STATE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME"), "")
-# As release 0.1.0 runs: it takes this lock, and leaves no other sign.
-EARLIER_TRAY = """import fcntl, signal, sys
-lock = open(sys.argv[1], "w")
-fcntl.flock(lock, fcntl.LOCK_EX)
-print("running")
-signal.pause()
-"""
-
-
-def as_kept_under_xdg(world):
-    earlier = world.home / ".local/state/claude-tray"
-    earlier.parent.mkdir(parents=True, exist_ok=True)
-    return world.state.rename(earlier)
-
-
-def earlier_tray(world, state):
-    (state / "locks").mkdir(parents=True, exist_ok=True)
-    script = world.folder("earlier") / "claude-tray"
-    script.write_text(EARLIER_TRAY)
-    tray = world.spawn(sys.executable, script, state / "locks/tray")
-    until(tray.output, "the earlier tray")
-    return tray
 
 
 def lost_for_launchd(world):
@@ -100,29 +76,6 @@ def test_a_damaged_earlier_store_is_said_and_left(world):
 
     assert done.returncode == 0 and "could not be taken over" in done.stderr
     assert earlier.read_text() == "no database" * 100
-
-
-def test_an_earlier_tray_keeps_its_store_and_its_place_until_it_is_renewed(world):
-    claude = lose(world)
-    tray = earlier_tray(world, as_kept_under_xdg(world))
-    assert not scan().lost and "already running" in world.cli("run").stderr
-
-    assert world.cli("renew").returncode == 0
-
-    assert not running(tray.pid) and lost_for_launchd(world) == {claude.id}
-    assert "has quit" in world.cli("quit").stdout
-
-
-def test_quit_ends_the_holder_of_the_lock_and_no_other_that_has_it_open(world):
-    (world.state / "locks").mkdir(parents=True)
-    with (world.state / "locks/tray").open("w") as lock:
-        bystander = world.spawn("sleep", "600", stdin=lock)
-    assert "No tray" in world.cli("quit").stdout
-    tray = earlier_tray(world, world.state)
-
-    assert "has quit" in world.cli("quit").stdout
-
-    assert not running(tray.pid) and running(bystander.pid)
 
 
 def test_settings_under_xdg_are_linked_once(world):

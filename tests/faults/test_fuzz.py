@@ -144,18 +144,18 @@ def test_flags(arguments):
 def a_status():
     row = documents.session_json(describe(captures.observation("358-rc-connected"))[0])
     lost = {"id": "a", "name": "b", "flags": ["--verbose"], "last_seen": "2026-01-01T00:00:00Z"}
-    return json.loads(
-        json.dumps({"format": 1, "sessions": [row], "lost": [lost], "warnings": ["w"]})
-    )
+    status = {"format": 1, "sessions": [row], "lost": [lost], "warnings": ["w"]}
+    return json.loads(json.dumps(status | {"at": "2026-01-01T00:00:00Z"}))
 
 
 @given(st.binary(max_size=8), mutated(a_status()))
 def test_the_host_stream(noise, sent):
     try:
-        document = answers.document_in(noise + json.dumps(sent).encode())
-    except answers.OtherFormat:
+        document = answers.document_in(noise + json.dumps(sent).encode(), "box")
+        snapshot = document and answers.snapshot_of(document, "box")
+    except answers.Unusable:
         return
-    if snapshot := document and answers.snapshot_of(document, "box"):
+    if snapshot:
         text = str(menu.appearance_of(snapshot, 0).title) + messages.overview(snapshot).body
         assert printable(text) == text and json.dumps(documents.snapshot_json(snapshot))
         assert all(s.host == "box" and not s.key.startswith("-") for s in snapshot.sessions)
@@ -196,6 +196,6 @@ def test_past_a_limit_comes_a_clear_refusal(world, caplog):
         session_files.load(path, world.home)
     with pytest.raises(ValueError, match="nested too deeply"):
         config.parse(f"a = {deep}")
-    assert answers.document_in(f'{{"format": 1, "a": {deep}}}'.encode()) is None
+    assert answers.document_in(f'{{"format": 1, "a": {deep}}}'.encode(), "box") is None
     lines = io.BytesIO(b"x" * (jsonl.MAX_LINE + 1) + b"\n{}\n")
     assert list(jsonl.forward(lines, "t")) == [b"{}\n"] and "over 8 MB" in caplog.text

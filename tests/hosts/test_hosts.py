@@ -61,7 +61,7 @@ def test_add_gives_the_exact_fix(world):
 
         server.program("claude-tray", """echo '{"format": 2}'""")
         assert (
-            "upgrade claude-tray on this machine" in world.cli("hosts", "add", "box", "box").stderr
+            "update claude-tray on this machine" in world.cli("hosts", "add", "box", "box").stderr
         )
         assert registry.load().remotes == {}
 
@@ -211,9 +211,8 @@ def test_all_hosts_failing_is_one_notification(world):
 
 
 def test_an_endless_line_is_dropped_and_the_stream_goes_on(world):
-    good = json.dumps(
-        {"format": 1, "sessions": [{"id": "a", "name": "far", "verdict": "connected"}]}
-    )
+    session = {"key": "a", "name": "far", "verdict": "connected"}
+    good = json.dumps({"format": 1, "sessions": [session], "at": "2026-01-01T00:00:00Z"})
     world.program("ssh", f"head -c 30000000 /dev/zero; echo; echo '{good}'; exec sleep 100")
     registry.save("a", registry.Remote("a", "a"))
 

@@ -1,6 +1,5 @@
 """`mute`, `snooze` and `quit`, and a tray under which claude-tray is installed again."""
 
-import fcntl
 import shutil
 import signal
 import sys
@@ -11,7 +10,6 @@ import pytest
 from support.world import CHECKOUT, running, until
 from tray.alerts.quiet import Quiet
 from tray.scanning.machine import Machine
-from tray.setup import instance
 
 
 def test_mute_and_snooze_reach_the_running_tray(world):
@@ -78,19 +76,3 @@ def test_a_tray_starts_again_as_the_new_installation_but_not_as_a_broken_one(wor
     until(lambda: "the new one run" in tray.output(), tray.output)
     until(lambda: tray.output().count("No desktop") == 2, tray.output)
     assert tray.poll() is None
-
-
-@pytest.mark.linux_only("only /proc names any holder of a lock")
-def test_the_tray_of_the_first_release_is_known_by_its_lock_and_replaced(world):
-    (world.state / "locks").mkdir(parents=True)
-    with (world.state / "locks/tray").open("w") as lock:
-        taking = {
-            "pass_fds": [lock.fileno()],
-            "preexec_fn": lambda: fcntl.flock(lock, fcntl.LOCK_EX),
-        }
-        earlier = world.spawn("sleep", "600", **taking)
-
-    world.cli("renew")
-
-    assert earlier.wait(20) and instance.noted(Machine().notes)
-    world.cli("quit")

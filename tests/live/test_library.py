@@ -89,12 +89,9 @@ def test_an_outcome_has_the_verdict_and_evidence_that_its_action_found(world):
     assert (unknown.verdict, unknown.evidence) == (None, None)
 
 
-def test_they_are_in_the_json_and_an_older_host_sends_neither(world):
+def test_a_host_sends_the_verdict_and_evidence_of_an_outcome(world):
     world.claude(link="dropped")
-    (row,) = world.json("reconnect")["outcomes"]
-    older = {key: value for key, value in row.items() if key not in ("verdict", "evidence")}
 
-    new, old = outcomes_of({"outcomes": [row, older]}, "box")
+    (outcome,) = outcomes_of(world.json("reconnect"), "box")
 
-    assert new.verdict is tray.Verdict.RECONNECTABLE and "disconnected" in new.evidence
-    assert (old.verdict, old.evidence) == (None, None)
+    assert outcome.verdict is tray.Verdict.RECONNECTABLE and "disconnected" in outcome.evidence

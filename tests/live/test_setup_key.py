@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from support.world import CHORD, RECONNECT, TRAY, until
+from support.world import CHORD, RECONNECT
 from tray import revive
 from tray.claude.keybindings import CHORDS
 
@@ -139,17 +139,3 @@ def test_doctor_checks_it(world, path):
     assert "byte order mark" in key_check(world)["found"]
     world.bind({CHORD: RECONNECT, "enter": "chat:newline"})
     assert "Enter does not submit" in key_check(world)["found"]
-
-
-def test_someone_who_ran_setup_before_there_was_a_key_is_told_once(world, path):
-    def status():
-        terminal = world.in_terminal(TRAY, "status")
-        until(lambda: terminal.poll() is not None)
-        return terminal.output()
-
-    assert "setup" not in status()
-    hook = {"hooks": [{"type": "command", "command": "/old/claude-tray hook"}]}
-    (world.claude_home / "settings.json").write_text(json.dumps({"hooks": {"SessionEnd": [hook]}}))
-
-    assert "Run `claude-tray setup` again" in status()
-    assert "setup" not in status()

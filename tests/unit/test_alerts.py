@@ -148,7 +148,7 @@ def test_muted_sessions_and_unchosen_verdicts_are_silent():
 def test_a_long_turn_that_finishes_is_told(long_turn, works, told):
     screen = Screen(long_turn=long_turn)
     screen.wait(works, session(1, "connected", activity=Activity.BUSY))
-    screen.wait(100, session(1, "connected", activity=Activity.READY))
+    screen.wait(100, session(1, "connected", activity=Activity.READY, turn=Turn.FINISHED))
 
     assert screen.titles == ["s1 (work:1) finished"] * told
 

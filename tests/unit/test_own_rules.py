@@ -1,7 +1,6 @@
 """What someone who writes rules needs, by its public names."""
 
 import json
-from dataclasses import replace
 
 import pytest
 
@@ -60,11 +59,3 @@ def test_a_file_that_is_no_capture_is_refused_with_its_name_and_the_cause(world,
 
     with pytest.raises(tray.TrayError, match=f"capture.json.*{cause}"):
         tray.load_capture(path)
-
-
-def test_an_outcome_equals_one_that_is_built_from_the_released_fields():
-    plain = tray.Outcome("reconnect", "done", "reconnected", "api", "id", "local", "work:0.0")
-    full = replace(plain, verdict="reconnectable", evidence="dropped", terminal="tmux")
-
-    assert (plain.verdict, plain.evidence) == (None, None)
-    assert full == plain and len({full, plain}) == 1 and full != replace(plain, name="db")

@@ -11,10 +11,9 @@ from tray.actions.restart import Restart
 from tray.alerts import messages
 from tray.alerts.episodes import Alerts, Policy
 from tray.claude.keybindings import Keys
-from tray.hosts import answers
 from tray.judge.describe import describe
 from tray.judge.safety import Obstacle, refusal_to_press_key, refusal_to_reconnect
-from tray.model import Memory, Snapshot, Surroundings, documents
+from tray.model import Memory, Snapshot, Surroundings
 from tray.model.wording import hint_of
 
 LIVE = [name for name in captures.NAMES if "gone" not in captures.load(name)["process"]]
@@ -65,15 +64,6 @@ def test_a_notification_about_several_says_what_is_in_the_way_of_each():
     _, about_api, about_web = messages.about(alert).text.splitlines()
     assert about_api.startswith("api: Press Reconnect")
     assert about_web.startswith("web: It cannot be reconnected just now: it is busy.")
-
-
-def test_a_host_that_knows_no_key_is_promised_nothing():
-    row = documents.session_json(describe(captures.observation(DROPPED, status="busy"))[0])
-    old = {k: v for k, v in row.items() if k not in ("has_key", "reconnect_refusal", "pending")}
-
-    (session,) = answers.snapshot_of({"sessions": [old]}, "box").sessions
-
-    assert hint_of(session) == "It cannot be reconnected just now: it is busy."
 
 
 @pytest.mark.parametrize(("minutes", "is_stuck"), [(29, False), (31, True)])

@@ -107,7 +107,7 @@ class LongTurns:
                 began[key] = start or _Began(now, session.turn_since)
             elif start and _may_go_on(session):
                 began[key] = start
-            elif _is_unread(session) and session.id not in policy.muted:
+            elif standing_of(session) is Standing.FINISHED and session.id not in policy.muted:
                 was_long = start and _length(start, session, now) >= policy.long_turn
                 if was_long or key in self._finished:
                     gist = session.last_words
@@ -129,9 +129,3 @@ def _length(start: _Began, session: Session, now: float) -> float:
     if start.dated and session.turn_since:
         return session.turn_since - start.dated
     return now - start.seen_at
-
-
-def _is_unread(session: Session) -> bool:
-    if session.turn is None:  # a host that is too old to tell
-        return standing_of(session) is Standing.IDLE and not session.attended
-    return standing_of(session) is Standing.FINISHED

@@ -12,8 +12,7 @@ from pathlib import Path
 from tray.base import darwin, locks, login, paths, processes, waiting
 from tray.base.errors import Refused, StoreError
 from tray.base.processes import Process
-from tray.setup import autostart, instance
-from tray.store.migrations import EARLIER_LOCK
+from tray.setup import instance
 from tray.store.notes import Notes
 from tray.terminal import is_inside_a_pane
 
@@ -30,7 +29,6 @@ def only_instance(notes: Notes) -> Iterator[None]:
                 raise
             stack.enter_context(_locked(machine, instance.QUIT_SECONDS))
         instance.note_running(notes)
-        autostart.renew()  # pip and pipx run no `renew`
         yield
 
 
@@ -50,9 +48,6 @@ def _locked(machine: str, seconds: float) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         with contextlib.suppress(StoreError):
             stack.enter_context(locks.lock(f"tray-{machine}", seconds, busy))
-            for state in filter(None, (paths.state_dir(), paths.earlier_state_dir())):
-                earlier = locks.lock(EARLIER_LOCK, seconds, busy, shared=True, state=state)
-                stack.enter_context(earlier)
         with contextlib.suppress(OSError):
             descriptor = os.open(spare, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
             if os.fstat(descriptor).st_uid == os.getuid():

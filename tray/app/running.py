@@ -41,7 +41,7 @@ from tray.hosts.all_hosts import AllHosts
 from tray.model import Colour, Snapshot, documents
 from tray.scanning.machine import Machine
 from tray.scanning.schedule import Schedule
-from tray.setup import autostart, compositors, instance, news
+from tray.setup import autostart, compositors, instance
 
 _REFRESH_SECONDS = 30  # the menu counts in minutes
 
@@ -203,9 +203,6 @@ class App:
         self._on_the_loop(lambda: self._receive(snapshot))
 
     def _receive(self, snapshot: Snapshot) -> None:
-        if self.snapshot is None and news.is_due(self._machine):
-            message = Message(news.TITLE, news.ADVICE, Colour.BLUE)
-            self.tell("news", message, lambda: news.note_told(self._machine))
         self.snapshot = snapshot
         self._refresh()
 

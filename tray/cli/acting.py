@@ -1,6 +1,5 @@
 """Commands that reconnect a session."""
 
-import contextlib
 from collections.abc import Sequence
 
 import click
@@ -11,7 +10,6 @@ from tray.actions.reconnect import Reconnect
 from tray.claude import commands
 from tray.cli.base import Call, apply_option, conclude, host_option, json_option, targets_argument
 from tray.cli.remote import forward, on_any_host
-from tray.hosts.calls import TooOld
 from tray.hosts.pressing import MAY_WAIT
 from tray.model import LOCAL
 from tray.setup import instance
@@ -58,8 +56,7 @@ def reconnect(
     has_a_tray = may_wait or instance.noted(call.machine.notes) is not None
     if host and host != LOCAL:
         if has_a_tray and apply:
-            with contextlib.suppress(TooOld):
-                forward(host, _with_option(call.arguments, MAY_WAIT), as_json)
+            forward(host, _with_option(call.arguments, MAY_WAIT), as_json)
         forward(host, call.arguments, as_json)
     action = Reconnect(
         call.machine,

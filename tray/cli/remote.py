@@ -14,7 +14,6 @@ from tray.hosts import answers, calls, registry
 from tray.model import LOCAL
 
 Callback = Callable[..., None]
-_BAD_USAGE = 2
 
 
 def on_any_host(
@@ -53,11 +52,14 @@ def forward(
 ) -> NoReturn:
     """Exits as the command did there."""
     remote = registry.named(host)
+    has_sent_json = False
 
     def relay(line: bytes) -> None:
+        nonlocal has_sent_json
         if not as_json:
             say(line.decode(errors="replace"))
-        elif document := answers.document_in(line):
+        elif document := answers.document_in(line, remote.name):
+            has_sent_json = True
             print_json(answers.relabelled(document, remote.name))
 
     def relay_stderr(line: bytes) -> None:
@@ -66,11 +68,13 @@ def forward(
     _unwind_on_signals()
     if terminal:
         status = subprocess.run(calls.in_terminal(remote, arguments)).returncode
-        if status == _BAD_USAGE:  # its words went to the terminal, unseen by us
-            say(f"If it lacks that option, update claude-tray on {remote.name}.", err=True)
     else:
         status = calls.run(remote, arguments, relay, relay_stderr, given, seconds)
-    raise SystemExit(status if status in (0, _BAD_USAGE) else 1)
+        if as_json and status == 0 and not has_sent_json:
+            raise answers.Unusable(f"{remote.name} sent no JSON", outdated=remote.name)
+    if status == calls.BAD_USAGE:
+        say(f"If it lacks that command or option, update claude-tray on {remote.name}.", err=True)
+    raise SystemExit(status if status in (0, calls.BAD_USAGE) else 1)
 
 
 def _unwind_on_signals() -> None:

@@ -24,7 +24,7 @@ def run(call: Call) -> None:
 @click.pass_obj
 def quit_tray(call: Call) -> None:
     """End the tray, once it has finished what is under way. Sessions go on."""
-    tray = instance.find(call.machine.notes)
+    tray = instance.noted(call.machine.notes)
     if tray:
         instance.quit_tray(call.machine.notes, tray)
     say("The tray has quit." if tray else "No tray is running.")
@@ -34,4 +34,4 @@ def quit_tray(call: Call) -> None:
 @click.pass_obj
 def renew(call: Call) -> None:
     """For an installer: have a running tray start again as what was installed."""
-    instance.renew(call.machine.notes)
+    instance.poke(call.machine.notes)

@@ -9,7 +9,7 @@ from tray.base.text import printable
 from tray.cli.base import Call, json_option, print_json, say
 from tray.cli.remote import on_any_host, with_terminal_if
 from tray.model import documents
-from tray.setup import autostart, news, plan
+from tray.setup import autostart, plan
 from tray.setup.doctor import examine
 
 _MARKS = {"ok": ("✓", "green"), "warning": ("!", "yellow"), "problem": ("✗", "red")}
@@ -44,8 +44,6 @@ def setup(call: Call, remove: bool, yes: bool, systemd: bool, as_json: bool) -> 
             change.apply()
         except (TrayError, OSError) as error:
             problems.append(reason(error))
-    if agreed and not remove:
-        news.note_told(call.machine)
     advice = autostart.advice(systemd=systemd) if agreed and not remove else []
     if as_json:
         listed = [change.what for change in changes]

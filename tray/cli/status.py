@@ -1,7 +1,5 @@
 """The `status` command."""
 
-import sys
-
 import click
 
 from tray.cli import bars
@@ -33,10 +31,6 @@ def status(call: Call, as_json: bool, bar: str | None, host: str | None) -> None
         for warning in snapshot.warnings:
             say(warning, err=True)
     else:
-        from tray.cli import tables  # noqa: PLC0415 - JSON is spared these imports
-        from tray.setup import news  # noqa: PLC0415
+        from tray.cli import tables  # noqa: PLC0415 - JSON is spared its imports
 
         tables.print_trimmed(tables.status(snapshot))
-        if sys.stderr.isatty() and news.is_due(call.machine):
-            say(f"{news.TITLE}. {news.ADVICE}", err=True)
-            news.note_told(call.machine)

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from tray.base.errors import TrayError
 from tray.base.text import from_iso, plain
-from tray.claude import modes, service
+from tray.claude import service
 from tray.model import (
     Absent,
     Activity,
@@ -19,7 +19,6 @@ from tray.model import (
     Result,
     Session,
     Snapshot,
-    Turn,
     Turned,
     Verdict,
     documents,
@@ -28,18 +27,24 @@ from tray.terminal import Ability
 
 MOST_ROWS = 2000
 _SKEW_STEP, _SKEW_SLACK = 60, 45  # ages are shown in minutes
-_START = re.compile(rb'\{\s*"(?:format|worst|sessions|lost|hosts)"')
+_START = re.compile(rb'\{\s*"format"')
 _HANDLE = re.compile(r"[\w%][\w.:-]{0,159}", re.ASCII)
 T = TypeVar("T")
 E = TypeVar("E", bound=StrEnum)
 
 
-class OtherFormat(TrayError):
-    pass
+class Unusable(TrayError):
+    """The host answered, but not as this release of claude-tray does."""
+
+    def __init__(self, why: str, outdated: str) -> None:
+        super().__init__(f"{why}; update claude-tray on {outdated}")
 
 
-def document_in(line: bytes) -> documents.Json | None:
-    """The JSON document on a line, after any shell noise. None if the line is only noise."""
+def document_in(line: bytes, host: str) -> documents.Json | None:
+    """Return the JSON document on a line, after any shell noise, or None if there is only noise.
+
+    Raises Unusable for a document in another format.
+    """
     start = _START.search(line)
     try:
         text = line[start.start() :].decode(errors="replace") if start else ""
@@ -50,11 +55,8 @@ def document_in(line: bytes) -> documents.Json | None:
     if type(found) is not int or not 0 <= found < 10**6:
         return None
     if found != documents.FORMAT:
-        older = "this machine" if found > documents.FORMAT else "that host"
-        raise OtherFormat(
-            f"it speaks format {found}, and this claude-tray format {documents.FORMAT}; "
-            f"upgrade claude-tray on {older}"
-        )
+        why = f"it speaks format {found}, and this claude-tray format {documents.FORMAT}"
+        raise Unusable(why, outdated="this machine" if found > documents.FORMAT else host)
     return dict(document)
 
 
@@ -64,10 +66,10 @@ def skew_of(document: documents.Json, before: int = 0) -> int:
     return before if abs(ahead - before) < _SKEW_SLACK else round(ahead / _SKEW_STEP) * _SKEW_STEP
 
 
-def snapshot_of(document: documents.Json, host: str, skew: int = 0) -> Snapshot | None:
-    """With its times by our clock."""
-    if not isinstance(document.get("sessions"), list):
-        return None
+def snapshot_of(document: documents.Json, host: str, skew: int = 0) -> Snapshot:
+    """Read a host's status, with its times by our clock. Raises Unusable if it is no status."""
+    if not isinstance(document.get("sessions"), list) or "at" not in document:
+        raise Unusable("its status lacks fields that this claude-tray needs", outdated=host)
     unread: list[str] = []
 
     def rows(key: str, read: Callable[[documents.Json, str, int], T]) -> tuple[T, ...]:
@@ -95,6 +97,8 @@ def snapshot_of(document: documents.Json, host: str, skew: int = 0) -> Snapshot 
 
 
 def outcomes_of(document: documents.Json, host: str) -> list[Outcome]:
+    if not isinstance(document.get("outcomes"), list):
+        raise Unusable("its answer does not say what was done", outdated=host)
     return [
         Outcome(
             _text(row, "action", 20) or "",
@@ -127,7 +131,7 @@ def relabelled(document: documents.Json, host: str) -> documents.Json:
 
 
 def _session(row: documents.Json, host: str, skew: int) -> Session:
-    key = _handle(row, "key") or _handle(row, "id") or _handle(row, "pane")
+    key = _handle(row, "key")
     if key is None:
         raise ValueError("it has no name to be called by")
     url, pid, failed = _text(row, "url"), row.get("pid"), row.get("failed_attempts")
@@ -156,14 +160,13 @@ def _session(row: documents.Json, host: str, skew: int) -> Session:
         lead=_handle(row, "lead"),
         held_back=_text(row, "held_back", 600),
         has_key=row.get("has_key") is True,
-        # A host that knows no key reconnects only where it can type.
-        reconnect_refusal=_text(row, "reconnect_refusal" if "has_key" in row else "refusal"),
-        pending=pending if isinstance(pending := row.get("pending"), bool) else None,
+        reconnect_refusal=_text(row, "reconnect_refusal"),
+        pending=row.get("pending") is True,
         stuck=row.get("stuck") is True,
         folder_name=_folder_name(row),
         last_words=_text(row, "last_words"),
         limited_until=_text(row, "limited_until", 40),
-        in_view=row.get("in_view", row.get("attended")) is True,
+        in_view=row.get("in_view") is True,
         terminal=_text(row, "terminal", 40),
         abilities=_abilities(row),
         also_open_in=_text(row, "also_open_in"),
@@ -188,7 +191,7 @@ def _absent(row: documents.Json, host: str, skew: int, loss: str = "") -> Absent
         loss,
         _text(row, "error"),
         held_back=_text(row, "held_back", 600),
-        bypasses=row.get("bypasses") is True or modes.bypasses(flags),
+        bypasses=row.get("bypasses") is True,
         folder_name=_folder_name(row),
         terminal=_text(row, "terminal", 40),
         waits_for=_text(row, "waits_for"),
@@ -198,9 +201,6 @@ def _absent(row: documents.Json, host: str, skew: int, loss: str = "") -> Absent
 
 
 def _abilities(row: documents.Json) -> Ability:
-    """A host that names none has only tmux."""
-    if "abilities" not in row:
-        return Ability.ALL
     named = (one for one in Ability if str(one.name).lower() in _list(row, "abilities"))
     return Ability(sum(one.value for one in named))
 
@@ -210,14 +210,12 @@ def _folder_name(row: documents.Json) -> str | None:
 
 
 def _turn(row: documents.Json, skew: int) -> dict[str, Any]:
-    if "turn" not in row and row.get("activity") == Activity.GATE:  # all that an older host tells
-        return {"turn": Turn.WAITING, "turn_since": _moment(row, "since", skew) or None}
     turn, since = Turned.of(_text(row, "turn"), _moment(row, "turn_since", skew))
     return {"turn": turn, "turn_since": since if turn and since else None}
 
 
 def _lost(row: documents.Json, host: str, skew: int) -> Absent:
-    loss = _text(row, "loss", 80) or _text(row, "last_seen", 80) or "lost"
+    loss = _text(row, "loss", 80) or "lost"
     return _absent(row, host, skew, loss)
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from tray.base import paths
-from tray.base.errors import Cancelled, Refused, TrayError
+from tray.base.errors import Cancelled, TrayError
 from tray.base.text import plain
 from tray.base.waiting import Cancel
 from tray.hosts import answers, ssh
@@ -23,9 +23,7 @@ _START_SECONDS = 20
 _ACTION_SECONDS = 1800
 _MAX_OUTPUT = 64 * 2**20
 _NOT_FOUND = (126, 127)
-# click's words, which are all that an older host has to say of what it lacks.
-_UNKNOWN_WORD = re.compile(rb"^Error: No such (?:command|option):? '?([\w-]{1,40})", re.MULTILINE)
-_USAGE_LINES = 10
+BAD_USAGE = 2
 _USUAL_PLACES = ("~/.local/bin", "~/bin", "/usr/local/bin", "/opt/homebrew/bin")
 
 
@@ -37,23 +35,19 @@ class TurnedAway(Unreachable):
     """Trying again soon would not help, and could get this machine banned."""
 
 
-class TooOld(Refused):
-    """The host does not know a command or an option, and so has done nothing."""
-
-
 def status(remote: Remote, seconds: float = ANSWER_SECONDS) -> Snapshot:
     """Raises Unreachable, with the fix where one is known."""
     connection = Connection(remote, ssh.command_line(remote, "status", "--json", "--host", LOCAL))
     try:
         for line in _lines(connection, lambda: seconds):
-            if document := answers.document_in(line):
-                skew = answers.skew_of(document)
-                if snapshot := answers.snapshot_of(document, remote.name, skew):
-                    return snapshot
-    except answers.OtherFormat as error:
+            if document := answers.document_in(line, remote.name):
+                return answers.snapshot_of(document, remote.name, answers.skew_of(document))
+    except answers.Unusable as error:
         raise Unreachable(str(error)) from None
     finally:
         exit_status = connection.close()
+    if exit_status == 0:
+        raise Unreachable(str(answers.Unusable("it sent no status", outdated=remote.name)))
     raise failure(remote, connection, exit_status)
 
 
@@ -93,13 +87,7 @@ def run(
     cancel: Cancel | None = None,
 ) -> int:
     """Run claude-tray there, passing on each line as it comes. Returns its exit status."""
-    usage: list[bytes] = []
-
-    def unless_it_is_usage(said: bytes) -> None:
-        is_usage = (usage or said.startswith(b"Usage: ")) and len(usage) < _USAGE_LINES
-        (usage.append if is_usage else on_stderr)(said)
-
-    stdout, stderr = _Frame(on_stdout), _Frame(unless_it_is_usage)
+    stdout, stderr = _Frame(on_stdout), _Frame(on_stderr)
     line = ssh.command_line(remote, "remote", ssh.envelope(arguments))
     connection = Connection(remote, line, given, stderr.take)
 
@@ -118,21 +106,27 @@ def run(
     except Unreachable as error:
         cut = "; the command had begun, so look before you repeat it" * stdout.has_begun
         raise Unreachable(f"{remote.name}: {error}{cut}") from None
-    if unknown := _UNKNOWN_WORD.search(b"\n".join(usage)):
-        word = unknown[1].decode()
-        raise TooOld(f"update claude-tray on {remote.name}: it has no `{word}`, and did nothing")
-    for said in usage:
-        on_stderr(said)
     return exit_status
 
 
 def act(remote: Remote, arguments: Sequence[str], cancel: Cancel) -> list[Outcome]:
     printed: list[bytes] = []
     said: deque[bytes] = deque([b"it gave no answer"], maxlen=1)
-    run(remote, arguments, printed.append, said.append, seconds=_ACTION_SECONDS, cancel=cancel)
-    if document := next(filter(None, map(answers.document_in, printed)), None):
-        return answers.outcomes_of(document, remote.name)
-    raise TrayError(plain(said[0].decode(errors="replace").removeprefix(f"{paths.APP}: ")))
+    exit_status = run(
+        remote,
+        arguments,
+        on_stdout=printed.append,
+        on_stderr=said.append,
+        seconds=_ACTION_SECONDS,
+        cancel=cancel,
+    )
+    for line in printed:
+        if document := answers.document_in(line, remote.name):
+            return answers.outcomes_of(document, remote.name)
+    why = plain(said[0].decode(errors="replace").removeprefix(f"{paths.APP}: "))
+    if exit_status in (0, BAD_USAGE):
+        raise answers.Unusable(why.removesuffix("."), outdated=remote.name)
+    raise TrayError(why)
 
 
 def in_terminal(remote: Remote, arguments: Sequence[str]) -> list[str]:
@@ -160,6 +154,9 @@ def failure(remote: Remote, connection: Connection, exit_status: int) -> Unreach
     said, target = connection.last_complaint, shlex.quote(remote.target)
     if exit_status in _NOT_FOUND:
         return NotInstalled(f"{remote.command} was not found there")
+    if exit_status == BAD_USAGE:
+        why = said.removesuffix(".") or "it does not know the command"
+        return Unreachable(str(answers.Unusable(why, outdated=remote.name)))
     if exit_status == ssh.SSH_FAILED and "Host key verification failed" in said:
         is_changed = (
             b"HAS CHANGED" in connection.complaints or b"has changed" in connection.complaints

@@ -11,7 +11,7 @@ from tray.base.waiting import Cancel
 from tray.config import Config
 from tray.hosts import calls, registry
 from tray.hosts.registry import Remote
-from tray.model import LOCAL, Outcome, Result, Session, Subject, Turn
+from tray.model import LOCAL, Outcome, Result, Session, Subject
 from tray.model.targets import target_of
 from tray.scanning.machine import Machine
 from tray.terminal import emulators
@@ -53,7 +53,10 @@ def _run_there(remote: Remote, request: Request, config: Config, cancel: Cancel)
         except NoLongerOffered as error:
             outcomes.append(runner.left_alone(subject, action.name, error))
     flags = [*action.flags, "--json", *(action.automatic_flags if request.automatic else ())]
-    flags += _flags_for_a_newer_host(request, list(wanted.values()), config)
+    if issubclass(action, Reconnect) and not request.automatic:
+        flags.append(MAY_WAIT)
+    if issubclass(action, Resume) and config.continue_interrupted:
+        flags.append("--continue")
     cancel.check()
     for outcome in (
         calls.act(remote, [action.name, *flags, "--", *wanted], cancel) if wanted else ()
@@ -62,14 +65,3 @@ def _run_there(remote: Remote, request: Request, config: Config, cancel: Cancel)
             outcome = Outcome.of(gone, outcome.action, outcome.result, "it is no longer there")
         outcomes.append(outcome)
     return outcomes
-
-
-def _flags_for_a_newer_host(request: Request, wanted: list[Subject], config: Config) -> list[str]:
-    """Each only where the host's own fields show that it knows it."""
-    if issubclass(request.action, Reconnect) and not request.automatic:
-        can_wait = any(one.pending is not None for one in wanted)
-        return [MAY_WAIT] if can_wait else []
-    if issubclass(request.action, Resume) and config.continue_interrupted:
-        was_cut_off = any(one.turn is Turn.INTERRUPTED for one in wanted)
-        return ["--continue"] if was_cut_off else []
-    return []

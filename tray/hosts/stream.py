@@ -51,7 +51,7 @@ class Stream:
                 pause = _FIRST_PAUSE if was_steady else pause
                 self.error = reason(error)
                 self.failing_since = self.failing_since or processes.uptime()
-                is_futile = isinstance(error, calls.TurnedAway | answers.OtherFormat)
+                is_futile = isinstance(error, calls.TurnedAway | answers.Unusable)
                 self._wait(_PAUSE_WHEN_TURNED_AWAY if is_futile else pause)
                 pause = min(2 * pause, _LONGEST_PAUSE)
 
@@ -97,12 +97,14 @@ class Stream:
         raise calls.failure(self.remote, connection, exit_status)
 
     def _take(self, line: bytes) -> bool:
-        document = answers.document_in(line) or {}
+        document = answers.document_in(line, self.remote.name)
+        if document is None:
+            return False
         skew = answers.skew_of(document, self._skew)
-        if snapshot := answers.snapshot_of(document, self.remote.name, skew):
-            self.snapshot, self.failing_since, self._skew = snapshot, None, skew
-            self._on_news()
-        return bool(snapshot)
+        self.snapshot = answers.snapshot_of(document, self.remote.name, skew)
+        self.failing_since, self._skew = None, skew
+        self._on_news()
+        return True
 
     def _check_silence(self, heard: float) -> None:
         if processes.uptime() - heard > SILENCE_SECONDS:

@@ -46,7 +46,7 @@ class Session:
     held_back: str | None = None  # why one that has crashed is not simply resumed
     has_key: bool = False  # the key that reconnects is bound
     reconnect_refusal: str | None = None  # of one that could be reconnected, why not just now
-    pending: bool | None = None  # a press waits for that to pass; None where none can be kept
+    pending: bool = False  # a press waits for that to pass
     stuck: bool = False  # it has been reconnecting for too long
     folder_name: str | None = None  # which it is known by, if nobody has named it
     last_words: str | None = None  # of the reply with which it has finished

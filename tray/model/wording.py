@@ -164,9 +164,9 @@ def what_holds_up_reconnect(session: Session) -> str | None:
         )
     if why is None:
         return None
-    kept = "" if session.pending is None else f" {button} waits, and does it as soon as it can."
-    key = "" if session.has_key or session.pending is None else f" {KEY_GAIN}"
-    return f"It cannot be {done} just now: {why}.{kept}{key}"
+    kept = f"{button} waits, and does it as soon as it can."
+    key = "" if session.has_key else f" {KEY_GAIN}"
+    return f"It cannot be {done} just now: {why}. {kept}{key}"
 
 
 def message_of(outcome: Outcome) -> str:

@@ -14,13 +14,6 @@ from tray.setup import compositors
 from tray.setup.change import Change, removal
 from tray.setup.compositors import Compositor
 
-# All that release 0.1.0 put in its LaunchAgent, besides the command.
-_EARLIER_AGENT = {
-    "Label": paths.APP,
-    "RunAtLoad": True,
-    "LimitLoadToSessionType": "Aqua",
-    "AbandonProcessGroup": True,
-}
 _SWITCHED_OFF = re.compile(r"^(Hidden\s*=\s*true|X-GNOME-Autostart-enabled\s*=\s*false)", re.M)
 
 
@@ -63,21 +56,6 @@ def installing(*, systemd: bool = False) -> list[Change]:
     if not _wants_path().is_symlink():
         changes.append(Change(f"enable it with the link {paths.tilde(_wants_path())}", _enable))
     return changes + removal(entry_path())
-
-
-def renew() -> None:
-    """Bring the LaunchAgent of an earlier release up to date, unless the user has edited it."""
-    if sys.platform != "darwin":
-        return
-    import plistlib  # noqa: PLC0415 - macOS only
-    from xml.parsers.expat import ExpatError  # noqa: PLC0415 - as above
-
-    path = entry_path()
-    with contextlib.suppress(OSError, ValueError, ExpatError):
-        agent = plistlib.loads(files.read_limited(path, 2**20))
-        command = agent.pop("ProgramArguments", None) if isinstance(agent, dict) else None
-        if command and agent == _EARLIER_AGENT:
-            files.write_whole(path, os.fsencode(rendered(path.name, command)))
 
 
 def removing() -> list[Change]:

@@ -60,7 +60,7 @@ def _claude() -> Check:
 def _tray(panel: Check, machine: Machine) -> Check:
     if panel.state != "ok":
         return panel
-    if instance.find(machine.notes):
+    if instance.noted(machine.notes):
         return panel._replace(found=f"running; {panel.found}")
     return Check("tray", "warning", "claude-tray is not running", "Run: claude-tray")
 

@@ -1,6 +1,5 @@
 """Our hook in Claude Code's settings.json, which otherwise stays byte for byte."""
 
-import contextlib
 import json
 import re
 import shlex
@@ -9,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from tray.base import paths
-from tray.base.errors import TrayError
 from tray.claude.hooks import EVENTS, entry_for
 from tray.claude.settings import MAX_SIZE, settings_path
 from tray.setup import jsontext
@@ -30,13 +28,6 @@ def is_installed(home: Path) -> bool:
     """Raises TrayError if the settings cannot be read."""
     found = [(str(place[1]), line) for place, line in _ours(_settings(home).text())]
     return sorted(found) == sorted((event, command()) for event in EVENTS)
-
-
-def has_ours(home: Path) -> bool:
-    """Of any installation."""
-    with contextlib.suppress(TrayError):
-        return any(_ours(_settings(home).text()))
-    return False
 
 
 def installing(home: Path, notes: Notes) -> list[Change]:

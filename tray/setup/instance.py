@@ -3,17 +3,14 @@
 import contextlib
 import os
 import signal
-from collections.abc import Mapping
 
-from tray.base import identity, locks, login, opening, paths, processes, waiting
+from tray.base import identity, opening, paths, processes, waiting
 from tray.base.errors import Failed
 from tray.base.processes import Process
-from tray.setup import autostart
-from tray.store.migrations import EARLIER_LOCK
 from tray.store.notes import Notes
 from tray.terminal.emulators import OF_OUR_OWN_PANE
 
-POKE = signal.SIGURG  # which a tray of an earlier release ignores
+POKE = signal.SIGURG  # ignored by default, so it cannot end a tray that is still starting
 QUIT_SECONDS = 90  # it finishes what is under way
 _START_SECONDS = 20
 
@@ -26,21 +23,12 @@ def note_running(notes: Notes) -> None:
     """That this process is the tray."""
     me = processes.look(os.getpid())
     notes.put(f"tray {machine_name()}", me and me.key)
-    notes.put(f"renews itself {machine_name()}", me and me.key)
 
 
 def noted(notes: Notes) -> Process | None:
+    """Return the process of the running tray, or None."""
     key = notes.get(f"tray {machine_name()}")
     return processes.by_key(key) if isinstance(key, str) else None
-
-
-def find(notes: Notes) -> Process | None:
-    """One of an earlier release too, which leaves no note."""
-    if tray := noted(notes):
-        return tray
-    folders = filter(None, (paths.state_dir(), paths.earlier_state_dir()))
-    holders = filter(None, (locks.holder_of(EARLIER_LOCK, folder) for folder in folders))
-    return next(map(processes.look, holders), None)
 
 
 def poke(notes: Notes) -> None:
@@ -64,21 +52,8 @@ def was_told_to_quit(notes: Notes) -> bool:
     return me is not None and notes.get("quit") == me.key
 
 
-def start(notes: Notes, desktop: Mapping[str, str] | None = None) -> None:
-    """In the background, on our own desktop or on the one with these variables."""
-    outdated = () if desktop is None else (*login.VARIABLES, login.OVER_SSH)
-    opening.start([*paths.own_command(), "run"], (*OF_OUR_OWN_PANE, *outdated), desktop)
+def start(notes: Notes) -> None:
+    """Start the tray in the background, and wait until it runs."""
+    opening.start([*paths.own_command(), "run"], OF_OUR_OWN_PANE)
     if not waiting.poll(lambda: noted(notes), _START_SECONDS):
         raise Failed(f"the tray did not start; to see why, run: {paths.APP} run")
-
-
-def renew(notes: Notes) -> None:
-    """After an installation, have the tray run what was installed."""
-    autostart.renew()
-    tray = find(notes)
-    if tray and notes.get(f"renews itself {machine_name()}") == tray.key:
-        poke(notes)
-    elif tray:
-        desktop = processes.environ(tray.pid, login.VARIABLES)
-        quit_tray(notes, tray)
-        start(notes, desktop)

@@ -28,7 +28,7 @@ def installing(machine: Machine, *, systemd: bool) -> Plan:
     ours = at_login + (launcher.installing() if has_a_desktop or not systemd else [])
     steps: list[ChangesIn] = [hooks.installing, key.installing]
     changes, problems = _with_each(ours, steps, homes(machine), machine)
-    if (has_a_desktop or login.is_at_a_mac()) and not (systemd or instance.find(machine.notes)):
+    if (has_a_desktop or login.is_at_a_mac()) and not (systemd or instance.noted(machine.notes)):
         changes.append(Change("start the tray now", lambda: instance.start(machine.notes)))
     return changes, problems
 

@@ -19,7 +19,6 @@ from tray.base.log import log_fault
 if TYPE_CHECKING:  # the store imports this module
     from tray.store.database import Store
 
-EARLIER_LOCK = "tray"  # which a tray of release 0.1.0 takes for itself
 _KEYED_TABLES_OF_FORMAT_1 = ("memory", "attempts", "ledger", "notes")
 _PROCESS_KEY_ON_A_MAC = re.compile(r"\bp\d{1,7}-\d{10}\.\d{3}\b")
 _SETTINGS = ("config.toml", "hosts.json")
@@ -76,10 +75,8 @@ def counterpart_of(store: Store) -> Path | None:
 def take_over(earlier: Store, store: Store) -> None:
     """Merge the earlier store into `store`. A failure is logged, and tried again the next time."""
     folder = earlier.path.parent
-    # Not under a tray that still uses it: both would resume the same sessions.
-    unused = locks.lock(EARLIER_LOCK, 0, "in use", shared=True, state=folder)
     try:
-        with contextlib.suppress(Refused), locks.lock("take-over", 5, "busy"), unused:
+        with contextlib.suppress(Refused), locks.lock("take-over", 5, "busy"):
             _take_state(earlier, store)
     except (OSError, StoreError) as error:
         log_fault(f"{paths.tilde(folder)} could not be taken over: {reason(error)}")

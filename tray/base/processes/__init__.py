@@ -30,7 +30,6 @@ class _Psutil(_Source, Protocol):
     def all_pids(self) -> list[int]: ...
     def cpu_used(self, pid: int) -> int | None: ...
     def tty(self, pid: int) -> str | None: ...
-    def open_files(self, pid: int) -> list[str]: ...
 
 
 def _psutil() -> _Psutil:
@@ -166,10 +165,6 @@ def tty(pid: int) -> str | None:
         return f"/dev/{name}" if name.strip("?") else None
     path = os.path.realpath(f"/proc/{pid}/fd/1")
     return path if path.startswith("/dev/pts/") else None
-
-
-def has_open(pid: int, path: str) -> bool:
-    return path in _psutil().open_files(pid)
 
 
 def executable(pid: int) -> str:

@@ -68,10 +68,6 @@ def cpu_used(pid: int) -> int | None:
     return round((times.user + times.system) * 1e9) if times else None
 
 
-def open_files(pid: int) -> list[str]:
-    return [file.path for file in _ask(pid, psutil.Process.open_files) or []]
-
-
 def owner(pid: int) -> int | None:
     return _ask(pid, lambda process: process.uids().real)
 
