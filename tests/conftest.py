@@ -25,10 +25,23 @@ signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 # The other folders need X11, D-Bus, namespaces or /proc.
 _ON_MACOS_TOO = ("unit", "live")
+_MARKERS = (
+    "quick: in the quick tier, which is `tests/run` with no arguments",
+    "mac: takes another code path on macOS, so it also runs on the mock of a Mac",
+    "linux_only(reason): left out on macOS, and on its mock",
+)
+# Every test in these folders has that marker.
+_MARKER_OF_FOLDER = {"unit": "quick", "contract": "quick", "darwin": "mac", "macos": "mac"}
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "linux_only(reason): left out on macOS, and on its mock")
+    for marker in _MARKERS:
+        config.addinivalue_line("markers", marker)
+
+
+def pytest_itemcollected(item):
+    if marker := _MARKER_OF_FOLDER.get(item.path.parent.name):
+        item.add_marker(marker)
 
 
 def pytest_ignore_collect(collection_path):

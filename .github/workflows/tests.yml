@@ -20,7 +20,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
         with:
-          fetch-depth: 0  # the tests of upgrading run the last release
+          fetch-depth: 0  # the tests of migration have release 0.1.0 write a store
           persist-credentials: false
       - uses: actions/setup-python@v5
         with:
@@ -40,6 +40,6 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.13"
-      - run: tests/run
+      - run: tests/run --all
       - name: Install as a user does
         run: ./install --version

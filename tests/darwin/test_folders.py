@@ -42,6 +42,7 @@ def test_a_shell_finds_the_tray_of_launchd_even_with_its_state_deleted(world):
     assert "already running" in world.cli("run").stderr
 
 
+@pytest.mark.quick
 def test_the_lost_sessions_of_both_stores_are_kept(world):
     first = lose(world)
     (world.state / "tokens").mkdir()

@@ -1,5 +1,7 @@
 import signal
 
+import pytest
+
 from support.desktop import Desktop, start_bus
 from support.world import need, until
 from tray import scan
@@ -15,6 +17,7 @@ def after_a_reboot(world, number=2):
     return sessions, Desktop(world).start()
 
 
+@pytest.mark.quick
 def test_one_press_brings_all_back_and_the_report_names_what_did_not_come(world):
     _, desktop = after_a_reboot(world, 3)
     world.folder("2").rmdir()

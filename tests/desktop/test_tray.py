@@ -7,6 +7,7 @@ from support.desktop import WATCHER, Desktop
 from support.world import need, until
 
 
+@pytest.mark.quick
 def test_green_a_drop_red_a_press_and_green_again(world, desktop):
     claude, sent = world.claude("--remote-control", name="api"), desktop.listen()
     world.start_tray()
@@ -45,6 +46,7 @@ def test_drops_share_a_notification_which_is_withdrawn_when_they_clear(world, de
     assert "4 sessions lost Remote Control" in notification and "Reconnect all" in notification
 
 
+@pytest.mark.quick
 def test_the_menu_lists_the_worst_first_and_its_entries_work(world, desktop):
     world.claude(name="fine_one")
     held, dropped = world.claude(name="held", link="held"), world.claude(name="api", link="dropped")

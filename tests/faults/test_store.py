@@ -125,6 +125,7 @@ def test_a_corrupt_store_is_set_aside_and_a_running_tray_forgets_nothing(world):
     assert [outcome.id for outcome in restore()] == [claude.id]
 
 
+@pytest.mark.quick
 def test_a_command_that_finds_the_store_corrupt_says_so(world):
     world.claude()
     scan()

@@ -107,6 +107,7 @@ def test_the_command_and_its_arguments_arrive_intact_in_any_shell(world, shell):
     assert "No prompt holds $(x) 'y' \\ é." in world.run(shutil.which(shell), "-c", line).stdout
 
 
+@pytest.mark.quick
 def test_status_has_every_host_side_by_side_despite_shell_noise(world, server):
     server.program(
         "claude-tray", f"printf 'Welcome {{}}\\nno newline'; {TRAY} \"$@\"; s=$?; echo bye; exit $s"
@@ -127,6 +128,7 @@ def test_status_has_every_host_side_by_side_despite_shell_noise(world, server):
     assert world.cli("log", "--host", "bix").returncode == 2
 
 
+@pytest.mark.quick
 def test_a_remote_drop_turns_the_icon_red_and_the_button_reconnects_it(world, server, desktop):
     claude, sent = server.claude("--remote-control", name="api"), desktop.listen()
     world.start_tray()

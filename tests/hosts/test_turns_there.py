@@ -122,6 +122,7 @@ def test_the_trays_setting_continues_what_it_resumes_there(world, server):
     assert times_continued(claude) == 1
 
 
+@pytest.mark.quick
 def test_the_buttons_resume_all_continue_and_resume_anyway(world, server, desktop):
     cut = server.claude("--name", "api", say="WORK 600")
     held = server.claude("--name", "other", prefix=UNKEPT_SECRET, say="hello")

@@ -1,8 +1,11 @@
 import re
 
+import pytest
+
 from support.world import TRAY, until
 
 
+@pytest.mark.quick
 def test_the_client_is_switched_across_sessions_and_no_key_is_sent(world):
     claude = world.claude(name="api", session="ops")
     claude.pane.tmux("split-window")
@@ -24,6 +27,7 @@ def test_in_a_terminal_outside_tmux_it_attaches_there(world):
     until(lambda: world.viewed() == [claude.pane.id])
 
 
+@pytest.mark.mac
 def test_with_no_client_the_configured_terminal_is_opened(world):
     opened = world.program("my term")
     world.configure('terminal = ["my term", "--run"]')
@@ -34,6 +38,7 @@ def test_with_no_client_the_configured_terminal_is_opened(world):
     assert opened().startswith("--run\n") and opened().endswith(f"-t\n{claude.pane.id}\n")
 
 
+@pytest.mark.mac
 def test_with_no_terminal_it_gives_the_command(world):
     world.claude(name="api")
 

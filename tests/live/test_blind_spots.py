@@ -42,6 +42,8 @@ def mend(world):
 
 
 @pytest.mark.parametrize("prefix", [(), ("env", "-u", "TMUX")])
+@pytest.mark.quick
+@pytest.mark.mac
 def test_a_socket_that_is_gone_is_named_with_its_fix(world, prefix):
     claude = world.claude(prefix=prefix)
     server = cut_off(claude.pane)
@@ -90,6 +92,7 @@ def test_a_server_whose_socket_another_has_taken_hides_only_its_own(world):
 
 
 @pytest.mark.parametrize("fault", [*BROKEN, "not on PATH"])
+@pytest.mark.mac
 def test_the_servers_own_program_is_used_where_the_one_on_path_fails(world, monkeypatch, fault):
     claude = world.claude(link="dropped")
     with monkeypatch.context() as patch:
@@ -127,6 +130,7 @@ def test_a_dead_socket_an_empty_server_and_another_programs_socket_are_none(worl
     assert (scan().blind_spots, scan().colour) == ((), "green")
 
 
+@pytest.mark.mac
 def test_a_session_in_another_users_tmux_counts_as_outside_tmux(world, monkeypatch, mend):
     mend(cut_off(world.claude().pane))
     monkeypatch.setattr(processes, "is_ours", lambda _: False)

@@ -53,6 +53,7 @@ def test_a_shell_that_is_slow_to_start_is_not_waited_for(world):
     assert command.wait(30) == 1 and len(scan().lost) == 3
 
 
+@pytest.mark.mac
 def test_the_tray_at_sigterm(world):
     lose_three(world)
     world.configure('resume = "auto"')

@@ -12,6 +12,8 @@ from tray.alerts.quiet import Quiet
 from tray.scanning.machine import Machine
 
 
+@pytest.mark.quick
+@pytest.mark.mac
 def test_mute_and_snooze_reach_the_running_tray(world):
     muted, loud = world.claude(name="muted"), world.claude(name="loud")
     tray = world.start_tray()
@@ -46,6 +48,7 @@ def test_a_length_that_is_none_is_refused(world, length):
     assert not Quiet(Machine().notes).snoozed_for
 
 
+@pytest.mark.mac
 def test_quit_is_no_logout_even_for_a_tray_that_ignores_ctrl_c(world):
     outside = world.outside_tmux(say="hello")
     tray = world.start_tray(preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_IGN))

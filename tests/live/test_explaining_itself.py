@@ -10,6 +10,8 @@ def checks(world, *flags, **more):
     return {check["name"]: check for check in world.json("doctor", *flags, **more)["checks"]}
 
 
+@pytest.mark.quick
+@pytest.mark.mac
 def test_doctor_gives_each_fault_its_fix(world):
     world.configure("resum = 1")
     world.program("claude", "echo 9.1.0")
@@ -43,6 +45,7 @@ def remains_of(demo):
     return root, [int(path.stem) for path in root.glob("home/stand-in/*.keys")]
 
 
+@pytest.mark.mac
 def test_the_demo_works_in_a_terminal_and_touches_nothing(world):
     mine = world.claude(link="dropped")
     before = set(world.home.rglob("*"))

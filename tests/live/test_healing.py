@@ -58,6 +58,7 @@ def test_there_is_no_request_unless_an_attempt_is_due(world, service):
 @pytest.mark.parametrize(
     ("taken", "free"), [({"box": "x"}, {"box": ""}), ({"status": "busy"}, {"status": "idle"})]
 )
+@pytest.mark.quick
 def test_a_session_is_reconnected_once_it_is_free(world, service, taken, free):
     claude, other = world.claude(link="dropped", **taken), world.claude(link="dropped")
     world.start_tray()
@@ -80,6 +81,7 @@ def test_a_failed_attempt_is_not_repeated_within_the_interval(world, service):
     assert len(claude.enters()) == 1
 
 
+@pytest.mark.mac
 def test_on_alert_gets_the_event_as_json_and_no_shell_sees_it(world):
     received = world.program("to-phone", 'cat >>"$0.tmp"; mv "$0.tmp" "$0.log"')
     world.configure('on_alert = ["to-phone"]')

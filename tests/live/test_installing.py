@@ -3,6 +3,8 @@ import sys
 import sysconfig
 import zipfile
 
+import pytest
+
 from support.world import CHECKOUT
 
 USE = """
@@ -22,6 +24,7 @@ def test_the_wheel_runs_outside_the_checkout_with_its_icons(world):
     assert "No Claude" in world.run(sys.executable, "-S", "-m", "tray", "status", env=env).stdout
 
 
+@pytest.mark.mac
 def test_the_core_imports_no_desktop_library(world):
     loaded = world.run(sys.executable, "-X", "importtime", "-m", "tray", "status", "--json").stderr
 

@@ -25,6 +25,7 @@ def test_with_no_sessions_status_says_what_to_do(world):
     assert (document["worst"], document["hosts"]) == (None, [{"name": "local", "state": "down"}])
 
 
+@pytest.mark.quick
 def test_status_gives_the_documented_fields_worst_first(world):
     world.claude("--remote-control", "--name", "web")
     api = world.claude("--name", "api", link="dropped")
@@ -54,6 +55,7 @@ def test_status_gives_the_documented_fields_worst_first(world):
 
 @pytest.mark.parametrize("program", ["2.1.358", "node", "wrapper"])
 @pytest.mark.parametrize("trusted", [True, False])
+@pytest.mark.mac
 def test_it_is_found_under_any_name_with_or_without_a_session_file(world, program, trusted):
     script, node = world.root / "lib/claude", world.root / "node"
     node.symlink_to(os.path.realpath(sys.executable))
@@ -75,6 +77,7 @@ def test_it_is_found_under_any_name_with_or_without_a_session_file(world, progra
 
 
 @pytest.mark.parametrize("arguments", ["-p hello", "mcp serve", "--model opus doctor"])
+@pytest.mark.mac
 def test_a_one_shot_claude_is_no_session(world, arguments):
     (world.folder("app") / ".untrusted").touch()
     world.claude(*arguments.split())
@@ -89,6 +92,7 @@ def test_grouped_tmux_sessions_give_one_row(world):
     assert only_session().position == "work:0.0"
 
 
+@pytest.mark.mac
 def test_a_socket_outside_the_usual_folder_is_found_through_the_session(world):
     pane = world.shell(socket=str(world.root / "elsewhere,1"))
     world.claude(pane=pane)
@@ -96,6 +100,7 @@ def test_a_socket_outside_the_usual_folder_is_found_through_the_session(world):
     assert only_session().socket == pane.socket
 
 
+@pytest.mark.mac
 def test_two_accounts_are_both_watched_and_labelled(world):
     world.claude()
     world.claude(prefix=["env", f"CLAUDE_CONFIG_DIR={world.home}/.claude-work"], link="dropped")
@@ -105,6 +110,7 @@ def test_two_accounts_are_both_watched_and_labelled(world):
     assert "ACCOUNT" in table and ".claude-work" in table
 
 
+@pytest.mark.mac
 def test_outside_tmux_it_is_watched_and_never_typed_at_even_with_no_tmux_at_all(world):
     claude = world.outside_tmux(link="dropped")
 
@@ -160,6 +166,7 @@ def test_a_pipe_in_place_of_a_session_file_does_not_hang_the_scan(world):
 
 
 @pytest.mark.parametrize("has_start_time", [True, False])
+@pytest.mark.mac
 def test_a_stale_file_whose_pid_is_now_another_claudes_is_not_live(world, has_start_time):
     claude = world.claude()
     stale = claude.file | {"sessionId": "stale", "startedAt": 10**12, "procStart": "1"}
@@ -168,6 +175,8 @@ def test_a_stale_file_whose_pid_is_now_another_claudes_is_not_live(world, has_st
     assert only_session().id is None
 
 
+@pytest.mark.quick
+@pytest.mark.mac
 def test_a_suspended_session_is_unknown_whatever_its_files_say(world):
     claude = world.claude(link="dropped")
     claude.suspend()
@@ -186,6 +195,7 @@ def test_the_tray_and_the_command_line_agree_after_clear(world):
     assert (row["id"], row["verdict"]) == (claude.id, "reconnectable")
 
 
+@pytest.mark.mac
 def test_a_scan_asks_tmux_once_at_rest_and_twice_when_screens_changed(world, monkeypatch):
     sessions = [world.claude() for _ in range(6)]
     calls, run, machine = [], subprocess.Popen, Machine()
@@ -202,6 +212,7 @@ def test_a_scan_asks_tmux_once_at_rest_and_twice_when_screens_changed(world, mon
     assert [s.pid for s in machine.scan().sessions if s.refusal] == [sessions[3].pid]
 
 
+@pytest.mark.quick
 def test_a_hung_server_hides_no_other_and_is_never_green(world):
     frozen = world.claude(pane=world.shell(socket="frozen"))
     healthy, machine = world.claude(), Machine()

@@ -23,6 +23,8 @@ def bound(world):
     "state", [{}, {"status": "busy"}, {"status": "shell"}, {"box": "yes,\nport it"}]
 )
 @pytest.mark.parametrize("automatic", [False, True])
+@pytest.mark.quick
+@pytest.mark.mac
 def test_the_key_is_all_that_is_sent(world, state, automatic):
     claude = world.claude(link="dropped", **state)
     assert revive()[0].message == "would be reconnected with the key"
@@ -74,6 +76,7 @@ OBSTACLES = {
 
 @pytest.mark.parametrize("after_the_last_look", [False, True])
 @pytest.mark.parametrize("obstacle", OBSTACLES)
+@pytest.mark.quick
 def test_it_is_held_back_at_no_cost(world, monkeypatch, obstacle, after_the_last_look):
     claude = world.claude(link="dropped")
     if after_the_last_look:

@@ -28,6 +28,7 @@ def hook(world, claude, entrypoint="cli", **event):
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
 
 
+@pytest.mark.quick
 def test_closed_on_purpose_before_a_shutdown_stays_closed(world):
     closed, kept = recorded(world), recorded(world)
     closed.exit()
@@ -69,6 +70,7 @@ def test_one_that_is_already_open_elsewhere_is_skipped(world):
     assert world.stand_ins() == before
 
 
+@pytest.mark.quick
 def test_a_crash_is_no_claude_until_it_is_dismissed(world):
     claude = recorded(world)
     claude.kill()
@@ -169,6 +171,7 @@ def test_closed_sessions_are_kept_for_a_week(world, monkeypatch):
     assert scan().closed == ()
 
 
+@pytest.mark.mac
 def test_the_hook_records_while_no_tray_runs_and_gives_the_reason_for_an_exit(world):
     kept, left = world.claude("--verbose", say="hello"), world.claude(say="hello")
     for claude in (kept, left):

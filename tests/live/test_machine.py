@@ -21,6 +21,7 @@ def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
+@pytest.mark.quick
 def test_a_look_writes_nothing_and_record_writes_what_it_saw(world):
     crashed, running, machine = world.claude(say="hello"), world.claude(), Machine()
     assert len(machine.look().snapshot.sessions) == 2 and not world.state.exists()
@@ -124,6 +125,7 @@ def test_a_server_in_a_folder_named_like_claude_code_is_no_session(world):
     assert scan().sessions == ()
 
 
+@pytest.mark.mac
 def test_an_argument_is_recorded_byte_for_byte(world):
     pane = world.pane("work", "claude", "--append-system-prompt", LONG)
     claude = world.only_stand_in(pane).set()

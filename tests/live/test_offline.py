@@ -54,6 +54,7 @@ def offline(monkeypatch):
     monkeypatch.setattr(Network, "is_down", lambda _: True)
 
 
+@pytest.mark.mac
 def test_it_is_not_green_and_is_said_once(world, offline):
     for link in ("up", "up", "off"):
         world.claude(link=link)

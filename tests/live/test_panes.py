@@ -1,3 +1,4 @@
+import pytest
 from bench.panes import replay
 
 from tray.claude.screen import Screen
@@ -18,6 +19,7 @@ def test_a_capture_tells_a_suggestion_from_a_draft_and_skips_a_pane_that_is_gone
     assert empty == {suggested: True, draft: False}
 
 
+@pytest.mark.mac
 def test_the_capture_that_an_action_goes_by_names_the_program_in_the_foreground(world):
     wanted = replay(world, 1)[0].pane.id
     terminals = supported()

@@ -67,6 +67,7 @@ def test_it_can_be_cancelled_up_to_the_last_moment(world, there):
 
 @pytest.mark.parametrize("seen_in_between", [True, False])
 @pytest.mark.parametrize("meanwhile", [["up", "dropped"], ["turned_off"], ["held"], ["locked"]])
+@pytest.mark.quick
 def test_it_is_for_this_drop_only(world, meanwhile, seen_in_between):
     world.bind()
     claude = world.claude(link="dropped", question="Go?")

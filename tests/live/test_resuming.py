@@ -32,6 +32,7 @@ def test_fifteen_sessions_come_back_in_place(world, number):
 
 
 @pytest.mark.parametrize("shell", ["bash", "zsh", "fish"])
+@pytest.mark.mac
 def test_the_user_ends_up_as_if_they_had_started_it(world, shell):
     need(shell)
     world.setenv(SHELL=shutil.which(shell))
@@ -267,6 +268,7 @@ def test_a_session_from_outside_tmux_comes_back_in_a_window(world):
 
 
 @pytest.mark.linux_only("only /proc shows that the shell has read nothing since")
+@pytest.mark.quick
 def test_a_crashed_session_resumes_in_its_own_pane(world):
     claude = world.claude(say="hello")
     scan()
@@ -278,6 +280,8 @@ def test_a_crashed_session_resumes_in_its_own_pane(world):
 
 
 @pytest.mark.parametrize("at_a_shell", [True, False])
+@pytest.mark.quick
+@pytest.mark.mac
 def test_restart_clears_a_lock_out_in_the_same_pane(world, at_a_shell):
     flags = ["--remote-control", "--settings", "{}"]
     pane = world.shell() if at_a_shell else world.pane("work", "claude", *flags)

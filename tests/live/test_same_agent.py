@@ -35,6 +35,7 @@ def started_by(world, name, script, *arguments):
     return world.only_stand_in(pane).set(say="hello")
 
 
+@pytest.mark.mac
 def test_the_variables_that_choose_its_model_and_provider_come_back_and_no_others(world):
     chosen = {"ANTHROPIC_MODEL": "opus", "CLAUDE_CODE_USE_BEDROCK": "1", "AWS_PROFILE": "it's $x"}
     claude = lose(world, prefix=["env", *map("=".join, chosen.items())])

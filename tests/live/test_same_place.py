@@ -54,6 +54,7 @@ def test_a_prompts_helper_is_no_job(world):
     assert world.find(claude.id).pane.id == pane.id and len(layout(world)) == 1
 
 
+@pytest.mark.mac
 def test_a_shell_whose_start_up_left_a_job_is_moved_aside(world):
     claude = lose(world)
     add_to(world, "rc", "set -m; sleep 600 &")
@@ -68,6 +69,7 @@ def test_a_shell_whose_start_up_left_a_job_is_moved_aside(world):
 
 @pytest.mark.parametrize("typed", [b"pg_dump prod > ", b"export KEEP=1; clear\r"])
 @pytest.mark.parametrize("has_left", [False, True])
+@pytest.mark.mac
 def test_what_a_person_typed_in_a_shells_first_seconds_is_kept(world, typed, has_left):
     claude = lose(world)
     pane = world.shell()
@@ -95,6 +97,7 @@ def test_what_a_person_typed_in_a_shells_first_seconds_is_kept(world, typed, has
         (False, "work:1.0"),
     ],
 )
+@pytest.mark.mac
 def test_the_kernel_tells_of_input_that_tmux_has_no_record_of(world, by_a_person, ends_up):
     """With nobody there it may be the answer to a query, so the session still gets its place."""
     lose(world)
@@ -130,6 +133,7 @@ def test_a_shell_that_was_used_after_a_crash_is_kept(world, typed):
 
 @pytest.mark.parametrize("settings", ["", "set -g base-index 1; set -g pane-base-index 1"])
 @pytest.mark.parametrize("half_restored", [False, True])
+@pytest.mark.quick
 def test_a_window_is_rebuilt_with_its_name_splits_and_shells(world, settings, half_restored):
     add_to(world, ".tmux.conf", settings)
     left = world.shell(size=(200, 50))

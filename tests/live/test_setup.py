@@ -28,6 +28,7 @@ def files_of(world):
     "mode", [[], pytest.param(["--systemd"], marks=pytest.mark.linux_only("systemd"))]
 )
 @pytest.mark.parametrize("saved", SAVED)
+@pytest.mark.mac
 def test_twice_is_once_and_remove_undoes_exactly_that(world, saved, mode):
     settings = world.claude_home / "settings.json"
     if saved:
@@ -46,6 +47,7 @@ def test_twice_is_once_and_remove_undoes_exactly_that(world, saved, mode):
     assert files_of(world) == before
 
 
+@pytest.mark.quick
 def test_it_shows_the_changes_and_makes_none_unasked(world):
     before, done = files_of(world), world.cli("setup")
 

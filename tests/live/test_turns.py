@@ -58,6 +58,7 @@ def test_a_turn_that_began_or_ended_after_the_last_scan_is_read_from_the_transcr
     assert [lost.turn for lost in scan().lost] == ["interrupted", "finished"]
 
 
+@pytest.mark.mac
 def test_a_finished_turn_is_idle_once_someone_has_been_at_its_pane(world):
     typed_at, shown = world.claude(say="hello"), world.claude(say="hello")
     client = world.in_terminal("tmux", "attach", "-t", typed_at.pane.id)
@@ -101,6 +102,7 @@ def test_it_stays_cut_off_through_another_loss_until_something_is_said(world):
 
 
 @pytest.mark.parametrize("by_the_setting", [False, True])
+@pytest.mark.quick
 def test_resume_can_continue_at_once(world, by_the_setting):
     resting, cut = world.claude(say="hello"), lose(world, say="RUN make")
     world.configure(f"continue_interrupted = {str(by_the_setting).lower()}")

@@ -10,6 +10,8 @@ from tray.scanning.close_up import CloseUp
 PASTE = b"\x1b[200~/remote-control\x1b[201~"
 
 
+@pytest.mark.quick
+@pytest.mark.mac
 def test_a_dropped_session_is_reconnected_and_the_attempt_logged(world):
     claude = world.claude(link="dropped")
 
@@ -72,6 +74,7 @@ def test_it_is_a_dry_run_by_default(world):
         ({"link": "logged_out"}, "logged out"),
     ],
 )
+@pytest.mark.quick
 def test_nothing_is_sent_and_the_reason_is_given(world, state, refusal):
     claude = world.claude(**state)
 
@@ -99,6 +102,7 @@ def test_copy_mode_is_refused_and_costs_no_attempt(world):
     assert revive(apply=True)[0].result == "done"
 
 
+@pytest.mark.quick
 def test_only_the_right_pane_is_touched(world):
     dropped, active = world.claude(link="dropped"), world.claude(question="Delete everything?")
     active.pane.tmux("select-window")
@@ -118,6 +122,7 @@ def test_two_servers_with_the_same_pane_id_are_each_acted_on_in_their_own(world)
     assert (first.keys_received(), second.connected) == (b"", True)
 
 
+@pytest.mark.mac
 def test_a_shell_command_below_a_suspended_session_is_not_run(world):
     claude = world.claude(link="dropped")
     claude.suspend()

@@ -14,6 +14,7 @@ def write(claude, role, content, **more):
         transcript.write(json.dumps(record | {"message": {"content": content}}) + "\n")
 
 
+@pytest.mark.quick
 def test_send_and_then_wait_gives_the_reply_to_that_prompt(world, there):
     claude = there.claude(name="api", say="hello")
     host = [] if there is world else ["--host", "box"]

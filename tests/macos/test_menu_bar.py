@@ -15,6 +15,7 @@ def row_of(user, name):
     return next((title for title in user.rows() if title.startswith(name)), None)
 
 
+@pytest.mark.quick
 def test_the_menu_reconnects_and_quits(world, mac):
     claude = world.claude("--name", "api", link="dropped")
     user = mac.start_tray()

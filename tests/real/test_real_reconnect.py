@@ -1,7 +1,10 @@
+import pytest
+
 from support.world import until
 from tray import revive, scan
 
 
+@pytest.mark.quick
 def test_the_main_job_on_a_real_desktop(world, real, desktop):
     pane = real.start("--remote-control")
     world.start_tray()

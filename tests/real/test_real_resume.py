@@ -1,4 +1,5 @@
 import psutil
+import pytest
 
 from support.world import Pane, offspring, running, until
 from tray import restore, scan
@@ -55,6 +56,7 @@ def test_a_worktree_stays_that_worktree(world, real):
     assert process.cwd().endswith("/worktrees/tree") and pane.id == bare.id
 
 
+@pytest.mark.quick
 def test_a_crashed_session_comes_back_in_its_pane(world, real):
     pane = real.start()
     session_id = real.converse(pane)

@@ -37,6 +37,7 @@ def test_a_session_is_watched_with_its_screen_and_named_by_its_terminal(world, t
 
 
 @pytest.mark.parametrize("state", [{}, {"box": "yes, port it"}, {"status": "busy"}])
+@pytest.mark.quick
 def test_reconnect_sends_the_key_and_nothing_else(world, terminal, state):
     world.bind()
     other = world.claude(pane=terminal.shell(), link="up")
