@@ -61,7 +61,7 @@ def test_add_gives_the_exact_fix(world):
 
         server.program("claude-tray", """echo '{"format": 2}'""")
         assert (
-            "upgrade claude-tray on this machine" in world.cli("hosts", "add", "box", "box").stderr
+            "update claude-tray on this machine" in world.cli("hosts", "add", "box", "box").stderr
         )
         assert registry.load().remotes == {}
 
@@ -107,6 +107,7 @@ def test_the_command_and_its_arguments_arrive_intact_in_any_shell(world, shell):
     assert "No prompt holds $(x) 'y' \\ é." in world.run(shutil.which(shell), "-c", line).stdout
 
 
+@pytest.mark.quick
 def test_status_has_every_host_side_by_side_despite_shell_noise(world, server):
     server.program(
         "claude-tray", f"printf 'Welcome {{}}\\nno newline'; {TRAY} \"$@\"; s=$?; echo bye; exit $s"
@@ -127,6 +128,7 @@ def test_status_has_every_host_side_by_side_despite_shell_noise(world, server):
     assert world.cli("log", "--host", "bix").returncode == 2
 
 
+@pytest.mark.quick
 def test_a_remote_drop_turns_the_icon_red_and_the_button_reconnects_it(world, server, desktop):
     claude, sent = server.claude("--remote-control", name="api"), desktop.listen()
     world.start_tray()
@@ -211,9 +213,8 @@ def test_all_hosts_failing_is_one_notification(world):
 
 
 def test_an_endless_line_is_dropped_and_the_stream_goes_on(world):
-    good = json.dumps(
-        {"format": 1, "sessions": [{"id": "a", "name": "far", "verdict": "connected"}]}
-    )
+    session = {"key": "a", "name": "far", "verdict": "connected"}
+    good = json.dumps({"format": 1, "sessions": [session], "at": "2026-01-01T00:00:00Z"})
     world.program("ssh", f"head -c 30000000 /dev/zero; echo; echo '{good}'; exec sleep 100")
     registry.save("a", registry.Remote("a", "a"))
 

@@ -1,6 +1,5 @@
 """`mute`, `snooze` and `quit`, and a tray under which claude-tray is installed again."""
 
-import fcntl
 import shutil
 import signal
 import sys
@@ -11,9 +10,10 @@ import pytest
 from support.world import CHECKOUT, running, until
 from tray.alerts.quiet import Quiet
 from tray.scanning.machine import Machine
-from tray.setup import instance
 
 
+@pytest.mark.quick
+@pytest.mark.mac
 def test_mute_and_snooze_reach_the_running_tray(world):
     muted, loud = world.claude(name="muted"), world.claude(name="loud")
     tray = world.start_tray()
@@ -48,6 +48,7 @@ def test_a_length_that_is_none_is_refused(world, length):
     assert not Quiet(Machine().notes).snoozed_for
 
 
+@pytest.mark.mac
 def test_quit_is_no_logout_even_for_a_tray_that_ignores_ctrl_c(world):
     outside = world.outside_tmux(say="hello")
     tray = world.start_tray(preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_IGN))
@@ -78,19 +79,3 @@ def test_a_tray_starts_again_as_the_new_installation_but_not_as_a_broken_one(wor
     until(lambda: "the new one run" in tray.output(), tray.output)
     until(lambda: tray.output().count("No desktop") == 2, tray.output)
     assert tray.poll() is None
-
-
-@pytest.mark.linux_only("only /proc names any holder of a lock")
-def test_the_tray_of_the_first_release_is_known_by_its_lock_and_replaced(world):
-    (world.state / "locks").mkdir(parents=True)
-    with (world.state / "locks/tray").open("w") as lock:
-        taking = {
-            "pass_fds": [lock.fileno()],
-            "preexec_fn": lambda: fcntl.flock(lock, fcntl.LOCK_EX),
-        }
-        earlier = world.spawn("sleep", "600", **taking)
-
-    world.cli("renew")
-
-    assert earlier.wait(20) and instance.noted(Machine().notes)
-    world.cli("quit")

@@ -68,10 +68,6 @@ def cpu_used(pid: int) -> int | None:
     return round((times.user + times.system) * 1e9) if times else None
 
 
-def open_files(pid: int) -> list[str]:
-    return [file.path for file in _ask(pid, psutil.Process.open_files) or []]
-
-
 def listening_ports(pid: int) -> set[int]:
     connections = _ask(pid, lambda process: process.net_connections("tcp")) or []
     return {one.laddr[1] for one in connections if one.laddr and one.status == psutil.CONN_LISTEN}
