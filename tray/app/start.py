@@ -15,7 +15,6 @@ from tray.base import files, paths
 from tray.base.errors import Refused
 from tray.base.log import EachFaultOnce, log, log_failure
 from tray.scanning.machine import Machine
-from tray.terminal import lifetime
 
 LOG_SIZE = 2**19
 
@@ -33,7 +32,6 @@ def start(machine: Machine, name: str = paths.APP) -> bool:
 
             new_login = macos.run(machine, name)
         else:
-            lifetime.give_back_lingering()
             new_login = asyncio.run(_run_on_linux(machine, name))
     if new_login is not None:
         only_one.start_again_in(new_login)

@@ -1,4 +1,4 @@
-"""A login to a desktop, as a process's environment shows it."""
+"""A login, and its desktop, as a process's environment shows them."""
 
 import os
 import re
@@ -24,6 +24,30 @@ VARIABLES = (
     "XDG_SESSION_TYPE",
 )
 OVER_SSH = "SSH_CONNECTION"
+# All that a terminal or a tmux server inherits from us. A final * stands for any ending.
+_INHERITED = (
+    *VARIABLES,
+    # The user, their shell and their programs. tmux chooses its key bindings by the editor.
+    *("HOME", "USER", "LOGNAME", "SHELL", "ZDOTDIR", "EDITOR", "VISUAL", "PATH", "LD_LIBRARY_PATH"),
+    # Language and time
+    *("LANG", "LANGUAGE", "LC_*", "LOCPATH", "LOCALE_ARCHIVE", "TZ", "TZDIR"),
+    # Folders
+    *("TMPDIR", "TMUX_TMPDIR", "XDG_RUNTIME_DIR", "XDG_CONFIG_*", "XDG_DATA_*"),
+    *("XDG_STATE_HOME", "XDG_CACHE_HOME", "XDG_BIN_HOME"),
+    # The login session, and its agents
+    *("XDG_SESSION_*", "XDG_SEAT*", "XDG_VTNR", "XDG_MENU_PREFIX", "DBUS_SYSTEM_BUS_ADDRESS"),
+    *(OVER_SSH, "SSH_CLIENT", "SSH_ASKPASS_REQUIRE", "KRB5CCNAME", "GNOME_KEYRING_CONTROL"),
+    *("I3SOCK", "NIRI_SOCKET", "KDE_FULL_SESSION", "KDE_SESSION_VERSION"),
+    *("WSL_DISTRO_NAME", "WSL_INTEROP", "SECURITYSESSIONID", "__CF_USER_TEXT_ENCODING"),
+    # How a window is drawn, and takes input
+    *("GDK_*", "GTK_*", "QT_*", "XCURSOR_*", "XMODIFIERS", "GLFW_IM_MODULE", "NO_AT_BRIDGE"),
+    *("LIBGL_*", "__GLX_VENDOR_LIBRARY_NAME"),
+    # The terminals' own settings
+    *("TERM", "TERMINFO", "TERMINFO_DIRS", "KITTY_CONFIG_DIRECTORY", "WEZTERM_CONFIG_FILE"),
+    *("ZELLIJ_CONFIG_DIR", "ZELLIJ_CONFIG_FILE"),
+)
+_INHERITED_NAMES = frozenset(name for name in _INHERITED if not name.endswith("*"))
+_INHERITED_PREFIXES = tuple(name.removesuffix("*") for name in _INHERITED if name.endswith("*"))
 _DISPLAYS = ("WAYLAND_DISPLAY", "DISPLAY")
 _TELLING = (*_DISPLAYS, "XDG_SESSION_ID", "DBUS_SESSION_BUS_ADDRESS")
 
@@ -31,6 +55,19 @@ _TELLING = (*_DISPLAYS, "XDG_SESSION_ID", "DBUS_SESSION_BUS_ADDRESS")
 def is_at_a_mac() -> bool:
     """At its desktop, that is, and not over ssh."""
     return sys.platform == "darwin" and not os.environ.get(OVER_SSH)
+
+
+def environment_for_terminal() -> dict[str, str]:
+    """Return the environment for a terminal or a tmux server that we start: the login's variables.
+
+    Our caller may be an agent, or a shell in some project. Every session in that terminal would
+    inherit the caller's other variables, and its tokens with them.
+    """
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if name in _INHERITED_NAMES or name.startswith(_INHERITED_PREFIXES)
+    }
 
 
 def variables_in(environment: Mapping[str, str]) -> dict[str, str]:

@@ -1,11 +1,10 @@
 """Opening a file, a web page or a program on the user's desktop."""
 
 import contextlib
-import os
 import subprocess
 import sys
 import threading
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from tray.base import paths
 from tray.base.errors import Refused, reason
@@ -35,11 +34,11 @@ def document(path_or_url: str) -> None:
         start(["open", *([] if "://" in path_or_url else ["-t"]), path_or_url])
 
 
-def start(
-    command: list[str], unset: Collection[str] = (), given: Mapping[str, str] | None = None
-) -> None:
-    """Let it outlive us, but report one that fails at once. It has our variables, and `given`."""
-    environment = {k: v for k, v in os.environ.items() if k not in unset} | dict(given or {})
+def start(command: list[str], environment: Mapping[str, str] | None = None) -> None:
+    """Start a program that outlives us, by default with our environment.
+
+    Raises Refused if the program fails at once.
+    """
     nowhere = subprocess.DEVNULL
     try:
         process = subprocess.Popen(

@@ -8,8 +8,6 @@ MODEL = "ANTHROPIC_MODEL"
 EXTRA_CERTIFICATES = "NODE_EXTRA_CA_CERTS"
 PID, ENTRYPOINT = "CLAUDE_PID", "CLAUDE_CODE_ENTRYPOINT"
 KIND = "CLAUDE_CODE_SESSION_KIND"
-# Set for all that a session starts. A terminal that we start for an agent must not hand them on.
-INSIDE_A_SESSION = ("CLAUDECODE", PID, ENTRYPOINT)
 
 # These choose a provider, an account or a model, so one that was not set must stay unset.
 _CHOOSING = (

@@ -9,7 +9,7 @@ from tray.base.text import printable
 from tray.cli.base import Call, json_option, print_json, say
 from tray.cli.remote import on_any_host, with_terminal_if
 from tray.model import documents
-from tray.setup import autostart, news, plan
+from tray.setup import autostart, lingering, news, plan
 from tray.setup.doctor import examine
 
 _MARKS = {"ok": ("✓", "green"), "warning": ("!", "yellow"), "problem": ("✗", "red")}
@@ -47,6 +47,12 @@ def setup(call: Call, remove: bool, yes: bool, systemd: bool, as_json: bool) -> 
     if agreed and not remove:
         news.note_told(call.machine)
     advice = autostart.advice(systemd=systemd) if agreed and not remove else []
+    if agreed and remove:
+        advice += lingering.forget_answer(call.machine.notes)
+    elif agreed and systemd:
+        if not (yes or as_json):
+            problems += _offer_lingering(call)
+        advice += lingering.advice()
     if as_json:
         listed = [change.what for change in changes]
         print_json(
@@ -57,6 +63,19 @@ def setup(call: Call, remove: bool, yes: bool, systemd: bool, as_json: bool) -> 
             say(line)
     if problems or not (agreed or as_json):
         raise Refused("\n".join(problems) or "nothing was changed; --yes goes ahead without asking")
+
+
+def _offer_lingering(call: Call) -> list[str]:
+    """Ask whether to turn lingering on, and do so. Return what went wrong."""
+    notes = call.machine.notes
+    try:
+        if lingering.should_ask(notes):
+            lingering.apply_answer(notes, is_wanted=click.confirm(lingering.QUESTION))
+    except click.Abort:  # no answer, so the next setup asks again
+        say()
+    except TrayError as error:
+        return [reason(error)]
+    return []
 
 
 def _confirmed() -> bool:

@@ -11,7 +11,6 @@ from tray import terminal
 from tray.base.clock import Clock
 from tray.base.errors import TrayError
 from tray.base.text import plain
-from tray.claude import variables
 from tray.claude.home import sessions_folder
 from tray.config import Settings
 from tray.judge import twins
@@ -75,7 +74,7 @@ class Machine:
         if path := earlier.counterpart_of(self.store):
             earlier.take_over(Store(path), self.store)
         self.settings = Settings()
-        self.terminals = terminals or terminal.supported(variables.INSIDE_A_SESSION)
+        self.terminals = terminals or terminal.supported()
         self.ledger = Ledger(self.store, self.clock)
         self.notes, self.log = Notes(self.store), ActionLog(self.store)
         self.guard = RateGuard(self.store, clock=self.clock.uptime)

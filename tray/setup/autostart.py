@@ -111,15 +111,14 @@ def _how_to_start_in(compositor: Compositor) -> str:
 def advice(*, systemd: bool) -> list[str]:
     """What only the user can do."""
     has_display = os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
-    linger = "To start it at boot and keep it after logout, run: loginctl enable-linger"
     if systemd:
         start = "To start it now, run: systemctl --user daemon-reload && systemctl --user start"
-        return [f"{start} claude-tray", *([] if has_display else [linger])]
+        return [f"{start} claude-tray"]
     if (compositor := compositors.without_autostart()) and not is_on(compositor):
         return [_how_to_start_in(compositor)]
     if has_display or sys.platform == "darwin":
         return []
-    return ["No desktop here: on a headless machine use `claude-tray setup --systemd`.", linger]
+    return ["No desktop here: on a headless machine use `claude-tray setup --systemd`."]
 
 
 def rendered(template: str, command: list[str] | None = None) -> str:

@@ -67,7 +67,9 @@ def was_told_to_quit(notes: Notes) -> bool:
 def start(notes: Notes, desktop: Mapping[str, str] | None = None) -> None:
     """In the background, on our own desktop or on the one with these variables."""
     outdated = () if desktop is None else (*login.VARIABLES, login.OVER_SSH)
-    opening.start([*paths.own_command(), "run"], (*OF_OUR_OWN_PANE, *outdated), desktop)
+    unset = (*OF_OUR_OWN_PANE, *outdated)
+    kept = {name: value for name, value in os.environ.items() if name not in unset}
+    opening.start([*paths.own_command(), "run"], kept | dict(desktop or {}))
     if not waiting.poll(lambda: noted(notes), _START_SECONDS):
         raise Failed(f"the tray did not start; to see why, run: {paths.APP} run")
 

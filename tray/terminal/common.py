@@ -33,8 +33,7 @@ class Common(Terminal):
     variables: ClassVar[tuple[str, ...]]  # that say where a process runs
     seconds: float = 2
 
-    def __init__(self, unset: Iterable[str] = ()) -> None:
-        self._unset = tuple(unset)
+    def __init__(self) -> None:
         self._watched: dict[str, Watched] = {}
 
     @abstractmethod

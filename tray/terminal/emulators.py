@@ -38,11 +38,13 @@ OF_OUR_OWN_PANE = ("TMUX", "TMUX_PANE")  # with which a client refuses to attach
 def open_window(command: Sequence[str], emulator: Emulator | None = None) -> None:
     """Run the command in a new window."""
     chosen, token = emulator or Emulator()
-    given = dict.fromkeys(("XDG_ACTIVATION_TOKEN", "DESKTOP_STARTUP_ID"), token) if token else {}
+    environment = login.environment_for_terminal()
+    if token:
+        environment |= {"XDG_ACTIVATION_TOKEN": token, "DESKTOP_STARTUP_ID": token}
     if login.is_at_a_mac() and not chosen:
-        opening.start(mac_apps.opener_of(command), OF_OUR_OWN_PANE)
+        opening.start(mac_apps.opener_of(command), environment)
     elif found := chosen or _detected_terminal():
-        opening.start([*found, *command], OF_OUR_OWN_PANE, given)
+        opening.start([*found, *command], environment)
     else:
         raise Refused(
             f"no terminal can be opened here; set `terminal` in the settings, or run: "

@@ -31,8 +31,8 @@ class HerdrTui(Common):
     variables = (_SOCKET, _PANE)
     out_of_sight = MappingProxyType({_SOCKET: "/dev/null", _INSIDE: "1"})
 
-    def __init__(self, unset: Iterable[str] = ()) -> None:
-        super().__init__(unset)
+    def __init__(self) -> None:
+        super().__init__()
         self._pids: dict[str, dict[str, int]] = {}  # by socket, and by Herdr's id of a pty
         self._scrolled: dict[str, set[str]] = {}
 

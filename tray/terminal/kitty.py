@@ -11,13 +11,12 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
-from tray.base import opening, paths, processes
+from tray.base import login, opening, paths, processes
 from tray.base.errors import Failed
 from tray.base.text import plain
 from tray.base.waiting import poll
-from tray.terminal import lifetime, windows, wire
+from tray.terminal import systemd, windows, wire
 from tray.terminal.common import Common, viewers_of
-from tray.terminal.emulators import OF_OUR_OWN_PANE
 from tray.terminal.interface import NoAnswer, TerminalError
 from tray.terminal.panes import KITTY, Ability, Capture, Emulator, Listing, NewWindow, Pane
 
@@ -107,8 +106,8 @@ class Kitty(Common):
                 if Path(socket).is_socket():
                     os.unlink(socket)
             options = ["-o", "allow_remote_control=socket-only", "--listen-on", f"unix:{socket}"]
-            command = [*lifetime.own_scope(), paths.which(KITTY) or KITTY, *options]
-            opening.start(command, (*OF_OUR_OWN_PANE, *self._unset))
+            command = [*systemd.own_scope(), paths.which(KITTY) or KITTY, *options]
+            opening.start(command, login.environment_for_terminal())
             if not poll(lambda: self._listens(socket), _START_SECONDS, 0.1):
                 raise TerminalError("kitty was started, but its socket did not come up")
         return contextlib.nullcontext()

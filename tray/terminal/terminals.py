@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 
 from tray.base.processes import Process
 from tray.base.waiting import Cancel, side_by_side
@@ -95,6 +95,5 @@ def is_inside_a_pane() -> bool:
     return bool(os.environ.get(SERVER_VARIABLE))
 
 
-def supported(unset: Iterable[str] = ()) -> Terminals:
-    """`unset` are variables that a server which is started from here must not inherit."""
-    return Terminals(*(kind(unset) for kind in (Tmux, Zellij, HerdrTui, HerdrApp, Kitty)))
+def supported() -> Terminals:
+    return Terminals(Tmux(), Zellij(), HerdrTui(), HerdrApp(), Kitty())

@@ -3,7 +3,7 @@
 import contextlib
 import subprocess
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -85,11 +85,13 @@ def reading(who: str) -> Iterator[None]:
         raise TerminalError(f"{who} gave an answer that cannot be read") from None
 
 
-def output_of(who: str, argv: Sequence[str], seconds: float) -> bytes:
+def output_of(
+    who: str, argv: Sequence[str], seconds: float, environment: Mapping[str, str] | None = None
+) -> bytes:
     """In the home folder, which a server that it starts then holds on to in place of ours."""
     try:
         done = subprocess.run(
-            argv, input=b"", capture_output=True, timeout=seconds, cwd=Path.home()
+            argv, input=b"", capture_output=True, timeout=seconds, cwd=Path.home(), env=environment
         )
     except subprocess.TimeoutExpired:
         raise NoAnswer(f"{who} does not answer") from None

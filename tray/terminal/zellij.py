@@ -8,10 +8,10 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
 
-from tray.base import paths, processes, sockets
+from tray.base import login, paths, processes, sockets
 from tray.base.processes import Process
 from tray.base.waiting import Cancel, poll
-from tray.terminal import clients, lifetime, wire
+from tray.terminal import clients, systemd, wire
 from tray.terminal.common import Common, viewers_of
 from tray.terminal.emulators import OF_OUR_OWN_PANE
 from tray.terminal.interface import NoServer, TerminalError
@@ -36,8 +36,8 @@ class Zellij(Common):
     variables = (_SESSION, _PANE)
     out_of_sight = MappingProxyType({_INSIDE: "0"})
 
-    def __init__(self, unset: Iterable[str] = ()) -> None:
-        super().__init__(unset)
+    def __init__(self) -> None:
+        super().__init__()
         self._servers: dict[str, str] = {}  # by socket, the key of its process
 
     def list_panes(self, socket: str, seconds: float | None = None) -> Listing:
@@ -96,9 +96,8 @@ class Zellij(Common):
     def started(self, socket: str) -> contextlib.AbstractContextManager[None]:
         if not self._server_at(socket):
             self._run(socket, "attach", "--create-background", "--", os.path.basename(socket))
-            if not (server := poll(lambda: self._server_at(self.socket_for(socket)), 5)):
+            if not poll(lambda: self._server_at(self.socket_for(socket)), 5):
                 raise TerminalError("zellij exits as soon as it has started")
-            lifetime.outlive_the_login(server.pid)
         return contextlib.nullcontext()
 
     def await_layout(self, socket: str, cancel: Cancel) -> None:
@@ -144,7 +143,7 @@ class Zellij(Common):
         """A client reaches only the sessions of its own version."""
         server = self._server_at(socket)
         own = processes.executable(server.pid) if server else ""
-        unset = (_INSIDE, _SESSION, _PANE, *OF_OUR_OWN_PANE, *self._unset)
+        unset = (_INSIDE, _SESSION, _PANE, *OF_OUR_OWN_PANE)
         return [
             *("env", *(word for name in unset for word in ("-u", name))),
             f"ZELLIJ_SOCKET_DIR={Path(socket).parent.parent}",
@@ -152,8 +151,9 @@ class Zellij(Common):
         ]
 
     def _run(self, socket: str, *arguments: str) -> None:
-        scope = [] if self._server_at(socket) else lifetime.own_scope()
-        wire.output_of(ZELLIJ, [*scope, *self._command(socket), *arguments], _CALL_SECONDS)
+        scope = [] if self._server_at(socket) else systemd.own_scope()
+        argv = [*scope, *self._command(socket), *arguments]
+        wire.output_of(ZELLIJ, argv, _CALL_SECONDS, environment=login.environment_for_terminal())
 
 
 def _first_socket_of(process: Process) -> str | None:

@@ -4,7 +4,7 @@ import contextlib
 import copy
 import itertools
 import os
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 
 from tray.base import processes
 from tray.base.processes import Process
@@ -39,8 +39,8 @@ class Tmux(Terminal):
     name = TMUX
     abilities = Ability.ALL
 
-    def __init__(self, unset: Iterable[str] = ()) -> None:
-        self._client = Client(unset)
+    def __init__(self) -> None:
+        self._client = Client()
         self._servers = Servers(self.list_panes)
         self._commands = CommandLog(self._client)
 

@@ -4,10 +4,10 @@ import copy
 import os
 import subprocess
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-from tray.base import paths, processes, sockets
+from tray.base import login, paths, processes, sockets
 from tray.base.errors import reason
 from tray.base.text import plain
 from tray.base.waiting import Cancel
@@ -29,8 +29,7 @@ def default_socket() -> str:
 
 
 class Client:
-    def __init__(self, unset: Iterable[str] = ()) -> None:
-        self._unset = {SERVER_VARIABLE, PANE_VARIABLE, *unset}
+    def __init__(self) -> None:
         self._own_programs: dict[str, str] = {}  # socket -> the server whose program is used
         self._patience, self._cancel = 0.0, Cancel()
         self._place: dict[str, str] = {}
@@ -55,8 +54,8 @@ class Client:
         return [program, "-u", "-S", socket, *arguments]
 
     def environment(self) -> dict[str, str]:
-        own = {key: value for key, value in os.environ.items() if key not in self._unset}
-        return own | paths.wider_path() | self._place  # a new server gives its PATH to its plugins
+        """Return the client's environment. A new server hands it to its panes and plugins."""
+        return login.environment_for_terminal() | paths.wider_path() | self._place
 
     def use_the_servers_program(self, socket: str) -> bool:
         """From now on, since the tmux on PATH cannot talk to it. False if that is not possible."""

@@ -11,7 +11,7 @@ from pathlib import Path
 from tray.base import login, processes, waiting
 from tray.base.errors import Refused
 from tray.base.waiting import Cancel
-from tray.terminal import lifetime
+from tray.terminal import systemd
 from tray.terminal.interface import NoAnswer, NoServer, TerminalError
 from tray.terminal.panes import Pane, PaneStart
 from tray.terminal.tmux import building
@@ -66,15 +66,13 @@ def _start(client: Client, socket: str) -> None:
         raise Refused(f"{folder} belongs to another user")
     opening = ("new-session", "-d", "-s", _PLACEHOLDER, "-c", literal(str(Path.home())))
     argv = client.argv(socket, *opening, "sleep", "3600", ";", *building.KEEP_UNATTACHED)
-    if scope := lifetime.own_scope():
+    if scope := systemd.own_scope():
         with contextlib.suppress(TerminalError):
             client.run([*scope, *argv], seconds=_START_SECONDS)
     if not _panes(client, socket):
         client.run(argv, seconds=_START_SECONDS)
-    if not (panes := _panes(client, socket)) or _is_about_to_exit(client, socket):
+    if not _panes(client, socket) or _is_about_to_exit(client, socket):
         raise TerminalError("tmux exits as soon as it has started; is `exit-unattached` on?")
-    if server := processes.by_key(panes[0].server):
-        lifetime.outlive_the_login(server.pid)
 
 
 def _is_about_to_exit(client: Client, socket: str) -> bool:

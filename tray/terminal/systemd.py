@@ -1,0 +1,55 @@
+"""Under systemd: a scope for each server that we start, and lingering."""
+
+import contextlib
+import os
+import re
+import subprocess
+
+from tray.base import paths
+from tray.base.errors import Failed
+from tray.base.processes import confinement
+
+_EXISTS_UNDER_SYSTEMD = "/run/systemd/system"
+# By default, systemd stops a whole scope when the kernel kills one process in it for memory.
+_SURVIVE_OOM_KILL = "--property=OOMPolicy=continue"
+_SECONDS = 60  # systemd can be slow to answer during a boot
+
+
+def own_scope() -> list[str]:
+    """Return the words to put before a server's command, to start it in a scope of its own.
+
+    Without a scope, the server would die with the unit that runs the tray. The list is empty in
+    a login session, which needs no scope, and where systemd cannot make one.
+    """
+    runner = paths.which("systemd-run")
+    is_in_a_login = re.search(r"/session-\w+\.scope$", confinement.control_group(os.getpid()))
+    if not runner or is_in_a_login or not os.path.isdir(_EXISTS_UNDER_SYSTEMD):
+        return []
+    plain = [runner, "--user", "--scope", "--collect", "--quiet"]
+    # Scopes got OOMPolicy in systemd 253, and an older one refuses it. Distributions have
+    # backported it, so the version number does not tell.
+    for scope in ([*plain, _SURVIVE_OOM_KILL], plain):
+        if _output_of(*scope, "true") is not None:
+            return scope
+    return []
+
+
+def is_lingering() -> bool | None:
+    """Return whether the user's units run while nobody is logged in. None if logind won't say."""
+    answer = _output_of("loginctl", "show-user", str(os.getuid()), "--value", "--property=Linger")
+    return {"yes": True, "no": False}.get(answer or "")
+
+
+def enable_lingering() -> None:
+    if _output_of("loginctl", "--no-ask-password", "enable-linger") is None:
+        raise Failed("lingering could not be turned on; run: sudo loginctl enable-linger $USER")
+
+
+def _output_of(*command: str) -> str | None:
+    """Return what the command prints, or None if it fails."""
+    with contextlib.suppress(OSError, subprocess.SubprocessError):
+        done = subprocess.run(
+            command, input="", capture_output=True, text=True, timeout=_SECONDS, check=True
+        )
+        return done.stdout.strip()
+    return None
