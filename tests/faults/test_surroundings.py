@@ -5,6 +5,7 @@ import glob
 import psutil
 import pytest
 
+from support import faketime
 from support.desktop import DAEMON
 from support.soak import churn
 from support.world import need, until
@@ -94,7 +95,7 @@ def test_the_clock_can_step_either_way(world, desktop, step):
     env |= {"FAKETIME_TIMESTAMP_FILE": str(offset), "FAKETIME_NO_CACHE": "1"}
     env |= {"FAKETIME_DONT_FAKE_MONOTONIC": "1", "NO_FAKE_STAT": "1"}
     env |= {"FAKETIME_DISABLE_SHM": "1"}  # or it leaves locks in /dev/shm, under pids that recur
-    claude, _ = watching(world, desktop, env=env)
+    claude, _ = watching(world, desktop, env=env | faketime.WORKING_SLEEP)
 
     files.write_whole(offset, f"{step}\n".encode())
 

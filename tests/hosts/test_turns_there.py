@@ -7,6 +7,7 @@ import time
 
 import pytest
 
+from support import faketime
 from support.herdr import Herdr
 from support.world import KEY, TRAY, need, running, until
 from tray.actions.offers import Request, offered
@@ -58,6 +59,7 @@ def test_turns_are_listed_counted_and_muted(world, server):
 def test_times_are_by_this_machines_clock_whatever_the_hosts_says(world, server, offset):
     need("faketime")
     server.claude(name="api", say="RUN make")
+    world.setenv(**faketime.WORKING_SLEEP)
     skewed = ["env", "DONT_FAKE_MONOTONIC=1", shutil.which("faketime"), "-f", offset, TRAY]
     stream = world.spawn(*skewed, "watch", "--json", *BOX)
     until(lambda: '"api"' in stream.output() and stream.output().endswith("\n"), stream.output)

@@ -39,17 +39,20 @@ class _Server(Watched):
     """Asking costs a process, so one that is dead or at rest is seldom asked."""
 
     _asked_at = float("-inf")
+    _is_dead = False
     _cpu_at_rest: int | None = None
 
     def is_due(self) -> bool:
         since_asked = time.monotonic() - self._asked_at
-        if not (self.listing or self.trouble):
+        if self._is_dead:
             return since_asked > _RETRY_DEAD_SECONDS
         return super().is_due() and (since_asked > _TRUST_REST_SECONDS or not self._has_rested())
 
     def refresh(self) -> None:
         last, self._asked_at, self._cpu_at_rest = self.listing, time.monotonic(), None
+        self._is_dead = False  # a listing that raises has not shown the server to be dead
         super().refresh()
+        self._is_dead = not (self.listing or self.trouble)
         is_unchanged = last and self.listing == last and not self.trouble
         if last and is_unchanged and (process := processes.by_key(last.server)):
             self._cpu_at_rest = processes.cpu_once_asleep(process.pid)

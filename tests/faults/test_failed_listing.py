@@ -1,0 +1,37 @@
+"""A listing of tmux that goes wrong on our own side."""
+
+import errno
+import sys
+
+import pytest
+
+from support import faketime
+from support.world import need
+from tray.terminal.tmux import Tmux
+from tray.terminal.tmux.servers import Servers
+
+
+def test_a_server_is_asked_again_at_once_after_its_first_listing_raised(world):
+    pane, faults = world.shell(), [OSError(errno.EINVAL, "Invalid argument")]
+
+    def list_panes(socket, seconds):
+        if faults:
+            raise faults.pop()
+        return Tmux().list_panes(socket, seconds)
+
+    servers = Servers(list_panes)
+    with pytest.raises(OSError):
+        servers.survey([])
+
+    (listing,) = servers.survey([]).listings.values()
+    assert pane.id in listing.panes
+
+
+def test_python_under_faketime_can_wait_for_a_child_that_is_slow_to_exit(world):
+    need("faketime")
+    waiting = "import subprocess; subprocess.run(['sleep', '0.1'], timeout=20)"
+    env = faketime.WORKING_SLEEP | {"DONT_FAKE_MONOTONIC": "1"}
+
+    done = world.run("faketime", "-f", "+0", sys.executable, "-c", waiting, env=env)
+
+    assert done.returncode == 0, done.stderr
