@@ -67,6 +67,19 @@ def running(pid):
     return False
 
 
+def is_stopped_or_gone(process):
+    with contextlib.suppress(psutil.Error):
+        return process.status() in (psutil.STATUS_STOPPED, psutil.STATUS_ZOMBIE)
+    return True
+
+
+def depth_of(process):
+    """How many ancestors the process has."""
+    with contextlib.suppress(psutil.Error):
+        return len(process.parents())
+    return 0
+
+
 def leader_of(pid):
     """The process that its terminal began with."""
     with contextlib.suppress(OSError):
@@ -316,13 +329,26 @@ class World:
         return found
 
     def kill_everything(self, number=signal.SIGKILL):
-        """All at once, as a power cut or a shutdown does."""
-        victims = self.processes()
-        for step in (signal.SIGSTOP, number, signal.SIGCONT):
-            for process in victims:
+        """Signal everything at once, as a power cut or a shutdown does.
+
+        Parents stop first and continue last. A shell that saw its job stopped would take the
+        terminal back, and the job would stop again on SIGTTIN or SIGTTOU instead of ending.
+        """
+        victims = sorted(self.processes(), key=depth_of)
+        for process in victims:
+            with contextlib.suppress(psutil.Error):
+                process.suspend()
+            if number != signal.SIGKILL:
+                until(lambda one=process: is_stopped_or_gone(one), f"{process} to stop")
+        for step in (number, signal.SIGCONT):
+            for process in reversed(victims):
                 with contextlib.suppress(psutil.Error):
                     process.send_signal(step)
-        until(lambda: not any(running(process.pid) for process in victims), "everything to end")
+
+        def survivors():
+            return [process for process in victims if running(process.pid)]
+
+        until(lambda: not survivors(), lambda: f"everything to end. Still there: {survivors()}")
         for process in self.spawned:
             process.wait()
 
