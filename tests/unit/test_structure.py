@@ -42,7 +42,8 @@ def test_no_module_lies_loose():
     [
         (
             "terminal/",
-            r"#\{|\bTMUX|send-keys|\b(new|kill|list|attach|respawn|capture|paste)-(?!cache)[a-z]{4}",
+            r"#\{|\bTMUX(?!_TMPDIR)|send-keys"  # TMUX_TMPDIR is one of the login's variables
+            r"|\b(new|kill|list|attach|respawn|capture|paste)-(?!cache)[a-z]{4}",
         ),
         (
             "claude/",
