@@ -14,7 +14,6 @@ from tray import claude, config
 from tray.alerts import messages
 from tray.base.text import printable
 from tray.claude import flags, jsonl, session_files
-from tray.claude.carrying import carried
 from tray.claude.digest import DigestReader
 from tray.claude.screen import Screen
 from tray.desktop import menu

@@ -34,7 +34,7 @@ def test_an_ending_is_a_loss_if_tmux_follows_within_two_minutes(
     monkeypatch.setattr(states, "SETTLE_SECONDS", 0)
     claude, machine = world.claude(say="hello"), Machine()
     if is_watched:
-        machine.ledger.keep()
+        machine.ledger.start_watching()
     machine.scan()
     claude.kill(signal.SIGTERM)
     assert ids(machine.scan().closed) == [claude.id]

@@ -9,7 +9,7 @@ from tray.base.text import printable
 from tray.cli.base import Call, json_option, print_json, say
 from tray.cli.remote import on_any_host, with_terminal_if
 from tray.model import documents
-from tray.setup import autostart, plan
+from tray.setup import autostart, lingering, plan
 from tray.setup.doctor import examine
 
 _MARKS = {"ok": ("✓", "green"), "warning": ("!", "yellow"), "problem": ("✗", "red")}
@@ -34,10 +34,13 @@ def setup(call: Call, remove: bool, yes: bool, systemd: bool, as_json: bool) -> 
     changes, problems = (
         plan.removing(call.machine) if remove else plan.installing(call.machine, systemd=systemd)
     )
+    about_the_keyring = [] if remove else plan.about_the_keyring(call.machine)
     if not as_json:
         say("This will:" if changes else "Nothing to change.")
         for change in changes:
             say(f"  - {change.what}")
+        for line in about_the_keyring:
+            say(line)
     agreed = yes or not changes or (not as_json and _confirmed())
     for change in changes if agreed else ():
         try:
@@ -45,8 +48,14 @@ def setup(call: Call, remove: bool, yes: bool, systemd: bool, as_json: bool) -> 
         except (TrayError, OSError) as error:
             problems.append(reason(error))
     advice = autostart.advice(systemd=systemd) if agreed and not remove else []
+    if agreed and remove:
+        advice += lingering.forget_answer(call.machine.notes)
+    elif agreed and systemd:
+        if not (yes or as_json):
+            problems += _offer_lingering(call)
+        advice += lingering.advice()
     if as_json:
-        listed = [change.what for change in changes]
+        listed, advice = [change.what for change in changes], advice + about_the_keyring
         print_json(
             documents.document(changes=listed, applied=agreed, problems=problems, advice=advice)
         )
@@ -55,6 +64,19 @@ def setup(call: Call, remove: bool, yes: bool, systemd: bool, as_json: bool) -> 
             say(line)
     if problems or not (agreed or as_json):
         raise Refused("\n".join(problems) or "nothing was changed; --yes goes ahead without asking")
+
+
+def _offer_lingering(call: Call) -> list[str]:
+    """Ask whether to turn lingering on, and do so. Return what went wrong."""
+    notes = call.machine.notes
+    try:
+        if lingering.should_ask(notes):
+            lingering.apply_answer(notes, is_wanted=click.confirm(lingering.QUESTION))
+    except click.Abort:  # no answer, so the next setup asks again
+        say()
+    except TrayError as error:
+        return [reason(error)]
+    return []
 
 
 def _confirmed() -> bool:

@@ -171,6 +171,8 @@ def _session(row: documents.Json, host: str, skew: int) -> Session:
         abilities=_abilities(row),
         also_open_in=_text(row, "also_open_in"),
         lacks=_text(row, "lacks", 600),
+        launcher=_text(row, "launcher", 40),
+        continue_at=_moment(row, "continue_at", skew) if row.get("continue_at") else None,
         **_turn(row, skew),
     )
 
@@ -196,6 +198,8 @@ def _absent(row: documents.Json, host: str, skew: int, loss: str = "") -> Absent
         terminal=_text(row, "terminal", 40),
         waits_for=_text(row, "waits_for"),
         pending=row.get("pending") is True,
+        launcher=_text(row, "launcher", 40),
+        lost_with=_text(row, "lost_with", 20),
         **_turn(row, skew),
     )
 

@@ -11,7 +11,6 @@ from tray import terminal
 from tray.base.clock import Clock
 from tray.base.errors import TrayError
 from tray.base.text import plain
-from tray.claude import variables
 from tray.claude.home import sessions_folder
 from tray.config import Settings
 from tray.judge import twins
@@ -76,7 +75,7 @@ class Machine:
         if path := migrations.counterpart_of(self.store):
             migrations.take_over(Store(path), self.store)
         self.settings = Settings()
-        self.terminals = terminals or terminal.supported(variables.INSIDE_A_SESSION)
+        self.terminals = terminals or terminal.supported()
         self.notes, self.log = Notes(self.store), ActionLog(self.store)
         self.ledger = Ledger(self.store, self.notes, self.clock)
         self.keyring = KeyringSync(self.ledger, self.settings, self.clock)

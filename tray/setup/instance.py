@@ -54,6 +54,7 @@ def was_told_to_quit(notes: Notes) -> bool:
 
 def start(notes: Notes) -> None:
     """Start the tray in the background, and wait until it runs."""
-    opening.start([*paths.own_command(), "run"], OF_OUR_OWN_PANE)
+    kept = {name: value for name, value in os.environ.items() if name not in OF_OUR_OWN_PANE}
+    opening.start([*paths.own_command(), "run"], kept)
     if not waiting.poll(lambda: noted(notes), _START_SECONDS):
         raise Failed(f"the tray did not start; to see why, run: {paths.APP} run")

@@ -4,7 +4,7 @@ import contextlib
 import copy
 import itertools
 import os
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from types import MappingProxyType
 
 from tray.base import processes
@@ -41,8 +41,8 @@ class Tmux(Terminal):
     abilities = Ability.ALL
     out_of_sight = MappingProxyType({SERVER_VARIABLE: "/dev/null,0,0"})
 
-    def __init__(self, unset: Iterable[str] = ()) -> None:
-        self._client = Client(unset)
+    def __init__(self) -> None:
+        self._client = Client()
         self._servers = Servers(self.list_panes)
         self._commands = CommandLog(self._client)
 
