@@ -13,7 +13,7 @@ from support import captures
 from tray import claude, config
 from tray.alerts import messages
 from tray.base.text import printable
-from tray.claude import flags, jsonl, session_files
+from tray.claude import flags, jsonl, saved_flags, session_files
 from tray.claude.digest import DigestReader
 from tray.claude.screen import Screen
 from tray.desktop import menu
@@ -133,11 +133,13 @@ def test_reading_backward_finds_the_same_lines(world, monkeypatch, lines, block)
     )
 )
 def test_flags(arguments):
-    words, _ = carried(flags.invocation("claude", arguments))
+    words, _ = saved_flags.repeated(flags.invocation("claude", arguments))
 
     again = flags.invocation("claude", words)
     assert all(isinstance(flag, flags.Flag) for flag in flags.parse(words))
-    assert not again.has(*flags.SELECTORS) and carried(again) == (words, [])
+    assert not again.has(*flags.SELECTORS) and saved_flags.repeated(again) == (words, ())
+    shown = saved_flags.redacted(words)
+    assert not saved_flags.with_private_values(saved_flags.without_private_values(shown))
 
 
 def a_status():

@@ -1,13 +1,23 @@
 """Losing a stand-in session, and looking at what came back."""
 
+import json
+
 import psutil
 
-from tray import scan
+from support.world import Claude, until
+from tray.scanning.machine import Machine
+
+
+def scan_as_the_tray():
+    """Only a tray is trusted to have seen a session's last mode. This process plays one."""
+    machine = Machine()
+    machine.ledger.start_watching()
+    return machine.scan()
 
 
 def lose(world, *flags, **state):
     claude = world.claude(*flags, **{"say": "hello"} | state)
-    scan()
+    scan_as_the_tray()
     world.reboot()
     return claude
 
@@ -35,4 +45,20 @@ def stored_bytes(world):
 def slow_down(world):
     """`claude` now touches ~/starting, and waits for ~/go."""
     starting = (world.root / "bin/claude").read_text().splitlines()[-1]
-    world.program("claude", f"touch ~/starting; until [ -e ~/go ]; do sleep 0.05; done; {starting}")
+    waiting = "touch ~/starting; until [ -e ~/go ]; do sleep 0.05; done"
+    world.program("slowly", f"{waiting}; {starting}")
+    world.program("claude", 'exec slowly "$@"')  # a shim, since a longer script is never run
+
+
+def started_by(world, name, script, *arguments):
+    """A stand-in that a script of the user's has started."""
+    world.program(name, script)
+    pane, before = world.shell(), world.stand_ins()
+    pane.say(" ".join([name, *arguments]))
+    (pid,) = until(lambda: world.stand_ins() - before, "the stand-in")
+    return Claude(world, pid, pane).set(say="hello")
+
+
+def in_mode(claude, mode):
+    with claude.transcript.open("a") as transcript:
+        transcript.write(json.dumps({"type": "permission-mode", "permissionMode": mode}) + "\n")

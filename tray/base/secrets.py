@@ -18,6 +18,7 @@ _NUMBER = re.compile(r"-?\d{1,10}|v?\d{1,4}(\.\d{1,4}){1,3}|\d{1,6}([kmg]i?b?|ms
 _SHORT_OPTION = re.compile(r"-[A-Za-z]{1,4}")
 # One part of a plain word: `staging`, `UTF`, `acceptEdits`, `2025`, `s3`. Not `hunter2`.
 _PART = re.compile(r"[A-Z]?[a-z]{1,14}([A-Z][a-z]{2,14}){0,3}|[A-Z]{1,14}|\d{1,8}|[^\W_]{,3}")
+_WORD_AND_NUMBER = re.compile(r"[A-Za-z]{4,}[-_.]\d+")  # as in many a password
 _LONGEST_WORD = 24
 _MODEL = re.compile(r"[\w.:/@\[\]-]{1,200}", re.ASCII)
 _HOST = r"(\*?[\w.-]+|\[[\d:a-f]+\])"
@@ -60,6 +61,8 @@ def is_a_number(value: str) -> bool:
 
 def is_a_plain_word(value: str) -> bool:
     """Return True for a short word such as `staging`, `us-east-1` or `en_US.UTF-8`."""
+    if _WORD_AND_NUMBER.fullmatch(value):
+        return False
     parts = re.split(r"[-_.,]", value)
     return len(value) <= _LONGEST_WORD and all(_PART.fullmatch(part) for part in parts)
 

@@ -22,6 +22,7 @@ from tray.terminal.tmux import installed
 
 NAME = "claude-tray demo"
 _SETTINGS = b"""probe_url = ""  # it needs no network
+keyring = false  # and leaves nothing behind
 
 [notifications]
 long_turn_minutes = 0.15  # in place of 2

@@ -148,12 +148,24 @@ class Restoring:
 
 
 def _merged_path(old: str, new: str) -> str:
-    """Return the old entries that still exist, followed by the shell's other entries."""
-    shells = new.split(os.pathsep) if new else []
-    own = [entry for entry in old.split(os.pathsep) if entry in shells or _is_a_folder(entry)]
-    if own == shells:
-        return new
-    return os.pathsep.join([*own, *(entry for entry in shells if entry not in own)])
+    """Return the old entries that still exist, followed by the shell's other entries.
+
+    A version manager makes a numbered folder for each shell. The new one takes the old one's
+    place, or the system's own `node` would come before it.
+    """
+    olds, shells = old.split(os.pathsep), new.split(os.pathsep) if new else []
+    successors = {_without_numbers(entry): entry for entry in shells if entry not in olds}
+    merged = []
+    for entry in olds:
+        if entry in shells or _is_a_folder(entry):
+            merged.append(entry)
+        elif successor := successors.get(_without_numbers(entry)):
+            merged.append(successor)
+    return os.pathsep.join([*merged, *(entry for entry in shells if entry not in merged)])
+
+
+def _without_numbers(path: str) -> str:
+    return re.sub(r"\d+", "0", path)
 
 
 def _is_a_folder(entry: str) -> bool:
