@@ -6,6 +6,7 @@ from doubles import darwin
 from hypothesis import HealthCheck, settings
 
 from support.desktop import Desktop
+from support.keyrings import GnomeKeyring, MockKeychain
 from support.server import Server
 from support.world import AS_ON_A_MAC, ON_A_MAC, entered_world, need
 
@@ -58,6 +59,7 @@ def pytest_collection_modifyitems(config, items):
     def needs_linux(item):
         is_remote = getattr(item, "callspec", None) and item.callspec.params.get("there") == "box"
         needs_the_seal = ON_A_MAC and (is_remote or "server" in item.fixturenames)
+        needs_the_seal = needs_the_seal or (ON_A_MAC and "keyring" in item.fixturenames)
         is_marked = item.get_closest_marker("linux_only") or "desktop" in item.fixturenames
         return AS_ON_A_MAC and (is_marked or needs_the_seal)
 
@@ -84,6 +86,11 @@ def server(world):
 def there(request, world):
     """Where the sessions run. Presses and commands are made in `world`."""
     return world if request.param == "local" else request.getfixturevalue("server")
+
+
+@pytest.fixture
+def keyring(world):
+    return (MockKeychain() if darwin.is_on() else GnomeKeyring(world)).start()
 
 
 @pytest.fixture

@@ -156,9 +156,9 @@ def test_nothing_secret_is_stored_and_what_is_left_out_is_named(world):
 
     preview = world.cli("resume").stdout
 
-    assert all(name in preview for name in ("--mcp-config", "--novel", "$ANTHROPIC_API_KEY"))
+    assert all(name in preview for name in ("--mcp-config", "--novel"))
     assert b"hush" not in (world.state / "store.sqlite").read_bytes()
-    assert scan().lost[0].flags == ("--mcp-config", "{}", "--verbose")
+    assert scan().lost[0].flags == ("--mcp-config", '{"token":"<private>"}', "--verbose")
 
 
 def test_closed_sessions_are_kept_for_a_week(world, monkeypatch):

@@ -7,10 +7,11 @@ import time
 import psutil
 import pytest
 
-from support.resuming import lose, results
+from support.resuming import add_to, lose, results, scan_as_the_tray, slow_down, stored_bytes
 from support.world import TRAY, Pane, need, until
 from tray import restart_server_mode, restore, scan
-from tray.actions.launch import start
+from tray.actions.launch import shell_use, start
+from tray.claude.flags import invocation
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
@@ -80,7 +81,7 @@ def test_the_last_state_outranks_a_launch_flag(world):
     with claude.transcript.open("a") as transcript:
         transcript.write('{"type":"permission-mode","permissionMode":"plan"}\n')
     claude.set(link="turned_off")
-    scan()
+    scan_as_the_tray()
     world.reboot()
 
     restore(apply=True)
@@ -106,7 +107,7 @@ def test_odd_characters_stay_text(world):
     odd = "it's $x #(touch no) `id`; é\\"
     pane = world.shell(folder=odd)
     pane.tmux("rename-session", odd.replace("#", "##"))
-    claude = world.claude("--append-system-prompt", odd, pane=pane, say="hello")
+    claude = world.claude("--name", odd, pane=pane, say="hello")
     position = pane.position
     scan()
     world.reboot()
@@ -203,7 +204,7 @@ def test_it_stops_after_three_failures_and_a_retry_finishes(world):
     (world.home / "stand-in/broken").touch()
 
     assert sorted(results(restore(apply=True))) == ["failed"] * 3 + ["refused"]
-    assert sum("No conversation found" in lost.error for lost in scan().lost) == 3
+    assert sum("it exited as it started" in lost.error for lost in scan().lost) == 3
 
     (world.home / "stand-in/broken").unlink()
     assert results(restore(apply=True)) == ["done"] * 4
@@ -360,3 +361,102 @@ def test_guess_shows_its_reasons_and_acts_only_on_picks(world):
     world.cli("resume", "--guess", "--apply", named.id[:8])
     assert world.find(named.id).pane.id == its_window.id
     assert len(world.session_files()) == 1
+
+
+def test_sessions_that_have_failed_go_last_so_that_the_others_are_tried(world):
+    sessions = [world.claude(say="hello", folder=f"p{n}") for n in range(4)]
+    scan()
+    world.reboot()
+    (broken := world.home / "stand-in/broken").touch()
+    (untried,) = (one.id for one in restore(apply=True) if one.result == "refused")
+    broken.unlink()
+    for number, claude in enumerate(sessions):
+        if claude.id != untried:
+            add_to(world, f"work/p{number}/.broken", "")
+
+    outcomes = restore(apply=True)
+
+    assert [(one.id == untried, one.result) for one in outcomes] == [
+        (True, "done"),
+        *[(False, "failed")] * 3,
+    ]
+
+
+def test_the_last_lines_of_a_failed_start_are_shown_and_not_stored(world):
+    lose(world)
+    (world.home / "stand-in/broken").touch()
+
+    (outcome,) = restore(apply=True)
+
+    assert "No conversation found" in outcome.message
+    assert b"No conversation" not in stored_bytes(world)
+
+
+def test_a_second_session_of_the_same_folder_does_not_wait_for_the_first_ones_pane(
+    world, monkeypatch
+):
+    first, second = world.claude(say="a"), world.claude(say="b")
+    scan()
+    world.reboot()
+    restore([first.id], apply=True)
+    monkeypatch.setattr(shell_use, "_has_started_up", lambda _: pytest.fail("it was waited for"))
+
+    assert results(restore([second.id], apply=True)) == ["done"]
+
+
+@pytest.mark.parametrize("how", ["restart", "resume"])
+@pytest.mark.linux_only("only /proc shows that the shell has read nothing since")
+def test_what_the_pane_showed_stays_in_its_scrollback(world, how):
+    pane = world.shell()
+    pane.say("seq 1000 1050")
+    claude = world.claude(pane=pane, say="hello", answer_with="The last reply.")
+    scan()
+    if how == "resume":
+        claude.kill()
+        pane.shows("Killed")
+
+    assert world.cli(how, "--apply", claude.id).returncode == 0
+
+    scrollback = pane.tmux("capture-pane", "-p", "-S", "-")
+    assert world.find(claude.id).pane.id == pane.id
+    assert "1000" in scrollback and "The last reply." in scrollback
+
+
+def test_its_place_is_kept_if_tmux_dies_just_as_it_comes_up(world):
+    claude = lose(world, session="api")
+    slow_down(world)
+    resume = world.spawn(TRAY, "resume", "--apply")
+    until((world.home / "starting").exists, "the start")
+    server = int(world.tmux("display", "-p", "#{pid}"))
+    with world.frozen(resume.pid), world.frozen(server):
+        (world.home / "go").touch()
+        world.run_hook(world.runner_of(claude.id))
+        os.kill(resume.pid, signal.SIGKILL)
+    world.reboot()
+
+    assert [lost.position for lost in scan().lost] == ["api:0.0"]
+
+
+def test_a_window_that_a_killed_run_has_rebuilt_is_used_by_the_next(world):
+    left = world.shell()
+    left.tmux("split-window", "-h", "-c", str(world.folder("app")))
+    claude = world.claude(pane=left, say="hello")
+    scan()
+    world.reboot()
+    world.pane("work", *shell_use.HOLDER).tmux("split-window", "-h", *shell_use.HOLDER)
+
+    restore(apply=True)
+
+    assert world.find(claude.id).pane.position == "work:0.0"
+
+
+def test_up_lays_its_flags_over_those_of_a_crashed_session(world):
+    claude = world.claude("--name", "api", "--model", "haiku", "--disallowedTools", "Bash", say="a")
+    scan()
+    claude.kill()
+
+    assert world.cli("up", "api", "--", "--model", "opus").returncode == 0
+
+    given = invocation("claude", world.find(claude.id).arguments)
+    assert (given.value("--model"), given.value("--disallowedTools")) == ("opus", "Bash")
+    assert "haiku" not in world.find(claude.id).arguments

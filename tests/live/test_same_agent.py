@@ -8,7 +8,15 @@ from pathlib import Path
 import psutil
 import pytest
 
-from support.resuming import add_to, environment_of, lose, results, stored_bytes
+from support.resuming import (
+    add_to,
+    environment_of,
+    in_mode,
+    lose,
+    results,
+    started_by,
+    stored_bytes,
+)
 from support.world import need, until
 from tray import restore, scan
 
@@ -22,22 +30,9 @@ def has_own_mounts(claude):
     return os.readlink(f"/proc/{claude.pid}/ns/mnt") != os.readlink("/proc/self/ns/mnt")
 
 
-def in_mode(claude, mode):
-    with claude.transcript.open("a") as transcript:
-        transcript.write(json.dumps({"type": "permission-mode", "permissionMode": mode}) + "\n")
-
-
-def started_by(world, name, script, *arguments):
-    world.program(name, script)
-    pane, before = world.shell(), world.stand_ins()
-    pane.say(" ".join([name, *arguments]))
-    until(lambda: world.stand_ins() - before, "the stand-in")
-    return world.only_stand_in(pane).set(say="hello")
-
-
 @pytest.mark.mac
 def test_the_variables_that_choose_its_model_and_provider_come_back_and_no_others(world):
-    chosen = {"ANTHROPIC_MODEL": "opus", "CLAUDE_CODE_USE_BEDROCK": "1", "AWS_PROFILE": "it's $x"}
+    chosen = {"ANTHROPIC_MODEL": "opus", "CLAUDE_CODE_USE_BEDROCK": "1", "AWS_PROFILE": "work"}
     claude = lose(world, prefix=["env", *map("=".join, chosen.items())])
     add_to(world, ".profile", "export ANTHROPIC_MODEL=haiku ANTHROPIC_API_KEY=another-account")
 
@@ -58,21 +53,6 @@ def test_a_secret_that_the_shell_sets_again_holds_nothing_back(world):
     assert b"hush" not in stored_bytes(world)
 
 
-@pytest.mark.parametrize("profile", ["", "export ANTHROPIC_AUTH_TOKEN=of-another-account"])
-def test_a_secret_that_the_shell_does_not_set_holds_it_back_until_it_does(world, profile):
-    add_to(world, ".profile", profile)
-    claude = lose(world, prefix=["env", "ANTHROPIC_AUTH_TOKEN=hush-1"])
-
-    (lost,) = world.json("status")["lost"]
-    assert "$ANTHROPIC_AUTH_TOKEN" in lost["held_back"]
-    for arguments in (["status"], ["resume"], ["resume", "--apply"], ["up", "app"]):
-        assert lost["held_back"] in world.cli(*arguments).stdout
-    assert world.session_files() == {} and b"hush" not in stored_bytes(world)
-
-    add_to(world, ".profile", "export ANTHROPIC_AUTH_TOKEN=hush-1")
-    assert results(restore(apply=True)) == ["done"] and world.find(claude.id)
-
-
 def test_a_secret_that_has_gone_since_the_offer_is_noticed_in_the_pane(world):
     add_to(world, ".profile", "[ -e ~/locked ] || export ANTHROPIC_API_KEY=hush-1")
     lose(world)
@@ -91,7 +71,7 @@ def test_resume_anyway_needs_a_name_and_says_what_is_missing(world):
     assert world.cli("resume", "--apply", claude.id).returncode == 1
     done = world.cli("resume", "--apply", "--force", claude.id)
 
-    assert done.returncode == 0 and "without DB in --settings" in done.stdout
+    assert done.returncode == 0 and "without the private text in --settings" in done.stdout
     assert json.loads(world.find(claude.id).arguments[-1]) == settings | {"env": {}}
 
 
@@ -125,7 +105,7 @@ def test_a_sandbox_that_is_the_panes_own_command_comes_back_too(world):
     ],
 )
 @pytest.mark.linux_only("its sandbox is Linux's")
-def test_a_wrapper_script_is_repeated_and_its_flags_do_not_pile_up(world, script):
+def test_the_sandbox_of_a_script_is_repeated_and_its_flags_do_not_pile_up(world, script):
     need("bwrap")
     claude = started_by(world, "boxed", script)
     for _ in range(2):
@@ -134,16 +114,7 @@ def test_a_wrapper_script_is_repeated_and_its_flags_do_not_pile_up(world, script
         assert results(restore(apply=True)) == ["done"]
 
     back = world.find(claude.id)
-    assert has_own_mounts(back) and back.arguments.count("--verbose") <= 2
-
-
-def test_a_wrapper_that_would_put_it_back_in_bypass_holds_it_back(world):
-    claude = started_by(world, "yolo", f'claude {BYPASS} "$@"; true')
-    in_mode(claude, "plan")
-    scan()
-    world.reboot()
-
-    assert BYPASS in scan().lost[0].held_back
+    assert has_own_mounts(back) and back.arguments.count("--verbose") == 1
 
 
 def test_a_claude_on_the_path_that_adds_bypass_is_passed_over(world):
@@ -155,27 +126,13 @@ def test_a_claude_on_the_path_that_adds_bypass_is_passed_over(world):
     assert "as it was" in restore(apply=True)[0].refusal and world.session_files() == {}
 
 
-@pytest.mark.linux_only("its sandbox is Linux's")
-def test_a_wrapper_that_has_lost_its_sandbox_is_found_out(world):
-    need("bwrap")
-    started_by(world, "boxed", 'bwrap --dev-bind / / claude "$@"; true')
-    scan()
-    world.reboot()
-    world.program("boxed", 'claude "$@"; true')
-
-    (outcome,) = restore(apply=True)
-
-    assert outcome.result == "failed" and "outside its sandbox" in outcome.message
-    assert world.session_files() == {} and len(scan().lost) == 1
-
-
 @pytest.mark.parametrize(
     ("prefix", "why"),
     [
         (EXECS, "no new privileges"),
         (["unshare", "--user", "--map-current-user", "--net"], "its own network"),
         (["unshare", "--user", "--map-current-user", "--net", *BWRAP], "its own network"),
-        ([*BWRAP, "--setenv", "DEPLOY_TOKEN", "hush-1"], "may hold a secret"),
+        ([*BWRAP, "--setenv", "DEPLOY_TOKEN", "hush-1"], "private text in the arguments of bwrap"),
         (["sh", "-c", 'exec bwrap --info-fd 5 --dev-bind / / "$0" 5>/dev/null'], "open files"),
     ],
 )
@@ -316,16 +273,6 @@ def test_a_parent_that_would_not_pass_its_arguments_on_is_left_out(world, line):
     world.reboot()
 
     assert results(restore(apply=True)) == ["done"] and world.find(claude.id)
-
-
-def test_a_wrapper_that_starts_another_conversation_is_found_out(world):
-    started_by(world, "mine", 'claude "$@"; true')
-    scan()
-    world.reboot()
-    world.program("mine", "claude; true")
-
-    assert "another conversation" in restore(apply=True)[0].message
-    assert world.session_files() == {}
 
 
 def test_a_credential_that_it_was_started_without_stays_away(world):

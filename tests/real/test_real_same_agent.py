@@ -1,13 +1,16 @@
 import json
 import os
+import shutil
 import signal
 import time
 
 import psutil
 import pytest
 
+from support.resuming import add_to, scan_as_the_tray, stored_bytes
 from support.world import Pane, need, running, until
 from tray import restore, scan
+from tray.base.waiting import poll
 from tray.claude import commands
 
 BYPASS = "--dangerously-skip-permissions"
@@ -23,7 +26,7 @@ def pane_of(world, session_id):
 
 
 def cut_power(world):
-    scan()
+    scan_as_the_tray()
     world.reboot()
 
 
@@ -245,3 +248,91 @@ def test_remote_control_that_was_turned_off_stays_off(world, real):
     assert not real.connected(pane) and "deny" in str(
         psutil.Process(real.file(pane)["pid"]).cmdline()
     )
+
+
+def test_its_own_token_and_prompt_come_back_through_the_keyring(world, real, keyring):
+    add_to(world, ".profile", "export GH_TOKEN=PLANT-admin")
+    prompt = "The staging password is PLANT-prompt"
+    flags = "--remote-control", "--append-system-prompt", prompt
+    session_id = real.converse(real.start(*flags, under="GH_TOKEN=PLANT-readonly"))
+    world.start_tray()
+    until(lambda: "PLANT-readonly" in keyring.text(), "the keyring to have it")
+    until(lambda: world.ledger()[session_id].launch.in_keyring, "the record to say so")
+    world.reboot()
+    keyring.start()
+
+    resumed(world)
+
+    back = psutil.Process(session(session_id).pid)
+    assert back.environ()["GH_TOKEN"] == "PLANT-readonly" and prompt in back.cmdline()
+    assert b"PLANT" not in stored_bytes(world)
+
+
+def test_restart_sets_off_nothing_that_its_script_was_to_do_next(world, real):
+    world.program("agent", "trap 'rm work' EXIT; \"$@\"; rm work")
+    (work := world.folder("app") / "work").touch()
+    pane = real.start("--remote-control", under="agent")
+    session_id, before = real.converse(pane), real.file(pane)["pid"]
+
+    assert until(lambda: world.cli("restart", "--apply", session_id).returncode == 0, pane.screen)
+
+    assert work.exists() and real.file(pane)["pid"] != before
+    assert "Lab reply." in pane.tmux("capture-pane", "-p", "-S", "-")
+
+
+def test_a_folder_from_add_dir_comes_back(world, real):
+    (extra := world.home / "extra dir").mkdir()
+    pane = real.start("--remote-control")
+    session_id = real.converse(pane)
+    real.say(pane, f"/add-dir {extra}")
+    pane.shows("Yes")
+    until(lambda: "❯ Yes" in pane.screen() or "❯ 1. Yes" in pane.screen() or step_down(pane))
+    real.answer(pane, "Enter")
+    until(lambda: "as a working directory" in real.written(session_id), pane.screen)
+    cut_power(world)
+
+    resumed(world)
+
+    assert str(extra) in psutil.Process(session(session_id).pid).cmdline()
+
+
+def step_down(pane):
+    before = pane.screen()
+    pane.keys("Down")
+    poll(lambda: pane.screen() != before, 2)
+
+
+@pytest.mark.parametrize("as_it_resumes", [True, False])
+@pytest.mark.parametrize("mode", [BYPASS, "--permission-mode=manual"])
+def test_one_with_remote_control_that_was_cut_off_is_continued_once(
+    world, real, as_it_resumes, mode
+):
+    pane = real.start(mode, "--remote-control")
+    session_id = real.converse(pane)
+    real.say(pane, "RUN touch x; sleep 500")
+    until(lambda: '"tool_use"' in real.written(session_id), "the command or its dialog")
+    cut_power(world)
+    asked = len(real.service.prompts)
+
+    done = world.cli("resume", "--apply", *(["--continue"] if as_it_resumes else []))
+    assert done.returncode == 0, done.stdout
+    if not as_it_resumes:
+        until(lambda: session(session_id).link == "connected", "Remote Control")
+        until(lambda: session(session_id).refusal is None, "its prompt")
+        assert session(session_id).turn == "interrupted"
+        assert world.cli("continue", "--apply").returncode == 0
+
+    until(lambda: session(session_id).turn == "finished", "the reply")
+    world.cli("continue", "--apply")
+    assert [prompt.strip() for prompt in real.service.prompts[asked:]] == [commands.CONTINUE]
+
+
+def test_a_sandbox_with_a_claude_home_of_its_own_is_named_as_a_blind_spot(world, real):
+    need("bwrap")
+    own_home = shutil.copytree(world.claude_home, world.home / "boxed-home")
+    pane = world.shell()
+    pane.say(f"bwrap --dev-bind / / --bind {own_home} {world.claude_home} claude")
+
+    (blind_spot,) = until(lambda: scan().blind_spots, pane.screen, 60)
+
+    assert "work:0.0 has a Claude home inside its sandbox" in blind_spot

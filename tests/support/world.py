@@ -131,6 +131,8 @@ class World:
         self.spawned, self.sockets = [], set()
         if AS_ON_A_MAC:  # no test opens a window on the real desktop
             self.program("osascript", "true"), self.program("open", "true")
+        if ON_A_MAC:  # nor writes to the real Keychain, whatever it puts in the settings
+            self.configure("")
         if darwin.BOOTED in OUTER:
             self._on_the_mock_of_a_mac()
 
@@ -152,7 +154,7 @@ class World:
     def configure(self, text):
         path = self.settings / "config.toml"
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text)
+        path.write_text(f"keyring = false\n{text}" if ON_A_MAC and "keyring" not in text else text)
         return path
 
     def bind(self, keys=None, context="Chat"):
@@ -196,10 +198,10 @@ class World:
         assert done.stdout, done.stderr
         return json.loads(done.stdout)
 
-    def run_hook(self, claude):
+    def run_hook(self, claude, under=()):
         """As Claude Code does when that session starts."""
         event = json.dumps({"session_id": claude.id, "source": "startup"})
-        self.run(TRAY, "hook", input=event, env={"CLAUDE_PID": str(claude.pid)})
+        self.run(*under, TRAY, "hook", input=event, env={"CLAUDE_PID": str(claude.pid)})
 
     def start_tray(self, **more):
         tray = self.spawn(TRAY, "run", **more)

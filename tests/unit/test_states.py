@@ -1,31 +1,34 @@
 import pytest
 
-from tray.ledger.record import Record
-from tray.ledger.states import Event, Gone, State, advance, next_state
+from tray.ledger.record import Ending, Record
+from tray.ledger.states import Event, Gone, LostWith, State, advance, next_state
 
-SOON, LATE = Gone(uptime=101, last_sign=7), Gone(uptime=105, last_sign=7)
+SOON, LATE = Gone(uptime=109, last_sign=7), Gone(uptime=110, last_sign=7)
+REBOOT = LostWith.RESTART
 
 
 def record(state):
-    return Record("id", "name", "/home", "/cwd", State(state), left_at=100)
+    return Record("id", "name", "/home", "/cwd", State(state), ending=Ending(left_at=100))
 
 
 @pytest.mark.parametrize(
     ("state", "evidence", "then"),
     [
         ("running", LATE, "leaving"),
-        ("running", SOON._replace(on_purpose=True, with_everything=True), "closed"),
-        ("running", SOON._replace(with_everything=True, crash="a file"), "lost"),
+        ("running", SOON._replace(on_purpose=True, lost_with=REBOOT), "closed"),
+        ("running", SOON._replace(lost_with=REBOOT, crash="a file"), "lost"),
         ("running", SOON._replace(crash="a file"), "crashed"),
         ("leaving", SOON, "leaving"),
         ("leaving", LATE, "ended"),
-        ("leaving", LATE._replace(blind=True), "leaving"),
-        ("leaving", LATE._replace(with_everything=True), "lost"),
+        ("leaving", SOON._replace(pane_closed=True), "leaving"),
+        ("leaving", LATE._replace(pane_closed=True), "closed"),
+        ("leaving", LATE._replace(too_early=True), "leaving"),
+        ("leaving", LATE._replace(lost_with=REBOOT), "lost"),
         ("crashed", LATE._replace(on_purpose=True), "crashed"),
-        ("crashed", LATE._replace(with_everything=True), "lost"),
+        ("crashed", LATE._replace(lost_with=REBOOT), "lost"),
         ("lost", LATE._replace(on_purpose=True), "lost"),
-        ("closed", LATE._replace(with_everything=True), "closed"),
-        ("ended", LATE._replace(with_everything=True), "ended"),
+        ("closed", LATE._replace(lost_with=REBOOT), "closed"),
+        ("ended", LATE._replace(lost_with=REBOOT), "ended"),
         ("lost", Event.DISMISSED, "closed"),
         ("crashed", Event.DISMISSED, "closed"),
         ("running", Event.DISMISSED, "running"),
@@ -41,5 +44,5 @@ def test_the_next_state(state, evidence, then):
 def test_a_record_keeps_the_moment_at_which_it_left_and_the_first_cause():
     crashed = advance(record("running"), SOON._replace(crash="first"))
 
-    assert (crashed.left_at, crashed.last_seen, crashed.cause) == (101, 7, "first")
+    assert (crashed.ending.left_at, crashed.last_seen, crashed.ending.cause) == (109, 7, "first")
     assert advance(crashed, Gone(200, 9, crash="second")) == crashed

@@ -85,7 +85,8 @@ class StandIn:
         slug = re.sub(r"[^A-Za-z0-9]", "-", os.getcwd())
         new = HOME / f"projects/{slug[:200]}/{self.id}.jsonl"
         self.transcript = next(HOME.glob(f"projects/*/{self.id}.jsonl"), new)
-        if option("--resume") and (not self.transcript.exists() or (FOLDER / "broken").exists()):
+        is_broken = (FOLDER / "broken").exists() or Path(".broken").exists()
+        if option("--resume") and (is_broken or not self.transcript.exists()):
             sys.exit(f"No conversation found with session ID: {self.id}")
         if "--remote-control" in sys.argv or self.is_server:
             self.order({"link": "up"})

@@ -1,0 +1,88 @@
+"""A session whose mode may have changed unseen never comes back in a stronger one."""
+
+import os
+import signal
+import time
+
+import psutil
+import pytest
+
+from support.resuming import in_mode, lose, scan_as_the_tray
+from support.world import until
+from tray import restore, scan
+from tray.claude import modes
+
+BYPASS, MAY_BYPASS = "--dangerously-skip-permissions", "--allow-dangerously-skip-permissions"
+
+
+def mode_once_resumed(world, claude):
+    (outcome,) = restore(apply=True)
+    arguments = world.find(claude.id).arguments
+    return modes.chosen_by(arguments), outcome.message, arguments
+
+
+def watched_by_a_tray(world):
+    claude, tray = world.claude(BYPASS, say="hello"), world.start_tray()
+    until(lambda: claude.id in world.ledger(), "the record")
+    return claude, tray
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
+def test_a_mode_that_the_tray_saw_to_the_end_is_kept(world, number):
+    claude, _ = watched_by_a_tray(world)
+    world.reboot(number)
+
+    assert mode_once_resumed(world, claude)[0] == modes.BYPASS
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize("recorded_by", ["the hook", "status"])
+def test_with_no_tray_it_comes_back_in_manual_mode_and_can_switch(world, recorded_by):
+    claude = world.claude(BYPASS, say="hello")
+    world.run_hook(claude) if recorded_by == "the hook" else scan()
+    world.reboot()
+    assert not scan().lost[0].bypasses
+
+    mode, message, arguments = mode_once_resumed(world, claude)
+
+    assert mode == modes.MANUAL and MAY_BYPASS in arguments and "in manual mode" in message
+
+
+@pytest.mark.parametrize("how", ["quit", "SIGTERM"])
+def test_a_tray_that_stopped_before_the_power_cut_vouches_for_nothing(world, how):
+    claude, tray = watched_by_a_tray(world)
+    world.cli("quit") if how == "quit" else tray.terminate()
+    tray.wait(60)
+    world.reboot()
+
+    assert mode_once_resumed(world, claude)[0] == modes.MANUAL
+
+
+def test_plan_mode_stays_plan_mode(world):
+    claude = world.claude(BYPASS, say="hello")
+    in_mode(claude, "plan")
+    scan()
+    world.reboot()
+
+    assert mode_once_resumed(world, claude)[0] == "plan"
+
+
+@pytest.mark.linux_only("only Linux dates a terminal's input")
+@pytest.mark.parametrize(("seconds_ago", "mode"), [(60, "acceptEdits"), (0, modes.MANUAL)])
+def test_without_its_screen_a_mode_is_kept_only_if_no_key_came_since(world, seconds_ago, mode):
+    claude = world.outside_tmux(say="a prompt from the phone")
+    in_mode(claude, "acceptEdits")
+    os.utime(psutil.Process(claude.pid).terminal(), (time.time() - seconds_ago,) * 2)
+    scan_as_the_tray()
+    world.reboot()
+
+    assert mode_once_resumed(world, claude)[0] == mode
+
+
+def test_after_a_second_power_cut_the_mode_that_we_passed_outranks_an_older_line(world):
+    claude = lose(world, "--permission-mode", "plan")
+    in_mode(claude, "bypassPermissions")
+    world.run_hook(world.claude("--resume", claude.id, "--permission-mode", "plan", MAY_BYPASS))
+    world.reboot()
+
+    assert mode_once_resumed(world, claude)[0] == "plan"
