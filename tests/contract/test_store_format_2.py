@@ -44,7 +44,7 @@ def test_every_record_opens_and_no_private_text_is_printed(world, store):
     status = world.json("status")
 
     now = {one["name"]: one for kind in ("lost", "closed") for one in status[kind]}
-    for field in ("id", "position", "loss", "turn"):
+    for field in ("id", "position", "loss", "title"):
         assert {name: now[name][field] for name in now} == {n: OLD[n][field] for n in OLD}
     assert "PLANT" not in json.dumps(status) + world.cli("resume").stdout + world.cli("log").stdout
     with contextlib.closing(sqlite3.connect(store)) as database:

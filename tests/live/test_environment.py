@@ -161,10 +161,20 @@ def test_direnv_holds_nothing_back(world, shell):
 def test_a_private_value_that_its_terminal_passed_on_is_only_named(world):
     world.setenv(GREETING="good morning, all")
     claude = lose(world)
+    world.setenv(GREETING="good evening, all")
 
     (outcome,) = restore(apply=True)
 
     assert "its own $GREETING could not be restored" in outcome.message and world.find(claude.id)
+
+
+def test_a_token_that_the_login_passes_on_again_holds_nothing_back(world):
+    world.setenv(GH_TOKEN="PLANT-of-the-login")
+    claude = lose(world)
+
+    assert results(restore(apply=True)) == ["done"]
+
+    assert environment_of(world.find(claude.id))["GH_TOKEN"] == "PLANT-of-the-login"
 
 
 @pytest.mark.parametrize("line", ["env -u SSH_AUTH_SOCK claude", "SSH_AUTH_SOCK= claude"])

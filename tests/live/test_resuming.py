@@ -7,7 +7,15 @@ import time
 import psutil
 import pytest
 
-from support.resuming import add_to, lose, results, scan_as_the_tray, slow_down, stored_bytes
+from support.resuming import (
+    add_to,
+    in_mode,
+    lose,
+    results,
+    scan_as_the_tray,
+    slow_down,
+    stored_bytes,
+)
 from support.world import TRAY, Pane, need, until
 from tray import restart_server_mode, restore, scan
 from tray.actions.launch import shell_use, start
@@ -78,8 +86,7 @@ def test_flags_return_and_prompts_and_selectors_do_not(world):
 
 def test_the_last_state_outranks_a_launch_flag(world):
     claude = world.claude("--dangerously-skip-permissions", "--remote-control", say="hello")
-    with claude.transcript.open("a") as transcript:
-        transcript.write('{"type":"permission-mode","permissionMode":"plan"}\n')
+    in_mode(claude, "plan")
     claude.set(link="turned_off")
     scan_as_the_tray()
     world.reboot()

@@ -220,7 +220,7 @@ def test_bypass_by_default_is_marked(world, where):
     settings = json.dumps({"permissions": {"defaultMode": "bypassPermissions"}})
     if where:
         add_to(world, where, settings)
-    lose(world, *([] if where else ["--settings", settings]))
+    lose(world, *([] if where else ["--settings", settings]), mode="bypassPermissions")
 
     assert "PERMISSIONS BYPASSED" in restore()[0].message and scan().lost[0].bypasses
 

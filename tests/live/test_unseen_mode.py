@@ -4,7 +4,6 @@ import os
 import signal
 import time
 
-import psutil
 import pytest
 
 from support.resuming import in_mode, lose, scan_as_the_tray
@@ -58,6 +57,16 @@ def test_a_tray_that_stopped_before_the_power_cut_vouches_for_nothing(world, how
     assert mode_once_resumed(world, claude)[0] == modes.MANUAL
 
 
+def test_a_footer_that_names_no_mode_vouches_for_nothing(world):
+    claude = world.claude(BYPASS, say="hello")
+    scan_as_the_tray()
+    claude.set(mode=None)
+    scan_as_the_tray()
+    world.reboot()
+
+    assert mode_once_resumed(world, claude)[0] == modes.MANUAL
+
+
 def test_plan_mode_stays_plan_mode(world):
     claude = world.claude(BYPASS, say="hello")
     in_mode(claude, "plan")
@@ -72,7 +81,7 @@ def test_plan_mode_stays_plan_mode(world):
 def test_without_its_screen_a_mode_is_kept_only_if_no_key_came_since(world, seconds_ago, mode):
     claude = world.outside_tmux(say="a prompt from the phone")
     in_mode(claude, "acceptEdits")
-    os.utime(psutil.Process(claude.pid).terminal(), (time.time() - seconds_ago,) * 2)
+    os.utime(os.readlink(f"/proc/{claude.pid}/fd/1"), (time.time() - seconds_ago,) * 2)
     scan_as_the_tray()
     world.reboot()
 

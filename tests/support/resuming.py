@@ -4,7 +4,7 @@ import json
 
 import psutil
 
-from support.world import Claude, until
+from support.world import Claude, running, until
 from tray.scanning.machine import Machine
 
 
@@ -60,5 +60,8 @@ def started_by(world, name, script, *arguments):
 
 
 def in_mode(claude, mode):
+    """As after Shift+Tab and a prompt. Of a session that has gone, only the transcript is left."""
+    if running(claude.pid):
+        claude.set(mode=mode)
     with claude.transcript.open("a") as transcript:
         transcript.write(json.dumps({"type": "permission-mode", "permissionMode": mode}) + "\n")

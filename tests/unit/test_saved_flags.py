@@ -94,6 +94,10 @@ def test_flags_that_choose_where_it_runs_are_not_repeated():
         ("ANYTHING", "kJhGfDsAqWeRtYuI", False),
         ("ANYTHING", "4111111111111111", False),
         ("HTTPS_PROXY", "http://me:pw@proxy", False),
+        ("MODEL", "https://me:pw@host/a", False),
+        ("WEBHOOK_PATH", "/services/T0A1B2C3/x9Y8z7W6", False),
+        ("TZ", "Europe/Berlin", True),
+        ("NODE_OPTIONS", "--max-old-space-size=4096", True),
         ("ALL_PROXY", "me:pw@proxy:1080", False),
         ("HTTPS_PROXY", "http://proxy:3128", True),
         ("NO_PROXY", "localhost,.corp.test,10.0.0.0/8", True),
@@ -132,7 +136,14 @@ def test_only_a_sandbox_that_runs_claude_code_itself_is_repeated(line, is_direct
 
 
 @pytest.mark.parametrize(
-    "words", ["--setenv DB_PASSWORD hush", "--env=API_TOKEN=hush", "--token hush", "u:hush@host"]
+    "words",
+    [
+        "--setenv DB_PASSWORD hush",
+        "--env=API_TOKEN=hush",
+        "--token hush",
+        "u:hush@host",
+        "-phushed",
+    ],
 )
 def test_a_launchers_private_words_are_redacted(words):
     assert "hush" not in str(sandboxes.redacted(["launcher", *words.split(), "claude"]))

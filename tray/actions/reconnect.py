@@ -84,8 +84,7 @@ class Reconnect(SimpleAction[Session, _Sent]):
         if not (isinstance(subject, Session) and subject.can_be_reconnected):
             return False
         is_behind_a_dialog = subject.verdict is Verdict.NEEDS_HUMAN and subject.link is Link.DROPPED
-        can_wait = is_behind_a_dialog
-        is_dropped = subject.verdict is Verdict.RECONNECTABLE or can_wait
+        is_dropped = subject.verdict is Verdict.RECONNECTABLE or is_behind_a_dialog
         return is_dropped and subject.failed_attempts < MOST_FAILURES
 
     @property

@@ -20,7 +20,7 @@ _BWRAP_ONE_VALUE = re.compile(
     r"|overlay-src|(tmp|ro)-overlay)"
 )
 _FROM_A_DESCRIPTOR = re.compile(r"--(args|(add-)?seccomp(-fd)?|file|(ro-)?bind-(data|fd)|\w+-fd)")
-_OPTION = re.compile(r"--?([a-z][a-z\d.-]*)?|-[A-Za-z]{1,4}")
+_OPTION = re.compile(r"--([a-z][a-z\d._-]*)?|-[A-Za-z]{1,4}")
 _TAKES_A_NAME = ("--setenv", "--unsetenv", "--cap-add", "--cap-drop")
 
 

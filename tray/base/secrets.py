@@ -15,16 +15,15 @@ _CREDENTIAL = re.compile(
 )
 _SWITCH = re.compile(r"|0|1|true|false|yes|no|on|off|(Bearer )?\$\{\w+\}", re.IGNORECASE)
 _NUMBER = re.compile(r"-?\d{1,10}|v?\d{1,4}(\.\d{1,4}){1,3}|\d{1,6}([kmg]i?b?|ms|[sh%])", re.I)
-_SHORT_OPTION = re.compile(r"-[A-Za-z]{1,4}")
+_OPTION = re.compile(r"-[A-Za-z]{1,4}|--[a-z-]{1,40}(=\d{1,6})?")
 # One part of a plain word: `staging`, `UTF`, `acceptEdits`, `2025`, `s3`. Not `hunter2`.
 _PART = re.compile(r"[A-Z]?[a-z]{1,14}([A-Z][a-z]{2,14}){0,3}|[A-Z]{1,14}|\d{1,8}|[^\W_]{,3}")
-_WORD_AND_NUMBER = re.compile(r"[A-Za-z]{4,}[-_.]\d+")  # as in many a password
+_WORD_AND_NUMBER = re.compile(r"[A-Za-z]{4,}[-_.]\d+")
 _LONGEST_WORD = 24
 _MODEL = re.compile(r"[\w.:/@\[\]-]{1,200}", re.ASCII)
 _HOST = r"(\*?[\w.-]+|\[[\d:a-f]+\])"
 _BARE_URL = re.compile(rf"[a-z][a-z\d+]*://{_HOST}(:\d+)?/?|{_HOST}:\d{{2,5}}", re.IGNORECASE)
 _LIST_OF_HOSTS = re.compile(r"[\w.*/:\[\], -]*", re.ASCII)
-_LIST_OF_PATHS = re.compile(r"(([/~.][^:\n]*)?:)*([/~.][^:\n]*)?")
 _FINGERPRINT_DIGITS = 4
 
 
@@ -38,15 +37,15 @@ def is_harmless(name: str, value: str) -> bool:
         return True
     if suggests_a_credential(name):
         return False
-    if "model" in name.lower():
+    if name.lower().endswith("model") and "://" not in value:
         return _MODEL.fullmatch(value) is not None
     if name.lower() == "no_proxy":
         return _LIST_OF_HOSTS.fullmatch(value) is not None
-    if name.endswith(("PATH", "_DIRS")) and _LIST_OF_PATHS.fullmatch(value):
+    if name == "PATH":
         return True
-    has_a_harmless_shape = any(
-        shape.fullmatch(value) for shape in (_NUMBER, _SHORT_OPTION, _BARE_URL)
-    )
+    if name.endswith(("PATH", "_DIRS")):
+        return all(is_harmless("", entry) for entry in value.split(os.pathsep))
+    has_a_harmless_shape = any(shape.fullmatch(value) for shape in (_NUMBER, _OPTION, _BARE_URL))
     return has_a_harmless_shape or is_a_plain_word(value) or _is_a_path(value)
 
 
@@ -61,7 +60,7 @@ def is_a_number(value: str) -> bool:
 
 def is_a_plain_word(value: str) -> bool:
     """Return True for a short word such as `staging`, `us-east-1` or `en_US.UTF-8`."""
-    if _WORD_AND_NUMBER.fullmatch(value):
+    if value.startswith("-") or _WORD_AND_NUMBER.fullmatch(value):  # `-psecret` is a password
         return False
     parts = re.split(r"[-_.,]", value)
     return len(value) <= _LONGEST_WORD and all(_PART.fullmatch(part) for part in parts)
@@ -73,7 +72,7 @@ def is_an_existing_path(value: str) -> bool:
 
 def _is_a_path(value: str) -> bool:
     """Return True for a path that need not exist. A key in base64 can begin with a slash too."""
-    if not re.fullmatch(r"(~|\.{0,2})/[^\s=?:;|&$]*", value):
+    if "/" not in value or re.search(r"[\s=?:;|&$]", value):
         return False
     top, _, rest = value[1:].partition("/")
     is_under_a_real_folder = value[0] == "/" and top and rest and os.path.isdir(f"/{top}")

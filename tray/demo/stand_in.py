@@ -31,6 +31,12 @@ NOTICES = {
     "logged_out": "OAuth token refresh failed — run /login to re-authenticate",
     "failed": "Session creation failed (server 403)" + RETRY,
 }
+MODES = {
+    "bypassPermissions": "bypass permissions",
+    "acceptEdits": "accept edits",
+    "plan": "plan mode",
+    "default": "manual mode",
+}
 KEY = re.compile(r"\x1b\[200~(.*?)\x1b\[201~|\x1b\[(?!200~)[0-9;]*[A-Za-z~]|[^\x1b]|\x1b$", re.S)
 CHORDS = {
     "\x1b[114;8u": "ctrl+alt+shift+r",
@@ -79,6 +85,8 @@ class StandIn:
         self.on_paste: dict[str, Any] = {}
         self.on_reconnect: dict[str, Any] = {}
         self.completion = "/remote-control"
+        bypasses = "--dangerously-skip-permissions" in sys.argv
+        self.mode = "bypassPermissions" if bypasses else option("--permission-mode")
         self.turn_ends, self.deaf, self.answer_with = 0.0, False, "Stand-in reply."
         self.started, self.proc_start = int(time.time() * 1000), proc_start()
         self.file = HOME / f"sessions/{os.getpid()}.json"
@@ -153,7 +161,9 @@ class StandIn:
             cursor = len(rows) - 1, 2 + len(typed[-1])
             pill = {"up": "/rc active", "off": "", "turned_off": ""}.get(self.link, "/rc failed")
             menu = f"  ❯ {self.completion}    A command"
-            rows += [rule, menu if self.box == "/remote-control" else pill.rjust(width - 2)]
+            mode = f"  ⏵⏵ {MODES[self.mode]} on" if self.mode in MODES else ""
+            footer = mode + pill.rjust(width - 2 - len(mode))
+            rows += [rule, menu if self.box == "/remote-control" else footer]
         hidden = max(len(rows) - height, 0)
         text = "\r\n".join(f"\x1b[2K{row}" for row in rows[hidden:])
         below = "\r\n\x1b[J" if len(rows) < height else ""

@@ -6,7 +6,7 @@ import re
 from tray.base import files, login, processes
 from tray.base.clock import Clock
 from tray.base.processes import jobs
-from tray.claude import modes, relaunch
+from tray.claude import relaunch
 from tray.claude.statuses import is_at_own_dialog, is_background_job, job_of
 from tray.judge import facts
 from tray.ledger import new_record
@@ -128,20 +128,18 @@ def _mode_of(record: Record, seen: Observation) -> Mode:
     """The footer shows Shift+Tab at once, and the transcript only with the next prompt."""
     last, screen, transcript = record.mode, seen.screen, seen.transcript
     if screen and screen.mode:
-        return Mode(screen.mode, transcript.mode, on_screen=True, is_current=True)
-    if screen and screen.is_empty and last.on_screen:  # some releases do not name manual mode
-        return Mode(modes.MANUAL, transcript.mode, on_screen=True, is_current=True)
+        return Mode(screen.mode, transcript.mode, is_current=True)
     is_its_own = transcript.mode_at >= record.run.started_at
     is_news = transcript.mode != last.in_transcript and is_its_own
     name = (transcript.mode if is_news else last.name) or last.name or transcript.mode
-    if screen:  # a dialog hides the footer, and there Shift+Tab can only allow more
-        is_current = True
+    if screen and not screen.cursor_in_box:  # at a dialog, Shift+Tab can only allow more
+        is_current = last.is_current or is_news
     elif seen.blind:
         is_current = last.is_current and ttys.last_read(seen.pid) <= record.last_seen
     else:
         known_at = transcript.mode_at if is_its_own else record.run.started_at
         is_current = ttys.has_had_no_input_since(seen.pid, known_at)
-    return Mode(name, transcript.mode, on_screen=last.on_screen, is_current=is_current)
+    return Mode(name, transcript.mode, is_current=is_current)
 
 
 def _was_never_in_it(record: Record, seen: Observation) -> bool:

@@ -64,7 +64,6 @@ class Mode(NamedTuple):
 
     name: str | None = None
     in_transcript: str | None = None  # what the transcript said at that time
-    on_screen: bool = False
     is_current: bool = False  # at the last look, it cannot have changed since
 
 

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from tray.base import files, paths
 from tray.base.errors import StoreError, reason
-from tray.store import migrations
 
 FORMAT = 3
 _BIRTH = "birth"  # a note that tells this store from one that was in its place before
@@ -97,7 +96,7 @@ class Store:
             if 0 < version < FORMAT:
                 if not write:  # reading changes no file
                     self._is_old, database = True, _copy_in_memory(database)
-                migrations.upgrade(database, version)
+                _upgrade(database, version)
                 # The new number keeps out an earlier release, which would drop what it cannot read.
                 database.execute(f"PRAGMA user_version = {FORMAT}")
         except BaseException:
@@ -124,6 +123,12 @@ class Store:
 
     def _unusable(self, cause: str) -> StoreError:
         return StoreError(f"The store {paths.tilde(self.path)} cannot be used: {cause}.")
+
+
+def _upgrade(database: sqlite3.Connection, found_format: int) -> None:
+    from tray.store import migrations  # noqa: PLC0415 - the hook is spared its imports
+
+    migrations.upgrade(database, found_format)
 
 
 def _format_of(database: sqlite3.Connection) -> int:

@@ -113,7 +113,6 @@ def _record_in_format_3(old: dict[str, Any]) -> dict[str, Any]:
     record["mode"] = {
         "name": old.get("mode"),
         "in_transcript": old.get("mode_in_transcript"),
-        "on_screen": on_screen,
         "is_current": on_screen,
     }
     record["progress"] = part("has_messages", "turn", "turn_since", "visited_at")

@@ -31,6 +31,20 @@ def from_the_shell(launch: Launch, shell: Mapping[str, str]) -> Restored:
     return Restored(given)
 
 
+def with_values_found_in(environment: Mapping[str, str], launch: Launch) -> Launch:
+    """Return the launch with each unknown value that this environment has, by its fingerprint.
+
+    What the login passed on to a session, it usually passes on to claude-tray too.
+    """
+
+    def found(variable: Variable) -> Variable:
+        value = environment.get(variable.name)
+        is_its_value = variable.fingerprint and value and launch.had_value(variable, value)
+        return variable._replace(value=value) if is_its_value else variable
+
+    return launch.with_variables(map(found, launch.variables))
+
+
 def may_be_new_in_every_shell(launch: Launch, shell: Mapping[str, str]) -> list[str]:
     """Return the variables for which only a second new shell can tell whose value should count."""
     doubtful = []

@@ -1,6 +1,7 @@
 """Starting Claude Code as the first job of a pane's shell."""
 
 import contextlib
+import os
 from collections.abc import Mapping, Sequence
 from typing import Self
 
@@ -121,6 +122,7 @@ def variables_for(
     launch = planned.launch
     if planned.options.fresh_environment:
         return environment.from_the_shell(launch, shell)
+    launch = environment.with_values_found_in(os.environ, launch)
     left_to_the_shell = set()
     if planned.through_launcher and launch.launcher:  # which sets these again
         left_to_the_shell |= {*launch.launcher.sets}
