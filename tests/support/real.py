@@ -17,11 +17,17 @@ class Real:
         self.world, self.service = world, Service(world.root)
         (world.root / "bin/claude").unlink()
         (world.root / "bin/claude").symlink_to(OUTER["TEST_CLAUDE"])
-        world.setenv(
-            HTTPS_PROXY=f"http://127.0.0.1:{self.service.server_port}",
-            NODE_EXTRA_CA_CERTS=str(self.service.certificate),
-            DISABLE_AUTOUPDATER="1",
-        )
+        variables = {
+            "HTTPS_PROXY": f"http://127.0.0.1:{self.service.server_port}",
+            "NODE_EXTRA_CA_CERTS": str(self.service.certificate),
+            "DISABLE_AUTOUPDATER": "1",
+        }
+        world.setenv(**variables)
+        # A terminal that claude-tray starts does not inherit these, so its shells set them.
+        exports = "".join(f"export {name}={value}\n" for name, value in variables.items())
+        for start_up_file in (".profile", ".bashrc"):
+            with (world.home / start_up_file).open("a") as file:
+                file.write(exports)
         token = {"accessToken": "placeholder", "refreshToken": "placeholder"}
         token |= {"expiresAt": int(time.time() + 9e6) * 1000, "subscriptionType": "max"}
         token["scopes"] = ["user:inference", "user:profile", "user:sessions:claude_code"]
