@@ -122,6 +122,12 @@ class Machine:
             self.qmp("input-send-event", events=events)
             self.sleep(0.2)
 
+    def press_keys(self, *keys):
+        """By qemu's names, such as "a" and "ret"."""
+        for key in keys:
+            self.qmp("send-key", keys=[{"type": "qcode", "data": key}])
+            self.sleep(0.2)
+
     def sleep(self, seconds):
         """By the guest's clock."""
         self.sh(f"sleep {seconds}")

@@ -1,8 +1,10 @@
 """The scenarios. Each begins with the machine that `prepare.begin_the_day` leaves."""
 
+from itertools import pairwise
+
 from .expectations import KEPT, PLACES
 from .log import say
-from .user import FIND_TRAY
+from .user import FIND_TRAY, FLAGS
 
 SCENARIOS = {}
 
@@ -110,18 +112,29 @@ def logout_reboot(guest):
 
 @scenario
 def logout_after_resume(guest):
-    """Resumed sessions outlive a logout, as they did when tmux was started by hand."""
-    guest.use_the_unit()
+    """With the unit, and the lingering that `setup` offers, resumed sessions outlive a logout."""
+    guest.use_the_unit(linger=True)
+    guest.check(guest.is_lingering(), "setup has turned lingering on")
     guest.sh("tmux kill-server")
     guest.expect_offer_and_resume()
     say(f"tmux runs in {guest.cgroup(guest.tmux_server())}")
     guest.log_out()
     guest.sleep(20)  # systemd stops the user's units 10 s after a logout
     guest.check(guest.tmux_server(), "tmux outlived the logout")
-    guest.sh("tmux kill-server", check=False)
-    is_off = "test ! -e /var/lib/systemd/linger/user && echo yes"
-    given_back = guest.eventually(lambda: guest.sh(is_off, root=True, check=False))
-    guest.check(given_back, "lingering is off again once tmux has ended")
+    guest.expect_back()
+
+
+@scenario
+def logout_no_linger(guest):
+    """With the unit, and lingering declined, a logout ends resumed sessions. They are offered."""
+    guest.use_the_unit()
+    guest.sh("tmux kill-server")
+    guest.expect_offer_and_resume()
+    guest.check(not guest.is_lingering(), "the tray has left lingering off")
+    guest.log_out()
+    guest.wait("! pgrep -u user tmux", root=True)
+    guest.log_in()
+    guest.expect_offer_and_resume(earlier=1)
 
 
 @scenario
@@ -230,3 +243,88 @@ def unit_before_desktop(guest):
     guest.press("api", "Show")
     clients = guest.eventually(lambda: guest.sh("tmux list-clients"), 5)
     guest.check(clients, "Show opens a terminal", guest.notifications()[before:])
+
+
+def run_out_of_memory(guest, tmux_command, afterwards="true"):
+    """Has tmux start a process that takes memory until the guest's kernel kills it."""
+    hog = "choom -n 1000 -- tail /dev/zero"
+    kills = "grep oom_kill /proc/vmstat"
+    before = guest.sh(kills)
+    guest.sh(f"tmux {tmux_command} '{hog}; {afterwards}'")
+    guest.wait(f"! {kills} | grep -qx '{before}'")
+    guest.sleep(10)  # time for systemd to stop the scope, if it is going to
+
+
+@scenario
+def out_of_memory(guest):
+    """The kernel kills one process in a tmux server that the tray started. The rest go on."""
+    guest.use_the_unit()
+    guest.sh("tmux kill-server")
+    sessions = guest.expect_offer_and_resume()
+    pids = {name: one["pid"] for name, one in sessions.items()}
+    server = guest.tmux_server()
+    say(f"tmux runs in {guest.cgroup(server)}, a session in {guest.cgroup(pids['api'])}")
+    # A job is in the server's own scope. So is every pane, unless tmux was built for systemd.
+    for place, command in (("the server's scope", "run-shell -b"), ("a pane", "new-window -d")):
+        run_out_of_memory(guest, command)
+        now = {name: one["pid"] for name, one in guest.status()["sessions"].items()}
+        is_same = now == pids and guest.tmux_server() == server
+        guest.check(is_same, f"tmux and its sessions outlive a kill in {place}", now)
+
+    # This tmux gives each pane a scope of its own. docs/login.md has the setting for those.
+    folder = "~/.config/systemd/user/tmux-spawn-.scope.d"
+    guest.sh(f"mkdir -p {folder}; printf '[Scope]\\nOOMPolicy=continue\\n' >{folder}/oom.conf")
+    guest.sh("systemctl --user daemon-reload")
+    run_out_of_memory(guest, "new-window -d", afterwards="sleep 5; touch ~/survived")
+    has_survived = guest.sh("ls ~/survived", check=False)
+    guest.check(has_survived, "with the manual's setting, a pane outlives a kill in it")
+
+
+@scenario
+def keyring(guest):
+    """A session's own token and private prompt come back after a reboot, through the keyring."""
+    prompt, place = "password: PLANT-prompt", "work:3.0"
+    guest.make_keyring()
+    guest.turn_off_autologin()
+    guest.log_out()
+    guest.log_in_with_password()
+    guest.expect_icon()
+    guest.check(guest.eventually(guest.is_keyring_unlocked), "the login has unlocked the keyring")
+    guest.sh("printf kept | timeout 30 secret-tool store --label=control application control")
+    guest.check(has_keyring_item(guest, "control"), "the guest's keyring takes an item")
+
+    guest.sh("echo 'export GH_TOKEN=PLANT-admin' >> ~/.profile")
+    line = f"GH_TOKEN=PLANT-readonly claude {FLAGS} --append-system-prompt '{prompt}'"
+    guest.start_session("private", place, line)
+    is_stored = guest.eventually(lambda: has_keyring_item(guest, "claude-tray"), 30, pause=3)
+    guest.check(is_stored, "the tray has put an item in the keyring")
+    expect_no_secret_in_clear(guest)
+
+    guest.reboot()
+    guest.log_in_with_password()
+    control = guest.sh("timeout 30 secret-tool lookup application control", check=False)
+    guest.check(control == "kept", "the guest's keyring works after a reboot")
+    guest.expect_icon()
+    guest.eventually(guest.offers, 20)
+    guest.press("Resume all")
+    report = guest.eventually(lambda: [n for n in guest.notifications() if "resumed" in n])
+    say(f"it reported {report}")
+    session = guest.status()["sessions"].get("private")
+    if guest.check(session and session["position"] == place, "the session is back in its place"):
+        token = guest.environment(session["pid"]).get("GH_TOKEN")
+        guest.check(token == "PLANT-readonly", "with its own token", token)
+        words = guest.sh(f"cat /proc/{session['pid']}/cmdline").split("\0")
+        guest.check(("--append-system-prompt", prompt) in pairwise(words), "with its prompt", words)
+    expect_no_secret_in_clear(guest)
+
+
+def has_keyring_item(guest, application):
+    search = f"secret-tool search --all application {application}"
+    return bool(guest.sh(f"{search} 2>/dev/null | grep '^label'", check=False))
+
+
+def expect_no_secret_in_clear(guest):
+    files = guest.sh("grep -rl -D skip PLANT ~/.local/state/claude-tray; true")
+    guest.check(not files, "no secret is in the tray's files", files)
+    said = guest.sh("claude-tray status --json; claude-tray log; cat ~/notifications.log")
+    guest.check("PLANT" not in said, "no secret is printed or notified")

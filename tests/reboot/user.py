@@ -31,6 +31,32 @@ class User(Machine):
         self.sh("systemctl restart lightdm", root=True)  # which logs in by itself
         self.await_desktop()
 
+    def make_keyring(self):
+        """Makes the login keyring. One that PAM makes is not on the bus until the next login."""
+        daemon = "gnome-keyring-daemon --unlock --components=secrets"
+        apart = "XDG_RUNTIME_DIR=$(mktemp -d) dbus-run-session"
+        self.sh(f"printf user | {apart} -- {daemon} >/dev/null 2>&1")
+        self.wait("test -s ~/.local/share/keyrings/login.keyring")
+        self.sh("systemctl --user stop gnome-keyring-daemon.service")
+
+    def turn_off_autologin(self):
+        """From the next boot on."""
+        self.sh("sed -i /^autologin-user=/d /etc/lightdm/lightdm.conf.d/autologin.conf", root=True)
+
+    def log_in_with_password(self):
+        """Types at the greeter. Only such a login gives PAM the password to unlock the keyring."""
+        prompts = "grep -c 'Prompt greeter' /var/log/lightdm/lightdm.log"
+        for number, answer in enumerate(("user", "user"), 1):  # the name, and then the password
+            self.wait(f"test $({prompts}) -ge {number}", root=True)
+            self.sleep(3)  # for the greeter to draw the prompt, which nothing announces
+            self.press_keys(*answer, "ret")
+        self.await_desktop()
+
+    def is_keyring_unlocked(self):
+        collection = "/org/freedesktop/secrets/aliases/default org.freedesktop.Secret.Collection"
+        asking = f"busctl --user get-property org.freedesktop.secrets {collection} Locked"
+        return self.sh(asking, check=False) == "b false"
+
     def kill_user_processes(self):
         self.sh(
             "printf '[Login]\\nKillUserProcesses=yes\\n' >/etc/systemd/logind.conf && "
@@ -88,11 +114,11 @@ class User(Machine):
     def tmux_server(self):
         return self.sh("tmux display -p '#{pid}'", check=False)
 
-    def start_session(self, name, place):
+    def start_session(self, name, place, line=f"claude {FLAGS}"):
         session, window = re.split("[:.]", place)[:2]
         opening = f"new-window -t {session}:{window}" if window != "0" else f"new -s {session}"
         self.sh(f"mkdir -p ~/{name}; tmux has -t {place} || tmux {opening} -d -c ~/{name}")
-        self.type(place, f"claude {FLAGS}")
+        self.type(place, line)
         self.wait(f"grep -q '{name} SessionStart' ~/claude.log")
         self.type(place, "hello")
         self.await_reply(name)
@@ -114,11 +140,15 @@ class User(Machine):
         """From the next boot on, and with linger, so that the user's units start all the same."""
         self.sh("loginctl enable-linger user && systemctl set-default multi-user.target", root=True)
 
-    def use_the_unit(self):
-        """Does what `setup --systemd` says to do."""
+    def is_lingering(self):
+        return bool(self.sh("ls /var/lib/systemd/linger/user", root=True, check=False))
+
+    def use_the_unit(self, linger=False):
+        """Does what `setup --systemd` says to do. `linger` is the answer to its question."""
         self.press("Quit")
         self.wait(f"! {FIND_TRAY}")
-        self.sh("claude-tray setup --systemd --yes")
+        answer = "y" if linger else "n"
+        self.sh(f"printf 'y\\n{answer}\\n' | claude-tray setup --systemd")
         self.sh("systemctl --user daemon-reload && systemctl --user start claude-tray")
         if not self.eventually(self.icon):
             raise Stuck("the unit did not start")
