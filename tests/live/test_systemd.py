@@ -1,5 +1,7 @@
 """Scopes and lingering, against scripts in place of systemd. tests/reboot has the real one."""
 
+import os
+
 import pytest
 
 from tray.base.processes import confinement
@@ -76,6 +78,12 @@ def test_setup_turns_lingering_on_when_the_user_agrees(world, changes):
 
     assert done.returncode == 0 and "enable-linger" in changes()
     assert "enable-linger" not in done.stdout
+
+
+def test_lingering_names_the_user_so_that_it_works_outside_a_login_session(world, changes):
+    world.cli("setup", "--systemd", input="y\ny\n")
+
+    assert changes().split()[-2:] == ["enable-linger", str(os.getuid())]
 
 
 @pytest.mark.parametrize("answer", ["n\n", "\n"])

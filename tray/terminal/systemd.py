@@ -41,7 +41,8 @@ def is_lingering() -> bool | None:
 
 
 def enable_lingering() -> None:
-    if _output_of("loginctl", "--no-ask-password", "enable-linger") is None:
+    user = str(os.getuid())  # outside a login session, logind cannot tell whom we mean
+    if _output_of("loginctl", "--no-ask-password", "enable-linger", user) is None:
         raise Failed("lingering could not be turned on; run: sudo loginctl enable-linger $USER")
 
 
