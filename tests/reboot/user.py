@@ -45,6 +45,7 @@ class User(Machine):
 
     def log_in_with_password(self):
         """Types at the greeter. Only such a login gives PAM the password to unlock the keyring."""
+        self.wait("pgrep -f lightdm-gtk-[g]reeter")  # until then, the log may be the last boot's
         prompts = "grep -c 'Prompt greeter' /var/log/lightdm/lightdm.log"
         for number, answer in enumerate(("user", "user"), 1):  # the name, and then the password
             self.wait(f"test $({prompts}) -ge {number}", root=True)
