@@ -75,7 +75,9 @@ def test_the_untouched_file_gives_its_log_and_its_lost_sessions(world, store):
     lost = {one["name"]: one for one in now["lost"]}
     assert lost.keys() == {"api", "srv", "crashed", "running"}  # their tmux server has gone since
     for name in ("api", "srv"):
-        assert cut_to(lost[name], OLD[name]) == OLD[name]
+        # Its mode was known only from the transcript, so it now comes back in manual mode.
+        flags = [word.replace("acceptEdits", "default") for word in OLD[name]["flags"]]
+        assert cut_to(lost[name], OLD[name]) == OLD[name] | {"flags": flags}
     assert cut_to(world.json("log"), THEN["log"]) == THEN["log"]
     assert now["warnings"] == [] and list(world.state.glob("*damaged*")) == []
 
@@ -89,18 +91,18 @@ def test_the_log_lists_thirty_unless_told_otherwise(world, store):
     assert len(world.json("log", "--limit", "31")["entries"]) == 31
 
 
-def test_lost_sessions_return_to_their_seats_with_their_flags_and_mode(world, store):
+def test_lost_sessions_return_to_their_seats_with_their_flags(world, store):
     move_here(world, store)
     api = OLD["api"]["id"]
     said = {"type": "user", "message": {"content": "hello"}}
     write(world.claude_home / f"projects/-api/{api}.jsonl", json.dumps(said) + "\n")
     world.folder("api"), world.folder("srv")
 
-    outcomes = world.json("resume", "--apply", "api", "srv")["outcomes"]
+    outcomes = world.json("resume", "--apply", "--force", "api", "srv")["outcomes"]
 
     assert [one["result"] for one in outcomes] == ["done", "done"], outcomes
     now = {one["name"]: one for one in world.json("status")["sessions"]}
-    mode = ["--permission-mode", "acceptEdits"]
+    mode = ["--permission-mode", "default"]
     for name, position, arguments in [
         ("api", "work:0.0", ["--resume", api, "--name", "api", "--model", "opus", *mode]),
         ("srv", "work:1.0", ["remote-control", "--name", "srv"]),
@@ -156,7 +158,7 @@ def test_remove_knows_that_setup_made_the_settings_file(world, store):
     assert not settings.exists()
 
 
-def test_format_1_becomes_2_and_what_it_left_out_holds_a_session_back(world, store):
+def test_format_1_becomes_3_and_what_it_left_out_holds_a_session_back(world, store):
     move_here(world, store)
     notes = [
         "--settings (inline JSON, never stored)",
@@ -169,8 +171,8 @@ def test_format_1_becomes_2_and_what_it_left_out_holds_a_session_back(world, sto
 
     first, again = (world.json("status")["lost"] for _ in range(2))
 
-    held = {one["name"]: one["held_back"] for one in again if one["held_back"]}
-    assert first == again and held.keys() == {"api"}
-    assert "--settings" in held["api"] and "$ANTHROPIC_API_KEY" in held["api"]
+    held = {one["name"]: one["held_back"] for one in again}
+    assert first == again and all("any sandbox that it had" in why for why in held.values())
+    assert "--settings" in held["api"] and "--settings" not in held["srv"]
     with contextlib.closing(sqlite3.connect(store)) as database:
-        assert database.execute("PRAGMA user_version").fetchone() == (2,)
+        assert database.execute("PRAGMA user_version").fetchone() == (3,)

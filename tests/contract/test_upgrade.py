@@ -12,7 +12,7 @@ from support.world import CHECKOUT, need
 from tray import restore, scan
 
 COMMIT = "5936d2d"
-BYPASS = "--dangerously-skip-permissions"
+BYPASS, MAY_BYPASS = "--dangerously-skip-permissions", "--allow-dangerously-skip-permissions"
 FENCED = ["--model", "opus", "--disallowedTools", "Bash"]
 
 
@@ -27,7 +27,7 @@ def record_in_format_1(world):
     return lambda: world.run(sys.executable, "-Pm", "tray", "status", env={"PYTHONPATH": str(code)})
 
 
-def test_the_lost_stay_on_offer_and_come_back_with_no_more_power(world, record_in_format_1):
+def test_the_lost_are_held_back_and_come_back_with_no_more_power(world, record_in_format_1):
     fenced = world.claude(*FENCED, name="fenced", say="hello")
     tamed = world.claude(BYPASS, "--remote-control", name="tamed", say="hello", link="turned_off")
     with tamed.transcript.open("a") as file:
@@ -40,13 +40,16 @@ def test_the_lost_stay_on_offer_and_come_back_with_no_more_power(world, record_i
 
     held_back = {lost.name: lost.held_back for lost in scan().lost}
     assert held_back.keys() == {"fenced", "tamed", "inline", "profile"}
-    assert "--settings" in held_back["inline"] and "$AWS_PROFILE" in held_back["profile"]
+    assert all("any sandbox that it had" in why for why in held_back.values())
+    assert "--settings" in held_back["inline"]
+    assert results(restore(apply=True)) == ["refused"] * 4
 
-    assert results(restore(apply=True)) == ["done", "done", "refused", "refused"]
+    said = world.cli("resume", "--apply", "--force", "fenced", "tamed", "profile").stdout
 
-    assert world.session_files().keys() == {fenced.id, tamed.id}
+    assert "without the $AWS_PROFILE" in said
     assert world.find(fenced.id).arguments == ["--resume", fenced.id, *FENCED]
-    assert world.find(tamed.id).arguments == ["--resume", tamed.id, "--permission-mode", "plan"]
+    mode = ["--permission-mode", "plan", MAY_BYPASS]
+    assert world.find(tamed.id).arguments == ["--resume", tamed.id, *mode]
 
 
 def test_what_it_did_not_record_of_a_running_session_is_learnt(world, record_in_format_1):

@@ -74,7 +74,7 @@ def test_a_running_tray_that_resumes_by_itself_starts_no_twin(world, step):
     assert instance.noted(Notes(Store())).pid == tray.pid
     assert world.cli("quit").returncode == 0 and tray.wait(20) == 0
     after = world.ledger()[first.id]
-    assert (after.state, after.process, after.boot) == ("running", before.process, before.boot)
+    assert after.state == "running" and after.run[:3] == before.run[:3]
     assert world.stand_ins() == {first.pid, second.pid}
 
 
@@ -131,8 +131,8 @@ def test_what_the_earlier_release_stored_still_names_its_processes(world, shift)
     scan()
 
     assert "try again in" in world.cli("reconnect", "--json", "--apply", claude.id).stdout
-    states = {key: (one.state, one.process) for key, one in world.ledger().items()}
-    assert states == {key: (one.state, one.process) for key, one in before.items()}
+    states = {key: (one.state, one.run.process) for key, one in world.ledger().items()}
+    assert states == {key: (one.state, one.run.process) for key, one in before.items()}
 
 
 def test_a_later_process_with_the_same_pid_is_not_taken_for_a_shifted_one(world):
@@ -145,12 +145,12 @@ def test_a_later_process_with_the_same_pid_is_not_taken_for_a_shifted_one(world)
 def test_a_new_boot_is_told_by_its_id(world):
     claude = world.claude(say="hello")
     scan()
-    before = world.ledger()[claude.id].boot
+    before = world.ledger()[claude.id].run.boot
     world.reboot()
     darwin.change(boot="another")
 
     assert results(restore(apply=True)) == ["done"]
-    assert before and world.ledger()[claude.id].boot == "another"
+    assert before and world.ledger()[claude.id].run.boot == "another"
 
 
 def test_a_mac_stays_itself_under_another_name_and_is_told_from_another_mac(world):

@@ -56,7 +56,7 @@ def test_a_server_comes_back_in_the_socket_folder_that_only_the_shell_names(worl
     from tray.terminal.tmux.starting import present_socket
 
     lose(world)
-    socket = next(iter(world.ledger().values())).seat.socket
+    socket = next(iter(world.ledger().values())).place.seat.socket
     assert scan().lost
 
     with monkeypatch.context() as launchd:

@@ -59,6 +59,7 @@ def test_a_tray_that_began_before_the_desktop_takes_on_its_environment(world, mo
 
 
 def test_a_resumed_session_gets_this_logins_variables_from_an_older_tmux_too(world):
+    world.setenv(**login(world, 0))
     claude = lose(world)
     world.run("tmux", "new-session", "-d", "-s", "old", env=login(world, 1))
 

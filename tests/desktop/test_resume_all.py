@@ -29,7 +29,7 @@ def test_one_press_brings_all_back_and_the_report_names_what_did_not_come(world)
     desktop.press("Resume all")
 
     until(lambda: "2 of 3 sessions resumed" in "".join(sent()), "the report", 60)
-    assert "3 sessions were running before the restart" in sent()[0]
+    assert "3 sessions were running before tmux ended" in sent()[0]
     assert "s2 (work:2): its folder is gone" in sent()[-1]
     desktop.click("1 to resume", "s2", "Dismiss")
     desktop.turns("green")
@@ -47,7 +47,7 @@ def test_the_offer_is_made_once_for_each_loss_and_stays_in_the_menu(world):
     tray = world.start_tray()
 
     until(lambda: "lost Remote Control" in tray.output(), "a later notification")
-    assert "before the restart" not in tray.output()
+    assert "running before" not in tray.output()
     desktop.click("2 to resume", "s0", "Resume")
     assert world.find(first.id)
 
@@ -59,7 +59,7 @@ def test_an_offer_that_nobody_saw_does_not_count(world):
 
     tray = world.start_tray()
 
-    until(lambda: "before the restart" in tray.output())
+    until(lambda: "running before" in tray.output())
     assert not Machine().notes.members("offered")
 
 

@@ -184,7 +184,7 @@ def test_a_tray_that_ends_just_after_its_store_was_emptied_forgets_nothing(world
     world.reboot()
     world.configure("[intervals]\ntmux = 300")
     tray = world.start_tray()
-    until(lambda: "before the restart" in tray.output(), tray.output)
+    until(lambda: "running before" in tray.output(), tray.output)
 
     os.truncate(world.state / "store.sqlite", 0)
     tray.terminate()

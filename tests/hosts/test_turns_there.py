@@ -19,7 +19,7 @@ from tray.hosts.survey import survey
 from tray.scanning.machine import Machine
 
 BOX = "--host", "box"
-UNKEPT_SECRET = "env", "ANTHROPIC_AUTH_TOKEN=placeholder"
+UNKEPT_SECRET = "--append-system-prompt", "text that no keyring has"
 
 
 def turns(world):
@@ -127,7 +127,7 @@ def test_the_trays_setting_continues_what_it_resumes_there(world, server):
 @pytest.mark.quick
 def test_the_buttons_resume_all_continue_and_resume_anyway(world, server, desktop):
     cut = server.claude("--name", "api", say="WORK 600")
-    held = server.claude("--name", "other", prefix=UNKEPT_SECRET, say="hello")
+    held = server.claude("--name", "other", *UNKEPT_SECRET, say="hello")
     server.come_back()
     until(lambda: any(one["held_back"] for one in server.json("status")["lost"]))
     sent = desktop.listen()
@@ -147,7 +147,7 @@ def test_the_buttons_resume_all_continue_and_resume_anyway(world, server, deskto
 
 
 def test_one_that_is_held_back_takes_force(world, server):
-    claude = server.claude(name="api", prefix=UNKEPT_SECRET, say="hello")
+    claude = server.claude(name="api", *UNKEPT_SECRET, say="hello")
     server.come_back()
 
     refused = world.cli("resume", "api", "--apply", *BOX)

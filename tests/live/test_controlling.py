@@ -52,11 +52,11 @@ def test_a_length_that_is_none_is_refused(world, length):
 def test_quit_is_no_logout_even_for_a_tray_that_ignores_ctrl_c(world):
     outside = world.outside_tmux(say="hello")
     tray = world.start_tray(preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_IGN))
-    until(lambda: world.ledger() and world.ledger()[outside.id].host_process, "the record")
+    until(lambda: world.ledger() and world.ledger()[outside.id].run.tray, "the record")
 
     assert world.cli("quit").stdout == "The tray has quit.\n" and tray.wait(20) == 0
 
-    assert not world.ledger()[outside.id].host_process and running(outside.pid)
+    assert not world.ledger()[outside.id].run.tray and running(outside.pid)
     assert world.cli("quit").stdout == "No tray is running.\n"
 
 

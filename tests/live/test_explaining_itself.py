@@ -34,7 +34,7 @@ def test_doctor_is_content_on_a_desktop_that_is_set_up(world, desktop):
 def start_demo(world, **more):
     need("tmux")
     demo = world.spawn(TRAY, "demo", **more)
-    until(lambda: "before the restart" in demo.output(), demo.output, 60)
+    until(lambda: "running before" in demo.output(), demo.output, 60)
     return demo
 
 

@@ -127,8 +127,8 @@ def test_a_server_in_a_folder_named_like_claude_code_is_no_session(world):
 
 @pytest.mark.mac
 def test_an_argument_is_recorded_byte_for_byte(world):
-    pane = world.pane("work", "claude", "--append-system-prompt", LONG)
+    pane = world.pane("work", "claude", "--name", LONG)
     claude = world.only_stand_in(pane).set()
     scan()
 
-    assert world.ledger()[claude.id].flags == ("--append-system-prompt", LONG)
+    assert world.ledger()[claude.id].launch.flags == ("--name", LONG)

@@ -10,7 +10,7 @@ from tray import TrayError, revive, scan
 from tray.actions.dismiss import Dismiss
 from tray.actions.offers import Request
 from tray.actions.reconnect import Reconnect, TakeBack
-from tray.actions.restart import Restart
+from tray.actions.restart import Restart, RestartOne
 from tray.actions.resume import Resume
 from tray.base.waiting import Cancel
 from tray.hosts import pressing
@@ -72,15 +72,15 @@ def test_one_that_is_dismissed_during_the_run_is_left_out_too(world):
 
 
 def test_restart_does_nothing_if_it_healed_while_its_pane_was_locked(world, monkeypatch):
-    claude, hold = world.claude(say="hello", link="locked"), Restart.hold
+    claude, hold = world.claude(say="hello", link="locked"), RestartOne.hold
 
     @contextlib.contextmanager
-    def after_another_action(action, subject):
+    def after_another_action(task):
         claude.set(link="up")
-        with hold(action, subject):
+        with hold(task):
             yield
 
-    monkeypatch.setattr(Restart, "hold", after_another_action)
+    monkeypatch.setattr(RestartOne, "hold", after_another_action)
 
     assert press(Restart, scan().sessions)[0].result == "skipped"
     assert world.find(claude.id).pid == claude.pid

@@ -11,6 +11,7 @@ from support.resuming import add_to, environment_of, lose, results
 from support.world import Pane, need, running, until
 from tray import restore, scan
 from tray.actions import restart, runner
+from tray.actions.launch import start
 from tray.scanning.machine import Machine
 
 LAYOUT = "#S:#I.#P #W #{pane_left},#{pane_top} #{pane_width}x#{pane_height} #{pane_current_path}"
@@ -209,7 +210,7 @@ def test_it_starts_through_whatever_a_pane_really_starts(world, name):
     for path, text in files.items():
         add_to(world, path, text)
 
-    assert results(restore(apply=True)) == ["done"]
+    assert world.cli("resume", "--apply", "--fresh-environment").returncode == 0
 
     back = world.find(claude.id)
     given = environment_of(back)
@@ -229,7 +230,7 @@ def test_a_slow_shell_is_waited_for(world):
 
 
 def test_restart_ends_nothing_while_a_new_shell_cannot_start_it(world, monkeypatch):
-    monkeypatch.setattr(restart, "SHELL_SECONDS", 1)
+    monkeypatch.setattr(start, "SHELL_SECONDS", 1)
     claude = world.claude(say="hello")
     add_to(world, ".profile", "read -p 'Update now? ' answer")
 

@@ -16,7 +16,7 @@ def test_a_reply_written_ahead_of_its_prompt_counts_unless_it_is_older(
 ):
     claude = world.claude(say="hello")
 
-    def write_out_of_order(*_):
+    def write_out_of_order(*_, pasted):
         with claude.transcript.open("a") as transcript:
             for role, text, ago in (("assistant", "Reply.", age), ("user", "go", 0)):
                 at = (datetime.now(UTC) - timedelta(seconds=ago)).isoformat()
@@ -45,7 +45,7 @@ def test_a_key_that_joins_the_paste_just_before_enter_is_reported(world, monkeyp
 def test_a_paste_that_claude_code_wraps_in_tags_has_arrived_as_it_was_sent(world, monkeypatch):
     claude = world.claude()
     wrapped = '<pasted_content id="0a1f">\ngo\n</pasted_content id="0a1f">'
-    monkeypatch.setattr(keystrokes, "submit", lambda *_: claude.set(say=wrapped))
+    monkeypatch.setattr(keystrokes, "submit", lambda *_, pasted: claude.set(say=wrapped))
 
     assert send(Machine(), Cancel(), claude.id, "go").outcome.result == "done"
 

@@ -37,7 +37,7 @@ def test_it_is_watched_and_recorded_beside_tmux_and_never_typed_at(world):
     assert outcomes[outside.id].position == "main:1.0"
     assert "cannot check a pane and type" in outcomes[outside.id].refusal
     assert runner.run(Show(machine), ["t1"], apply=True)[0].refusal == "plain cannot show a pane"
-    assert world.ledger()[outside.id].terminal == "plain"
+    assert world.ledger()[outside.id].place.terminal == "plain"
 
 
 def test_its_trouble_is_a_blind_spot_that_hides_no_other(world):

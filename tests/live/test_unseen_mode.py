@@ -15,7 +15,7 @@ BYPASS, MAY_BYPASS = "--dangerously-skip-permissions", "--allow-dangerously-skip
 
 
 def mode_once_resumed(world, claude):
-    (outcome,) = restore(apply=True)
+    (outcome,) = restore([claude.id], apply=True)
     arguments = world.find(claude.id).arguments
     return modes.chosen_by(arguments), outcome.message, arguments
 

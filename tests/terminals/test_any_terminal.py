@@ -25,6 +25,11 @@ def in_xterm(world, *command, **how):
     return xterm, world.stand_in(pid).set(name="api", say="hello")
 
 
+def cut_the_power_of(xterm, claude):
+    claude.kill()
+    close(xterm, claude)
+
+
 def close(xterm, claude):
     xterm.kill()
     xterm.wait()
@@ -43,13 +48,14 @@ def test_it_is_named_and_promises_no_reconnect(world, display, command):
 
 
 @pytest.mark.parametrize("recorded_by", ["the hook", "a scan"])
-def test_its_death_is_a_loss(world, display, recorded_by):
+def test_closing_it_closes_its_session_with_no_alarm(world, display, recorded_by):
     xterm, claude = in_xterm(world)
     world.run_hook(claude) if recorded_by == "the hook" else scan()
 
     close(xterm, claude)
 
-    assert [lost.place for lost in scan().lost] == ["xterm"]
+    assert (scan().lost, scan().sessions) == ((), ())
+    assert [closed.place for closed in scan().closed] == ["xterm"]
 
 
 def test_an_exit_that_closes_its_window_is_no_loss(world, display):
@@ -68,7 +74,7 @@ def test_it_comes_back_in_tmux_and_the_report_says_where_and_shows_it(world, dis
     world.configure('terminal = ["emulator"]')
     xterm, claude = in_xterm(world)
     scan()
-    close(xterm, claude)
+    cut_the_power_of(xterm, claude)
     machine = Machine()
     request = offers.for_all(Resume, machine.scan().lost)
 
@@ -89,14 +95,17 @@ def test_one_that_was_started_from_a_tmux_pane_is_not_taken_for_that_pane(world,
 
     scan()
 
-    assert (world.ledger()[claude.id].seat, world.ledger()[claude.id].ran_in) == (None, "xterm")
+    assert (world.ledger()[claude.id].place.seat, world.ledger()[claude.id].ran_in) == (
+        None,
+        "xterm",
+    )
 
 
 def test_cmux_is_left_to_resume_its_own_and_is_checked(world, display):
     in_cmux = "env", "CMUX_SURFACE_ID=7", "claude"
     xterm, claude = in_xterm(world, *in_cmux, "--model", "opus")
     scan()
-    close(xterm, claude)
+    cut_the_power_of(xterm, claude)
 
     (left,) = restore(apply=True)
     in_xterm(world, *in_cmux, "--resume", claude.id)

@@ -81,15 +81,17 @@ def test_show_selects_its_tab(world, terminal):
     assert done.returncode == 0 and terminal.focused() == claude.pane.id, done.stdout
 
 
-def test_its_death_is_a_loss(world, terminal):
-    claude = world.claude(pane=terminal.shell(), say="hello")
+def test_its_death_with_several_sessions_is_a_loss(world, terminal):
+    sessions = [world.claude(pane=terminal.shell(), say="hello") for _ in range(2)]
     scan()
 
     terminal.process.kill()
-    claude.gone()
+    for claude in sessions:
+        claude.gone()
     terminal.process.wait()
 
-    assert [(lost.id, lost.terminal) for lost in scan().lost] == [(claude.id, terminal.name)]
+    lost = {one.id: one.terminal for one in scan().lost}
+    assert lost == {claude.id: terminal.name for claude in sessions}
 
 
 def test_a_crashed_session_comes_back_at_its_own_prompt(world, terminal):
@@ -188,7 +190,7 @@ def test_the_variables_of_a_tmux_around_it_mislead_nobody(world, terminal):
     world.run_hook(claude)
 
     record = world.ledger()[claude.id]
-    assert (record.terminal, record.seat.pane) == (terminal.name, claude.pane.id)
+    assert (record.place.terminal, record.place.seat.pane) == (terminal.name, claude.pane.id)
 
 
 def test_a_closed_tab_is_no_loss(world, terminal):

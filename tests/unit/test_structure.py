@@ -54,7 +54,8 @@ def test_no_module_lies_loose():
     ],
 )
 def test_one_package_knows_each_foreign_program(owner, pattern):
-    knowing = files_whose_strings_match(pattern)
+    # A migration describes what an earlier release stored, which no later change can alter.
+    knowing = files_whose_strings_match(pattern) - {"store/migrations.py"}
 
     assert knowing and not {name for name in knowing if not name.startswith(owner)}
 

@@ -3,10 +3,10 @@
 import shlex
 from collections.abc import Iterator
 
-from tray.base import variable_names
 from tray.claude import modes, relaunch
 from tray.ledger.launch import Launch, Variable
 from tray.ledger.record import Record
+from tray.terminal import variable_names
 
 
 def lacking_in(record: Record) -> list[str]:

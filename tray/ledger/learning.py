@@ -3,7 +3,7 @@
 import os
 import re
 
-from tray.base import files, login, processes
+from tray.base import files, processes
 from tray.base.clock import Clock
 from tray.base.processes import jobs
 from tray.claude import relaunch
@@ -83,9 +83,6 @@ def _of_its_process(
     record = new_record.first_record(session.id, running, clock)
     if last and not processes.by_key(seen.key):  # it ended as it was read, so that may be partial
         return None
-    is_in_tmux = seen.pane is not None and seen.pane.terminal == TMUX
-    if not (is_in_tmux or seen.blind or is_background_job(seen.file)):
-        record = record.with_place(login=login.display_server_of(seen.pid))
     if last and runs and new_record.is_known_inside_as(last, process, clock):
         record = _examined_again(last, record)
     else:

@@ -1,11 +1,12 @@
 """The first record of a running process. The hook uses this too, so it imports little."""
 
+import itertools
 import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from tray.base import identity, processes
+from tray.base import identity, login, processes
 from tray.base.clock import Clock
 from tray.base.processes import Process
 from tray.claude import commands, modes
@@ -14,7 +15,7 @@ from tray.ledger import read_launch
 from tray.ledger.launch import redacted
 from tray.ledger.record import Attempts, Mode, Place, Progress, Record, Run, Seat
 from tray.ledger.states import OVER
-from tray.terminal import MAY_RESUME, Owner, Pane
+from tray.terminal import MAY_RESUME, TMUX, Owner, Pane
 
 
 class Running(NamedTuple):
@@ -51,20 +52,17 @@ def first_record(session_id: str, running: Running, clock: Clock) -> Record:
 
 
 def _place_of(process: Process, owner: Owner | None) -> Place:
-    line = [process, *processes.ancestors(process)]
     # A sandbox can give the session a terminal session of its own, so the terminal's child counts.
-    first = next((one for one in line if owner and one.parent == _pid_of(owner.key)), None)
+    line = itertools.pairwise([process, *processes.ancestors(process)])
+    first = next((child for child, parent in line if owner and parent.key == owner.key), None)
     first = first or processes.look(process.leader)
+    outlives_a_logout = owner is not None and owner.name == TMUX
     return Place(
         owner=owner.name if owner else "",
         owner_process=owner.key if owner else "",
         first_process=first.key if first else "",
+        login="" if outlives_a_logout else login.display_server_of(process.pid),
     )
-
-
-def _pid_of(key: str) -> int | None:
-    process = processes.by_key(key)
-    return process.pid if process else None
 
 
 def following(fresh: Record, last: Record | None) -> Record:

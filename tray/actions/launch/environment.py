@@ -5,10 +5,10 @@ import re
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from tray.base import variable_names
 from tray.base.text import listed, plain
 from tray.claude import variables
 from tray.ledger.launch import Launch, Variable
+from tray.terminal import variable_names
 
 _RUNTIME_FOLDERS = ("/run", "/var/run", "/tmp", "/private", "/var/folders", "/dev")
 _NAMES_OF_RUNTIME_FOLDERS = ("XDG_RUNTIME_DIR", "TMPDIR")
