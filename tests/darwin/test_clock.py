@@ -111,6 +111,12 @@ def test_a_file_of_an_earlier_process_with_that_pid_gets_no_keys(world):
         assert [one.id for one in scan().sessions if one.id] == []
 
 
+def in_format_1(record):
+    fields = {name: getattr(record, name) for name in ("id", "name", "home", "cwd", "state")}
+    fields |= {"boot": record.run.boot, "process": record.run.process}
+    return fields | {"seat": record.place.seat._asdict(), "host_process": record.place.server}
+
+
 @pytest.mark.parametrize("shift", [0, 1, 3600])
 def test_what_the_earlier_release_stored_still_names_its_processes(world, shift):
     crashed, claude = world.claude(say="hello"), world.claude(say="hello", link="dropped")
@@ -120,7 +126,10 @@ def test_what_the_earlier_release_stored_still_names_its_processes(world, shift)
     scan()
     before = world.ledger()
     with contextlib.closing(sqlite3.connect(Store().path)) as database, database:
-        for key in (before[claude.id].process, before[claude.id].host_process):
+        for record in before.values():
+            row = [json.dumps(in_format_1(record)), record.id]
+            database.execute("UPDATE ledger SET body = ? WHERE key = ?", row)
+        for key in (before[claude.id].run.process, before[claude.id].place.server):
             pid, start = key.split("-")
             swap = {"old": key, "new": f"{pid}-{float(start) + shift:.3f}"}
             for table in ("ledger", "memory", "attempts"):

@@ -147,11 +147,11 @@ def test_the_buttons_resume_all_continue_and_resume_anyway(world, server, deskto
 
 
 def test_one_that_is_held_back_takes_force(world, server):
-    claude = server.claude(name="api", *UNKEPT_SECRET, say="hello")
+    claude = server.claude(*UNKEPT_SECRET, name="api", say="hello")
     server.come_back()
 
     refused = world.cli("resume", "api", "--apply", *BOX)
-    assert refused.returncode == 1 and "$ANTHROPIC_AUTH_TOKEN" in refused.stdout
+    assert refused.returncode == 1 and "--append-system-prompt" in refused.stdout
     assert server.session_files() == {}
 
     assert world.cli("resume", "api", "--apply", "--force", *BOX).returncode == 0

@@ -16,7 +16,6 @@ from tray.base.text import count, listed, plain
 from tray.model import COLOURS, LOCAL, Absent, Colour, Session, Snapshot, Subject, Turn, Verdict
 from tray.model.standing import is_retrying
 from tray.model.wording import (
-    ANYWAY,
     cut_off,
     headline,
     hint_for,
@@ -27,6 +26,7 @@ from tray.model.wording import (
     state_of,
     summary,
     waiting_for_terminals,
+    ways_to_resume,
     what_holds_up_reconnect,
 )
 
@@ -180,7 +180,7 @@ def offer(lost: tuple[Absent, ...]) -> Message:
     if interrupted := [one.title for one in ready if one.turn is Turn.INTERRUPTED]:
         lines.append(f"{cut_off(len(interrupted))}: {listed(interrupted)}")
     lines += waiting_for_terminals(ready)
-    body = joined(*lines, cut(held_back(lost)), "" if ready else ANYWAY)
+    body = joined(*lines, cut(held_back(lost)), "" if ready else ways_to_resume(lost))
     resume_all = Request(Resume, tuple(ready)) if ready else None
     dismiss = Request(Dismiss, lost)
     buttons = (resume_all, dismiss) if resume_all else (dismiss,)

@@ -16,6 +16,7 @@ from tray.model import (
     Outcome,
     Session,
     Snapshot,
+    Subject,
     Turn,
     Verdict,
 )
@@ -46,7 +47,6 @@ GLYPHS = {
     Sign.IDLE: "○",
 }
 LEAVE_ONE = f"Leave one with {commands.EXIT}."
-ANYWAY = "Resume anyway is in the menu."
 PENDING = "The tray does it as soon as it can."
 KEY_GAIN = f"After `{paths.APP} setup`, it works mid-turn and over a draft."
 _TO_GO_ON = "it to check its work and go on."
@@ -96,9 +96,15 @@ def hint_for(verdict: Verdict | str, tmux_name: str | None = None) -> str | None
 
 def hint_of(session: Session) -> str | None:
     if session.held_back:
-        return f"Held back: {session.held_back}. {ANYWAY}"
+        return f"Held back: {session.held_back}. {ways_to_resume([session])}"
     hints = _of_its_verdict(session), _of_its_twin(session), of_its_flags(session)
     return " ".join(filter(None, hints)) or None
+
+
+def ways_to_resume(held_back: Sequence[Subject]) -> str:
+    if launcher := next((one.launcher for one in held_back if one.launcher), None):
+        return f"Resume through {launcher} and Resume anyway are in the menu."
+    return "Resume anyway is in the menu."
 
 
 def _of_its_twin(session: Session) -> str | None:
