@@ -70,7 +70,7 @@ def test_its_umask_niceness_and_limits_come_back(world):
 
 @pytest.mark.mac
 @pytest.mark.parametrize("profile", ["", "export NAME=of:another@account"])
-@pytest.mark.parametrize("name", ["GH_TOKEN", "DEPLOY_TARGET"])
+@pytest.mark.parametrize("name", ["GH_TOKEN", "HC_TOKEN", "DEPLOY_TARGET"])
 def test_a_private_value_that_the_shell_lacks_holds_it_back_until_it_has_it(world, profile, name):
     world.configure("keyring = false")
     add_to(world, ".profile", profile.replace("NAME", name))

@@ -96,13 +96,17 @@ class Restoring:
 
     def _value_for(self, variable: Variable) -> str | None:
         name, old, new = variable.name, variable.value, self._shell.get(variable.name)
-        if name in self._left_to_the_shell or variable_names.belongs_to_the_terminal(name):
+        if name in self._left_to_the_shell:
             return new
         if variable_names.belongs_to_the_login(name):
             # The user may have pointed it at a weaker ssh agent, or at none.
             is_a_choice = not variable.is_inherited and (old == "" or _exists(old))
             return self._keep(variable) if is_a_choice else new
-        if variable_names.belongs_to_the_shell(name):
+        # A token of the user's can have the same prefix as a terminal's variables: HC_TOKEN.
+        is_the_users = not variable.is_inherited and variable_names.is_surely_a_credential(name)
+        if variable_names.belongs_to_the_terminal(name) and not is_the_users:
+            return new
+        if variable_names.belongs_to_the_shell(name) and not is_the_users:
             return old if new is None else new
         if new is not None and self._launch.had_value(variable, new):
             return new
@@ -136,7 +140,7 @@ class Restoring:
         if name in self._left_to_the_shell:
             return True
         if variable_names.belongs_to_the_terminal(name):
-            return self._has_moved
+            return self._has_moved and not variable_names.is_surely_a_credential(name)
         if not variable_names.comes_with_the_pane(name):
             self._unset.append(name)
         return False
