@@ -8,7 +8,7 @@ from abc import abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import ClassVar, Self
 
-from tray.base import processes, shells
+from tray.base import login, processes, shells
 from tray.base.processes import Process
 from tray.base.waiting import Cancel
 from tray.terminal import ownership, ttys
@@ -91,7 +91,8 @@ class Common(Terminal):
             pids = (pane.pid for pane in self.list_panes(socket).panes.values())
             running = (pid for pid in pids if shells.is_interactive_shell(processes.argv(pid)))
             shell = next(filter(None, map(processes.executable, running)), shell)
-        environment = {**os.environ, "TERM": "xterm-256color", **self.out_of_sight}
+        environment = login.environment_for_terminal()
+        environment |= {"TERM": "xterm-256color", **self.out_of_sight}
         return PaneStart(shell, environment=environment, is_login=sys.platform == "darwin")
 
     def _cut_off(self, known: Collection[Address], found: Survey) -> Iterator[Trouble]:
