@@ -41,7 +41,12 @@ def mend(world):
         until(lambda server=server: world.tmux("display", "-p", "#{pid}") == str(server))
 
 
-@pytest.mark.parametrize("prefix", [(), ("env", "-u", "TMUX")])
+_ONLY_ITS_SHELL_KNOWS = pytest.mark.linux_only("macOS hides the variables of a session's shell")
+
+
+@pytest.mark.parametrize(
+    "prefix", [(), pytest.param(("env", "-u", "TMUX"), marks=_ONLY_ITS_SHELL_KNOWS)]
+)
 @pytest.mark.quick
 @pytest.mark.mac
 def test_a_socket_that_is_gone_is_named_with_its_fix(world, prefix):

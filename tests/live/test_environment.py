@@ -5,9 +5,7 @@ import re
 import resource
 import shutil
 import sys
-from pathlib import Path
 
-import psutil
 import pytest
 
 from support.resuming import add_to, environment_of, lose, results, scan_as_the_tray, stored_bytes
@@ -53,7 +51,7 @@ def test_what_was_set_for_the_session_comes_back_and_the_report_names_it(world, 
 @pytest.mark.skipif(ON_A_MAC, reason="the test itself reads them from Linux")
 def test_its_umask_niceness_and_limits_come_back(world):
     claude = started_with(world, "umask 077; ulimit -n 345; nice -n 7 claude")
-    niceness = psutil.Process(claude.pid).nice()
+    niceness = os.getpriority(os.PRIO_PROCESS, claude.pid)
     # On a Mac only the hook can tell the first and the last, having inherited them.
     inheriting = ("sh", "-c", 'umask 077; ulimit -n 345; exec "$@"', "sh")
     world.run_hook(claude, under=inheriting)
@@ -63,8 +61,11 @@ def test_its_umask_niceness_and_limits_come_back(world):
     restore(apply=True)
 
     back = world.find(claude.id)
-    status = Path(f"/./proc/{back.pid}/status").read_text()
-    assert re.search(r"Umask:\s*0077", status) and psutil.Process(back.pid).nice() == niceness
+    status = world.run("cat", f"/proc/{back.pid}/status").stdout  # which the mock hides from us
+    assert (
+        re.search(r"Umask:\s*0077", status)
+        and os.getpriority(os.PRIO_PROCESS, back.pid) == niceness
+    )
     assert resource.prlimit(back.pid, resource.RLIMIT_NOFILE) == (345, 345)
 
 

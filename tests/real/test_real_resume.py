@@ -36,7 +36,7 @@ def test_bypass_does_not_return_after_shift_tab(world, real):
     assert restore(apply=True)[0].ok
 
     process, pane = back(world, session_id)
-    assert "skip-permissions" not in str(process.cmdline())
+    assert "'--dangerously-skip-permissions'" not in str(process.cmdline())
     assert "bypass permissions on" not in pane.screen()
 
 

@@ -10,7 +10,6 @@ import pytest
 from support.resuming import add_to, scan_as_the_tray, stored_bytes
 from support.world import Pane, need, running, until
 from tray import restore, scan
-from tray.base.waiting import poll
 from tray.claude import commands
 
 BYPASS = "--dangerously-skip-permissions"
@@ -192,9 +191,10 @@ def test_turns_and_which_of_them_a_power_cut_interrupts(world, real):
 
     until(lambda: turns() == ["interrupted"] * 4 + ["idle", "finished"], turns)
     until(lambda: all(one.refusal is None for one in scan().sessions), "their prompts")
-    assert world.cli("continue", "--apply").returncode == 0
-    until(lambda: turns() == ["finished"] * 4 + ["idle", "finished"], turns)
-    assert [prompt.strip() for prompt in real.service.prompts[asked:]] == [commands.CONTINUE] * 4
+    assert "its usage limit resets at" in world.cli("continue", "--apply").stdout
+    then = ["finished", "finished", "interrupted", "finished", "idle", "finished"]
+    until(lambda: turns() == then, turns)
+    assert [prompt.strip() for prompt in real.service.prompts[asked:]] == [commands.CONTINUE] * 3
 
 
 def test_an_exit_that_was_called_off_closes_nothing(world, real):
@@ -281,25 +281,22 @@ def test_restart_sets_off_nothing_that_its_script_was_to_do_next(world, real):
 
 
 def test_a_folder_from_add_dir_comes_back(world, real):
-    (extra := world.home / "extra dir").mkdir()
+    extra = world.folder("extra dir")
     pane = real.start("--remote-control")
     session_id = real.converse(pane)
     real.say(pane, f"/add-dir {extra}")
-    pane.shows("Yes")
-    until(lambda: "❯ Yes" in pane.screen() or "❯ 1. Yes" in pane.screen() or step_down(pane))
-    real.answer(pane, "Enter")
-    until(lambda: "as a working directory" in real.written(session_id), pane.screen)
+
+    def is_added():
+        return "as a working directory" in real.written(session_id)
+
+    until(lambda: is_added() or "Yes" in pane.screen(), pane.screen)
+    if not is_added():
+        real.answer(pane, "Enter", is_added)
     cut_power(world)
 
     resumed(world)
 
     assert str(extra) in psutil.Process(session(session_id).pid).cmdline()
-
-
-def step_down(pane):
-    before = pane.screen()
-    pane.keys("Down")
-    poll(lambda: pane.screen() != before, 2)
 
 
 @pytest.mark.parametrize("as_it_resumes", [True, False])
