@@ -57,9 +57,10 @@ def test_a_start_script_is_not_run_and_what_it_set_comes_back(world, how, script
     if how == "resume":
         world.reboot()
 
-    assert world.cli(how, "--apply", claude.id).returncode == 0
+    said = world.cli(how, "--apply", claude.id).stdout
 
     back = world.find(claude.id)
+    assert "exec claude" in script or "its launcher agent is not run again" in said
     assert work.exists() and back.pid != claude.pid
     assert environment_of(back)["OWN"] == "test" and "--verbose" in back.arguments
 
@@ -143,6 +144,16 @@ def test_the_choice_of_a_launcher_holds_until_its_file_changes(world):
 
     script.write_text(PROXY + "# edited\n")
     assert scan().lost[0].launcher == "proxy.py"
+
+
+def test_a_launcher_adds_its_own_flags_anew(world):
+    script = 'echo {} >"$TMPDIR/$$.json"; claude --mcp-config "$TMPDIR/$$.json" "$@"; true'
+    claude = started_by(world, "configured", script)
+
+    assert resumed_through_its_launcher(world, claude)["result"] == "done"
+
+    _, file, *rest = world.find(claude.id).arguments
+    assert os.path.exists(file) and rest == ["--resume", claude.id]
 
 
 def test_a_launcher_is_never_chosen_for_all_sessions_at_once(world):

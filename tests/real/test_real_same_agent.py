@@ -271,13 +271,13 @@ def test_its_own_token_and_prompt_come_back_through_the_keyring(world, real, key
 def test_restart_sets_off_nothing_that_its_script_was_to_do_next(world, real):
     world.program("agent", "trap 'rm work' EXIT; \"$@\"; rm work")
     (work := world.folder("app") / "work").touch()
-    pane = real.start("--remote-control", under="agent")
+    pane = real.start("--remote-control", under="seq 1000 1010; agent")
     session_id, before = real.converse(pane), real.file(pane)["pid"]
 
     assert until(lambda: world.cli("restart", "--apply", session_id).returncode == 0, pane.screen)
 
     assert work.exists() and real.file(pane)["pid"] != before
-    assert "Lab reply." in pane.tmux("capture-pane", "-p", "-S", "-")
+    assert "1007" in pane.tmux("capture-pane", "-p", "-S", "-")
 
 
 def test_a_folder_from_add_dir_comes_back(world, real):

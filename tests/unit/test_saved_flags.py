@@ -19,6 +19,7 @@ def repeated(*words):
     "words",
     [
         ["--model", "us.anthropic.claude-sonnet-4-5-20250929-v1:0", "--effort", "high"],
+        ["--agent", "senior-backend-reviewer2", "--betas", "interleaved-thinking-2025-05-14"],
         ["--name", "Fix the 2nd bug", "--add-dir", "../my lib", "--max-turns", "30"],
         ["--allowedTools", "Edit,Bash(git push --force:*)", "mcp__github__create_issue"],
         ["--settings", '{"permissions": {"deny": ["Read(./secrets/**)", "Bash(python3:*)"]}}'],

@@ -68,7 +68,10 @@ def _secret_service(may_prompt: bool) -> KeyringBackend:
     from keyring.backends import SecretService  # noqa: PLC0415 - as above
 
     try:
-        is_locked = secretstorage.Collection(secretstorage.dbus_init()).is_locked()
+        collection = secretstorage.Collection(secretstorage.dbus_init())
+        # KeePassXC locks each item by itself, until the user has allowed this program to read it.
+        ours = collection.search_items({"service": paths.APP})
+        is_locked = collection.is_locked() or any(item.is_locked() for item in ours)
     except secretstorage.SecretStorageException as error:
         raise NoKeyring from error
     if is_locked and not may_prompt:

@@ -30,6 +30,7 @@ _NAMES_A_SESSION = (
     "--remote-control-session-name-prefix",
     *OF_A_SERVER,
 )
+_TAKES_NAMES = ("--agent", "--betas", "--channels", "--setting-sources")
 _TAKES_RULES = re.compile(r"--((dis)?allowed-?)?tools", re.IGNORECASE)
 _TAKES_FREE_TEXT = re.compile(r"--[\w-]*-(prompt|instructions)")
 _KEYS_OF_RULES = ("allow", "deny", "ask", "tools", "disallowedTools")
@@ -97,6 +98,8 @@ def _redacted_value(name: str, value: str) -> str:
         return value
     if _TAKES_RULES.fullmatch(name):
         is_harmless = _are_harmless_rules(value)
+    elif name in _TAKES_NAMES:
+        is_harmless = re.fullmatch(r"[\w.:,@-]{0,80}", value) is not None
     elif _TAKES_FREE_TEXT.fullmatch(name):
         is_harmless = not value
     else:
@@ -147,6 +150,12 @@ def _is_harmless_pattern(tool: str, pattern: str) -> bool:
         if not is_an_option and (word[0] == "-" or not secrets.is_harmless(before, word)):
             return False
     return True
+
+
+def without_those_in(words: Sequence[str], stored: Sequence[str]) -> list[str]:
+    """Return the flags that are not among the `stored` ones, which are redacted."""
+    unwanted = {tuple(flag.words) for flag in flags_in(stored)}
+    return words_of(flag for flag in flags_in(words) if redacted(flag.words) not in unwanted)
 
 
 def with_private_values(words: Sequence[str]) -> list[str]:

@@ -41,7 +41,8 @@ class Decision(NamedTuple):
 def decide(back: Comeback, wishes: Wishes) -> Decision:
     """Return how the session would be started, and each way in which it would then differ."""
     either_way = tuple(_either_way(back, wishes))
-    directly = Decision((*_without_its_launcher(back), *either_way))
+    private_text = _private_text_in(back.flags, back)
+    directly = Decision((*_without_its_launcher(back), *private_text, *either_way))
     launcher = back.launch.launcher
     if launcher is None or not launcher.words:
         return directly
@@ -94,9 +95,6 @@ def in_place_of_its_worktree(record: Record) -> str | None:
 def _either_way(back: Comeback, wishes: Wishes) -> Iterator[str]:
     record, place = back.record, back.record.place
     yield from (f"without {what}" for what in back.launch.missing)
-    names = [] if record.job else saved_flags.with_private_values(back.flags)
-    if names and _lacks_private_text(back.launch):
-        yield f"without the private text in {listed(names)}, which no keyring has"
     if back.held_elsewhere:
         yield "taking it from where it is open now"
     if back.cannot_stay_offline:
@@ -131,12 +129,19 @@ def _without_its_launcher(back: Comeback) -> Iterator[str]:
 
 
 def _through(launcher: Launcher, back: Comeback) -> Iterator[str]:
+    yield from _private_text_in(saved_flags.without_those_in(back.flags, launcher.adds_flags), back)
     if PRIVATE in launcher.words and _lacks_private_text(back.launch):
         yield f"without the private text in the arguments of {launcher.name}, which no keyring has"
     if more := relaunch.with_more_power(launcher.adds_flags, back.flags):
         yield f"with {plain(more, 80)} from {launcher.name}, which it had left behind"
     unrecovered = back.record.attempts.unrecovered
     yield from without_variables(name for name in unrecovered if name not in launcher.sets)
+
+
+def _private_text_in(words: Sequence[str], back: Comeback) -> Iterator[str]:
+    names = [] if back.record.job else saved_flags.with_private_values(words)
+    if names and _lacks_private_text(back.launch):
+        yield f"without the private text in {listed(names)}, which no keyring has"
 
 
 def _lacks_private_text(launch: Launch) -> bool:

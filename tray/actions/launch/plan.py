@@ -139,10 +139,14 @@ def plan_for(back: Comeback, wishes: Wishes, options: Options) -> Plan:
     if decision.why and not options.force:
         raise HeldBack(record, decision.why, decision.launcher_to_offer)
     is_afresh = not (record.job or conversation.can_resume(record))
+    flags: Sequence[str] = back.flags
+    if decision.through_launcher and back.launch.launcher:
+        # The launcher adds its own again, and the old ones may name a file or port that is gone.
+        flags = saved_flags.without_those_in(flags, back.launch.launcher.adds_flags)
     plan = Plan(
         record=record,
         launch=back.launch,
-        flags=back.flags,
+        flags=flags,
         folder=folder,
         is_afresh=is_afresh,
         options=options,
@@ -192,8 +196,9 @@ def _notes_on(back: Comeback, decision: Decision, options: Options) -> tuple[str
             f"in manual mode, since it may have left {modes.in_words(back.unseen_mode)} mode "
             "unseen; Shift+Tab still reaches every mode that it had"
         )
-    if decision.through_launcher and launch.launcher:
-        notes.append(f"{launch.launcher.name} is run again")
+    if launch.launcher:
+        is_run = "is run again" if decision.through_launcher else "is not run again"
+        notes.append(f"its launcher {launch.launcher.name} {is_run}")
     has_run_before = back.record.run.process and not back.record.job
     if has_run_before and not (launch.has_every_variable or options.fresh_environment):
         notes.append("its variables were not recorded, so most are your shell's")
