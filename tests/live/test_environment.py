@@ -54,8 +54,8 @@ def test_its_umask_niceness_and_limits_come_back(world):
     niceness = os.getpriority(os.PRIO_PROCESS, claude.pid)
     # On a Mac only the hook can tell the first and the last, having inherited them.
     inheriting = ("sh", "-c", 'umask 077; ulimit -n 345; exec "$@"', "sh")
-    world.run_hook(claude, under=inheriting)
     scan()
+    world.run_hook(claude, under=inheriting)
     world.reboot()
 
     restore(apply=True)

@@ -37,37 +37,44 @@ def run() -> None:
 
 
 def _record(call: hooks.Call) -> None:
-    session_id, process, _, exit_reason = call
     clock = Clock()
-    if exit_reason and (twin := hooks.other_copy_of(call)):
-        # The conversation lives on in that process, so its record does too.
-        process, exit_reason = twin, None
-    fresh = _first_record(session_id, process, clock)
-    if not processes.HAS_PROC and process == call.process:
-        # macOS tells nobody another process's umask or limits, but the hook has inherited them.
-        fresh = fresh.with_launch(limits=own_limits())
+    # If the caller leaves a conversation that is open twice, the record goes to the other copy.
+    other_copy = hooks.other_copy_of(call) if call.exit_reason else None
+    process = other_copy or call.process
+    fresh = _first_record(call.session_id, process, clock)
 
     def changes(rows: Mapping[str, Record]) -> dict[str, Record]:
-        last = rows.get(session_id)
+        last = rows.get(call.session_id)
         if last and new_record.is_known_inside_as(last, process, clock):
             record = last
         elif last and last.state is State.RUNNING and _runs_on_elsewhere(last, call, clock):
-            return {session_id: last.with_run(open_twice=True)}
+            return {last.id: last.with_run(open_twice=True)}
         else:
             record = new_record.following(fresh, last)
         if fresh.place.seat:
             record = _in_the_seat_of(fresh, record)
-        record = advance(record, Event.SEEN_RUNNING).with_ending(exit_reason=exit_reason)
-        if process != call.process:
-            # The history now ends in an /exit that was not this process's.
+        record = advance(record, Event.SEEN_RUNNING)
+        changed = {}
+        if other_copy:
+            # The history now ends in an `/exit` that this process has outlived.
             record = record.with_run(open_twice=False, active_at=clock.now() + 1)
-        changed = [record.with_run(hooked=record.run.hooked or not call.exit_reason)]
-        if not call.exit_reason:
-            changed += [advance(one, Event.LEFT) for one in _left_by(process, rows, clock)]
-        # The session's own record goes in last: it may be among those that the process has left.
-        return {one.id: one._replace(last_seen=clock.now()) for one in reversed(changed)}
+        elif call.exit_reason:
+            record = record.with_ending(exit_reason=call.exit_reason)
+        else:
+            record = _as_it_starts(record)
+            changed = {one.id: advance(one, Event.LEFT) for one in _left_by(process, rows, clock)}
+        changed[record.id] = record
+        return {key: one._replace(last_seen=clock.now()) for key, one in changed.items()}
 
     ledger_table(Store(patience=1)).update(changes)
+
+
+def _as_it_starts(record: Record) -> Record:
+    if record.launch.limits.umask is None and not record.job:
+        # macOS tells nobody another process's umask or limits, but the hook has inherited them.
+        limits = own_limits()._replace(niceness=record.launch.limits.niceness)
+        record = record.with_launch(limits=limits)
+    return record.with_run(hooked=True).with_ending(exit_reason=None)
 
 
 def _runs_on_elsewhere(last: Record, call: hooks.Call, clock: Clock) -> bool:

@@ -52,9 +52,8 @@ def words_for(place: Place) -> str:
 
 
 def socket_for(terminals: Terminals, record: Record) -> str:
-    return terminals.named(record.place.terminal).socket_for(
-        record.place.seat and record.place.seat.socket
-    )
+    seat = record.place.seat
+    return terminals.named(record.place.terminal).socket_for(seat and seat.socket)
 
 
 def place_for(
@@ -150,12 +149,10 @@ def _new_window(
 
 
 def _folders(record: Record) -> list[str]:
-    own = (
-        dict(record.place.seat.folders).get(record.place.seat.number) if record.place.seat else None
-    )
-    launch = record.launch
-    launchers = launch.launcher and launch.launcher.folder
-    folders = (record.cwd, launch.began_in, own, launch.sandbox_folder, launchers)
+    seat, launch = record.place.seat, record.launch
+    of_its_pane = dict(seat.folders).get(seat.number) if seat else None
+    of_its_launcher = launch.launcher and launch.launcher.folder
+    folders = (record.cwd, launch.began_in, of_its_pane, launch.sandbox_folder, of_its_launcher)
     return [folder for folder in folders if folder]
 
 
@@ -174,8 +171,7 @@ def _died_in(record: Record, pane: Pane) -> bool:
 
 
 def _is_kept_for(record: Record, pane: Pane, panes: list[Pane]) -> bool:
-    assert record.place.seat is not None
-    is_its_number = pane.number == record.place.seat.number or bool(record.place.seat.layout)
-    return _died_in(record, pane) or (
-        is_its_number and pane in _window_of(record.place.seat, panes)
-    )
+    seat = record.place.seat
+    assert seat is not None
+    is_its_number = pane.number == seat.number or bool(seat.layout)
+    return _died_in(record, pane) or (is_its_number and pane in _window_of(seat, panes))

@@ -129,13 +129,11 @@ def variables_for(
         left_to_the_shell |= {service.named_by.removeprefix("$") for service in launch.services}
     if doubtful := set(environment.may_be_new_in_every_shell(launch, shell)) - left_to_the_shell:
         second = rehearse(pane_start, planned.folder, SHELL_SECONDS, cancel) or {}
-        left_to_the_shell |= {
-            name for name in doubtful & second.keys() if second[name] != shell[name]
-        }
+        in_both = doubtful & second.keys()
+        left_to_the_shell |= {name for name in in_both if second[name] != shell[name]}
     has_moved = planned.record.place.seat is None
-    return Restoring(
-        launch, shell, left_to_the_shell=left_to_the_shell, has_moved=has_moved
-    ).result()
+    restoring = Restoring(launch, shell, left_to_the_shell=left_to_the_shell, has_moved=has_moved)
+    return restoring.result()
 
 
 def check_nothing_is_lacking(planned: Plan, restored: Restored) -> list[str]:
@@ -151,9 +149,8 @@ class VariablesLacking(HeldBack):
         why = held_back.sentence(held_back.without_variables(names))
         launcher = planned.launch.launcher
         would_set_them = launcher and launcher.words and set(names) <= set(launcher.sets)
-        super().__init__(
-            planned.record, why, launcher.name if launcher and would_set_them else None
-        )
+        to_offer = launcher.name if launcher and would_set_them else None
+        super().__init__(planned.record, why, to_offer)
 
 
 def start_one(machine: Machine, cancel: Cancel, planned: Plan, place: Place | None = None) -> Pane:

@@ -49,7 +49,7 @@ def limits_of(pid: int) -> Limits:
 
 
 def own_limits() -> Limits:
-    """Return those of this process, which it has inherited from its parent."""
+    """Return the umask and the limits of this process, which it has from its parent."""
     umask = os.umask(0o077)
     os.umask(umask)
     resources = []
@@ -58,7 +58,7 @@ def own_limits() -> Limits:
             limits = resource.getrlimit(getattr(resource, name))
             soft, hard = (None if one == resource.RLIM_INFINITY else one for one in limits)
             resources.append((name, soft, hard))
-    return Limits(umask, _niceness_of(os.getpid()), tuple(resources))
+    return Limits(umask, resources=tuple(resources))
 
 
 def _number(text: str) -> int | None:
