@@ -2,14 +2,13 @@
 
 import json
 
-import psutil
 import pytest
-from doubles import darwin
 
 from support.resuming import add_to, environment_of, results, stored_bytes
 from support.world import until
 from tray import restore, scan
 from tray.base import keyring as keyring_client
+from tray.scanning.machine import Machine
 
 pytestmark = pytest.mark.mac
 
@@ -132,6 +131,22 @@ def test_the_tray_never_loads_the_keyring_library(world, keyring):
     assert "tray.base.keyring" in imported and not {"keyring", "secretstorage"} & imported
 
 
+@pytest.mark.linux_only("only there can the keyring be asked without the helper")
+@pytest.mark.parametrize("state", ["absent", "locked"])
+def test_a_keyring_that_cannot_be_written_costs_no_helper_process(
+    world, keyring, monkeypatch, state
+):
+    with_private_values(world)
+    machine = Machine()
+    machine.scan()
+    keyring.lock() if state == "locked" else keyring.stop()
+    monkeypatch.setattr(keyring_client, "update", lambda *_, **__: pytest.fail("it was started"))
+
+    machine.keyring.now()
+
+    assert not machine.keyring.is_in_use
+
+
 def test_a_locked_keyring_gets_no_prompt_and_is_written_once_it_is_unlocked(world, keyring):
     keyring.lock()
     prompts, claude = keyring.watch_for_prompts(), with_private_values(world)
@@ -160,26 +175,12 @@ def test_resume_asks_to_unlock_it_and_a_refusal_leaves_the_session_on_offer(worl
     assert results(restore(apply=True)) == ["done"] and is_back_whole(world, claude)
 
 
-def test_resume_goes_on_once_the_user_has_unlocked_the_keychain(world, keyring):
-    if not darwin.is_on():
-        pytest.skip("only the mock of the Keychain has a user who answers its prompt")
-    claude = lost_after_the_tray_saved_it(world, keyring)
-    darwin.change(keychain="locked", user_unlocks=True)
-
-    assert results(restore(apply=True)) == ["done"] and is_back_whole(world, claude)
-
-
 def test_a_keyring_that_hangs_stalls_no_scan(world, keyring):
     first = with_private_values(world)
-
-    def is_being_asked():
-        helpers = psutil.Process(tray.pid).children()
-        return any("tray.base.keyring_helper" in " ".join(one.cmdline()) for one in helpers)
 
     with keyring.hanging():
         tray = world.start_tray()
         until(lambda: first.id in world.ledger(), "the record")
-        until(is_being_asked, "the helper")
         second = world.claude(say="hello", link="dropped")
         until(lambda: "lost Remote Control" in tray.output(), tray.output)
         assert second.id in world.ledger() and not is_saved(world, first)

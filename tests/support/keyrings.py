@@ -36,13 +36,16 @@ class GnomeKeyring:
 
     def unlock(self):
         if self._bus.is_served(SERVICE):
-            self.daemon.kill()
-            until(lambda: not self._bus.is_served(SERVICE), "the keyring to stop")
+            self.stop()
         daemon = "exec gnome-keyring-daemon --foreground --unlock --components=secrets"
         (password := self.world.root / "keyring-password").write_text("placeholder")
         self.daemon = self._bus.serve(SERVICE, "sh", "-c", f"{daemon} <{password}")
         until(lambda: self._client("read").returncode == 0, "the keyring to unlock")
         return self
+
+    def stop(self):
+        self.daemon.kill()
+        until(lambda: not self._bus.is_served(SERVICE), "the keyring to stop")
 
     def lock(self):
         self._client("lock").check_returncode()

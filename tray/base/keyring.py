@@ -1,7 +1,7 @@
 """The system keyring, as one item that holds a JSON object.
 
-Each call runs `keyring_helper` in a process of its own. The keyring library would add 25 MB to the
-tray, and a keyring that hangs can be given up only by ending the process that waits for it.
+Each read or update runs `keyring_helper` in a process of its own. The keyring library would add
+25 MB to the tray, and a keyring that hangs can be given up only by ending the process that waits.
 """
 
 import contextlib
@@ -19,6 +19,11 @@ from tray.base.waiting import Cancel
 
 ANSWER_SECONDS, PROMPT_SECONDS = 10, 120
 _BUS = "DBUS_SESSION_BUS_ADDRESS"
+_DEFAULT_COLLECTION = (
+    "/org/freedesktop/secrets/aliases/default",
+    "org.freedesktop.secrets",
+    "org.freedesktop.Secret.Collection",
+)
 
 
 class KeyringError(TrayError):
@@ -31,6 +36,29 @@ class NoKeyring(KeyringError):
 
 class KeyringLocked(KeyringError):
     pass
+
+
+def check_it_is_unlocked() -> None:
+    """Raise KeyringError if an update would fail. On Linux this costs far less than trying one."""
+    if sys.platform == "darwin":
+        return
+    address = _environment()[_BUS]
+    import jeepney  # noqa: PLC0415 - `status` is spared it
+    from jeepney.io.blocking import open_dbus_connection  # noqa: PLC0415 - as above
+
+    question = jeepney.Properties(jeepney.DBusAddress(*_DEFAULT_COLLECTION)).get("Locked")
+    try:
+        with open_dbus_connection(address) as bus:
+            answer = bus.send_and_get_reply(question, timeout=ANSWER_SECONDS)
+    except TimeoutError:
+        raise KeyringError("the keyring does not answer") from None
+    except (OSError, ValueError, RuntimeError) as error:
+        raise NoKeyring("there is no keyring") from error
+    if answer.header.message_type is jeepney.MessageType.error:
+        raise NoKeyring("there is no keyring")
+    ((_, is_locked),) = answer.body
+    if is_locked:
+        raise KeyringLocked("the keyring is locked")
 
 
 def read(cancel: Cancel) -> dict[str, Any]:

@@ -73,6 +73,7 @@ class KeyringSync:
     def _sync(self) -> None:
         if not (self._wanted() or self.is_in_use):
             return
+        keyring.check_it_is_unlocked()
         with locks.lock("keyring", 2 * keyring.ANSWER_SECONDS, "the keyring is in use"):
             wanted, known = self._wanted(), self._launch_ids()
             if self._ledger.error:  # what cannot be read just now must not be deleted
