@@ -22,11 +22,13 @@ def test_a_click_reconnects_a_click_shows_and_a_middle_click_goes_on(world, kind
     desktop.click_text("Click to reconnect")
     desktop.turns("green")
     assert api.connected
-    until(
-        lambda: not desktop.find("(?i)reconnect", desktop.notification_area),
-        "an empty screen",
-        SLOW,
-    )
+
+    def screen_is_empty():
+        # GNOME keeps a banner that is under the pointer, or that came while the user was idle.
+        desktop.point(20, 400)
+        return not desktop.find("(?i)reconnect", desktop.notification_area)
+
+    until(screen_is_empty, "an empty screen", SLOW)
 
     mine = desktop.open_terminal("tmux", "attach", "-t", "mine")
     other = desktop.open_terminal("sleep", "600")

@@ -84,7 +84,7 @@ def not_connecting_at_startup(words: Sequence[str], folder: str) -> list[str] | 
 
 
 def with_more_power(imposed: Sequence[str], words: Sequence[str]) -> str | None:
-    """What these flags of a wrapper's would give a session that is to start with `words`."""
+    """Return the flag of a launcher's that gives more power than starting with `words` would."""
     wanted = modes.asked_in(words)
     for flag in flags_in(imposed):
         mode = modes.asked_by(flag)
