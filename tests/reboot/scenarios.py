@@ -296,8 +296,10 @@ def keyring(guest):
     guest.sh("echo 'export GH_TOKEN=PLANT-admin' >> ~/.profile")
     line = f"GH_TOKEN=PLANT-readonly claude {FLAGS} --append-system-prompt '{prompt}'"
     guest.start_session("private", place, line)
-    is_stored = guest.eventually(lambda: has_keyring_item(guest, "claude-tray"), 30, pause=3)
-    guest.check(is_stored, "the tray has put an item in the keyring")
+    # The other sessions' values are in the same item, so it has to be this one's token.
+    lookup = "timeout 30 secret-tool lookup application claude-tray | grep -o PLANT-readonly"
+    is_stored = guest.eventually(lambda: guest.sh(lookup, check=False), 30, pause=3)
+    guest.check(is_stored, "the tray has put its token in the keyring")
     expect_no_secret_in_clear(guest)
 
     guest.reboot()
