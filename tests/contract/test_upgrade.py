@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from support.resuming import environment_of, results
+from support.resuming import environment_of, in_mode, results
 from support.world import CHECKOUT, need
 from tray import restore, scan
 
@@ -30,8 +30,7 @@ def record_in_format_1(world):
 def test_the_lost_are_held_back_and_come_back_with_no_more_power(world, record_in_format_1):
     fenced = world.claude(*FENCED, name="fenced", say="hello")
     tamed = world.claude(BYPASS, "--remote-control", name="tamed", say="hello", link="turned_off")
-    with tamed.transcript.open("a") as file:
-        print(json.dumps({"type": "permission-mode", "permissionMode": "plan"}), file=file)
+    in_mode(tamed, "plan")
     denying = json.dumps({"permissions": {"deny": ["Bash"]}})
     world.claude("--settings", denying, name="inline", say="hello")
     world.claude(prefix=["env", "AWS_PROFILE=read-only"], name="profile", say="hello")
