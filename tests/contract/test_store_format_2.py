@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import sqlite3
+import uuid
 from pathlib import Path
 
 import pytest
@@ -12,9 +13,13 @@ from contract.release import FILES, write
 
 from support.resuming import add_to, environment_of, stored_bytes
 from support.world import need, until
+from tray.claude import modes
 
 THEN = json.loads((FILES / "format-2/store.json").read_text())
-OLD = {one["name"]: one for kind in ("lost", "closed") for one in THEN["status"][kind]}
+RECORDED = [*THEN["status"]["lost"], *THEN["status"]["closed"]]
+# Each test worker needs ids of its own: Resume refuses a conversation that any process has open.
+NEW_IDS = {one["id"]: str(uuid.uuid4()) for one in RECORDED}
+OLD = {one["name"]: one | {"id": NEW_IDS[one["id"]]} for one in RECORDED}
 
 
 @pytest.fixture(autouse=True)
@@ -26,6 +31,11 @@ def store(world):
         database.execute("PRAGMA secure_delete = OFF")
         for old, new in {THEN["root"]: str(world.root), "tmux-1000": f"tmux-{os.getuid()}"}.items():
             database.execute("UPDATE ledger SET body = replace(body, ?, ?)", [old, new])
+        for old, new in NEW_IDS.items():
+            with_new_id = "key = :new, body = replace(body, :old, :new)"
+            database.execute(
+                f"UPDATE ledger SET {with_new_id} WHERE key = :old", {"old": old, "new": new}
+            )
         here = "json_set(body, '$.machine', '', '$.last_seen', strftime('%s') + 0)"
         database.execute(f"UPDATE ledger SET body = {here}")
     said = json.dumps({"type": "user", "message": {"content": "hello"}})
@@ -66,6 +76,19 @@ def test_a_lost_session_resumes_and_the_report_says_that_variables_were_not_reco
 
     has = environment_of(world.find(OLD["plain"]["id"]))
     assert (has["AWS_PROFILE"], has["EDITOR"], has.get("ANTHROPIC_API_KEY")) == ("work", "ed", None)
+
+
+def test_a_lost_session_does_not_bypass_since_no_tray_is_known_to_have_seen_its_end(world, store):
+    seen = "'$.mode', 'bypassPermissions', '$.mode_on_screen', json('true')"
+    flags = """'$.flags', json('["--dangerously-skip-permissions"]')"""
+    with contextlib.closing(sqlite3.connect(store)) as database, database:
+        database.execute(f"UPDATE ledger SET body = json_set(body, {seen}, {flags})")
+
+    assert "in manual mode" in resume(world, "plain")["message"]
+
+    arguments = world.find(OLD["plain"]["id"]).arguments
+    assert modes.chosen_by(arguments) == modes.MANUAL
+    assert "--allow-dangerously-skip-permissions" in arguments
 
 
 @pytest.mark.parametrize(("key", "result"), [("PLANT-key", "done"), ("another", "refused")])

@@ -109,15 +109,14 @@ def _record_in_format_3(old: dict[str, Any]) -> dict[str, Any]:
         record["place"]["server"] = host
     else:
         record["run"]["tray"] = host
-    on_screen = old.get("mode_on_screen", False)
     record["mode"] = {
         "name": old.get("mode"),
         "in_transcript": old.get("mode_in_transcript"),
-        "is_current": on_screen,
+        "is_current": old.get("mode_on_screen", False),
     }
     record["progress"] = part("has_messages", "turn", "turn_since", "visited_at")
+    # `mode_is_known` stays false, since format 2 does not say whether a tray watched to the end.
     record["ending"] = part("left_at", "provisional", "watcher", "exit_reason", "cause")
-    record["ending"]["mode_is_known"] = on_screen
     if old.get("is_server") and old.get("cause"):
         record["ending"]["cause"] = "it died of an error"
     record["attempts"] = part("launches", "asked_in", "started_as")
