@@ -57,6 +57,16 @@ def test_a_tray_that_stopped_before_the_power_cut_vouches_for_nothing(world, how
     assert mode_once_resumed(world, claude)[0] == modes.MANUAL
 
 
+def test_a_tray_that_was_killed_before_the_power_cut_vouches_for_nothing(world):
+    claude, tray = watched_by_a_tray(world)
+    tray.kill()
+    until(lambda: world.ledger()[claude.id].run.tray_ended_at, "the tray's end to be noted")
+    claude.set(mode="plan")
+    world.reboot()
+
+    assert mode_once_resumed(world, claude)[0] == modes.MANUAL
+
+
 def test_a_footer_that_names_no_mode_vouches_for_nothing(world):
     claude = world.claude(BYPASS, say="hello")
     scan_as_the_tray()

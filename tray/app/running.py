@@ -38,6 +38,7 @@ from tray.desktop.commands import (
 from tray.desktop.notifications import Channel, Notifications
 from tray.hosts import rounds
 from tray.hosts.all_hosts import AllHosts
+from tray.ledger import witness
 from tray.model import Colour, Snapshot, documents
 from tray.scanning.machine import Machine
 from tray.scanning.schedule import Schedule
@@ -80,9 +81,13 @@ class App:
         self._under_way: set[asyncio.Task[None]] = set()
 
     async def run(self) -> None:
+        self._machine.ledger.start_watching()
+        with witness.standing_by(self._machine.ledger.tray):
+            await self._run_until_quit()
+
+    async def _run_until_quit(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._desktop.show(Appearance(Glance(Colour.GREY), "Looking for sessions", ()))
-        self._machine.ledger.start_watching()
         self._schedule.start()
         self._refreshing = self._schedule.every(
             lambda: _REFRESH_SECONDS, lambda: self._on_the_loop(self._keep_current)

@@ -96,7 +96,7 @@ class Ledger:
         self._change_all(released)
 
     def note_end_of_tray(self) -> None:
-        """Note that a signal ends the tray. The sessions may be about to go too, or run on."""
+        """Note that a signal or a crash ends the tray. The sessions may go too, or run on."""
 
         def left_behind(record: Record) -> Record:
             is_watched = record.state is State.RUNNING and record.run.tray == self.tray

@@ -1,0 +1,46 @@
+"""A small process that notes the tray's end if the tray crashes or is killed.
+
+Without that note, a later power cut would look as if the tray had watched every session until
+then, and a session could come back in a mode that its user had left in the meantime.
+"""
+
+import contextlib
+import subprocess
+import sys
+from collections.abc import Iterator
+
+from tray.base.clock import Clock
+from tray.ledger.ledger import Ledger
+from tray.store.database import Store
+from tray.store.notes import Notes
+
+# A shell does the waiting, since a second Python would cost ten times the memory.
+_WAIT_THEN_RUN = 'read -r nothing; exec "$@"'
+
+
+@contextlib.contextmanager
+def standing_by(tray: str) -> Iterator[None]:
+    """Have the end of this process noted, unless the block finishes. `tray` is its key."""
+    note_the_end = [sys.executable, "-P", "-m", "tray.ledger.witness", tray]
+    witness = subprocess.Popen(
+        ["/bin/sh", "-c", _WAIT_THEN_RUN, "witness", *note_the_end],
+        stdin=subprocess.PIPE,  # the kernel closes it however we end
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        cwd="/",
+        start_new_session=True,  # a signal to our process group must not reach it
+    )
+    yield
+    witness.kill()
+    witness.communicate()
+
+
+def _note_the_end_of(tray: str) -> None:
+    store = Store()
+    ledger = Ledger(store, Notes(store), Clock())
+    ledger.tray = tray
+    ledger.note_end_of_tray()
+
+
+if __name__ == "__main__":
+    _note_the_end_of(sys.argv[1])
