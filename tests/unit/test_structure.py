@@ -65,7 +65,7 @@ def test_one_package_knows_each_foreign_program(owner, pattern):
     [
         ("Machine", {"cli/base.py", "library/__init__.py"}),
         ("Settings", {"scanning/machine.py"}),
-        ("Store", {"scanning/machine.py", "ledger/hook.py", "store/guard.py"}),
+        ("Store", {"scanning/machine.py", "ledger/hook.py", "ledger/witness.py", "store/guard.py"}),
         ("BackgroundScheduler", {"scanning/schedule.py"}),
     ],
 )
