@@ -171,6 +171,7 @@ def test_there_is_one_instance_for_each_user(world):
 def test_there_is_still_one_after_its_state_folder_was_deleted(world):
     world.start_tray()
 
-    shutil.rmtree(world.state)
+    # It is moved first, since the tray may add a file while the folder is being emptied.
+    shutil.rmtree(world.state.rename(world.root / "deleted"))
 
     assert "already running" in world.cli("run", timeout=20).stderr
