@@ -1,5 +1,6 @@
 """docs/api.md, followed as its reader would."""
 
+import inspect
 import re
 import sys
 from operator import attrgetter
@@ -35,6 +36,16 @@ def test_the_manual_has_every_public_name():
     names = (*tray.__all__, *tray.claude.__all__)
 
     assert [name for name in names if not re.search(rf"[`=.]{name}\b", MANUAL)] == []
+
+
+def test_the_manual_gives_parameters_their_real_names():
+    calls = re.findall(r"^\| `([\w.]+)\((.+?)\)`", MANUAL, re.MULTILINE)
+    assert len(calls) > 15
+
+    for name, parameters in calls:
+        module = tray if name.partition(".")[0] in tray.__all__ else tray.claude
+        real = inspect.signature(attrgetter(name)(module)).parameters
+        assert set(re.findall(r"(?:^|, )(\w+)", parameters)) <= set(real), name
 
 
 def test_an_observation_has_the_fields_that_the_manual_lists(world):
