@@ -2,12 +2,15 @@
 
 import os
 import signal
+import sys
 import time
 
+import psutil
 import pytest
 
+from support.desktop import start_bus
 from support.resuming import in_mode, lose, scan_as_the_tray
-from support.world import until
+from support.world import need, until
 from tray import restore, scan
 from tray.claude import modes
 
@@ -65,6 +68,71 @@ def test_a_tray_that_was_killed_before_the_power_cut_vouches_for_nothing(world):
     world.reboot()
 
     assert mode_once_resumed(world, claude)[0] == modes.MANUAL
+
+
+def witness_of(tray):
+    children = psutil.Process(tray.pid).children()
+    return next(one for one in children if "tray.ledger.witness" in " ".join(command_of(one)))
+
+
+def command_of(process):
+    try:
+        return process.cmdline()
+    except psutil.Error:  # a scan's own short-lived child
+        return []
+
+
+def test_killing_the_tray_by_its_command_line_spares_the_witness(world):
+    _, tray = watched_by_a_tray(world)
+
+    command_line = " ".join(witness_of(tray).cmdline())
+
+    assert "claude-tray" not in command_line and sys.prefix not in command_line
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+def test_the_witness_outlasts_the_signals_of_a_logout(world, number):
+    claude, tray = watched_by_a_tray(world)
+
+    witness_of(tray).send_signal(number)
+    tray.kill()
+
+    until(lambda: world.ledger()[claude.id].run.tray_ended_at, "the tray's end to be noted")
+
+
+def test_a_tray_that_was_killed_with_its_witness_before_a_reboot_vouches_for_nothing(world):
+    claude, tray = watched_by_a_tray(world)
+    witness_of(tray).kill()
+    tray.kill()
+    tray.wait()
+    claude.set(mode="plan")
+    world.reboot(signal.SIGTERM)
+
+    assert mode_once_resumed(world, claude)[0] == modes.MANUAL
+
+
+@pytest.mark.linux_only("logind announces the shutdown")
+@pytest.mark.parametrize(("is_cancelled", "mode"), [(False, modes.BYPASS), (True, modes.MANUAL)])
+def test_a_tray_that_saw_the_shutdown_begin_has_watched_to_the_end(world, is_cancelled, mode):
+    need("dbus-daemon", "dbus-send")
+    start_bus(world, "system-bus")
+    claude, tray = watched_by_a_tray(world)
+    manager = "/org/freedesktop/login1", "org.freedesktop.login1.Manager.PrepareForShutdown"
+
+    def tell(begins):
+        value = f"boolean:{str(begins).lower()}"
+        world.run("dbus-send", "--system", "--type=signal", *manager, value)
+        return world.ledger()[claude.id].run.shutdown_announced == begins
+
+    until(lambda: tell(True), "the shutdown to be noted")
+    if is_cancelled:
+        until(lambda: tell(False), "the cancelling to be noted")
+    witness_of(tray).kill()
+    tray.kill()
+    tray.wait()
+    world.reboot(signal.SIGTERM)
+
+    assert mode_once_resumed(world, claude)[0] == mode
 
 
 def test_a_footer_that_names_no_mode_vouches_for_nothing(world):

@@ -125,11 +125,11 @@ class App:
             case Simple.TERMINATE if instance.was_told_to_quit(self._machine.notes):
                 self.press(Simple.QUIT)
             case Simple.TERMINATE:
-                if not self._machine.shutting_down:
-                    self._machine.ledger.note_end_of_tray()
+                self._machine.ledger.note_end_of_tray()
                 self._quit.set()
             case Simple.SHUTDOWN_BEGINS | Simple.SHUTDOWN_CANCELLED:
                 self._machine.shutting_down = command is Simple.SHUTDOWN_BEGINS
+                self._machine.ledger.note_shutdown(is_announced=self._machine.shutting_down)
                 self._hosts.refresh()
             case Simple.DESKTOP_CHANGED:
                 self._notifications.retry()

@@ -118,7 +118,9 @@ def _watched_by(record: Record, tray: str) -> Record:
     """Name the tray that watches it. A single scan by a command only notices one that has gone."""
     if not tray and processes.by_key(record.run.tray):
         return record
-    return record if tray == record.run.tray else record.with_run(tray=tray, tray_ended_at=0)
+    if tray == record.run.tray:
+        return record
+    return record.with_run(tray=tray, tray_ended_at=0, shutdown_announced=False)
 
 
 def _mode_of(record: Record, seen: Observation) -> Mode:

@@ -97,12 +97,18 @@ class Ledger:
 
     def note_end_of_tray(self) -> None:
         """Note that a signal or a crash ends the tray. The sessions may go too, or run on."""
+        self._change_watched(lambda record: record.with_run(tray_ended_at=self._clock.now()))
 
-        def left_behind(record: Record) -> Record:
+    def note_shutdown(self, *, is_announced: bool) -> None:
+        """Note that a shutdown has begun, or that it was cancelled."""
+        self._change_watched(lambda record: record.with_run(shutdown_announced=is_announced))
+
+    def _change_watched(self, change: Callable[[Record], Record]) -> None:
+        def if_watched(record: Record) -> Record:
             is_watched = record.state is State.RUNNING and record.run.tray == self.tray
-            return record.with_run(tray_ended_at=self._clock.now()) if is_watched else record
+            return change(record) if is_watched else record
 
-        self._change_all(left_behind)
+        self._change_all(if_watched)
 
     def note_keyring(
         self, *, has: Collection[str], of: Collection[str], moved: Collection[str]

@@ -56,7 +56,8 @@ class Run(NamedTuple):
     hooked: bool = False  # the hook saw it start, so it will see it end
     open_twice: bool = False
     tray: str = ""  # the process of the tray that watches it
-    tray_ended_at: float = 0  # if a signal ended that tray while the session ran
+    tray_ended_at: float = 0  # if a signal or a crash ended that tray while the session ran
+    shutdown_announced: bool = False  # that tray heard a shutdown begin
 
 
 class Mode(NamedTuple):

@@ -208,8 +208,12 @@ class Inquiry:
         record, run = self._record, self._record.run
         if not (record.mode.is_current and run.tray):
             return False
-        if not run.tray_ended_at:
+        if run.shutdown_announced:
             return True
+        if not run.tray_ended_at:
+            tray_still_runs = not self._is_new_boot and not _has_ended(run.tray)
+            # A power cut leaves no note of the tray's end, but it does leave the session's file.
+            return tray_still_runs or _left_its_file(record)
         # A shutdown ends the tray and the sessions together, and each session removes its file.
         ended_by = self._booted_at() if self._is_new_boot else self._clock.now()
         if record.ending.exit_reason:

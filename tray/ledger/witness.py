@@ -5,6 +5,7 @@ then, and a session could come back in a mode that its user had left in the mean
 """
 
 import contextlib
+import os
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -15,15 +16,21 @@ from tray.store.database import Store
 from tray.store.notes import Notes
 
 # A shell does the waiting, since a second Python would cost ten times the memory.
-_WAIT_THEN_RUN = 'read -r nothing; exec "$@"'
+# It ignores the signals of a logout, which may reach it before the tray has ended.
+_WAIT_THEN_NOTE = """
+trap '' HUP TERM
+read -r nothing
+exec "$PYTHON" -P -m tray.ledger.witness "$TRAY"
+"""
 
 
 @contextlib.contextmanager
 def standing_by(tray: str) -> Iterator[None]:
     """Have the end of this process noted, unless the block finishes. `tray` is its key."""
-    note_the_end = [sys.executable, "-P", "-m", "tray.ledger.witness", tray]
     witness = subprocess.Popen(
-        ["/bin/sh", "-c", _WAIT_THEN_RUN, "witness", *note_the_end],
+        ["/bin/sh", "-c", _WAIT_THEN_NOTE],
+        # Python's path stays off the command line, where `pkill -f claude-tray` would match it.
+        env={**os.environ, "PYTHON": sys.executable, "TRAY": tray},
         stdin=subprocess.PIPE,  # the kernel closes it however we end
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
