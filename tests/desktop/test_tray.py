@@ -123,6 +123,8 @@ def test_a_late_panel_a_restarted_panel_and_a_late_daemon_are_all_used(world):
     for process in [*psutil.Process(desktop.panel.pid).children(), desktop.panel]:
         process.kill()
     until(lambda: not desktop.is_served(WATCHER))
+    # A new panel quits at once if the old one still has its name on the bus.
+    until(lambda: not desktop.is_served("org.xfce.Panel"))
     desktop.start_panel()
     desktop.turns("red")
     desktop.start_daemon()
