@@ -55,7 +55,7 @@ def test_two_questions_share_a_notification_which_follows_who_is_left(world, des
     until(sent, "the first")
 
     second.set(question="Delete?")
-    until(lambda: "a (work:0): Push?\nb (work:1): Delete?" in sent()[-1], sent)
+    until(lambda: "b (work:1): Delete?\na (work:0): Push?" in sent()[-1], sent)
     assert desktop.shown() == 1
     first.set(question="")
 
@@ -212,3 +212,39 @@ def test_a_desktop_that_starts_its_daemon_only_on_demand_gets_it_in_the_end(worl
     assert not desktop.is_served(DAEMON)
     asyncio.run(with_patience(0))
     until(lambda: desktop.is_served(DAEMON), "the daemon")
+
+
+def test_a_red_notification_is_normal_and_stays(world, desktop):
+    sent = desktop.listen()
+    world.claude(link="dropped")
+    world.start_tray()
+
+    (call,) = until(lambda: [call for call in sent() if "int32" in call.rpartition("]")[2]])
+
+    assert "byte 1" in call and "int32 0" in call.rpartition("]")[2]
+
+
+def test_it_comes_back_as_critical_on_a_daemon_that_lets_it_expire(world, desktop):
+    desktop.daemon.kill()
+    until(lambda: not desktop.is_served(DAEMON), "the daemon to go")
+    rule = "\n[impatient]\nmsg_urgency = normal\noverride_dbus_timeout = 1\ntimeout = 1\n"
+    settings = world.runtime / "dunstrc"
+    settings.write_text(settings.read_text() + rule)
+    desktop.serve(DAEMON, "dunst", "-conf", settings)
+    sent = desktop.listen()
+    world.claude(link="dropped")
+
+    world.start_tray()
+
+    until(lambda: len(sent()) == 2 and "byte 2" in sent()[1], sent)
+    desktop.reconnect_from_the_notification()
+
+
+def test_mark_all_as_read_in_the_menu(world, desktop):
+    world.claude(say="One"), world.claude(say="Two")
+    world.start_tray()
+    until(lambda: desktop.entry("2 finished"))
+
+    desktop.click("Mark all as read")
+
+    until(lambda: desktop.entry("2 sessions, all well"), desktop.menu)

@@ -1,6 +1,7 @@
 """Which window is in front: for Show, and for holding a notification back."""
 
 import json
+import sys
 
 import psutil
 import pytest
@@ -144,3 +145,49 @@ def test_show_raises_the_terminal_in_which_herdr_is_open(world, windows):
     done = world.cli("attach", claude.id)
 
     assert done.returncode == 0 and in_front(world) == "mine", done.stdout
+
+
+EDITOR = """
+import os, subprocess, sys, time
+from Xlib import Xatom, display
+server = display.Display()
+for title in sys.argv[1:]:
+    window = server.screen().root.create_window(300, 300, 200, 100, 0, 0)
+    window.set_wm_name(title)
+    window.change_property(server.intern_atom("_NET_WM_PID"), Xatom.CARDINAL, 32, [os.getpid()])
+    window.map()
+    server.sync()
+outer, inner = os.openpty()
+subprocess.Popen(["claude"], stdin=inner, stdout=inner, cwd="work/shop", start_new_session=True)
+time.sleep(500)
+"""
+
+
+@pytest.mark.parametrize(
+    ("titles", "raised"),
+    [
+        (["a.py - shop - Code", "shop.py - api - Code"], "a.py - shop - Code"),
+        (["shop (Workspace) - Code", "shopping - Code"], "shop (Workspace) - Code"),
+        (["a.py - shop - Code", "b.py - shop - Code"], None),
+        (["api - Code", "web - Code"], None),
+    ],
+)
+def test_show_follows_an_editors_link_only_in_the_right_window(world, windows, titles, raised):
+    opened = world.program(
+        "xdg-open", 'echo "$1 in $(xdotool getactivewindow getwindowname)" >"$0.log"'
+    )
+    asked = world.program("code")
+    folder = world.folder("shop")
+    world.spawn(sys.executable, "-c", EDITOR, *titles)
+    claude = world.only_stand_in(None).set(entrypoint="claude-vscode", say="hello")
+    until(lambda: in_front(world) == titles[-1], "the editor's windows")
+    windows("front", "sleep 500")
+
+    assert world.cli("attach", claude.id).returncode == 0
+
+    if raised:
+        link = f"vscode://anthropic.claude-code/open?session={claude.id}"
+        assert (until(opened), asked()) == (f"{link} in {raised}\n", "")
+    else:
+        assert (opened(), until(asked)) == ("", f"{folder}\n")
+    assert scan().sessions[0].turn == "idle"

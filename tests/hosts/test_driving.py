@@ -87,7 +87,7 @@ def test_wait_returns_when_the_turn_ends_or_needs_a_human(at):
     overdue = at.cli("send", "slow", "WORK 500", "--wait", "--timeout", "0.5")
 
     assert (ended["activity"], ended["reply"]) == ("ready", "Stand-in reply.")
-    assert asking["activity"] == "gate" and "Run make?" in asking["outcomes"][0]["message"]
+    assert asking["activity"] == "gate" and "Run: make" in asking["outcomes"][0]["message"]
     assert overdue.returncode == 1 and "had not ended" in overdue.stdout
 
 

@@ -207,7 +207,7 @@ def test_one_that_its_terminal_resumed_bare_is_restarted_with_its_flags(world, s
 def start_waiting(world, server, *options):
     claude = server.claude(name="api", say="RUN make")
     waiting = world.spawn(TRAY, "wait", "api", *options, *BOX)
-    until(lambda: "It needs a human: Run make?" in waiting.output(), waiting.output)
+    until(lambda: "It needs a human: Run: make" in waiting.output(), waiting.output)
     return claude, waiting
 
 

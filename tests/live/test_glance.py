@@ -8,10 +8,10 @@ from rich.cells import cell_len
 from support.world import TRAY, recipe, until
 
 
-def test_a_finished_session_quotes_the_end_of_its_reply_until_it_is_seen(world):
+def test_a_finished_session_quotes_its_reply_until_it_is_seen(world):
     claude = world.claude(name="db", say="go", answer_with="It is **done**.\n\nShall I run it?")
 
-    assert "db (work:0): “Shall I run it?”" in world.cli("status").stdout
+    assert "db (work:0): “It is done. Shall I run it?”" in world.cli("status").stdout
     world.viewer(world.shell("elsewhere"))
     world.cli("attach", claude.id)
     (session,) = world.json("status")["sessions"]

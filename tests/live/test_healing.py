@@ -126,7 +126,7 @@ def test_a_crash_notification_says_what_it_was_doing(world):
 
     tray = world.start_tray()
 
-    until(lambda: "crashed. It was running Bash: make deploy" in tray.output(), tray.output)
+    until(lambda: "It was running Bash: make deploy" in tray.output(), tray.output)
 
 
 def test_a_release_that_cannot_be_read_is_mentioned_once(world):

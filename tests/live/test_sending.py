@@ -6,11 +6,12 @@ import pytest
 from support.world import until
 from tray.actions import keystrokes
 from tray.actions.send import send
+from tray.actions.turn_watch import Patience
 from tray.base.waiting import Cancel
 from tray.scanning.machine import Machine
 
 
-@pytest.mark.parametrize(("age", "ends_as"), [(0, ("done", "Reply.")), (60, ("done", None))])
+@pytest.mark.parametrize(("age", "ends_as"), [(-0.05, ("done", "Reply.")), (60, ("failed", None))])
 def test_a_reply_written_ahead_of_its_prompt_counts_unless_it_is_older(
     world, monkeypatch, age, ends_as
 ):
@@ -25,7 +26,7 @@ def test_a_reply_written_ahead_of_its_prompt_counts_unless_it_is_older(
 
     monkeypatch.setattr(keystrokes, "submit", write_out_of_order)
 
-    sent = send(Machine(), Cancel(), claude.id, "go", wait=True, timeout=20)
+    sent = send(Machine(), Cancel(), claude.id, "go", Patience(timeout=20))
 
     assert (sent.outcome.result, sent.reply) == ends_as
 

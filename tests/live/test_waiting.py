@@ -47,7 +47,7 @@ ENDINGS = {
 def test_any_other_ending_fails_though_an_earlier_turn_had_a_reply(world, said):
     claude = world.claude(name="api", say="hello").set(say="RUN make")
     waiting = world.spawn(TRAY, "wait", "api")
-    until(lambda: "It needs a human: Run make?" in waiting.output(), waiting.output)
+    until(lambda: "It needs a human: Run: make" in waiting.output(), waiting.output)
 
     claude.set(question="")
     ENDINGS[said](claude)
@@ -80,11 +80,3 @@ def test_with_no_turn_to_wait_for_it_fails(world, target, said):
     done = world.cli("wait", target)
 
     assert done.returncode == 1 and said in done.stdout
-
-
-def test_send_wait_still_succeeds_at_a_dialog(world):
-    world.claude(name="api")
-
-    done = world.cli("send", "api", "RUN make", "--wait")
-
-    assert done.returncode == 0 and "it needs a human: Run make?" in done.stdout

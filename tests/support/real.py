@@ -2,11 +2,33 @@
 
 import json
 import shlex
+import subprocess
 import time
+import uuid
 
 from support.service import ACCOUNT, ORGANIZATION, Service
 from support.world import OUTER, leader_of, need, running, unavailable, until
 from tray.base.waiting import poll
+
+
+class Panel:
+    """The editor's end of a session."""
+
+    def __init__(self, process):
+        self.process = process
+
+    def say(self, text):
+        self._write({"type": "user", "message": {"role": "user", "content": text}})
+
+    def request(self, subtype, **fields):
+        request = {"subtype": subtype, **fields}
+        self._write(
+            {"type": "control_request", "request_id": str(uuid.uuid4()), "request": request}
+        )
+
+    def _write(self, message):
+        self.process.stdin.write(json.dumps(message).encode() + b"\n")
+        self.process.stdin.flush()
 
 
 class Real:
@@ -73,6 +95,31 @@ class Real:
         pane.type(text)
         pane.shows(f"❯\xa0{text}")
         until(has_left_the_box, "the prompt to be sent")
+
+    def call(self, pane, tool, **arguments):
+        """Have the session call one tool. A paste, since a long line would wrap as it is typed."""
+        name = f"call-{uuid.uuid4().hex}"
+        self.world.tmux("set-buffer", "-b", name, f"TOOL {tool} {json.dumps(arguments)}")
+        asked = len(self.service.prompts)
+        pane.tmux("paste-buffer", "-dp", "-b", name)
+        until(lambda: "❯\xa0TOOL" in pane.screen() or "[Pasted" in pane.screen(), pane.screen)
+
+        def has_arrived():
+            pane.keys("Enter")
+            return poll(lambda: len(self.service.prompts) > asked, 5)
+
+        until(has_arrived, pane.screen)
+
+    def in_editor(self, *flags, entrypoint="claude-vscode"):
+        """Start a session as VS Code's panel does."""
+        streams = "--input-format stream-json --output-format stream-json --verbose"
+        argv = ["claude", *streams.split(), "--permission-prompt-tool", "stdio", *flags]
+        script = f"cd {self.world.folder('app')} && exec {shlex.join(argv)}"
+        variables = {"CLAUDE_CODE_ENTRYPOINT": entrypoint}
+        process = self.world.spawn("sh", "-c", script, env=variables, stdin=subprocess.PIPE)
+        files = self.world.session_files
+        until(lambda: process.pid in (one["pid"] for one in files().values()), process.output, 60)
+        return Panel(process)
 
     def answer(self, pane, key, has_closed=None):
         """A new dialog ignores keys. They are spaced out, since a double Escape opens Rewind."""

@@ -465,3 +465,21 @@ class Claude:
     def suspend(self):
         self.pane.keys("C-z")
         until(lambda: psutil.Process(self.pid).status() == psutil.STATUS_STOPPED, "it to stop")
+
+
+def records_of_a_call(tool, given, details=None, call_id="call-1"):
+    """What a transcript holds of a tool call, and of its result if there are `details`."""
+    call = {"type": "tool_use", "id": call_id, "name": tool, "input": given}
+    records = [{"type": "assistant", "message": {"content": [call], "stop_reason": "tool_use"}}]
+    if details is not None:
+        result = {"type": "tool_result", "tool_use_id": call_id, "content": "Done."}
+        records.append({"type": "user", "message": {"content": [result]}, "toolUseResult": details})
+    return records
+
+
+def background_shell(description="the test suite", task="b1"):
+    """The state of a stand-in that has replied, and has left a command running."""
+    given = {"command": "make test", "description": description}
+    records = records_of_a_call("Bash", given, {"backgroundTaskId": task}, f"call-{task}")
+    reply = {"type": "assistant", "message": {"content": "It is running."}}
+    return {"records": [*records, reply], "status": "shell"}

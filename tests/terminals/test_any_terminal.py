@@ -81,7 +81,7 @@ def test_it_comes_back_in_tmux_and_the_report_says_where_and_shows_it(world, dis
     message = reports.report(request, pressing.press(machine, request, Cancel())).message
     shown = pressing.press(machine, message.click, Cancel())
 
-    assert message.title == "api (claude:0) resumed" and message.lasting
+    assert message.title == "api (claude:0) resumed · hello" and message.lasting
     assert "it ran in xterm, and is in tmux now" in message.body
     assert [button.label for button in message.buttons] == ["Show"] and results(shown) == ["done"]
     assert world.find(claude.id).pane.id in until(opened)

@@ -67,7 +67,7 @@ def test_text_is_neither_typed_nor_offered(world, terminal):
     assert (
         row["hint"] == "Run /remote-control in it. After `claude-tray setup`, Reconnect does that."
     )
-    assert labels(scan().sessions[0]) == ["Show"]
+    assert labels(scan().sessions[0]) == ["Show", "Mark as read"]
     assert not (outcome.ok or outcome.pending) and claude.keys_received() == b""
 
 

@@ -114,7 +114,7 @@ def test_that_is_told_with_its_button_and_can_be_kept_as_it_is(world, herdr):
     world.cli("dismiss", claude.id)
 
     message = messages.about(alert)
-    assert message.title.endswith("came back without its flags") and "--model opus" in message.body
+    assert "came back without its flags" in message.title and "--model opus" in message.body
     assert message.buttons[0].label == "Restart with its flags"
     assert message.click.label == "Show"
     assert [(s.pid, s.colour) for s in scan().sessions] == [(bare.pid, "green")]

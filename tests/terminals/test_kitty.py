@@ -89,7 +89,7 @@ def test_with_no_socket_it_is_a_plain_terminal_and_doctor_gives_the_lines(world,
 
     (session,) = now.sessions
     assert (session.place, now.blind_spots, check["state"]) == ("kitty", (), "warning")
-    assert [action.label for action in offers.offered(session)] == ["Show"]
+    assert [action.label for action in offers.offered(session)] == ["Show", "Mark as read"]
     assert len(lines) == 2 and all(f" {line}\n" in printed for line in lines)
     assert [s.pane for s in scan().sessions] == [mended.pane.id]
 

@@ -3,10 +3,11 @@ from dataclasses import replace
 import pytest
 
 from tray import Activity, Session, Snapshot, Verdict, hint_for
-from tray.alerts import messages
+from tray.alerts import messages, reports
 from tray.alerts.episodes import Alerts
 from tray.alerts.problems import Policy
-from tray.model import Absent, Host, Link, Turn
+from tray.claude.background_work import Kind
+from tray.model import Absent, BackgroundWork, Host, Link, Outcome, Result, Turn
 
 
 def session(number, verdict, **more):
@@ -147,7 +148,7 @@ def test_muted_sessions_and_unchosen_verdicts_are_silent():
 @pytest.mark.parametrize(("long_turn", "works", "told"), [(60, 90, 1), (60, 30, 0), (0, 900, 0)])
 def test_a_long_turn_that_finishes_is_told(long_turn, works, told):
     screen = Screen(long_turn=long_turn)
-    screen.wait(works, session(1, "connected", activity=Activity.BUSY))
+    screen.wait(works, session(1, "connected", turn=Turn.WORKING))
     screen.wait(100, session(1, "connected", activity=Activity.READY, turn=Turn.FINISHED))
 
     assert screen.titles == ["s1 (work:1) finished"] * told
@@ -215,7 +216,7 @@ def test_a_usage_limit_is_told_once_for_each_account():
 
 def test_a_turn_that_began_before_the_tray_counts_whole_and_is_quoted():
     screen, done = Screen(long_turn=120), {"turn": Turn.FINISHED, "last_words": "Shall I?"}
-    screen.wait(2, session(1, "connected", activity=Activity.BUSY, turn_since=1000))
+    screen.wait(2, session(1, "connected", turn=Turn.WORKING, turn_since=1000))
     screen.wait(5, session(1, "connected", turn_since=1200, **done))
     assert [message.body for message in screen.raised] == ["“Shall I?”"]
 
@@ -254,7 +255,7 @@ def test_a_click_on_the_offer_leaves_out_what_is_held_back():
 
     offer = messages.offer(lost)
 
-    assert offer.is_urgent and offer.click.subjects == lost[:2]
+    assert offer.must_stay and offer.click.subjects == lost[:2]
     assert offer.text_inviting("Click").startswith("Click to resume all 2.")
 
 
@@ -263,4 +264,101 @@ def test_codes_are_left_to_explain(verdict):
     message = about(session(1, verdict, evidence="Transport closed (code 404)"))
 
     assert "404" not in message.text and hint_for(verdict, "work:1") in message.text
-    assert message.is_urgent == (verdict != "api_stalled")
+    assert message.must_stay == (verdict != "api_stalled")
+
+
+def test_the_newest_question_comes_first_and_takes_the_click():
+    screen, old, new = Screen(), asking(1, "Push?", task="Ship"), asking(2, "Delete?", task="Tidy")
+    screen.wait(5, old)
+    screen.wait(5, old, new)
+
+    assert screen.titles[0] == "s1 (work:1) is waiting for you · Ship"
+    assert screen.raised[-1].body == "s2 (work:2) · Tidy: Delete?\ns1 (work:1) · Ship: Push?"
+    assert screen.raised[-1].click.subjects == (new,)
+
+
+def test_reconnect_all_takes_the_one_at_a_dialog_too_with_one_count():
+    screen, drops = Screen(), [session(n, "reconnectable", link=Link.DROPPED) for n in (1, 2)]
+    at_a_dialog = asking(3, "Go?", link=Link.DROPPED, activity=Activity.GATE)
+    screen.wait(5, at_a_dialog, *drops)
+
+    message = next(one for one in screen.raised if "lost" in one.title)
+
+    assert message.title == "3 sessions lost Remote Control"
+    assert message.text_inviting("Click").startswith("Click to reconnect all 3.")
+    assert len(message.buttons[0].subjects) == 3
+
+
+def test_one_that_reconnect_all_cannot_take_is_in_every_count():
+    by_hand = session(3, "reconnectable", pane=None, refusal="it is not in a tmux pane")
+    listed = (session(1, "reconnectable"), session(2, "reconnectable"), by_hand)
+    message = about(*listed)
+    done = [Outcome.of(one, "reconnect", Result.DONE, "reconnected") for one in listed[:2]]
+
+    report = reports.report(message.click, done, Snapshot(listed)).message
+
+    assert message.title == "3 sessions lost Remote Control"
+    assert message.text_inviting("Click").startswith("Click to reconnect 2 of the 3.")
+    assert report.title == "2 of 3 sessions reconnected" and "Run /remote-control" in report.body
+
+
+@pytest.mark.parametrize(
+    "meanwhile", [{"verdict": Verdict.RECONNECTABLE}, {"verdict": Verdict.UNKNOWN, "stale": True}]
+)
+def test_a_limit_is_not_told_again_after_a_reconnect(meanwhile):
+    screen = Screen()
+    limited = session(1, "api_stalled", turn=Turn.INTERRUPTED, limited_until="Jan 3")
+    screen.wait(100, limited)
+    screen.wait(300, replace(limited, **meanwhile))
+    screen.wait(300, limited)
+
+    assert screen.titles.count("s1 (work:1) has hit a usage limit") == 1
+
+
+def test_a_short_turn_long_after_one_that_was_stopped_is_silent():
+    screen = Screen(long_turn=120)
+    screen.wait(2, session(1, "connected", turn=Turn.WORKING, turn_since=1000))
+    screen.wait(600, session(1, "connected", turn=Turn.IDLE, turn_since=1002))
+    screen.wait(1, session(1, "connected", turn=Turn.WORKING, turn_since=1602))
+    screen.wait(9, session(1, "connected", turn=Turn.FINISHED, turn_since=1602.2))
+
+    assert not screen.raised
+
+
+TESTS, SERVER = (BackgroundWork(Kind.SHELL, name, 1) for name in ("the tests", "the server"))
+
+
+def replied(at, *background):
+    fields = {"turn_since": at, "background": background, "last_words": "Started."}
+    return session(1, "connected", turn=Turn.FINISHED, **fields)
+
+
+def test_a_long_turn_that_leaves_work_running_says_both():
+    screen = Screen(long_turn=120)
+    screen.wait(2, session(1, "connected", turn=Turn.WORKING, turn_since=1000))
+    screen.wait(9, replied(1200, SERVER))
+
+    (message,) = screen.raised
+    assert message.title == "s1 (work:1) replied"
+    assert message.body == "Still running: the server.\n“Started.”"
+
+
+def test_the_reply_after_background_work_is_told_and_those_during_it_are_not():
+    screen = Screen(long_turn=120)
+    screen.wait(9, replied(1000, TESTS, SERVER))
+    screen.wait(9, replied(1010, TESTS, SERVER))
+    screen.wait(9, replied(1010, SERVER))
+    assert not screen.raised
+
+    screen.wait(9, replied(1030, SERVER))
+    screen.wait(9, replied(1040))
+
+    assert screen.titles == ["s1 (work:1) replied", "s1 (work:1) finished"]
+
+
+def test_an_outage_is_told_once_whichever_host_has_it():
+    screen = Screen()
+
+    screen.wait(300, *(session(n, "unknown", host="box", outage=True) for n in range(3)))
+
+    assert screen.titles == ["Your phone may not reach 3 sessions"]

@@ -7,7 +7,6 @@ import pytest
 from support.desktop import main_hue
 from tray import Session, Snapshot, Verdict
 from tray.actions.offers import Request, offered
-from tray.base.text import ending
 from tray.desktop import artwork, menu
 from tray.desktop.appearance import Entry, Glance
 from tray.desktop.panels import Panel, label_of
@@ -105,20 +104,6 @@ def test_the_age_of_a_working_session_is_its_turns():
     labels = [e.label for e in everything_in(menu.appearance_of(Snapshot((working,)), 7200).menu)]
 
     assert "s0 (no tmux) — working · 3 min" in labels
-
-
-@pytest.mark.parametrize(
-    ("reply", "end"),
-    [
-        ("Done.\n\nShall I\nrun it?\n", "Shall I run it?"),
-        ("This goes on for a while. Shall I run it?", "Shall I run it?"),
-        ("one two three four five six seven", "…four five six seven"),
-        ("語" * 50, "…" + "語" * 23),
-        ("a\x1b[2Jb", "a\ufffd[2Jb"),
-    ],
-)
-def test_the_end_of_a_reply(reply, end):
-    assert ending(reply, 24) == end
 
 
 @pytest.mark.parametrize("name", ["a_b_c", "a__b", "_a_", "ab_"])

@@ -54,16 +54,15 @@ def test_a_press_is_advised_only_where_it_would_be_taken(name, key):
         assert ("Press Reconnect" in hint) == (session.verdict is Verdict.RECONNECTABLE)
 
 
-def test_a_notification_about_several_says_what_is_in_the_way_of_each():
+def test_a_notification_about_several_says_what_is_in_the_way_of_which():
     free = describe(captures.observation(DROPPED, nameSource="user"))[0]
     busy = replace(free, key="p2-2", name="web", reconnect_refusal=Obstacle.BUSY.value)
     alerts, now = Alerts(), Snapshot((replace(free, name="api"), busy))
 
     (alert,) = [a for second in range(5) for a in alerts.update(now, second, Policy()).announce]
 
-    _, about_api, about_web = messages.about(alert).text.splitlines()
-    assert about_api.startswith("api: Press Reconnect")
-    assert about_web.startswith("web: It cannot be reconnected just now: it is busy.")
+    advice = messages.about(alert).advice
+    assert advice.startswith(f"{busy.label}: It cannot be reconnected just now: it is busy.")
 
 
 @pytest.mark.parametrize(("minutes", "is_stuck"), [(29, False), (31, True)])

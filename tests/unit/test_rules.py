@@ -7,6 +7,7 @@ from tray import DEFAULT_RULES, Rule, Verdict, classify, hint_for, refusal_to_ty
 from tray.claude.digest import Digest
 from tray.claude.markers import Markers
 from tray.judge.describe import describe
+from tray.judge.turns import turn_of
 from tray.model import Colour, Snapshot
 
 LIVE = [name for name in captures.NAMES if "gone" not in captures.load(name)["process"]]
@@ -203,3 +204,27 @@ def test_every_problem_has_a_hint(verdict):
 
     assert (hint is None) == (verdict in ("connected", "local_only", "unknown"))
     assert "{work}:2" in hint_for("reconnectable", tmux_name="{work}:2")
+
+
+OFFER = ["  Auto mode blocked it: it deletes data", "  Allow Claude to run this command?"]
+
+
+@pytest.mark.parametrize("is_quoted", [False, True])
+def test_auto_modes_offer_above_the_input_box_needs_you_and_gets_no_key(is_quoted):
+    """The words are those in the program. The place is assumed, since the offer was never seen."""
+    capture = captures.load("358-idle-after-turn")
+    lines = captures.observation(capture).screen.lines
+    turn_ended = max(row for row, line in enumerate(lines) if line.startswith("✻"))
+    row = turn_ended if is_quoted else turn_ended + 1
+    capture["screen"][row:row] = OFFER
+    capture["pane"]["cursor_y"] += len(OFFER)
+    seen = captures.observation(capture)
+
+    assert classify(seen).verdict == ("local_only" if is_quoted else "needs_human")
+    assert refusal_to_type(seen) == (None if is_quoted else "a dialog is open")
+
+
+def test_a_turn_that_only_the_screen_shows_is_not_dated_from_the_last_ones_end():
+    seen = captures.observation("358-busy-tool", status="idle", statusUpdatedAt=1000)
+
+    assert turn_of(seen, classify(seen).activity, None, 0) == ("working", seen.now)

@@ -33,7 +33,7 @@ class Continue(Send):
     def is_offered(subject: Subject) -> bool:
         if not isinstance(subject, Session) or subject.turn is not Turn.INTERRUPTED:
             return False
-        is_hindered = subject.activity is Activity.UNAUTH or subject.held_back
+        is_hindered = subject.activity in (Activity.UNAUTH, Activity.GATE) or subject.held_back
         return subject.can_be_continued and not is_hindered
 
     def whole_run(self) -> contextlib.AbstractContextManager[None]:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from tray.actions.action import AnyAction
 from tray.actions.continuing import Continue
 from tray.actions.dismiss import Dismiss, KeepAsItIs
+from tray.actions.mark_read import MarkRead
 from tray.actions.pending import CancelReconnect
 from tray.actions.reconnect import LastTry, Reconnect, TakeBack
 from tray.actions.restart import Restart, RestartWithItsFlags
@@ -25,6 +26,7 @@ ACTIONS: tuple[type[AnyAction], ...] = (
     Restart,
     LastTry,
     Show,
+    MarkRead,
     Dismiss,
     KeepAsItIs,
     OpenPage,

@@ -28,6 +28,7 @@ from tray.model import (
 from tray.model.sessions import MOST_FAILURES
 from tray.scanning.close_up import CloseUp
 from tray.scanning.machine import Machine
+from tray.scanning.outages import Route
 from tray.store.guard import RateGuard
 from tray.terminal import Ability
 
@@ -116,7 +117,7 @@ class Reconnect(SimpleAction[Session, _Sent]):
 
     def prepare(self, subject: Session) -> None:
         if self.is_unasked:
-            self._probe.check(self.machine.settings.config.probe_url)
+            self._probe.check(Route.of(subject.pid or 0, self.machine.settings.config.probe_url))
 
     def hold(self, subject: Session) -> AbstractContextManager[None]:
         return keystrokes.pane_lock(subject, self.cancel)
@@ -236,23 +237,24 @@ class TakeBack(Reconnect):
 
 
 class _Probe:
-    """Asks the service at most once, and only when an attempt is about to be spent."""
+    """Asks the service at most once by each route, and only before an attempt is spent."""
 
     def __init__(self) -> None:
-        self._was_asked, self._refusal, self._lock = False, "", threading.Lock()
+        self._refusals: dict[Route, str] = {}
+        self._lock = threading.Lock()
 
-    def check(self, url: str) -> None:
+    def check(self, route: Route) -> None:
         with self._lock:
-            if url and not self._was_asked:
-                from tray.actions import probe  # noqa: PLC0415 - spares an idle tray 2 MB
+            if route.url and route not in self._refusals:
+                from tray.scanning.probe import Probe  # noqa: PLC0415 - spares an idle tray 2 MB
 
-                self._was_asked = True
+                self._refusals[route] = ""
                 try:
-                    probe.check_service(url)
+                    Probe(route).check()
                 except Refused as error:
-                    self._refusal = str(error)
-        if self._refusal:
-            raise Refused(self._refusal)
+                    self._refusals[route] = f"{error}, so no attempt was spent"
+        if refusal := self._refusals.get(route):
+            raise Refused(refusal)
 
 
 def _holds_the_command(seen: Observation) -> bool:

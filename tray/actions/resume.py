@@ -12,7 +12,7 @@ from tray.base.errors import NothingToDo, Refused
 from tray.base.waiting import Cancel
 from tray.ledger import lost
 from tray.ledger.record import Record
-from tray.model import Absent, Snapshot, Subject, Verdict, targets
+from tray.model import Absent, Session, Snapshot, Subject, Verdict, targets
 from tray.scanning.conversations import record_of_transcript
 from tray.scanning.machine import Machine
 from tray.terminal import RESUME_BY_THEMSELVES
@@ -64,7 +64,7 @@ class Resume(Action[Subject]):
 
     def task_for(self, subject: Subject) -> Task:
         record = self._record_of(subject)
-        if record is None:
+        if record is None or (isinstance(subject, Session) and subject.in_editor):
             raise NothingToDo(f"it is already open in {subject.place}")
         options = self._options
         if self.machine.settings.config.continue_interrupted:

@@ -18,7 +18,7 @@ from tray.base.errors import Failed, NothingToDo, NotNow, Refused, reason
 from tray.base.text import plain, time_of_day
 from tray.base.waiting import Cancel
 from tray.claude import commands
-from tray.claude.replies import ReplyReader
+from tray.claude.replies import ArrivalReader
 from tray.claude.session_files import SessionFile
 from tray.ledger import conversation, held_back, new_record
 from tray.ledger.comeback import comeback_of
@@ -195,12 +195,12 @@ class ResumeOne(Task):
         socket = placement.socket_for(self.machine.terminals, record)
         plan.check_server(socket, look.sighting.survey)
 
-    def _watch_for_the_prompt(self) -> ReplyReader | None:
+    def _watch_for_the_prompt(self) -> ArrivalReader | None:
         record = self._record
         file = SessionFile(Path(record.home), pid=0, session_id=record.id, cwd=record.cwd)
-        return ReplyReader(file, commands.CONTINUE) if self.plan.continues else None
+        return ArrivalReader(file, commands.CONTINUE) if self.plan.continues else None
 
-    def _report(self, planned: Plan, arrived: Arrived, prompt: ReplyReader | None) -> Seen:
+    def _report(self, planned: Plan, arrived: Arrived, prompt: ArrivalReader | None) -> Seen:
         record, position = self._record, plain(arrived.pane.position)
         notes, turn = list(planned.notes), planned.turn
         if record.place.owner and not record.place.seat:

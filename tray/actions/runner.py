@@ -11,6 +11,7 @@ from tray.actions.action import AnyAction, NotWanted, Seen, Task
 from tray.actions.keystrokes import LeftInBox
 from tray.actions.staleness import NoLongerOffered, still_offered
 from tray.base.errors import Cancelled, NothingToDo, NotNow, Refused, StoreError, TrayError, reason
+from tray.base.masking import masked
 from tray.base.text import plain
 from tray.model import Outcome, Result, Snapshot, Subject
 from tray.model.targets import everyone_in, target_of
@@ -169,9 +170,10 @@ class _Handling:
         outcome = self._conclude(attempt.outcome, attempt.error)
         # Text from a screen or a prompt is for the user to see, and never for the log.
         if attempt.on_screen:
-            notes = (*outcome.notes, attempt.on_screen)
-            return replace(outcome, message=f"{outcome.message}; {attempt.on_screen}", notes=notes)
-        said = [outcome.message, *getattr(attempt.error, "__notes__", [])]
+            quoted = masked(attempt.on_screen)
+            notes = (*outcome.notes, quoted)
+            return replace(outcome, message=f"{outcome.message}; {quoted}", notes=notes)
+        said = [outcome.message, *map(masked, getattr(attempt.error, "__notes__", []))]
         return replace(outcome, message=". ".join(said))
 
     def _attempt(self, task: Task) -> _Attempt:

@@ -6,14 +6,15 @@ from typing import NamedTuple
 
 from tray.actions import keystrokes, runner
 from tray.actions.action import SimpleAction
-from tray.actions.turn_watch import Ending, TurnWatch
+from tray.actions.turn_watch import Ending, Patience, TurnWatch
 from tray.base import waiting
 from tray.base.errors import Failed, Refused
 from tray.base.text import plain
 from tray.base.waiting import Cancel
 from tray.claude import prompts
-from tray.claude.replies import ReplyReader
-from tray.judge import facts, turns
+from tray.claude.replies import ArrivalReader
+from tray.claude.session_files import SessionFile
+from tray.judge import facts
 from tray.judge.safety import refusal_to_press_enter, refusal_to_touch, refusal_to_type
 from tray.model import Activity, Observation, Result, Session, Snapshot, targets
 from tray.scanning.close_up import CloseUp
@@ -36,45 +37,28 @@ def read_screen(machine: Machine, target: str) -> tuple[Session, str]:
 
 
 def send(
-    machine: Machine,
-    cancel: Cancel,
-    target: str,
-    prompt: str,
-    *,
-    wait: bool = False,
-    timeout: float | None = None,
+    machine: Machine, cancel: Cancel, target: str, prompt: str, wait: Patience | None = None
 ) -> Ending:
-    action = Send(machine, cancel, prompt)
+    """Submit the prompt. With `wait`, it has succeeded only once the reply has come."""
+    action, began_at = Send(machine, cancel, prompt), machine.clock.now()
     (outcome,) = runner.run(action, [target], apply=True)
     if (turn := action.turn) is None:
         return Ending(outcome, action.activity)
+    reply = None
     if outcome.ok and wait:
         try:
-            outcome = replace(outcome, message=f"sent; {turn.wait(timeout, cancel)}")
+            reply = TurnWatch(turn.close_up, cancel, wait).reply(turn.file, began_at)
+            outcome = replace(outcome, message="sent; the turn has ended")
         except Failed as error:
             outcome = replace(outcome, result=Result.FAILED, message=f"sent; {error}")
     activity, _ = facts.activity_of(turn.close_up.look())
-    return Ending(outcome, activity, turn.replies.reply if wait else None)
+    return Ending(outcome, activity, reply)
 
 
 class _Turn(NamedTuple):
     close_up: CloseUp
-    replies: ReplyReader
-
-    def wait(self, timeout: float | None, cancel: Cancel) -> str:
-        """Returns how it ended, or that it needs a human. Raises Failed."""
-        watch = TurnWatch(self.close_up, cancel, timeout)
-        while True:
-            seen = watch.look()
-            self.replies.read_on()
-            if watch.activity is Activity.GATE:
-                return f"it needs a human: {watch.question()}"
-            if watch.activity is Activity.UNAUTH:
-                raise Failed(f"then it stopped: {watch.evidence}")
-            if turns.waits_out_a_limit(seen) or watch.is_over(has_replied=self.replies.is_answered):
-                if error := facts.failed_turn(seen):
-                    raise Failed(f"the turn ended in: {error.text or error.kind}")
-                return "the turn has ended"
+    file: SessionFile
+    arrival: ArrivalReader
 
 
 class Send(SimpleAction[Session, _Turn]):
@@ -103,15 +87,15 @@ class Send(SimpleAction[Session, _Turn]):
         self.check(seen := close_up.look_to_type())
         if seen.file is None or seen.file.session_id != subject.id:
             raise Refused("it switched to another conversation")
-        self.turn = _Turn(close_up, ReplyReader(seen.file, self._prompt))
+        self.turn = _Turn(close_up, seen.file, ArrivalReader(seen.file, self._prompt))
         text = prompts.closed_off(self._prompt)
         keystrokes.submit(close_up, seen, text, pasted=self.is_pasted_already(seen))
         return self.turn
 
     def verify(self, subject: Session, acted: _Turn) -> str:
-        if not waiting.poll(acted.replies.read_on, EFFECT_SECONDS):
+        if not waiting.poll(acted.arrival.read_on, EFFECT_SECONDS):
             raise Failed(f"Enter was pressed, but {EFFECT_SECONDS} s later it was in no transcript")
-        if (got := acted.replies.arrived_as) is not None:
+        if (got := acted.arrival.arrived_as) is not None:
             error = Failed("what arrived is not just what was sent, as someone typed there too")
             # A note, because a prompt is for the user to see and not for the log.
             error.add_note(f'It got: "{"…" * (len(got) > _SHOWN)}{plain(got[-_SHOWN:])}"')

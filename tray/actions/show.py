@@ -2,6 +2,7 @@
 
 import contextlib
 
+from tray.actions import show_in_editor
 from tray.actions.action import SimpleAction
 from tray.actions.launch.placement import socket_for
 from tray.actions.launch.plan import Plan
@@ -11,7 +12,7 @@ from tray.base.errors import Refused, StoreError
 from tray.base.waiting import Cancel
 from tray.claude.statuses import is_background_job
 from tray.ledger.launch import Launch
-from tray.model import LOCAL, Session, Snapshot, Subject, targets
+from tray.model import LOCAL, Session, Snapshot, Subject, Turn, targets
 from tray.scanning.machine import Machine
 from tray.terminal import WINDOWED, Ability, Emulator, Pane, TerminalError, windows
 
@@ -44,6 +45,8 @@ class Show(SimpleAction[Session, str]):
 
     def act(self, subject: Session) -> str:
         seen = subject.observation
+        if seen and seen.editor:
+            return show_in_editor.show(subject, seen.editor)
         pane = seen.pane if seen else None
         if seen and seen.file and is_background_job(seen.file) and not pane:
             pane = _attached(self.machine, self.cancel, subject)
@@ -66,7 +69,10 @@ class Show(SimpleAction[Session, str]):
 
     def _note_visit(self, subject: Session) -> None:
         with contextlib.suppress(StoreError):
-            self.machine.ledger.note_visit(subject.id or "")
+            if not subject.in_editor:
+                self.machine.ledger.note_visit(subject.id or "")
+            elif subject.turn is Turn.FINISHED:
+                self.machine.read_marks.mark(subject.key, self.machine.clock.now())
 
 
 def _attached(machine: Machine, cancel: Cancel, session: Session) -> Pane:

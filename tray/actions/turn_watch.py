@@ -1,18 +1,24 @@
-"""Watching a session until its turn is over."""
+"""Watching a session until its turn, and the work that it left in the background, are over."""
 
 import time
+from collections.abc import Callable
 from typing import NamedTuple
 
 from tray.base import waiting
 from tray.base.errors import Failed
+from tray.base.text import listed
 from tray.base.waiting import Cancel
-from tray.claude.statuses import Status, status_of
-from tray.judge import facts, turns
+from tray.claude.digest import Stage
+from tray.claude.replies import last_reply
+from tray.claude.session_files import SessionFile
+from tray.claude.statuses import Status
+from tray.judge import background, facts, turns
 from tray.model import Activity, Observation, Outcome
 from tray.scanning.close_up import CloseUp
 
 _PAUSE_SECONDS = 0.25
 _LAST_WORD_SECONDS = 4  # the transcript can lag behind the status, and some endings write no reply
+_LIMITED = "It waits for a usage limit to reset, and then goes on by itself."
 
 
 class Ending(NamedTuple):
@@ -21,44 +27,113 @@ class Ending(NamedTuple):
     reply: str | None = None
 
 
+class Patience(NamedTuple):
+    """What a caller will wait for."""
+
+    timeout: float | None = None
+    for_background: bool = True
+    for_the_user: bool = True  # at a dialog, and at a usage limit
+    on_delay: Callable[[str], None] = lambda _: None  # is told why the wait goes on
+
+
 class TurnWatch:
-    def __init__(self, close_up: CloseUp, cancel: Cancel, timeout: float | None) -> None:
-        self.activity, self.evidence = Activity.UNKNOWN, ""
-        self._close_up, self._cancel, self._timeout = close_up, cancel, timeout
-        self._deadline = time.monotonic() + (timeout or float("inf"))
-        self._looked_at = 0.0
+    def __init__(self, close_up: CloseUp, cancel: Cancel, patience: Patience) -> None:
+        self.activity = Activity.UNKNOWN
+        self._close_up, self._cancel, self._patience = close_up, cancel, patience
+        self._deadline = time.monotonic() + (patience.timeout or float("inf"))
+        self._evidence = self._delay = self._running = ""
+        self._was_asking = False
         self._at_rest_since: float | None = None
 
-    def look(self) -> Observation:
-        """Raises Failed once the session has stopped, the time is up, or the wait is cancelled."""
-        if self._looked_at:
+    def reply(self, file: SessionFile, since: float = 0) -> str:
+        """Wait for a reply that is no older than `since`, and return it. Raises Failed."""
+        had_background_work = False
+        while True:
+            seen = self._look(file)
+            exchange = seen.transcript.exchange
+            if self._running and exchange:
+                # Only a reply that follows the end of this work can tell how it went.
+                since, had_background_work = max(since, exchange.at + 0.0005), True
+            elif exchange and exchange.stage is not Stage.REPLIED:
+                since, had_background_work = max(since, exchange.at), False
+            elif seen.file and self.activity is Activity.BUSY and not since:
+                since = 0 if background.only_agents_work(seen) else seen.file.status_at
+            self._note_delay(seen)
+            # It takes two looks, since a prompt that was queued can follow at once.
+            rested_for = self._rested_for(seen)
+            if rested_for and (reply := last_reply(file, since)):
+                return reply
+            if rested_for > _LAST_WORD_SECONDS:
+                raise Failed(_why_no_reply(seen, had_background_work))
             self._pause()
-        seen, self._looked_at = self._close_up.look(), time.monotonic()
-        self.activity, self.evidence = facts.activity_of(seen)
+
+    def _look(self, file: SessionFile) -> Observation:
+        seen = self._close_up.look()
+        self.activity, self._evidence = facts.activity_of(seen)
         if seen.process in facts.HALTED:
-            raise Failed(f"then it stopped: {self.evidence}")
-        is_idle = self.activity is not Activity.BUSY and status_of(seen.file) is Status.IDLE
-        is_at_rest = is_idle and not turns.waits_out_a_limit(seen)
-        self._at_rest_since = (self._at_rest_since or self._looked_at) if is_at_rest else None
+            raise Failed(f"then it stopped: {self._evidence}")
+        if seen.file and seen.file.parked_job_id:
+            raise Failed("the conversation has moved to the background")
+        if seen.file and seen.file.session_id != file.session_id:
+            raise Failed("it switched to another conversation")
+        running = background.running_in(seen) if self._patience.for_background else []
+        self._running = listed([work.description for work in running])
         return seen
 
-    def is_over(self, *, has_replied: bool) -> bool:
-        """It takes two looks, since a prompt that was queued can follow at once."""
-        rested_for = self._looked_at - (self._at_rest_since or self._looked_at)
-        return rested_for > (0 if has_replied else _LAST_WORD_SECONDS)
+    def _rested_for(self, seen: Observation) -> float:
+        if self.activity is Activity.BUSY:
+            has_ended = background.only_agents_work(seen)
+        else:
+            has_ended = facts.status_in(seen) is Status.IDLE and self.activity is not Activity.GATE
+        if not has_ended or self._running or turns.waits_out_a_limit(seen):
+            self._at_rest_since = None
+            return 0
+        now = time.monotonic()
+        self._at_rest_since = self._at_rest_since or now
+        return now - self._at_rest_since
 
-    def question(self) -> str:
-        """A dialog is drawn after the file says that it is open."""
+    def _note_delay(self, seen: Observation) -> None:
+        """Say once why the wait goes on, or raise Failed if the caller will not wait for that."""
+        is_asking, is_limited = self.activity is Activity.GATE, turns.waits_out_a_limit(seen)
+        if not self._patience.for_the_user:
+            if is_limited or facts.is_at_the_limit_menu(seen):
+                raise Failed(_why_no_reply(seen, had_background_work=False))
+            if is_asking:
+                raise Failed(f"it needs a human: {self._question()}")
+        has_replied = self.activity is not Activity.BUSY or background.only_agents_work(seen)
+        delay = ""
+        if is_asking:
+            delay = self._delay if self._was_asking else f"It needs a human: {self._question()}"
+        elif is_limited:
+            delay = _LIMITED
+        elif self._running and has_replied:
+            delay = f"It has replied, and this still runs: {self._running}"
+        if delay and delay != self._delay:
+            self._patience.on_delay(delay)
+        self._delay, self._was_asking = delay, is_asking
 
-        def drawn() -> str | None:
-            screen = self._close_up.look().screen
-            return screen.question if screen and screen.choice else None
+    def _question(self) -> str:
+        """A dialog is drawn, and its call written down, after the file says that it is open."""
 
-        return waiting.poll(drawn, 2) or self.evidence
+        def known() -> str | None:
+            seen = self._close_up.look()
+            is_there = seen.conversation.questions or (seen.screen and seen.screen.choice)
+            return facts.question_of(seen) if is_there else None
+
+        return waiting.poll(known, 2) or self._evidence
 
     def _pause(self) -> None:
         if self._cancel.is_requested:
             raise Failed("the wait for its turn was cancelled")
-        if self._looked_at >= self._deadline:
-            raise Failed(f"the turn had not ended after {self._timeout:g} s")
+        if time.monotonic() >= self._deadline:
+            what = f"{self._running} still ran" if self._running else "the turn had not ended"
+            raise Failed(f"{what} after {self._patience.timeout:g} s")
         time.sleep(_PAUSE_SECONDS)
+
+
+def _why_no_reply(seen: Observation, had_background_work: bool) -> str:
+    if error := facts.failed_turn(seen):
+        return f"the turn ended in: {error.text or error.kind}"
+    if had_background_work:
+        return "its background work was stopped, and no reply followed"
+    return "it is idle, and its last word is no reply"

@@ -13,7 +13,7 @@ from tray.actions.launch.plan import Options
 from tray.actions.launch.start import start_one
 from tray.base import locks, paths, waiting
 from tray.base.errors import Failed, NothingToDo, Refused, UsageError
-from tray.base.text import plain
+from tray.base.text import listed, plain
 from tray.base.waiting import Cancel
 from tray.claude import commands, relaunch, variables
 from tray.claude import flags as claude_flags
@@ -86,9 +86,25 @@ class Up(SimpleAction[Subject, Pane | None]):
             raise Refused(f"a session of that name runs in {plain(paths.tilde(named[0].cwd))}")
         if len(running) > 1:
             raise Refused(f"{len(running)} sessions have that name")
-        if running and running[0].observation and running[0].observation.file:
-            raise NothingToDo(f"it is running already ({running[0].activity})")
         return running[0] if running else Absent("", target)
+
+    def guard(self, subject: Subject) -> None:
+        """Leave a running session be. That counts as success only if it is as it was asked for."""
+        if not isinstance(subject, Session) or (seen := subject.observation) is None:
+            return
+        mode = (seen.screen and seen.screen.mode) or seen.transcript.mode
+        if ignored := relaunch.not_in_force(self._flags, seen.invocation.flags, mode):
+            raise Refused(
+                f"it is running already, without {plain(listed(ignored))}; "
+                f"leave it with {commands.EXIT}, and run this again"
+            )
+        if seen.file is None:
+            return
+        if subject.activity is Activity.GATE:
+            raise Refused("it is running already, and waits at a dialog that is left for you")
+        if subject.activity is Activity.UNAUTH or seen.process in facts.HALTED:
+            raise Refused(f"it is running already, but {facts.activity_of(seen)[1]}")
+        raise NothingToDo(f"it is running already ({subject.activity})")
 
     def act(self, subject: Subject) -> Pane | None:
         if isinstance(subject, Session):
@@ -169,7 +185,7 @@ class Up(SimpleAction[Subject, Pane | None]):
                     keystrokes.accept_trust(close_up)
             elif activity is Activity.GATE:
                 error = Failed("it waits at a dialog, which is left for you to answer")
-                error.add_note((seen.screen and seen.screen.question) or because)
+                error.add_note(facts.question_of(seen) or because)
                 raise error
             elif activity in (Activity.CRASHED, Activity.UNAUTH):
                 raise Failed(f"it is {activity}: {because}")

@@ -6,7 +6,8 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tray.alerts.problems import QUESTIONS, Key, LongTurns, Policy, Problem, problems_in
+from tray.alerts.long_turns import LongTurns
+from tray.alerts.problems import QUESTIONS, Key, Policy, Problem, problems_in
 from tray.model import Host, Session, Snapshot
 
 GATHER_SECONDS = 2.5  # where a message cannot be amended once it is sent
@@ -26,8 +27,13 @@ class Alert(NamedTuple):
 
     @property
     def sessions(self) -> tuple[Session, ...]:
-        sessions = (session for problem in self.problems for session in problem.sessions)
-        return tuple(sorted(sessions, key=lambda session: session.rank))
+        """Each once, and the newest first, which may be all that is shown. If mixed, the worst."""
+        each = {(s.host, s.key): s for problem in self.problems for s in problem.sessions}.values()
+        return tuple(sorted(each, key=lambda one: one.rank) if self.kind == "mixed" else each)
+
+    @property
+    def is_about_a_limit(self) -> bool:
+        return all(problem.is_a_limit for problem in self.problems)
 
     @property
     def hosts(self) -> tuple[Host, ...]:
@@ -157,7 +163,6 @@ class Alerts:
     def _alert(self, number: int) -> Alert:
         raised = self._raised[number]
         raised.said, raised.outdated_at = self._gists(raised), None
-        problems = (
-            episode.problem for key, episode in self._episodes.items() if key in raised.keys
-        )
-        return Alert(number, tuple(problems))
+        episodes = [episode for key, episode in self._episodes.items() if key in raised.keys]
+        episodes.sort(key=lambda episode: episode.since, reverse=True)
+        return Alert(number, tuple(episode.problem for episode in episodes))

@@ -1,5 +1,6 @@
 """What alerts say, which buttons they carry, and what a click on them does. Pure."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -10,27 +11,43 @@ from tray.actions.reconnect import Reconnect
 from tray.actions.resume import Resume
 from tray.actions.show import Show
 from tray.alerts.episodes import Alert
-from tray.alerts.problems import FINISHED, FLAGS_LOST, OFFLINE, QUESTIONS
+from tray.alerts.problems import FINISHED, FLAGS_LOST, OFFLINE, OUTAGE, QUESTIONS
 from tray.base import paths
 from tray.base.text import count, listed, plain
-from tray.model import COLOURS, LOCAL, Absent, Colour, Session, Snapshot, Subject, Turn, Verdict
+from tray.model import (
+    COLOURS,
+    LOCAL,
+    Absent,
+    Colour,
+    Outcome,
+    Session,
+    Snapshot,
+    Subject,
+    Turn,
+    Verdict,
+)
 from tray.model.standing import is_retrying
 from tray.model.wording import (
+    OUTAGE_ADVICE,
+    background_of,
     cut_off,
     headline,
     hint_for,
     hint_of,
     is_limited,
     of_its_flags,
+    of_its_limit,
     quoted,
     state_of,
     summary,
     waiting_for_terminals,
     ways_to_resume,
     what_holds_up_reconnect,
+    with_its_task,
 )
 
 _MOST_LINES = 6
+_LONGEST_TASK, _LONGEST_TASK_IN_A_LIST = 60, 30
 MOST_BUTTONS = 3  # GNOME draws no more
 _ON_A_CLICK = (Reconnect, Resume)  # a stray click must never restart, take back or continue
 _WHAT_HAPPENED = {
@@ -51,14 +68,15 @@ class Message(NamedTuple):
     lasting: bool = True  # stays until it is withdrawn or closed
     click: Request | None = None  # on its body
     advice: str = ""  # follows the body
+    sessions: int = 0  # how many it is about, where the click may be for fewer
 
     @property
     def text(self) -> str:
         return joined(self.body, self.advice)
 
     @property
-    def is_urgent(self) -> bool:
-        """Some desktops put any other away after a few seconds."""
+    def must_stay(self) -> bool:
+        """Whether it is worth the highest urgency, on a desktop that would else put it away."""
         offers_to_resume = any(button.action is Resume for button in self.buttons)
         return self.lasting and (self.colour is Colour.RED or offers_to_resume)
 
@@ -67,8 +85,11 @@ class Message(NamedTuple):
         if self.click is None:
             return self.text
         first, *others = self.click.subjects
-        whom = "it" if first.label in self.title else first.title
-        whom = f"all {len(others) + 1}" if others else whom
+        whom = "it" if first.label in self.title else first.label
+        if self.click.action is not Show and self.sessions > len(self.click.subjects):
+            whom = f"{len(self.click.subjects)} of the {self.sessions}"
+        elif others:
+            whom = f"all {len(others) + 1}"
         invitation = f"{gesture} to {self.click.action.label.lower()} {whom}."
         if self.click.action is Show:
             return joined(self.body, invitation, self.advice)
@@ -96,12 +117,23 @@ def about(alert: Alert) -> Message:
     sessions = alert.sessions
     if alert.kind == OFFLINE:
         return _OFFLINE
+    if alert.kind == OUTAGE:
+        title = f"Your phone may not reach {count(len(sessions), 'session')}"
+        return Message(title, OUTAGE_ADVICE, Colour.GREY)
     if not sessions:
         return _about_hosts(alert)
     (title, body, advice), buttons = _about_sessions(alert), buttons_for(sessions)
     # At a dialog the question is the news, even where a drop behind it offers Reconnect.
-    click = click_for(buttons if sessions[0].verdict not in QUESTIONS else (), sessions)
-    return Message(title, body, sessions[0].colour, buttons, click=click, advice=advice)
+    is_a_question = alert.kind != Verdict.RECONNECTABLE and sessions[0].verdict in QUESTIONS
+    return Message(
+        title=titled(title, sessions[0]) if len(sessions) == 1 else title,
+        body=body,
+        colour=min(sessions, key=lambda one: one.rank).colour,
+        buttons=buttons,
+        click=click_for(() if is_a_question else buttons, sessions),
+        advice=advice,
+        sessions=len(sessions),
+    )
 
 
 def _about_sessions(alert: Alert) -> tuple[str, str, str]:
@@ -109,41 +141,63 @@ def _about_sessions(alert: Alert) -> tuple[str, str, str]:
     sessions, are_several = alert.sessions, len(alert.sessions) > 1
     first, hint = sessions[0], hint_of(sessions[0]) or ""
     subject = count(len(sessions), "session") if are_several else first.label
-    names = listed([session.label for session in sessions]) * are_several
+    names = named(sessions) if are_several else ""
     each = [f"{host.name}: does not answer" for host in alert.hosts]
-    each += [f"{one.label}: {plain(_said(one), 120) or state_of(one)}" for one in sessions]
+    each += [f"{_in_a_list(one)}: {plain(_said(one), 120) or state_of(one)}" for one in sessions]
     if alert.kind == FINISHED:
-        return f"{subject} finished", cut(each) if are_several else quoted(first), ""
+        title = f"{subject} {'replied' if any(one.background for one in sessions) else 'finished'}"
+        return title, cut(each) if are_several else _said(first, between="\n"), ""
     if alert.kind == FLAGS_LOST:
         title = f"{subject} came back without {'their' if are_several else 'its'} flags"
         lacks = [f"{one.label}: {plain(one.lacks or '', 120)}" for one in sessions]
         return title, cut(lacks) if are_several else of_its_flags(first) or "", ""
-    if all(map(is_limited, sessions)) and not alert.hosts:
+    if alert.is_about_a_limit:
         return (
             f"{subject} {'have' if are_several else 'has'} hit a usage limit",
-            joined(hint, names),
+            joined(of_its_limit(first), names),
             "",
         )
     if alert.kind == "mixed" or any(map(is_limited, sessions)):
         return f"{subject} {'need' if are_several else 'needs'} you", cut(each), hint
-    title = headline(first.verdict, subject, plural=are_several)
-    account = _account_of(sessions) if first.verdict is Verdict.NEEDS_LOGIN else ""
-    if not are_several:
-        return title, joined(first.detail or _what_happened(first), account), hint
-    who = cut(each) if first.verdict in QUESTIONS else names
-    return title, joined(who, account), _hint_for_all(sessions)
+    verdict = Verdict(alert.kind)
+    title = headline(verdict, subject, plural=are_several)
+    account = _account_of(sessions) if verdict is Verdict.NEEDS_LOGIN else ""
+    if are_several:
+        who = cut(each) if verdict in QUESTIONS else names
+        return title, joined(who, account), _hint_for_all(verdict, sessions)
+    if verdict is not first.verdict:  # a drop behind a dialog
+        return title, _what_happened(verdict, first), what_holds_up_reconnect(first) or ""
+    return title, joined(first.detail or _what_happened(verdict, first), account), hint
 
 
-def _said(session: Session) -> str:
+def titled(title: str, subject: Subject | Outcome) -> str:
+    return f"{title} · {plain(subject.task, _LONGEST_TASK)}" if subject.task else title
+
+
+def named(subjects: Sequence[Subject | Outcome]) -> str:
+    """Return their labels, on one line; or with their tasks, each on a line of its own."""
+    if any(one.task for one in subjects):
+        return cut([_in_a_list(one) for one in subjects])
+    return listed([one.label for one in subjects])
+
+
+def _in_a_list(subject: Subject | Outcome) -> str:
+    return with_its_task(subject, _LONGEST_TASK_IN_A_LIST)
+
+
+def _said(session: Session, between: str = " ") -> str:
     if session.verdict in QUESTIONS:
         return session.detail or ""
-    return quoted(session) if session.colour is Colour.GREEN else ""
+    if session.colour is not Colour.GREEN:
+        return ""
+    work = background_of(session)
+    return between.join(filter(None, (work and f"{work[0].upper()}{work[1:]}.", quoted(session))))
 
 
-def _what_happened(session: Session) -> str:
+def _what_happened(verdict: Verdict, session: Session) -> str:
     if is_retrying(session):
         return "It has been trying again for some minutes."
-    return _WHAT_HAPPENED.get(session.verdict, "")
+    return _WHAT_HAPPENED.get(verdict, "")
 
 
 def _account_of(sessions: Sequence[Session]) -> str:
@@ -152,11 +206,13 @@ def _account_of(sessions: Sequence[Session]) -> str:
     return "" if others else f"Account: {paths.tilde(home)}{where}"
 
 
-def _hint_for_all(sessions: Sequence[Session]) -> str:
-    """They have one verdict."""
-    verdict = sessions[0].verdict
+def _hint_for_all(verdict: Verdict, sessions: Sequence[Session]) -> str:
     if verdict is Verdict.RECONNECTABLE and any(map(what_holds_up_reconnect, sessions)):
-        return cut([f"{one.title}: {hint_of(one)}" for one in sessions])
+        held_up: dict[str, list[str]] = defaultdict(list)
+        for session in sessions:
+            if why := what_holds_up_reconnect(session):
+                held_up[why].append(session.label)
+        return cut([f"{listed(labels)}: {why}" for why, labels in held_up.items()])
     return hint_for(Verdict.LOCKED_OUT if all(one.stuck for one in sessions) else verdict) or ""
 
 
@@ -174,10 +230,10 @@ def offer(lost: tuple[Absent, ...]) -> Message:
     were = "was" if len(lost) == 1 else "were"
     title = f"{count(len(lost), 'session')}{where} {were} running {_before_the_loss(lost)}"
     ready = [one for one in lost if not one.held_back]
-    lines = [listed([one.label for one in ready])]
-    if bypassed := [one.title for one in ready if one.bypasses]:
+    lines = [named(ready)]
+    if bypassed := [_among(one, lost) for one in ready if one.bypasses]:
         lines.append(f"With permissions bypassed: {listed(bypassed)}")
-    if interrupted := [one.title for one in ready if one.turn is Turn.INTERRUPTED]:
+    if interrupted := [_among(one, lost) for one in ready if one.turn is Turn.INTERRUPTED]:
         lines.append(f"{cut_off(len(interrupted))}: {listed(interrupted)}")
     lines += waiting_for_terminals(ready)
     body = joined(*lines, cut(held_back(lost)), "" if ready else ways_to_resume(lost))
@@ -185,6 +241,11 @@ def offer(lost: tuple[Absent, ...]) -> Message:
     dismiss = Request(Dismiss, lost)
     buttons = (resume_all, dismiss) if resume_all else (dismiss,)
     return Message(title, body, Colour.BLUE, buttons, click=resume_all)
+
+
+def _among(one: Absent, lost: Sequence[Absent]) -> str:
+    """Return its title, with its place if another has that title too."""
+    return one.label if sum(other.title == one.title for other in lost) > 1 else one.title
 
 
 def _before_the_loss(lost: Sequence[Absent]) -> str:
@@ -201,12 +262,14 @@ def _before_the_loss(lost: Sequence[Absent]) -> str:
 
 
 def held_back(lost: Sequence[Absent]) -> list[str]:
-    return [f"{one.label} is held back: {one.held_back}." for one in lost if one.held_back]
+    return [
+        titled(f"{one.label} is held back: {one.held_back}", one) for one in lost if one.held_back
+    ]
 
 
 def overview(snapshot: Snapshot) -> Message:
     """In place of the menu, on a tray that draws none."""
-    lines = [f"{session.label}: {state_of(session)}" for session in snapshot.sessions]
+    lines = [f"{_in_a_list(session)}: {state_of(session)}" for session in snapshot.sessions]
     buttons = buttons_for((*snapshot.sessions, *snapshot.lost))
     return Message(summary(snapshot), cut(lines), snapshot.colour, buttons, bool(buttons))
 

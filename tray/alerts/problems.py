@@ -6,16 +6,15 @@ from typing import NamedTuple
 
 from tray.actions.offers import offered
 from tray.actions.reconnect import Reconnect
-from tray.claude.digest import Stage
 from tray.config import NOTIFIABLE
-from tray.model import LOCAL, Activity, Host, NoNetwork, Session, Snapshot, Turn, Verdict
-from tray.model.standing import Standing, is_retrying, standing_of
-from tray.model.wording import is_limited
+from tray.model import LOCAL, Activity, Host, Link, NoNetwork, Session, Snapshot, Verdict
+from tray.model.standing import is_retrying
+from tray.model.wording import has_hit_a_limit, is_limited
 
 RETRY_SECONDS = 300  # what retries by itself is news only after this
 HEALING_SECONDS = 30  # the time that an automatic reconnect gets
 OFFLINE_SECONDS = 10  # a network can take that long after a wake
-FINISHED, OFFLINE, FLAGS_LOST = "turn_finished", "offline", "flags_lost"
+FINISHED, OFFLINE, OUTAGE, FLAGS_LOST = "turn_finished", "offline", "outage", "flags_lost"
 QUESTIONS = (Verdict.NEEDS_HUMAN, Verdict.NEEDS_TRUST)
 _FROM_NO_NETWORK = (Verdict.RECONNECTING, Verdict.RECONNECTABLE, Verdict.API_STALLED)
 
@@ -31,12 +30,13 @@ class Policy(NamedTuple):
 
 
 class Problem(NamedTuple):
-    kind: str  # a verdict, FINISHED, OFFLINE or FLAGS_LOST
+    kind: str  # a verdict, FINISHED, OFFLINE, OUTAGE or FLAGS_LOST
     group: Key  # problems of one group share a notification
     sessions: tuple[Session, ...] = ()
     hosts: tuple[Host, ...] = ()
     delay: float = 0
     gist: object = None  # when this changes, there is something new to say
+    is_a_limit: bool = False
 
     @property
     def can_flap(self) -> bool:
@@ -52,26 +52,48 @@ def problems_in(snapshot: Snapshot, policy: Policy) -> Iterator[tuple[Key, Probl
     is_offline = any(isinstance(spot, NoNetwork) for spot in snapshot.blind_spots)
     if is_offline:
         yield (OFFLINE,), Problem(OFFLINE, (OFFLINE,), delay=OFFLINE_SECONDS)
-    accounts: dict[Key, list[Session]] = defaultdict(list)
-    for session in snapshot.sessions:
-        if session.lacks and not (session.stale or session.id in policy.muted):
+    heard = [one for one in snapshot.sessions if one.id not in policy.muted and not one.starting]
+    cut_off = (one for one in heard if one.outage and not (is_offline and one.host == LOCAL))
+    if unreachable := tuple(cut_off):
+        yield (OUTAGE,), Problem(OUTAGE, (OUTAGE,), unreachable)
+    yield from _of_accounts(heard, policy)
+    for session in (one for one in heard if not one.stale):
+        if session.lacks:
             problem = Problem(FLAGS_LOST, (FLAGS_LOST,), (session,), gist=session.lacks)
             yield (FLAGS_LOST, session.host, session.key), problem
-        kind = session.verdict
-        if kind not in policy.verdicts or session.stale or session.id in policy.muted:
-            continue
-        if is_offline and session.host == LOCAL and kind in _FROM_NO_NETWORK:
-            continue
-        if kind is Verdict.NEEDS_LOGIN or is_limited(session):
-            accounts[kind, session.host, session.home].append(session)
-        else:
-            problem = Problem(
-                kind, (kind,), (session,), (), _delay(session, policy), _gist(session)
-            )
-            # One that is stuck is news again, since Restart is then on offer.
-            yield ("stuck" if session.stuck else kind, session.host, session.key), problem
-    for account, sessions in accounts.items():
-        yield account, Problem(account[0], account, tuple(sessions))
+        for kind in _troubles_of(session):
+            is_explained = is_offline and session.host == LOCAL and kind in _FROM_NO_NETWORK
+            if kind in policy.verdicts and not is_explained:
+                delay = _delay(session, kind, policy)
+                problem = Problem(kind, (kind,), (session,), delay=delay, gist=_gist(session))
+                # One that is stuck is news again, since Restart is then on offer.
+                yield ("stuck" if session.stuck else kind, session.host, session.key), problem
+
+
+def _of_accounts(sessions: list[Session], policy: Policy) -> Iterator[tuple[Key, Problem]]:
+    """Yield a logout or a usage limit once for each account.
+
+    A limit lasts through a drop and through a host's silence, so that it is not told again.
+    """
+    accounts: dict[Key, list[Session]] = defaultdict(list)
+    for session in sessions:
+        if session.verdict is Verdict.NEEDS_LOGIN and not session.stale:
+            accounts[Verdict.NEEDS_LOGIN, session.host, session.home].append(session)
+        elif has_hit_a_limit(session):
+            accounts[Verdict.API_STALLED, session.host, session.home].append(session)
+    for account, members in accounts.items():
+        if account[0] in policy.verdicts:
+            is_a_limit = account[0] is Verdict.API_STALLED
+            yield account, Problem(account[0], account, tuple(members), is_a_limit=is_a_limit)
+
+
+def _troubles_of(session: Session) -> list[Verdict]:
+    """Return the verdicts that it is told under. A drop behind a dialog goes with other drops."""
+    is_the_accounts = session.verdict is Verdict.NEEDS_LOGIN or is_limited(session)
+    troubles = [] if is_the_accounts else [session.verdict]
+    if session.activity is Activity.GATE and session.link is Link.DROPPED:
+        troubles.append(Verdict.RECONNECTABLE)
+    return troubles
 
 
 def _gist(session: Session) -> object:
@@ -79,53 +101,8 @@ def _gist(session: Session) -> object:
     return session.detail, asked_at, offered(session)
 
 
-def _delay(session: Session, policy: Policy) -> float:
+def _delay(session: Session, kind: Verdict, policy: Policy) -> float:
     if is_retrying(session):
         return RETRY_SECONDS
     is_in_hand = session.pending or (policy.healing and Reconnect in offered(session))
-    return HEALING_SECONDS if is_in_hand and session.verdict is not Verdict.NEEDS_HUMAN else 0
-
-
-class _Began(NamedTuple):
-    seen_at: float  # by our clock
-    dated: float | None  # by its host's, which also knows of the time before we watched
-
-
-class LongTurns:
-    """A long turn that has ended stays news until the user turns up or the next one begins."""
-
-    def __init__(self) -> None:
-        self._began: dict[Key, _Began] = {}
-        self._finished: dict[Key, Problem] = {}
-
-    def finished(self, snapshot: Snapshot, now: float, policy: Policy) -> dict[Key, Problem]:
-        began, finished = {}, {}
-        for session in snapshot.sessions if policy.long_turn else ():
-            key: Key = FINISHED, session.host, session.key
-            start = self._began.get(key)
-            if session.activity is Activity.BUSY:
-                began[key] = start or _Began(now, session.turn_since)
-            elif start and _may_go_on(session):
-                began[key] = start
-            elif standing_of(session) is Standing.FINISHED and session.id not in policy.muted:
-                was_long = start and _length(start, session, now) >= policy.long_turn
-                if was_long or key in self._finished:
-                    gist = session.last_words
-                    finished[key] = Problem(FINISHED, (FINISHED,), (session,), gist=gist)
-        self._began, self._finished = began, finished
-        return finished
-
-
-def _may_go_on(session: Session) -> bool:
-    """Its reply can also be written a moment after its file says that the turn is over."""
-    seen = session.observation
-    exchange = seen and seen.transcript.exchange
-    is_unwritten = session.turn is Turn.IDLE and exchange and exchange.stage is Stage.OPEN
-    is_paused = session.activity is Activity.GATE or session.turn is Turn.LIMITED
-    return bool(is_paused or session.stale or (is_unwritten and not session.attended))
-
-
-def _length(start: _Began, session: Session, now: float) -> float:
-    if start.dated and session.turn_since:
-        return session.turn_since - start.dated
-    return now - start.seen_at
+    return HEALING_SECONDS if is_in_hand and kind not in QUESTIONS else 0

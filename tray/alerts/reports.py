@@ -18,10 +18,12 @@ from tray.alerts.messages import (
     cut,
     held_back,
     joined,
+    titled,
 )
 from tray.base.text import count, listed
-from tray.model import Absent, Colour, Outcome, Result, Snapshot, Subject, Turn
-from tray.model.wording import PENDING, cut_off, message_of
+from tray.model import Colour, Outcome, Result, Session, Snapshot, Subject, Turn, Verdict
+from tray.model.targets import target_of
+from tray.model.wording import PENDING, cut_off, hint_of, message_of
 from tray.terminal import TMUX
 
 
@@ -31,9 +33,7 @@ class Report(NamedTuple):
 
     def is_outdated(self, now: Snapshot) -> bool:
         """Once each is seen to be well, or closed. One that is missing may only be starting."""
-        well = (
-            s for s in now.sessions if s.colour is Colour.GREEN and s.turn is not Turn.INTERRUPTED
-        )
+        well = (session for session in now.sessions if session.colour is Colour.GREEN)
         settled: list[Subject] = [*well, *now.closed]
         return bool(self.open_ends) and self.open_ends <= {(one.host, one.id) for one in settled}
 
@@ -47,24 +47,37 @@ def report(request: Request, outcomes: Sequence[Outcome], now: Snapshot | None =
     left_out = [one for one in lost if one.held_back and one.id not in handled]
     interrupted = [outcome for outcome in outcomes if outcome.turn is Turn.INTERRUPTED]
     missed = [outcome for outcome in outcomes if not outcome.ok]
-    if len(outcomes) + len(left_out) > 1:
-        title, body = _about_several(request, outcomes, held_back(left_out), interrupted)
+    by_hand = _beyond_reconnect(request, now)
+    if len(outcomes) + len(left_out) + len(by_hand) > 1:
+        reasons = [*held_back(left_out), *(f"{one.label}: {hint_of(one)}" for one in by_hand)]
+        title, body = _about_several(request, outcomes, reasons, interrupted)
     else:
         title, body = _about_one(request, outcomes[0])
-    unmended: list[Outcome | Absent] = [*missed, *interrupted, *left_out]
+        title = titled(title, outcomes[0])
+    unmended: list[Outcome | Subject] = [*missed, *interrupted, *left_out, *by_hand]
     open_ends = frozenset((one.host, one.id) for one in unmended)
     buttons = _buttons(request, missed, interrupted)
     if showing := _showing_the_moved(request, outcomes):
         buttons = (*buttons[: MOST_BUTTONS - 1], showing)
         if not open_ends:
             return Report(Message(title, body, Colour.GREEN, buttons, click=showing))
-    if missed and all(outcome.pending for outcome in missed):
+    if missed and all(outcome.pending for outcome in missed) and not by_hand:
         return Report(Message(title, body, Colour.BLUE, buttons, lasting=bool(showing)), open_ends)
     if not open_ends or request.action.is_plain_to_see:  # which says nothing of a session's health
         colour = Colour.AMBER if open_ends else Colour.GREEN
         return Report(Message(title, body, colour, lasting=False))
     click = click_for((), tuple(s for s in now.sessions if (s.host, s.id) in open_ends))
     return Report(Message(title, body, Colour.AMBER, buttons, click=click), open_ends)
+
+
+def _beyond_reconnect(request: Request, now: Snapshot) -> list[Session]:
+    """Return the dropped sessions that Reconnect all could not take, so that its count is whole."""
+    if request.action is not Reconnect or not request.is_for_all:
+        return []
+    asked = {(one.host, target_of(one)) for one in request.subjects}
+    dropped = (s for s in now.sessions if s.verdict is Verdict.RECONNECTABLE)
+    others = (s for s in dropped if (s.host, s.key) not in asked and not Reconnect.is_offered(s))
+    return [session for session in others if session.host == request.subjects[0].host]
 
 
 def _buttons(

@@ -19,7 +19,7 @@ class AutoReconnect:
         self._pause = FIRST_PAUSE
 
     def due(self, snapshot: Snapshot, now: float) -> Request | None:
-        able = tuple(filter(_can_take_it, snapshot.sessions))
+        able = tuple(filter(self._can_take_it, snapshot.sessions))
         request = offers.for_all(self._action, able)._replace(automatic=True)
         free = {(one.host, target_of(one)) for one in request.subjects}
         if not free <= self._free:
@@ -36,6 +36,8 @@ class AutoReconnect:
         """After a wake, a change of network, or a session coming free."""
         self.due_at, self._pause = None, FIRST_PAUSE
 
-
-def _can_take_it(session: Session) -> bool:
-    return not session.reconnect_refusal and (session.has_key or not session.attended)
+    def _can_take_it(self, session: Session) -> bool:
+        waits_its_turn = self._action is Reconnect and session.next_try is not None
+        if session.reconnect_refusal or waits_its_turn:
+            return False
+        return session.has_key or not session.attended

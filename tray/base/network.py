@@ -1,7 +1,10 @@
-"""Whether this machine has a network. The kernel is asked, and nothing is sent."""
+"""Whether this machine has a network, and a process uses it. Only the kernel is asked."""
 
 import os
+import re
 import socket
+
+from tray.base import opening
 
 # Addresses that are set aside for documentation, so only a default route leads to them.
 _FAR_AWAY = ((socket.AF_INET, "192.0.2.1"), (socket.AF_INET6, "2001:db8::1"))
@@ -45,3 +48,13 @@ def _adapters() -> dict[str, bool]:
         for one in addresses
         if one.family == psutil.AF_LINK and one.address != _NO_HARDWARE
     }
+
+
+def has_received_within(pid: int, seconds: float) -> bool | None:
+    """Return whether any TCP connection of the process has had data lately; None if not known."""
+    listing = opening.answer("ss", "--tcp", "--info", "--processes", "--numeric", "--oneline")
+    if listing is None:
+        return None
+    own = [line for line in listing.splitlines() if f"pid={pid}," in line]
+    quiet_for = (re.search(r" lastrcv:(\d+)", line) for line in own)  # which is left out if 0
+    return any(found is None or int(found[1]) < seconds * 1000 for found in quiet_for)

@@ -20,16 +20,6 @@ def plain(text: str, limit: int = 300) -> str:
     return line if len(line) <= limit else line[: limit - 1] + "…"
 
 
-def ending(text: str, limit: int = 160) -> str:
-    """The last paragraph as one printable line, less its first sentences where it is too long."""
-    line = printable(" ".join(text.rstrip()[-limit * 8 :].rpartition("\n\n")[2].split()))
-    if len(line) <= limit:
-        return line
-    tail = line[1 - limit :]
-    whole = re.search(r"[.?!] (.+)", tail)
-    return whole[1] if whole else "…" + (tail.partition(" ")[2] or tail)
-
-
 def count(number: int, noun: str) -> str:
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
 
@@ -46,10 +36,11 @@ def duration(seconds: float) -> str:
     return f"{minutes // 60} h" if minutes < 48 * 60 else f"{minutes // 1440} days"
 
 
-def time_of_day(moment: float) -> str:
+def time_of_day(moment: float, *, seconds: bool = False) -> str:
     """Return a coming time in the local zone, with its date unless that is today."""
     then = datetime.fromtimestamp(moment)
-    return then.strftime("%H:%M" if then.date() == datetime.now().date() else "%H:%M on %d %b")
+    clock = "%H:%M:%S" if seconds else "%H:%M"
+    return then.strftime(clock if then.date() == datetime.now().date() else f"{clock} on %d %b")
 
 
 def iso(moment: float) -> str:

@@ -42,11 +42,21 @@ def poll(
 
 
 def side_by_side(jobs: Sequence[Callable[[], object]]) -> None:
-    """The first runs in this thread, so that one alone costs no other."""
-    threads = [threading.Thread(target=job) for job in jobs[1:]]
+    """Run the jobs at once, and raise the first error. The first job runs in this thread."""
+    errors: list[Exception] = []
+
+    def run(job: Callable[[], object]) -> None:
+        try:
+            job()
+        except Exception as error:
+            errors.append(error)
+
+    threads = [threading.Thread(target=run, args=[job]) for job in jobs[1:]]
     for thread in threads:
         thread.start()
     if jobs:
-        jobs[0]()
+        run(jobs[0])
     for thread in threads:
         thread.join()
+    if errors:
+        raise errors[0]

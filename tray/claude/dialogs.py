@@ -13,6 +13,11 @@ def is_shown(screen: Screen, markers: Markers, *, is_server: bool) -> bool:
     return is_worded_as_one or (is_pointed_at and len(screen.dialog) > 2)
 
 
+def offers_to_allow(screen: Screen | None, markers: Markers) -> bool:
+    """Return True at auto mode's offer to run a call that it has blocked, which no turn awaits."""
+    return screen is not None and mentions("\n".join(screen.live_lines), markers.offer_to_allow)
+
+
 def asks_for_trust(screen: Screen, markers: Markers) -> bool:
     return mentions("\n".join(screen.dialog), markers.trust)
 

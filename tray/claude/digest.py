@@ -11,8 +11,8 @@ from typing import BinaryIO, Literal, NamedTuple
 from tray.base import files
 from tray.base.errors import reason
 from tray.base.log import log_fault
-from tray.base.text import ending, plain
-from tray.claude import jsonl, notices
+from tray.base.masking import safe_line
+from tray.claude import excerpts, jsonl, notices
 from tray.claude.events import INTERRUPT_MARKER, Event
 
 _REMOTE_NEEDLES = (b"emote Control", b"remote-control", b"bridge", b"Login successful")
@@ -108,11 +108,13 @@ def _changes(digest: Digest, event: Event, at: float) -> dict[str, object]:
         error = digest.error if _is_late(digest.exchange, at) else None
         if event.is_api_error:
             kind = event.field("error") or "unknown"
-            error = ApiError(kind, at, plain(event.text, 160), event.limit_resets_at)
+            error = ApiError(kind, at, safe_line(event.text, 160), event.limit_resets_at)
         changes: dict[str, object] = {"error": error, "continued_in": None}
         if mode := event.field("permissionMode"):
             changes |= {"mode": mode, "mode_at": at}
         return changes | {"exchange": _exchange(digest.exchange, event, at)}
+    if event.wakes_the_model and not _is_late(digest.exchange, at):
+        return {"exchange": Exchange(Stage.OPEN, at)}
     if event.subtype == "turn_duration" and event.raw.get("isSidechain") is not True:
         last = digest.exchange
         is_said = last is not None and last.stage is not Stage.OPEN
@@ -123,7 +125,7 @@ def _changes(digest: Digest, event: Event, at: float) -> dict[str, object]:
         return {"continued_in": event.field("continuedInSessionId")}
     if event.subtype == "informational" and event.text.startswith(_LIMIT):
         resets_at = digest.error.resets_at if digest.error else 0
-        return {"error": ApiError("rate_limit", at, plain(event.text, 160), resets_at)}
+        return {"error": ApiError("rate_limit", at, safe_line(event.text, 160), resets_at)}
     return _remote_changes(digest, event, at)
 
 
@@ -146,7 +148,7 @@ def _exchange(last: Exchange | None, event: Event, at: float) -> Exchange | None
     if event.type == "user" and event.text.startswith(INTERRUPT_MARKER):
         return Exchange(Stage.STOPPED, at)
     if event.ends_the_turn:
-        return Exchange(Stage.REPLIED, at, ending(event.text.replace("**", "")))
+        return Exchange(Stage.REPLIED, at, excerpts.of_reply(event.text))
     return Exchange(Stage.OPEN, at)
 
 
@@ -164,7 +166,7 @@ def _remote_changes(digest: Digest, event: Event, at: float) -> dict[str, object
     is_its_own = is_informational or text.startswith(_OUTPUT)
     if said := is_its_own and notices.notice_in(text, is_informational=is_informational):
         anew = {"up_at": at, "attempts": ()} if _HAD_BEEN_UP in text else {}
-        return {"notice": Notice("said", at, plain(said, 400)), **anew}
+        return {"notice": Notice("said", at, safe_line(said, 400)), **anew}
     if text.startswith(_TURNED_OFF):
         return {"notice": Notice("off", at), "echoed": False}
     if text.startswith(f"{_OUTPUT}Login successful"):

@@ -2,15 +2,15 @@
 
 from collections import deque
 
+from tray.claude import jsonl
 from tray.claude.events import Event
 
 _MOST_WAITING = 200
-_COPY_OF_A_REQUEST = b'{"type":"api-request'  # it repeats the messages
 
 
 def may_hold_one(line: bytes) -> bool:
     """So that most of a transcript need not be parsed."""
-    if line.startswith(_COPY_OF_A_REQUEST):
+    if jsonl.is_a_copy(line):
         return False
     return b'"queue' in line or (b'"user"' in line and b'"tool_result"' not in line)
 

@@ -109,6 +109,23 @@ class Event:
         return self.own_words is not None
 
     @property
+    def is_task_report(self) -> bool:
+        """Whether this is Claude Code's word on background work, queued or handed to the model."""
+        return self.type != "assistant" and self.text.lstrip().startswith(TASK_REPORT)
+
+    @property
+    def is_scheduled_prompt(self) -> bool:
+        return self.type == "user" and "scheduledTaskId" in self.raw
+
+    @property
+    def wakes_the_model(self) -> bool:
+        """Whether this begins a turn that the user did not ask for."""
+        if self.type != "user" or self.raw.get("isSidechain") is True:
+            return False
+        is_only_noted = self.raw.get("queueTranscriptOnly") is True
+        return self.is_scheduled_prompt or (self.is_task_report and not is_only_noted)
+
+    @property
     def prompt(self) -> str | None:
         """What the user asked, in their own words. A slash command is given as it was typed."""
         is_asked = self._joined_a_turn or (self.type == "user" and self.is_turn)

@@ -70,6 +70,15 @@ def conversations_asked_in(home: Path, prefix: str, since: float = 0) -> Iterato
                 yield its_id
 
 
+def side_question_at(home: Path, session_id: str, since: float) -> float:
+    """Return when `/btw` was typed, if that is the last thing typed in the conversation; else 0."""
+    with contextlib.suppress(OSError):
+        for prompt in _read(home, (session_id.encode(),), since):
+            if prompt.session_id == session_id:
+                return prompt.at if prompt.text.split()[:1] == ["/btw"] else 0
+    return 0
+
+
 def closed_by_exit(home: Path, since: Mapping[str, float]) -> set[str]:
     """Those of these conversations in which the last thing typed, since its time, was `/exit`.
 

@@ -26,6 +26,18 @@ def parse(line: bytes, source: object) -> Record | None:
     return None
 
 
+def is_a_copy(line: bytes) -> bool:
+    """Return True for the record of a whole request, which repeats the messages and the tools."""
+    return line.startswith(b'{"type":"api-request')
+
+
+def end_of_whole_lines(file: BinaryIO, size: int) -> int:
+    """Return the offset just after the last line that is complete."""
+    return (
+        size if os.pread(file.fileno(), 1, max(size - 1, 0)) == b"\n" else _line_start(file, size)
+    )
+
+
 def forward(file: BinaryIO, source: object) -> Iterator[bytes]:
     """The lines from the file's position on."""
     while line := file.readline(MAX_LINE):

@@ -71,6 +71,8 @@ class Markers:
         "(y/n)",
         "Paste code here",
     )
+    # In a dialog, or above the input box
+    offer_to_allow: tuple[str, ...] = ("Allow Claude to run this command?", "Run anyway?")
     # Left on the screen by a `claude remote-control` server
     server_died: tuple[str, ...] = (
         "giving up",

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from tray.base.masking import safe_line
 from tray.base.text import plain
-from tray.claude import exit_codes
+from tray.claude import excerpts, exit_codes
 from tray.claude.events import INTERRUPT_MARKER, text_in
 from tray.claude.transcripts import events_from_end
 
@@ -31,9 +32,9 @@ class PostMortem:
         if self.last_tool and (self.in_tool or not self.final_reply):
             verb = "It was running" if self.result_tail is None else "It had just run"
             code = f" (exit code {self.exit_code})" if self.exit_code else ""
-            subject = f": {plain(self.command, 100)}" if self.command else ""
+            subject = f": {safe_line(self.command, 100)}" if self.command else ""
             return f"{verb} {plain(self.last_tool, 40)}{subject}{code}"
-        return f"Its last reply: {plain(self.final_reply, 140)}" if self.final_reply else ""
+        return f"Its last reply: {excerpts.of_reply(self.final_reply)}" if self.final_reply else ""
 
 
 def post_mortem(path: str | Path) -> PostMortem:

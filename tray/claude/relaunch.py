@@ -8,11 +8,16 @@ from tray.base.secrets import PRIVATE
 from tray.base.text import plain
 from tray.claude import modes, saved_flags, settings
 from tray.claude.choices import Choices, model_now
-from tray.claude.flags import NAMES_A_FILE, Flag, flags_in, is_inline, words_of
+from tray.claude.flags import NAMES_A_FILE, SELECTORS, Flag, flags_in, is_inline, parse, words_of
 
 _REMOTE = ("--remote-control", "--rc")
 _NAME = ("--name", "-n")
 _ADD_UP = ("--disallowedTools", "--disallowed-tools", "--add-dir")
+_ALIASES = {
+    "--rc": "--remote-control",
+    "--allowed-tools": "--allowedTools",
+    "--disallowed-tools": "--disallowedTools",
+}
 # A rule such as Edit(/src/**) is relative to its file, and would mean something else inline.
 _TIED_TO_ITS_FILE = re.compile(r'\(/(?!/)|"sandbox"')
 
@@ -63,6 +68,30 @@ def dropped(before: Sequence[str], now: Sequence[str]) -> list[Flag]:
     """A name is kept in the conversation, so it needs no flag."""
     kept = flags_in(now)
     return [flag for flag in flags_in(before) if flag not in kept and flag.name not in _NAME]
+
+
+def not_in_force(asked: Sequence[str], running_with: Sequence[Flag], mode: str | None) -> list[str]:
+    """Return the names of what was asked for, and what a running session does not have.
+
+    `mode` is the session's present permission mode, if that is known.
+    """
+    given: dict[str, set[str]] = {}
+    for flag in running_with:
+        given.setdefault(_ALIASES.get(flag.name, flag.name), set()).update(flag.values)
+    mode = mode or modes.chosen_by(words_of(running_with))
+
+    def is_in_force(flag: Flag) -> bool:
+        if asked_mode := modes.asked_by(flag):
+            return asked_mode == mode
+        values = given.get(_ALIASES.get(flag.name, flag.name))
+        return values is not None and values >= set(flag.values)
+
+    items = list(parse(asked))
+    flags = [item for item in items if isinstance(item, Flag)]
+    # A selector has done its work once the session runs.
+    missing = [flag.name for flag in flags if flag.name not in SELECTORS and not is_in_force(flag)]
+    has_a_prompt = len(flags) < len(items) or "--" in asked[:-1]
+    return [*missing, "the prompt"] if has_a_prompt else missing
 
 
 def without_remote_control(words: Sequence[str]) -> list[str]:

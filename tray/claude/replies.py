@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import time
 import unicodedata
 from pathlib import Path
 
@@ -16,14 +15,12 @@ from tray.claude.transcripts import events_from_end
 _TAIL = 2**24
 
 
-class ReplyReader:
-    """Made just before the prompt is sent."""
+class ArrivalReader:
+    """Sees a prompt arrive in the transcript. Made just before the prompt is sent."""
 
     def __init__(self, file: SessionFile, prompt: str) -> None:
-        self.reply: str | None = None
         self.arrived_as: str | None = None  # if that is not just the prompt
-        self.is_answered = False  # the last word so far is a reply, and no tool call
-        self._file, self._prompt, self._began = file, prompt, time.time()
+        self._file, self._prompt = file, prompt
         self._path: Path | None = None
         self._offset = path.stat().st_size if (path := self._transcript()) else 0
         self._arrived = False
@@ -50,11 +47,6 @@ class ReplyReader:
         # A key of the user's that came just before Enter has added to it, or taken from it.
         if may_be_it and (sent in got or (event.prompt and sent.startswith(got))):
             self._arrived, self.arrived_as = True, None if sent == got else event.text
-        # The reply of a quick first turn can be written ahead of its prompt.
-        elif event.is_turn and (self._arrived or (event.at or 0) >= self._began):
-            is_reply = event.type == "assistant" and bool(event.text.strip())
-            self.is_answered = is_reply and not event.blocks("tool_use")
-            self.reply = event.text if is_reply else self.reply
 
 
 def last_reply(file: SessionFile, since: float) -> str | None:

@@ -1,13 +1,14 @@
 """Reading the live part of Claude Code's screen. The conversation above it proves nothing."""
 
+import itertools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
-from itertools import pairwise
 from typing import NamedTuple
 
+from tray.base.masking import masked
 from tray.base.text import plain
 from tray.claude import modes
 from tray.terminal import ESCAPE, Capture, unstyled
@@ -17,6 +18,7 @@ _SHELL_PROMPT = "!\xa0"
 _PILL = re.compile(r"(?:^|\s\s|· )/rc (active|reconnecting|connecting|failed)…?\s*$")
 _NOTICE = re.compile(r"(?:^|\s\s)(Remote Control (?:failed|disconnected) · .*)")
 _SPINNER = "·✢✳✶✻✽*∗"
+_MARKS = ("●", "⏺", "❯", *_SPINNER)  # each begins a part of the conversation
 _WORKING = re.compile(r". (?!\w+ for \d+[smh])[^·]*?\S…(?: \(|$)")
 _RETRYING = re.compile(r"retrying in \d.*attempt \d+/\d+", re.IGNORECASE)
 _COMPLETION = re.compile(r"  (❯ |  )?(/[\w:-]+)(?: \([^)]*\))?(?:\s\s+[^\s/]|\s*$)")
@@ -24,6 +26,7 @@ _CHOICE = re.compile(r"\s*❯ (?:\d+\. )?(\S.*)")
 _NUMBERED_CHOICE = re.compile(r"\s*❯ \d+\. ")
 _DIALOG_RULES = ("───", "▔▔▔", "╭──")
 _SEARCH = re.compile(r"\s*(search prompts|no matching prompt):")
+_SIDE_ANSWER_KEYS = re.compile(r"\bf to fork · esc to (close|dismiss)", re.IGNORECASE)
 _MODES = {
     "bypass permissions on": modes.BYPASS,
     "accept edits on": "acceptEdits",
@@ -77,7 +80,7 @@ class Screen:
         """The lowest thing drawn between two rules, if that is a prompt."""
         rules = [n for n, row in enumerate(self._rows) if "─" in row and _is_rule(unstyled(row))]
         # A status line may draw rules of its own below the box.
-        for above, below in reversed(list(pairwise(rules))):
+        for above, below in reversed(list(itertools.pairwise(rules))):
             first, *rest = self._between(above + 1, below) or [""]
             is_prompt = (first + " ").startswith((*PROMPTS, _SHELL_PROMPT))
             if is_prompt and all(line[:2] in ("", "  ") for line in rest):
@@ -225,14 +228,33 @@ class Screen:
     @property
     def question(self) -> str | None:
         """What a dialog asks, with the lines that lead up to it."""
-        lines = [line for line in self.dialog if "sk-ant-" not in line]
+        lines = masked(
+            "\n".join(line for line in self.dialog if "sk-ant-" not in line)
+        ).splitlines()
         options = next((row for row, line in enumerate(lines) if _CHOICE.match(line)), len(lines))
         asked = [row for row, line in enumerate(lines[:options]) if line.endswith(("?", "(y/n)"))]
         if not asked:
             return plain(lines[0], 100) if lines else None
-        lead = lines[: asked[-1]]
-        lead = lead if len(lead) <= 3 else [lead[0], *lead[-2:]]
+        lead = lines[: asked[-1]][:3]
         return " · ".join(plain(line, 70) for line in [*lead, lines[asked[-1]]])
+
+    @property
+    def shows_a_side_answer(self) -> bool:
+        """Whether the answer to a `/btw` is the last thing above the input box, or in its place."""
+        above = self.lines[: self.box.top - 1] if self.box else self.lines
+        last_lines = [line for line in above if line.strip()][-2:]
+        return any(_SIDE_ANSWER_KEYS.search(line) for line in last_lines)
+
+    @property
+    def live_lines(self) -> list[str]:
+        """The dialog; or, where the input box stays, all that follows the end of the last turn."""
+        if self.box is None:
+            return self.dialog if self.offers_a_choice else []
+        upwards = reversed(self.lines[: self.box.top - 1])
+        below = list(itertools.takewhile(lambda line: line[:1] not in _MARKS, upwards))[::-1]
+        mark = self.lines[self.box.top - 2 - len(below)][:1]
+        is_after_a_turn = len(below) < self.box.top - 1 and mark in _SPINNER
+        return [*(below if is_after_a_turn else ()), *self.footer]
 
     @property
     def says_suspended(self) -> bool:

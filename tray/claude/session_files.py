@@ -53,8 +53,17 @@ class SessionFile:
 
     @property
     def is_interactive(self) -> bool:
-        """False for `claude -p`, the SDK, and the children of a server."""
+        """False for `claude -p`, the SDK, the children of a server, and an editor's sessions."""
         return self.entrypoint in (None, "cli") and self.kind in (None, "interactive", "bg")
+
+    @property
+    def names_an_editor(self) -> bool:
+        """Whether it says that VS Code, one of its forks or the desktop app runs it."""
+        return self.entrypoint == "claude-vscode" or self.names_the_desktop_app
+
+    @property
+    def names_the_desktop_app(self) -> bool:
+        return self.entrypoint in ("claude-desktop", "claude-desktop-3p")
 
     @property
     def is_live(self) -> bool:
@@ -156,23 +165,35 @@ class _OtherLayout(ValueError):
 
 def _is_worth_a_word(path: str, error: Exception) -> bool:
     """Older releases and other tools leave files here by the dozen, and those hide no session."""
-    name = Path(path).stem
-    if not (name.isascii() and name.isdigit() and int(name) < 2**31):
+    if (pid := _pid_in_name(path)) is None:
         return False
-    is_live = flags.arguments_of(processes.argv(int(name))) is not None
+    is_live = flags.arguments_of(processes.argv(pid)) is not None
     return is_live or not isinstance(error, _OtherLayout)
+
+
+def _pid_in_name(path: str) -> int | None:
+    name = Path(path).stem
+    return int(name) if name.isascii() and name.isdigit() and int(name) < 2**31 else None
+
+
+def _load_patiently(path: str | Path, home: Path) -> SessionFile:
+    """Load a file that may be half written, since it is written in place. Raises as `load` does."""
+    for _ in range(2):
+        try:
+            return load(path, home)
+        except ValueError:
+            if abs(time.time() - os.path.getmtime(path)) > _REWRITE_SECONDS:
+                raise
+            time.sleep(0.01)
+    return load(path, home)
 
 
 def reload(home: Path, pid: int) -> SessionFile | None:
     """The file of this pid as it is now, or None."""
-    for _ in range(3):
-        try:
-            return load(home / f"sessions/{pid}.json", home)
-        except OSError:
-            break
-        except ValueError:
-            time.sleep(0.01)  # it is rewritten in place, so it may be half written
-    return None
+    try:
+        return _load_patiently(home / f"sessions/{pid}.json", home)
+    except (OSError, ValueError):
+        return None
 
 
 def list_session_files(home: Path | None = None) -> list[SessionFile]:
@@ -188,16 +209,17 @@ class SessionFolder:
         self._folder = str(sessions_folder(home))
         self._stamps: dict[str, files.Stamp | None] = {}
         self._files: dict[str, SessionFile] = {}
+        self.unreadable: set[int] = set()  # the pids that damaged files are named for
 
     def read(self) -> list[SessionFile]:
         """Raises OSError if the folder is there and cannot be listed."""
         previous, self._stamps = self._stamps, {}
-        stamps, found = self._stamp_all(), {}
+        stamps, found, unreadable = self._stamp_all(), {}, set()
         for path, stamp in stamps.items():
             known = self._files.get(path)
             try:
                 if stamp is not None and stamp != previous.get(path):
-                    known = load(path, self.home)
+                    known = load(path, self.home) if known else _load_patiently(path, self.home)
             except FileNotFoundError:
                 continue
             except (OSError, ValueError) as error:
@@ -209,7 +231,9 @@ class SessionFolder:
                         log_fault(f"Skipped {path}: {reason(error)}")
             if known:
                 found[path] = known
-        self._stamps, self._files = stamps, found
+            elif pid := _pid_in_name(path):
+                unreadable.add(pid)
+        self._stamps, self._files, self.unreadable = stamps, found, unreadable
         return list(found.values())
 
     def _stamp_all(self) -> dict[str, files.Stamp | None]:

@@ -5,6 +5,7 @@ from enum import Enum, auto
 from tray.claude.session_files import SessionFile
 
 _OWN_DIALOG = "dialog open"
+_ABOUT_A_CALL = ("permission prompt", "input needed")
 
 
 class Status(Enum):
@@ -33,6 +34,10 @@ def has_background_shell(file: SessionFile | None) -> bool:
     return file is not None and file.status == "shell"
 
 
+def says_nothing_runs(file: SessionFile) -> bool:
+    return file.status == "idle"
+
+
 def waiting_for(file: SessionFile) -> str:
     return file.waiting_for or _OWN_DIALOG
 
@@ -40,6 +45,11 @@ def waiting_for(file: SessionFile) -> str:
 def may_be_at_own_dialog(file: SessionFile | None) -> bool:
     """False at a tool's permission dialog or question, which can quote anything."""
     return file is None or waiting_for(file) == _OWN_DIALOG
+
+
+def asks_about_a_call(file: SessionFile | None) -> bool:
+    """Whether it waits at a tool's permission dialog, or at a question of the model's."""
+    return file is not None and file.status == "waiting" and file.waiting_for in _ABOUT_A_CALL
 
 
 def is_at_own_dialog(file: SessionFile | None) -> bool:

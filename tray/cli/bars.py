@@ -36,6 +36,7 @@ def _news(snapshot: Snapshot) -> list[str]:
     groups.pop(Standing.IDLE, None)
     lines = [*snapshot.blind_spots, *snapshot.warnings]
     for session in (session for group in groups.values() for session in group):
+        name = wording.with_its_task(session, 30)
         said = session.detail or wording.quoted(session)
-        lines.append(f"{session.label} — {wording.state_of(session)}{f': {said}' if said else ''}")
-    return [plain(line, 120) for line in lines[:_MOST_TOOLTIP_LINES]]
+        lines.append(f"{name} — {wording.state_of(session)}{f': {said}' if said else ''}")
+    return [plain(line, 150) for line in lines[:_MOST_TOOLTIP_LINES]]

@@ -9,7 +9,7 @@ import click
 from tray.actions.reauth import keep_token, log_in
 from tray.actions.send import read_screen
 from tray.actions.send import send as send_prompt
-from tray.actions.turn_watch import Ending
+from tray.actions.turn_watch import Ending, Patience
 from tray.actions.up import up as bring_up
 from tray.actions.wait import wait as wait_for
 from tray.base import files
@@ -26,6 +26,13 @@ _OVERDUE_SECONDS = 15  # past --timeout, after which a host is taken to hang
 def _timeout_option(help_text: str) -> Callable[[Callback], Callback]:
     seconds = click.FloatRange(0, min_open=True)
     return click.option("--timeout", type=seconds, metavar="SECONDS", help=help_text)
+
+
+_ignore_background_option = click.option(
+    "--ignore-background",
+    is_flag=True,
+    help="Take the first reply, even if a shell, monitor or agent still runs.",
+)
 
 
 @click.command()
@@ -45,8 +52,9 @@ def read(call: Call, target: str, as_json: bool) -> None:
 @click.command()
 @target_argument
 @click.argument("text", default="-")
-@click.option("--wait", is_flag=True, help="Return when the turn ends or needs a human.")
+@click.option("--wait", is_flag=True, help="Wait for the reply. Fail at a dialog, or without one.")
 @_timeout_option("With --wait, give up waiting after this long.")
+@_ignore_background_option
 @json_option
 @host_option
 @click.pass_obj
@@ -56,6 +64,7 @@ def send(
     text: str,
     wait: bool,
     timeout: float | None,
+    ignore_background: bool,
     as_json: bool,
     host: str | None,
 ) -> None:
@@ -63,29 +72,42 @@ def send(
     prompt = prompts.as_prompt(_from_stdin(prompts.MAX_PROMPT) if text == "-" else text)
     if host and host != LOCAL:
         flags = ["--wait"] * wait + ["--json"] * as_json + [f"--timeout={timeout}"] * bool(timeout)
+        flags += ["--ignore-background"] if ignore_background else []
         forward(host, ["send", *flags, "--", target], as_json, given=prompt.encode())
-    _conclude(
-        send_prompt(call.machine, call.cancel, target, prompt, wait=wait, timeout=timeout), as_json
-    )
+    patience = _patience(timeout, ignore_background)._replace(for_the_user=False) if wait else None
+    _conclude(send_prompt(call.machine, call.cancel, target, prompt, patience), as_json)
 
 
 @click.command("wait")
 @target_argument
 @_timeout_option("Give up after this long.")
+@_ignore_background_option
 @json_option
 @host_option
 @click.pass_obj
 def wait_for_turn(
-    call: Call, target: str, timeout: float | None, as_json: bool, host: str | None
+    call: Call,
+    target: str,
+    timeout: float | None,
+    ignore_background: bool,
+    as_json: bool,
+    host: str | None,
 ) -> None:
     """Wait until a session's turn is over, and succeed only if it ended with a reply.
 
-    A dialog or a usage limit does not end a turn.
+    It also waits for the shells, monitors and agents that the turn left running, and for the reply
+    that follows them. A dialog or a usage limit does not end a turn.
     """
     if host and host != LOCAL:
         forward(host, call.arguments, as_json, seconds=(timeout or math.inf) + _OVERDUE_SECONDS)
-    ending = wait_for(call.machine, call.cancel, target, timeout, lambda why: say(why, err=True))
-    _conclude(ending, as_json)
+    patience = _patience(timeout, ignore_background)
+    _conclude(wait_for(call.machine, call.cancel, target, patience), as_json)
+
+
+def _patience(timeout: float | None, ignore_background: bool) -> Patience:
+    return Patience(
+        timeout, for_background=not ignore_background, on_delay=lambda why: say(why, err=True)
+    )
 
 
 def _conclude(ending: Ending, as_json: bool) -> None:
@@ -121,6 +143,7 @@ def up(
 ) -> None:
     """Bring the session NAME to ready: create it, relaunch it, or leave it be if it runs.
 
+    It fails if the session waits at a dialog, is logged out, or runs without FLAGS.
     FLAGS go to Claude Code. No dialog is answered, except the folder-trust prompt with --trust.
     """
     outcome = bring_up(call.machine, call.cancel, as_shown(name), cwd, flags, trust=trust)

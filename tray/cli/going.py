@@ -1,14 +1,23 @@
-"""Commands that take the user to a session."""
+"""Commands that take the user to a session, or mark one as read."""
 
 import os
 
 import click
 
 from tray.actions import runner
+from tray.actions.mark_read import MarkRead
 from tray.actions.offers import Request
 from tray.actions.show import Show
-from tray.cli.base import Call, conclude, host_option, json_option, say, target_argument
-from tray.cli.remote import forward
+from tray.cli.base import (
+    Call,
+    conclude,
+    host_option,
+    json_option,
+    say,
+    target_argument,
+    targets_argument,
+)
+from tray.cli.remote import forward, on_any_host
 from tray.hosts import pressing, rounds
 from tray.hosts.survey import silences, survey_to_act
 from tray.model import LOCAL, Session
@@ -56,6 +65,17 @@ def go_to_next(call: Call, as_json: bool, host: str | None) -> None:
         _attach_there(session.host, target_of(session))
     else:
         _open_a_terminal(call, session, as_json)
+
+
+@click.command(MarkRead.name)
+@targets_argument
+@json_option
+@on_any_host
+@click.pass_obj
+def mark_read(call: Call, targets: tuple[str, ...], as_json: bool) -> None:
+    """Clear "finished" and "cut off" on these sessions. With no TARGET, on all of this machine."""
+    outcomes = runner.run(MarkRead(call.machine), targets, apply=True)
+    conclude(outcomes, as_json, "Nothing is unread.")
 
 
 def _has_a_terminal() -> bool:

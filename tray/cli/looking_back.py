@@ -93,10 +93,10 @@ def show(call: Call, conversation: str, as_json: bool) -> None:
         "conversation": f"{path.stem} ({state})",
         "last written": fields["last_at"],
         "last tool": found.last_tool,
-        "command": found.command,
+        "command": fields["command"],
         "exit code": found.exit_code,
-        "result": unanswered if found.result_tail is None else found.result_tail,
-        "final reply": found.final_reply,
+        "result": unanswered if found.result_tail is None else fields["result_tail"],
+        "final reply": fields["final_reply"],
         "interrupted": marker if found.interrupted else None,
         "transcript": paths.tilde(path),
     }

@@ -22,7 +22,7 @@ _MODULES = {
     "watching": ("watch",),
     "explaining": ("explain", "log"),
     "acting": ("reconnect", "cancel-reconnect"),
-    "going": ("attach", "next"),
+    "going": ("attach", "next", "mark-read"),
     "resuming": ("resume", "continue", "dismiss", "restart"),
     "driving": ("read", "send", "wait", "up", "reauth"),
     "looking_back": ("sessions", "show", "history"),

@@ -3,8 +3,9 @@
 import os
 import sys
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
@@ -13,7 +14,7 @@ from rich.text import Text
 
 from tray.actions import offers
 from tray.base import paths
-from tray.base.text import count, duration, plain
+from tray.base.text import count, duration, listed, plain
 from tray.hosts.survey import silences
 from tray.model import LOCAL, Session, Snapshot, Subject, targets, wording
 from tray.model.standing import Sign, grouped, sign_of, since_of
@@ -24,19 +25,45 @@ NO_SESSIONS = (
 )
 _STYLES = {Sign.AMBER: "yellow", Sign.GREY: "dim", Sign.WORKING: "green", Sign.IDLE: "green"}
 _MARKS = {sign: Text(glyph, _STYLES.get(sign, sign)) for sign, glyph in wording.GLYPHS.items()}
+# A column that no row fills is left out.
+_HEADINGS = {
+    "session": "SESSION",
+    "task": "TASK",
+    "place": "PLACE",
+    "state": "STATE",
+    "age": "FOR",
+    "folder": "FOLDER",
+    "account": "ACCOUNT",
+}
 # Where rows are too long, these columns give way in turn, each down to this width.
 _NARROWEST = (
+    ("TASK", 40),
     ("FOLDER", 12),
+    ("STATE", 44),
+    ("TASK", 24),
     ("SESSION", 18),
     ("PLACE", 14),
     ("ACCOUNT", 12),
     ("STATE", 24),
     ("FOLDER", 6),
+    ("TASK", 14),
     ("SESSION", 10),
     ("PLACE", 8),
     ("ACCOUNT", 7),
     ("STATE", 12),
+    ("TASK", 4),
 )
+
+
+class _Row(NamedTuple):
+    sign: Sign
+    session: str
+    task: str
+    place: str
+    state: str
+    age: str
+    folder: str
+    account: str = ""
 
 
 def console() -> Console:
@@ -72,7 +99,7 @@ def status(snapshot: Snapshot) -> RenderableType:
         parts += [sessions(snapshot), Text(""), Text(wording.summary(snapshot), "bold")]
     elif not snapshot.blind_spots and snapshot.worst is None:
         parts.append(Text(NO_SESSIONS))
-    parts += [Text(plain(line, 600)) for line in _advice(snapshot)]
+    parts += [Text(plain(line, 3000)) for line in _advice(snapshot)]
     parts += [Text(plain(line), "yellow") for line in snapshot.blind_spots + snapshot.warnings]
     return Group(*parts)
 
@@ -81,25 +108,33 @@ def sessions(snapshot: Snapshot) -> Table:
     now, accounts = time.time(), wording.account_labels(snapshot.sessions)
     in_order = [session for group in grouped(snapshot.sessions).values() for session in group]
     rows = [
-        (
-            sign_of(session),
-            name,
-            session.place,
-            ", ".join(filter(None, (wording.state_of(session), wording.link_of(session)))),
-            duration(now - since_of(session)),
-            paths.tilde(session.cwd),
-            accounts.get(session.home, ""),
+        _Row(
+            sign=sign_of(session),
+            session=name,
+            task=session.task or "",
+            place=session.place,
+            state=", ".join(filter(None, (wording.state_of(session), wording.link_of(session)))),
+            age=duration(now - since_of(session)),
+            folder=paths.tilde(session.cwd),
+            account=accounts.get(session.home, ""),
         )
         for session, name in wording.under_their_leads(in_order)
     ]
-    for lost in snapshot.lost:
-        ago, folder = duration(now - lost.last_seen), paths.tilde(lost.cwd)
-        rows.append(
-            (Sign.BLUE, lost.title, lost.place, wording.state_of_lost(lost), ago, folder, "")
+    rows += [
+        _Row(
+            sign=Sign.BLUE,
+            session=lost.title,
+            task=lost.task or "",
+            place=lost.place,
+            state=wording.state_of_lost(lost),
+            age=duration(now - lost.last_seen),
+            folder=paths.tilde(lost.cwd),
         )
-    headings = ["", "SESSION", "PLACE", "STATE", "FOR", "FOLDER"] + ["ACCOUNT"] * bool(accounts)
-    cells = [[_MARKS[sign], *(Text(plain(text)) for text in texts)] for sign, *texts in rows]
-    return _one_line_each(headings, [row[: len(headings)] for row in cells])
+        for lost in snapshot.lost
+    ]
+    shown = [field for field in _HEADINGS if any(getattr(row, field) for row in rows)]
+    cells = [[_MARKS[row.sign], *(Text(plain(getattr(row, f))) for f in shown)] for row in rows]
+    return _one_line_each(["", *(_HEADINGS[field] for field in shown)], cells)
 
 
 def _one_line_each(headings: Sequence[str], rows: Sequence[Sequence[Text]]) -> Table:
@@ -123,16 +158,17 @@ def _advice(snapshot: Snapshot) -> Iterable[str]:
     for host in snapshot.hosts:
         if host.state == "down" and host.name != LOCAL:
             yield f"{host.name} is reachable, and runs no sessions."
-    for session in snapshot.sessions:
-        if (hint := wording.hint_of(session)) and not session.stale:
-            asking = f"{session.detail} — " if session.detail else ""
-            yield f"{session.label}: {asking}{hint}{_command_for(session)}"
+    yield from _hints([session for session in snapshot.sessions if not session.stale])
     for session in snapshot.sessions:
         if session.last_words:
             yield f"{session.label}: {wording.quoted(session)}"
+    held_back: dict[tuple[str, str], list[Subject]] = defaultdict(list)
     for lost in snapshot.lost:
         if lost.held_back:
-            yield f"{lost.label} is held back: {lost.held_back}.{_command_for(lost)}"
+            held_back[lost.host, lost.held_back].append(lost)
+    for (_, why), group in held_back.items():
+        verb = "is" if len(group) == 1 else "are"
+        yield f"{_labels(group)} {verb} held back: {why}.{_command_for(group)}"
     ready = [lost for lost in snapshot.lost if not lost.held_back]
     for name, number in Counter(lost.host for lost in ready).items():
         command = " ".join(["claude-tray resume", *_host_option(name)])
@@ -144,13 +180,35 @@ def _host_option(host: str) -> list[str]:
     return [] if host == LOCAL else ["--host", host]
 
 
-def _command_for(session: Subject) -> str:
-    fix = next((action for action in offers.offered(session) if not action.is_plain_to_see), None)
-    if fix is None or (isinstance(session, Session) and session.pending):
+def _hints(sessions: Sequence[Session]) -> Iterator[str]:
+    """Yield what each session asks, and one hint for each kind of problem."""
+    alike: dict[tuple[str, str], list[Session]] = defaultdict(list)
+    for session in sessions:
+        if hint := wording.hint_of(session, with_its_place=False):
+            alike[session.host, hint].append(session)
+    for (_, hint), group in alike.items():
+        if len(group) == 1:
+            (only,) = group
+            asking = f"{only.detail} — " if only.detail else ""
+            yield f"{only.label}: {asking}{wording.hint_of(only)}{_command_for(group)}"
+        else:
+            yield from (f"{one.label}: {one.detail}" for one in group if one.detail)
+            yield f"{_labels(group)}: {hint}{_command_for(group)}"
+
+
+def _labels(group: Sequence[Subject]) -> str:
+    return listed([one.label for one in group], 3)
+
+
+def _command_for(group: Sequence[Subject]) -> str:
+    """Return the command that mends these, which are of one host and have one problem."""
+    first = group[0]
+    fix = next((action for action in offers.offered(first) if not action.is_plain_to_see), None)
+    if fix is None or (isinstance(first, Session) and first.pending):
         return ""
-    host = _host_option(session.host)
-    target = session.id[:8] if session.id else targets.target_of(session)
-    return f" (claude-tray {' '.join([fix.name, *fix.flags, *host, target])})"
+    willing = offers.for_all(fix, tuple(group)).subjects
+    names = [one.id[:8] if one.id else targets.target_of(one) for one in willing]
+    return f" (claude-tray {' '.join([fix.name, *fix.flags, *_host_option(first.host), *names])})"
 
 
 def draw_live(snapshots: Iterator[Snapshot]) -> None:

@@ -77,7 +77,7 @@ class StandIn:
     def __init__(self) -> None:
         self.id = option("--resume") or option("--session-id") or str(uuid.uuid4())
         self.name = option("--name", "-n") or Path.cwd().name
-        self.named_by = "user"
+        self.named_by, self.entrypoint = "user", "cli"
         self.is_server = sys.argv[1:2] == ["remote-control"]
         self.trusted, self.choice = not Path(".untrusted").exists(), 0
         self.link, self.status, self.box, self.folded = "off", "idle", "", ""
@@ -107,12 +107,14 @@ class StandIn:
         append(self.transcript, common | fields)
 
     def order(self, order: dict[str, Any]) -> None:
-        """Set attributes; `link`, `say` and `crash` have their side effects."""
+        """Set attributes; `link`, `records`, `say` and `crash` have their side effects."""
         if order.get("crash"):
             os.kill(os.getpid(), signal.SIGKILL)
         if "die" in order:
             self.leave(order["die"])
         self.answer_with = order.get("answer_with", self.answer_with)
+        for record in order.get("records", ()):
+            self.record(record.pop("type"), **record)
         if "say" in order:
             self.prompt(order["say"])
         vars(self).update(order)
@@ -129,7 +131,11 @@ class StandIn:
         status = "waiting" if self.question else self.status
         session = {"pid": os.getpid(), "sessionId": self.id, "cwd": os.getcwd(), "name": self.name}
         session |= {"startedAt": self.started, "status": status, "version": "2.1.358"}
-        session |= {"kind": "interactive", "entrypoint": "cli", "nameSource": self.named_by}
+        session |= {
+            "kind": "interactive",
+            "entrypoint": self.entrypoint,
+            "nameSource": self.named_by,
+        }
         session |= {"waitingFor": "permission prompt"} if self.question else {}
         session["procStart"] = self.proc_start
         if self.link != "off":

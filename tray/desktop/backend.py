@@ -15,11 +15,12 @@ from tray.actions.offers import Request
 from tray.alerts.messages import Message
 from tray.base import paths
 from tray.desktop import bus as dbus
-from tray.desktop.commands import Press, Vanished
+from tray.desktop.commands import Press, Simple, Vanished
 from tray.desktop.notifier import notification_of
 from tray.desktop.servers import DAEMON, Server
 
 _BODY = "default"
+_EXPIRED = 1
 
 
 class Backend(DesktopNotifierBackend):
@@ -33,6 +34,8 @@ class Backend(DesktopNotifierBackend):
         self._numbers: dict[str, int] = {}
         self._token: str | None = None
         self._was_delivered = False
+        self._may_expire: set[str] = set()  # the keys of those that must stay, and are not critical
+        self._has_let_one_expire = False
 
     async def listen(self) -> None:
         await dbus.listen(self._bus, DAEMON, "ActivationToken", self._on_token)
@@ -40,14 +43,24 @@ class Backend(DesktopNotifierBackend):
         await dbus.listen(self._bus, DAEMON, "NotificationClosed", self._on_closed)
 
     async def show(self, key: str, message: Message, server: Server) -> bool:
-        self._was_delivered, markup = False, "body-markup" in server.capabilities
-        await self.send(
-            notification_of(key, message, self._pressed, gesture=server.gesture, markup=markup)
+        notification = notification_of(
+            key,
+            message,
+            self._pressed,
+            gesture=server.gesture,
+            markup="body-markup" in server.capabilities,
+            keeps_only_critical=server.keeps_only_critical or self._has_let_one_expire,
         )
+        self._was_delivered = False
+        self._may_expire.discard(key)
+        if message.must_stay and notification.urgency is not Urgency.Critical:
+            self._may_expire.add(key)
+        await self.send(notification)
         return self._was_delivered
 
     def forget_all(self) -> None:
         """Another daemon hands out the same numbers for other notifications."""
+        self._has_let_one_expire = False
         while self._numbers:
             self._press(Vanished(self._numbers.popitem()[0]))
 
@@ -102,10 +115,14 @@ class Backend(DesktopNotifierBackend):
         token, self._token = self._token, None
         self._press(request._replace(activation_token=token))
 
-    def _on_closed(self, number: int, _reason: int) -> None:
+    def _on_closed(self, number: int, reason: int) -> None:
         if key := self._key_of(number):
             del self._numbers[key]
             self._clear_notification_from_cache(key)
+            if reason == _EXPIRED and key in self._may_expire:
+                self._has_let_one_expire = True
+                self._press(Vanished(key))
+                self._press(Simple.DESKTOP_CHANGED)  # which has it sent again
 
     async def _get_capabilities(self) -> frozenset[Capability]:
         return frozenset()

@@ -48,7 +48,7 @@ class SwitchVerdict:
 
 @dataclass(frozen=True)
 class Vanished:
-    """A notification went down with its daemon."""
+    """A notification went down with its daemon, or the daemon let it expire."""
 
     key: str
 

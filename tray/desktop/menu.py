@@ -6,6 +6,7 @@ from typing import NamedTuple
 from tray.actions import offers
 from tray.actions.continuing import Continue
 from tray.actions.dismiss import Dismiss
+from tray.actions.mark_read import MarkRead
 from tray.actions.reconnect import Reconnect
 from tray.actions.resume import Resume
 from tray.base.text import duration
@@ -42,7 +43,8 @@ def appearance_of(
 
 def _menu(snapshot: Snapshot, now: float, switches: Switches, title: str) -> tuple[Entry, ...]:
     groups: dict[Standing, list[Entry]] = {standing: [] for standing in Standing}
-    for standing, row in rows.of_sessions(snapshot.sessions, now, switches.muted):
+    in_order = [session for group in grouped(snapshot.sessions).values() for session in group]
+    for standing, row in rows.of_sessions(in_order, now, switches.muted):
         groups[standing].append(row)
     groups[Standing.UNKNOWN] += groups.pop(Standing.STALE)
     urgent = list(rows.of_troubles(snapshot))
@@ -72,10 +74,10 @@ def _fold(label: str, key: str, entries: Sequence[Entry]) -> Entry:
 
 
 def _for_all(snapshot: Snapshot) -> Iterator[Entry]:
-    for action in (Reconnect, Resume, Continue):
+    for action in (Reconnect, Resume, Continue, MarkRead):
         request = offers.for_all(action, snapshot.lost if action is Resume else snapshot.sessions)
         if request.subjects:
-            yield Entry(action.name, f"{action.label} all", request)
+            yield Entry(action.name, action.label_for_all or f"{action.label} all", request)
 
 
 def _absent(snapshot: Snapshot, now: float) -> Iterator[Entry]:

@@ -20,8 +20,12 @@ def notification_of(
     *,
     gesture: str | None = "Click",
     markup: bool = False,
+    keeps_only_critical: bool = False,
 ) -> Notification:
-    """`gesture` is what clicks a notification's body on this desktop, if anything does."""
+    """`gesture` is what clicks a notification's body on this desktop, if anything does.
+
+    A critical notification passes Do Not Disturb and hides later ones, so that is a last resort.
+    """
 
     def pressing(request: Request) -> Callable[[], None]:
         return lambda: press(request)
@@ -30,7 +34,7 @@ def notification_of(
     return Notification(
         plain(message.title),
         html.escape(body, quote=False) if markup else body,
-        Urgency.Critical if message.is_urgent else Urgency.Normal,
+        Urgency.Critical if message.must_stay and keeps_only_critical else Urgency.Normal,
         Icon(artwork.file_for(message.colour)),
         tuple(
             Button(one.label, pressing(one), one.action.label.lower()) for one in message.buttons

@@ -6,14 +6,15 @@ from collections.abc import Collection, Iterator, Sequence
 from tray.actions import offers
 from tray.actions.offers import Request
 from tray.base import paths
-from tray.base.text import duration, ending, plain
+from tray.base.text import duration, plain
 from tray.desktop.appearance import Entry
 from tray.desktop.commands import Mute
 from tray.model import Absent, Colour, Session, Snapshot, Subject, Turn, Verdict, wording
 from tray.model.standing import Sign, Standing, sign_of, since_of, standing_of
 
 _WIDTH = 48
-_NAME_WIDTH, _QUOTE_WIDTH = 22, 34
+_MOST_WORK = 5
+_NAME_WIDTH, _TASK_WIDTH, _STATE_WIDTH = 22, 28, 44
 
 
 def of_troubles(snapshot: Snapshot) -> Iterator[Entry]:
@@ -48,16 +49,32 @@ def _session(session: Session, name: str, now: float, account: str | None, is_mu
         *_actions(session),
         *([Entry("mute", "Mute", mute, checked=is_muted)] if session.id else []),
         Entry("rule"),
+        *_wrapped("task", session.task or ""),
         *_wrapped("detail", session.detail or wording.quoted(session)),
+        *_background(session, now),
         *_wrapped("hint", wording.hint_of(session) or ""),
         *_wrapped("why", session.evidence if session.colour is Colour.GREY else ""),
         *_wrapped("about", " · ".join(filter(None, about))),
     )
-    state = wording.state_of(session)
-    if standing_of(session) is Standing.FINISHED and session.last_words:
-        state = f"“{ending(session.last_words, _QUOTE_WIDTH)}”"
-    label = f"{_placed(name, session)} — {state} · {age}{', muted' * is_muted}"
+    label = f"{_placed(name, session)} — {_news_of(session)} · {age}{', muted' * is_muted}"
     return Entry(f"{session.host}/{session.key}", label, None, children, sign=sign_of(session))
+
+
+def _news_of(session: Session) -> str:
+    """Return what it asks or has said, and otherwise its state."""
+    if session.verdict is Verdict.NEEDS_HUMAN and session.detail and not session.stale:
+        asks = "dropped, and asks" if session.colour is Colour.RED else "asks"
+        return plain(f"{asks}: {session.detail}", _STATE_WIDTH)
+    if standing_of(session) is Standing.FINISHED and session.last_words:
+        return f"“{plain(session.last_words, _STATE_WIDTH - 2)}”"
+    state = wording.state_of(session)
+    return plain(state, _STATE_WIDTH) if session.still_running else state
+
+
+def _background(session: Session, now: float) -> Iterator[Entry]:
+    for number, work in enumerate(session.background[:_MOST_WORK]):
+        text = f"{work.kind.capitalize()}: {work.description}, for {duration(now - work.since)}"
+        yield from _wrapped(f"work{number}/", text)
 
 
 def of_absent(absentees: Sequence[Absent], now: float) -> tuple[Entry, ...]:
@@ -65,6 +82,7 @@ def of_absent(absentees: Sequence[Absent], now: float) -> tuple[Entry, ...]:
         children = (
             *_actions(one),
             Entry("rule"),
+            *_wrapped("task", one.task or ""),
             *_wrapped("held", f"Held back: {one.held_back}." if one.held_back else ""),
             *_wrapped("waits", f"It waits, since {one.waits_for}." if one.waits_for else ""),
             *_wrapped("error", f"Not resumed: {one.error}" if one.error else ""),
@@ -82,7 +100,8 @@ def of_absent(absentees: Sequence[Absent], now: float) -> tuple[Entry, ...]:
 
 
 def _placed(name: str, subject: Subject) -> str:
-    return f"{plain(name, _NAME_WIDTH)} ({plain(subject.place, _NAME_WIDTH)})"
+    label = f"{plain(name, _NAME_WIDTH)} ({plain(subject.place, _NAME_WIDTH)})"
+    return f"{label} · {plain(subject.task, _TASK_WIDTH)}" if subject.task else label
 
 
 def _actions(subject: Subject) -> Iterator[Entry]:

@@ -9,11 +9,17 @@ from tray.desktop import bus as dbus
 DAEMON = "org.freedesktop.Notifications"
 # dunst closes at a left click, and Xfce's daemon takes no click on the body.
 _GESTURES = {"dunst": "Click with the middle button", "Xfce Notify Daemon": None}
+# These put every notification but a critical one away after some seconds, whatever it asks for.
+_KEEP_ONLY_CRITICAL = ("quickshell", "omarchy", "notify-osd")
 
 
 class Server(NamedTuple):
     name: str
     capabilities: list[str]
+
+    @property
+    def keeps_only_critical(self) -> bool:
+        return any(name in self.name.lower() for name in _KEEP_ONLY_CRITICAL)
 
     @property
     def gesture(self) -> str | None:

@@ -90,15 +90,24 @@ class AllHosts:
             parts = [self._here, self._unwatched, *views]
             if (parts, self._settings.config) != self._published:
                 self._published = parts, self._settings.config
-                self._on_change(Snapshot.merged(parts))
+                self._on_change(self._as_it_applies_here(Snapshot.merged(parts)))
+
+    def _as_it_applies_here(self, snapshot: Snapshot) -> Snapshot:
+        """A host cannot know that the tray here has stopped reconnecting automatically."""
+        if self._only == LOCAL or self._settings.config.auto_reconnect:
+            return snapshot
+        sessions = (
+            replace(one, next_try=None) if one.next_try else one for one in snapshot.sessions
+        )
+        return replace(snapshot, sessions=tuple(sessions))
 
     def _view(self, stream: Stream, overdue: float, is_offline: bool) -> Snapshot:
         last, since, name = stream.snapshot or Snapshot(), stream.failing_since, stream.remote.name
         if since is None:
             return last
         error = stream.error if is_offline or since < overdue else None
-        if self._only and not (stream.snapshot or error):  # which would read as "no sessions"
-            return Snapshot(blind_spots=(f"{name} has not answered yet",))
+        if not (last.sessions or error):  # which would read as "no sessions"
+            return Snapshot(blind_spots=(f"{name} has not answered yet",), hosts=last.hosts)
         basis = since, error
         if name not in self._stale or self._stale[name][0] != basis:
             began = round(time.time() - (processes.uptime() - since))
@@ -119,6 +128,9 @@ def _gone_quiet(last: Snapshot, name: str, error: str | None, since: float) -> S
             refusal=why,
             reconnect_refusal=None,
             stuck=False,
+            starting=False,
+            outage=False,
+            next_try=None,
             since=since,
             url=None,
             detail=None,

@@ -6,7 +6,8 @@ from dataclasses import replace
 
 from tray.base.text import plain
 from tray.claude import commands, service
-from tray.judge import facts
+from tray.claude.topic import Source
+from tray.judge import background, facts
 from tray.judge.rules import Rule, classify
 from tray.judge.safety import refusal_to_reconnect, refusal_to_type
 from tray.model import Activity, Judgement, Link, Memory, Observation, Session, Verdict
@@ -14,6 +15,7 @@ from tray.terminal import Ability
 
 MENDABLE = (Link.DROPPED, Link.HELD_ELSEWHERE)
 _STUCK_SECONDS = 1800
+_SENDS_KEYS = Ability.KEY | Ability.TYPE
 
 
 def describe(seen: Observation) -> tuple[Session, Memory]:
@@ -21,7 +23,7 @@ def describe(seen: Observation) -> tuple[Session, Memory]:
     judgement = classify(seen)
     memory = _remember(seen, judgement)
     pane = seen.pane
-    is_asking = judgement.activity is Activity.GATE and seen.screen
+    is_asking = judgement.verdict in (Verdict.NEEDS_HUMAN, Verdict.NEEDS_TRUST)
     in_the_way = refusal_to_reconnect(seen) if judgement.link in MENDABLE else None
     is_retrying = judgement.verdict is Verdict.RECONNECTING and not seen.around.is_offline
     session = Session(
@@ -41,7 +43,7 @@ def describe(seen: Observation) -> tuple[Session, Memory]:
         socket=pane and pane.socket,
         position=pane and plain(pane.position),
         url=_url(seen) if judgement.link is Link.CONNECTED else None,
-        detail=seen.screen.question if is_asking and seen.screen else None,
+        detail=facts.question_of(seen) if is_asking else None,
         observation=seen if memory == seen.memory else replace(seen, memory=memory),
         lead=seen.invocation.lead or None,
         has_key=bool(seen.keys.reconnect),
@@ -51,7 +53,14 @@ def describe(seen: Observation) -> tuple[Session, Memory]:
         folder_name=folder_name(seen.cwd) if seen.file and seen.file.is_unnamed else None,
         limited_until=error.limited_until if (error := facts.failed_turn(seen)) else None,
         terminal=pane.terminal if pane else seen.owner and seen.owner.name,
-        abilities=pane.abilities if pane else Ability(0),
+        abilities=_abilities(seen),
+        task=seen.conversation.task,
+        background=background.background_of(seen),
+        next_run=background.next_run(seen),
+        scheduled_round=seen.conversation.opening.source is Source.SCHEDULE,
+        in_editor=seen.editor is not None,
+        outage=seen.is_in_an_outage,
+        starting=_is_starting(seen, judgement),
     )
     return session, memory
 
@@ -59,7 +68,9 @@ def describe(seen: Observation) -> tuple[Session, Memory]:
 def may_change_with_time(seen: Observation) -> bool:
     """Whether the same observation could be judged otherwise in a few seconds."""
     memory = seen.memory
-    if memory.verdict == Verdict.RECONNECTING:
+    if memory.verdict == Verdict.RECONNECTING or seen.link_is_silent:
+        return True
+    if background.background_of(seen):
         return True
     moments = [*memory.attempts[-1:], memory.notice.at if memory.notice else 0]
     return seen.now < memory.up_at or any(seen.now - at < facts.SETTLE_SECONDS for at in moments)
@@ -82,6 +93,21 @@ def folder_name(cwd: str) -> str | None:
     return plain(os.path.basename(cwd), 80) or None
 
 
+def _abilities(seen: Observation) -> Ability:
+    if seen.pane is None:
+        return Ability(0)
+    return seen.pane.abilities & ~_SENDS_KEYS if seen.is_nested else seen.pane.abilities
+
+
+def _is_starting(seen: Observation, judgement: Judgement) -> bool:
+    """Return True while a session only lacks its file, or makes its first connection."""
+    if not seen.is_coming_or_going or seen.process in facts.HALTED or seen.blind:
+        return False
+    if judgement.verdict is Verdict.RECONNECTING:
+        return not (seen.file and seen.file.was_connected and seen.memory.up_at)
+    return judgement.verdict is Verdict.UNKNOWN and seen.file is None
+
+
 def _url(seen: Observation) -> str | None:
     if seen.is_server and seen.screen:
         return service.page_of_server(seen.screen)
@@ -97,6 +123,8 @@ def _remember(seen: Observation, judgement: Judgement) -> Memory:
     may_still_be = (memory.pending, Link.RECONNECTING, Link.UNKNOWN)
     if not (is_the_same_drop and judgement.link in may_still_be):
         memory = memory._replace(pending=None)
+    silent_since = (memory.silent_since or seen.now) if seen.link_is_silent else 0
+    memory = memory._replace(silent_since=silent_since)
     since = min(memory.since, seen.now)
     if memory.verdict != judgement.verdict:
         since = seen.now if memory.verdict else min(_began(seen, judgement) or seen.now, seen.now)

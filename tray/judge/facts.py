@@ -1,8 +1,8 @@
 """The two facts about a session, its link and its activity, each with its evidence. Pure."""
 
 from tray.base.text import plain
-from tray.claude import commands, dialogs, statuses
-from tray.claude.digest import ApiError, Notice
+from tray.claude import commands, dialogs, questions, statuses
+from tray.claude.digest import ApiError, Notice, Stage
 from tray.claude.markers import mentions
 from tray.claude.screen import Pill
 from tray.claude.statuses import Status, is_in_background, status_of
@@ -10,6 +10,8 @@ from tray.model import Activity, Link, Memory, Observation
 
 SETTLE_SECONDS = 12  # the session file admits a drop about 10 s after the notice
 _CONNECT_SECONDS = 5
+GIVEN_UP_SECONDS = 60  # a session that retries gets some answer sooner than this
+_SAME_MOMENT_SECONDS = 3
 HALTED = {
     "stopped": "it is suspended",
     "defunct": "its pane says that it is suspended, but the process is gone",
@@ -52,6 +54,25 @@ def current_notice(seen: Observation) -> Notice | None:
 
 
 def link_of(seen: Observation) -> tuple[Link, str]:
+    link, evidence = _link_as_told(seen)
+    if link is Link.CONNECTED and seen.is_in_an_outage:
+        return Link.UNKNOWN, "the service has stopped answering, so Remote Control may be cut off"
+    if link is Link.CONNECTED and seen.link_is_silent:
+        return _link_in_silence(seen)
+    return link, evidence
+
+
+def says_connected(seen: Observation) -> bool:
+    return _link_as_told(seen)[0] is Link.CONNECTED
+
+
+def _link_in_silence(seen: Observation) -> tuple[Link, str]:
+    since = seen.memory.silent_since
+    has_given_up = since and seen.now - since > GIVEN_UP_SECONDS
+    return Link.DROPPED if has_given_up else Link.RECONNECTING, "it hears nothing from the service"
+
+
+def _link_as_told(seen: Observation) -> tuple[Link, str]:
     if seen.process in HALTED:
         return Link.UNKNOWN, HALTED[seen.process]
     if seen.is_server:
@@ -120,20 +141,75 @@ def activity_of(seen: Observation) -> tuple[Activity, str]:
         return Activity.CRASHED, seen.death or "the process is gone"
     if seen.process in HALTED:
         return Activity.UNKNOWN, HALTED[seen.process]
-    status, screen = status_of(seen.file), seen.screen
+    status, screen = status_in(seen), seen.screen
     if seen.file and status is Status.WAITING:
         return Activity.GATE, f"it is waiting: {plain(statuses.waiting_for(seen.file))}"
     if status is Status.MISSING and _shows_dialog(seen):
         return Activity.GATE, "the screen shows a dialog"
+    if dialogs.offers_to_allow(screen, seen.markers):
+        return Activity.GATE, "auto mode has blocked a call, and the screen offers to allow it"
     if why := _why_logged_out(seen):
         return Activity.UNAUTH, why
     if status is Status.BUSY:
         return Activity.BUSY, "the session file says busy"
     if screen and screen.is_working:
         return Activity.BUSY, "the screen shows a spinner"
-    if status is Status.IDLE and screen and screen.is_empty and not is_in_background(seen.file):
+    is_idle = status_of(seen.file) is Status.IDLE
+    if is_idle and screen and screen.is_empty and not is_in_background(seen.file):
         return Activity.READY, "it is idle at an empty prompt"
     return Activity.UNKNOWN, "it is not proven to be at an empty prompt"
+
+
+def status_in(seen: Observation) -> Status:
+    """Return the status in its session file, mended where that is known to mislead."""
+    status, exchange = status_of(seen.file), seen.transcript.exchange
+    if status is Status.WAITING and _shows_only_a_side_answer(seen):
+        return Status.IDLE
+    is_mid_turn = exchange is not None and exchange.stage is Stage.OPEN and has_spoken(seen)
+    if status is Status.MISSING and seen.editor and not is_mid_turn:  # 2.1.251 gives none there
+        return Status.IDLE
+    return status
+
+
+def _shows_only_a_side_answer(seen: Observation) -> bool:
+    """The answer to `/btw` counts as a dialog once the turn is over, but it asks nothing."""
+    if seen.file is None or not statuses.is_at_own_dialog(seen.file):
+        return False
+    if seen.screen:
+        return seen.screen.shows_a_side_answer
+    asked_at, exchange = seen.conversation.side_question_at, seen.transcript.exchange
+    opened_at = max(asked_at, exchange.at if exchange else 0)
+    return bool(asked_at) and abs(seen.file.status_at - opened_at) < _SAME_MOMENT_SECONDS
+
+
+def is_at_the_limit_menu(seen: Observation) -> bool:
+    """Return True at the menu that Claude Code opens by itself for a long usage limit."""
+    error, file = failed_turn(seen), seen.file
+    if not (error and error.limited_until and file and statuses.is_at_own_dialog(file)):
+        return False
+    return abs(file.status_at - error.at) < _SAME_MOMENT_SECONDS
+
+
+def blocked_call(seen: Observation) -> str | None:
+    """Return the call that auto mode blocked, if the session stopped there and is still unread."""
+    exchange = seen.transcript.exchange
+    if not (exchange and exchange.stage is Stage.REPLIED and has_spoken(seen)):
+        return None
+    is_at_rest = status_in(seen) is not Status.BUSY and exchange.at > seen.memory.read_at
+    return seen.conversation.blocked_call if is_at_rest else None
+
+
+def question_of(seen: Observation) -> str | None:
+    """Return what a session asks. The transcript has all of a call, and the screen may not."""
+    call = questions.likeliest(seen.conversation.questions, seen.screen)
+    on_screen = seen.screen.question if seen.screen else None
+    if call and not (call.starts_a_subagent and on_screen):
+        return call.text
+    if blocked := blocked_call(seen):
+        is_about_it = activity_of(seen)[0] is not Activity.GATE
+        if is_about_it or dialogs.offers_to_allow(seen.screen, seen.markers):
+            return f"Auto mode blocked this. {blocked}"
+    return on_screen
 
 
 def _shows_dialog(seen: Observation) -> bool:
@@ -165,12 +241,15 @@ def has_signed_in_since(seen: Observation, moment: float) -> bool:
 
 
 def failed_turn(seen: Observation) -> ApiError | None:
-    """The error in which this process's last turn ended."""
+    """Return the error in which this process's last turn ended, unless it is marked as read."""
     error, file = seen.transcript.error, seen.file
     is_current = (
         error and file and error.at >= file.started_at and status_of(file) is not Status.BUSY
     )
-    return error if is_current else None
+    if not (error and is_current):
+        return None
+    is_read = error.at <= seen.memory.read_at and not (error.needs_login or error.will_go_on)
+    return None if is_read else error
 
 
 def has_spoken(seen: Observation) -> bool:

@@ -49,6 +49,15 @@ def asks_for_trust(seen: Observation) -> str | None:
     return None
 
 
+def at_the_limit_menu(seen: Observation) -> str | None:
+    """Ahead of the other dialogs, since it is the account that has the trouble."""
+    return api_trouble(seen) if facts.is_at_the_limit_menu(seen) else None
+
+
+def blocked_by_auto_mode(seen: Observation) -> str | None:
+    return "its turn ended at a call that auto mode blocked" if facts.blocked_call(seen) else None
+
+
 def api_trouble(seen: Observation) -> str | None:
     if facts.activity_of(seen)[0] is Activity.BUSY:
         retrying = seen.screen.retrying if seen.screen else None
@@ -69,6 +78,8 @@ def unreadable(seen: Observation) -> str | None:
     """Ahead of the green verdicts, which are never a guess."""
     if seen.file and status_of(seen.file) is Status.NEW:
         return f"its status is new to claude-tray: {plain(seen.file.status or '', 40)}"
+    if seen.editor and facts.status_in(seen) is Status.MISSING:
+        return "this release does not say whether a session in an editor is working or waiting"
     is_a_teammate = seen.invocation.lead is not None and seen.screen and seen.screen.box
     if seen.file is None and not (seen.is_server or is_a_teammate):
         if seen.known_as:
@@ -82,6 +93,7 @@ DEFAULT_RULES: tuple[Rule, ...] = (
     Rule(Verdict.SERVER_MODE, server_died),
     Rule(Verdict.NO_CLAUDE, _FactIs(Activity.CRASHED)),
     Rule(Verdict.NEEDS_TRUST, asks_for_trust),
+    Rule(Verdict.API_STALLED, at_the_limit_menu),
     Rule(Verdict.NEEDS_HUMAN, _FactIs(Activity.GATE)),
     Rule(Verdict.NEEDS_LOGIN, _FactIs(Activity.UNAUTH)),
     Rule(Verdict.HELD_ELSEWHERE, _FactIs(Link.HELD_ELSEWHERE)),
@@ -89,6 +101,7 @@ DEFAULT_RULES: tuple[Rule, ...] = (
     Rule(Verdict.RECONNECTING, _FactIs(Link.RECONNECTING)),
     Rule(Verdict.RECONNECTABLE, _FactIs(Link.DROPPED)),
     Rule(Verdict.API_STALLED, api_trouble),
+    Rule(Verdict.NEEDS_HUMAN, blocked_by_auto_mode),
     Rule(Verdict.UNKNOWN, unreadable),
     Rule(Verdict.UNKNOWN, offline),
     Rule(Verdict.CONNECTED, _FactIs(Link.CONNECTED)),

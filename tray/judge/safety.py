@@ -18,6 +18,7 @@ class Obstacle(Enum):
     IN_BACKGROUND = "the conversation has moved to the background"
     BLIND = "its pane cannot be read"
     NO_PANE = "it is not in a tmux pane"
+    NESTED = "it runs inside another program in its pane"
     NO_KEYS = "its terminal cannot send a key to one pane"
     NO_TYPING = "its terminal cannot check a pane and type at it in one step"
     NOT_IN_FRONT = "it is not in the foreground of its pane"
@@ -98,7 +99,10 @@ def _refusal_at_the_box(seen: Observation, needs: Ability, *, may_be_busy: bool)
     if seen.file is None:
         return Refusal(Obstacle.NO_FILE)
     status, screen = status_of(seen.file), seen.screen
-    if status is Status.WAITING or dialogs.is_about_remote_control(screen):
+    is_asked = dialogs.is_about_remote_control(screen) or dialogs.offers_to_allow(
+        screen, seen.markers
+    )
+    if status is Status.WAITING or is_asked:
         return Refusal(Obstacle.DIALOG)
     if not may_be_busy and (status is Status.BUSY or (screen and screen.is_working)):
         return Refusal(Obstacle.BUSY)
@@ -120,9 +124,15 @@ def refusal_to_touch(seen: Observation, needs: Ability = Ability.TYPE) -> Refusa
         return Refusal(Obstacle.IN_BACKGROUND)
     if seen.blind:
         return Refusal(Obstacle.BLIND, seen.blind)
+    if seen.editor:
+        return Refusal(Obstacle.NO_PANE, f"claude-tray cannot type in {seen.editor.name}")
     if seen.pane is None:
         owner = seen.owner and f"it is in {seen.owner.name}, where claude-tray has no way in"
         return Refusal(Obstacle.NO_PANE, owner)
+    if seen.is_nested:
+        is_named = seen.owner is not None and seen.owner.name != seen.pane.terminal
+        inside = f"it runs inside {seen.owner.name}" if seen.owner and is_named else None
+        return Refusal(Obstacle.NESTED, inside)
     if needs not in seen.pane.abilities:
         return Refusal(_WITHOUT[needs])
     if seen.process != "foreground":

@@ -1,11 +1,13 @@
 """Where a session is in its turn. Pure. See docs/verdicts.md."""
 
 from tray.claude.digest import Digest, Stage
-from tray.claude.statuses import Status, status_of
-from tray.judge import facts
+from tray.claude.statuses import Status
+from tray.claude.topic import Source
+from tray.judge import background, facts
 from tray.model import Activity, Observation, Turn, Turned
 
 _UNDER_WAY = (Turn.WORKING, Turn.WAITING, Turn.LIMITED)
+_STILL_AT_THE_PHONE_SECONDS = 120
 
 
 def turn_of(
@@ -15,31 +17,51 @@ def turn_of(
     if seen.is_server or seen.process in facts.HALTED:
         return Turned()
     now = _at_present(seen, activity, last)
+    if now.turn is Turn.FINISHED and _needs_no_reading(seen, now.since):
+        return Turned(Turn.IDLE, now.since)
+    if now.turn is Turn.INTERRUPTED and seen.memory.read_at > now.since:
+        return Turned(Turn.IDLE, seen.memory.read_at)
+    visited_at = max(visited_at, seen.memory.read_at)
     if now.turn is Turn.FINISHED and visited_at > now.since:
         was_seen_before = last and last.turn is Turn.IDLE and last.since > now.since
         return last if last and was_seen_before else Turned(Turn.IDLE, visited_at)
     if now.since or now.turn is None:
         return now
-    return last if last and last.turn is now.turn else now._replace(since=seen.now)
+    if last and last.turn is now.turn:
+        return last
+    # After the clock was set back, an earlier time would pass for that of an earlier process.
+    return now._replace(since=max(seen.now, seen.file.started_at if seen.file else 0))
 
 
 def _at_present(seen: Observation, activity: Activity, last: Turned | None) -> Turned:
     file, exchange = seen.file, seen.transcript.exchange
     changed_at = file.status_at if file else 0
-    if activity in (Activity.GATE, Activity.BUSY):
-        return Turned(Turn.WAITING if activity is Activity.GATE else Turn.WORKING, changed_at)
-    if file is None or status_of(file) is not Status.IDLE:
+    status = facts.status_in(seen)
+    if activity is Activity.GATE and not facts.is_at_the_limit_menu(seen):
+        return Turned(Turn.WAITING, changed_at)
+    if activity is Activity.BUSY and not background.only_agents_work(seen):
+        # Where only the screen shows the turn, the file's time is that of the last one's end.
+        return Turned(Turn.WORKING, changed_at if status is Status.BUSY else 0)
+    if file is None or status in (Status.MISSING, Status.NEW):
         is_at_rest = seen.invocation.lead is not None and seen.screen and seen.screen.box
         return Turned(Turn.IDLE) if is_at_rest else Turned()
     if error := facts.failed_turn(seen):
         return Turned(Turn.LIMITED if waits_out_a_limit(seen) else Turn.INTERRUPTED, error.at)
     if exchange and facts.has_spoken(seen):
         if exchange.stage is Stage.REPLIED:
-            return Turned(Turn.FINISHED, exchange.at)
+            return Turned(Turn.WAITING if facts.blocked_call(seen) else Turn.FINISHED, exchange.at)
         return Turned(Turn.IDLE, changed_at)
     if last is None or (last.turn in _UNDER_WAY and last.since >= file.started_at):
         return Turned(Turn.IDLE, changed_at)
     return after_a_death(last, seen.transcript)
+
+
+def _needs_no_reading(seen: Observation, replied_at: float) -> bool:
+    """Return True for a quick reply to the phone, and for a round of a schedule that goes on."""
+    source, began_at = seen.conversation.opening
+    if source is Source.PHONE:
+        return replied_at - began_at < _STILL_AT_THE_PHONE_SECONDS
+    return source is Source.SCHEDULE and background.next_run(seen) is not None
 
 
 def waits_out_a_limit(seen: Observation) -> bool:

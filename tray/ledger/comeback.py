@@ -27,12 +27,14 @@ class Comeback(NamedTuple):
     cannot_stay_offline: bool = False  # Remote Control was off, and its settings would turn it on
     unseen_mode: str | None = None  # the last mode that was seen, if it comes back in a weaker one
     limit_resets_at: float = 0  # of the usage limit that it was waiting for
+    task: str | None = None
 
 
 def as_launched(record: Record) -> Comeback:
-    """Return its launch alone, without reading its transcript."""
+    """Return its launch and task alone, without working out its last state."""
     flags = record.launch.flags
-    return Comeback(record, record.launch, flags, modes.bypasses(flags))
+    task = conversation.task_of(record)
+    return Comeback(record, record.launch, flags, modes.bypasses(flags), task=task)
 
 
 def comeback_of(record: Record, launch: Launch | None = None, until: float = math.inf) -> Comeback:
@@ -48,6 +50,7 @@ def comeback_of(record: Record, launch: Launch | None = None, until: float = mat
         back = back._replace(
             turn=turns.after_a_death(conversation.last_turn(record), digest),
             limit_resets_at=digest.error.resets_at if digest.error else 0,
+            task=conversation.task_of(record),
         )
     if record.job:  # Claude Code keeps the flags and the mode of a background session
         return back._replace(bypasses=_last_mode(record, digest) == modes.BYPASS)

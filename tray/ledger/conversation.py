@@ -4,10 +4,12 @@ import time
 from pathlib import Path
 
 from tray.claude import history, settings, transcripts
+from tray.claude.background_work import Kind, WorkReader
 from tray.claude.digest import Digest, DigestReader
 from tray.claude.home import find_transcript
+from tray.claude.topic import TaskReader
 from tray.ledger.record import Record
-from tray.model import Turned
+from tray.model import Turn, Turned
 
 
 def transcript_of(record: Record) -> Path | None:
@@ -40,4 +42,38 @@ def last_word(record: Record) -> Digest:
 
 
 def last_turn(record: Record) -> Turned:
-    return Turned.of(record.progress.turn, record.progress.turn_since)
+    """Return its turn as it was last known. One with background work was still under way."""
+    last = Turned.of(record.progress.turn, record.progress.turn_since)
+    is_at_rest = last.turn in (None, Turn.FINISHED, Turn.IDLE)
+    if is_at_rest and record.progress.has_background_work:
+        return last._replace(turn=Turn.WORKING)
+    return last
+
+
+def with_its_lost_work(record: Record) -> Record:
+    """Return the record of a process that has ended, with a note if background work ended too."""
+    progress, path, started_at = record.progress, transcript_of(record), record.run.started_at
+    exchange = last_word(record).exchange
+    if path is None or exchange is None:
+        return record
+    reader = WorkReader(path)
+    unfinished = [
+        work
+        for work in reader.read(far_back_to=started_at)
+        if work.kind is not Kind.SCHEDULE and work.since >= started_at
+    ]
+    # Not every end is written down, so a scan that has since seen it without any knows better.
+    has_died = any(
+        progress.has_background_work or w.since > progress.turn_since for w in unfinished
+    )
+    # At a shutdown the work may die first. Its end is then reported, and never answered.
+    is_unanswered = reader.last_end_at > max(exchange.at, started_at)
+    if has_died or is_unanswered:
+        return record.with_progress(has_background_work=True, turn_since=exchange.at)
+    return record
+
+
+def task_of(record: Record) -> str | None:
+    """This is read when it is needed and never stored, since a prompt can hold a secret."""
+    path = transcript_of(record)
+    return TaskReader(path).read() if path else None

@@ -182,15 +182,17 @@ def _in_its_turn(record: Record, session: Session, seen: Observation) -> Record:
         return record
     last = record.progress
     # A menu of its own, or a slash command, neither begins a turn nor takes one up again.
-    stays_cut_off = last.turn == Turn.INTERRUPTED and not facts.has_spoken(seen)
-    if is_at_own_dialog(seen.file) or stays_cut_off:
+    is_unread = seen.memory.read_at <= last.turn_since
+    stays_cut_off = last.turn == Turn.INTERRUPTED and is_unread and not facts.has_spoken(seen)
+    if (is_at_own_dialog(seen.file) and session.turn is Turn.WAITING) or stays_cut_off:
         return record
     is_seen = last.turn == Turn.FINISHED and session.turn is Turn.IDLE
     return record.with_progress(
-        turn=str(session.turn),
+        turn=str(Turn.FINISHED if session.is_blocked else session.turn),
         turn_since=session.turn_since,
         visited_at=max(last.visited_at, session.turn_since if is_seen or session.attended else 0),
         continue_at=last.continue_at if session.turn is Turn.INTERRUPTED else 0,
+        has_background_work=bool(session.still_running),
     )
 
 

@@ -62,6 +62,11 @@ class Ledger:
                 found.add(Address(place.terminal, place.seat.socket, server))
         return found
 
+    def running(self) -> set[str]:
+        """Return the keys of the processes that ran a conversation when they were last seen."""
+        runs = (record.run for record in self.records().values() if record.state is State.RUNNING)
+        return {run.process for run in runs if run.boot == self._clock.boot}
+
     def approved_launchers(self) -> frozenset[str]:
         return self._notes.members(_APPROVED_LAUNCHERS)
 

@@ -30,7 +30,7 @@ class Absentees(NamedTuple):
 
 
 def closed_session(record: Record) -> Absent:
-    """Few closed sessions are ever resumed, so their transcripts are not read for a list."""
+    """Few closed sessions are ever resumed, so their last state is not worked out for a list."""
     back = as_launched(record)
     return _absent(back, held_back.decide(back, Wishes(is_named=True)))
 
@@ -54,6 +54,7 @@ def _absent(back: Comeback, decision: Decision) -> Absent:
         folder_name=folder_name(record.cwd) if record.is_unnamed else None,
         terminal=record.ran_in,
         launcher=decision.launcher_to_offer,
+        task=back.task,
     )
 
 
@@ -154,6 +155,7 @@ class AbsenteeList:
             folder_name=folder_name(record.cwd) if record.is_unnamed else None,
             terminal=record.ran_in,
             abilities=Ability(0),
+            task=self._comebacks[record].task,
         )
 
 

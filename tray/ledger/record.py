@@ -76,6 +76,7 @@ class Progress(NamedTuple):
     turn_since: float = 0
     visited_at: float = 0  # when someone was at its pane, after a turn had finished
     continue_at: float = 0  # Continue was asked for, and waits until a usage limit resets
+    has_background_work: bool = False  # which ends with its process
 
 
 class Ending(NamedTuple):

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 from tray.base.clock import Clock
 from tray.claude.home import SESSION_ID
+from tray.judge import facts
 from tray.ledger import conversation, learning, new_record, why_it_ended
 from tray.ledger.record import Record
-from tray.ledger.states import OVER, Event, State, advance, is_undecided
+from tray.ledger.states import OVER, WANTED_BACK, Event, State, advance, is_undecided
 from tray.ledger.why_it_ended import Circumstances, Inquiry
 from tray.model import Session
 from tray.store.table import Changes, applied
@@ -68,6 +69,7 @@ def review(
         new |= _not_seen(
             record, {**records, **new}, now, in_use=in_use, seen_at=seen_at, exited=exited
         )
+    new |= _taken_over_by_editors({**records, **new}, sessions)
     changed = {key: record for key, record in new.items() if record != records.get(key)}
     return Review(records, {**_expired(records, now.clock), **changed}, running, now.clock.now())
 
@@ -75,7 +77,9 @@ def review(
 def _by_conversation(sessions: Sequence[Session]) -> dict[str, list[Session]]:
     copies: dict[str, list[Session]] = {}
     for session in sessions:
-        if session.id and session.observation and session.observation.process != "defunct":
+        is_alive = session.observation is not None and session.observation.process != "defunct"
+        # An editor stops and restores its own sessions, so these get no record.
+        if session.id and is_alive and not session.in_editor:
             copies.setdefault(session.id, []).append(session)
     return copies
 
@@ -120,6 +124,8 @@ def _not_seen(
     """Return the new state of a record that no session answers to, and of the one it went on as."""
 
     def once_gone(one: Record) -> Record:
+        if one.state is State.RUNNING:
+            one = conversation.with_its_lost_work(one)
         return advance(one, Inquiry(one, now, records.values(), exited).evidence(seen_at))
 
     left = advance(record, Event.LEFT)._replace(last_seen=now.clock.now())
@@ -134,6 +140,19 @@ def _not_seen(
         return {record.id: once_gone(record)}
     has_switched = record.run.process in in_use  # by /clear or /resume
     return {record.id: left} if has_switched else {}
+
+
+def _taken_over_by_editors(
+    records: Mapping[str, Record], sessions: Sequence[Session]
+) -> dict[str, Record]:
+    """Return as closed the lost conversations that the user has carried on in an editor."""
+    carried_on = (
+        records.get(one.id or "")
+        for one in sessions
+        if one.in_editor and one.observation and facts.has_spoken(one.observation)
+    )
+    wanted = (record for record in carried_on if record and record.state in WANTED_BACK)
+    return {record.id: advance(record, Event.DISMISSED) for record in wanted}
 
 
 def _expired(rows: Mapping[str, Record], clock: Clock) -> dict[str, None]:

@@ -3,7 +3,7 @@
 from tray.model.checks import Check
 from tray.model.observation import Judgement, Memory, Observation, ProcessState, Surroundings
 from tray.model.outcomes import Outcome, Result
-from tray.model.sessions import LOCAL, Absent, Host, Session, Snapshot, Subject
+from tray.model.sessions import LOCAL, Absent, BackgroundWork, Host, Session, Snapshot, Subject
 from tray.model.verdicts import COLOURS, Activity, Colour, Link, Turn, Turned, Verdict
 from tray.model.warnings import NoNetwork, OpenTwice, PassingWarning, StandingWarning
 
@@ -12,6 +12,7 @@ __all__ = [
     "LOCAL",
     "Absent",
     "Activity",
+    "BackgroundWork",
     "Check",
     "Colour",
     "Host",

@@ -1,13 +1,32 @@
-"""The JSON that commands print. See docs/commands.md.
+"""The JSON that commands print, and that is read back from a host. See docs/commands.md.
 
-Each field is a promise, so each is named here: a new attribute does not become one by itself.
+Each field is a promise, so each is named here: a new attribute does not become one by itself. One
+line in a table declares a field for both writing and reading.
 """
 
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
+from tray.base.masking import masked
 from tray.base.text import iso
-from tray.model import Absent, Check, Host, Outcome, Session, Snapshot, Subject
+from tray.claude import service
+from tray.claude.background_work import Kind
+from tray.model import (
+    Absent,
+    Activity,
+    BackgroundWork,
+    Check,
+    Host,
+    Link,
+    Outcome,
+    Result,
+    Session,
+    Snapshot,
+    Turn,
+    Verdict,
+    fields,
+)
+from tray.model.fields import HANDLE, SWITCH, Fields, member, moment, number, text
 from tray.model.wording import hint_of
 from tray.terminal import Ability
 
@@ -15,7 +34,93 @@ if TYPE_CHECKING:
     from tray.claude import PostMortem, Prompt, Summary
 
 FORMAT = 1
-Json = dict[str, Any]
+Json = fields.Json
+
+_NAMING: Fields = {
+    "id": HANDLE,
+    "name": text(160, ""),
+    "title": text(160, ""),
+    "host": text(80, ""),
+    "position": text(),
+    "terminal": text(40),
+}
+_OF_ANY_SESSION: Fields = {
+    **_NAMING,
+    "task": text(),
+    "cwd": text(default=""),
+    "turn": member(Turn),
+    "turn_since": moment(),
+    "held_back": text(600),
+    "launcher": text(40),
+    "pending": SWITCH,
+}
+_BACKGROUND_WORK: Fields = {
+    "kind": member(Kind, Kind.SHELL),
+    "description": text(default=""),
+    "since": moment(0),
+}
+SESSION: Fields = {
+    "key": HANDLE,
+    **_OF_ANY_SESSION,
+    "verdict": member(Verdict, Verdict.UNKNOWN),
+    "link": member(Link, Link.UNKNOWN),
+    "activity": member(Activity, Activity.UNKNOWN),
+    "evidence": text(default=""),
+    "refusal": text(),
+    "since": moment(0),
+    "home": text(default=""),
+    "pid": number(2**31),
+    "pane": HANDLE,
+    "socket": text(),
+    "url": fields.matching(service.PAGE),
+    "detail": text(),
+    "failed_attempts": number(100, 0),
+    "attended": SWITCH,
+    "stale": SWITCH,
+    "lead": HANDLE,
+    "has_key": SWITCH,
+    "reconnect_refusal": text(),
+    "stuck": SWITCH,
+    "last_words": text(),
+    "limited_until": text(40),
+    "in_view": SWITCH,
+    "abilities": fields.flags(Ability),
+    "also_open_in": text(),
+    "lacks": text(600),
+    "continue_at": moment(),
+    "background": fields.objects(BackgroundWork, _BACKGROUND_WORK, 100),
+    "next_run": moment(),
+    "scheduled_round": SWITCH,
+    "in_editor": SWITCH,
+    "starting": SWITCH,
+    "outage": SWITCH,
+    "next_try": moment(),
+}
+ABSENT: Fields = {
+    **_OF_ANY_SESSION,
+    "last_seen": moment(0),
+    "flags": fields.texts(100),
+    "loss": text(80, ""),
+    "error": text(),
+    "bypasses": SWITCH,
+    "waits_for": text(),
+    "lost_with": text(20),
+}
+_LOGGED_OUTCOME: Fields = {
+    "action": text(20, ""),
+    "result": member(Result, Result.FAILED),
+    "message": text(600, ""),
+    **_NAMING,
+}
+OUTCOME: Fields = {
+    **_LOGGED_OUTCOME,
+    "turn": member(Turn),
+    "notes": fields.texts(5),
+    "pending": SWITCH,
+    "verdict": member(Verdict),
+    "evidence": text(),
+    "task": text(),
+}
 
 
 def document(**fields: object) -> Json:
@@ -39,100 +144,45 @@ def host_json(host: Host) -> Json:
 
 
 def session_json(session: Session) -> Json:
-    return {
-        "key": session.key,
-        "id": session.id,
-        "name": session.name,
-        "verdict": session.verdict,
-        "link": session.link,
-        "activity": session.activity,
-        "evidence": session.evidence,
-        "refusal": session.refusal,
-        "since": iso(session.since),
-        "host": session.host,
-        "home": session.home,
-        "cwd": session.cwd,
-        "pid": session.pid,
-        "pane": session.pane,
-        "socket": session.socket,
-        "position": session.position,
-        "url": session.url,
-        "detail": session.detail,
-        "failed_attempts": session.failed_attempts,
-        "attended": session.attended,
-        "stale": session.stale,
-        "hint": hint_of(session),
-        **_turn_json(session),
-        "lead": session.lead,
-        "held_back": session.held_back,
-        "has_key": session.has_key,
-        "reconnect_refusal": session.reconnect_refusal,
-        "pending": session.pending,
-        "stuck": session.stuck,
-        "title": session.title,
-        "last_words": session.last_words,
-        "limited_until": session.limited_until,
-        "in_view": session.in_view,
-        "terminal": session.terminal,
-        "abilities": [str(one.name).lower() for one in Ability if session.can(one)],
-        "also_open_in": session.also_open_in,
-        "lacks": session.lacks,
-        "launcher": session.launcher,
-        "continue_at": session.continue_at and iso(session.continue_at),
-    }
+    return fields.written(session, SESSION) | {"hint": hint_of(session)}
 
 
 def absent_json(absent: Absent) -> Json:
-    return {
-        "id": absent.id,
-        "name": absent.name,
-        "host": absent.host,
-        "cwd": absent.cwd,
-        "position": absent.position,
-        "last_seen": iso(absent.last_seen),
-        "flags": absent.flags,
-        "loss": absent.loss,
-        "error": absent.error,
-        **_turn_json(absent),
-        "held_back": absent.held_back,
-        "bypasses": absent.bypasses,
-        "title": absent.title,
-        "terminal": absent.terminal,
-        "waits_for": absent.waits_for,
-        "pending": absent.pending,
-        "launcher": absent.launcher,
-        "lost_with": absent.lost_with,
-    }
-
-
-def _turn_json(subject: Subject) -> Json:
-    since = subject.turn_since if subject.turn else None
-    return {"turn": subject.turn, "turn_since": iso(since) if since else None}
+    return fields.written(absent, ABSENT)
 
 
 def outcome_json(outcome: Outcome) -> Json:
-    """As the log keeps it."""
-    return {
-        "action": outcome.action,
-        "result": outcome.result,
-        "message": outcome.message,
-        "name": outcome.name,
-        "id": outcome.id,
-        "host": outcome.host,
-        "position": outcome.position,
-        "title": outcome.title,
-        "terminal": outcome.terminal,
-    }
+    """Return the outcome as the log keeps it."""
+    return fields.written(outcome, _LOGGED_OUTCOME)
 
 
 def outcomes_json(outcomes: Iterable[Outcome]) -> Json:
-    rows = [
-        outcome_json(one)
-        | {"refusal": one.refusal, "turn": one.turn, "notes": one.notes, "pending": one.pending}
-        | {"verdict": one.verdict, "evidence": one.evidence}
-        for one in outcomes
-    ]
+    rows = [fields.written(one, OUTCOME) | {"refusal": one.refusal} for one in outcomes]
     return document(outcomes=rows)
+
+
+def session_from(row: Json, host: str, skew: int) -> Session:
+    """Raises ValueError if the session has no key."""
+    return Session(**_attributes(row, SESSION, host, skew, known_by="key"))
+
+
+def absent_from(row: Json, host: str, skew: int) -> Absent:
+    """Raises ValueError if the session has no id."""
+    return Absent(**_attributes(row, ABSENT, host, skew, known_by="id"))
+
+
+def outcome_from(row: Json, host: str) -> Outcome:
+    return Outcome(**_attributes(row, OUTCOME, host, 0))
+
+
+def _attributes(row: Json, table: Fields, host: str, skew: int, known_by: str = "") -> Json:
+    found: dict[str, Any] = fields.read(row, table, skew) | {"host": host}
+    if known_by:
+        if found[known_by] is None:
+            raise ValueError(f"it has no {known_by}")
+        found["name"] = found["name"] or found[known_by]
+    title = found.pop("title")
+    return found | {"folder_name": title if title and title != found["name"] else None}
 
 
 def check_json(check: Check) -> Json:
@@ -143,8 +193,8 @@ def summary_json(summary: "Summary", state: str) -> Json:
     return {
         "id": summary.id,
         "path": str(summary.path) if summary.size else None,
-        "title": summary.title,
-        "first_message": summary.first_message,
+        "title": _masked(summary.title),
+        "first_message": _masked(summary.first_message),
         "turns": summary.turns,
         "cwd": summary.cwd,
         "forked_from": summary.forked_from,
@@ -160,10 +210,10 @@ def summary_json(summary: "Summary", state: str) -> Json:
 def post_mortem_json(found: "PostMortem") -> Json:
     return {
         "last_tool": found.last_tool,
-        "command": found.command,
+        "command": _masked(found.command),
         "exit_code": found.exit_code,
-        "result_tail": found.result_tail,
-        "final_reply": found.final_reply,
+        "result_tail": _masked(found.result_tail),
+        "final_reply": _masked(found.final_reply),
         "interrupted": found.interrupted,
         "in_tool": found.in_tool,
         "last_at": found.last_at and iso(found.last_at),
@@ -178,3 +228,7 @@ def prompt_json(prompt: "Prompt") -> Json:
         "session_id": prompt.session_id,
         "pasted": prompt.pasted,
     }
+
+
+def _masked(quoted: str | None) -> str | None:
+    return quoted and masked(quoted)

@@ -4,7 +4,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from tray.claude.conversation import Conversation
 from tray.claude.digest import Digest, Notice
+from tray.claude.editors import Editor
 from tray.claude.flags import Invocation
 from tray.claude.keybindings import Keys, ignores_them
 from tray.claude.markers import DEFAULT_MARKERS, Markers
@@ -27,6 +29,8 @@ class Memory(NamedTuple):
     verdict: str | None = None
     since: float = 0
     pending: str | None = None  # the link that a press found, and that is yet to be mended
+    read_at: float = 0  # when the user marked it as read
+    silent_since: float = 0  # of a link in an editor
 
 
 class Surroundings(NamedTuple):
@@ -59,6 +63,12 @@ class Observation:
     known_as: tuple[str, str] | None = None  # with no session file, its id and name in the ledger
     around: Surroundings = field(default=Surroundings(), repr=False)
     owner: Owner | None = None
+    conversation: Conversation = field(default=Conversation(), repr=False)
+    editor: Editor | None = None
+    is_nested: bool = False  # in a terminal that a program in its pane has made, as Neovim does
+    is_coming_or_going: bool = False  # it has only just started, or has just removed its file
+    is_in_an_outage: bool = False  # the service does not answer by its route
+    link_is_silent: bool = False  # it receives nothing; only looked up in an editor
 
     @property
     def is_server(self) -> bool:

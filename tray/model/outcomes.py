@@ -35,6 +35,7 @@ class Outcome:
     terminal: str | None = field(default=None, compare=False)
     verdict: Verdict | None = field(default=None, compare=False)  # as the action found it
     evidence: str | None = field(default=None, compare=False)
+    task: str | None = field(default=None, compare=False)
 
     @classmethod
     def of(cls, subject: Subject, action: str, result: Result, message: str) -> Outcome:
@@ -49,6 +50,7 @@ class Outcome:
             terminal=subject.terminal,
             verdict=verdict,
             evidence=evidence,
+            task=subject.task,
         )
 
     @property

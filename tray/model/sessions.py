@@ -6,12 +6,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from tray.claude.background_work import Kind
 from tray.model.observation import Observation
 from tray.model.verdicts import COLOURS, RANK, Activity, Colour, Link, Turn, Verdict
 from tray.terminal import Ability
 
 LOCAL = "local"
 MOST_FAILURES = 2  # a third locks Remote Control out until the process restarts
+
+
+class BackgroundWork(NamedTuple):
+    """Something that still runs, or is scheduled, after a reply."""
+
+    kind: Kind
+    description: str
+    since: float
 
 
 @dataclass(frozen=True)
@@ -49,7 +58,7 @@ class Session:
     pending: bool = False  # a press waits for that to pass
     stuck: bool = False  # it has been reconnecting for too long
     folder_name: str | None = None  # which it is known by, if nobody has named it
-    last_words: str | None = None  # of the reply with which it has finished
+    last_words: str | None = None  # an excerpt of the reply with which it has finished
     limited_until: str | None = None  # in Claude Code's own time of day
     in_view: bool = False  # it has news, and someone attends it in the window that has the focus
     terminal: str | None = None
@@ -58,6 +67,23 @@ class Session:
     lacks: str | None = None  # what it had before its terminal resumed it
     launcher: str | None = None  # through which one that is held back could be resumed
     continue_at: float | None = None  # Continue waits for its usage limit to reset at this time
+    task: str | None = None  # what the conversation is about
+    background: tuple[BackgroundWork, ...] = ()
+    next_run: float | None = None  # of its schedules
+    scheduled_round: bool = False  # a schedule set off its last turn
+    in_editor: bool = False  # which `terminal` then names
+    starting: bool = False  # or ending, so that it is too early to say how it is
+    outage: bool = False  # it says that it is connected, and the service does not answer
+    next_try: float | None = None  # of an automatic reconnect that the rate guard holds up
+
+    @property
+    def still_running(self) -> tuple[BackgroundWork, ...]:
+        return tuple(work for work in self.background if work.kind is not Kind.SCHEDULE)
+
+    @property
+    def is_blocked(self) -> bool:
+        """Whether it waits for approval of a call that auto mode blocked, with no dialog open."""
+        return self.turn is Turn.WAITING and self.activity is not Activity.GATE
 
     def can(self, wanted: Ability) -> bool:
         return bool(self.pane) and wanted in self.abilities
@@ -83,8 +109,10 @@ class Session:
         behind_dialog = self.activity is Activity.GATE
         if behind_dialog and self.link in (Link.DROPPED, Link.LOCKED_OUT):
             return Colour.RED
-        is_amiss = COLOURS[self.verdict] is Colour.GREEN and (self.also_open_in or self.lacks)
-        return Colour.AMBER if is_amiss else COLOURS[self.verdict]
+        colour = COLOURS[self.verdict]
+        is_cut_off = self.turn is Turn.INTERRUPTED and not self.stale
+        is_amiss = colour is Colour.GREEN and (self.also_open_in or self.lacks)
+        return Colour.AMBER if is_amiss or (is_cut_off and colour is not Colour.RED) else colour
 
     @property
     def rank(self) -> tuple[int, int]:
@@ -122,6 +150,7 @@ class Absent:
     pending: bool = False  # Resume was pressed, and the tray does it once that has passed
     launcher: str | None = None  # through which it could be resumed, if it is held back
     lost_with: str | None = None  # "restart", "logout" or "terminal"
+    task: str | None = None
 
     @property
     def title(self) -> str:
@@ -174,15 +203,20 @@ class Snapshot:
     def worst(self) -> Verdict | None:
         if any(host.state == "unreachable" for host in self.hosts):
             return Verdict.UNREACHABLE
-        return min(self.sessions, key=lambda s: s.rank).verdict if self.sessions else None
+        worst = min(self.sessions, key=lambda one: (one.starting, one.rank), default=None)
+        return worst.verdict if worst else None
 
     @property
     def colour(self) -> Colour:
-        colours = {session.colour for session in self.sessions} | {Colour.GREY}
-        colours |= {Colour.BLUE} if self.lost else set()
-        colours |= {Colour.RED} if self.worst is Verdict.UNREACHABLE else set()
-        colours -= {Colour.GREEN} if self.blind_spots else set()
-        return min(colours, key=RANK.__getitem__)
+        """The worst colour. Green means that every session is known to be well."""
+        colours = {session.colour for session in self.sessions if not session.starting}
+        if self.worst is Verdict.UNREACHABLE:
+            colours.add(Colour.RED)
+        if self.lost:
+            colours.add(Colour.BLUE)
+        if self.blind_spots:
+            colours.add(Colour.GREY)
+        return min(colours, key=RANK.__getitem__, default=Colour.GREY)
 
 
 def place_of(host: str, position: str | None, terminal: str | None = None) -> str:

@@ -14,9 +14,12 @@ class Standing(Enum):
     RETRYING = auto()
     ELSEWHERE = auto()
     FINISHED = auto()
+    STILL_RUNNING = auto()  # it has replied, and has background work
     WORKING = auto()
+    SCHEDULED = auto()
     LIMITED = auto()
     IDLE = auto()
+    STARTING = auto()
     UNKNOWN = auto()
     STALE = auto()
 
@@ -34,37 +37,48 @@ class Sign(StrEnum):
 
 
 _BY_STANDING = {
-    Standing.NEEDS_YOU: Sign.AMBER,
+    Standing.STILL_RUNNING: Sign.WORKING,
     Standing.WORKING: Sign.WORKING,
+    Standing.SCHEDULED: Sign.IDLE,
+    Standing.STARTING: Sign.IDLE,
     Standing.IDLE: Sign.IDLE,
     Standing.STALE: Sign.GREY,
 }
 _BY_COLOUR = {Colour.BLUE: Standing.ELSEWHERE, Colour.GREY: Standing.UNKNOWN}
+_WELL = (Verdict.CONNECTED, Verdict.LOCAL_ONLY)
 _VISITED = (Turn.WAITING, Turn.INTERRUPTED, Turn.FINISHED)
 
 
 def standing_of(session: Session) -> Standing:
     if session.stale:
         return Standing.STALE
+    if session.starting:
+        return Standing.STARTING
     if session.verdict is Verdict.API_STALLED and session.turn is Turn.LIMITED:
         return Standing.LIMITED
     if is_retrying(session):
         return Standing.RETRYING
-    if session.colour in (Colour.RED, Colour.AMBER) or session.turn is Turn.INTERRUPTED:
+    if session.colour in (Colour.RED, Colour.AMBER):
         return Standing.NEEDS_YOU
     if session.colour is not Colour.GREEN:
         return _BY_COLOUR[session.colour]
-    if session.turn is Turn.WORKING or session.activity is Activity.BUSY:
+    if session.turn is Turn.WORKING:
         return Standing.WORKING
+    if session.still_running:
+        return Standing.STILL_RUNNING
+    if session.activity is Activity.BUSY:
+        return Standing.WORKING
+    if session.background:
+        return Standing.SCHEDULED
     return Standing.FINISHED if session.turn is Turn.FINISHED else Standing.IDLE
 
 
 def has_news(session: Session) -> bool:
-    return standing_of(session) not in (Standing.WORKING, Standing.IDLE)
+    return standing_of(session) not in (Standing.WORKING, Standing.IDLE, Standing.STARTING)
 
 
 def sign_of(session: Session) -> Sign:
-    if session.colour is Colour.GREEN or session.stale:
+    if session.colour is Colour.GREEN or session.stale or session.starting:
         return _BY_STANDING.get(standing_of(session), Sign.GREEN)
     return Sign(session.colour)
 
@@ -77,25 +91,28 @@ def is_retrying(session: Session) -> bool:
 
 def since_of(session: Session) -> float:
     """When the state that is shown began: the turn of one that is well, else its verdict."""
-    is_about_its_turn = session.colour is Colour.GREEN or session.verdict is Verdict.NEEDS_HUMAN
+    is_about_its_turn = session.verdict in _WELL or session.verdict is Verdict.NEEDS_HUMAN
     return (is_about_its_turn and session.turn_since) or session.since
 
 
 def grouped(sessions: Iterable[Session]) -> dict[Standing, list[Session]]:
-    """Each standing that some have, with those in the order given."""
+    """Return the sessions by standing. Those that need the user are in the order of `next`."""
     groups: dict[Standing, list[Session]] = {standing: [] for standing in Standing}
     for session in sessions:
         groups[standing_of(session)].append(session)
+    groups[Standing.NEEDS_YOU].sort(key=_place_in_line)
     return {standing: members for standing, members in groups.items() if members}
 
 
 def in_line(sessions: Iterable[Session]) -> list[Session]:
     """Red ones, then the waiting, the interrupted and the finished; the longest-waiting first."""
-
-    def place(session: Session) -> tuple[int, float]:
-        if session.colour is Colour.RED or session.turn not in _VISITED:
-            return -1, session.since
-        return _VISITED.index(session.turn), session.turn_since or session.since
-
     wanting = (s for s in sessions if s.colour is Colour.RED or s.turn in _VISITED)
-    return sorted((session for session in wanting if not session.stale), key=place)
+    return sorted((session for session in wanting if not session.stale), key=_place_in_line)
+
+
+def _place_in_line(session: Session) -> tuple[int, float]:
+    if session.colour is Colour.RED:
+        return -1, session.since
+    if session.turn not in _VISITED:
+        return len(_VISITED), session.since
+    return _VISITED.index(session.turn), session.turn_since or session.since

@@ -10,8 +10,8 @@ class Colour(StrEnum):
     RED = "red"
     AMBER = "amber"
     BLUE = "blue"
-    GREEN = "green"
     GREY = "grey"
+    GREEN = "green"
 
 
 class Verdict(StrEnum):

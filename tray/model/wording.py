@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 
 from tray.base import paths
-from tray.base.text import count, listed, plain
+from tray.base.text import count, listed, plain, time_of_day
 from tray.claude import commands
 from tray.model import (
     COLOURS,
@@ -48,6 +48,7 @@ GLYPHS = {
 }
 LEAVE_ONE = f"Leave one with {commands.EXIT}."
 PENDING = "The tray does it as soon as it can."
+OUTAGE_ADVICE = "The service does not answer. Check the network, and look for a captive portal."
 KEY_GAIN = f"After `{paths.APP} setup`, it works mid-turn and over a draft."
 _TO_GO_ON = "it to check its work and go on."
 _CONTINUED = (Verdict.NO_CLAUDE, Verdict.API_STALLED)
@@ -70,6 +71,7 @@ _STATES = {
 _TALLIED = {
     Standing.NEEDS_YOU: "need you",
     Standing.ELSEWHERE: "open elsewhere",
+    Standing.STILL_RUNNING: "still running",
 }
 # What follows a session's name in a headline, and what follows "3 sessions".
 _HEADLINES = {
@@ -94,10 +96,10 @@ def hint_for(verdict: Verdict | str, tmux_name: str | None = None) -> str | None
     return hint and hint.format(where=f" in {plain(tmux_name, 80)}" if tmux_name else "")
 
 
-def hint_of(session: Session) -> str | None:
+def hint_of(session: Session, *, with_its_place: bool = True) -> str | None:
     if session.held_back:
         return f"Held back: {session.held_back}. {ways_to_resume([session])}"
-    hints = _of_its_verdict(session), _of_its_twin(session), of_its_flags(session)
+    hints = _of_its_verdict(session, with_its_place), _of_its_twin(session), of_its_flags(session)
     return " ".join(filter(None, hints)) or None
 
 
@@ -118,16 +120,28 @@ def of_its_flags(session: Session) -> str | None:
     return f"Its terminal resumed it without {session.lacks}. {mend}, or keep it as it is."
 
 
-def _of_its_verdict(session: Session) -> str | None:
+def of_its_limit(session: Session) -> str:
+    until = f"Limited until {session.limited_until or 'the limit resets'}"
+    if session.turn is Turn.LIMITED:
+        return f"{until}, then goes on by itself."
+    if session.activity is Activity.GATE:
+        return f"{until}. Its menu asks whether to go on by itself then."
+    teller = "Continue tells" if session.can_be_continued else "tell"
+    return f"{until}. After that, {teller} {_TO_GO_ON}"
+
+
+def _of_its_verdict(session: Session, with_its_place: bool) -> str | None:
     if is_limited(session):
-        until = f"Limited until {session.limited_until or 'the limit resets'}"
-        if session.turn is Turn.LIMITED:
-            return f"{until}, then goes on by itself."
-        teller = "Continue tells" if session.can_be_continued else "tell"
-        return f"{until}. After that, {teller} {_TO_GO_ON}"
+        return of_its_limit(session)
     is_there = session.position or (session.terminal and session.pid)
-    place = session.place if is_there else None
+    place = session.place if is_there and with_its_place else None
     hint = hint_for(session.verdict, tmux_name=place)
+    if session.starting:
+        return None
+    if session.outage and hint is None:
+        return OUTAGE_ADVICE
+    if session.is_blocked and session.verdict is Verdict.NEEDS_HUMAN:
+        return "Tell it whether it may, or mark it as read."
     if session.stuck and session.can(Ability.CAPTURE):
         return hint_for(Verdict.LOCKED_OUT, tmux_name=place)
     if session.verdict is Verdict.NEEDS_HUMAN and session.pending:
@@ -142,13 +156,29 @@ def _of_its_verdict(session: Session) -> str | None:
 
 def is_limited(session: Session) -> bool:
     """By a usage limit, whether or not it will go on by itself."""
-    has_hit_one = session.turn is Turn.LIMITED or session.limited_until is not None
-    return has_hit_one and session.verdict is Verdict.API_STALLED
+    return has_hit_a_limit(session) and session.verdict is Verdict.API_STALLED
+
+
+def has_hit_a_limit(session: Session) -> bool:
+    """Return True even where a worse trouble decides the verdict."""
+    return session.turn is Turn.LIMITED or session.limited_until is not None
 
 
 def quoted(session: Session) -> str:
-    """How a finished session's reply ended."""
+    """Return the excerpt of a finished session's reply."""
     return f"“{session.last_words}”" if session.last_words else ""
+
+
+def background_of(session: Session) -> str:
+    """Return what still runs after its reply, or else when it next runs."""
+    if running := session.still_running:
+        return f"still running: {listed([work.description for work in running], 3)}"
+    return f"next runs at {time_of_day(session.next_run)}" if session.next_run else ""
+
+
+def with_its_task(subject: Subject | Outcome, most: int = 60) -> str:
+    """Return its label and what it is about, which tells sessions in one folder apart."""
+    return f"{subject.label} · {plain(subject.task, most)}" if subject.task else subject.label
 
 
 def what_holds_up_reconnect(session: Session) -> str | None:
@@ -168,6 +198,9 @@ def what_holds_up_reconnect(session: Session) -> str | None:
             f"{session.failed_attempts} attempts have failed, and one more would lock Remote "
             "Control out. Restart it, or use Last try."
         )
+    if session.next_try:
+        when = time_of_day(session.next_try, seconds=True)
+        return f"The next automatic try is at {when}. Reconnect does not wait that long."
     if why is None:
         return None
     kept = f"{button} waits, and does it as soon as it can."
@@ -220,21 +253,32 @@ def _own_state_of(session: Session) -> str:
     words = _STATES[session.verdict]
     if session.stale:
         return words if session.verdict is Verdict.UNREACHABLE else "stale"
+    if session.starting:
+        return name_of(Standing.STARTING)
     if session.pending:
         return f"{words}, reconnect pending"
+    if session.next_try:
+        return f"{words}, next try at {time_of_day(session.next_try, seconds=True)}"
     if session.activity is Activity.GATE and session.link in (Link.DROPPED, Link.LOCKED_OUT):
         return f"{words}, and dropped"
     if is_limited(session):
         return f"limited until {session.limited_until}" if session.limited_until else "limited"
     is_cut_off = session.turn is Turn.INTERRUPTED
-    if session.colour is Colour.GREEN:
-        return "cut off" if is_cut_off else name_of(standing_of(session))
+    if COLOURS[session.verdict] is Colour.GREEN:
+        return "cut off" if is_cut_off else _state_of_one_that_is_well(session)
     return words + ", cut off" * (is_cut_off and session.verdict is not Verdict.API_STALLED)
+
+
+def _state_of_one_that_is_well(session: Session) -> str:
+    standing = standing_of(session)
+    if standing is Standing.STILL_RUNNING:
+        return f"replied, {background_of(session)}"
+    return background_of(session) if standing is Standing.SCHEDULED else name_of(standing)
 
 
 def link_of(session: Session) -> str:
     """What `state_of` leaves out of one that is well."""
-    if session.colour is not Colour.GREEN or session.stale:
+    if COLOURS[session.verdict] is not Colour.GREEN or session.stale:
         return ""
     return "teammate" if session.lead else _STATES[session.verdict]
 
@@ -261,6 +305,8 @@ def summary(snapshot: Snapshot) -> str:
     if snapshot.blind_spots:
         is_offline = all(isinstance(spot, NoNetwork) for spot in snapshot.blind_spots)
         parts.append("no network" if is_offline else "not up to date")
+    elif any(session.outage for session in snapshot.sessions):
+        parts.append("the service does not answer")
     if parts or not snapshot.sessions:
         line = ", ".join(parts) or "no sessions"
         return line[0].upper() + line[1:]

@@ -36,10 +36,12 @@ class CloseUp:
             return replace(first, process="gone", screen=None, now=self._clock.now())
         file = session_files.reload(first.home, first.file.pid if first.file else first.pid)
         file = file if file and file.belongs_to(process) else None
+        reader.editor = first.editor
         reader.read_transcript(file)
         around = first.around._replace(keys=keybindings.keys_of(first.home))
         seen = reader.observe(process, file, pane, blind, first.markers, lambda _: around)
-        return replace(seen, memory=first.memory, now=self._clock.now())
+        owner = first.owner if first.editor else seen.owner
+        return replace(seen, memory=first.memory, owner=owner, now=self._clock.now())
 
     def look_to_type(self) -> Observation:
         """Once it has loaded key bindings that were just changed, and has drawn a whole frame."""

@@ -7,7 +7,12 @@ from tray.model import Session, wording
 
 
 def reasons(session: Session) -> dict[str, str]:
-    found = {"because": session.evidence, "detail": session.detail}
+    found = {
+        "task": session.task,
+        "because": session.evidence,
+        "detail": session.detail,
+        "background": wording.background_of(session),
+    }
     if (seen := session.observation) and seen.process != "gone":
         found |= {
             "link": "{}: {}".format(*facts.link_of(seen)),

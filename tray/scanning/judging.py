@@ -19,7 +19,7 @@ from tray.store.database import Store
 from tray.store.guard import MANUAL_INTERVAL, attempts_table, failures
 from tray.store.memory import memory_table
 from tray.store.table import Changes
-from tray.terminal import Viewer, windows
+from tray.terminal import Ability, Viewer, ttys, windows
 
 _ATTENDED_SECONDS = 60
 _SURELY_IN_VIEW_SECONDS = 10
@@ -77,7 +77,8 @@ class Judging:
             attended = -2 < now - input_at < _ATTENDED_SECONDS
             if (failed, attended) != (session.failed_attempts, session.attended):
                 session = replace(session, failed_attempts=failed, attended=attended)
-            session = _in_its_turn(session, records.get(session.id or ""), input_at)
+            record = None if seen.editor else records.get(session.id or "")
+            session = _in_its_turn(session, record, input_at or _last_input_without_a_pane(seen))
             is_worth_asking = attended and has_news(session)
             in_view = bool(viewer and is_worth_asking and _is_in_view(viewer, now - input_at))
             if in_view != session.in_view:
@@ -116,6 +117,12 @@ def _in_its_turn(session: Session, record: Record | None, input_at: float) -> Se
     ):
         return session
     return replace(session, turn=turn, turn_since=since or None, last_words=words or None)
+
+
+def _last_input_without_a_pane(seen: Observation) -> float:
+    """Where no terminal lists its viewers, the kernel's date of the last input stands in."""
+    has_a_viewer = seen.pane is not None and Ability.CAPTURE in seen.pane.abilities
+    return 0 if has_a_viewer or seen.editor else ttys.last_read(seen.pid)
 
 
 def _is_in_view(viewer: Viewer, since_a_key: float) -> bool:

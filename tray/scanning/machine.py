@@ -36,17 +36,19 @@ from tray.model import (
     Snapshot,
     StandingWarning,
     Turn,
+    Verdict,
 )
 from tray.scanning.close_up import CloseUp
 from tray.scanning.identity import identified
 from tray.scanning.judging import Judged, Judging
 from tray.scanning.observer import Observer, Sighting
+from tray.scanning.outages import Outages
 from tray.scanning.surroundings import SurroundingsReader
 from tray.store import migrations
 from tray.store.database import Store
 from tray.store.guard import RateGuard
 from tray.store.log import ActionLog
-from tray.store.memory import PendingPresses
+from tray.store.memory import PendingPresses, ReadMarks
 from tray.store.notes import Notes
 from tray.terminal import Survey, Terminals
 
@@ -82,6 +84,7 @@ class Machine:
         self.guard = RateGuard(self.store, clock=self.clock.uptime)
         self.shutting_down = False
         self.pending, self.surroundings = PendingPresses(self.store), SurroundingsReader(self.notes)
+        self.read_marks, self.outages = ReadMarks(self.store), Outages(self.notes, self.clock)
         self._observer = Observer(self.terminals, self.clock, self.surroundings)
         self._judging = Judging(self.store, self.clock)
         self._absentees = AbsenteeList(self.clock)
@@ -92,9 +95,11 @@ class Machine:
         with self._alone():
             config = self.settings.refresh()
             homes = {*config.homes, *self.ledger.homes()}
-            sighting = self._observer.look(homes, self.ledger.addresses(), config.markers)
+            addresses, running = self.ledger.addresses(), self.ledger.running()
+            sighting = self._observer.look(homes, addresses, config.markers, running)
             records = self.ledger.records()
             observations = identified(sighting.observations, records, self.clock)
+            observations = self.outages.marked(observations, config.probe_url)
             sighting = sighting._replace(observations=observations)
             others = {record.run.process for record in self.ledger.of_other_machines().values()}
             judged = self._judging.judge(sighting, records, others, self.clock.now())
@@ -159,21 +164,31 @@ class Machine:
         sessions = twins.with_their_twins(list(living)) + crashed
         if self.rules != DEFAULT_RULES:
             sessions = [by_other_rules(session, self.rules) for session in sessions]
+        sessions = [self._with_its_next_try(session) for session in sessions]
         sessions.sort(key=lambda session: (session.rank, _seat(session), session.key))
-        needs_a_network = any(
-            s.link is not Link.OFF or s.turn is Turn.WORKING for s in judged.sessions
-        )
-        offline = [NoNetwork(Obstacle.OFFLINE.value)] * (
-            self.surroundings.is_offline and needs_a_network
-        )
         return Snapshot(
             tuple(sessions),
             tuple(self._waiting(one, records[one.id], sighting.survey) for one in lost),
             closed,
             hosts=(Host(LOCAL, "up" if sessions else "down"),),
-            blind_spots=(*sighting.blind_spots, *offline),
+            blind_spots=(*sighting.blind_spots, *self._lack_of_a_network(judged.sessions)),
             warnings=tuple(twins.warnings_of(sessions)),
         )
+
+    def _lack_of_a_network(self, sessions: Sequence[Session]) -> list[str]:
+        needs_a_network = any(s.link is not Link.OFF or s.turn is Turn.WORKING for s in sessions)
+        if self.surroundings.is_offline and needs_a_network:
+            return [NoNetwork(Obstacle.OFFLINE.value)]
+        return []
+
+    def _with_its_next_try(self, session: Session) -> Session:
+        """Say when the rate guard lets this machine's tray, or another's, try again."""
+        if session.verdict is not Verdict.RECONNECTABLE:
+            return session
+        wait, was_automatic = self.guard.pause_of(session.key)
+        if not (wait and (was_automatic or self.settings.config.auto_reconnect)):
+            return session
+        return replace(session, next_try=round(self.clock.now() + wait))
 
     def _waiting(self, lost: Absent, record: Record, survey: Survey) -> Absent:
         waits_for = awaited_by(record, self.terminals, survey)

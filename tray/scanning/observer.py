@@ -18,7 +18,6 @@ from tray.claude.home import default_home, home_named_by, sessions_folder
 from tray.claude.markers import Markers
 from tray.claude.screen import Screen
 from tray.claude.session_files import SessionFile, SessionFolder
-from tray.claude.statuses import is_background_job
 from tray.model import Observation
 from tray.scanning.background import with_their_panes
 from tray.scanning.owners import Owners
@@ -69,8 +68,13 @@ class Observer:
         self._owners = Owners()
 
     def look(
-        self, homes: Iterable[Path], recorded: Collection[Address], markers: Markers
+        self,
+        homes: Iterable[Path],
+        recorded: Collection[Address],
+        markers: Markers,
+        running: Collection[str] = (),
     ) -> Sighting:
+        """`running` are the keys of the processes that the ledger takes to be running."""
         began, blind_spots = self._clock.now(), list[str]()
         known, self._readers = self._readers, {}
         in_use = (reader.home for reader in known.values())
@@ -82,8 +86,8 @@ class Observer:
         found = [one._replace(pane=one.reader.pane_among(one.process, by_pid)) for one in filed]
         unfiled = self._unfiled(found, by_pid, known, began)
         if any(one.reader.home not in self.homes for one in unfiled):
-            return self.look(self.homes, recorded, markers)  # it uses a home that nobody had named
-        found += unfiled
+            return self.look(self.homes, recorded, markers, running)  # nobody had named its home
+        found += [*unfiled, *self._with_a_bad_file(running, by_pid, known)]
         blind_spots += [
             f"the session in {plain(one.pane.position)} has a Claude home inside its sandbox, "
             "so it is neither watched nor recorded"
@@ -133,14 +137,16 @@ class Observer:
         found = []
         for process, file in filed.living:
             reader = self._reader_for(process, known)
-            if reader.invocation.kind == "session" or is_background_job(file):
+            if reader.is_a_session(file, process):
                 found.append(_Found(process, reader, reader.own_file(file), None))
         return found
 
     def _files(self, blind_spots: list[str]) -> Iterable[SessionFile]:
         for folder in self._folders.values():
             try:
-                yield from (file for file in folder.read() if file.is_interactive)
+                yield from (
+                    file for file in folder.read() if file.is_interactive or file.names_an_editor
+                )
             except OSError as error:
                 blind_spots.append(f"cannot list the sessions: {reason(error)}")
 
@@ -166,6 +172,19 @@ class Observer:
             if process and process.key not in self._readers:
                 unfiled.append(_Found(process, self._reader_for(process, known), None, pane))
         return unfiled
+
+    def _with_a_bad_file(
+        self, running: Collection[str], by_pid: dict[int, Pane], known: dict[str, SessionReader]
+    ) -> Iterable[_Found]:
+        """Sessions that no pane has shown, and whose file is damaged or has gone."""
+        damaged = (pid for folder in self._folders.values() for pid in folder.unreadable)
+        missed = (key for key in running if key not in self._readers)
+        for process in (*map(processes.look, damaged), *map(processes.by_key, missed)):
+            if process and process.key not in self._readers:
+                command = flags.arguments_of(processes.argv(process.pid))
+                if command and flags.invocation(*command).kind == "session":
+                    reader = self._reader_for(process, known)
+                    yield _Found(process, reader, None, reader.pane_among(process, by_pid))
 
     def _defunct(self, found: list[_Found], known: dict[str, SessionReader]) -> Iterable[_Found]:
         """Dead sessions whose pane may still tell the user that `fg` brings them back."""
@@ -214,6 +233,9 @@ class Observer:
             captures = {}
             if self._still_has(name, socket, wanted):
                 troubles.append(Trouble(socket, str(error)))
+        except Exception as error:  # one server must never hide the others
+            troubles.append(Trouble(socket, f"{name}'s screens could not be read: {reason(error)}"))
+            return
         for reader, pane, basis in wanted:
             capture = captures.get(pane)
             if capture != (reader.screen and reader.screen.capture):

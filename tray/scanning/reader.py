@@ -1,5 +1,6 @@
 """Reading one Claude Code process."""
 
+import math
 import os
 import time
 from collections.abc import Callable, Mapping
@@ -7,17 +8,26 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from tray.base import files, processes
+from tray.base import files, network, processes
+from tray.base.errors import reason
+from tray.base.log import log_fault
 from tray.base.processes import Process, confinement
-from tray.claude import flags
+from tray.claude import editors, flags
+from tray.claude.conversation import Conversation, ConversationReader
 from tray.claude.digest import Digest, DigestReader
+from tray.claude.editors import Editor
 from tray.claude.home import find_transcript, home_of, likely_transcript, sessions_folder
 from tray.claude.markers import Markers
 from tray.claude.screen import Screen
 from tray.claude.session_files import SessionFile
 from tray.claude.statuses import is_background_job
 from tray.model import Observation, ProcessState, Surroundings
-from tray.terminal import Pane, Terminals
+from tray.terminal import Owner, Pane, Terminals
+
+_START_SECONDS = 15  # for Claude Code to write its session file, and to connect
+_EXIT_SECONDS = 3  # from the removal of that file until the process has ended
+SILENT_SECONDS = 60  # a link that is up carries a sign of life more often
+_LISTEN_SECONDS = 20
 
 
 class SessionReader:
@@ -28,13 +38,18 @@ class SessionReader:
         self.address, self.owner = terminals.locate(process)
         self.screen: Screen | None = None
         self.screen_basis: object = None  # while this stays equal, so does the screen
+        self.editor: Editor | None = None
         self._pid = process.pid
         self._ancestors: list[Process] | None = None
         self._transcript: DigestReader | None = None
         self._searched_for: SessionFile | None = None
         self._as_found: SessionFile | None = None
         self._own_file: SessionFile | None = None
-        self._digest = Digest()
+        self._digest, self._conversation = Digest(), Conversation()
+        self._conversation_reader: ConversationReader | None = None
+        self._fault: str | None = None
+        self._file_missed_at: float | None = None
+        self._is_silent, self._listened_at = False, -math.inf
         self._first_looked = time.time()
         self._began_at = 0 if process.defunct else self._first_looked - processes.age(process)
 
@@ -53,6 +68,17 @@ class SessionReader:
         assert self._own_file is not None
         return self._own_file
 
+    def is_a_session(self, file: SessionFile, process: Process) -> bool:
+        """Return True if the process that wrote this file is one to watch."""
+        if not editors.is_an_editors(file, self.invocation):
+            is_a_session = self.invocation.kind == "session" or is_background_job(file)
+            return file.is_interactive and is_a_session
+        if self.editor is None:
+            # An editor that was started from a pane hands on that pane's variables.
+            self.editor = editors.editor_of(file, process)
+            self.address, self.owner = None, Owner(self.editor.name, "")
+        return True
+
     @property
     def has_a_hidden_home(self) -> bool:
         """Whether its session file is in a Claude home that only its sandbox can see."""
@@ -62,6 +88,8 @@ class SessionReader:
 
     def pane_among(self, process: Process, by_pid: Mapping[int, Pane]) -> Pane | None:
         """The pane on whose terminal it runs, or whose foreground program it runs under."""
+        if self.editor:
+            return None
         if process.leader in by_pid:
             return by_pid[process.leader]
         if self.address and self.owner and self.address.server == self.owner.key:
@@ -100,15 +128,52 @@ class SessionReader:
             transcript=self._digest,
             pane=pane,
             screen=self.screen if pane and not blind else None,
-            blind=blind,
+            blind=blind or self._fault,
             markers=markers,
             around=around,
             owner=None if is_background_job(file) else self.owner,
+            conversation=self._conversation,
+            editor=self.editor,
+            is_nested=pane is not None and pane.pid != process.leader and not process.defunct,
+            is_coming_or_going=self._is_coming_or_going(file),
+            link_is_silent=self._link_is_silent(file),
         )
 
     def read_transcript(self, file: SessionFile | None) -> None:
-        if file:
+        if file is None:
+            return
+        try:
             self._digest = self._digest_for(file)
+            assert self._conversation_reader is not None
+            self._conversation, self._fault = (
+                self._conversation_reader.read(file, self._digest),
+                None,
+            )
+        except Exception as error:  # one transcript must never hide the other sessions
+            self._fault = f"its transcript could not be read: {reason(error)}"
+            log_fault(f"Process {self._pid}: {self._fault}")
+
+    def _is_coming_or_going(self, file: SessionFile | None) -> bool:
+        now = time.time()
+        is_new = now - self._began_at < _START_SECONDS
+        if file is not None:
+            self._file_missed_at = None
+            return is_new
+        if files.stamp(sessions_folder(self.home) / f"{self._pid}.json"):  # it is damaged
+            return False
+        if self._transcript is None:  # it has never had a file
+            return is_new
+        self._file_missed_at = self._file_missed_at or now
+        return now - self._file_missed_at < _EXIT_SECONDS
+
+    def _link_is_silent(self, file: SessionFile | None) -> bool:
+        """In an editor, Claude Code tells a drop only to the editor, and writes nothing down."""
+        if not (self.editor and file and file.bridge_id):
+            return False
+        if time.monotonic() - self._listened_at > _LISTEN_SECONDS:
+            self._listened_at = time.monotonic()
+            self._is_silent = network.has_received_within(self._pid, SILENT_SECONDS) is False
+        return self._is_silent
 
     def _digest_for(self, file: SessionFile) -> Digest:
         reader = self._transcript
@@ -120,6 +185,7 @@ class SessionReader:
             found = find_transcript(file.session_id, file.home, file.cwd)
             path: Path = found or likely_transcript(file.session_id, file.home, file.cwd)
             reader = self._transcript = DigestReader(path)
+            self._conversation_reader = ConversationReader(path)
         assert reader is not None
         # A link that is up needs only the latest records, and one that dropped may need any.
         if file.bridge_id:

@@ -69,6 +69,10 @@ class Scanner:
         try:
             snapshot = self._snapshot = self._machine.scan()
             self._machine.keyring.in_background()
+            observations = (one.observation for one in snapshot.sessions if one.observation)
+            self._machine.outages.ask_where_due(
+                observations, self._machine.settings.config.probe_url
+            )
         except Exception as error:
             log.debug("The scan failed", exc_info=True)
             snapshot = self._stale(f"the scan failed: {reason(error)}")

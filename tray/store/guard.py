@@ -19,10 +19,13 @@ _SAME_ATTEMPT_SECONDS = 5
 class Attempts(NamedTuple):
     last: float  # by the guard's clock
     failed: tuple[float, ...] = ()  # by the wall clock, to match them with the transcript's
+    successes: int = 0  # in a row, each soon after the one before
+    was_automatic: bool = False
 
 
 def _decode(body: dict[str, Any]) -> Attempts:
-    return Attempts(float(body["last"]), tuple(body["failed"]))
+    attempts = Attempts(**body)
+    return attempts._replace(last=float(attempts.last), failed=tuple(attempts.failed))
 
 
 def failures(ours: Attempts | None, memory: Memory) -> int:
@@ -66,7 +69,10 @@ class RateGuard:
         def spend(rows: Mapping[str, Attempts]) -> Changes[Attempts]:
             ours = before[key] = rows.get(key)
             self._check(ours, memory, automatic, force)
-            return {key: Attempts(self._clock(), (*(ours.failed[-7:] if ours else ()), now))}
+            failed = (*(ours.failed[-7:] if ours else ()), now)
+            is_soon = ours is not None and self._clock() - ours.last < 2 * self._intervals[True]
+            successes = ours.successes if ours and is_soon else 0
+            return {key: Attempts(self._clock(), failed, successes, automatic)}
 
         self._table.update(spend, strict=True)
         return lambda: self._table.update(lambda _: before)
@@ -79,8 +85,18 @@ class RateGuard:
         return self._wait(self._table.read(strict=True).get(key), automatic)
 
     def succeeded(self, key: str) -> None:
-        """The budget is whole again. The interval still holds."""
-        self._table.update(lambda rows: {key: Attempts(rows[key].last)} if key in rows else {})
+        """Make the budget of attempts whole again. An interval still holds."""
+
+        def mended(rows: Mapping[str, Attempts]) -> Changes[Attempts]:
+            ours = rows.get(key)
+            return {key: ours._replace(failed=(), successes=ours.successes + 1)} if ours else {}
+
+        self._table.update(mended)
+
+    def pause_of(self, key: str) -> tuple[float, bool]:
+        """Return the seconds until an automatic attempt, and whether the last was automatic."""
+        ours = self._table.read().get(key)
+        return self._wait(ours, automatic=True), ours is not None and ours.was_automatic
 
     def _check(self, ours: Attempts | None, memory: Memory, automatic: bool, force: bool) -> None:
         failed = failures(ours, memory)
@@ -94,7 +110,12 @@ class RateGuard:
             raise NotNow(f"it was tried {ago} s ago; try again in {math.ceil(wait)} s")
 
     def _wait(self, ours: Attempts | None, automatic: bool) -> float:
-        elapsed, interval = self._clock() - ours.last if ours else -1, self._intervals[automatic]
+        if ours is None:
+            return 0.0
+        elapsed, interval = self._clock() - ours.last, self._intervals[automatic]
+        if automatic and ours.successes and not ours.failed:
+            # That reconnect worked, so the next may come sooner. A link that flaps is backed off.
+            interval = min(interval, self._intervals[False] * 2 ** min(ours.successes - 1, 10))
         return interval - elapsed if 0 <= elapsed < interval else 0.0
 
 

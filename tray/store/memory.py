@@ -45,3 +45,16 @@ class PendingPresses:
             return {key: rows[key]._replace(pending=None)} if is_kept else {}
 
         self._table.update(dropped, strict=True)
+
+
+class ReadMarks:
+    """ "Mark as read" is kept with the process, since an editor's session has no record."""
+
+    def __init__(self, store: Store) -> None:
+        self._table = memory_table(store)
+
+    def mark(self, key: str, at: float) -> None:
+        """Raises StoreError."""
+        self._table.update(
+            lambda rows: {key: rows.get(key, Memory())._replace(read_at=at)}, strict=True
+        )

@@ -4,6 +4,7 @@ import functools
 import os
 from collections.abc import Collection
 
+from tray.base.errors import reason
 from tray.base.processes import Process
 from tray.base.waiting import Cancel, side_by_side
 from tray.terminal.herdr_app import HerdrApp
@@ -11,7 +12,7 @@ from tray.terminal.herdr_tui import HerdrTui
 from tray.terminal.interface import NoServer, Terminal, TerminalError
 from tray.terminal.kitty import Kitty
 from tray.terminal.ownership import owner_of
-from tray.terminal.panes import Address, Capture, Owner, Pane, Survey
+from tray.terminal.panes import Address, Capture, Owner, Pane, Survey, Trouble
 from tray.terminal.tmux import Tmux
 from tray.terminal.tmux.client import SERVER_VARIABLE
 from tray.terminal.zellij import Zellij
@@ -62,7 +63,12 @@ class Terminals:
         parts = {name: Survey({}) for name in own if self.named(name).may_run(own[name])}
 
         def survey_one(name: str) -> None:
-            parts[name] = self.named(name).survey(own[name])
+            try:
+                parts[name] = self.named(name).survey(own[name])
+            except Exception as error:  # one terminal must never hide the others
+                cause = f"{name} could not be listed: {reason(error)}"
+                sockets = sorted({one.socket for one in own[name]}) or [name]
+                parts[name] = Survey({}, tuple(Trouble(socket, cause) for socket in sockets))
 
         side_by_side([functools.partial(survey_one, name) for name in parts])
         return Survey(

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import sys
+from collections.abc import Callable
 
 from tray.base import login, opening, processes
 from tray.base.waiting import poll
@@ -38,6 +39,21 @@ def raise_terminal_of(pid: int, tty: str | None) -> bool:
     if manager is None or window is None:
         return False
     _bring_konsoles_tab_forward(pid)
+    return _focus(window, manager)
+
+
+def raise_window_of(pid: int, is_its_title: Callable[[str], bool]) -> bool:
+    """Raise the one window with such a title, among those of the program that runs this process.
+
+    Returns True once that very window is seen to have the focus.
+    """
+    manager = managers.present() if sys.platform != "darwin" else None
+    own = _windows_of_an_ancestor(pid, manager.windows()) if manager else []
+    fitting = [window for window in own if is_its_title(window.title)]
+    return manager is not None and len(fitting) == 1 and _focus(fitting[0], manager)
+
+
+def _focus(window: Window, manager: Manager) -> bool:
     manager.focus(window)
     return bool(
         poll(lambda: any(w.has_focus for w in manager.windows() if w.id == window.id), _SECONDS)
@@ -54,12 +70,19 @@ def _bring_konsoles_tab_forward(pid: int) -> None:
 
 def _windows_of(pid: int, manager: Manager) -> list[Window]:
     """Those of the nearest ancestor that has any; of these, the one that it names."""
-    process, listed = processes.look(pid), manager.windows()
+    listed = manager.windows()
+    own = _windows_of_an_ancestor(pid, listed)
     named = processes.environ(pid, ["WINDOWID"]).get("WINDOWID")
+    # A process in a sandbox has pids of its own, so only the window that it names can be found.
+    return [window for window in own or listed if window.id == named] or own
+
+
+def _windows_of_an_ancestor(pid: int, listed: list[Window]) -> list[Window]:
+    process = processes.look(pid)
     for owner in (process, *processes.ancestors(process)) if process and listed else ():
         if own := [window for window in listed if window.pid == owner.pid]:
-            return [window for window in own if window.id == named] or own
-    return [window for window in listed if window.id == named]  # from a sandbox, with its own pids
+            return own
+    return []
 
 
 def _window_of(pid: int, tty: str | None, manager: Manager) -> Window | None:
