@@ -203,7 +203,7 @@ def test_three_sessions_in_one_folder_are_told_apart_everywhere(world, there):
     table = world.cli("status").stdout
     assert all(task in table for task in tasks)
     assert "replied, still running: the test suite" in table
-    assert "3 finished, 1 still running" in table
+    assert "3 finished, 1 with background work" in table
     if there is world:
         world.reboot()
         assert all(task in messages.offer(scan().lost).body for task in tasks)

@@ -52,7 +52,7 @@ def test_it_is_shown_and_waited_for_and_its_end_is_told(world, real, kind):
 
     session = until_it_runs(kind)
     assert wording.state_of(session) == "replied, still running: the work"
-    assert wording.summary(scan()) == "1 still running"
+    assert wording.summary(scan()) == "1 with background work"
     assert world.cli("wait", "api", "--ignore-background").returncode == 0
     waiting = world.spawn(TRAY, "wait", "api")
     until(lambda: "this still runs: the work" in waiting.output(), waiting.output)

@@ -106,3 +106,13 @@ def test_a_lost_conversation_that_goes_on_in_an_editor_is_lost_no_more(world, re
     panel.process.kill(), panel.process.wait()
 
     assert not scan().lost and [closed.id for closed in scan().closed] == [conversation]
+
+
+def test_its_conversation_is_not_guessed_to_be_lost(world, real):
+    panel = real.in_editor()
+    panel.say("hello")
+    until(lambda: only().turn == "finished", only)
+    world.reboot()
+    world.shell()
+
+    assert world.json("resume", "--guess")["guesses"] == []

@@ -26,8 +26,8 @@ DELETE = {"command": "PGPASSWORD=hunter2 psql -h prod -c 'DELETE FROM orders WHE
 QUESTION = {"questions": [{"question": "Mock Stripe, or use its test mode?"}]}
 STILL = 3  # seconds for things to fade in
 IN_THE_DOCS = {
-    (Kde, "menu"): ("menu.png", (WIDTH - 1180, HEIGHT - 420, WIDTH, HEIGHT)),
-    (Gnome, "notification"): ("notification.png", (WIDTH // 2 - 265, 0, WIDTH // 2 + 265, 205)),
+    (Kde, "menu"): ("menu.png", (0, HEIGHT - 380, WIDTH, HEIGHT)),
+    (Gnome, "notification"): ("notification.png", (WIDTH // 2 - 265, 0, WIDTH // 2 + 265, 130)),
 }
 
 

@@ -112,7 +112,7 @@ class Gnome(FullDesktop):
     services = ("ca.desrt.dconf", "org.gnome.Shell.Notifications", "org.gnome.Terminal")
     icon_area = WIDTH - 120, 0, WIDTH - 20, 32
     notification_area = WIDTH // 2 - 260, 34, WIDTH // 2 + 260, 300
-    menu_area = WIDTH - 560, 34, WIDTH, HEIGHT
+    menu_area = WIDTH - 800, 34, WIDTH, HEIGHT
 
     def start(self, *, extension=True, wayland=False):
         for setting in (

@@ -154,7 +154,9 @@ class World:
     def configure(self, text):
         path = self.settings / "config.toml"
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(f"keyring = false\n{text}" if ON_A_MAC and "keyring" not in text else text)
+        # On a Mac there is no seal, which keeps the keyring and the network away.
+        off = {"keyring": "false", "probe_url": '""'} if ON_A_MAC else {}
+        path.write_text("".join(f"{k} = {v}\n" for k, v in off.items() if k not in text) + text)
         return path
 
     def bind(self, keys=None, context="Chat"):

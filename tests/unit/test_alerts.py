@@ -273,7 +273,7 @@ def test_the_newest_question_comes_first_and_takes_the_click():
     screen.wait(5, old, new)
 
     assert screen.titles[0] == "s1 (work:1) is waiting for you · Ship"
-    assert screen.raised[-1].body == "s2 (work:2) · Tidy: Delete?\ns1 (work:1) · Ship: Push?"
+    assert screen.raised[-1].body == "s2 (work:2) · Tidy — Delete?\ns1 (work:1) · Ship — Push?"
     assert screen.raised[-1].click.subjects == (new,)
 
 

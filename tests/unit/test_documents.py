@@ -68,3 +68,9 @@ def test_every_time_is_moved_to_our_clock():
 
 def test_the_log_keeps_no_task():
     assert "task" not in documents.outcome_json(with_every_field_set(Outcome))
+
+
+def test_what_an_earlier_release_sends_unmasked_is_masked_here():
+    row = {"key": "p1", "detail": "GH_TOKEN=PLANT gh", "last_words": "Use --token PLANT"}
+
+    assert "PLANT" not in repr(documents.session_from(row, "box", 0))

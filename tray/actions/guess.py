@@ -108,7 +108,8 @@ def _candidates(paths: list[Path], panes: list[Pane]) -> Iterator[tuple[Record, 
                 Path(record.home), {record.id: summary.updated_at - 5}
             )
             is_over = was_closed or conversation.last_word(record).continued_in
-            if summary.turns and summary.interactive and not (is_over or is_a_teammates(path)):
+            is_restored_by_another = is_a_teammates(path) or is_an_editors(path)
+            if summary.turns and summary.interactive and not (is_over or is_restored_by_another):
                 yield record, gap
 
 

@@ -15,6 +15,7 @@ from tray.judge import facts
 from tray.judge.rules import classify
 from tray.judge.safety import Obstacle, is_mid_frame, refusal_to_paste, refusal_to_reconnect
 from tray.model import (
+    Activity,
     Link,
     Observation,
     Outcome,
@@ -84,7 +85,8 @@ class Reconnect(SimpleAction[Session, _Sent]):
         """Behind a dialog too, where the press is kept."""
         if not (isinstance(subject, Session) and subject.can_be_reconnected):
             return False
-        is_behind_a_dialog = subject.verdict is Verdict.NEEDS_HUMAN and subject.link is Link.DROPPED
+        is_at_a_dialog = subject.verdict is Verdict.NEEDS_HUMAN or subject.activity is Activity.GATE
+        is_behind_a_dialog = is_at_a_dialog and subject.link is Link.DROPPED
         is_dropped = subject.verdict is Verdict.RECONNECTABLE or is_behind_a_dialog
         return is_dropped and subject.failed_attempts < MOST_FAILURES
 

@@ -42,7 +42,7 @@ class TurnWatch:
         self._close_up, self._cancel, self._patience = close_up, cancel, patience
         self._deadline = time.monotonic() + (patience.timeout or float("inf"))
         self._evidence = self._delay = self._running = ""
-        self._was_asking = False
+        self._was_asking = self._has_replied = False
         self._at_rest_since: float | None = None
 
     def reply(self, file: SessionFile, since: float = 0) -> str:
@@ -56,8 +56,6 @@ class TurnWatch:
                 since, had_background_work = max(since, exchange.at + 0.0005), True
             elif exchange and exchange.stage is not Stage.REPLIED:
                 since, had_background_work = max(since, exchange.at), False
-            elif seen.file and self.activity is Activity.BUSY and not since:
-                since = 0 if background.only_agents_work(seen) else seen.file.status_at
             self._note_delay(seen)
             # It takes two looks, since a prompt that was queued can follow at once.
             rested_for = self._rested_for(seen)
@@ -76,15 +74,15 @@ class TurnWatch:
             raise Failed("the conversation has moved to the background")
         if seen.file and seen.file.session_id != file.session_id:
             raise Failed("it switched to another conversation")
-        running = background.running_in(seen) if self._patience.for_background else []
+        is_mid_turn = self.activity is Activity.BUSY and not background.only_agents_work(seen)
+        self._has_replied = not is_mid_turn and self.activity is not Activity.GATE
+        waits_for_it = self._has_replied and self._patience.for_background
+        running = background.running_in(seen) if waits_for_it else []
         self._running = listed([work.description for work in running])
         return seen
 
     def _rested_for(self, seen: Observation) -> float:
-        if self.activity is Activity.BUSY:
-            has_ended = background.only_agents_work(seen)
-        else:
-            has_ended = facts.status_in(seen) is Status.IDLE and self.activity is not Activity.GATE
+        has_ended = self._has_replied and facts.status_in(seen) in (Status.IDLE, Status.BUSY)
         if not has_ended or self._running or turns.waits_out_a_limit(seen):
             self._at_rest_since = None
             return 0
@@ -100,13 +98,12 @@ class TurnWatch:
                 raise Failed(_why_no_reply(seen, had_background_work=False))
             if is_asking:
                 raise Failed(f"it needs a human: {self._question()}")
-        has_replied = self.activity is not Activity.BUSY or background.only_agents_work(seen)
         delay = ""
         if is_asking:
             delay = self._delay if self._was_asking else f"It needs a human: {self._question()}"
         elif is_limited:
             delay = _LIMITED
-        elif self._running and has_replied:
+        elif self._running:
             delay = f"It has replied, and this still runs: {self._running}"
         if delay and delay != self._delay:
             self._patience.on_delay(delay)

@@ -143,7 +143,7 @@ def _about_sessions(alert: Alert) -> tuple[str, str, str]:
     subject = count(len(sessions), "session") if are_several else first.label
     names = named(sessions) if are_several else ""
     each = [f"{host.name}: does not answer" for host in alert.hosts]
-    each += [f"{_in_a_list(one)}: {plain(_said(one), 120) or state_of(one)}" for one in sessions]
+    each += [_line_of(one, plain(_said(one), 120) or state_of(one)) for one in sessions]
     if alert.kind == FINISHED:
         title = f"{subject} {'replied' if any(one.background for one in sessions) else 'finished'}"
         return title, cut(each) if are_several else _said(first, between="\n"), ""
@@ -179,6 +179,10 @@ def named(subjects: Sequence[Subject | Outcome]) -> str:
     if any(one.task for one in subjects):
         return cut([_in_a_list(one) for one in subjects])
     return listed([one.label for one in subjects])
+
+
+def _line_of(session: Session, news: str) -> str:
+    return f"{_in_a_list(session)}{' —' if session.task else ':'} {news}"
 
 
 def _in_a_list(subject: Subject | Outcome) -> str:
@@ -269,7 +273,7 @@ def held_back(lost: Sequence[Absent]) -> list[str]:
 
 def overview(snapshot: Snapshot) -> Message:
     """In place of the menu, on a tray that draws none."""
-    lines = [f"{_in_a_list(session)}: {state_of(session)}" for session in snapshot.sessions]
+    lines = [_line_of(session, state_of(session)) for session in snapshot.sessions]
     buttons = buttons_for((*snapshot.sessions, *snapshot.lost))
     return Message(summary(snapshot), cut(lines), snapshot.colour, buttons, bool(buttons))
 

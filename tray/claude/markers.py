@@ -71,6 +71,7 @@ class Markers:
         "(y/n)",
         "Paste code here",
     )
+    limit_menu: tuple[str, ...] = ("wait for limit to reset",)
     # In a dialog, or above the input box
     offer_to_allow: tuple[str, ...] = ("Allow Claude to run this command?", "Run anyway?")
     # Left on the screen by a `claude remote-control` server

@@ -17,6 +17,8 @@ from tray.claude import flags
 from tray.claude.home import SESSION_ID, default_home, sessions_folder
 
 MAX_SIZE = 2**20
+_DESKTOP_ENTRYPOINTS = ("claude-desktop", "claude-desktop-3p")
+EDITOR_ENTRYPOINTS = ("claude-vscode", *_DESKTOP_ENTRYPOINTS)
 _REWRITE_SECONDS = 1.5
 _AS_PS_PRINTS_IT = re.compile(r"\s*\w{3} \w{3} +\d+ \d\d:\d\d:\d\d \d{4}\s*")
 T = TypeVar("T")
@@ -59,11 +61,11 @@ class SessionFile:
     @property
     def names_an_editor(self) -> bool:
         """Whether it says that VS Code, one of its forks or the desktop app runs it."""
-        return self.entrypoint == "claude-vscode" or self.names_the_desktop_app
+        return self.entrypoint in EDITOR_ENTRYPOINTS
 
     @property
     def names_the_desktop_app(self) -> bool:
-        return self.entrypoint in ("claude-desktop", "claude-desktop-3p")
+        return self.entrypoint in _DESKTOP_ENTRYPOINTS
 
     @property
     def is_live(self) -> bool:

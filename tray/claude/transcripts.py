@@ -11,6 +11,7 @@ from tray.base import files
 from tray.claude import entries, jsonl
 from tray.claude.events import Event
 from tray.claude.home import SESSION_ID, default_home, list_projects
+from tray.claude.session_files import EDITOR_ENTRYPOINTS
 
 _TITLES = {"custom-title": "customTitle", "ai-title": "aiTitle", "summary": "summary"}
 _LONGEST_TEXT = 2000
@@ -67,6 +68,11 @@ def has_messages(path: Path) -> bool:
 def is_a_teammates(path: Path) -> bool:
     last = next((event for event in events_from_end(path, 2**20) if event.is_turn), None)
     return bool(last and last.field("teamName") and last.field("agentName"))
+
+
+def is_an_editors(path: Path) -> bool:
+    last = next((event for event in events_from_end(path, 2**20) if event.is_turn), None)
+    return last is not None and last.field("entrypoint") in EDITOR_ENTRYPOINTS
 
 
 def summarize(path: str | Path) -> Summary:

@@ -13,7 +13,7 @@ from tray.model import Absent, Colour, Session, Snapshot, Subject, Turn, Verdict
 from tray.model.standing import Sign, Standing, sign_of, since_of, standing_of
 
 _WIDTH = 48
-_MOST_WORK = 5
+_QUESTION_WIDTH, _MOST_WORK = 48, 5
 _NAME_WIDTH, _TASK_WIDTH, _STATE_WIDTH = 22, 28, 44
 
 
@@ -64,7 +64,7 @@ def _news_of(session: Session) -> str:
     """Return what it asks or has said, and otherwise its state."""
     if session.verdict is Verdict.NEEDS_HUMAN and session.detail and not session.stale:
         asks = "dropped, and asks" if session.colour is Colour.RED else "asks"
-        return plain(f"{asks}: {session.detail}", _STATE_WIDTH)
+        return f"{asks} “{plain(session.detail, _QUESTION_WIDTH)}”"
     if standing_of(session) is Standing.FINISHED and session.last_words:
         return f"“{plain(session.last_words, _STATE_WIDTH - 2)}”"
     state = wording.state_of(session)

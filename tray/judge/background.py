@@ -6,7 +6,6 @@ from tray.claude.digest import Stage
 from tray.claude.session_files import SessionFile
 from tray.model import BackgroundWork, Observation
 
-_REPORT_SECONDS = 3  # the transcript reports an end a moment after the session file
 _OVERDUE_SECONDS = 120  # an idle session runs a schedule that it still has sooner than this
 _UNNAMED = {
     Kind.SHELL: "a command",
@@ -23,7 +22,8 @@ def background_of(seen: Observation) -> tuple[BackgroundWork, ...]:
 def running_in(seen: Observation) -> list[BackgroundWork]:
     """Return its shells, monitors and agents. The session file overrules the transcript."""
     file = seen.file
-    if file is None or (statuses.says_nothing_runs(file) and not _is_unreported(seen, file)):
+    # In an editor the file says `idle` whatever runs.
+    if file is None or (statuses.says_nothing_runs(file) and not seen.editor):
         return []
     running = _unfinished(seen, file)
     if statuses.has_background_shell(file):
@@ -54,13 +54,8 @@ def _unfinished(seen: Observation, file: SessionFile) -> list[Work]:
         for work in seen.conversation.work
         if work.kind is not Kind.SCHEDULE
         and work.since >= file.started_at
-        and not 0 < work.due_at < seen.now - _REPORT_SECONDS
+        and not 0 < work.due_at < seen.now
     ]
-
-
-def _is_unreported(seen: Observation, file: SessionFile) -> bool:
-    """Return True where `idle` proves nothing: in an editor, and just after it was written."""
-    return seen.editor is not None or 0 <= seen.now - file.status_at < _REPORT_SECONDS
 
 
 def _schedules(seen: Observation) -> list[tuple[Work, float]]:

@@ -187,6 +187,8 @@ def is_at_the_limit_menu(seen: Observation) -> bool:
     error, file = failed_turn(seen), seen.file
     if not (error and error.limited_until and file and statuses.is_at_own_dialog(file)):
         return False
+    if seen.screen and mentions("\n".join(seen.screen.dialog), seen.markers.limit_menu):
+        return True
     return abs(file.status_at - error.at) < _SAME_MOMENT_SECONDS
 
 

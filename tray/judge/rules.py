@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from tray.base.masking import safe_line
 from tray.base.text import plain
 from tray.claude import dialogs, statuses
 from tray.claude.statuses import Status, status_of
@@ -61,7 +62,7 @@ def blocked_by_auto_mode(seen: Observation) -> str | None:
 def api_trouble(seen: Observation) -> str | None:
     if facts.activity_of(seen)[0] is Activity.BUSY:
         retrying = seen.screen.retrying if seen.screen else None
-        return f"it is retrying a call: {plain(retrying)}" if retrying else None
+        return f"it is retrying a call: {safe_line(retrying)}" if retrying else None
     error = facts.failed_turn(seen)
     if error is None or (error.needs_login and facts.has_signed_in_since(seen, error.at)):
         return None

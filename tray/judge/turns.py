@@ -1,5 +1,7 @@
 """Where a session is in its turn. Pure. See docs/verdicts.md."""
 
+import math
+
 from tray.claude.digest import Digest, Stage
 from tray.claude.statuses import Status
 from tray.claude.topic import Source
@@ -60,7 +62,9 @@ def _needs_no_reading(seen: Observation, replied_at: float) -> bool:
     """Return True for a quick reply to the phone, and for a round of a schedule that goes on."""
     source, began_at = seen.conversation.opening
     if source is Source.PHONE:
-        return replied_at - began_at < _STILL_AT_THE_PHONE_SECONDS
+        # What the user calls a long turn is always news.
+        longest = min(_STILL_AT_THE_PHONE_SECONDS, seen.around.long_turn or math.inf)
+        return replied_at - began_at < longest
     return source is Source.SCHEDULE and background.next_run(seen) is not None
 
 

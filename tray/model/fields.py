@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from enum import Flag, StrEnum
 from typing import Any, NamedTuple
 
+from tray.base.masking import safe_line
 from tray.base.text import from_iso, iso, plain
 
 Json = dict[str, Any]
@@ -41,6 +42,11 @@ def read(row: Json, fields: Fields, skew: int = 0) -> dict[str, Any]:
 
 def text(limit: int = 300, default: str | None = None) -> Field:
     return Field(lambda value, _: plain(value, limit) if isinstance(value, str) else default)
+
+
+def quotation() -> Field:
+    """Text from a session, which a host on an earlier release has not masked."""
+    return Field(lambda value, _: safe_line(value) if isinstance(value, str) else None)
 
 
 def matching(pattern: re.Pattern[str]) -> Field:

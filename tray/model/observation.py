@@ -39,6 +39,7 @@ class Surroundings(NamedTuple):
     keys: Keys = Keys()
     signed_in_at: float = 0
     is_offline: bool = False
+    long_turn: float = 0  # seconds, from the settings; 0 is off
 
 
 @dataclass(frozen=True)

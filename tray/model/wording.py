@@ -71,7 +71,7 @@ _STATES = {
 _TALLIED = {
     Standing.NEEDS_YOU: "need you",
     Standing.ELSEWHERE: "open elsewhere",
-    Standing.STILL_RUNNING: "still running",
+    Standing.STILL_RUNNING: "with background work",
 }
 # What follows a session's name in a headline, and what follows "3 sessions".
 _HEADLINES = {

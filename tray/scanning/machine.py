@@ -95,6 +95,7 @@ class Machine:
         with self._alone():
             config = self.settings.refresh()
             homes = {*config.homes, *self.ledger.homes()}
+            self.surroundings.long_turn = config.long_turn_seconds
             addresses, running = self.ledger.addresses(), self.ledger.running()
             sighting = self._observer.look(homes, addresses, config.markers, running)
             records = self.ledger.records()

@@ -16,7 +16,7 @@ _FAILURE_SECONDS = 2  # a login that fails can write the credentials too
 
 class SurroundingsReader:
     def __init__(self, notes: Notes) -> None:
-        self.is_offline = False
+        self.is_offline, self.long_turn = False, 0.0
         self._notes, self._network = notes, Network()
         self._keys: dict[Path, tuple[files.Stamp | None, Keys]] = {}
         self._of_this_look: dict[Path, Surroundings] = {}
@@ -28,7 +28,7 @@ class SurroundingsReader:
         if home not in self._of_this_look:
             written_at = credentials_written_at(home) - _FAILURE_SECONDS
             signed_in_at = max(self._last_login(home), written_at)
-            found = Surroundings(self._keys_of(home), signed_in_at, self.is_offline)
+            found = Surroundings(self._keys_of(home), signed_in_at, self.is_offline, self.long_turn)
             self._of_this_look[home] = found
         return self._of_this_look[home]
 
