@@ -338,3 +338,14 @@ def test_send_with_wait_fails_at_a_dialog_on_any_host(world, there):
     done = world.cli("send", "api", "RUN make", "--wait", "--host", host)
 
     assert done.returncode == 1 and "it needs a human: Run: make" in done.stdout
+
+
+@pytest.mark.parametrize(("stop_reason", "turn"), [("end_turn", "finished"), (None, "working")])
+def test_words_before_a_tool_call_are_no_reply_while_a_subagent_runs(world, stop_reason, turn):
+    launched = {"status": "async_launched", "agentId": "a1"}
+    records = records_of_a_call("Agent", {"description": "a review"}, launched)
+    records.append({"type": "assistant", "message": {"content": "Now", "stop_reason": stop_reason}})
+
+    world.claude(name="api", records=records, status="busy")
+
+    assert (named("api").turn, named("api").background[0].description) == (turn, "a review")

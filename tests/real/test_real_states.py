@@ -62,6 +62,8 @@ def test_a_weekly_limit_is_a_limit_though_its_menu_is_open(world, real):
 
 @pytest.mark.parametrize("has_a_screen", [True, False])
 def test_a_turn_that_ends_behind_a_side_answer_has_finished(world, real, has_a_screen, monkeypatch):
+    if real.version < (2, 1, 358):
+        pytest.skip("this release gives no side answer while it waits for the model")
     if not has_a_screen:
         monkeypatch.setattr("tray.scanning.reader.SessionReader.pane_among", lambda *_: None)
         monkeypatch.setattr("tray.terminal.ttys.last_read", lambda _: 0)
@@ -88,6 +90,7 @@ def test_a_turn_that_ends_at_a_call_which_auto_mode_blocked_needs_you(world, rea
     assert (
         only().detail == "Auto mode blocked this. Run: curl -X DELETE https://shop.invalid/orders"
     )
+    assert world.cli("wait", only().id).returncode == 1
     real.say(pane, "Leave it")
     until(lambda: (only().verdict, only().turn) == ("local_only", "finished"), only)
 

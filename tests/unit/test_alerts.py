@@ -362,3 +362,22 @@ def test_an_outage_is_told_once_whichever_host_has_it():
     screen.wait(300, *(session(n, "unknown", host="box", outage=True) for n in range(3)))
 
     assert screen.titles == ["Your phone may not reach 3 sessions"]
+
+
+def test_the_reply_after_background_work_is_told_though_it_is_written_late():
+    screen = Screen(long_turn=120)
+    screen.wait(9, replied(1000, TESTS))
+    screen.wait(1, session(1, "connected", turn=Turn.WORKING, turn_since=1030))
+    screen.wait(1, replied(1000))
+    screen.wait(9, replied(1031))
+
+    assert screen.titles == ["s1 (work:1) finished"]
+
+
+def test_a_short_turn_long_after_work_was_stopped_is_silent():
+    screen = Screen(long_turn=120)
+    screen.wait(9, replied(1000, SERVER))
+    screen.wait(60, replied(1000))
+    screen.wait(9, replied(1070))
+
+    assert not screen.raised

@@ -14,7 +14,7 @@ from tray.actions.resume import Resume
 from tray.base import processes
 from tray.base.text import duration, plain
 from tray.claude import history
-from tray.claude.transcripts import events_from_end, is_a_teammates, summarize
+from tray.claude.transcripts import events_from_end, is_a_teammates, is_an_editors, summarize
 from tray.ledger import conversation, lost, new_record
 from tray.ledger.record import Record
 from tray.model import Absent, Snapshot, Subject, targets

@@ -59,7 +59,10 @@ class TurnWatch:
             self._note_delay(seen)
             # It takes two looks, since a prompt that was queued can follow at once.
             rested_for = self._rested_for(seen)
-            if rested_for and (reply := last_reply(file, since)):
+            has_a_reply = exchange and exchange.stage is Stage.REPLIED and exchange.at >= since
+            if rested_for and has_a_reply and (reply := last_reply(file, since)):
+                if facts.blocked_call(seen):
+                    raise Failed(f"it needs a human: {facts.question_of(seen)}")
                 return reply
             if rested_for > _LAST_WORD_SECONDS:
                 raise Failed(_why_no_reply(seen, had_background_work))

@@ -16,8 +16,9 @@ class _Watched:
     began_at: float | None = None  # of its turn, by our clock
     dated: float | None = None  # the same by its host's, which knows of the time before we watched
     idle_since: float | None = None
-    replied_at: float | None = None  # when its last reply came
+    replied_at: float | None = -1  # when its last reply came
     left_running: set[BackgroundWork] = field(default_factory=set)  # with that reply
+    work_ended_at: float | None = None
     is_news: bool = False
 
 
@@ -43,26 +44,34 @@ class LongTurns:
 
 
 def _follow(watched: _Watched, session: Session, now: float, long_turn: float) -> None:
-    if session.turn is Turn.FINISHED:
-        if session.turn_since != watched.replied_at or watched.began_at is not None:
-            was_long = _length(watched, session, now) >= long_turn
-            is_worth_telling = was_long or _has_work_ended(watched, session)
-            watched.is_news = is_worth_telling and not session.scheduled_round
-            watched.replied_at, watched.left_running = (
-                session.turn_since,
-                set(session.still_running),
-            )
-        watched.began_at = watched.idle_since = None
-        return
-    watched.is_news = False
-    if session.turn is Turn.WORKING:
+    if session.turn is not Turn.FINISHED:
+        watched.is_news = False
+    if session.turn is Turn.FINISHED and session.turn_since != watched.replied_at:
+        was_long = _length(watched, session, now) >= long_turn
+        is_worth_telling = was_long or _has_work_ended(watched, session)
+        watched.is_news = is_worth_telling and not session.scheduled_round
+        watched.replied_at, watched.began_at = session.turn_since, None
+        watched.left_running = set(session.still_running)
+    elif session.turn is Turn.WORKING:
         if watched.began_at is None or watched.idle_since is not None:
             watched.began_at, watched.dated, watched.idle_since = now, session.turn_since, None
+        watched.work_ended_at = None
     elif session.turn not in (Turn.WAITING, Turn.LIMITED):  # those two only pause a turn
-        watched.left_running |= set(session.still_running)
-        watched.idle_since = watched.idle_since or now
-        if session.attended or now - watched.idle_since > _UNWRITTEN_SECONDS:
-            watched.began_at = None
+        _follow_at_rest(watched, session, now)
+
+
+def _follow_at_rest(watched: _Watched, session: Session, now: float) -> None:
+    """Forget a turn, or work, that has ended with no reply or with one that the user has seen."""
+    running = set(session.still_running)
+    watched.idle_since = watched.idle_since or now
+    if session.attended or now - watched.idle_since > _UNWRITTEN_SECONDS:
+        watched.began_at = None
+    if running >= watched.left_running:
+        watched.left_running, watched.work_ended_at = running, None
+    else:
+        watched.work_ended_at = watched.work_ended_at or now
+        if now - watched.work_ended_at > _UNWRITTEN_SECONDS:
+            watched.left_running, watched.work_ended_at = running, None
 
 
 def _length(watched: _Watched, session: Session, now: float) -> float:

@@ -37,7 +37,7 @@ class ConversationReader:
             task=self._task.read(),
             work=self._work.read(file.started_at if may_have_work else None),
             questions=self._questions.read(self._path, file.cwd) if asks else (),
-            side_question_at=self._side_question_at(file, digest),
+            side_question_at=self._side_question_at(file),
         )
         exchange = digest.exchange
         if exchange and exchange.stage is Stage.REPLIED and exchange != self._reply:
@@ -49,7 +49,7 @@ class ConversationReader:
         self._last = now
         return now
 
-    def _side_question_at(self, file: SessionFile, digest: Digest) -> float:
+    def _side_question_at(self, file: SessionFile) -> float:
         if not statuses.is_at_own_dialog(file):
             return 0
         if self._last.side_question_at and self._dialog_at == file.status_at:

@@ -68,6 +68,7 @@ class Exchange(NamedTuple):
     stage: Stage
     at: float
     last_words: str = ""  # of a reply
+    is_final: bool = False  # without this, a reply may be only the words before a tool call
 
 
 @dataclass(frozen=True)
@@ -117,8 +118,8 @@ def _changes(digest: Digest, event: Event, at: float) -> dict[str, object]:
         return {"exchange": Exchange(Stage.OPEN, at)}
     if event.subtype == "turn_duration" and event.raw.get("isSidechain") is not True:
         last = digest.exchange
-        is_said = last is not None and last.stage is not Stage.OPEN
-        return {"exchange": last if is_said else Exchange(Stage.REPLIED, at)}
+        said = last if last and last.stage is not Stage.OPEN else Exchange(Stage.REPLIED, at)
+        return {"exchange": said._replace(is_final=True)}
     if event.type == "permission-mode":
         return _mode_changes(digest, event)
     if event.type == "continued-in":
@@ -148,7 +149,8 @@ def _exchange(last: Exchange | None, event: Event, at: float) -> Exchange | None
     if event.type == "user" and event.text.startswith(INTERRUPT_MARKER):
         return Exchange(Stage.STOPPED, at)
     if event.ends_the_turn:
-        return Exchange(Stage.REPLIED, at, excerpts.of_reply(event.text))
+        is_final = event.raw["message"].get("stop_reason") == "end_turn"
+        return Exchange(Stage.REPLIED, at, excerpts.of_reply(event.text), is_final)
     return Exchange(Stage.OPEN, at)
 
 

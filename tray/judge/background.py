@@ -2,7 +2,6 @@
 
 from tray.claude import statuses
 from tray.claude.background_work import Kind, Work
-from tray.claude.digest import Stage
 from tray.claude.session_files import SessionFile
 from tray.model import BackgroundWork, Observation
 
@@ -35,7 +34,7 @@ def running_in(seen: Observation) -> list[BackgroundWork]:
 def only_agents_work(seen: Observation) -> bool:
     """Return True if it has replied, and says `busy` only for the sake of its subagents."""
     exchange = seen.transcript.exchange
-    has_replied = exchange is not None and exchange.stage is Stage.REPLIED
+    has_replied = exchange is not None and exchange.is_final
     return has_replied and any(work.kind is Kind.AGENT for work in running_in(seen))
 
 

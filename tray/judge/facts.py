@@ -207,10 +207,10 @@ def question_of(seen: Observation) -> str | None:
     on_screen = seen.screen.question if seen.screen else None
     if call and not (call.starts_a_subagent and on_screen):
         return call.text
-    if blocked := blocked_call(seen):
-        is_about_it = activity_of(seen)[0] is not Activity.GATE
-        if is_about_it or dialogs.offers_to_allow(seen.screen, seen.markers):
-            return f"Auto mode blocked this. {blocked}"
+    is_offered = dialogs.offers_to_allow(seen.screen, seen.markers)
+    is_at_another_dialog = activity_of(seen)[0] is Activity.GATE and not is_offered
+    if (blocked := blocked_call(seen)) and not is_at_another_dialog:
+        return f"Auto mode blocked this. {blocked}"
     return on_screen
 
 

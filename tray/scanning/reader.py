@@ -145,10 +145,8 @@ class SessionReader:
         try:
             self._digest = self._digest_for(file)
             assert self._conversation_reader is not None
-            self._conversation, self._fault = (
-                self._conversation_reader.read(file, self._digest),
-                None,
-            )
+            self._conversation = self._conversation_reader.read(file, self._digest)
+            self._fault = None
         except Exception as error:  # one transcript must never hide the other sessions
             self._fault = f"its transcript could not be read: {reason(error)}"
             log_fault(f"Process {self._pid}: {self._fault}")
