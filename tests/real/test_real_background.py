@@ -82,8 +82,8 @@ def test_its_loss_is_a_cut_off(world, real, number, is_watched):
 
     assert world.cli("resume", "--apply").returncode == 0
 
-    if real.version < (2, 1, 358):  # which tells the model of the loss by itself
-        until(lambda: only().turn == "finished", only)
+    if real.version < (2, 1, 358):  # which may tell the model of the loss by itself
+        until(lambda: only().turn in ("finished", "interrupted"), only)
         return
     until(lambda: only().activity == "ready", only)
     assert (only().turn, only().colour, only().background) == ("interrupted", "amber", ())

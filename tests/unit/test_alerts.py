@@ -347,7 +347,7 @@ def test_the_reply_after_background_work_is_told_and_those_during_it_are_not():
     screen = Screen(long_turn=120)
     screen.wait(9, replied(1000, TESTS, SERVER))
     screen.wait(9, replied(1010, TESTS, SERVER))
-    screen.wait(9, replied(1010, SERVER))
+    screen.wait(2, replied(1010, SERVER))
     assert not screen.raised
 
     screen.wait(9, replied(1030, SERVER))

@@ -135,7 +135,7 @@ def test_a_reply_that_is_written_ahead_of_its_prompt_still_ends_the_turn(tmp_pat
 
     digest = DigestReader(path).read()
 
-    assert (digest.exchange.last_words, bool(digest.error)) == ("Done.", bool(error))
+    assert (digest.exchange.text, bool(digest.error)) == ("Done.", bool(error))
 
 
 @pytest.mark.parametrize(("first", "stage"), [("message", Stage.OPEN), ("name", Stage.REPLIED)])

@@ -9,7 +9,7 @@ from tray.base.secrets import suggests_a_credential
 from tray.base.text import plain
 
 MASK = "***"
-_LONGEST_SEARCHED = 8000
+_SEARCHED_PAST_THE_CUT = 400  # characters
 
 _VALUE = r"""(?P<secret>\\?"[^"]*"?|'[^']*'?|[^\s"'&;|)]+)"""
 # `NAME=value`, `"name": "value"`, `Name: value` and `--name value`.
@@ -60,7 +60,11 @@ def masked(text: str) -> str:
 
 def safe_line(text: str, limit: int = 300) -> str:
     """Return the start of the text as one printable line, masked before it is cut."""
-    return plain(masked(text[:_LONGEST_SEARCHED]), limit)
+    words = text[: limit * 20].split()
+    line, reach = " ".join(words), limit + _SEARCHED_PAST_THE_CUT
+    # It ends with a whole word, since half of a secret may not be known for one.
+    end = line.find(" ", reach)
+    return plain(masked(line if end < 0 else f"{line[:end]} …"), limit)
 
 
 def _without_its_secret(found: re.Match[str]) -> str:

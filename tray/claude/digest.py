@@ -67,7 +67,7 @@ class Exchange(NamedTuple):
 
     stage: Stage
     at: float
-    last_words: str = ""  # of a reply
+    text: str = ""  # of a reply, unmasked; a long one lacks its middle
     is_final: bool = False  # without this, a reply may be only the words before a tool call
 
 
@@ -150,7 +150,7 @@ def _exchange(last: Exchange | None, event: Event, at: float) -> Exchange | None
         return Exchange(Stage.STOPPED, at)
     if event.ends_the_turn:
         is_final = event.raw["message"].get("stop_reason") == "end_turn"
-        return Exchange(Stage.REPLIED, at, excerpts.of_reply(event.text), is_final)
+        return Exchange(Stage.REPLIED, at, excerpts.both_ends(event.text), is_final)
     return Exchange(Stage.OPEN, at)
 
 

@@ -2,8 +2,7 @@
 
 import re
 
-from tray.base.masking import masked
-from tray.base.text import plain
+from tray.base.masking import safe_line
 
 LONGEST = 160
 _LONGEST_QUESTION = 80
@@ -14,6 +13,12 @@ _LIST_MARK = re.compile(r"^\s*(?:[-*>]|#+|\d+\.) ", re.MULTILINE)
 _SENTENCE_END = re.compile(r"(?<=[.?!])(?<!e\.g\.)(?<!i\.e\.)\s+|(?<=[。？！])|\n")
 
 
+def both_ends(reply: str) -> str:
+    """Return as much of a reply as an excerpt can come from."""
+    is_short = len(reply) <= 4 * _SEARCHED
+    return reply if is_short else f"{reply[: 2 * _SEARCHED]}\n{reply[-2 * _SEARCHED :]}"
+
+
 def of_reply(reply: str) -> str:
     """Return its first sentence, and its last too if that is a question."""
     prose = _HEADING.sub("", _CODE.sub("", reply)).strip() or reply.strip()
@@ -22,12 +27,12 @@ def of_reply(reply: str) -> str:
         return ""
     first, last = opening[0], (closing or opening)[-1]
     if last == first or not last.endswith(("?", "？")):
-        return plain(first, LONGEST)
-    question = plain(last, _LONGEST_QUESTION)
+        return safe_line(first, LONGEST)
+    question = safe_line(last, _LONGEST_QUESTION)
     gap = " " if opening[1:] == [last] else " … "
-    return plain(first, LONGEST - len(gap + question)) + gap + question
+    return safe_line(first, LONGEST - len(gap + question)) + gap + question
 
 
 def _sentences(text: str) -> list[str]:
-    bare = masked(_LIST_MARK.sub("", text).replace("**", ""))
+    bare = _LIST_MARK.sub("", text).replace("**", "")
     return [sentence.strip() for sentence in _SENTENCE_END.split(bare) if sentence.strip()]

@@ -19,6 +19,7 @@ LONGEST_QUESTION = 240
 _LONGEST_DESCRIPTION = 70
 _SEARCH_BYTES = 2**23
 _MOST_SUBAGENTS = 20
+_LONGEST_REPLY = 5  # records: its thoughts and its text, and the message before them
 _STARTS_A_SUBAGENT = ("Agent", "Task")
 _AUTO_MODE_DENIAL = "denied by the Claude Code auto mode classifier"
 # For each tool: what it does, and the argument that says to what.
@@ -70,17 +71,15 @@ def likeliest(questions: tuple[Question, ...], screen: Screen | None) -> Questio
 
 def blocked_by_auto_mode(transcript: Path, cwd: str) -> str | None:
     """Return the call that auto mode blocked, if the turn then ended without another."""
-    denied = None
     with contextlib.suppress(OSError):
         messages = filter(_is_a_message, events_from_end(transcript, _SEARCH_BYTES))
-        for event in itertools.takewhile(lambda event: not event.prompt, messages):
-            for call in event.blocks("tool_use"):
-                if call.get("id") == denied:
-                    return _question_of(call, 0, cwd).text
-            if denied is None and (results := event.blocks("tool_result")):
-                if _AUTO_MODE_DENIAL not in str(results[-1].get("content"))[:200]:
-                    return None
-                denied = results[-1].get("tool_use_id")
+        last = itertools.islice(messages, _LONGEST_REPLY)
+        before_the_reply = next((event for event in last if event.type == "user"), None)
+        results = before_the_reply.blocks("tool_result") if before_the_reply else []
+        if results and _AUTO_MODE_DENIAL in str(results[-1].get("content"))[:200]:
+            calls = (call for event in messages for call in event.blocks("tool_use"))
+            denied = (call for call in calls if call.get("id") == results[-1].get("tool_use_id"))
+            return next((_question_of(call, 0, cwd).text for call in denied), None)
     return None
 
 

@@ -1,11 +1,11 @@
 """Reading the live part of Claude Code's screen. The conversation above it proves nothing."""
 
-import itertools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 from tray.base.masking import masked
@@ -18,7 +18,6 @@ _SHELL_PROMPT = "!\xa0"
 _PILL = re.compile(r"(?:^|\s\s|· )/rc (active|reconnecting|connecting|failed)…?\s*$")
 _NOTICE = re.compile(r"(?:^|\s\s)(Remote Control (?:failed|disconnected) · .*)")
 _SPINNER = "·✢✳✶✻✽*∗"
-_MARKS = ("●", "⏺", "❯", *_SPINNER)  # each begins a part of the conversation
 _WORKING = re.compile(r". (?!\w+ for \d+[smh])[^·]*?\S…(?: \(|$)")
 _RETRYING = re.compile(r"retrying in \d.*attempt \d+/\d+", re.IGNORECASE)
 _COMPLETION = re.compile(r"  (❯ |  )?(/[\w:-]+)(?: \([^)]*\))?(?:\s\s+[^\s/]|\s*$)")
@@ -80,7 +79,7 @@ class Screen:
         """The lowest thing drawn between two rules, if that is a prompt."""
         rules = [n for n, row in enumerate(self._rows) if "─" in row and _is_rule(unstyled(row))]
         # A status line may draw rules of its own below the box.
-        for above, below in reversed(list(itertools.pairwise(rules))):
+        for above, below in reversed(list(pairwise(rules))):
             first, *rest = self._between(above + 1, below) or [""]
             is_prompt = (first + " ").startswith((*PROMPTS, _SHELL_PROMPT))
             if is_prompt and all(line[:2] in ("", "  ") for line in rest):
@@ -245,16 +244,19 @@ class Screen:
         last_lines = [line for line in above if line.strip()][-2:]
         return any(_SIDE_ANSWER_KEYS.search(line) for line in last_lines)
 
-    @property
+    @cached_property
     def live_lines(self) -> list[str]:
         """The dialog; or, where the input box stays, all that follows the end of the last turn."""
         if self.box is None:
             return self.dialog if self.offers_a_choice else []
-        upwards = reversed(self.lines[: self.box.top - 1])
-        below = list(itertools.takewhile(lambda line: line[:1] not in _MARKS, upwards))[::-1]
-        mark = self.lines[self.box.top - 2 - len(below)][:1]
-        is_after_a_turn = len(below) < self.box.top - 1 and mark in _SPINNER
-        return [*(below if is_after_a_turn else ()), *self.footer]
+        below: list[str] = []
+        for line in map(unstyled, reversed(self._rows[: self.box.top - 1])):
+            if line.startswith(tuple(_SPINNER)):
+                return [*below, *self.footer]
+            if line.startswith(("●", "⏺", "❯")):  # a reply or a prompt, which can quote anything
+                break
+            below.insert(0, line)
+        return self.footer
 
     @property
     def says_suspended(self) -> bool:

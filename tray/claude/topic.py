@@ -13,7 +13,7 @@ from tray.claude.events import Event
 
 LONGEST_TASK = 120
 _TITLE_SEARCH = 2**17  # Claude Code repeats the title near the end as the file grows
-_PROMPT_SEARCH = 2**21
+_FIRST_PROMPT_SEARCH, _LAST_PROMPT_SEARCH = 2**19, 2**21
 _AT_ONCE_SECONDS = 1
 
 
@@ -24,6 +24,7 @@ class TaskReader:
         self._path = path
         self._title: str | None = None
         self._first_prompt: str | None = None
+        self._searched = 0  # bytes at the start of the file that hold no prompt
         self._stamp: files.Stamp | None = None
 
     def read(self) -> str | None:
@@ -44,13 +45,15 @@ class TaskReader:
         return None
 
     def _read_first_prompt(self, file: BinaryIO) -> str | None:
+        file.seek(self._searched)
         for line in jsonl.forward(file, self._path):
+            if not line.endswith(b"\n") or self._searched > _FIRST_PROMPT_SEARCH:
+                break
+            self._searched = file.tell()
             if entries.may_hold_one(line):
                 prompt = Event(jsonl.parse(line, self._path) or {}).prompt
                 if prompt:
                     return safe_line(prompt, LONGEST_TASK)
-            if file.tell() > _PROMPT_SEARCH:
-                break
         return None
 
 
@@ -72,7 +75,7 @@ def last_opening(path: Path) -> Opening:
     prompt: Event | None = None
     with contextlib.suppress(OSError), files.open_regular(path) as file:
         size, needles = os.fstat(file.fileno()).st_size, (b'"promptSource"', b'"enqueue"')
-        for _, line in jsonl.backward(file, path, size, needles=needles, most=_PROMPT_SEARCH):
+        for _, line in jsonl.backward(file, path, size, needles=needles, most=_LAST_PROMPT_SEARCH):
             event = Event(jsonl.parse(line, path) or {})
             if prompt is None and event.type == "user" and event.field("promptSource"):
                 prompt = event

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from tray.base import processes
 from tray.base.clock import Clock
 from tray.base.log import log_fault
+from tray.claude import excerpts
 from tray.judge import turns
 from tray.judge.describe import MENDABLE, describe, may_change_with_time
 from tray.ledger.conversation import last_turn
@@ -108,14 +109,10 @@ def _in_its_turn(session: Session, record: Record | None, input_at: float) -> Se
         max(input_at, record.progress.visited_at if record else 0),
     )
     turn, since = turns.turn_of(session.observation, session.activity, last, visited_at)
-    exchange = session.observation.transcript.exchange
-    words = exchange.last_words if exchange and turn is Turn.FINISHED else None
-    if (turn, since or None, words or None) == (
-        session.turn,
-        session.turn_since,
-        session.last_words,
-    ):
+    if (turn, since or None) == (session.turn, session.turn_since):
         return session
+    exchange = session.observation.transcript.exchange
+    words = excerpts.of_reply(exchange.text) if exchange and turn is Turn.FINISHED else None
     return replace(session, turn=turn, turn_since=since or None, last_words=words or None)
 
 
