@@ -128,3 +128,21 @@ def test_a_schedule_says_when_it_next_runs_and_its_rounds_are_silent(world, real
     real.say(pane, "SLOW 4")
     until(lambda: ") replied" in tray.output(), tray.output)
     assert tray.output().count("api (") == 1
+
+
+@pytest.mark.parametrize(
+    ("tool", "given", "turn", "left"),
+    [
+        ("CronCreate", {"cron": "0 4 * * *", "recurring": True}, "finished", ["schedule"]),
+        ("ScheduleWakeup", {"delaySeconds": 900, "reason": "CI", "noop": False}, "interrupted", []),
+    ],
+)
+def test_a_cron_job_comes_back_and_a_wake_up_is_cut_off(world, real, tool, given, turn, left):
+    real.call(real.start(BYPASS), tool, prompt="Look again", **given)
+    until_it_runs("schedule")
+    world.reboot()
+
+    assert world.cli("resume", "--apply").returncode == 0
+
+    until(lambda: only().activity == "ready", only)
+    assert (only().turn, [work.kind for work in only().background]) == (turn, left)

@@ -108,7 +108,7 @@ def test_a_subagents_question_is_found_in_its_own_transcript(path):
 def test_work_is_open_until_its_end_is_reported(path, then, left):
     write(path, *shell("b1"))
     following = WorkReader(path)
-    assert following.read() == (("shell", "the tests", NOON, 0, "", 0),)
+    assert [work[:3] for work in following.read()] == [("shell", "the tests", NOON)]
 
     write(path, *then)
 

@@ -171,6 +171,7 @@ def _about_sessions(alert: Alert) -> tuple[str, str, str]:
 
 
 def titled(title: str, subject: Subject | Outcome) -> str:
+    """Return the title with the session's task after it."""
     return f"{title} · {plain(subject.task, _LONGEST_TASK)}" if subject.task else title
 
 
@@ -190,12 +191,15 @@ def _in_a_list(subject: Subject | Outcome) -> str:
 
 
 def _said(session: Session, between: str = " ") -> str:
+    """Return its question; or what still runs, and its reply."""
     if session.verdict in QUESTIONS:
         return session.detail or ""
     if session.colour is not Colour.GREEN:
         return ""
-    work = background_of(session)
-    return between.join(filter(None, (work and f"{work[0].upper()}{work[1:]}.", quoted(session))))
+    parts = [quoted(session)]
+    if work := background_of(session):
+        parts.insert(0, f"{work[0].upper()}{work[1:]}.")
+    return between.join(parts).strip()
 
 
 def _what_happened(verdict: Verdict, session: Session) -> str:
@@ -234,12 +238,12 @@ def offer(lost: tuple[Absent, ...]) -> Message:
     were = "was" if len(lost) == 1 else "were"
     title = f"{count(len(lost), 'session')}{where} {were} running {_before_the_loss(lost)}"
     ready = [one for one in lost if not one.held_back]
-    lines = [named(ready)]
+    lines = []  # the warnings come first, since a desktop may cut a long list short
     if bypassed := [_among(one, lost) for one in ready if one.bypasses]:
         lines.append(f"With permissions bypassed: {listed(bypassed)}")
     if interrupted := [_among(one, lost) for one in ready if one.turn is Turn.INTERRUPTED]:
         lines.append(f"{cut_off(len(interrupted))}: {listed(interrupted)}")
-    lines += waiting_for_terminals(ready)
+    lines += [named(ready), *waiting_for_terminals(ready)]
     body = joined(*lines, cut(held_back(lost)), "" if ready else ways_to_resume(lost))
     resume_all = Request(Resume, tuple(ready)) if ready else None
     dismiss = Request(Dismiss, lost)

@@ -50,6 +50,7 @@ class Work(NamedTuple):
     due_at: float = 0  # when a schedule next runs, or a monitor expires
     cron: str = ""  # of a schedule that repeats
     delay: float = 0  # Claude Code spreads its schedules out, each by a fixed time
+    outlasts_its_process: bool = False  # `--resume` brings a cron job back, and not a wake-up
 
     def next_run_after(self, moment: float) -> float:
         """Return when a schedule first runs from then on; 0 if it never does."""
@@ -154,9 +155,16 @@ class WorkReader:
             key = _WAKE_UP
         if (work := self._open.pop(key, None)) is None and key != _WAKE_UP:
             description = _described(event.field("prompt"))
-            work = Work(Kind.SCHEDULE, description, at, cron=event.field("cron") or "")
+            work = Work(
+                Kind.SCHEDULE,
+                description,
+                at,
+                cron=event.field("cron") or "",
+                outlasts_its_process=True,
+            )
         if work and work.cron:
-            self._open[key] = work._replace(due_at=work._replace(due_at=0).next_run_after(at + 1))
+            has_run = work._replace(due_at=0)
+            self._open[key] = work._replace(due_at=has_run.next_run_after(at + 1))
 
     def _take_reports(self, event: Event) -> None:
         for task, _, status, summary in _FINAL_REPORT.findall(event.text):
@@ -185,6 +193,7 @@ def _schedule(details: dict[str, Any], given: dict[str, Any], description: str, 
         due_at=due_at,
         cron="" if details.get("recurring") is False else cron,
         delay=max(due_at - tick, 0) if tick else 0,
+        outlasts_its_process=True,
     )
 
 

@@ -38,6 +38,12 @@ def only_agents_work(seen: Observation) -> bool:
     return has_replied and any(work.kind is Kind.AGENT for work in running_in(seen))
 
 
+def would_lose_work(seen: Observation) -> bool:
+    """Return True if some of its background work would not come back with the conversation."""
+    has_a_wake_up = any(not work.outlasts_its_process for work, _ in _schedules(seen))
+    return has_a_wake_up or bool(running_in(seen))
+
+
 def next_run(seen: Observation) -> float | None:
     return min((due_at for _, due_at in _schedules(seen)), default=None)
 
@@ -47,21 +53,21 @@ def _as_shown(work: Work) -> BackgroundWork:
 
 
 def _unfinished(seen: Observation, file: SessionFile) -> list[Work]:
-    """Return what this process has started. Nothing but a schedule outlasts a process."""
-    return [
-        work
-        for work in seen.conversation.work
-        if work.kind is not Kind.SCHEDULE
-        and work.since >= file.started_at
-        and not 0 < work.due_at < seen.now
-    ]
+    started = (work for work in _in_force(seen, file) if work.kind is not Kind.SCHEDULE)
+    return [work for work in started if not 0 < work.due_at < seen.now]
+
+
+def _in_force(seen: Observation, file: SessionFile) -> list[Work]:
+    """Return the open work, less what ended with an earlier process."""
+    works = seen.conversation.work
+    return [work for work in works if work.outlasts_its_process or work.since >= file.started_at]
 
 
 def _schedules(seen: Observation) -> list[tuple[Work, float]]:
     """Return each schedule that is still in force, with the time of its next run."""
     if (file := seen.file) is None:
         return []
-    schedules = (work for work in seen.conversation.work if work.kind is Kind.SCHEDULE)
+    schedules = (work for work in _in_force(seen, file) if work.kind is Kind.SCHEDULE)
     dated = [(work, work.next_run_after(file.started_at)) for work in schedules]
     is_free = statuses.status_of(file) is statuses.Status.IDLE
     return [

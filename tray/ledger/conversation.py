@@ -4,7 +4,7 @@ import time
 from pathlib import Path
 
 from tray.claude import history, settings, transcripts
-from tray.claude.background_work import Kind, WorkReader
+from tray.claude.background_work import WorkReader
 from tray.claude.digest import Digest, DigestReader
 from tray.claude.home import find_transcript
 from tray.claude.topic import TaskReader
@@ -60,7 +60,7 @@ def with_its_lost_work(record: Record) -> Record:
     unfinished = [
         work
         for work in reader.read(far_back_to=started_at)
-        if work.kind is not Kind.SCHEDULE and work.since >= started_at
+        if not work.outlasts_its_process and work.since >= started_at
     ]
     # Not every end is written down, so a scan that has since seen it without any knows better.
     has_died = any(

@@ -8,7 +8,7 @@ from tray.base.clock import Clock
 from tray.base.processes import jobs
 from tray.claude import relaunch
 from tray.claude.statuses import is_at_own_dialog, is_background_job, job_of
-from tray.judge import facts
+from tray.judge import background, facts
 from tray.ledger import new_record
 from tray.ledger.former import lacking_in
 from tray.ledger.new_record import Running
@@ -192,7 +192,7 @@ def _in_its_turn(record: Record, session: Session, seen: Observation) -> Record:
         turn_since=session.turn_since,
         visited_at=max(last.visited_at, session.turn_since if is_seen or session.attended else 0),
         continue_at=last.continue_at if session.turn is Turn.INTERRUPTED else 0,
-        has_background_work=bool(session.still_running),
+        has_background_work=background.would_lose_work(seen),
     )
 
 

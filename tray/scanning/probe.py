@@ -1,6 +1,5 @@
 """Whether the service answers. This is claude-tray's only network request."""
 
-import base64
 import contextlib
 import http.client
 import ssl
@@ -25,7 +24,7 @@ class Probe:
                 context.load_verify_locations(route.certificates)  # as Claude Code does
         self._opener = urllib.request.OpenerDirector()
         self._opener.addheaders = [("User-Agent", "claude-tray")]
-        self._opener.add_handler(_SessionsProxy(route))
+        self._opener.add_handler(urllib.request.ProxyHandler(_proxies_of(route)))
         self._opener.add_handler(urllib.request.HTTPHandler())
         self._opener.add_handler(urllib.request.HTTPSHandler(context=context))
         self._opener.add_handler(urllib.request.UnknownHandler())
@@ -43,26 +42,9 @@ class Probe:
             raise Refused(f"the service answers with status {status}")
 
 
-class _SessionsProxy(urllib.request.BaseHandler):
-    """Sends a request through a session's proxy. urllib's own handler goes by our `no_proxy`."""
-
-    handler_order = 100
-
-    def __init__(self, route: Route) -> None:
-        self._route = route
-
-    def http_request(self, request: urllib.request.Request) -> urllib.request.Request:
-        route = self._route
-        exceptions = {"no": route.no_proxy}
-        if route.proxy and not urllib.request.proxy_bypass_environment(request.host, exceptions):  # type: ignore[attr-defined]
-            proxy = urllib.parse.urlsplit(
-                route.proxy if "//" in route.proxy else f"//{route.proxy}"
-            )
-            login, _, address = proxy.netloc.rpartition("@")
-            if login:
-                encoded = base64.b64encode(urllib.parse.unquote_to_bytes(login)).decode()
-                request.add_header("Proxy-Authorization", f"Basic {encoded}")
-            request.set_proxy(address, proxy.scheme or "http")
-        return request
-
-    https_request = http_request
+def _proxies_of(route: Route) -> dict[str, str]:
+    address = urllib.parse.urlsplit(route.url)
+    is_exempt = urllib.request.proxy_bypass_environment(  # type: ignore[attr-defined]
+        address.netloc, {"no": route.no_proxy}
+    )
+    return {address.scheme: route.proxy} if route.proxy and not is_exempt else {}
