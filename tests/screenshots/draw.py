@@ -26,7 +26,7 @@ DELETE = {"command": "PGPASSWORD=hunter2 psql -h prod -c 'DELETE FROM orders WHE
 QUESTION = {"questions": [{"question": "Mock Stripe, or use its test mode?"}]}
 STILL = 3  # seconds for things to fade in
 IN_THE_DOCS = {
-    (Kde, "menu"): ("menu.png", (0, HEIGHT - 380, WIDTH, HEIGHT)),
+    (Kde, "menu"): ("menu.png", (WIDTH - 790, HEIGHT - 420, WIDTH, HEIGHT)),
     (Gnome, "notification"): ("notification.png", (WIDTH // 2 - 265, 0, WIDTH // 2 + 265, 130)),
 }
 
@@ -74,9 +74,12 @@ def pictures(kind, number):
         until(lambda: desktop.entry("3 need you"))
         time.sleep(STILL)
         desktop.click_icon(3 if kind is Sway else 1)
-        desktop.click_text(r"\d ?finished$" if number == 12 else r"\d ?idle", desktop.menu_area)
         time.sleep(STILL)
         yield "menu", desktop.screenshot()
+
+        desktop.click_text(r"\d ?finished$" if number == 12 else r"\d ?idle", desktop.menu_area)
+        time.sleep(STILL)
+        yield "submenu", desktop.screenshot()
 
 
 if __name__ == "__main__":

@@ -3,7 +3,6 @@
 import contextlib
 import http.client
 import ssl
-import urllib.parse
 import urllib.request
 
 from tray.base.errors import Refused, reason
@@ -43,8 +42,8 @@ class Probe:
 
 
 def _proxies_of(route: Route) -> dict[str, str]:
-    address = urllib.parse.urlsplit(route.url)
+    scheme, _, address = route.url.lower().partition("://")
     is_exempt = urllib.request.proxy_bypass_environment(  # type: ignore[attr-defined]
-        address.netloc, {"no": route.no_proxy}
+        address.partition("/")[0], {"no": route.no_proxy}
     )
-    return {address.scheme: route.proxy} if route.proxy and not is_exempt else {}
+    return {scheme: route.proxy} if route.proxy and not is_exempt else {}
