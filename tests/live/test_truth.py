@@ -1,6 +1,7 @@
 """Green means well, sessions can be told apart, and an exit status says what happened."""
 
 import http.server
+import json
 import os
 import shutil
 import signal
@@ -349,3 +350,38 @@ def test_words_before_a_tool_call_are_no_reply_while_a_subagent_runs(world, stop
     world.claude(name="api", records=records, status="busy")
 
     assert (named("api").turn, named("api").background[0].description) == (turn, "a review")
+
+
+def test_it_is_not_green_before_a_host_has_answered(world, healthy):
+    world.program("ssh", "exec sleep 600")
+    hosts = '{"format": 1, "hosts": [{"name": "box", "target": "box.invalid"}]}'
+    world.configure("").with_name("hosts.json").write_text(hosts)
+
+    watch = world.spawn(TRAY, "watch", "--format", "waybar")
+
+    until(lambda: "\n" in watch.output(), "a line")
+    first = json.loads(watch.output().splitlines()[0])
+    assert (first["class"], first["tooltip"]) == ("grey", "box has not answered yet")
+
+
+def test_an_editor_that_was_started_from_a_pane_has_no_pane_on_any_host(world, there):
+    there.bind()
+    claude = there.claude(entrypoint="claude-vscode", link="dropped")
+    there.claude("-p", entrypoint="claude-vscode")  # as when such a session runs it
+
+    (row,) = world.json("status")["sessions"]
+
+    assert (row["verdict"], row["in_editor"], row["pane"]) == ("reconnectable", True, None)
+    assert world.cli("reconnect", "--apply", "--host", row["host"]).returncode == 1
+    assert claude.keys_received() == b""
+
+
+@pytest.mark.parametrize(
+    ("folder", "name"), [(".cursor", "Cursor"), (".vscode-server", "VS Code"), (".trae", "Trae")]
+)
+def test_a_fork_is_known_by_where_its_extension_is(world, folder, name, monkeypatch):
+    world.claude(entrypoint="claude-vscode")
+    program = f"{world.home}/{folder}/extensions/anthropic.claude-code-2.1.358/resources/claude"
+    monkeypatch.setattr("tray.base.processes.argv", lambda _: [program])
+
+    assert scan().sessions[0].terminal == name

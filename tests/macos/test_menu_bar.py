@@ -27,13 +27,14 @@ def test_the_menu_reconnects_and_quits(world, mac):
 
 
 def test_a_click_in_an_open_menu_runs_the_row_that_was_seen(world, mac):
-    other = world.claude("--name", "api")
+    other, first = world.claude("--name", "api"), world.claude("--name", "db", link="dropped")
     seen = world.claude("--name", "web", link="dropped")
     user = mac.start_tray()
     user.open_menu()
-    other.set(link="dropped")
+    assert list(user.rows())[3].startswith("web")
+    first.set(link="up"), other.set(link="dropped")
     until(lambda: row_of(user, "api"), "the new menu")
-    assert list(user.rows())[2].startswith("api")  # where `web` is in the open one
+    assert list(user.rows())[3].startswith("api")  # where `web` is in the open one
 
     user.click("web", "Reconnect")
 
