@@ -385,3 +385,17 @@ def test_a_fork_is_known_by_where_its_extension_is(world, folder, name, monkeypa
     monkeypatch.setattr("tray.base.processes.argv", lambda _: [program])
 
     assert scan().sessions[0].terminal == name
+
+
+@pytest.mark.parametrize(("prompt", "colour"), [("WORK 600", "grey"), ("hello", "green")])
+def test_one_that_ends_mid_turn_in_a_plain_terminal_is_not_green_meanwhile(
+    world, healthy, prompt, colour, monkeypatch
+):
+    monkeypatch.setattr("tray.ledger.states.SETTLE_SECONDS", 600)
+    monkeypatch.setattr("tray.ledger.why_it_ended.SETTLE_SECONDS", 600)
+    claude = world.outside_tmux(say=prompt)
+    scan()
+
+    claude.kill(signal.SIGTERM)
+
+    assert scan().colour == colour

@@ -14,7 +14,12 @@ from tray.actions.resume import Resume
 from tray.base import processes
 from tray.base.text import duration, plain
 from tray.claude import history
-from tray.claude.transcripts import events_from_end, is_a_teammates, is_an_editors, summarize
+from tray.claude.transcripts import (
+    events_from_end,
+    is_a_teammates,
+    summarize,
+    was_written_in_an_editor,
+)
 from tray.ledger import conversation, lost, new_record
 from tray.ledger.record import Record
 from tray.model import Absent, Snapshot, Subject, targets
@@ -108,7 +113,7 @@ def _candidates(paths: list[Path], panes: list[Pane]) -> Iterator[tuple[Record, 
                 Path(record.home), {record.id: summary.updated_at - 5}
             )
             is_over = was_closed or conversation.last_word(record).continued_in
-            is_restored_by_another = is_a_teammates(path) or is_an_editors(path)
+            is_restored_by_another = is_a_teammates(path) or was_written_in_an_editor(path)
             if summary.turns and summary.interactive and not (is_over or is_restored_by_another):
                 yield record, gap
 

@@ -66,13 +66,16 @@ def has_messages(path: Path) -> bool:
 
 
 def is_a_teammates(path: Path) -> bool:
-    last = next((event for event in events_from_end(path, 2**20) if event.is_turn), None)
-    return bool(last and last.field("teamName") and last.field("agentName"))
+    last = _last_message(path)
+    return bool(last.field("teamName") and last.field("agentName"))
 
 
-def is_an_editors(path: Path) -> bool:
-    last = next((event for event in events_from_end(path, 2**20) if event.is_turn), None)
-    return last is not None and last.field("entrypoint") in EDITOR_ENTRYPOINTS
+def was_written_in_an_editor(path: Path) -> bool:
+    return _last_message(path).field("entrypoint") in EDITOR_ENTRYPOINTS
+
+
+def _last_message(path: Path) -> Event:
+    return next((event for event in events_from_end(path, 2**20) if event.is_turn), Event({}))
 
 
 def summarize(path: str | Path) -> Summary:

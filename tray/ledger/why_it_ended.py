@@ -97,7 +97,7 @@ class Inquiry:
         terminal = _terminal_of(record)
         beside = (one for one in self._of_its_boot if terminal and _terminal_of(one) == terminal)
         went_on_until = max((one.last_seen for one in beside), default=0)
-        return went_on_until - record.last_seen > PROVISIONAL_SECONDS and not self._was_mid_turn()
+        return went_on_until - record.last_seen > PROVISIONAL_SECONDS and not was_mid_turn(record)
 
     def _pane_closed(self) -> bool:
         place = self._record.place
@@ -173,7 +173,7 @@ class Inquiry:
         expects_a_hook = record.run.hooked and settings.has_hook(Path(record.home), hooks.END)
         if expects_a_hook and not record.ending.exit_reason:
             return "its process is gone, and ran no hook as it went"
-        if self._pane_stayed() and self._was_mid_turn():
+        if self._pane_stayed() and was_mid_turn(record):
             return "a signal ended it in the middle of a turn"
         return None
 
@@ -184,12 +184,6 @@ class Inquiry:
         waited = self._clock.uptime() - record.ending.left_at
         has_settled = record.state is State.LEAVING and waited >= SETTLE_SECONDS
         return bool(is_listed or has_settled) and not self._pane_closed()
-
-    def _was_mid_turn(self) -> bool:
-        last, digest = conversation.last_turn(self._record), conversation.last_word(self._record)
-        turn, since = turns.after_a_death(last, digest)
-        was_cut_off_earlier = digest.error or since < self._record.run.started_at
-        return turn is Turn.INTERRUPTED and not was_cut_off_earlier
 
     def _error_of_server(self) -> str | None:
         place = self._record.place
@@ -229,6 +223,14 @@ class Inquiry:
 
     def _booted_at(self) -> float:
         return self._clock.now() - self._clock.uptime()
+
+
+def was_mid_turn(record: Record) -> bool:
+    """Return True if the end of this process cut a turn, or its background work, off."""
+    last, digest = conversation.last_turn(record), conversation.last_word(record)
+    turn, since = turns.after_a_death(last, digest)
+    was_cut_off_earlier = digest.error or since < record.run.started_at
+    return turn is Turn.INTERRUPTED and not was_cut_off_earlier
 
 
 def closed_by_exit(records: Iterable[Record]) -> set[str]:

@@ -23,7 +23,8 @@ from tray.ledger.lost import AbsenteeList, awaited_by
 from tray.ledger.private_values import KeyringSync
 from tray.ledger.record import Record
 from tray.ledger.review import Review
-from tray.ledger.why_it_ended import Circumstances
+from tray.ledger.states import State
+from tray.ledger.why_it_ended import Circumstances, was_mid_turn
 from tray.model import (
     LOCAL,
     Absent,
@@ -172,7 +173,11 @@ class Machine:
             tuple(self._waiting(one, records[one.id], sighting.survey) for one in lost),
             closed,
             hosts=(Host(LOCAL, "up" if sessions else "down"),),
-            blind_spots=(*sighting.blind_spots, *self._lack_of_a_network(judged.sessions)),
+            blind_spots=(
+                *sighting.blind_spots,
+                *self._lack_of_a_network(judged.sessions),
+                *_undecided_ends(records),
+            ),
             warnings=tuple(twins.warnings_of(sessions)),
         )
 
@@ -208,6 +213,15 @@ class Machine:
             yield
         finally:
             self._lock.release()
+
+
+def _undecided_ends(records: Mapping[str, Record]) -> list[str]:
+    """Return a blind spot for each session that has ended mid-turn, and may yet prove crashed."""
+    return [
+        f"{plain(record.name, 80)} has ended mid-turn, and it is not yet known why"
+        for record in records.values()
+        if record.state is State.LEAVING and was_mid_turn(record)
+    ]
 
 
 def _as_recorded(session: Session, records: Mapping[str, Record]) -> Session:
