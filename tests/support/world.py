@@ -299,10 +299,22 @@ class World:
         return found
 
     def find(self, session_id, socket=None):
-        """The stand-in that now runs this conversation."""
-        pid = until(lambda: self.session_files().get(session_id), "the session")["pid"]
-        pane_id = psutil.Process(pid).environ()["TMUX_PANE"]
-        return Claude(self, pid, Pane(self, pane_id, socket))
+        """The stand-in that now runs this conversation.
+
+        During a restart the old process may end while it is asked about. Then wait for the next.
+        """
+
+        def look():
+            file = self.session_files().get(session_id)
+            if file is None:
+                return None
+            try:
+                pane_id = psutil.Process(file["pid"]).environ()["TMUX_PANE"]
+            except (psutil.Error, KeyError):  # a process that is ending may have no variables
+                return None
+            return Claude(self, file["pid"], Pane(self, pane_id, socket))
+
+        return until(look, "the session, in a tmux pane")
 
     def runner_of(self, session_id):
         """The same, in any terminal."""
