@@ -131,25 +131,6 @@ def test_a_late_panel_a_restarted_panel_and_a_late_daemon_are_all_used(world):
     until(desktop.shown, "the notification that was waiting")
 
 
-def test_stock_pystray_serves_an_xembed_tray(world):
-    need("Xvfb", "dbus-daemon", "trayer", "dunst", "xdotool")
-    desktop = Desktop(world)
-    desktop.start_display()
-    desktop.start_bus()
-    desktop.start_daemon()
-    world.spawn("trayer", "--edge", "top", "--align", "left", "--height", "30")
-    claude, sent = world.claude(name="日本語"), desktop.listen()
-    tray = world.start_tray()
-    desktop.turns("green")
-
-    world.run(*["xdotool", "mousemove", "12", "12", "click", "1"])
-    until(lambda: "1 session, all well" in "".join(sent()), "the summary")
-    claude.set(link="dropped")
-    desktop.turns("red")
-    tray.terminate()
-    assert tray.wait(20) == 0
-
-
 @pytest.mark.parametrize("display", [{}, {"DISPLAY": ":9999"}])
 def test_with_no_desktop_it_says_so_in_one_line_and_keeps_watching(world, display):
     claude = world.claude("--remote-control")

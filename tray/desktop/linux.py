@@ -142,9 +142,9 @@ class LinuxDesktop:
                 self._is_settled = self._registered and not variables
             await self._fit_the_panel()
             has_xembed = not self._registered and await asyncio.to_thread(xembed.tray_exists)
-            if not has_xembed:
+            if not has_xembed or (self._fallback and self._fallback.has_ended):
                 self._drop_fallback()
-            elif self._fallback is None:
+            if has_xembed and self._fallback is None:
                 self._start_fallback()
             self._report(has_daemon=bool(self._bus and await server_on(self._bus)))
             self._press(Simple.DESKTOP_CHANGED)
