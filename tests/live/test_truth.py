@@ -146,7 +146,7 @@ def test_a_transcript_that_raises_makes_only_its_session_unknown(world, healthy,
     monkeypatch.setattr(
         reader.ConversationReader,
         "read",
-        lambda self, file, digest: 1 / 0 if file.pid == bad.pid else read(self, file, digest),
+        lambda self, file, *rest: 1 / 0 if file.pid == bad.pid else read(self, file, *rest),
     )
 
     assert (named("bad").verdict, named("well").verdict) == ("unknown", "connected")

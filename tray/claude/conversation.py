@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
+from tray.base import files
 from tray.claude import history, questions, statuses, topic
 from tray.claude.background_work import Work, WorkReader
 from tray.claude.digest import Digest, Exchange, Stage
@@ -28,8 +29,18 @@ class ConversationReader:
         self._reply: Exchange | None = None
         self._dialog_at = 0.0
         self._last = Conversation()
+        self._read_from: tuple[SessionFile, Digest, files.Stamp | None] | None = None
 
-    def read(self, file: SessionFile, digest: Digest) -> Conversation:
+    def read(self, file: SessionFile, digest: Digest, stamp: files.Stamp | None) -> Conversation:
+        """Return the conversation. `stamp` is the transcript's, as the digest was read."""
+        # What a dialog asks can stand in other files, which the stamp does not cover.
+        is_at_a_dialog = statuses.status_of(file) is statuses.Status.WAITING
+        if is_at_a_dialog or (file, digest, stamp) != self._read_from:
+            self._last = self._read_anew(file, digest)
+            self._read_from = (file, digest, stamp)
+        return self._last
+
+    def _read_anew(self, file: SessionFile, digest: Digest) -> Conversation:
         # A session in a terminal that says `idle` has nothing running, which spares a long search.
         may_have_work = file.names_an_editor or not statuses.says_nothing_runs(file)
         asks = statuses.asks_about_a_call(file)
@@ -46,7 +57,6 @@ class ConversationReader:
                 opening=topic.last_opening(self._path),
                 blocked_call=questions.blocked_by_auto_mode(self._path, file.cwd),
             )
-        self._last = now
         return now
 
     def _side_question_at(self, file: SessionFile) -> float:

@@ -195,13 +195,13 @@ class DigestReader:
         self.path = path
         self.digest = Digest()
         self.exists = False
-        self._stamp: files.Stamp | None = None
+        self.stamp: files.Stamp | None = None  # of the transcript, when it was last read
         self._offset = 0
         self._since = float("inf")
 
     def read(self, since: float = 0) -> Digest:
         """Bring the digest up to date. Remote Control records from before `since` may be missed."""
-        stamp, last = files.stamp(self.path), self._stamp
+        stamp, last = files.stamp(self.path), self.stamp
         deep_enough = since >= self._since or self.digest.notice is not None
         self.exists = stamp is not None
         if stamp is None or (stamp == last and deep_enough):
@@ -221,7 +221,7 @@ class DigestReader:
                     self._since = since
         except OSError as error:
             log_fault(f"Skipped {self.path}: {reason(error)}")
-        self._stamp = stamp
+        self.stamp = stamp
         return self.digest
 
     def _onward(self, file: BinaryIO) -> Iterable[Event]:

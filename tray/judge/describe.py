@@ -101,7 +101,7 @@ def _abilities(seen: Observation) -> Ability:
 
 def _is_starting(seen: Observation, judgement: Judgement) -> bool:
     """Return True while a session only lacks its file, or makes its first connection."""
-    if not seen.is_coming_or_going or seen.process in facts.HALTED or seen.blind:
+    if seen.now >= seen.grace_until or seen.process in facts.HALTED or seen.blind:
         return False
     if judgement.verdict is Verdict.RECONNECTING:
         return not (seen.file and seen.file.was_connected and seen.memory.up_at)

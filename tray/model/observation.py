@@ -67,7 +67,7 @@ class Observation:
     conversation: Conversation = field(default=Conversation(), repr=False)
     editor: Editor | None = None
     is_nested: bool = False  # in a terminal that a program in its pane has made, as Neovim does
-    is_coming_or_going: bool = False  # it has only just started, or has just removed its file
+    grace_until: float = 0  # until then it has only just started, or has just removed its file
     is_in_an_outage: bool = False  # the service does not answer by its route
     link_is_silent: bool = False  # it receives nothing; only looked up in an editor
 

@@ -38,6 +38,8 @@ class _Last(NamedTuple):
     memory: Memory
     was_just_tried: bool
     session: Session
+    may_change: bool  # with time alone
+    turn_basis: tuple[Record | None, float]  # its record and its last input
 
 
 class Judging:
@@ -65,9 +67,10 @@ class Judging:
             ours = attempts.get(seen.key)
             was_just_tried = bool(ours and 0 <= self._clock.uptime() - ours.last < MANUAL_INTERVAL)
             if last and last[:3] == (seen, memory, was_just_tried) and _still_holds(last, now):
-                session = last.session
+                session, may_change = last.session, False
             else:
                 session, memory = _describe(replace(seen, memory=memory, now=now))
+                may_change = _may_change(session)
                 if was_just_tried and session.link in MENDABLE and not session.reconnect_refusal:
                     session = replace(session, reconnect_refusal=_JUST_TRIED)
             failed = failures(ours, memory)
@@ -79,12 +82,16 @@ class Judging:
             if (failed, attended) != (session.failed_attempts, session.attended):
                 session = replace(session, failed_attempts=failed, attended=attended)
             record = None if seen.editor else records.get(session.id or "")
-            session = _in_its_turn(session, record, input_at or _last_input_without_a_pane(seen))
+            turn_basis = (record, input_at or _last_input_without_a_pane(seen))
+            if not (last and session is last.session and turn_basis == last.turn_basis):
+                session = _in_its_turn(session, *turn_basis)
             is_worth_asking = attended and has_news(session)
             in_view = bool(viewer and is_worth_asking and _is_in_view(viewer, now - input_at))
             if in_view != session.in_view:
                 session = replace(session, in_view=in_view)
-            self._last[seen.key] = _Last(seen, memory, was_just_tried, session)
+            self._last[seen.key] = _Last(
+                seen, memory, was_just_tried, session, may_change, turn_basis
+            )
         learnt = {
             k: last.memory for k, last in self._last.items() if last.memory != memories.get(k)
         }
@@ -141,6 +148,12 @@ def _describe(seen: Observation) -> tuple[Session, Memory]:
         return replace(unknown, pid=seen.pid, since=seen.now), seen.memory
 
 
+def _may_change(session: Session) -> bool:
+    """Return True if time alone could change how this session is judged."""
+    seen = session.observation
+    return seen is None or session.starting or may_change_with_time(seen)
+
+
 def _still_holds(last: _Last, now: float) -> bool:
     seen = last.session.observation
-    return seen is not None and now >= seen.now and not may_change_with_time(seen)
+    return seen is not None and now >= seen.now and not last.may_change

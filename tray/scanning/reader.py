@@ -135,7 +135,7 @@ class SessionReader:
             conversation=self._conversation,
             editor=self.editor,
             is_nested=pane is not None and pane.pid != process.leader and not process.defunct,
-            is_coming_or_going=self._is_coming_or_going(file),
+            grace_until=self._grace_until(file),
             link_is_silent=self._link_is_silent(file),
         )
 
@@ -144,25 +144,26 @@ class SessionReader:
             return
         try:
             self._digest = self._digest_for(file)
-            assert self._conversation_reader is not None
-            self._conversation = self._conversation_reader.read(file, self._digest)
+            assert self._transcript is not None and self._conversation_reader is not None
+            stamp = self._transcript.stamp
+            self._conversation = self._conversation_reader.read(file, self._digest, stamp)
             self._fault = None
         except Exception as error:  # one transcript must never hide the other sessions
             self._fault = f"its transcript could not be read: {reason(error)}"
             log_fault(f"Process {self._pid}: {self._fault}")
 
-    def _is_coming_or_going(self, file: SessionFile | None) -> bool:
-        now = time.time()
-        is_new = now - self._began_at < _START_SECONDS
+    def _grace_until(self, file: SessionFile | None) -> float:
+        """Return the time until which it counts as starting or as exiting."""
+        end_of_start = self._began_at + _START_SECONDS
         if file is not None:
             self._file_missed_at = None
-            return is_new
+            return end_of_start
         if files.stamp(sessions_folder(self.home) / f"{self._pid}.json"):  # it is damaged
-            return False
+            return 0
         if self._transcript is None:  # it has never had a file
-            return is_new
-        self._file_missed_at = self._file_missed_at or now
-        return now - self._file_missed_at < _EXIT_SECONDS
+            return end_of_start
+        self._file_missed_at = self._file_missed_at or time.time()
+        return self._file_missed_at + _EXIT_SECONDS
 
     def _link_is_silent(self, file: SessionFile | None) -> bool:
         """In an editor, Claude Code tells a drop only to the editor, and writes nothing down."""
