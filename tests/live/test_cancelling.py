@@ -1,5 +1,6 @@
 """Resume all stops after the session that is under way."""
 
+import os
 import signal
 
 import psutil
@@ -51,6 +52,20 @@ def test_a_shell_that_is_slow_to_start_is_not_waited_for(world):
     command.terminate()
 
     assert command.wait(30) == 1 and len(scan().lost) == 3
+
+
+@pytest.mark.linux_only("only there can a signal be sent to one thread")
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_a_signal_that_lands_on_a_worker_thread(world, number):
+    """The kernel may hand a signal to any thread, and prefers the one whose id was given."""
+    lose_three(world)
+    command = world.spawn(TRAY, "resume", "--apply")
+
+    def signal_a_worker():
+        threads = [thread.id for thread in psutil.Process(command.pid).threads()]
+        os.kill(min(set(threads) - {command.pid}), number)
+
+    assert stop_at_the_first(world, command, signal_a_worker) == 1
 
 
 @pytest.mark.mac

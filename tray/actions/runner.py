@@ -1,6 +1,7 @@
 """The one way in which an action is run: select, still offered?, guard, run, log."""
 
 import contextlib
+import functools
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +14,7 @@ from tray.actions.staleness import NoLongerOffered, still_offered
 from tray.base.errors import Cancelled, NothingToDo, NotNow, Refused, StoreError, TrayError, reason
 from tray.base.masking import masked
 from tray.base.text import plain
+from tray.base.waiting import results_in_order
 from tray.model import Outcome, Result, Snapshot, Subject
 from tray.model.targets import everyone_in, target_of
 
@@ -82,14 +84,22 @@ def _run(
     # The choice is made under the lock, so that a second process finds the work done.
     with action.whole_run() if apply else contextlib.nullcontext():
         chosen = sorted(select(action.machine.update().snapshot), key=rank_of)
+        turns = [threading.Event() for _ in range(len(chosen) + 1)]
+        turns[0].set()
+        jobs = [
+            functools.partial(outcome_for, one, turns[index], turns[index + 1])
+            for index, one in enumerate(chosen)
+        ]
         with ThreadPoolExecutor(action.at_once) as pool:
-            each = pool.map if action.at_once > 1 else map
-            turns = [threading.Event() for _ in range(len(chosen) + 1)]
-            turns[0].set()
-            for outcome in each(outcome_for, chosen, turns, turns[1:]):
-                outcomes.append(outcome)
-                if progress:
-                    progress(outcome)
+            if action.at_once > 1:
+                results = results_in_order([pool.submit(job) for job in jobs])
+            else:
+                results = (job() for job in jobs)
+            with contextlib.closing(results):
+                for outcome in results:
+                    outcomes.append(outcome)
+                    if progress:
+                        progress(outcome)
         if any(outcome.result in (Result.DONE, Result.FAILED) for outcome in outcomes):
             action.machine.update()
     return outcomes

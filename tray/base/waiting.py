@@ -2,12 +2,14 @@
 
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import Future, wait
 from typing import TypeVar
 
 from tray.base.errors import Cancelled
 
 T = TypeVar("T")
+_SIGNAL_DELAY_SECONDS = 0.05
 
 
 class Cancel:
@@ -39,6 +41,20 @@ def poll(
             cancel.check()
         time.sleep(pause)
     return result
+
+
+def results_in_order(futures: Sequence[Future[T]]) -> Generator[T, None, None]:
+    """Yield each future's result. If the caller stops early, cancel those that have not begun."""
+    try:
+        for future in futures:
+            # Python runs a signal's handler in the main thread, and only while that is awake.
+            # A signal that the kernel gives to a worker would not end a wait without a timeout.
+            while not future.done():
+                wait([future], timeout=_SIGNAL_DELAY_SECONDS)
+            yield future.result()
+    finally:
+        for future in futures:
+            future.cancel()
 
 
 def side_by_side(jobs: Sequence[Callable[[], object]]) -> None:
