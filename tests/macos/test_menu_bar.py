@@ -32,9 +32,10 @@ def test_a_click_in_an_open_menu_runs_the_row_that_was_seen(world, mac):
     user = mac.start_tray()
     user.open_menu()
     assert list(user.rows())[3].startswith("web")
-    first.set(link="up"), other.set(link="dropped")
-    until(lambda: row_of(user, "api"), "the new menu")
-    assert list(user.rows())[3].startswith("api")  # where `web` is in the open one
+    first.set(link="up")
+    other.set(link="dropped")
+    # A scan that is under way may see only the second change, so `api` may first be a row lower.
+    until(lambda: list(user.rows())[3].startswith("api"), "`api` to take the place of `web`")
 
     user.click("web", "Reconnect")
 
