@@ -23,9 +23,13 @@ class NSSet(NSObject, tuple):
 
 class Centre:
     def __init__(self, answer):
-        """The user's answer: allowed, denied or unanswered. A failing one allows, and refuses."""
+        """The user's answer: allowed, denied or unanswered.
+
+        A failing one allows, and refuses. A slow one shows a notification, and confirms that only
+        once the user has responded.
+        """
         self.answer, self.delivered, self.delegate = answer, {}, None
-        self._categories, self._asking = NSSet(), []
+        self._categories, self._asking, self._unconfirmed = NSSet(), [], []
 
     def currentNotificationCenter(self):
         return self
@@ -48,9 +52,14 @@ class Centre:
         _later(handler, self._categories)
 
     def addNotificationRequest(self, request, withCompletionHandler):
-        if self.answer == "allowed":
+        if self.answer == "slow":
+            self._unconfirmed.append(withCompletionHandler)
             self.delivered[request.identifier] = request
-        _later(withCompletionHandler, None if self.answer == "allowed" else _NOT_ALLOWED)
+        elif self.answer == "allowed":
+            self.delivered[request.identifier] = request
+            _later(withCompletionHandler, None)
+        else:
+            _later(withCompletionHandler, _NOT_ALLOWED)
 
     def removeDeliveredNotificationsWithIdentifiers(self, identifiers):
         for identifier in identifiers:
@@ -65,6 +74,8 @@ class Centre:
         self.delegate.userNotificationCenter_didReceiveNotificationResponse_withCompletionHandler_(
             self, Record(notification=shown, actionIdentifier=action), lambda: None
         )
+        while self._unconfirmed:
+            _later(self._unconfirmed.pop(), None)
 
 
 def _later(handler, *arguments):

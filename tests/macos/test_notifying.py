@@ -23,6 +23,18 @@ def test_a_signed_python_has_buttons_and_a_click(world, mac, label):
     assert buttons[0] == "Reconnect" and mac.scripted() == ""
 
 
+@pytest.mark.parametrize("label", ["Reconnect", None])
+def test_a_press_counts_before_macos_has_confirmed_the_notification(world, mac, label):
+    mac.python, mac.answer = "signed", "slow"
+    claude = dropped(world)
+    user = mac.start_tray()
+    until(user.notifications, "the notification")
+
+    user.press(label)
+
+    until(lambda: claude.connected, "the reconnect")
+
+
 def test_a_signed_pythons_notification_is_withdrawn_when_all_is_well(world, mac):
     mac.python, claude = "signed", dropped(world)
     user = mac.start_tray()

@@ -133,10 +133,15 @@ async def pid_behind(bus: MessageBus, name: str) -> int | None:
 async def listen(
     bus: MessageBus, interface: str, member: str, handle: Callable[..., None], match: str = ""
 ) -> None:
+    """Call `handle` with the arguments of each such signal."""
+    loop = asyncio.get_running_loop()
+
     def handler(message: Message) -> None:
         is_signal = message.message_type is MessageType.SIGNAL
         if is_signal and (message.interface, message.member) == (interface, member):
-            handle(*message.body)
+            # A reply that was read just before this signal wakes its caller on the loop's next
+            # turn. Queue up behind it, or a press could come before its notification's number.
+            loop.call_soon(handle, *message.body)
 
     bus.add_message_handler(handler)
     rule = f"type='signal',interface='{interface}',member='{member}'{match}"

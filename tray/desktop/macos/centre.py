@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator
 from logging.handlers import BufferingHandler
 
-from desktop_notifier import DesktopNotifier
+from desktop_notifier import DesktopNotifier, Notification
 from desktop_notifier.backends import macos_support
 
 from tray.alerts.messages import Message
@@ -23,6 +23,12 @@ class Centre:
         self._press = press
         self._notifier = DesktopNotifier(name, None) if macos_support.is_signed_bundle() else None
         self._asking: asyncio.Task[bool] | None = None
+        # desktop-notifier learns a notification's callbacks only after macOS has confirmed it,
+        # and the user can press it before that. Such a press goes to these two handlers.
+        self._sent: dict[str, Notification] = {}
+        if self._notifier:
+            self._notifier.on_clicked = self._on_early_click
+            self._notifier.on_button_pressed = self._on_early_button
 
     @property
     def is_within_reach(self) -> bool:
@@ -41,15 +47,31 @@ class Centre:
     async def send(self, key: str, message: Message) -> Delivery:
         if self._notifier is None or not await self.is_allowed():
             return Delivery.REFUSED
+        notification = notification_of(key, message, self._press)
+        self._sent[key] = notification
         with _complaints() as complaints, contextlib.suppress(TimeoutError):
             async with asyncio.timeout(ANSWER_SECONDS):
-                await self._notifier.send_notification(notification_of(key, message, self._press))
+                await self._notifier.send_notification(notification)
             return Delivery.REFUSED if complaints else Delivery.SHOWN
         return Delivery.REFUSED
 
     async def clear(self, key: str) -> None:
+        self._sent.pop(key, None)
         if self._notifier:
             await self._notifier.clear(key)
+
+    def _on_early_click(self, key: str) -> None:
+        notification = self._sent.get(key)
+        if notification and notification.on_clicked:
+            notification.on_clicked()
+
+    def _on_early_button(self, key: str, button_id: str) -> None:
+        notification = self._sent.get(key)
+        if notification is None:
+            return
+        for button in notification.buttons:
+            if button.identifier == button_id and button.on_pressed:
+                button.on_pressed()
 
 
 @contextlib.contextmanager
