@@ -2,9 +2,11 @@
 
 import collections
 import signal
+import sys
 import threading
 
 import pytest
+from PIL import Image
 from Xlib.protocol.display import Display
 
 from support.desktop import Desktop
@@ -13,11 +15,26 @@ from tray.desktop.appearance import Appearance, Glance
 from tray.desktop.xembed import XEmbedIcon, tray_exists
 from tray.model import Colour
 
+SAVE_THE_SCREEN = "import sys; from PIL import ImageGrab; ImageGrab.grab().save(sys.argv[1])"
+
+
+class XEmbedDesktop(Desktop):
+    def grab_display(self, box):
+        """Take the screenshot in another process, since the icon may run in this one.
+
+        pystray locks the X server while it docks. Pillow would wait for the server and keep
+        Python's lock, so the icon's thread could never unlock it.
+        """
+        path = self.world.root / "screen.ppm"
+        self.world.run(sys.executable, "-c", SAVE_THE_SCREEN, path, check=True)
+        with Image.open(path) as whole:
+            return whole.crop(box)
+
 
 @pytest.fixture
 def desktop(world):
     need("Xvfb", "dbus-daemon", "trayer", "dunst", "xdotool")
-    desktop = Desktop(world)
+    desktop = XEmbedDesktop(world)
     desktop.start_display()
     desktop.start_bus()
     desktop.start_daemon()
