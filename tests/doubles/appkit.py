@@ -156,7 +156,12 @@ class System:
     def run(self):
         self._is_stopping = False
         while not self._is_stopping:
-            call, arguments = self._calls.get()
+            # A Mach signal wakes the real run loop. Python's handler, which stands in for it, runs
+            # only when this thread wakes, and the kernel may give the signal to another thread.
+            try:
+                call, arguments = self._calls.get(timeout=0.1)
+            except queue.Empty:
+                continue
             try:
                 call(*arguments)
             except Exception:
