@@ -1,3 +1,4 @@
+import re
 import subprocess
 from pathlib import Path
 
@@ -52,8 +53,9 @@ def test_the_demo_works_in_a_terminal_and_touches_nothing(world):
     demo = start_demo(world, stdin=subprocess.PIPE, bufsize=0)
     root, pids = remains_of(demo)
 
-    until(lambda: "[2] Reconnect api" in demo.output(), demo.output)
-    demo.stdin.write(b"2\n1\n")
+    # Its number depends on whether a scan saw `api` reconnecting, and offered Show first.
+    reconnect = until(lambda: re.search(r"\[(\d+)\] Reconnect api", demo.output()), demo.output)
+    demo.stdin.write(f"{reconnect[1]}\n1\n".encode())
     until(lambda: "mobile (yesterday:1): resumed" in demo.output(), demo.output, 60)
     demo.stdin.write(b"q\n")
 
