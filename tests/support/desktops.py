@@ -1,6 +1,7 @@
 """GNOME, KDE and sway with mako for a world. Each draws on Xvfb, where xdotool really clicks."""
 
 import json
+import math
 import re
 
 from PIL import Image, ImageOps, ImageStat
@@ -91,7 +92,15 @@ class FullDesktop(Desktop):
         )
 
     def click_text(self, pattern, area=None):
-        self.click_at(*self.sees(pattern, area))
+        """Click the text once it stands still. Plasma may draw a popup before it has placed it."""
+        places = [self.sees(pattern, area)]
+
+        def stands_still():
+            places.append(self.sees(pattern, area))
+            return math.dist(places[-2], places[-1]) < 4
+
+        until(stands_still, lambda: f"{pattern!r} to stand still. It was at {places}", SLOW)
+        self.click_at(*places[-1])
 
     def open_terminal(self, *command):
         """Returns its window, once that is in front and runs the command."""
