@@ -69,18 +69,21 @@ class _Hyprland:
 
 class _X11:
     def windows(self) -> list[Window]:
+        from Xlib.error import BadWindow  # noqa: PLC0415 - X11 only
+
         with contextlib.suppress(Exception), _x_server() as server:
             root = server.screen().root.id
             active = _x_property(server, root, "_NET_ACTIVE_WINDOW") or ()
-            return [
-                Window(
-                    str(number),
-                    next(iter(_x_property(server, number, "_NET_WM_PID") or ()), None),
-                    _x_title(server, number),
-                    number in active,
-                )
-                for number in _x_property(server, root, "_NET_CLIENT_LIST") or ()
-            ]
+            found = []
+            for number in _x_property(server, root, "_NET_CLIENT_LIST") or ():
+                try:
+                    pids = _x_property(server, number, "_NET_WM_PID")
+                    title = _x_title(server, number)
+                except BadWindow:  # it has closed meanwhile, as a notification does at a click
+                    continue
+                pid = pids[0] if pids else None
+                found.append(Window(str(number), pid, title, has_focus=number in active))
+            return found
         return []
 
     def focus(self, window: Window) -> None:
