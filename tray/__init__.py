@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from tray.model import Absent, Activity, Link, Observation, Outcome, Session, Snapshot, Verdict
     from tray.model.wording import hint_for
     from tray.scanning.captures import load_capture
-    from tray.store.guard import RateGuard
+    from tray.store.rate_guard import RateGuard
 
 __version__ = "0.2.0"
 
@@ -44,6 +44,6 @@ if not TYPE_CHECKING:
     __getattr__ = lazy.exports(
         __name__,
         __all__,
-        "model base.errors model.wording judge.rules judge.safety store.guard library "
+        "model base.errors model.wording judge.rules judge.safety store.rate_guard library "
         "scanning.captures",
     )

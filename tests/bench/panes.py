@@ -20,7 +20,7 @@ class Replayed:
     def __init__(self, world, capture, pane, pid, cwd, where):
         now, self.id, self.pane = int(time.time() * 1000), str(uuid.uuid4()), pane
         self.file = capture["session_file"] | {"pid": pid, "sessionId": self.id, "cwd": cwd}
-        self.file |= {"procStart": processes.look(pid).start, "tmux": where, "name": f"s{pid}"}
+        self.file |= {"procStart": processes.by_pid(pid).start, "tmux": where, "name": f"s{pid}"}
         self.file |= {"startedAt": now - 600_000, "statusUpdatedAt": now - 500_000}
         self.file.pop("pidDomain", None)
         self.path = world.claude_home / f"sessions/{pid}.json"

@@ -13,7 +13,7 @@ from contract.release import FILES, write
 
 from support.resuming import add_to, environment_of, stored_bytes
 from support.world import need, until
-from tray.claude import modes
+from tray.claude.flags import MANUAL_MODE, mode_chosen_by
 
 THEN = json.loads((FILES / "format-2/store.json").read_text())
 RECORDED = [*THEN["status"]["lost"], *THEN["status"]["closed"]]
@@ -87,7 +87,7 @@ def test_a_lost_session_does_not_bypass_since_no_tray_is_known_to_have_seen_its_
     assert "in manual mode" in resume(world, "plain")["message"]
 
     arguments = world.find(OLD["plain"]["id"]).arguments
-    assert modes.chosen_by(arguments) == modes.MANUAL
+    assert mode_chosen_by(arguments) == MANUAL_MODE
     assert "--allow-dangerously-skip-permissions" in arguments
 
 

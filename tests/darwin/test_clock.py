@@ -13,10 +13,10 @@ from support.resuming import lose, results
 from support.world import until
 from tray import Verdict, restore, revive, scan
 from tray.base import processes
-from tray.setup import instance
+from tray.setup import running_tray
 from tray.store import migrations
 from tray.store.database import Store
-from tray.store.notes import Notes
+from tray.store.table import Notes
 
 STEPS = pytest.mark.parametrize("step", [1, -1, 7, -7, 3600, -3600])
 
@@ -71,7 +71,7 @@ def test_a_running_tray_that_resumes_by_itself_starts_no_twin(world, step):
 
     second = world.claude(say="hello")
     until(lambda: second.id in world.ledger(), "a scan after the step")
-    assert instance.noted(Notes(Store())).pid == tray.pid
+    assert running_tray.noted(Notes(Store())).pid == tray.pid
     assert world.cli("quit").returncode == 0 and tray.wait(20) == 0
     after = world.ledger()[first.id]
     assert after.state == "running" and after.run[:3] == before.run[:3]
@@ -145,7 +145,7 @@ def test_what_the_earlier_release_stored_still_names_its_processes(world, shift)
 
 
 def test_a_later_process_with_the_same_pid_is_not_taken_for_a_shifted_one(world):
-    process = processes.look(world.claude().pid)
+    process = processes.by_pid(world.claude().pid)
     keys = [f"p{process.pid}-{float(process.start) + off:.3f}" for off in (-60, 60.5)]
 
     assert list(map(migrations.unshifted, keys)) == keys

@@ -53,7 +53,7 @@ def test_plugins_find_their_programs_in_a_server_that_is_started_with_a_short_pa
 
 
 def test_a_server_comes_back_in_the_socket_folder_that_only_the_shell_names(world, monkeypatch):
-    from tray.terminal.tmux.starting import present_socket
+    from tray.terminal.tmux.layout import present_socket
 
     lose(world)
     socket = next(iter(world.ledger().values())).place.seat.socket

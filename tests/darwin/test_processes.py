@@ -10,7 +10,7 @@ from support.resuming import results
 from support.world import until
 from tray import restore, scan
 from tray.base import processes
-from tray.base.processes import jobs
+from tray.base.processes import shells
 
 
 @pytest.mark.parametrize("question", ["cmdline", "environ"])
@@ -57,13 +57,13 @@ def test_no_shell_is_taken_to_be_in_front_when_neither_the_kernel_nor_ps_answers
     world, monkeypatch
 ):
     shell = int(world.shell().get("pane_pid"))
-    assert jobs.shell_in_front(shell).pid == shell
+    assert shells.shell_in_front(shell).pid == shell
     darwin.change(failing={"pidinfo": [shell]})
-    assert jobs.shell_in_front(shell).pid == shell
+    assert shells.shell_in_front(shell).pid == shell
 
     monkeypatch.setattr(processes, "_ps", lambda *_: "")
 
-    assert jobs.shell_in_front(shell) is None
+    assert shells.shell_in_front(shell) is None
 
 
 @pytest.mark.parametrize("question", ["cmdline", "environ"])

@@ -8,9 +8,9 @@ from support.world import need, until
 from tray.actions.offers import Request
 from tray.actions.reconnect import Reconnect
 from tray.alerts import messages
-from tray.desktop import bus as dbus
-from tray.desktop.backend import Backend
-from tray.desktop.servers import server_on
+from tray.desktop.linux import bus as dbus
+from tray.desktop.linux.notifications import daemon_info
+from tray.desktop.linux.notifier_backend import Backend
 from tray.model import Colour
 from tray.scanning.machine import Machine
 
@@ -56,10 +56,10 @@ def test_a_press_counts_when_it_is_read_together_with_the_reply_to_notify(world,
         bus, pressed = await dbus.connect(BusType.SESSION), []
         backend = Backend("claude-tray", bus, pressed.append)
         await backend.listen()
-        showing = asyncio.create_task(backend.show("api", message, await server_on(bus)))
+        showing = asyncio.create_task(backend.show("api", message, await daemon_info(bus)))
         asyncio.get_running_loop().call_soon(press_while_the_loop_stands_still)
         await showing
-        await server_on(bus)  # a round trip, after which the press has been read
+        await daemon_info(bus)  # a round trip, after which the press has been read
         dbus.close(bus)
         return pressed
 

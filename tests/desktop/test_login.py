@@ -14,9 +14,9 @@ from dbus_fast.service import ServiceInterface, dbus_property
 from support.desktop import Desktop, start_bus
 from support.resuming import environment_of, lose
 from support.world import TRAY, need, until
-from tray.app import only_one
-from tray.base import identity
+from tray.base import this_computer
 from tray.scanning.machine import Machine
+from tray.setup import running_tray
 
 
 def login(world, number):
@@ -70,9 +70,9 @@ def test_a_resumed_session_gets_this_logins_variables_from_an_older_tmux_too(wor
 
 def test_each_machine_that_shares_a_home_has_a_tray(world, monkeypatch):
     world.start_tray()
-    monkeypatch.setattr(identity, "this_machine", lambda: "bbbb laptop")
+    monkeypatch.setattr(this_computer, "machine_id", lambda: "bbbb laptop")
 
-    with only_one.only_instance(Machine().notes):
+    with running_tray.only_instance(Machine().notes):
         assert Machine().notes.get("tray bbbb")
 
 

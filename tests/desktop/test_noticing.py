@@ -11,7 +11,7 @@ from support.desktop import DAEMON, Desktop
 from support.resuming import lose
 from support.world import need, until
 from tray import config, scan
-from tray.desktop import daemon
+from tray.desktop.linux import notifications
 
 
 def test_a_click_on_the_body_reconnects_and_the_notification_goes(world, desktop):
@@ -204,9 +204,9 @@ def test_a_desktop_that_starts_its_daemon_only_on_demand_gets_it_in_the_end(worl
     desktop.start_display(), desktop.start_bus()
 
     async def with_patience(seconds):
-        monkeypatch.setattr(daemon, "PATIENCE_SECONDS", seconds)
+        monkeypatch.setattr(notifications, "PATIENCE_SECONDS", seconds)
         bus = await MessageBus().connect()
-        await daemon.Daemon("test", bus, print).start_if_overdue()
+        await notifications.Daemon("test", bus, print).start_if_overdue()
 
     asyncio.run(with_patience(60))
     assert not desktop.is_served(DAEMON)

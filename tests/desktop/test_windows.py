@@ -6,7 +6,7 @@ from Xlib import Xatom, display
 
 from support.desktop import Desktop
 from support.world import need
-from tray.terminal.windows import managers
+from tray.terminal.windows import focus
 
 
 def test_a_window_that_has_just_closed_does_not_hide_the_others(world):
@@ -23,6 +23,6 @@ def test_a_window_that_has_just_closed_does_not_hide_the_others(world):
         popup.destroy()
         server.sync()
 
-        listed = managers.present().windows()
+        listed = focus.window_managers().windows()
 
     assert [window.title for window in listed] == ["work"]

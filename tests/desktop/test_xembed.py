@@ -11,8 +11,8 @@ from Xlib.protocol.display import Display
 
 from support.desktop import Desktop
 from support.world import need, until
-from tray.desktop.appearance import Appearance, Glance
-from tray.desktop.xembed import XEmbedIcon, tray_exists
+from tray.desktop.commands import Appearance, Glance
+from tray.desktop.linux.xembed import XEmbedIcon, tray_exists
 from tray.model import Colour
 
 SAVE_THE_SCREEN = "import sys; from PIL import ImageGrab; ImageGrab.grab().save(sys.argv[1])"

@@ -8,7 +8,7 @@ import pytest
 from support import faketime
 from support.world import need
 from tray.terminal.tmux import Tmux
-from tray.terminal.tmux.servers import Servers
+from tray.terminal.tmux.listing import Servers
 
 
 def test_a_server_is_asked_again_at_once_after_its_first_listing_raised(world):

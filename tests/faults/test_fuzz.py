@@ -13,16 +13,16 @@ from support import captures
 from tray import claude, config
 from tray.alerts import messages
 from tray.base.text import printable
-from tray.claude import flags, jsonl, saved_flags, session_files
-from tray.claude.digest import DigestReader
+from tray.claude import flags, saved_flags, session_files
 from tray.claude.screen import Screen
+from tray.claude.transcripts import jsonl
+from tray.claude.transcripts.digest import DigestReader
 from tray.desktop import menu
 from tray.hosts import answers
 from tray.judge.describe import describe
-from tray.model import documents
-from tray.setup import jsontext
-from tray.terminal.tmux.client import Client, default_socket
-from tray.terminal.tmux.formats import command
+from tray.model import json_format
+from tray.setup import json_edit
+from tray.terminal.tmux.client import Client, command, default_socket
 
 TEXT = st.text(st.characters(exclude_categories=()), max_size=12)
 LEAF = st.none() | st.booleans() | st.integers() | st.floats() | TEXT
@@ -93,7 +93,7 @@ def test_session_files(world, data):
         file = session_files.parse_session_file(data, world.home)
         seen = dataclasses.replace(captures.observation("358-rc-connected"), file=file)
 
-        assert json.dumps(documents.session_json(describe(seen)[0]))
+        assert json.dumps(json_format.session_json(describe(seen)[0]))
 
 
 @given(
@@ -143,7 +143,7 @@ def test_flags(arguments):
 
 
 def a_status():
-    row = documents.session_json(describe(captures.observation("358-rc-connected"))[0])
+    row = json_format.session_json(describe(captures.observation("358-rc-connected"))[0])
     lost = {"id": "a", "name": "b", "flags": ["--verbose"], "last_seen": "2026-01-01T00:00:00Z"}
     status = {"format": 1, "sessions": [row], "lost": [lost], "warnings": ["w"]}
     return json.loads(json.dumps(status | {"at": "2026-01-01T00:00:00Z"}))
@@ -158,7 +158,7 @@ def test_the_host_stream(noise, sent):
         return
     if snapshot:
         text = str(menu.appearance_of(snapshot, 0).title) + messages.overview(snapshot).body
-        assert printable(text) == text and json.dumps(documents.snapshot_json(snapshot))
+        assert printable(text) == text and json.dumps(json_format.snapshot_json(snapshot))
         assert all(s.host == "box" and not s.key.startswith("-") for s in snapshot.sessions)
 
 
@@ -166,10 +166,10 @@ def test_the_host_stream(noise, sent):
 def test_editing_json_text_is_undone_exactly(settings, indent):
     text = json.dumps(settings, indent=indent)
 
-    edited = jsontext.appended(text, [], [1], "a new key")
+    edited = json_edit.appended(text, [], [1], "a new key")
 
     assert (
-        json.loads(edited)["a new key"] == [1] and jsontext.without(edited, ["a new key"]) == text
+        json.loads(edited)["a new key"] == [1] and json_edit.without(edited, ["a new key"]) == text
     )
 
 

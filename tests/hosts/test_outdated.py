@@ -6,9 +6,9 @@ from support.world import TRAY, until
 from tray.actions.offers import Request
 from tray.actions.reconnect import Reconnect
 from tray.base.waiting import Cancel
-from tray.hosts import pressing
-from tray.hosts.calls import BEGIN, END
-from tray.hosts.survey import survey
+from tray.hosts import dispatch
+from tray.hosts.commands import BEGIN, END
+from tray.hosts.status import scan_all_hosts
 from tray.scanning.machine import Machine
 
 UPDATE = "update claude-tray on box"
@@ -68,9 +68,9 @@ def test_a_command_fails(world, server, script, status):
 def test_a_press_is_not_reported_as_done(world, server, script):
     server.claude(link="dropped")
     answer_commands_with(server, script)
-    request = Request(Reconnect, survey(Machine(), "box").sessions)
+    request = Request(Reconnect, scan_all_hosts(Machine(), "box").sessions)
 
-    (outcome,) = pressing.press(Machine(), request, Cancel())
+    (outcome,) = dispatch.press(Machine(), request, Cancel())
 
     assert not outcome.ok and UPDATE in outcome.message
 

@@ -14,8 +14,8 @@ from tray.actions.offers import Request, offered
 from tray.base.text import from_iso, iso
 from tray.base.waiting import Cancel
 from tray.claude import commands
-from tray.hosts import answers, pressing
-from tray.hosts.survey import survey
+from tray.hosts import answers, dispatch
+from tray.hosts.status import scan_all_hosts
 from tray.scanning.machine import Machine
 
 BOX = "--host", "box"
@@ -32,7 +32,7 @@ def times_continued(claude):
 
 def press(label, subject):
     (action,) = (action for action in offered(subject) if action.label == label)
-    return pressing.press(Machine(), Request(action, (subject,)), Cancel())[0]
+    return dispatch.press(Machine(), Request(action, (subject,)), Cancel())[0]
 
 
 def open_terminals_in(world):
@@ -87,7 +87,7 @@ def test_going_to_one_that_has_finished_counts_as_being_there(world, server, how
     assert turns(world) == {"api": "finished"}
 
     if how == "Show":
-        assert press("Show", survey(Machine()).sessions[0]).ok
+        assert press("Show", scan_all_hosts(Machine()).sessions[0]).ok
     elif how == "next":
         assert world.cli("next").returncode == 0
     else:
@@ -167,7 +167,7 @@ def test_the_key_reconnects_mid_turn_and_over_a_draft(world, server, how):
     if how == "typed":
         assert "with the key" in world.cli("reconnect", "--apply", *BOX).stdout
     elif how == "pressed":
-        assert press("Reconnect", survey(Machine()).sessions[0]).ok
+        assert press("Reconnect", scan_all_hosts(Machine()).sessions[0]).ok
     else:
         world.configure("auto_reconnect = true")
         world.start_tray()
@@ -194,7 +194,9 @@ def test_one_that_its_terminal_resumed_bare_is_restarted_with_its_flags(world, s
     claude.pane.report(claude.id)
     server.come_back()
     herdr.start()
-    (bare,) = until(lambda: [s for s in survey(Machine()).sessions if s.activity == "ready"])
+    (bare,) = until(
+        lambda: [s for s in scan_all_hosts(Machine()).sessions if s.activity == "ready"]
+    )
 
     if how == "typed":
         assert world.cli("restart", "--with-its-flags", "--apply", *BOX).returncode == 0

@@ -6,9 +6,9 @@ import time
 import pytest
 
 from support.world import until
-from tray.claude.topic import TaskReader
+from tray.claude.transcripts.conversation import TaskReader
 from tray.model import wording
-from tray.scanning import reader
+from tray.scanning import read_session
 from tray.scanning.machine import Machine
 
 
@@ -36,7 +36,7 @@ def let_pass(monkeypatch):
 
 @pytest.fixture(autouse=True)
 def long_start(monkeypatch):
-    monkeypatch.setattr(reader, "_START_SECONDS", 600)
+    monkeypatch.setattr(read_session, "_START_SECONDS", 600)
 
 
 def test_a_connected_session_is_not_judged_again_when_its_start_is_over(world, let_pass):

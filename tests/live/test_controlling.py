@@ -8,7 +8,7 @@ import sysconfig
 import pytest
 
 from support.world import CHECKOUT, running, until
-from tray.alerts.quiet import Quiet
+from tray.alerts.notifier import Quiet
 from tray.scanning.machine import Machine
 
 

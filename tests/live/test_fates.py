@@ -10,8 +10,8 @@ from support.desktop import Desktop
 from support.resuming import add_to, lose, results
 from support.world import TRAY, need, until
 from tray import restore, scan
-from tray.base import identity, processes
-from tray.claude import jsonl
+from tray.base import processes, this_computer
+from tray.claude.transcripts import jsonl
 from tray.ledger import states
 from tray.scanning.machine import Machine
 
@@ -123,12 +123,12 @@ def test_the_history_is_read_once_and_only_as_far_back_as_matters(world, monkeyp
 
 
 def test_two_machines_that_share_a_home_each_keep_to_their_own(world, monkeypatch):
-    monkeypatch.setattr(identity, "this_machine", lambda: "aaaa desk")
+    monkeypatch.setattr(this_computer, "machine_id", lambda: "aaaa desk")
     claude = world.claude(say="hello", link="dropped")
     scan()
     before = dict(world.ledger())
     world.reboot()  # from the other machine, none of its processes can be seen
-    monkeypatch.setattr(identity, "this_machine", lambda: "bbbb laptop")
+    monkeypatch.setattr(this_computer, "machine_id", lambda: "bbbb laptop")
 
     assert (scan().lost, restore(apply=True), world.ledger()) == ((), [], before)
     assert "belongs to desk" in restore([claude.id], apply=True)[0].refusal
@@ -136,8 +136,8 @@ def test_two_machines_that_share_a_home_each_keep_to_their_own(world, monkeypatc
 
 @pytest.mark.parametrize("now", ["aaaa renamed", "cccc desk"])
 def test_a_machine_with_a_new_name_or_id_keeps_its_sessions(world, monkeypatch, now):
-    monkeypatch.setattr(identity, "this_machine", lambda: "aaaa desk")
+    monkeypatch.setattr(this_computer, "machine_id", lambda: "aaaa desk")
     lose(world)
-    monkeypatch.setattr(identity, "this_machine", lambda: now)
+    monkeypatch.setattr(this_computer, "machine_id", lambda: now)
 
     assert results(restore(apply=True)) == ["done"]

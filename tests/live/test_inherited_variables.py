@@ -4,9 +4,10 @@ import pytest
 
 from support.world import until
 from tray.base.errors import TrayError
-from tray.terminal import emulators, kitty
+from tray.terminal.others import kitty
+from tray.terminal.others.zellij import Zellij
 from tray.terminal.panes import Emulator
-from tray.terminal.zellij import Zellij
+from tray.terminal.windows import opening
 
 OF_AN_AGENT = {
     "CLAUDECODE": "1",
@@ -43,7 +44,7 @@ def test_the_terminal_that_show_opens_gets_only_the_logins_variables(world):
     variables = world.program("my-terminal", LOG_VARIABLES)
     world.setenv(**OF_AN_AGENT, **OF_THE_LOGIN)
 
-    emulators.open_window(["true"], Emulator(("my-terminal",)))
+    opening.open_window(["true"], Emulator(("my-terminal",)))
 
     assert_only_the_logins(until(variables))
 

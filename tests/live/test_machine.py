@@ -81,7 +81,7 @@ def test_nothing_is_asked_under_the_write_lock_of_a_dead_server_behind_a_hung_tm
         return call
 
     monkeypatch.setattr(subprocess, "Popen", watched(subprocess.Popen))
-    monkeypatch.setattr(processes, "look", watched(processes.look))
+    monkeypatch.setattr(processes, "by_pid", watched(processes.by_pid))
 
     with world.frozen(tmux):
         assert machine.scan().blind_spots

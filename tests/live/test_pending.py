@@ -5,23 +5,22 @@ import pytest
 from support.world import KEY, until
 from tray import RateGuard, revive, scan
 from tray.actions.offers import Request, offered
-from tray.actions.pending import CancelReconnect, PendingReconnect
-from tray.actions.reconnect import LastTry, Reconnect, TakeBack
+from tray.actions.reconnect import CancelReconnect, LastTry, PendingReconnect, Reconnect, TakeBack
 from tray.base.waiting import Cancel
-from tray.hosts import pressing
-from tray.hosts.survey import survey
+from tray.hosts import dispatch
+from tray.hosts.status import scan_all_hosts
 from tray.model.wording import hint_of, state_of
 from tray.scanning.machine import Machine
 
 
 def only_session():
-    (session,) = survey(Machine(), None).sessions
+    (session,) = scan_all_hosts(Machine(), None).sessions
     return session
 
 
 def press(action, session=None, **more):
     request = Request(action, (session or only_session(),), **more)
-    return pressing.press(Machine(), request, Cancel())[0]
+    return dispatch.press(Machine(), request, Cancel())[0]
 
 
 OBSTACLES = {

@@ -13,17 +13,17 @@ from tray.actions.reconnect import Reconnect, TakeBack
 from tray.actions.restart import Restart, RestartOne
 from tray.actions.resume import Resume
 from tray.base.waiting import Cancel
-from tray.hosts import pressing
-from tray.hosts.survey import survey
+from tray.hosts import dispatch
+from tray.hosts.status import scan_all_hosts
 from tray.scanning.machine import Machine
 
 
 def press(action, subjects, machine=None):
-    return pressing.press(machine or Machine(), Request(action, tuple(subjects)), Cancel())
+    return dispatch.press(machine or Machine(), Request(action, tuple(subjects)), Cancel())
 
 
 def shown():
-    return survey(Machine())
+    return scan_all_hosts(Machine())
 
 
 def lose(there, count):

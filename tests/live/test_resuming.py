@@ -18,7 +18,7 @@ from support.resuming import (
 )
 from support.world import TRAY, Pane, need, until
 from tray import restart_server_mode, restore, scan
-from tray.actions.launch import shell_use, start
+from tray.actions.launch import idle_shell, start
 from tray.claude.flags import invocation
 
 
@@ -406,7 +406,7 @@ def test_a_second_session_of_the_same_folder_does_not_wait_for_the_first_ones_pa
     scan()
     world.reboot()
     restore([first.id], apply=True)
-    monkeypatch.setattr(shell_use, "_has_started_up", lambda _: pytest.fail("it was waited for"))
+    monkeypatch.setattr(idle_shell, "_has_started_up", lambda _: pytest.fail("it was waited for"))
 
     assert results(restore([second.id], apply=True)) == ["done"]
 
@@ -450,7 +450,7 @@ def test_a_window_that_a_killed_run_has_rebuilt_is_used_by_the_next(world):
     claude = world.claude(pane=left, say="hello")
     scan()
     world.reboot()
-    world.pane("work", *shell_use.HOLDER).tmux("split-window", "-h", *shell_use.HOLDER)
+    world.pane("work", *idle_shell.HOLDER).tmux("split-window", "-h", *idle_shell.HOLDER)
 
     restore(apply=True)
 

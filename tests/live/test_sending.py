@@ -6,7 +6,7 @@ import pytest
 from support.world import until
 from tray.actions import keystrokes
 from tray.actions.send import send
-from tray.actions.turn_watch import Patience
+from tray.actions.wait import Patience
 from tray.base.waiting import Cancel
 from tray.scanning.machine import Machine
 

@@ -16,7 +16,7 @@ from tray.actions.offers import offered
 from tray.alerts import messages
 from tray.base import waiting
 from tray.model import wording
-from tray.scanning import outages, reader
+from tray.scanning import outages, read_session
 from tray.scanning.machine import Machine
 from tray.terminal.tmux import Tmux
 
@@ -87,7 +87,7 @@ def test_an_empty_session_file_in_a_plain_terminal_hides_no_session(world, healt
 
 
 def test_a_session_whose_file_is_gone_stays_in_sight(world, healthy, monkeypatch):
-    monkeypatch.setattr(reader, "_START_SECONDS", 0)
+    monkeypatch.setattr(read_session, "_START_SECONDS", 0)
     claude = world.outside_tmux(say="hello")
     conversation = named(claude.file["name"]).id
 
@@ -101,7 +101,7 @@ def test_one_that_is_starting_counts_only_once_it_has_taken_too_long(world, heal
     world.claude().path.unlink()
     assert (scan().colour, wording.summary(scan())) == ("green", "1 starting")
 
-    monkeypatch.setattr(reader, "_START_SECONDS", 0)
+    monkeypatch.setattr(read_session, "_START_SECONDS", 0)
 
     assert (scan().colour, wording.summary(scan())) == ("grey", "1 unknown")
 
@@ -142,9 +142,9 @@ def test_an_error_in_a_helper_thread_is_not_lost():
 
 def test_a_transcript_that_raises_makes_only_its_session_unknown(world, healthy, monkeypatch):
     bad = world.claude(name="bad", say="hello")
-    read = reader.ConversationReader.read
+    read = read_session.ConversationReader.read
     monkeypatch.setattr(
-        reader.ConversationReader,
+        read_session.ConversationReader,
         "read",
         lambda self, file, *rest: 1 / 0 if file.pid == bad.pid else read(self, file, *rest),
     )

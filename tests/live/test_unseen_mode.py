@@ -12,7 +12,7 @@ from support.desktop import start_bus
 from support.resuming import in_mode, lose, scan_as_the_tray
 from support.world import need, until
 from tray import restore, scan
-from tray.claude import modes
+from tray.claude import flags
 
 BYPASS, MAY_BYPASS = "--dangerously-skip-permissions", "--allow-dangerously-skip-permissions"
 
@@ -20,7 +20,7 @@ BYPASS, MAY_BYPASS = "--dangerously-skip-permissions", "--allow-dangerously-skip
 def mode_once_resumed(world, claude):
     (outcome,) = restore([claude.id], apply=True)
     arguments = world.find(claude.id).arguments
-    return modes.chosen_by(arguments), outcome.message, arguments
+    return flags.mode_chosen_by(arguments), outcome.message, arguments
 
 
 def watched_by_a_tray(world):
@@ -34,7 +34,7 @@ def test_a_mode_that_the_tray_saw_to_the_end_is_kept(world, number):
     claude, _ = watched_by_a_tray(world)
     world.reboot(number)
 
-    assert mode_once_resumed(world, claude)[0] == modes.BYPASS
+    assert mode_once_resumed(world, claude)[0] == flags.BYPASS_MODE
 
 
 @pytest.mark.quick
@@ -47,7 +47,7 @@ def test_with_no_tray_it_comes_back_in_manual_mode_and_can_switch(world, recorde
 
     mode, message, arguments = mode_once_resumed(world, claude)
 
-    assert mode == modes.MANUAL and MAY_BYPASS in arguments and "in manual mode" in message
+    assert mode == flags.MANUAL_MODE and MAY_BYPASS in arguments and "in manual mode" in message
 
 
 @pytest.mark.parametrize("how", ["quit", "SIGTERM"])
@@ -57,7 +57,7 @@ def test_a_tray_that_stopped_before_the_power_cut_vouches_for_nothing(world, how
     tray.wait(60)
     world.reboot()
 
-    assert mode_once_resumed(world, claude)[0] == modes.MANUAL
+    assert mode_once_resumed(world, claude)[0] == flags.MANUAL_MODE
 
 
 def test_a_tray_that_was_killed_before_the_power_cut_vouches_for_nothing(world):
@@ -67,12 +67,12 @@ def test_a_tray_that_was_killed_before_the_power_cut_vouches_for_nothing(world):
     claude.set(mode="plan")
     world.reboot()
 
-    assert mode_once_resumed(world, claude)[0] == modes.MANUAL
+    assert mode_once_resumed(world, claude)[0] == flags.MANUAL_MODE
 
 
 def witness_of(tray):
     children = psutil.Process(tray.pid).children()
-    return next(one for one in children if "tray.ledger.witness" in " ".join(command_of(one)))
+    return next(one for one in children if "tray.ledger.crash_watch" in " ".join(command_of(one)))
 
 
 def command_of(process):
@@ -108,11 +108,13 @@ def test_a_tray_that_was_killed_with_its_witness_before_a_reboot_vouches_for_not
     claude.set(mode="plan")
     world.reboot(signal.SIGTERM)
 
-    assert mode_once_resumed(world, claude)[0] == modes.MANUAL
+    assert mode_once_resumed(world, claude)[0] == flags.MANUAL_MODE
 
 
 @pytest.mark.linux_only("logind announces the shutdown")
-@pytest.mark.parametrize(("is_cancelled", "mode"), [(False, modes.BYPASS), (True, modes.MANUAL)])
+@pytest.mark.parametrize(
+    ("is_cancelled", "mode"), [(False, flags.BYPASS_MODE), (True, flags.MANUAL_MODE)]
+)
 def test_a_tray_that_saw_the_shutdown_begin_has_watched_to_the_end(world, is_cancelled, mode):
     need("dbus-daemon", "dbus-send")
     start_bus(world, "system-bus")
@@ -142,7 +144,7 @@ def test_a_footer_that_names_no_mode_vouches_for_nothing(world):
     scan_as_the_tray()
     world.reboot()
 
-    assert mode_once_resumed(world, claude)[0] == modes.MANUAL
+    assert mode_once_resumed(world, claude)[0] == flags.MANUAL_MODE
 
 
 def test_plan_mode_stays_plan_mode(world):
@@ -155,7 +157,7 @@ def test_plan_mode_stays_plan_mode(world):
 
 
 @pytest.mark.linux_only("only Linux dates a terminal's input")
-@pytest.mark.parametrize(("seconds_ago", "mode"), [(60, "acceptEdits"), (0, modes.MANUAL)])
+@pytest.mark.parametrize(("seconds_ago", "mode"), [(60, "acceptEdits"), (0, flags.MANUAL_MODE)])
 def test_without_its_screen_a_mode_is_kept_only_if_no_key_came_since(world, seconds_ago, mode):
     claude = world.outside_tmux(say="a prompt from the phone")
     in_mode(claude, "acceptEdits")

@@ -11,10 +11,8 @@ from watchdog.observers import Observer
 from support.world import until
 from tray import config
 from tray.scanning import scanner
-from tray.scanning.file_events import FileEvents
 from tray.scanning.machine import Machine
-from tray.scanning.scanner import Scanner
-from tray.scanning.schedule import Schedule
+from tray.scanning.scanner import FileEvents, Scanner, Schedule
 
 NEVER = "[intervals]\ntmux = 300\nfiles = 60\n"
 

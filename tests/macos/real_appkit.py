@@ -10,14 +10,13 @@ if sys.platform != "darwin":
     os.environ["PYSTRAY_BACKEND"] = "darwin"
     import pystray  # noqa: F401
 
-from tray.desktop.appearance import Appearance, Entry, Glance
-from tray.desktop.commands import Snooze
-from tray.desktop.macos import menu_bar
+from tray.desktop.commands import Appearance, Entry, Glance, Snooze
+from tray.desktop.macos import desktop
 from tray.model import Colour
-from tray.model.standing import Sign
+from tray.model.groups import Sign
 
-icon, menus = menu_bar.MenuBar("claude-tray"), []
-menu_bar.on_wake(print)
+icon, menus = desktop.MenuBar("claude-tray"), []
+desktop.on_wake(print)
 for number, sign in enumerate(Sign, 1):
     rows = (Entry("row", "Row", Snooze(number), sign=sign),)
     icon.show(Appearance(Glance(Colour.RED, number), "Title", rows), print)

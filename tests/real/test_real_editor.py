@@ -9,7 +9,7 @@ from support.world import need, until
 from tray import scan
 from tray.judge import facts
 from tray.model import wording
-from tray.scanning import reader
+from tray.scanning import read_session
 
 BYPASS = "--dangerously-skip-permissions"
 
@@ -78,7 +78,7 @@ def test_its_background_work_is_known_though_its_file_says_idle(world, real):
 @pytest.mark.linux_only("it asks `ss`")
 def test_a_drop_is_noticed_though_nothing_is_written_down(world, real, monkeypatch):
     need("ss")
-    monkeypatch.setattr(reader, "SILENT_SECONDS", 3)
+    monkeypatch.setattr(read_session, "SILENT_SECONDS", 3)
     monkeypatch.setattr(facts, "GIVEN_UP_SECONDS", 1)
     panel = real.in_editor(BYPASS)
     panel.request("remote_control", enabled=True)

@@ -65,7 +65,7 @@ def test_a_turn_that_ends_behind_a_side_answer_has_finished(world, real, has_a_s
     if real.version < (2, 1, 358):
         pytest.skip("this release gives no side answer while it waits for the model")
     if not has_a_screen:
-        monkeypatch.setattr("tray.scanning.reader.SessionReader.pane_among", lambda *_: None)
+        monkeypatch.setattr("tray.scanning.read_session.SessionReader.pane_among", lambda *_: None)
         monkeypatch.setattr("tray.terminal.ttys.last_read", lambda _: 0)
     pane = real.start()
     real.say(pane, "HOLD reply SLOW 0")

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import psutil
 
-from tray.alerts.announcer import Announcer
+from tray.alerts.notifier import Announcer
 from tray.desktop import menu
 from tray.ledger.states import Event
 from tray.scanning.machine import Machine

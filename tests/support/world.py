@@ -18,7 +18,7 @@ import psutil
 import pytest
 from doubles import darwin
 
-from tray.demo import control
+from tray.demo import demo
 from tray.ledger.record import ledger_table
 from tray.store.database import Store
 
@@ -119,7 +119,7 @@ class World:
         self.settings = self.home / ".config/claude-tray"
         if AS_ON_A_MAC:
             self.state = self.settings = self.home / "Library/Application Support/claude-tray"
-        self.env = control.prepare(root, TOOLS) | {
+        self.env = demo.prepare_home(root, TOOLS) | {
             "SHELL": shutil.which("bash"),
             "LANG": "en_US.UTF-8" if ON_A_MAC else "C.UTF-8",
             "TERM": "xterm-256color",
@@ -414,7 +414,7 @@ class Claude:
         self._id = None
 
     def set(self, **state):
-        control.order(self.world.home, self.pid, **state)
+        demo.order_stand_in(self.world.home, self.pid, **state)
         if self.pane:
             self.pane.screen()  # a round trip, after which tmux has read what was drawn
         self._id = self.file.get("sessionId", self._id)

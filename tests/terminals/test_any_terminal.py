@@ -11,7 +11,7 @@ from tray.actions import offers
 from tray.actions.resume import Resume
 from tray.alerts import reports
 from tray.base.waiting import Cancel
-from tray.hosts import pressing
+from tray.hosts import dispatch
 from tray.scanning.machine import Machine
 
 BWRAP = "bwrap --new-session --dev-bind / /"
@@ -78,8 +78,8 @@ def test_it_comes_back_in_tmux_and_the_report_says_where_and_shows_it(world, dis
     machine = Machine()
     request = offers.for_all(Resume, machine.scan().lost)
 
-    message = reports.report(request, pressing.press(machine, request, Cancel())).message
-    shown = pressing.press(machine, message.click, Cancel())
+    message = reports.report(request, dispatch.press(machine, request, Cancel())).message
+    shown = dispatch.press(machine, message.click, Cancel())
 
     assert message.title == "api (claude:0) resumed · hello" and message.lasting
     assert "it ran in xterm, and is in tmux now" in message.body

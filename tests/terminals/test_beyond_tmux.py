@@ -13,7 +13,7 @@ from support.world import KEY, leader_of, running, until
 from tray import restore, revive, scan
 from tray.actions import offers, runner
 from tray.actions.restart import Restart
-from tray.hosts import calls, registry
+from tray.hosts import commands, registry
 from tray.scanning.machine import Machine
 
 
@@ -208,6 +208,6 @@ def test_another_host_offers_only_what_that_terminal_can_do(world, server):
     pane = Herdr(server).start().shell()
     server.claude(pane=pane, link="dropped")
 
-    (session,) = calls.status(registry.named("box")).sessions
+    (session,) = commands.status(registry.named("box")).sessions
 
     assert (session.pane, session.terminal, labels(session)) == (pane.id, "herdr", ["Show"])

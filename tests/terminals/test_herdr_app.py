@@ -12,10 +12,10 @@ from support.resuming import add_to, results
 from support.world import leader_of, need, running, until
 from tray import restore, scan
 from tray.actions import offers
-from tray.actions.launch import line
+from tray.actions.launch import idle_shell
 from tray.alerts import messages
-from tray.app.auto_resume import ResumeOnceOpen
-from tray.terminal.herdr_app import HerdrApp
+from tray.app.automatic import ResumeOnceOpen
+from tray.terminal.others.herdr_app import HerdrApp
 
 LINE = re.compile(r" /bin/sh ~/\.local/state/claude-tray/launch/[0-9a-f]{12} ")
 PROMPTS = {
@@ -88,7 +88,7 @@ def test_whatever_the_prompt_only_an_untouched_shell_is_typed_at(world, shell, i
 
 @pytest.mark.parametrize("use", ["a job", "a program", "a cleared screen", "a question", "dash"])
 def test_a_shell_in_use_or_in_doubt_gets_no_key_and_the_session_a_tab(world, hc, monkeypatch, use):
-    monkeypatch.setattr(line, "_START_UP_SECONDS", 1)
+    monkeypatch.setattr(idle_shell, "_PROMPT_SECONDS", 1)
     (claude,) = lose(world, hc)
     if use == "a question":
         add_to(world, ".bashrc", '[ "$HC_TERMINAL_ID" != t1 ] || read -n 1 -p "Update? [Y/n] "')
@@ -109,7 +109,7 @@ def test_a_shell_in_use_or_in_doubt_gets_no_key_and_the_session_a_tab(world, hc,
 
 
 def test_a_key_that_joins_the_line_stops_enter(world, hc, monkeypatch):
-    monkeypatch.setattr(line, "_ECHO_SECONDS", 0.5)
+    monkeypatch.setattr(idle_shell, "_ECHO_SECONDS", 0.5)
     (claude,) = lose(world, hc)
     own, write = reopen(hc)[claude.pane.id], HerdrApp._write
     monkeypatch.setattr(HerdrApp, "_write", lambda *a: (own.type("rm -r "), write(*a)))

@@ -7,10 +7,9 @@ from support.resuming import environment_of, results, slow_down
 from support.world import KEY, TRAY, leader_of, until
 from tray import restore, revive, scan
 from tray.actions import offers
-from tray.actions.launch import twins
+from tray.actions.launch import plan
 from tray.alerts import messages
-from tray.alerts.episodes import Alerts
-from tray.alerts.problems import Policy
+from tray.alerts.episodes import Alerts, Policy
 
 FLAGS = ("--model", "opus", "--disallowedTools", "Bash")
 
@@ -58,7 +57,7 @@ def test_herdr_is_never_started_and_tmux_takes_force(world, herdr):
 
 
 def test_what_it_is_about_to_resume_is_left_to_it(world, herdr, monkeypatch):
-    monkeypatch.setattr(twins, "OWN_RESUME_SECONDS", 0)
+    monkeypatch.setattr(plan, "OWN_RESUME_SECONDS", 0)
     claude = lose(world, herdr, *FLAGS)
     herdr.hold()
     herdr.start()

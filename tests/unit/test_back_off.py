@@ -1,6 +1,6 @@
 from dataclasses import replace
 
-from tray.app.auto_resume import ContinueAfterErrors, ResumeAgain
+from tray.app.automatic import ContinueAfterErrors, ResumeAgain
 from tray.model import Absent, Outcome, Result, Session, Snapshot, Turn, Verdict
 
 LOST = Absent("id", "api", loss="loss")

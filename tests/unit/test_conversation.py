@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 import pytest
 
 from support.world import records_of_a_call
-from tray.claude import questions
-from tray.claude.background_work import WorkReader
-from tray.claude.topic import Source, TaskReader, last_opening
+from tray.claude.transcripts import questions
+from tray.claude.transcripts.background_work import WorkReader
+from tray.claude.transcripts.conversation import Source, TaskReader, last_opening
 
 NOON = time.mktime((2026, 12, 1, 12, 0, 0, 0, 0, -1))
 

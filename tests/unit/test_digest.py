@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from support import captures
 from tray.base.log import EachFaultOnce
-from tray.claude import jsonl
-from tray.claude.digest import DigestReader, Stage, digest_of
-from tray.claude.events import Event
+from tray.claude.transcripts import jsonl
+from tray.claude.transcripts.digest import DigestReader, Stage, digest_of
+from tray.claude.transcripts.events import Event
 
 DROP = "Remote Control disconnected — Transport closed — run /remote-control to reconnect"
 NOTICE = {"type": "system", "subtype": "informational", "content": DROP}

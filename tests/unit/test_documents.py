@@ -6,8 +6,8 @@ import json
 import pytest
 
 from tray import Absent, Outcome, Session, Verdict
-from tray.claude.background_work import Kind
-from tray.model import Activity, BackgroundWork, Link, Result, Turn, documents
+from tray.claude.transcripts.background_work import Kind
+from tray.model import Activity, BackgroundWork, Link, Result, Turn, json_format
 from tray.terminal import Ability
 
 MOMENT = 1_790_000_000.0
@@ -40,12 +40,12 @@ def with_every_field_set(kind):
 @pytest.mark.parametrize(
     ("kind", "write", "read"),
     [
-        (Session, documents.session_json, lambda row: documents.session_from(row, "box", 0)),
-        (Absent, documents.absent_json, lambda row: documents.absent_from(row, "box", 0)),
+        (Session, json_format.session_json, lambda row: json_format.session_from(row, "box", 0)),
+        (Absent, json_format.absent_json, lambda row: json_format.absent_from(row, "box", 0)),
         (
             Outcome,
-            lambda one: documents.outcomes_json([one])["outcomes"][0],
-            lambda row: documents.outcome_from(row, "box"),
+            lambda one: json_format.outcomes_json([one])["outcomes"][0],
+            lambda row: json_format.outcome_from(row, "box"),
         ),
     ],
 )
@@ -58,19 +58,19 @@ def test_every_attribute_survives_the_journey(kind, write, read):
 
 
 def test_every_time_is_moved_to_our_clock():
-    row = json.loads(json.dumps(documents.session_json(with_every_field_set(Session))))
+    row = json.loads(json.dumps(json_format.session_json(with_every_field_set(Session))))
 
-    session = documents.session_from(row, "box", 60)
+    session = json_format.session_from(row, "box", 60)
 
     times = {session.since, session.next_run, session.next_try, session.background[0].since}
     assert times == {MOMENT - 60}
 
 
 def test_the_log_keeps_no_task():
-    assert "task" not in documents.outcome_json(with_every_field_set(Outcome))
+    assert "task" not in json_format.outcome_json(with_every_field_set(Outcome))
 
 
 def test_what_an_earlier_release_sends_unmasked_is_masked_here():
     row = {"key": "p1", "detail": "GH_TOKEN=PLANT gh", "last_words": "Use --token PLANT"}
 
-    assert "PLANT" not in repr(documents.session_from(row, "box", 0))
+    assert "PLANT" not in repr(json_format.session_from(row, "box", 0))

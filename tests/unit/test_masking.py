@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tray.base.masking import masked, safe_line
-from tray.claude import excerpts
+from tray.claude.transcripts import replies
 
 # Split, so that no scanner takes this file for a leak.
 GITHUB, AWS = "ghp" + "_PLANT000000000000", "AKIA" + "PLANT00000000000"
@@ -96,11 +96,11 @@ def test_no_cut_leaves_a_part_of_a_secret(limit):
     ],
 )
 def test_a_reply_is_quoted_by_its_first_sentence_and_a_closing_question(reply, excerpt):
-    assert excerpts.of_reply(reply) == excerpt
+    assert replies.excerpt_of_reply(reply) == excerpt
 
 
 @given(st.text(), st.integers(1, 400))
 def test_an_excerpt_is_one_short_line(text, times):
-    excerpt = excerpts.of_reply(text * times + ". Go on?")
+    excerpt = replies.excerpt_of_reply(text * times + ". Go on?")
 
-    assert len(excerpt) <= excerpts.LONGEST and "\n" not in excerpt
+    assert len(excerpt) <= replies.LONGEST_EXCERPT and "\n" not in excerpt

@@ -4,8 +4,8 @@ import pytest
 
 from support import captures
 from tray import DEFAULT_RULES, Rule, Verdict, classify, hint_for, refusal_to_type
-from tray.claude.digest import Digest
-from tray.claude.markers import Markers
+from tray.claude.phrases import Markers
+from tray.claude.transcripts.digest import Digest
 from tray.judge.describe import describe
 from tray.judge.turns import turn_of
 from tray.model import Colour, Snapshot

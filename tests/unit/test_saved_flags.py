@@ -5,8 +5,8 @@ import json
 import pytest
 
 from tray.base import sandboxes, secrets
-from tray.claude import flags, modes, relaunch, saved_flags
-from tray.claude.choices import Choices
+from tray.claude import flags, resume_flags, saved_flags
+from tray.claude.resume_flags import Choices
 
 SKIP = "--dangerously-skip-permissions"
 
@@ -161,7 +161,7 @@ def test_a_launchers_private_words_are_redacted(words):
     ],
 )
 def test_the_last_mode_is_named_and_bypass_only_where_the_launch_allowed_it(words, mode, then):
-    assert modes.asked_in(modes.in_mode(words, mode, bypass_is_default=False)) == {then}
+    assert flags.mode_asked_in(flags.with_mode(words, mode, bypass_is_default=False)) == {then}
 
 
 @pytest.mark.parametrize(
@@ -178,4 +178,4 @@ def test_the_last_mode_is_named_and_bypass_only_where_the_launch_allowed_it(word
     ],
 )
 def test_what_was_chosen_in_the_session_outranks_its_flag(words, chosen, then):
-    assert relaunch.as_last_chosen(words.split(), chosen, "first", None) == then.split()
+    assert resume_flags.as_last_chosen(words.split(), chosen, "first", None) == then.split()

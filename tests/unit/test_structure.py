@@ -63,10 +63,18 @@ def test_one_package_knows_each_foreign_program(owner, pattern):
 @pytest.mark.parametrize(
     ("name", "builders"),
     [
-        ("Machine", {"cli/base.py", "library/__init__.py"}),
+        ("Machine", {"cli/common.py", "library/__init__.py"}),
         ("Settings", {"scanning/machine.py"}),
-        ("Store", {"scanning/machine.py", "ledger/hook.py", "ledger/witness.py", "store/guard.py"}),
-        ("BackgroundScheduler", {"scanning/schedule.py"}),
+        (
+            "Store",
+            {
+                "scanning/machine.py",
+                "ledger/hook.py",
+                "ledger/crash_watch.py",
+                "store/rate_guard.py",
+            },
+        ),
+        ("BackgroundScheduler", {"scanning/scanner.py"}),
     ],
 )
 def test_each_is_built_only_where_a_program_begins(name, builders):

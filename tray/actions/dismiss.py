@@ -1,4 +1,7 @@
-"""Taking sessions that were lost or have crashed off offer. They can still be resumed."""
+"""Taking sessions that were lost or have crashed off offer. They can still be resumed.
+
+Mark as read: clearing "finished" and "cut off" without going to the session.
+"""
 
 import contextlib
 from collections.abc import Iterator, Sequence
@@ -6,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from tray.actions.action import SimpleAction, Task
 from tray.base.errors import NothingToDo
 from tray.ledger.states import OVER
-from tray.model import Absent, Session, Snapshot, Subject, targets
+from tray.model import Absent, Session, Snapshot, Subject, Turn, targets
 
 
 class Dismiss(SimpleAction[Subject, None]):
@@ -62,6 +65,38 @@ class KeepAsItIs(SimpleAction[Session, None]):
 
     def act(self, subject: Session) -> None:
         self.machine.ledger.note_as_wanted(subject.id or "")
+
+    def verify(self, subject: Session, acted: None) -> str:
+        return self.done
+
+
+class MarkRead(SimpleAction[Session, None]):
+    name, label, done = "mark-read", "Mark as read", "marked as read"
+    label_for_all = "Mark all as read"
+    has_button, is_plain_to_see, is_logged = False, True, False
+
+    @staticmethod
+    def is_offered(subject: Subject) -> bool:
+        if not (isinstance(subject, Session) and targets.is_running(subject)):
+            return False
+        return subject.turn in (Turn.FINISHED, Turn.INTERRUPTED) or subject.is_blocked
+
+    def everyone(self, now: Snapshot) -> Sequence[Session]:
+        return [session for session in now.sessions if self.is_offered(session)]
+
+    def find(self, target: str, now: Snapshot) -> Session:
+        return targets.resolve(target, now, now.sessions)
+
+    def guard(self, subject: Session) -> None:
+        if not targets.is_running(subject):
+            raise NothingToDo("it has crashed; resume or dismiss it")
+        if not self.is_offered(subject):
+            raise NothingToDo("it has nothing unread")
+
+    def act(self, subject: Session) -> None:
+        # If the clock was set back, what is unread seems to lie in the future.
+        read_at = max(self.machine.clock.now(), (subject.turn_since or 0) + 0.001)
+        self.machine.read_marks.mark(subject.key, read_at)
 
     def verify(self, subject: Session, acted: None) -> str:
         return self.done

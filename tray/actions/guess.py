@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from tray.actions.launch.shell_use import Use, use_of
+from tray.actions.launch.idle_shell import Use, use_of
 from tray.actions.resume import Resume
 from tray.base import processes
 from tray.base.text import duration, plain
-from tray.claude import history
-from tray.claude.transcripts import (
+from tray.claude.transcripts import history
+from tray.claude.transcripts.summary import (
     events_from_end,
     is_a_teammates,
     summarize,

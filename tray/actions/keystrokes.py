@@ -8,9 +8,9 @@ from tray.base import locks, waiting
 from tray.base.errors import Failed, NotNow, Refused
 from tray.base.text import plain
 from tray.base.waiting import Cancel
-from tray.claude import dialogs
+from tray.claude import screen
+from tray.claude.input_box import holds_only, run_in_place_of
 from tray.claude.keybindings import ENTER
-from tray.claude.prompts import holds_only, run_in_place_of
 from tray.judge.rules import classify
 from tray.judge.safety import (
     refusal_to_press_enter,
@@ -19,7 +19,7 @@ from tray.judge.safety import (
     refusal_to_type,
 )
 from tray.model import Observation, Session, Verdict
-from tray.scanning.close_up import CloseUp
+from tray.scanning.read_session import CloseUp
 from tray.terminal import Ability, Expected, Key, NoAnswer, Row, TerminalError
 
 _ECHO_SECONDS = 3
@@ -104,7 +104,7 @@ def accept_trust(close_up: CloseUp) -> None:
         if refusal := refusal_to_touch(seen):
             raise Failed(f"the folder-trust prompt was not answered: {refusal}")
         choice = seen.screen.choice or ""
-        is_yes = dialogs.grants_trust(choice, seen.markers)
+        is_yes = screen.grants_trust(choice, seen.markers)
         time.sleep(_DEAF_SECONDS)
         _press(close_up, seen, Key.ENTER if is_yes else Key.DOWN, seen.screen.choice_line)
 

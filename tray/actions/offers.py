@@ -3,13 +3,11 @@
 from typing import NamedTuple
 
 from tray.actions.action import AnyAction
-from tray.actions.continuing import Continue
-from tray.actions.dismiss import Dismiss, KeepAsItIs
-from tray.actions.mark_read import MarkRead
-from tray.actions.pending import CancelReconnect
-from tray.actions.reconnect import LastTry, Reconnect, TakeBack
+from tray.actions.dismiss import Dismiss, KeepAsItIs, MarkRead
+from tray.actions.reconnect import CancelReconnect, LastTry, Reconnect, TakeBack
 from tray.actions.restart import Restart, RestartWithItsFlags
 from tray.actions.resume import Resume, ResumeAnyway, ResumeInTmux, ResumeThroughLauncher
+from tray.actions.send import Continue
 from tray.actions.show import OpenPage, Show
 from tray.model import Absent, Session, Subject
 

@@ -6,10 +6,10 @@ import sys
 
 from tray.base import files, paths
 from tray.base.errors import Failed, Refused
-from tray.claude import relaunch, settings
+from tray.claude import resume_flags, settings
 from tray.claude.auth import Auth
+from tray.claude.environment import token_path
 from tray.claude.home import default_home
-from tray.claude.tokens import token_path
 from tray.model import Link
 from tray.scanning.machine import Machine
 
@@ -50,7 +50,7 @@ def _sign_of_remote_control(machine: Machine) -> str | None:
         if session.link not in (Link.OFF, Link.UNKNOWN):
             return f"{session.label} uses it"
     for record in machine.ledger.waiting():
-        if record.is_server or relaunch.asks_for_remote_control(record.launch.flags):
+        if record.is_server or resume_flags.asks_for_remote_control(record.launch.flags):
             return f"{record.name} uses it"
     is_on = any(map(settings.remote_control_at_startup, machine.homes()))
     return f"{settings.REMOTE_CONTROL_AT_STARTUP} is on" if is_on else None

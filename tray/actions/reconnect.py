@@ -1,16 +1,23 @@
-"""Reconnecting Remote Control: with the key where it is bound, and else by pasting."""
+"""Reconnecting Remote Control: with the key where it is bound, and else by pasting.
+
+A press on Reconnect or Take back that had to wait: carrying it out, or calling it off.
+
+Seeing whether the command that reconnects has run, and what came of it.
+"""
 
 import threading
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import ClassVar, NamedTuple
 
-from tray.actions import keystrokes, reconnect_effect
+from tray.actions import keystrokes
 from tray.actions.action import NotWanted, SimpleAction
 from tray.base import waiting
-from tray.base.errors import NothingToDo, NotNow, Refused, StoreError
+from tray.base.errors import Failed, NothingToDo, NotNow, Refused, StoreError
 from tray.base.waiting import Cancel
-from tray.claude import commands, prompts
+from tray.claude import commands, input_box, phrases, screen
+from tray.claude.screen import Pill
+from tray.claude.session_files import Status, is_at_own_dialog, status_of
 from tray.judge import facts
 from tray.judge.rules import classify
 from tray.judge.safety import Obstacle, is_mid_frame, refusal_to_paste, refusal_to_reconnect
@@ -27,10 +34,10 @@ from tray.model import (
     targets,
 )
 from tray.model.sessions import MOST_FAILURES
-from tray.scanning.close_up import CloseUp
 from tray.scanning.machine import Machine
 from tray.scanning.outages import Route
-from tray.store.guard import RateGuard
+from tray.scanning.read_session import CloseUp
+from tray.store.rate_guard import RateGuard
 from tray.terminal import Ability
 
 _WITH_THE_KEY, _BY_PASTING = "with the key", f"by pasting {commands.RECONNECT}"
@@ -41,6 +48,12 @@ _NOT_DROPPED = {
     Link.LOCKED_OUT: "Remote Control is locked out until the session restarts",
     Link.UNKNOWN: "nothing shows that Remote Control dropped",
 }
+
+
+_NONE_PENDING = "no reconnect is pending"
+
+
+KEY_SECONDS, EFFECT_SECONDS = 3, 10
 
 
 def is_out_of_attempts(subject: Subject) -> bool:
@@ -141,7 +154,7 @@ class Reconnect(SimpleAction[Session, _Sent]):
 
     def verify(self, subject: Session, acted: _Sent) -> str:
         sent = "the key" if acted.how == _WITH_THE_KEY else commands.RECONNECT
-        reconnect_effect.await_link(acted.close_up, acted.before, sent)
+        await_link(acted.close_up, acted.before, sent)
         self._guard.succeeded(subject.key)
         return f"{self.done} {acted.how}"
 
@@ -194,7 +207,7 @@ class Reconnect(SimpleAction[Session, _Sent]):
         is_by_key = bool(seen.keys.reconnect) and not is_pasted
         if is_by_key:
             before = keystrokes.press_bound_key(close_up, seen, self.check)
-            if reconnect_effect.has_run(close_up, before):
+            if has_run(close_up, before):
                 return _WITH_THE_KEY
             self.check(seen := close_up.look())
             if not subject.can(Ability.TYPE):
@@ -202,7 +215,7 @@ class Reconnect(SimpleAction[Session, _Sent]):
             if why := refusal_to_paste(seen) or self._why_not_paste_for(subject):
                 raise NotNow(f"{_NO_EFFECT}, and {why}")
         keystrokes.submit(
-            close_up, seen, prompts.as_command(commands.RECONNECT, seen.keys), pasted=is_pasted
+            close_up, seen, input_box.as_command(commands.RECONNECT, seen.keys), pasted=is_pasted
         )
         return f"{_BY_PASTING}, since {_NO_EFFECT}" if is_by_key else _BY_PASTING
 
@@ -262,6 +275,106 @@ class _Probe:
 def _holds_the_command(seen: Observation) -> bool:
     refusal = refusal_to_paste(seen)
     holds_text = refusal is not None and refusal.obstacle is Obstacle.UNSENT_TEXT
-    return holds_text and prompts.holds_only(
-        seen.screen, prompts.as_command(commands.RECONNECT, seen.keys)
+    return holds_text and input_box.holds_only(
+        seen.screen, input_box.as_command(commands.RECONNECT, seen.keys)
     )
+
+
+class PendingReconnect(Reconnect):
+    """Nobody is watching as it acts, but it was asked for."""
+
+    flags = ("--apply", "--pending")
+    automatic_flags = ()
+
+    def __init__(self, machine: Machine, cancel: Cancel | None = None) -> None:
+        super().__init__(machine, cancel, take_back=True, automatic=True)
+
+    @staticmethod
+    def is_offered(subject: Subject) -> bool:
+        if not (isinstance(subject, Session) and subject.pending):
+            return False
+        return subject.verdict in (Verdict.RECONNECTABLE, Verdict.HELD_ELSEWHERE)
+
+    @property
+    def is_unasked(self) -> bool:
+        return False
+
+    def check(self, seen: Observation) -> None:
+        """Up to the last moment, so a press on Reconnect never becomes one on Take back."""
+        super().check(seen)
+        if not self.machine.pending.has(seen.key, facts.link_of(seen)[0], facts.recall(seen).up_at):
+            raise NotWanted(_NONE_PENDING)
+
+
+class CancelReconnect(SimpleAction[Session, None]):
+    name, label, done = "cancel-reconnect", "Cancel reconnect", "cancelled"
+    has_button, is_plain_to_see = False, True
+
+    @staticmethod
+    def is_offered(subject: Subject) -> bool:
+        return isinstance(subject, Session) and bool(subject.pending)
+
+    def everyone(self, now: Snapshot) -> Sequence[Session]:
+        return [session for session in now.sessions if session.pending]
+
+    def find(self, target: str, now: Snapshot) -> Session:
+        return targets.resolve(target, now, now.sessions)
+
+    def guard(self, subject: Session) -> None:
+        if not subject.pending:
+            raise NothingToDo(_NONE_PENDING)
+
+    def act(self, subject: Session) -> None:
+        self.machine.pending.drop(subject.key)
+
+    def verify(self, subject: Session, acted: None) -> str:
+        return "the pending reconnect is cancelled"
+
+
+def has_run(close_up: CloseUp, before: Observation) -> bool:
+    """After the key. In doubt it has, since three failures that go uncounted lock it out."""
+    if waiting.poll(lambda: _shows_a_sign(before, close_up.look()), KEY_SECONDS):
+        return True
+    # Mid-turn the command is not written down, and nor is a failure that reads like the last.
+    return bool(before.transcript.failed_at) and status_of(before.file) is Status.BUSY
+
+
+def await_link(close_up: CloseUp, before: Observation, sent: str) -> None:
+    """Raises Failed unless it connects. `sent` says what was."""
+    if waiting.poll(lambda: _is_back(close_up.look(), before.now, sent), EFFECT_SECONDS, 0.2):
+        return
+    # Asked only at the end: the file also says `waiting` for a moment while the command runs.
+    if _has_opened_a_dialog(before, close_up.look()):
+        raise Failed(f"{sent} opened a dialog, which is left for you to answer")
+    raise Failed(f"{sent} was sent, and it had not connected {EFFECT_SECONDS} s later")
+
+
+def _shows_a_sign(before: Observation, seen: Observation) -> bool:
+    was, now = before.transcript, seen.transcript
+    if seen.process == "gone" or (was.attempts, was.notice) != (now.attempts, now.notice):
+        return True
+    if seen.file and (seen.file.bridge_id or is_at_own_dialog(seen.file)):
+        return True
+    if seen.screen is None or before.screen is None:
+        return False
+    if seen.screen.pill is Pill.CONNECTING or screen.is_about_remote_control(seen.screen):
+        return True
+    return seen.screen.notice not in ("", before.screen.notice)
+
+
+def _has_opened_a_dialog(before: Observation, seen: Observation) -> bool:
+    if status_of(seen.file) is Status.WAITING:
+        return status_of(before.file) is not Status.BUSY or is_at_own_dialog(seen.file)
+    return screen.is_about_remote_control(seen.screen)
+
+
+def _is_back(seen: Observation, since: float, sent: str) -> bool:
+    """Raises Failed as soon as it is clear that the attempt came to nothing."""
+    if seen.process == "gone":
+        raise Failed(f"{sent} was sent, and then the session ended")
+    if seen.file and seen.file.bridge_id:
+        return True
+    notice = seen.transcript.notice
+    if notice and notice.kind == "said" and since <= notice.at <= seen.now + 1:
+        raise Failed(f"{sent} was sent, and it said: {phrases.without_advice(notice.text)}")
+    return False

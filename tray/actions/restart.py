@@ -1,36 +1,41 @@
-"""Ending a session's process, and resuming its conversation in the same pane."""
+"""Ending a session's process, and resuming its conversation in the same pane.
+
+Ending a session without setting off whatever was to run after it.
+"""
 
 import contextlib
+import os
+import signal
 from collections.abc import Iterator, Sequence
 from typing import ClassVar
 
 from tray.actions import keystrokes
 from tray.actions.action import Action, Seen, Task
-from tray.actions.launch import ending, plan, start
-from tray.actions.launch.placement import places_once_ended
+from tray.actions.launch import plan, start
+from tray.actions.launch.pane import Seating, places_once_ended
 from tray.actions.launch.plan import Options, Plan
-from tray.actions.launch.seating import Seating
 from tray.actions.launch.start import Start
 from tray.actions.reconnect import is_out_of_attempts
 from tray.actions.resume import Resume
-from tray.base import processes
+from tray.base import processes, waiting
 from tray.base.errors import Failed, NothingToDo, Refused, reason
-from tray.base.processes import Process
+from tray.base.processes import Process, shells
 from tray.base.text import plain
 from tray.base.waiting import Cancel
 from tray.claude import commands
-from tray.claude.statuses import has_background_shell, is_in_background
+from tray.claude.session_files import has_background_shell, is_in_background
 from tray.judge.safety import refusal_to_end, refusal_to_type
-from tray.ledger import former, new_record, private_values
-from tray.ledger.comeback import Comeback, comeback_of
-from tray.ledger.held_back import Wishes
+from tray.ledger import held_back, launchers, new_record, private_values
+from tray.ledger.held_back import Comeback, Wishes, comeback_of
 from tray.ledger.launch import Launch
 from tray.ledger.new_record import Running
 from tray.ledger.record import Record
 from tray.model import Observation, Session, Snapshot, Subject, Verdict, targets
 from tray.scanning.machine import Machine
 from tray.terminal import Ability, Pane
-from tray.terminal.first_job.rehearsal import rehearse
+from tray.terminal.first_job.job import environment_of_a_new_shell
+
+EXIT_SECONDS = 10
 
 
 class Restart(Action[Session]):
@@ -124,7 +129,9 @@ class RestartOne(Task):
         """Nothing is ended until a new shell has been seen to get as far as starting it."""
         self.plan = self._plan_with(self._whole_launch())
         pane_start = self.machine.terminals.of(self._pane).pane_start(self._pane.socket)
-        shell = rehearse(pane_start, self.plan.folder, start.SHELL_SECONDS, self.cancel)
+        shell = environment_of_a_new_shell(
+            pane_start, self.plan.folder, start.SHELL_SECONDS, self.cancel
+        )
         if shell is None:
             raise Refused("a new shell does not finish starting, and may be waiting for input")
         restored = start.variables_for(self.plan, shell, pane_start, self.cancel)
@@ -202,7 +209,7 @@ class RestartOne(Task):
         return seen.pane
 
     def _check_its_launchers(self) -> None:
-        name = ending.program_that_would_go_on(self._process, self._pane)
+        name = _program_that_would_go_on(self._process, self._pane)
         if name and not (self._restart.may_interrupt or self.plan.through_launcher):
             raise Refused(
                 f"it runs under {name}, which would go on to whatever follows Claude Code; "
@@ -219,7 +226,7 @@ class RestartOne(Task):
         if self._record.id:
             self.machine.ledger.spend_launch(self._record)
             self.machine.ledger.note_restart(self._record.id, is_under_way=True)
-        ending.end(
+        _end_process(
             self._process,
             self._pane,
             may_kill=self._restart.may_interrupt,
@@ -234,7 +241,7 @@ class RestartOneAsItWas(RestartOne):
     def guard(self) -> None:
         self._resumed_at = self._record.run.started_at
         # If the restart fails, Resume then brings back the former launch too.
-        self._record = former.as_it_was(self._record)
+        self._record = held_back.as_it_was(self._record)
         self.plan = self._plan_with(self._record.launch)
         self._check_its_launchers()
 
@@ -257,3 +264,51 @@ def _at_stake(seen: Observation) -> str | None:
         return "a shell that it started still runs in the background, and would end with it"
     refusal = refusal_to_end(seen)
     return refusal and str(refusal)
+
+
+def _program_that_would_go_on(session: Process, pane: Pane) -> str | None:
+    """Return the name of a parent that is not ours to end, such as an editor with unsaved work."""
+    users = filter(launchers.is_the_users, _programs_above(session, pane))
+    other = next((one for one in users if not launchers.only_launches(one, session)), None)
+    return launchers.name_of(processes.argv(other.pid)) if other else None
+
+
+def _end_process(
+    session: Process, pane: Pane, *, may_kill: bool, lets_its_launcher_finish: bool
+) -> None:
+    """End the session with SIGTERM. Raises Failed if it stays, unless it `may_kill` it then."""
+    above = _programs_above(session, pane)
+    _drop_the_rest_of_the_line([session, *above][-1])
+    if not lets_its_launcher_finish:
+        # Outermost first, and with the one signal on which a script runs no trap.
+        for program in reversed(above):
+            if launchers.is_the_users(program) and launchers.only_launches(program, session):
+                _send(program, signal.SIGKILL)
+    for number in [signal.SIGTERM, signal.SIGKILL] if may_kill else [signal.SIGTERM]:
+        _send(session, number)
+        _send(session, signal.SIGCONT)
+        if waiting.poll(lambda: not processes.by_key(session.key), EXIT_SECONDS):
+            break
+    else:
+        raise Failed(f"it had not left {EXIT_SECONDS} s after SIGTERM; --force kills it")
+    if lets_its_launcher_finish:  # its next run may need the same port
+        waiting.poll(lambda: not any(processes.by_key(one.key) for one in above), EXIT_SECONDS)
+
+
+def _programs_above(session: Process, pane: Pane) -> list[Process]:
+    return launchers.programs_above(session, new_record.origin_of(session, pane.server))
+
+
+def _drop_the_rest_of_the_line(job: Process) -> None:
+    """Keep the shell from running the rest of `claude; git clean -fd`, as Ctrl+C would."""
+    shell = processes.by_pid(job.parent)
+    if shell and shells.is_interactive_shell(processes.argv(shell.pid)):
+        is_at_its_prompt = processes.foreground_group(shell) == shell.group
+        if not is_at_its_prompt:
+            _send(shell, signal.SIGINT)
+
+
+def _send(process: Process, number: signal.Signals) -> None:
+    with contextlib.suppress(ProcessLookupError):
+        if processes.by_key(process.key):
+            os.kill(process.pid, number)

@@ -8,9 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import NamedTuple
 
-from tray.actions.action import AnyAction, NotWanted, Seen, Task
+from tray.actions.action import AnyAction, NoLongerOffered, NotWanted, Seen, Task, still_offered
 from tray.actions.keystrokes import LeftInBox
-from tray.actions.staleness import NoLongerOffered, still_offered
 from tray.base.errors import Cancelled, NothingToDo, NotNow, Refused, StoreError, TrayError, reason
 from tray.base.masking import masked
 from tray.base.text import plain

@@ -1,28 +1,39 @@
-"""Reading a session's screen, and sending it a prompt."""
+"""Reading a session's screen, and sending it a prompt.
 
+Continue: setting a session whose turn was cut off back to work.
+"""
+
+import contextlib
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import NamedTuple
 
 from tray.actions import keystrokes, runner
-from tray.actions.action import SimpleAction
-from tray.actions.turn_watch import Ending, Patience, TurnWatch
+from tray.actions.action import NotWanted, SimpleAction, Task
+from tray.actions.launch.plan import Options
+from tray.actions.resume import Resume
+from tray.actions.wait import Ending, Patience, TurnWatch
 from tray.base import waiting
-from tray.base.errors import Failed, Refused
-from tray.base.text import plain
+from tray.base.errors import Failed, NotNow, Refused
+from tray.base.text import plain, time_of_day
 from tray.base.waiting import Cancel
-from tray.claude import prompts
-from tray.claude.replies import ArrivalReader
+from tray.claude import commands, input_box
 from tray.claude.session_files import SessionFile
-from tray.judge import facts
+from tray.claude.transcripts.replies import ArrivalReader
+from tray.judge import facts, turns
 from tray.judge.safety import refusal_to_press_enter, refusal_to_touch, refusal_to_type
-from tray.model import Activity, Observation, Result, Session, Snapshot, targets
-from tray.scanning.close_up import CloseUp
+from tray.ledger.conversation import last_turn
+from tray.model import Activity, Observation, Result, Session, Snapshot, Subject, Turn, targets
 from tray.scanning.machine import Machine
+from tray.scanning.read_session import CloseUp
 from tray.terminal import Ability
 
 EFFECT_SECONDS = 10
 _SHOWN = 120  # of its end, where a key joins it
+
+
+_NOT_CUT_OFF = "its last turn was not cut off"
 
 
 def read_screen(machine: Machine, target: str) -> tuple[Session, str]:
@@ -88,7 +99,7 @@ class Send(SimpleAction[Session, _Turn]):
         if seen.file is None or seen.file.session_id != subject.id:
             raise Refused("it switched to another conversation")
         self.turn = _Turn(close_up, seen.file, ArrivalReader(seen.file, self._prompt))
-        text = prompts.closed_off(self._prompt)
+        text = input_box.closed_off(self._prompt)
         keystrokes.submit(close_up, seen, text, pasted=self.is_pasted_already(seen))
         return self.turn
 
@@ -115,3 +126,59 @@ class Send(SimpleAction[Session, _Turn]):
             raise Refused(f"it is {self.activity}, not ready: {why}")
         if refusal:
             raise Refused(refusal)
+
+
+class Continue(Send):
+    """Send the fixed prompt. A session that has crashed gets it as it is resumed."""
+
+    name, label, done = "continue", "Continue", "continued"
+    flags = ("--apply",)
+
+    def __init__(self, machine: Machine, cancel: Cancel | None = None) -> None:
+        super().__init__(machine, cancel or Cancel(), commands.CONTINUE)
+        self._resume = Resume(machine, self.cancel, Options(and_continue=True))
+
+    @staticmethod
+    def is_offered(subject: Subject) -> bool:
+        if not isinstance(subject, Session) or subject.turn is not Turn.INTERRUPTED:
+            return False
+        is_hindered = subject.activity in (Activity.UNAUTH, Activity.GATE) or subject.held_back
+        return subject.can_be_continued and not is_hindered
+
+    def whole_run(self) -> contextlib.AbstractContextManager[None]:
+        return self._resume.whole_run()
+
+    def everyone(self, now: Snapshot) -> Sequence[Session]:
+        return [session for session in now.sessions if session.turn is Turn.INTERRUPTED]
+
+    def task_for(self, subject: Session) -> Task:
+        if subject.turn is not Turn.INTERRUPTED:
+            raise NotWanted(_NOT_CUT_OFF)
+        if not targets.is_running(subject):
+            return self._resume.task_for(subject)
+        return super().task_for(subject)
+
+    def is_pasted_already(self, seen: Observation) -> bool:
+        """A Continue that was killed after its paste has left the prompt in the box."""
+        return input_box.holds_only(seen.screen, commands.CONTINUE)
+
+    def check(self, seen: Observation) -> None:
+        """This runs under the pane's lock too, so that two presses send the prompt once."""
+        record = self.machine.ledger.records().get(seen.file.session_id if seen.file else "")
+        turn, _ = turns.turn_of(seen, Activity.READY, record and last_turn(record), 0)
+        if resets_at := self._limit_resets_at(seen):
+            raise NotNow(f"its usage limit resets at {time_of_day(resets_at)}")
+        super().check(seen)
+        if turn is not Turn.INTERRUPTED:
+            raise NotWanted(_NOT_CUT_OFF)
+
+    def keep_for_later(self, subject: Session) -> bool:
+        resets_at = self._limit_resets_at(subject.observation) if subject.observation else 0
+        if resets_at and subject.id:
+            self.machine.ledger.note_wish_to_continue(subject.id, resets_at)
+        return bool(resets_at)
+
+    def _limit_resets_at(self, seen: Observation) -> float:
+        """Return when the usage limit that ended its turn resets; 0 if none is to come."""
+        error = seen.transcript.error
+        return error.resets_at if error and error.resets_at > self.machine.clock.now() else 0

@@ -1,20 +1,29 @@
-"""Taking the user to a session: to its pane, or to its page."""
+"""Taking the user to a session: to its pane, or to its page.
+
+Taking the user to a session in an editor or in the desktop app.
+"""
 
 import contextlib
+import os
+import re
 
-from tray.actions import show_in_editor
 from tray.actions.action import SimpleAction
-from tray.actions.launch.placement import socket_for
+from tray.actions.launch.pane import socket_for
 from tray.actions.launch.plan import Plan
 from tray.actions.launch.start import start_one
-from tray.base import opening, processes
+from tray.base import desktop_session, paths, processes
 from tray.base.errors import Refused, StoreError
 from tray.base.waiting import Cancel
-from tray.claude.statuses import is_background_job
+from tray.claude.editors import Editor
+from tray.claude.session_files import is_background_job
 from tray.ledger.launch import Launch
 from tray.model import LOCAL, Session, Snapshot, Subject, Turn, targets
 from tray.scanning.machine import Machine
-from tray.terminal import WINDOWED, Ability, Emulator, Pane, TerminalError, windows
+from tray.terminal import WINDOWED, Ability, Emulator, Pane, TerminalError
+from tray.terminal.windows import focus
+
+_BETWEEN_PARTS = re.compile(r" [-—–] ")  # as in "cart.py - shop - Visual Studio Code"
+_REMARK = re.compile(r" [(\[].*")  # as in "shop (Workspace)"
 
 
 class Show(SimpleAction[Session, str]):
@@ -46,7 +55,7 @@ class Show(SimpleAction[Session, str]):
     def act(self, subject: Session) -> str:
         seen = subject.observation
         if seen and seen.editor:
-            return show_in_editor.show(subject, seen.editor)
+            return _show_in_editor(subject, seen.editor)
         pane = seen.pane if seen else None
         if seen and seen.file and is_background_job(seen.file) and not pane:
             pane = _attached(self.machine, self.cancel, subject)
@@ -59,7 +68,7 @@ class Show(SimpleAction[Session, str]):
                 raise Refused(str(error)) from error
         if seen and seen.blind:
             raise Refused(seen.blind)
-        if subject.pid and windows.raise_terminal_of(subject.pid, processes.tty(subject.pid)):
+        if subject.pid and focus.raise_terminal_of(subject.pid, processes.tty(subject.pid)):
             return "its terminal was raised"
         raise Refused(f"its window of {subject.terminal or 'its terminal'} could not be raised")
 
@@ -100,7 +109,33 @@ class OpenPage(SimpleAction[Session, None]):
         return targets.resolve(target, now, now.sessions)
 
     def act(self, subject: Session) -> None:
-        opening.document(subject.url or "")
+        desktop_session.open_document(subject.url or "")
 
     def verify(self, subject: Session, acted: None) -> str:
         return self.done
+
+
+def _show_in_editor(session: Session, editor: Editor) -> str:
+    """Raise the session's window, and only then follow the link to its tab. Raises Refused.
+
+    In the window of another workspace, that link would start a new conversation.
+    """
+    assert session.pid is not None and session.id is not None
+    folder = os.path.basename(session.cwd)
+    if focus.raise_window_of(session.pid, lambda title: _title_names_folder(folder, title)):
+        if not editor.scheme:
+            return "its window was raised"
+        desktop_session.open_document(editor.link_to(session.id))
+        return f"its window was raised, and {editor.name} was asked for its tab"
+    if editor.command and paths.which(editor.command):
+        desktop_session.start_program([editor.command, session.cwd])
+        return f"{editor.name} was asked for the window of {folder}; choose the tab there"
+    if focus.raise_terminal_of(session.pid, None):  # a program with one window, of any title
+        return "its window was raised"
+    raise Refused(f"its window of {editor.name} could not be raised")
+
+
+def _title_names_folder(folder: str, title: str) -> bool:
+    """Return True if the title has the folder as a part, where an editor puts its workspace."""
+    parts = _BETWEEN_PARTS.split(title)
+    return folder in parts or folder in (_REMARK.sub("", part) for part in parts)

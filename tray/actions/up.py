@@ -7,21 +7,19 @@ from dataclasses import replace
 
 from tray.actions import keystrokes, runner
 from tray.actions.action import SimpleAction
-from tray.actions.launch import placement, plan, twins
-from tray.actions.launch.arrival import START_SECONDS
+from tray.actions.launch import pane, plan
 from tray.actions.launch.plan import Options
-from tray.actions.launch.start import start_one
+from tray.actions.launch.start import START_SECONDS, start_one
 from tray.base import locks, paths, waiting
 from tray.base.errors import Failed, NothingToDo, Refused, UsageError
 from tray.base.text import listed, plain
 from tray.base.waiting import Cancel
-from tray.claude import commands, relaunch, variables
+from tray.claude import commands, environment, resume_flags
 from tray.claude import flags as claude_flags
 from tray.claude.home import WORKTREES, default_home
 from tray.judge import facts
 from tray.judge.rules import classify
-from tray.ledger.comeback import comeback_of
-from tray.ledger.held_back import Wishes
+from tray.ledger.held_back import Wishes, comeback_of
 from tray.ledger.launch import Launch
 from tray.ledger.private_values import KeyringReader
 from tray.ledger.record import Record
@@ -93,7 +91,7 @@ class Up(SimpleAction[Subject, Pane | None]):
         if not isinstance(subject, Session) or (seen := subject.observation) is None:
             return
         mode = (seen.screen and seen.screen.mode) or seen.transcript.mode
-        if ignored := relaunch.not_in_force(self._flags, seen.invocation.flags, mode):
+        if ignored := resume_flags.not_in_force(self._flags, seen.invocation.flags, mode):
             raise Refused(
                 f"it is running already, without {plain(listed(ignored))}; "
                 f"leave it with {commands.EXIT}, and run this again"
@@ -137,7 +135,7 @@ class Up(SimpleAction[Subject, Pane | None]):
                 f"there is no folder {plain(folder)}" if folder else "creating it needs --cwd"
             )
         home = str(default_home())
-        config_dir = home if os.environ.get(variables.HOME) else None
+        config_dir = home if os.environ.get(environment.HOME) else None
         record = Record("", name, home, folder, launch=Launch(config_dir=config_dir))
         record = record.with_place(terminal=terminals.default.name)
         socket = self._socket_for(record)
@@ -151,13 +149,13 @@ class Up(SimpleAction[Subject, Pane | None]):
         whole = KeyringReader(self.cancel).whole(record.launch)
         back = comeback_of(record.with_attempts(unrecovered=()), whole)
         if self._flags:
-            flags = relaunch.overlaid(back.flags, commands.named(record.name, self._flags))
+            flags = resume_flags.overlaid(back.flags, commands.named(record.name, self._flags))
             back = back._replace(flags=tuple(flags))
         wishes = Wishes(is_named=True, approved_launchers=ledger.approved_launchers())
         planned = plan.plan_for(back, wishes, Options())
         terminal, socket = terminals.named(record.place.terminal), self._socket_for(record)
-        look = twins.once_its_terminal_is_ready(self.machine, self.cancel, record)
-        twins.check_every_process(look, record)
+        look = plan.wait_for_its_terminal(self.machine, self.cancel, record)
+        plan.check_not_open_elsewhere(look, record)
         ledger.spend_launch(record)
         with terminal.started(socket):
             if record.state is State.LOST:
@@ -165,7 +163,7 @@ class Up(SimpleAction[Subject, Pane | None]):
             return start_one(self.machine, self.cancel, planned)
 
     def _socket_for(self, record: Record) -> str:
-        socket = placement.socket_for(self.machine.terminals, record)
+        socket = pane.socket_for(self.machine.terminals, record)
         plan.check_server(socket, self.machine.look().sighting.survey)
         return socket
 

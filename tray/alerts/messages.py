@@ -10,8 +10,7 @@ from tray.actions.offers import Request
 from tray.actions.reconnect import Reconnect
 from tray.actions.resume import Resume
 from tray.actions.show import Show
-from tray.alerts.episodes import Alert
-from tray.alerts.problems import FINISHED, FLAGS_LOST, OFFLINE, OUTAGE, QUESTIONS
+from tray.alerts.episodes import FINISHED, FLAGS_LOST, OFFLINE, OUTAGE, QUESTIONS, Alert
 from tray.base import paths
 from tray.base.text import count, listed, plain
 from tray.model import (
@@ -26,7 +25,7 @@ from tray.model import (
     Turn,
     Verdict,
 )
-from tray.model.standing import is_retrying
+from tray.model.groups import is_retrying
 from tray.model.wording import (
     OUTAGE_ADVICE,
     background_of,

@@ -12,7 +12,7 @@ from tray.alerts.messages import Message
 from tray.base import paths
 from tray.base.errors import Failed, reason
 from tray.base.text import plain
-from tray.model import Absent, Host, Session, documents
+from tray.model import Absent, Host, Session, json_format
 
 TIMEOUT = 30
 
@@ -23,19 +23,19 @@ def event(
     sessions: Sequence[Session] = (),
     hosts: Sequence[Host] = (),
     lost: Sequence[Absent] = (),
-) -> documents.Json:
-    return documents.document(
+) -> json_format.Json:
+    return json_format.document(
         event=kind,
         title=message.title,
         body=message.text,
         colour=message.colour,
-        sessions=[documents.session_json(session) for session in sessions],
-        hosts=[documents.host_json(host) for host in hosts],
-        lost=[documents.absent_json(one) for one in lost],
+        sessions=[json_format.session_json(session) for session in sessions],
+        hosts=[json_format.host_json(host) for host in hosts],
+        lost=[json_format.absent_json(one) for one in lost],
     )
 
 
-def run(command: Sequence[str], event: documents.Json) -> None:
+def run(command: Sequence[str], event: json_format.Json) -> None:
     """No shell is involved, and the event's text is only ever on stdin. Raises Failed."""
     try:
         with (

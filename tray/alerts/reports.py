@@ -4,11 +4,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tray.actions.continuing import Continue
 from tray.actions.offers import Request
-from tray.actions.pending import CancelReconnect
-from tray.actions.reconnect import Reconnect
+from tray.actions.reconnect import CancelReconnect, Reconnect
 from tray.actions.resume import Resume
+from tray.actions.send import Continue
 from tray.actions.show import Show
 from tray.alerts.messages import (
     MOST_BUTTONS,

@@ -8,16 +8,15 @@ from collections.abc import Mapping
 
 from PyObjCTools import AppHelper, MachSignals
 
-from tray.app import signals
-from tray.app.running import App
+from tray.app import tray
+from tray.app.tray import App
 from tray.base.log import log_failure
-from tray.desktop.macos.desktop import MacDesktop
-from tray.desktop.macos.menu_bar import MenuBar
+from tray.desktop.macos.desktop import MacDesktop, MenuBar
 from tray.scanning.machine import Machine
 
 
 def run(machine: Machine, name: str) -> Mapping[str, str] | None:
-    icon, loop, commands = MenuBar(name), asyncio.new_event_loop(), signals.commands()
+    icon, loop, commands = MenuBar(name), asyncio.new_event_loop(), tray.signal_commands()
     loop.set_exception_handler(log_failure)
     app = App(machine, functools.partial(MacDesktop, icon=icon), name)
     failures: list[Exception] = []

@@ -4,16 +4,16 @@ import asyncio
 from typing import Protocol
 
 from tray.actions.offers import Request
-from tray.actions.pending import PendingReconnect
+from tray.actions.reconnect import PendingReconnect
 from tray.actions.resume import Resume
 from tray.alerts import reports
-from tray.alerts.announcer import Announcer
 from tray.alerts.messages import Message
-from tray.app.auto_resume import ResumeAgain
+from tray.alerts.notifier import Announcer
+from tray.app.automatic import ResumeAgain
 from tray.base.log import log
 from tray.base.text import count, plain
 from tray.base.waiting import Cancel
-from tray.hosts import pressing
+from tray.hosts import dispatch
 from tray.model import LOCAL, Absent, Colour, Outcome, Result, Session, Snapshot
 from tray.model.targets import target_of
 from tray.scanning.machine import Machine
@@ -61,7 +61,7 @@ class Presses:
             self._announcer.report(host, reports.Report(message))
         try:
             pressed = request._replace(subjects=subjects)
-            outcomes = await asyncio.to_thread(pressing.press, self._machine, pressed, self.cancel)
+            outcomes = await asyncio.to_thread(dispatch.press, self._machine, pressed, self.cancel)
         finally:
             self._busy -= claimed
         if resumes_unasked and not self.cancel.is_requested:

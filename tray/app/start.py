@@ -9,12 +9,13 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-from tray.app import only_one, signals
-from tray.app.running import App
+from tray.app import tray
+from tray.app.tray import App
 from tray.base import files, paths
 from tray.base.errors import Refused
 from tray.base.log import EachFaultOnce, log, log_failure
 from tray.scanning.machine import Machine
+from tray.setup import running_tray
 
 LOG_SIZE = 2**19
 
@@ -23,7 +24,7 @@ def start(machine: Machine, name: str = paths.APP) -> bool:
     """Run until told to quit. False if this user's tray is running already."""
     with contextlib.ExitStack() as stack:
         try:
-            stack.enter_context(only_one.only_instance(machine.notes))
+            stack.enter_context(running_tray.only_instance(machine.notes))
         except Refused:
             return False
         _start_log()
@@ -34,16 +35,16 @@ def start(machine: Machine, name: str = paths.APP) -> bool:
         else:
             new_login = asyncio.run(_run_on_linux(machine, name))
     if new_login is not None:
-        only_one.start_again_in(new_login)
+        running_tray.start_again_in(new_login)
     return True
 
 
 async def _run_on_linux(machine: Machine, name: str) -> Mapping[str, str] | None:
-    from tray.desktop.linux import LinuxDesktop  # noqa: PLC0415 - Linux only
+    from tray.desktop.linux.desktop import LinuxDesktop  # noqa: PLC0415 - Linux only
 
     app, loop = App(machine, LinuxDesktop, name), asyncio.get_running_loop()
     loop.set_exception_handler(log_failure)
-    for number, command in signals.commands().items():
+    for number, command in tray.signal_commands().items():
         loop.add_signal_handler(number, app.press, command)
     await app.run()
     return app.new_login

@@ -8,8 +8,6 @@ from typing import TYPE_CHECKING
 from tray.base import lazy
 
 if TYPE_CHECKING:
-    from tray.claude.events import Event
-    from tray.claude.history import Prompt, prompt_history
     from tray.claude.home import (
         decode_slug,
         default_home,
@@ -17,10 +15,12 @@ if TYPE_CHECKING:
         find_transcript,
         list_projects,
     )
-    from tray.claude.postmortem import PostMortem, post_mortem
     from tray.claude.session_files import SessionFile, list_session_files
     from tray.claude.settings import remote_control_at_startup
-    from tray.claude.transcripts import Summary, iter_events, list_transcripts, summarize
+    from tray.claude.transcripts.events import Event
+    from tray.claude.transcripts.history import Prompt, prompt_history
+    from tray.claude.transcripts.post_mortem import PostMortem, post_mortem
+    from tray.claude.transcripts.summary import Summary, iter_events, list_transcripts, summarize
 
 __all__ = [
     "Event",
@@ -44,5 +44,8 @@ __all__ = [
 
 if not TYPE_CHECKING:
     __getattr__ = lazy.exports(
-        __name__, __all__, "home events history settings transcripts postmortem session_files"
+        __name__,
+        __all__,
+        "home transcripts.events transcripts.history settings transcripts.summary "
+        "transcripts.post_mortem session_files",
     )

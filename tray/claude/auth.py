@@ -7,7 +7,7 @@ import subprocess
 
 from tray.base import paths
 from tray.base.errors import Failed, Refused
-from tray.claude import variables
+from tray.claude import environment
 
 
 class Auth:
@@ -15,7 +15,7 @@ class Auth:
 
     def __init__(self) -> None:
         self._program = _find_program()
-        self._environment = {k: v for k, v in os.environ.items() if k != variables.TOKEN}
+        self._environment = {k: v for k, v in os.environ.items() if k != environment.TOKEN}
 
     def log_in(self) -> None:
         self._run("auth", "login")
@@ -28,7 +28,7 @@ class Auth:
         self._run("setup-token")
 
     def takes(self, token: str) -> bool:
-        return self._is_logged_in({variables.TOKEN: token})
+        return self._is_logged_in({environment.TOKEN: token})
 
     def _run(self, *arguments: str) -> None:
         if status := subprocess.run([self._program, *arguments], env=self._environment).returncode:

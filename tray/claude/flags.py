@@ -1,4 +1,7 @@
-"""Claude Code's command line: recognising it, and which flags a resumed session gets again."""
+"""Claude Code's command line: recognising it, and which flags a resumed session gets again.
+
+Permission modes, and the flags that ask for one.
+"""
 
 import os
 import re
@@ -6,6 +9,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 Arity = Literal["none", "one", "optional", "many"]
+
+
+BYPASS_MODE, MANUAL_MODE = "bypassPermissions", "default"
+_SKIP = "--dangerously-skip-permissions"
+_MAY_SKIP = "--allow-dangerously-skip-permissions"
+_MODE = "--permission-mode"
+_BY_POWER = ("plan", "dontAsk", MANUAL_MODE, "acceptEdits", "auto", BYPASS_MODE)
 
 
 def _table(**names: str) -> dict[str, Arity]:
@@ -160,3 +170,52 @@ def parse(arguments: Sequence[str]) -> Iterator[Flag | str]:
                 end += 1
             yield Flag(name, tuple(arguments[index:end]))
             index = end
+
+
+def mode_asked_by(flag: Flag) -> str | None:
+    if flag.name == _MODE and flag.values:
+        return MANUAL_MODE if flag.values[0] == "manual" else flag.values[0]
+    return BYPASS_MODE if flag.name == _SKIP else None
+
+
+def mode_asked_in(words: Sequence[str]) -> set[str]:
+    return {mode for mode in map(mode_asked_by, flags_in(words)) if mode}
+
+
+def mode_chosen_by(words: Sequence[str]) -> str | None:
+    """Return the mode in which these flags start a session, if they name one."""
+    asked = [mode for mode in map(mode_asked_by, flags_in(words)) if mode]
+    return BYPASS_MODE if BYPASS_MODE in asked else next(reversed(asked), None)
+
+
+def bypasses_permissions(words: Sequence[str]) -> bool:
+    return BYPASS_MODE in mode_asked_in(words)
+
+
+def lesser_mode(one: str, other: str) -> str:
+    """A mode that is not known may allow anything."""
+    return min(one, other, key=lambda mode: (*_BY_POWER, mode).index(mode))
+
+
+def with_mode(words: Sequence[str], mode: str | None, *, bypass_is_default: bool) -> list[str]:
+    """The mode is always named, since Claude Code's own memory of it lags.
+
+    Bypass is named only for a session whose launch allowed it.
+    """
+    flags = flags_in(words)
+    if mode is None or mode_asked_in(words) == {mode} or not re.fullmatch(r"\w+", mode):
+        return list(words)
+    if mode == BYPASS_MODE and bypasses_permissions(words):
+        return list(words)
+    if mode == BYPASS_MODE and not (bypass_is_default or any(f.name == _MAY_SKIP for f in flags)):
+        mode = MANUAL_MODE
+    return [*words_of(flag for flag in flags if not mode_asked_by(flag)), _MODE, mode]
+
+
+def still_able_to_bypass(words: Sequence[str]) -> list[str]:
+    """Return the flags with the one that lets Shift+Tab reach bypass mode."""
+    return list(words) if _MAY_SKIP in words else [*words, _MAY_SKIP]
+
+
+def mode_in_words(mode: str) -> str:
+    return "manual" if mode == MANUAL_MODE else mode

@@ -1,12 +1,16 @@
-"""The layout of a Claude home."""
+"""The layout of a Claude home.
+
+Background sessions, which Claude Code's own service runs and keeps the flags of.
+"""
 
 import contextlib
+import json
 import os
 import re
 from pathlib import Path
 
-from tray.base import processes
-from tray.claude import variables
+from tray.base import files, processes
+from tray.claude import environment
 
 SESSION_ID = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,127}")
 WORKTREES = "/.claude/worktrees/"  # inside a project's folder
@@ -14,9 +18,12 @@ _LONGEST_SLUG = 200
 _MOST_FOLDERS_TRIED = 500
 
 
+_MAX_SIZE = 2**22
+
+
 def default_home() -> Path:
     """The home that a `claude` started from here would use."""
-    return home_named_by(os.environ.get(variables.HOME))
+    return home_named_by(os.environ.get(environment.HOME))
 
 
 def home_named_by(config_dir: str | None) -> Path:
@@ -25,8 +32,8 @@ def home_named_by(config_dir: str | None) -> Path:
 
 def home_of(pid: int) -> Path:
     """Return the Claude home that this process's own variables name."""
-    given = processes.environ(pid, (variables.HOME, "HOME"))
-    if config_dir := given.get(variables.HOME):
+    given = processes.environ(pid, (environment.HOME, "HOME"))
+    if config_dir := given.get(environment.HOME):
         folder = os.path.join(processes.cwd(pid) or "", os.path.expanduser(config_dir))
         return home_named_by(folder)
     return home_named_by(given.get("HOME") and os.path.join(given["HOME"], ".claude"))
@@ -96,3 +103,13 @@ def find_transcript(session_id: str, home: Path | None = None, cwd: str = "") ->
         return likely
     paths = (f"{home}/projects/{slug}/{session_id}.jsonl" for slug in list_projects(home))
     return next((Path(path) for path in paths if os.path.isfile(path)), None)
+
+
+def background_job_was_stopped(job: str, home: Path) -> bool:
+    """By `claude stop`."""
+    try:
+        path = home / "jobs" / job / "state.json"
+        state = json.loads(files.read_text(path, _MAX_SIZE)) if SESSION_ID.fullmatch(job) else None
+    except (OSError, ValueError, RecursionError):
+        return False
+    return isinstance(state, dict) and state.get("state") == "stopped"

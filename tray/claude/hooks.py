@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tray.base import processes
 from tray.base.processes import Process
-from tray.claude import flags, variables
+from tray.claude import environment, flags
 from tray.claude.home import SESSION_ID, default_home
 
 EVENTS = _, END = ("SessionStart", "SessionEnd")
@@ -24,7 +24,7 @@ def call_in(given: bytes) -> Call | None:
     """This process's call as a hook. None unless an interactive session made it."""
     event = json.loads(given)
     session_id, process = event["session_id"], _caller()
-    is_interactive = os.environ.get(variables.ENTRYPOINT, "cli") == "cli"
+    is_interactive = os.environ.get(environment.ENTRYPOINT, "cli") == "cli"
     if not (process and is_interactive and SESSION_ID.fullmatch(session_id)):
         return None
     # In a sandbox that shows the outer /proc, its pid is a kernel thread's, which has no argv.
@@ -37,11 +37,11 @@ def call_in(given: bytes) -> Call | None:
 
 def job_of_caller(process: Process) -> str | None:
     """If it is a background session."""
-    if processes.environ(process.pid, [variables.KIND]).get(variables.KIND) != "bg":
+    if processes.environ(process.pid, [environment.KIND]).get(environment.KIND) != "bg":
         return None
-    from tray.claude import session_files, statuses  # noqa: PLC0415 - most calls are spared them
+    from tray.claude import session_files  # noqa: PLC0415 - most calls are spared it
 
-    return statuses.job_of(session_files.reload(default_home(), process.pid))
+    return session_files.job_of(session_files.reload(default_home(), process.pid))
 
 
 def other_copy_of(call: Call) -> Process | None:
@@ -51,7 +51,7 @@ def other_copy_of(call: Call) -> Process | None:
     for file in session_files.list_session_files(default_home()):
         is_a_copy = file.session_id == call.session_id and file.pid != call.process.pid
         if is_a_copy and file.is_interactive and file.is_live:
-            return processes.look(file.pid)
+            return processes.by_pid(file.pid)
     return None
 
 
@@ -65,8 +65,8 @@ def entry_for(command: str) -> dict[str, object]:
 
 
 def _caller() -> Process | None:
-    if (pid := os.environ.get(variables.PID, "")).isdecimal():
-        return processes.look(int(pid))
-    me = processes.look(os.getpid())
+    if (pid := os.environ.get(environment.PID, "")).isdecimal():
+        return processes.by_pid(int(pid))
+    me = processes.by_pid(os.getpid())
     parents = processes.ancestors(me) if me else ()
     return next((p for p in parents if flags.arguments_of(processes.argv(p.pid))), None)

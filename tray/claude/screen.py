@@ -1,4 +1,7 @@
-"""Reading the live part of Claude Code's screen. The conversation above it proves nothing."""
+"""Reading the live part of Claude Code's screen. The conversation above it proves nothing.
+
+Telling a dialog from the screen alone, where no session file says that one is open.
+"""
 
 import re
 from collections.abc import Iterator
@@ -10,7 +13,8 @@ from typing import NamedTuple
 
 from tray.base.masking import masked
 from tray.base.text import plain
-from tray.claude import modes
+from tray.claude import flags
+from tray.claude.phrases import Markers, mentions
 from tray.terminal import ESCAPE, Capture, unstyled
 
 PROMPTS = ("❯\xa0", ">\xa0", "> ")
@@ -27,11 +31,11 @@ _DIALOG_RULES = ("───", "▔▔▔", "╭──")
 _SEARCH = re.compile(r"\s*(search prompts|no matching prompt):")
 _SIDE_ANSWER_KEYS = re.compile(r"\bf to fork · esc to (close|dismiss)", re.IGNORECASE)
 _MODES = {
-    "bypass permissions on": modes.BYPASS,
+    "bypass permissions on": flags.BYPASS_MODE,
     "accept edits on": "acceptEdits",
     "plan mode on": "plan",
     "auto mode on": "auto",
-    "manual mode on": modes.MANUAL,
+    "manual mode on": flags.MANUAL_MODE,
     "don't ask on": "dontAsk",
 }
 
@@ -309,3 +313,30 @@ def _cells(row: str) -> Iterator[tuple[str, bool, bool]]:
                     next(codes, "")
             dim = code == "2" or (dim and code not in ("", "0", "22"))
             inverse = code == "7" or (inverse and code not in ("", "0", "27"))
+
+
+def shows_a_dialog(screen: Screen, markers: Markers, *, is_server: bool) -> bool:
+    if screen.cursor_in_box or (is_server and screen.server_state):
+        return False
+    below = "\n".join(screen.lines[screen.capture.cursor_y :])
+    is_pointed_at = screen.choice is not None and "❯ " in below and not is_server
+    is_worded_as_one = mentions(below, markers.dialog + markers.trust)
+    return is_worded_as_one or (is_pointed_at and len(screen.dialog) > 2)
+
+
+def offers_to_allow(screen: Screen | None, markers: Markers) -> bool:
+    """Return True at auto mode's offer to run a call that it has blocked, which no turn awaits."""
+    return screen is not None and mentions("\n".join(screen.live_lines), markers.offer_to_allow)
+
+
+def asks_for_trust(screen: Screen, markers: Markers) -> bool:
+    return mentions("\n".join(screen.dialog), markers.trust)
+
+
+def grants_trust(choice: str, markers: Markers) -> bool:
+    return choice.startswith("Yes") and mentions(choice, markers.trust)
+
+
+def is_about_remote_control(screen: Screen | None) -> bool:
+    """Its panel or its first-use dialog. Under either, a file in mid-turn goes on saying `busy`."""
+    return screen is not None and screen.dialog[:1] == ["Remote Control"]

@@ -1,10 +1,14 @@
-"""The `sessions/<pid>.json` files, one for each running Claude Code."""
+"""The `sessions/<pid>.json` files, one for each running Claude Code.
+
+What a session file says that its session is doing.
+"""
 
 import json
 import os
 import re
 import time
 from dataclasses import dataclass
+from enum import Enum, auto
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -22,6 +26,10 @@ EDITOR_ENTRYPOINTS = ("claude-vscode", *_DESKTOP_ENTRYPOINTS)
 _REWRITE_SECONDS = 1.5
 _AS_PS_PRINTS_IT = re.compile(r"\s*\w{3} \w{3} +\d+ \d\d:\d\d:\d\d \d{4}\s*")
 T = TypeVar("T")
+
+
+_OWN_DIALOG = "dialog open"
+_ABOUT_A_CALL = ("permission prompt", "input needed")
 
 
 @dataclass(frozen=True)
@@ -69,7 +77,7 @@ class SessionFile:
 
     @property
     def is_live(self) -> bool:
-        process = processes.look(self.pid)
+        process = processes.by_pid(self.pid)
         return process is not None and self.belongs_to(process)
 
     def belongs_to(self, process: Process) -> bool:
@@ -246,3 +254,64 @@ class SessionFolder:
         # The *.key files beside them are secrets, and are never opened.
         paths = (f"{self._folder}/{name}" for name in names if name.endswith(".json"))
         return {path: files.stamp(path) for path in paths}
+
+
+class Status(Enum):
+    IDLE = auto()
+    BUSY = auto()
+    WAITING = auto()  # at a dialog, or for a moment while a slash command runs
+    MISSING = auto()  # there is no file, or it gives none
+    NEW = auto()  # to claude-tray
+
+
+_STATUSES = {
+    "idle": Status.IDLE,
+    "shell": Status.IDLE,
+    "busy": Status.BUSY,
+    "waiting": Status.WAITING,
+    None: Status.MISSING,
+}
+
+
+def status_of(file: SessionFile | None) -> Status:
+    return _STATUSES.get(file.status if file else None, Status.NEW)
+
+
+def has_background_shell(file: SessionFile | None) -> bool:
+    """Whether its turn is over, and a command that it started still runs."""
+    return file is not None and file.status == "shell"
+
+
+def says_nothing_runs(file: SessionFile) -> bool:
+    return file.status == "idle"
+
+
+def waiting_for(file: SessionFile) -> str:
+    return file.waiting_for or _OWN_DIALOG
+
+
+def may_be_at_own_dialog(file: SessionFile | None) -> bool:
+    """False at a tool's permission dialog or question, which can quote anything."""
+    return file is None or waiting_for(file) == _OWN_DIALOG
+
+
+def asks_about_a_call(file: SessionFile | None) -> bool:
+    """Whether it waits at a tool's permission dialog, or at a question of the model's."""
+    return file is not None and file.status == "waiting" and file.waiting_for in _ABOUT_A_CALL
+
+
+def is_at_own_dialog(file: SessionFile | None) -> bool:
+    return status_of(file) is Status.WAITING and may_be_at_own_dialog(file)
+
+
+def is_background_job(file: SessionFile | None) -> bool:
+    return file is not None and file.kind == "bg"
+
+
+def job_of(file: SessionFile | None) -> str | None:
+    return file.job_id if file and is_background_job(file) else None
+
+
+def is_in_background(file: SessionFile | None) -> bool:
+    """Whether it is a background job, or the front process that such a job has left behind."""
+    return is_background_job(file) or bool(file and file.parked_job_id)

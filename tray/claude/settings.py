@@ -8,7 +8,7 @@ from typing import Any
 
 from tray.base import files
 from tray.base.text import count
-from tray.claude import modes
+from tray.claude import flags
 from tray.claude.flags import flags_in, is_inline
 from tray.claude.home import default_home
 
@@ -36,7 +36,7 @@ def bypasses_by_default(words: Sequence[str], home: Path, folder: str) -> bool:
     for settings in _in_force(words, home, folder):
         permissions = settings.get("permissions")
         if isinstance(permissions, dict) and "defaultMode" in permissions:
-            return bool(permissions["defaultMode"] == modes.BYPASS)
+            return bool(permissions["defaultMode"] == flags.BYPASS_MODE)
     return False
 
 

@@ -12,11 +12,11 @@ from tray.actions.resume import Resume
 from tray.actions.show import OpenPage, Show
 from tray.base.waiting import Cancel
 from tray.cli import tables
-from tray.cli.base import Call, print_outcome, say
-from tray.demo import stage
-from tray.hosts import pressing
+from tray.cli.common import Call, print_outcome, say
+from tray.demo.demo import run
+from tray.hosts import dispatch
 from tray.model import Snapshot, wording
-from tray.model.standing import has_news
+from tray.model.groups import has_news
 from tray.scanning.machine import Machine
 
 
@@ -27,7 +27,7 @@ def demo(call: Call) -> None:
 
     It needs tmux but no Claude Code, touches nothing of yours, and cleans up after itself.
     """
-    stage.run(lambda: call.machine, _console)
+    run(lambda: call.machine, _console)
 
 
 def _console(machine: Machine) -> None:
@@ -72,6 +72,6 @@ def _press(machine: Machine, request: Request) -> None:
         say("Ctrl+B and then D comes back here.")
         outcomes = runner.press(Show(machine, here=os.isatty(0)), request.subjects)
     else:
-        outcomes = pressing.press(machine, request, Cancel())
+        outcomes = dispatch.press(machine, request, Cancel())
     for outcome in outcomes:
         print_outcome(outcome)

@@ -6,10 +6,10 @@ from tray.base import paths
 from tray.base.errors import Refused, TrayError
 from tray.base.text import count
 from tray.cli import tables
-from tray.cli.base import json_option, print_json, say
-from tray.hosts import calls, registry
+from tray.cli.common import json_option, print_json, say
+from tray.hosts import commands, registry
 from tray.hosts.ssh import Unreachable
-from tray.model import documents
+from tray.model import json_format
 
 
 @click.group(invoke_without_command=True)
@@ -24,13 +24,13 @@ def hosts(context: click.Context, as_json: bool) -> None:
     rows = [
         {
             **registry.remote_json(remote),
-            **documents.host_json(now.hosts[0]),
+            **json_format.host_json(now.hosts[0]),
             "sessions": len(now.sessions),
         }
-        for remote, now in zip(remotes, calls.statuses(remotes), strict=True)
+        for remote, now in zip(remotes, commands.statuses(remotes), strict=True)
     ]
     if as_json:
-        print_json(documents.document(hosts=rows))
+        print_json(json_format.document(hosts=rows))
     elif not rows and not listed.mistakes:
         say("No hosts yet. Add one with: claude-tray hosts add NAME SSH-TARGET")
     elif rows:
@@ -60,16 +60,18 @@ def add(name: str, target: str, command: str, as_json: bool) -> None:
         if known.name.lower() == name.lower() and known.target != target:
             raise Refused(f"{known.name} is {known.target} already; remove it first")
     try:
-        now = calls.status(remote)
-    except calls.NotInstalled as error:
-        raise Refused(f"{name} was not added: {error}.\n{calls.fix_for_missing(remote)}") from None
+        now = commands.status(remote)
+    except commands.NotInstalled as error:
+        raise Refused(
+            f"{name} was not added: {error}.\n{commands.fix_for_missing(remote)}"
+        ) from None
     except Unreachable as error:
         raise Refused(f"{name} was not added: {error}") from None
     registry.save(name, remote)
     if as_json:
         print_json(
-            documents.document(
-                hosts=[{**registry.remote_json(remote), **documents.host_json(now.hosts[0])}]
+            json_format.document(
+                hosts=[{**registry.remote_json(remote), **json_format.host_json(now.hosts[0])}]
             )
         )
     else:

@@ -11,25 +11,25 @@ from tray import __version__
 from tray.base.errors import TrayError, UsageError, reason
 from tray.base.log import EachFaultOnce
 from tray.base.text import printable
-from tray.cli.base import Call
+from tray.cli.common import Call
 
 # A command's module is imported when it is called: `status` is spared the desktop's libraries,
 # and the tray is spared the tables'.
 _MODULES = {
-    "running": ("run", "quit", "renew"),
-    "quieting": ("mute", "snooze"),
+    "run": ("run", "quit", "renew"),
+    "mute": ("mute", "snooze"),
     "status": ("status",),
-    "watching": ("watch",),
-    "explaining": ("explain", "log"),
-    "acting": ("reconnect", "cancel-reconnect"),
-    "going": ("attach", "next", "mark-read"),
-    "resuming": ("resume", "continue", "dismiss", "restart"),
-    "driving": ("read", "send", "wait", "up", "reauth"),
-    "looking_back": ("sessions", "show", "history"),
+    "watch": ("watch",),
+    "explain": ("explain", "log"),
+    "reconnect": ("reconnect", "cancel-reconnect"),
+    "attach": ("attach", "next", "mark-read"),
+    "resume": ("resume", "continue", "dismiss", "restart"),
+    "send": ("read", "send", "wait", "up", "reauth"),
+    "history": ("sessions", "show", "history"),
     "hosts": ("hosts",),
-    "setting_up": ("setup", "doctor"),
+    "setup": ("setup", "doctor"),
     "demo": ("demo",),
-    "far_side": ("remote",),
+    "remote": ("remote",),
 }
 
 
@@ -90,9 +90,9 @@ def run() -> None:
         run_guarded(call)
     except SystemExit as ending:
         if ending.code == 1 and not call.cancel.is_requested:
-            from tray.cli import elsewhere  # noqa: PLC0415 - only a failure needs it
+            from tray.cli import host_option  # noqa: PLC0415 - only a failure needs it
 
-            elsewhere.point_to_other_hosts(call)
+            host_option.point_to_other_hosts(call)
         raise
 
 

@@ -1,9 +1,16 @@
-"""The `status` command."""
+"""The `status` command.
+
+The snapshot as one line for a status bar.
+"""
+
+import html
+import json
 
 import click
 
-from tray.cli import bars
-from tray.cli.base import (
+from tray.base.errors import UsageError
+from tray.base.text import plain
+from tray.cli.common import (
     Call,
     format_option,
     host_option,
@@ -12,7 +19,12 @@ from tray.cli.base import (
     say,
     status_json,
 )
-from tray.hosts.survey import survey
+from tray.hosts.status import scan_all_hosts
+from tray.model import Colour, Snapshot, wording
+from tray.model.groups import Sign, Standing, grouped
+
+_TMUX_COLOURS = {Colour.AMBER: "yellow", Colour.GREY: "default"}
+_MOST_TOOLTIP_LINES = 20
 
 
 @click.command()
@@ -22,10 +34,10 @@ from tray.hosts.survey import survey
 @click.pass_obj
 def status(call: Call, as_json: bool, bar: str | None, host: str | None) -> None:
     """List every session on every host, worst first."""
-    bars.check_choice(bar, as_json)
-    snapshot = survey(call.machine, host)
+    _check_choice(bar, as_json)
+    snapshot = scan_all_hosts(call.machine, host)
     if bar:
-        say(bars.line_for(bar, snapshot))
+        say(_status_bar_line(bar, snapshot))
     elif as_json:
         print_json(status_json(snapshot, host))
         for warning in snapshot.warnings:
@@ -34,3 +46,33 @@ def status(call: Call, as_json: bool, bar: str | None, host: str | None) -> None
         from tray.cli import tables  # noqa: PLC0415 - JSON is spared its imports
 
         tables.print_trimmed(tables.status(snapshot))
+
+
+def _check_choice(bar: str | None, as_json: bool) -> None:
+    if bar and as_json:
+        raise UsageError("--format and --json cannot be used together")
+
+
+def _status_bar_line(bar: str, snapshot: Snapshot) -> str:
+    """The summary has no text of the user's, so only the tooltip needs escapes."""
+    colour, summary = snapshot.colour, wording.summary(snapshot)
+    sign = wording.GLYPHS[Sign(colour)]
+    if bar == "tmux":
+        ground = _TMUX_COLOURS.get(colour, colour)
+        return f"#[bg={ground}{',fg=black' * (ground != 'default')}] {sign} #[default] {summary}"
+    if bar == "waybar":
+        tooltip = html.escape("\n".join(_news(snapshot)) or summary, quote=False)
+        fields = {"text": f"{sign} {summary}", "tooltip": tooltip, "class": colour, "alt": colour}
+        return json.dumps(fields)
+    return summary
+
+
+def _news(snapshot: Snapshot) -> list[str]:
+    groups = grouped(snapshot.sessions)
+    groups.pop(Standing.IDLE, None)
+    lines = [*snapshot.blind_spots, *snapshot.warnings]
+    for session in (session for group in groups.values() for session in group):
+        name = wording.with_its_task(session, 30)
+        said = session.detail or wording.quoted(session)
+        lines.append(f"{name} — {wording.state_of(session)}{f': {said}' if said else ''}")
+    return [plain(line, 150) for line in lines[:_MOST_TOOLTIP_LINES]]

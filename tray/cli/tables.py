@@ -15,9 +15,9 @@ from rich.text import Text
 from tray.actions import offers
 from tray.base import paths
 from tray.base.text import count, duration, listed, plain
-from tray.hosts.survey import silences
+from tray.hosts.status import silences
 from tray.model import LOCAL, Session, Snapshot, Subject, targets, wording
-from tray.model.standing import Sign, grouped, sign_of, since_of
+from tray.model.groups import Sign, grouped, sign_of, since_of
 
 NO_SESSIONS = (
     "No Claude Code sessions are running. Start `claude` in tmux, or in any terminal.\n"

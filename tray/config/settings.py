@@ -11,8 +11,8 @@ from typing import Any
 from tray.base import files, paths
 from tray.base.errors import TrayError, reason
 from tray.base.text import plain
-from tray.claude import service
-from tray.claude.markers import DEFAULT_MARKERS, Markers
+from tray.claude import links
+from tray.claude.phrases import DEFAULT_MARKERS, Markers
 from tray.model import COLOURS, Colour, Verdict
 
 MAX_SIZE = 2**20
@@ -32,7 +32,7 @@ class Config:
     auto_reconnect: bool = False
     continue_interrupted: bool = False
     keyring: bool = True
-    probe_url: str = service.PROBE_URL
+    probe_url: str = links.PROBE_URL
     terminal: tuple[str, ...] = ()
     on_alert: tuple[str, ...] = ()
     files_interval: float = 1

@@ -1,11 +1,16 @@
-"""What the menu, a notification or the system can ask of the running tray."""
+"""What the menu, a notification or the system can ask of the running tray.
+
+What the tray shows, apart from how any platform shows it.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
+from typing import NamedTuple
 
 from tray.actions.offers import Request
-from tray.model import Verdict
+from tray.model import Colour, Verdict
+from tray.model.groups import Sign
 
 
 class Simple(Enum):
@@ -62,3 +67,26 @@ class NewLogin:
 
 Command = Request | Simple | Next | Snooze | Mute | SwitchVerdict | Vanished | NewLogin
 Press = Callable[[Command], None]
+
+
+class Entry(NamedTuple):
+    key: str  # stays the same while the entry means the same, so that an open menu survives
+    label: str = ""  # empty for a separator
+    command: Command | None = None
+    children: tuple["Entry", ...] = ()
+    checked: bool | None = None
+    sign: Sign | None = None
+
+
+class Glance(NamedTuple):
+    """What the icon shows."""
+
+    colour: Colour
+    number: int = 0
+    is_snoozed: bool = False
+
+
+class Appearance(NamedTuple):
+    glance: Glance
+    title: str
+    menu: tuple[Entry, ...]

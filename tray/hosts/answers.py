@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from tray.base.errors import TrayError
 from tray.base.text import from_iso, plain
-from tray.model import Absent, Host, Outcome, Snapshot, documents
+from tray.model import Absent, Host, Outcome, Snapshot, json_format
 
 MOST_ROWS = 2000
 _SKEW_STEP, _SKEW_SLACK = 60, 45  # ages are shown in minutes
@@ -24,7 +24,7 @@ class Unusable(TrayError):
         super().__init__(f"{why}; update claude-tray on {outdated}")
 
 
-def document_in(line: bytes, host: str) -> documents.Json | None:
+def document_in(line: bytes, host: str) -> json_format.Json | None:
     """Return the JSON document on a line, after any shell noise, or None if there is only noise.
 
     Raises Unusable for a document in another format.
@@ -38,25 +38,25 @@ def document_in(line: bytes, host: str) -> documents.Json | None:
     found = document.get("format")
     if type(found) is not int or not 0 <= found < 10**6:
         return None
-    if found != documents.FORMAT:
-        why = f"it speaks format {found}, and this claude-tray format {documents.FORMAT}"
-        raise Unusable(why, outdated="this machine" if found > documents.FORMAT else host)
+    if found != json_format.FORMAT:
+        why = f"it speaks format {found}, and this claude-tray format {json_format.FORMAT}"
+        raise Unusable(why, outdated="this machine" if found > json_format.FORMAT else host)
     return dict(document)
 
 
-def skew_of(document: documents.Json, before: int = 0) -> int:
+def skew_of(document: json_format.Json, before: int = 0) -> int:
     """How far its clock is ahead of ours. Coarse, so that a slow answer moves no session's time."""
     ahead = (from_iso(document.get("at")) or time.time()) - time.time()
     return before if abs(ahead - before) < _SKEW_SLACK else round(ahead / _SKEW_STEP) * _SKEW_STEP
 
 
-def snapshot_of(document: documents.Json, host: str, skew: int = 0) -> Snapshot:
+def snapshot_of(document: json_format.Json, host: str, skew: int = 0) -> Snapshot:
     """Read a host's status, with its times by our clock. Raises Unusable if it is no status."""
     if not isinstance(document.get("sessions"), list) or "at" not in document:
         raise Unusable("its status lacks fields that this claude-tray needs", outdated=host)
     unread: list[str] = []
 
-    def rows(key: str, read: Callable[[documents.Json, str, int], T]) -> tuple[T, ...]:
+    def rows(key: str, read: Callable[[json_format.Json, str, int], T]) -> tuple[T, ...]:
         given, found = _list(document, key), []
         for row in given[:MOST_ROWS]:
             try:
@@ -69,7 +69,7 @@ def snapshot_of(document: documents.Json, host: str, skew: int = 0) -> Snapshot:
     def notes(key: str) -> list[str]:
         return [plain(note) for note in _list(document, key)[:5] if isinstance(note, str)]
 
-    sessions = tuple({one.key: one for one in rows("sessions", documents.session_from)}.values())
+    sessions = tuple({one.key: one for one in rows("sessions", json_format.session_from)}.values())
     return Snapshot(
         sessions,
         tuple({lost.id: lost for lost in rows("lost", _lost)}.values()),
@@ -80,14 +80,14 @@ def snapshot_of(document: documents.Json, host: str, skew: int = 0) -> Snapshot:
     )
 
 
-def outcomes_of(document: documents.Json, host: str) -> list[Outcome]:
+def outcomes_of(document: json_format.Json, host: str) -> list[Outcome]:
     if not isinstance(document.get("outcomes"), list):
         raise Unusable("its answer does not say what was done", outdated=host)
     rows = _list(document, "outcomes")[:MOST_ROWS]
-    return [documents.outcome_from(row, host) for row in rows if isinstance(row, dict)]
+    return [json_format.outcome_from(row, host) for row in rows if isinstance(row, dict)]
 
 
-def relabelled(document: documents.Json, host: str) -> documents.Json:
+def relabelled(document: json_format.Json, host: str) -> json_format.Json:
     """Over there, it is "local"."""
     lists = [value for value in document.values() if isinstance(value, list)]
     for row in [document, *(row for rows in lists for row in rows)]:
@@ -96,15 +96,15 @@ def relabelled(document: documents.Json, host: str) -> documents.Json:
     return document
 
 
-def _lost(row: documents.Json, host: str, skew: int) -> Absent:
-    lost = documents.absent_from(row, host, skew)
+def _lost(row: json_format.Json, host: str, skew: int) -> Absent:
+    lost = json_format.absent_from(row, host, skew)
     return replace(lost, loss=lost.loss or "lost")
 
 
-def _closed(row: documents.Json, host: str, skew: int) -> Absent:
-    return replace(documents.absent_from(row, host, skew), loss="")
+def _closed(row: json_format.Json, host: str, skew: int) -> Absent:
+    return replace(json_format.absent_from(row, host, skew), loss="")
 
 
-def _list(row: documents.Json, key: str) -> list[Any]:
+def _list(row: json_format.Json, key: str) -> list[Any]:
     value = row.get(key)
     return value if isinstance(value, list) else []

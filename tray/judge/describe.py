@@ -1,16 +1,34 @@
-"""From an observation to the session that every surface shows. Pure."""
+"""From an observation to the session that every surface shows. Pure.
+
+A conversation that is open in more than one process. Pure.
+
+Why a session has its verdict.
+"""
 
 import os
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tray.base.text import plain
-from tray.claude import commands, service
-from tray.claude.topic import Source
-from tray.judge import background, facts
+from tray.base import paths
+from tray.base.text import iso, listed, plain
+from tray.claude import commands, links
+from tray.claude.transcripts.conversation import Source
+from tray.judge import facts, turns
 from tray.judge.rules import Rule, classify
 from tray.judge.safety import refusal_to_reconnect, refusal_to_type
-from tray.model import Activity, Judgement, Link, Memory, Observation, Session, Verdict
+from tray.model import (
+    Activity,
+    Judgement,
+    Link,
+    Memory,
+    Observation,
+    OpenTwice,
+    Session,
+    Verdict,
+    wording,
+)
+from tray.model.wording import LEAVE_ONE
 from tray.terminal import Ability
 
 MENDABLE = (Link.DROPPED, Link.HELD_ELSEWHERE)
@@ -55,8 +73,8 @@ def describe(seen: Observation) -> tuple[Session, Memory]:
         terminal=pane.terminal if pane else seen.owner and seen.owner.name,
         abilities=_abilities(seen),
         task=seen.conversation.task,
-        background=background.background_of(seen),
-        next_run=background.next_run(seen),
+        background=turns.background_of(seen),
+        next_run=turns.next_run(seen),
         scheduled_round=seen.conversation.opening.source is Source.SCHEDULE,
         in_editor=seen.editor is not None,
         outage=seen.is_in_an_outage,
@@ -70,7 +88,7 @@ def may_change_with_time(seen: Observation) -> bool:
     memory = seen.memory
     if memory.verdict == Verdict.RECONNECTING or seen.link_is_silent:
         return True
-    if background.background_of(seen):
+    if turns.background_of(seen):
         return True
     moments = [*memory.attempts[-1:], memory.notice.at if memory.notice else 0]
     return seen.now < memory.up_at or any(seen.now - at < facts.SETTLE_SECONDS for at in moments)
@@ -110,8 +128,8 @@ def _is_starting(seen: Observation, judgement: Judgement) -> bool:
 
 def _url(seen: Observation) -> str | None:
     if seen.is_server and seen.screen:
-        return service.page_of_server(seen.screen)
-    return service.page_of_session(seen.file)
+        return links.page_of_server(seen.screen)
+    return links.page_of_session(seen.file)
 
 
 def _remember(seen: Observation, judgement: Judgement) -> Memory:
@@ -156,3 +174,63 @@ def by_other_rules(session: Session, rules: Sequence[Rule]) -> Session:
         verdict, evidence = Verdict.UNKNOWN, plain(f"a rule failed: {error!r}")
     since = session.since if verdict is session.verdict else seen.now or session.since
     return replace(session, verdict=verdict, evidence=evidence, since=since)
+
+
+def mark_duplicates(sessions: Sequence[Session]) -> list[Session]:
+    twins = _duplicates(sessions)
+
+    def marked(session: Session) -> Session:
+        copies = twins.get(session.id, [])
+        if session not in copies:
+            return session
+        others = [one.place for one in copies if one is not session]
+        return replace(session, also_open_in=listed(others))
+
+    return list(map(marked, sessions))
+
+
+def duplicate_warnings(sessions: Sequence[Session]) -> list[OpenTwice]:
+    return [
+        OpenTwice(
+            f"One conversation is open as {listed(sorted(one.label for one in copies))}, "
+            f"and each can act on it. {LEAVE_ONE}"
+        )
+        for copies in _duplicates(sessions).values()
+    ]
+
+
+def _duplicates(sessions: Sequence[Session]) -> dict[str | None, list[Session]]:
+    copies: dict[str | None, list[Session]] = defaultdict(list)
+    for session in sessions:
+        seen = session.observation
+        if session.id and seen and seen.process not in ("gone", "defunct"):
+            copies[session.id].append(session)
+    return {conversation: group for conversation, group in copies.items() if len(group) > 1}
+
+
+def explanation_of(session: Session) -> dict[str, str]:
+    found = {
+        "task": session.task,
+        "because": session.evidence,
+        "detail": session.detail,
+        "background": wording.background_of(session),
+    }
+    if (seen := session.observation) and seen.process != "gone":
+        found |= {
+            "link": "{}: {}".format(*facts.link_of(seen)),
+            "activity": "{}: {}".format(*facts.activity_of(seen)),
+            "typing": f"refused: {session.refusal}" if session.refusal else "safe",
+            "key": "bound" if session.has_key else "not bound; `claude-tray setup` adds it",
+            "reconnect": session.reconnect_refusal and f"refused: {session.reconnect_refusal}",
+            "process": f"pid {seen.pid}, {seen.process}",
+            "version": seen.file.version if seen.file else None,
+            "pane": seen.pane and f"{seen.pane.id} on {paths.tilde(seen.pane.socket)}",
+        }
+    found |= {
+        "attempts": f"{session.failed_attempts} failed" if session.failed_attempts else None,
+        "since": iso(session.since),
+        "id": session.id,
+        "folder": paths.tilde(session.cwd),
+        "hint": wording.hint_of(session),
+    }
+    return {heading: text for heading, text in found.items() if text}

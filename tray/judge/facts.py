@@ -1,11 +1,12 @@
 """The two facts about a session, its link and its activity, each with its evidence. Pure."""
 
 from tray.base.text import plain
-from tray.claude import commands, dialogs, questions, statuses
-from tray.claude.digest import ApiError, Notice, Stage
-from tray.claude.markers import mentions
-from tray.claude.screen import Pill
-from tray.claude.statuses import Status, is_in_background, status_of
+from tray.claude import commands, session_files
+from tray.claude.phrases import mentions
+from tray.claude.screen import Pill, offers_to_allow, shows_a_dialog
+from tray.claude.session_files import Status, is_in_background, status_of
+from tray.claude.transcripts import questions
+from tray.claude.transcripts.digest import ApiError, Notice, Stage
 from tray.model import Activity, Link, Memory, Observation
 
 SETTLE_SECONDS = 12  # the session file admits a drop about 10 s after the notice
@@ -143,10 +144,10 @@ def activity_of(seen: Observation) -> tuple[Activity, str]:
         return Activity.UNKNOWN, HALTED[seen.process]
     status, screen = status_in(seen), seen.screen
     if seen.file and status is Status.WAITING:
-        return Activity.GATE, f"it is waiting: {plain(statuses.waiting_for(seen.file))}"
+        return Activity.GATE, f"it is waiting: {plain(session_files.waiting_for(seen.file))}"
     if status is Status.MISSING and _shows_dialog(seen):
         return Activity.GATE, "the screen shows a dialog"
-    if dialogs.offers_to_allow(screen, seen.markers):
+    if offers_to_allow(screen, seen.markers):
         return Activity.GATE, "auto mode has blocked a call, and the screen offers to allow it"
     if why := _why_logged_out(seen):
         return Activity.UNAUTH, why
@@ -173,7 +174,7 @@ def status_in(seen: Observation) -> Status:
 
 def _shows_only_a_side_answer(seen: Observation) -> bool:
     """The answer to `/btw` counts as a dialog once the turn is over, but it asks nothing."""
-    if seen.file is None or not statuses.is_at_own_dialog(seen.file):
+    if seen.file is None or not session_files.is_at_own_dialog(seen.file):
         return False
     if seen.screen:
         return seen.screen.shows_a_side_answer
@@ -185,7 +186,7 @@ def _shows_only_a_side_answer(seen: Observation) -> bool:
 def is_at_the_limit_menu(seen: Observation) -> bool:
     """Return True at the menu that Claude Code opens by itself for a long usage limit."""
     error, file = failed_turn(seen), seen.file
-    if not (error and error.limited_until and file and statuses.is_at_own_dialog(file)):
+    if not (error and error.limited_until and file and session_files.is_at_own_dialog(file)):
         return False
     if seen.screen and mentions("\n".join(seen.screen.dialog), seen.markers.limit_menu):
         return True
@@ -207,7 +208,7 @@ def question_of(seen: Observation) -> str | None:
     on_screen = seen.screen.question if seen.screen else None
     if call and not (call.starts_a_subagent and on_screen):
         return call.text
-    is_offered = dialogs.offers_to_allow(seen.screen, seen.markers)
+    is_offered = offers_to_allow(seen.screen, seen.markers)
     is_at_another_dialog = activity_of(seen)[0] is Activity.GATE and not is_offered
     if (blocked := blocked_call(seen)) and not is_at_another_dialog:
         return f"Auto mode blocked this. {blocked}"
@@ -216,7 +217,7 @@ def question_of(seen: Observation) -> str | None:
 
 def _shows_dialog(seen: Observation) -> bool:
     screen = seen.screen
-    return screen is not None and dialogs.is_shown(screen, seen.markers, is_server=seen.is_server)
+    return screen is not None and shows_a_dialog(screen, seen.markers, is_server=seen.is_server)
 
 
 def _why_logged_out(seen: Observation) -> str | None:

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from tray.base.masking import safe_line
 from tray.base.text import plain
-from tray.claude import dialogs, statuses
-from tray.claude.statuses import Status, status_of
+from tray.claude import screen as claude_screen
+from tray.claude import session_files
+from tray.claude.session_files import Status, status_of
 from tray.judge import facts
 from tray.judge.safety import Obstacle
 from tray.model import Activity, Judgement, Link, Observation, Verdict
@@ -44,8 +45,12 @@ def server_died(seen: Observation) -> str | None:
 
 def asks_for_trust(seen: Observation) -> str | None:
     """A permission dialog can quote anything, so only Claude Code's own dialogs count."""
-    screen = seen.screen if statuses.may_be_at_own_dialog(seen.file) else None
-    if screen and dialogs.asks_for_trust(screen, seen.markers) and _FactIs(Activity.GATE)(seen):
+    screen = seen.screen if session_files.may_be_at_own_dialog(seen.file) else None
+    if (
+        screen
+        and claude_screen.asks_for_trust(screen, seen.markers)
+        and _FactIs(Activity.GATE)(seen)
+    ):
         return "the screen shows the folder-trust prompt"
     return None
 

@@ -4,8 +4,8 @@ from enum import Enum
 from typing import NamedTuple
 
 from tray.base.text import plain
-from tray.claude import dialogs
-from tray.claude.statuses import Status, is_in_background, status_of
+from tray.claude.screen import is_about_remote_control, offers_to_allow
+from tray.claude.session_files import Status, is_in_background, status_of
 from tray.judge import facts
 from tray.model import Observation, Session
 from tray.terminal import Ability
@@ -99,9 +99,7 @@ def _refusal_at_the_box(seen: Observation, needs: Ability, *, may_be_busy: bool)
     if seen.file is None:
         return Refusal(Obstacle.NO_FILE)
     status, screen = status_of(seen.file), seen.screen
-    is_asked = dialogs.is_about_remote_control(screen) or dialogs.offers_to_allow(
-        screen, seen.markers
-    )
+    is_asked = is_about_remote_control(screen) or offers_to_allow(screen, seen.markers)
     if status is Status.WAITING or is_asked:
         return Refusal(Obstacle.DIALOG)
     if not may_be_busy and (status is Status.BUSY or (screen and screen.is_working)):

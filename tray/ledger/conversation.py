@@ -3,11 +3,12 @@
 import time
 from pathlib import Path
 
-from tray.claude import history, settings, transcripts
-from tray.claude.background_work import WorkReader
-from tray.claude.digest import Digest, DigestReader
+from tray.claude import settings
 from tray.claude.home import find_transcript
-from tray.claude.topic import TaskReader
+from tray.claude.transcripts import history, summary
+from tray.claude.transcripts.background_work import WorkReader
+from tray.claude.transcripts.conversation import TaskReader
+from tray.claude.transcripts.digest import Digest, DigestReader
 from tray.ledger.record import Record
 from tray.model import Turn, Turned
 
@@ -21,7 +22,7 @@ def transcript_of(record: Record) -> Path | None:
 def can_resume(record: Record) -> bool:
     """Claude Code resumes no conversation that has no messages. A server needs none."""
     path = transcript_of(record)
-    return record.is_server or (path is not None and transcripts.has_messages(path))
+    return record.is_server or (path is not None and summary.has_messages(path))
 
 
 def had_messages(record: Record) -> bool:

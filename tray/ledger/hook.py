@@ -8,9 +8,9 @@ from collections.abc import Iterable, Mapping
 
 from tray import terminal
 from tray.base import processes
-from tray.base.clock import Clock
 from tray.base.processes import Process
 from tray.base.processes.limits import own_limits
+from tray.base.this_computer import Clock
 from tray.claude import flags, hooks
 from tray.claude.home import default_home
 from tray.ledger import new_record

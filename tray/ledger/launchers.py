@@ -8,10 +8,10 @@ import stat
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from tray.base import files, processes, sandboxes, shells
-from tray.base.processes import Process, confinement
+from tray.base import files, processes, sandboxes
+from tray.base.processes import Process, confinement, shells
 from tray.base.text import plain
-from tray.claude import flags, saved_flags, variables
+from tray.claude import environment, flags, saved_flags
 from tray.ledger.launch import Launcher, Service
 
 _MAX_SCRIPT = 2**18
@@ -177,7 +177,7 @@ def services_of(
     served = _ports_served_beside(session, above) if named else set()
     services = []
     for port, named_by in dict.fromkeys(named):
-        if port in served or variables.leads_to_the_service(named_by.removeprefix("$")):
+        if port in served or environment.leads_to_the_service(named_by.removeprefix("$")):
             services.append(Service(port, named_by, ends_with_the_launcher=port in served))
     return tuple(services)
 

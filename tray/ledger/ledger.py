@@ -5,19 +5,18 @@ import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 
-from tray.base import identity, processes
-from tray.base.clock import Clock
+from tray.base import processes, this_computer
 from tray.base.errors import Refused
+from tray.base.this_computer import Clock
 from tray.ledger import held_back, new_record
 from tray.ledger.launch import Launch
 from tray.ledger.record import Record, ledger_table
-from tray.ledger.review import Review, review
 from tray.ledger.states import OVER, WANTED_BACK, Event, State, advance
+from tray.ledger.update import Review, review
 from tray.ledger.why_it_ended import Circumstances
 from tray.model import Session
 from tray.store.database import Store
-from tray.store.notes import Notes
-from tray.store.table import Changes
+from tray.store.table import Changes, Notes
 from tray.terminal import Address, Pane
 
 MOST_LAUNCHES, LAUNCH_SECONDS = 3, 30
@@ -28,7 +27,7 @@ class Ledger:
     def __init__(self, store: Store, notes: Notes, clock: Clock) -> None:
         self._table, self._notes, self._clock = ledger_table(store), notes, clock
         self.tray = ""  # the key of this process, if it is the tray
-        self._machine = identity.this_machine()
+        self._machine = this_computer.machine_id()
         self._recorded = Review({}, {}, {}, 0)
 
     @property
@@ -43,7 +42,9 @@ class Ledger:
 
     def of_other_machines(self) -> dict[str, Record]:
         rows = self._table.read().items()
-        return {k: r for k, r in rows if not identity.are_the_same(r.run.machine, self._machine)}
+        return {
+            k: r for k, r in rows if not this_computer.is_same_machine(r.run.machine, self._machine)
+        }
 
     def waiting(self) -> list[Record]:
         """Return the records of the sessions that the user would want back."""
@@ -86,7 +87,7 @@ class Ledger:
     # The tray's part. Its end tells of a logout, and without it a change of mode can go unseen.
 
     def start_watching(self) -> None:
-        me = processes.look(os.getpid())
+        me = processes.by_pid(os.getpid())
         self.tray = me.key if me else ""
 
     def stop_watching(self) -> None:
@@ -154,7 +155,7 @@ class Ledger:
 
     def note_restart(self, session_id: str, *, is_under_way: bool) -> None:
         """While this is set, the session's end is our doing. If we are killed, it has crashed."""
-        me = processes.look(os.getpid())
+        me = processes.by_pid(os.getpid())
         key = me.key if me and is_under_way else ""
         self._amend(session_id, lambda record: record.with_ending(restarted_by=key))
 

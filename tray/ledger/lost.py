@@ -7,16 +7,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tray import claude
-from tray.base.clock import Clock
 from tray.base.text import plain
+from tray.base.this_computer import Clock
 from tray.claude import commands
 from tray.claude.flags import Invocation
 from tray.judge.describe import folder_name
 from tray.judge.rules import classify
 from tray.judge.safety import refusal_to_type
 from tray.ledger import conversation, held_back
-from tray.ledger.comeback import Comeback, as_launched, comeback_of
-from tray.ledger.held_back import Decision, Wishes
+from tray.ledger.held_back import Comeback, Decision, Wishes, as_launched, comeback_of
 from tray.ledger.record import Record
 from tray.ledger.states import WANTED_BACK, LostWith, State
 from tray.model import Absent, Observation, Session

@@ -8,13 +8,13 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from tray.base import keyring, locks, processes
-from tray.base.clock import Clock
 from tray.base.errors import TrayError
 from tray.base.keyring import KeyringError, NoKeyring
+from tray.base.this_computer import Clock
 from tray.base.waiting import Cancel
 from tray.claude import flags
 from tray.config import Settings
-from tray.ledger import new_record, read_launch
+from tray.ledger import new_record
 from tray.ledger.launch import Launch, PrivateValues, private_values_in, revealed
 from tray.ledger.ledger import Ledger
 from tray.ledger.record import Record
@@ -122,7 +122,7 @@ def as_it_runs(record: Record, clock: Clock) -> Launch | None:
     process = processes.by_key(record.run.process) if record.run.boot == clock.boot else None
     if process is None or record.job:
         return None
-    launch = read_launch.launch_of(
+    launch = new_record.launch_of(
         process,
         flags.invocation_of(processes.argv(process.pid)),
         home=Path(record.home),

@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tray.base import processes
-from tray.base.clock import Clock
-from tray.claude import background, history, hooks, remains, session_files, settings
-from tray.claude.markers import Markers
+from tray.base.this_computer import Clock
+from tray.claude import hooks, phrases, session_files, settings
+from tray.claude.home import background_job_was_stopped
+from tray.claude.phrases import Markers
 from tray.claude.session_files import SessionFile
+from tray.claude.transcripts import history
 from tray.judge import turns
 from tray.ledger import conversation
 from tray.ledger.record import Record
@@ -81,7 +83,7 @@ class Inquiry:
 
     def _was_left(self, record: Record) -> bool:
         """Return True if the user left that very process, and not a second copy of it."""
-        if record.job is not None and background.was_stopped(record.job, Path(record.home)):
+        if record.job is not None and background_job_was_stopped(record.job, Path(record.home)):
             return True
         if record.ending.exit_reason:
             return hooks.is_on_purpose(record.ending.exit_reason)
@@ -193,7 +195,7 @@ class Inquiry:
         if trouble := self._now.survey.trouble_with(socket, place.server):
             raise TerminalError(trouble)
         capture = self._now.terminals.named(place.terminal).capture(socket, [pane]).get(pane)
-        return remains.error_of_server(capture.lines, self._now.markers) if capture else None
+        return phrases.error_of_server(capture.lines, self._now.markers) if capture else None
 
     # What was last known
 

@@ -9,7 +9,7 @@ from tray.actions.runner import Progress
 from tray.judge.rules import DEFAULT_RULES, Rule
 from tray.model import Outcome, Snapshot
 from tray.scanning.machine import Machine
-from tray.store.guard import RateGuard
+from tray.store.rate_guard import RateGuard
 
 
 def scan(rules: Sequence[Rule] = DEFAULT_RULES) -> Snapshot:

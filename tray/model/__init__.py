@@ -1,11 +1,21 @@
 """The vocabulary: what is observed, what is concluded from it, and what an action came to."""
 
-from tray.model.checks import Check
 from tray.model.observation import Judgement, Memory, Observation, ProcessState, Surroundings
-from tray.model.outcomes import Outcome, Result
-from tray.model.sessions import LOCAL, Absent, BackgroundWork, Host, Session, Snapshot, Subject
+from tray.model.outcomes import Check, Outcome, Result
+from tray.model.sessions import (
+    LOCAL,
+    Absent,
+    BackgroundWork,
+    Host,
+    NoNetwork,
+    OpenTwice,
+    PassingWarning,
+    Session,
+    Snapshot,
+    StandingWarning,
+    Subject,
+)
 from tray.model.verdicts import COLOURS, Activity, Colour, Link, Turn, Turned, Verdict
-from tray.model.warnings import NoNetwork, OpenTwice, PassingWarning, StandingWarning
 
 __all__ = [
     "COLOURS",

@@ -4,14 +4,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from tray.claude.conversation import Conversation
-from tray.claude.digest import Digest, Notice
 from tray.claude.editors import Editor
 from tray.claude.flags import Invocation
 from tray.claude.keybindings import Keys, ignores_them
-from tray.claude.markers import DEFAULT_MARKERS, Markers
+from tray.claude.phrases import DEFAULT_MARKERS, Markers
 from tray.claude.screen import Screen
 from tray.claude.session_files import SessionFile
+from tray.claude.transcripts.conversation import Conversation
+from tray.claude.transcripts.digest import Digest, Notice
 from tray.model.verdicts import Activity, Link, Verdict
 from tray.terminal import Owner, Pane
 

@@ -1,9 +1,13 @@
-"""What an action came to."""
+"""What an action came to.
+
+One finding of `doctor`.
+"""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Literal, NamedTuple
 
 from tray.model.sessions import LOCAL, Session, Subject, place_of
 from tray.model.verdicts import Turn, Verdict
@@ -78,3 +82,10 @@ def _judgement_of(subject: Subject) -> tuple[Verdict | None, str | None]:
     if not subject.id:  # it is yet to be started
         return None, None
     return Verdict.NO_CLAUDE, "it was lost" if subject.loss else "it has ended"
+
+
+class Check(NamedTuple):
+    name: str
+    state: Literal["ok", "warning", "problem"]
+    found: str
+    fix: str | None = None

@@ -1,4 +1,7 @@
-"""Sessions, running or not, and the snapshot of them that every surface shows."""
+"""Sessions, running or not, and the snapshot of them that every surface shows.
+
+The kinds of warning and blind spot. They are strings, since a Snapshot has them as such.
+"""
 
 from __future__ import annotations
 
@@ -6,13 +9,29 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from tray.claude.background_work import Kind
+from tray.claude.transcripts.background_work import Kind
 from tray.model.observation import Observation
 from tray.model.verdicts import COLOURS, RANK, Activity, Colour, Link, Turn, Verdict
 from tray.terminal import Ability
 
 LOCAL = "local"
 MOST_FAILURES = 2  # a third locks Remote Control out until the process restarts
+
+
+class StandingWarning(str):
+    """It holds until its cause is mended, and is then withdrawn."""
+
+
+class PassingWarning(str):
+    """It tells of something that is over, so it is in one snapshot only, and is not withdrawn."""
+
+
+class NoNetwork(str):
+    """This machine's blind spot, which is told of in place of each session's trouble."""
+
+
+class OpenTwice(StandingWarning):
+    """Of a conversation that more than one process is in."""
 
 
 class BackgroundWork(NamedTuple):

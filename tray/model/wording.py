@@ -20,8 +20,8 @@ from tray.model import (
     Turn,
     Verdict,
 )
+from tray.model.groups import Sign, Standing, grouped, standing_of
 from tray.model.sessions import MOST_FAILURES
-from tray.model.standing import Sign, Standing, grouped, standing_of
 from tray.terminal import KITTY, Ability
 
 _HINTS = {

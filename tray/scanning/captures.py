@@ -10,13 +10,13 @@ from typing import Any, TypeVar, get_args
 from tray.base import files
 from tray.base.errors import Refused, TrayError, reason
 from tray.base.text import plain
-from tray.claude import bug_reports
-from tray.claude.digest import digest_of
-from tray.claude.events import Event
+from tray.claude import redaction
 from tray.claude.flags import Invocation
 from tray.claude.keybindings import ENTER, Keys
 from tray.claude.screen import Screen
 from tray.claude.session_files import parse_session_file
+from tray.claude.transcripts.digest import digest_of
+from tray.claude.transcripts.events import Event
 from tray.judge import facts
 from tray.model import Memory, Observation, ProcessState, Session, Surroundings
 from tray.terminal import Ability, Capture, Pane
@@ -40,8 +40,8 @@ def save(session: Session, path: Path, *, keep_text: bool = False) -> None:
         "captured_at": time.time(),
         "process": "server" if seen.is_server and seen.process == "foreground" else seen.process,
         "pane": seen.pane and _pane_json(seen.pane, seen.screen),
-        "session_file": seen.file and bug_reports.session_file(seen.file),
-        "transcript": bug_reports.records(
+        "session_file": seen.file and redaction.session_file(seen.file),
+        "transcript": redaction.records(
             memory.notice, memory.attempts, seen.transcript.error, keep_text
         ),
         "context": {
@@ -52,7 +52,7 @@ def save(session: Session, path: Path, *, keep_text: bool = False) -> None:
             "signed_in_at": max(seen.around.signed_in_at, seen.transcript.signed_in_at),
             "can_submit": seen.keys.submit is not None,
         },
-        "screen": rows if keep_text else [bug_reports.blanked(row) for row in rows],
+        "screen": rows if keep_text else [redaction.blanked(row) for row in rows],
     }
     text = json.dumps(capture, indent=1, ensure_ascii=False) + "\n"
     files.write_whole(path, text.encode(errors="replace"))
@@ -110,7 +110,7 @@ def _observation(capture: object) -> Observation:
         key="capture",
         pid=file.pid if file else 0,
         process=_STATES[process],
-        invocation=bug_reports.teammate() if _is_on(context, "teammate") else invocation,
+        invocation=redaction.teammate() if _is_on(context, "teammate") else invocation,
         cwd=file.cwd if file else "",
         file=file,
         transcript=digest_of(map(Event, _items(capture, "transcript", dict, [])), now),

@@ -8,9 +8,10 @@ from pathlib import Path
 
 from tray.base.errors import Refused
 from tray.base.text import listed, plain
-from tray.claude import history, settings
+from tray.claude import settings
 from tray.claude.home import SESSION_ID, WORKTREES, encode_slug, home_named_by
-from tray.claude.transcripts import (
+from tray.claude.transcripts import history
+from tray.claude.transcripts.summary import (
     Summary,
     events_from_end,
     is_a_teammates,

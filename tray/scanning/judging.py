@@ -5,22 +5,23 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from tray.base import processes
-from tray.base.clock import Clock
 from tray.base.log import log_fault
-from tray.claude import excerpts
+from tray.base.this_computer import Clock
+from tray.claude.transcripts import replies
 from tray.judge import turns
 from tray.judge.describe import MENDABLE, describe, may_change_with_time
 from tray.ledger.conversation import last_turn
 from tray.ledger.record import Record
 from tray.model import Memory, Observation, Session, Turn, Verdict
+from tray.model.groups import has_news
 from tray.model.sessions import MOST_FAILURES
-from tray.model.standing import has_news
-from tray.scanning.observer import Sighting
+from tray.scanning.find_sessions import Sighting
 from tray.store.database import Store
-from tray.store.guard import MANUAL_INTERVAL, attempts_table, failures
 from tray.store.memory import memory_table
+from tray.store.rate_guard import MANUAL_INTERVAL, attempts_table, failures
 from tray.store.table import Changes
-from tray.terminal import Ability, Viewer, ttys, windows
+from tray.terminal import Ability, Viewer, ttys
+from tray.terminal.windows import focus
 
 _ATTENDED_SECONDS = 60
 _SURELY_IN_VIEW_SECONDS = 10
@@ -119,7 +120,7 @@ def _in_its_turn(session: Session, record: Record | None, input_at: float) -> Se
     if (turn, since or None) == (session.turn, session.turn_since):
         return session
     exchange = session.observation.transcript.exchange
-    words = excerpts.of_reply(exchange.text) if exchange and turn is Turn.FINISHED else None
+    words = replies.excerpt_of_reply(exchange.text) if exchange and turn is Turn.FINISHED else None
     return replace(session, turn=turn, turn_since=since or None, last_words=words or None)
 
 
@@ -131,7 +132,7 @@ def _last_input_without_a_pane(seen: Observation) -> float:
 
 def _is_in_view(viewer: Viewer, since_a_key: float) -> bool:
     """Where neither its terminal nor the desktop tells, only just after a key."""
-    has_focus = viewer.has_focus is not False and windows.has_focus(viewer.pid)
+    has_focus = viewer.has_focus is not False and focus.has_focus(viewer.pid)
     if has_focus is None:
         return bool(viewer.has_focus) or since_a_key < _SURELY_IN_VIEW_SECONDS
     return has_focus

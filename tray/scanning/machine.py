@@ -8,22 +8,22 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tray import terminal
-from tray.base.clock import Clock
 from tray.base.errors import TrayError
 from tray.base.text import plain
+from tray.base.this_computer import Clock
 from tray.claude.home import sessions_folder
 from tray.config import Settings
-from tray.judge import twins
+from tray.judge import describe
 from tray.judge.describe import by_other_rules
 from tray.judge.rules import DEFAULT_RULES, Rule
 from tray.judge.safety import Obstacle
-from tray.ledger.former import lacking_in
+from tray.ledger.held_back import lost_flags_of
 from tray.ledger.ledger import Ledger
 from tray.ledger.lost import AbsenteeList, awaited_by
 from tray.ledger.private_values import KeyringSync
 from tray.ledger.record import Record
-from tray.ledger.review import Review
 from tray.ledger.states import State
+from tray.ledger.update import Review
 from tray.ledger.why_it_ended import Circumstances, was_mid_turn
 from tray.model import (
     LOCAL,
@@ -39,18 +39,16 @@ from tray.model import (
     Turn,
     Verdict,
 )
-from tray.scanning.close_up import CloseUp
-from tray.scanning.identity import identified
+from tray.scanning.find_sessions import Observer, Sighting, with_ids_from_the_ledger
 from tray.scanning.judging import Judged, Judging
-from tray.scanning.observer import Observer, Sighting
 from tray.scanning.outages import Outages
-from tray.scanning.surroundings import SurroundingsReader
+from tray.scanning.read_session import CloseUp, SurroundingsReader
 from tray.store import migrations
+from tray.store.action_log import ActionLog
 from tray.store.database import Store
-from tray.store.guard import RateGuard
-from tray.store.log import ActionLog
 from tray.store.memory import PendingPresses, ReadMarks
-from tray.store.notes import Notes
+from tray.store.rate_guard import RateGuard
+from tray.store.table import Notes
 from tray.terminal import Survey, Terminals
 
 _PATIENCE_SECONDS = 30
@@ -100,7 +98,7 @@ class Machine:
             addresses, running = self.ledger.addresses(), self.ledger.running()
             sighting = self._observer.look(homes, addresses, config.markers, running)
             records = self.ledger.records()
-            observations = identified(sighting.observations, records, self.clock)
+            observations = with_ids_from_the_ledger(sighting.observations, records, self.clock)
             observations = self.outages.marked(observations, config.probe_url)
             sighting = sighting._replace(observations=observations)
             others = {record.run.process for record in self.ledger.of_other_machines().values()}
@@ -163,7 +161,7 @@ class Machine:
         )
         dead = {session.id for session in crashed}
         living = (_as_recorded(s, records) for s in judged.sessions if s.id not in dead)
-        sessions = twins.with_their_twins(list(living)) + crashed
+        sessions = describe.mark_duplicates(list(living)) + crashed
         if self.rules != DEFAULT_RULES:
             sessions = [by_other_rules(session, self.rules) for session in sessions]
         sessions = [self._with_its_next_try(session) for session in sessions]
@@ -178,7 +176,7 @@ class Machine:
                 *self._lack_of_a_network(judged.sessions),
                 *_undecided_ends(records),
             ),
-            warnings=tuple(twins.warnings_of(sessions)),
+            warnings=tuple(describe.duplicate_warnings(sessions)),
         )
 
     def _lack_of_a_network(self, sessions: Sequence[Session]) -> list[str]:
@@ -234,7 +232,7 @@ def _as_recorded(session: Session, records: Mapping[str, Record]) -> Session:
         session = replace(session, position=plain(seat.position))
     if record.progress.continue_at:
         session = replace(session, continue_at=record.progress.continue_at)
-    lacks = lacking_in(record)
+    lacks = lost_flags_of(record)
     return replace(session, lacks=plain(", ".join(lacks), 600)) if lacks else session
 
 

@@ -9,12 +9,12 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from tray.base import processes
-from tray.base.clock import Clock
 from tray.base.errors import Refused
-from tray.claude import variables
+from tray.base.this_computer import Clock
+from tray.claude import environment
 from tray.judge import facts
 from tray.model import Observation
-from tray.store.notes import Notes
+from tray.store.table import Notes
 
 if TYPE_CHECKING:
     from tray.scanning.probe import Probe
@@ -38,12 +38,12 @@ class Route(NamedTuple):
         scheme = url.partition(":")[0].lower()
         proxies = (f"{scheme}_proxy", f"{scheme}_proxy".upper(), "all_proxy", "ALL_PROXY")
         exceptions = ("no_proxy", "NO_PROXY")
-        given = processes.environ(pid, (*proxies, *exceptions, variables.EXTRA_CERTIFICATES))
+        given = processes.environ(pid, (*proxies, *exceptions, environment.EXTRA_CERTIFICATES))
         return cls(
             url=url,
             proxy=next(filter(None, map(given.get, proxies)), ""),
             no_proxy=next(filter(None, map(given.get, exceptions)), ""),
-            certificates=given.get(variables.EXTRA_CERTIFICATES, ""),
+            certificates=given.get(environment.EXTRA_CERTIFICATES, ""),
         )
 
     @property

@@ -1,4 +1,11 @@
-"""Starting at login, from the templates in autostart/."""
+"""Starting at login, from the templates in autostart/.
+
+One step of setting up, described before it is taken.
+
+sway and Hyprland, which run no autostart entries unless a session manager does it for them.
+
+The launcher and its icon, by which a desktop knows our notifications and starts the tray.
+"""
 
 import contextlib
 import html
@@ -6,15 +13,77 @@ import os
 import re
 import shlex
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from string import Template
+from typing import NamedTuple
 
 from tray.base import files, paths
-from tray.setup import compositors
-from tray.setup.change import Change, removal
-from tray.setup.compositors import Compositor
+from tray.base.desktop_session import ask_osascript
+from tray.store.table import Notes
+
+_STARTS = re.compile(
+    r"^\s*exec[\w-]*[\s=][^#\n]*?(?<![\w.-])(claude-tray|dex)['\"]?(\s+(run|-a|--autostart)\b|\s*$)",
+    re.M,
+)
+
 
 _SWITCHED_OFF = re.compile(r"^(Hidden\s*=\s*true|X-GNOME-Autostart-enabled\s*=\s*false)", re.M)
+
+
+_SIZES = (48, 256)
+
+
+class Change(NamedTuple):
+    what: str
+    apply: Callable[[], None]
+
+
+ChangesIn = Callable[[Path, Notes], list[Change]]  # a Claude home
+
+
+def removal(path: Path) -> list[Change]:
+    return [Change(f"remove {paths.tilde(path)}", path.unlink)] if os.path.lexists(path) else []
+
+
+class Compositor(NamedTuple):
+    name: str
+    variable: str
+    folder: str  # of its config
+
+    def starts(self) -> set[str]:
+        """Which of claude-tray and dex, which runs the autostart entries, its config starts."""
+        folders = paths.config_dir().parent / self.folder, Path.home() / f".{self.folder}"
+        found: set[str] = set()
+        for path in (path for folder in folders for path in folder.rglob("*")):
+            with contextlib.suppress(OSError):
+                if _is_config(path):
+                    text = files.read_text(path, 2**20, "replace")
+                    found |= {line[1] for line in _STARTS.finditer(text)}
+        return found
+
+
+_KNOWN = (
+    Compositor("sway", "SWAYSOCK", "sway"),
+    Compositor("hyprland", "HYPRLAND_INSTANCE_SIGNATURE", "hypr"),
+)
+
+
+def compositor_without_autostart() -> Compositor | None:
+    """The one that runs, unless systemd runs the entries for it, as under uwsm."""
+    desktop = os.environ.get("XDG_CURRENT_DESKTOP", "").lower()
+    found = next((c for c in _KNOWN if c.name in desktop or os.environ.get(c.variable)), None)
+    if found is None or "uwsm" in os.environ.get("DESKTOP_SESSION", ""):
+        return None
+    is_managed = any(name.startswith("UWSM_") for name in os.environ) or (
+        ask_osascript("systemctl", "--user", "is-active", "xdg-desktop-autostart.target")
+        is not None
+    )
+    return None if is_managed or "dex" in found.starts() else found
+
+
+def _is_config(path: Path) -> bool:
+    return path.name == "config" or path.suffix == ".conf" or path.parent.suffix == ".d"
 
 
 def entry_path() -> Path:
@@ -92,7 +161,7 @@ def advice(*, systemd: bool) -> list[str]:
     if systemd:
         start = "To start it now, run: systemctl --user daemon-reload && systemctl --user start"
         return [f"{start} claude-tray"]
-    if (compositor := compositors.without_autostart()) and not is_on(compositor):
+    if (compositor := compositor_without_autostart()) and not is_on(compositor):
         return [_how_to_start_in(compositor)]
     if has_display or sys.platform == "darwin":
         return []
@@ -134,3 +203,39 @@ def _text(path: Path) -> str | None:
     with contextlib.suppress(OSError):
         return os.fsdecode(files.read_limited(path, 2**20))
     return None
+
+
+def _contents() -> dict[Path, bytes]:
+    shared = paths.data_dir().parent
+    entry = os.fsencode(rendered("launcher.desktop"))
+    icons = {
+        shared / f"icons/hicolor/{size}x{size}/apps/{paths.APP}.png": (
+            paths.resource("icons") / f"{paths.APP}-{size}.png"
+        ).read_bytes()
+        for size in _SIZES
+    }
+    return {shared / f"applications/{paths.APP}.desktop": entry, **icons}
+
+
+def installing_launcher() -> list[Change]:
+    contents = {} if sys.platform == "darwin" else _contents()
+    if all(path.is_file() and path.read_bytes() == data for path, data in contents.items()):
+        return []
+
+    def write() -> None:
+        for path, data in reversed(
+            contents.items()
+        ):  # the icons first, for whoever reads the entry
+            files.write_whole(path, data, 0o644)
+
+    return [Change(f"add the launcher {paths.tilde(next(iter(contents)))}, with its icon", write)]
+
+
+def removing_launcher() -> list[Change]:
+    present = [path for path in _contents() if os.path.lexists(path)]
+
+    def remove() -> None:
+        for path in present:
+            path.unlink()
+
+    return [Change("remove the launcher and its icon", remove)] if present else []

@@ -1,4 +1,7 @@
-"""Checking everything that claude-tray depends on, each with its fix."""
+"""Checking everything that claude-tray depends on, each with its fix.
+
+What `doctor` says of the terminals.
+"""
 
 import contextlib
 import os
@@ -8,26 +11,29 @@ from pathlib import Path
 
 from tray.base import paths, processes
 from tray.base.errors import TrayError
-from tray.claude import commands, keybindings, versions
+from tray.base.text import count, listed, version_key
+from tray.claude import commands, environment, keybindings
 from tray.config import Settings
-from tray.desktop import checkup
-from tray.hosts import calls, registry
+from tray.desktop import doctor
+from tray.hosts import registry
+from tray.hosts.commands import statuses
 from tray.model import Check, Session
 from tray.scanning.machine import Machine
-from tray.setup import autostart, compositors, hooks, instance, key, plan, terminals
+from tray.setup import autostart, claude_settings, plan, running_tray
 from tray.store.database import Store
-from tray.terminal import Survey
+from tray.terminal import KITTY, Survey
+from tray.terminal.tmux import client
 
 
-def examine(machine: Machine, *, notify: bool = False) -> Iterator[Check]:
+def run_checks(machine: Machine, *, notify: bool = False) -> Iterator[Check]:
     sessions: Sequence[Session] = ()
     survey = Survey({})
     with contextlib.suppress(TrayError):
         look = machine.update()
         sessions, survey = look.snapshot.sessions, look.sighting.survey
-    yield from terminals.examine(sessions, survey)
+    yield from _terminal_checks(sessions, survey)
     yield _claude()
-    panel, *notifications = checkup.examine(notify=notify)
+    panel, *notifications = doctor.run_checks(notify=notify)
     yield _tray(panel, machine)
     yield from notifications
     yield _autostart()
@@ -44,13 +50,13 @@ def examine(machine: Machine, *, notify: bool = False) -> Iterator[Check]:
 
 def _claude() -> Check:
     name, version = "Claude Code", processes.version_of(paths.which(commands.PROGRAM), "--version")
-    tested = f"tested: {' to '.join(versions.TESTED)}"
+    tested = f"tested: {' to '.join(environment.TESTED_VERSIONS)}"
     if version is None:
         return Check(name, "warning", "`claude` is not on PATH", "Install it, or add it to PATH.")
-    if versions.is_newer_than_tested(version):
+    if environment.is_newer_than_tested(version):
         fix = "If a verdict is wrong, report it with: claude-tray explain TARGET --save FILE"
         return Check(name, "warning", f"{version} is newer than those {tested}", fix)
-    if versions.is_older_than_tested(version):
+    if environment.is_older_than_tested(version):
         return Check(
             name, "warning", f"{version} is older than those {tested}", f"Run: {commands.UPDATE}"
         )
@@ -60,13 +66,13 @@ def _claude() -> Check:
 def _tray(panel: Check, machine: Machine) -> Check:
     if panel.state != "ok":
         return panel
-    if instance.noted(machine.notes):
+    if running_tray.noted(machine.notes):
         return panel._replace(found=f"running; {panel.found}")
     return Check("tray", "warning", "claude-tray is not running", "Run: claude-tray")
 
 
 def _autostart() -> Check:
-    compositor = compositors.without_autostart()
+    compositor = autostart.compositor_without_autostart()
     if not autostart.is_on(compositor):
         fix = autostart.in_place_of_switching(compositor) or "Run: claude-tray setup"
         return Check("autostart", "warning", "it does not start at login", fix)
@@ -79,14 +85,14 @@ def _autostart() -> Check:
 
 
 def _hook(home: Path) -> Check:
-    if hooks.is_installed(home):
+    if claude_settings.is_hook_installed(home):
         return Check("hook", "ok", f"installed in {paths.tilde(home)}")
     found = f"not in {paths.tilde(home)}: sessions are recorded only while the tray runs"
     return Check("hook", "warning", found, "Run: claude-tray setup")
 
 
 def _key(home: Path) -> Check:
-    file, chord = key.file_of(home), key.bound_chord(home)
+    file, chord = claude_settings.keybindings_file(home), claude_settings.bound_chord(home)
     where = paths.tilde(file.path)
     if chord is None:
         found = f"not in {where}: Reconnect has to wait for an idle session with an empty prompt"
@@ -132,9 +138,44 @@ def _hosts() -> Iterator[Check]:
     for mistake in listed.mistakes:
         yield Check("hosts", "problem", mistake, "Mend that, or delete it and add the host again.")
     remotes = list(listed.remotes.values())
-    for remote, now in zip(remotes, calls.statuses(remotes), strict=True):
+    for remote, now in zip(remotes, statuses(remotes), strict=True):
         if error_there := now.hosts[0].error:
             fix = f"Check it with: claude-tray hosts add {remote.name} {remote.target}"
             yield Check(f"host {remote.name}", "problem", error_there, fix)
         else:
             yield Check(f"host {remote.name}", "ok", remote.target)
+
+
+def _terminal_checks(sessions: Sequence[Session], survey: Survey) -> Iterator[Check]:
+    yield _tmux()
+    in_kitty = [session for session in sessions if session.terminal == KITTY]
+    if in_kitty or paths.which(KITTY):
+        yield _kitty(in_kitty)
+    for trouble in survey.troubles:
+        found = f"{trouble.cause} on {paths.tilde(trouble.socket)}"
+        yield Check("terminal", "problem", found, "Until that has passed, the icon is never green.")
+
+
+def _tmux() -> Check:
+    version, fix = client.installed_version(), f"Install tmux {client.OLDEST_VERSION} or newer."
+    if version is None:
+        found = "not found: sessions of a plain terminal are watched, but never mended"
+        return Check("tmux", "problem", found, fix)
+    if version_key(version) < version_key(client.OLDEST_VERSION):
+        return Check("tmux", "problem", f"{version} is too old", fix)
+    return Check("tmux", "ok", version)
+
+
+def _kitty(sessions: Sequence[Session]) -> Check:
+    """Someone who runs tmux inside it needs no socket."""
+    folder = "${TMPDIR}" if sys.platform == "darwin" else "${XDG_RUNTIME_DIR}"
+    fix = (
+        "Add these two lines to ~/.config/kitty/kitty.conf, and start kitty again:\n"
+        f"allow_remote_control socket-only\nlisten_on unix:{folder}/kitty"
+    )
+    if cut_off := [session.title for session in sessions if not session.pane]:
+        found = f"its socket is off, so these cannot be reconnected: {listed(cut_off)}"
+        return Check(KITTY, "warning", found, fix)
+    if sessions:
+        return Check(KITTY, "ok", f"its socket is on, with {count(len(sessions), 'session')}")
+    return Check(KITTY, "ok", "no session runs straight in it; one that does needs its socket", fix)

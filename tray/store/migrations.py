@@ -12,9 +12,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tray.base import files, locks, paths, processes, sandboxes, secrets, shells
+from tray.base import files, locks, paths, processes, sandboxes, secrets
 from tray.base.errors import Refused, StoreError, reason
 from tray.base.log import log_fault
+from tray.base.processes import shells
 from tray.claude import saved_flags
 
 if TYPE_CHECKING:  # the store imports this module
@@ -68,7 +69,7 @@ def unshifted(key: str) -> str:
     A later process with the same pid has a later start, and hardly the same millisecond.
     """
     pid, _, start = key[1:].partition("-")
-    process = processes.look(int(pid))
+    process = processes.by_pid(int(pid))
     if process and process.start[-4:] == start[-4:] and float(process.start) < float(start):
         return process.key
     return key

@@ -1,9 +1,12 @@
-"""A table of the store as a dictionary: read again only when it changed, written only on change."""
+"""A table of the store as a dictionary: read again only when it changed, written only on change.
+
+The app's own small memories: offers made, sessions muted, notices given.
+"""
 
 import json
 import sqlite3
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Generic, TypeVar
 
 from tray.base import files
@@ -13,6 +16,9 @@ from tray.store.database import Store
 T = TypeVar("T")
 Changes = Mapping[str, T | None]  # None removes a row
 _MOST_TRIES = 20
+
+
+_MOST_MEMBERS = 2000
 
 
 class Table(Generic[T]):
@@ -114,3 +120,32 @@ class Table(Generic[T]):
 
 def applied(rows: Mapping[str, T], changes: Changes[T]) -> dict[str, T]:
     return {key: row for key, row in {**rows, **changes}.items() if row is not None}
+
+
+class Notes:
+    def __init__(self, store: Store) -> None:
+        self._table: Table[Any] = Table(store, "notes", lambda body: body)
+
+    def get(self, key: str) -> Any:
+        return self._table.read().get(key)
+
+    def put(self, key: str, value: object) -> None:
+        self._table.update(lambda rows: {} if rows.get(key) == value else {key: value})
+
+    def save(self) -> None:
+        self._table.save()
+
+    def keys_under(self, prefix: str) -> list[str]:
+        return [key.removeprefix(prefix) for key in self._table.read() if key.startswith(prefix)]
+
+    def members(self, key: str) -> frozenset[str]:
+        return frozenset(self.get(key) or ())
+
+    def add(self, key: str, members: Iterable[str]) -> None:
+        new = list(members)
+        self._table.update(
+            lambda rows: {key: list(dict.fromkeys([*rows.get(key, ()), *new]))[-_MOST_MEMBERS:]}
+        )
+
+    def discard(self, key: str, member: str) -> None:
+        self._table.update(lambda rows: {key: [m for m in rows.get(key, ()) if m != member]})

@@ -7,15 +7,15 @@ from collections.abc import Collection
 from tray.base.errors import reason
 from tray.base.processes import Process
 from tray.base.waiting import Cancel, side_by_side
-from tray.terminal.herdr_app import HerdrApp
-from tray.terminal.herdr_tui import HerdrTui
 from tray.terminal.interface import NoServer, Terminal, TerminalError
-from tray.terminal.kitty import Kitty
-from tray.terminal.ownership import owner_of
+from tray.terminal.others.herdr_app import HerdrApp
+from tray.terminal.others.herdr_tui import HerdrTui
+from tray.terminal.others.kitty import Kitty
+from tray.terminal.others.zellij import Zellij
 from tray.terminal.panes import Address, Capture, Owner, Pane, Survey, Trouble
 from tray.terminal.tmux import Tmux
 from tray.terminal.tmux.client import SERVER_VARIABLE
-from tray.terminal.zellij import Zellij
+from tray.terminal.ttys import terminal_program_of
 
 _STALL_SECONDS = 90
 
@@ -51,7 +51,7 @@ class Terminals:
 
     def locate(self, process: Process) -> tuple[Address | None, Owner | None]:
         """Of nested terminals, the one that owns it. That owner then goes by our name for it."""
-        owner, first = owner_of(process), None
+        owner, first = terminal_program_of(process), None
         for terminal in self._by_name.values():
             if (address := terminal.locate(process)) and owner and address.server == owner.key:
                 return address, owner._replace(name=address.terminal)

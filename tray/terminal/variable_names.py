@@ -5,7 +5,7 @@ Every other variable is the session's own, and is restored whether or not we hav
 
 import re
 
-from tray.base import login, secrets
+from tray.base import desktop_session, secrets
 
 
 def _any_of(*patterns: str) -> re.Pattern[str]:
@@ -13,7 +13,7 @@ def _any_of(*patterns: str) -> re.Pattern[str]:
 
 
 _OF_THE_LOGIN = _any_of(
-    *login.VARIABLES,
+    *desktop_session.LOGIN_VARIABLES,
     r"SSH_(CONNECTION|CLIENT|USER_AUTH) XDG_(RUNTIME_DIR|SESSION_\w+|SEAT\w*|VTNR|MENU_PREFIX)",
     r"XDG_(DATA_DIRS|CONFIG_DIRS|ACTIVATION_TOKEN|GREETER_DATA_DIR) DBUS_\w+ SESSION_MANAGER",
     r"DESKTOP_\w+ GDM\w+ GNOME_\w+ GIO_LAUNCHED_\w+ GJS_\w+ KDE_\w+ PAM_KWALLET\w+ ICEAUTHORITY",

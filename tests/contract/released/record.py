@@ -13,7 +13,7 @@ from support.world import TRAY, entered_world, until
 from tray import processes
 from tray.preferences import Quiet
 from tray.resume_offer import ResumeOffers
-from tray.store.notes import Notes
+from tray.store.table import Notes
 
 HERE = Path(__file__).parent
 

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from support.world import TRAY, entered_world, until
 from tray.actions.offers import ACTIONS, Request
-from tray.actions.pending import PendingReconnect
+from tray.actions.reconnect import PendingReconnect
 from tray.base.waiting import Cancel
-from tray.hosts import calls, pressing, registry
+from tray.hosts import commands, dispatch, registry
 from tray.scanning.machine import Machine
 
 HERE = Path(__file__).parent
@@ -44,7 +44,7 @@ def record_exchanges(laptop, host):
         keep(command)
 
     def press(button, subject, automatic=False):
-        pressing.press(Machine(), Request(BUTTONS[button], (subject,), automatic), Cancel())
+        dispatch.press(Machine(), Request(BUTTONS[button], (subject,), automatic), Cancel())
         keep(f"button {button} automatically" if automatic else f"button {button}")
 
     host.claude(name="lost", say="hello"), host.claude(name="closed", say="hello")
@@ -53,7 +53,7 @@ def record_exchanges(laptop, host):
     laptop.cli("hosts", "add", "box", "me@box.invalid")
     laptop.cli("hosts", "add", "gpu", "gpu.invalid", "--command", host.root / "bin/claude-tray")
     shutil.copy(laptop.home / ".config/claude-tray/hosts.json", HERE)
-    now = calls.status(registry.named("box"))
+    now = commands.status(registry.named("box"))
     keep("status")
     laptop.spawn(TRAY, "watch", "--json", "--host", "box")
     keep("watch")
@@ -69,8 +69,8 @@ def record_exchanges(laptop, host):
         typed(command, "--json")
 
     # Each button is sent whether or not it is on offer, and with no `status` before it.
-    pressing.still_offered = lambda action, subject, now: subject
-    calls.status = lambda remote: now
+    dispatch.still_offered = lambda action, subject, now: subject
+    commands.status = lambda remote: now
     press("Reconnect", now.sessions[0], automatic=True)
     for button in (
         *("Reconnect", "PendingReconnect", "CancelReconnect", "LastTry", "TakeBack", "Show"),

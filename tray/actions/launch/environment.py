@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from tray.base.text import listed, plain
-from tray.claude import variables
+from tray.claude import environment
 from tray.ledger.launch import Launch, Variable
 from tray.terminal import variable_names
 
@@ -22,10 +22,12 @@ class Restored(NamedTuple):
 
 def from_the_shell(launch: Launch, shell: Mapping[str, str]) -> Restored:
     """Return the new shell's variables, for a session that is to have no others but its account."""
-    given = {name: value for name, value in shell.items() if name not in variables.INSIDE_A_SESSION}
-    given.pop(variables.HOME, None)
+    given = {
+        name: value for name, value in shell.items() if name not in environment.INSIDE_A_SESSION
+    }
+    given.pop(environment.HOME, None)
     if launch.config_dir:
-        given[variables.HOME] = launch.value_of(variables.HOME) or launch.config_dir
+        given[environment.HOME] = launch.value_of(environment.HOME) or launch.config_dir
     if home := launch.value_of("HOME"):
         given["HOME"] = home
     return Restored(given)

@@ -1,4 +1,7 @@
-"""The command, folder and variables with which a recorded session is started again."""
+"""The command, folder and variables with which a recorded session is started again.
+
+What must hold before a conversation is started, so that it never runs twice.
+"""
 
 import os
 import shlex
@@ -7,29 +10,23 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from tray.base import paths, sandboxes
-from tray.base.errors import Refused
+from tray.base import paths, processes, sandboxes
+from tray.base.errors import NothingToDo, NotNow, Refused
 from tray.base.secrets import PRIVATE
 from tray.base.text import plain
-from tray.claude import (
-    commands,
-    modes,
-    programs,
-    relaunch,
-    saved_flags,
-    settings,
-    tokens,
-    variables,
-)
+from tray.base.waiting import Cancel
+from tray.claude import commands, environment, flags, programs, resume_flags, saved_flags, settings
 from tray.claude.home import WORKTREES
-from tray.ledger import conversation, held_back
-from tray.ledger.comeback import Comeback
-from tray.ledger.held_back import Decision, Wishes
+from tray.ledger import conversation, held_back, lost
+from tray.ledger.held_back import Comeback, Decision, Wishes
 from tray.ledger.launch import Launch
 from tray.ledger.record import SERVER_MARK, Record
 from tray.ledger.states import State
 from tray.model import Turn
-from tray.terminal import Survey
+from tray.scanning.machine import Look, Machine
+from tray.terminal import ResumesIt, Survey
+
+OWN_RESUME_SECONDS = 10
 
 
 class HeldBack(Refused):
@@ -100,12 +97,12 @@ class Plan(NamedTuple):
         record, home = self.record, Path(self.record.home)
         if record.is_server:
             return {SERVER_MARK: record.id}
-        has_its_own = any(one.name == variables.TOKEN for one in self.launch.variables)
-        token = None if has_its_own else tokens.kept_token(home)
-        if not token or relaunch.asks_for_remote_control(self.flags):
+        has_its_own = any(one.name == environment.TOKEN for one in self.launch.variables)
+        token = None if has_its_own else environment.kept_token(home)
+        if not token or resume_flags.asks_for_remote_control(self.flags):
             return {}
         connects = settings.connects_at_startup(self.flags, home, self.folder)
-        return {} if connects else {variables.TOKEN: token}
+        return {} if connects else {environment.TOKEN: token}
 
     def described(self, where: str) -> str:
         """Return what a dry run says. Only a plan without private values may be described."""
@@ -193,7 +190,7 @@ def _notes_on(back: Comeback, decision: Decision, options: Options) -> tuple[str
     notes += decision.reasons
     if back.unseen_mode:
         notes.append(
-            f"in manual mode, since it may have left {modes.in_words(back.unseen_mode)} mode "
+            f"in manual mode, since it may have left {flags.mode_in_words(back.unseen_mode)} mode "
             "unseen; Shift+Tab still reaches every mode that it had"
         )
     if launch.launcher:
@@ -208,8 +205,8 @@ def _notes_on(back: Comeback, decision: Decision, options: Options) -> tuple[str
 def _without_missing_files(plan: Plan) -> Plan:
     if plan.before_the_arguments or plan.record.job:  # its paths are not ours to see
         return plan
-    flags = relaunch.without_missing_files(plan.flags, plan.folder)
-    gone = relaunch.missing_files(flags, plan.folder)
+    flags = resume_flags.without_missing_files(plan.flags, plan.folder)
+    gone = resume_flags.missing_files(flags, plan.folder)
     notes = (f"{flag} names {plain(path)}, which is gone" for flag, path in gone)
     return with_notes(plan._replace(flags=flags), *notes)
 
@@ -227,3 +224,40 @@ def check_server(socket: str, survey: Survey) -> None:
     for trouble in survey.troubles:
         if trouble.socket == socket and trouble.server and socket not in survey.listings:
             raise Refused(trouble.cause)
+
+
+def wait_for_its_terminal(
+    machine: Machine, cancel: Cancel, record: Record, deadline: float = 0
+) -> Look:
+    """Raises NotNow until it is. One that resumes it by itself has until the `deadline`."""
+    while True:
+        _check_not_listed(look := machine.update(), record)
+        why = lost.awaited_by(record, machine.terminals, look.sighting.survey)
+        if why is None:
+            return look
+        if not isinstance(why, ResumesIt) or time.monotonic() >= deadline:
+            raise NotNow(why)
+        cancel.check()
+        time.sleep(0.3)
+
+
+def _check_not_listed(look: Look, record: Record) -> None:
+    if twin := lost.open_conversations(look.snapshot.sessions).get(record.id):
+        raise NothingToDo(f"it is already open in {twin.place}")
+
+
+def check_not_open_elsewhere(look: Look, record: Record) -> None:
+    _check_not_listed(look, record)
+    if not record.is_server and (pid := _starting_unseen(look, record.id)):
+        raise NothingToDo(f"process {pid} is resuming it already")
+
+
+def _starting_unseen(look: Look, conversation: str) -> int | None:
+    """Outside any pane, a session at a start-up dialog has no file, and shows nowhere else."""
+    seen = filter(None, (processes.by_key(one.key) for one in look.snapshot.sessions))
+    known = {process.pid for one in seen for process in (one, *processes.ancestors(one))}
+    for pid in {process.pid for process in processes.everyone()} - known:
+        command = flags.arguments_of(processes.argv(pid))
+        if command and commands.continues(flags.invocation(*command), conversation):
+            return pid
+    return None

@@ -1,29 +1,165 @@
-"""Starting Claude Code as the first job of a pane's shell."""
+"""Starting Claude Code as the first job of a pane's shell.
+
+Seeing that a session which was started has come up, and as the same agent.
+
+How many sessions start at once, and which go first.
+"""
 
 import contextlib
 import os
-from collections.abc import Mapping, Sequence
-from typing import Self
+import signal
+import threading
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple, Self
 
-from tray.actions.launch import arrival, environment, line, plan, shell_use
-from tray.actions.launch.arrival import Arrived
+from tray.actions.launch import environment, idle_shell, plan
 from tray.actions.launch.environment import Restored, Restoring
-from tray.actions.launch.placement import Place, socket_for
+from tray.actions.launch.pane import Place, PlaceTaken, Seating, socket_for
 from tray.actions.launch.plan import HeldBack, Plan
-from tray.actions.launch.seating import PlaceTaken, Seating
+from tray.base import processes, waiting
 from tray.base.errors import Failed, Refused, StoreError
-from tray.base.processes import jobs
+from tray.base.processes import Process, confinement, shells
+from tray.base.secrets import PRIVATE
 from tray.base.text import plain
 from tray.base.waiting import Cancel
-from tray.ledger import held_back
+from tray.claude import commands, flags, session_files
+from tray.claude.screen import Screen
+from tray.claude.session_files import SessionFile
+from tray.ledger import held_back, new_record
 from tray.ledger.states import Event
 from tray.scanning.machine import Machine
-from tray.terminal import Ability, Pane, PaneStart
-from tray.terminal.first_job.job import FirstJob, Order, WaitingJob
-from tray.terminal.first_job.rehearsal import rehearse
+from tray.terminal import Ability, Pane, PaneStart, TerminalError, Terminals
+from tray.terminal.first_job.job import FirstJob, Order, WaitingJob, environment_of_a_new_shell
+
+START_SECONDS = 60
+_STEADY_SECONDS = 2
+
 
 SHELL_SECONDS = 60
 _MOST_PLACES = 4
+
+
+MOST_FAILURES_IN_A_ROW = 3
+
+
+class Arrived(NamedTuple):
+    pane: Pane
+    asking: str | None  # a dialog at which it waits
+
+    @property
+    def note(self) -> str | None:
+        return f"it is waiting for you: {self.asking}" if self.asking else None
+
+
+def confirm_arrival(terminals: Terminals, plan: Plan, pane: Pane, job: Process) -> Arrived:
+    began, steady_since = time.monotonic(), None
+    session: Process | None = None
+    while processes.by_key(job.key):
+        now = time.monotonic()
+        # What starts Claude Code can go by its name, so the search is made anew.
+        session = _session_in(job) or session
+        file = _file_of(session, plan)
+        if session and file:
+            _check(plan, pane, session)
+        screen = _screen(terminals, pane) if file or now - began > 1 else None
+        asking = screen.question if screen and screen.offers_a_choice else None
+        is_drawn = screen and (
+            screen.cursor_in_box or (plan.record.is_server and screen.server_state)
+        )
+        steady_since = (steady_since or now) if file or asking or is_drawn else None
+        if (file and is_drawn) or (steady_since and now - steady_since > _STEADY_SECONDS):
+            if session and not file:
+                _check(plan, pane, session)
+            return Arrived(_as_it_is_now(terminals, pane), asking)
+        if now - began > START_SECONDS:
+            raise Failed(f"it had not come up in {plain(pane.position)} after {START_SECONDS} s")
+        time.sleep(0.1)
+    raise with_last_words(Failed("it exited as it started"), terminals, plan, pane)
+
+
+def with_last_words(error: Failed, terminals: Terminals, plan: Plan, pane: Pane) -> Failed:
+    """Add the pane's last lines to the error as a note, which is shown and never stored."""
+
+    def at_rest() -> Screen | None:
+        screen = _screen(terminals, pane)
+        return screen if screen and screen.capture.cursor_x > 0 else None
+
+    screen = waiting.poll(at_rest, 1) or _screen(terminals, pane)
+    lines = [line for line in (screen.lines if screen else ()) if line.strip()]
+    said = " ".join(lines[-4:-1] or lines)
+    for value in _private_values_of(plan):  # an error can quote what it was given
+        said = said.replace(value, PRIVATE)
+    if said:
+        error.add_note(f'Its pane says: "{plain(said, 200)}"')
+    return error
+
+
+def _private_values_of(plan: Plan) -> list[str]:
+    stored, whole = plan.record.launch, plan.launch
+    words = {*whole.flags, *whole.sandbox} - {*stored.flags, *stored.sandbox}
+    names = {variable.name for variable in stored.variables if variable.value is None}
+    values = {one.value for one in whole.variables if one.value and one.name in names}
+    return sorted(words | values, key=len, reverse=True)
+
+
+def _session_in(job: Process) -> Process | None:
+    if flags.arguments_of(processes.argv(job.pid)) and not _is_an_interpreter(job):
+        return job
+    pids = [job.pid, *processes.descendants(job.pid)]
+    running = ((pid, flags.arguments_of(processes.argv(pid))) for pid in pids)
+    sessions = [pid for pid, words in running if words and flags.invocation(*words).kind != "other"]
+    return processes.by_pid(sessions[-1]) if sessions else None
+
+
+def _is_an_interpreter(process: Process) -> bool:
+    """Its npm package can start the real program from a script."""
+    argv = processes.argv(process.pid)
+    return not flags.arguments_of(argv[:1])
+
+
+def _file_of(session: Process | None, plan: Plan) -> SessionFile | None:
+    home, job = Path(plan.record.home), plan.record.job
+    if job:
+        files = session_files.list_session_files(home)
+        return next((file for file in files if file.job_id == job and file.is_live), None)
+    file = session and session_files.reload(home, confinement.inner_pid(session.pid))
+    return file if session and file and file.belongs_to(session) else None
+
+
+def _check(plan: Plan, pane: Pane, session: Process) -> None:
+    """End what we have just started if its launcher has changed, and it is not the same agent."""
+    record = plan.record
+    had = set() if plan.options.force or record.job else set(record.launch.confinement)
+    lacking = had - new_record.confinement_of(session, pane.server) if had else set()
+    is_resumed = not (plan.is_afresh or record.job or record.is_server)
+    resumes = commands.conversation_resumed(flags.invocation_of(processes.argv(session.pid)))
+    if not processes.by_key(session.key):
+        return
+    if lacking:
+        fault = f"it came up outside its sandbox (without {', '.join(sorted(lacking))})"
+    elif plan.before_the_arguments and is_resumed and resumes != record.id:
+        fault = "its launcher started another conversation"
+    else:
+        return
+    with contextlib.suppress(ProcessLookupError):
+        os.kill(session.pid, signal.SIGKILL)
+    waiting.poll(lambda: not processes.by_key(session.key), 5)
+    raise Failed(f"{fault}, and was ended at once")
+
+
+def _as_it_is_now(terminals: Terminals, pane: Pane) -> Pane:
+    with contextlib.suppress(TerminalError):
+        return terminals.again(pane) or pane
+    return pane
+
+
+def _screen(terminals: Terminals, pane: Pane) -> Screen | None:
+    with contextlib.suppress(TerminalError):
+        if capture := terminals.of(pane).capture(pane.socket, [pane.id]).get(pane.id):
+            return Screen(capture)
+    return None
 
 
 class Start:
@@ -53,7 +189,7 @@ class Start:
         for place in places or own:
             with contextlib.suppress(PlaceTaken):
                 self.pane = self._seating.occupy(record, place, self.plan.folder, self._job)
-                self._was_typed = isinstance(place, line.AtPrompt)
+                self._was_typed = isinstance(place, idle_shell.AtPrompt)
                 return
         raise Refused("its pane came into use just now")
 
@@ -62,7 +198,7 @@ class Start:
         if shell is None:
             place = plain(self.pane.position)
             message = f"the shell in {place} did not finish starting, and may be waiting for input"
-            raise arrival.with_last_words(Failed(message), self._terminals, self.plan, self.pane)
+            raise with_last_words(Failed(message), self._terminals, self.plan, self.pane)
         return shell
 
     def check_environment(self, shell: WaitingJob) -> Order:
@@ -85,7 +221,7 @@ class Start:
 
     def confirm_it_came_up(self, shell: WaitingJob) -> Arrived:
         """Raises Failed unless it is seen to come up as planned."""
-        arrived = arrival.confirm(self._terminals, self.plan, self.pane, shell.process)
+        arrived = confirm_arrival(self._terminals, self.plan, self.pane, shell.process)
         with contextlib.suppress(StoreError):
             self._machine.ledger.note_arrival(self.plan.record.id)
         if self.plan.is_afresh:  # it goes on under a new id
@@ -101,14 +237,14 @@ class Start:
 
     def _start_again(self, argv: Sequence[str]) -> int | None:
         """Get the job to a shell that has missed it. Returns the pane's pid, if that is new."""
-        inner = self.pane._replace(pid=jobs.innermost_leader(self.pane.pid))
+        inner = self.pane._replace(pid=shells.innermost_leader(self.pane.pid))
         # A shell inside a program such as `script` would only be wrapped again, so it is typed at.
         if Ability.REPLACE not in self.pane.abilities or inner != self.pane:
-            if not self._was_typed and (prompt := line.at_its_prompt(self._terminals, inner)):
-                line.run(self._terminals, prompt, self._job.line)
+            if not self._was_typed and (prompt := idle_shell.at_its_prompt(self._terminals, inner)):
+                idle_shell.type_launch_line(self._terminals, prompt, self._job.line)
             return None
-        found = shell_use.use_of(self._terminals, self.pane)
-        if found.use is not shell_use.Use.UNTOUCHED:
+        found = idle_shell.use_of(self._terminals, self.pane)
+        if found.use is not idle_shell.Use.UNTOUCHED:
             return None
         self._terminals.of(self.pane).replace(self.pane, self.plan.folder, argv, found.unchanged)
         self.pane = self._terminals.again(self.pane) or self.pane
@@ -128,7 +264,7 @@ def variables_for(
         left_to_the_shell |= {*launch.launcher.sets}
         left_to_the_shell |= {service.named_by.removeprefix("$") for service in launch.services}
     if doubtful := set(environment.may_be_new_in_every_shell(launch, shell)) - left_to_the_shell:
-        second = rehearse(pane_start, planned.folder, SHELL_SECONDS, cancel) or {}
+        second = environment_of_a_new_shell(pane_start, planned.folder, SHELL_SECONDS, cancel) or {}
         in_both = doubtful & second.keys()
         left_to_the_shell |= {name for name in in_both if second[name] != shell[name]}
     has_moved = planned.record.place.seat is None
@@ -161,3 +297,55 @@ def start_one(machine: Machine, cancel: Cancel, planned: Plan, place: Place | No
             return start.all_at_once([place] if place else ()).pane
     finally:
         seating.fill_the_rest()
+
+
+class Pacing:
+    """In each Claude home one session starts alone, until one has come up.
+
+    That one renews the login for all, and shows a fault before it is repeated fifteen times.
+    """
+
+    def __init__(self) -> None:
+        self._changed = threading.Condition()
+        self._under_way: list[int] = []  # how often each of these sessions has failed before
+        self._starting_alone: set[str] = set()
+        self._proven: set[str] = set()
+        self._failures_in_a_row = 0
+
+    def check(self) -> None:
+        if self._failures_in_a_row >= MOST_FAILURES_IN_A_ROW:
+            raise Refused(f"not tried, after {self._failures_in_a_row} failures in a row")
+
+    @contextlib.contextmanager
+    def under_way(self, earlier_failures: int) -> Iterator[None]:
+        """Count a session in, from the opening of its pane, so that those that failed go last."""
+        with self._changed:
+            self._under_way.append(earlier_failures)
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._under_way.remove(earlier_failures)
+                self._changed.notify_all()
+
+    @contextlib.contextmanager
+    def turn(self, home: str, earlier_failures: int) -> Iterator[None]:
+        def may_start() -> bool:
+            is_next = earlier_failures <= min(self._under_way, default=0)
+            return is_next and (home in self._proven or home not in self._starting_alone)
+
+        with self._changed:
+            self._changed.wait_for(may_start)
+            self.check()
+            self._starting_alone.add(home)
+        try:
+            yield
+            self._proven.add(home)
+            self._failures_in_a_row = 0
+        except Failed:
+            self._failures_in_a_row += 1
+            raise
+        finally:
+            with self._changed:
+                self._starting_alone.discard(home)
+                self._changed.notify_all()

@@ -9,15 +9,15 @@ from collections.abc import Iterable, Iterator
 from typing import Protocol
 
 from tray.base import darwin
-from tray.base.processes import confinement, through_proc
-from tray.base.processes.process import Process as Process
+from tray.base.processes import confinement, procfs
+from tray.base.processes.procfs import Process as Process
 
 HAS_PROC = os.path.exists("/proc/self/stat")
 _NEARBY_PIDS = 4096
 
 
 class _Source(Protocol):
-    def look(self, pid: int) -> Process | None: ...
+    def by_pid(self, pid: int) -> Process | None: ...
     def argv(self, pid: int) -> list[str]: ...
     def environ(self, pid: int, names: Iterable[str]) -> dict[str, str]: ...
     def whole_environ(self, pid: int) -> dict[str, str]: ...
@@ -26,7 +26,7 @@ class _Source(Protocol):
 
 
 class _Psutil(_Source, Protocol):
-    def owner(self, pid: int) -> int | None: ...
+    def user_id(self, pid: int) -> int | None: ...
     def all_pids(self) -> list[int]: ...
     def cpu_used(self, pid: int) -> int | None: ...
     def tty(self, pid: int) -> str | None: ...
@@ -34,24 +34,24 @@ class _Psutil(_Source, Protocol):
 
 
 def _psutil() -> _Psutil:
-    from tray.base.processes import through_psutil  # noqa: PLC0415 - the hook is spared it
+    from tray.base.processes import portable  # noqa: PLC0415 - the hook is spared it
 
-    return through_psutil
+    return portable
 
 
 def _source() -> _Source:
-    return through_proc if HAS_PROC else _psutil()
+    return procfs if HAS_PROC else _psutil()
 
 
-def look(pid: int) -> Process | None:
+def by_pid(pid: int) -> Process | None:
     """The process as it is now; None if it has exited."""
-    return _source().look(pid)
+    return _source().by_pid(pid)
 
 
 def by_key(key: str) -> Process | None:
     """The very process that `key` was taken from, if it still runs."""
     pid = key[1:].partition("-")[0]
-    process = look(int(pid)) if pid.isdecimal() else None
+    process = by_pid(int(pid)) if pid.isdecimal() else None
     return process if process and process.key == key else None
 
 
@@ -74,7 +74,7 @@ def _ps(pid: int, column: str) -> str:
 
 def ancestors(process: Process) -> Iterator[Process]:
     for _ in range(32):
-        parent = look(process.parent) if process.parent > 1 else None
+        parent = by_pid(process.parent) if process.parent > 1 else None
         if parent is None:
             return
         process = parent
@@ -97,7 +97,7 @@ def started_under(process: Process) -> list[int]:
 def session_members(*leaders: int) -> list[int]:
     """Every other process in these terminal sessions, for when a miss would cost someone a job."""
     members = _led_by(leaders, _psutil().all_pids())
-    return [pid for pid in members if pid not in leaders and look(pid)]
+    return [pid for pid in members if pid not in leaders and by_pid(pid)]
 
 
 def descendants(pid: int) -> list[int]:
@@ -114,7 +114,7 @@ def descendants(pid: int) -> list[int]:
 def everyone() -> list[Process]:
     """It sweeps the process table."""
     pids = _pids_in_proc() if HAS_PROC else _psutil().all_pids()
-    return [process for process in map(look, pids) if process]
+    return [process for process in map(by_pid, pids) if process]
 
 
 def _pids_in_proc() -> Iterable[int]:
@@ -125,7 +125,7 @@ def in_sandboxes() -> list[Process]:
     """Those that know themselves by another pid. It sweeps the process table."""
     own = confinement.pid_namespace(os.getpid())
     pids = _pids_in_proc() if HAS_PROC else ()
-    nested = (look(pid) for pid in pids if confinement.pid_namespace(pid) not in (None, own))
+    nested = (by_pid(pid) for pid in pids if confinement.pid_namespace(pid) not in (None, own))
     return [process for process in nested if process]
 
 
@@ -183,7 +183,7 @@ def running_image(pid: int) -> str:
 
 
 def is_ours(pid: int) -> bool:
-    return _psutil().owner(pid) == os.getuid()
+    return _psutil().user_id(pid) == os.getuid()
 
 
 def age(process: Process) -> float:
@@ -197,7 +197,7 @@ def cpu_used(pid: int) -> int | None:
     """In nanoseconds; None where the kernel counts too coarsely to show a short run."""
     if not HAS_PROC:
         return _psutil().cpu_used(pid)
-    used = through_proc.read(pid, "schedstat").partition(b" ")[0]
+    used = procfs.read(pid, "schedstat").partition(b" ")[0]
     return int(used) if used.isdigit() and int(used) % 1000 else None
 
 
@@ -205,9 +205,7 @@ def cpu_once_asleep(pid: int) -> int | None:
     """Its CPU time once it has done what it was woken for; None if it keeps running."""
     for _ in range(6 if HAS_PROC else 0):
         used = cpu_used(pid)
-        if through_proc.read(pid, "stat").rpartition(b")")[2][1:2] == b"S" and used == cpu_used(
-            pid
-        ):
+        if procfs.read(pid, "stat").rpartition(b")")[2][1:2] == b"S" and used == cpu_used(pid):
             return used
         time.sleep(0.0005)
     return None

@@ -4,7 +4,7 @@ import os
 import re
 
 from tray.base import darwin
-from tray.base.processes import through_proc
+from tray.base.processes import procfs
 
 NO_NEW_PRIVILEGES, PROFILE = "no new privileges", "a security profile"
 _NAMESPACES = {
@@ -21,7 +21,7 @@ def beyond(pid: int, other: int) -> set[str]:
     found = stricter_than(pid, other)
     links = {f"ns/{name}": words for name, words in _NAMESPACES.items()} | {"root": "its own root"}
     for name, words in links.items():
-        own, others = through_proc.link(pid, name), through_proc.link(other, name)
+        own, others = procfs.link(pid, name), procfs.link(other, name)
         if own and others and own != others:
             found.add(words)
     # From inside a user namespace, as the hook may be, the links of those outside cannot be read.
@@ -57,7 +57,7 @@ def stricter_than(pid: int, other: int) -> set[str]:
 
 
 def control_group(pid: int) -> str:
-    return os.fsdecode(through_proc.read(pid, "cgroup")).strip().rpartition(":")[2]
+    return os.fsdecode(procfs.read(pid, "cgroup")).strip().rpartition(":")[2]
 
 
 def inner_pid(pid: int) -> int:
@@ -66,7 +66,7 @@ def inner_pid(pid: int) -> int:
 
 
 def pid_namespace(pid: int) -> str | None:
-    return through_proc.link(pid, "ns/pid")
+    return procfs.link(pid, "ns/pid")
 
 
 def _is_open_to_its_owner(pid: int) -> bool:
@@ -77,9 +77,9 @@ def _is_open_to_its_owner(pid: int) -> bool:
 
 
 def _status(pid: int) -> dict[str, str]:
-    text = os.fsdecode(through_proc.read(pid, "status"))
+    text = os.fsdecode(procfs.read(pid, "status"))
     return dict(re.findall(r"^(Uid|NSpid|CapBnd|NoNewPrivs|Seccomp\w*):\s*(.*)", text, re.M))
 
 
 def _label(pid: int) -> str:
-    return os.fsdecode(through_proc.read(pid, "attr/current")).strip("\0\n")
+    return os.fsdecode(procfs.read(pid, "attr/current")).strip("\0\n")

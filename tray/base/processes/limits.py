@@ -6,7 +6,7 @@ import re
 import resource
 from typing import NamedTuple
 
-from tray.base.processes import through_proc
+from tray.base.processes import procfs
 
 # By the titles of their rows in /proc/PID/limits.
 _RESOURCES = {
@@ -39,10 +39,10 @@ class Limits(NamedTuple):
 
 def limits_of(pid: int) -> Limits:
     """Return what the system tells of another process. macOS tells only its niceness."""
-    umask = re.search(rb"^Umask:\s*(\d+)", through_proc.read(pid, "status"), re.MULTILINE)
+    umask = re.search(rb"^Umask:\s*(\d+)", procfs.read(pid, "status"), re.MULTILINE)
     resources = tuple(
         (_RESOURCES[title], _number(soft), _number(hard))
-        for title, soft, hard in _ROW.findall(through_proc.read(pid, "limits").decode())
+        for title, soft, hard in _ROW.findall(procfs.read(pid, "limits").decode())
         if title in _RESOURCES
     )
     return Limits(int(umask[1], 8) if umask else None, _niceness_of(pid), resources)

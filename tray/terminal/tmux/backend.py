@@ -26,12 +26,19 @@ from tray.terminal.panes import (
     PaneStart,
     Survey,
 )
-from tray.terminal.tmux import building, inputs, reading, showing, starting
-from tray.terminal.tmux.client import PANE_VARIABLE, SERVER_VARIABLE, TIMEOUT, Client
-from tray.terminal.tmux.command_log import CommandLog
-from tray.terminal.tmux.formats import command, literal
-from tray.terminal.tmux.guarding import delaying_keys, only_if
-from tray.terminal.tmux.servers import Servers
+from tray.terminal.tmux import layout, listing, show, typed_in
+from tray.terminal.tmux.client import (
+    PANE_VARIABLE,
+    SERVER_VARIABLE,
+    TIMEOUT,
+    Client,
+    command,
+    literal,
+)
+from tray.terminal.tmux.guard import delaying_keys, only_if
+from tray.terminal.tmux.layout import kept_open, open_window, split, swap
+from tray.terminal.tmux.listing import Servers
+from tray.terminal.tmux.typed_in import CommandLog
 
 _KEYS = {Key.ENTER: "Enter", Key.DOWN: "Down"}
 
@@ -62,12 +69,12 @@ class Tmux(Terminal):
         return self._servers.survey(known)
 
     def list_panes(self, socket: str, seconds: float | None = None) -> Listing:
-        return reading.list_panes(self._client, socket, seconds or TIMEOUT)
+        return listing.list_panes(self._client, socket, seconds or TIMEOUT)
 
     def capture(
         self, socket: str, panes: Collection[str], *, with_program: bool = False
     ) -> dict[str, Capture]:
-        return reading.capture(self._client, socket, panes, with_program)
+        return listing.capture(self._client, socket, panes, with_program)
 
     def paste(self, pane: Pane, text: str, expected: Expected) -> bool:
         # Not `send-keys`, which goes to synchronized panes too, and is swallowed by copy mode.
@@ -102,10 +109,10 @@ class Tmux(Terminal):
         return only_if(self._client, pane, expected, f"{keep_the_screen} ; {respawn}")
 
     def open(self, window: NewWindow, folder: str, argv: Sequence[str]) -> str:
-        return building.open_window(self._client, window, folder, argv)
+        return open_window(self._client, window, folder, argv)
 
     def show(self, pane: Pane, emulator: Emulator, *, here: bool) -> str:
-        return showing.show(self._client, pane, emulator, here=here)
+        return show.show(self._client, pane, emulator, here=here)
 
     def patient(self, seconds: float, cancel: Cancel) -> "Tmux":
         tmux = copy.copy(self)
@@ -119,30 +126,30 @@ class Tmux(Terminal):
         return tmux
 
     def socket_for(self, recorded: str | None) -> str:
-        return starting.present_socket(recorded)
+        return layout.present_socket(recorded)
 
     def started(self, socket: str) -> contextlib.AbstractContextManager[None]:
-        return starting.started(self._client, socket)
+        return layout.server_running(self._client, socket)
 
     def await_layout(self, socket: str, cancel: Cancel) -> None:
-        starting.await_layout(self._client, socket, cancel)
+        layout.await_layout(self._client, socket, cancel)
 
     def kept_open(self, pane: Pane) -> contextlib.AbstractContextManager[None]:
-        return building.kept_open(self._client, pane)
+        return kept_open(self._client, pane)
 
     def pane_start(self, socket: str) -> PaneStart:
-        return starting.pane_start(self._client, socket)
+        return layout.pane_start(self._client, socket)
 
     def input_at(self, pane: Pane) -> Input:
-        return inputs.input_at(self._client, pane, self._commands)
+        return typed_in.input_at(self._client, pane, self._commands)
 
     def split(
         self, pane: Pane, layout: str, folders: Sequence[str], argv: Sequence[str]
     ) -> list[str]:
-        return building.split(self._client, pane, layout, folders, argv)
+        return split(self._client, pane, layout, folders, argv)
 
     def swap(self, pane: Pane, other: Pane) -> None:
-        building.swap(self._client, pane, other)
+        swap(self._client, pane, other)
 
     def titles(self, pane: Pane) -> list[str]:
         return self._client.expand(pane, "#{window_name}\n#{pane_title}").splitlines()

@@ -1,0 +1,66 @@
+"""The environment variables that Claude Code reads and sets.
+
+Where the long-lived token of `reauth --setup-token` is kept.
+
+The releases of Claude Code that claude-tray was tested with.
+"""
+
+import os
+import re
+import zlib
+from pathlib import Path
+
+from tray.base import files, paths
+from tray.base.text import version_key
+
+HOME = "CLAUDE_CONFIG_DIR"
+TOKEN = "CLAUDE_CODE_OAUTH_TOKEN"
+MODEL = "ANTHROPIC_MODEL"
+EXTRA_CERTIFICATES = "NODE_EXTRA_CA_CERTS"
+PID, ENTRYPOINT = "CLAUDE_PID", "CLAUDE_CODE_ENTRYPOINT"
+KIND = "CLAUDE_CODE_SESSION_KIND"
+# A session sets these for its children. No session that we start may get them.
+INSIDE_A_SESSION = (
+    "CLAUDECODE",
+    PID,
+    ENTRYPOINT,
+    KIND,
+    "CLAUDE_CODE_CHILD_SESSION",
+    "CLAUDE_CODE_SESSION_ID",
+    "CLAUDE_CODE_MESSAGING_TOKEN",
+    "CLAUDE_CODE_MESSAGING_SOCKET",
+    "CLAUDE_CODE_RESUME_INTERRUPTED_TURN",  # with it, the user's last prompt is sent again
+)
+
+
+TESTED_VERSIONS = ("2.1.251", "2.1.358")
+
+
+def leads_to_the_service(name: str) -> bool:
+    """Return True if Claude Code sends its requests to the address in this variable."""
+    return re.fullmatch(r"ANTHROPIC_\w*BASE_URL|(?i:(https?|all)_proxy)", name) is not None
+
+
+def hands_over_a_secret(name: str) -> bool:
+    """Return True if it names a pipe with a secret, which ends with the process."""
+    return name.endswith("_FILE_DESCRIPTOR")
+
+
+def token_path(home: Path) -> Path:
+    """One for each Claude home. Not with the settings, which people publish with their dotfiles."""
+    return paths.state_dir() / f"tokens/{zlib.crc32(os.fsencode(home)):08x}"
+
+
+def kept_token(home: Path) -> str | None:
+    try:
+        return files.read_text(token_path(home), 2**16).strip()
+    except (OSError, ValueError):
+        return None
+
+
+def is_newer_than_tested(version: str) -> bool:
+    return version_key(version) > version_key(TESTED_VERSIONS[-1])
+
+
+def is_older_than_tested(version: str) -> bool:
+    return version_key(version) < version_key(TESTED_VERSIONS[0])

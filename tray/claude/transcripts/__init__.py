@@ -1,0 +1,1 @@
+"""Reading Claude Code's transcripts and its prompt history, in bounded memory."""

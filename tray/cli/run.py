@@ -1,0 +1,37 @@
+"""Commands that start and end the tray."""
+
+import click
+
+from tray.app.start import start
+from tray.cli.common import Call, say
+from tray.cli.host_option import on_any_host
+from tray.setup import running_tray
+
+
+@click.command()
+@click.pass_obj
+def run(call: Call) -> None:
+    """Start the tray.
+
+    With no desktop it says so, and keeps watching and recording in the terminal.
+    """
+    if not start(call.machine):
+        say("claude-tray is already running for this user.", err=True)
+
+
+@click.command("quit")
+@on_any_host
+@click.pass_obj
+def quit_tray(call: Call) -> None:
+    """End the tray, once it has finished what is under way. Sessions go on."""
+    tray = running_tray.noted(call.machine.notes)
+    if tray:
+        running_tray.quit_tray(call.machine.notes, tray)
+    say("The tray has quit." if tray else "No tray is running.")
+
+
+@click.command(hidden=True)
+@click.pass_obj
+def renew(call: Call) -> None:
+    """For an installer: have a running tray start again as what was installed."""
+    running_tray.poke(call.machine.notes)

@@ -1,0 +1,1 @@
+"""The tray icon, its menu and notifications on Linux, over D-Bus or XEmbed."""

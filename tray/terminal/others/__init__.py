@@ -1,0 +1,1 @@
+"""The terminals other than tmux: kitty, the two Herdrs and zellij."""
