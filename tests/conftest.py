@@ -2,7 +2,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from doubles import darwin
+from doubles import macos_system
 from hypothesis import HealthCheck, settings
 
 from support.desktop import Desktop
@@ -24,15 +24,16 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
+_TESTS = Path(__file__).parent
 # The other folders need X11, D-Bus, namespaces or /proc.
 _ON_MACOS_TOO = ("unit", "live")
 _MARKERS = (
     "quick: in the quick tier, which is `tests/run` with no arguments",
-    "mac: takes another code path on macOS, so it also runs on the mock of a Mac",
+    "macos: takes another code path on macOS, so it also runs on the mock of a Mac",
     "linux_only(reason): left out on macOS, and on its mock",
 )
 # Every test in these folders has that marker.
-_MARKER_OF_FOLDER = {"unit": "quick", "contract": "quick", "darwin": "mac", "macos": "mac"}
+_MARKER_OF_FOLDER = {"unit": "quick", "contract": "quick", "macos": "macos"}
 
 
 def pytest_configure(config):
@@ -41,15 +42,16 @@ def pytest_configure(config):
 
 
 def pytest_itemcollected(item):
-    if marker := _MARKER_OF_FOLDER.get(item.path.parent.name):
+    folder = item.path.relative_to(_TESTS).parts[0]
+    if marker := _MARKER_OF_FOLDER.get(folder):
         item.add_marker(marker)
 
 
 def pytest_ignore_collect(collection_path):
-    if collection_path.parent != Path(__file__).parent or not collection_path.is_dir():
+    if collection_path == _TESTS / "macos" / "system":  # these steer the mock itself
+        return not macos_system.is_on() or None
+    if collection_path.parent != _TESTS or not collection_path.is_dir():
         return None
-    if collection_path.name == "darwin":
-        return not darwin.is_on() or None
     if collection_path.name == "macos":
         return not AS_ON_A_MAC or None
     return (ON_A_MAC and collection_path.name not in _ON_MACOS_TOO) or None
@@ -90,7 +92,7 @@ def there(request, world):
 
 @pytest.fixture
 def keyring(world):
-    return (MockKeychain() if darwin.is_on() else GnomeKeyring(world)).start()
+    return (MockKeychain() if macos_system.is_on() else GnomeKeyring(world)).start()
 
 
 @pytest.fixture

@@ -1,6 +1,6 @@
 import pytest
 
-from support.mac import Mac
+from support.macos import Mac
 
 
 @pytest.fixture

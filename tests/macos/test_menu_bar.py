@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from support.mac import with_the_doubles
+from support.macos import with_the_doubles
 from support.world import CHECKOUT, until
 from tray.desktop.commands import Glance
 from tray.desktop.icon import pictures

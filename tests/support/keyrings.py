@@ -4,7 +4,7 @@ import contextlib
 import json
 import sys
 
-from doubles import darwin
+from doubles import macos_system
 
 from support.desktop import Desktop
 from support.world import need, until
@@ -77,23 +77,23 @@ class MockKeychain:
         return self.unlock()
 
     def unlock(self):
-        darwin.change(keychain="unlocked")
+        macos_system.change(keychain="unlocked")
         return self
 
     def lock(self):
-        darwin.change(keychain="locked")
+        macos_system.change(keychain="locked")
 
     def empty(self):
-        darwin.write_keychain({})
+        macos_system.write_keychain({})
 
     @contextlib.contextmanager
     def hanging(self):
-        darwin.change(keychain="hanging")
+        macos_system.change(keychain="hanging")
         yield
         self.unlock()
 
     def text(self):
-        return "".join(darwin.read_keychain().values())
+        return "".join(macos_system.read_keychain().values())
 
     def watch_for_prompts(self):
-        return lambda: darwin.facts().get("prompts", 0)
+        return lambda: macos_system.facts().get("prompts", 0)

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from doubles import darwin
+from doubles import macos_system
 
 from tray.demo import demo
 from tray.ledger.record import ledger_table
@@ -27,7 +27,7 @@ TRAY = str(Path(sys.executable).with_name("claude-tray"))
 CHORD, RECONNECT, KEY = "ctrl+alt+shift+r", "command:remote-control", b"\x1b[114;8u"
 CHECKOUT = Path(__file__).parents[2]
 ON_A_MAC = sys.platform == "darwin"
-AS_ON_A_MAC = ON_A_MAC or darwin.is_on()
+AS_ON_A_MAC = ON_A_MAC or macos_system.is_on()
 # Only the folders that hold the tools, so that no `claude` of the user's can be reached by name.
 TOOLS = ":".join(
     dict.fromkeys([os.path.dirname(shutil.which("tmux") or "/usr/bin/tmux"), "/usr/bin", "/bin"])
@@ -133,18 +133,18 @@ class World:
             self.program("osascript", "true"), self.program("open", "true")
         if ON_A_MAC:  # nor writes to the real Keychain, whatever it puts in the settings
             self.configure("")
-        if darwin.BOOTED in OUTER:
+        if macos_system.BOOTED in OUTER:
             self._on_the_mock_of_a_mac()
 
     def _on_the_mock_of_a_mac(self):
-        self.env |= {name: OUTER[name] for name in (darwin.BOOTED, "PYTHONPATH")}
+        self.env |= {name: OUTER[name] for name in (macos_system.BOOTED, "PYTHONPATH")}
         script = self.root / "lib/claude"
         stand_in = str(script.readlink())
         script.unlink()
         script.write_text(
             f"import os, sys; sys.path.append({str(CHECKOUT / 'tests')!r})\n"
-            f"os.environ[{darwin.BOOTED!r}] = {OUTER[darwin.BOOTED]!r}\n"
-            f"from doubles import darwin; darwin.run_isolated({stand_in!r})\n"
+            f"os.environ[{macos_system.BOOTED!r}] = {OUTER[macos_system.BOOTED]!r}\n"
+            f"from doubles import macos_system; macos_system.run_isolated({stand_in!r})\n"
         )
 
     def setenv(self, **variables):

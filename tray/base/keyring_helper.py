@@ -8,7 +8,7 @@ from typing import Any
 from keyring import errors
 from keyring.backend import KeyringBackend
 
-from tray.base import darwin, paths
+from tray.base import macos, paths
 from tray.base.keyring import PROMPT_SECONDS, NoKeyring
 
 
@@ -58,7 +58,7 @@ def _keychain(may_prompt: bool) -> KeyringBackend:
     from keyring.backends import macOS  # noqa: PLC0415 - macOS only
 
     if not may_prompt:
-        darwin.forbid_keychain_prompts()
+        macos.forbid_keychain_prompts()
     return macOS.Keyring()  # type: ignore[no-untyped-call]
 
 

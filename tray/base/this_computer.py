@@ -14,7 +14,7 @@ import time
 import zlib
 from pathlib import Path
 
-from tray.base import darwin, desktop_session, processes
+from tray.base import desktop_session, macos, processes
 
 # Addresses that are set aside for documentation, so only a default route leads to them.
 _FAR_AWAY = ((socket.AF_INET, "192.0.2.1"), (socket.AF_INET6, "2001:db8::1"))
@@ -39,7 +39,7 @@ class Clock:
 def machine_id() -> str:
     """A digest of its id, and its name. Empty where the system has no such id."""
     with contextlib.suppress(OSError):
-        if machine_id := darwin.hardware_id() or Path("/etc/machine-id").read_bytes().strip():
+        if machine_id := macos.hardware_id() or Path("/etc/machine-id").read_bytes().strip():
             return f"{zlib.crc32(machine_id):08x} {os.uname().nodename}"
     return ""
 

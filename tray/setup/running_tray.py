@@ -15,7 +15,7 @@ import zlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from tray.base import darwin, desktop_session, locks, paths, processes, this_computer, waiting
+from tray.base import desktop_session, locks, macos, paths, processes, this_computer, waiting
 from tray.base.errors import Failed, Refused, StoreError
 from tray.base.processes import Process
 from tray.store.table import Notes
@@ -101,7 +101,7 @@ def start_again_in(desktop: Mapping[str, str]) -> None:
 def _locked(machine: str, seconds: float) -> Iterator[None]:
     """In two places, since either may be deleted; and for this machine, as a home can be shared."""
     busy, home = "already running", zlib.crc32(os.fsencode(os.path.expanduser("~")))
-    temporary = darwin.temp_dir() or tempfile.gettempdir()
+    temporary = macos.temp_dir() or tempfile.gettempdir()
     spare = Path(temporary, f"{paths.APP}-{os.getuid()}-{machine}{home:08x}.lock")
     with contextlib.ExitStack() as stack:
         with contextlib.suppress(StoreError):

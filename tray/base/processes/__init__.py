@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterable, Iterator
 from typing import Protocol
 
-from tray.base import darwin
+from tray.base import macos
 from tray.base.processes import confinement, procfs
 from tray.base.processes.procfs import Process as Process
 
@@ -58,7 +58,7 @@ def by_key(key: str) -> Process | None:
 def foreground_group(process: Process) -> int:
     if process.foreground is not None:
         return process.foreground
-    if (group := darwin.foreground_group(process.pid)) is not None:
+    if (group := macos.foreground_group(process.pid)) is not None:
         return group
     said = _ps(process.pid, "tpgid")
     return int(said) if said.isdecimal() else -1
@@ -220,7 +220,7 @@ def boot_id() -> str:
     if HAS_PROC:
         with contextlib.suppress(OSError), open("/proc/sys/kernel/random/boot_id") as file:
             return file.read().strip()
-    return darwin.boot_id()  # without one, starts are wall-clock times, which tell boots apart
+    return macos.boot_id()  # without one, starts are wall-clock times, which tell boots apart
 
 
 def version_of(program: str | None, flag: str) -> str | None:

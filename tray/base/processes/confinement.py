@@ -3,7 +3,7 @@
 import os
 import re
 
-from tray.base import darwin
+from tray.base import macos
 from tray.base.processes import procfs
 
 NO_NEW_PRIVILEGES, PROFILE = "no new privileges", "a security profile"
@@ -38,7 +38,7 @@ def stricter_than(pid: int, other: int) -> set[str]:
     """The part of that which has a direction, so that the other need not be its ancestor."""
     own, others = _status(pid), _status(other)
     if not (own and others):
-        is_stricter = darwin.is_sandboxed(pid) and darwin.is_sandboxed(other) is False
+        is_stricter = macos.is_sandboxed(pid) and macos.is_sandboxed(other) is False
         return {"a macOS sandbox"} if is_stricter else set()
 
     def has_more(field: str) -> bool:

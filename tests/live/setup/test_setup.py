@@ -1,0 +1,160 @@
+import json
+import plistlib
+import shlex
+
+import pytest
+
+from support.world import need, until
+from tray.setup import autostart
+
+THEIRS = {"hooks": [{"type": "command", "command": "echo é"}]}
+SAVED = [
+    None,
+    b"{}",
+    b'{"model":"x","n":1.50}',
+    b'{\r\n\t"hooks": {\r\n\t\t"SessionEnd": []\r\n\t}\r\n}\r\n',
+    b"\xef\xbb\xbf" + json.dumps({"hooks": {"SessionStart": [THEIRS]}, "a": 1}, indent=4).encode(),
+    json.dumps({"hooks": {"Stop": [THEIRS]}}, ensure_ascii=False, indent=2).encode("utf-16"),
+]
+ODD = ['/opt/my apps/100% $HOME "x" it\'s/claude-tray', "run"]
+
+
+def files_of(world):
+    found = (p for p in world.home.rglob("*") if p.is_file() and world.state not in p.parents)
+    return {path: path.read_bytes() for path in found}
+
+
+@pytest.mark.parametrize(
+    "mode", [[], pytest.param(["--systemd"], marks=pytest.mark.linux_only("systemd"))]
+)
+@pytest.mark.parametrize("saved", SAVED)
+@pytest.mark.macos
+def test_twice_is_once_and_remove_undoes_exactly_that(world, saved, mode):
+    settings = world.claude_home / "settings.json"
+    if saved:
+        world.claude_home.mkdir()
+        settings.write_bytes(saved)
+    before = files_of(world)
+
+    assert world.cli("setup", "--yes", *mode).returncode == 0
+    once, hooks = files_of(world), json.loads(settings.read_bytes())["hooks"]
+    assert all("claude-tray hook" in str(hooks[event]) for event in ("SessionStart", "SessionEnd"))
+    assert autostart.is_on()
+    assert "Nothing to change" in world.cli("setup", "--yes", *mode).stdout
+    assert files_of(world) == once
+
+    assert world.cli("setup", "--remove", "--yes").returncode == 0
+    assert files_of(world) == before
+
+
+@pytest.mark.quick
+def test_it_shows_the_changes_and_makes_none_unasked(world):
+    before, done = files_of(world), world.cli("setup")
+
+    assert "settings.json" in done.stdout and autostart.entry_path().name in done.stdout
+    assert (done.returncode, files_of(world)) == (1, before)
+
+
+def test_a_symlink_stays_a_symlink(world):
+    world.claude_home.mkdir()
+    (world.home / "dotfile").write_text("{}")
+    (world.claude_home / "settings.json").symlink_to(world.home / "dotfile")
+
+    world.cli("setup", input="y\n")
+
+    assert (world.claude_home / "settings.json").is_symlink()
+    assert "SessionEnd" in (world.home / "dotfile").read_text()
+
+
+@pytest.mark.parametrize(
+    ("text", "where"),
+    [('{\n "a": 1,\n}', "line "), ("[]", "no JSON object"), ('{"hooks":[]}', "hooks")],
+)
+def test_settings_that_do_not_parse_are_left_untouched(world, text, where):
+    world.claude_home.mkdir()
+    (world.claude_home / "settings.json").write_text(text)
+
+    done = world.cli("setup", "--yes")
+
+    assert done.returncode == 1 and where in done.stderr and "settings.json" in done.stderr
+    assert (world.claude_home / "settings.json").read_text() == text
+
+
+@pytest.mark.linux_only("desktop entries")
+def test_the_desktop_entry_starts_a_program_with_an_awkward_path(world):
+    need("desktop-file-validate", "gio")
+    program = world.root / 'my apps/$HOME "x" it\'s/claude-tray'
+    program.parent.mkdir(parents=True)
+    program.write_text(f'#!/bin/sh\necho "$@" >{world.root}/ran\n')
+    program.chmod(0o700)
+    entry = world.root / "claude-tray.desktop"
+    entry.write_text(autostart.rendered(entry.name, [str(program), "run"]))
+
+    assert world.run("desktop-file-validate", entry).stdout == ""
+    world.run("gio", "launch", entry)
+    until(lambda: (world.root / "ran").exists() and (world.root / "ran").read_text() == "run\n")
+
+
+def test_the_other_templates_quote_an_awkward_path():
+    agent = plistlib.loads(autostart.rendered("claude-tray.plist", ODD).encode())
+    assert agent["ProgramArguments"] == ODD
+    assert shlex.split(autostart.rendered("sway.conf", ODD))[1:] == ODD
+    unit = autostart.rendered("claude-tray.service", ODD)
+    assert 'ExecStart="/opt/my apps/100%% $HOME \\"x\\" it\'s/claude-tray" run' in unit
+
+
+@pytest.mark.linux_only("systemd and sway")
+def test_it_says_what_only_the_user_can_do(world):
+    assert "enable-linger" in world.cli("setup", "--yes", "--systemd").stdout
+    assert "exec /" in world.cli("setup", "--yes", env={"SWAYSOCK": "x"}).stdout
+
+
+@pytest.mark.linux_only("desktop entries")
+def test_the_launcher_is_valid_and_starts_the_tray_again_after_quit(world):
+    need("desktop-file-validate", "gio")
+    world.cli("setup", "--yes")
+    launcher = world.home / ".local/share/applications/claude-tray.desktop"
+
+    assert world.run("desktop-file-validate", launcher).stdout == ""
+    assert list(world.home.glob(".local/share/icons/hicolor/*/apps/claude-tray.png"))
+    world.spawn("gio", "launch", launcher)
+    until(lambda: "has quit" in world.cli("quit").stdout, "the tray")
+
+
+def check(world, name, **env):
+    return [one for one in world.json("doctor", env=env)["checks"] if one["name"] == name]
+
+
+@pytest.mark.parametrize(
+    ("variable", "config", "line"),
+    [
+        ("SWAYSOCK", "sway/config", "exec '/my apps/claude-tray' run"),
+        ("SWAYSOCK", "sway/config.d/mine", "exec dex -a"),
+        ("HYPRLAND_INSTANCE_SIGNATURE", "hypr/start.conf", "exec-once=claude-tray"),
+    ],
+)
+@pytest.mark.linux_only("sway and Hyprland")
+def test_a_plain_compositor_starts_it_only_once_its_config_says_so(world, variable, config, line):
+    (path := world.home / ".config" / config).parent.mkdir(parents=True)
+    path.write_text(f"# {line}\nbindsym Mod4+n exec claude-tray next\nexec claude-tray snooze\n")
+    world.cli("setup", "--yes")
+    (before,) = check(world, "autostart", **{variable: "x"})
+    assert before["state"] == "warning" and "Add this to its config" in before["fix"]
+
+    path.write_text(f"{line}\r\n")
+
+    assert check(world, "autostart", **{variable: "x"})[0]["state"] == "ok"
+
+
+def test_where_systemd_runs_the_entries_as_under_uwsm_no_line_is_asked_for(world):
+    world.program("systemctl", 'test "$*" = "--user is-active xdg-desktop-autostart.target"')
+
+    assert "its config" not in world.cli("setup", "--yes", env={"SWAYSOCK": "x"}).stdout
+    assert check(world, "autostart", SWAYSOCK="x")[0]["state"] == "ok"
+
+
+def test_doctor_finds_a_second_account_without_the_hook(world):
+    world.cli("setup", "--yes")
+    world.claude(prefix=["env", f"CLAUDE_CONFIG_DIR={world.home}/.claude-work"])
+
+    assert [one["state"] for one in check(world, "hook")] == ["ok", "warning"]
