@@ -23,7 +23,7 @@ else:
 
     def scan():
         monitors[:] = monitors or [Machine()]
-        return monitors[0].scan().sessions
+        return monitors[0].take_snapshot().sessions
 
 
 began = time.perf_counter()

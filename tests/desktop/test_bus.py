@@ -42,7 +42,7 @@ def test_a_connection_outlives_a_bus_that_is_slow_to_take_a_large_menu(world, mo
 def test_a_press_counts_when_it_is_read_together_with_the_reply_to_notify(world, desktop):
     """That is what a tray reads if it gets no CPU just after it has sent a notification."""
     world.claude(link="dropped")
-    reconnect = Request(Reconnect, Machine().scan().sessions)
+    reconnect = Request(Reconnect, Machine().take_snapshot().sessions)
     message = messages.Message("api lost Remote Control", "", Colour.RED, buttons=(reconnect,))
     monitor = world.spawn("dbus-monitor", "member='ActionInvoked'")
     until(lambda: "NameLost" in monitor.output(), "the monitor")

@@ -11,7 +11,7 @@ from Xlib.protocol.display import Display
 
 from support.desktop import Desktop
 from support.world import need, until
-from tray.desktop.commands import Appearance, Glance
+from tray.desktop.commands import Appearance, IconState
 from tray.desktop.linux.xembed import XEmbedIcon, tray_exists
 from tray.model import Colour
 
@@ -49,7 +49,7 @@ def start_trayer(world):
 
 
 def appearance(colour):
-    return Appearance(Glance(colour), title="1 session", menu=())
+    return Appearance(IconState(colour), title="1 session", menu=())
 
 
 def test_stock_pystray_serves_an_xembed_tray(world, desktop):

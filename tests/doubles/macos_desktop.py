@@ -1,7 +1,7 @@
 """Runs claude-tray on a mock of a Mac's desktop: python -m doubles.macos_desktop ARGUMENT...
 
-The macOS modules of pystray and desktop-notifier are the real ones, and `macos_system` lies below. A test
-is the user, by way of the socket in MAC_SOCKET.
+The macOS modules of pystray and desktop-notifier are the real ones, and `macos_system` lies below.
+A test is the user, by way of the socket in MAC_SOCKET.
 """
 
 import os

@@ -21,9 +21,9 @@ def test_a_server_is_asked_again_at_once_after_its_first_listing_raised(world):
 
     servers = Servers(list_panes)
     with pytest.raises(OSError):
-        servers.survey([])
+        servers.list_servers([])
 
-    (listing,) = servers.survey([]).listings.values()
+    (listing,) = servers.list_servers([]).listings.values()
     assert pane.id in listing.panes
 
 

@@ -16,7 +16,7 @@ from tray.base.text import printable
 from tray.claude import flags, saved_flags, session_files
 from tray.claude.screen import Screen
 from tray.claude.transcripts import jsonl
-from tray.claude.transcripts.digest import DigestReader
+from tray.claude.transcripts.state import TranscriptStateReader
 from tray.desktop import menu
 from tray.hosts import answers
 from tray.judge.describe import describe
@@ -107,7 +107,7 @@ def test_transcripts(world, lines):
     path.write_bytes(b"\n".join([*lines, b'{"type":"user","message":{"content":"last"}}\n']))
 
     assert list(claude.iter_events(path))[-1].prompt == "last"
-    assert claude.summarize(path).turns >= 1 and DigestReader(path).read().error is None
+    assert claude.summarize(path).turns >= 1 and TranscriptStateReader(path).read().error is None
     assert printable(line := str(claude.post_mortem(path))) == line
 
 

@@ -114,14 +114,14 @@ def test_a_corrupt_store_is_set_aside_and_a_running_tray_forgets_nothing(world):
     scan()
     world.reboot()
     machine = Machine()
-    assert machine.scan().lost
+    assert machine.take_snapshot().lost
 
     (world.state / "store.sqlite").write_bytes(b"not a database" * 100)
 
-    (warning,) = machine.scan().warnings
+    (warning,) = machine.take_snapshot().warnings
     (kept,) = world.state.glob("store.sqlite.damaged-*")
     assert kept.name in warning and kept.read_bytes() == b"not a database" * 100
-    assert machine.scan().warnings == ()
+    assert machine.take_snapshot().warnings == ()
     assert [outcome.id for outcome in restore()] == [claude.id]
 
 
@@ -163,7 +163,7 @@ def test_a_store_that_is_lost_under_a_running_tray_is_filled_again(
     scan()
     world.reboot()
     machine.notes.add("muted", [lost.id])
-    assert machine.scan().lost
+    assert machine.take_snapshot().lost
 
     if loss == "deleted":
         shutil.rmtree(world.state)
@@ -173,7 +173,7 @@ def test_a_store_that_is_lost_under_a_running_tray_is_filled_again(
     if another_writes_first:
         scan()
 
-    assert [one.id for one in machine.scan().lost] == [lost.id]
+    assert [one.id for one in machine.take_snapshot().lost] == [lost.id]
     assert world.ledger().keys() == {lost.id, running.id}
     assert Machine().notes.members("muted") == {lost.id}
 

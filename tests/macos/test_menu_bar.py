@@ -6,7 +6,7 @@ import pytest
 
 from support.macos import with_the_doubles
 from support.world import CHECKOUT, until
-from tray.desktop.commands import Glance
+from tray.desktop.commands import IconState
 from tray.desktop.icon import pictures
 from tray.model import Colour
 
@@ -57,7 +57,7 @@ def test_the_icon_and_the_signs_in_the_menu_are_sharp_on_a_retina_screen(world, 
     icon, rows = user.icon(), user.rows()
 
     red, idle = rows[row_of(user, "api")], rows["1 idle"]
-    assert icon["picture"].tobytes() == pictures(Glance(Colour.RED, 1))[-1].tobytes()
+    assert icon["picture"].tobytes() == pictures(IconState(Colour.RED, 1))[-1].tobytes()
     assert red["picture"].tobytes() != idle["picture"].tobytes() and rows["Quit"] is None
     for image in (icon, red, idle):
         assert image["points"][1] <= 22 and image["picture"].height >= 2 * image["points"][1]

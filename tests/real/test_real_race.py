@@ -107,12 +107,12 @@ def test_no_dialog_is_answered_no_draft_changes_and_nothing_reaches_the_model(
     by_pane, press = {racer.pane.id: racer for racer in racers}, keystrokes._press_in_a_lull
     machine, guard = Machine(), RateGuard(manual_interval=0)
 
-    def after_the_last_look(close_up, seen, key):
+    def after_the_last_look(live, seen, key):
         racer = by_pane[seen.pane.id]
         if not racer.about_to_send.is_set():
             racer.about_to_send.set()
             time.sleep(AROUND_SECONDS)
-        return press(close_up, seen, key)
+        return press(live, seen, key)
 
     monkeypatch.setattr(keystrokes, "_press_in_a_lull", after_the_last_look)
 

@@ -116,7 +116,7 @@ def test_an_outage_is_noticed_through_the_sessions_own_proxy(world, real, monkey
     machine = Machine()
 
     def colour_as_a_tray_sees_it():
-        now = machine.scan()
+        now = machine.take_snapshot()
         observations = [session.observation for session in now.sessions]
         machine.outages.ask_where_due(observations, machine.settings.config.probe_url)
         return now.colour
@@ -124,11 +124,11 @@ def test_an_outage_is_noticed_through_the_sessions_own_proxy(world, real, monkey
     until(lambda: colour_as_a_tray_sees_it() and machine.notes.members("service answered"))
     real.service.mode = "down"
 
-    until(lambda: colour_as_a_tray_sees_it() == "grey", machine.scan)
+    until(lambda: colour_as_a_tray_sees_it() == "grey", machine.take_snapshot)
     (row,) = world.json("status")["sessions"]
     assert (row["verdict"], row["link"]) == ("unknown", "unknown")
     real.service.mode = "ok"
-    until(lambda: colour_as_a_tray_sees_it() == "green", machine.scan, 60)
+    until(lambda: colour_as_a_tray_sees_it() == "green", machine.take_snapshot, 60)
 
 
 def test_the_icon_stays_green_while_a_session_starts_connects_and_exits(world, real):

@@ -132,9 +132,9 @@ class User(Machine):
         self.on_desktop(f"mkdir ~/plain; cd ~/plain; exec xterm -e bash -lc 'claude {FLAGS}'")
         self.wait("grep -q 'plain SessionStart' ~/claude.log")
         pid = self.status()["sessions"]["plain"]["pid"]
-        order = f"control.order(pathlib.Path.home(), {pid}, say='hello')"
+        order = f"demo.order_stand_in(pathlib.Path.home(), {pid}, say='hello')"
         self.sh(f'/opt/payload/venv/bin/python -c "import pathlib; '
-                f'from tray.demo import control; {order}"')  # fmt: skip
+                f'from tray.demo import demo; {order}"')  # fmt: skip
         self.await_reply("plain")
 
     def boot_without_a_desktop(self):

@@ -12,7 +12,7 @@ def scan_as_the_tray():
     """Only a tray is trusted to have seen a session's last mode. This process plays one."""
     machine = Machine()
     machine.ledger.start_watching()
-    return machine.scan()
+    return machine.take_snapshot()
 
 
 def lose(world, *flags, **state):

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import psutil
 
-from tray.alerts.notifier import Announcer
+from tray.alerts.notifier import Notifier
 from tray.desktop import menu
 from tray.ledger.states import Event
 from tray.scanning.machine import Machine
@@ -22,7 +22,7 @@ def churn(world, scans, every=50):
         tell=lambda key, *_: standing.update({key: True}),
         withdraw=lambda key: standing.pop(key, None),
     )
-    announcer = Announcer(machine.notes, outlet)
+    notifier = Notifier(machine.notes, outlet)
     world.shell()
     for number in range(1, scans + 1):
         if number % every == 1:
@@ -32,9 +32,9 @@ def churn(world, scans, every=50):
             chance.choice(sessions).set(question=chance.choice(["", "Go?"]))
             (world.claude_home / f"sessions/{number % 7}.json").write_text("{" * number)
             started += 1
-        snapshot = machine.scan()
+        snapshot = machine.take_snapshot()
         menu.appearance_of(snapshot, time.time())
-        announcer.update(snapshot, machine.settings.config, number, shutting_down=False)
+        notifier.update(snapshot, machine.settings.config, number, shutting_down=False)
         if number % (scans // 10) == 0:
             yield {
                 "scans": number,
@@ -53,7 +53,7 @@ def _end(claude, chance, machine):
     ending = chance.choice([None, signal.SIGTERM, signal.SIGKILL])
     claude.kill(ending) if ending else claude.exit()
     if ending == signal.SIGKILL:  # the user dismisses it
-        machine.scan()
+        machine.take_snapshot()
         machine.ledger.note(claude.id, Event.DISMISSED)
         claude.path.unlink(missing_ok=True)
     claude.pane.tmux("kill-pane")

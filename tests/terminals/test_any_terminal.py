@@ -76,7 +76,7 @@ def test_it_comes_back_in_tmux_and_the_report_says_where_and_shows_it(world, dis
     scan()
     cut_the_power_of(xterm, claude)
     machine = Machine()
-    request = offers.for_all(Resume, machine.scan().lost)
+    request = offers.for_all(Resume, machine.take_snapshot().lost)
 
     message = reports.report(request, dispatch.press(machine, request, Cancel())).message
     shown = dispatch.press(machine, message.click, Cancel())
@@ -95,7 +95,7 @@ def test_one_that_was_started_from_a_tmux_pane_is_not_taken_for_that_pane(world,
 
     scan()
 
-    assert (world.ledger()[claude.id].place.seat, world.ledger()[claude.id].ran_in) == (
+    assert (world.ledger()[claude.id].place.saved_pane, world.ledger()[claude.id].ran_in) == (
         None,
         "xterm",
     )

@@ -124,18 +124,18 @@ def test_one_that_hangs_is_a_blind_spot_and_holds_up_no_other(world, terminal):
     world.bind()
     hidden = world.claude(pane=terminal.shell(), link="up")
     in_tmux, machine = world.claude(link="dropped"), Machine()
-    machine.scan()
+    machine.take_snapshot()
 
     server = psutil.Process(terminal.process.pid)
     answering = server.children()[0] if terminal.name == "herdr-app" else server
 
     with world.frozen(answering.pid):
-        now = machine.scan()
+        now = machine.take_snapshot()
         revive(apply=True)
 
     assert in_tmux.connected and "does not answer" in now.blind_spots[0]
     assert next(s for s in now.sessions if s.pid == hidden.pid).verdict == "unknown"
-    until(lambda: machine.scan().colour == "green", "it to be seen again")
+    until(lambda: machine.take_snapshot().colour == "green", "it to be seen again")
 
 
 @pytest.mark.parametrize("double", ["hc", "herdr"])
@@ -190,7 +190,7 @@ def test_the_variables_of_a_tmux_around_it_mislead_nobody(world, terminal):
     world.run_hook(claude)
 
     record = world.ledger()[claude.id]
-    assert (record.place.terminal, record.place.seat.pane) == (terminal.name, claude.pane.id)
+    assert (record.place.terminal, record.place.saved_pane.pane) == (terminal.name, claude.pane.id)
 
 
 def test_a_closed_tab_is_no_loss(world, terminal):

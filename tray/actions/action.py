@@ -11,12 +11,12 @@ from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 from tray.base.errors import Refused
 from tray.base.waiting import Cancel
 from tray.ledger.lost import open_conversations
-from tray.model import Absent, Colour, Session, Snapshot, Subject, Turn, Verdict
+from tray.model import Absent, AnySession, Colour, Session, Snapshot, Turn, Verdict
 from tray.model.targets import everyone_in, existence_of, is_running, target_of
 from tray.model.wording import headline
 from tray.scanning.machine import Machine
 
-S = TypeVar("S", bound=Subject)
+S = TypeVar("S", bound=AnySession)
 R = TypeVar("R")  # what `act` hands to `verify`
 
 
@@ -24,7 +24,7 @@ class NotWanted(Refused):
     """It does not need this. That is a refusal only where the user has named it."""
 
 
-class Seen(NamedTuple):
+class Effect(NamedTuple):
     """An effect of which there is more to say than a message. See `Outcome`."""
 
     message: str
@@ -63,7 +63,7 @@ class Task(ABC):
         return None
 
     @abstractmethod
-    def run(self) -> str | Seen:
+    def run(self) -> str | Effect:
         """Do it, see the effect, and return what was seen."""
 
     def keep_for_later(self) -> bool:
@@ -96,12 +96,12 @@ class Action(ABC, Generic[S]):
         self.activation_token: str | None = None  # of the click that asked for it
 
     @staticmethod
-    def is_offered(subject: Subject) -> bool:
+    def is_offered(subject: AnySession) -> bool:
         """Return True if it is in the menu, on a button, and in the advice of `status`. Pure."""
         return False
 
     @classmethod
-    def label_for(cls, subject: Subject) -> str:
+    def label_for(cls, subject: AnySession) -> str:
         return cls.label
 
     def whole_run(self) -> AbstractContextManager[object]:
@@ -145,7 +145,7 @@ class SimpleAction(Action[S], Generic[S, R]):
     def act(self, subject: S) -> R: ...
 
     @abstractmethod
-    def verify(self, subject: S, acted: R) -> str | Seen:
+    def verify(self, subject: S, acted: R) -> str | Effect:
         """See the effect, and return what was seen."""
 
     def keep_for_later(self, subject: S) -> bool:
@@ -169,7 +169,7 @@ class _StepsOf(Task, Generic[S, R]):
     def hold(self) -> AbstractContextManager[object] | None:
         return self._steps.hold(self._subject)
 
-    def run(self) -> str | Seen:
+    def run(self) -> str | Effect:
         return self._steps.verify(self._subject, self._steps.act(self._subject))
 
     def keep_for_later(self) -> bool:
@@ -186,7 +186,7 @@ class NoLongerOffered(Refused):
         self.is_settled = is_settled
 
 
-def still_offered(action: type[AnyAction], before: Subject, now: Snapshot) -> Subject:
+def still_offered(action: type[AnyAction], before: AnySession, now: Snapshot) -> AnySession:
     """The subject as it is now. Raises NoLongerOffered, which says what has changed."""
     same = (one for one in everyone_in(now) if target_of(before) in (one.id, target_of(one)))
     current = next(same, None)
@@ -206,11 +206,11 @@ def still_offered(action: type[AnyAction], before: Subject, now: Snapshot) -> Su
     raise NoLongerOffered(action, _fate_of(before, now), is_settled=False)
 
 
-def _is_closed(subject: Subject) -> bool:
+def _is_closed(subject: AnySession) -> bool:
     return isinstance(subject, Absent) and not subject.loss
 
 
-def _running_as(before: Subject, current: Subject | None, now: Snapshot) -> Subject | None:
+def _running_as(before: AnySession, current: AnySession | None, now: Snapshot) -> AnySession | None:
     if current and is_running(current):
         return current
     return open_conversations(now.sessions).get(target_of(before))
@@ -225,7 +225,7 @@ def _state_of(session: Session) -> str:
     return state
 
 
-def _fate_of(before: Subject, now: Snapshot) -> str:
+def _fate_of(before: AnySession, now: Snapshot) -> str:
     heir = next((one for one in everyone_in(now) if before.id and one.id == before.id), None)
     if heir is None:
         return "it is no longer there"

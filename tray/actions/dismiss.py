@@ -9,15 +9,15 @@ from collections.abc import Iterator, Sequence
 from tray.actions.action import SimpleAction, Task
 from tray.base.errors import NothingToDo
 from tray.ledger.states import OVER
-from tray.model import Absent, Session, Snapshot, Subject, Turn, targets
+from tray.model import Absent, AnySession, Session, Snapshot, Turn, targets
 
 
-class Dismiss(SimpleAction[Subject, None]):
+class Dismiss(SimpleAction[AnySession, None]):
     name, label, done = "dismiss", "Dismiss", "dismissed"
     is_plain_to_see = True
 
     @staticmethod
-    def is_offered(subject: Subject) -> bool:
+    def is_offered(subject: AnySession) -> bool:
         return (
             bool(subject.loss) if isinstance(subject, Absent) else not targets.is_running(subject)
         )
@@ -27,22 +27,22 @@ class Dismiss(SimpleAction[Subject, None]):
         yield
         self.machine.keyring.now()  # which deletes their private values
 
-    def everyone(self, now: Snapshot) -> Sequence[Subject]:
+    def everyone(self, now: Snapshot) -> Sequence[AnySession]:
         return now.lost
 
-    def find(self, target: str, now: Snapshot) -> Subject:
+    def find(self, target: str, now: Snapshot) -> AnySession:
         changed = [session for session in now.sessions if session.lacks]
         return targets.resolve(target, now, targets.wanted_back(now), changed)
 
-    def task_for(self, subject: Subject) -> Task:
+    def task_for(self, subject: AnySession) -> Task:
         if isinstance(subject, Session) and targets.is_running(subject):
             return KeepAsItIs(self.machine, self.cancel).task_for(subject)
         return super().task_for(subject)
 
-    def act(self, subject: Subject) -> None:
+    def act(self, subject: AnySession) -> None:
         self.machine.ledger.note_dismissal(subject.id or "")
 
-    def verify(self, subject: Subject, acted: None) -> str:
+    def verify(self, subject: AnySession, acted: None) -> str:
         record = self.machine.ledger.records().get(subject.id or "")
         if record and record.state not in OVER:
             raise NothingToDo("it has come back in the meantime")
@@ -57,7 +57,7 @@ class KeepAsItIs(SimpleAction[Session, None]):
     is_plain_to_see = True
 
     @staticmethod
-    def is_offered(subject: Subject) -> bool:
+    def is_offered(subject: AnySession) -> bool:
         return isinstance(subject, Session) and bool(subject.lacks)
 
     def find(self, target: str, now: Snapshot) -> Session:
@@ -76,7 +76,7 @@ class MarkRead(SimpleAction[Session, None]):
     has_button, is_plain_to_see, is_logged = False, True, False
 
     @staticmethod
-    def is_offered(subject: Subject) -> bool:
+    def is_offered(subject: AnySession) -> bool:
         if not (isinstance(subject, Session) and targets.is_running(subject)):
             return False
         return subject.turn in (Turn.FINISHED, Turn.INTERRUPTED) or subject.is_blocked

@@ -22,7 +22,7 @@ from tray.claude.transcripts.summary import (
 )
 from tray.ledger import conversation, lost, new_record
 from tray.ledger.record import Record
-from tray.model import Absent, Snapshot, Subject, targets
+from tray.model import Absent, AnySession, Snapshot, targets
 from tray.scanning import conversations
 from tray.scanning.machine import Machine
 from tray.terminal import Ability, Pane, TerminalError, Terminals
@@ -41,9 +41,9 @@ class Guess(NamedTuple):
 
 
 def guesses(machine: Machine) -> list[Guess]:
-    look, terminals = machine.update(), machine.terminals.only_looking()
+    look, terminals = machine.scan_and_save(), machine.terminals.read_only()
     now = look.snapshot
-    panes = [pane for pane in look.sighting.panes.values() if Ability.REPLACE in pane.abilities]
+    panes = [pane for pane in look.found.panes.values() if Ability.REPLACE in pane.abilities]
     known = {*lost.open_conversations(now.sessions), *machine.ledger.records()}
     known |= machine.ledger.of_other_machines().keys()
     paths = [p for p in conversations.all_transcripts(machine.homes()) if p.stem not in known]
@@ -64,7 +64,7 @@ def guesses(machine: Machine) -> list[Guess]:
                 del free[pane]
                 reasons.append(f"{plain(pane.position)} is a bare shell in its folder")
                 reasons += [words] if words else []
-                record = new_record.seated(record, pane).with_place(server="")
+                record = new_record.with_saved_pane(record, pane).with_place(server="")
             if pane or not words:
                 found[record.id] = Guess(record, reasons)
     return list(found.values())
@@ -84,7 +84,7 @@ class ResumeGuessed(Resume):
     def _guessed(self) -> tuple[Absent, ...]:
         return tuple(self._from_elsewhere(guess.record) for guess in guesses(self.machine))
 
-    def find(self, target: str, now: Snapshot) -> Subject:
+    def find(self, target: str, now: Snapshot) -> AnySession:
         return targets.resolve(target, Snapshot(closed=self._guessed), self._guessed)
 
 

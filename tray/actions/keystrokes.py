@@ -19,8 +19,8 @@ from tray.judge.safety import (
     refusal_to_type,
 )
 from tray.model import Observation, Session, Verdict
-from tray.scanning.read_session import CloseUp
-from tray.terminal import Ability, Expected, Key, NoAnswer, Row, TerminalError
+from tray.scanning.read_session import LiveSession
+from tray.terminal import Ability, ExpectedPane, Keystroke, NoAnswer, Row, TerminalError
 
 _ECHO_SECONDS = 3
 _SETTLE_SECONDS = 0.12  # a completion menu is drawn a frame after the text
@@ -41,7 +41,7 @@ def pane_lock(session: Session, cancel: Cancel) -> AbstractContextManager[None]:
 
 
 def press_bound_key(
-    close_up: CloseUp, seen: Observation, check: Callable[[Observation], None]
+    live: LiveSession, seen: Observation, check: Callable[[Observation], None]
 ) -> Observation:
     """Send the key that reconnects, once. Returns the last look before it.
 
@@ -50,7 +50,7 @@ def press_bound_key(
     """
     deadline, held, held_since = time.monotonic() + _PATIENCE_SECONDS, None, 0.0
     while True:
-        if (refusal := refusal_to_press_key(seen)) or not seen.keys.reconnect:
+        if (refusal := refusal_to_press_key(seen)) or not seen.key_bindings.reconnect:
             raise NotNow(str(refusal or "the key is no longer bound"))
         assert seen.screen is not None
         now, holds = time.monotonic(), (seen.screen.typed, seen.screen.capture.cursor_x)
@@ -59,15 +59,15 @@ def press_bound_key(
         # Only tmux knows when the last key came. Elsewhere the box has to show the lull.
         knows_keys = seen.pane is not None and Ability.TYPE in seen.pane.abilities
         is_still = now - held_since >= (_STILL_SECONDS if knows_keys else _LULL_SECONDS)
-        if is_still and _press_in_a_lull(close_up, seen, seen.keys.reconnect):
+        if is_still and _press_in_a_lull(live, seen, seen.key_bindings.reconnect):
             return seen
         if now >= deadline:
             raise NotNow("someone is typing there, or its screen keeps moving")
         time.sleep(0.1)
-        check(seen := close_up.look_to_type())
+        check(seen := live.observe_before_typing())
 
 
-def submit(close_up: CloseUp, seen: Observation, text: str, *, pasted: bool = False) -> None:
+def submit(live: LiveSession, seen: Observation, text: str, *, pasted: bool = False) -> None:
     """Paste the text into the empty box, read it back, and press Enter or its like.
 
     `seen` is a look taken just now. With `pasted`, an earlier attempt already put the text there.
@@ -76,25 +76,25 @@ def submit(close_up: CloseUp, seen: Observation, text: str, *, pasted: bool = Fa
     if not pasted:
         if refusal := refusal_to_type(seen):
             raise NotNow(refusal)
-        _paste(close_up, seen, text)
-    seen = _read_back(close_up, seen, text)
+        _paste(live, seen, text)
+    seen = _read_back(live, seen, text)
     try:
-        assert seen.keys.submit is not None
-        key = Key.ENTER if seen.keys.submit == ENTER else seen.keys.submit
-        pressed = _press(close_up, seen, key)
+        assert seen.key_bindings.submit is not None
+        key = Keystroke.ENTER if seen.key_bindings.submit == ENTER else seen.key_bindings.submit
+        pressed = _press(live, seen, key)
     except NoAnswer as error:
         raise Failed(f"{error}, so it is not known whether Enter arrived") from error
     except TerminalError as error:
         raise LeftInBox(f"Enter was not pressed: {error}") from error
     if not pressed:
-        raise _stopped("the pane changed at the last moment", close_up.look())
+        raise _stopped("the pane changed at the last moment", live.observe())
 
 
-def accept_trust(close_up: CloseUp) -> None:
+def accept_trust(live: LiveSession) -> None:
     """Pick "Yes" at the folder-trust prompt, the one dialog that a user can ask us to answer."""
 
     def at_the_prompt() -> Observation | None:
-        seen = close_up.look()
+        seen = live.observe()
         is_there = seen.file is None and classify(seen).verdict is Verdict.NEEDS_TRUST
         return seen if is_there else None
 
@@ -106,7 +106,7 @@ def accept_trust(close_up: CloseUp) -> None:
         choice = seen.screen.choice or ""
         is_yes = screen.grants_trust(choice, seen.markers)
         time.sleep(_DEAF_SECONDS)
-        _press(close_up, seen, Key.ENTER if is_yes else Key.DOWN, seen.screen.choice_line)
+        _press(live, seen, Keystroke.ENTER if is_yes else Keystroke.DOWN, seen.screen.choice_line)
 
         def has_moved(before: str = choice) -> bool:
             now = at_the_prompt()
@@ -117,10 +117,10 @@ def accept_trust(close_up: CloseUp) -> None:
         raise Failed("the folder-trust prompt has no answer that claude-tray knows")
 
 
-def _paste(close_up: CloseUp, seen: Observation, text: str) -> None:
+def _paste(live: LiveSession, seen: Observation, text: str) -> None:
     assert seen.pane is not None
     try:
-        is_pasted = close_up.terminals.of(seen.pane).paste(seen.pane, text, _unchanged(seen))
+        is_pasted = live.terminals.of(seen.pane).paste(seen.pane, text, _unchanged(seen))
     except NoAnswer as error:
         raise LeftInBox(f"{error}; Enter was not pressed") from error
     except TerminalError as error:
@@ -129,11 +129,11 @@ def _paste(close_up: CloseUp, seen: Observation, text: str) -> None:
         raise NotNow("the pane changed since it was looked at")
 
 
-def _read_back(close_up: CloseUp, before: Observation, text: str) -> Observation:
+def _read_back(live: LiveSession, before: Observation, text: str) -> Observation:
     """A look in which the box has held just the text for a moment, and Enter would submit it."""
     deadline, held_since = time.monotonic() + _ECHO_SECONDS, None
     while True:
-        seen, now = close_up.look(), time.monotonic()
+        seen, now = live.observe(), time.monotonic()
         # A screen caught while it is redrawn has no box; anything else is final.
         redrawing = seen.screen is not None and not seen.screen.cursor_in_box
         obstacle = refusal_to_press_enter(seen) or _what_changed(before, seen)
@@ -169,18 +169,18 @@ def _stopped(why: str, seen: Observation) -> LeftInBox:
 
 
 def _press(
-    close_up: CloseUp, seen: Observation, key: Key | bytes, showing: str | None = None
+    live: LiveSession, seen: Observation, key: Keystroke | bytes, showing: str | None = None
 ) -> bool:
     assert seen.pane is not None
     expected = _unchanged(seen)._replace(text=showing)
-    return close_up.terminals.of(seen.pane).press(seen.pane, key, expected)
+    return live.terminals.of(seen.pane).press(seen.pane, key, expected)
 
 
-def _unchanged(seen: Observation) -> Expected:
+def _unchanged(seen: Observation) -> ExpectedPane:
     """The pane as it was seen, for its terminal to check as it acts."""
     assert seen.pane is not None and seen.screen is not None
     capture = seen.screen.capture
-    return Expected(
+    return ExpectedPane(
         pid=seen.pane.pid,
         program=capture.program,
         dead=False,
@@ -194,14 +194,14 @@ def _unchanged(seen: Observation) -> Expected:
     )
 
 
-def _press_in_a_lull(close_up: CloseUp, seen: Observation, key: bytes) -> bool:
+def _press_in_a_lull(live: LiveSession, seen: Observation, key: bytes) -> bool:
     """Never just after a user's key that is not yet drawn: after a `!`, 2.1.251 runs a shell."""
     screen, pane = seen.screen, seen.pane
     assert screen is not None and screen.box is not None and pane is not None
     prompt = Row(screen.box.top, screen.lines[screen.box.top][:2], is_whole=False)
     expected = _unchanged(seen)._replace(row=prompt, no_key_since=int(time.time()) - _LULL_SECONDS)
     try:
-        return close_up.terminals.of(pane).press(pane, key, expected, pause=_COMMAND_SECONDS)
+        return live.terminals.of(pane).press(pane, key, expected, pause=_COMMAND_SECONDS)
     except NoAnswer as error:
         raise Failed(f"{error}, so it is not known whether the key arrived") from error
     except TerminalError as error:

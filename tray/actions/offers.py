@@ -9,7 +9,7 @@ from tray.actions.restart import Restart, RestartWithItsFlags
 from tray.actions.resume import Resume, ResumeAnyway, ResumeInTmux, ResumeThroughLauncher
 from tray.actions.send import Continue
 from tray.actions.show import OpenPage, Show
-from tray.model import Absent, Session, Subject
+from tray.model import Absent, AnySession, Session
 
 ACTIONS: tuple[type[AnyAction], ...] = (
     Reconnect,
@@ -33,7 +33,7 @@ ACTIONS: tuple[type[AnyAction], ...] = (
 
 class Request(NamedTuple):
     action: type[AnyAction]
-    subjects: tuple[Subject, ...]
+    subjects: tuple[AnySession, ...]
     automatic: bool = False
     activation_token: str | None = None
 
@@ -50,15 +50,15 @@ class Request(NamedTuple):
         return self.action.label_for_all or f"{self.action.label} all"
 
 
-def offered(subject: Subject) -> tuple[type[AnyAction], ...]:
+def offered(subject: AnySession) -> tuple[type[AnyAction], ...]:
     return tuple(action for action in ACTIONS if _is_offered(action, subject))
 
 
-def for_all(action: type[AnyAction], subjects: tuple[Subject, ...]) -> Request:
+def for_all(action: type[AnyAction], subjects: tuple[AnySession, ...]) -> Request:
     """The action on each of these that offers it. Only one can be shown, so that is the first."""
     willing = tuple(one for one in subjects if _is_offered(action, one))
     return Request(action, willing[:1] if action is Show else willing)
 
 
-def _is_offered(action: type[AnyAction], subject: Subject) -> bool:
+def _is_offered(action: type[AnyAction], subject: AnySession) -> bool:
     return not (isinstance(subject, Session) and subject.stale) and action.is_offered(subject)

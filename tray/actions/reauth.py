@@ -17,7 +17,7 @@ from tray.scanning.machine import Machine
 def log_in(machine: Machine) -> str:
     machine.settings.to_act_on()
     Auth().log_in()
-    machine.surroundings.note_login(default_home(), machine.clock.now())
+    machine.home_states.note_login(default_home(), machine.clock.now())
     kept = token_path(default_home())
     was_kept = kept.exists()
     kept.unlink(missing_ok=True)  # it would outrank the login, and break Remote Control
@@ -46,7 +46,7 @@ def keep_token(machine: Machine) -> str:
 
 
 def _sign_of_remote_control(machine: Machine) -> str | None:
-    for session in machine.update().snapshot.sessions:
+    for session in machine.scan_and_save().snapshot.sessions:
         if session.link not in (Link.OFF, Link.UNKNOWN):
             return f"{session.label} uses it"
     for record in machine.ledger.waiting():

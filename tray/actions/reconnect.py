@@ -16,27 +16,27 @@ from tray.base import waiting
 from tray.base.errors import Failed, NothingToDo, NotNow, Refused, StoreError
 from tray.base.waiting import Cancel
 from tray.claude import commands, input_box, phrases, screen
-from tray.claude.screen import Pill
+from tray.claude.screen import LinkBadge
 from tray.claude.session_files import Status, is_at_own_dialog, status_of
 from tray.judge import facts
 from tray.judge.rules import classify
 from tray.judge.safety import Obstacle, is_mid_frame, refusal_to_paste, refusal_to_reconnect
 from tray.model import (
     Activity,
+    AnySession,
     Link,
     Observation,
     Outcome,
     Result,
     Session,
     Snapshot,
-    Subject,
     Verdict,
     targets,
 )
 from tray.model.sessions import MOST_FAILURES
 from tray.scanning.machine import Machine
 from tray.scanning.outages import Route
-from tray.scanning.read_session import CloseUp
+from tray.scanning.read_session import LiveSession
 from tray.store.rate_guard import RateGuard
 from tray.terminal import Ability
 
@@ -56,14 +56,14 @@ _NONE_PENDING = "no reconnect is pending"
 KEY_SECONDS, EFFECT_SECONDS = 3, 10
 
 
-def is_out_of_attempts(subject: Subject) -> bool:
+def is_out_of_attempts(subject: AnySession) -> bool:
     if not (isinstance(subject, Session) and subject.can_be_reconnected):
         return False
     return subject.verdict is Verdict.RECONNECTABLE and subject.failed_attempts >= MOST_FAILURES
 
 
 class _Sent(NamedTuple):
-    close_up: CloseUp
+    live: LiveSession
     before: Observation
     how: str
 
@@ -88,13 +88,13 @@ class Reconnect(SimpleAction[Session, _Sent]):
         """With `may_wait`, what cannot be done now is left pending, for a tray to do."""
         super().__init__(machine, cancel)
         self.automatic, self._force, self._may_wait = automatic, force, may_wait
-        self._guard, self._probe = guard or machine.guard, _Probe()
+        self._guard, self._probe = guard or machine.rate_guard, _Probe()
         self._wanted = {Verdict.RECONNECTABLE: Link.DROPPED}
         self._wanted |= {Verdict.HELD_ELSEWHERE: Link.HELD_ELSEWHERE} if take_back else {}
         self._pasted_already: set[str] = set()
 
     @staticmethod
-    def is_offered(subject: Subject) -> bool:
+    def is_offered(subject: AnySession) -> bool:
         """Behind a dialog too, where the press is kept."""
         if not (isinstance(subject, Session) and subject.can_be_reconnected):
             return False
@@ -117,10 +117,12 @@ class Reconnect(SimpleAction[Session, _Sent]):
     def guard(self, subject: Session) -> None:
         if (seen := subject.observation) is None:
             raise Refused(subject.evidence)
-        seen = self.machine.close_up(seen).look_to_type() if is_mid_frame(seen) else seen
+        seen = (
+            self.machine.live_session(seen).observe_before_typing() if is_mid_frame(seen) else seen
+        )
         # Only a person's retry finishes a paste: the user may be in the middle of something.
         may_be_ours = not self.automatic and _holds_the_command(seen)
-        if may_be_ours and self.machine.log.left_a_paste(seen.key, self.name):
+        if may_be_ours and self.machine.action_log.left_a_paste(seen.key, self.name):
             self._pasted_already.add(seen.key)
         self.check(seen)
         if not subject.has_key and (why := self._why_not_paste_for(subject)):
@@ -139,22 +141,22 @@ class Reconnect(SimpleAction[Session, _Sent]):
 
     def act(self, subject: Session) -> _Sent:
         assert subject.observation is not None
-        close_up = self.machine.close_up(subject.observation)
+        live = self.machine.live_session(subject.observation)
         if facts.has_just_failed(subject.observation):
-            self._let_it_settle(close_up)
-        self.check(seen := close_up.look_to_type())
+            self._let_it_settle(live)
+        self.check(seen := live.observe_before_typing())
         give_back_the_attempt = self._guard.claim(
             seen.key, facts.recall(seen), seen.now, automatic=self.is_unasked, force=self._force
         )
         try:
-            return _Sent(close_up, seen, self._run_the_command(subject, close_up, seen))
+            return _Sent(live, seen, self._run_the_command(subject, live, seen))
         except (Refused, StoreError, keystrokes.LeftInBox):
             give_back_the_attempt()
             raise
 
     def verify(self, subject: Session, acted: _Sent) -> str:
         sent = "the key" if acted.how == _WITH_THE_KEY else commands.RECONNECT
-        await_link(acted.close_up, acted.before, sent)
+        await_link(acted.live, acted.before, sent)
         self._guard.succeeded(subject.key)
         return f"{self.done} {acted.how}"
 
@@ -194,28 +196,31 @@ class Reconnect(SimpleAction[Session, _Sent]):
         if refusal and not self._holds_our_paste(seen):
             raise NotNow(str(refusal))
 
-    def _let_it_settle(self, close_up: CloseUp) -> None:
+    def _let_it_settle(self, live: LiveSession) -> None:
         def has_settled() -> bool:
-            return not facts.has_just_failed(close_up.look())
+            return not facts.has_just_failed(live.observe())
 
         if not waiting.poll(has_settled, facts.SETTLE_SECONDS + 1, 0.5, self.cancel):
             raise NotNow("another attempt failed a moment ago")
 
-    def _run_the_command(self, subject: Session, close_up: CloseUp, seen: Observation) -> str:
+    def _run_the_command(self, subject: Session, live: LiveSession, seen: Observation) -> str:
         """Returns how."""
         is_pasted = self._holds_our_paste(seen)
-        is_by_key = bool(seen.keys.reconnect) and not is_pasted
+        is_by_key = bool(seen.key_bindings.reconnect) and not is_pasted
         if is_by_key:
-            before = keystrokes.press_bound_key(close_up, seen, self.check)
-            if has_run(close_up, before):
+            before = keystrokes.press_bound_key(live, seen, self.check)
+            if has_run(live, before):
                 return _WITH_THE_KEY
-            self.check(seen := close_up.look())
+            self.check(seen := live.observe())
             if not subject.can(Ability.TYPE):
                 raise Refused(f"{_NO_EFFECT}; run {commands.RECONNECT} in it")
             if why := refusal_to_paste(seen) or self._why_not_paste_for(subject):
                 raise NotNow(f"{_NO_EFFECT}, and {why}")
         keystrokes.submit(
-            close_up, seen, input_box.as_command(commands.RECONNECT, seen.keys), pasted=is_pasted
+            live,
+            seen,
+            input_box.as_command(commands.RECONNECT, seen.key_bindings),
+            pasted=is_pasted,
         )
         return f"{_BY_PASTING}, since {_NO_EFFECT}" if is_by_key else _BY_PASTING
 
@@ -234,7 +239,7 @@ class LastTry(Reconnect):
         super().__init__(machine, cancel, force=True)
 
     @staticmethod
-    def is_offered(subject: Subject) -> bool:
+    def is_offered(subject: AnySession) -> bool:
         return is_out_of_attempts(subject)
 
 
@@ -245,7 +250,7 @@ class TakeBack(Reconnect):
         super().__init__(machine, cancel, take_back=True)
 
     @staticmethod
-    def is_offered(subject: Subject) -> bool:
+    def is_offered(subject: AnySession) -> bool:
         if not (isinstance(subject, Session) and subject.can_be_reconnected):
             return False
         return subject.verdict is Verdict.HELD_ELSEWHERE
@@ -276,7 +281,7 @@ def _holds_the_command(seen: Observation) -> bool:
     refusal = refusal_to_paste(seen)
     holds_text = refusal is not None and refusal.obstacle is Obstacle.UNSENT_TEXT
     return holds_text and input_box.holds_only(
-        seen.screen, input_box.as_command(commands.RECONNECT, seen.keys)
+        seen.screen, input_box.as_command(commands.RECONNECT, seen.key_bindings)
     )
 
 
@@ -290,7 +295,7 @@ class PendingReconnect(Reconnect):
         super().__init__(machine, cancel, take_back=True, automatic=True)
 
     @staticmethod
-    def is_offered(subject: Subject) -> bool:
+    def is_offered(subject: AnySession) -> bool:
         if not (isinstance(subject, Session) and subject.pending):
             return False
         return subject.verdict in (Verdict.RECONNECTABLE, Verdict.HELD_ELSEWHERE)
@@ -311,7 +316,7 @@ class CancelReconnect(SimpleAction[Session, None]):
     has_button, is_plain_to_see = False, True
 
     @staticmethod
-    def is_offered(subject: Subject) -> bool:
+    def is_offered(subject: AnySession) -> bool:
         return isinstance(subject, Session) and bool(subject.pending)
 
     def everyone(self, now: Snapshot) -> Sequence[Session]:
@@ -331,20 +336,20 @@ class CancelReconnect(SimpleAction[Session, None]):
         return "the pending reconnect is cancelled"
 
 
-def has_run(close_up: CloseUp, before: Observation) -> bool:
+def has_run(live: LiveSession, before: Observation) -> bool:
     """After the key. In doubt it has, since three failures that go uncounted lock it out."""
-    if waiting.poll(lambda: _shows_a_sign(before, close_up.look()), KEY_SECONDS):
+    if waiting.poll(lambda: _shows_a_sign(before, live.observe()), KEY_SECONDS):
         return True
     # Mid-turn the command is not written down, and nor is a failure that reads like the last.
     return bool(before.transcript.failed_at) and status_of(before.file) is Status.BUSY
 
 
-def await_link(close_up: CloseUp, before: Observation, sent: str) -> None:
+def await_link(live: LiveSession, before: Observation, sent: str) -> None:
     """Raises Failed unless it connects. `sent` says what was."""
-    if waiting.poll(lambda: _is_back(close_up.look(), before.now, sent), EFFECT_SECONDS, 0.2):
+    if waiting.poll(lambda: _is_back(live.observe(), before.now, sent), EFFECT_SECONDS, 0.2):
         return
     # Asked only at the end: the file also says `waiting` for a moment while the command runs.
-    if _has_opened_a_dialog(before, close_up.look()):
+    if _has_opened_a_dialog(before, live.observe()):
         raise Failed(f"{sent} opened a dialog, which is left for you to answer")
     raise Failed(f"{sent} was sent, and it had not connected {EFFECT_SECONDS} s later")
 
@@ -357,7 +362,7 @@ def _shows_a_sign(before: Observation, seen: Observation) -> bool:
         return True
     if seen.screen is None or before.screen is None:
         return False
-    if seen.screen.pill is Pill.CONNECTING or screen.is_about_remote_control(seen.screen):
+    if seen.screen.pill is LinkBadge.CONNECTING or screen.is_about_remote_control(seen.screen):
         return True
     return seen.screen.notice not in ("", before.screen.notice)
 

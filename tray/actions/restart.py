@@ -10,9 +10,9 @@ from collections.abc import Iterator, Sequence
 from typing import ClassVar
 
 from tray.actions import keystrokes
-from tray.actions.action import Action, Seen, Task
+from tray.actions.action import Action, Effect, Task
 from tray.actions.launch import plan, start
-from tray.actions.launch.pane import Seating, places_once_ended
+from tray.actions.launch.pane import PaneMaker, places_once_ended
 from tray.actions.launch.plan import Options, Plan
 from tray.actions.launch.start import Start
 from tray.actions.reconnect import is_out_of_attempts
@@ -26,11 +26,11 @@ from tray.claude import commands
 from tray.claude.session_files import has_background_shell, is_in_background
 from tray.judge.safety import refusal_to_end, refusal_to_type
 from tray.ledger import held_back, launchers, new_record, private_values
-from tray.ledger.held_back import Comeback, Wishes, comeback_of
+from tray.ledger.held_back import LastState, Wishes, last_state_of
 from tray.ledger.launch import Launch
 from tray.ledger.new_record import Running
 from tray.ledger.record import Record
-from tray.model import Observation, Session, Snapshot, Subject, Verdict, targets
+from tray.model import AnySession, Observation, Session, Snapshot, Verdict, targets
 from tray.scanning.machine import Machine
 from tray.terminal import Ability, Pane
 from tray.terminal.first_job.job import environment_of_a_new_shell
@@ -52,7 +52,7 @@ class Restart(Action[Session]):
         self.resume = Resume(machine, self.cancel, self.options)
 
     @staticmethod
-    def is_offered(subject: Subject) -> bool:
+    def is_offered(subject: AnySession) -> bool:
         if not isinstance(subject, Session):
             return False
         can_be_seen = subject.can(Ability.CAPTURE)
@@ -82,7 +82,7 @@ class RestartWithItsFlags(Restart):
     label_for_all = "Restart with their flags"
 
     @staticmethod
-    def is_offered(subject: Subject) -> bool:
+    def is_offered(subject: AnySession) -> bool:
         if not isinstance(subject, Session) or subject.also_open_in:
             return False
         return bool(subject.lacks) and subject.can(Ability.CAPTURE)
@@ -146,14 +146,14 @@ class RestartOne(Task):
         with keystrokes.pane_lock(self._subject, self.cancel), kept_open:
             yield
 
-    def run(self) -> Seen:
+    def run(self) -> Effect:
         self._look_once_more()
         self._end_it()
         uncancelled = Cancel()  # it is too late for that
-        seating = Seating(self.machine.terminals.patient(uncancelled))
+        pane_maker = PaneMaker(self.machine.terminals.with_long_timeouts(uncancelled))
         try:
             places = places_once_ended(self.machine.terminals, self._pane, self._record)
-            with Start(self.machine, uncancelled, self.plan, seating) as starting:
+            with Start(self.machine, uncancelled, self.plan, pane_maker) as starting:
                 arrived = starting.all_at_once(places)
         except Refused as error:
             raise Failed(str(error)) from None
@@ -161,7 +161,7 @@ class RestartOne(Task):
             self.machine.ledger.note_approved_launcher(self._record)
         position, notes = plain(arrived.pane.position), starting.plan.notes
         message = "; ".join([f"restarted in {position}", *notes])
-        return Seen(message, position, notes=notes, on_screen=arrived.note)
+        return Effect(message, position, notes=notes, on_screen=arrived.note)
 
     def went_wrong(self, error: Exception) -> None:
         if self._has_ended:
@@ -173,10 +173,12 @@ class RestartOne(Task):
         """At a start-up dialog there is no conversation yet, and only a command line."""
         seen = self._seen
         if self._subject.id is None and seen.invocation.lead is None:
-            running = Running(process, seen.invocation, seen.home, self._pane.server, seen.owner)
+            running = Running(
+                process, seen.invocation, seen.home, self._pane.server, seen.terminal_program
+            )
             fresh = new_record.first_record("", running, self.machine.clock)
             fresh = fresh._replace(mode=fresh.mode._replace(is_current=True))
-            return new_record.seated(fresh, self._pane)
+            return new_record.with_saved_pane(fresh, self._pane)
         record = self.machine.ledger.records().get(self._subject.id or "")
         if record is None or record.run.process != seen.key:
             raise Refused("it has no conversation of its own, or that is open twice")
@@ -189,8 +191,8 @@ class RestartOne(Task):
         is_readable = launch.limits.umask is not None  # on macOS only the hook has seen them
         return launch if is_readable else launch._replace(limits=self._record.launch.limits)
 
-    def _comeback_with(self, launch: Launch) -> Comeback:
-        return comeback_of(self._record, launch)
+    def _comeback_with(self, launch: Launch) -> LastState:
+        return last_state_of(self._record, launch)
 
     def _plan_with(self, launch: Launch) -> Plan:
         wishes = Wishes(is_named=True, approved_launchers=self.machine.ledger.approved_launchers())
@@ -217,7 +219,7 @@ class RestartOne(Task):
             )
 
     def _look_once_more(self) -> None:
-        seen = self.machine.close_up(self._seen).look()
+        seen = self.machine.live_session(self._seen).observe()
         self._check_it_may_end(seen)
         if seen.file and seen.file.session_id != self._record.id:
             raise Refused("it switched to another conversation")
@@ -245,18 +247,18 @@ class RestartOneAsItWas(RestartOne):
         self.plan = self._plan_with(self._record.launch)
         self._check_its_launchers()
 
-    def run(self) -> Seen:
+    def run(self) -> Effect:
         seen = super().run()
-        self.machine.update()
+        self.machine.scan_and_save()
         self.machine.ledger.note_as_wanted(self._record.id)
         return seen
 
     def _whole_launch(self) -> Launch:
         return self._restart.resume.shared.keyring.whole(self._record.launch)
 
-    def _comeback_with(self, launch: Launch) -> Comeback:
+    def _comeback_with(self, launch: Launch) -> LastState:
         """What the present process has chosen by default counts for nothing."""
-        return comeback_of(self._record, launch, until=self._resumed_at)
+        return last_state_of(self._record, launch, until=self._resumed_at)
 
 
 def _at_stake(seen: Observation) -> str | None:

@@ -10,9 +10,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import ClassVar
 
-from tray.actions.action import Action, AnyAction, Seen, Task
+from tray.actions.action import Action, AnyAction, Effect, Task
 from tray.actions.launch import pane, plan
-from tray.actions.launch.pane import Seating
+from tray.actions.launch.pane import PaneMaker
 from tray.actions.launch.plan import HeldBack, Options, Plan
 from tray.actions.launch.start import Arrived, Pacing, Start, VariablesLacking
 from tray.base import locks, paths, this_computer, waiting
@@ -23,20 +23,20 @@ from tray.claude import commands
 from tray.claude.session_files import SessionFile
 from tray.claude.transcripts.replies import ArrivalReader
 from tray.ledger import conversation, held_back, lost, new_record
-from tray.ledger.held_back import Wishes, comeback_of
+from tray.ledger.held_back import Wishes, last_state_of
 from tray.ledger.launch import Launch
 from tray.ledger.private_values import KeyringReader
 from tray.ledger.record import Record
 from tray.ledger.states import OVER, WANTED_BACK, State
-from tray.model import Absent, Session, Snapshot, Subject, Turn, Verdict, targets
+from tray.model import Absent, AnySession, Session, Snapshot, Turn, Verdict, targets
 from tray.scanning.conversations import record_of_transcript
-from tray.scanning.machine import Look, Machine
+from tray.scanning.machine import Machine, Scan
 from tray.terminal import RESUME_BY_THEMSELVES, TMUX, Ability
 
 _PROMPT_SECONDS = 20
 
 
-class Resume(Action[Subject]):
+class Resume(Action[AnySession]):
     name, label, done = "resume", "Resume", "resumed"
     flags: ClassVar[tuple[str, ...]] = ("--apply",)
     at_once, acts_in_order = 8, True
@@ -52,7 +52,7 @@ class Resume(Action[Subject]):
         self._unrecorded: dict[str | None, Record] = {}
 
     @staticmethod
-    def is_offered(subject: Subject) -> bool:
+    def is_offered(subject: AnySession) -> bool:
         return _is_down(subject) and not subject.held_back
 
     @contextlib.contextmanager
@@ -60,16 +60,16 @@ class Resume(Action[Subject]):
         with locks.launch_lock(self.cancel), contextlib.closing(self.shared):
             yield
 
-    def everyone(self, now: Snapshot) -> Sequence[Subject]:
+    def everyone(self, now: Snapshot) -> Sequence[AnySession]:
         return now.lost
 
-    def rank_of(self, subject: Subject) -> int:
+    def rank_of(self, subject: AnySession) -> int:
         """Those that have failed go last, or three of them would stop every run."""
         record = self._record_of(subject)
         return record.attempts.failures if record else 0
 
-    def find(self, target: str, now: Snapshot) -> Subject:
-        found: Subject
+    def find(self, target: str, now: Snapshot) -> AnySession:
+        found: AnySession
         try:
             found = targets.resolve(target, now, targets.wanted_back(now), now.sessions, now.closed)
         except targets.NoMatch as no_session:
@@ -80,7 +80,7 @@ class Resume(Action[Subject]):
         self._named.add(found.id)
         return found
 
-    def task_for(self, subject: Subject) -> Task:
+    def task_for(self, subject: AnySession) -> Task:
         record = self._record_of(subject)
         if record is None or (isinstance(subject, Session) and subject.in_editor):
             raise NothingToDo(f"it is already open in {subject.place}")
@@ -94,7 +94,7 @@ class Resume(Action[Subject]):
         self._unrecorded[record.id] = record
         return lost.closed_session(record)
 
-    def _record_of(self, subject: Subject) -> Record | None:
+    def _record_of(self, subject: AnySession) -> Record | None:
         recorded = self.machine.ledger.records()
         return self._unrecorded.get(subject.id) or recorded.get(subject.id or "")
 
@@ -106,11 +106,11 @@ class ResumeThroughLauncher(Resume):
     default_options = Options(through_launcher=True)
 
     @staticmethod
-    def is_offered(subject: Subject) -> bool:
+    def is_offered(subject: AnySession) -> bool:
         return _is_down(subject) and bool(subject.held_back and subject.launcher)
 
     @classmethod
-    def label_for(cls, subject: Subject) -> str:
+    def label_for(cls, subject: AnySession) -> str:
         return f"{cls.label} {subject.launcher}"
 
 
@@ -121,7 +121,7 @@ class ResumeAnyway(Resume):
     default_options = Options(force=True)
 
     @staticmethod
-    def is_offered(subject: Subject) -> bool:
+    def is_offered(subject: AnySession) -> bool:
         return _is_down(subject) and bool(subject.held_back)
 
 
@@ -132,18 +132,18 @@ class ResumeInTmux(Resume):
     default_options = Options(in_tmux=True)
 
     @staticmethod
-    def is_offered(subject: Subject) -> bool:
+    def is_offered(subject: AnySession) -> bool:
         is_waiting = isinstance(subject, Absent) and subject.waits_for and not subject.held_back
         return bool(is_waiting) and subject.terminal not in RESUME_BY_THEMSELVES
 
 
-class ResumeServers(Resume):
+class ResumeServerMode(Resume):
     """Resume only `claude remote-control` servers; with no TARGET, those that died of an error."""
 
-    def everyone(self, now: Snapshot) -> Sequence[Subject]:
+    def everyone(self, now: Snapshot) -> Sequence[AnySession]:
         return [session for session in now.sessions if session.verdict is Verdict.SERVER_MODE]
 
-    def find(self, target: str, now: Snapshot) -> Subject:
+    def find(self, target: str, now: Snapshot) -> AnySession:
         subject = super().find(target, now)
         record = self.machine.ledger.records().get(subject.id or "")
         if not (record and record.is_server):
@@ -151,7 +151,7 @@ class ResumeServers(Resume):
         return subject
 
 
-def _is_down(subject: Subject) -> bool:
+def _is_down(subject: AnySession) -> bool:
     if isinstance(subject, Absent) or subject.verdict is Verdict.NO_CLAUDE:
         return True
     return subject.verdict is Verdict.SERVER_MODE and bool(subject.held_back)
@@ -168,20 +168,22 @@ class SharedByARun:
         self.ready_sockets: set[str] = set()
 
     @functools.cached_property
-    def seating(self) -> Seating:
+    def pane_maker(self) -> PaneMaker:
         machine = self._machine
-        return Seating(machine.terminals.patient(self._cancel), machine.ledger.waiting())
+        return PaneMaker(
+            machine.terminals.with_long_timeouts(self._cancel), machine.ledger.waiting()
+        )
 
     @functools.cached_property
-    def seating_for_a_preview(self) -> Seating:
+    def seating_for_a_preview(self) -> PaneMaker:
         machine = self._machine
-        return Seating(machine.terminals.only_looking(), machine.ledger.waiting())
+        return PaneMaker(machine.terminals.read_only(), machine.ledger.waiting())
 
     @contextlib.contextmanager
     def with_server(self, record: Record, socket: str) -> Iterator[None]:
         """Start the session's server. It stays so for the rest of the run."""
-        terminal = self.seating.terminals.named(record.place.terminal)
-        self._servers.enter_context(terminal.started(socket))
+        terminal = self.pane_maker.terminals.named(record.place.terminal)
+        self._servers.enter_context(terminal.server_running(socket))
         if record.state is not State.CRASHED:
             terminal.await_layout(socket, self._cancel)
         self.ready_sockets.add(socket)
@@ -189,7 +191,7 @@ class SharedByARun:
 
     def close(self) -> None:
         with self._servers:
-            self.seating.fill_the_rest()
+            self.pane_maker.fill_the_rest()
         # With no tray, nobody else would put the new processes' private values in the keyring.
         if self.keyring.problem is None:
             self._machine.keyring.now()
@@ -218,7 +220,7 @@ class ResumeOne(Task):
         # The user may have mended their start-up files since a shell was last found wanting.
         self._record = record.with_attempts(unrecovered=())
         if options.in_tmux and record.place.terminal != TMUX:
-            self._record = self._record.with_place(terminal=TMUX, seat=None)
+            self._record = self._record.with_place(terminal=TMUX, saved_pane=None)
 
     def guard(self) -> None:
         deadline = self._shared.deadline_for_terminals
@@ -248,10 +250,10 @@ class ResumeOne(Task):
             return None
         return self._shared.with_server(self._record, socket)
 
-    def run(self) -> Seen:
+    def run(self) -> Effect:
         record, shared, failures = self._record, self._shared, self._record.attempts.failures
         self.machine.ledger.spend_launch(record)
-        start = Start(self.machine, self.cancel, self.plan, shared.seating)
+        start = Start(self.machine, self.cancel, self.plan, shared.pane_maker)
         with start, shared.pacing.under_way(failures):
             start.open_pane()
             self.let_the_next_begin()
@@ -260,7 +262,9 @@ class ResumeOne(Task):
                 order = start.check_environment(shell)
             with shared.pacing.turn(record.home, failures):
                 self.cancel.check()
-                self._check_not_open_elsewhere(self.machine.update())  # the wait may have been long
+                self._check_not_open_elsewhere(
+                    self.machine.scan_and_save()
+                )  # the wait may have been long
                 prompt = self._watch_for_the_prompt()
                 start.start_claude(shell, order)
                 arrived = start.confirm_it_came_up(shell)
@@ -285,7 +289,7 @@ class ResumeOne(Task):
 
     def _plan_with(self, launch: Launch) -> Plan:
         record = self._record
-        back = comeback_of(record, launch)
+        back = last_state_of(record, launch)
         if record.state not in WANTED_BACK and not (record.job or conversation.can_resume(record)):
             gone = held_back.loss_of_its_transcript(back)
             raise Refused(gone or "it has no messages, so there is nothing to resume")
@@ -303,7 +307,7 @@ class ResumeOne(Task):
             self.machine.ledger.note_unrecovered(self._record.id, ())
             raise Refused(f"its private values cannot be fetched, since {problem}") from None
 
-    def _check_not_open_elsewhere(self, look: Look) -> None:
+    def _check_not_open_elsewhere(self, look: Scan) -> None:
         record, ledger = self._record, self.machine.ledger
         plan.check_not_open_elsewhere(look, record)
         now = ledger.records().get(record.id, record)
@@ -316,19 +320,21 @@ class ResumeOne(Task):
             machine = plain(this_computer.machine_name(other.run.machine), 80)
             raise HeldBack(record, f"it belongs to {machine}, which shares this home")
         socket = pane.socket_for(self.machine.terminals, record)
-        plan.check_server(socket, look.sighting.survey)
+        plan.check_server(socket, look.found.server_list)
 
     def _watch_for_the_prompt(self) -> ArrivalReader | None:
         record = self._record
         file = SessionFile(Path(record.home), pid=0, session_id=record.id, cwd=record.cwd)
         return ArrivalReader(file, commands.CONTINUE) if self.plan.continues else None
 
-    def _report(self, planned: Plan, arrived: Arrived, prompt: ArrivalReader | None) -> Seen:
+    def _report(self, planned: Plan, arrived: Arrived, prompt: ArrivalReader | None) -> Effect:
         record, position = self._record, plain(arrived.pane.position)
         notes, turn = list(planned.notes), planned.turn
-        if record.place.owner and not record.place.seat:
+        if record.place.terminal_program and not record.place.saved_pane:
             showing = f"Show opens it ({paths.APP} attach {record.id[:8]})"
-            notes.append(f"it ran in {plain(record.place.owner)}, and is in tmux now: {showing}")
+            notes.append(
+                f"it ran in {plain(record.place.terminal_program)}, and is in tmux now: {showing}"
+            )
         if planned.continue_at:
             notes.append(self._continue_later(planned.continue_at, arrived))
         elif prompt and arrived.asking:
@@ -340,7 +346,7 @@ class ResumeOne(Task):
             notes.append("continued")
             turn = Turn.WORKING
         cut_off = ["its turn was cut off"] if turn is Turn.INTERRUPTED else []
-        return Seen(
+        return Effect(
             message="; ".join([f"resumed in {position}", *notes, *cut_off]),
             position=position,
             turn=turn,

@@ -8,20 +8,20 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import NamedTuple
 
-from tray.actions.action import AnyAction, NoLongerOffered, NotWanted, Seen, Task, still_offered
+from tray.actions.action import AnyAction, Effect, NoLongerOffered, NotWanted, Task, still_offered
 from tray.actions.keystrokes import LeftInBox
 from tray.base.errors import Cancelled, NothingToDo, NotNow, Refused, StoreError, TrayError, reason
 from tray.base.masking import masked
 from tray.base.text import plain
 from tray.base.waiting import results_in_order
-from tray.model import Outcome, Result, Snapshot, Subject
+from tray.model import AnySession, Outcome, Result, Snapshot
 from tray.model.targets import everyone_in, target_of
 
 Progress = Callable[[Outcome], None]
 
 
 class _Chosen(NamedTuple):
-    subject: Subject
+    subject: AnySession
     is_named: bool
     was_offered: bool  # then it must still be when it is handled
 
@@ -48,12 +48,12 @@ def run(
     return _run(action, lambda now: _select(action, named, now), apply, progress)
 
 
-def press(action: AnyAction, subjects: Sequence[Subject]) -> list[Outcome]:
+def press(action: AnyAction, subjects: Sequence[AnySession]) -> list[Outcome]:
     """On those for which a button or a menu entry offered it, however long ago."""
     return _run(action, lambda _: [_Chosen(one, True, True) for one in subjects], True, None)
 
 
-def left_alone(subject: Subject, action: str, error: TrayError) -> Outcome:
+def left_alone(subject: AnySession, action: str, error: TrayError) -> Outcome:
     is_settled = isinstance(error, NoLongerOffered) and error.is_settled
     result = Result.SKIPPED if is_settled or isinstance(error, NothingToDo) else Result.REFUSED
     return Outcome.of(subject, action, result, str(error).removesuffix("."))
@@ -82,7 +82,7 @@ def _run(
     outcomes = []
     # The choice is made under the lock, so that a second process finds the work done.
     with action.whole_run() if apply else contextlib.nullcontext():
-        chosen = sorted(select(action.machine.update().snapshot), key=rank_of)
+        chosen = sorted(select(action.machine.scan_and_save().snapshot), key=rank_of)
         turns = [threading.Event() for _ in range(len(chosen) + 1)]
         turns[0].set()
         jobs = [
@@ -100,7 +100,7 @@ def _run(
                     if progress:
                         progress(outcome)
         if any(outcome.result in (Result.DONE, Result.FAILED) for outcome in outcomes):
-            action.machine.update()
+            action.machine.scan_and_save()
     return outcomes
 
 
@@ -108,7 +108,7 @@ def _select(action: AnyAction, named: list[str], now: Snapshot) -> list[_Chosen 
     """Each once, with a refusal for each target that names none."""
     known = set(map(target_of, everyone_in(now)))
 
-    def chosen(subject: Subject) -> _Chosen:
+    def chosen(subject: AnySession) -> _Chosen:
         was_offered = target_of(subject) in known and action.is_offered(subject)
         return _Chosen(subject, bool(named), was_offered)
 
@@ -149,10 +149,12 @@ class _Handling:
             return self._refused(error)
         return self._logged_attempt(task)
 
-    def _as_it_is_now(self) -> Subject:
+    def _as_it_is_now(self) -> AnySession:
         if not (self._apply and self._chosen.was_offered):
             return self._subject
-        return still_offered(self._offer, self._chosen.subject, self._machine.update().snapshot)
+        return still_offered(
+            self._offer, self._chosen.subject, self._machine.scan_and_save().snapshot
+        )
 
     def _refused(self, error: TrayError) -> Outcome:
         if isinstance(error, NotWanted) and not self._chosen.is_named:
@@ -161,13 +163,13 @@ class _Handling:
         if self._apply:
             is_news = self._chosen.is_named or not outcome.ok
             if is_news and self._action.is_logged and not self._action.automatic:
-                self._machine.log.add(target_of(self._subject), outcome)
+                self._machine.action_log.add(target_of(self._subject), outcome)
             return self._conclude(outcome, error)
         return outcome
 
     def _logged_attempt(self, task: Task) -> Outcome:
         """Run the task, but only if that can be written down first."""
-        log, cut_short = self._machine.log, self._outcome(Result.FAILED, "cut short")
+        log, cut_short = self._machine.action_log, self._outcome(Result.FAILED, "cut short")
         try:
             is_logged = self._action.is_logged
             entry = log.begin(target_of(self._subject), cut_short) if is_logged else None
@@ -206,8 +208,8 @@ class _Handling:
                     return replace(outcome, pending=True)
         return outcome
 
-    def _done(self, said: str | Seen) -> _Attempt:
-        seen = Seen(said) if isinstance(said, str) else said
+    def _done(self, said: str | Effect) -> _Attempt:
+        seen = Effect(said) if isinstance(said, str) else said
         outcome = self._outcome(Result.DONE, seen.message)
         outcome = replace(
             outcome,

@@ -13,7 +13,7 @@ from tray.actions import keystrokes, runner
 from tray.actions.action import NotWanted, SimpleAction, Task
 from tray.actions.launch.plan import Options
 from tray.actions.resume import Resume
-from tray.actions.wait import Ending, Patience, TurnWatch
+from tray.actions.wait import Ending, TurnWatch, WaitOptions
 from tray.base import waiting
 from tray.base.errors import Failed, NotNow, Refused
 from tray.base.text import plain, time_of_day
@@ -24,9 +24,9 @@ from tray.claude.transcripts.replies import ArrivalReader
 from tray.judge import facts, turns
 from tray.judge.safety import refusal_to_press_enter, refusal_to_touch, refusal_to_type
 from tray.ledger.conversation import last_turn
-from tray.model import Activity, Observation, Result, Session, Snapshot, Subject, Turn, targets
+from tray.model import Activity, AnySession, Observation, Result, Session, Snapshot, Turn, targets
 from tray.scanning.machine import Machine
-from tray.scanning.read_session import CloseUp
+from tray.scanning.read_session import LiveSession
 from tray.terminal import Ability
 
 EFFECT_SECONDS = 10
@@ -37,7 +37,7 @@ _NOT_CUT_OFF = "its last turn was not cut off"
 
 
 def read_screen(machine: Machine, target: str) -> tuple[Session, str]:
-    now = machine.update().snapshot
+    now = machine.scan_and_save().snapshot
     session = targets.resolve(target, now, now.sessions)
     seen = session.observation
     capture = machine.terminals.capture(seen.pane) if seen and seen.pane else None
@@ -48,7 +48,7 @@ def read_screen(machine: Machine, target: str) -> tuple[Session, str]:
 
 
 def send(
-    machine: Machine, cancel: Cancel, target: str, prompt: str, wait: Patience | None = None
+    machine: Machine, cancel: Cancel, target: str, prompt: str, wait: WaitOptions | None = None
 ) -> Ending:
     """Submit the prompt. With `wait`, it has succeeded only once the reply has come."""
     action, began_at = Send(machine, cancel, prompt), machine.clock.now()
@@ -58,16 +58,16 @@ def send(
     reply = None
     if outcome.ok and wait:
         try:
-            reply = TurnWatch(turn.close_up, cancel, wait).reply(turn.file, began_at)
+            reply = TurnWatch(turn.live, cancel, wait).reply(turn.file, began_at)
             outcome = replace(outcome, message="sent; the turn has ended")
         except Failed as error:
             outcome = replace(outcome, result=Result.FAILED, message=f"sent; {error}")
-    activity, _ = facts.activity_of(turn.close_up.look())
+    activity, _ = facts.activity_of(turn.live.observe())
     return Ending(outcome, activity, reply)
 
 
 class _Turn(NamedTuple):
-    close_up: CloseUp
+    live: LiveSession
     file: SessionFile
     arrival: ArrivalReader
 
@@ -94,13 +94,13 @@ class Send(SimpleAction[Session, _Turn]):
 
     def act(self, subject: Session) -> _Turn:
         assert subject.observation is not None
-        close_up = self.machine.close_up(subject.observation)
-        self.check(seen := close_up.look_to_type())
+        live = self.machine.live_session(subject.observation)
+        self.check(seen := live.observe_before_typing())
         if seen.file is None or seen.file.session_id != subject.id:
             raise Refused("it switched to another conversation")
-        self.turn = _Turn(close_up, seen.file, ArrivalReader(seen.file, self._prompt))
+        self.turn = _Turn(live, seen.file, ArrivalReader(seen.file, self._prompt))
         text = input_box.closed_off(self._prompt)
-        keystrokes.submit(close_up, seen, text, pasted=self.is_pasted_already(seen))
+        keystrokes.submit(live, seen, text, pasted=self.is_pasted_already(seen))
         return self.turn
 
     def verify(self, subject: Session, acted: _Turn) -> str:
@@ -139,7 +139,7 @@ class Continue(Send):
         self._resume = Resume(machine, self.cancel, Options(and_continue=True))
 
     @staticmethod
-    def is_offered(subject: Subject) -> bool:
+    def is_offered(subject: AnySession) -> bool:
         if not isinstance(subject, Session) or subject.turn is not Turn.INTERRUPTED:
             return False
         is_hindered = subject.activity in (Activity.UNAUTH, Activity.GATE) or subject.held_back

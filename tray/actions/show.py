@@ -17,7 +17,7 @@ from tray.base.waiting import Cancel
 from tray.claude.editors import Editor
 from tray.claude.session_files import is_background_job
 from tray.ledger.launch import Launch
-from tray.model import LOCAL, Session, Snapshot, Subject, Turn, targets
+from tray.model import LOCAL, AnySession, Session, Snapshot, Turn, targets
 from tray.scanning.machine import Machine
 from tray.terminal import WINDOWED, Ability, Emulator, Pane, TerminalError
 from tray.terminal.windows import focus
@@ -42,7 +42,7 @@ class Show(SimpleAction[Session, str]):
         return Emulator(self.machine.settings.config.terminal, self.activation_token)
 
     @staticmethod
-    def is_offered(subject: Subject) -> bool:
+    def is_offered(subject: AnySession) -> bool:
         has_a_window_here = subject.host == LOCAL and targets.is_running(subject)
         if not isinstance(subject, Session):
             return False
@@ -89,9 +89,9 @@ def _attached(machine: Machine, cancel: Cancel, session: Session) -> Pane:
     record, terminals = machine.ledger.records().get(session.id or ""), machine.terminals
     if record is None or not record.job:
         raise Refused("it runs in the background, and has no job to attach to")
-    viewer = record.with_place(terminal=terminals.default.name, seat=None)
+    viewer = record.with_place(terminal=terminals.default.name, saved_pane=None)
     launch = Launch(program=record.launch.program, config_dir=record.launch.config_dir)
-    with terminals.default.started(socket_for(terminals, viewer)):
+    with terminals.default.server_running(socket_for(terminals, viewer)):
         return start_one(machine, cancel, Plan(viewer, launch, (), record.cwd))
 
 
@@ -102,7 +102,7 @@ class OpenPage(SimpleAction[Session, None]):
     has_button, is_plain_to_see, is_logged = False, True, False
 
     @staticmethod
-    def is_offered(subject: Subject) -> bool:
+    def is_offered(subject: AnySession) -> bool:
         return isinstance(subject, Session) and bool(subject.url)
 
     def find(self, target: str, now: Snapshot) -> Session:

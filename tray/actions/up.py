@@ -19,12 +19,21 @@ from tray.claude import flags as claude_flags
 from tray.claude.home import WORKTREES, default_home
 from tray.judge import facts
 from tray.judge.rules import classify
-from tray.ledger.held_back import Wishes, comeback_of
+from tray.ledger.held_back import Wishes, last_state_of
 from tray.ledger.launch import Launch
 from tray.ledger.private_values import KeyringReader
 from tray.ledger.record import Record
 from tray.ledger.states import State
-from tray.model import Absent, Activity, Observation, Outcome, Session, Snapshot, Subject, Verdict
+from tray.model import (
+    Absent,
+    Activity,
+    AnySession,
+    Observation,
+    Outcome,
+    Session,
+    Snapshot,
+    Verdict,
+)
 from tray.scanning.machine import Machine
 from tray.terminal import NewWindow, Pane
 
@@ -45,7 +54,7 @@ def up(
         raise UsageError("FLAGS must start an interactive session, and NAME is its name")
     folder = cwd and os.path.realpath(os.path.expanduser(cwd))
     (outcome,) = runner.run(Up(machine, cancel, folder, flags, trust), [name], apply=True)
-    sessions = machine.look().snapshot.sessions
+    sessions = machine.scan_only().snapshot.sessions
     if now := next((s for s in sessions if s.name == name and _is_in(s.cwd, folder)), None):
         return Outcome.of(now, Up.name, outcome.result, outcome.message)
     return replace(outcome, id=None)
@@ -55,7 +64,7 @@ def _is_in(cwd: str, folder: str | None) -> bool:
     return folder in (None, os.path.realpath(cwd.partition(WORKTREES)[0]), cwd)
 
 
-class Up(SimpleAction[Subject, Pane | None]):
+class Up(SimpleAction[AnySession, Pane | None]):
     name, label, done = "up", "Up", "ready"
 
     def __init__(
@@ -76,7 +85,7 @@ class Up(SimpleAction[Subject, Pane | None]):
             yield
         self.machine.keyring.now()
 
-    def find(self, target: str, now: Snapshot) -> Subject:
+    def find(self, target: str, now: Snapshot) -> AnySession:
         """The session of that name if it runs, or else one that is yet to be started."""
         named = [session for session in now.sessions if session.name == target and session.pid]
         running = [session for session in named if _is_in(session.cwd, self._folder)]
@@ -86,7 +95,7 @@ class Up(SimpleAction[Subject, Pane | None]):
             raise Refused(f"{len(running)} sessions have that name")
         return running[0] if running else Absent("", target)
 
-    def guard(self, subject: Subject) -> None:
+    def guard(self, subject: AnySession) -> None:
         """Leave a running session be. That counts as success only if it is as it was asked for."""
         if not isinstance(subject, Session) or (seen := subject.observation) is None:
             return
@@ -104,7 +113,7 @@ class Up(SimpleAction[Subject, Pane | None]):
             raise Refused(f"it is running already, but {facts.activity_of(seen)[1]}")
         raise NothingToDo(f"it is running already ({subject.activity})")
 
-    def act(self, subject: Subject) -> Pane | None:
+    def act(self, subject: AnySession) -> Pane | None:
         if isinstance(subject, Session):
             return None
         named = (r for r in self.machine.ledger.waiting() if r.name == subject.name)
@@ -115,7 +124,7 @@ class Up(SimpleAction[Subject, Pane | None]):
         self._how = "created"
         return self._create(subject.name)
 
-    def verify(self, subject: Subject, acted: Pane | None) -> str:
+    def verify(self, subject: AnySession, acted: Pane | None) -> str:
         session = self._running_in(acted) if acted else subject
         if not isinstance(session, Session) or session.observation is None:
             raise Failed("it exited as it started")
@@ -123,7 +132,7 @@ class Up(SimpleAction[Subject, Pane | None]):
         return f"{self._how}, and ready"
 
     def _running_in(self, pane: Pane) -> Session | None:
-        sessions = self.machine.update().snapshot.sessions
+        sessions = self.machine.scan_and_save().snapshot.sessions
         return next(
             (s for s in sessions if s.pid and (s.socket, s.pane) == (pane.socket, pane.id)), None
         )
@@ -139,7 +148,7 @@ class Up(SimpleAction[Subject, Pane | None]):
         record = Record("", name, home, folder, launch=Launch(config_dir=config_dir))
         record = record.with_place(terminal=terminals.default.name)
         socket = self._socket_for(record)
-        with terminals.default.started(socket):
+        with terminals.default.server_running(socket):
             window = NewWindow(socket, name, name=name)
             fresh = plan.new_session(record, commands.named(name, self._flags))
             return start_one(self.machine, self.cancel, fresh, window)
@@ -147,7 +156,7 @@ class Up(SimpleAction[Subject, Pane | None]):
     def _relaunch(self, record: Record) -> Pane:
         ledger, terminals = self.machine.ledger, self.machine.terminals
         whole = KeyringReader(self.cancel).whole(record.launch)
-        back = comeback_of(record.with_attempts(unrecovered=()), whole)
+        back = last_state_of(record.with_attempts(unrecovered=()), whole)
         if self._flags:
             flags = resume_flags.overlaid(back.flags, commands.named(record.name, self._flags))
             back = back._replace(flags=tuple(flags))
@@ -157,21 +166,21 @@ class Up(SimpleAction[Subject, Pane | None]):
         look = plan.wait_for_its_terminal(self.machine, self.cancel, record)
         plan.check_not_open_elsewhere(look, record)
         ledger.spend_launch(record)
-        with terminal.started(socket):
+        with terminal.server_running(socket):
             if record.state is State.LOST:
                 terminal.await_layout(socket, self.cancel)
             return start_one(self.machine, self.cancel, planned)
 
     def _socket_for(self, record: Record) -> str:
         socket = pane.socket_for(self.machine.terminals, record)
-        plan.check_server(socket, self.machine.look().sighting.survey)
+        plan.check_server(socket, self.machine.scan_only().found.server_list)
         return socket
 
     def _await_ready(self, first: Observation) -> None:
-        close_up = self.machine.close_up(first)
+        live = self.machine.live_session(first)
 
         def is_ready() -> bool:
-            seen = close_up.look()
+            seen = live.observe()
             activity, because = facts.activity_of(seen)
             if self.cancel.is_requested:
                 raise Failed("it runs, and the wait for it to be ready was cancelled")
@@ -180,7 +189,7 @@ class Up(SimpleAction[Subject, Pane | None]):
                     raise Failed("it waits at the folder-trust prompt; --trust accepts that")
                 self._may_trust = False
                 with locks.pane_lock(seen.pane.pid, self.cancel):
-                    keystrokes.accept_trust(close_up)
+                    keystrokes.accept_trust(live)
             elif activity is Activity.GATE:
                 error = Failed("it waits at a dialog, which is left for you to answer")
                 error.add_note(facts.question_of(seen) or because)

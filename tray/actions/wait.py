@@ -12,12 +12,12 @@ from tray.base.errors import Failed, Refused
 from tray.base.text import listed, plain
 from tray.base.waiting import Cancel
 from tray.claude.session_files import SessionFile, Status
-from tray.claude.transcripts.digest import Stage
 from tray.claude.transcripts.replies import last_reply
+from tray.claude.transcripts.state import Stage
 from tray.judge import facts, turns
 from tray.model import Activity, Observation, Outcome, Result, Turn, targets
 from tray.scanning.machine import Machine
-from tray.scanning.read_session import CloseUp
+from tray.scanning.read_session import LiveSession
 
 _PAUSE_SECONDS = 0.25
 _LAST_WORD_SECONDS = 4  # the transcript can lag behind the status, and some endings write no reply
@@ -33,7 +33,7 @@ class Ending(NamedTuple):
     reply: str | None = None
 
 
-class Patience(NamedTuple):
+class WaitOptions(NamedTuple):
     """What a caller will wait for."""
 
     timeout: float | None = None
@@ -43,9 +43,9 @@ class Patience(NamedTuple):
 
 
 class TurnWatch:
-    def __init__(self, close_up: CloseUp, cancel: Cancel, patience: Patience) -> None:
+    def __init__(self, live: LiveSession, cancel: Cancel, patience: WaitOptions) -> None:
         self.activity = Activity.UNKNOWN
-        self._close_up, self._cancel, self._patience = close_up, cancel, patience
+        self._close_up, self._cancel, self._patience = live, cancel, patience
         self._deadline = time.monotonic() + (patience.timeout or float("inf"))
         self._evidence = self._delay = self._running = ""
         self._was_asking = self._has_replied = False
@@ -75,7 +75,7 @@ class TurnWatch:
             self._pause()
 
     def _look(self, file: SessionFile) -> Observation:
-        seen = self._close_up.look()
+        seen = self._close_up.observe()
         self.activity, self._evidence = facts.activity_of(seen)
         if seen.process in facts.HALTED:
             raise Failed(f"then it stopped: {self._evidence}")
@@ -122,7 +122,7 @@ class TurnWatch:
         """A dialog is drawn, and its call written down, after the file says that it is open."""
 
         def known() -> str | None:
-            seen = self._close_up.look()
+            seen = self._close_up.observe()
             is_there = seen.conversation.questions or (seen.screen and seen.screen.choice)
             return facts.question_of(seen) if is_there else None
 
@@ -145,9 +145,9 @@ def _why_no_reply(seen: Observation, had_background_work: bool) -> str:
     return "it is idle, and its last word is no reply"
 
 
-def wait(machine: Machine, cancel: Cancel, target: str, patience: Patience) -> Ending:
+def wait(machine: Machine, cancel: Cancel, target: str, patience: WaitOptions) -> Ending:
     """Wait for the session's reply. A dialog or a usage limit does not end a turn."""
-    now = machine.update().snapshot
+    now = machine.scan_and_save().snapshot
     try:
         session = targets.resolve(target, now, now.sessions)
     except Refused as error:
@@ -159,7 +159,7 @@ def wait(machine: Machine, cancel: Cancel, target: str, patience: Patience) -> E
     # A reply from before a turn began, or before its work was cut off, is not the one to wait for.
     is_unanswered = session.turn in (Turn.WORKING, Turn.INTERRUPTED)
     since = seen.file.status_at if is_unanswered else 0
-    watch = TurnWatch(machine.close_up(seen), cancel, patience)
+    watch = TurnWatch(machine.live_session(seen), cancel, patience)
     try:
         reply = watch.reply(seen.file, since)
     except Failed as error:

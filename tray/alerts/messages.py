@@ -17,11 +17,11 @@ from tray.model import (
     COLOURS,
     LOCAL,
     Absent,
+    AnySession,
     Colour,
     Outcome,
     Session,
     Snapshot,
-    Subject,
     Turn,
     Verdict,
 )
@@ -169,12 +169,12 @@ def _about_sessions(alert: Alert) -> tuple[str, str, str]:
     return title, joined(first.detail or _what_happened(verdict, first), account), hint
 
 
-def titled(title: str, subject: Subject | Outcome) -> str:
+def titled(title: str, subject: AnySession | Outcome) -> str:
     """Return the title with the session's task after it."""
     return f"{title} · {plain(subject.task, _LONGEST_TASK)}" if subject.task else title
 
 
-def named(subjects: Sequence[Subject | Outcome]) -> str:
+def named(subjects: Sequence[AnySession | Outcome]) -> str:
     """Return their labels, on one line; or with their tasks, each on a line of its own."""
     if any(one.task for one in subjects):
         return cut([_in_a_list(one) for one in subjects])
@@ -185,7 +185,7 @@ def _line_of(session: Session, news: str) -> str:
     return f"{_in_a_list(session)}{' —' if session.task else ':'} {news}"
 
 
-def _in_a_list(subject: Subject | Outcome) -> str:
+def _in_a_list(subject: AnySession | Outcome) -> str:
     return with_its_task(subject, _LONGEST_TASK_IN_A_LIST)
 
 
@@ -281,12 +281,12 @@ def overview(snapshot: Snapshot) -> Message:
     return Message(summary(snapshot), cut(lines), snapshot.colour, buttons, bool(buttons))
 
 
-def buttons_for(subjects: tuple[Subject, ...]) -> tuple[Request, ...]:
+def buttons_for(subjects: tuple[AnySession, ...]) -> tuple[Request, ...]:
     requests = (offers.for_all(a, subjects) for a in offers.ACTIONS if a.has_button)
     return tuple(request for request in requests if request.subjects)[:MOST_BUTTONS]
 
 
-def click_for(buttons: Sequence[Request], subjects: tuple[Subject, ...]) -> Request | None:
+def click_for(buttons: Sequence[Request], subjects: tuple[AnySession, ...]) -> Request | None:
     """The first button where a click may do that, and else Show for the first subject."""
     if buttons and buttons[0].action in _ON_A_CLICK and subjects[0] in buttons[0].subjects:
         return buttons[0]

@@ -41,7 +41,7 @@ class Outlet(Protocol):
     def press(self, command: Request) -> None: ...
 
 
-class Announcer:
+class Notifier:
     def __init__(self, notes: Notes, outlet: Outlet) -> None:
         self.quiet = Quiet(notes)
         self.alerts = Alerts()

@@ -20,7 +20,7 @@ from tray.alerts.messages import (
     titled,
 )
 from tray.base.text import count, listed
-from tray.model import Colour, Outcome, Result, Session, Snapshot, Subject, Turn, Verdict
+from tray.model import AnySession, Colour, Outcome, Result, Session, Snapshot, Turn, Verdict
 from tray.model.targets import target_of
 from tray.model.wording import PENDING, cut_off, hint_of, message_of
 from tray.terminal import TMUX
@@ -33,7 +33,7 @@ class Report(NamedTuple):
     def is_outdated(self, now: Snapshot) -> bool:
         """Once each is seen to be well, or closed. One that is missing may only be starting."""
         well = (session for session in now.sessions if session.colour is Colour.GREEN)
-        settled: list[Subject] = [*well, *now.closed]
+        settled: list[AnySession] = [*well, *now.closed]
         return bool(self.open_ends) and self.open_ends <= {(one.host, one.id) for one in settled}
 
 
@@ -53,7 +53,7 @@ def report(request: Request, outcomes: Sequence[Outcome], now: Snapshot | None =
     else:
         title, body = _about_one(request, outcomes[0])
         title = titled(title, outcomes[0])
-    unmended: list[Outcome | Subject] = [*missed, *interrupted, *left_out, *by_hand]
+    unmended: list[Outcome | AnySession] = [*missed, *interrupted, *left_out, *by_hand]
     open_ends = frozenset((one.host, one.id) for one in unmended)
     buttons = _buttons(request, missed, interrupted)
     if showing := _showing_the_moved(request, outcomes):
@@ -127,7 +127,7 @@ def _about_one(request: Request, outcome: Outcome) -> tuple[str, str]:
     return outcome.label + what, said
 
 
-def _subjects_of(request: Request, outcomes: Sequence[Outcome]) -> tuple[Subject, ...]:
+def _subjects_of(request: Request, outcomes: Sequence[Outcome]) -> tuple[AnySession, ...]:
     meant = {(outcome.host, outcome.id) for outcome in outcomes}
     return tuple(one for one in request.subjects if (one.host, one.id) in meant)
 

@@ -12,7 +12,7 @@ from tray.actions.offers import Request
 from tray.actions.reconnect import Reconnect
 from tray.actions.resume import Resume
 from tray.actions.send import Continue
-from tray.model import Outcome, Session, Snapshot, Subject, Turn, Verdict
+from tray.model import AnySession, Outcome, Session, Snapshot, Turn, Verdict
 from tray.model.targets import target_of
 
 FIRST_PAUSE, LONGEST_PAUSE = 4, 30
@@ -70,19 +70,19 @@ class _BackOff:
     def due_at(self) -> float | None:
         return min(filter(None, (tried.due_at for tried in self._tried.values())), default=None)
 
-    def wait(self, subjects: Iterable[Subject], now: float) -> None:
+    def wait(self, subjects: Iterable[AnySession], now: float) -> None:
         """Until their next try, if they have one left."""
         for one in subjects:
             times, due_at = self._tried.get((one.host, one.id), _Tried(0, None))
             if due_at is None and times < len(self._pauses):
                 self._tried[one.host, one.id] = _Tried(times + 1, now + self._pauses[times])
 
-    def take_due(self, subjects: Iterable[Subject], now: float) -> tuple[Subject, ...]:
+    def take_due(self, subjects: Iterable[AnySession], now: float) -> tuple[AnySession, ...]:
         due = {key for key, tried in self._tried.items() if tried.due_at and tried.due_at <= now}
         self._tried |= {key: self._tried[key]._replace(due_at=None) for key in due}
         return tuple(one for one in subjects if (one.host, one.id) in due)
 
-    def forget_all_but(self, subjects: Iterable[Subject]) -> None:
+    def forget_all_but(self, subjects: Iterable[AnySession]) -> None:
         kept = {(one.host, one.id) for one in subjects}
         self._tried = {key: tried for key, tried in self._tried.items() if key in kept}
 
@@ -93,14 +93,16 @@ class ResumeAgain(_BackOff):
     def __init__(self) -> None:
         super().__init__(RESUME_PAUSES)
 
-    def after(self, subjects: Iterable[Subject], outcomes: Iterable[Outcome], now: float) -> None:
+    def after(
+        self, subjects: Iterable[AnySession], outcomes: Iterable[Outcome], now: float
+    ) -> None:
         settled = {
             (outcome.host, outcome.id) for outcome in outcomes if outcome.ok or outcome.pending
         }
         self._tried = {key: tried for key, tried in self._tried.items() if key not in settled}
         self.wait((one for one in subjects if (one.host, one.id) not in settled), now)
 
-    def put_off(self, subjects: Iterable[Subject], now: float) -> None:
+    def put_off(self, subjects: Iterable[AnySession], now: float) -> None:
         """For the next login, at no cost in tries."""
         self._tried |= {(one.host, one.id): _Tried(0, now + RESUME_PAUSES[0]) for one in subjects}
 

@@ -11,7 +11,8 @@ from PyObjCTools import AppHelper, MachSignals
 from tray.app import tray
 from tray.app.tray import App
 from tray.base.log import log_failure
-from tray.desktop.macos.desktop import MacDesktop, MenuBar
+from tray.desktop.macos.desktop import MacDesktop
+from tray.desktop.macos.menu_bar import MenuBar
 from tray.scanning.machine import Machine
 
 

@@ -8,7 +8,7 @@ from tray.actions.reconnect import PendingReconnect
 from tray.actions.resume import Resume
 from tray.alerts import reports
 from tray.alerts.messages import Message
-from tray.alerts.notifier import Announcer
+from tray.alerts.notifier import Notifier
 from tray.app.automatic import ResumeAgain
 from tray.base.log import log
 from tray.base.text import count, plain
@@ -28,15 +28,15 @@ class RunningTray(Protocol):
 
 
 class Presses:
-    def __init__(self, machine: Machine, announcer: Announcer, tray: RunningTray) -> None:
+    def __init__(self, machine: Machine, notifier: Notifier, tray: RunningTray) -> None:
         self.cancel, self.resume_again = Cancel(), ResumeAgain()
-        self._machine, self._announcer, self._tray = machine, announcer, tray
+        self._machine, self._notifier, self._tray = machine, notifier, tray
         self._busy: set[tuple[str, str]] = set()
 
     async def carry_out(self, request: Request) -> None:
         """Hosts are handled side by side, so that a slow one holds up no other."""
         if not (request.automatic or request.action.is_plain_to_see):
-            self._announcer.alerts.acted_on([s for s in request.subjects if isinstance(s, Session)])
+            self._notifier.alerts.acted_on([s for s in request.subjects if isinstance(s, Session)])
             self._tray.look_again()
         hosts = {subject.host for subject in request.subjects}
         parts = (tuple(s for s in request.subjects if s.host == host) for host in sorted(hosts))
@@ -58,14 +58,14 @@ class Presses:
         if action is Resume and len(subjects) > 3:
             title = f"Resuming {count(len(subjects), 'session')}"
             message = Message(title, "A report follows.", Colour.BLUE, lasting=False)
-            self._announcer.report(host, reports.Report(message))
+            self._notifier.report(host, reports.Report(message))
         try:
             pressed = request._replace(subjects=subjects)
             outcomes = await asyncio.to_thread(dispatch.press, self._machine, pressed, self.cancel)
         finally:
             self._busy -= claimed
         if resumes_unasked and not self.cancel.is_requested:
-            self._announcer.note_resumed(one for one in subjects if isinstance(one, Absent))
+            self._notifier.note_resumed(one for one in subjects if isinstance(one, Absent))
             self.resume_again.after(subjects, outcomes, now())
         if outcomes:
             self._report(request, outcomes)
@@ -76,9 +76,9 @@ class Presses:
         tried = [o for o in outcomes if o.result in (Result.DONE, Result.FAILED)]
         if action is PendingReconnect:
             if tried:
-                self._announcer.report(host, reports.report(request, tried, self._tray.snapshot))
+                self._notifier.report(host, reports.report(request, tried, self._tray.snapshot))
         elif request.automatic and action is not Resume:
             for outcome in tried:
                 log.info("%s", plain(f"{outcome.label}, automatically: {outcome.message}"))
         elif not (action.is_plain_to_see and all(outcome.ok for outcome in outcomes)):
-            self._announcer.report(host, reports.report(request, outcomes, self._tray.snapshot))
+            self._notifier.report(host, reports.report(request, outcomes, self._tray.snapshot))

@@ -16,7 +16,7 @@ from tray.actions.reconnect import PendingReconnect
 from tray.actions.show import Show
 from tray.alerts import messages, on_alert
 from tray.alerts.messages import Message
-from tray.alerts.notifier import Announcer
+from tray.alerts.notifier import Notifier
 from tray.app.automatic import AutoReconnect, ContinueAfterErrors, ContinueOnceReset, ResumeOnceOpen
 from tray.app.presses import Presses
 from tray.base import desktop_session, paths
@@ -28,12 +28,12 @@ from tray.desktop import menu
 from tray.desktop.commands import (
     Appearance,
     Command,
-    Glance,
+    IconState,
     Mute,
     NewLogin,
     Next,
+    PlainCommand,
     Press,
-    Simple,
     Snooze,
     SwitchVerdict,
     Vanished,
@@ -53,9 +53,9 @@ _REFRESH_SECONDS = 30  # the menu counts in minutes
 
 # Ctrl+C is the user's wish. The other two may be a logout, which the ledger should notice.
 _ENDINGS = {
-    signal.SIGINT: Simple.QUIT,
-    signal.SIGTERM: Simple.TERMINATE,
-    signal.SIGHUP: Simple.TERMINATE,
+    signal.SIGINT: PlainCommand.QUIT,
+    signal.SIGTERM: PlainCommand.TERMINATE,
+    signal.SIGHUP: PlainCommand.TERMINATE,
 }
 
 
@@ -77,9 +77,9 @@ class App:
         self._machine = machine
         self._schedule = Schedule()
         self._notifications = Notifications()
-        self._announcer = Announcer(machine.notes, self)
+        self._notifier = Notifier(machine.notes, self)
         self._auto_reconnect, self._pending = AutoReconnect(), AutoReconnect(PendingReconnect)
-        self._presses = Presses(machine, self._announcer, self)
+        self._presses = Presses(machine, self._notifier, self)
         self._continuing, self._installation = ContinueAfterErrors(), Installation()
         self._once_open, self._once_reset = ResumeOnceOpen(), ContinueOnceReset()
         self._compositor = autostart.compositor_without_autostart()
@@ -99,7 +99,7 @@ class App:
 
     async def _run_until_quit(self) -> None:
         self._loop = asyncio.get_running_loop()
-        self._desktop.show(Appearance(Glance(Colour.GREY), "Looking for sessions", ()))
+        self._desktop.show(Appearance(IconState(Colour.GREY), "Looking for sessions", ()))
         self._schedule.start()
         self._refreshing = self._schedule.every(
             lambda: _REFRESH_SECONDS, lambda: self._on_the_loop(self._keep_current)
@@ -118,7 +118,7 @@ class App:
         await self._notifications.close(self._desktop)
 
     def press(self, command: Command) -> None:
-        quiet = self._announcer.quiet
+        quiet = self._notifier.quiet
         match command:
             case Request():
                 task = self._spawn(self._presses.carry_out(command))
@@ -126,42 +126,42 @@ class App:
                 task.add_done_callback(self._under_way.discard)
             case Next(token):
                 self._go_to_next(token)
-            case Simple.CHECK_NOW:
+            case PlainCommand.CHECK_NOW:
                 self._auto_reconnect.look_again()
                 self.look_again()
-            case Simple.POKED:
+            case PlainCommand.POKED:
                 self._keep_current()
-            case Simple.QUIT:
+            case PlainCommand.QUIT:
                 self._machine.ledger.stop_watching()
                 self._quit.set()
-            case Simple.TERMINATE if running_tray.was_told_to_quit(self._machine.notes):
-                self.press(Simple.QUIT)
-            case Simple.TERMINATE:
+            case PlainCommand.TERMINATE if running_tray.was_told_to_quit(self._machine.notes):
+                self.press(PlainCommand.QUIT)
+            case PlainCommand.TERMINATE:
                 self._machine.ledger.note_end_of_tray()
                 self._quit.set()
-            case Simple.SHUTDOWN_BEGINS | Simple.SHUTDOWN_CANCELLED:
-                self._machine.shutting_down = command is Simple.SHUTDOWN_BEGINS
+            case PlainCommand.SHUTDOWN_BEGINS | PlainCommand.SHUTDOWN_CANCELLED:
+                self._machine.shutting_down = command is PlainCommand.SHUTDOWN_BEGINS
                 self._machine.ledger.note_shutdown(is_announced=self._machine.shutting_down)
                 self._hosts.refresh()
-            case Simple.DESKTOP_CHANGED:
+            case PlainCommand.DESKTOP_CHANGED:
                 self._notifications.retry()
             case NewLogin(variables):
                 if not self._prefix:  # the demo lives in its one process
                     self._spawn(self._leave_for(variables))
-            case Simple.NO_TRAY_ON_GNOME:
-                self._announcer.tell_once("no tray", messages.NO_TRAY_ON_GNOME)
-            case Simple.TRAY_FOUND:
+            case PlainCommand.NO_TRAY_ON_GNOME:
+                self._notifier.tell_once("no tray", messages.NO_TRAY_ON_GNOME)
+            case PlainCommand.TRAY_FOUND:
                 self.withdraw("no tray")
             case Vanished(key):
                 self._notifications.show_again(key)
-            case Simple.SUMMARY:
+            case PlainCommand.SUMMARY:
                 if self.snapshot:
                     self._notifications.show("summary", messages.overview(self.snapshot))
-            case Simple.SWITCH_AT_LOGIN:
+            case PlainCommand.SWITCH_AT_LOGIN:
                 self._switch_at_login()
-            case Simple.SWITCH_AUTO_RECONNECT:
+            case PlainCommand.SWITCH_AUTO_RECONNECT:
                 self._change(editing.switch_auto_reconnect)
-            case Simple.SWITCH_LONG_TURNS:
+            case PlainCommand.SWITCH_LONG_TURNS:
                 self._change(editing.switch_long_turns)
             case SwitchVerdict(verdict):
                 self._change(lambda: editing.switch_verdict(verdict))
@@ -169,7 +169,7 @@ class App:
                 self._change(lambda: quiet.snooze(seconds))
             case Mute(session_id, on):
                 self._change(lambda: quiet.mute(session_id, on=on))
-            case Simple.OPEN_SETTINGS:
+            case PlainCommand.OPEN_SETTINGS:
                 self._change(lambda: desktop_session.open_document(editing.ensure_file()))
             case _:
                 assert_never(command)
@@ -229,7 +229,7 @@ class App:
         if (snapshot := self.snapshot) is None or self._quit.is_set():
             return
         now, config = self._loop.time(), self._machine.settings.config
-        quiet, shutting_down = self._announcer.quiet, self._machine.shutting_down
+        quiet, shutting_down = self._notifier.quiet, self._machine.shutting_down
         switches = menu.Switches(
             autostart.is_on(self._compositor), config, quiet.muted, quiet.snoozed_for
         )
@@ -238,7 +238,7 @@ class App:
         ) != self._appearance:
             self._appearance = appearance
             self._desktop.show(appearance)
-        moments = self._announcer.update(snapshot, config, now, shutting_down=shutting_down)
+        moments = self._notifier.update(snapshot, config, now, shutting_down=shutting_down)
         habits = (
             (True, self._pending),
             (True, self._once_open),
@@ -295,7 +295,7 @@ class App:
         return task
 
 
-def signal_commands() -> dict[signal.Signals, Simple]:
+def signal_commands() -> dict[signal.Signals, PlainCommand]:
     """Less those that it was started to ignore, as under nohup."""
     heeded = {n: ending for n, ending in _ENDINGS.items() if signal.getsignal(n) != signal.SIG_IGN}
-    return {**heeded, POKE: Simple.POKED}
+    return {**heeded, POKE: PlainCommand.POKED}

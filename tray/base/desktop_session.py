@@ -122,7 +122,7 @@ def osascript(lines: Sequence[str], *arguments: str) -> list[str]:
     return ["osascript", *(word for line in lines for word in ("-e", line)), "--", *arguments]
 
 
-def ask_osascript(program: str, *arguments: str, seconds: float = 3) -> str | None:
+def output_of(program: str, *arguments: str, seconds: float = 3) -> str | None:
     """What a program of the desktop's prints; None if it fails."""
     with contextlib.suppress(OSError, subprocess.SubprocessError):
         command = [paths.which(program) or program, *arguments]

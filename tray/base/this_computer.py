@@ -96,7 +96,7 @@ def _adapters() -> dict[str, bool]:
 
 def has_received_within(pid: int, seconds: float) -> bool | None:
     """Return whether any TCP connection of the process has had data lately; None if not known."""
-    listing = desktop_session.ask_osascript(
+    listing = desktop_session.output_of(
         "ss", "--tcp", "--info", "--processes", "--numeric", "--oneline"
     )
     if listing is None:

@@ -3,7 +3,7 @@
 import re
 
 from tray.base.errors import UsageError
-from tray.claude.keybindings import ENTER, Keys
+from tray.claude.keybindings import ENTER, KeyBindings
 from tray.claude.screen import Screen
 from tray.claude.transcripts import history
 
@@ -37,7 +37,7 @@ def closed_off(prompt: str) -> str:
     return prompt + " " if is_open_ended else prompt
 
 
-def as_command(command: str, keys: Keys) -> str:
+def as_command(command: str, keys: KeyBindings) -> str:
     """A space closes the completion menu, in which 2.1.251 takes no submit key but Enter."""
     return command if keys.submit == ENTER else f"{command} "
 

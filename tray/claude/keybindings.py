@@ -26,7 +26,7 @@ _SYNONYMS |= dict.fromkeys(("cmd", "command", "win"), "super")
 Stroke = frozenset[str]  # a key with its modifiers
 
 
-class Keys(NamedTuple):
+class KeyBindings(NamedTuple):
     """Each as the bytes that a terminal sends, or None where there is no such key."""
 
     reconnect: bytes | None = None
@@ -44,16 +44,18 @@ def keybindings_path(home: Path) -> Path:
     return home / "keybindings.json"
 
 
-def keys_of(home: Path) -> Keys:
+def key_bindings_of(home: Path) -> KeyBindings:
     """Claude Code ignores the whole of a file that has a mistake."""
     path = keybindings_path(home)
     try:
         bindings = bindings_in(json.loads(files.read_text(path, MAX_SIZE)))
         changed_at = path.stat().st_mtime
     except (OSError, ValueError, RecursionError):
-        return Keys()
+        return KeyBindings()
     chord = reconnecting_chord(bindings)
-    return Keys(_bytes_of(_strokes(chord)) if chord else None, _submit_key(bindings), changed_at)
+    return KeyBindings(
+        _bytes_of(_strokes(chord)) if chord else None, _submit_key(bindings), changed_at
+    )
 
 
 def ignores_them(invocation: Invocation) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 
 from tray.claude.flags import Invocation, invocation
 from tray.claude.session_files import SessionFile
-from tray.claude.transcripts.digest import ApiError, Notice
+from tray.claude.transcripts.state import ApiError, Notice
 from tray.terminal import ESCAPE
 
 # What the rules read. All other words are blanked, wherever on the screen they stand.

@@ -40,7 +40,7 @@ _MODES = {
 }
 
 
-class Pill(StrEnum):
+class LinkBadge(StrEnum):
     """What the footer says of Remote Control."""
 
     ACTIVE = "active"
@@ -146,12 +146,12 @@ class Screen:
         return [above, *below] if self._may_be_fullscreen and flush_right else below
 
     @cached_property
-    def pill(self) -> Pill | None:
+    def pill(self) -> LinkBadge | None:
         """A missing pill proves nothing."""
         top = self._between(0, 5) if self._may_be_fullscreen else []
         header = [line for line in top if line.lstrip(" ")[:1] in ("▝", "▘") and line[:2] != "  "]
         marked = (line for line in self.footer + header if "/rc " in line)
-        return next((Pill(found[1]) for found in map(_PILL.search, marked) if found), None)
+        return next((LinkBadge(found[1]) for found in map(_PILL.search, marked) if found), None)
 
     @cached_property
     def notice(self) -> str:

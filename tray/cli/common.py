@@ -41,7 +41,7 @@ def _complete_target(context: click.Context, _: click.Parameter, begun: str) -> 
     if context.params.get("host") not in (None, LOCAL) or context.find_root().params.get("host"):
         return []
     with contextlib.suppress(TrayError, OSError):
-        words = targets.handles(context.obj.machine.look().snapshot)
+        words = targets.handles(context.obj.machine.scan_only().snapshot)
         return [word for word in words if word.startswith(begun)]
     return []
 

@@ -34,7 +34,7 @@ def _console(machine: Machine) -> None:
     shown, inputs = None, [0]
     numbers: dict[tuple[str, str], str] = {}  # a number never comes to mean another button
     while True:
-        now = machine.look().snapshot
+        now = machine.scan_only().snapshot
         buttons = {
             numbers.setdefault((request.action.label, name), str(len(numbers) + 1)): (request, name)
             for request, name in _buttons(now)

@@ -25,7 +25,7 @@ from tray.scanning import captures
 @click.pass_obj
 def explain(call: Call, target: str, save: Path | None, keep_text: bool, as_json: bool) -> None:
     """Say why a session has its verdict."""
-    now = call.machine.scan()
+    now = call.machine.take_snapshot()
     session = targets.resolve(target, now, now.sessions)
     reasons = describe.explanation_of(session)
     if save:
@@ -47,7 +47,7 @@ def explain(call: Call, target: str, save: Path | None, keep_text: bool, as_json
 @click.pass_obj
 def log(call: Call, limit: int, as_json: bool) -> None:
     """List what claude-tray did, or refused to do."""
-    entries = call.machine.log.entries(limit)[::-1]
+    entries = call.machine.action_log.entries(limit)[::-1]
     if as_json:
         print_json(json_format.document(entries=entries))
     elif not entries:

@@ -34,7 +34,7 @@ limit_option = click.option(
 def sessions(call: Call, limit: int, as_json: bool) -> None:
     """List past and live conversations across projects, newest first."""
     machine = call.machine
-    now = machine.scan()
+    now = machine.take_snapshot()
     states = conversations.states(now)
     found = conversations.all_transcripts(machine.homes())
     shown = [p for n, p in enumerate(found) if n < (limit or len(found)) or p.stem in states]
@@ -73,7 +73,7 @@ def _row(row: json_format.Json) -> list[str]:
 def show(call: Call, conversation: str, as_json: bool) -> None:
     """Say what a conversation was last doing: its last tool, result and reply."""
     machine = call.machine
-    now = machine.scan()
+    now = machine.take_snapshot()
     path = conversations.transcript_for(
         conversation, now, machine.homes(), machine.ledger.records()
     )
@@ -114,7 +114,7 @@ def show(call: Call, conversation: str, as_json: bool) -> None:
 def history(call: Call, text: str, limit: int, as_json: bool) -> None:
     """Search all that you have typed or pasted, in any case. Newest first."""
     machine = call.machine
-    machine.scan()
+    machine.take_snapshot()
     homes = {(home / "history.jsonl").resolve(): home for home in machine.homes()}.values()
     merged = heapq.merge(*(prompt_history(home, text) for home in homes), key=lambda p: -p.at)
     prompts = list(itertools.islice(merged, limit or None))

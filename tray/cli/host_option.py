@@ -17,7 +17,7 @@ from tray.base.errors import TrayError
 from tray.base.text import listed, plain
 from tray.cli.common import Call, host_option, print_json, say
 from tray.hosts import answers, commands, registry
-from tray.model import LOCAL, Snapshot, Subject, targets
+from tray.model import LOCAL, AnySession, Snapshot, targets
 
 Callback = Callable[..., None]
 
@@ -104,8 +104,8 @@ def point_to_other_hosts(call: Call) -> None:
     if call.host or not named or not (remotes := list(registry.load().remotes.values())):
         return
     with contextlib.suppress(TrayError, OSError, KeyboardInterrupt):
-        here = call.machine.look().snapshot
-        known: list[Subject] = [*here.sessions, *here.lost]
+        here = call.machine.scan_only().snapshot
+        known: list[AnySession] = [*here.sessions, *here.lost]
         if missing := [target for target in named if not targets.could_mean(target, known)]:
             there = Snapshot.merged(list(commands.statuses(remotes, _SECONDS)))
             for line in dict.fromkeys(_where_is(target, there) for target in missing):

@@ -26,7 +26,7 @@ from tray.cli.common import (
 )
 from tray.cli.host_option import on_any_host, with_terminal_if
 from tray.ledger.lost import closed_session
-from tray.model import Snapshot, Subject, Turn, json_format, wording
+from tray.model import AnySession, Snapshot, Turn, json_format, wording
 from tray.model.targets import resolve, wanted_back
 from tray.terminal import TMUX
 
@@ -46,7 +46,7 @@ _through_launcher_option = click.option(
 class _ResumePressed(Resume):
     """Resume for a press on another machine, which lists ids that nobody has named."""
 
-    def find(self, target: str, now: Snapshot) -> Subject:
+    def find(self, target: str, now: Snapshot) -> AnySession:
         return resolve(target, now, wanted_back(now), now.sessions, now.closed)
 
 

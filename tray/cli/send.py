@@ -10,7 +10,7 @@ from tray.actions.reauth import keep_token, log_in
 from tray.actions.send import read_screen
 from tray.actions.send import send as send_prompt
 from tray.actions.up import up as bring_up
-from tray.actions.wait import Ending, Patience
+from tray.actions.wait import Ending, WaitOptions
 from tray.actions.wait import wait as wait_for
 from tray.base import files
 from tray.base.errors import UsageError
@@ -112,8 +112,8 @@ def wait_for_turn(
     _conclude(wait_for(call.machine, call.cancel, target, patience), as_json)
 
 
-def _patience(timeout: float | None, ignore_background: bool) -> Patience:
-    return Patience(
+def _patience(timeout: float | None, ignore_background: bool) -> WaitOptions:
+    return WaitOptions(
         timeout, for_background=not ignore_background, on_delay=lambda why: say(why, err=True)
     )
 

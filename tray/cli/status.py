@@ -21,7 +21,7 @@ from tray.cli.common import (
 )
 from tray.hosts.status import scan_all_hosts
 from tray.model import Colour, Snapshot, wording
-from tray.model.groups import Sign, Standing, grouped
+from tray.model.groups import Group, Sign, grouped
 
 _TMUX_COLOURS = {Colour.AMBER: "yellow", Colour.GREY: "default"}
 _MOST_TOOLTIP_LINES = 20
@@ -69,7 +69,7 @@ def _status_bar_line(bar: str, snapshot: Snapshot) -> str:
 
 def _news(snapshot: Snapshot) -> list[str]:
     groups = grouped(snapshot.sessions)
-    groups.pop(Standing.IDLE, None)
+    groups.pop(Group.IDLE, None)
     lines = [*snapshot.blind_spots, *snapshot.warnings]
     for session in (session for group in groups.values() for session in group):
         name = wording.with_its_task(session, 30)

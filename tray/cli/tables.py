@@ -16,7 +16,7 @@ from tray.actions import offers
 from tray.base import paths
 from tray.base.text import count, duration, listed, plain
 from tray.hosts.status import silences
-from tray.model import LOCAL, Session, Snapshot, Subject, targets, wording
+from tray.model import LOCAL, AnySession, Session, Snapshot, targets, wording
 from tray.model.groups import Sign, grouped, sign_of, since_of
 
 NO_SESSIONS = (
@@ -162,7 +162,7 @@ def _advice(snapshot: Snapshot) -> Iterable[str]:
     for session in snapshot.sessions:
         if session.last_words:
             yield f"{session.label}: {wording.quoted(session)}"
-    held_back: dict[tuple[str, str], list[Subject]] = defaultdict(list)
+    held_back: dict[tuple[str, str], list[AnySession]] = defaultdict(list)
     for lost in snapshot.lost:
         if lost.held_back:
             held_back[lost.host, lost.held_back].append(lost)
@@ -196,11 +196,11 @@ def _hints(sessions: Sequence[Session]) -> Iterator[str]:
             yield f"{_labels(group)}: {hint}{_command_for(group)}"
 
 
-def _labels(group: Sequence[Subject]) -> str:
+def _labels(group: Sequence[AnySession]) -> str:
     return listed([one.label for one in group], 3)
 
 
-def _command_for(group: Sequence[Subject]) -> str:
+def _command_for(group: Sequence[AnySession]) -> str:
     """Return the command that mends these, which are of one host and have one problem."""
     first = group[0]
     fix = next((action for action in offers.offered(first) if not action.is_plain_to_see), None)

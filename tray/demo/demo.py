@@ -122,17 +122,17 @@ def set_the_scene(machine: Machine) -> None:
     earlier = client.socket_called("earlier")
     _open(machine, earlier, "yesterday", ["search", "mobile"])
     _open(machine, machine.terminals.default.socket_for(None), "work", list(TROUBLES))
-    machine.update()
+    machine.scan_and_save()
     for name in TROUBLES:  # so that they begin as idle, and not as finished
         machine.ledger.note_visit(
             next(f.session_id for f in list_session_files() if f.name == name)
         )
     client.end_server(earlier)
-    waiting.poll(lambda: len(machine.update().snapshot.lost) == 2, 10)
+    waiting.poll(lambda: len(machine.scan_and_save().snapshot.lost) == 2, 10)
 
 
 def _open(machine: Machine, socket: str, session: str, names: list[str]) -> None:
-    with machine.terminals.default.started(socket):
+    with machine.terminals.default.server_running(socket):
         for name in names:
             (folder := Path.home() / name).mkdir()
             record = Record(name, name, str(default_home()), str(folder))
@@ -148,7 +148,7 @@ def make_trouble(machine: Machine) -> None:
     """One after another, and then slowly again for those that were mended."""
     for turn, (name, trouble) in enumerate(itertools.cycle(TROUBLES.items())):
         time.sleep(_FIRST_PAUSE if turn < len(TROUBLES) else _LATER_PAUSE)
-        for session in machine.look().snapshot.sessions:
+        for session in machine.scan_only().snapshot.sessions:
             is_free = session.verdict is Verdict.CONNECTED and session.turn is not Turn.WORKING
             if session.name == name and session.pid and is_free:
                 with contextlib.suppress(OSError):

@@ -13,7 +13,7 @@ from tray.model import Colour, Verdict
 from tray.model.groups import Sign
 
 
-class Simple(Enum):
+class PlainCommand(Enum):
     CHECK_NOW = auto()  # also after a wake, or a change of network
     SUMMARY = auto()
     POKED = auto()  # by a command that has changed something
@@ -65,7 +65,7 @@ class NewLogin:
     variables: Mapping[str, str]
 
 
-Command = Request | Simple | Next | Snooze | Mute | SwitchVerdict | Vanished | NewLogin
+Command = Request | PlainCommand | Next | Snooze | Mute | SwitchVerdict | Vanished | NewLogin
 Press = Callable[[Command], None]
 
 
@@ -78,7 +78,7 @@ class Entry(NamedTuple):
     sign: Sign | None = None
 
 
-class Glance(NamedTuple):
+class IconState(NamedTuple):
     """What the icon shows."""
 
     colour: Colour
@@ -87,6 +87,6 @@ class Glance(NamedTuple):
 
 
 class Appearance(NamedTuple):
-    glance: Glance
+    icon_state: IconState
     title: str
     menu: tuple[Entry, ...]

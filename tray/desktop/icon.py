@@ -12,7 +12,7 @@ from typing import Any
 from PIL import Image
 
 from tray.base import paths
-from tray.desktop.commands import Entry, Glance, Press
+from tray.desktop.commands import Entry, IconState, Press
 from tray.model import Colour
 from tray.model.groups import Sign
 
@@ -44,14 +44,14 @@ def dot(sign: Sign, size: int = 16) -> bytes:
     return file_for(sign, size).read_bytes()
 
 
-def pictures(glance: Glance, *, counts: bool = True) -> tuple[Image.Image, ...]:
+def pictures(icon_state: IconState, *, counts: bool = True) -> tuple[Image.Image, ...]:
     """The icon in every size, smallest first."""
-    return tuple(_picture(glance, size, counts) for size in SIZES)
+    return tuple(_picture(icon_state, size, counts) for size in SIZES)
 
 
-def _picture(glance: Glance, size: int, counts: bool) -> Image.Image:
-    name = _badge_for(glance, size, counts)
-    picture = _load(file_for(glance.colour, size, aside=name not in (None, "dot")))
+def _picture(icon_state: IconState, size: int, counts: bool) -> Image.Image:
+    name = _badge_for(icon_state, size, counts)
+    picture = _load(file_for(icon_state.colour, size, aside=name not in (None, "dot")))
     if name:
         large = _load(paths.resource("icons") / f"badge-{name}.png")
         height = round(size * (0.44 if name == "dot" else 0.58))
@@ -61,15 +61,15 @@ def _picture(glance: Glance, size: int, counts: bool) -> Image.Image:
     return picture
 
 
-def _badge_for(glance: Glance, size: int, counts: bool) -> str | None:
+def _badge_for(icon_state: IconState, size: int, counts: bool) -> str | None:
     """Where no count can be read, a dot still tells a finished turn from all being well."""
-    if glance.is_snoozed:
+    if icon_state.is_snoozed:
         return "snooze"
-    if counts and glance.number > 9 and size >= _TWO_SIGNS_FROM:
+    if counts and icon_state.number > 9 and size >= _TWO_SIGNS_FROM:
         return "many"
-    if counts and 0 < glance.number <= 9 and size >= _ONE_DIGIT_FROM:
-        return str(glance.number)
-    return "dot" if glance.number and glance.colour is Colour.GREEN else None
+    if counts and 0 < icon_state.number <= 9 and size >= _ONE_DIGIT_FROM:
+        return str(icon_state.number)
+    return "dot" if icon_state.number and icon_state.colour is Colour.GREEN else None
 
 
 def _load(path: Path) -> Image.Image:

@@ -16,14 +16,22 @@ from tray.actions.send import Continue
 from tray.base import paths
 from tray.base.text import duration, plain
 from tray.config import NOTIFIABLE, Config
-from tray.desktop.commands import Appearance, Entry, Glance, Mute, Simple, Snooze, SwitchVerdict
-from tray.model import Absent, Colour, Session, Snapshot, Subject, Turn, Verdict, wording
-from tray.model.groups import Sign, Standing, grouped, sign_of, since_of, standing_of
+from tray.desktop.commands import (
+    Appearance,
+    Entry,
+    IconState,
+    Mute,
+    PlainCommand,
+    Snooze,
+    SwitchVerdict,
+)
+from tray.model import Absent, AnySession, Colour, Session, Snapshot, Turn, Verdict, wording
+from tray.model.groups import Group, Sign, group_of, grouped, sign_of, since_of
 
 MOST_ROWS = 14  # GNOME's top level does not scroll, and 768 px must also hold an open submenu
 _MOST_CLOSED = 16
 _SNOOZES = (1800, 7200, 28800)
-_IN_SIGHT = (Standing.NEEDS_YOU, Standing.RETRYING, Standing.ELSEWHERE)
+_IN_SIGHT = (Group.NEEDS_YOU, Group.RETRYING, Group.ELSEWHERE)
 
 
 _WIDTH = 48
@@ -42,19 +50,19 @@ def appearance_of(
     snapshot: Snapshot, now: float, switches: Switches = Switches(), prefix: str = ""
 ) -> Appearance:
     groups = grouped(snapshot.sessions)
-    wanting = len(groups.get(Standing.NEEDS_YOU, ())) + len(snapshot.lost)
-    number = wanting or len(groups.get(Standing.FINISHED, ()))
-    glance = Glance(snapshot.colour, number, bool(switches.snoozed_for))
+    wanting = len(groups.get(Group.NEEDS_YOU, ())) + len(snapshot.lost)
+    number = wanting or len(groups.get(Group.FINISHED, ()))
+    icon_state = IconState(snapshot.colour, number, bool(switches.snoozed_for))
     title = prefix + wording.summary(snapshot)
-    return Appearance(glance, title, _menu(snapshot, now, switches, title))
+    return Appearance(icon_state, title, _menu(snapshot, now, switches, title))
 
 
 def _menu(snapshot: Snapshot, now: float, switches: Switches, title: str) -> tuple[Entry, ...]:
-    groups: dict[Standing, list[Entry]] = {standing: [] for standing in Standing}
+    groups: dict[Group, list[Entry]] = {standing: [] for standing in Group}
     in_order = [session for group in grouped(snapshot.sessions).values() for session in group]
     for standing, row in session_rows(in_order, now, switches.muted):
         groups[standing].append(row)
-    groups[Standing.UNKNOWN] += groups.pop(Standing.STALE)
+    groups[Group.UNKNOWN] += groups.pop(Group.STALE)
     urgent = list(trouble_rows(snapshot))
     for standing in _IN_SIGHT:
         urgent += groups.pop(standing)
@@ -69,7 +77,7 @@ def _menu(snapshot: Snapshot, now: float, switches: Switches, title: str) -> tup
         Entry("rule3"),
         _snooze(switches.snoozed_for),
         Entry("options", "Options", None, tuple(_options(switches))),
-        Entry("quit", "Quit", Simple.QUIT),
+        Entry("quit", "Quit", PlainCommand.QUIT),
     )
     room = max(MOST_ROWS - 1 - sum(bool(entry.label) for entry in rest), 1)
     if len(urgent) > room:
@@ -108,19 +116,21 @@ def _snooze(left: float) -> Entry:
 def _options(switches: Switches) -> Iterator[Entry]:
     config = switches.config
     healing, long_turns = config.auto_reconnect, bool(config.long_turn_seconds)
-    yield Entry("auto", "Reconnect automatically", Simple.SWITCH_AUTO_RECONNECT, checked=healing)
     yield Entry(
-        "long", "Notify when a long turn ends", Simple.SWITCH_LONG_TURNS, checked=long_turns
+        "auto", "Reconnect automatically", PlainCommand.SWITCH_AUTO_RECONNECT, checked=healing
+    )
+    yield Entry(
+        "long", "Notify when a long turn ends", PlainCommand.SWITCH_LONG_TURNS, checked=long_turns
     )
     verdicts = tuple(
         Entry(v, wording.words_for(v), SwitchVerdict(v), checked=v in config.verdicts)
         for v in NOTIFIABLE
     )
     yield Entry("notify", "Notify about", None, verdicts)
-    yield Entry("login", "Start at login", Simple.SWITCH_AT_LOGIN, checked=switches.at_login)
+    yield Entry("login", "Start at login", PlainCommand.SWITCH_AT_LOGIN, checked=switches.at_login)
     yield Entry("rule")
-    yield Entry("check", "Check now", Simple.CHECK_NOW)
-    yield Entry("settings", "Settings…", Simple.OPEN_SETTINGS)
+    yield Entry("check", "Check now", PlainCommand.CHECK_NOW)
+    yield Entry("settings", "Settings…", PlainCommand.OPEN_SETTINGS)
 
 
 def trouble_rows(snapshot: Snapshot) -> Iterator[Entry]:
@@ -137,11 +147,11 @@ def trouble_rows(snapshot: Snapshot) -> Iterator[Entry]:
 
 def session_rows(
     sessions: Sequence[Session], now: float, muted: Collection[str]
-) -> Iterator[tuple[Standing, Entry]]:
+) -> Iterator[tuple[Group, Entry]]:
     """Each with the group that it goes in. A teammate that is well goes in its lead's."""
-    accounts, standing = wording.account_labels(sessions), Standing.IDLE
+    accounts, standing = wording.account_labels(sessions), Group.IDLE
     for session, name in wording.under_their_leads(sessions):
-        standing = standing_of(session) if name == session.title else standing
+        standing = group_of(session) if name == session.title else standing
         account = accounts.get(session.home)
         yield standing, _session(session, name, now, account, session.id in muted)
 
@@ -171,7 +181,7 @@ def _news_of(session: Session) -> str:
     if session.verdict is Verdict.NEEDS_HUMAN and session.detail and not session.stale:
         asks = "dropped, and asks" if session.colour is Colour.RED else "asks"
         return f"{asks} “{plain(session.detail, _QUESTION_WIDTH)}”"
-    if standing_of(session) is Standing.FINISHED and session.last_words:
+    if group_of(session) is Group.FINISHED and session.last_words:
         return f"“{plain(session.last_words, _STATE_WIDTH - 2)}”"
     state = wording.state_of(session)
     return plain(state, _STATE_WIDTH) if session.still_running else state
@@ -205,12 +215,12 @@ def absent_row(absentees: Sequence[Absent], now: float) -> tuple[Entry, ...]:
     return tuple(map(row, absentees))
 
 
-def _placed(name: str, subject: Subject) -> str:
+def _placed(name: str, subject: AnySession) -> str:
     label = f"{plain(name, _NAME_WIDTH)} ({plain(subject.place, _NAME_WIDTH)})"
     return f"{label} · {plain(subject.task, _TASK_WIDTH)}" if subject.task else label
 
 
-def _actions(subject: Subject) -> Iterator[Entry]:
+def _actions(subject: AnySession) -> Iterator[Entry]:
     for action in offers.offered(subject):
         yield Entry(action.label, action.label_for(subject), Request(action, (subject,)))
 

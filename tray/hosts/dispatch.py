@@ -11,7 +11,7 @@ from tray.base.waiting import Cancel
 from tray.config import Config
 from tray.hosts import commands, registry
 from tray.hosts.registry import Remote
-from tray.model import LOCAL, Outcome, Result, Session, Subject
+from tray.model import LOCAL, AnySession, Outcome, Result, Session
 from tray.model.targets import target_of
 from tray.scanning.machine import Machine
 from tray.terminal.windows import opening
@@ -45,7 +45,7 @@ def press(machine: Machine, request: Request, cancel: Cancel) -> list[Outcome]:
 def _run_there(remote: Remote, request: Request, config: Config, cancel: Cancel) -> list[Outcome]:
     """A host takes a command for the user's own, so what is on offer there is checked here."""
     action, now = request.action, commands.status(remote)
-    wanted: dict[str, Subject] = {}
+    wanted: dict[str, AnySession] = {}
     outcomes = []
     for subject in request.subjects:
         try:

@@ -20,12 +20,12 @@ _ROUND_SECONDS = 600  # after such a pause, it begins with the most urgent again
 
 def scan_all_hosts(machine: Machine, only: str | None = None) -> Snapshot:
     if only == LOCAL:
-        return machine.scan()
+        return machine.take_snapshot()
     if only:
         return next(_ask([registry.named(only)]))
     listed = registry.load()
     answers = _ask(list(listed.remotes.values())) if listed.remotes else ()
-    return Snapshot.merged([machine.scan(), listed.as_snapshot(), *answers])
+    return Snapshot.merged([machine.take_snapshot(), listed.as_snapshot(), *answers])
 
 
 def scan_all_hosts_to_act(machine: Machine, only: str | None) -> Snapshot:

@@ -43,7 +43,7 @@ def describe(seen: Observation) -> tuple[Session, Memory]:
     pane = seen.pane
     is_asking = judgement.verdict in (Verdict.NEEDS_HUMAN, Verdict.NEEDS_TRUST)
     in_the_way = refusal_to_reconnect(seen) if judgement.link in MENDABLE else None
-    is_retrying = judgement.verdict is Verdict.RECONNECTING and not seen.around.is_offline
+    is_retrying = judgement.verdict is Verdict.RECONNECTING and not seen.home_state.is_offline
     session = Session(
         key=seen.key,
         id=id_of(seen),
@@ -64,13 +64,13 @@ def describe(seen: Observation) -> tuple[Session, Memory]:
         detail=facts.question_of(seen) if is_asking else None,
         observation=seen if memory == seen.memory else replace(seen, memory=memory),
         lead=seen.invocation.lead or None,
-        has_key=bool(seen.keys.reconnect),
+        has_key=bool(seen.key_bindings.reconnect),
         reconnect_refusal=in_the_way and str(in_the_way),
         pending=memory.pending is not None,
         stuck=is_retrying and not seen.is_server and seen.now - memory.since > _STUCK_SECONDS,
         folder_name=folder_name(seen.cwd) if seen.file and seen.file.is_unnamed else None,
         limited_until=error.limited_until if (error := facts.failed_turn(seen)) else None,
-        terminal=pane.terminal if pane else seen.owner and seen.owner.name,
+        terminal=pane.terminal if pane else seen.terminal_program and seen.terminal_program.name,
         abilities=_abilities(seen),
         task=seen.conversation.task,
         background=turns.background_of(seen),

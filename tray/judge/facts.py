@@ -3,10 +3,10 @@
 from tray.base.text import plain
 from tray.claude import commands, session_files
 from tray.claude.phrases import mentions
-from tray.claude.screen import Pill, offers_to_allow, shows_a_dialog
+from tray.claude.screen import LinkBadge, offers_to_allow, shows_a_dialog
 from tray.claude.session_files import Status, is_in_background, status_of
 from tray.claude.transcripts import questions
-from tray.claude.transcripts.digest import ApiError, Notice, Stage
+from tray.claude.transcripts.state import ApiError, Notice, Stage
 from tray.model import Activity, Link, Memory, Observation
 
 SETTLE_SECONDS = 12  # the session file admits a drop about 10 s after the notice
@@ -47,7 +47,7 @@ def current_notice(seen: Observation) -> Notice | None:
         return notice
     # After --resume, a drop that reads like the last one is not written down again.
     witnessed = seen.memory.up_at >= file.started_at or (
-        seen.screen is not None and seen.screen.pill is Pill.FAILED
+        seen.screen is not None and seen.screen.pill is LinkBadge.FAILED
     )
     is_cleared = mentions(notice.text, seen.markers.locked_out)
     dropped_since = file.was_connected and not file.bridge_id and witnessed
@@ -83,18 +83,18 @@ def _link_as_told(seen: Observation) -> tuple[Link, str]:
     if seen.file is None:
         return Link.UNKNOWN, "it has no session file"
     pill = seen.screen.pill if seen.screen else None
-    if pill is Pill.CONNECTING or pill is Pill.RECONNECTING:
+    if pill is LinkBadge.CONNECTING or pill is LinkBadge.RECONNECTING:
         return Link.RECONNECTING, f"the screen shows {pill.as_drawn}"
     notice, attempts = current_notice(seen), recall(seen).attempts
     asked_since = attempts[-1] if attempts and notice and attempts[-1] > notice.at else None
     if seen.file.bridge_id:
         unsettled = notice and notice.kind == "said" and 0 <= seen.now - notice.at < SETTLE_SECONDS
-        if pill is Pill.FAILED or (unsettled and pill is None and not asked_since):
+        if pill is LinkBadge.FAILED or (unsettled and pill is None and not asked_since):
             return Link.RECONNECTING, "it has just dropped, and has not settled yet"
         return Link.CONNECTED, "the session file names a Remote Control session"
     link, evidence = _why_not_connected(seen, notice)
     just_asked = asked_since and 0 <= seen.now - asked_since < _CONNECT_SECONDS
-    if link is Link.DROPPED and just_asked and pill is not Pill.FAILED:
+    if link is Link.DROPPED and just_asked and pill is not LinkBadge.FAILED:
         return Link.RECONNECTING, f"{commands.RECONNECT} has just been run"
     return link, evidence
 
@@ -240,7 +240,7 @@ def _why_logged_out(seen: Observation) -> str | None:
 
 def has_signed_in_since(seen: Observation, moment: float) -> bool:
     """Anywhere in its Claude home."""
-    return seen.around.signed_in_at > moment
+    return seen.home_state.signed_in_at > moment
 
 
 def failed_turn(seen: Observation) -> ApiError | None:

@@ -76,7 +76,7 @@ def api_trouble(seen: Observation) -> str | None:
 
 def offline(seen: Observation) -> str | None:
     """Claude Code goes on saying that it is connected."""
-    says_connected = seen.around.is_offline and facts.link_of(seen)[0] is Link.CONNECTED
+    says_connected = seen.home_state.is_offline and facts.link_of(seen)[0] is Link.CONNECTED
     return Obstacle.OFFLINE.value if says_connected else None
 
 

@@ -63,8 +63,8 @@ def refusal_to_type(subject: Observation | Session) -> str | None:
 
 def refusal_to_reconnect(seen: Observation) -> Refusal | None:
     """With the key where it is bound, and else by pasting."""
-    refusal = refusal_to_press_key(seen) if seen.keys.reconnect else refusal_to_paste(seen)
-    return refusal or (Refusal(Obstacle.OFFLINE) if seen.around.is_offline else None)
+    refusal = refusal_to_press_key(seen) if seen.key_bindings.reconnect else refusal_to_paste(seen)
+    return refusal or (Refusal(Obstacle.OFFLINE) if seen.home_state.is_offline else None)
 
 
 def refusal_to_press_key(seen: Observation) -> Refusal | None:
@@ -88,7 +88,7 @@ def _for_a_draft(seen: Observation) -> Refusal | None:
 def refusal_to_press_enter(seen: Observation) -> Refusal | None:
     """The same, but for what the box holds."""
     refusal = _refusal_at_the_box(seen, Ability.TYPE, may_be_busy=False)
-    return refusal or (None if seen.keys.submit else Refusal(Obstacle.NO_SUBMIT_KEY))
+    return refusal or (None if seen.key_bindings.submit else Refusal(Obstacle.NO_SUBMIT_KEY))
 
 
 def _refusal_at_the_box(seen: Observation, needs: Ability, *, may_be_busy: bool) -> Refusal | None:
@@ -125,11 +125,20 @@ def refusal_to_touch(seen: Observation, needs: Ability = Ability.TYPE) -> Refusa
     if seen.editor:
         return Refusal(Obstacle.NO_PANE, f"claude-tray cannot type in {seen.editor.name}")
     if seen.pane is None:
-        owner = seen.owner and f"it is in {seen.owner.name}, where claude-tray has no way in"
+        owner = (
+            seen.terminal_program
+            and f"it is in {seen.terminal_program.name}, where claude-tray has no way in"
+        )
         return Refusal(Obstacle.NO_PANE, owner)
     if seen.is_nested:
-        is_named = seen.owner is not None and seen.owner.name != seen.pane.terminal
-        inside = f"it runs inside {seen.owner.name}" if seen.owner and is_named else None
+        is_named = (
+            seen.terminal_program is not None and seen.terminal_program.name != seen.pane.terminal
+        )
+        inside = (
+            f"it runs inside {seen.terminal_program.name}"
+            if seen.terminal_program and is_named
+            else None
+        )
         return Refusal(Obstacle.NESTED, inside)
     if needs not in seen.pane.abilities:
         return Refusal(_WITHOUT[needs])

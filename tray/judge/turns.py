@@ -9,9 +9,9 @@ from tray.claude import session_files
 from tray.claude.session_files import SessionFile, Status
 from tray.claude.transcripts.background_work import Kind, Work
 from tray.claude.transcripts.conversation import Source
-from tray.claude.transcripts.digest import Digest, Stage
+from tray.claude.transcripts.state import Stage, TranscriptState
 from tray.judge import facts
-from tray.model import Activity, BackgroundWork, Observation, Turn, Turned
+from tray.model import Activity, BackgroundWork, Observation, Turn, TurnState
 
 _UNDER_WAY = (Turn.WORKING, Turn.WAITING, Turn.LIMITED)
 _STILL_AT_THE_PHONE_SECONDS = 120
@@ -27,20 +27,20 @@ _UNNAMED = {
 
 
 def turn_of(
-    seen: Observation, activity: Activity, last: Turned | None, visited_at: float
-) -> Turned:
+    seen: Observation, activity: Activity, last: TurnState | None, visited_at: float
+) -> TurnState:
     """`last` is what was recorded of its conversation, and `visited_at` when someone was there."""
     if seen.is_server or seen.process in facts.HALTED:
-        return Turned()
+        return TurnState()
     now = _at_present(seen, activity, last)
     if now.turn is Turn.FINISHED and _needs_no_reading(seen, now.since):
-        return Turned(Turn.IDLE, now.since)
+        return TurnState(Turn.IDLE, now.since)
     if now.turn is Turn.INTERRUPTED and seen.memory.read_at > now.since:
-        return Turned(Turn.IDLE, seen.memory.read_at)
+        return TurnState(Turn.IDLE, seen.memory.read_at)
     visited_at = max(visited_at, seen.memory.read_at)
     if now.turn is Turn.FINISHED and visited_at > now.since:
         was_seen_before = last and last.turn is Turn.IDLE and last.since > now.since
-        return last if last and was_seen_before else Turned(Turn.IDLE, visited_at)
+        return last if last and was_seen_before else TurnState(Turn.IDLE, visited_at)
     if now.since or now.turn is None:
         return now
     if last and last.turn is now.turn:
@@ -49,26 +49,28 @@ def turn_of(
     return now._replace(since=max(seen.now, seen.file.started_at if seen.file else 0))
 
 
-def _at_present(seen: Observation, activity: Activity, last: Turned | None) -> Turned:
+def _at_present(seen: Observation, activity: Activity, last: TurnState | None) -> TurnState:
     file, exchange = seen.file, seen.transcript.exchange
     changed_at = file.status_at if file else 0
     status = facts.status_in(seen)
     if activity is Activity.GATE and not facts.is_at_the_limit_menu(seen):
-        return Turned(Turn.WAITING, changed_at)
+        return TurnState(Turn.WAITING, changed_at)
     if activity is Activity.BUSY and not only_agents_work(seen):
         # Where only the screen shows the turn, the file's time is that of the last one's end.
-        return Turned(Turn.WORKING, changed_at if status is Status.BUSY else 0)
+        return TurnState(Turn.WORKING, changed_at if status is Status.BUSY else 0)
     if file is None or status in (Status.MISSING, Status.NEW):
         is_at_rest = seen.invocation.lead is not None and seen.screen and seen.screen.box
-        return Turned(Turn.IDLE) if is_at_rest else Turned()
+        return TurnState(Turn.IDLE) if is_at_rest else TurnState()
     if error := facts.failed_turn(seen):
-        return Turned(Turn.LIMITED if waits_out_a_limit(seen) else Turn.INTERRUPTED, error.at)
+        return TurnState(Turn.LIMITED if waits_out_a_limit(seen) else Turn.INTERRUPTED, error.at)
     if exchange and facts.has_spoken(seen):
         if exchange.stage is Stage.REPLIED:
-            return Turned(Turn.WAITING if facts.blocked_call(seen) else Turn.FINISHED, exchange.at)
-        return Turned(Turn.IDLE, changed_at)
+            return TurnState(
+                Turn.WAITING if facts.blocked_call(seen) else Turn.FINISHED, exchange.at
+            )
+        return TurnState(Turn.IDLE, changed_at)
     if last is None or (last.turn in _UNDER_WAY and last.since >= file.started_at):
-        return Turned(Turn.IDLE, changed_at)
+        return TurnState(Turn.IDLE, changed_at)
     return after_a_death(last, seen.transcript)
 
 
@@ -77,7 +79,7 @@ def _needs_no_reading(seen: Observation, replied_at: float) -> bool:
     source, began_at = seen.conversation.opening
     if source is Source.PHONE:
         # What the user calls a long turn is always news.
-        longest = min(_STILL_AT_THE_PHONE_SECONDS, seen.around.long_turn or math.inf)
+        longest = min(_STILL_AT_THE_PHONE_SECONDS, seen.home_state.long_turn or math.inf)
         return replied_at - began_at < longest
     return source is Source.SCHEDULE and next_run(seen) is not None
 
@@ -87,18 +89,18 @@ def waits_out_a_limit(seen: Observation) -> bool:
     return bool(error and error.will_go_on) and (seen.screen is None or seen.screen.awaits_a_reset)
 
 
-def after_a_death(last: Turned, digest: Digest) -> Turned:
+def after_a_death(last: TurnState, digest: TranscriptState) -> TurnState:
     """The transcript alone cannot tell: Esc early in a turn leaves it just as a kill does."""
     exchange = digest.exchange
     if digest.error and (digest.error.at >= last.since or last.turn is Turn.INTERRUPTED):
-        return Turned(Turn.INTERRUPTED, digest.error.at)
+        return TurnState(Turn.INTERRUPTED, digest.error.at)
     was_under_way = last.turn in _UNDER_WAY
     if exchange and exchange.at > last.since:
         if exchange.stage is Stage.REPLIED:
-            return Turned(Turn.FINISHED if was_under_way else Turn.IDLE, exchange.at)
+            return TurnState(Turn.FINISHED if was_under_way else Turn.IDLE, exchange.at)
         is_cut = exchange.stage is Stage.OPEN or was_under_way
-        return Turned(Turn.INTERRUPTED if is_cut else Turn.IDLE, exchange.at)
-    return Turned(Turn.INTERRUPTED if was_under_way else last.turn or Turn.IDLE, last.since)
+        return TurnState(Turn.INTERRUPTED if is_cut else Turn.IDLE, exchange.at)
+    return TurnState(Turn.INTERRUPTED if was_under_way else last.turn or Turn.IDLE, last.since)
 
 
 def background_of(seen: Observation) -> tuple[BackgroundWork, ...]:

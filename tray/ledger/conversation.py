@@ -8,9 +8,9 @@ from tray.claude.home import find_transcript
 from tray.claude.transcripts import history, summary
 from tray.claude.transcripts.background_work import WorkReader
 from tray.claude.transcripts.conversation import TaskReader
-from tray.claude.transcripts.digest import Digest, DigestReader
+from tray.claude.transcripts.state import TranscriptState, TranscriptStateReader
 from tray.ledger.record import Record
-from tray.model import Turn, Turned
+from tray.model import Turn, TurnState
 
 
 def transcript_of(record: Record) -> Path | None:
@@ -37,14 +37,14 @@ def had_messages(record: Record) -> bool:
     return record.id in history.conversations_asked_in(home, record.id, 0 if is_old else started_at)
 
 
-def last_word(record: Record) -> Digest:
+def last_word(record: Record) -> TranscriptState:
     path = transcript_of(record)
-    return DigestReader(path).read(record.run.started_at) if path else Digest()
+    return TranscriptStateReader(path).read(record.run.started_at) if path else TranscriptState()
 
 
-def last_turn(record: Record) -> Turned:
+def last_turn(record: Record) -> TurnState:
     """Return its turn as it was last known. One with background work was still under way."""
-    last = Turned.of(record.progress.turn, record.progress.turn_since)
+    last = TurnState.of(record.progress.turn, record.progress.turn_since)
     is_at_rest = last.turn in (None, Turn.FINISHED, Turn.IDLE)
     if is_at_rest and record.progress.has_background_work:
         return last._replace(turn=Turn.WORKING)

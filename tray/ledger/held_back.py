@@ -30,22 +30,22 @@ from tray.claude.flags import (
 from tray.claude.home import WORKTREES
 from tray.claude.phrases import DEFAULT_MARKERS, mentions
 from tray.claude.resume_flags import Choices, choices_in, folders_added_in
-from tray.claude.transcripts.digest import Digest
+from tray.claude.transcripts.state import TranscriptState
 from tray.judge import turns
 from tray.ledger import conversation
 from tray.ledger.launch import Launch, Launcher, Service, Variable
 from tray.ledger.record import Record
 from tray.ledger.states import State
-from tray.model import Turned
+from tray.model import TurnState
 from tray.terminal import RESUME_BY_THEMSELVES, variable_names
 
 
-class Comeback(NamedTuple):
+class LastState(NamedTuple):
     record: Record  # as it is stored
     launch: Launch  # with its private values, if those have been fetched
     flags: tuple[str, ...]
     bypasses: bool = False
-    turn: Turned = Turned()
+    turn: TurnState = TurnState()
     had_messages: bool = False
     held_elsewhere: bool = False  # another device or terminal has its Remote Control
     cannot_stay_offline: bool = False  # Remote Control was off, and its settings would turn it on
@@ -54,14 +54,16 @@ class Comeback(NamedTuple):
     task: str | None = None
 
 
-def as_launched(record: Record) -> Comeback:
+def as_launched(record: Record) -> LastState:
     """Return its launch and task alone, without working out its last state."""
     flags = record.launch.flags
     task = conversation.task_of(record)
-    return Comeback(record, record.launch, flags, bypasses_permissions(flags), task=task)
+    return LastState(record, record.launch, flags, bypasses_permissions(flags), task=task)
 
 
-def comeback_of(record: Record, launch: Launch | None = None, until: float = math.inf) -> Comeback:
+def last_state_of(
+    record: Record, launch: Launch | None = None, until: float = math.inf
+) -> LastState:
     """Return what it comes back with. `launch` is the record's own, with its private values.
 
     What the session chose after `until` does not count.
@@ -69,7 +71,7 @@ def comeback_of(record: Record, launch: Launch | None = None, until: float = mat
     launch, digest = launch or record.launch, conversation.last_word(record)
     home = Path(record.home)
     by_default = settings.bypasses_by_default(launch.flags, home, record.cwd)
-    back = Comeback(record, launch, launch.flags, had_messages=conversation.had_messages(record))
+    back = LastState(record, launch, launch.flags, had_messages=conversation.had_messages(record))
     if not record.is_server:
         back = back._replace(
             turn=turns.after_a_death(conversation.last_turn(record), digest),
@@ -85,7 +87,7 @@ def comeback_of(record: Record, launch: Launch | None = None, until: float = mat
     return back._replace(bypasses=bypasses)
 
 
-def _in_its_mode(back: Comeback, digest: Digest, *, bypass_is_default: bool) -> Comeback:
+def _in_its_mode(back: LastState, digest: TranscriptState, *, bypass_is_default: bool) -> LastState:
     record = back.record
     last = _last_mode(record, digest) or (BYPASS_MODE if bypass_is_default else None)
     is_running = record.state is State.RUNNING
@@ -97,13 +99,13 @@ def _in_its_mode(back: Comeback, digest: Digest, *, bypass_is_default: bool) -> 
     return back._replace(flags=tuple(flags), unseen_mode=last if mode != last else None)
 
 
-def _last_mode(record: Record, digest: Digest) -> str | None:
+def _last_mode(record: Record, digest: TranscriptState) -> str | None:
     """The transcript has the last word only if this process has changed it since the last look."""
     is_news = digest.mode != record.mode.in_transcript and digest.mode_at >= record.run.started_at
     return (digest.mode if is_news else record.mode.name) or record.mode.name or digest.mode
 
 
-def _as_last_chosen(back: Comeback, until: float) -> Comeback:
+def _as_last_chosen(back: LastState, until: float) -> LastState:
     record, launch = back.record, back.launch
     path, since = conversation.transcript_of(record), record.run.started_at
     chosen = choices_in(path, since, until) if path else Choices()
@@ -115,7 +117,7 @@ def _as_last_chosen(back: Comeback, until: float) -> Comeback:
     return back._replace(flags=tuple(flags))
 
 
-def _with_its_link(back: Comeback, digest: Digest) -> Comeback:
+def _with_its_link(back: LastState, digest: TranscriptState) -> LastState:
     record = back.record
     if _was_held_elsewhere(record, digest):
         return back._replace(held_elsewhere=True)
@@ -128,7 +130,7 @@ def _with_its_link(back: Comeback, digest: Digest) -> Comeback:
     return back._replace(flags=tuple(merged or flags), cannot_stay_offline=merged is None)
 
 
-def _was_held_elsewhere(record: Record, digest: Digest) -> bool:
+def _was_held_elsewhere(record: Record, digest: TranscriptState) -> bool:
     notice = digest.notice
     is_news = notice and notice.at > max(record.run.active_at, record.run.started_at)
     if notice and is_news and not record.held_elsewhere:
@@ -136,7 +138,7 @@ def _was_held_elsewhere(record: Record, digest: Digest) -> bool:
     return record.held_elsewhere
 
 
-def _wants_no_link(record: Record, digest: Digest) -> bool:
+def _wants_no_link(record: Record, digest: TranscriptState) -> bool:
     notice = digest.notice
     is_news = notice and notice.kind == "off" and notice.at > record.last_seen
     return record.remote_off or bool(is_news)
@@ -160,7 +162,7 @@ class Decision(NamedTuple):
         return sentence(self.reasons) if self.reasons else None
 
 
-def decide(back: Comeback, wishes: Wishes) -> Decision:
+def decide(back: LastState, wishes: Wishes) -> Decision:
     """Return how the session would be started, and each way in which it would then differ."""
     either_way = tuple(_either_way(back, wishes))
     private_text = _private_text_in(back.flags, back)
@@ -201,7 +203,7 @@ def signature_of(record: Record) -> str:
     return f"{launcher.name} {zlib.crc32(ascii((launcher.words, stamps)).encode()):08x}"
 
 
-def loss_of_its_transcript(back: Comeback) -> str | None:
+def loss_of_its_transcript(back: LastState) -> str | None:
     is_gone = back.had_messages and conversation.transcript_of(back.record) is None
     return settings.transcript_is_gone(Path(back.record.home)) if is_gone else None
 
@@ -214,7 +216,7 @@ def in_place_of_its_worktree(record: Record) -> str | None:
     return repository if is_gone else None
 
 
-def _either_way(back: Comeback, wishes: Wishes) -> Iterator[str]:
+def _either_way(back: LastState, wishes: Wishes) -> Iterator[str]:
     record, place = back.record, back.record.place
     yield from (f"without {what}" for what in back.launch.missing)
     if back.held_elsewhere:
@@ -225,11 +227,15 @@ def _either_way(back: Comeback, wishes: Wishes) -> Iterator[str]:
         yield f"as a new conversation, since {gone}"
     if not wishes.is_named and (repository := in_place_of_its_worktree(record)):
         yield f"in {plain(paths.tilde(repository))}, since its worktree is gone"
-    if record.state is State.LOST and not place.seat and place.owner in RESUME_BY_THEMSELVES:
-        yield f"twice, if {place.owner} resumes it by itself"
+    if (
+        record.state is State.LOST
+        and not place.saved_pane
+        and place.terminal_program in RESUME_BY_THEMSELVES
+    ):
+        yield f"twice, if {place.terminal_program} resumes it by itself"
 
 
-def _without_its_launcher(back: Comeback) -> Iterator[str]:
+def _without_its_launcher(back: LastState) -> Iterator[str]:
     record, launch = back.record, back.launch
     if launch.confinement and not launch.sandbox:
         yield f"without a sandbox that cannot be repeated ({', '.join(launch.confinement)})"
@@ -250,7 +256,7 @@ def _without_its_launcher(back: Comeback) -> Iterator[str]:
                 yield f"without {flag} {plain(path)}, which is gone"
 
 
-def _through(launcher: Launcher, back: Comeback) -> Iterator[str]:
+def _through(launcher: Launcher, back: LastState) -> Iterator[str]:
     yield from _private_text_in(saved_flags.without_those_in(back.flags, launcher.adds_flags), back)
     if PRIVATE in launcher.words and _lacks_private_text(back.launch):
         yield f"without the private text in the arguments of {launcher.name}, which no keyring has"
@@ -260,7 +266,7 @@ def _through(launcher: Launcher, back: Comeback) -> Iterator[str]:
     yield from without_variables(name for name in unrecovered if name not in launcher.sets)
 
 
-def _private_text_in(words: Sequence[str], back: Comeback) -> Iterator[str]:
+def _private_text_in(words: Sequence[str], back: LastState) -> Iterator[str]:
     names = [] if back.record.job else saved_flags.with_private_values(words)
     if names and _lacks_private_text(back.launch):
         yield f"without the private text in {listed(names)}, which no keyring has"
@@ -271,7 +277,7 @@ def _lacks_private_text(launch: Launch) -> bool:
     return not (launch.in_keyring or launch.stored_in_clear)
 
 
-def _would_be_dead(service: Service, back: Comeback) -> bool:
+def _would_be_dead(service: Service, back: LastState) -> bool:
     if back.record.state is State.RUNNING:  # a restart ends the launcher too
         return service.ends_with_the_launcher
     if isinstance(service.address, str):

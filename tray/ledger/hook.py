@@ -51,7 +51,7 @@ def _record(call: hooks.Call) -> None:
             return {last.id: last.with_run(open_twice=True)}
         else:
             record = new_record.following(fresh, last)
-        if fresh.place.seat:
+        if fresh.place.saved_pane:
             record = _in_the_seat_of(fresh, record)
         record = advance(record, Event.SEEN_RUNNING)
         changed = {}
@@ -89,10 +89,12 @@ def _left_by(process: Process, rows: Mapping[str, Record], clock: Clock) -> list
 
 
 def _in_the_seat_of(fresh: Record, record: Record) -> Record:
-    seat, before = fresh.place.seat, record.place.seat
-    if seat and before and before.pane_pid == seat.pane_pid:
-        seat = seat._replace(shell_reads=before.shell_reads)
-    return record.with_place(terminal=fresh.place.terminal, seat=seat, server=fresh.place.server)
+    saved_pane, before = fresh.place.saved_pane, record.place.saved_pane
+    if saved_pane and before and before.pane_pid == saved_pane.pane_pid:
+        saved_pane = saved_pane._replace(shell_reads=before.shell_reads)
+    return record.with_place(
+        terminal=fresh.place.terminal, saved_pane=saved_pane, server=fresh.place.server
+    )
 
 
 def _first_record(session_id: str, process: Process, clock: Clock) -> Record:
@@ -104,12 +106,12 @@ def _first_record(session_id: str, process: Process, clock: Clock) -> Record:
         invocation=flags.invocation_of(processes.argv(process.pid)),
         home=default_home(),
         server=pane.server if pane else "",
-        owner=owner,
+        terminal_program=owner,
         job=hooks.job_of_caller(process),
     )
     record = new_record.first_record(session_id, running, clock)
     if pane:
-        return new_record.seated(record, pane, new_record.folders_beside(pane, panes))
+        return new_record.with_saved_pane(record, pane, new_record.folders_beside(pane, panes))
     return record
 
 

@@ -12,7 +12,7 @@ from tray.ledger import held_back, new_record
 from tray.ledger.launch import Launch
 from tray.ledger.record import Record, ledger_table
 from tray.ledger.states import OVER, WANTED_BACK, Event, State, advance
-from tray.ledger.update import Review, review
+from tray.ledger.update import LedgerUpdate, review
 from tray.ledger.why_it_ended import Circumstances
 from tray.model import Session
 from tray.store.database import Store
@@ -28,7 +28,7 @@ class Ledger:
         self._table, self._notes, self._clock = ledger_table(store), notes, clock
         self.tray = ""  # the key of this process, if it is the tray
         self._machine = this_computer.machine_id()
-        self._recorded = Review({}, {}, {}, 0)
+        self._recorded = LedgerUpdate({}, {}, {}, 0)
 
     @property
     def error(self) -> str | None:
@@ -58,9 +58,9 @@ class Ledger:
         found = set()
         for record in self.records().values():
             place = record.place
-            if place.seat and record.state not in OVER:
+            if place.saved_pane and record.state not in OVER:
                 server = place.server if record.run.boot == self._clock.boot else ""
-                found.add(Address(place.terminal, place.seat.socket, server))
+                found.add(Address(place.terminal, place.saved_pane.socket, server))
         return found
 
     def running(self) -> set[str]:
@@ -71,10 +71,10 @@ class Ledger:
     def approved_launchers(self) -> frozenset[str]:
         return self._notes.members(_APPROVED_LAUNCHERS)
 
-    def review(self, sessions: Sequence[Session], now: Circumstances) -> Review:
+    def plan_update(self, sessions: Sequence[Session], now: Circumstances) -> LedgerUpdate:
         return review(self.records(), sessions, self._recorded, now)
 
-    def record(self, reviewed: Review) -> bool:
+    def apply_update(self, reviewed: LedgerUpdate) -> bool:
         """Store a review. False, with nothing written, if another process has got in between."""
         before = {**self.of_other_machines(), **reviewed.before}  # a conversation can move here
         is_stored = self._table.swap(before, reviewed.changes)
@@ -165,7 +165,7 @@ class Ledger:
         def started(record: Record) -> Record:
             started_as = self._clock.boot, job
             record = record.with_attempts(started_as=started_as, earlier_launch=record.launch.id)
-            return record if record.place.seat else new_record.seated(record, pane)
+            return record if record.place.saved_pane else new_record.with_saved_pane(record, pane)
 
         self._amend(session_id, started)
 

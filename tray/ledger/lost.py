@@ -15,11 +15,11 @@ from tray.judge.describe import folder_name
 from tray.judge.rules import classify
 from tray.judge.safety import refusal_to_type
 from tray.ledger import conversation, held_back
-from tray.ledger.held_back import Comeback, Decision, Wishes, as_launched, comeback_of
+from tray.ledger.held_back import Decision, LastState, Wishes, as_launched, last_state_of
 from tray.ledger.record import Record
 from tray.ledger.states import WANTED_BACK, LostWith, State
 from tray.model import Absent, Observation, Session
-from tray.terminal import Ability, Pane, Survey, Terminals
+from tray.terminal import Ability, Pane, ServerList, Terminals
 
 
 class Absentees(NamedTuple):
@@ -34,14 +34,14 @@ def closed_session(record: Record) -> Absent:
     return _absent(back, held_back.decide(back, Wishes(is_named=True)))
 
 
-def _absent(back: Comeback, decision: Decision) -> Absent:
-    record, seat = back.record, back.record.place.seat
+def _absent(back: LastState, decision: Decision) -> Absent:
+    record, saved_pane = back.record, back.record.place.saved_pane
     is_lost = record.state is State.LOST
     return Absent(
         id=record.id,
         name=plain(record.name, 80),
         cwd=record.cwd,
-        position=seat and plain(seat.position),
+        position=saved_pane and plain(saved_pane.position),
         last_seen=record.last_seen,
         flags=back.flags,
         loss=f"{record.run.boot[:8]}/{record.run.process}" if is_lost else "",
@@ -57,10 +57,12 @@ def _absent(back: Comeback, decision: Decision) -> Absent:
     )
 
 
-def awaited_by(record: Record, terminals: Terminals, survey: Survey) -> str | None:
+def awaited_by(record: Record, terminals: Terminals, server_list: ServerList) -> str | None:
     """Return why the session's terminal cannot take it back just now."""
-    seat = record.place.seat
-    return seat and terminals.awaited(record.place.terminal, seat.socket, record.id, survey)
+    saved_pane = record.place.saved_pane
+    return saved_pane and terminals.awaited(
+        record.place.terminal, saved_pane.socket, record.id, server_list
+    )
 
 
 def open_conversations(sessions: Iterable[Session]) -> dict[str, Session]:
@@ -78,7 +80,7 @@ class AbsenteeList:
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self._comebacks: dict[Record, Comeback] = {}
+        self._comebacks: dict[Record, LastState] = {}
         self._closed: dict[Record, Absent] = {}
         self._crashed: dict[Record, Session] = {}
 
@@ -94,7 +96,7 @@ class AbsenteeList:
         is_open = open_conversations(sessions) if gone else {}
         gone = sorted((record for record in gone if record.id not in is_open), key=seat_order)
         wanted = [record for record in gone if record.state in WANTED_BACK]
-        self._comebacks = {r: self._comebacks.get(r) or comeback_of(r) for r in wanted}
+        self._comebacks = {r: self._comebacks.get(r) or last_state_of(r) for r in wanted}
         self._closed = {
             r: self._closed.get(r) or closed_session(r) for r in gone if r.state not in WANTED_BACK
         }
@@ -133,7 +135,7 @@ class AbsenteeList:
             death=record.ending.cause,
         )
         verdict, link, activity, because = classify(seen)
-        seat, error = record.place.seat, record.attempts.error
+        saved_pane, error = record.place.saved_pane, record.attempts.error
         return Session(
             key=record.id,
             id=record.id,
@@ -146,7 +148,7 @@ class AbsenteeList:
             since=record.last_seen,
             home=record.home,
             cwd=record.cwd,
-            position=seat and plain(seat.position),
+            position=saved_pane and plain(saved_pane.position),
             detail=f"Not resumed: {error}" if error else _last_doing(record),
             observation=seen,
             turn=turn,
@@ -167,8 +169,8 @@ def _last_doing(record: Record) -> str | None:
 
 
 def _in_pane(session: Session, record: Record, panes: Mapping[int, Pane]) -> Session:
-    seat = record.place.seat
-    same_id = (p for p in panes.values() if seat and p.id == seat.pane)
+    saved_pane = record.place.saved_pane
+    same_id = (p for p in panes.values() if saved_pane and p.id == saved_pane.pane)
     pane = next((pane for pane in same_id if pane.server == record.place.server), None)
     if pane is None or session.observation is None:
         return session
@@ -178,6 +180,10 @@ def _in_pane(session: Session, record: Record, panes: Mapping[int, Pane]) -> Ses
 
 
 def seat_order(record: Record) -> tuple[bool, tuple[str, str, int, int], str]:
-    seat = record.place.seat
-    where = (seat.socket, seat.session, seat.window, seat.number) if seat else ("", "", 0, 0)
-    return seat is None, where, record.id
+    saved_pane = record.place.saved_pane
+    where = (
+        (saved_pane.socket, saved_pane.session, saved_pane.window, saved_pane.number)
+        if saved_pane
+        else ("", "", 0, 0)
+    )
+    return saved_pane is None, where, record.id

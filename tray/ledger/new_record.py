@@ -18,9 +18,9 @@ from tray.claude.environment import HOME, INSIDE_A_SESSION, TOKEN, hands_over_a_
 from tray.claude.flags import Invocation
 from tray.ledger import launchers
 from tray.ledger.launch import Launch, Variable, redacted
-from tray.ledger.record import Attempts, Mode, Place, Progress, Record, Run, Seat
+from tray.ledger.record import Attempts, Mode, Place, Progress, Record, Run, SavedPane
 from tray.ledger.states import OVER
-from tray.terminal import MAY_RESUME, TMUX, Owner, Pane, ttys
+from tray.terminal import MAY_RESUME, TMUX, Pane, TerminalProgram, ttys
 
 _OUR_OWN = "CLAUDE_TRAY_"
 
@@ -32,7 +32,7 @@ class Running(NamedTuple):
     invocation: Invocation
     home: Path
     server: str = ""  # the key of its terminal's server
-    owner: Owner | None = None
+    terminal_program: TerminalProgram | None = None
     job: str | None = None  # of a background session
 
 
@@ -58,15 +58,15 @@ def first_record(session_id: str, running: Running, clock: Clock) -> Record:
     )
 
 
-def _place_of(process: Process, owner: Owner | None) -> Place:
+def _place_of(process: Process, owner: TerminalProgram | None) -> Place:
     # A sandbox can give the session a terminal session of its own, so the terminal's child counts.
     line = itertools.pairwise([process, *processes.ancestors(process)])
     first = next((child for child, parent in line if owner and parent.key == owner.key), None)
     first = first or processes.by_pid(process.leader)
     outlives_a_logout = owner is not None and owner.name == TMUX
     return Place(
-        owner=owner.name if owner else "",
-        owner_process=owner.key if owner else "",
+        terminal_program=owner.name if owner else "",
+        terminal_process=owner.key if owner else "",
         first_process=first.key if first else "",
         login="" if outlives_a_logout else desktop_session.display_server_of(process.pid),
     )
@@ -84,7 +84,9 @@ def following(fresh: Record, last: Record | None) -> Record:
     if _was_started_by_us(fresh, last):
         # If its terminal dies before anyone has asked it for the pane, the place is not forgotten.
         place = last.place
-        record = record.with_place(terminal=place.terminal, seat=place.seat, server=place.server)
+        record = record.with_place(
+            terminal=place.terminal, saved_pane=place.saved_pane, server=place.server
+        )
         record = record.with_attempts(earlier_launch=last.attempts.earlier_launch)
     return record
 
@@ -93,7 +95,9 @@ def _former(fresh: Record, last: Record) -> Record | None:
     """Return the record to compare it with, if its terminal may be what has started it again."""
     if last.state in OVER:
         return None
-    is_its_terminals_doing = fresh.place.owner in MAY_RESUME and not _was_started_by_us(fresh, last)
+    is_its_terminals_doing = fresh.place.terminal_program in MAY_RESUME and not _was_started_by_us(
+        fresh, last
+    )
     is_a_twin = last.run.boot == fresh.run.boot and processes.by_key(last.run.process)
     return last.former or (last if is_its_terminals_doing and not is_a_twin else None)
 
@@ -105,8 +109,10 @@ def _was_started_by_us(fresh: Record, last: Record) -> bool:
     return any((fresh.run.boot, one.key) == last.attempts.started_as for one in line)
 
 
-def seated(record: Record, pane: Pane, folders: tuple[tuple[int, str], ...] = ()) -> Record:
-    seat = Seat(
+def with_saved_pane(
+    record: Record, pane: Pane, folders: tuple[tuple[int, str], ...] = ()
+) -> Record:
+    saved_pane = SavedPane(
         socket=pane.socket,
         session=pane.session,
         window=pane.window,
@@ -118,10 +124,10 @@ def seated(record: Record, pane: Pane, folders: tuple[tuple[int, str], ...] = ()
         folders=folders,
         identity=pane.identity,
     )
-    before = record.place.seat
+    before = record.place.saved_pane
     if before and before.pane_pid == pane.pid:
-        seat = seat._replace(shell_reads=before.shell_reads)
-    return record.with_place(terminal=pane.terminal, seat=seat, server=pane.server)
+        saved_pane = saved_pane._replace(shell_reads=before.shell_reads)
+    return record.with_place(terminal=pane.terminal, saved_pane=saved_pane, server=pane.server)
 
 
 def folders_beside(pane: Pane, panes: Iterable[Pane]) -> tuple[tuple[int, str], ...]:

@@ -12,7 +12,7 @@ from tray.terminal import TMUX
 SERVER_MARK = "CLAUDE_TRAY_SERVER"  # in the environment of a resumed server, its record's id
 
 
-class Seat(NamedTuple):
+class SavedPane(NamedTuple):
     """A pane, with the layout of its window."""
 
     socket: str
@@ -36,10 +36,10 @@ class Place(NamedTuple):
     """Where the session ran. Each process here is named by its key."""
 
     terminal: str = TMUX  # in which it comes back
-    seat: Seat | None = None
+    saved_pane: SavedPane | None = None
     server: str = ""  # of its seat
-    owner: str = ""  # the name of its terminal's program
-    owner_process: str = ""
+    terminal_program: str = ""  # the name of its terminal's program
+    terminal_process: str = ""
     first_process: str = ""  # on its terminal, which ends when its pane or window is closed
     login: str = ""  # its desktop's display server
 
@@ -129,7 +129,7 @@ class Record(NamedTuple):
 
     @property
     def ran_in(self) -> str | None:
-        return self.place.terminal if self.place.seat else self.place.owner or None
+        return self.place.terminal if self.place.saved_pane else self.place.terminal_program or None
 
     def with_launch(self, **changes: Any) -> "Record":
         return self._replace(launch=self.launch._replace(**changes))
@@ -157,7 +157,7 @@ _PARTS: dict[str, Any] = {
     "launcher": Launcher,
     "services": Service,
     "place": Place,
-    "seat": Seat,
+    "saved_pane": SavedPane,
     "run": Run,
     "mode": Mode,
     "progress": Progress,
@@ -165,6 +165,14 @@ _PARTS: dict[str, Any] = {
     "attempts": Attempts,
     "former": Record,
 }
+
+# The fields whose key in the store is not their name.
+_STORED_KEYS = {
+    "saved_pane": "seat",
+    "terminal_program": "owner",
+    "terminal_process": "owner_process",
+}
+_FIELD_NAMES = {key: name for name, key in _STORED_KEYS.items()}
 
 
 def ledger_table(store: Store) -> Table[Record]:
@@ -174,7 +182,8 @@ def ledger_table(store: Store) -> Table[Record]:
 def _encode(value: Any) -> Any:
     """Return a record as JSON, with an object for each of its parts."""
     if hasattr(value, "_asdict"):
-        return {name: _encode(field) for name, field in value._asdict().items()}
+        fields = value._asdict().items()
+        return {_STORED_KEYS.get(name, name): _encode(field) for name, field in fields}
     return [_encode(item) for item in value] if isinstance(value, tuple) else value
 
 
@@ -191,7 +200,11 @@ def _decode(body: dict[str, Any]) -> Record:
 
 def _decoded(field: str, value: Any) -> Any:
     if isinstance(value, dict):
-        return _PARTS[field](**{name: _decoded(name, inner) for name, inner in value.items()})
+        fields: dict[str, Any] = {}
+        for key, inner in value.items():
+            name = _FIELD_NAMES.get(key) or key
+            fields[name] = _decoded(name, inner)
+        return _PARTS[field](**fields)
     if isinstance(value, list):
         return tuple(_decoded(field, item) for item in value)
     return State(value) if field == "state" else value

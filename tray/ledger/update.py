@@ -44,7 +44,7 @@ class Learnt(NamedTuple):
     basis: Basis
 
 
-class Review(NamedTuple):
+class LedgerUpdate(NamedTuple):
     before: Mapping[str, Record]
     changes: Changes[Record]
     running: Mapping[str, Learnt]
@@ -58,9 +58,9 @@ class Review(NamedTuple):
 def review(
     records: Mapping[str, Record],
     sessions: Sequence[Session],
-    earlier: Review,
+    earlier: LedgerUpdate,
     now: Circumstances,
-) -> Review:
+) -> LedgerUpdate:
     """Return the changes that this look calls for. `earlier` is the last review that was stored."""
     copies = _by_conversation(sessions)
     running = {}
@@ -82,7 +82,9 @@ def review(
         )
     new |= _taken_over_by_editors({**records, **new}, sessions)
     changed = {key: record for key, record in new.items() if record != records.get(key)}
-    return Review(records, {**_expired(records, now.clock), **changed}, running, now.clock.now())
+    return LedgerUpdate(
+        records, {**_expired(records, now.clock), **changed}, running, now.clock.now()
+    )
 
 
 def _by_conversation(sessions: Sequence[Session]) -> dict[str, list[Session]]:
@@ -102,7 +104,7 @@ def _seen_running(
     session = next((one for one in copies if last and one.key == last.run.process), copies[0])
     seen = session.observation
     assert seen is not None
-    listing = now.survey.listings.get(seen.pane.socket) if seen.pane else None
+    listing = now.server_list.listings.get(seen.pane.socket) if seen.pane else None
     panes = listing.panes.values() if listing else ()
     basis = Basis(
         folders=new_record.folders_beside(seen.pane, panes) if seen.pane else (),
@@ -204,8 +206,8 @@ def learn(
     record = _in_its_turn(_with_its_link(record, session, seen), session, seen)
     if seen.pane:
         record = _seated(record, seen, seen.pane, folders)
-    elif not record.place.seat or _was_never_in_it(record, seen):
-        record = record.with_place(terminal=TMUX, seat=None, server="")
+    elif not record.place.saved_pane or _was_never_in_it(record, seen):
+        record = record.with_place(terminal=TMUX, saved_pane=None, server="")
     if record.former and record.mode.name and not lost_flags_of(record):
         record = record._replace(former=None)
     return record if record == last else record._replace(last_seen=clock.now())
@@ -213,10 +215,12 @@ def learn(
 
 def inheriting(background: Record, front: Record) -> Record:
     """Return a background session's record with the launch and the pane of the one it came from."""
-    takes_its_pane = front.place.seat and not background.place.seat
+    takes_its_pane = front.place.saved_pane and not background.place.saved_pane
     place = front.place if takes_its_pane else background.place
     record = background._replace(launch=front.launch)
-    return record.with_place(terminal=place.terminal, seat=place.seat, server=place.server)
+    return record.with_place(
+        terminal=place.terminal, saved_pane=place.saved_pane, server=place.server
+    )
 
 
 def _of_its_process(
@@ -234,7 +238,7 @@ def _of_its_process(
         invocation=seen.invocation,
         home=seen.home,
         server=seen.pane.server if seen.pane else "",
-        owner=seen.owner,
+        terminal_program=seen.terminal_program,
         job=job_of(seen.file),
     )
     record = new_record.first_record(session.id, running, clock)
@@ -255,7 +259,9 @@ def _examined_again(last: Record, fresh: Record) -> Record:
     if not last.launch.missing:
         launch = launch._replace(stored_in_clear=last.launch.stored_in_clear)
     record = last._replace(launch=launch, job=fresh.job, home=fresh.home, place=fresh.place)
-    record = record.with_place(terminal=place.terminal, seat=place.seat, server=place.server)
+    record = record.with_place(
+        terminal=place.terminal, saved_pane=place.saved_pane, server=place.server
+    )
     return record.with_run(process=fresh.run.process, machine=fresh.run.machine)
 
 
@@ -303,21 +309,23 @@ def _was_never_in_it(record: Record, seen: Observation) -> bool:
 
     A terminal that was started from a pane hands that pane's variables on.
     """
-    is_in_another = seen.owner is not None and seen.owner.name != record.place.terminal
+    is_in_another = (
+        seen.terminal_program is not None and seen.terminal_program.name != record.place.terminal
+    )
     return is_in_another and not seen.blind and seen.process == "foreground"
 
 
 def _seated(
     record: Record, seen: Observation, pane: Pane, folders: tuple[tuple[int, str], ...]
 ) -> Record:
-    record = new_record.seated(record, pane, folders)
-    assert record.place.seat is not None
+    record = new_record.with_saved_pane(record, pane, folders)
+    assert record.place.saved_pane is not None
     reads = shells.reads_by(pane.pid) if pane.pid != seen.pid else None
     # Counted first: if it is still in front after that, the count is from before its end.
     process = processes.by_key(seen.key)
     if process is None or process.stopped or seen.process != "foreground":
         return record
-    return record.with_place(seat=record.place.seat._replace(shell_reads=reads))
+    return record.with_place(saved_pane=record.place.saved_pane._replace(shell_reads=reads))
 
 
 def _with_its_link(record: Record, session: Session, seen: Observation) -> Record:

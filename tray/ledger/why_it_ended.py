@@ -17,7 +17,7 @@ from tray.ledger import conversation
 from tray.ledger.record import Record
 from tray.ledger.states import PROVISIONAL_SECONDS, SETTLE_SECONDS, Gone, LostWith, State
 from tray.model import Turn
-from tray.terminal import WINDOWED, NoServer, Survey, TerminalError, Terminals
+from tray.terminal import WINDOWED, NoServer, ServerList, TerminalError, Terminals
 
 _LEAVING_SECONDS = 0.5  # its status can still change as it leaves
 _TOGETHER_SECONDS = 5  # sessions that one terminal takes with it are missed within this time
@@ -27,7 +27,7 @@ _OVER_SSH = "ssh"
 class Circumstances(NamedTuple):
     clock: Clock
     terminals: Terminals
-    survey: Survey
+    server_list: ServerList
     markers: Markers
     shutting_down: bool
     blind: bool
@@ -103,9 +103,13 @@ class Inquiry:
 
     def _pane_closed(self) -> bool:
         place = self._record.place
-        listing = self._now.survey.listings.get(place.seat.socket) if place.seat else None
-        if place.seat and listing and listing.server == place.server:
-            return place.seat.pane not in listing.panes
+        listing = (
+            self._now.server_list.listings.get(place.saved_pane.socket)
+            if place.saved_pane
+            else None
+        )
+        if place.saved_pane and listing and listing.server == place.server:
+            return place.saved_pane.pane not in listing.panes
         return _has_ended(place.first_process)
 
     # Lost
@@ -128,7 +132,7 @@ class Inquiry:
             return LostWith.RESTART
         # A tray that is told to quit takes its name off the records, so this one was not told.
         login_has_ended = _has_ended(place.login) or _has_ended(self._record.run.tray)
-        if place.seat and place.terminal not in WINDOWED:
+        if place.saved_pane and place.terminal not in WINDOWED:
             if not _has_ended(place.server):
                 return None
             return LostWith.LOGOUT if login_has_ended else LostWith.TERMINAL
@@ -139,7 +143,7 @@ class Inquiry:
             return LostWith.LOGOUT
         if not self._terminal_has_ended():
             return None
-        if place.owner == _OVER_SSH:
+        if place.terminal_program == _OVER_SSH:
             return LostWith.LOGOUT
         login_went_on = place.login or self._record.run.tray
         was_closed = login_went_on and not _left_its_file(self._record)
@@ -182,17 +186,20 @@ class Inquiry:
     def _pane_stayed(self) -> bool:
         """A terminal that lists no panes may only be slow to end its shell, so it is given time."""
         record = self._record
-        is_listed = record.place.seat and record.place.seat.socket in self._now.survey.listings
+        is_listed = (
+            record.place.saved_pane
+            and record.place.saved_pane.socket in self._now.server_list.listings
+        )
         waited = self._clock.uptime() - record.ending.left_at
         has_settled = record.state is State.LEAVING and waited >= SETTLE_SECONDS
         return bool(is_listed or has_settled) and not self._pane_closed()
 
     def _error_of_server(self) -> str | None:
         place = self._record.place
-        if place.seat is None:
+        if place.saved_pane is None:
             return None
-        socket, pane = place.seat.socket, place.seat.pane
-        if trouble := self._now.survey.trouble_with(socket, place.server):
+        socket, pane = place.saved_pane.socket, place.saved_pane.pane
+        if trouble := self._now.server_list.trouble_with(socket, place.server):
             raise TerminalError(trouble)
         capture = self._now.terminals.named(place.terminal).capture(socket, [pane]).get(pane)
         return phrases.error_of_server(capture.lines, self._now.markers) if capture else None
@@ -251,7 +258,7 @@ def closed_by_exit(records: Iterable[Record]) -> set[str]:
 
 
 def _terminal_of(record: Record) -> str:
-    return record.place.server if record.place.seat else record.place.owner_process
+    return record.place.server if record.place.saved_pane else record.place.terminal_process
 
 
 def _has_ended(key: str) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from tray.actions import runner
 from tray.actions.reconnect import Reconnect
-from tray.actions.resume import Resume, ResumeServers
+from tray.actions.resume import Resume, ResumeServerMode
 from tray.actions.runner import Progress
 from tray.judge.rules import DEFAULT_RULES, Rule
 from tray.model import Outcome, Snapshot
@@ -14,7 +14,7 @@ from tray.store.rate_guard import RateGuard
 
 def scan(rules: Sequence[Rule] = DEFAULT_RULES) -> Snapshot:
     """Judge every session on this machine, once."""
-    return Machine(rules).scan()
+    return Machine(rules).take_snapshot()
 
 
 def revive(
@@ -55,4 +55,4 @@ def restore(
 
 def restart_server_mode(sessions: Iterable[str] = (), *, apply: bool = False) -> list[Outcome]:
     """Start the named `claude remote-control` servers again, or all that died of an error."""
-    return runner.run(ResumeServers(Machine()), sessions, apply=apply)
+    return runner.run(ResumeServerMode(Machine()), sessions, apply=apply)

@@ -1,10 +1,11 @@
 """The vocabulary: what is observed, what is concluded from it, and what an action came to."""
 
-from tray.model.observation import Judgement, Memory, Observation, ProcessState, Surroundings
+from tray.model.observation import HomeState, Judgement, Memory, Observation, ProcessState
 from tray.model.outcomes import Check, Outcome, Result
 from tray.model.sessions import (
     LOCAL,
     Absent,
+    AnySession,
     BackgroundWork,
     Host,
     NoNetwork,
@@ -13,18 +14,19 @@ from tray.model.sessions import (
     Session,
     Snapshot,
     StandingWarning,
-    Subject,
 )
-from tray.model.verdicts import COLOURS, Activity, Colour, Link, Turn, Turned, Verdict
+from tray.model.verdicts import COLOURS, Activity, Colour, Link, Turn, TurnState, Verdict
 
 __all__ = [
     "COLOURS",
     "LOCAL",
     "Absent",
     "Activity",
+    "AnySession",
     "BackgroundWork",
     "Check",
     "Colour",
+    "HomeState",
     "Host",
     "Judgement",
     "Link",
@@ -39,9 +41,7 @@ __all__ = [
     "Session",
     "Snapshot",
     "StandingWarning",
-    "Subject",
-    "Surroundings",
     "Turn",
-    "Turned",
+    "TurnState",
     "Verdict",
 ]

@@ -7,7 +7,7 @@ from tray.model.sessions import Session
 from tray.model.verdicts import Activity, Colour, Turn, Verdict
 
 
-class Standing(Enum):
+class Group(Enum):
     """In the order in which they are shown."""
 
     NEEDS_YOU = auto()
@@ -36,50 +36,50 @@ class Sign(StrEnum):
     IDLE = auto()
 
 
-_BY_STANDING = {
-    Standing.STILL_RUNNING: Sign.WORKING,
-    Standing.WORKING: Sign.WORKING,
-    Standing.SCHEDULED: Sign.IDLE,
-    Standing.STARTING: Sign.IDLE,
-    Standing.IDLE: Sign.IDLE,
-    Standing.STALE: Sign.GREY,
+_SIGN_OF_GROUP = {
+    Group.STILL_RUNNING: Sign.WORKING,
+    Group.WORKING: Sign.WORKING,
+    Group.SCHEDULED: Sign.IDLE,
+    Group.STARTING: Sign.IDLE,
+    Group.IDLE: Sign.IDLE,
+    Group.STALE: Sign.GREY,
 }
-_BY_COLOUR = {Colour.BLUE: Standing.ELSEWHERE, Colour.GREY: Standing.UNKNOWN}
+_BY_COLOUR = {Colour.BLUE: Group.ELSEWHERE, Colour.GREY: Group.UNKNOWN}
 _WELL = (Verdict.CONNECTED, Verdict.LOCAL_ONLY)
 _VISITED = (Turn.WAITING, Turn.INTERRUPTED, Turn.FINISHED)
 
 
-def standing_of(session: Session) -> Standing:
+def group_of(session: Session) -> Group:
     if session.stale:
-        return Standing.STALE
+        return Group.STALE
     if session.starting:
-        return Standing.STARTING
+        return Group.STARTING
     if session.verdict is Verdict.API_STALLED and session.turn is Turn.LIMITED:
-        return Standing.LIMITED
+        return Group.LIMITED
     if is_retrying(session):
-        return Standing.RETRYING
+        return Group.RETRYING
     if session.colour in (Colour.RED, Colour.AMBER):
-        return Standing.NEEDS_YOU
+        return Group.NEEDS_YOU
     if session.colour is not Colour.GREEN:
         return _BY_COLOUR[session.colour]
     if session.turn is Turn.WORKING:
-        return Standing.WORKING
+        return Group.WORKING
     if session.still_running:
-        return Standing.STILL_RUNNING
+        return Group.STILL_RUNNING
     if session.activity is Activity.BUSY:
-        return Standing.WORKING
+        return Group.WORKING
     if session.background:
-        return Standing.SCHEDULED
-    return Standing.FINISHED if session.turn is Turn.FINISHED else Standing.IDLE
+        return Group.SCHEDULED
+    return Group.FINISHED if session.turn is Turn.FINISHED else Group.IDLE
 
 
 def has_news(session: Session) -> bool:
-    return standing_of(session) not in (Standing.WORKING, Standing.IDLE, Standing.STARTING)
+    return group_of(session) not in (Group.WORKING, Group.IDLE, Group.STARTING)
 
 
 def sign_of(session: Session) -> Sign:
     if session.colour is Colour.GREEN or session.stale or session.starting:
-        return _BY_STANDING.get(standing_of(session), Sign.GREEN)
+        return _SIGN_OF_GROUP.get(group_of(session), Sign.GREEN)
     return Sign(session.colour)
 
 
@@ -95,13 +95,13 @@ def since_of(session: Session) -> float:
     return (is_about_its_turn and session.turn_since) or session.since
 
 
-def grouped(sessions: Iterable[Session]) -> dict[Standing, list[Session]]:
+def grouped(sessions: Iterable[Session]) -> dict[Group, list[Session]]:
     """Return the sessions by standing. Those that need the user are in the order of `next`."""
-    groups: dict[Standing, list[Session]] = {standing: [] for standing in Standing}
+    groups: dict[Group, list[Session]] = {group: [] for group in Group}
     for session in sessions:
-        groups[standing_of(session)].append(session)
-    groups[Standing.NEEDS_YOU].sort(key=_place_in_line)
-    return {standing: members for standing, members in groups.items() if members}
+        groups[group_of(session)].append(session)
+    groups[Group.NEEDS_YOU].sort(key=_place_in_line)
+    return {group: members for group, members in groups.items() if members}
 
 
 def in_line(sessions: Iterable[Session]) -> list[Session]:

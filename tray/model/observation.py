@@ -6,14 +6,14 @@ from typing import Literal, NamedTuple
 
 from tray.claude.editors import Editor
 from tray.claude.flags import Invocation
-from tray.claude.keybindings import Keys, ignores_them
+from tray.claude.keybindings import KeyBindings, ignores_them
 from tray.claude.phrases import DEFAULT_MARKERS, Markers
 from tray.claude.screen import Screen
 from tray.claude.session_files import SessionFile
 from tray.claude.transcripts.conversation import Conversation
-from tray.claude.transcripts.digest import Digest, Notice
+from tray.claude.transcripts.state import Notice, TranscriptState
 from tray.model.verdicts import Activity, Link, Verdict
-from tray.terminal import Owner, Pane
+from tray.terminal import Pane, TerminalProgram
 
 ProcessState = Literal["foreground", "background", "stopped", "defunct", "gone"]
 
@@ -33,10 +33,10 @@ class Memory(NamedTuple):
     silent_since: float = 0  # of a link in an editor
 
 
-class Surroundings(NamedTuple):
+class HomeState(NamedTuple):
     """What a session shares with the others of its Claude home."""
 
-    keys: Keys = Keys()
+    key_bindings: KeyBindings = KeyBindings()
     signed_in_at: float = 0
     is_offline: bool = False
     long_turn: float = 0  # seconds, from the settings; 0 is off
@@ -53,7 +53,7 @@ class Observation:
     home: Path = Path()
     cwd: str = ""
     file: SessionFile | None = None
-    transcript: Digest = field(default_factory=Digest)
+    transcript: TranscriptState = field(default_factory=TranscriptState)
     pane: Pane | None = None
     screen: Screen | None = None
     blind: str | None = None  # why its pane could not be read
@@ -62,8 +62,8 @@ class Observation:
     markers: Markers = field(default=DEFAULT_MARKERS, repr=False)
     now: float = 0
     known_as: tuple[str, str] | None = None  # with no session file, its id and name in the ledger
-    around: Surroundings = field(default=Surroundings(), repr=False)
-    owner: Owner | None = None
+    home_state: HomeState = field(default=HomeState(), repr=False)
+    terminal_program: TerminalProgram | None = None
     conversation: Conversation = field(default=Conversation(), repr=False)
     editor: Editor | None = None
     is_nested: bool = False  # in a terminal that a program in its pane has made, as Neovim does
@@ -76,8 +76,8 @@ class Observation:
         return self.invocation.kind == "server"
 
     @property
-    def keys(self) -> Keys:
-        return Keys() if ignores_them(self.invocation) else self.around.keys
+    def key_bindings(self) -> KeyBindings:
+        return KeyBindings() if ignores_them(self.invocation) else self.home_state.key_bindings
 
 
 class Judgement(NamedTuple):

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Literal, NamedTuple
 
-from tray.model.sessions import LOCAL, Session, Subject, place_of
+from tray.model.sessions import LOCAL, AnySession, Session, place_of
 from tray.model.verdicts import Turn, Verdict
 
 
@@ -42,7 +42,7 @@ class Outcome:
     task: str | None = field(default=None, compare=False)
 
     @classmethod
-    def of(cls, subject: Subject, action: str, result: Result, message: str) -> Outcome:
+    def of(cls, subject: AnySession, action: str, result: Result, message: str) -> Outcome:
         who = subject.name, subject.id, subject.host, subject.position
         verdict, evidence = _judgement_of(subject)
         return cls(
@@ -76,7 +76,7 @@ class Outcome:
         return f"{self.title} ({place})" if self.id or self.position else self.title
 
 
-def _judgement_of(subject: Subject) -> tuple[Verdict | None, str | None]:
+def _judgement_of(subject: AnySession) -> tuple[Verdict | None, str | None]:
     if isinstance(subject, Session):
         return subject.verdict, subject.evidence
     if not subject.id:  # it is yet to be started

@@ -184,7 +184,7 @@ class Absent:
         return f"{self.title} ({self.place})"
 
 
-Subject = Session | Absent  # what an action can be about
+AnySession = Session | Absent  # what an action can be about
 
 
 class Host(NamedTuple):

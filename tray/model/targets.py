@@ -6,32 +6,32 @@ from typing import TypeVar
 
 from tray.base.errors import Refused
 from tray.base.text import listed, plain
-from tray.model.sessions import Absent, Session, Snapshot, Subject
+from tray.model.sessions import Absent, AnySession, Session, Snapshot
 from tray.model.verdicts import Activity
 
 SHORTEST_PREFIX = 4
 _SHELL_WORD = re.compile(r"\w[\w.+-]*")
-S = TypeVar("S", bound=Subject)
+S = TypeVar("S", bound=AnySession)
 
 
 class NoMatch(Refused):
     pass
 
 
-def target_of(subject: Subject) -> str:
+def target_of(subject: AnySession) -> str:
     """A TARGET that means just this one."""
     return subject.key if isinstance(subject, Session) else subject.id
 
 
-def everyone_in(now: Snapshot) -> list[Subject]:
+def everyone_in(now: Snapshot) -> list[AnySession]:
     return [*now.sessions, *now.lost, *now.closed]
 
 
-def is_running(subject: Subject) -> bool:
+def is_running(subject: AnySession) -> bool:
     return isinstance(subject, Session) and subject.activity is not Activity.CRASHED
 
 
-def wanted_back(now: Snapshot) -> list[Subject]:
+def wanted_back(now: Snapshot) -> list[AnySession]:
     """Those that were lost, or have crashed."""
     return [*now.lost, *(session for session in now.sessions if not is_running(session))]
 
@@ -55,7 +55,7 @@ def resolve(target: str, now: Snapshot, *wanted: Sequence[S]) -> S:
     raise Refused(f"{meant[0].label} {existence_of(meant[0])}")
 
 
-def meant_by(target: str, known: Sequence[Subject]) -> list[Subject]:
+def meant_by(target: str, known: Sequence[AnySession]) -> list[AnySession]:
     """Those that have it as their whole id, else as their name, else as their folder or place."""
     if not (target := as_shown(target)):
         return []
@@ -67,7 +67,7 @@ def meant_by(target: str, known: Sequence[Subject]) -> list[Subject]:
     )
 
 
-def could_mean(target: str, known: Sequence[Subject]) -> list[Subject]:
+def could_mean(target: str, known: Sequence[AnySession]) -> list[AnySession]:
     return meant_by(target, known) or [one for one in known if begins(one.id or "", target)]
 
 
@@ -80,7 +80,7 @@ def handles(now: Snapshot) -> list[str]:
     """For each that runs or is lost, its handiest TARGET that a shell takes as it is."""
     known = everyone_in(now)
 
-    def handle(one: Subject) -> str:
+    def handle(one: AnySession) -> str:
         words = (word for word in (one.title, one.name) if _SHELL_WORD.fullmatch(word))
         own = (w for w in words if [o for o in meant_by(w, known) if o not in now.closed] == [one])
         return next(own, None) or (one.id or "")[:8] or target_of(one)
@@ -93,13 +93,13 @@ def begins(session_id: str, prefix: str) -> bool:
     return len(prefix) >= SHORTEST_PREFIX and session_id.casefold().startswith(prefix.casefold())
 
 
-def existence_of(subject: Subject) -> str:
+def existence_of(subject: AnySession) -> str:
     if isinstance(subject, Absent):
         return "is not running, and waits to be resumed" if subject.loss else "has ended"
     return "is running" if is_running(subject) else "has crashed"
 
 
-def _with_prefix(target: str, known: Sequence[Subject]) -> list[Subject]:
+def _with_prefix(target: str, known: Sequence[AnySession]) -> list[AnySession]:
     matches = [one for one in known if begins(one.id or "", target)]
     return [_only(target, matches)] if matches else []
 
@@ -110,7 +110,7 @@ def _only(target: str, matches: Sequence[S]) -> S:
     return matches[0]
 
 
-def _no_match(target: str, candidates: Sequence[Subject]) -> str:
+def _no_match(target: str, candidates: Sequence[AnySession]) -> str:
     said = [f"no session matches {plain(target) or 'an empty name'}."]
     if target and any((one.id or "").startswith(target) for one in candidates):
         said.append(f"The start of an id needs {SHORTEST_PREFIX} characters.")
@@ -119,17 +119,17 @@ def _no_match(target: str, candidates: Sequence[Subject]) -> str:
     return " ".join(said)
 
 
-def _places(one: Subject) -> list[str]:
+def _places(one: AnySession) -> list[str]:
     window = one.position and one.position.rpartition(".")[0]
     tmux_session = one.position and one.position.rpartition(":")[0]
     places = one.pane if isinstance(one, Session) else None, one.position, window, tmux_session
     return [as_shown(place) for place in places if place]
 
 
-def _options(candidates: Sequence[Subject], most: int) -> str:
+def _options(candidates: Sequence[AnySession], most: int) -> str:
     ids = [one.id or "" for one in candidates]
 
-    def handle(one: Subject) -> str:
+    def handle(one: AnySession) -> str:
         if one.id and ids.count(one.id) == 1:
             is_enough = sum(other.startswith(one.id[:8]) for other in ids) == 1
             return one.id[:8] if is_enough else one.id

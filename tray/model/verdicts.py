@@ -61,7 +61,7 @@ class Turn(StrEnum):
     IDLE = auto()
 
 
-class Turned(NamedTuple):
+class TurnState(NamedTuple):
     """A turn's state, and since when."""
 
     turn: Turn | None = None

@@ -10,17 +10,17 @@ from tray.model import (
     COLOURS,
     Absent,
     Activity,
+    AnySession,
     Colour,
     Link,
     NoNetwork,
     Outcome,
     Session,
     Snapshot,
-    Subject,
     Turn,
     Verdict,
 )
-from tray.model.groups import Sign, Standing, grouped, standing_of
+from tray.model.groups import Group, Sign, group_of, grouped
 from tray.model.sessions import MOST_FAILURES
 from tray.terminal import KITTY, Ability
 
@@ -69,9 +69,9 @@ _STATES = {
     Verdict.UNKNOWN: "state unknown",
 }
 _TALLIED = {
-    Standing.NEEDS_YOU: "need you",
-    Standing.ELSEWHERE: "open elsewhere",
-    Standing.STILL_RUNNING: "with background work",
+    Group.NEEDS_YOU: "need you",
+    Group.ELSEWHERE: "open elsewhere",
+    Group.STILL_RUNNING: "with background work",
 }
 # What follows a session's name in a headline, and what follows "3 sessions".
 _HEADLINES = {
@@ -103,7 +103,7 @@ def hint_of(session: Session, *, with_its_place: bool = True) -> str | None:
     return " ".join(filter(None, hints)) or None
 
 
-def ways_to_resume(held_back: Sequence[Subject]) -> str:
+def ways_to_resume(held_back: Sequence[AnySession]) -> str:
     if launcher := next((one.launcher for one in held_back if one.launcher), None):
         return f"Resume through {launcher} and Resume anyway are in the menu."
     return "Resume anyway is in the menu."
@@ -176,7 +176,7 @@ def background_of(session: Session) -> str:
     return f"next runs at {time_of_day(session.next_run)}" if session.next_run else ""
 
 
-def with_its_task(subject: Subject | Outcome, most: int = 60) -> str:
+def with_its_task(subject: AnySession | Outcome, most: int = 60) -> str:
     """Return its label and what it is about, which tells sessions in one folder apart."""
     return f"{subject.label} · {plain(subject.task, most)}" if subject.task else subject.label
 
@@ -254,7 +254,7 @@ def _own_state_of(session: Session) -> str:
     if session.stale:
         return words if session.verdict is Verdict.UNREACHABLE else "stale"
     if session.starting:
-        return name_of(Standing.STARTING)
+        return name_of(Group.STARTING)
     if session.pending:
         return f"{words}, reconnect pending"
     if session.next_try:
@@ -270,10 +270,10 @@ def _own_state_of(session: Session) -> str:
 
 
 def _state_of_one_that_is_well(session: Session) -> str:
-    standing = standing_of(session)
-    if standing is Standing.STILL_RUNNING:
+    group = group_of(session)
+    if group is Group.STILL_RUNNING:
         return f"replied, {background_of(session)}"
-    return background_of(session) if standing is Standing.SCHEDULED else name_of(standing)
+    return background_of(session) if group is Group.SCHEDULED else name_of(group)
 
 
 def link_of(session: Session) -> str:
@@ -283,19 +283,19 @@ def link_of(session: Session) -> str:
     return "teammate" if session.lead else _STATES[session.verdict]
 
 
-def name_of(standing: Standing) -> str:
-    return _TALLIED.get(standing, standing.name.lower())
+def name_of(group: Group) -> str:
+    return _TALLIED.get(group, group.name.lower())
 
 
-def tally(standing: Standing, number: int) -> str:
-    is_one_in_need = standing is Standing.NEEDS_YOU and number == 1
-    return "1 needs you" if is_one_in_need else f"{number} {name_of(standing)}"
+def tally(group: Group, number: int) -> str:
+    is_one_in_need = group is Group.NEEDS_YOU and number == 1
+    return "1 needs you" if is_one_in_need else f"{number} {name_of(group)}"
 
 
 def summary(snapshot: Snapshot) -> str:
     """The whole snapshot in one line. The idle are no news."""
     groups = grouped(snapshot.sessions)
-    parts = [tally(kind, len(group)) for kind, group in groups.items() if kind is not Standing.IDLE]
+    parts = [tally(kind, len(group)) for kind, group in groups.items() if kind is not Group.IDLE]
     if ready := sum(not lost.held_back for lost in snapshot.lost):
         parts.append(f"{ready} to resume")
     if held_back := len(snapshot.lost) - ready:

@@ -12,13 +12,13 @@ from tray.base.errors import Refused, TrayError, reason
 from tray.base.text import plain
 from tray.claude import redaction
 from tray.claude.flags import Invocation
-from tray.claude.keybindings import ENTER, Keys
+from tray.claude.keybindings import ENTER, KeyBindings
 from tray.claude.screen import Screen
 from tray.claude.session_files import parse_session_file
-from tray.claude.transcripts.digest import digest_of
 from tray.claude.transcripts.events import Event
+from tray.claude.transcripts.state import transcript_state_of
 from tray.judge import facts
-from tray.model import Memory, Observation, ProcessState, Session, Surroundings
+from tray.model import HomeState, Memory, Observation, ProcessState, Session
 from tray.terminal import Ability, Capture, Pane
 
 MAX_SIZE = 2**24
@@ -47,10 +47,10 @@ def save(session: Session, path: Path, *, keep_text: bool = False) -> None:
         "context": {
             "teammate": seen.invocation.lead is not None,
             "blind": seen.blind and (seen.blind if keep_text else "its pane cannot be read"),
-            "offline": seen.around.is_offline,
+            "offline": seen.home_state.is_offline,
             "up_at": memory.up_at,
-            "signed_in_at": max(seen.around.signed_in_at, seen.transcript.signed_in_at),
-            "can_submit": seen.keys.submit is not None,
+            "signed_in_at": max(seen.home_state.signed_in_at, seen.transcript.signed_in_at),
+            "can_submit": seen.key_bindings.submit is not None,
         },
         "screen": rows if keep_text else [redaction.blanked(row) for row in rows],
     }
@@ -113,14 +113,14 @@ def _observation(capture: object) -> Observation:
         invocation=redaction.teammate() if _is_on(context, "teammate") else invocation,
         cwd=file.cwd if file else "",
         file=file,
-        transcript=digest_of(map(Event, _items(capture, "transcript", dict, [])), now),
+        transcript=transcript_state_of(map(Event, _items(capture, "transcript", dict, [])), now),
         pane=_pane(pane) if pane else None,
         screen=_screen(rows, pane) if rows else None,
         blind=_field(context, "blind", str, "") or None,
         memory=Memory(up_at=_field(context, "up_at", float, 0)),
         now=now,
-        around=Surroundings(
-            Keys(submit=ENTER if _field(context, "can_submit", int, 1) else None),
+        home_state=HomeState(
+            KeyBindings(submit=ENTER if _field(context, "can_submit", int, 1) else None),
             _field(context, "signed_in_at", float, 0),
             _is_on(context, "offline"),
         ),

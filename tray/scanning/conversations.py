@@ -22,7 +22,7 @@ from tray.ledger import conversation
 from tray.ledger.launch import Launch
 from tray.ledger.record import Record
 from tray.ledger.states import Event, advance
-from tray.model import Session, Snapshot, Subject, Verdict, targets
+from tray.model import AnySession, Session, Snapshot, Verdict, targets
 from tray.model.targets import NoMatch
 
 
@@ -65,7 +65,7 @@ def transcript_for(
     if not targets.meant_by(target, targets.everyone_in(now)):
         with contextlib.suppress(NoMatch):
             return transcript_named(target, homes)
-    known: Subject = targets.resolve(target, now, now.sessions, now.lost, now.closed)
+    known: AnySession = targets.resolve(target, now, now.sessions, now.lost, now.closed)
     try:
         return transcript_named(known.id or "", homes)
     except NoMatch:

@@ -32,8 +32,17 @@ from tray.ledger import new_record
 from tray.ledger.record import SERVER_MARK, Record
 from tray.ledger.states import WANTED_BACK, State
 from tray.model import Observation
-from tray.scanning.read_session import SessionReader, SurroundingsReader
-from tray.terminal import Address, NoAnswer, Pane, Survey, TerminalError, Terminals, Trouble, Viewer
+from tray.scanning.read_session import HomeStateReader, SessionReader
+from tray.terminal import (
+    Address,
+    NoAnswer,
+    Pane,
+    ServerFault,
+    ServerList,
+    TerminalError,
+    Terminals,
+    Viewer,
+)
 
 _WRAPPER_START_SECONDS = 120
 Viewers = dict[tuple[str | None, str | None], Viewer]
@@ -42,9 +51,9 @@ Viewers = dict[tuple[str | None, str | None], Viewer]
 _Writing = tuple[int, str | None, float]  # what tells one process's file from the next one's
 
 
-class Sighting(NamedTuple):
+class FoundSessions(NamedTuple):
     observations: list[Observation]
-    survey: Survey
+    server_list: ServerList
     panes: dict[int, Pane]  # by the pid of their process
     viewers: Viewers  # by socket and pane, the one who last pressed a key
     blind_spots: list[str]
@@ -69,24 +78,24 @@ class _Examined(NamedTuple):
     claude: str | None
 
 
-class Observer:
-    def __init__(self, terminals: Terminals, clock: Clock, around: SurroundingsReader) -> None:
+class SessionFinder:
+    def __init__(self, terminals: Terminals, clock: Clock, home_state: HomeStateReader) -> None:
         self.homes: set[Path] = set()
-        self._terminals, self._clock, self._around = terminals, clock, around
-        self._survey = Survey({})
+        self._terminals, self._clock, self._around = terminals, clock, home_state
+        self._survey = ServerList({})
         self._folders: dict[str, SessionFolder] = {}
         self._readers: dict[str, SessionReader] = {}
         self._examined: dict[int, _Examined] = {}
         self._left_behind: list[SessionFile] = []
         self._owners = _FileWriters()
 
-    def look(
+    def find(
         self,
         homes: Iterable[Path],
         recorded: Collection[Address],
         markers: Markers,
         running: Collection[str] = (),
-    ) -> Sighting:
+    ) -> FoundSessions:
         """`running` are the keys of the processes that the ledger takes to be running."""
         began, blind_spots = self._clock.now(), list[str]()
         known, self._readers = self._readers, {}
@@ -94,12 +103,14 @@ class Observer:
         self._watch({home_named_by(None), default_home(), *homes, *in_use})
         filed = self._filed(known, blind_spots)
         located = (one.reader.address for one in filed if one.reader.address)
-        survey = self._survey = self._terminals.survey([*recorded, *located])
-        by_pid = {pane.pid: pane for one in survey.listings.values() for pane in one.panes.values()}
+        server_list = self._survey = self._terminals.list_servers([*recorded, *located])
+        by_pid = {
+            pane.pid: pane for one in server_list.listings.values() for pane in one.panes.values()
+        }
         found = [one._replace(pane=one.reader.pane_among(one.process, by_pid)) for one in filed]
         unfiled = self._unfiled(found, by_pid, known, began)
         if any(one.reader.home not in self.homes for one in unfiled):
-            return self.look(self.homes, recorded, markers, running)  # nobody had named its home
+            return self.find(self.homes, recorded, markers, running)  # nobody had named its home
         found += [*unfiled, *self._with_a_bad_file(running, by_pid, known)]
         blind_spots += [
             f"the session in {plain(one.pane.position)} has a Claude home inside its sandbox, "
@@ -108,26 +119,34 @@ class Observer:
             if one.pane and one.reader.has_a_hidden_home
         ]
         found += list(self._defunct(found, known))
-        survey = survey._replace(troubles=(*survey.troubles, *self._read(found, began)))
-        blind_spots += [f"{one.cause} on {paths.tilde(one.socket)}" for one in survey.troubles]
+        server_list = server_list._replace(
+            troubles=(*server_list.troubles, *self._read(found, began))
+        )
+        blind_spots += [f"{one.cause} on {paths.tilde(one.socket)}" for one in server_list.troubles]
         self._around.begin_look()
         observations = [
             reader.observe(
                 process,
                 file,
                 pane,
-                _trouble_at(pane or reader.address, survey),
+                _trouble_at(pane or reader.address, server_list),
                 markers,
                 self._around.of,
             )
             for process, reader, file, pane in found
             if not process.defunct or (reader.screen and reader.screen.says_suspended)
         ]
-        viewers = ((socket, one) for socket, ls in survey.listings.items() for one in ls.viewers)
+        viewers = (
+            (socket, one) for socket, ls in server_list.listings.items() for one in ls.viewers
+        )
         latest_last = sorted(viewers, key=lambda pair: pair[1].last_input)
         latest: Viewers = {(socket, one.pane): one for socket, one in latest_last}
-        return Sighting(
-            _join_background_sessions_to_panes(observations), survey, by_pid, latest, blind_spots
+        return FoundSessions(
+            _join_background_sessions_to_panes(observations),
+            server_list,
+            by_pid,
+            latest,
+            blind_spots,
         )
 
     def _watch(self, homes: set[Path]) -> None:
@@ -217,7 +236,7 @@ class Observer:
         printed_at = self._survey.listings[pane.socket].printed_at.get(pane.id)
         return None if printed_at is None or int(now) <= printed_at <= now + 5 else printed_at
 
-    def _read(self, found: list[_Found], now: float) -> list[Trouble]:
+    def _read(self, found: list[_Found], now: float) -> list[ServerFault]:
         """Read the transcripts, while each server captures the screens that may have changed."""
         due: dict[tuple[str, str], list[_Due]] = defaultdict(list)
         for _, reader, file, pane in found:
@@ -226,7 +245,7 @@ class Observer:
                 basis = None if printed_at is None else (printed_at, pane, file)
                 if basis is None or basis != reader.screen_basis:
                     due[pane.terminal, pane.socket].append(_Due(reader, pane.id, basis))
-        troubles: list[Trouble] = []
+        troubles: list[ServerFault] = []
 
         def read_transcripts() -> None:
             for one in found:
@@ -238,18 +257,22 @@ class Observer:
         side_by_side([read_transcripts, *captures])
         return troubles
 
-    def _capture(self, name: str, socket: str, wanted: list[_Due], troubles: list[Trouble]) -> None:
+    def _capture(
+        self, name: str, socket: str, wanted: list[_Due], troubles: list[ServerFault]
+    ) -> None:
         try:
             captures = self._terminals.named(name).capture(socket, {one.pane for one in wanted})
         except NoAnswer as error:
-            troubles.append(Trouble(socket, str(error)))
+            troubles.append(ServerFault(socket, str(error)))
             return
         except TerminalError as error:
             captures = {}
             if self._still_has(name, socket, wanted):
-                troubles.append(Trouble(socket, str(error)))
+                troubles.append(ServerFault(socket, str(error)))
         except Exception as error:  # one server must never hide the others
-            troubles.append(Trouble(socket, f"{name}'s screens could not be read: {reason(error)}"))
+            troubles.append(
+                ServerFault(socket, f"{name}'s screens could not be read: {reason(error)}")
+            )
             return
         for reader, pane, basis in wanted:
             capture = captures.get(pane)
@@ -266,8 +289,12 @@ class Observer:
         return any(one.pane in panes for one in wanted)
 
 
-def _trouble_at(place: Pane | Address | None, survey: Survey) -> str | None:
-    return survey.trouble_with(place.socket, place.server) if place and survey.troubles else None
+def _trouble_at(place: Pane | Address | None, server_list: ServerList) -> str | None:
+    return (
+        server_list.trouble_with(place.socket, place.server)
+        if place and server_list.troubles
+        else None
+    )
 
 
 def _claude_in(pane: Pane, examined: str | None) -> tuple[str | None, Process | None]:

@@ -15,7 +15,7 @@ from tray.ledger.record import Record
 from tray.model import Memory, Observation, Session, Turn, Verdict
 from tray.model.groups import has_news
 from tray.model.sessions import MOST_FAILURES
-from tray.scanning.find_sessions import Sighting
+from tray.scanning.find_sessions import FoundSessions
 from tray.store.database import Store
 from tray.store.memory import memory_table
 from tray.store.rate_guard import MANUAL_INTERVAL, attempts_table, failures
@@ -57,13 +57,17 @@ class Judging:
         return self._memory.error
 
     def judge(
-        self, sighting: Sighting, records: Mapping[str, Record], others: Collection[str], now: float
+        self,
+        found_sessions: FoundSessions,
+        records: Mapping[str, Record],
+        others: Collection[str],
+        now: float,
     ) -> Judged:
         """`others` are the keys of other machines' processes, whose rows are theirs."""
         self._others = others
         memories, attempts = self._memory.read(), self._attempts.read()
         previous, self._last = self._last, {}
-        for seen in sighting.observations:
+        for seen in found_sessions.observations:
             memory, last = memories.get(seen.key, Memory()), previous.get(seen.key)
             ours = attempts.get(seen.key)
             was_just_tried = bool(ours and 0 <= self._clock.uptime() - ours.last < MANUAL_INTERVAL)
@@ -77,7 +81,7 @@ class Judging:
             failed = failures(ours, memory)
             if memory.pending and failed >= MOST_FAILURES:
                 session, memory = replace(session, pending=False), memory._replace(pending=None)
-            viewer = sighting.viewers.get((session.socket, session.pane))
+            viewer = found_sessions.viewers.get((session.socket, session.pane))
             input_at = viewer.last_input if viewer else 0
             attended = -2 < now - input_at < _ATTENDED_SECONDS
             if (failed, attended) != (session.failed_attempts, session.attended):
@@ -99,7 +103,7 @@ class Judging:
         sessions = [last.session for last in self._last.values()]
         return Judged(sessions, memories, {**learnt, **self._departed(memories)})
 
-    def record(self, judged: Judged) -> bool:
+    def save(self, judged: Judged) -> bool:
         """False if another process has remembered something else in the meantime."""
         self._attempts.update(self._departed)
         return self._memory.swap(judged.remembered, judged.learnt)

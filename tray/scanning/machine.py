@@ -23,7 +23,7 @@ from tray.ledger.lost import AbsenteeList, awaited_by
 from tray.ledger.private_values import KeyringSync
 from tray.ledger.record import Record
 from tray.ledger.states import State
-from tray.ledger.update import Review
+from tray.ledger.update import LedgerUpdate
 from tray.ledger.why_it_ended import Circumstances, was_mid_turn
 from tray.model import (
     LOCAL,
@@ -39,29 +39,29 @@ from tray.model import (
     Turn,
     Verdict,
 )
-from tray.scanning.find_sessions import Observer, Sighting, with_ids_from_the_ledger
+from tray.scanning.find_sessions import FoundSessions, SessionFinder, with_ids_from_the_ledger
 from tray.scanning.judging import Judged, Judging
 from tray.scanning.outages import Outages
-from tray.scanning.read_session import CloseUp, SurroundingsReader
+from tray.scanning.read_session import HomeStateReader, LiveSession
 from tray.store import migrations
 from tray.store.action_log import ActionLog
 from tray.store.database import Store
 from tray.store.memory import PendingPresses, ReadMarks
 from tray.store.rate_guard import RateGuard
 from tray.store.table import Notes
-from tray.terminal import Survey, Terminals
+from tray.terminal import ServerList, Terminals
 
 _PATIENCE_SECONDS = 30
 _MOST_LOOKS = 3
 
 
-class Look(NamedTuple):
+class Scan(NamedTuple):
     """What was seen, and what the store should learn from it."""
 
     snapshot: Snapshot
-    sighting: Sighting
+    found: FoundSessions
     judged: Judged
-    review: Review
+    ledger_update: LedgerUpdate
 
 
 class Machine:
@@ -77,86 +77,92 @@ class Machine:
             migrations.take_over(Store(path), self.store)
         self.settings = Settings()
         self.terminals = terminals or terminal.supported()
-        self.notes, self.log = Notes(self.store), ActionLog(self.store)
+        self.notes, self.action_log = Notes(self.store), ActionLog(self.store)
         self.ledger = Ledger(self.store, self.notes, self.clock)
         self.keyring = KeyringSync(self.ledger, self.settings, self.clock)
-        self.guard = RateGuard(self.store, clock=self.clock.uptime)
+        self.rate_guard = RateGuard(self.store, clock=self.clock.uptime)
         self.shutting_down = False
-        self.pending, self.surroundings = PendingPresses(self.store), SurroundingsReader(self.notes)
+        self.pending, self.home_states = PendingPresses(self.store), HomeStateReader(self.notes)
         self.read_marks, self.outages = ReadMarks(self.store), Outages(self.notes, self.clock)
-        self._observer = Observer(self.terminals, self.clock, self.surroundings)
+        self._finder = SessionFinder(self.terminals, self.clock, self.home_states)
         self._judging = Judging(self.store, self.clock)
         self._absentees = AbsenteeList(self.clock)
         self._lock = threading.RLock()
 
-    def look(self) -> Look:
+    def scan_only(self) -> Scan:
         """Judge every session, and work out what became of those that are gone. It only reads."""
         with self._alone():
             config = self.settings.refresh()
             homes = {*config.homes, *self.ledger.homes()}
-            self.surroundings.long_turn = config.long_turn_seconds
+            self.home_states.long_turn = config.long_turn_seconds
             addresses, running = self.ledger.addresses(), self.ledger.running()
-            sighting = self._observer.look(homes, addresses, config.markers, running)
+            found_sessions = self._finder.find(homes, addresses, config.markers, running)
             records = self.ledger.records()
-            observations = with_ids_from_the_ledger(sighting.observations, records, self.clock)
+            observations = with_ids_from_the_ledger(
+                found_sessions.observations, records, self.clock
+            )
             observations = self.outages.marked(observations, config.probe_url)
-            sighting = sighting._replace(observations=observations)
+            found_sessions = found_sessions._replace(observations=observations)
             others = {record.run.process for record in self.ledger.of_other_machines().values()}
-            judged = self._judging.judge(sighting, records, others, self.clock.now())
+            judged = self._judging.judge(found_sessions, records, others, self.clock.now())
             circumstances = Circumstances(
                 self.clock,
                 self.terminals,
-                sighting.survey,
+                found_sessions.server_list,
                 config.markers,
                 self.shutting_down,
-                blind=bool(sighting.blind_spots),
+                blind=bool(found_sessions.blind_spots),
                 tray=self.ledger.tray,
             )
-            review = self.ledger.review(judged.sessions, circumstances)
-            return Look(self._snapshot(sighting, judged, review), sighting, judged, review)
+            review = self.ledger.plan_update(judged.sessions, circumstances)
+            return Scan(
+                self._snapshot(found_sessions, judged, review), found_sessions, judged, review
+            )
 
-    def record(self, look: Look) -> bool:
+    def save(self, look: Scan) -> bool:
         """Write what was learnt. False if that, or another process, has outdated the look."""
         with self._alone():
             self.store.upgrade_if_old()
             self.notes.save()
-            stored = self.ledger.record(look.review), self._judging.record(look.judged)
-            return self.surroundings.learn(look.sighting.observations) and all(stored)
+            stored = self.ledger.apply_update(look.ledger_update), self._judging.save(look.judged)
+            return self.home_states.learn(look.found.observations) and all(stored)
 
-    def update(self) -> Look:
+    def scan_and_save(self) -> Scan:
         """Look, and record."""
         with self._alone():
             for _ in range(_MOST_LOOKS):
-                if self.record(look := self.look()):
+                if self.save(look := self.scan_only()):
                     break
             return look
 
-    def scan(self) -> Snapshot:
+    def take_snapshot(self) -> Snapshot:
         """The same for whoever tells the user, since a passing warning is given only once."""
-        snapshot = self.update().snapshot
+        snapshot = self.scan_and_save().snapshot
         news, self.store.news = self.store.news, None
         faults = self.settings.error, self.ledger.error or self._judging.error
         warnings = [*(StandingWarning(fault) for fault in faults if fault), *snapshot.warnings]
         return replace(snapshot, warnings=(*warnings, *([PassingWarning(news)] if news else [])))
 
-    def close_up(self, seen: Observation) -> CloseUp:
-        return CloseUp(seen, self.terminals, self.clock)
+    def live_session(self, seen: Observation) -> LiveSession:
+        return LiveSession(seen, self.terminals, self.clock)
 
     def homes(self) -> list[Path]:
         """Every Claude home that the last look knew of."""
         recorded = {Path(record.home) for record in self.ledger.records().values()}
-        return sorted(self._observer.homes | recorded)
+        return sorted(self._finder.homes | recorded)
 
     def files_to_follow(self) -> list[Path]:
         """A change of one of these, or in one, is worth a look."""
-        return [self.settings.path, *map(sessions_folder, self._observer.homes)]
+        return [self.settings.path, *map(sessions_folder, self._finder.homes)]
 
-    def _snapshot(self, sighting: Sighting, judged: Judged, review: Review) -> Snapshot:
+    def _snapshot(
+        self, found_sessions: FoundSessions, judged: Judged, review: LedgerUpdate
+    ) -> Snapshot:
         records = review.after
         crashed, lost, closed = self._absentees.of(
             records.values(),
             judged.sessions,
-            panes=sighting.panes,
+            panes=found_sessions.panes,
             approved_launchers=self.ledger.approved_launchers(),
         )
         dead = {session.id for session in crashed}
@@ -168,11 +174,11 @@ class Machine:
         sessions.sort(key=lambda session: (session.rank, _seat(session), session.key))
         return Snapshot(
             tuple(sessions),
-            tuple(self._waiting(one, records[one.id], sighting.survey) for one in lost),
+            tuple(self._waiting(one, records[one.id], found_sessions.server_list) for one in lost),
             closed,
             hosts=(Host(LOCAL, "up" if sessions else "down"),),
             blind_spots=(
-                *sighting.blind_spots,
+                *found_sessions.blind_spots,
                 *self._lack_of_a_network(judged.sessions),
                 *_undecided_ends(records),
             ),
@@ -181,7 +187,7 @@ class Machine:
 
     def _lack_of_a_network(self, sessions: Sequence[Session]) -> list[str]:
         needs_a_network = any(s.link is not Link.OFF or s.turn is Turn.WORKING for s in sessions)
-        if self.surroundings.is_offline and needs_a_network:
+        if self.home_states.is_offline and needs_a_network:
             return [NoNetwork(Obstacle.OFFLINE.value)]
         return []
 
@@ -189,13 +195,13 @@ class Machine:
         """Say when the rate guard lets this machine's tray, or another's, try again."""
         if session.verdict is not Verdict.RECONNECTABLE:
             return session
-        wait, was_automatic = self.guard.pause_of(session.key)
+        wait, was_automatic = self.rate_guard.pause_of(session.key)
         if not (wait and (was_automatic or self.settings.config.auto_reconnect)):
             return session
         return replace(session, next_try=round(self.clock.now() + wait))
 
-    def _waiting(self, lost: Absent, record: Record, survey: Survey) -> Absent:
-        waits_for = awaited_by(record, self.terminals, survey)
+    def _waiting(self, lost: Absent, record: Record, server_list: ServerList) -> Absent:
+        waits_for = awaited_by(record, self.terminals, server_list)
         is_pending = record.attempts.asked_in == self.clock.boot
         return (
             replace(lost, waits_for=waits_for, pending=is_pending)
@@ -227,9 +233,9 @@ def _as_recorded(session: Session, records: Mapping[str, Record]) -> Session:
     record = records.get(session.id or "")
     if record is None or record.run.process != session.key:
         return session
-    seat = record.place.seat
-    if seat and session.observation and session.observation.blind and not session.position:
-        session = replace(session, position=plain(seat.position))
+    saved_pane = record.place.saved_pane
+    if saved_pane and session.observation and session.observation.blind and not session.position:
+        session = replace(session, position=plain(saved_pane.position))
     if record.progress.continue_at:
         session = replace(session, continue_at=record.progress.continue_at)
     lacks = lost_flags_of(record)

@@ -27,16 +27,16 @@ from tray.claude.home import (
     likely_transcript,
     sessions_folder,
 )
-from tray.claude.keybindings import Keys
+from tray.claude.keybindings import KeyBindings
 from tray.claude.phrases import Markers
 from tray.claude.screen import Screen
 from tray.claude.session_files import SessionFile, is_background_job
 from tray.claude.transcripts.conversation import Conversation, ConversationReader
-from tray.claude.transcripts.digest import Digest, DigestReader
+from tray.claude.transcripts.state import TranscriptState, TranscriptStateReader
 from tray.judge.safety import is_mid_frame
-from tray.model import Observation, ProcessState, Surroundings
+from tray.model import HomeState, Observation, ProcessState
 from tray.store.table import Notes
-from tray.terminal import Owner, Pane, TerminalError, Terminals
+from tray.terminal import Pane, TerminalError, TerminalProgram, Terminals
 
 _START_SECONDS = 15  # for Claude Code to write its session file, and to connect
 _EXIT_SECONDS = 3  # from the removal of that file until the process has ended
@@ -55,17 +55,17 @@ class SessionReader:
 
     def __init__(self, process: Process, terminals: Terminals) -> None:
         self.invocation = flags.invocation_of(processes.argv(process.pid))
-        self.address, self.owner = terminals.locate(process)
+        self.address, self.terminal_program = terminals.locate(process)
         self.screen: Screen | None = None
         self.screen_basis: object = None  # while this stays equal, so does the screen
         self.editor: Editor | None = None
         self._pid = process.pid
         self._ancestors: list[Process] | None = None
-        self._transcript: DigestReader | None = None
+        self._transcript: TranscriptStateReader | None = None
         self._searched_for: SessionFile | None = None
         self._as_found: SessionFile | None = None
         self._own_file: SessionFile | None = None
-        self._digest, self._conversation = Digest(), Conversation()
+        self._digest, self._conversation = TranscriptState(), Conversation()
         self._conversation_reader: ConversationReader | None = None
         self._fault: str | None = None
         self._file_missed_at: float | None = None
@@ -96,7 +96,7 @@ class SessionReader:
         if self.editor is None:
             # An editor that was started from a pane hands on that pane's variables.
             self.editor = editors.editor_of(file, process)
-            self.address, self.owner = None, Owner(self.editor.name, "")
+            self.address, self.terminal_program = None, TerminalProgram(self.editor.name, "")
         return True
 
     @property
@@ -112,7 +112,11 @@ class SessionReader:
             return None
         if process.leader in by_pid:
             return by_pid[process.leader]
-        if self.address and self.owner and self.address.server == self.owner.key:
+        if (
+            self.address
+            and self.terminal_program
+            and self.address.server == self.terminal_program.key
+        ):
             # Its own terminal is known, so a pane of one around that would have another screen.
             by_pid = {pid: p for pid, p in by_pid.items() if p.terminal == self.address.terminal}
         if self._ancestors is None:
@@ -130,13 +134,15 @@ class SessionReader:
         pane: Pane | None,
         blind: str | None,
         markers: Markers,
-        surroundings: Callable[[Path], Surroundings],
+        home_states: Callable[[Path], HomeState],
     ) -> Observation:
         """With the screen and the transcript as they were last read."""
         home = file.home if file else self.home
-        around = surroundings(home)
-        if around.signed_in_at and around.signed_in_at < self._began_at:
-            around = around._replace(signed_in_at=0)  # that is the login which it started with
+        home_state = home_states(home)
+        if home_state.signed_in_at and home_state.signed_in_at < self._began_at:
+            home_state = home_state._replace(
+                signed_in_at=0
+            )  # that is the login which it started with
         return Observation(
             key=process.key,
             pid=process.pid,
@@ -150,8 +156,8 @@ class SessionReader:
             screen=self.screen if pane and not blind else None,
             blind=blind or self._fault,
             markers=markers,
-            around=around,
-            owner=None if is_background_job(file) else self.owner,
+            home_state=home_state,
+            terminal_program=None if is_background_job(file) else self.terminal_program,
             conversation=self._conversation,
             editor=self.editor,
             is_nested=pane is not None and pane.pid != process.leader and not process.defunct,
@@ -194,7 +200,7 @@ class SessionReader:
             self._is_silent = this_computer.has_received_within(self._pid, SILENT_SECONDS) is False
         return self._is_silent
 
-    def _digest_for(self, file: SessionFile) -> Digest:
+    def _digest_for(self, file: SessionFile) -> TranscriptState:
         reader = self._transcript
         if file is not self._searched_for and not (
             reader and reader.exists and reader.path.stem == file.session_id
@@ -203,7 +209,7 @@ class SessionReader:
             self._searched_for = file
             found = find_transcript(file.session_id, file.home, file.cwd)
             path: Path = found or likely_transcript(file.session_id, file.home, file.cwd)
-            reader = self._transcript = DigestReader(path)
+            reader = self._transcript = TranscriptStateReader(path)
             self._conversation_reader = ConversationReader(path)
         assert reader is not None
         # A link that is up needs only the latest records, and one that dropped may need any.
@@ -220,14 +226,14 @@ def _state(process: Process, pane: Pane | None) -> ProcessState:
     return "foreground" if in_front else "background"
 
 
-class CloseUp:
+class LiveSession:
     def __init__(self, first: Observation, terminals: Terminals, clock: Clock) -> None:
         self.terminals = terminals
         self._first, self._clock = first, clock
         process = processes.by_key(first.key)
         self._reader = SessionReader(process, terminals) if process else None
 
-    def look(self) -> Observation:
+    def observe(self) -> Observation:
         first, reader = self._first, self._reader
         pane, blind = first.pane, first.blind
         if reader and first.pane:
@@ -243,22 +249,22 @@ class CloseUp:
         file = file if file and file.belongs_to(process) else None
         reader.editor = first.editor
         reader.read_transcript(file)
-        around = first.around._replace(keys=keybindings.keys_of(first.home))
-        seen = reader.observe(process, file, pane, blind, first.markers, lambda _: around)
-        owner = first.owner if first.editor else seen.owner
-        return replace(seen, memory=first.memory, owner=owner, now=self._clock.now())
+        home_state = first.home_state._replace(key_bindings=keybindings.key_bindings_of(first.home))
+        seen = reader.observe(process, file, pane, blind, first.markers, lambda _: home_state)
+        owner = first.terminal_program if first.editor else seen.terminal_program
+        return replace(seen, memory=first.memory, terminal_program=owner, now=self._clock.now())
 
-    def look_to_type(self) -> Observation:
+    def observe_before_typing(self) -> Observation:
         """Once it has loaded key bindings that were just changed, and has drawn a whole frame."""
-        seen = self.look()
-        changed_at = seen.keys.changed_at
+        seen = self.observe()
+        changed_at = seen.key_bindings.changed_at
         is_running_since = seen.file is not None and seen.file.started_at < changed_at
         if is_running_since and 0 <= seen.now - changed_at < keybindings.LOAD_SECONDS:
             time.sleep(changed_at + keybindings.LOAD_SECONDS - seen.now)
-            seen = self.look()
+            seen = self.observe()
         deadline = time.monotonic() + _FRAME_SECONDS
         while is_mid_frame(seen) and time.monotonic() < deadline:
-            seen = self.look()
+            seen = self.observe()
         return seen
 
     def _read_pane(self, before: Pane, reader: SessionReader) -> Pane | None:
@@ -270,21 +276,21 @@ class CloseUp:
         return pane
 
 
-class SurroundingsReader:
+class HomeStateReader:
     def __init__(self, notes: Notes) -> None:
         self.is_offline, self.long_turn = False, 0.0
         self._notes, self._network = notes, Network()
-        self._keys: dict[Path, tuple[files.Stamp | None, Keys]] = {}
-        self._of_this_look: dict[Path, Surroundings] = {}
+        self._keys: dict[Path, tuple[files.Stamp | None, KeyBindings]] = {}
+        self._of_this_look: dict[Path, HomeState] = {}
 
     def begin_look(self) -> None:
         self.is_offline, self._of_this_look = self._network.is_down(), {}
 
-    def of(self, home: Path) -> Surroundings:
+    def of(self, home: Path) -> HomeState:
         if home not in self._of_this_look:
             written_at = credentials_written_at(home) - _FAILURE_SECONDS
             signed_in_at = max(self._last_login(home), written_at)
-            found = Surroundings(self._keys_of(home), signed_in_at, self.is_offline, self.long_turn)
+            found = HomeState(self._keys_of(home), signed_in_at, self.is_offline, self.long_turn)
             self._of_this_look[home] = found
         return self._of_this_look[home]
 
@@ -303,8 +309,8 @@ class SurroundingsReader:
     def _last_login(self, home: Path) -> float:
         return float(self._notes.get(f"login:{home}") or 0)
 
-    def _keys_of(self, home: Path) -> Keys:
+    def _keys_of(self, home: Path) -> KeyBindings:
         stamp = files.stamp(keybindings.keybindings_path(home))
         if home not in self._keys or self._keys[home][0] != stamp:
-            self._keys[home] = stamp, keybindings.keys_of(home)
+            self._keys[home] = stamp, keybindings.key_bindings_of(home)
         return self._keys[home][1]

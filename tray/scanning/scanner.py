@@ -225,7 +225,7 @@ class Scanner:
     def _scan(self) -> None:
         after_a_change, self._file_has_changed = self._file_has_changed, False
         try:
-            snapshot = self._snapshot = self._machine.scan()
+            snapshot = self._snapshot = self._machine.take_snapshot()
             self._machine.keyring.in_background()
             observations = (one.observation for one in snapshot.sessions if one.observation)
             self._machine.outages.ask_where_due(

@@ -19,7 +19,7 @@ from string import Template
 from typing import NamedTuple
 
 from tray.base import files, paths
-from tray.base.desktop_session import ask_osascript
+from tray.base.desktop_session import output_of
 from tray.store.table import Notes
 
 _STARTS = re.compile(
@@ -76,8 +76,7 @@ def compositor_without_autostart() -> Compositor | None:
     if found is None or "uwsm" in os.environ.get("DESKTOP_SESSION", ""):
         return None
     is_managed = any(name.startswith("UWSM_") for name in os.environ) or (
-        ask_osascript("systemctl", "--user", "is-active", "xdg-desktop-autostart.target")
-        is not None
+        output_of("systemctl", "--user", "is-active", "xdg-desktop-autostart.target") is not None
     )
     return None if is_managed or "dex" in found.starts() else found
 

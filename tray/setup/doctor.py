@@ -21,17 +21,17 @@ from tray.model import Check, Session
 from tray.scanning.machine import Machine
 from tray.setup import autostart, claude_settings, plan, running_tray
 from tray.store.database import Store
-from tray.terminal import KITTY, Survey
+from tray.terminal import KITTY, ServerList
 from tray.terminal.tmux import client
 
 
 def run_checks(machine: Machine, *, notify: bool = False) -> Iterator[Check]:
     sessions: Sequence[Session] = ()
-    survey = Survey({})
+    server_list = ServerList({})
     with contextlib.suppress(TrayError):
-        look = machine.update()
-        sessions, survey = look.snapshot.sessions, look.sighting.survey
-    yield from _terminal_checks(sessions, survey)
+        look = machine.scan_and_save()
+        sessions, server_list = look.snapshot.sessions, look.found.server_list
+    yield from _terminal_checks(sessions, server_list)
     yield _claude()
     panel, *notifications = doctor.run_checks(notify=notify)
     yield _tray(panel, machine)
@@ -100,7 +100,7 @@ def _key(home: Path) -> Check:
     if file.read()[1] != "utf-8":
         found = f"{where} has a byte order mark, which not every Claude Code can read"
         return Check("key", "warning", found, "Save it as UTF-8 without one.")
-    if keybindings.keys_of(home).submit is None:
+    if keybindings.key_bindings_of(home).submit is None:
         found = f"in {where} Enter does not submit, so `send` and Continue are refused"
         return Check("key", "warning", found, f"Bind ctrl+enter to {keybindings.SUBMIT}.")
     return Check("key", "ok", f"{chord} in {where}")
@@ -146,12 +146,12 @@ def _hosts() -> Iterator[Check]:
             yield Check(f"host {remote.name}", "ok", remote.target)
 
 
-def _terminal_checks(sessions: Sequence[Session], survey: Survey) -> Iterator[Check]:
+def _terminal_checks(sessions: Sequence[Session], server_list: ServerList) -> Iterator[Check]:
     yield _tmux()
     in_kitty = [session for session in sessions if session.terminal == KITTY]
     if in_kitty or paths.which(KITTY):
         yield _kitty(in_kitty)
-    for trouble in survey.troubles:
+    for trouble in server_list.troubles:
         found = f"{trouble.cause} on {paths.tilde(trouble.socket)}"
         yield Check("terminal", "problem", found, "Until that has passed, the icon is never green.")
 

@@ -39,7 +39,7 @@ def homes(machine: Machine) -> list[Path]:
 
 def installing(machine: Machine, *, systemd: bool) -> Plan:
     machine.settings.to_act_on()
-    machine.update()
+    machine.scan_and_save()
     at_login = autostart.installing(systemd=systemd)
     has_a_desktop = bool(desktop_session.login_variables_in(os.environ))
     ours = at_login + (autostart.installing_launcher() if has_a_desktop or not systemd else [])

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from tray.claude.transcripts.digest import Notice
+from tray.claude.transcripts.state import Notice
 from tray.model import Link, Memory
 from tray.store.database import Store
 from tray.store.table import Changes, Table

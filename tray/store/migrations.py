@@ -99,14 +99,14 @@ def _record_in_format_3(old: dict[str, Any]) -> dict[str, Any]:
     def part(*names: str) -> dict[str, Any]:
         return {name: old[name] for name in names if name in old}
 
-    seat, host, error = old.get("seat"), old.get("host_process", ""), old.get("error")
+    saved_pane, host, error = old.get("seat"), old.get("host_process", ""), old.get("error")
     record = part("id", "name", "home", "cwd", "state", "is_server", "is_unnamed", "job")
     record |= part("repository", "remote_off", "held_elsewhere", "last_seen", "dismissed_at")
     record["launch"] = _launch_in_format_3(old)
     record["place"] = part("terminal", "seat", "owner", "owner_process", "login")
     # `scanned` is left out, so that a session which still runs is recorded anew, and whole.
     record["run"] = part("machine", "boot", "process", "started_at", "active_at", "hooked")
-    if seat:
+    if saved_pane:
         record["place"]["server"] = host
     else:
         record["run"]["tray"] = host

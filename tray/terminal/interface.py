@@ -15,14 +15,14 @@ from tray.terminal.panes import (
     Address,
     Capture,
     Emulator,
-    Expected,
+    ExpectedPane,
     Input,
-    Key,
-    Listing,
+    Keystroke,
     NewWindow,
     Pane,
+    PaneList,
     PaneStart,
-    Survey,
+    ServerList,
 )
 
 
@@ -51,15 +51,15 @@ class Terminal(ABC):
         """Where this process runs, if it may be in this terminal."""
 
     def may_run(self, known: Collection[Address]) -> bool:
-        """False spares a scan its `survey`."""
+        """False spares a scan its `server_list`."""
         return True
 
     @abstractmethod
-    def survey(self, known: Collection[Address]) -> Survey:
+    def list_servers(self, known: Collection[Address]) -> ServerList:
         """Every server that it finds, and the `known` ones. One that hangs holds up no other."""
 
     @abstractmethod
-    def list_panes(self, socket: str, seconds: float | None = None) -> Listing:
+    def list_panes(self, socket: str, seconds: float | None = None) -> PaneList:
         """One server, as it is now."""
 
     def capture(
@@ -71,18 +71,20 @@ class Terminal(ABC):
         """
         return {}
 
-    def paste(self, pane: Pane, text: str, expected: Expected) -> bool:
+    def paste(self, pane: Pane, text: str, expected: ExpectedPane) -> bool:
         """A bracketed paste. False, with nothing sent, unless the pane is as expected."""
         raise self._unable("be typed at")
 
-    def press(self, pane: Pane, key: Key | bytes, expected: Expected, pause: float = 0) -> bool:
+    def press(
+        self, pane: Pane, key: Keystroke | bytes, expected: ExpectedPane, pause: float = 0
+    ) -> bool:
         """Bytes go in one write. False, with nothing sent, unless the pane is as expected.
 
         With `TYPE`, what its user types in the next `pause` seconds is delivered only after them.
         """
         raise self._unable("be typed at")
 
-    def replace(self, pane: Pane, folder: str, argv: Sequence[str], expected: Expected) -> bool:
+    def replace(self, pane: Pane, folder: str, argv: Sequence[str], expected: ExpectedPane) -> bool:
         """End the pane's program, and run this there. False, with nothing done, if unexpected."""
         raise self._unable("replace a pane's program")
 
@@ -96,11 +98,11 @@ class Terminal(ABC):
 
     # What resuming needs besides. The defaults suit a terminal that the user starts.
 
-    def patient(self, seconds: float, cancel: Cancel) -> "Terminal":
+    def with_long_timeouts(self, seconds: float, cancel: Cancel) -> "Terminal":
         """The same terminal, which is given that long to answer."""
         return self
 
-    def only_looking(self) -> "Terminal":
+    def read_only(self) -> "Terminal":
         """Return the same terminal, which leaves out each check that would run something."""
         return self
 
@@ -110,11 +112,11 @@ class Terminal(ABC):
             raise self._unable("open a window")
         return recorded
 
-    def awaited(self, socket: str, listing: Listing | None) -> str | None:
+    def awaited(self, socket: str, listing: PaneList | None) -> str | None:
         """Why no session can come back there until the user has done something."""
         return None
 
-    def started(self, socket: str) -> AbstractContextManager[None]:
+    def server_running(self, socket: str) -> AbstractContextManager[None]:
         """A running server, started if need be, in which windows can be opened meanwhile."""
         return nullcontext()
 

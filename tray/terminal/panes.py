@@ -29,7 +29,7 @@ class Ability(Flag):
     ALL = CAPTURE | KEY | TYPE | REPLACE | OPEN | SHOW
 
 
-class Key(Enum):
+class Keystroke(Enum):
     ENTER = auto()
     DOWN = auto()
 
@@ -43,7 +43,7 @@ class Address(NamedTuple):
     pane: str = ""
 
 
-class Owner(NamedTuple):
+class TerminalProgram(NamedTuple):
     """The program that holds the other end of a process's terminal."""
 
     name: str
@@ -83,7 +83,7 @@ class Viewer(NamedTuple):
     has_focus: bool | None = None  # None where its terminal does not tell
 
 
-class Listing(NamedTuple):
+class PaneList(NamedTuple):
     """What one server has."""
 
     server: str
@@ -93,7 +93,7 @@ class Listing(NamedTuple):
     resuming: frozenset[str] = frozenset()  # conversations that it is bringing back by itself
 
 
-class Trouble(NamedTuple):
+class ServerFault(NamedTuple):
     """A server that lives, and cannot be asked."""
 
     socket: str
@@ -101,9 +101,9 @@ class Trouble(NamedTuple):
     server: str = ""  # empty for whichever is at that socket
 
 
-class Survey(NamedTuple):
-    listings: dict[str, Listing]  # by socket; for a server that hangs, the last that it gave
-    troubles: tuple[Trouble, ...] = ()
+class ServerList(NamedTuple):
+    listings: dict[str, PaneList]  # by socket; for a server that hangs, the last that it gave
+    troubles: tuple[ServerFault, ...] = ()
 
     def trouble_with(self, socket: str, server: str) -> str | None:
         its_own = (t for t in self.troubles if t.socket == socket and t.server in ("", server))
@@ -147,7 +147,7 @@ class Row(NamedTuple):
     is_whole: bool = True  # or only how it begins
 
 
-class Expected(NamedTuple):
+class ExpectedPane(NamedTuple):
     """What must still hold of a pane as the terminal acts on it. What is None is not checked."""
 
     pid: int | None = None

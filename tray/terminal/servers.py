@@ -5,15 +5,15 @@ from collections.abc import Callable, Collection
 
 from tray.base.waiting import side_by_side
 from tray.terminal.interface import NoAnswer, NoServer, TerminalError
-from tray.terminal.panes import Listing, Survey, Trouble
+from tray.terminal.panes import PaneList, ServerFault, ServerList
 
 _PROBE_SECONDS = 10
 
 
 class WatchedServer:
-    def __init__(self, socket: str, list_panes: Callable[[str, float | None], Listing]) -> None:
+    def __init__(self, socket: str, list_panes: Callable[[str, float | None], PaneList]) -> None:
         self.socket = socket
-        self.listing: Listing | None = None
+        self.listing: PaneList | None = None
         self.trouble: str | None = None
         self.is_hung = False
         self._list_panes = list_panes
@@ -50,9 +50,9 @@ class WatchedServer:
             self._probe.start()
 
 
-def survey_of(servers: Collection[WatchedServer]) -> Survey:
+def server_list_of(servers: Collection[WatchedServer]) -> ServerList:
     side_by_side([server.refresh for server in servers if server.is_due()])
-    return Survey(
+    return ServerList(
         {server.socket: server.listing for server in servers if server.listing},
-        tuple(Trouble(server.socket, server.trouble) for server in servers if server.trouble),
+        tuple(ServerFault(server.socket, server.trouble) for server in servers if server.trouble),
     )

@@ -12,7 +12,7 @@ from tray.terminal.others.herdr_app import HerdrApp
 from tray.terminal.others.herdr_tui import HerdrTui
 from tray.terminal.others.kitty import Kitty
 from tray.terminal.others.zellij import Zellij
-from tray.terminal.panes import Address, Capture, Owner, Pane, Survey, Trouble
+from tray.terminal.panes import Address, Capture, Pane, ServerFault, ServerList, TerminalProgram
 from tray.terminal.tmux import Tmux
 from tray.terminal.tmux.client import SERVER_VARIABLE
 from tray.terminal.ttys import terminal_program_of
@@ -27,8 +27,8 @@ class ResumesIt(str):
 class Terminals:
     """The first takes the sessions that have no terminal of their own."""
 
-    def __init__(self, *terminals: Terminal, is_only_looking: bool = False) -> None:
-        self.is_only_looking = is_only_looking
+    def __init__(self, *terminals: Terminal, is_read_only: bool = False) -> None:
+        self.is_read_only = is_read_only
         self.default = terminals[0]
         self._by_name = {terminal.name: terminal for terminal in terminals}
 
@@ -40,16 +40,18 @@ class Terminals:
     def of(self, pane: Pane) -> Terminal:
         return self.named(pane.terminal)
 
-    def patient(self, cancel: Cancel) -> "Terminals":
+    def with_long_timeouts(self, cancel: Cancel) -> "Terminals":
         """For starting sessions: one can stall in a busy login, and no step is safe to repeat."""
-        return Terminals(*(one.patient(_STALL_SECONDS, cancel) for one in self._by_name.values()))
+        return Terminals(
+            *(one.with_long_timeouts(_STALL_SECONDS, cancel) for one in self._by_name.values())
+        )
 
-    def only_looking(self) -> "Terminals":
+    def read_only(self) -> "Terminals":
         """For a dry run: these start no shell, and attach no client that would fire a hook."""
-        terminals = (one.only_looking() for one in self._by_name.values())
-        return Terminals(*terminals, is_only_looking=True)
+        terminals = (one.read_only() for one in self._by_name.values())
+        return Terminals(*terminals, is_read_only=True)
 
-    def locate(self, process: Process) -> tuple[Address | None, Owner | None]:
+    def locate(self, process: Process) -> tuple[Address | None, TerminalProgram | None]:
         """Of nested terminals, the one that owns it. That owner then goes by our name for it."""
         owner, first = terminal_program_of(process), None
         for terminal in self._by_name.values():
@@ -58,33 +60,37 @@ class Terminals:
             first = first or address
         return first, owner
 
-    def survey(self, known: Collection[Address]) -> Survey:
+    def list_servers(self, known: Collection[Address]) -> ServerList:
         own = {name: [one for one in known if one.terminal == name] for name in self._by_name}
-        parts = {name: Survey({}) for name in own if self.named(name).may_run(own[name])}
+        parts = {name: ServerList({}) for name in own if self.named(name).may_run(own[name])}
 
         def survey_one(name: str) -> None:
             try:
-                parts[name] = self.named(name).survey(own[name])
+                parts[name] = self.named(name).list_servers(own[name])
             except Exception as error:  # one terminal must never hide the others
                 cause = f"{name} could not be listed: {reason(error)}"
                 sockets = sorted({one.socket for one in own[name]}) or [name]
-                parts[name] = Survey({}, tuple(Trouble(socket, cause) for socket in sockets))
+                parts[name] = ServerList(
+                    {}, tuple(ServerFault(socket, cause) for socket in sockets)
+                )
 
         side_by_side([functools.partial(survey_one, name) for name in parts])
-        return Survey(
+        return ServerList(
             {socket: one for part in parts.values() for socket, one in part.listings.items()},
             tuple(trouble for part in parts.values() for trouble in part.troubles),
         )
 
-    def awaited(self, name: str, recorded: str, conversation: str, survey: Survey) -> str | None:
+    def awaited(
+        self, name: str, recorded: str, conversation: str, server_list: ServerList
+    ) -> str | None:
         """What has to pass before this conversation is brought back in that terminal."""
         if name == self.default.name or name not in self._by_name:
             return None
         socket = self.named(name).socket_for(recorded)
-        listing = survey.listings.get(socket)
+        listing = server_list.listings.get(socket)
         if listing and conversation in listing.resuming:
             return ResumesIt("its terminal is resuming it by itself")
-        return survey.trouble_with(socket, "") or self.named(name).awaited(socket, listing)
+        return server_list.trouble_with(socket, "") or self.named(name).awaited(socket, listing)
 
     def panes_at(self, name: str, socket: str) -> dict[str, Pane]:
         """None, where no server runs."""
@@ -93,7 +99,7 @@ class Terminals:
         except NoServer:
             return {}
 
-    def again(self, pane: Pane) -> Pane | None:
+    def current_pane(self, pane: Pane) -> Pane | None:
         """The pane as it is now."""
         return self.panes_at(pane.terminal, pane.socket).get(pane.id)
 

@@ -15,7 +15,7 @@ from collections.abc import Iterable, Iterator
 from tray.base import processes
 from tray.base.processes import Process, shells
 from tray.base.text import plain
-from tray.terminal.panes import CMUX, Owner
+from tray.terminal.panes import CMUX, TerminalProgram
 
 STEP_SECONDS = 8
 _START_UP_SECONDS = 2  # a read that early is the answer to a shell's own query
@@ -85,11 +85,11 @@ def _opened(pid: int) -> Iterator[int]:
         os.close(terminal)
 
 
-def terminal_program_of(process: Process) -> Owner | None:
+def terminal_program_of(process: Process) -> TerminalProgram | None:
     if (program := program_behind(process)) is None:
         return None
     name = CMUX if own_variables(process, [_IN_CMUX]) else _name_of(program)
-    return None if name in ("", *_ADOPTERS) else Owner(name, program.key)
+    return None if name in ("", *_ADOPTERS) else TerminalProgram(name, program.key)
 
 
 def program_behind(process: Process) -> Process | None:

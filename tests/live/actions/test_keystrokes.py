@@ -5,7 +5,7 @@ import pytest
 from support.typing_steps import before
 from support.world import TRAY, Pane, until
 from tray import RateGuard, revive, scan
-from tray.scanning.read_session import CloseUp
+from tray.scanning.read_session import LiveSession
 
 PASTE = b"\x1b[200~/remote-control\x1b[201~"
 
@@ -25,15 +25,18 @@ def test_a_dropped_session_is_reconnected_and_the_attempt_logged(world):
 
 
 def test_a_moment_of_waiting_while_the_command_runs_is_no_failure(world, monkeypatch):
-    claude, look = world.claude(link="dropped", on_reconnect={"status": "waiting"}), CloseUp.look
+    claude, look = (
+        world.claude(link="dropped", on_reconnect={"status": "waiting"}),
+        LiveSession.observe,
+    )
 
-    def look_and_then_connect(close_up):
-        seen = look(close_up)
+    def look_and_then_connect(live):
+        seen = look(live)
         if seen.file and seen.file.status == "waiting":
             claude.set(status="idle", link="up")
         return seen
 
-    monkeypatch.setattr(CloseUp, "look", look_and_then_connect)
+    monkeypatch.setattr(LiveSession, "observe", look_and_then_connect)
 
     assert [outcome.message for outcome in revive(apply=True)] == [
         "reconnected by pasting /remote-control"
@@ -209,22 +212,22 @@ def test_a_pane_that_vanishes_mid_run_is_reported_and_the_others_are_handled(wor
 
 
 def test_one_that_begins_to_exit_after_it_was_chosen_is_refused(world, monkeypatch):
-    claude, look = world.claude(link="dropped"), CloseUp.look
-    monkeypatch.setattr(CloseUp, "look", lambda f: (claude.path.unlink(), look(f))[1])
+    claude, look = world.claude(link="dropped"), LiveSession.observe
+    monkeypatch.setattr(LiveSession, "observe", lambda f: (claude.path.unlink(), look(f))[1])
 
     assert [outcome.result for outcome in revive(apply=True)] == ["refused"]
     assert claude.keys_received() == b""
 
 
 def test_one_whose_tmux_falls_silent_after_it_was_chosen_is_refused_for_that(world, monkeypatch):
-    claude, look = world.claude(link="dropped"), CloseUp.look
+    claude, look = world.claude(link="dropped"), LiveSession.observe
     server = int(claude.pane.get("pid"))
 
-    def look_while_frozen(close_up):
+    def look_while_frozen(live):
         with world.frozen(server):
-            return look(close_up)
+            return look(live)
 
-    monkeypatch.setattr(CloseUp, "look", look_while_frozen)
+    monkeypatch.setattr(LiveSession, "observe", look_while_frozen)
 
     (outcome,) = revive(apply=True)
 

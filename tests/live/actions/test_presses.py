@@ -176,6 +176,6 @@ def test_a_tray_that_never_had_good_settings_says_so_at_a_press(world):
     claude, machine = world.claude(link="dropped"), Machine()
     world.configure("resme = 1")
 
-    (outcome,) = press(Reconnect, machine.scan().sessions, machine)
+    (outcome,) = press(Reconnect, machine.take_snapshot().sessions, machine)
 
     assert "line 1: resme" in outcome.refusal and claude.keys_received() == b""

@@ -275,9 +275,9 @@ def test_a_crash_long_after_the_last_key_costs_no_window(world, monkeypatch):
     claude, machine = world.claude(pane=world.shell("work", "zsh"), say="hello"), Machine()
     later = time.time() + 30
     monkeypatch.setattr(time, "time", lambda: later)
-    machine.scan()
+    machine.take_snapshot()
     claude.kill()
-    machine.scan()
+    machine.take_snapshot()
     claude.pane.shows("killed")
     monkeypatch.undo()
 

@@ -6,7 +6,7 @@ import pytest
 from support.world import until
 from tray.actions import keystrokes
 from tray.actions.send import send
-from tray.actions.wait import Patience
+from tray.actions.wait import WaitOptions
 from tray.base.waiting import Cancel
 from tray.scanning.machine import Machine
 
@@ -26,7 +26,7 @@ def test_a_reply_written_ahead_of_its_prompt_counts_unless_it_is_older(
 
     monkeypatch.setattr(keystrokes, "submit", write_out_of_order)
 
-    sent = send(Machine(), Cancel(), claude.id, "go", Patience(timeout=20))
+    sent = send(Machine(), Cancel(), claude.id, "go", WaitOptions(timeout=20))
 
     assert (sent.outcome.result, sent.reply) == ends_as
 

@@ -138,7 +138,7 @@ def test_a_keyring_that_cannot_be_written_costs_no_helper_process(
 ):
     with_private_values(world)
     machine = Machine()
-    machine.scan()
+    machine.take_snapshot()
     keyring.lock() if state == "locked" else keyring.stop()
     monkeypatch.setattr(keyring_client, "update", lambda *_, **__: pytest.fail("it was started"))
 

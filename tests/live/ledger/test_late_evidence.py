@@ -35,12 +35,12 @@ def test_an_ending_is_a_loss_if_tmux_follows_within_two_minutes(
     claude, machine = world.claude(say="hello"), Machine()
     if is_watched:
         machine.ledger.start_watching()
-    machine.scan()
+    machine.take_snapshot()
     claude.kill(signal.SIGTERM)
-    assert ids(machine.scan().closed) == [claude.id]
+    assert ids(machine.take_snapshot().closed) == [claude.id]
     later(monkeypatch, seconds)
     if is_watched:
-        machine.scan()
+        machine.take_snapshot()
 
     world.reboot()
     later(monkeypatch, 3600 if is_watched else 0)

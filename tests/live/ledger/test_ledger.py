@@ -109,7 +109,7 @@ def test_a_frozen_tmux_changes_no_record(world):
     before = dict(machine.ledger.records())
 
     with world.frozen(server):
-        assert machine.scan().blind_spots
+        assert machine.take_snapshot().blind_spots
 
     assert machine.ledger.records() == before
 

@@ -13,7 +13,7 @@ from tray.scanning.machine import Machine
 
 
 def only_session(machine):
-    (session,) = machine.scan().sessions
+    (session,) = machine.take_snapshot().sessions
     return session
 
 
@@ -56,11 +56,11 @@ def test_one_that_never_writes_its_file_stops_counting_as_starting(world, let_pa
     machine = Machine()
     let_pass(300)
     for _ in range(3):
-        assert wording.summary(machine.scan()) == "1 starting"
+        assert wording.summary(machine.take_snapshot()) == "1 starting"
 
     let_pass(900)
 
-    assert wording.summary(machine.scan()) == "1 unknown"
+    assert wording.summary(machine.take_snapshot()) == "1 unknown"
 
 
 def test_a_transcript_is_read_again_only_once_it_has_changed(world, monkeypatch):
@@ -70,7 +70,7 @@ def test_a_transcript_is_read_again_only_once_it_has_changed(world, monkeypatch)
 
     def scan_reads_nothing():
         reads.clear()
-        machine.scan()
+        machine.take_snapshot()
         return not reads
 
     until(scan_reads_nothing)

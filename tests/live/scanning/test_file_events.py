@@ -95,7 +95,7 @@ def test_a_dialog_that_is_drawn_after_its_file_was_written_is_read(
         monkeypatch.setattr(FileEvents, "follow", lambda *a: has_drawn.wait(20) and follow(*a))
     claude, watching = world.claude(), watch()
     watching.sees_worst("local_only")
-    scan = watching.machine.scan
+    scan = watching.machine.take_snapshot
 
     def scan_and_then_draw():
         snapshot = scan()
@@ -104,7 +104,7 @@ def test_a_dialog_that_is_drawn_after_its_file_was_written_is_read(
                 terminal.write("\x1b[2J\x1b[H────\r\n Late?\r\n ❯ 1. Yes")
         return snapshot
 
-    watching.machine.scan = scan_and_then_draw
+    watching.machine.take_snapshot = scan_and_then_draw
     claude.set(status="waiting")
     has_drawn.set()
 
@@ -127,11 +127,11 @@ def test_a_scan_that_hangs_or_fails_is_never_green_and_the_next_one_mends_it(
     world.claude()
     watching, released = watch("[intervals]\ntmux = 0.2"), threading.Event()
 
-    watching.machine.scan = lambda: released.wait(30) / 0
+    watching.machine.take_snapshot = lambda: released.wait(30) / 0
     watching.sees(lambda snapshot: snapshot.blind_spots == ("the scan does not finish",))
     assert watching.snapshots[-1].colour == "grey" and watching.snapshots[-1].sessions[0].stale
     released.set()
     watching.sees(lambda snapshot: "the scan failed" in snapshot.blind_spots[0])
 
-    del watching.machine.scan
+    del watching.machine.take_snapshot
     watching.sees(lambda snapshot: snapshot.colour == "green")

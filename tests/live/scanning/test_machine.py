@@ -24,16 +24,16 @@ def contents(folder):
 @pytest.mark.quick
 def test_a_look_writes_nothing_and_record_writes_what_it_saw(world):
     crashed, running, machine = world.claude(say="hello"), world.claude(), Machine()
-    assert len(machine.look().snapshot.sessions) == 2 and not world.state.exists()
-    machine.scan()
+    assert len(machine.scan_only().snapshot.sessions) == 2 and not world.state.exists()
+    machine.take_snapshot()
     crashed.kill(), running.set(link="dropped")
     before = contents(world.state)
 
-    look = machine.look()
+    look = machine.scan_only()
 
     assert [session.verdict for session in look.snapshot.sessions] == ["no_claude", "reconnectable"]
     assert contents(world.state) == before
-    assert machine.record(look) and world.ledger()[crashed.id].state == "crashed"
+    assert machine.save(look) and world.ledger()[crashed.id].state == "crashed"
 
 
 def test_a_look_leaves_even_a_damaged_store_where_it_is(world):
@@ -42,25 +42,25 @@ def test_a_look_leaves_even_a_damaged_store_where_it_is(world):
     (world.state / "store.sqlite").write_bytes(b"not a database" * 100)
     before = contents(world.state)
 
-    assert Machine().look().snapshot.sessions and contents(world.state) == before
+    assert Machine().scan_only().snapshot.sessions and contents(world.state) == before
 
 
 def test_an_old_look_does_not_undo_what_another_process_wrote_since(world):
     claude, machine = world.claude(say="hello"), Machine()
-    machine.scan()
+    machine.take_snapshot()
     claude.kill()
-    look = machine.look()
+    look = machine.scan_only()
     scan()
     Machine().ledger.note(claude.id, Event.DISMISSED)
 
-    assert not machine.record(look) and world.ledger()[claude.id].state == "closed"
+    assert not machine.save(look) and world.ledger()[claude.id].state == "closed"
 
 
 def test_nothing_is_asked_under_the_write_lock_of_a_dead_server_behind_a_hung_tmux(
     world, monkeypatch
 ):
     server, machine, locked = world.claude("remote-control"), Machine(), []
-    machine.scan()
+    machine.take_snapshot()
     server.set(die="[09:00:28] Error: Persistent errors for 10 minutes, giving up.").gone()
     tmux = int(server.pane.get("pid"))
 
@@ -84,8 +84,8 @@ def test_nothing_is_asked_under_the_write_lock_of_a_dead_server_behind_a_hung_tm
     monkeypatch.setattr(processes, "by_pid", watched(processes.by_pid))
 
     with world.frozen(tmux):
-        assert machine.scan().blind_spots
-    until(lambda: machine.scan().worst == "server_mode", "its last words to be read")
+        assert machine.take_snapshot().blind_spots
+    until(lambda: machine.take_snapshot().worst == "server_mode", "its last words to be read")
 
     assert locked and not any(locked)
 

@@ -122,7 +122,7 @@ def test_it_is_not_green_where_tmux_cannot_be_run(world, healthy, script, monkey
     assert (len(now.sessions), now.colour) == (2, "grey")
 
 
-@pytest.mark.parametrize("step", ["survey", "capture"])
+@pytest.mark.parametrize("step", ["list_servers", "capture"])
 def test_a_terminal_that_raises_hides_no_session_and_is_not_green(
     world, healthy, step, monkeypatch
 ):
@@ -186,9 +186,9 @@ def test_it_takes_two_failures_after_an_answer(world, link, statuses, colours, m
     monkeypatch.setattr(outages, "threading", SimpleNamespace(Thread=AtOnce))
 
     for _ in statuses or [None]:
-        observations = [one.observation for one in machine.look().snapshot.sessions]
+        observations = [one.observation for one in machine.scan_only().snapshot.sessions]
         machine.outages.ask_where_due(observations, machine.settings.config.probe_url)
-        seen.append(machine.look().snapshot.colour)
+        seen.append(machine.scan_only().snapshot.colour)
 
     assert server.asked == len(statuses) and seen == (colours or ["green"])
     server.shutdown()

@@ -203,28 +203,28 @@ def test_a_scan_asks_tmux_once_at_rest_and_twice_when_screens_changed(world, mon
 
     def calls_in_a_scan():
         calls.clear()
-        machine.scan()
+        machine.take_snapshot()
         return len(calls)
 
     assert calls_in_a_scan() == 2
     until(lambda: calls_in_a_scan() == 1, "a scan that reads no screen")
     sessions[3].set(box="a draft")
-    assert [s.pid for s in machine.scan().sessions if s.refusal] == [sessions[3].pid]
+    assert [s.pid for s in machine.take_snapshot().sessions if s.refusal] == [sessions[3].pid]
 
 
 @pytest.mark.quick
 def test_a_hung_server_hides_no_other_and_is_never_green(world):
     frozen = world.claude(pane=world.shell(socket="frozen"))
     healthy, machine = world.claude(), Machine()
-    machine.scan()
+    machine.take_snapshot()
 
     with world.frozen(int(frozen.pane.get("pid"))):
-        snapshot = machine.scan()
+        snapshot = machine.take_snapshot()
 
     verdicts = {session.pid: session.verdict for session in snapshot.sessions}
     assert verdicts == {healthy.pid: "local_only", frozen.pid: "unknown"}
     assert snapshot.colour == "grey" and "does not answer" in snapshot.blind_spots[0]
-    until(lambda: machine.scan().colour == "green", "the recovery")
+    until(lambda: machine.take_snapshot().colour == "green", "the recovery")
 
 
 def test_names_stay_text_in_the_terminal(world):

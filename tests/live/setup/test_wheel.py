@@ -8,8 +8,8 @@ import pytest
 from support.world import CHECKOUT
 
 USE = """
-import tray.desktop.artwork as artwork, tray.model as model, tray.base.paths as paths
-print(paths.resource("icons"), len(artwork.pictures(artwork.Glance(model.Colour.RED, 1))))
+import tray.desktop.icon as icon, tray.model as model, tray.base.paths as paths
+print(paths.resource("icons"), len(icon.pictures(icon.IconState(model.Colour.RED, 1))))
 """
 
 

@@ -56,6 +56,6 @@ def test_kitty_and_zellij_get_only_the_logins_variables(world, terminal, monkeyp
     world.setenv(**OF_AN_AGENT, **OF_THE_LOGIN)
 
     with pytest.raises(TrayError):
-        terminal().started(str(world.runtime / "version/socket"))
+        terminal().server_running(str(world.runtime / "version/socket"))
 
     assert_only_the_logins(until(variables))

@@ -4,7 +4,16 @@ from tray.actions import runner
 from tray.actions.reconnect import Reconnect
 from tray.actions.show import Show
 from tray.scanning.machine import Machine
-from tray.terminal import Ability, Address, Listing, Pane, Survey, Terminal, Terminals, Trouble
+from tray.terminal import (
+    Ability,
+    Address,
+    Pane,
+    PaneList,
+    ServerFault,
+    ServerList,
+    Terminal,
+    Terminals,
+)
 from tray.terminal.tmux import Tmux
 
 
@@ -17,14 +26,14 @@ class ListsOnly(Terminal):
     def locate(self, process):
         return Address(self.name, "plain.sock") if process.pid == self.pid else None
 
-    def survey(self, known):
+    def list_servers(self, known):
         if self.trouble:
-            return Survey({}, (Trouble("plain.sock", self.trouble),))
-        return Survey({"plain.sock": self.list_panes("plain.sock")})
+            return ServerList({}, (ServerFault("plain.sock", self.trouble),))
+        return ServerList({"plain.sock": self.list_panes("plain.sock")})
 
     def list_panes(self, socket, seconds=None):
         place = socket, "", "t1", self.pid, "main", 1, 0, None
-        return Listing("", {"t1": Pane(*place, terminal=self.name, abilities=self.abilities)}, {})
+        return PaneList("", {"t1": Pane(*place, terminal=self.name, abilities=self.abilities)}, {})
 
 
 def test_it_is_watched_and_recorded_beside_tmux_and_never_typed_at(world):
@@ -45,7 +54,7 @@ def test_its_trouble_is_a_blind_spot_that_hides_no_other(world):
     plain = ListsOnly(outside.pid)
     plain.trouble = "it speaks a newer protocol"
 
-    snapshot = Machine(terminals=Terminals(Tmux(), plain)).scan()
+    snapshot = Machine(terminals=Terminals(Tmux(), plain)).take_snapshot()
 
     verdicts = {session.pid: session.verdict for session in snapshot.sessions}
     assert verdicts == {inside.pid: "local_only", outside.pid: "unknown"}

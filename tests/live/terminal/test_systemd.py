@@ -38,7 +38,7 @@ def under_the_unit(world, monkeypatch):
 
 def start_tmux(world):
     tmux = Tmux()
-    with tmux.started(tmux.socket_for(None)):
+    with tmux.server_running(tmux.socket_for(None)):
         assert world.tmux("list-sessions")
 
 

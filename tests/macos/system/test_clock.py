@@ -114,7 +114,7 @@ def test_a_file_of_an_earlier_process_with_that_pid_gets_no_keys(world):
 def in_format_1(record):
     fields = {name: getattr(record, name) for name in ("id", "name", "home", "cwd", "state")}
     fields |= {"boot": record.run.boot, "process": record.run.process}
-    return fields | {"seat": record.place.seat._asdict(), "host_process": record.place.server}
+    return fields | {"seat": record.place.saved_pane._asdict(), "host_process": record.place.server}
 
 
 @pytest.mark.parametrize("shift", [0, 1, 3600])

@@ -56,7 +56,7 @@ def test_a_server_comes_back_in_the_socket_folder_that_only_the_shell_names(worl
     from tray.terminal.tmux.layout import present_socket
 
     lose(world)
-    socket = next(iter(world.ledger().values())).place.seat.socket
+    socket = next(iter(world.ledger().values())).place.saved_pane.socket
     assert scan().lost
 
     with monkeypatch.context() as launchd:

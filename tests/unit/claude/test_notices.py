@@ -6,7 +6,7 @@ import pytest
 
 from support import captures
 from tray import classify
-from tray.model import Surroundings
+from tray.model import HomeState
 
 AGAIN = " — run /remote-control to reconnect"
 
@@ -171,5 +171,6 @@ def test_a_login_elsewhere_never_reconnects_a_session_to_another_account(text):
     seen = after(text)
 
     assert (
-        classify(replace(seen, around=Surroundings(signed_in_at=seen.now))).verdict == "needs_login"
+        classify(replace(seen, home_state=HomeState(signed_in_at=seen.now))).verdict
+        == "needs_login"
     )

@@ -8,7 +8,7 @@ from support.desktop import main_hue
 from tray import Session, Snapshot, Verdict
 from tray.actions.offers import Request, offered
 from tray.desktop import icon, menu
-from tray.desktop.commands import Entry, Glance
+from tray.desktop.commands import Entry, IconState
 from tray.desktop.linux.menu import Panel, label_of
 from tray.model import Absent, Colour, Host, Turn, wording
 
@@ -33,21 +33,21 @@ def everything_in(entries):
 @pytest.mark.parametrize("colour", Colour)
 @pytest.mark.parametrize("badge", [{"number": 88}, {"is_snoozed": True}])
 def test_every_size_keeps_its_colour_under_the_widest_badge(colour, badge):
-    pictures = icon.pictures(Glance(colour, **badge))
+    pictures = icon.pictures(IconState(colour, **badge))
 
     assert [picture.width for picture in pictures] == [16, 22, 24, 32, 48, 64]
     assert {main_hue(picture) for picture in pictures} == {None if colour == "grey" else colour}
 
 
 def test_each_colour_has_its_own_outline_even_at_16_px():
-    outlines = [icon.pictures(Glance(colour))[0].getchannel("A").tobytes() for colour in Colour]
+    outlines = [icon.pictures(IconState(colour))[0].getchannel("A").tobytes() for colour in Colour]
 
     for one, other in itertools.combinations(outlines, 2):
         assert sum(abs(a - b) > 128 for a, b in zip(one, other, strict=True)) > 16
 
 
 def test_a_count_is_drawn_only_where_it_can_be_read():
-    counted = [icon.pictures(Glance(Colour.RED, number)) for number in range(120)]
+    counted = [icon.pictures(IconState(Colour.RED, number)) for number in range(120)]
 
     different = [
         len({picture.tobytes() for picture in size}) for size in zip(*counted, strict=True)
@@ -58,7 +58,7 @@ def test_a_count_is_drawn_only_where_it_can_be_read():
 
 @pytest.mark.parametrize("news", [{"number": 1}, {"is_snoozed": True}])
 def test_a_finished_turn_and_a_snooze_show_at_every_size(news):
-    plain, marked = (icon.pictures(Glance(Colour.GREEN, **given)) for given in ({}, news))
+    plain, marked = (icon.pictures(IconState(Colour.GREEN, **given)) for given in ({}, news))
 
     assert all(one.tobytes() != other.tobytes() for one, other in zip(plain, marked, strict=True))
 
@@ -74,7 +74,7 @@ def test_a_finished_turn_and_a_snooze_show_at_every_size(news):
     ],
 )
 def test_the_icon_counts_who_needs_the_user_or_else_who_has_finished(snapshot, colour, number):
-    assert menu.appearance_of(snapshot, 0).glance == (colour, number, False)
+    assert menu.appearance_of(snapshot, 0).icon_state == (colour, number, False)
 
 
 def test_the_summary_goes_by_turn():

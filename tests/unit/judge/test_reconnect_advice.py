@@ -10,10 +10,10 @@ from tray.actions.offers import offered
 from tray.actions.restart import Restart
 from tray.alerts import messages
 from tray.alerts.episodes import Alerts, Policy
-from tray.claude.keybindings import Keys
+from tray.claude.keybindings import KeyBindings
 from tray.judge.describe import describe
 from tray.judge.safety import Obstacle, refusal_to_press_key, refusal_to_reconnect
-from tray.model import Memory, Snapshot, Surroundings
+from tray.model import HomeState, Memory, Snapshot
 from tray.model.wording import hint_of
 
 LIVE = [name for name in captures.NAMES if "gone" not in captures.load(name)["process"]]
@@ -42,7 +42,9 @@ def test_the_key_is_not_refused_mid_turn_or_over_a_draft(name):
 def test_a_press_is_advised_only_where_it_would_be_taken(name, key):
     seen = captures.observation(name, bridgeSessionId=None)
     seen = replace(
-        seen, transcript=captures.observation(DROPPED).transcript, around=Surroundings(Keys(key))
+        seen,
+        transcript=captures.observation(DROPPED).transcript,
+        home_state=HomeState(KeyBindings(key)),
     )
     session, _ = describe(seen)
 

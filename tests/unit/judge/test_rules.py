@@ -5,7 +5,7 @@ import pytest
 from support import captures
 from tray import DEFAULT_RULES, Rule, Verdict, classify, hint_for, refusal_to_type
 from tray.claude.phrases import Markers
-from tray.claude.transcripts.digest import Digest
+from tray.claude.transcripts.state import TranscriptState
 from tray.judge.describe import describe
 from tray.judge.turns import turn_of
 from tray.model import Colour, Snapshot
@@ -116,7 +116,7 @@ def test_the_rule_table_can_be_replaced():
 def test_the_link_is_remembered_across_clear(name):
     before = captures.observation(name)
     _, memory = describe(before)
-    cleared = replace(captures.observation(name, sessionId="new"), transcript=Digest())
+    cleared = replace(captures.observation(name, sessionId="new"), transcript=TranscriptState())
 
     assert classify(cleared).verdict == "unknown"
     assert classify(replace(cleared, memory=memory)).verdict == classify(before).verdict

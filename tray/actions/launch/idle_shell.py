@@ -18,7 +18,7 @@ from tray.base.processes import Process, shells
 from tray.base.text import plain
 from tray.claude import flags
 from tray.ledger.record import Record
-from tray.terminal import Ability, Expected, Pane, Terminals, ttys
+from tray.terminal import Ability, ExpectedPane, Pane, Terminals, ttys
 from tray.terminal.first_job import job
 from tray.terminal.panes import Input
 
@@ -41,14 +41,14 @@ class Use(Enum):
 
 class Found(NamedTuple):
     use: Use
-    unchanged: Expected = Expected()  # for its terminal to check as it replaces the shell
+    unchanged: ExpectedPane = ExpectedPane()  # for its terminal to check as it replaces the shell
 
 
 def use_of(terminals: Terminals, pane: Pane) -> Found:
     if pane.dead or pane.in_mode or Ability.REPLACE not in pane.abilities:
         return Found(Use.IN_USE)
     if tuple(processes.argv(pane.pid)) == HOLDER:  # left by a run that was killed
-        return Found(Use.UNTOUCHED, Expected(pane.pid))
+        return Found(Use.UNTOUCHED, ExpectedPane(pane.pid))
     if not _is_a_shell(pane) or _runs_a_session(pane):
         return Found(Use.IN_USE)
     if terminals.of(pane).input_at(pane).was_typed:
@@ -65,11 +65,11 @@ def use_of(terminals: Terminals, pane: Pane) -> Found:
 def use_since_the_death(terminals: Terminals, pane: Pane, record: Record) -> Found:
     """Of the very pane in which the session ran, and which was typed in for that."""
     if pane.dead:
-        return Found(Use.UNTOUCHED, Expected(dead=True))
+        return Found(Use.UNTOUCHED, ExpectedPane(dead=True))
     unchanged, shell = as_it_is(terminals, pane), shells.shell_in_front(pane.pid)
     if unchanged is None or shell is None or pane.in_mode or shells.jobs_of(shell):
         return Found(Use.IN_USE)
-    reads = record.place.seat and record.place.seat.shell_reads
+    reads = record.place.saved_pane and record.place.saved_pane.shell_reads
     if shell.pid == pane.pid and reads and reads == shells.reads_by(shell.pid):
         return Found(Use.UNTOUCHED, unchanged)
     signs = terminals.of(pane).input_at(pane)
@@ -81,23 +81,25 @@ def use_since_the_death(terminals: Terminals, pane: Pane, record: Record) -> Fou
     return Found(Use.UNTOUCHED if is_quiet or was_quiet_since else Use.IN_DOUBT, unchanged)
 
 
-def once_vacated(terminals: Terminals, before: Pane) -> tuple[Pane, Expected] | None:
+def once_vacated(terminals: Terminals, before: Pane) -> tuple[Pane, ExpectedPane] | None:
     """The pane of a session that we have just ended, once nothing else runs there."""
-    pane = terminals.again(before)
+    pane = terminals.current_pane(before)
     if pane is None or pane.dead:
-        return pane and (pane, Expected(dead=True))
+        return pane and (pane, ExpectedPane(dead=True))
     capture, shell = terminals.capture(pane), shells.shell_in_front(pane.pid)
     if capture and shell and shell.pid == pane.pid and not shells.jobs_of(shell):
-        return pane, Expected(pane.pid, capture.program)
+        return pane, ExpectedPane(pane.pid, capture.program)
     return None
 
 
-def as_it_is(terminals: Terminals, pane: Pane) -> Expected | None:
+def as_it_is(terminals: Terminals, pane: Pane) -> ExpectedPane | None:
     capture = terminals.capture(pane)
     if capture is None:
         return None
     cursor_x, cursor_y = capture.cursor_x, capture.cursor_y
-    return Expected(pane.pid, capture.program, in_mode=False, cursor_x=cursor_x, cursor_y=cursor_y)
+    return ExpectedPane(
+        pane.pid, capture.program, in_mode=False, cursor_x=cursor_x, cursor_y=cursor_y
+    )
 
 
 def _was_read(pane: Pane, signs: Input) -> bool:
@@ -151,7 +153,7 @@ def at_its_prompt(
     shell, rows = found
     has_read_nothing = reads and shell.pid == pane.pid and reads == shells.reads_by(shell.pid)
     # A dry run takes the row on trust, since the proof runs the user's start-up files.
-    needs_no_proof = has_read_nothing or terminals.is_only_looking
+    needs_no_proof = has_read_nothing or terminals.is_read_only
     if not (needs_no_proof or _is_its_own_drawing(terminals, pane, shell, rows[-1])):
         return None
     return AtPrompt(pane, shell, "".join(rows), read_at)
@@ -178,10 +180,10 @@ def type_launch_line(terminals: Terminals, place: AtPrompt, line: str) -> bool:
         and ttys.last_read(pane.pid) == place.read_at
         and ttys.shell_at_its_prompt(pane.pid) == place.shell
     )
-    if not (is_as_it_was and terminal.press(pane, line.encode(), Expected())):
+    if not (is_as_it_was and terminal.press(pane, line.encode(), ExpectedPane())):
         return False
     is_read_back = waiting.poll(goes_on_holding_it, _ECHO_SECONDS)
-    if not (is_read_back and terminal.press(pane, b"\r", Expected())):
+    if not (is_read_back and terminal.press(pane, b"\r", ExpectedPane())):
         raise Failed(
             f"Enter was not pressed: the prompt in {plain(pane.position)} does not hold just the "
             "line that starts it, which is left there"

@@ -18,13 +18,13 @@ from tray.base.waiting import Cancel
 from tray.claude import commands, environment, flags, programs, resume_flags, saved_flags, settings
 from tray.claude.home import WORKTREES
 from tray.ledger import conversation, held_back, lost
-from tray.ledger.held_back import Comeback, Decision, Wishes
+from tray.ledger.held_back import Decision, LastState, Wishes
 from tray.ledger.launch import Launch
 from tray.ledger.record import SERVER_MARK, Record
 from tray.ledger.states import State
 from tray.model import Turn
-from tray.scanning.machine import Look, Machine
-from tray.terminal import ResumesIt, Survey
+from tray.scanning.machine import Machine, Scan
+from tray.terminal import ResumesIt, ServerList
 
 OWN_RESUME_SECONDS = 10
 
@@ -124,7 +124,7 @@ def new_session(record: Record, flags: Sequence[str]) -> Plan:
     return Plan(record, record.launch, flags, record.cwd, is_afresh=True)
 
 
-def plan_for(back: Comeback, wishes: Wishes, options: Options) -> Plan:
+def plan_for(back: LastState, wishes: Wishes, options: Options) -> Plan:
     """Raises Refused if it could not start, and HeldBack if it would not be the same agent."""
     record = back.record
     decision = held_back.decide(back, wishes._replace(through_launcher=options.through_launcher))
@@ -175,7 +175,7 @@ def without_private_text(plan: Plan) -> Plan:
     )
 
 
-def _folder_of(back: Comeback, decision: Decision) -> str:
+def _folder_of(back: LastState, decision: Decision) -> str:
     """The relative paths of a launcher or a sandbox are of its own folder."""
     launch, cwd = back.launch, back.record.cwd
     own = launch.sandbox_folder
@@ -184,7 +184,7 @@ def _folder_of(back: Comeback, decision: Decision) -> str:
     return own if own and not cwd.startswith(own + WORKTREES) else cwd
 
 
-def _notes_on(back: Comeback, decision: Decision, options: Options) -> tuple[str, ...]:
+def _notes_on(back: LastState, decision: Decision, options: Options) -> tuple[str, ...]:
     launch = back.launch
     notes = ["PERMISSIONS BYPASSED"] if back.bypasses else []
     notes += decision.reasons
@@ -211,7 +211,7 @@ def _without_missing_files(plan: Plan) -> Plan:
     return with_notes(plan._replace(flags=flags), *notes)
 
 
-def _with_continue(plan: Plan, back: Comeback) -> Plan:
+def _with_continue(plan: Plan, back: LastState) -> Plan:
     if not plan.options.and_continue or plan.turn is not Turn.INTERRUPTED or plan.record.job:
         return plan
     if back.limit_resets_at > time.time():
@@ -219,20 +219,20 @@ def _with_continue(plan: Plan, back: Comeback) -> Plan:
     return plan._replace(continues=True)
 
 
-def check_server(socket: str, survey: Survey) -> None:
+def check_server(socket: str, server_list: ServerList) -> None:
     """Refuse to start a second server at the socket of one that is cut off, and so hide it."""
-    for trouble in survey.troubles:
-        if trouble.socket == socket and trouble.server and socket not in survey.listings:
+    for trouble in server_list.troubles:
+        if trouble.socket == socket and trouble.server and socket not in server_list.listings:
             raise Refused(trouble.cause)
 
 
 def wait_for_its_terminal(
     machine: Machine, cancel: Cancel, record: Record, deadline: float = 0
-) -> Look:
+) -> Scan:
     """Raises NotNow until it is. One that resumes it by itself has until the `deadline`."""
     while True:
-        _check_not_listed(look := machine.update(), record)
-        why = lost.awaited_by(record, machine.terminals, look.sighting.survey)
+        _check_not_listed(look := machine.scan_and_save(), record)
+        why = lost.awaited_by(record, machine.terminals, look.found.server_list)
         if why is None:
             return look
         if not isinstance(why, ResumesIt) or time.monotonic() >= deadline:
@@ -241,18 +241,18 @@ def wait_for_its_terminal(
         time.sleep(0.3)
 
 
-def _check_not_listed(look: Look, record: Record) -> None:
+def _check_not_listed(look: Scan, record: Record) -> None:
     if twin := lost.open_conversations(look.snapshot.sessions).get(record.id):
         raise NothingToDo(f"it is already open in {twin.place}")
 
 
-def check_not_open_elsewhere(look: Look, record: Record) -> None:
+def check_not_open_elsewhere(look: Scan, record: Record) -> None:
     _check_not_listed(look, record)
     if not record.is_server and (pid := _starting_unseen(look, record.id)):
         raise NothingToDo(f"process {pid} is resuming it already")
 
 
-def _starting_unseen(look: Look, conversation: str) -> int | None:
+def _starting_unseen(look: Scan, conversation: str) -> int | None:
     """Outside any pane, a session at a start-up dialog has no file, and shows nowhere else."""
     seen = filter(None, (processes.by_key(one.key) for one in look.snapshot.sessions))
     known = {process.pid for one in seen for process in (one, *processes.ancestors(one))}

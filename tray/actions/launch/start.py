@@ -16,7 +16,7 @@ from typing import NamedTuple, Self
 
 from tray.actions.launch import environment, idle_shell, plan
 from tray.actions.launch.environment import Restored, Restoring
-from tray.actions.launch.pane import Place, PlaceTaken, Seating, socket_for
+from tray.actions.launch.pane import PaneMaker, Place, PlaceTaken, socket_for
 from tray.actions.launch.plan import HeldBack, Plan
 from tray.base import processes, waiting
 from tray.base.errors import Failed, Refused, StoreError
@@ -151,7 +151,7 @@ def _check(plan: Plan, pane: Pane, session: Process) -> None:
 
 def _as_it_is_now(terminals: Terminals, pane: Pane) -> Pane:
     with contextlib.suppress(TerminalError):
-        return terminals.again(pane) or pane
+        return terminals.current_pane(pane) or pane
     return pane
 
 
@@ -167,10 +167,12 @@ class Start:
 
     pane: Pane  # once it is open
 
-    def __init__(self, machine: Machine, cancel: Cancel, planned: Plan, seating: Seating) -> None:
+    def __init__(
+        self, machine: Machine, cancel: Cancel, planned: Plan, pane_maker: PaneMaker
+    ) -> None:
         self.plan = planned
-        self._machine, self._cancel, self._seating = machine, cancel, seating
-        self._terminals = seating.terminals
+        self._machine, self._cancel, self._seating = machine, cancel, pane_maker
+        self._terminals = pane_maker.terminals
         terminal = self._terminals.named(planned.record.place.terminal)
         self._pane_start = terminal.pane_start(socket_for(self._terminals, planned.record))
         self._job = FirstJob(self._pane_start)
@@ -247,7 +249,7 @@ class Start:
         if found.use is not idle_shell.Use.UNTOUCHED:
             return None
         self._terminals.of(self.pane).replace(self.pane, self.plan.folder, argv, found.unchanged)
-        self.pane = self._terminals.again(self.pane) or self.pane
+        self.pane = self._terminals.current_pane(self.pane) or self.pane
         return self.pane.pid
 
 
@@ -267,7 +269,7 @@ def variables_for(
         second = environment_of_a_new_shell(pane_start, planned.folder, SHELL_SECONDS, cancel) or {}
         in_both = doubtful & second.keys()
         left_to_the_shell |= {name for name in in_both if second[name] != shell[name]}
-    has_moved = planned.record.place.seat is None
+    has_moved = planned.record.place.saved_pane is None
     restoring = Restoring(launch, shell, left_to_the_shell=left_to_the_shell, has_moved=has_moved)
     return restoring.result()
 
@@ -291,12 +293,12 @@ class VariablesLacking(HeldBack):
 
 def start_one(machine: Machine, cancel: Cancel, planned: Plan, place: Place | None = None) -> Pane:
     """Start a session by itself. Its server must run."""
-    seating = Seating(machine.terminals.patient(cancel), machine.ledger.waiting())
+    pane_maker = PaneMaker(machine.terminals.with_long_timeouts(cancel), machine.ledger.waiting())
     try:
-        with Start(machine, cancel, planned, seating) as start:
+        with Start(machine, cancel, planned, pane_maker) as start:
             return start.all_at_once([place] if place else ()).pane
     finally:
-        seating.fill_the_rest()
+        pane_maker.fill_the_rest()
 
 
 class Pacing:

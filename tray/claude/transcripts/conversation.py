@@ -15,9 +15,9 @@ from tray.claude import session_files
 from tray.claude.session_files import SessionFile
 from tray.claude.transcripts import events, history, jsonl, questions
 from tray.claude.transcripts.background_work import Work, WorkReader
-from tray.claude.transcripts.digest import Digest, Exchange, Stage
 from tray.claude.transcripts.events import Event
 from tray.claude.transcripts.questions import Question, QuestionReader
+from tray.claude.transcripts.state import Exchange, Stage, TranscriptState
 
 LONGEST_TASK = 120
 _TITLE_SEARCH = 2**17  # Claude Code repeats the title near the end as the file grows
@@ -117,9 +117,11 @@ class ConversationReader:
         self._reply: Exchange | None = None
         self._dialog_at = 0.0
         self._last = Conversation()
-        self._read_from: tuple[SessionFile, Digest, files.Stamp | None] | None = None
+        self._read_from: tuple[SessionFile, TranscriptState, files.Stamp | None] | None = None
 
-    def read(self, file: SessionFile, digest: Digest, stamp: files.Stamp | None) -> Conversation:
+    def read(
+        self, file: SessionFile, digest: TranscriptState, stamp: files.Stamp | None
+    ) -> Conversation:
         """Return the conversation. `stamp` is the transcript's, as the digest was read."""
         # What a dialog asks can stand in other files, which the stamp does not cover.
         is_at_a_dialog = session_files.status_of(file) is session_files.Status.WAITING
@@ -128,7 +130,7 @@ class ConversationReader:
             self._read_from = (file, digest, stamp)
         return self._last
 
-    def _read_anew(self, file: SessionFile, digest: Digest) -> Conversation:
+    def _read_anew(self, file: SessionFile, digest: TranscriptState) -> Conversation:
         # A session in a terminal that says `idle` has nothing running, which spares a long search.
         may_have_work = file.names_an_editor or not session_files.says_nothing_runs(file)
         asks = session_files.asks_about_a_call(file)

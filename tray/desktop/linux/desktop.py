@@ -17,7 +17,7 @@ from tray.actions.offers import Request
 from tray.alerts.messages import Message
 from tray.base import desktop_session, processes
 from tray.desktop import icon
-from tray.desktop.commands import Appearance, Command, NewLogin, Next, Press, Simple
+from tray.desktop.commands import Appearance, Command, NewLogin, Next, PlainCommand, Press
 from tray.desktop.linux import bus as dbus
 from tray.desktop.linux import menu, xembed
 from tray.desktop.linux.icon import StatusNotifierIcon
@@ -57,8 +57,8 @@ class LinuxDesktop:
     def show(self, appearance: Appearance) -> None:
         last, self._appearance = self._appearance, appearance
         panel = self._icon.dbusmenu.panel
-        if last is None or last.glance != appearance.glance:
-            self._icon.sizes = icon.pictures(appearance.glance, counts=menu.shows_counts(panel))
+        if last is None or last.icon_state != appearance.icon_state:
+            self._icon.sizes = icon.pictures(appearance.icon_state, counts=menu.shows_counts(panel))
             self._icon.icon = self._icon.sizes[-1]
         self._icon.title = appearance.title
         entries = menu.arranged(appearance.menu, panel)
@@ -153,7 +153,7 @@ class LinuxDesktop:
             if has_xembed and self._fallback is None:
                 self._start_fallback()
             self._report(has_daemon=bool(self._bus and await daemon_info(self._bus)))
-            self._press(Simple.DESKTOP_CHANGED)
+            self._press(PlainCommand.DESKTOP_CHANGED)
             with contextlib.suppress(TimeoutError):
                 pause = None if self._registered else _LOOK_FOR_TRAY_SECONDS
                 async with asyncio.timeout(pause):
@@ -167,17 +167,17 @@ class LinuxDesktop:
             self.show(appearance)
         if self._registered:
             self._has_had_a_tray = True  # GNOME also turns its extensions off while it is locked
-            self._press(Simple.TRAY_FOUND)
+            self._press(PlainCommand.TRAY_FOUND)
         elif panel is Panel.GNOME and not self._has_had_a_tray:
             self._bare_since = self._bare_since or time.monotonic()
             if time.monotonic() - self._bare_since >= _EXTENSION_SECONDS:
-                self._press(Simple.NO_TRAY_ON_GNOME)
+                self._press(PlainCommand.NO_TRAY_ON_GNOME)
 
     def _start_fallback(self) -> None:
         loop = asyncio.get_running_loop()
 
         def clicked() -> None:
-            loop.call_soon_threadsafe(self._press, Simple.SUMMARY)
+            loop.call_soon_threadsafe(self._press, PlainCommand.SUMMARY)
 
         self._fallback = xembed.XEmbedIcon(self._name, clicked)
         if self._appearance:
@@ -226,18 +226,20 @@ async def follow_system(press: Press) -> None:
     """No delay lock is taken: the ledger is current already, and a new boot id says the rest."""
 
     def shutdown(begins: bool) -> None:
-        press(Simple.SHUTDOWN_BEGINS if begins else Simple.SHUTDOWN_CANCELLED)
+        press(PlainCommand.SHUTDOWN_BEGINS if begins else PlainCommand.SHUTDOWN_CANCELLED)
 
     def sleep(begins: bool) -> None:
         if not begins:
-            press(Simple.CHECK_NOW)
+            press(PlainCommand.CHECK_NOW)
 
     async def use(bus: MessageBus | None) -> None:
         if bus:
             await dbus.listen(bus, _MANAGER, "PrepareForShutdown", shutdown)
             await dbus.listen(bus, _MANAGER, "PrepareForSleep", sleep)
             network = "org.freedesktop.NetworkManager"
-            await dbus.listen(bus, network, "StateChanged", lambda *_: press(Simple.CHECK_NOW))
+            await dbus.listen(
+                bus, network, "StateChanged", lambda *_: press(PlainCommand.CHECK_NOW)
+            )
 
     await dbus.stay_connected(BusType.SYSTEM, use, _RETRY_SECONDS)
 

@@ -14,7 +14,7 @@ from desktop_notifier.backends.base import DesktopNotifierBackend
 from tray.actions.offers import Request
 from tray.alerts.messages import Message
 from tray.base import paths
-from tray.desktop.commands import Press, Simple, Vanished
+from tray.desktop.commands import PlainCommand, Press, Vanished
 from tray.desktop.desktop_notifier import notification_of
 from tray.desktop.linux import bus as dbus
 from tray.desktop.linux.notifications import DAEMON, DaemonInfo
@@ -122,7 +122,7 @@ class Backend(DesktopNotifierBackend):
             if reason == _EXPIRED and key in self._may_expire:
                 self._has_let_one_expire = True
                 self._press(Vanished(key))
-                self._press(Simple.DESKTOP_CHANGED)  # which has it sent again
+                self._press(PlainCommand.DESKTOP_CHANGED)  # which has it sent again
 
     async def _get_capabilities(self) -> frozenset[Capability]:
         return frozenset()

@@ -81,7 +81,7 @@ class XEmbedIcon:
 
 
 def _draw(icon: Any, appearance: Appearance) -> None:
-    picture = pictures(appearance.glance)[-1]
+    picture = pictures(appearance.icon_state)[-1]
     # An XEmbed icon has no transparency, so the edges are blended here.
     backdrop = Image.new("RGBA", picture.size, (40, 40, 40, 255))
     icon.icon = Image.alpha_composite(backdrop, picture)

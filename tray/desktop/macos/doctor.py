@@ -2,7 +2,7 @@
 
 from tray.alerts.messages import Message
 from tray.base import paths
-from tray.base.desktop_session import ask_osascript
+from tray.base.desktop_session import output_of
 from tray.base.text import version_key
 from tray.desktop.macos import notifications
 from tray.desktop.macos.notifications import MacNotifier
@@ -32,7 +32,7 @@ async def _way_in_use(ways: MacNotifier) -> Check:
     is_installed = paths.which(notifications.ALERTER) is not None
     if (
         is_installed
-        and version_key(ask_osascript(notifications.ALERTER, "--version") or "") >= _WITH_TWO_DASHES
+        and version_key(output_of(notifications.ALERTER, "--version") or "") >= _WITH_TWO_DASHES
     ):
         found = f"alerter, with buttons, each for {notifications.LASTING_SECONDS // 60} minutes"
         fix = f"If none appears, {_ALLOW.format('Terminal')}. For ones that stay, {better}."

@@ -180,7 +180,7 @@ class OsascriptNotifier:
         pointer = f"{message.buttons[0].label} is in the menu." if message.buttons else ""
         body = printable(joined(message.text, pointer))
         command = desktop_session.osascript(_NOTIFY, plain(message.title), body)
-        printed = await asyncio.to_thread(desktop_session.ask_osascript, *command, seconds=_SECONDS)
+        printed = await asyncio.to_thread(desktop_session.output_of, *command, seconds=_SECONDS)
         # It succeeds where Script Editor, in whose name it speaks, may not notify.
         return Delivery.REFUSED if printed is None else Delivery.UNCONFIRMED
 

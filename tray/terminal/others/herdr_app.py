@@ -23,9 +23,9 @@ from tray.terminal.panes import (
     Address,
     Capture,
     Emulator,
-    Listing,
     NewWindow,
     Pane,
+    PaneList,
 )
 from tray.terminal.windows import focus, opening
 
@@ -50,7 +50,7 @@ class HerdrApp(SocketTerminal):
     out_of_sight = MappingProxyType({_TERMINAL: "t0"} | dict.fromkeys(_SOCKETS, "/dev/null"))
     seconds = 4  # its list waits up to 3 s for other machines
 
-    def list_panes(self, socket: str, seconds: float | None = None) -> Listing:
+    def list_panes(self, socket: str, seconds: float | None = None) -> PaneList:
         with socket_terminal.connected(_WHO, socket, seconds or self.seconds) as link:
             core, server = _hello(link)["core"]["id"], link.server
             panes = [
@@ -64,7 +64,7 @@ class HerdrApp(SocketTerminal):
                 for one in _terminals(link)
                 if one.get("pid")
             ]
-        return Listing(server, {pane.id: pane for pane in panes}, {}, viewers_of(panes))
+        return PaneList(server, {pane.id: pane for pane in panes}, {}, viewers_of(panes))
 
     def capture(
         self, socket: str, panes: Collection[str], *, with_program: bool = False
@@ -105,7 +105,7 @@ class HerdrApp(SocketTerminal):
         is_raised = app and app.pid and focus.raise_terminal_of(app.pid, None)
         return "shown in the Herdr app" if is_raised else "selected in the Herdr app"
 
-    def awaited(self, socket: str, listing: Listing | None) -> str | None:
+    def awaited(self, socket: str, listing: PaneList | None) -> str | None:
         """Nearly any `hc` command starts the core, so that alone does not show the app."""
         is_open = listing and (_running_app() or not _app_folders())
         return None if is_open else "the Herdr app is not open"

@@ -14,7 +14,16 @@ from tray.terminal import ttys
 from tray.terminal.interface import TerminalError
 from tray.terminal.others import socket_terminal
 from tray.terminal.others.socket_terminal import SocketTerminal, viewers_of
-from tray.terminal.panes import HERDR, Ability, Address, Capture, Emulator, Listing, NewWindow, Pane
+from tray.terminal.panes import (
+    HERDR,
+    Ability,
+    Address,
+    Capture,
+    Emulator,
+    NewWindow,
+    Pane,
+    PaneList,
+)
 from tray.terminal.windows import opening
 
 _SOCKET, _PANE, _INSIDE = "HERDR_SOCKET_PATH", "HERDR_PANE_ID", "HERDR_ENV"
@@ -38,7 +47,7 @@ class HerdrTui(SocketTerminal):
         self._pids: dict[str, dict[str, int]] = {}  # by socket, and by Herdr's id of a pty
         self._scrolled: dict[str, set[str]] = {}
 
-    def list_panes(self, socket: str, seconds: float | None = None) -> Listing:
+    def list_panes(self, socket: str, seconds: float | None = None) -> PaneList:
         with socket_terminal.connected("Herdr", socket, seconds or self.seconds) as link:
             server, protocol = link.server, _ask(link, "ping")["protocol"]
             if protocol > _NEWEST_PROTOCOL:
@@ -68,7 +77,7 @@ class HerdrTui(SocketTerminal):
                 if one.get("agent_session") and _may_yet_resume(pids.get(one["terminal_id"]))
             )
         self._scrolled[socket] = {pane.id for pane in panes if pane.in_mode}
-        return Listing(server, {pane.id: pane for pane in panes}, {}, viewers_of(panes), resuming)
+        return PaneList(server, {pane.id: pane for pane in panes}, {}, viewers_of(panes), resuming)
 
     def capture(
         self, socket: str, panes: Collection[str], *, with_program: bool = False
@@ -107,7 +116,7 @@ class HerdrTui(SocketTerminal):
         how = opening.bring_forward(HERDR, is_on_it, joining, emulator, here=is_free)
         return how if is_free else f"selected in Herdr; {how}"
 
-    def awaited(self, socket: str, listing: Listing | None) -> str | None:
+    def awaited(self, socket: str, listing: PaneList | None) -> str | None:
         return None if listing else "Herdr is not open"
 
     def _socket_and_pane(self, given: Mapping[str, str], owner: str) -> tuple[str, str] | None:

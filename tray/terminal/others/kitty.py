@@ -19,7 +19,7 @@ from tray.terminal import systemd
 from tray.terminal.interface import NoAnswer, TerminalError
 from tray.terminal.others import socket_terminal
 from tray.terminal.others.socket_terminal import SocketTerminal, viewers_of
-from tray.terminal.panes import KITTY, Ability, Capture, Emulator, Listing, NewWindow, Pane
+from tray.terminal.panes import KITTY, Ability, Capture, Emulator, NewWindow, Pane, PaneList
 from tray.terminal.windows import focus
 
 _SOCKET, _WINDOW = "KITTY_LISTEN_ON", "KITTY_WINDOW_ID"
@@ -40,12 +40,12 @@ class Kitty(SocketTerminal):
     variables = (_SOCKET, _WINDOW)
     out_of_sight = MappingProxyType({_SOCKET: "unix:/dev/null", _WINDOW: "0"})
 
-    def list_panes(self, socket: str, seconds: float | None = None) -> Listing:
+    def list_panes(self, socket: str, seconds: float | None = None) -> PaneList:
         with self._connected(socket, seconds) as link:
             try:
                 tops = json.loads(_ask(link, "ls"))
             except _Denied:  # it wants a password, so it is a terminal like any other
-                return Listing(link.server, {}, {})
+                return PaneList(link.server, {}, {})
             tabs = [tab for top in tops for tab in top["tabs"]]
             server = link.server
             panes = [
@@ -60,7 +60,7 @@ class Kitty(SocketTerminal):
                 if window["pid"]
             ]
             in_focus = _in_focus(tops)
-        return Listing(server, {pane.id: pane for pane in panes}, {}, viewers_of(panes, in_focus))
+        return PaneList(server, {pane.id: pane for pane in panes}, {}, viewers_of(panes, in_focus))
 
     def capture(
         self, socket: str, panes: Collection[str], *, with_program: bool = False
@@ -97,11 +97,11 @@ class Kitty(SocketTerminal):
             return own
         return next(filter(self._listens, _named_like(own)), _ITS_PID.sub("0", own))
 
-    def awaited(self, socket: str, listing: Listing | None) -> str | None:
+    def awaited(self, socket: str, listing: PaneList | None) -> str | None:
         can_be_started = paths.which(KITTY) and focus.has_a_desktop()
         return None if listing or can_be_started else "kitty is not open"
 
-    def started(self, socket: str) -> contextlib.AbstractContextManager[None]:
+    def server_running(self, socket: str) -> contextlib.AbstractContextManager[None]:
         if not self._listens(socket):
             if not socket.startswith("@"):
                 Path(socket).parent.mkdir(mode=0o700, parents=True, exist_ok=True)

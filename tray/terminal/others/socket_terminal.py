@@ -24,15 +24,15 @@ from tray.terminal.interface import NoAnswer, NoServer, Terminal, TerminalError
 from tray.terminal.panes import (
     Address,
     Capture,
-    Expected,
-    Key,
+    ExpectedPane,
+    Keystroke,
     Pane,
     PaneStart,
-    Survey,
-    Trouble,
+    ServerFault,
+    ServerList,
     Viewer,
 )
-from tray.terminal.servers import WatchedServer, survey_of
+from tray.terminal.servers import WatchedServer, server_list_of
 
 if TYPE_CHECKING:
     import socket
@@ -159,16 +159,18 @@ class SocketTerminal(Terminal):
     def may_run(self, known: Collection[Address]) -> bool:
         return any(self._sockets(known))
 
-    def survey(self, known: Collection[Address]) -> Survey:
+    def list_servers(self, known: Collection[Address]) -> ServerList:
         self._watched = {
             socket: self._watched.get(socket) or WatchedServer(socket, self.list_panes)
             for socket in sorted(set(self._sockets(known)))
         }
-        found = survey_of(self._watched.values())
+        found = server_list_of(self._watched.values())
         return found._replace(troubles=(*found.troubles, *self._cut_off(known, found)))
 
-    def press(self, pane: Pane, key: Key | bytes, expected: Expected, pause: float = 0) -> bool:
-        if isinstance(key, Key):  # which can answer a dialog, or submit a prompt
+    def press(
+        self, pane: Pane, key: Keystroke | bytes, expected: ExpectedPane, pause: float = 0
+    ) -> bool:
+        if isinstance(key, Keystroke):  # which can answer a dialog, or submit a prompt
             raise self._unable("check a pane and type at it in one step")
         capture = self.capture(pane.socket, [pane.id]).get(pane.id)
         if capture is None or not _fits(capture, expected):
@@ -178,7 +180,7 @@ class SocketTerminal(Terminal):
         self._write(pane, key)
         return True
 
-    def patient(self, seconds: float, cancel: Cancel) -> Self:
+    def with_long_timeouts(self, seconds: float, cancel: Cancel) -> Self:
         terminal = copy.copy(self)
         terminal.seconds = min(seconds, _MOST_PATIENCE_SECONDS)
         return terminal
@@ -194,13 +196,13 @@ class SocketTerminal(Terminal):
         environment |= {"TERM": "xterm-256color", **self.out_of_sight}
         return PaneStart(shell, environment=environment, is_login=sys.platform == "darwin")
 
-    def _cut_off(self, known: Collection[Address], found: Survey) -> Iterator[Trouble]:
+    def _cut_off(self, known: Collection[Address], found: ServerList) -> Iterator[ServerFault]:
         """The servers that are known to live, and whose socket leads nowhere."""
         told = {*found.listings, *(trouble.socket for trouble in found.troubles)}
         reached = {listing.server for listing in found.listings.values()}
         lost = (one for one in known if one.socket not in told and one.server not in reached)
         for path in sorted({one.socket for one in lost if processes.by_key(one.server)}):
-            yield Trouble(path, f"{self.name}'s socket is gone")
+            yield ServerFault(path, f"{self.name}'s socket is gone")
 
 
 def viewers_of(panes: Iterable[Pane], in_focus: Collection[str] = ()) -> tuple[Viewer, ...]:
@@ -209,7 +211,7 @@ def viewers_of(panes: Iterable[Pane], in_focus: Collection[str] = ()) -> tuple[V
     return tuple(Viewer("", p.pid, at, p.id, p.id in in_focus) for p, at in dated if at)
 
 
-def _fits(capture: Capture, expected: Expected) -> bool:
+def _fits(capture: Capture, expected: ExpectedPane) -> bool:
     lines, row = capture.lines, expected.row
     if row:
         line = lines[row.number] if row.number < len(lines) else ""

@@ -15,7 +15,7 @@ from tray.terminal import systemd
 from tray.terminal.interface import NoServer, TerminalError
 from tray.terminal.others import socket_terminal
 from tray.terminal.others.socket_terminal import SocketTerminal, viewers_of
-from tray.terminal.panes import ZELLIJ, Ability, Address, Emulator, Listing, NewWindow, Pane
+from tray.terminal.panes import ZELLIJ, Ability, Address, Emulator, NewWindow, Pane, PaneList
 from tray.terminal.windows import opening
 from tray.terminal.windows.opening import OF_OUR_OWN_PANE
 
@@ -42,7 +42,7 @@ class Zellij(SocketTerminal):
         super().__init__()
         self._servers: dict[str, str] = {}  # by socket, the key of its process
 
-    def list_panes(self, socket: str, seconds: float | None = None) -> Listing:
+    def list_panes(self, socket: str, seconds: float | None = None) -> PaneList:
         if (server := self._server_at(socket)) is None:
             raise NoServer("that zellij session is not running")
         session, panes = f"{ZELLIJ}/{os.path.basename(socket)}", {}
@@ -51,7 +51,7 @@ class Zellij(SocketTerminal):
             if number.isdecimal() and child.leader == child.pid:
                 where = socket, server.key, number, child.pid, session, int(number), 0, None
                 panes[number] = Pane(*where, terminal=ZELLIJ, abilities=self.abilities)
-        return Listing(server.key, panes, {}, viewers_of(panes.values()))
+        return PaneList(server.key, panes, {}, viewers_of(panes.values()))
 
     def open(self, window: NewWindow, folder: str, argv: Sequence[str]) -> str:
         """A tab, since with no client `run` can start its command and give it no pane."""
@@ -92,10 +92,10 @@ class Zellij(SocketTerminal):
         others = own.parent.parent.glob(f"*/{glob.escape(own.name)}")
         return next(filter(self._server_at, map(str, [own, *others])), str(own))
 
-    def awaited(self, socket: str, listing: Listing | None) -> str | None:
+    def awaited(self, socket: str, listing: PaneList | None) -> str | None:
         return None if listing or paths.which(ZELLIJ) else "its zellij session is not open"
 
-    def started(self, socket: str) -> contextlib.AbstractContextManager[None]:
+    def server_running(self, socket: str) -> contextlib.AbstractContextManager[None]:
         if not self._server_at(socket):
             self._run(socket, "attach", "--create-background", "--", os.path.basename(socket))
             if not poll(lambda: self._server_at(self.socket_for(socket)), 5):

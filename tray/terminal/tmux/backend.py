@@ -17,14 +17,14 @@ from tray.terminal.panes import (
     Address,
     Capture,
     Emulator,
-    Expected,
+    ExpectedPane,
     Input,
-    Key,
-    Listing,
+    Keystroke,
     NewWindow,
     Pane,
+    PaneList,
     PaneStart,
-    Survey,
+    ServerList,
 )
 from tray.terminal.tmux import layout, listing, show, typed_in
 from tray.terminal.tmux.client import (
@@ -40,7 +40,7 @@ from tray.terminal.tmux.layout import kept_open, open_window, split, swap
 from tray.terminal.tmux.listing import Servers
 from tray.terminal.tmux.typed_in import CommandLog
 
-_KEYS = {Key.ENTER: "Enter", Key.DOWN: "Down"}
+_KEYS = {Keystroke.ENTER: "Enter", Keystroke.DOWN: "Down"}
 
 
 class Tmux(Terminal):
@@ -65,10 +65,10 @@ class Tmux(Terminal):
             return Address(TMUX, socket, server.key if server else "", given.get(PANE_VARIABLE, ""))
         return None
 
-    def survey(self, known: Collection[Address]) -> Survey:
-        return self._servers.survey(known)
+    def list_servers(self, known: Collection[Address]) -> ServerList:
+        return self._servers.list_servers(known)
 
-    def list_panes(self, socket: str, seconds: float | None = None) -> Listing:
+    def list_panes(self, socket: str, seconds: float | None = None) -> PaneList:
         return listing.list_panes(self._client, socket, seconds or TIMEOUT)
 
     def capture(
@@ -76,7 +76,7 @@ class Tmux(Terminal):
     ) -> dict[str, Capture]:
         return listing.capture(self._client, socket, panes, with_program)
 
-    def paste(self, pane: Pane, text: str, expected: Expected) -> bool:
+    def paste(self, pane: Pane, text: str, expected: ExpectedPane) -> bool:
         # Not `send-keys`, which goes to synchronized panes too, and is swallowed by copy mode.
         name = f"claude-tray-{os.urandom(6).hex()}"
         pasting = command("paste-buffer", "-dpr", "-b", name, "-t", pane.id)
@@ -95,14 +95,16 @@ class Tmux(Terminal):
         with contextlib.suppress(TerminalError):
             self._client.script(socket, command("delete-buffer", "-b", name))
 
-    def press(self, pane: Pane, key: Key | bytes, expected: Expected, pause: float = 0) -> bool:
-        words = [_KEYS[key]] if isinstance(key, Key) else ["-H", *key.hex(" ").split()]
+    def press(
+        self, pane: Pane, key: Keystroke | bytes, expected: ExpectedPane, pause: float = 0
+    ) -> bool:
+        words = [_KEYS[key]] if isinstance(key, Keystroke) else ["-H", *key.hex(" ").split()]
         send = command("send-keys", "-t", pane.id, *words)
         if pause:
             send = f"{send} ; {delaying_keys(pane, pause)}"
         return only_if(self._client.inside(pane), pane, expected, send)
 
-    def replace(self, pane: Pane, folder: str, argv: Sequence[str], expected: Expected) -> bool:
+    def replace(self, pane: Pane, folder: str, argv: Sequence[str], expected: ExpectedPane) -> bool:
         respawn = command("respawn-pane", "-k", "-t", pane.id, "-c", literal(folder), "--", *argv)
         # A reset moves what is on the screen into the scrollback, where a respawn would wipe it.
         keep_the_screen = command("send-keys", "-R", "-t", pane.id)
@@ -114,13 +116,13 @@ class Tmux(Terminal):
     def show(self, pane: Pane, emulator: Emulator, *, here: bool) -> str:
         return show.show(self._client, pane, emulator, here=here)
 
-    def patient(self, seconds: float, cancel: Cancel) -> "Tmux":
+    def with_long_timeouts(self, seconds: float, cancel: Cancel) -> "Tmux":
         tmux = copy.copy(self)
-        tmux._client = self._client.patient(seconds, cancel)
+        tmux._client = self._client.with_long_timeouts(seconds, cancel)
         tmux._commands = CommandLog(tmux._client)
         return tmux
 
-    def only_looking(self) -> "Tmux":
+    def read_only(self) -> "Tmux":
         tmux = copy.copy(self)
         tmux._commands = CommandLog(self._client, may_attach=False)
         return tmux
@@ -128,7 +130,7 @@ class Tmux(Terminal):
     def socket_for(self, recorded: str | None) -> str:
         return layout.present_socket(recorded)
 
-    def started(self, socket: str) -> contextlib.AbstractContextManager[None]:
+    def server_running(self, socket: str) -> contextlib.AbstractContextManager[None]:
         return layout.server_running(self._client, socket)
 
     def await_layout(self, socket: str, cancel: Cancel) -> None:

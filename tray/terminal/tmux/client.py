@@ -19,7 +19,7 @@ from tray.base.errors import reason
 from tray.base.text import plain
 from tray.base.waiting import Cancel
 from tray.terminal.interface import NoAnswer, NoServer, TerminalError
-from tray.terminal.panes import Expected, Pane
+from tray.terminal.panes import ExpectedPane, Pane
 
 _NEEDS_ESCAPE = re.compile(r"[\x00-\x1f!\"$&-+;<>?\[-^`|~\x7f\udc80-\udcff]")
 _STORED_ESCAPE = re.compile(r"\\([\\$tn]|[0-3][0-7]{2})")
@@ -79,7 +79,7 @@ def as_typed(name: str) -> str:
     return literal(_STORED_ESCAPE.sub(undo, name))
 
 
-def condition(pane: Pane, expected: Expected) -> str:
+def condition(pane: Pane, expected: ExpectedPane) -> str:
     """A format that is true while the pane is as expected, but for its row."""
     numbers = {
         "pane_pid": expected.pid,
@@ -135,7 +135,7 @@ class Client:
         client._place = {PANE_VARIABLE: pane.id}
         return client
 
-    def patient(self, seconds: float, cancel: Cancel) -> "Client":
+    def with_long_timeouts(self, seconds: float, cancel: Cancel) -> "Client":
         """One that waits this much longer for each answer, unless it is cancelled."""
         client = copy.copy(self)
         client._patience, client._cancel = seconds, cancel

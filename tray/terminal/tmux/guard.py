@@ -1,13 +1,13 @@
 """Checking a pane and acting on it in one step of the server."""
 
-from tray.terminal.panes import Expected, Pane, Row
+from tray.terminal.panes import ExpectedPane, Pane, Row
 from tray.terminal.tmux.client import Client, command, condition, pattern
 
 _ACTED, _HAS_A_TWIN = "acted", "twin"
 _SAMPLE_BYTES = 180  # tmux gives a format only the start of a buffer
 
 
-def only_if(client: Client, pane: Pane, expected: Expected, action: str) -> bool:
+def only_if(client: Client, pane: Pane, expected: ExpectedPane, action: str) -> bool:
     """True if it acted."""
     action, holds = f"{action} ; {_say(_ACTED)}", condition(pane, expected)
     if (row := expected.row) is None:

@@ -13,8 +13,8 @@ from typing import NamedTuple
 from tray.base import processes, sockets
 from tray.base.text import version_key
 from tray.terminal.interface import NoAnswer, NoServer, TerminalError
-from tray.terminal.panes import Address, Capture, Listing, Pane, Survey, Trouble, Viewer
-from tray.terminal.servers import WatchedServer, survey_of
+from tray.terminal.panes import Address, Capture, Pane, PaneList, ServerFault, ServerList, Viewer
+from tray.terminal.servers import WatchedServer, server_list_of
 from tray.terminal.tmux.client import (
     TIMEOUT,
     Client,
@@ -38,7 +38,7 @@ _RETRY_DEAD_SECONDS = 60
 _TRUST_REST_SECONDS = 20
 
 
-def list_panes(client: Client, socket: str, seconds: float = TIMEOUT) -> Listing:
+def list_panes(client: Client, socket: str, seconds: float = TIMEOUT) -> PaneList:
     try:
         return _list(client, socket, seconds)
     except (NoAnswer, NoServer):
@@ -49,7 +49,7 @@ def list_panes(client: Client, socket: str, seconds: float = TIMEOUT) -> Listing
     return _list(client, socket, seconds)
 
 
-def _list(client: Client, socket: str, seconds: float) -> Listing:
+def _list(client: Client, socket: str, seconds: float) -> PaneList:
     output = client.call(
         socket,
         *("display-message", "-p", template(_SERVER), ";"),
@@ -64,7 +64,7 @@ def _list(client: Client, socket: str, seconds: float) -> Listing:
         raise TerminalError("tmux gave an answer that cannot be read") from None
 
 
-def _listing(socket: str, answer: list[list[str]]) -> Listing:
+def _listing(socket: str, answer: list[list[str]]) -> PaneList:
     ((server_pid, version),) = rows_of(_SERVER, answer)
     process = processes.by_pid(int(server_pid))
     server, panes, printed_at = process.key if process else "", {}, {}
@@ -92,7 +92,7 @@ def _listing(socket: str, answer: list[list[str]]) -> Listing:
         Viewer(name, int(pid), int(at), pane, _has_focus(flags, is_told == "1", version))
         for name, pid, at, pane, flags, is_told in rows_of(_VIEWER, answer)
     )
-    return Listing(server, panes, printed_at, tuple(viewers))
+    return PaneList(server, panes, printed_at, tuple(viewers))
 
 
 def _has_focus(flags: str, is_told: bool, version: str) -> bool | None:
@@ -124,16 +124,16 @@ class _Socket(NamedTuple):
 
 
 class Servers:
-    def __init__(self, list_panes: Callable[[str, float | None], Listing]) -> None:
+    def __init__(self, list_panes: Callable[[str, float | None], PaneList]) -> None:
         self._list_panes = list_panes
         self._servers: dict[_Socket, _Server] = {}
 
-    def survey(self, known: Collection[Address]) -> Survey:
+    def list_servers(self, known: Collection[Address]) -> ServerList:
         self._servers = {
             socket: self._servers.get(socket) or _Server(socket.path, self._list_panes)
             for socket in _sockets({address.socket for address in known})
         }
-        found = survey_of(self._servers.values())
+        found = server_list_of(self._servers.values())
         return found._replace(troubles=(*found.troubles, *_cut_off(known, found)))
 
 
@@ -183,14 +183,14 @@ def _sockets(named: Iterable[str]) -> list[_Socket]:
     return list(found.values())
 
 
-def _cut_off(known: Collection[Address], found: Survey) -> Iterator[Trouble]:
+def _cut_off(known: Collection[Address], found: ServerList) -> Iterator[ServerFault]:
     """The servers that are known to live, and that no socket has led to."""
     reached = {listing.server for listing in found.listings.values()}
     for socket, server in sorted({(one.socket, one.server) for one in known}):
         is_told = server in reached or found.trouble_with(socket, server)
         process = None if is_told else processes.by_key(server)
         if process and processes.is_ours(process.pid):  # after `su` it is another user's
-            yield Trouble(socket, _why_cut_off(socket, process.pid), server)
+            yield ServerFault(socket, _why_cut_off(socket, process.pid), server)
 
 
 def _why_cut_off(socket: str, pid: int) -> str:

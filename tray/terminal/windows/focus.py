@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Protocol
 
 from tray.base import desktop_session, processes
-from tray.base.desktop_session import ask_osascript
+from tray.base.desktop_session import output_of
 from tray.base.waiting import poll
 from tray.terminal.windows import macos
 
@@ -55,27 +55,27 @@ class _Sway:
                 yield from under(child)
 
         with contextlib.suppress(ValueError, KeyError):
-            return list(under(json.loads(ask_osascript("swaymsg", "-rt", "get_tree") or "")))
+            return list(under(json.loads(output_of("swaymsg", "-rt", "get_tree") or "")))
         return []
 
     def focus(self, window: Window) -> None:
-        ask_osascript("swaymsg", f"[con_id={window.id}] focus")
+        output_of("swaymsg", f"[con_id={window.id}] focus")
 
 
 class _Hyprland:
     def windows(self) -> list[Window]:
         with contextlib.suppress(ValueError, KeyError):
-            active = json.loads(ask_osascript("hyprctl", "-j", "activewindow") or "").get("address")
+            active = json.loads(output_of("hyprctl", "-j", "activewindow") or "").get("address")
             return [
                 Window(one["address"], one["pid"], one["title"], one["address"] == active)
-                for one in json.loads(ask_osascript("hyprctl", "-j", "clients") or "")
+                for one in json.loads(output_of("hyprctl", "-j", "clients") or "")
             ]
         return []
 
     def focus(self, window: Window) -> None:
         """Under a Lua config and under the older one. Its exit status does not tell which it is."""
-        ask_osascript("hyprctl", "dispatch", f'hl.dsp.focus({{ window = "address:{window.id}" }})')
-        ask_osascript("hyprctl", "dispatch", "focuswindow", f"address:{window.id}")
+        output_of("hyprctl", "dispatch", f'hl.dsp.focus({{ window = "address:{window.id}" }})')
+        output_of("hyprctl", "dispatch", "focuswindow", f"address:{window.id}")
 
 
 class _X11:
@@ -181,7 +181,7 @@ def _bring_konsoles_tab_forward(pid: int) -> None:
     service, window, tab = map(processes.environ(pid, names).get, names)
     if service and window and tab:
         call = window, "org.kde.konsole.Window.setCurrentSession", f"int32:{os.path.basename(tab)}"
-        desktop_session.ask_osascript("dbus-send", "--print-reply", f"--dest={service}", *call)
+        desktop_session.output_of("dbus-send", "--print-reply", f"--dest={service}", *call)
 
 
 def _windows_of(pid: int, manager: WindowManager) -> list[Window]:

@@ -83,12 +83,12 @@ def raise_terminal_of(pid: int, tty: str | None) -> bool:
     if (bundle := _bundle_of(pid)) is None:
         return False
     if (app := _APPS.get(bundle)) and app.selecting and tty:
-        said = desktop_session.ask_osascript(
+        said = desktop_session.output_of(
             *_telling(app, app.selecting, tty), seconds=_CONSENT_SECONDS
         )
         if said and said.strip() == "false":
             return False
-    return desktop_session.ask_osascript("open", "-b", bundle) is not None
+    return desktop_session.output_of("open", "-b", bundle) is not None
 
 
 def opener_of(command: Sequence[str]) -> list[str]:

@@ -73,7 +73,7 @@ class Exchange(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Digest:
+class TranscriptState:
     """All that a verdict needs of a transcript."""
 
     notice: Notice | None = None
@@ -94,16 +94,18 @@ class Digest:
         return notice.at if notice and notice.kind == "said" and notice.at > self.up_at else 0
 
 
-def digest_of(events: Iterable[Event], written_at: float, so_far: Digest | None = None) -> Digest:
+def transcript_state_of(
+    events: Iterable[Event], written_at: float, so_far: TranscriptState | None = None
+) -> TranscriptState:
     """Fold records into a digest. `written_at` dates those that carry no time."""
-    digest = so_far or Digest()
+    digest = so_far or TranscriptState()
     for event in events:
         if changes := _changes(digest, event, event.at or written_at):
             digest = replace(digest, **changes)  # type: ignore[arg-type]
     return digest
 
 
-def _changes(digest: Digest, event: Event, at: float) -> dict[str, object]:
+def _changes(digest: TranscriptState, event: Event, at: float) -> dict[str, object]:
     if event.is_filler:
         return {}
     if event.is_turn:
@@ -131,7 +133,7 @@ def _changes(digest: Digest, event: Event, at: float) -> dict[str, object]:
     return _remote_changes(digest, event, at)
 
 
-def _mode_changes(digest: Digest, event: Event) -> dict[str, object]:
+def _mode_changes(digest: TranscriptState, event: Event) -> dict[str, object]:
     """Such a record carries no time, so the exchange before it has to date it."""
     mode = event.field("permissionMode")
     if mode == digest.mode:
@@ -155,7 +157,7 @@ def _exchange(last: Exchange | None, event: Event, at: float) -> Exchange | None
     return Exchange(Stage.OPEN, at)
 
 
-def _remote_changes(digest: Digest, event: Event, at: float) -> dict[str, object]:
+def _remote_changes(digest: TranscriptState, event: Event, at: float) -> dict[str, object]:
     if event.raw.get("isSidechain") is True:
         return {}
     if event.type == "bridge-session":
@@ -189,18 +191,18 @@ def _remote_changes(digest: Digest, event: Event, at: float) -> dict[str, object
     return {"notice": notice, "attempts": (*digest.attempts[-7:], at), "echoed": bool(echo)}
 
 
-class DigestReader:
+class TranscriptStateReader:
     """Follows one transcript: from the end the first time, then only what was appended."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.digest = Digest()
+        self.digest = TranscriptState()
         self.exists = False
         self.stamp: files.Stamp | None = None  # of the transcript, when it was last read
         self._offset = 0
         self._since = float("inf")
 
-    def read(self, since: float = 0) -> Digest:
+    def read(self, since: float = 0) -> TranscriptState:
         """Bring the digest up to date. Remote Control records from before `since` may be missed."""
         stamp, last = files.stamp(self.path), self.stamp
         deep_enough = since >= self._since or self.digest.notice is not None
@@ -214,9 +216,11 @@ class DigestReader:
                 status = os.fstat(file.fileno())
                 if deep_enough and (appended or untouched):
                     file.seek(self._offset)
-                    self.digest = digest_of(self._onward(file), status.st_mtime, self.digest)
+                    self.digest = transcript_state_of(
+                        self._onward(file), status.st_mtime, self.digest
+                    )
                 else:
-                    self.digest = digest_of(
+                    self.digest = transcript_state_of(
                         self._tail(file, status.st_size, since), status.st_mtime
                     )
                     self._since = since
@@ -244,7 +248,7 @@ class DigestReader:
             if record is None and not line.endswith(b"\n"):
                 self._offset = turn
             event = Event(record or {})
-            if _changes(Digest(), event, 0):
+            if _changes(TranscriptState(), event, 0):
                 kept[turn] = event
             decides_the_turn = event.is_turn and not (event.prompt or event.is_filler)
             if decides_the_turn or len(kept) >= _MOST_KEPT:
@@ -256,7 +260,7 @@ class DigestReader:
 
     def _add_remote(self, file: BinaryIO, end: int, since: float, kept: dict[int, Event]) -> None:
         def begins_an_episode(event: Event) -> bool:
-            return "up_at" in _remote_changes(Digest(), event, 0)
+            return "up_at" in _remote_changes(TranscriptState(), event, 0)
 
         def is_too_old(line: bytes) -> bool:
             return (Event(jsonl.parse(line, self.path) or {}).at or since) < since - 60
@@ -267,7 +271,7 @@ class DigestReader:
         lines = jsonl.backward(file, self.path, end, needles=_REMOTE_NEEDLES, stop_at=stop_at)
         for offset, line in lines:
             event = Event(jsonl.parse(line, self.path) or {})
-            if not event.is_turn and _remote_changes(Digest(), event, 0):
+            if not event.is_turn and _remote_changes(TranscriptState(), event, 0):
                 kept[offset] = event
                 if begins_an_episode(event) or len(kept) >= 2 * _MOST_KEPT:
                     return

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from support import captures
 from tray.base.log import EachFaultOnce
 from tray.claude.transcripts import jsonl
-from tray.claude.transcripts.digest import DigestReader, Stage, digest_of
 from tray.claude.transcripts.events import Event
+from tray.claude.transcripts.state import Stage, TranscriptStateReader, transcript_state_of
 
 DROP = "Remote Control disconnected — Transport closed — run /remote-control to reconnect"
 NOTICE = {"type": "system", "subtype": "informational", "content": DROP}
@@ -29,8 +29,8 @@ def test_reading_from_the_end_agrees_with_reading_everything(path):
     for name in captures.NAMES:
         records = captures.load(name)["transcript"]
         path.write_bytes(lines(*records))
-        whole = digest_of(map(Event, records), path.stat().st_mtime)
-        tail = DigestReader(path).read()
+        whole = transcript_state_of(map(Event, records), path.stat().st_mtime)
+        tail = TranscriptStateReader(path).read()
 
         assert (tail.notice, tail.attempts, tail.error) == (
             whole.notice,
@@ -43,7 +43,7 @@ def test_the_last_notice_is_found_however_far_back_in_bounded_memory(path):
     path.write_bytes(lines(NOTICE) + lines(TURN) * 40_000)
     tracemalloc.start()
 
-    digest = DigestReader(path).read()
+    digest = TranscriptStateReader(path).read()
 
     assert tracemalloc.get_traced_memory()[1] < 4 * 2**20
     tracemalloc.stop()
@@ -52,7 +52,7 @@ def test_the_last_notice_is_found_however_far_back_in_bounded_memory(path):
 
 def test_only_what_was_appended_is_read_again(path, monkeypatch):
     path.write_bytes(lines(TURN) * 100)
-    reader, parsed, parse = DigestReader(path), [], jsonl.parse
+    reader, parsed, parse = TranscriptStateReader(path), [], jsonl.parse
     reader.read()
     monkeypatch.setattr(
         jsonl, "parse", lambda line, source: parsed.append(1) or parse(line, source)
@@ -68,7 +68,7 @@ def test_only_what_was_appended_is_read_again(path, monkeypatch):
 def test_a_line_that_is_half_written_is_read_once_whole(path, caplog):
     whole = lines(TURN, NOTICE)
     path.write_bytes(whole[:-20])
-    reader = DigestReader(path)
+    reader = TranscriptStateReader(path)
     assert reader.read().notice is None
 
     with path.open("ab") as file:
@@ -80,7 +80,7 @@ def test_a_line_that_is_half_written_is_read_once_whole(path, caplog):
 
 def test_a_transcript_that_was_replaced_is_read_anew(path):
     path.write_bytes(lines(TURN, NOTICE))
-    reader = DigestReader(path)
+    reader = TranscriptStateReader(path)
     reader.read()
 
     path.write_bytes(lines(TURN))
@@ -96,7 +96,7 @@ def test_a_transcript_that_was_replaced_is_read_anew(path):
 def test_a_bad_line_is_skipped_with_one_log_line(path, caplog, monkeypatch, bad):
     monkeypatch.setattr(caplog.handler, "filters", [EachFaultOnce()])
     path.write_bytes(lines(NOTICE) + bad + b"\n")
-    reader = DigestReader(path)
+    reader = TranscriptStateReader(path)
     assert reader.read().notice.text == DROP
 
     with path.open("ab") as file:
@@ -109,7 +109,7 @@ def test_a_bad_line_is_skipped_with_one_log_line(path, caplog, monkeypatch, bad)
 def test_a_byte_order_mark_and_crlf_do_no_harm(path):
     path.write_bytes(b"\xef\xbb\xbf" + lines(NOTICE, TURN).replace(b"\n", b"\r\n"))
 
-    assert DigestReader(path).read().notice.text == DROP
+    assert TranscriptStateReader(path).read().notice.text == DROP
 
 
 @given(st.lists(st.integers(0, 70_000), max_size=12), st.booleans())
@@ -133,7 +133,7 @@ def test_a_reply_that_is_written_ahead_of_its_prompt_still_ends_the_turn(tmp_pat
     records = [turn("assistant", 2, "Done.") | error, turn("user", 1, "hello")]
     (path := tmp_path / "t.jsonl").write_text("".join(json.dumps(r) + "\n" for r in records))
 
-    digest = DigestReader(path).read()
+    digest = TranscriptStateReader(path).read()
 
     assert (digest.exchange.text, bool(digest.error)) == ("Done.", bool(error))
 
@@ -143,4 +143,4 @@ def test_only_a_slash_command_for_the_model_opens_a_turn(first, stage):
     echo = f"<command-{first}>ship</command-{first}><command-name>/ship</command-name>"
     records = TURN, {"type": "user", "message": {"content": echo}}
 
-    assert digest_of(map(Event, records), 1).exchange.stage is stage
+    assert transcript_state_of(map(Event, records), 1).exchange.stage is stage
