@@ -3,7 +3,6 @@
 Opening a file, a web page or a program on the user's desktop.
 """
 
-import contextlib
 import os
 import re
 import subprocess
@@ -120,16 +119,6 @@ def display_server_of(pid: int) -> str:
 def osascript(lines: Sequence[str], *arguments: str) -> list[str]:
     """Text goes in as arguments, so it can never become part of the script."""
     return ["osascript", *(word for line in lines for word in ("-e", line)), "--", *arguments]
-
-
-def output_of(program: str, *arguments: str, seconds: float = 3) -> str | None:
-    """What a program of the desktop's prints; None if it fails."""
-    with contextlib.suppress(OSError, subprocess.SubprocessError):
-        command = [paths.which(program) or program, *arguments]
-        return subprocess.run(
-            command, input="", capture_output=True, errors="replace", timeout=seconds, check=True
-        ).stdout
-    return None
 
 
 def open_document(path_or_url: str) -> None:

@@ -14,7 +14,7 @@ import time
 import zlib
 from pathlib import Path
 
-from tray.base import desktop_session, macos, processes
+from tray.base import macos, processes, subprocesses
 
 # Addresses that are set aside for documentation, so only a default route leads to them.
 _FAR_AWAY = ((socket.AF_INET, "192.0.2.1"), (socket.AF_INET6, "2001:db8::1"))
@@ -96,7 +96,7 @@ def _adapters() -> dict[str, bool]:
 
 def has_received_within(pid: int, seconds: float) -> bool | None:
     """Return whether any TCP connection of the process has had data lately; None if not known."""
-    listing = desktop_session.output_of(
+    listing = subprocesses.output_of(
         "ss", "--tcp", "--info", "--processes", "--numeric", "--oneline"
     )
     if listing is None:

@@ -5,7 +5,7 @@ import json
 import os
 import subprocess
 
-from tray.base import paths
+from tray.base import paths, subprocesses
 from tray.base.errors import Failed, Refused
 from tray.claude import environment
 
@@ -36,12 +36,8 @@ class Auth:
 
     def _is_logged_in(self, more: dict[str, str]) -> bool:
         try:
-            done = subprocess.run(
-                [self._program, "auth", "status"],
-                input=b"",
-                capture_output=True,
-                env=self._environment | more,
-                timeout=60,
+            done = subprocesses.run(
+                [self._program, "auth", "status"], seconds=60, environment=self._environment | more
             )
         except subprocess.TimeoutExpired:
             raise Failed("`claude auth status` did not answer") from None
@@ -56,9 +52,7 @@ def _find_program() -> str:
         return found
     with contextlib.suppress(OSError, subprocess.SubprocessError):
         asking = [os.environ.get("SHELL", "/bin/sh"), "-lic", "command -v claude"]
-        done = subprocess.run(
-            asking, input=b"", capture_output=True, timeout=10, start_new_session=True
-        )
+        done = subprocesses.run(asking, seconds=10, new_session=True)
         for line in [*os.fsdecode(done.stdout).splitlines()[::-1], "~/.local/bin/claude"]:
             path = os.path.expanduser(line.strip())
             if path.endswith("/claude") and os.access(path, os.X_OK):

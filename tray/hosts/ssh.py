@@ -11,7 +11,7 @@ import subprocess
 import tempfile
 from collections.abc import Callable, Sequence
 
-from tray.base import paths
+from tray.base import paths, subprocesses
 from tray.base.errors import TrayError, reason
 from tray.base.text import plain
 from tray.hosts.registry import Remote
@@ -58,11 +58,8 @@ def argv(remote: Remote, line: str, *, terminal: bool = False, alone: bool = Fal
 
 def has_a_master(remote: Remote) -> bool:
     """Whether the user has a connection open that others can share. The host is not asked."""
-    asking = [_program(), "-O", "check", "--", remote.target]
-    try:
-        return not subprocess.run(asking, input=b"", capture_output=True, timeout=2).returncode
-    except (OSError, subprocess.TimeoutExpired):
-        return False
+    answer = subprocesses.output_of(_program(), "-O", "check", "--", remote.target, seconds=2)
+    return answer is not None
 
 
 def _program() -> str:

@@ -19,7 +19,7 @@ from string import Template
 from typing import NamedTuple
 
 from tray.base import files, paths
-from tray.base.desktop_session import output_of
+from tray.base.subprocesses import output_of
 from tray.store.table import Notes
 
 _STARTS = re.compile(

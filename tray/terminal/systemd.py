@@ -1,11 +1,9 @@
 """Under systemd: a scope for each server that we start, and lingering."""
 
-import contextlib
 import os
 import re
-import subprocess
 
-from tray.base import paths
+from tray.base import paths, subprocesses
 from tray.base.errors import Failed
 from tray.base.processes import confinement
 
@@ -29,28 +27,23 @@ def own_scope() -> list[str]:
     # Scopes got OOMPolicy in systemd 253, and an older one refuses it. Distributions have
     # backported it, so the version number does not tell.
     for scope in ([*plain, _SURVIVE_OOM_KILL], plain):
-        if _output_of(*scope, "true") is not None:
+        if subprocesses.output_of(*scope, "true", seconds=_SECONDS) is not None:
             return scope
     return []
 
 
 def is_lingering() -> bool | None:
     """Return whether the user's units run while nobody is logged in. None if logind won't say."""
-    answer = _output_of("loginctl", "show-user", str(os.getuid()), "--value", "--property=Linger")
+    answer = _loginctl("show-user", str(os.getuid()), "--value", "--property=Linger")
     return {"yes": True, "no": False}.get(answer or "")
 
 
 def enable_lingering() -> None:
     user = str(os.getuid())  # outside a login session, logind cannot tell whom we mean
-    if _output_of("loginctl", "--no-ask-password", "enable-linger", user) is None:
+    if _loginctl("--no-ask-password", "enable-linger", user) is None:
         raise Failed("lingering could not be turned on; run: sudo loginctl enable-linger $USER")
 
 
-def _output_of(*command: str) -> str | None:
-    """Return what the command prints, or None if it fails."""
-    with contextlib.suppress(OSError, subprocess.SubprocessError):
-        done = subprocess.run(
-            command, input="", capture_output=True, text=True, timeout=_SECONDS, check=True
-        )
-        return done.stdout.strip()
-    return None
+def _loginctl(*arguments: str) -> str | None:
+    printed = subprocesses.output_of("loginctl", *arguments, seconds=_SECONDS)
+    return None if printed is None else printed.strip()

@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterable, Iterator
 from typing import Protocol
 
-from tray.base import macos
+from tray.base import macos, subprocesses
 from tray.base.processes import confinement, procfs
 from tray.base.processes.procfs import Process as Process
 
@@ -65,11 +65,8 @@ def foreground_group(process: Process) -> int:
 
 
 def _ps(pid: int, column: str) -> str:
-    with contextlib.suppress(OSError, subprocess.SubprocessError):
-        command = ["/bin/ps", "-o", f"{column}=", "-p", str(pid)]
-        said = subprocess.check_output(command, stderr=subprocess.DEVNULL, timeout=2)
-        return os.fsdecode(said).strip()
-    return ""
+    printed = subprocesses.output_of("/bin/ps", "-o", f"{column}=", "-p", str(pid), seconds=2)
+    return (printed or "").strip()
 
 
 def ancestors(process: Process) -> Iterator[Process]:
@@ -227,7 +224,7 @@ def version_of(program: str | None, flag: str) -> str | None:
     """What a program says when it is asked for its version."""
     with contextlib.suppress(OSError, subprocess.SubprocessError):
         if program:
-            done = subprocess.run([program, flag], input=b"", capture_output=True, timeout=20)
+            done = subprocesses.run([program, flag], seconds=20)
             found = re.search(r"\d+\.\d[\w.]*", done.stdout.decode(errors="replace"))
             return found[0] if found else None
     return None

@@ -2,7 +2,7 @@
 
 from tray.alerts.messages import Message
 from tray.base import paths
-from tray.base.desktop_session import output_of
+from tray.base.subprocesses import output_of
 from tray.base.text import version_key
 from tray.desktop.macos import notifications
 from tray.desktop.macos.notifications import MacNotifier

@@ -21,7 +21,7 @@ from desktop_notifier.backends import macos_support
 
 from tray.actions.offers import Request
 from tray.alerts.messages import Message, joined
-from tray.base import desktop_session, paths
+from tray.base import desktop_session, paths, subprocesses
 from tray.base.text import plain, printable
 from tray.desktop import icon
 from tray.desktop.commands import Press
@@ -180,7 +180,7 @@ class OsascriptNotifier:
         pointer = f"{message.buttons[0].label} is in the menu." if message.buttons else ""
         body = printable(joined(message.text, pointer))
         command = desktop_session.osascript(_NOTIFY, plain(message.title), body)
-        printed = await asyncio.to_thread(desktop_session.output_of, *command, seconds=_SECONDS)
+        printed = await asyncio.to_thread(subprocesses.output_of, *command, seconds=_SECONDS)
         # It succeeds where Script Editor, in whose name it speaks, may not notify.
         return Delivery.REFUSED if printed is None else Delivery.UNCONFIRMED
 

@@ -14,7 +14,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Self
 
-from tray.base import desktop_session, processes, sockets
+from tray.base import desktop_session, processes, sockets, subprocesses
 from tray.base.errors import reason
 from tray.base.processes import Process, shells
 from tray.base.text import plain
@@ -115,9 +115,7 @@ def output_of(
 ) -> bytes:
     """In the home folder, which a server that it starts then holds on to in place of ours."""
     try:
-        done = subprocess.run(
-            argv, input=b"", capture_output=True, timeout=seconds, cwd=Path.home(), env=environment
-        )
+        done = subprocesses.run(argv, seconds=seconds, environment=environment, folder=Path.home())
     except subprocess.TimeoutExpired:
         raise NoAnswer(f"{who} does not answer") from None
     except OSError as error:

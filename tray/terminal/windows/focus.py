@@ -10,8 +10,8 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Protocol
 
-from tray.base import desktop_session, processes
-from tray.base.desktop_session import output_of
+from tray.base import desktop_session, processes, subprocesses
+from tray.base.subprocesses import output_of
 from tray.base.waiting import poll
 from tray.terminal.windows import macos
 
@@ -181,7 +181,7 @@ def _bring_konsoles_tab_forward(pid: int) -> None:
     service, window, tab = map(processes.environ(pid, names).get, names)
     if service and window and tab:
         call = window, "org.kde.konsole.Window.setCurrentSession", f"int32:{os.path.basename(tab)}"
-        desktop_session.output_of("dbus-send", "--print-reply", f"--dest={service}", *call)
+        subprocesses.output_of("dbus-send", "--print-reply", f"--dest={service}", *call)
 
 
 def _windows_of(pid: int, manager: WindowManager) -> list[Window]:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tray.base import desktop_session, processes
+from tray.base import desktop_session, processes, subprocesses
 
 _OWNER = "__CFBundleIdentifier"  # which whatever an app starts inherits
 _CONSENT_SECONDS = 30  # the first time, macOS asks the user whether we may control that app
@@ -83,12 +83,10 @@ def raise_terminal_of(pid: int, tty: str | None) -> bool:
     if (bundle := _bundle_of(pid)) is None:
         return False
     if (app := _APPS.get(bundle)) and app.selecting and tty:
-        said = desktop_session.output_of(
-            *_telling(app, app.selecting, tty), seconds=_CONSENT_SECONDS
-        )
+        said = subprocesses.output_of(*_telling(app, app.selecting, tty), seconds=_CONSENT_SECONDS)
         if said and said.strip() == "false":
             return False
-    return desktop_session.output_of("open", "-b", bundle) is not None
+    return subprocesses.output_of("open", "-b", bundle) is not None
 
 
 def opener_of(command: Sequence[str]) -> list[str]:

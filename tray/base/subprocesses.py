@@ -1,0 +1,41 @@
+"""Running another program to its end, with no input and with a time limit."""
+
+import subprocess
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from tray.base import paths
+
+
+def run(
+    command: Sequence[str],
+    *,
+    seconds: float,
+    environment: Mapping[str, str] | None = None,
+    folder: Path | None = None,
+    new_session: bool = False,
+) -> subprocess.CompletedProcess[bytes]:
+    """Run a program, and return its exit status with all that it printed.
+
+    Raises OSError if it cannot be started, and TimeoutExpired once it is killed for being late.
+    """
+    return subprocess.run(
+        command,
+        input=b"",
+        capture_output=True,
+        timeout=seconds,
+        env=environment,
+        cwd=folder,
+        start_new_session=new_session,
+    )
+
+
+def output_of(program: str, *arguments: str, seconds: float = 3) -> str | None:
+    """Return what a program prints, or None if it is missing, fails or is late."""
+    try:
+        done = run([paths.which(program) or program, *arguments], seconds=seconds)
+    except (OSError, subprocess.SubprocessError):
+        return None
+    if done.returncode != 0:
+        return None
+    return done.stdout.decode(errors="replace")
