@@ -1,14 +1,14 @@
 """Waiting for a condition, and being told to stop."""
 
-import threading
 import time
 from collections.abc import Callable, Generator, Sequence
-from concurrent.futures import Future, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import TypeVar
 
 from tray.base.errors import Cancelled
 
 T = TypeVar("T")
+Item = TypeVar("Item")
 _SIGNAL_DELAY_SECONDS = 0.05
 
 
@@ -57,22 +57,9 @@ def results_in_order(futures: Sequence[Future[T]]) -> Generator[T, None, None]:
             future.cancel()
 
 
-def side_by_side(jobs: Sequence[Callable[[], object]]) -> None:
-    """Run the jobs at once, and raise the first error. The first job runs in this thread."""
-    errors: list[Exception] = []
-
-    def run(job: Callable[[], object]) -> None:
-        try:
-            job()
-        except Exception as error:
-            errors.append(error)
-
-    threads = [threading.Thread(target=run, args=[job]) for job in jobs[1:]]
-    for thread in threads:
-        thread.start()
-    if jobs:
-        run(jobs[0])
-    for thread in threads:
-        thread.join()
-    if errors:
-        raise errors[0]
+def map_in_threads(function: Callable[[Item], T], items: Sequence[Item]) -> list[T]:
+    """Call the function on all the items at once, and return the results in their order."""
+    if len(items) <= 1:  # as on most machines, where a scan then starts no thread
+        return [function(item) for item in items]
+    with ThreadPoolExecutor(max_workers=len(items)) as pool:
+        return list(pool.map(function, items))

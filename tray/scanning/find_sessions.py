@@ -12,8 +12,8 @@ import os
 import uuid
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,7 +22,6 @@ from tray.base.errors import reason
 from tray.base.processes import Process, confinement, shells
 from tray.base.text import plain
 from tray.base.this_computer import Clock
-from tray.base.waiting import side_by_side
 from tray.claude import flags, saved_flags
 from tray.claude.home import default_home, home_named_by, sessions_folder
 from tray.claude.phrases import Markers
@@ -246,15 +245,15 @@ class SessionFinder:
                 if basis is None or basis != reader.screen_basis:
                     due[pane.terminal, pane.socket].append(_Due(reader, pane.id, basis))
         troubles: list[ServerFault] = []
-
-        def read_transcripts() -> None:
+        with ThreadPoolExecutor(max_workers=len(due) or 1) as pool:
+            captures = [
+                pool.submit(self._capture, name, socket, wanted, troubles)
+                for (name, socket), wanted in due.items()
+            ]
             for one in found:
                 one.reader.read_transcript(one.file)
-
-        captures = (
-            partial(self._capture, *server, wanted, troubles) for server, wanted in due.items()
-        )
-        side_by_side([read_transcripts, *captures])
+        for capture in captures:
+            capture.result()  # raises what its thread raised
         return troubles
 
     def _capture(

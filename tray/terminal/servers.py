@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Collection
 
-from tray.base.waiting import side_by_side
+from tray.base.waiting import map_in_threads
 from tray.terminal.interface import NoAnswer, NoServer, TerminalError
 from tray.terminal.panes import PaneList, ServerFault, ServerList
 
@@ -51,7 +51,8 @@ class WatchedServer:
 
 
 def server_list_of(servers: Collection[WatchedServer]) -> ServerList:
-    side_by_side([server.refresh for server in servers if server.is_due()])
+    due = [server for server in servers if server.is_due()]
+    map_in_threads(WatchedServer.refresh, due)
     return ServerList(
         {server.socket: server.listing for server in servers if server.listing},
         tuple(ServerFault(server.socket, server.trouble) for server in servers if server.trouble),

@@ -1,12 +1,11 @@
 """All the terminals that are watched, as one."""
 
-import functools
 import os
 from collections.abc import Collection
 
 from tray.base.errors import reason
 from tray.base.processes import Process
-from tray.base.waiting import Cancel, side_by_side
+from tray.base.waiting import Cancel, map_in_threads
 from tray.terminal.interface import NoServer, Terminal, TerminalError
 from tray.terminal.others.herdr_app import HerdrApp
 from tray.terminal.others.herdr_tui import HerdrTui
@@ -62,22 +61,20 @@ class Terminals:
 
     def list_servers(self, known: Collection[Address]) -> ServerList:
         own = {name: [one for one in known if one.terminal == name] for name in self._by_name}
-        parts = {name: ServerList({}) for name in own if self.named(name).may_run(own[name])}
+        running = [name for name in own if self.named(name).may_run(own[name])]
 
-        def survey_one(name: str) -> None:
+        def list_servers_of(name: str) -> ServerList:
             try:
-                parts[name] = self.named(name).list_servers(own[name])
+                return self.named(name).list_servers(own[name])
             except Exception as error:  # one terminal must never hide the others
                 cause = f"{name} could not be listed: {reason(error)}"
                 sockets = sorted({one.socket for one in own[name]}) or [name]
-                parts[name] = ServerList(
-                    {}, tuple(ServerFault(socket, cause) for socket in sockets)
-                )
+                return ServerList({}, tuple(ServerFault(socket, cause) for socket in sockets))
 
-        side_by_side([functools.partial(survey_one, name) for name in parts])
+        parts = map_in_threads(list_servers_of, running)
         return ServerList(
-            {socket: one for part in parts.values() for socket, one in part.listings.items()},
-            tuple(trouble for part in parts.values() for trouble in part.troubles),
+            {socket: one for part in parts for socket, one in part.listings.items()},
+            tuple(trouble for part in parts for trouble in part.troubles),
         )
 
     def awaited(

@@ -137,7 +137,7 @@ def test_a_terminal_that_raises_hides_no_session_and_is_not_green(
 
 def test_an_error_in_a_helper_thread_is_not_lost():
     with pytest.raises(ZeroDivisionError):
-        waiting.side_by_side([lambda: None, lambda: 1 / 0])
+        waiting.map_in_threads(lambda number: 1 / number, [1, 0])
 
 
 def test_a_transcript_that_raises_makes_only_its_session_unknown(world, healthy, monkeypatch):
