@@ -22,7 +22,6 @@ from tray.model import (
     Colour,
     Host,
     Link,
-    NoNetwork,
     Session,
     Snapshot,
     Turn,
@@ -78,7 +77,7 @@ def problems_in(snapshot: Snapshot, policy: Policy) -> Iterator[tuple[Key, Probl
         kind = Verdict.UNREACHABLE
         if host.state == "unreachable" and kind in policy.verdicts:
             yield (kind, host.name), Problem(kind, (kind,), hosts=(host,))
-    is_offline = any(isinstance(spot, NoNetwork) for spot in snapshot.blind_spots)
+    is_offline = snapshot.is_offline
     if is_offline:
         yield (OFFLINE,), Problem(OFFLINE, (OFFLINE,), delay=OFFLINE_SECONDS)
     heard = [one for one in snapshot.sessions if one.id not in policy.muted and not one.starting]

@@ -22,7 +22,15 @@ from tray.base.text import plain
 from tray.claude import environment
 from tray.claude.session_files import Status, is_in_background, status_of
 from tray.config import Config
-from tray.model import Absent, Colour, Observation, OpenTwice, PassingWarning, Snapshot, json_format
+from tray.model import (
+    Absent,
+    Colour,
+    Observation,
+    ScanWarning,
+    Snapshot,
+    WarningKind,
+    json_format,
+)
 from tray.store.table import Notes
 
 PATIENCE_SECONDS = 8
@@ -51,7 +59,7 @@ class Notifier:
         self._offers = ResumeOffers(notes, "offered")
         self._forwarded_offers = ResumeOffers(notes, "forwarded")
         self._new_release = NewRelease(notes)
-        self._warned: set[str] = set()
+        self._warned: set[ScanWarning] = set()
         self._reports: dict[str, Report] = {}
 
     def update(
@@ -99,14 +107,14 @@ class Notifier:
         self._outlet.tell(f"report {host}", report.message)
 
     def _warn(self, snapshot: Snapshot) -> None:
-        current = set(snapshot.warnings)
+        current = set(snapshot.scan_warnings)
         for warning in self._warned - current:
-            if not isinstance(warning, PassingWarning):
-                self._outlet.withdraw(warning)
+            if warning.kind is not WarningKind.PAST_EVENT:
+                self._outlet.withdraw(warning.text)
         for warning in current - self._warned:
-            is_twin = isinstance(warning, OpenTwice)
+            is_twin = warning.kind is WarningKind.OPEN_TWICE
             title = "A conversation is open twice" if is_twin else "claude-tray has a problem"
-            self._outlet.tell(warning, Message(title, warning, Colour.AMBER))
+            self._outlet.tell(warning.text, Message(title, warning.text, Colour.AMBER))
         self._warned = current
 
     def _alert(self, snapshot: Snapshot, now: float, policy: Policy) -> float | None:

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from tray.base.errors import TrayError
 from tray.base.text import from_iso, plain
-from tray.model import Absent, Host, Outcome, Snapshot, json_format
+from tray.model import Absent, Host, Outcome, ScanWarning, Snapshot, WarningKind, json_format
 
 MOST_ROWS = 2000
 _SKEW_STEP, _SKEW_SLACK = 60, 45  # ages are shown in minutes
@@ -76,7 +76,7 @@ def snapshot_of(document: json_format.Json, host: str, skew: int = 0) -> Snapsho
         tuple({closed.id: closed for closed in rows("closed", _closed)}.values()),
         (Host(host, "up" if sessions else "down"),),
         tuple(f"{host}: {note}" for note in dict.fromkeys(notes("blind_spots") + unread)),
-        tuple(f"{host}: {note}" for note in notes("warnings")),
+        tuple(ScanWarning(WarningKind.FAULT, f"{host}: {note}") for note in notes("warnings")),
     )
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from tray.base import files, locks, paths
 from tray.base.errors import TrayError, UsageError, reason
 from tray.base.text import listed, plain
-from tray.model import LOCAL, Snapshot, StandingWarning
+from tray.model import LOCAL, ScanWarning, Snapshot, WarningKind
 
 FORMAT = 1
 _FILE, _MAX_SIZE = "hosts.json", 2**20
@@ -54,8 +54,8 @@ class Registry(NamedTuple):
     def as_snapshot(self) -> Snapshot:
         """Green would be a lie while a host is not watched."""
         unwatched = [f"a host is not watched: see {_FILE}"] if self.mistakes else []
-        warnings = tuple(map(StandingWarning, self.mistakes))
-        return Snapshot(blind_spots=tuple(unwatched), warnings=warnings)
+        warnings = tuple(ScanWarning(WarningKind.FAULT, mistake) for mistake in self.mistakes)
+        return Snapshot(blind_spots=tuple(unwatched), scan_warnings=warnings)
 
 
 def load(last_good: dict[str, Remote] | None = None) -> Registry:

@@ -23,9 +23,10 @@ from tray.model import (
     Link,
     Memory,
     Observation,
-    OpenTwice,
+    ScanWarning,
     Session,
     Verdict,
+    WarningKind,
     wording,
 )
 from tray.model.wording import LEAVE_ONE
@@ -189,11 +190,12 @@ def mark_duplicates(sessions: Sequence[Session]) -> list[Session]:
     return list(map(marked, sessions))
 
 
-def duplicate_warnings(sessions: Sequence[Session]) -> list[OpenTwice]:
+def duplicate_warnings(sessions: Sequence[Session]) -> list[ScanWarning]:
     return [
-        OpenTwice(
+        ScanWarning(
+            WarningKind.OPEN_TWICE,
             f"One conversation is open as {listed(sorted(one.label for one in copies))}, "
-            f"and each can act on it. {LEAVE_ONE}"
+            f"and each can act on it. {LEAVE_ONE}",
         )
         for copies in _duplicates(sessions).values()
     ]

@@ -19,7 +19,7 @@ from tray.ledger.held_back import Decision, LastState, Wishes, as_launched, last
 from tray.ledger.record import Record
 from tray.ledger.states import WANTED_BACK, LostWith, State
 from tray.model import Absent, Observation, Session
-from tray.terminal import Ability, Pane, ServerList, Terminals
+from tray.terminal import Ability, Pane, ServerList, Terminals, TerminalWait
 
 
 class Absentees(NamedTuple):
@@ -57,7 +57,9 @@ def _absent(back: LastState, decision: Decision) -> Absent:
     )
 
 
-def awaited_by(record: Record, terminals: Terminals, server_list: ServerList) -> str | None:
+def awaited_by(
+    record: Record, terminals: Terminals, server_list: ServerList
+) -> TerminalWait | None:
     """Return why the session's terminal cannot take it back just now."""
     saved_pane = record.place.saved_pane
     return saved_pane and terminals.awaited(

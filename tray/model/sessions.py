@@ -1,12 +1,10 @@
-"""Sessions, running or not, and the snapshot of them that every surface shows.
-
-The kinds of warning and blind spot. They are strings, since a Snapshot has them as such.
-"""
+"""Sessions, running or not, and the snapshot of them that every surface shows."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from typing import Literal, NamedTuple
 
 from tray.claude.transcripts.background_work import Kind
@@ -16,22 +14,6 @@ from tray.terminal import Ability
 
 LOCAL = "local"
 MOST_FAILURES = 2  # a third locks Remote Control out until the process restarts
-
-
-class StandingWarning(str):
-    """It holds until its cause is mended, and is then withdrawn."""
-
-
-class PassingWarning(str):
-    """It tells of something that is over, so it is in one snapshot only, and is not withdrawn."""
-
-
-class NoNetwork(str):
-    """This machine's blind spot, which is told of in place of each session's trouble."""
-
-
-class OpenTwice(StandingWarning):
-    """Of a conversation that more than one process is in."""
 
 
 class BackgroundWork(NamedTuple):
@@ -193,6 +175,21 @@ class Host(NamedTuple):
     error: str | None = None
 
 
+class WarningKind(Enum):
+    """What a warning is about, which decides its title and whether it is ever withdrawn."""
+
+    FAULT = auto()  # holds until its cause is mended, and is then withdrawn
+    OPEN_TWICE = auto()  # the same, for a conversation that more than one process is in
+    PAST_EVENT = auto()  # is in one snapshot only, and is not withdrawn
+
+
+class ScanWarning(NamedTuple):
+    """Something that the user should know, and that is no session's verdict."""
+
+    kind: WarningKind
+    text: str
+
+
 @dataclass(frozen=True)
 class Snapshot:
     """What one scan found."""
@@ -202,7 +199,12 @@ class Snapshot:
     closed: tuple[Absent, ...] = ()
     hosts: tuple[Host, ...] = ()
     blind_spots: tuple[str, ...] = ()  # what could not be looked at, so that green would be a lie
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = field(init=False)  # the texts of `scan_warnings`, as in the JSON
+    scan_warnings: tuple[ScanWarning, ...] = field(default=(), repr=False)
+    is_offline: bool = False  # one of the blind spots is that this machine has no network
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "warnings", tuple(warning.text for warning in self.scan_warnings))
 
     @classmethod
     def merged(cls, parts: Sequence[Snapshot]) -> Snapshot:
@@ -215,7 +217,8 @@ class Snapshot:
             tuple(sorted(closed, key=lambda one: -one.last_seen)),
             tuple(host for part in parts for host in part.hosts),
             tuple(spot for part in parts for spot in part.blind_spots),
-            tuple(warning for part in parts for warning in part.warnings),
+            tuple(warning for part in parts for warning in part.scan_warnings),
+            any(part.is_offline for part in parts),
         )
 
     @property

@@ -13,7 +13,6 @@ from tray.model import (
     AnySession,
     Colour,
     Link,
-    NoNetwork,
     Outcome,
     Session,
     Snapshot,
@@ -303,8 +302,8 @@ def summary(snapshot: Snapshot) -> str:
     if silent := sum(host.state == "unreachable" for host in snapshot.hosts):
         parts.append(f"{count(silent, 'host')} unreachable")
     if snapshot.blind_spots:
-        is_offline = all(isinstance(spot, NoNetwork) for spot in snapshot.blind_spots)
-        parts.append("no network" if is_offline else "not up to date")
+        is_only_offline = snapshot.is_offline and len(snapshot.blind_spots) == 1
+        parts.append("no network" if is_only_offline else "not up to date")
     elif any(session.outage for session in snapshot.sessions):
         parts.append("the service does not answer")
     if parts or not snapshot.sessions:

@@ -30,14 +30,13 @@ from tray.model import (
     Absent,
     Host,
     Link,
-    NoNetwork,
     Observation,
-    PassingWarning,
+    ScanWarning,
     Session,
     Snapshot,
-    StandingWarning,
     Turn,
     Verdict,
+    WarningKind,
 )
 from tray.scanning.find_sessions import FoundSessions, SessionFinder, with_ids_from_the_ledger
 from tray.scanning.judging import Judged, Judging
@@ -140,8 +139,11 @@ class Machine:
         snapshot = self.scan_and_save().snapshot
         news, self.store.news = self.store.news, None
         faults = self.settings.error, self.ledger.error or self._judging.error
-        warnings = [*(StandingWarning(fault) for fault in faults if fault), *snapshot.warnings]
-        return replace(snapshot, warnings=(*warnings, *([PassingWarning(news)] if news else [])))
+        warnings = [ScanWarning(WarningKind.FAULT, fault) for fault in faults if fault]
+        warnings += snapshot.scan_warnings
+        if news:
+            warnings.append(ScanWarning(WarningKind.PAST_EVENT, news))
+        return replace(snapshot, scan_warnings=tuple(warnings))
 
     def live_session(self, seen: Observation) -> LiveSession:
         return LiveSession(seen, self.terminals, self.clock)
@@ -172,24 +174,23 @@ class Machine:
             sessions = [by_other_rules(session, self.rules) for session in sessions]
         sessions = [self._with_its_next_try(session) for session in sessions]
         sessions.sort(key=lambda session: (session.rank, _seat(session), session.key))
+        blind_spots = list(found_sessions.blind_spots)
+        is_offline = self._lacks_a_network(judged.sessions)
+        if is_offline:
+            blind_spots.append(Obstacle.OFFLINE.value)
         return Snapshot(
             tuple(sessions),
             tuple(self._waiting(one, records[one.id], found_sessions.server_list) for one in lost),
             closed,
             hosts=(Host(LOCAL, "up" if sessions else "down"),),
-            blind_spots=(
-                *found_sessions.blind_spots,
-                *self._lack_of_a_network(judged.sessions),
-                *_undecided_ends(records),
-            ),
-            warnings=tuple(describe.duplicate_warnings(sessions)),
+            blind_spots=(*blind_spots, *_undecided_ends(records)),
+            scan_warnings=tuple(describe.duplicate_warnings(sessions)),
+            is_offline=is_offline,
         )
 
-    def _lack_of_a_network(self, sessions: Sequence[Session]) -> list[str]:
+    def _lacks_a_network(self, sessions: Sequence[Session]) -> bool:
         needs_a_network = any(s.link is not Link.OFF or s.turn is Turn.WORKING for s in sessions)
-        if self.home_states.is_offline and needs_a_network:
-            return [NoNetwork(Obstacle.OFFLINE.value)]
-        return []
+        return self.home_states.is_offline and needs_a_network
 
     def _with_its_next_try(self, session: Session) -> Session:
         """Say when the rate guard lets this machine's tray, or another's, try again."""
@@ -201,7 +202,8 @@ class Machine:
         return replace(session, next_try=round(self.clock.now() + wait))
 
     def _waiting(self, lost: Absent, record: Record, server_list: ServerList) -> Absent:
-        waits_for = awaited_by(record, self.terminals, server_list)
+        wait = awaited_by(record, self.terminals, server_list)
+        waits_for = wait.reason if wait else None
         is_pending = record.attempts.asked_in == self.clock.boot
         return (
             replace(lost, waits_for=waits_for, pending=is_pending)

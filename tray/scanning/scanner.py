@@ -255,4 +255,4 @@ class Scanner:
     def _stale(self, why: str) -> Snapshot:
         log_fault(f"Not up to date: {why}")
         sessions = tuple(replace(session, stale=True) for session in self._snapshot.sessions)
-        return replace(self._snapshot, sessions=sessions, blind_spots=(why,))
+        return replace(self._snapshot, sessions=sessions, blind_spots=(why,), is_offline=False)

@@ -25,7 +25,7 @@ from tray.terminal.panes import (
     Viewer,
     unstyled,
 )
-from tray.terminal.terminals import ResumesIt, Terminals, is_inside_a_pane, supported
+from tray.terminal.terminals import Terminals, TerminalWait, is_inside_a_pane, supported
 
 __all__ = [
     "ESCAPE",
@@ -46,13 +46,13 @@ __all__ = [
     "Pane",
     "PaneList",
     "PaneStart",
-    "ResumesIt",
     "Row",
     "ServerFault",
     "ServerList",
     "Terminal",
     "TerminalError",
     "TerminalProgram",
+    "TerminalWait",
     "Terminals",
     "Viewer",
     "is_inside_a_pane",

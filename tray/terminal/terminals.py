@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection
+from typing import NamedTuple
 
 from tray.base.errors import reason
 from tray.base.processes import Process
@@ -19,8 +20,11 @@ from tray.terminal.ttys import terminal_program_of
 _STALL_SECONDS = 90
 
 
-class ResumesIt(str):
-    """A reason to wait that passes by itself, in a moment."""
+class TerminalWait(NamedTuple):
+    """Why a terminal cannot take a session back just now."""
+
+    reason: str
+    is_brief: bool = False  # the terminal is resuming that session by itself
 
 
 class Terminals:
@@ -79,15 +83,16 @@ class Terminals:
 
     def awaited(
         self, name: str, recorded: str, conversation: str, server_list: ServerList
-    ) -> str | None:
+    ) -> TerminalWait | None:
         """What has to pass before this conversation is brought back in that terminal."""
         if name == self.default.name or name not in self._by_name:
             return None
         socket = self.named(name).socket_for(recorded)
         listing = server_list.listings.get(socket)
         if listing and conversation in listing.resuming:
-            return ResumesIt("its terminal is resuming it by itself")
-        return server_list.trouble_with(socket, "") or self.named(name).awaited(socket, listing)
+            return TerminalWait("its terminal is resuming it by itself", is_brief=True)
+        why = server_list.trouble_with(socket, "") or self.named(name).awaited(socket, listing)
+        return TerminalWait(why) if why else None
 
     def panes_at(self, name: str, socket: str) -> dict[str, Pane]:
         """None, where no server runs."""

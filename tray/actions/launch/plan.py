@@ -24,7 +24,7 @@ from tray.ledger.record import SERVER_MARK, Record
 from tray.ledger.states import State
 from tray.model import Turn
 from tray.scanning.machine import Machine, Scan
-from tray.terminal import ResumesIt, ServerList
+from tray.terminal import ServerList
 
 OWN_RESUME_SECONDS = 10
 
@@ -235,8 +235,8 @@ def wait_for_its_terminal(
         why = lost.awaited_by(record, machine.terminals, look.found.server_list)
         if why is None:
             return look
-        if not isinstance(why, ResumesIt) or time.monotonic() >= deadline:
-            raise NotNow(why)
+        if not why.is_brief or time.monotonic() >= deadline:
+            raise NotNow(why.reason)
         cancel.check()
         time.sleep(0.3)
 
