@@ -12,7 +12,7 @@ from tray.base.errors import Refused
 from tray.base.waiting import Cancel
 from tray.ledger.lost import open_conversations
 from tray.model import Absent, AnySession, Colour, Session, Snapshot, Turn, Verdict
-from tray.model.targets import everyone_in, existence_of, is_running, target_of
+from tray.model.targets import all_sessions_in, existence_of, is_running, target_of
 from tray.model.wording import headline
 from tray.scanning.machine import Machine
 
@@ -52,7 +52,7 @@ class Task(ABC):
 
     def preview(self) -> str:
         """Return what a dry run says. A dry run ends here."""
-        return f"would be {self.action.done}"
+        return f"would be {self.action.past_tense}"
 
     def prepare(self) -> None:
         """Make the checks that a dry run leaves out, since they cost or run something."""
@@ -79,15 +79,15 @@ class Action(ABC, Generic[S]):
     """What an action is called, when it is offered, and to whom. An instance serves one run."""
 
     name: ClassVar[str]  # of its command, and in its outcomes
-    flags: ClassVar[tuple[str, ...]] = ()  # with which that command does what a press does
-    automatic_flags: ClassVar[tuple[str, ...]] = ()  # and these, where nobody pressed
+    cli_flags: ClassVar[tuple[str, ...]] = ()  # with which that command does what a press does
+    automatic_cli_flags: ClassVar[tuple[str, ...]] = ()  # and these, where nobody pressed
     label: ClassVar[str]
     label_for_all: ClassVar[str | None] = None  # where "… all" would not do
-    done: ClassVar[str]  # as in "3 sessions resumed"
+    past_tense: ClassVar[str]  # as in "3 sessions resumed"
     has_button: ClassVar[bool] = True  # in a notification, which a stray click can hit
-    is_plain_to_see: ClassVar[bool] = False  # so that its success needs no report
+    effect_is_visible: ClassVar[bool] = False  # so that its success needs no report
     is_logged: ClassVar[bool] = True
-    at_once: ClassVar[int] = 1
+    max_parallel: ClassVar[int] = 1
     acts_in_order: ClassVar[bool] = False  # see `Task.let_the_next_begin`
 
     def __init__(self, machine: Machine, cancel: Cancel | None = None) -> None:
@@ -104,11 +104,11 @@ class Action(ABC, Generic[S]):
     def label_for(cls, subject: AnySession) -> str:
         return cls.label
 
-    def whole_run(self) -> AbstractContextManager[object]:
+    def run_context(self) -> AbstractContextManager[object]:
         """Return what is held from before the choice until all is recorded. Not in a dry run."""
         return nullcontext()
 
-    def everyone(self, now: Snapshot) -> Sequence[S]:
+    def default_sessions(self, now: Snapshot) -> Sequence[S]:
         """Return the sessions that are meant where no TARGET is given."""
         return ()
 
@@ -133,7 +133,7 @@ class SimpleAction(Action[S], Generic[S, R]):
         return
 
     def preview(self, subject: S) -> str:
-        return f"would be {self.done}"
+        return f"would be {self.past_tense}"
 
     def prepare(self, subject: S) -> None:
         return
@@ -188,7 +188,7 @@ class NoLongerOffered(Refused):
 
 def still_offered(action: type[AnyAction], before: AnySession, now: Snapshot) -> AnySession:
     """The subject as it is now. Raises NoLongerOffered, which says what has changed."""
-    same = (one for one in everyone_in(now) if target_of(before) in (one.id, target_of(one)))
+    same = (one for one in all_sessions_in(now) if target_of(before) in (one.id, target_of(one)))
     current = next(same, None)
     was_wanted_back = not is_running(before) and not _is_closed(before)
     if current and was_wanted_back and _is_closed(current):
@@ -226,7 +226,7 @@ def _state_of(session: Session) -> str:
 
 
 def _fate_of(before: AnySession, now: Snapshot) -> str:
-    heir = next((one for one in everyone_in(now) if before.id and one.id == before.id), None)
+    heir = next((one for one in all_sessions_in(now) if before.id and one.id == before.id), None)
     if heir is None:
         return "it is no longer there"
     return "it has been started again" if is_running(heir) else f"it {existence_of(heir)}"

@@ -13,8 +13,8 @@ from tray.model import Absent, AnySession, Session, Snapshot, Turn, targets
 
 
 class Dismiss(SimpleAction[AnySession, None]):
-    name, label, done = "dismiss", "Dismiss", "dismissed"
-    is_plain_to_see = True
+    name, label, past_tense = "dismiss", "Dismiss", "dismissed"
+    effect_is_visible = True
 
     @staticmethod
     def is_offered(subject: AnySession) -> bool:
@@ -23,11 +23,11 @@ class Dismiss(SimpleAction[AnySession, None]):
         )
 
     @contextlib.contextmanager
-    def whole_run(self) -> Iterator[None]:
+    def run_context(self) -> Iterator[None]:
         yield
         self.machine.keyring.now()  # which deletes their private values
 
-    def everyone(self, now: Snapshot) -> Sequence[AnySession]:
+    def default_sessions(self, now: Snapshot) -> Sequence[AnySession]:
         return now.lost
 
     def find(self, target: str, now: Snapshot) -> AnySession:
@@ -46,15 +46,15 @@ class Dismiss(SimpleAction[AnySession, None]):
         record = self.machine.ledger.records().get(subject.id or "")
         if record and record.state not in OVER:
             raise NothingToDo("it has come back in the meantime")
-        return self.done
+        return self.past_tense
 
 
 class KeepAsItIs(SimpleAction[Session, None]):
     """One that its terminal has resumed without its flags."""
 
-    name, label, done = Dismiss.name, "Keep as it is", "kept as it is"
+    name, label, past_tense = Dismiss.name, "Keep as it is", "kept as it is"
     label_for_all = "Keep as they are"
-    is_plain_to_see = True
+    effect_is_visible = True
 
     @staticmethod
     def is_offered(subject: AnySession) -> bool:
@@ -67,13 +67,13 @@ class KeepAsItIs(SimpleAction[Session, None]):
         self.machine.ledger.note_as_wanted(subject.id or "")
 
     def verify(self, subject: Session, acted: None) -> str:
-        return self.done
+        return self.past_tense
 
 
 class MarkRead(SimpleAction[Session, None]):
-    name, label, done = "mark-read", "Mark as read", "marked as read"
+    name, label, past_tense = "mark-read", "Mark as read", "marked as read"
     label_for_all = "Mark all as read"
-    has_button, is_plain_to_see, is_logged = False, True, False
+    has_button, effect_is_visible, is_logged = False, True, False
 
     @staticmethod
     def is_offered(subject: AnySession) -> bool:
@@ -81,7 +81,7 @@ class MarkRead(SimpleAction[Session, None]):
             return False
         return subject.turn in (Turn.FINISHED, Turn.INTERRUPTED) or subject.is_blocked
 
-    def everyone(self, now: Snapshot) -> Sequence[Session]:
+    def default_sessions(self, now: Snapshot) -> Sequence[Session]:
         return [session for session in now.sessions if self.is_offered(session)]
 
     def find(self, target: str, now: Snapshot) -> Session:
@@ -99,4 +99,4 @@ class MarkRead(SimpleAction[Session, None]):
         self.machine.read_marks.mark(subject.key, read_at)
 
     def verify(self, subject: Session, acted: None) -> str:
-        return self.done
+        return self.past_tense

@@ -33,20 +33,20 @@ ACTIONS: tuple[type[AnyAction], ...] = (
 
 class Request(NamedTuple):
     action: type[AnyAction]
-    subjects: tuple[AnySession, ...]
+    sessions: tuple[AnySession, ...]
     automatic: bool = False
     activation_token: str | None = None
 
     @property
     def is_for_all(self) -> bool:
-        first = self.subjects[0]
+        first = self.sessions[0]
         is_offer = self.action is Resume and isinstance(first, Absent) and bool(first.loss)
-        return is_offer or len(self.subjects) > 1
+        return is_offer or len(self.sessions) > 1
 
     @property
     def label(self) -> str:
         if not self.is_for_all:
-            return self.action.label_for(self.subjects[0])
+            return self.action.label_for(self.sessions[0])
         return self.action.label_for_all or f"{self.action.label} all"
 
 

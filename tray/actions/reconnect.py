@@ -69,10 +69,10 @@ class _Sent(NamedTuple):
 
 
 class Reconnect(SimpleAction[Session, _Sent]):
-    name, label, done = "reconnect", "Reconnect", "reconnected"
-    flags: ClassVar[tuple[str, ...]] = ("--apply",)
-    automatic_flags: ClassVar[tuple[str, ...]] = ("--automatic",)
-    at_once = 8
+    name, label, past_tense = "reconnect", "Reconnect", "reconnected"
+    cli_flags: ClassVar[tuple[str, ...]] = ("--apply",)
+    automatic_cli_flags: ClassVar[tuple[str, ...]] = ("--automatic",)
+    max_parallel = 8
 
     def __init__(
         self,
@@ -108,7 +108,7 @@ class Reconnect(SimpleAction[Session, _Sent]):
         """It then waits the longer interval, and until the service answers."""
         return self.automatic
 
-    def everyone(self, now: Snapshot) -> Sequence[Session]:
+    def default_sessions(self, now: Snapshot) -> Sequence[Session]:
         return now.sessions
 
     def find(self, target: str, now: Snapshot) -> Session:
@@ -130,7 +130,7 @@ class Reconnect(SimpleAction[Session, _Sent]):
         self._guard.check(seen.key, seen.memory, automatic=self.is_unasked, force=self._force)
 
     def preview(self, subject: Session) -> str:
-        return f"would be {self.done} {_WITH_THE_KEY if subject.has_key else _BY_PASTING}"
+        return f"would be {self.past_tense} {_WITH_THE_KEY if subject.has_key else _BY_PASTING}"
 
     def prepare(self, subject: Session) -> None:
         if self.is_unasked:
@@ -158,7 +158,7 @@ class Reconnect(SimpleAction[Session, _Sent]):
         sent = "the key" if acted.how == _WITH_THE_KEY else commands.RECONNECT
         await_link(acted.live, acted.before, sent)
         self._guard.succeeded(subject.key)
-        return f"{self.done} {acted.how}"
+        return f"{self.past_tense} {acted.how}"
 
     def keep_for_later(self, subject: Session) -> bool:
         is_a_press = self._may_wait and not (self.automatic or self._force)
@@ -233,7 +233,7 @@ class Reconnect(SimpleAction[Session, _Sent]):
 
 
 class LastTry(Reconnect):
-    label, flags, has_button = "Last try", ("--apply", "--force"), False
+    label, cli_flags, has_button = "Last try", ("--apply", "--force"), False
 
     def __init__(self, machine: Machine, cancel: Cancel | None = None) -> None:
         super().__init__(machine, cancel, force=True)
@@ -244,7 +244,7 @@ class LastTry(Reconnect):
 
 
 class TakeBack(Reconnect):
-    label, flags, has_button = "Take back", ("--apply", "--include-held-elsewhere"), False
+    label, cli_flags, has_button = "Take back", ("--apply", "--include-held-elsewhere"), False
 
     def __init__(self, machine: Machine, cancel: Cancel | None = None) -> None:
         super().__init__(machine, cancel, take_back=True)
@@ -288,8 +288,8 @@ def _holds_the_command(seen: Observation) -> bool:
 class PendingReconnect(Reconnect):
     """Nobody is watching as it acts, but it was asked for."""
 
-    flags = ("--apply", "--pending")
-    automatic_flags = ()
+    cli_flags = ("--apply", "--pending")
+    automatic_cli_flags = ()
 
     def __init__(self, machine: Machine, cancel: Cancel | None = None) -> None:
         super().__init__(machine, cancel, take_back=True, automatic=True)
@@ -312,14 +312,14 @@ class PendingReconnect(Reconnect):
 
 
 class CancelReconnect(SimpleAction[Session, None]):
-    name, label, done = "cancel-reconnect", "Cancel reconnect", "cancelled"
-    has_button, is_plain_to_see = False, True
+    name, label, past_tense = "cancel-reconnect", "Cancel reconnect", "cancelled"
+    has_button, effect_is_visible = False, True
 
     @staticmethod
     def is_offered(subject: AnySession) -> bool:
         return isinstance(subject, Session) and bool(subject.pending)
 
-    def everyone(self, now: Snapshot) -> Sequence[Session]:
+    def default_sessions(self, now: Snapshot) -> Sequence[Session]:
         return [session for session in now.sessions if session.pending]
 
     def find(self, target: str, now: Snapshot) -> Session:

@@ -39,8 +39,8 @@ EXIT_SECONDS = 10
 
 
 class Restart(Action[Session]):
-    name, label, done = "restart", "Restart", "restarted"
-    flags: ClassVar[tuple[str, ...]] = ("--apply",)
+    name, label, past_tense = "restart", "Restart", "restarted"
+    cli_flags: ClassVar[tuple[str, ...]] = ("--apply",)
 
     def __init__(
         self, machine: Machine, cancel: Cancel | None = None, options: Options | None = None
@@ -60,10 +60,10 @@ class Restart(Action[Session]):
         is_dead_server = subject.verdict is Verdict.SERVER_MODE and not subject.held_back
         return needs_it or is_dead_server or is_out_of_attempts(subject)
 
-    def whole_run(self) -> contextlib.AbstractContextManager[None]:
-        return self.resume.whole_run()
+    def run_context(self) -> contextlib.AbstractContextManager[None]:
+        return self.resume.run_context()
 
-    def everyone(self, now: Snapshot) -> Sequence[Session]:
+    def default_sessions(self, now: Snapshot) -> Sequence[Session]:
         return [s for s in now.sessions if s.verdict in (Verdict.LOCKED_OUT, Verdict.SERVER_MODE)]
 
     def find(self, target: str, now: Snapshot) -> Session:
@@ -78,7 +78,7 @@ class Restart(Action[Session]):
 class RestartWithItsFlags(Restart):
     """Restart a session as it ran before its terminal resumed it."""
 
-    label, flags = "Restart with its flags", ("--apply", "--with-its-flags")
+    label, cli_flags = "Restart with its flags", ("--apply", "--with-its-flags")
     label_for_all = "Restart with their flags"
 
     @staticmethod
@@ -87,7 +87,7 @@ class RestartWithItsFlags(Restart):
             return False
         return bool(subject.lacks) and subject.can(Ability.CAPTURE)
 
-    def everyone(self, now: Snapshot) -> Sequence[Session]:
+    def default_sessions(self, now: Snapshot) -> Sequence[Session]:
         return [session for session in now.sessions if session.lacks]
 
     def task_for(self, subject: Session) -> Task:

@@ -37,9 +37,9 @@ _PROMPT_SECONDS = 20
 
 
 class Resume(Action[AnySession]):
-    name, label, done = "resume", "Resume", "resumed"
-    flags: ClassVar[tuple[str, ...]] = ("--apply",)
-    at_once, acts_in_order = 8, True
+    name, label, past_tense = "resume", "Resume", "resumed"
+    cli_flags: ClassVar[tuple[str, ...]] = ("--apply",)
+    max_parallel, acts_in_order = 8, True
     default_options: ClassVar[Options] = Options()
 
     def __init__(
@@ -56,11 +56,11 @@ class Resume(Action[AnySession]):
         return _is_down(subject) and not subject.held_back
 
     @contextlib.contextmanager
-    def whole_run(self) -> Iterator[None]:
+    def run_context(self) -> Iterator[None]:
         with locks.launch_lock(self.cancel), contextlib.closing(self.shared):
             yield
 
-    def everyone(self, now: Snapshot) -> Sequence[AnySession]:
+    def default_sessions(self, now: Snapshot) -> Sequence[AnySession]:
         return now.lost
 
     def rank_of(self, subject: AnySession) -> int:
@@ -102,7 +102,7 @@ class Resume(Action[AnySession]):
 class ResumeThroughLauncher(Resume):
     """Resume a session that is held back, by running again the launcher that it depends on."""
 
-    label, flags, has_button = "Resume through", ("--apply", "--through-launcher"), False
+    label, cli_flags, has_button = "Resume through", ("--apply", "--through-launcher"), False
     default_options = Options(through_launcher=True)
 
     @staticmethod
@@ -117,7 +117,7 @@ class ResumeThroughLauncher(Resume):
 class ResumeAnyway(Resume):
     """Resume a session that is held back, without what cannot be brought back."""
 
-    label, flags, has_button = "Resume anyway", ("--apply", "--force"), False
+    label, cli_flags, has_button = "Resume anyway", ("--apply", "--force"), False
     default_options = Options(force=True)
 
     @staticmethod
@@ -128,7 +128,7 @@ class ResumeAnyway(Resume):
 class ResumeInTmux(Resume):
     """Resume a session whose own terminal is not open."""
 
-    label, flags, has_button = "Resume in tmux", ("--apply", "--in-tmux"), False
+    label, cli_flags, has_button = "Resume in tmux", ("--apply", "--in-tmux"), False
     default_options = Options(in_tmux=True)
 
     @staticmethod
@@ -140,7 +140,7 @@ class ResumeInTmux(Resume):
 class ResumeServerMode(Resume):
     """Resume only `claude remote-control` servers; with no TARGET, those that died of an error."""
 
-    def everyone(self, now: Snapshot) -> Sequence[AnySession]:
+    def default_sessions(self, now: Snapshot) -> Sequence[AnySession]:
         return [session for session in now.sessions if session.verdict is Verdict.SERVER_MODE]
 
     def find(self, target: str, now: Snapshot) -> AnySession:

@@ -15,7 +15,7 @@ from tray.base.masking import masked
 from tray.base.text import plain
 from tray.base.waiting import results_in_order
 from tray.model import AnySession, Outcome, Result, Snapshot
-from tray.model.targets import everyone_in, target_of
+from tray.model.targets import all_sessions_in, target_of
 
 Progress = Callable[[Outcome], None]
 
@@ -53,7 +53,7 @@ def press(action: AnyAction, subjects: Sequence[AnySession]) -> list[Outcome]:
     return _run(action, lambda _: [_Chosen(one, True, True) for one in subjects], True, None)
 
 
-def left_alone(subject: AnySession, action: str, error: TrayError) -> Outcome:
+def refusal_outcome(subject: AnySession, action: str, error: TrayError) -> Outcome:
     is_settled = isinstance(error, NoLongerOffered) and error.is_settled
     result = Result.SKIPPED if is_settled or isinstance(error, NothingToDo) else Result.REFUSED
     return Outcome.of(subject, action, result, str(error).removesuffix("."))
@@ -81,7 +81,7 @@ def _run(
     action.machine.settings.to_act_on()
     outcomes = []
     # The choice is made under the lock, so that a second process finds the work done.
-    with action.whole_run() if apply else contextlib.nullcontext():
+    with action.run_context() if apply else contextlib.nullcontext():
         chosen = sorted(select(action.machine.scan_and_save().snapshot), key=rank_of)
         turns = [threading.Event() for _ in range(len(chosen) + 1)]
         turns[0].set()
@@ -89,8 +89,8 @@ def _run(
             functools.partial(outcome_for, one, turns[index], turns[index + 1])
             for index, one in enumerate(chosen)
         ]
-        with ThreadPoolExecutor(action.at_once) as pool:
-            if action.at_once > 1:
+        with ThreadPoolExecutor(action.max_parallel) as pool:
+            if action.max_parallel > 1:
                 results = results_in_order([pool.submit(job) for job in jobs])
             else:
                 results = (job() for job in jobs)
@@ -106,7 +106,7 @@ def _run(
 
 def _select(action: AnyAction, named: list[str], now: Snapshot) -> list[_Chosen | Outcome]:
     """Each once, with a refusal for each target that names none."""
-    known = set(map(target_of, everyone_in(now)))
+    known = set(map(target_of, all_sessions_in(now)))
 
     def chosen(subject: AnySession) -> _Chosen:
         was_offered = target_of(subject) in known and action.is_offered(subject)
@@ -120,7 +120,7 @@ def _select(action: AnyAction, named: list[str], now: Snapshot) -> list[_Chosen 
                 result = Result.SKIPPED if isinstance(error, NothingToDo) else Result.REFUSED
                 yield Outcome(action.name, result, str(error), plain(target))
 
-    return list(dict.fromkeys(found() if named else map(chosen, action.everyone(now))))
+    return list(dict.fromkeys(found() if named else map(chosen, action.default_sessions(now))))
 
 
 class _Handling:
@@ -159,7 +159,7 @@ class _Handling:
     def _refused(self, error: TrayError) -> Outcome:
         if isinstance(error, NotWanted) and not self._chosen.is_named:
             error = NothingToDo(*error.args)
-        outcome = left_alone(self._subject, self._action.name, error)
+        outcome = refusal_outcome(self._subject, self._action.name, error)
         if self._apply:
             is_news = self._chosen.is_named or not outcome.ok
             if is_news and self._action.is_logged and not self._action.automatic:
@@ -174,7 +174,7 @@ class _Handling:
             is_logged = self._action.is_logged
             entry = log.begin(target_of(self._subject), cut_short) if is_logged else None
         except StoreError as error:
-            return left_alone(self._subject, self._action.name, error)
+            return refusal_outcome(self._subject, self._action.name, error)
         attempt = self._attempt(task)
         if entry is not None:
             log.finish(entry, attempt.outcome, left_in_box=isinstance(attempt.error, LeftInBox))
@@ -195,7 +195,7 @@ class _Handling:
                     self._as_it_is_now()
                 return self._done(task.run())
         except (Refused, StoreError) as error:
-            return _Attempt(left_alone(self._subject, self._action.name, error), error)
+            return _Attempt(refusal_outcome(self._subject, self._action.name, error), error)
         except (TrayError, OSError) as error:
             return _Attempt(self._outcome(Result.FAILED, reason(error)), error)
 

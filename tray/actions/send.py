@@ -73,7 +73,7 @@ class _Turn(NamedTuple):
 
 
 class Send(SimpleAction[Session, _Turn]):
-    name, label, done = "send", "Send", "sent"
+    name, label, past_tense = "send", "Send", "sent"
 
     def __init__(self, machine: Machine, cancel: Cancel, prompt: str) -> None:
         super().__init__(machine, cancel)
@@ -111,7 +111,7 @@ class Send(SimpleAction[Session, _Turn]):
             # A note, because a prompt is for the user to see and not for the log.
             error.add_note(f'It got: "{"…" * (len(got) > _SHOWN)}{plain(got[-_SHOWN:])}"')
             raise error
-        return self.done
+        return self.past_tense
 
     def is_pasted_already(self, seen: Observation) -> bool:
         return False
@@ -131,8 +131,8 @@ class Send(SimpleAction[Session, _Turn]):
 class Continue(Send):
     """Send the fixed prompt. A session that has crashed gets it as it is resumed."""
 
-    name, label, done = "continue", "Continue", "continued"
-    flags = ("--apply",)
+    name, label, past_tense = "continue", "Continue", "continued"
+    cli_flags = ("--apply",)
 
     def __init__(self, machine: Machine, cancel: Cancel | None = None) -> None:
         super().__init__(machine, cancel or Cancel(), commands.CONTINUE)
@@ -145,10 +145,10 @@ class Continue(Send):
         is_hindered = subject.activity in (Activity.UNAUTH, Activity.GATE) or subject.held_back
         return subject.can_be_continued and not is_hindered
 
-    def whole_run(self) -> contextlib.AbstractContextManager[None]:
-        return self._resume.whole_run()
+    def run_context(self) -> contextlib.AbstractContextManager[None]:
+        return self._resume.run_context()
 
-    def everyone(self, now: Snapshot) -> Sequence[Session]:
+    def default_sessions(self, now: Snapshot) -> Sequence[Session]:
         return [session for session in now.sessions if session.turn is Turn.INTERRUPTED]
 
     def task_for(self, subject: Session) -> Task:

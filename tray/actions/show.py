@@ -27,8 +27,8 @@ _REMARK = re.compile(r" [(\[].*")  # as in "shop (Workspace)"
 
 
 class Show(SimpleAction[Session, str]):
-    name, label, done = "attach", "Show", "shown"
-    is_plain_to_see, is_logged = True, False
+    name, label, past_tense = "attach", "Show", "shown"
+    effect_is_visible, is_logged = True, False
 
     def __init__(
         self, machine: Machine, cancel: Cancel | None = None, *, here: bool = False
@@ -98,8 +98,8 @@ def _attached(machine: Machine, cancel: Cancel, session: Session) -> Pane:
 class OpenPage(SimpleAction[Session, None]):
     """The browser is on this machine, whichever host the session is on."""
 
-    name, label, done = "open", "Open in claude.ai", "opened"
-    has_button, is_plain_to_see, is_logged = False, True, False
+    name, label, past_tense = "open", "Open in claude.ai", "opened"
+    has_button, effect_is_visible, is_logged = False, True, False
 
     @staticmethod
     def is_offered(subject: AnySession) -> bool:
@@ -112,7 +112,7 @@ class OpenPage(SimpleAction[Session, None]):
         desktop_session.open_document(subject.url or "")
 
     def verify(self, subject: Session, acted: None) -> str:
-        return self.done
+        return self.past_tense
 
 
 def _show_in_editor(session: Session, editor: Editor) -> str:

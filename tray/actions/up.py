@@ -65,7 +65,7 @@ def _is_in(cwd: str, folder: str | None) -> bool:
 
 
 class Up(SimpleAction[AnySession, Pane | None]):
-    name, label, done = "up", "Up", "ready"
+    name, label, past_tense = "up", "Up", "ready"
 
     def __init__(
         self,
@@ -80,7 +80,7 @@ class Up(SimpleAction[AnySession, Pane | None]):
         self._how = "it was starting"
 
     @contextlib.contextmanager
-    def whole_run(self) -> Iterator[None]:
+    def run_context(self) -> Iterator[None]:
         with locks.launch_lock(self.cancel):
             yield
         self.machine.keyring.now()

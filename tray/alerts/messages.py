@@ -83,10 +83,10 @@ class Message(NamedTuple):
         """With what a click does, early on, since a desktop may cut the text after one line."""
         if self.click is None:
             return self.text
-        first, *others = self.click.subjects
+        first, *others = self.click.sessions
         whom = "it" if first.label in self.title else first.label
-        if self.click.action is not Show and self.sessions > len(self.click.subjects):
-            whom = f"{len(self.click.subjects)} of the {self.sessions}"
+        if self.click.action is not Show and self.sessions > len(self.click.sessions):
+            whom = f"{len(self.click.sessions)} of the {self.sessions}"
         elif others:
             whom = f"all {len(others) + 1}"
         invitation = f"{gesture} to {self.click.action.label.lower()} {whom}."
@@ -283,15 +283,15 @@ def overview(snapshot: Snapshot) -> Message:
 
 def buttons_for(subjects: tuple[AnySession, ...]) -> tuple[Request, ...]:
     requests = (offers.for_all(a, subjects) for a in offers.ACTIONS if a.has_button)
-    return tuple(request for request in requests if request.subjects)[:MOST_BUTTONS]
+    return tuple(request for request in requests if request.sessions)[:MOST_BUTTONS]
 
 
 def click_for(buttons: Sequence[Request], subjects: tuple[AnySession, ...]) -> Request | None:
     """The first button where a click may do that, and else Show for the first subject."""
-    if buttons and buttons[0].action in _ON_A_CLICK and subjects[0] in buttons[0].subjects:
+    if buttons and buttons[0].action in _ON_A_CLICK and subjects[0] in buttons[0].sessions:
         return buttons[0]
     showing = offers.for_all(Show, subjects)
-    return showing if showing.subjects else None
+    return showing if showing.sessions else None
 
 
 def cut(lines: list[str]) -> str:

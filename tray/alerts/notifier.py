@@ -134,7 +134,7 @@ class Notifier:
 
     def _resume(self, snapshot: Snapshot, now: float) -> None:
         if lost := self._offers.due(snapshot, now):
-            if (request := offers.for_all(Resume, lost)).subjects:
+            if (request := offers.for_all(Resume, lost)).sessions:
                 self._outlet.press(request._replace(automatic=True))
             else:
                 self._outlet.tell("offer", messages.offer(lost), lambda: self._offers.made(lost))

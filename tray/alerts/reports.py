@@ -39,7 +39,7 @@ class Report(NamedTuple):
 
 def report(request: Request, outcomes: Sequence[Outcome], now: Snapshot | None = None) -> Report:
     """`now` has the lost that Resume all has left out, and the sessions as they have come back."""
-    now, host = now or Snapshot(), request.subjects[0].host
+    now, host = now or Snapshot(), request.sessions[0].host
     handled = {outcome.id for outcome in outcomes}
     is_for_all = request.action is Resume and (request.is_for_all or request.automatic)
     lost = (one for one in now.lost if is_for_all and one.host == host)
@@ -62,7 +62,9 @@ def report(request: Request, outcomes: Sequence[Outcome], now: Snapshot | None =
             return Report(Message(title, body, Colour.GREEN, buttons, click=showing))
     if missed and all(outcome.pending for outcome in missed) and not by_hand:
         return Report(Message(title, body, Colour.BLUE, buttons, lasting=bool(showing)), open_ends)
-    if not open_ends or request.action.is_plain_to_see:  # which says nothing of a session's health
+    if (
+        not open_ends or request.action.effect_is_visible
+    ):  # which says nothing of a session's health
         colour = Colour.AMBER if open_ends else Colour.GREEN
         return Report(Message(title, body, colour, lasting=False))
     click = click_for((), tuple(s for s in now.sessions if (s.host, s.id) in open_ends))
@@ -73,10 +75,10 @@ def _beyond_reconnect(request: Request, now: Snapshot) -> list[Session]:
     """Return the dropped sessions that Reconnect all could not take, so that its count is whole."""
     if request.action is not Reconnect or not request.is_for_all:
         return []
-    asked = {(one.host, target_of(one)) for one in request.subjects}
+    asked = {(one.host, target_of(one)) for one in request.sessions}
     dropped = (s for s in now.sessions if s.verdict is Verdict.RECONNECTABLE)
     others = (s for s in dropped if (s.host, s.key) not in asked and not Reconnect.is_offered(s))
-    return [session for session in others if session.host == request.subjects[0].host]
+    return [session for session in others if session.host == request.sessions[0].host]
 
 
 def _buttons(
@@ -114,11 +116,11 @@ def _about_several(
     if interrupted:
         lines.append(f"{cut_off(len(interrupted))}: {listed([o.title for o in interrupted])}")
     body = joined(*lines, cut(details))
-    return f"{len(done)} of {total} {request.action.done}", body
+    return f"{len(done)} of {total} {request.action.past_tense}", body
 
 
 def _about_one(request: Request, outcome: Outcome) -> tuple[str, str]:
-    verb, said = request.action.done, _sentence(outcome.message)
+    verb, said = request.action.past_tense, _sentence(outcome.message)
     if outcome.result is Result.DONE:
         return f"{outcome.label} {verb}", "" if outcome.message == verb else said
     if outcome.pending:
@@ -129,7 +131,7 @@ def _about_one(request: Request, outcome: Outcome) -> tuple[str, str]:
 
 def _subjects_of(request: Request, outcomes: Sequence[Outcome]) -> tuple[AnySession, ...]:
     meant = {(outcome.host, outcome.id) for outcome in outcomes}
-    return tuple(one for one in request.subjects if (one.host, one.id) in meant)
+    return tuple(one for one in request.sessions if (one.host, one.id) in meant)
 
 
 def _sentence(clause: str) -> str:

@@ -34,7 +34,7 @@ class AutoReconnect:
     def due(self, snapshot: Snapshot, now: float) -> Request | None:
         able = tuple(filter(self._can_take_it, snapshot.sessions))
         request = offers.for_all(self._action, able)._replace(automatic=True)
-        free = {(one.host, target_of(one)) for one in request.subjects}
+        free = {(one.host, target_of(one)) for one in request.sessions}
         if not free <= self._free:
             self.look_again()
         self._free = free
@@ -108,7 +108,7 @@ class ResumeAgain(_BackOff):
 
     def due(self, snapshot: Snapshot, now: float) -> Request | None:
         request = offers.for_all(Resume, self.take_due(snapshot.lost, now))
-        return request._replace(automatic=True) if request.subjects else None
+        return request._replace(automatic=True) if request.sessions else None
 
 
 class ResumeOnceOpen:
@@ -123,7 +123,7 @@ class ResumeOnceOpen:
         ready = [lost for lost in snapshot.lost if lost.pending and not lost.waits_for]
         tried, self._tried = self._tried, {(lost.host, lost.id) for lost in ready}
         request = offers.for_all(Resume, tuple(o for o in ready if (o.host, o.id) not in tried))
-        return request if request.subjects else None
+        return request if request.sessions else None
 
 
 class ContinueOnceReset:
@@ -145,7 +145,7 @@ class ContinueOnceReset:
         )
         self._tried |= {(one.id, one.continue_at) for one in ready}
         request = offers.for_all(Continue, ready)
-        return request if request.subjects else None
+        return request if request.sessions else None
 
 
 class ContinueAfterErrors(_BackOff):
@@ -159,7 +159,7 @@ class ContinueAfterErrors(_BackOff):
         self.forget_all_but(unwell)
         stalled = (s for s in unwell if s.verdict is Verdict.API_STALLED)
         free = tuple(s for s in stalled if s.refusal is None and not s.attended)
-        willing = offers.for_all(Continue, free).subjects
+        willing = offers.for_all(Continue, free).sessions
         due = self.take_due(willing, now)
         self.wait((one for one in willing if one not in due), now)
         return Request(Continue, due, automatic=True) if due else None

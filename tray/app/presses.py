@@ -35,24 +35,24 @@ class Presses:
 
     async def carry_out(self, request: Request) -> None:
         """Hosts are handled side by side, so that a slow one holds up no other."""
-        if not (request.automatic or request.action.is_plain_to_see):
-            self._notifier.alerts.acted_on([s for s in request.subjects if isinstance(s, Session)])
+        if not (request.automatic or request.action.effect_is_visible):
+            self._notifier.alerts.acted_on([s for s in request.sessions if isinstance(s, Session)])
             self._tray.look_again()
-        hosts = {subject.host for subject in request.subjects}
-        parts = (tuple(s for s in request.subjects if s.host == host) for host in sorted(hosts))
-        await asyncio.gather(*(self._on_one_host(request._replace(subjects=p)) for p in parts))
+        hosts = {subject.host for subject in request.sessions}
+        parts = (tuple(s for s in request.sessions if s.host == host) for host in sorted(hosts))
+        await asyncio.gather(*(self._on_one_host(request._replace(sessions=p)) for p in parts))
 
     async def _on_one_host(self, request: Request) -> None:
         """A second press on what is already under way is ignored."""
-        action, host = request.action, request.subjects[0].host
+        action, host = request.action, request.sessions[0].host
         now = asyncio.get_running_loop().time
         resumes_unasked = request.automatic and action is Resume
         if resumes_unasked and host == LOCAL and await self._tray.is_between_logins():
-            self.resume_again.put_off(request.subjects, now())
+            self.resume_again.put_off(request.sessions, now())
             self._tray.look_again()
             return
-        kind = host if action.is_plain_to_see else host + " mending"
-        subjects = tuple(s for s in request.subjects if (kind, target_of(s)) not in self._busy)
+        kind = host if action.effect_is_visible else host + " mending"
+        subjects = tuple(s for s in request.sessions if (kind, target_of(s)) not in self._busy)
         claimed = {(kind, target_of(subject)) for subject in subjects}
         self._busy |= claimed
         if action is Resume and len(subjects) > 3:
@@ -60,7 +60,7 @@ class Presses:
             message = Message(title, "A report follows.", Colour.BLUE, lasting=False)
             self._notifier.report(host, reports.Report(message))
         try:
-            pressed = request._replace(subjects=subjects)
+            pressed = request._replace(sessions=subjects)
             outcomes = await asyncio.to_thread(dispatch.press, self._machine, pressed, self.cancel)
         finally:
             self._busy -= claimed
@@ -72,7 +72,7 @@ class Presses:
             self._tray.look_again()
 
     def _report(self, request: Request, outcomes: list[Outcome]) -> None:
-        action, host = request.action, request.subjects[0].host
+        action, host = request.action, request.sessions[0].host
         tried = [o for o in outcomes if o.result in (Result.DONE, Result.FAILED)]
         if action is PendingReconnect:
             if tried:
@@ -80,5 +80,5 @@ class Presses:
         elif request.automatic and action is not Resume:
             for outcome in tried:
                 log.info("%s", plain(f"{outcome.label}, automatically: {outcome.message}"))
-        elif not (action.is_plain_to_see and all(outcome.ok for outcome in outcomes)):
+        elif not (action.effect_is_visible and all(outcome.ok for outcome in outcomes)):
             self._notifier.report(host, reports.report(request, outcomes, self._tray.snapshot))

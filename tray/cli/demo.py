@@ -70,7 +70,7 @@ def _buttons(now: Snapshot) -> list[tuple[Request, str]]:
 def _press(machine: Machine, request: Request) -> None:
     if request.action is Show:
         say("Ctrl+B and then D comes back here.")
-        outcomes = runner.press(Show(machine, here=os.isatty(0)), request.subjects)
+        outcomes = runner.press(Show(machine, here=os.isatty(0)), request.sessions)
     else:
         outcomes = dispatch.press(machine, request, Cancel())
     for outcome in outcomes:

@@ -114,7 +114,7 @@ def point_to_other_hosts(call: Call) -> None:
 
 
 def _where_is(target: str, there: Snapshot) -> str | None:
-    found = targets.could_mean(target, targets.everyone_in(there))
+    found = targets.could_mean(target, targets.all_sessions_in(there))
     current = [one for one in found if one not in there.closed]
     hosts = list(dict.fromkeys(one.host for one in current or found))
     if hosts:

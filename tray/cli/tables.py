@@ -203,12 +203,14 @@ def _labels(group: Sequence[AnySession]) -> str:
 def _command_for(group: Sequence[AnySession]) -> str:
     """Return the command that mends these, which are of one host and have one problem."""
     first = group[0]
-    fix = next((action for action in offers.offered(first) if not action.is_plain_to_see), None)
+    fix = next((action for action in offers.offered(first) if not action.effect_is_visible), None)
     if fix is None or (isinstance(first, Session) and first.pending):
         return ""
-    willing = offers.for_all(fix, tuple(group)).subjects
+    willing = offers.for_all(fix, tuple(group)).sessions
     names = [one.id[:8] if one.id else targets.target_of(one) for one in willing]
-    return f" (claude-tray {' '.join([fix.name, *fix.flags, *_host_option(first.host), *names])})"
+    return (
+        f" (claude-tray {' '.join([fix.name, *fix.cli_flags, *_host_option(first.host), *names])})"
+    )
 
 
 def draw_live(snapshots: Iterator[Snapshot]) -> None:

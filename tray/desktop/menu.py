@@ -92,7 +92,7 @@ def _fold(label: str, key: str, entries: Sequence[Entry]) -> Entry:
 def _for_all(snapshot: Snapshot) -> Iterator[Entry]:
     for action in (Reconnect, Resume, Continue, MarkRead):
         request = offers.for_all(action, snapshot.lost if action is Resume else snapshot.sessions)
-        if request.subjects:
+        if request.sessions:
             yield Entry(action.name, action.label_for_all or f"{action.label} all", request)
 
 

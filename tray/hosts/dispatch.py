@@ -21,17 +21,17 @@ MAY_WAIT = "--may-wait"  # a tray here will carry out what a host has to leave p
 
 def press(machine: Machine, request: Request, cancel: Cancel) -> list[Outcome]:
     """One outcome for each subject. They are all of one host."""
-    if not request.subjects:
+    if not request.sessions:
         return []
-    first, action = request.subjects[0], request.action(machine, cancel)
+    first, action = request.sessions[0], request.action(machine, cancel)
     action.automatic, action.activation_token = request.automatic, request.activation_token
     try:
         if first.host == LOCAL:
-            return runner.press(action, request.subjects)
+            return runner.press(action, request.sessions)
         machine.settings.to_act_on()
         if isinstance(action, OpenPage) and isinstance(first, Session):
             action.act(first)
-            return [Outcome.of(first, action.name, Result.DONE, action.done)]
+            return [Outcome.of(first, action.name, Result.DONE, action.past_tense)]
         remote = registry.named(first.host)
         if isinstance(action, Show):
             joining = commands.in_terminal(remote, [action.name, "--", target_of(first)])
@@ -39,7 +39,7 @@ def press(machine: Machine, request: Request, cancel: Cancel) -> list[Outcome]:
             return [Outcome.of(first, action.name, Result.DONE, "opened in a new terminal")]
         return _run_there(remote, request, machine.settings.config, cancel)
     except TrayError as error:
-        return [runner.left_alone(one, action.name, error) for one in request.subjects]
+        return [runner.refusal_outcome(one, action.name, error) for one in request.sessions]
 
 
 def _run_there(remote: Remote, request: Request, config: Config, cancel: Cancel) -> list[Outcome]:
@@ -47,12 +47,16 @@ def _run_there(remote: Remote, request: Request, config: Config, cancel: Cancel)
     action, now = request.action, commands.status(remote)
     wanted: dict[str, AnySession] = {}
     outcomes = []
-    for subject in request.subjects:
+    for subject in request.sessions:
         try:
             wanted[target_of(subject)] = still_offered(action, subject, now)
         except NoLongerOffered as error:
-            outcomes.append(runner.left_alone(subject, action.name, error))
-    flags = [*action.flags, "--json", *(action.automatic_flags if request.automatic else ())]
+            outcomes.append(runner.refusal_outcome(subject, action.name, error))
+    flags = [
+        *action.cli_flags,
+        "--json",
+        *(action.automatic_cli_flags if request.automatic else ()),
+    ]
     if issubclass(action, Reconnect) and not request.automatic:
         flags.append(MAY_WAIT)
     if issubclass(action, Resume) and config.continue_interrupted:

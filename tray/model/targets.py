@@ -23,7 +23,7 @@ def target_of(subject: AnySession) -> str:
     return subject.key if isinstance(subject, Session) else subject.id
 
 
-def everyone_in(now: Snapshot) -> list[AnySession]:
+def all_sessions_in(now: Snapshot) -> list[AnySession]:
     return [*now.sessions, *now.lost, *now.closed]
 
 
@@ -42,7 +42,7 @@ def resolve(target: str, now: Snapshot, *wanted: Sequence[S]) -> S:
     Its meaning is settled among all that are known, running or not. So the name of a session that
     has exited is refused, and is never tried as a place or as the start of an id.
     """
-    target, known = as_shown(target), everyone_in(now)
+    target, known = as_shown(target), all_sessions_in(now)
     meant = meant_by(target, known) or _with_prefix(target, known)
     if not meant:
         raise NoMatch(_no_match(target, [one for group in wanted for one in group]))
@@ -78,7 +78,7 @@ def as_shown(name: str) -> str:
 
 def handles(now: Snapshot) -> list[str]:
     """For each that runs or is lost, its handiest TARGET that a shell takes as it is."""
-    known = everyone_in(now)
+    known = all_sessions_in(now)
 
     def handle(one: AnySession) -> str:
         words = (word for word in (one.title, one.name) if _SHELL_WORD.fullmatch(word))

@@ -62,7 +62,7 @@ def transcript_for(
     target: str, now: Snapshot, homes: Sequence[Path], records: Mapping[str, Record]
 ) -> Path:
     """By any name of a session that is known, or else by the start of its id."""
-    if not targets.meant_by(target, targets.everyone_in(now)):
+    if not targets.meant_by(target, targets.all_sessions_in(now)):
         with contextlib.suppress(NoMatch):
             return transcript_named(target, homes)
     known: AnySession = targets.resolve(target, now, now.sessions, now.lost, now.closed)

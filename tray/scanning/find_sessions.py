@@ -122,7 +122,7 @@ class SessionFinder:
             troubles=(*server_list.troubles, *self._read(found, began))
         )
         blind_spots += [f"{one.cause} on {paths.tilde(one.socket)}" for one in server_list.troubles]
-        self._around.begin_look()
+        self._around.refresh()
         observations = [
             reader.observe(
                 process,

@@ -283,7 +283,7 @@ class HomeStateReader:
         self._keys: dict[Path, tuple[files.Stamp | None, KeyBindings]] = {}
         self._of_this_look: dict[Path, HomeState] = {}
 
-    def begin_look(self) -> None:
+    def refresh(self) -> None:
         self.is_offline, self._of_this_look = self._network.is_down(), {}
 
     def of(self, home: Path) -> HomeState:

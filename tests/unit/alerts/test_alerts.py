@@ -254,7 +254,7 @@ def test_a_click_on_the_offer_leaves_out_what_is_held_back():
 
     offer = messages.offer(lost)
 
-    assert offer.must_stay and offer.click.subjects == lost[:2]
+    assert offer.must_stay and offer.click.sessions == lost[:2]
     assert offer.text_inviting("Click").startswith("Click to resume all 2.")
 
 
@@ -273,7 +273,7 @@ def test_the_newest_question_comes_first_and_takes_the_click():
 
     assert screen.titles[0] == "s1 (work:1) is waiting for you · Ship"
     assert screen.raised[-1].body == "s2 (work:2) · Tidy — Delete?\ns1 (work:1) · Ship — Push?"
-    assert screen.raised[-1].click.subjects == (new,)
+    assert screen.raised[-1].click.sessions == (new,)
 
 
 def test_reconnect_all_takes_the_one_at_a_dialog_too_with_one_count():
@@ -285,7 +285,7 @@ def test_reconnect_all_takes_the_one_at_a_dialog_too_with_one_count():
 
     assert message.title == "3 sessions lost Remote Control"
     assert message.text_inviting("Click").startswith("Click to reconnect all 3.")
-    assert len(message.buttons[0].subjects) == 3
+    assert len(message.buttons[0].sessions) == 3
 
 
 def test_one_that_reconnect_all_cannot_take_is_in_every_count():
