@@ -18,7 +18,7 @@ from tray.model.sessions import MOST_FAILURES
 from tray.scanning.find_sessions import FoundSessions
 from tray.store.database import Store
 from tray.store.memory import memory_table
-from tray.store.rate_guard import MANUAL_INTERVAL, attempts_table, failures
+from tray.store.rate_guard import MANUAL_INTERVAL, Attempts, attempts_table, failures
 from tray.store.table import Changes
 from tray.terminal import Ability, Viewer, ttys
 from tray.terminal.windows import focus
@@ -68,34 +68,15 @@ class Judging:
         memories, attempts = self._memory.read(), self._attempts.read()
         previous, self._last = self._last, {}
         for seen in found_sessions.observations:
-            memory, last = memories.get(seen.key, Memory()), previous.get(seen.key)
-            ours = attempts.get(seen.key)
-            was_just_tried = bool(ours and 0 <= self._clock.uptime() - ours.last < MANUAL_INTERVAL)
-            if last and last[:3] == (seen, memory, was_just_tried) and _still_holds(last, now):
-                session, may_change = last.session, False
-            else:
-                session, memory = _describe(replace(seen, memory=memory, now=now))
-                may_change = _may_change(session)
-                if was_just_tried and session.link in MENDABLE and not session.reconnect_refusal:
-                    session = replace(session, reconnect_refusal=_JUST_TRIED)
-            failed = failures(ours, memory)
-            if memory.pending and failed >= MOST_FAILURES:
-                session, memory = replace(session, pending=False), memory._replace(pending=None)
-            viewer = found_sessions.viewers.get((session.socket, session.pane))
-            input_at = viewer.last_input if viewer else 0
-            attended = -2 < now - input_at < _ATTENDED_SECONDS
-            if (failed, attended) != (session.failed_attempts, session.attended):
-                session = replace(session, failed_attempts=failed, attended=attended)
-            record = None if seen.editor else records.get(session.id or "")
-            turn_basis = (record, input_at or _last_input_without_a_pane(seen))
-            if not (last and session is last.session and turn_basis == last.turn_basis):
-                session = _in_its_turn(session, *turn_basis)
-            is_worth_asking = attended and has_news(session)
-            in_view = bool(viewer and is_worth_asking and _is_in_view(viewer, now - input_at))
-            if in_view != session.in_view:
-                session = replace(session, in_view=in_view)
-            self._last[seen.key] = _Last(
-                seen, memory, was_just_tried, session, may_change, turn_basis
+            pane = seen.pane
+            self._last[seen.key] = self._judge_one(
+                seen,
+                last=previous.get(seen.key),
+                memory=memories.get(seen.key, Memory()),
+                attempts=attempts.get(seen.key),
+                viewer=found_sessions.viewers.get((pane.socket, pane.id)) if pane else None,
+                records=records,
+                now=now,
             )
         learnt = {
             k: last.memory for k, last in self._last.items() if last.memory != memories.get(k)
@@ -107,6 +88,59 @@ class Judging:
         """False if another process has remembered something else in the meantime."""
         self._attempts.update(self._departed)
         return self._memory.swap(judged.remembered, judged.learnt)
+
+    def judge_alone(
+        self, seen: Observation, viewer: Viewer | None, records: Mapping[str, Record]
+    ) -> Session:
+        """Judge one session between two scans. Nothing is remembered of that."""
+        judged = self._judge_one(
+            seen,
+            last=None,
+            memory=self._memory.read().get(seen.key, Memory()),
+            attempts=self._attempts.read().get(seen.key),
+            viewer=viewer,
+            records=records,
+            now=seen.now,
+        )
+        return judged.session
+
+    def _judge_one(
+        self,
+        seen: Observation,
+        *,
+        last: _Last | None,
+        memory: Memory,
+        attempts: Attempts | None,
+        viewer: Viewer | None,
+        records: Mapping[str, Record],
+        now: float,
+    ) -> _Last:
+        was_just_tried = bool(
+            attempts and 0 <= self._clock.uptime() - attempts.last < MANUAL_INTERVAL
+        )
+        if last and last[:3] == (seen, memory, was_just_tried) and _still_holds(last, now):
+            session, may_change = last.session, False
+        else:
+            session, memory = _describe(replace(seen, memory=memory, now=now))
+            may_change = _may_change(session)
+            if was_just_tried and session.link in MENDABLE and not session.reconnect_refusal:
+                session = replace(session, reconnect_refusal=_JUST_TRIED)
+        failed = failures(attempts, memory)
+        if memory.pending and failed >= MOST_FAILURES:
+            session, memory = replace(session, pending=False), memory._replace(pending=None)
+        input_at = viewer.last_input if viewer else 0
+        attended = -2 < now - input_at < _ATTENDED_SECONDS
+        if (failed, attended) != (session.failed_attempts, session.attended):
+            session = replace(session, failed_attempts=failed, attended=attended)
+        record = None if seen.editor else records.get(session.id or "")
+        turn_basis = (record, input_at or _last_input_without_a_pane(seen))
+        if not (last and session is last.session and turn_basis == last.turn_basis):
+            session = _in_its_turn(session, *turn_basis)
+        is_worth_asking = attended and has_news(session)
+        in_view = bool(viewer and is_worth_asking and _is_in_view(viewer, now - input_at))
+        if in_view != session.in_view:
+            session = replace(session, in_view=in_view)
+        return _Last(seen, memory, was_just_tried, session, may_change, turn_basis)
 
     def _departed(self, rows: Mapping[str, object]) -> dict[str, None]:
         unseen = (key for key in rows.keys() - self._last if key not in self._others)

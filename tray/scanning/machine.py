@@ -12,6 +12,7 @@ from tray.base.errors import TrayError
 from tray.base.text import plain
 from tray.base.this_computer import Clock
 from tray.claude.home import sessions_folder
+from tray.claude.session_files import is_in_background
 from tray.config import Settings
 from tray.judge import describe
 from tray.judge.describe import by_other_rules
@@ -87,6 +88,7 @@ class Machine:
         self._judging = Judging(self.store, self.clock)
         self._absentees = AbsenteeList(self.clock)
         self._lock = threading.RLock()
+        self._last_scan: Scan | None = None
 
     def scan_only(self) -> Scan:
         """Judge every session, and work out what became of those that are gone. It only reads."""
@@ -114,9 +116,9 @@ class Machine:
                 tray=self.ledger.tray,
             )
             review = self.ledger.plan_update(judged.sessions, circumstances)
-            return Scan(
-                self._snapshot(found_sessions, judged, review), found_sessions, judged, review
-            )
+            snapshot = self._snapshot(found_sessions, judged, review)
+            self._last_scan = Scan(snapshot, found_sessions, judged, review)
+            return self._last_scan
 
     def save(self, look: Scan) -> bool:
         """Write what was learnt. False if that, or another process, has outdated the look."""
@@ -144,6 +146,26 @@ class Machine:
         if news:
             warnings.append(ScanWarning(WarningKind.PAST_EVENT, news))
         return replace(snapshot, scan_warnings=tuple(warnings))
+
+    def last_scan(self) -> Scan:
+        """Return the latest scan by any thread. If there has been none, scan now."""
+        return self._last_scan or self.scan_and_save()
+
+    def refresh_session(self, key: str) -> Snapshot:
+        """Return a snapshot in which the session with this key is as it is right now.
+
+        Only that session is read, and the others stay as the last scan found them. If it has
+        ended, or is in another conversation, it takes a scan to tell what became of it.
+        """
+        with self._alone():
+            if self._last_scan is not None:
+                snapshot = self._last_scan.snapshot
+                old = next((session for session in snapshot.sessions if session.key == key), None)
+                new = self._judge_again(old) if old else None
+                if new is not None:
+                    sessions = (new if session is old else session for session in snapshot.sessions)
+                    return replace(snapshot, sessions=tuple(sessions))
+            return self.scan_and_save().snapshot
 
     def live_session(self, seen: Observation) -> LiveSession:
         return LiveSession(seen, self.terminals, self.clock)
@@ -187,6 +209,28 @@ class Machine:
             scan_warnings=tuple(describe.duplicate_warnings(sessions)),
             is_offline=is_offline,
         )
+
+    def _judge_again(self, session: Session) -> Session | None:
+        """Observe and judge one session by itself. Return None where that takes a scan."""
+        before = session.observation
+        if before is None or before.process == "gone" or before.blind:
+            return None
+        self.home_states.refresh()
+        live = self.live_session(replace(before, home_state=self.home_states.of(before.home)))
+        seen = live.observe()
+        is_in_the_same_conversation = seen.file is not None and seen.file.session_id == session.id
+        if seen.process == "gone" or seen.blind or not is_in_the_same_conversation:
+            return None
+        if is_in_background(seen.file):  # its pane belongs to another process
+            return None
+
+        records = self.ledger.records()
+        seen = replace(seen, is_in_an_outage=before.is_in_an_outage)
+        judged = _as_recorded(self._judging.judge_alone(seen, live.viewer, records), records)
+        judged = replace(judged, also_open_in=session.also_open_in)
+        if self.rules != DEFAULT_RULES:
+            judged = by_other_rules(judged, self.rules)
+        return self._with_its_next_try(judged)
 
     def _lacks_a_network(self, sessions: Sequence[Session]) -> bool:
         needs_a_network = any(s.link is not Link.OFF or s.turn is Turn.WORKING for s in sessions)

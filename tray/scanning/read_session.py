@@ -36,7 +36,7 @@ from tray.claude.transcripts.state import TranscriptState, TranscriptStateReader
 from tray.judge.safety import is_mid_frame
 from tray.model import HomeState, Observation, ProcessState
 from tray.store.table import Notes
-from tray.terminal import Pane, TerminalError, TerminalProgram, Terminals
+from tray.terminal import Pane, TerminalError, TerminalProgram, Terminals, Viewer
 
 _START_SECONDS = 15  # for Claude Code to write its session file, and to connect
 _EXIT_SECONDS = 3  # from the removal of that file until the process has ended
@@ -229,6 +229,7 @@ def _state(process: Process, pane: Pane | None) -> ProcessState:
 class LiveSession:
     def __init__(self, first: Observation, terminals: Terminals, clock: Clock) -> None:
         self.terminals = terminals
+        self.viewer: Viewer | None = None  # who last pressed a key in its pane, as last observed
         self._first, self._clock = first, clock
         process = processes.by_key(first.key)
         self._reader = SessionReader(process, terminals) if process else None
@@ -268,7 +269,10 @@ class LiveSession:
         return seen
 
     def _read_pane(self, before: Pane, reader: SessionReader) -> Pane | None:
-        pane = self.terminals.of(before).list_panes(before.socket).panes.get(before.id)
+        pane_list = self.terminals.of(before).list_panes(before.socket)
+        viewers = [viewer for viewer in pane_list.viewers if viewer.pane == before.id]
+        self.viewer = max(viewers, key=lambda viewer: viewer.last_input, default=None)
+        pane = pane_list.panes.get(before.id)
         if pane is None or pane.pid != before.pid:
             return None
         capture = self.terminals.capture(pane)
