@@ -1,6 +1,8 @@
-"""The description of an action: one object for the run, and one task for each session.
+"""This module defines the shape that every action has.
 
-Whether an action is still on offer, some time after it was chosen. Pure.
+An `Action` stands for one run, such as one press on Resume all. It says what the action is called,
+when it is offered and which sessions it is for. For each of those sessions it makes a `Task`,
+whose `run` method does the work from top to bottom. `runner.py` calls both.
 """
 
 from abc import ABC, abstractmethod
@@ -11,212 +13,194 @@ from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 from tray.base.errors import Refused
 from tray.base.waiting import Cancel
 from tray.ledger.lost import open_conversations
-from tray.model import Absent, AnySession, Colour, Session, Snapshot, Turn, Verdict
+from tray.model import Absent, AnySession, Colour, Session, Snapshot, Turn, Verdict, targets
 from tray.model.targets import all_sessions_in, existence_of, is_running, target_of
 from tray.model.wording import headline
 from tray.scanning.machine import Machine
 
 S = TypeVar("S", bound=AnySession)
-R = TypeVar("R")  # what `act` hands to `verify`
 
 
 class NotWanted(Refused):
-    """It does not need this. That is a refusal only where the user has named it."""
-
-
-class Effect(NamedTuple):
-    """An effect of which there is more to say than a message. See `Outcome`."""
-
-    message: str
-    position: str | None = None  # where the session is now
-    turn: Turn | None = None
-    notes: tuple[str, ...] = ()
-    terminal: str | None = None
-    on_screen: str | None = None  # a last note with text from its screen: shown, and never stored
-
-
-class Task(ABC):
-    """What an action does to one session. The runner calls these steps in the order given here.
-
-    A step raises Refused where nothing was done, and Failed once something was.
-    """
-
-    def __init__(self, action: "AnyAction") -> None:
-        self.action, self.machine, self.cancel = action, action.machine, action.cancel
-        # Where sessions are handled in order, `run` calls this once the next need wait no longer.
-        self.let_the_next_begin: Callable[[], None] = lambda: None
-
-    def guard(self) -> None:
-        """Refuse what is unsafe or futile. This changes nothing, and runs nothing of the user's."""
-        return
-
-    def preview(self) -> str:
-        """Return what a dry run says. A dry run ends here."""
-        return f"would be {self.action.past_tense}"
-
-    def prepare(self) -> None:
-        """Make the checks that a dry run leaves out, since they cost or run something."""
-        return
-
-    def hold(self) -> AbstractContextManager[object] | None:
-        """Return what must be waited for, and held during `run`."""
-        return None
-
-    @abstractmethod
-    def run(self) -> str | Effect:
-        """Do it, see the effect, and return what was seen."""
-
-    def keep_for_later(self) -> bool:
-        """Called after a real attempt met with NotNow. Return True if it is now pending."""
-        return False
-
-    def went_wrong(self, error: Exception) -> None:
-        """Called after a real attempt was refused, or has failed."""
-        return
-
-
-class Action(ABC, Generic[S]):
-    """What an action is called, when it is offered, and to whom. An instance serves one run."""
-
-    name: ClassVar[str]  # of its command, and in its outcomes
-    cli_flags: ClassVar[tuple[str, ...]] = ()  # with which that command does what a press does
-    automatic_cli_flags: ClassVar[tuple[str, ...]] = ()  # and these, where nobody pressed
-    label: ClassVar[str]
-    label_for_all: ClassVar[str | None] = None  # where "… all" would not do
-    past_tense: ClassVar[str]  # as in "3 sessions resumed"
-    has_button: ClassVar[bool] = True  # in a notification, which a stray click can hit
-    effect_is_visible: ClassVar[bool] = False  # so that its success needs no report
-    is_logged: ClassVar[bool] = True
-    max_parallel: ClassVar[int] = 1
-    acts_in_order: ClassVar[bool] = False  # see `Task.let_the_next_begin`
-
-    def __init__(self, machine: Machine, cancel: Cancel | None = None) -> None:
-        self.machine, self.cancel = machine, cancel or Cancel()
-        self.automatic = False  # nobody asked for it, so its refusals are no news
-        self.activation_token: str | None = None  # of the click that asked for it
-
-    @staticmethod
-    def is_offered(subject: AnySession) -> bool:
-        """Return True if it is in the menu, on a button, and in the advice of `status`. Pure."""
-        return False
-
-    @classmethod
-    def label_for(cls, subject: AnySession) -> str:
-        return cls.label
-
-    def run_context(self) -> AbstractContextManager[object]:
-        """Return what is held from before the choice until all is recorded. Not in a dry run."""
-        return nullcontext()
-
-    def default_sessions(self, now: Snapshot) -> Sequence[S]:
-        """Return the sessions that are meant where no TARGET is given."""
-        return ()
-
-    def rank_of(self, subject: S) -> int:
-        """Return a session's place in the run. Those of equal rank keep their order."""
-        return 0
-
-    @abstractmethod
-    def find(self, target: str, now: Snapshot) -> S: ...
-
-    @abstractmethod
-    def task_for(self, subject: S) -> Task: ...
-
-
-class SimpleAction(Action[S], Generic[S, R]):
-    """An action that keeps little about each session, and so has the steps of a Task itself."""
-
-    def task_for(self, subject: S) -> Task:
-        return _StepsOf(self, subject)
-
-    def guard(self, subject: S) -> None:
-        return
-
-    def preview(self, subject: S) -> str:
-        return f"would be {self.past_tense}"
-
-    def prepare(self, subject: S) -> None:
-        return
-
-    def hold(self, subject: S) -> AbstractContextManager[object] | None:
-        return None
-
-    @abstractmethod
-    def act(self, subject: S) -> R: ...
-
-    @abstractmethod
-    def verify(self, subject: S, acted: R) -> str | Effect:
-        """See the effect, and return what was seen."""
-
-    def keep_for_later(self, subject: S) -> bool:
-        return False
-
-
-class _StepsOf(Task, Generic[S, R]):
-    def __init__(self, action: SimpleAction[S, R], subject: S) -> None:
-        super().__init__(action)
-        self._steps, self._subject = action, subject
-
-    def guard(self) -> None:
-        self._steps.guard(self._subject)
-
-    def preview(self) -> str:
-        return self._steps.preview(self._subject)
-
-    def prepare(self) -> None:
-        self._steps.prepare(self._subject)
-
-    def hold(self) -> AbstractContextManager[object] | None:
-        return self._steps.hold(self._subject)
-
-    def run(self) -> str | Effect:
-        return self._steps.verify(self._subject, self._steps.act(self._subject))
-
-    def keep_for_later(self) -> bool:
-        return self._steps.keep_for_later(self._subject)
-
-
-AnyAction = Action[Any]
+    """The session does not need this action. That is a refusal only if the user named it."""
 
 
 class NoLongerOffered(Refused):
-    def __init__(self, action: type[AnyAction], change: str, *, is_settled: bool) -> None:
-        """`is_settled`: what was wanted has come about, or is no longer wanted."""
+    """The session has changed since the action was offered for it."""
+
+    def __init__(self, action: "type[AnyAction]", change: str, *, is_settled: bool) -> None:
         super().__init__(f"{action.label} is no longer on offer: {change}")
-        self.is_settled = is_settled
+        self.is_settled = is_settled  # the goal has been reached, or is no longer wanted
 
 
-def still_offered(action: type[AnyAction], before: AnySession, now: Snapshot) -> AnySession:
-    """The subject as it is now. Raises NoLongerOffered, which says what has changed."""
-    same = (one for one in all_sessions_in(now) if target_of(before) in (one.id, target_of(one)))
-    current = next(same, None)
-    was_wanted_back = not is_running(before) and not _is_closed(before)
-    if current and was_wanted_back and _is_closed(current):
+class Effect(NamedTuple):
+    """What a task saw happen. The runner turns this into the session's `Outcome`."""
+
+    message: str
+    position: str | None = None  # where the session is now, if it has moved
+    turn: Turn | None = None
+    notes: tuple[str, ...] = ()
+    terminal: str | None = None
+    screen_note: str | None = None  # quotes the session's screen, so it is shown and never logged
+
+
+class Action(ABC, Generic[S]):
+    """One run of an action: its names, when it is offered, and the sessions that it is for."""
+
+    name: ClassVar[str]  # of its command, and in its outcomes
+    label: ClassVar[str]  # on its button or menu entry
+    label_for_all: ClassVar[str | None] = None  # for several sessions, if not "LABEL all"
+    past_tense: ClassVar[str]  # as in "3 sessions resumed"
+
+    # A press for a session on another host runs the command `name` there, with these flags.
+    cli_flags: ClassVar[tuple[str, ...]] = ()
+    automatic_cli_flags: ClassVar[tuple[str, ...]] = ()  # added if the tray acts by itself
+
+    has_button: ClassVar[bool] = True  # in notifications, where a stray click can hit it
+    effect_is_visible: ClassVar[bool] = False  # so its success needs no report
+    is_logged: ClassVar[bool] = True
+    starts_claude: ClassVar[bool] = False  # so it must know of every session, and not just one
+    max_parallel: ClassVar[int] = 1  # how many tasks may run at the same time
+    acts_in_order: ClassVar[bool] = False  # a task begins once the one before it lets it
+
+    def __init__(self, machine: Machine, cancel: Cancel | None = None) -> None:
+        self.machine = machine
+        self.cancel = cancel or Cancel()
+        self.automatic = False  # the tray acts by itself, so refusals are not logged
+        self.activation_token: str | None = None  # from the click; lets a window take the focus
+
+    @staticmethod
+    def is_offered(session: AnySession) -> bool:
+        """Return True if the menu, notifications and `status` offer this action. Pure."""
+        return False
+
+    @classmethod
+    def label_for(cls, session: AnySession) -> str:
+        """Return the text of the button or menu entry for this session."""
+        return cls.label
+
+    def default_sessions(self, snapshot: Snapshot) -> Sequence[S]:
+        """Return the sessions to act on if the user names none."""
+        return ()
+
+    @abstractmethod
+    def find(self, target: str, snapshot: Snapshot) -> S:
+        """Return the session that a TARGET means. Raises Refused if there is none."""
+
+    def sort_key(self, session: S) -> int:
+        """Return a session's place in the run. Sessions with equal keys keep their order."""
+        return 0
+
+    def run_context(self) -> AbstractContextManager[object]:
+        """Return a context manager, such as a lock, to enter around a run that is not dry."""
+        return nullcontext()
+
+    @abstractmethod
+    def task_for(self, session: S) -> "AnyTask":
+        """Return the task that does this action to one session."""
+
+
+class SessionAction(Action[Session]):
+    """An action for sessions that are running or have crashed, and not for lost or closed ones."""
+
+    def find(self, target: str, snapshot: Snapshot) -> Session:
+        return targets.resolve(target, snapshot, snapshot.sessions)
+
+
+class Task(ABC, Generic[S]):
+    """An action's work on one session.
+
+    The runner calls `check`, and then either `preview` in a dry run, or `prepare` and `run`.
+    Each raises Refused if nothing was done, and Failed if something was.
+    """
+
+    needs_pane_lock: ClassVar[bool] = False  # the runner then holds that lock during `run`
+
+    def __init__(self, action: "AnyAction", session: S) -> None:
+        self.action = action
+        self.session = session
+        self.machine = action.machine
+        self.cancel = action.cancel
+        # For an action that acts in order. The runner sets this, and `run` may call it early.
+        self.let_the_next_begin: Callable[[], None] = lambda: None
+
+    def check(self) -> None:
+        """Refuse what is unsafe or futile. Change nothing, and run nothing of the user's."""
+        return
+
+    def preview(self) -> str:
+        """Return what a dry run says."""
+        return f"would be {self.action.past_tense}"
+
+    def prepare(self) -> None:
+        """Make the checks that a dry run leaves out, since they are slow or run something."""
+        return
+
+    @abstractmethod
+    def run(self) -> Effect:
+        """Do the work, wait for its effect, and return what was seen."""
+
+    def record_failure(self, error: Exception) -> None:
+        """Store what should be remembered of a real attempt that was refused or has failed."""
+        return
+
+    def keep_for_later(self) -> bool:
+        """Keep a press that met with NotNow, for the tray to carry out. Return True if kept."""
+        return False
+
+
+AnyAction = Action[Any]
+AnyTask = Task[Any]
+
+
+def still_offered(action: type[AnyAction], before: AnySession, snapshot: Snapshot) -> AnySession:
+    """Return the session as the snapshot has it, if the action is still offered for it.
+
+    `before` is the session as it was when the action was offered. Raises NoLongerOffered, which
+    says what has changed.
+    """
+    current = _find_again(before, snapshot)
+
+    was_lost_or_crashed = not is_running(before) and not _is_closed(before)
+    if current and was_lost_or_crashed and _is_closed(current):
         raise NoLongerOffered(action, "it was dismissed or closed", is_settled=True)
     if current and action.is_offered(current):
         return current
-    if not is_running(before) and (twin := _running_as(before, current, now)):
-        raise NoLongerOffered(action, f"it is already open in {twin.place}", is_settled=True)
+
+    if not is_running(before) and (successor := _running_successor(before, current, snapshot)):
+        raise NoLongerOffered(action, f"it is already open in {successor.place}", is_settled=True)
     if current and current.held_back:
         raise NoLongerOffered(action, f"held back, since {current.held_back}", is_settled=False)
     if isinstance(current, Session):
-        is_mending = current.verdict is Verdict.RECONNECTING
-        is_settled = current.colour is Colour.GREEN or is_mending
-        raise NoLongerOffered(action, _state_of(current), is_settled=is_settled)
-    raise NoLongerOffered(action, _fate_of(before, now), is_settled=False)
+        is_settled = current.colour is Colour.GREEN or current.verdict is Verdict.RECONNECTING
+        raise NoLongerOffered(action, _describe_state(current), is_settled=is_settled)
+    raise NoLongerOffered(action, _describe_fate(before, snapshot), is_settled=False)
 
 
-def _is_closed(subject: AnySession) -> bool:
-    return isinstance(subject, Absent) and not subject.loss
+def _find_again(before: AnySession, snapshot: Snapshot) -> AnySession | None:
+    """Return the same process in a newer snapshot; or, if it was not running, its conversation."""
+    target = target_of(before)
+    for session in all_sessions_in(snapshot):
+        if target in (session.id, target_of(session)):
+            return session
+    return None
 
 
-def _running_as(before: AnySession, current: AnySession | None, now: Snapshot) -> AnySession | None:
+def _is_closed(session: AnySession) -> bool:
+    return isinstance(session, Absent) and not session.loss
+
+
+def _running_successor(
+    before: AnySession, current: AnySession | None, snapshot: Snapshot
+) -> AnySession | None:
+    """Return the running session that now has the conversation of a lost or crashed one."""
     if current and is_running(current):
         return current
-    return open_conversations(now.sessions).get(target_of(before))
+    return open_conversations(snapshot.sessions).get(target_of(before))
 
 
-def _state_of(session: Session) -> str:
+def _describe_state(session: Session) -> str:
+    """Return a session's state for a refusal, as in "it is open elsewhere"."""
     state = headline(session.verdict, "it")
     if session.refusal and not session.can_be_reconnected:
         return f"{state}, and {session.refusal}"
@@ -225,8 +209,11 @@ def _state_of(session: Session) -> str:
     return state
 
 
-def _fate_of(before: AnySession, now: Snapshot) -> str:
-    heir = next((one for one in all_sessions_in(now) if before.id and one.id == before.id), None)
-    if heir is None:
-        return "it is no longer there"
-    return "it has been started again" if is_running(heir) else f"it {existence_of(heir)}"
+def _describe_fate(before: AnySession, snapshot: Snapshot) -> str:
+    """Return what became of the conversation of a process that has gone, for a refusal."""
+    for session in all_sessions_in(snapshot):
+        if before.id and session.id == before.id:
+            if is_running(session):
+                return "it has been started again"
+            return f"it {existence_of(session)}"
+    return "it is no longer there"

@@ -1,102 +1,120 @@
-"""Taking sessions that were lost or have crashed off offer. They can still be resumed.
-
-Mark as read: clearing "finished" and "cut off" without going to the session.
-"""
+"""These actions only change what claude-tray reports: Dismiss, Keep as it is and Mark as read."""
 
 import contextlib
 from collections.abc import Iterator, Sequence
 
-from tray.actions.action import SimpleAction, Task
+from tray.actions.action import Action, AnyTask, Effect, SessionAction, Task
 from tray.base.errors import NothingToDo
 from tray.ledger.states import OVER
 from tray.model import Absent, AnySession, Session, Snapshot, Turn, targets
 
 
-class Dismiss(SimpleAction[AnySession, None]):
-    name, label, past_tense = "dismiss", "Dismiss", "dismissed"
+class Dismiss(Action[AnySession]):
+    """Stop offering to resume lost or crashed sessions. They can still be resumed by name."""
+
+    name = "dismiss"
+    label = "Dismiss"
+    past_tense = "dismissed"
     effect_is_visible = True
 
     @staticmethod
-    def is_offered(subject: AnySession) -> bool:
-        return (
-            bool(subject.loss) if isinstance(subject, Absent) else not targets.is_running(subject)
-        )
+    def is_offered(session: AnySession) -> bool:
+        if isinstance(session, Absent):
+            return bool(session.loss)
+        return not targets.is_running(session)
+
+    def default_sessions(self, snapshot: Snapshot) -> Sequence[AnySession]:
+        return snapshot.lost
+
+    def find(self, target: str, snapshot: Snapshot) -> AnySession:
+        with_lost_flags = [session for session in snapshot.sessions if session.lacks]
+        return targets.resolve(target, snapshot, targets.wanted_back(snapshot), with_lost_flags)
 
     @contextlib.contextmanager
     def run_context(self) -> Iterator[None]:
+        """After the run, delete the dismissed sessions' private values from the keyring."""
         yield
-        self.machine.keyring.now()  # which deletes their private values
+        self.machine.keyring.now()
 
-    def default_sessions(self, now: Snapshot) -> Sequence[AnySession]:
-        return now.lost
+    def task_for(self, session: AnySession) -> AnyTask:
+        if isinstance(session, Session) and targets.is_running(session):
+            return KeepAsItIs(self.machine, self.cancel).task_for(session)
+        return DismissOne(self, session)
 
-    def find(self, target: str, now: Snapshot) -> AnySession:
-        changed = [session for session in now.sessions if session.lacks]
-        return targets.resolve(target, now, targets.wanted_back(now), changed)
 
-    def task_for(self, subject: AnySession) -> Task:
-        if isinstance(subject, Session) and targets.is_running(subject):
-            return KeepAsItIs(self.machine, self.cancel).task_for(subject)
-        return super().task_for(subject)
+class DismissOne(Task[AnySession]):
+    """Mark one lost or crashed session as closed."""
 
-    def act(self, subject: AnySession) -> None:
-        self.machine.ledger.note_dismissal(subject.id or "")
-
-    def verify(self, subject: AnySession, acted: None) -> str:
-        record = self.machine.ledger.records().get(subject.id or "")
+    def run(self) -> Effect:
+        conversation_id = self.session.id or ""
+        self.machine.ledger.note_dismissal(conversation_id)
+        record = self.machine.ledger.records().get(conversation_id)
         if record and record.state not in OVER:
             raise NothingToDo("it has come back in the meantime")
-        return self.past_tense
+        return Effect(self.action.past_tense)
 
 
-class KeepAsItIs(SimpleAction[Session, None]):
-    """One that its terminal has resumed without its flags."""
+class KeepAsItIs(SessionAction):
+    """Stop reporting "flags lost" for sessions that their terminal resumed without their flags."""
 
-    name, label, past_tense = Dismiss.name, "Keep as it is", "kept as it is"
+    name = Dismiss.name
+    label = "Keep as it is"
     label_for_all = "Keep as they are"
+    past_tense = "kept as it is"
     effect_is_visible = True
 
     @staticmethod
-    def is_offered(subject: AnySession) -> bool:
-        return isinstance(subject, Session) and bool(subject.lacks)
+    def is_offered(session: AnySession) -> bool:
+        return isinstance(session, Session) and bool(session.lacks)
 
-    def find(self, target: str, now: Snapshot) -> Session:
-        return targets.resolve(target, now, now.sessions)
-
-    def act(self, subject: Session) -> None:
-        self.machine.ledger.note_as_wanted(subject.id or "")
-
-    def verify(self, subject: Session, acted: None) -> str:
-        return self.past_tense
+    def task_for(self, session: Session) -> AnyTask:
+        return KeepOneAsItIs(self, session)
 
 
-class MarkRead(SimpleAction[Session, None]):
-    name, label, past_tense = "mark-read", "Mark as read", "marked as read"
+class KeepOneAsItIs(Task[Session]):
+    """Forget the flags that one session had before its terminal resumed it."""
+
+    def run(self) -> Effect:
+        self.machine.ledger.note_as_wanted(self.session.id or "")
+        return Effect(self.action.past_tense)
+
+
+class MarkRead(SessionAction):
+    """Clear "finished" and "cut off" without going to the session."""
+
+    name = "mark-read"
+    label = "Mark as read"
     label_for_all = "Mark all as read"
-    has_button, effect_is_visible, is_logged = False, True, False
+    past_tense = "marked as read"
+    has_button = False
+    effect_is_visible = True
+    is_logged = False
 
     @staticmethod
-    def is_offered(subject: AnySession) -> bool:
-        if not (isinstance(subject, Session) and targets.is_running(subject)):
+    def is_offered(session: AnySession) -> bool:
+        if not (isinstance(session, Session) and targets.is_running(session)):
             return False
-        return subject.turn in (Turn.FINISHED, Turn.INTERRUPTED) or subject.is_blocked
+        return session.turn in (Turn.FINISHED, Turn.INTERRUPTED) or session.is_blocked
 
-    def default_sessions(self, now: Snapshot) -> Sequence[Session]:
-        return [session for session in now.sessions if self.is_offered(session)]
+    def default_sessions(self, snapshot: Snapshot) -> Sequence[Session]:
+        return [session for session in snapshot.sessions if self.is_offered(session)]
 
-    def find(self, target: str, now: Snapshot) -> Session:
-        return targets.resolve(target, now, now.sessions)
+    def task_for(self, session: Session) -> AnyTask:
+        return MarkOneRead(self, session)
 
-    def guard(self, subject: Session) -> None:
-        if not targets.is_running(subject):
+
+class MarkOneRead(Task[Session]):
+    """Note that the user has read everything in one session up to now."""
+
+    def check(self) -> None:
+        if not targets.is_running(self.session):
             raise NothingToDo("it has crashed; resume or dismiss it")
-        if not self.is_offered(subject):
+        if not MarkRead.is_offered(self.session):
             raise NothingToDo("it has nothing unread")
 
-    def act(self, subject: Session) -> None:
+    def run(self) -> Effect:
         # If the clock was set back, what is unread seems to lie in the future.
-        read_at = max(self.machine.clock.now(), (subject.turn_since or 0) + 0.001)
-        self.machine.read_marks.mark(subject.key, read_at)
-
-    def verify(self, subject: Session, acted: None) -> str:
-        return self.past_tense
+        just_after_its_turn = (self.session.turn_since or 0) + 0.001
+        read_at = max(self.machine.clock.now(), just_after_its_turn)
+        self.machine.read_marks.mark(self.session.key, read_at)
+        return Effect(self.action.past_tense)

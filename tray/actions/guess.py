@@ -1,8 +1,11 @@
-"""Proposing what was running before the last shutdown, for sessions that were never recorded."""
+"""This module guesses which sessions ran before the last shutdown, for `resume --guess`.
+
+It is for sessions that the ledger never recorded. The candidates are the transcripts that were
+written shortly before the shutdown. Each is matched with a restored pane in its folder, if any.
+"""
 
 import contextlib
 import functools
-import itertools
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -27,138 +30,240 @@ from tray.scanning import conversations
 from tray.scanning.machine import Machine
 from tray.terminal import Ability, Pane, TerminalError, Terminals
 
-SHORTLY_SECONDS = 2 * 3600
-NAMED_SECONDS = 48 * 3600  # an idle session's transcript is older, so a pane must name it
+SHORTLY_SECONDS = 2 * 3600  # a transcript this recent at the shutdown is proposed by itself
+NAMED_SECONDS = 48 * 3600  # an idle session's transcript is older, so a pane must point to it
 _LONGEST_OFF_SECONDS = 14 * 86400
-_MOST = 60
+_MOST_CANDIDATES = 60
+_EXIT_LEEWAY_SECONDS = 5  # `/exit` is recorded a moment before the transcript's last write
 _TAIL_BYTES = 2**20
-_SHORTEST_QUOTE, _LONGEST_QUOTE = 16, 60
+_QUOTED_MESSAGES = 2
+_SHORTEST_QUOTE = 16
+_LONGEST_QUOTE = 60
 
 
 class Guess(NamedTuple):
+    """A conversation that was probably running, and the reasons to think so."""
+
     record: Record
     reasons: list[str]
 
 
-def guesses(machine: Machine) -> list[Guess]:
-    look, terminals = machine.scan_and_save(), machine.terminals.read_only()
-    now = look.snapshot
-    panes = [pane for pane in look.found.panes.values() if Ability.REPLACE in pane.abilities]
-    known = {*lost.open_conversations(now.sessions), *machine.ledger.records()}
-    known |= machine.ledger.of_other_machines().keys()
-    paths = [p for p in conversations.all_transcripts(machine.homes()) if p.stem not in known]
-    candidates = list(_candidates(paths, panes))
-    folders = {os.path.realpath(record.cwd) for record, _ in candidates}
-    there = [pane for pane in panes if processes.cwd(pane.pid) in folders]
-    free = {p: _left_in(terminals, p) for p in there if use_of(terminals, p).use is not Use.IN_USE}
-    found: dict[str, Guess] = {}
-    # The surest sign first, so that a weaker match takes no pane that points to another.
-    for sign, words in _SIGNS:
-        for record, before in candidates:
-            if record.id in found or not (words or before <= SHORTLY_SECONDS):
-                continue
-            fitting = (p for p in free if processes.cwd(p.pid) == os.path.realpath(record.cwd))
-            pane = next((pane for pane in fitting if sign(record, free[pane])), None)
-            reasons = [f"last written {duration(before)} before the shutdown"]
-            if pane:
-                del free[pane]
-                reasons.append(f"{plain(pane.position)} is a bare shell in its folder")
-                reasons += [words] if words else []
-                record = new_record.with_saved_pane(record, pane).with_place(server="")
-            if pane or not words:
-                found[record.id] = Guess(record, reasons)
-    return list(found.values())
+class _Candidate(NamedTuple):
+    """A conversation that was written to not long before the shutdown."""
+
+    record: Record
+    seconds_before_shutdown: float
 
 
-class _Left(NamedTuple):
-    """What a restored pane has kept."""
+class _PaneClues(NamedTuple):
+    """What a restored pane has kept from before the shutdown."""
 
-    names: list[str]
-    text: str
+    names: list[str]  # of the pane and its window, as bare words
+    letters: str  # on its screen
+
+
+class _Match(NamedTuple):
+    """One way in which a pane can point to a conversation."""
+
+    test: Callable[[Record, _PaneClues], bool]
+    reason: str
 
 
 class ResumeGuessed(Resume):
-    """Its TARGETs pick among the guesses."""
+    """Resume conversations from among the guesses. Its TARGETs can name only those."""
 
     @functools.cached_property
     def _guessed(self) -> tuple[Absent, ...]:
-        return tuple(self._from_elsewhere(guess.record) for guess in guesses(self.machine))
+        return tuple(self.add_unrecorded(guess.record) for guess in guesses(self.machine))
 
-    def find(self, target: str, now: Snapshot) -> AnySession:
+    def find(self, target: str, snapshot: Snapshot) -> AnySession:
         return targets.resolve(target, Snapshot(closed=self._guessed), self._guessed)
 
 
-def _candidates(paths: list[Path], panes: list[Pane]) -> Iterator[tuple[Record, float]]:
-    """Each with how long before the shutdown it was last written, the nearest first."""
-    written = {}
-    for path in paths:
+def guesses(machine: Machine) -> list[Guess]:
+    """Return the unrecorded conversations that were probably running at the last shutdown."""
+    scan = machine.scan_and_save()
+    panes = [pane for pane in scan.found.panes.values() if Ability.REPLACE in pane.abilities]
+    known_ids = {
+        *lost.open_conversations(scan.snapshot.sessions),
+        *machine.ledger.records(),
+        *machine.ledger.of_other_machines(),
+    }
+    transcripts = conversations.all_transcripts(machine.homes())
+    unknown = [path for path in transcripts if path.stem not in known_ids]
+    candidates = list(_candidates(unknown, panes))
+    free_panes = _free_panes(machine.terminals.read_only(), panes, candidates)
+
+    # The surest match first, so that a weaker one takes no pane that points to another.
+    found: dict[str, Guess] = {}
+    for match in (
+        _Match(_shows_its_end, "that pane still shows the end of it"),
+        _Match(_is_named_like_it, "that window or pane is named like it"),
+    ):
+        for candidate in candidates:
+            if candidate.record.id in found:
+                continue
+            if pane := _take_pane(free_panes, candidate.record, match.test):
+                found[candidate.record.id] = _guess_for(candidate, pane, match.reason)
+
+    for candidate in candidates:
+        is_recent = candidate.seconds_before_shutdown <= SHORTLY_SECONDS
+        if is_recent and candidate.record.id not in found:
+            any_pane = _take_pane(free_panes, candidate.record, lambda record, clues: True)
+            found[candidate.record.id] = _guess_for(candidate, any_pane)
+    return list(found.values())
+
+
+def _guess_for(candidate: _Candidate, pane: Pane | None, match_reason: str = "") -> Guess:
+    """Return the guess for a candidate, placed in the pane if there is one."""
+    record = candidate.record
+    reasons = [f"last written {duration(candidate.seconds_before_shutdown)} before the shutdown"]
+    if pane:
+        reasons.append(f"{plain(pane.position)} is a bare shell in its folder")
+        record = new_record.with_saved_pane(record, pane).with_place(server="")
+    if match_reason:
+        reasons.append(match_reason)
+    return Guess(record, reasons)
+
+
+def _candidates(transcripts: list[Path], panes: list[Pane]) -> Iterator[_Candidate]:
+    """Yield the conversations that could have been open at the shutdown, the latest first."""
+    for path, seconds in _written_before_the_shutdown(transcripts, panes).items():
+        try:
+            record = _record_if_it_was_left_open(path)
+        except OSError:
+            continue
+        if record:
+            yield _Candidate(record, seconds)
+
+
+def _written_before_the_shutdown(transcripts: list[Path], panes: list[Pane]) -> dict[Path, float]:
+    """Return the latest transcripts, each with the seconds from its last write to the shutdown."""
+    written_at = {}
+    for path in transcripts:
         with contextlib.suppress(OSError):
-            written[path] = path.stat().st_mtime
-    # Nothing records the shutdown. The last write before the boot, or before tmux began, marks it.
-    servers = filter(None, map(processes.by_key, {pane.server for pane in panes}))
-    ages = max(map(processes.age, servers), default=0.0), processes.uptime()
-    earlier = ([at for at in written.values() if at <= time.time() - age + 1] for age in ages)
-    marks = [max(times) for times in earlier if times]
-    shutdowns = [mark for mark in marks if max(marks) - mark < _LONGEST_OFF_SECONDS]
-    gaps = [(end - at, path) for path, at in written.items() for end in shutdowns if at <= end]
+            written_at[path] = path.stat().st_mtime
+
+    gaps = []
+    for shutdown in _shutdown_times(list(written_at.values()), panes):
+        gaps += [(shutdown - at, path) for path, at in written_at.items() if at <= shutdown]
+
     nearest: dict[Path, float] = {}
     for gap, path in sorted(gaps):
-        if gap <= NAMED_SECONDS and len(nearest) < _MOST:
+        if gap <= NAMED_SECONDS and len(nearest) < _MOST_CANDIDATES:
             nearest.setdefault(path, gap)
-    for path, gap in nearest.items():
-        with contextlib.suppress(OSError):
-            summary = summarize(path)
-            record = conversations.record_of(summary)
-            was_closed = history.closed_by_exit(
-                Path(record.home), {record.id: summary.updated_at - 5}
-            )
-            is_over = was_closed or conversation.last_word(record).continued_in
-            is_restored_by_another = is_a_teammates(path) or was_written_in_an_editor(path)
-            if summary.turns and summary.interactive and not (is_over or is_restored_by_another):
-                yield record, gap
+    return nearest
 
 
-def _left_in(terminals: Terminals, pane: Pane) -> _Left:
-    with contextlib.suppress(TerminalError):
-        names, capture = terminals.of(pane).titles(pane), terminals.capture(pane)
-        text = _letters("".join(capture.lines)) if capture else ""
-        return _Left([_bare_words(name) for name in names], text)
-    return _Left([], "")
+def _shutdown_times(write_times: list[float], panes: list[Pane]) -> list[float]:
+    """Return when the machine, and when tmux, last went down.
+
+    Nothing records either, so the last write before the boot, and before tmux began, stands in.
+    """
+    tmux_age = 0.0
+    for server_key in {pane.server for pane in panes}:
+        if server := processes.by_key(server_key):
+            tmux_age = max(tmux_age, processes.age(server))
+
+    shutdowns = []
+    for age in (tmux_age, processes.uptime()):
+        began_at = time.time() - age
+        if earlier := [at for at in write_times if at <= began_at + 1]:
+            shutdowns.append(max(earlier))
+    return [at for at in shutdowns if max(shutdowns) - at < _LONGEST_OFF_SECONDS]
 
 
-def _shows_its_end(record: Record, left: _Left) -> bool:
-    """Its id, or the end of its last reply or prompt, however that was wrapped and styled."""
+def _record_if_it_was_left_open(path: Path) -> Record | None:
+    """Return a record for the transcript, unless it was closed, or is not for us to resume."""
+    summary = summarize(path)
+    record = conversations.record_of(summary)
+    exit_since = {record.id: summary.updated_at - _EXIT_LEEWAY_SECONDS}
+    if history.closed_by_exit(Path(record.home), exit_since):
+        return None
+    if conversation.last_word(record).continued_in:
+        return None
+    if is_a_teammates(path) or was_written_in_an_editor(path):  # its lead or editor restores it
+        return None
+    return record if summary.turns and summary.interactive else None
+
+
+def _free_panes(
+    terminals: Terminals, panes: list[Pane], candidates: list[_Candidate]
+) -> dict[Pane, _PaneClues]:
+    """Return the unused shells that are in a candidate's folder, with the clues in each."""
+    folders = {os.path.realpath(candidate.record.cwd) for candidate in candidates}
+    free = {}
+    for pane in panes:
+        if processes.cwd(pane.pid) in folders and use_of(terminals, pane).use is not Use.IN_USE:
+            free[pane] = _clues_in(terminals, pane)
+    return free
+
+
+def _take_pane(
+    free_panes: dict[Pane, _PaneClues], record: Record, test: Callable[[Record, _PaneClues], bool]
+) -> Pane | None:
+    """Remove and return the first free pane that is in the record's folder and passes the test."""
+    for pane, clues in free_panes.items():
+        if processes.cwd(pane.pid) == os.path.realpath(record.cwd) and test(record, clues):
+            del free_panes[pane]
+            return pane
+    return None
+
+
+def _clues_in(terminals: Terminals, pane: Pane) -> _PaneClues:
+    """Read a pane's names and screen. A pane that cannot be read has no clues."""
+    try:
+        names = terminals.of(pane).titles(pane)
+        capture = terminals.capture(pane)
+    except TerminalError:
+        return _PaneClues([], "")
+    letters = _letters_in("".join(capture.lines)) if capture else ""
+    return _PaneClues([_bare_words(name) for name in names], letters)
+
+
+def _shows_its_end(record: Record, clues: _PaneClues) -> bool:
+    """Return True if the pane shows the conversation's id, or the end of its last messages."""
+    quotes = [_letters_in(record.id)]
+    try:
+        quotes += [_letters_in(text)[-_LONGEST_QUOTE:] for text in _last_messages(record)]
+    except OSError:
+        return False
+    return any(len(quote) >= _SHORTEST_QUOTE and quote in clues.letters for quote in quotes)
+
+
+def _last_messages(record: Record) -> list[str]:
+    """Return the text of the conversation's last prompt and reply."""
     path = conversation.transcript_of(record)
-    said = (
-        (e.text for e in events_from_end(path, _TAIL_BYTES) if e.is_turn and e.text) if path else ()
+    if path is None:
+        return []
+    texts = []
+    for event in events_from_end(path, _TAIL_BYTES):
+        if event.is_turn and event.text:
+            texts.append(event.text)
+        if len(texts) == _QUOTED_MESSAGES:
+            break
+    return texts
+
+
+def _is_named_like_it(record: Record, clues: _PaneClues) -> bool:
+    """Return True if the pane's name and the conversation's title contain one another."""
+    title = _bare_words(record.name)
+    if not title or record.name == os.path.basename(record.cwd):  # it was never given a title
+        return False
+    # The spaces make these match whole words only.
+    return any(
+        f" {name} " in f" {title} " or f" {title} " in f" {name} "
+        for name in clues.names
+        if len(name) > 2
     )
-    with contextlib.suppress(OSError):
-        endings = [_letters(text)[-_LONGEST_QUOTE:] for text in itertools.islice(said, 2)]
-        quotes = [_letters(record.id), *endings]
-        return any(len(quote) >= _SHORTEST_QUOTE and quote in left.text for quote in quotes)
-    return False
 
 
-def _is_named_like_it(record: Record, left: _Left) -> bool:
-    is_titled = record.name != os.path.basename(record.cwd)
-    return is_titled and _fits(_bare_words(record.name), left.names)
-
-
-_SIGNS: tuple[tuple[Callable[[Record, _Left], bool], str], ...] = (
-    (_shows_its_end, "that pane still shows the end of it"),
-    (_is_named_like_it, "that window or pane is named like it"),
-    (lambda record, left: True, ""),
-)
-
-
-def _letters(text: str) -> str:
+def _letters_in(text: str) -> str:
+    """Return only the letters and digits, so that wrapping and styling make no difference."""
     return _bare_words(text).replace(" ", "")
 
 
-def _bare_words(name: str) -> str:
-    return " ".join("".join(c if c.isalnum() else " " for c in name.casefold()).split())
-
-
-def _fits(title: str, names: list[str]) -> bool:
-    pairs = ((f" {name} ", f" {title} ") for name in names if len(name) > 2 and title)
-    return any(name in whole or whole in name for name, whole in pairs)
+def _bare_words(text: str) -> str:
+    """Return the text in lower case, with one space for each run of other characters."""
+    spaced = "".join(character if character.isalnum() else " " for character in text.casefold())
+    return " ".join(spaced.split())

@@ -1,4 +1,9 @@
-"""All typing at a session. The caller holds the pane's lock. See docs/architecture.md."""
+"""This module does all the typing at a session: the reconnect key, pasted text, and Enter.
+
+The caller holds the pane's lock. Every keystroke goes to the terminal together with an
+`ExpectedPane`, and the terminal sends it only if the pane still looks like that.
+"Typing" in docs/architecture.md has the reasons for each step.
+"""
 
 import time
 from collections.abc import Callable
@@ -8,9 +13,9 @@ from tray.base import locks, waiting
 from tray.base.errors import Failed, NotNow, Refused
 from tray.base.text import plain
 from tray.base.waiting import Cancel
-from tray.claude import screen
 from tray.claude.input_box import holds_only, run_in_place_of
 from tray.claude.keybindings import ENTER
+from tray.claude.screen import grants_trust
 from tray.judge.rules import classify
 from tray.judge.safety import (
     refusal_to_press_enter,
@@ -22,19 +27,25 @@ from tray.model import Observation, Session, Verdict
 from tray.scanning.read_session import LiveSession
 from tray.terminal import Ability, ExpectedPane, Keystroke, NoAnswer, Row, TerminalError
 
-_ECHO_SECONDS = 3
+_ECHO_SECONDS = 3  # for the screen to show what was typed
 _SETTLE_SECONDS = 0.12  # a completion menu is drawn a frame after the text
-# Before the key: since anyone's last key, and since the box changed. It waits that long for both.
-_LULL_SECONDS, _STILL_SECONDS, _PATIENCE_SECONDS = 2, 0.5, 6
-_COMMAND_SECONDS = 0.5  # running a command takes about 0.1 s, in which Claude Code drops keys
-_DEAF_SECONDS = 0.3  # a dialog ignores keys for a moment after it is drawn
+
+# The reconnect key waits for a lull in the user's typing.
+_LULL_SECONDS = 2  # since anyone's last keystroke
+_STILL_SECONDS = 0.5  # since the input box last changed
+_WAIT_FOR_A_LULL_SECONDS = 6
+_COMMAND_SECONDS = 0.5  # running a command takes about 0.1 s, in which Claude Code drops keystrokes
+
+_DEAF_SECONDS = 0.3  # a dialog ignores keystrokes for a moment after it is drawn
+_MOST_TRUST_KEYSTROKES = 4
 
 
 class LeftInBox(Failed):
-    """The text was pasted, and Enter was not pressed."""
+    """The text was pasted into the input box, and Enter was not pressed."""
 
 
 def pane_lock(session: Session, cancel: Cancel) -> AbstractContextManager[None]:
+    """Return the lock that lets one action at a time, in any process, use the session's pane."""
     seen = session.observation
     assert seen is not None and seen.pane is not None
     return locks.pane_lock(seen.pane.pid, cancel)
@@ -43,115 +54,133 @@ def pane_lock(session: Session, cancel: Cancel) -> AbstractContextManager[None]:
 def press_bound_key(
     live: LiveSession, seen: Observation, check: Callable[[Observation], None]
 ) -> Observation:
-    """Send the key that reconnects, once. Returns the last look before it.
+    """Wait for a lull in the user's typing, and send the reconnect key once.
 
-    `seen` is a look taken just now, and each later one goes through `check`. Raises Refused if
-    nothing reached the pane.
+    `seen` was observed just now, and each later observation goes through `check`. Returns the
+    last one before the key. Raises Refused if nothing reached the pane.
     """
-    deadline, held, held_since = time.monotonic() + _PATIENCE_SECONDS, None, 0.0
+    deadline = time.monotonic() + _WAIT_FOR_A_LULL_SECONDS
+    last_box = None
+    box_changed_at = 0.0
     while True:
-        if (refusal := refusal_to_press_key(seen)) or not seen.key_bindings.reconnect:
-            raise NotNow(str(refusal or "the key is no longer bound"))
+        if refusal := refusal_to_press_key(seen):
+            raise NotNow(str(refusal))
+        if not seen.key_bindings.reconnect:
+            raise NotNow("the key is no longer bound")
         assert seen.screen is not None
-        now, holds = time.monotonic(), (seen.screen.typed, seen.screen.capture.cursor_x)
-        if holds != held:
-            held, held_since = holds, now
-        # Only tmux knows when the last key came. Elsewhere the box has to show the lull.
-        knows_keys = seen.pane is not None and Ability.TYPE in seen.pane.abilities
-        is_still = now - held_since >= (_STILL_SECONDS if knows_keys else _LULL_SECONDS)
+
+        now = time.monotonic()
+        box = (seen.screen.typed, seen.screen.capture.cursor_x)
+        if box != last_box:
+            last_box = box
+            box_changed_at = now
+
+        # Only tmux knows when the last keystroke came. Elsewhere the box has to show the lull.
+        knows_last_keystroke = seen.pane is not None and Ability.TYPE in seen.pane.abilities
+        still_seconds = _STILL_SECONDS if knows_last_keystroke else _LULL_SECONDS
+        is_still = now - box_changed_at >= still_seconds
         if is_still and _press_in_a_lull(live, seen, seen.key_bindings.reconnect):
             return seen
+
         if now >= deadline:
             raise NotNow("someone is typing there, or its screen keeps moving")
         time.sleep(0.1)
-        check(seen := live.observe_before_typing())
+        seen = live.observe_before_typing()
+        check(seen)
+
+
+def _press_in_a_lull(live: LiveSession, seen: Observation, keystroke: bytes) -> bool:
+    """Send the keystroke, unless the pane has changed or someone has just typed. True if sent.
+
+    A keystroke of the user's may not be drawn yet. After a `!`, Claude Code 2.1.251 would run
+    the command in a shell.
+    """
+    screen, pane = seen.screen, seen.pane
+    assert screen is not None and screen.box is not None and pane is not None
+    prompt_sign = Row(screen.box.top, screen.lines[screen.box.top][:2], is_whole=False)
+    lull_began = int(time.time()) - _LULL_SECONDS
+    expected = _pane_as_seen(seen)._replace(row=prompt_sign, no_key_since=lull_began)
+    try:
+        return live.terminals.of(pane).press(pane, keystroke, expected, pause=_COMMAND_SECONDS)
+    except NoAnswer as error:
+        raise Failed(f"{error}, so it is not known whether the key arrived") from error
+    except TerminalError as error:
+        raise NotNow(str(error)) from error
 
 
 def submit(live: LiveSession, seen: Observation, text: str, *, pasted: bool = False) -> None:
-    """Paste the text into the empty box, read it back, and press Enter or its like.
+    """Paste the text into the empty input box, read it back, and press the key that submits.
 
-    `seen` is a look taken just now. With `pasted`, an earlier attempt already put the text there.
+    `seen` was observed just now. With `pasted`, an earlier attempt already put the text there.
     Raises Refused if nothing reached the pane, and LeftInBox if only the paste did.
     """
     if not pasted:
         if refusal := refusal_to_type(seen):
             raise NotNow(refusal)
         _paste(live, seen, text)
+
     seen = _read_back(live, seen, text)
+
+    submit_key = seen.key_bindings.submit
+    assert submit_key is not None
     try:
-        assert seen.key_bindings.submit is not None
-        key = Keystroke.ENTER if seen.key_bindings.submit == ENTER else seen.key_bindings.submit
-        pressed = _press(live, seen, key)
+        was_pressed = _press(live, seen, Keystroke.ENTER if submit_key == ENTER else submit_key)
     except NoAnswer as error:
         raise Failed(f"{error}, so it is not known whether Enter arrived") from error
     except TerminalError as error:
         raise LeftInBox(f"Enter was not pressed: {error}") from error
-    if not pressed:
-        raise _stopped("the pane changed at the last moment", live.observe())
-
-
-def accept_trust(live: LiveSession) -> None:
-    """Pick "Yes" at the folder-trust prompt, the one dialog that a user can ask us to answer."""
-
-    def at_the_prompt() -> Observation | None:
-        seen = live.observe()
-        is_there = seen.file is None and classify(seen).verdict is Verdict.NEEDS_TRUST
-        return seen if is_there else None
-
-    for _ in range(4):
-        if (seen := at_the_prompt()) is None or seen.screen is None:
-            return
-        if refusal := refusal_to_touch(seen):
-            raise Failed(f"the folder-trust prompt was not answered: {refusal}")
-        choice = seen.screen.choice or ""
-        is_yes = screen.grants_trust(choice, seen.markers)
-        time.sleep(_DEAF_SECONDS)
-        _press(live, seen, Keystroke.ENTER if is_yes else Keystroke.DOWN, seen.screen.choice_line)
-
-        def has_moved(before: str = choice) -> bool:
-            now = at_the_prompt()
-            return now is None or now.screen is None or now.screen.choice != before
-
-        waiting.poll(has_moved, _ECHO_SECONDS)
-    if at_the_prompt():
-        raise Failed("the folder-trust prompt has no answer that claude-tray knows")
+    if not was_pressed:
+        raise _left_in_box("the pane changed at the last moment", live.observe())
 
 
 def _paste(live: LiveSession, seen: Observation, text: str) -> None:
+    """Paste the text, if the pane is still as it was seen. Raises NotNow if it is not."""
     assert seen.pane is not None
     try:
-        is_pasted = live.terminals.of(seen.pane).paste(seen.pane, text, _unchanged(seen))
+        was_pasted = live.terminals.of(seen.pane).paste(seen.pane, text, _pane_as_seen(seen))
     except NoAnswer as error:
         raise LeftInBox(f"{error}; Enter was not pressed") from error
     except TerminalError as error:
         raise Refused(str(error)) from error
-    if not is_pasted:
+    if not was_pasted:
         raise NotNow("the pane changed since it was looked at")
 
 
 def _read_back(live: LiveSession, before: Observation, text: str) -> Observation:
-    """A look in which the box has held just the text for a moment, and Enter would submit it."""
-    deadline, held_since = time.monotonic() + _ECHO_SECONDS, None
+    """Wait until the input box has held just the text for a moment, and Enter would submit it.
+
+    Returns the observation that shows this. Raises LeftInBox if anything else turns up.
+    """
+    deadline = time.monotonic() + _ECHO_SECONDS
+    held_since = None
     while True:
-        seen, now = live.observe(), time.monotonic()
-        # A screen caught while it is redrawn has no box; anything else is final.
-        redrawing = seen.screen is not None and not seen.screen.cursor_in_box
-        obstacle = refusal_to_press_enter(seen) or _what_changed(before, seen)
-        if obstacle and not (redrawing and seen.file == before.file and now < deadline):
-            raise _stopped(str(obstacle), seen)
-        if obstacle or not holds_only(seen.screen, text):
+        seen = live.observe()
+        now = time.monotonic()
+        holds_the_text = holds_only(seen.screen, text)
+
+        obstacle = refusal_to_press_enter(seen) or _change_since(before, seen)
+        # A screen that is caught while it is redrawn has no box. Any other obstacle is final.
+        is_redrawing = seen.screen is not None and not seen.screen.cursor_in_box
+        may_pass = is_redrawing and seen.file == before.file and now < deadline
+        if obstacle and not may_pass:
+            raise _left_in_box(str(obstacle), seen)
+
+        if obstacle or not holds_the_text:
             if now >= deadline:
-                raise _stopped("the prompt does not hold just what was pasted", seen)
+                raise _left_in_box("the prompt does not hold just what was pasted", seen)
             held_since = None
         elif held_since is not None and now - held_since >= _SETTLE_SECONDS:
-            if other := run_in_place_of(text, seen.screen):
-                raise _stopped(f"Enter would run {other}, not {text}", seen)
+            if other_command := run_in_place_of(text, seen.screen):
+                raise _left_in_box(f"Enter would run {other_command}, not {text}", seen)
             return seen
-        held_since = now if held_since is None and holds_only(seen.screen, text) else held_since
+
+        if held_since is None and holds_the_text:
+            held_since = now
         time.sleep(0.04)
 
 
-def _what_changed(before: Observation, seen: Observation) -> str | None:
+def _change_since(before: Observation, seen: Observation) -> str | None:
+    """Return what has changed since the paste that makes Enter wrong, or None."""
     assert before.file is not None and seen.file is not None
     if seen.file.session_id != before.file.session_id:
         return "it switched to another conversation"
@@ -160,7 +189,8 @@ def _what_changed(before: Observation, seen: Observation) -> str | None:
     return None
 
 
-def _stopped(why: str, seen: Observation) -> LeftInBox:
+def _left_in_box(why: str, seen: Observation) -> LeftInBox:
+    """Return the error for a paste that was not submitted, with what the input box holds now."""
     left = plain(" ".join(seen.screen.typed), 80) if seen.screen else ""
     error = LeftInBox(f"Enter was not pressed: {why}")
     # A note, because what the user typed is for the user to see and not for the log.
@@ -168,16 +198,57 @@ def _stopped(why: str, seen: Observation) -> LeftInBox:
     return error
 
 
+def accept_trust(live: LiveSession) -> None:
+    """Pick "Yes" at the folder-trust prompt, the one dialog that a user can ask us to answer."""
+    for _ in range(_MOST_TRUST_KEYSTROKES):
+        seen = _observe_trust_prompt(live)
+        if seen is None or seen.screen is None:
+            return
+        if refusal := refusal_to_touch(seen):
+            raise Failed(f"the folder-trust prompt was not answered: {refusal}")
+
+        choice = seen.screen.choice or ""
+        keystroke = Keystroke.ENTER if grants_trust(choice, seen.markers) else Keystroke.DOWN
+        time.sleep(_DEAF_SECONDS)
+        _press(live, seen, keystroke, if_showing=seen.screen.choice_line)
+        _wait_for_another_choice(live, choice)
+
+    if _observe_trust_prompt(live):
+        raise Failed("the folder-trust prompt has no answer that claude-tray knows")
+
+
+def _observe_trust_prompt(live: LiveSession) -> Observation | None:
+    """Observe the session, and return that only if it waits at the folder-trust prompt."""
+    seen = live.observe()
+    if seen.file is None and classify(seen).verdict is Verdict.NEEDS_TRUST:
+        return seen
+    return None
+
+
+def _wait_for_another_choice(live: LiveSession, choice: str) -> None:
+    """Wait until the folder-trust prompt has closed, or highlights another answer."""
+
+    def has_moved() -> bool:
+        seen = _observe_trust_prompt(live)
+        return seen is None or seen.screen is None or seen.screen.choice != choice
+
+    waiting.poll(has_moved, _ECHO_SECONDS)
+
+
 def _press(
-    live: LiveSession, seen: Observation, key: Keystroke | bytes, showing: str | None = None
+    live: LiveSession,
+    seen: Observation,
+    keystroke: Keystroke | bytes,
+    if_showing: str | None = None,
 ) -> bool:
+    """Send the keystroke, if the pane is still as it was seen. Return True if it was sent."""
     assert seen.pane is not None
-    expected = _unchanged(seen)._replace(text=showing)
-    return live.terminals.of(seen.pane).press(seen.pane, key, expected)
+    expected = _pane_as_seen(seen)._replace(text=if_showing)
+    return live.terminals.of(seen.pane).press(seen.pane, keystroke, expected)
 
 
-def _unchanged(seen: Observation) -> ExpectedPane:
-    """The pane as it was seen, for its terminal to check as it acts."""
+def _pane_as_seen(seen: Observation) -> ExpectedPane:
+    """Return the state of the pane in this observation, for its terminal to check as it acts."""
     assert seen.pane is not None and seen.screen is not None
     capture = seen.screen.capture
     return ExpectedPane(
@@ -192,17 +263,3 @@ def _unchanged(seen: Observation) -> ExpectedPane:
         cursor_y=capture.cursor_y,
         row=Row(capture.cursor_y, seen.screen.lines[capture.cursor_y].rstrip()),
     )
-
-
-def _press_in_a_lull(live: LiveSession, seen: Observation, key: bytes) -> bool:
-    """Never just after a user's key that is not yet drawn: after a `!`, 2.1.251 runs a shell."""
-    screen, pane = seen.screen, seen.pane
-    assert screen is not None and screen.box is not None and pane is not None
-    prompt = Row(screen.box.top, screen.lines[screen.box.top][:2], is_whole=False)
-    expected = _unchanged(seen)._replace(row=prompt, no_key_since=int(time.time()) - _LULL_SECONDS)
-    try:
-        return live.terminals.of(pane).press(pane, key, expected, pause=_COMMAND_SECONDS)
-    except NoAnswer as error:
-        raise Failed(f"{error}, so it is not known whether the key arrived") from error
-    except TerminalError as error:
-        raise NotNow(str(error)) from error

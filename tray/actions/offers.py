@@ -1,4 +1,4 @@
-"""Which actions a session offers: the one list behind the menu, the buttons and the terminal."""
+"""This module lists the actions that a session offers in the menu, on buttons and in `status`."""
 
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from tray.actions.send import Continue
 from tray.actions.show import OpenPage, Show
 from tray.model import Absent, AnySession, Session
 
+# In the order in which they are shown.
 ACTIONS: tuple[type[AnyAction], ...] = (
     Reconnect,
     TakeBack,
@@ -32,33 +33,42 @@ ACTIONS: tuple[type[AnyAction], ...] = (
 
 
 class Request(NamedTuple):
+    """What a button or a menu entry asks for: one action, on one or more sessions."""
+
     action: type[AnyAction]
     sessions: tuple[AnySession, ...]
-    automatic: bool = False
-    activation_token: str | None = None
+    automatic: bool = False  # the tray asks by itself
+    activation_token: str | None = None  # from the click; lets a window take the focus
 
     @property
     def is_for_all(self) -> bool:
+        """True if it is for several sessions, or is Resume all, even of a single lost one."""
         first = self.sessions[0]
-        is_offer = self.action is Resume and isinstance(first, Absent) and bool(first.loss)
-        return is_offer or len(self.sessions) > 1
+        is_resume_all = self.action is Resume and isinstance(first, Absent) and bool(first.loss)
+        return is_resume_all or len(self.sessions) > 1
 
     @property
     def label(self) -> str:
+        """The text of its button or menu entry."""
         if not self.is_for_all:
             return self.action.label_for(self.sessions[0])
         return self.action.label_for_all or f"{self.action.label} all"
 
 
-def offered(subject: AnySession) -> tuple[type[AnyAction], ...]:
-    return tuple(action for action in ACTIONS if _is_offered(action, subject))
+def offered(session: AnySession) -> tuple[type[AnyAction], ...]:
+    """Return the actions that are offered for this session."""
+    return tuple(action for action in ACTIONS if _is_offered(action, session))
 
 
-def for_all(action: type[AnyAction], subjects: tuple[AnySession, ...]) -> Request:
-    """The action on each of these that offers it. Only one can be shown, so that is the first."""
-    willing = tuple(one for one in subjects if _is_offered(action, one))
-    return Request(action, willing[:1] if action is Show else willing)
+def for_all(action: type[AnyAction], sessions: tuple[AnySession, ...]) -> Request:
+    """Return a request for the action on those of the sessions that offer it."""
+    offering = tuple(session for session in sessions if _is_offered(action, session))
+    if action is Show:  # only one session can be in front
+        offering = offering[:1]
+    return Request(action, offering)
 
 
-def _is_offered(action: type[AnyAction], subject: AnySession) -> bool:
-    return not (isinstance(subject, Session) and subject.stale) and action.is_offered(subject)
+def _is_offered(action: type[AnyAction], session: AnySession) -> bool:
+    if isinstance(session, Session) and session.stale:
+        return False
+    return action.is_offered(session)

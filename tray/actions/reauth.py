@@ -1,4 +1,4 @@
-"""Logging in again, through Claude Code's own commands."""
+"""This module logs the user in again, through Claude Code's own commands, for `reauth`."""
 
 import getpass
 import re
@@ -13,31 +13,37 @@ from tray.claude.home import default_home
 from tray.model import Link
 from tray.scanning.machine import Machine
 
+_TOKEN = re.compile(r"[\w.~+/=-]{16,4096}", re.ASCII)
+
 
 def log_in(machine: Machine) -> str:
+    """Run Claude Code's login, delete any long-lived token, and return what to tell the user."""
     machine.settings.to_act_on()
     Auth().log_in()
     machine.home_states.note_login(default_home(), machine.clock.now())
-    kept = token_path(default_home())
-    was_kept = kept.exists()
-    kept.unlink(missing_ok=True)  # it would outrank the login, and break Remote Control
-    return "Logged in." + (" The long-lived token is no longer used." if was_kept else "")
+
+    token_file = token_path(default_home())
+    had_a_token = token_file.exists()
+    token_file.unlink(missing_ok=True)  # it would outrank the login, and break Remote Control
+    if had_a_token:
+        return "Logged in. The long-lived token is no longer used."
+    return "Logged in."
 
 
 def keep_token(machine: Machine) -> str:
+    """Have Claude Code make a long-lived token, store it, and return what to tell the user."""
     machine.settings.to_act_on()
-    if sign := _sign_of_remote_control(machine):
-        raise Refused(f"a long-lived token breaks Remote Control, and {sign}; use plain `reauth`")
+    if use := _use_of_remote_control(machine):
+        raise Refused(f"a long-lived token breaks Remote Control, and {use}; use plain `reauth`")
+
     auth = Auth()
     auth.print_long_lived_token()
-    asking = "Paste the token here (it is not shown): "
-    token = "".join(
-        (getpass.getpass(asking) if sys.stdin.isatty() else sys.stdin.readline()).split()
-    )
-    if not re.fullmatch(r"[\w.~+/=-]{16,4096}", token, re.ASCII):
+    token = _ask_for_the_token()
+    if not _TOKEN.fullmatch(token):
         raise Failed("that is not a token, and nothing was kept")
     if not auth.takes(token):
         raise Failed("Claude Code does not take that token, so it was not kept")
+
     path = token_path(default_home())
     files.private_dir(paths.state_dir())
     path.unlink(missing_ok=True)  # or its permissions would be kept
@@ -45,12 +51,23 @@ def keep_token(machine: Machine) -> str:
     return f"The token is kept in {paths.tilde(path)}, for the sessions that claude-tray starts."
 
 
-def _sign_of_remote_control(machine: Machine) -> str | None:
+def _ask_for_the_token() -> str:
+    """Read the token from the user, without the spaces that copying wrapped text adds."""
+    if sys.stdin.isatty():
+        pasted = getpass.getpass("Paste the token here (it is not shown): ")
+    else:
+        pasted = sys.stdin.readline()
+    return "".join(pasted.split())
+
+
+def _use_of_remote_control(machine: Machine) -> str | None:
+    """Return what shows that the user relies on Remote Control, or None if nothing does."""
     for session in machine.scan_and_save().snapshot.sessions:
         if session.link not in (Link.OFF, Link.UNKNOWN):
             return f"{session.label} uses it"
     for record in machine.ledger.waiting():
         if record.is_server or resume_flags.asks_for_remote_control(record.launch.flags):
             return f"{record.name} uses it"
-    is_on = any(map(settings.remote_control_at_startup, machine.homes()))
-    return f"{settings.REMOTE_CONTROL_AT_STARTUP} is on" if is_on else None
+    if any(settings.remote_control_at_startup(home) for home in machine.homes()):
+        return f"{settings.REMOTE_CONTROL_AT_STARTUP} is on"
+    return None

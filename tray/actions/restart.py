@@ -1,18 +1,18 @@
-"""Ending a session's process, and resuming its conversation in the same pane.
+"""These actions end a session's process, and resume its conversation in the same pane.
 
-Ending a session without setting off whatever was to run after it.
+Nothing is ended until it is known that the session can come back whole. Whatever was to run after
+Claude Code, in a script or on the same command line, is not set off.
 """
 
 import contextlib
 import os
 import signal
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import ClassVar
 
-from tray.actions import keystrokes
-from tray.actions.action import Action, Effect, Task
+from tray.actions.action import AnyTask, Effect, SessionAction, Task
 from tray.actions.launch import plan, start
-from tray.actions.launch.pane import PaneMaker, places_once_ended
+from tray.actions.launch.pane import PaneMaker, places_after_a_restart
 from tray.actions.launch.plan import Options, Plan
 from tray.actions.launch.start import Start
 from tray.actions.reconnect import is_out_of_attempts
@@ -38,279 +38,325 @@ from tray.terminal.first_job.job import environment_of_a_new_shell
 EXIT_SECONDS = 10
 
 
-class Restart(Action[Session]):
-    name, label, past_tense = "restart", "Restart", "restarted"
+class Restart(SessionAction):
+    """Restart the named sessions, or those that are locked out and the servers that have died."""
+
+    name = "restart"
+    label = "Restart"
+    past_tense = "restarted"
     cli_flags: ClassVar[tuple[str, ...]] = ("--apply",)
+    starts_claude = True
 
     def __init__(
         self, machine: Machine, cancel: Cancel | None = None, options: Options | None = None
     ) -> None:
-        """Here `force` ends a session that is not idle. It never starts one that is held back."""
         super().__init__(machine, cancel)
         options = options or Options()
-        self.may_interrupt, self.options = options.force, options._replace(force=False)
-        self.resume = Resume(machine, self.cancel, self.options)
+        # Here `force` ends a session that is not idle. It never starts one that is held back.
+        self.may_interrupt = options.force
+        self.options = options._replace(force=False)
+        self.resume = Resume(machine, self.cancel, self.options)  # for those that have crashed
 
     @staticmethod
-    def is_offered(subject: AnySession) -> bool:
-        if not isinstance(subject, Session):
+    def is_offered(session: AnySession) -> bool:
+        if not isinstance(session, Session):
             return False
-        can_be_seen = subject.can(Ability.CAPTURE)
-        needs_it = (subject.verdict is Verdict.LOCKED_OUT or subject.stuck) and can_be_seen
-        is_dead_server = subject.verdict is Verdict.SERVER_MODE and not subject.held_back
-        return needs_it or is_dead_server or is_out_of_attempts(subject)
+        needs_a_new_process = session.verdict is Verdict.LOCKED_OUT or session.stuck
+        if needs_a_new_process and session.can(Ability.CAPTURE):
+            return True
+        is_a_dead_server = session.verdict is Verdict.SERVER_MODE and not session.held_back
+        return is_a_dead_server or is_out_of_attempts(session)
+
+    def default_sessions(self, snapshot: Snapshot) -> Sequence[Session]:
+        verdicts = (Verdict.LOCKED_OUT, Verdict.SERVER_MODE)
+        return [session for session in snapshot.sessions if session.verdict in verdicts]
 
     def run_context(self) -> contextlib.AbstractContextManager[None]:
         return self.resume.run_context()
 
-    def default_sessions(self, now: Snapshot) -> Sequence[Session]:
-        return [s for s in now.sessions if s.verdict in (Verdict.LOCKED_OUT, Verdict.SERVER_MODE)]
-
-    def find(self, target: str, now: Snapshot) -> Session:
-        return targets.resolve(target, now, now.sessions)
-
-    def task_for(self, subject: Session) -> Task:
-        if not targets.is_running(subject):
-            return self.resume.task_for(subject)
-        return RestartOne(self, subject)
+    def task_for(self, session: Session) -> AnyTask:
+        if not targets.is_running(session):
+            return self.resume.task_for(session)
+        return RestartOne(self, session)
 
 
-class RestartWithItsFlags(Restart):
-    """Restart a session as it ran before its terminal resumed it."""
-
-    label, cli_flags = "Restart with its flags", ("--apply", "--with-its-flags")
-    label_for_all = "Restart with their flags"
-
-    @staticmethod
-    def is_offered(subject: AnySession) -> bool:
-        if not isinstance(subject, Session) or subject.also_open_in:
-            return False
-        return bool(subject.lacks) and subject.can(Ability.CAPTURE)
-
-    def default_sessions(self, now: Snapshot) -> Sequence[Session]:
-        return [session for session in now.sessions if session.lacks]
-
-    def task_for(self, subject: Session) -> Task:
-        if not targets.is_running(subject):
-            return self.resume.task_for(subject)
-        if not subject.lacks:
-            raise NothingToDo("it lacks nothing that it had")
-        return RestartOneAsItWas(self, subject)
-
-
-class RestartOne(Task):
+class RestartOne(Task[Session]):
     """End one running session, and start it again as it is."""
 
-    plan: Plan  # from `guard` on; with its private values from `prepare` on
+    needs_pane_lock = True
+    action: Restart
+    plan: Plan  # set by `check`; `prepare` adds the private values
 
-    def __init__(self, action: Restart, subject: Session) -> None:
-        super().__init__(action)
-        if subject.observation is None:
-            raise Refused(subject.evidence)
-        self._restart, self._subject, self._seen = action, subject, subject.observation
-        self._has_ended = False
-        if subject.also_open_in:
-            raise Refused(f"its conversation is also open in {subject.also_open_in}")
+    def __init__(self, action: Restart, session: Session) -> None:
+        super().__init__(action, session)
+        if session.observation is None:
+            raise Refused(session.evidence)
+        if session.also_open_in:
+            raise Refused(f"its conversation is also open in {session.also_open_in}")
+        self._seen = session.observation
         self._pane = self._check_it_may_end(self._seen)
         process = processes.by_key(self._seen.key)
         if process is None:
             raise Refused("it ended a moment ago")
-        self._process, self._record = process, self._record_of(process)
+        self._process = process
+        self._record = self._record_of(process)
+        self._has_ended = False
 
-    def guard(self) -> None:
+    def check(self) -> None:
         # Its process is still there to read, so nothing private will be lacking.
         self.plan = self._plan_with(self._record.launch._replace(in_keyring=True))
-        self._check_its_launchers()
+        self._check_no_parent_would_go_on()
 
     def preview(self) -> str:
-        return f"would be restarted {self.plan.described(self._subject.position or '')}"
+        return f"would be restarted {self.plan.describe(self.session.position or '')}"
 
     def prepare(self) -> None:
-        """Nothing is ended until a new shell has been seen to get as far as starting it."""
+        """Start a shell out of sight, to prove that the session can be started again."""
         self.plan = self._plan_with(self._whole_launch())
         pane_start = self.machine.terminals.of(self._pane).pane_start(self._pane.socket)
-        shell = environment_of_a_new_shell(
-            pane_start, self.plan.folder, start.SHELL_SECONDS, self.cancel
+        shell_variables = environment_of_a_new_shell(
+            pane_start, self.plan.folder, seconds=start.SHELL_SECONDS, cancel=self.cancel
         )
-        if shell is None:
+        if shell_variables is None:
             raise Refused("a new shell does not finish starting, and may be waiting for input")
-        restored = start.variables_for(self.plan, shell, pane_start, self.cancel)
+
+        restored = start.variables_for(
+            self.plan, shell_variables, pane_start=pane_start, cancel=self.cancel
+        )
         start.check_nothing_is_lacking(self.plan, restored)
-        self.plan.command(restored.variables)
+        self.plan.command(restored.variables)  # raises Refused if that shell finds no `claude`
         self.machine.keyring.now()  # for Resume, in case the restart does not finish
 
-    @contextlib.contextmanager
-    def hold(self) -> Iterator[None]:
-        # A pane whose command is Claude Code itself would close with it.
-        kept_open = self.machine.terminals.of(self._pane).kept_open(self._pane)
-        with keystrokes.pane_lock(self._subject, self.cancel), kept_open:
-            yield
-
     def run(self) -> Effect:
-        self._look_once_more()
-        self._end_it()
-        uncancelled = Cancel()  # it is too late for that
-        pane_maker = PaneMaker(self.machine.terminals.with_long_timeouts(uncancelled))
-        try:
-            places = places_once_ended(self.machine.terminals, self._pane, self._record)
-            with Start(self.machine, uncancelled, self.plan, pane_maker) as starting:
-                arrived = starting.all_at_once(places)
-        except Refused as error:
-            raise Failed(str(error)) from None
-        if self.plan.options.through_launcher:
-            self.machine.ledger.note_approved_launcher(self._record)
-        position, notes = plain(arrived.pane.position), starting.plan.notes
-        message = "; ".join([f"restarted in {position}", *notes])
-        return Effect(message, position, notes=notes, on_screen=arrived.note)
+        # A pane whose command is Claude Code itself would close with it.
+        with self.machine.terminals.of(self._pane).kept_open(self._pane):
+            self._check_once_more()
+            self._end_the_session()
+            return self._start_it_again()
 
-    def went_wrong(self, error: Exception) -> None:
+    def record_failure(self, error: Exception) -> None:
         if self._has_ended:
             self.machine.ledger.note_failed_restart(self._record, reason(error))
         else:
             self.machine.ledger.note_restart(self._record.id, is_under_way=False)
 
     def _record_of(self, process: Process) -> Record:
-        """At a start-up dialog there is no conversation yet, and only a command line."""
+        """Return the session's record. At a start-up dialog it has none, so one is made up."""
         seen = self._seen
-        if self._subject.id is None and seen.invocation.lead is None:
+        if self.session.id is None and seen.invocation.lead is None:
             running = Running(
-                process, seen.invocation, seen.home, self._pane.server, seen.terminal_program
+                process=process,
+                invocation=seen.invocation,
+                home=seen.home,
+                server=self._pane.server,
+                terminal_program=seen.terminal_program,
             )
-            fresh = new_record.first_record("", running, self.machine.clock)
-            fresh = fresh._replace(mode=fresh.mode._replace(is_current=True))
-            return new_record.with_saved_pane(fresh, self._pane)
-        record = self.machine.ledger.records().get(self._subject.id or "")
-        if record is None or record.run.process != seen.key:
+            record = new_record.first_record("", running, self.machine.clock)
+            record = record._replace(mode=record.mode._replace(is_current=True))
+            return new_record.with_saved_pane(record, self._pane)
+
+        stored = self.machine.ledger.records().get(self.session.id or "")
+        if stored is None or stored.run.process != seen.key:
             raise Refused("it has no conversation of its own, or that is open twice")
-        return record
+        return stored
 
     def _whole_launch(self) -> Launch:
+        """Return the launch with its private values, read from the running process."""
         launch = private_values.as_it_runs(self._record, self.machine.clock)
         if launch is None:
             raise Refused("its flags and variables cannot be read from its process")
-        is_readable = launch.limits.umask is not None  # on macOS only the hook has seen them
-        return launch if is_readable else launch._replace(limits=self._record.launch.limits)
+        if launch.limits.umask is None:  # on macOS only the hook has seen the limits
+            return launch._replace(limits=self._record.launch.limits)
+        return launch
 
-    def _comeback_with(self, launch: Launch) -> LastState:
+    def _last_state_with(self, launch: Launch) -> LastState:
         return last_state_of(self._record, launch)
 
     def _plan_with(self, launch: Launch) -> Plan:
+        """Return the plan for starting the session with this launch. Raises Refused or HeldBack."""
         wishes = Wishes(is_named=True, approved_launchers=self.machine.ledger.approved_launchers())
-        planned = plan.plan_for(self._comeback_with(launch), wishes, self._restart.options)
+        planned = plan.plan_for(self._last_state_with(launch), wishes, self.action.options)
         if self._record.id:
             return planned
         return planned._replace(selectors=commands.selectors_in(self._seen.invocation))
 
     def _check_it_may_end(self, seen: Observation) -> Pane:
+        """Raise Refused unless ending the session loses nothing, or is forced. Return its pane."""
         if seen.process == "gone":
             raise Refused("it ended a moment ago")
         if seen.pane is None or seen.blind or is_in_background(seen.file):
             raise Refused(refusal_to_type(seen))
-        if not self._restart.may_interrupt and (at_stake := _at_stake(seen)):
-            raise Refused(f"{at_stake}; --force restarts it anyway")
+        if not self.action.may_interrupt and (loss := _what_would_be_lost(seen)):
+            raise Refused(f"{loss}; --force restarts it anyway")
         return seen.pane
 
-    def _check_its_launchers(self) -> None:
-        name = _program_that_would_go_on(self._process, self._pane)
-        if name and not (self._restart.may_interrupt or self.plan.through_launcher):
+    def _check_no_parent_would_go_on(self) -> None:
+        """Raise Refused if a program above the session would run its next step as that ends."""
+        name = _parent_that_would_go_on(self._process, self._pane)
+        if name and not (self.action.may_interrupt or self.plan.through_launcher):
             raise Refused(
                 f"it runs under {name}, which would go on to whatever follows Claude Code; "
                 "--force restarts it anyway"
             )
 
-    def _look_once_more(self) -> None:
+    def _check_once_more(self) -> None:
+        """Observe the session a last time, and raise Refused if it may no longer be ended."""
         seen = self.machine.live_session(self._seen).observe()
         self._check_it_may_end(seen)
         if seen.file and seen.file.session_id != self._record.id:
             raise Refused("it switched to another conversation")
 
-    def _end_it(self) -> None:
+    def _end_the_session(self) -> None:
+        """End the process, and note in the ledger that this is our doing and not a crash."""
         if self._record.id:
             self.machine.ledger.spend_launch(self._record)
             self.machine.ledger.note_restart(self._record.id, is_under_way=True)
-        _end_process(
-            self._process,
-            self._pane,
-            may_kill=self._restart.may_interrupt,
-            lets_its_launcher_finish=self.plan.through_launcher,
-        )
+
+        parents = _programs_above(self._process, self._pane)
+        outermost = parents[-1] if parents else self._process
+        _drop_the_rest_of_the_command_line(outermost)
+        if not self.plan.through_launcher:
+            _kill_launchers(parents, self._process)
+        _terminate(self._process, may_kill=self.action.may_interrupt)
+        if self.plan.through_launcher:  # its next run may need the same port
+            _wait_until_gone(parents)
         self._has_ended = True
 
+    def _start_it_again(self) -> Effect:
+        uncancelled = Cancel()  # it is too late to cancel
+        terminals = self.machine.terminals
+        pane_maker = PaneMaker(terminals.with_long_timeouts(uncancelled))
+        try:
+            places = places_after_a_restart(terminals, self._pane, self._record)
+            with Start(self.machine, uncancelled, self.plan, pane_maker=pane_maker) as starting:
+                arrival = starting.run_all_steps(places)
+        except Refused as error:  # Refused would claim that nothing was done
+            raise Failed(str(error)) from None
 
-class RestartOneAsItWas(RestartOne):
+        if self.plan.options.through_launcher:
+            self.machine.ledger.note_approved_launcher(self._record)
+        position = plain(arrival.pane.position)
+        notes = starting.plan.notes
+        return Effect(
+            message="; ".join([f"restarted in {position}", *notes]),
+            position=position,
+            notes=notes,
+            screen_note=arrival.screen_note,
+        )
+
+
+class RestartWithItsFlags(Restart):
+    """Restart sessions with the flags that they had before their terminal resumed them."""
+
+    label = "Restart with its flags"
+    label_for_all = "Restart with their flags"
+    cli_flags = ("--apply", "--with-its-flags")
+
+    @staticmethod
+    def is_offered(session: AnySession) -> bool:
+        if not isinstance(session, Session) or session.also_open_in:
+            return False
+        return bool(session.lacks) and session.can(Ability.CAPTURE)
+
+    def default_sessions(self, snapshot: Snapshot) -> Sequence[Session]:
+        return [session for session in snapshot.sessions if session.lacks]
+
+    def task_for(self, session: Session) -> AnyTask:
+        if not targets.is_running(session):
+            return self.resume.task_for(session)
+        if not session.lacks:
+            raise NothingToDo("it lacks nothing that it had")
+        return RestartOneWithItsFlags(self, session)
+
+
+class RestartOneWithItsFlags(RestartOne):
     """Restart one session with the launch that it had before its terminal resumed it."""
 
-    def guard(self) -> None:
+    def __init__(self, action: Restart, session: Session) -> None:
+        super().__init__(action, session)
         self._resumed_at = self._record.run.started_at
         # If the restart fails, Resume then brings back the former launch too.
         self._record = held_back.as_it_was(self._record)
+
+    def check(self) -> None:
         self.plan = self._plan_with(self._record.launch)
-        self._check_its_launchers()
+        self._check_no_parent_would_go_on()
 
     def run(self) -> Effect:
-        seen = super().run()
-        self.machine.scan_and_save()
+        effect = super().run()
+        self.machine.scan_and_save()  # records the new process, whose "flags lost" is then cleared
         self.machine.ledger.note_as_wanted(self._record.id)
-        return seen
+        return effect
 
     def _whole_launch(self) -> Launch:
-        return self._restart.resume.shared.keyring.whole(self._record.launch)
+        """Return the former launch with its private values, which only the keyring still has."""
+        return self.action.resume.shared.keyring.whole(self._record.launch)
 
-    def _comeback_with(self, launch: Launch) -> LastState:
-        """What the present process has chosen by default counts for nothing."""
+    def _last_state_with(self, launch: Launch) -> LastState:
+        # What the present process has chosen by default counts for nothing.
         return last_state_of(self._record, launch, until=self._resumed_at)
 
 
-def _at_stake(seen: Observation) -> str | None:
+def _what_would_be_lost(seen: Observation) -> str | None:
+    """Return why ending the session would cost the user work or a draft, or None."""
     if has_background_shell(seen.file):
         return "a shell that it started still runs in the background, and would end with it"
     refusal = refusal_to_end(seen)
-    return refusal and str(refusal)
-
-
-def _program_that_would_go_on(session: Process, pane: Pane) -> str | None:
-    """Return the name of a parent that is not ours to end, such as an editor with unsaved work."""
-    users = filter(launchers.is_the_users, _programs_above(session, pane))
-    other = next((one for one in users if not launchers.only_launches(one, session)), None)
-    return launchers.name_of(processes.argv(other.pid)) if other else None
-
-
-def _end_process(
-    session: Process, pane: Pane, *, may_kill: bool, lets_its_launcher_finish: bool
-) -> None:
-    """End the session with SIGTERM. Raises Failed if it stays, unless it `may_kill` it then."""
-    above = _programs_above(session, pane)
-    _drop_the_rest_of_the_line([session, *above][-1])
-    if not lets_its_launcher_finish:
-        # Outermost first, and with the one signal on which a script runs no trap.
-        for program in reversed(above):
-            if launchers.is_the_users(program) and launchers.only_launches(program, session):
-                _send(program, signal.SIGKILL)
-    for number in [signal.SIGTERM, signal.SIGKILL] if may_kill else [signal.SIGTERM]:
-        _send(session, number)
-        _send(session, signal.SIGCONT)
-        if waiting.poll(lambda: not processes.by_key(session.key), EXIT_SECONDS):
-            break
-    else:
-        raise Failed(f"it had not left {EXIT_SECONDS} s after SIGTERM; --force kills it")
-    if lets_its_launcher_finish:  # its next run may need the same port
-        waiting.poll(lambda: not any(processes.by_key(one.key) for one in above), EXIT_SECONDS)
+    return str(refusal) if refusal else None
 
 
 def _programs_above(session: Process, pane: Pane) -> list[Process]:
+    """Return the programs between the session and its shell, the nearest first."""
     return launchers.programs_above(session, new_record.origin_of(session, pane.server))
 
 
-def _drop_the_rest_of_the_line(job: Process) -> None:
+def _parent_that_would_go_on(session: Process, pane: Pane) -> str | None:
+    """Return the name of a parent that is not ours to end, such as an editor with unsaved work."""
+    for program in _programs_above(session, pane):
+        if launchers.is_the_users(program) and not launchers.only_launches(program, session):
+            return launchers.name_of(processes.argv(program.pid))
+    return None
+
+
+def _drop_the_rest_of_the_command_line(job: Process) -> None:
     """Keep the shell from running the rest of `claude; git clean -fd`, as Ctrl+C would."""
     shell = processes.by_pid(job.parent)
     if shell and shells.is_interactive_shell(processes.argv(shell.pid)):
         is_at_its_prompt = processes.foreground_group(shell) == shell.group
         if not is_at_its_prompt:
-            _send(shell, signal.SIGINT)
+            _send_signal(shell, signal.SIGINT)
 
 
-def _send(process: Process, number: signal.Signals) -> None:
+def _kill_launchers(parents: Sequence[Process], session: Process) -> None:
+    """Kill the user's scripts that only wait for the session, so that they run nothing more."""
+    # Outermost first, and with the one signal on which a script runs no trap.
+    for program in reversed(parents):
+        if launchers.is_the_users(program) and launchers.only_launches(program, session):
+            _send_signal(program, signal.SIGKILL)
+
+
+def _terminate(session: Process, *, may_kill: bool) -> None:
+    """End the process with SIGTERM, and then SIGKILL if allowed. Raises Failed if it stays."""
+    signals = [signal.SIGTERM, signal.SIGKILL] if may_kill else [signal.SIGTERM]
+    for number in signals:
+        _send_signal(session, number)
+        _send_signal(session, signal.SIGCONT)  # in case it is suspended
+        if _wait_until_gone([session]):
+            return
+    raise Failed(f"it had not left {EXIT_SECONDS} s after SIGTERM; --force kills it")
+
+
+def _wait_until_gone(ending: Sequence[Process]) -> bool:
+    """Wait for these processes to end. Return False if one is still there when time is up."""
+
+    def are_gone() -> bool:
+        return not any(processes.by_key(process.key) for process in ending)
+
+    return bool(waiting.poll(are_gone, EXIT_SECONDS))
+
+
+def _send_signal(process: Process, number: signal.Signals) -> None:
+    """Send a signal, unless the process has ended and its pid may be another's."""
     with contextlib.suppress(ProcessLookupError):
         if processes.by_key(process.key):
             os.kill(process.pid, number)

@@ -1,6 +1,7 @@
-"""The Resume actions: which sessions a run is for, and what they share.
+"""These actions bring back sessions that no longer run: Resume, Resume all and their variants.
 
-Bringing back one session that no longer runs.
+`Resume` chooses the sessions of a run, and `ResumeOne` takes each through the steps of a start.
+The steps themselves are in `launch/`.
 """
 
 import contextlib
@@ -10,11 +11,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import ClassVar
 
-from tray.actions.action import Action, AnyAction, Effect, Task
-from tray.actions.launch import pane, plan
-from tray.actions.launch.pane import PaneMaker
+from tray.actions.action import Action, AnyAction, AnyTask, Effect, Task
+from tray.actions.launch import plan
+from tray.actions.launch.pane import PaneMaker, describe_place, socket_for
 from tray.actions.launch.plan import HeldBack, Options, Plan
-from tray.actions.launch.start import Arrived, Pacing, Start, VariablesLacking
+from tray.actions.launch.start import Arrival, Pacing, Start, VariablesLacking
 from tray.base import locks, paths, this_computer, waiting
 from tray.base.errors import Failed, NothingToDo, NotNow, Refused, reason
 from tray.base.text import plain, time_of_day
@@ -33,271 +34,240 @@ from tray.scanning.conversations import record_of_transcript
 from tray.scanning.machine import Machine, Scan
 from tray.terminal import RESUME_BY_THEMSELVES, TMUX, Ability
 
-_PROMPT_SECONDS = 20
+_PROMPT_SECONDS = 20  # for the prompt of Continue to reach the transcript
+_SCAN_IS_STALE_SECONDS = 0.25  # a server that is up, and is restoring nothing, is ready sooner
 
 
 class Resume(Action[AnySession]):
-    name, label, past_tense = "resume", "Resume", "resumed"
+    """Bring back the named sessions, or all that were lost."""
+
+    name = "resume"
+    label = "Resume"
+    past_tense = "resumed"
     cli_flags: ClassVar[tuple[str, ...]] = ("--apply",)
-    max_parallel, acts_in_order = 8, True
+    starts_claude = True
+    max_parallel = 8
+    acts_in_order = True  # so that the panes are made in order
     default_options: ClassVar[Options] = Options()
 
     def __init__(
         self, machine: Machine, cancel: Cancel | None = None, options: Options | None = None
     ) -> None:
         super().__init__(machine, cancel)
-        self.shared = SharedByARun(machine, self.cancel)
+        self.shared = SharedResources(machine, self.cancel)
         self._options = options or self.default_options
-        self._named: set[str | None] = set()
-        self._unrecorded: dict[str | None, Record] = {}
+        self._named: set[str | None] = set()  # the conversations that a TARGET has named
+        self._unrecorded: dict[str | None, Record] = {}  # those that the ledger does not have
 
     @staticmethod
-    def is_offered(subject: AnySession) -> bool:
-        return _is_down(subject) and not subject.held_back
+    def is_offered(session: AnySession) -> bool:
+        return _is_down(session) and not session.held_back
+
+    def default_sessions(self, snapshot: Snapshot) -> Sequence[AnySession]:
+        return snapshot.lost
+
+    def find(self, target: str, snapshot: Snapshot) -> AnySession:
+        """Return the session that a TARGET means; failing that, a conversation with such an id."""
+        session: AnySession
+        candidates = (targets.wanted_back(snapshot), snapshot.sessions, snapshot.closed)
+        try:
+            session = targets.resolve(target, snapshot, *candidates)
+        except targets.NoMatch as no_session:
+            try:
+                session = self.add_unrecorded(record_of_transcript(target, self.machine.homes()))
+            except targets.NoMatch:
+                raise no_session from None
+        self._named.add(session.id)
+        return session
+
+    def sort_key(self, session: AnySession) -> int:
+        """Put sessions that have failed before last, or three of them would stop every run."""
+        record = self._record_of(session)
+        return record.attempts.failures if record else 0
 
     @contextlib.contextmanager
     def run_context(self) -> Iterator[None]:
+        """Keep every other run that starts sessions waiting, and clean up after this one."""
         with locks.launch_lock(self.cancel), contextlib.closing(self.shared):
             yield
 
-    def default_sessions(self, now: Snapshot) -> Sequence[AnySession]:
-        return now.lost
-
-    def rank_of(self, subject: AnySession) -> int:
-        """Those that have failed go last, or three of them would stop every run."""
-        record = self._record_of(subject)
-        return record.attempts.failures if record else 0
-
-    def find(self, target: str, now: Snapshot) -> AnySession:
-        found: AnySession
-        try:
-            found = targets.resolve(target, now, targets.wanted_back(now), now.sessions, now.closed)
-        except targets.NoMatch as no_session:
-            try:
-                found = self._from_elsewhere(record_of_transcript(target, self.machine.homes()))
-            except targets.NoMatch:
-                raise no_session from None
-        self._named.add(found.id)
-        return found
-
-    def task_for(self, subject: AnySession) -> Task:
-        record = self._record_of(subject)
-        if record is None or (isinstance(subject, Session) and subject.in_editor):
-            raise NothingToDo(f"it is already open in {subject.place}")
+    def task_for(self, session: AnySession) -> AnyTask:
+        record = self._record_of(session)
+        if record is None or (isinstance(session, Session) and session.in_editor):
+            raise NothingToDo(f"it is already open in {session.place}")
         options = self._options
         if self.machine.settings.config.continue_interrupted:
             options = options._replace(and_continue=True)
-        return ResumeOne(self, self.shared, record, options, is_named=subject.id in self._named)
+        return ResumeOne(
+            self,
+            session,
+            record=record,
+            options=options,
+            shared=self.shared,
+            is_named=session.id in self._named,
+        )
 
-    def _from_elsewhere(self, record: Record) -> Absent:
-        """Take in a conversation that the ledger does not have."""
+    def add_unrecorded(self, record: Record) -> Absent:
+        """Make a conversation that is not in the ledger known to this run, as a closed session."""
         self._unrecorded[record.id] = record
         return lost.closed_session(record)
 
-    def _record_of(self, subject: AnySession) -> Record | None:
+    def _record_of(self, session: AnySession) -> Record | None:
         recorded = self.machine.ledger.records()
-        return self._unrecorded.get(subject.id) or recorded.get(subject.id or "")
+        return self._unrecorded.get(session.id) or recorded.get(session.id or "")
 
 
-class ResumeThroughLauncher(Resume):
-    """Resume a session that is held back, by running again the launcher that it depends on."""
-
-    label, cli_flags, has_button = "Resume through", ("--apply", "--through-launcher"), False
-    default_options = Options(through_launcher=True)
-
-    @staticmethod
-    def is_offered(subject: AnySession) -> bool:
-        return _is_down(subject) and bool(subject.held_back and subject.launcher)
-
-    @classmethod
-    def label_for(cls, subject: AnySession) -> str:
-        return f"{cls.label} {subject.launcher}"
-
-
-class ResumeAnyway(Resume):
-    """Resume a session that is held back, without what cannot be brought back."""
-
-    label, cli_flags, has_button = "Resume anyway", ("--apply", "--force"), False
-    default_options = Options(force=True)
-
-    @staticmethod
-    def is_offered(subject: AnySession) -> bool:
-        return _is_down(subject) and bool(subject.held_back)
-
-
-class ResumeInTmux(Resume):
-    """Resume a session whose own terminal is not open."""
-
-    label, cli_flags, has_button = "Resume in tmux", ("--apply", "--in-tmux"), False
-    default_options = Options(in_tmux=True)
-
-    @staticmethod
-    def is_offered(subject: AnySession) -> bool:
-        is_waiting = isinstance(subject, Absent) and subject.waits_for and not subject.held_back
-        return bool(is_waiting) and subject.terminal not in RESUME_BY_THEMSELVES
-
-
-class ResumeServerMode(Resume):
-    """Resume only `claude remote-control` servers; with no TARGET, those that died of an error."""
-
-    def default_sessions(self, now: Snapshot) -> Sequence[AnySession]:
-        return [session for session in now.sessions if session.verdict is Verdict.SERVER_MODE]
-
-    def find(self, target: str, now: Snapshot) -> AnySession:
-        subject = super().find(target, now)
-        record = self.machine.ledger.records().get(subject.id or "")
-        if not (record and record.is_server):
-            raise Refused("it is not a server")
-        return subject
-
-
-def _is_down(subject: AnySession) -> bool:
-    if isinstance(subject, Absent) or subject.verdict is Verdict.NO_CLAUDE:
-        return True
-    return subject.verdict is Verdict.SERVER_MODE and bool(subject.held_back)
-
-
-class SharedByARun:
-    """What the sessions of one run have in common: the keyring, the servers and the panes."""
+class SharedResources:
+    """What the sessions of one run share: the keyring, the terminals' servers and the panes."""
 
     def __init__(self, machine: Machine, cancel: Cancel) -> None:
-        self._machine, self._cancel = machine, cancel
-        self.keyring, self.pacing = KeyringReader(cancel), Pacing()
-        self.deadline_for_terminals = time.monotonic() + plan.OWN_RESUME_SECONDS
+        self.keyring = KeyringReader(cancel)
+        self.pacing = Pacing()
+        # Until then, a terminal that resumes its sessions by itself is given time to do so.
+        self.own_resume_deadline = time.monotonic() + plan.OWN_RESUME_SECONDS
+        self._machine = machine
+        self._cancel = cancel
         self._servers = contextlib.ExitStack()
-        self.ready_sockets: set[str] = set()
+        self._ready_sockets: set[str] = set()
 
     @functools.cached_property
     def pane_maker(self) -> PaneMaker:
-        machine = self._machine
-        return PaneMaker(
-            machine.terminals.with_long_timeouts(self._cancel), machine.ledger.waiting()
-        )
+        """Makes the panes of this run."""
+        terminals = self._machine.terminals.with_long_timeouts(self._cancel)
+        return PaneMaker(terminals, self._machine.ledger.waiting())
 
     @functools.cached_property
-    def seating_for_a_preview(self) -> PaneMaker:
-        machine = self._machine
-        return PaneMaker(machine.terminals.read_only(), machine.ledger.waiting())
+    def read_only_pane_maker(self) -> PaneMaker:
+        """Chooses the panes of a dry run."""
+        return PaneMaker(self._machine.terminals.read_only(), self._machine.ledger.waiting())
 
-    @contextlib.contextmanager
-    def with_server(self, record: Record, socket: str) -> Iterator[None]:
-        """Start the session's server. It stays so for the rest of the run."""
+    def start_server_for(self, record: Record) -> None:
+        """Start the server of the session's terminal, and keep it up for the rest of the run."""
+        socket = socket_for(self._machine.terminals, record)
+        if socket in self._ready_sockets:
+            return
         terminal = self.pane_maker.terminals.named(record.place.terminal)
         self._servers.enter_context(terminal.server_running(socket))
-        if record.state is not State.CRASHED:
+        if record.state is not State.CRASHED:  # tmux-resurrect may still be restoring its windows
             terminal.await_layout(socket, self._cancel)
-        self.ready_sockets.add(socket)
-        yield
+        self._ready_sockets.add(socket)
 
     def close(self) -> None:
+        """Give the unused panes of rebuilt windows their shells, and update the keyring."""
         with self._servers:
-            self.pane_maker.fill_the_rest()
+            self.pane_maker.start_shells_in_unused_panes()
         # With no tray, nobody else would put the new processes' private values in the keyring.
         if self.keyring.problem is None:
             self._machine.keyring.now()
 
 
-class ResumeOne(Task):
+class ResumeOne(Task[AnySession]):
     """Bring one lost, crashed or closed session back."""
 
-    plan: Plan  # from `guard` on; with its private values from `prepare` on
+    plan: Plan  # set by `check`; `prepare` adds the private values
 
     def __init__(
         self,
         action: AnyAction,
-        shared: SharedByARun,
+        session: AnySession,
+        *,
         record: Record,
         options: Options,
-        *,
+        shared: SharedResources,
         is_named: bool,
     ) -> None:
-        super().__init__(action)
-        self._shared, self._options, self._stored = shared, options, record
+        super().__init__(action, session)
+        self._options = options
+        self._shared = shared
         self._wishes = Wishes(
             is_named=is_named or record.state is not State.LOST,
             approved_launchers=self.machine.ledger.approved_launchers(),
         )
-        # The user may have mended their start-up files since a shell was last found wanting.
+        self._stored_record = record
+        # The user may have fixed their start-up files since a new shell last lacked a variable.
         self._record = record.with_attempts(unrecovered=())
         if options.in_tmux and record.place.terminal != TMUX:
             self._record = self._record.with_place(terminal=TMUX, saved_pane=None)
 
-    def guard(self) -> None:
-        deadline = self._shared.deadline_for_terminals
-        look = plan.wait_for_its_terminal(self.machine, self.cancel, self._record, deadline)
-        self._check_not_open_elsewhere(look)
+    def check(self) -> None:
+        deadline = self._shared.own_resume_deadline
+        scan = plan.wait_for_its_terminal(self.machine, self.cancel, self._record, until=deadline)
+        self._check_not_open_elsewhere(scan)
         self.plan = self._plan_with(self._record.launch)
 
     def preview(self) -> str:
-        names, options = self._stored.attempts.unrecovered, self._options
-        if names and not (options.force or options.fresh_environment or self.plan.through_launcher):
-            raise VariablesLacking(self.plan, names)
-        where = pane.describe_place(self._shared.seating_for_a_preview.place_for(self._record))
-        then = ", and would be continued" if self.plan.continues else ""
+        # A dry run starts no shell, so it relies on what the last real attempt found missing.
+        lacking = self._stored_record.attempts.unrecovered
+        options = self._options
+        can_do_without = options.force or options.fresh_environment or self.plan.through_launcher
+        if lacking and not can_do_without:
+            raise VariablesLacking(self.plan, lacking)
+
+        place = self._shared.read_only_pane_maker.choose_place(self._record)
+        preview = f"would be resumed {self.plan.describe(describe_place(place))}"
         if self.plan.continue_at:
-            then = f", and its usage limit resets at {time_of_day(self.plan.continue_at)}"
-        return f"would be resumed {self.plan.described(where)}{then}"
+            return f"{preview}, and its usage limit resets at {time_of_day(self.plan.continue_at)}"
+        if self.plan.continues:
+            return f"{preview}, and would be continued"
+        return preview
 
     def prepare(self) -> None:
-        self._shared.pacing.check()
-        with self._blaming_the_keyring():
-            whole = self._shared.keyring.whole(self._record.launch)
-            self.plan = plan.without_private_text(self._plan_with(whole))
-
-    def hold(self) -> contextlib.AbstractContextManager[None] | None:
-        socket = pane.socket_for(self.machine.terminals, self._record)
-        if socket in self._shared.ready_sockets:
-            return None
-        return self._shared.with_server(self._record, socket)
+        """Fetch the private values from the keyring, which may prompt, and plan again with them."""
+        self._shared.pacing.check_not_given_up()
+        with self._refusing_if_the_keyring_failed():
+            whole_launch = self._shared.keyring.whole(self._record.launch)
+            self.plan = plan.without_private_text(self._plan_with(whole_launch))
 
     def run(self) -> Effect:
-        record, shared, failures = self._record, self._shared, self._record.attempts.failures
+        record = self._record
+        pacing = self._shared.pacing
+        self._start_server()
         self.machine.ledger.spend_launch(record)
-        start = Start(self.machine, self.cancel, self.plan, shared.pane_maker)
-        with start, shared.pacing.under_way(failures):
+
+        start = Start(self.machine, self.cancel, self.plan, pane_maker=self._shared.pane_maker)
+        with start, pacing.in_the_queue(record):
             start.open_pane()
             self.let_the_next_begin()
             shell = start.wait_for_shell()
-            with self._blaming_the_keyring():
+            with self._refusing_if_the_keyring_failed():
                 order = start.check_environment(shell)
-            with shared.pacing.turn(record.home, failures):
-                self.cancel.check()
-                self._check_not_open_elsewhere(
-                    self.machine.scan_and_save()
-                )  # the wait may have been long
-                prompt = self._watch_for_the_prompt()
+            with pacing.its_turn(record):
+                self._check_again()
+                prompt = self._watch_for_the_continue_prompt()
                 start.start_claude(shell, order)
-                arrived = start.confirm_it_came_up(shell)
+                arrival = start.confirm_it_came_up(shell)
+
         if self._options.through_launcher:
             self.machine.ledger.note_approved_launcher(record)
-        return self._report(start.plan, arrived, prompt)
+        return self._report(start.plan, arrival, prompt)
 
-    def keep_for_later(self) -> bool:
-        is_a_plain_resume = self._options._replace(and_continue=False) == Options()
-        is_kept = self._record.state is State.LOST and is_a_plain_resume
-        if is_kept:
-            self.machine.ledger.note_press(self._record.id, is_waiting=True)
-        return is_kept
-
-    def went_wrong(self, error: Exception) -> None:
+    def record_failure(self, error: Exception) -> None:
         ledger = self.machine.ledger
-        if isinstance(error, HeldBack | NotNow):  # every surface says that already
+        if isinstance(error, HeldBack | NotNow):  # the menu and `status` say why already
             ledger.note_press(self._record.id, is_waiting=False)
         else:
             was_started = not isinstance(error, Refused)
-            ledger.note_failed_resume(self._stored, reason(error), was_started=was_started)
+            ledger.note_failed_resume(self._stored_record, reason(error), was_started=was_started)
+
+    def keep_for_later(self) -> bool:
+        is_a_plain_resume = self._options._replace(and_continue=False) == Options()
+        if self._record.state is not State.LOST or not is_a_plain_resume:
+            return False
+        self.machine.ledger.note_press(self._record.id, is_waiting=True)
+        return True
 
     def _plan_with(self, launch: Launch) -> Plan:
+        """Return the plan for starting the session with this launch. Raises Refused or HeldBack."""
         record = self._record
-        back = last_state_of(record, launch)
+        last_state = last_state_of(record, launch)
         if record.state not in WANTED_BACK and not (record.job or conversation.can_resume(record)):
-            gone = held_back.loss_of_its_transcript(back)
-            raise Refused(gone or "it has no messages, so there is nothing to resume")
-        return plan.plan_for(back, self._wishes, self._options)
+            why_gone = held_back.loss_of_its_transcript(last_state)
+            raise Refused(why_gone or "it has no messages, so there is nothing to resume")
+        return plan.plan_for(last_state, self._wishes, self._options)
 
     @contextlib.contextmanager
-    def _blaming_the_keyring(self) -> Iterator[None]:
-        """Keep the session on offer if it only lacks what an unreadable keyring has."""
+    def _refusing_if_the_keyring_failed(self) -> Iterator[None]:
+        """Turn HeldBack into Refused if the keyring was unreadable, so Resume stays on offer."""
         try:
             yield
         except HeldBack:
@@ -307,37 +277,60 @@ class ResumeOne(Task):
             self.machine.ledger.note_unrecovered(self._record.id, ())
             raise Refused(f"its private values cannot be fetched, since {problem}") from None
 
-    def _check_not_open_elsewhere(self, look: Scan) -> None:
-        record, ledger = self._record, self.machine.ledger
-        plan.check_not_open_elsewhere(look, record)
-        now = ledger.records().get(record.id, record)
-        if now.state is State.RUNNING and new_record.is_alive(now, self.machine.clock):
-            raise NothingToDo("it is still running")
-        if record.state in WANTED_BACK and now.dismissed_at > record.dismissed_at:
-            raise NothingToDo("it was dismissed")
-        other = ledger.of_other_machines().get(record.id)
-        if other and other.state not in OVER and not self._options.force:
-            machine = plain(this_computer.machine_name(other.run.machine), 80)
-            raise HeldBack(record, f"it belongs to {machine}, which shares this home")
-        socket = pane.socket_for(self.machine.terminals, record)
-        plan.check_server(socket, look.found.server_list)
+    def _start_server(self) -> None:
+        """Start the session's terminal server. If that takes a while, check the session again."""
+        began = time.monotonic()
+        self._shared.start_server_for(self._record)
+        if time.monotonic() - began > _SCAN_IS_STALE_SECONDS:
+            self._check_again()
 
-    def _watch_for_the_prompt(self) -> ArrivalReader | None:
+    def _check_again(self) -> None:
+        """After a wait, raise Refused if the run was cancelled or the conversation is back."""
+        self.cancel.check()
+        self._check_not_open_elsewhere(self.machine.scan_and_save())
+
+    def _check_not_open_elsewhere(self, scan: Scan) -> None:
+        """Raise Refused if the conversation runs, was dismissed, or belongs to another machine."""
+        record = self._record
+        ledger = self.machine.ledger
+        plan.check_not_open_elsewhere(scan, record)
+
+        current = ledger.records().get(record.id, record)
+        if current.state is State.RUNNING and new_record.is_alive(current, self.machine.clock):
+            raise NothingToDo("it is still running")
+        if record.state in WANTED_BACK and current.dismissed_at > record.dismissed_at:
+            raise NothingToDo("it was dismissed")
+
+        foreign = ledger.of_other_machines().get(record.id)
+        if foreign and foreign.state not in OVER and not self._options.force:
+            other_machine = plain(this_computer.machine_name(foreign.run.machine), 80)
+            raise HeldBack(record, f"it belongs to {other_machine}, which shares this home")
+
+        plan.check_server_is_reachable(socket_for(self.machine.terminals, record), scan)
+
+    def _watch_for_the_continue_prompt(self) -> ArrivalReader | None:
+        """Return a reader that will see the prompt of Continue arrive; None if none is sent."""
+        if not self.plan.continues:
+            return None
         record = self._record
         file = SessionFile(Path(record.home), pid=0, session_id=record.id, cwd=record.cwd)
-        return ArrivalReader(file, commands.CONTINUE) if self.plan.continues else None
+        return ArrivalReader(file, commands.CONTINUE)
 
-    def _report(self, planned: Plan, arrived: Arrived, prompt: ArrivalReader | None) -> Effect:
-        record, position = self._record, plain(arrived.pane.position)
-        notes, turn = list(planned.notes), planned.turn
+    def _report(self, final_plan: Plan, arrival: Arrival, prompt: ArrivalReader | None) -> Effect:
+        """Wait for the prompt of Continue, if there is one, and return all that was seen."""
+        record = self._record
+        position = plain(arrival.pane.position)
+        notes = list(final_plan.notes)
+        turn = final_plan.turn
+
         if record.place.terminal_program and not record.place.saved_pane:
-            showing = f"Show opens it ({paths.APP} attach {record.id[:8]})"
-            notes.append(
-                f"it ran in {plain(record.place.terminal_program)}, and is in tmux now: {showing}"
-            )
-        if planned.continue_at:
-            notes.append(self._continue_later(planned.continue_at, arrived))
-        elif prompt and arrived.asking:
+            old_place = plain(record.place.terminal_program)
+            how_to_see_it = f"Show opens it ({paths.APP} attach {record.id[:8]})"
+            notes.append(f"it ran in {old_place}, and is in tmux now: {how_to_see_it}")
+
+        if final_plan.continue_at:
+            notes.append(self._continue_later(final_plan.continue_at, arrival))
+        elif prompt and arrival.question:
             notes.append("it is continued once you have answered")
             turn = Turn.WAITING
         elif prompt:
@@ -345,19 +338,90 @@ class ResumeOne(Task):
                 raise Failed(f"resumed in {position}, but not seen to continue")
             notes.append("continued")
             turn = Turn.WORKING
-        cut_off = ["its turn was cut off"] if turn is Turn.INTERRUPTED else []
+
+        parts = [f"resumed in {position}", *notes]
+        if turn is Turn.INTERRUPTED:
+            parts.append("its turn was cut off")
         return Effect(
-            message="; ".join([f"resumed in {position}", *notes, *cut_off]),
+            message="; ".join(parts),
             position=position,
             turn=turn,
             notes=tuple(notes),
-            terminal=arrived.pane.terminal,
-            on_screen=arrived.note,
+            terminal=arrival.pane.terminal,
+            screen_note=arrival.screen_note,
         )
 
-    def _continue_later(self, at: float, arrived: Arrived) -> str:
-        resets = f"its usage limit resets at {time_of_day(at)}"
-        if Ability.TYPE not in arrived.pane.abilities:
-            return f"{resets}, so it was not continued"
-        self.machine.ledger.note_wish_to_continue(self._record.id, at)
-        return f"{resets}, and the tray continues it then"
+    def _continue_later(self, resets_at: float, arrival: Arrival) -> str:
+        """Have the tray continue the session once its usage limit resets. Return a note of it."""
+        limit = f"its usage limit resets at {time_of_day(resets_at)}"
+        if Ability.TYPE not in arrival.pane.abilities:
+            return f"{limit}, so it was not continued"
+        self.machine.ledger.note_wish_to_continue(self._record.id, resets_at)
+        return f"{limit}, and the tray continues it then"
+
+
+class ResumeThroughLauncher(Resume):
+    """Resume a session that is held back, by running again the launcher that it depends on."""
+
+    label = "Resume through"
+    cli_flags = ("--apply", "--through-launcher")
+    has_button = False
+    default_options = Options(through_launcher=True)
+
+    @staticmethod
+    def is_offered(session: AnySession) -> bool:
+        return _is_down(session) and bool(session.held_back and session.launcher)
+
+    @classmethod
+    def label_for(cls, session: AnySession) -> str:
+        return f"{cls.label} {session.launcher}"
+
+
+class ResumeAnyway(Resume):
+    """Resume a session that is held back, without what cannot be brought back."""
+
+    label = "Resume anyway"
+    cli_flags = ("--apply", "--force")
+    has_button = False
+    default_options = Options(force=True)
+
+    @staticmethod
+    def is_offered(session: AnySession) -> bool:
+        return _is_down(session) and bool(session.held_back)
+
+
+class ResumeInTmux(Resume):
+    """Resume a session in tmux, because its own terminal is not open."""
+
+    label = "Resume in tmux"
+    cli_flags = ("--apply", "--in-tmux")
+    has_button = False
+    default_options = Options(in_tmux=True)
+
+    @staticmethod
+    def is_offered(session: AnySession) -> bool:
+        if not isinstance(session, Absent) or session.held_back:
+            return False
+        return bool(session.waits_for) and session.terminal not in RESUME_BY_THEMSELVES
+
+
+class ResumeServerMode(Resume):
+    """Resume only `claude remote-control` servers; with no TARGET, those that died of an error."""
+
+    def default_sessions(self, snapshot: Snapshot) -> Sequence[AnySession]:
+        return [session for session in snapshot.sessions if session.verdict is Verdict.SERVER_MODE]
+
+    def find(self, target: str, snapshot: Snapshot) -> AnySession:
+        session = super().find(target, snapshot)
+        record = self.machine.ledger.records().get(session.id or "")
+        if not (record and record.is_server):
+            raise Refused("it is not a server")
+        return session
+
+
+def _is_down(session: AnySession) -> bool:
+    """Return True if the session is lost, closed or crashed, so that a kind of Resume applies."""
+    if isinstance(session, Absent) or session.verdict is Verdict.NO_CLAUDE:
+        return True
+    # A dead Remote Control server is offered Restart, unless it is held back.
+    return session.verdict is Verdict.SERVER_MODE and bool(session.held_back)

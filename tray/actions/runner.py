@@ -1,35 +1,54 @@
-"""The one way in which an action is run: select, still offered?, guard, run, log."""
+"""The runner is the one way in which an action is run.
+
+It chooses the sessions, and takes each one's task through its steps. It adds what all actions
+have in common: the dry run, the check that the action is still offered, the pane's lock,
+cancelling and the action log. Commands and the library call `run`, and buttons call `press`.
+"""
 
 import contextlib
 import functools
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import NamedTuple
 
-from tray.actions.action import AnyAction, Effect, NoLongerOffered, NotWanted, Task, still_offered
-from tray.actions.keystrokes import LeftInBox
+from tray.actions import keystrokes
+from tray.actions.action import (
+    AnyAction,
+    AnyTask,
+    Effect,
+    NoLongerOffered,
+    NotWanted,
+    still_offered,
+)
 from tray.base.errors import Cancelled, NothingToDo, NotNow, Refused, StoreError, TrayError, reason
 from tray.base.masking import masked
 from tray.base.text import plain
 from tray.base.waiting import results_in_order
-from tray.model import AnySession, Outcome, Result, Snapshot
-from tray.model.targets import all_sessions_in, target_of
+from tray.model import AnySession, Outcome, Result
+from tray.model.targets import all_sessions_in, is_running, target_of
 
 Progress = Callable[[Outcome], None]
 
 
 class _Chosen(NamedTuple):
-    subject: AnySession
-    is_named: bool
-    was_offered: bool  # then it must still be when it is handled
+    """A session that a run is for."""
+
+    session: AnySession
+    is_named: bool  # by a TARGET or a press, and not merely one of "all"
+    was_offered: bool  # then the action must still be offered when its turn comes
+
+
+_Choice = _Chosen | Outcome  # the outcome is the refusal of a TARGET that means no session
 
 
 class _Attempt(NamedTuple):
+    """How a task's `run` ended."""
+
     outcome: Outcome
     error: Exception | None = None
-    on_screen: str | None = None
+    screen_note: str | None = None
 
 
 def run(
@@ -39,186 +58,244 @@ def run(
     apply: bool = False,
     progress: Progress | None = None,
 ) -> list[Outcome]:
-    """On the named sessions, or on all that need it. A dry run unless `apply` is true.
+    """Run the action on the named sessions, or on all that need it. A dry run unless `apply`.
 
-    Returns one outcome for each, and passes it to `progress` as soon as it is known. Raises
-    TrayError where nothing at all can be done.
+    Returns one outcome for each session, and passes it to `progress` as soon as it is known.
+    Raises TrayError where nothing at all can be done.
     """
     named = [targets] if isinstance(targets, str) else list(targets)
-    return _run(action, lambda now: _select(action, named, now), apply, progress)
+    action.machine.settings.to_act_on()
+    if not apply:
+        return _run_all(action, _choose(action, named), apply=False, progress=progress)
+    # The choice is made inside, so that a second process that waited there finds the work done.
+    with action.run_context():
+        return _run_all(action, _choose(action, named), apply=True, progress=progress)
 
 
-def press(action: AnyAction, subjects: Sequence[AnySession]) -> list[Outcome]:
-    """On those for which a button or a menu entry offered it, however long ago."""
-    return _run(action, lambda _: [_Chosen(one, True, True) for one in subjects], True, None)
+def press(action: AnyAction, sessions: Sequence[AnySession]) -> list[Outcome]:
+    """Run the action on the sessions for which a button offered it, however long ago."""
+    action.machine.settings.to_act_on()
+    choices = [_Chosen(session, is_named=True, was_offered=True) for session in sessions]
+    with action.run_context():
+        return _run_all(action, choices, apply=True, progress=None)
 
 
-def refusal_outcome(subject: AnySession, action: str, error: TrayError) -> Outcome:
+def refusal_outcome(session: AnySession, action_name: str, error: TrayError) -> Outcome:
+    """Return the outcome for a session that was left alone: skipped if all is well, or refused."""
     is_settled = isinstance(error, NoLongerOffered) and error.is_settled
     result = Result.SKIPPED if is_settled or isinstance(error, NothingToDo) else Result.REFUSED
-    return Outcome.of(subject, action, result, str(error).removesuffix("."))
+    return Outcome.of(session, action_name, result, str(error).removesuffix("."))
 
 
-def _run(
-    action: AnyAction,
-    select: Callable[[Snapshot], Sequence[_Chosen | Outcome]],
-    apply: bool,
-    progress: Progress | None,
-) -> list[Outcome]:
-    def outcome_for(one: _Chosen | Outcome, go: threading.Event, next_: threading.Event) -> Outcome:
-        if action.acts_in_order:
-            go.wait()
+def _choose(action: AnyAction, named: list[str]) -> list[_Choice]:
+    """Scan, and return each session that the TARGETs mean, once. With none, return the defaults."""
+    snapshot = action.machine.scan_and_save().snapshot
+    listed = {target_of(session) for session in all_sessions_in(snapshot)}
+
+    def chosen(session: AnySession) -> _Chosen:
+        was_offered = target_of(session) in listed and action.is_offered(session)
+        return _Chosen(session, is_named=bool(named), was_offered=was_offered)
+
+    choices: list[_Choice] = []
+    if not named:
+        choices += [chosen(session) for session in action.default_sessions(snapshot)]
+    for target in named:
         try:
-            return (
-                one if isinstance(one, Outcome) else _Handling(action, one, apply, next_).handle()
-            )
-        finally:
-            next_.set()
+            choices.append(chosen(action.find(target, snapshot)))
+        except Refused as error:
+            result = Result.SKIPPED if isinstance(error, NothingToDo) else Result.REFUSED
+            choices.append(Outcome(action.name, result, message=str(error), name=plain(target)))
+    return list(dict.fromkeys(choices))
 
-    def rank_of(one: _Chosen | Outcome) -> int:
-        return 0 if isinstance(one, Outcome) else action.rank_of(one.subject)
 
-    action.machine.settings.to_act_on()
+def _run_all(
+    action: AnyAction, choices: Sequence[_Choice], *, apply: bool, progress: Progress | None
+) -> list[Outcome]:
+    """Run a task for each chosen session, and then scan to record what has changed."""
     outcomes = []
-    # The choice is made under the lock, so that a second process finds the work done.
-    with action.run_context() if apply else contextlib.nullcontext():
-        chosen = sorted(select(action.machine.scan_and_save().snapshot), key=rank_of)
-        turns = [threading.Event() for _ in range(len(chosen) + 1)]
-        turns[0].set()
-        jobs = [
-            functools.partial(outcome_for, one, turns[index], turns[index + 1])
-            for index, one in enumerate(chosen)
-        ]
-        with ThreadPoolExecutor(action.max_parallel) as pool:
-            if action.max_parallel > 1:
-                results = results_in_order([pool.submit(job) for job in jobs])
-            else:
-                results = (job() for job in jobs)
-            with contextlib.closing(results):
-                for outcome in results:
-                    outcomes.append(outcome)
-                    if progress:
-                        progress(outcome)
-        if any(outcome.result in (Result.DONE, Result.FAILED) for outcome in outcomes):
-            action.machine.scan_and_save()
+    jobs = _jobs_for(action, choices, apply=apply)
+    with contextlib.closing(_results_of(jobs, action.max_parallel)) as results:
+        for outcome in results:
+            outcomes.append(outcome)
+            if progress:
+                progress(outcome)
+
+    if any(outcome.result in (Result.DONE, Result.FAILED) for outcome in outcomes):
+        action.machine.scan_and_save()
     return outcomes
 
 
-def _select(action: AnyAction, named: list[str], now: Snapshot) -> list[_Chosen | Outcome]:
-    """Each once, with a refusal for each target that names none."""
-    known = set(map(target_of, all_sessions_in(now)))
+def _jobs_for(
+    action: AnyAction, choices: Sequence[_Choice], *, apply: bool
+) -> list[Callable[[], Outcome]]:
+    """Return a function for each choice that works out its outcome, in the order of the run."""
 
-    def chosen(subject: AnySession) -> _Chosen:
-        was_offered = target_of(subject) in known and action.is_offered(subject)
-        return _Chosen(subject, bool(named), was_offered)
+    def sort_key(choice: _Choice) -> int:
+        return 0 if isinstance(choice, Outcome) else action.sort_key(choice.session)
 
-    def found() -> Iterator[_Chosen | Outcome]:
-        for target in named:
-            try:
-                yield chosen(action.find(target, now))
-            except Refused as error:
-                result = Result.SKIPPED if isinstance(error, NothingToDo) else Result.REFUSED
-                yield Outcome(action.name, result, str(error), plain(target))
+    def job(choice: _Choice, may_begin: threading.Event, next_may: threading.Event) -> Outcome:
+        if action.acts_in_order:
+            may_begin.wait()
+        try:
+            if isinstance(choice, Outcome):
+                return choice
+            return _TaskRun(action, choice, apply=apply, let_the_next_begin=next_may.set).outcome()
+        finally:
+            next_may.set()
 
-    return list(dict.fromkeys(found() if named else map(chosen, action.default_sessions(now))))
+    jobs: list[Callable[[], Outcome]] = []
+    may_begin = threading.Event()
+    may_begin.set()
+    for choice in sorted(choices, key=sort_key):
+        next_may = threading.Event()
+        jobs.append(functools.partial(job, choice, may_begin, next_may))
+        may_begin = next_may
+    return jobs
 
 
-class _Handling:
-    """Takes one session's task through its steps."""
+def _results_of(
+    jobs: Sequence[Callable[[], Outcome]], max_parallel: int
+) -> Generator[Outcome, None, None]:
+    """Run the jobs, in threads if several may run at once, and yield their results in order."""
+    if max_parallel == 1:
+        for job in jobs:
+            yield job()
+        return
+    with ThreadPoolExecutor(max_parallel) as pool:
+        yield from results_in_order([pool.submit(job) for job in jobs])
+
+
+class _TaskRun:
+    """Takes one session's task through its steps, and turns every ending into an Outcome."""
 
     def __init__(
-        self, action: AnyAction, chosen: _Chosen, apply: bool, next_may_begin: threading.Event
+        self,
+        action: AnyAction,
+        chosen: _Chosen,
+        *,
+        apply: bool,
+        let_the_next_begin: Callable[[], None],
     ) -> None:
-        self._offer, self._chosen, self._apply = type(action), chosen, apply
-        self._action, self._subject = action, chosen.subject
-        self._machine, self._cancel = action.machine, action.cancel
-        self._next_may_begin = next_may_begin
-        self._task: Task | None = None
+        self._offered_action = type(action)
+        self._action = action
+        self._chosen = chosen
+        self._session = chosen.session
+        self._apply = apply
+        self._let_the_next_begin = let_the_next_begin
+        self._machine = action.machine
+        self._cancel = action.cancel
+        self._task: AnyTask | None = None
 
-    def handle(self) -> Outcome:
+    def outcome(self) -> Outcome:
+        """Check the task, then preview or run it, and return how that went."""
         try:
             self._cancel.check()
-            self._subject = self._as_it_is_now()
-            task = self._task = self._action.task_for(self._subject)
-            self._action, task.let_the_next_begin = task.action, self._next_may_begin.set
-            task.guard()
+            self._session = self._check_still_offered()
+            task = self._make_task()
+            task.check()
             if not self._apply:
-                return self._outcome(Result.PLANNED, task.preview())
+                return self._outcome_of(Result.PLANNED, task.preview())
             task.prepare()
         except TrayError as error:
-            return self._refused(error)
-        return self._logged_attempt(task)
+            return self._refuse(error)
+        return self._run_and_log(task)
 
-    def _as_it_is_now(self) -> AnySession:
+    def _check_still_offered(self) -> AnySession:
+        """Return the session as it is now. Raises NoLongerOffered if the offer has lapsed."""
+        before = self._chosen.session
         if not (self._apply and self._chosen.was_offered):
-            return self._subject
-        return still_offered(
-            self._offer, self._chosen.subject, self._machine.scan_and_save().snapshot
-        )
+            return self._session
+        if is_running(before) and not self._offered_action.starts_claude:
+            snapshot = self._machine.refresh_session(target_of(before))
+        else:
+            # Only a scan can tell whether its conversation is open somewhere else.
+            snapshot = self._machine.scan_and_save().snapshot
+        return still_offered(self._offered_action, before, snapshot)
 
-    def _refused(self, error: TrayError) -> Outcome:
+    def _make_task(self) -> AnyTask:
+        task = self._action.task_for(self._session)
+        task.let_the_next_begin = self._let_the_next_begin
+        self._task = task
+        self._action = task.action  # Restart, for one, hands a crashed session over to Resume
+        return task
+
+    def _refuse(self, error: TrayError) -> Outcome:
+        """Return the outcome of a task that never got to run, and log it if it is worth that."""
         if isinstance(error, NotWanted) and not self._chosen.is_named:
             error = NothingToDo(*error.args)
-        outcome = refusal_outcome(self._subject, self._action.name, error)
-        if self._apply:
-            is_news = self._chosen.is_named or not outcome.ok
-            if is_news and self._action.is_logged and not self._action.automatic:
-                self._machine.action_log.add(target_of(self._subject), outcome)
-            return self._conclude(outcome, error)
-        return outcome
+        outcome = refusal_outcome(self._session, self._action.name, error)
+        if not self._apply:
+            return outcome
 
-    def _logged_attempt(self, task: Task) -> Outcome:
-        """Run the task, but only if that can be written down first."""
-        log, cut_short = self._machine.action_log, self._outcome(Result.FAILED, "cut short")
-        try:
-            is_logged = self._action.is_logged
-            entry = log.begin(target_of(self._subject), cut_short) if is_logged else None
-        except StoreError as error:
-            return refusal_outcome(self._subject, self._action.name, error)
+        is_worth_logging = self._chosen.is_named or not outcome.ok
+        if is_worth_logging and self._action.is_logged and not self._action.automatic:
+            self._machine.action_log.add(target_of(self._session), outcome)
+        return self._follow_up(outcome, error)
+
+    def _run_and_log(self, task: AnyTask) -> Outcome:
+        """Run the task, but only if the action log can take an entry for it first."""
+        action_log = self._machine.action_log
+        entry = None
+        if self._action.is_logged:
+            cut_short = self._outcome_of(Result.FAILED, "cut short")  # stays if we are killed
+            try:
+                entry = action_log.begin(target_of(self._session), cut_short)
+            except StoreError as error:
+                return refusal_outcome(self._session, self._action.name, error)
+
         attempt = self._attempt(task)
         if entry is not None:
-            log.finish(entry, attempt.outcome, left_in_box=isinstance(attempt.error, LeftInBox))
-        outcome = self._conclude(attempt.outcome, attempt.error)
-        # Text from a screen or a prompt is for the user to see, and never for the log.
-        if attempt.on_screen:
-            quoted = masked(attempt.on_screen)
-            notes = (*outcome.notes, quoted)
-            return replace(outcome, message=f"{outcome.message}; {quoted}", notes=notes)
-        said = [outcome.message, *map(masked, getattr(attempt.error, "__notes__", []))]
-        return replace(outcome, message=". ".join(said))
+            left_in_box = isinstance(attempt.error, keystrokes.LeftInBox)
+            action_log.finish(entry, attempt.outcome, left_in_box=left_in_box)
+        outcome = self._follow_up(attempt.outcome, attempt.error)
+        return _with_unlogged_notes(outcome, attempt)
 
-    def _attempt(self, task: Task) -> _Attempt:
+    def _attempt(self, task: AnyTask) -> _Attempt:
+        """Run the task, and catch whatever error a user should be told of."""
         try:
-            with (held := task.hold()) or contextlib.nullcontext():
-                if held:  # which may have taken a while
-                    self._cancel.check()
-                    self._as_it_is_now()
-                return self._done(task.run())
+            effect = self._run_under_pane_lock(task) if task.needs_pane_lock else task.run()
         except (Refused, StoreError) as error:
-            return _Attempt(refusal_outcome(self._subject, self._action.name, error), error)
+            return _Attempt(refusal_outcome(self._session, self._action.name, error), error)
         except (TrayError, OSError) as error:
-            return _Attempt(self._outcome(Result.FAILED, reason(error)), error)
+            return _Attempt(self._outcome_of(Result.FAILED, reason(error)), error)
 
-    def _conclude(self, outcome: Outcome, error: Exception | None) -> Outcome:
-        is_worth_keeping = not (outcome.ok or isinstance(error, Cancelled | NoLongerOffered))
-        if self._task and error and is_worth_keeping:
-            with contextlib.suppress(StoreError):
-                self._task.went_wrong(error)
-                if isinstance(error, NotNow) and self._task.keep_for_later():
-                    return replace(outcome, pending=True)
+        done = self._outcome_of(Result.DONE, effect.message)
+        done = replace(
+            done,
+            turn=effect.turn,
+            notes=effect.notes,
+            position=effect.position or done.position,
+            terminal=effect.terminal or done.terminal,
+        )
+        return _Attempt(done, screen_note=effect.screen_note)
+
+    def _run_under_pane_lock(self, task: AnyTask) -> Effect:
+        with keystrokes.pane_lock(task.session, self._cancel):
+            # Another action may have held the lock, and changed the session in the meantime.
+            self._cancel.check()
+            self._check_still_offered()
+            return task.run()
+
+    def _follow_up(self, outcome: Outcome, error: Exception | None) -> Outcome:
+        """Let the task record a failure, or keep the press. Return the outcome, marked if kept."""
+        if self._task is None or error is None or outcome.ok:
+            return outcome
+        if isinstance(error, Cancelled | NoLongerOffered):
+            return outcome
+        with contextlib.suppress(StoreError):
+            self._task.record_failure(error)
+            if isinstance(error, NotNow) and self._task.keep_for_later():
+                outcome = replace(outcome, pending=True)
         return outcome
 
-    def _done(self, said: str | Effect) -> _Attempt:
-        seen = Effect(said) if isinstance(said, str) else said
-        outcome = self._outcome(Result.DONE, seen.message)
-        outcome = replace(
-            outcome,
-            turn=seen.turn,
-            notes=seen.notes,
-            position=seen.position or outcome.position,
-            terminal=seen.terminal or outcome.terminal,
-        )
-        return _Attempt(outcome, on_screen=seen.on_screen)
+    def _outcome_of(self, result: Result, message: str) -> Outcome:
+        return Outcome.of(self._session, self._action.name, result, message)
 
-    def _outcome(self, result: Result, message: str) -> Outcome:
-        return Outcome.of(self._subject, self._action.name, result, message)
+
+def _with_unlogged_notes(outcome: Outcome, attempt: _Attempt) -> Outcome:
+    """Add the text from a screen or a prompt, which is for the user and never for the log."""
+    if attempt.screen_note:
+        note = masked(attempt.screen_note)
+        return replace(outcome, message=f"{outcome.message}; {note}", notes=(*outcome.notes, note))
+    error_notes = [masked(note) for note in getattr(attempt.error, "__notes__", [])]
+    return replace(outcome, message=". ".join([outcome.message, *error_notes]))

@@ -1,16 +1,12 @@
-"""Reading a session's screen, and sending it a prompt.
-
-Continue: setting a session whose turn was cut off back to work.
-"""
+"""These actions put a prompt to a session: `send` and Continue. `read` gets its screen."""
 
 import contextlib
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import NamedTuple
 
 from tray.actions import keystrokes, runner
-from tray.actions.action import NotWanted, SimpleAction, Task
+from tray.actions.action import AnyAction, AnyTask, Effect, NotWanted, SessionAction, Task
 from tray.actions.launch.plan import Options
 from tray.actions.resume import Resume
 from tray.actions.wait import Ending, TurnWatch, WaitOptions
@@ -29,20 +25,20 @@ from tray.scanning.machine import Machine
 from tray.scanning.read_session import LiveSession
 from tray.terminal import Ability
 
-EFFECT_SECONDS = 10
-_SHOWN = 120  # of its end, where a key joins it
-
-
+EFFECT_SECONDS = 10  # for the prompt to show up in the transcript
+_QUOTED_LENGTH = 120  # of the end of a garbled prompt, which is where a stray keystroke joins it
 _NOT_CUT_OFF = "its last turn was not cut off"
 
 
 def read_screen(machine: Machine, target: str) -> tuple[Session, str]:
-    now = machine.scan_and_save().snapshot
-    session = targets.resolve(target, now, now.sessions)
+    """Return the session that the TARGET means, and the text on its screen. Raises Refused."""
+    snapshot = machine.scan_and_save().snapshot
+    session = targets.resolve(target, snapshot, snapshot.sessions)
     seen = session.observation
     capture = machine.terminals.capture(seen.pane) if seen and seen.pane else None
     if capture is None:
-        why = (seen and refusal_to_touch(seen, Ability.CAPTURE)) or "its terminal does not give it"
+        refusal = refusal_to_touch(seen, Ability.CAPTURE) if seen else None
+        why = refusal or "its terminal does not give it"
         raise Refused(f"the screen of {session.label} cannot be read: {why}")
     return session, "\n".join(capture.lines).rstrip()
 
@@ -50,73 +46,85 @@ def read_screen(machine: Machine, target: str) -> tuple[Session, str]:
 def send(
     machine: Machine, cancel: Cancel, target: str, prompt: str, wait: WaitOptions | None = None
 ) -> Ending:
-    """Submit the prompt. With `wait`, it has succeeded only once the reply has come."""
-    action, began_at = Send(machine, cancel, prompt), machine.clock.now()
+    """Submit the prompt to a session. With `wait`, it succeeds only once the reply has come."""
+    began_at = machine.clock.now()
+    action = Send(machine, cancel, prompt)
     (outcome,) = runner.run(action, [target], apply=True)
-    if (turn := action.turn) is None:
-        return Ending(outcome, action.activity)
+    if action.task is None:
+        return Ending(outcome)
+    recipient = action.task.recipient
+    if recipient is None:
+        return Ending(outcome, action.task.activity)
+
     reply = None
     if outcome.ok and wait:
         try:
-            reply = TurnWatch(turn.live, cancel, wait).reply(turn.file, began_at)
+            watch = TurnWatch(recipient.live, cancel, wait)
+            reply = watch.wait_for_reply(recipient.file, since=began_at)
             outcome = replace(outcome, message="sent; the turn has ended")
         except Failed as error:
             outcome = replace(outcome, result=Result.FAILED, message=f"sent; {error}")
-    activity, _ = facts.activity_of(turn.live.observe())
+    activity, _ = facts.activity_of(recipient.live.observe())
     return Ending(outcome, activity, reply)
 
 
-class _Turn(NamedTuple):
+class _Recipient(NamedTuple):
+    """The session and conversation at which a prompt was typed."""
+
     live: LiveSession
     file: SessionFile
-    arrival: ArrivalReader
 
 
-class Send(SimpleAction[Session, _Turn]):
-    name, label, past_tense = "send", "Send", "sent"
+class Send(SessionAction):
+    """Type a prompt at one idle session."""
+
+    name = "send"
+    label = "Send"
+    past_tense = "sent"
 
     def __init__(self, machine: Machine, cancel: Cancel, prompt: str) -> None:
         super().__init__(machine, cancel)
-        self.activity = Activity.UNKNOWN
-        self.turn: _Turn | None = None
+        self.task: SendOne | None = None  # kept, so that `send` can wait for the reply
         self._prompt = prompt
 
-    def find(self, target: str, now: Snapshot) -> Session:
-        return targets.resolve(target, now, now.sessions)
+    def task_for(self, session: Session) -> AnyTask:
+        self.task = SendOne(self, session, self._prompt)
+        return self.task
 
-    def guard(self, subject: Session) -> None:
-        if subject.observation is None:
-            raise Refused(subject.evidence)
-        self.check(subject.observation)
 
-    def hold(self, subject: Session) -> AbstractContextManager[None]:
-        return keystrokes.pane_lock(subject, self.cancel)
+class SendOne(Task[Session]):
+    """Paste a prompt into a session's empty input box, submit it, and see it arrive."""
 
-    def act(self, subject: Session) -> _Turn:
-        assert subject.observation is not None
-        live = self.machine.live_session(subject.observation)
-        self.check(seen := live.observe_before_typing())
-        if seen.file is None or seen.file.session_id != subject.id:
+    needs_pane_lock = True
+
+    def __init__(self, action: AnyAction, session: Session, prompt: str) -> None:
+        super().__init__(action, session)
+        if session.observation is None:
+            raise Refused(session.evidence)
+        self.activity = Activity.UNKNOWN  # as it was last checked
+        self.recipient: _Recipient | None = None  # set just before the typing begins
+        self._first_seen = session.observation
+        self._prompt = prompt
+
+    def check(self) -> None:
+        self.check_ready(self._first_seen)
+
+    def run(self) -> Effect:
+        live = self.machine.live_session(self._first_seen)
+        seen = live.observe_before_typing()
+        self.check_ready(seen)
+        if seen.file is None or seen.file.session_id != self.session.id:
             raise Refused("it switched to another conversation")
-        self.turn = _Turn(live, seen.file, ArrivalReader(seen.file, self._prompt))
+
+        arrival = ArrivalReader(seen.file, self._prompt)
+        self.recipient = _Recipient(live, seen.file)
         text = input_box.closed_off(self._prompt)
         keystrokes.submit(live, seen, text, pasted=self.is_pasted_already(seen))
-        return self.turn
+        _confirm_arrival(arrival)
+        return Effect(self.action.past_tense)
 
-    def verify(self, subject: Session, acted: _Turn) -> str:
-        if not waiting.poll(acted.arrival.read_on, EFFECT_SECONDS):
-            raise Failed(f"Enter was pressed, but {EFFECT_SECONDS} s later it was in no transcript")
-        if (got := acted.arrival.arrived_as) is not None:
-            error = Failed("what arrived is not just what was sent, as someone typed there too")
-            # A note, because a prompt is for the user to see and not for the log.
-            error.add_note(f'It got: "{"…" * (len(got) > _SHOWN)}{plain(got[-_SHOWN:])}"')
-            raise error
-        return self.past_tense
-
-    def is_pasted_already(self, seen: Observation) -> bool:
-        return False
-
-    def check(self, seen: Observation) -> None:
+    def check_ready(self, seen: Observation) -> None:
+        """Raise Refused unless the session is idle at an empty prompt, and safe to type at."""
         self.activity, evidence = facts.activity_of(seen)
         if self.is_pasted_already(seen) and not refusal_to_press_enter(seen):
             return
@@ -127,58 +135,94 @@ class Send(SimpleAction[Session, _Turn]):
         if refusal:
             raise Refused(refusal)
 
+    def is_pasted_already(self, seen: Observation) -> bool:
+        """Return True if an earlier attempt left the prompt in the box, so only Enter is due."""
+        return False
 
-class Continue(Send):
-    """Send the fixed prompt. A session that has crashed gets it as it is resumed."""
 
-    name, label, past_tense = "continue", "Continue", "continued"
+def _confirm_arrival(arrival: ArrivalReader) -> None:
+    """Wait for the prompt to reach the transcript. Raises Failed unless it does so unchanged."""
+    if not waiting.poll(arrival.read_on, EFFECT_SECONDS):
+        raise Failed(f"Enter was pressed, but {EFFECT_SECONDS} s later it was in no transcript")
+    garbled = arrival.arrived_as
+    if garbled is None:
+        return
+    quote = plain(garbled[-_QUOTED_LENGTH:])
+    if len(garbled) > _QUOTED_LENGTH:
+        quote = f"…{quote}"
+    error = Failed("what arrived is not just what was sent, as someone typed there too")
+    # A note, because a prompt is for the user to see and not for the log.
+    error.add_note(f'It got: "{quote}"')
+    raise error
+
+
+class Continue(SessionAction):
+    """Set sessions whose turn was cut off back to work, with a fixed prompt.
+
+    A session that has crashed is resumed, and gets the prompt on its command line.
+    """
+
+    name = "continue"
+    label = "Continue"
+    past_tense = "continued"
     cli_flags = ("--apply",)
 
     def __init__(self, machine: Machine, cancel: Cancel | None = None) -> None:
-        super().__init__(machine, cancel or Cancel(), commands.CONTINUE)
+        super().__init__(machine, cancel)
         self._resume = Resume(machine, self.cancel, Options(and_continue=True))
 
     @staticmethod
-    def is_offered(subject: AnySession) -> bool:
-        if not isinstance(subject, Session) or subject.turn is not Turn.INTERRUPTED:
+    def is_offered(session: AnySession) -> bool:
+        if not isinstance(session, Session) or session.turn is not Turn.INTERRUPTED:
             return False
-        is_hindered = subject.activity in (Activity.UNAUTH, Activity.GATE) or subject.held_back
-        return subject.can_be_continued and not is_hindered
+        if session.activity in (Activity.UNAUTH, Activity.GATE) or session.held_back:
+            return False
+        return session.can_be_continued
+
+    def default_sessions(self, snapshot: Snapshot) -> Sequence[Session]:
+        return [session for session in snapshot.sessions if session.turn is Turn.INTERRUPTED]
 
     def run_context(self) -> contextlib.AbstractContextManager[None]:
         return self._resume.run_context()
 
-    def default_sessions(self, now: Snapshot) -> Sequence[Session]:
-        return [session for session in now.sessions if session.turn is Turn.INTERRUPTED]
-
-    def task_for(self, subject: Session) -> Task:
-        if subject.turn is not Turn.INTERRUPTED:
+    def task_for(self, session: Session) -> AnyTask:
+        if session.turn is not Turn.INTERRUPTED:
             raise NotWanted(_NOT_CUT_OFF)
-        if not targets.is_running(subject):
-            return self._resume.task_for(subject)
-        return super().task_for(subject)
+        if not targets.is_running(session):
+            return self._resume.task_for(session)
+        return ContinueOne(self, session, commands.CONTINUE)
+
+
+class ContinueOne(SendOne):
+    """Type the prompt of Continue at one running session, if its turn is still cut off."""
+
+    def check_ready(self, seen: Observation) -> None:
+        if resets_at := self._usage_limit_resets_at(seen):
+            raise NotNow(f"its usage limit resets at {time_of_day(resets_at)}")
+        super().check_ready(seen)
+        # This also runs under the pane's lock, so two presses send the prompt once.
+        if self._turn_in(seen) is not Turn.INTERRUPTED:
+            raise NotWanted(_NOT_CUT_OFF)
 
     def is_pasted_already(self, seen: Observation) -> bool:
-        """A Continue that was killed after its paste has left the prompt in the box."""
+        # A Continue that was killed after its paste has left the prompt there.
         return input_box.holds_only(seen.screen, commands.CONTINUE)
 
-    def check(self, seen: Observation) -> None:
-        """This runs under the pane's lock too, so that two presses send the prompt once."""
-        record = self.machine.ledger.records().get(seen.file.session_id if seen.file else "")
-        turn, _ = turns.turn_of(seen, Activity.READY, record and last_turn(record), 0)
-        if resets_at := self._limit_resets_at(seen):
-            raise NotNow(f"its usage limit resets at {time_of_day(resets_at)}")
-        super().check(seen)
-        if turn is not Turn.INTERRUPTED:
-            raise NotWanted(_NOT_CUT_OFF)
-
-    def keep_for_later(self, subject: Session) -> bool:
-        resets_at = self._limit_resets_at(subject.observation) if subject.observation else 0
-        if resets_at and subject.id:
-            self.machine.ledger.note_wish_to_continue(subject.id, resets_at)
+    def keep_for_later(self) -> bool:
+        resets_at = self._usage_limit_resets_at(self._first_seen)
+        if resets_at and self.session.id:
+            self.machine.ledger.note_wish_to_continue(self.session.id, resets_at)
         return bool(resets_at)
 
-    def _limit_resets_at(self, seen: Observation) -> float:
-        """Return when the usage limit that ended its turn resets; 0 if none is to come."""
+    def _turn_in(self, seen: Observation) -> Turn | None:
+        """Return the turn of a session that is at its prompt, given what the ledger last saw."""
+        record = self.machine.ledger.records().get(seen.file.session_id if seen.file else "")
+        recorded_turn = last_turn(record) if record else None
+        return turns.turn_of(seen, Activity.READY, last=recorded_turn, visited_at=0).turn
+
+    def _usage_limit_resets_at(self, seen: Observation) -> float:
+        """Return when the usage limit that ended the turn resets, or 0 if none is in force."""
         error = seen.transcript.error
-        return error.resets_at if error and error.resets_at > self.machine.clock.now() else 0
+        if error and error.resets_at > self.machine.clock.now():
+            return error.resets_at
+        return 0

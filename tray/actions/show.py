@@ -1,13 +1,10 @@
-"""Taking the user to a session: to its pane, or to its page.
-
-Taking the user to a session in an editor or in the desktop app.
-"""
+"""These actions take the user to a session: to its pane or window, or to its page on claude.ai."""
 
 import contextlib
 import os
 import re
 
-from tray.actions.action import SimpleAction
+from tray.actions.action import AnyTask, Effect, SessionAction, Task
 from tray.actions.launch.pane import socket_for
 from tray.actions.launch.plan import Plan
 from tray.actions.launch.start import start_one
@@ -17,108 +14,109 @@ from tray.base.waiting import Cancel
 from tray.claude.editors import Editor
 from tray.claude.session_files import is_background_job
 from tray.ledger.launch import Launch
-from tray.model import LOCAL, AnySession, Session, Snapshot, Turn, targets
+from tray.model import LOCAL, AnySession, Session, Turn, targets
 from tray.scanning.machine import Machine
 from tray.terminal import WINDOWED, Ability, Emulator, Pane, TerminalError
 from tray.terminal.windows import focus
 
-_BETWEEN_PARTS = re.compile(r" [-—–] ")  # as in "cart.py - shop - Visual Studio Code"
-_REMARK = re.compile(r" [(\[].*")  # as in "shop (Workspace)"
+_TITLE_SEPARATOR = re.compile(r" [-—–] ")  # as in "cart.py - shop - Visual Studio Code"
+_TITLE_REMARK = re.compile(r" [(\[].*")  # as in "shop (Workspace)"
 
 
-class Show(SimpleAction[Session, str]):
-    name, label, past_tense = "attach", "Show", "shown"
-    effect_is_visible, is_logged = True, False
+class Show(SessionAction):
+    """Put a session in front of the user."""
+
+    name = "attach"
+    label = "Show"
+    past_tense = "shown"
+    effect_is_visible = True
+    is_logged = False
 
     def __init__(
         self, machine: Machine, cancel: Cancel | None = None, *, here: bool = False
     ) -> None:
-        """With `here`, the caller has a terminal of its own."""
         super().__init__(machine, cancel)
-        self._here = here
+        self.here = here  # show it in the caller's own terminal
+
+    @staticmethod
+    def is_offered(session: AnySession) -> bool:
+        if not isinstance(session, Session):
+            return False
+        if session.host == LOCAL:
+            return targets.is_running(session) or session.can(Ability.SHOW)
+        is_on_another_desktop = session.terminal in WINDOWED
+        return session.can(Ability.SHOW) and not is_on_another_desktop
 
     @property
     def emulator(self) -> Emulator:
+        """How to open a new terminal window, if one is needed."""
         return Emulator(self.machine.settings.config.terminal, self.activation_token)
 
-    @staticmethod
-    def is_offered(subject: AnySession) -> bool:
-        has_a_window_here = subject.host == LOCAL and targets.is_running(subject)
-        if not isinstance(subject, Session):
-            return False
-        is_on_another_desktop = subject.host != LOCAL and subject.terminal in WINDOWED
-        return has_a_window_here or (subject.can(Ability.SHOW) and not is_on_another_desktop)
+    def task_for(self, session: Session) -> AnyTask:
+        return ShowOne(self, session)
 
-    def find(self, target: str, now: Snapshot) -> Session:
-        return targets.resolve(target, now, now.sessions)
 
-    def act(self, subject: Session) -> str:
-        seen = subject.observation
-        if seen and seen.editor:
-            return _show_in_editor(subject, seen.editor)
-        pane = seen.pane if seen else None
-        if seen and seen.file and is_background_job(seen.file) and not pane:
-            pane = _attached(self.machine, self.cancel, subject)
-        if pane:
-            if self._here:  # it may last until its window is closed, which ends us too
-                self._note_visit(subject)
-            try:
-                return self.machine.terminals.of(pane).show(pane, self.emulator, here=self._here)
-            except TerminalError as error:
-                raise Refused(str(error)) from error
-        if seen and seen.blind:
-            raise Refused(seen.blind)
-        if subject.pid and focus.raise_terminal_of(subject.pid, processes.tty(subject.pid)):
+class ShowOne(Task[Session]):
+    """Bring one session's pane or window to the front, and note that the user has seen it."""
+
+    action: Show
+
+    def run(self) -> Effect:
+        message = self._bring_to_the_front()
+        self._note_visit()
+        return Effect(message)
+
+    def _bring_to_the_front(self) -> str:
+        """Show the session in the best way that its place allows, and return what was done."""
+        session = self.session
+        if seen := session.observation:
+            if seen.editor:
+                return _show_in_editor(session, seen.editor)
+            if seen.pane:
+                return self._show_pane(seen.pane)
+            if seen.file and is_background_job(seen.file):
+                return self._show_pane(self._attach_in_a_new_window())
+            if seen.blind:
+                raise Refused(seen.blind)
+        if session.pid and focus.raise_terminal_of(session.pid, processes.tty(session.pid)):
             return "its terminal was raised"
-        raise Refused(f"its window of {subject.terminal or 'its terminal'} could not be raised")
+        raise Refused(f"its window of {session.terminal or 'its terminal'} could not be raised")
 
-    def verify(self, subject: Session, acted: str) -> str:
-        self._note_visit(subject)
-        return acted
+    def _show_pane(self, pane: Pane) -> str:
+        if self.action.here:  # showing may then last until the window closes, which ends us too
+            self._note_visit()
+        terminal = self.machine.terminals.of(pane)
+        try:
+            return terminal.show(pane, self.action.emulator, here=self.action.here)
+        except TerminalError as error:
+            raise Refused(str(error)) from error
 
-    def _note_visit(self, subject: Session) -> None:
+    def _attach_in_a_new_window(self) -> Pane:
+        """Open a window that is attached to this background session, and return its pane."""
+        record = self.machine.ledger.records().get(self.session.id or "")
+        if record is None or not record.job:
+            raise Refused("it runs in the background, and has no job to attach to")
+        terminals = self.machine.terminals
+        viewer = record.with_place(terminal=terminals.default.name, saved_pane=None)
+        launch = Launch(program=record.launch.program, config_dir=record.launch.config_dir)
+        plan = Plan(record=viewer, launch=launch, flags=(), folder=record.cwd)
+        with terminals.default.server_running(socket_for(terminals, viewer)):
+            return start_one(self.machine, self.cancel, plan)
+
+    def _note_visit(self) -> None:
+        """Store that the user has seen the session, so that it stops counting as finished."""
         with contextlib.suppress(StoreError):
-            if not subject.in_editor:
-                self.machine.ledger.note_visit(subject.id or "")
-            elif subject.turn is Turn.FINISHED:
-                self.machine.read_marks.mark(subject.key, self.machine.clock.now())
-
-
-def _attached(machine: Machine, cancel: Cancel, session: Session) -> Pane:
-    """A new window with a view of this background session."""
-    record, terminals = machine.ledger.records().get(session.id or ""), machine.terminals
-    if record is None or not record.job:
-        raise Refused("it runs in the background, and has no job to attach to")
-    viewer = record.with_place(terminal=terminals.default.name, saved_pane=None)
-    launch = Launch(program=record.launch.program, config_dir=record.launch.config_dir)
-    with terminals.default.server_running(socket_for(terminals, viewer)):
-        return start_one(machine, cancel, Plan(viewer, launch, (), record.cwd))
-
-
-class OpenPage(SimpleAction[Session, None]):
-    """The browser is on this machine, whichever host the session is on."""
-
-    name, label, past_tense = "open", "Open in claude.ai", "opened"
-    has_button, effect_is_visible, is_logged = False, True, False
-
-    @staticmethod
-    def is_offered(subject: AnySession) -> bool:
-        return isinstance(subject, Session) and bool(subject.url)
-
-    def find(self, target: str, now: Snapshot) -> Session:
-        return targets.resolve(target, now, now.sessions)
-
-    def act(self, subject: Session) -> None:
-        desktop_session.open_document(subject.url or "")
-
-    def verify(self, subject: Session, acted: None) -> str:
-        return self.past_tense
+            if not self.session.in_editor:
+                self.machine.ledger.note_visit(self.session.id or "")
+            elif self.session.turn is Turn.FINISHED:
+                self.machine.read_marks.mark(self.session.key, self.machine.clock.now())
 
 
 def _show_in_editor(session: Session, editor: Editor) -> str:
-    """Raise the session's window, and only then follow the link to its tab. Raises Refused.
+    """Raise the editor's window for the session, and return what was done. Raises Refused.
 
-    In the window of another workspace, that link would start a new conversation.
+    The link to the session's tab is followed only once the right window is in front. In the
+    window of another workspace, it would start a new conversation.
     """
     assert session.pid is not None and session.id is not None
     folder = os.path.basename(session.cwd)
@@ -136,6 +134,32 @@ def _show_in_editor(session: Session, editor: Editor) -> str:
 
 
 def _title_names_folder(folder: str, title: str) -> bool:
-    """Return True if the title has the folder as a part, where an editor puts its workspace."""
-    parts = _BETWEEN_PARTS.split(title)
-    return folder in parts or folder in (_REMARK.sub("", part) for part in parts)
+    """Return True if the folder is one part of a window's title, as an editor's workspace is."""
+    parts = _TITLE_SEPARATOR.split(title)
+    return any(folder in (part, _TITLE_REMARK.sub("", part)) for part in parts)
+
+
+class OpenPage(SessionAction):
+    """Open a session's Remote Control page in this machine's browser, whichever host it is on."""
+
+    name = "open"
+    label = "Open in claude.ai"
+    past_tense = "opened"
+    has_button = False
+    effect_is_visible = True
+    is_logged = False
+
+    @staticmethod
+    def is_offered(session: AnySession) -> bool:
+        return isinstance(session, Session) and bool(session.url)
+
+    def task_for(self, session: Session) -> AnyTask:
+        return OpenOnePage(self, session)
+
+
+class OpenOnePage(Task[Session]):
+    """Open one session's page."""
+
+    def run(self) -> Effect:
+        desktop_session.open_document(self.session.url or "")
+        return Effect(self.action.past_tense)

@@ -1,4 +1,4 @@
-"""Bringing a named session to `ready`."""
+"""This module implements `up`: start the session of a given name, unless it is running."""
 
 import contextlib
 import os
@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from tray.actions import keystrokes, runner
-from tray.actions.action import SimpleAction
-from tray.actions.launch import pane, plan
+from tray.actions.action import Action, AnyTask, Effect, Task
+from tray.actions.launch import plan
+from tray.actions.launch.pane import socket_for
 from tray.actions.launch.plan import Options
 from tray.actions.launch.start import START_SECONDS, start_one
 from tray.base import locks, paths, waiting
@@ -24,17 +25,9 @@ from tray.ledger.launch import Launch
 from tray.ledger.private_values import KeyringReader
 from tray.ledger.record import Record
 from tray.ledger.states import State
-from tray.model import (
-    Absent,
-    Activity,
-    AnySession,
-    Observation,
-    Outcome,
-    Session,
-    Snapshot,
-    Verdict,
-)
+from tray.model import Absent, Activity, AnySession, Outcome, Session, Snapshot, Verdict
 from tray.scanning.machine import Machine
+from tray.scanning.read_session import LiveSession
 from tray.terminal import NewWindow, Pane
 
 
@@ -47,156 +40,214 @@ def up(
     *,
     trust: bool = False,
 ) -> Outcome:
+    """Make sure that a session of this name runs, and wait until it is ready for a prompt.
+
+    A lost or crashed one is resumed, and otherwise a new one is created in `cwd`. With `trust`,
+    the folder-trust prompt is accepted.
+    """
     if not name.isprintable() or name[:1] in ("", "-") or name != plain(name, 80):
         raise UsageError("NAME must be one printable line of up to 80 characters")
-    given = claude_flags.invocation(commands.PROGRAM, flags)
-    if given.kind != "session" or commands.name_given(given) is not None:
+    invocation = claude_flags.invocation(commands.PROGRAM, flags)
+    if invocation.kind != "session" or commands.name_given(invocation) is not None:
         raise UsageError("FLAGS must start an interactive session, and NAME is its name")
-    folder = cwd and os.path.realpath(os.path.expanduser(cwd))
-    (outcome,) = runner.run(Up(machine, cancel, folder, flags, trust), [name], apply=True)
-    sessions = machine.scan_only().snapshot.sessions
-    if now := next((s for s in sessions if s.name == name and _is_in(s.cwd, folder)), None):
-        return Outcome.of(now, Up.name, outcome.result, outcome.message)
+
+    folder = os.path.realpath(os.path.expanduser(cwd)) if cwd else cwd
+    action = Up(machine, cancel, folder=folder, flags=flags, trust=trust)
+    (outcome,) = runner.run(action, [name], apply=True)
+
+    # A session that was only just created has its id and its place now.
+    for session in machine.scan_only().snapshot.sessions:
+        if session.name == name and _is_in_folder(session.cwd, folder):
+            return Outcome.of(session, Up.name, outcome.result, outcome.message)
     return replace(outcome, id=None)
 
 
-def _is_in(cwd: str, folder: str | None) -> bool:
-    return folder in (None, os.path.realpath(cwd.partition(WORKTREES)[0]), cwd)
+class Up(Action[AnySession]):
+    """Start one named session, unless it is running."""
 
-
-class Up(SimpleAction[AnySession, Pane | None]):
-    name, label, past_tense = "up", "Up", "ready"
+    name = "up"
+    label = "Up"
+    past_tense = "ready"
+    starts_claude = True
 
     def __init__(
         self,
         machine: Machine,
         cancel: Cancel,
+        *,
         folder: str | None,
         flags: Sequence[str],
         trust: bool,
     ) -> None:
         super().__init__(machine, cancel)
-        self._folder, self._flags, self._may_trust = folder, flags, trust
-        self._how = "it was starting"
+        self.folder = folder
+        self.flags = flags
+        self.trust = trust
 
-    @contextlib.contextmanager
-    def run_context(self) -> Iterator[None]:
-        with locks.launch_lock(self.cancel):
-            yield
-        self.machine.keyring.now()
-
-    def find(self, target: str, now: Snapshot) -> AnySession:
-        """The session of that name if it runs, or else one that is yet to be started."""
-        named = [session for session in now.sessions if session.name == target and session.pid]
-        running = [session for session in named if _is_in(session.cwd, self._folder)]
+    def find(self, target: str, snapshot: Snapshot) -> AnySession:
+        """Return the running session of that name, or else a blank one that is yet to start."""
+        named = [session for session in snapshot.sessions if session.name == target and session.pid]
+        running = [session for session in named if _is_in_folder(session.cwd, self.folder)]
         if named and not running:
             raise Refused(f"a session of that name runs in {plain(paths.tilde(named[0].cwd))}")
         if len(running) > 1:
             raise Refused(f"{len(running)} sessions have that name")
-        return running[0] if running else Absent("", target)
+        return running[0] if running else Absent(id="", name=target)
 
-    def guard(self, subject: AnySession) -> None:
-        """Leave a running session be. That counts as success only if it is as it was asked for."""
-        if not isinstance(subject, Session) or (seen := subject.observation) is None:
+    @contextlib.contextmanager
+    def run_context(self) -> Iterator[None]:
+        """Keep every other run that starts sessions waiting, and then update the keyring."""
+        with locks.launch_lock(self.cancel):
+            yield
+        self.machine.keyring.now()
+
+    def task_for(self, session: AnySession) -> AnyTask:
+        return UpOne(self, session)
+
+
+class UpOne(Task[AnySession]):
+    """Create or relaunch one session, and wait until it is ready."""
+
+    action: Up
+
+    def __init__(self, action: Up, session: AnySession) -> None:
+        super().__init__(action, session)
+        self._may_accept_trust = action.trust
+
+    def check(self) -> None:
+        """Leave a running session alone. That is a success only if it runs as was asked."""
+        session = self.session
+        if not isinstance(session, Session) or session.observation is None:
             return
-        mode = (seen.screen and seen.screen.mode) or seen.transcript.mode
-        if ignored := resume_flags.not_in_force(self._flags, seen.invocation.flags, mode):
+        seen = session.observation
+
+        mode_on_screen = seen.screen.mode if seen.screen else None
+        mode = mode_on_screen or seen.transcript.mode
+        if missing := resume_flags.not_in_force(self.action.flags, seen.invocation.flags, mode):
             raise Refused(
-                f"it is running already, without {plain(listed(ignored))}; "
+                f"it is running already, without {plain(listed(missing))}; "
                 f"leave it with {commands.EXIT}, and run this again"
             )
-        if seen.file is None:
+        if seen.file is None:  # it is still starting, so `run` waits for it
             return
-        if subject.activity is Activity.GATE:
+        if session.activity is Activity.GATE:
             raise Refused("it is running already, and waits at a dialog that is left for you")
-        if subject.activity is Activity.UNAUTH or seen.process in facts.HALTED:
-            raise Refused(f"it is running already, but {facts.activity_of(seen)[1]}")
-        raise NothingToDo(f"it is running already ({subject.activity})")
+        if session.activity is Activity.UNAUTH or seen.process in facts.HALTED:
+            _, evidence = facts.activity_of(seen)
+            raise Refused(f"it is running already, but {evidence}")
+        raise NothingToDo(f"it is running already ({session.activity})")
 
-    def act(self, subject: AnySession) -> Pane | None:
-        if isinstance(subject, Session):
-            return None
-        named = (r for r in self.machine.ledger.waiting() if r.name == subject.name)
-        fitting = (r for r in named if not r.is_server and _is_in(r.cwd, self._folder))
-        if record := max(fitting, key=lambda one: one.last_seen, default=None):
-            self._how = "relaunched"
-            return self._relaunch(record)
-        self._how = "created"
-        return self._create(subject.name)
+    def run(self) -> Effect:
+        session: Session | None
+        if isinstance(self.session, Session):
+            session = self.session
+            how = "it was starting"
+        elif record := self._record_to_relaunch():
+            session = self._session_in(self._relaunch(record))
+            how = "relaunched"
+        else:
+            session = self._session_in(self._create())
+            how = "created"
 
-    def verify(self, subject: AnySession, acted: Pane | None) -> str:
-        session = self._running_in(acted) if acted else subject
-        if not isinstance(session, Session) or session.observation is None:
+        if session is None or session.observation is None:
             raise Failed("it exited as it started")
-        self._await_ready(session.observation)
-        return f"{self._how}, and ready"
+        live = self.machine.live_session(session.observation)
+        if not waiting.poll(lambda: self._is_ready(live), START_SECONDS, pause=0.15):
+            raise Failed(f"it runs, but was not ready after {START_SECONDS} s")
+        return Effect(f"{how}, and ready")
 
-    def _running_in(self, pane: Pane) -> Session | None:
-        sessions = self.machine.scan_and_save().snapshot.sessions
-        return next(
-            (s for s in sessions if s.pid and (s.socket, s.pane) == (pane.socket, pane.id)), None
-        )
-
-    def _create(self, name: str) -> Pane:
-        folder, terminals = self._folder, self.machine.terminals
-        if folder is None or not os.path.isdir(folder):
-            raise Refused(
-                f"there is no folder {plain(folder)}" if folder else "creating it needs --cwd"
-            )
-        home = str(default_home())
-        config_dir = home if os.environ.get(environment.HOME) else None
-        record = Record("", name, home, folder, launch=Launch(config_dir=config_dir))
-        record = record.with_place(terminal=terminals.default.name)
-        socket = self._socket_for(record)
-        with terminals.default.server_running(socket):
-            window = NewWindow(socket, name, name=name)
-            fresh = plan.new_session(record, commands.named(name, self._flags))
-            return start_one(self.machine, self.cancel, fresh, window)
+    def _record_to_relaunch(self) -> Record | None:
+        """Return the latest lost or crashed session with this name and folder, if there is one."""
+        matches = [
+            record
+            for record in self.machine.ledger.waiting()
+            if record.name == self.session.name
+            and not record.is_server
+            and _is_in_folder(record.cwd, self.action.folder)
+        ]
+        return max(matches, key=lambda record: record.last_seen, default=None)
 
     def _relaunch(self, record: Record) -> Pane:
-        ledger, terminals = self.machine.ledger, self.machine.terminals
-        whole = KeyringReader(self.cancel).whole(record.launch)
-        back = last_state_of(record.with_attempts(unrecovered=()), whole)
-        if self._flags:
-            flags = resume_flags.overlaid(back.flags, commands.named(record.name, self._flags))
-            back = back._replace(flags=tuple(flags))
-        wishes = Wishes(is_named=True, approved_launchers=ledger.approved_launchers())
-        planned = plan.plan_for(back, wishes, Options())
-        terminal, socket = terminals.named(record.place.terminal), self._socket_for(record)
-        look = plan.wait_for_its_terminal(self.machine, self.cancel, record)
-        plan.check_not_open_elsewhere(look, record)
-        ledger.spend_launch(record)
+        """Resume a recorded session, with any new flags laid over its own. Return its pane."""
+        machine = self.machine
+        whole_launch = KeyringReader(self.cancel).whole(record.launch)
+        last_state = last_state_of(record.with_attempts(unrecovered=()), whole_launch)
+        if self.action.flags:
+            new_flags = commands.named(record.name, self.action.flags)
+            flags = resume_flags.overlaid(last_state.flags, new_flags)
+            last_state = last_state._replace(flags=tuple(flags))
+        wishes = Wishes(is_named=True, approved_launchers=machine.ledger.approved_launchers())
+        planned = plan.plan_for(last_state, wishes, Options())
+
+        terminal = machine.terminals.named(record.place.terminal)
+        socket = socket_for(machine.terminals, record)
+        plan.check_server_is_reachable(
+            socket, machine.scan_and_save()
+        )  # the keyring may have waited
+        scan = plan.wait_for_its_terminal(machine, self.cancel, record)
+        plan.check_not_open_elsewhere(scan, record)
+        machine.ledger.spend_launch(record)
         with terminal.server_running(socket):
             if record.state is State.LOST:
                 terminal.await_layout(socket, self.cancel)
-            return start_one(self.machine, self.cancel, planned)
+            return start_one(machine, self.cancel, planned)
 
-    def _socket_for(self, record: Record) -> str:
-        socket = pane.socket_for(self.machine.terminals, record)
-        plan.check_server(socket, self.machine.scan_only().found.server_list)
-        return socket
+    def _create(self) -> Pane:
+        """Start a new session in a tmux session of the same name, and return its pane."""
+        name = self.session.name
+        folder = self.action.folder
+        if not folder:
+            raise Refused("creating it needs --cwd")
+        if not os.path.isdir(folder):
+            raise Refused(f"there is no folder {plain(folder)}")
 
-    def _await_ready(self, first: Observation) -> None:
-        live = self.machine.live_session(first)
+        terminals = self.machine.terminals
+        home = str(default_home())
+        config_dir = home if os.environ.get(environment.HOME) else None
+        record = Record(
+            id="", name=name, home=home, cwd=folder, launch=Launch(config_dir=config_dir)
+        )
+        record = record.with_place(terminal=terminals.default.name)
+        socket = socket_for(terminals, record)
+        plan.check_server_is_reachable(socket, self.machine.last_scan())
 
-        def is_ready() -> bool:
-            seen = live.observe()
-            activity, because = facts.activity_of(seen)
-            if self.cancel.is_requested:
-                raise Failed("it runs, and the wait for it to be ready was cancelled")
-            if classify(seen).verdict is Verdict.NEEDS_TRUST and seen.pane:
-                if not self._may_trust:
-                    raise Failed("it waits at the folder-trust prompt; --trust accepts that")
-                self._may_trust = False
-                with locks.pane_lock(seen.pane.pid, self.cancel):
-                    keystrokes.accept_trust(live)
-            elif activity is Activity.GATE:
-                error = Failed("it waits at a dialog, which is left for you to answer")
-                error.add_note(facts.question_of(seen) or because)
-                raise error
-            elif activity in (Activity.CRASHED, Activity.UNAUTH):
-                raise Failed(f"it is {activity}: {because}")
-            return activity is Activity.READY
+        planned = plan.new_session(record, commands.named(name, self.action.flags))
+        with terminals.default.server_running(socket):
+            window = NewWindow(socket, session=name, name=name)
+            return start_one(self.machine, self.cancel, planned, place=window)
 
-        if not waiting.poll(is_ready, START_SECONDS, 0.15):
-            raise Failed(f"it runs, but was not ready after {START_SECONDS} s")
+    def _session_in(self, pane: Pane) -> Session | None:
+        """Scan, and return the session that runs in this pane."""
+        for session in self.machine.scan_and_save().snapshot.sessions:
+            if session.pid and session.socket == pane.socket and session.pane == pane.id:
+                return session
+        return None
+
+    def _is_ready(self, live: LiveSession) -> bool:
+        """Return True once the session is at its prompt. Raises Failed if it cannot get there.
+
+        On the way this accepts the folder-trust prompt, once, if the user has allowed that.
+        """
+        seen = live.observe()
+        activity, evidence = facts.activity_of(seen)
+        if self.cancel.is_requested:
+            raise Failed("it runs, and the wait for it to be ready was cancelled")
+        if classify(seen).verdict is Verdict.NEEDS_TRUST and seen.pane:
+            if not self._may_accept_trust:
+                raise Failed("it waits at the folder-trust prompt; --trust accepts that")
+            self._may_accept_trust = False
+            with locks.pane_lock(seen.pane.pid, self.cancel):
+                keystrokes.accept_trust(live)
+        elif activity is Activity.GATE:
+            error = Failed("it waits at a dialog, which is left for you to answer")
+            error.add_note(facts.question_of(seen) or evidence)
+            raise error
+        elif activity in (Activity.CRASHED, Activity.UNAUTH):
+            raise Failed(f"it is {activity}: {evidence}")
+        return activity is Activity.READY
+
+
+def _is_in_folder(cwd: str, folder: str | None) -> bool:
+    """Return True if `cwd` is the folder or one of its worktrees. None stands for any folder."""
+    repository, _, _ = cwd.partition(WORKTREES)
+    return folder is None or folder in (cwd, os.path.realpath(repository))

@@ -1,8 +1,9 @@
-"""Waiting for a turn to end, so that a script can go on only after a reply.
+"""This module waits for a session's reply, for the commands `wait` and `send --wait`.
 
-Watching a session until its turn, and the work that it left in the background, are over.
+A turn counts as over once the session has replied and its background work has ended.
 """
 
+import math
 import time
 from collections.abc import Callable
 from typing import NamedTuple
@@ -19,63 +20,103 @@ from tray.model import Activity, Observation, Outcome, Result, Turn, targets
 from tray.scanning.machine import Machine
 from tray.scanning.read_session import LiveSession
 
+NAME = "wait"
 _PAUSE_SECONDS = 0.25
-_LAST_WORD_SECONDS = 4  # the transcript can lag behind the status, and some endings write no reply
+# The transcript can lag behind the status, and some turns end without writing a reply.
+_LATE_REPLY_SECONDS = 4
+_QUESTION_SECONDS = 2
+_JUST_AFTER = 0.0005  # a transcript's times are whole milliseconds
 _LIMITED = "It waits for a usage limit to reset, and then goes on by itself."
 
 
-NAME = "wait"
-
-
 class Ending(NamedTuple):
+    """How `send` or `wait` ended."""
+
     outcome: Outcome
-    activity: Activity = Activity.UNKNOWN  # as it was last seen
+    activity: Activity = Activity.UNKNOWN  # of the session, as it was last seen
     reply: str | None = None
 
 
 class WaitOptions(NamedTuple):
-    """What a caller will wait for."""
+    """What a caller is willing to wait for."""
 
     timeout: float | None = None
-    for_background: bool = True
+    for_background: bool = True  # for shells, monitors and subagents that outlast the reply
     for_the_user: bool = True  # at a dialog, and at a usage limit
     on_delay: Callable[[str], None] = lambda _: None  # is told why the wait goes on
 
 
-class TurnWatch:
-    def __init__(self, live: LiveSession, cancel: Cancel, patience: WaitOptions) -> None:
-        self.activity = Activity.UNKNOWN
-        self._close_up, self._cancel, self._patience = live, cancel, patience
-        self._deadline = time.monotonic() + (patience.timeout or float("inf"))
-        self._evidence = self._delay = self._running = ""
-        self._was_asking = self._has_replied = False
-        self._at_rest_since: float | None = None
+def wait(machine: Machine, cancel: Cancel, target: str, options: WaitOptions) -> Ending:
+    """Wait for the reply of the session that the TARGET means."""
+    snapshot = machine.scan_and_save().snapshot
+    try:
+        session = targets.resolve(target, snapshot, snapshot.sessions)
+    except Refused as error:
+        return Ending(Outcome(NAME, Result.REFUSED, message=str(error), name=plain(target)))
+    seen = session.observation
+    if seen is None or seen.file is None:
+        why = f"it has no turn to wait for: {session.evidence}"
+        return Ending(Outcome.of(session, NAME, Result.REFUSED, why), session.activity)
 
-    def reply(self, file: SessionFile, since: float = 0) -> str:
+    # A reply from before a turn began, or before its work was cut off, is not the one to wait for.
+    is_unanswered = session.turn in (Turn.WORKING, Turn.INTERRUPTED)
+    since = seen.file.status_at if is_unanswered else 0
+    watch = TurnWatch(machine.live_session(seen), cancel, options)
+    try:
+        reply = watch.wait_for_reply(seen.file, since)
+    except Failed as error:
+        return Ending(Outcome.of(session, NAME, Result.FAILED, str(error)), watch.activity)
+    outcome = Outcome.of(session, NAME, Result.DONE, "the turn has ended with a reply")
+    return Ending(outcome, watch.activity, reply)
+
+
+class TurnWatch:
+    """Observes one session again and again, until its turn is over."""
+
+    def __init__(self, live: LiveSession, cancel: Cancel, options: WaitOptions) -> None:
+        self.activity = Activity.UNKNOWN
+        self._live = live
+        self._cancel = cancel
+        self._options = options
+        self._deadline = time.monotonic() + (options.timeout or math.inf)
+        # What the last observation showed.
+        self._evidence = ""
+        self._has_replied = False
+        self._background_work = ""
+        self._at_rest_since: float | None = None
+        # What the caller was last told.
+        self._reported_delay = ""
+        self._was_at_a_dialog = False
+
+    def wait_for_reply(self, file: SessionFile, since: float = 0) -> str:
         """Wait for a reply that is no older than `since`, and return it. Raises Failed."""
         had_background_work = False
         while True:
-            seen = self._look(file)
+            seen = self._observe(file)
             exchange = seen.transcript.exchange
-            if self._running and exchange:
+            if exchange and self._background_work:
                 # Only a reply that follows the end of this work can tell how it went.
-                since, had_background_work = max(since, exchange.at + 0.0005), True
+                since = max(since, exchange.at + _JUST_AFTER)
+                had_background_work = True
             elif exchange and exchange.stage is not Stage.REPLIED:
-                since, had_background_work = max(since, exchange.at), False
-            self._note_delay(seen)
-            # It takes two looks, since a prompt that was queued can follow at once.
-            rested_for = self._rested_for(seen)
+                since = max(since, exchange.at)
+                had_background_work = False
+            self._report_delay(seen)
+
+            # It must be at rest twice in a row, since a queued prompt can follow at once.
+            seconds_at_rest = self._seconds_at_rest(seen)
             has_a_reply = exchange and exchange.stage is Stage.REPLIED and exchange.at >= since
-            if rested_for and has_a_reply and (reply := last_reply(file, since)):
+            if seconds_at_rest and has_a_reply and (reply := last_reply(file, since)):
                 if facts.blocked_call(seen):
                     raise Failed(f"it needs a human: {facts.question_of(seen)}")
                 return reply
-            if rested_for > _LAST_WORD_SECONDS:
+            if seconds_at_rest > _LATE_REPLY_SECONDS:
                 raise Failed(_why_no_reply(seen, had_background_work))
             self._pause()
 
-    def _look(self, file: SessionFile) -> Observation:
-        seen = self._close_up.observe()
+    def _observe(self, file: SessionFile) -> Observation:
+        """Observe the session, and note what it does. Raises Failed if no reply can come now."""
+        seen = self._live.observe()
         self.activity, self._evidence = facts.activity_of(seen)
         if seen.process in facts.HALTED:
             raise Failed(f"then it stopped: {self._evidence}")
@@ -83,86 +124,76 @@ class TurnWatch:
             raise Failed("the conversation has moved to the background")
         if seen.file and seen.file.session_id != file.session_id:
             raise Failed("it switched to another conversation")
+
         is_mid_turn = self.activity is Activity.BUSY and not turns.only_agents_work(seen)
         self._has_replied = not is_mid_turn and self.activity is not Activity.GATE
-        waits_for_it = self._has_replied and self._patience.for_background
-        running = turns.running_in(seen) if waits_for_it else []
-        self._running = listed([work.description for work in running])
+        self._background_work = ""
+        if self._has_replied and self._options.for_background:
+            self._background_work = listed([work.description for work in turns.running_in(seen)])
         return seen
 
-    def _rested_for(self, seen: Observation) -> float:
+    def _seconds_at_rest(self, seen: Observation) -> float:
+        """Return for how long the session has had nothing left to do; 0 the first time."""
         has_ended = self._has_replied and facts.status_in(seen) in (Status.IDLE, Status.BUSY)
-        if not has_ended or self._running or turns.waits_out_a_limit(seen):
+        if not has_ended or self._background_work or turns.waits_out_a_limit(seen):
             self._at_rest_since = None
             return 0
         now = time.monotonic()
-        self._at_rest_since = self._at_rest_since or now
+        if self._at_rest_since is None:
+            self._at_rest_since = now
         return now - self._at_rest_since
 
-    def _note_delay(self, seen: Observation) -> None:
+    def _report_delay(self, seen: Observation) -> None:
         """Say once why the wait goes on, or raise Failed if the caller will not wait for that."""
-        is_asking, is_limited = self.activity is Activity.GATE, turns.waits_out_a_limit(seen)
-        if not self._patience.for_the_user:
+        is_at_a_dialog = self.activity is Activity.GATE
+        is_limited = turns.waits_out_a_limit(seen)
+        if not self._options.for_the_user:
             if is_limited or facts.is_at_the_limit_menu(seen):
                 raise Failed(_why_no_reply(seen, had_background_work=False))
-            if is_asking:
-                raise Failed(f"it needs a human: {self._question()}")
+            if is_at_a_dialog:
+                raise Failed(f"it needs a human: {self._wait_for_question()}")
+
         delay = ""
-        if is_asking:
-            delay = self._delay if self._was_asking else f"It needs a human: {self._question()}"
+        if is_at_a_dialog and self._was_at_a_dialog:
+            delay = self._reported_delay
+        elif is_at_a_dialog:
+            delay = f"It needs a human: {self._wait_for_question()}"
         elif is_limited:
             delay = _LIMITED
-        elif self._running:
-            delay = f"It has replied, and this still runs: {self._running}"
-        if delay and delay != self._delay:
-            self._patience.on_delay(delay)
-        self._delay, self._was_asking = delay, is_asking
+        elif self._background_work:
+            delay = f"It has replied, and this still runs: {self._background_work}"
 
-    def _question(self) -> str:
-        """A dialog is drawn, and its call written down, after the file says that it is open."""
+        if delay and delay != self._reported_delay:
+            self._options.on_delay(delay)
+        self._reported_delay = delay
+        self._was_at_a_dialog = is_at_a_dialog
 
-        def known() -> str | None:
-            seen = self._close_up.observe()
-            is_there = seen.conversation.questions or (seen.screen and seen.screen.choice)
-            return facts.question_of(seen) if is_there else None
+    def _wait_for_question(self) -> str:
+        """Return what the open dialog asks, which shows a moment after the session file's word."""
 
-        return waiting.poll(known, 2) or self._evidence
+        def question() -> str | None:
+            seen = self._live.observe()
+            is_shown = seen.conversation.questions or (seen.screen and seen.screen.choice)
+            return facts.question_of(seen) if is_shown else None
+
+        return waiting.poll(question, _QUESTION_SECONDS) or self._evidence
 
     def _pause(self) -> None:
+        """Sleep until the next observation. Raises Failed if cancelled, or out of time."""
         if self._cancel.is_requested:
             raise Failed("the wait for its turn was cancelled")
         if time.monotonic() >= self._deadline:
-            what = f"{self._running} still ran" if self._running else "the turn had not ended"
-            raise Failed(f"{what} after {self._patience.timeout:g} s")
+            unfinished = "the turn had not ended"
+            if self._background_work:
+                unfinished = f"{self._background_work} still ran"
+            raise Failed(f"{unfinished} after {self._options.timeout:g} s")
         time.sleep(_PAUSE_SECONDS)
 
 
 def _why_no_reply(seen: Observation, had_background_work: bool) -> str:
+    """Return the reason why a session has come to rest without a reply."""
     if error := facts.failed_turn(seen):
         return f"the turn ended in: {error.text or error.kind}"
     if had_background_work:
         return "its background work was stopped, and no reply followed"
     return "it is idle, and its last word is no reply"
-
-
-def wait(machine: Machine, cancel: Cancel, target: str, patience: WaitOptions) -> Ending:
-    """Wait for the session's reply. A dialog or a usage limit does not end a turn."""
-    now = machine.scan_and_save().snapshot
-    try:
-        session = targets.resolve(target, now, now.sessions)
-    except Refused as error:
-        return Ending(Outcome(NAME, Result.REFUSED, str(error), plain(target)))
-    seen = session.observation
-    if seen is None or seen.file is None:
-        why = f"it has no turn to wait for: {session.evidence}"
-        return Ending(Outcome.of(session, NAME, Result.REFUSED, why), session.activity)
-    # A reply from before a turn began, or before its work was cut off, is not the one to wait for.
-    is_unanswered = session.turn in (Turn.WORKING, Turn.INTERRUPTED)
-    since = seen.file.status_at if is_unanswered else 0
-    watch = TurnWatch(machine.live_session(seen), cancel, patience)
-    try:
-        reply = watch.reply(seen.file, since)
-    except Failed as error:
-        return Ending(Outcome.of(session, NAME, Result.FAILED, str(error)), watch.activity)
-    ended = Outcome.of(session, NAME, Result.DONE, "the turn has ended with a reply")
-    return Ending(ended, watch.activity, reply)

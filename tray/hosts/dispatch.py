@@ -1,7 +1,10 @@
-"""Carrying out what a button or a menu entry asks for, on the host that it is about."""
+"""This module carries out a press on a button or menu entry, on the host that it is about.
+
+A press for this machine goes to the runner. One for another host runs the action's command there.
+"""
 
 from tray.actions import runner
-from tray.actions.action import NoLongerOffered, still_offered
+from tray.actions.action import AnyAction, NoLongerOffered, still_offered
 from tray.actions.offers import Request
 from tray.actions.reconnect import Reconnect
 from tray.actions.resume import Resume
@@ -16,56 +19,77 @@ from tray.model.targets import target_of
 from tray.scanning.machine import Machine
 from tray.terminal.windows import opening
 
-MAY_WAIT = "--may-wait"  # a tray here will carry out what a host has to leave pending
+MAY_WAIT = "--may-wait"  # tells a host that a tray here will carry out what it leaves pending
 
 
 def press(machine: Machine, request: Request, cancel: Cancel) -> list[Outcome]:
-    """One outcome for each subject. They are all of one host."""
+    """Carry out a request whose sessions are all on one host. Return an outcome for each."""
     if not request.sessions:
         return []
-    first, action = request.sessions[0], request.action(machine, cancel)
-    action.automatic, action.activation_token = request.automatic, request.activation_token
+    action = request.action(machine, cancel)
+    action.automatic = request.automatic
+    action.activation_token = request.activation_token
     try:
-        if first.host == LOCAL:
+        if request.sessions[0].host == LOCAL:
             return runner.press(action, request.sessions)
-        machine.settings.to_act_on()
-        if isinstance(action, OpenPage) and isinstance(first, Session):
-            action.act(first)
-            return [Outcome.of(first, action.name, Result.DONE, action.past_tense)]
-        remote = registry.named(first.host)
-        if isinstance(action, Show):
-            joining = commands.in_terminal(remote, [action.name, "--", target_of(first)])
-            opening.open_window(joining, action.emulator)
-            return [Outcome.of(first, action.name, Result.DONE, "opened in a new terminal")]
-        return _run_there(remote, request, machine.settings.config, cancel)
+        return _press_for_another_host(action, request)
     except TrayError as error:
-        return [runner.refusal_outcome(one, action.name, error) for one in request.sessions]
+        return [runner.refusal_outcome(session, action.name, error) for session in request.sessions]
 
 
-def _run_there(remote: Remote, request: Request, config: Config, cancel: Cancel) -> list[Outcome]:
-    """A host takes a command for the user's own, so what is on offer there is checked here."""
-    action, now = request.action, commands.status(remote)
-    wanted: dict[str, AnySession] = {}
+def _press_for_another_host(action: AnyAction, request: Request) -> list[Outcome]:
+    """Carry out a request for remote sessions. Pages and windows open on this desktop."""
+    first = request.sessions[0]
+    settings = action.machine.settings
+    settings.to_act_on()
+    if isinstance(action, OpenPage) and isinstance(first, Session):
+        effect = action.task_for(first).run()
+        return [Outcome.of(first, action.name, Result.DONE, effect.message)]
+
+    remote = registry.named(first.host)
+    if isinstance(action, Show):
+        attach_over_ssh = commands.in_terminal(remote, [action.name, "--", target_of(first)])
+        opening.open_window(attach_over_ssh, action.emulator)
+        return [Outcome.of(first, action.name, Result.DONE, "opened in a new terminal")]
+    return _run_over_ssh(remote, request, config=settings.config, cancel=action.cancel)
+
+
+def _run_over_ssh(
+    remote: Remote, request: Request, *, config: Config, cancel: Cancel
+) -> list[Outcome]:
+    """Run the action's command on the host, for the sessions that still offer it."""
+    action = request.action
     outcomes = []
-    for subject in request.sessions:
+
+    # The host cannot tell a stale press from a command that the user has just typed.
+    snapshot = commands.status(remote)
+    sessions_by_target: dict[str, AnySession] = {}
+    for session in request.sessions:
         try:
-            wanted[target_of(subject)] = still_offered(action, subject, now)
+            sessions_by_target[target_of(session)] = still_offered(action, session, snapshot)
         except NoLongerOffered as error:
-            outcomes.append(runner.refusal_outcome(subject, action.name, error))
-    flags = [
-        *action.cli_flags,
-        "--json",
-        *(action.automatic_cli_flags if request.automatic else ()),
-    ]
+            outcomes.append(runner.refusal_outcome(session, action.name, error))
+
+    cancel.check()
+    if not sessions_by_target:
+        return outcomes
+    command = [action.name, *_flags_for(request, config), "--", *sessions_by_target]
+    for outcome in commands.act(remote, command, cancel):
+        # A host reports a TARGET that means no session under that TARGET, with no id.
+        if outcome.id is None and (gone := sessions_by_target.get(outcome.name)):
+            outcome = Outcome.of(gone, outcome.action, outcome.result, "it is no longer there")
+        outcomes.append(outcome)
+    return outcomes
+
+
+def _flags_for(request: Request, config: Config) -> list[str]:
+    """Return the flags with which the action's command does what this request asks for."""
+    action = request.action
+    flags = [*action.cli_flags, "--json"]
+    if request.automatic:
+        flags += action.automatic_cli_flags
     if issubclass(action, Reconnect) and not request.automatic:
         flags.append(MAY_WAIT)
     if issubclass(action, Resume) and config.continue_interrupted:
         flags.append("--continue")
-    cancel.check()
-    for outcome in (
-        commands.act(remote, [action.name, *flags, "--", *wanted], cancel) if wanted else ()
-    ):
-        if outcome.id is None and (gone := wanted.get(outcome.name)):
-            outcome = Outcome.of(gone, outcome.action, outcome.result, "it is no longer there")
-        outcomes.append(outcome)
-    return outcomes
+    return flags

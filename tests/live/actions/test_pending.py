@@ -119,6 +119,19 @@ def test_it_waits_out_the_guard_and_is_worth_one_attempt(world):
     assert (session.pending, session.failed_attempts, claude.keys_received()) == (False, 2, KEY * 2)
 
 
+def test_a_press_whose_one_attempt_fails_does_not_spend_the_last_one_too(world):
+    world.bind()
+    claude = world.claude(link="dropped", question="Go?")
+    assert press(Reconnect).pending
+    (world.home / "stand-in/service-down").touch()
+    claude.set(question="")
+
+    assert press(PendingReconnect, automatic=True).result == "failed"
+
+    session = only_session()
+    assert (session.pending, session.failed_attempts) == (False, 1)
+
+
 def test_nothing_is_kept_beyond_the_budget(world):
     claude, guard = world.claude(link="dropped"), RateGuard(manual_interval=0)
     (world.home / "stand-in/service-down").touch()

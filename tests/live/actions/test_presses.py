@@ -1,16 +1,18 @@
 """A press acts on what is so now, and on the settings that the tray shows."""
 
 import contextlib
+from dataclasses import replace
 
 import pytest
 
 from support.resuming import slow_down
 from support.world import TRAY, until
 from tray import TrayError, revive, scan
+from tray.actions import keystrokes
 from tray.actions.dismiss import Dismiss
 from tray.actions.offers import Request
 from tray.actions.reconnect import Reconnect, TakeBack
-from tray.actions.restart import Restart, RestartOne
+from tray.actions.restart import Restart
 from tray.actions.resume import Resume
 from tray.base.waiting import Cancel
 from tray.hosts import dispatch
@@ -72,18 +74,78 @@ def test_one_that_is_dismissed_during_the_run_is_left_out_too(world):
 
 
 def test_restart_does_nothing_if_it_healed_while_its_pane_was_locked(world, monkeypatch):
-    claude, hold = world.claude(say="hello", link="locked"), RestartOne.hold
+    claude, pane_lock = world.claude(say="hello", link="locked"), keystrokes.pane_lock
 
     @contextlib.contextmanager
-    def after_another_action(task):
+    def after_another_action(session, cancel):
         claude.set(link="up")
-        with hold(task):
+        with pane_lock(session, cancel):
             yield
 
-    monkeypatch.setattr(RestartOne, "hold", after_another_action)
+    monkeypatch.setattr(keystrokes, "pane_lock", after_another_action)
 
     assert press(Restart, scan().sessions)[0].result == "skipped"
     assert world.find(claude.id).pid == claude.pid
+
+
+def count_scans(monkeypatch):
+    scans, scan_only = [], Machine.scan_only
+    monkeypatch.setattr(Machine, "scan_only", lambda self: scans.append(1) or scan_only(self))
+    return scans
+
+
+def test_a_press_on_reconnect_reads_its_own_session_and_scans_only_afterwards(world, monkeypatch):
+    dropped = [world.claude(link="dropped") for _ in range(3)]
+    tray = Machine()
+    offered = tray.take_snapshot().sessions
+    scans = count_scans(monkeypatch)
+
+    outcomes = press(Reconnect, offered, tray)
+
+    assert [outcome.result for outcome in outcomes] == ["done"] * 3
+    assert all(claude.connected for claude in dropped)
+    assert len(scans) == 1
+
+
+@pytest.mark.parametrize(
+    ("change", "result", "said"),
+    [
+        (lambda claude: claude.set(link="up"), "skipped", "it is connected"),
+        (lambda claude: claude.set(link="held"), "refused", "it is open elsewhere"),
+        (lambda claude: claude.set(question="Go?"), "refused", "a dialog is open"),
+        (lambda claude: claude.pane.tmux("copy-mode"), "refused", "copy mode"),
+        (lambda claude: claude.exit(), "refused", "it has ended"),
+    ],
+)
+def test_a_press_sees_what_changed_since_the_trays_last_scan(world, change, result, said):
+    claude = world.claude(say="hello", link="dropped")
+    tray = Machine()
+    offered = tray.take_snapshot().sessions
+    change(claude)
+
+    (outcome,) = press(Reconnect, offered, tray)
+
+    assert outcome.result == result and said in outcome.message
+    assert b"remote-control" not in claude.keys_received()
+
+
+@pytest.mark.parametrize(
+    "state",
+    [{"link": "dropped"}, {"link": "held"}, {"link": "locked"}, {"question": "Go?"}, {"box": "x"}],
+)
+def test_a_session_that_is_read_alone_is_judged_as_a_scan_judges_it(world, monkeypatch, state):
+    claude = world.claude(say="hello", link="up")
+    tray = Machine()
+    (before,) = tray.take_snapshot().sessions
+    claude.set(**state)
+    scans = count_scans(monkeypatch)
+
+    (alone,) = tray.refresh_session(before.key).sessions
+
+    assert not scans
+    (scanned,) = Machine().scan_only().snapshot.sessions
+    # Each dates a new state by its own clock reading.
+    assert replace(alone, since=0, turn_since=0) == replace(scanned, since=0, turn_since=0)
 
 
 def test_restart_does_not_reach_the_conversations_next_process(world):

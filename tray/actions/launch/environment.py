@@ -1,4 +1,8 @@
-"""The variables that a session comes back with: its own, and the new pane's where they must be."""
+"""This module works out the variables that a session comes back with.
+
+They are the session's own, except those that belong to the new login, terminal or shell.
+docs/resuming.md has the rules as a table.
+"""
 
 import os
 import re
@@ -6,31 +10,37 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from tray.base.text import listed, plain
-from tray.claude import environment
+from tray.claude import environment as claude_environment
 from tray.ledger.launch import Launch, Variable
 from tray.terminal import variable_names
 
+# What is in these folders does not outlast a boot or a login.
 _RUNTIME_FOLDERS = ("/run", "/var/run", "/tmp", "/private", "/var/folders", "/dev")
-_NAMES_OF_RUNTIME_FOLDERS = ("XDG_RUNTIME_DIR", "TMPDIR")
+_VARIABLES_WITH_RUNTIME_FOLDERS = ("XDG_RUNTIME_DIR", "TMPDIR")
 
 
 class Restored(NamedTuple):
+    """The variables for a session, with what could not be restored."""
+
     variables: dict[str, str]
     unrecovered: tuple[str, ...] = ()  # without these the session is held back
-    notes: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()  # for the user
 
 
-def from_the_shell(launch: Launch, shell: Mapping[str, str]) -> Restored:
-    """Return the new shell's variables, for a session that is to have no others but its account."""
-    given = {
-        name: value for name, value in shell.items() if name not in environment.INSIDE_A_SESSION
+def shell_variables_for(launch: Launch, shell: Mapping[str, str]) -> dict[str, str]:
+    """Return the new shell's variables, with only the session's account put back."""
+    variables = {
+        name: value
+        for name, value in shell.items()
+        if name not in claude_environment.INSIDE_A_SESSION
     }
-    given.pop(environment.HOME, None)
+    claude_home = claude_environment.HOME
+    variables.pop(claude_home, None)
     if launch.config_dir:
-        given[environment.HOME] = launch.value_of(environment.HOME) or launch.config_dir
+        variables[claude_home] = launch.value_of(claude_home) or launch.config_dir
     if home := launch.value_of("HOME"):
-        given["HOME"] = home
-    return Restored(given)
+        variables["HOME"] = home
+    return variables
 
 
 def with_values_found_in(environment: Mapping[str, str], launch: Launch) -> Launch:
@@ -39,30 +49,33 @@ def with_values_found_in(environment: Mapping[str, str], launch: Launch) -> Laun
     What the login passed on to a session, it usually passes on to claude-tray too.
     """
 
-    def found(variable: Variable) -> Variable:
+    def with_its_value(variable: Variable) -> Variable:
         value = environment.get(variable.name)
-        is_its_value = variable.fingerprint and value and launch.had_value(variable, value)
-        return variable._replace(value=value) if is_its_value else variable
+        if variable.fingerprint and value and launch.had_value(variable, value):
+            return variable._replace(value=value)
+        return variable
 
-    return launch.with_variables(map(found, launch.variables))
+    return launch.with_variables(map(with_its_value, launch.variables))
 
 
 def may_be_new_in_every_shell(launch: Launch, shell: Mapping[str, str]) -> list[str]:
     """Return the variables for which only a second new shell can tell whose value should count."""
     doubtful = []
     for variable in launch.variables:
-        name, now = variable.name, shell.get(variable.name)
-        if now is None or name == "PATH" or launch.had_value(variable, now):
+        name = variable.name
+        new_value = shell.get(name)
+        if new_value is None or name == "PATH" or launch.had_value(variable, new_value):
             continue
         if variable_names.comes_with_the_pane(name) or variable_names.is_surely_a_credential(name):
             continue
         # A path that still exists, or a plain word, is somebody's choice.
-        if variable.value is None or (re.search(r"\d", now) and not _exists(variable.value)):
+        looks_generated = re.search(r"\d", new_value) and not _is_an_existing_path(variable.value)
+        if variable.value is None or looks_generated:
             doubtful.append(name)
     return doubtful
 
 
-class Restoring:
+class Restorer:
     """Works out the variables of one session, given those of its new shell."""
 
     def __init__(
@@ -73,69 +86,80 @@ class Restoring:
         left_to_the_shell: Collection[str] = (),
         has_moved: bool = False,
     ) -> None:
-        """`has_moved`: it comes back in another kind of terminal than the one that it ran in."""
-        self._launch, self._left_to_the_shell, self._has_moved = (
-            launch,
-            left_to_the_shell,
-            has_moved,
-        )
-        self._shell = from_the_shell(launch, shell).variables
-        self._given: dict[str, str] = {}
-        self._kept: list[str] = []  # with a value that is not the shell's
-        self._unset: list[str] = []
-        self._lost: list[str] = []
-        self._unrecovered: list[str] = []
+        self._launch = launch
+        self._shell = shell_variables_for(launch, shell)
+        self._left_to_the_shell = left_to_the_shell  # names that always get the shell's value
+        self._has_moved = has_moved  # it comes back in another kind of terminal
 
-    def result(self) -> Restored:
+        # The names to report.
+        self._kept: list[str] = []  # with a value that is not the shell's
+        self._unset: list[str] = []  # the shell has them, and the session did not
+        self._lost: list[str] = []  # their values are unknown, and it can do without
+        self._unrecovered: list[str] = []  # their values are unknown, and it cannot
+
+    def restore(self) -> Restored:
+        """Return the session's variables."""
         recorded = {variable.name: variable for variable in self._launch.variables}
-        for variable in recorded.values():
-            if (value := self._value_for(variable)) is not None:
-                self._given[variable.name] = value
+        variables = {}
+        for name, variable in recorded.items():
+            value = self._value_for(variable)
+            if value is not None:
+                variables[name] = value
         for name, value in self._shell.items():
-            if name not in recorded and self._gets_what_it_lacked(name):
-                self._given[name] = value
-        return Restored(self._given, tuple(self._unrecovered), self._notes())
+            if name not in recorded and self._takes_from_the_shell(name):
+                variables[name] = value
+        return Restored(variables, tuple(self._unrecovered), self._notes())
 
     def _value_for(self, variable: Variable) -> str | None:
-        name, old, new = variable.name, variable.value, self._shell.get(variable.name)
+        """Return the value for a variable that the session had, or None to leave it unset."""
+        name = variable.name
+        old = variable.value
+        new = self._shell.get(name)
         if name in self._left_to_the_shell:
             return new
+
         if variable_names.belongs_to_the_login(name):
             # The user may have pointed it at a weaker ssh agent, or at none.
-            is_a_choice = not variable.is_inherited and (old == "" or _exists(old))
+            is_a_choice = not variable.is_inherited and (old == "" or _is_an_existing_path(old))
             return self._keep(variable) if is_a_choice else new
+
         # A token of the user's can have the same prefix as a terminal's variables: HC_TOKEN.
         is_the_users = not variable.is_inherited and variable_names.is_surely_a_credential(name)
         if variable_names.belongs_to_the_terminal(name) and not is_the_users:
             return new
         if variable_names.belongs_to_the_shell(name) and not is_the_users:
             return old if new is None else new
+
         if new is not None and self._launch.had_value(variable, new):
             return new
         if old is None:
-            return self._for_an_unknown_value(variable)
+            return self._stand_in_for_unknown_value(variable)
         if name == "PATH":
             return self._keep(variable._replace(value=_merged_path(old, new or "")))
-        if self._is_a_runtime_path(old) and not _exists(old):
+        if self._is_a_runtime_path(old) and not _is_an_existing_path(old):
             # A dead path is safer than the shell's lasting one, which may lead to production.
             is_renewed = variable.is_inherited if new is None else self._is_a_runtime_path(new)
-            return new if is_renewed else self._keep(variable)
+            if is_renewed:
+                return new
         return self._keep(variable)
 
     def _keep(self, variable: Variable) -> str | None:
+        """Return the session's own value, and note it for the report if the shell's differs."""
         new = self._shell.get(variable.name)
         if variable.value != new and not (new is None and variable.is_inherited):
             self._kept.append(variable.name)
         return variable.value
 
-    def _for_an_unknown_value(self, variable: Variable) -> str | None:
+    def _stand_in_for_unknown_value(self, variable: Variable) -> str | None:
+        """Return the shell's value for a private one that is lost, if that is safe; else None."""
         if variable.is_inherited and not variable_names.suggests_an_identity(variable.name):
             self._lost.append(variable.name)
             return self._shell.get(variable.name)
         self._unrecovered.append(variable.name)
         return None  # never the shell's other value, even where the user resumes it anyway
 
-    def _gets_what_it_lacked(self, name: str) -> bool:
+    def _takes_from_the_shell(self, name: str) -> bool:
+        """Return True if the session gets this variable of the shell's, which it did not have."""
         launch = self._launch
         if not launch.has_every_variable:
             return not re.fullmatch(launch.never_had, name)
@@ -148,53 +172,59 @@ class Restoring:
         return False
 
     def _is_a_runtime_path(self, value: str) -> bool:
-        launch, shell = self._launch, self._shell
-        if value.startswith(f"{shell.get('HOME', '~')}/"):
+        """Return True if the value is a path in a folder that does not outlast a boot or login."""
+        home = self._shell.get("HOME", "~")
+        if value.startswith(f"{home}/"):
             return False
-        named = [launch.value_of(name) for name in _NAMES_OF_RUNTIME_FOLDERS]
-        named += [shell.get(name) for name in _NAMES_OF_RUNTIME_FOLDERS]
-        folders = (*_RUNTIME_FOLDERS, *filter(None, named))
-        return any(value.startswith(f"{folder.rstrip('/')}/") for folder in folders)
+        folders: list[str | None] = [*_RUNTIME_FOLDERS]
+        for name in _VARIABLES_WITH_RUNTIME_FOLDERS:
+            folders += [self._launch.value_of(name), self._shell.get(name)]
+        return any(value.startswith(f"{folder.rstrip('/')}/") for folder in folders if folder)
 
     def _notes(self) -> tuple[str, ...]:
+        """Return the report on the variables that differ from the shell's, or from before."""
         notes = []
         if self._kept:
-            notes.append(f"with its own {_names(self._kept)}, not your shell's")
+            notes.append(f"with its own {_list_names(self._kept)}, not your shell's")
         if self._unset:
-            notes.append(f"without your shell's {_names(self._unset)}, which it did not have")
+            notes.append(f"without your shell's {_list_names(self._unset)}, which it did not have")
         if self._lost:
-            notes.append(f"its own {_names(self._lost)} could not be restored")
+            notes.append(f"its own {_list_names(self._lost)} could not be restored")
         return tuple(notes)
 
 
-def _merged_path(old: str, new: str) -> str:
-    """Return the old entries that still exist, followed by the shell's other entries.
+def _merged_path(old_path: str, new_path: str) -> str:
+    """Return the old PATH entries that still exist, followed by the shell's other entries.
 
     A version manager makes a numbered folder for each shell. The new one takes the old one's
     place, or the system's own `node` would come before it.
     """
-    olds, shells = old.split(os.pathsep), new.split(os.pathsep) if new else []
-    successors = {_without_numbers(entry): entry for entry in shells if entry not in olds}
-    merged = []
-    for entry in olds:
-        if entry in shells or _is_a_folder(entry):
-            merged.append(entry)
+    old_entries = old_path.split(os.pathsep)
+    new_entries = new_path.split(os.pathsep) if new_path else []
+    successors = {
+        _without_numbers(entry): entry for entry in new_entries if entry not in old_entries
+    }
+
+    kept = []
+    for entry in old_entries:
+        is_relative = not os.path.isabs(entry)
+        if entry in new_entries or is_relative or os.path.isdir(entry):
+            kept.append(entry)
         elif successor := successors.get(_without_numbers(entry)):
-            merged.append(successor)
-    return os.pathsep.join([*merged, *(entry for entry in shells if entry not in merged)])
+            kept.append(successor)
+    added = [entry for entry in new_entries if entry not in kept]
+    return os.pathsep.join(kept + added)
 
 
 def _without_numbers(path: str) -> str:
+    """Return the path with 0 in place of each number."""
     return re.sub(r"\d+", "0", path)
 
 
-def _is_a_folder(entry: str) -> bool:
-    return not os.path.isabs(entry) or os.path.isdir(entry)
-
-
-def _exists(value: str | None) -> bool:
+def _is_an_existing_path(value: str | None) -> bool:
     return value is not None and os.path.isabs(value) and os.path.exists(value)
 
 
-def _names(names: list[str]) -> str:
+def _list_names(names: list[str]) -> str:
+    """Return the names of variables as a list in words, each with its `$`."""
     return listed([f"${plain(name, 60)}" for name in names], 20)

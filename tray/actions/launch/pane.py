@@ -1,6 +1,7 @@
-"""Choosing the pane in which a session comes back.
+"""This module chooses the pane in which a session comes back, and starts a job there.
 
-Making the panes of one run, and rebuilding their windows.
+A session gets its own pane back if the shell in it is provably unused. Otherwise it gets another
+unused shell in its folder, or a new window. No shell that someone has used is ever ended.
 """
 
 import contextlib
@@ -10,16 +11,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from tray.actions.launch import idle_shell
-from tray.actions.launch.idle_shell import (
-    HOLDER,
-    AtPrompt,
-    Found,
-    Use,
-    at_its_prompt,
-    once_vacated,
-    use_of,
-    use_since_the_death,
-)
+from tray.actions.launch.idle_shell import HOLDER, AtPrompt, ShellUse, Use
 from tray.base import processes
 from tray.base.errors import Failed, Refused
 from tray.base.processes import shells
@@ -29,36 +21,151 @@ from tray.ledger.record import Record, SavedPane
 from tray.terminal import Ability, ExpectedPane, NewWindow, Pane, TerminalError, Terminals, ttys
 from tray.terminal.first_job.job import FirstJob
 
-SESSION_FOR_OUTSIDERS = "claude"
-_VACATING_SECONDS = 3
-
-
-_Window = tuple[str, str, int]
+SESSION_FOR_OUTSIDERS = "claude"  # the tmux session for those that ran in no pane
+_VACATING_SECONDS = 3  # for a pane to get back to its shell after its session was ended
 
 
 class Replacing(NamedTuple):
+    """A place: a pane whose unused shell is replaced."""
+
     pane: Pane
-    unchanged: ExpectedPane
+    expected: ExpectedPane  # what must still hold as it is replaced
 
 
 class Displacing(NamedTuple):
-    """The shell in that pane moves to a new window."""
+    """A place: a pane whose shell may be in use, and so is moved to a new window."""
 
     pane: Pane
-    aside: NewWindow
+    window_for_its_shell: NewWindow
 
 
 class Rebuilding(NamedTuple):
-    """Its window is split again as it was: a new one, or one that has a single untouched shell."""
+    """A place: the session's pane in a window that is first split again as it was."""
 
     saved_pane: SavedPane
-    start: NewWindow | Replacing
+    first_pane: NewWindow | Replacing  # a new window, or one with a single unused shell
 
 
 Place = AtPrompt | Replacing | Displacing | Rebuilding | NewWindow
 
 
+class PlaceTaken(Refused):
+    """The chosen pane has just come into use."""
+
+
+class _WindowId(NamedTuple):
+    socket: str
+    session: str
+    window: int
+
+
+class _ReservedPane(NamedTuple):
+    """A pane of a rebuilt window. It runs `HOLDER` until it gets its session or a shell."""
+
+    pane: Pane
+    folder: str
+
+
+class PaneMaker:
+    """Chooses and makes the panes of one run, so that no two sessions get the same one."""
+
+    def __init__(self, terminals: Terminals, waiting: Collection[Record] = ()) -> None:
+        self.terminals = terminals
+        self._waiting = waiting  # the lost sessions, whose own places are kept for them
+        self._taken_pids: set[int] = set()
+        self._reserved: dict[_WindowId, dict[int, _ReservedPane]] = {}  # by pane number
+
+    def choose_place(self, record: Record) -> Place:
+        """Return the best place for the session, which no other in this run will then get."""
+        if saved := record.place.saved_pane:
+            reserved = self._reserved.get(_window_id(saved), {}).get(saved.number)
+            if reserved and _is_still_reserved(reserved.pane):
+                return Replacing(reserved.pane, ExpectedPane(reserved.pane.pid))
+
+        place = _best_place(self.terminals, record, waiting=self._waiting, taken=self._taken_pids)
+        if isinstance(place, Replacing | Displacing | AtPrompt):
+            self._taken_pids.add(place.pane.pid)
+        return place
+
+    def start_job(self, record: Record, place: Place, *, folder: str, job: FirstJob) -> Pane:
+        """Start the job in that place, and return its pane. Raises PlaceTaken."""
+        if isinstance(place, AtPrompt):
+            if not idle_shell.type_launch_line(self.terminals, place, job.line):
+                raise PlaceTaken
+            return place.pane
+        if isinstance(place, Rebuilding):
+            place = self._rebuild_window(record, place)
+
+        pane = self._start_program(record, place, folder=folder, argv=job.argv)
+        if saved := record.place.saved_pane:
+            self._reserved.get(_window_id(saved), {}).pop(saved.number, None)
+        self._taken_pids.add(pane.pid)
+        return pane
+
+    def start_shells_in_unused_panes(self) -> None:
+        """Give a shell to each pane of a rebuilt window that has got no session."""
+        for window in self._reserved.values():
+            for pane, folder in window.values():
+                if not _is_still_reserved(pane):
+                    continue
+                with contextlib.suppress(TerminalError):
+                    terminal = self.terminals.of(pane)
+                    pane_start = terminal.pane_start(pane.socket)
+                    shell = pane_start.on_this_desktop(pane_start.argv)
+                    terminal.replace(pane, folder, shell, ExpectedPane(pane.pid))
+        self._reserved.clear()
+
+    def _start_program(
+        self,
+        record: Record,
+        place: Replacing | Displacing | NewWindow,
+        *,
+        folder: str,
+        argv: Sequence[str],
+    ) -> Pane:
+        """Run `argv` in that place of the record's terminal, and return its pane."""
+        terminals = self.terminals
+        terminal = terminals.named(record.place.terminal)
+        if isinstance(place, Replacing):
+            if not terminal.replace(place.pane, folder, argv, place.expected):
+                self._taken_pids.discard(place.pane.pid)
+                raise PlaceTaken
+            return _check_it_is_open(terminals.current_pane(place.pane))
+
+        window = place.window_for_its_shell if isinstance(place, Displacing) else place
+        pane_id = terminal.open(window, folder, argv)
+        panes = terminals.panes_at(record.place.terminal, window.socket)
+        new_pane = _check_it_is_open(panes.get(pane_id))
+        if isinstance(place, NewWindow):
+            return new_pane
+        terminal.swap(place.pane, new_pane)
+        return _check_it_is_open(terminals.current_pane(new_pane))
+
+    def _rebuild_window(self, record: Record, place: Rebuilding) -> Replacing | NewWindow:
+        """Split a window as the record's was, reserve its panes, and return the session's place."""
+        saved = place.saved_pane
+        home = os.path.expanduser("~")
+        numbers = [number for number, _ in saved.folders]
+        folders = [folder if os.path.isdir(folder) else home for _, folder in saved.folders]
+
+        first = self._start_program(record, place.first_pane, folder=folders[0], argv=HOLDER)
+        other_ids = self.terminals.of(first).split(first, saved.layout, folders[1:], HOLDER)
+        panes = self.terminals.panes_at(record.place.terminal, first.socket)
+
+        reserved = {}
+        for number, pane_id, folder in zip(numbers, [first.id, *other_ids], folders, strict=False):
+            if pane_id in panes:
+                reserved[number] = _ReservedPane(panes[pane_id], folder)
+                self._taken_pids.add(panes[pane_id].pid)
+        self._reserved[_window_id(saved)] = reserved
+
+        if own := reserved.get(saved.number):
+            return Replacing(own.pane, ExpectedPane(own.pane.pid))
+        return NewWindow(socket_for(self.terminals, record), saved.session)
+
+
 def describe_place(place: Place) -> str:
+    """Return the place in words, for a dry run."""
     match place:
         case Replacing() | AtPrompt():
             return plain(place.pane.position)
@@ -71,243 +178,215 @@ def describe_place(place: Place) -> str:
 
 
 def socket_for(terminals: Terminals, record: Record) -> str:
-    saved_pane = record.place.saved_pane
-    return terminals.named(record.place.terminal).socket_for(saved_pane and saved_pane.socket)
+    """Return the socket of the terminal server in which the session comes back."""
+    saved = record.place.saved_pane
+    return terminals.named(record.place.terminal).socket_for(saved.socket if saved else None)
 
 
-def place_for(
-    terminals: Terminals, record: Record, waiting: Collection[Record], taken: Collection[int]
-) -> Place:
-    """The own places of the `waiting` are kept for them. `taken` are the pids of other panes."""
-    socket, saved_pane = socket_for(terminals, record), record.place.saved_pane
-    panes = list(terminals.panes_at(record.place.terminal, socket).values())
-    if saved_pane and Ability.REPLACE not in terminals.named(record.place.terminal).abilities:
-        free = [pane for pane in panes if pane.pid not in taken]
-        return _its_own_prompt(terminals, record, free) or _new_tab(
-            socket, saved_pane.session, record
-        )
-    with_saved_pane = (
-        r for r in waiting if r.id != record.id and r.place.terminal == record.place.terminal
-    )
-    others = [
-        r for r in with_saved_pane if r.place.saved_pane and socket_for(terminals, r) == socket
-    ]
-    beside = _new_window(socket, saved_pane, panes, others)
-    if saved_pane is None:
-        return beside
-    window = _window_of(saved_pane, panes)
-    free = [pane for pane in panes if pane.pid not in taken]
-    died_in = [pane for pane in free if _died_in(record, pane)]
-    if saved_pane.layout and not died_in and len(window) <= 1:
-        lone = [pane for pane in window if pane in free and _is_in(pane, _folders_beside(record))]
-        return Rebuilding(saved_pane, _first_untouched(terminals, lone) or beside)
-    own = died_in or [pane for pane in window if pane.number == saved_pane.number and pane in free]
-    for pane in own:
-        found = _use_of_its_own(terminals, record, pane)
-        if found.use is Use.UNTOUCHED:
-            return Replacing(pane, found.unchanged)
-        if found.use is Use.IN_DOUBT:
-            return Displacing(pane, beside._replace(name=None))
-    spare = (p for p in free if p.session == saved_pane.session and p not in own)
-    fitting = (pane for pane in spare if _is_in(pane, _folders(record)))
-    unclaimed = [p for p in fitting if not any(_is_kept_for(other, p, panes) for other in others)]
-    return _first_untouched(terminals, unclaimed) or beside
+def places_after_a_restart(terminals: Terminals, pane: Pane, record: Record) -> list[Place]:
+    """Return the places to try for a session that Restart has just ended, the best first.
 
-
-def places_once_ended(terminals: Terminals, pane: Pane, record: Record) -> list[Place]:
-    """For one that we have just ended: its pane, unless something else of the user's runs there."""
+    That is its own pane, unless something else of the user's runs there.
+    """
     if Ability.REPLACE in pane.abilities:
-        vacated = poll(lambda: once_vacated(terminals, pane), _VACATING_SECONDS, 0.1)
-        beside = NewWindow(pane.socket, pane.session, name=pane.window_name)
-        return [Replacing(*vacated) if vacated else beside]
-    ended_at, reads = time.time(), record.place.saved_pane and record.place.saved_pane.shell_reads
-    poll(lambda: ttys.shell_at_its_prompt(pane.pid), _VACATING_SECONDS, 0.1)
-    socket = terminals.of(pane).socket_for(pane.socket)
-    with terminals.of(pane).server_running(socket):  # a kitty ends with its last program
-        prompt = at_its_prompt(terminals, pane, ended_at, reads)
-    return [*filter(None, [prompt]), _new_tab(socket, pane.session, record)]
+        vacated = poll(lambda: _place_if_vacated(terminals, pane), _VACATING_SECONDS, pause=0.1)
+        return [vacated or NewWindow(pane.socket, pane.session, name=pane.window_name)]
+
+    ended_at = time.time()
+    saved = record.place.saved_pane
+    shell_reads = saved.shell_reads if saved else None
+    poll(lambda: ttys.shell_at_its_prompt(pane.pid), _VACATING_SECONDS, pause=0.1)
+    terminal = terminals.of(pane)
+    socket = terminal.socket_for(pane.socket)
+    with terminal.server_running(socket):  # a kitty ends with its last program
+        prompt = idle_shell.untouched_prompt(terminals, pane, since=ended_at, reads=shell_reads)
+    new_tab = _new_tab(socket, pane.session, record)
+    return [prompt, new_tab] if prompt else [new_tab]
+
+
+def _place_if_vacated(terminals: Terminals, before: Pane) -> Replacing | None:
+    """Return the pane as a place, if it is dead or runs nothing but its own shell."""
+    pane = terminals.current_pane(before)
+    if pane is None:
+        return None
+    if pane.dead:
+        return Replacing(pane, ExpectedPane(dead=True))
+    capture = terminals.capture(pane)
+    shell = shells.shell_in_front(pane.pid)
+    if capture and shell and shell.pid == pane.pid and not shells.jobs_of(shell):
+        return Replacing(pane, ExpectedPane(pane.pid, capture.program))
+    return None
+
+
+def _best_place(
+    terminals: Terminals, record: Record, *, waiting: Collection[Record], taken: Collection[int]
+) -> Place:
+    """Return where the session should come back.
+
+    The own places of the `waiting` sessions are kept for them. `taken` has the pids of the panes
+    that this run has already given out.
+    """
+    terminal_name = record.place.terminal
+    saved = record.place.saved_pane
+    socket = socket_for(terminals, record)
+    panes = list(terminals.panes_at(terminal_name, socket).values())
+    free = [pane for pane in panes if pane.pid not in taken]
+    if saved and Ability.REPLACE not in terminals.named(terminal_name).abilities:
+        return _own_prompt(terminals, record, free) or _new_tab(socket, saved.session, record)
+
+    neighbours = [
+        other
+        for other in waiting
+        if other.id != record.id
+        and other.place.terminal == terminal_name
+        and other.place.saved_pane
+        and socket_for(terminals, other) == socket
+    ]
+    new_window = _new_window(socket, saved, panes=panes, neighbours=neighbours)
+    if saved is None:
+        return new_window
+
+    # Its window was split, and is now gone or has a single pane.
+    window = _panes_in_window(saved, panes)
+    ran_in = [pane for pane in free if _ran_in(record, pane)]
+    if saved.layout and not ran_in and len(window) <= 1:
+        window_folders = [*_folders_of(record), *(folder for _, folder in saved.folders)]
+        lone = [pane for pane in window if pane in free and _is_in_folder(pane, window_folders)]
+        return Rebuilding(saved, _first_unused(terminals, lone) or new_window)
+
+    # The pane that it ran in, or the one that was restored in its position.
+    own = ran_in or [pane for pane in window if pane.number == saved.number and pane in free]
+    for pane in own:
+        shell_use = _use_of_own_pane(terminals, record, pane)
+        if shell_use.use is Use.UNTOUCHED:
+            return Replacing(pane, shell_use.expected)
+        if shell_use.use is Use.IN_DOUBT:
+            return Displacing(pane, new_window._replace(name=None))
+
+    # Another shell in its folder and its tmux session, which no other lost session has a claim to.
+    spare = [
+        pane
+        for pane in free
+        if pane.session == saved.session
+        and pane not in own
+        and _is_in_folder(pane, _folders_of(record))
+        and not any(_is_kept_for(neighbour, pane, panes) for neighbour in neighbours)
+    ]
+    return _first_unused(terminals, spare) or new_window
+
+
+def _own_prompt(terminals: Terminals, record: Record, panes: list[Pane]) -> AtPrompt | None:
+    """Return the unused prompt in the session's own pane, where a shell cannot be replaced."""
+    saved = record.place.saved_pane
+    assert saved is not None
+    for pane in panes:
+        if _ran_in(record, pane):
+            return idle_shell.untouched_prompt(
+                terminals, pane, since=record.last_seen, reads=saved.shell_reads
+            )
+        if pane.identity and pane.identity == saved.identity:
+            return idle_shell.untouched_prompt(terminals, pane)
+    return None
+
+
+def _use_of_own_pane(terminals: Terminals, record: Record, pane: Pane) -> ShellUse:
+    """Return whether the shell in the session's own position has been used."""
+    if _ran_in(record, pane):
+        return idle_shell.use_since_the_session_died(terminals, pane, record)
+    if not _is_in_folder(pane, _folders_of(record)):
+        return ShellUse(Use.IN_USE)
+    return idle_shell.use_of(terminals, pane)
+
+
+def _first_unused(terminals: Terminals, panes: list[Pane]) -> Replacing | None:
+    """Return the first of the panes whose shell is untouched, as a place."""
+    for pane in panes:
+        shell_use = idle_shell.use_of(terminals, pane)
+        if shell_use.use is Use.UNTOUCHED:
+            return Replacing(pane, shell_use.expected)
+    return None
+
+
+def _panes_in_window(saved: SavedPane, panes: list[Pane]) -> list[Pane]:
+    """Return the panes that the saved pane's window has now."""
+    in_session = [pane for pane in panes if pane.session == saved.session]
+    # A restored layout can be older than the record, so a window's name outranks its number.
+    number = saved.window
+    if saved.window_name:
+        named = {pane.window for pane in in_session if pane.window_name == saved.window_name}
+        if len(named) == 1:
+            number = named.pop()
+    return [pane for pane in in_session if pane.window == number]
+
+
+def _new_window(
+    socket: str, saved: SavedPane | None, *, panes: list[Pane], neighbours: list[Record]
+) -> NewWindow:
+    """Return a new window with the saved number, or else one that no other session needs."""
+    session = saved.session if saved else SESSION_FOR_OUTSIDERS
+    in_use = {pane.window for pane in panes if pane.session == session}
+    if saved and saved.window not in in_use:
+        return NewWindow(socket, session, number=saved.window, name=saved.window_name)
+
+    claimed = set(in_use)
+    for neighbour in neighbours:
+        its_pane = neighbour.place.saved_pane
+        if its_pane and its_pane.session == session:
+            claimed.add(its_pane.window)
+    number = max(claimed) + 1 if claimed else None
+    return NewWindow(socket, session, number=number, name=saved.window_name if saved else None)
 
 
 def _new_tab(socket: str, session: str, record: Record) -> NewWindow:
     return NewWindow(socket, session, name=plain(record.name, 80), kind="tab")
 
 
-def _its_own_prompt(terminals: Terminals, record: Record, panes: list[Pane]) -> AtPrompt | None:
-    assert record.place.saved_pane is not None
-    for pane in panes:
-        if _died_in(record, pane):
-            return at_its_prompt(
-                terminals, pane, record.last_seen, record.place.saved_pane.shell_reads
-            )
-        if pane.identity and pane.identity == record.place.saved_pane.identity:
-            return at_its_prompt(terminals, pane)
-    return None
-
-
-def _use_of_its_own(terminals: Terminals, record: Record, pane: Pane) -> Found:
-    if _died_in(record, pane):
-        return use_since_the_death(terminals, pane, record)
-    return use_of(terminals, pane) if _is_in(pane, _folders(record)) else Found(Use.IN_USE)
-
-
-def _first_untouched(terminals: Terminals, panes: list[Pane]) -> Replacing | None:
-    found = ((pane, use_of(terminals, pane)) for pane in panes)
-    return next((Replacing(p, one.unchanged) for p, one in found if one.use is Use.UNTOUCHED), None)
-
-
-def _window_of(saved_pane: SavedPane, panes: list[Pane]) -> list[Pane]:
-    """A restored layout can be older than the record, so a name outranks a number."""
-    in_session = [pane for pane in panes if pane.session == saved_pane.session]
-    named = {
-        p.window
-        for p in in_session
-        if saved_pane.window_name and p.window_name == saved_pane.window_name
-    }
-    number = named.pop() if len(named) == 1 else saved_pane.window
-    return [pane for pane in in_session if pane.window == number]
-
-
-def _new_window(
-    socket: str, saved_pane: SavedPane | None, panes: list[Pane], others: list[Record]
-) -> NewWindow:
-    session = saved_pane.session if saved_pane else SESSION_FOR_OUTSIDERS
-    used = {pane.window for pane in panes if pane.session == session}
-    kept = {
-        r.place.saved_pane.window
-        for r in others
-        if r.place.saved_pane and r.place.saved_pane.session == session
-    }
-    number = saved_pane.window if saved_pane else None
-    if number is None or number in used:
-        number = max(used | kept) + 1 if used | kept else None
-    return NewWindow(socket, session, number, saved_pane.window_name if saved_pane else None)
-
-
-def _folders(record: Record) -> list[str]:
-    saved_pane, launch = record.place.saved_pane, record.launch
-    of_its_pane = dict(saved_pane.folders).get(saved_pane.number) if saved_pane else None
-    of_its_launcher = launch.launcher and launch.launcher.folder
-    folders = (record.cwd, launch.began_in, of_its_pane, launch.sandbox_folder, of_its_launcher)
+def _folders_of(record: Record) -> list[str]:
+    """Return the folders in which the session's own shell may have been restored."""
+    launch = record.launch
+    folders: list[str | None] = [record.cwd, launch.began_in, launch.sandbox_folder]
+    if saved := record.place.saved_pane:
+        folders.append(dict(saved.folders).get(saved.number))
+    if launch.launcher:
+        folders.append(launch.launcher.folder)
     return [folder for folder in folders if folder]
 
 
-def _folders_beside(record: Record) -> list[str]:
-    beside = record.place.saved_pane.folders if record.place.saved_pane else ()
-    return [*_folders(record), *(folder for _, folder in beside)]
-
-
-def _is_in(pane: Pane, folders: list[str]) -> bool:
+def _is_in_folder(pane: Pane, folders: list[str]) -> bool:
+    """Return True if the pane's shell is in one of the folders."""
     return processes.cwd(pane.pid) in {os.path.realpath(folder) for folder in folders}
 
 
-def _died_in(record: Record, pane: Pane) -> bool:
-    saved_pane, is_its_server = record.place.saved_pane, pane.server == record.place.server
-    return bool(
-        saved_pane
-        and is_its_server
-        and (pane.id, pane.pid) == (saved_pane.pane, saved_pane.pane_pid)
-    )
+def _ran_in(record: Record, pane: Pane) -> bool:
+    """Return True if this is the very pane that the session ran in, and not a restored one."""
+    saved = record.place.saved_pane
+    if saved is None or pane.server != record.place.server:
+        return False
+    return pane.id == saved.pane and pane.pid == saved.pane_pid
 
 
 def _is_kept_for(record: Record, pane: Pane, panes: list[Pane]) -> bool:
-    saved_pane = record.place.saved_pane
-    assert saved_pane is not None
-    is_its_number = pane.number == saved_pane.number or bool(saved_pane.layout)
-    return _died_in(record, pane) or (is_its_number and pane in _window_of(saved_pane, panes))
+    """Return True if this other lost session will want the pane back."""
+    saved = record.place.saved_pane
+    assert saved is not None
+    if _ran_in(record, pane):
+        return True
+    wants_this_number = pane.number == saved.number or bool(saved.layout)
+    return wants_this_number and pane in _panes_in_window(saved, panes)
 
 
-class PlaceTaken(Refused):
-    pass
+def _window_id(saved: SavedPane) -> _WindowId:
+    return _WindowId(saved.socket, saved.session, saved.window)
 
 
-class PaneMaker:
-    def __init__(self, terminals: Terminals, waiting: Collection[Record] = ()) -> None:
-        self.terminals, self._waiting = terminals, waiting
-        self._taken: set[int] = set()
-        self._held: dict[_Window, dict[int, tuple[Pane, str]]] = {}  # by number, with its folder
-
-    def place_for(self, record: Record) -> Place:
-        """It is not given to another in this run."""
-        saved_pane = record.place.saved_pane
-        held = self._held.get(saved_pane[:3], {}).get(saved_pane.number) if saved_pane else None
-        if held and _is_still_held(held[0]):
-            return Replacing(held[0], ExpectedPane(held[0].pid))
-        place = place_for(self.terminals, record, self._waiting, self._taken)
-        if isinstance(place, Replacing | Displacing | AtPrompt):
-            self._taken.add(place.pane.pid)
-        return place
-
-    def occupy(self, record: Record, place: Place, folder: str, job: FirstJob) -> Pane:
-        """Raises PlaceTaken if the pane has just come into use."""
-        if isinstance(place, AtPrompt):
-            if not idle_shell.type_launch_line(self.terminals, place, job.line):
-                raise PlaceTaken
-            return place.pane
-        if isinstance(place, Rebuilding):
-            self._rebuild(record, place)
-            held = self._held[place.saved_pane[:3]].get(place.saved_pane.number)
-            beside = NewWindow(socket_for(self.terminals, record), place.saved_pane.session)
-            place = Replacing(held[0], ExpectedPane(held[0].pid)) if held else beside
-        pane = self._start(record, place, folder, job.argv)
-        if record.place.saved_pane:
-            self._held.get(record.place.saved_pane[:3], {}).pop(
-                record.place.saved_pane.number, None
-            )
-        self._taken.add(pane.pid)
-        return pane
-
-    def fill_the_rest(self) -> None:
-        """The other panes of the rebuilt windows get shells."""
-        rest = (held for window in self._held.values() for held in window.values())
-        for pane, folder in (held for held in rest if _is_still_held(held[0])):
-            with contextlib.suppress(TerminalError):
-                terminal = self.terminals.of(pane)
-                start = terminal.pane_start(pane.socket)
-                terminal.replace(
-                    pane, folder, start.on_this_desktop(start.argv), ExpectedPane(pane.pid)
-                )
-        self._held.clear()
-
-    def _start(
-        self,
-        record: Record,
-        place: Replacing | Displacing | NewWindow,
-        folder: str,
-        argv: Sequence[str],
-    ) -> Pane:
-        terminals, terminal = self.terminals, self.terminals.named(record.place.terminal)
-        if isinstance(place, Replacing):
-            if not terminal.replace(place.pane, folder, argv, place.unchanged):
-                self._taken.discard(place.pane.pid)
-                raise PlaceTaken
-            return _found(terminals.current_pane(place.pane))
-        window = place.aside if isinstance(place, Displacing) else place
-        pane_id = terminal.open(window, folder, argv)
-        pane = _found(terminals.panes_at(record.place.terminal, window.socket).get(pane_id))
-        if isinstance(place, NewWindow):
-            return pane
-        terminal.swap(place.pane, pane)
-        return _found(terminals.current_pane(pane))
-
-    def _rebuild(self, record: Record, place: Rebuilding) -> None:
-        saved_pane, home = place.saved_pane, os.path.expanduser("~")
-        folders = [folder if os.path.isdir(folder) else home for _, folder in saved_pane.folders]
-        first = self._start(record, place.start, folders[0], HOLDER)
-        ids = self.terminals.of(first).split(first, saved_pane.layout, folders[1:], HOLDER)
-        listed = self.terminals.panes_at(record.place.terminal, first.socket)
-        made = zip(saved_pane.folders, [first.id, *ids], folders, strict=False)
-        self._held[saved_pane[:3]] = {
-            number: (listed[one], folder) for (number, _), one, folder in made if one in listed
-        }
-        self._taken |= {pane.pid for pane, _ in self._held[saved_pane[:3]].values()}
-
-
-def _is_still_held(pane: Pane) -> bool:
+def _is_still_reserved(pane: Pane) -> bool:
+    """Return True if the pane still runs `HOLDER`, which turns into a shell after a while."""
     argv = processes.argv(pane.pid)
     return processes.by_pid(pane.pid) is not None and not shells.is_interactive_shell(argv)
 
 
-def _found(pane: Pane | None) -> Pane:
+def _check_it_is_open(pane: Pane | None) -> Pane:
+    """Return a pane that was just made. Raises Failed if it has already gone."""
     if pane is None:
         raise Failed("its pane closed at once")
     return pane

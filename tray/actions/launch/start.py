@@ -1,8 +1,8 @@
-"""Starting Claude Code as the first job of a pane's shell.
+"""This module takes the steps that start Claude Code in a pane, and checks that it came up.
 
-Seeing that a session which was started has come up, and as the same agent.
-
-How many sessions start at once, and which go first.
+The pane runs the user's own shell. That shell's first job is a script of ours, which reports its
+variables and waits. It becomes Claude Code only when it gets its `Order`.
+`Start` does this for one session, and `Pacing` spaces out the sessions of one run.
 """
 
 import contextlib
@@ -14,8 +14,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from tray.actions.launch import environment, idle_shell, plan
-from tray.actions.launch.environment import Restored, Restoring
+from tray.actions.launch import environment, idle_shell
+from tray.actions.launch.environment import Restored
+from tray.actions.launch.idle_shell import AtPrompt, Use
 from tray.actions.launch.pane import PaneMaker, Place, PlaceTaken, socket_for
 from tray.actions.launch.plan import HeldBack, Plan
 from tray.base import processes, waiting
@@ -26,157 +27,64 @@ from tray.base.text import plain
 from tray.base.waiting import Cancel
 from tray.claude import commands, flags, session_files
 from tray.claude.screen import Screen
-from tray.claude.session_files import SessionFile
 from tray.ledger import held_back, new_record
+from tray.ledger.record import Record
 from tray.ledger.states import Event
 from tray.scanning.machine import Machine
-from tray.terminal import Ability, Pane, PaneStart, TerminalError, Terminals
+from tray.terminal import Ability, Pane, PaneStart, TerminalError
 from tray.terminal.first_job.job import FirstJob, Order, WaitingJob, environment_of_a_new_shell
 
-START_SECONDS = 60
-_STEADY_SECONDS = 2
-
-
-SHELL_SECONDS = 60
-_MOST_PLACES = 4
-
-
+SHELL_SECONDS = 60  # for the shell to run its start-up files
+START_SECONDS = 60  # for Claude Code to come up
 MOST_FAILURES_IN_A_ROW = 3
+_STEADY_SECONDS = 2  # for which one sign of a session must last, if the other is missing
+_MOST_PLACES = 4  # to try, if each comes into use at the last moment
 
 
-class Arrived(NamedTuple):
+class Arrival(NamedTuple):
+    """A session that was seen to come up."""
+
     pane: Pane
-    asking: str | None  # a dialog at which it waits
+    question: str | None  # of a dialog at which it waits
 
     @property
-    def note(self) -> str | None:
-        return f"it is waiting for you: {self.asking}" if self.asking else None
+    def screen_note(self) -> str | None:
+        """What to tell the user of that dialog."""
+        return f"it is waiting for you: {self.question}" if self.question else None
 
 
-def confirm_arrival(terminals: Terminals, plan: Plan, pane: Pane, job: Process) -> Arrived:
-    began, steady_since = time.monotonic(), None
-    session: Process | None = None
-    while processes.by_key(job.key):
-        now = time.monotonic()
-        # What starts Claude Code can go by its name, so the search is made anew.
-        session = _session_in(job) or session
-        file = _file_of(session, plan)
-        if session and file:
-            _check(plan, pane, session)
-        screen = _screen(terminals, pane) if file or now - began > 1 else None
-        asking = screen.question if screen and screen.offers_a_choice else None
-        is_drawn = screen and (
-            screen.cursor_in_box or (plan.record.is_server and screen.server_state)
-        )
-        steady_since = (steady_since or now) if file or asking or is_drawn else None
-        if (file and is_drawn) or (steady_since and now - steady_since > _STEADY_SECONDS):
-            if session and not file:
-                _check(plan, pane, session)
-            return Arrived(_as_it_is_now(terminals, pane), asking)
-        if now - began > START_SECONDS:
-            raise Failed(f"it had not come up in {plain(pane.position)} after {START_SECONDS} s")
-        time.sleep(0.1)
-    raise with_last_words(Failed("it exited as it started"), terminals, plan, pane)
+class VariablesLacking(HeldBack):
+    """The session is held back, since the values of some private variables are not known."""
 
-
-def with_last_words(error: Failed, terminals: Terminals, plan: Plan, pane: Pane) -> Failed:
-    """Add the pane's last lines to the error as a note, which is shown and never stored."""
-
-    def at_rest() -> Screen | None:
-        screen = _screen(terminals, pane)
-        return screen if screen and screen.capture.cursor_x > 0 else None
-
-    screen = waiting.poll(at_rest, 1) or _screen(terminals, pane)
-    lines = [line for line in (screen.lines if screen else ()) if line.strip()]
-    said = " ".join(lines[-4:-1] or lines)
-    for value in _private_values_of(plan):  # an error can quote what it was given
-        said = said.replace(value, PRIVATE)
-    if said:
-        error.add_note(f'Its pane says: "{plain(said, 200)}"')
-    return error
-
-
-def _private_values_of(plan: Plan) -> list[str]:
-    stored, whole = plan.record.launch, plan.launch
-    words = {*whole.flags, *whole.sandbox} - {*stored.flags, *stored.sandbox}
-    names = {variable.name for variable in stored.variables if variable.value is None}
-    values = {one.value for one in whole.variables if one.value and one.name in names}
-    return sorted(words | values, key=len, reverse=True)
-
-
-def _session_in(job: Process) -> Process | None:
-    if flags.arguments_of(processes.argv(job.pid)) and not _is_an_interpreter(job):
-        return job
-    pids = [job.pid, *processes.descendants(job.pid)]
-    running = ((pid, flags.arguments_of(processes.argv(pid))) for pid in pids)
-    sessions = [pid for pid, words in running if words and flags.invocation(*words).kind != "other"]
-    return processes.by_pid(sessions[-1]) if sessions else None
-
-
-def _is_an_interpreter(process: Process) -> bool:
-    """Its npm package can start the real program from a script."""
-    argv = processes.argv(process.pid)
-    return not flags.arguments_of(argv[:1])
-
-
-def _file_of(session: Process | None, plan: Plan) -> SessionFile | None:
-    home, job = Path(plan.record.home), plan.record.job
-    if job:
-        files = session_files.list_session_files(home)
-        return next((file for file in files if file.job_id == job and file.is_live), None)
-    file = session and session_files.reload(home, confinement.inner_pid(session.pid))
-    return file if session and file and file.belongs_to(session) else None
-
-
-def _check(plan: Plan, pane: Pane, session: Process) -> None:
-    """End what we have just started if its launcher has changed, and it is not the same agent."""
-    record = plan.record
-    had = set() if plan.options.force or record.job else set(record.launch.confinement)
-    lacking = had - new_record.confinement_of(session, pane.server) if had else set()
-    is_resumed = not (plan.is_afresh or record.job or record.is_server)
-    resumes = commands.conversation_resumed(flags.invocation_of(processes.argv(session.pid)))
-    if not processes.by_key(session.key):
-        return
-    if lacking:
-        fault = f"it came up outside its sandbox (without {', '.join(sorted(lacking))})"
-    elif plan.before_the_arguments and is_resumed and resumes != record.id:
-        fault = "its launcher started another conversation"
-    else:
-        return
-    with contextlib.suppress(ProcessLookupError):
-        os.kill(session.pid, signal.SIGKILL)
-    waiting.poll(lambda: not processes.by_key(session.key), 5)
-    raise Failed(f"{fault}, and was ended at once")
-
-
-def _as_it_is_now(terminals: Terminals, pane: Pane) -> Pane:
-    with contextlib.suppress(TerminalError):
-        return terminals.current_pane(pane) or pane
-    return pane
-
-
-def _screen(terminals: Terminals, pane: Pane) -> Screen | None:
-    with contextlib.suppress(TerminalError):
-        if capture := terminals.of(pane).capture(pane.socket, [pane.id]).get(pane.id):
-            return Screen(capture)
-    return None
+    def __init__(self, plan: Plan, names: Sequence[str]) -> None:
+        why = held_back.sentence(held_back.without_variables(names))
+        launcher = plan.launch.launcher
+        launcher_to_offer = None
+        if launcher and launcher.words and set(names) <= set(launcher.sets):
+            launcher_to_offer = launcher.name
+        super().__init__(plan.record, why, launcher_to_offer)
 
 
 class Start:
-    """The start of one session. Its steps are called in the order given here."""
+    """The start of one session. Its steps are called in the order given here.
 
-    pane: Pane  # once it is open
+    Use it as a context manager: on the way out, a job that has had no order is called off.
+    """
+
+    pane: Pane  # set by `open_pane`
 
     def __init__(
-        self, machine: Machine, cancel: Cancel, planned: Plan, pane_maker: PaneMaker
+        self, machine: Machine, cancel: Cancel, plan: Plan, *, pane_maker: PaneMaker
     ) -> None:
-        self.plan = planned
-        self._machine, self._cancel, self._seating = machine, cancel, pane_maker
+        self.plan = plan
+        self._ledger = machine.ledger
+        self._cancel = cancel
+        self._pane_maker = pane_maker
         self._terminals = pane_maker.terminals
-        terminal = self._terminals.named(planned.record.place.terminal)
-        self._pane_start = terminal.pane_start(socket_for(self._terminals, planned.record))
+        terminal = self._terminals.named(plan.record.place.terminal)
+        self._pane_start = terminal.pane_start(socket_for(self._terminals, plan.record))
         self._job = FirstJob(self._pane_start)
-        self._was_typed = False
+        self._job_was_typed = False
 
     def __enter__(self) -> Self:
         return self
@@ -185,169 +93,344 @@ class Start:
         self._job.close()
 
     def open_pane(self, places: Sequence[Place] = ()) -> None:
-        """Take the first of the `places` that is still free; with none, the session's own."""
+        """Start a shell in the first of the `places` that is free; with none, in the best place."""
         record = self.plan.record
-        own = (self._seating.place_for(record) for _ in range(_MOST_PLACES))
-        for place in places or own:
-            with contextlib.suppress(PlaceTaken):
-                self.pane = self._seating.occupy(record, place, self.plan.folder, self._job)
-                self._was_typed = isinstance(place, idle_shell.AtPrompt)
-                return
+        best_places = (self._pane_maker.choose_place(record) for _ in range(_MOST_PLACES))
+        for place in places or best_places:
+            try:
+                self.pane = self._pane_maker.start_job(
+                    record, place, folder=self.plan.folder, job=self._job
+                )
+            except PlaceTaken:
+                continue
+            self._job_was_typed = isinstance(place, AtPrompt)
+            return
         raise Refused("its pane came into use just now")
 
     def wait_for_shell(self) -> WaitingJob:
-        shell = self._job.wait(self.pane.pid, SHELL_SECONDS, self._start_again, self._cancel)
+        """Wait until the shell has run its start-up files, and return its waiting first job."""
+        shell = self._job.wait(
+            self.pane.pid, SHELL_SECONDS, start_again=self._start_job_again, cancel=self._cancel
+        )
         if shell is None:
             place = plain(self.pane.position)
-            message = f"the shell in {place} did not finish starting, and may be waiting for input"
-            raise with_last_words(Failed(message), self._terminals, self.plan, self.pane)
+            raise self._failure(
+                f"the shell in {place} did not finish starting, and may be waiting for input"
+            )
         return shell
 
     def check_environment(self, shell: WaitingJob) -> Order:
-        """Return what the job is to become. Raises HeldBack if a private variable is lacking."""
-        record = self.plan.record
-        restored = variables_for(self.plan, shell.environment, self._pane_start, self._cancel)
-        with contextlib.suppress(StoreError):  # a restart has ended the old process already
-            self._machine.ledger.note_unrecovered(record.id, restored.unrecovered)
+        """Work out the session's variables, and return the order that will start it with them.
+
+        Raises HeldBack if a private variable is lacking.
+        """
+        restored = variables_for(
+            self.plan, shell.environment, pane_start=self._pane_start, cancel=self._cancel
+        )
+        with _ignoring_store_errors():
+            self._ledger.note_unrecovered(self.plan.record.id, restored.unrecovered)
         lacking = check_nothing_is_lacking(self.plan, restored)
-        self.plan = plan.with_notes(self.plan, *lacking, *restored.notes)
-        given = restored.variables | self.plan.variables_of_ours()
-        if "PWD" in given:
-            given["PWD"] = self.plan.folder
-        return Order(self.plan.command(given), self.plan.folder, given, self.plan.launch.limits)
+        self.plan = self.plan.with_notes(*lacking, *restored.notes)
+
+        variables = restored.variables | self.plan.extra_variables()
+        if "PWD" in variables:
+            variables["PWD"] = self.plan.folder
+        return Order(
+            argv=self.plan.command(variables),
+            folder=self.plan.folder,
+            environment=variables,
+            limits=self.plan.launch.limits,
+        )
 
     def start_claude(self, shell: WaitingJob, order: Order) -> None:
-        with contextlib.suppress(StoreError):  # as above
-            self._machine.ledger.note_start(self.plan.record.id, shell.process.key, self.pane)
+        """Hand the waiting job its order, which makes it Claude Code."""
+        with _ignoring_store_errors():
+            self._ledger.note_start(self.plan.record.id, shell.process.key, self.pane)
         self._job.run(order)
 
-    def confirm_it_came_up(self, shell: WaitingJob) -> Arrived:
-        """Raises Failed unless it is seen to come up as planned."""
-        arrived = confirm_arrival(self._terminals, self.plan, self.pane, shell.process)
-        with contextlib.suppress(StoreError):
-            self._machine.ledger.note_arrival(self.plan.record.id)
-        if self.plan.is_afresh:  # it goes on under a new id
-            self._machine.ledger.note(self.plan.record.id, Event.LEFT)
-        return arrived
+    def confirm_it_came_up(self, shell: WaitingJob) -> Arrival:
+        """Wait for the session to come up as planned, and record that. Raises Failed."""
+        question = self._wait_until_up(shell.process)
+        pane = self.pane
+        with contextlib.suppress(TerminalError):
+            pane = self._terminals.current_pane(pane) or pane
 
-    def all_at_once(self, places: Sequence[Place] = ()) -> Arrived:
+        with _ignoring_store_errors():
+            self._ledger.note_arrival(self.plan.record.id)
+        if self.plan.is_new_conversation:  # it goes on under a new id
+            self._ledger.note(self.plan.record.id, Event.LEFT)
+        return Arrival(pane, question)
+
+    def run_all_steps(self, places: Sequence[Place] = ()) -> Arrival:
         """Take every step, for a session that has no others to wait for."""
         self.open_pane(places)
         shell = self.wait_for_shell()
-        self.start_claude(shell, self.check_environment(shell))
+        order = self.check_environment(shell)
+        self.start_claude(shell, order)
         return self.confirm_it_came_up(shell)
 
-    def _start_again(self, argv: Sequence[str]) -> int | None:
-        """Get the job to a shell that has missed it. Returns the pane's pid, if that is new."""
-        inner = self.pane._replace(pid=shells.innermost_leader(self.pane.pid))
+    def _start_job_again(self, argv: Sequence[str]) -> int | None:
+        """Get the job to a shell that has missed it. Return the pane's pid, if that is new."""
+        inner_pane = self.pane._replace(pid=shells.innermost_leader(self.pane.pid))
         # A shell inside a program such as `script` would only be wrapped again, so it is typed at.
-        if Ability.REPLACE not in self.pane.abilities or inner != self.pane:
-            if not self._was_typed and (prompt := idle_shell.at_its_prompt(self._terminals, inner)):
+        if Ability.REPLACE not in self.pane.abilities or inner_pane != self.pane:
+            if self._job_was_typed:
+                return None
+            if prompt := idle_shell.untouched_prompt(self._terminals, inner_pane):
                 idle_shell.type_launch_line(self._terminals, prompt, self._job.line)
             return None
-        found = idle_shell.use_of(self._terminals, self.pane)
-        if found.use is not idle_shell.Use.UNTOUCHED:
+
+        shell_use = idle_shell.use_of(self._terminals, self.pane)
+        if shell_use.use is not Use.UNTOUCHED:
             return None
-        self._terminals.of(self.pane).replace(self.pane, self.plan.folder, argv, found.unchanged)
+        terminal = self._terminals.of(self.pane)
+        terminal.replace(self.pane, self.plan.folder, argv, shell_use.expected)
         self.pane = self._terminals.current_pane(self.pane) or self.pane
         return self.pane.pid
 
+    def _wait_until_up(self, job: Process) -> str | None:
+        """Wait for the session's file and screen. Return what a dialog there asks, if one is open.
+
+        Raises Failed if the job ends, takes too long, or starts something else than was planned.
+        """
+        began = time.monotonic()
+        steady_since = None
+        claude: Process | None = None
+        while processes.by_key(job.key):
+            now = time.monotonic()
+            # A launcher can be called `claude` too, so the search is made anew each time.
+            claude = _claude_process_in(job) or claude
+            has_a_file = _has_a_session_file(claude, self.plan.record)
+            if claude and has_a_file:
+                self._kill_unless_as_planned(claude)
+
+            screen = self._read_screen() if has_a_file or now - began > 1 else None
+            question = screen.question if screen and screen.offers_a_choice else None
+            is_drawn = screen is not None and _shows_it_is_up(screen, self.plan.record)
+            if not (has_a_file or question or is_drawn):
+                steady_since = None
+            elif steady_since is None:
+                steady_since = now
+
+            is_steady = steady_since is not None and now - steady_since > _STEADY_SECONDS
+            if (has_a_file and is_drawn) or is_steady:
+                if claude and not has_a_file:
+                    self._kill_unless_as_planned(claude)
+                return question
+            if now - began > START_SECONDS:
+                place = plain(self.pane.position)
+                raise Failed(f"it had not come up in {place} after {START_SECONDS} s")
+            time.sleep(0.1)
+        raise self._failure("it exited as it started")
+
+    def _kill_unless_as_planned(self, claude: Process) -> None:
+        """Kill the new process and raise Failed, if it lacks its sandbox or its conversation.
+
+        That happens when a launcher or a sandbox has changed since the session last ran.
+        """
+        plan = self.plan
+        record = plan.record
+        lacking: set[str] = set()
+        if record.launch.confinement and not (plan.options.force or record.job):
+            confined_by = new_record.confinement_of(claude, self.pane.server)
+            lacking = set(record.launch.confinement) - confined_by
+        was_to_resume = not (plan.is_new_conversation or record.job or record.is_server)
+        resumed_id = commands.conversation_resumed(flags.invocation_of(processes.argv(claude.pid)))
+
+        if not processes.by_key(claude.key):  # what was read of a dying process proves nothing
+            return
+        if lacking:
+            fault = f"it came up outside its sandbox (without {', '.join(sorted(lacking))})"
+        elif plan.wrapper and was_to_resume and resumed_id != record.id:
+            fault = "its launcher started another conversation"
+        else:
+            return
+
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(claude.pid, signal.SIGKILL)
+        waiting.poll(lambda: not processes.by_key(claude.key), 5)
+        raise Failed(f"{fault}, and was ended at once")
+
+    def _failure(self, message: str) -> Failed:
+        """Return an error with the pane's last lines as a note, which is shown and never stored."""
+
+        def screen_with_a_prompt() -> Screen | None:
+            screen = self._read_screen()
+            return screen if screen and screen.capture.cursor_x > 0 else None
+
+        screen = waiting.poll(screen_with_a_prompt, 1) or self._read_screen()
+        lines = [line for line in screen.lines if line.strip()] if screen else []
+        above_the_prompt = lines[-4:-1]
+        quote = " ".join(above_the_prompt or lines)
+        for value in _private_values_in(self.plan):  # an error can quote what it was given
+            quote = quote.replace(value, PRIVATE)
+
+        error = Failed(message)
+        if quote:
+            error.add_note(f'Its pane says: "{plain(quote, 200)}"')
+        return error
+
+    def _read_screen(self) -> Screen | None:
+        """Return the pane's screen, or None if it cannot be read."""
+        pane = self.pane
+        try:
+            capture = self._terminals.of(pane).capture(pane.socket, [pane.id]).get(pane.id)
+        except TerminalError:
+            return None
+        return Screen(capture) if capture else None
+
+
+def start_one(machine: Machine, cancel: Cancel, plan: Plan, place: Place | None = None) -> Pane:
+    """Start a session by itself, and return its pane. Its terminal's server must be running."""
+    terminals = machine.terminals.with_long_timeouts(cancel)
+    pane_maker = PaneMaker(terminals, machine.ledger.waiting())
+    try:
+        with Start(machine, cancel, plan, pane_maker=pane_maker) as start:
+            return start.run_all_steps([place] if place else ()).pane
+    finally:
+        pane_maker.start_shells_in_unused_panes()
+
 
 def variables_for(
-    planned: Plan, shell: Mapping[str, str], pane_start: PaneStart, cancel: Cancel
+    plan: Plan, shell: Mapping[str, str], *, pane_start: PaneStart, cancel: Cancel
 ) -> Restored:
     """Return the session's variables, given its new shell's. This may start a second shell."""
-    launch = planned.launch
-    if planned.options.fresh_environment:
-        return environment.from_the_shell(launch, shell)
+    launch = plan.launch
+    if plan.options.fresh_environment:
+        return Restored(environment.shell_variables_for(launch, shell))
     launch = environment.with_values_found_in(os.environ, launch)
-    left_to_the_shell = set()
-    if planned.through_launcher and launch.launcher:  # which sets these again
-        left_to_the_shell |= {*launch.launcher.sets}
-        left_to_the_shell |= {service.named_by.removeprefix("$") for service in launch.services}
-    if doubtful := set(environment.may_be_new_in_every_shell(launch, shell)) - left_to_the_shell:
-        second = environment_of_a_new_shell(pane_start, planned.folder, SHELL_SECONDS, cancel) or {}
-        in_both = doubtful & second.keys()
-        left_to_the_shell |= {name for name in in_both if second[name] != shell[name]}
-    has_moved = planned.record.place.saved_pane is None
-    restoring = Restoring(launch, shell, left_to_the_shell=left_to_the_shell, has_moved=has_moved)
-    return restoring.result()
+
+    left_to_the_shell: set[str] = set()
+    if plan.through_launcher and launch.launcher:  # which sets these again
+        left_to_the_shell.update(launch.launcher.sets)
+        left_to_the_shell.update(service.named_by.removeprefix("$") for service in launch.services)
+
+    # A variable that differs between two new shells is made afresh by each, and is not restored.
+    doubtful = set(environment.may_be_new_in_every_shell(launch, shell)) - left_to_the_shell
+    if doubtful:
+        second_shell = environment_of_a_new_shell(
+            pane_start, plan.folder, seconds=SHELL_SECONDS, cancel=cancel
+        )
+        for name, value in (second_shell or {}).items():
+            if name in doubtful and value != shell[name]:
+                left_to_the_shell.add(name)
+
+    has_moved = plan.record.place.saved_pane is None
+    restorer = environment.Restorer(
+        launch, shell, left_to_the_shell=left_to_the_shell, has_moved=has_moved
+    )
+    return restorer.restore()
 
 
-def check_nothing_is_lacking(planned: Plan, restored: Restored) -> list[str]:
-    """Raise HeldBack if private variables are lacking. With force, return the reasons."""
+def check_nothing_is_lacking(plan: Plan, restored: Restored) -> list[str]:
+    """Raise HeldBack if private variables are lacking. With `force`, return notes on them."""
     lacking = held_back.without_variables(restored.unrecovered)
-    if lacking and not planned.options.force:
-        raise VariablesLacking(planned, restored.unrecovered)
+    if lacking and not plan.options.force:
+        raise VariablesLacking(plan, restored.unrecovered)
     return lacking
 
 
-class VariablesLacking(HeldBack):
-    def __init__(self, planned: Plan, names: Sequence[str]) -> None:
-        why = held_back.sentence(held_back.without_variables(names))
-        launcher = planned.launch.launcher
-        would_set_them = launcher and launcher.words and set(names) <= set(launcher.sets)
-        to_offer = launcher.name if launcher and would_set_them else None
-        super().__init__(planned.record, why, to_offer)
-
-
-def start_one(machine: Machine, cancel: Cancel, planned: Plan, place: Place | None = None) -> Pane:
-    """Start a session by itself. Its server must run."""
-    pane_maker = PaneMaker(machine.terminals.with_long_timeouts(cancel), machine.ledger.waiting())
-    try:
-        with Start(machine, cancel, planned, pane_maker) as start:
-            return start.all_at_once([place] if place else ()).pane
-    finally:
-        pane_maker.fill_the_rest()
-
-
 class Pacing:
-    """In each Claude home one session starts alone, until one has come up.
+    """Decides when each session of a run may start Claude Code.
 
-    That one renews the login for all, and shows a fault before it is repeated fifteen times.
+    In each Claude home one session starts alone, until one has come up. That one renews the login
+    for all, and shows a fault before it is repeated fifteen times. Sessions that have failed in
+    earlier runs go last.
     """
 
     def __init__(self) -> None:
         self._changed = threading.Condition()
-        self._under_way: list[int] = []  # how often each of these sessions has failed before
-        self._starting_alone: set[str] = set()
-        self._proven: set[str] = set()
+        self._queue: list[int] = []  # for each session under way, how often it has failed before
+        self._homes_with_a_start: set[str] = set()
+        self._proven_homes: set[str] = set()  # in which a session has come up
         self._failures_in_a_row = 0
 
-    def check(self) -> None:
+    def check_not_given_up(self) -> None:
+        """Raise Refused if so many starts have failed in a row that no more are tried."""
         if self._failures_in_a_row >= MOST_FAILURES_IN_A_ROW:
             raise Refused(f"not tried, after {self._failures_in_a_row} failures in a row")
 
     @contextlib.contextmanager
-    def under_way(self, earlier_failures: int) -> Iterator[None]:
-        """Count a session in, from the opening of its pane, so that those that failed go last."""
+    def in_the_queue(self, record: Record) -> Iterator[None]:
+        """Count the session as under way, so that those with more failures wait for it."""
         with self._changed:
-            self._under_way.append(earlier_failures)
+            self._queue.append(record.attempts.failures)
         try:
             yield
         finally:
             with self._changed:
-                self._under_way.remove(earlier_failures)
+                self._queue.remove(record.attempts.failures)
                 self._changed.notify_all()
 
     @contextlib.contextmanager
-    def turn(self, home: str, earlier_failures: int) -> Iterator[None]:
+    def its_turn(self, record: Record) -> Iterator[None]:
+        """Wait until the session may start, and then note whether it came up."""
+        home = record.home
+
         def may_start() -> bool:
-            is_next = earlier_failures <= min(self._under_way, default=0)
-            return is_next and (home in self._proven or home not in self._starting_alone)
+            is_next = record.attempts.failures <= min(self._queue, default=0)
+            return is_next and (home in self._proven_homes or home not in self._homes_with_a_start)
 
         with self._changed:
             self._changed.wait_for(may_start)
-            self.check()
-            self._starting_alone.add(home)
+            self.check_not_given_up()
+            self._homes_with_a_start.add(home)
         try:
             yield
-            self._proven.add(home)
+            self._proven_homes.add(home)
             self._failures_in_a_row = 0
         except Failed:
             self._failures_in_a_row += 1
             raise
         finally:
             with self._changed:
-                self._starting_alone.discard(home)
+                self._homes_with_a_start.discard(home)
                 self._changed.notify_all()
+
+
+def _ignoring_store_errors() -> contextlib.AbstractContextManager[None]:
+    """Go on if the ledger cannot be written: a restart has already ended the old process."""
+    return contextlib.suppress(StoreError)
+
+
+def _claude_process_in(job: Process) -> Process | None:
+    """Return the Claude Code process that the job is, or has started. None if there is none yet."""
+    argv = processes.argv(job.pid)
+    # Only the first word counts here: its npm package can start the real program from a script.
+    if flags.arguments_of(argv) and flags.arguments_of(argv[:1]):
+        return job
+    innermost = None
+    for pid in [job.pid, *processes.descendants(job.pid)]:
+        command = flags.arguments_of(processes.argv(pid))
+        if command and flags.invocation(*command).kind != "other":
+            innermost = pid
+    return processes.by_pid(innermost) if innermost else None
+
+
+def _has_a_session_file(claude: Process | None, record: Record) -> bool:
+    """Return True if the new process, or the background job that it attaches to, has its file."""
+    home = Path(record.home)
+    if record.job:
+        files = session_files.list_session_files(home)
+        return any(file.job_id == record.job and file.is_live for file in files)
+    if claude is None:
+        return False
+    file = session_files.reload(home, confinement.inner_pid(claude.pid))
+    return file is not None and file.belongs_to(claude)
+
+
+def _shows_it_is_up(screen: Screen, record: Record) -> bool:
+    """Return True if the screen shows an input box, or a Remote Control server's status."""
+    return bool(screen.cursor_in_box or (record.is_server and screen.server_state))
+
+
+def _private_values_in(plan: Plan) -> list[str]:
+    """Return the values that the plan has and the stored record has not, the longest first."""
+    stored = plan.record.launch
+    whole = plan.launch
+    values = {*whole.flags, *whole.sandbox} - {*stored.flags, *stored.sandbox}
+    private_names = {variable.name for variable in stored.variables if variable.value is None}
+    for variable in whole.variables:
+        if variable.value and variable.name in private_names:
+            values.add(variable.value)
+    return sorted(values, key=len, reverse=True)
