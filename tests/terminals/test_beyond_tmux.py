@@ -12,6 +12,7 @@ from support.resuming import results
 from support.world import KEY, leader_of, running, until
 from tray import restore, revive, scan
 from tray.actions import offers, runner
+from tray.actions.launch import idle_shell
 from tray.actions.restart import Restart
 from tray.hosts import commands, registry
 from tray.scanning.machine import Machine
@@ -118,6 +119,21 @@ def test_restart_leaves_a_draft_alone_and_else_keeps_the_pane(world, terminal):
 
     assert "unsent text" in refused.refusal and results(restarted) == ["done"]
     assert not running(claude.pid) and leader_of(world.runner_of(claude.id).pid) == pane.pid
+
+
+def test_restart_keeps_the_pane_if_its_prompt_is_drawn_late(world, terminal, monkeypatch):
+    pane = terminal.shell()
+    claude = world.claude(pane=pane, name="api", say="hello")
+    rows_of, reads = idle_shell._rows_of, []
+
+    def without_the_prompt_at_first(terminals, pane):
+        reads.append(rows_of(terminals, pane))
+        return ["theoldscreen"] if len(reads) == 1 else reads[-1]
+
+    monkeypatch.setattr(idle_shell, "_rows_of", without_the_prompt_at_first)
+
+    assert results(runner.run(Restart(Machine()), ["api"], apply=True)) == ["done"]
+    assert leader_of(world.runner_of(claude.id).pid) == pane.pid
 
 
 def test_one_that_hangs_is_a_blind_spot_and_holds_up_no_other(world, terminal):

@@ -27,7 +27,7 @@ _START_UP_SECONDS = 30  # for a shell to run its start-up files
 _STRAGGLER_SECONDS = 3  # for what those have left running in the background
 _PROMPT_SECONDS = 30  # for a shell to draw its first prompt
 _ECHO_SECONDS = 5
-_SETTLE_SECONDS = 0.1  # a keystroke of the user's takes a moment to be drawn
+_SETTLE_SECONDS = 0.1  # a prompt, or a keystroke of the user's, takes a moment to be drawn
 _MOST_PIECES = 4  # in which a shell draws one row: a prompt on the right comes after a return
 _ESCAPE_SEQUENCE = re.compile(
     r"\x1b(\[[0-?]*[ -/]*[@-~]|[]P_][^\x07\x1b]*(\x07|\x1b\\)|[ -/]*[0-~])"
@@ -176,12 +176,7 @@ def untouched_prompt(
     if not can_type or pane.in_mode or read_at > since:
         return None
 
-    def drawn_prompt() -> tuple[Process, list[str]] | None:
-        shell = ttys.shell_at_its_prompt(pane.pid)
-        rows = _rows_of(terminals, pane) if shell else []
-        return (shell, rows) if shell and rows else None
-
-    drawn = waiting.poll(drawn_prompt, _seconds_left_to_start(pane), pause=0.1)
+    drawn = _wait_for_a_steady_prompt(terminals, pane)
     if drawn is None:
         return None
     shell, rows = drawn
@@ -230,6 +225,27 @@ def type_launch_line(terminals: Terminals, prompt: AtPrompt, line: str) -> bool:
             "line that starts it, which is left there"
         )
     return True
+
+
+def _wait_for_a_steady_prompt(terminals: Terminals, pane: Pane) -> tuple[Process, list[str]] | None:
+    """Return the pane's shell and the rows of its screen, once it has drawn a prompt; else None."""
+
+    def drawn_prompt() -> tuple[Process, list[str]] | None:
+        shell = ttys.shell_at_its_prompt(pane.pid)
+        rows = _rows_of(terminals, pane) if shell else []
+        return (shell, rows) if shell and rows else None
+
+    drawn = waiting.poll(drawn_prompt, _seconds_left_to_start(pane), pause=0.1)
+    if drawn is None:
+        return None
+    # A shell switches to its line editor before it prints its prompt, and the terminal lags too.
+    deadline = time.monotonic() + _ECHO_SECONDS
+    while time.monotonic() < deadline:
+        time.sleep(_SETTLE_SECONDS)
+        earlier, drawn = drawn, drawn_prompt()
+        if drawn and drawn == earlier:
+            return drawn
+    return None
 
 
 def _seconds_left_to_start(pane: Pane) -> float:
