@@ -101,7 +101,7 @@ def test_the_command_and_its_arguments_arrive_intact_in_any_shell(world, shell):
     line = ssh.command_line(
         registry.Remote("a", "b", f"~/{odd.name}"),
         "remote",
-        ssh.envelope(["history", "$(x) 'y' \\ é"]),
+        ssh.to_envelope(["history", "$(x) 'y' \\ é"]),
     )
 
     assert "No prompt holds $(x) 'y' \\ é." in world.run(shutil.which(shell), "-c", line).stdout

@@ -74,10 +74,10 @@ def test_times_are_by_this_machines_clock_whatever_the_hosts_says(world, server,
 
 def test_a_slow_answer_moves_no_time():
     def skew(ahead, before):
-        return answers.skew_of({"at": iso(time.time() + ahead)}, before)
+        return answers.clock_skew({"at": iso(time.time() + ahead)}, before)
 
     assert [skew(-8, 0), skew(3595, 0), skew(3565, 3600), skew(0, 3600)] == [0, 3600, 3600, 0]
-    assert answers.skew_of({}) == 0
+    assert answers.clock_skew({}) == 0
 
 
 @pytest.mark.parametrize("how", ["next", "next in a terminal", "Show"])

@@ -1,4 +1,4 @@
-"""Commands that take the user to a session, or mark one as read."""
+"""This module has the commands `attach`, `next` and `mark-read`."""
 
 import os
 
@@ -10,16 +10,16 @@ from tray.actions.offers import Request
 from tray.actions.show import Show
 from tray.cli.common import (
     Call,
-    conclude,
     host_option,
+    is_remote,
     json_option,
+    report_outcomes,
     say,
     target_argument,
     targets_argument,
 )
-from tray.cli.host_option import forward, on_any_host
+from tray.cli.host_option import on_any_host, run_on_host_and_exit
 from tray.hosts import dispatch, status
-from tray.hosts.status import scan_all_hosts_to_act, silences
 from tray.model import LOCAL, Session
 from tray.model.targets import resolve, target_of
 
@@ -35,13 +35,14 @@ def attach(call: Call, target: str, as_json: bool, host: str | None) -> None:
     In a terminal outside tmux, it attaches there. Otherwise it switches your tmux client and
     raises its terminal, or opens a terminal where there is none to raise.
     """
-    if host in (None, LOCAL):
-        _go_here(call, target, as_json)
-    elif _has_a_terminal():
-        _attach_there(str(host), target)
+    if not is_remote(host):
+        show = Show(call.machine, here=_has_terminal())
+        report_outcomes(runner.run(show, [target], apply=True), as_json)
+    elif _has_terminal():
+        _attach_in_this_terminal(host, target)
     else:
-        now = scan_all_hosts_to_act(call.machine, host)
-        _open_a_terminal(call, resolve(target, now, now.sessions), as_json)
+        snapshot = status.scan_or_refuse(call.machine, host)
+        _attach_in_new_terminal(call, resolve(target, snapshot, snapshot.sessions), as_json)
 
 
 @click.command("next")
@@ -53,18 +54,20 @@ def go_to_next(call: Call, as_json: bool, host: str | None) -> None:
 
     It goes round the red ones, then those that wait, were cut off or have finished.
     """
-    now = scan_all_hosts_to_act(call.machine, host)
-    for line in silences(now):
-        say(line, err=True)
-    session = status.take_next(call.machine, now)
+    snapshot = status.scan_or_refuse(call.machine, host)
+    for message in status.unreachable_messages(snapshot):
+        say(message, err=True)
+
+    session = status.take_next(call.machine, snapshot)
     if session is None:
-        conclude([], as_json, status.NOBODY_NEEDS_YOU)
+        report_outcomes([], as_json, if_none=status.NOBODY_NEEDS_YOU)
     elif session.host == LOCAL:
-        _go_here(call, target_of(session), as_json)
-    elif _has_a_terminal():
-        _attach_there(session.host, target_of(session))
+        show = Show(call.machine, here=_has_terminal())
+        report_outcomes(runner.run(show, [target_of(session)], apply=True), as_json)
+    elif _has_terminal():
+        _attach_in_this_terminal(session.host, target_of(session))
     else:
-        _open_a_terminal(call, session, as_json)
+        _attach_in_new_terminal(call, session, as_json)
 
 
 @click.command(MarkRead.name)
@@ -75,21 +78,20 @@ def go_to_next(call: Call, as_json: bool, host: str | None) -> None:
 def mark_read(call: Call, targets: tuple[str, ...], as_json: bool) -> None:
     """Clear "finished" and "cut off" on these sessions. With no TARGET, on all of this machine."""
     outcomes = runner.run(MarkRead(call.machine), targets, apply=True)
-    conclude(outcomes, as_json, "Nothing is unread.")
+    report_outcomes(outcomes, as_json, if_none="Nothing is unread.")
 
 
-def _has_a_terminal() -> bool:
+def _has_terminal() -> bool:
+    """Return True if both stdin and stdout are a terminal."""
     return os.isatty(0) and os.isatty(1)
 
 
-def _go_here(call: Call, target: str, as_json: bool) -> None:
-    action = Show(call.machine, here=_has_a_terminal())
-    conclude(runner.run(action, [target], apply=True), as_json)
+def _attach_in_this_terminal(host: str, target: str) -> None:
+    """Attach to a session on a host through ssh in the user's terminal, and exit when that ends."""
+    run_on_host_and_exit(host, [Show.name, "--", target], terminal=True)
 
 
-def _attach_there(host: str, target: str) -> None:
-    forward(host, [Show.name, "--", target], False, terminal=True)
-
-
-def _open_a_terminal(call: Call, session: Session, as_json: bool) -> None:
-    conclude(dispatch.press(call.machine, Request(Show, (session,)), call.cancel), as_json)
+def _attach_in_new_terminal(call: Call, session: Session, as_json: bool) -> None:
+    """Open a terminal window that attaches to a session on a host, and report the outcome."""
+    outcomes = dispatch.press(call.machine, Request(Show, (session,)), call.cancel)
+    report_outcomes(outcomes, as_json)

@@ -1,13 +1,12 @@
-"""What all commands share."""
+"""This module has what the commands share: the state of a run, common options, and output."""
 
-import contextlib
 import functools
 import json
 import os
 import signal
 import time
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 import click
 
@@ -19,7 +18,7 @@ from tray.model import LOCAL, Outcome, Result, Snapshot, json_format, targets
 from tray.model.wording import message_of
 from tray.scanning.machine import Machine
 
-_MARKS = {
+_MARK_AND_COLOUR = {
     Result.DONE: ("✓", "green"),
     Result.PLANNED: ("→", "blue"),
     Result.SKIPPED: ("·", None),
@@ -28,25 +27,87 @@ _MARKS = {
 }
 
 
-def _chosen(context: click.Context, _: click.Parameter, name: str | None) -> str | None:
+class Call:
+    """The state of one run of the command line. Commands get it as click's `obj`."""
+
+    def __init__(self, arguments: Sequence[str], *, is_over_ssh: bool = False) -> None:
+        self.arguments = arguments  # the command line, without the program's name
+        # True if another machine sent the command. Any --host in it then means this machine.
+        self.is_over_ssh = is_over_ssh
+        self.host: str | None = None  # the --host that the user typed, even if sent over ssh
+        self.parameters: dict[str, Any] = {}  # as click parsed them, if the command takes --host
+        self.cancel = Cancel()
+
+    @functools.cached_property
+    def machine(self) -> Machine:
+        """This machine. It is built on first use, since the demo changes the environment first."""
+        return Machine()
+
+    @property
+    def is_from_remote_tray(self) -> bool:
+        """True if the tray of another machine sent this command.
+
+        A command that the user typed on another machine differs in that it arrives with its --host.
+        """
+        return self.is_over_ssh and self.host is None
+
+    def command_to_suggest(self, arguments: str) -> str:
+        """Return what the user would type to run these arguments on the same host as this call."""
+        command = f"{paths.APP} {arguments}"
+        return f"{command} --host {self.host}" if self.host else command
+
+    def stop_gently_on_signals(self) -> None:
+        """Make the first Ctrl+C or SIGTERM cancel the run once the sessions under way are done.
+
+        The same signal a second time ends the process at once.
+        """
+
+        def request_cancel(signal_number: int, _frame: object) -> None:
+            self.cancel.request()
+            signal.signal(signal_number, signal.SIG_DFL)
+            os.write(2, b"Stopping after what is under way.\n")
+
+        for signal_number in (signal.SIGINT, signal.SIGTERM):
+            if signal.getsignal(signal_number) is not signal.SIG_IGN:
+                signal.signal(signal_number, request_cancel)
+
+
+def is_remote(host: str | None) -> TypeGuard[str]:
+    """Return True if this value of --host names another machine."""
+    return host not in (None, LOCAL)
+
+
+def _resolve_host(context: click.Context, _: click.Parameter, name: str | None) -> str | None:
+    """Return the value of a command's --host: a host's name, LOCAL, or None if none was given.
+
+    The option may also stand before the command. As click's callback for the option, this also
+    stores the name and the command's parameters in the Call.
+    """
     call: Call = context.obj
     name = name or call.host or None
-    name = call.host = name and (name.strip() or name)  # a blank is no host, and not this one
-    call.given = context.params
-    return LOCAL if call.is_far_side or (name and name.lower() == LOCAL) else name
+    # A name of only spaces is kept, so that it is refused instead of meaning this machine.
+    if name and name.strip():
+        name = name.strip()
+    call.host = name
+    call.parameters = context.params
+
+    if call.is_over_ssh or (name and name.lower() == LOCAL):
+        return LOCAL
+    return name
 
 
-def _complete_target(context: click.Context, _: click.Parameter, begun: str) -> list[str]:
-    """Of this machine's sessions. It only reads."""
-    if context.params.get("host") not in (None, LOCAL) or context.find_root().params.get("host"):
+def _complete_target(context: click.Context, _: click.Parameter, prefix: str) -> list[str]:
+    """Return the shell's completions for a TARGET, from this machine's sessions. Saves nothing."""
+    if is_remote(context.params.get("host")) or context.find_root().params.get("host"):
         return []
-    with contextlib.suppress(TrayError, OSError):
+    try:
         words = targets.handles(context.obj.machine.scan_only().snapshot)
-        return [word for word in words if word.startswith(begun)]
-    return []
+    except (TrayError, OSError):
+        return []
+    return [word for word in words if word.startswith(prefix)]
 
 
-host_option = click.option("--host", metavar="NAME", callback=_chosen, help="On that host.")
+host_option = click.option("--host", metavar="NAME", callback=_resolve_host, help="On that host.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 apply_option = click.option("--apply", is_flag=True, help="Do it. Without this, a dry run.")
 target_argument = click.argument("target", shell_complete=_complete_target)
@@ -55,81 +116,59 @@ targets_argument = click.argument(
 )
 format_option = click.option(
     "--format",
-    "bar",
+    "bar_format",
     type=click.Choice(["line", "tmux", "waybar"], case_sensitive=False),
     help="Print one line for a status bar.",
 )
 
 
-class Call:
-    """One run of the command line: click's `obj`."""
-
-    def __init__(self, arguments: Sequence[str], *, is_far_side: bool = False) -> None:
-        self.arguments = arguments
-        self.is_far_side = is_far_side  # of --host, which has therefore been dealt with
-        self.host: str | None = None  # as it was typed, on the far side too
-        self.given: dict[str, Any] = {}  # the parameters of a command that takes --host
-        self.cancel = Cancel()
-
-    @property
-    def is_a_press(self) -> bool:
-        """In the tray of another machine. What is typed there arrives with its --host."""
-        return self.is_far_side and self.host is None
-
-    def to_type(self, words: str) -> str:
-        """The command line with which the user would run that on this same machine."""
-        return f"{paths.APP} {words}" + (f" --host {self.host}" if self.host else "")
-
-    @functools.cached_property
-    def machine(self) -> Machine:
-        """Built on first use, since the demo changes the environment before that."""
-        return Machine()
-
-    def stop_gently_on_signals(self) -> None:
-        """The first Ctrl+C or SIGTERM lets the sessions under way finish. A second does not."""
-
-        def stop(number: int, _: object) -> None:
-            self.cancel.request()
-            signal.signal(number, signal.SIG_DFL)
-            os.write(2, b"Stopping after what is under way.\n")
-
-        for number in (signal.SIGINT, signal.SIGTERM):
-            if signal.getsignal(number) is not signal.SIG_IGN:
-                signal.signal(number, stop)
-
-
 def say(text: str = "", *, err: bool = False) -> None:
+    """Print text, or with `err` print it to stderr, with any control characters made harmless."""
     click.echo(printable(text), err=err)
 
 
 def print_json(document: json_format.Json) -> None:
-    """On one line, so that a stream of them is JSON Lines."""
+    """Print a document on one line, so that a stream of documents is JSON Lines."""
     click.echo(json.dumps(document))
 
 
 def status_json(snapshot: Snapshot, host: str | None) -> json_format.Json:
-    """Another machine asks with `--host local`, and is told the time, to allow for our clock."""
-    return json_format.snapshot_json(snapshot) | ({"at": iso(time.time())} if host == LOCAL else {})
+    """Return the document that `status --json` and `watch --json` print.
+
+    Another machine asks with `--host local`. The document then includes the time, so that the other
+    machine can correct for the difference between the clocks.
+    """
+    document = json_format.snapshot_json(snapshot)
+    if host == LOCAL:
+        return document | {"at": iso(time.time())}
+    return document
 
 
 def print_outcome(outcome: Outcome) -> None:
-    mark, colour = _MARKS[outcome.result]
+    """Print what an action did to one session, after a coloured mark for the result."""
+    mark, colour = _MARK_AND_COLOUR[outcome.result]
     line = printable(f"{outcome.label}: {message_of(outcome)}")
     click.echo(f"{click.style(mark, fg=colour)} {line}")
 
 
-def conclude(
-    outcomes: Sequence[Outcome], as_json: bool, nothing: str = "", *, printed: bool = False
+def report_outcomes(
+    outcomes: Sequence[Outcome], as_json: bool, *, if_none: str = "", already_printed: bool = False
 ) -> None:
-    """Report an action, and exit with 1 if any of it was refused or failed."""
+    """Print an action's outcomes, and exit with 1 if any was refused or failed.
+
+    Without `as_json`, the text `if_none` is printed if there are no outcomes, and `already_printed`
+    leaves out the line for each outcome.
+    """
     if as_json:
         print_json(json_format.outcomes_json(outcomes))
     else:
-        for outcome in () if printed else outcomes:
-            print_outcome(outcome)
         if not outcomes:
-            say(nothing)
+            say(if_none)
+        elif not already_printed:
+            for outcome in outcomes:
+                print_outcome(outcome)
         if any(outcome.result is Result.PLANNED for outcome in outcomes):
             say("This was a dry run. Add --apply to do it.")
+
     if not all(outcome.ok for outcome in outcomes):
         raise SystemExit(1)

@@ -1,8 +1,9 @@
-"""The `demo` command, with buttons for a terminal that has no desktop."""
+"""This module has the command `demo`, and the text menu that it shows where there is no desktop."""
 
 import os
 import select
 import signal
+from typing import NamedTuple
 
 import click
 
@@ -19,6 +20,16 @@ from tray.model import Snapshot, wording
 from tray.model.groups import has_news
 from tray.scanning.machine import Machine
 
+_STDIN = 0
+_REFRESH_SECONDS = 0.5
+
+
+class _Button(NamedTuple):
+    """An entry of the text menu."""
+
+    label: str
+    request: Request
+
 
 @click.command()
 @click.pass_obj
@@ -27,50 +38,83 @@ def demo(call: Call) -> None:
 
     It needs tmux but no Claude Code, touches nothing of yours, and cleans up after itself.
     """
-    run(lambda: call.machine, _console)
+    run(lambda: call.machine, _run_text_menu)
 
 
-def _console(machine: Machine) -> None:
-    shown, inputs = None, [0]
-    numbers: dict[tuple[str, str], str] = {}  # a number never comes to mean another button
+def _run_text_menu(machine: Machine) -> None:
+    """Print the sessions and buttons at each change, and press the buttons that the user types.
+
+    This runs until a signal ends the demo.
+    """
+    # A label keeps its number for good, so that a number never comes to mean another button.
+    number_by_label: dict[str, str] = {}
+    printed_state = None
+    open_inputs = [_STDIN]
     while True:
-        now = machine.scan_only().snapshot
-        buttons = {
-            numbers.setdefault((request.action.label, name), str(len(numbers) + 1)): (request, name)
-            for request, name in _buttons(now)
-        }
-        if (state := ([(s.key, s.verdict, s.turn) for s in now.sessions], now.lost)) != shown:
-            shown = state
-            say()
-            tables.print_trimmed(tables.sessions(now))
-            say(wording.summary(now))
-            labels = (f"[{n}] {r.action.label} {name}" for n, (r, name) in buttons.items())
-            say("  ".join([*labels, "[q] Quit"]) + "\nType a number and press Enter.")
-        if not select.select(inputs, [], [], 0.5)[0]:
+        snapshot = machine.scan_only().snapshot
+        buttons = {}
+        for button in _buttons_for(snapshot):
+            number = number_by_label.setdefault(button.label, str(len(number_by_label) + 1))
+            buttons[number] = button
+
+        state = _state_to_compare(snapshot)
+        if state != printed_state:
+            printed_state = state
+            _print_menu(snapshot, buttons)
+
+        readable, _, _ = select.select(open_inputs, [], [], _REFRESH_SECONDS)
+        if readable:
+            typed = os.read(_STDIN, 256)
+            if not typed:  # stdin has ended, so from here on select only sleeps
+                open_inputs = []
+            _handle_input(machine, typed.decode(errors="replace"), buttons)
+
+
+def _buttons_for(snapshot: Snapshot) -> list[_Button]:
+    """Return "Resume all" if any session is lost, and the actions of each session that has news."""
+    buttons = []
+    if snapshot.lost:
+        buttons.append(_Button(f"{Resume.label} all", offers.for_all(Resume, snapshot.lost)))
+    for session in snapshot.sessions:
+        if not has_news(session):
             continue
-        typed = os.read(0, 256)
-        inputs = inputs if typed else []
-        for word in typed.decode(errors="replace").split():
-            if word.lower() == "q":
-                os.kill(os.getpid(), signal.SIGTERM)
-            elif word in buttons:
-                _press(machine, buttons[word][0])
-            else:
-                say(f"There is no button {word}.")
+        for action in offers.offered(session):
+            if action is not OpenPage:
+                label = f"{action.label} {session.title}"
+                buttons.append(_Button(label, Request(action, (session,))))
+    return buttons
 
 
-def _buttons(now: Snapshot) -> list[tuple[Request, str]]:
-    found = [(offers.for_all(Resume, now.lost), "all")] if now.lost else []
-    for session in now.sessions:
-        actions = offers.offered(session) if has_news(session) else ()
-        found += [(Request(a, (session,)), session.title) for a in actions if a is not OpenPage]
-    return found
+def _state_to_compare(snapshot: Snapshot) -> object:
+    """Return a value that changes whenever the menu should be printed again."""
+    running = [(session.key, session.verdict, session.turn) for session in snapshot.sessions]
+    return running, snapshot.lost
+
+
+def _print_menu(snapshot: Snapshot, buttons: dict[str, _Button]) -> None:
+    say()
+    tables.print_trimmed(tables.sessions_table(snapshot))
+    say(wording.summary(snapshot))
+    labels = [f"[{number}] {button.label}" for number, button in buttons.items()]
+    say("  ".join([*labels, "[q] Quit"]) + "\nType a number and press Enter.")
+
+
+def _handle_input(machine: Machine, typed: str, buttons: dict[str, _Button]) -> None:
+    """Press each button whose number was typed, and end the demo at a "q"."""
+    for word in typed.split():
+        if word.lower() == "q":
+            os.kill(os.getpid(), signal.SIGTERM)
+        elif word in buttons:
+            _press(machine, buttons[word].request)
+        else:
+            say(f"There is no button {word}.")
 
 
 def _press(machine: Machine, request: Request) -> None:
+    """Carry out a button's request, and print its outcomes. Show attaches in this terminal."""
     if request.action is Show:
         say("Ctrl+B and then D comes back here.")
-        outcomes = runner.press(Show(machine, here=os.isatty(0)), request.sessions)
+        outcomes = runner.press(Show(machine, here=os.isatty(_STDIN)), request.sessions)
     else:
         outcomes = dispatch.press(machine, request, Cancel())
     for outcome in outcomes:

@@ -1,4 +1,4 @@
-"""Commands that account for a verdict, and for what was done: explain, log."""
+"""This module has the commands `explain` and `log`, which account for verdicts and actions."""
 
 from pathlib import Path
 
@@ -10,6 +10,15 @@ from tray.cli.host_option import on_any_host
 from tray.judge import describe
 from tray.model import json_format, targets
 from tray.scanning import captures
+
+_LOG_FIELD_BY_HEADING = {
+    "WHEN": "at",
+    "ACTION": "action",
+    "SESSION": "title",
+    "PLACE": "position",
+    "RESULT": "result",
+    "DETAIL": "message",
+}
 
 
 @click.command()
@@ -25,11 +34,12 @@ from tray.scanning import captures
 @click.pass_obj
 def explain(call: Call, target: str, save: Path | None, keep_text: bool, as_json: bool) -> None:
     """Say why a session has its verdict."""
-    now = call.machine.take_snapshot()
-    session = targets.resolve(target, now, now.sessions)
+    snapshot = call.machine.take_snapshot()
+    session = targets.resolve(target, snapshot, snapshot.sessions)
     reasons = describe.explanation_of(session)
     if save:
         captures.save(session, save, keep_text=keep_text)
+
     if as_json:
         print_json(json_format.document(**json_format.session_json(session), reasons=reasons))
         return
@@ -47,13 +57,16 @@ def explain(call: Call, target: str, save: Path | None, keep_text: bool, as_json
 @click.pass_obj
 def log(call: Call, limit: int, as_json: bool) -> None:
     """List what claude-tray did, or refused to do."""
-    entries = call.machine.action_log.entries(limit)[::-1]
+    entries = list(reversed(call.machine.action_log.entries(limit)))  # oldest first
     if as_json:
         print_json(json_format.document(entries=entries))
     elif not entries:
         say("Nothing has been done yet.")
     else:
-        columns = ("at", "action", "title", "position", "result", "message")
-        titled = ({"title": entry.get("name")} | entry for entry in entries)
-        rows = ([str(entry.get(column) or "") for column in columns] for entry in titled)
-        tables.print_table(["WHEN", "ACTION", "SESSION", "PLACE", "RESULT", "DETAIL"], rows)
+        tables.print_table(list(_LOG_FIELD_BY_HEADING), map(_log_cells, entries))
+
+
+def _log_cells(entry: json_format.Json) -> list[str]:
+    """Return a log entry's row for the table. An entry without a title shows the session's name."""
+    fields = {"title": entry.get("name")} | entry
+    return [str(fields.get(field) or "") for field in _LOG_FIELD_BY_HEADING.values()]

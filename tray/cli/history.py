@@ -1,68 +1,90 @@
-"""Commands about past conversations: sessions, show, history."""
+"""This module has the commands `sessions`, `show` and `history`, which read past conversations."""
 
 import contextlib
 import heapq
 import itertools
 import re
 import time
+from pathlib import Path
 
 import click
 
 from tray.base import paths
 from tray.base.text import duration, from_iso, iso, plain
 from tray.claude.transcripts.history import Prompt, in_full, prompt_history
-from tray.claude.transcripts.post_mortem import post_mortem
+from tray.claude.transcripts.post_mortem import PostMortem, post_mortem
 from tray.claude.transcripts.summary import summarize
 from tray.cli import tables
 from tray.cli.common import Call, json_option, print_json, say
 from tray.cli.host_option import on_any_host
-from tray.model import json_format
+from tray.model import Snapshot, json_format
 from tray.scanning import conversations
 
-_BEFORE_A_MATCH = 20
+_CHARACTERS_BEFORE_MATCH = 20
+_HEADING_WIDTH = 14  # in the output of `show`
 
-limit_option = click.option(
+_limit_option = click.option(
     "-n", "--limit", default=50, type=click.IntRange(0, 10**9), help="How many; 0 is all."
 )
 
 
 @click.command()
-@limit_option
+@_limit_option
 @json_option
 @on_any_host
 @click.pass_obj
 def sessions(call: Call, limit: int, as_json: bool) -> None:
     """List past and live conversations across projects, newest first."""
     machine = call.machine
-    now = machine.take_snapshot()
-    states = conversations.states(now)
-    found = conversations.all_transcripts(machine.homes())
-    shown = [p for n, p in enumerate(found) if n < (limit or len(found)) or p.stem in states]
-    rows = []
-    for path in shown:
-        with contextlib.suppress(OSError):
-            rows.append(json_format.summary_json(summarize(path), states.get(path.stem, "past")))
-    filed = {path.stem for path in shown}
-    unfiled = (s for s in now.sessions if s.id and s.id not in filed)
-    rows = [
-        json_format.summary_json(conversations.summary_without_transcript(s), states[s.id or ""])
-        for s in unfiled
-    ] + rows
+    snapshot = machine.take_snapshot()
+    states = conversations.states(snapshot)
+    transcripts = conversations.all_transcripts(machine.homes())
+    # A conversation that is live, crashed or lost is listed even beyond the limit.
+    shown = [
+        path
+        for index, path in enumerate(transcripts)
+        if limit == 0 or index < limit or path.stem in states
+    ]
+    rows = _conversation_rows(shown, snapshot, states)
+    older = len(transcripts) - len(shown)
+
     if as_json:
-        print_json(json_format.document(sessions=rows, older=len(found) - len(shown)))
+        print_json(json_format.document(sessions=rows, older=older))
     elif not rows:
         say("No conversations were found in " + ", ".join(map(paths.tilde, machine.homes())))
     else:
-        tables.print_table(["ID", "STATE", "LAST", "TURNS", "FOLDER", "TITLE"], map(_row, rows))
-        if older := len(found) - len(shown):
+        headings = ["ID", "STATE", "LAST", "TURNS", "FOLDER", "TITLE"]
+        tables.print_table(headings, map(_conversation_cells, rows))
+        if older:
             say(f"And {older} older; --limit 0 lists all.")
 
 
-def _row(row: json_format.Json) -> list[str]:
-    ago = duration(time.time() - (from_iso(row["updated_at"]) or 0))
+def _conversation_rows(
+    transcripts: list[Path], snapshot: Snapshot, states: dict[str, str]
+) -> list[json_format.Json]:
+    """Return a JSON summary of each session that has no transcript, and then of each transcript.
+
+    `states` has the state of each conversation that is not "past", by id. A transcript that cannot
+    be read is left out.
+    """
+    rows = []
+    ids_with_transcript = {path.stem for path in transcripts}
+    for session in snapshot.sessions:
+        if session.id and session.id not in ids_with_transcript:
+            summary = conversations.summary_without_transcript(session)
+            rows.append(json_format.summary_json(summary, states[session.id]))
+    for path in transcripts:
+        with contextlib.suppress(OSError):
+            rows.append(json_format.summary_json(summarize(path), states.get(path.stem, "past")))
+    return rows
+
+
+def _conversation_cells(row: json_format.Json) -> list[str]:
+    """Return a conversation's row for the table, from its JSON summary."""
+    age = duration(time.time() - (from_iso(row["updated_at"]) or 0))
     title = plain(row["title"] or row["first_message"] or "", 60)
     folder = paths.tilde(row["cwd"] or "")
-    return [row["id"][:8], row["state"], f"{ago} ago", str(row["turns"]), folder, title]
+    return [row["id"][:8], row["state"], f"{age} ago", str(row["turns"]), folder, title]
 
 
 @click.command()
@@ -73,66 +95,91 @@ def _row(row: json_format.Json) -> list[str]:
 def show(call: Call, conversation: str, as_json: bool) -> None:
     """Say what a conversation was last doing: its last tool, result and reply."""
     machine = call.machine
-    now = machine.take_snapshot()
+    snapshot = machine.take_snapshot()
     path = conversations.transcript_for(
-        conversation, now, machine.homes(), machine.ledger.records()
+        conversation, snapshot, machine.homes(), machine.ledger.records()
     )
-    found, state = post_mortem(path), conversations.states(now).get(path.stem, "past")
-    fields = {
-        "id": path.stem,
-        "state": state,
-        "path": str(path),
-        **json_format.post_mortem_json(found),
-    }
+    last_activity = post_mortem(path)
+    state = conversations.states(snapshot).get(path.stem, "past")
+
     if as_json:
-        print_json(json_format.document(**fields))
-        return
-    unanswered = "none: it had not finished" if found.last_tool else None
-    marker = "the marker is there, which does not prove that anyone meant it"
-    lines = {
-        "conversation": f"{path.stem} ({state})",
+        fields = json_format.post_mortem_json(last_activity)
+        print_json(json_format.document(id=path.stem, state=state, path=str(path), **fields))
+    else:
+        _print_last_activity(last_activity, path, state)
+
+
+def _print_last_activity(last_activity: PostMortem, transcript: Path, state: str) -> None:
+    """Print what a conversation was last doing, with a heading for each fact that is known."""
+    # The texts come from the JSON, in which tokens are masked.
+    fields = json_format.post_mortem_json(last_activity)
+    if last_activity.result_tail is not None:
+        result = fields["result_tail"]
+    elif last_activity.last_tool:
+        result = "none: it had not finished"
+    else:
+        result = None
+    marker_caveat = "the marker is there, which does not prove that anyone meant it"
+
+    facts = {
+        "conversation": f"{transcript.stem} ({state})",
         "last written": fields["last_at"],
-        "last tool": found.last_tool,
+        "last tool": last_activity.last_tool,
         "command": fields["command"],
-        "exit code": found.exit_code,
-        "result": unanswered if found.result_tail is None else fields["result_tail"],
+        "exit code": last_activity.exit_code,
+        "result": result,
         "final reply": fields["final_reply"],
-        "interrupted": marker if found.interrupted else None,
-        "transcript": paths.tilde(path),
+        "interrupted": marker_caveat if last_activity.interrupted else None,
+        "transcript": paths.tilde(transcript),
     }
-    for heading, value in lines.items():
+    for heading, value in facts.items():
         if value is not None:
-            say(f"{heading + ':':<14}" + str(value).strip().replace("\n", "\n" + " " * 14))
+            indented = str(value).strip().replace("\n", "\n" + " " * _HEADING_WIDTH)
+            say(f"{heading}:".ljust(_HEADING_WIDTH) + indented)
 
 
 @click.command()
 @click.argument("text", default="")
-@limit_option
+@_limit_option
 @json_option
 @on_any_host
 @click.pass_obj
 def history(call: Call, text: str, limit: int, as_json: bool) -> None:
     """Search all that you have typed or pasted, in any case. Newest first."""
     machine = call.machine
-    machine.take_snapshot()
-    homes = {(home / "history.jsonl").resolve(): home for home in machine.homes()}.values()
-    merged = heapq.merge(*(prompt_history(home, text) for home in homes), key=lambda p: -p.at)
-    prompts = list(itertools.islice(merged, limit or None))
+    machine.take_snapshot()  # the scan finds the Claude homes
+    # Several homes can share one history file, which must be searched only once.
+    home_by_history_file = {(home / "history.jsonl").resolve(): home for home in machine.homes()}
+    histories = [prompt_history(home, text) for home in home_by_history_file.values()]
+    newest_first = heapq.merge(*histories, key=lambda prompt: -prompt.at)
+    prompts = list(itertools.islice(newest_first, limit or None))
+
     if as_json:
-        print_json(json_format.document(prompts=[json_format.prompt_json(p) for p in prompts]))
+        rows = [json_format.prompt_json(prompt) for prompt in prompts]
+        print_json(json_format.document(prompts=rows))
     elif not prompts:
         say(f"No prompt holds {plain(text)}." if text else "No prompts have been recorded.")
     else:
-        rows = (
-            [iso(p.at), (p.session_id or "")[:8], paths.tilde(p.project), _excerpt(p, text)]
-            for p in prompts
-        )
-        tables.print_table(["WHEN", "ID", "FOLDER", "PROMPT"], rows)
+        cells = (_prompt_cells(prompt, text) for prompt in prompts)
+        tables.print_table(["WHEN", "ID", "FOLDER", "PROMPT"], cells)
 
 
-def _excerpt(prompt: Prompt, text: str) -> str:
-    """From just before the match, which can lie deep in a paste."""
-    pattern = re.compile(r"\s+".join(map(re.escape, text.split())), re.IGNORECASE)
-    whole = prompt.text if pattern.search(prompt.text) else in_full(prompt)
-    start = found.start() - _BEFORE_A_MATCH if (found := pattern.search(whole)) else 0
-    return "…" + whole[start:] if start > _BEFORE_A_MATCH else whole
+def _prompt_cells(prompt: Prompt, search_text: str) -> list[str]:
+    """Return a prompt's row for the table."""
+    short_id = (prompt.session_id or "")[:8]
+    return [iso(prompt.at), short_id, paths.tilde(prompt.project), _excerpt(prompt, search_text)]
+
+
+def _excerpt(prompt: Prompt, search_text: str) -> str:
+    """Return the prompt from just before the match, or all of it if the match is near its start.
+
+    Pasted text is included only if the typed text does not match.
+    """
+    words = [re.escape(word) for word in search_text.split()]
+    pattern = re.compile(r"\s+".join(words), re.IGNORECASE)
+    text = prompt.text if pattern.search(prompt.text) else in_full(prompt)
+
+    match = pattern.search(text)
+    start = match.start() - _CHARACTERS_BEFORE_MATCH if match else 0
+    is_worth_cutting = start > _CHARACTERS_BEFORE_MATCH
+    return "…" + text[start:] if is_worth_cutting else text

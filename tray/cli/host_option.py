@@ -1,10 +1,16 @@
-"""`--host`: the same command line, run on another machine.
+"""This module implements `--host`, which runs the same command line on another machine.
 
-A TARGET that means nothing here may be on a host. That is said, and never acted on.
+Most commands get the option from the `on_any_host` decorator. A command that has to prepare
+something first takes `host_option`, and calls `run_on_host_and_exit` itself. `cli/remote.py` is the
+other end.
+
+When a command fails without `--host`, `suggest_hosts_for_unknown_targets` tells the user if the
+TARGET is on a host. The command is never run there by itself.
 """
 
 import contextlib
 import functools
+import math
 import os
 import signal
 import subprocess
@@ -15,110 +21,180 @@ import click
 
 from tray.base.errors import TrayError
 from tray.base.text import listed, plain
-from tray.cli.common import Call, host_option, print_json, say
+from tray.cli.common import Call, host_option, is_remote, print_json, say
 from tray.hosts import answers, commands, registry
-from tray.model import LOCAL, AnySession, Snapshot, targets
+from tray.hosts.registry import Remote
+from tray.hosts.status import unreachable_hosts
+from tray.model import AnySession, Snapshot, targets
 
-Callback = Callable[..., None]
+CommandFunction = Callable[..., None]
+OptionsTest = Callable[[dict[str, Any]], bool]  # is given a command's parameters, by name
 
-
-_SECONDS = 4  # it is mostly a typo, so a silent host gets little patience
-_TARGET_PARAMETERS = ("target", "conversation")
+_SEARCH_SECONDS = 4  # an unknown TARGET is mostly a typo, so the wait for a silent host is short
+_SINGLE_TARGET_PARAMETERS = ("target", "conversation")
 
 
 def on_any_host(
-    command: Callback, needs_terminal: Callable[[dict[str, Any]], object] = lambda _: False
-) -> Callback:
+    command: CommandFunction, needs_terminal: OptionsTest = lambda _: False
+) -> CommandFunction:
+    """Decorate a command so that it takes --host, and then runs on that host instead of here.
+
+    On the host, the command gets the user's terminal if `needs_terminal` is true of its options.
+    """
+
     @host_option
     @functools.wraps(command)
-    def here_or_there(host: str | None, **options: Any) -> None:
-        if host in (None, LOCAL):
-            command(**options)
-        else:
-            arguments = click.get_current_context().obj.arguments
-            forward(
-                str(host),
-                arguments,
-                options.get("as_json", False),
-                terminal=bool(needs_terminal(options)),
+    def run_here_or_on_host(host: str | None, **options: Any) -> None:
+        if is_remote(host):
+            call: Call = click.get_current_context().obj
+            run_on_host_and_exit(
+                host,
+                call.arguments,
+                as_json=options.get("as_json", False),
+                terminal=needs_terminal(options),
             )
+        command(**options)
 
-    return here_or_there
-
-
-def with_terminal_if(needed: Callable[[dict[str, Any]], object]) -> Callable[[Callback], Callback]:
-    """For a command that asks questions, which it can only where the user has a terminal."""
-    return lambda command: on_any_host(command, lambda given: needed(given) and os.isatty(0))
+    return run_here_or_on_host
 
 
-def forward(
+def on_any_host_with_terminal(
+    if_asks_questions: OptionsTest,
+) -> Callable[[CommandFunction], CommandFunction]:
+    """Return a decorator like `on_any_host`, for a command that may ask the user questions.
+
+    On the host, the command gets the user's terminal if there is one, and if `if_asks_questions` is
+    true of its options.
+    """
+
+    def needs_terminal(options: dict[str, Any]) -> bool:
+        return if_asks_questions(options) and os.isatty(0)
+
+    return functools.partial(on_any_host, needs_terminal=needs_terminal)
+
+
+def run_on_host_and_exit(
     host: str,
     arguments: Sequence[str],
-    as_json: bool,
     *,
+    as_json: bool = False,
     terminal: bool = False,
-    given: bytes = b"",
-    seconds: float = float("inf"),
+    stdin: bytes = b"",
+    seconds: float = math.inf,
 ) -> NoReturn:
-    """Exits as the command did there."""
+    """Run claude-tray on a host, show its output, and exit with 0, 1 or 2 as it did.
+
+    With `terminal`, ssh takes over the user's terminal, and the other keyword arguments have no
+    effect. Raises TrayError if the host is unknown, or its answer is missing or unusable.
+    """
     remote = registry.named(host)
+    _exit_cleanly_on_signals()
+    if terminal:
+        exit_status = subprocess.run(commands.in_terminal(remote, arguments)).returncode
+    else:
+        exit_status = _run_and_relay(
+            remote, arguments, as_json=as_json, stdin=stdin, seconds=seconds
+        )
+
+    if exit_status == commands.EXIT_BAD_USAGE:
+        say(f"If it lacks that command or option, update claude-tray on {remote.name}.", err=True)
+    raise SystemExit(exit_status if exit_status in (0, commands.EXIT_BAD_USAGE) else 1)
+
+
+def _run_and_relay(
+    remote: Remote, arguments: Sequence[str], *, as_json: bool, stdin: bytes, seconds: float
+) -> int:
+    """Run claude-tray on a host, print its output as it comes, and return its exit status.
+
+    With `as_json`, only the JSON documents on its stdout are printed, with the host's name in them.
+    """
     has_sent_json = False
 
-    def relay(line: bytes) -> None:
+    def relay_stdout(line: bytes) -> None:
         nonlocal has_sent_json
         if not as_json:
             say(line.decode(errors="replace"))
         elif document := answers.document_in(line, remote.name):
             has_sent_json = True
-            print_json(answers.relabelled(document, remote.name))
+            answers.set_host_name(document, remote.name)
+            print_json(document)
 
     def relay_stderr(line: bytes) -> None:
         say(line.decode(errors="replace"), err=True)
 
-    _unwind_on_signals()
-    if terminal:
-        status = subprocess.run(commands.in_terminal(remote, arguments)).returncode
-    else:
-        status = commands.run(remote, arguments, relay, relay_stderr, given, seconds)
-        if as_json and status == 0 and not has_sent_json:
-            raise answers.Unusable(f"{remote.name} sent no JSON", outdated=remote.name)
-    if status == commands.BAD_USAGE:
-        say(f"If it lacks that command or option, update claude-tray on {remote.name}.", err=True)
-    raise SystemExit(status if status in (0, commands.BAD_USAGE) else 1)
+    exit_status = commands.run(
+        remote,
+        arguments,
+        on_stdout=relay_stdout,
+        on_stderr=relay_stderr,
+        stdin=stdin,
+        seconds=seconds,
+    )
+    if as_json and exit_status == 0 and not has_sent_json:
+        raise answers.Unusable(f"{remote.name} sent no JSON", outdated=remote.name)
+    return exit_status
 
 
-def _unwind_on_signals() -> None:
-    """ssh has a session of its own. It would go on without us, and the command with it."""
+def _exit_cleanly_on_signals() -> None:
+    """Turn SIGTERM and SIGHUP into SystemExit, so that ssh is ended on the way out.
 
-    def leave(number: int, _: object) -> None:
-        raise SystemExit(128 + number)
+    ssh runs in a separate process session. It would otherwise outlive this process, and so would
+    the command on the host.
+    """
 
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) is signal.SIG_DFL:
-            signal.signal(number, leave)
+    def exit_now(signal_number: int, _frame: object) -> None:
+        raise SystemExit(128 + signal_number)  # as a shell reports death by a signal
+
+    for signal_number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(signal_number) is signal.SIG_DFL:
+            signal.signal(signal_number, exit_now)
 
 
-def point_to_other_hosts(call: Call) -> None:
-    """After a command has failed, and has said why."""
-    named = [*call.given.get("targets", ()), *filter(None, map(call.given.get, _TARGET_PARAMETERS))]
-    if call.host or not named or not (remotes := list(registry.load().remotes.values())):
+def suggest_hosts_for_unknown_targets(call: Call) -> None:
+    """Print which host has each TARGET of a failed command that this machine does not have.
+
+    Nothing is done if the user gave --host. Errors are ignored, since the command has already said
+    why it failed.
+    """
+    typed_targets = _typed_targets(call)
+    if call.host or not typed_targets:
         return
+    remotes = list(registry.load().remotes.values())
+    if not remotes:
+        return
+
     with contextlib.suppress(TrayError, OSError, KeyboardInterrupt):
-        here = call.machine.scan_only().snapshot
-        known: list[AnySession] = [*here.sessions, *here.lost]
-        if missing := [target for target in named if not targets.could_mean(target, known)]:
-            there = Snapshot.merged(list(commands.statuses(remotes, _SECONDS)))
-            for line in dict.fromkeys(_where_is(target, there) for target in missing):
-                if line:
-                    say(line, err=True)
+        local = call.machine.scan_only().snapshot
+        known: list[AnySession] = [*local.sessions, *local.lost]
+        unknown = [target for target in typed_targets if not targets.could_mean(target, known)]
+        if unknown:
+            on_hosts = Snapshot.merged(list(commands.statuses(remotes, _SEARCH_SECONDS)))
+            hints = [_host_hint(target, on_hosts) for target in unknown]
+            for hint in dict.fromkeys(hints):  # each hint once
+                if hint:
+                    say(hint, err=True)
 
 
-def _where_is(target: str, there: Snapshot) -> str | None:
-    found = targets.could_mean(target, targets.all_sessions_in(there))
-    current = [one for one in found if one not in there.closed]
-    hosts = list(dict.fromkeys(one.host for one in current or found))
+def _typed_targets(call: Call) -> list[str]:
+    """Return the TARGETs and conversation ids that the command was given."""
+    typed = list(call.parameters.get("targets", ()))
+    for parameter in _SINGLE_TARGET_PARAMETERS:
+        if target := call.parameters.get(parameter):
+            typed.append(target)
+    return typed
+
+
+def _host_hint(target: str, on_hosts: Snapshot) -> str | None:
+    """Return a line that names the hosts that have this TARGET, or else those that did not answer.
+
+    None means that every host has answered, and none has the TARGET.
+    """
+    matches = targets.could_mean(target, targets.all_sessions_in(on_hosts))
+    not_closed = [session for session in matches if session not in on_hosts.closed]
+    hosts = list(dict.fromkeys(session.host for session in not_closed or matches))
     if hosts:
         which = hosts[0] if len(hosts) == 1 else "with the one that you mean"
         return f"{plain(target)} is on {listed(hosts)}. Add --host {which}."
-    silent = [host.name for host in there.hosts if host.state == "unreachable"]
-    return f"{listed(silent)} did not answer, so it may be there." if silent else None
+    if silent := [host.name for host in unreachable_hosts(on_hosts)]:
+        return f"{listed(silent)} did not answer, so it may be there."
+    return None

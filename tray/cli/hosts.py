@@ -1,4 +1,4 @@
-"""The `hosts` commands."""
+"""This module has the commands `hosts`, `hosts add` and `hosts remove`."""
 
 import click
 
@@ -8,8 +8,9 @@ from tray.base.text import count
 from tray.cli import tables
 from tray.cli.common import json_option, print_json, say
 from tray.hosts import commands, registry
+from tray.hosts.registry import Remote
 from tray.hosts.ssh import Unreachable
-from tray.model import json_format
+from tray.model import Snapshot, json_format
 
 
 @click.group(invoke_without_command=True)
@@ -19,28 +20,21 @@ def hosts(context: click.Context, as_json: bool) -> None:
     """List, add and remove the machines that are watched over ssh."""
     if context.invoked_subcommand:
         return
-    listed = registry.load()
-    remotes = list(listed.remotes.values())
+    registered = registry.load()
+    remotes = list(registered.remotes.values())
     rows = [
-        {
-            **registry.remote_json(remote),
-            **json_format.host_json(now.hosts[0]),
-            "sessions": len(now.sessions),
-        }
-        for remote, now in zip(remotes, commands.statuses(remotes), strict=True)
+        _host_json(remote, snapshot) | {"sessions": len(snapshot.sessions)}
+        for remote, snapshot in zip(remotes, commands.statuses(remotes), strict=True)
     ]
+
     if as_json:
         print_json(json_format.document(hosts=rows))
-    elif not rows and not listed.mistakes:
-        say("No hosts yet. Add one with: claude-tray hosts add NAME SSH-TARGET")
     elif rows:
-        cells = (
-            [row["name"], row["target"], row["state"], row.get("error") or str(row["sessions"])]
-            for row in rows
-        )
-        tables.print_table(["HOST", "SSH TARGET", "STATE", "SESSIONS"], cells)
-    if listed.mistakes:
-        raise TrayError("\n".join(listed.mistakes))
+        tables.print_table(["HOST", "SSH TARGET", "STATE", "SESSIONS"], map(_table_cells, rows))
+    elif not registered.mistakes:
+        say("No hosts yet. Add one with: claude-tray hosts add NAME SSH-TARGET")
+    if registered.mistakes:
+        raise TrayError("\n".join(registered.mistakes))
 
 
 @hosts.command()
@@ -55,27 +49,25 @@ def hosts(context: click.Context, as_json: bool) -> None:
 @json_option
 def add(name: str, target: str, command: str, as_json: bool) -> None:
     """Check a host, and watch it from now on. Your ssh config, agent and jump hosts apply."""
-    name, target, _ = remote = registry.Remote.checked(name, target, command)
+    remote = Remote.validated(name, target, command)
+    name = remote.name
     for known in registry.load().remotes.values():
-        if known.name.lower() == name.lower() and known.target != target:
+        if known.name.lower() == name.lower() and known.target != remote.target:
             raise Refused(f"{known.name} is {known.target} already; remove it first")
+
     try:
-        now = commands.status(remote)
+        snapshot = commands.status(remote)
     except commands.NotInstalled as error:
-        raise Refused(
-            f"{name} was not added: {error}.\n{commands.fix_for_missing(remote)}"
-        ) from None
+        advice = commands.advice_for_missing_command(remote)
+        raise Refused(f"{name} was not added: {error}.\n{advice}") from None
     except Unreachable as error:
         raise Refused(f"{name} was not added: {error}") from None
     registry.save(name, remote)
+
     if as_json:
-        print_json(
-            json_format.document(
-                hosts=[{**registry.remote_json(remote), **json_format.host_json(now.hosts[0])}]
-            )
-        )
+        print_json(json_format.document(hosts=[_host_json(remote, snapshot)]))
     else:
-        say(f"Added {name}, which runs {count(len(now.sessions), 'session')}.")
+        say(f"Added {name}, which runs {count(len(snapshot.sessions), 'session')}.")
         say(f"To record them while this machine is away: claude-tray setup --systemd --host {name}")
 
 
@@ -85,3 +77,14 @@ def remove(name: str) -> None:
     """Stop watching a host. Nothing changes on the host itself."""
     registry.save(name, None)
     say(f"Removed {name.strip()}.")
+
+
+def _host_json(remote: Remote, snapshot: Snapshot) -> json_format.Json:
+    """Return a host's row from hosts.json, together with its state from its snapshot."""
+    (host,) = snapshot.hosts
+    return {**registry.remote_json(remote), **json_format.host_json(host)}
+
+
+def _table_cells(row: json_format.Json) -> list[str]:
+    """Return a host's row for the table. An error takes the place of the number of sessions."""
+    return [row["name"], row["target"], row["state"], row.get("error") or str(row["sessions"])]

@@ -1,4 +1,4 @@
-"""Commands that silence this machine's notifications."""
+"""This module has the commands `mute` and `snooze`, which silence this machine's notifications."""
 
 import re
 import time
@@ -9,14 +9,15 @@ from tray.alerts.notifier import Quiet
 from tray.base.errors import Refused, UsageError
 from tray.base.text import plain
 from tray.cli.common import Call, host_option, json_option, print_json, say, targets_argument
-from tray.hosts.status import scan_all_hosts_to_act
+from tray.hosts.status import scan_or_refuse
 from tray.model import LOCAL, json_format
 from tray.model.targets import resolve
 from tray.setup import running_tray
 
-_PART = re.compile(r"(\d{1,6}(?:\.\d+)?) *(hours?|h|min(?:utes?)?|m|s|) *", re.IGNORECASE)
-_SECONDS = {"h": 3600, "m": 60, "": 60, "s": 1}
-_LONGEST = 7 * 24 * 3600
+# One part of a length of time, such as the "1h" or the "30m" of "1h30m".
+_LENGTH_PART = re.compile(r"(\d{1,6}(?:\.\d+)?) *(hours?|h|min(?:utes?)?|m|s|) *", re.IGNORECASE)
+_SECONDS_BY_UNIT_INITIAL = {"h": 3600, "m": 60, "": 60, "s": 1}
+_MAX_SNOOZE_SECONDS = 7 * 24 * 3600
 
 
 @click.command()
@@ -28,21 +29,31 @@ _LONGEST = 7 * 24 * 3600
 def mute(call: Call, targets: tuple[str, ...], off: bool, as_json: bool, host: str | None) -> None:
     """Stop notifying about these conversations. With no TARGET, list those that are muted."""
     quiet = Quiet(call.machine.notes)
-    now = scan_all_hosts_to_act(call.machine, host or (LOCAL if targets else None))
-    chosen = [resolve(target, now, now.sessions) for target in targets]
-    if nameless := next((session for session in chosen if session.id is None), None):
-        raise Refused(f"{nameless.label} has no conversation yet")
-    for session in chosen or (now.sessions if off else ()):
-        quiet.mute(session.id or "", on=not off)
+    if targets and host is None:
+        host = LOCAL  # a TARGET means a session on another machine only with --host
+    snapshot = scan_or_refuse(call.machine, host)
+    named = [resolve(target, snapshot, snapshot.sessions) for target in targets]
+    for session in named:
+        if session.id is None:
+            raise Refused(f"{session.label} has no conversation yet")
+
+    if named:
+        for session in named:
+            quiet.mute(session.id or "", on=not off)
+    elif off:
+        for session in snapshot.sessions:
+            quiet.mute(session.id or "", on=False)
     running_tray.poke(call.machine.notes)
-    muted = [session for session in now.sessions if session.id in quiet.muted]
+
+    muted = [session for session in snapshot.sessions if session.id in quiet.muted]
     if as_json:
-        print_json(json_format.document(muted=[json_format.session_json(one) for one in muted]))
+        rows = [json_format.session_json(session) for session in muted]
+        print_json(json_format.document(muted=rows))
+    elif named or muted:
+        for session in named or muted:
+            say(f"{session.label} is {'muted' if session in muted else 'not muted'}.")
     else:
-        lines = [
-            f"{one.label} is {'muted' if one in muted else 'not muted'}." for one in chosen or muted
-        ]
-        say("\n".join(lines) or "No session is muted.")
+        say("No session is muted.")
 
 
 @click.command()
@@ -52,24 +63,33 @@ def mute(call: Call, targets: tuple[str, ...], off: bool, as_json: bool, host: s
 @click.pass_obj
 def snooze(call: Call, length: str, off: bool, as_json: bool) -> None:
     """Stop all notifications for LENGTH, such as 45m or 2h. The default is 30 minutes."""
-    seconds = 0 if off or length.lower() == "off" else _seconds_in(length)
+    seconds = 0 if off or length.lower() == "off" else _parse_snooze_length(length)
     Quiet(call.machine.notes).snooze(seconds)
     running_tray.poke(call.machine.notes)
+
     if as_json:
         print_json(json_format.document(seconds=seconds))
-    else:
+    elif seconds:
         until = time.strftime("%a %H:%M", time.localtime(time.time() + seconds))
-        say(f"Snoozed until {until}." if seconds else "The snooze is over.")
+        say(f"Snoozed until {until}.")
+    else:
+        say("The snooze is over.")
 
 
-def _seconds_in(length: str) -> float:
-    if not length.strip() or _PART.sub("", length.strip()):
+def _parse_snooze_length(length: str) -> float:
+    """Return the seconds in a length of time such as "1h30m". A bare number means minutes.
+
+    Raises UsageError if the text is no length of time, or is longer than a week.
+    """
+    unparsed = _LENGTH_PART.sub("", length.strip())
+    if unparsed or not length.strip():
         raise UsageError(
             f"{plain(length, 40)!r} is no length of time; write it as 45m, 2h or 1h30m"
         )
     seconds = sum(
-        float(number) * _SECONDS[unit[:1].lower()] for number, unit in _PART.findall(length)
+        float(number) * _SECONDS_BY_UNIT_INITIAL[unit[:1].lower()]
+        for number, unit in _LENGTH_PART.findall(length)
     )
-    if seconds > _LONGEST:
+    if seconds > _MAX_SNOOZE_SECONDS:
         raise UsageError("a snooze lasts a week at most")
     return seconds

@@ -1,4 +1,4 @@
-"""Commands that reconnect a session."""
+"""This module has the commands `reconnect` and `cancel-reconnect`."""
 
 from collections.abc import Sequence
 
@@ -7,10 +7,17 @@ import click
 from tray.actions import runner
 from tray.actions.reconnect import CancelReconnect, PendingReconnect, Reconnect
 from tray.claude import commands
-from tray.cli.common import Call, apply_option, conclude, host_option, json_option, targets_argument
-from tray.cli.host_option import forward, on_any_host
+from tray.cli.common import (
+    Call,
+    apply_option,
+    host_option,
+    is_remote,
+    json_option,
+    report_outcomes,
+    targets_argument,
+)
+from tray.cli.host_option import on_any_host, run_on_host_and_exit
 from tray.hosts.dispatch import MAY_WAIT
-from tray.model import LOCAL
 from tray.setup import running_tray
 
 
@@ -34,6 +41,8 @@ from tray.setup import running_tray
     is_flag=True,
     help="Try even after two failures. A third locks Remote Control out until a restart.",
 )
+# claude-tray sends the hidden options to a host. They mean: nobody asked for this reconnect; carry
+# out a pending one; and a tray on the calling machine will carry out what is left pending.
 @click.option("--automatic", is_flag=True, hidden=True)
 @click.option("--pending", is_flag=True, hidden=True)
 @click.option(MAY_WAIT, is_flag=True, hidden=True)
@@ -52,28 +61,35 @@ def reconnect(
     as_json: bool,
     host: str | None,
 ) -> None:
-    has_a_tray = may_wait or running_tray.noted(call.machine.notes) is not None
-    if host and host != LOCAL:
-        if has_a_tray and apply:
-            forward(host, _with_option(call.arguments, MAY_WAIT), as_json)
-        forward(host, call.arguments, as_json)
-    action = Reconnect(
-        call.machine,
-        call.cancel,
-        take_back=include_held_elsewhere,
-        force=force,
-        automatic=automatic,
-        may_wait=has_a_tray,
-    )
-    action = PendingReconnect(call.machine, call.cancel) if pending else action
+    # A reconnect may be left pending only if a tray will carry it out later.
+    has_tray = may_wait or running_tray.noted(call.machine.notes) is not None
+    if is_remote(host):
+        arguments = call.arguments
+        if has_tray and apply:
+            arguments = _with_option(arguments, MAY_WAIT)
+        run_on_host_and_exit(host, arguments, as_json=as_json)
+
+    action: Reconnect
+    if pending:
+        action = PendingReconnect(call.machine, call.cancel)
+    else:
+        action = Reconnect(
+            call.machine,
+            call.cancel,
+            take_back=include_held_elsewhere,
+            force=force,
+            automatic=automatic,
+            may_wait=has_tray,
+        )
     call.stop_gently_on_signals()
     outcomes = runner.run(action, targets, apply=apply)
-    conclude(outcomes, as_json, "No Claude Code sessions are running.")
+    report_outcomes(outcomes, as_json, if_none="No Claude Code sessions are running.")
 
 
 def _with_option(arguments: Sequence[str], option: str) -> list[str]:
-    end = arguments.index("--") if "--" in arguments else len(arguments)
-    return [*arguments[:end], option, *arguments[end:]]
+    """Return the arguments with one more option, which goes before any "--"."""
+    end_of_options = arguments.index("--") if "--" in arguments else len(arguments)
+    return [*arguments[:end_of_options], option, *arguments[end_of_options:]]
 
 
 @click.command(CancelReconnect.name)
@@ -84,4 +100,4 @@ def _with_option(arguments: Sequence[str], option: str) -> list[str]:
 def cancel_reconnect(call: Call, targets: tuple[str, ...], as_json: bool) -> None:
     """Call off a reconnect that is pending."""
     outcomes = runner.run(CancelReconnect(call.machine), targets, apply=True)
-    conclude(outcomes, as_json, "No reconnect is pending.")
+    report_outcomes(outcomes, as_json, if_none="No reconnect is pending.")

@@ -1,4 +1,7 @@
-"""The far side of `--host`."""
+"""This module has the hidden command `remote`, which another machine runs here over ssh.
+
+It is the other end of `--host`, and of a button that is pressed for a session on this machine.
+"""
 
 import select
 import sys
@@ -9,7 +12,7 @@ import click
 from tray.base.errors import UsageError
 from tray.base.waiting import Cancel
 from tray.cli.common import Call
-from tray.cli.root import run_guarded
+from tray.cli.root import run_command
 from tray.hosts import commands, ssh
 
 
@@ -19,23 +22,28 @@ from tray.hosts import commands, ssh
 def remote(envelope: str, terminal: bool) -> None:
     """Run the command line in the envelope."""
     try:
-        call = Call(ssh.opened(envelope), is_far_side=True)
+        call = Call(ssh.from_envelope(envelope), is_over_ssh=True)
     except (ValueError, TypeError):
         raise UsageError("`remote` is only for claude-tray's own use over ssh") from None
     threading.Thread(target=_cancel_on_hang_up, args=[call.cancel], daemon=True).start()
-    streams = () if terminal else (sys.stdout, sys.stderr)
-    for stream in streams:
+
+    # The frame lets the caller tell this output from the shell's. In a terminal, the user reads it.
+    framed_streams = () if terminal else (sys.stdout, sys.stderr)
+    for stream in framed_streams:
         print(commands.BEGIN, file=stream, flush=True)
     try:
-        run_guarded(call)
+        run_command(call)
     finally:
-        for stream in streams:
+        for stream in framed_streams:
             print(commands.END, file=stream, flush=True)
 
 
 def _cancel_on_hang_up(cancel: Cancel) -> None:
-    """With no terminal, sshd sends no signal when the caller goes. It only closes our output."""
-    output = select.poll()
-    output.register(sys.stdout, 0)
-    if any(events & (select.POLLERR | select.POLLHUP) for _, events in output.poll()):
+    """Block until the other end of stdout is closed, and then cancel the command.
+
+    Without a terminal, that is the only sign that the caller has gone, since sshd sends no signal.
+    """
+    poller = select.poll()
+    poller.register(sys.stdout, 0)  # errors and hang-ups are reported without being asked for
+    if any(events & (select.POLLERR | select.POLLHUP) for _, events in poller.poll()):
         cancel.request()

@@ -1,6 +1,7 @@
-"""Commands that bring sessions back: resume, continue, dismiss, restart."""
+"""This module has the commands `resume`, `continue`, `dismiss` and `restart`."""
 
 import sys
+from collections.abc import Sequence
 
 import click
 
@@ -17,16 +18,16 @@ from tray.base.text import printable
 from tray.cli.common import (
     Call,
     apply_option,
-    conclude,
     json_option,
     print_json,
     print_outcome,
+    report_outcomes,
     say,
     targets_argument,
 )
-from tray.cli.host_option import on_any_host, with_terminal_if
+from tray.cli.host_option import on_any_host, on_any_host_with_terminal
 from tray.ledger.lost import closed_session
-from tray.model import AnySession, Snapshot, Turn, json_format, wording
+from tray.model import AnySession, Outcome, Snapshot, Turn, json_format, wording
 from tray.model.targets import resolve, wanted_back
 from tray.terminal import TMUX
 
@@ -43,8 +44,12 @@ _through_launcher_option = click.option(
 )
 
 
-class _ResumePressed(Resume):
-    """Resume for a press on another machine, which lists ids that nobody has named."""
+class _ResumeFromRemoteTray(Resume):
+    """Resume, as the tray of another machine asks for it.
+
+    That tray passes ids as TARGETs, but the user has not named those sessions. So unlike Resume,
+    this does not treat them as named, and does not look for them among past transcripts.
+    """
 
     def find(self, target: str, now: Snapshot) -> AnySession:
         return resolve(target, now, wanted_back(now), now.sessions, now.closed)
@@ -68,7 +73,11 @@ class _ResumePressed(Resume):
 @_fresh_environment_option
 @_through_launcher_option
 @json_option
-@with_terminal_if(lambda given: given["guess"] and given["apply"] and not given["as_json"])
+@on_any_host_with_terminal(
+    if_asks_questions=lambda options: (
+        options["guess"] and options["apply"] and not options["as_json"]
+    )
+)
 @click.pass_obj
 def resume(
     call: Call,
@@ -88,10 +97,19 @@ def resume(
     """
     if force and not targets:
         raise UsageError("--force needs a TARGET: each that is held back is a choice of its own")
-    _check_it_is_named(through_launcher, targets)
-    if guess and not (targets := targets or _propose(call, apply, as_json)):
-        return
-    kind = ResumeGuessed if guess else _ResumePressed if call.is_a_press else Resume
+    _check_launcher_has_target(through_launcher, targets)
+    if guess and not targets:
+        targets = _offer_guesses(call, apply=apply, as_json=as_json)
+        if not targets:
+            return
+
+    action_class: type[Resume]
+    if guess:
+        action_class = ResumeGuessed
+    elif call.is_from_remote_tray:
+        action_class = _ResumeFromRemoteTray
+    else:
+        action_class = Resume
     options = Options(
         force=force,
         fresh_environment=fresh_environment,
@@ -99,14 +117,59 @@ def resume(
         and_continue=and_continue,
         in_tmux=in_tmux,
     )
-    action = kind(call.machine, call.cancel, options)
+    action = action_class(call.machine, call.cancel, options)
     call.stop_gently_on_signals()
     outcomes = runner.run(action, targets, apply=apply, progress=None if as_json else print_outcome)
-    cut_off = sum(one.turn is Turn.INTERRUPTED and one.terminal == TMUX for one in outcomes)
-    if cut_off and not as_json:
-        say(f"{wording.cut_off(cut_off)}. To send them on: {call.to_type('continue --apply')}")
-    guessing = f"For any that were never recorded, try: {call.to_type('resume --guess')}"
-    conclude(outcomes, as_json, f"{_NOTHING_LOST} {guessing}", printed=True)
+
+    if not as_json:
+        _suggest_continue(call, outcomes)
+    guess_command = call.command_to_suggest("resume --guess")
+    nothing_lost = f"{_NOTHING_LOST} For any that were never recorded, try: {guess_command}"
+    report_outcomes(outcomes, as_json, if_none=nothing_lost, already_printed=True)
+
+
+def _offer_guesses(call: Call, *, apply: bool, as_json: bool) -> tuple[str, ...]:
+    """List the unrecorded conversations that may be lost, and return the ids that the user picks.
+
+    The user is asked only with `apply`. Raises UsageError if there is then no way to ask.
+    """
+    proposals = [(closed_session(guess.record), guess.reasons) for guess in guesses(call.machine)]
+    if apply and proposals and (as_json or not sys.stdin.isatty()):
+        raise UsageError(
+            "--guess acts only on those you pick: add their ids, as --guess lists them"
+        )
+    if as_json:
+        rows = [
+            {**json_format.absent_json(session), "reasons": reasons}
+            for session, reasons in proposals
+        ]
+        print_json(json_format.document(guesses=rows))
+        return ()
+    if not proposals:
+        say("No unrecorded conversation was written shortly before the last shutdown.")
+        return ()
+
+    picked_ids = []
+    for session, reasons in proposals:
+        say(f"{session.id[:8]}  {session.name}, in {paths.tilde(session.cwd)}")
+        say(f"          {'; '.join(reasons)}")
+        if apply and click.confirm(printable(f"          Resume {session.name}?")):
+            picked_ids.append(session.id)
+    if not apply:
+        say(f"Pick with: {call.command_to_suggest('resume --guess --apply')} [ID]...")
+    return tuple(picked_ids)
+
+
+def _suggest_continue(call: Call, outcomes: Sequence[Outcome]) -> None:
+    """Print the `continue` command if any session came back in tmux with its turn cut off."""
+    cut_off = [
+        outcome
+        for outcome in outcomes
+        if outcome.turn is Turn.INTERRUPTED and outcome.terminal == TMUX
+    ]
+    if cut_off:
+        command = call.command_to_suggest("continue --apply")
+        say(f"{wording.cut_off(len(cut_off))}. To send them on: {command}")
 
 
 @click.command("continue")
@@ -122,35 +185,7 @@ def continue_(call: Call, targets: tuple[str, ...], apply: bool, as_json: bool) 
     """
     call.stop_gently_on_signals()
     outcomes = runner.run(Continue(call.machine, call.cancel), targets, apply=apply)
-    conclude(outcomes, as_json, "No running session was cut off.")
-
-
-def _check_it_is_named(through_launcher: bool, targets: tuple[str, ...]) -> None:
-    if through_launcher and not targets:
-        raise UsageError("--through-launcher needs a TARGET: each script is a choice of its own")
-
-
-def _propose(call: Call, apply: bool, as_json: bool) -> tuple[str, ...]:
-    """Show the guesses, and return those that the user picks."""
-    proposed = [(closed_session(g.record), g.reasons) for g in guesses(call.machine)]
-    if apply and proposed and (as_json or not sys.stdin.isatty()):
-        raise UsageError(
-            "--guess acts only on those you pick: add their ids, as --guess lists them"
-        )
-    if as_json:
-        rows = [{**json_format.absent_json(one), "reasons": reasons} for one, reasons in proposed]
-        print_json(json_format.document(guesses=rows))
-        return ()
-    picks = []
-    for one, reasons in proposed:
-        say(f"{one.id[:8]}  {one.name}, in {paths.tilde(one.cwd)}\n          {'; '.join(reasons)}")
-        if apply and click.confirm(printable(f"          Resume {one.name}?")):
-            picks.append(one.id)
-    if not proposed:
-        say("No unrecorded conversation was written shortly before the last shutdown.")
-    elif not apply:
-        say(f"Pick with: {call.to_type('resume --guess --apply')} [ID]...")
-    return tuple(picks)
+    report_outcomes(outcomes, as_json, if_none="No running session was cut off.")
 
 
 @click.command()
@@ -165,7 +200,7 @@ def dismiss(call: Call, targets: tuple[str, ...], as_json: bool) -> None:
     A TARGET that its terminal has resumed without its flags is kept as it is.
     """
     outcomes = runner.run(Dismiss(call.machine, call.cancel), targets, apply=True)
-    conclude(outcomes, as_json, _NOTHING_LOST)
+    report_outcomes(outcomes, as_json, if_none=_NOTHING_LOST)
 
 
 @click.command()
@@ -200,11 +235,17 @@ def restart(
 
     With no TARGET: all that are locked out of Remote Control, and servers that died.
     """
-    _check_it_is_named(through_launcher, targets)
+    _check_launcher_has_target(through_launcher, targets)
     call.stop_gently_on_signals()
-    kind = RestartWithItsFlags if with_its_flags else Restart
+    action_class = RestartWithItsFlags if with_its_flags else Restart
     options = Options(
         force=force, fresh_environment=fresh_environment, through_launcher=through_launcher
     )
-    outcomes = runner.run(kind(call.machine, call.cancel, options), targets, apply=apply)
-    conclude(outcomes, as_json, "No session needs a restart.")
+    outcomes = runner.run(action_class(call.machine, call.cancel, options), targets, apply=apply)
+    report_outcomes(outcomes, as_json, if_none="No session needs a restart.")
+
+
+def _check_launcher_has_target(through_launcher: bool, targets: tuple[str, ...]) -> None:
+    """Raise UsageError if --through-launcher is given without a TARGET."""
+    if through_launcher and not targets:
+        raise UsageError("--through-launcher needs a TARGET: each script is a choice of its own")

@@ -1,4 +1,7 @@
-"""The root command, and how a failure reaches the user."""
+"""This module is the entry point of the command line.
+
+It finds each command's module, and turns a failure into one line and an exit status.
+"""
 
 import importlib
 import logging
@@ -13,9 +16,9 @@ from tray.base.log import EachFaultOnce
 from tray.base.text import printable
 from tray.cli.common import Call
 
-# A command's module is imported when it is called: `status` is spared the desktop's libraries,
-# and the tray is spared the tables'.
-_MODULES = {
+# A module is imported only when one of its commands is called. That keeps the desktop libraries out
+# of `status`, and the table library out of the tray.
+_COMMANDS_BY_MODULE = {
     "run": ("run", "quit", "renew"),
     "mute": ("mute", "snooze"),
     "status": ("status",),
@@ -31,23 +34,33 @@ _MODULES = {
     "demo": ("demo",),
     "remote": ("remote",),
 }
+_COMMANDS_WITHOUT_HOST = ("run", "demo", "hosts", "snooze")
 
 
-class _Root(click.Group):
+class _LazyGroup(click.Group):
+    """A click group that imports a command's module when the command is asked for."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted(name for names in _MODULES.values() for name in names)
+        return sorted(name for names in _COMMANDS_BY_MODULE.values() for name in names)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        has_it = [module for module, names in _MODULES.items() if cmd_name in names]
-        for module in has_it or _MODULES:  # for a name that is mistyped, click wants them all
-            for found in vars(importlib.import_module(f"tray.cli.{module}")).values():
-                if isinstance(found, click.Command) and found.name in _MODULES[module]:
-                    self.add_command(found)
+        modules = [module for module, names in _COMMANDS_BY_MODULE.items() if cmd_name in names]
+        if not modules:  # the name is mistyped, and click needs all the commands to suggest one
+            modules = list(_COMMANDS_BY_MODULE)
+        for module in modules:
+            self._add_commands_from(module)
         return super().get_command(ctx, cmd_name)
+
+    def _add_commands_from(self, module_name: str) -> None:
+        """Import a module of this package, and add the commands that are listed for it."""
+        module = importlib.import_module(f"tray.cli.{module_name}")
+        for value in vars(module).values():
+            if isinstance(value, click.Command) and value.name in _COMMANDS_BY_MODULE[module_name]:
+                self.add_command(value)
 
 
 @click.group(
-    cls=_Root,
+    cls=_LazyGroup,
     invoke_without_command=True,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="A TARGET is a pane id (%3), a tmux position (work:2), a session's name or the start "
@@ -63,45 +76,62 @@ def cli(context: click.Context, host: str | None) -> None:
     With no command, start the tray.
     """
     context.obj.host = host
-    if host and context.invoked_subcommand in (None, "run", "demo", "hosts", "snooze"):
-        raise click.UsageError(f"{context.invoked_subcommand or 'run'} takes no --host")
+    command_name = context.invoked_subcommand or "run"
+    if host and command_name in _COMMANDS_WITHOUT_HOST:
+        raise click.UsageError(f"{command_name} takes no --host")
     if context.invoked_subcommand is None:
-        default = cli.get_command(context, "run")
-        assert default is not None
-        context.invoke(default)
-
-
-class _OneLine(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        return printable(record.getMessage()).partition("\n")[0]
+        start_tray = cli.get_command(context, "run")
+        assert start_tray is not None
+        context.invoke(start_tray)
 
 
 def run() -> None:
-    handler = logging.StreamHandler()
-    handler.setLevel(logging.INFO)
-    handler.setFormatter(_OneLine())
-    handler.addFilter(EachFaultOnce())
-    logging.getLogger().addHandler(handler)
-    for stream in (sys.stdout, sys.stderr):
-        if reconfigure := getattr(stream, "reconfigure", None):
-            reconfigure(errors="replace")
+    """Run the command line in sys.argv, and exit."""
+    _log_to_stderr()
+    _replace_unencodable_output()
     call = Call(sys.argv[1:])
     try:
-        run_guarded(call)
-    except SystemExit as ending:
-        if ending.code == 1 and not call.cancel.is_requested:
-            from tray.cli import host_option  # noqa: PLC0415 - only a failure needs it
+        run_command(call)
+    except SystemExit as exit_request:
+        if exit_request.code == 1 and not call.cancel.is_requested:
+            from tray.cli import host_option  # noqa: PLC0415 - only needed after a failure
 
-            host_option.point_to_other_hosts(call)
+            host_option.suggest_hosts_for_unknown_targets(call)
         raise
 
 
-def run_guarded(call: Call) -> None:
-    """Exits, with one line for any failure that a user can cause."""
+def run_command(call: Call) -> None:
+    """Run a call's command, and exit. A failure that a user can cause is printed as one line."""
     try:
         cli(call.arguments, prog_name="claude-tray", obj=call)
     except (TrayError, OSError) as error:
         print(f"claude-tray: {printable(reason(error))}", file=sys.stderr)
         if isinstance(error, OSError) and not error.filename:
-            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python complains again as it exits
+            # Writing to stdout may be what failed. Python would then report the error again when
+            # it flushes stdout at exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         sys.exit(2 if isinstance(error, UsageError) else 1)
+
+
+class _FirstLineFormatter(logging.Formatter):
+    """A log formatter that gives only the first line of the message, and no traceback."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        first_line, _, _ = printable(record.getMessage()).partition("\n")
+        return first_line
+
+
+def _log_to_stderr() -> None:
+    """Print log messages on stderr, one line each, without repeating a fault."""
+    handler = logging.StreamHandler()
+    handler.setLevel(logging.INFO)
+    handler.setFormatter(_FirstLineFormatter())
+    handler.addFilter(EachFaultOnce())
+    logging.getLogger().addHandler(handler)
+
+
+def _replace_unencodable_output() -> None:
+    """Make stdout and stderr print "?" for a character that their encoding lacks, and not fail."""
+    for stream in (sys.stdout, sys.stderr):
+        if reconfigure := getattr(stream, "reconfigure", None):
+            reconfigure(errors="replace")

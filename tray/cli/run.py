@@ -1,4 +1,4 @@
-"""Commands that start and end the tray."""
+"""This module has the commands `run`, `quit` and the hidden `renew`, which control the tray."""
 
 import click
 
@@ -27,7 +27,9 @@ def quit_tray(call: Call) -> None:
     tray = running_tray.noted(call.machine.notes)
     if tray:
         running_tray.quit_tray(call.machine.notes, tray)
-    say("The tray has quit." if tray else "No tray is running.")
+        say("The tray has quit.")
+    else:
+        say("No tray is running.")
 
 
 @click.command(hidden=True)

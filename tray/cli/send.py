@@ -1,4 +1,4 @@
-"""Commands that drive a session: read, send, wait, up, reauth."""
+"""This module has the commands that drive a session: `read`, `send`, `wait`, `up` and `reauth`."""
 
 import math
 import sys
@@ -17,21 +17,24 @@ from tray.base.errors import UsageError
 from tray.claude import input_box
 from tray.cli.common import (
     Call,
-    conclude,
     host_option,
+    is_remote,
     json_option,
     print_json,
+    report_outcomes,
     say,
     target_argument,
 )
-from tray.cli.host_option import Callback, forward, on_any_host
-from tray.model import LOCAL, json_format
+from tray.cli.host_option import CommandFunction, on_any_host, run_on_host_and_exit
+from tray.model import json_format
 from tray.model.targets import as_shown
 
-_OVERDUE_SECONDS = 15  # past --timeout, after which a host is taken to hang
+_HOST_OVERDUE_SECONDS = 15  # a host that runs so far past --timeout is taken to hang
+_MAX_BYTES_PER_CHARACTER = 4
 
 
-def _timeout_option(help_text: str) -> Callable[[Callback], Callback]:
+def _timeout_option(help_text: str) -> Callable[[CommandFunction], CommandFunction]:
+    """Return the decorator for a --timeout option, which takes a positive number of seconds."""
     seconds = click.FloatRange(0, min_open=True)
     return click.option("--timeout", type=seconds, metavar="SECONDS", help=help_text)
 
@@ -77,13 +80,27 @@ def send(
     host: str | None,
 ) -> None:
     """Submit a prompt to a session that is proven ready. Without TEXT, it is read from stdin."""
-    prompt = input_box.as_prompt(_from_stdin(input_box.MAX_PROMPT) if text == "-" else text)
-    if host and host != LOCAL:
-        flags = ["--wait"] * wait + ["--json"] * as_json + [f"--timeout={timeout}"] * bool(timeout)
-        flags += ["--ignore-background"] if ignore_background else []
-        forward(host, ["send", *flags, "--", target], as_json, given=prompt.encode())
-    patience = _patience(timeout, ignore_background)._replace(for_the_user=False) if wait else None
-    _conclude(send_prompt(call.machine, call.cancel, target, prompt, patience), as_json)
+    if text == "-":
+        text = _read_prompt_from_stdin()
+    prompt = input_box.as_prompt(text)
+
+    if is_remote(host):
+        # The command line is built again without TEXT, since the prompt goes over stdin.
+        flags = []
+        if wait:
+            flags.append("--wait")
+        if as_json:
+            flags.append("--json")
+        if timeout:
+            flags.append(f"--timeout={timeout}")
+        if ignore_background:
+            flags.append("--ignore-background")
+        arguments = ["send", *flags, "--", target]
+        run_on_host_and_exit(host, arguments, as_json=as_json, stdin=prompt.encode())
+
+    wait_options = _wait_options(timeout, ignore_background, for_the_user=False) if wait else None
+    ending = send_prompt(call.machine, call.cancel, target, prompt, wait_options)
+    _report_ending(ending, as_json)
 
 
 @click.command("wait")
@@ -106,32 +123,48 @@ def wait_for_turn(
     It also waits for the shells, monitors and agents that the turn left running, and for the reply
     that follows them. A dialog or a usage limit does not end a turn.
     """
-    if host and host != LOCAL:
-        forward(host, call.arguments, as_json, seconds=(timeout or math.inf) + _OVERDUE_SECONDS)
-    patience = _patience(timeout, ignore_background)
-    _conclude(wait_for(call.machine, call.cancel, target, patience), as_json)
+    if is_remote(host):
+        seconds = (timeout or math.inf) + _HOST_OVERDUE_SECONDS
+        run_on_host_and_exit(host, call.arguments, as_json=as_json, seconds=seconds)
+
+    wait_options = _wait_options(timeout, ignore_background, for_the_user=True)
+    _report_ending(wait_for(call.machine, call.cancel, target, wait_options), as_json)
 
 
-def _patience(timeout: float | None, ignore_background: bool) -> WaitOptions:
+def _wait_options(
+    timeout: float | None, ignore_background: bool, *, for_the_user: bool
+) -> WaitOptions:
+    """Return the options for a wait that prints the reason for each delay on stderr.
+
+    With `for_the_user`, the wait goes on through a dialog or a usage limit.
+    """
     return WaitOptions(
-        timeout, for_background=not ignore_background, on_delay=lambda why: say(why, err=True)
+        timeout=timeout,
+        for_background=not ignore_background,
+        for_the_user=for_the_user,
+        on_delay=lambda why: say(why, err=True),
     )
 
 
-def _conclude(ending: Ending, as_json: bool) -> None:
+def _report_ending(ending: Ending, as_json: bool) -> None:
+    """Print the outcome of `send` or `wait` and any reply. Exit with 1 if it did not succeed."""
     if as_json:
-        more = {"activity": ending.activity, "reply": ending.reply}
-        print_json(json_format.outcomes_json([ending.outcome]) | more)
-        raise SystemExit(not ending.outcome.ok)
-    conclude([ending.outcome], as_json)
+        turn_fields = {"activity": ending.activity, "reply": ending.reply}
+        print_json(json_format.outcomes_json([ending.outcome]) | turn_fields)
+        raise SystemExit(0 if ending.outcome.ok else 1)
+    report_outcomes([ending.outcome], as_json=False)
     if ending.reply:
         say(ending.reply)
 
 
-def _from_stdin(limit: int) -> str:
+def _read_prompt_from_stdin() -> str:
+    """Read stdin to its end, or until the prompt is certain to be too long.
+
+    Raises UsageError if the input cannot be decoded.
+    """
     if sys.stdin.isatty():
         say("Type the prompt, and end it with Ctrl+D.", err=True)
-    data = sys.stdin.buffer.read(4 * limit + 4)
+    data = sys.stdin.buffer.read(_MAX_BYTES_PER_CHARACTER * (input_box.MAX_PROMPT + 1))
     try:
         return data.decode(files.encoding_of(data))
     except UnicodeDecodeError as error:
@@ -155,7 +188,7 @@ def up(
     FLAGS go to Claude Code. No dialog is answered, except the folder-trust prompt with --trust.
     """
     outcome = bring_up(call.machine, call.cancel, as_shown(name), cwd, flags, trust=trust)
-    conclude([outcome], as_json)
+    report_outcomes([outcome], as_json)
 
 
 @click.command()
@@ -169,6 +202,7 @@ def up(
 @click.pass_obj
 def reauth(call: Call, setup_token: bool, host: str | None) -> None:
     """Run Claude Code's own login in this terminal, and check that it worked."""
-    if host and host != LOCAL:
-        forward(host, ["reauth", *["--setup-token"] * setup_token], False, terminal=True)
+    if is_remote(host):
+        arguments = ["reauth", "--setup-token"] if setup_token else ["reauth"]
+        run_on_host_and_exit(host, arguments, terminal=True)
     say(keep_token(call.machine) if setup_token else log_in(call.machine))

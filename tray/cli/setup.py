@@ -1,4 +1,4 @@
-"""Commands about claude-tray itself."""
+"""This module has the commands `setup` and `doctor`, which set up and check claude-tray itself."""
 
 import sys
 
@@ -7,12 +7,13 @@ import click
 from tray.base.errors import Refused, TrayError, UsageError, reason
 from tray.base.text import printable
 from tray.cli.common import Call, json_option, print_json, say
-from tray.cli.host_option import on_any_host, with_terminal_if
-from tray.model import json_format
+from tray.cli.host_option import on_any_host, on_any_host_with_terminal
+from tray.model import Check, json_format
 from tray.setup import autostart, plan
+from tray.setup.autostart import Change
 from tray.setup.doctor import run_checks
 
-_MARKS = {"ok": ("✓", "green"), "warning": ("!", "yellow"), "problem": ("✗", "red")}
+_MARK_AND_COLOUR = {"ok": ("✓", "green"), "warning": ("!", "yellow"), "problem": ("✗", "red")}
 
 
 @click.command()
@@ -22,7 +23,9 @@ _MARKS = {"ok": ("✓", "green"), "warning": ("!", "yellow"), "problem": ("✗",
     "--systemd", is_flag=True, help="Use a systemd user unit, as a headless machine must."
 )
 @json_option
-@with_terminal_if(lambda given: not given["yes"] and not given["as_json"])
+@on_any_host_with_terminal(
+    if_asks_questions=lambda options: not options["yes"] and not options["as_json"]
+)
 @click.pass_obj
 def setup(call: Call, remove: bool, yes: bool, systemd: bool, as_json: bool) -> None:
     """Start at login, and give Claude Code a hook that records and a key that reconnects.
@@ -31,43 +34,83 @@ def setup(call: Call, remove: bool, yes: bool, systemd: bool, as_json: bool) -> 
     """
     if systemd and sys.platform == "darwin":
         raise UsageError("macOS has no systemd; without --systemd, a LaunchAgent is installed")
-    changes, problems = (
-        plan.removing(call.machine) if remove else plan.installing(call.machine, systemd=systemd)
-    )
-    about_the_keyring = [] if remove else plan.about_the_keyring(call.machine)
+
+    if remove:
+        changes, problems = plan.removing(call.machine)
+        keyring_advice = []
+    else:
+        changes, problems = plan.installing(call.machine, systemd=systemd)
+        keyring_advice = plan.about_the_keyring(call.machine)
     if not as_json:
-        say("This will:" if changes else "Nothing to change.")
-        for change in changes:
-            say(f"  - {change.what}")
-        for line in about_the_keyring:
+        _print_plan(changes, keyring_advice)
+
+    may_ask = not yes and not as_json
+    agreed = yes or not changes or (may_ask and _ask_to_go_ahead())
+    advice: list[str] = []
+    if agreed:
+        problems += _apply_changes(changes)
+        if remove:
+            advice += plan.forget_lingering_answer(call.machine.notes)
+        else:
+            advice += autostart.advice(systemd=systemd)
+            if systemd:
+                if may_ask:
+                    problems += _offer_lingering(call)
+                advice += plan.lingering_advice()
+
+    if as_json:
+        document = json_format.document(
+            changes=[change.what for change in changes],
+            applied=agreed,
+            problems=problems,
+            advice=advice + keyring_advice,
+        )
+        print_json(document)
+    else:
+        if agreed and changes and not problems:
+            say("Done.")
+        for line in advice:
             say(line)
-    agreed = yes or not changes or (not as_json and _confirmed())
-    for change in changes if agreed else ():
+
+    if problems:
+        raise Refused("\n".join(problems))
+    if not agreed and not as_json:  # with --json and no --yes, listing the changes is the job
+        raise Refused("nothing was changed; --yes goes ahead without asking")
+
+
+def _print_plan(changes: list[Change], keyring_advice: list[str]) -> None:
+    say("This will:" if changes else "Nothing to change.")
+    for change in changes:
+        say(f"  - {change.what}")
+    for line in keyring_advice:
+        say(line)
+
+
+def _ask_to_go_ahead() -> bool:
+    """Return True if the user agrees. Ctrl+C and the end of the input count as no."""
+    try:
+        return click.confirm("Go ahead?")
+    except click.Abort:
+        say()
+        return False
+
+
+def _apply_changes(changes: list[Change]) -> list[str]:
+    """Apply every change, even after one has failed, and return the error messages."""
+    problems = []
+    for change in changes:
         try:
             change.apply()
         except (TrayError, OSError) as error:
             problems.append(reason(error))
-    advice = autostart.advice(systemd=systemd) if agreed and not remove else []
-    if agreed and remove:
-        advice += plan.forget_lingering_answer(call.machine.notes)
-    elif agreed and systemd:
-        if not (yes or as_json):
-            problems += _offer_lingering(call)
-        advice += plan.lingering_advice()
-    if as_json:
-        listed, advice = [change.what for change in changes], advice + about_the_keyring
-        print_json(
-            json_format.document(changes=listed, applied=agreed, problems=problems, advice=advice)
-        )
-    else:
-        for line in ["Done."] * (agreed and bool(changes) and not problems) + advice:
-            say(line)
-    if problems or not (agreed or as_json):
-        raise Refused("\n".join(problems) or "nothing was changed; --yes goes ahead without asking")
+    return problems
 
 
 def _offer_lingering(call: Call) -> list[str]:
-    """Ask whether to turn lingering on, and do so. Return what went wrong."""
+    """Ask whether to turn on systemd's lingering, and apply the answer. Return any error messages.
+
+    Lingering keeps the user's services running after a logout.
+    """
     notes = call.machine.notes
     try:
         if plan.should_ask_about_lingering(notes):
@@ -77,14 +120,6 @@ def _offer_lingering(call: Call) -> list[str]:
     except TrayError as error:
         return [reason(error)]
     return []
-
-
-def _confirmed() -> bool:
-    try:
-        return click.confirm("Go ahead?")
-    except click.Abort:
-        say()
-        return False
 
 
 @click.command()
@@ -98,11 +133,16 @@ def doctor(call: Call, notify: bool, as_json: bool) -> None:
     for check in run_checks(call.machine, notify=notify):
         checks.append(check)
         if not as_json:
-            mark, colour = _MARKS[check.state]
-            click.echo(click.style(mark, fg=colour) + printable(f" {check.name}: {check.found}"))
-            for line in (check.fix or "").splitlines():
-                say(f"    {line}")
+            _print_check(check)  # at once, since a later check may be slow
     if as_json:
         print_json(json_format.document(checks=[json_format.check_json(check) for check in checks]))
     if any(check.state == "problem" for check in checks):
         raise SystemExit(1)
+
+
+def _print_check(check: Check) -> None:
+    """Print the result of a check after a coloured mark, with any fix indented below it."""
+    mark, colour = _MARK_AND_COLOUR[check.state]
+    click.echo(click.style(mark, fg=colour) + printable(f" {check.name}: {check.found}"))
+    for line in (check.fix or "").splitlines():
+        say(f"    {line}")

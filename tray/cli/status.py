@@ -1,7 +1,4 @@
-"""The `status` command.
-
-The snapshot as one line for a status bar.
-"""
+"""This module has the command `status`, and the status bar line that `watch` also prints."""
 
 import html
 import json
@@ -23,8 +20,10 @@ from tray.hosts.status import scan_all_hosts
 from tray.model import Colour, Snapshot, wording
 from tray.model.groups import Group, Sign, grouped
 
+# The other colours have the same name in tmux.
 _TMUX_COLOURS = {Colour.AMBER: "yellow", Colour.GREY: "default"}
-_MOST_TOOLTIP_LINES = 20
+_MAX_TOOLTIP_LINES = 20
+_MAX_TOOLTIP_LINE_LENGTH = 150
 
 
 @click.command()
@@ -32,47 +31,54 @@ _MOST_TOOLTIP_LINES = 20
 @format_option
 @host_option
 @click.pass_obj
-def status(call: Call, as_json: bool, bar: str | None, host: str | None) -> None:
+def status(call: Call, as_json: bool, bar_format: str | None, host: str | None) -> None:
     """List every session on every host, worst first."""
-    _check_choice(bar, as_json)
+    check_output_options(bar_format, as_json)
     snapshot = scan_all_hosts(call.machine, host)
-    if bar:
-        say(_status_bar_line(bar, snapshot))
+    if bar_format:
+        say(status_bar_line(bar_format, snapshot))
     elif as_json:
         print_json(status_json(snapshot, host))
         for warning in snapshot.warnings:
             say(warning, err=True)
     else:
-        from tray.cli import tables  # noqa: PLC0415 - JSON is spared its imports
+        from tray.cli import tables  # noqa: PLC0415 - slow to import, and only needed here
 
-        tables.print_trimmed(tables.status(snapshot))
+        tables.print_trimmed(tables.status_report(snapshot))
 
 
-def _check_choice(bar: str | None, as_json: bool) -> None:
-    if bar and as_json:
+def check_output_options(bar_format: str | None, as_json: bool) -> None:
+    """Raise UsageError if both --format and --json are given."""
+    if bar_format and as_json:
         raise UsageError("--format and --json cannot be used together")
 
 
-def _status_bar_line(bar: str, snapshot: Snapshot) -> str:
-    """The summary has no text of the user's, so only the tooltip needs escapes."""
-    colour, summary = snapshot.colour, wording.summary(snapshot)
-    sign = wording.GLYPHS[Sign(colour)]
-    if bar == "tmux":
-        ground = _TMUX_COLOURS.get(colour, colour)
-        return f"#[bg={ground}{',fg=black' * (ground != 'default')}] {sign} #[default] {summary}"
-    if bar == "waybar":
-        tooltip = html.escape("\n".join(_news(snapshot)) or summary, quote=False)
-        fields = {"text": f"{sign} {summary}", "tooltip": tooltip, "class": colour, "alt": colour}
+def status_bar_line(bar_format: str, snapshot: Snapshot) -> str:
+    """Return a summary of the snapshot as one line, in the format "tmux", "waybar" or "line"."""
+    colour = snapshot.colour
+    summary = wording.summary(snapshot)  # has none of the user's text, and so needs no escaping
+    glyph = wording.GLYPHS[Sign(colour)]
+
+    if bar_format == "tmux":
+        background = _TMUX_COLOURS.get(colour, colour)
+        style = "bg=default" if background == "default" else f"bg={background},fg=black"
+        return f"#[{style}] {glyph} #[default] {summary}"
+    if bar_format == "waybar":
+        tooltip = html.escape("\n".join(_tooltip_lines(snapshot)) or summary, quote=False)
+        fields = {"text": f"{glyph} {summary}", "tooltip": tooltip, "class": colour, "alt": colour}
         return json.dumps(fields)
     return summary
 
 
-def _news(snapshot: Snapshot) -> list[str]:
-    groups = grouped(snapshot.sessions)
-    groups.pop(Group.IDLE, None)
+def _tooltip_lines(snapshot: Snapshot) -> list[str]:
+    """Return waybar's tooltip lines: blind spots, warnings, and each session that is not idle."""
     lines = [*snapshot.blind_spots, *snapshot.warnings]
-    for session in (session for group in groups.values() for session in group):
-        name = wording.with_its_task(session, 30)
-        said = session.detail or wording.quoted(session)
-        lines.append(f"{name} — {wording.state_of(session)}{f': {said}' if said else ''}")
-    return [plain(line, 150) for line in lines[:_MOST_TOOLTIP_LINES]]
+    for group, sessions in grouped(snapshot.sessions).items():
+        if group is Group.IDLE:
+            continue
+        for session in sessions:
+            line = f"{wording.with_its_task(session, 30)} — {wording.state_of(session)}"
+            if detail := session.detail or wording.quoted(session):
+                line += f": {detail}"
+            lines.append(line)
+    return [plain(line, _MAX_TOOLTIP_LINE_LENGTH) for line in lines[:_MAX_TOOLTIP_LINES]]

@@ -1,4 +1,8 @@
-"""Tables for the terminal. Every cell is text, never markup."""
+"""This module draws tables for the terminal, above all the report of `status` and `watch`.
+
+That report is a table of sessions, followed by a summary and advice on what to do. Every cell is
+passed to rich as `Text`, so that a session's name is never read as markup.
+"""
 
 import os
 import sys
@@ -15,18 +19,19 @@ from rich.text import Text
 from tray.actions import offers
 from tray.base import paths
 from tray.base.text import count, duration, listed, plain
-from tray.hosts.status import silences
-from tray.model import LOCAL, AnySession, Session, Snapshot, targets, wording
+from tray.hosts.status import unreachable_messages
+from tray.model import LOCAL, Absent, AnySession, Session, Snapshot, targets, wording
 from tray.model.groups import Sign, grouped, sign_of, since_of
 
-NO_SESSIONS = (
+_NO_SESSIONS = (
     "No Claude Code sessions are running. Start `claude` in tmux, or in any terminal.\n"
     "For a Claude home other than ~/.claude, set CLAUDE_CONFIG_DIR, or `homes` in the settings."
 )
+# The other signs are named after a colour that rich knows.
 _STYLES = {Sign.AMBER: "yellow", Sign.GREY: "dim", Sign.WORKING: "green", Sign.IDLE: "green"}
 _MARKS = {sign: Text(glyph, _STYLES.get(sign, sign)) for sign, glyph in wording.GLYPHS.items()}
-# A column that no row fills is left out.
-_HEADINGS = {
+# The columns of the table of sessions, by their field in `_SessionRow`.
+_HEADING_BY_FIELD = {
     "session": "SESSION",
     "task": "TASK",
     "place": "PLACE",
@@ -35,8 +40,8 @@ _HEADINGS = {
     "folder": "FOLDER",
     "account": "ACCOUNT",
 }
-# Where rows are too long, these columns give way in turn, each down to this width.
-_NARROWEST = (
+# While the table of sessions is too wide, these columns shrink in turn, each down to this width.
+_SHRINK_STEPS = (
     ("TASK", 40),
     ("FOLDER", 12),
     ("STATE", 44),
@@ -53,9 +58,15 @@ _NARROWEST = (
     ("STATE", 12),
     ("TASK", 4),
 )
+_UNWRAPPED_HEADINGS = ("", "FOR", "ID", "LAST", "WHEN")
+_COLUMN_GAP = 2  # one space of padding on each side
+_WIDTH_WITHOUT_TERMINAL = 400
+_MAX_ADVICE_LENGTH = 3000
 
 
-class _Row(NamedTuple):
+class _SessionRow(NamedTuple):
+    """The cells of one row in the table of sessions."""
+
     sign: Sign
     session: str
     task: str
@@ -66,62 +77,101 @@ class _Row(NamedTuple):
     account: str = ""
 
 
-def console() -> Console:
-    has_a_width = sys.stdout.isatty() or "COLUMNS" in os.environ
-    return Console(highlight=False, width=None if has_a_width else 400)
-
-
-def table(headings: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> Table:
-    grid = Table(box=None, pad_edge=False, header_style="dim", padding=(0, 1))
-    for heading in headings:
-        grid.add_column(
-            heading, overflow="fold", no_wrap=heading in ("", "FOR", "ID", "LAST", "WHEN")
-        )
-    for row in rows:
-        grid.add_row(*(cell if isinstance(cell, Text) else Text(plain(cell)) for cell in row))
-    return grid
-
-
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> None:
-    print_trimmed(table(headings, rows))
+    print_trimmed(_make_table(headings, rows))
 
 
 def print_trimmed(renderable: RenderableType) -> None:
-    screen = console()
-    with screen.capture() as captured:
-        screen.print(renderable)
+    """Print a table or text without the spaces that rich leaves at the ends of its lines."""
+    console = _make_console()
+    with console.capture() as captured:
+        console.print(renderable)
     print("\n".join(line.rstrip() for line in captured.get().splitlines()))
 
 
-def status(snapshot: Snapshot) -> RenderableType:
+def draw_live(snapshots: Iterator[Snapshot]) -> None:
+    """Redraw the status report in place for each snapshot.
+
+    If stdout is not a terminal, each new snapshot's report is printed below the last instead.
+    """
+    if sys.stdout.isatty():
+        with Live(console=_make_console(), auto_refresh=False) as live:
+            for snapshot in snapshots:
+                live.update(status_report(snapshot), refresh=True)
+        return
+
+    previous = None
+    for snapshot in snapshots:
+        if snapshot is not previous:
+            print_trimmed(status_report(snapshot))
+            print()
+        previous = snapshot
+
+
+def _make_console() -> Console:
+    """Return a console for stdout. It is very wide for a pipe or a file, unless COLUMNS is set."""
+    has_width = sys.stdout.isatty() or "COLUMNS" in os.environ
+    return Console(highlight=False, width=None if has_width else _WIDTH_WITHOUT_TERMINAL)
+
+
+def _make_table(headings: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> Table:
+    """Return a table without borders, in which long cells wrap."""
+    table = Table(box=None, pad_edge=False, header_style="dim", padding=(0, 1))
+    for heading in headings:
+        table.add_column(heading, overflow="fold", no_wrap=heading in _UNWRAPPED_HEADINGS)
+    for row in rows:
+        cells = [cell if isinstance(cell, Text) else Text(plain(cell)) for cell in row]
+        table.add_row(*cells)
+    return table
+
+
+def status_report(snapshot: Snapshot) -> RenderableType:
+    """Return all that `status` prints: the sessions, a summary, advice and warnings."""
     parts: list[RenderableType] = []
     if snapshot.sessions or snapshot.lost:
-        parts += [sessions(snapshot), Text(""), Text(wording.summary(snapshot), "bold")]
+        parts += [sessions_table(snapshot), Text(""), Text(wording.summary(snapshot), "bold")]
     elif not snapshot.blind_spots and snapshot.worst is None:
-        parts.append(Text(NO_SESSIONS))
-    parts += [Text(plain(line, 3000)) for line in _advice(snapshot)]
+        parts.append(Text(_NO_SESSIONS))
+    parts += [Text(plain(line, _MAX_ADVICE_LENGTH)) for line in _advice_lines(snapshot)]
     parts += [Text(plain(line), "yellow") for line in snapshot.blind_spots + snapshot.warnings]
     return Group(*parts)
 
 
-def sessions(snapshot: Snapshot) -> Table:
-    now, accounts = time.time(), wording.account_labels(snapshot.sessions)
+def sessions_table(snapshot: Snapshot) -> Table:
+    """Return a table with one line for each session, lost ones last, and with no empty columns."""
+    rows = _session_rows(snapshot)
+    fields = [field for field in _HEADING_BY_FIELD if any(getattr(row, field) for row in rows)]
+
+    headings = ["", *(_HEADING_BY_FIELD[field] for field in fields)]
+    cells = []
+    for row in rows:
+        texts = [Text(plain(getattr(row, field))) for field in fields]
+        cells.append([_MARKS[row.sign], *texts])
+    return _make_truncating_table(headings, cells)
+
+
+def _session_rows(snapshot: Snapshot) -> list[_SessionRow]:
+    """Return a row for each session, group by group, and then for each lost session."""
+    now = time.time()
+    accounts = wording.account_labels(snapshot.sessions)
     in_order = [session for group in grouped(snapshot.sessions).values() for session in group]
-    rows = [
-        _Row(
+
+    rows = []
+    for session, name in wording.under_their_leads(in_order):
+        state_and_link = (wording.state_of(session), wording.link_of(session))
+        row = _SessionRow(
             sign=sign_of(session),
             session=name,
             task=session.task or "",
             place=session.place,
-            state=", ".join(filter(None, (wording.state_of(session), wording.link_of(session)))),
+            state=", ".join(part for part in state_and_link if part),
             age=duration(now - since_of(session)),
             folder=paths.tilde(session.cwd),
             account=accounts.get(session.home, ""),
         )
-        for session, name in wording.under_their_leads(in_order)
-    ]
-    rows += [
-        _Row(
+        rows.append(row)
+    for lost in snapshot.lost:
+        row = _SessionRow(
             sign=Sign.BLUE,
             session=lost.title,
             task=lost.task or "",
@@ -130,96 +180,104 @@ def sessions(snapshot: Snapshot) -> Table:
             age=duration(now - lost.last_seen),
             folder=paths.tilde(lost.cwd),
         )
-        for lost in snapshot.lost
-    ]
-    shown = [field for field in _HEADINGS if any(getattr(row, field) for row in rows)]
-    cells = [[_MARKS[row.sign], *(Text(plain(getattr(row, f))) for f in shown)] for row in rows]
-    return _one_line_each(["", *(_HEADINGS[field] for field in shown)], cells)
+        rows.append(row)
+    return rows
 
 
-def _one_line_each(headings: Sequence[str], rows: Sequence[Sequence[Text]]) -> Table:
-    widths = {
-        heading: max([len(heading), *(row[number].cell_len for row in rows)])
-        for number, heading in enumerate(headings)
-    }
-    room = console().width - 2 * (len(headings) - 1)
-    for heading, narrowest in _NARROWEST:
-        if heading in widths:
-            excess = min(sum(widths.values()) - room, widths[heading] - narrowest)
-            widths[heading] -= max(excess, 0)
-    grid = table(headings, rows)
-    for column, width in zip(grid.columns, widths.values(), strict=True):
-        column.width, column.no_wrap, column.overflow = width, True, "ellipsis"
-    return grid
+def _make_truncating_table(headings: Sequence[str], rows: Sequence[Sequence[Text]]) -> Table:
+    """Return a table in which each row takes one line, with cells cut short to fit the terminal."""
+    widths = {}
+    for index, heading in enumerate(headings):
+        widest_cell = max((row[index].cell_len for row in rows), default=0)
+        widths[heading] = max(len(heading), widest_cell)
+
+    available = _make_console().width - _COLUMN_GAP * (len(headings) - 1)
+    for heading, min_width in _SHRINK_STEPS:
+        excess = sum(widths.values()) - available
+        if excess > 0 and heading in widths and widths[heading] > min_width:
+            widths[heading] = max(widths[heading] - excess, min_width)
+
+    table = _make_table(headings, rows)
+    for column, width in zip(table.columns, widths.values(), strict=True):
+        column.width = width
+        column.no_wrap = True
+        column.overflow = "ellipsis"
+    return table
 
 
-def _advice(snapshot: Snapshot) -> Iterable[str]:
-    yield from silences(snapshot)
+def _advice_lines(snapshot: Snapshot) -> Iterator[str]:
+    """Yield the lines below the table: about hosts, problems, last replies and lost sessions."""
+    yield from unreachable_messages(snapshot)
     for host in snapshot.hosts:
         if host.state == "down" and host.name != LOCAL:
             yield f"{host.name} is reachable, and runs no sessions."
-    yield from _hints([session for session in snapshot.sessions if not session.stale])
+    yield from _problem_hints([session for session in snapshot.sessions if not session.stale])
     for session in snapshot.sessions:
         if session.last_words:
             yield f"{session.label}: {wording.quoted(session)}"
-    held_back: dict[tuple[str, str], list[AnySession]] = defaultdict(list)
-    for lost in snapshot.lost:
-        if lost.held_back:
-            held_back[lost.host, lost.held_back].append(lost)
-    for (_, why), group in held_back.items():
-        verb = "is" if len(group) == 1 else "are"
-        yield f"{_labels(group)} {verb} held back: {why}.{_command_for(group)}"
-    ready = [lost for lost in snapshot.lost if not lost.held_back]
-    for name, number in Counter(lost.host for lost in ready).items():
-        command = " ".join(["claude-tray resume", *_host_option(name)])
-        yield f"{count(number, 'session')} can be brought back: {command}"
-    yield from wording.waiting_for_terminals(ready)
+    yield from _lost_session_hints(snapshot.lost)
 
 
-def _host_option(host: str) -> list[str]:
-    return [] if host == LOCAL else ["--host", host]
-
-
-def _hints(sessions: Sequence[Session]) -> Iterator[str]:
-    """Yield what each session asks, and one hint for each kind of problem."""
-    alike: dict[tuple[str, str], list[Session]] = defaultdict(list)
+def _problem_hints(sessions: Sequence[Session]) -> Iterator[str]:
+    """Yield what each session is asking, and one hint for each kind of problem on each host."""
+    by_host_and_hint: dict[tuple[str, str], list[Session]] = defaultdict(list)
     for session in sessions:
         if hint := wording.hint_of(session, with_its_place=False):
-            alike[session.host, hint].append(session)
-    for (_, hint), group in alike.items():
+            by_host_and_hint[session.host, hint].append(session)
+
+    for (_host, hint), group in by_host_and_hint.items():
         if len(group) == 1:
-            (only,) = group
-            asking = f"{only.detail} — " if only.detail else ""
-            yield f"{only.label}: {asking}{wording.hint_of(only)}{_command_for(group)}"
+            (session,) = group
+            question = f"{session.detail} — " if session.detail else ""
+            yield f"{session.label}: {question}{wording.hint_of(session)}{_fix_suffix(group)}"
         else:
-            yield from (f"{one.label}: {one.detail}" for one in group if one.detail)
-            yield f"{_labels(group)}: {hint}{_command_for(group)}"
+            for session in group:
+                if session.detail:
+                    yield f"{session.label}: {session.detail}"
+            yield f"{_list_labels(group)}: {hint}{_fix_suffix(group)}"
 
 
-def _labels(group: Sequence[AnySession]) -> str:
-    return listed([one.label for one in group], 3)
+def _lost_session_hints(lost_sessions: Sequence[Absent]) -> Iterator[str]:
+    """Yield why lost sessions are held back, and then how to resume the others."""
+    by_host_and_reason: dict[tuple[str, str], list[Absent]] = defaultdict(list)
+    for lost in lost_sessions:
+        if lost.held_back:
+            by_host_and_reason[lost.host, lost.held_back].append(lost)
+    for (_host, why), group in by_host_and_reason.items():
+        verb = "is" if len(group) == 1 else "are"
+        yield f"{_list_labels(group)} {verb} held back: {why}.{_fix_suffix(group)}"
+
+    resumable = [lost for lost in lost_sessions if not lost.held_back]
+    for host, number in Counter(lost.host for lost in resumable).items():
+        command = " ".join(["claude-tray resume", *_host_arguments(host)])
+        yield f"{count(number, 'session')} can be brought back: {command}"
+    yield from wording.waiting_for_terminals(resumable)
 
 
-def _command_for(group: Sequence[AnySession]) -> str:
-    """Return the command that mends these, which are of one host and have one problem."""
-    first = group[0]
-    fix = next((action for action in offers.offered(first) if not action.effect_is_visible), None)
-    if fix is None or (isinstance(first, Session) and first.pending):
+def _fix_suffix(sessions: Sequence[AnySession]) -> str:
+    """Return the command that fixes these sessions, in brackets for the end of a hint.
+
+    The sessions must be on one host and have the same problem. The result is "" if no command
+    fixes that, or if the fix is already pending.
+    """
+    first = sessions[0]
+    # An action with a visible effect, such as Show, only takes the user to the session.
+    fixes = [action for action in offers.offered(first) if not action.effect_is_visible]
+    if not fixes or (isinstance(first, Session) and first.pending):
         return ""
-    willing = offers.for_all(fix, tuple(group)).sessions
-    names = [one.id[:8] if one.id else targets.target_of(one) for one in willing]
-    return (
-        f" (claude-tray {' '.join([fix.name, *fix.cli_flags, *_host_option(first.host), *names])})"
-    )
+
+    fix = fixes[0]
+    words = ["claude-tray", fix.name, *fix.cli_flags, *_host_arguments(first.host)]
+    for session in offers.for_all(fix, tuple(sessions)).sessions:
+        words.append(session.id[:8] if session.id else targets.target_of(session))
+    return f" ({' '.join(words)})"
 
 
-def draw_live(snapshots: Iterator[Snapshot]) -> None:
-    if sys.stdout.isatty():
-        with Live(console=console(), auto_refresh=False) as live:
-            for snapshot in snapshots:
-                live.update(status(snapshot), refresh=True)
-    last = None
-    for snapshot in snapshots:
-        if snapshot is not last:
-            print_trimmed(status(last := snapshot))
-            print()
+def _list_labels(sessions: Sequence[AnySession]) -> str:
+    """Return the labels of the first three sessions, and how many more there are."""
+    return listed([session.label for session in sessions], 3)
+
+
+def _host_arguments(host: str) -> list[str]:
+    """Return the arguments that make a command run on this host: none for this machine."""
+    return [] if host == LOCAL else ["--host", host]

@@ -1,4 +1,8 @@
-"""Reading what a host sends. It is only data, and `model/documents.py` checks each field."""
+"""This module parses the JSON that a host sends.
+
+A host's answer is untrusted data. Its size is limited here, and `model/json_format.py` checks each
+field.
+"""
 
 import json
 import re
@@ -11,100 +15,137 @@ from tray.base.errors import TrayError
 from tray.base.text import from_iso, plain
 from tray.model import Absent, Host, Outcome, ScanWarning, Snapshot, WarningKind, json_format
 
-MOST_ROWS = 2000
-_SKEW_STEP, _SKEW_SLACK = 60, 45  # ages are shown in minutes
-_START = re.compile(rb'\{\s*"format"')
+_MAX_ROWS = 2000  # in one list of sessions or outcomes
+_MAX_MESSAGES = 5  # in one list of blind spots or warnings
+_FORMAT_NUMBER_LIMIT = 10**6
+_SKEW_STEP_SECONDS = 60  # precise enough, since ages are shown in minutes
+_SKEW_TOLERANCE_SECONDS = 45
+_DOCUMENT_START = re.compile(rb'\{\s*"format"')
+
 T = TypeVar("T")
 
 
 class Unusable(TrayError):
-    """The host answered, but not as this release of claude-tray does."""
+    """The host answered in a way that this release of claude-tray cannot use."""
 
     def __init__(self, why: str, outdated: str) -> None:
+        """`outdated` names the machine that the user is told to update."""
         super().__init__(f"{why}; update claude-tray on {outdated}")
 
 
 def document_in(line: bytes, host: str) -> json_format.Json | None:
-    """Return the JSON document on a line, after any shell noise, or None if there is only noise.
+    """Return the JSON document on a line, skipping any shell noise, or None if there is none.
 
-    Raises Unusable for a document in another format.
+    Raises `Unusable` if the document has another format number than this release.
     """
-    start = _START.search(line)
+    start = _DOCUMENT_START.search(line)
+    if start is None:
+        return None
+    text = line[start.start() :].decode(errors="replace")
     try:
-        text = line[start.start() :].decode(errors="replace") if start else ""
-        document = json.JSONDecoder().raw_decode(text)[0]
+        document, _end = json.JSONDecoder().raw_decode(text)
     except (ValueError, RecursionError):
         return None
-    found = document.get("format")
-    if type(found) is not int or not 0 <= found < 10**6:
+
+    host_format = document.get("format")
+    if type(host_format) is not int or not 0 <= host_format < _FORMAT_NUMBER_LIMIT:
         return None
-    if found != json_format.FORMAT:
-        why = f"it speaks format {found}, and this claude-tray format {json_format.FORMAT}"
-        raise Unusable(why, outdated="this machine" if found > json_format.FORMAT else host)
+    if host_format != json_format.FORMAT:
+        why = f"it speaks format {host_format}, and this claude-tray format {json_format.FORMAT}"
+        raise Unusable(why, outdated="this machine" if host_format > json_format.FORMAT else host)
     return dict(document)
 
 
-def skew_of(document: json_format.Json, before: int = 0) -> int:
-    """How far its clock is ahead of ours. Coarse, so that a slow answer moves no session's time."""
-    ahead = (from_iso(document.get("at")) or time.time()) - time.time()
-    return before if abs(ahead - before) < _SKEW_SLACK else round(ahead / _SKEW_STEP) * _SKEW_STEP
+def clock_skew(document: json_format.Json, previous_skew: int = 0) -> int:
+    """Return how many seconds the host's clock is ahead of this machine's, to the minute.
+
+    A small difference from `previous_skew` is ignored, so that a slow answer does not shift the
+    times of the host's sessions.
+    """
+    host_time = from_iso(document.get("at")) or time.time()
+    seconds_ahead = host_time - time.time()
+    if abs(seconds_ahead - previous_skew) < _SKEW_TOLERANCE_SECONDS:
+        return previous_skew
+    return round(seconds_ahead / _SKEW_STEP_SECONDS) * _SKEW_STEP_SECONDS
 
 
 def snapshot_of(document: json_format.Json, host: str, skew: int = 0) -> Snapshot:
-    """Read a host's status, with its times by our clock. Raises Unusable if it is no status."""
+    """Return the snapshot in a host's status, with its times converted to this machine's clock.
+
+    A session that cannot be read becomes a blind spot. Raises `Unusable` if the document is not a
+    status.
+    """
     if not isinstance(document.get("sessions"), list) or "at" not in document:
         raise Unusable("its status lacks fields that this claude-tray needs", outdated=host)
-    unread: list[str] = []
+    read_errors: list[str] = []
 
-    def rows(key: str, read: Callable[[json_format.Json, str, int], T]) -> tuple[T, ...]:
-        given, found = _list(document, key), []
-        for row in given[:MOST_ROWS]:
+    def read_rows(field: str, read_row: Callable[[json_format.Json, str, int], T]) -> list[T]:
+        """Parse the list in this field, and add whatever is skipped to `read_errors`."""
+        rows = _list_field(document, field)
+        parsed = []
+        for row in rows[:_MAX_ROWS]:
             try:
-                found.append(read(row, host, skew))
+                parsed.append(read_row(row, host, skew))
             except (ValueError, AttributeError):
-                unread.append("it sent a session that could not be read")
-        unread.extend([f"it sent over {MOST_ROWS} sessions"] * (len(given) > MOST_ROWS))
-        return tuple(found)
+                read_errors.append("it sent a session that could not be read")
+        if len(rows) > _MAX_ROWS:
+            read_errors.append(f"it sent over {_MAX_ROWS} sessions")
+        return parsed
 
-    def notes(key: str) -> list[str]:
-        return [plain(note) for note in _list(document, key)[:5] if isinstance(note, str)]
+    # The dicts drop any row that the host has sent twice.
+    sessions = {session.key: session for session in read_rows("sessions", json_format.session_from)}
+    lost = {session.id: session for session in read_rows("lost", _read_lost)}
+    closed = {session.id: session for session in read_rows("closed", _read_closed)}
+    blind_spots = dict.fromkeys(_messages(document, "blind_spots") + read_errors)
+    warnings = _messages(document, "warnings")
 
-    sessions = tuple({one.key: one for one in rows("sessions", json_format.session_from)}.values())
     return Snapshot(
-        sessions,
-        tuple({lost.id: lost for lost in rows("lost", _lost)}.values()),
-        tuple({closed.id: closed for closed in rows("closed", _closed)}.values()),
-        (Host(host, "up" if sessions else "down"),),
-        tuple(f"{host}: {note}" for note in dict.fromkeys(notes("blind_spots") + unread)),
-        tuple(ScanWarning(WarningKind.FAULT, f"{host}: {note}") for note in notes("warnings")),
+        sessions=tuple(sessions.values()),
+        lost=tuple(lost.values()),
+        closed=tuple(closed.values()),
+        hosts=(Host(host, "up" if sessions else "down"),),
+        blind_spots=tuple(f"{host}: {text}" for text in blind_spots),
+        scan_warnings=tuple(ScanWarning(WarningKind.FAULT, f"{host}: {text}") for text in warnings),
     )
 
 
 def outcomes_of(document: json_format.Json, host: str) -> list[Outcome]:
+    """Return the outcomes in a host's answer to an action. Raises `Unusable` if it has no list."""
     if not isinstance(document.get("outcomes"), list):
         raise Unusable("its answer does not say what was done", outdated=host)
-    rows = _list(document, "outcomes")[:MOST_ROWS]
+    rows = document["outcomes"][:_MAX_ROWS]
     return [json_format.outcome_from(row, host) for row in rows if isinstance(row, dict)]
 
 
-def relabelled(document: json_format.Json, host: str) -> json_format.Json:
-    """Over there, it is "local"."""
-    lists = [value for value in document.values() if isinstance(value, list)]
-    for row in [document, *(row for rows in lists for row in rows)]:
+def set_host_name(document: json_format.Json, host: str) -> None:
+    """Overwrite the "host" field of the document and of its rows, where a host says "local"."""
+    rows = [document]
+    for value in document.values():
+        if isinstance(value, list):
+            rows += value
+    for row in rows:
         if isinstance(row, dict) and "host" in row:
             row["host"] = host
-    return document
 
 
-def _lost(row: json_format.Json, host: str, skew: int) -> Absent:
+def _read_lost(row: json_format.Json, host: str, skew: int) -> Absent:
+    """Parse a row of the "lost" list. The session counts as lost, whatever the row says."""
     lost = json_format.absent_from(row, host, skew)
     return replace(lost, loss=lost.loss or "lost")
 
 
-def _closed(row: json_format.Json, host: str, skew: int) -> Absent:
+def _read_closed(row: json_format.Json, host: str, skew: int) -> Absent:
+    """Parse a row of the "closed" list. The session never counts as lost, whatever the row says."""
     return replace(json_format.absent_from(row, host, skew), loss="")
 
 
-def _list(row: json_format.Json, key: str) -> list[Any]:
-    value = row.get(key)
+def _messages(document: json_format.Json, field: str) -> list[str]:
+    """Return the first few texts of the list in this field, each as one printable line."""
+    values = _list_field(document, field)[:_MAX_MESSAGES]
+    return [plain(value) for value in values if isinstance(value, str)]
+
+
+def _list_field(document: json_format.Json, field: str) -> list[Any]:
+    """Return the list in this field, or an empty list if the field is missing or no list."""
+    value = document.get(field)
     return value if isinstance(value, list) else []

@@ -1,5 +1,10 @@
-"""One command on one host."""
+"""This module runs one claude-tray command on a host, and explains why that failed if it did.
 
+A status is fetched with a plain `claude-tray status`. Every other command goes through the host's
+hidden `remote` command (`cli/remote.py`), which unpacks the arguments and frames its output.
+"""
+
+import math
 import re
 import shlex
 import time
@@ -16,177 +21,227 @@ from tray.hosts.registry import Remote
 from tray.hosts.ssh import Connection, Unreachable
 from tray.model import LOCAL, Host, Outcome, Snapshot
 
-# A host's own output stands between these lines. What its shell prints around them is dropped.
-BEGIN, END = "<claude-tray>", "</claude-tray>"
-ANSWER_SECONDS = 10
-_START_SECONDS = 20
+# A host prints its output between these two lines. What its shell prints around them is dropped.
+BEGIN = "<claude-tray>"
+END = "</claude-tray>"
+
+EXIT_BAD_USAGE = 2
+_EXIT_NOT_FOUND = (126, 127)  # from a shell that cannot run the command, or cannot find it
+
+_ANSWER_SECONDS = 10  # for a status, or a search for the installation
+_START_SECONDS = 20  # for a command to print BEGIN
 _ACTION_SECONDS = 1800
-_MAX_OUTPUT = 64 * 2**20
-_NOT_FOUND = (126, 127)
-BAD_USAGE = 2
-_USUAL_PLACES = ("~/.local/bin", "~/bin", "/usr/local/bin", "/opt/homebrew/bin")
+_POLL_SECONDS = 0.5
+
+_MAX_PARALLEL_HOSTS = 64
+_MAX_OUTPUT_BYTES = 64 * 2**20
+_BYTES_CHARGED_PER_LINE = 64  # so that a flood of empty lines reaches the limit too
+
+_USUAL_INSTALL_FOLDERS = ("~/.local/bin", "~/bin", "/usr/local/bin", "/opt/homebrew/bin")
+_MAX_PATH_LENGTH = 300
 
 
 class NotInstalled(Unreachable):
-    pass
+    """The host's shell could not find or run claude-tray."""
 
 
-class TurnedAway(Unreachable):
-    """Trying again soon would not help, and could get this machine banned."""
+class LoginRefused(Unreachable):
+    """ssh failed over the user's key or the host key.
+
+    Trying again soon would not help, and could get this machine banned.
+    """
 
 
-def status(remote: Remote, seconds: float = ANSWER_SECONDS) -> Snapshot:
-    """Raises Unreachable, with the fix where one is known."""
+def status(remote: Remote, seconds: float = _ANSWER_SECONDS) -> Snapshot:
+    """Ask a host for its snapshot. Raises Unreachable, with the fix where one is known."""
     connection = Connection(remote, ssh.command_line(remote, "status", "--json", "--host", LOCAL))
     try:
-        for line in _lines(connection, lambda: seconds):
+        for line in _read_lines(connection, time_limit=lambda: seconds):
             if document := answers.document_in(line, remote.name):
-                return answers.snapshot_of(document, remote.name, answers.skew_of(document))
+                return answers.snapshot_of(document, remote.name, answers.clock_skew(document))
     except answers.Unusable as error:
         raise Unreachable(str(error)) from None
     finally:
         exit_status = connection.close()
+
     if exit_status == 0:
         raise Unreachable(str(answers.Unusable("it sent no status", outdated=remote.name)))
-    raise failure(remote, connection, exit_status)
+    raise connection_error(remote, connection, exit_status)
 
 
-def statuses(remotes: Sequence[Remote], seconds: float = ANSWER_SECONDS) -> Iterator[Snapshot]:
-    """All are asked at once, as soon as this is called."""
+def statuses(remotes: Sequence[Remote], seconds: float = _ANSWER_SECONDS) -> Iterator[Snapshot]:
+    """Start asking all the hosts at once, and return an iterator over their snapshots, in order.
 
-    def ask(remote: Remote) -> Snapshot:
+    The caller can do other work before it iterates. A host that fails gets an empty snapshot that
+    marks it as unreachable.
+    """
+
+    def status_or_unreachable(remote: Remote) -> Snapshot:
         try:
             return status(remote, seconds)
         except Unreachable as error:
             return Snapshot(hosts=(Host(remote.name, "unreachable", str(error)),))
 
-    return ThreadPoolExecutor(64).map(ask, remotes)
-
-
-class _Frame:
-    """Passes on the lines between BEGIN and END."""
-
-    def __init__(self, on_line: Callable[[bytes], None]) -> None:
-        self.has_begun = self.has_ended = False
-        self._on_line = on_line
-
-    def take(self, line: bytes) -> None:
-        self.has_ended = self.has_ended or (self.has_begun and line == END.encode())
-        if self.has_begun and not self.has_ended:
-            self._on_line(line)
-        self.has_begun = self.has_begun or line.endswith(BEGIN.encode())
+    return ThreadPoolExecutor(_MAX_PARALLEL_HOSTS).map(status_or_unreachable, remotes)
 
 
 def run(
     remote: Remote,
     arguments: Sequence[str],
+    *,
     on_stdout: Callable[[bytes], None],
     on_stderr: Callable[[bytes], None],
-    given: bytes = b"",
-    seconds: float = float("inf"),
+    stdin: bytes = b"",
+    seconds: float = math.inf,
     cancel: Cancel | None = None,
 ) -> int:
-    """Run claude-tray there, passing on each line as it comes. Returns its exit status."""
-    stdout, stderr = _Frame(on_stdout), _Frame(on_stderr)
-    line = ssh.command_line(remote, "remote", ssh.envelope(arguments))
-    connection = Connection(remote, line, given, stderr.take)
+    """Run claude-tray on a host, pass on each line as it comes, and return the exit status.
 
-    def patience() -> float:
+    Raises Unreachable if the command does not start, is cut off or takes longer than `seconds`, and
+    Cancelled once `cancel` is requested.
+    """
+    stdout = _FramedOutput(on_stdout)
+    stderr = _FramedOutput(on_stderr)
+    command = ssh.command_line(remote, "remote", ssh.to_envelope(arguments))
+    connection = Connection(remote, command, stdin=stdin, on_stderr=stderr.feed)
+
+    def time_limit() -> float:
         return seconds if stdout.has_begun else _START_SECONDS
 
     try:
         try:
-            for output in _lines(connection, patience, cancel):
-                stdout.take(output)
+            for line in _read_lines(connection, time_limit, cancel):
+                stdout.feed(line)
         finally:
             exit_status = connection.close()
+        if not stdout.has_begun:
+            raise connection_error(remote, connection, exit_status)
         if not stdout.has_ended:
-            ended = Unreachable("the connection ended")
-            raise ended if stdout.has_begun else failure(remote, connection, exit_status)
+            raise Unreachable("the connection ended")
     except Unreachable as error:
-        cut = "; the command had begun, so look before you repeat it" * stdout.has_begun
-        raise Unreachable(f"{remote.name}: {error}{cut}") from None
+        message = f"{remote.name}: {error}"
+        if stdout.has_begun:
+            message += "; the command had begun, so look before you repeat it"
+        raise Unreachable(message) from None
     return exit_status
 
 
 def act(remote: Remote, arguments: Sequence[str], cancel: Cancel) -> list[Outcome]:
-    printed: list[bytes] = []
-    said: deque[bytes] = deque([b"it gave no answer"], maxlen=1)
+    """Run an action's command on a host, and return its outcomes. `arguments` must have --json.
+
+    Raises TrayError if no outcomes come back, with the last line of the host's stderr as the cause.
+    """
+    output: list[bytes] = []
+    last_error: deque[bytes] = deque([b"it gave no answer"], maxlen=1)
     exit_status = run(
         remote,
         arguments,
-        on_stdout=printed.append,
-        on_stderr=said.append,
+        on_stdout=output.append,
+        on_stderr=last_error.append,
         seconds=_ACTION_SECONDS,
         cancel=cancel,
     )
-    for line in printed:
+    for line in output:
         if document := answers.document_in(line, remote.name):
             return answers.outcomes_of(document, remote.name)
-    why = plain(said[0].decode(errors="replace").removeprefix(f"{paths.APP}: "))
-    if exit_status in (0, BAD_USAGE):
+
+    why = plain(last_error.pop().decode(errors="replace").removeprefix(f"{paths.APP}: "))
+    if exit_status in (0, EXIT_BAD_USAGE):
         raise answers.Unusable(why.removesuffix("."), outdated=remote.name)
     raise TrayError(why)
 
 
 def in_terminal(remote: Remote, arguments: Sequence[str]) -> list[str]:
-    """The ssh command that runs claude-tray there with the user's terminal."""
-    line = ssh.command_line(remote, "remote", "--terminal", ssh.envelope(arguments))
-    return ssh.argv(remote, line, terminal=True)
+    """Return the argv of an ssh that runs claude-tray on a host, in the user's terminal."""
+    command = ssh.command_line(remote, "remote", "--terminal", ssh.to_envelope(arguments))
+    return ssh.argv(remote, command, terminal=True)
 
 
-def _lines(
-    connection: Connection, patience: Callable[[], float], cancel: Cancel | None = None
+class _FramedOutput:
+    """A filter for one output stream, which passes on only the lines between BEGIN and END."""
+
+    def __init__(self, on_line: Callable[[bytes], None]) -> None:
+        self.has_begun = False
+        self.has_ended = False
+        self._on_line = on_line
+
+    def feed(self, line: bytes) -> None:
+        if not self.has_begun:
+            # Shell noise that lacks a final newline shares its line with BEGIN.
+            self.has_begun = line.endswith(BEGIN.encode())
+        elif line == END.encode():
+            self.has_ended = True
+        elif not self.has_ended:
+            self._on_line(line)
+
+
+def _read_lines(
+    connection: Connection, time_limit: Callable[[], float], cancel: Cancel | None = None
 ) -> Iterator[bytes]:
-    began, size = time.monotonic(), 0
-    while (lines := connection.lines(0.5)) is not None:
-        size += sum(len(line) + 64 for line in lines)
-        if size > _MAX_OUTPUT:
-            raise Unreachable(f"it sent over {_MAX_OUTPUT // 2**20} MB")
+    """Yield the lines of the connection's stdout until it ends.
+
+    `time_limit` returns the seconds allowed in all, and is asked again after each read. Raises
+    Unreachable if the host takes longer or sends too much, and Cancelled on a request to cancel.
+    """
+    started_at = time.monotonic()
+    size = 0
+    while (lines := connection.read_lines(_POLL_SECONDS)) is not None:
+        size += sum(len(line) + _BYTES_CHARGED_PER_LINE for line in lines)
+        if size > _MAX_OUTPUT_BYTES:
+            raise Unreachable(f"it sent over {_MAX_OUTPUT_BYTES // 2**20} MB")
         yield from lines
-        if cancel and cancel.is_requested:  # the far side sees the connection end, and stops too
+
+        if cancel and cancel.is_requested:  # the host sees the connection end, and stops too
             raise Cancelled("it was cancelled; what had begun on the host is finished there")
-        if time.monotonic() - began > patience():
-            raise Unreachable(f"it did not answer within {patience():.0f} s")
+        if time.monotonic() - started_at > time_limit():
+            raise Unreachable(f"it did not answer within {time_limit():.0f} s")
 
 
-def failure(remote: Remote, connection: Connection, exit_status: int) -> Unreachable:
-    said, target = connection.last_complaint, shlex.quote(remote.target)
-    if exit_status in _NOT_FOUND:
+def connection_error(remote: Remote, connection: Connection, exit_status: int) -> Unreachable:
+    """Return the error that explains why a connection ended, with the fix where one is known."""
+    error_line = connection.last_error_line
+    target = shlex.quote(remote.target)
+
+    if exit_status in _EXIT_NOT_FOUND:
         return NotInstalled(f"{remote.command} was not found there")
-    if exit_status == BAD_USAGE:
-        why = said.removesuffix(".") or "it does not know the command"
+    if exit_status == EXIT_BAD_USAGE:
+        why = error_line.removesuffix(".") or "it does not know the command"
         return Unreachable(str(answers.Unusable(why, outdated=remote.name)))
-    if exit_status == ssh.SSH_FAILED and "Host key verification failed" in said:
-        is_changed = (
-            b"HAS CHANGED" in connection.complaints or b"has changed" in connection.complaints
-        )
-        what = "has changed" if is_changed else "is not known yet"
-        return TurnedAway(f"its host key {what}; run `ssh {target}` and read what it says")
-    if exit_status == ssh.SSH_FAILED and "Permission denied" in said:
+    if exit_status == ssh.EXIT_SSH_FAILED and "Host key verification failed" in error_line:
+        stderr = connection.stderr_tail
+        has_changed = b"HAS CHANGED" in stderr or b"has changed" in stderr
+        problem = "has changed" if has_changed else "is not known yet"
+        return LoginRefused(f"its host key {problem}; run `ssh {target}` and read what it says")
+    if exit_status == ssh.EXIT_SSH_FAILED and "Permission denied" in error_line:
         fix = f"load your key with ssh-add, or run `ssh-copy-id {target}`"
-        return TurnedAway(f"it lets nobody in without a prompt; {fix}")
-    return Unreachable(said or "the connection ended")
+        return LoginRefused(f"it lets nobody in without a prompt; {fix}")
+    return Unreachable(error_line or "the connection ended")
 
 
-def fix_for_missing(remote: Remote) -> str:
-    """Look where ssh's short PATH does not, and say exactly what to run."""
-    usual = " ".join(f"{folder}/{paths.APP}" for folder in _USUAL_PLACES)
-    search = f'"$SHELL" -lic "command -v {paths.APP}" </dev/null; ls {usual}'
-    connection, found = Connection(remote, f"sh -c '{search}'"), None
+def advice_for_missing_command(remote: Remote) -> str:
+    """Search a host on which ssh did not find claude-tray, and return what the user should run."""
+    path = _find_installation(remote)
+    add_command = shlex.join(["claude-tray", "hosts", "add", remote.name, remote.target])
+    if path and path.isprintable() and len(path) < _MAX_PATH_LENGTH:
+        add_command += f" --command {shlex.quote(path)}"
+        return f"It is installed, but not on ssh's PATH. Run: {add_command}"
+    return f"Install claude-tray there (./install in a checkout), then run: {add_command}"
+
+
+def _find_installation(remote: Remote) -> str | None:
+    """Return the path of claude-tray on a host, or None if it is not found or the host fails.
+
+    ssh's PATH is short, so this asks the user's login shell and checks the usual folders.
+    """
+    usual_paths = " ".join(f"{folder}/{paths.APP}" for folder in _USUAL_INSTALL_FOLDERS)
+    search = f'"$SHELL" -lic "command -v {paths.APP}" </dev/null; ls {usual_paths}'
+    connection = Connection(remote, f"sh -c '{search}'")
     try:
-        paths_seen = (
-            re.search(rb"(?:^|\s)(/.*/claude-tray)\s*$", line)
-            for line in _lines(connection, lambda: ANSWER_SECONDS)
-        )
-        found = next((seen[1].decode(errors="replace") for seen in paths_seen if seen), None)
+        for line in _read_lines(connection, time_limit=lambda: _ANSWER_SECONDS):
+            if match := re.search(rb"(?:^|\s)(?P<path>/.*/claude-tray)\s*$", line):
+                return match["path"].decode(errors="replace")
     except Unreachable:
         pass
     finally:
         connection.close()
-    again = shlex.join(["claude-tray", "hosts", "add", remote.name, remote.target])
-    if found and found.isprintable() and len(found) < 300:
-        return (
-            f"It is installed, but not on ssh's PATH. Run: {again} --command {shlex.quote(found)}"
-        )
-    return f"Install claude-tray there (./install in a checkout), then run: {again}"
+    return None

@@ -1,4 +1,8 @@
-"""The list of hosts, in hosts.json."""
+"""This module reads and edits hosts.json, the list of hosts.
+
+Users may edit the file by hand. So its keys may be in any case, and a bad row is reported by its
+number while the other rows still count.
+"""
 
 import difflib
 import json
@@ -12,23 +16,28 @@ from tray.base.text import listed, plain
 from tray.model import LOCAL, ScanWarning, Snapshot, WarningKind
 
 FORMAT = 1
-_FILE, _MAX_SIZE = "hosts.json", 2**20
-_EXPECTED = 'expected {"format": 1, "hosts": [{"name": "…", "target": "…"}]}'
+_FILE_NAME = "hosts.json"
+_MAX_FILE_BYTES = 2**20
+_LOCK_WAIT_SECONDS = 5
+_EXPECTED_SHAPE = 'expected {"format": 1, "hosts": [{"name": "…", "target": "…"}]}'
 
 
 class Remote(NamedTuple):
-    name: str
-    target: str
-    command: str = paths.APP
+    """A host and the way to reach it. The field names are the keys of a row in hosts.json."""
+
+    name: str  # what the user calls the host
+    target: str  # ssh's destination: [user@]host, or an ssh:// URL
+    command: str = paths.APP  # the name or path of claude-tray on the host
 
     @classmethod
-    def checked(cls, name: str, target: str, command: str) -> "Remote":
-        """Less any space around each, which nobody can see. Raises UsageError."""
+    def validated(cls, name: str, target: str, command: str) -> "Remote":
+        """Return a Remote with each value stripped. Raises UsageError if a value is invalid."""
         remote = cls(name.strip(), target.strip(), command.strip())
-        remote._check()
+        remote._validate()
         return remote
 
-    def _check(self) -> None:
+    def _validate(self) -> None:
+        """Raise UsageError for a value that is malformed, or could be taken for an option."""
         if not re.fullmatch(r"\w[\w.-]{0,39}", self.name) or self.name.lower() == LOCAL:
             raise UsageError(
                 f"the name {self.name[:60]!r} cannot be used: use up to 40 letters, digits, "
@@ -39,122 +48,156 @@ class Remote(NamedTuple):
                 f"the target {self.target[:60]!r} is none for ssh: give [user@]host or an "
                 "ssh:// URL, and put any options in ~/.ssh/config"
             )
-        if not self.command.isprintable() or self.command[:1] in ("", "-"):
+        if not self.command or self.command.startswith("-") or not self.command.isprintable():
             raise UsageError(f"the command {self.command[:60]!r} is no path of a program")
 
 
-def registry_path() -> Path:
-    return paths.config_dir() / _FILE
-
-
 class Registry(NamedTuple):
-    remotes: dict[str, Remote]
-    mistakes: tuple[str, ...] = ()  # each leaves a host, or all of them, unwatched
+    """The contents of hosts.json: the usable hosts, and the errors in the file."""
 
-    def as_snapshot(self) -> Snapshot:
-        """Green would be a lie while a host is not watched."""
-        unwatched = [f"a host is not watched: see {_FILE}"] if self.mistakes else []
+    remotes: dict[str, Remote]  # by name
+    mistakes: tuple[str, ...] = ()  # error messages; each means that some host is not watched
+
+    def mistakes_as_snapshot(self) -> Snapshot:
+        """Return a snapshot with a warning for each mistake, to merge with those of the hosts.
+
+        If there are any, it also has a blind spot, since the icon must not be green while a host is
+        not watched.
+        """
+        blind_spots = (f"a host is not watched: see {_FILE_NAME}",) if self.mistakes else ()
         warnings = tuple(ScanWarning(WarningKind.FAULT, mistake) for mistake in self.mistakes)
-        return Snapshot(blind_spots=tuple(unwatched), scan_warnings=warnings)
+        return Snapshot(blind_spots=blind_spots, scan_warnings=warnings)
+
+
+def registry_path() -> Path:
+    return paths.config_dir() / _FILE_NAME
 
 
 def load(last_good: dict[str, Remote] | None = None) -> Registry:
-    """A bad row costs only its own host. If the whole file is bad, `last_good` stays in force."""
+    """Read hosts.json, skipping and reporting each bad row.
+
+    If the whole file is bad, that is reported, and the hosts in `last_good` are returned.
+    """
     try:
-        rows = _rows()
+        rows = _read_rows()
     except TrayError as error:
         return Registry(last_good or {}, (str(error),))
-    remotes, mistakes = {}, []
+
+    remotes = {}
+    mistakes = []
     for number, row in enumerate(rows, 1):
         try:
-            remote = _remote_in(row)
-            if remote.name in remotes:
-                mistakes.append(_mistake(number, row, '"name": it takes over from an earlier row'))
-            remotes[remote.name] = remote
+            remote = _parse_row(row)
         except UsageError as error:
-            mistakes.append(_mistake(number, row, str(error)))
+            mistakes.append(_row_error(number, row, str(error)))
+            continue
+        if remote.name in remotes:
+            mistakes.append(_row_error(number, row, '"name": it takes over from an earlier row'))
+        remotes[remote.name] = remote
     return Registry(remotes, tuple(mistakes))
 
 
 def named(name: str) -> Remote:
-    """Raises TrayError."""
-    for number, row in reversed(list(enumerate(_rows(), 1))):
-        if _is_called(row, name):
+    """Return the host with this name, in any case. Of several such rows, the last one counts.
+
+    Raises UsageError if there is no such host, and TrayError if its row or the file is bad.
+    """
+    numbered_rows = list(enumerate(_read_rows(), 1))
+    for number, row in reversed(numbered_rows):
+        if _has_name(row, name):
             try:
-                return _remote_in(row)
+                return _parse_row(row)
             except UsageError as error:
-                raise TrayError(_mistake(number, row, str(error))) from None
-    raise _unknown(name)
+                raise TrayError(_row_error(number, row, str(error))) from None
+    raise _unknown_host_error(name)
 
 
 def save(name: str, remote: Remote | None) -> None:
-    """Add, replace or with None remove a host. The other rows stay as they are, bad ones too."""
-    with locks.lock("hosts", 5, "another claude-tray is changing the hosts"):
-        before = _rows()
-        rows = [row for row in before if not _is_called(row, name)]
+    """Add or replace the host with this name, or remove it if `remote` is None.
+
+    The other rows stay as they are, even bad ones. Raises UsageError if there is no host to remove,
+    and TrayError if the file is bad.
+    """
+    with locks.lock("hosts", _LOCK_WAIT_SECONDS, "another claude-tray is changing the hosts"):
+        old_rows = _read_rows()
+        rows = [row for row in old_rows if not _has_name(row, name)]
         if remote:
             rows.append(remote_json(remote))
-        elif rows == before:
-            raise _unknown(name)
+        elif rows == old_rows:
+            raise _unknown_host_error(name)
         text = json.dumps({"format": FORMAT, "hosts": rows}, indent=2) + "\n"
         files.write_whole(registry_path(), text.encode())
 
 
 def remote_json(remote: Remote) -> dict[str, str]:
+    """Return a host as a row of hosts.json."""
     return {"name": remote.name, "target": remote.target, "command": remote.command}
 
 
-def _rows() -> list[object]:
+def _read_rows() -> list[object]:
+    """Return the unchecked rows of hosts.json, or none if the file does not exist.
+
+    Raises TrayError if the file cannot be read, or has the wrong shape or format.
+    """
     path = registry_path()
     try:
-        document = _with_lower_keys(json.loads(files.read_text(path, _MAX_SIZE)))
+        document = _with_lowercase_keys(json.loads(files.read_text(path, _MAX_FILE_BYTES)))
         if document["format"] != FORMAT:
-            given = plain(json.dumps(document["format"]), 40)
-            raise ValueError(f"it has format {given}, and this release reads {FORMAT}")
+            file_format = plain(json.dumps(document["format"]), 40)
+            raise ValueError(f"it has format {file_format}, and this release reads {FORMAT}")
         if isinstance(document["hosts"], list):
             return document["hosts"]
-        problem = _EXPECTED
+        problem = _EXPECTED_SHAPE
     except (FileNotFoundError, NotADirectoryError):
         return []
     except (KeyError, RecursionError):
-        problem = _EXPECTED
+        problem = _EXPECTED_SHAPE
     except (OSError, ValueError) as error:
         problem = reason(error)
     raise TrayError(f"{paths.tilde(path)}: {problem}")
 
 
-def _with_lower_keys(row: object) -> dict[str, object]:
-    return {key.lower(): value for key, value in row.items()} if isinstance(row, dict) else {}
-
-
-def _remote_in(row: object) -> Remote:
-    """Raises UsageError, naming the key."""
-    given = {"command": paths.APP, **_with_lower_keys(row)}
-    if unknown := sorted(given.keys() - Remote._fields):
-        raise UsageError(
-            f'"{plain(unknown[0], 40)}" is not a key; use {listed(list(Remote._fields))}'
-        )
+def _parse_row(row: object) -> Remote:
+    """Return the host in a row of hosts.json. Raises UsageError, which names the key at fault."""
+    values = {"command": paths.APP, **_with_lowercase_keys(row)}
+    if unknown_keys := values.keys() - Remote._fields:
+        unknown_key = plain(min(unknown_keys), 40)
+        raise UsageError(f'"{unknown_key}" is not a key; use {listed(list(Remote._fields))}')
     for key in Remote._fields:
-        if not isinstance(given.get(key), str):
-            raise UsageError(f'"{key}" must be text' if key in given else f'"{key}" is missing')
-    return Remote.checked(*(str(given[key]) for key in Remote._fields))
+        if key not in values:
+            raise UsageError(f'"{key}" is missing')
+        if not isinstance(values[key], str):
+            raise UsageError(f'"{key}" must be text')
+    return Remote.validated(str(values["name"]), str(values["target"]), str(values["command"]))
 
 
-def _is_called(row: object, name: str) -> bool:
-    given = _with_lower_keys(row).get("name")
-    return isinstance(given, str) and given.strip().lower() == name.strip().lower()
+def _has_name(row: object, name: str) -> bool:
+    """Return True if the row has this name, ignoring case and the space around it."""
+    row_name = _with_lowercase_keys(row).get("name")
+    return isinstance(row_name, str) and row_name.strip().lower() == name.strip().lower()
 
 
-def _mistake(number: int, row: object, problem: str) -> str:
-    name = _with_lower_keys(row).get("name")
-    which = f"row {number} ({plain(name, 40)})" if isinstance(name, str) else f"row {number}"
-    return f"{paths.tilde(registry_path())}, {which}: {problem}"
+def _with_lowercase_keys(value: object) -> dict[str, object]:
+    """Return a JSON object with its keys in lower case, or an empty dict for any other value."""
+    if not isinstance(value, dict):
+        return {}
+    return {key.lower(): item for key, item in value.items()}
 
 
-def _unknown(name: str) -> UsageError:
-    known = list(load().remotes)
-    close = difflib.get_close_matches(name, known, 1)
-    others = f"there is: {listed(known)}" if known else "add it with `claude-tray hosts add`"
-    return UsageError(
-        f"no host is called {plain(name, 60)}; {f'did you mean {close[0]}?' if close else others}"
-    )
+def _row_error(number: int, row: object, problem: str) -> str:
+    """Return the message for a problem in a row, with the file and the row's number and name."""
+    name = _with_lowercase_keys(row).get("name")
+    row_label = f"row {number} ({plain(name, 40)})" if isinstance(name, str) else f"row {number}"
+    return f"{paths.tilde(registry_path())}, {row_label}: {problem}"
+
+
+def _unknown_host_error(name: str) -> UsageError:
+    """Return the error for a name that no host has, with a suggestion."""
+    known_names = list(load().remotes)
+    if close_matches := difflib.get_close_matches(name, known_names, n=1):
+        suggestion = f"did you mean {close_matches[0]}?"
+    elif known_names:
+        suggestion = f"there is: {listed(known_names)}"
+    else:
+        suggestion = "add it with `claude-tray hosts add`"
+    return UsageError(f"no host is called {plain(name, 60)}; {suggestion}")

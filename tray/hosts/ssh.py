@@ -1,4 +1,7 @@
-"""Running ssh so that it never prompts, and reading what comes back within bounds."""
+"""This module builds ssh command lines, and runs ssh without prompts and with limits on its output.
+
+No option here touches host key checking, which stays as the user has configured it.
+"""
 
 import base64
 import contextlib
@@ -16,98 +19,116 @@ from tray.base.errors import TrayError, reason
 from tray.base.text import plain
 from tray.hosts.registry import Remote
 
-MAX_LINE = 8 * 2**20
-SSH_FAILED = 255
-# Nothing here touches host key checking, which stays as the user has it.
-_NO_AGENT_OR_X11 = ("-a", "-x")
-_ALWAYS = (
+EXIT_SSH_FAILED = 255  # ssh's own failure; any other exit status is that of the remote command
+
+_MAX_LINE_BYTES = 8 * 2**20
+_READ_BYTES = 2**18
+_STDERR_TAIL_BYTES = 4096
+_EXIT_WAIT_SECONDS = 2
+
+_NO_AGENT_OR_X11_FORWARDING = ("-a", "-x")
+_COMMON_OPTIONS = (
     "RemoteCommand=none",
     "PermitLocalCommand=no",
     "ClearAllForwardings=yes",
-    "ControlMaster=no",  # ours would outlive us, and the user's next ssh would get no forwards
+    # A master started here would outlive claude-tray, and the user's next ssh would share it and
+    # get no forwarding.
+    "ControlMaster=no",
 )
-_UNATTENDED = ("BatchMode=yes", "ConnectTimeout=8", "ServerAliveInterval=10")
-_PAST_ANY_MASTER = ("ControlPath=none",)
+_UNATTENDED_OPTIONS = ("BatchMode=yes", "ConnectTimeout=8", "ServerAliveInterval=10")
 
 
 class Unreachable(TrayError):
-    pass
+    """A host could not be reached, or did not answer in full."""
 
 
 def command_line(remote: Remote, *words: str) -> str:
-    """Backslashes are the one kind of quoting that sh, fish and csh all read alike."""
-    home, rest = ("~/", remote.command[2:]) if remote.command[:2] == "~/" else ("", remote.command)
-    return " ".join([home + re.sub(r"[^\w/.,+-]", r"\\\g<0>", rest), *words])
+    """Return the shell command that runs claude-tray on a host with these words as arguments.
+
+    The words are not quoted, so anything that a shell could misread must be in an envelope.
+    """
+    # A leading ~/ stays unquoted, for the host's shell to expand.
+    home = "~/" if remote.command.startswith("~/") else ""
+    # Backslashes are the only quoting that sh, fish and csh all read alike.
+    quoted_path = re.sub(r"[^\w/.,+-]", r"\\\g<0>", remote.command.removeprefix(home))
+    return " ".join([home + quoted_path, *words])
 
 
-def envelope(arguments: Sequence[str]) -> str:
-    """Arguments as one word that no shell has any view on."""
-    return base64.urlsafe_b64encode(json.dumps(list(arguments)).encode()).decode().rstrip("=")
+def to_envelope(arguments: Sequence[str]) -> str:
+    """Encode arguments as an envelope: one word of base64, which every shell leaves unchanged."""
+    as_json = json.dumps(list(arguments)).encode()
+    return base64.urlsafe_b64encode(as_json).decode().rstrip("=")
 
 
-def opened(word: str) -> list[str]:
-    return [str(one) for one in json.loads(base64.urlsafe_b64decode(word + "=="))]
+def from_envelope(envelope: str) -> list[str]:
+    """Decode the arguments in an envelope. Raises ValueError or TypeError if it is malformed."""
+    as_json = base64.urlsafe_b64decode(envelope + "==")  # surplus padding is ignored
+    return [str(argument) for argument in json.loads(as_json)]
 
 
-def argv(remote: Remote, line: str, *, terminal: bool = False, alone: bool = False) -> list[str]:
-    """With a terminal, ssh may ask questions. `alone`, it shares no connection of the user's."""
-    options = _ALWAYS + _UNATTENDED * (not terminal) + _PAST_ANY_MASTER * alone
-    flags = [*_NO_AGENT_OR_X11, *(word for option in options for word in ("-o", option))]
-    return [_program(), "-t" if terminal else "-T", *flags, "--", remote.target, line]
+def argv(
+    remote: Remote, command: str, *, terminal: bool = False, bypass_master: bool = False
+) -> list[str]:
+    """Return the argv of an ssh that runs a shell command on a host.
+
+    With `terminal`, the command gets a terminal and ssh may prompt. With `bypass_master`, ssh makes
+    a new connection even if the user has a ControlMaster open.
+    """
+    options = list(_COMMON_OPTIONS)
+    if not terminal:
+        options += _UNATTENDED_OPTIONS
+    if bypass_master:
+        options.append("ControlPath=none")
+
+    flags = ["-t" if terminal else "-T", *_NO_AGENT_OR_X11_FORWARDING]
+    for option in options:
+        flags += ["-o", option]
+    return [_ssh_program(), *flags, "--", remote.target, command]
 
 
-def has_a_master(remote: Remote) -> bool:
-    """Whether the user has a connection open that others can share. The host is not asked."""
-    answer = subprocesses.output_of(_program(), "-O", "check", "--", remote.target, seconds=2)
+def has_control_master(remote: Remote) -> bool:
+    """Return True if the user has a connection to this host open that ssh can share.
+
+    This is a local check, which does not contact the host.
+    """
+    answer = subprocesses.output_of(_ssh_program(), "-O", "check", "--", remote.target, seconds=2)
     return answer is not None
 
 
-def _program() -> str:
+def _ssh_program() -> str:
     return paths.which("ssh") or "ssh"
 
 
-class _Splitter:
-    """Cuts what arrives into lines, and drops one that is too long."""
-
-    def __init__(self) -> None:
-        self.is_overlong, self._pending = False, bytearray()
-
-    def feed(self, data: bytes) -> list[bytes]:
-        *ends, rest = data.split(b"\n")
-        found = []
-        for end in ends:
-            found += [] if self.is_overlong else [bytes(self._pending) + end]
-            self.is_overlong, self._pending = False, bytearray()
-        self._pending += rest
-        if len(self._pending) > MAX_LINE:
-            self.is_overlong, self._pending = True, bytearray()
-        return found
-
-    def rest(self) -> list[bytes]:
-        return self.feed(b"\n") if self._pending else []
-
-
 class Connection:
-    """One ssh process. It has no terminal, so not even a jump host can prompt."""
+    """A running ssh process, whose output is read line by line.
+
+    The process has no controlling terminal, so not even the ssh for a jump host can prompt.
+    """
 
     def __init__(
         self,
         remote: Remote,
-        line: str,
-        given: bytes = b"",
-        on_stderr: Callable[[bytes], None] = lambda _: None,
+        command: str,
         *,
-        alone: bool = False,
+        stdin: bytes = b"",
+        on_stderr: Callable[[bytes], None] = lambda _: None,
+        bypass_master: bool = False,
     ) -> None:
-        self.complaints = b""  # the end of its stderr
-        self._stdout, self._stderr, self._on_stderr = _Splitter(), _Splitter(), on_stderr
+        """Start a shell command on a host. Raises Unreachable if ssh cannot be run.
+
+        `on_stderr` is called with each line of stderr, from within `read_lines`.
+        """
+        self.stderr_tail = b""  # the end of stderr, or a message about an overlong line on stdout
+        self._stdout = _LineSplitter()
+        self._stderr = _LineSplitter()
+        self._on_stderr = on_stderr
         try:
-            with tempfile.TemporaryFile() if given else open(os.devnull, "r+b") as source:
-                source.write(given)
-                source.seek(0)
+            with tempfile.TemporaryFile() if stdin else open(os.devnull, "r+b") as stdin_file:
+                stdin_file.write(stdin)
+                stdin_file.seek(0)
                 self._process = subprocess.Popen(
-                    argv(remote, line, alone=alone),
-                    stdin=source,
+                    argv(remote, command, bypass_master=bypass_master),
+                    stdin=stdin_file,
                     stdout=subprocess.PIPE,
                     stderr=subprocess.PIPE,
                     env=os.environ | {"SSH_ASKPASS_REQUIRE": "never"},
@@ -115,47 +136,85 @@ class Connection:
                 )
         except OSError as error:
             raise Unreachable(f"ssh could not be run: {reason(error)}") from error
+
         self._selector = selectors.DefaultSelector()
         for pipe in (self._process.stdout, self._process.stderr):
             assert pipe is not None
             self._selector.register(pipe, selectors.EVENT_READ)
 
-    def lines(self, seconds: float) -> list[bytes] | None:
-        """The whole lines that arrive within that time, or None once it has ended."""
-        ready = self._selector.select(seconds) if self._selector.get_map() else []
-        if not ready and (self._process.poll() is not None or not self._selector.get_map()):
-            return self._stdout.rest() or None
-        found: list[bytes] = []
-        for key, _ in ready:
-            data = os.read(key.fd, 2**18)
+    def read_lines(self, seconds: float) -> list[bytes] | None:
+        """Wait up to `seconds` for output, and return the lines of stdout that it completes.
+
+        The list may be empty. None means that ssh has ended and everything has been read.
+        """
+        ready = self._selector.select(seconds) if self._has_open_pipes() else []
+        if not ready and (self._process.poll() is not None or not self._has_open_pipes()):
+            return self._stdout.flush() or None
+
+        lines: list[bytes] = []
+        for pipe, _events in ready:
+            data = os.read(pipe.fd, _READ_BYTES)
             if not data:
-                self._selector.unregister(key.fileobj)
-            elif key.fileobj is self._process.stderr:
-                self.complaints = (self.complaints + data)[-4096:]
-                for said in self._stderr.feed(data):
-                    self._on_stderr(said)
+                self._selector.unregister(pipe.fileobj)
+            elif pipe.fileobj is self._process.stderr:
+                self.stderr_tail = (self.stderr_tail + data)[-_STDERR_TAIL_BYTES:]
+                for line in self._stderr.feed(data):
+                    self._on_stderr(line)
             else:
-                found += self._stdout.feed(data)
+                lines += self._stdout.feed(data)
                 if self._stdout.is_overlong:
-                    self.complaints = b"it sent a line of over %d MB" % (MAX_LINE // 2**20)
-        return found
+                    self.stderr_tail = b"it sent a line of over %d MB" % (_MAX_LINE_BYTES // 2**20)
+        return lines
 
     def kill(self) -> None:
-        """With any jump host's ssh. Safe from another thread."""
+        """Kill ssh, together with the ssh for any jump host. Another thread may call this."""
         if self._process.returncode is None:
             with contextlib.suppress(OSError):
                 os.killpg(self._process.pid, signal.SIGKILL)
 
     def close(self) -> int:
-        """Its exit status."""
+        """End ssh, close its pipes, and return its exit status."""
+        # An ssh that has closed its output is about to exit, and its own exit status is wanted.
         with contextlib.suppress(subprocess.TimeoutExpired):
-            self._process.wait(0 if self._selector.get_map() else 2)
+            self._process.wait(0 if self._has_open_pipes() else _EXIT_WAIT_SECONDS)
         self.kill()
         self._selector.close()
         with self._process:
             return self._process.wait()
 
     @property
-    def last_complaint(self) -> str:
-        lines = self.complaints.decode(errors="replace").strip().splitlines()
+    def last_error_line(self) -> str:
+        """The last line of stderr as printable text, or "" if there is none."""
+        lines = self.stderr_tail.decode(errors="replace").strip().splitlines()
         return plain(lines[-1], 200) if lines else ""
+
+    def _has_open_pipes(self) -> bool:
+        return bool(self._selector.get_map())
+
+
+class _LineSplitter:
+    """A buffer that splits a stream of bytes into lines, and drops any line that is too long."""
+
+    def __init__(self) -> None:
+        self.is_overlong = False  # the current line is being dropped
+        self._partial_line = bytearray()
+
+    def feed(self, data: bytes) -> list[bytes]:
+        """Add data, and return the lines that it completes, without their newlines."""
+        *line_ends, remainder = data.split(b"\n")
+        lines = []
+        for line_end in line_ends:
+            if not self.is_overlong:
+                lines.append(bytes(self._partial_line) + line_end)
+            self.is_overlong = False
+            self._partial_line = bytearray()
+
+        self._partial_line += remainder
+        if len(self._partial_line) > _MAX_LINE_BYTES:
+            self.is_overlong = True
+            self._partial_line = bytearray()
+        return lines
+
+    def flush(self) -> list[bytes]:
+        """Return a last line that has no newline, in a list, or an empty list."""
+        return self.feed(b"\n") if self._partial_line else []

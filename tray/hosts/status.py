@@ -1,6 +1,7 @@
-"""`next`: going round the sessions that need the user, on every host.
+"""This module scans this machine and every host once, and picks the session that `next` goes to.
 
-One look at this machine and at every host.
+`next` works in rounds. Each call goes to the most urgent session that the current round has not
+visited yet. The round is kept in the store, so the command and the tray's middle click share it.
 """
 
 from collections.abc import Iterator, Sequence
@@ -9,59 +10,87 @@ from tray.actions.offers import offered
 from tray.actions.show import Show
 from tray.base.errors import Refused
 from tray.hosts import registry
-from tray.model import LOCAL, Session, Snapshot
+from tray.model import LOCAL, Host, Session, Snapshot
 from tray.model.groups import in_line
 from tray.scanning.machine import Machine
 
 NOBODY_NEEDS_YOU = "No session needs you."
-_NOTE = "round"
-_ROUND_SECONDS = 600  # after such a pause, it begins with the most urgent again
+_ROUND_NOTE = "round"  # holds [the time of the last visit, the ids of the round's visits]
+_ROUND_EXPIRY_SECONDS = 600  # after so long a pause, `next` starts again with the most urgent
 
 
 def scan_all_hosts(machine: Machine, only: str | None = None) -> Snapshot:
+    """Scan this machine and every host, or `only` the one named, and return one snapshot.
+
+    A host that does not answer is marked as unreachable in the snapshot.
+    """
     if only == LOCAL:
         return machine.take_snapshot()
     if only:
-        return next(_ask([registry.named(only)]))
-    listed = registry.load()
-    answers = _ask(list(listed.remotes.values())) if listed.remotes else ()
-    return Snapshot.merged([machine.take_snapshot(), listed.as_snapshot(), *answers])
+        return next(_start_asking([registry.named(only)]))
+
+    hosts = registry.load()
+    # The hosts are asked first, so that they work while this machine scans.
+    remote_snapshots = _start_asking(list(hosts.remotes.values())) if hosts.remotes else ()
+    local_snapshot = machine.take_snapshot()
+    return Snapshot.merged([local_snapshot, hosts.mistakes_as_snapshot(), *remote_snapshots])
 
 
-def scan_all_hosts_to_act(machine: Machine, only: str | None) -> Snapshot:
-    """Raises Refused if the one host is silent, which must not pass for having no sessions."""
-    now = scan_all_hosts(machine, only)
-    if only and (said := silences(now)):
-        raise Refused(said[0])
-    return now
+def scan_or_refuse(machine: Machine, only: str | None) -> Snapshot:
+    """Scan as `scan_all_hosts` does, but raise Refused if the host in `only` is unreachable.
+
+    A command that acts on sessions must not take a silent host for a host without sessions.
+    """
+    snapshot = scan_all_hosts(machine, only)
+    if only and (messages := unreachable_messages(snapshot)):
+        raise Refused(messages[0])
+    return snapshot
 
 
-def silences(now: Snapshot) -> list[str]:
-    return [f"{h.name} is unreachable: {h.error}" for h in now.hosts if h.state == "unreachable"]
+def unreachable_hosts(snapshot: Snapshot) -> list[Host]:
+    return [host for host in snapshot.hosts if host.state == "unreachable"]
 
 
-def _ask(remotes: Sequence[registry.Remote]) -> Iterator[Snapshot]:
-    from tray.hosts import commands  # noqa: PLC0415 - most people have no host, and are spared ssh's
+def unreachable_messages(snapshot: Snapshot) -> list[str]:
+    """Return a line for each unreachable host, with the cause."""
+    return [f"{host.name} is unreachable: {host.error}" for host in unreachable_hosts(snapshot)]
+
+
+def _start_asking(remotes: Sequence[registry.Remote]) -> Iterator[Snapshot]:
+    """Start asking the hosts in the background, and return an iterator over their snapshots."""
+    from tray.hosts import commands  # noqa: PLC0415 - keeps `status` fast where there are no hosts
 
     return commands.statuses(remotes)
 
 
-def take_next(machine: Machine, now: Snapshot) -> Session | None:
-    """The first in line that this round has not been to, which from now on it has."""
-    line = [session for session in in_line(now.sessions) if Show in offered(session)]
-    moment = machine.clock.now()
-    if not line:
+def take_next(machine: Machine, snapshot: Snapshot) -> Session | None:
+    """Return the most urgent session that this round has not visited, and record the visit.
+
+    Once all have been visited, a new round starts. None means that no session both needs the user
+    and can be shown.
+    """
+    queue = [session for session in in_line(snapshot.sessions) if Show in offered(session)]
+    now = machine.clock.now()
+    if not queue:
         return None
-    last_at, visited = machine.notes.get(_NOTE) or (0, [])
-    if not 0 <= moment - last_at < _ROUND_SECONDS:
+
+    last_visit_at, visited = machine.notes.get(_ROUND_NOTE) or (0, [])
+    if not 0 <= now - last_visit_at < _ROUND_EXPIRY_SECONDS:
         visited = []
-    chosen = next((session for session in line if _visit(session) not in visited), None)
-    if chosen is None:
-        chosen, visited = line[0], []
-    machine.notes.put(_NOTE, [moment, [*visited, _visit(chosen)]])
+    unvisited = [session for session in queue if _visit_id(session) not in visited]
+    if not unvisited:
+        unvisited = queue
+        visited = []
+
+    chosen = unvisited[0]
+    machine.notes.put(_ROUND_NOTE, [now, [*visited, _visit_id(chosen)]])
     return chosen
 
 
-def _visit(session: Session) -> str:
-    """A new question in the same session is worth another."""
+def _visit_id(session: Session) -> str:
+    """Return the text by which a round remembers its visit to a session.
+
+    The text changes with the verdict and the turn, so a new question in the same session gets
+    another visit.
+    """
     return f"{session.host} {session.key} {session.verdict} {int(session.turn_since or 0)}"

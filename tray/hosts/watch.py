@@ -1,32 +1,44 @@
-"""This machine and every host, as one snapshot.
+"""This module watches this machine and every host, and merges what they report into one snapshot.
 
-One host's `watch --json` stream, kept open with heartbeats and backoff.
+`AllHosts` owns the scanner for this machine, and one `_HostStream` for each host. A stream keeps
+`claude-tray watch --json` running on its host, and reconnects with backoff. While a host is silent,
+its sessions are shown as stale.
+
+Points in time are on the uptime clock, unless a comment says otherwise.
 """
 
 import threading
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 from tray.base import files, processes
 from tray.base.errors import reason
 from tray.hosts import answers, commands, registry, ssh
 from tray.hosts.registry import Remote
-from tray.model import LOCAL, Activity, Host, Link, Snapshot, Verdict
+from tray.model import LOCAL, Activity, Host, Link, Session, Snapshot, Verdict
 from tray.scanning.machine import Machine
 from tray.scanning.scanner import Scanner, Schedule
 
-SILENCE_SECONDS = 12  # two heartbeats missed
-_FIRST_PAUSE, _LONGEST_PAUSE, _PAUSE_WHEN_TURNED_AWAY = 1, 20, 300
-_STEADY_SECONDS = 10
-_BREATH_SECONDS = 0.02  # a host that floods gets only so much of our time
+_MAX_SILENCE_SECONDS = 12  # a host that is silent for so long has missed two heartbeats
+_FIRST_RETRY_SECONDS = 1
+_LONGEST_RETRY_SECONDS = 20
+_FUTILE_RETRY_SECONDS = 300  # after an error that only the user can fix
+_STEADY_SECONDS = 10  # a connection that worked for so long resets the backoff
+_THROTTLE_SECONDS = 0.02  # the pause between reads, so that a flood cannot take all the CPU
+
+
+class _StaleView(NamedTuple):
+    """The snapshot that is shown for a failing host, with the failure that it was made for."""
+
+    failing_since: float
+    error: str | None
+    snapshot: Snapshot
 
 
 class AllHosts:
-    """Calls `on_change`, from other threads, when a snapshot or the settings have changed.
-
-    With `only`, it watches that one host, or `local`.
-    """
+    """A watcher of this machine and every host, which starts as soon as it is created."""
 
     def __init__(
         self,
@@ -35,222 +47,328 @@ class AllHosts:
         on_change: Callable[[Snapshot], None],
         only: str | None = None,
     ) -> None:
-        self._settings, self._on_change, self._only = machine.settings, on_change, only
-        self._here: Snapshot | None = None
-        self._streams: dict[str, Stream] = {}
-        self._stale: dict[str, tuple[object, Snapshot]] = {}
-        self._published: object = None
-        self._stamp: files.Stamp | None = None
-        self._unwatched = Snapshot()
-        self._path = registry.registry_path()
+        """Start watching everything, or `only` the host with that name, which may be `local`.
+
+        `on_change` is called from other threads with the merged snapshot, whenever that or the
+        settings have changed.
+        """
+        self._settings = machine.settings
+        self._on_change = on_change
+        self._only = only
         self._lock = threading.RLock()
         self._is_stopped = False
+
+        self._local_snapshot: Snapshot | None = None  # None until the first scan is done
+        self._streams: dict[str, _HostStream] = {}  # by host name
+        self._stale_views: dict[str, _StaleView] = {}  # by host name
+        self._last_published: object = None  # the snapshots and settings behind the last call
+
+        self._registry_path = registry.registry_path()
+        self._registry_stamp: files.Stamp | None = None
+        self._registry_mistakes = Snapshot()
+
         self._scanner: Scanner | None = None
         if only is None or only == LOCAL:
-            self._scanner = Scanner(machine, schedule, self._from_here, [self._path])
+            self._scanner = Scanner(machine, schedule, self._on_local_scan, [self._registry_path])
         else:
             self._settings.refresh()
-            self._here = Snapshot()
-            self._connect({only: registry.named(only)})
+            self._local_snapshot = Snapshot()
+            self._set_hosts({only: registry.named(only)})
 
     def stop(self) -> None:
+        """End the connections to all hosts. Local scans go on until their schedule stops."""
         self._is_stopped = True
-        self._connect({})
+        self._set_hosts({})
 
     def refresh(self) -> None:
+        """Scan this machine again, and retry each failing host without waiting for its backoff."""
         if self._scanner:
             self._scanner.refresh()
         for stream in list(self._streams.values()):
-            stream.retry()
+            stream.retry_now()
 
-    def _follow_registry(self) -> None:
-        files.await_save(self._path, self._stamp)
-        if (stamp := files.stamp(self._path)) != self._stamp:
-            self._stamp = stamp
-            listed = registry.load({name: stream.remote for name, stream in self._streams.items()})
-            self._connect(listed.remotes)
-            self._unwatched = listed.as_snapshot()
+    def _on_local_scan(self, snapshot: Snapshot) -> None:
+        """Take the result of a scan of this machine, and pick up any change to hosts.json."""
+        if self._only is None and not self._is_stopped:
+            self._reload_registry_if_changed()
+        self._local_snapshot = snapshot
+        self._publish()
 
-    def _connect(self, remotes: dict[str, registry.Remote]) -> None:
+    def _reload_registry_if_changed(self) -> None:
+        files.await_save(self._registry_path, self._registry_stamp)
+        stamp = files.stamp(self._registry_path)
+        if stamp == self._registry_stamp:
+            return
+        self._registry_stamp = stamp
+
+        watched = {name: stream.remote for name, stream in self._streams.items()}
+        hosts = registry.load(last_good=watched)
+        self._set_hosts(hosts.remotes)
+        self._registry_mistakes = hosts.mistakes_as_snapshot()
+
+    def _set_hosts(self, remotes: dict[str, Remote]) -> None:
+        """Start and stop streams so that exactly these hosts are watched."""
         with self._lock:
             for name, stream in list(self._streams.items()):
                 if remotes.get(name) != stream.remote:
                     self._streams.pop(name).stop()
             for name in sorted(remotes.keys() - self._streams.keys()):
-                self._streams[name] = Stream(remotes[name], self._publish)
+                self._streams[name] = _HostStream(remotes[name], on_update=self._publish)
                 self._streams[name].start()
 
-    def _from_here(self, snapshot: Snapshot) -> None:
-        if self._only is None and not self._is_stopped:
-            self._follow_registry()
-        self._here = snapshot
-        self._publish()
-
     def _publish(self) -> None:
+        """Call `on_change` with the merged snapshot, unless nothing has changed since last time."""
         with self._lock:
-            if self._here is None:
+            if self._local_snapshot is None:
                 return
-            failing = list(filter(None, (s.failing_since for s in self._streams.values())))
-            overdue = processes.uptime() - self._settings.config.host_grace
-            # When all fail, this machine is offline, and that is one piece of news.
-            is_offline = len(failing) == len(self._streams) and min(failing, default=0) < overdue
-            views = (self._view(s, overdue, is_offline) for s in self._streams.values())
-            parts = [self._here, self._unwatched, *views]
-            if (parts, self._settings.config) != self._published:
-                self._published = parts, self._settings.config
-                self._on_change(self._as_it_applies_here(Snapshot.merged(parts)))
+            grace_cutoff = processes.uptime() - self._settings.config.host_grace
+            is_offline = self._is_offline(grace_cutoff)
 
-    def _as_it_applies_here(self, snapshot: Snapshot) -> Snapshot:
-        """A host cannot know that the tray here has stopped reconnecting automatically."""
+            parts = [self._local_snapshot, self._registry_mistakes]
+            for stream in self._streams.values():
+                parts.append(self._snapshot_to_show(stream, grace_cutoff, is_offline))
+
+            if (parts, self._settings.config) != self._last_published:
+                self._last_published = (parts, self._settings.config)
+                self._on_change(self._apply_auto_reconnect_setting(Snapshot.merged(parts)))
+
+    def _is_offline(self, grace_cutoff: float) -> bool:
+        """Return True if every host is failing, and one of them since before `grace_cutoff`.
+
+        This machine is then taken to be offline. All hosts become unreachable together, so that the
+        user gets one notification.
+        """
+        failure_times = []
+        for stream in self._streams.values():
+            failing_since = stream.failing_since
+            if not failing_since:
+                return False
+            failure_times.append(failing_since)
+        return min(failure_times, default=0) < grace_cutoff
+
+    def _snapshot_to_show(
+        self, stream: "_HostStream", grace_cutoff: float, is_offline: bool
+    ) -> Snapshot:
+        """Return a host's latest snapshot, or a stale version of it while the host is failing.
+
+        The host is marked as unreachable if it has been failing since before `grace_cutoff`, or if
+        this machine is offline.
+        """
+        name = stream.remote.name
+        latest = stream.snapshot or Snapshot()
+        failing_since = stream.failing_since
+        if failing_since is None:
+            return latest
+
+        is_unreachable = is_offline or failing_since < grace_cutoff
+        error = stream.error if is_unreachable else None
+        if not latest.sessions and not error:
+            # Without a blind spot, the silence would be shown as "no sessions".
+            return Snapshot(blind_spots=(f"{name} has not answered yet",), hosts=latest.hosts)
+
+        # The view is kept, because a recomputed wall-clock time could differ and count as a change.
+        view = self._stale_views.get(name)
+        if view is None or view.failing_since != failing_since or view.error != error:
+            failed_at = round(time.time() - (processes.uptime() - failing_since))
+            snapshot = _stale_snapshot(latest, host=name, error=error, failed_at=failed_at)
+            view = self._stale_views[name] = _StaleView(failing_since, error, snapshot)
+        return view.snapshot
+
+    def _apply_auto_reconnect_setting(self, snapshot: Snapshot) -> Snapshot:
+        """Clear each session's `next_try` if automatic reconnecting is off on this machine.
+
+        A host cannot know that the tray here has stopped reconnecting. A watcher of only `local`
+        keeps the times, since it may be reporting to the tray of another machine.
+        """
         if self._only == LOCAL or self._settings.config.auto_reconnect:
             return snapshot
-        sessions = (
-            replace(one, next_try=None) if one.next_try else one for one in snapshot.sessions
+        sessions = tuple(
+            replace(session, next_try=None) if session.next_try else session
+            for session in snapshot.sessions
         )
-        return replace(snapshot, sessions=tuple(sessions))
-
-    def _view(self, stream: "Stream", overdue: float, is_offline: bool) -> Snapshot:
-        last, since, name = stream.snapshot or Snapshot(), stream.failing_since, stream.remote.name
-        if since is None:
-            return last
-        error = stream.error if is_offline or since < overdue else None
-        if not (last.sessions or error):  # which would read as "no sessions"
-            return Snapshot(blind_spots=(f"{name} has not answered yet",), hosts=last.hosts)
-        basis = since, error
-        if name not in self._stale or self._stale[name][0] != basis:
-            began = round(time.time() - (processes.uptime() - since))
-            self._stale[name] = basis, _gone_quiet(last, name, error, began)
-        return self._stale[name][1]
+        return replace(snapshot, sessions=sessions)
 
 
-def _gone_quiet(last: Snapshot, name: str, error: str | None, since: float) -> Snapshot:
-    """Its sessions are stale: neither healthy nor lost. `error` is None in the grace period."""
+def _stale_snapshot(latest: Snapshot, host: str, error: str | None, failed_at: float) -> Snapshot:
+    """Return a silent host's snapshot, in which its sessions are stale: neither healthy nor lost.
+
+    `error` is None during the grace period. `failed_at` is a wall-clock time.
+    """
+    verdict = Verdict.UNREACHABLE if error else Verdict.UNKNOWN
+    sessions = tuple(_stale_session(session, verdict, failed_at) for session in latest.sessions)
+    hosts = (Host(host, "unreachable", error),) if error else latest.hosts
+    return Snapshot(sessions=sessions, hosts=hosts)
+
+
+def _stale_session(session: Session, verdict: Verdict, failed_at: float) -> Session:
+    """Return a session of a silent host, with its current state replaced by "unknown"."""
     why = "its host does not answer"
-    stale = (
-        replace(
-            session,
-            verdict=Verdict.UNREACHABLE if error else Verdict.UNKNOWN,
-            link=Link.UNKNOWN,
-            activity=Activity.UNKNOWN,
-            evidence=f"{why}; it was last {session.verdict}",
-            refusal=why,
-            reconnect_refusal=None,
-            stuck=False,
-            starting=False,
-            outage=False,
-            next_try=None,
-            since=since,
-            url=None,
-            detail=None,
-            stale=True,
-        )
-        for session in last.sessions
-    )
-    return Snapshot(
-        tuple(stale), hosts=(Host(name, "unreachable", error),) if error else last.hosts
+    return replace(
+        session,
+        verdict=verdict,
+        link=Link.UNKNOWN,
+        activity=Activity.UNKNOWN,
+        evidence=f"{why}; it was last {session.verdict}",
+        refusal=why,
+        reconnect_refusal=None,
+        stuck=False,
+        starting=False,
+        outage=False,
+        next_try=None,
+        since=failed_at,
+        url=None,
+        detail=None,
+        stale=True,
     )
 
 
-class Stream:
-    """`on_news` is called from its thread at each change, and every second while it fails."""
+class _HostStream:
+    """A thread that reads one host's `watch --json` stream, and reconnects whenever it ends."""
 
-    def __init__(self, remote: Remote, on_news: Callable[[], None]) -> None:
+    def __init__(self, remote: Remote, on_update: Callable[[], None]) -> None:
+        """`on_update` is called from the thread at each change, and every second while failing."""
         self.remote = remote
-        self.snapshot: Snapshot | None = None
+        self.snapshot: Snapshot | None = None  # the latest that the host has sent
+        # None while the stream works. A host counts as failing until its first answer.
         self.failing_since: float | None = processes.uptime()
-        self.error = "it has not answered yet"
-        self._on_news, self._skew = on_news, 0
+        self.error = "it has not answered yet"  # the cause of the latest failure
+
+        self._on_update = on_update
+        self._clock_skew = 0
         self._connection: ssh.Connection | None = None
-        self._stopped, self._woken = False, threading.Event()
+        self._is_stopped = False
+        self._wake_up = threading.Event()
         self._thread = threading.Thread(target=self._run, daemon=True)
 
     def start(self) -> None:
         self._thread.start()
 
     def stop(self) -> None:
-        self._stopped = True
-        self.retry()
+        """Kill the connection and tell the thread to end, without waiting for it."""
+        self._is_stopped = True
+        self._wake_up.set()
         if self._connection:
             self._connection.kill()
 
-    def retry(self) -> None:
-        self._woken.set()
+    def retry_now(self) -> None:
+        """Cut short the wait before the next attempt to connect."""
+        self._wake_up.set()
 
     def _run(self) -> None:
-        pause = _FIRST_PAUSE
-        while not self._stopped:
-            began = processes.uptime()
+        """Connect again and again until stopped, with a growing wait between the attempts."""
+        retry_seconds = _FIRST_RETRY_SECONDS
+        while not self._is_stopped:
+            started_at = processes.uptime()
             try:
                 self._connect()
             except Exception as error:  # whatever a host does, it is tried again
-                was_steady = not self.failing_since and processes.uptime() - began > _STEADY_SECONDS
-                pause = _FIRST_PAUSE if was_steady else pause
+                if not self.failing_since and processes.uptime() - started_at > _STEADY_SECONDS:
+                    retry_seconds = _FIRST_RETRY_SECONDS
                 self.error = reason(error)
                 self.failing_since = self.failing_since or processes.uptime()
-                is_futile = isinstance(error, commands.TurnedAway | answers.Unusable)
-                self._wait(_PAUSE_WHEN_TURNED_AWAY if is_futile else pause)
-                pause = min(2 * pause, _LONGEST_PAUSE)
 
-    def _wait(self, seconds: int) -> None:
+                is_futile = isinstance(error, commands.LoginRefused | answers.Unusable)
+                self._wait_before_retry(_FUTILE_RETRY_SECONDS if is_futile else retry_seconds)
+                retry_seconds = min(2 * retry_seconds, _LONGEST_RETRY_SECONDS)
+
+    def _wait_before_retry(self, seconds: int) -> None:
+        """Wait this long or until woken, and call `on_update` every second."""
         for _ in range(seconds):
-            if not self._stopped:
-                self._on_news()
-            if self._woken.wait(1):
+            if not self._is_stopped:
+                self._on_update()  # the grace period may have run out
+            if self._wake_up.wait(1):
                 break
-        self._woken.clear()
+        self._wake_up.clear()
 
     def _connect(self) -> None:
-        """A master of the user's comes last: we would hold it open, with all that it forwards."""
-        before = self.snapshot
-        try:
-            self._follow(alone=True)
-        except ssh.Unreachable:
-            if self.snapshot is not before or self._stopped or not ssh.has_a_master(self.remote):
-                raise
-            self._follow(alone=False)
+        """Read the stream over a new connection, or else over the user's ControlMaster.
 
-    def _follow(self, *, alone: bool) -> None:
-        command = ssh.command_line(self.remote, "watch", "--json", "--host", LOCAL)
-        connection = self._connection = ssh.Connection(self.remote, command, alone=alone)
-        heard, last_line = processes.uptime(), None
+        The master is the last resort, because the stream would hold it open with everything that it
+        forwards. This always ends by raising the error that ended the stream.
+        """
+        snapshot_before = self.snapshot
         try:
-            while not self._stopped:
-                lines = connection.lines(1 if self.failing_since else SILENCE_SECONDS / 4)
-                if lines is None:
-                    break
-                # Only the newest matters. After a sleep all are old, and would tell a wrong time.
-                for line in () if _has_slept_since(heard) else reversed(lines):
-                    if line == last_line or self._take(line):
-                        heard, last_line = processes.uptime(), line
-                        break
-                else:
-                    self._check_silence(heard)
-                if lines:
-                    self._woken.wait(_BREATH_SECONDS)
-                    self._woken.clear()
+            self._read_stream(bypass_master=True)
+        except ssh.Unreachable:
+            has_answered = self.snapshot is not snapshot_before
+            if has_answered or self._is_stopped or not ssh.has_control_master(self.remote):
+                raise
+            self._read_stream(bypass_master=False)
+
+    def _read_stream(self, *, bypass_master: bool) -> None:
+        """Run `watch --json` on the host, read it until it ends, and raise the cause of its end."""
+        command = ssh.command_line(self.remote, "watch", "--json", "--host", LOCAL)
+        connection = ssh.Connection(self.remote, command, bypass_master=bypass_master)
+        self._connection = connection
+        try:
+            self._read_statuses(connection)
         finally:
             exit_status = connection.close()
-        raise commands.failure(self.remote, connection, exit_status)
+        raise commands.connection_error(self.remote, connection, exit_status)
 
-    def _take(self, line: bytes) -> bool:
-        document = answers.document_in(line, self.remote.name)
-        if document is None:
-            return False
-        skew = answers.skew_of(document, self._skew)
-        self.snapshot = answers.snapshot_of(document, self.remote.name, skew)
-        self.failing_since, self._skew = None, skew
-        self._on_news()
-        return True
+    def _read_statuses(self, connection: ssh.Connection) -> None:
+        """Take in each new status until the connection ends or the stream is stopped.
 
-    def _check_silence(self, heard: float) -> None:
-        if processes.uptime() - heard > SILENCE_SECONDS:
-            # After a sleep, the grace period starts now.
-            self.failing_since = self.failing_since or (None if _has_slept_since(heard) else heard)
-            raise ssh.Unreachable(f"it has sent nothing for {SILENCE_SECONDS} s")
+        Raises Unreachable if the host goes silent, and `Unusable` if its status cannot be used.
+        """
+        last_heard_at = processes.uptime()
+        last_status_line = None
+        while not self._is_stopped:
+            lines = connection.read_lines(1 if self.failing_since else _MAX_SILENCE_SECONDS / 4)
+            if lines is None:
+                return
+
+            status_line = None
+            # After a sleep all the lines are old, and their times would give a wrong clock skew.
+            if not _has_slept_since(last_heard_at):
+                status_line = self._accept_newest_status(lines, last_status_line)
+            if status_line is None:
+                self._handle_silence(last_heard_at)
+            else:
+                last_heard_at = processes.uptime()
+                last_status_line = status_line
+
+            if lines:
+                self._wake_up.wait(_THROTTLE_SECONDS)
+                self._wake_up.clear()
+
+    def _accept_newest_status(self, lines: list[bytes], previous: bytes | None) -> bytes | None:
+        """Update the snapshot from the last line that is a status, and return that line.
+
+        None means that no line is a status. A repeat of the `previous` status line is a heartbeat,
+        which is returned without being parsed.
+        """
+        for line in reversed(lines):
+            if line == previous:
+                return line
+            document = answers.document_in(line, self.remote.name)
+            if document is not None:
+                skew = answers.clock_skew(document, self._clock_skew)
+                self.snapshot = answers.snapshot_of(document, self.remote.name, skew)
+                self.failing_since = None
+                self._clock_skew = skew
+                self._on_update()
+                return line
+        return None
+
+    def _handle_silence(self, last_heard_at: float) -> None:
+        """Raise Unreachable if the host has sent no status for too long.
+
+        Until then, `on_update` is called if the stream is already failing.
+        """
+        if processes.uptime() - last_heard_at > _MAX_SILENCE_SECONDS:
+            # The grace period counts from the last status. After a sleep it starts now instead,
+            # when `_run` catches the error.
+            if not self.failing_since and not _has_slept_since(last_heard_at):
+                self.failing_since = last_heard_at
+            raise ssh.Unreachable(f"it has sent nothing for {_MAX_SILENCE_SECONDS} s")
         if self.failing_since:
-            self._on_news()
+            self._on_update()
 
 
-def _has_slept_since(heard: float) -> bool:
-    """Awake, this machine would have found out a silence long before."""
-    return processes.uptime() - heard > 2 * SILENCE_SECONDS
+def _has_slept_since(last_heard_at: float) -> bool:
+    """Return True if this machine must have been suspended since it last heard from the host.
+
+    Had it been awake, it would have dropped the silent connection long before now.
+    """
+    return processes.uptime() - last_heard_at > 2 * _MAX_SILENCE_SECONDS
