@@ -63,7 +63,7 @@ def go_to_next(call: Call, as_json: bool, host: str | None) -> None:
         report_outcomes([], as_json, if_none=status.NOBODY_NEEDS_YOU)
     elif session.host == LOCAL:
         show = Show(call.machine, here=_has_terminal())
-        report_outcomes(runner.run(show, [target_of(session)], apply=True), as_json)
+        report_outcomes(runner.press(show, [session]), as_json)
     elif _has_terminal():
         _attach_in_this_terminal(session.host, target_of(session))
     else:
