@@ -58,14 +58,14 @@ class Registry(NamedTuple):
     remotes: dict[str, Remote]  # by name
     mistakes: tuple[str, ...] = ()  # error messages; each means that some host is not watched
 
-    def mistakes_as_snapshot(self) -> Snapshot:
-        """Return a snapshot with a warning for each mistake, to merge with those of the hosts.
+    def errors_as_snapshot(self) -> Snapshot:
+        """Return a snapshot with a warning for each error, to merge with those of the hosts.
 
         If there are any, it also has a blind spot, since the icon must not be green while a host is
         not watched.
         """
         blind_spots = (f"a host is not watched: see {_FILE_NAME}",) if self.mistakes else ()
-        warnings = tuple(ScanWarning(WarningKind.FAULT, mistake) for mistake in self.mistakes)
+        warnings = tuple(ScanWarning(WarningKind.FAULT, error) for error in self.mistakes)
         return Snapshot(blind_spots=blind_spots, scan_warnings=warnings)
 
 
@@ -84,17 +84,17 @@ def load(last_good: dict[str, Remote] | None = None) -> Registry:
         return Registry(last_good or {}, (str(error),))
 
     remotes = {}
-    mistakes = []
+    errors = []
     for number, row in enumerate(rows, 1):
         try:
             remote = _parse_row(row)
         except UsageError as error:
-            mistakes.append(_row_error(number, row, str(error)))
+            errors.append(_row_error(number, row, str(error)))
             continue
         if remote.name in remotes:
-            mistakes.append(_row_error(number, row, '"name": it takes over from an earlier row'))
+            errors.append(_row_error(number, row, '"name": it takes over from an earlier row'))
         remotes[remote.name] = remote
-    return Registry(remotes, tuple(mistakes))
+    return Registry(remotes, tuple(errors))
 
 
 def named(name: str) -> Remote:

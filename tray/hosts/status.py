@@ -33,7 +33,7 @@ def scan_all_hosts(machine: Machine, only: str | None = None) -> Snapshot:
     # The hosts are asked first, so that they work while this machine scans.
     remote_snapshots = _start_asking(list(hosts.remotes.values())) if hosts.remotes else ()
     local_snapshot = machine.take_snapshot()
-    return Snapshot.merged([local_snapshot, hosts.mistakes_as_snapshot(), *remote_snapshots])
+    return Snapshot.merged([local_snapshot, hosts.errors_as_snapshot(), *remote_snapshots])
 
 
 def scan_or_refuse(machine: Machine, only: str | None) -> Snapshot:

@@ -65,7 +65,7 @@ class AllHosts:
 
         self._registry_path = registry.registry_path()
         self._registry_stamp: files.Stamp | None = None
-        self._registry_mistakes = Snapshot()
+        self._registry_errors = Snapshot()
 
         self._scanner: Scanner | None = None
         if only is None or only == LOCAL:
@@ -104,7 +104,7 @@ class AllHosts:
         watched = {name: stream.remote for name, stream in self._streams.items()}
         hosts = registry.load(last_good=watched)
         self._set_hosts(hosts.remotes)
-        self._registry_mistakes = hosts.mistakes_as_snapshot()
+        self._registry_errors = hosts.errors_as_snapshot()
 
     def _set_hosts(self, remotes: dict[str, Remote]) -> None:
         """Start and stop streams so that exactly these hosts are watched."""
@@ -124,7 +124,7 @@ class AllHosts:
             grace_cutoff = processes.uptime() - self._settings.config.host_grace
             is_offline = self._is_offline(grace_cutoff)
 
-            parts = [self._local_snapshot, self._registry_mistakes]
+            parts = [self._local_snapshot, self._registry_errors]
             for stream in self._streams.values():
                 parts.append(self._snapshot_to_show(stream, grace_cutoff, is_offline))
 
