@@ -10,8 +10,8 @@ from tray.base.errors import Refused, UsageError
 from tray.base.text import plain
 from tray.cli.common import Call, host_option, json_option, print_json, say, targets_argument
 from tray.hosts.status import scan_or_refuse
-from tray.model import LOCAL, json_format
-from tray.model.targets import resolve
+from tray.model import LOCAL, Snapshot, json_format
+from tray.model.targets import all_sessions_in, resolve
 from tray.setup import running_tray
 
 # One part of a length of time, such as the "1h" or the "30m" of "1h30m".
@@ -22,7 +22,7 @@ _MAX_SNOOZE_SECONDS = 7 * 24 * 3600
 
 @click.command()
 @targets_argument
-@click.option("--off", is_flag=True, help="Notify about them again; with no TARGET, all that run.")
+@click.option("--off", is_flag=True, help="Notify about them again; with no TARGET, all.")
 @json_option
 @host_option
 @click.pass_obj
@@ -41,8 +41,7 @@ def mute(call: Call, targets: tuple[str, ...], off: bool, as_json: bool, host: s
         for session in named:
             quiet.mute(session.id or "", on=not off)
     elif off:
-        for session in snapshot.sessions:
-            quiet.mute(session.id or "", on=False)
+        _unmute_all(quiet, snapshot, host)
     running_tray.poke(call.machine.notes)
 
     muted = [session for session in snapshot.sessions if session.id in quiet.muted]
@@ -54,6 +53,16 @@ def mute(call: Call, targets: tuple[str, ...], off: bool, as_json: bool, host: s
             say(f"{session.label} is {'muted' if session in muted else 'not muted'}.")
     else:
         say("No session is muted.")
+
+
+def _unmute_all(quiet: Quiet, snapshot: Snapshot, host: str | None) -> None:
+    """Unmute every conversation, running or not. With `host`, only those that it lists."""
+    conversation_ids = quiet.muted
+    if host:
+        # A mute does not record its host, so only the host's snapshot can tell which are meant.
+        conversation_ids &= {session.id for session in all_sessions_in(snapshot)}
+    for conversation_id in conversation_ids:
+        quiet.mute(conversation_id, on=False)
 
 
 @click.command()

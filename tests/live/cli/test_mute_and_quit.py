@@ -36,6 +36,31 @@ def test_muting_twice_is_once_and_a_wrong_name_mutes_nothing(world):
     assert [one["id"] for one in world.json("mute")["muted"]] == [claude.id]
 
 
+def test_mute_off_with_no_target_also_unmutes_what_is_not_running(world):
+    world.claude(name="api")
+    ended = world.claude(name="db", say="hello")
+    world.cli("mute", "api", "db")
+    Quiet(Machine().notes).mute("on-a-silent-host", on=True)
+    ended.exit()
+    assert len(Quiet(Machine().notes).muted) == 3
+
+    assert world.cli("mute", "--off").stdout == "No session is muted.\n"
+
+    assert not Quiet(Machine().notes).muted
+
+
+def test_mute_off_for_one_host_leaves_the_mutes_of_other_hosts(world):
+    ended = world.claude(name="db", say="hello")
+    world.cli("mute", "db")
+    Quiet(Machine().notes).mute("on-another-host", on=True)
+    ended.exit()
+    assert len(Quiet(Machine().notes).muted) == 2
+
+    world.cli("mute", "--off", "--host", "local")
+
+    assert Quiet(Machine().notes).muted == {"on-another-host"}
+
+
 @pytest.mark.parametrize(("length", "minutes"), [("45", 45), ("1H30m", 90), ("2 hours", 120)])
 def test_the_length_of_a_snooze(world, length, minutes):
     assert world.json("snooze", length)["seconds"] == minutes * 60
