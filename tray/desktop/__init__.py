@@ -1,1 +1,1 @@
-"""The icon, the menu and notifications on each platform."""
+"""This package shows the tray's icon, menu and notifications on each platform."""

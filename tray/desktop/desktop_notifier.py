@@ -1,4 +1,4 @@
-"""A message as desktop-notifier takes it."""
+"""This module converts a `Message` to a notification of the desktop-notifier library."""
 
 import html
 from collections.abc import Callable
@@ -10,11 +10,12 @@ from tray.alerts.messages import Message
 from tray.base.text import plain, printable
 from tray.desktop import icon
 
-PASSING_SECONDS = 8
+BRIEF_SECONDS = 8  # how long a message that is not `lasting` stays on screen
+_NEVER_EXPIRES = 0
 
 
-def notification_of(
-    key: str,
+def build_notification(
+    notification_id: str,
     message: Message,
     press: Callable[[Request], None],
     *,
@@ -22,25 +23,38 @@ def notification_of(
     markup: bool = False,
     keeps_only_critical: bool = False,
 ) -> Notification:
-    """`gesture` is what clicks a notification's body on this desktop, if anything does.
+    """Return a notification for the message, whose buttons and body call `press`.
 
-    A critical notification passes Do Not Disturb and hides later ones, so that is a last resort.
+    `gesture` tells the user how to click the body, and is None where that cannot be done.
+    `markup` is True if the desktop reads the body as markup, and `keeps_only_critical` if it
+    hides every notification that is not critical after a few seconds.
     """
 
-    def pressing(request: Request) -> Callable[[], None]:
+    def callback_for(request: Request) -> Callable[[], None]:
         return lambda: press(request)
 
     body = printable(message.text_inviting(gesture) if gesture else message.text)
+    if markup:
+        body = html.escape(body, quote=False)
+
+    buttons = tuple(
+        Button(
+            title=request.label,
+            on_pressed=callback_for(request),
+            identifier=request.action.label.lower(),
+        )
+        for request in message.buttons
+    )
+    # A critical notification ignores Do Not Disturb and hides later ones, so it is a last resort.
+    is_critical = message.must_stay and keeps_only_critical
     return Notification(
-        plain(message.title),
-        html.escape(body, quote=False) if markup else body,
-        Urgency.Critical if message.must_stay and keeps_only_critical else Urgency.Normal,
-        Icon(icon.file_for(message.colour)),
-        tuple(
-            Button(one.label, pressing(one), one.action.label.lower()) for one in message.buttons
-        ),
-        on_clicked=pressing(message.click) if message.click and gesture else None,
+        title=plain(message.title),
+        message=body,
+        urgency=Urgency.Critical if is_critical else Urgency.Normal,
+        icon=Icon(icon.artwork_path(message.colour)),
+        buttons=buttons,
+        on_clicked=callback_for(message.click) if message.click and gesture else None,
         # The buttons of a notification that has expired do nothing.
-        timeout=0 if message.lasting else PASSING_SECONDS,
-        identifier=key,
+        timeout=_NEVER_EXPIRES if message.lasting else BRIEF_SECONDS,
+        identifier=notification_id,
     )

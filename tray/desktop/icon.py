@@ -1,6 +1,7 @@
-"""The icon's pictures: the artwork in icons/, with a count or the sign of a snooze.
+"""This module draws the tray icon, and converts menu entries to pystray's classes.
 
-pystray's own classes, and a menu made of them.
+The icon is the artwork in icons/, with a badge for a count or a snooze. Other modules take
+pystray's classes from here, because importing pystray needs care on Linux.
 """
 
 import os
@@ -16,80 +17,107 @@ from tray.desktop.commands import Entry, IconState, Press
 from tray.model import Colour
 from tray.model.groups import Sign
 
-SIZES = (16, 22, 24, 32, 48, 64)
-_ONE_DIGIT_FROM, _TWO_SIGNS_FROM = 22, 32  # the sizes at which they can be read
+SIZES = (16, 22, 24, 32, 48, 64)  # in pixels
 
+# The smallest icons on which these badges can be read.
+_MIN_SIZE_FOR_DIGIT = 22
+_MIN_SIZE_FOR_MANY = 32
+_LARGEST_DIGIT = 9
+
+# The heights of the badges, as fractions of the icon's height.
+_DOT_HEIGHT = 0.44
+_BADGE_HEIGHT = 0.58
 
 # On Linux pystray picks a backend as it is imported, and raises where there is no X display.
-_chosen = os.environ.get("PYSTRAY_BACKEND")
+_users_backend = os.environ.get("PYSTRAY_BACKEND")
 if sys.platform != "darwin":
     os.environ["PYSTRAY_BACKEND"] = "dummy"
 try:
     import pystray
 finally:
     os.environ.pop("PYSTRAY_BACKEND", None)
-    os.environ.update({"PYSTRAY_BACKEND": _chosen} if _chosen else {})
+    if _users_backend:
+        os.environ["PYSTRAY_BACKEND"] = _users_backend
 
 Icon: Any = pystray.Icon
 Menu: Any = pystray.Menu
 MenuItem: Any = pystray.MenuItem
 
 
-def file_for(sign: Colour | Sign, size: int = 64, *, aside: bool = False) -> Path:
-    return paths.resource("icons") / f"{sign}{'-aside' * aside}-{size}.png"
+def artwork_path(sign: Colour | Sign, size: int = 64, *, with_room_for_badge: bool = False) -> Path:
+    """Return the path of the bundled PNG for a colour or a sign."""
+    variant = "-aside" if with_room_for_badge else ""
+    return paths.resource("icons") / f"{sign}{variant}-{size}.png"
 
 
-def dot(sign: Sign, size: int = 16) -> bytes:
-    """A small PNG for a menu entry."""
-    return file_for(sign, size).read_bytes()
+def sign_png(sign: Sign, size: int = 16) -> bytes:
+    """Return the small PNG that goes before the label of a menu row."""
+    return artwork_path(sign, size).read_bytes()
 
 
 def pictures(icon_state: IconState, *, counts: bool = True) -> tuple[Image.Image, ...]:
-    """The icon in every size, smallest first."""
-    return tuple(_picture(icon_state, size, counts) for size in SIZES)
+    """Return the icon in every size, smallest first. With counts=False, no number is drawn."""
+    return tuple(_draw_icon(icon_state, size, counts) for size in SIZES)
 
 
-def _picture(icon_state: IconState, size: int, counts: bool) -> Image.Image:
-    name = _badge_for(icon_state, size, counts)
-    picture = _load(file_for(icon_state.colour, size, aside=name not in (None, "dot")))
-    if name:
-        large = _load(paths.resource("icons") / f"badge-{name}.png")
-        height = round(size * (0.44 if name == "dot" else 0.58))
-        width = round(height * large.width / large.height)
-        badge = large.resize((width, height), Image.Resampling.BOX)
-        picture.alpha_composite(badge, (size - width, size - height))
+def _draw_icon(icon_state: IconState, size: int, counts: bool) -> Image.Image:
+    """Return the icon in one size, with any badge in its bottom right corner."""
+    badge_name = _choose_badge(icon_state, size, counts)
+    needs_room = badge_name not in (None, "dot")
+    picture = _load_png(artwork_path(icon_state.colour, size, with_room_for_badge=needs_room))
+    if badge_name:
+        badge = _scaled_badge(badge_name, size)
+        picture.alpha_composite(badge, (size - badge.width, size - badge.height))
     return picture
 
 
-def _badge_for(icon_state: IconState, size: int, counts: bool) -> str | None:
-    """Where no count can be read, a dot still tells a finished turn from all being well."""
+def _choose_badge(icon_state: IconState, size: int, counts: bool) -> str | None:
+    """Return the name of the badge for an icon of this size, or None for no badge."""
     if icon_state.is_snoozed:
         return "snooze"
-    if counts and icon_state.number > 9 and size >= _TWO_SIGNS_FROM:
+    if counts and icon_state.number > _LARGEST_DIGIT and size >= _MIN_SIZE_FOR_MANY:
         return "many"
-    if counts and 0 < icon_state.number <= 9 and size >= _ONE_DIGIT_FROM:
+    if counts and 0 < icon_state.number <= _LARGEST_DIGIT and size >= _MIN_SIZE_FOR_DIGIT:
         return str(icon_state.number)
-    return "dot" if icon_state.number and icon_state.colour is Colour.GREEN else None
+    # Where no count is drawn, a dot still distinguishes a finished turn from "all well".
+    if icon_state.number and icon_state.colour is Colour.GREEN:
+        return "dot"
+    return None
 
 
-def _load(path: Path) -> Image.Image:
+def _scaled_badge(name: str, icon_size: int) -> Image.Image:
+    """Load a badge, and shrink it to fit an icon of this size."""
+    original = _load_png(paths.resource("icons") / f"badge-{name}.png")
+    height = round(icon_size * (_DOT_HEIGHT if name == "dot" else _BADGE_HEIGHT))
+    width = round(height * original.width / original.height)
+    return original.resize((width, height), Image.Resampling.BOX)
+
+
+def _load_png(path: Path) -> Image.Image:
     with Image.open(path, formats=["PNG"]) as stored:
         return stored.convert("RGBA")
 
 
-def menu_of(entries: Sequence[Entry], press: Press) -> Any:
-    return Menu(*(_item(entry, press) if entry.label else Menu.SEPARATOR for entry in entries))
+def pystray_menu(entries: Sequence[Entry], press: Press) -> Any:
+    """Return the entries as a pystray menu, in which a click calls `press` with a row's command."""
+    items = [_pystray_item(entry, press) if entry.label else Menu.SEPARATOR for entry in entries]
+    return Menu(*items)
 
 
-def _item(entry: Entry, press: Press) -> Any:
-    def act() -> None:
+def _pystray_item(entry: Entry, press: Press) -> Any:
+    """Return the entry as a pystray menu item, with the entry itself attached as `item.entry`."""
+
+    def on_click() -> None:
         if entry.command is not None:
             press(entry.command)
 
+    def is_checked(_item: Any) -> bool:
+        return bool(entry.checked)
+
     item = MenuItem(
-        entry.label,
-        menu_of(entry.children, press) if entry.children else act,
-        checked=None if entry.checked is None else lambda _: bool(entry.checked),
+        text=entry.label,
+        action=pystray_menu(entry.children, press) if entry.children else on_click,
+        checked=None if entry.checked is None else is_checked,
         enabled=entry.command is not None or bool(entry.children),
     )
     item.entry = entry

@@ -1,6 +1,8 @@
-"""The menu for a snapshot: who needs the user, the rest by turn, and the switches. Pure.
+"""This module works out the icon's state, the tooltip and the menu for a snapshot. It does no I/O.
 
-The menu's row for a session or a trouble, with its fix first in the submenu. Pure.
+From top to bottom, the menu has the summary, the urgent rows, the actions for all sessions, a
+submenu for each other group, the lost and closed sessions, and then Snooze, Options and Quit.
+The row of a session or a problem opens a submenu, in which any actions come before the details.
 """
 
 import textwrap
@@ -29,202 +31,277 @@ from tray.model import Absent, AnySession, Colour, Session, Snapshot, Turn, Verd
 from tray.model.groups import Group, Sign, group_of, grouped, sign_of, since_of
 
 MOST_ROWS = 14  # GNOME's top level does not scroll, and 768 px must also hold an open submenu
-_MOST_CLOSED = 16
-_SNOOZES = (1800, 7200, 28800)
-_IN_SIGHT = (Group.NEEDS_YOU, Group.RETRYING, Group.ELSEWHERE)
+_MAX_CLOSED_SESSIONS = 16
+_MAX_BACKGROUND_JOBS = 5
+_SNOOZE_SECONDS = (1800, 7200, 28800)
 
+# The sessions of these groups are listed at the top level. Every other group gets a submenu.
+_URGENT_GROUPS = (Group.NEEDS_YOU, Group.RETRYING, Group.ELSEWHERE)
 
-_WIDTH = 48
-_QUESTION_WIDTH, _MOST_WORK = 48, 5
-_NAME_WIDTH, _TASK_WIDTH, _STATE_WIDTH = 22, 28, 44
+# Widths in characters.
+_LINE_WIDTH = 48
+_QUESTION_WIDTH = 48
+_STATE_WIDTH = 44
+_FULL_NAME_WIDTH = 32
+_TASK_WIDTH = 28
+_NAME_WIDTH = 22
 
 
 class Switches(NamedTuple):
+    """The current values of everything that the user can turn on or off in the menu."""
+
     at_login: bool = False
     config: Config = Config()
-    muted: frozenset[str] = frozenset()
-    snoozed_for: float = 0
+    muted: frozenset[str] = frozenset()  # session ids
+    snoozed_for: float = 0  # the seconds that are left of the snooze
 
 
 def appearance_of(
     snapshot: Snapshot, now: float, switches: Switches = Switches(), prefix: str = ""
 ) -> Appearance:
+    """Return the icon's state, the title and the menu. `prefix` goes before the title."""
     groups = grouped(snapshot.sessions)
-    wanting = len(groups.get(Group.NEEDS_YOU, ())) + len(snapshot.lost)
-    number = wanting or len(groups.get(Group.FINISHED, ()))
-    icon_state = IconState(snapshot.colour, number, bool(switches.snoozed_for))
-    title = prefix + wording.summary(snapshot)
-    return Appearance(icon_state, title, _menu(snapshot, now, switches, title))
-
-
-def _menu(snapshot: Snapshot, now: float, switches: Switches, title: str) -> tuple[Entry, ...]:
-    groups: dict[Group, list[Entry]] = {standing: [] for standing in Group}
-    in_order = [session for group in grouped(snapshot.sessions).values() for session in group]
-    for standing, row in session_rows(in_order, now, switches.muted):
-        groups[standing].append(row)
-    groups[Group.UNKNOWN] += groups.pop(Group.STALE)
-    urgent = list(trouble_rows(snapshot))
-    for standing in _IN_SIGHT:
-        urgent += groups.pop(standing)
-    folds = (
-        _fold(wording.tally(s, len(group)), s.name, group) for s, group in groups.items() if group
+    needing_user = len(groups.get(Group.NEEDS_YOU, ())) + len(snapshot.lost)
+    finished = len(groups.get(Group.FINISHED, ()))
+    icon_state = IconState(
+        snapshot.colour, number=needing_user or finished, is_snoozed=bool(switches.snoozed_for)
     )
-    rest = (
-        *_for_all(snapshot),
+    title = prefix + wording.summary(snapshot)
+    return Appearance(icon_state, title, _top_level(snapshot, now, switches, title=title))
+
+
+def _top_level(
+    snapshot: Snapshot, now: float, switches: Switches, *, title: str
+) -> tuple[Entry, ...]:
+    """Return the menu's top level, with the urgent rows shortened to fit into `MOST_ROWS`."""
+    rows_by_group = _session_rows_by_group(snapshot.sessions, now, switches.muted)
+    rows_by_group[Group.UNKNOWN] += rows_by_group.pop(Group.STALE)
+
+    urgent_rows = list(_problem_rows(snapshot))
+    for group in _URGENT_GROUPS:
+        urgent_rows += rows_by_group.pop(group)
+
+    group_submenus = [
+        _collapse(rows, key=group.name, label=wording.tally(group, len(rows)))
+        for group, rows in rows_by_group.items()
+        if rows
+    ]
+    lower_rows = (
+        *_actions_for_all(snapshot),
         Entry("rule2"),
-        *folds,
-        *_absent(snapshot, now),
+        *group_submenus,
+        *_absent_submenus(snapshot, now),
         Entry("rule3"),
-        _snooze(switches.snoozed_for),
-        Entry("options", "Options", None, tuple(_options(switches))),
+        _snooze_submenu(switches.snoozed_for),
+        Entry("options", "Options", children=tuple(_option_rows(switches))),
         Entry("quit", "Quit", PlainCommand.QUIT),
     )
-    room = max(MOST_ROWS - 1 - sum(bool(entry.label) for entry in rest), 1)
-    if len(urgent) > room:
-        urgent[room - 1 :] = [_fold(f"{len(urgent) - room + 1} more", "more", urgent[room - 1 :])]
-    return (Entry("summary", title), Entry("rule1"), *urgent, *rest)
+
+    # Separators do not count as rows. The extra row is the summary.
+    rows_taken = 1 + len([row for row in lower_rows if row.label])
+    urgent_rows = _fit_rows(urgent_rows, limit=max(MOST_ROWS - rows_taken, 1))
+    return (Entry("summary", title), Entry("rule1"), *urgent_rows, *lower_rows)
 
 
-def _fold(label: str, key: str, entries: Sequence[Entry]) -> Entry:
-    return Entry(key, label, None, tuple(entries), sign=entries[0].sign)
+def _fit_rows(rows: list[Entry], limit: int) -> list[Entry]:
+    """Return at most `limit` rows, by moving the overflow into a last row labelled "N more"."""
+    if len(rows) <= limit:
+        return rows
+    visible = rows[: limit - 1]
+    overflow = rows[limit - 1 :]
+    return [*visible, _collapse(overflow, key="more", label=f"{len(overflow)} more")]
 
 
-def _for_all(snapshot: Snapshot) -> Iterator[Entry]:
+def _collapse(rows: Sequence[Entry], *, key: str, label: str) -> Entry:
+    """Return a single row that has these rows as its submenu, and the sign of the first."""
+    return Entry(key, label, children=tuple(rows), sign=rows[0].sign)
+
+
+def _actions_for_all(snapshot: Snapshot) -> Iterator[Entry]:
+    """Yield rows such as "Reconnect all", for the actions that at least one session offers."""
     for action in (Reconnect, Resume, Continue, MarkRead):
         request = offers.for_all(action, snapshot.lost if action is Resume else snapshot.sessions)
         if request.sessions:
             yield Entry(action.name, action.label_for_all or f"{action.label} all", request)
 
 
-def _absent(snapshot: Snapshot, now: float) -> Iterator[Entry]:
+def _absent_submenus(snapshot: Snapshot, now: float) -> Iterator[Entry]:
+    """Yield a submenu of the lost sessions and another of the closed sessions, unless empty."""
     if snapshot.lost:
-        everyone = Entry("all", "Dismiss all", offers.for_all(Dismiss, snapshot.lost))
-        entries = (*absent_row(snapshot.lost, now), Entry("rule"), everyone)
-        yield Entry("lost", f"{len(snapshot.lost)} to resume", None, entries, sign=Sign.BLUE)
+        rows = [_absent_row(absent, now) for absent in snapshot.lost]
+        rows.append(Entry("rule"))
+        rows.append(Entry("all", "Dismiss all", offers.for_all(Dismiss, snapshot.lost)))
+        yield Entry("lost", f"{len(snapshot.lost)} to resume", children=tuple(rows), sign=Sign.BLUE)
     if snapshot.closed:
-        entries = absent_row(snapshot.closed[:_MOST_CLOSED], now)
-        yield Entry("closed", "Recently closed", None, entries)
+        rows = [_absent_row(absent, now) for absent in snapshot.closed[:_MAX_CLOSED_SESSIONS]]
+        yield Entry("closed", "Recently closed", children=tuple(rows))
 
 
-def _snooze(left: float) -> Entry:
-    entries = [Entry("end", "End the snooze", Snooze(0))] if left else []
-    entries += [Entry(str(s), f"For {duration(s)}", Snooze(s)) for s in _SNOOZES]
-    label = f"Snoozed, {duration(left)} left" if left else "Snooze"
-    return Entry("snooze", label, None, tuple(entries))
+def _snooze_submenu(seconds_left: float) -> Entry:
+    label = "Snooze"
+    rows = []
+    if seconds_left:
+        label = f"Snoozed, {duration(seconds_left)} left"
+        rows.append(Entry("end", "End the snooze", Snooze(0)))
+    for seconds in _SNOOZE_SECONDS:
+        rows.append(Entry(str(seconds), f"For {duration(seconds)}", Snooze(seconds)))
+    return Entry("snooze", label, children=tuple(rows))
 
 
-def _options(switches: Switches) -> Iterator[Entry]:
+def _option_rows(switches: Switches) -> Iterator[Entry]:
+    """Yield the rows of the Options submenu."""
     config = switches.config
-    healing, long_turns = config.auto_reconnect, bool(config.long_turn_seconds)
     yield Entry(
-        "auto", "Reconnect automatically", PlainCommand.SWITCH_AUTO_RECONNECT, checked=healing
+        "auto",
+        "Reconnect automatically",
+        PlainCommand.SWITCH_AUTO_RECONNECT,
+        checked=config.auto_reconnect,
     )
     yield Entry(
-        "long", "Notify when a long turn ends", PlainCommand.SWITCH_LONG_TURNS, checked=long_turns
+        "long",
+        "Notify when a long turn ends",
+        PlainCommand.SWITCH_LONG_TURNS,
+        checked=bool(config.long_turn_seconds),
     )
-    verdicts = tuple(
-        Entry(v, wording.words_for(v), SwitchVerdict(v), checked=v in config.verdicts)
-        for v in NOTIFIABLE
+    verdict_rows = tuple(
+        Entry(
+            verdict,
+            wording.words_for(verdict),
+            SwitchVerdict(verdict),
+            checked=verdict in config.verdicts,
+        )
+        for verdict in NOTIFIABLE
     )
-    yield Entry("notify", "Notify about", None, verdicts)
+    yield Entry("notify", "Notify about", children=verdict_rows)
     yield Entry("login", "Start at login", PlainCommand.SWITCH_AT_LOGIN, checked=switches.at_login)
     yield Entry("rule")
     yield Entry("check", "Check now", PlainCommand.CHECK_NOW)
     yield Entry("settings", "Settings…", PlainCommand.OPEN_SETTINGS)
 
 
-def trouble_rows(snapshot: Snapshot) -> Iterator[Entry]:
-    for number, trouble in enumerate(snapshot.blind_spots + snapshot.warnings):
-        lines = tuple(_wrapped("text", trouble))
-        yield Entry(f"trouble{number}", plain(trouble, _WIDTH), None, lines, sign=Sign.AMBER)
+def _problem_rows(snapshot: Snapshot) -> Iterator[Entry]:
+    """Yield a row for each blind spot, warning and unreachable host."""
+    for index, problem in enumerate(snapshot.blind_spots + snapshot.warnings):
+        label = plain(problem, _LINE_WIDTH)
+        details = tuple(_text_rows("text", problem))
+        yield Entry(f"trouble{index}", label, children=details, sign=Sign.AMBER)
+
     for host in snapshot.hosts:
         if host.state == "unreachable":
-            advice = wording.hint_for(Verdict.UNREACHABLE) or ""
-            lines = (*_wrapped("error", host.error or ""), *_wrapped("hint", advice))
             label = f"{host.name} does not answer"
-            yield Entry(f"host/{host.name}", label, None, lines, sign=Sign.RED)
+            hint = wording.hint_for(Verdict.UNREACHABLE) or ""
+            details = (*_text_rows("error", host.error or ""), *_text_rows("hint", hint))
+            yield Entry(f"host/{host.name}", label, children=details, sign=Sign.RED)
 
 
-def session_rows(
+def _session_rows_by_group(
     sessions: Sequence[Session], now: float, muted: Collection[str]
-) -> Iterator[tuple[Group, Entry]]:
-    """Each with the group that it goes in. A teammate that is well goes in its lead's."""
-    accounts, standing = wording.account_labels(sessions), Group.IDLE
-    for session, name in wording.under_their_leads(sessions):
-        standing = group_of(session) if name == session.title else standing
-        account = accounts.get(session.home)
-        yield standing, _session(session, name, now, account, session.id in muted)
+) -> dict[Group, list[Entry]]:
+    """Return the rows for every group. A teammate without a problem goes in its lead's group."""
+    in_order = [session for members in grouped(sessions).values() for session in members]
+    accounts = wording.account_labels(in_order)
+
+    rows_by_group: dict[Group, list[Entry]] = {group: [] for group in Group}
+    group = Group.IDLE
+    for session, name in wording.under_their_leads(in_order):
+        is_listed_under_lead = name != session.title  # its name then starts with an arrow
+        if not is_listed_under_lead:
+            group = group_of(session)
+        row = _session_row(session, now, name=name, account=accounts.get(session.home), muted=muted)
+        rows_by_group[group].append(row)
+    return rows_by_group
 
 
-def _session(session: Session, name: str, now: float, account: str | None, is_muted: bool) -> Entry:
-    age, link = duration(now - since_of(session)), wording.link_of(session)
-    about = [plain(paths.tilde(session.cwd), _WIDTH), account, link]
-    about += [f"named {plain(session.name, 32)}"] if session.folder_name else []
-    mute = Mute(session.id or "", not is_muted)
-    children = (
-        *_actions(session),
-        *([Entry("mute", "Mute", mute, checked=is_muted)] if session.id else []),
-        Entry("rule"),
-        *_wrapped("task", session.task or ""),
-        *_wrapped("detail", session.detail or wording.quoted(session)),
-        *_background(session, now),
-        *_wrapped("hint", wording.hint_of(session) or ""),
-        *_wrapped("why", session.evidence if session.colour is Colour.GREY else ""),
-        *_wrapped("about", " · ".join(filter(None, about))),
+def _session_row(
+    session: Session, now: float, *, name: str, account: str | None, muted: Collection[str]
+) -> Entry:
+    """Return a running session's row, with a submenu of its actions and details."""
+    is_muted = session.id in muted
+    age = duration(now - since_of(session))
+    label = f"{_name_place_and_task(name, session)} — {_status_text(session)} · {age}"
+    if is_muted:
+        label += ", muted"
+
+    rows = list(_action_rows(session))
+    if session.id:
+        rows.append(Entry("mute", "Mute", Mute(session.id, on=not is_muted), checked=is_muted))
+    rows.append(Entry("rule"))
+    rows += _text_rows("task", session.task or "")
+    rows += _text_rows("detail", session.detail or wording.quoted(session))
+    rows += _background_work_rows(session, now)
+    rows += _text_rows("hint", wording.hint_of(session) or "")
+    if session.colour is Colour.GREY:
+        rows += _text_rows("why", session.evidence)
+    rows += _text_rows("about", _footer_text(session, account))
+    return Entry(
+        f"{session.host}/{session.key}", label, children=tuple(rows), sign=sign_of(session)
     )
-    label = f"{_placed(name, session)} — {_news_of(session)} · {age}{', muted' * is_muted}"
-    return Entry(f"{session.host}/{session.key}", label, None, children, sign=sign_of(session))
 
 
-def _news_of(session: Session) -> str:
-    """Return what it asks or has said, and otherwise its state."""
+def _status_text(session: Session) -> str:
+    """Return the question that the session asks, or its last reply, or else its state."""
     if session.verdict is Verdict.NEEDS_HUMAN and session.detail and not session.stale:
         asks = "dropped, and asks" if session.colour is Colour.RED else "asks"
         return f"{asks} “{plain(session.detail, _QUESTION_WIDTH)}”"
     if group_of(session) is Group.FINISHED and session.last_words:
-        return f"“{plain(session.last_words, _STATE_WIDTH - 2)}”"
+        return f"“{plain(session.last_words, _STATE_WIDTH - 2)}”"  # 2 for the quotation marks
     state = wording.state_of(session)
     return plain(state, _STATE_WIDTH) if session.still_running else state
 
 
-def _background(session: Session, now: float) -> Iterator[Entry]:
-    for number, work in enumerate(session.background[:_MOST_WORK]):
+def _footer_text(session: Session, account: str | None) -> str:
+    """Return the text that ends a session's submenu: its folder, account, link and name."""
+    parts = [plain(paths.tilde(session.cwd), _LINE_WIDTH), account, wording.link_of(session)]
+    if session.folder_name:
+        parts.append(f"named {plain(session.name, _FULL_NAME_WIDTH)}")
+    return " · ".join(part for part in parts if part)
+
+
+def _background_work_rows(session: Session, now: float) -> Iterator[Entry]:
+    for index, work in enumerate(session.background[:_MAX_BACKGROUND_JOBS]):
         text = f"{work.kind.capitalize()}: {work.description}, for {duration(now - work.since)}"
-        yield from _wrapped(f"work{number}/", text)
+        yield from _text_rows(f"work{index}/", text)
 
 
-def absent_row(absentees: Sequence[Absent], now: float) -> tuple[Entry, ...]:
-    def row(one: Absent) -> Entry:
-        children = (
-            *_actions(one),
-            Entry("rule"),
-            *_wrapped("task", one.task or ""),
-            *_wrapped("held", f"Held back: {one.held_back}." if one.held_back else ""),
-            *_wrapped("waits", f"It waits, since {one.waits_for}." if one.waits_for else ""),
-            *_wrapped("error", f"Not resumed: {one.error}" if one.error else ""),
-            Entry("folder", plain(paths.tilde(one.cwd), _WIDTH)),
-            *_wrapped("flags", " ".join(one.flags)),
-        )
-        ago = f"{duration(now - one.last_seen)} ago"
-        ago += ", held back" if one.held_back else ""
-        ago += ", resume pending" if one.pending else ""
-        ago += ", cut off" if one.turn is Turn.INTERRUPTED else ""
-        ago += ", permissions bypassed" if one.bypasses else ""
-        return Entry(f"{one.host}/{one.id}", f"{_placed(one.title, one)} — {ago}", None, children)
+def _absent_row(absent: Absent, now: float) -> Entry:
+    """Return a lost or closed session's row, with a submenu of its actions and details."""
+    label = f"{_name_place_and_task(absent.title, absent)} — {duration(now - absent.last_seen)} ago"
+    if absent.held_back:
+        label += ", held back"
+    if absent.pending:
+        label += ", resume pending"
+    if absent.turn is Turn.INTERRUPTED:
+        label += ", cut off"
+    if absent.bypasses:
+        label += ", permissions bypassed"
 
-    return tuple(map(row, absentees))
-
-
-def _placed(name: str, subject: AnySession) -> str:
-    label = f"{plain(name, _NAME_WIDTH)} ({plain(subject.place, _NAME_WIDTH)})"
-    return f"{label} · {plain(subject.task, _TASK_WIDTH)}" if subject.task else label
-
-
-def _actions(subject: AnySession) -> Iterator[Entry]:
-    for action in offers.offered(subject):
-        yield Entry(action.label, action.label_for(subject), Request(action, (subject,)))
+    rows = list(_action_rows(absent))
+    rows.append(Entry("rule"))
+    rows += _text_rows("task", absent.task or "")
+    if absent.held_back:
+        rows += _text_rows("held", f"Held back: {absent.held_back}.")
+    if absent.waits_for:
+        rows += _text_rows("waits", f"It waits, since {absent.waits_for}.")
+    if absent.error:
+        rows += _text_rows("error", f"Not resumed: {absent.error}")
+    rows.append(Entry("folder", plain(paths.tilde(absent.cwd), _LINE_WIDTH)))
+    rows += _text_rows("flags", " ".join(absent.flags))
+    return Entry(f"{absent.host}/{absent.id}", label, children=tuple(rows))
 
 
-def _wrapped(key: str, text: str) -> Iterator[Entry]:
-    for number, line in enumerate(textwrap.wrap(plain(text), _WIDTH, break_on_hyphens=False)):
-        yield Entry(f"{key}{number}", line)
+def _name_place_and_task(name: str, session: AnySession) -> str:
+    """Return the start of a session's label, such as "api (work:1) · Fix the login"."""
+    label = f"{plain(name, _NAME_WIDTH)} ({plain(session.place, _NAME_WIDTH)})"
+    return f"{label} · {plain(session.task, _TASK_WIDTH)}" if session.task else label
+
+
+def _action_rows(session: AnySession) -> Iterator[Entry]:
+    """Yield a row for each action that the session offers."""
+    for action in offers.offered(session):
+        yield Entry(action.label, action.label_for(session), Request(action, (session,)))
+
+
+def _text_rows(key_prefix: str, text: str) -> Iterator[Entry]:
+    """Wrap the text, and yield a disabled row for each line. Empty text yields no rows."""
+    for index, line in enumerate(textwrap.wrap(plain(text), _LINE_WIDTH, break_on_hyphens=False)):
+        yield Entry(f"{key_prefix}{index}", line)

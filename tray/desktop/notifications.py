@@ -1,4 +1,8 @@
-"""What should be on screen, kept there through a daemon that may be missing, slow or restarted."""
+"""This module keeps notifications on screen, though their daemon may be missing, slow or restarted.
+
+`Notifications` remembers what should be shown, and sends it through the platform's `Channel` until
+that accepts it.
+"""
 
 import asyncio
 import contextlib
@@ -11,87 +15,114 @@ from typing import Protocol
 from tray.alerts.messages import Message
 
 _RETRY_SECONDS = 10
-_WORTH_TELLING_SECONDS = 60
+_GIVE_UP_SECONDS = 60  # a message that is not `lasting` is dropped if still unsent after this long
+_CLOSE_SECONDS = 1
 
 
 class Delivery(Enum):
+    """The result of sending a notification."""
+
     SHOWN = auto()
-    UNCONFIRMED = auto()  # taken by something that cannot tell; not sent again, nor noted as told
+    # Accepted by a program that cannot say whether it appeared. The notification is not sent
+    # again, but does not count as shown either.
+    UNCONFIRMED = auto()
     REFUSED = auto()
 
 
 class Channel(Protocol):
-    async def send(self, key: str, message: Message) -> Delivery:
-        """In place of the one with that key, if any."""
+    """A platform's way to put notifications on screen and take them down."""
 
-    async def clear(self, key: str) -> None: ...
+    async def send(self, notification_id: str, message: Message) -> Delivery:
+        """Show the message, replacing any notification that has the same id."""
+
+    async def clear(self, notification_id: str) -> None:
+        """Take the notification off the screen, if it is there."""
 
 
 @dataclass
-class _Wanted:
+class _WantedNotification:
+    """A notification that should be on screen."""
+
     message: Message
-    at: float
+    requested_at: float  # on the monotonic clock
     on_delivery: Callable[[], None] | None
     is_sent: bool = False
 
 
 class Notifications:
-    """Holds what should be on screen, and brings the screen in line with it when it can."""
+    """The notifications that should be on screen. `deliver` updates the screen to match."""
 
     def __init__(self) -> None:
-        self._wanted: dict[str, _Wanted] = {}
-        self._unwanted: set[str] = set()
+        self._wanted: dict[str, _WantedNotification] = {}  # by notification id
+        self._ids_to_clear: set[str] = set()
         self._changed = asyncio.Event()
 
     def show(
-        self, key: str, message: Message, on_delivery: Callable[[], None] | None = None
+        self, notification_id: str, message: Message, on_delivery: Callable[[], None] | None = None
     ) -> None:
-        self._wanted[key] = _Wanted(message, time.monotonic(), on_delivery)
+        """Queue a new or changed notification. `on_delivery` is called each time it is shown."""
+        self._wanted[notification_id] = _WantedNotification(message, time.monotonic(), on_delivery)
         self.retry()
 
-    def withdraw(self, key: str) -> None:
-        if self._wanted.pop(key, None):
-            self._unwanted.add(key)
+    def withdraw(self, notification_id: str) -> None:
+        """Have a notification taken off the screen, or out of the queue."""
+        if self._wanted.pop(notification_id, None):
+            self._ids_to_clear.add(notification_id)
             self.retry()
 
-    def show_again(self, key: str) -> None:
-        """It went down with its daemon, and its buttons are still wanted."""
-        if (wanted := self._wanted.get(key)) and wanted.message.lasting:
+    def show_again(self, notification_id: str) -> None:
+        """Queue a lasting notification again after it vanished, since its buttons are needed."""
+        wanted = self._wanted.get(notification_id)
+        if wanted and wanted.message.lasting:
             wanted.is_sent = False
 
     def retry(self) -> None:
+        """Wake `deliver`, so that it sends the queued notifications at once."""
         self._changed.set()
 
     async def deliver(self, channel: Channel) -> None:
+        """Send and clear notifications through the channel, until cancelled."""
         while True:
-            is_behind = not all(wanted.is_sent for wanted in self._wanted.values())
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(_RETRY_SECONDS if is_behind else None):
-                    await self._changed.wait()
-            self._changed.clear()
-            await self._clear_unwanted(channel)
-            for key, wanted in list(self._wanted.items()):
-                if wanted.is_sent or self._wanted.get(key) is not wanted:
-                    continue
-                is_old = time.monotonic() - wanted.at > _WORTH_TELLING_SECONDS
-                if is_old and not wanted.message.lasting:
-                    self.withdraw(key)
-                    continue
-                delivery = await channel.send(key, wanted.message)
-                if delivery is Delivery.REFUSED:
-                    break
-                wanted.is_sent = True
-                if wanted.on_delivery and delivery is Delivery.SHOWN:
-                    wanted.on_delivery()
+            await self._wait_for_work()
+            await self._clear_withdrawn(channel)
+            await self._send_queued(channel)
 
     async def close(self, channel: Channel) -> None:
-        """Leave no button behind that nobody would answer."""
-        for key in list(self._wanted):
-            self.withdraw(key)
+        """Take every notification down, because its buttons do nothing once the tray has quit."""
+        for notification_id in list(self._wanted):
+            self.withdraw(notification_id)
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(1):
-                await self._clear_unwanted(channel)
+            async with asyncio.timeout(_CLOSE_SECONDS):
+                await self._clear_withdrawn(channel)
 
-    async def _clear_unwanted(self, channel: Channel) -> None:
-        while self._unwanted:
-            await channel.clear(self._unwanted.pop())
+    async def _wait_for_work(self) -> None:
+        """Wait for a change, or until it is time to retry the notifications that are unsent."""
+        is_all_sent = all(wanted.is_sent for wanted in self._wanted.values())
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(None if is_all_sent else _RETRY_SECONDS):
+                await self._changed.wait()
+        self._changed.clear()
+
+    async def _clear_withdrawn(self, channel: Channel) -> None:
+        while self._ids_to_clear:
+            await channel.clear(self._ids_to_clear.pop())
+
+    async def _send_queued(self, channel: Channel) -> None:
+        """Send the unsent notifications in order, and stop at the first that is refused."""
+        for notification_id, wanted in list(self._wanted.items()):
+            # This notification may have been withdrawn or replaced while another was being sent.
+            is_current = self._wanted.get(notification_id) is wanted
+            if wanted.is_sent or not is_current:
+                continue
+
+            is_old = time.monotonic() - wanted.requested_at > _GIVE_UP_SECONDS
+            if is_old and not wanted.message.lasting:
+                self.withdraw(notification_id)
+                continue
+
+            delivery = await channel.send(notification_id, wanted.message)
+            if delivery is Delivery.REFUSED:
+                return
+            wanted.is_sent = True
+            if wanted.on_delivery and delivery is Delivery.SHOWN:
+                wanted.on_delivery()

@@ -1,1 +1,1 @@
-"""Starting at login, and the Claude Code hook: what would change, and changing it."""
+"""This package implements `setup` and `doctor`, and finds, starts and ends the running tray."""

@@ -1,10 +1,11 @@
-"""Starting at login, from the templates in autostart/.
+"""This module makes the tray start at login, and installs its launcher.
 
-One step of setting up, described before it is taken.
+The tray is started by an autostart entry (a LaunchAgent on macOS) or by a systemd user unit. Plain
+sway and Hyprland run no autostart entries, so there the user is told what to add to their config.
+The launcher lets a Linux desktop start the tray from its menu, and recognise its notifications.
 
-sway and Hyprland, which run no autostart entries unless a session manager does it for them.
-
-The launcher and its icon, by which a desktop knows our notifications and starts the tray.
+All of these are rendered from the templates in autostart/. The `changes_to_...` functions write
+nothing: they return `Change`s, so that `setup` can list them and ask first.
 """
 
 import contextlib
@@ -20,128 +21,181 @@ from typing import NamedTuple
 
 from tray.base import files, paths
 from tray.base.subprocesses import output_of
-from tray.store.table import Notes
 
-_STARTS = re.compile(
-    r"^\s*exec[\w-]*[\s=][^#\n]*?(?<![\w.-])(claude-tray|dex)['\"]?(\s+(run|-a|--autostart)\b|\s*$)",
-    re.M,
+# A line of a compositor's config that starts the tray, or has dex run the autostart entries.
+_EXEC_LINE = re.compile(
+    r"^\s*exec[\w-]*[\s=][^#\n]*?(?<![\w.-])(?P<program>claude-tray|dex)['\"]?"
+    r"(\s+(run|-a|--autostart)\b|\s*$)",
+    re.MULTILINE,
 )
+# A line with which a desktop's settings turn an autostart entry off.
+_DISABLED_LINE = re.compile(
+    r"^(Hidden\s*=\s*true|X-GNOME-Autostart-enabled\s*=\s*false)", re.MULTILINE
+)
+_NEEDS_NO_QUOTES = re.compile(r"[\w/.+-]+")
 
-
-_SWITCHED_OFF = re.compile(r"^(Hidden\s*=\s*true|X-GNOME-Autostart-enabled\s*=\s*false)", re.M)
-
-
-_SIZES = (48, 256)
+_MAX_FILE_SIZE = 2**20
+_FILE_MODE = 0o644
+_LAUNCHER_ICON_SIZES = (48, 256)
 
 
 class Change(NamedTuple):
-    what: str
+    """A step of `setup`, which is described to the user before it is applied."""
+
+    what: str  # the description, which completes "This will ..."
     apply: Callable[[], None]
 
 
-ChangesIn = Callable[[Path, Notes], list[Change]]  # a Claude home
-
-
-def removal(path: Path) -> list[Change]:
-    return [Change(f"remove {paths.tilde(path)}", path.unlink)] if os.path.lexists(path) else []
+# Compositors that run no autostart entries
 
 
 class Compositor(NamedTuple):
+    """A Wayland compositor that runs no autostart entries by itself."""
+
     name: str
-    variable: str
-    folder: str  # of its config
+    variable: str  # the environment variable that is set while it runs
+    config_folder: str  # the name of its folder in ~/.config
 
-    def starts(self) -> set[str]:
-        """Which of claude-tray and dex, which runs the autostart entries, its config starts."""
-        folders = paths.config_dir().parent / self.folder, Path.home() / f".{self.folder}"
-        found: set[str] = set()
-        for path in (path for folder in folders for path in folder.rglob("*")):
-            with contextlib.suppress(OSError):
-                if _is_config(path):
-                    text = files.read_text(path, 2**20, "replace")
-                    found |= {line[1] for line in _STARTS.finditer(text)}
-        return found
+    def started_programs(self) -> set[str]:
+        """Return which of "claude-tray" and "dex" the compositor's config files start."""
+        folders = (
+            paths.config_dir().parent / self.config_folder,
+            Path.home() / f".{self.config_folder}",
+        )
+        programs: set[str] = set()
+        for folder in folders:
+            for path in folder.rglob("*"):
+                with contextlib.suppress(OSError):
+                    if _is_config_file(path):
+                        text = files.read_text(path, _MAX_FILE_SIZE, "replace")
+                        programs |= {match["program"] for match in _EXEC_LINE.finditer(text)}
+        return programs
 
 
-_KNOWN = (
-    Compositor("sway", "SWAYSOCK", "sway"),
-    Compositor("hyprland", "HYPRLAND_INSTANCE_SIGNATURE", "hypr"),
+_COMPOSITORS = (
+    Compositor("sway", variable="SWAYSOCK", config_folder="sway"),
+    Compositor("hyprland", variable="HYPRLAND_INSTANCE_SIGNATURE", config_folder="hypr"),
 )
 
 
 def compositor_without_autostart() -> Compositor | None:
-    """The one that runs, unless systemd runs the entries for it, as under uwsm."""
-    desktop = os.environ.get("XDG_CURRENT_DESKTOP", "").lower()
-    found = next((c for c in _KNOWN if c.name in desktop or os.environ.get(c.variable)), None)
-    if found is None or "uwsm" in os.environ.get("DESKTOP_SESSION", ""):
+    """Return the running compositor if nothing runs the autostart entries for it, or else None.
+
+    systemd can run them, as it does under uwsm, and so can dex.
+    """
+    compositor = _running_compositor()
+    if compositor is None or _systemd_runs_entries() or "dex" in compositor.started_programs():
         return None
-    is_managed = any(name.startswith("UWSM_") for name in os.environ) or (
-        output_of("systemctl", "--user", "is-active", "xdg-desktop-autostart.target") is not None
-    )
-    return None if is_managed or "dex" in found.starts() else found
+    return compositor
 
 
-def _is_config(path: Path) -> bool:
+def _running_compositor() -> Compositor | None:
+    """Return sway or Hyprland if the environment shows that it is running, or else None."""
+    desktop = os.environ.get("XDG_CURRENT_DESKTOP", "").lower()
+    for compositor in _COMPOSITORS:
+        if compositor.name in desktop or os.environ.get(compositor.variable):
+            return compositor
+    return None
+
+
+def _systemd_runs_entries() -> bool:
+    """Return True if systemd runs the autostart entries in this login."""
+    if "uwsm" in os.environ.get("DESKTOP_SESSION", ""):
+        return True
+    if any(name.startswith("UWSM_") for name in os.environ):
+        return True
+    return output_of("systemctl", "--user", "is-active", "xdg-desktop-autostart.target") is not None
+
+
+def _is_config_file(path: Path) -> bool:
     return path.name == "config" or path.suffix == ".conf" or path.parent.suffix == ".d"
 
 
+# The autostart entry and the systemd unit
+
+
 def entry_path() -> Path:
+    """Return the path of the autostart entry, which on macOS is a LaunchAgent."""
     if sys.platform == "darwin":
         return Path.home() / "Library/LaunchAgents/claude-tray.plist"
     return paths.config_dir().parent / "autostart/claude-tray.desktop"
 
 
 def unit_path() -> Path:
+    """Return the path of the systemd user unit."""
     return paths.config_dir().parent / "systemd/user/claude-tray.service"
 
 
-def _wants_path() -> Path:
-    """The link that `systemctl --user enable` makes."""
+def _unit_link_path() -> Path:
+    """Return the path of the link that enables the unit, as `systemctl --user enable` makes it."""
     return unit_path().parent / "default.target.wants" / unit_path().name
 
 
 def is_on(compositor: Compositor | None = None) -> bool:
-    """`compositor` is the one that runs, if that ignores the entry."""
+    """Return True if the tray starts at login.
+
+    Pass the result of `compositor_without_autostart`. With such a compositor, its config counts
+    instead of the autostart entry.
+    """
+    if _unit_link_path().exists():
+        return True
     if compositor:
-        return _wants_path().exists() or paths.APP in compositor.starts()
-    entry = _text(entry_path())
-    return _wants_path().exists() or (entry is not None and not _SWITCHED_OFF.search(entry))
+        return paths.APP in compositor.started_programs()
+    entry = _read_text(entry_path())
+    return entry is not None and not _DISABLED_LINE.search(entry)
 
 
 def is_current() -> bool:
-    """Whether what starts at login is this installation."""
-    return not installing(systemd=_wants_path().exists())
+    """Return True if the entry or the unit is exactly what this installation would write."""
+    return not changes_to_install(systemd=_unit_link_path().exists())
 
 
-def installing(*, systemd: bool = False) -> list[Change]:
+def changes_to_install(*, systemd: bool = False) -> list[Change]:
+    """Return the changes that install the entry or, with systemd=True, the unit.
+
+    They also remove the other of the two.
+    """
     path = unit_path() if systemd else entry_path()
-    text, changes = rendered(path.name), []
-    if _text(path) != text:
-        what = f"write {paths.tilde(path)}, which starts the tray at login"
-        changes.append(Change(what, lambda: files.write_whole(path, os.fsencode(text), 0o644)))
+    text = rendered(path.name)
+
+    def write() -> None:
+        files.write_whole(path, os.fsencode(text), _FILE_MODE)
+
+    changes = []
+    if _read_text(path) != text:
+        changes.append(Change(f"write {paths.tilde(path)}, which starts the tray at login", write))
+
+    link = _unit_link_path()
     if not systemd:
-        return changes + removal(_wants_path()) + removal(unit_path())
-    if not _wants_path().is_symlink():
-        changes.append(Change(f"enable it with the link {paths.tilde(_wants_path())}", _enable))
-    return changes + removal(entry_path())
+        return changes + _changes_to_delete(link, unit_path())
+    if not link.is_symlink():
+        changes.append(Change(f"enable it with the link {paths.tilde(link)}", _enable_unit))
+    return changes + _changes_to_delete(entry_path())
 
 
-def removing() -> list[Change]:
-    return removal(entry_path()) + removal(_wants_path()) + removal(unit_path())
+def changes_to_remove() -> list[Change]:
+    """Return the changes that remove the entry and the unit."""
+    return _changes_to_delete(entry_path(), _unit_link_path(), unit_path())
 
 
 def switch() -> None:
-    """The menu's switch. A unit that is switched off stays, to be switched on again."""
+    """Toggle starting at login, as the menu's "Start at login" does.
+
+    A unit is only disabled and its file stays, so that the next toggle enables the unit again.
+    """
     if is_on():
-        changes = removal(entry_path()) + removal(_wants_path())
+        changes = _changes_to_delete(entry_path(), _unit_link_path())
     else:
-        changes = installing(systemd=unit_path().exists())
+        changes = changes_to_install(systemd=unit_path().exists())
     for change in changes:
         change.apply()
 
 
 def in_place_of_switching(compositor: Compositor | None) -> str | None:
-    """Where it takes a line in a config that is the user's alone."""
+    """Return how to toggle starting at login by hand, or None if `switch` can do it.
+
+    With a compositor and no unit, that takes a line in a config that only the user edits.
+    """
     if compositor is None or unit_path().exists():
         return None
     if is_on(compositor):
@@ -149,92 +203,143 @@ def in_place_of_switching(compositor: Compositor | None) -> str | None:
     return _how_to_start_in(compositor)
 
 
-def _how_to_start_in(compositor: Compositor) -> str:
-    line = rendered(f"{compositor.name}.conf").strip()
-    return f"Plain {compositor.name} runs no autostart entries. Add this to its config: {line}"
-
-
 def advice(*, systemd: bool) -> list[str]:
-    """What only the user can do."""
-    has_display = os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
+    """Return the steps that remain for the user to take after `setup`, if any."""
     if systemd:
-        start = "To start it now, run: systemctl --user daemon-reload && systemctl --user start"
-        return [f"{start} claude-tray"]
-    if (compositor := compositor_without_autostart()) and not is_on(compositor):
+        return [
+            "To start it now, run: "
+            "systemctl --user daemon-reload && systemctl --user start claude-tray"
+        ]
+    compositor = compositor_without_autostart()
+    if compositor and not is_on(compositor):
         return [_how_to_start_in(compositor)]
+    has_display = os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
     if has_display or sys.platform == "darwin":
         return []
     return ["No desktop here: on a headless machine use `claude-tray setup --systemd`."]
 
 
-def rendered(template: str, command: list[str] | None = None) -> str:
-    words = command or [*paths.own_command(), "run"]
-    quoted = {
-        ".desktop": lambda: " ".join(map(_for_exec_key, words)),
-        ".service": lambda: " ".join(_for_unit(w, n == 0) for n, w in enumerate(words)),
-        ".plist": lambda: "".join(f"<string>{html.escape(word)}</string>" for word in words),
-        ".conf": lambda: shlex.join(words),
-    }[Path(template).suffix]()
-    icon = str(paths.resource("icons") / f"{paths.APP}-256.png").replace("\\", "\\\\")
-    text = (paths.resource("autostart") / template).read_text()
-    return Template(text).substitute(command=quoted, icon=icon)
+def _how_to_start_in(compositor: Compositor) -> str:
+    """Return the advice to add the line that starts the tray to the compositor's config."""
+    line = rendered(f"{compositor.name}.conf").strip()
+    return f"Plain {compositor.name} runs no autostart entries. Add this to its config: {line}"
 
 
-def _for_exec_key(word: str) -> str:
-    """Quoted as an argument first, and then escaped again as the value of a key."""
-    if not re.fullmatch(r"[\w/.+-]+", word):
-        word = '"' + re.sub(r'["`$\\]', r"\\\g<0>", word) + '"'
-    return word.replace("\\", "\\\\").replace("%", "%%").replace("\n", "\\n")
+def _changes_to_delete(*candidates: Path) -> list[Change]:
+    """Return a change that deletes each of these paths that exists, even as a broken link."""
+    return [
+        Change(f"remove {paths.tilde(path)}", path.unlink)
+        for path in candidates
+        if os.path.lexists(path)
+    ]
 
 
-def _for_unit(word: str, is_program: bool) -> str:
-    word = re.sub(r'["\\]', r"\\\g<0>", word).replace("%", "%%").replace("\n", "\\n")
-    word = word if is_program else word.replace("$", "$$")
-    return word if re.fullmatch(r"[\w/.+-]+", word) else f'"{word}"'
+def _enable_unit() -> None:
+    link = _unit_link_path()
+    link.parent.mkdir(parents=True, exist_ok=True)
+    link.symlink_to(unit_path())
 
 
-def _enable() -> None:
-    _wants_path().parent.mkdir(parents=True, exist_ok=True)
-    _wants_path().symlink_to(unit_path())
+def _read_text(path: Path) -> str | None:
+    """Return the file's text, or None if it is missing or unreadable."""
+    try:
+        return os.fsdecode(files.read_limited(path, _MAX_FILE_SIZE))
+    except OSError:
+        return None
 
 
-def _text(path: Path) -> str | None:
-    with contextlib.suppress(OSError):
-        return os.fsdecode(files.read_limited(path, 2**20))
-    return None
+# The launcher
 
 
-def _contents() -> dict[Path, bytes]:
-    shared = paths.data_dir().parent
-    entry = os.fsencode(rendered("launcher.desktop"))
-    icons = {
-        shared / f"icons/hicolor/{size}x{size}/apps/{paths.APP}.png": (
-            paths.resource("icons") / f"{paths.APP}-{size}.png"
-        ).read_bytes()
-        for size in _SIZES
-    }
-    return {shared / f"applications/{paths.APP}.desktop": entry, **icons}
+def changes_to_install_launcher() -> list[Change]:
+    """Return the change that writes the launcher and its icons, unless they are up to date.
 
-
-def installing_launcher() -> list[Change]:
-    contents = {} if sys.platform == "darwin" else _contents()
+    macOS has no launcher.
+    """
+    if sys.platform == "darwin":
+        return []
+    contents = _launcher_files()
     if all(path.is_file() and path.read_bytes() == data for path, data in contents.items()):
         return []
 
     def write() -> None:
-        for path, data in reversed(
-            contents.items()
-        ):  # the icons first, for whoever reads the entry
-            files.write_whole(path, data, 0o644)
+        # The icons go first, so that a desktop that notices the launcher finds them.
+        for path, data in reversed(contents.items()):
+            files.write_whole(path, data, _FILE_MODE)
 
-    return [Change(f"add the launcher {paths.tilde(next(iter(contents)))}, with its icon", write)]
+    return [Change(f"add the launcher {paths.tilde(_launcher_path())}, with its icon", write)]
 
 
-def removing_launcher() -> list[Change]:
-    present = [path for path in _contents() if os.path.lexists(path)]
+def changes_to_remove_launcher() -> list[Change]:
+    """Return the change that deletes the launcher and its icons, if any of them exists."""
+    existing = [path for path in _launcher_files() if os.path.lexists(path)]
+    if not existing:
+        return []
 
     def remove() -> None:
-        for path in present:
+        for path in existing:
             path.unlink()
 
-    return [Change("remove the launcher and its icon", remove)] if present else []
+    return [Change("remove the launcher and its icon", remove)]
+
+
+def _launcher_path() -> Path:
+    return paths.data_dir().parent / f"applications/{paths.APP}.desktop"
+
+
+def _launcher_files() -> dict[Path, bytes]:
+    """Return the contents of the launcher and then of its icons, by the path of each."""
+    contents = {_launcher_path(): os.fsencode(rendered("launcher.desktop"))}
+    for size in _LAUNCHER_ICON_SIZES:
+        source = paths.resource("icons") / f"{paths.APP}-{size}.png"
+        target = paths.data_dir().parent / f"icons/hicolor/{size}x{size}/apps/{paths.APP}.png"
+        contents[target] = source.read_bytes()
+    return contents
+
+
+# The templates
+
+
+def rendered(template: str, command: list[str] | None = None) -> str:
+    """Return the text of a template in autostart/, with the command and the icon filled in.
+
+    The command is quoted for the template's format. By default, it runs this installation's tray.
+    """
+    quote_by_suffix: dict[str, Callable[[list[str]], str]] = {
+        ".desktop": _quote_for_desktop_entry,
+        ".service": _quote_for_unit,
+        ".plist": _quote_for_plist,
+        ".conf": shlex.join,
+    }
+    quote = quote_by_suffix[Path(template).suffix]
+    quoted_command = quote(command or [*paths.own_command(), "run"])
+    icon = str(paths.resource("icons") / f"{paths.APP}-256.png").replace("\\", "\\\\")
+    text = (paths.resource("autostart") / template).read_text()
+    return Template(text).substitute(command=quoted_command, icon=icon)
+
+
+def _quote_for_desktop_entry(command: list[str]) -> str:
+    """Return the command as the value of a desktop entry's Exec key."""
+    words = []
+    for word in command:
+        # Each word is quoted as an argument first, and then escaped again as part of a value.
+        if not _NEEDS_NO_QUOTES.fullmatch(word):
+            word = '"' + re.sub(r'["`$\\]', r"\\\g<0>", word) + '"'
+        words.append(word.replace("\\", "\\\\").replace("%", "%%").replace("\n", "\\n"))
+    return " ".join(words)
+
+
+def _quote_for_unit(command: list[str]) -> str:
+    """Return the command as the value of a systemd unit's ExecStart."""
+    words = []
+    for index, word in enumerate(command):
+        word = re.sub(r'["\\]', r"\\\g<0>", word).replace("%", "%%").replace("\n", "\\n")
+        if index > 0:  # systemd expands variables in the arguments, but not in the program
+            word = word.replace("$", "$$")
+        words.append(word if _NEEDS_NO_QUOTES.fullmatch(word) else f'"{word}"')
+    return " ".join(words)
+
+
+def _quote_for_plist(command: list[str]) -> str:
+    """Return the command as the elements of a LaunchAgent's ProgramArguments array."""
+    return "".join(f"<string>{html.escape(word)}</string>" for word in command)

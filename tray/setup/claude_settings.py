@@ -1,6 +1,9 @@
-"""Our hook in Claude Code's settings.json, which otherwise stays byte for byte.
+"""This module adds claude-tray's hook and the reconnect key to a Claude home, and removes them.
 
-Our key in Claude Code's keybindings.json, which otherwise stays byte for byte.
+The hook goes into settings.json, and the key into keybindings.json. The rest of each file stays
+the same, byte for byte. Before editing a file, `setup` stores an undo note about what it held, so
+that `setup --remove` can restore it. Every public function that reads one of the files raises
+TrayError if the file is unreadable or invalid.
 """
 
 import json
@@ -18,82 +21,131 @@ from tray.claude.keybindings import BLOCKS, RECONNECT, Binding
 from tray.claude.settings import MAX_SIZE, settings_path
 from tray.setup import json_edit
 from tray.setup.autostart import Change
-from tray.setup.json_edit import JsonFile, as_read
+from tray.setup.json_edit import JsonFile, JsonPath, empty_object_if_blank
 from tray.store.table import Notes
 
-_OURS = re.compile(r"(claude-tray'?|-m tray) hook\b")
-_FILE = "file"
+UNDO_NOTE_PREFIX = "setup:"  # the path of the edited file follows
+
+_TRAY_HOOK_COMMAND = re.compile(r"(claude-tray'?|-m tray) hook\b")  # of any installation
+_FILE_EXISTED = "file"  # in the undo note of settings.json
+
+
+def _undo_note_name(file: JsonFile) -> str:
+    return f"{UNDO_NOTE_PREFIX}{file.path}"
+
+
+# The hook, in settings.json
+
+
+class _TrayHook(NamedTuple):
+    """A hook in settings.json that runs claude-tray."""
+
+    event: str
+    command: str
+    path_to_remove: JsonPath  # of the hook, or of its whole group if it is alone there
 
 
 def hook_command() -> str:
-    """Harmless after an uninstall, too."""
+    """Return the hook's shell command, which is silent and succeeds even after an uninstall."""
     return f"{shlex.join(paths.own_command())} hook >/dev/null 2>&1 || true"
 
 
 def is_hook_installed(home: Path) -> bool:
-    """Raises TrayError if the settings cannot be read."""
-    found = [(str(place[1]), line) for place, line in _ours(_settings(home).text())]
-    return sorted(found) == sorted((event, hook_command()) for event in EVENTS)
+    """Return True if each event has exactly one claude-tray hook, which runs this installation."""
+    text = _settings_file(home).text()
+    installed = [(hook.event, hook.command) for hook in _tray_hooks(text)]
+    expected = [(event, hook_command()) for event in EVENTS]
+    return sorted(installed) == sorted(expected)
 
 
-def installing_hook(home: Path, notes: Notes) -> list[Change]:
+def changes_to_install_hook(home: Path, notes: Notes) -> list[Change]:
+    """Return the change that adds the hook or replaces an outdated one, if that is needed."""
     if is_hook_installed(home):
         return []
-    file = _settings(home)
-    path, text = file.path, file.text()
+    file = _settings_file(home)
+    original_text = file.text()
+
+    def replace_hooks(text: str) -> str:
+        return _with_tray_hooks(_without_tray_hooks(text, keep_empty={"hooks", *EVENTS}))
 
     def apply() -> None:
-        note, hooks = f"setup:{path}", json.loads(text).get("hooks")
-        if not any(_ours(text)):
-            present = [_FILE] * path.exists() + ["hooks"] * (hooks is not None) + [*(hooks or ())]
-            notes.put(note, present)
-        file.rewrite(lambda now: _with_our_hook(_without_our_hook(now, {"hooks", *EVENTS})))
+        # If a hook is there already, the file does not show what it held before the first setup.
+        if not any(_tray_hooks(original_text)):
+            notes.put(_undo_note_name(file), _existing_parts(file, original_text))
+        file.rewrite(replace_hooks)
 
-    what = f"add a {' and a '.join(EVENTS)} hook to {paths.tilde(path)}: {hook_command()}"
-    return [Change(what, apply)]
+    events = " and a ".join(EVENTS)
+    return [Change(f"add a {events} hook to {paths.tilde(file.path)}: {hook_command()}", apply)]
 
 
-def removing_hook(home: Path, notes: Notes) -> list[Change]:
-    file, path = _settings(home), settings_path(home)
-    if not any(_ours(file.text())):
+def changes_to_remove_hook(home: Path, notes: Notes) -> list[Change]:
+    """Return the change that removes claude-tray's hooks, if there are any.
+
+    The keys that `setup` created go too if they end up empty, and so does the file.
+    """
+    file = _settings_file(home)
+    if not any(_tray_hooks(file.text())):
         return []
 
     def apply() -> None:
-        present = notes.get(f"setup:{path}")
-        present = {_FILE} if present is None else set(present)
-        text = file.rewrite(lambda now: _without_our_hook(now, present))
-        if _FILE not in present and not json.loads(text):
+        undo_note = notes.get(_undo_note_name(file))
+        original_parts = {_FILE_EXISTED} if undo_note is None else set(undo_note)
+        new_text = file.rewrite(lambda text: _without_tray_hooks(text, keep_empty=original_parts))
+        if _FILE_EXISTED not in original_parts and not json.loads(new_text):
             file.delete()
-        notes.put(f"setup:{path}", None)
+        notes.put(_undo_note_name(file), None)
 
-    return [Change(f"remove claude-tray's hooks from {paths.tilde(path)}", apply)]
+    return [Change(f"remove claude-tray's hooks from {paths.tilde(file.path)}", apply)]
 
 
-def _ours(text: str) -> Iterator[tuple[list[str | int], str]]:
-    hooks = json.loads(text).get("hooks", {})
+def _existing_parts(file: JsonFile, text: str) -> list[str]:
+    """Return the undo note for settings.json: which of the file, "hooks" and its events exist."""
+    parts = []
+    if file.path.exists():
+        parts.append(_FILE_EXISTED)
+    hooks = json.loads(text).get("hooks")
+    if hooks is not None:
+        parts.append("hooks")
+        parts.extend(hooks.keys())
+    return parts
+
+
+def _tray_hooks(text: str) -> Iterator[_TrayHook]:
+    """Yield claude-tray's hooks in the text of settings.json, skipping malformed entries."""
+    groups_by_event = json.loads(text).get("hooks", {})
     for event in EVENTS:
-        for number, group in enumerate(hooks.get(event, ())):
-            inner = group.get("hooks") if isinstance(group, dict) else None
-            for place, hook in enumerate(inner if isinstance(inner, list) else ()):
-                line = hook.get("command") if isinstance(hook, dict) else None
-                if isinstance(line, str) and _OURS.search(line):
-                    where: list[str | int] = ["hooks", event, number]
-                    yield ([*where, "hooks", place] if len(inner or ()) > 1 else where), line
+        for group_index, group in enumerate(groups_by_event.get(event, ())):
+            hooks = group.get("hooks") if isinstance(group, dict) else None
+            if not isinstance(hooks, list):
+                continue
+            for hook_index, hook in enumerate(hooks):
+                command = hook.get("command") if isinstance(hook, dict) else None
+                if isinstance(command, str) and _TRAY_HOOK_COMMAND.search(command):
+                    path: list[str | int] = ["hooks", event, group_index]
+                    if len(hooks) > 1:
+                        path += ["hooks", hook_index]
+                    yield _TrayHook(event, command, path)
 
 
-def _with_our_hook(text: str) -> str:
+def _with_tray_hooks(text: str) -> str:
+    """Return the text of settings.json with the hook added for each event."""
     if "hooks" not in json.loads(text):
-        text = json_edit.appended(text, [], {}, "hooks")
+        text = json_edit.appended(text, path=[], value={}, key="hooks")
     for event in EVENTS:
         if event not in json.loads(text)["hooks"]:
-            text = json_edit.appended(text, ["hooks"], [], event)
-        text = json_edit.appended(text, ["hooks", event], entry_for(hook_command()))
+            text = json_edit.appended(text, path=["hooks"], value=[], key=event)
+        text = json_edit.appended(text, path=["hooks", event], value=entry_for(hook_command()))
     return text
 
 
-def _without_our_hook(text: str, keep_empty: set[str]) -> str:
-    while found := next(_ours(text), None):
-        text = json_edit.without(text, found[0])
+def _without_tray_hooks(text: str, keep_empty: set[str]) -> str:
+    """Return the text of settings.json without claude-tray's hooks.
+
+    An event's key or the "hooks" key goes too if it is empty then, unless it is in `keep_empty`.
+    """
+    # Search again after each removal, since that shifts the indexes.
+    while hook := next(_tray_hooks(text), None):
+        text = json_edit.without(text, hook.path_to_remove)
     for event in set(EVENTS) - keep_empty:
         if json.loads(text).get("hooks", {}).get(event) == []:
             text = json_edit.without(text, ["hooks", event])
@@ -102,23 +154,23 @@ def _without_our_hook(text: str, keep_empty: set[str]) -> str:
     return text
 
 
-def _settings(home: Path) -> JsonFile:
-    return JsonFile(settings_path(home), MAX_SIZE, _check_shape)
+def _settings_file(home: Path) -> JsonFile:
+    return JsonFile(settings_path(home), MAX_SIZE, _check_settings_shape)
 
 
-def _check_shape(settings: Any) -> None:
+def _check_settings_shape(settings: Any) -> None:
+    """Raise ValueError unless the parts of settings.json that get edited have the right types."""
     if not isinstance(settings, dict):
         raise ValueError("it holds no JSON object")
-    if not isinstance(hooks := settings.get("hooks", {}), dict):
+    hooks = settings.get("hooks", {})
+    if not isinstance(hooks, dict):
         raise ValueError('"hooks" is not an object')
     for event in EVENTS:
         if not isinstance(hooks.get(event, []), list):
             raise ValueError(f'"hooks.{event}" is not a list')
 
 
-class _Added(NamedTuple):
-    chord: str
-    original: str | None  # None if there was no file
+# The reconnect key, in keybindings.json
 
 
 def keybindings_file(home: Path) -> JsonFile:
@@ -128,11 +180,15 @@ def keybindings_file(home: Path) -> JsonFile:
 
 
 def bound_chord(home: Path) -> str | None:
-    """Raises TrayError if the file cannot be read."""
-    return keybindings.reconnecting_chord(_bindings(keybindings_file(home).text()))
+    """Return the chord that serves as the reconnect key in this home, or None if there is none."""
+    return keybindings.reconnecting_chord(_read_bindings(keybindings_file(home)))
 
 
 def installing_key(home: Path, notes: Notes) -> list[Change]:
+    """Return the change that binds the reconnect key, unless it is bound already.
+
+    Raises TrayError too if the user's bindings take every chord that could serve.
+    """
     if bound_chord(home):
         return []
     file = keybindings_file(home)
@@ -143,65 +199,77 @@ def installing_key(home: Path, notes: Notes) -> list[Change]:
             return
         if chord != _free_chord(file):
             raise TrayError(f"{paths.tilde(file.path)} has changed, and was left untouched")
-        original = (
-            files.read_text(file.path, file.limit, "surrogateescape")
-            if file.path.exists()
-            else None
-        )
-        notes.put(_note(file), list(_Added(chord, original)))
-        file.rewrite(lambda text: _with_our_key(text, chord))
 
-    what = f"bind {chord} to {commands.RECONNECT} in {paths.tilde(file.path)}"
-    return [Change(f"{what}, so that Reconnect works mid-turn and over a draft", apply)]
+        original_text = None  # in the undo note, this means that there was no file
+        if file.path.exists():
+            original_text = files.read_text(file.path, file.max_size, "surrogateescape")
+        notes.put(_undo_note_name(file), [chord, original_text])
+        file.rewrite(lambda text: _with_reconnect_key(text, chord))
+
+    description = (
+        f"bind {chord} to {commands.RECONNECT} in {paths.tilde(file.path)}, "
+        "so that Reconnect works mid-turn and over a draft"
+    )
+    return [Change(description, apply)]
 
 
-def removing_key(home: Path, notes: Notes) -> list[Change]:
-    """Only what `setup` has added. The same binding may be the user's own."""
+def changes_to_remove_key(home: Path, notes: Notes) -> list[Change]:
+    """Return the change that unbinds the reconnect key, if `setup` bound it and it is still there.
+
+    A binding without an undo note is the user's own, and stays. A file that has not been edited
+    since `setup` gets its original text back, or is deleted if `setup` created it.
+    """
     file = keybindings_file(home)
-    if (noted := notes.get(_note(file))) is None:
+    undo_note = notes.get(_undo_note_name(file))
+    if undo_note is None:
         return []
-    chord, original = _Added(*noted)
-    if _without_our_key(file.text(), chord) == file.text():
+    chord, original_text = undo_note
+    current_text = file.text()
+    if _without_reconnect_key(current_text, chord) == current_text:
         return []
 
     def apply() -> None:
-        is_as_we_left_it = file.text() == _with_our_key(as_read(original or ""), chord)
-        if not is_as_we_left_it:
-            file.rewrite(lambda text: _without_our_key(text, chord))
-        elif original is None:
+        text_after_setup = _with_reconnect_key(empty_object_if_blank(original_text or ""), chord)
+        if file.text() != text_after_setup:
+            file.rewrite(lambda text: _without_reconnect_key(text, chord))
+        elif original_text is None:
             file.delete()
         else:
-            file.rewrite(lambda _: original)
-        notes.put(_note(file), None)
+            file.rewrite(lambda _text: original_text)
+        notes.put(_undo_note_name(file), None)
 
     return [Change(f"remove the binding of {chord} from {paths.tilde(file.path)}", apply)]
 
 
-def _note(file: JsonFile) -> str:
-    return f"setup:{file.path}"
-
-
-def _bindings(text: str) -> list[Binding]:
-    return keybindings.bindings_in(json.loads(text))
+def _read_bindings(file: JsonFile) -> list[Binding]:
+    return keybindings.bindings_in(json.loads(file.text()))
 
 
 def _free_chord(file: JsonFile) -> str:
-    if chord := keybindings.free_chord(_bindings(file.text())):
+    """Return an unused chord for the reconnect key. Raises TrayError if all are taken."""
+    if chord := keybindings.free_chord(_read_bindings(file)):
         return chord
     taken = ", ".join(keybindings.CHORDS)
     raise TrayError(f"{paths.tilde(file.path)} was left untouched: it uses each of {taken}")
 
 
-def _with_our_key(text: str, chord: str) -> str:
+def _with_reconnect_key(text: str, chord: str) -> str:
+    """Return the text of keybindings.json with a new block that binds the chord."""
     if BLOCKS not in json.loads(text):
-        text = json_edit.appended(text, [], [], BLOCKS)
-    return json_edit.appended(text, [BLOCKS], keybindings.block_for(chord))
+        text = json_edit.appended(text, path=[], value=[], key=BLOCKS)
+    return json_edit.appended(text, path=[BLOCKS], value=keybindings.block_for(chord))
 
 
-def _without_our_key(text: str, chord: str) -> str:
-    """The user may have put keys of their own in our block since."""
-    for number, block in enumerate(json.loads(text).get(BLOCKS, [])):
-        if block[BLOCKS].get(chord) == RECONNECT:
-            only_the_key: json_edit.JsonPath = [BLOCKS, chord] if len(block[BLOCKS]) > 1 else []
-            return json_edit.without(text, [BLOCKS, number, *only_the_key])
+def _without_reconnect_key(text: str, chord: str) -> str:
+    """Return the text of keybindings.json without the chord's binding to Remote Control.
+
+    The block goes too, unless the user has added other bindings to it.
+    """
+    for index, block in enumerate(json.loads(text).get(BLOCKS, [])):
+        bindings = block[BLOCKS]  # the file and each block use the same key
+        if bindings.get(chord) != RECONNECT:
+            continue
+        if len(bindings) > 1:
+            return json_edit.without(text, [BLOCKS, index, BLOCKS, chord])
+        return json_edit.without(text, [BLOCKS, index])
     return text

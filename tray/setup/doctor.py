@@ -1,6 +1,7 @@
-"""Checking everything that claude-tray depends on, each with its fix.
+"""This module checks everything that claude-tray depends on, and says how to fix each problem.
 
-What `doctor` says of the terminals.
+`run_checks` gives the order in which `doctor` prints the results, and the checks follow in that
+order. The checks of the desktop itself are in the desktop package.
 """
 
 import contextlib
@@ -14,7 +15,7 @@ from tray.base.errors import TrayError
 from tray.base.text import count, listed, version_key
 from tray.claude import commands, environment, keybindings
 from tray.config import Settings
-from tray.desktop import doctor
+from tray.desktop.doctor import check_desktop
 from tray.hosts import registry
 from tray.hosts.commands import statuses
 from tray.model import Check, Session
@@ -24,158 +25,208 @@ from tray.store.database import Store
 from tray.terminal import KITTY, ServerList
 from tray.terminal.tmux import client
 
+_RUN_SETUP = "Run: claude-tray setup"
+_GROUP_AND_OTHER_PERMISSIONS = 0o077
+
 
 def run_checks(machine: Machine, *, notify: bool = False) -> Iterator[Check]:
+    """Yield each result as soon as it is known. `notify` also sends a test notification."""
+    yield from _check_terminals(machine)
+    yield _check_claude_code()
+
+    desktop = check_desktop(notify=notify)
+    yield _check_tray(machine, desktop_tray=desktop.tray)
+    yield desktop.notifications
+    if desktop.test_notification:
+        yield desktop.test_notification
+
+    yield _check_autostart()
+    for home in plan.homes_in_use(machine):
+        yield from _check_home(home)
+    yield _check_config(machine.settings)
+    yield _check_store(machine.store)
+    yield from _check_hosts()
+
+
+def _check_terminals(machine: Machine) -> Iterator[Check]:
+    """Scan, and then check tmux, kitty if it is present, and any server that cannot be listed."""
     sessions: Sequence[Session] = ()
     server_list = ServerList({})
-    with contextlib.suppress(TrayError):
-        look = machine.scan_and_save()
-        sessions, server_list = look.snapshot.sessions, look.found.server_list
-    yield from _terminal_checks(sessions, server_list)
-    yield _claude()
-    panel, *notifications = doctor.run_checks(notify=notify)
-    yield _tray(panel, machine)
-    yield from notifications
-    yield _autostart()
-    for home in plan.homes(machine):
-        for name, check in (("hook", _hook), ("key", _key)):
-            try:
-                yield check(home)
-            except TrayError as error:
-                yield Check(name, "problem", str(error), "Mend that, then run: claude-tray setup")
-    yield _config(machine.settings)
-    yield _store(machine.store)
-    yield from _hosts()
+    with contextlib.suppress(TrayError):  # the checks can run without a scan
+        scan = machine.scan_and_save()
+        sessions = scan.snapshot.sessions
+        server_list = scan.found.server_list
+
+    yield _check_tmux()
+    kitty_sessions = [session for session in sessions if session.terminal == KITTY]
+    if kitty_sessions or paths.which(KITTY):
+        yield _check_kitty(kitty_sessions)
+    for fault in server_list.troubles:
+        finding = f"{fault.cause} on {paths.tilde(fault.socket)}"
+        fix = "Until that has passed, the icon is never green."
+        yield Check("terminal", "problem", finding, fix=fix)
 
 
-def _claude() -> Check:
-    name, version = "Claude Code", processes.version_of(paths.which(commands.PROGRAM), "--version")
-    tested = f"tested: {' to '.join(environment.TESTED_VERSIONS)}"
+def _check_tmux() -> Check:
+    """Check that tmux is installed and new enough."""
+    version = client.installed_version()
+    fix = f"Install tmux {client.OLDEST_VERSION} or newer."
     if version is None:
-        return Check(name, "warning", "`claude` is not on PATH", "Install it, or add it to PATH.")
-    if environment.is_newer_than_tested(version):
-        fix = "If a verdict is wrong, report it with: claude-tray explain TARGET --save FILE"
-        return Check(name, "warning", f"{version} is newer than those {tested}", fix)
-    if environment.is_older_than_tested(version):
-        return Check(
-            name, "warning", f"{version} is older than those {tested}", f"Run: {commands.UPDATE}"
-        )
-    return Check(name, "ok", f"{version} ({tested})")
-
-
-def _tray(panel: Check, machine: Machine) -> Check:
-    if panel.state != "ok":
-        return panel
-    if running_tray.noted(machine.notes):
-        return panel._replace(found=f"running; {panel.found}")
-    return Check("tray", "warning", "claude-tray is not running", "Run: claude-tray")
-
-
-def _autostart() -> Check:
-    compositor = autostart.compositor_without_autostart()
-    if not autostart.is_on(compositor):
-        fix = autostart.in_place_of_switching(compositor) or "Run: claude-tray setup"
-        return Check("autostart", "warning", "it does not start at login", fix)
-    if not (compositor or autostart.is_current()):
-        found = "what starts at login is of another release or installation, or was edited"
-        return Check("autostart", "warning", found, "Run: claude-tray setup")
-    is_unit = autostart.unit_path().exists()
-    advice = [] if is_unit or sys.platform == "darwin" else autostart.advice(systemd=False)
-    return Check("autostart", "ok", "it starts at login", " ".join(advice) or None)
-
-
-def _hook(home: Path) -> Check:
-    if claude_settings.is_hook_installed(home):
-        return Check("hook", "ok", f"installed in {paths.tilde(home)}")
-    found = f"not in {paths.tilde(home)}: sessions are recorded only while the tray runs"
-    return Check("hook", "warning", found, "Run: claude-tray setup")
-
-
-def _key(home: Path) -> Check:
-    file, chord = claude_settings.keybindings_file(home), claude_settings.bound_chord(home)
-    where = paths.tilde(file.path)
-    if chord is None:
-        found = f"not in {where}: Reconnect has to wait for an idle session with an empty prompt"
-        return Check("key", "warning", found, "Run: claude-tray setup")
-    if file.read()[1] != "utf-8":
-        found = f"{where} has a byte order mark, which not every Claude Code can read"
-        return Check("key", "warning", found, "Save it as UTF-8 without one.")
-    if keybindings.key_bindings_of(home).submit is None:
-        found = f"in {where} Enter does not submit, so `send` and Continue are refused"
-        return Check("key", "warning", found, f"Bind ctrl+enter to {keybindings.SUBMIT}.")
-    return Check("key", "ok", f"{chord} in {where}")
-
-
-def _config(settings: Settings) -> Check:
-    path, config = settings.path, settings.refresh()
-    if settings.error:
-        return Check("config", "problem", settings.error, "Mend that. No command acts until then.")
-    faults = [f"{paths.tilde(home)} is no folder" for home in config.homes if not home.is_dir()]
-    programs = (command[0] for command in (config.terminal, config.on_alert) if command)
-    faults += [f"{name} is no program" for name in programs if not paths.which(name)]
-    if faults:
-        return Check("config", "warning", "; ".join(faults), f"Edit {paths.tilde(path)}.")
-    return Check("config", "ok", paths.tilde(path) + ("" if path.exists() else " (not present)"))
-
-
-def _store(store: Store) -> Check:
-    fix = "Nothing is typed or resumed until the store works."
-    try:
-        with store.transaction() as database:
-            (verdict,) = database.execute("PRAGMA quick_check(1)").fetchone()
-    except TrayError as error:
-        return Check("store", "problem", str(error), fix)
-    where = paths.tilde(store.path)
-    if verdict != "ok":
-        return Check("store", "problem", f"{where} is damaged", "Move it away, and it starts anew.")
-    if os.stat(store.path).st_mode & 0o077:
-        return Check("store", "warning", f"others can read {where}", f"Run: chmod 600 {where}")
-    return Check("store", "ok", where)
-
-
-def _hosts() -> Iterator[Check]:
-    listed = registry.load()
-    for mistake in listed.mistakes:
-        yield Check("hosts", "problem", mistake, "Mend that, or delete it and add the host again.")
-    remotes = list(listed.remotes.values())
-    for remote, now in zip(remotes, statuses(remotes), strict=True):
-        if error_there := now.hosts[0].error:
-            fix = f"Check it with: claude-tray hosts add {remote.name} {remote.target}"
-            yield Check(f"host {remote.name}", "problem", error_there, fix)
-        else:
-            yield Check(f"host {remote.name}", "ok", remote.target)
-
-
-def _terminal_checks(sessions: Sequence[Session], server_list: ServerList) -> Iterator[Check]:
-    yield _tmux()
-    in_kitty = [session for session in sessions if session.terminal == KITTY]
-    if in_kitty or paths.which(KITTY):
-        yield _kitty(in_kitty)
-    for trouble in server_list.troubles:
-        found = f"{trouble.cause} on {paths.tilde(trouble.socket)}"
-        yield Check("terminal", "problem", found, "Until that has passed, the icon is never green.")
-
-
-def _tmux() -> Check:
-    version, fix = client.installed_version(), f"Install tmux {client.OLDEST_VERSION} or newer."
-    if version is None:
-        found = "not found: sessions of a plain terminal are watched, but never mended"
-        return Check("tmux", "problem", found, fix)
+        finding = "not found: sessions of a plain terminal are watched, but never mended"
+        return Check("tmux", "problem", finding, fix=fix)
     if version_key(version) < version_key(client.OLDEST_VERSION):
-        return Check("tmux", "problem", f"{version} is too old", fix)
+        return Check("tmux", "problem", f"{version} is too old", fix=fix)
     return Check("tmux", "ok", version)
 
 
-def _kitty(sessions: Sequence[Session]) -> Check:
-    """Someone who runs tmux inside it needs no socket."""
+def _check_kitty(sessions: Sequence[Session]) -> Check:
+    """Check that kitty's socket reaches these sessions, which run directly in kitty.
+
+    A session in tmux inside kitty needs no socket.
+    """
     folder = "${TMPDIR}" if sys.platform == "darwin" else "${XDG_RUNTIME_DIR}"
     fix = (
         "Add these two lines to ~/.config/kitty/kitty.conf, and start kitty again:\n"
         f"allow_remote_control socket-only\nlisten_on unix:{folder}/kitty"
     )
-    if cut_off := [session.title for session in sessions if not session.pane]:
-        found = f"its socket is off, so these cannot be reconnected: {listed(cut_off)}"
-        return Check(KITTY, "warning", found, fix)
+    if unreachable := [session.title for session in sessions if not session.pane]:
+        finding = f"its socket is off, so these cannot be reconnected: {listed(unreachable)}"
+        return Check(KITTY, "warning", finding, fix=fix)
     if sessions:
         return Check(KITTY, "ok", f"its socket is on, with {count(len(sessions), 'session')}")
-    return Check(KITTY, "ok", "no session runs straight in it; one that does needs its socket", fix)
+    finding = "no session runs straight in it; one that does needs its socket"
+    return Check(KITTY, "ok", finding, fix=fix)
+
+
+def _check_claude_code() -> Check:
+    """Check that Claude Code is on PATH, in a version that claude-tray was tested with."""
+    name = "Claude Code"
+    version = processes.version_of(paths.which(commands.PROGRAM), "--version")
+    tested = f"tested: {' to '.join(environment.TESTED_VERSIONS)}"
+    if version is None:
+        fix = "Install it, or add it to PATH."
+        return Check(name, "warning", "`claude` is not on PATH", fix=fix)
+    if environment.is_newer_than_tested(version):
+        fix = "If a verdict is wrong, report it with: claude-tray explain TARGET --save FILE"
+        return Check(name, "warning", f"{version} is newer than those {tested}", fix=fix)
+    if environment.is_older_than_tested(version):
+        fix = f"Run: {commands.UPDATE}"
+        return Check(name, "warning", f"{version} is older than those {tested}", fix=fix)
+    return Check(name, "ok", f"{version} ({tested})")
+
+
+def _check_tray(machine: Machine, *, desktop_tray: Check) -> Check:
+    """Check that claude-tray is running, unless the desktop's tray has a problem to report."""
+    if desktop_tray.state != "ok":
+        return desktop_tray
+    if running_tray.noted(machine.notes):
+        return Check("tray", "ok", f"running; {desktop_tray.found}", fix=desktop_tray.fix)
+    return Check("tray", "warning", "claude-tray is not running", fix="Run: claude-tray")
+
+
+def _check_autostart() -> Check:
+    """Check that this installation's tray starts at login."""
+    compositor = autostart.compositor_without_autostart()
+    if not autostart.is_on(compositor):
+        fix = autostart.in_place_of_switching(compositor) or _RUN_SETUP
+        return Check("autostart", "warning", "it does not start at login", fix=fix)
+    if compositor is None and not autostart.is_current():
+        finding = "what starts at login is of another release or installation, or was edited"
+        return Check("autostart", "warning", finding, fix=_RUN_SETUP)
+
+    advice = []
+    if not autostart.unit_path().exists() and sys.platform != "darwin":
+        advice = autostart.advice(systemd=False)
+    return Check("autostart", "ok", "it starts at login", fix=" ".join(advice) or None)
+
+
+def _check_home(home: Path) -> Iterator[Check]:
+    """Check the hook and the reconnect key in a Claude home. An invalid file is a problem."""
+    for name, check in (("hook", _check_hook), ("key", _check_reconnect_key)):
+        try:
+            yield check(home)
+        except TrayError as error:
+            yield Check(name, "problem", str(error), fix="Mend that, then run: claude-tray setup")
+
+
+def _check_hook(home: Path) -> Check:
+    """Check that the hook is installed. Raises TrayError if settings.json is invalid."""
+    if claude_settings.is_hook_installed(home):
+        return Check("hook", "ok", f"installed in {paths.tilde(home)}")
+    finding = f"not in {paths.tilde(home)}: sessions are recorded only while the tray runs"
+    return Check("hook", "warning", finding, fix=_RUN_SETUP)
+
+
+def _check_reconnect_key(home: Path) -> Check:
+    """Check that the reconnect key is bound, and that some keystroke submits a prompt.
+
+    Raises TrayError if keybindings.json is invalid.
+    """
+    file = claude_settings.keybindings_file(home)
+    chord = claude_settings.bound_chord(home)
+    path = paths.tilde(file.path)
+    if chord is None:
+        finding = f"not in {path}: Reconnect has to wait for an idle session with an empty prompt"
+        return Check("key", "warning", finding, fix=_RUN_SETUP)
+    if file.read().encoding != "utf-8":
+        finding = f"{path} has a byte order mark, which not every Claude Code can read"
+        return Check("key", "warning", finding, fix="Save it as UTF-8 without one.")
+    if keybindings.key_bindings_of(home).submit is None:
+        finding = f"in {path} Enter does not submit, so `send` and Continue are refused"
+        return Check("key", "warning", finding, fix=f"Bind ctrl+enter to {keybindings.SUBMIT}.")
+    return Check("key", "ok", f"{chord} in {path}")
+
+
+def _check_config(settings: Settings) -> Check:
+    """Check that claude-tray's settings are valid, and that their folders and programs exist."""
+    path = settings.path
+    config = settings.refresh()
+    if settings.error:
+        fix = "Mend that. No command acts until then."
+        return Check("config", "problem", settings.error, fix=fix)
+
+    faults = [f"{paths.tilde(home)} is no folder" for home in config.homes if not home.is_dir()]
+    for command in (config.terminal, config.on_alert):
+        if command and not paths.which(command[0]):
+            faults.append(f"{command[0]} is no program")
+    if faults:
+        return Check("config", "warning", "; ".join(faults), fix=f"Edit {paths.tilde(path)}.")
+
+    if not path.exists():
+        return Check("config", "ok", f"{paths.tilde(path)} (not present)")
+    return Check("config", "ok", paths.tilde(path))
+
+
+def _check_store(store: Store) -> Check:
+    """Check that the store opens, is undamaged, and is private to this user."""
+    try:
+        with store.transaction() as database:
+            (integrity,) = database.execute("PRAGMA quick_check(1)").fetchone()
+    except TrayError as error:
+        fix = "Nothing is typed or resumed until the store works."
+        return Check("store", "problem", str(error), fix=fix)
+
+    path = paths.tilde(store.path)
+    if integrity != "ok":
+        fix = "Move it away, and it starts anew."
+        return Check("store", "problem", f"{path} is damaged", fix=fix)
+    if os.stat(store.path).st_mode & _GROUP_AND_OTHER_PERMISSIONS:
+        return Check("store", "warning", f"others can read {path}", fix=f"Run: chmod 600 {path}")
+    return Check("store", "ok", path)
+
+
+def _check_hosts() -> Iterator[Check]:
+    """Check that the list of remote hosts is valid, and that each host answers."""
+    registered = registry.load()
+    for mistake in registered.mistakes:
+        fix = "Mend that, or delete it and add the host again."
+        yield Check("hosts", "problem", mistake, fix=fix)
+
+    remotes = list(registered.remotes.values())
+    for remote, snapshot in zip(remotes, statuses(remotes), strict=True):
+        name = f"host {remote.name}"
+        if error := snapshot.hosts[0].error:
+            fix = f"Check it with: claude-tray hosts add {remote.name} {remote.target}"
+            yield Check(name, "problem", error, fix=fix)
+        else:
+            yield Check(name, "ok", remote.target)

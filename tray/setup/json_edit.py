@@ -1,6 +1,7 @@
-"""Adding to and removing from JSON text, leaving every other character as the user wrote it.
+"""This module edits a user's JSON file, and leaves the rest of it exactly as the user wrote it.
 
-A JSON file of the user's, which is written back in the encoding that it was saved in.
+`JsonFile` reads a file and writes it back in the same encoding. `appended` and `without` change
+the text in between. They expect valid JSON, and a path that exists in it.
 """
 
 import json
@@ -13,115 +14,178 @@ from typing import Any, NamedTuple
 from tray.base import files, paths
 from tray.base.errors import TrayError, reason
 
-_EMPTY = "{}\n"
+JsonPath = Sequence[str | int]  # the object keys and array indexes that lead to a value
 
-
-JsonPath = Sequence[str | int]
+_EMPTY_OBJECT = "{}\n"
+_DEFAULT_INDENT = "  "
 _DECODER = json.JSONDecoder()
-_GAP = re.compile(r"[\s,:]*")
+_SEPARATORS = re.compile(r"[\s,:]*")
 
 
-def as_read(text: str) -> str:
-    return text if text.strip() else _EMPTY
+class FileContents(NamedTuple):
+    """The text of a file, and the encoding that it was saved in."""
+
+    text: str
+    encoding: str
 
 
 class JsonFile(NamedTuple):
-    """Each method raises TrayError, and leaves the file untouched, if it has a mistake."""
+    """A JSON file that belongs to the user.
+
+    Reading or rewriting raises TrayError, and leaves the file untouched, if the file is
+    unreadable, too large, not JSON, or of the wrong shape.
+    """
 
     path: Path
-    limit: int
-    check_shape: Callable[[Any], object]  # raises ValueError
+    max_size: int  # in bytes
+    check_shape: Callable[[Any], object]  # gets the parsed JSON; raises ValueError to reject it
 
     def text(self) -> str:
-        return self.read()[0]
+        """Read the file, and return only its text."""
+        return self.read().text
 
-    def read(self) -> tuple[str, str]:
-        """Its text and its encoding. One that is missing or blank reads as an empty object."""
+    def read(self) -> FileContents:
+        """Read and validate the file. A missing or blank file reads as an empty object."""
         try:
-            data = files.read_limited(self.path, self.limit)
-            text = as_read(data.decode(files.encoding_of(data), "surrogateescape"))
+            data = files.read_limited(self.path, self.max_size)
+            encoding = files.encoding_of(data)
+            text = empty_object_if_blank(data.decode(encoding, "surrogateescape"))
             self.check_shape(json.loads(text))
         except FileNotFoundError:
-            return _EMPTY, "utf-8"
+            return FileContents(_EMPTY_OBJECT, "utf-8")
         except json.JSONDecodeError as error:
             problem = f"line {error.lineno}, column {error.colno}: {error.msg}"
         except (OSError, ValueError, RecursionError) as error:
             problem = reason(error)
         else:
-            return text, files.encoding_of(data)
+            return FileContents(text, encoding)
         raise TrayError(f"{paths.tilde(self.path)} was left untouched: {problem}")
 
     def rewrite(self, edit: Callable[[str], str]) -> str:
-        """It is read again first: Claude Code may have written it since the preview."""
-        text, encoding = self.read()
+        """Replace the file's text with `edit(text)`, and return the new text.
+
+        Raises TrayError for a read-only file too.
+        """
+        contents = self.read()  # Claude Code may have written the file since the preview
         if self.path.exists() and not os.access(self.path, os.W_OK):
             raise TrayError(f"{paths.tilde(self.path)} is read-only, and was left untouched")
-        text = edit(text)
-        files.write_whole(self.path, text.encode(encoding, "surrogateescape"))
-        return text
+        new_text = edit(contents.text)
+        files.write_whole(self.path, new_text.encode(contents.encoding, "surrogateescape"))
+        return new_text
 
     def delete(self) -> None:
-        """A symlink stays, as it did when the file was made."""
+        """Delete the file. A symlink to it stays, as it did when the file was created."""
         Path(os.path.realpath(self.path)).unlink()
 
 
+def empty_object_if_blank(text: str) -> str:
+    """Return the text, or an empty JSON object if the text is only white space."""
+    return text if text.strip() else _EMPTY_OBJECT
+
+
 class _Member(NamedTuple):
-    key: str | int
-    start: int
-    value: int
-    end: int
+    """An element of an array or a key-value pair of an object, with its positions in the text."""
+
+    key: str | int  # the index, in an array
+    start: int  # of the key, or of the value in an array
+    value_start: int
+    end: int  # just past the value
+
+
+class _Container(NamedTuple):
+    """An array or an object, with its positions in the text."""
+
+    opening: int  # of the opening bracket
+    closing: int  # of the closing bracket
+    members: list[_Member]
+
+    def index_of(self, key: str | int) -> int:
+        """Return the index of the member with this key. Of duplicates, the last one counts."""
+        return max(index for index, member in enumerate(self.members) if member.key == key)
 
 
 def appended(text: str, path: JsonPath, value: object, key: str | None = None) -> str:
-    """With `value` last in the array at `path`, or under `key` in the object there."""
-    opening = _find(text, path)
-    members, closing = _members(text, opening)
-    newline = "\r\n" if "\r\n" in text else "\n"
-    unit = re.search(r"\n([ \t]+)\S", text)
+    """Return the text with `value` added to the array at `path`, or under `key` to the object.
+
+    The new member goes last, and follows the indentation and the line endings of the text.
+    """
+    container = _container_at(text, path)
+
     is_one_line = "\n" not in text.strip() and text.strip() != "{}"
-    step = unit[1] if unit else "  "
-    item = json.dumps(value, indent=None if is_one_line else step)
-    item = item if key is None else f"{json.dumps(key)}: {item}"
-    outer = "" if is_one_line else newline + step * len(path)
-    inner = "" if is_one_line else outer + step
-    item = inner + item.replace("\n", inner)
-    if members:
-        return f"{text[: members[-1].end]},{item}{text[members[-1].end :]}"
-    return text[: opening + 1] + item + outer + text[closing:]
+    if is_one_line:
+        indent = None
+        break_before_closing = ""
+        break_before_member = ""
+    else:
+        indent = _indent_of(text)
+        newline = "\r\n" if "\r\n" in text else "\n"
+        break_before_closing = newline + indent * len(path)
+        break_before_member = break_before_closing + indent
+
+    member = json.dumps(value, indent=indent)
+    if key is not None:
+        member = f"{json.dumps(key)}: {member}"
+    member = break_before_member + member.replace("\n", break_before_member)
+
+    if container.members:
+        end = container.members[-1].end
+        return f"{text[:end]},{member}{text[end:]}"
+    return text[: container.opening + 1] + member + break_before_closing + text[container.closing :]
 
 
 def without(text: str, path: JsonPath) -> str:
-    opening = _find(text, path[:-1])
-    members, closing = _members(text, opening)
-    index = max(n for n, member in enumerate(members) if member.key == path[-1])
+    """Return the text with the member at `path` removed, together with its comma."""
+    container = _container_at(text, path[:-1])
+    members = container.members
+    index = container.index_of(path[-1])
+
     if len(members) == 1:
-        return text[: opening + 1] + text[closing:]
-    if index:
-        return text[: members[index - 1].end] + text[members[index].end :]
-    return text[: members[0].start] + text[members[1].start :]
+        cut_start = container.opening + 1
+        cut_end = container.closing
+    elif index == 0:
+        cut_start = members[0].start
+        cut_end = members[1].start
+    else:
+        cut_start = members[index - 1].end
+        cut_end = members[index].end
+    return text[:cut_start] + text[cut_end:]
 
 
-def _find(text: str, path: JsonPath) -> int:
-    position = _skip(text, 0)
+def _indent_of(text: str) -> str:
+    """Return one level of the text's indentation, as its first indented line shows it."""
+    match = re.search(r"\n([ \t]+)\S", text)
+    return match[1] if match else _DEFAULT_INDENT
+
+
+def _container_at(text: str, path: JsonPath) -> _Container:
+    """Return the array or object that `path` leads to."""
+    container = _parse_container(text, _skip_separators(text, 0))
     for key in path:
-        position = [m for m in _members(text, position)[0] if m.key == key][-1].value
-    return position
+        member = container.members[container.index_of(key)]
+        container = _parse_container(text, member.value_start)
+    return container
 
 
-def _members(text: str, opening: int) -> tuple[list[_Member], int]:
+def _parse_container(text: str, opening: int) -> _Container:
+    """Return the array or object whose opening bracket is at this position."""
+    is_object = text[opening] == "{"
     members: list[_Member] = []
-    position = _skip(text, opening + 1)
+    position = _skip_separators(text, opening + 1)
     while text[position] not in "]}":
-        start, key = position, len(members)
-        if text[opening] == "{":
-            key, position = _DECODER.raw_decode(text, position)
-            position = _skip(text, position)
-        end = _DECODER.raw_decode(text, position)[1]
-        members.append(_Member(key, start, position, end))
-        position = _skip(text, end)
-    return members, position
+        start = position
+        if is_object:
+            key, key_end = _DECODER.raw_decode(text, start)
+            value_start = _skip_separators(text, key_end)
+        else:
+            key = len(members)
+            value_start = start
+        _value, end = _DECODER.raw_decode(text, value_start)
+        members.append(_Member(key=key, start=start, value_start=value_start, end=end))
+        position = _skip_separators(text, end)
+    return _Container(opening=opening, closing=position, members=members)
 
 
-def _skip(text: str, position: int) -> int:
-    gap = _GAP.match(text, position)
-    return gap.end() if gap else position
+def _skip_separators(text: str, position: int) -> int:
+    """Return the first position from here that is not white space, a comma or a colon."""
+    match = _SEPARATORS.match(text, position)
+    return match.end() if match else position

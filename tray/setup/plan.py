@@ -1,24 +1,22 @@
-"""All that `setup` changes.
+"""This module lists everything that `setup` and `setup --remove` would change.
 
-Offering systemd's lingering, which keeps the user unit and its tmux running after a logout.
+The command shows the list and asks before it applies anything. The last part handles the question
+about systemd's lingering, which keeps the user unit and its tmux server running after a logout.
 """
 
-import itertools
 import os
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from tray.base import desktop_session
 from tray.base.errors import TrayError
 from tray.claude.home import default_home
 from tray.scanning.machine import Machine
 from tray.setup import autostart, claude_settings, running_tray
-from tray.setup.autostart import Change, ChangesIn
-from tray.setup.running_tray import machine_name
+from tray.setup.autostart import Change
 from tray.store.table import Notes
 from tray.terminal import systemd
-
-Plan = tuple[list[Change], list[str]]  # the changes, and why others cannot be made
-
 
 LINGERING_QUESTION = (
     "Without lingering, systemd ends the tray and the sessions that it resumed when you log out.\n"
@@ -30,29 +28,79 @@ _HOW_TO_TURN_ON = (
 )
 _HOW_TO_TURN_OFF = "Lingering stays on. If nothing else needs it, run: loginctl disable-linger"
 
+_HomePlanner = Callable[[Path, Notes], list[Change]]  # returns the changes for one Claude home
 
-def homes(machine: Machine) -> list[Path]:
-    """Those that are set, and those of the sessions that the last scan had running or lost."""
-    others = (*machine.settings.refresh().homes, *sorted(machine.ledger.homes()))
-    return list(dict.fromkeys([default_home(), *(home for home in others if home.is_dir())]))
+
+class Plan(NamedTuple):
+    """The changes that `setup` would make, and the reasons why others cannot be made."""
+
+    changes: list[Change]
+    problems: list[str]
 
 
 def installing(machine: Machine, *, systemd: bool) -> Plan:
+    """Return the plan for `setup`. With systemd=True, a user unit starts the tray.
+
+    This scans first, to find the Claude homes in use. Raises ConfigError for invalid settings.
+    """
     machine.settings.to_act_on()
     machine.scan_and_save()
-    at_login = autostart.installing(systemd=systemd)
-    has_a_desktop = bool(desktop_session.login_variables_in(os.environ))
-    ours = at_login + (autostart.installing_launcher() if has_a_desktop or not systemd else [])
-    steps: list[ChangesIn] = [claude_settings.installing_hook, claude_settings.installing_key]
-    changes, problems = _with_each(ours, steps, homes(machine), machine)
-    if (has_a_desktop or desktop_session.is_at_a_mac()) and not (
-        systemd or running_tray.noted(machine.notes)
-    ):
+
+    changes = autostart.changes_to_install(systemd=systemd)
+    has_desktop = bool(desktop_session.login_variables_in(os.environ))
+    if has_desktop or not systemd:
+        changes += autostart.changes_to_install_launcher()
+
+    planners = [claude_settings.changes_to_install_hook, claude_settings.installing_key]
+    homes_plan = _plan_for_homes(homes_in_use(machine), planners, machine.notes)
+    changes += homes_plan.changes
+
+    can_show_icon = has_desktop or desktop_session.is_at_a_mac()
+    if can_show_icon and not systemd and not running_tray.noted(machine.notes):
         changes.append(Change("start the tray now", lambda: running_tray.start(machine.notes)))
-    return changes, problems
+    return Plan(changes, homes_plan.problems)
+
+
+def removing(machine: Machine) -> Plan:
+    """Return the plan for `setup --remove`. It also covers homes that are not in use any more."""
+    edited_files = machine.notes.keys_under(claude_settings.UNDO_NOTE_PREFIX)
+    homes = homes_in_use(machine) + [Path(file).parent for file in edited_files]
+
+    changes = autostart.changes_to_remove() + autostart.changes_to_remove_launcher()
+    if machine.keyring.is_in_use:
+        description = "delete the sessions' private values from the system keyring"
+        changes.append(Change(description, machine.keyring.delete_everything))
+
+    planners = [claude_settings.changes_to_remove_hook, claude_settings.changes_to_remove_key]
+    homes_plan = _plan_for_homes(homes, planners, machine.notes)
+    return Plan(changes + homes_plan.changes, homes_plan.problems)
+
+
+def homes_in_use(machine: Machine) -> list[Path]:
+    """Return the default Claude home, the configured ones, and those of running or lost sessions.
+
+    The sessions are those of the last scan. Only the default home is included if it is missing.
+    """
+    others = [*machine.settings.refresh().homes, *sorted(machine.ledger.homes())]
+    existing = [home for home in others if home.is_dir()]
+    return list(dict.fromkeys([default_home(), *existing]))
+
+
+def _plan_for_homes(homes: list[Path], planners: Sequence[_HomePlanner], notes: Notes) -> Plan:
+    """Run each planner once for each distinct home. A planner's TrayError becomes a problem."""
+    changes = []
+    problems = []
+    for home in dict.fromkeys(homes):
+        for planner in planners:
+            try:
+                changes += planner(home, notes)
+            except TrayError as error:
+                problems.append(str(error))
+    return Plan(changes, problems)
 
 
 def about_the_keyring(machine: Machine) -> list[str]:
+    """Return the notice that private values go into the keyring, unless that is turned off."""
     if not machine.settings.config.keyring:
         return []
     return [
@@ -61,51 +109,32 @@ def about_the_keyring(machine: Machine) -> list[str]:
     ]
 
 
-def removing(machine: Machine) -> Plan:
-    earlier = (Path(file).parent for file in machine.notes.keys_under("setup:"))
-    everywhere = [*homes(machine), *earlier]
-    ours = autostart.removing() + autostart.removing_launcher()
-    if machine.keyring.is_in_use:
-        what = "delete the sessions' private values from the system keyring"
-        ours.append(Change(what, machine.keyring.delete_everything))
-    return _with_each(
-        ours, [claude_settings.removing_hook, claude_settings.removing_key], everywhere, machine
-    )
-
-
-def _with_each(
-    changes: list[Change], steps: list[ChangesIn], homes: list[Path], machine: Machine
-) -> Plan:
-    problems = []
-    for home, step in itertools.product(dict.fromkeys(homes), steps):
-        try:
-            changes += step(home, machine.notes)
-        except TrayError as error:
-            problems.append(str(error))
-    return changes, problems
-
-
 def should_ask_about_lingering(notes: Notes) -> bool:
     """Return True if lingering is off, and the user has not been asked on this machine."""
-    return notes.get(_note()) is None and systemd.is_lingering() is False
+    return notes.get(_lingering_note_name()) is None and systemd.is_lingering() is False
 
 
 def apply_lingering_answer(notes: Notes, *, is_wanted: bool) -> None:
+    """Turn lingering on if the user wants it, and remember the answer for this machine."""
     if is_wanted:
         systemd.enable_lingering()
-    notes.put(_note(), is_wanted)
+    notes.put(_lingering_note_name(), is_wanted)
 
 
 def lingering_advice() -> list[str]:
+    """Return advice on how to turn lingering on, unless it is known to be on."""
     return [] if systemd.is_lingering() else [_HOW_TO_TURN_ON]
 
 
 def forget_lingering_answer(notes: Notes) -> list[str]:
-    """Return advice for `setup --remove`, which leaves lingering on: tmux may depend on it."""
-    was_turned_on = notes.get(_note())
-    notes.put(_note(), None)
+    """Forget the user's answer. If `setup` turned lingering on, return how to turn it off.
+
+    `setup --remove` leaves lingering on, because a tmux server may depend on it.
+    """
+    was_turned_on = notes.get(_lingering_note_name())
+    notes.put(_lingering_note_name(), None)
     return [_HOW_TO_TURN_OFF] if was_turned_on and systemd.is_lingering() else []
 
 
-def _note() -> str:
-    return f"wants lingering {machine_name()}"
+def _lingering_note_name() -> str:
+    return f"wants lingering {running_tray.machine_digest()}"

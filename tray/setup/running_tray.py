@@ -1,8 +1,8 @@
-"""One tray for each user on each machine, with the environment of the present desktop.
+"""This module keeps one tray running for each user on each machine, in the current login.
 
-This user's running tray, as a command finds, starts, wakes and ends it.
-
-Noticing that claude-tray was installed again under the running tray.
+The tray holds a lock, and stores its process key in a note. Other commands read that note to find,
+wake or end the tray. The tray restarts itself for a new login, or when `Installation` finds that
+claude-tray was reinstalled.
 """
 
 import asyncio
@@ -23,128 +23,175 @@ from tray.terminal import is_inside_a_pane
 from tray.terminal.windows.opening import OF_OUR_OWN_PANE
 
 POKE = signal.SIGURG  # ignored by default, so it cannot end a tray that is still starting
-QUIT_SECONDS = 90  # it finishes what is under way
+
+_QUIT_NOTE_NAME = "quit"  # holds the process key of the tray that the user asked to quit
+_QUIT_SECONDS = 90  # long, because the tray first finishes the actions that are under way
 _START_SECONDS = 20
+_LOCK_SECONDS = 0.5
+_INSTALLER_SECONDS = 3  # how long to let an installer write the rest of its files
 
 
-_SETTLED_SECONDS = 3  # an installer writes its files one by one
+def machine_digest() -> str:
+    """Return a digest of this machine's id, or "" if it has none.
+
+    The names of notes and locks include it, since several machines can share a home folder.
+    """
+    digest, _, _host_name = this_computer.machine_id().partition(" ")
+    return digest
 
 
-def machine_name() -> str:
-    return this_computer.machine_id().partition(" ")[0]
+def _tray_note_name() -> str:
+    """Return the name of the note that holds the process key of this machine's tray."""
+    return f"tray {machine_digest()}"
 
 
-def note_running(notes: Notes) -> None:
-    """That this process is the tray."""
-    me = processes.by_pid(os.getpid())
-    notes.put(f"tray {machine_name()}", me and me.key)
+# What other commands do to the tray
 
 
 def noted(notes: Notes) -> Process | None:
-    """Return the process of the running tray, or None."""
-    key = notes.get(f"tray {machine_name()}")
-    return processes.by_key(key) if isinstance(key, str) else None
+    """Return the process of the running tray, or None if no tray is running."""
+    process_key = notes.get(_tray_note_name())
+    return processes.by_key(process_key) if isinstance(process_key, str) else None
+
+
+def start(notes: Notes) -> None:
+    """Start the tray in the background, and wait until it runs.
+
+    Raises Refused if the program fails at once, and Failed if no tray is running in time.
+    """
+    environment = {name: value for name, value in os.environ.items() if name not in OF_OUR_OWN_PANE}
+    desktop_session.start_program([*paths.own_command(), "run"], environment)
+    if not waiting.poll(lambda: noted(notes), _START_SECONDS):
+        raise Failed(f"the tray did not start; to see why, run: {paths.APP} run")
 
 
 def poke(notes: Notes) -> None:
-    """Have it look at the store, and at its own installation."""
+    """Make the running tray, if any, read the store again and check for a reinstall."""
     if tray := noted(notes):
         with contextlib.suppress(OSError):
             os.kill(tray.pid, POKE)
 
 
 def quit_tray(notes: Notes, tray: Process) -> None:
-    """SIGINT may be ignored, and SIGTERM alone may mean a logout. So a note goes with it."""
-    notes.put("quit", tray.key)
-    with contextlib.suppress(ProcessLookupError):
+    """Ask the tray to quit, and wait until it has. Raises Failed if it does not end in time."""
+    # SIGINT may be ignored, and SIGTERM alone may mean a logout, so a note goes with the signal.
+    notes.put(_QUIT_NOTE_NAME, tray.key)
+    if not _terminate_and_wait(tray, ignoring=ProcessLookupError):
+        raise Failed(f"the tray (pid {tray.pid}) has not ended after {_QUIT_SECONDS} s")
+
+
+def _terminate_and_wait(tray: Process, *, ignoring: type[OSError]) -> bool:
+    """Send the tray SIGTERM, and return True if it ends in time.
+
+    `ignoring` is the kind of error from sending the signal that is not raised.
+    """
+    with contextlib.suppress(ignoring):
         os.kill(tray.pid, signal.SIGTERM)
-    if not waiting.poll(lambda: not processes.by_key(tray.key), QUIT_SECONDS):
-        raise Failed(f"the tray (pid {tray.pid}) has not ended after {QUIT_SECONDS} s")
+    return bool(waiting.poll(lambda: not processes.by_key(tray.key), _QUIT_SECONDS))
 
 
-def was_told_to_quit(notes: Notes) -> bool:
-    me = processes.by_pid(os.getpid())
-    return me is not None and notes.get("quit") == me.key
-
-
-def start(notes: Notes) -> None:
-    """Start the tray in the background, and wait until it runs."""
-    kept = {name: value for name, value in os.environ.items() if name not in OF_OUR_OWN_PANE}
-    desktop_session.start_program([*paths.own_command(), "run"], kept)
-    if not waiting.poll(lambda: noted(notes), _START_SECONDS):
-        raise Failed(f"the tray did not start; to see why, run: {paths.APP} run")
+# What the tray itself does
 
 
 @contextlib.contextmanager
 def only_instance(notes: Notes) -> Iterator[None]:
-    """Raises Refused if another runs. One that is left from another login is ended first."""
-    machine = machine_name()
+    """Hold the tray's lock, and record this process as the running tray.
+
+    Raises Refused if another tray is running. A tray left from an earlier login is ended instead.
+    """
+    digest = machine_digest()
     with contextlib.ExitStack() as stack:
         try:
-            stack.enter_context(_locked(machine, 0.5))
+            stack.enter_context(_tray_lock(digest, _LOCK_SECONDS))
         except Refused:
-            if not _end_left_over(noted(notes)):
+            if not _end_if_from_earlier_login(noted(notes)):
                 raise
-            stack.enter_context(_locked(machine, QUIT_SECONDS))
-        note_running(notes)
+            stack.enter_context(_tray_lock(digest, _QUIT_SECONDS))
+        this_process = processes.by_pid(os.getpid())
+        notes.put(_tray_note_name(), this_process.key if this_process else None)
         yield
-
-
-def start_again_in(desktop: Mapping[str, str]) -> None:
-    """As the same process, so that whatever started the tray still knows it."""
-    outdated = (*desktop_session.LOGIN_VARIABLES, desktop_session.OVER_SSH)
-    kept = {name: value for name, value in os.environ.items() if name not in outdated}
-    os.execve(sys.executable, sys.orig_argv, kept | dict(desktop))
 
 
 @contextlib.contextmanager
-def _locked(machine: str, seconds: float) -> Iterator[None]:
-    """In two places, since either may be deleted; and for this machine, as a home can be shared."""
-    busy, home = "already running", zlib.crc32(os.fsencode(os.path.expanduser("~")))
-    temporary = macos.temp_dir() or tempfile.gettempdir()
-    spare = Path(temporary, f"{paths.APP}-{os.getuid()}-{machine}{home:08x}.lock")
+def _tray_lock(digest: str, seconds: float) -> Iterator[None]:
+    """Hold the tray's lock for the machine with this digest. Raises Refused after `seconds`.
+
+    One file in the state folder and one in the temporary folder are locked, since either may be
+    deleted. A file that cannot be opened, or a temporary file of another user's, is skipped.
+    """
+    busy_message = "already running"
+    home_digest = zlib.crc32(os.fsencode(os.path.expanduser("~")))
+    temp_folder = macos.temp_dir() or tempfile.gettempdir()
+    second_lock = Path(temp_folder, f"{paths.APP}-{os.getuid()}-{digest}{home_digest:08x}.lock")
+
     with contextlib.ExitStack() as stack:
         with contextlib.suppress(StoreError):
-            stack.enter_context(locks.lock(f"tray-{machine}", seconds, busy))
+            stack.enter_context(locks.lock(f"tray-{digest}", seconds, busy_message))
         with contextlib.suppress(OSError):
-            descriptor = os.open(spare, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+            descriptor = os.open(second_lock, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
             if os.fstat(descriptor).st_uid == os.getuid():
-                stack.enter_context(locks.holding(descriptor, seconds, busy))
+                stack.enter_context(locks.holding(descriptor, seconds, busy_message))
         yield
 
 
-def _end_left_over(other: Process | None) -> bool:
-    if other is None or is_inside_a_pane():  # whose own variables can be of any age
+def _end_if_from_earlier_login(other_tray: Process | None) -> bool:
+    """End the other tray if this process is in a newer login. Return True if it has ended."""
+    # A pane's variables can be of any age, so they do not show which login is newer.
+    if other_tray is None or is_inside_a_pane():
         return False
-    theirs = desktop_session.login_variables_in(
-        processes.environ(other.pid, desktop_session.LOGIN_VARIABLES)
-    )
-    if not desktop_session.is_newer_login(desktop_session.login_variables_in(os.environ), theirs):
+    other_environment = processes.environ(other_tray.pid, desktop_session.LOGIN_VARIABLES)
+    other_login = desktop_session.login_variables_in(other_environment)
+    this_login = desktop_session.login_variables_in(os.environ)
+    if not desktop_session.is_newer_login(this_login, other_login):
         return False
-    with contextlib.suppress(OSError):
-        os.kill(other.pid, signal.SIGTERM)
-    return bool(waiting.poll(lambda: not processes.by_key(other.key), QUIT_SECONDS))
+    return _terminate_and_wait(other_tray, ignoring=OSError)
+
+
+def was_told_to_quit(notes: Notes) -> bool:
+    """Return True if `quit_tray` asked this process to quit, so that SIGTERM is not a logout."""
+    this_process = processes.by_pid(os.getpid())
+    return this_process is not None and notes.get(_QUIT_NOTE_NAME) == this_process.key
+
+
+def start_again_in(desktop: Mapping[str, str]) -> None:
+    """Restart the tray with the `desktop` variables in place of its login's. This never returns.
+
+    The pid stays the same, so that whatever started the tray can still track it.
+    """
+    outdated = (*desktop_session.LOGIN_VARIABLES, desktop_session.OVER_SSH)
+    environment = {name: value for name, value in os.environ.items() if name not in outdated}
+    environment.update(desktop)
+    os.execve(sys.executable, sys.orig_argv, environment)
 
 
 class Installation:
+    """The installed copy of claude-tray that this process was started from."""
+
     def __init__(self) -> None:
-        self._written_at = _written_at()
+        self._installed_at = _installed_at()
 
     async def was_renewed(self) -> bool:
-        """Only once the new one is whole, and can start."""
-        written_at = _written_at()
-        if written_at in (None, self._written_at):
+        """Return True if claude-tray was reinstalled, and the new copy is complete and imports."""
+        installed_at = _installed_at()
+        if installed_at is None or installed_at == self._installed_at:
             return False
-        await asyncio.sleep(_SETTLED_SECONDS)
-        nowhere = asyncio.subprocess.DEVNULL
-        trial = await asyncio.create_subprocess_exec(
-            sys.executable, "-Pc", "import tray.cli.run", stdin=nowhere, stderr=nowhere
+
+        await asyncio.sleep(_INSTALLER_SECONDS)
+        trial_import = await asyncio.create_subprocess_exec(
+            sys.executable,
+            "-Pc",
+            "import tray.cli.run",
+            stdin=asyncio.subprocess.DEVNULL,
+            stderr=asyncio.subprocess.DEVNULL,
         )
-        return await trial.wait() == 0 and _written_at() == written_at
+        return await trial_import.wait() == 0 and _installed_at() == installed_at
 
 
-def _written_at() -> int | None:
-    """Of the package's first file, which an edit of a checkout seldom touches."""
+def _installed_at() -> int | None:
+    """Return when tray/__init__.py last changed, in nanoseconds, or None if it is missing.
+
+    Every install writes that file, and editing a checkout seldom does.
+    """
     try:
         return os.stat(Path(__file__).parents[1] / "__init__.py").st_ctime_ns
     except OSError:

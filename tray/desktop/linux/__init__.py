@@ -1,1 +1,1 @@
-"""The tray icon, its menu and notifications on Linux, over D-Bus or XEmbed."""
+"""This package shows the icon, the menu and notifications on Linux, over D-Bus or XEmbed."""

@@ -1,4 +1,8 @@
-"""D-Bus connections that come back, and calls that do not wait for ever."""
+"""This module wraps dbus-fast with connections that reconnect and calls that time out.
+
+A failed connection or call returns None instead of raising, because any part of a desktop may be
+missing. Errors are caught as `Exception`, since those of dbus-fast have no common base class.
+"""
 
 import asyncio
 import contextlib
@@ -10,149 +14,209 @@ from typing import Any
 from dbus_fast import BusType, Message, MessageFlag, MessageType
 from dbus_fast.aio import MessageBus
 
-TIMEOUT = 3
+_TIMEOUT_SECONDS = 3
 _RETRY_SECONDS = 2
-_BUS = "org.freedesktop.DBus"
+_BUS_SERVICE = "org.freedesktop.DBus"  # the bus itself
 
 
 async def connect(kind: BusType) -> MessageBus | None:
-    usual = os.path.join(os.environ.get("XDG_RUNTIME_DIR", "/nonexistent"), "bus")
-    if kind is BusType.SESSION and os.path.exists(usual):
-        os.environ.setdefault("DBUS_SESSION_BUS_ADDRESS", f"unix:path={usual}")
+    """Connect to the session bus or the system bus. Return None if that fails.
+
+    If DBUS_SESSION_BUS_ADDRESS is unset and the usual socket exists, this sets the variable.
+    """
+    usual_socket = os.path.join(os.environ.get("XDG_RUNTIME_DIR", "/nonexistent"), "bus")
+    if kind is BusType.SESSION and os.path.exists(usual_socket):
+        os.environ.setdefault("DBUS_SESSION_BUS_ADDRESS", f"unix:path={usual_socket}")
+
     bus = None
     try:
         bus = MessageBus(bus_type=kind, negotiate_unix_fd=kind is BusType.SYSTEM)
-        async with asyncio.timeout(TIMEOUT):
+        async with asyncio.timeout(_TIMEOUT_SECONDS):
             await bus.connect()
-    except Exception:  # dbus-fast has no common base for its errors
+    except Exception:
         if bus:
             close(bus)
         return None
+
     if kind is BusType.SESSION:
-        with contextlib.suppress(AttributeError):  # the library's insides may change
+        with contextlib.suppress(AttributeError):  # the library's private attributes may change
             writer: Any = bus._writer
-            writer.sock = _PatientSocket(writer.sock)
+            writer.sock = _FullBufferTolerantSocket(writer.sock)
     return bus
 
 
-class _PatientSocket:
-    """dbus-fast 5.2 hangs up when its socket is full, as the menu of many sessions leaves it."""
+class _FullBufferTolerantSocket:
+    """A socket wrapper that reports 0 bytes sent, instead of raising, when the buffer is full.
 
-    def __init__(self, real: socket.socket) -> None:
-        self._real = real
+    dbus-fast 5.2 disconnects on that error, and a menu of many sessions can fill the buffer.
+    """
+
+    def __init__(self, wrapped: socket.socket) -> None:
+        self._wrapped = wrapped
 
     def send(self, data: memoryview) -> int:
         try:
-            return self._real.send(data)
+            return self._wrapped.send(data)
         except BlockingIOError:
             return 0
 
 
 def close(bus: MessageBus) -> None:
+    """Disconnect from the bus, ignoring any error."""
     with contextlib.suppress(Exception):
         bus.disconnect()
 
 
 async def stay_connected(
     kind: BusType,
-    use: Callable[[MessageBus | None], Awaitable[None]],
-    pause: float = _RETRY_SECONDS,
+    on_connection: Callable[[MessageBus | None], Awaitable[None]],
+    retry_seconds: float = _RETRY_SECONDS,
 ) -> None:
-    """Call `use` with each new connection, and with None while there is none."""
+    """Connect to a bus, and reconnect whenever the connection is lost, until cancelled.
+
+    `on_connection` gets each new connection, and None after each loss or failed attempt.
+    """
     while True:
         bus = await connect(kind)
-        await use(bus)
+        await on_connection(bus)
         if bus:
             with contextlib.suppress(Exception):
                 await bus.wait_for_disconnect()  # type: ignore[no-untyped-call]
-            await use(None)
-        await asyncio.sleep(pause)
+            await on_connection(None)
+        await asyncio.sleep(retry_seconds)
 
 
-def _message(
-    name: str, member: str, signature: str, body: Sequence[Any], path: str = "", interface: str = ""
+async def call(
+    bus: MessageBus,
+    service: str,
+    method: str,
+    *,
+    signature: str = "",
+    body: Sequence[Any] = (),
+    path: str = "",
+    interface: str = "",
+    seconds: float | None = _TIMEOUT_SECONDS,
+) -> Message | None:
+    """Call a method and return the reply, or None after an error or a timeout.
+
+    By default, the path and the interface are named after the service. With seconds=None, there
+    is no timeout.
+    """
+    try:
+        message = _method_call(
+            service, method, signature=signature, body=body, path=path, interface=interface
+        )
+        async with asyncio.timeout(seconds):
+            reply = await bus.call(message)
+    except Exception:
+        return None
+    if reply and reply.message_type is MessageType.METHOD_RETURN:
+        return reply
+    return None
+
+
+def call_without_waiting(
+    bus: MessageBus, service: str, method: str, *, signature: str, body: Sequence[Any]
+) -> None:
+    """Call a method, and ignore its reply and any error."""
+    with contextlib.suppress(Exception):
+        bus.send(_method_call(service, method, signature=signature, body=body))
+
+
+def _method_call(
+    service: str,
+    method: str,
+    *,
+    signature: str,
+    body: Sequence[Any],
+    path: str = "",
+    interface: str = "",
 ) -> Message:
-    """It starts no service: the daemon that is installed need not be this desktop's."""
+    """Return the message for a method call that does not start the service."""
     return Message(
-        destination=name,
-        path=path or "/" + name.replace(".", "/"),
-        interface=interface or name,
-        member=member,
+        destination=service,
+        path=path or "/" + service.replace(".", "/"),
+        interface=interface or service,
+        member=method,
+        # The notification daemon that the bus would start may belong to another desktop.
         flags=MessageFlag.NO_AUTOSTART,
         signature=signature,
         body=list(body),
     )
 
 
-async def call(
-    bus: MessageBus,
-    name: str,
-    member: str,
-    signature: str = "",
-    *body: Any,
-    path: str = "",
-    interface: str = "",
-    seconds: float | None = TIMEOUT,
-) -> Message | None:
-    """The reply, or None for an error or silence."""
-    try:
-        async with asyncio.timeout(seconds):
-            reply = await bus.call(_message(name, member, signature, body, path, interface))
-    except Exception:
-        return None
-    return reply if reply and reply.message_type is MessageType.METHOD_RETURN else None
+async def start_service(bus: MessageBus, service: str) -> None:
+    """Ask the bus to start the service, unless it is running."""
+    await call(bus, _BUS_SERVICE, "StartServiceByName", signature="su", body=[service, 0])
 
 
-def tell(bus: MessageBus, name: str, member: str, signature: str, *body: Any) -> None:
-    """A call whose answer is of no interest."""
-    with contextlib.suppress(Exception):
-        bus.send(_message(name, member, signature, body))
+async def can_start(bus: MessageBus, service: str) -> bool:
+    """Return True if the service is installed so that the bus can start it on demand."""
+    reply = await call(bus, _BUS_SERVICE, "ListActivatableNames")
+    return reply is not None and service in reply.body[0]
 
 
-async def start_service(bus: MessageBus, name: str) -> None:
-    await call(bus, _BUS, "StartServiceByName", "su", name, 0)
-
-
-async def can_start(bus: MessageBus, name: str) -> bool:
-    reply = await call(bus, _BUS, "ListActivatableNames")
-    return reply is not None and name in reply.body[0]
-
-
-async def property_of(bus: MessageBus, name: str, path: str, interface: str, key: str) -> Any:
-    properties = f"{_BUS}.Properties"
-    reply = await call(bus, name, "Get", "ss", interface, key, path=path, interface=properties)
+async def get_property(
+    bus: MessageBus, service: str, name: str, *, path: str, interface: str
+) -> Any:
+    """Return the value of a D-Bus property, or None if it cannot be read."""
+    reply = await call(
+        bus,
+        service,
+        "Get",
+        signature="ss",
+        body=[interface, name],
+        path=path,
+        interface="org.freedesktop.DBus.Properties",
+    )
     return reply.body[0].value if reply else None
 
 
-async def pid_behind(bus: MessageBus, name: str) -> int | None:
-    """None while nobody has that name. Asking does not start its service."""
-    reply = await call(bus, _BUS, "GetConnectionUnixProcessID", "s", name)
+async def service_pid(bus: MessageBus, service: str) -> int | None:
+    """Return the service's pid, or None if it is not running. Asking does not start it."""
+    reply = await call(
+        bus, _BUS_SERVICE, "GetConnectionUnixProcessID", signature="s", body=[service]
+    )
     return int(reply.body[0]) if reply else None
 
 
 async def listen(
-    bus: MessageBus, interface: str, member: str, handle: Callable[..., None], match: str = ""
+    bus: MessageBus,
+    interface: str,
+    signal: str,
+    *,
+    handler: Callable[..., None],
+    extra_match: str = "",
 ) -> None:
-    """Call `handle` with the arguments of each such signal."""
+    """Subscribe to a signal, and call `handler` with its arguments each time it arrives.
+
+    `extra_match` is appended to the D-Bus match rule, so it must start with a comma.
+    """
     loop = asyncio.get_running_loop()
 
-    def handler(message: Message) -> None:
+    def on_message(message: Message) -> None:
         is_signal = message.message_type is MessageType.SIGNAL
-        if is_signal and (message.interface, message.member) == (interface, member):
+        if is_signal and message.interface == interface and message.member == signal:
             # A reply that was read just before this signal wakes its caller on the loop's next
             # turn. Queue up behind it, or a press could come before its notification's number.
-            loop.call_soon(handle, *message.body)
+            loop.call_soon(handler, *message.body)
 
-    bus.add_message_handler(handler)
-    rule = f"type='signal',interface='{interface}',member='{member}'{match}"
-    await call(bus, _BUS, "AddMatch", "s", rule)
+    bus.add_message_handler(on_message)
+    rule = f"type='signal',interface='{interface}',member='{signal}'{extra_match}"
+    await call(bus, _BUS_SERVICE, "AddMatch", signature="s", body=[rule])
 
 
-async def on_new_owner(bus: MessageBus, name: str, handle: Callable[[], None]) -> None:
-    """Call `handle` whenever the service `name` comes, goes or is replaced."""
+async def watch_service(bus: MessageBus, service: str, on_change: Callable[[], None]) -> None:
+    """Have `on_change` called whenever the service starts, ends or is replaced."""
 
-    def changed(service: str, _old: str, _new: str) -> None:
-        if service == name:
-            handle()
+    def on_owner_changed(changed_service: str, _old_owner: str, _new_owner: str) -> None:
+        if changed_service == service:
+            on_change()
 
-    await listen(bus, _BUS, "NameOwnerChanged", changed, f",arg0='{name}'")
+    await listen(
+        bus,
+        _BUS_SERVICE,
+        "NameOwnerChanged",
+        handler=on_owner_changed,
+        extra_match=f",arg0='{service}'",
+    )

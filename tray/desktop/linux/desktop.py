@@ -1,6 +1,7 @@
-"""The Linux desktop: a panel and a notification daemon, either of which may come and go.
+"""This module connects the tray to a Linux desktop, whose parts may start and end at any time.
 
-What the system says of shutdown, logout, waking from sleep, and a change of network.
+`LinuxDesktop` follows the panel and the notification daemon on the session bus. The functions
+after it detect a new login, and get shutdown, logout, wake and network events from the system bus.
 """
 
 import asyncio
@@ -21,241 +22,348 @@ from tray.desktop.commands import Appearance, Command, NewLogin, Next, PlainComm
 from tray.desktop.linux import bus as dbus
 from tray.desktop.linux import menu, xembed
 from tray.desktop.linux.icon import StatusNotifierIcon
-from tray.desktop.linux.menu import WATCHER, Panel
-from tray.desktop.linux.notifications import DAEMON, Daemon, daemon_info
+from tray.desktop.linux.menu import WATCHER_SERVICE, Panel
+from tray.desktop.linux.notifications import NOTIFICATION_SERVICE, Daemon
 from tray.desktop.notifications import Delivery
 
 _SYSTEMD = "org.freedesktop.systemd1"
-_BUS_ADDRESS = "DBUS_SESSION_BUS_ADDRESS"
-_PANEL_SECONDS = 30  # from the first sign of a new desktop
-_LOOK_FOR_TRAY_SECONDS = 5
-_EXTENSION_SECONDS = 10  # that GNOME may take to load it
-
-
 _LOGIND = "org.freedesktop.login1"
-_MANAGER = f"{_LOGIND}.Manager"
-_RETRY_SECONDS = 60
+_LOGIND_MANAGER = f"{_LOGIND}.Manager"
+_NETWORK_MANAGER = "org.freedesktop.NetworkManager"
+_BUS_ADDRESS_VARIABLE = "DBUS_SESSION_BUS_ADDRESS"
+
+_PANEL_WAIT_SECONDS = 30  # how long to wait for a panel after the first sign of a new desktop
+_REGISTER_RETRY_SECONDS = 5
+_GNOME_EXTENSION_SECONDS = 10  # how long GNOME may take to load its extension for tray icons
+_SYSTEM_BUS_RETRY_SECONDS = 60
 
 
 class LinuxDesktop:
+    """The tray's icon, menu and notifications on Linux.
+
+    The icon is a StatusNotifierItem, or an XEmbed icon where no panel accepts that. `press` gets
+    the commands, and `say` gets a status line whenever the desktop's abilities change.
+    """
+
     def __init__(self, name: str, press: Press, say: Callable[[str], None]) -> None:
-        self._name, self._press, self._say = name, press, say
-        self._icon = StatusNotifierIcon(name, lambda: press(Next(self._icon.take_token())))
-        self._fallback: xembed.XEmbedIcon | None = None
-        self._daemon: Daemon | None = None
+        self._name = name
+        self._press = press
+        self._say = say
+
         self._bus: MessageBus | None = None
+        self._daemon: Daemon | None = None
+        self._desktop_changed = asyncio.Event()
+        self._status_line = ""  # the last line given to `say`; empty until the first check ends
+
+        self._icon = StatusNotifierIcon(name, self._on_middle_click)
+        self._xembed_icon: xembed.XEmbedIcon | None = None
         self._appearance: Appearance | None = None
-        self._registered = False
-        self._changed = asyncio.Event()
-        self._said = ""
-        self._display = desktop_session.display_server_of(os.getpid())
-        self._is_settled = False  # a panel has shown that there is no other environment to take on
-        self._awaiting_since: float | None = None
-        self._has_had_a_tray = False
-        self._bare_since: float | None = None  # GNOME has run without a tray
+        self._is_registered = False  # a panel has accepted the StatusNotifierItem
+        self._was_ever_registered = False
+        self._gnome_without_tray_since: float | None = None
+
+        self._display_server_key = desktop_session.display_server_of(os.getpid())  # a process key
+        self._is_environment_confirmed = False  # the panel belongs to the tray's own login
+        self._waiting_for_panel_since: float | None = None
+
+    async def run(self) -> None:
+        """Follow the desktop and the system, and keep the icon shown, until cancelled."""
+        try:
+            await asyncio.gather(
+                dbus.stay_connected(BusType.SESSION, self._on_session_bus),
+                self._keep_icon_shown(),
+                _follow_system_events(self._press),
+            )
+        finally:
+            self._close_xembed_icon()
 
     def show(self, appearance: Appearance) -> None:
-        last, self._appearance = self._appearance, appearance
+        """Update the icon, its tooltip and the menu."""
+        previous = self._appearance
+        self._appearance = appearance
+        is_new_icon = previous is None or previous.icon_state != appearance.icon_state
+        is_new_title = previous is None or previous.title != appearance.title
+
         panel = self._icon.dbusmenu.panel
-        if last is None or last.icon_state != appearance.icon_state:
-            self._icon.sizes = icon.pictures(appearance.icon_state, counts=menu.shows_counts(panel))
-            self._icon.icon = self._icon.sizes[-1]
+        if is_new_icon:
+            pictures = icon.pictures(appearance.icon_state, counts=menu.shows_counts(panel))
+            self._icon.pictures = pictures
+            self._icon.icon = pictures[-1]
         self._icon.title = appearance.title
-        entries = menu.arranged(appearance.menu, panel)
-        self._icon.menu = icon.menu_of(entries, self._press_in_menu)
+        entries = menu.arrange_for_panel(appearance.menu, panel)
+        self._icon.menu = icon.pystray_menu(entries, self._on_menu_click)
         self._icon.visible = True
-        if self._fallback and (last is None or last[:2] != appearance[:2]):
-            self._fallback.show(appearance)
 
-    def _press_in_menu(self, command: Command) -> None:
-        token = self._icon.take_token()
-        self._press(
-            command._replace(activation_token=token) if isinstance(command, Request) else command
-        )
+        if self._xembed_icon and (is_new_icon or is_new_title):
+            self._xembed_icon.show(appearance)
 
-    async def send(self, key: str, message: Message) -> Delivery:
-        if (daemon := self._daemon) is None or self._awaits_its_environment():
+    async def send(self, notification_id: str, message: Message) -> Delivery:
+        """Show a notification. It is refused while the tray waits for a new desktop's panel."""
+        daemon = self._daemon
+        if daemon is None or self._should_wait_for_panel():
             return Delivery.REFUSED
         if desktop_session.login_variables_in(os.environ):
             await daemon.start_if_overdue()
-        return await daemon.show(key, message)
+        return await daemon.show(notification_id, message)
 
-    async def clear(self, key: str) -> None:
+    async def clear(self, notification_id: str) -> None:
+        """Take a notification off the screen."""
         if self._daemon:
-            await self._daemon.clear(key)
-
-    async def run(self) -> None:
-        try:
-            await asyncio.gather(
-                dbus.stay_connected(BusType.SESSION, self._use),
-                self._keep_shown(),
-                follow_system(self._press),
-            )
-        finally:
-            self._drop_fallback()
+            await self._daemon.clear(notification_id)
 
     async def is_between_logins(self) -> bool:
-        user = await login_user()
-        return user.is_logging_out or (user.has_a_desktop and self._awaits_its_environment())
+        """Return True if the user is logging out, or the tray awaits a new desktop's panel."""
+        login = await _read_login_state()
+        return login.is_logging_out or (login.has_desktop and self._should_wait_for_panel())
 
-    def _awaits_its_environment(self) -> bool:
-        """Asked once a desktop is coming up. What is shown or started before its panel is amiss."""
-        has_ended = self._display and not processes.by_key(self._display)
-        if self._is_settled or (desktop_session.login_variables_in(os.environ) and not has_ended):
+    def _should_wait_for_panel(self) -> bool:
+        """Return True if the tray's environment may be outdated, and a panel may yet replace it.
+
+        Anything shown or started before then would use the wrong environment. The first such
+        call starts the time limit, so call this only once there is a sign of a desktop.
+        """
+        display_key = self._display_server_key
+        has_display_ended = bool(display_key) and not processes.by_key(display_key)
+        if self._is_environment_confirmed:
             return False
-        self._awaiting_since = self._awaiting_since or time.monotonic()
-        return time.monotonic() - self._awaiting_since < _PANEL_SECONDS
+        if desktop_session.login_variables_in(os.environ) and not has_display_ended:
+            return False
 
-    async def _use(self, bus: MessageBus | None) -> None:
-        if bus is self._bus and self._said:
-            return
+        if not self._waiting_for_panel_since:
+            self._waiting_for_panel_since = time.monotonic()
+        return time.monotonic() - self._waiting_for_panel_since < _PANEL_WAIT_SECONDS
+
+    def _on_middle_click(self) -> None:
+        self._press(Next(self._icon.take_activation_token()))
+
+    def _on_menu_click(self, command: Command) -> None:
+        """Pass a row's command on to the tray. A request also gets the click's activation token."""
+        token = self._icon.take_activation_token()
+        if isinstance(command, Request):
+            command = command._replace(activation_token=token)
+        self._press(command)
+
+    async def _on_session_bus(self, bus: MessageBus | None) -> None:
+        """Move the icon and the notifications to a new connection. None means there is no bus."""
+        if bus is self._bus and self._status_line:
+            return  # there is still no bus, and that has been reported
+
         if self._bus:
             with contextlib.suppress(Exception):
                 self._icon.unexport(self._bus)
-        self._bus, self._registered = bus, False
+        self._bus = bus
+        self._is_registered = False
         if self._daemon:
-            self._daemon.has_gone()
-        self._daemon = Daemon(self._name, bus, self._press) if bus else None
-        if bus:
+            self._daemon.reset()
+        daemon = Daemon(self._name, bus, self._press) if bus else None
+        self._daemon = daemon
+
+        if bus and daemon:
             self._icon.export(bus)
-            await dbus.on_new_owner(bus, WATCHER, self._panel_changed)
-            await dbus.on_new_owner(bus, Panel.PLASMA.value, self._changed.set)
-            await dbus.on_new_owner(bus, DAEMON, self._daemon_changed)
-        self._changed.set()
+            await dbus.watch_service(bus, WATCHER_SERVICE, self._on_panel_changed)
+            await dbus.watch_service(bus, Panel.PLASMA.value, self._desktop_changed.set)
+            await dbus.watch_service(bus, NOTIFICATION_SERVICE, self._on_daemon_changed)
+            daemon.forget_info()  # a replacement before that subscription would have gone unseen
+        self._desktop_changed.set()
 
-    def _panel_changed(self) -> None:
-        self._registered = self._is_settled = False
-        self._awaiting_since = None
+    def _on_panel_changed(self) -> None:
+        """Start over when a panel starts, ends or is replaced, since that may be a new login."""
+        self._is_registered = False
+        self._is_environment_confirmed = False
+        self._waiting_for_panel_since = None
         if self._daemon:
-            self._daemon.await_anew()
-        self._changed.set()
+            self._daemon.postpone_start()
+        self._desktop_changed.set()
 
-    def _daemon_changed(self) -> None:
+    def _on_daemon_changed(self) -> None:
+        """Start over when a notification daemon starts, ends or is replaced."""
         if self._daemon:
-            self._daemon.has_gone()
-        self._changed.set()
+            self._daemon.reset()
+        self._desktop_changed.set()
 
-    async def _keep_shown(self) -> None:
-        await self._changed.wait()
+    async def _keep_icon_shown(self) -> None:
+        """Show the icon in the best tray there is, and check again after each desktop change."""
+        await self._desktop_changed.wait()
         while True:
-            self._changed.clear()
-            if self._bus and not self._registered:
-                self._registered = True  # first, so that a change during the call is not lost
-                if variables := await _new_login(self._bus, is_first_look=not self._said):
-                    self._press(NewLogin(variables))
-                if not await self._icon.register(self._bus):
-                    self._registered = False
-                self._is_settled = self._registered and not variables
-            await self._fit_the_panel()
-            has_xembed = not self._registered and await asyncio.to_thread(xembed.tray_exists)
-            if not has_xembed or (self._fallback and self._fallback.has_ended):
-                self._drop_fallback()
-            if has_xembed and self._fallback is None:
-                self._start_fallback()
-            self._report(has_daemon=bool(self._bus and await daemon_info(self._bus)))
+            self._desktop_changed.clear()
+            await self._register_icon()
+            await self._adapt_to_panel()
+            await self._update_xembed_icon()
+            await self._report_status()
             self._press(PlainCommand.DESKTOP_CHANGED)
-            with contextlib.suppress(TimeoutError):
-                pause = None if self._registered else _LOOK_FOR_TRAY_SECONDS
-                async with asyncio.timeout(pause):
-                    await self._changed.wait()
 
-    async def _fit_the_panel(self) -> None:
-        panel = await menu.panel_on(self._bus) if self._bus else Panel.OTHER
+            # An XEmbed tray does not announce itself on the bus, so poll until a panel is found.
+            seconds = None if self._is_registered else _REGISTER_RETRY_SECONDS
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    await self._desktop_changed.wait()
+
+    async def _register_icon(self) -> None:
+        """Offer the icon to the panel if needed, and tell the tray if that is a new login's."""
+        if not self._bus or self._is_registered:
+            return
+        self._is_registered = True  # set first, so that a change during the calls is not lost
+        variables = await _new_login_variables(self._bus, is_first_check=not self._status_line)
+        if variables:
+            self._press(NewLogin(variables))
+        if not await self._icon.register(self._bus):
+            self._is_registered = False
+        self._is_environment_confirmed = self._is_registered and not variables
+
+    async def _adapt_to_panel(self) -> None:
+        """Redraw if the kind of panel has changed, and tell the tray whether GNOME lacks a tray."""
+        panel = await menu.detect_panel(self._bus) if self._bus else Panel.OTHER
         if panel is not self._icon.dbusmenu.panel and self._appearance:
             self._icon.dbusmenu.panel = panel
-            appearance, self._appearance = self._appearance, None
+            appearance = self._appearance
+            self._appearance = None  # so that `show` redraws everything
             self.show(appearance)
-        if self._registered:
-            self._has_had_a_tray = True  # GNOME also turns its extensions off while it is locked
+
+        if self._is_registered:
+            # GNOME turns its extensions off while the screen is locked, which needs no warning.
+            self._was_ever_registered = True
             self._press(PlainCommand.TRAY_FOUND)
-        elif panel is Panel.GNOME and not self._has_had_a_tray:
-            self._bare_since = self._bare_since or time.monotonic()
-            if time.monotonic() - self._bare_since >= _EXTENSION_SECONDS:
+        elif panel is Panel.GNOME and not self._was_ever_registered:
+            if not self._gnome_without_tray_since:
+                self._gnome_without_tray_since = time.monotonic()
+            if time.monotonic() - self._gnome_without_tray_since >= _GNOME_EXTENSION_SECONDS:
                 self._press(PlainCommand.NO_TRAY_ON_GNOME)
 
-    def _start_fallback(self) -> None:
+    async def _update_xembed_icon(self) -> None:
+        """Open, reopen or close the XEmbed icon, which is used only if there is no other tray."""
+        is_needed = not self._is_registered and await asyncio.to_thread(xembed.tray_exists)
+        if not is_needed or (self._xembed_icon and self._xembed_icon.has_ended):
+            self._close_xembed_icon()
+        if is_needed and self._xembed_icon is None:
+            self._open_xembed_icon()
+
+    def _open_xembed_icon(self) -> None:
         loop = asyncio.get_running_loop()
 
-        def clicked() -> None:
+        def on_click() -> None:
             loop.call_soon_threadsafe(self._press, PlainCommand.SUMMARY)
 
-        self._fallback = xembed.XEmbedIcon(self._name, clicked)
+        self._xembed_icon = xembed.XEmbedIcon(self._name, on_click)
         if self._appearance:
-            self._fallback.show(self._appearance)
+            self._xembed_icon.show(self._appearance)
 
-    def _drop_fallback(self) -> None:
-        if self._fallback:
-            self._fallback.close()
-        self._fallback = None
+    def _close_xembed_icon(self) -> None:
+        if self._xembed_icon:
+            self._xembed_icon.close()
+        self._xembed_icon = None
 
-    def _report(self, has_daemon: bool) -> None:
-        has_tray = self._registered or self._fallback is not None
+    async def _report_status(self) -> None:
+        """Say whether the desktop has a tray and a notification daemon, if that has changed."""
+        has_daemon = self._daemon is not None and await self._daemon.info() is not None
+        has_tray = self._is_registered or self._xembed_icon is not None
         if not has_tray and not has_daemon:
             line = "No desktop (no tray, no notification daemon): watching in this terminal."
         elif not has_tray:
             line = "No system tray: watching and notifying without an icon until one appears."
         elif not has_daemon:
             line = "No notification daemon: the icon works, and alerts are printed here."
-        elif self._fallback:
+        elif self._xembed_icon:
             line = "Only an XEmbed tray, which draws no menu: click the icon for a summary."
         else:
             line = "In the tray."
-        if line != self._said:
-            self._said = line
+
+        if line != self._status_line:
+            self._status_line = line
             self._say(line)
 
 
-async def _new_login(bus: MessageBus, *, is_first_look: bool) -> dict[str, str] | None:
-    """The variables of the panel's desktop, if the tray began before that, or without one."""
-    own, panel = desktop_session.login_variables_in(os.environ), await dbus.pid_behind(bus, WATCHER)
-    if panel is None or (own and is_first_look):
+async def _new_login_variables(bus: MessageBus, *, is_first_check: bool) -> dict[str, str] | None:
+    """Return the login variables of the panel's desktop, if they should replace the tray's.
+
+    They should if the tray was started in an earlier login, or without a desktop. Return None
+    otherwise, or if there is no panel. At the first check, a tray that has a desktop keeps it.
+    """
+    tray_variables = desktop_session.login_variables_in(os.environ)
+    panel_pid = await dbus.service_pid(bus, WATCHER_SERVICE)
+    if panel_pid is None or (tray_variables and is_first_check):
         return None
+
     # A compositor has no display in its own environment, and publishes it to systemd.
-    published: list[str] = []
-    if await dbus.pid_behind(bus, _SYSTEMD):
-        where = _SYSTEMD, "/org/freedesktop/systemd1", f"{_SYSTEMD}.Manager"
-        published = await dbus.property_of(bus, *where, "Environment") or []
-    given = dict(entry.partition("=")[::2] for entry in published)
-    given |= processes.environ(panel, desktop_session.LOGIN_VARIABLES)
-    given[_BUS_ADDRESS] = os.environ.get(_BUS_ADDRESS, "")  # which has led us to the panel
-    present = desktop_session.login_variables_in(given)
-    return present if desktop_session.is_newer_login(present, own) else None
+    environment = await _systemd_environment(bus)
+    environment |= processes.environ(panel_pid, desktop_session.LOGIN_VARIABLES)
+    # Keep the tray's bus address, since it is known to reach the panel.
+    environment[_BUS_ADDRESS_VARIABLE] = os.environ.get(_BUS_ADDRESS_VARIABLE, "")
+
+    panel_variables = desktop_session.login_variables_in(environment)
+    if desktop_session.is_newer_login(panel_variables, tray_variables):
+        return panel_variables
+    return None
 
 
-async def follow_system(press: Press) -> None:
-    """No delay lock is taken: the ledger is current already, and a new boot id says the rest."""
+async def _systemd_environment(bus: MessageBus) -> dict[str, str]:
+    """Return the environment of the user's systemd. It is empty if that cannot be read."""
+    if not await dbus.service_pid(bus, _SYSTEMD):
+        return {}
+    assignments = await dbus.get_property(
+        bus,
+        _SYSTEMD,
+        "Environment",
+        path="/org/freedesktop/systemd1",
+        interface=f"{_SYSTEMD}.Manager",
+    )
+    environment = {}
+    for assignment in assignments or []:
+        name, _, value = assignment.partition("=")
+        environment[name] = value
+    return environment
 
-    def shutdown(begins: bool) -> None:
-        press(PlainCommand.SHUTDOWN_BEGINS if begins else PlainCommand.SHUTDOWN_CANCELLED)
 
-    def sleep(begins: bool) -> None:
-        if not begins:
+async def _follow_system_events(press: Press) -> None:
+    """Send the tray a command at each shutdown, wake and network change, until cancelled.
+
+    No inhibitor lock is taken to delay a shutdown: the ledger is always up to date, and a new
+    boot id shows the reboot afterwards.
+    """
+
+    def on_shutdown(is_beginning: bool) -> None:
+        press(PlainCommand.SHUTDOWN_BEGINS if is_beginning else PlainCommand.SHUTDOWN_CANCELLED)
+
+    def on_sleep(is_beginning: bool) -> None:
+        if not is_beginning:
             press(PlainCommand.CHECK_NOW)
 
-    async def use(bus: MessageBus | None) -> None:
+    def on_network_change(*_arguments: object) -> None:
+        press(PlainCommand.CHECK_NOW)
+
+    async def subscribe(bus: MessageBus | None) -> None:
         if bus:
-            await dbus.listen(bus, _MANAGER, "PrepareForShutdown", shutdown)
-            await dbus.listen(bus, _MANAGER, "PrepareForSleep", sleep)
-            network = "org.freedesktop.NetworkManager"
-            await dbus.listen(
-                bus, network, "StateChanged", lambda *_: press(PlainCommand.CHECK_NOW)
-            )
+            await dbus.listen(bus, _LOGIND_MANAGER, "PrepareForShutdown", handler=on_shutdown)
+            await dbus.listen(bus, _LOGIND_MANAGER, "PrepareForSleep", handler=on_sleep)
+            await dbus.listen(bus, _NETWORK_MANAGER, "StateChanged", handler=on_network_change)
 
-    await dbus.stay_connected(BusType.SYSTEM, use, _RETRY_SECONDS)
+    await dbus.stay_connected(BusType.SYSTEM, subscribe, _SYSTEM_BUS_RETRY_SECONDS)
 
 
-class LoginUser(NamedTuple):
-    is_logging_out: bool = False  # also after a logout that the tray has outlived
-    has_a_desktop: bool = False
+class _LoginState(NamedTuple):
+    """The state of this user's login, according to logind."""
+
+    is_logging_out: bool = False  # stays True after a logout that the tray has outlived
+    has_desktop: bool = False
 
 
-async def login_user() -> LoginUser:
+async def _read_login_state() -> _LoginState:
+    """Ask logind about this user. Both fields are False if logind cannot be reached."""
     bus = await dbus.connect(BusType.SYSTEM)
     if bus is None:
-        return LoginUser()
-    own = f"/org/freedesktop/login1/user/_{os.getuid()}", f"{_LOGIND}.User"
-    state = await dbus.property_of(bus, _LOGIND, *own, "State")
-    name, path = await dbus.property_of(bus, _LOGIND, *own, "Display") or ("", "")
-    kind = name and await dbus.property_of(bus, _LOGIND, path, f"{_LOGIND}.Session", "Type")
+        return _LoginState()
+
+    user_path = f"/org/freedesktop/login1/user/_{os.getuid()}"
+    interface = f"{_LOGIND}.User"
+    state = await dbus.get_property(bus, _LOGIND, "State", path=user_path, interface=interface)
+    display = await dbus.get_property(bus, _LOGIND, "Display", path=user_path, interface=interface)
+
+    login_id, login_path = display or ("", "")
+    login_type = None
+    if login_id:
+        login_type = await dbus.get_property(
+            bus, _LOGIND, "Type", path=login_path, interface=f"{_LOGIND}.Session"
+        )
     dbus.close(bus)
-    return LoginUser(state == "closing", kind in ("x11", "wayland"))
+    return _LoginState(
+        is_logging_out=state == "closing", has_desktop=login_type in ("x11", "wayland")
+    )

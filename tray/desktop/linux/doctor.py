@@ -1,61 +1,80 @@
-"""The doctor's checks of a Linux desktop."""
+"""This module checks the tray and the notification daemon of a Linux desktop, for `doctor`."""
 
+import asyncio
 import os
 
 from dbus_fast import BusType
 
 from tray.alerts.messages import NO_TRAY_ON_GNOME, Message
 from tray.base import paths
+from tray.desktop.checks import DesktopChecks, check_delivery
 from tray.desktop.linux import bus as dbus
 from tray.desktop.linux import xembed
-from tray.desktop.linux.menu import WATCHER
-from tray.desktop.linux.notifications import DAEMON, Daemon, DaemonInfo, daemon_info
+from tray.desktop.linux.menu import WATCHER_SERVICE
+from tray.desktop.linux.notifications import NOTIFICATION_SERVICE, Daemon, DaemonInfo
 from tray.desktop.notifications import Delivery
 from tray.model import Check
 
-_IN_THE_MENU = "Every action is in the tray menu too."
-_BUTTONS = {"dunst": "dunstctl context", "mako": "makoctl menu wofi --dmenu"}
+# These notification daemons draw no buttons. Each has a command that lists the actions instead.
+_COMMANDS_THAT_LIST_ACTIONS = {"dunst": "dunstctl context", "mako": "makoctl menu wofi --dmenu"}
 
 
-async def run_checks(test: Message | None) -> tuple[list[Check], Delivery | None]:
-    """The checks, and what came of the test notification."""
+async def check_desktop(test_message: Message | None) -> DesktopChecks:
+    """Check the tray and the notification daemon, and send the test message if there is one."""
     bus = await dbus.connect(BusType.SESSION)
     if bus is None:
-        return [_tray(False), _notifications(None, False)], Delivery.REFUSED if test else None
+        return DesktopChecks(
+            tray=await _check_tray(has_status_notifier=False),
+            notifications=_check_daemon(None, can_be_started=False),
+            test_notification=check_delivery(Delivery.REFUSED) if test_message else None,
+        )
+
     try:
-        if test:
-            await dbus.start_service(bus, DAEMON)
-        has_host = await dbus.pid_behind(bus, WATCHER) is not None
-        daemon = _notifications(await daemon_info(bus), await dbus.can_start(bus, DAEMON))
-        delivery = await Daemon(paths.APP, bus, lambda _: None).show("test", test) if test else None
-        return [_tray(has_host), daemon], delivery
+        if test_message:
+            await dbus.start_service(bus, NOTIFICATION_SERVICE)
+        has_status_notifier = await dbus.service_pid(bus, WATCHER_SERVICE) is not None
+        daemon = Daemon(paths.APP, bus, press=lambda _command: None)
+        info = await daemon.info()
+        can_be_started = await dbus.can_start(bus, NOTIFICATION_SERVICE)
+
+        test_notification = None
+        if test_message:
+            test_notification = check_delivery(await daemon.show("test", test_message))
+        return DesktopChecks(
+            tray=await _check_tray(has_status_notifier=has_status_notifier),
+            notifications=_check_daemon(info, can_be_started=can_be_started),
+            test_notification=test_notification,
+        )
     finally:
         dbus.close(bus)
 
 
-def _tray(has_host: bool) -> Check:
-    if has_host:
+async def _check_tray(*, has_status_notifier: bool) -> Check:
+    """Report which kind of tray the desktop has, if any."""
+    if has_status_notifier:
         return Check("tray", "ok", "the panel has a StatusNotifier tray")
     if "gnome" in os.environ.get("XDG_CURRENT_DESKTOP", "").lower():
-        return Check("tray", "problem", NO_TRAY_ON_GNOME.title, NO_TRAY_ON_GNOME.body)
-    if xembed.tray_exists():
+        return Check("tray", "problem", NO_TRAY_ON_GNOME.title, fix=NO_TRAY_ON_GNOME.body)
+    if await asyncio.to_thread(xembed.tray_exists):
         fix = "Use a panel with StatusNotifier support, or click the icon for a summary."
-        return Check("tray", "warning", "only an XEmbed tray, which draws no menu", fix)
+        return Check("tray", "warning", "only an XEmbed tray, which draws no menu", fix=fix)
     fix = "Add a tray to your panel (in waybar, the `tray` module). A server needs none."
-    return Check("tray", "warning", "no system tray", fix)
+    return Check("tray", "warning", "no system tray", fix=fix)
 
 
-def _notifications(server: DaemonInfo | None, can_be_started: bool) -> Check:
+def _check_daemon(info: DaemonInfo | None, *, can_be_started: bool) -> Check:
+    """Report whether a notification daemon runs and has buttons. `info` is None if none runs."""
     name = "notifications"
-    if server is None and can_be_started:
+    if info is None and can_be_started:
         fix = "Start it with your desktop, or the first minute after a login is silent."
-        return Check(name, "warning", "the daemon is installed, but not running", fix)
-    if server is None:
+        return Check(name, "warning", "the daemon is installed, but not running", fix=fix)
+    if info is None:
         fix = "Start a notification daemon, or set `on_alert` on a server."
-        return Check(name, "warning", "no notification daemon", fix)
-    if "actions" not in server.capabilities:
-        return Check(name, "warning", f"{server.name} has no buttons", _IN_THE_MENU)
-    if how := _BUTTONS.get(server.name):
-        fix = f"{server.gesture} for the main action. The others: `{how}`, or the tray menu."
-        return Check(name, "ok", f"{server.name}, which draws no buttons", fix)
-    return Check(name, "ok", f"{server.name}, with buttons")
+        return Check(name, "warning", "no notification daemon", fix=fix)
+    if "actions" not in info.capabilities:
+        fix = "Every action is in the tray menu too."
+        return Check(name, "warning", f"{info.name} has no buttons", fix=fix)
+    if command := _COMMANDS_THAT_LIST_ACTIONS.get(info.name):
+        fix = f"{info.gesture} for the main action. The others: `{command}`, or the tray menu."
+        return Check(name, "ok", f"{info.name}, which draws no buttons", fix=fix)
+    return Check(name, "ok", f"{info.name}, with buttons")

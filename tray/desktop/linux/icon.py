@@ -1,4 +1,8 @@
-"""A pystray backend that speaks StatusNotifierItem, and so has a menu without GTK."""
+"""This module is a pystray backend for the StatusNotifierItem protocol, with a menu but no GTK.
+
+`StatusNotifierIcon` is the pystray side, and `_StatusNotifierItem` is the D-Bus object that the
+panel reads. The names and annotations of its capitalised members are part of the protocol.
+"""
 
 import asyncio
 from collections.abc import Callable
@@ -12,76 +16,101 @@ from PIL import Image
 
 from tray.desktop import icon
 from tray.desktop.linux import bus as dbus
-from tray.desktop.linux.menu import WATCHER, DBusMenu
+from tray.desktop.linux.menu import WATCHER_SERVICE, DBusMenu
 
-_ITEM_PATH, _MENU_PATH = "/StatusNotifierItem", "/MenuBar"
-_REMINDERS = (1, 3, 10, 30)  # seconds after registering
+_ITEM_PATH = "/StatusNotifierItem"
+_MENU_PATH = "/MenuBar"
+_REMINDER_SECONDS = (1, 3, 10, 30)  # when to announce the icon again after registering
+
 Pixmaps = Annotated[list[Any], DBusSignature("a(iiay)")]
 
 
 class StatusNotifierIcon(icon.Icon):  # type: ignore[misc]
-    """Lives on the caller's event loop. Further sizes of the picture go in `sizes`."""
+    """A pystray icon that is served over D-Bus, on the caller's event loop.
+
+    pystray knows only one picture. To offer several sizes, set `pictures` before setting `icon`.
+    """
 
     def __init__(self, name: str, on_middle_click: Callable[[], None]) -> None:
         super().__init__(name)
-        self.sizes: tuple[Image.Image, ...] = ()
-        self._item = _Item(name, on_middle_click)
-        self.dbusmenu = DBusMenu(lambda item: item(self))
+        self.pictures: tuple[Image.Image, ...] = ()
+        self._item = _StatusNotifierItem(name, on_middle_click)
+        self.dbusmenu = DBusMenu(activate=lambda menu_item: menu_item(self))
 
-    def take_token(self) -> str | None:
-        """The activation token of the click that is being handled, if the panel gave one."""
-        token, self._item.token = self._item.token, None
+    def take_activation_token(self) -> str | None:
+        """Return and forget the activation token of the current click, if the panel gave one."""
+        token = self._item.activation_token
+        self._item.activation_token = None
         return token
 
     def export(self, bus: MessageBus) -> None:
+        """Publish the icon and its menu on the bus."""
         bus.export(_ITEM_PATH, self._item)
         bus.export(_MENU_PATH, self.dbusmenu)
 
     def unexport(self, bus: MessageBus) -> None:
+        """Remove the icon and its menu from the bus."""
         bus.unexport(_ITEM_PATH)
         bus.unexport(_MENU_PATH)
 
     async def register(self, bus: MessageBus) -> bool:
-        """Ask the panel to show the icon. False if no panel answers."""
-        member, path = "RegisterStatusNotifierItem", "/StatusNotifierWatcher"
-        if await dbus.call(bus, WATCHER, member, "s", bus.unique_name, path=path) is None:
+        """Ask the panel to show the icon. Return False if no panel answers."""
+        reply = await dbus.call(
+            bus,
+            WATCHER_SERVICE,
+            "RegisterStatusNotifierItem",
+            signature="s",
+            body=[bus.unique_name],
+            path="/StatusNotifierWatcher",
+        )
+        if reply is None:
             return False
-        for seconds in _REMINDERS:  # GNOME misses a change while it is still setting the icon up
+        # GNOME misses a change while it is still setting the icon up.
+        for seconds in _REMINDER_SECONDS:
             asyncio.get_running_loop().call_later(seconds, self._item.NewIcon)
         return True
 
+    # pystray calls the methods below when `visible`, `icon`, `title` or `menu` is set.
+
     def _show(self) -> None:
+        """Publish the tooltip, which pystray does not update while the icon is hidden."""
         self._update_title()
 
     def _hide(self) -> None:
-        """The panel drops the icon when the connection closes."""
+        """Do nothing. The panel drops the icon when the connection closes."""
 
     def _update_icon(self) -> None:
-        self._item.pixmaps = [_pixmap(picture) for picture in self.sizes or [self.icon]]
+        pictures = self.pictures or (self.icon,)
+        self._item.pixmaps = [_to_pixmap(picture) for picture in pictures]
         self._icon_valid = True
         self._item.NewIcon()
 
     def _update_title(self) -> None:
-        # Some panels read a tooltip as markup, and others do not.
-        self._item.tip = self.title.replace("&", "+").replace("<", "‹")
+        # Some panels read a tooltip as markup and others do not, so escaping would not work.
+        self._item.tooltip = self.title.replace("&", "+").replace("<", "‹")
         self._item.NewToolTip()
 
     def _update_menu(self) -> None:
         self.dbusmenu.update(self.menu)
 
 
-def _pixmap(picture: Image.Image) -> list[Any]:
+def _to_pixmap(picture: Image.Image) -> list[Any]:
+    """Return the picture as the protocol wants it: the width, the height and ARGB bytes."""
     red, green, blue, alpha = picture.split()
-    return [*picture.size, Image.merge("RGBA", (alpha, red, green, blue)).tobytes()]
+    argb = Image.merge("RGBA", (alpha, red, green, blue))
+    return [picture.width, picture.height, argb.tobytes()]
 
 
-class _Item(ServiceInterface):
+class _StatusNotifierItem(ServiceInterface):
+    """The D-Bus object from which the panel reads the icon, and to which it reports clicks."""
+
     def __init__(self, name: str, on_middle_click: Callable[[], None]) -> None:
         super().__init__("org.kde.StatusNotifierItem")
-        self.app, self.tip = name, ""
-        self.pixmaps: list[Any] = []
+        self._app_name = name
         self._on_middle_click = on_middle_click
-        self.token: str | None = None
+        self.tooltip = ""
+        self.pixmaps: list[Any] = []
+        self.activation_token: str | None = None
 
     @dbus_property(PropertyAccess.READ)
     def Category(self) -> DBusStr:
@@ -89,11 +118,11 @@ class _Item(ServiceInterface):
 
     @dbus_property(PropertyAccess.READ)
     def Id(self) -> DBusStr:
-        return self.app
+        return self._app_name
 
     @dbus_property(PropertyAccess.READ)
     def Title(self) -> DBusStr:
-        return self.app
+        return self._app_name
 
     @dbus_property(PropertyAccess.READ)
     def Status(self) -> DBusStr:
@@ -101,6 +130,7 @@ class _Item(ServiceInterface):
 
     @dbus_property(PropertyAccess.READ)
     def IconName(self) -> DBusStr:
+        """Return no name, so that the panel draws `IconPixmap` instead of a theme's icon."""
         return ""
 
     @dbus_property(PropertyAccess.READ)
@@ -109,10 +139,12 @@ class _Item(ServiceInterface):
 
     @dbus_property(PropertyAccess.READ)
     def ToolTip(self) -> Annotated[list[Any], DBusSignature("(sa(iiay)ss)")]:
-        return ["", [], self.app, self.tip]
+        """Return the tooltip's icon name, pixmaps, title and text."""
+        return ["", [], self._app_name, self.tooltip]
 
     @dbus_property(PropertyAccess.READ)
     def ItemIsMenu(self) -> DBusBool:
+        """Return True, so that a left click opens the menu."""
         return True
 
     @dbus_property(PropertyAccess.READ)
@@ -121,19 +153,22 @@ class _Item(ServiceInterface):
 
     @dbus_method()
     def ProvideXdgActivationToken(self, token: DBusStr) -> None:
-        """Ahead of a click, on the icon or in its menu."""
-        self.token = token
+        """Keep the token that the panel sends just before a click on the icon or in its menu."""
+        self.activation_token = token
 
     @dbus_method()
     def SecondaryActivate(self, x: DBusInt32, y: DBusInt32) -> None:
+        """Handle a middle click on the icon."""
         self._on_middle_click()
 
     @dbus_method()
     def Scroll(self, delta: DBusInt32, orientation: DBusStr) -> None:
-        """Panels call this, and log an error where it is missing."""
+        """Do nothing. Panels call this method, and log an error if it is missing."""
 
     @dbus_signal()
-    def NewIcon(self) -> None: ...
+    def NewIcon(self) -> None:
+        """Tell the panel to read the icon again."""
 
     @dbus_signal()
-    def NewToolTip(self) -> None: ...
+    def NewToolTip(self) -> None:
+        """Tell the panel to read the tooltip again."""

@@ -1,6 +1,8 @@
-"""A pystray menu served as com.canonical.dbusmenu.
+"""This module serves a pystray menu over D-Bus as com.canonical.dbusmenu.
 
-How the menu is fitted to the panel that draws it.
+The first part detects which panel draws the menu, and adapts the rows to that panel's quirks.
+`DBusMenu` is the D-Bus object. The names and annotations of its capitalised members are part of
+the protocol. A row's `number` is what the protocol calls its id.
 """
 
 import asyncio
@@ -31,200 +33,296 @@ from tray.desktop.linux import bus as dbus
 from tray.model.groups import Sign
 from tray.model.wording import GLYPHS
 
-WATCHER = "org.kde.StatusNotifierWatcher"
-
+WATCHER_SERVICE = "org.kde.StatusNotifierWatcher"  # the service with which tray icons register
 
 Ids = Annotated[list[int], DBusSignature("ai")]
 Names = Annotated[list[str], DBusSignature("as")]
+
 _SIGNATURES = {str: "s", bool: "b", int: "i", bytes: "ay"}
+_ROOT = 0  # the number of the invisible row whose submenu is the top level
 _DOUBLE_CLICK_SECONDS = 0.4
+_NEVER = float("-inf")
 
 
 class Panel(Enum):
+    """The kind of panel that draws the menu. The value is its D-Bus name or its program's name."""
+
     GNOME = "org.gnome.Shell"
     PLASMA = "org.kde.plasmashell"
     WAYBAR = "waybar"
     OTHER = ""
 
 
-async def panel_on(bus: MessageBus) -> Panel:
+async def detect_panel(bus: MessageBus) -> Panel:
+    """Return the kind of panel that is running, or OTHER if it is unknown or there is none."""
     for panel in (Panel.GNOME, Panel.PLASMA):
-        if await dbus.pid_behind(bus, panel.value):
+        if await dbus.service_pid(bus, panel.value):
             return panel
-    pid = await dbus.pid_behind(bus, WATCHER)
-    return Panel.WAYBAR if pid and Panel.WAYBAR.value in processes.executable(pid) else Panel.OTHER
+    watcher_pid = await dbus.service_pid(bus, WATCHER_SERVICE)
+    if watcher_pid and Panel.WAYBAR.value in processes.executable(watcher_pid):
+        return Panel.WAYBAR
+    return Panel.OTHER
 
 
 def shows_counts(panel: Panel) -> bool:
-    """waybar takes the largest picture, and shrinks it to 16 px."""
+    """Return True if a count on the icon can be read in this panel."""
+    # waybar takes the largest picture, and shrinks it to 16 px.
     return panel is not Panel.WAYBAR
 
 
-def arranged(menu: tuple[Entry, ...], panel: Panel) -> tuple[Entry, ...]:
-    """Plasma opens a menu with its last row under the pointer, so that must be an inert one."""
-    return (*menu[2:], *menu[1::-1]) if panel is Panel.PLASMA else menu
+def arrange_for_panel(menu: tuple[Entry, ...], panel: Panel) -> tuple[Entry, ...]:
+    """Return the menu with its summary moved to the bottom on Plasma, and unchanged elsewhere.
+
+    Plasma opens a menu with its last row under the pointer, so that row must do nothing.
+    """
+    if panel is not Panel.PLASMA:
+        return menu
+    summary_and_separator = menu[:2]
+    other_rows = menu[2:]
+    return (*other_rows, *reversed(summary_and_separator))
 
 
 def label_of(entry: Entry, panel: Panel) -> str:
-    """A single underscore would mark the next letter as a shortcut, and vanish."""
+    """Return the label to send to this panel, with its underscores escaped.
+
+    A single underscore would mark the next letter as a shortcut, and would not be drawn.
+    """
     if panel is not Panel.GNOME:
         return entry.label.replace("_", "__")
-    # It takes only the first such underscore out, and draws no icon on a row with a submenu.
-    sign = f"{GLYPHS[entry.sign]}  " if entry.sign else ""
-    return sign + re.sub(r"_(?=[^_])", "__", entry.label, count=1)
+    # GNOME removes only the first such underscore.
+    label = re.sub(r"_(?=[^_])", "__", entry.label, count=1)
+    # GNOME draws no icon on a row with a submenu, so the sign goes into the text.
+    return f"{GLYPHS[entry.sign]}  {label}" if entry.sign else label
 
 
-class _Node(NamedTuple):
-    properties: dict[str, Any]
-    children: list[int]
-    item: Any = None
+class _Row(NamedTuple):
+    """A row of the menu, as the panel sees it."""
+
+    properties: dict[str, Any]  # by their dbusmenu names
+    children: list[int]  # the numbers of the rows in the submenu
+    item: Any = None  # the pystray menu item; None for the root
 
 
 class DBusMenu(ServiceInterface):
-    """Ids stay with their entries and only changes are sent, so an open menu keeps its click."""
+    """The D-Bus object from which the panel reads the menu, and to which it reports clicks.
+
+    A row keeps its number across updates and only changes are sent, so an update does not disturb
+    an open menu. `activate` is called with the pystray item of a clicked row.
+    """
 
     def __init__(self, activate: Callable[[Any], None]) -> None:
         super().__init__("com.canonical.dbusmenu")
         self.panel = Panel.OTHER
         self._activate = activate
-        self._nodes = {0: _Node({"children-display": "submenu"}, [])}
-        self._ids: dict[str, int] = {}
-        self._numbers = itertools.count(1)  # never reused: a late click must not hit another entry
+        self._sign_pngs = {sign: icon.sign_png(sign) for sign in Sign}
+
+        self._menu: Any = None  # the pystray menu
         self._revision = 1
-        self._menu: Any = None
-        self._alone: int | None = None  # the submenu whose neighbours are hidden
-        self._moved_at = float("-inf")
-        self._dots = {sign: icon.dot(sign) for sign in Sign}
+        self._rows = {_ROOT: _Row({"children-display": "submenu"}, [])}  # by number
+        # A row's path is made of its key and the keys of the rows that it is nested in.
+        self._numbers_by_path: dict[str, int] = {}
+        # Numbers are never reused, because a late click must not hit another row.
+        self._unused_numbers = itertools.count(1)
+
+        self._isolated_row: int | None = None  # on GNOME, the open row whose siblings are hidden
+        self._siblings_hidden_at = _NEVER
 
     def update(self, menu: Any) -> None:
-        old, known, self._menu = self._nodes, self._ids, menu
-        self._nodes, self._ids = {}, {}
-        self._nodes[0] = _Node(old[0].properties, self._add(menu, "", known))
-        changed, removed, rearranged = [], [], False
-        for number in self._nodes.keys() & old.keys():
-            now, before = self._nodes[number], old[number]
-            rearranged |= now.children != before.children
-            if new := {k: v for k, v in now.properties.items() if before.properties.get(k) != v}:
-                changed.append([number, _variants(new)])
-            if gone := before.properties.keys() - now.properties.keys():
-                removed.append([number, sorted(gone)])
-        if changed or removed:
-            self.ItemsPropertiesUpdated(changed, removed)
-        if rearranged:
-            self._revision += 1
-            self.LayoutUpdated(0)
+        """Replace the menu with this pystray menu, and tell the panel what has changed."""
+        old_rows = self._rows
+        old_numbers = self._numbers_by_path
+        self._menu = menu
+        self._rows = {}
+        self._numbers_by_path = {}
 
-    def _add(self, menu: Any, parent: str, known: dict[str, int]) -> list[int]:
-        numbers, previous = [], ""
+        top_level = self._add_rows(menu, parent_path="", old_numbers=old_numbers)
+        self._rows[_ROOT] = _Row(old_rows[_ROOT].properties, top_level)
+        self._signal_changes(old_rows)
+
+    def _add_rows(self, menu: Any, parent_path: str, old_numbers: dict[str, int]) -> list[int]:
+        """Add a pystray menu's rows and all their submenus. Return the numbers of this level.
+
+        A row whose path is in `old_numbers` keeps its number. `menu` is None for no submenu.
+        """
+        numbers = []
+        path = ""
         for item in menu or ():
-            is_rule = item is icon.Menu.SEPARATOR
-            previous = path = f"{previous}/-" if is_rule else f"{parent}\0{item.entry.key}"
-            number = self._ids[path] = known.get(path) or next(self._numbers)
-            properties = {"type": "separator"} if is_rule else self._properties(item)
-            properties |= {"visible": True} if self.panel is Panel.GNOME else {}
-            self._nodes[number] = _Node(properties, self._add(item.submenu, path, known), item)
+            if item is icon.Menu.SEPARATOR:
+                path += "/-"  # a separator has no key, so it is named after the row above it
+                properties: dict[str, Any] = {"type": "separator"}
+            else:
+                entry: Entry = item.entry
+                path = f"{parent_path}\0{entry.key}"
+                properties = self._properties_of(item)
+            if self.panel is Panel.GNOME:
+                properties["visible"] = True
+
+            number = old_numbers.get(path) or next(self._unused_numbers)
+            self._numbers_by_path[path] = number
+            children = self._add_rows(item.submenu, path, old_numbers)
+            self._rows[number] = _Row(properties, children, item)
             numbers.append(number)
-        for neighbour in set(numbers) - {self._alone} if self._alone in numbers else ():
-            self._nodes[neighbour].properties["visible"] = False
+
+        if self._isolated_row in numbers:
+            for number in numbers:
+                if number != self._isolated_row:
+                    self._rows[number].properties["visible"] = False
         return numbers
 
-    def _properties(self, item: Any) -> dict[str, Any]:
-        properties = {"label": printable(label_of(item.entry, self.panel)), "enabled": item.enabled}
+    def _properties_of(self, item: Any) -> dict[str, Any]:
+        """Return the dbusmenu properties of a pystray item that is not a separator."""
+        entry: Entry = item.entry
+        properties = {"label": printable(label_of(entry, self.panel)), "enabled": item.enabled}
         if item.submenu:
             properties["children-display"] = "submenu"
         if item.checked is not None:
-            properties |= {"toggle-type": "checkmark", "toggle-state": int(item.checked)}
-        if item.entry.sign:
-            properties["icon-data"] = self._dots[item.entry.sign]
+            properties["toggle-type"] = "checkmark"
+            properties["toggle-state"] = int(item.checked)
+        if entry.sign:
+            properties["icon-data"] = self._sign_pngs[entry.sign]
         return properties
 
-    def _layout(self, number: int, depth: int, names: list[str]) -> list[Any]:
-        node = self._nodes.get(number, _Node({}, []))
-        below = (self._layout(child, depth - 1, names) for child in node.children if depth)
-        return [
-            number,
-            _variants(node.properties, names),
-            [Variant("(ia{sv}av)", b) for b in below],
-        ]
+    def _signal_changes(self, old_rows: dict[int, _Row]) -> None:
+        """Tell the panel how the current rows differ from the old rows."""
+        changed = []
+        removed = []
+        has_layout_changed = False
+        for number in self._rows.keys() & old_rows.keys():
+            row = self._rows[number]
+            old_row = old_rows[number]
+            if row.children != old_row.children:
+                has_layout_changed = True
+
+            new_values = {
+                name: value
+                for name, value in row.properties.items()
+                if old_row.properties.get(name) != value
+            }
+            if new_values:
+                changed.append([number, _to_variants(new_values)])
+            if removed_names := old_row.properties.keys() - row.properties.keys():
+                removed.append([number, sorted(removed_names)])
+
+        if changed or removed:
+            self.ItemsPropertiesUpdated(changed, removed)
+        if has_layout_changed:
+            self._revision += 1
+            self.LayoutUpdated(_ROOT)
+
+    def _row_or_empty(self, number: int) -> _Row:
+        """Return the row with this number, or an empty row if it has been removed."""
+        return self._rows.get(number, _Row({}, []))
 
     @dbus_method()
     def GetLayout(
         self, parent: DBusInt32, depth: DBusInt32, names: Names
     ) -> Annotated[list[Any], DBusSignature("u(ia{sv}av)")]:
+        """Return the menu's revision, and the tree of rows that starts at `parent`."""
         if self.panel is Panel.PLASMA:
-            asyncio.get_running_loop().call_soon(self._have_submenus_filled, parent)
+            asyncio.get_running_loop().call_soon(self._announce_submenus, parent)
         return [self._revision, self._layout(parent, depth, names)]
 
-    def _have_submenus_filled(self, parent: int) -> None:
-        """Plasma asks for one level at a time, and places a submenu before it has filled it."""
-        for number in self._nodes[parent].children if parent in self._nodes else ():
-            if self._nodes[number].children:
+    def _layout(self, number: int, depth: int, names: list[str]) -> list[Any]:
+        """Return a row's number, its named properties, and `depth` levels of rows below it.
+
+        A depth of -1 means all levels, and an empty list of names means all properties.
+        """
+        row = self._row_or_empty(number)
+        children = []
+        if depth != 0:
+            for child in row.children:
+                children.append(Variant("(ia{sv}av)", self._layout(child, depth - 1, names)))
+        return [number, _to_variants(row.properties, names), children]
+
+    def _announce_submenus(self, parent: int) -> None:
+        """Make Plasma fetch the submenus of the rows under `parent` before the user opens them.
+
+        Plasma asks for one level at a time, and positions a submenu before it has filled it.
+        """
+        for number in self._row_or_empty(parent).children:
+            if self._rows[number].children:
                 self.LayoutUpdated(number)
 
     @dbus_method()
     def GetGroupProperties(
         self, numbers: Ids, names: Names
     ) -> Annotated[list[Any], DBusSignature("a(ia{sv})")]:
-        wanted = [number for number in numbers or self._nodes if number in self._nodes]
-        return [[number, _variants(self._nodes[number].properties, names)] for number in wanted]
+        """Return the named properties of these rows. An empty list means all, for both."""
+        existing = [number for number in numbers or self._rows if number in self._rows]
+        return [[number, _to_variants(self._rows[number].properties, names)] for number in existing]
 
     @dbus_method()
     def GetProperty(self, number: DBusInt32, name: DBusStr) -> DBusVariant:
-        node = self._nodes.get(number, _Node({}, []))
-        return _variants(node.properties).get(name, Variant("s", ""))
+        """Return one property of a row, or an empty string if there is no such property."""
+        properties = _to_variants(self._row_or_empty(number).properties)
+        return properties.get(name, Variant("s", ""))
 
     @dbus_method()
     def Event(self, number: DBusInt32, kind: DBusStr, data: DBusVariant, at: DBusUInt32) -> None:
-        self._handle(number, kind)
+        """Handle one event on a row, such as a click."""
+        self._handle_event(number, kind)
 
     @dbus_method()
     def EventGroup(self, events: Annotated[list[Any], DBusSignature("a(isvu)")]) -> Ids:
-        for number, kind, _, _ in events:
-            self._handle(number, kind)
-        return [event[0] for event in events if event[0] not in self._nodes]
+        """Handle several events, and return the numbers of the rows that do not exist."""
+        numbers = []
+        for number, kind, _data, _timestamp in events:
+            self._handle_event(number, kind)
+            numbers.append(number)
+        return [number for number in numbers if number not in self._rows]
 
-    def _handle(self, number: int, kind: str) -> None:
-        node = self._nodes.get(number)
-        if node and kind == "clicked":
-            if node.item and time.monotonic() - self._moved_at > _DOUBLE_CLICK_SECONDS:
-                self._activate(node.item)
-        elif node and self.panel is Panel.GNOME and kind in ("opened", "closed"):
-            self._make_room(number, is_open=kind == "opened")
-
-    def _make_room(self, number: int, *, is_open: bool) -> None:
-        """GNOME gives a submenu no height inside one that scrolls, so its neighbours step aside.
-
-        That moves other rows under the pointer, which the second half of a double click must miss.
-        """
-        is_nested = number != 0 and number not in self._nodes[0].children
-        if is_nested and not is_open and number != self._alone:
+    def _handle_event(self, number: int, kind: str) -> None:
+        """Activate a clicked row or, on GNOME, make room for a submenu that has opened."""
+        row = self._rows.get(number)
+        if row is None:
             return
-        alone = number if is_nested and is_open else None
-        if alone != self._alone:
-            self._alone = alone
-            self._moved_at = time.monotonic() if alone else float("-inf")
+        if kind == "clicked":
+            # Hiding rows moves others under the pointer. Ignore the second half of a double click.
+            if row.item and time.monotonic() - self._siblings_hidden_at > _DOUBLE_CLICK_SECONDS:
+                self._activate(row.item)
+        elif self.panel is Panel.GNOME and kind in ("opened", "closed"):
+            self._update_isolated_row(number, is_open=kind == "opened")
+
+    def _update_isolated_row(self, number: int, *, is_open: bool) -> None:
+        """Hide a nested row's siblings when its submenu opens, and show them when it closes.
+
+        GNOME gives a submenu no height inside another submenu that scrolls. Opening or closing
+        anything at the top level also shows the siblings again.
+        """
+        is_nested = number != _ROOT and number not in self._rows[_ROOT].children
+        if is_nested and not is_open and number != self._isolated_row:
+            return
+        isolated_row = number if is_nested and is_open else None
+        if isolated_row != self._isolated_row:
+            self._isolated_row = isolated_row
+            self._siblings_hidden_at = time.monotonic() if isolated_row else _NEVER
             self.update(self._menu)
 
     @dbus_method()
     def AboutToShow(self, number: DBusInt32) -> DBusBool:
+        """Return False, which means that the submenu needs no update before it is shown."""
         return False
 
     @dbus_method()
     def AboutToShowGroup(self, numbers: Ids) -> Annotated[list[Any], DBusSignature("aiai")]:
+        """Return two empty lists, which mean that no submenu needs an update or is unknown."""
         return [[], []]
 
     @dbus_signal()
     def LayoutUpdated(self, parent: int) -> Annotated[list[int], DBusSignature("ui")]:
+        """Tell the panel to fetch the rows under `parent` again."""
         return [self._revision, parent]
 
     @dbus_signal()
     def ItemsPropertiesUpdated(
         self, changed: list[Any], removed: list[Any]
     ) -> Annotated[list[Any], DBusSignature("a(ia{sv})a(ias)")]:
+        """Tell the panel which properties of which rows were changed or removed."""
         return [changed, removed]
 
     @dbus_property(PropertyAccess.READ)
     def Version(self) -> DBusUInt32:
+        """Return the version of the dbusmenu protocol."""
         return 3
 
     @dbus_property(PropertyAccess.READ)
@@ -240,7 +338,8 @@ class DBusMenu(ServiceInterface):
         return []
 
 
-def _variants(properties: dict[str, Any], names: list[str] | None = None) -> dict[str, Variant]:
+def _to_variants(properties: dict[str, Any], names: list[str] | None = None) -> dict[str, Variant]:
+    """Return the named properties as D-Bus variants, or all of them if no names are given."""
     return {
         name: Variant(_SIGNATURES[type(value)], value)
         for name, value in properties.items()

@@ -1,8 +1,6 @@
-"""The notification daemon on one bus connection, which may come late, go or be replaced.
+"""This module talks to the notification daemon, which may start late, end or be replaced."""
 
-What the running notification daemon says of itself.
-"""
-
+import asyncio
 import time
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -13,68 +11,117 @@ from tray.desktop.commands import Press
 from tray.desktop.linux import bus as dbus
 from tray.desktop.notifications import Delivery
 
-DAEMON = "org.freedesktop.Notifications"
-# dunst closes at a left click, and Xfce's daemon takes no click on the body.
-_GESTURES = {"dunst": "Click with the middle button", "Xfce Notify Daemon": None}
-# These put every notification but a critical one away after some seconds, whatever it asks for.
-_KEEP_ONLY_CRITICAL = ("quickshell", "omarchy", "notify-osd")
-
-
 if TYPE_CHECKING:
     from tray.desktop.linux.notifier_backend import Backend
 
-PATIENCE_SECONDS = 60  # that a desktop gets to start its own
+NOTIFICATION_SERVICE = "org.freedesktop.Notifications"
+PATIENCE_SECONDS = 60  # how long a desktop gets to start its notification daemon by itself
+
+# dunst closes a notification at a left click, and Xfce's daemon ignores a click on the body.
+_UNUSUAL_GESTURES = {"dunst": "Click with the middle button", "Xfce Notify Daemon": None}
+_DAEMONS_THAT_KEEP_ONLY_CRITICAL = ("quickshell", "omarchy", "notify-osd")
 
 
 class DaemonInfo(NamedTuple):
+    """The name and the capabilities that a notification daemon reports."""
+
     name: str
     capabilities: list[str]
 
     @property
     def keeps_only_critical(self) -> bool:
-        return any(name in self.name.lower() for name in _KEEP_ONLY_CRITICAL)
+        """Return True if the daemon soon hides all but critical notifications, at any timeout."""
+        return any(name in self.name.lower() for name in _DAEMONS_THAT_KEEP_ONLY_CRITICAL)
 
     @property
     def gesture(self) -> str | None:
-        """What clicks a notification's body."""
-        return _GESTURES.get(self.name, "Click") if "actions" in self.capabilities else None
+        """Return the words for how to click a notification's body, or None if there is no way."""
+        if "actions" not in self.capabilities:
+            return None
+        return _UNUSUAL_GESTURES.get(self.name, "Click")
 
 
 async def daemon_info(bus: MessageBus) -> DaemonInfo | None:
-    able = await dbus.call(bus, DAEMON, "GetCapabilities")
-    about = able and await dbus.call(bus, DAEMON, "GetServerInformation")
-    return DaemonInfo(about.body[0], able.body[0]) if able and about else None
+    """Ask the notification daemon for its name and capabilities. Return None if none answers."""
+    capabilities_reply = await dbus.call(bus, NOTIFICATION_SERVICE, "GetCapabilities")
+    if not capabilities_reply:
+        return None
+    name_reply = await dbus.call(bus, NOTIFICATION_SERVICE, "GetServerInformation")
+    if not name_reply:
+        return None
+    return DaemonInfo(name=name_reply.body[0], capabilities=capabilities_reply.body[0])
 
 
 class Daemon:
-    def __init__(self, name: str, bus: MessageBus, press: Press) -> None:
-        self._name, self._bus, self._press = name, bus, press
-        self._backend: Backend | None = None
-        self._awaited_since = time.monotonic()
+    """A client of whichever notification daemon is running on one bus connection.
 
-    def await_anew(self) -> None:
-        """A desktop is coming up."""
-        self._awaited_since = time.monotonic()
+    The caller must call `reset` whenever a daemon starts, ends or is replaced.
+    """
+
+    def __init__(self, name: str, bus: MessageBus, press: Press) -> None:
+        self._name = name
+        self._bus = bus
+        self._press = press
+        self._backend: Backend | None = None  # created for the first notification
+        self._waiting_since = time.monotonic()
+
+        self._info: DaemonInfo | None = None
+        self._info_lock = asyncio.Lock()  # so that concurrent callers share one answer
+        self._info_generation = 0  # goes up whenever `_info` is forgotten
+
+    async def info(self) -> DaemonInfo | None:
+        """Return the daemon's name and capabilities, or None if no daemon answers.
+
+        A daemon that has answered is not asked again.
+        """
+        async with self._info_lock:
+            if self._info:
+                return self._info
+            generation = self._info_generation
+            info = await daemon_info(self._bus)
+            if generation == self._info_generation:  # or the answer may be the previous daemon's
+                self._info = info
+            return info
+
+    def forget_info(self) -> None:
+        """Make the next call of `info` ask the daemon again."""
+        self._info = None
+        self._info_generation += 1
+
+    def reset(self) -> None:
+        """Forget the previous daemon, and report its notifications to the tray as vanished."""
+        self.forget_info()
+        if self._backend:
+            self._backend.forget_all()
 
     async def start_if_overdue(self) -> None:
-        """Some desktops start theirs only on demand."""
-        if time.monotonic() - self._awaited_since > PATIENCE_SECONDS:
-            await dbus.start_service(self._bus, DAEMON)
+        """Ask the bus to start a daemon, once the desktop has had time to start one itself.
 
-    async def show(self, key: str, message: Message) -> Delivery:
-        server = await daemon_info(self._bus)
-        if server and self._backend is None:
-            from tray.desktop.linux.notifier_backend import Backend  # noqa: PLC0415 - spares an idle tray its memory
+        Some desktops start their daemon only on demand.
+        """
+        if time.monotonic() - self._waiting_since > PATIENCE_SECONDS:
+            await dbus.start_service(self._bus, NOTIFICATION_SERVICE)
+
+    def postpone_start(self) -> None:
+        """Restart the wait of `start_if_overdue`, because a new desktop may be starting."""
+        self._waiting_since = time.monotonic()
+
+    async def show(self, notification_id: str, message: Message) -> Delivery:
+        """Show the message, replacing any notification that has the same id."""
+        info = await self.info()
+        if info is None:
+            return Delivery.REFUSED
+
+        if self._backend is None:
+            from tray.desktop.linux.notifier_backend import Backend  # noqa: PLC0415 - saves memory until the first notification
 
             self._backend = Backend(self._name, self._bus, self._press)
             await self._backend.listen()
-        is_shown = server and self._backend and await self._backend.show(key, message, server)
+
+        is_shown = await self._backend.show(notification_id, message, info)
         return Delivery.SHOWN if is_shown else Delivery.REFUSED
 
-    async def clear(self, key: str) -> None:
+    async def clear(self, notification_id: str) -> None:
+        """Take a notification off the screen."""
         if self._backend:
-            await self._backend.clear(key)
-
-    def has_gone(self) -> None:
-        if self._backend:
-            self._backend.forget_all()
+            await self._backend.clear(notification_id)

@@ -1,7 +1,10 @@
-"""A desktop-notifier backend for the freedesktop notification daemon.
+"""This module is a desktop-notifier backend for the freedesktop notification daemon.
 
-The library's own cannot amend a notification, name our launcher, close one after a press or pass on
-an activation token, and it starts whichever daemon is installed.
+The library's own backend cannot update a notification, name claude-tray's launcher, close a
+notification after a press or pass on an activation token. It also starts whichever daemon is
+installed.
+
+The tray identifies a notification by its `notification_id`. The daemon assigns it a `number`.
 """
 
 import logging
@@ -15,120 +18,183 @@ from tray.actions.offers import Request
 from tray.alerts.messages import Message
 from tray.base import paths
 from tray.desktop.commands import PlainCommand, Press, Vanished
-from tray.desktop.desktop_notifier import notification_of
+from tray.desktop.desktop_notifier import build_notification
 from tray.desktop.linux import bus as dbus
-from tray.desktop.linux.notifications import DAEMON, DaemonInfo
+from tray.desktop.linux.notifications import NOTIFICATION_SERVICE, DaemonInfo
 
-_BODY = "default"
-_EXPIRED = 1
+# Values from the Desktop Notifications Specification.
+_BODY_CLICK_ACTION = "default"
+_REASON_EXPIRED = 1
+_URGENCY_NORMAL = 1
+_URGENCY_CRITICAL = 2
+_REPLACES_NOTHING = 0
 
 
 class Backend(DesktopNotifierBackend):
-    """Whichever daemon has the name on this connection. Notifications go by our keys."""
+    """A backend that shows notifications over one bus connection, and passes presses on."""
 
     def __init__(self, name: str, bus: MessageBus, press: Press) -> None:
         super().__init__(name)
-        # It logs a traceback for each failure, and the app has its own line for those.
+        # The library logs a traceback for each failure, which the tray reports in one line.
         logging.getLogger("desktop_notifier").setLevel(logging.ERROR)
-        self._bus, self._press = bus, press
-        self._numbers: dict[str, int] = {}
-        self._token: str | None = None
-        self._was_delivered = False
-        self._may_expire: set[str] = set()  # the keys of those that must stay, and are not critical
-        self._has_let_one_expire = False
+        self._bus = bus
+        self._press = press
+        self._numbers_by_id: dict[str, int] = {}  # of the notifications that are on screen
+        self._activation_token: str | None = None  # for the press that is about to arrive
+        self._was_delivered = False  # the result of the last `_send`, which the library hides
+
+        # These notifications must stay on screen, but were not sent as critical. If the daemon
+        # lets one expire, such notifications are sent as critical from then on.
+        self._ids_that_must_stay: set[str] = set()
+        self._daemon_ignores_timeouts = False
 
     async def listen(self) -> None:
-        await dbus.listen(self._bus, DAEMON, "ActivationToken", self._on_token)
-        await dbus.listen(self._bus, DAEMON, "ActionInvoked", self._on_action)
-        await dbus.listen(self._bus, DAEMON, "NotificationClosed", self._on_closed)
+        """Subscribe to the daemon's signals about presses and closed notifications."""
+        handlers = (
+            ("ActivationToken", self._on_activation_token),
+            ("ActionInvoked", self._on_action),
+            ("NotificationClosed", self._on_closed),
+        )
+        for signal, handler in handlers:
+            await dbus.listen(self._bus, NOTIFICATION_SERVICE, signal, handler=handler)
 
-    async def show(self, key: str, message: Message, server: DaemonInfo) -> bool:
-        notification = notification_of(
-            key,
+    async def show(self, notification_id: str, message: Message, daemon: DaemonInfo) -> bool:
+        """Show or update a notification. Return True if the daemon accepted it."""
+        notification = build_notification(
+            notification_id,
             message,
-            self._pressed,
-            gesture=server.gesture,
-            markup="body-markup" in server.capabilities,
-            keeps_only_critical=server.keeps_only_critical or self._has_let_one_expire,
+            self._press_with_token,
+            gesture=daemon.gesture,
+            markup="body-markup" in daemon.capabilities,
+            keeps_only_critical=daemon.keeps_only_critical or self._daemon_ignores_timeouts,
         )
         self._was_delivered = False
-        self._may_expire.discard(key)
+        self._ids_that_must_stay.discard(notification_id)
         if message.must_stay and notification.urgency is not Urgency.Critical:
-            self._may_expire.add(key)
+            self._ids_that_must_stay.add(notification_id)
         await self.send(notification)
         return self._was_delivered
 
     def forget_all(self) -> None:
-        """Another daemon hands out the same numbers for other notifications."""
-        self._has_let_one_expire = False
-        while self._numbers:
-            self._press(Vanished(self._numbers.popitem()[0]))
+        """Report every notification as vanished, after the daemon has ended or been replaced.
 
-    async def _send(self, notification: Notification) -> None:
-        key, icon = notification.identifier, notification.icon
-        actions = [_BODY, ""] if notification.on_clicked else []
-        actions += [word for one in notification.buttons for word in (one.identifier, one.title)]
-        urgency = 2 if notification.urgency is Urgency.Critical else 1
-        hints = {"urgency": Variant("y", urgency), "desktop-entry": Variant("s", paths.APP)}
-        texts = icon.as_uri() if icon else "", notification.title, notification.message
-        body = (
-            self.app_name,
-            self._numbers.get(key, 0),
-            *texts,
-            actions,
-            hints,
-            notification.timeout * 1000,
-        )
-        # A slow daemon shows it in the end, so giving up and sending again would show it twice.
-        reply = await dbus.call(self._bus, DAEMON, "Notify", "susssasa{sv}i", *body, seconds=None)
-        if reply is None:
-            raise ConnectionError("the daemon did not take it")
-        self._numbers[key], self._was_delivered = reply.body[0], True
+        The next daemon assigns the same numbers to other notifications.
+        """
+        self._daemon_ignores_timeouts = False
+        while self._numbers_by_id:
+            notification_id, _number = self._numbers_by_id.popitem()
+            self._press(Vanished(notification_id))
 
-    async def _clear(self, identifier: str) -> None:
-        if number := self._numbers.pop(identifier, None):
-            await dbus.call(self._bus, DAEMON, "CloseNotification", "u", number)
-
-    async def _clear_all(self) -> None:
-        for key in list(self._numbers):
-            await self._clear(key)
-
-    def _key_of(self, number: int) -> str | None:
-        return next((key for key, known in self._numbers.items() if known == number), None)
-
-    def _on_token(self, number: int, token: str) -> None:
-        self._token = token if self._key_of(number) else None
+    def _on_activation_token(self, number: int, token: str) -> None:
+        """Keep the token that the daemon sends just before a press on one of our notifications."""
+        self._activation_token = token if self._id_for_number(number) else None
 
     def _on_action(self, number: int, action: str) -> None:
-        key = self._key_of(number)
-        notification = self._clear_notification_from_cache(key) if key else None
-        if key is None or notification is None:
+        """Close the notification whose body or button was pressed, and run that callback."""
+        notification_id = self._id_for_number(number)
+        if not notification_id:
             return
-        del self._numbers[key]
-        dbus.tell(self._bus, DAEMON, "CloseNotification", "u", number)  # mako and dunst keep it
-        if action == _BODY:
-            self.handle_clicked(key, notification)
-        else:
-            self.handle_button(key, action, notification)
+        notification = self._clear_notification_from_cache(notification_id)
+        if notification is None:
+            return
 
-    def _pressed(self, request: Request) -> None:
-        token, self._token = self._token, None
-        self._press(request._replace(activation_token=token))
+        del self._numbers_by_id[notification_id]
+        # mako and dunst leave a notification on screen after a press.
+        dbus.call_without_waiting(
+            self._bus, NOTIFICATION_SERVICE, "CloseNotification", signature="u", body=[number]
+        )
+        if action == _BODY_CLICK_ACTION:
+            self.handle_clicked(notification_id, notification)
+        else:
+            self.handle_button(notification_id, action, notification)
 
     def _on_closed(self, number: int, reason: int) -> None:
-        if key := self._key_of(number):
-            del self._numbers[key]
-            self._clear_notification_from_cache(key)
-            if reason == _EXPIRED and key in self._may_expire:
-                self._has_let_one_expire = True
-                self._press(Vanished(key))
-                self._press(PlainCommand.DESKTOP_CHANGED)  # which has it sent again
+        """Forget a closed notification, and have it sent again if it should not have expired."""
+        notification_id = self._id_for_number(number)
+        if not notification_id:
+            return
+        del self._numbers_by_id[notification_id]
+        self._clear_notification_from_cache(notification_id)
+
+        if reason == _REASON_EXPIRED and notification_id in self._ids_that_must_stay:
+            self._daemon_ignores_timeouts = True
+            self._press(Vanished(notification_id))
+            self._press(PlainCommand.DESKTOP_CHANGED)  # makes the tray send it again at once
+
+    def _press_with_token(self, request: Request) -> None:
+        """Pass a request on to the tray, with the activation token of its press."""
+        token = self._activation_token
+        self._activation_token = None
+        self._press(request._replace(activation_token=token))
+
+    def _id_for_number(self, number: int) -> str | None:
+        """Return the id of the notification with this number, or None if it is not the tray's."""
+        for notification_id, known_number in self._numbers_by_id.items():
+            if known_number == number:
+                return notification_id
+        return None
+
+    # desktop-notifier requires the methods below of every backend.
+
+    async def _send(self, notification: Notification) -> None:
+        """Call the daemon's Notify method. Raises ConnectionError if the call fails."""
+        is_critical = notification.urgency is Urgency.Critical
+        hints = {
+            "urgency": Variant("y", _URGENCY_CRITICAL if is_critical else _URGENCY_NORMAL),
+            "desktop-entry": Variant("s", paths.APP),
+        }
+        arguments = [
+            self.app_name,
+            self._numbers_by_id.get(notification.identifier, _REPLACES_NOTHING),
+            notification.icon.as_uri() if notification.icon else "",
+            notification.title,
+            notification.message,
+            _action_list(notification),
+            hints,
+            notification.timeout * 1000,  # in milliseconds
+        ]
+        reply = await dbus.call(
+            self._bus,
+            NOTIFICATION_SERVICE,
+            "Notify",
+            signature="susssasa{sv}i",
+            body=arguments,
+            # A slow daemon shows it in the end, so giving up and sending again would show it twice.
+            seconds=None,
+        )
+        if reply is None:
+            raise ConnectionError("the daemon did not take it")
+        self._numbers_by_id[notification.identifier] = reply.body[0]
+        self._was_delivered = True
+
+    async def _clear(self, identifier: str) -> None:
+        """Ask the daemon to close a notification, if it is on screen."""
+        if number := self._numbers_by_id.pop(identifier, None):
+            await dbus.call(
+                self._bus, NOTIFICATION_SERVICE, "CloseNotification", signature="u", body=[number]
+            )
+
+    async def _clear_all(self) -> None:
+        for notification_id in list(self._numbers_by_id):
+            await self._clear(notification_id)
 
     async def _get_capabilities(self) -> frozenset[Capability]:
+        """Return no capabilities, since the tray reads them from `DaemonInfo` instead."""
         return frozenset()
 
     async def request_authorisation(self) -> bool:
+        """Return True, since notifications need no permission on Linux."""
         return True
 
     async def has_authorisation(self) -> bool:
         return True
+
+
+def _action_list(notification: Notification) -> list[str]:
+    """Return the actions as Notify takes them: a flat list of alternating ids and labels."""
+    actions = []
+    if notification.on_clicked:
+        actions += [_BODY_CLICK_ACTION, ""]
+    for button in notification.buttons:
+        actions += [button.identifier, button.title]
+    return actions

@@ -1,4 +1,7 @@
-"""The icon for a desktop that has only an XEmbed tray. Stock pystray draws it, with no menu."""
+"""This module shows the icon on a desktop that has only an XEmbed tray.
+
+pystray's own X backend draws the icon, and cannot draw a menu.
+"""
 
 import contextlib
 import importlib
@@ -15,20 +18,29 @@ from PIL import Image
 from tray.desktop.commands import Appearance
 from tray.desktop.icon import Menu, MenuItem, pictures
 
+_BACKDROP_COLOUR = (40, 40, 40, 255)
+
 
 def tray_exists() -> bool:
+    """Return True if the X display has an XEmbed tray.
+
+    This waits for the X server without a timeout, so do not call it on the event loop.
+    """
     if not os.environ.get("DISPLAY"):
         return False
-    from Xlib import display  # noqa: PLC0415 - most desktops never need it
+    from Xlib import display  # noqa: PLC0415 - most desktops never need Xlib
 
-    with contextlib.suppress(Exception), contextlib.closing(display.Display()) as connection:
-        selection = connection.intern_atom(f"_NET_SYSTEM_TRAY_S{connection.get_default_screen()}")
-        return bool(connection.get_selection_owner(selection))
-    return False
+    try:
+        with contextlib.closing(display.Display()) as connection:
+            screen = connection.get_default_screen()
+            selection = connection.intern_atom(f"_NET_SYSTEM_TRAY_S{screen}")
+            return bool(connection.get_selection_owner(selection))
+    except Exception:
+        return False
 
 
 class XEmbedIcon:
-    """Show an icon in the XEmbed tray until it is closed or that tray ends.
+    """An icon that stays in the XEmbed tray until it is closed or that tray ends.
 
     The icon has a thread of its own, since each call waits for the X server. No other thread
     may call pystray: python-xlib can wait for ever when two threads share a connection.
@@ -47,17 +59,21 @@ class XEmbedIcon:
         return not self._thread.is_alive()
 
     def show(self, appearance: Appearance) -> None:
+        """Have the icon's thread draw this appearance. This does not wait."""
         self._appearance = appearance
         with contextlib.suppress(OSError):  # the thread has ended, or has unread bytes already
             self._wake_sender.send(b"!")
 
     def close(self) -> None:
+        """Have the icon's thread remove the icon and end. This does not wait."""
         self._wake_sender.close()
 
     def _run(self, name: str, on_click: Callable[[], None]) -> None:
+        """Run pystray's main loop. This is the body of the icon's thread."""
         menu = Menu(MenuItem("Summary", lambda: on_click(), default=True))
         try:
-            icon = _icon_class(self._events)(name, menu=menu)
+            icon_class = _patched_icon_class(self._events)
+            icon = icon_class(name, menu=menu)
             icon.run(setup=lambda _icon: None)  # the default setup draws from a second thread
         except Exception as error:
             logging.getLogger("tray").warning("The XEmbed icon failed: %s", error)
@@ -81,52 +97,59 @@ class XEmbedIcon:
 
 
 def _draw(icon: Any, appearance: Appearance) -> None:
+    """Set the picture and the tooltip of a pystray icon, and make it visible."""
     picture = pictures(appearance.icon_state)[-1]
     # An XEmbed icon has no transparency, so the edges are blended here.
-    backdrop = Image.new("RGBA", picture.size, (40, 40, 40, 255))
+    backdrop = Image.new("RGBA", picture.size, _BACKDROP_COLOUR)
     icon.icon = Image.alpha_composite(backdrop, picture)
     title = f"{icon.name}: {appearance.title}"
     icon.title = title.encode("latin-1", "replace").decode("latin-1")
     icon.visible = True
 
 
-def _icon_class(events: Callable[[Any, Any], Iterator[Any]]) -> Any:
+def _patched_icon_class(events: Callable[[Any, Any], Iterator[Any]]) -> Any:
     """Return pystray's X icon class, changed to dock once and to take its events from `events`."""
-    from Xlib import X, error  # noqa: PLC0415 - most desktops never need it
+    from Xlib import X, error  # noqa: PLC0415 - most desktops never need Xlib
 
-    stock_icon: Any = importlib.import_module("pystray._xorg").Icon  # which opens the display
+    stock_icon: Any = importlib.import_module("pystray._xorg").Icon  # the import opens the display
 
     class DockedOnce(stock_icon):  # type: ignore[misc]
-        _systray_manager: Any
+        """pystray's X icon, which docks in one tray and never looks for another."""
+
+        _systray_manager: Any  # the tray's window, or None while the icon is not docked
 
         def has_lost_its_tray(self) -> bool:
             return self.visible and not self._systray_manager
 
         def _events(self) -> Iterator[Any]:
+            """Return the X events that pystray's main loop handles."""
             return events(self, self._display)
 
         def _run(self) -> None:
+            """Run pystray's main loop, and then disconnect, which removes the icon's window."""
             super()._run()
             with contextlib.suppress(error.ConnectionClosedError):
-                self._display.close()  # which takes the icon's window away
+                self._display.close()
 
         def __del__(self) -> None:
-            """Do nothing. Stock uses the connection here, from whichever thread collects it."""
+            """Do nothing. pystray would use the connection from whichever thread collects it."""
 
         def _create_window(self) -> Any:
-            # Stock counts on the tray to pass clicks on, and not every tray does.
+            """Create the icon's window, and subscribe to its clicks, which not all trays relay."""
             window = super()._create_window()
-            wanted = X.ExposureMask | X.StructureNotifyMask | X.ButtonPressMask
-            window.change_attributes(event_mask=wanted)
+            event_mask = X.ExposureMask | X.StructureNotifyMask | X.ButtonPressMask
+            window.change_attributes(event_mask=event_mask)
             return window
 
         def _assert_docked(self) -> None:
-            # Stock asks again with every picture, and a GTK tray may answer by dropping the icon.
+            """Dock the icon, unless it is docked already."""
+            # pystray would ask again for every picture, and a GTK tray may then drop the icon.
             if not self._systray_manager:
                 super()._assert_docked()
 
         def _on_destroy_notify(self, event: Any) -> None:
-            # Stock looks for the next tray at once, before there is one, and logs a traceback.
+            """Mark the icon as undocked if the destroyed window is the tray's."""
+            # pystray would look for the next tray at once, find none, and log a traceback.
             if event.window == self._systray_manager:
                 self._systray_manager = None
 

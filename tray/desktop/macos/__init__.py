@@ -1,1 +1,1 @@
-"""The menu bar and the notifications of macOS."""
+"""This package shows the icon, the menu and notifications on macOS."""

@@ -1,4 +1,8 @@
-"""The macOS desktop, as the app's own thread sees it."""
+"""This module connects the tray's event loop to the macOS desktop.
+
+AppKit owns the main thread, and the event loop runs in another. `AppHelper.callAfter` hands work to
+AppKit, and `call_soon_threadsafe` hands it back.
+"""
 
 import asyncio
 from collections.abc import Callable
@@ -11,45 +15,58 @@ from tray.desktop.macos.menu_bar import MenuBar, on_logout, on_wake
 from tray.desktop.macos.notifications import MacNotifier
 from tray.desktop.notifications import Delivery
 
-LOGOUT_SECONDS = 120  # a logout that has not ended the tray by then was called off
+_LOGOUT_SECONDS = 120  # a logout that has not ended the tray after this long was cancelled
 
 
 class MacDesktop:
+    """The tray's icon, menu and notifications on macOS.
+
+    Call `show` before any other method, because it finds the event loop.
+    """
+
     def __init__(self, name: str, press: Press, say: Callable[[str], None], icon: MenuBar) -> None:
-        self._press, self._say, self._icon = press, say, icon
-        self._ways = MacNotifier(name, self._press_from_anywhere)
-        self._logout: asyncio.TimerHandle | None = None
+        self._press = press
+        self._say = say
+        self._icon = icon
+        self._notifier = MacNotifier(name, self._press_from_any_thread)
+        self._logout_timer: asyncio.TimerHandle | None = None  # set while a logout is under way
 
     def show(self, appearance: Appearance) -> None:
+        """Have the main thread update the icon, its tooltip and the menu."""
         self._loop = asyncio.get_running_loop()
-        AppHelper.callAfter(self._icon.show, appearance, self._press_from_anywhere)
+        AppHelper.callAfter(self._icon.show, appearance, self._press_from_any_thread)
 
     async def run(self) -> None:
-        AppHelper.callAfter(on_wake, lambda: self._press_from_anywhere(PlainCommand.CHECK_NOW))
-        AppHelper.callAfter(on_logout, lambda: self._on_the_loop(self._logout_begins))
+        """Subscribe to wake and logout events, and say that the tray is in the menu bar."""
+        AppHelper.callAfter(on_wake, lambda: self._press_from_any_thread(PlainCommand.CHECK_NOW))
+        AppHelper.callAfter(on_logout, lambda: self._call_on_loop(self._on_logout_begun))
         self._say("In the menu bar.")
 
     async def is_between_logins(self) -> bool:
-        return self._logout is not None
+        """Return True while a logout, a restart or a shutdown is under way."""
+        return self._logout_timer is not None
 
-    async def send(self, key: str, message: Message) -> Delivery:
-        return await self._ways.send(key, message)
+    async def send(self, notification_id: str, message: Message) -> Delivery:
+        """Show the message, replacing any notification that has the same id."""
+        return await self._notifier.send(notification_id, message)
 
-    async def clear(self, key: str) -> None:
-        await self._ways.clear(key)
+    async def clear(self, notification_id: str) -> None:
+        """Take a notification off the screen."""
+        await self._notifier.clear(notification_id)
 
-    def _press_from_anywhere(self, command: Command) -> None:
-        self._on_the_loop(lambda: self._press(command))
+    def _press_from_any_thread(self, command: Command) -> None:
+        self._call_on_loop(lambda: self._press(command))
 
-    def _on_the_loop(self, work: Callable[[], None]) -> None:
+    def _call_on_loop(self, work: Callable[[], None]) -> None:
         self._loop.call_soon_threadsafe(work)
 
-    def _logout_begins(self) -> None:
-        if self._logout:
-            self._logout.cancel()
-        self._logout = self._loop.call_later(LOGOUT_SECONDS, self._logout_was_called_off)
+    def _on_logout_begun(self) -> None:
+        """Tell the tray about the logout, and start a timer, since macOS reports no cancelling."""
+        if self._logout_timer:
+            self._logout_timer.cancel()
+        self._logout_timer = self._loop.call_later(_LOGOUT_SECONDS, self._on_logout_cancelled)
         self._press(PlainCommand.SHUTDOWN_BEGINS)
 
-    def _logout_was_called_off(self) -> None:
-        self._logout = None
+    def _on_logout_cancelled(self) -> None:
+        self._logout_timer = None
         self._press(PlainCommand.SHUTDOWN_CANCELLED)

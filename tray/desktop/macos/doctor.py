@@ -1,45 +1,66 @@
-"""The doctor's checks of a Mac's desktop."""
+"""This module checks how a Mac can show notifications, for `doctor`."""
+
+import asyncio
 
 from tray.alerts.messages import Message
 from tray.base import paths
 from tray.base.subprocesses import output_of
 from tray.base.text import version_key
-from tray.desktop.macos import notifications
-from tray.desktop.macos.notifications import MacNotifier
-from tray.desktop.notifications import Delivery
+from tray.desktop.checks import DesktopChecks, check_delivery
+from tray.desktop.macos.notifications import ALERTER_LASTING_SECONDS, ALERTER_PROGRAM, MacNotifier
 from tray.model import Check
 
-_NAME = "notifications"
-_INSTALL = "brew install vjeantet/tap/alerter"
-_ALLOW = "allow {} in System Settings > Notifications"
-_SIGNED = "install claude-tray with python.org's Python, which is a signed app"
-_WITH_TWO_DASHES = (26,)  # the first alerter to take the options that we give
+_INSTALL_ALERTER = "brew install vjeantet/tap/alerter"
+_USE_SIGNED_PYTHON = "install claude-tray with python.org's Python, which is a signed app"
+_OLDEST_ALERTER = (26,)  # the first version whose options start with two dashes
 
 
-async def run_checks(test: Message | None) -> tuple[list[Check], Delivery | None]:
-    """The checks, and what came of the test notification."""
-    ways = MacNotifier(paths.APP, lambda _: None)
-    checks = [Check("tray", "ok", "the menu bar"), await _way_in_use(ways)]
-    delivery = await ways.send("test", test) if test else None
-    await ways.alerter.wait_until_gone()
-    return checks, delivery
+async def check_desktop(test_message: Message | None) -> DesktopChecks:
+    """Check how notifications are shown, and send the test message if there is one."""
+    notifier = MacNotifier(paths.APP, press=lambda _command: None)
+    notifications = await _check_notifications(notifier)
 
+    test_notification = None
+    if test_message:
+        test_notification = check_delivery(await notifier.send("test", test_message))
+    await notifier.alerter.wait_until_closed()
 
-async def _way_in_use(ways: MacNotifier) -> Check:
-    if await ways.centre.is_allowed():
-        return Check(_NAME, "ok", "Notification Centre, with buttons")
-    better = _ALLOW.format("Python") if ways.centre.is_within_reach else _SIGNED
-    is_installed = paths.which(notifications.ALERTER) is not None
-    if (
-        is_installed
-        and version_key(output_of(notifications.ALERTER, "--version") or "") >= _WITH_TWO_DASHES
-    ):
-        found = f"alerter, with buttons, each for {notifications.LASTING_SECONDS // 60} minutes"
-        fix = f"If none appears, {_ALLOW.format('Terminal')}. For ones that stay, {better}."
-        return Check(_NAME, "ok", found, fix)
-    found = "osascript, without buttons" + "; this alerter is too old, or fails" * is_installed
-    fix = (
-        f"For buttons, run `{_INSTALL}`, or {better}. "
-        f"If none appears, {_ALLOW.format('Script Editor')}. Every action is in the menu too."
+    return DesktopChecks(
+        tray=Check("tray", "ok", "the menu bar"),
+        notifications=notifications,
+        test_notification=test_notification,
     )
-    return Check(_NAME, "warning", found, fix)
+
+
+async def _check_notifications(notifier: MacNotifier) -> Check:
+    """Report whether Notification Centre, alerter or osascript is used, and how to do better."""
+    name = "notifications"
+    if await notifier.centre.is_allowed():
+        return Check(name, "ok", "Notification Centre, with buttons")
+    how_to_use_centre = _allow("Python") if notifier.centre.is_available else _USE_SIGNED_PYTHON
+
+    has_alerter = paths.which(ALERTER_PROGRAM) is not None
+    if has_alerter and await _is_alerter_new_enough():
+        finding = f"alerter, with buttons, each for {ALERTER_LASTING_SECONDS // 60} minutes"
+        fix = f"If none appears, {_allow('Terminal')}. For ones that stay, {how_to_use_centre}."
+        return Check(name, "ok", finding, fix=fix)
+
+    finding = "osascript, without buttons"
+    if has_alerter:
+        finding += "; this alerter is too old, or fails"
+    fix = (
+        f"For buttons, run `{_INSTALL_ALERTER}`, or {how_to_use_centre}. "
+        f"If none appears, {_allow('Script Editor')}. Every action is in the menu too."
+    )
+    return Check(name, "warning", finding, fix=fix)
+
+
+async def _is_alerter_new_enough() -> bool:
+    """Return True if alerter runs, and its version understands the options that it is given."""
+    version = await asyncio.to_thread(output_of, ALERTER_PROGRAM, "--version")
+    return version_key(version or "") >= _OLDEST_ALERTER
+
+
+def _allow(app: str) -> str:
+    """Return the advice to allow this app's notifications."""
+    return f"allow {app} in System Settings > Notifications"

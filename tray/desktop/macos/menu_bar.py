@@ -1,4 +1,7 @@
-"""pystray's icon for macOS, mended. It may be touched only from the main thread."""
+"""This module shows the icon in the macOS menu bar, and subscribes to wake and logout events.
+
+Everything here uses AppKit, and so must be called from the main thread.
+"""
 
 import io
 from collections.abc import Callable
@@ -9,45 +12,55 @@ import Foundation
 from PIL import Image
 
 from tray.desktop import icon
-from tray.desktop.commands import Appearance, IconState, Press
+from tray.desktop.commands import Appearance, Entry, IconState, Press
 from tray.model import Colour
 
-_ICON_POINTS, _SIGN_POINTS = 18, 16
-_RETINA = 2
+_ICON_POINTS = 18
+_SIGN_POINTS = 16
+_PIXELS_PER_POINT = 2  # on a Retina display
 
 
 class ClaudeTrayTarget(Foundation.NSObject):  # type: ignore[misc]
-    """What AppKit calls. Objective-C has one namespace for all classes, hence the name."""
+    """The object that AppKit calls when a menu row is clicked.
+
+    The name has a prefix because Objective-C has one namespace for all classes.
+    """
 
     def pressed_(self, row: Any) -> None:
-        row.representedObject()(None)
+        """Run the action of the pystray item that the row holds. The selector is `pressed:`."""
+        item = row.representedObject()
+        item(None)
 
 
 class MenuBar(icon.Icon):  # type: ignore[misc]
+    """pystray's macOS icon, with a sharp picture, signs on the rows, and reliable clicks."""
+
     def __init__(self, name: str) -> None:
         application = AppKit.NSApplication.sharedApplication()
-        application.setActivationPolicy_(AppKit.NSApplicationActivationPolicyAccessory)  # no Dock
-        # App Nap would put off the scans of a program that has no window.
-        self._awake = Foundation.NSProcessInfo.processInfo().beginActivityWithOptions_reason_(
+        # An accessory app has no icon in the Dock.
+        application.setActivationPolicy_(AppKit.NSApplicationActivationPolicyAccessory)
+        # App Nap would delay the scans of a program that has no window.
+        self._activity = Foundation.NSProcessInfo.processInfo().beginActivityWithOptions_reason_(
             Foundation.NSActivityUserInitiatedAllowingIdleSystemSleep, "Watching sessions"
         )
         self._target = ClaudeTrayTarget.alloc().init()
         super().__init__(name, icon.pictures(IconState(Colour.GREY))[-1])
 
     def show(self, appearance: Appearance, press: Press) -> None:
+        """Update the icon, its tooltip and the menu. A click in the menu calls `press`."""
         self.icon = icon.pictures(appearance.icon_state)[-1]
         self.title = appearance.title
-        self.menu = icon.menu_of(appearance.menu, press)
+        self.menu = icon.pystray_menu(appearance.menu, press)
         self.visible = True
 
     def _assert_image(self) -> None:
-        """pystray would scale it down to one pixel a point."""
-        self._status_item.button().setImage_(_image(_png(self.icon), _ICON_POINTS))
+        """Set the picture at full resolution. pystray would scale it to one pixel per point."""
+        self._status_item.button().setImage_(_to_ns_image(_to_png(self.icon), _ICON_POINTS))
 
     def _create_menu_item(self, descriptor: Any, callbacks: list[Any]) -> Any:
-        """Each row holds its own command.
+        """Return the AppKit row for a pystray item. The row holds the item that a click runs.
 
-        pystray looks a click up by position in the newest menu, while an older one may be open.
+        pystray would look a click up by position in the newest menu, while an older one is open.
         """
         row = super()._create_menu_item(descriptor, callbacks)
         if descriptor is icon.Menu.SEPARATOR:
@@ -56,32 +69,40 @@ class MenuBar(icon.Icon):  # type: ignore[misc]
             row.setRepresentedObject_(descriptor)
             row.setTarget_(self._target)
             row.setAction_("pressed:")
-        if sign := descriptor.entry.sign:
-            row.setImage_(_image(icon.dot(sign, _SIGN_POINTS * _RETINA), _SIGN_POINTS))
+        entry: Entry = descriptor.entry
+        if entry.sign:
+            png = icon.sign_png(entry.sign, _SIGN_POINTS * _PIXELS_PER_POINT)
+            row.setImage_(_to_ns_image(png, _SIGN_POINTS))
         return row
 
 
-def on_wake(call: Callable[[], None]) -> None:
-    _observe(AppKit.NSWorkspaceDidWakeNotification, call)
+def on_wake(callback: Callable[[], None]) -> None:
+    """Have `callback` called whenever the Mac wakes from sleep."""
+    _subscribe(AppKit.NSWorkspaceDidWakeNotification, callback)
 
 
-def on_logout(call: Callable[[], None]) -> None:
-    """A restart and a shutdown too. Nothing is said if it is then called off."""
-    _observe(AppKit.NSWorkspaceWillPowerOffNotification, call)
+def on_logout(callback: Callable[[], None]) -> None:
+    """Have `callback` called whenever a logout, a restart or a shutdown begins.
+
+    macOS sends no event if it is then cancelled.
+    """
+    _subscribe(AppKit.NSWorkspaceWillPowerOffNotification, callback)
 
 
-def _observe(name: str, call: Callable[[], None]) -> None:
+def _subscribe(event_name: str, callback: Callable[[], None]) -> None:
+    """Have `callback` called at each NSWorkspace notification of this name."""
     centre = AppKit.NSWorkspace.sharedWorkspace().notificationCenter()
-    centre.addObserverForName_object_queue_usingBlock_(name, None, None, lambda _: call())
+    centre.addObserverForName_object_queue_usingBlock_(event_name, None, None, lambda _: callback())
 
 
-def _png(picture: Image.Image) -> bytes:
+def _to_png(picture: Image.Image) -> bytes:
     file = io.BytesIO()
     picture.save(file, "png")
     return file.getvalue()
 
 
-def _image(png: bytes, points: int) -> Any:
+def _to_ns_image(png: bytes, points: int) -> Any:
+    """Return the PNG as an NSImage that is drawn this many points wide and high."""
     data = Foundation.NSData.dataWithBytes_length_(png, len(png))
     image = AppKit.NSImage.alloc().initWithData_(data)
     image.setSize_((points, points))

@@ -1,10 +1,10 @@
-"""Notifications through `alerter`: one process for each, which prints what was pressed.
+"""This module shows notifications on macOS, in the best of three ways that works.
 
-Notification Centre itself, which serves only a Python that is a signed app.
+`MacNotifier` tries them in this order for each notification:
 
-Notifications through `osascript`, which every Mac has: no buttons, and no taking back.
-
-The ways to notify on macOS, best first. Each notification takes the first that will have it.
+1. `NotificationCentre` uses the system's API, which works only for a Python that is a signed app.
+2. `Alerter` runs the `alerter` program, which has buttons but has to be installed.
+3. `OsascriptNotifier` works on every Mac, but has no buttons and cannot withdraw a notification.
 """
 
 import asyncio
@@ -15,6 +15,7 @@ import sys
 from asyncio.subprocess import DEVNULL, PIPE, Process
 from collections.abc import Iterator
 from logging.handlers import BufferingHandler
+from typing import NamedTuple
 
 from desktop_notifier import DesktopNotifier, Notification
 from desktop_notifier.backends import macos_support
@@ -25,74 +26,112 @@ from tray.base import desktop_session, paths, subprocesses
 from tray.base.text import plain, printable
 from tray.desktop import icon
 from tray.desktop.commands import Press
-from tray.desktop.desktop_notifier import PASSING_SECONDS, notification_of
+from tray.desktop.desktop_notifier import BRIEF_SECONDS, build_notification
 from tray.desktop.notifications import Delivery
 
-ANSWER_SECONDS = 5
+_CENTRE_TIMEOUT_SECONDS = 5
 
+ALERTER_PROGRAM = "alerter"
+# Even a lasting notification gets a timeout, because a waiting alerter leaks over 100 MB an hour.
+ALERTER_LASTING_SECONDS = 900
+_ALERTER_EXIT_SECONDS = 0.5  # an alerter that cannot notify, or was terminated, exits in this time
 
-ALERTER = "alerter"
-LASTING_SECONDS = 900  # it leaks memory while it waits, over 100 MB an hour
-_START_SECONDS = 0.5  # in which one that cannot notify has ended
-
-
-_NOTIFY = (
+_OSASCRIPT_TIMEOUT_SECONDS = 10
+_NOTIFY_SCRIPT = (
     "on run argv",
     "display notification (item 2 of argv) with title (item 1 of argv)",
     "end run",
 )
-_SECONDS = 10
+
+
+class MacNotifier:
+    """A notifier that uses the first of the three ways that accepts each notification."""
+
+    def __init__(self, name: str, press: Press) -> None:
+        self.centre = NotificationCentre(name, press)
+        self.alerter = Alerter(name, press)
+        self._osascript = OsascriptNotifier()
+
+    async def send(self, notification_id: str, message: Message) -> Delivery:
+        """Show the message, replacing any notification that has the same id."""
+        await self.clear(notification_id)  # the earlier one may have been shown in another way
+        for notifier in (self.centre, self.alerter, self._osascript):
+            delivery = await notifier.send(notification_id, message)
+            if delivery is not Delivery.REFUSED:
+                return delivery
+        return Delivery.REFUSED
+
+    async def clear(self, notification_id: str) -> None:
+        """Take a notification off the screen, unless osascript showed it."""
+        await self.centre.clear(notification_id)
+        await self.alerter.clear(notification_id)
 
 
 class NotificationCentre:
+    """A notifier that uses Notification Centre directly, through desktop-notifier."""
+
     def __init__(self, name: str, press: Press) -> None:
         self._press = press
         self._notifier = DesktopNotifier(name, None) if macos_support.is_signed_bundle() else None
-        self._asking: asyncio.Task[bool] | None = None
+        self._permission_request: asyncio.Task[bool] | None = None
         # desktop-notifier learns a notification's callbacks only after macOS has confirmed it,
         # and the user can press it before that. Such a press goes to these two handlers.
-        self._sent: dict[str, Notification] = {}
+        self._sent: dict[str, Notification] = {}  # by notification id
         if self._notifier:
             self._notifier.on_clicked = self._on_early_click
             self._notifier.on_button_pressed = self._on_early_button
 
     @property
-    def is_within_reach(self) -> bool:
+    def is_available(self) -> bool:
+        """Return True if this Python is a signed app, which Notification Centre requires."""
         return self._notifier is not None
 
     async def is_allowed(self) -> bool:
-        """Asked each time, as the user may change it. At first, macOS puts it to the user."""
+        """Return True if the user allows Python's notifications.
+
+        macOS is asked each time, since the setting can change. The first request makes macOS
+        prompt the user, and the result is False while that prompt is unanswered.
+        """
         if self._notifier is None:
             return False
-        if self._asking and not self._asking.done():
+        if self._permission_request and not self._permission_request.done():
             return False
-        self._asking = asyncio.create_task(self._notifier.request_authorisation())
-        answered, _ = await asyncio.wait([self._asking], timeout=ANSWER_SECONDS)
-        return bool(answered) and self._asking.result()
+        self._permission_request = asyncio.create_task(self._notifier.request_authorisation())
+        done, _ = await asyncio.wait([self._permission_request], timeout=_CENTRE_TIMEOUT_SECONDS)
+        if not done:
+            return False
+        return self._permission_request.result()
 
-    async def send(self, key: str, message: Message) -> Delivery:
+    async def send(self, notification_id: str, message: Message) -> Delivery:
+        """Show the message. It counts as refused if macOS forbids it, fails or does not answer."""
         if self._notifier is None or not await self.is_allowed():
             return Delivery.REFUSED
-        notification = notification_of(key, message, self._press)
-        self._sent[key] = notification
-        with _complaints() as complaints, contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(ANSWER_SECONDS):
-                await self._notifier.send_notification(notification)
-            return Delivery.REFUSED if complaints else Delivery.SHOWN
-        return Delivery.REFUSED
+        notification = build_notification(notification_id, message, self._press)
+        self._sent[notification_id] = notification
 
-    async def clear(self, key: str) -> None:
-        self._sent.pop(key, None)
+        with _capture_library_warnings() as warnings:
+            try:
+                async with asyncio.timeout(_CENTRE_TIMEOUT_SECONDS):
+                    await self._notifier.send_notification(notification)
+            except TimeoutError:
+                return Delivery.REFUSED
+            return Delivery.REFUSED if warnings else Delivery.SHOWN
+
+    async def clear(self, notification_id: str) -> None:
+        """Take a notification off the screen."""
+        self._sent.pop(notification_id, None)
         if self._notifier:
-            await self._notifier.clear(key)
+            await self._notifier.clear(notification_id)
 
-    def _on_early_click(self, key: str) -> None:
-        notification = self._sent.get(key)
+    def _on_early_click(self, notification_id: str) -> None:
+        """Handle a click on the body of a notification that macOS has not confirmed yet."""
+        notification = self._sent.get(notification_id)
         if notification and notification.on_clicked:
             notification.on_clicked()
 
-    def _on_early_button(self, key: str, button_id: str) -> None:
-        notification = self._sent.get(key)
+    def _on_early_button(self, notification_id: str, button_id: str) -> None:
+        """Handle a press on a button of a notification that macOS has not confirmed yet."""
+        notification = self._sent.get(notification_id)
         if notification is None:
             return
         for button in notification.buttons:
@@ -101,105 +140,123 @@ class NotificationCentre:
 
 
 @contextlib.contextmanager
-def _complaints() -> Iterator[list[logging.LogRecord]]:
-    """desktop-notifier calls a refused notification dispatched, and tells only its log."""
-    library, handler = logging.getLogger("desktop_notifier"), BufferingHandler(sys.maxsize)
+def _capture_library_warnings() -> Iterator[list[logging.LogRecord]]:
+    """Yield a list that collects the warnings and errors that desktop-notifier logs.
+
+    The library reports a refused notification as dispatched, so only its log shows the failure.
+    """
+    logger = logging.getLogger("desktop_notifier")
+    handler = BufferingHandler(capacity=sys.maxsize)
     handler.setLevel(logging.WARNING)
-    library.addHandler(handler)
+    logger.addHandler(handler)
     try:
         yield handler.buffer
     finally:
-        library.removeHandler(handler)
+        logger.removeHandler(handler)
+
+
+class _RunningAlerter(NamedTuple):
+    """The alerter process of a notification that is on screen."""
+
+    process: Process
+    watcher: asyncio.Task[None]  # ends when the process has exited
 
 
 class Alerter:
-    def __init__(self, name: str, press: Press) -> None:
-        self._name, self._press = name, press
-        self._waiting: dict[str, tuple[Process, asyncio.Task[None]]] = {}
+    """A notifier that runs one alerter process per notification, which prints what was pressed."""
 
-    async def send(self, key: str, message: Message) -> Delivery:
-        if (program := paths.which(ALERTER)) is None:
+    def __init__(self, name: str, press: Press) -> None:
+        self._name = name
+        self._press = press
+        self._running: dict[str, _RunningAlerter] = {}  # by notification id
+
+    async def send(self, notification_id: str, message: Message) -> Delivery:
+        """Start an alerter for the message. It counts as refused if that fails at once."""
+        program = paths.which(ALERTER_PROGRAM)
+        if program is None:
             return Delivery.REFUSED
         try:
+            arguments = self._arguments(notification_id, message)
             process = await asyncio.create_subprocess_exec(
-                program, *self._arguments(key, message), stdin=DEVNULL, stdout=PIPE, stderr=DEVNULL
+                program, *arguments, stdin=DEVNULL, stdout=PIPE, stderr=DEVNULL
             )
         except OSError:
             return Delivery.REFUSED
-        following = asyncio.create_task(self._follow(key, message, process))
-        self._waiting[key] = process, following
-        await asyncio.wait([following], timeout=_START_SECONDS)
-        # It waits just the same where the user has turned its notifications off.
+
+        watcher = asyncio.create_task(self._watch_for_press(notification_id, message, process))
+        self._running[notification_id] = _RunningAlerter(process, watcher)
+        await asyncio.wait([watcher], timeout=_ALERTER_EXIT_SECONDS)
+        # A running alerter proves nothing: it also waits if its notifications are turned off.
         return Delivery.REFUSED if process.returncode else Delivery.UNCONFIRMED
 
-    async def clear(self, key: str) -> None:
-        if key in self._waiting:
-            process, following = self._waiting.pop(key)
-            with contextlib.suppress(ProcessLookupError):
-                process.terminate()  # at which it takes its notification down
-            await asyncio.wait([following], timeout=_START_SECONDS)
+    async def clear(self, notification_id: str) -> None:
+        """Terminate the notification's alerter, which then takes the notification down."""
+        running = self._running.pop(notification_id, None)
+        if running is None:
+            return
+        with contextlib.suppress(ProcessLookupError):
+            running.process.terminate()
+        await asyncio.wait([running.watcher], timeout=_ALERTER_EXIT_SECONDS)
 
-    async def wait_until_gone(self) -> None:
-        """For a command, whose passing notifications would else end with it."""
-        if waiting := [following for _, following in self._waiting.values()]:
-            await asyncio.wait(waiting, timeout=PASSING_SECONDS)
+    async def wait_until_closed(self) -> None:
+        """Wait for brief notifications to close, so that a command's exit does not cut them off."""
+        if watchers := [running.watcher for running in self._running.values()]:
+            await asyncio.wait(watchers, timeout=BRIEF_SECONDS)
 
-    def _arguments(self, key: str, message: Message) -> list[str]:
-        """Text is joined to its option, since it may begin with a dash, and is never empty."""
-        labels = ",".join(button.label for button in message.buttons)
-        return [
-            f"--title={plain(message.title)}",
-            f"--message={printable(message.text_inviting('Click')) or ' '}",
-            f"--group={plain(f'{self._name} {key}')}",
-            *("--app-icon", str(icon.file_for(message.colour))),
-            *("--timeout", str(LASTING_SECONDS if message.lasting else PASSING_SECONDS)),
-            *(("--actions", labels) if labels else ()),
-            "--json",
-        ]
+    def _arguments(self, notification_id: str, message: Message) -> list[str]:
+        """Return alerter's command-line arguments for the message."""
+        body = printable(message.text_inviting("Click")) or " "  # the value must not be empty
+        group = plain(f"{self._name} {notification_id}")
+        seconds = ALERTER_LASTING_SECONDS if message.lasting else BRIEF_SECONDS
 
-    async def _follow(self, key: str, message: Message, process: Process) -> None:
-        printed, _ = await process.communicate()
-        if key in self._waiting and self._waiting[key][0] is process:
-            del self._waiting[key]
-            if request := _pressed(printed, message):
-                self._press(request)
+        # Text is joined to its option with "=", since it may begin with a dash.
+        arguments = [f"--title={plain(message.title)}", f"--message={body}", f"--group={group}"]
+        arguments += ["--app-icon", str(icon.artwork_path(message.colour))]
+        arguments += ["--timeout", str(seconds)]
+        if labels := ",".join(button.label for button in message.buttons):
+            arguments += ["--actions", labels]
+        arguments.append("--json")
+        return arguments
+
+    async def _watch_for_press(
+        self, notification_id: str, message: Message, process: Process
+    ) -> None:
+        """Wait for an alerter to exit, and pass on what the user pressed."""
+        output, _ = await process.communicate()
+        running = self._running.get(notification_id)
+        if running is None or running.process is not process:
+            return  # the notification was cleared or replaced
+        del self._running[notification_id]
+        if request := _pressed_request(output, message):
+            self._press(request)
 
 
-def _pressed(printed: bytes, message: Message) -> Request | None:
-    with contextlib.suppress(ValueError):
-        match json.loads(printed):
-            case {"activationType": "contentsClicked"}:
-                return message.click
-            case {"activationType": "actionClicked", "activationValue": label}:
-                return next((one for one in message.buttons if one.label == label), None)
+def _pressed_request(alerter_output: bytes, message: Message) -> Request | None:
+    """Return the request that the user pressed, or None if alerter's output names none."""
+    try:
+        result = json.loads(alerter_output)
+    except ValueError:
+        return None
+    match result:
+        case {"activationType": "contentsClicked"}:
+            return message.click
+        case {"activationType": "actionClicked", "activationValue": label}:
+            for button in message.buttons:
+                if button.label == label:
+                    return button
     return None
 
 
 class OsascriptNotifier:
-    async def send(self, key: str, message: Message) -> Delivery:
-        pointer = f"{message.buttons[0].label} is in the menu." if message.buttons else ""
-        body = printable(joined(message.text, pointer))
-        command = desktop_session.osascript(_NOTIFY, plain(message.title), body)
-        printed = await asyncio.to_thread(subprocesses.output_of, *command, seconds=_SECONDS)
-        # It succeeds where Script Editor, in whose name it speaks, may not notify.
-        return Delivery.REFUSED if printed is None else Delivery.UNCONFIRMED
+    """A notifier that uses AppleScript's `display notification`."""
 
-
-class MacNotifier:
-    def __init__(self, name: str, press: Press) -> None:
-        self.centre, self.alerter, self.script = (
-            NotificationCentre(name, press),
-            Alerter(name, press),
-            OsascriptNotifier(),
+    async def send(self, notification_id: str, message: Message) -> Delivery:
+        """Show the message, with a line that points to the menu in place of its buttons."""
+        menu_hint = f"{message.buttons[0].label} is in the menu." if message.buttons else ""
+        body = printable(joined(message.text, menu_hint))
+        command = desktop_session.osascript(_NOTIFY_SCRIPT, plain(message.title), body)
+        output = await asyncio.to_thread(
+            subprocesses.output_of, *command, seconds=_OSASCRIPT_TIMEOUT_SECONDS
         )
-
-    async def send(self, key: str, message: Message) -> Delivery:
-        await self.clear(key)  # its forerunner may have gone another way
-        for way in (self.centre, self.alerter, self.script):
-            if (delivery := await way.send(key, message)) is not Delivery.REFUSED:
-                return delivery
-        return Delivery.REFUSED
-
-    async def clear(self, key: str) -> None:
-        await self.centre.clear(key)
-        await self.alerter.clear(key)
+        # osascript notifies as Script Editor, and succeeds even if that app may not notify.
+        return Delivery.REFUSED if output is None else Delivery.UNCONFIRMED
