@@ -1,1 +1,1 @@
-"""What every other package stands on: errors, text, files, locks and processes."""
+"""This package holds the helpers that all others use: errors, text, files, locks, processes."""

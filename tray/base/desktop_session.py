@@ -1,6 +1,7 @@
-"""A login, and its desktop, as a process's environment shows them.
+"""This module deals with the user's login and desktop session.
 
-Opening a file, a web page or a program on the user's desktop.
+It reads from environment variables which login a process belongs to, chooses the variables that a
+new terminal inherits, and opens files, web pages and programs on the desktop.
 """
 
 import os
@@ -13,6 +14,7 @@ from collections.abc import Mapping, Sequence
 from tray.base import paths, processes, sockets
 from tray.base.errors import Refused, reason
 
+# The variables that tie a process to one login. They go stale when the user logs out.
 LOGIN_VARIABLES = (
     "DBUS_SESSION_BUS_ADDRESS",
     "DESKTOP_SESSION",
@@ -29,8 +31,10 @@ LOGIN_VARIABLES = (
     "XDG_SESSION_ID",
     "XDG_SESSION_TYPE",
 )
-OVER_SSH = "SSH_CONNECTION"
-# All that a terminal or a tmux server inherits from us. A final * stands for any ending.
+OVER_SSH = "SSH_CONNECTION"  # the variable that is set in an ssh session
+
+# The only variables that a terminal or a tmux server inherits from claude-tray.
+# A final * matches any ending. The starred tuples only keep related names on one line.
 _INHERITED = (
     *LOGIN_VARIABLES,
     # The user, their shell and their programs. tmux chooses its key bindings by the editor.
@@ -54,23 +58,23 @@ _INHERITED = (
 )
 _INHERITED_NAMES = frozenset(name for name in _INHERITED if not name.endswith("*"))
 _INHERITED_PREFIXES = tuple(name.removesuffix("*") for name in _INHERITED if name.endswith("*"))
-_DISPLAYS = ("WAYLAND_DISPLAY", "DISPLAY")
-_TELLING = (*_DISPLAYS, "XDG_SESSION_ID", "DBUS_SESSION_BUS_ADDRESS")
 
-
-_EARLY_SECONDS = 0.5
+_DISPLAY_VARIABLES = ("WAYLAND_DISPLAY", "DISPLAY")
+# Two logins are different if any of these variables differs.
+_IDENTIFYING_VARIABLES = (*_DISPLAY_VARIABLES, "XDG_SESSION_ID", "DBUS_SESSION_BUS_ADDRESS")
+_EARLY_FAILURE_SECONDS = 0.5  # how long to watch a new program for an immediate failure
 
 
 def is_at_a_mac() -> bool:
-    """At its desktop, that is, and not over ssh."""
+    """Return True if this process runs at a Mac's desktop, rather than over ssh or on Linux."""
     return sys.platform == "darwin" and not os.environ.get(OVER_SSH)
 
 
 def environment_for_terminal() -> dict[str, str]:
-    """Return the environment for a terminal or a tmux server that we start: the login's variables.
+    """Return the environment for a new terminal or tmux server: only the login's variables.
 
-    Our caller may be an agent, or a shell in some project. Every session in that terminal would
-    inherit the caller's other variables, and its tokens with them.
+    claude-tray may have been called by an agent, or from a shell in some project. Every session in
+    the new terminal would otherwise inherit that caller's other variables, tokens included.
     """
     return {
         name: value
@@ -80,72 +84,113 @@ def environment_for_terminal() -> dict[str, str]:
 
 
 def login_variables_in(environment: Mapping[str, str]) -> dict[str, str]:
-    """Empty unless it has a desktop. What ssh has forwarded ends with its connection."""
-    if not any(map(environment.get, _DISPLAYS)) or environment.get(OVER_SSH):
+    """Return the LOGIN_VARIABLES that are set in an environment, or {} if it has no desktop.
+
+    A display that ssh forwards does not count as a desktop, since it ends with the connection.
+    """
+    has_display = any(environment.get(name) for name in _DISPLAY_VARIABLES)
+    if not has_display or environment.get(OVER_SSH):
         return {}
     return {name: environment[name] for name in LOGIN_VARIABLES if environment.get(name)}
 
 
 def is_newer_login(new: Mapping[str, str], old: Mapping[str, str]) -> bool:
-    """Whether these variables are of a desktop, and the old ones of another or of none."""
-    if not (new and old):
-        return bool(new)
-    # A bus is the same with or without its `,guid=`.
-    pairs = ((new[name], old[name]) for name in _TELLING if name in new and name in old)
-    differ = any(one.partition(",")[0] != other.partition(",")[0] for one, other in pairs)
-    has_moved = not any(name in new and name in old for name in _DISPLAYS)
-    return differ or has_moved or (_has_an_agent(new) and not _has_an_agent(old))
+    """Return True if `new` belongs to a desktop, and `old` to a different login or to none.
+
+    Both are results of `login_variables_in`. The logins also count as different if only `new` has
+    an ssh agent whose socket exists.
+    """
+    if not new:
+        return False
+    if not old:
+        return True
+
+    in_both = [name for name in _IDENTIFYING_VARIABLES if name in new and name in old]
+    if any(_without_guid(new[name]) != _without_guid(old[name]) for name in in_both):
+        return True
+    if not any(name in in_both for name in _DISPLAY_VARIABLES):  # one is X11, the other Wayland
+        return True
+    return _has_ssh_agent(new) and not _has_ssh_agent(old)
 
 
-def _has_an_agent(variables: Mapping[str, str]) -> bool:
+def _without_guid(value: str) -> str:
+    """Drop the optional `,guid=...` of a D-Bus address, which names the same bus either way."""
+    return value.partition(",")[0]
+
+
+def _has_ssh_agent(variables: Mapping[str, str]) -> bool:
     return os.path.exists(variables.get("SSH_AUTH_SOCK", ""))
 
 
 def display_server_of(pid: int) -> str:
-    """The key of the process that ends when this one's user logs out; empty if none is known."""
-    given = processes.environ(pid, (*_DISPLAYS, "XDG_RUNTIME_DIR"))
-    if wayland := given.get("WAYLAND_DISPLAY"):
-        socket = os.path.join(given.get("XDG_RUNTIME_DIR", ""), wayland)
-    elif number := re.match(r":(\d+)", given.get("DISPLAY", "")):
-        socket = f"/tmp/.X11-unix/X{number[1]}"
-        socket = socket if os.path.exists(socket) else f"\0{socket}"  # Linux's abstract one
-    else:
+    """Return the process key of the X server or Wayland compositor that a process uses.
+
+    That process ends when the user logs out. Returns "" if it cannot be found.
+    """
+    socket = _display_socket_of(pid)
+    if socket is None:
         return ""
     listener = sockets.listener_at(socket)
-    server = processes.by_pid(listener.pid) if listener and listener.pid else None
-    return server.key if server else ""
+    if listener is None or not listener.pid:
+        return ""
+    display_server = processes.by_pid(listener.pid)
+    return display_server.key if display_server else ""
+
+
+def _display_socket_of(pid: int) -> str | None:
+    """Return the socket of the local display that a process's environment names, or None."""
+    variables = processes.environ(pid, (*_DISPLAY_VARIABLES, "XDG_RUNTIME_DIR"))
+    if wayland_display := variables.get("WAYLAND_DISPLAY"):
+        return os.path.join(variables.get("XDG_RUNTIME_DIR", ""), wayland_display)
+
+    x11_display = re.match(r":(?P<number>\d+)", variables.get("DISPLAY", ""))
+    if x11_display is None:
+        return None
+    path = f"/tmp/.X11-unix/X{x11_display['number']}"
+    if os.path.exists(path):
+        return path
+    return f"\0{path}"  # the same name in Linux's abstract socket namespace
 
 
 def osascript(lines: Sequence[str], *arguments: str) -> list[str]:
-    """Text goes in as arguments, so it can never become part of the script."""
-    return ["osascript", *(word for line in lines for word in ("-e", line)), "--", *arguments]
+    """Return the command that runs these lines of AppleScript.
+
+    Pass any variable text in `arguments`, where it can never become part of the script.
+    """
+    command = ["osascript"]
+    for line in lines:
+        command += ["-e", line]
+    return [*command, "--", *arguments]
 
 
 def open_document(path_or_url: str) -> None:
+    """Open a text file or a web page in the user's default program. Raises Refused on failure."""
     if sys.platform != "darwin":
         start_program(["xdg-open", path_or_url])
+    elif "://" in path_or_url:
+        start_program(["open", path_or_url])
     else:
-        start_program(["open", *([] if "://" in path_or_url else ["-t"]), path_or_url])
+        start_program(["open", "-t", path_or_url])  # -t: in the default text editor
 
 
 def start_program(command: list[str], environment: Mapping[str, str] | None = None) -> None:
-    """Start a program that outlives us, by default with our environment.
+    """Start a program that outlives this process, by default with this process's environment.
 
-    Raises Refused if the program fails at once.
+    Raises Refused if the program cannot be started, or fails at once.
     """
-    nowhere = subprocess.DEVNULL
     try:
         process = subprocess.Popen(
             [paths.which(command[0]) or command[0], *command[1:]],
-            stdin=nowhere,
-            stdout=nowhere,
-            stderr=nowhere,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
             env=environment,
             start_new_session=True,
         )
-        if status := process.wait(_EARLY_SECONDS):
+        if status := process.wait(_EARLY_FAILURE_SECONDS):
             raise Refused(f"{command[0]} failed with exit status {status}")
     except OSError as error:
         raise Refused(f"it could not be opened: {reason(error)}") from error
     except subprocess.TimeoutExpired:
+        # The program is running. Wait for it in the background, so that it leaves no zombie.
         threading.Thread(target=process.wait, daemon=True).start()

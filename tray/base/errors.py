@@ -1,12 +1,12 @@
-"""Failures that are shown to the user as one line, never as a traceback."""
+"""This module defines the errors that the user sees as one line, never as a traceback."""
 
 
 class TrayError(Exception):
-    """Something could not be done. The message names the cause."""
+    """The base of all expected errors: something could not be done, and the message says why."""
 
 
 class UsageError(TrayError):
-    """The request itself makes no sense."""
+    """The request is invalid, whatever state the sessions are in."""
 
 
 class StoreError(TrayError):
@@ -18,23 +18,23 @@ class Refused(TrayError):
 
 
 class NothingToDo(Refused):
-    """What was asked for is so already."""
+    """An action was refused because the requested state already holds."""
 
 
 class NotNow(Refused):
-    """What stands in the way can pass."""
+    """An action was refused for a temporary reason, so a later attempt may work."""
 
 
 class Cancelled(Refused):
-    """The user called it off."""
+    """The user cancelled the action."""
 
 
 class Failed(TrayError):
-    """An action began and did not have its effect."""
+    """An action was begun, but did not have the intended effect."""
 
 
 def reason(error: BaseException) -> str:
-    """An exception in a few plain words."""
+    """Return a short description of an exception, for use in a message to the user."""
     if isinstance(error, OSError) and error.strerror:
         return f"{error.strerror} ({error.filename})" if error.filename else error.strerror
     return str(error) or type(error).__name__

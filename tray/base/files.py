@@ -1,4 +1,4 @@
-"""Reading and writing small files safely."""
+"""This module reads and writes small files safely, and detects when a file has changed."""
 
 import codecs
 import contextlib
@@ -12,31 +12,57 @@ from typing import BinaryIO
 
 from tray.base import waiting
 
+# A file's inode, size and ctime, and a fourth number that is 0 unless the file has just changed.
+# It is a plain tuple because every scan makes several for each session.
 Stamp = tuple[int, int, int, int]
-_SAME_TICK_NS = 30_000_000
-_SAVE_SECONDS = 0.5
+
+_CLOCK_TICK_NS = 30_000_000  # two writes this close together can get the same ctime
+_EDITOR_SAVE_SECONDS = 0.5
+_GROWTH_ALLOWANCE = 4096  # bytes, for a file that grows while it is being read
 
 
 def stamp(path: str | Path) -> Stamp | None:
-    """A value that changes whenever the file does; None when there is no such file."""
+    """Return a value that changes whenever the file does, or None if there is no such file."""
     try:
         status = os.stat(path)
     except (OSError, ValueError):
         return None
-    # A second write in the same clock tick leaves no trace, so a fresh stamp equals no other.
+    # A second write in the same clock tick leaves the ctime unchanged. So the stamp of a file that
+    # has just been written includes the current time, which makes it differ from every other stamp.
     now = time.time_ns()
-    fresh = now if abs(now - status.st_ctime_ns) < _SAME_TICK_NS else 0
-    return status.st_ino, status.st_size, status.st_ctime_ns, fresh
+    just_written_at = now if abs(now - status.st_ctime_ns) < _CLOCK_TICK_NS else 0
+    return status.st_ino, status.st_size, status.st_ctime_ns, just_written_at
+
+
+def inode_of(file_stamp: Stamp | None) -> int | None:
+    """Return the inode in a stamp, or None if the file did not exist."""
+    if file_stamp is None:
+        return None
+    inode, _size, _ctime, _just_written_at = file_stamp
+    return inode
 
 
 def await_save(path: Path, before: Stamp | None) -> None:
-    """An editor empties or removes a file for a moment as it saves, and that is not its content."""
-    if before and before[1]:
-        waiting.poll(lambda: (now := stamp(path)) and now[1], _SAVE_SECONDS, 0.02)
+    """Wait briefly if a file that had content at the stamp `before` is empty or missing.
+
+    An editor empties or removes a file for a moment as it saves, and that state must not be read.
+    """
+    if _has_content(before):
+        waiting.poll(lambda: _has_content(stamp(path)), _EDITOR_SAVE_SECONDS, pause=0.02)
+
+
+def _has_content(file_stamp: Stamp | None) -> bool:
+    if file_stamp is None:
+        return False
+    _inode, size, _ctime, _just_written_at = file_stamp
+    return size > 0
 
 
 def open_regular(path: str | Path) -> BinaryIO:
-    """Open for reading, and refuse a pipe or a device, which would block or never end."""
+    """Open a regular file for reading.
+
+    Raises OSError for anything else, since reading a pipe or a device could block or never end.
+    """
     descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
     if not stat.S_ISREG(os.fstat(descriptor).st_mode):
         os.close(descriptor)
@@ -45,52 +71,65 @@ def open_regular(path: str | Path) -> BinaryIO:
 
 
 def read_limited(path: str | Path, limit: int) -> bytes:
+    """Return the bytes of a regular file. Raises OSError if it is larger than `limit` bytes."""
     with open_regular(path) as file:
         size = os.fstat(file.fileno()).st_size
         if size > limit:
             raise OSError(errno.EFBIG, f"larger than the limit of {limit // 1024} KB")
-        return file.read(size + 4096)
+        return file.read(size + _GROWTH_ALLOWANCE)
 
 
 def encoding_of(data: bytes) -> str:
-    """The codec for a file as an editor saved it: UTF-8, or what its byte order mark says."""
+    """Return the codec that a file's byte order mark names, or "utf-8" if it has none."""
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return "utf-16"
     return "utf-8-sig" if data.startswith(codecs.BOM_UTF8) else "utf-8"
 
 
 def read_text(path: str | Path, limit: int, errors: str = "strict") -> str:
+    """Return the text of a regular file. Raises OSError if it is larger than `limit` bytes."""
     data = read_limited(path, limit)
     return data.decode(encoding_of(data), errors)
 
 
 def private_dir(folder: Path) -> Path:
+    """Create a folder that only its owner can enter, unless it exists, and return its path."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder
 
 
 def write_whole(path: Path, data: bytes, mode: int = 0o600) -> None:
-    """Leave the old content or the new, never a part. A symlink stays; so do permissions."""
+    """Replace a file's content atomically, so that a crash leaves the old content or the new.
+
+    A symlink is followed, not replaced. An existing file keeps its permissions; a new one gets
+    `mode`.
+    """
     target = Path(os.path.realpath(path))
     private_dir(target.parent)
     with contextlib.suppress(FileNotFoundError):
         mode = stat.S_IMODE(target.stat().st_mode)
-    draft = target.with_name(f".{target.name}.{os.urandom(4).hex()}")
+
+    temporary = target.with_name(f".{target.name}.{os.urandom(4).hex()}")
     try:
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-            os.fchmod(file.fileno(), mode)
+        descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+        with open(descriptor, "wb") as file:
+            os.fchmod(descriptor, mode)
             file.write(data)
             file.flush()
-            _onto_the_disk(file.fileno())
-        draft.replace(target)
+            _sync_to_disk(descriptor)
+        temporary.replace(target)
     finally:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)
 
 
-def _onto_the_disk(descriptor: int) -> None:
-    """On macOS, fsync leaves it in the drive's cache. Not every file system there can do better."""
-    with contextlib.suppress(OSError):
-        if full_sync := getattr(fcntl, "F_FULLFSYNC", None):
-            fcntl.fcntl(descriptor, full_sync)
-            return
-    os.fsync(descriptor)
+def _sync_to_disk(descriptor: int) -> None:
+    """Flush an open file to the disk, so that it survives a power cut."""
+    # On macOS, fsync leaves the data in the drive's cache, and F_FULLFSYNC does not.
+    full_sync = getattr(fcntl, "F_FULLFSYNC", None)
+    if full_sync is None:
+        os.fsync(descriptor)
+        return
+    try:
+        fcntl.fcntl(descriptor, full_sync)
+    except OSError:  # not every file system supports it
+        os.fsync(descriptor)

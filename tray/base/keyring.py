@@ -1,10 +1,9 @@
-"""The system keyring, as one item that holds a JSON object.
+"""This module keeps entries in the system keyring, as a JSON object in a single keyring item.
 
-Each read or update runs `keyring_helper` in a process of its own. The keyring library would add
-25 MB to the tray, and a keyring that hangs can be given up only by ending the process that waits.
+Each read or update runs `keyring_helper` in a separate process. The keyring library would add
+25 MB to the tray, and a call that hangs can be abandoned only by killing the process that made it.
 """
 
-import contextlib
 import json
 import os
 import subprocess
@@ -17,8 +16,11 @@ from tray.base import paths
 from tray.base.errors import TrayError, reason
 from tray.base.waiting import Cancel
 
-ANSWER_SECONDS, PROMPT_SECONDS = 10, 120
-_BUS = "DBUS_SESSION_BUS_ADDRESS"
+ANSWER_SECONDS = 10  # how long the keyring may take to answer
+PROMPT_SECONDS = 120  # the same, where the user may be asked to unlock it
+_CANCEL_CHECK_SECONDS = 0.5
+_BUS_VARIABLE = "DBUS_SESSION_BUS_ADDRESS"
+# The D-Bus object path, bus name and interface of the user's default keyring on Linux.
 _DEFAULT_COLLECTION = (
     "/org/freedesktop/secrets/aliases/default",
     "org.freedesktop.secrets",
@@ -31,54 +33,65 @@ class KeyringError(TrayError):
 
 
 class NoKeyring(KeyringError):
-    pass
+    """This login has no keyring."""
 
 
 class KeyringLocked(KeyringError):
-    pass
+    """The keyring exists, but the user has not unlocked it."""
 
 
 def check_it_is_unlocked() -> None:
-    """Raise KeyringError if an update would fail. On Linux this costs far less than trying one."""
+    """Raise KeyringError if the keyring is missing, locked or does not answer.
+
+    On Linux this is one D-Bus call, which costs far less than trying an update. On macOS it checks
+    nothing.
+    """
     if sys.platform == "darwin":
         return
-    address = _environment()[_BUS]
-    import jeepney  # noqa: PLC0415 - `status` is spared it
+    address = _helper_environment()[_BUS_VARIABLE]
+    import jeepney  # noqa: PLC0415 - imported here to keep `status` fast
     from jeepney.io.blocking import open_dbus_connection  # noqa: PLC0415 - as above
 
-    question = jeepney.Properties(jeepney.DBusAddress(*_DEFAULT_COLLECTION)).get("Locked")
+    query = jeepney.Properties(jeepney.DBusAddress(*_DEFAULT_COLLECTION)).get("Locked")
     try:
         with open_dbus_connection(address) as bus:
-            answer = bus.send_and_get_reply(question, timeout=ANSWER_SECONDS)
+            answer = bus.send_and_get_reply(query, timeout=ANSWER_SECONDS)
     except TimeoutError:
         raise KeyringError("the keyring does not answer") from None
     except (OSError, ValueError, RuntimeError) as error:
         raise NoKeyring("there is no keyring") from error
+
     if answer.header.message_type is jeepney.MessageType.error:
         raise NoKeyring("there is no keyring")
-    ((_, is_locked),) = answer.body
+    (variant,) = answer.body
+    _signature, is_locked = variant
     if is_locked:
         raise KeyringLocked("the keyring is locked")
 
 
 def read(cancel: Cancel) -> dict[str, Any]:
-    """Return every entry. If the keyring is locked, it asks the user to unlock it."""
+    """Return every entry, asking the user to unlock the keyring if need be. Raises KeyringError."""
     try:
-        return _ask({"may_prompt": False}, ANSWER_SECONDS, cancel)
+        return _run_helper({"may_prompt": False}, ANSWER_SECONDS, cancel)
     except KeyringLocked:
-        return _ask({"may_prompt": True}, PROMPT_SECONDS, cancel)
+        return _run_helper({"may_prompt": True}, PROMPT_SECONDS, cancel)
 
 
 def update(
     add: Mapping[str, object], keep: Collection[str], *, may_prompt: bool = False
 ) -> dict[str, Any]:
-    """Add entries, delete all others that are not in `keep`, and return those that are left."""
+    """Add entries, delete all others that are not in `keep`, and return the resulting entries.
+
+    Raises KeyringError. With `may_prompt`, the user is asked to unlock a locked keyring.
+    """
     request = {"may_prompt": may_prompt, "add": dict(add), "keep": list(keep)}
-    return _ask(request, PROMPT_SECONDS if may_prompt else ANSWER_SECONDS, Cancel())
+    seconds = PROMPT_SECONDS if may_prompt else ANSWER_SECONDS
+    return _run_helper(request, seconds, Cancel())
 
 
-def _ask(request: dict[str, Any], seconds: float, cancel: Cancel) -> dict[str, Any]:
-    # One item for each store, so that a second store never deletes the entries of the first.
+def _run_helper(request: dict[str, Any], seconds: float, cancel: Cancel) -> dict[str, Any]:
+    """Have a helper process carry out a request, and return the entries. Raises KeyringError."""
+    # Each store has a separate item, so that a second store never deletes the entries of the first.
     request = request | {"account": str(paths.state_dir())}
     try:
         helper = subprocess.Popen(
@@ -86,17 +99,22 @@ def _ask(request: dict[str, Any], seconds: float, cancel: Cancel) -> dict[str, A
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
-            env=_environment(),
+            env=_helper_environment(),
             cwd="/",
         )
     except OSError as error:
         raise KeyringError(f"the keyring cannot be asked: {reason(error)}") from error
+
     with helper:
         try:
-            output = _output_of(helper, json.dumps(request).encode(), seconds, cancel)
+            output = _send_and_wait(
+                helper, json.dumps(request).encode(), seconds=seconds, cancel=cancel
+            )
         finally:
             helper.kill()
-    match json.loads(output) if helper.returncode == 0 else {}:
+
+    answer = json.loads(output) if helper.returncode == 0 else {}
+    match answer:
         case {"entries": dict(entries)}:
             return entries
         case {"problem": "absent"}:
@@ -106,24 +124,31 @@ def _ask(request: dict[str, Any], seconds: float, cancel: Cancel) -> dict[str, A
     raise KeyringError("the keyring answered with an error")
 
 
-def _output_of(
-    helper: subprocess.Popen[bytes], request: bytes | None, seconds: float, cancel: Cancel
+def _send_and_wait(
+    helper: subprocess.Popen[bytes], request: bytes, *, seconds: float, cancel: Cancel
 ) -> bytes:
+    """Send the request to the helper, and return its output once it has exited.
+
+    Raises KeyringError after `seconds`, and Cancelled if the user cancels first.
+    """
     deadline = time.monotonic() + seconds
+    unsent: bytes | None = request
     while time.monotonic() < deadline:
         cancel.check()
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            output, _ = helper.communicate(request, timeout=0.5)
+        try:
+            output, _ = helper.communicate(unsent, timeout=_CANCEL_CHECK_SECONDS)
+        except subprocess.TimeoutExpired:
+            unsent = None  # communicate() accepts input only in its first call
+        else:
             return output
-        request = None
     raise KeyringError("the keyring does not answer")
 
 
-def _environment() -> dict[str, str]:
-    """Return the helper's environment. Raises NoKeyring where no session bus could lead to one."""
-    if sys.platform == "darwin" or os.environ.get(_BUS):
+def _helper_environment() -> dict[str, str]:
+    """Return the environment for the helper. On Linux, raises NoKeyring without a session bus."""
+    if sys.platform == "darwin" or os.environ.get(_BUS_VARIABLE):
         return dict(os.environ)
     runtime_folder = os.environ.get("XDG_RUNTIME_DIR")
     if runtime_folder and os.path.exists(f"{runtime_folder}/bus"):
-        return {**os.environ, _BUS: f"unix:path={runtime_folder}/bus"}
+        return {**os.environ, _BUS_VARIABLE: f"unix:path={runtime_folder}/bus"}
     raise NoKeyring("there is no keyring")

@@ -1,4 +1,8 @@
-"""The process that talks to the keyring. It reads one request on stdin, and prints the answer."""
+"""This program talks to the keyring library on behalf of `tray.base.keyring`.
+
+It reads one JSON request from stdin: `account` and `may_prompt`, plus `add` and `keep` for an
+update. It prints either {"entries": {...}} or {"problem": "absent" or "locked"}.
+"""
 
 import json
 import signal
@@ -13,11 +17,12 @@ from tray.base.keyring import PROMPT_SECONDS, NoKeyring
 
 
 def main() -> None:
-    signal.alarm(PROMPT_SECONDS + 5)  # in case claude-tray is killed while the keyring hangs
+    # The alarm ends this process in case claude-tray is killed while the keyring hangs.
+    signal.alarm(PROMPT_SECONDS + 5)
     request = json.load(sys.stdin)
     answer: dict[str, object]
     try:
-        answer = {"entries": _carry_out(request)}
+        answer = {"entries": _read_or_update(request)}
     except NoKeyring:
         answer = {"problem": "absent"}
     except errors.KeyringLocked:
@@ -25,18 +30,24 @@ def main() -> None:
     json.dump(answer, sys.stdout)
 
 
-def _carry_out(request: dict[str, Any]) -> dict[str, Any]:
-    account, may_prompt = request["account"], request["may_prompt"]
-    # The backend is named here: the library's own choice can be one that writes a plain file.
-    backend = _keychain(may_prompt) if sys.platform == "darwin" else _secret_service(may_prompt)
+def _read_or_update(request: dict[str, Any]) -> dict[str, Any]:
+    """Return the keyring item's entries, after updating them if the request has `keep`."""
+    account = request["account"]
+    # The backend is chosen explicitly, since the library may pick one that writes a plain file.
+    if sys.platform == "darwin":
+        backend = _keychain_backend(request["may_prompt"])
+    else:
+        backend = _secret_service_backend(request["may_prompt"])
+
     try:
-        stored = _entries_in(backend.get_password(paths.APP, account))
+        stored = _parse_entries(backend.get_password(paths.APP, account))
     except errors.KeyringError as error:
-        # The Keychain has no error of its own for "the user would have to be asked".
+        # The Keychain has no specific error for "the user would have to be asked".
         raise errors.KeyringLocked from error
     if "keep" not in request:
         return stored
-    wanted = {key: entry for key, entry in stored.items() if key in request["keep"]}
+
+    wanted = {name: entry for name, entry in stored.items() if name in request["keep"]}
     wanted |= request["add"]
     if wanted and wanted != stored:
         backend.set_password(paths.APP, account, json.dumps(wanted))
@@ -45,8 +56,8 @@ def _carry_out(request: dict[str, Any]) -> dict[str, Any]:
     return wanted
 
 
-def _entries_in(text: str | None) -> dict[str, Any]:
-    """Return the entries of the item. An item that the user has edited counts as empty."""
+def _parse_entries(text: str | None) -> dict[str, Any]:
+    """Return the entries in the item's text, or {} if the user's edit left no JSON object."""
     try:
         entries = json.loads(text or "{}")
     except ValueError:
@@ -54,7 +65,8 @@ def _entries_in(text: str | None) -> dict[str, Any]:
     return entries if isinstance(entries, dict) else {}
 
 
-def _keychain(may_prompt: bool) -> KeyringBackend:
+def _keychain_backend(may_prompt: bool) -> KeyringBackend:
+    """Return the backend for macOS's Keychain."""
     from keyring.backends import macOS  # noqa: PLC0415 - macOS only
 
     if not may_prompt:
@@ -62,20 +74,25 @@ def _keychain(may_prompt: bool) -> KeyringBackend:
     return macOS.Keyring()  # type: ignore[no-untyped-call]
 
 
-def _secret_service(may_prompt: bool) -> KeyringBackend:
-    """Return the backend. Left alone, it would prompt to create a keyring, or to unlock one."""
-    import secretstorage  # noqa: PLC0415 - not on macOS
+def _secret_service_backend(may_prompt: bool) -> KeyringBackend:
+    """Return the backend for Linux's Secret Service.
+
+    Raises NoKeyring if there is no keyring, and KeyringLocked if it is locked and `may_prompt` is
+    False. Without these checks the backend would prompt the user to create or unlock a keyring.
+    """
+    import secretstorage  # noqa: PLC0415 - not installed on macOS
     from keyring.backends import SecretService  # noqa: PLC0415 - as above
 
     try:
         collection = secretstorage.Collection(secretstorage.dbus_init())
-        # KeePassXC locks each item by itself, until the user has allowed this program to read it.
-        ours = collection.search_items({"service": paths.APP})
-        is_locked = collection.is_locked() or any(item.is_locked() for item in ours)
+        # KeePassXC locks each item separately, until the user has allowed this program to read it.
+        items = collection.search_items({"service": paths.APP})
+        is_locked = collection.is_locked() or any(item.is_locked() for item in items)
     except secretstorage.SecretStorageException as error:
         raise NoKeyring from error
     if is_locked and not may_prompt:
         raise errors.KeyringLocked
+
     backend = SecretService.Keyring()  # type: ignore[no-untyped-call]
     backend.appid = paths.APP
     return backend

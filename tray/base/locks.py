@@ -1,4 +1,4 @@
-"""Locks that other processes share."""
+"""This module provides file locks, which keep claude-tray processes from acting at once."""
 
 import fcntl
 import os
@@ -10,18 +10,24 @@ from tray.base import files, paths
 from tray.base.errors import Refused, StoreError, reason
 from tray.base.waiting import Cancel, poll
 
-_PANE_LOCKS = 251  # panes share a fixed set of lock files, so that the folder cannot grow
+_PANE_LOCK_COUNT = 251  # panes share a fixed set of lock files, so that the folder cannot grow
+_PANE_WAIT_SECONDS = 30
+_LAUNCH_WAIT_SECONDS = 900
 
 
 @contextmanager
 def lock(name: str, seconds: float, busy: str, cancel: Cancel | None = None) -> Iterator[None]:
-    """Hold the named lock. The kernel frees it however its holder dies."""
+    """Hold the lock file `name` in the state folder, waiting up to `seconds` for it.
+
+    Raises Refused with the message `busy` when the time is up, and StoreError if the file cannot be
+    opened. The kernel releases the lock even if its holder is killed.
+    """
     try:
         folder = files.private_dir(files.private_dir(paths.state_dir()) / "locks")
         descriptor = os.open(folder / name, os.O_RDWR | os.O_CREAT, 0o600)
     except OSError as error:
         raise StoreError(f"no lock can be taken: {reason(error)}") from error
-    with holding(descriptor, seconds, busy, cancel):
+    with holding(descriptor, seconds=seconds, busy=busy, cancel=cancel):
         yield
 
 
@@ -29,9 +35,12 @@ def lock(name: str, seconds: float, busy: str, cancel: Cancel | None = None) -> 
 def holding(
     descriptor: int, seconds: float, busy: str, cancel: Cancel | None = None
 ) -> Iterator[None]:
-    """Lock an open file, and close it afterwards. Raises Refused(busy) when the time is up."""
+    """Hold a lock on an open file, waiting up to `seconds` for it, and close the file afterwards.
 
-    def taken() -> bool:
+    Raises Refused with the message `busy` when the time is up.
+    """
+
+    def try_to_lock() -> bool:
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -39,7 +48,7 @@ def holding(
         return True
 
     try:
-        if not poll(taken, seconds, cancel=cancel):
+        if not poll(try_to_lock, seconds, cancel=cancel):
             raise Refused(busy)
         yield
     finally:
@@ -48,12 +57,16 @@ def holding(
 
 @contextmanager
 def pane_lock(pane_pid: int, cancel: Cancel) -> Iterator[None]:
-    number = zlib.crc32(str(pane_pid).encode()) % _PANE_LOCKS
-    with lock(f"pane-{number}", 30, "another claude-tray is acting on that pane", cancel):
+    """Hold the lock for acting on a pane. Raises Refused if it stays busy."""
+    number = zlib.crc32(str(pane_pid).encode()) % _PANE_LOCK_COUNT
+    busy = "another claude-tray is acting on that pane"
+    with lock(f"pane-{number}", seconds=_PANE_WAIT_SECONDS, busy=busy, cancel=cancel):
         yield
 
 
 @contextmanager
 def launch_lock(cancel: Cancel) -> Iterator[None]:
-    with lock("launch", 900, "another claude-tray is still starting sessions", cancel):
+    """Hold the lock for starting sessions. Raises Refused if it stays busy."""
+    busy = "another claude-tray is still starting sessions"
+    with lock("launch", seconds=_LAUNCH_WAIT_SECONDS, busy=busy, cancel=cancel):
         yield

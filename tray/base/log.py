@@ -1,4 +1,7 @@
-"""The log of faults. A scan meets the same fault again and again, and one line is enough."""
+"""This module sets up the `tray` logger, which reports faults that were worked around.
+
+Every scan meets the same faults again, so `EachFaultOnce` lets a handler drop the repeats.
+"""
 
 import logging
 from typing import Any
@@ -8,31 +11,33 @@ from tray.base.text import printable
 log = logging.getLogger("tray")
 log.addHandler(logging.NullHandler())  # a program that uses the library decides what is shown
 
-_MOST_REMEMBERED = 2000
-_RECURS = "recurs"
+_MAX_REMEMBERED_FAULTS = 2000
+_FAULT_MARKER = "recurs"  # the attribute that marks a log record as coming from `log_fault`
 
 
 def log_fault(message: str) -> None:
-    log.warning("%s", printable(message), extra={_RECURS: True})
+    """Log a warning about a fault that may recur, marked so that repeats can be filtered out."""
+    log.warning("%s", printable(message), extra={_FAULT_MARKER: True})
 
 
 def log_failure(_loop: object, context: dict[str, Any]) -> None:
-    """For an asyncio loop."""
+    """Log an asyncio loop's unhandled exception at debug level. For `set_exception_handler`."""
     log.debug("%s", context["message"], exc_info=context.get("exception"))
 
 
 class EachFaultOnce(logging.Filter):
-    """For a handler."""
+    """A handler's filter that drops repeated `log_fault` messages, and passes all other records."""
 
     def __init__(self) -> None:
         super().__init__()
         self._shown: set[str] = set()
 
     def filter(self, record: logging.LogRecord) -> bool:
-        if not hasattr(record, _RECURS):
+        if not hasattr(record, _FAULT_MARKER):
             return True
-        if len(self._shown) >= _MOST_REMEMBERED:
+        if len(self._shown) >= _MAX_REMEMBERED_FAULTS:
             self._shown.clear()
-        is_new = record.getMessage() not in self._shown
-        self._shown.add(record.getMessage())
+        message = record.getMessage()
+        is_new = message not in self._shown
+        self._shown.add(message)
         return is_new

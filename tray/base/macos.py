@@ -1,4 +1,7 @@
-"""What only macOS's C library can tell. Each is empty, or None, on any other system."""
+"""This module asks macOS's C library for facts that neither Python nor psutil offers.
+
+On any other system, each query returns None or an empty value.
+"""
 
 import os
 import struct
@@ -6,64 +9,99 @@ import sys
 from typing import Any
 
 _IS_MACOS = sys.platform == "darwin"
-_SECURITY = "/System/Library/Frameworks/Security.framework/Security"
-_USER_TEMP_DIR = 65537  # for confstr; Python does not name it
-# Of `struct proc_bsdinfo`, in <sys/proc_info.h>: its pid, and its terminal's foreground group.
-_PROC_PIDTBSDINFO, _BSD_INFO = 3, struct.Struct("12xi96xi20x")
+_LIB_SYSTEM = "/usr/lib/libSystem.B.dylib"
+_SECURITY_FRAMEWORK = "/System/Library/Frameworks/Security.framework/Security"
+_CS_DARWIN_USER_TEMP_DIR = 65537  # for confstr; Python has no name for it
+_PROC_PIDTBSDINFO = 3  # asks proc_pidinfo for a `struct proc_bsdinfo`; see <sys/proc_info.h>
+# Two fields of that struct: the pid, and the foreground process group of the process's terminal.
+_BSD_INFO = struct.Struct("12xi96xi20x")
 
 
 def boot_id() -> str:
-    """Unlike the time of the boot, it stays when the clock is set."""
+    """Return the UUID of this boot. Unlike the boot time, it is unaffected by setting the clock."""
     if not _IS_MACOS:
         return ""
-    ctypes, library = _library()
-    value, size = ctypes.create_string_buffer(64), ctypes.c_size_t(64)
-    name, nothing = b"kern.bootsessionuuid", ctypes.c_size_t(0)
-    failed = library.sysctlbyname(name, value, ctypes.pointer(size), None, nothing)
+    ctypes = _import_ctypes()
+    value = ctypes.create_string_buffer(64)
+    size = ctypes.c_size_t(len(value))
+    failed = _lib_system().sysctlbyname(
+        b"kern.bootsessionuuid", value, ctypes.pointer(size), None, ctypes.c_size_t(0)
+    )
     return "" if failed else str(value.value.decode())
 
 
 def hardware_id() -> bytes:
-    """Unlike the host name, it is the same on every network."""
+    """Return the Mac's hardware UUID. Unlike the host name, it is the same on every network."""
     if not _IS_MACOS:
         return b""
-    ctypes, library = _library()
-    value, one_second = ctypes.create_string_buffer(16), (ctypes.c_long * 2)(1, 0)
-    return b"" if library.gethostuuid(value, one_second) else bytes(value.raw)
+    ctypes = _import_ctypes()
+    value = ctypes.create_string_buffer(16)
+    timespec = ctypes.c_long * 2  # the C type: seconds and nanoseconds
+    timeout = timespec(1, 0)
+    failed = _lib_system().gethostuuid(value, timeout)
+    return b"" if failed else bytes(value.raw)
 
 
 def foreground_group(pid: int) -> int | None:
-    """None for another user's process. psutil has none, and `ps` is too slow for every scan."""
+    """Return the foreground process group of a process's terminal, or -1 if there is none.
+
+    Returns None if the kernel does not answer, as for another user's process. psutil does not offer
+    this, and `ps` is too slow to run in every scan.
+    """
     if not _IS_MACOS:
         return None
-    ctypes, library = _library()
-    info, nothing = ctypes.create_string_buffer(_BSD_INFO.size), ctypes.c_uint64(0)
-    size = library.proc_pidinfo(pid, _PROC_PIDTBSDINFO, nothing, info, _BSD_INFO.size)
-    its_pid, group = _BSD_INFO.unpack(info.raw)
-    return (group or -1) if (size, its_pid) == (_BSD_INFO.size, pid) else None
+    ctypes = _import_ctypes()
+    info = ctypes.create_string_buffer(_BSD_INFO.size)
+    bytes_written = _lib_system().proc_pidinfo(
+        pid, _PROC_PIDTBSDINFO, ctypes.c_uint64(0), info, _BSD_INFO.size
+    )
+    reported_pid, group = _BSD_INFO.unpack(info.raw)
+    if bytes_written != _BSD_INFO.size or reported_pid != pid:
+        return None
+    return group or -1
 
 
 def is_sandboxed(pid: int) -> bool | None:
-    """As by `sandbox-exec`, which leaves no parent behind to show it."""
-    check = getattr(_library()[1], "sandbox_check", None) if _IS_MACOS else None
-    return {0: False, 1: True}.get(check(pid, None, 0)) if check else None
+    """Return True if a process runs in a macOS sandbox, False if not, and None if unknown.
+
+    The kernel has to be asked, since `sandbox-exec` leaves no parent process behind to show it.
+    """
+    if not _IS_MACOS:
+        return None
+    sandbox_check = getattr(_lib_system(), "sandbox_check", None)
+    if sandbox_check is None:
+        return None
+    result = sandbox_check(pid, None, 0)
+    if result not in (0, 1):
+        return None
+    return bool(result)
 
 
 def temp_dir() -> str | None:
-    """The user's own, whatever TMPDIR is: launchd, ssh and a shell need not agree on that."""
+    """Return the user's temporary folder, ignoring TMPDIR.
+
+    launchd, ssh and a shell need not agree on TMPDIR.
+    """
+    if not _IS_MACOS:
+        return None
     try:
-        return os.confstr(_USER_TEMP_DIR) if _IS_MACOS else None
+        return os.confstr(_CS_DARWIN_USER_TEMP_DIR)
     except (OSError, ValueError):
         return None
 
 
 def forbid_keychain_prompts() -> None:
-    """Make this process's calls to the Keychain fail where they would ask the user."""
-    ctypes, _ = _library()
-    ctypes.CDLL(_SECURITY).SecKeychainSetUserInteractionAllowed(False)
+    """Make this process's calls to the Keychain fail where they would ask the user. macOS only."""
+    security = _import_ctypes().CDLL(_SECURITY_FRAMEWORK)
+    security.SecKeychainSetUserInteractionAllowed(False)
 
 
-def _library() -> tuple[Any, Any]:
-    import ctypes  # noqa: PLC0415 - Linux is spared it
+def _lib_system() -> Any:
+    """Return macOS's C library."""
+    return _import_ctypes().CDLL(_LIB_SYSTEM)
 
-    return ctypes, ctypes.CDLL("/usr/lib/libSystem.B.dylib")
+
+def _import_ctypes() -> Any:
+    import ctypes  # noqa: PLC0415 - imported here so that Linux never loads it
+
+    return ctypes

@@ -1,6 +1,8 @@
-"""Hiding tokens and passwords in text that is quoted from a session.
+"""This module hides tokens and passwords in text that is quoted from a session.
 
-Free text cannot be proven harmless, so this goes by names, by places and by shapes.
+Free text cannot be proven harmless, so secrets are recognised in four ways: by a known prefix, by
+their place in a command or a sentence, by the name that they are assigned to, and by looking
+random. In the patterns, the group `secret` is the part that gets masked.
 """
 
 import re
@@ -9,11 +11,13 @@ from tray.base.secrets import suggests_a_credential
 from tray.base.text import plain
 
 MASK = "***"
-_SEARCHED_PAST_THE_CUT = 400  # characters
+_SEARCHED_PAST_THE_CUT = 400  # characters beyond the limit that `safe_line` still masks
+_MAX_READ_FACTOR = 20  # `safe_line` reads this many times its limit, since whitespace collapses
 
+# A quoted string, whose closing quote may be missing, or a bare shell word.
 _VALUE = r"""(?P<secret>\\?"[^"]*"?|'[^']*'?|[^\s"'&;|)]+)"""
 # `NAME=value`, `"name": "value"`, `Name: value` and `--name value`.
-_NAMED = re.compile(
+_NAMED_VALUE = re.compile(
     r"""(?<![\w.-])(?:(?P<name>[\w.-]{1,80})\\?["'`]?[ \t]*(?P<sign>=>|:=|=|:)"""
     rf"|(?P<option>--?[a-z][\w-]{{1,60}}) (?!-))[ \t]*(?={_VALUE})",
     re.IGNORECASE,
@@ -21,23 +25,33 @@ _NAMED = re.compile(
 _IN_A_KNOWN_PLACE = [
     re.compile(pattern)
     for pattern in (
+        # A private key in PEM format
         r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?P<secret>[^-]+)",
+        # scheme://user:SECRET@host
         r"://[^\s/:@]*:(?P<secret>[^\s/]+)@",
+        # HTTP headers
         r"(?i)\b(?:authorization|cookie)\\?[\"']?: *\\?[\"']?(?P<secret>[^\"'\n]+)",
         r"\bBearer (?P<secret>[\w.~+/=-]{8,})",
+        # curl -u user:SECRET
         r"\bcurl\b[^|;&\n]{0,300}? (?:-u|-U|--user|--proxy-user)[ =]?[\"']?[^\s:]*:"
         r"(?P<secret>[^\s\"']+)",
+        # mysql -pSECRET, sshpass -p SECRET, redis-cli -a SECRET
         rf"\b(?:mysql\w*|mariadb[\w-]*)\b[^|;&\n]{{0,300}}? -p{_VALUE}",
         rf"\b(?:sshpass|login|mongo\w*|htpasswd)\b[^|;&\n]{{0,300}}? -p ?{_VALUE}",
         rf"\bredis-cli\b[^|;&\n]{{0,300}}? -a {_VALUE}",
+        # echo SECRET | sudo -S
         rf"\becho {_VALUE} *\|[^|;&\n]{{0,300}}?(?:sudo -S|-stdin|--with-token|passwd)",
+        # SQL: IDENTIFIED BY 'SECRET'
         rf"(?i)\b(?:identified by|with (?:encrypted )?password) {_VALUE}",
+        # set api_token SECRET
         rf"(?i)\bset [\w.-]{{0,60}}(?:secret|token|password|_key)\w* {_VALUE}",
+        # Prose: "the password is SECRET" and "password SECRET", unless it is a plain word
         rf"(?i)\b(?:password|passphrase)\b[^.\n=:]{{0,40}}? (?:is|was|to)(?: now)?:? "
         rf"(?=[\"'`]|\S*[\d!@#$%^*_]){_VALUE}",
         rf"(?i)\b(?:password|passphrase) (?=[\"'`]|[A-Za-z]+[\d!@#$%^*]){_VALUE}",
     )
 ]
+# The tokens of GitHub, Stripe, Anthropic, Slack, npm, AWS, Google and others, and JWTs.
 _WITH_A_KNOWN_PREFIX = re.compile(
     r"(?<![A-Za-z0-9])(?:(?:gh[pousr]|github_pat|[spr]k_(?:live|test)|whsec|dop_v1|shpat)_[\w-]{6,}"
     r"|(?:sk|glpat|xox[a-z]|xapp|pypi)-(?=[\w-]*\d|ant-|proj-)[\w-]{6,}"
@@ -46,7 +60,7 @@ _WITH_A_KNOWN_PREFIX = re.compile(
 )
 _LONG_WORD = re.compile(r"[\w+-]{16,}={0,2}", re.ASCII)
 _SHORTEST_RANDOM_PART = 16
-# Before a colon, these are ordinary words of a sentence or a test report.
+# Before a colon, these names may be ordinary words in a sentence or a test report.
 _ALSO_IN_PROSE = re.compile(r"keys?|pass|auth|headers?|tokens?|secrets|credentials", re.IGNORECASE)
 
 
@@ -54,48 +68,60 @@ def masked(text: str) -> str:
     """Return the text with `***` in place of each token or password."""
     text = _WITH_A_KNOWN_PREFIX.sub(MASK, text)
     for pattern in _IN_A_KNOWN_PLACE:
-        text = pattern.sub(_without_its_secret, text)
-    return _LONG_WORD.sub(_unless_random, _without_named_secrets(text))
+        text = pattern.sub(_mask_secret_group, text)
+    text = _mask_named_secrets(text)
+    return _LONG_WORD.sub(_mask_if_random, text)
 
 
 def safe_line(text: str, limit: int = 300) -> str:
-    """Return the start of the text as one printable line, masked before it is cut."""
-    words = text[: limit * 20].split()
-    line, reach = " ".join(words), limit + _SEARCHED_PAST_THE_CUT
-    # It ends with a whole word, since half of a secret may not be known for one.
-    end = line.find(" ", reach)
-    return plain(masked(line if end < 0 else f"{line[:end]} …"), limit)
+    """Return the text as one printable line of at most `limit` characters, with secrets masked."""
+    line = " ".join(text[: limit * _MAX_READ_FACTOR].split())
+    # Mask more than will be shown, up to the end of a word: half a secret may not be recognised.
+    end = line.find(" ", limit + _SEARCHED_PAST_THE_CUT)
+    if end >= 0:
+        line = f"{line[:end]} …"
+    return plain(masked(line), limit)
 
 
-def _without_its_secret(found: re.Match[str]) -> str:
-    start, end = found.span("secret")
-    return found.string[found.start() : start] + MASK + found.string[end : found.end()]
+def _mask_secret_group(match: re.Match[str]) -> str:
+    """Return the matched text with its group `secret` masked."""
+    start, end = match.span("secret")
+    return match.string[match.start() : start] + MASK + match.string[end : match.end()]
 
 
-def _without_named_secrets(text: str) -> str:
-    pieces, position = [], 0
-    for found in _NAMED.finditer(text):
-        start, end = found.span("secret")
-        if start >= position and _names_a_secret(found):
-            pieces += [text[position:start], MASK]
-            position = end
-    return "".join(pieces) + text[position:]
+def _mask_named_secrets(text: str) -> str:
+    """Return the text with each value masked whose name suggests a credential."""
+    # The pattern only looks ahead at the value, which can itself hold a name and a value.
+    # So `re.sub` cannot replace it, and the result is put together by hand.
+    pieces = []
+    copied_up_to = 0
+    for match in _NAMED_VALUE.finditer(text):
+        start, end = match.span("secret")
+        if start >= copied_up_to and _is_named_secret(match):
+            pieces += [text[copied_up_to:start], MASK]
+            copied_up_to = end
+    return "".join(pieces) + text[copied_up_to:]
 
 
-def _names_a_secret(found: re.Match[str]) -> bool:
-    name, value = found["name"] or found["option"], found["secret"]
+def _is_named_secret(match: re.Match[str]) -> bool:
+    """Return True if the value in a match of `_NAMED_VALUE` should be masked."""
+    name = match["name"] or match["option"]
+    value = match["secret"]
     if not suggests_a_credential(name) or name in ("--header", "--headers"):
         return False
-    if found["sign"] == ":" and _ALSO_IN_PROSE.fullmatch(name):
+    if match["sign"] == ":" and _ALSO_IN_PROSE.fullmatch(name):
         return not value.rstrip(".,").isalpha()
+    # These are no values: `token=$VARIABLE`, `token == other`, `Token::new` and `auth://host`.
     return not value.startswith(("$", "=", ":", "//"))
 
 
-def _unless_random(found: re.Match[str]) -> str:
-    parts = re.split(r"[-_]", found[0])
-    return MASK if any(map(_looks_random, parts)) else found[0]
+def _mask_if_random(match: re.Match[str]) -> str:
+    """Return the mask if any part of the matched word looks random, or else the word itself."""
+    word = match.group()
+    parts = re.split(r"[-_]", word)
+    return MASK if any(_looks_random(part) for part in parts) else word
 
 
 def _looks_random(part: str) -> bool:
-    """Return True if letters and digits take turns, as they do not in a name or a date."""
+    """Return True if a part is long and alternates digits and letters, unlike a name or a date."""
     return len(part) >= _SHORTEST_RANDOM_PART and len(re.findall(r"\d+[A-Za-z]", part)) >= 2

@@ -1,4 +1,8 @@
-"""The command lines of the sandbox launchers that are safe to run again."""
+"""This module parses the command lines of sandbox programs, to tell which are safe to run again.
+
+It also redacts the private values in the command line of a sandbox or any other launcher.
+Throughout, `words` is a command line, with the program first.
+"""
 
 import itertools
 import os
@@ -8,9 +12,10 @@ from collections.abc import Sequence
 from tray.base import secrets
 from tray.base.secrets import PRIVATE
 
-# Each takes options and then a command, and runs nothing but that command.
+# Each of these programs takes options and then a command, and runs nothing but that command.
 KNOWN = ("bwrap", "firejail", "nsjail", "unshare")
 
+# bwrap's options, by the number of values that follow them.
 _BWRAP_TWO_VALUES = re.compile(
     r"--((dev-|ro-)?bind(-try|-data|-fd)?|setenv|symlink|file|chmod)", re.ASCII
 )
@@ -19,31 +24,42 @@ _BWRAP_ONE_VALUE = re.compile(
     r"|(exec|file)-label|proc|dev|tmpfs|mqueue|dir|seccomp|cap-(add|drop)|perms|size"
     r"|overlay-src|(tmp|ro)-overlay)"
 )
-_FROM_A_DESCRIPTOR = re.compile(r"--(args|(add-)?seccomp(-fd)?|file|(ro-)?bind-(data|fd)|\w+-fd)")
+# bwrap's options that take a file descriptor.
+_BWRAP_DESCRIPTOR_OPTION = re.compile(
+    r"--(args|(add-)?seccomp(-fd)?|file|(ro-)?bind-(data|fd)|\w+-fd)"
+)
 _OPTION = re.compile(r"--([a-z][a-z\d._-]*)?|-[A-Za-z]{1,4}")
-_TAKES_A_NAME = ("--setenv", "--unsetenv", "--cap-add", "--cap-drop")
+# Options whose value is the name of a variable or a capability, and so no secret.
+_OPTIONS_TAKING_A_NAME = ("--setenv", "--unsetenv", "--cap-add", "--cap-drop")
 
 
 def name_of(words: Sequence[str]) -> str:
+    """Return the name of a command line's program, without its folder."""
     return os.path.basename(words[0])
 
 
 def runs_its_last_word(words: Sequence[str]) -> bool:
     """Return True if `words` are a known sandbox, its options, and then only a program."""
-    if name_of(words) not in KNOWN:
+    sandbox = name_of(words)
+    if sandbox not in KNOWN:
         return False
-    if name_of(words) == "nsjail":
-        return "--" in words and list(words).index("--") == len(words) - 2
+    last_index = len(words) - 1
+    if sandbox == "nsjail":
+        return "--" in words and list(words).index("--") == last_index - 1
+
     index = 1
     while index < len(words) and words[index].startswith("-"):
         option = words[index]
-        index += 1 + (_values_of_bwrap(option) if name_of(words) == "bwrap" else 0)
+        index += 1
+        if sandbox == "bwrap":
+            index += _bwrap_value_count(option)
         if option == "--":
             break
-    return index == len(words) - 1
+    return index == last_index
 
 
-def _values_of_bwrap(option: str) -> int:
+def _bwrap_value_count(option: str) -> int:
+    """Return how many of the words after a bwrap option are its values."""
     if option == "--overlay":
         return 3
     if _BWRAP_TWO_VALUES.fullmatch(option):
@@ -52,27 +68,33 @@ def _values_of_bwrap(option: str) -> int:
 
 
 def was_handed_open_files(words: Sequence[str]) -> bool:
-    """Return True if its options name file descriptors, which a new start would not have."""
-    return name_of(words) == "bwrap" and any(map(_FROM_A_DESCRIPTOR.fullmatch, words))
+    """Return True if a sandbox's options name file descriptors, which a new start would lack."""
+    if name_of(words) != "bwrap":
+        return False
+    return any(_BWRAP_DESCRIPTOR_OPTION.fullmatch(word) for word in words)
 
 
 def redacted(words: Sequence[str]) -> tuple[str, ...]:
     """Return a launcher's command line, with PRIVATE in place of each private word."""
     shown = list(words[:1])
-    for before, word in itertools.pairwise(words):
-        shown.append(word if _is_harmless(before, word) else PRIVATE)
+    for previous, word in itertools.pairwise(words):
+        shown.append(word if _is_harmless_word(previous, word) else PRIVATE)
     return tuple(shown)
 
 
-def _is_harmless(before: str, word: str) -> bool:
-    if _OPTION.fullmatch(word) or (before in _TAKES_A_NAME and word.isidentifier()):
+def _is_harmless_word(previous: str, word: str) -> bool:
+    """Return True if a word of a command line may be stored, given the word before it."""
+    if _OPTION.fullmatch(word):
         return True
-    if joined := re.fullmatch(r"([\w.-]{1,60})=(.*)", word, re.DOTALL):
-        name, value = joined.groups()
-        is_a_name = _OPTION.fullmatch(name) or re.fullmatch(r"[A-Z_]+", name)
-        return bool(is_a_name) and _is_harmless(name, value)
+    if previous in _OPTIONS_TAKING_A_NAME and word.isidentifier():
+        return True
+    if assignment := re.fullmatch(r"([\w.-]{1,60})=(.*)", word, re.DOTALL):
+        name, value = assignment.groups()
+        is_option_or_variable = _OPTION.fullmatch(name) or re.fullmatch(r"[A-Z_]+", name)
+        return bool(is_option_or_variable) and _is_harmless_word(name, value)
+
     # The word before a value names it, as in `--token VALUE` or `--setenv NAME VALUE`.
-    name = before if re.fullmatch(r"[\w-]+", before) else ""
+    name = previous if re.fullmatch(r"[\w-]+", previous) else ""
     return word == "claude" or secrets.is_harmless(name, word)
 
 
@@ -80,8 +102,8 @@ def without_private_variables(words: Sequence[str]) -> tuple[str, ...]:
     """Return a redacted command line without each `--setenv NAME PRIVATE`."""
     kept: list[str] = []
     for word in words:
-        if word == PRIVATE and kept[-2:-1] == ["--setenv"]:
-            del kept[-2:]
+        if word == PRIVATE and len(kept) >= 2 and kept[-2] == "--setenv":
+            del kept[-2:]  # `--setenv` and NAME
         else:
             kept.append(word)
     return tuple(kept)

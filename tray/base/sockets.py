@@ -1,4 +1,4 @@
-"""Who is behind a Unix socket, and whether a local port is in use."""
+"""This module finds the process behind a Unix socket, and checks if a local port is in use."""
 
 import errno
 import os
@@ -9,23 +9,28 @@ from typing import TYPE_CHECKING, NamedTuple
 if TYPE_CHECKING:
     import socket
 
-_SOL_LOCAL, _LOCAL_PEERPID = 0, 2  # macOS's, which Python does not name
+# macOS's socket level and option for the peer's pid. Python has no names for them.
+_SOL_LOCAL = 0
+_LOCAL_PEERPID = 2
+_UCRED = struct.Struct("3i")  # Linux's `struct ucred`: pid, uid and gid
 
 
 class Listener(NamedTuple):
-    pid: int | None  # None where the kernel does not say
-    is_ours: bool = False
+    """The process that listens at a Unix socket."""
+
+    pid: int | None  # None if the kernel does not report it
+    is_ours: bool = False  # True if it is known to belong to the current user
 
 
 def listener_at(path: str) -> Listener | None:
-    """None where nobody listens."""
-    import socket  # noqa: PLC0415 - the hook in tmux is spared it
+    """Return the process that listens at a Unix socket, or None if nothing does."""
+    import socket  # noqa: PLC0415 - imported here to keep the hook fast in tmux
 
     with socket.socket(socket.AF_UNIX) as probe:
         probe.setblocking(False)
         try:
             probe.connect(path)
-        except (BlockingIOError, PermissionError):
+        except (BlockingIOError, PermissionError):  # too busy to accept, or closed to this user
             return Listener(None)
         except OSError:
             return None
@@ -33,27 +38,34 @@ def listener_at(path: str) -> Listener | None:
 
 
 def peer_of(connected: "socket.socket", path: str) -> Listener:
+    """Return the process at the other end of a socket that is connected to `path`."""
     import socket  # noqa: PLC0415 - as above
 
     try:
         if sys.platform == "darwin":
-            pid, user = connected.getsockopt(_SOL_LOCAL, _LOCAL_PEERPID), os.stat(path).st_uid
+            pid = connected.getsockopt(_SOL_LOCAL, _LOCAL_PEERPID)
+            uid = os.stat(path).st_uid
         else:
-            credentials = connected.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
-            pid, user, _ = struct.unpack("3i", credentials)
+            credentials = connected.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _UCRED.size)
+            pid, uid, _gid = _UCRED.unpack(credentials)
     except OSError:
         return Listener(None)
-    return Listener(pid or None, user == os.getuid())
+    return Listener(pid or None, is_ours=uid == os.getuid())
 
 
 def is_taken(port: int) -> bool:
-    """Return True if something listens at this local port. Nothing is sent to it."""
+    """Return True if something listens at this local TCP port.
+
+    The check tries to bind the port, so nothing is sent to the listener. psutil's list of all
+    connections would need root on macOS.
+    """
     import socket  # noqa: PLC0415 - as above
 
     for family, address in ((socket.AF_INET, "127.0.0.1"), (socket.AF_INET6, "::1")):
         try:
             with socket.socket(family) as probe:
-                if sys.platform == "linux":  # or a connection that has just closed would count
+                if sys.platform == "linux":
+                    # Without this, a connection that has just closed would count as a listener.
                     probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
                 probe.bind((address, port))
         except OSError as error:

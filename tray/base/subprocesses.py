@@ -1,4 +1,4 @@
-"""Running another program to its end, with no input and with a time limit."""
+"""This module runs another program to its end, with no input and with a time limit."""
 
 import subprocess
 from collections.abc import Mapping, Sequence
@@ -17,7 +17,8 @@ def run(
 ) -> subprocess.CompletedProcess[bytes]:
     """Run a program, and return its exit status with all that it printed.
 
-    Raises OSError if it cannot be started, and TimeoutExpired once it is killed for being late.
+    Raises OSError if it cannot be started. After `seconds` it is killed, and TimeoutExpired is
+    raised.
     """
     return subprocess.run(
         command,
@@ -31,11 +32,11 @@ def run(
 
 
 def output_of(program: str, *arguments: str, seconds: float = 3) -> str | None:
-    """Return what a program prints, or None if it is missing, fails or is late."""
+    """Return what a program prints, or None if it is missing, fails or times out."""
     try:
-        done = run([paths.which(program) or program, *arguments], seconds=seconds)
+        result = run([paths.which(program) or program, *arguments], seconds=seconds)
     except (OSError, subprocess.SubprocessError):
         return None
-    if done.returncode != 0:
+    if result.returncode != 0:
         return None
-    return done.stdout.decode(errors="replace")
+    return result.stdout.decode(errors="replace")

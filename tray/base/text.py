@@ -1,4 +1,4 @@
-"""Small pieces of wording, and the cleaning that keeps foreign text inert."""
+"""This module makes untrusted text safe to display, and formats counts, lists and times."""
 
 import re
 from datetime import UTC, datetime
@@ -7,56 +7,78 @@ from datetime import UTC, datetime
 _UNSAFE = re.compile(
     r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
+_MAX_READ_FACTOR = 8  # `plain` reads this many times its limit, since whitespace collapses
 
 
 def printable(text: str) -> str:
-    """The text with its lines kept, and nothing left that a terminal or D-Bus would act on."""
+    """Replace each character that a terminal or D-Bus would act on. Newlines and tabs are kept."""
     return _UNSAFE.sub("\ufffd", text.replace("\r\n", "\n"))
 
 
 def plain(text: str, limit: int = 300) -> str:
-    """The text as one printable line of at most `limit` characters."""
-    line = printable(" ".join(text[: limit * 8].split()))
+    """Return the text as one printable line of at most `limit` characters."""
+    line = printable(" ".join(text[: limit * _MAX_READ_FACTOR].split()))
     return line if len(line) <= limit else line[: limit - 1] + "…"
 
 
 def count(number: int, noun: str) -> str:
+    """Return a number with its noun, such as "1 session" or "3 sessions"."""
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
 
 
 def listed(names: list[str], most: int = 6) -> str:
-    rest = len(names) - most
-    return ", ".join(names[:most]) + (f" and {rest} more" if rest > 0 else "")
+    """Join up to `most` names with commas, and count the rest: "api, web and 3 more"."""
+    shown = ", ".join(names[:most])
+    left_out = len(names) - most
+    return f"{shown} and {left_out} more" if left_out > 0 else shown
 
 
 def duration(seconds: float) -> str:
+    """Return a length of time, rounded down: "<1 min", "5 min", "30 h" or "2 days"."""
     minutes = int(max(seconds, 0) // 60)
-    if minutes < 60:
-        return f"{minutes} min" if minutes else "<1 min"
-    return f"{minutes // 60} h" if minutes < 48 * 60 else f"{minutes // 1440} days"
+    hours = minutes // 60
+    if minutes == 0:
+        return "<1 min"
+    if hours == 0:
+        return f"{minutes} min"
+    if hours < 48:
+        return f"{hours} h"
+    return f"{hours // 24} days"
 
 
 def time_of_day(moment: float, *, seconds: bool = False) -> str:
-    """Return a coming time in the local zone, with its date unless that is today."""
+    """Format a Unix time as a local time of day, with its date unless that is today."""
     then = datetime.fromtimestamp(moment)
-    clock = "%H:%M:%S" if seconds else "%H:%M"
-    return then.strftime(clock if then.date() == datetime.now().date() else f"{clock} on %d %b")
+    pattern = "%H:%M:%S" if seconds else "%H:%M"
+    if then.date() != datetime.now().date():
+        pattern += " on %d %b"
+    return then.strftime(pattern)
 
 
 def iso(moment: float) -> str:
+    """Format a Unix time as ISO 8601, in UTC and to the second."""
     return datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def from_iso(value: object) -> float | None:
-    """Epoch seconds, or None for anything that is not a believable time."""
+    """Parse an ISO 8601 time into Unix seconds, taking UTC if it names no zone.
+
+    Returns None for anything that is not a plausible time.
+    """
+    if not isinstance(value, str):
+        return None
     try:
-        moment = datetime.fromisoformat(value) if isinstance(value, str) else None
+        moment = datetime.fromisoformat(value)
     except ValueError:
         return None
-    if moment is None or not 1970 <= moment.year < 3000:
+    if not 1970 <= moment.year < 3000:
         return None
-    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    if moment.tzinfo is None:
+        moment = moment.replace(tzinfo=UTC)
+    return moment.timestamp()
 
 
 def version_key(version: str) -> tuple[int, ...]:
-    return tuple(map(int, re.findall(r"\d{1,9}", version)[:3]))
+    """Return the first three numbers of a version, for comparing: "2.1.9" gives (2, 1, 9)."""
+    numbers = re.findall(r"\d{1,9}", version)
+    return tuple(map(int, numbers[:3]))

@@ -1,11 +1,9 @@
-"""Whether this machine has a network, and a process uses it. Only the kernel is asked.
+"""This module reports on the local computer: its clock, its identity and its network.
 
-The time, as a machine knows it.
-
-Which machine this is, among those that may share a home folder.
+The identity tells apart machines that share a home folder. The network checks only ask the kernel,
+and send nothing.
 """
 
-import contextlib
 import functools
 import os
 import re
@@ -16,91 +14,123 @@ from pathlib import Path
 
 from tray.base import macos, processes, subprocesses
 
-# Addresses that are set aside for documentation, so only a default route leads to them.
-_FAR_AWAY = ((socket.AF_INET, "192.0.2.1"), (socket.AF_INET6, "2001:db8::1"))
-_NO_HARDWARE = "00:00:00:00:00:00"
+# These addresses are reserved for documentation, so only a default route leads to them.
+_UNASSIGNED_ADDRESSES = ((socket.AF_INET, "192.0.2.1"), (socket.AF_INET6, "2001:db8::1"))
+_DISCARD_PORT = 9
+_NO_HARDWARE_ADDRESS = "00:00:00:00:00:00"
 
 
 class Clock:
+    """The wall clock, the uptime clock and the id of this boot."""
+
     def now(self) -> float:
-        """Unix seconds, to compare with Claude Code's files. It can be set, and then jumps."""
+        """Return the Unix time, to compare with Claude Code's files. It jumps if it is set."""
         return time.time()
 
     def uptime(self) -> float:
-        """Seconds since the boot, the same in every process. It never jumps."""
+        """Return the seconds since boot, which never jump and are the same in every process."""
         return processes.uptime()
 
     @functools.cached_property
     def boot(self) -> str:
-        """Tells this boot from every other."""
+        """The id that tells this boot from every other."""
         return processes.boot_id()
 
 
 def machine_id() -> str:
-    """A digest of its id, and its name. Empty where the system has no such id."""
-    with contextlib.suppress(OSError):
-        if machine_id := macos.hardware_id() or Path("/etc/machine-id").read_bytes().strip():
-            return f"{zlib.crc32(machine_id):08x} {os.uname().nodename}"
-    return ""
+    """Return "CHECKSUM HOSTNAME", where the checksum is that of the system's id for this machine.
+
+    Returns "" if the system has no such id.
+    """
+    try:
+        system_id = macos.hardware_id() or Path("/etc/machine-id").read_bytes().strip()
+    except OSError:
+        return ""
+    if not system_id:
+        return ""
+    return f"{zlib.crc32(system_id):08x} {os.uname().nodename}"
 
 
 def is_same_machine(one: str, other: str) -> bool:
-    """Either part is enough: a laptop gets renamed, and a container a new id at each start."""
-    if one == other or not (one and other):
+    """Return True if two results of `machine_id` share their checksum or their host name.
+
+    Either is enough, since a laptop gets renamed and a container gets a new id at each start.
+    An empty id matches every machine.
+    """
+    if one == other or not one or not other:
         return True
-    return any(a == b for a, b in zip(one.split(" ", 1), other.split(" ", 1), strict=False))
+    parts = zip(one.split(" ", 1), other.split(" ", 1), strict=False)
+    return any(part == other_part for part, other_part in parts)
 
 
 def machine_name(machine: str) -> str:
-    return machine.partition(" ")[2]
+    """Return the host name in a result of `machine_id`."""
+    _checksum, _, host_name = machine.partition(" ")
+    return host_name
 
 
 class Network:
+    """A check for whether this machine is offline, which remembers if it ever had a route."""
+
     def __init__(self) -> None:
         self._had_a_route = False
 
     def is_down(self) -> bool:
-        """A machine that never had an adapter, as in a sandbox, gets out in some other way."""
-        if any(_has_a_route(*address) for address in _FAR_AWAY):
+        """Return True if there is no default route, nor a proxy with a connected adapter.
+
+        A machine with no adapter that never had a route, as in a sandbox, does not count as
+        offline: it is assumed to reach the internet in some other way.
+        """
+        if any(_has_route_to(family, address) for family, address in _UNASSIGNED_ADDRESSES):
             self._had_a_route = True
             return False
-        adapters = _adapters()
-        has_a_proxy = any(map(os.environ.get, ("https_proxy", "HTTPS_PROXY")))
-        if has_a_proxy and any(adapters.values()):
+
+        adapters = _adapter_states()
+        has_proxy = any(os.environ.get(name) for name in ("https_proxy", "HTTPS_PROXY"))
+        if has_proxy and any(adapters.values()):
             return False
         return self._had_a_route or bool(adapters)
 
 
-def _has_a_route(family: socket.AddressFamily, address: str) -> bool:
+def _has_route_to(family: socket.AddressFamily, address: str) -> bool:
+    """Return True if the kernel has a route to an address. Connecting by UDP sends no packet."""
     try:
         with socket.socket(family, socket.SOCK_DGRAM) as probe:
-            return probe.connect_ex((address, 9)) == 0
+            return probe.connect_ex((address, _DISCARD_PORT)) == 0
     except OSError:
         return False
 
 
-def _adapters() -> dict[str, bool]:
-    """Each that has a hardware address, and whether it is connected."""
-    if len(socket.if_nameindex()) < 2:
+def _adapter_states() -> dict[str, bool]:
+    """Map each network adapter that has a hardware address to whether it is connected."""
+    if len(socket.if_nameindex()) < 2:  # there is only the loopback interface
         return {}
-    import psutil  # noqa: PLC0415 - a machine with a route is spared it
+    import psutil  # noqa: PLC0415 - slow to import, and needed only when there is no route
 
     connected = {name for name, state in psutil.net_if_stats().items() if state.isup}
-    return {
-        name: name in connected
-        for name, addresses in psutil.net_if_addrs().items()
-        for one in addresses
-        if one.family == psutil.AF_LINK and one.address != _NO_HARDWARE
-    }
+    states = {}
+    for name, addresses in psutil.net_if_addrs().items():
+        for address in addresses:
+            if address.family == psutil.AF_LINK and address.address != _NO_HARDWARE_ADDRESS:
+                states[name] = name in connected
+    return states
 
 
 def has_received_within(pid: int, seconds: float) -> bool | None:
-    """Return whether any TCP connection of the process has had data lately; None if not known."""
+    """Return True if any TCP connection of a process received data in the last `seconds`.
+
+    Returns None if `ss` is missing or fails. psutil does not report when data last arrived.
+    """
     listing = subprocesses.output_of(
         "ss", "--tcp", "--info", "--processes", "--numeric", "--oneline"
     )
     if listing is None:
         return None
-    own = [line for line in listing.splitlines() if f"pid={pid}," in line]
-    quiet_for = (re.search(r" lastrcv:(\d+)", line) for line in own)  # which is left out if 0
-    return any(found is None or int(found[1]) < seconds * 1000 for found in quiet_for)
+    for line in listing.splitlines():
+        if f"pid={pid}," not in line:
+            continue
+        # `ss` leaves this field out when it is 0.
+        last_received = re.search(r" lastrcv:(?P<ms_ago>\d+)", line)
+        if last_received is None or int(last_received["ms_ago"]) < seconds * 1000:
+            return True
+    return False

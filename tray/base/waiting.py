@@ -1,4 +1,4 @@
-"""Waiting for a condition, and being told to stop."""
+"""This module waits for conditions and for threads, and lets the user cancel a wait."""
 
 import time
 from collections.abc import Callable, Generator, Sequence
@@ -9,11 +9,11 @@ from tray.base.errors import Cancelled
 
 T = TypeVar("T")
 Item = TypeVar("Item")
-_SIGNAL_DELAY_SECONDS = 0.05
+_SIGNAL_DELAY_SECONDS = 0.05  # the longest that waiting for a future may delay a signal handler
 
 
 class Cancel:
-    """A request to stop, from another thread or a signal handler. Work asks between its steps."""
+    """A flag that asks work to stop. Another thread or a signal handler sets it with `request`."""
 
     def __init__(self) -> None:
         self.is_requested = False
@@ -22,6 +22,7 @@ class Cancel:
         self.is_requested = True
 
     def check(self) -> None:
+        """Raise Cancelled if a stop was requested. Long work calls this between its steps."""
         if self.is_requested:
             raise Cancelled("it was cancelled")
 
@@ -32,15 +33,19 @@ def poll(
     pause: float = 0.05,
     cancel: Cancel | None = None,
 ) -> T | None:
-    """The first true result of `condition`, or None when the time is up."""
+    """Call `condition` every `pause` seconds until its result is truthy, and return that result.
+
+    Returns None after `seconds`, having called it at least once. Raises Cancelled on `cancel`.
+    """
     deadline = time.monotonic() + seconds
-    while not (result := condition()):
+    while True:
+        if result := condition():
+            return result
         if time.monotonic() >= deadline:
             return None
         if cancel:
             cancel.check()
         time.sleep(pause)
-    return result
 
 
 def results_in_order(futures: Sequence[Future[T]]) -> Generator[T, None, None]:

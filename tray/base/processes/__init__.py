@@ -1,6 +1,13 @@
-"""Facts about single processes, on any system."""
+"""This package reports facts about processes, on Linux and on macOS.
 
-import contextlib
+On Linux most facts come from `procfs`, which reads /proc directly: importing psutil takes about
+25 ms, which the hook and `status` must not pay. `portable` gets the same facts from psutil where
+there is no /proc, and a few that are rarely needed on every system. A query about a process that
+has exited returns None or an empty value.
+
+A "session" in this package is a POSIX session: the processes on one terminal, under their leader.
+"""
+
 import os
 import re
 import subprocess
@@ -13,10 +20,15 @@ from tray.base.processes import confinement, procfs
 from tray.base.processes.procfs import Process as Process
 
 HAS_PROC = os.path.exists("/proc/self/stat")
-_NEARBY_PIDS = 4096
+_NEARBY_PIDS = 4096  # how many pids after a wrapper's are tried to find what it started
+_MAX_ANCESTORS = 32
+_ASLEEP_TRIES = 6
+_ASLEEP_PAUSE_SECONDS = 0.0005
 
 
-class _Source(Protocol):
+class _Backend(Protocol):
+    """The functions that both `procfs` and `portable` provide."""
+
     def by_pid(self, pid: int) -> Process | None: ...
     def argv(self, pid: int) -> list[str]: ...
     def environ(self, pid: int, names: Iterable[str]) -> dict[str, str]: ...
@@ -25,7 +37,9 @@ class _Source(Protocol):
     def executable(self, pid: int) -> str | None: ...
 
 
-class _Psutil(_Source, Protocol):
+class _PsutilBackend(_Backend, Protocol):
+    """The functions that only `portable` provides."""
+
     def user_id(self, pid: int) -> int | None: ...
     def all_pids(self) -> list[int]: ...
     def cpu_used(self, pid: int) -> int | None: ...
@@ -33,44 +47,64 @@ class _Psutil(_Source, Protocol):
     def listening_ports(self, pid: int) -> set[int]: ...
 
 
-def _psutil() -> _Psutil:
-    from tray.base.processes import portable  # noqa: PLC0415 - the hook is spared it
+def _backend() -> _Backend:
+    """Return `procfs` where there is a /proc, and `portable` elsewhere."""
+    return procfs if HAS_PROC else _psutil_backend()
+
+
+def _psutil_backend() -> _PsutilBackend:
+    from tray.base.processes import portable  # noqa: PLC0415 - psutil would slow the hook
 
     return portable
 
 
-def _source() -> _Source:
-    return procfs if HAS_PROC else _psutil()
+# Finding processes
 
 
 def by_pid(pid: int) -> Process | None:
-    """The process as it is now; None if it has exited."""
-    return _source().by_pid(pid)
+    """Return the current state of a process, or None if it has exited."""
+    return _backend().by_pid(pid)
 
 
 def by_key(key: str) -> Process | None:
-    """The very process that `key` was taken from, if it still runs."""
-    pid = key[1:].partition("-")[0]
-    process = by_pid(int(pid)) if pid.isdecimal() else None
+    """Return the process with this process key, or None if it has exited or its pid was reused."""
+    pid = key[1:].partition("-")[0]  # a process key is "pPID-START"
+    if not pid.isdecimal():
+        return None
+    process = by_pid(int(pid))
     return process if process and process.key == key else None
 
 
-def foreground_group(process: Process) -> int:
-    if process.foreground is not None:
-        return process.foreground
-    if (group := macos.foreground_group(process.pid)) is not None:
-        return group
-    said = _ps(process.pid, "tpgid")
-    return int(said) if said.isdecimal() else -1
+def everyone() -> list[Process]:
+    """Return all running processes. This reads the whole process table."""
+    pids = _pids_in_proc() if HAS_PROC else _psutil_backend().all_pids()
+    return [process for process in map(by_pid, pids) if process]
 
 
-def _ps(pid: int, column: str) -> str:
-    printed = subprocesses.output_of("/bin/ps", "-o", f"{column}=", "-p", str(pid), seconds=2)
-    return (printed or "").strip()
+def in_sandboxes() -> list[Process]:
+    """Return the processes in another pid namespace than this one, as in a sandbox.
+
+    Such a process knows itself by a different pid. This reads the whole process table.
+    """
+    if not HAS_PROC:
+        return []
+    own_namespace = confinement.pid_namespace(os.getpid())
+    sandboxed = []
+    for pid in _pids_in_proc():
+        if confinement.pid_namespace(pid) in (None, own_namespace):
+            continue
+        if process := by_pid(pid):
+            sandboxed.append(process)
+    return sandboxed
+
+
+def _pids_in_proc() -> list[int]:
+    return [int(name) for name in os.listdir("/proc") if name.isdecimal()]
 
 
 def ancestors(process: Process) -> Iterator[Process]:
-    for _ in range(32):
+    """Yield a process's parent, grandparent and so on, stopping short of pid 1."""
+    for _ in range(_MAX_ANCESTORS):
         parent = by_pid(process.parent) if process.parent > 1 else None
         if parent is None:
             return
@@ -78,153 +112,199 @@ def ancestors(process: Process) -> Iterator[Process]:
         yield parent
 
 
-def started_under(process: Process) -> list[int]:
-    """What a wrapper has started on its terminal.
+def descendants(pid: int) -> list[int]:
+    """Return the pids of a process's children, their children and so on, nearest first.
 
-    Not every kernel lists a process's children. They got their pids soon after their parent,
-    so only those pids are tried, and the process table is left alone. macOS begins again at
-    pid 99999, and lists them all in one call.
+    psutil's `children()` is not used, since it leaves out a child that seems older than its parent,
+    as happens after the clock was set back.
+    """
+    children_by_parent: dict[int, list[int]] = {}
+    for process in everyone():
+        children_by_parent.setdefault(process.parent, []).append(process.pid)
+
+    pids = children_by_parent.pop(pid, [])
+    for descendant in pids:  # the list grows as the loop runs, which walks the tree breadth first
+        pids += children_by_parent.pop(descendant, [])
+    return pids
+
+
+def started_under(process: Process) -> list[int]:
+    """Return the pids that a wrapper, such as a script, may have started on its terminal.
+
+    Not every Linux kernel lists a process's children. They got their pids soon after their parent,
+    so only those pids are tried, which avoids reading the whole process table. On macOS pids wrap
+    around at 99999 and one call lists them all, so there the whole table is used.
     """
     if not HAS_PROC:
         return [pid for pid in session_members(process.leader) if pid != process.pid]
-    pids = range(process.pid + 1, process.pid + _NEARBY_PIDS)
-    return _led_by((process.leader,), pids)
+    nearby_pids = range(process.pid + 1, process.pid + _NEARBY_PIDS)
+    return _pids_in_sessions((process.leader,), nearby_pids)
 
 
 def session_members(*leaders: int) -> list[int]:
-    """Every other process in these terminal sessions, for when a miss would cost someone a job."""
-    members = _led_by(leaders, _psutil().all_pids())
+    """Return the pids of all running processes in these leaders' sessions, except the leaders.
+
+    This reads the whole process table. Use it where missing a process could cost the user a job.
+    """
+    members = _pids_in_sessions(leaders, _psutil_backend().all_pids())
     return [pid for pid in members if pid not in leaders and by_pid(pid)]
 
 
-def descendants(pid: int) -> list[int]:
-    """psutil leaves out a child that seems older than its parent, as after the clock went back."""
-    children: dict[int, list[int]] = {}
-    for process in everyone():
-        children.setdefault(process.parent, []).append(process.pid)
-    found = children.pop(pid, [])
-    for child in found:
-        found += children.pop(child, [])
-    return found
-
-
-def everyone() -> list[Process]:
-    """It sweeps the process table."""
-    pids = _pids_in_proc() if HAS_PROC else _psutil().all_pids()
-    return [process for process in map(by_pid, pids) if process]
-
-
-def _pids_in_proc() -> Iterable[int]:
-    return map(int, filter(str.isdecimal, os.listdir("/proc")))
-
-
-def in_sandboxes() -> list[Process]:
-    """Those that know themselves by another pid. It sweeps the process table."""
-    own = confinement.pid_namespace(os.getpid())
-    pids = _pids_in_proc() if HAS_PROC else ()
-    nested = (by_pid(pid) for pid in pids if confinement.pid_namespace(pid) not in (None, own))
-    return [process for process in nested if process]
-
-
-def _led_by(leaders: tuple[int, ...], pids: Iterable[int]) -> list[int]:
-    found = []
+def _pids_in_sessions(leaders: tuple[int, ...], pids: Iterable[int]) -> list[int]:
+    """Return those of `pids` whose session leader is one of `leaders`."""
+    members = []
     for pid in pids:
         try:
             if os.getsid(pid) in leaders:
-                found.append(pid)
+                members.append(pid)
         except OSError:
             continue
-    return found
+    return members
+
+
+# Facts about one process
 
 
 def argv(pid: int) -> list[str]:
-    return _source().argv(pid)
+    return _backend().argv(pid)
 
 
 def environ(pid: int, names: Iterable[str]) -> dict[str, str]:
-    """Only the named variables: the rest of an environment is full of secrets."""
-    return _source().environ(pid, names)
+    """Return only the named variables of a process, since the others may hold secrets."""
+    return _backend().environ(pid, names)
 
 
 def whole_environ(pid: int) -> dict[str, str]:
-    """Return every variable that it was started with. macOS hides those of Apple's programs."""
-    return _source().whole_environ(pid)
-
-
-def listening_ports(pid: int) -> set[int]:
-    return _psutil().listening_ports(pid)
+    """Return all variables that a process started with. macOS hides those of Apple's programs."""
+    return _backend().whole_environ(pid)
 
 
 def cwd(pid: int) -> str | None:
-    return _source().cwd(pid)
-
-
-def tty(pid: int) -> str | None:
-    """The terminal that its output goes to."""
-    if not HAS_PROC:
-        if known := _psutil().tty(pid):
-            return known
-        name = _ps(pid, "tty")  # psutil knows only the terminals that there were at its first call
-        return f"/dev/{name}" if name.strip("?") else None
-    path = os.path.realpath(f"/proc/{pid}/fd/1")
-    return path if path.startswith("/dev/pts/") else None
+    return _backend().cwd(pid)
 
 
 def executable(pid: int) -> str:
-    return _source().executable(pid) or ""
+    """Return the path of a process's program, or "" if it cannot be read."""
+    return _backend().executable(pid) or ""
 
 
 def running_image(pid: int) -> str:
-    """A path that runs this process's own program, even once an upgrade has replaced the file."""
+    """Return a path that runs a process's program, on Linux even after an upgrade replaced it."""
     return f"/proc/{pid}/exe" if HAS_PROC else executable(pid)
 
 
+def listening_ports(pid: int) -> set[int]:
+    """Return the TCP ports at which a process listens."""
+    return _psutil_backend().listening_ports(pid)
+
+
 def is_ours(pid: int) -> bool:
-    return _psutil().user_id(pid) == os.getuid()
+    """Return True if a process belongs to the current user."""
+    return _psutil_backend().user_id(pid) == os.getuid()
+
+
+def tty(pid: int) -> str | None:
+    """Return the path of a process's terminal device, or None if it has none.
+
+    On Linux that is the pty of its standard output, and on macOS its controlling terminal.
+    """
+    if HAS_PROC:
+        path = os.path.realpath(f"/proc/{pid}/fd/1")
+        return path if path.startswith("/dev/pts/") else None
+    if device := _psutil_backend().tty(pid):
+        return device
+    # psutil knows only the terminals that existed at its first call, so ask `ps` about newer ones.
+    name = _ps(pid, "tty")
+    return f"/dev/{name}" if name.strip("?") else None
+
+
+def foreground_group(process: Process) -> int:
+    """Return the foreground process group of a process's terminal, or -1 if none is known."""
+    if process.foreground is not None:
+        return process.foreground
+    if (group := macos.foreground_group(process.pid)) is not None:
+        return group
+    # psutil does not offer this, and `ps` answers even for another user's process.
+    printed = _ps(process.pid, "tpgid")
+    return int(printed) if printed.isdecimal() else -1
+
+
+def _ps(pid: int, column: str) -> str:
+    """Return one column of what `ps` prints for a process, or "" if `ps` fails."""
+    printed = subprocesses.output_of("/bin/ps", "-o", f"{column}=", "-p", str(pid), seconds=2)
+    return (printed or "").strip()
 
 
 def age(process: Process) -> float:
-    """Seconds since it started."""
+    """Return the seconds since a process started."""
     if HAS_PROC:
         return uptime() - int(process.start) / os.sysconf("SC_CLK_TCK")
-    return abs(time.time() - float(process.start))  # it is not young because the clock went back
+    # abs() keeps an old process from counting as young after the clock was set back.
+    return abs(time.time() - float(process.start))
 
 
 def cpu_used(pid: int) -> int | None:
-    """In nanoseconds; None where the kernel counts too coarsely to show a short run."""
+    """Return a process's CPU time in nanoseconds.
+
+    Returns None if it cannot be read, or if the kernel counts too coarsely to show a short run.
+    """
     if not HAS_PROC:
-        return _psutil().cpu_used(pid)
-    used = procfs.read(pid, "schedstat").partition(b" ")[0]
-    return int(used) if used.isdigit() and int(used) % 1000 else None
+        return _psutil_backend().cpu_used(pid)
+    # On Linux psutil counts in clock ticks, which are too coarse.
+    nanoseconds = procfs.read(pid, "schedstat").partition(b" ")[0]
+    if not nanoseconds.isdigit():
+        return None
+    is_rounded = int(nanoseconds) % 1000 == 0
+    return None if is_rounded else int(nanoseconds)
 
 
 def cpu_once_asleep(pid: int) -> int | None:
-    """Its CPU time once it has done what it was woken for; None if it keeps running."""
-    for _ in range(6 if HAS_PROC else 0):
+    """Wait a few milliseconds for a process to go to sleep, and return its `cpu_used` then.
+
+    Returns None if the process keeps running, and always where there is no /proc.
+    """
+    if not HAS_PROC:
+        return None
+    for _ in range(_ASLEEP_TRIES):
         used = cpu_used(pid)
-        if procfs.read(pid, "stat").rpartition(b")")[2][1:2] == b"S" and used == cpu_used(pid):
+        if procfs.is_asleep(pid) and used == cpu_used(pid):
             return used
-        time.sleep(0.0005)
+        time.sleep(_ASLEEP_PAUSE_SECONDS)
     return None
 
 
+# Facts about the system
+
+
 def uptime() -> float:
-    """Seconds on a clock that all processes share, that counts sleep and never jumps."""
+    """Return the seconds on a clock that all processes share, that counts sleep and never jumps."""
     return time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
 
 
 def boot_id() -> str:
+    """Return the id of this boot, or "" if the system gives none.
+
+    A Mac can do without: its process keys hold wall-clock times, which tell boots apart.
+    """
     if HAS_PROC:
-        with contextlib.suppress(OSError), open("/proc/sys/kernel/random/boot_id") as file:
-            return file.read().strip()
-    return macos.boot_id()  # without one, starts are wall-clock times, which tell boots apart
+        try:
+            with open("/proc/sys/kernel/random/boot_id") as file:
+                return file.read().strip()
+        except OSError:
+            pass
+    return macos.boot_id()
 
 
 def version_of(program: str | None, flag: str) -> str | None:
-    """What a program says when it is asked for its version."""
-    with contextlib.suppress(OSError, subprocess.SubprocessError):
-        if program:
-            done = subprocesses.run([program, flag], seconds=20)
-            found = re.search(r"\d+\.\d[\w.]*", done.stdout.decode(errors="replace"))
-            return found[0] if found else None
-    return None
+    """Run `program flag`, and return the version number that it prints.
+
+    Returns None if there is no program, if it cannot be run, or if it prints no version.
+    """
+    if not program:
+        return None
+    try:
+        result = subprocesses.run([program, flag], seconds=20)
+    except (OSError, subprocess.SubprocessError):
+        return None
+    version = re.search(r"\d+\.\d[\w.]*", result.stdout.decode(errors="replace"))
+    return version.group() if version else None

@@ -1,6 +1,8 @@
-"""The umask, niceness and resource limits of a process."""
+"""This module reads the umask, niceness and resource limits of a process.
 
-import contextlib
+It reads /proc directly, since psutil reports no umask, and importing psutil would slow the hook.
+"""
+
 import os
 import re
 import resource
@@ -8,7 +10,7 @@ from typing import NamedTuple
 
 from tray.base.processes import procfs
 
-# By the titles of their rows in /proc/PID/limits.
+# The title of a row in /proc/PID/limits -> the name of its constant in the `resource` module
 _RESOURCES = {
     "cpu time": "RLIMIT_CPU",
     "file size": "RLIMIT_FSIZE",
@@ -26,46 +28,60 @@ _RESOURCES = {
     "realtime priority": "RLIMIT_RTPRIO",
     "realtime timeout": "RLIMIT_RTTIME",
 }
-_ROW = re.compile(r"^Max (.+?) +(\d+|unlimited) +(\d+|unlimited)\b", re.MULTILINE)
+_LIMITS_ROW = re.compile(r"^Max (.+?) +(\d+|unlimited) +(\d+|unlimited)\b", re.MULTILINE)
+
+# A resource's name such as "RLIMIT_NOFILE", its soft limit and its hard limit. None is unlimited.
+ResourceLimit = tuple[str, int | None, int | None]
 
 
 class Limits(NamedTuple):
-    """What is None, or not listed, could not be read."""
+    """A process's umask, niceness and resource limits. What was not read is None, or not listed."""
 
     umask: int | None = None
     niceness: int | None = None
-    resources: tuple[tuple[str, int | None, int | None], ...] = ()  # soft, hard; None is unlimited
+    resources: tuple[ResourceLimit, ...] = ()
 
 
 def limits_of(pid: int) -> Limits:
-    """Return what the system tells of another process. macOS tells only its niceness."""
-    umask = re.search(rb"^Umask:\s*(\d+)", procfs.read(pid, "status"), re.MULTILINE)
-    resources = tuple(
-        (_RESOURCES[title], _number(soft), _number(hard))
-        for title, soft, hard in _ROW.findall(procfs.read(pid, "limits").decode())
-        if title in _RESOURCES
-    )
-    return Limits(int(umask[1], 8) if umask else None, _niceness_of(pid), resources)
+    """Return the limits of another process. macOS reports only its niceness."""
+    umask = _umask_of(pid)
+    resources = []
+    for title, soft, hard in _LIMITS_ROW.findall(procfs.read(pid, "limits").decode()):
+        if title in _RESOURCES:
+            resources.append((_RESOURCES[title], _parse_limit(soft), _parse_limit(hard)))
+    return Limits(umask, _niceness_of(pid), tuple(resources))
 
 
 def own_limits() -> Limits:
-    """Return the umask and the limits of this process, which it has from its parent."""
+    """Return the umask and the resource limits that this process inherited, but no niceness."""
+    # The umask can be read only by setting it, so it is put back at once.
     umask = os.umask(0o077)
     os.umask(umask)
+
     resources = []
     for name in _RESOURCES.values():
         if hasattr(resource, name):
-            limits = resource.getrlimit(getattr(resource, name))
-            soft, hard = (None if one == resource.RLIM_INFINITY else one for one in limits)
-            resources.append((name, soft, hard))
+            soft, hard = resource.getrlimit(getattr(resource, name))
+            resources.append((name, _none_if_unlimited(soft), _none_if_unlimited(hard)))
     return Limits(umask, resources=tuple(resources))
 
 
-def _number(text: str) -> int | None:
+def _parse_limit(text: str) -> int | None:
+    """Return the number in a column of /proc/PID/limits, or None for "unlimited"."""
     return int(text) if text.isdecimal() else None
 
 
+def _none_if_unlimited(limit: int) -> int | None:
+    return None if limit == resource.RLIM_INFINITY else limit
+
+
+def _umask_of(pid: int) -> int | None:
+    row = re.search(rb"^Umask:\s*(?P<octal>\d+)", procfs.read(pid, "status"), re.MULTILINE)
+    return int(row["octal"], 8) if row else None
+
+
 def _niceness_of(pid: int) -> int | None:
-    with contextlib.suppress(OSError):
+    try:
         return os.getpriority(os.PRIO_PROCESS, pid)
-    return None
+    except OSError:
+        return None

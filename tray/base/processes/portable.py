@@ -1,6 +1,9 @@
-"""Facts about a process from psutil: all of them where there is no /proc."""
+"""This module reads facts about a process through psutil.
 
-import contextlib
+Where there is no /proc, as on macOS, it stands in for `procfs`. Each function is documented at its
+caller in `tray.base.processes`, and returns None or an empty value if psutil cannot answer.
+"""
+
 import os
 import time
 from collections.abc import Callable, Iterable
@@ -12,81 +15,99 @@ from tray.base.processes.procfs import Process
 
 T = TypeVar("T")
 _TRIES = 3
+_RETRY_PAUSE_SECONDS = 0.002
 
 
 def by_pid(pid: int) -> Process | None:
     try:
         process = psutil.Process(pid)
-        status, start = process.status(), f"{_start_of(process):.3f}"
+        status = process.status()
+        start = f"{_start_time(process):.3f}"
         if status == psutil.STATUS_ZOMBIE:
             return None
-        stopped = status == psutil.STATUS_STOPPED
-        return Process(pid, start, process.ppid(), os.getpgid(pid), os.getsid(pid), None, stopped)
+        return Process(
+            pid=pid,
+            start=start,
+            parent=process.ppid(),
+            group=os.getpgid(pid),
+            leader=os.getsid(pid),
+            foreground=None,
+            stopped=status == psutil.STATUS_STOPPED,
+        )
     except (psutil.Error, OSError, OverflowError):
         return None
 
 
-def _start_of(process: psutil.Process) -> float:
-    """As the kernel noted it, once. That is the same in every process that asks.
+def _start_time(process: psutil.Process) -> float:
+    """Return the start time that the kernel recorded, which is the same for every caller.
 
-    On macOS, psutil 7.1 and later add every step of the clock since they were imported, and have
-    no public way to leave that out.
+    On macOS, psutil 7.1 and later shift `create_time()` by every change of the clock since psutil
+    was imported. Only a private method leaves that out.
     """
-    with contextlib.suppress(AttributeError, TypeError):
-        if psutil.MACOS:
+    if psutil.MACOS:
+        try:
             return float(vars(process)["_proc"].create_time(monotonic=True))
+        except (AttributeError, TypeError):  # this release of psutil has no such method or option
+            pass
     return process.create_time()
 
 
 def argv(pid: int) -> list[str]:
-    return _ask(pid, psutil.Process.cmdline) or []
+    return _query(pid, psutil.Process.cmdline) or []
 
 
 def environ(pid: int, names: Iterable[str]) -> dict[str, str]:
-    everything = whole_environ(pid)
-    return {name: everything[name] for name in names if name in everything}
+    variables = whole_environ(pid)
+    return {name: variables[name] for name in names if name in variables}
 
 
 def whole_environ(pid: int) -> dict[str, str]:
-    return _ask(pid, psutil.Process.environ) or {}
+    return _query(pid, psutil.Process.environ) or {}
 
 
 def cwd(pid: int) -> str | None:
-    return _ask(pid, psutil.Process.cwd) or None
+    return _query(pid, psutil.Process.cwd) or None
 
 
 def executable(pid: int) -> str | None:
-    return _ask(pid, psutil.Process.exe)
+    return _query(pid, psutil.Process.exe)
 
 
 def tty(pid: int) -> str | None:
-    return _ask(pid, psutil.Process.terminal)
+    return _query(pid, psutil.Process.terminal)
 
 
 def cpu_used(pid: int) -> int | None:
-    times = _ask(pid, psutil.Process.cpu_times)
+    times = _query(pid, psutil.Process.cpu_times)
     return round((times.user + times.system) * 1e9) if times else None
 
 
 def listening_ports(pid: int) -> set[int]:
-    connections = _ask(pid, lambda process: process.net_connections("tcp")) or []
-    return {one.laddr[1] for one in connections if one.laddr and one.status == psutil.CONN_LISTEN}
+    connections = _query(pid, lambda process: process.net_connections("tcp")) or []
+    return {
+        connection.laddr.port
+        for connection in connections
+        if connection.laddr and connection.status == psutil.CONN_LISTEN
+    }
 
 
 def user_id(pid: int) -> int | None:
-    return _ask(pid, lambda process: process.uids().real)
+    """Return the real uid of a process."""
+    return _query(pid, lambda process: process.uids().real)
 
 
 def all_pids() -> list[int]:
     return psutil.pids()
 
 
-def _ask(pid: int, question: Callable[[psutil.Process], T]) -> T | None:
+def _query(pid: int, getter: Callable[[psutil.Process], T]) -> T | None:
+    """Return `getter` applied to a process, or None if the process is gone or cannot be read."""
     for _ in range(_TRIES):
         try:
-            return question(psutil.Process(pid))
+            return getter(psutil.Process(pid))
         except (psutil.Error, OSError):
-            break
-        except (SystemError, RuntimeError):  # on macOS, as of a process that is in exec or exit
-            time.sleep(0.002)
+            return None
+        except (SystemError, RuntimeError):
+            # On macOS psutil raises these briefly, while a process is in exec or is exiting.
+            time.sleep(_RETRY_PAUSE_SECONDS)
     return None

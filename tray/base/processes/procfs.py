@@ -1,40 +1,66 @@
-"""Facts about a process from /proc.
+"""This module defines `Process`, and reads facts about a process directly from Linux's /proc.
 
-psutil gives neither a start that ignores the clock, nor a terminal's foreground group, nor an
-argument byte for byte. For the rest, its import would make the hook a fifth slower.
-
-One process, as the kernel knows it.
+psutil offers no start time that is unaffected by setting the clock, no foreground process group,
+and no byte-exact arguments. For the other facts, importing it would make the hook a fifth slower.
+The functions that `tray.base.processes` wraps are documented there.
 """
 
-import contextlib
 import os
 from collections.abc import Iterable
 from typing import NamedTuple
 
-_BLOCK = 4096
+_BLOCK_SIZE = 4096
+# Positions among the fields of /proc/PID/stat that follow the program's name. See proc(5).
+_STATE = 0
+_PARENT = 1
+_GROUP = 2
+_SESSION = 3
+_FOREGROUND_GROUP = 5
+_START_TICKS = 19
 
 
 class Process(NamedTuple):
+    """A process, as the kernel described it at one moment."""
+
     pid: int
-    start: str  # tells this process from a later one with its pid, and ignores the clock
-    parent: int
-    group: int
-    leader: int  # of its terminal session; for anything in a tmux pane, the pane's process
-    foreground: int | None  # the group that owns its terminal; None where that costs a call
-    stopped: bool
-    defunct: bool = False  # known only from the file that it left
+    # When it started: clock ticks since boot on Linux, Unix seconds on macOS. This tells it from a
+    # later process with the same pid, and does not change when the clock is set.
+    start: str
+    parent: int  # the parent's pid
+    group: int  # the id of its process group
+    leader: int  # the pid of its session leader; in a tmux pane, that is the pane's process
+    # The foreground process group of its terminal, or -1 without a terminal. None on macOS, where
+    # reading it takes an extra call: use `processes.foreground_group`.
+    foreground: int | None
+    stopped: bool  # suspended, as by Ctrl+Z
+    defunct: bool = False  # the process is gone, and known only from the session file that it left
 
     @property
     def key(self) -> str:
+        """The process key, "pPID-START", which still identifies it when pids are reused."""
         return f"p{self.pid}-{self.start}"
 
 
 def by_pid(pid: int) -> Process | None:
-    fields = read(pid, "stat").rpartition(b")")[2].split(None, 20)
-    if len(fields) < 20 or fields[0] in b"ZX":
+    # The program's name comes first, in parentheses, and may itself hold spaces and parentheses.
+    fields = read(pid, "stat").rpartition(b")")[2].split(None, _START_TICKS + 1)
+    if len(fields) <= _START_TICKS or fields[_STATE] in b"ZX":  # gone, a zombie, or dead
         return None
-    parent, group, leader, _, foreground = map(int, fields[1:6])
-    return Process(pid, fields[19].decode(), parent, group, leader, foreground, fields[0] == b"T")
+    return Process(
+        pid=pid,
+        start=fields[_START_TICKS].decode(),
+        parent=int(fields[_PARENT]),
+        group=int(fields[_GROUP]),
+        leader=int(fields[_SESSION]),
+        foreground=int(fields[_FOREGROUND_GROUP]),
+        stopped=fields[_STATE] == b"T",
+    )
+
+
+def is_asleep(pid: int) -> bool:
+    """Return True if a process is waiting for something, such as input, rather than running."""
+    after_name = read(pid, "stat").rpartition(b")")[2]
+    return after_name.startswith(b" S")
 
 
 def argv(pid: int) -> list[str]:
@@ -43,9 +69,9 @@ def argv(pid: int) -> list[str]:
 
 
 def environ(pid: int, names: Iterable[str]) -> dict[str, str]:
-    wanted = tuple(f"{name}=" for name in names)
+    prefixes = tuple(f"{name}=" for name in names)
     entries = os.fsdecode(read(pid, "environ")).split("\0")
-    return dict(entry.split("=", 1) for entry in entries if entry.startswith(wanted))
+    return dict(entry.split("=", 1) for entry in entries if entry.startswith(prefixes))
 
 
 def whole_environ(pid: int) -> dict[str, str]:
@@ -62,22 +88,27 @@ def executable(pid: int) -> str | None:
 
 
 def link(pid: int, name: str) -> str | None:
-    with contextlib.suppress(OSError):
+    """Return the target of the symlink /proc/PID/NAME, or None if it cannot be read."""
+    try:
         return os.readlink(f"/proc/{pid}/{name}").removesuffix(" (deleted)")
-    return None
+    except OSError:
+        return None
 
 
 def read(pid: int, name: str) -> bytes:
-    """Empty once it has gone. Not through `open`, which takes twice as long, in every scan."""
+    """Return the content of /proc/PID/NAME, or b"" if it cannot be read, as after an exit."""
+    # Every scan calls this many times, and the built-in `open` would take twice as long.
     try:
         descriptor = os.open(f"/proc/{pid}/{name}", os.O_RDONLY)
     except OSError:
         return b""
     try:
-        data = block = os.read(descriptor, _BLOCK)
-        while len(block) == _BLOCK:
-            data += (block := os.read(descriptor, _BLOCK))
-        return data
+        data = b""
+        while True:
+            block = os.read(descriptor, _BLOCK_SIZE)
+            data += block
+            if len(block) < _BLOCK_SIZE:
+                return data
     except OSError:
         return b""
     finally:

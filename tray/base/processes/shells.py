@@ -1,6 +1,7 @@
-"""What runs on a shell's terminal besides the shell.
+"""This module recognises shells, and finds what else runs on a shell's terminal.
 
-Telling a shell that waits at its prompt from one that runs a script.
+A command line shows whether a shell is interactive or runs a script. The process table shows which
+shell is in the foreground of a terminal, and which jobs it has.
 """
 
 import contextlib
@@ -13,16 +14,24 @@ from tray.base import processes
 from tray.base.processes import Process, procfs
 
 _SHELL = re.compile(r"(ba|z|da|a|k|mk|c|tc|ya)?sh|fish|nu|elvish|xonsh")
+# Programs that are commonly used to start another program.
 _LAUNCHER = re.compile(
     r"node(js)?|np[mx]|pnpm|yarn|bunx?|deno|python[\d.]*|uvx?|env|time|nice|caffeinate|make|just|"
     r"direnv|mise|op|doppler|aws-vault|systemd-inhibit|unshare|timeout"
 )
 _SANDBOXES = ("bwrap", "firejail", "nsjail")
-_TAKES_A_VALUE = ("--rcfile", "--init-file", "-C", "--init-command", "-o", "-O")
+_SHELL_OPTIONS_WITH_A_VALUE = ("--rcfile", "--init-file", "-C", "--init-command", "-o", "-O")
+_SHELL_COMMAND_OPTION = re.compile(r"-[a-z]*c[a-z]*|--command.*")  # -c, -lc and the like
 
 
 def name_of(argv: Sequence[str]) -> str:
-    return os.path.basename(argv[0]).lstrip("-").partition(" ")[0] if argv else ""
+    """Return the bare name of a command line's program, or "" if the command line is empty.
+
+    This drops the folder, the `-` of a login shell, and anything after a space.
+    """
+    if not argv:
+        return ""
+    return os.path.basename(argv[0]).lstrip("-").partition(" ")[0]
 
 
 def is_shell(argv: Sequence[str]) -> bool:
@@ -30,19 +39,20 @@ def is_shell(argv: Sequence[str]) -> bool:
 
 
 def is_interactive_shell(argv: Sequence[str]) -> bool:
+    """Return True if the command line is a shell that was given neither a script nor a command."""
     if not is_shell(argv):
         return False
     words = iter(argv[1:])
     for word in words:
-        if word in _TAKES_A_VALUE:
-            next(words, None)
-        elif not word.startswith("-") or re.fullmatch(r"-[a-z]*c[a-z]*|--command.*", word):
+        if word in _SHELL_OPTIONS_WITH_A_VALUE:
+            next(words, None)  # skip the value
+        elif not word.startswith("-") or _SHELL_COMMAND_OPTION.fullmatch(word):
             return False
     return True
 
 
 def is_wrapper(argv: Sequence[str]) -> bool:
-    """Whether this may be a script or a launcher with Claude Code running under it."""
+    """Return True for a script, a sandbox or a launcher, which may have Claude Code under it."""
     is_a_script = is_shell(argv) and not is_interactive_shell(argv)
     return is_a_script or is_a_sandbox(argv) or _LAUNCHER.fullmatch(name_of(argv)) is not None
 
@@ -52,56 +62,88 @@ def is_a_sandbox(argv: Sequence[str]) -> bool:
 
 
 def shell_in_front(leader: int) -> Process | None:
-    """The interactive shell that owns this terminal, where no other program does."""
-    root = processes.by_pid(leader)
-    group = processes.foreground_group(root) if root else -1
-    has_no_terminal = root and root.foreground is not None  # and not a `ps` that gave no answer
-    front = processes.by_pid(group) if group > 0 else root if has_no_terminal else None
-    return front if front and is_interactive_shell(processes.argv(front.pid)) else None
+    """Return the interactive shell in the foreground of a session leader's terminal.
+
+    Returns None if another program is in the foreground, or if that cannot be found out.
+    """
+    foreground = _foreground_process(leader)
+    if foreground and is_interactive_shell(processes.argv(foreground.pid)):
+        return foreground
+    return None
+
+
+def _foreground_process(leader: int) -> Process | None:
+    """Return the process that leads the foreground group of a terminal, or None if unknown.
+
+    If /proc shows that the session has no terminal, the session leader itself is returned.
+    """
+    leader_process = processes.by_pid(leader)
+    if leader_process is None:
+        return None
+    group = processes.foreground_group(leader_process)
+    if group > 0:
+        return processes.by_pid(group)
+    if leader_process.foreground is None:
+        return None  # without /proc, a missing group may only mean that `ps` gave no answer
+    return leader_process
 
 
 def innermost_leader(leader: int) -> int:
-    """Return the leader of the terminal on which the user's shell runs.
+    """Return the session leader of the terminal on which the user's shell runs.
 
-    A start-up file can run the shell again inside a program such as `script`, which gives it a
-    terminal of its own. Anywhere else this is `leader` itself.
+    That is usually `leader` itself. But a start-up file can run the shell again inside a program
+    such as `script`, which gives it a new terminal.
     """
     if shell_in_front(leader):
         return leader
-    under = filter(None, map(processes.by_pid, processes.descendants(leader)))
-    inner = [one.pid for one in under if one.pid == one.leader and shell_in_front(one.pid)]
-    return inner[0] if len(inner) == 1 else leader
+    inner_leaders = []
+    for pid in processes.descendants(leader):
+        process = processes.by_pid(pid)
+        if process and process.leader == pid and shell_in_front(pid):
+            inner_leaders.append(pid)
+    return inner_leaders[0] if len(inner_leaders) == 1 else leader
 
 
 def jobs_of(shell: Process) -> list[Process]:
-    """All else on its terminal, but for the shells that led to it and for its own helpers.
+    """Return the processes on a shell's terminal, except the shell, its ancestors and its helpers.
 
-    A helper, such as a prompt theme's, works through a pipe that the shell holds. Without /proc
-    no pipe is seen, so a helper counts as a job, and its shell is left alone.
+    A helper, such as a prompt theme's, shares a pipe with the shell, or descends from a process
+    that does. Without /proc no pipe is seen, so a helper counts as a job and the shell as in use.
     """
-    parents = {parent.pid for parent in processes.ancestors(shell)}
-    pids = set(processes.session_members(shell.leader)) - parents - {shell.pid}
+    ancestor_pids = {ancestor.pid for ancestor in processes.ancestors(shell)}
+    pids = set(processes.session_members(shell.leader)) - ancestor_pids - {shell.pid}
     members = [member for member in map(processes.by_pid, pids) if member]
-    held = _pipes(shell.pid) if members else set()
-    helpers = {member.pid for member in members if held & _pipes(member.pid)}
+    if not members:
+        return []
 
-    def is_helping(member: Process) -> bool:
-        return any(one.pid in helpers for one in (member, *processes.ancestors(member)))
+    shell_pipes = _open_pipes(shell.pid)
+    helper_pids = {member.pid for member in members if shell_pipes & _open_pipes(member.pid)}
 
-    return [member for member in members if not is_helping(member)]
+    def is_helper(member: Process) -> bool:
+        lineage = (member, *processes.ancestors(member))
+        return any(process.pid in helper_pids for process in lineage)
+
+    return [member for member in members if not is_helper(member)]
+
+
+def _open_pipes(pid: int) -> set[tuple[int, int]]:
+    """Return the device and inode of each pipe that a process has open. psutil lists no pipes."""
+    pipes = set()
+    with contextlib.suppress(OSError), os.scandir(f"/proc/{pid}/fd") as descriptors:
+        for descriptor in descriptors:
+            try:
+                status = descriptor.stat()
+            except OSError:
+                continue
+            if stat.S_ISFIFO(status.st_mode):
+                pipes.add((status.st_dev, status.st_ino))
+    return pipes
 
 
 def reads_by(pid: int) -> int | None:
-    """How often it has read anything, its children aside. None where the kernel does not count."""
+    """Return how many read calls a process has made, or None if the kernel does not count them."""
+    # This is the main thread's count. /proc/PID/io, which psutil reads, adds that of past children.
     fields = procfs.read(pid, f"task/{pid}/io").split()
-    return int(fields[fields.index(b"syscr:") + 1]) if b"syscr:" in fields else None
-
-
-def _pipes(pid: int) -> set[tuple[int, int]]:
-    found = set()
-    with contextlib.suppress(OSError), os.scandir(f"/proc/{pid}/fd") as descriptors:
-        for descriptor in descriptors:
-            with contextlib.suppress(OSError):
-                if stat.S_ISFIFO((status := descriptor.stat()).st_mode):
-                    found.add((status.st_dev, status.st_ino))
-    return found
+    if b"syscr:" not in fields:
+        return None
+    return int(fields[fields.index(b"syscr:") + 1])
