@@ -1,1 +1,1 @@
-"""What outlives a process, in one SQLite file. See docs/files.md."""
+"""This package keeps claude-tray's state in one SQLite file, the store. See docs/files.md."""

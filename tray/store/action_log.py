@@ -1,4 +1,4 @@
-"""The action log. It says what was done to which session, and never holds a prompt's text."""
+"""This module logs what each action did to which session. It never stores a prompt's text."""
 
 import contextlib
 import json
@@ -11,48 +11,74 @@ from tray.model import Outcome
 from tray.model.json_format import outcome_json
 from tray.store.database import Store
 
-MOST_ENTRIES = 2000
-
-
-def _body(outcome: Outcome, **more: object) -> str:
-    return json.dumps({"at": iso(time.time()), **outcome_json(outcome), **more})
+_MAX_ENTRIES = 2000
+_ENTRIES_SEARCHED_FOR_A_PASTE = 20
 
 
 class ActionLog:
+    """The store's table of recent actions and their outcomes.
+
+    Each entry is filed under `process`: a running session's process key, or else the id of a lost
+    or closed session's conversation.
+    """
+
     def __init__(self, store: Store) -> None:
         self._store = store
 
     def begin(self, process: str, outcome: Outcome) -> int:
-        """Write down an attempt before it is made. Raises StoreError, and then none is made."""
+        """Log an attempt before it is made, and return the entry's number for `finish`.
+
+        Raises StoreError, and then the attempt must not be made.
+        """
         with self._store.transaction() as database:
-            row = [process, _body(outcome)]
-            number = database.execute("INSERT INTO log VALUES (NULL, ?, ?)", row).lastrowid or 0
-            database.execute("DELETE FROM log WHERE number <= ?", [number - MOST_ENTRIES])
+            row = [process, _encode_entry(outcome)]
+            cursor = database.execute("INSERT INTO log VALUES (NULL, ?, ?)", row)
+            number = cursor.lastrowid or 0
+            database.execute("DELETE FROM log WHERE number <= ?", [number - _MAX_ENTRIES])
         return number
 
     def finish(self, number: int, outcome: Outcome, *, left_in_box: bool = False) -> None:
-        body = _body(outcome, left_in_box=True) if left_in_box else _body(outcome)
+        """Replace an entry from `begin` with the final outcome. A store error is ignored.
+
+        `left_in_box` records that the action pasted text, and left it unsent in the input box.
+        """
+        body = _encode_entry(outcome, left_in_box=left_in_box)
         with contextlib.suppress(StoreError), self._store.transaction() as database:
             database.execute("UPDATE log SET body = ? WHERE number = ?", [body, number])
 
     def add(self, process: str, outcome: Outcome) -> Outcome:
+        """Log a final outcome in one step, and return it. A store error is ignored."""
         with contextlib.suppress(StoreError):
             self.begin(process, outcome)
         return outcome
 
     def left_a_paste(self, process: str, action: str) -> bool:
-        """Whether the last time we typed at this process, it was this action, cut short."""
-        typed = (e for e in self.entries(20, process) if e.get("result") in ("done", "failed"))
-        last: dict[str, Any] = next(typed, {})
-        return last.get("action") == action and last.get("left_in_box") is True
+        """Return True if `action` was the last to act on a process, and left text in its box."""
+        for entry in self.entries(_ENTRIES_SEARCHED_FOR_A_PASTE, process):
+            if entry.get("result") in ("done", "failed"):  # with any other, nothing was typed
+                return entry.get("action") == action and entry.get("left_in_box") is True
+        return False
 
     def entries(self, limit: int, process: str | None = None) -> list[dict[str, Any]]:
-        """Newest first."""
+        """Return up to `limit` entries, newest first, of one process or of all.
+
+        Damaged entries are skipped. Raises StoreError.
+        """
+        # An empty first parameter matches every row.
         query = "SELECT body FROM log WHERE ? IN (process, '') ORDER BY number DESC LIMIT ?"
         with self._store.transaction(write=False) as database:
-            bodies = database.execute(query, [process or "", limit]).fetchall()
+            rows = database.execute(query, [process or "", limit]).fetchall()
+
         entries = []
-        for (body,) in bodies:
+        for (body,) in rows:
             with contextlib.suppress(ValueError):
                 entries.append(json.loads(body))
         return entries
+
+
+def _encode_entry(outcome: Outcome, *, left_in_box: bool = False) -> str:
+    """Return the JSON that is stored for an outcome, dated with the current time."""
+    entry = {"at": iso(time.time()), **outcome_json(outcome)}
+    if left_in_box:
+        entry["left_in_box"] = True
+    return json.dumps(entry)

@@ -1,4 +1,4 @@
-"""Opening the store: its format, and what happens when it is damaged, full or too new."""
+"""This module opens the store, and handles a store that is new, old, too new, damaged or full."""
 
 import contextlib
 import os
@@ -10,106 +10,140 @@ from pathlib import Path
 from tray.base import files, paths
 from tray.base.errors import StoreError, reason
 
-FORMAT = 3
-_BIRTH = "birth"  # a note that tells this store from one that was in its place before
-KEYED_TABLES = ("memory", "attempts", "ledger", "notes")
+FORMAT = 3  # kept in `PRAGMA user_version`, which is 0 in a store that has no tables yet
+_BIRTH_NOTE = "birth"  # holds a random number that tells this store from an earlier one at its path
+_KEYED_TABLES = ("memory", "attempts", "ledger", "notes")
 _SCHEMA = (
     *(
         f"CREATE TABLE {table} (key TEXT PRIMARY KEY, body TEXT NOT NULL) WITHOUT ROWID"
-        for table in KEYED_TABLES
+        for table in _KEYED_TABLES
     ),
     "CREATE TABLE log (number INTEGER PRIMARY KEY, process TEXT NOT NULL, body TEXT NOT NULL)",
-    f"INSERT INTO notes VALUES ('{_BIRTH}', abs(random() / 2))",
+    f"INSERT INTO notes VALUES ('{_BIRTH_NOTE}', abs(random() / 2))",
     f"PRAGMA user_version = {FORMAT}",
 )
+_PRIMARY_CODE_MASK = 0xFF  # turns one of SQLite's extended error codes into its primary code
+_CAUSE_BY_ERROR_CODE = {
+    sqlite3.SQLITE_FULL: "the disk is full",
+    sqlite3.SQLITE_READONLY: "it or its folder is read-only",
+    sqlite3.SQLITE_CANTOPEN: "it cannot be opened; is its folder read-only, or the disk full?",
+    sqlite3.SQLITE_BUSY: "another process keeps it locked",
+}
 
 
 class Store:
-    """Each transaction has a connection of its own, so threads and processes can share a store."""
+    """The SQLite file that holds claude-tray's state.
+
+    Each transaction opens a new connection, so threads and processes can share a store. `patience`
+    is how many seconds to wait for another connection's lock.
+    """
 
     def __init__(self, path: Path | None = None, patience: float = 3) -> None:
         self.path = path or paths.state_dir() / "store.sqlite"
-        self.news: str | None = None  # that it was set aside, until someone has told the user
-        self._patience = patience
-        self._damaged: files.Stamp | None = None
-        self._is_old = False
+        # The message that a damaged store was set aside. Whoever shows it to the user clears it.
+        self.news: str | None = None
+        self._lock_timeout = patience
+        self._damaged_stamp: files.Stamp | None = None  # of the file, when it was found damaged
+        self._needs_upgrade = False
 
     def stamp(self) -> files.Stamp | None:
+        """Return a value that changes with every write, or None if the store does not exist."""
         return files.stamp(self.path)
 
     def identity(self, database: sqlite3.Connection) -> object:
-        """Changes when the store is begun anew, also in the same file."""
-        stamp = self.stamp()
-        birth = database.execute("SELECT body FROM notes WHERE key = ?", [_BIRTH]).fetchone()
-        return stamp and stamp[0], birth
+        """Return a value that changes when the store is created anew, even in the same file."""
+        inode = files.inode_of(self.stamp())
+        birth = database.execute("SELECT body FROM notes WHERE key = ?", [_BIRTH_NOTE]).fetchone()
+        return inode, birth
 
     @contextlib.contextmanager
     def transaction(self, *, write: bool = True) -> Iterator[sqlite3.Connection]:
-        """All or nothing. Raises StoreError, with one line for the user."""
+        """Yield a connection in a transaction, and commit unless the block raises.
+
+        With write=False, the store is not created, upgraded or set aside. Raises StoreError, with a
+        one-line message for the user.
+        """
         if write:
-            self.set_aside_if_damaged()
-        opened = self.stamp()
+            self._set_aside_if_damaged()
+        stamp = self.stamp()
         try:
-            with contextlib.closing(self._connect(write, exists=opened is not None)) as database:
+            database = self._begin(write=write, exists=stamp is not None)
+            with contextlib.closing(database):
                 yield database
                 database.execute("COMMIT")
         except sqlite3.Error as error:
-            code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+            code = getattr(error, "sqlite_errorcode", 0) & _PRIMARY_CODE_MASK
             if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
-                self._damaged = opened
-                raise self._unusable("it is damaged, and the next scan sets it aside") from error
-            raise self._unusable(_CAUSES.get(code, str(error))) from error
+                self._damaged_stamp = stamp
+                raise self._error("it is damaged, and the next scan sets it aside") from error
+            raise self._error(_CAUSE_BY_ERROR_CODE.get(code, str(error))) from error
         except OSError as error:
-            raise self._unusable(error.strerror or reason(error)) from error
+            raise self._error(error.strerror or reason(error)) from error
 
     def upgrade_if_old(self) -> None:
-        """Rewrite a store that was read in an older format, which may hold private text."""
-        if self._is_old:
-            self._is_old = False
+        """Upgrade the file if a read found it in an older format, which may hold private text."""
+        if self._needs_upgrade:
+            self._needs_upgrade = False
             with contextlib.suppress(StoreError), self.transaction():
-                pass
+                pass  # beginning a write transaction does the upgrade
 
-    def _connect(self, write: bool, exists: bool) -> sqlite3.Connection:
+    def _begin(self, *, write: bool, exists: bool) -> sqlite3.Connection:
+        """Return a new connection with a transaction begun, on tables in the current format.
+
+        A reader must not change the file. So it gets a database in memory if the store is missing
+        or empty, and an upgraded copy in memory if the store is old.
+        """
         if write and not exists:
-            files.private_dir(self.path.parent)
-            with contextlib.suppress(FileExistsError):
-                os.close(os.open(self.path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600))
+            self._create_private_file()
         target = self.path if write or exists else ":memory:"
-        database = sqlite3.connect(target, timeout=self._patience, isolation_level=None)
+        database = sqlite3.connect(target, timeout=self._lock_timeout, isolation_level=None)
         try:
             database.execute("PRAGMA fullfsync = ON")  # or on macOS a power cut can damage it
-            database.execute("PRAGMA secure_delete = ON")  # what is deleted leaves no copy behind
+            database.execute("PRAGMA secure_delete = ON")  # overwrite whatever is deleted
             if write and 0 < _format_of(database) < FORMAT:
-                database.execute("VACUUM")  # drops what earlier releases deleted without that
+                database.execute("VACUUM")  # drop what earlier releases deleted without overwriting
             database.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-            version = _format_of(database)
-            if version > FORMAT:
-                raise self._unusable(
-                    f"a newer claude-tray wrote it (format {version}, this one reads {FORMAT}), "
-                    "so it is left untouched until you upgrade"
+
+            stored_format = _format_of(database)
+            if stored_format > FORMAT:
+                raise self._error(
+                    f"a newer claude-tray wrote it (format {stored_format}, this one reads "
+                    f"{FORMAT}), so it is left untouched until you upgrade"
                 )
-            if version == 0 and not write and exists:  # begun, and never committed
-                database.close()
-                return self._connect(write, exists=False)
-            for statement in _SCHEMA if version == 0 else ():
-                database.execute(statement)
-            if 0 < version < FORMAT:
-                if not write:  # reading changes no file
-                    self._is_old, database = True, _copy_in_memory(database)
-                _upgrade(database, version)
-                # The new number keeps out an earlier release, which would drop what it cannot read.
-                database.execute(f"PRAGMA user_version = {FORMAT}")
+            if stored_format == 0:
+                if exists and not write:  # a writer created the file, and has not committed
+                    database.close()
+                    return self._begin(write=False, exists=False)
+                for statement in _SCHEMA:
+                    database.execute(statement)
+            elif 0 < stored_format < FORMAT:
+                if not write:
+                    database = _copy_in_memory(database)
+                    self._needs_upgrade = True
+                _upgrade(database, stored_format)
         except BaseException:
             database.close()
             raise
         return database
 
-    def set_aside_if_damaged(self) -> None:
-        """Reading only finds the damage. This makes room for a new store. Raises StoreError."""
-        damaged, self._damaged = self._damaged, None
-        now = damaged and self.stamp()
-        if not (damaged and now and damaged[0] == now[0]):  # or another process got there first
+    def _create_private_file(self) -> None:
+        """Create an empty store that only its owner can read, unless another process just did."""
+        files.private_dir(self.path.parent)
+        with contextlib.suppress(FileExistsError):
+            os.close(os.open(self.path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600))
+
+    def _set_aside_if_damaged(self) -> None:
+        """Rename the store if an earlier transaction found it damaged, to make room for a new one.
+
+        Raises StoreError if it cannot be renamed.
+        """
+        damaged_stamp = self._damaged_stamp
+        self._damaged_stamp = None
+        if damaged_stamp is None:
             return
+        if files.inode_of(self.stamp()) != files.inode_of(damaged_stamp):
+            return  # another process has set it aside already
+
         suffix = f"damaged-{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
         kept = self.path.with_name(f"{self.path.name}.{suffix}")
         try:
@@ -118,17 +152,12 @@ class Store:
                 os.rename(f"{self.path}-journal", f"{kept}-journal")
         except OSError as error:
             cause = f"it is damaged, and cannot be set aside: {error.strerror}"
-            raise self._unusable(cause) from error
+            raise self._error(cause) from error
         self.news = f"The store was damaged. It is kept as {paths.tilde(kept)}, and begun anew."
 
-    def _unusable(self, cause: str) -> StoreError:
+    def _error(self, cause: str) -> StoreError:
+        """Return the error that tells the user why the store cannot be used."""
         return StoreError(f"The store {paths.tilde(self.path)} cannot be used: {cause}.")
-
-
-def _upgrade(database: sqlite3.Connection, found_format: int) -> None:
-    from tray.store import migrations  # noqa: PLC0415 - the hook is spared its imports
-
-    migrations.upgrade(database, found_format)
 
 
 def _format_of(database: sqlite3.Connection) -> int:
@@ -136,18 +165,19 @@ def _format_of(database: sqlite3.Connection) -> int:
     return int(version)
 
 
+def _upgrade(database: sqlite3.Connection, stored_format: int) -> None:
+    """Convert an older store to the current format, inside the open transaction."""
+    from tray.store import migrations  # noqa: PLC0415 - imported here to keep the hook fast
+
+    migrations.upgrade(database, stored_format)
+    # The new number keeps out an earlier release, which would drop what it cannot read.
+    database.execute(f"PRAGMA user_version = {FORMAT}")
+
+
 def _copy_in_memory(database: sqlite3.Connection) -> sqlite3.Connection:
-    """Return a copy with a transaction begun, and close the original."""
+    """Return a copy of a database in memory, with a transaction begun, and close the original."""
     copy = sqlite3.connect(":memory:", isolation_level=None)
     with contextlib.closing(database):
         database.backup(copy)
     copy.execute("BEGIN")
     return copy
-
-
-_CAUSES = {
-    sqlite3.SQLITE_FULL: "the disk is full",
-    sqlite3.SQLITE_READONLY: "it or its folder is read-only",
-    sqlite3.SQLITE_CANTOPEN: "it cannot be opened; is its folder read-only, or the disk full?",
-    sqlite3.SQLITE_BUSY: "another process keeps it locked",
-}

@@ -1,4 +1,7 @@
-"""What is remembered of each live process, shared by the tray and the command line."""
+"""This module stores the `Memory` of each running process, for the tray and the command line.
+
+Rows are stored by process key, which is what `key` means in every method here.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -10,51 +13,69 @@ from tray.store.table import Changes, Table
 
 
 def memory_table(store: Store) -> Table[Memory]:
-    return Table(store, "memory", _decode, Memory._asdict)
+    return Table(store, "memory", decode=_decode_memory, encode=Memory._asdict)
 
 
-def _decode(body: dict[str, Any]) -> Memory:
+def _decode_memory(body: dict[str, Any]) -> Memory:
+    """Build a Memory from its stored JSON, in which tuples have become lists."""
     memory = Memory(**body)
     notice = Notice(*memory.notice) if memory.notice else None
     return memory._replace(notice=notice, attempts=tuple(memory.attempts))
 
 
 class PendingPresses:
-    """A press is kept with its process. A scan forgets it once that drop is over."""
+    """The presses of Reconnect that wait until their session can be typed at.
+
+    A press belongs to one drop, identified by `up_at`: when the link was last up. A scan forgets
+    the press once that drop is over. Every method raises StoreError if the store cannot be used.
+    """
 
     def __init__(self, store: Store) -> None:
         self._table = memory_table(store)
 
     def keep(self, key: str, link: Link, up_at: float) -> bool:
-        """False if the drop that followed `up_at` is over already."""
+        """Save a press with the link that it found. Return False if its drop is already over."""
 
-        def kept(rows: Mapping[str, Memory]) -> Changes[Memory]:
-            is_the_same_drop = key in rows and rows[key].up_at == up_at
-            return {key: rows[key]._replace(pending=link.value)} if is_the_same_drop else {}
+        def set_pending(rows: Mapping[str, Memory]) -> Changes[Memory]:
+            memory = rows.get(key)
+            if memory is None or memory.up_at != up_at:
+                return {}
+            return {key: memory._replace(pending=link.value)}
 
-        self._table.update(kept, strict=True)
+        self._table.update(set_pending, strict=True)
         return self.has(key, link, up_at)
 
     def has(self, key: str, link: Link, up_at: float) -> bool:
+        """Return True if a press is pending for this process, link and drop."""
         memory = self._table.read(strict=True).get(key, Memory())
         return memory.pending == link and memory.up_at == up_at
 
     def drop(self, key: str) -> None:
-        def dropped(rows: Mapping[str, Memory]) -> Changes[Memory]:
-            is_kept = key in rows and rows[key].pending
-            return {key: rows[key]._replace(pending=None)} if is_kept else {}
+        """Forget a process's pending press, if it has one."""
 
-        self._table.update(dropped, strict=True)
+        def clear_pending(rows: Mapping[str, Memory]) -> Changes[Memory]:
+            memory = rows.get(key)
+            if memory is None or not memory.pending:
+                return {}
+            return {key: memory._replace(pending=None)}
+
+        self._table.update(clear_pending, strict=True)
 
 
 class ReadMarks:
-    """ "Mark as read" is kept with the process, since an editor's session has no record."""
+    """The times at which the user marked sessions as read.
+
+    They are stored by process and not in the ledger, since a session in an editor has no record.
+    """
 
     def __init__(self, store: Store) -> None:
         self._table = memory_table(store)
 
     def mark(self, key: str, at: float) -> None:
-        """Raises StoreError."""
-        self._table.update(
-            lambda rows: {key: rows.get(key, Memory())._replace(read_at=at)}, strict=True
-        )
+        """Mark a process's session as read at the Unix time `at`. Raises StoreError."""
+
+        def set_read_at(rows: Mapping[str, Memory]) -> Changes[Memory]:
+            memory = rows.get(key, Memory())
+            return {key: memory._replace(read_at=at)}
+
+        self._table.update(set_read_at, strict=True)

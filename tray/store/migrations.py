@@ -1,4 +1,8 @@
-"""Every migration of stored data: the store's formats, and the folders that were used on a Mac."""
+"""This module holds every migration of stored data.
+
+`upgrade` converts a store of format 1 (release 0.1.0) or 2 (release 0.2.0), one format at a time.
+The second half moves the data that release 0.1.0 left in a Mac's XDG folders to ~/Library.
+"""
 
 from __future__ import annotations
 
@@ -23,25 +27,28 @@ if TYPE_CHECKING:  # the store imports this module
 
 _KEYED_TABLES_OF_FORMAT_1 = ("memory", "attempts", "ledger", "notes")
 _PROCESS_KEY_ON_A_MAC = re.compile(r"\bp\d{1,7}-\d{10}\.\d{3}\b")
-_BEFORE_SCREEN_TEXT = re.compile(
+# A message that ends with text quoted from a session's screen. Group 1 is the part to keep.
+_MESSAGE_WITH_SCREEN_TEXT = re.compile(
     r"(exited as it started|waiting for input|waiting for you|left for you to answer): .*",
     re.DOTALL,
 )
-# Format 2 recorded every variable of these names, so one that a record lacks was not set.
-_CHOSE_AN_ACCOUNT = (
+# The variables that choose an account or a model. Format 2 recorded all of them, so any that a
+# record lacks was not set.
+_ACCOUNT_VARIABLES = (
     r"ANTHROPIC_\w+|CLAUDE_CODE_(USE_\w+|SKIP_\w+_AUTH|OAUTH_\w+|API_KEY_\w+|CLIENT_(CERT|KEY)\w*"
     r"|SUBAGENT_MODEL|EFFORT_LEVEL)|AWS_((DEFAULT_)?(PROFILE|REGION)|BEARER_TOKEN_BEDROCK"
     r"|CONFIG_FILE|SHARED_CREDENTIALS_FILE)|CLOUD_ML_REGION|VERTEX_REGION_\w+"
     r"|GOOGLE_APPLICATION_CREDENTIALS|GOOGLE_CLOUD_PROJECT|GCLOUD_PROJECT"
 )
-_SETTINGS = ("config.toml", "hosts.json")
+_SETTINGS_FILES = ("config.toml", "hosts.json")
+_ROW_TIME_FIELDS = ("last_seen", "dismissed_at", "last")  # two of a record, one of `Attempts`
 
 
 # The formats of the store
 
 
 def upgrade(database: sqlite3.Connection, found_format: int) -> None:
-    """Bring the rows of an older store to the present format, inside the caller's transaction."""
+    """Convert the rows of an older store to the current format, inside the caller's transaction."""
     if found_format < 2:
         _to_format_2(database)
     if found_format < 3:
@@ -49,28 +56,32 @@ def upgrade(database: sqlite3.Connection, found_format: int) -> None:
 
 
 def _to_format_2(database: sqlite3.Connection) -> None:
-    """Correct the process keys that were stored on a Mac. All else in format 1 is read as it is."""
+    """Correct the process keys that format 1 stored on a Mac. Nothing else needs converting."""
     if processes.HAS_PROC:
         return
 
-    def with_present_keys(text: str) -> str:
-        return _PROCESS_KEY_ON_A_MAC.sub(lambda key: unshifted(key[0]), str(text))
+    def correct_process_keys(text: str) -> str:
+        return _PROCESS_KEY_ON_A_MAC.sub(lambda match: unshifted(match.group()), str(text))
 
-    database.create_function("with_present_keys", 1, with_present_keys)
+    database.create_function("correct_process_keys", 1, correct_process_keys)
+    assignments = "key = correct_process_keys(key), body = correct_process_keys(body)"
     for table in _KEYED_TABLES_OF_FORMAT_1:
-        change = "key = with_present_keys(key), body = with_present_keys(body)"
-        database.execute(f"UPDATE OR REPLACE {table} SET {change}")
+        database.execute(f"UPDATE OR REPLACE {table} SET {assignments}")
 
 
 def unshifted(key: str) -> str:
-    """Return the present key of the process that format 1 knew by `key`, on a Mac.
+    """Return the current process key of the process that format 1 stored as `key` on a Mac.
 
     Format 1 took start times from psutil, which adds whole seconds once the clock has been set.
-    A later process with the same pid has a later start, and hardly the same millisecond.
+    Returns `key` unchanged unless a running process with its pid started whole seconds earlier.
     """
-    pid, _, start = key[1:].partition("-")
+    pid, _, stored_start = key[1:].partition("-")  # a process key is "pPID-START"
     process = processes.by_pid(int(pid))
-    if process and process.start[-4:] == start[-4:] and float(process.start) < float(start):
+    if process is None:
+        return key
+    # A later process with the same pid has a later start, and hardly the same milliseconds.
+    has_same_milliseconds = process.start[-4:] == stored_start[-4:]  # such as ".123"
+    if has_same_milliseconds and float(process.start) < float(stored_start):
         return process.key
     return key
 
@@ -82,6 +93,7 @@ def _to_format_3(database: sqlite3.Connection) -> None:
         with contextlib.suppress(ValueError, TypeError, KeyError, AttributeError, IndexError):
             record = json.dumps(_record_in_format_3(json.loads(body)))
             database.execute("UPDATE ledger SET body = ? WHERE key = ?", [record, key])
+
     for number, body in database.execute("SELECT number, body FROM log").fetchall():
         with contextlib.suppress(ValueError, TypeError, KeyError):
             entry = json.loads(body)
@@ -92,42 +104,58 @@ def _to_format_3(database: sqlite3.Connection) -> None:
 
 
 def _without_screen_text(message: str) -> str:
-    return _BEFORE_SCREEN_TEXT.sub(r"\1", message)
+    """Return a stored message without the text that it quoted from a session's screen."""
+    return _MESSAGE_WITH_SCREEN_TEXT.sub(r"\1", message)
 
 
 def _record_in_format_3(old: dict[str, Any]) -> dict[str, Any]:
-    def part(*names: str) -> dict[str, Any]:
+    """Convert a flat ledger record of format 1 or 2 to the nested record of format 3."""
+
+    def copy_fields(*names: str) -> dict[str, Any]:
         return {name: old[name] for name in names if name in old}
 
-    saved_pane, host, error = old.get("seat"), old.get("host_process", ""), old.get("error")
-    record = part("id", "name", "home", "cwd", "state", "is_server", "is_unnamed", "job")
-    record |= part("repository", "remote_off", "held_elsewhere", "last_seen", "dismissed_at")
+    record = copy_fields("id", "name", "home", "cwd", "state", "is_server", "is_unnamed", "job")
+    record |= copy_fields("repository", "remote_off", "held_elsewhere", "last_seen", "dismissed_at")
     record["launch"] = _launch_in_format_3(old)
-    record["place"] = part("terminal", "seat", "owner", "owner_process", "login")
-    # `scanned` is left out, so that a session which still runs is recorded anew, and whole.
-    record["run"] = part("machine", "boot", "process", "started_at", "active_at", "hooked")
-    if saved_pane:
-        record["place"]["server"] = host
+
+    record["place"] = copy_fields("terminal", "seat", "owner", "owner_process", "login")
+    # `scanned` is left out, so that the next scan records a session that still runs in full.
+    record["run"] = copy_fields("machine", "boot", "process", "started_at", "active_at", "hooked")
+    # `host_process` was the terminal's server if the record had a saved pane, and else the tray.
+    host_process = old.get("host_process", "")
+    if old.get("seat"):
+        record["place"]["server"] = host_process
     else:
-        record["run"]["tray"] = host
+        record["run"]["tray"] = host_process
+
     record["mode"] = {
         "name": old.get("mode"),
         "in_transcript": old.get("mode_in_transcript"),
         "is_current": old.get("mode_on_screen", False),
     }
-    record["progress"] = part("has_messages", "turn", "turn_since", "visited_at")
+    record["progress"] = copy_fields("has_messages", "turn", "turn_since", "visited_at")
+
     # `mode_is_known` stays false, since format 2 does not say whether a tray watched to the end.
-    record["ending"] = part("left_at", "provisional", "watcher", "exit_reason", "cause")
-    if old.get("is_server") and old.get("cause"):
+    record["ending"] = copy_fields("left_at", "provisional", "watcher", "exit_reason", "cause")
+    if old.get("is_server") and old.get("cause"):  # in server mode, the cause was screen text
         record["ending"]["cause"] = "it died of an error"
-    record["attempts"] = part("launches", "asked_in", "started_as")
-    record["attempts"]["error"] = error and _without_screen_text(error)
-    record["former"] = old.get("former") and _record_in_format_3(old["former"])
+
+    record["attempts"] = copy_fields("launches", "asked_in", "started_as")
+    error = old.get("error")
+    record["attempts"]["error"] = _without_screen_text(error) if error else error
+
+    former = old.get("former")
+    record["former"] = _record_in_format_3(former) if former else former
     return record
 
 
 def _launch_in_format_3(old: dict[str, Any]) -> dict[str, Any]:
-    before = old.get("launch") or _launch_of_format_1(old)
+    """Return the redacted launch of format 3 for a whole record of format 1 or 2.
+
+    Unless the session is closed, its private values go into the field `stored_in_clear`, where they
+    wait to be moved to the keyring.
+    """
+    old_launch = old.get("launch") or _launch_of_format_1(old)
     private: dict[str, Any] = {}
     launch: dict[str, Any] = {
         "id": f"{old.get('boot', '')[:8]}/{old.get('process', '')}",
@@ -135,138 +163,194 @@ def _launch_in_format_3(old: dict[str, Any]) -> dict[str, Any]:
         "began_in": old.get("began_in", ""),
         "config_dir": old.get("config_dir"),
         "flags": saved_flags.redacted(old.get("flags", ())),
-        "confinement": before.get("confinement", ()),
-        "missing": list(before.get("missing", ())),
+        "confinement": old_launch.get("confinement", ()),
+        "missing": list(old_launch.get("missing", ())),
     }
     if saved_flags.with_private_values(launch["flags"]):
         private["flags"] = old["flags"]
-    if wrapper := before.get("wrapper"):
-        kind, fields = _wrapper_in_format_3(before)
-        launch |= fields
+
+    if wrapper := old_launch.get("wrapper"):
+        kind, wrapper_fields = _wrapper_in_format_3(old_launch)
+        launch |= wrapper_fields
         if secrets.PRIVATE in sandboxes.redacted(wrapper):
             private[kind] = wrapper
-    # Each is a name, a value and a fingerprint. Those of format 2 had no salt.
-    variables = [[name, None, fingerprint] for name, fingerprint in before.get("secrets", ())]
-    for name, value in before.get("variables", ()):
-        if secrets.is_harmless(name, value):
-            variables.append([name, value])
-        else:
-            variables.append([name, None, secrets.fingerprint("", name, value)])
-            private.setdefault("variables", {})[name] = value
+
+    variables, private_variables = _variables_in_format_3(old_launch)
     launch["packed_variables"] = json.dumps(variables)
-    unset = list(map(re.escape, before.get("withheld", ())))
-    launch["never_had"] = "|".join([*unset, _CHOSE_AN_ACCOUNT] if before.get("is_whole") else unset)
-    # Release 0.2.0 may have rewritten such a record, but has then seen nothing of its process.
-    was_seen_by_format_2 = before.get("is_whole") or old.get("scanned") or old.get("hooked")
+    if private_variables:
+        private["variables"] = private_variables
+    launch["never_had"] = _unset_variables_pattern(old_launch)
+
+    # Release 0.2.0 may have rewritten a record of format 1 without ever seeing its process.
+    was_seen_by_format_2 = old_launch.get("is_whole") or old.get("scanned") or old.get("hooked")
     if old.get("process") and not was_seen_by_format_2:
         launch["missing"].append("any sandbox that it had, which release 0.1.0 did not record")
+
     is_closed = old["state"] in ("closed", "ended") and not old.get("provisional")
     launch["stored_in_clear"] = json.dumps(private) if private and not is_closed else ""
     return launch
 
 
-def _wrapper_in_format_3(before: dict[str, Any]) -> tuple[str, dict[str, Any]]:
-    """Return whether a wrapper is a "sandbox" or a "launcher", and the fields for it."""
-    words, folder = sandboxes.redacted(before["wrapper"]), before.get("folder", "")
-    if sandboxes.runs_its_last_word(before["wrapper"]):
+def _wrapper_in_format_3(old_launch: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    """Return the kind of a launch's wrapper, "sandbox" or "launcher", and its new fields."""
+    words = sandboxes.redacted(old_launch["wrapper"])
+    folder = old_launch.get("folder", "")
+    if sandboxes.runs_its_last_word(old_launch["wrapper"]):
         return "sandbox", {"sandbox": words, "sandbox_folder": folder}
-    name = os.path.basename(words[1] if shells.is_shell(words) else words[0])
+
+    script_or_program = words[1] if shells.is_shell(words) else words[0]
+    name = os.path.basename(script_or_program)
     launcher = {
         "name": name,
         "words": words,
         "folder": folder,
-        "adds_flags": saved_flags.redacted(before.get("imposed", ())),
+        "adds_flags": saved_flags.redacted(old_launch.get("imposed", ())),
         "needed_for": [f"what {name} set for it, which release 0.2.0 did not record"],
     }
     return "launcher", {"launcher": launcher}
 
 
+def _variables_in_format_3(old_launch: dict[str, Any]) -> tuple[list[list[Any]], dict[str, str]]:
+    """Return a launch's variables as format 3 stores them, and the private values taken out.
+
+    A harmless variable is stored as [name, value], and a private one as [name, None, fingerprint].
+    """
+    variables = [[name, None, fingerprint] for name, fingerprint in old_launch.get("secrets", ())]
+    private_values = {}
+    for name, value in old_launch.get("variables", ()):
+        if secrets.is_harmless(name, value):
+            variables.append([name, value])
+        else:
+            # The salt is empty to match the fingerprints of format 2, which had none.
+            variables.append([name, None, secrets.fingerprint(salt="", name=name, value=value)])
+            private_values[name] = value
+    return variables, private_values
+
+
+def _unset_variables_pattern(old_launch: dict[str, Any]) -> str:
+    """Return a regular expression for the variables that a launch is known not to have had."""
+    alternatives = [re.escape(name) for name in old_launch.get("withheld", ())]
+    if old_launch.get("is_whole"):
+        alternatives.append(_ACCOUNT_VARIABLES)
+    return "|".join(alternatives)
+
+
 def _launch_of_format_1(old: dict[str, Any]) -> dict[str, Any]:
-    """Format 1 had only a note on each thing that was left out, such as `$NAME (unless …)`."""
-    notes = old.get("left_out", ())
-    names = (re.match(r"\$(\w+)", note) for note in notes)
-    return {
-        "secrets": [(name[1], "") for name in names if name],  # any value matches that
-        "missing": [note for note in notes if not note.startswith("$")],
-    }
+    """Return a launch in the shape of format 2 for a record of format 1, which had none.
+
+    Format 1 had only a note on each thing that was left out, such as `$NAME (unless …)`.
+    """
+    secret_variables = []
+    missing = []
+    for note in old.get("left_out", ()):
+        if variable := re.match(r"\$(?P<name>\w+)", note):
+            secret_variables.append((variable["name"], ""))  # this fingerprint matches any value
+        elif not note.startswith("$"):
+            missing.append(note)
+    return {"secrets": secret_variables, "missing": missing}
 
 
 # The XDG folders on a Mac
 #
 # The commands of release 0.1.0 followed the XDG variables, and its LaunchAgent had none. So there
-# can be data both under those folders and under ~/Library.
+# can be data both under those legacy folders and under ~/Library.
 
 
 def counterpart_of(store: Store) -> Path | None:
-    """Return the path of the store under the XDG folder, if one is still there."""
-    folder = paths.earlier_state_dir()
-    return folder / store.path.name if folder and os.path.exists(folder / store.path.name) else None
+    """Return the path of a store left in a Mac's legacy XDG folder, or None if there is none.
+
+    On Linux this returns None at once, without touching the disk.
+    """
+    folder = paths.legacy_state_dir()
+    if folder is None:
+        return None
+    path = folder / store.path.name
+    return path if os.path.exists(path) else None
 
 
 def take_over(earlier: Store, store: Store) -> None:
-    """Merge the earlier store into `store`. A failure is logged, and tried again the next time."""
-    folder = earlier.path.parent
+    """Merge a Mac's legacy store, and its tokens, into the current ones.
+
+    A failure is logged, and the next command tries again. If another process is still merging after
+    a few seconds, this gives up silently.
+    """
     try:
-        with contextlib.suppress(Refused), locks.lock("take-over", 5, "busy"):
-            _take_state(earlier, store)
+        with contextlib.suppress(Refused), locks.lock("take-over", seconds=5, busy="busy"):
+            _move_state(earlier, store)
     except (OSError, StoreError) as error:
-        log_fault(f"{paths.tilde(folder)} could not be taken over: {reason(error)}")
+        log_fault(f"{paths.tilde(earlier.path.parent)} could not be taken over: {reason(error)}")
 
 
-def take_over_settings(say: Callable[[str], None] = log_fault) -> None:
-    """Link the settings under the XDG folder into the present one. A failure goes to `say`."""
-    if folder := paths.earlier_config_dir():
-        try:
-            _link_settings(folder, say)
-        except OSError as error:
-            say(f"{paths.tilde(folder)} could not be taken over: {reason(error)}")
-
-
-def _link_settings(folder: Path, say: Callable[[str], None]) -> None:
-    """Link each file, as it may be one of the user's dotfiles. A removed link is not made again."""
-    for earlier in (folder / name for name in _SETTINGS):
-        present = paths.config_dir() / earlier.name
-        mark = present.with_name(f".{earlier.name}.taken-over")
-        if mark.exists() or not earlier.exists():
-            continue
-        files.private_dir(present.parent)
-        with contextlib.suppress(FileExistsError):
-            present.symlink_to(earlier)
-        mark.touch(0o600)
-        if os.path.realpath(present) != os.path.realpath(earlier):
-            say(f"{paths.tilde(earlier)} is no longer read. Edit {paths.tilde(present)}.")
-
-
-def _take_state(earlier: Store, store: Store) -> None:
-    path = earlier.path
+def _move_state(legacy: Store, store: Store) -> None:
+    """Move the legacy tokens, merge the legacy store, and rename it so that this happens once."""
+    path = legacy.path
     if not path.exists():  # another process got there first
         return
     for token in path.parent.glob("tokens/*"):
-        kept = files.private_dir(paths.state_dir() / "tokens") / token.name
-        if not kept.exists():
-            shutil.move(token, kept)
-    _merge(earlier, store)
+        destination = files.private_dir(paths.state_dir() / "tokens") / token.name
+        if not destination.exists():
+            shutil.move(token, destination)
+    _merge_stores(legacy, store)
     path.rename(path.with_name(f"{path.name}.taken-over-{os.urandom(2).hex()}"))
 
 
-def _merge(earlier: Store, store: Store) -> None:
-    """Copy the rows that are new or newer. Merging twice is harmless, so it may be interrupted."""
-    with earlier.transaction() as source, store.transaction() as target:
+def _merge_stores(legacy: Store, store: Store) -> None:
+    """Copy the legacy rows that are new or newer into `store`, and empty the legacy ledger.
+
+    Merging twice is harmless, so this may be interrupted.
+    """
+    with legacy.transaction() as source, store.transaction() as target:
         for table in _KEYED_TABLES_OF_FORMAT_1:
-            ours = dict(target.execute(f"SELECT key, body FROM {table}"))
+            current = dict(target.execute(f"SELECT key, body FROM {table}"))
             for key, body in source.execute(f"SELECT key, body FROM {table}"):
-                if key not in ours or _moment_of(body) > _moment_of(ours[key]):
+                if key not in current or _last_changed(body) > _last_changed(current[key]):
                     target.execute(f"REPLACE INTO {table} VALUES (?, ?)", [key, body])
+
         logged = set(target.execute("SELECT process, body FROM log"))
         entries = source.execute("SELECT process, body FROM log ORDER BY number")
-        unknown = [entry for entry in entries if entry not in logged]
-        target.executemany("INSERT INTO log VALUES (NULL, ?, ?)", unknown)
+        new_entries = [entry for entry in entries if entry not in logged]
+        target.executemany("INSERT INTO log VALUES (NULL, ?, ?)", new_entries)
+
         source.execute("DELETE FROM ledger")  # the file stays, and must keep no private text
 
 
-def _moment_of(body: str) -> float:
+def _last_changed(body: str) -> float:
     """Return the time of a record's last change or of the last attempt, and 0 for other rows."""
-    with contextlib.suppress(ValueError, TypeError, AttributeError):
+    try:
         row = json.loads(body)
-        return max(float(row.get(field, 0)) for field in ("last_seen", "dismissed_at", "last"))
-    return 0
+        return max(float(row.get(field, 0)) for field in _ROW_TIME_FIELDS)
+    except (ValueError, TypeError, AttributeError):
+        return 0
+
+
+def take_over_settings(say: Callable[[str], None] = log_fault) -> None:
+    """Link the settings in a Mac's legacy XDG folder into the current one.
+
+    Problems are reported through `say`. On Linux this returns at once, without touching the disk.
+    """
+    folder = paths.legacy_config_dir()
+    if folder is None:
+        return
+    try:
+        for name in _SETTINGS_FILES:
+            _link_settings_file(folder / name, say)
+    except OSError as error:
+        say(f"{paths.tilde(folder)} could not be taken over: {reason(error)}")
+
+
+def _link_settings_file(legacy: Path, say: Callable[[str], None]) -> None:
+    """Link a legacy settings file into the current folder, or report that one is there already.
+
+    The file is linked and not moved, since it may be one of the user's dotfiles. A marker file
+    records that this was done, so that a link which the user removes is not made again.
+    """
+    current = paths.config_dir() / legacy.name
+    marker = current.with_name(f".{legacy.name}.taken-over")
+    if marker.exists() or not legacy.exists():
+        return
+    files.private_dir(current.parent)
+    with contextlib.suppress(FileExistsError):
+        current.symlink_to(legacy)
+    marker.touch(0o600)
+    if os.path.realpath(current) != os.path.realpath(legacy):
+        say(f"{paths.tilde(legacy)} is no longer read. Edit {paths.tilde(current)}.")

@@ -1,4 +1,8 @@
-"""The rate guard: how soon, and how often, one session may be reconnected or started."""
+"""This module limits how soon, and how often, one session may be reconnected.
+
+An attempt is stored as failed when it is claimed, before it is made, and `succeeded` clears that.
+Attempts are stored by process key, which is what `key` means in every method here.
+"""
 
 import math
 from collections.abc import Callable, Mapping
@@ -12,35 +16,30 @@ from tray.model.sessions import MOST_FAILURES
 from tray.store.database import Store
 from tray.store.table import Changes, Table
 
-MANUAL_INTERVAL = 30
-_SAME_ATTEMPT_SECONDS = 5
+MANUAL_INTERVAL = 30  # seconds between attempts that a person asks for
+# An attempt in the transcript is the same as a claimed one if it is dated within this window.
+_SAME_ATTEMPT_SECONDS_BEFORE = 1
+_SAME_ATTEMPT_SECONDS_AFTER = 5
+_MAX_EARLIER_FAILURES = 7  # kept besides the attempt that is being claimed
+_MAX_DOUBLINGS = 10
 
 
 class Attempts(NamedTuple):
-    last: float  # by the guard's clock
-    failed: tuple[float, ...] = ()  # by the wall clock, to match them with the transcript's
-    successes: int = 0  # in a row, each soon after the one before
-    was_automatic: bool = False
+    """The attempts that claude-tray has made to reconnect one process."""
 
-
-def _decode(body: dict[str, Any]) -> Attempts:
-    attempts = Attempts(**body)
-    return attempts._replace(last=float(attempts.last), failed=tuple(attempts.failed))
-
-
-def failures(ours: Attempts | None, memory: Memory) -> int:
-    """The failed attempts of this drop: those in the transcript, and ours that it does not show."""
-    unseen = [
-        at
-        for at in (ours.failed if ours else ())
-        if at > memory.up_at
-        and not any(-1 < seen - at < _SAME_ATTEMPT_SECONDS for seen in memory.attempts)
-    ]
-    return len(memory.attempts) + len(unseen)
+    last: float  # the time of the last attempt, on the guard's clock
+    # The Unix times of the attempts since the last success, to match with those in the transcript.
+    failed: tuple[float, ...] = ()
+    successes: int = 0  # how many attempts worked in a row, each soon after the one before
+    was_automatic: bool = False  # True if no person asked for the last attempt
 
 
 class RateGuard:
-    """Stored, and so shared by every claude-tray of the user. Its clock never jumps."""
+    """A limit on attempts to reconnect. It is stored, so every claude-tray of the user shares it.
+
+    The intervals are in seconds, on a `clock` that never jumps. Automatic attempts keep
+    `automatic_interval` apart, and those that a person asks for keep `manual_interval` apart.
+    """
 
     def __init__(
         self,
@@ -50,74 +49,145 @@ class RateGuard:
         manual_interval: float = MANUAL_INTERVAL,
         clock: Callable[[], float] = processes.uptime,
     ) -> None:
-        self._table = attempts_table(path if isinstance(path, Store) else Store(path))
-        self._intervals = {True: automatic_interval, False: manual_interval}
+        store = path if isinstance(path, Store) else Store(path)
+        self._table = attempts_table(store)
+        self._automatic_interval = automatic_interval
+        self._manual_interval = manual_interval
         self._clock = clock
 
     def check(
         self, key: str, memory: Memory, *, automatic: bool = False, force: bool = False
     ) -> None:
-        """Raise Refused if an attempt on this process would not be allowed now."""
-        self._check(self._table.read(strict=True).get(key), memory, automatic, force)
+        """Raise Refused if an attempt on this process would not be allowed now.
+
+        `force` lets a person go past the limit on failures, but not the interval. Raises StoreError
+        if the store cannot be read.
+        """
+        attempts = self._table.read(strict=True).get(key)
+        self._raise_unless_allowed(attempts, memory, automatic=automatic, force=force)
 
     def claim(
         self, key: str, memory: Memory, now: float, *, automatic: bool = False, force: bool = False
     ) -> Callable[[], None]:
-        """Check, and spend an attempt in the same step. Returns a way to take it back unused."""
-        before: dict[str, Attempts | None] = {}
+        """Do what `check` does, and store an attempt at the Unix time `now` in the same step.
 
-        def spend(rows: Mapping[str, Attempts]) -> Changes[Attempts]:
-            ours = before[key] = rows.get(key)
-            self._check(ours, memory, automatic, force)
-            failed = (*(ours.failed[-7:] if ours else ()), now)
-            is_soon = ours is not None and self._clock() - ours.last < 2 * self._intervals[True]
-            successes = ours.successes if ours and is_soon else 0
-            return {key: Attempts(self._clock(), failed, successes, automatic)}
+        Returns a function that undoes the claim, for when the attempt is not made after all.
+        """
+        rows_before_claim: dict[str, Attempts | None] = {}
 
-        self._table.update(spend, strict=True)
-        return lambda: self._table.update(lambda _: before)
+        def add_attempt(rows: Mapping[str, Attempts]) -> Changes[Attempts]:
+            attempts = rows.get(key)
+            rows_before_claim[key] = attempts
+            self._raise_unless_allowed(attempts, memory, automatic=automatic, force=force)
+            return {key: self._with_new_attempt(attempts, now, automatic=automatic)}
+
+        def undo_claim() -> None:
+            self._table.update(lambda _rows: rows_before_claim)
+
+        self._table.update(add_attempt, strict=True)
+        return undo_claim
+
+    def succeeded(self, key: str) -> None:
+        """Record that the last attempt worked, which clears the failures but not the interval."""
+
+        def count_success(rows: Mapping[str, Attempts]) -> Changes[Attempts]:
+            attempts = rows.get(key)
+            if attempts is None:
+                return {}
+            return {key: attempts._replace(failed=(), successes=attempts.successes + 1)}
+
+        self._table.update(count_success)
 
     def wait_remaining(
         self, session: Session | Observation | str, *, automatic: bool = False
     ) -> float:
-        """Seconds until the interval allows another attempt on a session, or on its `key`."""
-        key = session if isinstance(session, str) else session.key
-        return self._wait(self._table.read(strict=True).get(key), automatic)
-
-    def succeeded(self, key: str) -> None:
-        """Make the budget of attempts whole again. An interval still holds."""
-
-        def mended(rows: Mapping[str, Attempts]) -> Changes[Attempts]:
-            ours = rows.get(key)
-            return {key: ours._replace(failed=(), successes=ours.successes + 1)} if ours else {}
-
-        self._table.update(mended)
+        """Return the seconds until the interval allows an attempt on a session or process key."""
+        process_key = session if isinstance(session, str) else session.key
+        attempts = self._table.read(strict=True).get(process_key)
+        return self._seconds_to_wait(attempts, automatic=automatic)
 
     def pause_of(self, key: str) -> tuple[float, bool]:
-        """Return the seconds until an automatic attempt, and whether the last was automatic."""
-        ours = self._table.read().get(key)
-        return self._wait(ours, automatic=True), ours is not None and ours.was_automatic
+        """Return the seconds to wait for an automatic attempt, and whether the last was one."""
+        attempts = self._table.read().get(key)
+        was_automatic = attempts is not None and attempts.was_automatic
+        return self._seconds_to_wait(attempts, automatic=True), was_automatic
 
-    def _check(self, ours: Attempts | None, memory: Memory, automatic: bool, force: bool) -> None:
-        failed = failures(ours, memory)
-        if failed >= MOST_FAILURES and (automatic or not force):
+    def _raise_unless_allowed(
+        self, attempts: Attempts | None, memory: Memory, *, automatic: bool, force: bool
+    ) -> None:
+        """Raise Refused if too many attempts have failed, and NotNow if the last is too recent."""
+        failed = failures(attempts, memory)
+        is_forced = force and not automatic
+        if failed >= MOST_FAILURES and not is_forced:
             raise Refused(
                 f"{failed} attempts have failed, and a third failure locks Remote Control out; "
                 "restart it, or use Last try (--force)"
             )
-        if ours and (wait := self._wait(ours, automatic)):
-            ago = int(self._clock() - ours.last)
+        if attempts is None:
+            return
+        if wait := self._seconds_to_wait(attempts, automatic=automatic):
+            ago = int(self._clock() - attempts.last)
             raise NotNow(f"it was tried {ago} s ago; try again in {math.ceil(wait)} s")
 
-    def _wait(self, ours: Attempts | None, automatic: bool) -> float:
-        if ours is None:
+    def _with_new_attempt(
+        self, attempts: Attempts | None, now: float, *, automatic: bool
+    ) -> Attempts:
+        """Return a process's attempts with one more, which counts as failed until it succeeds."""
+        earlier_failures: tuple[float, ...] = ()
+        successes = 0
+        if attempts is not None:
+            earlier_failures = attempts.failed[-_MAX_EARLIER_FAILURES:]
+            # After a long quiet time the link has been stable, so the back-off starts over.
+            if self._clock() - attempts.last < 2 * self._automatic_interval:
+                successes = attempts.successes
+        return Attempts(
+            last=self._clock(),
+            failed=(*earlier_failures, now),
+            successes=successes,
+            was_automatic=automatic,
+        )
+
+    def _seconds_to_wait(self, attempts: Attempts | None, *, automatic: bool) -> float:
+        """Return what is left of the interval since the last attempt, or 0 if it has passed."""
+        if attempts is None:
             return 0.0
-        elapsed, interval = self._clock() - ours.last, self._intervals[automatic]
-        if automatic and ours.successes and not ours.failed:
-            # That reconnect worked, so the next may come sooner. A link that flaps is backed off.
-            interval = min(interval, self._intervals[False] * 2 ** min(ours.successes - 1, 10))
+        elapsed = self._clock() - attempts.last
+        interval = self._automatic_interval if automatic else self._manual_interval
+        if automatic and attempts.successes and not attempts.failed:
+            # The last attempt worked, so the next may come sooner. If the link keeps dropping, the
+            # interval doubles each time.
+            doublings = min(attempts.successes - 1, _MAX_DOUBLINGS)
+            interval = min(interval, self._manual_interval * 2**doublings)
         return interval - elapsed if 0 <= elapsed < interval else 0.0
 
 
+def failures(ours: Attempts | None, memory: Memory) -> int:
+    """Return the number of failed attempts in the current drop.
+
+    Those are the attempts in the transcript, which `memory` holds, plus any of claude-tray's
+    attempts (`ours`) that the transcript does not show.
+    """
+    count = len(memory.attempts)
+    if ours is not None:
+        for claimed_at in ours.failed:
+            if claimed_at > memory.up_at and not _is_in_transcript(claimed_at, memory):
+                count += 1
+    return count
+
+
+def _is_in_transcript(claimed_at: float, memory: Memory) -> bool:
+    """Return True if the transcript shows an attempt at about the time of a claimed one."""
+    return any(
+        -_SAME_ATTEMPT_SECONDS_BEFORE < logged_at - claimed_at < _SAME_ATTEMPT_SECONDS_AFTER
+        for logged_at in memory.attempts
+    )
+
+
 def attempts_table(store: Store) -> Table[Attempts]:
-    return Table(store, "attempts", _decode, Attempts._asdict)
+    return Table(store, "attempts", decode=_decode_attempts, encode=Attempts._asdict)
+
+
+def _decode_attempts(body: dict[str, Any]) -> Attempts:
+    """Build Attempts from their stored JSON, in which tuples have become lists."""
+    attempts = Attempts(**body)
+    return attempts._replace(last=float(attempts.last), failed=tuple(attempts.failed))

@@ -1,6 +1,7 @@
-"""A table of the store as a dictionary: read again only when it changed, written only on change.
+"""This module presents a table of the store as a dictionary.
 
-The app's own small memories: offers made, sessions muted, notices given.
+A `Table` is read again only when the store has changed, and written only when a row changes.
+`Notes` is the table for small facts, such as which offers were made and which sessions are muted.
 """
 
 import json
@@ -14,18 +15,19 @@ from tray.base.errors import StoreError
 from tray.store.database import Store
 
 T = TypeVar("T")
-Changes = Mapping[str, T | None]  # None removes a row
-_MOST_TRIES = 20
-
-
-_MOST_MEMBERS = 2000
+Changes = Mapping[str, T | None]  # new rows by their keys; None deletes a row
+_MAX_UPDATE_TRIES = 20
+_MAX_NOTE_MEMBERS = 2000
 
 
 class Table(Generic[T]):
-    """Changes are worked out first, and stored if their rows are still as they were read.
+    """A cached table of the store, whose rows are JSON values under string keys.
 
-    So no caller's code runs under the store's write lock. While the store is out of order the rows
-    live on in memory and `error` says why; with `strict`, StoreError is raised instead.
+    Writes are optimistic: the caller works out its changes first, and they are stored only if their
+    rows are still as it read them. So no caller's code runs under the store's write lock.
+
+    While the store cannot be used, the rows live on in memory and `error` says why. A method that
+    is called with strict=True raises StoreError instead.
     """
 
     def __init__(
@@ -35,56 +37,71 @@ class Table(Generic[T]):
         decode: Callable[[Any], T],
         encode: Callable[[T], object] = lambda row: row,
     ) -> None:
+        """`decode` makes a row from parsed JSON, and `encode` does the reverse."""
         self.error: str | None = None
-        self._store, self._name, self._decode, self._encode = store, name, decode, encode
-        self._rows: dict[str, T] = {}
-        self._unsaved: dict[str, T | None] = {}
-        self._stamp: files.Stamp | None = None
-        self._identity: object = None
+        self._store = store
+        self._name = name
+        self._decode = decode
+        self._encode = encode
+        self._rows: dict[str, T] = {}  # the stored rows, with the unsaved changes applied
+        self._unsaved: dict[str, T | None] = {}  # changes that the store does not have yet
+        self._store_stamp: files.Stamp | None = None  # as of the last read
+        self._store_identity: object = None
         self._lock = threading.RLock()
 
     def read(self, *, strict: bool = False) -> Mapping[str, T]:
+        """Return all rows, loading them again if the store has changed or had an error."""
         with self._lock:
             stamp = self._store.stamp()
-            if stamp != self._stamp or self.error:
+            if stamp != self._store_stamp or self.error:
                 try:
                     with self._store.transaction(write=False) as database:
                         self._load(database)
-                    self._stamp, self.error = stamp, None
+                    self._store_stamp = stamp
+                    self.error = None
                 except StoreError as error:
-                    self._failed(error, strict)
+                    self._note_error(error, strict=strict)
             return self._rows
 
     def update(
         self, change: Callable[[Mapping[str, T]], Changes[T]], *, strict: bool = False
     ) -> None:
-        """Store what `change` returns. It is asked again if another writer came in between."""
-        for _ in range(_MOST_TRIES):
+        """Call `change` with the current rows, and store the changes that it returns.
+
+        If another writer changes those rows in between, `change` is called again.
+        """
+        for _ in range(_MAX_UPDATE_TRIES):
             rows = self.read(strict=strict)
             if self.swap(rows, change(rows), strict=strict):
                 return
-        self._failed(StoreError("Other processes keep changing the store."), strict)
+        self._note_error(StoreError("Other processes keep changing the store."), strict=strict)
 
     def swap(self, before: Mapping[str, T], changes: Changes[T], *, strict: bool = False) -> bool:
-        """Store all the changes, or none and False if one of their rows is not as `before`."""
+        """Store all the changes and return True, provided that their rows are still as in `before`.
+
+        Otherwise store none and return False. Changes that can only be kept in memory, since the
+        store cannot be used, also count as stored.
+        """
         with self._lock:
             if not (changes or self._unsaved or self.error):
                 return True
             try:
-                if not self._write(before, changes):
+                if not self._write_if_unchanged(before, changes):
                     return False
-                self._unsaved, self.error = {}, None
+                self._unsaved = {}
+                self.error = None
             except StoreError as error:
-                self._failed(error, strict)
+                self._note_error(error, strict=strict)
                 self._unsaved |= changes
             self._rows = applied(self._rows, changes)
             return True
 
     def save(self) -> None:
-        """Store what lives only in memory."""
+        """Try to store the changes that so far live only in memory."""
         self.swap(self.read(), {})
 
-    def _write(self, before: Mapping[str, T], changes: Changes[T]) -> bool:
+    def _write_if_unchanged(self, before: Mapping[str, T], changes: Changes[T]) -> bool:
+        """Write these and all unsaved changes, or return False if a row differs from `before`."""
         with self._store.transaction() as database:
             self._load(database)
             if any(self._rows.get(key) != before.get(key) for key in changes):
@@ -98,54 +115,84 @@ class Table(Generic[T]):
         return True
 
     def _load(self, database: sqlite3.Connection) -> None:
+        """Replace the cached rows with the stored ones, and apply the unsaved changes to them."""
         rows = {}
         for key, body in database.execute(f"SELECT key, body FROM {self._name}"):
             try:
                 rows[key] = self._decode(json.loads(body))
             except (ValueError, TypeError, KeyError, AttributeError):
-                from tray.base.log import log_fault  # noqa: PLC0415 - the hook is spared logging
+                from tray.base.log import log_fault  # noqa: PLC0415 - logging would slow the hook
 
                 log_fault(f"Skipped a damaged row of {self._name} in {self._store.path}")
-        if (identity := self._store.identity(database)) != self._identity:
-            # It was deleted, emptied or set aside. What only we still know goes into the new one.
+
+        identity = self._store.identity(database)
+        if identity != self._store_identity:
+            # The store was deleted, emptied or set aside. The cached rows that the new store lacks
+            # become unsaved changes, so that the next write restores them.
             missing = {key: row for key, row in self._rows.items() if key not in rows}
-            self._identity, self._unsaved = identity, missing | self._unsaved
+            self._store_identity = identity
+            self._unsaved = missing | self._unsaved
         self._rows = applied(rows, self._unsaved)
 
-    def _failed(self, error: StoreError, strict: bool) -> None:
+    def _note_error(self, error: StoreError, *, strict: bool) -> None:
+        """Keep an error's message in `self.error`, and raise the error if `strict`."""
         self.error = str(error)
         if strict:
             raise error
 
 
 def applied(rows: Mapping[str, T], changes: Changes[T]) -> dict[str, T]:
+    """Return a copy of the rows with the changes made."""
     return {key: row for key, row in {**rows, **changes}.items() if row is not None}
 
 
 class Notes:
+    """Small JSON values in the store, each under a name (`key`). No method raises StoreError.
+
+    `members`, `add` and `discard` treat a note as a set of strings.
+    """
+
     def __init__(self, store: Store) -> None:
-        self._table: Table[Any] = Table(store, "notes", lambda body: body)
+        self._table: Table[Any] = Table(store, "notes", decode=lambda body: body)
 
     def get(self, key: str) -> Any:
+        """Return a note's value, or None if there is no such note."""
         return self._table.read().get(key)
 
     def put(self, key: str, value: object) -> None:
-        self._table.update(lambda rows: {} if rows.get(key) == value else {key: value})
+        """Set a note's value. None deletes the note."""
+
+        def set_value(rows: Mapping[str, Any]) -> Changes[Any]:
+            return {} if rows.get(key) == value else {key: value}
+
+        self._table.update(set_value)
 
     def save(self) -> None:
+        """Try to store the notes that so far live only in memory."""
         self._table.save()
 
     def keys_under(self, prefix: str) -> list[str]:
-        return [key.removeprefix(prefix) for key in self._table.read() if key.startswith(prefix)]
+        """Return the names of the notes that begin with a prefix, without that prefix."""
+        return [name.removeprefix(prefix) for name in self._table.read() if name.startswith(prefix)]
 
     def members(self, key: str) -> frozenset[str]:
+        """Return the strings in a note, or an empty set if there is no such note."""
         return frozenset(self.get(key) or ())
 
     def add(self, key: str, members: Iterable[str]) -> None:
-        new = list(members)
-        self._table.update(
-            lambda rows: {key: list(dict.fromkeys([*rows.get(key, ()), *new]))[-_MOST_MEMBERS:]}
-        )
+        """Add strings to a note. If it grows too large, the oldest are dropped."""
+        new_members = list(members)  # an iterator would be empty if the update is tried again
+
+        def add_members(rows: Mapping[str, Any]) -> Changes[Any]:
+            without_repeats = list(dict.fromkeys([*rows.get(key, ()), *new_members]))
+            return {key: without_repeats[-_MAX_NOTE_MEMBERS:]}
+
+        self._table.update(add_members)
 
     def discard(self, key: str, member: str) -> None:
-        self._table.update(lambda rows: {key: [m for m in rows.get(key, ()) if m != member]})
+        """Remove a string from a note, if it is there."""
+
+        def remove_member(rows: Mapping[str, Any]) -> Changes[Any]:
+            return {key: [other for other in rows.get(key, ()) if other != member]}
+
+        self._table.update(remove_member)
