@@ -1,4 +1,4 @@
-"""Reading and editing the settings. See docs/configuration.md."""
+"""This package reads and edits the user's settings. See docs/configuration.md."""
 
 from tray.config.settings import NOTIFIABLE, Config, ConfigError, Settings, config_path, load, parse
 

@@ -1,4 +1,4 @@
-"""What the menu changes in the user's settings file."""
+"""This module makes the menu's changes to the user's settings file."""
 
 from collections.abc import MutableMapping
 from typing import Any
@@ -7,6 +7,7 @@ from tray.base import files
 from tray.config import settings
 from tray.model import Verdict
 
+# The content of a new settings file, in which every setting is commented out.
 TEMPLATE = """\
 # Settings of claude-tray. Each is optional, and a saved change applies at once.
 
@@ -35,43 +36,62 @@ TEMPLATE = """\
 
 
 def ensure_file() -> str:
-    if not (path := settings.config_path()).exists():
+    """Create the settings file from the template unless it exists, and return its path."""
+    path = settings.config_path()
+    if not path.exists():
         files.write_whole(path, TEMPLATE.encode())
     return str(path)
 
 
 def switch_auto_reconnect() -> None:
-    _set("auto_reconnect", not settings.load(settings.config_path()).auto_reconnect)
+    """Toggle automatic reconnecting."""
+    config = settings.load(settings.config_path())
+    _write_setting("auto_reconnect", not config.auto_reconnect)
 
 
 def switch_long_turns() -> None:
+    """Toggle the notification at the end of a long turn."""
     config = settings.load(settings.config_path())
-    _set("notifications.long_turns", not config.long_turn_seconds)
-    if not config.long_turn_minutes:
-        _set("notifications.long_turn_minutes", settings.Config.long_turn_minutes)
+    _write_setting("notifications.long_turns", not config.long_turn_seconds)
+    if not config.long_turn_minutes:  # 0 minutes also means off, so restore the default
+        _write_setting("notifications.long_turn_minutes", settings.Config.long_turn_minutes)
 
 
 def switch_verdict(verdict: Verdict) -> None:
-    chosen = set(settings.load(settings.config_path()).verdicts) ^ {verdict}
-    _set("notifications.verdicts", [str(v) for v in settings.NOTIFIABLE if v in chosen])
+    """Toggle the notifications for one verdict."""
+    config = settings.load(settings.config_path())
+    enabled = set(config.verdicts).symmetric_difference({verdict})
+    names = [str(notifiable) for notifiable in settings.NOTIFIABLE if notifiable in enabled]
+    _write_setting("notifications.verdicts", names)
 
 
-def _set(key: str, value: object) -> None:
-    """The user's comments, spelling and line ends are kept."""
-    import tomlkit  # noqa: PLC0415 - spares an idle tray its memory
+def _write_setting(setting_name: str, value: object) -> None:
+    """Set one value in the file, keeping the user's comments, spelling, encoding and line ends.
+
+    The name of a setting in a section is dotted, as in "notifications.long_turns".
+    """
+    import tomlkit  # noqa: PLC0415 - imported here to save memory in an idle tray
 
     path = settings.config_path()
     data = path.read_bytes() if path.exists() else b""
-    text = data.decode(files.encoding_of(data))
+    encoding = files.encoding_of(data)
+    text = data.decode(encoding)
+    line_end = "\r\n" if "\r\n" in text else "\n"
     document = tomlkit.parse(text.replace("\r\n", "\n"))
+
+    *sections, name = setting_name.split(".")
     table: MutableMapping[str, Any] = document
-    *sections, name = key.split(".")
     for section in sections:
-        table = table.setdefault(_spelling(table, section), tomlkit.table())
-    table[_spelling(table, name)] = value
-    edited = tomlkit.dumps(document).replace("\n", "\r\n" if "\r\n" in text else "\n")
-    files.write_whole(path, edited.encode(files.encoding_of(data)))
+        table = table.setdefault(_spelling_in(table, section), tomlkit.table())
+    table[_spelling_in(table, name)] = value
+
+    edited = tomlkit.dumps(document).replace("\n", line_end)
+    files.write_whole(path, edited.encode(encoding))
 
 
-def _spelling(table: MutableMapping[str, Any], key: str) -> str:
-    return next((written for written in table if settings.normal_key(written) == key), key)
+def _spelling_in(table: MutableMapping[str, Any], name: str) -> str:
+    """Return a name as the user spelled it in a TOML table, or unchanged if it is not there."""
+    for written_name in table:
+        if settings.normalize_name(written_name) == name:
+            return written_name
+    return name

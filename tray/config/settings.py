@@ -1,4 +1,8 @@
-"""The optional settings file."""
+"""This module reads and checks the optional settings file, config.toml.
+
+`Config` holds the values, and `Settings` keeps them current as the file changes. `_SETTINGS` lists
+every setting with the function that checks its value.
+"""
 
 import difflib
 import os
@@ -6,7 +10,7 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from tray.base import files, paths
 from tray.base.errors import TrayError, reason
@@ -15,17 +19,20 @@ from tray.claude import links
 from tray.claude.phrases import DEFAULT_MARKERS, Markers
 from tray.model import COLOURS, Colour, Verdict
 
-MAX_SIZE = 2**20
-NOTIFIABLE = tuple(v for v in Verdict if COLOURS[v] not in (Colour.GREEN, Colour.GREY))
+MAX_SIZE = 2**20  # of the file, in bytes
+# The verdicts that the user can choose to be notified about.
+NOTIFIABLE = tuple(
+    verdict for verdict in Verdict if COLOURS[verdict] not in (Colour.GREEN, Colour.GREY)
+)
 
 
 class ConfigError(TrayError):
-    pass
+    """The settings file cannot be read, or has a mistake."""
 
 
 @dataclass(frozen=True)
 class Config:
-    """The settings. See docs/configuration.md."""
+    """The values of all settings, with their defaults. See docs/configuration.md."""
 
     homes: tuple[Path, ...] = ()
     resume: str = "ask"
@@ -45,160 +52,59 @@ class Config:
 
     @property
     def long_turn_seconds(self) -> float:
-        """From when a turn's end is news; 0 for never."""
+        """The length from which a turn's end is notified, or 0 if it never is."""
         return self.long_turn_minutes * 60 if self.long_turns else 0
+
+
+class Settings:
+    """The current settings, read again when the file changes.
+
+    If the file gets a mistake, the last valid `config` stays in force and `error` describes it.
+    """
+
+    def __init__(self) -> None:
+        self.path = config_path()
+        self.config = Config()
+        self.error: str | None = None
+        self._stamp: files.Stamp | None = None
+        self._was_ever_valid = False
+
+    def refresh(self) -> Config:
+        """Read the file again if it has changed, and return the settings in force."""
+        files.await_save(self.path, self._stamp)
+        stamp = files.stamp(self.path)
+        if stamp != self._stamp:
+            try:
+                self.config = load(self.path)
+                self.error = None
+            except ConfigError as error:
+                self.error = str(error)
+            # The stamp is set last, or another thread could take the old settings as current.
+            self._stamp = stamp
+        if self.error is None:
+            self._was_ever_valid = True
+        return self.config
+
+    def to_act_on(self) -> Config:
+        """Return the settings for an action. Raises ConfigError if they have never been valid.
+
+        Watching can go on with the defaults, but an action must not: the user did not choose them.
+        """
+        config = self.refresh()
+        if not self._was_ever_valid:
+            raise ConfigError(f"nothing is done until the settings are mended: {self.error}")
+        return config
+
+
+# Reading the file
 
 
 def config_path() -> Path:
     return paths.config_dir() / "config.toml"
 
 
-def _nearest(word: str, valid: Iterable[str]) -> str:
-    names = sorted(valid)
-    close = difflib.get_close_matches(word, names, 1, 0.5)
-    close = close or [name for name in names if name.endswith("." + word.rpartition(".")[2])]
-    return f"did you mean {close[0]}?" if close else f"use one of {', '.join(names)}"
-
-
-def _texts(value: object) -> tuple[str, ...]:
-    if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
-        raise ValueError('expected a list of strings, such as ["one", "two"]')
-    if any("\0" in item for item in value):
-        raise ValueError("a string holds a NUL character")
-    return tuple(value)
-
-
-def _phrases(value: object) -> tuple[str, ...]:
-    if not all(phrase.strip() for phrase in _texts(value)):
-        raise ValueError("an empty phrase would match everything")
-    return _texts(value)
-
-
-def _command(value: object) -> tuple[str, ...]:
-    return tuple(os.path.expanduser(word) for word in _texts(value))
-
-
-def _homes(value: object) -> tuple[Path, ...]:
-    homes = tuple(Path(os.path.expanduser(path)) for path in _texts(value))
-    if relative := [str(home) for home in homes if not home.is_absolute()]:
-        raise ValueError(f"{plain(relative[0])} must begin with / or ~")
-    return homes
-
-
-def _choice(value: object, valid: Iterable[str]) -> str:
-    word = str(value).strip().lower().replace("-", "_")
-    if word not in valid:
-        raise ValueError(f"{plain(str(value), 40)} is not known; {_nearest(word, valid)}")
-    return word
-
-
-def _switch(value: object) -> bool:
-    if not isinstance(value, bool):
-        raise ValueError("expected true or false, without quotes")
-    return value
-
-
-def _number(least: float, most: float) -> Callable[[Any], float]:
-    def check(value: Any) -> float:
-        if type(value) not in (int, float) or not least <= value <= most:
-            raise ValueError(f"expected a number from {least} to {most}, without quotes")
-        return float(value)
-
-    return check
-
-
-def _url(value: object) -> str:
-    if not isinstance(value, str) or not re.fullmatch(r"(https?://\S+)?", value, re.IGNORECASE):
-        raise ValueError('expected a URL that begins with http:// or https://, or "" for none')
-    return value
-
-
-def _verdicts(value: object) -> tuple[Verdict, ...]:
-    return tuple(Verdict(_choice(name, NOTIFIABLE)) for name in _texts(value))
-
-
-# key in the file -> field of Config, and the function that checks the value
-_SETTINGS: dict[str, tuple[str, Callable[[Any], Any]]] = {
-    "homes": ("homes", _homes),
-    "resume": ("resume", lambda value: _choice(value, ("ask", "auto", "off"))),
-    "auto_reconnect": ("auto_reconnect", _switch),
-    "continue_interrupted": ("continue_interrupted", _switch),
-    "keyring": ("keyring", _switch),
-    "probe_url": ("probe_url", _url),
-    "terminal": ("terminal", _command),
-    "on_alert": ("on_alert", _command),
-    "intervals.files": ("files_interval", _number(0.1, 60)),
-    "intervals.tmux": ("tmux_interval", _number(0.1, 300)),
-    "intervals.host_grace": ("host_grace", _number(1, 3600)),
-    "notifications.verdicts": ("verdicts", _verdicts),
-    "notifications.long_turns": ("long_turns", _switch),
-    "notifications.long_turn_minutes": ("long_turn_minutes", _number(0, 1440)),
-    **{f"markers.{marker.name}": (marker.name, _phrases) for marker in fields(Markers)},
-}
-_SECTIONS = {key.partition(".")[0] for key in _SETTINGS if "." in key}
-
-
-def normal_key(key: str) -> str:
-    return key.lower().replace("-", "_")
-
-
-def parse(text: str) -> Config:
-    """Raises ValueError, naming the line or the key."""
-    import tomllib  # noqa: PLC0415 - slow to import, and most people have no settings
-
-    try:
-        document = tomllib.loads(text)
-    except RecursionError:
-        raise ValueError("it is nested too deeply") from None
-    flat: list[tuple[str, object]] = []
-    for key, value in document.items():
-        if isinstance(value, dict) and normal_key(key) not in _SETTINGS:
-            flat += [(f"{key}.{inner}", setting) for inner, setting in value.items()]
-        else:
-            flat.append((key, value))
-    config, given = Config(), set[str]()
-    for written, value in flat:
-        try:
-            config = _with_setting(config, written, value, given)
-        except ValueError as error:
-            line = _line_of(written, text)
-            raise ValueError(f"line {line}: {error}" if line else str(error)) from None
-        given.add(normal_key(written))
-    return config
-
-
-def _with_setting(config: Config, written: str, value: object, given: set[str]) -> Config:
-    key = normal_key(written)
-    if key in _SECTIONS:
-        raise ValueError(f"{written} is a section: write [{key}] above its settings")
-    if key not in _SETTINGS:
-        raise ValueError(f"{plain(written, 60)} is not a setting; {_nearest(key, _SETTINGS)}")
-    if key in given:
-        raise ValueError(f"{key} is set twice")
-    name, check = _SETTINGS[key]
-    try:
-        checked = check(value)
-    except ValueError as error:
-        raise ValueError(f"{written}: {error}") from None
-    if key.startswith("markers."):
-        extended = {name: getattr(config.markers, name) + checked}
-        return replace(config, markers=replace(config.markers, **extended))
-    return replace(config, **{name: checked})
-
-
-def _line_of(written: str, text: str) -> int | None:
-    """tomllib keeps no places, so each part of the key is looked for after the one before."""
-    position = 0
-    for part in written.split("."):
-        as_a_key = re.compile(rf"^[^#\n]*?(?<![\w-])({re.escape(part)})[\"' \t]*[=.\]]", re.M)
-        found = as_a_key.search(text, text.rfind("\n", 0, position) + 1)
-        if found is None:
-            return None
-        position = found.start(1)
-    return text.count("\n", 0, position) + 1
-
-
 def load(path: Path) -> Config:
+    """Return the settings in a file, or the defaults if it does not exist. Raises ConfigError."""
     try:
         return parse(files.read_text(path, MAX_SIZE))
     except (FileNotFoundError, NotADirectoryError):
@@ -210,30 +116,200 @@ def load(path: Path) -> Config:
         raise ConfigError(f"{paths.tilde(path)}: {reason(error)}") from None
 
 
-class Settings:
-    """The file's settings, kept current. A mistake leaves the last good ones in force."""
+def parse(text: str) -> Config:
+    """Return the settings in TOML text. Raises ValueError, naming the faulty line or setting."""
+    import tomllib  # noqa: PLC0415 - slow to import, and most people have no settings
 
-    def __init__(self) -> None:
-        self.path = config_path()
-        self.config = Config()
-        self.error: str | None = None
-        self._stamp: files.Stamp | None = None
-        self._were_ever_good = False
+    try:
+        document = tomllib.loads(text)
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
 
-    def refresh(self) -> Config:
-        files.await_save(self.path, self._stamp)
-        if (stamp := files.stamp(self.path)) != self._stamp:
-            try:
-                self.config, self.error = load(self.path), None
-            except ConfigError as error:
-                self.error = str(error)
-            self._stamp = stamp  # last, or another thread could go on with what was there before
-        self._were_ever_good |= self.error is None
-        return self.config
+    config = Config()
+    already_set: set[str] = set()
+    for written_name, value in _flatten(document):
+        try:
+            config = _with_setting(config, written_name, value, already_set=already_set)
+        except ValueError as error:
+            line = _line_number_of(written_name, text)
+            raise ValueError(f"line {line}: {error}" if line else str(error)) from None
+        already_set.add(normalize_name(written_name))
+    return config
 
-    def to_act_on(self) -> Config:
-        """Raises ConfigError while there are no good ones: the defaults are not the user's wish."""
-        config = self.refresh()
-        if not self._were_ever_good:
-            raise ConfigError(f"nothing is done until the settings are mended: {self.error}")
-        return config
+
+def normalize_name(written_name: str) -> str:
+    """Return a setting name in its standard spelling: lower case, with _ in place of -."""
+    return written_name.lower().replace("-", "_")
+
+
+def _flatten(document: dict[str, Any]) -> list[tuple[str, object]]:
+    """Return each setting's name as written and its value. In a section, that is "section.name"."""
+    settings: list[tuple[str, object]] = []
+    for name, value in document.items():
+        is_section = isinstance(value, dict) and normalize_name(name) not in _SETTINGS
+        if is_section:
+            for inner_name, inner_value in value.items():
+                settings.append((f"{name}.{inner_name}", inner_value))
+        else:
+            settings.append((name, value))
+    return settings
+
+
+def _with_setting(
+    config: Config, written_name: str, value: object, *, already_set: set[str]
+) -> Config:
+    """Return a copy of `config` with one setting applied.
+
+    Raises ValueError if the setting is unknown or set twice, or if its value is invalid.
+    """
+    name = normalize_name(written_name)
+    if name in _SECTIONS:
+        raise ValueError(f"{written_name} is a section: write [{name}] above its settings")
+    if name not in _SETTINGS:
+        suggestion = _suggestion(name, _SETTINGS)
+        raise ValueError(f"{plain(written_name, 60)} is not a setting; {suggestion}")
+    if name in already_set:
+        raise ValueError(f"{name} is set twice")
+
+    setting = _SETTINGS[name]
+    try:
+        parsed = setting.parse(value)
+    except ValueError as error:
+        raise ValueError(f"{written_name}: {error}") from None
+
+    if name.startswith("markers."):  # the user's phrases are added to the built-in ones
+        phrases = getattr(config.markers, setting.attribute) + parsed
+        markers = replace(config.markers, **{setting.attribute: phrases})
+        return replace(config, markers=markers)
+    return replace(config, **{setting.attribute: parsed})
+
+
+def _line_number_of(written_name: str, text: str) -> int | None:
+    """Return the number of the line that sets a setting, or None if it cannot be found.
+
+    tomllib keeps no positions, so each part of the dotted name is searched for in the text,
+    starting at the line of the part before it.
+    """
+    position = 0
+    for part in written_name.split("."):
+        # The part as a TOML key: outside any comment, and followed by `=`, `.` or `]`.
+        pattern = re.compile(rf"^[^#\n]*?(?<![\w-])({re.escape(part)})[\"' \t]*[=.\]]", re.M)
+        line_start = text.rfind("\n", 0, position) + 1
+        match = pattern.search(text, line_start)
+        if match is None:
+            return None
+        position = match.start(1)
+    return text.count("\n", 0, position) + 1
+
+
+def _suggestion(word: str, valid: Iterable[str]) -> str:
+    """Return "did you mean ...?" for a mistyped word, or list the valid ones if none is close."""
+    names = sorted(valid)
+    close = difflib.get_close_matches(word, names, n=1, cutoff=0.5)
+    if not close:  # it may be the right name in the wrong section
+        without_section = word.rpartition(".")[2]
+        close = [name for name in names if name.endswith(f".{without_section}")]
+    return f"did you mean {close[0]}?" if close else f"use one of {', '.join(names)}"
+
+
+# Checking values. Each parser returns the value for `Config`, or raises ValueError with a message
+# for the user.
+
+
+def _parse_strings(value: object) -> tuple[str, ...]:
+    if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
+        raise ValueError('expected a list of strings, such as ["one", "two"]')
+    if any("\0" in item for item in value):
+        raise ValueError("a string holds a NUL character")
+    return tuple(value)
+
+
+def _parse_phrases(value: object) -> tuple[str, ...]:
+    """Return a list of marker phrases, none of which may be blank."""
+    phrases = _parse_strings(value)
+    if not all(phrase.strip() for phrase in phrases):
+        raise ValueError("an empty phrase would match everything")
+    return phrases
+
+
+def _parse_command(value: object) -> tuple[str, ...]:
+    """Return the words of a command, with `~` expanded."""
+    return tuple(os.path.expanduser(word) for word in _parse_strings(value))
+
+
+def _parse_homes(value: object) -> tuple[Path, ...]:
+    """Return the paths of Claude homes, which must be absolute once `~` is expanded."""
+    homes = tuple(Path(os.path.expanduser(path)) for path in _parse_strings(value))
+    for home in homes:
+        if not home.is_absolute():
+            raise ValueError(f"{plain(str(home))} must begin with / or ~")
+    return homes
+
+
+def _parse_choice(value: object, valid: Iterable[str]) -> str:
+    """Return the word in `valid` that the value spells, in any case and with - or _."""
+    word = normalize_name(str(value).strip())
+    if word not in valid:
+        raise ValueError(f"{plain(str(value), 40)} is not known; {_suggestion(word, valid)}")
+    return word
+
+
+def _parse_resume(value: object) -> str:
+    return _parse_choice(value, ("ask", "auto", "off"))
+
+
+def _parse_verdicts(value: object) -> tuple[Verdict, ...]:
+    return tuple(Verdict(_parse_choice(name, NOTIFIABLE)) for name in _parse_strings(value))
+
+
+def _parse_boolean(value: object) -> bool:
+    if not isinstance(value, bool):
+        raise ValueError("expected true or false, without quotes")
+    return value
+
+
+def _parse_url(value: object) -> str:
+    """Return an HTTP or HTTPS URL, or "" for none."""
+    if not isinstance(value, str) or not re.fullmatch(r"(https?://\S+)?", value, re.IGNORECASE):
+        raise ValueError('expected a URL that begins with http:// or https://, or "" for none')
+    return value
+
+
+def _number_parser(minimum: float, maximum: float) -> Callable[[Any], float]:
+    """Return a parser for a number from `minimum` to `maximum`, inclusive."""
+
+    def parse_number(value: Any) -> float:
+        # isinstance() would accept true and false, since a bool is an int.
+        if type(value) not in (int, float) or not minimum <= value <= maximum:
+            raise ValueError(f"expected a number from {minimum} to {maximum}, without quotes")
+        return float(value)
+
+    return parse_number
+
+
+class _Setting(NamedTuple):
+    """Where a setting's value goes, and how it is checked."""
+
+    attribute: str  # of `Config`, or of `Markers` for a setting in [markers]
+    parse: Callable[[Any], Any]
+
+
+# Every setting, by its name in the file.
+_SETTINGS = {
+    "homes": _Setting("homes", _parse_homes),
+    "resume": _Setting("resume", _parse_resume),
+    "auto_reconnect": _Setting("auto_reconnect", _parse_boolean),
+    "continue_interrupted": _Setting("continue_interrupted", _parse_boolean),
+    "keyring": _Setting("keyring", _parse_boolean),
+    "probe_url": _Setting("probe_url", _parse_url),
+    "terminal": _Setting("terminal", _parse_command),
+    "on_alert": _Setting("on_alert", _parse_command),
+    "intervals.files": _Setting("files_interval", _number_parser(0.1, 60)),
+    "intervals.tmux": _Setting("tmux_interval", _number_parser(0.1, 300)),
+    "intervals.host_grace": _Setting("host_grace", _number_parser(1, 3600)),
+    "notifications.verdicts": _Setting("verdicts", _parse_verdicts),
+    "notifications.long_turns": _Setting("long_turns", _parse_boolean),
+    "notifications.long_turn_minutes": _Setting("long_turn_minutes", _number_parser(0, 1440)),
+    **{f"markers.{kind.name}": _Setting(kind.name, _parse_phrases) for kind in fields(Markers)},
+}
+_SECTIONS = {name.partition(".")[0] for name in _SETTINGS if "." in name}
