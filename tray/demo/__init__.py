@@ -1,1 +1,1 @@
-"""A stand-in for Claude Code, and a tray to try on it."""
+"""This package holds the demo, and the stand-in for Claude Code that it and the tests run."""

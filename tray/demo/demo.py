@@ -1,8 +1,8 @@
-"""The demo: the real tray, in a home and on a tmux server that are thrown away afterwards.
+"""This module runs the demo: the real tray, in a temporary home and on a temporary tmux server.
 
-What happens in the demo.
-
-A throw-away home in which `claude` is the stand-in, and giving orders to one.
+In that home, `claude` is the stand-in of `stand_in.py`. The demo starts some stand-ins, and then
+orders them to work, drop their link, wait and crash. The tests use `prepare_home` and
+`order_stand_in` too.
 """
 
 import contextlib
@@ -18,7 +18,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +30,7 @@ from tray.base import files, waiting
 from tray.base.errors import Refused
 from tray.claude import commands
 from tray.claude.home import default_home
-from tray.claude.session_files import list_session_files
+from tray.claude.session_files import SessionFile, list_session_files
 from tray.ledger.record import Record
 from tray.model import Turn, Verdict
 from tray.scanning.machine import Machine
@@ -46,14 +46,28 @@ keyring = false  # and leaves nothing behind
 [notifications]
 long_turn_minutes = 0.15  # in place of 2
 """
-_KEPT = (
-    "DISPLAY WAYLAND_DISPLAY DBUS_SESSION_BUS_ADDRESS DBUS_SYSTEM_BUS_ADDRESS XDG_RUNTIME_DIR "
-    "XDG_CURRENT_DESKTOP XDG_DATA_DIRS SWAYSOCK HYPRLAND_INSTANCE_SIGNATURE XAUTHORITY TERM "
-    "TERMINAL LANG LC_ALL USER PYTHONUNBUFFERED"
+# The only variables of the user's that the demo keeps, mostly to reach the desktop.
+_KEPT_VARIABLES = (
+    "DISPLAY",
+    "WAYLAND_DISPLAY",
+    "DBUS_SESSION_BUS_ADDRESS",
+    "DBUS_SYSTEM_BUS_ADDRESS",
+    "XDG_RUNTIME_DIR",
+    "XDG_CURRENT_DESKTOP",
+    "XDG_DATA_DIRS",
+    "SWAYSOCK",
+    "HYPRLAND_INSTANCE_SIGNATURE",
+    "XAUTHORITY",
+    "TERM",
+    "TERMINAL",
+    "LANG",
+    "LC_ALL",
+    "USER",
+    "PYTHONUNBUFFERED",
 )
 
-
-TROUBLES: dict[str, dict[str, Any]] = {
+# The name of each running session -> the order that its stand-in gets during the demo
+_EVENTS: dict[str, dict[str, Any]] = {
     "api": {"link": "dropped"},
     "schema": {"say": "WORK 12", "answer_with": "It is written. Shall I run it against staging?"},
     "web": {"say": "RUN npm publish"},
@@ -62,11 +76,18 @@ TROUBLES: dict[str, dict[str, Any]] = {
     "billing": {"link": "locked"},
     "tests": {"say": "WORK 600"},
 }
-_FIRST_PAUSE, _LATER_PAUSE = 5, 30
+_LOST_SESSIONS = ("search", "mobile")
+# The pause before each event
+_FIRST_ROUND_PAUSE_SECONDS = 5
+_LATER_ROUND_PAUSE_SECONDS = 30
 
 
 def run(the_machine: Callable[[], Machine], console: Callable[[Machine], None]) -> None:
-    """The machine is asked for once the home is private. `console` is for where no desktop is."""
+    """Run the demo until the user quits, then replace this process with a script that cleans up.
+
+    `the_machine` is called only once the temporary home is in force. `console` runs in a thread if
+    there is no desktop, to offer the buttons in the terminal. Raises Refused without tmux.
+    """
     if client.installed_version() is None:
         raise Refused("the demo needs tmux, which is not installed")
     print(
@@ -74,97 +95,131 @@ def run(the_machine: Callable[[], Machine], console: Callable[[Machine], None]) 
     )
     print("They will work, finish, drop, wait and crash. Click a notification, middle-click the")
     print("icon, and try every button. Ctrl+C or Quit removes it all.")
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    has_a_desktop = focus.has_a_desktop()  # while the environment is still the user's
-    with _private_home() as root:
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # treat it like Ctrl+C
+    has_a_desktop = focus.has_a_desktop()  # checked while the environment is still the user's
+    with _temporary_home() as root:
         with contextlib.suppress(KeyboardInterrupt):
             files.write_whole(config.config_path(), _SETTINGS)
             machine = the_machine()
-            set_the_scene(machine)
-            threading.Thread(target=make_trouble, args=[machine], daemon=True).start()
+            _set_up_sessions(machine)
+            threading.Thread(target=_play_events, args=[machine], daemon=True).start()
             if not has_a_desktop:
                 threading.Thread(target=console, args=[machine], daemon=True).start()
             start(machine, NAME)
+
         sys.stdout.flush()
-        # In place of this process, since a scan still under way would write its store anew.
+        # The script replaces this process, or a scan in progress could recreate the store.
         farewell = 'echo "The demo is over, and nothing of it is left."'
-        os.execv("/bin/sh", ["sh", "-c", f"{_sweep(root)}\n{farewell}", "sh", str(root)])
+        os.execv("/bin/sh", ["sh", "-c", f"{_cleanup_script(root)}\n{farewell}", "sh", str(root)])
 
 
 @contextlib.contextmanager
-def _private_home() -> Iterator[Path]:
+def _temporary_home() -> Iterator[Path]:
+    """Create a temporary home, point `os.environ` at it for good, and yield its root folder.
+
+    A watching shell removes it all when the block ends or this process dies.
+    """
     root = Path(tempfile.mkdtemp(prefix="claude-tray-demo-", dir="/tmp")).resolve()
-    kept = {"XAUTHORITY": str(Path.home() / ".Xauthority")}
-    kept |= {key: os.environ[key] for key in _KEPT.split() if key in os.environ}
-    # It waits for our end of the pipe to close, which even SIGKILL does.
+    kept = {"XAUTHORITY": str(Path.home() / ".Xauthority")}  # the default, before HOME changes
+    kept |= {name: os.environ[name] for name in _KEPT_VARIABLES if name in os.environ}
+
+    # The shell's `read` returns when this process's end of the pipe closes, even after SIGKILL.
     with subprocess.Popen(
-        ["/bin/sh", "-c", f"read -r _\n{_sweep(root)}", "sweeper", root],
+        ["/bin/sh", "-c", f"read -r _\n{_cleanup_script(root)}", "sweeper", root],
         stdin=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
         start_new_session=True,
     ):
-        private = prepare_home(root, os.environ.get("PATH", os.defpath))
+        home_variables = prepare_home(root, os.environ.get("PATH", os.defpath))
         os.environ.clear()
-        os.environ.update(kept | private | {"SHELL": shutil.which("bash") or "/bin/sh"})
+        os.environ.update(kept | home_variables | {"SHELL": shutil.which("bash") or "/bin/sh"})
         yield root
 
 
-def _sweep(root: Path) -> str:
-    """A script that leaves nothing of the demo. Its $1 is the root."""
-    ending = client.script_to_end_servers_in(root / "run")
-    return f'exec 2>/dev/null\n{ending}\nrm -rf "$1" || {{ sleep 1; rm -rf "$1"; }}'
+def _cleanup_script(root: Path) -> str:
+    """Return a shell script that ends the demo's tmux servers and deletes `root`, passed as $1."""
+    end_servers = client.script_to_end_servers_in(root / "run")
+    return f'exec 2>/dev/null\n{end_servers}\nrm -rf "$1" || {{ sleep 1; rm -rf "$1"; }}'
 
 
-def set_the_scene(machine: Machine) -> None:
-    """Seven sessions that run, and two that were lost with their tmux server."""
+def _set_up_sessions(machine: Machine) -> None:
+    """Start the demo's running sessions, and two more that are then lost with their tmux server."""
     for change in claude_settings.installing_key(default_home(), machine.notes):
         change.apply()
-    earlier = client.socket_called("earlier")
-    _open(machine, earlier, "yesterday", ["search", "mobile"])
-    _open(machine, machine.terminals.default.socket_for(None), "work", list(TROUBLES))
+
+    earlier_socket = client.socket_called("earlier")
+    _start_stand_ins(machine, _LOST_SESSIONS, tmux_socket=earlier_socket, tmux_session="yesterday")
+    default_socket = machine.terminals.default.socket_for(None)
+    _start_stand_ins(machine, _EVENTS, tmux_socket=default_socket, tmux_session="work")
     machine.scan_and_save()
-    for name in TROUBLES:  # so that they begin as idle, and not as finished
-        machine.ledger.note_visit(
-            next(f.session_id for f in list_session_files() if f.name == name)
-        )
-    client.end_server(earlier)
-    waiting.poll(lambda: len(machine.scan_and_save().snapshot.lost) == 2, 10)
+
+    for name in _EVENTS:  # a visit makes each begin as idle, and not as finished
+        machine.ledger.note_visit(_session_file_named(name).session_id)
+
+    def are_all_lost() -> bool:
+        return len(machine.scan_and_save().snapshot.lost) == len(_LOST_SESSIONS)
+
+    client.end_server(earlier_socket)
+    waiting.poll(are_all_lost, seconds=10)
 
 
-def _open(machine: Machine, socket: str, session: str, names: list[str]) -> None:
-    with machine.terminals.default.server_running(socket):
+def _start_stand_ins(
+    machine: Machine, names: Iterable[str], *, tmux_socket: str, tmux_session: str
+) -> None:
+    """Start a stand-in for each name, in a new folder and window, and give it one finished turn."""
+    with machine.terminals.default.server_running(tmux_socket):
         for name in names:
-            (folder := Path.home() / name).mkdir()
-            record = Record(name, name, str(default_home()), str(folder))
-            window = NewWindow(socket, session, name=name)
+            folder = Path.home() / name
+            folder.mkdir()
+            record = Record(id=name, name=name, home=str(default_home()), cwd=str(folder))
+            window = NewWindow(tmux_socket, tmux_session, name=name)
             plan = new_session(record, [commands.WITH_REMOTE_CONTROL])
             start_one(machine, waiting.Cancel(), plan, window)
-            pid = next(file.pid for file in list_session_files() if file.name == name)
-            prompt, reply = f"Carry on with the {name} work.", f"The {name} work is done."
-            order_stand_in(Path.home(), pid, say=prompt, answer_with=reply)
+            order_stand_in(
+                Path.home(),
+                _session_file_named(name).pid,
+                say=f"Carry on with the {name} work.",
+                answer_with=f"The {name} work is done.",
+            )
 
 
-def make_trouble(machine: Machine) -> None:
-    """One after another, and then slowly again for those that were mended."""
-    for turn, (name, trouble) in enumerate(itertools.cycle(TROUBLES.items())):
-        time.sleep(_FIRST_PAUSE if turn < len(TROUBLES) else _LATER_PAUSE)
+def _session_file_named(name: str) -> SessionFile:
+    return next(file for file in list_session_files() if file.name == name)
+
+
+def _play_events(machine: Machine) -> None:
+    """Give each session its event in turn, and then repeat them more slowly, for ever.
+
+    A session is skipped while it is working, or until the user has fixed its last problem.
+    """
+    for step, (name, order) in enumerate(itertools.cycle(_EVENTS.items())):
+        is_first_round = step < len(_EVENTS)
+        time.sleep(_FIRST_ROUND_PAUSE_SECONDS if is_first_round else _LATER_ROUND_PAUSE_SECONDS)
         for session in machine.scan_only().snapshot.sessions:
             is_free = session.verdict is Verdict.CONNECTED and session.turn is not Turn.WORKING
             if session.name == name and session.pid and is_free:
                 with contextlib.suppress(OSError):
-                    order_stand_in(Path.home(), session.pid, **trouble)
+                    order_stand_in(Path.home(), session.pid, **order)
 
 
 def prepare_home(root: Path, path: str) -> dict[str, str]:
-    """Lay out a private home under `root`, and return the environment that leads into it."""
-    home, runtime, programs = root / "home", root / "run", root / "bin"
+    """Create a home under `root` in which `claude` is the stand-in, and return its variables.
+
+    `path` is the PATH on which all other programs are found.
+    """
+    home = root / "home"
+    runtime = root / "run"
+    programs = root / "bin"
     for folder in (home / "stand-in", runtime, programs, root / "lib"):
         folder.mkdir(parents=True, mode=0o700)
-    script = root / "lib/claude"  # the name by which the process is recognised
+
+    script = root / "lib/claude"  # claude-tray recognises the process by this name
     script.symlink_to(Path(__file__).with_name("stand_in.py"))
     command = shlex.join([sys.executable, "-IS", str(script)])
     (programs / "claude").write_text(f'#!/bin/sh\nexec {command} "$@"\n')
     (programs / "claude").chmod(0o700)
+
     path = f"{programs}:{path}"
     for profile in (".profile", ".zshrc"):  # a login shell resets PATH
         (home / profile).write_text(f"export PATH={shlex.quote(path)}\n")
@@ -180,9 +235,12 @@ def prepare_home(root: Path, path: str) -> dict[str, str]:
 
 
 def order_stand_in(home: Path, pid: int, **changes: object) -> None:
-    """Change a stand-in's state. Returns once it has written its files and drawn its screen."""
+    """Change a stand-in's state, and wait until it has written its files and drawn its screen.
+
+    `StandIn.order` describes the possible changes.
+    """
     with socket.socket(socket.AF_UNIX) as connection:
         connection.settimeout(10)
         connection.connect(str(home / f"stand-in/{pid}.sock"))
         connection.sendall(json.dumps(changes).encode())
-        connection.recv(1)
+        connection.recv(1)  # returns when the stand-in closes the connection

@@ -1,8 +1,17 @@
-"""A stand-in for `claude`: its files and its screen, with no model and no network.
+"""This script stands in for `claude`: it has the files and the screen, but no model or network.
 
-It runs as a script of its own, on the standard library alone. Orders come in on a socket in
-~/stand-in (see `control.py`); every byte typed at it is logged beside that, and so is its state at
-each Enter and at each key that reconnects.
+It runs by itself, on the standard library alone. The demo and the tests control it by orders (see
+`StandIn.order`) and by these files in ~/stand-in:
+
+    PID.sock      the socket for orders, which `demo.order_stand_in` sends
+    PID.keys      a log of every byte that was typed
+    PID.enters    a log of the state at each Enter
+    PID.chords    a log of the state at each press of the reconnect key
+    signed-in     the code that was given to `auth login`
+    broken        if it exists, --resume fails
+    service-down  if it exists, reconnecting fails
+
+In the working folder, `.broken` makes --resume fail, and `.untrusted` brings up the trust dialog.
 """
 
 import codecs
@@ -19,205 +28,383 @@ import tty
 import uuid
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 FOLDER = Path.home() / "stand-in"
-HOME = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
-RETRY = " — run /remote-control to reconnect"
+HOME = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")  # the Claude home
+VERSION = "2.1.358"
+STDIN = 0
+STDOUT = 1
+READ_SIZE = 65536
+FAILURES_BEFORE_LOCKOUT = 3
+# A larger paste is shown as a placeholder.
+MAX_PASTED_NEWLINES = 2
+MAX_PASTED_CHARACTERS = 800
+
+RETRY_HINT = " — run /remote-control to reconnect"
+# A state of the link -> the notice that is shown when the link gets into it
 NOTICES = {
-    "dropped": "Transport closed: session not found on server (code 404)" + RETRY,
+    "dropped": "Transport closed: session not found on server (code 404)" + RETRY_HINT,
     "held": "another connection took over this session — this device is standing down",
     "locked": "disabled after repeated failures · restart to retry",
     "logged_out": "OAuth token refresh failed — run /login to re-authenticate",
-    "failed": "Session creation failed (server 403)" + RETRY,
+    "failed": "Session creation failed (server 403)" + RETRY_HINT,
 }
-MODES = {
+# Every other state of the link -> its badge in the footer
+LINK_BADGES = {"up": "/rc active", "off": "", "turned_off": ""}
+# A permission mode -> its name in the footer
+MODE_LABELS = {
     "bypassPermissions": "bypass permissions",
     "acceptEdits": "accept edits",
     "plan": "plan mode",
     "default": "manual mode",
 }
-KEY = re.compile(r"\x1b\[200~(.*?)\x1b\[201~|\x1b\[(?!200~)[0-9;]*[A-Za-z~]|[^\x1b]|\x1b$", re.S)
+
+# One unit of input: a bracketed paste, an escape sequence, a character, or a lone Escape.
+KEYSTROKE = re.compile(
+    r"\x1b\[200~(?P<pasted>.*?)\x1b\[201~|\x1b\[(?!200~)[0-9;]*[A-Za-z~]|[^\x1b]|\x1b$", re.DOTALL
+)
+ENTER = "\r"
+ESCAPE = "\x1b"
+BACKSPACE = "\x7f"
+UP = "\x1b[A"
+DOWN = "\x1b[B"
+CTRL_C = "\x03"
+CTRL_D = "\x04"
+CTRL_U = "\x15"
+CTRL_Z = "\x1a"
+# An escape sequence -> the name of its chord in keybindings.json
 CHORDS = {
     "\x1b[114;8u": "ctrl+alt+shift+r",
     "\x1b[114;15u": "ctrl+alt+super+r",
     "\x1b[13;5u": "ctrl+enter",
 }
 
-
-def bound(chord: str | None) -> str | None:
-    try:
-        blocks = json.loads((HOME / "keybindings.json").read_text())["bindings"]
-    except (OSError, ValueError, KeyError):
-        return None
-    return next((b["bindings"][chord] for b in blocks[::-1] if chord in b["bindings"]), None)
+BRACKETED_PASTE_ON = "\x1b[?2004h"
+BRACKETED_PASTE_OFF = "\x1b[?2004l"
+CURSOR_TO_TOP = "\x1b[H"
+ERASE_ROW = "\x1b[2K"
+ERASE_BELOW = "\x1b[J"
 
 
-def option(*names: str) -> str | None:
-    given = (i for i, word in enumerate(sys.argv[:-1]) if word in names)
-    return next((sys.argv[i + 1] for i in given), None)
+class Widget(NamedTuple):
+    """The rows below the conversation, and the cursor's place in them, counted from 0."""
 
-
-def append(path: Path, record: dict[str, Any]) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("a") as file:
-        file.write(json.dumps(record, separators=(",", ":")) + "\n")
-
-
-def proc_start() -> str:
-    if (stat := Path("/proc/self/stat")).exists():
-        return stat.read_text().rpartition(")")[2].split()[19]
-    import subprocess  # noqa: PLC0415 - it would slow every start on Linux
-
-    command = ["/bin/ps", "-o", "lstart=", "-p", str(os.getpid())]
-    return subprocess.check_output(command, env={"LC_ALL": "C", "TZ": "UTC"}).decode().strip()
+    rows: list[str]
+    cursor_row: int
+    cursor_column: int
 
 
 class StandIn:
+    """One imitated session. An order can set any attribute, so their names are an interface."""
+
     def __init__(self) -> None:
-        self.id = option("--resume") or option("--session-id") or str(uuid.uuid4())
-        self.name = option("--name", "-n") or Path.cwd().name
-        self.named_by, self.entrypoint = "user", "cli"
+        # The session, as its file describes it
+        self.id = flag_value("--resume") or flag_value("--session-id") or str(uuid.uuid4())
+        self.name = flag_value("--name", "-n") or Path.cwd().name
+        self.named_by = "user"
+        self.entrypoint = "cli"
         self.is_server = sys.argv[1:2] == ["remote-control"]
-        self.trusted, self.choice = not Path(".untrusted").exists(), 0
-        self.link, self.status, self.box, self.folded = "off", "idle", "", ""
-        self.question, self.said, self.failures = "", ["● This is a stand-in for Claude Code."], 0
-        self.on_paste: dict[str, Any] = {}
-        self.on_reconnect: dict[str, Any] = {}
-        self.completion = "/remote-control"
-        bypasses = "--dangerously-skip-permissions" in sys.argv
-        self.mode = "bypassPermissions" if bypasses else option("--permission-mode")
-        self.turn_ends, self.deaf, self.answer_with = 0.0, False, "Stand-in reply."
-        self.started, self.proc_start = int(time.time() * 1000), proc_start()
+        self.status = "idle"
+        self.link = "off"  # a key of LINK_BADGES or NOTICES
+        self.failures = 0  # failed attempts to reconnect, in a row
+        self.started = int(time.time() * 1000)
+        self.proc_start = process_start()
+
+        # The screen
+        self.said = ["● This is a stand-in for Claude Code."]  # the lines of the conversation
+        self.box = ""  # the text in the input box
+        self.folded = ""  # the large paste that the placeholder in the box stands for
+        self.completion = "/remote-control"  # what the menu offers once that command is typed
+        self.question = ""  # the question of the open dialog, if any
+        self.trusted = not Path(".untrusted").exists()  # if False, the trust dialog is open
+        self.choice = 0  # the index of the dialog's selected option
+        self.mode = flag_value("--permission-mode")
+        if "--dangerously-skip-permissions" in sys.argv:
+            self.mode = "bypassPermissions"
+
+        # How it reacts
+        self.on_paste: dict[str, Any] = {}  # an order to carry out after each paste
+        self.on_reconnect: dict[str, Any] = {}  # an order to carry out in place of reconnecting
+        self.deaf = False  # if True, the reconnect key is logged and does nothing
+        self.answer_with = "Stand-in reply."
+        self.turn_ends = 0.0  # the monotonic time at which a busy turn ends, or 0
+
         self.file = HOME / f"sessions/{os.getpid()}.json"
-        slug = re.sub(r"[^A-Za-z0-9]", "-", os.getcwd())
-        new = HOME / f"projects/{slug[:200]}/{self.id}.jsonl"
-        self.transcript = next(HOME.glob(f"projects/*/{self.id}.jsonl"), new)
+        self.transcript = transcript_path(self.id)
         is_broken = (FOLDER / "broken").exists() or Path(".broken").exists()
-        if option("--resume") and (is_broken or not self.transcript.exists()):
+        if flag_value("--resume") and (is_broken or not self.transcript.exists()):
             sys.exit(f"No conversation found with session ID: {self.id}")
         if "--remote-control" in sys.argv or self.is_server:
             self.order({"link": "up"})
-        if first_prompt := option("--"):
-            self.prompt(first_prompt)
+        if first_prompt := flag_value("--"):
+            self.start_turn(first_prompt)
 
-    def record(self, kind: str, **fields: Any) -> None:
-        at = datetime.now(UTC).isoformat()
-        common = {"type": kind, "timestamp": at, "sessionId": self.id, "cwd": os.getcwd()}
-        append(self.transcript, common | fields)
+    # The main loop
+
+    def run(self) -> None:
+        """Handle keystrokes, orders and the end of each turn, until the process exits."""
+        self.original_terminal_mode = termios.tcgetattr(STDIN)
+        tty.setraw(STDIN)
+        orders = socket.socket(socket.AF_UNIX)
+        orders.bind(str(FOLDER / f"{os.getpid()}.sock"))
+        orders.listen()
+        signal.signal(signal.SIGWINCH, lambda *_: self.draw())
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, lambda *_: self.leave())
+        key_log = (FOLDER / f"{os.getpid()}.keys").open("wb", buffering=0)
+        decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        unhandled = ""
+        sender: socket.socket | None = None
+
+        while True:
+            self.write_session_file()
+            self.draw()
+            if sender:  # closing tells the sender of an order that it has taken effect
+                sender.close()
+                sender = None
+
+            timeout = max(self.turn_ends - time.monotonic(), 0) if self.turn_ends else None
+            ready, _, _ = select.select([STDIN, orders.fileno()], [], [], timeout)
+            if not ready:
+                self.finish_turn()
+            elif STDIN in ready:
+                data = self.read_input()
+                key_log.write(data)
+                unhandled = self.handle_input(unhandled + decoder.decode(data))
+            else:
+                sender, _ = orders.accept()
+                self.order(json.loads(sender.recv(READ_SIZE) or b"{}"))
 
     def order(self, order: dict[str, Any]) -> None:
-        """Set attributes; `link`, `records`, `say` and `crash` have their side effects."""
+        """Set the attribute that each entry of an order names. Some entries do more:
+
+        crash: die by SIGKILL, leaving the session file behind.
+        die: exit cleanly, printing this text.
+        records: append these records to the transcript.
+        say: start a turn with this prompt.
+        link: also report the link's new state, in the transcript and by any notice on the screen.
+        """
         if order.get("crash"):
             os.kill(os.getpid(), signal.SIGKILL)
         if "die" in order:
             self.leave(order["die"])
-        self.answer_with = order.get("answer_with", self.answer_with)
+        self.answer_with = order.get("answer_with", self.answer_with)  # `say` needs it first
         for record in order.get("records", ()):
-            self.record(record.pop("type"), **record)
+            kind = record.pop("type")
+            self.append_to_transcript(kind, **record)
         if "say" in order:
-            self.prompt(order["say"])
+            self.start_turn(order["say"])
         vars(self).update(order)
+
         link = order.get("link")
         if link in NOTICES:
-            self.said.append(f"∷ Remote Control disconnected — {NOTICES[link]}")
-            self.record("system", subtype="informational", content=self.said[-1][2:])
+            notice = f"Remote Control disconnected — {NOTICES[link]}"
+            self.said.append(f"∷ {notice}")
+            self.append_to_transcript("system", subtype="informational", content=notice)
         elif link in ("up", "turned_off") and not self.is_server:
-            self.record("bridge-session", bridgeSessionId="cse_standin" if link == "up" else "")
+            bridge_id = "cse_standin" if link == "up" else ""
+            self.append_to_transcript("bridge-session", bridgeSessionId=bridge_id)
 
-    def publish(self) -> None:
+    # Files
+
+    def append_to_transcript(self, kind: str, **fields: Any) -> None:
+        """Append a record of this type, with the fields that all records have and these."""
+        common = {
+            "type": kind,
+            "timestamp": datetime.now(UTC).isoformat(),
+            "sessionId": self.id,
+            "cwd": os.getcwd(),
+        }
+        append_json_line(self.transcript, common | fields)
+
+    def write_session_file(self) -> None:
+        """Write the session file if it has changed. Server mode and the trust dialog have none."""
         if self.is_server or not self.trusted:
             return
-        status = "waiting" if self.question else self.status
-        session = {"pid": os.getpid(), "sessionId": self.id, "cwd": os.getcwd(), "name": self.name}
-        session |= {"startedAt": self.started, "status": status, "version": "2.1.358"}
-        session |= {
+        session = {
+            "pid": os.getpid(),
+            "sessionId": self.id,
+            "cwd": os.getcwd(),
+            "name": self.name,
+            "startedAt": self.started,
+            "status": "waiting" if self.question else self.status,
+            "version": VERSION,
             "kind": "interactive",
             "entrypoint": self.entrypoint,
             "nameSource": self.named_by,
         }
-        session |= {"waitingFor": "permission prompt"} if self.question else {}
+        if self.question:
+            session["waitingFor"] = "permission prompt"
         session["procStart"] = self.proc_start
         if self.link != "off":
             session["bridgeSessionId"] = "session_standin" if self.link == "up" else None
+
         text = json.dumps(session)
         self.file.parent.mkdir(parents=True, exist_ok=True)
         if not self.file.exists() or self.file.read_text() != text:
             self.file.write_text(text)
 
-    def draw(self) -> None:
-        width, height = os.get_terminal_size()
-        rule, rows = "─" * width, [line[:width] for line in self.said[-4:]] + [""]
-        if self.is_server:
-            rows += ["·✔︎· Connected · stand-in", ""]
-            cursor = len(rows) - 1, 0
-        elif self.question or not self.trusted:
-            options = (
-                ["1. Yes", "2. No"] if self.trusted else ["No, exit", "Yes, I trust this folder"]
-            )
-            rows += [rule, f" {self.question or 'Trust this folder?'}", ""]
-            cursor = len(rows) + self.choice, 1
-            rows += [f" {'❯' if n == self.choice else ' '} {o}" for n, o in enumerate(options)]
-            rows += ["", " enter to confirm · esc to cancel"]
-        else:
-            lines, step = self.box.replace("\t", "    ").split("\n"), max(width - 3, 1)
-            typed = [ln[at : at + step] for ln in lines for at in range(0, len(ln) or 1, step)]
-            rows += ["✻ Working… (1s)", ""] if self.status == "busy" else []
-            rows += [rule, f"❯\xa0{typed[0]}", *(f"  {line}" for line in typed[1:])]
-            cursor = len(rows) - 1, 2 + len(typed[-1])
-            pill = {"up": "/rc active", "off": "", "turned_off": ""}.get(self.link, "/rc failed")
-            menu = f"  ❯ {self.completion}    A command"
-            mode = f"  ⏵⏵ {MODES[self.mode]} on" if self.mode in MODES else ""
-            footer = mode + pill.rjust(width - 2 - len(mode))
-            rows += [rule, menu if self.box == "/remote-control" else footer]
-        hidden = max(len(rows) - height, 0)
-        text = "\r\n".join(f"\x1b[2K{row}" for row in rows[hidden:])
-        below = "\r\n\x1b[J" if len(rows) < height else ""
-        place = f"\x1b[{cursor[0] - hidden + 1};{cursor[1] + 1}H"
-        os.write(1, f"\x1b[?2004h\x1b[H{text}{below}{place}".encode())
+    def log_state(self, extension: str) -> None:
+        """Append the state that a keystroke met to the log ~/stand-in/PID.EXTENSION."""
+        state = {
+            "dialog": self.is_at_dialog(),
+            "box": self.box,
+            "link": self.link,
+            "status": self.status,
+        }
+        append_json_line(FOLDER / f"{os.getpid()}.{extension}", state)
 
-    def key(self, key: str, pasted: str | None) -> None:
-        at_dialog = bool(self.question) or not self.trusted
-        state = {"dialog": at_dialog, "box": self.box, "link": self.link, "status": self.status}
-        if pasted is not None:
-            if pasted.count("\n") > 2 or len(pasted) > 800:
-                lines = pasted.count("\n")
-                self.folded, pasted = pasted, f"[Pasted text #1{f' +{lines} lines' * bool(lines)}]"
-            self.box += "" if at_dialog else pasted
-            self.order(self.on_paste)
-        elif key == "\r" and not at_dialog and bound("enter") == "chat:newline":
+    # The screen
+
+    def is_at_dialog(self) -> bool:
+        return bool(self.question) or not self.trusted
+
+    def draw(self) -> None:
+        """Redraw the screen: the last lines of the conversation, and the widget below them."""
+        width, height = os.get_terminal_size()
+        conversation = [line[:width] for line in self.said[-4:]] + [""]
+        if self.is_server:
+            widget = Widget(["·✔︎· Connected · stand-in", ""], cursor_row=1, cursor_column=0)
+        elif self.is_at_dialog():
+            widget = self.render_dialog(width)
+        else:
+            widget = self.render_input_box(width)
+
+        rows = conversation + widget.rows
+        scrolled_off = max(len(rows) - height, 0)
+        output = BRACKETED_PASTE_ON + CURSOR_TO_TOP
+        output += "\r\n".join(ERASE_ROW + row for row in rows[scrolled_off:])
+        if len(rows) < height:
+            output += "\r\n" + ERASE_BELOW
+        cursor_row = len(conversation) + widget.cursor_row - scrolled_off
+        output += f"\x1b[{cursor_row + 1};{widget.cursor_column + 1}H"  # move the cursor there
+        os.write(STDOUT, output.encode())
+
+    def render_dialog(self, width: int) -> Widget:
+        """Return the open question or the trust dialog, with the cursor on the selected option."""
+        options = ["1. Yes", "2. No"] if self.trusted else ["No, exit", "Yes, I trust this folder"]
+        rows = ["─" * width, f" {self.question or 'Trust this folder?'}", ""]
+        cursor_row = len(rows) + self.choice
+        for index, option in enumerate(options):
+            pointer = "❯" if index == self.choice else " "
+            rows.append(f" {pointer} {option}")
+        rows += ["", " enter to confirm · esc to cancel"]
+        return Widget(rows, cursor_row, cursor_column=1)
+
+    def render_input_box(self, width: int) -> Widget:
+        """Return the input box with its spinner and footer, and the cursor after the text."""
+        rule = "─" * width
+        typed = wrap(self.box.replace("\t", "    "), max(width - 3, 1))
+        rows = ["✻ Working… (1s)", ""] if self.status == "busy" else []
+        rows += [rule, f"❯\xa0{typed[0]}"]
+        rows += [f"  {line}" for line in typed[1:]]
+        cursor_row = len(rows) - 1
+        rows += [rule, self.render_footer(width)]
+        return Widget(rows, cursor_row, cursor_column=2 + len(typed[-1]))
+
+    def render_footer(self, width: int) -> str:
+        """Return the row below the box: the command menu, or the mode and the link's badge."""
+        if self.box == "/remote-control":
+            return f"  ❯ {self.completion}    A command"
+        mode = f"  ⏵⏵ {MODE_LABELS[self.mode]} on" if self.mode in MODE_LABELS else ""
+        badge = LINK_BADGES.get(self.link, "/rc failed")
+        return mode + badge.rjust(width - 2 - len(mode))
+
+    # The keyboard
+
+    def read_input(self) -> bytes:
+        """Return the bytes that were typed, or exit if the terminal has closed."""
+        try:
+            data = os.read(STDIN, READ_SIZE)
+        except OSError:
+            data = b""
+        if not data:
+            self.leave()
+        return data
+
+    def handle_input(self, text: str) -> str:
+        """Handle each whole keystroke or paste in the text, and return the incomplete rest."""
+        while match := KEYSTROKE.match(text):
+            text = text[match.end() :]
+            if match["pasted"] is not None:
+                self.handle_paste(match["pasted"])
+            else:
+                self.handle_keystroke(match.group())
+        return text
+
+    def handle_paste(self, pasted: str) -> None:
+        """Add a paste, or a placeholder for a large one, to the box unless a dialog is open."""
+        newlines = pasted.count("\n")
+        shown = pasted
+        if newlines > MAX_PASTED_NEWLINES or len(pasted) > MAX_PASTED_CHARACTERS:
+            self.folded = pasted
+            shown = f"[Pasted text #1 +{newlines} lines]" if newlines else "[Pasted text #1]"
+        if not self.is_at_dialog():
+            self.box += shown
+        self.order(self.on_paste)
+
+    def handle_keystroke(self, keystroke: str) -> None:
+        """React to one keystroke as Claude Code would, following keybindings.json."""
+        at_dialog = self.is_at_dialog()
+        if keystroke == ENTER and not at_dialog and action_bound_to("enter") == "chat:newline":
             self.box += "\n"
-        elif key == "\r" or bound(CHORDS.get(key)) == "chat:submit":
-            append(FOLDER / f"{os.getpid()}.enters", state)
-            self.answer() if at_dialog else self.submit()
-        elif bound(CHORDS.get(key)) == "command:remote-control":
-            append(FOLDER / f"{os.getpid()}.chords", state)
+        elif keystroke == ENTER or action_bound_to(CHORDS.get(keystroke)) == "chat:submit":
+            self.log_state("enters")
+            if at_dialog:
+                self.confirm_dialog()
+            else:
+                self.submit()
+        elif action_bound_to(CHORDS.get(keystroke)) == "command:remote-control":
+            self.log_state("chords")
             if not (at_dialog or self.deaf):
                 self.reconnect()
-        elif key == "\x1a":
+        elif keystroke == CTRL_Z:
             self.suspend()
-        elif key == "\x03" and self.is_server:
+        elif keystroke == CTRL_C and self.is_server:
             self.leave("Environment preserved.")
-        elif key == "\x04":
+        elif keystroke == CTRL_D:
             self.leave()
         elif at_dialog:
-            self.choice = {"\x1b[B": 1, "\x1b[A": 0}.get(key, self.choice)
-            self.question = "" if key == "\x1b" else self.question
-        elif key in ("\x7f", "\x15"):
-            self.box = self.box[:-1] if key == "\x7f" else ""
-        elif key.isprintable():
-            self.box += key
+            self.navigate_dialog(keystroke)
+        elif keystroke == BACKSPACE:
+            self.box = self.box[:-1]
+        elif keystroke == CTRL_U:
+            self.box = ""
+        elif keystroke.isprintable():
+            self.box += keystroke
 
-    def answer(self) -> None:
-        if not self.trusted and not self.choice:
+    def navigate_dialog(self, keystroke: str) -> None:
+        """Select an option with the arrow keys, or cancel a question with Escape."""
+        if keystroke == UP:
+            self.choice = 0
+        elif keystroke == DOWN:
+            self.choice = 1
+        elif keystroke == ESCAPE:
+            self.question = ""
+
+    def confirm_dialog(self) -> None:
+        """Close the dialog, or exit if "No, exit" is selected in the trust dialog."""
+        if not self.trusted and self.choice == 0:
             self.leave()
-        self.trusted, self.question, self.choice = True, "", 0
+        self.trusted = True
+        self.question = ""
+        self.choice = 0
+
+    # Commands and turns
 
     def submit(self) -> None:
+        """Empty the box, add its text to the history, and run it as a command or a prompt."""
         text = re.sub(r"\[Pasted text #1.*?\]", lambda _: self.folded, self.box).strip()
         self.box = ""
-        entry = {"display": text, "timestamp": int(time.time() * 1000), "project": os.getcwd()}
-        append(HOME / "history.jsonl", entry | {"sessionId": self.id})
+        entry = {
+            "display": text,
+            "timestamp": int(time.time() * 1000),
+            "project": os.getcwd(),
+            "sessionId": self.id,
+        }
+        append_json_line(HOME / "history.jsonl", entry)
+
         if text == "/exit":
             self.leave()
         elif text == "/clear":
@@ -225,110 +412,153 @@ class StandIn:
             self.transcript = self.transcript.with_stem(self.id)
         elif text == "/login":
             content = "<local-command-stdout>Login successful</local-command-stdout>"
-            self.record("system", subtype="local_command", content=content)
+            self.append_to_transcript("system", subtype="local_command", content=content)
             self.order({"link": "up"})
         elif text == "/remote-control":
             self.reconnect()
         elif text:
-            self.prompt(text)
+            self.start_turn(text)
 
     def reconnect(self) -> None:
-        ran = {"command": "remote-control", "args": ""}
-        if self.status != "busy":
-            self.record("system", subtype="local_command", content="", commandRun=ran)
+        """Run /remote-control: connect, fail, lock out, or open a dialog if the link is up."""
+        if self.status != "busy":  # mid-turn, Claude Code does not record the command
+            command = {"command": "remote-control", "args": ""}
+            self.append_to_transcript(
+                "system", subtype="local_command", content="", commandRun=command
+            )
         if self.on_reconnect:
             self.order(self.on_reconnect)
         elif self.link == "up":
             self.question = "Remote Control is on. Continue?"
-        elif self.failures >= 3 or self.link == "locked":
+        elif self.failures >= FAILURES_BEFORE_LOCKOUT or self.link == "locked":
             self.order({"link": "locked"})
         elif (FOLDER / "service-down").exists():
             self.order({"link": "failed", "failures": self.failures + 1})
         else:
             self.order({"link": "up", "failures": 0})
 
-    def prompt(self, text: str) -> None:
-        self.record("user", message={"role": "user", "content": text})
-        self.said.append("❯ " + text.partition("\n")[0])
-        if text.startswith("RUN "):
-            call = {"type": "tool_use", "id": "1", "name": "Bash", "input": {"command": text[4:]}}
-            self.record("assistant", message={"role": "assistant", "content": [call]})
-            self.question = f"Run {text[4:]}?"
-        elif text.startswith("WORK "):
-            self.status, self.turn_ends = "busy", time.monotonic() + float(text[5:])
-        else:
-            self.reply()
+    def start_turn(self, prompt: str) -> None:
+        """Record a prompt, and react to it.
 
-    def reply(self) -> None:
+        "RUN command" asks for permission to run the command, and "WORK n" stays busy for n seconds.
+        Any other prompt gets its reply at once.
+        """
+        self.append_to_transcript("user", message={"role": "user", "content": prompt})
+        first_line = prompt.partition("\n")[0]
+        self.said.append(f"❯ {first_line}")
+        if prompt.startswith("RUN "):
+            command = prompt.removeprefix("RUN ")
+            call = {"type": "tool_use", "id": "1", "name": "Bash", "input": {"command": command}}
+            self.append_to_transcript("assistant", message={"role": "assistant", "content": [call]})
+            self.question = f"Run {command}?"
+        elif prompt.startswith("WORK "):
+            self.turn_ends = time.monotonic() + float(prompt.removeprefix("WORK "))
+            self.status = "busy"
+        else:
+            self.finish_turn()
+
+    def finish_turn(self) -> None:
+        """Reply with `answer_with`, and become idle."""
         content = [{"type": "text", "text": self.answer_with}]
-        self.record("assistant", message={"role": "assistant", "content": content})
-        self.status, self.turn_ends = "idle", 0
+        self.append_to_transcript("assistant", message={"role": "assistant", "content": content})
+        self.status = "idle"
+        self.turn_ends = 0
         self.said.append(f"● {self.answer_with.splitlines()[-1]}")
 
+    # Suspending and exiting
+
     def suspend(self) -> None:
+        """Stop this process group as Ctrl+Z does, and take the terminal back once it continues."""
         self.restore_terminal("Claude Code is suspended.")
         os.killpg(0, signal.SIGTSTP)
-        tty.setraw(0)
-
-    def restore_terminal(self, farewell: str) -> None:
-        try:
-            termios.tcsetattr(0, termios.TCSADRAIN, self.cooked)
-            os.write(1, f"\x1b[?2004l\n\n\n{farewell}\n".encode())
-        except (OSError, termios.error):
-            pass  # the pane is gone
+        tty.setraw(STDIN)
 
     def leave(self, farewell: str = "") -> None:
+        """Remove the session file, print `farewell`, and exit. This never returns."""
         self.file.unlink(missing_ok=True)
         self.restore_terminal(farewell)
         os._exit(0)
 
-    def run(self) -> None:
-        self.cooked = termios.tcgetattr(0)
-        tty.setraw(0)
-        orders = socket.socket(socket.AF_UNIX)
-        orders.bind(str(FOLDER / f"{os.getpid()}.sock"))
-        orders.listen()
-        signal.signal(signal.SIGWINCH, lambda *_: self.draw())
-        for number in (signal.SIGTERM, signal.SIGHUP):
-            signal.signal(number, lambda *_: self.leave())
-        keys = (FOLDER / f"{os.getpid()}.keys").open("wb", buffering=0)
-        decoder, unread = codecs.getincrementaldecoder("utf-8")("replace"), ""
-        asker: socket.socket | None = None
-        while True:
-            self.publish()
-            self.draw()
-            if asker:
-                asker.close()
-            pause = max(self.turn_ends - time.monotonic(), 0) if self.turn_ends else None
-            ready, asker = select.select([0, orders.fileno()], [], [], pause)[0], None
-            if not ready:
-                self.reply()
-            elif 0 in ready:
-                try:
-                    data = os.read(0, 65536)
-                except OSError:
-                    data = b""
-                keys.write(data) if data else self.leave()
-                unread += decoder.decode(data)
-                while found := KEY.match(unread):
-                    unread = unread[found.end() :]
-                    self.key(found[0], found[1])
-            else:
-                asker = orders.accept()[0]
-                self.order(json.loads(asker.recv(65536) or b"{}"))
+    def restore_terminal(self, farewell: str) -> None:
+        """Take the terminal out of raw mode, and print `farewell` below the screen."""
+        try:
+            termios.tcsetattr(STDIN, termios.TCSADRAIN, self.original_terminal_mode)
+            os.write(STDOUT, f"{BRACKETED_PASTE_OFF}\n\n\n{farewell}\n".encode())
+        except (OSError, termios.error):
+            pass  # the pane is gone
+
+
+def flag_value(*names: str) -> str | None:
+    """Return the word after the first of these flags on the command line, or None."""
+    for index, word in enumerate(sys.argv[:-1]):
+        if word in names:
+            return sys.argv[index + 1]
+    return None
+
+
+def action_bound_to(chord: str | None) -> str | None:
+    """Return the action that keybindings.json binds to a chord, or None. The last binding wins."""
+    try:
+        blocks = json.loads((HOME / "keybindings.json").read_text())["bindings"]
+    except (OSError, ValueError, KeyError):
+        return None
+    for block in reversed(blocks):
+        if chord in block["bindings"]:
+            action: str | None = block["bindings"][chord]
+            return action
+    return None
+
+
+def transcript_path(session_id: str) -> Path:
+    """Return a conversation's transcript in any project, or else a new path for this folder."""
+    project = re.sub(r"[^A-Za-z0-9]", "-", os.getcwd())[:200]
+    new_path = HOME / f"projects/{project}/{session_id}.jsonl"
+    return next(HOME.glob(f"projects/*/{session_id}.jsonl"), new_path)
+
+
+def process_start() -> str:
+    """Return this process's start in the form that Claude Code writes to its session file.
+
+    That is the clock ticks in /proc on Linux, and the date that `ps` prints on macOS.
+    """
+    stat = Path("/proc/self/stat")
+    if stat.exists():
+        fields_after_name = stat.read_text().rpartition(")")[2].split()
+        return fields_after_name[19]  # `starttime` in proc(5)
+    import subprocess  # noqa: PLC0415 - importing it would slow every start on Linux
+
+    command = ["/bin/ps", "-o", "lstart=", "-p", str(os.getpid())]
+    return subprocess.check_output(command, env={"LC_ALL": "C", "TZ": "UTC"}).decode().strip()
+
+
+def append_json_line(path: Path, record: dict[str, Any]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a") as file:
+        file.write(json.dumps(record, separators=(",", ":")) + "\n")
+
+
+def wrap(text: str, width: int) -> list[str]:
+    """Cut each line of the text into rows of `width` characters. An empty line is one row."""
+    rows = []
+    for line in text.split("\n"):
+        for start in range(0, max(len(line), 1), width):
+            rows.append(line[start : start + width])
+    return rows
 
 
 def main() -> None:
+    """Imitate the subcommand on the command line, or else run a session."""
     FOLDER.mkdir(exist_ok=True)
-    words, signed_in = sys.argv[1:], FOLDER / "signed-in"
-    if words == ["--version"]:
-        print("2.1.358 (Claude Code)")
-    elif words == ["auth", "login"]:
+    arguments = sys.argv[1:]
+    signed_in = FOLDER / "signed-in"
+    if arguments == ["--version"]:
+        print(f"{VERSION} (Claude Code)")
+    elif arguments == ["auth", "login"]:
         signed_in.write_text(input("Paste code here: "))
-    elif words[:2] == ["auth", "status"]:
+    elif arguments[:2] == ["auth", "status"]:
         has_code = signed_in.exists() and signed_in.read_text() != ""
         print(json.dumps({"loggedIn": has_code or "CLAUDE_CODE_OAUTH_TOKEN" in os.environ}))
-    elif words == ["setup-token"]:
+    elif arguments == ["setup-token"]:
         print("Your token: placeholder-long-lived-token")
     else:
         StandIn().run()
