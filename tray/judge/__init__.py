@@ -1,1 +1,5 @@
-"""From an observation to a verdict. Pure."""
+"""Decides what state a session is in, from its `Observation` alone. Nothing here does I/O.
+
+`facts` works out the link and the activity, `rules` turns them into a verdict, and `turns` works
+out the turn. `safety` decides whether typing is safe. `describe` builds the `Session` to show.
+"""

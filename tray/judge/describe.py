@@ -1,8 +1,7 @@
-"""From an observation to the session that every surface shows. Pure.
+"""Builds the `Session` that the user sees from an `Observation`. Nothing here does I/O.
 
-A conversation that is open in more than one process. Pure.
-
-Why a session has its verdict.
+`describe` is the main function. After it come the steps that a scan applies to the sessions that
+it has built (a program's own rules, and marking duplicates), and the text for `explain`.
 """
 
 import os
@@ -32,23 +31,30 @@ from tray.model import (
 from tray.model.wording import LEAVE_ONE
 from tray.terminal import Ability
 
-MENDABLE = (Link.DROPPED, Link.HELD_ELSEWHERE)
-_STUCK_SECONDS = 1800
-_SENDS_KEYS = Ability.KEY | Ability.TYPE
+RECONNECTABLE_LINKS = (Link.DROPPED, Link.HELD_ELSEWHERE)  # Reconnect or Take back can fix these
+_STUCK_SECONDS = 1800  # a session that has been reconnecting for longer than this is stuck
+_MAX_NAME_LENGTH = 80
+_INPUT_ABILITIES = Ability.KEY | Ability.TYPE
 
 
 def describe(seen: Observation) -> tuple[Session, Memory]:
-    """The session, and what to remember of it from now on."""
+    """Judge an observation. Return the session to show, and the memory to store for its process.
+
+    Fields that need more than the observation, such as `turn`, are left at their defaults.
+    """
     judgement = classify(seen)
-    memory = _remember(seen, judgement)
+    memory = _updated_memory(seen, judgement)
+
     pane = seen.pane
     is_asking = judgement.verdict in (Verdict.NEEDS_HUMAN, Verdict.NEEDS_TRUST)
-    in_the_way = refusal_to_reconnect(seen) if judgement.link in MENDABLE else None
+    needs_reconnect = judgement.link in RECONNECTABLE_LINKS
+    reconnect_refusal = refusal_to_reconnect(seen) if needs_reconnect else None
     is_retrying = judgement.verdict is Verdict.RECONNECTING and not seen.home_state.is_offline
+    error = facts.failed_turn(seen)
     session = Session(
         key=seen.key,
-        id=id_of(seen),
-        name=name_of(seen),
+        id=_conversation_id(seen),
+        name=_session_name(seen),
         verdict=Verdict(judgement.verdict),
         link=judgement.link,
         activity=judgement.activity,
@@ -58,20 +64,20 @@ def describe(seen: Observation) -> tuple[Session, Memory]:
         home=str(seen.home),
         cwd=seen.cwd,
         pid=seen.pid,
-        pane=pane and pane.id,
-        socket=pane and pane.socket,
-        position=pane and plain(pane.position),
-        url=_url(seen) if judgement.link is Link.CONNECTED else None,
+        pane=pane.id if pane else None,
+        socket=pane.socket if pane else None,
+        position=plain(pane.position) if pane else None,
+        url=_page_url(seen) if judgement.link is Link.CONNECTED else None,
         detail=facts.question_of(seen) if is_asking else None,
         observation=seen if memory == seen.memory else replace(seen, memory=memory),
         lead=seen.invocation.lead or None,
         has_key=bool(seen.key_bindings.reconnect),
-        reconnect_refusal=in_the_way and str(in_the_way),
+        reconnect_refusal=str(reconnect_refusal) if reconnect_refusal else None,
         pending=memory.pending is not None,
         stuck=is_retrying and not seen.is_server and seen.now - memory.since > _STUCK_SECONDS,
         folder_name=folder_name(seen.cwd) if seen.file and seen.file.is_unnamed else None,
-        limited_until=error.limited_until if (error := facts.failed_turn(seen)) else None,
-        terminal=pane.terminal if pane else seen.terminal_program and seen.terminal_program.name,
+        limited_until=error.limited_until if error else None,
+        terminal=_terminal_name(seen),
         abilities=_abilities(seen),
         task=seen.conversation.task,
         background=turns.background_of(seen),
@@ -85,154 +91,216 @@ def describe(seen: Observation) -> tuple[Session, Memory]:
 
 
 def may_change_with_time(seen: Observation) -> bool:
-    """Whether the same observation could be judged otherwise in a few seconds."""
+    """Return True if the same observation could be judged differently a few seconds later."""
     memory = seen.memory
     if memory.verdict == Verdict.RECONNECTING or seen.link_is_silent:
         return True
     if turns.background_of(seen):
         return True
-    moments = [*memory.attempts[-1:], memory.notice.at if memory.notice else 0]
-    return seen.now < memory.up_at or any(seen.now - at < facts.SETTLE_SECONDS for at in moments)
-
-
-def id_of(seen: Observation) -> str | None:
-    if seen.file is None:
-        return seen.known_as and seen.known_as[0]
-    return seen.file.session_id
-
-
-def name_of(seen: Observation) -> str:
-    known = seen.file.name if seen.file else seen.known_as and seen.known_as[1]
-    given = known or commands.name_given(seen.invocation) or ""
-    folder = os.path.basename(seen.cwd) + (" server" if seen.is_server else "")
-    return plain(given, 80) or plain(folder, 80) or f"pid {seen.pid}"
+    if seen.now < memory.up_at:  # the clock has been set back
+        return True
+    if memory.attempts and seen.now - memory.attempts[-1] < facts.SETTLE_SECONDS:
+        return True
+    noticed_at = memory.notice.at if memory.notice else 0
+    return seen.now - noticed_at < facts.SETTLE_SECONDS
 
 
 def folder_name(cwd: str) -> str | None:
-    return plain(os.path.basename(cwd), 80) or None
+    """Return the last part of the path, made fit to show, or None if that is empty."""
+    return plain(os.path.basename(cwd), _MAX_NAME_LENGTH) or None
+
+
+def _conversation_id(seen: Observation) -> str | None:
+    """Return the id in the session file, or else the ledger's, or None if neither is known."""
+    if seen.file:
+        return seen.file.session_id
+    return seen.known_as.id if seen.known_as else None
+
+
+def _session_name(seen: Observation) -> str:
+    """Return the name from the session file, ledger or command line; else the folder or pid."""
+    name = None
+    if seen.file:
+        name = seen.file.name
+    elif seen.known_as:
+        name = seen.known_as.name
+    name = name or commands.name_given(seen.invocation) or ""
+
+    folder = os.path.basename(seen.cwd)
+    if seen.is_server:
+        folder += " server"
+    return plain(name, _MAX_NAME_LENGTH) or plain(folder, _MAX_NAME_LENGTH) or f"pid {seen.pid}"
+
+
+def _terminal_name(seen: Observation) -> str | None:
+    """Return the name of the pane's terminal, or else of the terminal program, or None."""
+    if seen.pane:
+        return seen.pane.terminal
+    return seen.terminal_program.name if seen.terminal_program else None
 
 
 def _abilities(seen: Observation) -> Ability:
+    """Return what the terminal can do for this session. It cannot send keys to a nested one."""
     if seen.pane is None:
         return Ability(0)
-    return seen.pane.abilities & ~_SENDS_KEYS if seen.is_nested else seen.pane.abilities
+    if seen.is_nested:
+        return seen.pane.abilities & ~_INPUT_ABILITIES
+    return seen.pane.abilities
 
 
 def _is_starting(seen: Observation, judgement: Judgement) -> bool:
-    """Return True while a session only lacks its file, or makes its first connection."""
+    """Return True if the session, in its grace period, only lacks its file or its first link."""
     if seen.now >= seen.grace_until or seen.process in facts.HALTED or seen.blind:
         return False
     if judgement.verdict is Verdict.RECONNECTING:
-        return not (seen.file and seen.file.was_connected and seen.memory.up_at)
+        has_been_up = seen.file and seen.file.was_connected and seen.memory.up_at
+        return not has_been_up
     return judgement.verdict is Verdict.UNKNOWN and seen.file is None
 
 
-def _url(seen: Observation) -> str | None:
+def _page_url(seen: Observation) -> str | None:
+    """Return the address of the session's web page, or None if it is not known."""
     if seen.is_server and seen.screen:
         return links.page_of_server(seen.screen)
     return links.page_of_session(seen.file)
 
 
-def _remember(seen: Observation, judgement: Judgement) -> Memory:
+def _updated_memory(seen: Observation, judgement: Judgement) -> Memory:
+    """Return what to remember of the process after this judgement."""
     memory = facts.recall(seen)
     connected = judgement.link is Link.CONNECTED
-    if connected and (memory.attempts or not memory.connected):
+    if connected and (memory.attempts or not memory.connected):  # the link has just come up
         memory = memory._replace(up_at=seen.now, attempts=())
+
+    # A pending press is kept only for the drop, and the kind of drop, that it was meant for.
     is_the_same_drop = memory.up_at <= seen.memory.up_at
-    may_still_be = (memory.pending, Link.RECONNECTING, Link.UNKNOWN)
-    if not (is_the_same_drop and judgement.link in may_still_be):
-        memory = memory._replace(pending=None)
-    silent_since = (memory.silent_since or seen.now) if seen.link_is_silent else 0
-    memory = memory._replace(silent_since=silent_since)
-    since = min(memory.since, seen.now)
-    if memory.verdict != judgement.verdict:
-        since = seen.now if memory.verdict else min(_began(seen, judgement) or seen.now, seen.now)
-    return memory._replace(connected=connected, verdict=judgement.verdict, since=since)
+    may_be_the_same_link = judgement.link in (memory.pending, Link.RECONNECTING, Link.UNKNOWN)
+    pending = memory.pending if is_the_same_drop and may_be_the_same_link else None
+
+    silent_since: float = 0
+    if seen.link_is_silent:
+        silent_since = memory.silent_since or seen.now
+
+    if memory.verdict == judgement.verdict:
+        since = memory.since
+    elif memory.verdict:
+        since = seen.now
+    else:  # this is the first scan of the process
+        since = _estimate_verdict_start(seen, judgement) or seen.now
+
+    return memory._replace(
+        connected=connected,
+        verdict=judgement.verdict,
+        since=min(since, seen.now),
+        pending=pending,
+        silent_since=silent_since,
+    )
 
 
-def _began(seen: Observation, judgement: Judgement) -> float:
-    """The files' best word on a state that began before anyone was watching."""
+def _estimate_verdict_start(seen: Observation, judgement: Judgement) -> float:
+    """Estimate from the files when a verdict began that no earlier scan saw. 0 means unknown."""
     if seen.file is None:
         return 0
-    notice, error = facts.current_notice(seen), facts.failed_turn(seen)
-    moment = notice.at if notice and judgement.verdict is not Verdict.LOCAL_ONLY else 0
-    if judgement.activity is Activity.GATE or judgement.verdict is Verdict.API_STALLED:
-        moment = seen.file.status_at
+    notice = facts.current_notice(seen)
+    error = facts.failed_turn(seen)
     if error and judgement.verdict in (Verdict.API_STALLED, Verdict.NEEDS_LOGIN):
-        moment = error.at
-    return max(moment, seen.file.started_at)
+        began_at = error.at
+    elif judgement.activity is Activity.GATE or judgement.verdict is Verdict.API_STALLED:
+        began_at = seen.file.status_at
+    elif notice and judgement.verdict is not Verdict.LOCAL_ONLY:
+        began_at = notice.at
+    else:
+        began_at = 0
+    return max(began_at, seen.file.started_at)
 
 
-def by_other_rules(session: Session, rules: Sequence[Rule]) -> Session:
-    """As a program's own rules see it. Nothing is remembered of that, and no rule can break it."""
+def with_custom_rules(session: Session, rules: Sequence[Rule]) -> Session:
+    """Return the session with the verdict and evidence that a program's own rules give it.
+
+    A rule that raises makes the verdict `unknown`. Nothing is remembered of the result.
+    """
     seen = session.observation
     if seen is None:
         return session
     try:
         judgement = classify(seen, rules)
-        verdict, evidence = Verdict(judgement.verdict), judgement.evidence
+        verdict = Verdict(judgement.verdict)
+        evidence = judgement.evidence
     except Exception as error:
-        verdict, evidence = Verdict.UNKNOWN, plain(f"a rule failed: {error!r}")
-    since = session.since if verdict is session.verdict else seen.now or session.since
+        verdict = Verdict.UNKNOWN
+        evidence = plain(f"a rule failed: {error!r}")
+
+    since = session.since
+    if verdict is not session.verdict and seen.now:
+        since = seen.now
     return replace(session, verdict=verdict, evidence=evidence, since=since)
 
 
 def mark_duplicates(sessions: Sequence[Session]) -> list[Session]:
-    twins = _duplicates(sessions)
-
-    def marked(session: Session) -> Session:
-        copies = twins.get(session.id, [])
-        if session not in copies:
-            return session
-        others = [one.place for one in copies if one is not session]
-        return replace(session, also_open_in=listed(others))
-
-    return list(map(marked, sessions))
+    """Return the sessions, with `also_open_in` set on each whose conversation is open twice."""
+    duplicates_by_id = _duplicates_by_id(sessions)
+    marked = []
+    for session in sessions:
+        duplicates = duplicates_by_id.get(session.id, [])
+        if session in duplicates:
+            other_places = [other.place for other in duplicates if other is not session]
+            session = replace(session, also_open_in=listed(other_places))
+        marked.append(session)
+    return marked
 
 
 def duplicate_warnings(sessions: Sequence[Session]) -> list[ScanWarning]:
-    return [
-        ScanWarning(
-            WarningKind.OPEN_TWICE,
-            f"One conversation is open as {listed(sorted(one.label for one in copies))}, "
-            f"and each can act on it. {LEAVE_ONE}",
-        )
-        for copies in _duplicates(sessions).values()
-    ]
+    """Return a warning for each conversation that is open in more than one process."""
+    warnings = []
+    for duplicates in _duplicates_by_id(sessions).values():
+        labels = listed(sorted(session.label for session in duplicates))
+        text = f"One conversation is open as {labels}, and each can act on it. {LEAVE_ONE}"
+        warnings.append(ScanWarning(WarningKind.OPEN_TWICE, text))
+    return warnings
 
 
-def _duplicates(sessions: Sequence[Session]) -> dict[str | None, list[Session]]:
-    copies: dict[str | None, list[Session]] = defaultdict(list)
+def _duplicates_by_id(sessions: Sequence[Session]) -> dict[str | None, list[Session]]:
+    """Return the live sessions of each conversation that has more than one, by conversation id."""
+    by_id: dict[str | None, list[Session]] = defaultdict(list)
     for session in sessions:
         seen = session.observation
         if session.id and seen and seen.process not in ("gone", "defunct"):
-            copies[session.id].append(session)
-    return {conversation: group for conversation, group in copies.items() if len(group) > 1}
+            by_id[session.id].append(session)
+    return {session_id: members for session_id, members in by_id.items() if len(members) > 1}
 
 
 def explanation_of(session: Session) -> dict[str, str]:
-    found = {
+    """Return the lines that `explain` prints, as text by heading. Empty lines are left out."""
+    lines = {
         "task": session.task,
         "because": session.evidence,
         "detail": session.detail,
         "background": wording.background_of(session),
     }
-    if (seen := session.observation) and seen.process != "gone":
-        found |= {
-            "link": "{}: {}".format(*facts.link_of(seen)),
-            "activity": "{}: {}".format(*facts.activity_of(seen)),
-            "typing": f"refused: {session.refusal}" if session.refusal else "safe",
-            "key": "bound" if session.has_key else "not bound; `claude-tray setup` adds it",
-            "reconnect": session.reconnect_refusal and f"refused: {session.reconnect_refusal}",
-            "process": f"pid {seen.pid}, {seen.process}",
-            "version": seen.file.version if seen.file else None,
-            "pane": seen.pane and f"{seen.pane.id} on {paths.tilde(seen.pane.socket)}",
-        }
-    found |= {
+    seen = session.observation
+    if seen and seen.process != "gone":
+        lines |= _process_explanation(session, seen)
+    lines |= {
         "attempts": f"{session.failed_attempts} failed" if session.failed_attempts else None,
         "since": iso(session.since),
         "id": session.id,
         "folder": paths.tilde(session.cwd),
         "hint": wording.hint_of(session),
     }
-    return {heading: text for heading, text in found.items() if text}
+    return {heading: text for heading, text in lines.items() if text}
+
+
+def _process_explanation(session: Session, seen: Observation) -> dict[str, str | None]:
+    """Return the lines of `explain` that only a session with a process has."""
+    link, link_evidence = facts.link_of(seen)
+    activity, activity_evidence = facts.activity_of(seen)
+    return {
+        "link": f"{link}: {link_evidence}",
+        "activity": f"{activity}: {activity_evidence}",
+        "typing": f"refused: {session.refusal}" if session.refusal else "safe",
+        "key": "bound" if session.has_key else "not bound; `claude-tray setup` adds it",
+        "reconnect": f"refused: {session.reconnect_refusal}" if session.reconnect_refusal else None,
+        "process": f"pid {seen.pid}, {seen.process}",
+        "version": seen.file.version if seen.file else None,
+        "pane": f"{seen.pane.id} on {paths.tilde(seen.pane.socket)}" if seen.pane else None,
+    }

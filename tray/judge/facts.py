@@ -1,4 +1,10 @@
-"""The two facts about a session, its link and its activity, each with its evidence. Pure."""
+"""Works out the two facts about a session, its link and its activity, each with its evidence.
+
+`link_of` and its helpers come first, then `activity_of` and its helpers, then the smaller
+questions that the rules and the actions ask. Nothing here does I/O. See docs/verdicts.md.
+"""
+
+from typing import NamedTuple
 
 from tray.base.text import plain
 from tray.claude import commands, session_files
@@ -9,10 +15,12 @@ from tray.claude.transcripts import questions
 from tray.claude.transcripts.state import ApiError, Notice, Stage
 from tray.model import Activity, Link, Memory, Observation
 
-SETTLE_SECONDS = 12  # the session file admits a drop about 10 s after the notice
-_CONNECT_SECONDS = 5
-GIVEN_UP_SECONDS = 60  # a session that retries gets some answer sooner than this
-_SAME_MOMENT_SECONDS = 3
+SETTLE_SECONDS = 12  # the session file shows a drop only about 10 s after the notice
+GIVEN_UP_SECONDS = 60  # a session that is still retrying gets some answer sooner than this
+_CONNECT_SECONDS = 5  # how long a reconnect attempt counts as under way
+_SAME_MOMENT_SECONDS = 3  # two events that are closer than this are taken to have one cause
+_MAX_REMEMBERED_ATTEMPTS = 8
+# The evidence for each process state in which Claude Code is not executing.
 HALTED = {
     "stopped": "it is suspended",
     "defunct": "its pane says that it is suspended, but the process is gone",
@@ -20,199 +28,245 @@ HALTED = {
 }
 
 
+class LinkFact(NamedTuple):
+    """The state of a session's Remote Control link, and the evidence for it."""
+
+    link: Link
+    evidence: str
+
+
+class ActivityFact(NamedTuple):
+    """What a session is doing, and the evidence for it."""
+
+    activity: Activity
+    evidence: str
+
+
+# The link
+
+
+def link_of(seen: Observation) -> LinkFact:
+    """Return the state of the session's Remote Control link.
+
+    Claude Code's own "connected" is overruled during an outage, and when the link is silent.
+    """
+    reported = _reported_link(seen)
+    if reported.link is Link.CONNECTED and seen.is_in_an_outage:
+        evidence = "the service has stopped answering, so Remote Control may be cut off"
+        return LinkFact(Link.UNKNOWN, evidence)
+    if reported.link is Link.CONNECTED and seen.link_is_silent:
+        return _silent_link(seen)
+    return reported
+
+
+def says_connected(seen: Observation) -> bool:
+    """Return True if Claude Code reports its link as connected, whether or not it really is."""
+    return _reported_link(seen).link is Link.CONNECTED
+
+
+def _silent_link(seen: Observation) -> LinkFact:
+    """Return the state of a link that receives nothing: first reconnecting, and later dropped."""
+    silent_since = seen.memory.silent_since
+    has_given_up = silent_since and seen.now - silent_since > GIVEN_UP_SECONDS
+    link = Link.DROPPED if has_given_up else Link.RECONNECTING
+    return LinkFact(link, "it hears nothing from the service")
+
+
+def _reported_link(seen: Observation) -> LinkFact:
+    """Return the state of the link according to Claude Code's own files and screen."""
+    if seen.process in HALTED:
+        return LinkFact(Link.UNKNOWN, HALTED[seen.process])
+    if seen.is_server:
+        return _server_mode_link(seen)
+    if seen.invocation.lead is not None and seen.file is None:
+        return LinkFact(Link.OFF, "it is a teammate, which its lead steers")
+    if seen.file is None:
+        return LinkFact(Link.UNKNOWN, "it has no session file")
+    badge = seen.screen.pill if seen.screen else None
+    if badge is LinkBadge.CONNECTING or badge is LinkBadge.RECONNECTING:
+        return LinkFact(Link.RECONNECTING, f"the screen shows {badge.as_drawn}")
+
+    notice = current_notice(seen)
+    attempts = recall(seen).attempts
+    retried_at = None  # the last reconnect attempt, if it came after the notice
+    if attempts and notice and attempts[-1] > notice.at:
+        retried_at = attempts[-1]
+
+    if seen.file.bridge_id:  # the file says "connected", but it lags behind a drop
+        has_a_fresh_notice = (
+            notice and notice.kind == "said" and 0 <= seen.now - notice.at < SETTLE_SECONDS
+        )
+        if badge is LinkBadge.FAILED or (has_a_fresh_notice and badge is None and not retried_at):
+            return LinkFact(Link.RECONNECTING, "it has just dropped, and has not settled yet")
+        return LinkFact(Link.CONNECTED, "the session file names a Remote Control session")
+
+    disconnected = _why_not_connected(seen, notice)
+    has_just_retried = retried_at and 0 <= seen.now - retried_at < _CONNECT_SECONDS
+    if disconnected.link is Link.DROPPED and has_just_retried and badge is not LinkBadge.FAILED:
+        return LinkFact(Link.RECONNECTING, f"{commands.RECONNECT} has just been run")
+    return disconnected
+
+
+def _why_not_connected(seen: Observation, notice: Notice | None) -> LinkFact:
+    """Return the state of a link that is not up, from the phrases in Claude Code's last notice."""
+    markers = seen.markers
+    if notice and notice.kind == "off":
+        return LinkFact(Link.OFF, "Remote Control was turned off")
+
+    notice_text = notice.text if notice else ""
+    on_screen = seen.screen.notice if seen.screen else ""
+    for text in (notice_text, on_screen):
+        # Checked before any drop: reconnecting would pull the session off the user's phone.
+        if mentions(text, markers.held_elsewhere):
+            return LinkFact(Link.HELD_ELSEWHERE, plain(text))
+        if mentions(text, markers.locked_out):
+            return LinkFact(Link.LOCKED_OUT, plain(text))
+
+    was_connected = seen.file is not None and seen.file.was_connected
+    if mentions(notice_text, markers.retry):
+        return LinkFact(Link.DROPPED, notice_text)
+    if was_connected and mentions(notice_text, markers.login + markers.other_account):
+        return LinkFact(Link.DROPPED, notice_text)
+    if mentions(notice_text, markers.unavailable):
+        return LinkFact(Link.OFF, notice_text)
+    if mentions(notice_text, markers.dropped):
+        return LinkFact(Link.DROPPED, notice_text)
+    if was_connected:
+        evidence = notice_text or "Remote Control was on and is not now; nothing says why"
+        return LinkFact(Link.UNKNOWN, evidence)
+    return LinkFact(Link.OFF, "Remote Control was never on")
+
+
+def _server_mode_link(seen: Observation) -> LinkFact:
+    """Return the state of a Remote Control server's link, from the status on its screen."""
+    screen = seen.screen
+    if screen is None or screen.server_state is None:
+        return LinkFact(Link.UNKNOWN, "the server shows no status")
+    if connecting := screen.server_is_connecting:
+        return LinkFact(Link.RECONNECTING, f"the server says: {plain(connecting)}")
+    return LinkFact(Link.CONNECTED, f"the server says: {plain(screen.server_state)}")
+
+
 def recall(seen: Observation) -> Memory:
-    """The history of this process's link: what was remembered, plus what its transcript adds."""
-    memory, digest = seen.memory, seen.transcript
+    """Return the process's memory, with the link's history updated from the transcript."""
+    memory = seen.memory
+    transcript = seen.transcript
     if seen.file is None:
         return memory
-    notice, noticed_in = memory.notice, memory.noticed_in
+
+    notice = memory.notice
+    noticed_in = memory.noticed_in
     same_conversation = noticed_in == seen.file.session_id
-    if digest.notice and (not notice or same_conversation or digest.notice.at >= notice.at):
-        notice, noticed_in = digest.notice, seen.file.session_id
+    if transcript.notice and (not notice or same_conversation or transcript.notice.at >= notice.at):
+        notice = transcript.notice
+        noticed_in = seen.file.session_id
     elif notice and not same_conversation and notice.at < memory.up_at:
-        notice = None
-    # A time in the future, left by a clock that stepped back, must not excuse later attempts.
-    up_at = min(max(memory.up_at, digest.up_at), seen.now or float("inf"))
-    floor = max(up_at, seen.file.started_at)
-    attempts = tuple(sorted(at for at in {*memory.attempts, *digest.attempts} if at > floor))
+        notice = None  # it is from an earlier conversation, and the link has been up since
+
+    up_at = max(memory.up_at, transcript.up_at)
+    if seen.now:
+        # A time in the future, left by a clock that stepped back, must not hide later attempts.
+        up_at = min(up_at, seen.now)
+    counted_from = max(up_at, seen.file.started_at)
+    attempts = sorted(at for at in {*memory.attempts, *transcript.attempts} if at > counted_from)
     return memory._replace(
-        notice=notice, noticed_in=noticed_in, up_at=up_at, attempts=attempts[-8:]
+        notice=notice,
+        noticed_in=noticed_in,
+        up_at=up_at,
+        attempts=tuple(attempts[-_MAX_REMEMBERED_ATTEMPTS:]),
     )
 
 
 def current_notice(seen: Observation) -> Notice | None:
-    """The last notice, unless it belongs to an earlier run of this conversation."""
-    notice, file = recall(seen).notice, seen.file
+    """Return the last Remote Control notice, or None if no notice applies to this process.
+
+    A notice from an earlier run of the conversation applies only if it turned Remote Control off,
+    or if this process has been seen to drop too.
+    """
+    notice = recall(seen).notice
+    file = seen.file
     if notice is None or file is None or notice.at >= file.started_at or notice.kind == "off":
         return notice
-    # After --resume, a drop that reads like the last one is not written down again.
-    witnessed = seen.memory.up_at >= file.started_at or (
-        seen.screen is not None and seen.screen.pill is LinkBadge.FAILED
-    )
-    is_cleared = mentions(notice.text, seen.markers.locked_out)
-    dropped_since = file.was_connected and not file.bridge_id and witnessed
-    return notice if dropped_since and not is_cleared else None
 
-
-def link_of(seen: Observation) -> tuple[Link, str]:
-    link, evidence = _link_as_told(seen)
-    if link is Link.CONNECTED and seen.is_in_an_outage:
-        return Link.UNKNOWN, "the service has stopped answering, so Remote Control may be cut off"
-    if link is Link.CONNECTED and seen.link_is_silent:
-        return _link_in_silence(seen)
-    return link, evidence
-
-
-def says_connected(seen: Observation) -> bool:
-    return _link_as_told(seen)[0] is Link.CONNECTED
-
-
-def _link_in_silence(seen: Observation) -> tuple[Link, str]:
-    since = seen.memory.silent_since
-    has_given_up = since and seen.now - since > GIVEN_UP_SECONDS
-    return Link.DROPPED if has_given_up else Link.RECONNECTING, "it hears nothing from the service"
-
-
-def _link_as_told(seen: Observation) -> tuple[Link, str]:
-    if seen.process in HALTED:
-        return Link.UNKNOWN, HALTED[seen.process]
-    if seen.is_server:
-        return _server_link(seen)
-    if seen.invocation.lead is not None and seen.file is None:
-        return Link.OFF, "it is a teammate, which its lead steers"
-    if seen.file is None:
-        return Link.UNKNOWN, "it has no session file"
-    pill = seen.screen.pill if seen.screen else None
-    if pill is LinkBadge.CONNECTING or pill is LinkBadge.RECONNECTING:
-        return Link.RECONNECTING, f"the screen shows {pill.as_drawn}"
-    notice, attempts = current_notice(seen), recall(seen).attempts
-    asked_since = attempts[-1] if attempts and notice and attempts[-1] > notice.at else None
-    if seen.file.bridge_id:
-        unsettled = notice and notice.kind == "said" and 0 <= seen.now - notice.at < SETTLE_SECONDS
-        if pill is LinkBadge.FAILED or (unsettled and pill is None and not asked_since):
-            return Link.RECONNECTING, "it has just dropped, and has not settled yet"
-        return Link.CONNECTED, "the session file names a Remote Control session"
-    link, evidence = _why_not_connected(seen, notice)
-    just_asked = asked_since and 0 <= seen.now - asked_since < _CONNECT_SECONDS
-    if link is Link.DROPPED and just_asked and pill is not LinkBadge.FAILED:
-        return Link.RECONNECTING, f"{commands.RECONNECT} has just been run"
-    return link, evidence
+    # After --resume, Claude Code does not write down a drop that reads like the last one.
+    shows_a_failure = seen.screen is not None and seen.screen.pill is LinkBadge.FAILED
+    was_seen_up_or_failing = seen.memory.up_at >= file.started_at or shows_a_failure
+    has_dropped_again = file.was_connected and not file.bridge_id and was_seen_up_or_failing
+    is_a_lockout = mentions(notice.text, seen.markers.locked_out)  # a restart clears a lockout
+    return notice if has_dropped_again and not is_a_lockout else None
 
 
 def has_just_failed(seen: Observation) -> bool:
-    """A failed attempt takes as long to settle as a drop. Until then another only opens a panel."""
+    """Return True if a reconnect attempt failed so recently that another would only open a panel.
+
+    A failed attempt takes as long to settle as a drop.
+    """
     return 0 <= seen.now - seen.transcript.failed_at < SETTLE_SECONDS
 
 
-def _why_not_connected(seen: Observation, notice: Notice | None) -> tuple[Link, str]:
-    markers = seen.markers
-    if notice and notice.kind == "off":
-        return Link.OFF, "Remote Control was turned off"
-    said = notice.text if notice else ""
-    for text in (said, seen.screen.notice if seen.screen else ""):
-        # Ahead of every drop: reconnecting would pull the session off the user's phone.
-        if mentions(text, markers.held_elsewhere):
-            return Link.HELD_ELSEWHERE, plain(text)
-        if mentions(text, markers.locked_out):
-            return Link.LOCKED_OUT, plain(text)
-    was_connected = seen.file is not None and seen.file.was_connected
-    about_login = markers.login + markers.other_account
-    if mentions(said, markers.retry) or (was_connected and mentions(said, about_login)):
-        return Link.DROPPED, said
-    if mentions(said, markers.unavailable):
-        return Link.OFF, said
-    if mentions(said, markers.dropped):
-        return Link.DROPPED, said
-    if was_connected:
-        return Link.UNKNOWN, said or "Remote Control was on and is not now; nothing says why"
-    return Link.OFF, "Remote Control was never on"
+# The activity
 
 
-def _server_link(seen: Observation) -> tuple[Link, str]:
-    screen = seen.screen
-    if screen is None or screen.server_state is None:
-        return Link.UNKNOWN, "the server shows no status"
-    if connecting := screen.server_is_connecting:
-        return Link.RECONNECTING, f"the server says: {plain(connecting)}"
-    return Link.CONNECTED, f"the server says: {plain(screen.server_state)}"
-
-
-def activity_of(seen: Observation) -> tuple[Activity, str]:
+def activity_of(seen: Observation) -> ActivityFact:
+    """Return what the session is doing. It is READY only if proven idle at an empty prompt."""
     if seen.process == "gone":
-        return Activity.CRASHED, seen.death or "the process is gone"
+        return ActivityFact(Activity.CRASHED, seen.death or "the process is gone")
     if seen.process in HALTED:
-        return Activity.UNKNOWN, HALTED[seen.process]
-    status, screen = status_in(seen), seen.screen
+        return ActivityFact(Activity.UNKNOWN, HALTED[seen.process])
+
+    status = status_in(seen)
+    screen = seen.screen
     if seen.file and status is Status.WAITING:
-        return Activity.GATE, f"it is waiting: {plain(session_files.waiting_for(seen.file))}"
+        waiting_for = plain(session_files.waiting_for(seen.file))
+        return ActivityFact(Activity.GATE, f"it is waiting: {waiting_for}")
     if status is Status.MISSING and _shows_dialog(seen):
-        return Activity.GATE, "the screen shows a dialog"
+        return ActivityFact(Activity.GATE, "the screen shows a dialog")
     if offers_to_allow(screen, seen.markers):
-        return Activity.GATE, "auto mode has blocked a call, and the screen offers to allow it"
+        evidence = "auto mode has blocked a call, and the screen offers to allow it"
+        return ActivityFact(Activity.GATE, evidence)
     if why := _why_logged_out(seen):
-        return Activity.UNAUTH, why
+        return ActivityFact(Activity.UNAUTH, why)
     if status is Status.BUSY:
-        return Activity.BUSY, "the session file says busy"
+        return ActivityFact(Activity.BUSY, "the session file says busy")
     if screen and screen.is_working:
-        return Activity.BUSY, "the screen shows a spinner"
-    is_idle = status_of(seen.file) is Status.IDLE
-    if is_idle and screen and screen.is_empty and not is_in_background(seen.file):
-        return Activity.READY, "it is idle at an empty prompt"
-    return Activity.UNKNOWN, "it is not proven to be at an empty prompt"
+        return ActivityFact(Activity.BUSY, "the screen shows a spinner")
+
+    file_says_idle = status_of(seen.file) is Status.IDLE  # the corrected status is not proof
+    if file_says_idle and screen and screen.is_empty and not is_in_background(seen.file):
+        return ActivityFact(Activity.READY, "it is idle at an empty prompt")
+    return ActivityFact(Activity.UNKNOWN, "it is not proven to be at an empty prompt")
 
 
 def status_in(seen: Observation) -> Status:
-    """Return the status in its session file, mended where that is known to mislead."""
-    status, exchange = status_of(seen.file), seen.transcript.exchange
+    """Return the status in the session file, corrected where that is known to mislead."""
+    status = status_of(seen.file)
     if status is Status.WAITING and _shows_only_a_side_answer(seen):
         return Status.IDLE
-    is_mid_turn = exchange is not None and exchange.stage is Stage.OPEN and has_spoken(seen)
-    if status is Status.MISSING and seen.editor and not is_mid_turn:  # 2.1.251 gives none there
-        return Status.IDLE
+    if status is Status.MISSING and seen.editor:  # in an editor, 2.1.251 writes no status
+        exchange = seen.transcript.exchange
+        is_mid_turn = exchange is not None and exchange.stage is Stage.OPEN and has_spoken(seen)
+        if not is_mid_turn:
+            return Status.IDLE
     return status
 
 
 def _shows_only_a_side_answer(seen: Observation) -> bool:
-    """The answer to `/btw` counts as a dialog once the turn is over, but it asks nothing."""
+    """Return True if the dialog that the session file reports is just the answer to `/btw`.
+
+    Claude Code counts that answer as a dialog once the turn is over, but it asks nothing.
+    """
     if seen.file is None or not session_files.is_at_own_dialog(seen.file):
         return False
     if seen.screen:
         return seen.screen.shows_a_side_answer
-    asked_at, exchange = seen.conversation.side_question_at, seen.transcript.exchange
-    opened_at = max(asked_at, exchange.at if exchange else 0)
-    return bool(asked_at) and abs(seen.file.status_at - opened_at) < _SAME_MOMENT_SECONDS
 
-
-def is_at_the_limit_menu(seen: Observation) -> bool:
-    """Return True at the menu that Claude Code opens by itself for a long usage limit."""
-    error, file = failed_turn(seen), seen.file
-    if not (error and error.limited_until and file and session_files.is_at_own_dialog(file)):
+    # With no screen, check that the dialog opened just as `/btw` was asked or the turn ended.
+    asked_at = seen.conversation.side_question_at
+    if not asked_at:
         return False
-    if seen.screen and mentions("\n".join(seen.screen.dialog), seen.markers.limit_menu):
-        return True
-    return abs(file.status_at - error.at) < _SAME_MOMENT_SECONDS
-
-
-def blocked_call(seen: Observation) -> str | None:
-    """Return the call that auto mode blocked, if the session stopped there and is still unread."""
     exchange = seen.transcript.exchange
-    if not (exchange and exchange.stage is Stage.REPLIED and has_spoken(seen)):
-        return None
-    is_at_rest = status_in(seen) is not Status.BUSY and exchange.at > seen.memory.read_at
-    return seen.conversation.blocked_call if is_at_rest else None
-
-
-def question_of(seen: Observation) -> str | None:
-    """Return what a session asks. The transcript has all of a call, and the screen may not."""
-    call = questions.likeliest(seen.conversation.questions, seen.screen)
-    on_screen = seen.screen.question if seen.screen else None
-    if call and not (call.starts_a_subagent and on_screen):
-        return call.text
-    is_offered = offers_to_allow(seen.screen, seen.markers)
-    is_at_another_dialog = activity_of(seen)[0] is Activity.GATE and not is_offered
-    if (blocked := blocked_call(seen)) and not is_at_another_dialog:
-        return f"Auto mode blocked this. {blocked}"
-    return on_screen
+    opened_at = max(asked_at, exchange.at if exchange else 0)
+    return abs(seen.file.status_at - opened_at) < _SAME_MOMENT_SECONDS
 
 
 def _shows_dialog(seen: Observation) -> bool:
@@ -221,41 +275,99 @@ def _shows_dialog(seen: Observation) -> bool:
 
 
 def _why_logged_out(seen: Observation) -> str | None:
-    error, notice = failed_turn(seen), current_notice(seen)
+    """Return the evidence that the session needs a login, or None if there is none."""
+    error = failed_turn(seen)
     if error and error.needs_login and not has_signed_in_since(seen, error.at):
         return error.text or "the last request was not authenticated"
+
     footer = "\n".join(seen.screen.footer) if seen.screen else ""
     drawn_at = seen.file.status_at if seen.file else 0
     if mentions(footer, seen.markers.logged_out) and not has_signed_in_since(seen, drawn_at):
         return "the footer says that it is not logged in"
-    if notice and seen.file and not seen.file.bridge_id:
-        # A login elsewhere is what caused this, and a reconnect would go to that other account.
-        if mentions(notice.text, seen.markers.other_account):
-            return None if seen.transcript.signed_in_at > notice.at else notice.text
-        is_mended = seen.transcript.signed_in_at > notice.at or has_signed_in_since(seen, notice.at)
-        if mentions(notice.text, seen.markers.login) and not is_mended:
-            return notice.text
+
+    notice = current_notice(seen)
+    if notice is None or seen.file is None or seen.file.bridge_id:
+        return None
+    if seen.transcript.signed_in_at > notice.at:  # this very session has logged in since
+        return None
+    if mentions(notice.text, seen.markers.other_account):
+        # A login elsewhere does not fix this: it is the cause, and a reconnect would go to that
+        # other account.
+        return notice.text
+    if mentions(notice.text, seen.markers.login) and not has_signed_in_since(seen, notice.at):
+        return notice.text
     return None
 
 
+# Smaller questions
+
+
+def is_at_the_limit_menu(seen: Observation) -> bool:
+    """Return True at the menu that Claude Code opens by itself for a long usage limit."""
+    error = failed_turn(seen)
+    file = seen.file
+    if not (error and error.limited_until and file and session_files.is_at_own_dialog(file)):
+        return False
+    if seen.screen and mentions("\n".join(seen.screen.dialog), seen.markers.limit_menu):
+        return True
+    return abs(file.status_at - error.at) < _SAME_MOMENT_SECONDS
+
+
+def blocked_call(seen: Observation) -> str | None:
+    """Return the call that auto mode blocked, if the turn ended there. Otherwise return None.
+
+    Marking the session as read clears this.
+    """
+    exchange = seen.transcript.exchange
+    if not (exchange and exchange.stage is Stage.REPLIED and has_spoken(seen)):
+        return None
+    is_unread = exchange.at > seen.memory.read_at
+    if status_in(seen) is not Status.BUSY and is_unread:
+        return seen.conversation.blocked_call
+    return None
+
+
+def question_of(seen: Observation) -> str | None:
+    """Return what the session is asking the user, or None if that is not known.
+
+    The transcript is preferred, since it has the whole of a tool call and the screen may not.
+    """
+    call = questions.likeliest(seen.conversation.questions, seen.screen)
+    on_screen = seen.screen.question if seen.screen else None
+    if call and not (call.starts_a_subagent and on_screen):
+        return call.text
+
+    offers_the_call = offers_to_allow(seen.screen, seen.markers)
+    is_at_another_dialog = activity_of(seen).activity is Activity.GATE and not offers_the_call
+    blocked = blocked_call(seen)
+    if blocked and not is_at_another_dialog:
+        return f"Auto mode blocked this. {blocked}"
+    return on_screen
+
+
 def has_signed_in_since(seen: Observation, moment: float) -> bool:
-    """Anywhere in its Claude home."""
+    """Return True if there has been a login anywhere in the session's Claude home since then."""
     return seen.home_state.signed_in_at > moment
 
 
 def failed_turn(seen: Observation) -> ApiError | None:
-    """Return the error in which this process's last turn ended, unless it is marked as read."""
-    error, file = seen.transcript.error, seen.file
-    is_current = (
-        error and file and error.at >= file.started_at and status_of(file) is not Status.BUSY
-    )
-    if not (error and is_current):
+    """Return the API error in which this process's last turn ended, or None.
+
+    Marking the session as read clears the error, unless it needs a login or is a usage limit that
+    the session waits out.
+    """
+    error = seen.transcript.error
+    file = seen.file
+    if error is None or file is None:
         return None
-    is_read = error.at <= seen.memory.read_at and not (error.needs_login or error.will_go_on)
-    return None if is_read else error
+    is_current = error.at >= file.started_at and status_of(file) is not Status.BUSY
+    if not is_current:
+        return None
+    is_cleared = error.at <= seen.memory.read_at and not (error.needs_login or error.will_go_on)
+    return None if is_cleared else error
 
 
 def has_spoken(seen: Observation) -> bool:
-    """Whether anything has passed between the user and the model in this process."""
+    """Return True if the user and the model have exchanged a message since this process started."""
     exchange = seen.transcript.exchange
     return bool(exchange and seen.file and exchange.at >= seen.file.started_at)

@@ -1,4 +1,8 @@
-"""From an observation to a verdict: an ordered table in which the first match wins. Pure."""
+"""Turns an observation into a verdict, with a table of rules in which the first match wins.
+
+The table is `DEFAULT_RULES`. The functions above it are its tests: each returns the evidence for
+its rule, or None if the rule does not apply. Nothing here does I/O. See docs/verdicts.md.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -13,59 +17,80 @@ from tray.judge import facts
 from tray.judge.safety import Obstacle
 from tray.model import Activity, Judgement, Link, Observation, Verdict
 
-Test = Callable[[Observation], str | None]
+RuleTest = Callable[[Observation], str | None]
 
 
 class Rule(NamedTuple):
+    """A verdict, and the test that decides whether a session gets it."""
+
     verdict: Verdict
-    test: Test  # the evidence, or None where the rule does not apply
+    test: RuleTest  # returns the evidence, or None if the rule does not apply
 
 
 @dataclass(frozen=True)
 class _FactIs:
-    """The test of most rules. `classify` works the two facts out once, and calls `among`."""
+    """A rule's test that applies if the session has the wanted link, or the wanted activity.
+
+    It can be called like any test. `classify` uses `evidence_from` instead, so that it works the
+    two facts out only once.
+    """
 
     wanted: Link | Activity
 
     def __call__(self, seen: Observation) -> str | None:
-        return self.among(facts.link_of(seen), facts.activity_of(seen))
+        return self.evidence_from(facts.link_of(seen), facts.activity_of(seen))
 
-    def among(self, *found: tuple[Link | Activity, str]) -> str | None:
-        return next((evidence for fact, evidence in found if fact is self.wanted), None)
+    def evidence_from(
+        self, link_fact: facts.LinkFact, activity_fact: facts.ActivityFact
+    ) -> str | None:
+        """Return the evidence of the fact that has the wanted value, or None if neither has it."""
+        if link_fact.link is self.wanted:
+            return link_fact.evidence
+        if activity_fact.activity is self.wanted:
+            return activity_fact.evidence
+        return None
+
+
+_is_crashed = _FactIs(Activity.CRASHED)
+_is_at_a_dialog = _FactIs(Activity.GATE)
 
 
 def suspended(seen: Observation) -> str | None:
-    """Ahead of the rest: its screen and its files stopped with it."""
+    """Return evidence if the process is suspended, or has died while its pane says so."""
     return None if seen.process == "gone" else facts.HALTED.get(seen.process)
 
 
 def server_died(seen: Observation) -> str | None:
-    return _FactIs(Activity.CRASHED)(seen) if seen.is_server else None
+    """Return evidence if the session is a Remote Control server that has died."""
+    return _is_crashed(seen) if seen.is_server else None
 
 
 def asks_for_trust(seen: Observation) -> str | None:
-    """A permission dialog can quote anything, so only Claude Code's own dialogs count."""
-    screen = seen.screen if session_files.may_be_at_own_dialog(seen.file) else None
-    if (
-        screen
-        and claude_screen.asks_for_trust(screen, seen.markers)
-        and _FactIs(Activity.GATE)(seen)
-    ):
+    """Return evidence if the folder-trust prompt is open."""
+    # A permission dialog can quote anything, so only Claude Code's own dialogs count.
+    if seen.screen is None or not session_files.may_be_at_own_dialog(seen.file):
+        return None
+    if claude_screen.asks_for_trust(seen.screen, seen.markers) and _is_at_a_dialog(seen):
         return "the screen shows the folder-trust prompt"
     return None
 
 
 def at_the_limit_menu(seen: Observation) -> str | None:
-    """Ahead of the other dialogs, since it is the account that has the trouble."""
-    return api_trouble(seen) if facts.is_at_the_limit_menu(seen) else None
+    """Return the API error as evidence if the menu of a usage limit is open."""
+    return api_error(seen) if facts.is_at_the_limit_menu(seen) else None
 
 
 def blocked_by_auto_mode(seen: Observation) -> str | None:
+    """Return evidence if the last turn ended at a call that auto mode blocked."""
     return "its turn ended at a call that auto mode blocked" if facts.blocked_call(seen) else None
 
 
-def api_trouble(seen: Observation) -> str | None:
-    if facts.activity_of(seen)[0] is Activity.BUSY:
+def api_error(seen: Observation) -> str | None:
+    """Return evidence if the session is retrying an API call, or its last turn ended in an error.
+
+    An authentication error does not count once the user has logged in again.
+    """
+    if facts.activity_of(seen).activity is Activity.BUSY:
         retrying = seen.screen.retrying if seen.screen else None
         return f"it is retrying a call: {safe_line(retrying)}" if retrying else None
     error = facts.failed_turn(seen)
@@ -75,17 +100,20 @@ def api_trouble(seen: Observation) -> str | None:
 
 
 def offline(seen: Observation) -> str | None:
-    """Claude Code goes on saying that it is connected."""
-    says_connected = seen.home_state.is_offline and facts.link_of(seen)[0] is Link.CONNECTED
-    return Obstacle.OFFLINE.value if says_connected else None
+    """Return evidence if Claude Code still says "connected" while this machine has no network."""
+    if seen.home_state.is_offline and facts.link_of(seen).link is Link.CONNECTED:
+        return Obstacle.OFFLINE.value
+    return None
 
 
 def unreadable(seen: Observation) -> str | None:
-    """Ahead of the green verdicts, which are never a guess."""
+    """Return evidence if the session's status, file, pane or transcript cannot be made out."""
     if seen.file and status_of(seen.file) is Status.NEW:
         return f"its status is new to claude-tray: {plain(seen.file.status or '', 40)}"
     if seen.editor and facts.status_in(seen) is Status.MISSING:
         return "this release does not say whether a session in an editor is working or waiting"
+
+    # Remote Control servers and teammates normally have no session file.
     is_a_teammate = seen.invocation.lead is not None and seen.screen and seen.screen.box
     if seen.file is None and not (seen.is_server or is_a_teammate):
         if seen.known_as:
@@ -95,19 +123,22 @@ def unreadable(seen: Observation) -> str | None:
 
 
 DEFAULT_RULES: tuple[Rule, ...] = (
+    # First, since the screen and the files of a suspended process stopped with it.
     Rule(Verdict.UNKNOWN, suspended),
     Rule(Verdict.SERVER_MODE, server_died),
-    Rule(Verdict.NO_CLAUDE, _FactIs(Activity.CRASHED)),
+    Rule(Verdict.NO_CLAUDE, _is_crashed),
     Rule(Verdict.NEEDS_TRUST, asks_for_trust),
+    # Before the other dialogs, since here the problem lies with the account.
     Rule(Verdict.API_STALLED, at_the_limit_menu),
-    Rule(Verdict.NEEDS_HUMAN, _FactIs(Activity.GATE)),
+    Rule(Verdict.NEEDS_HUMAN, _is_at_a_dialog),
     Rule(Verdict.NEEDS_LOGIN, _FactIs(Activity.UNAUTH)),
     Rule(Verdict.HELD_ELSEWHERE, _FactIs(Link.HELD_ELSEWHERE)),
     Rule(Verdict.LOCKED_OUT, _FactIs(Link.LOCKED_OUT)),
     Rule(Verdict.RECONNECTING, _FactIs(Link.RECONNECTING)),
     Rule(Verdict.RECONNECTABLE, _FactIs(Link.DROPPED)),
-    Rule(Verdict.API_STALLED, api_trouble),
+    Rule(Verdict.API_STALLED, api_error),
     Rule(Verdict.NEEDS_HUMAN, blocked_by_auto_mode),
+    # Before the green verdicts, which must never be a guess.
     Rule(Verdict.UNKNOWN, unreadable),
     Rule(Verdict.UNKNOWN, offline),
     Rule(Verdict.CONNECTED, _FactIs(Link.CONNECTED)),
@@ -116,21 +147,43 @@ DEFAULT_RULES: tuple[Rule, ...] = (
 
 
 def classify(seen: Observation, rules: Sequence[Rule] = DEFAULT_RULES) -> Judgement:
-    link, activity = facts.link_of(seen), facts.activity_of(seen)
+    """Judge an observation by the first rule that applies.
+
+    If none applies, the verdict is `unknown`, with the evidence for the link.
+    """
+    link_fact = facts.link_of(seen)
+    activity_fact = facts.activity_of(seen)
     for verdict, test in rules:
-        if evidence := test.among(link, activity) if isinstance(test, _FactIs) else test(seen):
-            return Judgement(verdict, link[0], activity[0], evidence)
-    return Judgement(Verdict.UNKNOWN, link[0], activity[0], link[1])
+        if isinstance(test, _FactIs):
+            evidence = test.evidence_from(link_fact, activity_fact)
+        else:
+            evidence = test(seen)
+        if evidence:
+            return Judgement(
+                verdict=verdict,
+                link=link_fact.link,
+                activity=activity_fact.activity,
+                evidence=evidence,
+            )
+    return Judgement(
+        verdict=Verdict.UNKNOWN,
+        link=link_fact.link,
+        activity=activity_fact.activity,
+        evidence=link_fact.evidence,
+    )
 
 
 def evidence_for(
     observation: Observation, verdict: Verdict | str, rules: Sequence[Rule] = DEFAULT_RULES
 ) -> str | None:
-    """What speaks for this verdict, even where another outranks it. None if nothing does."""
+    """Return the evidence for this verdict, even if another outranks it. None if there is none."""
     wanted = Verdict(verdict)
-    found = (test(observation) for given, test in rules if given == wanted)
-    evidence = next(filter(None, found), None)
-    if evidence is None and wanted is Verdict.UNKNOWN:  # which is also what no rule at all gives
+    for rule_verdict, test in rules:
+        if rule_verdict == wanted and (evidence := test(observation)):
+            return evidence
+
+    if wanted is Verdict.UNKNOWN:  # this is also the verdict when no rule applies
         judgement = classify(observation, rules)
-        return judgement.evidence if judgement.verdict == wanted else None
-    return evidence
+        if judgement.verdict == wanted:
+            return judgement.evidence
+    return None

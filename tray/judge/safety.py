@@ -1,4 +1,10 @@
-"""Whether a keystroke could land anywhere but where it is meant to."""
+"""Decides whether it is safe to type at a session, so that no keystroke lands in the wrong place.
+
+Each `refusal_to_...` function returns the first obstacle that it finds, or None if the step is
+proven safe. They build on each other: `refusal_to_touch` checks the process and its pane,
+`_input_box_refusal` adds the session's status and screen, and the others add what their own step
+needs. The order of the checks matters, since callers act on which obstacle they get.
+"""
 
 from enum import Enum
 from typing import NamedTuple
@@ -12,7 +18,7 @@ from tray.terminal import Ability
 
 
 class Obstacle(Enum):
-    """What can stand in the way of typing, with its wording."""
+    """A reason not to type at a session. The value is the wording that the user sees."""
 
     HALTED = "it is not running"
     IN_BACKGROUND = "the conversation has moved to the background"
@@ -38,7 +44,7 @@ class Obstacle(Enum):
     OFFLINE = "this machine has no network"
 
 
-_WITHOUT = {
+_OBSTACLE_WITHOUT_ABILITY = {
     Ability.TYPE: Obstacle.NO_TYPING,
     Ability.KEY: Obstacle.NO_KEYS,
     Ability.CAPTURE: Obstacle.BLIND,
@@ -46,15 +52,17 @@ _WITHOUT = {
 
 
 class Refusal(NamedTuple):
+    """The obstacle that makes a step unsafe. `str()` gives the message for the user."""
+
     obstacle: Obstacle
-    exactly: str | None = None  # in place of the obstacle's own wording
+    message: str | None = None  # a more exact wording, which replaces the obstacle's
 
     def __str__(self) -> str:
-        return self.exactly or self.obstacle.value
+        return self.message or self.obstacle.value
 
 
 def refusal_to_type(subject: Observation | Session) -> str | None:
-    """Why typing at this session would be unsafe, or None where it is proven safe."""
+    """Return why typing text at this session would be unsafe, or None if it is proven safe."""
     if isinstance(subject, Session):
         return subject.refusal
     refusal = refusal_to_paste(subject)
@@ -62,60 +70,94 @@ def refusal_to_type(subject: Observation | Session) -> str | None:
 
 
 def refusal_to_reconnect(seen: Observation) -> Refusal | None:
-    """With the key where it is bound, and else by pasting."""
+    """Return why the session cannot be reconnected just now, or None.
+
+    A reconnect presses the reconnect key if that is bound, and otherwise pastes the command.
+    """
     refusal = refusal_to_press_key(seen) if seen.key_bindings.reconnect else refusal_to_paste(seen)
-    return refusal or (Refusal(Obstacle.OFFLINE) if seen.home_state.is_offline else None)
+    if refusal:
+        return refusal
+    if seen.home_state.is_offline:
+        return Refusal(Obstacle.OFFLINE)
+    return None
 
 
 def refusal_to_press_key(seen: Observation) -> Refusal | None:
-    """A key that is bound to a command needs neither an idle session nor an empty box."""
-    return _refusal_at_the_box(seen, Ability.KEY, may_be_busy=True)
+    """Return why pressing the reconnect key would be unsafe, or None.
+
+    The key is bound to a command, so the session may be busy and its input box may hold a draft.
+    """
+    return _input_box_refusal(seen, Ability.KEY, may_be_busy=True)
 
 
 def refusal_to_end(seen: Observation) -> Refusal | None:
-    """Unless it is proven idle at an empty prompt, work or a draft would end with it."""
-    return _refusal_at_the_box(seen, Ability.CAPTURE, may_be_busy=False) or _for_a_draft(seen)
+    """Return why ending the process could lose work or a draft, or None.
+
+    The session must be proven idle at an empty prompt.
+    """
+    return _input_box_refusal(seen, Ability.CAPTURE, may_be_busy=False) or _draft_refusal(seen)
 
 
 def refusal_to_paste(seen: Observation) -> Refusal | None:
-    return refusal_to_press_enter(seen) or _for_a_draft(seen)
-
-
-def _for_a_draft(seen: Observation) -> Refusal | None:
-    return None if seen.screen and seen.screen.is_empty else Refusal(Obstacle.UNSENT_TEXT)
+    """Return why pasting text and submitting it would be unsafe, or None."""
+    return refusal_to_press_enter(seen) or _draft_refusal(seen)
 
 
 def refusal_to_press_enter(seen: Observation) -> Refusal | None:
-    """The same, but for what the box holds."""
-    refusal = _refusal_at_the_box(seen, Ability.TYPE, may_be_busy=False)
-    return refusal or (None if seen.key_bindings.submit else Refusal(Obstacle.NO_SUBMIT_KEY))
+    """Return why submitting the input box would be unsafe, or None. Its text is not checked."""
+    if refusal := _input_box_refusal(seen, Ability.TYPE, may_be_busy=False):
+        return refusal
+    if not seen.key_bindings.submit:
+        return Refusal(Obstacle.NO_SUBMIT_KEY)
+    return None
 
 
-def _refusal_at_the_box(seen: Observation, needs: Ability, *, may_be_busy: bool) -> Refusal | None:
+def _draft_refusal(seen: Observation) -> Refusal | None:
+    """Return a refusal unless the input box is proven empty."""
+    if seen.screen and seen.screen.is_empty:
+        return None
+    return Refusal(Obstacle.UNSENT_TEXT)
+
+
+def _input_box_refusal(seen: Observation, needs: Ability, *, may_be_busy: bool) -> Refusal | None:
+    """Return why a keystroke might not land in the session's ordinary input box, or None.
+
+    `needs` is the ability that the terminal must have. The session must be idle, unless
+    `may_be_busy` is set.
+    """
     if refusal := refusal_to_touch(seen, needs):
         return refusal
     if seen.is_server:
         return Refusal(Obstacle.SERVER)
     if seen.file is None:
         return Refusal(Obstacle.NO_FILE)
-    status, screen = status_of(seen.file), seen.screen
-    is_asked = is_about_remote_control(screen) or offers_to_allow(screen, seen.markers)
-    if status is Status.WAITING or is_asked:
+
+    status = status_of(seen.file)
+    screen = seen.screen
+    # The session file may not say `waiting` for these dialogs.
+    shows_a_dialog = is_about_remote_control(screen) or offers_to_allow(screen, seen.markers)
+    if status is Status.WAITING or shows_a_dialog:
         return Refusal(Obstacle.DIALOG)
     if not may_be_busy and (status is Status.BUSY or (screen and screen.is_working)):
         return Refusal(Obstacle.BUSY)
     if status not in (Status.IDLE, Status.BUSY):
-        given = plain(seen.file.status or "missing", 40)
-        return Refusal(Obstacle.NOT_IDLE, f"its status is {given}, not idle")
+        status_text = plain(seen.file.status or "missing", 40)
+        return Refusal(Obstacle.NOT_IDLE, f"its status is {status_text}, not idle")
+
     if screen is None or screen.box is None:
         return Refusal(Obstacle.NO_BOX)
     if screen.in_shell_mode:
         return Refusal(Obstacle.SHELL_MODE)
-    return None if screen.cursor_in_box else Refusal(Obstacle.CURSOR_ELSEWHERE)
+    if not screen.cursor_in_box:
+        return Refusal(Obstacle.CURSOR_ELSEWHERE)
+    return None
 
 
 def refusal_to_touch(seen: Observation, needs: Ability = Ability.TYPE) -> Refusal | None:
-    """Why a key sent to the pane would not reach this process, and it alone."""
+    """Return why a keystroke sent to the pane would not reach this process alone, or None.
+
+    `needs` is the ability that the terminal must have.
+    """
     if seen.process in facts.HALTED:
         return Refusal(Obstacle.HALTED, facts.HALTED[seen.process])
     if is_in_background(seen.file):
@@ -124,34 +166,33 @@ def refusal_to_touch(seen: Observation, needs: Ability = Ability.TYPE) -> Refusa
         return Refusal(Obstacle.BLIND, seen.blind)
     if seen.editor:
         return Refusal(Obstacle.NO_PANE, f"claude-tray cannot type in {seen.editor.name}")
+
+    program = seen.terminal_program
     if seen.pane is None:
-        owner = (
-            seen.terminal_program
-            and f"it is in {seen.terminal_program.name}, where claude-tray has no way in"
-        )
-        return Refusal(Obstacle.NO_PANE, owner)
+        message = f"it is in {program.name}, where claude-tray has no way in" if program else None
+        return Refusal(Obstacle.NO_PANE, message)
     if seen.is_nested:
-        is_named = (
-            seen.terminal_program is not None and seen.terminal_program.name != seen.pane.terminal
-        )
-        inside = (
-            f"it runs inside {seen.terminal_program.name}"
-            if seen.terminal_program and is_named
-            else None
-        )
-        return Refusal(Obstacle.NESTED, inside)
+        if program and program.name != seen.pane.terminal:
+            return Refusal(Obstacle.NESTED, f"it runs inside {program.name}")
+        return Refusal(Obstacle.NESTED)
+
     if needs not in seen.pane.abilities:
-        return Refusal(_WITHOUT[needs])
+        return Refusal(_OBSTACLE_WITHOUT_ABILITY[needs])
     if seen.process != "foreground":
         return Refusal(Obstacle.NOT_IN_FRONT)
     if seen.pane.in_mode:
         return Refusal(Obstacle.COPY_MODE)
     if seen.pane.synchronized:
         return Refusal(Obstacle.SYNCHRONIZED)
-    return Refusal(Obstacle.INPUT_OFF) if seen.pane.input_off or seen.pane.dead else None
+    if seen.pane.input_off or seen.pane.dead:
+        return Refusal(Obstacle.INPUT_OFF)
+    return None
 
 
 def is_mid_frame(seen: Observation) -> bool:
-    """Whether only its screen is in the way, as when a busy one is caught while it draws."""
+    """Return True if the screen may have been captured while Claude Code was redrawing it.
+
+    That is so if the reconnect key is refused for a missing input box or a misplaced cursor.
+    """
     refusal = refusal_to_press_key(seen)
     return refusal is not None and refusal.obstacle in (Obstacle.NO_BOX, Obstacle.CURSOR_ELSEWHERE)

@@ -1,6 +1,7 @@
-"""Where a session is in its turn. Pure. See docs/verdicts.md.
+"""Works out where a session is in its turn, and what background work outlasts its reply.
 
-What still runs, or is scheduled, after a session's reply. Pure.
+The turn comes first, and the background work after it. Nothing here does I/O. See "Turns" in
+docs/verdicts.md.
 """
 
 import math
@@ -14,11 +15,9 @@ from tray.judge import facts
 from tray.model import Activity, BackgroundWork, Observation, Turn, TurnState
 
 _UNDER_WAY = (Turn.WORKING, Turn.WAITING, Turn.LIMITED)
-_STILL_AT_THE_PHONE_SECONDS = 120
-
-
-_OVERDUE_SECONDS = 120  # an idle session runs a schedule that it still has sooner than this
-_UNNAMED = {
+_STILL_AT_THE_PHONE_SECONDS = 120  # a reply this soon after a prompt from the phone is seen there
+_OVERDUE_SECONDS = 120  # a schedule that an idle session has not run this long after due is gone
+_DEFAULT_DESCRIPTIONS = {
     Kind.SHELL: "a command",
     Kind.MONITOR: "a monitor",
     Kind.AGENT: "a subagent",
@@ -26,142 +25,197 @@ _UNNAMED = {
 }
 
 
+# The turn
+
+
 def turn_of(
-    seen: Observation, activity: Activity, last: TurnState | None, visited_at: float
+    seen: Observation, activity: Activity, recorded: TurnState | None, visited_at: float
 ) -> TurnState:
-    """`last` is what was recorded of its conversation, and `visited_at` when someone was there."""
+    """Return the session's turn. A finished turn becomes idle once the user has seen the reply.
+
+    `recorded` is the turn that the ledger has for the conversation, and `visited_at` is when the
+    user was last at the session. A Remote Control server and a halted process have no turn.
+    """
     if seen.is_server or seen.process in facts.HALTED:
         return TurnState()
-    now = _at_present(seen, activity, last)
-    if now.turn is Turn.FINISHED and _needs_no_reading(seen, now.since):
-        return TurnState(Turn.IDLE, now.since)
-    if now.turn is Turn.INTERRUPTED and seen.memory.read_at > now.since:
+    current = _turn_ignoring_visits(seen, activity, recorded)
+
+    if current.turn is Turn.FINISHED and _needs_no_reading(seen, current.since):
+        return TurnState(Turn.IDLE, current.since)
+    if current.turn is Turn.INTERRUPTED and seen.memory.read_at > current.since:
         return TurnState(Turn.IDLE, seen.memory.read_at)
     visited_at = max(visited_at, seen.memory.read_at)
-    if now.turn is Turn.FINISHED and visited_at > now.since:
-        was_seen_before = last and last.turn is Turn.IDLE and last.since > now.since
-        return last if last and was_seen_before else TurnState(Turn.IDLE, visited_at)
-    if now.since or now.turn is None:
-        return now
-    if last and last.turn is now.turn:
-        return last
-    # After the clock was set back, an earlier time would pass for that of an earlier process.
-    return now._replace(since=max(seen.now, seen.file.started_at if seen.file else 0))
+    if current.turn is Turn.FINISHED and visited_at > current.since:
+        if recorded and recorded.turn is Turn.IDLE and recorded.since > current.since:
+            return recorded  # it has been idle since the first visit, not the latest
+        return TurnState(Turn.IDLE, visited_at)
+
+    if current.since or current.turn is None:
+        return current
+    # The files do not say when this turn began.
+    if recorded and recorded.turn is current.turn:
+        return recorded
+    # After the clock was set back, a time before the start would pass for an earlier process's.
+    started_at = seen.file.started_at if seen.file else 0
+    return current._replace(since=max(seen.now, started_at))
 
 
-def _at_present(seen: Observation, activity: Activity, last: TurnState | None) -> TurnState:
-    file, exchange = seen.file, seen.transcript.exchange
+def _turn_ignoring_visits(
+    seen: Observation, activity: Activity, recorded: TurnState | None
+) -> TurnState:
+    """Return the turn as if nobody had seen the last reply. Its `since` is 0 if it is unknown."""
+    file = seen.file
     changed_at = file.status_at if file else 0
     status = facts.status_in(seen)
     if activity is Activity.GATE and not facts.is_at_the_limit_menu(seen):
         return TurnState(Turn.WAITING, changed_at)
     if activity is Activity.BUSY and not only_agents_work(seen):
-        # Where only the screen shows the turn, the file's time is that of the last one's end.
+        # If only the screen shows the turn, the file's time is the end of the previous turn.
         return TurnState(Turn.WORKING, changed_at if status is Status.BUSY else 0)
     if file is None or status in (Status.MISSING, Status.NEW):
-        is_at_rest = seen.invocation.lead is not None and seen.screen and seen.screen.box
-        return TurnState(Turn.IDLE) if is_at_rest else TurnState()
+        is_an_idle_teammate = seen.invocation.lead is not None and seen.screen and seen.screen.box
+        return TurnState(Turn.IDLE) if is_an_idle_teammate else TurnState()
     if error := facts.failed_turn(seen):
         return TurnState(Turn.LIMITED if waits_out_a_limit(seen) else Turn.INTERRUPTED, error.at)
+
+    exchange = seen.transcript.exchange
     if exchange and facts.has_spoken(seen):
-        if exchange.stage is Stage.REPLIED:
-            return TurnState(
-                Turn.WAITING if facts.blocked_call(seen) else Turn.FINISHED, exchange.at
-            )
+        if exchange.stage is not Stage.REPLIED:
+            return TurnState(Turn.IDLE, changed_at)
+        return TurnState(Turn.WAITING if facts.blocked_call(seen) else Turn.FINISHED, exchange.at)
+
+    # Nothing has been said in this process, so it keeps the turn that the previous one left.
+    if recorded is None or (recorded.turn in _UNDER_WAY and recorded.since >= file.started_at):
         return TurnState(Turn.IDLE, changed_at)
-    if last is None or (last.turn in _UNDER_WAY and last.since >= file.started_at):
-        return TurnState(Turn.IDLE, changed_at)
-    return after_a_death(last, seen.transcript)
+    return after_a_death(recorded, seen.transcript)
 
 
 def _needs_no_reading(seen: Observation, replied_at: float) -> bool:
-    """Return True for a quick reply to the phone, and for a round of a schedule that goes on."""
-    source, began_at = seen.conversation.opening
-    if source is Source.PHONE:
-        # What the user calls a long turn is always news.
-        longest = min(_STILL_AT_THE_PHONE_SECONDS, seen.home_state.long_turn or math.inf)
-        return replied_at - began_at < longest
-    return source is Source.SCHEDULE and next_run(seen) is not None
+    """Return True if the reply should not count as unread.
+
+    That holds for a quick reply to a prompt from the phone, and for a round of a schedule that
+    will run again.
+    """
+    opening = seen.conversation.opening
+    if opening.source is Source.PHONE:
+        # The end of a long turn, as the user's settings define it, is always worth reporting.
+        quick_seconds = min(_STILL_AT_THE_PHONE_SECONDS, seen.home_state.long_turn or math.inf)
+        return replied_at - opening.at < quick_seconds
+    return opening.source is Source.SCHEDULE and next_run(seen) is not None
 
 
 def waits_out_a_limit(seen: Observation) -> bool:
+    """Return True if the session is at a usage limit, and will go on by itself after the reset."""
     error = facts.failed_turn(seen)
-    return bool(error and error.will_go_on) and (seen.screen is None or seen.screen.awaits_a_reset)
+    if not (error and error.will_go_on):
+        return False
+    return seen.screen is None or seen.screen.awaits_a_reset
 
 
-def after_a_death(last: TurnState, digest: TranscriptState) -> TurnState:
-    """The transcript alone cannot tell: Esc early in a turn leaves it just as a kill does."""
-    exchange = digest.exchange
-    if digest.error and (digest.error.at >= last.since or last.turn is Turn.INTERRUPTED):
-        return TurnState(Turn.INTERRUPTED, digest.error.at)
-    was_under_way = last.turn in _UNDER_WAY
-    if exchange and exchange.at > last.since:
+def after_a_death(recorded: TurnState, transcript: TranscriptState) -> TurnState:
+    """Return the turn in which a dead process left its conversation.
+
+    This needs the last recorded turn as well as the transcript, because Esc early in a turn leaves
+    the transcript just as a kill does.
+    """
+    error = transcript.error
+    if error and (error.at >= recorded.since or recorded.turn is Turn.INTERRUPTED):
+        return TurnState(Turn.INTERRUPTED, error.at)
+
+    was_under_way = recorded.turn in _UNDER_WAY
+    exchange = transcript.exchange
+    if exchange and exchange.at > recorded.since:  # the transcript is newer than the record
         if exchange.stage is Stage.REPLIED:
             return TurnState(Turn.FINISHED if was_under_way else Turn.IDLE, exchange.at)
-        is_cut = exchange.stage is Stage.OPEN or was_under_way
-        return TurnState(Turn.INTERRUPTED if is_cut else Turn.IDLE, exchange.at)
-    return TurnState(Turn.INTERRUPTED if was_under_way else last.turn or Turn.IDLE, last.since)
+        was_cut_off = exchange.stage is Stage.OPEN or was_under_way
+        return TurnState(Turn.INTERRUPTED if was_cut_off else Turn.IDLE, exchange.at)
+
+    if was_under_way:
+        return TurnState(Turn.INTERRUPTED, recorded.since)
+    return TurnState(recorded.turn or Turn.IDLE, recorded.since)
+
+
+# Background work
 
 
 def background_of(seen: Observation) -> tuple[BackgroundWork, ...]:
-    return (*running_in(seen), *(_as_shown(work) for work, _ in _schedules(seen)))
+    """Return all the session's background work: first what is running, then what is scheduled."""
+    running = running_in(seen)
+    scheduled = [_to_background_work(work) for work, _ in _schedules(seen)]
+    return (*running, *scheduled)
 
 
 def running_in(seen: Observation) -> list[BackgroundWork]:
-    """Return its shells, monitors and agents. The session file overrules the transcript."""
+    """Return the session's running shells, monitors and subagents.
+
+    Where the session file and the transcript disagree, the file wins.
+    """
     file = seen.file
     # In an editor the file says `idle` whatever runs.
     if file is None or (session_files.says_nothing_runs(file) and not seen.editor):
         return []
-    running = _unfinished(seen, file)
+    running = _unfinished_work(seen, file)
     if session_files.has_background_shell(file):
         shells = [work for work in running if work.kind is not Kind.AGENT]
         running = shells or [Work(Kind.SHELL, "", file.status_at)]
-    return [_as_shown(work) for work in running]
+    return [_to_background_work(work) for work in running]
 
 
 def only_agents_work(seen: Observation) -> bool:
-    """Return True if it has replied, and says `busy` only for the sake of its subagents."""
+    """Return True if the session has replied, and says `busy` only because subagents still run."""
     exchange = seen.transcript.exchange
     has_replied = exchange is not None and exchange.is_final
     return has_replied and any(work.kind is Kind.AGENT for work in running_in(seen))
 
 
 def would_lose_work(seen: Observation) -> bool:
-    """Return True if some of its background work would not come back with the conversation."""
+    """Return True if the session has background work that a resume would not bring back."""
     has_a_wake_up = any(not work.outlasts_its_process for work, _ in _schedules(seen))
     return has_a_wake_up or bool(running_in(seen))
 
 
 def next_run(seen: Observation) -> float | None:
+    """Return when the session's next schedule is due, or None if it has none."""
     return min((due_at for _, due_at in _schedules(seen)), default=None)
 
 
-def _as_shown(work: Work) -> BackgroundWork:
-    return BackgroundWork(work.kind, work.description or _UNNAMED[work.kind], work.since)
+def _to_background_work(work: Work) -> BackgroundWork:
+    """Return the transcript's work as the user sees it, always with a description."""
+    description = work.description or _DEFAULT_DESCRIPTIONS[work.kind]
+    return BackgroundWork(work.kind, description, work.since)
 
 
-def _unfinished(seen: Observation, file: SessionFile) -> list[Work]:
-    started = (work for work in _in_force(seen, file) if work.kind is not Kind.SCHEDULE)
-    return [work for work in started if not 0 < work.due_at < seen.now]
+def _unfinished_work(seen: Observation, file: SessionFile) -> list[Work]:
+    """Return the shells, monitors and subagents that the transcript shows as still running."""
+    unfinished = []
+    for work in _open_work(seen, file):
+        has_expired = 0 < work.due_at < seen.now
+        if work.kind is not Kind.SCHEDULE and not has_expired:
+            unfinished.append(work)
+    return unfinished
 
 
-def _in_force(seen: Observation, file: SessionFile) -> list[Work]:
-    """Return the open work, less what ended with an earlier process."""
-    works = seen.conversation.work
-    return [work for work in works if work.outlasts_its_process or work.since >= file.started_at]
+def _open_work(seen: Observation, file: SessionFile) -> list[Work]:
+    """Return the work with no end in the transcript, except what died with an earlier process."""
+    return [
+        work
+        for work in seen.conversation.work
+        if work.outlasts_its_process or work.since >= file.started_at
+    ]
 
 
 def _schedules(seen: Observation) -> list[tuple[Work, float]]:
     """Return each schedule that is still in force, with the time of its next run."""
-    if (file := seen.file) is None:
+    file = seen.file
+    if file is None:
         return []
-    schedules = (work for work in _in_force(seen, file) if work.kind is Kind.SCHEDULE)
-    dated = [(work, work.next_run_after(file.started_at)) for work in schedules]
-    is_free = session_files.status_of(file) is session_files.Status.IDLE
-    return [
-        (work, due_at)
-        for work, due_at in dated
-        if due_at >= file.started_at
-        and not (is_free and seen.now > max(due_at, file.status_at) + _OVERDUE_SECONDS)
-    ]
+    is_idle = session_files.status_of(file) is Status.IDLE
+    schedules = []
+    for work in _open_work(seen, file):
+        if work.kind is not Kind.SCHEDULE:
+            continue
+        due_at = work.next_run_after(file.started_at)
+        is_overdue = is_idle and seen.now > max(due_at, file.status_at) + _OVERDUE_SECONDS
+        if due_at >= file.started_at and not is_overdue:
+            schedules.append((work, due_at))
+    return schedules

@@ -1,4 +1,4 @@
-"""The vocabulary: what is observed, what is concluded from it, and what an action came to."""
+"""The types that all other packages share: observations, verdicts, sessions and outcomes."""
 
 from tray.model.observation import HomeState, Judgement, Memory, Observation, ProcessState
 from tray.model.outcomes import Check, Outcome, Result

@@ -1,4 +1,7 @@
-"""Who needs the user, and in which order: the groups of the summary, the menu and `next`. Pure."""
+"""Sorts sessions into the groups that the summary and the menu show, and orders them for `next`.
+
+Nothing here does I/O.
+"""
 
 from collections.abc import Iterable
 from enum import Enum, StrEnum, auto
@@ -8,24 +11,27 @@ from tray.model.verdicts import Activity, Colour, Turn, Verdict
 
 
 class Group(Enum):
-    """In the order in which they are shown."""
+    """The group that a session is shown in. Groups are shown in this order."""
 
     NEEDS_YOU = auto()
     RETRYING = auto()
-    ELSEWHERE = auto()
+    ELSEWHERE = auto()  # another device or terminal holds its Remote Control link
     FINISHED = auto()
-    STILL_RUNNING = auto()  # it has replied, and has background work
+    STILL_RUNNING = auto()  # it has replied, but its background work still runs
     WORKING = auto()
-    SCHEDULED = auto()
-    LIMITED = auto()
+    SCHEDULED = auto()  # its only background work is scheduled for later
+    LIMITED = auto()  # it waits for a usage limit to reset
     IDLE = auto()
     STARTING = auto()
     UNKNOWN = auto()
-    STALE = auto()
+    STALE = auto()  # only its last known state is available
 
 
 class Sign(StrEnum):
-    """What stands before a session: its colour's, but that green tells three turns apart."""
+    """The symbol in front of a session's name.
+
+    Each colour has a symbol. Green is split in three: GREEN (finished), WORKING and IDLE.
+    """
 
     RED = auto()
     AMBER = auto()
@@ -44,12 +50,14 @@ _SIGN_OF_GROUP = {
     Group.IDLE: Sign.IDLE,
     Group.STALE: Sign.GREY,
 }
-_BY_COLOUR = {Colour.BLUE: Group.ELSEWHERE, Colour.GREY: Group.UNKNOWN}
-_WELL = (Verdict.CONNECTED, Verdict.LOCAL_ONLY)
-_VISITED = (Turn.WAITING, Turn.INTERRUPTED, Turn.FINISHED)
+_GROUP_OF_COLOUR = {Colour.BLUE: Group.ELSEWHERE, Colour.GREY: Group.UNKNOWN}
+# With these verdicts, what the user sees of a session is the state of its turn.
+_VERDICTS_SHOWN_BY_TURN = (Verdict.CONNECTED, Verdict.LOCAL_ONLY, Verdict.NEEDS_HUMAN)
+_TURNS_TO_VISIT = (Turn.WAITING, Turn.INTERRUPTED, Turn.FINISHED)  # most urgent first
 
 
 def group_of(session: Session) -> Group:
+    """Return the group that the session is shown in."""
     if session.stale:
         return Group.STALE
     if session.starting:
@@ -61,7 +69,8 @@ def group_of(session: Session) -> Group:
     if session.colour in (Colour.RED, Colour.AMBER):
         return Group.NEEDS_YOU
     if session.colour is not Colour.GREEN:
-        return _BY_COLOUR[session.colour]
+        return _GROUP_OF_COLOUR[session.colour]
+
     if session.turn is Turn.WORKING:
         return Group.WORKING
     if session.still_running:
@@ -74,45 +83,61 @@ def group_of(session: Session) -> Group:
 
 
 def has_news(session: Session) -> bool:
+    """Return True if the session is anything other than working, idle or starting."""
     return group_of(session) not in (Group.WORKING, Group.IDLE, Group.STARTING)
 
 
 def sign_of(session: Session) -> Sign:
+    """Return the symbol to show in front of the session's name."""
     if session.colour is Colour.GREEN or session.stale or session.starting:
         return _SIGN_OF_GROUP.get(group_of(session), Sign.GREEN)
     return Sign(session.colour)
 
 
 def is_retrying(session: Session) -> bool:
+    """Return True if Claude Code is retrying an API call or its link, and is not stuck."""
     if session.verdict is Verdict.API_STALLED:
         return session.activity is Activity.BUSY
     return session.verdict is Verdict.RECONNECTING and not session.stuck
 
 
 def since_of(session: Session) -> float:
-    """When the state that is shown began: the turn of one that is well, else its verdict."""
-    is_about_its_turn = session.verdict in _WELL or session.verdict is Verdict.NEEDS_HUMAN
-    return (is_about_its_turn and session.turn_since) or session.since
+    """Return when the state that is shown for the session began.
+
+    That is its turn if it is healthy or waiting for the user, and otherwise its verdict.
+    """
+    if session.verdict in _VERDICTS_SHOWN_BY_TURN and session.turn_since:
+        return session.turn_since
+    return session.since
 
 
 def grouped(sessions: Iterable[Session]) -> dict[Group, list[Session]]:
-    """Return the sessions by standing. Those that need the user are in the order of `next`."""
+    """Return the sessions by group, without empty groups. NEEDS_YOU is in the order of `next`."""
     groups: dict[Group, list[Session]] = {group: [] for group in Group}
     for session in sessions:
         groups[group_of(session)].append(session)
-    groups[Group.NEEDS_YOU].sort(key=_place_in_line)
+    groups[Group.NEEDS_YOU].sort(key=_visit_order)
     return {group: members for group, members in groups.items() if members}
 
 
 def in_line(sessions: Iterable[Session]) -> list[Session]:
-    """Red ones, then the waiting, the interrupted and the finished; the longest-waiting first."""
-    wanting = (s for s in sessions if s.colour is Colour.RED or s.turn in _VISITED)
-    return sorted((session for session in wanting if not session.stale), key=_place_in_line)
+    """Return the sessions that `next` visits, in order. Stale sessions are left out.
+
+    Red sessions come first, then waiting, interrupted and finished ones. Within each kind, the
+    session that has waited longest comes first.
+    """
+    to_visit = [
+        session
+        for session in sessions
+        if (session.colour is Colour.RED or session.turn in _TURNS_TO_VISIT) and not session.stale
+    ]
+    return sorted(to_visit, key=_visit_order)
 
 
-def _place_in_line(session: Session) -> tuple[int, float]:
+def _visit_order(session: Session) -> tuple[int, float]:
+    """Return a sort key: the session's urgency (lowest first), then when it began to wait."""
     if session.colour is Colour.RED:
         return -1, session.since
-    if session.turn not in _VISITED:
-        return len(_VISITED), session.since
-    return _VISITED.index(session.turn), session.turn_since or session.since
+    if session.turn not in _TURNS_TO_VISIT:
+        return len(_TURNS_TO_VISIT), session.since
+    return _TURNS_TO_VISIT.index(session.turn), session.turn_since or session.since

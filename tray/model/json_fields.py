@@ -1,6 +1,8 @@
-"""The types of JSON field, each with its way of being written and of being read.
+"""Defines the types of JSON field that the tables in `json_format` are made of.
 
-What is read comes from another host, so it is checked, cut to size and made printable.
+Each type knows how to write a value and how to read it back. What is read comes from another
+host, so it is checked, cut to size and made printable. A missing or invalid value is read as the
+field's default.
 """
 
 import re
@@ -12,95 +14,137 @@ from tray.base.masking import safe_line
 from tray.base.text import from_iso, iso, plain
 
 Json = dict[str, Any]
-# These go back to the host as TARGETs, so none can look like an option.
-_HANDLE = re.compile(r"[\w%][\w.:-]{0,159}", re.ASCII)
+# Ids and keys are sent back to their host as TARGETs, so they must not look like an option.
+_IDENTIFIER_PATTERN = re.compile(r"[\w%][\w.:-]{0,159}", re.ASCII)
 
 
 class Field(NamedTuple):
-    """`read` takes the value that was sent, and the seconds by which that clock is ahead."""
+    """The functions that convert one attribute from and to JSON."""
 
+    # Takes the JSON value, and the skew: the seconds by which the sender's clock is ahead.
     read: Callable[[object, int], Any]
-    write: Callable[[Any], object] | None = None  # None writes the value as it is
+    write: Callable[[Any], object] | None = None  # None writes the value unchanged
 
 
-Fields = Mapping[str, Field]
+Fields = Mapping[str, Field]  # by name, which is the same for the attribute and the JSON key
 
 
-def written(thing: object, fields: Fields) -> Json:
-    """Return these attributes as JSON."""
-    row = {name: getattr(thing, name) for name in fields}
-    for name, (_, write) in fields.items():
-        if write and row[name] is not None:
-            row[name] = write(row[name])
+def write_fields(source: object, fields: Fields) -> Json:
+    """Return the attributes of `source` that `fields` names, as a JSON object."""
+    row = {name: getattr(source, name) for name in fields}
+    for name, field in fields.items():
+        if field.write and row[name] is not None:
+            row[name] = field.write(row[name])
     return row
 
 
-def read(row: Json, fields: Fields, skew: int = 0) -> dict[str, Any]:
-    """Return the attributes in this JSON. One that is missing or damaged gets a harmless value."""
+def read_fields(row: Json, fields: Fields, skew: int = 0) -> dict[str, Any]:
+    """Return a value for each of the `fields`, read from a JSON object.
+
+    Times are moved back by `skew`, the seconds by which the sender's clock is ahead.
+    """
     return {name: field.read(row.get(name), skew) for name, field in fields.items()}
 
 
 def text(limit: int = 300, default: str | None = None) -> Field:
-    return Field(lambda value, _: plain(value, limit) if isinstance(value, str) else default)
+    """Return a field for a string, which is read as one line of at most `limit` characters."""
+
+    def read(value: object, _skew: int) -> str | None:
+        return plain(value, limit) if isinstance(value, str) else default
+
+    return Field(read)
 
 
-def quotation() -> Field:
-    """Text from a session, which a host on an earlier release has not masked."""
-    return Field(lambda value, _: safe_line(value) if isinstance(value, str) else None)
+def masked_text() -> Field:
+    """Return a field for text quoted from a session, in which secrets are masked on reading.
+
+    A host that runs an earlier release sends such text unmasked.
+    """
+
+    def read(value: object, _skew: int) -> str | None:
+        return safe_line(value) if isinstance(value, str) else None
+
+    return Field(read)
 
 
-def matching(pattern: re.Pattern[str]) -> Field:
-    def read_it(value: object, _: int) -> str | None:
+def text_matching(pattern: re.Pattern[str]) -> Field:
+    """Return a field for a string, which is read as None unless all of it matches the pattern."""
+
+    def read(value: object, _skew: int) -> str | None:
         return value if isinstance(value, str) and pattern.fullmatch(value) else None
 
-    return Field(read_it)
+    return Field(read)
 
 
-def number(below: int, default: int | None = None) -> Field:
-    return Field(lambda value, _: value if type(value) is int and 0 < value < below else default)
+def positive_int(below: int, default: int | None = None) -> Field:
+    """Return a field for an integer that is greater than 0 and less than `below`."""
+
+    def read(value: object, _skew: int) -> int | None:
+        return value if type(value) is int and 0 < value < below else default
+
+    return Field(read)
 
 
-def moment(default: float | None = None) -> Field:
-    def read_it(value: object, skew: int) -> float | None:
-        at = from_iso(value)
-        return max(at - skew, 0) if at else default
+def timestamp(default: float | None = None) -> Field:
+    """Return a field for a Unix time, written as ISO 8601 and read by this machine's clock."""
 
-    return Field(read_it, iso)
+    def read(value: object, skew: int) -> float | None:
+        seconds = from_iso(value)
+        return max(seconds - skew, 0) if seconds else default
 
-
-def member(kind: type[StrEnum], default: StrEnum | None = None) -> Field:
-    """A word that a later release has added is read as the default."""
-    members = {str(one): one for one in kind}
-    return Field(lambda value, _: members.get(value, default) if type(value) is str else default)
+    return Field(read, iso)
 
 
-def flags(kind: type[Flag]) -> Field:
-    names = {one: str(one.name).lower() for one in kind}
+def enum_member(enum: type[StrEnum], default: StrEnum | None = None) -> Field:
+    """Return a field for a string enum. A member that a later release added reads as `default`."""
+    members = {str(member): member for member in enum}
 
-    def read_it(value: object, _: int) -> Flag:
-        return kind(sum(one.value for one, name in names.items() if name in _items(value)))
+    def read(value: object, _skew: int) -> StrEnum | None:
+        return members.get(value, default) if type(value) is str else default
 
-    return Field(read_it, lambda given: [name for one, name in names.items() if one in given])
-
-
-def texts(most: int) -> Field:
-    def read_it(value: object, _: int) -> tuple[str, ...]:
-        return tuple(plain(item) for item in _items(value)[:most] if isinstance(item, str))
-
-    return Field(read_it)
+    return Field(read)
 
 
-def objects(kind: Callable[..., object], fields: Fields, most: int) -> Field:
-    def read_it(value: object, skew: int) -> tuple[object, ...]:
-        rows = (item for item in _items(value)[:most] if isinstance(item, dict))
-        return tuple(kind(**read(row, fields, skew)) for row in rows)
+def flag_set(enum: type[Flag]) -> Field:
+    """Return a field for an `enum.Flag`, which is written as a list of lower-case names."""
+    names = {flag: str(flag.name).lower() for flag in enum}
 
-    return Field(read_it, lambda things: [written(thing, fields) for thing in things])
+    def read(value: object, _skew: int) -> Flag:
+        sent_names = _list_or_empty(value)
+        return enum(sum(flag.value for flag, name in names.items() if name in sent_names))
+
+    def write(flags: Flag) -> list[str]:
+        return [name for flag, name in names.items() if flag in flags]
+
+    return Field(read, write)
 
 
-def _items(value: object) -> list[Any]:
+def text_list(max_items: int) -> Field:
+    """Return a field for a tuple of strings. Only the first `max_items` are read."""
+
+    def read(value: object, _skew: int) -> tuple[str, ...]:
+        items = _list_or_empty(value)[:max_items]
+        return tuple(plain(item) for item in items if isinstance(item, str))
+
+    return Field(read)
+
+
+def object_list(item_type: Callable[..., object], fields: Fields, max_items: int) -> Field:
+    """Return a field for a tuple of objects with these `fields`. Only `max_items` are read."""
+
+    def read(value: object, skew: int) -> tuple[object, ...]:
+        rows = [item for item in _list_or_empty(value)[:max_items] if isinstance(item, dict)]
+        return tuple(item_type(**read_fields(row, fields, skew)) for row in rows)
+
+    def write(items: tuple[object, ...]) -> list[Json]:
+        return [write_fields(item, fields) for item in items]
+
+    return Field(read, write)
+
+
+def _list_or_empty(value: object) -> list[Any]:
     return value if isinstance(value, list) else []
 
 
-SWITCH = Field(lambda value, _: value is True)
-HANDLE = matching(_HANDLE)
+BOOLEAN = Field(lambda value, _skew: value is True)
+IDENTIFIER = text_matching(_IDENTIFIER_PATTERN)  # a conversation id, process key or pane id

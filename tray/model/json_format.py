@@ -1,11 +1,27 @@
-"""The JSON that commands print, and that is read back from a host. See docs/commands.md.
+"""Writes the JSON that commands print, and reads it back when another host sends it.
 
-Each field is a promise, so each is named here: a new attribute does not become one by itself. One
-line in a table declares a field for both writing and reading.
+The tables below list the fields of sessions and outcomes. One line declares a field for both
+writing and reading. Programs rely on every field, so an attribute is left out until it has a line.
+
+To add a JSON field to a session:
+
+1. Add the attribute at the end of `Session` in model/sessions.py, with a default.
+2. Fill it in. If it follows from the `Observation` alone, do that in the `Session(...)` call in
+   `describe` in judge/describe.py. If it needs the ledger, the store or other sessions, set it
+   with `replace` in scanning/judging.py or scanning/machine.py (there, for a whole scan and for
+   `refresh_session`). A crashed session is built from its record, in ledger/lost.py.
+3. Add a line to the `SESSION` table below: the attribute's name, and a field type from
+   model/json_fields.py, such as `"stuck": BOOLEAN`. A host that runs an earlier release does not
+   send the field, and it is then read as that field type's default.
+4. Add a row to the table "Field of a session" in docs/commands.md.
+
+tests/unit/model/test_json_format.py fails if step 3 is forgotten, and needs a sample value if the
+attribute has a new type. For a lost or closed session the steps are the same, with `Absent`,
+ledger/lost.py, the `ABSENT` table, and the row for `lost` and `closed` in the docs.
 """
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from tray.base.masking import masked
 from tray.base.text import iso
@@ -26,108 +42,127 @@ from tray.model import (
     Verdict,
     json_fields,
 )
-from tray.model.json_fields import HANDLE, SWITCH, Fields, member, moment, number, text
+from tray.model.json_fields import (
+    BOOLEAN,
+    IDENTIFIER,
+    Fields,
+    enum_member,
+    flag_set,
+    masked_text,
+    object_list,
+    positive_int,
+    read_fields,
+    text,
+    text_list,
+    text_matching,
+    timestamp,
+    write_fields,
+)
 from tray.model.wording import hint_of
 from tray.terminal import Ability
 
 if TYPE_CHECKING:
     from tray.claude import PostMortem, Prompt, Summary
 
-FORMAT = 1
+FORMAT = 1  # the version of the JSON; adding a field does not change it
 Json = json_fields.Json
 
-_NAMING: Fields = {
-    "id": HANDLE,
-    "name": text(160, ""),
-    "title": text(160, ""),
-    "host": text(80, ""),
+_NAME_AND_PLACE: Fields = {
+    "id": IDENTIFIER,
+    "name": text(limit=160, default=""),
+    "title": text(limit=160, default=""),
+    "host": text(limit=80, default=""),
     "position": text(),
-    "terminal": text(40),
+    "terminal": text(limit=40),
 }
-_OF_ANY_SESSION: Fields = {
-    **_NAMING,
+# The fields that running, lost and closed sessions all have.
+_ANY_SESSION: Fields = {
+    **_NAME_AND_PLACE,
     "task": text(),
     "cwd": text(default=""),
-    "turn": member(Turn),
-    "turn_since": moment(),
-    "held_back": text(600),
-    "launcher": text(40),
-    "pending": SWITCH,
+    "turn": enum_member(Turn),
+    "turn_since": timestamp(),
+    "held_back": text(limit=600),
+    "launcher": text(limit=40),
+    "pending": BOOLEAN,
 }
 _BACKGROUND_WORK: Fields = {
-    "kind": member(Kind, Kind.SHELL),
+    "kind": enum_member(Kind, default=Kind.SHELL),
     "description": text(default=""),
-    "since": moment(0),
+    "since": timestamp(default=0),
 }
 SESSION: Fields = {
-    "key": HANDLE,
-    **_OF_ANY_SESSION,
-    "verdict": member(Verdict, Verdict.UNKNOWN),
-    "link": member(Link, Link.UNKNOWN),
-    "activity": member(Activity, Activity.UNKNOWN),
+    "key": IDENTIFIER,
+    **_ANY_SESSION,
+    "verdict": enum_member(Verdict, default=Verdict.UNKNOWN),
+    "link": enum_member(Link, default=Link.UNKNOWN),
+    "activity": enum_member(Activity, default=Activity.UNKNOWN),
     "evidence": text(default=""),
     "refusal": text(),
-    "since": moment(0),
+    "since": timestamp(default=0),
     "home": text(default=""),
-    "pid": number(2**31),
-    "pane": HANDLE,
+    "pid": positive_int(below=2**31),
+    "pane": IDENTIFIER,
     "socket": text(),
-    "url": json_fields.matching(links.PAGE),
-    "detail": json_fields.quotation(),
-    "failed_attempts": number(100, 0),
-    "attended": SWITCH,
-    "stale": SWITCH,
-    "lead": HANDLE,
-    "has_key": SWITCH,
+    "url": text_matching(links.PAGE),
+    "detail": masked_text(),
+    "failed_attempts": positive_int(below=100, default=0),
+    "attended": BOOLEAN,
+    "stale": BOOLEAN,
+    "lead": IDENTIFIER,
+    "has_key": BOOLEAN,
     "reconnect_refusal": text(),
-    "stuck": SWITCH,
-    "last_words": json_fields.quotation(),
-    "limited_until": text(40),
-    "in_view": SWITCH,
-    "abilities": json_fields.flags(Ability),
+    "stuck": BOOLEAN,
+    "last_words": masked_text(),
+    "limited_until": text(limit=40),
+    "in_view": BOOLEAN,
+    "abilities": flag_set(Ability),
     "also_open_in": text(),
-    "lacks": text(600),
-    "continue_at": moment(),
-    "background": json_fields.objects(BackgroundWork, _BACKGROUND_WORK, 100),
-    "next_run": moment(),
-    "scheduled_round": SWITCH,
-    "in_editor": SWITCH,
-    "starting": SWITCH,
-    "outage": SWITCH,
-    "next_try": moment(),
+    "lacks": text(limit=600),
+    "continue_at": timestamp(),
+    "background": object_list(BackgroundWork, _BACKGROUND_WORK, max_items=100),
+    "next_run": timestamp(),
+    "scheduled_round": BOOLEAN,
+    "in_editor": BOOLEAN,
+    "starting": BOOLEAN,
+    "outage": BOOLEAN,
+    "next_try": timestamp(),
 }
 ABSENT: Fields = {
-    **_OF_ANY_SESSION,
-    "last_seen": moment(0),
-    "flags": json_fields.texts(100),
-    "loss": text(80, ""),
+    **_ANY_SESSION,
+    "last_seen": timestamp(default=0),
+    "flags": text_list(max_items=100),
+    "loss": text(limit=80, default=""),
     "error": text(),
-    "bypasses": SWITCH,
+    "bypasses": BOOLEAN,
     "waits_for": text(),
-    "lost_with": text(20),
+    "lost_with": text(limit=20),
 }
+# The part of an outcome that the action log keeps.
 _LOGGED_OUTCOME: Fields = {
-    "action": text(20, ""),
-    "result": member(Result, Result.FAILED),
-    "message": text(600, ""),
-    **_NAMING,
+    "action": text(limit=20, default=""),
+    "result": enum_member(Result, default=Result.FAILED),
+    "message": text(limit=600, default=""),
+    **_NAME_AND_PLACE,
 }
 OUTCOME: Fields = {
     **_LOGGED_OUTCOME,
-    "turn": member(Turn),
-    "notes": json_fields.texts(5),
-    "pending": SWITCH,
-    "verdict": member(Verdict),
+    "turn": enum_member(Turn),
+    "notes": text_list(max_items=5),
+    "pending": BOOLEAN,
+    "verdict": enum_member(Verdict),
     "evidence": text(),
     "task": text(),
 }
 
 
 def document(**fields: object) -> Json:
+    """Return the top-level object that a command prints: the format version, and these fields."""
     return {"format": FORMAT, **fields}
 
 
 def snapshot_json(snapshot: Snapshot) -> Json:
+    """Return the document that `status --json` prints."""
     return document(
         worst=snapshot.worst,
         sessions=[session_json(session) for session in snapshot.sessions],
@@ -140,65 +175,88 @@ def snapshot_json(snapshot: Snapshot) -> Json:
 
 
 def host_json(host: Host) -> Json:
-    return {"name": host.name, "state": host.state, **({"error": host.error} if host.error else {})}
+    row: Json = {"name": host.name, "state": host.state}
+    if host.error:
+        row["error"] = host.error
+    return row
 
 
 def session_json(session: Session) -> Json:
-    return json_fields.written(session, SESSION) | {"hint": hint_of(session)}
+    """Return the fields of the `SESSION` table, and a `hint`, which is never read back."""
+    return write_fields(session, SESSION) | {"hint": hint_of(session)}
 
 
 def absent_json(absent: Absent) -> Json:
-    return json_fields.written(absent, ABSENT)
+    return write_fields(absent, ABSENT)
 
 
 def outcome_json(outcome: Outcome) -> Json:
-    """Return the outcome as the log keeps it."""
-    return json_fields.written(outcome, _LOGGED_OUTCOME)
+    """Return the fields of an outcome that the action log keeps."""
+    return write_fields(outcome, _LOGGED_OUTCOME)
 
 
 def outcomes_json(outcomes: Iterable[Outcome]) -> Json:
-    rows = [json_fields.written(one, OUTCOME) | {"refusal": one.refusal} for one in outcomes]
+    """Return the document that an action prints with `--json`."""
+    rows = [write_fields(outcome, OUTCOME) | {"refusal": outcome.refusal} for outcome in outcomes]
     return document(outcomes=rows)
 
 
 def session_from(row: Json, host: str, skew: int) -> Session:
-    """Raises ValueError if the session has no key."""
-    return Session(**_attributes(row, SESSION, host, skew, known_by="key"))
+    """Read a session that `host` sent. Raises ValueError if it has no valid key.
+
+    `skew` is the number of seconds by which the host's clock is ahead.
+    """
+    return Session(**_read_attributes(row, SESSION, host=host, skew=skew, id_field="key"))
 
 
 def absent_from(row: Json, host: str, skew: int) -> Absent:
-    """Raises ValueError if the session has no id."""
-    return Absent(**_attributes(row, ABSENT, host, skew, known_by="id"))
+    """Read a lost or closed session that `host` sent. Raises ValueError if it has no valid id.
+
+    `skew` is the number of seconds by which the host's clock is ahead.
+    """
+    return Absent(**_read_attributes(row, ABSENT, host=host, skew=skew, id_field="id"))
 
 
 def outcome_from(row: Json, host: str) -> Outcome:
-    return Outcome(**_attributes(row, OUTCOME, host, 0))
+    """Read an outcome that `host` sent."""
+    return Outcome(**_read_attributes(row, OUTCOME, host=host, skew=0))
 
 
-def _attributes(row: Json, table: Fields, host: str, skew: int, known_by: str = "") -> Json:
-    found: dict[str, Any] = json_fields.read(row, table, skew) | {"host": host}
-    if known_by:
-        if found[known_by] is None:
-            raise ValueError(f"it has no {known_by}")
-        found["name"] = found["name"] or found[known_by]
-    title = found.pop("title")
-    return found | {"folder_name": title if title and title != found["name"] else None}
+def _read_attributes(row: Json, table: Fields, *, host: str, skew: int, id_field: str = "") -> Json:
+    """Return the constructor arguments for the session or outcome in a row that `host` sent.
+
+    `id_field` names a required field, which also stands in for a missing name. Raises ValueError
+    if that field is missing or invalid.
+    """
+    attributes = read_fields(row, table, skew)
+    attributes["host"] = host
+    if id_field:
+        if attributes[id_field] is None:
+            raise ValueError(f"it has no {id_field}")
+        attributes["name"] = attributes["name"] or attributes[id_field]
+
+    # `title` is a property, which returns `folder_name` if that is set, and otherwise `name`.
+    title = attributes.pop("title")
+    attributes["folder_name"] = title if title and title != attributes["name"] else None
+    return attributes
 
 
 def check_json(check: Check) -> Json:
+    """Return one finding of `doctor` as JSON."""
     return {"name": check.name, "state": check.state, "found": check.found, "fix": check.fix}
 
 
 def summary_json(summary: "Summary", state: str) -> Json:
+    """Return a conversation as `sessions` lists it. `state` is live, crashed, lost or past."""
     return {
         "id": summary.id,
         "path": str(summary.path) if summary.size else None,
-        "title": _masked(summary.title),
-        "first_message": _masked(summary.first_message),
+        "title": _masked_if_set(summary.title),
+        "first_message": _masked_if_set(summary.first_message),
         "turns": summary.turns,
         "cwd": summary.cwd,
         "forked_from": summary.forked_from,
-        "started_at": summary.started_at and iso(summary.started_at),
+        "started_at": _iso_if_set(summary.started_at),
         "updated_at": iso(summary.updated_at),
         "size": summary.size,
         "interactive": summary.interactive,
@@ -207,20 +265,22 @@ def summary_json(summary: "Summary", state: str) -> Json:
     }
 
 
-def post_mortem_json(found: "PostMortem") -> Json:
+def post_mortem_json(post_mortem: "PostMortem") -> Json:
+    """Return how a conversation ended, as `show` prints it, with secrets masked."""
     return {
-        "last_tool": found.last_tool,
-        "command": _masked(found.command),
-        "exit_code": found.exit_code,
-        "result_tail": _masked(found.result_tail),
-        "final_reply": _masked(found.final_reply),
-        "interrupted": found.interrupted,
-        "in_tool": found.in_tool,
-        "last_at": found.last_at and iso(found.last_at),
+        "last_tool": post_mortem.last_tool,
+        "command": _masked_if_set(post_mortem.command),
+        "exit_code": post_mortem.exit_code,
+        "result_tail": _masked_if_set(post_mortem.result_tail),
+        "final_reply": _masked_if_set(post_mortem.final_reply),
+        "interrupted": post_mortem.interrupted,
+        "in_tool": post_mortem.in_tool,
+        "last_at": _iso_if_set(post_mortem.last_at),
     }
 
 
 def prompt_json(prompt: "Prompt") -> Json:
+    """Return a prompt as `history` lists it."""
     return {
         "text": prompt.text,
         "at": iso(prompt.at),
@@ -230,5 +290,11 @@ def prompt_json(prompt: "Prompt") -> Json:
     }
 
 
-def _masked(quoted: str | None) -> str | None:
-    return quoted and masked(quoted)
+def _masked_if_set(quotation: str | None) -> str | None:
+    """Return the text with its secrets masked. None and "" are returned unchanged."""
+    return masked(quotation) if quotation else quotation
+
+
+def _iso_if_set(seconds: float | None) -> str | float | None:
+    """Return a Unix time as ISO 8601. None and 0 are returned unchanged."""
+    return iso(seconds) if seconds else seconds

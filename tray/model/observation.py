@@ -1,4 +1,4 @@
-"""What is seen of a session, and what is concluded from that."""
+"""Defines the input of the rules, an `Observation`, and their result, a `Judgement`."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,73 +15,91 @@ from tray.claude.transcripts.state import Notice, TranscriptState
 from tray.model.verdicts import Activity, Link, Verdict
 from tray.terminal import Pane, TerminalProgram
 
+# "stopped" is suspended, as by Ctrl+Z. "defunct" is dead, in a pane that still says "suspended".
 ProcessState = Literal["foreground", "background", "stopped", "defunct", "gone"]
 
 
 class Memory(NamedTuple):
-    """What is remembered of one process, since `/clear` leaves no trace in the transcript."""
+    """What earlier scans have stored about one process. The field names are the stored keys.
 
-    notice: Notice | None = None
-    noticed_in: str | None = None  # the conversation that the notice stood in
-    up_at: float = 0
-    attempts: tuple[float, ...] = ()
-    connected: bool = False
-    verdict: str | None = None
-    since: float = 0
-    pending: str | None = None  # the link that a press found, and that is yet to be mended
-    read_at: float = 0  # when the user marked it as read
-    silent_since: float = 0  # of a link in an editor
+    The link's history is kept here because `/clear` starts a transcript with no trace of it.
+    """
+
+    notice: Notice | None = None  # Claude Code's last notice about Remote Control
+    noticed_in: str | None = None  # the id of the conversation that held that notice
+    up_at: float = 0  # when the link last came up
+    attempts: tuple[float, ...] = ()  # the times of the reconnect attempts since `up_at`
+    connected: bool = False  # the link was up at the last scan
+    verdict: str | None = None  # the verdict of the last scan
+    since: float = 0  # when that verdict began
+    pending: str | None = None  # while a press waits to reconnect: the `Link` that the press found
+    read_at: float = 0  # when the user marked the session as read
+    silent_since: float = 0  # in an editor: when the link was first seen to receive nothing
 
 
 class HomeState(NamedTuple):
-    """What a session shares with the others of its Claude home."""
+    """The state that a session shares with the other sessions of its Claude home."""
 
     key_bindings: KeyBindings = KeyBindings()
-    signed_in_at: float = 0
-    is_offline: bool = False
-    long_turn: float = 0  # seconds, from the settings; 0 is off
+    signed_in_at: float = 0  # the time of the latest login in this home
+    is_offline: bool = False  # this machine has no network
+    long_turn: float = 0  # the `long_turn_seconds` setting; 0 is off
+
+
+class LedgerIdentity(NamedTuple):
+    """The id and name that the ledger has for a process without a session file."""
+
+    id: str
+    name: str
 
 
 @dataclass(frozen=True)
 class Observation:
-    """Everything known of one session at one moment: the whole input of `classify`."""
+    """Everything that is known about one session at one moment: the whole input of `classify`.
 
-    key: str = ""  # of its process
+    docs/api.md describes the public fields.
+    """
+
+    key: str = ""  # the process key: its pid and start time
     pid: int = 0
     process: ProcessState = "foreground"
-    invocation: Invocation = field(default=Invocation("session"), repr=False)
-    home: Path = Path()
+    invocation: Invocation = field(default=Invocation("session"), repr=False)  # its command line
+    home: Path = Path()  # its Claude home
     cwd: str = ""
-    file: SessionFile | None = None
+    file: SessionFile | None = None  # None at a start-up dialog, for example
     transcript: TranscriptState = field(default_factory=TranscriptState)
-    pane: Pane | None = None
-    screen: Screen | None = None
-    blind: str | None = None  # why its pane could not be read
+    pane: Pane | None = None  # None outside a known terminal
+    screen: Screen | None = None  # None if it cannot be read
+    blind: str | None = None  # why its pane or its transcript could not be read
     death: str | None = None  # how the ledger knows that it died
     memory: Memory = field(default=Memory())
-    markers: Markers = field(default=DEFAULT_MARKERS, repr=False)
-    now: float = 0
-    known_as: tuple[str, str] | None = None  # with no session file, its id and name in the ledger
+    markers: Markers = field(default=DEFAULT_MARKERS, repr=False)  # the phrases to search for
+    now: float = 0  # when it was observed
+    known_as: LedgerIdentity | None = None  # set only if it has no session file
     home_state: HomeState = field(default=HomeState(), repr=False)
-    terminal_program: TerminalProgram | None = None
+    terminal_program: TerminalProgram | None = None  # the program that holds its pty
     conversation: Conversation = field(default=Conversation(), repr=False)
-    editor: Editor | None = None
-    is_nested: bool = False  # in a terminal that a program in its pane has made, as Neovim does
-    grace_until: float = 0  # until then it has only just started, or has just removed its file
-    is_in_an_outage: bool = False  # the service does not answer by its route
-    link_is_silent: bool = False  # it receives nothing; only looked up in an editor
+    editor: Editor | None = None  # the editor that it runs in, if any
+    is_nested: bool = False  # it runs in a terminal inside its pane, such as Neovim's
+    grace_until: float = 0  # until this time, it may just be starting or exiting
+    is_in_an_outage: bool = False  # the service does not answer by this session's route
+    link_is_silent: bool = False  # its link receives nothing; checked only in an editor
 
     @property
     def is_server(self) -> bool:
+        """True if the process is a Remote Control server: `claude remote-control`."""
         return self.invocation.kind == "server"
 
     @property
     def key_bindings(self) -> KeyBindings:
+        """The key bindings of its Claude home, or the defaults if its flags ignore those."""
         return KeyBindings() if ignores_them(self.invocation) else self.home_state.key_bindings
 
 
 class Judgement(NamedTuple):
+    """What `classify` concludes from an observation."""
+
     verdict: Verdict
     link: Link
     activity: Activity
-    evidence: str
+    evidence: str  # the reason for the verdict, in words for the user

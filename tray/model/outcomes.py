@@ -1,7 +1,4 @@
-"""What an action came to.
-
-One finding of `doctor`.
-"""
+"""Defines what commands report: the `Outcome` of an action, and a `Check` made by `doctor`."""
 
 from __future__ import annotations
 
@@ -14,6 +11,8 @@ from tray.model.verdicts import Turn, Verdict
 
 
 class Result(StrEnum):
+    """How an action ended for one session."""
+
     DONE = "done"
     PLANNED = "planned"  # a dry run
     SKIPPED = "skipped"  # there was nothing to do
@@ -23,7 +22,7 @@ class Result(StrEnum):
 
 @dataclass(frozen=True)
 class Outcome:
-    """What an action came to, for one session. The fields up to `position` decide equality."""
+    """The result of an action on one session. Only the fields up to `position` are compared."""
 
     action: str
     result: Result
@@ -32,60 +31,71 @@ class Outcome:
     id: str | None = None
     host: str = LOCAL
     position: str | None = None
-    turn: Turn | None = field(default=None, compare=False)  # of a session that was brought back
-    notes: tuple[str, ...] = field(default=(), compare=False)  # what a summary must not leave out
-    pending: bool = field(default=False, compare=False)  # the tray does it as soon as it can
+    turn: Turn | None = field(default=None, compare=False)  # set if the session was brought back
+    # The parts of the message that a summary of several outcomes must not leave out.
+    notes: tuple[str, ...] = field(default=(), compare=False)
+    pending: bool = field(default=False, compare=False)  # the tray will act as soon as it can
     folder_name: str | None = field(default=None, compare=False)
     terminal: str | None = field(default=None, compare=False)
-    verdict: Verdict | None = field(default=None, compare=False)  # as the action found it
-    evidence: str | None = field(default=None, compare=False)
-    task: str | None = field(default=None, compare=False)
+    verdict: Verdict | None = field(default=None, compare=False)  # before the action
+    evidence: str | None = field(default=None, compare=False)  # for that verdict
+    task: str | None = field(default=None, compare=False)  # what the conversation is about
 
     @classmethod
-    def of(cls, subject: AnySession, action: str, result: Result, message: str) -> Outcome:
-        who = subject.name, subject.id, subject.host, subject.position
-        verdict, evidence = _judgement_of(subject)
+    def of(cls, session: AnySession, action: str, result: Result, message: str) -> Outcome:
+        """Return an outcome that carries the session's name, place and verdict."""
+        verdict, evidence = _verdict_and_evidence(session)
         return cls(
-            action,
-            result,
-            message,
-            *who,
-            folder_name=subject.folder_name,
-            terminal=subject.terminal,
+            action=action,
+            result=result,
+            message=message,
+            name=session.name,
+            id=session.id,
+            host=session.host,
+            position=session.position,
+            folder_name=session.folder_name,
+            terminal=session.terminal,
             verdict=verdict,
             evidence=evidence,
-            task=subject.task,
+            task=session.task,
         )
 
     @property
     def title(self) -> str:
+        """The name to show: the folder's if nobody has named the session."""
         return self.folder_name or self.name
 
     @property
     def ok(self) -> bool:
+        """True unless the action was refused or failed."""
         return self.result not in (Result.REFUSED, Result.FAILED)
 
     @property
     def refusal(self) -> str | None:
-        """Why the session was left alone, if it was."""
+        """The reason why the session was left alone, or None if it was not."""
         return self.message if self.result in (Result.REFUSED, Result.SKIPPED) else None
 
     @property
     def label(self) -> str:
+        """The title and the place, or only the title if there is no id and no position."""
         place = place_of(self.host, self.position, self.terminal)
         return f"{self.title} ({place})" if self.id or self.position else self.title
 
 
-def _judgement_of(subject: AnySession) -> tuple[Verdict | None, str | None]:
-    if isinstance(subject, Session):
-        return subject.verdict, subject.evidence
-    if not subject.id:  # it is yet to be started
+def _verdict_and_evidence(session: AnySession) -> tuple[Verdict | None, str | None]:
+    """Return the verdict and evidence to report. A lost or closed session is `no_claude`."""
+    if isinstance(session, Session):
+        return session.verdict, session.evidence
+    if not session.id:  # it has not been started yet
         return None, None
-    return Verdict.NO_CLAUDE, "it was lost" if subject.loss else "it has ended"
+    evidence = "it was lost" if session.loss else "it has ended"
+    return Verdict.NO_CLAUDE, evidence
 
 
 class Check(NamedTuple):
-    name: str
+    """One finding of `doctor`."""
+
+    name: str  # what was checked
     state: Literal["ok", "warning", "problem"]
-    found: str
-    fix: str | None = None
+    found: str  # what was found, in words for the user
+    fix: str | None = None  # what the user can do about it

@@ -1,4 +1,8 @@
-"""Sessions, running or not, and the snapshot of them that every surface shows."""
+"""Defines what the tray, the commands and the library show: sessions, and a snapshot of them all.
+
+A `Session` is running or has crashed. An `Absent` was lost or closed, and can be resumed. A
+`Snapshot` holds both kinds. To add a field to their JSON, follow the steps in `json_format`.
+"""
 
 from __future__ import annotations
 
@@ -12,12 +16,13 @@ from tray.model.observation import Observation
 from tray.model.verdicts import COLOURS, RANK, Activity, Colour, Link, Turn, Verdict
 from tray.terminal import Ability
 
-LOCAL = "local"
-MOST_FAILURES = 2  # a third locks Remote Control out until the process restarts
+LOCAL = "local"  # the host name of this machine
+# The failed reconnects allowed in one drop. A third locks Remote Control out until a restart.
+MOST_FAILURES = 2
 
 
 class BackgroundWork(NamedTuple):
-    """Something that still runs, or is scheduled, after a reply."""
+    """A shell, monitor, subagent or schedule that outlasts a session's reply."""
 
     kind: Kind
     description: str
@@ -26,165 +31,184 @@ class BackgroundWork(NamedTuple):
 
 @dataclass(frozen=True)
 class Session:
-    """One session as a surface shows it: running, or crashed."""
+    """A running or crashed session, as it is shown to the user."""
 
-    key: str  # a TARGET that means this very process, or once it is dead its conversation
-    id: str | None
+    key: str  # a TARGET for exactly this process; once that is dead, for its conversation
+    id: str | None  # the conversation's id; None at a start-up dialog
     name: str
     verdict: Verdict
     link: Link = Link.UNKNOWN
     activity: Activity = Activity.UNKNOWN
-    evidence: str = ""
-    refusal: str | None = None
-    since: float = 0
+    evidence: str = ""  # the reason for the verdict
+    refusal: str | None = None  # why typing text at it would be unsafe
+    since: float = 0  # when the verdict began
     host: str = LOCAL
-    home: str = ""
+    home: str = ""  # its Claude home
     cwd: str = ""
     pid: int | None = None
-    pane: str | None = None
-    socket: str | None = None
-    position: str | None = None
-    url: str | None = None
+    pane: str | None = None  # the id of its pane
+    socket: str | None = None  # the socket of its terminal's server
+    position: str | None = None  # where its pane is, such as "work:1.0"
+    url: str | None = None  # its page on claude.ai, while it is connected
     detail: str | None = None  # what it is asking, or what it was doing when it died
-    failed_attempts: int = 0
+    failed_attempts: int = 0  # failed reconnects in this drop
     attended: bool = False  # someone typed in its pane within the last minute
-    stale: bool = False
+    stale: bool = False  # this is only its last known state
+    # What was judged. None for a session on another host.
     observation: Observation | None = field(default=None, compare=False, repr=False)
     turn: Turn | None = None
     turn_since: float | None = None
-    lead: str | None = None  # of a teammate, the conversation that leads it
-    held_back: str | None = None  # why one that has crashed is not simply resumed
-    has_key: bool = False  # the key that reconnects is bound
-    reconnect_refusal: str | None = None  # of one that could be reconnected, why not just now
-    pending: bool = False  # a press waits for that to pass
+    lead: str | None = None  # for a teammate: the id of the conversation that leads it
+    held_back: str | None = None  # for a crashed session: why it is not simply resumed
+    has_key: bool = False  # the reconnect key is bound
+    reconnect_refusal: str | None = None  # if its link is down: why it cannot be reconnected now
+    pending: bool = False  # a press on Reconnect waits for `reconnect_refusal` to clear
     stuck: bool = False  # it has been reconnecting for too long
-    folder_name: str | None = None  # which it is known by, if nobody has named it
-    last_words: str | None = None  # an excerpt of the reply with which it has finished
-    limited_until: str | None = None  # in Claude Code's own time of day
-    in_view: bool = False  # it has news, and someone attends it in the window that has the focus
-    terminal: str | None = None
-    abilities: Ability = Ability.ALL  # of its terminal, for its pane
+    folder_name: str | None = None  # shown in place of `name` if nobody has named the session
+    last_words: str | None = None  # if it has finished: an excerpt of its reply
+    limited_until: str | None = None  # when its usage limit resets, as Claude Code words it
+    in_view: bool = False  # `has_news` holds, and it is attended in the window that has the focus
+    terminal: str | None = None  # the name of its terminal or editor
+    abilities: Ability = Ability.ALL  # what its terminal can do with its pane
     also_open_in: str | None = None  # the places of the other processes in its conversation
-    lacks: str | None = None  # what it had before its terminal resumed it
-    launcher: str | None = None  # through which one that is held back could be resumed
-    continue_at: float | None = None  # Continue waits for its usage limit to reset at this time
+    lacks: str | None = None  # the flags and the like that it lost when its terminal resumed it
+    launcher: str | None = None  # if it is held back: the launcher that could resume it
+    continue_at: float | None = None  # when a Continue that waits for a usage limit is due
     task: str | None = None  # what the conversation is about
     background: tuple[BackgroundWork, ...] = ()
-    next_run: float | None = None  # of its schedules
-    scheduled_round: bool = False  # a schedule set off its last turn
-    in_editor: bool = False  # which `terminal` then names
-    starting: bool = False  # or ending, so that it is too early to say how it is
-    outage: bool = False  # it says that it is connected, and the service does not answer
-    next_try: float | None = None  # of an automatic reconnect that the rate guard holds up
+    next_run: float | None = None  # when its next schedule is due
+    scheduled_round: bool = False  # a schedule started its last turn
+    in_editor: bool = False  # it runs in an editor, which `terminal` names
+    starting: bool = False  # it is starting or exiting, so it is too early to trust the verdict
+    outage: bool = False  # it says that it is connected, but the service does not answer
+    next_try: float | None = None  # when the rate guard allows the next automatic reconnect
 
     @property
     def still_running(self) -> tuple[BackgroundWork, ...]:
+        """The background work that is running now: all of it except schedules."""
         return tuple(work for work in self.background if work.kind is not Kind.SCHEDULE)
 
     @property
     def is_blocked(self) -> bool:
-        """Whether it waits for approval of a call that auto mode blocked, with no dialog open."""
+        """True if the session waits at a call that auto mode blocked, with no dialog open."""
         return self.turn is Turn.WAITING and self.activity is not Activity.GATE
 
     def can(self, wanted: Ability) -> bool:
+        """Return True if the session has a pane, and its terminal has this ability for it."""
         return bool(self.pane) and wanted in self.abilities
 
     @property
     def can_be_continued(self) -> bool:
-        """One that has crashed gets the prompt as it is resumed, in any terminal."""
+        """True if claude-tray has a way to give the session the Continue prompt."""
         if self.activity is Activity.CRASHED:
-            return True
+            return True  # it gets the prompt as it is resumed, which works in any terminal
         return self.can(Ability.TYPE)
 
     @property
     def can_be_reconnected(self) -> bool:
-        """From here, once nothing else is in the way."""
+        """True if its terminal can send the reconnect key or, if none is bound, type the command.
+
+        This does not say that doing so is safe right now: see `reconnect_refusal`.
+        """
         return self.can(Ability.KEY if self.has_key else Ability.TYPE)
 
     @property
     def title(self) -> str:
+        """The name to show: the folder's if nobody has named the session."""
         return self.folder_name or self.name
 
     @property
     def colour(self) -> Colour:
-        behind_dialog = self.activity is Activity.GATE
-        if behind_dialog and self.link in (Link.DROPPED, Link.LOCKED_OUT):
+        """The colour of the verdict, adjusted for problems that the verdict does not cover."""
+        is_at_a_dialog = self.activity is Activity.GATE
+        if is_at_a_dialog and self.link in (Link.DROPPED, Link.LOCKED_OUT):
             return Colour.RED
         colour = COLOURS[self.verdict]
+        if colour is Colour.GREEN and (self.also_open_in or self.lacks):
+            return Colour.AMBER
         is_cut_off = self.turn is Turn.INTERRUPTED and not self.stale
-        is_amiss = colour is Colour.GREEN and (self.also_open_in or self.lacks)
-        return Colour.AMBER if is_amiss or (is_cut_off and colour is not Colour.RED) else colour
+        if is_cut_off and colour is not Colour.RED:
+            return Colour.AMBER
+        return colour
 
     @property
     def rank(self) -> tuple[int, int]:
+        """A sort key that puts the worst session first: by colour, then by verdict."""
         return RANK[self.colour], RANK[self.verdict]
 
     @property
     def place(self) -> str:
+        """Where the session runs, such as "work:1" or "box · work:1"."""
         return place_of(self.host, self.position, self.terminal)
 
     @property
     def label(self) -> str:
+        """The title and the place, such as "api (work:1)"."""
         return f"{self.title} ({self.place})"
 
 
 @dataclass(frozen=True)
 class Absent:
-    """A session that no longer runs, and can be resumed."""
+    """A session that was lost or closed, and can be resumed."""
 
-    id: str
+    id: str  # the conversation's id
     name: str
     host: str = LOCAL
     cwd: str = ""
-    position: str | None = None
+    position: str | None = None  # where its pane was
     last_seen: float = 0
-    flags: tuple[str, ...] = ()
-    loss: str = ""  # tells this loss from the conversation's next one; empty if it was closed
-    error: str | None = None  # why the last resume did not work
+    flags: tuple[str, ...] = ()  # its command-line flags, without private values
+    loss: str = ""  # an id for this loss, unlike the conversation's next; empty if it was closed
+    error: str | None = None  # why the last resume failed
     turn: Turn | None = None
     turn_since: float | None = None
     held_back: str | None = None  # why it is left out of Resume all
     bypasses: bool = False  # it comes back with its permissions bypassed
-    folder_name: str | None = None
+    folder_name: str | None = None  # shown in place of `name` if nobody has named the session
     terminal: str | None = None
     waits_for: str | None = None  # why its terminal cannot take it back just now
-    pending: bool = False  # Resume was pressed, and the tray does it once that has passed
-    launcher: str | None = None  # through which it could be resumed, if it is held back
+    pending: bool = False  # Resume was pressed, and the tray resumes it once `waits_for` clears
+    launcher: str | None = None  # if it is held back: the launcher that could resume it
     lost_with: str | None = None  # "restart", "logout" or "terminal"
-    task: str | None = None
+    task: str | None = None  # what the conversation is about
 
     @property
     def title(self) -> str:
+        """The name to show: the folder's if nobody has named the session."""
         return self.folder_name or self.name
 
     @property
     def place(self) -> str:
+        """Where the session ran, such as "work:1" or "box · work:1"."""
         return place_of(self.host, self.position, self.terminal)
 
     @property
     def label(self) -> str:
+        """The title and the place, such as "api (work:1)"."""
         return f"{self.title} ({self.place})"
 
 
-AnySession = Session | Absent  # what an action can be about
+AnySession = Session | Absent  # running, crashed, lost or closed
 
 
 class Host(NamedTuple):
+    """A machine whose sessions are watched."""
+
     name: str
-    state: Literal["up", "down", "unreachable"]
-    error: str | None = None
+    state: Literal["up", "down", "unreachable"]  # "down" means that it answers, with no sessions
+    error: str | None = None  # why it is unreachable
 
 
 class WarningKind(Enum):
-    """What a warning is about, which decides its title and whether it is ever withdrawn."""
+    """The subject of a warning, which decides its title and whether it is ever withdrawn."""
 
-    FAULT = auto()  # holds until its cause is mended, and is then withdrawn
-    OPEN_TWICE = auto()  # the same, for a conversation that more than one process is in
-    PAST_EVENT = auto()  # is in one snapshot only, and is not withdrawn
+    FAULT = auto()  # lasts until its cause is fixed, and is then withdrawn
+    OPEN_TWICE = auto()  # several processes are in one conversation; withdrawn like a fault
+    PAST_EVENT = auto()  # appears in one snapshot only, and is not withdrawn
 
 
 class ScanWarning(NamedTuple):
-    """Something that the user should know, and that is no session's verdict."""
+    """A problem to report to the user that is not the verdict of any session."""
 
     kind: WarningKind
     text: str
@@ -192,45 +216,51 @@ class ScanWarning(NamedTuple):
 
 @dataclass(frozen=True)
 class Snapshot:
-    """What one scan found."""
+    """The result of a scan, on one host or on several."""
 
     sessions: tuple[Session, ...] = ()  # worst first
     lost: tuple[Absent, ...] = ()
     closed: tuple[Absent, ...] = ()
     hosts: tuple[Host, ...] = ()
-    blind_spots: tuple[str, ...] = ()  # what could not be looked at, so that green would be a lie
+    blind_spots: tuple[str, ...] = ()  # what could not be checked; with any, the icon is not green
     warnings: tuple[str, ...] = field(init=False)  # the texts of `scan_warnings`, as in the JSON
     scan_warnings: tuple[ScanWarning, ...] = field(default=(), repr=False)
     is_offline: bool = False  # one of the blind spots is that this machine has no network
 
     def __post_init__(self) -> None:
+        # A frozen dataclass does not allow a plain assignment.
         object.__setattr__(self, "warnings", tuple(warning.text for warning in self.scan_warnings))
 
     @classmethod
     def merged(cls, parts: Sequence[Snapshot]) -> Snapshot:
-        """Several machines as one."""
+        """Combine the snapshots of several hosts into one."""
         sessions = (session for part in parts for session in part.sessions)
-        closed = (closed for part in parts for closed in part.closed)
+        closed = (absent for part in parts for absent in part.closed)
         return cls(
-            tuple(sorted(sessions, key=lambda session: session.rank)),
-            tuple(lost for part in parts for lost in part.lost),
-            tuple(sorted(closed, key=lambda one: -one.last_seen)),
-            tuple(host for part in parts for host in part.hosts),
-            tuple(spot for part in parts for spot in part.blind_spots),
-            tuple(warning for part in parts for warning in part.scan_warnings),
-            any(part.is_offline for part in parts),
+            sessions=tuple(sorted(sessions, key=lambda session: session.rank)),
+            lost=tuple(absent for part in parts for absent in part.lost),
+            closed=tuple(sorted(closed, key=lambda absent: -absent.last_seen)),
+            hosts=tuple(host for part in parts for host in part.hosts),
+            blind_spots=tuple(spot for part in parts for spot in part.blind_spots),
+            scan_warnings=tuple(warning for part in parts for warning in part.scan_warnings),
+            is_offline=any(part.is_offline for part in parts),
         )
 
     @property
     def worst(self) -> Verdict | None:
+        """The worst verdict, or None if there are no sessions and every host answers.
+
+        A session that is starting counts only if all of them are.
+        """
         if any(host.state == "unreachable" for host in self.hosts):
             return Verdict.UNREACHABLE
-        worst = min(self.sessions, key=lambda one: (one.starting, one.rank), default=None)
-        return worst.verdict if worst else None
+        if not self.sessions:
+            return None
+        return min(self.sessions, key=lambda session: (session.starting, session.rank)).verdict
 
     @property
     def colour(self) -> Colour:
-        """The worst colour. Green means that every session is known to be well."""
+        """The worst colour. Green means that every session is known to be healthy."""
         colours = {session.colour for session in self.sessions if not session.starting}
         if self.worst is Verdict.UNREACHABLE:
             colours.add(Colour.RED)
@@ -238,9 +268,12 @@ class Snapshot:
             colours.add(Colour.BLUE)
         if self.blind_spots:
             colours.add(Colour.GREY)
-        return min(colours, key=RANK.__getitem__, default=Colour.GREY)
+        return min(colours, key=lambda colour: RANK[colour], default=Colour.GREY)
 
 
 def place_of(host: str, position: str | None, terminal: str | None = None) -> str:
-    where = position.removesuffix(".0") if position else terminal or "no tmux"
-    return where if host == LOCAL else f"{host} · {where}"
+    """Return where a session is: its pane's position or else its terminal, after a remote host."""
+    place = terminal or "no tmux"
+    if position:
+        place = position.removesuffix(".0")  # a window's first pane needs no number
+    return place if host == LOCAL else f"{host} · {place}"

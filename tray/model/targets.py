@@ -1,4 +1,4 @@
-"""Turning what the user typed into the one session that it means."""
+"""Finds the session that the user means by a TARGET: an id, a name, a folder or a place."""
 
 import re
 from collections.abc import Sequence
@@ -9,130 +9,180 @@ from tray.base.text import listed, plain
 from tray.model.sessions import Absent, AnySession, Session, Snapshot
 from tray.model.verdicts import Activity
 
-SHORTEST_PREFIX = 4
-_SHELL_WORD = re.compile(r"\w[\w.+-]*")
-S = TypeVar("S", bound=AnySession)
+SHORTEST_PREFIX = 4  # the characters needed to name a conversation by the start of its id
+_SHORT_ID_LENGTH = 8
+_NEEDS_NO_QUOTING = re.compile(r"\w[\w.+-]*")
+SessionT = TypeVar("SessionT", bound=AnySession)
 
 
 class NoMatch(Refused):
-    pass
+    """The TARGET matches no known session or conversation."""
 
 
-def target_of(subject: AnySession) -> str:
-    """A TARGET that means just this one."""
-    return subject.key if isinstance(subject, Session) else subject.id
+def resolve(target: str, snapshot: Snapshot, *groups: Sequence[SessionT]) -> SessionT:
+    """Return the session that the target means, from the first of the `groups` that has it.
 
-
-def all_sessions_in(now: Snapshot) -> list[AnySession]:
-    return [*now.sessions, *now.lost, *now.closed]
-
-
-def is_running(subject: AnySession) -> bool:
-    return isinstance(subject, Session) and subject.activity is not Activity.CRASHED
-
-
-def wanted_back(now: Snapshot) -> list[AnySession]:
-    """Those that were lost, or have crashed."""
-    return [*now.lost, *(session for session in now.sessions if not is_running(session))]
-
-
-def resolve(target: str, now: Snapshot, *wanted: Sequence[S]) -> S:
-    """The one that the target means, from the first of the `wanted` groups that has it.
-
-    Its meaning is settled among all that are known, running or not. So the name of a session that
-    has exited is refused, and is never tried as a place or as the start of an id.
+    Raises NoMatch if it means no session. Raises Refused if it is ambiguous, or if it means a
+    session that is in none of the groups.
     """
-    target, known = as_shown(target), all_sessions_in(now)
-    meant = meant_by(target, known) or _with_prefix(target, known)
+    # The meaning is settled among all known sessions, running or not. So the name of a session
+    # that has exited is refused, and is never tried as a place or as the start of an id.
+    target = as_shown(target)
+    known = all_sessions_in(snapshot)
+    meant = exact_matches(target, known)
+    if not meant and (by_prefix := _id_prefix_matches(target, known)):
+        meant = [_single_match(target, by_prefix)]
     if not meant:
-        raise NoMatch(_no_match(target, [one for group in wanted for one in group]))
-    for group in wanted:
-        if matches := [one for one in group if one in meant]:
-            # A name can also be another's place, such as that of its tmux session.
-            is_name = target == matches[0].name
-            matches += [o for o in group if is_name and o not in matches and target in _places(o)]
-            return _only(target, matches)
+        candidates = [session for group in groups for session in group]
+        raise NoMatch(_no_match_message(target, candidates))
+
+    for group in groups:
+        matches = [session for session in group if session in meant]
+        if not matches:
+            continue
+        if target == matches[0].name:
+            # The name is ambiguous if it is also another session's place, such as its tmux session.
+            matches += [
+                other for other in group if other not in matches and target in _place_names(other)
+            ]
+        return _single_match(target, matches)
     raise Refused(f"{meant[0].label} {existence_of(meant[0])}")
 
 
-def meant_by(target: str, known: Sequence[AnySession]) -> list[AnySession]:
-    """Those that have it as their whole id, else as their name, else as their folder or place."""
-    if not (target := as_shown(target)):
+def exact_matches(target: str, known: Sequence[AnySession]) -> list[AnySession]:
+    """Return the sessions that the target names in full.
+
+    The first of these that matches any session wins: the id or process key, the name, the name
+    ignoring case, the folder or place.
+    """
+    target = as_shown(target)
+    if not target:
         return []
-    return (
-        [one for one in known if target in (one.id, target_of(one))]
-        or [one for one in known if target == one.name]
-        or [one for one in known if target.casefold() == one.name.casefold()]
-        or [one for one in known if target in (one.folder_name, *_places(one))]
-    )
+    if by_id := [session for session in known if target in (session.id, target_of(session))]:
+        return by_id
+    if by_name := [session for session in known if target == session.name]:
+        return by_name
+    folded = target.casefold()
+    if ignoring_case := [session for session in known if folded == session.name.casefold()]:
+        return ignoring_case
+    return [
+        session
+        for session in known
+        if target == session.folder_name or target in _place_names(session)
+    ]
 
 
 def could_mean(target: str, known: Sequence[AnySession]) -> list[AnySession]:
-    return meant_by(target, known) or [one for one in known if begins(one.id or "", target)]
+    """Return the sessions that the target names in full, or else those whose id starts with it."""
+    return exact_matches(target, known) or _id_prefix_matches(target, known)
 
 
-def as_shown(name: str) -> str:
-    """Names are listed so: with no space at either end, and with single ones inside."""
-    return " ".join(name.split())
-
-
-def handles(now: Snapshot) -> list[str]:
-    """For each that runs or is lost, its handiest TARGET that a shell takes as it is."""
-    known = all_sessions_in(now)
-
-    def handle(one: AnySession) -> str:
-        words = (word for word in (one.title, one.name) if _SHELL_WORD.fullmatch(word))
-        own = (w for w in words if [o for o in meant_by(w, known) if o not in now.closed] == [one])
-        return next(own, None) or (one.id or "")[:8] or target_of(one)
-
-    return sorted({*map(handle, now.sessions), *map(handle, now.lost)})
-
-
-def begins(session_id: str, prefix: str) -> bool:
+def id_starts_with(session_id: str, prefix: str) -> bool:
+    """Return True if the id starts with the prefix, ignoring case. A short prefix never matches."""
     prefix = prefix.strip()
     return len(prefix) >= SHORTEST_PREFIX and session_id.casefold().startswith(prefix.casefold())
 
 
-def existence_of(subject: AnySession) -> str:
-    if isinstance(subject, Absent):
-        return "is not running, and waits to be resumed" if subject.loss else "has ended"
-    return "is running" if is_running(subject) else "has crashed"
+def as_shown(name: str) -> str:
+    """Return the name as listings show it: no space at either end, and single spaces inside."""
+    return " ".join(name.split())
 
 
-def _with_prefix(target: str, known: Sequence[AnySession]) -> list[AnySession]:
-    matches = [one for one in known if begins(one.id or "", target)]
-    return [_only(target, matches)] if matches else []
+def target_of(session: AnySession) -> str:
+    """Return a TARGET that means only this session."""
+    return session.key if isinstance(session, Session) else session.id
 
 
-def _only(target: str, matches: Sequence[S]) -> S:
+def handles(snapshot: Snapshot) -> list[str]:
+    """Return the TARGETs for shell completion: one for each running, crashed or lost session."""
+    known = all_sessions_in(snapshot)
+    sessions: list[AnySession] = [*snapshot.sessions, *snapshot.lost]
+    return sorted({_completion_for(session, known, snapshot.closed) for session in sessions})
+
+
+def all_sessions_in(snapshot: Snapshot) -> list[AnySession]:
+    """Return the running, crashed, lost and closed sessions."""
+    return [*snapshot.sessions, *snapshot.lost, *snapshot.closed]
+
+
+def is_running(session: AnySession) -> bool:
+    return isinstance(session, Session) and session.activity is not Activity.CRASHED
+
+
+def wanted_back(snapshot: Snapshot) -> list[AnySession]:
+    """Return the sessions that were lost or have crashed."""
+    crashed = [session for session in snapshot.sessions if not is_running(session)]
+    return [*snapshot.lost, *crashed]
+
+
+def existence_of(session: AnySession) -> str:
+    """Return the words that follow a session's name to say if it runs, such as "has crashed"."""
+    if isinstance(session, Absent):
+        return "is not running, and waits to be resumed" if session.loss else "has ended"
+    return "is running" if is_running(session) else "has crashed"
+
+
+def _id_prefix_matches(target: str, known: Sequence[AnySession]) -> list[AnySession]:
+    """Return the sessions whose id starts with the target."""
+    return [session for session in known if id_starts_with(session.id or "", target)]
+
+
+def _single_match(target: str, matches: Sequence[SessionT]) -> SessionT:
+    """Return the only match. Raises Refused, listing the matches, if there are several."""
     if len(matches) > 1:
-        raise Refused(f"{plain(target)} is ambiguous: {_options(matches, 20)}")
+        raise Refused(f"{plain(target)} is ambiguous: {_list_choices(matches, limit=20)}")
     return matches[0]
 
 
-def _no_match(target: str, candidates: Sequence[AnySession]) -> str:
-    said = [f"no session matches {plain(target) or 'an empty name'}."]
-    if target and any((one.id or "").startswith(target) for one in candidates):
-        said.append(f"The start of an id needs {SHORTEST_PREFIX} characters.")
-    if candidates:
-        said.append(f"There is: {_options(candidates, 8)}")
-    return " ".join(said)
-
-
-def _places(one: AnySession) -> list[str]:
-    window = one.position and one.position.rpartition(".")[0]
-    tmux_session = one.position and one.position.rpartition(":")[0]
-    places = one.pane if isinstance(one, Session) else None, one.position, window, tmux_session
+def _place_names(session: AnySession) -> list[str]:
+    """Return the names for the session's place: pane id, position, window and tmux session."""
+    places = []
+    if isinstance(session, Session):
+        places.append(session.pane)
+    if session.position:  # such as "work:1.0"
+        window, _, _ = session.position.rpartition(".")
+        tmux_session, _, _ = session.position.rpartition(":")
+        places += [session.position, window, tmux_session]
     return [as_shown(place) for place in places if place]
 
 
-def _options(candidates: Sequence[AnySession], most: int) -> str:
-    ids = [one.id or "" for one in candidates]
+def _completion_for(
+    session: AnySession, known: Sequence[AnySession], closed: Sequence[Absent]
+) -> str:
+    """Return the easiest TARGET to type for the session.
 
-    def handle(one: AnySession) -> str:
-        if one.id and ids.count(one.id) == 1:
-            is_enough = sum(other.startswith(one.id[:8]) for other in ids) == 1
-            return one.id[:8] if is_enough else one.id
-        return target_of(one)
+    That is its title or name, if it needs no shell quoting and only closed sessions share it.
+    Otherwise it is the start of the session's id, or its process key.
+    """
+    for word in (session.title, session.name):
+        if _NEEDS_NO_QUOTING.fullmatch(word):
+            matches = [match for match in exact_matches(word, known) if match not in closed]
+            if matches == [session]:
+                return word
+    return session.id[:_SHORT_ID_LENGTH] if session.id else target_of(session)
 
-    return listed([f"{handle(one)} {one.label}" for one in candidates], most)
+
+def _no_match_message(target: str, candidates: Sequence[AnySession]) -> str:
+    """Return the error for a target that matches nothing, with the sessions to choose from."""
+    sentences = [f"no session matches {plain(target) or 'an empty name'}."]
+    if target and any((session.id or "").startswith(target) for session in candidates):
+        sentences.append(f"The start of an id needs {SHORTEST_PREFIX} characters.")
+    if candidates:
+        sentences.append(f"There is: {_list_choices(candidates, limit=8)}")
+    return " ".join(sentences)
+
+
+def _list_choices(candidates: Sequence[AnySession], limit: int) -> str:
+    """Return a list of up to `limit` sessions, each as a TARGET followed by its label."""
+    ids = [session.id or "" for session in candidates]
+    choices = [f"{_unique_target(session, ids)} {session.label}" for session in candidates]
+    return listed(choices, limit)
+
+
+def _unique_target(session: AnySession, ids: list[str]) -> str:
+    """Return a TARGET that picks the session out of `ids`: its short id, its id, or its key."""
+    if not session.id or ids.count(session.id) != 1:
+        return target_of(session)
+    short_id = session.id[:_SHORT_ID_LENGTH]
+    sharing_it = [other for other in ids if other.startswith(short_id)]
+    return short_id if len(sharing_it) == 1 else session.id

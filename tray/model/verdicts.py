@@ -1,11 +1,11 @@
-"""The states that a session can be in, and their colours."""
+"""Lists the states that a session can be in, and their colours. See docs/verdicts.md."""
 
 from enum import StrEnum, auto
 from typing import NamedTuple, Self
 
 
 class Colour(StrEnum):
-    """Worst first."""
+    """The colour of a session, or of the tray icon. The worst comes first."""
 
     RED = "red"
     AMBER = "amber"
@@ -15,7 +15,7 @@ class Colour(StrEnum):
 
 
 class Verdict(StrEnum):
-    """In rule order."""
+    """The one word that sums up a session's state. The members are in rule order."""
 
     UNREACHABLE = "unreachable"
     SERVER_MODE = "server_mode"
@@ -34,6 +34,8 @@ class Verdict(StrEnum):
 
 
 class Link(StrEnum):
+    """The state of a session's Remote Control connection."""
+
     CONNECTED = "connected"
     RECONNECTING = "reconnecting"
     DROPPED = "dropped"
@@ -44,36 +46,40 @@ class Link(StrEnum):
 
 
 class Activity(StrEnum):
-    READY = "ready"
+    """What a session is doing, whatever the state of its link."""
+
+    READY = "ready"  # proven to be idle at an empty prompt; never a fallback
     BUSY = "busy"
-    GATE = "gate"
-    UNAUTH = "unauth"
+    GATE = "gate"  # a dialog is open
+    UNAUTH = "unauth"  # it is logged out, or its credential has expired
     CRASHED = "crashed"
     UNKNOWN = "unknown"
 
 
 class Turn(StrEnum):
+    """Where a session is between a prompt and the user's reading of the reply."""
+
     WORKING = auto()
-    WAITING = auto()
-    FINISHED = auto()
-    INTERRUPTED = auto()
-    LIMITED = auto()
+    WAITING = auto()  # at a dialog, or at a call that auto mode blocked
+    FINISHED = auto()  # it has replied, and nobody has seen the reply
+    INTERRUPTED = auto()  # the death of its process, or a final API error, cut the turn off
+    LIMITED = auto()  # it waits for a usage limit to reset, and will then continue by itself
     IDLE = auto()
 
 
 class TurnState(NamedTuple):
-    """A turn's state, and since when."""
+    """The state of a session's turn, and the time at which that state began."""
 
-    turn: Turn | None = None
-    since: float = 0
+    turn: Turn | None = None  # None if it is not known
+    since: float = 0  # 0 if it is not known
 
     @classmethod
-    def of(cls, word: object, since: float) -> Self:
-        """From what was stored or sent, which a later release may have written."""
-        return cls(_TURNS.get(str(word)), since)
+    def of(cls, name: object, since: float) -> Self:
+        """Parse a stored turn. An unknown name, as from a later release, gives a turn of None."""
+        return cls(_TURNS_BY_NAME.get(str(name)), since)
 
 
-_TURNS = {str(turn): turn for turn in Turn}
+_TURNS_BY_NAME = {str(turn): turn for turn in Turn}
 COLOURS = {
     Verdict.UNREACHABLE: Colour.RED,
     Verdict.SERVER_MODE: Colour.RED,
@@ -90,4 +96,5 @@ COLOURS = {
     Verdict.LOCAL_ONLY: Colour.GREEN,
     Verdict.UNKNOWN: Colour.GREY,
 }
+# The sort position of each colour, and of each verdict. Lower is worse.
 RANK: dict[str, int] = {name: rank for rank, name in enumerate([*Colour, *Verdict])}

@@ -1,4 +1,8 @@
-"""What each verdict means and what to do about it: the wording for every surface."""
+"""Puts sessions into words, so that the menu, notifications and commands all say the same.
+
+After the tables of phrases come three parts: hints, which say what to do about a session; states
+and labels, which say in a few words how it is; and lines about several sessions.
+"""
 
 import os
 from collections.abc import Sequence
@@ -23,6 +27,7 @@ from tray.model.groups import Group, Sign, group_of, grouped
 from tray.model.sessions import MOST_FAILURES
 from tray.terminal import KITTY, Ability
 
+# {where} becomes " in " and the session's place, or nothing.
 _HINTS = {
     Verdict.UNREACHABLE: "Check the network and that ssh works. claude-tray keeps trying.",
     Verdict.SERVER_MODE: "Restart the server{where}. Its sessions come back for about 4 hours.",
@@ -48,9 +53,10 @@ GLYPHS = {
 LEAVE_ONE = f"Leave one with {commands.EXIT}."
 PENDING = "The tray does it as soon as it can."
 OUTAGE_ADVICE = "The service does not answer. Check the network, and look for a captive portal."
-KEY_GAIN = f"After `{paths.APP} setup`, it works mid-turn and over a draft."
-_TO_GO_ON = "it to check its work and go on."
-_CONTINUED = (Verdict.NO_CLAUDE, Verdict.API_STALLED)
+_RECONNECT_KEY_ADVICE = f"After `{paths.APP} setup`, it works mid-turn and over a draft."
+_CONTINUE_ADVICE_END = "it to check its work and go on."
+# With these verdicts, the hint of a session that was cut off also says how to continue it.
+_VERDICTS_TO_CONTINUE = (Verdict.NO_CLAUDE, Verdict.API_STALLED)
 _STATES = {
     Verdict.UNREACHABLE: "stale, host unreachable",
     Verdict.SERVER_MODE: "server died",
@@ -67,12 +73,13 @@ _STATES = {
     Verdict.LOCAL_ONLY: "local only",
     Verdict.UNKNOWN: "state unknown",
 }
-_TALLIED = {
+# Any other group is called by the name of its enum member, in lower case.
+_GROUP_NAMES = {
     Group.NEEDS_YOU: "need you",
     Group.ELSEWHERE: "open elsewhere",
     Group.STILL_RUNNING: "with background work",
 }
-# What follows a session's name in a headline, and what follows "3 sessions".
+# The singular, which follows a session's name, and the plural, which follows "3 sessions".
 _HEADLINES = {
     Verdict.UNREACHABLE: ("does not answer", "do not answer"),
     Verdict.SERVER_MODE: ("died", "died"),
@@ -89,109 +96,106 @@ _HEADLINES = {
 }
 
 
+# Hints: what to do about a session
+
+
 def hint_for(verdict: Verdict | str, tmux_name: str | None = None) -> str | None:
-    """How to fix it; None for `connected`, `local_only` and `unknown`."""
-    hint = _HINTS.get(Verdict(verdict))
-    return hint and hint.format(where=f" in {plain(tmux_name, 80)}" if tmux_name else "")
+    """Return how to fix this verdict, or None for `connected`, `local_only` and `unknown`.
+
+    `tmux_name` is the place to name in the hint. Raises ValueError if there is no such verdict.
+    """
+    template = _HINTS.get(Verdict(verdict))
+    if template is None:
+        return None
+    where = f" in {plain(tmux_name, 80)}" if tmux_name else ""
+    return template.format(where=where)
 
 
 def hint_of(session: Session, *, with_its_place: bool = True) -> str | None:
+    """Return all the advice for this session, or None if there is none.
+
+    With `with_its_place=False`, the advice does not say where the session runs.
+    """
     if session.held_back:
         return f"Held back: {session.held_back}. {ways_to_resume([session])}"
-    hints = _of_its_verdict(session, with_its_place), _of_its_twin(session), of_its_flags(session)
-    return " ".join(filter(None, hints)) or None
+    hints = [
+        _verdict_hint(session, include_place=with_its_place),
+        _open_twice_hint(session),
+        of_its_flags(session),
+    ]
+    return " ".join(hint for hint in hints if hint) or None
 
 
-def ways_to_resume(held_back: Sequence[AnySession]) -> str:
-    if launcher := next((one.launcher for one in held_back if one.launcher), None):
-        return f"Resume through {launcher} and Resume anyway are in the menu."
-    return "Resume anyway is in the menu."
-
-
-def _of_its_twin(session: Session) -> str | None:
-    return session.also_open_in and f"It is also open in {session.also_open_in}. {LEAVE_ONE}"
-
-
-def of_its_flags(session: Session) -> str | None:
-    if not session.lacks:
-        return None
-    mend = "Restart it with its flags" if session.pane else "Leave it and start it again"
-    return f"Its terminal resumed it without {session.lacks}. {mend}, or keep it as it is."
-
-
-def of_its_limit(session: Session) -> str:
-    until = f"Limited until {session.limited_until or 'the limit resets'}"
-    if session.turn is Turn.LIMITED:
-        return f"{until}, then goes on by itself."
-    if session.activity is Activity.GATE:
-        return f"{until}. Its menu asks whether to go on by itself then."
-    teller = "Continue tells" if session.can_be_continued else "tell"
-    return f"{until}. After that, {teller} {_TO_GO_ON}"
-
-
-def _of_its_verdict(session: Session, with_its_place: bool) -> str | None:
+def _verdict_hint(session: Session, *, include_place: bool) -> str | None:
+    """Return the advice for the session's verdict, adapted to the rest of its state."""
     if is_limited(session):
         return of_its_limit(session)
-    is_there = session.position or (session.terminal and session.pid)
-    place = session.place if is_there and with_its_place else None
-    hint = hint_for(session.verdict, tmux_name=place)
     if session.starting:
         return None
+
+    has_a_place = session.position or (session.terminal and session.pid)
+    place = session.place if has_a_place and include_place else None
+    hint = hint_for(session.verdict, tmux_name=place)
     if session.outage and hint is None:
         return OUTAGE_ADVICE
     if session.is_blocked and session.verdict is Verdict.NEEDS_HUMAN:
         return "Tell it whether it may, or mark it as read."
     if session.stuck and session.can(Ability.CAPTURE):
-        return hint_for(Verdict.LOCKED_OUT, tmux_name=place)
+        return hint_for(Verdict.LOCKED_OUT, tmux_name=place)  # which says to restart it
     if session.verdict is Verdict.NEEDS_HUMAN and session.pending:
         return f"{hint} It will then be reconnected."
     if session.verdict in (Verdict.RECONNECTABLE, Verdict.HELD_ELSEWHERE):
         return what_holds_up_reconnect(session) or hint
-    if session.turn is not Turn.INTERRUPTED or (hint and session.verdict not in _CONTINUED):
+
+    if session.turn is not Turn.INTERRUPTED:
         return hint
-    teller = "Continue tells" if session.can_be_continued else "Tell"
-    return f"{hint or 'Its turn was cut off.'} {teller} {_TO_GO_ON}"
+    if hint and session.verdict not in _VERDICTS_TO_CONTINUE:
+        return hint
+    advice_start = "Continue tells" if session.can_be_continued else "Tell"
+    return f"{hint or 'Its turn was cut off.'} {advice_start} {_CONTINUE_ADVICE_END}"
 
 
-def is_limited(session: Session) -> bool:
-    """By a usage limit, whether or not it will go on by itself."""
-    return has_hit_a_limit(session) and session.verdict is Verdict.API_STALLED
+def _open_twice_hint(session: Session) -> str | None:
+    """Return the advice for a session that is open twice, or None if it is not."""
+    if not session.also_open_in:
+        return None
+    return f"It is also open in {session.also_open_in}. {LEAVE_ONE}"
 
 
-def has_hit_a_limit(session: Session) -> bool:
-    """Return True even where a worse trouble decides the verdict."""
-    return session.turn is Turn.LIMITED or session.limited_until is not None
+def of_its_flags(session: Session) -> str | None:
+    """Return the advice for a session that its terminal resumed without its flags, or None."""
+    if not session.lacks:
+        return None
+    fix = "Restart it with its flags" if session.pane else "Leave it and start it again"
+    return f"Its terminal resumed it without {session.lacks}. {fix}, or keep it as it is."
 
 
-def quoted(session: Session) -> str:
-    """Return the excerpt of a finished session's reply."""
-    return f"“{session.last_words}”" if session.last_words else ""
-
-
-def background_of(session: Session) -> str:
-    """Return what still runs after its reply, or else when it next runs."""
-    if running := session.still_running:
-        return f"still running: {listed([work.description for work in running], 3)}"
-    return f"next runs at {time_of_day(session.next_run)}" if session.next_run else ""
-
-
-def with_its_task(subject: AnySession | Outcome, most: int = 60) -> str:
-    """Return its label and what it is about, which tells sessions in one folder apart."""
-    return f"{subject.label} · {plain(subject.task, most)}" if subject.task else subject.label
+def of_its_limit(session: Session) -> str:
+    """Return the advice for a session at a usage limit: when that resets, and what follows."""
+    until = f"Limited until {session.limited_until or 'the limit resets'}"
+    if session.turn is Turn.LIMITED:
+        return f"{until}, then goes on by itself."
+    if session.activity is Activity.GATE:
+        return f"{until}. Its menu asks whether to go on by itself then."
+    advice_start = "Continue tells" if session.can_be_continued else "tell"
+    return f"{until}. After that, {advice_start} {_CONTINUE_ADVICE_END}"
 
 
 def what_holds_up_reconnect(session: Session) -> str | None:
-    """In place of the advice to press Reconnect, or Take back."""
-    why, is_dropped = session.reconnect_refusal, session.link is not Link.HELD_ELSEWHERE
-    button, done = ("Reconnect", "reconnected") if is_dropped else ("Take back", "taken back")
+    """Return what delays or prevents Reconnect or Take back, or None if nothing does.
+
+    The text replaces the usual advice to press that button.
+    """
+    refusal = session.reconnect_refusal
+    is_dropped = session.link is not Link.HELD_ELSEWHERE
+    button = "Reconnect" if is_dropped else "Take back"
+    past_tense = "reconnected" if is_dropped else "taken back"
+
     if session.pending:
-        return f"It will be {done} as soon as it can be{f'; for now, {why}' if why else ''}."
+        for_now = f"; for now, {refusal}" if refusal else ""
+        return f"It will be {past_tense} as soon as it can be{for_now}."
     if not session.can_be_reconnected:
-        if session.can(Ability.KEY):
-            return f"Run {commands.RECONNECT} in it. After `{paths.APP} setup`, {button} does that."
-        way_in = f" `{paths.APP} doctor` says how to open one." * (session.terminal == KITTY)
-        why_not = f"It cannot be {done} from here: {session.refusal}.{way_in}"
-        return f"Run {commands.RECONNECT} in it. {why_not}"
+        return _reconnect_by_hand_hint(session, button, past_tense)
     if is_dropped and session.failed_attempts >= MOST_FAILURES:
         return (
             f"{session.failed_attempts} attempts have failed, and one more would lock Remote "
@@ -200,132 +204,252 @@ def what_holds_up_reconnect(session: Session) -> str | None:
     if session.next_try:
         when = time_of_day(session.next_try, seconds=True)
         return f"The next automatic try is at {when}. Reconnect does not wait that long."
-    if why is None:
+    if refusal is None:
         return None
-    kept = f"{button} waits, and does it as soon as it can."
-    key = "" if session.has_key else f" {KEY_GAIN}"
-    return f"It cannot be {done} just now: {why}. {kept}{key}"
+    hint = (
+        f"It cannot be {past_tense} just now: {refusal}. "
+        f"{button} waits, and does it as soon as it can."
+    )
+    return hint if session.has_key else f"{hint} {_RECONNECT_KEY_ADVICE}"
 
 
-def message_of(outcome: Outcome) -> str:
-    return f"{outcome.message}. {PENDING}" if outcome.pending else outcome.message
+def _reconnect_by_hand_hint(session: Session, button: str, past_tense: str) -> str:
+    """Return the advice for a session that claude-tray has no way to reconnect."""
+    by_hand = f"Run {commands.RECONNECT} in it."
+    if session.can(Ability.KEY):
+        return f"{by_hand} After `{paths.APP} setup`, {button} does that."
+    hint = f"{by_hand} It cannot be {past_tense} from here: {session.refusal}."
+    if session.terminal == KITTY:
+        hint += f" `{paths.APP} doctor` says how to open one."
+    return hint
 
 
-def cut_off(number: int) -> str:
-    return f"{number} {'was' if number == 1 else 'were'} cut off mid-turn"
+def ways_to_resume(held_back: Sequence[AnySession]) -> str:
+    """Return a sentence that names the menu items that can resume these held-back sessions."""
+    for session in held_back:
+        if session.launcher:
+            return f"Resume through {session.launcher} and Resume anyway are in the menu."
+    return "Resume anyway is in the menu."
 
 
-def state_of_lost(lost: Absent) -> str:
-    state = "held back" if lost.held_back else "resume pending" if lost.pending else "to resume"
-    return f"{state}, cut off" if lost.turn is Turn.INTERRUPTED else state
+def is_limited(session: Session) -> bool:
+    """Return True if a usage limit decides the verdict, whether or not the session will go on."""
+    return has_hit_a_limit(session) and session.verdict is Verdict.API_STALLED
 
 
-def under_their_leads(sessions: Sequence[Session]) -> list[tuple[Session, str]]:
-    """Each with its name as it is listed. A teammate that needs the user keeps its own rank."""
-    ids = {(session.host, session.id) for session in sessions}
-    led = [s for s in sessions if s.lead and (s.host, s.lead) in ids and s.colour is Colour.GREEN]
-    in_order = []
-    for session in (session for session in sessions if not (session.lead and session in led)):
-        team = (one for one in led if (one.host, one.lead) == (session.host, session.id))
-        in_order += [(session, session.title), *((one, f"↳ {one.title}") for one in team)]
-    return in_order
+def has_hit_a_limit(session: Session) -> bool:
+    """Return True if the session is at a usage limit, even if its verdict is something worse."""
+    return session.turn is Turn.LIMITED or session.limited_until is not None
 
 
-def headline(verdict: Verdict, subject: str, *, plural: bool = False) -> str:
-    words = _HEADLINES.get(verdict, (f"is {_STATES[verdict]}", f"are {_STATES[verdict]}"))
-    return f"{subject} {words[plural]}"
-
-
-def words_for(verdict: Verdict) -> str:
-    words = _STATES[verdict].removeprefix("stale, ")
-    return words[0].upper() + words[1:]
+# States and labels: how a session is
 
 
 def state_of(session: Session) -> str:
-    """The session's state in plain words: its turn, where nothing is wrong."""
-    amiss = ["open twice"] * bool(session.also_open_in) + ["flags lost"] * bool(session.lacks)
-    is_otherwise_well = COLOURS[session.verdict] is Colour.GREEN and not session.stale
-    return ", ".join(amiss if amiss and is_otherwise_well else [_own_state_of(session), *amiss])
+    """Return the session's state in a few words. For a healthy session, that is its turn."""
+    problems = []
+    if session.also_open_in:
+        problems.append("open twice")
+    if session.lacks:
+        problems.append("flags lost")
+
+    is_otherwise_healthy = COLOURS[session.verdict] is Colour.GREEN and not session.stale
+    if problems and is_otherwise_healthy:
+        return ", ".join(problems)
+    return ", ".join([_main_state(session), *problems])
 
 
-def _own_state_of(session: Session) -> str:
-    words = _STATES[session.verdict]
+def _main_state(session: Session) -> str:
+    """Return the session's state in a few words, apart from "open twice" and "flags lost"."""
+    state = _STATES[session.verdict]
     if session.stale:
-        return words if session.verdict is Verdict.UNREACHABLE else "stale"
+        return state if session.verdict is Verdict.UNREACHABLE else "stale"
     if session.starting:
-        return name_of(Group.STARTING)
+        return _group_name(Group.STARTING)
     if session.pending:
-        return f"{words}, reconnect pending"
+        return f"{state}, reconnect pending"
     if session.next_try:
-        return f"{words}, next try at {time_of_day(session.next_try, seconds=True)}"
+        return f"{state}, next try at {time_of_day(session.next_try, seconds=True)}"
     if session.activity is Activity.GATE and session.link in (Link.DROPPED, Link.LOCKED_OUT):
-        return f"{words}, and dropped"
+        return f"{state}, and dropped"
     if is_limited(session):
         return f"limited until {session.limited_until}" if session.limited_until else "limited"
+
     is_cut_off = session.turn is Turn.INTERRUPTED
     if COLOURS[session.verdict] is Colour.GREEN:
-        return "cut off" if is_cut_off else _state_of_one_that_is_well(session)
-    return words + ", cut off" * (is_cut_off and session.verdict is not Verdict.API_STALLED)
+        return "cut off" if is_cut_off else _healthy_state(session)
+    if is_cut_off and session.verdict is not Verdict.API_STALLED:
+        return f"{state}, cut off"
+    return state
 
 
-def _state_of_one_that_is_well(session: Session) -> str:
+def _healthy_state(session: Session) -> str:
+    """Return what a session with a green verdict is doing, such as "working" or "idle"."""
     group = group_of(session)
     if group is Group.STILL_RUNNING:
         return f"replied, {background_of(session)}"
-    return background_of(session) if group is Group.SCHEDULED else name_of(group)
+    if group is Group.SCHEDULED:
+        return background_of(session)
+    return _group_name(group)
 
 
 def link_of(session: Session) -> str:
-    """What `state_of` leaves out of one that is well."""
+    """Return "connected", "local only" or "teammate" for a healthy session, and otherwise "".
+
+    This goes beside `state_of`, which gives only the turn of a healthy session.
+    """
     if COLOURS[session.verdict] is not Colour.GREEN or session.stale:
         return ""
     return "teammate" if session.lead else _STATES[session.verdict]
 
 
-def name_of(group: Group) -> str:
-    return _TALLIED.get(group, group.name.lower())
+def state_of_lost(lost: Absent) -> str:
+    """Return a lost session's state in a few words, such as "to resume, cut off"."""
+    if lost.held_back:
+        state = "held back"
+    elif lost.pending:
+        state = "resume pending"
+    else:
+        state = "to resume"
+    return f"{state}, cut off" if lost.turn is Turn.INTERRUPTED else state
 
 
-def tally(group: Group, number: int) -> str:
-    is_one_in_need = group is Group.NEEDS_YOU and number == 1
-    return "1 needs you" if is_one_in_need else f"{number} {name_of(group)}"
+def words_for(verdict: Verdict) -> str:
+    """Return the verdict as a capitalized label, such as "Logged out"."""
+    words = _STATES[verdict].removeprefix("stale, ")
+    return _upper_first(words)
+
+
+def headline(verdict: Verdict, subject: str, *, plural: bool = False) -> str:
+    """Return a title such as "api crashed". `subject` is a name, or a count like "3 sessions"."""
+    fallback = (f"is {_STATES[verdict]}", f"are {_STATES[verdict]}")
+    singular_words, plural_words = _HEADLINES.get(verdict, fallback)
+    return f"{subject} {plural_words if plural else singular_words}"
+
+
+def quoted(session: Session) -> str:
+    """Return the excerpt of a finished session's reply in quotation marks, or "" if it has none."""
+    return f"“{session.last_words}”" if session.last_words else ""
+
+
+def background_of(session: Session) -> str:
+    """Return what still runs after the session's reply, or else when it next runs, or else ""."""
+    if running := session.still_running:
+        descriptions = [work.description for work in running]
+        return f"still running: {listed(descriptions, 3)}"
+    return f"next runs at {time_of_day(session.next_run)}" if session.next_run else ""
+
+
+def with_its_task(session: AnySession | Outcome, task_length: int = 60) -> str:
+    """Return the session's label and its task, which distinguishes sessions in the same folder."""
+    if not session.task:
+        return session.label
+    return f"{session.label} · {plain(session.task, task_length)}"
+
+
+def message_of(outcome: Outcome) -> str:
+    """Return the outcome's message, with a note if the tray will act on it later."""
+    return f"{outcome.message}. {PENDING}" if outcome.pending else outcome.message
+
+
+# Several sessions
 
 
 def summary(snapshot: Snapshot) -> str:
-    """The whole snapshot in one line. The idle are no news."""
-    groups = grouped(snapshot.sessions)
-    parts = [tally(kind, len(group)) for kind, group in groups.items() if kind is not Group.IDLE]
-    if ready := sum(not lost.held_back for lost in snapshot.lost):
-        parts.append(f"{ready} to resume")
-    if held_back := len(snapshot.lost) - ready:
+    """Return the whole snapshot in one line, such as "1 needs you, 2 working".
+
+    Idle sessions are counted only if there is nothing else to report.
+    """
+    parts = [
+        tally(group, len(members))
+        for group, members in grouped(snapshot.sessions).items()
+        if group is not Group.IDLE
+    ]
+    if resumable := sum(not lost.held_back for lost in snapshot.lost):
+        parts.append(f"{resumable} to resume")
+    if held_back := len(snapshot.lost) - resumable:
         parts.append(f"{held_back} held back")
-    if silent := sum(host.state == "unreachable" for host in snapshot.hosts):
-        parts.append(f"{count(silent, 'host')} unreachable")
+    if unreachable := sum(host.state == "unreachable" for host in snapshot.hosts):
+        parts.append(f"{count(unreachable, 'host')} unreachable")
     if snapshot.blind_spots:
         is_only_offline = snapshot.is_offline and len(snapshot.blind_spots) == 1
         parts.append("no network" if is_only_offline else "not up to date")
     elif any(session.outage for session in snapshot.sessions):
         parts.append("the service does not answer")
-    if parts or not snapshot.sessions:
-        line = ", ".join(parts) or "no sessions"
-        return line[0].upper() + line[1:]
+
+    if parts:
+        return _upper_first(", ".join(parts))
+    if not snapshot.sessions:
+        return "No sessions"
     return f"{count(len(snapshot.sessions), 'session')}, all well"
 
 
+def tally(group: Group, number: int) -> str:
+    """Return the size of a group in words, such as "1 needs you" or "3 working"."""
+    if group is Group.NEEDS_YOU and number == 1:
+        return "1 needs you"
+    return f"{number} {_group_name(group)}"
+
+
+def cut_off(number: int) -> str:
+    """Return a phrase such as "2 were cut off mid-turn"."""
+    verb = "was" if number == 1 else "were"
+    return f"{number} {verb} cut off mid-turn"
+
+
+def under_their_leads(sessions: Sequence[Session]) -> list[tuple[Session, str]]:
+    """Return each session with the name to list it by, with teammates indented under their lead.
+
+    A teammate that is not green, or whose lead is not among the sessions, stays where it was.
+    """
+    conversations = {(session.host, session.id) for session in sessions}
+    indented = []
+    for session in sessions:
+        has_its_lead = session.lead and (session.host, session.lead) in conversations
+        if has_its_lead and session.colour is Colour.GREEN:
+            indented.append(session)
+
+    rows = []
+    for session in sessions:
+        if session.lead and session in indented:
+            continue
+        rows.append((session, session.title))
+        for teammate in indented:
+            if teammate.host == session.host and teammate.lead == session.id:
+                rows.append((teammate, f"↳ {teammate.title}"))
+    return rows
+
+
 def account_labels(sessions: Sequence[Session]) -> dict[str, str]:
-    """A short name for each Claude home, where a host has more than one in use."""
+    """Return a short label for each Claude home, by path, on hosts that use more than one.
+
+    The labels are the folders' names, or their paths if two of the names are the same.
+    """
     in_use = {(session.host, session.home) for session in sessions}
     hosts = [host for host, _ in in_use]
     homes = {home for host, home in in_use if hosts.count(host) > 1}
-    names = {home: os.path.basename(home) for home in homes}
-    is_distinct = len(set(names.values())) == len(names)
-    return {home: plain(names[home] if is_distinct else paths.tilde(home), 40) for home in homes}
+
+    labels = {home: os.path.basename(home) for home in homes}
+    if len(set(labels.values())) < len(labels):
+        labels = {home: paths.tilde(home) for home in homes}
+    return {home: plain(label, 40) for home, label in labels.items()}
 
 
 def waiting_for_terminals(lost: Sequence[Absent]) -> list[str]:
-    """A line for each reason."""
-    lines = []
-    for why in dict.fromkeys(filter(None, (one.waits_for for one in lost))):
-        waiting = [one.title for one in lost if one.waits_for == why]
-        lines.append(f"Waiting, since {why}: {listed(waiting)}")
-    return lines
+    """Return a line for each reason why lost sessions wait for a terminal, with their titles."""
+    titles_by_reason: dict[str, list[str]] = {}
+    for session in lost:
+        if session.waits_for:
+            titles_by_reason.setdefault(session.waits_for, []).append(session.title)
+    return [
+        f"Waiting, since {reason}: {listed(titles)}" for reason, titles in titles_by_reason.items()
+    ]
+
+
+def _group_name(group: Group) -> str:
+    return _GROUP_NAMES.get(group, group.name.lower())
+
+
+def _upper_first(text: str) -> str:
+    """Capitalize the first letter. `str.capitalize` would also put the rest in lower case."""
+    return text[0].upper() + text[1:]

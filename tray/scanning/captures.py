@@ -1,4 +1,8 @@
-"""An observation in a file: for a bug report, and for testing a rule without a terminal."""
+"""Saves an observation to a file, and loads it again.
+
+Such a capture serves for a bug report, and for testing a rule without a terminal. See "Testing a
+rule" in docs/api.md.
+"""
 
 import json
 import os
@@ -14,76 +18,97 @@ from tray.claude import redaction
 from tray.claude.flags import Invocation
 from tray.claude.keybindings import ENTER, KeyBindings
 from tray.claude.screen import Screen
-from tray.claude.session_files import parse_session_file
+from tray.claude.session_files import SessionFile, parse_session_file
 from tray.claude.transcripts.events import Event
 from tray.claude.transcripts.state import transcript_state_of
 from tray.judge import facts
 from tray.model import HomeState, Memory, Observation, ProcessState, Session
 from tray.terminal import Ability, Capture, Pane
 
-MAX_SIZE = 2**24
-_OF_A_SERVER: dict[str, ProcessState] = {"server": "foreground", "server-gone": "gone"}
-_STATES: dict[str, ProcessState] = {state: state for state in get_args(ProcessState)} | _OF_A_SERVER
+_MAX_FILE_BYTES = 2**24
+# A capture's "process" is a process state, or one of these names for a Remote Control server.
+_SERVER_MODE_STATES: dict[str, ProcessState] = {"server": "foreground", "server-gone": "gone"}
+_PROCESS_STATES: dict[str, ProcessState] = {
+    **{state: state for state in get_args(ProcessState)},
+    **_SERVER_MODE_STATES,
+}
 T = TypeVar("T")
 
 
 def save(session: Session, path: Path, *, keep_text: bool = False) -> None:
+    """Write the session's observation to a JSON file. Raises Refused if it is not running.
+
+    The text of the conversation is blanked out, unless `keep_text` is set.
+    """
     seen = session.observation
     if seen is None or seen.process == "gone":
         raise Refused(f"{session.label} is not running, so there is nothing to capture")
+
     rows = seen.screen.capture.styled_rows if seen.screen else []
+    blind = seen.blind
+    if not keep_text:
+        rows = [redaction.blanked(row) for row in rows]
+        if blind:
+            blind = "its pane cannot be read"
+
     memory = facts.recall(seen)
     capture = {
-        "claude_version": seen.file and seen.file.version,
+        "claude_version": seen.file.version if seen.file else None,
         "shows": "say here what the session was really doing",
         "expect": {"verdicts": [session.verdict], "typeable": session.refusal is None},
         "captured_at": time.time(),
         "process": "server" if seen.is_server and seen.process == "foreground" else seen.process,
-        "pane": seen.pane and _pane_json(seen.pane, seen.screen),
-        "session_file": seen.file and redaction.session_file(seen.file),
+        "pane": _pane_json(seen.pane, seen.screen) if seen.pane else None,
+        "session_file": redaction.session_file(seen.file) if seen.file else None,
         "transcript": redaction.records(
-            memory.notice, memory.attempts, seen.transcript.error, keep_text
+            memory.notice, memory.attempts, seen.transcript.error, keep_text=keep_text
         ),
         "context": {
             "teammate": seen.invocation.lead is not None,
-            "blind": seen.blind and (seen.blind if keep_text else "its pane cannot be read"),
+            "blind": blind,
             "offline": seen.home_state.is_offline,
             "up_at": memory.up_at,
             "signed_in_at": max(seen.home_state.signed_in_at, seen.transcript.signed_in_at),
             "can_submit": seen.key_bindings.submit is not None,
         },
-        "screen": rows if keep_text else [redaction.blanked(row) for row in rows],
+        "screen": rows,
     }
     text = json.dumps(capture, indent=1, ensure_ascii=False) + "\n"
     files.write_whole(path, text.encode(errors="replace"))
 
 
 def _pane_json(pane: Pane, screen: Screen | None) -> dict[str, Any]:
-    drawn = screen and {
-        "pane_width": screen.capture.width,
-        "pane_height": len(screen.lines),
-        "cursor_x": screen.capture.cursor_x,
-        "cursor_y": screen.capture.cursor_y,
-        "alternate_on": None if screen.capture.alternate is None else int(screen.capture.alternate),
-    }
-    return (drawn or {}) | {
+    """Return a capture's "pane" object: the size, cursor and modes, but not where the pane is."""
+    size_and_cursor = {}
+    if screen:
+        alternate = screen.capture.alternate
+        size_and_cursor = {
+            "pane_width": screen.capture.width,
+            "pane_height": len(screen.lines),
+            "cursor_x": screen.capture.cursor_x,
+            "cursor_y": screen.capture.cursor_y,
+            "alternate_on": None if alternate is None else int(alternate),
+        }
+    return {
+        **size_and_cursor,
         "pane_in_mode": int(pane.in_mode),
         "pane_synchronized": int(pane.synchronized),
         "pane_input_off": int(pane.input_off or pane.dead),
         "pane_title": "",
-        "lacks": [one.name for one in Ability if one not in pane.abilities],
+        "lacks": [ability.name for ability in Ability if ability not in pane.abilities],
     }
 
 
 def load_capture(source: str | os.PathLike[str] | Mapping[str, Any]) -> Observation:
-    """The observation in a file that `explain --save` wrote, or in the JSON object of one.
+    """Return the observation in a file that `explain --save` wrote, or in that file's parsed JSON.
 
     Raises TrayError, naming the cause, for anything else.
     """
     name = "the capture" if isinstance(source, Mapping) else os.fspath(source)
     try:
-        is_parsed = isinstance(source, Mapping)
-        return _observation(source if is_parsed else json.loads(files.read_text(name, MAX_SIZE)))
+        if isinstance(source, Mapping):
+            return _parse_capture(source)
+        return _parse_capture(json.loads(files.read_text(name, _MAX_FILE_BYTES)))
     except OSError as error:
         raise TrayError(f"cannot read {name}: {error.strerror}") from error
     except json.JSONDecodeError as error:
@@ -92,78 +117,128 @@ def load_capture(source: str | os.PathLike[str] | Mapping[str, Any]) -> Observat
         raise TrayError(f"cannot use {name}: {reason(error)}") from error
 
 
-def _observation(capture: object) -> Observation:
+def _parse_capture(capture: object) -> Observation:
+    """Build an observation from a capture's JSON. Raises ValueError, naming the invalid part."""
     if not isinstance(capture, Mapping):
         raise ValueError("it holds no JSON object")
-    rows, now = _items(capture, "screen", str), _field(capture, "captured_at", float)
-    process, context = _field(capture, "process", str), _field(capture, "context", dict, {})
-    if process not in _STATES:
-        raise ValueError(f"its process is {plain(process, 40)}, not one of {', '.join(_STATES)}")
-    is_server, pane = process in _OF_A_SERVER, _field(capture, "pane", dict, {})
-    given = {} if is_server else _field(capture, "session_file", dict, {})
-    try:
-        file = parse_session_file(given, Path()) if given else None
-    except ValueError as error:
-        raise ValueError(f"in its session_file, {error}") from error
-    invocation = Invocation("server" if is_server else "session")
+    rows = _list_field(capture, "screen", str)
+    now = _field(capture, "captured_at", float)
+    process = _field(capture, "process", str)
+    context = _field(capture, "context", dict, default={})
+    if process not in _PROCESS_STATES:
+        choices = ", ".join(_PROCESS_STATES)
+        raise ValueError(f"its process is {plain(process, 40)}, not one of {choices}")
+    pane_json = _field(capture, "pane", dict, default={})
+
+    is_server = process in _SERVER_MODE_STATES
+    file = None if is_server else _parse_session_file(capture)
+    if _bool_field(context, "teammate"):
+        invocation = redaction.teammate()
+    else:
+        invocation = Invocation("server" if is_server else "session")
+    records = _list_field(capture, "transcript", dict, default=[])
+
     return Observation(
         key="capture",
         pid=file.pid if file else 0,
-        process=_STATES[process],
-        invocation=redaction.teammate() if _is_on(context, "teammate") else invocation,
+        process=_PROCESS_STATES[process],
+        invocation=invocation,
         cwd=file.cwd if file else "",
         file=file,
-        transcript=transcript_state_of(map(Event, _items(capture, "transcript", dict, [])), now),
-        pane=_pane(pane) if pane else None,
-        screen=_screen(rows, pane) if rows else None,
-        blind=_field(context, "blind", str, "") or None,
-        memory=Memory(up_at=_field(context, "up_at", float, 0)),
+        transcript=transcript_state_of(map(Event, records), now),
+        pane=_parse_pane(pane_json) if pane_json else None,
+        screen=_parse_screen(rows, pane_json) if rows else None,
+        blind=_field(context, "blind", str, default="") or None,
+        memory=Memory(up_at=_field(context, "up_at", float, default=0)),
         now=now,
-        home_state=HomeState(
-            KeyBindings(submit=ENTER if _field(context, "can_submit", int, 1) else None),
-            _field(context, "signed_in_at", float, 0),
-            _is_on(context, "offline"),
-        ),
+        home_state=_parse_home_state(context),
     )
 
 
-def _pane(given: Mapping[str, Any]) -> Pane:
-    """A capture does not say where it was."""
-    lacks, abilities = _items(given, "lacks", str, []), Ability(0)
+def _parse_session_file(capture: Mapping[str, Any]) -> SessionFile | None:
+    """Return the capture's session file, or None if it has none."""
+    file_json = _field(capture, "session_file", dict, default={})
+    if not file_json:
+        return None
+    try:
+        return parse_session_file(file_json, Path())
+    except ValueError as error:
+        raise ValueError(f"in its session_file, {error}") from error
+
+
+def _parse_home_state(context: Mapping[str, Any]) -> HomeState:
+    can_submit = _field(context, "can_submit", int, default=1)
+    return HomeState(
+        key_bindings=KeyBindings(submit=ENTER if can_submit else None),
+        signed_in_at=_field(context, "signed_in_at", float, default=0),
+        is_offline=_bool_field(context, "offline"),
+    )
+
+
+def _parse_pane(pane_json: Mapping[str, Any]) -> Pane:
+    """Return a pane with the captured modes. Its place is made up, since a capture omits that."""
+    lacking = _list_field(pane_json, "lacks", str, default=[])
+    abilities = Ability(0)
     for ability in Ability:
-        abilities |= Ability(0) if ability.name in lacks else ability
-    return Pane("", "", "capture", 0, "capture", 0, 0, None, abilities=abilities)._replace(
-        in_mode=_is_on(given, "pane_in_mode"),
-        synchronized=_is_on(given, "pane_synchronized"),
-        input_off=_is_on(given, "pane_input_off"),
+        if ability.name not in lacking:
+            abilities |= ability
+    return Pane(
+        socket="",
+        server="",
+        id="capture",
+        pid=0,
+        session="capture",
+        window=0,
+        number=0,
+        window_name=None,
+        in_mode=_bool_field(pane_json, "pane_in_mode"),
+        synchronized=_bool_field(pane_json, "pane_synchronized"),
+        input_off=_bool_field(pane_json, "pane_input_off"),
+        abilities=abilities,
     )
 
 
-def _screen(rows: list[str], pane: Mapping[str, Any]) -> Screen:
-    width, x, y = (_field(pane, key, int) for key in ("pane_width", "cursor_x", "cursor_y"))
-    alternate = None if pane.get("alternate_on") is None else _is_on(pane, "alternate_on")
-    return Screen(Capture("\n".join(rows) + "\n", width, x, y, alternate))
+def _parse_screen(rows: list[str], pane_json: Mapping[str, Any]) -> Screen:
+    """Return the screen with these rows, and with the pane's width and cursor."""
+    has_alternate = pane_json.get("alternate_on") is not None
+    capture = Capture(
+        text="\n".join(rows) + "\n",
+        width=_field(pane_json, "pane_width", int),
+        cursor_x=_field(pane_json, "cursor_x", int),
+        cursor_y=_field(pane_json, "cursor_y", int),
+        alternate=_bool_field(pane_json, "alternate_on") if has_alternate else None,
+    )
+    return Screen(capture)
 
 
-def _field(data: Mapping[str, Any], key: str, kind: type[T], default: T | None = None) -> T:
-    value = default if data.get(key) is None else data[key]
+def _field(data: Mapping[str, Any], key: str, value_type: type[T], default: T | None = None) -> T:
+    """Return `data[key]`, or the default if it is missing or null. An integer counts as a float.
+
+    Raises ValueError if the value has the wrong type, or is missing and has no default.
+    """
+    value = data.get(key)
+    if value is None:
+        value = default
     if value is None:
         raise ValueError(f"it has no {key}")
-    value = float(value) if kind is float and isinstance(value, int) else value
-    if not isinstance(value, kind):
+    if value_type is float and isinstance(value, int):
+        value = float(value)
+    if not isinstance(value, value_type):
         raise ValueError(f"its {key} has the wrong type")
     return value
 
 
-def _items(
-    data: Mapping[str, Any], key: str, kind: type[T], default: list[T] | None = None
+def _list_field(
+    data: Mapping[str, Any], key: str, item_type: type[T], default: list[T] | None = None
 ) -> list[T]:
-    items = _field(data, key, list, default)
+    """Return a list as `_field` does. Also raises ValueError if an item has the wrong type."""
+    items = _field(data, key, list, default=default)
     for number, item in enumerate(items, 1):
-        if not isinstance(item, kind):
+        if not isinstance(item, item_type):
             raise ValueError(f"item {number} of its {key} has the wrong type")
     return items
 
 
-def _is_on(data: Mapping[str, Any], key: str) -> bool:
-    return bool(_field(data, key, int, 0))
+def _bool_field(data: Mapping[str, Any], key: str) -> bool:
+    """Return a field that holds a boolean or an integer. A missing field is False."""
+    return bool(_field(data, key, int, default=0))

@@ -1,4 +1,7 @@
-"""Past conversations, across projects and Claude homes."""
+"""Finds past conversations by their transcripts, across projects and Claude homes.
+
+A conversation that the ledger never saw can still be resumed: `record_of` makes a record for it.
+"""
 
 import contextlib
 import os
@@ -25,96 +28,152 @@ from tray.ledger.states import Event, advance
 from tray.model import AnySession, Session, Snapshot, Verdict, targets
 from tray.model.targets import NoMatch
 
+_SHORT_ID_LENGTH = 8
+
 
 def all_transcripts(homes: Iterable[Path]) -> list[Path]:
-    """Newest first."""
-    found: dict[tuple[float, int], Path] = {}
+    """Return the transcripts of all these homes, newest first. A shared file is listed once."""
+    by_time_and_inode: dict[tuple[float, int], Path] = {}
     for home in homes:
         for path in list_transcripts(home):
             with contextlib.suppress(OSError):
                 status = path.stat()
-                found.setdefault((status.st_mtime, status.st_ino), path)  # homes can share files
-    return [found[key] for key in sorted(found, reverse=True)]
-
-
-def transcript_named(prefix: str, homes: Sequence[Path]) -> Path:
-    by_id: dict[str, Path] = {}
-    for path in all_transcripts(homes) if prefix else ():
-        if path.stem == prefix or targets.begins(path.stem, prefix):
-            by_id.setdefault(path.stem, path)
-    if not by_id:
-        _check_not_removed(prefix, homes)
-        raise NoMatch(f"no conversation's id begins with {plain(prefix) or 'nothing'}")
-    if len(by_id) > 1 and prefix not in by_id:
-        raise Refused(f"{plain(prefix)} is ambiguous: {listed(list(by_id), 20)}")
-    return by_id.get(prefix) or next(iter(by_id.values()))
-
-
-def _check_not_removed(prefix: str, homes: Sequence[Path]) -> None:
-    """The history outlasts the transcripts, so `history` shows ids that have none."""
-    is_an_id = len(prefix) >= targets.SHORTEST_PREFIX and SESSION_ID.fullmatch(prefix)
-    for home in homes if is_an_id else ():
-        if whole := next(history.conversations_asked_in(home, prefix.lower()), None):
-            raise Refused(f"{plain(whole[:8])} is known, but {settings.transcript_is_gone(home)}")
+                by_time_and_inode.setdefault((status.st_mtime, status.st_ino), path)
+    return [path for _, path in sorted(by_time_and_inode.items(), reverse=True)]
 
 
 def transcript_for(
-    target: str, now: Snapshot, homes: Sequence[Path], records: Mapping[str, Record]
+    target: str, snapshot: Snapshot, homes: Sequence[Path], records: Mapping[str, Record]
 ) -> Path:
-    """By any name of a session that is known, or else by the start of its id."""
-    if not targets.meant_by(target, targets.all_sessions_in(now)):
-        with contextlib.suppress(NoMatch):
-            return transcript_named(target, homes)
-    known: AnySession = targets.resolve(target, now, now.sessions, now.lost, now.closed)
+    """Return the transcript of the session that a TARGET names, or of the id that it starts.
+
+    Raises NoMatch if nothing matches, and Refused if the target is ambiguous or has no transcript.
+    """
+    if not targets.exact_matches(target, targets.all_sessions_in(snapshot)):
+        try:
+            return _transcript_by_id(target, homes)
+        except NoMatch:
+            pass  # it may still start the id of a session that has no transcript
+
+    session: AnySession = targets.resolve(
+        target, snapshot, snapshot.sessions, snapshot.lost, snapshot.closed
+    )
     try:
-        return transcript_named(known.id or "", homes)
+        return _transcript_by_id(session.id or "", homes)
     except NoMatch:
-        if (record := records.get(known.id or "")) and conversation.had_messages(record):
-            gone = settings.transcript_is_gone(Path(record.home))
-            raise Refused(f"{known.label} is known, but {gone}") from None
-        raise Refused(f"{known.label} has no messages yet") from None
+        record = records.get(session.id or "")
+        if record and conversation.had_messages(record):
+            why_gone = settings.transcript_is_gone(Path(record.home))
+            raise Refused(f"{session.label} is known, but {why_gone}") from None
+        raise Refused(f"{session.label} has no messages yet") from None
 
 
-def states(now: Snapshot) -> dict[str, str]:
-    found = {lost.id: "lost" for lost in now.lost}
-    crashed = (Verdict.NO_CLAUDE, Verdict.SERVER_MODE)
-    return found | {
-        s.id: "crashed" if s.verdict in crashed else "live" for s in now.sessions if s.id
-    }
+def _transcript_by_id(prefix: str, homes: Sequence[Path]) -> Path:
+    """Return the transcript whose id is `prefix`, or starts with it.
+
+    Raises NoMatch if there is none, and Refused if there are several or it has been deleted.
+    """
+    by_id: dict[str, Path] = {}
+    if prefix:
+        for path in all_transcripts(homes):
+            if path.stem == prefix or targets.id_starts_with(path.stem, prefix):
+                by_id.setdefault(path.stem, path)
+
+    if not by_id:
+        _refuse_if_deleted(prefix, homes)
+        raise NoMatch(f"no conversation's id begins with {plain(prefix) or 'nothing'}")
+    if prefix in by_id:
+        return by_id[prefix]
+    if len(by_id) > 1:
+        raise Refused(f"{plain(prefix)} is ambiguous: {listed(list(by_id), 20)}")
+    (only_match,) = by_id.values()
+    return only_match
+
+
+def _refuse_if_deleted(prefix: str, homes: Sequence[Path]) -> None:
+    """Raise Refused if the prompt history has an id with this prefix, which has no transcript.
+
+    The history outlasts the transcripts, so the `history` command can show such ids.
+    """
+    if len(prefix) < targets.SHORTEST_PREFIX or not SESSION_ID.fullmatch(prefix):
+        return
+    for home in homes:
+        session_id = next(history.conversations_asked_in(home, prefix.lower()), None)
+        if session_id:
+            short_id = plain(session_id[:_SHORT_ID_LENGTH])
+            raise Refused(f"{short_id} is known, but {settings.transcript_is_gone(home)}")
+
+
+def states(snapshot: Snapshot) -> dict[str, str]:
+    """Return "live", "crashed" or "lost" for each such conversation in the snapshot, by id."""
+    state_by_id = {lost.id: "lost" for lost in snapshot.lost}
+    for session in snapshot.sessions:
+        if session.id:
+            has_crashed = session.verdict in (Verdict.NO_CLAUDE, Verdict.SERVER_MODE)
+            state_by_id[session.id] = "crashed" if has_crashed else "live"
+    return state_by_id
 
 
 def summary_without_transcript(session: Session) -> Summary:
-    since = session.since
+    """Return an empty summary for a session that has no transcript, so that it can be listed."""
     return Summary(
-        session.id or "", Path(), session.title, None, 0, session.cwd, None, since, since, 0
+        id=session.id or "",
+        path=Path(),
+        title=session.title,
+        first_message=None,
+        turns=0,
+        cwd=session.cwd,
+        forked_from=None,
+        started_at=session.since,
+        updated_at=session.since,
+        size=0,
     )
 
 
 def record_of_transcript(prefix: str, homes: Sequence[Path]) -> Record:
-    path = transcript_named(prefix, homes)
+    """Return a record for the conversation whose id starts with `prefix`, from its transcript.
+
+    Raises NoMatch if there is none, and Refused if it is ambiguous, deleted or a teammate's.
+    """
+    path = _transcript_by_id(prefix, homes)
     if is_a_teammates(path):
         raise Refused("it is a teammate's conversation, which only its lead can take up again")
     return record_of(summarize(path))
 
 
 def record_of(summary: Summary) -> Record:
-    """What a transcript alone says: no flags and no pane."""
-    home, cwd = summary.path.parents[2], _folder(summary)
+    """Return a closed record with what a transcript alone says. It has no flags and no pane."""
+    home = summary.path.parents[2]  # the path is HOME/projects/SLUG/ID.jsonl
+    cwd = _folder_to_resume_in(summary)
+    name = summary.title or os.path.basename(cwd) or summary.id[:_SHORT_ID_LENGTH]
+    is_the_usual_home = home == home_named_by(None)
     record = Record(
-        summary.id,
-        plain(summary.title or os.path.basename(cwd) or summary.id[:8], 80),
-        str(home),
-        cwd,
-        launch=Launch(config_dir=None if home == home_named_by(None) else str(home)),
+        id=summary.id,
+        name=plain(name, 80),
+        home=str(home),
+        cwd=cwd,
+        launch=Launch(config_dir=None if is_the_usual_home else str(home)),
         last_seen=min(summary.updated_at, time.time()),
     )
     return advance(record, Event.LEFT)
 
 
-def _folder(summary: Summary) -> str:
-    """Records follow every `cd`, so the last folder counts only as the project or a worktree."""
-    last = next((event.cwd for event in events_from_end(summary.path) if event.cwd), "")
-    root, marker, inner = last.partition(WORKTREES)
-    if marker:
-        return root + marker + inner.partition("/")[0]
-    return last if encode_slug(last) == summary.path.parent.name else summary.cwd or ""
+def _folder_to_resume_in(summary: Summary) -> str:
+    """Return the worktree or project folder that the conversation ended in, or else its first.
+
+    A transcript follows every `cd`, so its last folder can be anywhere.
+    """
+    last_cwd = ""
+    for event in events_from_end(summary.path):
+        if event.cwd:
+            last_cwd = event.cwd
+            break
+
+    if WORKTREES in last_cwd:
+        repository, _, inside = last_cwd.partition(WORKTREES)
+        worktree_name, _, _ = inside.partition("/")
+        return repository + WORKTREES + worktree_name
+    is_the_project_folder = encode_slug(last_cwd) == summary.path.parent.name
+    if is_the_project_folder:
+        return last_cwd
+    return summary.cwd or ""

@@ -1,13 +1,10 @@
-"""Finding every session, from the session files and the terminals' panes. It only reads.
+"""Finds and observes every session, from the session files and the terminals' panes. It only reads.
 
-Which process wrote each session file.
-
-A background session is one session, shown in the pane that it left or is attached in.
-
-Which conversation a process is in, where no session file says so.
+`SessionFinder.find` is the main step. The helpers after that class match each session file to the
+process that wrote it, and show a background session in the pane that it is viewed from. Last comes
+`with_ids_from_the_ledger`, which names the conversation of a process that has no session file.
 """
 
-import itertools
 import os
 import uuid
 from collections import defaultdict
@@ -31,6 +28,7 @@ from tray.ledger import new_record
 from tray.ledger.record import SERVER_MARK, Record
 from tray.ledger.states import WANTED_BACK, State
 from tray.model import Observation
+from tray.model.observation import LedgerIdentity
 from tray.scanning.read_session import HomeStateReader, SessionReader
 from tray.terminal import (
     Address,
@@ -43,381 +41,613 @@ from tray.terminal import (
     Viewer,
 )
 
-_WRAPPER_START_SECONDS = 120
-Viewers = dict[tuple[str | None, str | None], Viewer]
+_WRAPPER_START_SECONDS = 120  # for this long, a wrapper script is searched again for Claude Code
+_CLOCK_SLACK_SECONDS = 5  # output dated further ahead than this is from before a clock change
 
-
-_Writing = tuple[int, str | None, float]  # what tells one process's file from the next one's
+ReadersByKey = dict[str, SessionReader]  # by process key
+ViewersByPane = dict[tuple[str | None, str | None], Viewer]  # by socket and pane id
 
 
 class FoundSessions(NamedTuple):
+    """Everything that one scan read, before any of it is judged."""
+
     observations: list[Observation]
     server_list: ServerList
-    panes: dict[int, Pane]  # by the pid of their process
-    viewers: Viewers  # by socket and pane, the one who last pressed a key
+    panes: dict[int, Pane]  # every pane, by the pid of its process
+    viewers: ViewersByPane  # for each pane, the viewer who last pressed a key
     blind_spots: list[str]
 
 
-class _Found(NamedTuple):
+class _SessionProcess(NamedTuple):
+    """A Claude Code process that has been found, and is yet to be observed."""
+
     process: Process
     reader: SessionReader
     file: SessionFile | None
     pane: Pane | None
 
 
-class _Due(NamedTuple):
+class _CaptureRequest(NamedTuple):
+    """A pane whose screen must be captured for a session's reader."""
+
     reader: SessionReader
-    pane: str
-    basis: object  # of its next screen
+    pane_id: str
+    screen_stamp: object  # to store in the reader together with the new screen
 
 
-class _Examined(NamedTuple):
-    printed_at: int | None
-    foreground: str | None
-    claude: str | None
+class _PaneSearch(NamedTuple):
+    """The result of the last search for Claude Code in a pane that no session file led to."""
+
+    printed_at: int | None = None  # when the pane had last printed
+    job_key: str | None = None  # the process key of its foreground job
+    claude_key: str | None = None  # the process key of Claude Code, if it was found
 
 
 class SessionFinder:
-    def __init__(self, terminals: Terminals, clock: Clock, home_state: HomeStateReader) -> None:
-        self.homes: set[Path] = set()
-        self._terminals, self._clock, self._around = terminals, clock, home_state
-        self._survey = ServerList({})
-        self._folders: dict[str, SessionFolder] = {}
-        self._readers: dict[str, SessionReader] = {}
-        self._examined: dict[int, _Examined] = {}
-        self._left_behind: list[SessionFile] = []
-        self._owners = _FileWriters()
+    """Finds this machine's sessions. Keep it between scans, as it rereads only what changed."""
+
+    def __init__(self, terminals: Terminals, clock: Clock, home_states: HomeStateReader) -> None:
+        self.homes: set[Path] = set()  # the Claude homes of the last scan
+        self._terminals = terminals
+        self._clock = clock
+        self._home_states = home_states
+        self._server_list = ServerList({})
+        self._folders: dict[str, SessionFolder] = {}  # by real path
+        self._readers: ReadersByKey = {}  # for the processes that this scan has found so far
+        self._pane_searches: dict[int, _PaneSearch] = {}  # by the pid of the pane's process
+        self._orphaned_files: list[SessionFile] = []  # they name a pane, but their process is gone
+        self._file_matcher = _FileMatcher()
 
     def find(
         self,
         homes: Iterable[Path],
-        recorded: Collection[Address],
+        *,
+        recorded_addresses: Collection[Address],
         markers: Markers,
-        running: Collection[str] = (),
+        recorded_keys: Collection[str],
     ) -> FoundSessions:
-        """`running` are the keys of the processes that the ledger takes to be running."""
-        began, blind_spots = self._clock.now(), list[str]()
-        known, self._readers = self._readers, {}
-        in_use = (reader.home for reader in known.values())
-        self._watch({home_named_by(None), default_home(), *homes, *in_use})
-        filed = self._filed(known, blind_spots)
-        located = (one.reader.address for one in filed if one.reader.address)
-        server_list = self._survey = self._terminals.list_servers([*recorded, *located])
-        by_pid = {
-            pane.pid: pane for one in server_list.listings.values() for pane in one.panes.values()
-        }
-        found = [one._replace(pane=one.reader.pane_among(one.process, by_pid)) for one in filed]
-        unfiled = self._unfiled(found, by_pid, known, began)
-        if any(one.reader.home not in self.homes for one in unfiled):
-            return self.find(self.homes, recorded, markers, running)  # nobody had named its home
-        found += [*unfiled, *self._with_a_bad_file(running, by_pid, known)]
-        blind_spots += [
-            f"the session in {plain(one.pane.position)} has a Claude home inside its sandbox, "
-            "so it is neither watched nor recorded"
-            for one in unfiled
-            if one.pane and one.reader.has_a_hidden_home
+        """Find and observe every session, in these Claude homes and in any other that is in use.
+
+        `recorded_addresses` are the terminal servers that the ledger knows of. `recorded_keys` are
+        the keys of the processes that it takes to be running.
+        """
+        began_at = self._clock.now()
+        blind_spots: list[str] = []
+        old_readers = self._readers
+        self._readers = {}
+        homes_in_use = (reader.home for reader in old_readers.values())
+        self._set_homes({home_named_by(None), default_home(), *homes, *homes_in_use})
+
+        # Start from the session files, and ask the terminals which pane each session is in.
+        with_files = self._find_by_files(old_readers, blind_spots)
+        addresses = [session.reader.address for session in with_files if session.reader.address]
+        self._server_list = self._terminals.list_servers([*recorded_addresses, *addresses])
+        panes = _panes_by_pid(self._server_list)
+        sessions = [
+            session._replace(pane=session.reader.pane_among(session.process, panes))
+            for session in with_files
         ]
-        found += list(self._defunct(found, known))
-        server_list = server_list._replace(
-            troubles=(*server_list.troubles, *self._read(found, began))
+
+        # Add the sessions that no file leads to.
+        without_files = self._find_in_other_panes(
+            sessions, panes=panes, old_readers=old_readers, now=began_at
         )
-        blind_spots += [f"{one.cause} on {paths.tilde(one.socket)}" for one in server_list.troubles]
-        self._around.refresh()
-        observations = [
-            reader.observe(
-                process,
-                file,
-                pane,
-                _trouble_at(pane or reader.address, server_list),
-                markers,
-                self._around.of,
+        if any(session.reader.home not in self.homes for session in without_files):
+            # Its file may be in a home that was not read. The next round includes that home.
+            return self.find(
+                self.homes,
+                recorded_addresses=recorded_addresses,
+                markers=markers,
+                recorded_keys=recorded_keys,
             )
-            for process, reader, file, pane in found
-            if not process.defunct or (reader.screen and reader.screen.says_suspended)
-        ]
-        viewers = (
-            (socket, one) for socket, ls in server_list.listings.items() for one in ls.viewers
-        )
-        latest_last = sorted(viewers, key=lambda pair: pair[1].last_input)
-        latest: Viewers = {(socket, one.pane): one for socket, one in latest_last}
+        sessions += without_files
+        sessions += self._find_with_bad_files(recorded_keys, panes, old_readers)
+        blind_spots += _hidden_home_blind_spots(without_files)
+        sessions += self._find_defunct(sessions, old_readers)
+
+        capture_faults = self._read_screens_and_transcripts(sessions, began_at)
+        faults = (*self._server_list.troubles, *capture_faults)
+        server_list = self._server_list._replace(troubles=faults)
+        blind_spots += [f"{fault.cause} on {paths.tilde(fault.socket)}" for fault in faults]
+        observations = self._observe(sessions, server_list, markers)
         return FoundSessions(
-            _join_background_sessions_to_panes(observations),
-            server_list,
-            by_pid,
-            latest,
-            blind_spots,
+            observations=_join_background_sessions_to_panes(observations),
+            server_list=server_list,
+            panes=panes,
+            viewers=_latest_viewers(server_list),
+            blind_spots=blind_spots,
         )
 
-    def _watch(self, homes: set[Path]) -> None:
-        if homes != self.homes:
-            self.homes = homes
-            # Two homes that link to one folder hold the same sessions.
-            real = {os.path.realpath(sessions_folder(home)): home for home in sorted(homes)[::-1]}
-            self._folders = {
-                path: self._folders.get(path) or SessionFolder(home) for path, home in real.items()
-            }
+    def _set_homes(self, homes: set[Path]) -> None:
+        """Choose the Claude homes whose `sessions/` folders are read."""
+        if homes == self.homes:
+            return
+        self.homes = homes
+        # Two homes that link to one folder hold the same sessions. The first by name is used.
+        home_by_folder = {
+            os.path.realpath(sessions_folder(home)): home for home in sorted(homes, reverse=True)
+        }
+        self._folders = {
+            path: self._folders.get(path) or SessionFolder(home)
+            for path, home in home_by_folder.items()
+        }
 
-    def _reader_for(self, process: Process, known: dict[str, SessionReader]) -> SessionReader:
-        reader = self._readers[process.key] = known.get(process.key) or SessionReader(
-            process, self._terminals
-        )
+    def _reader_for(self, process: Process, old_readers: ReadersByKey) -> SessionReader:
+        """Return the process's reader from the last scan, or a new one. Keep it for the next."""
+        reader = old_readers.get(process.key) or SessionReader(process, self._terminals)
+        self._readers[process.key] = reader
         return reader
 
-    def _filed(self, known: dict[str, SessionReader], blind_spots: list[str]) -> list[_Found]:
-        """The living processes that have a session file."""
-        filed = self._owners.of(self._files(blind_spots))
-        self._left_behind = [file for file in filed.left_behind if file.pane]
-        found = []
-        for process, file in filed.living:
-            reader = self._reader_for(process, known)
-            if reader.is_a_session(file, process):
-                found.append(_Found(process, reader, reader.own_file(file), None))
-        return found
+    def _find_by_files(
+        self, old_readers: ReadersByKey, blind_spots: list[str]
+    ) -> list[_SessionProcess]:
+        """Return the live sessions that have a session file, still without their panes.
 
-    def _files(self, blind_spots: list[str]) -> Iterable[SessionFile]:
+        This also notes the files that dead processes left, and adds to `blind_spots`.
+        """
+        matches = self._file_matcher.match(self._read_session_files(blind_spots))
+        self._orphaned_files = [file for file in matches.orphaned if file.pane]
+        sessions = []
+        for process, file in matches.live:
+            reader = self._reader_for(process, old_readers)
+            if reader.identify(file, process):
+                own_file = reader.in_own_home(file)
+                sessions.append(_SessionProcess(process, reader, file=own_file, pane=None))
+        return sessions
+
+    def _read_session_files(self, blind_spots: list[str]) -> Iterable[SessionFile]:
+        """Yield the files of terminal and editor sessions. An unreadable folder is a blind spot."""
         for folder in self._folders.values():
             try:
-                yield from (
-                    file for file in folder.read() if file.is_interactive or file.names_an_editor
-                )
+                for file in folder.read():
+                    if file.is_interactive or file.names_an_editor:
+                        yield file
             except OSError as error:
                 blind_spots.append(f"cannot list the sessions: {reason(error)}")
 
-    def _unfiled(
+    def _find_in_other_panes(
         self,
-        found: list[_Found],
-        by_pid: dict[int, Pane],
-        known: dict[str, SessionReader],
+        sessions: list[_SessionProcess],
+        *,
+        panes: dict[int, Pane],
+        old_readers: ReadersByKey,
         now: float,
-    ) -> list[_Found]:
-        """Servers, and sessions that are starting or at a start-up dialog."""
-        taken = {one.pane.pid for one in found if one.pane and not one.process.stopped}
-        previous, self._examined = self._examined, {}
-        unfiled = []
-        for pid in by_pid.keys() - taken:
-            pane, last = by_pid[pid], previous.get(pid, _Examined(None, None, None))
-            printed_at = self._settled_output(pane, now)
-            process = processes.by_key(last.claude) if last.claude else None
-            if process is None and (printed_at is None or printed_at != last.printed_at):
-                foreground, process = _claude_in(pane, last.foreground)
-                last = _Examined(printed_at, foreground, process and process.key)
-            self._examined[pid] = last
+    ) -> list[_SessionProcess]:
+        """Return the Claude Code processes in front in the panes that `sessions` do not occupy.
+
+        They have no session file: Remote Control servers, and sessions that are starting or at a
+        start-up dialog. A pane is searched again only if it may have printed since the last scan.
+        """
+        occupied = {
+            session.pane.pid for session in sessions if session.pane and not session.process.stopped
+        }
+        old_searches = self._pane_searches
+        self._pane_searches = {}
+        without_files = []
+        for pid in panes.keys() - occupied:
+            pane = panes[pid]
+            search = old_searches.get(pid) or _PaneSearch()
+            printed_at = self._last_output_time(pane, now)
+            process = processes.by_key(search.claude_key) if search.claude_key else None
+            if process is None and (printed_at is None or printed_at != search.printed_at):
+                job_key, process = _search_pane(pane, last_job_key=search.job_key)
+                search = _PaneSearch(printed_at, job_key, process.key if process else None)
+            self._pane_searches[pid] = search
+
             if process and process.key not in self._readers:
-                unfiled.append(_Found(process, self._reader_for(process, known), None, pane))
-        return unfiled
+                reader = self._reader_for(process, old_readers)
+                without_files.append(_SessionProcess(process, reader, file=None, pane=pane))
+        return without_files
 
-    def _with_a_bad_file(
-        self, running: Collection[str], by_pid: dict[int, Pane], known: dict[str, SessionReader]
-    ) -> Iterable[_Found]:
-        """Sessions that no pane has shown, and whose file is damaged or has gone."""
-        damaged = (pid for folder in self._folders.values() for pid in folder.unreadable)
-        missed = (key for key in running if key not in self._readers)
-        for process in (*map(processes.by_pid, damaged), *map(processes.by_key, missed)):
-            if process and process.key not in self._readers:
-                command = flags.arguments_of(processes.argv(process.pid))
-                if command and flags.invocation(*command).kind == "session":
-                    reader = self._reader_for(process, known)
-                    yield _Found(process, reader, None, reader.pane_among(process, by_pid))
+    def _find_with_bad_files(
+        self, recorded_keys: Collection[str], panes: dict[int, Pane], old_readers: ReadersByKey
+    ) -> list[_SessionProcess]:
+        """Return the live sessions, not yet found, whose session file is damaged or has gone."""
+        candidates = [
+            processes.by_pid(pid) for folder in self._folders.values() for pid in folder.unreadable
+        ]
+        candidates += [processes.by_key(key) for key in recorded_keys if key not in self._readers]
 
-    def _defunct(self, found: list[_Found], known: dict[str, SessionReader]) -> Iterable[_Found]:
-        """Dead sessions whose pane may still tell the user that `fg` brings them back."""
-        taken = {one.pane for one in found} if self._left_behind else set()
-        for file in self._left_behind:
-            panes_so_named = (
-                ls.panes.get(file.pane or "") for ls in self._survey.listings.values()
-            )
-            if pane := next((pane for pane in panes_so_named if pane and pane not in taken), None):
-                process = Process(file.pid, file.proc_start or "", 0, 0, 0, -1, False, defunct=True)
-                yield _Found(process, self._reader_for(process, known), file, pane)
+        sessions = []
+        for process in candidates:
+            if process is None or process.key in self._readers:
+                continue
+            command = flags.arguments_of(processes.argv(process.pid))
+            if command and flags.invocation(*command).kind == "session":
+                reader = self._reader_for(process, old_readers)
+                pane = reader.pane_among(process, panes)
+                sessions.append(_SessionProcess(process, reader, file=None, pane=pane))
+        return sessions
 
-    def _settled_output(self, pane: Pane, now: float) -> int | None:
-        """When it last printed. None while more could come within that second, and go unnoticed."""
-        printed_at = self._survey.listings[pane.socket].printed_at.get(pane.id)
-        return None if printed_at is None or int(now) <= printed_at <= now + 5 else printed_at
+    def _find_defunct(
+        self, sessions: list[_SessionProcess], old_readers: ReadersByKey
+    ) -> list[_SessionProcess]:
+        """Return dead sessions whose pane may still tell the user that `fg` brings them back."""
+        if not self._orphaned_files:
+            return []
+        occupied = {session.pane for session in sessions}
+        defunct = []
+        for file in self._orphaned_files:
+            # The file names a pane but not its server, so every server is tried.
+            for pane_list in self._server_list.listings.values():
+                pane = pane_list.panes.get(file.pane or "")
+                if pane and pane not in occupied:
+                    process = _defunct_process(file)
+                    reader = self._reader_for(process, old_readers)
+                    defunct.append(_SessionProcess(process, reader, file=file, pane=pane))
+                    break
+        return defunct
 
-    def _read(self, found: list[_Found], now: float) -> list[ServerFault]:
-        """Read the transcripts, while each server captures the screens that may have changed."""
-        due: dict[tuple[str, str], list[_Due]] = defaultdict(list)
-        for _, reader, file, pane in found:
-            if pane and not _trouble_at(pane, self._survey):
-                printed_at = self._settled_output(pane, now)
-                basis = None if printed_at is None else (printed_at, pane, file)
-                if basis is None or basis != reader.screen_basis:
-                    due[pane.terminal, pane.socket].append(_Due(reader, pane.id, basis))
-        troubles: list[ServerFault] = []
-        with ThreadPoolExecutor(max_workers=len(due) or 1) as pool:
-            captures = [
-                pool.submit(self._capture, name, socket, wanted, troubles)
-                for (name, socket), wanted in due.items()
+    def _last_output_time(self, pane: Pane, now: float) -> int | None:
+        """Return the second in which the pane last printed, or None if that cannot be relied on.
+
+        The current second gives None, since more output within it would go unnoticed.
+        """
+        printed_at = self._server_list.listings[pane.socket].printed_at.get(pane.id)
+        if printed_at is None or int(now) <= printed_at <= now + _CLOCK_SLACK_SECONDS:
+            return None
+        return printed_at
+
+    def _read_screens_and_transcripts(
+        self, sessions: list[_SessionProcess], now: float
+    ) -> list[ServerFault]:
+        """Bring each session's reader up to date. Return the faults of the servers that failed.
+
+        The screens are captured in a thread for each server, while this thread reads transcripts.
+        """
+        requests_by_server = self._screens_to_capture(sessions, now)
+        faults: list[ServerFault] = []
+        with ThreadPoolExecutor(max_workers=len(requests_by_server) or 1) as pool:
+            futures = [
+                pool.submit(self._capture_screens, terminal, socket, requests, faults=faults)
+                for (terminal, socket), requests in requests_by_server.items()
             ]
-            for one in found:
-                one.reader.read_transcript(one.file)
-        for capture in captures:
-            capture.result()  # raises what its thread raised
-        return troubles
+            for session in sessions:
+                session.reader.read_transcript(session.file)
+        for future in futures:
+            future.result()  # raises what its thread raised
+        return faults
 
-    def _capture(
-        self, name: str, socket: str, wanted: list[_Due], troubles: list[ServerFault]
+    def _screens_to_capture(
+        self, sessions: list[_SessionProcess], now: float
+    ) -> dict[tuple[str, str], list[_CaptureRequest]]:
+        """Return a request for each screen that may have changed, by terminal name and socket."""
+        requests: dict[tuple[str, str], list[_CaptureRequest]] = defaultdict(list)
+        for _, reader, file, pane in sessions:
+            if pane is None or _server_fault_at(pane, self._server_list):
+                continue
+            printed_at = self._last_output_time(pane, now)
+            stamp = None if printed_at is None else (printed_at, pane, file)
+            if stamp is None or stamp != reader.screen_stamp:
+                requests[pane.terminal, pane.socket].append(_CaptureRequest(reader, pane.id, stamp))
+        return requests
+
+    def _capture_screens(
+        self,
+        terminal: str,
+        socket: str,
+        requests: list[_CaptureRequest],
+        *,
+        faults: list[ServerFault],
     ) -> None:
+        """Capture one server's screens into their readers. A failure is added to `faults`."""
+        pane_ids = {request.pane_id for request in requests}
         try:
-            captures = self._terminals.named(name).capture(socket, {one.pane for one in wanted})
+            captures = self._terminals.named(terminal).capture(socket, pane_ids)
         except NoAnswer as error:
-            troubles.append(ServerFault(socket, str(error)))
+            faults.append(ServerFault(socket, str(error)))
             return
         except TerminalError as error:
             captures = {}
-            if self._still_has(name, socket, wanted):
-                troubles.append(ServerFault(socket, str(error)))
+            # A capture also fails if its panes have closed since they were listed.
+            if self._may_still_have_panes(terminal, socket, pane_ids):
+                faults.append(ServerFault(socket, str(error)))
         except Exception as error:  # one server must never hide the others
-            troubles.append(
-                ServerFault(socket, f"{name}'s screens could not be read: {reason(error)}")
-            )
+            cause = f"{terminal}'s screens could not be read: {reason(error)}"
+            faults.append(ServerFault(socket, cause))
             return
-        for reader, pane, basis in wanted:
-            capture = captures.get(pane)
-            if capture != (reader.screen and reader.screen.capture):
-                reader.screen = Screen(capture) if capture else None
-            reader.screen_basis = basis if capture else None
 
-    def _still_has(self, name: str, socket: str, wanted: list[_Due]) -> bool:
-        """A capture also fails when its panes have closed since they were listed."""
+        for reader, pane_id, screen_stamp in requests:
+            capture = captures.get(pane_id)
+            old_capture = reader.screen.capture if reader.screen else None
+            if capture != old_capture:  # an unchanged screen is kept, and so is not parsed again
+                reader.screen = Screen(capture) if capture else None
+            reader.screen_stamp = screen_stamp if capture else None
+
+    def _may_still_have_panes(self, terminal: str, socket: str, pane_ids: set[str]) -> bool:
+        """Return True if the server still has any of these panes, or cannot be asked."""
         try:
-            panes = self._terminals.panes_at(name, socket)
+            open_panes = self._terminals.panes_at(terminal, socket)
         except TerminalError:
             return True
-        return any(one.pane in panes for one in wanted)
+        return any(pane_id in open_panes for pane_id in pane_ids)
+
+    def _observe(
+        self, sessions: list[_SessionProcess], server_list: ServerList, markers: Markers
+    ) -> list[Observation]:
+        """Return the observations. A dead session counts only if its pane says "suspended"."""
+        self._home_states.refresh()
+        observations = []
+        for process, reader, file, pane in sessions:
+            if process.defunct and not (reader.screen and reader.screen.says_suspended):
+                continue
+            seen = reader.observe(
+                process,
+                file=file,
+                pane=pane,
+                blind=_server_fault_at(pane or reader.address, server_list),
+                markers=markers,
+                get_home_state=self._home_states.read,
+            )
+            observations.append(seen)
+        return observations
 
 
-def _trouble_at(place: Pane | Address | None, server_list: ServerList) -> str | None:
-    return (
-        server_list.trouble_with(place.socket, place.server)
-        if place and server_list.troubles
-        else None
+def _panes_by_pid(server_list: ServerList) -> dict[int, Pane]:
+    """Return the panes of every server, by the pid of their process."""
+    return {
+        pane.pid: pane
+        for pane_list in server_list.listings.values()
+        for pane in pane_list.panes.values()
+    }
+
+
+def _latest_viewers(server_list: ServerList) -> ViewersByPane:
+    """Return, for each pane that is in view, the viewer who last pressed a key."""
+    latest: ViewersByPane = {}
+    for socket, pane_list in server_list.listings.items():
+        for viewer in pane_list.viewers:
+            other = latest.get((socket, viewer.pane))
+            if other is None or viewer.last_input >= other.last_input:
+                latest[socket, viewer.pane] = viewer
+    return latest
+
+
+def _server_fault_at(place: Pane | Address | None, server_list: ServerList) -> str | None:
+    """Return why the server of this pane or address cannot be asked, or None if it can."""
+    if place and server_list.troubles:
+        return server_list.trouble_with(place.socket, place.server)
+    return None
+
+
+def _hidden_home_blind_spots(sessions: list[_SessionProcess]) -> list[str]:
+    """Return a blind spot for each session whose Claude home only its sandbox can see."""
+    return [
+        f"the session in {plain(session.pane.position)} has a Claude home inside its sandbox, "
+        "so it is neither watched nor recorded"
+        for session in sessions
+        if session.pane and session.reader.has_a_hidden_home
+    ]
+
+
+def _defunct_process(file: SessionFile) -> Process:
+    """Return a placeholder for the dead process that left this file."""
+    return Process(
+        pid=file.pid,
+        start=file.proc_start or "",
+        parent=0,
+        group=0,
+        leader=0,
+        foreground=-1,
+        stopped=False,
+        defunct=True,
     )
 
 
-def _claude_in(pane: Pane, examined: str | None) -> tuple[str | None, Process | None]:
-    """The key of the pane's foreground job, and the interactive Claude Code in it, if any."""
-    owner = processes.by_pid(pane.pid)
-    group = processes.foreground_group(owner) if owner else -1
+def _search_pane(pane: Pane, last_job_key: str | None) -> tuple[str | None, Process | None]:
+    """Return the key of the pane's foreground job, and the interactive Claude Code in that job.
+
+    Either is None if there is none. `last_job_key` is the job that the last search found.
+    """
+    pane_process = processes.by_pid(pane.pid)
+    group = processes.foreground_group(pane_process) if pane_process else -1
     job = processes.by_pid(group) if group > 0 else None
     if job is None:
         return None, None
+
     argv = processes.argv(job.pid)
-    is_new = job.key != examined or processes.age(job) < _WRAPPER_START_SECONDS
-    is_wrapped = is_new and not flags.arguments_of(argv) and shells.is_wrapper(argv)
-    for pid in _under(job, argv) if is_wrapped else [job.pid]:
-        if command := flags.arguments_of(processes.argv(pid)):
-            process, invocation = processes.by_pid(pid), flags.invocation(*command)
-            is_in_front = process and (process.group == group or process.leader != job.leader)
-            if is_in_front and (invocation.kind != "other" or invocation.attached_to):
-                return job.key, process
+    is_new_job = job.key != last_job_key or processes.age(job) < _WRAPPER_START_SECONDS
+    if is_new_job and not flags.arguments_of(argv) and shells.is_wrapper(argv):
+        pids = _pids_under_wrapper(job, argv)
+    else:
+        pids = [job.pid]
+
+    for pid in pids:
+        command = flags.arguments_of(processes.argv(pid))
+        if not command:
+            continue
+        process = processes.by_pid(pid)
+        invocation = flags.invocation(*command)
+        is_in_front = process and (process.group == group or process.leader != job.leader)
+        if is_in_front and (invocation.kind != "other" or invocation.attached_to):
+            return job.key, process
     return job.key, None
 
 
-def _under(wrapper: Process, argv: list[str]) -> list[int]:
-    """A sandbox may give its program a terminal session of its own."""
-    if shells.is_a_sandbox(argv):
+def _pids_under_wrapper(wrapper: Process, argv: list[str]) -> list[int]:
+    """Return the pids of the processes that a wrapper script or a sandbox has started."""
+    if shells.is_a_sandbox(argv):  # a sandbox may start its program in a new terminal session
         return processes.descendants(wrapper.pid)
     return processes.started_under(wrapper)
 
 
-class _Writers(NamedTuple):
-    living: list[tuple[Process, SessionFile]]
-    left_behind: list[SessionFile]  # nothing has their pid
+# Matching session files to processes
+
+# A file's pid, proc_start and started_at, which distinguish it from a later process's file.
+_FileIdentity = tuple[int, str | None, float]
 
 
-class _FileWriters:
+class _FileMatches(NamedTuple):
+    """Session files, sorted by whether their process still runs."""
+
+    live: list[tuple[Process, SessionFile]]
+    orphaned: list[SessionFile]  # no process has their pid
+
+
+class _FileMatcher:
+    """Finds the process that wrote each session file, even from inside a sandbox."""
+
     def __init__(self) -> None:
-        # Without procStart the proof rests on the clock, so it is kept once it is had.
-        self._keys: dict[_Writing, str] = {}
+        # The key of each file's process, or "" if none was found. For a file without procStart the
+        # match depends on the clock, which can change, so a match is kept once it is made.
+        self._process_keys: dict[_FileIdentity, str] = {}
 
-    def of(self, files: Iterable[SessionFile]) -> _Writers:
-        known, self._keys = self._keys, {}
-        living: dict[str, tuple[Process, SessionFile]] = {}
+    def match(self, files: Iterable[SessionFile]) -> _FileMatches:
+        """Pair each file with its process. A file whose pid has been reused is left out."""
+        old_keys = self._process_keys
+        self._process_keys = {}
+        live: dict[str, tuple[Process, SessionFile]] = {}
+        orphaned = []
         sandboxed: list[Process] | None = None
-        left_behind = []
         for file in files:
-            writing = file.pid, file.proc_start, file.started_at
-            process = processes.by_key(known.get(writing, "")) or _with_its_pid(file)
-            if process is None and writing not in known:  # the sweep is made once for each file
-                sandboxed = processes.in_sandboxes() if sandboxed is None else sandboxed
-                process = next((one for one in sandboxed if _wrote_from_inside(one, file)), None)
-            self._keys[writing] = process.key if process else ""
+            identity = (file.pid, file.proc_start, file.started_at)
+            process = processes.by_key(old_keys.get(identity, "")) or _writer_by_pid(file)
+            if process is None and identity not in old_keys:
+                # This sweeps the process table, so it is done only once for each file.
+                if sandboxed is None:
+                    sandboxed = processes.in_sandboxes()
+                process = _writer_in_a_sandbox(file, sandboxed)
+            self._process_keys[identity] = process.key if process else ""
+
             if process:
-                living.setdefault(process.key, (process, file))
+                live.setdefault(process.key, (process, file))
             elif not processes.by_pid(file.pid):
-                left_behind.append(file)
-        return _Writers(list(living.values()), left_behind)
+                orphaned.append(file)
+        return _FileMatches(list(live.values()), orphaned)
 
 
-def _with_its_pid(file: SessionFile) -> Process | None:
+def _writer_by_pid(file: SessionFile) -> Process | None:
+    """Return the process with the file's pid, if it is the process that wrote the file."""
     process = processes.by_pid(file.pid)
     return process if process and file.belongs_to(process) else None
 
 
-def _wrote_from_inside(process: Process, file: SessionFile) -> bool:
-    return confinement.inner_pid(process.pid) == file.pid and file.belongs_to(process)
+def _writer_in_a_sandbox(file: SessionFile, sandboxed: list[Process]) -> Process | None:
+    """Return the process that wrote the file under the pid that it has inside its sandbox."""
+    for process in sandboxed:
+        if confinement.inner_pid(process.pid) == file.pid and file.belongs_to(process):
+            return process
+    return None
+
+
+# Background sessions
 
 
 def _join_background_sessions_to_panes(observations: list[Observation]) -> list[Observation]:
+    """Return the observations, with each background session and its front processes as one.
+
+    A front process shows a background session in a pane: either the conversation moved out of it,
+    or it was attached later. The background session takes the pane of its first front process.
+    """
     fronts = [seen for seen in observations if _job_shown_by(seen)]
     if not fronts:
         return observations
-    merged, shown = [], set()
+
+    joined = []
+    replaced_keys: set[str] = set()
     for seen in observations:
-        if front := next((front for front in fronts if _shows(front, seen)), None):
-            shown |= {one.key for one in fronts if _shows(one, seen)}
-            seen = replace(seen, pane=front.pane)
-        merged.append(seen)
-    return [seen for seen in merged if seen.key not in shown and not seen.invocation.attached_to]
+        its_fronts = [front for front in fronts if _is_front_of(front, seen)]
+        if its_fronts:
+            replaced_keys.update(front.key for front in its_fronts)
+            seen = replace(seen, pane=its_fronts[0].pane)
+        joined.append(seen)
+    return [
+        seen for seen in joined if seen.key not in replaced_keys and not seen.invocation.attached_to
+    ]
 
 
 def _job_shown_by(seen: Observation) -> str | None:
+    """Return the id or name of the background job that this process is a front for, or None."""
     return seen.file.parked_job_id if seen.file else seen.invocation.attached_to
 
 
-def _shows(front: Observation, seen: Observation) -> bool:
-    file = seen.file if is_background_job(seen.file) else None
-    return file is not None and _job_shown_by(front) in (file.job_id, file.name)
+def _is_front_of(front: Observation, seen: Observation) -> bool:
+    """Return True if `seen` is the background session that `front` shows."""
+    if seen.file is None or not is_background_job(seen.file):
+        return False
+    return _job_shown_by(front) in (seen.file.job_id, seen.file.name)
+
+
+# Ids for processes without a session file
 
 
 def with_ids_from_the_ledger(
     observations: list[Observation], records: Mapping[str, Record], clock: Clock
 ) -> list[Observation]:
+    """Return the observations, with `known_as` set where no session file gives the id.
+
+    That applies to Remote Control servers, and to sessions in sandboxes that have lost their file.
+    """
     if all(seen.file for seen in observations):
         return observations
     running = [record for record in records.values() if record.state is State.RUNNING]
-    taken = {r.id for r in running if r.is_server and new_record.is_alive(r, clock)}
+    taken_server_ids = {
+        record.id for record in running if record.is_server and new_record.is_alive(record, clock)
+    }
 
-    def with_id(seen: Observation) -> Observation:
-        own = next((r for r in running if new_record.is_run_by(r, seen.key, clock)), None)
-        if seen.is_server:
-            server_id = own.id if own else _new_server_id(seen, records, taken)
-            taken.add(server_id)
-            return replace(seen, known_as=(server_id, ""))
-        # Sandboxes give their sessions the same pid, so these write over each other's file.
-        process = processes.by_key(seen.key)
-        if process is None or confinement.inner_pid(seen.pid) == seen.pid:
-            return seen
-        from_inside = (r for r in running if new_record.is_known_inside_as(r, process, clock))
-        own = own or next(from_inside, None)
-        return replace(seen, known_as=(own.id, own.name)) if own else seen
-
-    return [seen if seen.file else with_id(seen) for seen in observations]
+    identified = []
+    for seen in observations:
+        if seen.file is None and seen.is_server:
+            record = _record_run_by(seen, running, clock)
+            server_id = record.id if record else _choose_server_id(seen, records, taken_server_ids)
+            taken_server_ids.add(server_id)
+            seen = replace(seen, known_as=LedgerIdentity(server_id, name=""))
+        elif seen.file is None and (record := _record_of_sandboxed(seen, running, clock)):
+            seen = replace(seen, known_as=LedgerIdentity(record.id, record.name))
+        identified.append(seen)
+    return identified
 
 
-def _new_server_id(seen: Observation, records: Mapping[str, Record], taken: set[str]) -> str:
-    """A server has no id of its own, so it is numbered among those of its folder."""
+def _record_run_by(seen: Observation, running: list[Record], clock: Clock) -> Record | None:
+    """Return the record that has the observed process's key, or None."""
+    for record in running:
+        if new_record.is_run_by(record, seen.key, clock):
+            return record
+    return None
 
-    def numbered(number: int) -> str:
-        place = os.fsencode(f"{seen.home}\0{seen.cwd}").hex()
-        return str(uuid.uuid5(uuid.NAMESPACE_URL, f"{place} {number}" if number else place))
 
-    resumed = records.get(processes.environ(seen.pid, [SERVER_MARK]).get(SERVER_MARK, ""))
-    words = saved_flags.redacted(saved_flags.repeated(seen.invocation).words)
-    same_place = (r for r in records.values() if (r.home, r.cwd) == (str(seen.home), seen.cwd))
-    free = [r for r in same_place if r.is_server and r.id not in taken]
-    if alike := [r for r in free if r is resumed or r.launch.flags == words]:
-        return max(alike, key=lambda r: (r is resumed, r.state in WANTED_BACK)).id
-    return next(one for one in map(numbered, itertools.count()) if one not in taken)
+def _record_of_sandboxed(seen: Observation, running: list[Record], clock: Clock) -> Record | None:
+    """Return the record of a session that has another pid inside its sandbox, or else None.
+
+    Sandboxes give their sessions the same pid, so these overwrite each other's session file.
+    """
+    process = processes.by_key(seen.key)
+    if process is None or confinement.inner_pid(seen.pid) == seen.pid:
+        return None
+    if own_record := _record_run_by(seen, running, clock):
+        return own_record
+    for record in running:
+        if new_record.is_known_inside_as(record, process, clock):
+            return record
+    return None
+
+
+def _choose_server_id(seen: Observation, records: Mapping[str, Record], taken: set[str]) -> str:
+    """Return an id, not among `taken`, for a Remote Control server that has no running record.
+
+    Such a server has no id itself. It takes over an earlier server's record in its folder, if it
+    was resumed from that or has the same flags. Otherwise it is numbered within its folder.
+    """
+    resumed_id = processes.environ(seen.pid, [SERVER_MARK]).get(SERVER_MARK, "")
+    resumed = records.get(resumed_id)
+    its_flags = saved_flags.redacted(saved_flags.repeated(seen.invocation).words)
+    candidates = []
+    for record in records.values():
+        is_free = record.is_server and record.id not in taken
+        is_in_its_folder = record.home == str(seen.home) and record.cwd == seen.cwd
+        if is_free and is_in_its_folder and (record is resumed or record.launch.flags == its_flags):
+            candidates.append(record)
+    if candidates:
+        best = max(candidates, key=lambda record: (record is resumed, record.state in WANTED_BACK))
+        return best.id
+
+    number = 0
+    while _numbered_server_id(seen, number) in taken:
+        number += 1
+    return _numbered_server_id(seen, number)
+
+
+def _numbered_server_id(seen: Observation, number: int) -> str:
+    """Return the fixed id of the Remote Control server with this number in its home and folder."""
+    place = os.fsencode(f"{seen.home}\0{seen.cwd}").hex()
+    return str(uuid.uuid5(uuid.NAMESPACE_URL, f"{place} {number}" if number else place))

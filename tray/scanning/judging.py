@@ -1,4 +1,9 @@
-"""Judging what was sighted, with what the store remembers of each process."""
+"""Turns a scan's observations into sessions, using what the store remembers of each process.
+
+A scan of idle sessions must stay cheap. So a session whose inputs are unchanged is not judged
+again: the same `Session` object is reused, and is copied only when a field really changes. Later
+steps compare it by identity to skip their own work.
+"""
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
@@ -9,7 +14,7 @@ from tray.base.log import log_fault
 from tray.base.this_computer import Clock
 from tray.claude.transcripts import replies
 from tray.judge import turns
-from tray.judge.describe import MENDABLE, describe, may_change_with_time
+from tray.judge.describe import RECONNECTABLE_LINKS, describe, may_change_with_time
 from tray.ledger.conversation import last_turn
 from tray.ledger.record import Record
 from tray.model import Memory, Observation, Session, Turn, Verdict
@@ -23,168 +28,222 @@ from tray.store.table import Changes
 from tray.terminal import Ability, Viewer, ttys
 from tray.terminal.windows import focus
 
-_ATTENDED_SECONDS = 60
-_SURELY_IN_VIEW_SECONDS = 10
-_JUST_TRIED = f"it was tried less than {MANUAL_INTERVAL} s ago"
+_ATTENDED_SECONDS = 60  # a pane counts as attended for this long after a keystroke
+_INPUT_CLOCK_SLACK_SECONDS = 2  # a keystroke may be dated this far ahead of the scan
+_SURELY_IN_VIEW_SECONDS = 10  # a pane is taken to have the focus for this long after a keystroke
+_JUST_TRIED_REFUSAL = f"it was tried less than {MANUAL_INTERVAL} s ago"
 
 
-class Judged(NamedTuple):
+class JudgedSessions(NamedTuple):
+    """The sessions of one scan, and the changes to store in the memory table."""
+
     sessions: list[Session]
-    remembered: Mapping[str, Memory]  # as the store had it
-    learnt: Changes[Memory]
+    stored_memories: Mapping[str, Memory]  # by process key, as the store had them before
+    memory_changes: Changes[Memory]
 
 
-class _Last(NamedTuple):
-    seen: Observation
-    memory: Memory
-    was_just_tried: bool
+class _CacheEntry(NamedTuple):
+    """A judged session, with the inputs that the next scan compares to decide if it still holds."""
+
     session: Session
-    may_change: bool  # with time alone
-    turn_basis: tuple[Record | None, float]  # its record and its last input
+    memory: Memory  # as updated by the judgement
+    seen: Observation  # as it was passed in, without the memory and the time
+    was_just_tried: bool  # a reconnect was attempted within the rate guard's manual interval
+    may_change: bool  # time alone could change the judgement
+    record: Record | None  # this and `input_at` decided the session's turn
+    input_at: float
 
 
-class Judging:
-    """A session whose inputs are unchanged keeps its verdict, which is what makes rest cheap."""
+class SessionJudge:
+    """Judges sessions. Keep it between scans, as it reuses the sessions that have not changed."""
 
     def __init__(self, store: Store, clock: Clock) -> None:
         self._clock = clock
-        self._memory, self._attempts = memory_table(store), attempts_table(store)
-        self._last: dict[str, _Last] = {}
-        self._others: Collection[str] = ()
+        self._memory_table = memory_table(store)
+        self._attempts_table = attempts_table(store)
+        self._cache: dict[str, _CacheEntry] = {}  # the sessions of the last scan, by process key
+        self._other_machines_keys: Collection[str] = ()
 
     @property
     def error(self) -> str | None:
-        return self._memory.error
+        """The reason why the memory table cannot be read or written, or None."""
+        return self._memory_table.error
 
     def judge(
         self,
         found_sessions: FoundSessions,
+        *,
         records: Mapping[str, Record],
-        others: Collection[str],
+        other_machines_keys: Collection[str],
         now: float,
-    ) -> Judged:
-        """`others` are the keys of other machines' processes, whose rows are theirs."""
-        self._others = others
-        memories, attempts = self._memory.read(), self._attempts.read()
-        previous, self._last = self._last, {}
+    ) -> JudgedSessions:
+        """Judge every session that was found. Nothing is stored until `save` is called.
+
+        `other_machines_keys` are the keys of processes on other machines that share the store.
+        Their rows are left alone.
+        """
+        self._other_machines_keys = other_machines_keys
+        memories = self._memory_table.read()
+        attempts = self._attempts_table.read()
+        old_cache = self._cache
+        self._cache = {}
         for seen in found_sessions.observations:
             pane = seen.pane
-            self._last[seen.key] = self._judge_one(
+            self._cache[seen.key] = self._judge_session(
                 seen,
-                last=previous.get(seen.key),
+                cached=old_cache.get(seen.key),
                 memory=memories.get(seen.key, Memory()),
                 attempts=attempts.get(seen.key),
                 viewer=found_sessions.viewers.get((pane.socket, pane.id)) if pane else None,
                 records=records,
                 now=now,
             )
-        learnt = {
-            k: last.memory for k, last in self._last.items() if last.memory != memories.get(k)
-        }
-        sessions = [last.session for last in self._last.values()]
-        return Judged(sessions, memories, {**learnt, **self._departed(memories)})
 
-    def save(self, judged: Judged) -> bool:
-        """False if another process has remembered something else in the meantime."""
-        self._attempts.update(self._departed)
-        return self._memory.swap(judged.remembered, judged.learnt)
+        changed_memories = {
+            process_key: entry.memory
+            for process_key, entry in self._cache.items()
+            if entry.memory != memories.get(process_key)
+        }
+        return JudgedSessions(
+            sessions=[entry.session for entry in self._cache.values()],
+            stored_memories=memories,
+            memory_changes={**changed_memories, **self._dead_process_deletions(memories)},
+        )
+
+    def save(self, judged: JudgedSessions) -> bool:
+        """Store the changed memories, and delete the rows of dead processes.
+
+        Return False, with no memory stored, if another process has changed one of them meanwhile.
+        """
+        self._attempts_table.update(self._dead_process_deletions)
+        return self._memory_table.swap(judged.stored_memories, judged.memory_changes)
 
     def judge_alone(
         self, seen: Observation, viewer: Viewer | None, records: Mapping[str, Record]
     ) -> Session:
-        """Judge one session between two scans. Nothing is remembered of that."""
-        judged = self._judge_one(
+        """Judge one session between two scans. The result is neither cached nor stored."""
+        entry = self._judge_session(
             seen,
-            last=None,
-            memory=self._memory.read().get(seen.key, Memory()),
-            attempts=self._attempts.read().get(seen.key),
+            cached=None,
+            memory=self._memory_table.read().get(seen.key, Memory()),
+            attempts=self._attempts_table.read().get(seen.key),
             viewer=viewer,
             records=records,
             now=seen.now,
         )
-        return judged.session
+        return entry.session
 
-    def _judge_one(
+    def _judge_session(
         self,
         seen: Observation,
         *,
-        last: _Last | None,
+        cached: _CacheEntry | None,
         memory: Memory,
         attempts: Attempts | None,
         viewer: Viewer | None,
         records: Mapping[str, Record],
         now: float,
-    ) -> _Last:
-        was_just_tried = bool(
-            attempts and 0 <= self._clock.uptime() - attempts.last < MANUAL_INTERVAL
+    ) -> _CacheEntry:
+        """Judge one session. If nothing has changed, the result holds the cached `Session` itself.
+
+        `attempts` are claude-tray's own reconnect attempts, and `viewer` is whoever last pressed a
+        key in the session's pane.
+        """
+        # The verdict, and all else that follows from the observation.
+        was_just_tried = (
+            attempts is not None and 0 <= self._clock.uptime() - attempts.last < MANUAL_INTERVAL
         )
-        if last and last[:3] == (seen, memory, was_just_tried) and _still_holds(last, now):
-            session, may_change = last.session, False
+        if (
+            cached
+            and cached.seen == seen
+            and cached.memory == memory
+            and cached.was_just_tried == was_just_tried
+            and _has_not_expired(cached, now)
+        ):
+            session = cached.session
+            may_change = False
         else:
-            session, memory = _describe(replace(seen, memory=memory, now=now))
+            session, memory = _describe_or_unknown(replace(seen, memory=memory, now=now))
             may_change = _may_change(session)
-            if was_just_tried and session.link in MENDABLE and not session.reconnect_refusal:
-                session = replace(session, reconnect_refusal=_JUST_TRIED)
-        failed = failures(attempts, memory)
-        if memory.pending and failed >= MOST_FAILURES:
-            session, memory = replace(session, pending=False), memory._replace(pending=None)
-        input_at = viewer.last_input if viewer else 0
-        attended = -2 < now - input_at < _ATTENDED_SECONDS
-        if (failed, attended) != (session.failed_attempts, session.attended):
-            session = replace(session, failed_attempts=failed, attended=attended)
+            needs_reconnect = session.link in RECONNECTABLE_LINKS
+            if was_just_tried and needs_reconnect and not session.reconnect_refusal:
+                session = replace(session, reconnect_refusal=_JUST_TRIED_REFUSAL)
+
+        # A pending press is given up once the attempts of this drop are spent.
+        failed_attempts = failures(attempts, memory)
+        if memory.pending and failed_attempts >= MOST_FAILURES:
+            session = replace(session, pending=False)
+            memory = memory._replace(pending=None)
+
+        viewer_input_at = viewer.last_input if viewer else 0
+        seconds_since_input = now - viewer_input_at
+        attended = -_INPUT_CLOCK_SLACK_SECONDS < seconds_since_input < _ATTENDED_SECONDS
+        if failed_attempts != session.failed_attempts or attended != session.attended:
+            session = replace(session, failed_attempts=failed_attempts, attended=attended)
+
+        # The turn. `is` shows that none of the steps above has changed the session.
         record = None if seen.editor else records.get(session.id or "")
-        turn_basis = (record, input_at or _last_input_without_a_pane(seen))
-        if not (last and session is last.session and turn_basis == last.turn_basis):
-            session = _in_its_turn(session, *turn_basis)
-        is_worth_asking = attended and has_news(session)
-        in_view = bool(viewer and is_worth_asking and _is_in_view(viewer, now - input_at))
+        input_at = viewer_input_at or _last_tty_input(seen)
+        is_turn_unchanged = (
+            cached
+            and session is cached.session
+            and record == cached.record
+            and input_at == cached.input_at
+        )
+        if not is_turn_unchanged:
+            session = _with_turn(session, record, input_at)
+
+        # Asking the desktop for the focus is slow, so it is asked only when the answer matters.
+        in_view = False
+        if viewer and attended and has_news(session):
+            in_view = _is_in_view(viewer, seconds_since_input)
         if in_view != session.in_view:
             session = replace(session, in_view=in_view)
-        return _Last(seen, memory, was_just_tried, session, may_change, turn_basis)
 
-    def _departed(self, rows: Mapping[str, object]) -> dict[str, None]:
-        unseen = (key for key in rows.keys() - self._last if key not in self._others)
-        return {key: None for key in unseen if not processes.by_key(key)}
+        return _CacheEntry(
+            session=session,
+            memory=memory,
+            seen=seen,
+            was_just_tried=was_just_tried,
+            may_change=may_change,
+            record=record,
+            input_at=input_at,
+        )
 
-
-def _in_its_turn(session: Session, record: Record | None, input_at: float) -> Session:
-    if session.observation is None:
-        return session
-    last, visited_at = (
-        record and last_turn(record),
-        max(input_at, record.progress.visited_at if record else 0),
-    )
-    turn, since = turns.turn_of(session.observation, session.activity, last, visited_at)
-    if (turn, since or None) == (session.turn, session.turn_since):
-        return session
-    exchange = session.observation.transcript.exchange
-    words = replies.excerpt_of_reply(exchange.text) if exchange and turn is Turn.FINISHED else None
-    return replace(session, turn=turn, turn_since=since or None, last_words=words or None)
-
-
-def _last_input_without_a_pane(seen: Observation) -> float:
-    """Where no terminal lists its viewers, the kernel's date of the last input stands in."""
-    has_a_viewer = seen.pane is not None and Ability.CAPTURE in seen.pane.abilities
-    return 0 if has_a_viewer or seen.editor else ttys.last_read(seen.pid)
+    def _dead_process_deletions(self, rows: Mapping[str, object]) -> dict[str, None]:
+        """Return the table changes that delete the rows of this machine's dead processes."""
+        not_in_this_scan = rows.keys() - self._cache
+        return {
+            process_key: None
+            for process_key in not_in_this_scan
+            if process_key not in self._other_machines_keys and not processes.by_key(process_key)
+        }
 
 
-def _is_in_view(viewer: Viewer, since_a_key: float) -> bool:
-    """Where neither its terminal nor the desktop tells, only just after a key."""
-    has_focus = viewer.has_focus is not False and focus.has_focus(viewer.pid)
-    if has_focus is None:
-        return bool(viewer.has_focus) or since_a_key < _SURELY_IN_VIEW_SECONDS
-    return has_focus
+def _has_not_expired(cached: _CacheEntry, now: float) -> bool:
+    """Return True unless time could have changed the judgement, or the clock was set back."""
+    seen = cached.session.observation
+    return seen is not None and now >= seen.now and not cached.may_change
 
 
-def _describe(seen: Observation) -> tuple[Session, Memory]:
+def _describe_or_unknown(seen: Observation) -> tuple[Session, Memory]:
+    """Call `describe`. If that raises, log the error and return an `unknown` session."""
     try:
         return describe(seen)
     except Exception as error:  # one session must never hide the others
         why = f"it could not be judged: {error!r}"
         log_fault(f"Process {seen.pid}: {why}")
-        name = f"pid {seen.pid}"
-        unknown = Session(seen.key, None, name, Verdict.UNKNOWN, evidence=why, refusal=why)
-        return replace(unknown, pid=seen.pid, since=seen.now), seen.memory
+        unknown = Session(
+            key=seen.key,
+            id=None,
+            name=f"pid {seen.pid}",
+            verdict=Verdict.UNKNOWN,
+            evidence=why,
+            refusal=why,
+            since=seen.now,
+            pid=seen.pid,
+        )
+        return unknown, seen.memory
 
 
 def _may_change(session: Session) -> bool:
@@ -193,6 +252,47 @@ def _may_change(session: Session) -> bool:
     return seen is None or session.starting or may_change_with_time(seen)
 
 
-def _still_holds(last: _Last, now: float) -> bool:
-    seen = last.session.observation
-    return seen is not None and now >= seen.now and not last.may_change
+def _last_tty_input(seen: Observation) -> float:
+    """Return when the kernel last saw input on the session's tty, in place of a viewer's keystroke.
+
+    Return 0 in an editor, and where the terminal lists its viewers itself.
+    """
+    lists_viewers = seen.pane is not None and Ability.CAPTURE in seen.pane.abilities
+    return 0 if lists_viewers or seen.editor else ttys.last_read(seen.pid)
+
+
+def _with_turn(session: Session, record: Record | None, input_at: float) -> Session:
+    """Return the session with its turn and last words set, or the same object if they still hold.
+
+    `input_at` is when the user last typed at the session.
+    """
+    seen = session.observation
+    if seen is None:
+        return session
+    recorded_turn = last_turn(record) if record else None
+    visited_at = max(input_at, record.progress.visited_at if record else 0)
+    turn, since = turns.turn_of(
+        seen, session.activity, recorded=recorded_turn, visited_at=visited_at
+    )
+    turn_since = since or None
+    if turn == session.turn and turn_since == session.turn_since:
+        return session
+
+    exchange = seen.transcript.exchange
+    last_words = None
+    if exchange and turn is Turn.FINISHED:
+        last_words = replies.excerpt_of_reply(exchange.text) or None
+    return replace(session, turn=turn, turn_since=turn_since, last_words=last_words)
+
+
+def _is_in_view(viewer: Viewer, seconds_since_input: float) -> bool:
+    """Return True if the viewer's window has the focus.
+
+    If neither the terminal nor the desktop reports the focus, a very recent keystroke stands in.
+    """
+    if viewer.has_focus is False:
+        return False
+    desktop_says_focused = focus.has_focus(viewer.pid)
+    if desktop_says_focused is not None:
+        return desktop_says_focused
+    return bool(viewer.has_focus) or seconds_since_input < _SURELY_IN_VIEW_SECONDS

@@ -1,4 +1,8 @@
-"""This machine: the one owner of the settings, the store, the terminals and the clock."""
+"""Defines `Machine`, which owns the settings, the store, the terminals and the clock, and scans.
+
+A scan has two steps. `scan_only` reads and judges, and `save` writes the result to the store. Most
+callers want `take_snapshot` or `scan_and_save`, which do both.
+"""
 
 import contextlib
 import threading
@@ -15,7 +19,6 @@ from tray.claude.home import sessions_folder
 from tray.claude.session_files import is_in_background
 from tray.config import Settings
 from tray.judge import describe
-from tray.judge.describe import by_other_rules
 from tray.judge.rules import DEFAULT_RULES, Rule
 from tray.judge.safety import Obstacle
 from tray.ledger.held_back import lost_flags_of
@@ -40,7 +43,7 @@ from tray.model import (
     WarningKind,
 )
 from tray.scanning.find_sessions import FoundSessions, SessionFinder, with_ids_from_the_ledger
-from tray.scanning.judging import Judged, Judging
+from tray.scanning.judging import JudgedSessions, SessionJudge
 from tray.scanning.outages import Outages
 from tray.scanning.read_session import HomeStateReader, LiveSession
 from tray.store import migrations
@@ -51,116 +54,151 @@ from tray.store.rate_guard import RateGuard
 from tray.store.table import Notes
 from tray.terminal import ServerList, Terminals
 
-_PATIENCE_SECONDS = 30
-_MOST_LOOKS = 3
+_LOCK_TIMEOUT_SECONDS = 30
+_MAX_SCAN_TRIES = 3
+_LAST_IN_SORT_ORDER = "\U0010ffff"  # the highest code point
 
 
 class Scan(NamedTuple):
-    """What was seen, and what the store should learn from it."""
+    """The result of a scan: the snapshot to show, what was read, and the changes to store."""
 
     snapshot: Snapshot
     found: FoundSessions
-    judged: Judged
+    judged: JudgedSessions
     ledger_update: LedgerUpdate
 
 
 class Machine:
-    """Built once, where the program begins, and passed on. Threads can share it."""
+    """This machine's sessions, settings and stored state.
+
+    Build one where the program begins, and pass it on. Threads can share it: one scans at a time,
+    and a thread that has waited too long for its turn gets a TrayError.
+    """
 
     def __init__(
         self, rules: Sequence[Rule] = DEFAULT_RULES, terminals: Terminals | None = None
     ) -> None:
         self.rules = tuple(rules)
-        self.store, self.clock = Store(), Clock()
+        self.store = Store()
+        self.clock = Clock()
         migrations.take_over_settings()
-        if path := migrations.counterpart_of(self.store):
-            migrations.take_over(Store(path), self.store)
+        if earlier_store_path := migrations.counterpart_of(self.store):
+            migrations.take_over(Store(earlier_store_path), self.store)
+
         self.settings = Settings()
         self.terminals = terminals or terminal.supported()
-        self.notes, self.action_log = Notes(self.store), ActionLog(self.store)
+        self.notes = Notes(self.store)
+        self.action_log = ActionLog(self.store)
         self.ledger = Ledger(self.store, self.notes, self.clock)
         self.keyring = KeyringSync(self.ledger, self.settings, self.clock)
         self.rate_guard = RateGuard(self.store, clock=self.clock.uptime)
-        self.shutting_down = False
-        self.pending, self.home_states = PendingPresses(self.store), HomeStateReader(self.notes)
-        self.read_marks, self.outages = ReadMarks(self.store), Outages(self.notes, self.clock)
+        self.shutting_down = False  # the tray sets this when the system announces a shutdown
+        self.pending = PendingPresses(self.store)
+        self.home_states = HomeStateReader(self.notes)
+        self.read_marks = ReadMarks(self.store)
+        self.outages = Outages(self.notes, self.clock)
+
         self._finder = SessionFinder(self.terminals, self.clock, self.home_states)
-        self._judging = Judging(self.store, self.clock)
+        self._judge = SessionJudge(self.store, self.clock)
         self._absentees = AbsenteeList(self.clock)
         self._lock = threading.RLock()
         self._last_scan: Scan | None = None
 
     def scan_only(self) -> Scan:
-        """Judge every session, and work out what became of those that are gone. It only reads."""
-        with self._alone():
+        """Judge every session, and work out what became of those that are gone. Store nothing."""
+        with self._scan_lock():
             config = self.settings.refresh()
             homes = {*config.homes, *self.ledger.homes()}
             self.home_states.long_turn = config.long_turn_seconds
-            addresses, running = self.ledger.addresses(), self.ledger.running()
-            found_sessions = self._finder.find(homes, addresses, config.markers, running)
-            records = self.ledger.records()
-            observations = with_ids_from_the_ledger(
-                found_sessions.observations, records, self.clock
+            found = self._finder.find(
+                homes,
+                recorded_addresses=self.ledger.addresses(),
+                markers=config.markers,
+                recorded_keys=self.ledger.running(),
             )
-            observations = self.outages.marked(observations, config.probe_url)
-            found_sessions = found_sessions._replace(observations=observations)
-            others = {record.run.process for record in self.ledger.of_other_machines().values()}
-            judged = self._judging.judge(found_sessions, records, others, self.clock.now())
+
+            records = self.ledger.records()
+            observations = with_ids_from_the_ledger(found.observations, records, self.clock)
+            observations = self.outages.mark_affected(observations, config.probe_url)
+            found = found._replace(observations=observations)
+
+            other_machines_records = self.ledger.of_other_machines().values()
+            judged = self._judge.judge(
+                found,
+                records=records,
+                other_machines_keys={record.run.process for record in other_machines_records},
+                now=self.clock.now(),
+            )
+
             circumstances = Circumstances(
-                self.clock,
-                self.terminals,
-                found_sessions.server_list,
-                config.markers,
-                self.shutting_down,
-                blind=bool(found_sessions.blind_spots),
+                clock=self.clock,
+                terminals=self.terminals,
+                server_list=found.server_list,
+                markers=config.markers,
+                shutting_down=self.shutting_down,
+                blind=bool(found.blind_spots),
                 tray=self.ledger.tray,
             )
-            review = self.ledger.plan_update(judged.sessions, circumstances)
-            snapshot = self._snapshot(found_sessions, judged, review)
-            self._last_scan = Scan(snapshot, found_sessions, judged, review)
+            ledger_update = self.ledger.plan_update(judged.sessions, circumstances)
+            snapshot = self._build_snapshot(found, judged.sessions, ledger_update.after)
+            self._last_scan = Scan(
+                snapshot=snapshot, found=found, judged=judged, ledger_update=ledger_update
+            )
             return self._last_scan
 
-    def save(self, look: Scan) -> bool:
-        """Write what was learnt. False if that, or another process, has outdated the look."""
-        with self._alone():
+    def save(self, scan: Scan) -> bool:
+        """Write a scan's changes to the store. Return False if the scan should be repeated.
+
+        That is so if another process wrote first, or if the scan found a new login, which affects
+        the other sessions of that Claude home.
+        """
+        with self._scan_lock():
             self.store.upgrade_if_old()
             self.notes.save()
-            stored = self.ledger.apply_update(look.ledger_update), self._judging.save(look.judged)
-            return self.home_states.learn(look.found.observations) and all(stored)
+            ledger_was_saved = self.ledger.apply_update(scan.ledger_update)
+            memories_were_saved = self._judge.save(scan.judged)
+            has_a_new_login = self.home_states.note_new_logins(scan.found.observations)
+            return ledger_was_saved and memories_were_saved and not has_a_new_login
 
     def scan_and_save(self) -> Scan:
-        """Look, and record."""
-        with self._alone():
-            for _ in range(_MOST_LOOKS):
-                if self.save(look := self.scan_only()):
+        """Scan and store the result. Repeat that a few times if the result is out of date."""
+        with self._scan_lock():
+            for _ in range(_MAX_SCAN_TRIES):
+                scan = self.scan_only()
+                if self.save(scan):
                     break
-            return look
+            return scan
 
     def take_snapshot(self) -> Snapshot:
-        """The same for whoever tells the user, since a passing warning is given only once."""
+        """Scan and save, and return the snapshot with the warnings of the settings and the store.
+
+        Call this only to show the result to the user: a warning of a past event is returned once.
+        """
         snapshot = self.scan_and_save().snapshot
-        news, self.store.news = self.store.news, None
-        faults = self.settings.error, self.ledger.error or self._judging.error
+        past_event = self.store.news
+        self.store.news = None
+
+        faults = [self.settings.error, self.ledger.error or self._judge.error]
         warnings = [ScanWarning(WarningKind.FAULT, fault) for fault in faults if fault]
         warnings += snapshot.scan_warnings
-        if news:
-            warnings.append(ScanWarning(WarningKind.PAST_EVENT, news))
+        if past_event:
+            warnings.append(ScanWarning(WarningKind.PAST_EVENT, past_event))
         return replace(snapshot, scan_warnings=tuple(warnings))
 
     def last_scan(self) -> Scan:
         """Return the latest scan by any thread. If there has been none, scan now."""
         return self._last_scan or self.scan_and_save()
 
-    def refresh_session(self, key: str) -> Snapshot:
-        """Return a snapshot in which the session with this key is as it is right now.
+    def refresh_session(self, process_key: str) -> Snapshot:
+        """Return a snapshot in which the session with this key is up to date.
 
         Only that session is read, and the others stay as the last scan found them. If it has
-        ended, or is in another conversation, it takes a scan to tell what became of it.
+        ended, or is in another conversation, a whole scan finds out what became of it.
         """
-        with self._alone():
+        with self._scan_lock():
             if self._last_scan is not None:
                 snapshot = self._last_scan.snapshot
-                old = next((session for session in snapshot.sessions if session.key == key), None)
+                old = _session_with_key(snapshot, process_key)
                 new = self._judge_again(old) if old else None
                 if new is not None:
                     sessions = (new if session is old else session for session in snapshot.sessions)
@@ -168,55 +206,68 @@ class Machine:
             return self.scan_and_save().snapshot
 
     def live_session(self, seen: Observation) -> LiveSession:
+        """Return an object with which an action can observe this session again and again."""
         return LiveSession(seen, self.terminals, self.clock)
 
     def homes(self) -> list[Path]:
-        """Every Claude home that the last look knew of."""
+        """Return every Claude home that the last scan or the ledger knows of."""
         recorded = {Path(record.home) for record in self.ledger.records().values()}
         return sorted(self._finder.homes | recorded)
 
     def files_to_follow(self) -> list[Path]:
-        """A change of one of these, or in one, is worth a look."""
-        return [self.settings.path, *map(sessions_folder, self._finder.homes)]
+        """Return the files and folders in which a change should start a scan."""
+        session_folders = [sessions_folder(home) for home in self._finder.homes]
+        return [self.settings.path, *session_folders]
 
-    def _snapshot(
-        self, found_sessions: FoundSessions, judged: Judged, review: LedgerUpdate
+    def _build_snapshot(
+        self, found: FoundSessions, running: list[Session], records: Mapping[str, Record]
     ) -> Snapshot:
-        records = review.after
+        """Combine the running sessions with the crashed, lost and closed ones in the records."""
         crashed, lost, closed = self._absentees.of(
             records.values(),
-            judged.sessions,
-            panes=found_sessions.panes,
+            running,
+            panes=found.panes,
             approved_launchers=self.ledger.approved_launchers(),
         )
-        dead = {session.id for session in crashed}
-        living = (_as_recorded(s, records) for s in judged.sessions if s.id not in dead)
-        sessions = describe.mark_duplicates(list(living)) + crashed
+        crashed_ids = {session.id for session in crashed}
+        alive = [
+            _with_recorded_fields(session, records)
+            for session in running
+            if session.id not in crashed_ids
+        ]
+        sessions = describe.mark_duplicates(alive) + crashed
         if self.rules != DEFAULT_RULES:
-            sessions = [by_other_rules(session, self.rules) for session in sessions]
-        sessions = [self._with_its_next_try(session) for session in sessions]
-        sessions.sort(key=lambda session: (session.rank, _seat(session), session.key))
-        blind_spots = list(found_sessions.blind_spots)
-        is_offline = self._lacks_a_network(judged.sessions)
+            sessions = [describe.with_custom_rules(session, self.rules) for session in sessions]
+        sessions = [self._with_next_try(session) for session in sessions]
+        sessions.sort(key=lambda session: (session.rank, _pane_order(session), session.key))
+
+        blind_spots = list(found.blind_spots)
+        is_offline = self._misses_the_network(running)
         if is_offline:
             blind_spots.append(Obstacle.OFFLINE.value)
+        blind_spots += _unexplained_end_blind_spots(records)
+
+        lost_with_waits = tuple(
+            self._with_terminal_wait(absent, records[absent.id], found.server_list)
+            for absent in lost
+        )
         return Snapshot(
-            tuple(sessions),
-            tuple(self._waiting(one, records[one.id], found_sessions.server_list) for one in lost),
-            closed,
+            sessions=tuple(sessions),
+            lost=lost_with_waits,
+            closed=closed,
             hosts=(Host(LOCAL, "up" if sessions else "down"),),
-            blind_spots=(*blind_spots, *_undecided_ends(records)),
+            blind_spots=tuple(blind_spots),
             scan_warnings=tuple(describe.duplicate_warnings(sessions)),
             is_offline=is_offline,
         )
 
     def _judge_again(self, session: Session) -> Session | None:
-        """Observe and judge one session by itself. Return None where that takes a scan."""
+        """Observe and judge one session by itself. Return None if that takes a whole scan."""
         before = session.observation
         if before is None or before.process == "gone" or before.blind:
             return None
         self.home_states.refresh()
-        live = self.live_session(replace(before, home_state=self.home_states.of(before.home)))
+        live = self.live_session(replace(before, home_state=self.home_states.read(before.home)))
         seen = live.observe()
         is_in_the_same_conversation = seen.file is not None and seen.file.session_id == session.id
         if seen.process == "gone" or seen.blind or not is_in_the_same_conversation:
@@ -226,38 +277,42 @@ class Machine:
 
         records = self.ledger.records()
         seen = replace(seen, is_in_an_outage=before.is_in_an_outage)
-        judged = _as_recorded(self._judging.judge_alone(seen, live.viewer, records), records)
+        judged = self._judge.judge_alone(seen, live.viewer, records)
+        judged = _with_recorded_fields(judged, records)
         judged = replace(judged, also_open_in=session.also_open_in)
         if self.rules != DEFAULT_RULES:
-            judged = by_other_rules(judged, self.rules)
-        return self._with_its_next_try(judged)
+            judged = describe.with_custom_rules(judged, self.rules)
+        return self._with_next_try(judged)
 
-    def _lacks_a_network(self, sessions: Sequence[Session]) -> bool:
-        needs_a_network = any(s.link is not Link.OFF or s.turn is Turn.WORKING for s in sessions)
-        return self.home_states.is_offline and needs_a_network
+    def _misses_the_network(self, sessions: Sequence[Session]) -> bool:
+        """Return True if this machine is offline, and a session works or may use Remote Control."""
+        return self.home_states.is_offline and any(
+            session.link is not Link.OFF or session.turn is Turn.WORKING for session in sessions
+        )
 
-    def _with_its_next_try(self, session: Session) -> Session:
-        """Say when the rate guard lets this machine's tray, or another's, try again."""
+    def _with_next_try(self, session: Session) -> Session:
+        """Return the session with `next_try` set, if an automatic reconnect has to wait."""
         if session.verdict is not Verdict.RECONNECTABLE:
             return session
         wait, was_automatic = self.rate_guard.pause_of(session.key)
-        if not (wait and (was_automatic or self.settings.config.auto_reconnect)):
-            return session
-        return replace(session, next_try=round(self.clock.now() + wait))
+        # Another machine's tray may be the one that reconnects, whatever the settings here say.
+        if wait and (was_automatic or self.settings.config.auto_reconnect):
+            return replace(session, next_try=round(self.clock.now() + wait))
+        return session
 
-    def _waiting(self, lost: Absent, record: Record, server_list: ServerList) -> Absent:
+    def _with_terminal_wait(self, lost: Absent, record: Record, server_list: ServerList) -> Absent:
+        """Return the lost session with `waits_for` and `pending` set, where they apply."""
         wait = awaited_by(record, self.terminals, server_list)
         waits_for = wait.reason if wait else None
         is_pending = record.attempts.asked_in == self.clock.boot
-        return (
-            replace(lost, waits_for=waits_for, pending=is_pending)
-            if waits_for or is_pending
-            else lost
-        )
+        if waits_for or is_pending:
+            return replace(lost, waits_for=waits_for, pending=is_pending)
+        return lost
 
     @contextlib.contextmanager
-    def _alone(self) -> Iterator[None]:
-        if not self._lock.acquire(timeout=_PATIENCE_SECONDS):
+    def _scan_lock(self) -> Iterator[None]:
+        """Hold the lock that lets one thread scan at a time. Raises TrayError on a timeout."""
+        if not self._lock.acquire(timeout=_LOCK_TIMEOUT_SECONDS):
             raise TrayError("the scan does not finish")
         try:
             yield
@@ -265,7 +320,14 @@ class Machine:
             self._lock.release()
 
 
-def _undecided_ends(records: Mapping[str, Record]) -> list[str]:
+def _session_with_key(snapshot: Snapshot, process_key: str) -> Session | None:
+    for session in snapshot.sessions:
+        if session.key == process_key:
+            return session
+    return None
+
+
+def _unexplained_end_blind_spots(records: Mapping[str, Record]) -> list[str]:
     """Return a blind spot for each session that has ended mid-turn, and may yet prove crashed."""
     return [
         f"{plain(record.name, 80)} has ended mid-turn, and it is not yet known why"
@@ -274,20 +336,26 @@ def _undecided_ends(records: Mapping[str, Record]) -> list[str]:
     ]
 
 
-def _as_recorded(session: Session, records: Mapping[str, Record]) -> Session:
-    """One whose terminal cannot be asked is still where it was last seen."""
+def _with_recorded_fields(session: Session, records: Mapping[str, Record]) -> Session:
+    """Return the session with what only its record knows: `continue_at`, `lacks` and a position."""
     record = records.get(session.id or "")
     if record is None or record.run.process != session.key:
         return session
+
+    # A session whose terminal cannot be asked is still where it was last seen.
     saved_pane = record.place.saved_pane
     if saved_pane and session.observation and session.observation.blind and not session.position:
         session = replace(session, position=plain(saved_pane.position))
     if record.progress.continue_at:
         session = replace(session, continue_at=record.progress.continue_at)
-    lacks = lost_flags_of(record)
-    return replace(session, lacks=plain(", ".join(lacks), 600)) if lacks else session
+    if lost_flags := lost_flags_of(record):
+        session = replace(session, lacks=plain(", ".join(lost_flags), 600))
+    return session
 
 
-def _seat(session: Session) -> tuple[str, int, int]:
-    pane = session.observation and session.observation.pane
-    return (pane.session, pane.window, pane.number) if pane else ("\U0010ffff", 0, 0)
+def _pane_order(session: Session) -> tuple[str, int, int]:
+    """Return a sort key for the position of the session's pane. Sessions without one come last."""
+    pane = session.observation.pane if session.observation else None
+    if pane is None:
+        return _LAST_IN_SORT_ORDER, 0, 0
+    return pane.session, pane.window, pane.number

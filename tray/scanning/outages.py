@@ -1,10 +1,13 @@
-"""Noticing that the service cannot be reached, while Claude Code goes on saying "connected"."""
+"""Notices when the service cannot be reached while Claude Code still says "connected".
 
-import contextlib
+A tray or `watch` probes the service by each route in use, and stores an outage as a note. Every
+scan, in any process, reads those notes. See "Outages" in docs/verdicts.md.
+"""
+
 import os
 import threading
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -19,106 +22,151 @@ from tray.store.table import Notes
 if TYPE_CHECKING:
     from tray.scanning.probe import Probe
 
-USUAL_PAUSE, PAUSE_AFTER_A_FAILURE, PAUSE_IN_AN_OUTAGE = 60, 10, 30
-_FAILURES_IN_AN_OUTAGE = 2
-_TRUSTED_SECONDS = 3 * PAUSE_IN_AN_OUTAGE  # so that the note of a tray that has quit runs out
-_ANSWERED, _OUTAGE = "service answered", "outage:"  # notes
+# The seconds between two probes of one route.
+USUAL_PAUSE = 60
+PAUSE_AFTER_A_FAILURE = 10
+PAUSE_IN_AN_OUTAGE = 30
+
+_FAILURES_FOR_AN_OUTAGE = 2
+# An outage note expires, so that it does not outlast a tray that has quit.
+_NOTE_LIFETIME_SECONDS = 3 * PAUSE_IN_AN_OUTAGE
+_ANSWERED_NOTE = "service answered"  # holds the names of the routes that have ever answered
+_OUTAGE_NOTE_PREFIX = "outage:"  # followed by a route's name; holds the time of the last failure
 
 
 class Route(NamedTuple):
-    """The way by which a session reaches the service."""
+    """The address, proxy settings and certificates with which a session reaches the service."""
 
     url: str
     proxy: str = ""
     no_proxy: str = ""
-    certificates: str = ""
+    certificates: str = ""  # the path of a file with extra certificates
 
     @classmethod
     def of(cls, pid: int, url: str) -> "Route":
-        scheme = url.partition(":")[0].lower()
-        proxies = (f"{scheme}_proxy", f"{scheme}_proxy".upper(), "all_proxy", "ALL_PROXY")
-        exceptions = ("no_proxy", "NO_PROXY")
-        given = processes.environ(pid, (*proxies, *exceptions, environment.EXTRA_CERTIFICATES))
+        """Return the route by which this process reaches `url`, according to its environment."""
+        scheme, _, _ = url.partition(":")
+        scheme_proxy = f"{scheme.lower()}_proxy"
+        proxy_names = (scheme_proxy, scheme_proxy.upper(), "all_proxy", "ALL_PROXY")
+        no_proxy_names = ("no_proxy", "NO_PROXY")
+        variables = processes.environ(
+            pid, (*proxy_names, *no_proxy_names, environment.EXTRA_CERTIFICATES)
+        )
         return cls(
             url=url,
-            proxy=next(filter(None, map(given.get, proxies)), ""),
-            no_proxy=next(filter(None, map(given.get, exceptions)), ""),
-            certificates=given.get(environment.EXTRA_CERTIFICATES, ""),
+            proxy=_first_value(variables, proxy_names),
+            no_proxy=_first_value(variables, no_proxy_names),
+            certificates=variables.get(environment.EXTRA_CERTIFICATES, ""),
         )
 
     @property
     def name(self) -> str:
-        """What it is stored as. A proxy's password is no part of that."""
-        parts = (self.url, self.proxy.rpartition("@")[2], self.no_proxy, self.certificates)
-        return f"{zlib.crc32(os.fsencode(' '.join(parts))):08x}"
+        """The checksum that stands for this route in the store. It omits a proxy's password."""
+        _, _, proxy_without_login = self.proxy.rpartition("@")
+        text = " ".join((self.url, proxy_without_login, self.no_proxy, self.certificates))
+        return f"{zlib.crc32(os.fsencode(text)):08x}"
+
+
+def _first_value(variables: Mapping[str, str], names: Iterable[str]) -> str:
+    """Return the value of the first of the named variables that is not empty, or ""."""
+    for name in names:
+        if value := variables.get(name):
+            return value
+    return ""
 
 
 @dataclass
-class _Asking:
-    due_at: float = 0  # by the uptime clock
+class _ProbeState:
+    """The progress of the probing of one route."""
+
+    due_at: float = 0  # when to probe next, by the uptime clock
     failures: int = 0  # in a row
     probe: "Probe | None" = None
 
 
 class Outages:
-    """A tray or `watch` asks the service, and stores what it finds. Every command reads that."""
+    """Probes the service, stores the outages that it finds, and marks the affected sessions."""
 
     def __init__(self, notes: Notes, clock: Clock) -> None:
-        self._notes, self._clock = notes, clock
-        self._routes: dict[tuple[str, str], Route] = {}  # by process and address
-        self._asking: dict[Route, _Asking] = {}
+        self._notes = notes
+        self._clock = clock
+        self._routes: dict[tuple[str, str], Route] = {}  # by process key and URL
+        self._probe_states: dict[Route, _ProbeState] = {}
 
-    def marked(self, observations: list[Observation], url: str) -> list[Observation]:
-        """Return the observations, with a mark on each whose route to the service is down."""
-        down = {name for name in self._notes.keys_under(_OUTAGE) if self._is_current(name)}
-        if not (down and url):
+    def mark_affected(self, observations: list[Observation], url: str) -> list[Observation]:
+        """Return the observations, with `is_in_an_outage` set on each whose route is down.
+
+        This only reads the stored notes. An empty `url` turns it off.
+        """
+        noted = self._notes.keys_under(_OUTAGE_NOTE_PREFIX)
+        routes_down = {route_name for route_name in noted if self._has_a_fresh_note(route_name)}
+        if not (routes_down and url):
             return observations
-        routes = self._routes_of(observations, url)
-        return [
-            replace(seen, is_in_an_outage=True)
-            if seen.key in routes and routes[seen.key].name in down
-            else seen
-            for seen in observations
-        ]
+
+        routes = self._routes_of_connected(observations, url)
+        marked = []
+        for seen in observations:
+            if seen.key in routes and routes[seen.key].name in routes_down:
+                seen = replace(seen, is_in_an_outage=True)
+            marked.append(seen)
+        return marked
 
     def ask_where_due(self, observations: Iterable[Observation], url: str) -> None:
-        """Ask in the background, once for each route of a session that says it is connected."""
-        in_use = set(self._routes_of(observations, url).values()) if url else set()
-        self._asking = {route: self._asking.get(route) or _Asking() for route in in_use}
-        for route, asking in self._asking.items():
-            if asking.due_at <= self._clock.uptime():
-                asking.due_at = self._clock.uptime() + USUAL_PAUSE
-                threading.Thread(target=self._ask, args=[route, asking], daemon=True).start()
+        """Probe, in the background, each route that is due and that a connected session uses.
 
-    def _routes_of(self, observations: Iterable[Observation], url: str) -> dict[str, Route]:
-        known = self._routes
+        An empty `url` turns this off.
+        """
+        in_use = set(self._routes_of_connected(observations, url).values()) if url else set()
+        self._probe_states = {
+            route: self._probe_states.get(route) or _ProbeState() for route in in_use
+        }
+        for route, state in self._probe_states.items():
+            if state.due_at <= self._clock.uptime():
+                state.due_at = self._clock.uptime() + USUAL_PAUSE
+                threading.Thread(target=self._probe, args=[route, state], daemon=True).start()
+
+    def _routes_of_connected(
+        self, observations: Iterable[Observation], url: str
+    ) -> dict[str, Route]:
+        """Return the route of each session that says it is connected, by process key."""
+        cached = self._routes
         self._routes = {
-            (seen.key, url): known.get((seen.key, url)) or Route.of(seen.pid, url)
+            (seen.key, url): cached.get((seen.key, url)) or Route.of(seen.pid, url)
             for seen in observations
             if facts.says_connected(seen)
         }
-        return {key: route for (key, _), route in self._routes.items()}
+        return {process_key: route for (process_key, _), route in self._routes.items()}
 
-    def _is_current(self, name: str) -> bool:
-        return abs(self._clock.now() - (self._notes.get(_OUTAGE + name) or 0)) < _TRUSTED_SECONDS
+    def _has_a_fresh_note(self, route_name: str) -> bool:
+        """Return True if this route's outage note has not expired."""
+        age = self._clock.now() - (self._notes.get(_OUTAGE_NOTE_PREFIX + route_name) or 0)
+        return abs(age) < _NOTE_LIFETIME_SECONDS
 
-    def _ask(self, route: Route, asking: _Asking) -> None:
-        from tray.scanning.probe import Probe  # noqa: PLC0415 - without Remote Control, saves 2 MB
+    def _probe(self, route: Route, state: _ProbeState) -> None:
+        """Probe one route, and store the start or the end of an outage. This blocks."""
+        # Imported here, which saves 2 MB in a tray whose sessions do not use Remote Control.
+        from tray.scanning.probe import Probe  # noqa: PLC0415
 
-        asking.probe = asking.probe or Probe(route)
-        has_answered = route.name in self._notes.members(_ANSWERED)
-        with contextlib.suppress(Refused):
-            asking.probe.check()
-            asking.failures = 0
-            self._notes.put(_OUTAGE + route.name, None)
-            if not has_answered:
-                self._notes.add(_ANSWERED, [route.name])
-            return
-        if not has_answered:  # a firewall may bar our request, and let Claude Code's through
-            return
-        asking.failures += 1
-        is_an_outage = asking.failures >= _FAILURES_IN_AN_OUTAGE
-        pause = PAUSE_IN_AN_OUTAGE if is_an_outage else PAUSE_AFTER_A_FAILURE
-        asking.due_at = self._clock.uptime() + pause
-        if is_an_outage:
-            self._notes.put(_OUTAGE + route.name, self._clock.now())
+        if state.probe is None:
+            state.probe = Probe(route)
+        has_ever_answered = route.name in self._notes.members(_ANSWERED_NOTE)
+        try:
+            state.probe.check()
+            state.failures = 0
+            self._notes.put(_OUTAGE_NOTE_PREFIX + route.name, None)
+            if not has_ever_answered:
+                self._notes.add(_ANSWERED_NOTE, [route.name])
+        except Refused:
+            # A route that has never answered proves nothing: a firewall may block this request
+            # and still let Claude Code's through.
+            if has_ever_answered:
+                self._count_failure(route, state)
+
+    def _count_failure(self, route: Route, state: _ProbeState) -> None:
+        """Bring the next probe forward, and store an outage once enough have failed in a row."""
+        state.failures += 1
+        if state.failures >= _FAILURES_FOR_AN_OUTAGE:
+            state.due_at = self._clock.uptime() + PAUSE_IN_AN_OUTAGE
+            self._notes.put(_OUTAGE_NOTE_PREFIX + route.name, self._clock.now())
+        else:
+            state.due_at = self._clock.uptime() + PAUSE_AFTER_A_FAILURE

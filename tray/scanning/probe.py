@@ -1,4 +1,7 @@
-"""Whether the service answers. This is claude-tray's only network request."""
+"""Checks whether the Remote Control service answers.
+
+This is claude-tray's only network request. See "Outages" in docs/verdicts.md.
+"""
 
 import contextlib
 import http.client
@@ -8,12 +11,12 @@ import urllib.request
 from tray.base.errors import Refused, reason
 from tray.scanning.outages import Route
 
-_TIMEOUT = 5
-_NOT_THE_SERVICE = (403, 407, 429)  # a proxy's refusal, or a plea to wait
+_TIMEOUT_SECONDS = 5
+_BLOCKED_STATUSES = (403, 407, 429)  # a proxy's refusal, or a rate limit
 
 
 class Probe:
-    """Asks the service by one session's route. Keep it, since loading certificates is slow."""
+    """A request to the service by one route. Reuse it, since loading certificates is slow."""
 
     def __init__(self, route: Route) -> None:
         self._url = route.url
@@ -21,29 +24,35 @@ class Probe:
         if route.certificates:
             with contextlib.suppress(OSError):
                 context.load_verify_locations(route.certificates)  # as Claude Code does
+
+        # Built by hand, so that it neither follows a redirect nor raises for an error status.
         self._opener = urllib.request.OpenerDirector()
         self._opener.addheaders = [("User-Agent", "claude-tray")]
-        self._opener.add_handler(urllib.request.ProxyHandler(_proxies_of(route)))
+        self._opener.add_handler(urllib.request.ProxyHandler(_proxies_by_scheme(route)))
         self._opener.add_handler(urllib.request.HTTPHandler())
         self._opener.add_handler(urllib.request.HTTPSHandler(context=context))
         self._opener.add_handler(urllib.request.UnknownHandler())
 
     def check(self) -> None:
-        """Raise Refused unless a plain request is answered. A captive portal gives a redirect."""
+        """Send the request. Raises Refused unless the service itself answers it."""
         try:
-            with self._opener.open(self._url, timeout=_TIMEOUT) as response:
+            with self._opener.open(self._url, timeout=_TIMEOUT_SECONDS) as response:
                 status = response.status
         except (OSError, ValueError, http.client.HTTPException) as error:
             cause = getattr(error, "reason", None)
             why = reason(cause if isinstance(cause, Exception) else error)
             raise Refused(f"the service does not answer ({why})") from error
-        if status >= 500 or 300 <= status < 400 or status in _NOT_THE_SERVICE:
+
+        is_a_redirect = 300 <= status < 400  # as from a captive portal
+        if status >= 500 or is_a_redirect or status in _BLOCKED_STATUSES:
             raise Refused(f"the service answers with status {status}")
 
 
-def _proxies_of(route: Route) -> dict[str, str]:
+def _proxies_by_scheme(route: Route) -> dict[str, str]:
+    """Return the route's proxy in the form that urllib takes. It is empty if none applies."""
     scheme, _, address = route.url.lower().partition("://")
+    host, _, _ = address.partition("/")
     is_exempt = urllib.request.proxy_bypass_environment(  # type: ignore[attr-defined]
-        address.partition("/")[0], {"no": route.no_proxy}
+        host, {"no": route.no_proxy}
     )
     return {scheme: route.proxy} if route.proxy and not is_exempt else {}

@@ -1,8 +1,8 @@
-"""Reading one Claude Code process.
+"""Reads one Claude Code process into an `Observation`.
 
-Fresh looks at one session, for an action that must not go by the last scan.
-
-What the sessions of a Claude home have in common: its keys, its login, and the network.
+`SessionReader` does the reading, and a scan keeps one for each process. `LiveSession` reads a
+session afresh, for an action that must not rely on the last scan. `HomeStateReader` reads what the
+sessions of a Claude home share: the key bindings, the login, and the network.
 """
 
 import math
@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from tray.base import files, processes, this_computer
 from tray.base.errors import reason
@@ -40,121 +41,156 @@ from tray.terminal import Pane, TerminalError, TerminalProgram, Terminals, Viewe
 
 _START_SECONDS = 15  # for Claude Code to write its session file, and to connect
 _EXIT_SECONDS = 3  # from the removal of that file until the process has ended
-SILENT_SECONDS = 60  # a link that is up carries a sign of life more often
-_LISTEN_SECONDS = 20
-
-
-_FRAME_SECONDS = 0.3
-
-
-_FAILURE_SECONDS = 2  # a login that fails can write the credentials too
+SILENT_SECONDS = 60  # a link that is up receives something more often than this
+_SILENCE_CHECK_SECONDS = 20  # between two checks of whether a link is silent
+_REDRAW_SECONDS = 0.3  # for Claude Code to finish drawing a frame
+# A failing login can write the credentials too, so a write counts as a login this much earlier.
+_FAILED_LOGIN_SECONDS = 2
 
 
 class SessionReader:
-    """Kept from look to look, so that only what changed is read again."""
+    """Reads one process. Keep it between scans, as it rereads only what changed.
+
+    The caller sets `screen` and calls `read_transcript`, and then calls `observe`.
+    """
 
     def __init__(self, process: Process, terminals: Terminals) -> None:
         self.invocation = flags.invocation_of(processes.argv(process.pid))
         self.address, self.terminal_program = terminals.locate(process)
         self.screen: Screen | None = None
-        self.screen_basis: object = None  # while this stays equal, so does the screen
+        self.screen_stamp: object = None  # while this stays equal, the screen has not changed
         self.editor: Editor | None = None
         self._pid = process.pid
         self._ancestors: list[Process] | None = None
-        self._transcript: TranscriptStateReader | None = None
-        self._searched_for: SessionFile | None = None
-        self._as_found: SessionFile | None = None
-        self._own_file: SessionFile | None = None
-        self._digest, self._conversation = TranscriptState(), Conversation()
+
+        # The last argument of `in_own_home`, and its result.
+        self._file_as_found: SessionFile | None = None
+        self._file_in_own_home: SessionFile | None = None
+        self._file_missing_since: float | None = None
+
+        self._transcript_reader: TranscriptStateReader | None = None
         self._conversation_reader: ConversationReader | None = None
-        self._fault: str | None = None
-        self._file_missed_at: float | None = None
-        self._is_silent, self._listened_at = False, -math.inf
-        self._first_looked = time.time()
-        self._began_at = 0 if process.defunct else self._first_looked - processes.age(process)
+        self._file_at_last_search: SessionFile | None = None  # when its transcript was searched for
+        self._transcript = TranscriptState()
+        self._conversation = Conversation()
+        self._transcript_fault: str | None = None
+
+        self._is_silent = False
+        self._silence_checked_at = -math.inf
+        self._first_seen_at = time.time()
+        self._started_at = 0 if process.defunct else self._first_seen_at - processes.age(process)
 
     @cached_property
     def home(self) -> Path:
-        """The Claude home that its environment names."""
+        """The Claude home that the process's environment names."""
         return home_of(self._pid)
 
-    def own_file(self, file: SessionFile) -> SessionFile:
-        """Return its session file as part of its own home. Homes can link to one `sessions/`."""
-        if file is not self._as_found:
-            self._as_found = self._own_file = file
-            folders = {os.path.realpath(sessions_folder(home)) for home in (file.home, self.home)}
-            if file.home != self.home and len(folders) == 1:
-                self._own_file = replace(file, home=self.home)
-        assert self._own_file is not None
-        return self._own_file
+    @property
+    def has_a_hidden_home(self) -> bool:
+        """True if the session file is in a Claude home that only the process's sandbox can see."""
+        path = sessions_folder(self.home) / f"{confinement.inner_pid(self._pid)}.json"
+        stamp_inside = files.stamp(f"/proc/{self._pid}/root{path}")
+        return stamp_inside is not None and stamp_inside != files.stamp(path)
 
-    def is_a_session(self, file: SessionFile, process: Process) -> bool:
-        """Return True if the process that wrote this file is one to watch."""
+    def identify(self, file: SessionFile, process: Process) -> bool:
+        """Note the editor that the process runs in, if any. Return True if it is one to watch.
+
+        Sessions in a terminal, an editor or the background are watched. `claude -p` is not.
+        """
         if not editors.is_an_editors(file, self.invocation):
             is_a_session = self.invocation.kind == "session" or is_background_job(file)
             return file.is_interactive and is_a_session
         if self.editor is None:
-            # An editor that was started from a pane hands on that pane's variables.
             self.editor = editors.editor_of(file, process)
-            self.address, self.terminal_program = None, TerminalProgram(self.editor.name, "")
+            # An editor that was started from a pane passes on that pane's variables.
+            self.address = None
+            self.terminal_program = TerminalProgram(self.editor.name, "")
         return True
 
-    @property
-    def has_a_hidden_home(self) -> bool:
-        """Whether its session file is in a Claude home that only its sandbox can see."""
-        path = sessions_folder(self.home) / f"{confinement.inner_pid(self._pid)}.json"
-        inside = files.stamp(f"/proc/{self._pid}/root{path}")
-        return inside is not None and inside != files.stamp(path)
+    def in_own_home(self, file: SessionFile) -> SessionFile:
+        """Return the session file, with the process's own home if it was found through another.
 
-    def pane_among(self, process: Process, by_pid: Mapping[int, Pane]) -> Pane | None:
-        """The pane on whose terminal it runs, or whose foreground program it runs under."""
+        That happens when several homes link to one `sessions/` folder.
+        """
+        if file is not self._file_as_found:
+            self._file_as_found = file
+            self._file_in_own_home = file
+            folders = {os.path.realpath(sessions_folder(home)) for home in (file.home, self.home)}
+            if file.home != self.home and len(folders) == 1:
+                self._file_in_own_home = replace(file, home=self.home)
+        assert self._file_in_own_home is not None
+        return self._file_in_own_home
+
+    def pane_among(self, process: Process, panes: Mapping[int, Pane]) -> Pane | None:
+        """Return the pane that the process runs in, or None. `panes` are by their process's pid.
+
+        The process may be on the pane's tty, or nested under the pane's foreground program.
+        """
         if self.editor:
             return None
-        if process.leader in by_pid:
-            return by_pid[process.leader]
-        if (
-            self.address
-            and self.terminal_program
-            and self.address.server == self.terminal_program.key
-        ):
-            # Its own terminal is known, so a pane of one around that would have another screen.
-            by_pid = {pid: p for pid, p in by_pid.items() if p.terminal == self.address.terminal}
+        if process.leader in panes:
+            return panes[process.leader]
+
+        address = self.address
+        if address and self.terminal_program and address.server == self.terminal_program.key:
+            # Its terminal is known, and a pane of an outer terminal would show another screen.
+            panes = {pid: pane for pid, pane in panes.items() if pane.terminal == address.terminal}
         if self._ancestors is None:
             self._ancestors = list(processes.ancestors(process))
-        inner = next((parent for parent in self._ancestors if parent.leader in by_pid), None)
-        inner = inner and processes.by_key(inner.key)
-        if inner and processes.foreground_group(inner) == inner.group:
-            return by_pid.get(inner.leader)
+        for ancestor in self._ancestors:
+            if ancestor.leader in panes:  # only the nearest ancestor in a pane counts
+                current = processes.by_key(ancestor.key)
+                if current and processes.foreground_group(current) == current.group:
+                    return panes.get(current.leader)
+                return None
         return None
+
+    def read_transcript(self, file: SessionFile | None) -> None:
+        """Read what is new in the transcript. A failure becomes the observation's `blind`."""
+        if file is None:
+            return
+        try:
+            self._transcript = self._read_transcript_state(file)
+            assert self._transcript_reader is not None and self._conversation_reader is not None
+            stamp = self._transcript_reader.stamp
+            self._conversation = self._conversation_reader.read(file, self._transcript, stamp)
+            self._transcript_fault = None
+        except Exception as error:  # one transcript must never hide the other sessions
+            self._transcript_fault = f"its transcript could not be read: {reason(error)}"
+            log_fault(f"Process {self._pid}: {self._transcript_fault}")
 
     def observe(
         self,
         process: Process,
+        *,
         file: SessionFile | None,
         pane: Pane | None,
         blind: str | None,
         markers: Markers,
-        home_states: Callable[[Path], HomeState],
+        get_home_state: Callable[[Path], HomeState],
     ) -> Observation:
-        """With the screen and the transcript as they were last read."""
+        """Return an observation, with the screen and the transcript as they were last read.
+
+        `blind` is why the pane could not be read, if so. `memory` and `now` are left unset.
+        """
         home = file.home if file else self.home
-        home_state = home_states(home)
-        if home_state.signed_in_at and home_state.signed_in_at < self._began_at:
-            home_state = home_state._replace(
-                signed_in_at=0
-            )  # that is the login which it started with
+        home_state = get_home_state(home)
+        if home_state.signed_in_at and home_state.signed_in_at < self._started_at:
+            # The process started with that login, so it cannot have fixed anything since.
+            home_state = home_state._replace(signed_in_at=0)
+        cwd = file.cwd if file else None
         return Observation(
             key=process.key,
             pid=process.pid,
-            process=_state(process, pane),
+            process=_process_state(process, pane),
             invocation=self.invocation,
             home=home,
-            cwd=(file and file.cwd) or processes.cwd(process.pid) or "",
+            cwd=cwd or processes.cwd(process.pid) or "",
             file=file,
-            transcript=self._digest,
+            transcript=self._transcript,
             pane=pane,
             screen=self.screen if pane and not blind else None,
-            blind=blind or self._fault,
+            blind=blind or self._transcript_fault,
             markers=markers,
             home_state=home_state,
             terminal_program=None if is_background_job(file) else self.terminal_program,
@@ -165,110 +201,144 @@ class SessionReader:
             link_is_silent=self._link_is_silent(file),
         )
 
-    def read_transcript(self, file: SessionFile | None) -> None:
-        if file is None:
-            return
-        try:
-            self._digest = self._digest_for(file)
-            assert self._transcript is not None and self._conversation_reader is not None
-            stamp = self._transcript.stamp
-            self._conversation = self._conversation_reader.read(file, self._digest, stamp)
-            self._fault = None
-        except Exception as error:  # one transcript must never hide the other sessions
-            self._fault = f"its transcript could not be read: {reason(error)}"
-            log_fault(f"Process {self._pid}: {self._fault}")
-
-    def _grace_until(self, file: SessionFile | None) -> float:
-        """Return the time until which it counts as starting or as exiting."""
-        end_of_start = self._began_at + _START_SECONDS
-        if file is not None:
-            self._file_missed_at = None
-            return end_of_start
-        if files.stamp(sessions_folder(self.home) / f"{self._pid}.json"):  # it is damaged
-            return 0
-        if self._transcript is None:  # it has never had a file
-            return end_of_start
-        self._file_missed_at = self._file_missed_at or time.time()
-        return self._file_missed_at + _EXIT_SECONDS
-
-    def _link_is_silent(self, file: SessionFile | None) -> bool:
-        """In an editor, Claude Code tells a drop only to the editor, and writes nothing down."""
-        if not (self.editor and file and file.bridge_id):
-            return False
-        if time.monotonic() - self._listened_at > _LISTEN_SECONDS:
-            self._listened_at = time.monotonic()
-            self._is_silent = this_computer.has_received_within(self._pid, SILENT_SECONDS) is False
-        return self._is_silent
-
-    def _digest_for(self, file: SessionFile) -> TranscriptState:
-        reader = self._transcript
-        if file is not self._searched_for and not (
-            reader and reader.exists and reader.path.stem == file.session_id
-        ):
-            # Searching every project is costly, so it waits for the session file to change.
-            self._searched_for = file
-            found = find_transcript(file.session_id, file.home, file.cwd)
-            path: Path = found or likely_transcript(file.session_id, file.home, file.cwd)
-            reader = self._transcript = TranscriptStateReader(path)
-            self._conversation_reader = ConversationReader(path)
+    def _read_transcript_state(self, file: SessionFile) -> TranscriptState:
+        """Return the state of the transcript, first searching for it if it is not yet known."""
+        reader = self._transcript_reader
+        # Searching every project is costly, so it is repeated only when the session file changes.
+        if file is not self._file_at_last_search:
+            has_its_transcript = reader and reader.exists and reader.path.stem == file.session_id
+            if not has_its_transcript:
+                self._file_at_last_search = file
+                path = find_transcript(file.session_id, file.home, file.cwd)
+                if path is None:
+                    path = likely_transcript(file.session_id, file.home, file.cwd)
+                reader = TranscriptStateReader(path)
+                self._transcript_reader = reader
+                self._conversation_reader = ConversationReader(path)
         assert reader is not None
-        # A link that is up needs only the latest records, and one that dropped may need any.
+
+        # A link that is up needs only the latest records. One that has dropped may need any.
         if file.bridge_id:
-            return reader.read(self._first_looked)
+            return reader.read(self._first_seen_at)
         return reader.read(0 if file.was_connected else file.started_at)
 
+    def _grace_until(self, file: SessionFile | None) -> float:
+        """Return the time until which the session counts as starting or as exiting."""
+        end_of_start = self._started_at + _START_SECONDS
+        if file is not None:
+            self._file_missing_since = None
+            return end_of_start
+        if files.stamp(sessions_folder(self.home) / f"{self._pid}.json"):
+            return 0  # the file exists, so it is damaged
+        if self._transcript_reader is None:
+            return end_of_start  # the process has never had a file
+        if not self._file_missing_since:
+            self._file_missing_since = time.time()
+        return self._file_missing_since + _EXIT_SECONDS
 
-def _state(process: Process, pane: Pane | None) -> ProcessState:
-    if process.stopped or process.defunct:
-        return "stopped" if process.stopped else "defunct"
-    on_its_terminal = pane is None or pane.pid == process.leader
-    in_front = on_its_terminal and processes.foreground_group(process) == process.group
-    return "foreground" if in_front else "background"
+    def _link_is_silent(self, file: SessionFile | None) -> bool:
+        """Return True if a connected session in an editor has received nothing for a while.
+
+        In an editor, Claude Code reports a drop only to the editor, and writes nothing down.
+        """
+        if not (self.editor and file and file.bridge_id):
+            return False
+        if time.monotonic() - self._silence_checked_at > _SILENCE_CHECK_SECONDS:
+            self._silence_checked_at = time.monotonic()
+            has_received = this_computer.has_received_within(self._pid, SILENT_SECONDS)
+            self._is_silent = has_received is False  # None means that it is not known
+        return self._is_silent
+
+
+def _process_state(process: Process, pane: Pane | None) -> ProcessState:
+    """Return the state of the process. If it is nested in its pane, it counts as "background"."""
+    if process.stopped:
+        return "stopped"
+    if process.defunct:
+        return "defunct"
+    is_on_the_panes_tty = pane is None or pane.pid == process.leader
+    if is_on_the_panes_tty and processes.foreground_group(process) == process.group:
+        return "foreground"
+    return "background"
 
 
 class LiveSession:
+    """One session that an action can observe afresh, as often as it needs to."""
+
     def __init__(self, first: Observation, terminals: Terminals, clock: Clock) -> None:
+        """`first` is an earlier observation, which fixes the process and the pane."""
         self.terminals = terminals
         self.viewer: Viewer | None = None  # who last pressed a key in its pane, as last observed
-        self._first, self._clock = first, clock
+        self._first = first
+        self._clock = clock
         process = processes.by_key(first.key)
         self._reader = SessionReader(process, terminals) if process else None
 
     def observe(self) -> Observation:
-        first, reader = self._first, self._reader
-        pane, blind = first.pane, first.blind
+        """Read the session's pane, process, file and transcript again.
+
+        If the process has ended, `process` is "gone". If the pane cannot be read, `blind` says why.
+        """
+        first = self._first
+        reader = self._reader
+        pane = first.pane
+        blind = first.blind
         if reader and first.pane:
             try:
                 pane = self._read_pane(first.pane, reader)
                 blind = None if pane else "its pane is gone"
             except TerminalError as error:
                 blind = str(error)
-        process = processes.by_key(first.key)  # after the screen, to be no older than that
+
+        # The process and its file are read after the screen, so that they are no older than it.
+        process = processes.by_key(first.key)
         if process is None or reader is None:
             return replace(first, process="gone", screen=None, now=self._clock.now())
         file = session_files.reload(first.home, first.file.pid if first.file else first.pid)
-        file = file if file and file.belongs_to(process) else None
+        if file and not file.belongs_to(process):
+            file = None
         reader.editor = first.editor
         reader.read_transcript(file)
+
         home_state = first.home_state._replace(key_bindings=keybindings.key_bindings_of(first.home))
-        seen = reader.observe(process, file, pane, blind, first.markers, lambda _: home_state)
-        owner = first.terminal_program if first.editor else seen.terminal_program
-        return replace(seen, memory=first.memory, terminal_program=owner, now=self._clock.now())
+        seen = reader.observe(
+            process,
+            file=file,
+            pane=pane,
+            blind=blind,
+            markers=first.markers,
+            get_home_state=lambda _home: home_state,
+        )
+        return replace(
+            seen,
+            memory=first.memory,
+            terminal_program=first.terminal_program if first.editor else seen.terminal_program,
+            now=self._clock.now(),
+        )
 
     def observe_before_typing(self) -> Observation:
-        """Once it has loaded key bindings that were just changed, and has drawn a whole frame."""
+        """Observe the session once it has settled enough to be typed at.
+
+        This waits for Claude Code to load key bindings that have just changed, and briefly for it
+        to finish drawing a frame.
+        """
         seen = self.observe()
         changed_at = seen.key_bindings.changed_at
-        is_running_since = seen.file is not None and seen.file.started_at < changed_at
-        if is_running_since and 0 <= seen.now - changed_at < keybindings.LOAD_SECONDS:
+        started_before_change = seen.file is not None and seen.file.started_at < changed_at
+        if started_before_change and 0 <= seen.now - changed_at < keybindings.LOAD_SECONDS:
             time.sleep(changed_at + keybindings.LOAD_SECONDS - seen.now)
             seen = self.observe()
-        deadline = time.monotonic() + _FRAME_SECONDS
+
+        deadline = time.monotonic() + _REDRAW_SECONDS
         while is_mid_frame(seen) and time.monotonic() < deadline:
             seen = self.observe()
         return seen
 
     def _read_pane(self, before: Pane, reader: SessionReader) -> Pane | None:
+        """Return the pane as it is now, and update `viewer` and the reader's screen.
+
+        Return None if the pane has closed or has another process. Raises TerminalError.
+        """
         pane_list = self.terminals.of(before).list_panes(before.socket)
         viewers = [viewer for viewer in pane_list.viewers if viewer.pane == before.id]
         self.viewer = max(viewers, key=lambda viewer: viewer.last_input, default=None)
@@ -280,41 +350,63 @@ class LiveSession:
         return pane
 
 
+class _CachedKeyBindings(NamedTuple):
+    stamp: files.Stamp | None  # the stamp of the file that they were read from
+    key_bindings: KeyBindings
+
+
 class HomeStateReader:
+    """Reads the `HomeState` of each Claude home, once for each scan."""
+
     def __init__(self, notes: Notes) -> None:
-        self.is_offline, self.long_turn = False, 0.0
-        self._notes, self._network = notes, Network()
-        self._keys: dict[Path, tuple[files.Stamp | None, KeyBindings]] = {}
-        self._of_this_look: dict[Path, HomeState] = {}
+        self.is_offline = False
+        self.long_turn = 0.0  # the `long_turn_seconds` setting, which each scan sets
+        self._notes = notes
+        self._network = Network()
+        self._key_bindings: dict[Path, _CachedKeyBindings] = {}
+        self._states: dict[Path, HomeState] = {}  # read since the last `refresh`
 
     def refresh(self) -> None:
-        self.is_offline, self._of_this_look = self._network.is_down(), {}
+        """Check the network, and forget the cached states. Call this once for each scan."""
+        self.is_offline = self._network.is_down()
+        self._states = {}
 
-    def of(self, home: Path) -> HomeState:
-        if home not in self._of_this_look:
-            written_at = credentials_written_at(home) - _FAILURE_SECONDS
-            signed_in_at = max(self._last_login(home), written_at)
-            found = HomeState(self._keys_of(home), signed_in_at, self.is_offline, self.long_turn)
-            self._of_this_look[home] = found
-        return self._of_this_look[home]
+    def read(self, home: Path) -> HomeState:
+        """Return the state of this home. It is cached until the next `refresh`."""
+        if home not in self._states:
+            written_at = credentials_written_at(home) - _FAILED_LOGIN_SECONDS
+            signed_in_at = max(self._last_noted_login(home), written_at)
+            self._states[home] = HomeState(
+                key_bindings=self._key_bindings_of(home),
+                signed_in_at=signed_in_at,
+                is_offline=self.is_offline,
+                long_turn=self.long_turn,
+            )
+        return self._states[home]
 
     def note_login(self, home: Path, at: float) -> None:
+        """Store the time of a login in this home."""
         self._notes.put(f"login:{home}", at)
 
-    def learn(self, observations: Iterable[Observation]) -> bool:
-        """Note each login in a session. False if there was one, which the others are yet to see."""
-        is_known = True
-        for seen in (one for one in observations if one.transcript.signed_in_at):
-            if seen.transcript.signed_in_at > self._last_login(seen.home):
-                self.note_login(seen.home, seen.transcript.signed_in_at)
-                is_known = False
-        return is_known
+    def note_new_logins(self, observations: Iterable[Observation]) -> bool:
+        """Store the logins that the sessions' transcripts show. Return True if any was new."""
+        has_a_new_login = False
+        for seen in observations:
+            signed_in_at = seen.transcript.signed_in_at
+            if signed_in_at and signed_in_at > self._last_noted_login(seen.home):
+                self.note_login(seen.home, signed_in_at)
+                has_a_new_login = True
+        return has_a_new_login
 
-    def _last_login(self, home: Path) -> float:
+    def _last_noted_login(self, home: Path) -> float:
+        """Return the stored time of the last login in this home, or 0."""
         return float(self._notes.get(f"login:{home}") or 0)
 
-    def _keys_of(self, home: Path) -> KeyBindings:
+    def _key_bindings_of(self, home: Path) -> KeyBindings:
+        """Return the home's key bindings. Their file is read again only if it has changed."""
         stamp = files.stamp(keybindings.keybindings_path(home))
-        if home not in self._keys or self._keys[home][0] != stamp:
-            self._keys[home] = stamp, keybindings.key_bindings_of(home)
-        return self._keys[home][1]
+        cached = self._key_bindings.get(home)
+        if cached is None or cached.stamp != stamp:
+            cached = _CachedKeyBindings(stamp, keybindings.key_bindings_of(home))
+            self._key_bindings[home] = cached
+        return cached.key_bindings

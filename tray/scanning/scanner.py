@@ -1,8 +1,7 @@
-"""Scanning as soon as a file changes, and on the schedule for all that no file tells.
+"""Decides when to scan: as soon as a file changes, and regularly for changes that no file shows.
 
-The one scheduler. It keeps going through sleep, and when the clock is set.
-
-Being woken by the kernel when a file changes.
+`Schedule` is the program's one scheduler, which keeps going through sleep and changes of the clock.
+`FileEvents` is woken by the kernel when a file changes. `Scanner`, at the end, combines the two.
 """
 
 import contextlib
@@ -29,12 +28,15 @@ from tray.base.log import log, log_fault
 from tray.model import Snapshot
 from tray.scanning.machine import Machine
 
-_CLOCK_STEP_SECONDS = 0.5
+STALE_SECONDS = 10  # a scan that takes longer than this makes the sessions stale
+_SCAN_DELAY_SECONDS = 0.01  # a file that is rewritten in place is emptied first
+_MIN_GAP_SECONDS = 0.2  # between the starts of two scans, however often files change
+_FOLLOW_UP_SECONDS = 0.7  # the screen and the transcript change later than the session file
+_CLOCK_STEP_SECONDS = 0.5  # a clock that loses more than this has been set back
 
-
-_OF_FOLDERS = (events.DirCreatedEvent, events.DirDeletedEvent, events.DirMovedEvent)
-# Not those of a file that is read, or each scan would wake the next.
-_OF_FILES = (
+_FOLDER_EVENTS = (events.DirCreatedEvent, events.DirDeletedEvent, events.DirMovedEvent)
+# The events for reading a file are left out, or each scan would start the next.
+_FILE_EVENTS = (
     events.FileCreatedEvent,
     events.FileDeletedEvent,
     events.FileModifiedEvent,
@@ -42,19 +44,15 @@ _OF_FILES = (
 )
 
 
-STALE_SECONDS = 10
-_GATHER_SECONDS = 0.01  # a file that is rewritten in place is emptied first
-_LEAST_GAP_SECONDS = 0.2  # however often files change
-_SECOND_LOOK_SECONDS = 0.7  # the screen and the transcript follow the session file
-
-
 class Schedule:
-    """Work runs in the scheduler's own thread, so it hands over anything that can block."""
+    """Runs repeating jobs, all in one thread. A job must hand anything slow to another thread."""
 
     def __init__(self) -> None:
         logging.getLogger("apscheduler").setLevel(logging.ERROR)
         self._scheduler = BackgroundScheduler(
-            timezone=UTC, executors={"default": DebugExecutor()}, jobstores={"default": _Jobs()}
+            timezone=UTC,
+            executors={"default": DebugExecutor()},  # runs each job in the scheduler's thread
+            jobstores={"default": _ClockChangeJobStore()},
         )
 
     def start(self) -> None:
@@ -64,25 +62,33 @@ class Schedule:
         self._scheduler.pause()
 
     def every(self, seconds: Callable[[], float], work: Callable[[], None]) -> "Job":
-        trigger = _AfterAPause(seconds)
+        """Run `work` repeatedly. `seconds` is called for the length of each pause."""
+        trigger = _PauseTrigger(seconds)
         job = self._scheduler.add_job(work, trigger, coalesce=True, misfire_grace_time=None)
         return Job(self._scheduler, job.id)
 
 
 class Job:
+    """A repeating job of the `Schedule`."""
+
     def __init__(self, scheduler: Any, job_id: str) -> None:
-        self._scheduler, self._id, self._lock = scheduler, job_id, threading.Lock()
+        self._scheduler = scheduler
+        self._id = job_id
+        self._lock = threading.Lock()
 
     def run_within(self, seconds: float) -> None:
-        """Bring the next run forward, if it is later than that. Not from the work itself."""
+        """Bring the next run forward to at most `seconds` from now. The job must not call this."""
         with self._lock:
             moment = datetime.now(UTC) + timedelta(seconds=seconds)
             if moment < self._scheduler.get_job(self._id).next_run_time:
                 self._scheduler.modify_job(self._id, next_run_time=moment)
 
 
-class _AfterAPause(BaseTrigger):  # type: ignore[misc]
-    """Counts from now. An interval trigger would list every run missed during a long sleep."""
+class _PauseTrigger(BaseTrigger):  # type: ignore[misc]
+    """A trigger that counts each pause from the present.
+
+    APScheduler's interval trigger would list every run that was missed during a long sleep.
+    """
 
     def __init__(self, seconds: Callable[[], float]) -> None:
         self.seconds = seconds
@@ -91,66 +97,83 @@ class _AfterAPause(BaseTrigger):  # type: ignore[misc]
         return now + timedelta(seconds=self.seconds())
 
 
-class _Jobs(MemoryJobStore):  # type: ignore[misc]
-    """Once the clock has been set back, each job is due. It would else wait for the old time."""
+class _ClockChangeJobStore(MemoryJobStore):  # type: ignore[misc]
+    """A job store that makes every job due when the clock is set back.
 
-    _clock_offset = float("-inf")
+    Otherwise each job would wait until the clock reached its old time again.
+    """
+
+    _clock_offset = float("-inf")  # the wall clock minus the monotonic clock, at the last check
 
     def get_due_jobs(self, now: datetime) -> Any:
-        before, self._clock_offset = self._clock_offset, time.time() - time.monotonic()
-        if self._clock_offset < before - _CLOCK_STEP_SECONDS:
+        old_offset = self._clock_offset
+        self._clock_offset = time.time() - time.monotonic()
+        if self._clock_offset < old_offset - _CLOCK_STEP_SECONDS:
             for job in self.get_all_jobs():
                 job.modify(next_run_time=now)
         return super().get_due_jobs(now)
 
 
-class _Folder(NamedTuple):
+class _WatchedFolder(NamedTuple):
+    """An existing folder that the kernel is asked to watch."""
+
     path: str
     inode: int
-    holds_the_files: bool  # or else it is only on the way to a folder that is not there yet
+    holds_the_files: bool  # if False, it is only an ancestor of a folder that does not exist yet
 
 
 class FileEvents(events.FileSystemEventHandler):
-    """Calls `on_change`, from a thread of the library's."""
+    """Calls `on_change`, from one of watchdog's threads, whenever a followed file changes."""
 
     def __init__(self, on_change: Callable[[], None]) -> None:
-        self.sees_all = True
+        self.watches_everything = True  # False if the kernel refused a watch
         self._on_change = on_change
         self._observer = Observer()
-        self._wanted: frozenset[str] = frozenset()
-        self._watches: dict[_Folder, ObservedWatch] = {}
-        self._deleted: set[str] = set()
+        self._followed_paths: frozenset[str] = frozenset()
+        self._watches: dict[_WatchedFolder, ObservedWatch] = {}
+        self._deleted_folders: set[str] = set()  # since the last call of `follow`
         self._observer.start()
 
     def follow(self, paths: Iterable[Path]) -> bool:
         """Follow these files, and the files in these folders, whether or not they exist yet.
 
-        To be called again after each change. True if one may have been missed until now.
+        Call this again after each change. Return True if a watch was added, in which case a change
+        may have been missed until now.
         """
-        self._wanted = frozenset(name for path in paths for name in _real_names(path))
-        folders, deleted, self._deleted = _folders_for(self._wanted), self._deleted, set()
+        self._followed_paths = frozenset(real for path in paths for real in _real_paths(path))
+        folders = _folders_to_watch(self._followed_paths)
+        deleted = self._deleted_folders
+        self._deleted_folders = set()
+
         for folder in list(self._watches):
-            if folder not in folders or folder.path in deleted:  # a new one can have its inode
+            # A folder that was deleted and made again can have the same inode as before.
+            if folder not in folders or folder.path in deleted:
                 with contextlib.suppress(KeyError, OSError):
                     self._observer.unschedule(self._watches.pop(folder))
-        added = [self._watch(folder) for folder in folders - self._watches.keys()]
-        self.sees_all = all(added)
-        return any(added)
+
+        successes = [self._add_watch(folder) for folder in folders - self._watches.keys()]
+        self.watches_everything = all(successes)
+        return any(successes)
 
     def on_any_event(self, event: events.FileSystemEvent) -> None:
+        """Handle an event from watchdog: call `on_change` if it concerns a followed path."""
         paths = [os.fsdecode(path) for path in (event.src_path, event.dest_path) if path]
-        if isinstance(event, events.DirDeletedEvent) and self._concerns_us(paths[0]):
-            self._deleted.add(paths[0])
-        if any(map(self._concerns_us, paths)):
+        if isinstance(event, events.DirDeletedEvent) and self._is_relevant(paths[0]):
+            self._deleted_folders.add(paths[0])
+        if any(self._is_relevant(path) for path in paths):
             self._on_change()
 
-    def _concerns_us(self, path: str) -> bool:
-        is_on_the_way = any(wanted.startswith(path + "/") for wanted in self._wanted)
-        return is_on_the_way or path in self._wanted or os.path.dirname(path) in self._wanted
+    def _is_relevant(self, path: str) -> bool:
+        """Return True for a followed path, its ancestors and its direct children."""
+        followed = self._followed_paths
+        is_an_ancestor = any(other.startswith(path + "/") for other in followed)
+        return is_an_ancestor or path in followed or os.path.dirname(path) in followed
 
-    def _watch(self, folder: _Folder) -> bool:
-        kinds: list[type[events.FileSystemEvent]] = [*_OF_FOLDERS]
-        kinds += _OF_FILES if folder.holds_the_files else ()
+    def _add_watch(self, folder: _WatchedFolder) -> bool:
+        """Start watching the folder. If the kernel refuses, log that and return False."""
+        kinds: list[type[events.FileSystemEvent]] = list(_FOLDER_EVENTS)
+        if folder.holds_the_files:
+            kinds += _FILE_EVENTS
         try:
             self._watches[folder] = self._observer.schedule(self, folder.path, event_filter=kinds)
         except OSError as error:
@@ -159,100 +182,129 @@ class FileEvents(events.FileSystemEventHandler):
         return True
 
 
-def _real_names(path: Path) -> set[str]:
-    """A link can be replaced, and so can what it leads to."""
+def _real_paths(path: Path) -> set[str]:
+    """Return the real path and, for a symlink, that of the link too. Either can be replaced."""
     return {os.path.realpath(path), os.path.join(os.path.realpath(path.parent), path.name)}
 
 
-def _folders_for(wanted: Iterable[str]) -> set[_Folder]:
-    found: dict[str, _Folder] = {}
-    for name in wanted:
-        nearest = name
+def _folders_to_watch(paths: Iterable[str]) -> set[_WatchedFolder]:
+    """Return the nearest existing folder for each path: the path itself, or an ancestor."""
+    folders: dict[str, _WatchedFolder] = {}
+    for path in paths:
+        nearest = path
         while not os.path.isdir(nearest) or os.path.islink(nearest):
             nearest = os.path.dirname(nearest)
-        holds_the_files = nearest in (name, os.path.dirname(name))
-        with contextlib.suppress(OSError):
-            if holds_the_files or nearest not in found:
-                found[nearest] = _Folder(nearest, os.stat(nearest).st_ino, holds_the_files)
-    return set(found.values())
+        holds_the_files = nearest in (path, os.path.dirname(path))
+        if holds_the_files or nearest not in folders:
+            with contextlib.suppress(OSError):
+                folders[nearest] = _WatchedFolder(nearest, os.stat(nearest).st_ino, holds_the_files)
+    return set(folders.values())
 
 
 class Scanner:
-    """Calls `on_scan` with each snapshot, from other threads."""
+    """Scans the machine again and again, and calls `on_scan` with each snapshot.
+
+    `on_scan` is called from other threads. A change in `extra_files` also starts a scan.
+    """
 
     def __init__(
         self,
         machine: Machine,
         schedule: Schedule,
         on_scan: Callable[[Snapshot], None],
-        also_on: Sequence[Path] = (),
+        extra_files: Sequence[Path] = (),
     ) -> None:
-        self._machine, self._on_scan, self._also_on = machine, on_scan, also_on
-        self._snapshot = Snapshot()
+        self._machine = machine
+        self._on_scan = on_scan
+        self._extra_files = extra_files
+        self._snapshot = Snapshot()  # from the last scan that succeeded
         self._lock = threading.Lock()
-        self._began_at = float("-inf")
-        self._is_scanning = self._is_wanted_again = self._file_has_changed = False
-        self._events = FileEvents(self._on_file_event)
-        self._job = schedule.every(self._period, self._begin)
+        self._scan_began_at = float("-inf")
+        self._is_scanning = False
+        self._needs_another_scan = False  # as soon as the running scan has finished
+        self._file_has_changed = False  # since the last scan began
+        self._file_events = FileEvents(self._on_file_event)
+        self._job = schedule.every(self._scan_interval, self._start_scan)
         self.refresh()
 
     def refresh(self) -> None:
-        """Scan now."""
-        gap = self._began_at + _LEAST_GAP_SECONDS - time.monotonic()
-        self._job.run_within(max(gap, _GATHER_SECONDS))
+        """Ask for a scan as soon as the minimum gap between scans allows."""
+        rest_of_gap = self._scan_began_at + _MIN_GAP_SECONDS - time.monotonic()
+        self._job.run_within(max(rest_of_gap, _SCAN_DELAY_SECONDS))
 
     def _on_file_event(self) -> None:
         self._file_has_changed = True
         self.refresh()
 
-    def _period(self) -> float:
+    def _scan_interval(self) -> float:
+        """Return the seconds between regular scans. Files that cannot be watched are polled."""
         config = self._machine.settings.config
-        if self._events.sees_all:
+        if self._file_events.watches_everything:
             return config.tmux_interval
         return min(config.files_interval, config.tmux_interval)
 
-    def _begin(self) -> None:
-        """In a thread of its own, so that one which hangs stops neither the schedule nor Quit."""
+    def _start_scan(self) -> None:
+        """Start a scan, or ask for another if one is running. Report a scan that hangs."""
         with self._lock:
             if not self._is_scanning:
-                self._is_scanning, self._began_at = True, time.monotonic()
-                threading.Thread(target=self._scan, daemon=True).start()
+                self._is_scanning = True
+                self._scan_began_at = time.monotonic()
+                # In a new thread, so that a scan that hangs blocks neither the schedule nor Quit.
+                threading.Thread(target=self._run_scan, daemon=True).start()
                 return
-            self._is_wanted_again = True
-            if time.monotonic() - self._began_at > STALE_SECONDS:
-                self._on_scan(self._stale("the scan does not finish"))
+            self._needs_another_scan = True
+            if time.monotonic() - self._scan_began_at > STALE_SECONDS:
+                self._on_scan(self._stale_snapshot("the scan does not finish"))
 
-    def _scan(self) -> None:
-        after_a_change, self._file_has_changed = self._file_has_changed, False
-        try:
-            snapshot = self._snapshot = self._machine.take_snapshot()
-            self._machine.keyring.in_background()
-            observations = (one.observation for one in snapshot.sessions if one.observation)
-            self._machine.outages.ask_where_due(
-                observations, self._machine.settings.config.probe_url
-            )
-        except Exception as error:
-            log.debug("The scan failed", exc_info=True)
-            snapshot = self._stale(f"the scan failed: {reason(error)}")
+    def _run_scan(self) -> None:
+        """Scan, pass the snapshot to `on_scan`, update the file watches, and plan the next scan."""
+        after_a_change = self._file_has_changed
+        self._file_has_changed = False
+        snapshot = self._take_snapshot()
         try:
             with self._lock:
                 self._on_scan(snapshot)
-            if self._events.follow([*self._machine.files_to_follow(), *self._also_on]):
+            if self._file_events.follow([*self._machine.files_to_follow(), *self._extra_files]):
                 # A file may have changed just before it was watched.
-                self._is_wanted_again = self._file_has_changed = True
+                self._needs_another_scan = True
+                self._file_has_changed = True
         finally:
-            self._finish(after_a_change)
+            self._schedule_next_scan(after_a_change)
 
-    def _finish(self, after_a_change: bool) -> None:
+    def _take_snapshot(self) -> Snapshot:
+        """Scan, start the keyring sync and any probes that are due, and return the snapshot.
+
+        If any of that fails, return the last snapshot, marked as stale.
+        """
+        machine = self._machine
+        try:
+            snapshot = machine.take_snapshot()
+            self._snapshot = snapshot
+            machine.keyring.in_background()
+            observations = (
+                session.observation for session in snapshot.sessions if session.observation
+            )
+            machine.outages.ask_where_due(observations, machine.settings.config.probe_url)
+        except Exception as error:
+            log.debug("The scan failed", exc_info=True)
+            return self._stale_snapshot(f"the scan failed: {reason(error)}")
+        return snapshot
+
+    def _schedule_next_scan(self, after_a_change: bool) -> None:
+        """Mark the scan as finished, and plan the next. A file change gets an early follow-up."""
         with self._lock:
-            is_wanted_again = self._is_wanted_again
-            self._is_scanning = self._is_wanted_again = False
-        if is_wanted_again:
+            needs_another_scan = self._needs_another_scan
+            self._is_scanning = False
+            self._needs_another_scan = False
+        if needs_another_scan:
             self.refresh()
+        elif after_a_change:
+            self._job.run_within(_FOLLOW_UP_SECONDS)
         else:
-            self._job.run_within(_SECOND_LOOK_SECONDS if after_a_change else self._period())
+            self._job.run_within(self._scan_interval())
 
-    def _stale(self, why: str) -> Snapshot:
+    def _stale_snapshot(self, why: str) -> Snapshot:
+        """Log `why`. Return the last snapshot, marked stale and with `why` as its blind spot."""
         log_fault(f"Not up to date: {why}")
         sessions = tuple(replace(session, stale=True) for session in self._snapshot.sessions)
         return replace(self._snapshot, sessions=sessions, blind_spots=(why,), is_offline=False)
