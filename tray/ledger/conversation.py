@@ -1,4 +1,8 @@
-"""What the transcript and the history say of a recorded conversation."""
+"""This module reads what the transcript and the prompt history say about a recorded conversation.
+
+Finding a transcript can mean searching every project folder. A caller that needs several facts
+calls `transcript_of` once, and passes the path to the functions that take one.
+"""
 
 import time
 from pathlib import Path
@@ -12,69 +16,104 @@ from tray.claude.transcripts.state import TranscriptState, TranscriptStateReader
 from tray.ledger.record import Record
 from tray.model import Turn, TurnState
 
+_SECONDS_PER_DAY = 86400
+
 
 def transcript_of(record: Record) -> Path | None:
+    """Return the path of the conversation's transcript, or None if there is none on disk."""
     if record.is_server:
         return None
     return find_transcript(record.id, Path(record.home), record.cwd)
 
 
 def can_resume(record: Record) -> bool:
-    """Claude Code resumes no conversation that has no messages. A server needs none."""
+    """Return True if the transcript has messages, without which Claude Code does not resume it.
+
+    A Remote Control server needs no transcript, so it can always be resumed.
+    """
+    if record.is_server:
+        return True
     path = transcript_of(record)
-    return record.is_server or (path is not None and summary.has_messages(path))
+    return path is not None and summary.has_messages(path)
 
 
 def had_messages(record: Record) -> bool:
-    """Return True if there was a conversation, whatever has become of its transcript."""
+    """Return True if the conversation ever had messages, even if its transcript is gone."""
+    return had_messages_given(record, transcript_of(record))
+
+
+def had_messages_given(record: Record, transcript_path: Path | None) -> bool:
+    """Return the same as `had_messages`, for a caller that has already looked up the transcript."""
     if record.is_server or record.job or not record.id:
         return False
-    if record.progress.has_messages or transcript_of(record):
-        return record.progress.has_messages or can_resume(record)
-    # No scan has seen any. Only for an old one is it worth reading all of the history.
-    home, started_at = Path(record.home), record.run.started_at
-    is_old = time.time() - started_at > settings.cleanup_days(home) * 86400
-    return record.id in history.conversations_asked_in(home, record.id, 0 if is_old else started_at)
+    if record.progress.has_messages:
+        return True
+    if transcript_path:
+        return summary.has_messages(transcript_path)
+
+    # No scan has seen a message, so ask the prompt history. Reading all of it is worth the time
+    # only if the session is old enough for Claude Code to have cleaned up its transcript.
+    home = Path(record.home)
+    age = time.time() - record.run.started_at
+    is_old = age > settings.cleanup_days(home) * _SECONDS_PER_DAY
+    since = 0 if is_old else record.run.started_at
+    return record.id in history.conversations_asked_in(home, record.id, since)
 
 
 def last_word(record: Record) -> TranscriptState:
-    path = transcript_of(record)
-    return TranscriptStateReader(path).read(record.run.started_at) if path else TranscriptState()
+    """Return the state at the end of the conversation's transcript, or an empty state if none."""
+    return read_transcript_state(record, transcript_of(record))
+
+
+def read_transcript_state(record: Record, transcript_path: Path | None) -> TranscriptState:
+    """Return the state at the end of this transcript, or an empty state if the path is None."""
+    if transcript_path is None:
+        return TranscriptState()
+    return TranscriptStateReader(transcript_path).read(record.run.started_at)
+
+
+def read_task(transcript_path: Path | None) -> str | None:
+    """Return the conversation's task, or None if it has none or the path is None.
+
+    The task is read when it is needed and never stored, since a prompt can hold a secret.
+    """
+    if transcript_path is None:
+        return None
+    return TaskReader(transcript_path).read()
 
 
 def last_turn(record: Record) -> TurnState:
-    """Return its turn as it was last known. One with background work was still under way."""
-    last = TurnState.of(record.progress.turn, record.progress.turn_since)
-    is_at_rest = last.turn in (None, Turn.FINISHED, Turn.IDLE)
+    """Return the recorded turn. A session that had background work counts as still working."""
+    recorded = TurnState.of(record.progress.turn, record.progress.turn_since)
+    is_at_rest = recorded.turn in (None, Turn.FINISHED, Turn.IDLE)
     if is_at_rest and record.progress.has_background_work:
-        return last._replace(turn=Turn.WORKING)
-    return last
+        return recorded._replace(turn=Turn.WORKING)
+    return recorded
 
 
-def with_its_lost_work(record: Record) -> Record:
-    """Return the record of a process that has ended, with a note if background work ended too."""
-    progress, path, started_at = record.progress, transcript_of(record), record.run.started_at
-    exchange = last_word(record).exchange
+def mark_lost_background_work(record: Record) -> Record:
+    """Return the record of an ended process, marked if background work died with that process."""
+    path = transcript_of(record)
+    exchange = read_transcript_state(record, path).exchange
     if path is None or exchange is None:
         return record
+
+    progress = record.progress
+    started_at = record.run.started_at
     reader = WorkReader(path)
     unfinished = [
         work
         for work in reader.read(far_back_to=started_at)
         if not work.outlasts_its_process and work.since >= started_at
     ]
-    # Not every end is written down, so a scan that has since seen it without any knows better.
-    has_died = any(
-        progress.has_background_work or w.since > progress.turn_since for w in unfinished
+    # The transcript does not report every end of background work. If a later scan saw the session
+    # without any, trust the scan.
+    work_has_died = any(
+        progress.has_background_work or work.since > progress.turn_since for work in unfinished
     )
-    # At a shutdown the work may die first. Its end is then reported, and never answered.
-    is_unanswered = reader.last_end_at > max(exchange.at, started_at)
-    if has_died or is_unanswered:
+    # At a shutdown the work may die before the session. The transcript then reports its end, and
+    # the session never responds to that.
+    end_is_unanswered = reader.last_end_at > max(exchange.at, started_at)
+    if work_has_died or end_is_unanswered:
         return record.with_progress(has_background_work=True, turn_since=exchange.at)
     return record
-
-
-def task_of(record: Record) -> str | None:
-    """This is read when it is needed and never stored, since a prompt can hold a secret."""
-    path = transcript_of(record)
-    return TaskReader(path).read() if path else None

@@ -1,7 +1,9 @@
-"""A small process that notes the tray's end if the tray crashes or is killed.
+"""A small watcher process records the tray's end if the tray crashes or is killed.
 
-Without that note, a later power cut would look as if the tray had watched every session until
-then, and a session could come back in a mode that its user had left in the meantime.
+Without that, a later power cut would look as if the tray had watched every session until then,
+and a session could come back in a permission mode that its user had left in the meantime.
+
+The watcher is a shell that waits for its pipe from the tray to close, and then runs this module.
 """
 
 import contextlib
@@ -17,7 +19,7 @@ from tray.store.table import Notes
 
 # A shell does the waiting, since a second Python would cost ten times the memory.
 # It ignores the signals of a logout, which may reach it before the tray has ended.
-_WAIT_THEN_NOTE = """
+_WATCHER_SCRIPT = """
 trap '' HUP TERM
 read -r nothing
 exec "$PYTHON" -P -m tray.ledger.crash_watch "$TRAY"
@@ -26,28 +28,33 @@ exec "$PYTHON" -P -m tray.ledger.crash_watch "$TRAY"
 
 @contextlib.contextmanager
 def standing_by(tray: str) -> Iterator[None]:
-    """Have the end of this process noted, unless the block finishes. `tray` is its key."""
-    witness = subprocess.Popen(
-        ["/bin/sh", "-c", _WAIT_THEN_NOTE],
+    """Run the watcher during the block. `tray` is the process key of this process.
+
+    The watcher is stopped only if the block finishes normally. After an exception it is left
+    running on purpose, so that it records the crash.
+    """
+    watcher = subprocess.Popen(
+        ["/bin/sh", "-c", _WATCHER_SCRIPT],
         # Python's path stays off the command line, where `pkill -f claude-tray` would match it.
         env={**os.environ, "PYTHON": sys.executable, "TRAY": tray},
-        stdin=subprocess.PIPE,  # the kernel closes it however we end
+        stdin=subprocess.PIPE,  # the kernel closes the pipe however this process ends
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
         cwd="/",
-        start_new_session=True,  # a signal to our process group must not reach it
+        start_new_session=True,  # a signal to the tray's process group must not reach the watcher
     )
     yield
-    witness.kill()
-    witness.communicate()
+    watcher.kill()
+    watcher.communicate()
 
 
-def _note_the_end_of(tray: str) -> None:
+def _record_end_of_tray(tray_process_key: str) -> None:
+    """Write the time of the tray's end to the record of every session that it watched."""
     store = Store()
     ledger = Ledger(store, Notes(store), Clock())
-    ledger.tray = tray
+    ledger.tray = tray_process_key
     ledger.note_end_of_tray()
 
 
 if __name__ == "__main__":
-    _note_the_end_of(sys.argv[1])
+    _record_end_of_tray(sys.argv[1])

@@ -1,4 +1,7 @@
-"""The SessionStart and SessionEnd hook. Claude Code waits for it, and reads what it prints."""
+"""The hook records a session when Claude Code reports its SessionStart or SessionEnd.
+
+Claude Code waits for the hook and reads what it prints, so the hook must be fast and silent.
+"""
 
 import contextlib
 import os
@@ -21,107 +24,128 @@ from tray.store.database import Store
 from tray.terminal import Address, Pane, TerminalError, Terminals
 
 _GIVE_UP_SECONDS = 3
-_LIST_SECONDS = 0.5
-_MAX_INPUT = 2**20
+_LIST_PANES_SECONDS = 0.5
+_STORE_LOCK_SECONDS = 1
+_MAX_INPUT_BYTES = 2**20
+_STDERR_DESCRIPTOR = 2
 
 
 def run() -> None:
-    """Record the calling session. It is silent, whatever happens."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+    """Record the calling session, and exit with status 0 and no output whatever happens."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), _STDERR_DESCRIPTOR)
     signal.signal(signal.SIGALRM, lambda *_: os._exit(0))
     signal.alarm(_GIVE_UP_SECONDS)
     with contextlib.suppress(Exception):
-        if call := hooks.call_in(sys.stdin.buffer.read(_MAX_INPUT)):
-            _record(call)
-    os._exit(0)  # without Python's slow farewell
+        if call := hooks.call_in(sys.stdin.buffer.read(_MAX_INPUT_BYTES)):
+            _record_call(call)
+    os._exit(0)  # skips Python's slow shutdown
 
 
-def _record(call: hooks.Call) -> None:
+def _record_call(call: hooks.Call) -> None:
+    """Write the start or the end of the calling session to the ledger."""
     clock = Clock()
-    # If the caller leaves a conversation that is open twice, the record goes to the other copy.
-    other_copy = hooks.other_copy_of(call) if call.exit_reason else None
-    process = other_copy or call.process
-    fresh = _first_record(call.session_id, process, clock)
+    # If the caller leaves a conversation that is open twice, the record goes to the duplicate.
+    duplicate = hooks.other_copy_of(call) if call.exit_reason else None
+    process = duplicate or call.process
+    fresh = _read_fresh_record(call.session_id, process, clock)
 
     def changes(rows: Mapping[str, Record]) -> dict[str, Record]:
-        last = rows.get(call.session_id)
-        if last and new_record.is_known_inside_as(last, process, clock):
-            record = last
-        elif last and last.state is State.RUNNING and _runs_on_elsewhere(last, call, clock):
-            return {last.id: last.with_run(open_twice=True)}
+        stored = rows.get(call.session_id)
+        if stored and new_record.is_known_inside_as(stored, process, clock):
+            record = stored
+        elif stored and _runs_in_another_process(stored, call, clock):
+            # The caller is a duplicate, and the record stays with the first process.
+            return {stored.id: stored.with_run(open_twice=True)}
         else:
-            record = new_record.following(fresh, last)
-        if fresh.place.saved_pane:
-            record = _in_the_seat_of(fresh, record)
+            record = new_record.carry_over(fresh, stored)
+
+        place = fresh.place
+        if place.saved_pane:
+            record = new_record.move_to_pane(
+                record, place.saved_pane, terminal=place.terminal, server=place.server
+            )
         record = advance(record, Event.SEEN_RUNNING)
-        changed = {}
-        if other_copy:
-            # The history now ends in an `/exit` that this process has outlived.
+
+        changed: dict[str, Record] = {}
+        if duplicate:
+            # The history ends in the caller's `/exit`. Mark the duplicate as active after that, so
+            # that the `/exit` is never taken for the end of the duplicate.
             record = record.with_run(open_twice=False, active_at=clock.now() + 1)
         elif call.exit_reason:
             record = record.with_ending(exit_reason=call.exit_reason)
         else:
-            record = _as_it_starts(record)
-            changed = {one.id: advance(one, Event.LEFT) for one in _left_by(process, rows, clock)}
+            record = _mark_started(record)
+            changed = _close_conversations_of(process, rows, clock)
         changed[record.id] = record
-        return {key: one._replace(last_seen=clock.now()) for key, one in changed.items()}
+        return {
+            session_id: row._replace(last_seen=clock.now()) for session_id, row in changed.items()
+        }
 
-    ledger_table(Store(patience=1)).update(changes)
+    ledger_table(Store(patience=_STORE_LOCK_SECONDS)).update(changes)
 
 
-def _as_it_starts(record: Record) -> Record:
+def _runs_in_another_process(stored: Record, call: hooks.Call, clock: Clock) -> bool:
+    """Return True if the record's process is still running, and is not the caller."""
+    return (
+        stored.state is State.RUNNING
+        and stored.run.process != call.process.key
+        and new_record.is_alive(stored, clock)
+    )
+
+
+def _mark_started(record: Record) -> Record:
+    """Return the record marked as seen starting by the hook, with any unknown limits filled in."""
     if record.launch.limits.umask is None and not record.job:
-        # macOS tells nobody another process's umask or limits, but the hook has inherited them.
+        # macOS does not reveal another process's umask or limits, but the hook has inherited them.
         limits = own_limits()._replace(niceness=record.launch.limits.niceness)
         record = record.with_launch(limits=limits)
     return record.with_run(hooked=True).with_ending(exit_reason=None)
 
 
-def _runs_on_elsewhere(last: Record, call: hooks.Call, clock: Clock) -> bool:
-    """Return True if the caller is a second copy of a conversation whose first still runs."""
-    return last.run.process != call.process.key and new_record.is_alive(last, clock)
+def _close_conversations_of(
+    process: Process, rows: Mapping[str, Record], clock: Clock
+) -> dict[str, Record]:
+    """Return as closed, by id, the records that this process ran until a /clear or /resume."""
+    return {
+        record.id: advance(record, Event.LEFT)
+        for record in rows.values()
+        if record.state is State.RUNNING and new_record.is_run_by(record, process.key, clock)
+    }
 
 
-def _left_by(process: Process, rows: Mapping[str, Record], clock: Clock) -> list[Record]:
-    """Return the conversations that this process ran until it switched by /clear or /resume."""
-    running = (record for record in rows.values() if record.state is State.RUNNING)
-    return [record for record in running if new_record.is_run_by(record, process.key, clock)]
-
-
-def _in_the_seat_of(fresh: Record, record: Record) -> Record:
-    saved_pane, before = fresh.place.saved_pane, record.place.saved_pane
-    if saved_pane and before and before.pane_pid == saved_pane.pane_pid:
-        saved_pane = saved_pane._replace(shell_reads=before.shell_reads)
-    return record.with_place(
-        terminal=fresh.place.terminal, saved_pane=saved_pane, server=fresh.place.server
-    )
-
-
-def _first_record(session_id: str, process: Process, clock: Clock) -> Record:
+def _read_fresh_record(session_id: str, process: Process, clock: Clock) -> Record:
+    """Return a record that is made only from the process and its pane, without the ledger."""
     terminals = terminal.supported()
-    address, owner = terminals.locate(process)
-    pane, panes = _pane_at(address, process, terminals)
+    address, terminal_program = terminals.locate(process)
+    pane, all_panes = _find_pane(address, process, terminals)
     running = Running(
         process=process,
         invocation=flags.invocation_of(processes.argv(process.pid)),
         home=default_home(),
         server=pane.server if pane else "",
-        terminal_program=owner,
+        terminal_program=terminal_program,
         job=hooks.job_of_caller(process),
     )
     record = new_record.first_record(session_id, running, clock)
     if pane:
-        return new_record.with_saved_pane(record, pane, new_record.folders_beside(pane, panes))
+        return new_record.with_saved_pane(record, pane, new_record.window_folders(pane, all_panes))
     return record
 
 
-def _pane_at(
+def _find_pane(
     address: Address | None, process: Process, terminals: Terminals
 ) -> tuple[Pane | None, Iterable[Pane]]:
-    """Return its pane, and all the panes of that server. The id that it was given may be stale."""
-    with contextlib.suppress(TerminalError):
-        if address:
-            listing = terminals.named(address.terminal).list_panes(address.socket, _LIST_SECONDS)
-            own = (pane for pane in listing.panes.values() if pane.pid == process.leader)
-            return next(own, None) or listing.panes.get(address.pane), listing.panes.values()
-    return None, ()
+    """Return the process's pane, or None if it is not found, and all the panes of its server."""
+    if not address:
+        return None, ()
+    try:
+        listing = terminals.named(address.terminal).list_panes(address.socket, _LIST_PANES_SECONDS)
+    except TerminalError:
+        return None, ()
+
+    all_panes = listing.panes.values()
+    # The pane id in the process's variables may be stale, so try the pane's pid first.
+    for pane in all_panes:
+        if pane.pid == process.leader:
+            return pane, all_panes
+    return listing.panes.get(address.pane), all_panes

@@ -1,4 +1,9 @@
-"""How a session was started. A Launch is stored only after its private values are taken out."""
+"""A `Launch` describes how a session was started: its flags, variables, limits and sandbox.
+
+A launch that is read from a process holds private values, and must not be stored or shown.
+`redacted` takes those values out, `private_values_in` collects them for the keyring, and
+`revealed` puts them back. The field names of these named tuples are the stored keys.
+"""
 
 import json
 from collections.abc import Iterable
@@ -8,122 +13,155 @@ from tray.base import sandboxes, secrets
 from tray.base.processes.limits import Limits
 from tray.claude import saved_flags
 
-PrivateValues = dict[str, Any]  # what `redacted` takes out, as the keyring holds it
+# What `redacted` takes out of a launch, as the keyring holds it. Each key is optional: "flags",
+# "sandbox" and "launcher" hold whole lists of words, and "variables" maps names to values.
+PrivateValues = dict[str, Any]
 
 
 class Variable(NamedTuple):
+    """An environment variable of the session. It is stored as a list, so the order is fixed."""
+
     name: str
-    value: str | None  # None if it is private, and has not been fetched from the keyring
-    fingerprint: str = ""  # of a private value
-    is_inherited: bool = False  # its terminal passed it on, so the user did not set it
+    value: str | None  # None if the value is private, and has not been fetched from the keyring
+    fingerprint: str = ""  # a short salted hash of a private value, to recognise that value again
+    is_inherited: bool = False  # the terminal passed it on; the user did not set it for the session
 
 
 class Launcher(NamedTuple):
     """A script or program of the user's that started Claude Code. It is run only on request."""
 
-    name: str
-    words: tuple[str, ...]  # Claude Code's arguments go after these; empty if it takes none
-    folder: str = ""
-    adds_flags: tuple[str, ...] = ()
+    name: str  # the name that the user is shown
+    # The command that runs the launcher; Claude Code's arguments go after it. Empty if the launcher
+    # does not pass arguments on, and so cannot be used to resume.
+    words: tuple[str, ...]
+    folder: str = ""  # the launcher's working folder
+    adds_flags: tuple[str, ...] = ()  # the flags that it adds to the arguments it is given
     sets: tuple[str, ...] = ()  # the names of the variables that it set
-    needed_for: tuple[str, ...] = ()  # in words, what the session would lack without it
+    needed_for: tuple[str, ...] = ()  # in words, each thing that the session would lack without it
 
 
 class Service(NamedTuple):
-    """A local port or socket that the session was pointed at."""
+    """A local port or socket that the session was told to use, such as a proxy."""
 
-    address: int | str
-    named_by: str  # a variable or a flag
-    ends_with_the_launcher: bool = False
+    address: int | str  # a port number, or the path of a socket
+    named_by: str  # the variable ("$NAME") or the flag that holds the address
+    ends_with_the_launcher: bool = False  # the launcher, or a process that it started, serves it
 
 
 class Launch(NamedTuple):
-    id: str = ""  # under which the keyring has its private values
-    program: str = ""
-    flags: tuple[str, ...] = ()
-    began_in: str = ""  # its shell's folder, which a session in a worktree has left
-    config_dir: str | None = None  # CLAUDE_CONFIG_DIR, if it was set
-    # The variables as JSON. Every record is read at each change, and few need them unpacked.
+    """How a session was started, in enough detail to start it in the same way again."""
+
+    id: str = ""  # the name of the keyring entry that has this launch's private values
+    program: str = ""  # the path of Claude Code
+    flags: tuple[str, ...] = ()  # the flags to repeat, with their values
+    began_in: str = ""  # the folder that it was started in, which a session in a worktree has left
+    config_dir: str | None = None  # the Claude home, if CLAUDE_CONFIG_DIR was set
+    # The `variables` as JSON text. Every record is decoded whenever the store changes, and few
+    # need their variables.
     packed_variables: str = "[]"
-    has_every_variable: bool = False
-    never_had: str = ""  # in a record that lacks some variables, a pattern of names to unset
-    salt: str = ""
-    limits: Limits = Limits()
-    sandbox: tuple[str, ...] = ()  # its command line, up to and with Claude Code's program
-    sandbox_folder: str = ""
-    confinement: tuple[str, ...] = ()
-    launcher: Launcher | None = None
-    services: tuple[Service, ...] = ()
-    missing: tuple[str, ...] = ()  # in words, what could not be recorded
-    in_keyring: bool = False
-    stored_in_clear: str = ""  # private values that an earlier release stored, as JSON
+    has_every_variable: bool = False  # the whole environment was recorded
+    never_had: str = ""  # if it was not, a regular expression for the variable names to unset
+    salt: str = ""  # the salt of the variables' fingerprints
+    limits: Limits = Limits()  # the umask, niceness and resource limits
+    # The command line of the sandbox, up to and including Claude Code's program. Empty if there was
+    # no sandbox, or none that can be started again.
+    sandbox: tuple[str, ...] = ()
+    sandbox_folder: str = ""  # the working folder of the sandbox's process
+    confinement: tuple[str, ...] = ()  # in words, each way in which the session was confined
+    launcher: Launcher | None = None  # None if no script or program of the user's started it
+    services: tuple[Service, ...] = ()  # the local ports and sockets that the session depends on
+    missing: tuple[str, ...] = ()  # in words, each thing that could not be recorded
+    in_keyring: bool = False  # the keyring has the private values, under `id`
+    stored_in_clear: str = ""  # `PrivateValues` that an earlier release kept in the store, as JSON
 
     @property
     def variables(self) -> list[Variable]:
+        """The session's environment variables, unpacked anew at each use."""
         return [Variable(*fields) for fields in json.loads(self.packed_variables)]
 
     def with_variables(self, variables: Iterable[Variable]) -> "Launch":
+        """Return a copy that has these variables in place of its present ones."""
         return self._replace(packed_variables=json.dumps(list(variables), separators=(",", ":")))
 
     def value_of(self, name: str) -> str | None:
-        return next((one.value for one in self.variables if one.name == name), None)
+        """Return a variable's value, or None if the variable was not set or is redacted."""
+        for variable in self.variables:
+            if variable.name == name:
+                return variable.value
+        return None
 
     def had_value(self, variable: Variable, value: str) -> bool:
-        """Return True if this is the value that the variable had, by its fingerprint if need be."""
+        """Return True if the variable had this value. A redacted one is compared by fingerprint."""
         if variable.value is not None:
             return value == variable.value
         return secrets.has_fingerprint(self.salt, variable.name, value, variable.fingerprint)
 
 
 def redacted(launch: Launch) -> Launch:
-    """Return the launch as it may be stored and shown: without its private values."""
-    variables = []
-    for variable in launch.variables:
-        name, value = variable.name, variable.value
-        if value is not None and not secrets.is_harmless(name, value):
-            fingerprint = secrets.fingerprint(launch.salt, name, value)
-            variable = variable._replace(value=None, fingerprint=fingerprint)
-        variables.append(variable)
+    """Return the launch without its private values, as it may be stored and shown."""
+    variables = [_redact_variable(variable, launch.salt) for variable in launch.variables]
     launcher = launch.launcher
+    if launcher:
+        launcher = launcher._replace(words=sandboxes.redacted(launcher.words))
     stored = launch._replace(
         flags=saved_flags.redacted(launch.flags),
         sandbox=sandboxes.redacted(launch.sandbox),
-        launcher=launcher and launcher._replace(words=sandboxes.redacted(launcher.words)),
+        launcher=launcher,
     )
     return stored.with_variables(variables)
 
 
-def private_values_in(whole: Launch, stored: Launch) -> PrivateValues:
-    """Return the parts of the whole launch that the stored one has only in redacted form."""
+def _redact_variable(variable: Variable, salt: str) -> Variable:
+    """Return the variable with a fingerprint in place of its value, if that value is private."""
+    if variable.value is None or secrets.is_harmless(variable.name, variable.value):
+        return variable
+    fingerprint = secrets.fingerprint(salt, variable.name, variable.value)
+    return variable._replace(value=None, fingerprint=fingerprint)
+
+
+def private_values_in(unredacted: Launch, stored: Launch) -> PrivateValues:
+    """Return the parts of the unredacted launch that are redacted in the stored launch."""
     private: PrivateValues = {}
     if saved_flags.with_private_values(stored.flags):
-        private["flags"] = whole.flags
-    if secrets.PRIVATE in stored.sandbox and whole.sandbox:
-        private["sandbox"] = whole.sandbox
-    if whole.launcher and stored.launcher and secrets.PRIVATE in stored.launcher.words:
-        private["launcher"] = whole.launcher.words
-    names = {one.name for one in stored.variables if one.value is None}
-    known = (one for one in whole.variables if one.value is not None)
-    if values := {one.name: one.value for one in known if one.name in names}:
+        private["flags"] = unredacted.flags
+    if secrets.PRIVATE in stored.sandbox and unredacted.sandbox:
+        private["sandbox"] = unredacted.sandbox
+    if unredacted.launcher and stored.launcher and secrets.PRIVATE in stored.launcher.words:
+        private["launcher"] = unredacted.launcher.words
+
+    redacted_names = {variable.name for variable in stored.variables if variable.value is None}
+    values = {
+        variable.name: variable.value
+        for variable in unredacted.variables
+        if variable.value is not None and variable.name in redacted_names
+    }
+    if values:
         private["variables"] = values
     return private
 
 
 def revealed(launch: Launch, from_keyring: PrivateValues) -> Launch:
-    """Return a stored launch with its private values put back. Never store or show the result."""
+    """Return a stored launch with its private values put back. Never store or show the result.
+
+    The keyring's values take precedence over those in `stored_in_clear`. A value that neither has
+    stays redacted.
+    """
     in_clear: PrivateValues = json.loads(launch.stored_in_clear or "{}")
     private = in_clear | from_keyring
-    values = in_clear.get("variables", {}) | from_keyring.get("variables", {})
+    private_variables = in_clear.get("variables", {}) | from_keyring.get("variables", {})
+
     launcher = launch.launcher
     if launcher and "launcher" in private:
         launcher = launcher._replace(words=tuple(private["launcher"]))
-    whole = launch._replace(
+    unredacted = launch._replace(
         flags=tuple(private.get("flags", launch.flags)),
         sandbox=tuple(private.get("sandbox", launch.sandbox)),
         launcher=launcher,
+        # There is nothing more to fetch, so whatever is still redacted counts as lost.
         in_keyring=False,
         stored_in_clear="",
     )
-    return whole.with_variables(
-        one._replace(value=values.get(one.name, one.value)) for one in launch.variables
+    return unredacted.with_variables(
+        variable._replace(value=private_variables.get(variable.name, variable.value))
+        for variable in launch.variables
     )

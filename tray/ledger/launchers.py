@@ -1,6 +1,12 @@
-"""The programs between a session and its shell: a sandbox, or a launcher of the user's."""
+"""This module finds the programs between a session and its shell: a sandbox, or a launcher.
 
-import contextlib
+`programs_above` lists those programs. Among them `sandbox_around` finds a sandbox that is safe to
+start again, and `launcher_around` a script or program of the user's. `services_of` and
+`sockets_set_by` find the local ports and sockets that the session depends on.
+
+`origin` is always the program that opened the session's terminal, or None if that is not known.
+"""
+
 import itertools
 import os
 import re
@@ -14,62 +20,89 @@ from tray.base.text import plain
 from tray.claude import environment, flags, saved_flags
 from tray.ledger.launch import Launcher, Service
 
-_MAX_SCRIPT = 2**18
+_MAX_SCRIPT_SIZE = 2**18
+_MAX_NAME_LENGTH = 40
+_MAX_PORT = 65535
+
 _INTERPRETER = re.compile(r"python[\d.]*|node(js)?|bun|deno|ruby|perl", re.IGNORECASE)
-_PASSES_ITS_ARGUMENTS = re.compile(
+# A line of a script that runs Claude Code with the script's arguments.
+_PASSES_ARGUMENTS_TO_CLAUDE = re.compile(
     r'claude.*("\$\{?@\}?"|\$argv\b|sys\.argv|process\.argv|ARGV)', re.IGNORECASE
 )
-# After these, `claude` is a whole command or the name of a task, and takes no more words.
-_BEFORE_NO_PROGRAM = re.compile(r"-[a-z]*c|--command|--run|run|make|just|task|rake|yarn|pnpm")
-# These change their own process before they start the command.
+# A shell script's use of all its arguments at once. `re` compiles this only if it is needed.
+_ALL_SHELL_ARGUMENTS = r"\$\{?[@*]|\$argv\b"
+# After one of these words, `claude` is a whole command (`sh -c claude`) or the name of a task
+# (`make claude`), so words that are added after it would not reach Claude Code.
+_TAKES_A_COMMAND_OR_TASK = re.compile(r"-[a-z]*c|--command|--run|run|make|just|task|rake|yarn|pnpm")
+# These programs change their own process before they start the command.
 _SELF_CONFINING = ("unshare", "nsenter", "firejail", "nsjail", "sudo", "doas", "runuser")
 _LOCAL_PORT = re.compile(r"(?:\b127(?:\.\d+){3}|\blocalhost|\[::1\]|\b0\.0\.0\.0):(\d{2,5})\b")
 
 
 class Sandbox(NamedTuple):
+    """A running sandbox program, such as bwrap, that has started Claude Code."""
+
     process: Process
-    words: tuple[str, ...]  # Claude Code's arguments go after these
+    words: tuple[str, ...]  # its command line; Claude Code's arguments go after these words
 
 
 def programs_above(session: Process, origin: Process | None) -> list[Process]:
-    """Return the session's parents, innermost first, up to its prompt or its terminal."""
-    found = []
+    """Return the session's ancestors, innermost first, below its interactive shell or terminal."""
+    programs = []
     for child, parent in itertools.pairwise([session, *processes.ancestors(session)]):
         argv = processes.argv(parent.pid)
-        # A sandbox can give its command a terminal session of its own.
-        is_its_terminal = parent.leader != child.leader and not shells.is_a_sandbox(argv)
+        # A sandbox can start its command in a new terminal session, without being a terminal.
+        is_terminal = parent.leader != child.leader and not shells.is_a_sandbox(argv)
         # A subshell has the command line of its shell, but is part of the job.
-        is_its_prompt = shells.is_interactive_shell(argv) and parent.group != child.group
-        if parent == origin or is_its_terminal or is_its_prompt:
+        is_prompt_shell = shells.is_interactive_shell(argv) and parent.group != child.group
+        if parent == origin or is_terminal or is_prompt_shell:
             break
-        found.append(parent)
-    return found
+        programs.append(parent)
+    return programs
 
 
 def only_launches(program: Process, session: Process) -> bool:
-    """Return True for a script, or a program whose command line is there to start the session."""
-    is_a_shell = shells.is_shell(processes.argv(program.pid))
-    return is_a_shell or bool(_as_command(program, session) or _as_script(program, session))
+    """Return True if the program is a shell, or a command or script that wraps the session.
+
+    Anything else, such as an editor, has other work to do.
+    """
+    if shells.is_shell(processes.argv(program.pid)):
+        return True
+    return _recognise_launcher(program, session) is not None
 
 
 def is_the_users(program: Process) -> bool:
-    """Return False for a known sandbox, and for the script by which npm starts Claude Code."""
+    """Return True if this program above a session is one of the user's.
+
+    A known sandbox is not, nor is the script by which npm starts Claude Code, nor a process whose
+    command line cannot be read.
+    """
     argv = processes.argv(program.pid)
-    return bool(argv) and not (sandboxes.name_of(argv) in sandboxes.KNOWN or _is_claude(argv))
+    if not argv:
+        return False
+    return sandboxes.name_of(argv) not in sandboxes.KNOWN and not _is_claude(argv)
 
 
-def _is_claude(argv: Sequence[str]) -> bool:
-    return flags.arguments_of(argv) is not None
+def name_of(argv: Sequence[str]) -> str:
+    """Return the name to show for a command line: that of its script, or else of its program."""
+    has_a_script = _is_interpreter(argv) and len(argv) > 1 and not argv[1].startswith("-")
+    name = shells.name_of(argv[1:] if has_a_script else argv)
+    return plain(name, _MAX_NAME_LENGTH)
 
 
 def sandbox_around(
     session: Process, above: Sequence[Process], origin: Process | None
 ) -> Sandbox | None:
-    """Return the known sandbox that runs Claude Code directly, with no other one around it."""
+    """Return the known sandbox that runs Claude Code directly, or None if there is none.
+
+    A sandbox inside some other confinement does not count, since its command line would repeat
+    only a part of the session's confinement.
+    """
     for parent in reversed(above):
-        words = _words_before_the_arguments(parent, session)
-        is_direct = words and sandboxes.runs_its_last_word(words)
-        if is_direct and not _is_confined_itself(parent, origin):
+        words = _wrapping_command(parent, session)
+        if not words or not sandboxes.runs_its_last_word(words):
+            continue
+        if not _is_confined_from_outside(parent, origin):
             return Sandbox(parent, words)
     return None
 
@@ -77,40 +110,46 @@ def sandbox_around(
 def launcher_around(
     session: Process, above: Sequence[Process], origin: Process | None
 ) -> Launcher | None:
-    """Return the outermost program that passes arguments on to Claude Code, and is no bare sandbox.
+    """Return the outermost program that passes arguments on to Claude Code, bare sandboxes aside.
 
-    Failing that, it is the outermost program of the user's, with no words to run it by.
+    Failing that, return the outermost program of the user's, with no `words` to run it by. Return
+    None if there is no such program either.
     """
     for parent in reversed(above):
-        launcher = _as_command(parent, session) or _as_script(parent, session)
-        if launcher and not _is_confined_itself(parent, origin):
-            before, after = (processes.whole_environ(one.pid) for one in (parent, session))
-            changed = (name for name, value in after.items() if before.get(name) != value)
-            sets = tuple(sorted(changed)) if before else ()
-            return launcher._replace(folder=processes.cwd(parent.pid) or "", sets=sets)
-    outermost = next(filter(is_the_users, reversed(above)), None)
-    return Launcher(name_of(processes.argv(outermost.pid)), ()) if outermost else None
+        launcher = _recognise_launcher(parent, session)
+        if launcher and not _is_confined_from_outside(parent, origin):
+            variables_set = _variables_set_by(parent, session)
+            return launcher._replace(folder=processes.cwd(parent.pid) or "", sets=variables_set)
+
+    for parent in reversed(above):
+        if is_the_users(parent):
+            return Launcher(name_of(processes.argv(parent.pid)), words=())
+    return None
 
 
-def _arguments_of(session: Process) -> list[str]:
-    argv = processes.argv(session.pid)
-    _, arguments = flags.arguments_of(argv) or ("", argv[1:])
-    return arguments
+def _variables_set_by(launcher: Process, session: Process) -> tuple[str, ...]:
+    """Return the names of the session's variables that the launcher did not start with.
 
-
-def _words_before_the_arguments(parent: Process, session: Process) -> tuple[str, ...]:
-    """Return the start of a command line that ends in Claude Code's, as `op run claude -c` does."""
-    argv, arguments = processes.argv(parent.pid), _arguments_of(session)
-    split = len(argv) - len(arguments)
-    words, rest = argv[:split], argv[split:]
-    if rest != arguments or len(words) < 2 or _is_claude(argv) or not _is_claude(words[-1:]):
+    A changed value counts too. The result is empty if the launcher's variables cannot be read.
+    """
+    before = processes.whole_environ(launcher.pid)
+    after = processes.whole_environ(session.pid)
+    if not before:
         return ()
-    is_ambiguous = not arguments and _BEFORE_NO_PROGRAM.fullmatch(os.path.basename(words[-2]))
-    return () if is_ambiguous else tuple(words)
+    return tuple(sorted(name for name, value in after.items() if before.get(name) != value))
 
 
-def _as_command(parent: Process, session: Process) -> Launcher | None:
-    words = _words_before_the_arguments(parent, session)
+def _recognise_launcher(parent: Process, session: Process) -> Launcher | None:
+    """Return the parent as a launcher if it passes arguments on to Claude Code, else None."""
+    return _recognise_command(parent, session) or _recognise_script(parent, session)
+
+
+def _recognise_command(parent: Process, session: Process) -> Launcher | None:
+    """Return the parent as a launcher if it is a command such as `op run claude`, else None.
+
+    A bare sandbox is not a launcher, nor is a shell that was given options.
+    """
+    words = _wrapping_command(parent, session)
     if not words or sandboxes.runs_its_last_word(words):
         return None
     if shells.is_shell(words) and words[1].startswith("-"):
@@ -118,93 +157,162 @@ def _as_command(parent: Process, session: Process) -> Launcher | None:
     return Launcher(name_of(words[:-1]), words)
 
 
-def _as_script(parent: Process, session: Process) -> Launcher | None:
-    """Recognise a script that passes its own arguments on, perhaps with some more."""
+def _recognise_script(parent: Process, session: Process) -> Launcher | None:
+    """Return the parent as a launcher if it is a script that passes its arguments on, else None.
+
+    The script may add flags, but none that choose the conversation.
+    """
     argv = processes.argv(parent.pid)
-    if len(argv) < 2 or not _runs_scripts(argv) or _is_claude(argv):
+    if len(argv) < 2 or not _is_interpreter(argv) or _is_claude(argv):
         return None
-    path = os.path.join(processes.cwd(parent.pid) or "", argv[1])
+    interpreter, script, *script_arguments = argv
+    path = os.path.join(processes.cwd(parent.pid) or "", script)
     try:
-        text = files.read_text(path, _MAX_SCRIPT, "replace")
+        source = files.read_text(path, _MAX_SCRIPT_SIZE, "replace")
     except (OSError, ValueError):
         return None
-    added = _words_around(argv[2:], _arguments_of(session))
-    if added is None or not (argv[2:] or _PASSES_ITS_ARGUMENTS.search(text)):
+
+    added_words = _words_added_to(script_arguments, _claude_arguments(session))
+    if added_words is None:
+        return None
+    # If the script was given no arguments, only its source can show that it would pass some on.
+    if not script_arguments and not _PASSES_ARGUMENTS_TO_CLAUDE.search(source):
         return None
     # `claude --name "$1"` holds the script's argument too, but would not take `--resume ID`.
-    if shells.is_shell(argv) and not re.search(r"\$\{?[@*]|\$argv\b", text):
+    if shells.is_shell(argv) and not re.search(_ALL_SHELL_ARGUMENTS, source):
         return None
-    its_own = flags.invocation("", added)
-    if its_own.kind != "session" or its_own.has(*flags.SELECTORS):
+
+    added = flags.invocation("", added_words)
+    if added.kind != "session" or added.has(*flags.SELECTORS):
         return None
-    adds_flags = saved_flags.redacted(saved_flags.repeated(its_own).words)
-    return Launcher(name_of(argv), (argv[0], path), adds_flags=adds_flags)
+    adds_flags = saved_flags.redacted(saved_flags.repeated(added).words)
+    return Launcher(name_of(argv), (interpreter, path), adds_flags=adds_flags)
 
 
-def _runs_scripts(argv: Sequence[str]) -> bool:
-    return shells.is_shell(argv) or _INTERPRETER.fullmatch(shells.name_of(argv)) is not None
+def _wrapping_command(parent: Process, session: Process) -> tuple[str, ...]:
+    """Return the parent's command line up to `claude`, if it ends in the session's command line.
+
+    For `op run -- claude -c` that is `op run -- claude`. The result is empty if the parent is no
+    such wrapper, or if further arguments might not reach Claude Code.
+    """
+    argv = processes.argv(parent.pid)
+    arguments = _claude_arguments(session)
+    split = len(argv) - len(arguments)
+    words, rest = argv[:split], argv[split:]
+    if rest != arguments or len(words) < 2:
+        return ()
+    if _is_claude(argv) or not _is_claude(words[-1:]):
+        return ()
+
+    word_before_claude = os.path.basename(words[-2])
+    if not arguments and _TAKES_A_COMMAND_OR_TASK.fullmatch(word_before_claude):
+        return ()
+    return tuple(words)
 
 
-def name_of(argv: Sequence[str]) -> str:
-    has_a_script = _runs_scripts(argv) and len(argv) > 1 and not argv[1].startswith("-")
-    return plain(shells.name_of(argv[1:] if has_a_script else argv), 40)
-
-
-def _words_around(own: list[str], arguments: list[str]) -> list[str] | None:
-    """Return the arguments before and after the script's own, or None if those are not there."""
-    for start in range(len(arguments) - len(own) + 1):
-        if arguments[start : start + len(own)] == own:
-            return arguments[:start] + arguments[start + len(own) :]
+def _words_added_to(script_arguments: list[str], claude_arguments: list[str]) -> list[str] | None:
+    """Return Claude Code's arguments without the script's, or None if they do not contain those."""
+    count = len(script_arguments)
+    for start in range(len(claude_arguments) - count + 1):
+        end = start + count
+        if claude_arguments[start:end] == script_arguments:
+            return claude_arguments[:start] + claude_arguments[end:]
     return None
 
 
-def _is_confined_itself(program: Process, origin: Process | None) -> bool:
+def _claude_arguments(session: Process) -> list[str]:
+    """Return the session's arguments, without Claude Code's program or its interpreter."""
+    argv = processes.argv(session.pid)
+    command = flags.arguments_of(argv)
+    if command is None:
+        return argv[1:]
+    _program, arguments = command
+    return arguments
+
+
+def _is_claude(argv: Sequence[str]) -> bool:
+    return flags.arguments_of(argv) is not None
+
+
+def _is_interpreter(argv: Sequence[str]) -> bool:
+    """Return True if the command line runs a shell, or an interpreter such as Python."""
+    return shells.is_shell(argv) or _INTERPRETER.fullmatch(shells.name_of(argv)) is not None
+
+
+def _is_confined_from_outside(program: Process, origin: Process | None) -> bool:
+    """Return True if the program is more confined than `origin`, and did not do that to itself."""
     name = shells.name_of(processes.argv(program.pid))
     if origin is None or name in _SELF_CONFINING:
         return False
-    own_doing = {confinement.NO_NEW_PRIVILEGES, confinement.PROFILE} if name == "bwrap" else set()
-    return bool(confinement.beyond(program.pid, origin.pid) - own_doing)
+    traits = confinement.beyond(program.pid, origin.pid)
+    if name == "bwrap":  # these two come with running bwrap at all
+        traits = traits - {confinement.NO_NEW_PRIVILEGES, confinement.PROFILE}
+    return bool(traits)
 
 
 def services_of(
-    session: Process, above: Sequence[Process], own_variables: Mapping[str, str]
+    session: Process, above: Sequence[Process], user_variables: Mapping[str, str]
 ) -> tuple[Service, ...]:
-    """Return the local ports that the session depends on: its launcher's, and that of its API.
+    """Return the local ports that the session depends on: its launcher's, and its API's or proxy's.
 
-    `own_variables` are those that it did not just inherit from its terminal.
+    `user_variables` are the variables that the session did not just inherit from its terminal.
     """
-    named = list(_ports_named(session, own_variables))
-    served = _ports_served_beside(session, above) if named else set()
+    named_ports = list(_local_ports_named(session, user_variables))
+    if not named_ports:
+        return ()  # this saves a sweep of the process table
+
+    launcher_ports = _ports_served_by_launcher(session, above)
     services = []
-    for port, named_by in dict.fromkeys(named):
-        if port in served or environment.leads_to_the_service(named_by.removeprefix("$")):
-            services.append(Service(port, named_by, ends_with_the_launcher=port in served))
+    for port, named_by in dict.fromkeys(named_ports):  # without duplicates, in order
+        is_served_by_launcher = port in launcher_ports
+        if is_served_by_launcher or environment.leads_to_the_service(named_by.removeprefix("$")):
+            services.append(Service(port, named_by, ends_with_the_launcher=is_served_by_launcher))
     return tuple(services)
 
 
-def _ports_named(session: Process, own_variables: Mapping[str, str]) -> Iterator[tuple[int, str]]:
-    texts = [(f"${name}", value) for name, value in own_variables.items()]
-    given = flags.flags_in(_arguments_of(session))
-    texts += [(flag.name, value) for flag in given for value in flag.values]
-    for named_by, text in texts:
-        ports = map(int, _LOCAL_PORT.findall(text))
-        yield from ((port, named_by) for port in ports if port < 2**16)
+def _local_ports_named(
+    session: Process, user_variables: Mapping[str, str]
+) -> Iterator[tuple[int, str]]:
+    """Yield each local port in the variables and the session's flags, with the name that has it."""
+    named_values = [(f"${name}", value) for name, value in user_variables.items()]
+    for flag in flags.flags_in(_claude_arguments(session)):
+        named_values += [(flag.name, value) for value in flag.values]
+
+    for named_by, value in named_values:
+        for digits in _LOCAL_PORT.findall(value):
+            port = int(digits)
+            if port <= _MAX_PORT:
+                yield port, named_by
 
 
-def _ports_served_beside(session: Process, above: Sequence[Process]) -> set[int]:
-    """Return the ports of the launcher and of what it started. The agent's own do not count."""
-    launchers = [program.pid for program in above if is_the_users(program)]
-    family = {*launchers, *processes.descendants(launchers[-1])} if launchers else set()
-    family -= set(processes.descendants(session.pid))
-    # A script that ends in `exec claude` leaves its helpers in the session's own job.
-    family |= {one.pid for one in processes.everyone() if one.group == session.group}
-    return {port for pid in family - {session.pid} for port in processes.listening_ports(pid)}
+def _ports_served_by_launcher(session: Process, above: Sequence[Process]) -> set[int]:
+    """Return the ports at which the launcher, or a process that it started, listens.
+
+    The ports of the session, and of the programs that the session runs, do not count.
+    """
+    launcher_pids = [program.pid for program in above if is_the_users(program)]
+    pids = set(launcher_pids)
+    if launcher_pids:
+        outermost = launcher_pids[-1]
+        pids.update(processes.descendants(outermost))
+    pids -= set(processes.descendants(session.pid))
+    # A script that ends in `exec claude` leaves its helpers in the session's process group.
+    pids |= {process.pid for process in processes.everyone() if process.group == session.group}
+    pids.discard(session.pid)
+    return {port for pid in pids for port in processes.listening_ports(pid)}
 
 
-def sockets_set_by(launcher: Launcher, environment: Mapping[str, str]) -> Iterator[Service]:
+def sockets_set_by(launcher: Launcher, variables: Mapping[str, str]) -> Iterator[Service]:
     """Yield each socket that the launcher has put in a variable, as `ssh-agent` does."""
     for name in launcher.sets:
-        with contextlib.suppress(OSError, ValueError):
-            path = environment.get(name, "")
-            if os.path.isabs(path) and stat.S_ISSOCK(os.stat(path).st_mode):
-                yield Service(path, f"${name}", ends_with_the_launcher=True)
+        value = variables.get(name, "")
+        if _is_socket_path(value):
+            yield Service(value, f"${name}", ends_with_the_launcher=True)
+
+
+def _is_socket_path(value: str) -> bool:
+    """Return True if the value is the absolute path of a socket that exists."""
+    try:
+        return os.path.isabs(value) and stat.S_ISSOCK(os.stat(value).st_mode)
+    except (OSError, ValueError):
+        return False

@@ -1,4 +1,7 @@
-"""The stored records, and every way in which they are changed."""
+"""The `Ledger` reads the stored records, and stores every change that a scan or an action makes.
+
+The hook does not use this class: it writes its records directly, to stay fast.
+"""
 
 import math
 import os
@@ -12,218 +15,322 @@ from tray.ledger import held_back, new_record
 from tray.ledger.launch import Launch
 from tray.ledger.record import Record, ledger_table
 from tray.ledger.states import OVER, WANTED_BACK, Event, State, advance
-from tray.ledger.update import LedgerUpdate, review
+from tray.ledger.update import LedgerUpdate, compute_update
 from tray.ledger.why_it_ended import Circumstances
 from tray.model import Session
 from tray.store.database import Store
 from tray.store.table import Changes, Notes
 from tray.terminal import Address, Pane
 
-MOST_LAUNCHES, LAUNCH_SECONDS = 3, 30
-_APPROVED_LAUNCHERS = "launchers"  # a note
+# A conversation is started at most this many times within this many seconds.
+_MAX_STARTS = 3
+_START_WINDOW_SECONDS = 30
+
+_APPROVED_LAUNCHERS_NOTE = "launchers"
 
 
 class Ledger:
+    """The records of all conversations, with a method for each way in which they change."""
+
     def __init__(self, store: Store, notes: Notes, clock: Clock) -> None:
-        self._table, self._notes, self._clock = ledger_table(store), notes, clock
-        self.tray = ""  # the key of this process, if it is the tray
-        self._machine = this_computer.machine_id()
-        self._recorded = LedgerUpdate({}, {}, {}, 0)
+        self.tray = ""  # the process key of this process if it is the tray, and otherwise ""
+        self._table = ledger_table(store)
+        self._notes = notes
+        self._clock = clock
+        self._machine_id = this_computer.machine_id()
+        self._last_update = LedgerUpdate(before={}, changes={}, running={}, at=0)
+
+    # Reading
 
     @property
     def error(self) -> str | None:
+        """Why the store cannot be read or written at present, or None if it works."""
         return self._table.error
 
     def records(self) -> Mapping[str, Record]:
-        """Return this machine's records. Others may share the home folder, and so the store."""
+        """Return this machine's records, by conversation id."""
         rows = self._table.read()
-        others = self.of_other_machines()
-        return {key: row for key, row in rows.items() if key not in others} if others else rows
+        foreign = self.of_other_machines()
+        if not foreign:
+            return rows
+        return {session_id: row for session_id, row in rows.items() if session_id not in foreign}
 
     def of_other_machines(self) -> dict[str, Record]:
-        rows = self._table.read().items()
+        """Return the records of other machines that share the home folder, and so the store."""
         return {
-            k: r for k, r in rows if not this_computer.is_same_machine(r.run.machine, self._machine)
+            session_id: record
+            for session_id, record in self._table.read().items()
+            if not this_computer.is_same_machine(record.run.machine, self._machine_id)
         }
 
     def waiting(self) -> list[Record]:
-        """Return the records of the sessions that the user would want back."""
+        """Return the records of the lost and crashed sessions, which the user would want back."""
         return [record for record in self.records().values() if record.state in WANTED_BACK]
 
     def homes(self) -> set[Path]:
-        return set(map(Path, {r.home for r in self.records().values() if r.state not in OVER}))
+        """Return the Claude homes of the sessions that are not closed or ended."""
+        homes = {record.home for record in self.records().values() if record.state not in OVER}
+        return {Path(home) for home in homes}
 
     def addresses(self) -> set[Address]:
         """Return the servers in which a session runs, has just ended, or is wanted back."""
-        found = set()
+        addresses = set()
         for record in self.records().values():
             place = record.place
             if place.saved_pane and record.state not in OVER:
+                # A process key from an earlier boot means nothing.
                 server = place.server if record.run.boot == self._clock.boot else ""
-                found.add(Address(place.terminal, place.saved_pane.socket, server))
-        return found
+                addresses.add(Address(place.terminal, place.saved_pane.socket, server))
+        return addresses
 
     def running(self) -> set[str]:
-        """Return the keys of the processes that ran a conversation when they were last seen."""
-        runs = (record.run for record in self.records().values() if record.state is State.RUNNING)
-        return {run.process for run in runs if run.boot == self._clock.boot}
+        """Return the process keys of the sessions that are recorded as running in this boot."""
+        return {
+            record.run.process
+            for record in self.records().values()
+            if record.state is State.RUNNING and record.run.boot == self._clock.boot
+        }
 
     def approved_launchers(self) -> frozenset[str]:
-        return self._notes.members(_APPROVED_LAUNCHERS)
+        """Return the signatures of the launchers that the user has agreed to run again."""
+        return self._notes.members(_APPROVED_LAUNCHERS_NOTE)
+
+    # Changes from a scan
 
     def plan_update(self, sessions: Sequence[Session], now: Circumstances) -> LedgerUpdate:
-        return review(self.records(), sessions, self._recorded, now)
+        """Return the changes that bring the records in step with a scan, without storing them."""
+        return compute_update(
+            records=self.records(),
+            sessions=sessions,
+            previous_update=self._last_update,
+            circumstances=now,
+        )
 
     def apply_update(self, reviewed: LedgerUpdate) -> bool:
-        """Store a review. False, with nothing written, if another process has got in between."""
-        before = {**self.of_other_machines(), **reviewed.before}  # a conversation can move here
+        """Store a planned update, and return True.
+
+        Returns False, with nothing written, if another process has changed one of its rows since.
+        """
+        # A conversation can move here from another machine, and then replaces that machine's row.
+        before = {**self.of_other_machines(), **reviewed.before}
         is_stored = self._table.swap(before, reviewed.changes)
-        self._recorded = reviewed if is_stored else self._recorded
+        if is_stored:
+            self._last_update = reviewed
         return is_stored
 
     def save(self) -> None:
+        """Store the changes that were kept in memory while the store could not be written."""
         self._table.save()
 
-    # The tray's part. Its end tells of a logout, and without it a change of mode can go unseen.
+    # Changes from the tray. A record names the tray that watches it, because the end of that tray
+    # is a sign of a logout, and because without a tray a change of mode can go unseen.
 
     def start_watching(self) -> None:
-        me = processes.by_pid(os.getpid())
-        self.tray = me.key if me else ""
+        """Mark this process as the tray, so that its scans name it in the records."""
+        self.tray = _own_process_key()
 
     def stop_watching(self) -> None:
-        """Take the tray's name off the records: it was told to quit, and its end means nothing."""
-        tray, self.tray = self.tray, ""
+        """Take this tray off the records, so that quitting it is not mistaken for a logout."""
+        tray_process_key = self.tray
+        self.tray = ""
 
-        def released(record: Record) -> Record:
-            if record.run.tray == tray:
+        def without_tray(record: Record) -> Record:
+            if record.run.tray == tray_process_key:
                 record = record.with_run(tray="")
-            return record.with_ending(watcher="") if record.ending.watcher == tray else record
+            if record.ending.watcher == tray_process_key:
+                record = record.with_ending(watcher="")
+            return record
 
-        self._change_all(released)
+        self._change_all(without_tray)
 
     def note_end_of_tray(self) -> None:
-        """Note that a signal or a crash ends the tray. The sessions may go too, or run on."""
+        """Record that a signal or a crash is ending the tray. The sessions may end too, or not."""
         self._change_watched(lambda record: record.with_run(tray_ended_at=self._clock.now()))
 
     def note_shutdown(self, *, is_announced: bool) -> None:
-        """Note that a shutdown has begun, or that it was cancelled."""
+        """Record that a shutdown has begun, or with is_announced=False that it was cancelled."""
         self._change_watched(lambda record: record.with_run(shutdown_announced=is_announced))
 
-    def _change_watched(self, change: Callable[[Record], Record]) -> None:
-        def if_watched(record: Record) -> Record:
-            is_watched = record.state is State.RUNNING and record.run.tray == self.tray
-            return change(record) if is_watched else record
-
-        self._change_all(if_watched)
-
-    def note_keyring(
-        self, *, has: Collection[str], of: Collection[str], moved: Collection[str]
+    def note_keyring_contents(
+        self, *, checked: Collection[str], present: Collection[str], added: Collection[str]
     ) -> None:
-        """Note which launches the keyring `has`, out `of` those that it was asked about."""
+        """Record which launches have their private values in the keyring.
 
-        def marked(launch: Launch) -> Launch:
-            if launch.id not in of:
+        Each argument holds launch ids. Only the `checked` launches change: those that are `present`
+        are marked as in the keyring, and those just `added` to it lose their copy in the store.
+        """
+
+        def mark_launch(launch: Launch) -> Launch:
+            if launch.id not in checked:
                 return launch
-            in_clear = "" if launch.id in moved else launch.stored_in_clear
-            return launch._replace(in_keyring=launch.id in has, stored_in_clear=in_clear)
+            stored_in_clear = "" if launch.id in added else launch.stored_in_clear
+            return launch._replace(in_keyring=launch.id in present, stored_in_clear=stored_in_clear)
 
-        def with_marks(record: Record) -> Record:
-            former = record.former and with_marks(record.former)
-            return record._replace(launch=marked(record.launch), former=former)
+        def mark_record(record: Record) -> Record:
+            former = mark_record(record.former) if record.former else None
+            return record._replace(launch=mark_launch(record.launch), former=former)
 
-        self._change_all(with_marks)
+        self._change_all(mark_record)
 
-    # What actions have to tell. Each raises StoreError.
+    # Changes from actions. A change to a record raises StoreError if it cannot be stored.
 
     def note(self, session_id: str, event: Event) -> None:
-        self._amend(session_id, lambda record: advance(record, event))
+        """Move the record to the state that the event leads to."""
+        self._change_one(session_id, lambda record: advance(record, event))
 
     def note_dismissal(self, session_id: str) -> None:
-        def dismissed(record: Record) -> Record:
+        """Close a lost or crashed session, and forget any resume that was waiting."""
+
+        def dismiss(record: Record) -> Record:
             record = advance(record, Event.DISMISSED)._replace(dismissed_at=self._clock.now())
             return record.with_attempts(asked_in=None)
 
-        self._amend(session_id, dismissed)
+        self._change_one(session_id, dismiss)
 
     def note_press(self, session_id: str, *, is_waiting: bool) -> None:
-        """Keep a press on Resume for as long as this boot lasts, or forget it."""
+        """Keep a press on Resume pending while this boot lasts, or with False forget it."""
         boot = self._clock.boot if is_waiting else None
-        self._amend(session_id, lambda record: record.with_attempts(asked_in=boot))
+        self._change_one(session_id, lambda record: record.with_attempts(asked_in=boot))
 
     def note_wish_to_continue(self, session_id: str, at: float) -> None:
-        self._amend(session_id, lambda record: record.with_progress(continue_at=at))
+        """Record that Continue is to be sent at the time `at`, when a usage limit resets."""
+        self._change_one(session_id, lambda record: record.with_progress(continue_at=at))
 
     def note_restart(self, session_id: str, *, is_under_way: bool) -> None:
-        """While this is set, the session's end is our doing. If we are killed, it has crashed."""
-        me = processes.by_pid(os.getpid())
-        key = me.key if me and is_under_way else ""
-        self._amend(session_id, lambda record: record.with_ending(restarted_by=key))
+        """Record that this process is restarting the session, or with False that it has finished.
+
+        Meanwhile the session's end is expected. If this process is killed, the session has crashed.
+        """
+        restarter = _own_process_key() if is_under_way else ""
+        self._change_one(session_id, lambda record: record.with_ending(restarted_by=restarter))
 
     def note_start(self, session_id: str, job: str, pane: Pane) -> None:
-        """Note that what runs as the process `job`, or under it, was started by us in `pane`."""
+        """Record that claude-tray has started the session in `pane`.
 
-        def started(record: Record) -> Record:
-            started_as = self._clock.boot, job
-            record = record.with_attempts(started_as=started_as, earlier_launch=record.launch.id)
-            return record if record.place.saved_pane else new_record.with_saved_pane(record, pane)
+        `job` is the process key of the job: Claude Code runs as that process, or under it.
+        """
 
-        self._amend(session_id, started)
+        def mark_started(record: Record) -> Record:
+            record = record.with_attempts(
+                started_as=(self._clock.boot, job), earlier_launch=record.launch.id
+            )
+            if record.place.saved_pane:
+                return record
+            return new_record.with_saved_pane(record, pane)
+
+        self._change_one(session_id, mark_started)
 
     def note_arrival(self, session_id: str) -> None:
-        self._amend(session_id, lambda record: record.with_attempts(earlier_launch=""))
+        """Record that a started session has come up, so its earlier launch is not needed."""
+        self._change_one(session_id, lambda record: record.with_attempts(earlier_launch=""))
 
     def note_as_wanted(self, session_id: str) -> None:
         """Stop reporting this session as 'flags lost'."""
-        self._amend(session_id, lambda record: record._replace(former=None))
+        self._change_one(session_id, lambda record: record._replace(former=None))
 
     def note_visit(self, session_id: str) -> None:
-        self._amend(session_id, lambda record: record.with_progress(visited_at=self._clock.now()))
+        """Record that the user has just been at the session's pane."""
+        self._change_one(
+            session_id, lambda record: record.with_progress(visited_at=self._clock.now())
+        )
 
     def note_unrecovered(self, session_id: str, names: tuple[str, ...]) -> None:
-        self._amend(session_id, lambda record: record.with_attempts(unrecovered=names))
+        """Record the private variables that neither the keyring nor the new shell had."""
+        self._change_one(session_id, lambda record: record.with_attempts(unrecovered=names))
 
     def note_approved_launcher(self, record: Record) -> None:
-        self._notes.add(_APPROVED_LAUNCHERS, [held_back.signature_of(record)])
+        """Remember that the user agreed to run this record's launcher, until that changes."""
+        self._notes.add(_APPROVED_LAUNCHERS_NOTE, [held_back.signature_of(record)])
 
     def note_failed_restart(self, before: Record, why: str) -> None:
-        """Mark the session as crashed: it was not the user's wish that it stay down."""
-        down = advance(before, Event.RESTART_FAILED).with_attempts(error=why)
-        down = down.with_ending(mode_is_known=before.mode.is_current, restarted_by="")
-        self._amend(before.id, lambda now: now if new_record.is_alive(now, self._clock) else down)
+        """Mark the session as crashed, unless it is running: the user did not want it to stay down.
+
+        `before` is the record from before the restart, and `why` is the error.
+        """
+        crashed = advance(before, Event.RESTART_FAILED).with_attempts(error=why)
+        crashed = crashed.with_ending(mode_is_known=before.mode.is_current, restarted_by="")
+
+        def crashed_unless_alive(current: Record) -> Record:
+            return current if new_record.is_alive(current, self._clock) else crashed
+
+        self._change_one(before.id, crashed_unless_alive)
 
     def note_failed_resume(self, before: Record, why: str, *, was_started: bool) -> None:
-        def back_on_offer(now: Record) -> Record:
-            # A scan may have seen the failed process come and go, and taken that for the end.
-            has_been_replaced = now.run.process != before.run.process
-            if has_been_replaced and not new_record.is_alive(now, self._clock):
-                now = before.with_attempts(launches=now.attempts.launches)
-            failures = now.attempts.failures + (1 if was_started else 0)
-            return now.with_attempts(error=why, asked_in=None, failures=failures)
+        """Record the error `why`, and keep the session on offer as it was `before` the resume.
 
-        self._amend(before.id, back_on_offer)
+        The attempt counts as a failure only if Claude Code `was_started`.
+        """
+
+        def put_back_on_offer(current: Record) -> Record:
+            # A scan may have seen the failed process come and go, and taken that for the end.
+            has_been_replaced = current.run.process != before.run.process
+            if has_been_replaced and not new_record.is_alive(current, self._clock):
+                current = before.with_attempts(launches=current.attempts.launches)
+            failures = current.attempts.failures
+            if was_started:
+                failures += 1
+            return current.with_attempts(error=why, asked_in=None, failures=failures)
+
+        self._change_one(before.id, put_back_on_offer)
 
     def spend_launch(self, record: Record) -> None:
-        """Raise Refused for a conversation that is being started over and over."""
+        """Count one start of the conversation, or raise Refused if it is started too often.
 
-        def spend(rows: Mapping[str, Record]) -> Changes[Record]:
-            stored, now = rows.get(record.id, record), self._clock.uptime()
-            recent = [at for at in stored.attempts.launches if 0 <= now - at < LAUNCH_SECONDS]
-            if len(recent) >= MOST_LAUNCHES:
-                wait = math.ceil(recent[0] + LAUNCH_SECONDS - now)
+        A record that is not in the ledger yet is added to it.
+        """
+
+        def count_start(rows: Mapping[str, Record]) -> Changes[Record]:
+            stored = rows.get(record.id, record)
+            uptime = self._clock.uptime()
+            recent = [
+                started
+                for started in stored.attempts.launches
+                if 0 <= uptime - started < _START_WINDOW_SECONDS
+            ]
+            if len(recent) >= _MAX_STARTS:
+                oldest = recent[0]
+                wait = math.ceil(oldest + _START_WINDOW_SECONDS - uptime)
                 raise Refused(f"it was started {len(recent)} times just now; try again in {wait} s")
-            return {record.id: stored.with_attempts(launches=(*recent, now))}
+            return {record.id: stored.with_attempts(launches=(*recent, uptime))}
 
-        self._table.update(spend, strict=True)
+        self._table.update(count_start, strict=True)
 
-    def _amend(self, session_id: str, change: Callable[[Record], Record]) -> None:
+    def _change_one(self, session_id: str, change: Callable[[Record], Record]) -> None:
+        """Apply `change` to one record, if it exists. Raises StoreError if the store fails."""
+
         def changes(rows: Mapping[str, Record]) -> Changes[Record]:
             before = rows.get(session_id)
-            after = before and change(before)
+            if before is None:
+                return {}
+            after = change(before)
             return {session_id: after} if after != before else {}
 
         self._table.update(changes, strict=True)
 
+    def _change_watched(self, change: Callable[[Record], Record]) -> None:
+        """Apply `change` to the record of every running session that this tray watches."""
+
+        def change_if_watched(record: Record) -> Record:
+            is_watched = record.state is State.RUNNING and record.run.tray == self.tray
+            return change(record) if is_watched else record
+
+        self._change_all(change_if_watched)
+
     def _change_all(self, change: Callable[[Record], Record]) -> None:
-        self._table.update(
-            lambda rows: {key: new for key, row in rows.items() if (new := change(row)) != row}
-        )
+        """Apply `change` to every record. If the store fails, the result is kept in memory."""
+
+        def changes(rows: Mapping[str, Record]) -> Changes[Record]:
+            changed = {}
+            for session_id, before in rows.items():
+                after = change(before)
+                if after != before:
+                    changed[session_id] = after
+            return changed
+
+        self._table.update(changes)
+
+
+def _own_process_key() -> str:
+    """Return the process key of this process, or "" if it cannot be read."""
+    process = processes.by_pid(os.getpid())
+    return process.key if process else ""

@@ -1,6 +1,9 @@
-"""The lost, crashed and closed sessions, as every surface shows them."""
+"""This module turns the records of sessions that are not running into what the user is shown.
 
-import contextlib
+A lost or closed session becomes an `Absent`. A crashed session becomes a `Session`, since it is
+listed among the running ones.
+"""
+
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -21,68 +24,27 @@ from tray.ledger.states import WANTED_BACK, LostWith, State
 from tray.model import Absent, Observation, Session
 from tray.terminal import Ability, Pane, ServerList, Terminals, TerminalWait
 
+_MAX_NAME_LENGTH = 80
+_SHORT_BOOT_ID_LENGTH = 8
+
 
 class Absentees(NamedTuple):
+    """The recorded sessions that are not running, by what became of them."""
+
     crashed: list[Session]
-    lost: tuple[Absent, ...]
-    closed: tuple[Absent, ...]
-
-
-def closed_session(record: Record) -> Absent:
-    """Few closed sessions are ever resumed, so their last state is not worked out for a list."""
-    back = as_launched(record)
-    return _absent(back, held_back.decide(back, Wishes(is_named=True)))
-
-
-def _absent(back: LastState, decision: Decision) -> Absent:
-    record, saved_pane = back.record, back.record.place.saved_pane
-    is_lost = record.state is State.LOST
-    return Absent(
-        id=record.id,
-        name=plain(record.name, 80),
-        cwd=record.cwd,
-        position=saved_pane and plain(saved_pane.position),
-        last_seen=record.last_seen,
-        flags=back.flags,
-        loss=f"{record.run.boot[:8]}/{record.run.process}" if is_lost else "",
-        error=record.attempts.error,
-        turn=back.turn.turn,
-        turn_since=back.turn.since or None,
-        held_back=decision.why,
-        bypasses=back.bypasses,
-        folder_name=folder_name(record.cwd) if record.is_unnamed else None,
-        terminal=record.ran_in,
-        launcher=decision.launcher_to_offer,
-        task=back.task,
-    )
-
-
-def awaited_by(
-    record: Record, terminals: Terminals, server_list: ServerList
-) -> TerminalWait | None:
-    """Return why the session's terminal cannot take it back just now."""
-    saved_pane = record.place.saved_pane
-    return saved_pane and terminals.awaited(
-        record.place.terminal, saved_pane.socket, record.id, server_list
-    )
-
-
-def open_conversations(sessions: Iterable[Session]) -> dict[str, Session]:
-    """Return the sessions by id, with those that are being resumed and have no session file yet."""
-    found = {}
-    for session in sessions:
-        seen = session.observation
-        if seen and seen.process not in ("gone", "defunct"):
-            found[session.id or commands.conversation_resumed(seen.invocation) or ""] = session
-    return found
+    lost: tuple[Absent, ...]  # in the order of their saved panes
+    closed: tuple[Absent, ...]  # the most recent first
 
 
 class AbsenteeList:
-    """Describes a record again only when it has changed, since that reads its transcript."""
+    """Lists the crashed, lost and closed sessions for each scan.
+
+    Describing a record reads its transcript, so the result is cached until the record changes.
+    """
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self._comebacks: dict[Record, LastState] = {}
+        self._last_states: dict[Record, LastState] = {}  # of the lost and the crashed sessions
         self._closed: dict[Record, Absent] = {}
         self._crashed: dict[Record, Session] = {}
 
@@ -94,98 +56,204 @@ class AbsenteeList:
         panes: Mapping[int, Pane],
         approved_launchers: Collection[str],
     ) -> Absentees:
-        gone = [record for record in records if record.state is not State.RUNNING]
-        is_open = open_conversations(sessions) if gone else {}
-        gone = sorted((record for record in gone if record.id not in is_open), key=seat_order)
-        wanted = [record for record in gone if record.state in WANTED_BACK]
-        self._comebacks = {r: self._comebacks.get(r) or last_state_of(r) for r in wanted}
-        self._closed = {
-            r: self._closed.get(r) or closed_session(r) for r in gone if r.state not in WANTED_BACK
-        }
-        self._crashed = {
-            r: self._crashed.get(r) or self._session(r) for r in wanted if r.state is State.CRASHED
-        }
-        crashed, lost = [], []
-        for record, back in self._comebacks.items():
+        """Describe each record that is not running, unless one of the `sessions` has it open."""
+        not_running = [record for record in records if record.state is not State.RUNNING]
+        open_by_id = open_conversations(sessions) if not_running else {}
+        absent_records = [record for record in not_running if record.id not in open_by_id]
+        self._refresh_caches(sorted(absent_records, key=_saved_pane_order))
+
+        crashed = []
+        lost = []
+        for record, last_state in self._last_states.items():
+            # The decision is not cached, since it depends on files and ports that come and go.
             has_crashed = record.state is State.CRASHED
             wishes = Wishes(is_named=has_crashed, approved_launchers=approved_launchers)
-            decision = held_back.decide(back, wishes)
+            decision = held_back.decide(last_state, wishes)
             if has_crashed:
-                session = _in_pane(self._crashed[record], record, panes)
+                session = _with_present_pane(self._crashed[record], record, panes)
                 launcher = decision.launcher_to_offer
                 crashed.append(replace(session, held_back=decision.why, launcher=launcher))
             else:
-                lost.append(replace(_absent(back, decision), lost_with=self._lost_with(record)))
+                absent = _describe_absent(last_state, decision)
+                lost.append(replace(absent, lost_with=self._cause_of_loss(record)))
+
         closed = sorted(self._closed.values(), key=lambda absent: -absent.last_seen)
         return Absentees(crashed, tuple(lost), tuple(closed))
 
-    def _lost_with(self, record: Record) -> str:
-        """A restart often begins with a logout, and that is all that the tray then saw."""
-        cause, has_restarted = record.ending.lost_with, record.run.boot != self._clock.boot
-        if has_restarted and cause != LostWith.TERMINAL:
+    def _refresh_caches(self, records: Sequence[Record]) -> None:
+        """Make the caches hold exactly these records, in order, reading only the new ones."""
+        self._last_states = {
+            record: self._last_states.get(record) or last_state_of(record)
+            for record in records
+            if record.state in WANTED_BACK
+        }
+        self._closed = {
+            record: self._closed.get(record) or closed_session(record)
+            for record in records
+            if record.state not in WANTED_BACK
+        }
+        self._crashed = {
+            record: self._crashed.get(record) or _describe_crashed(last_state)
+            for record, last_state in self._last_states.items()
+            if record.state is State.CRASHED
+        }
+
+    def _cause_of_loss(self, record: Record) -> str:
+        """Return what to tell the user that the session was lost with, as a value of `LostWith`."""
+        recorded_cause = record.ending.lost_with
+        has_rebooted = record.run.boot != self._clock.boot
+        # A reboot often begins with a logout, and the logout is all that the tray saw at the time.
+        if has_rebooted and recorded_cause != LostWith.TERMINAL:
             return str(LostWith.RESTART)
-        return cause or str(LostWith.TERMINAL)
-
-    def _session(self, record: Record) -> Session:
-        turn, since = self._comebacks[record].turn
-        seen = Observation(
-            record.id,
-            process="gone",
-            invocation=Invocation("server" if record.is_server else "session"),
-            home=Path(record.home),
-            cwd=record.cwd,
-            death=record.ending.cause,
-        )
-        verdict, link, activity, because = classify(seen)
-        saved_pane, error = record.place.saved_pane, record.attempts.error
-        return Session(
-            key=record.id,
-            id=record.id,
-            name=plain(record.name, 80),
-            verdict=verdict,
-            link=link,
-            activity=activity,
-            evidence=because,
-            refusal=refusal_to_type(seen),
-            since=record.last_seen,
-            home=record.home,
-            cwd=record.cwd,
-            position=saved_pane and plain(saved_pane.position),
-            detail=f"Not resumed: {error}" if error else _last_doing(record),
-            observation=seen,
-            turn=turn,
-            turn_since=since or None,
-            folder_name=folder_name(record.cwd) if record.is_unnamed else None,
-            terminal=record.ran_in,
-            abilities=Ability(0),
-            task=self._comebacks[record].task,
-        )
+        return recorded_cause or str(LostWith.TERMINAL)
 
 
-def _last_doing(record: Record) -> str | None:
-    """This is read when it is needed and never stored: a command line can hold a secret."""
-    with contextlib.suppress(OSError):
-        if path := conversation.transcript_of(record):
-            return str(claude.post_mortem(path)) or None
+def closed_session(record: Record) -> Absent:
+    """Describe a closed session from its launch.
+
+    Few closed sessions are ever resumed, so their last state is not worked out for a list.
+    """
+    launched = as_launched(record)
+    return _describe_absent(launched, held_back.decide(launched, Wishes(is_named=True)))
+
+
+def awaited_by(
+    record: Record, terminals: Terminals, server_list: ServerList
+) -> TerminalWait | None:
+    """Return why the session's terminal cannot take it back at present, or None if it can."""
+    saved_pane = record.place.saved_pane
+    if not saved_pane:
+        return None
+    return terminals.awaited(record.place.terminal, saved_pane.socket, record.id, server_list)
+
+
+def open_conversations(sessions: Iterable[Session]) -> dict[str, Session]:
+    """Return the sessions whose process is alive, by conversation id.
+
+    A session that is being resumed and has no session file yet gets the id on its command line.
+    """
+    by_id = {}
+    for session in sessions:
+        seen = session.observation
+        if seen and seen.process not in ("gone", "defunct"):
+            session_id = session.id or commands.conversation_resumed(seen.invocation) or ""
+            by_id[session_id] = session
+    return by_id
+
+
+def _describe_absent(last_state: LastState, decision: Decision) -> Absent:
+    """Return the `Absent` that shows a lost or closed session."""
+    record = last_state.record
+    loss_id = ""
+    if record.state is State.LOST:
+        loss_id = f"{record.run.boot[:_SHORT_BOOT_ID_LENGTH]}/{record.run.process}"
+    return Absent(
+        id=record.id,
+        name=plain(record.name, _MAX_NAME_LENGTH),
+        cwd=record.cwd,
+        position=_saved_position(record),
+        last_seen=record.last_seen,
+        flags=last_state.flags,
+        loss=loss_id,
+        error=record.attempts.error,
+        turn=last_state.turn.turn,
+        turn_since=last_state.turn.since or None,
+        held_back=decision.why,
+        bypasses=last_state.bypasses,
+        folder_name=folder_name(record.cwd) if record.is_unnamed else None,
+        terminal=record.ran_in,
+        launcher=decision.launcher_to_offer,
+        task=last_state.task,
+    )
+
+
+def _describe_crashed(last_state: LastState) -> Session:
+    """Return the `Session` that shows a crashed session, judged by the usual rules."""
+    record = last_state.record
+    seen = Observation(
+        record.id,
+        process="gone",
+        invocation=Invocation("server" if record.is_server else "session"),
+        home=Path(record.home),
+        cwd=record.cwd,
+        death=record.ending.cause,
+    )
+    verdict, link, activity, evidence = classify(seen)
+    error = record.attempts.error
+    return Session(
+        key=record.id,
+        id=record.id,
+        name=plain(record.name, _MAX_NAME_LENGTH),
+        verdict=verdict,
+        link=link,
+        activity=activity,
+        evidence=evidence,
+        refusal=refusal_to_type(seen),
+        since=record.last_seen,
+        home=record.home,
+        cwd=record.cwd,
+        position=_saved_position(record),
+        detail=f"Not resumed: {error}" if error else _read_last_activity(record),
+        observation=seen,
+        turn=last_state.turn.turn,
+        turn_since=last_state.turn.since or None,
+        folder_name=folder_name(record.cwd) if record.is_unnamed else None,
+        terminal=record.ran_in,
+        abilities=Ability(0),
+        task=last_state.task,
+    )
+
+
+def _saved_position(record: Record) -> str | None:
+    """Return the position of the saved pane as it is shown, or None if there is no saved pane."""
+    saved_pane = record.place.saved_pane
+    return plain(saved_pane.position) if saved_pane else None
+
+
+def _read_last_activity(record: Record) -> str | None:
+    """Return what the session was doing when it crashed, or None if the transcript does not say.
+
+    This is read when it is needed and never stored, since a command line can hold a secret.
+    """
+    try:
+        path = conversation.transcript_of(record)
+        if path is None:
+            return None
+        return str(claude.post_mortem(path)) or None
+    except OSError:
+        return None
+
+
+def _with_present_pane(session: Session, record: Record, panes: Mapping[int, Pane]) -> Session:
+    """Return a crashed session with the details of its pane, if that pane still exists."""
+    pane = _find_saved_pane(record, panes.values())
+    if pane is None or session.observation is None:
+        return session
+    return replace(
+        session,
+        pane=pane.id,
+        socket=pane.socket,
+        abilities=pane.abilities,
+        position=plain(pane.position),
+        observation=replace(session.observation, pane=pane),
+    )
+
+
+def _find_saved_pane(record: Record, panes: Iterable[Pane]) -> Pane | None:
+    """Return the pane that has the saved pane's id in the same server, or None."""
+    saved_pane = record.place.saved_pane
+    if not saved_pane:
+        return None
+    for pane in panes:
+        if pane.id == saved_pane.pane and pane.server == record.place.server:
+            return pane
     return None
 
 
-def _in_pane(session: Session, record: Record, panes: Mapping[int, Pane]) -> Session:
-    saved_pane = record.place.saved_pane
-    same_id = (p for p in panes.values() if saved_pane and p.id == saved_pane.pane)
-    pane = next((pane for pane in same_id if pane.server == record.place.server), None)
-    if pane is None or session.observation is None:
-        return session
-    seen = replace(session.observation, pane=pane)
-    session = replace(session, pane=pane.id, socket=pane.socket, abilities=pane.abilities)
-    return replace(session, position=plain(pane.position), observation=seen)
-
-
-def seat_order(record: Record) -> tuple[bool, tuple[str, str, int, int], str]:
-    saved_pane = record.place.saved_pane
-    where = (
-        (saved_pane.socket, saved_pane.session, saved_pane.window, saved_pane.number)
-        if saved_pane
-        else ("", "", 0, 0)
-    )
-    return saved_pane is None, where, record.id
+def _saved_pane_order(record: Record) -> tuple[object, ...]:
+    """Return a sort key that orders records by saved pane, and puts those without one last."""
+    pane = record.place.saved_pane
+    has_no_pane = pane is None
+    if not pane:
+        return has_no_pane, "", "", 0, 0, record.id
+    return has_no_pane, pane.socket, pane.session, pane.window, pane.number, record.id

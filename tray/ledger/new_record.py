@@ -1,6 +1,8 @@
-"""The first record of a running process. The hook uses this too, so it imports little.
+"""This module makes a new record from a running Claude Code process.
 
-Reading a running session's launch from its process. The hook uses this, so it imports little.
+`first_record` reads the process, and `carry_over` adds what the conversation's previous record
+knew. The second half of the module, from `read_launch` on, reads how the process was started.
+The hook loads this module, so it imports little.
 """
 
 import itertools
@@ -22,96 +24,138 @@ from tray.ledger.record import Attempts, Mode, Place, Progress, Record, Run, Sav
 from tray.ledger.states import OVER
 from tray.terminal import MAY_RESUME, TMUX, Pane, TerminalProgram, ttys
 
-_OUR_OWN = "CLAUDE_TRAY_"
+_TRAY_VARIABLE_PREFIX = "CLAUDE_TRAY_"
+_SHORT_ID_LENGTH = 8
+_INIT_PID = 1
 
 
 class Running(NamedTuple):
-    """A Claude Code process, and what is known of its surroundings."""
+    """A running Claude Code process, and what is known of its surroundings."""
 
     process: Process
-    invocation: Invocation
-    home: Path
-    server: str = ""  # the key of its terminal's server
+    invocation: Invocation  # its parsed command line
+    home: Path  # its Claude home
+    server: str = ""  # the process key of its terminal's server
     terminal_program: TerminalProgram | None = None
-    job: str | None = None  # of a background session
+    job: str | None = None  # the job id, if it is a background session
 
 
 def first_record(session_id: str, running: Running, clock: Clock) -> Record:
-    process, invocation, home, server, owner, job = running
-    whole = launch_of(process, invocation, home=home, server=server, salt=session_id)
-    launch = redacted(of_a_background_job(whole) if job else whole)
+    """Return a new record that is read from the process alone, with no saved pane yet.
+
+    The record's launch is redacted, so the record is safe to store.
+    """
+    process, invocation = running.process, running.invocation
+    launch = read_launch(
+        process, invocation, home=running.home, server=running.server, salt=session_id
+    )
+    if running.job:
+        launch = _background_launch(launch)
+    launch = redacted(launch)
+
     cwd = processes.cwd(process.pid) or ""
     started_at = clock.now() - processes.age(process)
+    name = commands.name_given(invocation) or os.path.basename(cwd) or session_id[:_SHORT_ID_LENGTH]
     return Record(
         id=session_id,
-        name=commands.name_given(invocation) or os.path.basename(cwd) or session_id[:8],
-        home=str(home),
+        name=name,
+        home=str(running.home),
         cwd=cwd,
         is_server=invocation.kind == "server",
-        job=job,
+        job=running.job,
         last_seen=clock.now(),
         launch=launch,
-        place=Place() if job else _place_of(process, owner),
-        run=Run(this_computer.machine_id(), clock.boot, process.key, started_at),
-        mode=Mode(flags.mode_chosen_by(launch.flags)),
+        place=Place() if running.job else _read_place(process, running.terminal_program),
+        run=Run(
+            machine=this_computer.machine_id(),
+            boot=clock.boot,
+            process=process.key,
+            started_at=started_at,
+        ),
+        mode=Mode(name=flags.mode_chosen_by(launch.flags)),
         progress=Progress(turn_since=started_at),
     )
 
 
-def _place_of(process: Process, owner: TerminalProgram | None) -> Place:
-    # A sandbox can give the session a terminal session of its own, so the terminal's child counts.
-    line = itertools.pairwise([process, *processes.ancestors(process)])
-    first = next((child for child, parent in line if owner and parent.key == owner.key), None)
-    first = first or processes.by_pid(process.leader)
-    outlives_a_logout = owner is not None and owner.name == TMUX
+def _read_place(process: Process, terminal_program: TerminalProgram | None) -> Place:
+    """Return the terminal program and the login that the process runs in, without its pane."""
+    first_process = _first_process_on_terminal(process, terminal_program)
+    outlives_a_logout = terminal_program is not None and terminal_program.name == TMUX
     return Place(
-        terminal_program=owner.name if owner else "",
-        terminal_process=owner.key if owner else "",
-        first_process=first.key if first else "",
+        terminal_program=terminal_program.name if terminal_program else "",
+        terminal_process=terminal_program.key if terminal_program else "",
+        first_process=first_process.key if first_process else "",
         login="" if outlives_a_logout else desktop_session.display_server_of(process.pid),
     )
 
 
-def following(fresh: Record, last: Record | None) -> Record:
-    """Return a new process's record, with what belongs to the conversation and outlasts `last`."""
-    if last is None:
+def _first_process_on_terminal(
+    process: Process, terminal_program: TerminalProgram | None
+) -> Process | None:
+    """Return the process that the terminal started in this process's pane or window, or None."""
+    # A sandbox can start the session in a new terminal session, with another leader. So the child
+    # of the terminal program is the better answer, and the leader is only the fallback.
+    if terminal_program:
+        for child, parent in itertools.pairwise([process, *processes.ancestors(process)]):
+            if parent.key == terminal_program.key:
+                return child
+    return processes.by_pid(process.leader)
+
+
+def carry_over(fresh: Record, previous: Record | None) -> Record:
+    """Return a new process's record, with what outlasts a process copied from the previous record.
+
+    `previous` is the conversation's stored record, or None if it has none.
+    """
+    if previous is None:
         return fresh
     record = fresh._replace(
-        progress=last.progress,
-        attempts=Attempts(launches=last.attempts.launches),
-        former=_former(fresh, last),
+        progress=previous.progress,
+        attempts=Attempts(launches=previous.attempts.launches),
+        former=_record_to_compare_with(fresh, previous),
     )
-    if _was_started_by_us(fresh, last):
-        # If its terminal dies before anyone has asked it for the pane, the place is not forgotten.
-        place = last.place
-        record = record.with_place(
-            terminal=place.terminal, saved_pane=place.saved_pane, server=place.server
-        )
-        record = record.with_attempts(earlier_launch=last.attempts.earlier_launch)
+    if _was_started_by_claude_tray(fresh, previous):
+        # Keep the saved pane, in case the terminal dies before anyone has listed its panes.
+        record = record.with_pane_from(previous.place)
+        record = record.with_attempts(earlier_launch=previous.attempts.earlier_launch)
     return record
 
 
-def _former(fresh: Record, last: Record) -> Record | None:
-    """Return the record to compare it with, if its terminal may be what has started it again."""
-    if last.state in OVER:
+def _record_to_compare_with(fresh: Record, previous: Record) -> Record | None:
+    """Return the record from before a terminal resumed the session, or None if none can have.
+
+    This becomes `Record.former`, against which lost flags are found.
+    """
+    if previous.state in OVER:
         return None
-    is_its_terminals_doing = fresh.place.terminal_program in MAY_RESUME and not _was_started_by_us(
-        fresh, last
+    if previous.former:
+        return previous.former
+    if fresh.place.terminal_program not in MAY_RESUME:
+        return None
+    if _was_started_by_claude_tray(fresh, previous):
+        return None
+    is_duplicate = (
+        previous.run.boot == fresh.run.boot and processes.by_key(previous.run.process) is not None
     )
-    is_a_twin = last.run.boot == fresh.run.boot and processes.by_key(last.run.process)
-    return last.former or (last if is_its_terminals_doing and not is_a_twin else None)
+    return None if is_duplicate else previous
 
 
-def _was_started_by_us(fresh: Record, last: Record) -> bool:
-    """Return True if this process descends from the job that claude-tray started."""
+def _was_started_by_claude_tray(fresh: Record, previous: Record) -> bool:
+    """Return True if the new process is, or descends from, the job that claude-tray started."""
     process = processes.by_key(fresh.run.process)
-    line = (process, *processes.ancestors(process)) if process else ()
-    return any((fresh.run.boot, one.key) == last.attempts.started_as for one in line)
+    if process is None:
+        return False
+    lineage = (process, *processes.ancestors(process))
+    return any((fresh.run.boot, member.key) == previous.attempts.started_as for member in lineage)
 
 
 def with_saved_pane(
     record: Record, pane: Pane, folders: tuple[tuple[int, str], ...] = ()
 ) -> Record:
+    """Return the record with this pane as its saved pane.
+
+    `folders` comes from `window_folders`. Without it, the window's layout is not saved.
+    """
     saved_pane = SavedPane(
         socket=pane.socket,
         session=pane.session,
@@ -124,146 +168,208 @@ def with_saved_pane(
         folders=folders,
         identity=pane.identity,
     )
-    before = record.place.saved_pane
-    if before and before.pane_pid == pane.pid:
-        saved_pane = saved_pane._replace(shell_reads=before.shell_reads)
-    return record.with_place(terminal=pane.terminal, saved_pane=saved_pane, server=pane.server)
+    return move_to_pane(record, saved_pane, terminal=pane.terminal, server=pane.server)
 
 
-def folders_beside(pane: Pane, panes: Iterable[Pane]) -> tuple[tuple[int, str], ...]:
-    """Return the folder of each pane in its window, if that window is split."""
+def move_to_pane(record: Record, saved_pane: SavedPane, *, terminal: str, server: str) -> Record:
+    """Return the record with this saved pane. `shell_reads` is kept if the shell is the same."""
+    previous = record.place.saved_pane
+    if previous and previous.pane_pid == saved_pane.pane_pid:
+        saved_pane = saved_pane._replace(shell_reads=previous.shell_reads)
+    return record.with_place(terminal=terminal, saved_pane=saved_pane, server=server)
+
+
+def window_folders(pane: Pane, all_panes: Iterable[Pane]) -> tuple[tuple[int, str], ...]:
+    """Return the number and folder of each pane in this pane's window; empty unless it is split."""
     if not pane.layout:
         return ()
-    beside = (one for one in panes if (one.window, one.session) == (pane.window, pane.session))
-    return tuple(sorted((one.number, processes.cwd(one.pid) or "") for one in beside))
+    folders = [
+        (other.number, processes.cwd(other.pid) or "")
+        for other in all_panes
+        if other.window == pane.window and other.session == pane.session
+    ]
+    return tuple(sorted(folders))
 
 
 def is_run_by(record: Record, key: str, clock: Clock) -> bool:
-    """Return True if the record is of this process. Keys can recur after a reboot."""
+    """Return True if the record's process has this process key, in the present boot."""
+    # A process key can recur after a reboot.
     return record.run.process == key and record.run.boot == clock.boot
 
 
 def is_known_inside_as(record: Record, process: Process, clock: Clock) -> bool:
-    """Return True if the record is of this process, by whichever pid a sandbox gives it."""
-    return record.run.boot == clock.boot and record.run.process.partition("-")[2] == process.start
+    """Return True if the record's process has the same boot and start time as this process.
+
+    The pid is ignored, since a process has one pid inside a sandbox and another outside.
+    """
+    if record.run.boot != clock.boot:
+        return False
+    _pid, _, recorded_start = record.run.process.partition("-")
+    return recorded_start == process.start
 
 
 def is_alive(record: Record, clock: Clock) -> bool:
+    """Return True if the record's process is still running."""
     return record.run.boot == clock.boot and processes.by_key(record.run.process) is not None
 
 
-def launch_of(
+# Reading the launch from a process
+
+
+def read_launch(
     process: Process, invocation: Invocation, *, home: Path, server: str, salt: str
 ) -> Launch:
-    """Return the whole launch, with its private values. Store it only once it is `redacted`.
+    """Return the process's launch, with its private values. Store it only once it is `redacted`.
 
-    `server` is the key of its terminal's process, if that is known.
+    `server` is the process key of its terminal's server, or "" if that is not known.
     """
     origin = origin_of(process, server)
     above = launchers.programs_above(process, origin)
-    words, missing = saved_flags.repeated(invocation)
+    flags_to_repeat, missing = saved_flags.repeated(invocation)
     launch = Launch(
-        id=f"{Clock().boot[:8]}/{process.key}",
+        id=f"{Clock().boot[:_SHORT_ID_LENGTH]}/{process.key}",
         program=programs.program_of(process, invocation),
-        flags=words,
-        began_in=_began_in(process, invocation),
+        flags=flags_to_repeat,
+        began_in=_starting_folder(process, invocation),
         config_dir=str(home) if processes.environ(process.pid, [HOME]) else None,
         salt=salt,
-        confinement=tuple(sorted(_confinement(process, origin))),
+        confinement=tuple(sorted(_confinement_beyond(process, origin))),
         launcher=launchers.launcher_around(process, above, origin),
         missing=missing,
     )
-    starter = process
+
+    # The variables and limits are read from the process that a resume would start: the sandbox if
+    # it can be repeated, and otherwise Claude Code. A setuid sandbox hides its variables.
+    outermost = process
     if sandbox := launchers.sandbox_around(process, above, origin):
-        launch = _with_sandbox(launch, sandbox)
-        if launch.sandbox and processes.whole_environ(sandbox.process.pid):  # not if it is setuid
-            starter = sandbox.process
-    environment = _lasting_variables(starter, home)
-    launch = _with_variables(launch, environment, _inherited(starter, origin))
-    own = {one.name: environment[one.name] for one in launch.variables if not one.is_inherited}
-    services = launchers.services_of(process, above, own)
+        launch = _add_sandbox(launch, sandbox)
+        if launch.sandbox and processes.whole_environ(sandbox.process.pid):
+            outermost = sandbox.process
+    environment = _variables_to_record(outermost, home)
+    launch = _add_variables(launch, environment, _inherited_environments(outermost, origin))
+
+    user_variables = {
+        variable.name: environment[variable.name]
+        for variable in launch.variables
+        if not variable.is_inherited
+    }
+    services = launchers.services_of(process, above, user_variables)
     if launch.launcher:
-        services += tuple(launchers.sockets_set_by(launch.launcher, own))
-    return launch._replace(limits=limits_of(starter.pid), services=services)
+        services += tuple(launchers.sockets_set_by(launch.launcher, user_variables))
+    return launch._replace(limits=limits_of(outermost.pid), services=services)
 
 
-def of_a_background_job(launch: Launch) -> Launch:
-    """Return what is ours to repeat. `claude attach` restores the rest by itself."""
+def _background_launch(launch: Launch) -> Launch:
+    """Return the part of a background session's launch that `claude attach` does not restore."""
     return Launch(program=launch.program, began_in=launch.began_in, config_dir=launch.config_dir)
 
 
 def confinement_of(process: Process, server: str) -> set[str]:
-    return _confinement(process, origin_of(process, server))
+    """Return, in words, each way in which the process is more confined than a new pane would be.
+
+    `server` is the process key of its terminal's server.
+    """
+    return _confinement_beyond(process, origin_of(process, server))
 
 
 def origin_of(process: Process, server: str) -> Process | None:
-    """Return the program that opened its terminal, and so stands for what a new pane is given."""
+    """Return the program that opened the process's terminal, or None if none is found.
+
+    That program's variables and confinement are what a new pane would get. `server` is the process
+    key of the terminal's server, or "" if that is not known.
+    """
     ancestors = list(processes.ancestors(process))
-    by_key = (parent for parent in ancestors if parent.key == server)
-    if origin := next(by_key, None) or ttys.program_behind(process):
-        return origin
-    # At a console, or in a container, no terminal's program is in sight.
-    outside = (parent for parent in ancestors if parent.leader != process.leader)
-    unwrapped = (p for p in outside if not shells.is_a_sandbox(processes.argv(p.pid)))
-    return next(unwrapped, None)
+    for ancestor in ancestors:
+        if ancestor.key == server:
+            return ancestor
+    if terminal_program := ttys.program_behind(process):
+        return terminal_program
+
+    # At a console, or in a container, no terminal program is visible. Take the nearest ancestor
+    # outside the process's terminal session that is not a sandbox.
+    for ancestor in ancestors:
+        is_outside = ancestor.leader != process.leader
+        if is_outside and not shells.is_a_sandbox(processes.argv(ancestor.pid)):
+            return ancestor
+    return None
 
 
-def _began_in(process: Process, invocation: Invocation) -> str:
-    """$PWD can be stale, so it counts only where Claude Code has moved by itself."""
-    has_moved = commands.moves_to_a_worktree(invocation)
-    before_the_move = processes.environ(process.pid, ["PWD"]).get("PWD") if has_moved else None
-    return before_the_move or processes.cwd(process.pid) or ""
+def _starting_folder(process: Process, invocation: Invocation) -> str:
+    """Return the folder in which the process was started, or "" if that cannot be read."""
+    # $PWD can be stale, so it is used only where Claude Code has changed folder by itself.
+    if commands.moves_to_a_worktree(invocation):
+        before_the_move = processes.environ(process.pid, ["PWD"]).get("PWD")
+        if before_the_move:
+            return before_the_move
+    return processes.cwd(process.pid) or ""
 
 
-def _confinement(process: Process, origin: Process | None) -> set[str]:
-    """Ask the kernel. A launcher that confines and then execs leaves no parent to show it."""
-    found = confinement.stricter_than(process.pid, os.getpid())
+def _confinement_beyond(process: Process, origin: Process | None) -> set[str]:
+    """Return, in words, each way in which the process is more confined than `origin` or the caller.
+
+    The kernel is asked, since a launcher that confines and then execs leaves no parent to show it.
+    """
+    traits = confinement.stricter_than(process.pid, os.getpid())
     if origin:
-        return found | confinement.beyond(process.pid, origin.pid)
-    # The hook, from inside a sandbox, sees nothing above it.
-    is_inside = process.parent == 0 or shells.is_a_sandbox(processes.argv(1))
-    return found | {"its own process ids"} if is_inside else found
+        return traits | confinement.beyond(process.pid, origin.pid)
+    # When the hook runs inside a sandbox, it cannot see any process outside.
+    is_in_sandbox = process.parent == 0 or shells.is_a_sandbox(processes.argv(_INIT_PID))
+    if is_in_sandbox:
+        return traits | {"its own process ids"}
+    return traits
 
 
-def _with_sandbox(launch: Launch, sandbox: launchers.Sandbox) -> Launch:
+def _add_sandbox(launch: Launch, sandbox: launchers.Sandbox) -> Launch:
+    """Return the launch with the sandbox's command line and folder.
+
+    A sandbox that was handed open files cannot be started again, so it is added as confinement.
+    """
     if sandboxes.was_handed_open_files(sandbox.words):
         return launch._replace(confinement=(*launch.confinement, "open files from its launcher"))
     folder = processes.cwd(sandbox.process.pid) or ""
     return launch._replace(sandbox=sandbox.words, sandbox_folder=folder)
 
 
-def _lasting_variables(starter: Process, home: Path) -> dict[str, str]:
-    """Return its variables, less those that each start sets anew."""
+def _variables_to_record(process: Process, home: Path) -> dict[str, str]:
+    """Return the process's variables, except those that Claude Code or claude-tray sets anew."""
     environment = {
         name: value
-        for name, value in processes.whole_environ(starter.pid).items()
-        if name not in INSIDE_A_SESSION and not name.startswith(_OUR_OWN)
+        for name, value in processes.whole_environ(process.pid).items()
+        if name not in INSIDE_A_SESSION and not name.startswith(_TRAY_VARIABLE_PREFIX)
     }
     if TOKEN in environment and environment[TOKEN] == kept_token(home):
         del environment[TOKEN]
     return environment
 
 
-def _inherited(starter: Process, origin: Process | None) -> list[Mapping[str, str]]:
-    """Return the environments that its terminal passed on: the terminal's own, and its shell's."""
-    pids = [origin.pid] if origin else []
-    if shells.is_interactive_shell(processes.argv(starter.leader)):
-        pids.append(starter.leader)
+def _inherited_environments(process: Process, origin: Process | None) -> list[Mapping[str, str]]:
+    """Return the environments that the terminal program and the pane's shell were started with."""
+    pids = []
+    if origin:
+        pids.append(origin.pid)
+    if shells.is_interactive_shell(processes.argv(process.leader)):
+        pids.append(process.leader)
     return [processes.whole_environ(pid) for pid in pids]
 
 
-def _with_variables(
+def _add_variables(
     launch: Launch, environment: Mapping[str, str], inherited: Sequence[Mapping[str, str]]
 ) -> Launch:
-    recorded, missing = [], list(launch.missing)
+    """Return the launch with these variables, and with what cannot be repeated added to `missing`.
+
+    A variable is marked as inherited if one of the `inherited` environments has the same value.
+    """
+    variables = []
+    missing = list(launch.missing)
     for name, value in sorted(environment.items()):
         if hands_over_a_secret(name):
             missing.append(f"the secret behind ${name}")
         else:
             is_inherited = any(source.get(name) == value for source in inherited)
-            recorded.append(Variable(name, value, is_inherited=is_inherited))
-    # macOS can refuse to tell, and what is not known may have restricted the session.
+            variables.append(Variable(name, value, is_inherited=is_inherited))
+
+    # macOS can refuse to show the launch, and the unknown part may have restricted the session.
     if not processes.HAS_PROC and not (environment and launch.program):
         missing.append("its flags and variables, which could not be read")
     launch = launch._replace(has_every_variable=bool(environment), missing=tuple(missing))
-    return launch.with_variables(recorded)
+    return launch.with_variables(variables)

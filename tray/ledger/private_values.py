@@ -1,4 +1,8 @@
-"""Keeping the private values of every open session in the keyring, and those of no other."""
+"""This module keeps the private values of the open sessions, and of no others, in the keyring.
+
+A session is open until it is closed for good, so that includes a lost or crashed one.
+`KeyringSync` writes the values, and `KeyringReader` fetches them for a resume.
+"""
 
 import contextlib
 import json
@@ -20,137 +24,177 @@ from tray.ledger.ledger import Ledger
 from tray.ledger.record import Record
 from tray.ledger.states import is_closed_for_good
 
-_FIRST_RETRY_SECONDS = 2
-_LOCKED_RETRY_SECONDS = 120  # at most
-_CHECK_SECONDS = 900  # whether a keyring has appeared, or the user has emptied it
+_BASE_RETRY_SECONDS = 2.0  # doubled after each failed sync
+_MAX_RETRY_SECONDS = 120.0  # for a keyring that is locked or does not answer
+_RECHECK_SECONDS = 900.0  # how often to check if a keyring has appeared, or has been emptied
 
 
 class KeyringSync:
-    """Writes to the keyring. It never prompts, and `in_background` never waits."""
+    """Keeps the keyring in step with the ledger. A sync never prompts the user."""
 
     def __init__(self, ledger: Ledger, settings: Settings, clock: Clock) -> None:
-        self._ledger, self._settings, self._clock = ledger, settings, clock
+        self._ledger = ledger
+        self._settings = settings
+        self._clock = clock
         self._thread: threading.Thread | None = None
-        self._tried_for: set[tuple[str, str]] | None = None
-        self._due_at, self._pause = 0.0, float(_FIRST_RETRY_SECONDS)
+        # The record id and launch id of each open launch, when the last background sync began.
+        self._last_attempted: set[tuple[str, str]] | None = None
+        self._next_sync_at = 0.0  # by the monotonic clock
+        self._retry_seconds = _BASE_RETRY_SECONDS
+
+    @property
+    def is_in_use(self) -> bool:
+        """True if any record says that its private values are in the keyring."""
+        return any(launch.in_keyring for _, launch in self._all_launches())
 
     def in_background(self) -> None:
-        """Start a sync if the open sessions have changed, or if a retry or a check is due."""
+        """Start a sync in a thread if the open sessions have changed, or a retry or check is due.
+
+        This never waits for the keyring.
+        """
         if self._thread and self._thread.is_alive():
             return
-        is_on = self._settings.config.keyring
-        wanted = {(record.id, launch.id) for record, launch in self._open_launches() if is_on}
-        if wanted != self._tried_for or time.monotonic() >= self._due_at:
-            self._tried_for = wanted
-            self._thread = threading.Thread(target=self._sync_and_plan_the_next, daemon=True)
+        wanted = set()
+        if self._settings.config.keyring:
+            wanted = {(record.id, launch.id) for record, launch in self._open_launches()}
+        if wanted != self._last_attempted or time.monotonic() >= self._next_sync_at:
+            self._last_attempted = wanted
+            self._thread = threading.Thread(target=self._sync_and_schedule_next, daemon=True)
             self._thread.start()
 
     def now(self) -> None:
-        """Sync, and wait for it. A keyring that cannot be used is left for the next time."""
+        """Sync, and wait until that is done. If the keyring cannot be used, do nothing."""
         with contextlib.suppress(TrayError):
             self._sync()
 
     def delete_everything(self) -> None:
-        """Delete our item, with a prompt if the keyring is locked. Raises KeyringError."""
+        """Delete claude-tray's item from the keyring, with a prompt if the keyring is locked.
+
+        Raises KeyringError if there is a keyring and that fails.
+        """
         with contextlib.suppress(NoKeyring):
             keyring.update({}, keep=(), may_prompt=True)
-        self._ledger.note_keyring(has=frozenset(), of=self._launch_ids(), moved=frozenset())
+        self._ledger.note_keyring_contents(checked=self._all_launch_ids(), present=(), added=())
 
-    @property
-    def is_in_use(self) -> bool:
-        return any(launch.in_keyring for _, launch in self._launches())
-
-    def _sync_and_plan_the_next(self) -> None:
+    def _sync_and_schedule_next(self) -> None:
+        """Sync, and set the time of the next sync: a routine check, or a retry after a failure."""
         try:
             self._sync()
-            pause, self._pause = float(_CHECK_SECONDS), _FIRST_RETRY_SECONDS
         except TrayError as error:
-            # Just after a login, the keyring may be a moment behind the tray.
-            longest = _CHECK_SECONDS if isinstance(error, NoKeyring) else _LOCKED_RETRY_SECONDS
-            pause = self._pause = min(self._pause * 2, longest)
-        self._due_at = time.monotonic() + pause
+            # Even a missing keyring is retried soon at first: at login it may start after the tray.
+            longest = _RECHECK_SECONDS if isinstance(error, NoKeyring) else _MAX_RETRY_SECONDS
+            self._retry_seconds = min(self._retry_seconds * 2, longest)
+            self._next_sync_at = time.monotonic() + self._retry_seconds
+        else:
+            self._retry_seconds = _BASE_RETRY_SECONDS
+            self._next_sync_at = time.monotonic() + _RECHECK_SECONDS
 
     def _sync(self) -> None:
-        if not (self._wanted() or self.is_in_use):
+        """Write the open sessions' private values to the keyring, and delete all the others.
+
+        Raises TrayError if the keyring is missing, locked or busy, or the ledger cannot be read.
+        """
+        if not (self._wanted_launch_ids() or self.is_in_use):
             return
         keyring.check_it_is_unlocked()
         with locks.lock("keyring", 2 * keyring.ANSWER_SECONDS, "the keyring is in use"):
-            wanted, known = self._wanted(), self._launch_ids()
-            if self._ledger.error:  # what cannot be read just now must not be deleted
+            wanted_ids = self._wanted_launch_ids()
+            known_ids = self._all_launch_ids()
+            if self._ledger.error:  # the values of records that cannot be read must not be deleted
                 raise KeyringError(self._ledger.error)
-            add = {
-                launch.id: values
-                for record, launch in self._launches()
-                if launch.id in wanted and (values := self._values_of(record, launch))
-            }
-            if add or self.is_in_use:
-                entries = keyring.update(add, keep=wanted)
-                self._ledger.note_keyring(has=frozenset(entries), of=known, moved=frozenset(add))
 
-    def _wanted(self) -> frozenset[str]:
-        """Return the ids of the launches that the keyring should have."""
+            to_add = {}
+            for record, launch in self._all_launches():
+                if launch.id in wanted_ids and (values := self._available_values(record, launch)):
+                    to_add[launch.id] = values
+            if to_add or self.is_in_use:
+                entries = keyring.update(to_add, keep=wanted_ids)
+                self._ledger.note_keyring_contents(
+                    checked=known_ids, present=frozenset(entries), added=frozenset(to_add)
+                )
+
+    def _wanted_launch_ids(self) -> frozenset[str]:
+        """Return the ids of the launches that the keyring should have; none if it is turned off."""
         if not self._settings.config.keyring:
             return frozenset()
-        is_open = self._open_launches()
-        ids = {launch.id for _, launch in is_open}
-        ids |= {record.attempts.earlier_launch for record, _ in is_open}
-        return frozenset(ids - {""})
+        launch_ids = set()
+        for record, launch in self._open_launches():
+            launch_ids.add(launch.id)
+            launch_ids.add(record.attempts.earlier_launch)
+        launch_ids.discard("")
+        return frozenset(launch_ids)
 
     def _open_launches(self) -> list[tuple[Record, Launch]]:
-        return [(record, one) for record, one in self._launches() if not is_closed_for_good(record)]
+        """Return each launch of a session that is not closed for good, with its record."""
+        return [
+            (record, launch)
+            for record, launch in self._all_launches()
+            if not is_closed_for_good(record)
+        ]
 
-    def _launch_ids(self) -> frozenset[str]:
-        return frozenset(launch.id for _, launch in self._launches())
+    def _all_launch_ids(self) -> frozenset[str]:
+        return frozenset(launch.id for _, launch in self._all_launches())
 
-    def _launches(self) -> Iterator[tuple[Record, Launch]]:
-        """Yield those of other machines too, which may share the keyring as they do the store."""
-        for record in {**self._ledger.of_other_machines(), **self._ledger.records()}.values():
+    def _all_launches(self) -> Iterator[tuple[Record, Launch]]:
+        """Yield each record with its launch, and again with its former launch if it has one.
+
+        Other machines' records count too, since those may share the keyring as they do the store.
+        """
+        records = {**self._ledger.of_other_machines(), **self._ledger.records()}
+        for record in records.values():
             yield record, record.launch
             if record.former:
                 yield record, record.former.launch
 
-    def _values_of(self, record: Record, launch: Launch) -> PrivateValues:
-        """Return the private values that can be had without the keyring."""
-        if launch is record.launch and (running := as_it_runs(record, self._clock)):
-            return private_values_in(running, launch)
+    def _available_values(self, record: Record, launch: Launch) -> PrivateValues:
+        """Return the launch's private values from its running process, or else from the store."""
+        if launch is record.launch and (unredacted := as_it_runs(record, self._clock)):
+            return private_values_in(unredacted, launch)
         in_clear: PrivateValues = json.loads(launch.stored_in_clear or "{}")
         return in_clear
 
 
 def as_it_runs(record: Record, clock: Clock) -> Launch | None:
-    """Return the whole launch from the record's process, or None if that no longer runs."""
+    """Read the launch, with its private values, from the record's running process.
+
+    Returns None if the process has ended, is a background session, or hides its variables.
+    """
     process = processes.by_key(record.run.process) if record.run.boot == clock.boot else None
     if process is None or record.job:
         return None
-    launch = new_record.launch_of(
+    launch = new_record.read_launch(
         process,
         flags.invocation_of(processes.argv(process.pid)),
         home=Path(record.home),
         server=record.place.server,
         salt=record.launch.salt,
     )
-    # If it ended as it was read, the launch may be partial.
-    return launch if new_record.is_alive(record, clock) and launch.has_every_variable else None
+    # If the process ended while it was being read, the launch may be incomplete.
+    is_complete = new_record.is_alive(record, clock) and launch.has_every_variable
+    return launch if is_complete else None
 
 
 class KeyringReader:
-    """Reads the keyring for one run of Resume: at most once, since that can prompt."""
+    """Reads the keyring for one run of Resume, and at most once, since reading can prompt."""
 
     def __init__(self, cancel: Cancel) -> None:
-        self.problem: KeyringError | None = None  # why it could not be read
+        self.problem: KeyringError | None = None  # why the keyring could not be read
         self._cancel = cancel
         self._entries: Mapping[str, PrivateValues] | None = None
         self._lock = threading.Lock()
 
     def whole(self, launch: Launch) -> Launch:
-        """Return the launch with every private value that can be had."""
-        return revealed(launch, self._read().get(launch.id, {}) if launch.in_keyring else {})
+        """Return the launch with every private value that can be fetched. Never store it."""
+        from_keyring = self._read_once().get(launch.id, {}) if launch.in_keyring else {}
+        return revealed(launch, from_keyring)
 
-    def _read(self) -> Mapping[str, PrivateValues]:
+    def _read_once(self) -> Mapping[str, PrivateValues]:
+        """Return the keyring's entries by launch id. On failure, set `problem` and return none."""
         with self._lock:
             if self._entries is None:
                 try:
                     self._entries = keyring.read(self._cancel)
                 except KeyringError as error:
-                    self._entries, self.problem = {}, error
+                    self._entries = {}
+                    self.problem = error
             return self._entries

@@ -1,4 +1,11 @@
-"""The ledger's rows: what it takes to bring a conversation back."""
+"""A `Record` is a conversation's row in the ledger: all that it takes to bring the session back.
+
+A record is stored as JSON, with an object for each of its parts. The field names are the stored
+keys (`_STORED_KEYS` lists the exceptions), so renaming a field needs a migration.
+
+Times are Unix timestamps unless a comment says "uptime", and 0 means never. A process is named by
+its process key, which is its pid plus its start time; "" means that the process is not known.
+"""
 
 from typing import Any, NamedTuple
 
@@ -9,115 +16,125 @@ from tray.store.database import Store
 from tray.store.table import Table
 from tray.terminal import TMUX
 
-SERVER_MARK = "CLAUDE_TRAY_SERVER"  # in the environment of a resumed server, its record's id
+# A resumed Remote Control server is started with the id of its record in this variable.
+SERVER_MARK = "CLAUDE_TRAY_SERVER"
 
 
 class SavedPane(NamedTuple):
-    """A pane, with the layout of its window."""
+    """The pane that a session ran in, with the layout of its window."""
 
-    socket: str
-    session: str
-    window: int
-    number: int
+    socket: str  # the socket of the terminal's server
+    session: str  # the name of the terminal's session, such as a tmux session
+    window: int  # the window's number in that session
+    number: int  # the pane's number in its window
     window_name: str | None = None
-    pane: str = ""
-    pane_pid: int = 0
-    layout: str = ""  # of its window, if that is split
-    folders: tuple[tuple[int, str], ...] = ()  # of each pane there, by number
-    shell_reads: int | None = None  # while the pane's shell waited for the session
-    identity: str = ""  # of its pane, in a terminal whose panes outlast a reboot
+    pane: str = ""  # the terminal's id for the pane, such as "%3"
+    pane_pid: int = 0  # the pid of the pane's first process, usually a shell
+    layout: str = ""  # the window's layout; empty unless the window is split
+    folders: tuple[tuple[int, str], ...] = ()  # the number and folder of each pane, if it is split
+    # How many reads the pane's shell had made while it waited for the session. The same count
+    # later proves that nobody has typed at the shell. None if it could not be counted.
+    shell_reads: int | None = None
+    identity: str = ""  # the pane's lasting id, in a terminal whose panes outlast a reboot
 
     @property
     def position(self) -> str:
+        """The pane's position as the user sees it, such as "work:2.0"."""
         return f"{self.session}:{self.window}.{self.number}"
 
 
 class Place(NamedTuple):
-    """Where the session ran. Each process here is named by its key."""
+    """Where the session ran. Which of these processes have ended shows why the session ended."""
 
-    terminal: str = TMUX  # in which it comes back
-    saved_pane: SavedPane | None = None
-    server: str = ""  # of its seat
-    terminal_program: str = ""  # the name of its terminal's program
-    terminal_process: str = ""
-    first_process: str = ""  # on its terminal, which ends when its pane or window is closed
-    login: str = ""  # its desktop's display server
+    terminal: str = TMUX  # the name of the terminal in which the session comes back
+    saved_pane: SavedPane | None = None  # None if the session ran in no known pane
+    server: str = ""  # the process key of the server that holds the saved pane
+    terminal_program: str = ""  # the name of the program that held the session's pty
+    terminal_process: str = ""  # the process key of that program
+    # The process key of the first process on the pty, which ends when its pane or window is closed.
+    first_process: str = ""
+    login: str = ""  # the process key of the desktop's display server, which ends at a logout
 
 
 class Run(NamedTuple):
-    """The process that the conversation last ran in."""
+    """The Claude Code process that the conversation last ran in."""
 
-    machine: str = ""
-    boot: str = ""
-    process: str = ""
+    machine: str = ""  # the id of the machine, since several can share one store
+    boot: str = ""  # the id of the boot in which the process ran
+    process: str = ""  # its process key
     started_at: float = 0
-    active_at: float = 0  # the last change of its status
+    # When its status last changed. An `/exit` from before this time did not end the process.
+    active_at: float = 0
     scanned: bool = False  # a scan has examined the process, and not only the hook
-    hooked: bool = False  # the hook saw it start, so it will see it end
-    open_twice: bool = False
-    tray: str = ""  # the process of the tray that watches it
-    tray_ended_at: float = 0  # if a signal or a crash ended that tray while the session ran
-    shutdown_announced: bool = False  # that tray heard a shutdown begin
+    hooked: bool = False  # the hook saw the process start, so the hook should also see it end
+    open_twice: bool = False  # a second process has the same conversation open
+    tray: str = ""  # the process key of the tray that watches the session
+    tray_ended_at: float = 0  # when a signal or a crash ended that tray while the session ran
+    shutdown_announced: bool = False  # that tray was told that the system is shutting down
 
 
 class Mode(NamedTuple):
-    """The permission mode, as it was last known."""
+    """The session's permission mode, as it was last known."""
 
-    name: str | None = None
-    in_transcript: str | None = None  # what the transcript said at that time
-    is_current: bool = False  # at the last look, it cannot have changed since
+    name: str | None = None  # None if the mode was never known
+    in_transcript: str | None = None  # the transcript's mode at that time, to detect a later change
+    is_current: bool = False  # at the last scan, the mode cannot have changed without being seen
 
 
 class Progress(NamedTuple):
-    """Where the conversation stands. This outlasts its processes."""
+    """Where the conversation stands. This carries over from one process to the next."""
 
-    has_messages: bool = False
-    turn: str | None = None
-    turn_since: float = 0
-    visited_at: float = 0  # when someone was at its pane, after a turn had finished
-    continue_at: float = 0  # Continue was asked for, and waits until a usage limit resets
-    has_background_work: bool = False  # which ends with its process
+    has_messages: bool = False  # a scan has seen a message in the transcript
+    turn: str | None = None  # a value of `Turn`; None if the turn was never known
+    turn_since: float = 0  # when the turn entered that state
+    visited_at: float = 0  # when someone was last at the session's pane after a turn had finished
+    continue_at: float = 0  # when to send a Continue that is waiting for a usage limit to reset
+    has_background_work: bool = False  # the session has work that would die with its process
 
 
 class Ending(NamedTuple):
-    """How its process ended."""
+    """How the session's process ended."""
 
-    left_at: float = 0  # by the uptime clock
-    provisional: bool = False  # it has ended, and may yet turn out lost
-    watcher: str = ""  # the tray that saw it end
-    exit_reason: str | None = None  # from the hook
-    cause: str | None = None  # of its crash
-    lost_with: str = ""  # a value of `LostWith`
-    mode_is_known: bool = False  # a tray saw its mode until the end
-    restarted_by: str = ""  # the process of ours that has set out to restart it
+    left_at: float = 0  # the uptime at which a scan first found the process gone
+    provisional: bool = False  # the state is ENDED, and can still become LOST
+    watcher: str = ""  # the process key of the tray that saw the end, while that is provisional
+    exit_reason: str | None = None  # the reason that Claude Code gave to the SessionEnd hook
+    cause: str | None = None  # for a crash, the evidence in words
+    lost_with: str = ""  # for a lost session, a value of `LostWith`
+    mode_is_known: bool = False  # a tray followed the permission mode until the end
+    restarted_by: str = ""  # the process key of the claude-tray process that is restarting it
 
 
 class Attempts(NamedTuple):
-    """Our attempts to start it again."""
+    """The attempts of claude-tray to start the session again."""
 
-    error: str | None = None  # of the last one
-    failures: int = 0  # how often in a row it was started and did not come up
-    launches: tuple[float, ...] = ()  # by the uptime clock
-    asked_in: str | None = None  # the boot in which a resume was asked for, and had to wait
-    started_as: tuple[str, str] | None = None  # the boot and key of the job that we started it in
-    earlier_launch: str = ""  # the id of the launch to go back to, if this start fails
-    unrecovered: tuple[str, ...] = ()  # private variables that the last new shell did not have
+    error: str | None = None  # why the last attempt failed
+    failures: int = 0  # how many times in a row the session was started and did not come up
+    launches: tuple[float, ...] = ()  # the uptime of each recent start, for the rate limit
+    asked_in: str | None = None  # the id of the boot in which a requested resume had to wait
+    # The boot id and the process key of the job in which claude-tray started the session.
+    started_as: tuple[str, str] | None = None
+    # The id of the launch to go back to if the current start fails. The keyring keeps its values.
+    earlier_launch: str = ""
+    unrecovered: tuple[str, ...] = ()  # the private variables that the last new shell did not have
 
 
 class Record(NamedTuple):
-    id: str
-    name: str
-    home: str
-    cwd: str
-    state: State = State.RUNNING
-    is_server: bool = False
-    is_unnamed: bool = False
-    job: str | None = None  # of a background session
-    repository: str | None = None  # of its worktree
-    remote_off: bool = False
-    held_elsewhere: bool = False
-    last_seen: float = 0
-    dismissed_at: float = 0
+    """Everything that the ledger knows about one conversation."""
+
+    id: str  # the conversation's id, which is also the row's key
+    name: str  # the name under which the session is shown
+    home: str  # the session's Claude home
+    cwd: str  # the last folder that the session worked in
+    state: State = State.RUNNING  # only `advance` changes this
+    is_server: bool = False  # this is a Remote Control server (`claude remote-control`)
+    is_unnamed: bool = False  # Claude Code made the name up, since the user gave none
+    job: str | None = None  # the job id, if this is a background session
+    repository: str | None = None  # the main checkout, if `cwd` is in a git worktree
+    remote_off: bool = False  # Remote Control was turned off, or never asked for
+    held_elsewhere: bool = False  # another device or terminal has the session's Remote Control
+    last_seen: float = 0  # the last recorded sign that the session was running
+    dismissed_at: float = 0  # when the user dismissed the session
     launch: Launch = Launch()
     place: Place = Place()
     run: Run = Run()
@@ -125,11 +142,23 @@ class Record(NamedTuple):
     progress: Progress = Progress()
     ending: Ending = Ending()
     attempts: Attempts = Attempts()
-    former: "Record | None" = None  # as it was before its terminal resumed it
+    # The record from before the terminal resumed the session by itself, to find what it has lost.
+    former: "Record | None" = None
 
     @property
     def ran_in(self) -> str | None:
-        return self.place.terminal if self.place.saved_pane else self.place.terminal_program or None
+        """The name of the terminal that the session ran in, or None if that is not known."""
+        if self.place.saved_pane:
+            return self.place.terminal
+        return self.place.terminal_program or None
+
+    def with_pane_from(self, place: Place) -> "Record":
+        """Return a copy with the saved pane of `place`, and that pane's terminal and server."""
+        return self.with_place(
+            terminal=place.terminal, saved_pane=place.saved_pane, server=place.server
+        )
+
+    # Each of these returns a copy of the record, with the given fields of one part replaced.
 
     def with_launch(self, **changes: Any) -> "Record":
         return self._replace(launch=self.launch._replace(**changes))
@@ -150,8 +179,8 @@ class Record(NamedTuple):
         return self._replace(attempts=self.attempts._replace(**changes))
 
 
-# By the name of the field that holds it.
-_PARTS: dict[str, Any] = {
+# The named tuple that a JSON object decodes to, by the name of the field that holds the object.
+_PART_TYPES: dict[str, Any] = {
     "launch": Launch,
     "limits": Limits,
     "launcher": Launcher,
@@ -174,37 +203,59 @@ _STORED_KEYS = {
 }
 _FIELD_NAMES = {key: name for name, key in _STORED_KEYS.items()}
 
+_JSON_CONTAINERS = frozenset({dict, list})
+
 
 def ledger_table(store: Store) -> Table[Record]:
-    return Table(store, "ledger", _decode, _encode)
+    """Return the store's table of records, keyed by conversation id."""
+    return Table(store, "ledger", _decode_record, _encode)
 
 
 def _encode(value: Any) -> Any:
-    """Return a record as JSON, with an object for each of its parts."""
+    """Return a record or field as JSON data. Named tuples become objects, other tuples lists."""
     if hasattr(value, "_asdict"):
         fields = value._asdict().items()
         return {_STORED_KEYS.get(name, name): _encode(field) for name, field in fields}
-    return [_encode(item) for item in value] if isinstance(value, tuple) else value
+    if isinstance(value, tuple):
+        return [_encode(item) for item in value]
+    return value
 
 
-def _decode(body: dict[str, Any]) -> Record:
-    """Raises TypeError, ValueError or KeyError for a damaged row."""
-    record: Record = _decoded("former", body)
-    run, launch = record.run, record.launch
-    texts = (record.id, record.name, record.home, record.cwd, run.process, *launch.flags)
+def _decode_record(stored: dict[str, Any]) -> Record:
+    """Return the record in a stored row.
+
+    Raises TypeError, ValueError, KeyError or AttributeError if the row is damaged.
+    """
+    record: Record = _decode_object(Record, stored)
+    run = record.run
+    texts = (record.id, record.name, record.home, record.cwd, run.process, *record.launch.flags)
     times = (run.started_at, record.last_seen, record.ending.left_at, *record.attempts.launches)
-    if {type(text) for text in texts} != {str} or not {type(at) for at in times} <= {int, float}:
+    text_types = {type(text) for text in texts}
+    time_types = {type(time) for time in times}
+    if text_types != {str} or not time_types <= {int, float}:
         raise TypeError("a field has the wrong type")
     return record
 
 
-def _decoded(field: str, value: Any) -> Any:
+def _decode_object(tuple_type: Any, stored: dict[str, Any]) -> Any:
+    """Return the named tuple of the given type that a JSON object holds."""
+    fields = {}
+    for key, value in stored.items():
+        name = _FIELD_NAMES.get(key, key)
+        # This runs for every field of every record at each start. Most values need no decoding,
+        # and not making a call for those saves much of the time.
+        if type(value) in _JSON_CONTAINERS or name == "state":
+            value = _decode_field(name, value)
+        fields[name] = value
+    return tuple_type(**fields)
+
+
+def _decode_field(name: str, value: Any) -> Any:
+    """Return a field's value from its JSON data. Objects become named tuples, and lists tuples."""
     if isinstance(value, dict):
-        fields: dict[str, Any] = {}
-        for key, inner in value.items():
-            name = _FIELD_NAMES.get(key) or key
-            fields[name] = _decoded(name, inner)
-        return _PARTS[field](**fields)
+        return _decode_object(_PART_TYPES[name], value)
     if isinstance(value, list):
-        return tuple(_decoded(field, item) for item in value)
-    return State(value) if field == "state" else value
+        return tuple([_decode_field(name, item) for item in value])
+    if name == "state":
+        return State(value)
+    return value

@@ -1,4 +1,8 @@
-"""A record's states, and the one place that changes them. Pure. See docs/architecture.md."""
+"""This module defines the states of a record, and is the only place that changes them.
+
+`next_state` picks the state from the evidence, and `advance` applies it to a record. Nothing here
+does any I/O. docs/architecture.md has a diagram of the transitions.
+"""
 
 from __future__ import annotations
 
@@ -8,66 +12,74 @@ from typing import TYPE_CHECKING, NamedTuple
 if TYPE_CHECKING:
     from tray.ledger.record import Record
 
-SETTLE_SECONDS = 10  # after this long, a pane that was closed is not the start of a logout
-PROVISIONAL_SECONDS = 120  # in a slow logout, tmux outlives its sessions by this much
+# If the login goes on for this long after a pane closes, that was not the start of a logout.
+SETTLE_SECONDS = 10
+# In a slow logout, tmux can outlive its sessions by this long. Until then ENDED can become LOST.
+PROVISIONAL_SECONDS = 120
 
 
 class State(StrEnum):
+    """What has become of a recorded session. The values are stored."""
+
     RUNNING = "running"
-    LEAVING = "leaving"  # gone, and it is too early to say whether its login is going too
-    CRASHED = "crashed"
-    LOST = "lost"
-    CLOSED = "closed"
-    ENDED = "ended"  # by a signal while it was idle
+    LEAVING = "leaving"  # the process is gone, and it is too early to say if the login is going too
+    CRASHED = "crashed"  # it was killed or ended mid-turn, or its restart failed
+    LOST = "lost"  # it ended together with the boot, the login or its terminal
+    CLOSED = "closed"  # the user left it, closed its pane or dismissed it
+    ENDED = "ended"  # a signal ended it while it was idle, and its pane stayed
 
 
-WANTED_BACK = (State.CRASHED, State.LOST)
-OVER = (State.CLOSED, State.ENDED)
+WANTED_BACK = (State.CRASHED, State.LOST)  # the user is offered a resume
+OVER = (State.CLOSED, State.ENDED)  # the session is listed as recently closed
 
 
 class LostWith(StrEnum):
-    """What ended, and took the session with it."""
+    """What ended and took a lost session with it. The values are stored."""
 
-    RESTART = "restart"
+    RESTART = "restart"  # a reboot or shutdown of the machine
     LOGOUT = "logout"
     TERMINAL = "terminal"
 
 
 class Event(Enum):
+    """Something that happened to a session, and that decides its state without more evidence."""
+
     SEEN_RUNNING = auto()
-    LEFT = auto()  # for another conversation: by /clear, /resume or a move to the background
+    LEFT = auto()  # it went on in another conversation: /clear, /resume or a move to the background
     DISMISSED = auto()
-    RESTART_FAILED = auto()  # after we had ended its process
+    RESTART_FAILED = auto()  # claude-tray ended the process, and then could not start the new one
 
 
 class Gone(NamedTuple):
-    """The process no longer runs. This is what else is known of its end."""
+    """The evidence about a session whose process is not running any more."""
 
-    uptime: float
-    last_sign: float  # of its life
-    on_purpose: bool = False
-    lost_with: LostWith | None = None
-    pane_closed: bool = False  # or its window or terminal, while the login went on
-    crash: str | None = None  # what shows that it crashed
-    too_early: bool = False  # something could not be looked at, or we are restarting it
-    watcher: str = ""  # the tray that is looking
-    mode_is_known: bool = False
+    uptime: float  # the uptime at which this evidence was collected
+    last_sign: float  # the time of the last sign that the session was running
+    on_purpose: bool = False  # the session is to count as closed by the user
+    lost_with: LostWith | None = None  # what else has ended and took the session with it
+    pane_closed: bool = False  # its pane, window or terminal was closed while the login went on
+    crash: str | None = None  # in words, what shows that it crashed
+    too_early: bool = False  # something could not be checked, or claude-tray is restarting it
+    watcher: str = ""  # the process key of the tray that collected this; "" for a single command
+    mode_is_known: bool = False  # a tray followed the permission mode until the end
 
 
 Evidence = Event | Gone
 
 
 def is_undecided(record: Record) -> bool:
-    """Return True if a scan can still change its state."""
+    """Return True if evidence about the end of its process can still change the record's state."""
     is_open = record.state in (State.RUNNING, State.LEAVING, State.CRASHED)
     return is_open or record.ending.provisional
 
 
 def is_closed_for_good(record: Record) -> bool:
+    """Return True if the session is closed or ended, and cannot turn out to be lost after all."""
     return record.state in OVER and not record.ending.provisional
 
 
 def next_state(record: Record, evidence: Evidence) -> State:
+    """Return the state that the evidence puts the record in, which may be its present state."""
     match evidence:
         case Event.SEEN_RUNNING:
             return State.RUNNING
@@ -78,10 +90,11 @@ def next_state(record: Record, evidence: Evidence) -> State:
         case Event.RESTART_FAILED:
             return State.CRASHED
         case Gone():
-            return _once_gone(record, evidence) if is_undecided(record) else record.state
+            return _state_once_gone(record, evidence) if is_undecided(record) else record.state
 
 
-def _once_gone(record: Record, gone: Gone) -> State:
+def _state_once_gone(record: Record, gone: Gone) -> State:
+    """Return the next state of an undecided record whose process has ended."""
     if gone.on_purpose and record.state is not State.CRASHED:
         return State.CLOSED
     if gone.lost_with:
@@ -90,6 +103,7 @@ def _once_gone(record: Record, gone: Gone) -> State:
         return State.ENDED
     if gone.crash or record.state is State.CRASHED:
         return State.CRASHED
+
     waited = gone.uptime - record.ending.left_at if record.state is State.LEAVING else 0
     if waited < SETTLE_SECONDS or gone.too_early:
         return State.LEAVING
@@ -97,30 +111,35 @@ def _once_gone(record: Record, gone: Gone) -> State:
 
 
 def advance(record: Record, evidence: Evidence) -> Record:
-    """Return the record in its next state, with when and why it left."""
+    """Return the record in its next state, with its `ending` brought up to date."""
     if isinstance(evidence, Gone) and not is_undecided(record):
         return record
+
     after = record._replace(state=next_state(record, evidence))
     if isinstance(evidence, Gone):
-        after = _with_its_end(record, after, evidence)
+        after = _fill_in_ending(record, after, evidence)
     elif record.ending.provisional:
         after = after.with_ending(provisional=False, watcher="")
+
     if evidence is Event.RESTART_FAILED and record.state is not State.CRASHED:
         after = after.with_ending(cause="its restart failed")
     if is_closed_for_good(after) and after.launch.stored_in_clear:
-        after = after.with_launch(stored_in_clear="")
+        after = after.with_launch(stored_in_clear="")  # a closed session keeps no private values
     return after
 
 
-def _with_its_end(before: Record, after: Record, gone: Gone) -> Record:
+def _fill_in_ending(before: Record, after: Record, gone: Gone) -> Record:
+    """Return `after`, which is already in its new state, with when and why the process ended."""
     if before.state is State.RUNNING:
         after = after._replace(last_seen=gone.last_sign)
         after = after.with_ending(left_at=gone.uptime, mode_is_known=gone.mode_is_known)
+
     is_recent = 0 <= gone.uptime - after.ending.left_at < PROVISIONAL_SECONDS
     may_yet_be_lost = after.state is State.ENDED and is_recent
     if may_yet_be_lost != before.ending.provisional:
         watcher = gone.watcher if may_yet_be_lost else ""
         after = after.with_ending(provisional=may_yet_be_lost, watcher=watcher)
+
     if after.state is State.LOST:
         after = after.with_ending(lost_with=str(gone.lost_with))
     if after.state is State.CRASHED and before.state is not State.CRASHED:

@@ -1,6 +1,8 @@
-"""Bringing the record of a running session up to date.
+"""This module works out how the ledger must change to be in step with one scan. It only reads.
 
-Working out how the ledger must change to be in step with one look. It only reads.
+`compute_update` goes through the conversations: those that the scan found running, those that it
+did not find, and those that have expired. The second half of the module, from `refresh_record` on,
+brings the record of one running session up to date.
 """
 
 import os
@@ -20,216 +22,320 @@ from tray.ledger.held_back import lost_flags_of
 from tray.ledger.new_record import Running
 from tray.ledger.record import Mode, Record
 from tray.ledger.states import OVER, WANTED_BACK, Event, State, advance, is_undecided
-from tray.ledger.why_it_ended import Circumstances, Inquiry
+from tray.ledger.why_it_ended import Circumstances, EvidenceCollector
 from tray.model import Link, Observation, Session, Turn
 from tray.store.table import Changes, applied
 from tray.terminal import TMUX, Pane, ttys
 
-KEPT_SECONDS = 7 * 86400
-MOST_CLOSED = 200
+_KEEP_CLOSED_SECONDS = 7 * 86400
+_MAX_CLOSED_RECORDS = 200
+_RUNNING_OR_LEAVING = (State.RUNNING, State.LEAVING)
+_MAX_GIT_FILE_SIZE = 2**13
 
 
-class Basis(NamedTuple):
-    """Besides its session and its last record, all that a running session's record depends on."""
+class RefreshInputs(NamedTuple):
+    """All that a running session's record depends on, besides the session and its stored record."""
 
-    folders: tuple[tuple[int, str], ...]
+    folders: tuple[tuple[int, str], ...]  # the number and folder of each pane in its window
     is_open_twice: bool
-    last_input: float  # at a terminal whose screen cannot be read
-    tray: str
+    last_input: float  # when its terminal last had input; 0 if its screen can be read instead
+    tray: str  # the process key of this process, if it is the tray
 
 
-class Learnt(NamedTuple):
+class RefreshedRecord(NamedTuple):
+    """A running session's up-to-date record, with what it was made from, to allow reuse."""
+
     session: Session
     record: Record
-    basis: Basis
+    inputs: RefreshInputs
 
 
 class LedgerUpdate(NamedTuple):
-    before: Mapping[str, Record]
-    changes: Changes[Record]
-    running: Mapping[str, Learnt]
-    at: float
+    """The changes to the ledger that one scan calls for. Each mapping is by conversation id."""
+
+    before: Mapping[str, Record]  # the records that the changes were worked out from
+    changes: Changes[Record]  # the new records; None deletes a record
+    running: Mapping[str, RefreshedRecord]  # the conversations that the scan found running
+    at: float  # the time of the scan
 
     @property
     def after(self) -> Mapping[str, Record]:
+        """The records with the changes applied."""
         return applied(self.before, self.changes) if self.changes else self.before
 
 
-def review(
+def compute_update(
     records: Mapping[str, Record],
     sessions: Sequence[Session],
-    earlier: LedgerUpdate,
-    now: Circumstances,
+    previous_update: LedgerUpdate,
+    circumstances: Circumstances,
 ) -> LedgerUpdate:
-    """Return the changes that this look calls for. `earlier` is the last review that was stored."""
-    copies = _by_conversation(sessions)
+    """Return the changes to the records that a scan's sessions call for.
+
+    `previous_update` is the last update that this process stored.
+    """
+    clock = circumstances.clock
+    sessions_by_id = _group_by_conversation(sessions)
     running = {}
-    for session_id, open_as in copies.items():
-        last, known = records.get(session_id), earlier.running.get(session_id)
-        if learnt := _seen_running(open_as, last, known, now):
-            running[session_id] = learnt
-    new = {session_id: learnt.record for session_id, learnt in running.items()}
-    in_use = {record.run.process for record in new.values()}
-    unseen = [r for r in records.values() if r.id not in copies and is_undecided(r)]
-    just_gone = (r for r in unseen if r.state in (State.RUNNING, State.LEAVING))
-    exited = why_it_ended.closed_by_exit(
-        record for record in just_gone if not new_record.is_alive(record, now.clock)
-    )
-    for record in unseen:
-        seen_at = earlier.at if record.id in earlier.running else None
-        new |= _not_seen(
-            record, {**records, **new}, now, in_use=in_use, seen_at=seen_at, exited=exited
+    for session_id, copies in sessions_by_id.items():
+        refreshed = _refresh_or_reuse(
+            copies,
+            stored=records.get(session_id),
+            previous=previous_update.running.get(session_id),
+            circumstances=circumstances,
         )
-    new |= _taken_over_by_editors({**records, **new}, sessions)
-    changed = {key: record for key, record in new.items() if record != records.get(key)}
-    return LedgerUpdate(
-        records, {**_expired(records, now.clock), **changed}, running, now.clock.now()
+        if refreshed:
+            running[session_id] = refreshed
+    updated = {session_id: refreshed.record for session_id, refreshed in running.items()}
+
+    running_process_keys = {record.run.process for record in updated.values()}
+    not_found = [
+        record
+        for record in records.values()
+        if record.id not in sessions_by_id and is_undecided(record)
+    ]
+    exited_ids = why_it_ended.closed_by_exit(
+        record
+        for record in not_found
+        if record.state in _RUNNING_OR_LEAVING and not new_record.is_alive(record, clock)
     )
+    for record in not_found:
+        updated |= _update_missing_session(
+            record,
+            records={**records, **updated},
+            circumstances=circumstances,
+            running_process_keys=running_process_keys,
+            seen_at=previous_update.at if record.id in previous_update.running else None,
+            exited_ids=exited_ids,
+        )
+
+    updated |= _close_taken_over_by_editors({**records, **updated}, sessions)
+    changed = {
+        session_id: record
+        for session_id, record in updated.items()
+        if record != records.get(session_id)
+    }
+    changes = {**_delete_expired(records, clock), **changed}
+    return LedgerUpdate(before=records, changes=changes, running=running, at=clock.now())
 
 
-def _by_conversation(sessions: Sequence[Session]) -> dict[str, list[Session]]:
-    copies: dict[str, list[Session]] = {}
+def _group_by_conversation(sessions: Sequence[Session]) -> dict[str, list[Session]]:
+    """Return the live sessions that get a record, by conversation id. Duplicates share a list."""
+    sessions_by_id: dict[str, list[Session]] = {}
     for session in sessions:
         is_alive = session.observation is not None and session.observation.process != "defunct"
-        # An editor stops and restores its own sessions, so these get no record.
+        # An editor stops and restores the sessions in it, so those get no record.
         if session.id and is_alive and not session.in_editor:
-            copies.setdefault(session.id, []).append(session)
-    return copies
+            sessions_by_id.setdefault(session.id, []).append(session)
+    return sessions_by_id
 
 
-def _seen_running(
-    copies: Sequence[Session], last: Record | None, known: Learnt | None, now: Circumstances
-) -> Learnt | None:
-    # A conversation that is open twice stays with the process that was recorded.
-    session = next((one for one in copies if last and one.key == last.run.process), copies[0])
+def _refresh_or_reuse(
+    copies: Sequence[Session],
+    *,
+    stored: Record | None,
+    previous: RefreshedRecord | None,
+    circumstances: Circumstances,
+) -> RefreshedRecord | None:
+    """Return the up-to-date record of a conversation that is open in the sessions `copies`.
+
+    `previous` is the last scan's result, which is reused if nothing that it depends on has changed.
+    Returns None if the conversation has no record yet and its process has just ended.
+    """
+    session = _session_to_record(copies, stored)
     seen = session.observation
     assert seen is not None
-    listing = now.server_list.listings.get(seen.pane.socket) if seen.pane else None
-    panes = listing.panes.values() if listing else ()
-    basis = Basis(
-        folders=new_record.folders_beside(seen.pane, panes) if seen.pane else (),
+
+    folders: tuple[tuple[int, str], ...] = ()
+    if seen.pane:
+        listing = circumstances.server_list.listings.get(seen.pane.socket)
+        folders = new_record.window_folders(seen.pane, listing.panes.values() if listing else ())
+    inputs = RefreshInputs(
+        folders=folders,
         is_open_twice=len(copies) > 1,
         last_input=0 if seen.screen else ttys.last_read(seen.pid),
-        tray=now.tray,
+        tray=circumstances.tray,
     )
-    if known and known == (session, last, basis) and known.session.observation is seen:
-        return known
-    record = learn(
+    # Compared as tuples for speed: a tuple does not look inside members that are the same object.
+    if previous and previous == (session, stored, inputs) and previous.session.observation is seen:
+        return previous
+
+    record = refresh_record(
         session,
-        last,
-        folders=basis.folders,
-        is_open_twice=basis.is_open_twice,
-        clock=now.clock,
-        tray=now.tray,
+        stored,
+        folders=inputs.folders,
+        is_open_twice=inputs.is_open_twice,
+        clock=circumstances.clock,
+        tray=circumstances.tray,
     )
-    return Learnt(session, record, basis) if record else None
+    return RefreshedRecord(session, record, inputs) if record else None
 
 
-def _not_seen(
+def _session_to_record(copies: Sequence[Session], stored: Record | None) -> Session:
+    """Return the session whose process is already recorded, or else the first of the copies."""
+    if stored:
+        for session in copies:
+            if session.key == stored.run.process:
+                return session
+    return copies[0]
+
+
+def _update_missing_session(
     record: Record,
-    records: Mapping[str, Record],
-    now: Circumstances,
     *,
-    in_use: set[str],
+    records: Mapping[str, Record],
+    circumstances: Circumstances,
+    running_process_keys: set[str],
     seen_at: float | None,
-    exited: set[str],
+    exited_ids: set[str],
 ) -> dict[str, Record]:
-    """Return the new state of a record that no session answers to, and of the one it went on as."""
+    """Return the new records, by id, for a conversation that the scan did not find.
 
-    def once_gone(one: Record) -> Record:
-        if one.state is State.RUNNING:
-            one = conversation.with_its_lost_work(one)
-        return advance(one, Inquiry(one, now, records.values(), exited).evidence(seen_at))
+    If the conversation went on under another id, the result has that successor's record too. It is
+    empty if the process is alive and not known to be in another conversation.
 
-    left = advance(record, Event.LEFT)._replace(last_seen=now.clock.now())
-    is_news = record.state in (State.RUNNING, State.LEAVING)
-    heir = conversation.last_word(record).continued_in if is_news else None
-    if heir and heir != record.id and SESSION_ID.fullmatch(heir):
-        unknown = record._replace(id=heir).with_ending(exit_reason=None).with_run(hooked=False)
-        known = inheriting(records.get(heir) or unknown, record)
-        is_gone = known.state is State.RUNNING and not new_record.is_alive(known, now.clock)
-        return {record.id: left, heir: once_gone(known) if is_gone else known}
-    if not new_record.is_alive(record, now.clock):
-        return {record.id: once_gone(record)}
-    has_switched = record.run.process in in_use  # by /clear or /resume
-    return {record.id: left} if has_switched else {}
+    `seen_at` is the time of the previous scan, if that found the session running. `exited_ids` are
+    the conversations whose history ends in an `/exit`.
+    """
+    clock = circumstances.clock
+
+    def advance_as_gone(ended: Record) -> Record:
+        if ended.state is State.RUNNING:
+            ended = conversation.mark_lost_background_work(ended)
+        collector = EvidenceCollector(
+            ended, circumstances, all_records=records.values(), exited_ids=exited_ids
+        )
+        return advance(ended, collector.collect(seen_at))
+
+    closed = advance(record, Event.LEFT)._replace(last_seen=clock.now())
+    if successor_id := _successor_id(record):
+        successor = records.get(successor_id)
+        if successor is None:
+            successor = record._replace(id=successor_id)
+            successor = successor.with_ending(exit_reason=None).with_run(hooked=False)
+        successor = inherit_launch_and_pane(successor, record)
+        if successor.state is State.RUNNING and not new_record.is_alive(successor, clock):
+            successor = advance_as_gone(successor)
+        return {record.id: closed, successor_id: successor}
+
+    if not new_record.is_alive(record, clock):
+        return {record.id: advance_as_gone(record)}
+    if record.run.process in running_process_keys:  # it has switched by /clear or /resume
+        return {record.id: closed}
+    return {}
 
 
-def _taken_over_by_editors(
+def _successor_id(record: Record) -> str | None:
+    """Return the id under which the transcript says the conversation went on, or None.
+
+    That happens when a session moves to the background.
+    """
+    if record.state not in _RUNNING_OR_LEAVING:
+        return None
+    continued_in = conversation.last_word(record).continued_in
+    if continued_in and continued_in != record.id and SESSION_ID.fullmatch(continued_in):
+        return continued_in
+    return None
+
+
+def _close_taken_over_by_editors(
     records: Mapping[str, Record], sessions: Sequence[Session]
 ) -> dict[str, Record]:
-    """Return as closed the lost conversations that the user has carried on in an editor."""
-    carried_on = (
-        records.get(one.id or "")
-        for one in sessions
-        if one.in_editor and one.observation and facts.has_spoken(one.observation)
+    """Return as closed, by id, the lost or crashed conversations carried on in an editor."""
+    closed = {}
+    for session in sessions:
+        if session.in_editor and session.observation and facts.has_spoken(session.observation):
+            record = records.get(session.id or "")
+            if record and record.state in WANTED_BACK:
+                closed[record.id] = advance(record, Event.DISMISSED)
+    return closed
+
+
+def _delete_expired(records: Mapping[str, Record], clock: Clock) -> dict[str, None]:
+    """Return the changes that delete the closed records that are too old or too many."""
+    oldest_first = sorted(
+        (max(record.last_seen, record.dismissed_at), record.id)
+        for record in records.values()
+        if record.state in OVER
     )
-    wanted = (record for record in carried_on if record and record.state in WANTED_BACK)
-    return {record.id: advance(record, Event.DISMISSED) for record in wanted}
+    cutoff = clock.now() - _KEEP_CLOSED_SECONDS
+    surplus = len(oldest_first) - _MAX_CLOSED_RECORDS
+    deletions: dict[str, None] = {}
+    for index, (closed_at, session_id) in enumerate(oldest_first):
+        if closed_at < cutoff or index < surplus:
+            deletions[session_id] = None
+    return deletions
 
 
-def _expired(rows: Mapping[str, Record], clock: Clock) -> dict[str, None]:
-    over = sorted(
-        (max(r.last_seen, r.dismissed_at), r.id) for r in rows.values() if r.state in OVER
-    )
-    too_old = clock.now() - KEPT_SECONDS
-    surplus = len(over) - MOST_CLOSED
-    return {key: None for n, (at, key) in enumerate(over) if at < too_old or n < surplus}
+# The record of one running session
 
 
-def learn(
+def refresh_record(
     session: Session,
-    last: Record | None,
+    stored: Record | None,
     *,
     folders: tuple[tuple[int, str], ...],
     is_open_twice: bool,
     clock: Clock,
     tray: str,
 ) -> Record | None:
-    """Return the session's up-to-date record. `tray` is this process, if it is the tray."""
+    """Return the running session's up-to-date record, or `stored` if its process has just ended.
+
+    `tray` is the process key of this process if it is the tray, and otherwise "".
+    """
     seen = session.observation
     assert seen is not None
-    record = _of_its_process(session, seen, last, clock)
+    record = _record_for_process(session, stored, clock)
     if record is None:
-        return last
-    # The process follows a move to a worktree, which the session file does not.
-    cwd = processes.cwd(seen.pid) or record.cwd or seen.cwd
-    is_in_the_same_folder = record.run.scanned and cwd == record.cwd
-    record = advance(record, Event.SEEN_RUNNING)._replace(
-        name=session.name if seen.file or seen.is_server else record.name,
-        is_unnamed=seen.file.is_unnamed if seen.file else record.is_unnamed,
-        cwd=cwd,
-        repository=record.repository if is_in_the_same_folder else _repository(cwd),
-    )
-    record = _with_its_run(record, seen, is_open_twice, clock)
-    record = _watched_by(record, tray)._replace(mode=_mode_of(record, seen))
-    record = _in_its_turn(_with_its_link(record, session, seen), session, seen)
+        return stored
+
+    record = advance(record, Event.SEEN_RUNNING)
+    record = _update_name_and_folder(record, session, seen)
+    record = _update_run(record, seen, is_open_twice=is_open_twice, clock=clock)
+    record = _update_watching_tray(record, tray)
+    record = record._replace(mode=_observed_mode(record, seen))
+    record = _update_link(record, session, seen)
+    record = _update_progress(record, session, seen)
     if seen.pane:
-        record = _seated(record, seen, seen.pane, folders)
-    elif not record.place.saved_pane or _was_never_in_it(record, seen):
+        record = _update_saved_pane(record, seen, pane=seen.pane, folders=folders)
+    elif not record.place.saved_pane or _saved_pane_is_wrong(record, seen):
         record = record.with_place(terminal=TMUX, saved_pane=None, server="")
     if record.former and record.mode.name and not lost_flags_of(record):
-        record = record._replace(former=None)
-    return record if record == last else record._replace(last_seen=clock.now())
+        record = record._replace(former=None)  # its terminal resumed it with nothing lost
+
+    # An unchanged record keeps its `last_seen`, so that the store is not written at every scan.
+    if record == stored:
+        return record
+    return record._replace(last_seen=clock.now())
 
 
-def inheriting(background: Record, front: Record) -> Record:
-    """Return a background session's record with the launch and the pane of the one it came from."""
-    takes_its_pane = front.place.saved_pane and not background.place.saved_pane
-    place = front.place if takes_its_pane else background.place
-    record = background._replace(launch=front.launch)
-    return record.with_place(
-        terminal=place.terminal, saved_pane=place.saved_pane, server=place.server
-    )
+def inherit_launch_and_pane(background: Record, foreground: Record) -> Record:
+    """Return a background session's record with the launch of the session that it came from.
+
+    The record also gets that session's saved pane, unless it has one already.
+    """
+    record = background._replace(launch=foreground.launch)
+    if foreground.place.saved_pane and not background.place.saved_pane:
+        return record.with_pane_from(foreground.place)
+    return record
 
 
-def _of_its_process(
-    session: Session, seen: Observation, last: Record | None, clock: Clock
-) -> Record | None:
-    assert session.id is not None
-    runs = last is not None and last.state is State.RUNNING
-    if last and runs and last.run.scanned and new_record.is_run_by(last, seen.key, clock):
-        return last
+def _record_for_process(session: Session, stored: Record | None, clock: Clock) -> Record | None:
+    """Return a record of the session's present process, or None if that process has just ended.
+
+    That is the stored record if a scan has examined the process before. Otherwise it is read anew.
+    """
+    seen = session.observation
+    assert session.id is not None and seen is not None
+    was_running = stored is not None and stored.state is State.RUNNING
+    if (
+        stored
+        and was_running
+        and stored.run.scanned
+        and new_record.is_run_by(stored, seen.key, clock)
+    ):
+        return stored
+
     process = processes.by_key(seen.key)
     if process is None:
         return None
@@ -241,44 +347,70 @@ def _of_its_process(
         terminal_program=seen.terminal_program,
         job=job_of(seen.file),
     )
-    record = new_record.first_record(session.id, running, clock)
-    if last and not processes.by_key(seen.key):  # it ended as it was read, so that may be partial
-        return None
-    if last and runs and new_record.is_known_inside_as(last, process, clock):
-        record = _examined_again(last, record)
+    fresh = new_record.first_record(session.id, running, clock)
+    if stored is None:
+        return fresh
+    if not processes.by_key(seen.key):
+        return None  # the process ended while it was being read, so `fresh` may be incomplete
+
+    if was_running and new_record.is_known_inside_as(stored, process, clock):
+        record = _complete_record(stored, fresh)
     else:
-        record = new_record.following(record, last)
-    return inheriting(record, last) if last and is_background_job(seen.file) else record
+        record = new_record.carry_over(fresh, stored)
+    if is_background_job(seen.file):
+        return inherit_launch_and_pane(record, stored)
+    return record
 
 
-def _examined_again(last: Record, fresh: Record) -> Record:
-    """Improve what the hook, or an earlier release, has recorded of this very process."""
-    launch, place = fresh.launch, last.place
-    if launch.limits.umask is None:  # on macOS only the hook can read these
-        launch = launch._replace(limits=last.launch.limits)
-    if not last.launch.missing:
-        launch = launch._replace(stored_in_clear=last.launch.stored_in_clear)
-    record = last._replace(launch=launch, job=fresh.job, home=fresh.home, place=fresh.place)
-    record = record.with_place(
-        terminal=place.terminal, saved_pane=place.saved_pane, server=place.server
-    )
+def _complete_record(stored: Record, fresh: Record) -> Record:
+    """Return the stored record with the launch and place that a scan has read from its process.
+
+    This improves on what the hook, or an earlier release, recorded of that very process.
+    """
+    launch = fresh.launch
+    if launch.limits.umask is None:  # on macOS only the hook can read the umask and the limits
+        launch = launch._replace(limits=stored.launch.limits)
+    if not stored.launch.missing:
+        launch = launch._replace(stored_in_clear=stored.launch.stored_in_clear)
+    record = stored._replace(launch=launch, job=fresh.job, home=fresh.home, place=fresh.place)
+    record = record.with_pane_from(stored.place)
     return record.with_run(process=fresh.run.process, machine=fresh.run.machine)
 
 
-def _with_its_run(record: Record, seen: Observation, is_open_twice: bool, clock: Clock) -> Record:
-    active_at = max(seen.file.status_at if seen.file else 0, record.run.active_at)
-    if record.run.open_twice and not is_open_twice:
-        active_at = clock.now() + 1  # it has outlived the `/exit` of its other copy
-    return record.with_run(
-        scanned=True,
-        started_at=(seen.file and seen.file.started_at) or record.run.started_at,
-        active_at=active_at,
-        open_twice=is_open_twice,
+def _update_name_and_folder(record: Record, session: Session, seen: Observation) -> Record:
+    """Return the record with the session's present name, folder and repository."""
+    # The process follows a move to a worktree, and the session file does not.
+    cwd = processes.cwd(seen.pid) or record.cwd or seen.cwd
+    is_same_folder = record.run.scanned and cwd == record.cwd
+    return record._replace(
+        name=session.name if seen.file or seen.is_server else record.name,
+        is_unnamed=seen.file.is_unnamed if seen.file else record.is_unnamed,
+        cwd=cwd,
+        repository=record.repository if is_same_folder else _repository_of_worktree(cwd),
     )
 
 
-def _watched_by(record: Record, tray: str) -> Record:
-    """Name the tray that watches it. A single scan by a command only notices one that has gone."""
+def _update_run(record: Record, seen: Observation, *, is_open_twice: bool, clock: Clock) -> Record:
+    """Return the record marked as scanned, with when its process started and was last active."""
+    started_at = record.run.started_at
+    if seen.file and seen.file.started_at:
+        started_at = seen.file.started_at
+
+    status_at = seen.file.status_at if seen.file else 0
+    active_at = max(status_at, record.run.active_at)
+    if record.run.open_twice and not is_open_twice:
+        # The duplicate has ended. Its `/exit` must never be taken for the end of this process.
+        active_at = clock.now() + 1
+    return record.with_run(
+        scanned=True, started_at=started_at, active_at=active_at, open_twice=is_open_twice
+    )
+
+
+def _update_watching_tray(record: Record, tray: str) -> Record:
+    """Return the record with `tray` as the process key of the tray that watches it.
+
+    In a command's single scan `tray` is "", and the recorded tray is removed only if it has ended.
+    """
     if not tray and processes.by_key(record.run.tray):
         return record
     if tray == record.run.tray:
@@ -286,88 +418,111 @@ def _watched_by(record: Record, tray: str) -> Record:
     return record.with_run(tray=tray, tray_ended_at=0, shutdown_announced=False)
 
 
-def _mode_of(record: Record, seen: Observation) -> Mode:
-    """The footer shows Shift+Tab at once, and the transcript only with the next prompt."""
-    last, screen, transcript = record.mode, seen.screen, seen.transcript
+def _observed_mode(record: Record, seen: Observation) -> Mode:
+    """Return the session's permission mode, and whether it is certain to be the present one."""
+    recorded, screen, transcript = record.mode, seen.screen, seen.transcript
+    # The screen's footer shows Shift+Tab at once, and the transcript only with the next prompt.
     if screen and screen.mode:
-        return Mode(screen.mode, transcript.mode, is_current=True)
-    is_its_own = transcript.mode_at >= record.run.started_at
-    is_news = transcript.mode != last.in_transcript and is_its_own
-    name = (transcript.mode if is_news else last.name) or last.name or transcript.mode
+        return Mode(name=screen.mode, in_transcript=transcript.mode, is_current=True)
+
+    is_from_this_process = transcript.mode_at >= record.run.started_at
+    changed_since_scan = transcript.mode != recorded.in_transcript and is_from_this_process
+    name = recorded.name or transcript.mode
+    if changed_since_scan and transcript.mode:
+        name = transcript.mode
+
     if screen and not screen.cursor_in_box:  # at a dialog, Shift+Tab can only allow more
-        is_current = last.is_current or is_news
+        is_current = recorded.is_current or changed_since_scan
     elif seen.blind:
-        is_current = last.is_current and ttys.last_read(seen.pid) <= record.last_seen
+        is_current = recorded.is_current and ttys.last_read(seen.pid) <= record.last_seen
     else:
-        known_at = transcript.mode_at if is_its_own else record.run.started_at
+        known_at = transcript.mode_at if is_from_this_process else record.run.started_at
         is_current = ttys.has_had_no_input_since(seen.pid, known_at)
-    return Mode(name, transcript.mode, is_current=is_current)
+    return Mode(name=name, in_transcript=transcript.mode, is_current=is_current)
 
 
-def _was_never_in_it(record: Record, seen: Observation) -> bool:
-    """Return True if the hook was misled to this seat. A pane that is only unseen is not forgotten.
-
-    A terminal that was started from a pane hands that pane's variables on.
-    """
-    is_in_another = (
-        seen.terminal_program is not None and seen.terminal_program.name != record.place.terminal
-    )
-    return is_in_another and not seen.blind and seen.process == "foreground"
-
-
-def _seated(
-    record: Record, seen: Observation, pane: Pane, folders: tuple[tuple[int, str], ...]
-) -> Record:
-    record = new_record.with_saved_pane(record, pane, folders)
-    assert record.place.saved_pane is not None
-    reads = shells.reads_by(pane.pid) if pane.pid != seen.pid else None
-    # Counted first: if it is still in front after that, the count is from before its end.
-    process = processes.by_key(seen.key)
-    if process is None or process.stopped or seen.process != "foreground":
-        return record
-    return record.with_place(saved_pane=record.place.saved_pane._replace(shell_reads=reads))
-
-
-def _with_its_link(record: Record, session: Session, seen: Observation) -> Record:
+def _update_link(record: Record, session: Session, seen: Observation) -> Record:
+    """Return the record with whether Remote Control is off or held elsewhere, if that is known."""
     if session.link is Link.UNKNOWN:
         return record
-    notice = facts.current_notice(seen) if session.link is Link.OFF else None
-    was_asked_for = notice is not None or resume_flags.asks_for_remote_control(record.launch.flags)
-    is_off = (notice is not None and notice.kind == "off") or not was_asked_for
+    remote_off = session.link is Link.OFF and _is_off_by_choice(record, seen)
     return record._replace(
-        remote_off=session.link is Link.OFF and is_off,
-        held_elsewhere=session.link is Link.HELD_ELSEWHERE,
+        remote_off=remote_off, held_elsewhere=session.link is Link.HELD_ELSEWHERE
     )
 
 
-def _in_its_turn(record: Record, session: Session, seen: Observation) -> Record:
+def _is_off_by_choice(record: Record, seen: Observation) -> bool:
+    """Return True if a session with no link turned Remote Control off, or never asked for it."""
+    notice = facts.current_notice(seen)
+    if notice is not None:
+        return notice.kind == "off"
+    return not resume_flags.asks_for_remote_control(record.launch.flags)
+
+
+def _update_progress(record: Record, session: Session, seen: Observation) -> Record:
+    """Return the record with the session's present turn and background work."""
     if seen.transcript.exchange is not None:
         record = record.with_progress(has_messages=True)
     if session.turn is None or session.turn_since is None:
         return record
-    last = record.progress
-    # A menu of its own, or a slash command, neither begins a turn nor takes one up again.
-    is_unread = seen.memory.read_at <= last.turn_since
-    stays_cut_off = last.turn == Turn.INTERRUPTED and is_unread and not facts.has_spoken(seen)
-    if (is_at_own_dialog(seen.file) and session.turn is Turn.WAITING) or stays_cut_off:
+
+    # One of Claude Code's menus, or a slash command, neither begins a turn nor continues one.
+    recorded = record.progress
+    is_unread = seen.memory.read_at <= recorded.turn_since
+    stays_cut_off = recorded.turn == Turn.INTERRUPTED and is_unread and not facts.has_spoken(seen)
+    is_at_a_menu = is_at_own_dialog(seen.file) and session.turn is Turn.WAITING
+    if is_at_a_menu or stays_cut_off:
         return record
-    is_seen = last.turn == Turn.FINISHED and session.turn is Turn.IDLE
+
+    # A finished turn becomes idle when the user has seen the reply.
+    reply_was_seen = recorded.turn == Turn.FINISHED and session.turn is Turn.IDLE
+    visited_at = session.turn_since if reply_was_seen or session.attended else 0
     return record.with_progress(
         turn=str(Turn.FINISHED if session.is_blocked else session.turn),
         turn_since=session.turn_since,
-        visited_at=max(last.visited_at, session.turn_since if is_seen or session.attended else 0),
-        continue_at=last.continue_at if session.turn is Turn.INTERRUPTED else 0,
+        visited_at=max(recorded.visited_at, visited_at),
+        continue_at=recorded.continue_at if session.turn is Turn.INTERRUPTED else 0,
         has_background_work=turns.would_lose_work(seen),
     )
 
 
-def _repository(folder: str) -> str | None:
-    """Return the checkout that this folder belongs to, if it is in a git worktree."""
+def _update_saved_pane(
+    record: Record, seen: Observation, *, pane: Pane, folders: tuple[tuple[int, str], ...]
+) -> Record:
+    """Return the record with this pane as its saved pane, and the count of its shell's reads."""
+    record = new_record.with_saved_pane(record, pane, folders)
+    assert record.place.saved_pane is not None
+    # Count first, and check the session afterwards. If it is then still in the foreground, the
+    # count is from while the shell waited for it.
+    shell_reads = shells.reads_by(pane.pid) if pane.pid != seen.pid else None
+    process = processes.by_key(seen.key)
+    if process is None or process.stopped or seen.process != "foreground":
+        return record
+    return record.with_place(saved_pane=record.place.saved_pane._replace(shell_reads=shell_reads))
+
+
+def _saved_pane_is_wrong(record: Record, seen: Observation) -> bool:
+    """Return True if the session provably runs in another terminal than that of its saved pane.
+
+    A terminal that was started from a pane passes that pane's variables on, which misleads the
+    hook. A pane that merely cannot be seen at present does not count as wrong.
+    """
+    is_in_another_terminal = (
+        seen.terminal_program is not None and seen.terminal_program.name != record.place.terminal
+    )
+    return is_in_another_terminal and not seen.blind and seen.process == "foreground"
+
+
+def _repository_of_worktree(folder: str) -> str | None:
+    """Return the main checkout if this folder is in a git worktree, and otherwise None."""
     while folder not in ("", "/") and not os.path.lexists(os.path.join(folder, ".git")):
         folder = os.path.dirname(folder)
+    # In a worktree, `.git` is a file that points into the main checkout.
     try:
-        pointer = files.read_text(os.path.join(folder, ".git"), 2**13)
+        pointer = files.read_text(os.path.join(folder, ".git"), _MAX_GIT_FILE_SIZE)
     except (OSError, ValueError):
         return None
-    found = re.match(r"gitdir: (.+)/\.git/worktrees/", pointer)
-    return os.path.normpath(os.path.join(folder, found[1])) if found else None
+    match = re.match(r"gitdir: (?P<checkout>.+)/\.git/worktrees/", pointer)
+    if match is None:
+        return None
+    return os.path.normpath(os.path.join(folder, match["checkout"]))

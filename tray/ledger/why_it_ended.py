@@ -1,6 +1,10 @@
-"""Finding out what became of a recorded session that no longer runs. It only reads."""
+"""This module finds out what became of a recorded session whose process has ended. It only reads.
 
-import contextlib
+`EvidenceCollector` checks whether the user closed the session, whether it was lost together with
+its boot, login or terminal, and whether it crashed. `next_state` turns the result into a state.
+See "Closed, lost or crashed" in docs/resuming.md.
+"""
+
 from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import NamedTuple
@@ -10,7 +14,6 @@ from tray.base.this_computer import Clock
 from tray.claude import hooks, phrases, session_files, settings
 from tray.claude.home import background_job_was_stopped
 from tray.claude.phrases import Markers
-from tray.claude.session_files import SessionFile
 from tray.claude.transcripts import history
 from tray.judge import turns
 from tray.ledger import conversation
@@ -19,55 +22,71 @@ from tray.ledger.states import PROVISIONAL_SECONDS, SETTLE_SECONDS, Gone, LostWi
 from tray.model import Turn
 from tray.terminal import WINDOWED, NoServer, ServerList, TerminalError, Terminals
 
-_LEAVING_SECONDS = 0.5  # its status can still change as it leaves
-_TOGETHER_SECONDS = 5  # sessions that one terminal takes with it are missed within this time
-_OVER_SSH = "ssh"
+# A session's status can still change for this long after its `/exit`.
+_EXIT_GRACE_SECONDS = 0.5
+# Sessions that one terminal takes with it are found to be gone within this time of each other.
+_TOGETHER_SECONDS = 5
+_SSH_PROGRAM = "ssh"
 
 
 class Circumstances(NamedTuple):
+    """What a scan knows about the machine, besides its sessions."""
+
     clock: Clock
     terminals: Terminals
-    server_list: ServerList
+    server_list: ServerList  # the servers and panes that the scan has listed
     markers: Markers
-    shutting_down: bool
-    blind: bool
-    tray: str = ""  # the key of this process, if it is the tray
+    shutting_down: bool  # the system has announced a shutdown
+    blind: bool  # the scan has a blind spot
+    tray: str = ""  # the process key of this process if it is the tray, and otherwise ""
 
 
-class Inquiry:
-    """Gathers the evidence on the end of one session."""
+class EvidenceCollector:
+    """Collects the evidence on how one session ended."""
 
     def __init__(
         self,
         record: Record,
-        now: Circumstances,
-        others: Collection[Record],
-        exited: Collection[str],
+        circumstances: Circumstances,
+        *,
+        all_records: Collection[Record],
+        exited_ids: Collection[str],
     ) -> None:
-        """`exited` are the conversations whose history ends in an `/exit`."""
-        self._record, self._now, self._clock, self._exited = record, now, now.clock, exited
-        self._is_new_boot = record.run.boot != now.clock.boot
-        self._of_its_boot = [
-            one for one in others if one.id != record.id and one.run.boot == record.run.boot
+        """Prepare to examine `record`. `exited_ids` are the conversations that end in `/exit`."""
+        self._record = record
+        self._circumstances = circumstances
+        self._clock = circumstances.clock
+        self._exited_ids = exited_ids
+        self._has_rebooted = record.run.boot != self._clock.boot
+        self._others_of_same_boot = [
+            other
+            for other in all_records
+            if other.id != record.id and other.run.boot == record.run.boot
         ]
 
-    def evidence(self, seen_at: float | None) -> Gone:
-        """`seen_at` is the time of this process's last scan, if the session still ran then."""
+    def collect(self, seen_at: float | None) -> Gone:
+        """Return all that is known about the session's end.
+
+        `seen_at` is the time of this process's previous scan, if the session still ran then.
+        """
         record = self._record
         gone = Gone(
             uptime=self._clock.uptime(),
-            last_sign=seen_at or self._last_sign(),
+            last_sign=seen_at or self._last_sign_of_life(),
             lost_with=self._lost_with(),
-            too_early=self._now.blind,
-            watcher=self._now.tray,
+            too_early=self._circumstances.blind,
+            watcher=self._circumstances.tray,
             mode_is_known=record.state is State.RUNNING and self._mode_is_known(),
         )
         if record.state in (State.CRASHED, State.ENDED):
-            return gone
-        if self._was_left(record) or (gone.lost_with and self._ended_long_before()):
+            return gone  # all that can still change is that the session turns out to be lost
+        if self._was_left_by_user(record):
             return gone._replace(on_purpose=True)
         if gone.lost_with:
+            if self._ended_long_before_terminal():
+                return gone._replace(on_purpose=True)
             return gone
+
         if record.ending.restarted_by:
             if processes.by_key(record.ending.restarted_by):
                 return gone._replace(too_early=True)
@@ -79,103 +98,140 @@ class Inquiry:
         except TerminalError:
             return gone._replace(too_early=True)
 
-    # Closed
+    # Was it closed?
 
-    def _was_left(self, record: Record) -> bool:
-        """Return True if the user left that very process, and not a second copy of it."""
+    def _was_left_by_user(self, record: Record) -> bool:
+        """Return True if the user left the record's very process, and not a duplicate of it."""
         if record.job is not None and background_job_was_stopped(record.job, Path(record.home)):
             return True
         if record.ending.exit_reason:
             return hooks.is_on_purpose(record.ending.exit_reason)
-        # The history does not say in which process `/exit` was typed, but that one left no file.
-        is_ambiguous = record.run.open_twice or record.id not in self._exited
-        return not is_ambiguous and not _left_its_file(record)
+        # The history does not say in which process `/exit` was typed. But that process has removed
+        # its session file.
+        if record.run.open_twice or record.id not in self._exited_ids:
+            return False
+        return not _session_file_remains(record)
 
-    def _ended_long_before(self) -> bool:
-        """Return True if, with no tray, the hook saw it end idle long before its terminal."""
+    def _ended_long_before_terminal(self) -> bool:
+        """Return True if the session ended while idle, and its terminal went on for long after.
+
+        This covers an end that only the hook saw, since no tray ran. The other sessions in the same
+        terminal show how long that terminal lasted.
+        """
         record = self._record
         if record.state is not State.RUNNING or not record.ending.exit_reason:
             return False
-        terminal = _terminal_of(record)
-        beside = (one for one in self._of_its_boot if terminal and _terminal_of(one) == terminal)
-        went_on_until = max((one.last_seen for one in beside), default=0)
-        return went_on_until - record.last_seen > PROVISIONAL_SECONDS and not was_mid_turn(record)
+        terminal_key = _terminal_process_key(record)
+        last_seen_times = [
+            other.last_seen
+            for other in self._others_of_same_boot
+            if terminal_key and _terminal_process_key(other) == terminal_key
+        ]
+        terminal_outlived_it_by = max(last_seen_times, default=0) - record.last_seen
+        return terminal_outlived_it_by > PROVISIONAL_SECONDS and not was_mid_turn(record)
 
     def _pane_closed(self) -> bool:
+        """Return True if the session's pane, or its window if it had no pane, has been closed."""
         place = self._record.place
-        listing = (
-            self._now.server_list.listings.get(place.saved_pane.socket)
-            if place.saved_pane
-            else None
-        )
-        if place.saved_pane and listing and listing.server == place.server:
-            return place.saved_pane.pane not in listing.panes
+        if place.saved_pane:
+            listing = self._circumstances.server_list.listings.get(place.saved_pane.socket)
+            if listing and listing.server == place.server:
+                return place.saved_pane.pane not in listing.panes
         return _has_ended(place.first_process)
 
-    # Lost
+    # Was it lost?
 
     def _lost_with(self) -> LostWith | None:
+        """Return what the session was lost with, or None if it was not lost.
+
+        A session that is already ENDED was lost only if the rest ended soon after it.
+        """
         record = self._record
-        cause = self._what_has_ended()
-        if cause is None or record.state is not State.ENDED or record.ending.watcher:
-            return cause  # a tray that had seen two minutes pass would have said so
-        # Nobody was watching, so only a short time leaves no doubt.
-        if self._is_new_boot:
+        cause = self._what_else_has_ended()
+        if cause is None or record.state is not State.ENDED:
+            return cause
+        if record.ending.watcher:
+            return cause  # that tray would have made the end final, had two minutes passed
+
+        # No tray was watching, so only a short time since the session's end leaves no doubt.
+        if self._has_rebooted:
             is_soon = self._booted_at() - record.last_seen < 2 * PROVISIONAL_SECONDS
         else:
             is_soon = self._clock.uptime() - record.ending.left_at < PROVISIONAL_SECONDS
         return cause if is_soon else None
 
-    def _what_has_ended(self) -> LostWith | None:
+    def _what_else_has_ended(self) -> LostWith | None:
+        """Return what took the session with it: the boot, the login, the terminal or None."""
         place = self._record.place
-        if self._is_new_boot or self._now.shutting_down:
+        if self._has_rebooted or self._circumstances.shutting_down:
             return LostWith.RESTART
-        # A tray that is told to quit takes its name off the records, so this one was not told.
+
+        # A tray that is told to quit takes itself off the records. So a tray that has ended and is
+        # still on the record is a sign of a logout.
         login_has_ended = _has_ended(place.login) or _has_ended(self._record.run.tray)
         if place.saved_pane and place.terminal not in WINDOWED:
+            # A server such as tmux can outlive the login, and its sessions with it.
             if not _has_ended(place.server):
                 return None
             return LostWith.LOGOUT if login_has_ended else LostWith.TERMINAL
+        return self._what_ended_outside_multiplexer(login_has_ended)
+
+    def _what_ended_outside_multiplexer(self, login_has_ended: bool) -> LostWith | None:
+        """Return what took a session in a plain window, over ssh or with no terminal, or None.
+
+        `login_has_ended` is True if the display server or the watching tray has ended.
+        """
+        record, place = self._record, self._record.place
         if _has_ended(place.login):
             return LostWith.LOGOUT
-        has_no_terminal = not _terminal_of(self._record)
+        # The tray's end alone is not enough while both the display server and the terminal run on.
+        has_no_terminal = not _terminal_process_key(record)
         if login_has_ended and (has_no_terminal or not place.login or self._terminal_has_ended()):
             return LostWith.LOGOUT
+
         if not self._terminal_has_ended():
             return None
-        if place.terminal_program == _OVER_SSH:
+        if place.terminal_program == _SSH_PROGRAM:  # an ssh connection is a login
             return LostWith.LOGOUT
-        login_went_on = place.login or self._record.run.tray
-        was_closed = login_went_on and not _left_its_file(self._record)
-        return None if was_closed and not self._went_with_others() else LostWith.TERMINAL
+
+        # Only the terminal has ended. The user closed it if the login is known to have gone on, the
+        # session had time to remove its file, and no other session went at the same time.
+        login_went_on = bool(place.login or record.run.tray)
+        if login_went_on and not _session_file_remains(record) and not self._went_with_others():
+            return None
+        return LostWith.TERMINAL
 
     def _terminal_has_ended(self) -> bool:
-        return _has_ended(_terminal_of(self._record))
+        return _has_ended(_terminal_process_key(self._record))
 
     def _went_with_others(self) -> bool:
-        """Return True if its terminal's program took another session with it at the same time."""
-        now = self._clock.uptime()
+        """Return True if the session's terminal took another session with it at the same time."""
+        uptime = self._clock.uptime()
 
-        def missed_at(record: Record) -> float:
-            return now if record.state is State.RUNNING else record.ending.left_at
+        def found_gone_at(record: Record) -> float:
+            return uptime if record.state is State.RUNNING else record.ending.left_at
 
         return any(
-            _terminal_of(other) == _terminal_of(self._record)
+            _terminal_process_key(other) == _terminal_process_key(self._record)
             and other.state in (State.RUNNING, State.LEAVING, State.LOST)
-            and abs(missed_at(other) - missed_at(self._record)) < _TOGETHER_SECONDS
-            and not self._was_left(other)
-            for other in self._of_its_boot
+            and abs(found_gone_at(other) - found_gone_at(self._record)) < _TOGETHER_SECONDS
+            and not self._was_left_by_user(other)
+            for other in self._others_of_same_boot
         )
 
-    # Crashed
+    # Did it crash?
 
     def _sign_of_a_crash(self) -> str | None:
+        """Return, in words, what shows that the session crashed, or None if nothing does.
+
+        Raises TerminalError if the pane of a Remote Control server cannot be read.
+        """
         record = self._record
         if record.is_server:
-            return self._error_of_server()
-        if _left_its_file(record):
+            return self._server_mode_error()
+        if _session_file_remains(record):
             return "its process is gone, and its session file stayed behind"
-        # The next `claude` sweeps that file away.
+        # The next `claude` to start deletes such a file, so check for a missing hook call too.
         expects_a_hook = record.run.hooked and settings.has_hook(Path(record.home), hooks.END)
         if expects_a_hook and not record.ending.exit_reason:
             return "its process is gone, and ran no hook as it went"
@@ -184,103 +240,130 @@ class Inquiry:
         return None
 
     def _pane_stayed(self) -> bool:
-        """A terminal that lists no panes may only be slow to end its shell, so it is given time."""
+        """Return True if the session's pane or window is known to have outlived the session."""
         record = self._record
-        is_listed = (
-            record.place.saved_pane
-            and record.place.saved_pane.socket in self._now.server_list.listings
-        )
+        saved_pane = record.place.saved_pane
+        listings = self._circumstances.server_list.listings
+        server_is_listed = saved_pane is not None and saved_pane.socket in listings
+        # A terminal that does not list its panes may only be slow to end its shell: give it time.
         waited = self._clock.uptime() - record.ending.left_at
         has_settled = record.state is State.LEAVING and waited >= SETTLE_SECONDS
-        return bool(is_listed or has_settled) and not self._pane_closed()
+        return (server_is_listed or has_settled) and not self._pane_closed()
 
-    def _error_of_server(self) -> str | None:
+    def _server_mode_error(self) -> str | None:
+        """Return the error that a Remote Control server left on its pane's screen, or None.
+
+        Raises TerminalError if the pane cannot be read.
+        """
         place = self._record.place
         if place.saved_pane is None:
             return None
-        socket, pane = place.saved_pane.socket, place.saved_pane.pane
-        if trouble := self._now.server_list.trouble_with(socket, place.server):
-            raise TerminalError(trouble)
-        capture = self._now.terminals.named(place.terminal).capture(socket, [pane]).get(pane)
-        return phrases.error_of_server(capture.lines, self._now.markers) if capture else None
+        socket, pane_id = place.saved_pane.socket, place.saved_pane.pane
+        if problem := self._circumstances.server_list.trouble_with(socket, place.server):
+            raise TerminalError(problem)
+        terminal = self._circumstances.terminals.named(place.terminal)
+        capture = terminal.capture(socket, [pane_id]).get(pane_id)
+        if not capture:
+            return None
+        return phrases.error_of_server(capture.lines, self._circumstances.markers)
 
-    # What was last known
+    # What was last known?
 
     def _mode_is_known(self) -> bool:
-        """Return True if a tray followed its mode to the end, so no Shift+Tab went unseen."""
+        """Return True if a tray followed the session's mode to the end, and missed no Shift+Tab."""
         record, run = self._record, self._record.run
         if not (record.mode.is_current and run.tray):
             return False
         if run.shutdown_announced:
             return True
         if not run.tray_ended_at:
-            tray_still_runs = not self._is_new_boot and not _has_ended(run.tray)
-            # A power cut leaves no note of the tray's end, but it does leave the session's file.
-            return tray_still_runs or _left_its_file(record)
-        # A shutdown ends the tray and the sessions together, and each session removes its file.
-        ended_by = self._booted_at() if self._is_new_boot else self._clock.now()
-        if record.ending.exit_reason:
-            ended_by = record.last_seen
-        return ended_by - run.tray_ended_at < PROVISIONAL_SECONDS and not _left_its_file(record)
+            tray_still_runs = not self._has_rebooted and not _has_ended(run.tray)
+            # A power cut leaves no record of the tray's end, but it does leave the session file.
+            return tray_still_runs or _session_file_remains(record)
 
-    def _last_sign(self) -> float:
+        # The tray ended first. That is harmless only in a shutdown, which ends the sessions soon
+        # after the tray, and lets each remove its session file.
+        if record.ending.exit_reason:
+            session_ended_by = record.last_seen
+        elif self._has_rebooted:
+            session_ended_by = self._booted_at()
+        else:
+            session_ended_by = self._clock.now()
+        ended_together = session_ended_by - run.tray_ended_at < PROVISIONAL_SECONDS
+        return ended_together and not _session_file_remains(record)
+
+    def _last_sign_of_life(self) -> float:
+        """Return the last time that the session is known to have run, by record or transcript."""
         record = self._record
-        with contextlib.suppress(OSError):
-            if record.state is State.RUNNING and (path := conversation.transcript_of(record)):
-                return max(record.last_seen, min(path.stat().st_mtime, self._clock.now()))
-        return record.last_seen
+        if record.state is not State.RUNNING:
+            return record.last_seen
+        try:
+            path = conversation.transcript_of(record)
+            if path is None:
+                return record.last_seen
+            written_at = min(path.stat().st_mtime, self._clock.now())
+        except OSError:
+            return record.last_seen
+        return max(record.last_seen, written_at)
 
     def _booted_at(self) -> float:
         return self._clock.now() - self._clock.uptime()
 
 
 def was_mid_turn(record: Record) -> bool:
-    """Return True if the end of this process cut a turn, or its background work, off."""
-    last, digest = conversation.last_turn(record), conversation.last_word(record)
-    turn, since = turns.after_a_death(last, digest)
-    was_cut_off_earlier = digest.error or since < record.run.started_at
-    return turn is Turn.INTERRUPTED and not was_cut_off_earlier
+    """Return True if the end of the record's process cut off a turn or background work."""
+    transcript = conversation.last_word(record)
+    turn_state = turns.after_a_death(conversation.last_turn(record), transcript)
+    # An API error, or the end of an earlier process, may already have cut the turn off.
+    was_cut_off_earlier = transcript.error or turn_state.since < record.run.started_at
+    return turn_state.turn is Turn.INTERRUPTED and not was_cut_off_earlier
 
 
 def closed_by_exit(records: Iterable[Record]) -> set[str]:
-    """Return the conversations that end in an `/exit` which their process did not outlive."""
-    by_home: dict[str, list[Record]] = {}
+    """Return the ids of the conversations that end in an `/exit` their process did not outlive."""
+    records_by_home: dict[str, list[Record]] = {}
     for record in records:
-        by_home.setdefault(record.home, []).append(record)
-    found = set()
-    for home, its_own in by_home.items():
+        records_by_home.setdefault(record.home, []).append(record)
+
+    exited_ids = set()
+    for home, records_in_home in records_by_home.items():
         since = {
-            record.id: max(record.run.started_at, record.run.active_at - _LEAVING_SECONDS)
-            for record in its_own
+            record.id: max(record.run.started_at, record.run.active_at - _EXIT_GRACE_SECONDS)
+            for record in records_in_home
         }
-        found |= history.closed_by_exit(Path(home), since)
-    return found
+        exited_ids |= history.closed_by_exit(Path(home), since)
+    return exited_ids
 
 
-def _terminal_of(record: Record) -> str:
+def _terminal_process_key(record: Record) -> str:
+    """Return the process key of the saved pane's server, or else of the terminal program."""
     return record.place.server if record.place.saved_pane else record.place.terminal_process
 
 
-def _has_ended(key: str) -> bool:
-    """Return True if this process was known, and no longer runs."""
-    return bool(key) and processes.by_key(key) is None
+def _has_ended(process_key: str) -> bool:
+    """Return True if this process is not running. An empty process key gives False."""
+    return bool(process_key) and processes.by_key(process_key) is None
 
 
-def _left_its_file(record: Record) -> bool:
-    """Claude Code removes its session file at `/exit` and at any signal but SIGKILL."""
-    pid, _, start = record.run.process[1:].partition("-")
-    for file in _files_in(record.home):
-        names_its_start = file.names_start(start)
-        if names_its_start is None:
-            is_its_own = file.session_id == record.id and str(file.pid) == pid
+def _session_file_remains(record: Record) -> bool:
+    """Return True if the session file of the record's process is still on disk.
+
+    Claude Code removes that file at `/exit`, and at any signal but SIGKILL.
+    """
+    pid, _, start = record.run.process[1:].partition("-")  # a process key is "p<pid>-<start>"
+    try:
+        files = session_files.list_session_files(Path(record.home))
+    except OSError:
+        return False
+
+    for file in files:
+        has_same_id = file.session_id == record.id
+        has_same_pid = str(file.pid) == pid
+        has_same_start = file.names_start(start)
+        if has_same_start is None:  # the file gives no start time, so both of the others must match
+            is_match = has_same_id and has_same_pid
         else:
-            is_its_own = names_its_start and (file.session_id == record.id or str(file.pid) == pid)
-        if is_its_own:
+            is_match = has_same_start and (has_same_id or has_same_pid)
+        if is_match:
             return True
     return False
-
-
-def _files_in(home: str) -> list[SessionFile]:
-    with contextlib.suppress(OSError):
-        return session_files.list_session_files(Path(home))
-    return []
