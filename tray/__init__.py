@@ -1,4 +1,8 @@
-"""Watch Claude Code sessions, reconnect them and resume them. See docs/api.md."""
+"""claude-tray watches Claude Code sessions, reconnects them and resumes them.
+
+This module exports the public API of docs/api.md. Each name is imported on first use, since the
+hook and every command load this module too, and must start fast.
+"""
 
 from typing import TYPE_CHECKING
 
@@ -41,6 +45,7 @@ __all__ = [
 ]
 
 if not TYPE_CHECKING:
+    # The last argument lists the modules to search for a name, in order.
     __getattr__ = lazy.exports(
         __name__,
         __all__,

@@ -1,4 +1,4 @@
-"""The `claude-tray` command."""
+"""This module is the entry point of the `claude-tray` command."""
 
 import gc
 import os
@@ -6,27 +6,32 @@ import sys
 
 
 def main() -> None:
+    """Run the hook or the command line, and import only the one that is needed."""
     if sys.platform == "win32":
         sys.exit("claude-tray needs tmux, so on Windows it runs inside WSL. Install it there.")
-    gc.disable()  # imports make many objects and no garbage
-    if sys.argv[1:] == ["hook"]:  # without the command line's imports: Claude Code is waiting
-        from tray.ledger.hook import run  # noqa: PLC0415 - each is spared the other
+
+    # Imports create many objects and no garbage, so collecting during them only wastes time.
+    gc.disable()
+    if sys.argv[1:] == ["hook"]:
+        from tray.ledger.hook import run  # noqa: PLC0415 - the command line does not need the hook
     else:
-        from tray.cli.root import run  # noqa: PLC0415 - each is spared the other
+        from tray.cli.root import run  # noqa: PLC0415 - imported here to keep the hook fast
 
         if sys.platform == "darwin":
-            _prepare_a_mac()
-    gc.freeze()
+            _prepare_macos()
+    gc.freeze()  # later collections skip everything that has been imported
     gc.enable()
+
     run()
 
 
-def _prepare_a_mac() -> None:
-    from tray.base import paths  # noqa: PLC0415 - macOS only
-    from tray.store import migrations  # noqa: PLC0415 - as above
+def _prepare_macos() -> None:
+    """Widen PATH, and link the settings from the folder where an earlier release kept them."""
+    from tray.base import paths  # noqa: PLC0415 - needed only on macOS
+    from tray.store import migrations  # noqa: PLC0415 - needed only on macOS
 
-    os.environ.update(paths.wider_path())  # for all that we start
-    # Not every command that edits the settings builds a Machine.
+    os.environ.update(paths.wider_path())  # inherited by every program that is started
+    # A Machine does this too, but not every command that edits the settings builds one.
     migrations.take_over_settings(lambda message: print(message, file=sys.stderr))
 
 

@@ -1,4 +1,7 @@
-"""What `import tray` offers. Each call has a Machine of its own. See docs/api.md."""
+"""This module has the functions that `import tray` offers. See docs/api.md.
+
+Each call builds a new `Machine`, so calls share nothing but the store.
+"""
 
 from collections.abc import Iterable, Sequence
 
@@ -13,7 +16,7 @@ from tray.store.rate_guard import RateGuard
 
 
 def scan(rules: Sequence[Rule] = DEFAULT_RULES) -> Snapshot:
-    """Judge every session on this machine, once."""
+    """Scan every session on this machine once, update the ledger, and return the snapshot."""
     return Machine(rules).take_snapshot()
 
 
@@ -27,10 +30,13 @@ def revive(
     guard: RateGuard | None = None,
     rules: Sequence[Rule] = DEFAULT_RULES,
 ) -> list[Outcome]:
-    """Reconnect the named sessions, or all that dropped. A dry run unless `apply` is true.
+    """Reconnect the named sessions, or all whose Remote Control link has dropped.
 
-    Returns one outcome for each session, with the reason for every one that was left alone.
-    An `automatic` attempt waits the longer interval, and until the service answers.
+    This is a dry run unless `apply` is true. Returns one outcome for each session, with the reason
+    if the session was left alone.
+
+    `include_held_elsewhere` also takes a link back from another device or terminal. An `automatic`
+    attempt is made only after the rate guard's longer interval, and once the service answers.
     """
     action = Reconnect(
         Machine(rules),
@@ -46,13 +52,18 @@ def revive(
 def restore(
     sessions: Iterable[str] = (), *, apply: bool = False, progress: Progress | None = None
 ) -> list[Outcome]:
-    """Resume the named conversations, or all that were lost. A dry run unless `apply` is true.
+    """Resume the named conversations, or all that were lost.
 
-    Returns one outcome for each, and passes it to `progress` as soon as it is known.
+    This is a dry run unless `apply` is true. Returns one outcome for each conversation, and passes
+    each outcome to `progress` as soon as it is known.
     """
     return runner.run(Resume(Machine()), sessions, apply=apply, progress=progress)
 
 
 def restart_server_mode(sessions: Iterable[str] = (), *, apply: bool = False) -> list[Outcome]:
-    """Start the named `claude remote-control` servers again, or all that died of an error."""
+    """Start the named Remote Control servers again, or all that died of an error.
+
+    These are `claude remote-control` processes. This is a dry run unless `apply` is true. Returns
+    one outcome for each server.
+    """
     return runner.run(ResumeServerMode(Machine()), sessions, apply=apply)
