@@ -218,7 +218,7 @@ class ContinueOne(SendOne):
         """Return the turn of a session that is at its prompt, given what the ledger last saw."""
         record = self.machine.ledger.records().get(seen.file.session_id if seen.file else "")
         recorded_turn = last_turn(record) if record else None
-        return turns.turn_of(seen, Activity.READY, last=recorded_turn, visited_at=0).turn
+        return turns.turn_of(seen, Activity.READY, recorded=recorded_turn, visited_at=0).turn
 
     def _usage_limit_resets_at(self, seen: Observation) -> float:
         """Return when the usage limit that ended the turn resets, or 0 if none is in force."""
