@@ -1,7 +1,7 @@
-"""The first job of a new shell: it reports its environment, and becomes what it is then told to.
+"""This script is a new shell's first job: it reports its environment, and then runs its order.
 
-It runs as a script of its own, on the standard library alone. Both messages go through pipes, so
-that a secret is in no file and no command line, and so that nothing starts once we have gone.
+It runs on the standard library alone. The report and the order go through named pipes, so that no
+secret is in a file or on a command line, and so that nothing starts once claude-tray has exited.
 """
 
 import contextlib
@@ -13,14 +13,17 @@ import sys
 from typing import Any
 
 
-def main(job: str) -> None:
-    # Python has changed these, and what it starts would inherit that.
-    for number in (signal.SIGINT, signal.SIGPIPE, signal.SIGXFSZ):
-        signal.signal(number, signal.SIG_DFL)
+def main(job_path: str) -> None:
+    """Wait for the order, and replace this process with its program. Returns if called off."""
+    # Python has changed how these signals are handled, and the program would inherit that.
+    for signal_number in (signal.SIGINT, signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(signal_number, signal.SIG_DFL)
+
     try:
-        order = _report_and_wait(job)
+        order = _report_and_wait(job_path)
     except (OSError, ValueError):
-        return  # it was called off
+        return  # the job was called off
+
     try:
         os.chdir(order["folder"])
         _set_limits(order)
@@ -29,13 +32,17 @@ def main(job: str) -> None:
         sys.exit(f"claude-tray: {error.strerror}: {error.filename}")
 
 
-def _report_and_wait(job: str) -> Any:
-    # Opened without blocking, which fails or reads nothing once claude-tray has gone.
+def _report_and_wait(job_path: str) -> Any:
+    """Claim the job, report this process's pid and environment, and return the parsed order.
+
+    Raises OSError or ValueError if the job was called off, or if another shell has claimed it.
+    """
+    # The pipes are opened without blocking, which fails or reads nothing if claude-tray has gone.
     with (
-        open(os.open(f"{job}.order", os.O_RDONLY | os.O_NONBLOCK), "rb") as order,
-        open(os.open(f"{job}.report", os.O_WRONLY | os.O_NONBLOCK), "wb") as report,
+        open(os.open(f"{job_path}.order", os.O_RDONLY | os.O_NONBLOCK), "rb") as order,
+        open(os.open(f"{job_path}.report", os.O_WRONLY | os.O_NONBLOCK), "wb") as report,
     ):
-        os.unlink(job)  # only one shell can do this, and so claim the job
+        os.unlink(job_path)  # only one shell can do this, and so claim the job
         os.set_blocking(order.fileno(), True)
         os.set_blocking(report.fileno(), True)
         report.write(json.dumps({"pid": os.getpid(), "environment": dict(os.environ)}).encode())
@@ -45,23 +52,28 @@ def _report_and_wait(job: str) -> Any:
 
 
 def _set_limits(order: Any) -> None:
-    """Set the umask, niceness and limits, as far as the system allows. None can give more power."""
+    """Set the umask, niceness and limits, as far as the system allows.
+
+    None of these can give the program more power: a hard limit is never raised.
+    """
     if order["umask"] is not None:
         os.umask(order["umask"])
     for name, soft, hard in order["resources"]:
         with contextlib.suppress(AttributeError, OSError, ValueError):
-            which = getattr(resource, name)
-            hard = _lower(hard, resource.getrlimit(which)[1])
-            resource.setrlimit(which, (_lower(soft, hard), hard))
+            limit = getattr(resource, name)
+            _, current_hard = resource.getrlimit(limit)
+            hard = _capped(hard, current_hard)
+            resource.setrlimit(limit, (_capped(soft, hard), hard))
     if order["niceness"] is not None:
         with contextlib.suppress(OSError):
             os.setpriority(os.PRIO_PROCESS, 0, order["niceness"])
 
 
-def _lower(wanted: int | None, most: int) -> int:
+def _capped(wanted: int | None, ceiling: int) -> int:
+    """Return the wanted resource limit, but no more than the ceiling. None means unlimited."""
     if wanted is None:
-        return most
-    return wanted if most == resource.RLIM_INFINITY else min(wanted, most)
+        return ceiling
+    return wanted if ceiling == resource.RLIM_INFINITY else min(wanted, ceiling)
 
 
 if __name__ == "__main__":

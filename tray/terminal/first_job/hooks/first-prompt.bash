@@ -1,8 +1,10 @@
-# Job control is off while start-up files run, so the job waits for the first prompt.
+# The hook for bash, which runs the job from PROMPT_COMMAND. The job has to wait for the first
+# prompt, because job control is off while start-up files run.
 _claude_job=$CLAUDE_TRAY_JOB
 . "$CLAUDE_TRAY_HOOKS/leave.sh"
 
-# Start-up files build on PROMPT_COMMAND, so our part gives way to one that keeps the exit status.
+# Start-up files may have added to PROMPT_COMMAND. So the hook is not cut out of it, but replaced
+# with a function that does nothing and keeps the exit status.
 _claude_done() { return $?; }
 if [ -n "${PROMPT_COMMAND-}" ]; then
   _claude_hook='eval "${CLAUDE_TRAY_BASH-}"'

@@ -1,4 +1,4 @@
-# Undoes enter.sh, and runs the job.
+# The hook for fish. It undoes the variables that enter.sh set, and runs the job.
 set -l job $CLAUDE_TRAY_JOB
 if test "$ZDOTDIR" = "$CLAUDE_TRAY_HOOKS/zsh"
     set -e ZDOTDIR
@@ -9,7 +9,7 @@ for name in PROMPT_COMMAND CLAUDE_TRAY_{JOB,HOOKS,ZDOTDIR,BASH,FISH}
     set -e $name
 end
 
-emit fish_prompt # for direnv and its like
+emit fish_prompt # lets tools such as direnv set their variables first
 status job-control full
 test -e $job; and /bin/sh $job
 status job-control interactive

@@ -1,4 +1,4 @@
-# Undoes enter.sh, in sh, bash and zsh.
+# Undoes the variables that enter.sh set. Sourced by sh, bash and zsh.
 if [ "${ZDOTDIR-}" = "$CLAUDE_TRAY_HOOKS/zsh" ]; then
   if [ -n "${CLAUDE_TRAY_ZDOTDIR+set}" ]; then ZDOTDIR=$CLAUDE_TRAY_ZDOTDIR; else unset ZDOTDIR; fi
 fi

@@ -1,4 +1,5 @@
-# bash ignores --rcfile in a login shell, so this reads what a login shell would.
+# The --rcfile for a bash that stands in for a login shell, since a real one ignores --rcfile.
+# It reads the files that a login shell would, and then adds the hook.
 unset PROMPT_COMMAND
 [ ! -r /etc/profile ] || . /etc/profile
 if [ -r ~/.bash_profile ]; then . ~/.bash_profile

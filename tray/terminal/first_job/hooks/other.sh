@@ -1,4 +1,5 @@
-# For the shell $1, which has no hook: it runs the job $2 as a command, and is then started again.
+# Usage: other.sh SHELL JOB_COMMAND
+# Runs the job in a shell that has no hook, with -c, and then starts that shell again for the user.
 "$1" -l -i -c "$2"
 . "$CLAUDE_TRAY_HOOKS/leave.sh"
 exec "$1" -l

@@ -1,5 +1,5 @@
-# For a fish that another shell has handed over to. Only --init-command comes after config.fish
-# and can give the terminal to a job, so this one starts again with that.
+# Restarts a fish that another shell has handed over to, with the hook as its --init-command (-C).
+# Only that option runs after config.fish and can give the terminal to a job.
 if status is-interactive; and isatty stdout; and set -q CLAUDE_TRAY_JOB; and not set -q CLAUDE_TRAY_FISH
     set -gx CLAUDE_TRAY_FISH 1
     set -l fish (status fish-path)
