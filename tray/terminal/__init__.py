@@ -1,4 +1,9 @@
-"""Everything that talks to a terminal. Other packages use only the names here."""
+"""This package holds everything that talks to a terminal.
+
+`interface` defines what a terminal can be asked, and `panes` the data that passes through it.
+`tmux` and `others` implement that interface, and `terminals` combines them. `first_job` starts a
+session inside a new shell, and `windows` finds, raises and opens desktop windows.
+"""
 
 from tray.terminal.interface import NoAnswer, NoServer, Terminal, TerminalError
 from tray.terminal.panes import (

@@ -1,4 +1,7 @@
-"""What claude-tray asks of a terminal. See "Adding a terminal" in docs/architecture.md."""
+"""This module defines the `Terminal` interface, and the errors that a terminal raises.
+
+See "Adding a terminal" in docs/architecture.md.
+"""
 
 import os
 from abc import ABC, abstractmethod
@@ -27,126 +30,196 @@ from tray.terminal.panes import (
 
 
 class TerminalError(TrayError):
-    """It could not be asked, or it refused."""
+    """A terminal could not be reached, refused a request, or gave an unreadable answer."""
 
 
 class NoServer(TerminalError):
-    """Nothing runs at that socket."""
+    """No server runs at the socket."""
 
 
 class NoAnswer(TerminalError):
-    """The time ran out, so what was asked for may have been done or not."""
+    """A request timed out, so the server may or may not have carried it out."""
 
 
 class Terminal(ABC):
-    """One terminal program, with all its servers. It overrides what its `abilities` promise."""
+    """A kind of terminal, such as tmux or kitty, with all of its servers.
+
+    A subclass implements `locate`, `list_servers` and `list_panes`, and overrides the methods
+    that its `abilities` promise. Any method that talks to a server may raise `TerminalError`.
+    """
 
     name: str
     abilities: Ability
-    # With these, start-up files see that they are inside it, and reach none of the user's panes.
+    # Variables for a hidden shell. They make its start-up files believe that they run inside this
+    # terminal, but lead to none of the user's panes.
     out_of_sight: ClassVar[Mapping[str, str]] = MappingProxyType({})
 
     @abstractmethod
     def locate(self, process: Process) -> Address | None:
-        """Where this process runs, if it may be in this terminal."""
+        """Return the process's address in this terminal, or None if there is no sign of one.
+
+        The address may be inherited from an outer terminal. `Terminals.locate` decides that.
+        """
 
     def may_run(self, known: Collection[Address]) -> bool:
-        """False spares a scan its `server_list`."""
+        """Return False if there is no server to list, so that a scan can skip `list_servers`.
+
+        `known` is as for `list_servers`. This runs in every scan, so it must be cheap.
+        """
         return True
 
     @abstractmethod
     def list_servers(self, known: Collection[Address]) -> ServerList:
-        """Every server that it finds, and the `known` ones. One that hangs holds up no other."""
+        """List the panes of the servers at the `known` addresses, and of any others found.
+
+        Report a server that cannot be listed as a `ServerFault`, instead of raising. A server
+        that hangs must not hold up the others.
+        """
 
     @abstractmethod
     def list_panes(self, socket: str, seconds: float | None = None) -> PaneList:
-        """One server, as it is now."""
+        """Ask the server at the socket for its panes and viewers, without using a cached list.
+
+        `seconds` is the timeout, and None means the terminal's default. Raises `NoServer` if
+        nothing runs there, and `NoAnswer` on a timeout.
+        """
 
     def capture(
         self, socket: str, panes: Collection[str], *, with_program: bool = False
     ) -> dict[str, Capture]:
-        """The screens of these panes. One that has vanished is left out.
+        """Return the visible screen of each pane, by pane id. Needs `Ability.CAPTURE`.
 
-        Only an action needs the program in the foreground, which is slow to find.
+        A pane that has vanished is left out. `with_program` also asks for `Capture.program`, if
+        the terminal reports it. That is slow to find, and only an action needs it.
         """
         return {}
 
     def paste(self, pane: Pane, text: str, expected: ExpectedPane) -> bool:
-        """A bracketed paste. False, with nothing sent, unless the pane is as expected."""
+        """Send the text as a bracketed paste, without Enter. Needs `Ability.TYPE`.
+
+        Returns False, with nothing sent, if the pane is not as expected. The check and the paste
+        must be one step of the server.
+        """
         raise self._unable("be typed at")
 
     def press(
         self, pane: Pane, key: Keystroke | bytes, expected: ExpectedPane, pause: float = 0
     ) -> bool:
-        """Bytes go in one write. False, with nothing sent, unless the pane is as expected.
+        """Send a keystroke, or bytes in a single write, to the pane.
 
-        With `TYPE`, what its user types in the next `pause` seconds is delivered only after them.
+        Returns False, with nothing sent, if the pane is not as expected.
+
+        With `Ability.TYPE`, the check and the write must be one step of the server, and whatever
+        the user types in the next `pause` seconds is delayed until they have passed. With only
+        `Ability.KEY`, the check comes just before the write, and a `Keystroke` is refused.
         """
         raise self._unable("be typed at")
 
     def replace(self, pane: Pane, folder: str, argv: Sequence[str], expected: ExpectedPane) -> bool:
-        """End the pane's program, and run this there. False, with nothing done, if unexpected."""
+        """End the pane's program, and run `argv` there, in the folder. Needs `Ability.REPLACE`.
+
+        Returns False, with nothing done, if the pane is not as expected. The check and the
+        replacement must be one step of the server.
+        """
         raise self._unable("replace a pane's program")
 
     def open(self, window: NewWindow, folder: str, argv: Sequence[str]) -> str:
-        """Run this in a new window. Returns the id of its pane."""
+        """Run `argv` in the folder, in a new window or tab. Needs `Ability.OPEN`.
+
+        Returns the id of the new pane. Leave the focus where it is, if the terminal allows that.
+        """
         raise self._unable("open a window")
 
     def show(self, pane: Pane, emulator: Emulator, *, here: bool) -> str:
-        """Put the pane in front of the user, and say how. With `here`, the caller has a tty."""
+        """Put the pane in front of the user, and return a phrase that says how.
+
+        Needs `Ability.SHOW`. `here` means that the caller has a tty, in which a client may attach
+        and run until the user detaches. `emulator` opens a new window if one is needed. Raises
+        `Refused` or `Failed` if the pane cannot be shown.
+        """
         raise self._unable("show a pane")
 
-    # What resuming needs besides. The defaults suit a terminal that the user starts.
+    # The remaining methods serve resuming. Their defaults suit a terminal that the user starts.
 
     def with_long_timeouts(self, seconds: float, cancel: Cancel) -> "Terminal":
-        """The same terminal, which is given that long to answer."""
+        """Return a version of this terminal that waits about `seconds` for each answer.
+
+        `cancel` ends such a wait early. A terminal whose calls cannot be cancelled may use a
+        shorter timeout. Do not change this instance, since scans share it.
+        """
         return self
 
     def read_only(self) -> "Terminal":
-        """Return the same terminal, which leaves out each check that would run something."""
+        """Return a version of this terminal for a dry run, which skips checks with side effects."""
         return self
 
     def socket_for(self, recorded: str | None) -> str:
-        """Where a recorded server is to be found now; with None, the usual one."""
+        """Return the socket to use now for a server that was recorded at the socket `recorded`.
+
+        The two can differ after a reboot. None asks for the default socket, and raises `Refused`
+        in a terminal that has no default.
+        """
         if recorded is None:
             raise self._unable("open a window")
         return recorded
 
     def awaited(self, socket: str, listing: PaneList | None) -> str | None:
-        """Why no session can come back there until the user has done something."""
+        """Return why resuming at the socket must wait for the user, such as "Herdr is not open".
+
+        Returns None if there is nothing to wait for. `listing` is None if no server runs there.
+        """
         return None
 
     def server_running(self, socket: str) -> AbstractContextManager[None]:
-        """A running server, started if need be, in which windows can be opened meanwhile."""
+        """Return a context in which a server runs at the socket, so that windows can be opened.
+
+        Start the server if need be, and leave it running afterwards. The default starts nothing.
+        """
         return nullcontext()
 
     def await_layout(self, socket: str, cancel: Cancel) -> None:
-        """Return once whatever restores its windows after a boot has finished."""
+        """Wait until the server, or a plugin, has finished restoring its windows after a boot.
+
+        The wait must have a time limit, and raises `Cancelled` if `cancel` is requested.
+        """
         return
 
     def kept_open(self, pane: Pane) -> AbstractContextManager[None]:
-        """Meanwhile the pane outlives its program."""
+        """Return a context in which the pane stays open even if its program exits."""
         return nullcontext()
 
     def pane_start(self, socket: str) -> PaneStart:
+        """Return the shell and the environment that a new pane of this server would start with.
+
+        This must also work when no server runs at the socket.
+        """
         return PaneStart(os.environ.get("SHELL") or "/bin/sh", environment=os.environ)
 
     def input_at(self, pane: Pane) -> Input:
+        """Return the signs that something was typed in the pane, to check before `replace`.
+
+        The default reports that typing cannot be ruled out.
+        """
         return Input(is_doubtful=True)
 
     def split(
         self, pane: Pane, layout: str, folders: Sequence[str], argv: Sequence[str]
     ) -> list[str]:
-        """Give a lone pane neighbours that run this, one in each folder. Returns their ids."""
+        """Add one pane for each folder to the window in which `pane` is alone, each running `argv`.
+
+        Arrange the window by `layout`, which is a saved `Pane.layout`. Returns the ids of the new
+        panes in the order of `folders`. There may be fewer, if the window is too small.
+        """
         return []
 
     def swap(self, pane: Pane, other: Pane) -> None:
-        """Let them change places, with what runs in them."""
+        """Exchange the positions of two panes on one server. Each keeps its id and its program."""
         return
 
     def titles(self, pane: Pane) -> list[str]:
-        """What it and its window are called."""
+        """Return the name of the pane's window and the pane's title, as far as they are known."""
         return []
 
     def _unable(self, what: str) -> Refused:
+        """Return the error to raise for something that this terminal cannot do."""
         return Refused(f"{self.name} cannot {what}")

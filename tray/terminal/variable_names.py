@@ -1,6 +1,7 @@
-"""What the name of an environment variable says of where its value comes from.
+"""This module classifies environment variables by their names.
 
-Every other variable is the session's own, and is restored whether or not we have heard of it.
+A new pane gets some variables afresh, from the login, the terminal or the shell. Every other
+variable belongs to the session, and is restored even if claude-tray does not know its name.
 """
 
 import re
@@ -9,10 +10,11 @@ from tray.base import desktop_session, secrets
 
 
 def _any_of(*patterns: str) -> re.Pattern[str]:
+    """Compile a regex that matches any of the patterns. Spaces separate patterns in a string."""
     return re.compile("|".join(" ".join(patterns).split()))
 
 
-_OF_THE_LOGIN = _any_of(
+_LOGIN_NAMES = _any_of(
     *desktop_session.LOGIN_VARIABLES,
     r"SSH_(CONNECTION|CLIENT|USER_AUTH) XDG_(RUNTIME_DIR|SESSION_\w+|SEAT\w*|VTNR|MENU_PREFIX)",
     r"XDG_(DATA_DIRS|CONFIG_DIRS|ACTIVATION_TOKEN|GREETER_DATA_DIR) DBUS_\w+ SESSION_MANAGER",
@@ -21,15 +23,15 @@ _OF_THE_LOGIN = _any_of(
     r"INVOCATION_ID JOURNAL_STREAM MANAGERPID\w* SYSTEMD_EXEC_PID MEMORY_PRESSURE_\w+",
     r"SECURITYSESSIONID LaunchInstanceID XPC_\w+ COMMAND_MODE __CF\w+",
 )
-_OF_THE_TERMINAL = _any_of(
+_TERMINAL_NAMES = _any_of(
     r"TERM TERMINFO TERMCAP TERM_(PROGRAM\w*|SESSION_ID|FEATURES) COLORTERM COLORFGBG",
     r"WINDOWID (GPG_|SSH_)?TTY TMUX TMUX_PANE STY WINDOW ZELLIJ(_PANE_ID|_SESSION_NAME)?",
     r"(KITTY|WEZTERM|ALACRITTY|GHOSTTY|KONSOLE|ITERM|VTE|XTERM|TILIX|TERMINATOR|WARP|WT)_\w+",
     r"(HERDR|HC|CMUX|VSCODE|QTERM)_\w+ LC_TERMINAL\w* SHELL_SESSION_ID NVIM",
     r"LINES COLUMNS PWD OLDPWD SHLVL _",
 )
-# The state and the looks of a shell, its prompt theme, its history and its version managers.
-_OF_THE_SHELL = _any_of(
+# A shell's state and appearance, its prompt theme, its history and its version managers.
+_SHELL_NAMES = _any_of(
     r"R?PS\d R?PROMPT\d? PROMPT_\w+ VIRTUAL_ENV_PROMPT CONDA_PROMPT_MODIFIER BASH_FUNC_.+",
     r"LS_?COLORS LESS\w* FZF_\w+ HIST[A-Z]+ __\w+ _(OLD|CE|ZO|ZL|P9K|NIX)_\w+",
     r"(DIRENV|STARSHIP|POSH|P9K|ATUIN|MCFLY)_\w+",
@@ -43,18 +45,22 @@ _SURELY_A_CREDENTIAL = re.compile(
 
 
 def belongs_to_the_login(name: str) -> bool:
-    return _OF_THE_LOGIN.fullmatch(name) is not None
+    """Return True if the login or the desktop sets the variable, as with XDG_RUNTIME_DIR."""
+    return _LOGIN_NAMES.fullmatch(name) is not None
 
 
 def belongs_to_the_terminal(name: str) -> bool:
-    return _OF_THE_TERMINAL.fullmatch(name) is not None
+    """Return True if the variable describes the terminal or the pane, as TERM and PWD do."""
+    return _TERMINAL_NAMES.fullmatch(name) is not None
 
 
 def belongs_to_the_shell(name: str) -> bool:
-    return _OF_THE_SHELL.fullmatch(name) is not None
+    """Return True if the variable holds the state of a shell or its plugins, as PS1 does."""
+    return _SHELL_NAMES.fullmatch(name) is not None
 
 
 def comes_with_the_pane(name: str) -> bool:
+    """Return True if a new pane gets the variable from its login, terminal or shell."""
     return belongs_to_the_login(name) or belongs_to_the_terminal(name) or belongs_to_the_shell(name)
 
 
@@ -64,5 +70,8 @@ def suggests_an_identity(name: str) -> bool:
 
 
 def is_surely_a_credential(name: str) -> bool:
-    """Return True for a name such as GH_TOKEN. A prompt theme can have a SESSION_KEY too."""
+    """Return True if the name can only be a credential's, such as GH_TOKEN.
+
+    "KEY" alone is not enough, since a prompt theme can have a SESSION_KEY too.
+    """
     return _SURELY_A_CREDENTIAL.search(name) is not None
