@@ -1,4 +1,4 @@
-"""One server, listed so that it costs the others nothing when it hangs."""
+"""This module lists servers side by side, so that one that hangs does not delay later scans."""
 
 import threading
 from collections.abc import Callable, Collection
@@ -9,51 +9,66 @@ from tray.terminal.panes import PaneList, ServerFault, ServerList
 
 _PROBE_SECONDS = 10
 
+# Takes a socket and a timeout, as `Terminal.list_panes` does.
+PaneLister = Callable[[str, float | None], PaneList]
+
 
 class WatchedServer:
-    def __init__(self, socket: str, list_panes: Callable[[str, float | None], PaneList]) -> None:
+    """A server that is listed in scan after scan, with its latest listing or fault.
+
+    After a timeout, scans skip the server until it has answered a probe in the background.
+    """
+
+    def __init__(self, socket: str, list_panes: PaneLister) -> None:
         self.socket = socket
         self.listing: PaneList | None = None
-        self.trouble: str | None = None
+        self.fault: str | None = None
         self.is_hung = False
         self._list_panes = list_panes
-        self._probe: threading.Thread | None = None
+        self._probe_thread: threading.Thread | None = None
 
     def is_due(self) -> bool:
+        """Return True if this scan should list the server. Starts a probe if the server hangs."""
         if self.is_hung:
             self._keep_probing()
         return not self.is_hung
 
     def refresh(self) -> None:
-        self.trouble = None
+        """List the server, and keep the result. After a timeout, the previous listing stays."""
+        self.fault = None
         try:
             self.listing = self._list_panes(self.socket, None)
         except NoAnswer as error:
-            self.is_hung, self.trouble = True, str(error)
+            self.is_hung = True
+            self.fault = str(error)
         except NoServer:
             self.listing = None
         except TerminalError as error:
-            self.listing, self.trouble = None, str(error)
+            self.listing = None
+            self.fault = str(error)
 
     def _keep_probing(self) -> None:
-        def probe() -> None:
-            try:
-                self._list_panes(self.socket, _PROBE_SECONDS)
-            except NoAnswer:
-                return
-            except TerminalError:
-                pass
-            self.is_hung = False
+        """Start a probe in the background, unless one is still running."""
+        if self._probe_thread is None or not self._probe_thread.is_alive():
+            self._probe_thread = threading.Thread(target=self._probe, daemon=True)
+            self._probe_thread.start()
 
-        if self._probe is None or not self._probe.is_alive():
-            self._probe = threading.Thread(target=probe, daemon=True)
-            self._probe.start()
+    def _probe(self) -> None:
+        """List the server with a long timeout, and clear `is_hung` unless that times out too."""
+        try:
+            self._list_panes(self.socket, _PROBE_SECONDS)
+        except NoAnswer:
+            return
+        except TerminalError:
+            pass
+        self.is_hung = False
 
 
-def server_list_of(servers: Collection[WatchedServer]) -> ServerList:
+def list_watched_servers(servers: Collection[WatchedServer]) -> ServerList:
+    """Refresh the servers that are due, side by side, and return the latest state of them all."""
     due = [server for server in servers if server.is_due()]
     map_in_threads(WatchedServer.refresh, due)
-    return ServerList(
-        {server.socket: server.listing for server in servers if server.listing},
-        tuple(ServerFault(server.socket, server.trouble) for server in servers if server.trouble),
-    )
+
+    listings = {server.socket: server.listing for server in servers if server.listing}
+    faults = tuple(ServerFault(server.socket, server.fault) for server in servers if server.fault)
+    return ServerList(listings, faults)

@@ -1,4 +1,4 @@
-"""All the terminals that are watched, as one."""
+"""This module combines all the supported terminals, and routes each request to the right one."""
 
 import os
 from collections.abc import Collection
@@ -12,23 +12,34 @@ from tray.terminal.others.herdr_app import HerdrApp
 from tray.terminal.others.herdr_tui import HerdrTui
 from tray.terminal.others.kitty import Kitty
 from tray.terminal.others.zellij import Zellij
-from tray.terminal.panes import Address, Capture, Pane, ServerFault, ServerList, TerminalProgram
+from tray.terminal.panes import (
+    Address,
+    Capture,
+    Pane,
+    PaneList,
+    ServerFault,
+    ServerList,
+    TerminalProgram,
+)
 from tray.terminal.tmux import Tmux
 from tray.terminal.tmux.client import SERVER_VARIABLE
 from tray.terminal.ttys import terminal_program_of
 
-_STALL_SECONDS = 90
+_LONG_TIMEOUT_SECONDS = 90
 
 
 class TerminalWait(NamedTuple):
-    """Why a terminal cannot take a session back just now."""
+    """The reason why a session cannot be resumed in its terminal yet."""
 
     reason: str
-    is_brief: bool = False  # the terminal is resuming that session by itself
+    is_brief: bool = False  # True if the terminal is resuming that session by itself
 
 
 class Terminals:
-    """The first takes the sessions that have no terminal of their own."""
+    """A set of terminals, looked up by name.
+
+    The first is the `default`, where sessions that have no supported terminal are resumed.
+    """
 
     def __init__(self, *terminals: Terminal, is_read_only: bool = False) -> None:
         self.is_read_only = is_read_only
@@ -36,84 +47,119 @@ class Terminals:
         self._by_name = {terminal.name: terminal for terminal in terminals}
 
     def named(self, name: str) -> Terminal:
+        """Return the terminal with this name. Raises `TerminalError` if there is none."""
         if name not in self._by_name:
             raise TerminalError(f"this release does not know the terminal {name}")
         return self._by_name[name]
 
     def of(self, pane: Pane) -> Terminal:
+        """Return the terminal that the pane belongs to."""
         return self.named(pane.terminal)
 
     def with_long_timeouts(self, cancel: Cancel) -> "Terminals":
-        """For starting sessions: one can stall in a busy login, and no step is safe to repeat."""
-        return Terminals(
-            *(one.with_long_timeouts(_STALL_SECONDS, cancel) for one in self._by_name.values())
+        """Return the same terminals with long timeouts, for starting sessions.
+
+        A terminal can stall during a busy login, and no step of a start is safe to repeat.
+        """
+        terminals = (
+            terminal.with_long_timeouts(_LONG_TIMEOUT_SECONDS, cancel)
+            for terminal in self._by_name.values()
         )
+        return Terminals(*terminals)
 
     def read_only(self) -> "Terminals":
-        """For a dry run: these start no shell, and attach no client that would fire a hook."""
-        terminals = (one.read_only() for one in self._by_name.values())
+        """Return the same terminals for a dry run.
+
+        Their checks start no shell, and attach no client, which would fire the user's tmux hooks.
+        """
+        terminals = (terminal.read_only() for terminal in self._by_name.values())
         return Terminals(*terminals, is_read_only=True)
 
     def locate(self, process: Process) -> tuple[Address | None, TerminalProgram | None]:
-        """Of nested terminals, the one that owns it. That owner then goes by our name for it."""
-        owner, first = terminal_program_of(process), None
+        """Return the process's address and its terminal program. Each is None if unknown.
+
+        Nested terminals each give an address. The one whose server is the terminal program wins,
+        and the program is then named after that terminal. Otherwise the first address is used.
+        """
+        program = terminal_program_of(process)
+        first_address = None
         for terminal in self._by_name.values():
-            if (address := terminal.locate(process)) and owner and address.server == owner.key:
-                return address, owner._replace(name=address.terminal)
-            first = first or address
-        return first, owner
+            address = terminal.locate(process)
+            if address and program and address.server == program.key:
+                return address, program._replace(name=address.terminal)
+            if first_address is None:
+                first_address = address
+        return first_address, program
 
     def list_servers(self, known: Collection[Address]) -> ServerList:
-        own = {name: [one for one in known if one.terminal == name] for name in self._by_name}
-        running = [name for name in own if self.named(name).may_run(own[name])]
+        """List the servers of all terminals side by side. An error is reported as a fault."""
+        known_by_terminal = {
+            name: [address for address in known if address.terminal == name]
+            for name in self._by_name
+        }
+        running = [
+            name for name in self._by_name if self.named(name).may_run(known_by_terminal[name])
+        ]
 
         def list_servers_of(name: str) -> ServerList:
+            addresses = known_by_terminal[name]
             try:
-                return self.named(name).list_servers(own[name])
-            except Exception as error:  # one terminal must never hide the others
+                return self.named(name).list_servers(addresses)
+            except Exception as error:  # a failure in one terminal must never hide the others
                 cause = f"{name} could not be listed: {reason(error)}"
-                sockets = sorted({one.socket for one in own[name]}) or [name]
+                sockets = sorted({address.socket for address in addresses}) or [name]
                 return ServerList({}, tuple(ServerFault(socket, cause) for socket in sockets))
 
-        parts = map_in_threads(list_servers_of, running)
-        return ServerList(
-            {socket: one for part in parts for socket, one in part.listings.items()},
-            tuple(trouble for part in parts for trouble in part.troubles),
-        )
+        listings: dict[str, PaneList] = {}
+        faults: list[ServerFault] = []
+        for server_list in map_in_threads(list_servers_of, running):
+            listings.update(server_list.listings)
+            faults.extend(server_list.troubles)
+        return ServerList(listings, tuple(faults))
 
     def awaited(
         self, name: str, recorded: str, conversation: str, server_list: ServerList
     ) -> TerminalWait | None:
-        """What has to pass before this conversation is brought back in that terminal."""
+        """Return why the conversation cannot be resumed in the named terminal yet, or None.
+
+        `recorded` is the socket of its saved pane. The default terminal is never waited for.
+        """
         if name == self.default.name or name not in self._by_name:
             return None
-        socket = self.named(name).socket_for(recorded)
+
+        terminal = self.named(name)
+        socket = terminal.socket_for(recorded)
         listing = server_list.listings.get(socket)
         if listing and conversation in listing.resuming:
             return TerminalWait("its terminal is resuming it by itself", is_brief=True)
-        why = server_list.trouble_with(socket, "") or self.named(name).awaited(socket, listing)
-        return TerminalWait(why) if why else None
+        cause = server_list.trouble_with(socket, "") or terminal.awaited(socket, listing)
+        return TerminalWait(cause) if cause else None
 
     def panes_at(self, name: str, socket: str) -> dict[str, Pane]:
-        """None, where no server runs."""
+        """List the named terminal's panes at the socket, by id. Empty if no server runs there."""
         try:
             return self.named(name).list_panes(socket).panes
         except NoServer:
             return {}
 
     def current_pane(self, pane: Pane) -> Pane | None:
-        """The pane as it is now."""
+        """List the pane again, and return its current state. None if the pane has gone."""
         return self.panes_at(pane.terminal, pane.socket).get(pane.id)
 
     def capture(self, pane: Pane) -> Capture | None:
-        """With all that an action checks."""
-        return self.of(pane).capture(pane.socket, [pane.id], with_program=True).get(pane.id)
+        """Capture the pane with its foreground program, for an action to check.
+
+        Returns None if the pane has gone, or if its terminal cannot give its screen.
+        """
+        captures = self.of(pane).capture(pane.socket, [pane.id], with_program=True)
+        return captures.get(pane.id)
 
 
 def is_inside_a_pane() -> bool:
-    """Whether this very program runs in one."""
+    """Return True if claude-tray itself runs inside tmux."""
     return bool(os.environ.get(SERVER_VARIABLE))
 
 
 def supported() -> Terminals:
+    """Return a new set of all the supported terminals, with tmux as the default."""
     return Terminals(Tmux(), Zellij(), HerdrTui(), HerdrApp(), Kitty())

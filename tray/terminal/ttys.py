@@ -1,6 +1,8 @@
-"""What the kernel knows of the terminal that a process is on, whichever program draws it.
+"""This module asks the kernel about a process's tty, whichever terminal draws it.
 
-Which program a process's terminal belongs to. Variables are inherited, so ancestry decides.
+The first half reads the tty itself: its last input, its size, and whether a shell waits at its
+prompt. The second half finds the terminal program that holds the tty. That is decided by process
+ancestry, since environment variables are inherited by nested terminals.
 """
 
 import contextlib
@@ -17,111 +19,171 @@ from tray.base.processes import Process, shells
 from tray.base.text import plain
 from tray.terminal.panes import CMUX, TerminalProgram
 
-STEP_SECONDS = 8
-_START_UP_SECONDS = 2  # a read that early is the answer to a shell's own query
+# Linux updates a tty's access time only for the first read in each step of this length.
+ATIME_STEP_SECONDS = 8
+_START_UP_SECONDS = 2  # a read this early is the terminal's answer to a query from the shell
+_LOCAL_MODES = 3  # the index of `lflag` in what `termios.tcgetattr` returns
 
-
-_GO_BETWEENS = ("sudo", "su", "doas", "script")  # each can give its command a terminal of its own
-_ADOPTERS = ("systemd", "init", "launchd")
+# Programs that can give their command a new pty, without being a terminal.
+_PTY_WRAPPERS = ("sudo", "su", "doas", "script")
+# Programs that adopt orphaned processes, and so can be a parent without being a terminal.
+_INIT_PROGRAMS = ("systemd", "init", "launchd")
 _INTERPRETER = re.compile(r"python[\d.]*|node|gjs|perl")
-_HELPERS_PART = re.compile(r"(-mux)?-(server|gui|agent)$|:$")
-_NAMES = {"sshd": "ssh", "sshd-session": "ssh", "SCREEN": "screen"}
-_IN_CMUX = "CMUX_SURFACE_ID"
+# The suffix of a terminal's helper process, as in gnome-terminal-server or wezterm-gui.
+_HELPER_SUFFIX = re.compile(r"(-mux)?-(server|gui|agent)$|:$")
+_FAMILIAR_NAMES = {"sshd": "ssh", "sshd-session": "ssh", "SCREEN": "screen"}
+_MAX_NAME_LENGTH = 40
+_CMUX_VARIABLE = "CMUX_SURFACE_ID"
 
 
 def last_read(pid: int) -> float:
-    """About when input was last read there: Linux dates that in steps of 8 s. 0 if not known."""
-    with contextlib.suppress(OSError):
-        if path := processes.tty(pid):
-            status = os.stat(path)
-            made_at = status.st_ctime if processes.HAS_PROC else _opened_at(pid)
-            return status.st_atime if status.st_atime > made_at + _START_UP_SECONDS else 0
-    return 0
+    """Return roughly when input was last read from the process's tty, as a Unix time.
+
+    Returns 0 if that is unknown, or if nothing was read after start-up. On Linux the time can be
+    up to `ATIME_STEP_SECONDS` too early.
+    """
+    try:
+        path = processes.tty(pid)
+        if not path:
+            return 0
+        status = os.stat(path)
+        created_at = status.st_ctime if processes.HAS_PROC else _leader_start_time(pid)
+    except OSError:
+        return 0
+    return status.st_atime if status.st_atime > created_at + _START_UP_SECONDS else 0
 
 
 def has_had_no_input_since(pid: int, moment: float) -> bool:
-    """Return True only if that is proven. A read is dated only if it is the first in its step."""
-    with contextlib.suppress(OSError):
-        if processes.HAS_PROC and (path := processes.tty(pid)):
-            step_began = os.stat(path).st_atime // STEP_SECONDS * STEP_SECONDS
-            return step_began + STEP_SECONDS <= moment
-    return False
+    """Return True if it is proven that nothing was read from the process's tty since `moment`.
+
+    Only Linux can prove that.
+    """
+    if not processes.HAS_PROC:
+        return False
+    try:
+        path = processes.tty(pid)
+        if not path:
+            return False
+        read_at = os.stat(path).st_atime
+    except OSError:
+        return False
+    # Later reads in the same step leave no trace, so the whole step must be over by then.
+    step_began = read_at // ATIME_STEP_SECONDS * ATIME_STEP_SECONDS
+    return step_began + ATIME_STEP_SECONDS <= moment
 
 
-def _opened_at(pid: int) -> float:
-    """On macOS every write moves a terminal's change time, so its first process has to tell."""
+def _leader_start_time(pid: int) -> float:
+    """Return when the first process on this process's tty started, or 0 if the process has gone.
+
+    This stands in for the tty's creation time on macOS, where every write moves its change time.
+    """
     process = processes.by_pid(pid)
-    first = process and (processes.by_pid(process.leader) or process)
-    return float(first.start) if first else 0
+    if process is None:
+        return 0
+    leader = processes.by_pid(process.leader) or process
+    return float(leader.start)
 
 
-def size_at(pid: int) -> tuple[int, int] | None:
-    with contextlib.suppress(OSError, termios.error), _opened(pid) as terminal:
-        return termios.tcgetwinsize(terminal)
-    return None
+def window_size(pid: int) -> tuple[int, int] | None:
+    """Return the rows and columns of the process's tty, or None if it cannot be read."""
+    try:
+        with _open_tty(pid) as tty_fd:
+            return termios.tcgetwinsize(tty_fd)
+    except (OSError, termios.error):
+        return None
 
 
 def shell_at_its_prompt(leader: int) -> Process | None:
-    """One that runs nothing, and waits in its line editor with no input left to read."""
+    """Return the shell on the leader's tty if it is idle at its prompt, and None otherwise.
+
+    An idle shell has no jobs, and waits in its line editor with no input left to read.
+    """
     shell = shells.shell_in_front(leader)
-    with contextlib.suppress(OSError, termios.error), _opened(leader) as terminal:
-        if shell and is_editing_a_line(terminal) and not shells.jobs_of(shell):
-            return shell
+    try:
+        with _open_tty(leader) as tty_fd:
+            if shell and is_editing_a_line(tty_fd) and not shells.jobs_of(shell):
+                return shell
+    except (OSError, termios.error):
+        return None
     return None
 
 
-def is_editing_a_line(terminal: int) -> bool:
-    """A question in a start-up file leaves the echo on."""
-    (unread,) = struct.unpack("i", fcntl.ioctl(terminal, termios.FIONREAD, bytes(4)))
-    return not (unread or termios.tcgetattr(terminal)[3] & (termios.ICANON | termios.ECHO))
+def is_editing_a_line(tty_fd: int) -> bool:
+    """Return True if a line editor has the tty, and no input is waiting to be read."""
+    (unread_bytes,) = struct.unpack("i", fcntl.ioctl(tty_fd, termios.FIONREAD, bytes(4)))
+    if unread_bytes:
+        return False
+    # A line editor turns both modes off. A question in a start-up file leaves the echo on.
+    local_modes = termios.tcgetattr(tty_fd)[_LOCAL_MODES]
+    return not local_modes & (termios.ICANON | termios.ECHO)
 
 
 @contextlib.contextmanager
-def _opened(pid: int) -> Iterator[int]:
-    terminal = os.open(processes.tty(pid) or "", os.O_RDONLY | os.O_NOCTTY | os.O_NONBLOCK)
+def _open_tty(pid: int) -> Iterator[int]:
+    """Yield a read-only file descriptor for the process's tty. Raises OSError if it has none."""
+    tty_fd = os.open(processes.tty(pid) or "", os.O_RDONLY | os.O_NOCTTY | os.O_NONBLOCK)
     try:
-        yield terminal
+        yield tty_fd
     finally:
-        os.close(terminal)
+        os.close(tty_fd)
 
 
 def terminal_program_of(process: Process) -> TerminalProgram | None:
-    if (program := program_behind(process)) is None:
+    """Return the name and process key of the process's terminal program, or None if it has none."""
+    program = program_behind(process)
+    if program is None:
         return None
-    name = CMUX if own_variables(process, [_IN_CMUX]) else _name_of(program)
-    return None if name in ("", *_ADOPTERS) else TerminalProgram(name, program.key)
+    name = CMUX if own_variables(process, [_CMUX_VARIABLE]) else _program_name(program)
+    if not name or name in _INIT_PROGRAMS:
+        return None
+    return TerminalProgram(name, program.key)
 
 
 def program_behind(process: Process) -> Process | None:
-    """That of its terminal, past any sandbox or `sudo` that has given it another."""
-    found = _outside_and_inside(process)
-    return found[0] if found else None
+    """Return the process of the terminal program that this process runs in, or None.
+
+    A sandbox or a `sudo` that has given the process another pty is skipped.
+    """
+    program, _ = _terminal_program_and_child(process)
+    return program
 
 
 def own_variables(process: Process, names: Iterable[str]) -> dict[str, str]:
-    """As its terminal has set them. Empty where that has only inherited them all."""
+    """Return the named variables as the process's terminal program set them.
+
+    The result is empty if the terminal program has the same values itself. It has then only
+    inherited them from an outer terminal.
+    """
     names = tuple(names)
-    owner, first = _outside_and_inside(process) or (None, process)
-    given = processes.environ(first.pid, names) or processes.environ(process.pid, names)
-    return {} if given and owner and processes.environ(owner.pid, names) == given else given
+    program, child = _terminal_program_and_child(process)
+    variables = processes.environ(child.pid, names) or processes.environ(process.pid, names)
+    if variables and program and processes.environ(program.pid, names) == variables:
+        return {}
+    return variables
 
 
-def _outside_and_inside(process: Process) -> tuple[Process, Process] | None:
-    """The terminal's program, and what it started."""
-    line = itertools.chain([process], processes.ancestors(process))
-    for child, parent in itertools.pairwise(line):
+def _terminal_program_and_child(process: Process) -> tuple[Process | None, Process]:
+    """Return the terminal program, and its child that is this process or an ancestor of it.
+
+    The terminal program is the nearest ancestor that has another session leader than its child,
+    and is no sandbox or pty wrapper. If there is none, returns None and the process itself.
+    """
+    ancestry = itertools.chain([process], processes.ancestors(process))
+    for child, parent in itertools.pairwise(ancestry):
         if parent.leader != child.leader:
             argv = processes.argv(parent.pid)
-            if not (shells.is_a_sandbox(argv) or shells.name_of(argv) in _GO_BETWEENS):
+            if not (shells.is_a_sandbox(argv) or shells.name_of(argv) in _PTY_WRAPPERS):
                 return parent, child
-    return None
+    return None, process
 
 
-def _name_of(owner: Process) -> str:
-    argv = processes.argv(owner.pid) or [""]
+def _program_name(program: Process) -> str:
+    """Return the name that the user knows a terminal program by, such as "ssh" or "wezterm"."""
+    argv = processes.argv(program.pid) or [""]
     # A program may rewrite its command line, as in `sshd: ann@pts/3`.
-    name = shells.name_of([argv[0].partition(": ")[0]])
-    if _INTERPRETER.fullmatch(name) and argv[1:] and not argv[1].startswith("-"):
-        name = os.path.basename(argv[1])
-    name = _HELPERS_PART.sub("", name)
-    return plain(_NAMES.get(name, name), 40)
+    executable, _, _ = argv[0].partition(": ")
+    name = shells.name_of([executable])
+    if _INTERPRETER.fullmatch(name) and len(argv) > 1 and not argv[1].startswith("-"):
+        name = os.path.basename(argv[1])  # the script that the interpreter runs
+    name = _HELPER_SUFFIX.sub("", name)
+    return plain(_FAMILIAR_NAMES.get(name, name), _MAX_NAME_LENGTH)

@@ -1,6 +1,10 @@
-"""A first job. It waits inside the new shell until it is handed its order, or is called off.
+"""This module runs a job inside a new shell, where it waits to be told which program to become.
 
-Starting the user's shell out of sight, to learn what it draws and what its first job gets.
+A `FirstJob` is a small script and two named pipes. The shell runs the script, which reports its pid
+and environment on one pipe, and reads its `Order` from the other.
+
+The second half starts shells on a hidden pty, to learn which variables a first job gets, and what
+a shell's prompt looks like.
 """
 
 import contextlib
@@ -26,30 +30,39 @@ from tray.terminal import ttys
 from tray.terminal.panes import PaneStart
 
 _HOOKS = Path(__file__).with_name("hooks")
-_IDLE_SECONDS = 3
-_LEFT_OVER_SECONDS = 600
 _STARTER = shlex.join([sys.executable, "-IS", str(Path(__file__).with_name("starter.py"))])
-_STUB = f"""[ -z "${{CLAUDE_TRAY_HOOKS-}}" ] || . "$CLAUDE_TRAY_HOOKS/leave.sh"
+# The job's script. It undoes enter.sh if no hook has done so, and becomes starter.py.
+_JOB_SCRIPT = f"""[ -z "${{CLAUDE_TRAY_HOOKS-}}" ] || . "$CLAUDE_TRAY_HOOKS/leave.sh"
 exec {_STARTER} "$0"
 """
+_IDLE_CHECK_SECONDS = 1.5  # a shell that is unchanged between two such checks has missed its hook
+_LEFT_OVER_SECONDS = 600  # a job's files of this age were left by a claude-tray that was killed
+_PIPE_READ_BYTES = 2**16
 
-StartAgain = Callable[[Sequence[str]], int | None]  # gives the pid of the terminal's new leader
+# Runs a command on the tty in $0. Opening the tty after setsid makes it the controlling one.
+_RUN_ON_TTY = 'exec "$@" <>"$0" >&0 2>&0'
+# A shell's query for the kind of terminal. fish 4 draws no prompt until it has an answer.
+_DEVICE_ATTRIBUTES_QUERY = re.compile(rb"\x1b\[0?c")
+_DEVICE_ATTRIBUTES_ANSWER = b"\x1b[?62c"
+_HIDDEN_TTY_SIZE = (40, 120)  # rows and columns
+_TTY_READ_BYTES = 4096
+_KEPT_OUTPUT_BYTES = 2**16
+_QUIET_SECONDS = 1
 
-
-# Opening the terminal after setsid makes it the controlling one.
-_ON_THE_TERMINAL = 'exec "$@" <>"$0" >&0 2>&0'
-# fish 4 draws no prompt until that is answered.
-_WHAT_ARE_YOU, _A_PLAIN_TERMINAL = re.compile(rb"\x1b\[0?c"), b"\x1b[?62c"
-_KEPT, _REST_SECONDS = 2**16, 1
+# Starts the given command in place of a shell that missed its hook. Returns the pid of the tty's
+# new session leader, or None if the leader is still the same.
+StartAgain = Callable[[Sequence[str]], int | None]
 
 
 class WaitingJob(NamedTuple):
+    """A job that has started inside its shell, and waits for its order."""
+
     process: Process
     environment: dict[str, str]  # as the job reports it, since macOS may hide it from outside
 
 
 class Order(NamedTuple):
-    """What the job is to become."""
+    """The program that a waiting job is to become, and how to run it."""
 
     argv: Sequence[str]
     folder: str
@@ -57,58 +70,78 @@ class Order(NamedTuple):
     limits: Limits = Limits()
 
 
+class _IdleShell(NamedTuple):
+    """A shell with no jobs. Two readings are equal if it has used no CPU in between."""
+
+    pid: int
+    cpu_time: int | None
+
+
 class FirstJob:
+    """A job for a new shell to run before its first prompt.
+
+    Start a terminal with `argv`, or type `line` at a prompt. Then `wait` for the job, and `run` an
+    order. Use the job as a context manager, which calls it off unless it has had its order.
+    """
+
     def __init__(self, start: PaneStart) -> None:
         self._start = start
-        self._path = _folder() / os.urandom(6).hex()
-        self._shell_argv = self._argv_for(start)
+        self._path = _prepare_jobs_folder() / os.urandom(6).hex()
+        self._shell_argv = self._hooked_shell_argv(start)
         self._report = b""
-        # While these are open here, the job knows that we are still there.
+        # While the pipes are open here, the job knows that claude-tray is still running.
         self._pipes = {name: self._new_pipe(name) for name in ("order", "report")}
-        self._path.write_bytes(os.fsencode(_STUB))
+        self._path.write_bytes(os.fsencode(_JOB_SCRIPT))
 
     def _new_pipe(self, name: str) -> int:
+        """Create a named pipe beside the job's script, and return a descriptor for both ends."""
         path = self._path.with_suffix(f".{name}")
         os.mkfifo(path, 0o600)
         return os.open(path, os.O_RDWR | os.O_NONBLOCK)
 
     @property
     def argv(self) -> list[str]:
-        """The command for a new terminal."""
-        entering = ["/bin/sh", str(_HOOKS / "enter.sh"), str(self._path)]
-        return [*entering, *self._start.on_this_desktop(self._shell_argv)]
+        """The command line for a new terminal, which starts the user's shell with this job."""
+        enter = ["/bin/sh", str(_HOOKS / "enter.sh"), str(self._path)]
+        return [*enter, *self._start.on_this_desktop(self._shell_argv)]
 
     @property
     def line(self) -> str:
-        """What starts the job at a shell's prompt.
+        """The text to type at a shell's prompt to start this job, without the Enter.
 
         The first space keeps it out of most histories, and the last keeps fish from suggesting.
         """
-        return f" /bin/sh {_as_typed(self._path)} "
+        return f" /bin/sh {_path_for_typing(self._path)} "
 
     def wait(
         self, leader: int, seconds: float, start_again: StartAgain, cancel: Cancel | None = None
     ) -> WaitingJob | None:
         """Return the job once the shell has started it; None if time is up, or the shell has gone.
 
-        Start-up files may hand over to a shell that misses its hook. `start_again` is then given
-        the command that starts that shell by itself.
+        `leader` is the pid of the terminal's first process. Start-up files may hand over to
+        another shell that misses its hook. `start_again` is then called, once at most, with a
+        command line that starts that shell directly.
         """
         deadline = time.monotonic() + seconds
 
-        def has_come_or_gone() -> bool:
+        def has_reported_or_exited() -> bool:
             return self._has_reported() or not processes.by_pid(leader)
 
-        idle_before, may_retry = None, True
-        while not waiting.poll(has_come_or_gone, _IDLE_SECONDS / 2, 0.03, cancel):
+        previous_idle_shell = None
+        may_start_again = True
+        while not waiting.poll(
+            has_reported_or_exited, _IDLE_CHECK_SECONDS, pause=0.03, cancel=cancel
+        ):
             if time.monotonic() > deadline:
                 return None
-            idle = self._idle_stranger(leader) if may_retry else None
-            if idle and idle == idle_before:
-                shell = processes.executable(idle[0])
-                self._shell_argv = self._argv_for(PaneStart(shell))
-                leader, may_retry = start_again(self.argv) or leader, False
-            idle_before = idle
+            idle_shell = self._other_idle_shell(leader) if may_start_again else None
+            if idle_shell and idle_shell == previous_idle_shell:
+                executable = processes.executable(idle_shell.pid)
+                self._shell_argv = self._hooked_shell_argv(PaneStart(executable))
+                leader = start_again(self.argv) or leader
+                may_start_again = False
+            previous_idle_shell = idle_shell
+
         if not self._has_reported():
             return None
         report = json.loads(self._report)
@@ -116,15 +149,22 @@ class FirstJob:
         return WaitingJob(process, report["environment"]) if process else None
 
     def run(self, order: Order) -> None:
-        """Hand the job its order. One that is cut short is no JSON, and starts nothing."""
-        message = {"argv": list(order.argv), "folder": order.folder, **order.limits._asdict()}
-        message["environment"] = dict(order.environment)
+        """Send the waiting job its order, which makes it become that program.
+
+        An order that is cut short is not valid JSON, and so starts nothing.
+        """
+        message = {
+            "argv": list(order.argv),
+            "folder": order.folder,
+            **order.limits._asdict(),
+            "environment": dict(order.environment),
+        }
         with open(self._path.with_suffix(".order"), "wb") as pipe:
             self._close_pipes()
             pipe.write(json.dumps(message).encode())
 
     def close(self) -> None:
-        """Call the job off, if it has had no order. That leaves the shell at its prompt."""
+        """Remove the job's files. A job that has had no order exits, and its shell prompts."""
         for suffix in ("", ".order", ".report"):
             self._path.with_suffix(suffix).unlink(missing_ok=True)
         self._close_pipes()
@@ -137,81 +177,112 @@ class FirstJob:
 
     def _close_pipes(self) -> None:
         while self._pipes:
-            os.close(self._pipes.popitem()[1])
+            _, pipe_fd = self._pipes.popitem()
+            os.close(pipe_fd)
 
     def _has_reported(self) -> bool:
+        """Read what the job has written so far, and return True if its report is complete."""
         with contextlib.suppress(BlockingIOError):
-            while data := os.read(self._pipes["report"], 2**16):
+            while data := os.read(self._pipes["report"], _PIPE_READ_BYTES):
                 self._report += data
         return self._report.endswith(b"\n")
 
-    def _idle_stranger(self, leader: int) -> tuple[int, int | None] | None:
-        """Return the pid and CPU time of a shell that we did not start, and that runs nothing."""
+    def _other_idle_shell(self, leader: int) -> _IdleShell | None:
+        """Return the foreground shell if it has no jobs and is not the one that `argv` starts."""
         shell = shells.shell_in_front(shells.innermost_leader(leader))
-        argv = processes.argv(shell.pid) if shell else []
-        is_ours = shell and shell.leader == leader and self._shell_argv[-len(argv) :] == argv
-        if shell is None or is_ours or shells.jobs_of(shell):
+        if shell is None:
             return None
-        return shell.pid, processes.cpu_used(shell.pid)
+        argv = processes.argv(shell.pid)
+        # Compare only the end, since the command line that was started may begin with `env`.
+        is_the_hooked_shell = shell.leader == leader and self._shell_argv[-len(argv) :] == argv
+        if is_the_hooked_shell or shells.jobs_of(shell):
+            return None
+        return _IdleShell(shell.pid, processes.cpu_used(shell.pid))
 
-    def _argv_for(self, start: PaneStart) -> list[str]:
-        shell, is_login = start.shell, start.is_login
+    def _hooked_shell_argv(self, start: PaneStart) -> list[str]:
+        """Return a command line that starts the pane's shell with the hook that runs the job."""
         if start.command:
-            words = start.command.replace("${SHELL}", shell).replace("$SHELL", shell).split()
-            program, *options = [word.strip('"') for word in words if word != "exec"] or [""]
-            is_login = bool({"-l", "--login"} & set(options))
-            if os.path.basename(program) != "bash" or set(options) - {"-l", "--login", "-i"}:
-                return start.argv
-            shell = program
-        name, login = shells.name_of([shell]), ["-l"] * is_login
+            bash_start = _as_plain_bash(start)
+            if bash_start is None:
+                return start.argv  # the shell that it leads to finds its hook through enter.sh
+            start = bash_start
+
+        shell = start.shell
+        login_option = ["-l"] if start.is_login else []
+        name = shells.name_of([shell])
         if name == "bash":
-            rcfile = _HOOKS / ("login.bash" if is_login else "plain.bash")
+            rcfile = _HOOKS / ("login.bash" if start.is_login else "plain.bash")
             return [shell, "--rcfile", str(rcfile), "-i"]
-        if name == "zsh":
-            return [shell, *login, "-i"]
+        if name == "zsh":  # finds its hook through the ZDOTDIR that enter.sh sets
+            return [shell, *login_option, "-i"]
         if name == "fish":
             hook = "source $CLAUDE_TRAY_HOOKS/first-prompt.fish"
-            return ["env", "CLAUDE_TRAY_FISH=1", shell, *login, "-i", "-C", hook]
+            return ["env", "CLAUDE_TRAY_FISH=1", shell, *login_option, "-i", "-C", hook]
         job = f"/bin/sh {shlex.quote(str(self._path))}"
         return ["/bin/sh", str(_HOOKS / "other.sh"), shell, job]
 
 
+def _as_plain_bash(start: PaneStart) -> PaneStart | None:
+    """Return the same start without a command, if the command does nothing but start bash.
+
+    An example is `exec $SHELL -l`, where $SHELL is bash. Returns None for any other command.
+    """
+    command = start.command.replace("${SHELL}", start.shell).replace("$SHELL", start.shell)
+    words = [word.strip('"') for word in command.split() if word != "exec"]
+    if not words:
+        return None
+
+    program, *options = words
+    login_options = {"-l", "--login"}
+    has_other_options = bool(set(options) - login_options - {"-i"})
+    if os.path.basename(program) != "bash" or has_other_options:
+        return None
+    return start._replace(shell=program, command="", is_login=bool(login_options & set(options)))
+
+
 def can_be_typed() -> bool:
-    """Whether a job's path means the same in every shell and every encoding."""
+    """Return True if a job's path is safe to type: it means the same in any shell and encoding."""
     return re.fullmatch(r"~?[\w ./-]+", paths.tilde(paths.state_dir()), re.ASCII) is not None
 
 
-def _as_typed(path: Path) -> str:
-    start, _, rest = paths.tilde(path).partition("/")
-    return f"{start}/{shlex.quote(rest)}"
+def _path_for_typing(path: Path) -> str:
+    """Quote a path for a shell, with the home folder as a `~` that stays outside the quotes."""
+    tilde_or_empty, _, rest = paths.tilde(path).partition("/")
+    return f"{tilde_or_empty}/{shlex.quote(rest)}"
 
 
-def _folder() -> Path:
+def _prepare_jobs_folder() -> Path:
+    """Return the private folder for jobs' files, after removing any that are left over."""
     folder = files.private_dir(files.private_dir(paths.state_dir()) / "launch")
-    for left_over in folder.iterdir():  # by a claude-tray that was killed
+    for path in folder.iterdir():
         with contextlib.suppress(OSError):
-            if abs(time.time() - left_over.stat().st_mtime) > _LEFT_OVER_SECONDS:
-                left_over.unlink()
+            if abs(time.time() - path.stat().st_mtime) > _LEFT_OVER_SECONDS:
+                path.unlink()
     return folder
 
 
 def environment_of_a_new_shell(
     start: PaneStart, folder: str, seconds: float, cancel: Cancel | None
 ) -> dict[str, str] | None:
-    """Return the variables that a new shell gives its first job; None if it does not get as far."""
+    """Start a hidden shell in the folder, and return the variables that it gives its first job.
+
+    Returns None if the shell does not start the job in time. The shell is killed afterwards.
+    """
     with contextlib.ExitStack() as stack:
         job = stack.enter_context(FirstJob(start))
-        first = stack.enter_context(_Hidden(job.argv, folder, start.environment))
+        hidden = stack.enter_context(_HiddenProgram(job.argv, folder, start.environment))
 
         def start_again(argv: Sequence[str]) -> int | None:
-            inner = shells.innermost_leader(first.pid)
-            if inner == first.pid:
-                return stack.enter_context(_Hidden(argv, folder, start.environment)).pid
-            if ttys.shell_at_its_prompt(inner):  # a new shell would only be wrapped again
-                first.type(f"{job.line}\r")
+            inner_leader = shells.innermost_leader(hidden.pid)
+            if inner_leader == hidden.pid:
+                return stack.enter_context(_HiddenProgram(argv, folder, start.environment)).pid
+            # The start-up files have wrapped the shell in another pty. They would wrap a new shell
+            # too, so type the job's line at this one.
+            if ttys.shell_at_its_prompt(inner_leader):
+                hidden.type(f"{job.line}\r")
             return None
 
-        waiting_job = job.wait(first.pid, seconds, start_again, cancel)
+        waiting_job = job.wait(hidden.pid, seconds, start_again=start_again, cancel=cancel)
         return waiting_job.environment if waiting_job else None
 
 
@@ -223,23 +294,33 @@ def new_shell_draws(
     is_wanted: Callable[[str], bool],
     seconds: float,
 ) -> bool:
-    """Return True if another shell like this one prints what is wanted, up to its first prompt."""
-    first, *options = processes.argv(shell.pid) or [""]
-    argv = [processes.executable(shell.pid), *["-l"] * first.startswith("-"), *options]
-    given = processes.whole_environ(shell.pid) or start.environment  # macOS hides a shell's
-    environment = {**given, **out_of_sight}
-    folder, size = processes.cwd(shell.pid) or "", ttys.size_at(shell.pid)
-    with _Hidden(argv, folder, environment | {"PWD": folder}, size) as hidden:
+    """Start a hidden copy of the shell, and return True if its output satisfies `is_wanted`.
 
-        def has_it() -> bool:
+    The copy has the shell's options, folder, size and environment, with the terminal's
+    `out_of_sight` variables on top. It is watched up to its first prompt, or for `seconds`.
+    """
+    program_name, *options = processes.argv(shell.pid) or [""]
+    login_option = ["-l"] if program_name.startswith("-") else []  # a login shell is "-bash"
+    argv = [processes.executable(shell.pid), *login_option, *options]
+    # macOS hides a shell's environment.
+    inherited = processes.whole_environ(shell.pid) or start.environment
+    folder = processes.cwd(shell.pid) or ""
+    environment = {**inherited, **out_of_sight, "PWD": folder}
+
+    with _HiddenProgram(argv, folder, environment, size=ttys.window_size(shell.pid)) as hidden:
+
+        def has_drawn_it() -> bool:
             return is_wanted(hidden.output.decode(errors="replace"))
 
-        waiting.poll(lambda: has_it() or hidden.has_come_to_rest(), seconds, 0.02)
-        return has_it()
+        waiting.poll(lambda: has_drawn_it() or hidden.has_settled(), seconds, pause=0.02)
+        return has_drawn_it()
 
 
-class _Hidden:
-    """A program on a terminal that nobody sees."""
+class _HiddenProgram:
+    """A program on a pty that nobody sees. `output` holds the latest part of what it has printed.
+
+    Leaving the context kills the program, and everything else on its pty.
+    """
 
     def __init__(
         self,
@@ -248,43 +329,52 @@ class _Hidden:
         environment: Mapping[str, str],
         size: tuple[int, int] | None = None,
     ) -> None:
-        self._outer, self._inner = os.openpty()
-        termios.tcsetwinsize(self._inner, size or (40, 120))
+        self._master_fd, self._tty_fd = os.openpty()
+        termios.tcsetwinsize(self._tty_fd, size or _HIDDEN_TTY_SIZE)
         self._process = subprocess.Popen(
-            ["/bin/sh", "-c", _ON_THE_TERMINAL, os.ttyname(self._inner), *argv],
+            ["/bin/sh", "-c", _RUN_ON_TTY, os.ttyname(self._tty_fd), *argv],
             cwd=folder if os.path.isdir(folder) else os.path.expanduser("~"),
             env=dict(environment),
             start_new_session=True,
         )
-        self.pid, self.output, self._printed_at = self._process.pid, b"", time.monotonic()
-        threading.Thread(target=self._drain, args=[self._outer], daemon=True).start()
+        self.pid = self._process.pid
+        self.output = b""
+        self._printed_at = time.monotonic()
+        threading.Thread(target=self._collect_output, daemon=True).start()
 
     def type(self, text: str) -> None:
-        os.write(self._outer, text.encode())
+        os.write(self._master_fd, text.encode())
 
-    def has_come_to_rest(self) -> bool:
+    def has_settled(self) -> bool:
+        """Return True if the program has exited, or has gone quiet in its line editor."""
         if self._process.poll() is not None:
             return True
-        is_quiet = time.monotonic() - self._printed_at > _REST_SECONDS
-        return is_quiet and ttys.is_editing_a_line(self._inner)
+        is_quiet = time.monotonic() - self._printed_at > _QUIET_SECONDS
+        return is_quiet and ttys.is_editing_a_line(self._tty_fd)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        # Not SIGHUP, on which a shell would write its history. Nobody else has been here.
-        inner = shells.innermost_leader(self.pid)
-        others = {inner, *processes.session_members(self.pid, inner)} - {self.pid}
+        # Use SIGKILL, since on SIGHUP a shell would write its history. Nobody has used this pty,
+        # so no work is lost.
+        inner_leader = shells.innermost_leader(self.pid)
+        other_pids = {inner_leader, *processes.session_members(self.pid, inner_leader)} - {self.pid}
         self._process.kill()
-        for pid in others:
+        for pid in other_pids:
             with contextlib.suppress(OSError):
                 os.kill(pid, signal.SIGKILL)
         self._process.wait()
-        os.close(self._inner)
+        os.close(self._tty_fd)
 
-    def _drain(self, outer: int) -> None:
-        with contextlib.suppress(OSError), open(outer, "r+b", buffering=0) as terminal:
-            while data := terminal.read(4096):
-                self.output, self._printed_at = (self.output + data)[-_KEPT:], time.monotonic()
-                if _WHAT_ARE_YOU.search(data):
-                    terminal.write(_A_PLAIN_TERMINAL)
+    def _collect_output(self) -> None:
+        """Read the program's output until the pty closes, and answer its device queries.
+
+        This runs in a thread, and closes the master side of the pty at the end.
+        """
+        with contextlib.suppress(OSError), open(self._master_fd, "r+b", buffering=0) as master:
+            while data := master.read(_TTY_READ_BYTES):
+                self.output = (self.output + data)[-_KEPT_OUTPUT_BYTES:]
+                self._printed_at = time.monotonic()
+                if _DEVICE_ATTRIBUTES_QUERY.search(data):
+                    master.write(_DEVICE_ATTRIBUTES_ANSWER)

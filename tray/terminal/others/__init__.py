@@ -1,1 +1,1 @@
-"""The terminals other than tmux: kitty, the two Herdrs and zellij."""
+"""This package implements the terminals other than tmux: kitty, the two Herdrs and zellij."""

@@ -1,7 +1,11 @@
-"""The Herdr app. Its core, `hc`, has the terminals, and the app has their tabs."""
+"""This module implements `Terminal` for the Herdr app.
+
+The app has two parts. Its core, `hc`, is the server: it holds the panes, which it calls terminals,
+and speaks JSON-RPC at a socket. The desktop app shows them in tabs, and is driven by running
+`herdr-app do`. The core can also be used without the app.
+"""
 
 import contextlib
-import itertools
 import json
 import os
 import struct
@@ -16,7 +20,12 @@ from tray.base.text import plain
 from tray.base.waiting import Cancel, poll
 from tray.terminal.interface import TerminalError
 from tray.terminal.others import socket_terminal
-from tray.terminal.others.socket_terminal import SocketTerminal, viewers_of
+from tray.terminal.others.socket_terminal import (
+    MAX_ERROR_LENGTH,
+    Connection,
+    SocketTerminal,
+    viewers_of,
+)
 from tray.terminal.panes import (
     HERDR_APP,
     Ability,
@@ -29,178 +38,289 @@ from tray.terminal.panes import (
 )
 from tray.terminal.windows import focus, opening
 
-_TERMINAL, _SESSION = "HC_TERMINAL_ID", "HC_SESSION"
-_SOCKETS = ("HC_TERMINAL_SOCKET", "HC_SOCKET")
-_CLI, _GENERATION = "hc", 1
-_WHO, _APP = "Herdr's core", "the Herdr app"
-_FRAME = struct.Struct("<IBI")  # channel, kind, length
-_CALLS, _DATA = 0, 0
-_DIGITS = "0123456789bcdfghjkmnpqrstvwxyz"
+_TERMINAL_VARIABLE = "HC_TERMINAL_ID"
+_SESSION_VARIABLE = "HC_SESSION"
+_SOCKET_VARIABLE = "HC_SOCKET"
+_SOCKET_VARIABLES = ("HC_TERMINAL_SOCKET", _SOCKET_VARIABLE)  # in order of preference
+
+_CORE_PROGRAM = "hc"
+# What messages call the two parts.
+_CORE_NAME = "Herdr's core"
+_APP_NAME = "the Herdr app"
+
+_PROTOCOL_GENERATION = 1
+_FRAME_HEADER = struct.Struct("<IBI")  # channel, kind, length
+_RPC_CHANNEL = 0
+_DATA_FRAME = 0
+_TERMINAL_GONE_ERRORS = ("not_found", "finished", "unavailable")
+_ADDRESS_DIGITS = "0123456789bcdfghjkmnpqrstvwxyz"
+_FIRST_DIGITS = 9  # the first digit of an address is one of 1 to 9
+
+_APP_COMMAND_SECONDS = 10
 _RECOVERY_SECONDS = 10
 
 
 class _NoSuchTerminal(TerminalError):
-    pass
+    """The core reports that a terminal is missing, finished or unavailable."""
 
 
 class HerdrApp(SocketTerminal):
+    """The Herdr app, or its core alone. A pane's id is the core's address for it, such as "t7"."""
+
     name = HERDR_APP
     abilities = Ability.CAPTURE | Ability.KEY | Ability.OPEN | Ability.SHOW
-    variables = (_TERMINAL, _SESSION, *_SOCKETS)
-    out_of_sight = MappingProxyType({_TERMINAL: "t0"} | dict.fromkeys(_SOCKETS, "/dev/null"))
-    seconds = 4  # its list waits up to 3 s for other machines
+    variables = (_TERMINAL_VARIABLE, _SESSION_VARIABLE, *_SOCKET_VARIABLES)
+    out_of_sight = MappingProxyType(
+        {_TERMINAL_VARIABLE: "t0"} | dict.fromkeys(_SOCKET_VARIABLES, "/dev/null")
+    )
+    timeout_seconds = 4  # the core waits up to 3 s for other machines when it lists terminals
 
     def list_panes(self, socket: str, seconds: float | None = None) -> PaneList:
-        with socket_terminal.connected(_WHO, socket, seconds or self.seconds) as link:
-            core, server = _hello(link)["core"]["id"], link.server
+        with self._connect(socket, seconds) as connection:
+            core_id = _hello(connection)["core"]["id"]
+            server = connection.server
             panes = [
                 Pane(
-                    *(socket, server, one["address"], int(one["pid"])),
-                    *(HERDR_APP, _number(one["address"]), 0, None),
+                    socket=socket,
+                    server=server,
+                    id=terminal["address"],
+                    pid=int(terminal["pid"]),
+                    session=HERDR_APP,
+                    window=_address_number(terminal["address"]),
+                    number=0,
+                    window_name=None,
                     terminal=HERDR_APP,
                     abilities=self.abilities,
-                    identity=f"{core} {one['address']}",  # addresses begin again after a reset
+                    # Addresses start again after a reset, so the core's id is needed too.
+                    identity=f"{core_id} {terminal['address']}",
                 )
-                for one in _terminals(link)
-                if one.get("pid")
+                for terminal in _local_terminals(connection)
+                if terminal.get("pid")
             ]
-        return PaneList(server, {pane.id: pane for pane in panes}, {}, viewers_of(panes))
+        return PaneList(
+            server=server,
+            panes={pane.id: pane for pane in panes},
+            printed_at={},
+            viewers=viewers_of(panes),
+        )
 
     def capture(
         self, socket: str, panes: Collection[str], *, with_program: bool = False
     ) -> dict[str, Capture]:
-        """With no `lines`, which would scroll a full-screen program."""
-        found = {}
-        with socket_terminal.connected(_WHO, socket, self.seconds) as link:
-            for pane in panes:
+        captures = {}
+        with self._connect(socket) as connection:
+            for pane_id in panes:
                 with contextlib.suppress(_NoSuchTerminal):
-                    read = _ask(link, "terminal.read", terminal=pane)
-                    found[pane] = Capture.of_text(read["text"])
-        return found
+                    # Do not pass `lines`, which would scroll a full-screen program.
+                    screen = _request(connection, "terminal.read", terminal=pane_id)
+                    captures[pane_id] = Capture.of_text(screen["text"])
+        return captures
 
     def open(self, window: NewWindow, folder: str, argv: Sequence[str]) -> str:
-        """In a space of this machine's: the one that is selected may be on another."""
-        with socket_terminal.connected(_WHO, window.socket, self.seconds) as link:
-            if not _has_the_app():
-                return str(_ask(link, "terminal.run", argv=argv, cwd=folder, keep=True)["address"])
-            nearest_last = sorted(_terminals(link), key=lambda one: one["cwd"] == folder)
-            spaces = [space for one in nearest_last if (space := one["labels"].get("herdr.space"))]
-        space = spaces[-1] if spaces else None
-        name = window.name if window.name and _stays_text(window.name) else None
-        tab = {"folder": folder, "focus": "false", "name": name, "space": space}
-        with socket_terminal.reading(_APP):
-            return str(self._do("tab.new", argv=json.dumps(argv), **tab)["terminal"])
+        """Run `argv` in a new tab of the app, or without the app in a new terminal of the core."""
+        with self._connect(window.socket) as connection:
+            if not _is_app_installed():
+                terminal = _request(connection, "terminal.run", argv=argv, cwd=folder, keep=True)
+                return str(terminal["address"])
+            # Name a space, since the one that is selected may be on another machine.
+            space = _local_space(connection, folder)
+
+        name = window.name if window.name and _is_read_as_text(window.name) else None
+        with socket_terminal.parsing_answer(_APP_NAME):
+            tab = _run_app_command(
+                "tab.new",
+                argv=json.dumps(argv),
+                folder=folder,
+                focus="false",
+                name=name,
+                space=space,
+            )
+            return str(tab["terminal"])
 
     def show(self, pane: Pane, emulator: Emulator, *, here: bool) -> str:
-        if not _has_the_app():
-            joining = ["env", f"{_SOCKETS[1]}={pane.socket}", paths.which(_CLI) or _CLI, "attach"]
+        """Select the pane's tab and raise the app. Without the app, use `hc attach`."""
+        if not _is_app_installed():
+            return _show_with_core_alone(pane, emulator, here=here)
 
-            def is_on_it(client: Process) -> bool:
-                return processes.argv(client.pid)[1:] == ["attach", pane.id]
-
-            return opening.bring_forward(_CLI, is_on_it, [*joining, pane.id], emulator, here=here)
-        with socket_terminal.reading(_APP):
-            self._do("agent.focus", terminal=pane.id)
+        with socket_terminal.parsing_answer(_APP_NAME):
+            _run_app_command("agent.focus", terminal=pane.id)
         app = _running_app()
-        is_raised = app and app.pid and focus.raise_terminal_of(app.pid, None)
-        return "shown in the Herdr app" if is_raised else "selected in the Herdr app"
+        if app and app.pid and focus.raise_terminal_of(app.pid, tty=None):
+            return "shown in the Herdr app"
+        return "selected in the Herdr app"
 
     def awaited(self, socket: str, listing: PaneList | None) -> str | None:
-        """Nearly any `hc` command starts the core, so that alone does not show the app."""
-        is_open = listing and (_running_app() or not _app_folders())
-        return None if is_open else "the Herdr app is not open"
+        # Nearly any `hc` command starts the core, so a running core does not prove an open app.
+        if listing and (_running_app() or not _app_folders()):
+            return None
+        return "the Herdr app is not open"
 
     def await_layout(self, socket: str, cancel: Cancel) -> None:
-        """One that never gets its shell is passed over."""
+        """Wait until every restored terminal has its shell, but carry on if one never gets it."""
 
         def has_recovered() -> bool:
-            with socket_terminal.connected(_WHO, socket, self.seconds) as link:
-                return all(one.get("pid") for one in _terminals(link))
+            with self._connect(socket) as connection:
+                return all(terminal.get("pid") for terminal in _local_terminals(connection))
 
-        poll(has_recovered, _RECOVERY_SECONDS, 0.2, cancel)
+        poll(has_recovered, _RECOVERY_SECONDS, pause=0.2, cancel=cancel)
 
-    def _socket_and_pane(self, given: Mapping[str, str], owner: str) -> tuple[str, str] | None:
-        socket = next(filter(None, map(given.get, _SOCKETS)), None)
-        if _TERMINAL not in given:
+    def _socket_and_pane(self, variables: Mapping[str, str], server: str) -> tuple[str, str] | None:
+        if _TERMINAL_VARIABLE not in variables:
             return None
-        return socket or _usual_socket(given.get(_SESSION)), given[_TERMINAL]
+        pane_id = variables[_TERMINAL_VARIABLE]
+        for name in _SOCKET_VARIABLES:
+            if socket := variables.get(name):
+                return socket, pane_id
+        return _default_socket(variables.get(_SESSION_VARIABLE)), pane_id
 
-    def _sockets(self, known: Collection[Address]) -> Iterable[str]:
-        """Not every socket in its folder: connecting to a holder's takes its terminals over."""
-        return [*super()._sockets(known), *filter(os.path.exists, [_usual_socket(None)])]
+    def _sockets_to_list(self, known: Collection[Address]) -> Iterable[str]:
+        """Return the known sockets, and the default one if it exists.
+
+        Never try every socket in the core's folder. Some belong to processes that hold its
+        terminals, and connecting to such a process takes those terminals over.
+        """
+        to_list = list(super()._sockets_to_list(known))
+        default = _default_socket(session=None)
+        if os.path.exists(default):
+            to_list.append(default)
+        return to_list
 
     def _write(self, pane: Pane, data: bytes) -> None:
-        """On a stream: its `send` adds Enter, and its `keys` can wait, and type much later."""
-        with socket_terminal.connected(_WHO, pane.socket, self.seconds) as link:
-            listed = _ask(link, "terminal.get", terminal=pane.id)
-            if listed.get("pid") != pane.pid:
+        """Send the bytes on an attach stream. Raises `TerminalError` if the pane's pid has changed.
+
+        The other ways are unsafe: `hc send` adds Enter, and `hc keys` can wait and type much later.
+        """
+        with self._connect(pane.socket) as connection:
+            terminal = _request(connection, "terminal.get", terminal=pane.id)
+            if terminal.get("pid") != pane.pid:
                 raise TerminalError("another program runs in its terminal now")
-            _hello(link, framed=True)
-            size = {"cols": listed["cols"], "rows": listed["rows"]}  # or it would be resized
-            stream = _ask_in_frames(link, "terminal.attach", terminal=pane.id, **size)["channel"]
-            link.send(_FRAME.pack(stream, _DATA, len(data)) + data)
-            _ask_in_frames(link, "terminal.get", terminal=pane.id)  # answered once that was taken
 
-    def _do(self, command: str, **arguments: str | None) -> Any:
-        """Never without `do`, which would start the app."""
-        if (program := paths.which(HERDR_APP)) is None:
-            raise Refused(f"`{HERDR_APP}` is not on PATH")
-        given = ((f"--{key}", value) for key, value in arguments.items() if value)
-        argv = [program, "do", command, *itertools.chain(*given)]
-        return json.loads(socket_terminal.output_of(_APP, argv, 10) or "{}")
+            _hello(connection, framed=True)
+            # Pass the current size, or attaching would resize the terminal.
+            size = {"cols": terminal["cols"], "rows": terminal["rows"]}
+            stream = _framed_request(connection, "terminal.attach", terminal=pane.id, **size)
+            connection.send(_data_frame(stream["channel"], data))
+            # The core answers this only once it has handled the frame before it.
+            _framed_request(connection, "terminal.get", terminal=pane.id)
+
+    def _connect(
+        self, socket: str, seconds: float | None = None
+    ) -> contextlib.AbstractContextManager[Connection]:
+        return socket_terminal.connect(_CORE_NAME, socket, seconds or self.timeout_seconds)
 
 
-def _hello(link: socket_terminal.Connection, *, framed: bool = False) -> Any:
-    answer = _ask(link, "hello", framed=framed)
-    if answer["generation"] != _GENERATION:
-        spoken = f"protocol {int(answer['generation'])}"
-        raise TerminalError(f"{_WHO} speaks {spoken}, which is newer than claude-tray knows")
+def _show_with_core_alone(pane: Pane, emulator: Emulator, *, here: bool) -> str:
+    """Show the pane in an `hc attach` client, and return a phrase that says how."""
+
+    def is_attached(client: Process) -> bool:
+        return processes.argv(client.pid)[1:] == ["attach", pane.id]
+
+    program = paths.which(_CORE_PROGRAM) or _CORE_PROGRAM
+    return opening.show_multiplexer(
+        _CORE_PROGRAM,
+        is_attached=is_attached,
+        attach_argv=["env", f"{_SOCKET_VARIABLE}={pane.socket}", program, "attach", pane.id],
+        emulator=emulator,
+        here=here,
+    )
+
+
+def _hello(connection: Connection, *, framed: bool = False) -> Any:
+    """Greet the core, and return its answer. Raises `TerminalError` for an unknown protocol.
+
+    With `framed`, the connection carries frames from then on, instead of lines.
+    """
+    answer = _request(connection, "hello", framed=framed)
+    if answer["generation"] != _PROTOCOL_GENERATION:
+        protocol = f"protocol {int(answer['generation'])}"
+        raise TerminalError(
+            f"{_CORE_NAME} speaks {protocol}, which is newer than claude-tray knows"
+        )
     return answer
 
 
-def _terminals(link: socket_terminal.Connection) -> list[Any]:
-    """Those of other machines, such as box/t3, have pids that mean nothing here."""
-    listed = _ask(link, "terminal.list")["terminals"]
-    return [one for one in listed if one["state"] == "live" and "/" not in one["address"]]
+def _local_terminals(connection: Connection) -> list[Any]:
+    """Return the core's live terminals on this machine.
+
+    Those of other machines have addresses such as box/t3, and pids that mean nothing here.
+    """
+    terminals = _request(connection, "terminal.list")["terminals"]
+    return [
+        terminal
+        for terminal in terminals
+        if terminal["state"] == "live" and "/" not in terminal["address"]
+    ]
 
 
-def _ask(link: socket_terminal.Connection, method: str, **params: object) -> Any:
-    link.send(_request(method, params) + b"\n")
-    return _result(json.loads(link.read_until(b"\n")))
+def _local_space(connection: Connection, folder: str) -> str | None:
+    """Return one of the app's spaces on this machine, or None if no terminal here is in one.
+
+    A space with a terminal in the folder is preferred, and then the one that is listed last.
+    """
+    best_last = sorted(_local_terminals(connection), key=lambda terminal: terminal["cwd"] == folder)
+    space = None
+    for terminal in best_last:
+        if label := terminal["labels"].get("herdr.space"):
+            space = label
+    return space
 
 
-def _ask_in_frames(link: socket_terminal.Connection, method: str, **params: object) -> Any:
-    request = _request(method, params)
-    link.send(_FRAME.pack(_CALLS, _DATA, len(request)) + request)
+def _request(connection: Connection, method: str, **params: object) -> Any:
+    """Call a method of the core with one line of JSON, and return the result."""
+    connection.send(_encode_request(method, params) + b"\n")
+    return _unwrap_result(json.loads(connection.read_until(b"\n")))
+
+
+def _framed_request(connection: Connection, method: str, **params: object) -> Any:
+    """Call a method of the core on a framed connection, and return the result.
+
+    Any other frame that arrives first, such as a terminal's output, is skipped.
+    """
+    connection.send(_data_frame(_RPC_CHANNEL, _encode_request(method, params)))
     while True:
-        channel, kind, length = _FRAME.unpack(link.read(_FRAME.size))
-        payload = link.read(length)
-        if (channel, kind) == (_CALLS, _DATA) and "id" in (answer := json.loads(payload)):
-            return _result(answer)
+        channel, kind, length = _FRAME_HEADER.unpack(connection.read(_FRAME_HEADER.size))
+        payload = connection.read(length)
+        if channel == _RPC_CHANNEL and kind == _DATA_FRAME:
+            message = json.loads(payload)
+            if "id" in message:  # a message without an id is a notification, not the answer
+                return _unwrap_result(message)
 
 
-def _request(method: str, params: Mapping[str, object]) -> bytes:
+def _data_frame(channel: int, payload: bytes) -> bytes:
+    return _FRAME_HEADER.pack(channel, _DATA_FRAME, len(payload)) + payload
+
+
+def _encode_request(method: str, params: Mapping[str, object]) -> bytes:
     return json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}).encode()
 
 
-def _result(answer: Any) -> Any:
+def _unwrap_result(answer: Any) -> Any:
+    """Return the result in a JSON-RPC answer, or raise its error as a `TerminalError`."""
     if error := answer.get("error"):
-        is_gone = (error.get("data") or {}).get("kind") in ("not_found", "finished", "unavailable")
-        kind = _NoSuchTerminal if is_gone else TerminalError
-        raise kind(f"{_WHO} says: {plain(error['message'], 200)}")
+        details = error.get("data") or {}
+        is_gone = details.get("kind") in _TERMINAL_GONE_ERRORS
+        error_class = _NoSuchTerminal if is_gone else TerminalError
+        raise error_class(f"{_CORE_NAME} says: {plain(error['message'], MAX_ERROR_LENGTH)}")
     return answer["result"]
 
 
-def _number(address: str) -> int:
-    """Its place in the order t1 … t9, t10 … t19, t1b …, which agrees with the name up to t19."""
-    first, *rest = map(_DIGITS.index, address[1:])
-    number = first - 1
-    for digit in rest:
-        number = number * len(_DIGITS) + digit
-    return number + sum(9 * len(_DIGITS) ** shorter for shorter in range(len(rest))) + 1
+def _address_number(address: str) -> int:
+    """Return the position of a terminal's address in the order t1 … t9, t10 … t19, t1b and so on.
+
+    Positions count from 1, so they agree with the address up to t19.
+    """
+    base = len(_ADDRESS_DIGITS)
+    first_digit, *other_digits = map(_ADDRESS_DIGITS.index, address[1:])
+
+    index_among_same_length = first_digit - 1
+    for digit in other_digits:
+        index_among_same_length = index_among_same_length * base + digit
+    shorter_addresses = sum(_FIRST_DIGITS * base**power for power in range(len(other_digits)))
+    return shorter_addresses + index_among_same_length + 1
 
 
-def _usual_socket(session: str | None) -> str:
+def _default_socket(session: str | None) -> str:
+    """Return the usual socket of the core for this `hc` session. None is the default session."""
     name = (session or "").strip() or "default"
     if runtime := os.environ.get("XDG_RUNTIME_DIR"):
         return os.path.join(runtime, "herdr-core", f"{name}.sock")
@@ -208,24 +328,49 @@ def _usual_socket(session: str | None) -> str:
     return os.path.join(state, "herdr-core", name, f"{name}.sock")
 
 
-def _stays_text(value: str) -> bool:
-    """The app reads a value as JSON if it can, and has no way to quote a name such as 123."""
-    with contextlib.suppress(ValueError):
+def _run_app_command(command: str, **options: str | None) -> Any:
+    """Run `herdr-app do` with the options that have a value, and return its parsed output.
+
+    Raises `Refused` if the program is not on PATH.
+    """
+    program = paths.which(HERDR_APP)
+    if program is None:
+        raise Refused(f"`{HERDR_APP}` is not on PATH")
+    argv = [program, "do", command]  # without `do`, the program would start the app
+    for name, value in options.items():
+        if value:
+            argv += [f"--{name}", value]
+    output = socket_terminal.run_program(_APP_NAME, argv, seconds=_APP_COMMAND_SECONDS)
+    return json.loads(output or "{}")
+
+
+def _is_read_as_text(value: str) -> bool:
+    """Return True if the app would take this option value for a string.
+
+    The app reads a value as JSON if it can, and has no way to quote a name such as 123.
+    """
+    try:
         return isinstance(json.loads(value), str)
-    return True
+    except ValueError:
+        return True
 
 
-def _has_the_app() -> bool:
+def _is_app_installed() -> bool:
     return bool(_app_folders() or paths.which(HERDR_APP))
 
 
 def _app_folders() -> list[str]:
-    """None for someone who uses the core alone."""
-    configs = os.environ.get("XDG_CONFIG_HOME"), os.path.expanduser("~/.config")
-    usual = (os.path.join(config, HERDR_APP) for config in configs if config)
-    return [one for one in (os.environ.get("HERDR_APP_HOME", ""), *usual) if os.path.isdir(one)]
+    """Return the app's settings folders that exist. Someone who uses the core alone has none."""
+    candidates = [os.environ.get("HERDR_APP_HOME", "")]
+    for config in (os.environ.get("XDG_CONFIG_HOME"), os.path.expanduser("~/.config")):
+        if config:
+            candidates.append(os.path.join(config, HERDR_APP))
+    return [folder for folder in candidates if os.path.isdir(folder)]
 
 
 def _running_app() -> sockets.Listener | None:
-    listeners = (sockets.listener_at(f"{folder}/{HERDR_APP}.sock") for folder in _app_folders())
-    return next(filter(None, listeners), None)
+    """Return the listener at the app's socket, or None if the app is not open."""
+    for folder in _app_folders():
+        if listener := sockets.listener_at(f"{folder}/{HERDR_APP}.sock"):
+            return listener
+    return None

@@ -1,4 +1,8 @@
-"""The Herdr TUI, through its JSON socket."""
+"""This module implements `Terminal` for the Herdr TUI, through its JSON socket.
+
+The TUI is a different program from the Herdr app. It has workspaces, which hold tabs, which hold
+panes. After a restart, it may resume a pane's conversation by itself.
+"""
 
 import contextlib
 import json
@@ -13,7 +17,12 @@ from tray.base.text import plain
 from tray.terminal import ttys
 from tray.terminal.interface import TerminalError
 from tray.terminal.others import socket_terminal
-from tray.terminal.others.socket_terminal import SocketTerminal, viewers_of
+from tray.terminal.others.socket_terminal import (
+    MAX_ERROR_LENGTH,
+    Connection,
+    SocketTerminal,
+    viewers_of,
+)
 from tray.terminal.panes import (
     HERDR,
     Ability,
@@ -26,176 +35,258 @@ from tray.terminal.panes import (
 )
 from tray.terminal.windows import opening
 
-_SOCKET, _PANE, _INSIDE = "HERDR_SOCKET_PATH", "HERDR_PANE_ID", "HERDR_ENV"
+_SOCKET_VARIABLE = "HERDR_SOCKET_PATH"
+_PANE_VARIABLE = "HERDR_PANE_ID"
+_INSIDE_VARIABLE = "HERDR_ENV"
+
+_DISPLAY_NAME = "Herdr"
+_SESSION_PREFIX = f"{HERDR}/"  # goes before a workspace's label in `Pane.session`
 _NEWEST_PROTOCOL = 20
 _RESUMING_SECONDS = 120  # for a shell to start, and run the command that Herdr has typed ahead
-_PREFIX = f"{HERDR}/"
 
 
 class _NoSuchPane(TerminalError):
-    pass
+    """Herdr reports that a pane does not exist."""
 
 
 class HerdrTui(SocketTerminal):
+    """The Herdr TUI, a multiplexer that runs inside another terminal."""
+
     name = HERDR
     abilities = Ability.CAPTURE | Ability.KEY | Ability.OPEN | Ability.SHOW
-    variables = (_SOCKET, _PANE)
-    out_of_sight = MappingProxyType({_SOCKET: "/dev/null", _INSIDE: "1"})
+    variables = (_SOCKET_VARIABLE, _PANE_VARIABLE)
+    out_of_sight = MappingProxyType({_SOCKET_VARIABLE: "/dev/null", _INSIDE_VARIABLE: "1"})
 
     def __init__(self) -> None:
         super().__init__()
-        self._pids: dict[str, dict[str, int]] = {}  # by socket, and by Herdr's id of a pty
-        self._scrolled: dict[str, set[str]] = {}
+        # Both are by socket, and hold what the last listing found.
+        self._shell_pids: dict[str, dict[str, int]] = {}  # then by Herdr's `terminal_id` of a pty
+        self._scrolled_pane_ids: dict[str, set[str]] = {}
 
     def list_panes(self, socket: str, seconds: float | None = None) -> PaneList:
-        with socket_terminal.connected("Herdr", socket, seconds or self.seconds) as link:
-            server, protocol = link.server, _ask(link, "ping")["protocol"]
-            if protocol > _NEWEST_PROTOCOL:
-                raise TerminalError(
-                    f"Herdr speaks protocol {protocol}, which is newer than claude-tray knows"
-                )
-            listed = self._call(socket, "pane.list")["panes"]
-            spaces = self._call(socket, "workspace.list")["workspaces"]
-            labels = {space["workspace_id"]: str(space["label"]) for space in spaces}
-            pids = self._pids[socket] = self._pids_of(socket, listed)
-            panes = [
-                Pane(
-                    *(socket, server, str(one["pane_id"]), pids[one["terminal_id"]]),
-                    *(_PREFIX + labels.get(one["workspace_id"], ""), *_seat(one, listed), None),
-                    in_mode=bool((one.get("scroll") or {}).get("offset_from_bottom")),
+        with self._connect(socket, seconds) as connection:
+            server = connection.server
+            _check_protocol(connection)
+            entries = self._call(socket, "pane.list")["panes"]
+            workspaces = self._call(socket, "workspace.list")["workspaces"]
+            labels = {space["workspace_id"]: str(space["label"]) for space in workspaces}
+            pids = self._find_shell_pids(socket, entries)
+            self._shell_pids[socket] = pids
+
+            panes = []
+            for entry in entries:
+                if entry["terminal_id"] not in pids:
+                    continue
+                tab_number, pane_number = _tab_and_pane_number(entry, entries)
+                scroll = entry.get("scroll") or {}
+                pane = Pane(
+                    socket=socket,
+                    server=server,
+                    id=str(entry["pane_id"]),
+                    pid=pids[entry["terminal_id"]],
+                    session=_SESSION_PREFIX + labels.get(entry["workspace_id"], ""),
+                    window=tab_number,
+                    number=pane_number,
+                    window_name=None,
+                    in_mode=bool(scroll.get("offset_from_bottom")),
                     terminal=HERDR,
                     abilities=self.abilities,
-                    # A workspace's id can be given again after a restart.
-                    identity=f"{one['pane_id']} {one.get('cwd')}",
+                    # The pane's id holds its workspace's, which can be reused after a restart.
+                    identity=f"{entry['pane_id']} {entry.get('cwd')}",
                 )
-                for one in listed
-                if one["terminal_id"] in pids
-            ]
-            resuming = frozenset(
-                str(one["agent_session"]["value"])
-                for one in listed
-                if one.get("agent_session") and _may_yet_resume(pids.get(one["terminal_id"]))
-            )
-        self._scrolled[socket] = {pane.id for pane in panes if pane.in_mode}
-        return PaneList(server, {pane.id: pane for pane in panes}, {}, viewers_of(panes), resuming)
+                panes.append(pane)
+            resuming = _conversations_being_resumed(entries, pids)
+
+        self._scrolled_pane_ids[socket] = {pane.id for pane in panes if pane.in_mode}
+        return PaneList(
+            server=server,
+            panes={pane.id: pane for pane in panes},
+            printed_at={},
+            viewers=viewers_of(panes),
+            resuming=resuming,
+        )
 
     def capture(
         self, socket: str, panes: Collection[str], *, with_program: bool = False
     ) -> dict[str, Capture]:
-        """A pane that is scrolled back is left out, since it would give its history."""
-        found = {}
-        for pane in set(panes) - self._scrolled.get(socket, set()):
-            with contextlib.suppress(_NoSuchPane), self._connected(socket) as link:
-                read = _ask(link, "pane.read", pane_id=pane, source="visible", format="ansi")
-                found[pane] = Capture.of_text(read["read"]["text"])
-        return found
+        """Capture the panes, except those that are scrolled back and would give their history."""
+        captures = {}
+        for pane_id in set(panes) - self._scrolled_pane_ids.get(socket, set()):
+            with contextlib.suppress(_NoSuchPane), self._connect(socket) as connection:
+                result = _request(
+                    connection, "pane.read", pane_id=pane_id, source="visible", format="ansi"
+                )
+                captures[pane_id] = Capture.of_text(result["read"]["text"])
+        return captures
 
     def open(self, window: NewWindow, folder: str, argv: Sequence[str]) -> str:
-        label, socket = window.session.removeprefix(_PREFIX), window.socket
-        with socket_terminal.reading("Herdr"):
-            spaces = self._call(socket, "workspace.list")["workspaces"]
-            space = next((space for space in spaces if space["label"] == label), None)
-            if space is None:
-                made = self._call(socket, "workspace.create", cwd=folder, label=label, focus=False)
-                space = made["workspace"]
-            tab = {"workspace_id": space["workspace_id"], "tab_label": window.name, "focus": False}
-            root = {"type": "pane", "cwd": folder, "command": argv}
-            layout = self._call(socket, "layout.apply", root=root, **tab)["layout"]
-            return str(layout["root"]["pane_id"])
+        """Run `argv` in a new tab of the workspace that `window.session` names."""
+        label = window.session.removeprefix(_SESSION_PREFIX)
+        with socket_terminal.parsing_answer(_DISPLAY_NAME):
+            workspace = self._find_or_create_workspace(window.socket, label, folder)
+            result = self._call(
+                window.socket,
+                "layout.apply",
+                root={"type": "pane", "cwd": folder, "command": argv},
+                workspace_id=workspace["workspace_id"],
+                tab_label=window.name,
+                focus=False,
+            )
+            return str(result["layout"]["root"]["pane_id"])
+
+    def _find_or_create_workspace(self, socket: str, label: str, folder: str) -> Any:
+        """Return the first workspace with this label, or else a new one in the folder."""
+        for workspace in self._call(socket, "workspace.list")["workspaces"]:
+            if workspace["label"] == label:
+                return workspace
+        created = self._call(socket, "workspace.create", cwd=folder, label=label, focus=False)
+        return created["workspace"]
 
     def show(self, pane: Pane, emulator: Emulator, *, here: bool) -> str:
+        """Select the pane, and then show a client, unless the caller is inside that Herdr."""
         self._call(pane.socket, "pane.focus", pane_id=pane.id)
-        if here and os.environ.get(_SOCKET) == pane.socket:
+        if here and os.environ.get(_SOCKET_VARIABLE) == pane.socket:
             return "shown"
 
-        def is_on_it(client: Process) -> bool:
-            return _socket_of(client) == pane.socket
+        def is_attached(client: Process) -> bool:
+            return _socket_of_client(client) == pane.socket
 
-        joining = ["env", "-u", _INSIDE, f"{_SOCKET}={pane.socket}", paths.which(HERDR) or HERDR]
-        is_free = here and _INSIDE not in os.environ
-        how = opening.bring_forward(HERDR, is_on_it, joining, emulator, here=is_free)
-        return how if is_free else f"selected in Herdr; {how}"
+        program = paths.which(HERDR) or HERDR
+        attach_argv = ["env", "-u", _INSIDE_VARIABLE, f"{_SOCKET_VARIABLE}={pane.socket}", program]
+        attach_here = here and _INSIDE_VARIABLE not in os.environ
+        result = opening.show_multiplexer(
+            HERDR,
+            is_attached=is_attached,
+            attach_argv=attach_argv,
+            emulator=emulator,
+            here=attach_here,
+        )
+        return result if attach_here else f"selected in Herdr; {result}"
 
     def awaited(self, socket: str, listing: PaneList | None) -> str | None:
         return None if listing else "Herdr is not open"
 
-    def _socket_and_pane(self, given: Mapping[str, str], owner: str) -> tuple[str, str] | None:
-        return (given[_SOCKET], given.get(_PANE, "")) if given.get(_SOCKET) else None
+    def _socket_and_pane(self, variables: Mapping[str, str], server: str) -> tuple[str, str] | None:
+        socket = variables.get(_SOCKET_VARIABLE)
+        if not socket:
+            return None
+        return socket, variables.get(_PANE_VARIABLE, "")
 
-    def _sockets(self, known: Collection[Address]) -> Iterable[str]:
-        usual = os.path.join(_folder(os.environ), "herdr.sock")
-        return [*super()._sockets(known), *filter(os.path.exists, [usual])]
+    def _sockets_to_list(self, known: Collection[Address]) -> Iterable[str]:
+        """Return the known sockets, and the default one if it exists."""
+        to_list = list(super()._sockets_to_list(known))
+        default = _session_socket("default", os.environ)
+        if os.path.exists(default):
+            to_list.append(default)
+        return to_list
 
     def _write(self, pane: Pane, data: bytes) -> None:
         self._call(pane.socket, "pane.send_text", pane_id=pane.id, text=data.decode())
 
-    def _pids_of(self, socket: str, listed: Any) -> dict[str, int]:
-        """A pane whose agent Herdr is about to resume has no process yet."""
-        known, pids = self._pids.get(socket, {}), {}
-        for pane in listed:
-            pid = known.get(pane["terminal_id"])
+    def _find_shell_pids(self, socket: str, entries: Any) -> dict[str, int]:
+        """Return the shell's pid for each entry of `pane.list`, by the entry's `terminal_id`.
+
+        A pid from the last listing is reused while its process runs. A pane with no process is
+        left out, such as one whose agent Herdr is about to resume.
+        """
+        previous_pids = self._shell_pids.get(socket, {})
+        pids = {}
+        for entry in entries:
+            pid = previous_pids.get(entry["terminal_id"])
             if not (pid and processes.by_pid(pid)):
-                pid = None
-                with contextlib.suppress(_NoSuchPane):
-                    answer = self._call(socket, "pane.process_info", pane_id=pane["pane_id"])
-                    pid = answer["process_info"].get("shell_pid")
+                try:
+                    result = self._call(socket, "pane.process_info", pane_id=entry["pane_id"])
+                except _NoSuchPane:
+                    continue
+                pid = result["process_info"].get("shell_pid")
             if pid:
-                pids[pane["terminal_id"]] = int(pid)
+                pids[entry["terminal_id"]] = int(pid)
         return pids
 
     def _call(self, socket: str, method: str, **params: object) -> Any:
-        with self._connected(socket) as link:
-            return _ask(link, method, **params)
+        """Send one request on a new connection, and return its result."""
+        with self._connect(socket) as connection:
+            return _request(connection, method, **params)
 
-    def _connected(
-        self, socket: str
-    ) -> contextlib.AbstractContextManager[socket_terminal.Connection]:
-        return socket_terminal.connected("Herdr", socket, self.seconds)
+    def _connect(
+        self, socket: str, seconds: float | None = None
+    ) -> contextlib.AbstractContextManager[Connection]:
+        return socket_terminal.connect(_DISPLAY_NAME, socket, seconds or self.timeout_seconds)
 
 
-def _ask(link: socket_terminal.Connection, method: str, **params: object) -> Any:
-    """It takes one request for each connection."""
-    link.send(json.dumps({"id": paths.APP, "method": method, "params": params}).encode() + b"\n")
-    answer = json.loads(link.read_until(b"\n"))
+def _request(connection: Connection, method: str, **params: object) -> Any:
+    """Send a request, and return its result or raise its error as a `TerminalError`.
+
+    Herdr takes only one request on each connection.
+    """
+    request = {"id": paths.APP, "method": method, "params": params}
+    connection.send(json.dumps(request).encode() + b"\n")
+    answer = json.loads(connection.read_until(b"\n"))
     if error := answer.get("error"):
-        kind = _NoSuchPane if error["code"] == "pane_not_found" else TerminalError
-        raise kind(f"Herdr says: {plain(error['message'], 200)}")
+        error_class = _NoSuchPane if error["code"] == "pane_not_found" else TerminalError
+        raise error_class(f"Herdr says: {plain(error['message'], MAX_ERROR_LENGTH)}")
     return answer["result"]
 
 
-def _seat(pane: Any, listed: Any) -> tuple[int, int]:
-    """Its tab's place in its workspace, and its own in that tab."""
-    beside = [one for one in listed if one["workspace_id"] == pane["workspace_id"]]
-    tabs = list(dict.fromkeys(one["tab_id"] for one in beside))
-    in_tab = [one for one in beside if one["tab_id"] == pane["tab_id"]]
-    return tabs.index(pane["tab_id"]) + 1, in_tab.index(pane)
+def _check_protocol(connection: Connection) -> None:
+    """Raise `TerminalError` if the server speaks a newer protocol than claude-tray knows."""
+    protocol = _request(connection, "ping")["protocol"]
+    if protocol > _NEWEST_PROTOCOL:
+        raise TerminalError(
+            f"Herdr speaks protocol {protocol}, which is newer than claude-tray knows"
+        )
 
 
-def _may_yet_resume(pid: int | None) -> bool:
-    """It names the conversation also where it has tried and failed, or is set not to try."""
-    shell = processes.by_pid(pid) if pid else None
+def _tab_and_pane_number(entry: Any, entries: Any) -> tuple[int, int]:
+    """Return the tab's number in its workspace, from 1, and the pane's in that tab, from 0."""
+    in_workspace = [other for other in entries if other["workspace_id"] == entry["workspace_id"]]
+    tab_ids = list(dict.fromkeys(other["tab_id"] for other in in_workspace))
+    in_tab = [other for other in in_workspace if other["tab_id"] == entry["tab_id"]]
+    return tab_ids.index(entry["tab_id"]) + 1, in_tab.index(entry)
+
+
+def _conversations_being_resumed(entries: Any, shell_pids: Mapping[str, int]) -> frozenset[str]:
+    """Return the ids of the conversations that Herdr may still be resuming in these panes."""
+    return frozenset(
+        str(entry["agent_session"]["value"])
+        for entry in entries
+        if entry.get("agent_session") and _may_yet_resume(shell_pids.get(entry["terminal_id"]))
+    )
+
+
+def _may_yet_resume(shell_pid: int | None) -> bool:
+    """Return True if the pane has no shell yet, or a young one that is not idle at its prompt.
+
+    Herdr names a pane's conversation even if it has failed to resume it, or is set not to try.
+    So the shell has to show whether a resume may still come.
+    """
+    shell = processes.by_pid(shell_pid) if shell_pid else None
     if shell is None:
         return True
     return processes.age(shell) < _RESUMING_SECONDS and not ttys.shell_at_its_prompt(shell.pid)
 
 
-def _folder(environment: Mapping[str, str]) -> str:
-    return os.path.join(
-        environment.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"), HERDR
+def _socket_of_client(client: Process) -> str | None:
+    """Return the socket that a `herdr` process is attached to, or None if it is not a client."""
+    variables = processes.environ(
+        client.pid, (_SOCKET_VARIABLE, "HERDR_SESSION", "XDG_CONFIG_HOME")
     )
-
-
-def _socket_of(client: Process) -> str | None:
-    """None for any other command of Herdr's."""
-    given = processes.environ(client.pid, (_SOCKET, "HERDR_SESSION", "XDG_CONFIG_HOME"))
-    match " ".join(processes.argv(client.pid)[1:]).replace("=", " ").split():
-        case [] if _SOCKET in given:
-            return given[_SOCKET]
+    # Split `--session=name` into two words, like `--session name`.
+    arguments = " ".join(processes.argv(client.pid)[1:]).replace("=", " ").split()
+    match arguments:
+        case [] if _SOCKET_VARIABLE in variables:
+            return variables[_SOCKET_VARIABLE]
         case []:
-            session = given.get("HERDR_SESSION", "default")
+            return _session_socket(variables.get("HERDR_SESSION", "default"), variables)
         case ["--session", session] | ["session", "attach", session]:
-            pass
+            return _session_socket(session, variables)
         case _:
             return None
-    within = () if session == "default" else ("sessions", session)
-    return os.path.join(_folder(given), *within, "herdr.sock")
+
+
+def _session_socket(session: str, environment: Mapping[str, str]) -> str:
+    """Return the socket of the named Herdr session, for a process with this environment."""
+    config = environment.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
+    if session == "default":
+        return os.path.join(config, HERDR, "herdr.sock")
+    return os.path.join(config, HERDR, "sessions", session, "herdr.sock")

@@ -1,4 +1,7 @@
-"""kitty, through the socket of its remote control."""
+"""This module implements `Terminal` for kitty, through its remote control socket.
+
+kitty has OS windows, which hold tabs, which hold what kitty calls windows. Those are the panes.
+"""
 
 import base64
 import contextlib
@@ -6,7 +9,7 @@ import glob
 import json
 import os
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
@@ -18,162 +21,251 @@ from tray.base.waiting import poll
 from tray.terminal import systemd
 from tray.terminal.interface import NoAnswer, TerminalError
 from tray.terminal.others import socket_terminal
-from tray.terminal.others.socket_terminal import SocketTerminal, viewers_of
+from tray.terminal.others.socket_terminal import (
+    MAX_ERROR_LENGTH,
+    Connection,
+    SocketTerminal,
+    viewers_of,
+)
 from tray.terminal.panes import KITTY, Ability, Capture, Emulator, NewWindow, Pane, PaneList
 from tray.terminal.windows import focus
 
-_SOCKET, _WINDOW = "KITTY_LISTEN_ON", "KITTY_WINDOW_ID"
-_BEGIN, _END = b"\x1bP@kitty-cmd", b"\x1b\\"
-_VERSION = (0, 14, 2)  # it refuses a client that is newer than itself
-_CURSOR = re.compile(r"\x1b\[\?25[hl]\x1b\[(\d+);(\d+)H")
-_ITS_PID = re.compile(r"\d+(?=[^\d/]*$)")  # which it puts in the name of its socket
+_SOCKET_VARIABLE = "KITTY_LISTEN_ON"
+_WINDOW_VARIABLE = "KITTY_WINDOW_ID"
+
+_MESSAGE_START = b"\x1bP@kitty-cmd"
+_MESSAGE_END = b"\x1b\\"
+_CLIENT_VERSION = (0, 14, 2)  # old on purpose: kitty refuses a client that is newer than itself
+# The cursor at the end of a screen's text. The groups are its row and column, counted from 1.
+_CURSOR_POSITION = re.compile(r"\x1b\[\?25[hl]\x1b\[(\d+);(\d+)H")
+# The last number in a socket's file name, where kitty puts its pid.
+_PID_IN_SOCKET = re.compile(r"\d+(?=[^\d/]*$)")
+
 _START_SECONDS = 30
+_FOCUS_SECONDS = 0.5
 
 
-class _Denied(TerminalError):
-    pass
+class _RequestRefused(TerminalError):
+    """kitty answered a request with an error."""
 
 
 class Kitty(SocketTerminal):
+    """kitty, with remote control turned on. Each kitty process is a server."""
+
     name = KITTY
     abilities = Ability.CAPTURE | Ability.KEY | Ability.OPEN | Ability.SHOW
-    variables = (_SOCKET, _WINDOW)
-    out_of_sight = MappingProxyType({_SOCKET: "unix:/dev/null", _WINDOW: "0"})
+    variables = (_SOCKET_VARIABLE, _WINDOW_VARIABLE)
+    out_of_sight = MappingProxyType({_SOCKET_VARIABLE: "unix:/dev/null", _WINDOW_VARIABLE: "0"})
 
     def list_panes(self, socket: str, seconds: float | None = None) -> PaneList:
-        with self._connected(socket, seconds) as link:
+        with self._connect(socket, seconds) as connection:
             try:
-                tops = json.loads(_ask(link, "ls"))
-            except _Denied:  # it wants a password, so it is a terminal like any other
-                return PaneList(link.server, {}, {})
-            tabs = [tab for top in tops for tab in top["tabs"]]
-            server = link.server
-            panes = [
-                Pane(
-                    *(socket, server, str(int(window["id"])), int(window["pid"])),
-                    *(KITTY, tab_number, number, None),
+                os_windows = json.loads(_request(connection, "ls"))
+            except _RequestRefused:  # it wants a password, so treat it as an unsupported terminal
+                return PaneList(connection.server, panes={}, printed_at={})
+            server = connection.server
+            panes = self._parse_panes(os_windows, socket, server)
+            in_focus = _focused_pane_ids(os_windows)
+        return PaneList(
+            server=server,
+            panes={pane.id: pane for pane in panes},
+            printed_at={},
+            viewers=viewers_of(panes, in_focus),
+        )
+
+    def _parse_panes(self, os_windows: Any, socket: str, server: str) -> list[Pane]:
+        """Return the panes in kitty's answer to `ls`. Tabs are numbered across all OS windows."""
+        tabs = [tab for os_window in os_windows for tab in os_window["tabs"]]
+        panes = []
+        for tab_number, tab in enumerate(tabs, 1):
+            for number, window in enumerate(tab["windows"]):
+                if not window["pid"]:
+                    continue
+                pane = Pane(
+                    socket=socket,
+                    server=server,
+                    id=str(int(window["id"])),
+                    pid=int(window["pid"]),
+                    session=KITTY,
+                    window=tab_number,
+                    number=number,
+                    window_name=None,
                     terminal=KITTY,
                     abilities=self.abilities,
                 )
-                for tab_number, tab in enumerate(tabs, 1)
-                for number, window in enumerate(tab["windows"])
-                if window["pid"]
-            ]
-            in_focus = _in_focus(tops)
-        return PaneList(server, {pane.id: pane for pane in panes}, {}, viewers_of(panes, in_focus))
+                panes.append(pane)
+        return panes
 
     def capture(
         self, socket: str, panes: Collection[str], *, with_program: bool = False
     ) -> dict[str, Capture]:
-        whole = dict.fromkeys(("ansi", "cursor", "wrap_markers"), True)
-        found = {}
-        with self._connected(socket) as link:
-            for pane in panes:
-                with contextlib.suppress(_Denied):
-                    text = _ask(link, "get-text", match=f"id:{pane}", extent="screen", **whole)
-                    found[pane] = _capture_of(text)
-        return found
+        captures = {}
+        with self._connect(socket) as connection:
+            for pane_id in panes:
+                with contextlib.suppress(_RequestRefused):
+                    text = _request(
+                        connection,
+                        "get-text",
+                        match=f"id:{pane_id}",
+                        extent="screen",
+                        ansi=True,
+                        cursor=True,
+                        wrap_markers=True,
+                    )
+                    captures[pane_id] = _parse_capture(text)
+        return captures
 
     def open(self, window: NewWindow, folder: str, argv: Sequence[str]) -> str:
-        with self._connected(window.socket) as link:
-            return str(_ask(link, "launch", type="tab", cwd=folder, keep_focus=True, args=argv))
+        with self._connect(window.socket) as connection:
+            pane_id = _request(
+                connection, "launch", type="tab", cwd=folder, keep_focus=True, args=argv
+            )
+            return str(pane_id)
 
     def show(self, pane: Pane, emulator: Emulator, *, here: bool) -> str:
-        with self._connected(pane.socket) as link:
-            _ask(link, "focus-window", match=f"id:{pane.id}")
+        """Ask kitty to focus the pane, and then the window manager if that was not enough."""
+        with self._connect(pane.socket) as connection:
+            _request(connection, "focus-window", match=f"id:{pane.id}")
 
         def is_in_focus() -> bool:
-            with self._connected(pane.socket) as link:
-                return pane.id in _in_focus(json.loads(_ask(link, "ls")))
+            with self._connect(pane.socket) as connection:
+                return pane.id in _focused_pane_ids(json.loads(_request(connection, "ls")))
 
-        if poll(is_in_focus, 0.5) or focus.raise_terminal_of(pane.pid, processes.tty(pane.pid)):
+        got_focus = poll(is_in_focus, _FOCUS_SECONDS)
+        if got_focus or focus.raise_terminal_of(pane.pid, processes.tty(pane.pid)):
             return "shown in its tab"
         raise Failed("its tab is in front now, but this desktop does not let kitty be raised")
 
     def socket_for(self, recorded: str | None) -> str:
-        """Its own kitty, else the newest, else a name that no kitty takes by itself."""
-        own = super().socket_for(recorded)
-        if self._listens(own):
-            return own
-        return next(filter(self._listens, _named_like(own)), _ITS_PID.sub("0", own))
+        """Return the recorded socket if it is in use, else that of the newest similar kitty.
+
+        If no such kitty runs, return the name with a pid of 0, which no kitty takes by itself.
+        """
+        socket = super().socket_for(recorded)
+        if self._is_listening(socket):
+            return socket
+        for sibling in _sibling_sockets(socket):
+            if self._is_listening(sibling):
+                return sibling
+        return _PID_IN_SOCKET.sub("0", socket)
 
     def awaited(self, socket: str, listing: PaneList | None) -> str | None:
         can_be_started = paths.which(KITTY) and focus.has_a_desktop()
         return None if listing or can_be_started else "kitty is not open"
 
     def server_running(self, socket: str) -> contextlib.AbstractContextManager[None]:
-        if not self._listens(socket):
-            if not socket.startswith("@"):
-                Path(socket).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-                if Path(socket).is_socket():
-                    os.unlink(socket)
-            options = ["-o", "allow_remote_control=socket-only", "--listen-on", f"unix:{socket}"]
-            command = [*systemd.own_scope(), paths.which(KITTY) or KITTY, *options]
-            desktop_session.start_program(command, desktop_session.environment_for_terminal())
-            if not poll(lambda: self._listens(socket), _START_SECONDS, 0.1):
-                raise TerminalError("kitty was started, but its socket did not come up")
+        if not self._is_listening(socket):
+            self._start_server(socket)
         return contextlib.nullcontext()
 
-    def _socket_and_pane(self, given: Mapping[str, str], owner: str) -> tuple[str, str] | None:
-        kind, _, socket = given.get(_SOCKET, "").partition(":")
-        return (socket, given.get(_WINDOW, "")) if kind == "unix" and socket else None
+    def _start_server(self, socket: str) -> None:
+        """Start a kitty at the socket, replacing a stale socket file, and wait until it listens."""
+        if not socket.startswith("@"):  # an abstract socket has no file
+            Path(socket).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if Path(socket).is_socket():
+                os.unlink(socket)
+
+        options = ["-o", "allow_remote_control=socket-only", "--listen-on", f"unix:{socket}"]
+        command = [*systemd.own_scope(), paths.which(KITTY) or KITTY, *options]
+        desktop_session.start_program(command, desktop_session.environment_for_terminal())
+        if not poll(lambda: self._is_listening(socket), _START_SECONDS, pause=0.1):
+            raise TerminalError("kitty was started, but its socket did not come up")
+
+    def _socket_and_pane(self, variables: Mapping[str, str], server: str) -> tuple[str, str] | None:
+        scheme, _, socket = variables.get(_SOCKET_VARIABLE, "").partition(":")
+        if scheme != "unix" or not socket:
+            return None
+        return socket, variables.get(_WINDOW_VARIABLE, "")
 
     def _write(self, pane: Pane, data: bytes) -> None:
-        encoded, match = "base64:" + base64.b64encode(data).decode(), f"id:{pane.id}"
-        with self._connected(pane.socket) as link:
-            link.send(_request("send-text", {"match": match, "data": encoded}, no_response=True))
-            _ask(link, "get-text", match=match)  # which is answered once that was taken
+        match = f"id:{pane.id}"
+        payload = {"match": match, "data": "base64:" + base64.b64encode(data).decode()}
+        with self._connect(pane.socket) as connection:
+            connection.send(_encode_request("send-text", payload, no_response=True))
+            # kitty answers this only once it has handled the request before it.
+            _request(connection, "get-text", match=match)
 
-    def _listens(self, socket: str) -> bool:
+    def _is_listening(self, socket: str) -> bool:
+        """Return True if a process of this user listens at the socket, even one that hangs."""
         try:
-            with self._connected(socket):
+            with self._connect(socket):
                 return True
         except NoAnswer:
             return True
         except TerminalError:
             return False
 
-    def _connected(
+    def _connect(
         self, socket: str, seconds: float | None = None
-    ) -> contextlib.AbstractContextManager[socket_terminal.Connection]:
-        return socket_terminal.connected(KITTY, socket, seconds or self.seconds)
+    ) -> contextlib.AbstractContextManager[Connection]:
+        return socket_terminal.connect(KITTY, socket, seconds or self.timeout_seconds)
 
 
-def _request(command: str, payload: Mapping[str, object], *, no_response: bool = False) -> bytes:
-    message = {"cmd": command, "version": _VERSION, "no_response": no_response, "payload": payload}
-    return _BEGIN + json.dumps(message).encode() + _END
-
-
-def _ask(link: socket_terminal.Connection, command: str, **payload: object) -> Any:
-    link.send(_request(command, payload))
-    answer = json.loads(link.read_until(_END).removeprefix(_BEGIN))
+def _request(connection: Connection, command: str, **payload: object) -> Any:
+    """Send a command, and return the data in kitty's answer. Raises `_RequestRefused` on error."""
+    connection.send(_encode_request(command, payload))
+    answer = json.loads(connection.read_until(_MESSAGE_END).removeprefix(_MESSAGE_START))
     if not answer["ok"]:
-        raise _Denied(f"kitty says: {plain(answer['error'], 200)}")
+        raise _RequestRefused(f"kitty says: {plain(answer['error'], MAX_ERROR_LENGTH)}")
     return answer.get("data")
 
 
-def _in_focus(tops: Any) -> set[str]:
-    """Releases differ in which level knows of the others."""
-    tabs = (tab for top in tops if top["is_focused"] for tab in top["tabs"] if tab["is_focused"])
-    return {str(window["id"]) for tab in tabs for window in tab["windows"] if window["is_focused"]}
+def _encode_request(
+    command: str, payload: Mapping[str, object], *, no_response: bool = False
+) -> bytes:
+    message = {
+        "cmd": command,
+        "version": _CLIENT_VERSION,
+        "no_response": no_response,
+        "payload": payload,
+    }
+    return _MESSAGE_START + json.dumps(message).encode() + _MESSAGE_END
 
 
-def _capture_of(text: str) -> Capture:
-    """Each row ends in a carriage return, and the cursor follows the last."""
-    rows, y, x, _ = _CURSOR.split(text, maxsplit=1)
-    capture = Capture.of_text(re.sub(r"\r\n?", "\n", rows))
-    return capture._replace(cursor_x=int(x) - 1, cursor_y=int(y) - 1)
+def _focused_pane_ids(os_windows: Any) -> set[str]:
+    """Return the ids of the panes that have the focus, from kitty's answer to `ls`."""
+    # All three levels are checked, since releases differ in whether one accounts for the others.
+    pane_ids: set[str] = set()
+    for os_window in os_windows:
+        if not os_window["is_focused"]:
+            continue
+        for tab in os_window["tabs"]:
+            if tab["is_focused"]:
+                pane_ids.update(
+                    str(window["id"]) for window in tab["windows"] if window["is_focused"]
+                )
+    return pane_ids
 
 
-def _named_like(socket: str) -> Iterator[str]:
-    """The sockets of other kitties with the same settings, the newest first."""
-    start, *end = _ITS_PID.split(socket)
-    if not end:
-        return
-    names = glob.glob(f"{glob.escape(start)}[0-9]*")
-    if socket.startswith("@"):
+def _parse_capture(text: str) -> Capture:
+    """Build a capture from kitty's answer to `get-text`.
+
+    Each row ends in a carriage return, and the cursor's position follows the last row.
+    """
+    screen, row, column, _ = _CURSOR_POSITION.split(text, maxsplit=1)
+    capture = Capture.of_text(re.sub(r"\r\n?", "\n", screen))
+    return capture._replace(cursor_x=int(column) - 1, cursor_y=int(row) - 1)
+
+
+def _sibling_sockets(socket: str) -> list[str]:
+    """Return the sockets whose names differ from this one only in the pid, highest pid first.
+
+    They belong to kitties with the same settings, and the highest pid is taken to be the newest.
+    """
+    pid = _PID_IN_SOCKET.search(socket)
+    if pid is None:
+        return []
+    prefix = socket[: pid.start()]
+    suffix = socket[pid.end() :]
+
+    candidates = glob.glob(f"{glob.escape(prefix)}[0-9]*")
+    if socket.startswith("@"):  # abstract sockets are listed only by the kernel
         with contextlib.suppress(OSError), open("/proc/net/unix", errors="replace") as table:
-            names = [line.split()[-1] for line in table]
-    pattern = re.compile(rf"{re.escape(start)}(\d+){re.escape(end[0])}")
-    numbered = {(int(found[1]), found[0]) for found in map(pattern.fullmatch, names) if found}
-    yield from (name for _, name in sorted(numbered, reverse=True))
+            candidates = [line.split()[-1] for line in table]
+
+    sibling_name = re.compile(rf"{re.escape(prefix)}(\d+){re.escape(suffix)}")
+    pids_and_paths = set()
+    for path in candidates:
+        if match := sibling_name.fullmatch(path):
+            pids_and_paths.add((int(match[1]), path))
+    return [path for _, path in sorted(pids_and_paths, reverse=True)]

@@ -1,6 +1,8 @@
-"""What the terminals beyond tmux share. None of them can check a pane and act in one step.
+"""This module holds what the terminals other than tmux have in common.
 
-Asking a terminal, at its socket or by its program: with a deadline, and failing as it does.
+`SocketTerminal` is their base class. The rest talks to a terminal, over its socket or by running
+its program, with a deadline, and turns every failure into a `TerminalError`. A parameter called
+`who` is the terminal's name for those error messages.
 """
 
 import contextlib
@@ -32,65 +34,230 @@ from tray.terminal.panes import (
     ServerList,
     Viewer,
 )
-from tray.terminal.servers import WatchedServer, server_list_of
+from tray.terminal.servers import WatchedServer, list_watched_servers
 
 if TYPE_CHECKING:
     import socket
 
-_MOST_BYTES = 2**26
+MAX_ERROR_LENGTH = 200  # how much of a terminal's error message is passed on
+_MAX_TIMEOUT_SECONDS = 15  # kept short, since a call cannot be cancelled
+_MAX_ANSWER_BYTES = 2**26
+_RECEIVE_BYTES = 2**18
+_MIN_TIMEOUT_SECONDS = 0.001  # a timeout of 0 would make the socket non-blocking
 
 
-_MOST_PATIENCE_SECONDS = 15  # a call cannot be cancelled
+class SocketTerminal(Terminal):
+    """A terminal that is reached at a socket, and sets environment variables in its panes.
+
+    Such a terminal cannot check a pane and act on it in one step. A subclass implements
+    `list_panes` and `_socket_and_pane`, and for `Ability.KEY` also `capture` and `_write`.
+    """
+
+    variables: ClassVar[tuple[str, ...]]  # the names of the variables that locate a process
+    timeout_seconds: float = 2
+
+    def __init__(self) -> None:
+        self._watched: dict[str, WatchedServer] = {}  # by socket
+
+    @abstractmethod
+    def _socket_and_pane(self, variables: Mapping[str, str], server: str) -> tuple[str, str] | None:
+        """Return the socket and the pane id that a process's variables point to, or None.
+
+        `server` is the process key of the terminal program that set them, or empty if unknown.
+        """
+
+    def _sockets_to_list(self, known: Collection[Address]) -> Iterable[str]:
+        """Yield the sockets that a scan should list, possibly with repeats."""
+        for address in known:
+            if processes.by_key(address.server):
+                yield address.socket
+            else:
+                yield self.socket_for(address.socket)
+
+    def _write(self, pane: Pane, data: bytes) -> None:
+        """Send the bytes to the pane in one write. `press` has already checked its screen."""
+        raise self._unable("be typed at")
+
+    def locate(self, process: Process) -> Address | None:
+        variables = ttys.own_variables(process, self.variables)
+        if not variables:
+            return None
+        program = ttys.terminal_program_of(process)
+        server = program.key if program else ""
+        socket_and_pane = self._socket_and_pane(variables, server)
+        if socket_and_pane is None:
+            return None
+        socket, pane_id = socket_and_pane
+        return Address(terminal=self.name, socket=socket, server=server, pane=pane_id)
+
+    def may_run(self, known: Collection[Address]) -> bool:
+        return any(self._sockets_to_list(known))
+
+    def list_servers(self, known: Collection[Address]) -> ServerList:
+        self._watched = {
+            socket: self._watched.get(socket) or WatchedServer(socket, self.list_panes)
+            for socket in sorted(set(self._sockets_to_list(known)))
+        }
+        server_list = list_watched_servers(self._watched.values())
+        unreachable = self._unreachable_servers(known, server_list)
+        return server_list._replace(troubles=(*server_list.troubles, *unreachable))
+
+    def _unreachable_servers(
+        self, known: Collection[Address], server_list: ServerList
+    ) -> Iterator[ServerFault]:
+        """Yield a fault for each known server that still runs, but whose socket leads nowhere."""
+        reported_sockets = {*server_list.listings}
+        reported_sockets.update(fault.socket for fault in server_list.troubles)
+        reached_servers = {listing.server for listing in server_list.listings.values()}
+
+        missing_sockets = set()
+        for address in known:
+            if address.socket in reported_sockets or address.server in reached_servers:
+                continue
+            if processes.by_key(address.server):
+                missing_sockets.add(address.socket)
+        for path in sorted(missing_sockets):
+            yield ServerFault(path, f"{self.name}'s socket is gone")
+
+    def press(
+        self, pane: Pane, key: Keystroke | bytes, expected: ExpectedPane, pause: float = 0
+    ) -> bool:
+        """Capture the pane, and then send it the bytes if it is as expected.
+
+        Only the expected row, cursor and `no_key_since` are checked, and `pause` is ignored. A
+        `Keystroke` is refused, since it could answer a dialog or submit a prompt.
+        """
+        if isinstance(key, Keystroke):
+            raise self._unable("check a pane and type at it in one step")
+        capture = self.capture(pane.socket, [pane.id]).get(pane.id)
+        if capture is None or not _has_expected_row_and_cursor(capture, expected):
+            return False
+        if expected.no_key_since and ttys.last_read(pane.pid) > expected.no_key_since:
+            return False
+        self._write(pane, key)
+        return True
+
+    def with_long_timeouts(self, seconds: float, cancel: Cancel) -> Self:
+        terminal = copy.copy(self)
+        terminal.timeout_seconds = min(seconds, _MAX_TIMEOUT_SECONDS)
+        return terminal
+
+    def pane_start(self, socket: str) -> PaneStart:
+        """Return what a new pane starts, judging by the shell in the server's other panes.
+
+        Each terminal has a setting for its shell, so $SHELL is only the fallback.
+        """
+        shell = self._shell_in_use(socket) or os.environ.get("SHELL") or "/bin/sh"
+        environment = desktop_session.environment_for_terminal()
+        environment |= {"TERM": "xterm-256color", **self.out_of_sight}
+        return PaneStart(shell, environment=environment, is_login=sys.platform == "darwin")
+
+    def _shell_in_use(self, socket: str) -> str | None:
+        """Return the path of the first interactive shell in the server's panes, or None."""
+        try:
+            panes = self.list_panes(socket).panes.values()
+        except TerminalError:
+            return None
+        for pane in panes:
+            is_a_shell = shells.is_interactive_shell(processes.argv(pane.pid))
+            if is_a_shell and (executable := processes.executable(pane.pid)):
+                return executable
+        return None
+
+
+def viewers_of(panes: Iterable[Pane], in_focus: Collection[str] = ()) -> tuple[Viewer, ...]:
+    """Return a stand-in viewer for each pane that has had input. `in_focus` holds pane ids.
+
+    None of these terminals lists who is looking, so the kernel's time of the last input is used.
+    """
+    viewers = []
+    for pane in panes:
+        if last_input := int(ttys.last_read(pane.pid)):
+            viewer = Viewer(
+                name="",
+                pid=pane.pid,
+                last_input=last_input,
+                pane=pane.id,
+                has_focus=pane.id in in_focus,
+            )
+            viewers.append(viewer)
+    return tuple(viewers)
+
+
+def _has_expected_row_and_cursor(capture: Capture, expected: ExpectedPane) -> bool:
+    """Return True if the capture has the expected row and cursor, where either is given."""
+    if row := expected.row:
+        lines = capture.lines
+        line = lines[row.number] if row.number < len(lines) else ""
+        row_matches = line == row.text if row.is_whole else line.startswith(row.text)
+        if not row_matches:
+            return False
+    if expected.cursor_x is None and expected.cursor_y is None:
+        return True
+    return expected.cursor_x == capture.cursor_x and expected.cursor_y == capture.cursor_y
 
 
 class Connection:
-    def __init__(self, connected: "socket.socket", pid: int | None, deadline: float) -> None:
-        self._socket, self._pid, self._deadline = connected, pid, deadline
+    """An open connection to a terminal's socket, with one deadline for all of its reads."""
+
+    def __init__(self, client: "socket.socket", server_pid: int | None, deadline: float) -> None:
+        self._socket = client
+        self._server_pid = server_pid
+        self._deadline = deadline
         self._unread = bytearray()
 
     @property
     def server(self) -> str:
-        """The key of the process at the other end."""
-        process = processes.by_pid(self._pid) if self._pid else None
+        """The process key of the server at the other end; empty if unknown."""
+        process = processes.by_pid(self._server_pid) if self._server_pid else None
         return process.key if process else ""
 
     def send(self, data: bytes) -> None:
         self._socket.sendall(data)
 
     def read_until(self, end: bytes) -> bytes:
+        """Read up to and including `end`, and return what came before it."""
         while end not in self._unread:
-            self._read_on()
+            self._receive_more()
         return self.read(self._unread.index(end) + len(end)).removesuffix(end)
 
     def read(self, size: int) -> bytes:
+        """Read exactly `size` bytes."""
         while len(self._unread) < size:
-            self._read_on()
-        data, self._unread = self._unread[:size], self._unread[size:]
+            self._receive_more()
+        data = self._unread[:size]
+        self._unread = self._unread[size:]
         return bytes(data)
 
-    def _read_on(self) -> None:
-        self._socket.settimeout(max(self._deadline - time.monotonic(), 0.001))
-        if len(self._unread) > _MOST_BYTES:
+    def _receive_more(self) -> None:
+        """Wait for more data. Raises on a timeout, a hang-up or an answer that is too long."""
+        self._socket.settimeout(max(self._deadline - time.monotonic(), _MIN_TIMEOUT_SECONDS))
+        if len(self._unread) > _MAX_ANSWER_BYTES:
             raise ValueError("too long")
-        if not (data := self._socket.recv(2**18)):
+        data = self._socket.recv(_RECEIVE_BYTES)
+        if not data:
             raise ConnectionResetError
         self._unread += data
 
 
 @contextlib.contextmanager
-def connected(who: str, path: str, seconds: float) -> Iterator[Connection]:
-    """Answers can be taken apart inside, as in `reading`."""
-    import socket  # noqa: PLC0415 - the hook in tmux is spared it
+def connect(who: str, path: str, seconds: float) -> Iterator[Connection]:
+    """Yield a connection to a terminal's socket. A path that starts with "@" is an abstract one.
+
+    Raises `NoServer` if no process of this user listens there, `NoAnswer` on a timeout, and
+    `TerminalError` for any other failure. The block also runs inside `parsing_answer`.
+    """
+    import socket  # noqa: PLC0415 - imported here to keep the hook fast under tmux
 
     deadline = time.monotonic() + seconds
     try:
-        with socket.socket(socket.AF_UNIX) as link, reading(who):
-            link.settimeout(seconds)
-            link.connect("\0" + path[1:] if path.startswith("@") else path)
-            peer = sockets.peer_of(link, path)
-            if not peer.is_ours:  # anyone can take a name in /tmp, or an abstract one
+        with socket.socket(socket.AF_UNIX) as client, parsing_answer(who):
+            client.settimeout(seconds)
+            client.connect("\0" + path[1:] if path.startswith("@") else path)
+            peer = sockets.peer_of(client, path)
+            if not peer.is_ours:  # any user can take a name in /tmp, or an abstract one
                 raise NoServer(f"no {who} of yours listens there")
-            yield Connection(link, peer.pid, deadline)
+            yield Connection(client, peer.pid, deadline)
     except (FileNotFoundError, ConnectionRefusedError, PermissionError):
         raise NoServer(f"{who} is not running") from None
     except (TimeoutError, BlockingIOError):
@@ -102,118 +269,29 @@ def connected(who: str, path: str, seconds: float) -> Iterator[Connection]:
 
 
 @contextlib.contextmanager
-def reading(who: str) -> Iterator[None]:
-    """An answer of another shape than was expected is the terminal's error."""
+def parsing_answer(who: str) -> Iterator[None]:
+    """Turn the errors from parsing an answer of an unexpected shape into a `TerminalError`."""
     try:
         yield
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         raise TerminalError(f"{who} gave an answer that cannot be read") from None
 
 
-def output_of(
+def run_program(
     who: str, argv: Sequence[str], seconds: float, environment: Mapping[str, str] | None = None
 ) -> bytes:
-    """In the home folder, which a server that it starts then holds on to in place of ours."""
+    """Run a terminal's command-line program, and return its output.
+
+    Raises `NoAnswer` on a timeout, and `TerminalError` if the program fails or cannot be started.
+    """
     try:
+        # A server that this starts then holds on to the home folder, not to claude-tray's folder.
         done = subprocesses.run(argv, seconds=seconds, environment=environment, folder=Path.home())
     except subprocess.TimeoutExpired:
         raise NoAnswer(f"{who} does not answer") from None
     except OSError as error:
         raise TerminalError(f"{who} cannot be asked: {reason(error)}") from None
     if done.returncode:
-        said = (done.stderr or done.stdout).decode(errors="replace")
-        raise TerminalError(f"{who} says: {plain(said, 200)}")
+        message = (done.stderr or done.stdout).decode(errors="replace")
+        raise TerminalError(f"{who} says: {plain(message, MAX_ERROR_LENGTH)}")
     return done.stdout
-
-
-class SocketTerminal(Terminal):
-    variables: ClassVar[tuple[str, ...]]  # that say where a process runs
-    seconds: float = 2
-
-    def __init__(self) -> None:
-        self._watched: dict[str, WatchedServer] = {}
-
-    @abstractmethod
-    def _socket_and_pane(self, given: Mapping[str, str], owner: str) -> tuple[str, str] | None:
-        """From its `variables`, and the key of the process that set them."""
-
-    def _sockets(self, known: Collection[Address]) -> Iterable[str]:
-        return (
-            one.socket if processes.by_key(one.server) else self.socket_for(one.socket)
-            for one in known
-        )
-
-    def _write(self, pane: Pane, data: bytes) -> None:
-        raise self._unable("be typed at")
-
-    def locate(self, process: Process) -> Address | None:
-        if not (given := ttys.own_variables(process, self.variables)):
-            return None
-        owner = ttys.terminal_program_of(process)
-        server = owner.key if owner else ""
-        found = self._socket_and_pane(given, server)
-        return found and Address(self.name, found[0], server, found[1])
-
-    def may_run(self, known: Collection[Address]) -> bool:
-        return any(self._sockets(known))
-
-    def list_servers(self, known: Collection[Address]) -> ServerList:
-        self._watched = {
-            socket: self._watched.get(socket) or WatchedServer(socket, self.list_panes)
-            for socket in sorted(set(self._sockets(known)))
-        }
-        found = server_list_of(self._watched.values())
-        return found._replace(troubles=(*found.troubles, *self._cut_off(known, found)))
-
-    def press(
-        self, pane: Pane, key: Keystroke | bytes, expected: ExpectedPane, pause: float = 0
-    ) -> bool:
-        if isinstance(key, Keystroke):  # which can answer a dialog, or submit a prompt
-            raise self._unable("check a pane and type at it in one step")
-        capture = self.capture(pane.socket, [pane.id]).get(pane.id)
-        if capture is None or not _fits(capture, expected):
-            return False
-        if expected.no_key_since and ttys.last_read(pane.pid) > expected.no_key_since:
-            return False
-        self._write(pane, key)
-        return True
-
-    def with_long_timeouts(self, seconds: float, cancel: Cancel) -> Self:
-        terminal = copy.copy(self)
-        terminal.seconds = min(seconds, _MOST_PATIENCE_SECONDS)
-        return terminal
-
-    def pane_start(self, socket: str) -> PaneStart:
-        """Each has a setting of its own for the shell, and its other panes show which that is."""
-        shell = os.environ.get("SHELL") or "/bin/sh"
-        with contextlib.suppress(TerminalError):
-            pids = (pane.pid for pane in self.list_panes(socket).panes.values())
-            running = (pid for pid in pids if shells.is_interactive_shell(processes.argv(pid)))
-            shell = next(filter(None, map(processes.executable, running)), shell)
-        environment = desktop_session.environment_for_terminal()
-        environment |= {"TERM": "xterm-256color", **self.out_of_sight}
-        return PaneStart(shell, environment=environment, is_login=sys.platform == "darwin")
-
-    def _cut_off(self, known: Collection[Address], found: ServerList) -> Iterator[ServerFault]:
-        """The servers that are known to live, and whose socket leads nowhere."""
-        told = {*found.listings, *(trouble.socket for trouble in found.troubles)}
-        reached = {listing.server for listing in found.listings.values()}
-        lost = (one for one in known if one.socket not in told and one.server not in reached)
-        for path in sorted({one.socket for one in lost if processes.by_key(one.server)}):
-            yield ServerFault(path, f"{self.name}'s socket is gone")
-
-
-def viewers_of(panes: Iterable[Pane], in_focus: Collection[str] = ()) -> tuple[Viewer, ...]:
-    """None lists who is looking, so the kernel's date of a pane's last input stands in."""
-    dated = ((pane, int(ttys.last_read(pane.pid))) for pane in panes)
-    return tuple(Viewer("", p.pid, at, p.id, p.id in in_focus) for p, at in dated if at)
-
-
-def _fits(capture: Capture, expected: ExpectedPane) -> bool:
-    lines, row = capture.lines, expected.row
-    if row:
-        line = lines[row.number] if row.number < len(lines) else ""
-        if not (line == row.text if row.is_whole else line.startswith(row.text)):
-            return False
-    wanted = expected.cursor_x, expected.cursor_y
-    return wanted in ((None, None), (capture.cursor_x, capture.cursor_y))

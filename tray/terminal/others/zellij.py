@@ -1,4 +1,7 @@
-"""zellij. It is never typed at: a write goes to whichever pane has the focus."""
+"""This module implements `Terminal` for zellij, where each zellij session is a server.
+
+claude-tray never types in zellij, because a write goes to whichever pane has the focus.
+"""
 
 import contextlib
 import glob
@@ -19,10 +22,17 @@ from tray.terminal.panes import ZELLIJ, Ability, Address, Emulator, NewWindow, P
 from tray.terminal.windows import opening
 from tray.terminal.windows.opening import OF_OUR_OWN_PANE
 
-_INSIDE, _SESSION, _PANE = "ZELLIJ", "ZELLIJ_SESSION_NAME", "ZELLIJ_PANE_ID"
-_MARK = "CLAUDE_TRAY_PANE"  # it does not say which pane it has opened
-_CALL_SECONDS, _TOGETHER_SECONDS = 15, 3
-_TAB = """layout {{
+_INSIDE_VARIABLE = "ZELLIJ"
+_SESSION_VARIABLE = "ZELLIJ_SESSION_NAME"
+_PANE_VARIABLE = "ZELLIJ_PANE_ID"
+# Marks the process of a new pane, since zellij does not report which pane it has opened.
+_MARK_VARIABLE = "CLAUDE_TRAY_PANE"
+
+_CALL_SECONDS = 15
+_START_SECONDS = 5
+_START_UP_SECONDS = 3  # how long a client takes to start its server, and a server its first tab
+
+_TAB_LAYOUT = """layout {{
     pane size=1 borderless=true {{ plugin location="zellij:tab-bar"; }}
     pane command="env" cwd={folder} name={name} close_on_exit=true focus=true {{ args {words}; }}
     pane size=1 borderless=true {{ plugin location="zellij:status-bar"; }}
@@ -31,66 +41,109 @@ _TAB = """layout {{
 
 
 class Zellij(SocketTerminal):
-    """It cannot list its panes, so they are found as the children of its server."""
+    """zellij, whose servers and panes are found in the process table, since it cannot list them."""
 
     name = ZELLIJ
     abilities = Ability.OPEN | Ability.SHOW
-    variables = (_SESSION, _PANE)
-    out_of_sight = MappingProxyType({_INSIDE: "0"})
+    variables = (_SESSION_VARIABLE, _PANE_VARIABLE)
+    out_of_sight = MappingProxyType({_INSIDE_VARIABLE: "0"})
 
     def __init__(self) -> None:
         super().__init__()
-        self._servers: dict[str, str] = {}  # by socket, the key of its process
+        self._server_keys: dict[str, str] = {}  # by socket, the server's process key
 
     def list_panes(self, socket: str, seconds: float | None = None) -> PaneList:
-        if (server := self._server_at(socket)) is None:
+        """List as panes the server's children that have a pane id and are session leaders."""
+        server = self._server_at(socket)
+        if server is None:
             raise NoServer("that zellij session is not running")
-        session, panes = f"{ZELLIJ}/{os.path.basename(socket)}", {}
-        for child in (one for one in processes.everyone() if one.parent == server.pid):
-            number = processes.environ(child.pid, [_PANE]).get(_PANE, "")
-            if number.isdecimal() and child.leader == child.pid:
-                where = socket, server.key, number, child.pid, session, int(number), 0, None
-                panes[number] = Pane(*where, terminal=ZELLIJ, abilities=self.abilities)
-        return PaneList(server.key, panes, {}, viewers_of(panes.values()))
+
+        session = f"{ZELLIJ}/{os.path.basename(socket)}"
+        panes = {}
+        for process in processes.everyone():
+            if process.parent != server.pid:
+                continue
+            pane_id = processes.environ(process.pid, [_PANE_VARIABLE]).get(_PANE_VARIABLE, "")
+            if pane_id.isdecimal() and process.leader == process.pid:
+                panes[pane_id] = Pane(
+                    socket=socket,
+                    server=server.key,
+                    id=pane_id,
+                    pid=process.pid,
+                    session=session,
+                    window=int(pane_id),
+                    number=0,
+                    window_name=None,
+                    terminal=ZELLIJ,
+                    abilities=self.abilities,
+                )
+        viewers = viewers_of(panes.values())
+        return PaneList(server=server.key, panes=panes, printed_at={}, viewers=viewers)
 
     def open(self, window: NewWindow, folder: str, argv: Sequence[str]) -> str:
-        """A tab, since with no client `run` can start its command and give it no pane."""
-        mark, name = os.urandom(6).hex(), window.name or paths.APP
-        words = " ".join(map(_quoted, [f"{_MARK}={mark}", *argv]))
-        with tempfile.NamedTemporaryFile("w", suffix=".kdl", errors="replace") as layout:
-            layout.write(_TAB.format(folder=_quoted(folder), name=_quoted(name), words=words))
-            layout.flush()
+        """Run `argv` in a new tab, and return the id of its pane.
+
+        `zellij run` is not used: with no client attached, it can start a command without a pane.
+        """
+        mark = os.urandom(6).hex()
+        name = window.name or paths.APP
+        words = " ".join(_kdl_string(word) for word in [f"{_MARK_VARIABLE}={mark}", *argv])
+        layout = _TAB_LAYOUT.format(folder=_kdl_string(folder), name=_kdl_string(name), words=words)
+        with tempfile.NamedTemporaryFile("w", suffix=".kdl", errors="replace") as layout_file:
+            layout_file.write(layout)
+            layout_file.flush()
             session = f"--session={os.path.basename(window.socket)}"
-            options = "--layout", layout.name, f"--name={name}"
+            options = "--layout", layout_file.name, f"--name={name}"
             self._run(window.socket, session, "action", "new-tab", *options)
 
-        def marked() -> str | None:
-            panes = self.list_panes(window.socket).panes.values()
-            ours = (p.id for p in panes if processes.environ(p.pid, [_MARK]).get(_MARK) == mark)
-            return next(ours, None)
-
-        if (pane := poll(marked, _CALL_SECONDS)) is None:
+        pane_id = poll(lambda: self._pane_with_mark(window.socket, mark), _CALL_SECONDS)
+        if pane_id is None:
             raise TerminalError("zellij opened no pane")
-        return pane
+        return pane_id
+
+    def _pane_with_mark(self, socket: str, mark: str) -> str | None:
+        """Return the id of the pane whose process has this mark in its environment, or None."""
+        for pane in self.list_panes(socket).panes.values():
+            if processes.environ(pane.pid, [_MARK_VARIABLE]).get(_MARK_VARIABLE) == mark:
+                return pane.id
+        return None
 
     def show(self, pane: Pane, emulator: Emulator, *, here: bool) -> str:
-        session, server = os.path.basename(pane.socket), processes.by_key(pane.server)
+        """Show the pane's zellij session. The pane itself cannot be selected from outside."""
+        session = os.path.basename(pane.socket)
+        server = processes.by_key(pane.server)
 
-        def is_on_it(client: Process) -> bool:
-            """By its name, or as the client that started it."""
-            gap = processes.age(client) - processes.age(server) if server else -1
-            return session in processes.argv(client.pid)[1:] or 0 <= gap < _TOGETHER_SECONDS
+        def is_attached(client: Process) -> bool:
+            """Return True if the client names the session, or started just before its server."""
+            started_the_server = False
+            if server:
+                head_start = processes.age(client) - processes.age(server)
+                started_the_server = 0 <= head_start < _START_UP_SECONDS
+            return session in processes.argv(client.pid)[1:] or started_the_server
 
-        joining = [*self._command(pane.socket), "attach", "--", session]
-        is_free = here and _INSIDE not in os.environ
-        how = opening.bring_forward(ZELLIJ, is_on_it, joining, emulator, here=is_free)
-        return how if is_free else f"{how}; zellij lets no pane be selected from outside"
+        attach_here = here and _INSIDE_VARIABLE not in os.environ
+        result = opening.show_multiplexer(
+            ZELLIJ,
+            is_attached=is_attached,
+            attach_argv=[*self._client_argv(pane.socket), "attach", "--", session],
+            emulator=emulator,
+            here=attach_here,
+        )
+        if attach_here:
+            return result
+        return f"{result}; zellij lets no pane be selected from outside"
 
     def socket_for(self, recorded: str | None) -> str:
-        """Its folder is named for its version, which may have changed."""
-        own = Path(super().socket_for(recorded))
-        others = own.parent.parent.glob(f"*/{glob.escape(own.name)}")
-        return next(filter(self._server_at, map(str, [own, *others])), str(own))
+        """Return the socket of a running zellij session with that name, or else the recorded one.
+
+        The socket's folder is named after zellij's version, which may have changed.
+        """
+        path = Path(super().socket_for(recorded))
+        of_any_version = path.parent.parent.glob(f"*/{glob.escape(path.name)}")
+        for candidate in [path, *of_any_version]:
+            if self._server_at(str(candidate)):
+                return str(candidate)
+        return str(path)
 
     def awaited(self, socket: str, listing: PaneList | None) -> str | None:
         return None if listing or paths.which(ZELLIJ) else "its zellij session is not open"
@@ -98,75 +151,97 @@ class Zellij(SocketTerminal):
     def server_running(self, socket: str) -> contextlib.AbstractContextManager[None]:
         if not self._server_at(socket):
             self._run(socket, "attach", "--create-background", "--", os.path.basename(socket))
-            if not poll(lambda: self._server_at(self.socket_for(socket)), 5):
+            if not poll(lambda: self._server_at(self.socket_for(socket)), _START_SECONDS):
                 raise TerminalError("zellij exits as soon as it has started")
         return contextlib.nullcontext()
 
     def await_layout(self, socket: str, cancel: Cancel) -> None:
-        """A new server loses a tab that is asked for before it has made its own."""
+        """Wait until a new server has made its first tab. It loses a tab that is opened earlier."""
 
         def has_settled() -> bool:
             server = self._server_at(self.socket_for(socket))
-            return server is None or processes.age(server) > _TOGETHER_SECONDS
+            return server is None or processes.age(server) > _START_UP_SECONDS
 
-        poll(has_settled, 2 * _TOGETHER_SECONDS, 0.1, cancel)
+        poll(has_settled, 2 * _START_UP_SECONDS, pause=0.1, cancel=cancel)
 
-    def _socket_and_pane(self, given: Mapping[str, str], owner: str) -> tuple[str, str] | None:
-        server = processes.by_key(owner)
-        socket = _first_socket_of(server) if server else None
-        return (self._renamed(socket, owner), given.get(_PANE, "")) if socket else None
+    def _socket_and_pane(self, variables: Mapping[str, str], server: str) -> tuple[str, str] | None:
+        process = processes.by_key(server)
+        socket = _original_socket(process) if process else None
+        if not socket:
+            return None
+        return self._follow_rename(socket, server), variables.get(_PANE_VARIABLE, "")
 
-    def _sockets(self, known: Collection[Address]) -> Iterable[str]:
-        return super()._sockets(
-            [a._replace(socket=self._renamed(a.socket, a.server)) for a in known]
-        )
+    def _sockets_to_list(self, known: Collection[Address]) -> Iterable[str]:
+        current = [
+            address._replace(socket=self._follow_rename(address.socket, address.server))
+            for address in known
+        ]
+        return super()._sockets_to_list(current)
 
-    def _renamed(self, socket: str, server: str) -> str:
-        """Its socket has the session's name, and follows it."""
-        beside = [] if os.path.exists(socket) else map(str, Path(socket).parent.glob("*"))
-        return next(
-            (one for one in beside if (at := self._server_at(one)) and at.key == server), socket
-        )
+    def _follow_rename(self, socket: str, server: str) -> str:
+        """Return the server's current socket, which is renamed along with its zellij session.
+
+        `server` is its process key. Returns `socket` if that exists, or if no other is found.
+        """
+        if os.path.exists(socket):
+            return socket
+        for path in Path(socket).parent.glob("*"):
+            process = self._server_at(str(path))
+            if process and process.key == server:
+                return str(path)
+        return socket
 
     def _server_at(self, socket: str) -> Process | None:
-        """Only a renamed one is connected to: a new one does not survive that."""
+        """Return the process of the server at the socket, or None if there is none."""
         if not os.path.exists(socket):
             return None
-        if server := processes.by_key(self._servers.get(socket, "")):
+        if server := processes.by_key(self._server_keys.get(socket, "")):
             return server
-        named = (one for one in processes.everyone() if _first_socket_of(one) == socket)
-        server = max(named, key=processes.age, default=None)  # a pane begins as a copy of it
-        if server is None and (listener := sockets.listener_at(socket)) and listener.pid:
-            server = processes.by_pid(listener.pid)
-        self._servers[socket] = server.key if server else ""
+
+        # Take the oldest, since a new pane begins as a fork of the server, with its command line.
+        candidates = (
+            process for process in processes.everyone() if _original_socket(process) == socket
+        )
+        server = max(candidates, key=processes.age, default=None)
+        if server is None:
+            # Connect only to find a renamed server. A new server does not survive a connection.
+            listener = sockets.listener_at(socket)
+            if listener and listener.pid:
+                server = processes.by_pid(listener.pid)
+        self._server_keys[socket] = server.key if server else ""
         return server
 
-    def _command(self, socket: str) -> list[str]:
-        """A client reaches only the sessions of its own version."""
+    def _client_argv(self, socket: str) -> list[str]:
+        """Return the start of a command line that runs zellij for this socket, outside any pane.
+
+        It prefers the server's executable, since a client reaches only servers of its version.
+        """
+        argv = ["env"]
+        for name in (_INSIDE_VARIABLE, _SESSION_VARIABLE, _PANE_VARIABLE, *OF_OUR_OWN_PANE):
+            argv += ["-u", name]
+
         server = self._server_at(socket)
-        own = processes.executable(server.pid) if server else ""
-        unset = (_INSIDE, _SESSION, _PANE, *OF_OUR_OWN_PANE)
-        return [
-            *("env", *(word for name in unset for word in ("-u", name))),
-            f"ZELLIJ_SOCKET_DIR={Path(socket).parent.parent}",
-            own if os.path.exists(own) else paths.which(ZELLIJ) or ZELLIJ,
-        ]
+        executable = processes.executable(server.pid) if server else ""
+        if not os.path.exists(executable):
+            executable = paths.which(ZELLIJ) or ZELLIJ
+        return [*argv, f"ZELLIJ_SOCKET_DIR={Path(socket).parent.parent}", executable]
 
     def _run(self, socket: str, *arguments: str) -> None:
+        """Run zellij with these arguments, in a separate systemd scope if it may start a server."""
         scope = [] if self._server_at(socket) else systemd.own_scope()
-        argv = [*scope, *self._command(socket), *arguments]
-        socket_terminal.output_of(
-            ZELLIJ, argv, _CALL_SECONDS, environment=desktop_session.environment_for_terminal()
-        )
+        argv = [*scope, *self._client_argv(socket), *arguments]
+        environment = desktop_session.environment_for_terminal()
+        socket_terminal.run_program(ZELLIJ, argv, seconds=_CALL_SECONDS, environment=environment)
 
 
-def _first_socket_of(process: Process) -> str | None:
+def _original_socket(process: Process) -> str | None:
+    """Return the socket on a zellij server's command line, or None for any other process."""
     match processes.argv(process.pid):
         case [_, "--server", socket, *_]:
             return socket
     return None
 
 
-def _quoted(text: str) -> str:
-    """As a string of KDL."""
+def _kdl_string(text: str) -> str:
+    """Quote the text as a string in KDL, the language of zellij's layouts."""
     return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'

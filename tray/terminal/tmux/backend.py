@@ -1,4 +1,4 @@
-"""tmux as a Terminal."""
+"""This module implements the `Terminal` interface for tmux."""
 
 import contextlib
 import copy
@@ -26,43 +26,52 @@ from tray.terminal.panes import (
     PaneStart,
     ServerList,
 )
-from tray.terminal.tmux import layout, listing, show, typed_in
+from tray.terminal.tmux import layout as tmux_layout
+from tray.terminal.tmux import listing, show, typed_in
 from tray.terminal.tmux.client import (
     PANE_VARIABLE,
     SERVER_VARIABLE,
     TIMEOUT,
     Client,
     command,
-    literal,
+    escape_format,
 )
-from tray.terminal.tmux.guard import delaying_keys, only_if
-from tray.terminal.tmux.layout import kept_open, open_window, split, swap
-from tray.terminal.tmux.listing import Servers
-from tray.terminal.tmux.typed_in import CommandLog
+from tray.terminal.tmux.guard import delay_keys_command, run_if_expected
 
-_KEYS = {Keystroke.ENTER: "Enter", Keystroke.DOWN: "Down"}
+_KEY_NAMES = {Keystroke.ENTER: "Enter", Keystroke.DOWN: "Down"}
 
 
 class Tmux(Terminal):
+    """tmux, the only terminal that can check a pane and act on it in one step."""
+
     name = TMUX
     abilities = Ability.ALL
     out_of_sight = MappingProxyType({SERVER_VARIABLE: "/dev/null,0,0"})
 
     def __init__(self) -> None:
         self._client = Client()
-        self._servers = Servers(self.list_panes)
-        self._commands = CommandLog(self._client)
+        self._servers = listing.Servers(self.list_panes)
+        self._command_log = typed_in.CommandLog(self._client)
 
     def locate(self, process: Process) -> Address | None:
-        for one in itertools.chain([process], processes.ancestors(process)):
-            given = processes.environ(one.pid, (SERVER_VARIABLE, PANE_VARIABLE))
-            socket, server_pid, *_ = *given.get(SERVER_VARIABLE, "").rsplit(",", 2), ""
-            if not socket:  # a wrapper may have emptied its environment
+        """Return the address in tmux's variables, or None if they are not set.
+
+        The process's ancestors are tried too, since a wrapper may have emptied its environment.
+        """
+        for candidate in itertools.chain([process], processes.ancestors(process)):
+            variables = processes.environ(candidate.pid, (SERVER_VARIABLE, PANE_VARIABLE))
+            socket, server_pid = _socket_and_server_pid(variables.get(SERVER_VARIABLE, ""))
+            if not socket:
                 continue
-            server = next((p for p in processes.ancestors(one) if str(p.pid) == server_pid), None)
+            server = _ancestor_with_pid(candidate, server_pid)
             if server and not os.path.isabs(socket):
                 socket = os.path.join(processes.cwd(server.pid) or "", socket)
-            return Address(TMUX, socket, server.key if server else "", given.get(PANE_VARIABLE, ""))
+            return Address(
+                terminal=TMUX,
+                socket=socket,
+                server=server.key if server else "",
+                pane=variables.get(PANE_VARIABLE, ""),
+            )
         return None
 
     def list_servers(self, known: Collection[Address]) -> ServerList:
@@ -74,44 +83,55 @@ class Tmux(Terminal):
     def capture(
         self, socket: str, panes: Collection[str], *, with_program: bool = False
     ) -> dict[str, Capture]:
-        return listing.capture(self._client, socket, panes, with_program)
+        return listing.capture(self._client, socket, panes, with_program=with_program)
 
     def paste(self, pane: Pane, text: str, expected: ExpectedPane) -> bool:
-        # Not `send-keys`, which goes to synchronized panes too, and is swallowed by copy mode.
-        name = f"claude-tray-{os.urandom(6).hex()}"
-        pasting = command("paste-buffer", "-dpr", "-b", name, "-t", pane.id)
+        """Paste the text through a temporary buffer, if the pane is as expected.
+
+        `send-keys` would reach synchronized panes too, and would be swallowed by copy mode.
+        """
+        buffer = f"claude-tray-{os.urandom(6).hex()}"
+        # -d deletes the buffer afterwards, -p brackets the paste, and -r keeps its newlines.
+        paste = command("paste-buffer", "-dpr", "-b", buffer, "-t", pane.id)
         try:
-            self._client.call(pane.socket, "load-buffer", "-b", name, "-", data=text.encode())
-            if only_if(self._client, pane, expected, pasting):
+            self._client.call(pane.socket, "load-buffer", "-b", buffer, "-", data=text.encode())
+            if run_if_expected(self._client, pane, expected, action=paste):
                 return True
         except TerminalError as error:
             if not isinstance(error, NoAnswer):
-                self._delete_buffer(pane.socket, name)
+                self._delete_buffer(pane.socket, buffer)
             raise
-        self._delete_buffer(pane.socket, name)
+        self._delete_buffer(pane.socket, buffer)
         return False
 
-    def _delete_buffer(self, socket: str, name: str) -> None:
+    def _delete_buffer(self, socket: str, buffer: str) -> None:
+        """Delete a paste buffer by name, ignoring any failure."""
         with contextlib.suppress(TerminalError):
-            self._client.script(socket, command("delete-buffer", "-b", name))
+            self._client.script(socket, command("delete-buffer", "-b", buffer))
 
     def press(
         self, pane: Pane, key: Keystroke | bytes, expected: ExpectedPane, pause: float = 0
     ) -> bool:
-        words = [_KEYS[key]] if isinstance(key, Keystroke) else ["-H", *key.hex(" ").split()]
-        send = command("send-keys", "-t", pane.id, *words)
+        if isinstance(key, Keystroke):
+            send = command("send-keys", "-t", pane.id, _KEY_NAMES[key])
+        else:
+            hex_bytes = key.hex(" ").split()
+            send = command("send-keys", "-t", pane.id, "-H", *hex_bytes)
         if pause:
-            send = f"{send} ; {delaying_keys(pane, pause)}"
-        return only_if(self._client.inside(pane), pane, expected, send)
+            send = f"{send} ; {delay_keys_command(pane, pause)}"
+        return run_if_expected(self._client.inside(pane), pane, expected, action=send)
 
     def replace(self, pane: Pane, folder: str, argv: Sequence[str], expected: ExpectedPane) -> bool:
-        respawn = command("respawn-pane", "-k", "-t", pane.id, "-c", literal(folder), "--", *argv)
-        # A reset moves what is on the screen into the scrollback, where a respawn would wipe it.
+        respawn = command(
+            "respawn-pane", "-k", "-t", pane.id, "-c", escape_format(folder), "--", *argv
+        )
+        # A reset moves what is on the screen into the scrollback. A respawn alone would wipe it.
         keep_the_screen = command("send-keys", "-R", "-t", pane.id)
-        return only_if(self._client, pane, expected, f"{keep_the_screen} ; {respawn}")
+        action = f"{keep_the_screen} ; {respawn}"
+        return run_if_expected(self._client, pane, expected, action=action)
 
     def open(self, window: NewWindow, folder: str, argv: Sequence[str]) -> str:
-        return open_window(self._client, window, folder, argv)
+        return tmux_layout.open_window(self._client, window, folder=folder, argv=argv)
 
     def show(self, pane: Pane, emulator: Emulator, *, here: bool) -> str:
         return show.show(self._client, pane, emulator, here=here)
@@ -119,39 +139,52 @@ class Tmux(Terminal):
     def with_long_timeouts(self, seconds: float, cancel: Cancel) -> "Tmux":
         tmux = copy.copy(self)
         tmux._client = self._client.with_long_timeouts(seconds, cancel)
-        tmux._commands = CommandLog(tmux._client)
+        tmux._command_log = typed_in.CommandLog(tmux._client)
         return tmux
 
     def read_only(self) -> "Tmux":
         tmux = copy.copy(self)
-        tmux._commands = CommandLog(self._client, may_attach=False)
+        tmux._command_log = typed_in.CommandLog(self._client, may_attach=False)
         return tmux
 
     def socket_for(self, recorded: str | None) -> str:
-        return layout.present_socket(recorded)
+        return tmux_layout.present_socket(recorded)
 
     def server_running(self, socket: str) -> contextlib.AbstractContextManager[None]:
-        return layout.server_running(self._client, socket)
+        return tmux_layout.server_running(self._client, socket)
 
     def await_layout(self, socket: str, cancel: Cancel) -> None:
-        layout.await_layout(self._client, socket, cancel)
+        tmux_layout.await_layout(self._client, socket, cancel)
 
     def kept_open(self, pane: Pane) -> contextlib.AbstractContextManager[None]:
-        return kept_open(self._client, pane)
+        return tmux_layout.kept_open(self._client, pane)
 
     def pane_start(self, socket: str) -> PaneStart:
-        return layout.pane_start(self._client, socket)
+        return tmux_layout.pane_start(self._client, socket)
 
     def input_at(self, pane: Pane) -> Input:
-        return typed_in.input_at(self._client, pane, self._commands)
+        return typed_in.input_at(self._client, pane, self._command_log)
 
     def split(
         self, pane: Pane, layout: str, folders: Sequence[str], argv: Sequence[str]
     ) -> list[str]:
-        return split(self._client, pane, layout, folders, argv)
+        return tmux_layout.split(self._client, pane, layout=layout, folders=folders, argv=argv)
 
     def swap(self, pane: Pane, other: Pane) -> None:
-        swap(self._client, pane, other)
+        tmux_layout.swap(self._client, pane, other)
 
     def titles(self, pane: Pane) -> list[str]:
         return self._client.expand(pane, "#{window_name}\n#{pane_title}").splitlines()
+
+
+def _socket_and_server_pid(tmux_variable: str) -> tuple[str, str]:
+    """Return the socket and the server's pid from a value of $TMUX. A missing part is empty."""
+    socket, *numbers = tmux_variable.rsplit(",", 2)  # the socket's path may hold commas
+    return socket, numbers[0] if numbers else ""
+
+
+def _ancestor_with_pid(process: Process, pid: str) -> Process | None:
+    for ancestor in processes.ancestors(process):
+        if str(ancestor.pid) == pid:
+            return ancestor
+    return None

@@ -1,8 +1,8 @@
-"""Running tmux's client, against a server that may hang, or be of another version.
+"""This module runs tmux commands against a server that may hang, or be of another version.
 
-tmux's command and format languages, with text that stays text.
-
-The tmux that is installed: its version, and servers that are thrown away.
+`Client` runs the tmux program. The functions after it write tmux's command and format languages,
+so that text is never taken for a command, and parse the answers. The last few find sockets and the
+installed version, and end the demo's throw-away servers.
 """
 
 import copy
@@ -19,183 +19,92 @@ from tray.base.errors import reason
 from tray.base.text import plain
 from tray.base.waiting import Cancel
 from tray.terminal.interface import NoAnswer, NoServer, TerminalError
-from tray.terminal.panes import ExpectedPane, Pane
+from tray.terminal.panes import Pane
 
-_NEEDS_ESCAPE = re.compile(r"[\x00-\x1f!\"$&-+;<>?\[-^`|~\x7f\udc80-\udcff]")
-_STORED_ESCAPE = re.compile(r"\\([\\$tn]|[0-3][0-7]{2})")
-# Names and screens can hold any character, so fields are parted by words they cannot guess.
-_NONCE = os.urandom(5).hex()
-_ROW, _FIELD = f"<{_NONCE}<", f">{_NONCE}>"
-
-
-TIMEOUT = 2.0
-SERVER_VARIABLE, PANE_VARIABLE = "TMUX", "TMUX_PANE"
-
-
+TIMEOUT = 2.0  # seconds
 OLDEST_VERSION = "3.2"
+SERVER_VARIABLE = "TMUX"  # holds "socket,server pid,session number"
+PANE_VARIABLE = "TMUX_PANE"
 
-
-def command(*words: str) -> str:
-    """One line of tmux script in which every word arrives exactly as given."""
-
-    def escape(match: re.Match[str]) -> str:
-        return "".join(f"\\{byte:03o}" for byte in match[0].encode(errors="surrogateescape"))
-
-    return " ".join(f'"{_NEEDS_ESCAPE.sub(escape, word)}"' for word in words)
-
-
-def literal(text: str) -> str:
-    """Text for an argument that tmux expands as a format, where `#(...)` would run."""
-    # tmux leaves a run of hashes before `[` as it is, taking it for a style.
-    return re.sub(r"#+(?![#\[])", lambda hashes: hashes[0] * 2, text)
-
-
-def template(variables: str) -> str:
-    return _ROW + "".join(f"#{{{name}}}{_FIELD}" for name in variables.split())
-
-
-def rows(output: str) -> list[list[str]]:
-    """The fields of each `template`, and last whatever followed it."""
-    return [row.split(_FIELD) for row in output.split(_ROW)[1:]]
-
-
-def rows_of(variables: str, answer: list[list[str]]) -> list[list[str]]:
-    """The fields of one `template` among several, which differ in their number of variables."""
-    return [row[:-1] for row in answer if len(row) == len(variables.split()) + 1]
-
-
-def as_stored(name: str, version: str) -> str:
-    """3.4 is the one release that escapes `$` in what it prints."""
-    return name.replace("\\$", "$") if version.startswith("3.4") else name
-
-
-def as_typed(name: str) -> str:
-    """tmux stores a name with escapes, and would escape those again."""
-
-    def undo(found: re.Match[str]) -> str:
-        code = found[1]
-        return chr(int(code, 8)) if code.isdecimal() else {"t": "\t", "n": "\n"}.get(code, code)
-
-    return literal(_STORED_ESCAPE.sub(undo, name))
-
-
-def condition(pane: Pane, expected: ExpectedPane) -> str:
-    """A format that is true while the pane is as expected, but for its row."""
-    numbers = {
-        "pane_pid": expected.pid,
-        "pane_dead": expected.dead,
-        "pane_in_mode": expected.in_mode,
-        "pane_synchronized": expected.synchronized,
-        "pane_input_off": expected.input_off,
-        "pane_width": expected.width,
-        "cursor_x": expected.cursor_x,
-        "cursor_y": expected.cursor_y,
-    }
-    tests = [_equals(name, int(value)) for name, value in numbers.items() if value is not None]
-    if expected.program is not None:
-        tests.append(f"#{{m/r:^{pattern(expected.program)}$,#{{pane_current_command}}}}")
-    if expected.no_key_since is not None:
-        is_unseen = f"#{{||:{_equals('window_active_clients', 0)},{_equals('pane_active', 0)}}}"
-        tests.append(f"#{{||:{is_unseen},#{{e|<:#{{session_activity}},{expected.no_key_since}}}}}")
-    if expected.text is not None:
-        tests.append(f"#{{C/r:{pattern(expected.text)}}}")
-    combined = _equals("pane_id", pane.id)
-    for test in tests:
-        combined = f"#{{&&:{test},{combined}}}"
-    return combined
-
-
-def _equals(variable: str, number_or_id: int | str) -> str:
-    return f"#{{==:#{{{variable}}},{number_or_id}}}"
-
-
-def pattern(text: str) -> str:
-    """A regular expression for the text that is safe in a format: punctuation matches anything."""
-    return re.sub(r"[\x00-\x1f!-/:-@\[-`{-\x7f]", ".", text)
-
-
-def socket_dir() -> Path:
-    base = os.path.realpath(os.environ.get("TMUX_TMPDIR") or "/tmp")
-    return Path(base, f"tmux-{os.getuid()}")
-
-
-def default_socket() -> str:
-    return str(socket_dir() / "default")
+# The characters that `command` writes as octal escapes.
+_NEEDS_ESCAPE = re.compile(r"[\x00-\x1f!\"$&-+;<>?\[-^`|~\x7f\udc80-\udcff]")
+# An escape that tmux adds to a name when it stores it.
+_STORED_ESCAPE = re.compile(r"\\([\\$tn]|[0-3][0-7]{2})")
+# Names and screens can hold any character, so the separators in an answer are random.
+_NONCE = os.urandom(5).hex()
+_ROW_START = f"<{_NONCE}<"
+_FIELD_END = f">{_NONCE}>"
 
 
 class Client:
+    """Runs the tmux program, as a new process for each call.
+
+    A call raises `NoAnswer` on a timeout, and `TerminalError` if tmux fails.
+    """
+
     def __init__(self) -> None:
-        self._own_programs: dict[str, str] = {}  # socket -> the server whose program is used
-        self._patience, self._cancel = 0.0, Cancel()
-        self._place: dict[str, str] = {}
+        # By socket, the process key of a server whose executable is run instead of tmux on PATH.
+        self._executable_sources: dict[str, str] = {}
+        self._extra_seconds = 0.0
+        self._cancel = Cancel()
+        self._pane_variables: dict[str, str] = {}
 
     def inside(self, pane: Pane) -> "Client":
-        """One that the server takes to be run from this pane."""
+        """Return a client that the server treats as being run from inside the pane."""
         client = copy.copy(self)
-        client._place = {PANE_VARIABLE: pane.id}
+        client._pane_variables = {PANE_VARIABLE: pane.id}
         return client
 
     def with_long_timeouts(self, seconds: float, cancel: Cancel) -> "Client":
-        """One that waits this much longer for each answer, unless it is cancelled."""
+        """Return a client that waits `seconds` longer for each answer, unless it is cancelled."""
         client = copy.copy(self)
-        client._patience, client._cancel = seconds, cancel
+        client._extra_seconds = seconds
+        client._cancel = cancel
         return client
 
     def argv(self, socket: str, *arguments: str) -> list[str]:
-        server = processes.by_key(self._own_programs.get(socket, ""))
+        """Return the command line that passes the arguments to the server at the socket."""
+        server = processes.by_key(self._executable_sources.get(socket, ""))
         program = processes.running_image(server.pid) if server else paths.which("tmux")
         if program is None:
             raise TerminalError("tmux is not installed, or not on PATH")
+        # Without -u and a locale, tmux prints tabs and non-ASCII characters as underscores.
         return [program, "-u", "-S", socket, *arguments]
 
     def environment(self) -> dict[str, str]:
         """Return the client's environment. A new server hands it to its panes and plugins."""
-        return desktop_session.environment_for_terminal() | paths.wider_path() | self._place
+        return (
+            desktop_session.environment_for_terminal() | paths.wider_path() | self._pane_variables
+        )
 
-    def use_the_servers_program(self, socket: str) -> bool:
-        """From now on, since the tmux on PATH cannot talk to it. False if that is not possible."""
+    def switch_to_servers_executable(self, socket: str) -> bool:
+        """Use the server's executable for later calls to this socket, instead of tmux on PATH.
+
+        This helps when their versions differ. Returns False if the socket does not lead to a tmux
+        process of this user.
+        """
         listener = sockets.listener_at(socket)
         server = processes.by_pid(listener.pid) if listener and listener.pid else None
         if server is None or not (processes.is_ours(server.pid) and _is_tmux(server.pid)):
             return False
-        self._own_programs[socket] = server.key
+        self._executable_sources[socket] = server.key
         return True
 
-    def run(
-        self, argv: Sequence[str], data: bytes = b"", seconds: float = TIMEOUT, partly: bool = False
-    ) -> str:
-        """Its output. With `partly`, single commands may fail."""
-        pipe = subprocess.PIPE
-        try:
-            process = subprocess.Popen(
-                argv,
-                stdin=pipe,
-                stdout=pipe,
-                stderr=pipe,
-                env=self.environment(),
-                cwd="/",
-                start_new_session=True,  # Ctrl+C lets the step that is under way finish
-            )
-        except OSError as error:
-            raise TerminalError(f"tmux could not be run: {reason(error)}") from error
-        with process:
-            output, complaint = self._answer(process, data, seconds)
-        if process.returncode and not (partly and output):
-            raise TerminalError(f"tmux: {plain(complaint.decode(errors='replace')) or 'failed'}")
-        return output.decode(errors="surrogateescape")
+    def expand(self, pane: Pane, tmux_format: str) -> str:
+        """Return what a tmux format expands to in the pane, followed by a newline."""
+        display = command("display-message", "-p", "-t", pane.id, tmux_format)
+        return self.script(pane.socket, display)
 
-    def _answer(
-        self, process: subprocess.Popen[bytes], data: bytes | None, seconds: float
-    ) -> tuple[bytes, bytes]:
-        deadline = time.monotonic() + seconds + self._patience
-        while True:
-            try:
-                return process.communicate(data, seconds)
-            except subprocess.TimeoutExpired:
-                data, seconds = None, TIMEOUT
-                if self._cancel.is_requested or time.monotonic() >= deadline:
-                    process.kill()
-                    raise NoAnswer("tmux does not answer") from None
+    def script(
+        self, socket: str, *commands: str, seconds: float = TIMEOUT, partly: bool = False
+    ) -> str:
+        """Run lines of tmux script in one process, and return their output. See `call`.
+
+        The server reads the lines from the client's input. So a frozen server that wakes up later
+        runs nothing that has timed out.
+        """
+        data = "".join(f"{line}\n" for line in commands).encode(errors="surrogateescape")
+        return self.call(socket, "source-file", "-", data=data, seconds=seconds, partly=partly)
 
     def call(
         self,
@@ -205,28 +114,65 @@ class Client:
         seconds: float = TIMEOUT,
         partly: bool = False,
     ) -> str:
+        """Run tmux with these arguments against the socket, and return its output. See `run`.
+
+        Raises `NoServer` if the call fails and no tmux server listens at the socket.
+        """
         try:
-            return self.run(self.argv(socket, *arguments), data, seconds, partly)
+            return self.run(
+                self.argv(socket, *arguments), data=data, seconds=seconds, partly=partly
+            )
         except NoAnswer:
             raise
         except TerminalError:
-            # Its words prove nothing: an old client says of a live, newer server that it exited.
+            # The error message proves nothing: an old client says that a live, newer server exited.
             if _may_have_a_server(socket):
                 raise
             raise NoServer("its tmux server is gone") from None
 
-    def script(
-        self, socket: str, *commands: str, seconds: float = TIMEOUT, partly: bool = False
+    def run(
+        self, argv: Sequence[str], data: bytes = b"", seconds: float = TIMEOUT, partly: bool = False
     ) -> str:
-        """Run any number of commands in one process.
+        """Run a whole tmux command line with `data` as its input, and return its output.
 
-        The server reads them from the client, so one that thaws later runs nothing we gave up on.
+        With `partly`, some of its commands may fail, as long as there is any output.
         """
-        data = "".join(f"{line}\n" for line in commands).encode(errors="surrogateescape")
-        return self.call(socket, "source-file", "-", data=data, seconds=seconds, partly=partly)
+        try:
+            process = subprocess.Popen(
+                argv,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                env=self.environment(),
+                cwd="/",
+                start_new_session=True,  # so that Ctrl+C lets the current step finish
+            )
+        except OSError as error:
+            raise TerminalError(f"tmux could not be run: {reason(error)}") from error
+        with process:
+            stdout, stderr = self._communicate(process, data, seconds)
+        if process.returncode and not (partly and stdout):
+            raise TerminalError(f"tmux: {plain(stderr.decode(errors='replace')) or 'failed'}")
+        return stdout.decode(errors="surrogateescape")
 
-    def expand(self, pane: Pane, template: str) -> str:
-        return self.script(pane.socket, command("display-message", "-p", "-t", pane.id, template))
+    def _communicate(
+        self, process: subprocess.Popen[bytes], data: bytes | None, seconds: float
+    ) -> tuple[bytes, bytes]:
+        """Send the process its input, and return its stdout and stderr once it has exited.
+
+        Any extra time is waited out in short steps, so that a cancellation is noticed. Kills the
+        process and raises `NoAnswer` on a timeout or a cancellation.
+        """
+        deadline = time.monotonic() + seconds + self._extra_seconds
+        while True:
+            try:
+                return process.communicate(data, seconds)
+            except subprocess.TimeoutExpired:
+                data = None  # `communicate` accepts input only in its first call
+                seconds = TIMEOUT
+                if self._cancel.is_requested or time.monotonic() >= deadline:
+                    process.kill()
+                    raise NoAnswer("tmux does not answer") from None
 
 
 def _is_tmux(pid: int) -> bool:
@@ -234,27 +180,104 @@ def _is_tmux(pid: int) -> bool:
 
 
 def _may_have_a_server(socket: str) -> bool:
+    """Return True if tmux, or a process that cannot be identified, listens at the socket."""
     listener = sockets.listener_at(socket)
     return listener is not None and (listener.pid is None or _is_tmux(listener.pid))
 
 
+def command(*words: str) -> str:
+    """Return a line of tmux script, quoted so that every word arrives exactly as given."""
+
+    def escape(match: re.Match[str]) -> str:
+        return "".join(f"\\{byte:03o}" for byte in match[0].encode(errors="surrogateescape"))
+
+    return " ".join(f'"{_NEEDS_ESCAPE.sub(escape, word)}"' for word in words)
+
+
+def escape_format(text: str) -> str:
+    """Escape text for an argument that tmux expands as a format, where `#(...)` would run."""
+    # Hashes are doubled, except before `[`: tmux takes those for a style, and leaves them alone.
+    return re.sub(r"#+(?![#\[])", r"\g<0>\g<0>", text)
+
+
+def stored_name(printed: str, version: str) -> str:
+    """Return a session or window name as tmux stores it, given how this version printed it."""
+    # 3.4 is the only release that escapes `$` in what it prints.
+    return printed.replace("\\$", "$") if version.startswith("3.4") else printed
+
+
+def name_argument(stored: str) -> str:
+    """Return the argument that gives a new session or window exactly this stored name.
+
+    tmux stores a name with escapes, and would escape those again, so they are undone here.
+    """
+
+    def unescape(match: re.Match[str]) -> str:
+        code = match[1]
+        if code.isdecimal():
+            return chr(int(code, 8))
+        return {"t": "\t", "n": "\n"}.get(code, code)
+
+    return escape_format(_STORED_ESCAPE.sub(unescape, stored))
+
+
+def row_format(variables: str) -> str:
+    """Return a tmux format that prints these space-separated variables as a row of fields."""
+    return _ROW_START + "".join(f"#{{{name}}}{_FIELD_END}" for name in variables.split())
+
+
+def parse_rows(output: str) -> list[list[str]]:
+    """Split output that was printed with `row_format` into rows of fields.
+
+    Each row has one extra item at its end: whatever was printed between it and the next row.
+    """
+    return [row.split(_FIELD_END) for row in output.split(_ROW_START)[1:]]
+
+
+def select_rows(variables: str, rows: list[list[str]]) -> list[list[str]]:
+    """Return the parsed rows that were printed for these variables, without their extra item.
+
+    Rows are recognised by length, so the formats in one call must differ in their number of fields.
+    """
+    length = len(variables.split()) + 1
+    return [row[:-1] for row in rows if len(row) == length]
+
+
+def socket_dir() -> Path:
+    """Return the folder in which tmux puts this user's sockets."""
+    base = os.path.realpath(os.environ.get("TMUX_TMPDIR") or "/tmp")
+    return Path(base, f"tmux-{os.getuid()}")
+
+
+def socket_called(name: str) -> str:
+    """Return the path of the socket that `tmux -L name` uses."""
+    return str(socket_dir() / name)
+
+
+def default_socket() -> str:
+    return socket_called("default")
+
+
 def installed_version() -> str | None:
+    """Return the version of the tmux on PATH, such as "3.3a", or None if it cannot be found."""
     return processes.version_of(paths.which("tmux"), "-V")
 
 
 def environment_for_sockets_in(folder: Path) -> dict[str, str]:
+    """Return the variables that make tmux keep its sockets under the folder."""
     return {"TMUX_TMPDIR": str(folder)}
 
 
-def socket_called(name: str) -> str:
-    return str(socket_dir() / name)
-
-
 def end_server(socket: str) -> None:
+    """Kill the server at the socket, with all of its panes."""
     Client().call(socket, "kill-server")
 
 
 def script_to_end_servers_in(folder: Path) -> str:
-    """A line of sh, for when no Python is left to do it."""
-    program, sockets = shlex.quote(paths.which("tmux") or "tmux"), shlex.quote(str(folder))
-    return f'for socket in {sockets}/tmux-*/*; do {program} -S "$socket" kill-server; done'
+    """Return a line of sh that kills every server whose socket is under the folder.
+
+    The line is for cleaning up after Python has exited.
+    """
+    program = shlex.quote(paths.which("tmux") or "tmux")
+    quoted_folder = shlex.quote(str(folder))
+    return f'for socket in {quoted_folder}/tmux-*/*; do {program} -S "$socket" kill-server; done'

@@ -1,6 +1,7 @@
-"""Starting a tmux server, and letting tmux-resurrect finish.
+"""This module prepares a tmux server, and the panes in which sessions are resumed.
 
-Opening, splitting and rearranging windows.
+The first half starts a server, and waits for tmux-resurrect to restore its layout. The second half
+opens, splits and rearranges windows.
 """
 
 import contextlib
@@ -20,80 +21,102 @@ from tray.terminal.panes import NewWindow, Pane, PaneStart
 from tray.terminal.tmux.client import (
     SERVER_VARIABLE,
     Client,
-    as_stored,
-    as_typed,
     command,
     default_socket,
-    literal,
-    rows,
+    escape_format,
+    name_argument,
+    parse_rows,
+    row_format,
     socket_dir,
-    template,
+    stored_name,
 )
 from tray.terminal.tmux.listing import list_panes
 
-_PLACEHOLDER = "claude-tray-starting"
+# The tmux session that a new server starts with, and that is killed once windows have been opened.
+_PLACEHOLDER_SESSION = "claude-tray-starting"
+# Follows the command that creates a session, so that the session survives with nobody attached.
+_KEEP_UNATTACHED = ("if-shell", "-F", "#{destroy-unattached}", "set-option destroy-unattached off")
+# Matches the command lines with which tmux-resurrect and tmux-continuum restore a layout.
+_RESTORE_SCRIPT = re.compile(r"resurrect.*restore\.sh|continuum_restore")
+_RESTORE_SCRIPT_WORDS = 3  # how much of a command line is searched for it
+
 _START_SECONDS = 60  # plugins load before a new server answers
-_SETTLE_SECONDS = 1.5
-_YOUNG_SECONDS = 10
+_YOUNG_SERVER_SECONDS = 10  # at this age, any of a server's plugins may still start a restore
+_SETTLE_SECONDS = 1.5  # a layout that has not changed for this long counts as restored
 _RESTORE_SECONDS = 120
-_RESTORER = re.compile(r"resurrect.*restore\.sh|continuum_restore")
-
-
-# Follows the command that makes a session, which nobody is attached to yet.
-KEEP_UNATTACHED = ("if-shell", "-F", "#{destroy-unattached}", "set-option destroy-unattached off")
-_SECONDS = 10
+_NEW_PANE_SECONDS = 10
 
 
 def present_socket(recorded: str | None) -> str:
-    """Where that server belongs now. A socket folder can move from one login to the next."""
+    """Return the socket to use now for a recorded one. None gives the default socket.
+
+    tmux's socket folder can move from one login to the next.
+    """
     if recorded is None:
         return default_socket()
-    path, usual = Path(recorded), socket_dir()
-    has_moved = path.parent.name == usual.name and not path.exists()
+    path = Path(recorded)
+    current_folder = socket_dir()
+    has_moved = path.parent.name == current_folder.name and not path.exists()
     if sys.platform == "darwin" and "TMUX_TMPDIR" not in os.environ:
-        # launchd does not pass on the one that the user's shells set.
+        # launchd does not pass on the TMUX_TMPDIR that the user's shells set. So keep to the
+        # recorded socket for as long as that folder exists.
         has_moved = has_moved and not path.parent.parent.is_dir()
-    return str(usual / path.name) if has_moved else recorded
+    return str(current_folder / path.name) if has_moved else recorded
 
 
 @contextlib.contextmanager
 def server_running(client: Client, socket: str) -> Iterator[None]:
-    """A new one begins with a placeholder: tmux-resurrect kills the pane of a one-pane server."""
-    if not _panes(client, socket):
-        _start(client, socket)
+    """Start a server at the socket unless one with panes runs there.
+
+    A new server begins with a placeholder session, because tmux-resurrect kills the pane of a
+    one-pane server. The placeholder is removed when the context ends.
+    """
+    if not _current_panes(client, socket):
+        _start_server(client, socket)
     try:
         yield
     finally:
         with contextlib.suppress(TerminalError):
-            if placeholder := session_ids(client, socket).get(_PLACEHOLDER):
+            if placeholder := _session_ids(client, socket).get(_PLACEHOLDER_SESSION):
                 client.script(socket, command("kill-session", "-t", placeholder))
 
 
-def _panes(client: Client, socket: str) -> list[Pane]:
+def _current_panes(client: Client, socket: str) -> list[Pane]:
+    """List the server's panes. The list is empty if no server runs at the socket."""
     try:
         return list(list_panes(client, socket).panes.values())
     except NoServer:
         return []
 
 
-def _start(client: Client, socket: str) -> None:
+def _start_server(client: Client, socket: str) -> None:
+    """Start a server with the placeholder session, in a separate systemd scope if possible.
+
+    Raises `Refused` if the socket folder is another user's, and `TerminalError` if tmux exits.
+    """
     folder = Path(socket).parent
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     if folder.name.startswith("tmux-") and folder.stat().st_uid != os.getuid():
         raise Refused(f"{folder} belongs to another user")
-    opening = ("new-session", "-d", "-s", _PLACEHOLDER, "-c", literal(str(Path.home())))
-    argv = client.argv(socket, *opening, "sleep", "3600", ";", *KEEP_UNATTACHED)
+
+    home = escape_format(str(Path.home()))
+    new_session = ("new-session", "-d", "-s", _PLACEHOLDER_SESSION, "-c", home)
+    argv = client.argv(socket, *new_session, "sleep", "3600", ";", *_KEEP_UNATTACHED)
     if scope := systemd.own_scope():
         with contextlib.suppress(TerminalError):
             client.run([*scope, *argv], seconds=_START_SECONDS)
-    if not _panes(client, socket):
+    if not _current_panes(client, socket):
         client.run(argv, seconds=_START_SECONDS)
-    if not _panes(client, socket) or _is_about_to_exit(client, socket):
+
+    if not _current_panes(client, socket) or _is_about_to_exit(client, socket):
         raise TerminalError("tmux exits as soon as it has started; is `exit-unattached` on?")
 
 
 def _is_about_to_exit(client: Client, socket: str) -> bool:
-    """Such a server answers for as long as it has anything left to do."""
+    """Return True if the server has `exit-unattached` on, or has already gone.
+
+    Such a server still answers for as long as it has anything left to do.
+    """
     try:
         return client.call(socket, "show-options", "-sv", "exit-unattached").strip() == "on"
     except NoServer:
@@ -101,106 +124,153 @@ def _is_about_to_exit(client: Client, socket: str) -> bool:
 
 
 def await_layout(client: Client, socket: str, cancel: Cancel) -> None:
-    """Return once nothing restores it, and no pane has been made for a moment."""
-    busy_at = float("-inf")
+    """Wait until, for a moment, no plugin has been restoring the layout and no pane was created.
+
+    Raises `Refused` if that takes too long.
+    """
+    last_restoring_at = float("-inf")
 
     def has_settled() -> bool:
-        nonlocal busy_at
-        panes = _panes(client, socket)
+        nonlocal last_restoring_at
+        panes = _current_panes(client, socket)
         if _is_restoring(panes):
-            busy_at = time.monotonic()
-        made = (processes.by_pid(pane.pid) for pane in panes if pane.session != _PLACEHOLDER)
-        ages = (processes.age(process) for process in made if process)
-        return min([time.monotonic() - busy_at, *ages]) >= _SETTLE_SECONDS
+            last_restoring_at = time.monotonic()
 
-    if not waiting.poll(has_settled, _RESTORE_SECONDS, 0.15, cancel):
+        quiet_seconds = time.monotonic() - last_restoring_at
+        for pane in panes:
+            if pane.session != _PLACEHOLDER_SESSION and (process := processes.by_pid(pane.pid)):
+                quiet_seconds = min(quiet_seconds, processes.age(process))
+        return quiet_seconds >= _SETTLE_SECONDS
+
+    if not waiting.poll(has_settled, _RESTORE_SECONDS, pause=0.15, cancel=cancel):
         raise Refused("tmux is still restoring its layout; try again when it has finished")
 
 
 def _is_restoring(panes: list[Pane]) -> bool:
+    """Return True if a plugin is restoring the layout of these panes' server, or may soon."""
     server = processes.by_key(panes[0].server) if panes else None
     if server is None:
         return False
-    plugins = set(processes.session_members(server.leader)) - {server.pid}
-    if plugins and processes.age(server) < _YOUNG_SECONDS:  # any of them may start a restore
+    plugin_pids = set(processes.session_members(server.leader)) - {server.pid}
+    if plugin_pids and processes.age(server) < _YOUNG_SERVER_SECONDS:
         return True
-    others = processes.session_members(*(pane.pid for pane in panes))
-    return any(_RESTORER.search(" ".join(processes.argv(pid)[:3])) for pid in [*plugins, *others])
+    pids_in_panes = processes.session_members(*(pane.pid for pane in panes))
+    return any(_runs_a_restore_script(pid) for pid in [*plugin_pids, *pids_in_panes])
+
+
+def _runs_a_restore_script(pid: int) -> bool:
+    command_start = " ".join(processes.argv(pid)[:_RESTORE_SCRIPT_WORDS])
+    return _RESTORE_SCRIPT.search(command_start) is not None
 
 
 def pane_start(client: Client, socket: str) -> PaneStart:
-    """With no server there, what a new one without settings would start."""
-    shell, given, environment = os.environ.get("SHELL") or "/bin/sh", "", client.environment()
+    """Return what the server starts in a new pane, from its options and global environment.
+
+    If the server cannot be asked, return what a new one without settings would start. A timeout
+    still raises `NoAnswer`.
+    """
+    shell = os.environ.get("SHELL") or "/bin/sh"
+    default_command = ""
+    environment = client.environment()
     try:
-        options = command("display-message", "-p", template("default-shell default-command"))
-        answer = client.script(socket, options, command("show-environment", "-g"))
+        show_options = command("display-message", "-p", row_format("default-shell default-command"))
+        output = client.script(socket, show_options, command("show-environment", "-g"))
     except NoAnswer:
         raise
     except TerminalError:
         pass
     else:
-        ((shell, given, listed),) = rows(answer)
-        environment = dict(line.split("=", 1) for line in listed.split("\n") if "=" in line)
-    # Start-up files are to see that they are in tmux, and to reach none of the user's panes.
-    inside = {SERVER_VARIABLE: "/dev/null,0,0", "TERM": "screen-256color", "SHELL": shell}
-    # What a pane has inherited may be of an earlier login.
-    desktop = (
-        {} if os.environ.get(SERVER_VARIABLE) else desktop_session.login_variables_in(os.environ)
+        ((shell, default_command, variables),) = parse_rows(output)
+        environment = dict(line.split("=", 1) for line in variables.split("\n") if "=" in line)
+
+    # Start-up files should see that they are in tmux, but reach none of the user's panes.
+    as_if_in_tmux = {SERVER_VARIABLE: "/dev/null,0,0", "TERM": "screen-256color", "SHELL": shell}
+    # Pass on this login's variables only from outside tmux: a pane's may be an earlier login's.
+    desktop = {}
+    if not os.environ.get(SERVER_VARIABLE):
+        desktop = desktop_session.login_variables_in(os.environ)
+    return PaneStart(
+        shell=shell,
+        command=default_command,
+        environment=environment | as_if_in_tmux,
+        desktop=desktop,
     )
-    return PaneStart(shell, given, environment | inside, desktop)
 
 
 def open_window(client: Client, window: NewWindow, folder: str, argv: Sequence[str]) -> str:
+    """Run `argv` in a new background window, and return the id of its pane.
+
+    The window's tmux session is created if it does not exist.
+    """
     socket = window.socket
-    options = ["-dP", "-F", "#{session_id} #{pane_id}", "-c", literal(folder)]
-    options += ["-n", as_typed(window.name)] if window.name else []
-    name = re.sub(r"[.:]", "_", window.session)  # as tmux does, where they part a target
-    if session_id := session_ids(client, socket).get(name):
-        line = command("new-window", "-t", f"{session_id}:", *options, "--", *argv)
+    options = ["-dP", "-F", "#{session_id} #{pane_id}", "-c", escape_format(folder)]
+    if window.name:
+        options += ["-n", name_argument(window.name)]
+
+    # tmux replaces these characters too, since they separate the parts of a target.
+    session_name = re.sub(r"[.:]", "_", window.session)
+    if session_id := _session_ids(client, socket).get(session_name):
+        script = command("new-window", "-t", f"{session_id}:", *options, "--", *argv)
     else:
-        opening = ["new-session", "-s", as_typed(name), "-x", "120", "-y", "40"]
-        line = f"{command(*opening, *options, '--', *argv)} ; {command(*KEEP_UNATTACHED)}"
-    session_id, pane = client.script(socket, line, seconds=_SECONDS).split()[-2:]
+        new_session = ["new-session", "-s", name_argument(session_name), "-x", "120", "-y", "40"]
+        script = f"{command(*new_session, *options, '--', *argv)} ; {command(*_KEEP_UNATTACHED)}"
+    session_id, pane_id = client.script(socket, script, seconds=_NEW_PANE_SECONDS).split()[-2:]
+
     if window.number is not None:
-        with contextlib.suppress(TerminalError):
+        with contextlib.suppress(TerminalError):  # the number may be taken
             target = f"{session_id}:{window.number}"
-            client.script(socket, command("move-window", "-d", "-s", pane, "-t", target))
-    return pane
+            client.script(socket, command("move-window", "-d", "-s", pane_id, "-t", target))
+    return pane_id
+
+
+def _session_ids(client: Client, socket: str) -> dict[str, str]:
+    """Return the id of each tmux session, such as "$3", by the session's name."""
+    fields = row_format("session_name session_id version")
+    output = client.call(socket, "list-sessions", "-F", fields)
+    return {
+        stored_name(name, version): session_id.lstrip("\\")  # tmux 3.4 escapes the `$`
+        for name, session_id, version, *_ in parse_rows(output)
+    }
 
 
 def split(
     client: Client, pane: Pane, layout: str, folders: Sequence[str], argv: Sequence[str]
 ) -> list[str]:
-    made = [pane.id]
-    with contextlib.suppress(TerminalError):  # a window can be too small for them all
+    """Add a pane that runs `argv` in each folder, apply the layout, and return the new ids.
+
+    The first failure ends this, and the ids of the panes made so far are returned.
+    """
+    new_ids = []
+    last_id = pane.id
+    with contextlib.suppress(TerminalError):  # the window can be too small for them all
         for folder in folders:
-            options = ("-dP", "-F", "#{pane_id}", "-t", made[-1], "-c", literal(folder))
-            splitting = command("split-window", *options, "--", *argv)
-            making_room = command("select-layout", "-t", pane.id, "tiled")
-            made.append(
-                client.script(pane.socket, splitting, making_room, seconds=_SECONDS).strip()
-            )
+            options = ("-dP", "-F", "#{pane_id}", "-t", last_id, "-c", escape_format(folder))
+            split_window = command("split-window", *options, "--", *argv)
+            make_room = command("select-layout", "-t", pane.id, "tiled")
+            output = client.script(pane.socket, split_window, make_room, seconds=_NEW_PANE_SECONDS)
+            last_id = output.strip()
+            new_ids.append(last_id)
         client.script(pane.socket, command("select-layout", "-t", pane.id, layout))
-    return made[1:]
+    return new_ids
 
 
 def swap(client: Client, pane: Pane, other: Pane) -> None:
+    """Exchange the positions of two panes, without selecting either or undoing a zoom."""
     client.script(pane.socket, command("swap-pane", "-dZ", "-s", other.id, "-t", pane.id))
 
 
 @contextlib.contextmanager
 def kept_open(client: Client, pane: Pane) -> Iterator[None]:
+    """Turn on the pane's `remain-on-exit` option, and restore its old value afterwards."""
     option = ("-p", "-t", pane.id, "remain-on-exit")
-    before = client.script(pane.socket, command("show-options", "-qv", *option)).strip()
+    old_value = client.script(pane.socket, command("show-options", "-qv", *option)).strip()
     client.script(pane.socket, command("set-option", *option, "on"))
     try:
         yield
     finally:
-        undo = ("set-option", *option, before) if before else ("set-option", "-u", *option)
+        if old_value:
+            restore = command("set-option", *option, old_value)
+        else:
+            restore = command("set-option", "-u", *option)
         with contextlib.suppress(TerminalError):
-            client.script(pane.socket, command(*undo))
-
-
-def session_ids(client: Client, socket: str) -> dict[str, str]:
-    listed = client.call(socket, "list-sessions", "-F", template("session_name session_id version"))
-    return {as_stored(row[0], row[2]): row[1].lstrip("\\") for row in rows(listed)}
+            client.script(pane.socket, restore)

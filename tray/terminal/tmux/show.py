@@ -1,4 +1,4 @@
-"""Putting a tmux pane in front of the user."""
+"""This module puts a tmux pane in front of the user."""
 
 import os
 import subprocess
@@ -7,77 +7,121 @@ import time
 from tray.base import desktop_session, processes
 from tray.base.errors import Failed, Refused
 from tray.base.waiting import poll
-from tray.terminal.panes import Emulator, Pane, Viewer
+from tray.terminal.panes import Emulator, Pane, PaneList, Viewer
 from tray.terminal.tmux.client import PANE_VARIABLE, SERVER_VARIABLE, Client, command
 from tray.terminal.tmux.listing import list_panes
 from tray.terminal.windows import focus, opening
 
-_OPENED_BY_US = "CLAUDE_TRAY_VIEW"
-_JUST_NOW_SECONDS = 5
+# Set in the environment of a client that was opened because another one could not be raised.
+_EXTRA_CLIENT_VARIABLE = "CLAUDE_TRAY_VIEW"
+_RECENT_KEYSTROKE_SECONDS = 5
 
 
 def show(client: Client, pane: Pane, emulator: Emulator, *, here: bool) -> str:
-    """The caller's terminal is used, unless it is a tmux client already."""
+    """Show the pane to the user, and return a phrase that says how.
+
+    With `here`, attach in the caller's terminal, unless that is inside tmux already. Otherwise
+    switch an attached client to the pane and raise its window. Open a new terminal window if there
+    is no client, or if that client cannot be brought to the front.
+    """
     listing = list_panes(client, pane.socket)
     if here and not os.environ.get(SERVER_VARIABLE):
-        if subprocess.run(_joining(client, pane)).returncode:
+        if subprocess.run(_attach_argv(client, pane)).returncode:
             raise Refused("tmux could not attach in this terminal")
         return "detached"
     if not listing.viewers:
-        return _open_on(client, pane, emulator)
+        return _attach_in_new_window(client, pane, emulator)
 
-    def preference(viewer: Viewer) -> tuple[bool, bool, int]:
-        """The caller's own client, else one on that tmux session, else the last one used."""
-        shown = listing.panes.get(viewer.pane)
-        is_on_it = bool(shown and shown.session == pane.session)
-        return here and viewer.pane == os.environ.get(PANE_VARIABLE), is_on_it, viewer.last_input
-
-    latest = max(listing.viewers, key=lambda viewer: viewer.last_input)
-    has_asked = _has_just_asked(latest, pane)
-    viewer = latest if has_asked else max(listing.viewers, key=preference)
-    is_in_front = has_asked or viewer.has_focus or preference(viewer)[0]
+    viewer, is_in_front = _choose_viewer(listing, pane, here=here)
     client.script(pane.socket, command("switch-client", "-c", viewer.name, "-t", pane.id))
     if focus.raise_terminal_of(viewer.pid, viewer.name):
         return "shown, and its terminal raised"
     if is_in_front or not focus.has_a_desktop():
         return f"shown in the client {viewer.name}"
+
     try:
-        opened = _open_on(client, pane, emulator, "env", f"{_OPENED_BY_US}=1")
+        result = _attach_in_new_window(client, pane, emulator, is_extra=True)
     except Refused as error:
-        why = f"its tmux client is on it now, but that window cannot be raised, and {error}"
-        raise Failed(why) from error
-    _close_earlier_views(client, pane, {viewer.pid for viewer in listing.viewers})
-    return opened
+        message = f"its tmux client is on it now, but that window cannot be raised, and {error}"
+        raise Failed(message) from error
+    _detach_extra_clients(client, pane, {earlier.pid for earlier in listing.viewers})
+    return result
 
 
-def _close_earlier_views(client: Client, pane: Pane, earlier: set[int]) -> None:
-    """Those that we opened and that show the same. Each Show would else leave a window behind."""
-    for viewer in list_panes(client, pane.socket).viewers:
-        is_the_same = viewer.pid in earlier and viewer.pane == pane.id
-        if is_the_same and processes.environ(viewer.pid, [_OPENED_BY_US]):
-            client.script(pane.socket, command("detach-client", "-t", viewer.name))
+def _choose_viewer(listing: PaneList, pane: Pane, *, here: bool) -> tuple[Viewer, bool]:
+    """Return the client to switch to the pane, and True if the user is known to be looking at it.
+
+    The first choice is a client that has just run this command. Next come the caller's client, a
+    client on the pane's tmux session, and the client that was used last.
+    """
+    latest = max(listing.viewers, key=lambda viewer: viewer.last_input)
+    if _has_just_run_this_command(latest, pane):
+        return latest, True
+
+    def is_callers(viewer: Viewer) -> bool:
+        return here and viewer.pane == os.environ.get(PANE_VARIABLE)
+
+    def is_on_same_session(viewer: Viewer) -> bool:
+        pane_in_view = listing.panes.get(viewer.pane)
+        return pane_in_view is not None and pane_in_view.session == pane.session
+
+    chosen = max(
+        listing.viewers,
+        key=lambda viewer: (is_callers(viewer), is_on_same_session(viewer), viewer.last_input),
+    )
+    return chosen, bool(chosen.has_focus) or is_callers(chosen)
 
 
-def _has_just_asked(viewer: Viewer, pane: Pane) -> bool:
-    """Whether a key of theirs has just run this command, from a pane or a key binding."""
-    is_from_this_server = os.environ.get(SERVER_VARIABLE, "").rsplit(",", 2)[0] == pane.socket
-    return is_from_this_server and time.time() - viewer.last_input < _JUST_NOW_SECONDS
+def _has_just_run_this_command(viewer: Viewer, pane: Pane) -> bool:
+    """Return True if the viewer seems to have started this command, in a pane or by a key binding.
+
+    That is assumed if this process runs under the pane's server, and the viewer has just typed.
+    """
+    callers_socket, *_ = os.environ.get(SERVER_VARIABLE, "").rsplit(",", 2)
+    if callers_socket != pane.socket:
+        return False
+    return time.time() - viewer.last_input < _RECENT_KEYSTROKE_SECONDS
 
 
-def _joining(client: Client, pane: Pane) -> list[str]:
-    """Our ssh forwards no agent or display, so tmux must not drop those that the session has."""
-    is_bare = os.environ.get(desktop_session.OVER_SSH) and not os.environ.get("SSH_AUTH_SOCK")
-    return client.argv(pane.socket, "attach-session", *["-E"] * bool(is_bare), "-t", pane.id)
+def _attach_argv(client: Client, pane: Pane) -> list[str]:
+    """Return the command line that attaches a new client to the pane."""
+    if os.environ.get(desktop_session.OVER_SSH) and not os.environ.get("SSH_AUTH_SOCK"):
+        # claude-tray's ssh forwards no agent or display. -E lets the tmux session keep its own.
+        return client.argv(pane.socket, "attach-session", "-E", "-t", pane.id)
+    return client.argv(pane.socket, "attach-session", "-t", pane.id)
 
 
-def _open_on(client: Client, pane: Pane, emulator: Emulator, *prefix: str) -> str:
-    def clients() -> set[int]:
+def _attach_in_new_window(
+    client: Client, pane: Pane, emulator: Emulator, *, is_extra: bool = False
+) -> str:
+    """Open a terminal window that attaches to the pane, and return a phrase that says so.
+
+    `is_extra` marks the new client, so that `_detach_extra_clients` can close it later. Raises
+    `Refused` if no window can be opened, or if no client comes up in it.
+    """
+
+    def client_pids() -> set[int]:
         return {viewer.pid for viewer in list_panes(client, pane.socket).viewers}
 
-    before = clients()
-    opening.open_window([*prefix, *_joining(client, pane)], emulator)
-    if emulator.command and not prefix:  # the user's own command may do anything with it
+    earlier_pids = client_pids()
+    argv = _attach_argv(client, pane)
+    if is_extra:
+        argv = ["env", f"{_EXTRA_CLIENT_VARIABLE}=1", *argv]
+    opening.open_window(argv, emulator)
+
+    if emulator.command and not is_extra:  # the user's command need not start a client at all
         return "passed to the configured terminal"
-    if not poll(lambda: clients() - before, opening.OPENING_SECONDS, 0.1):
+    if not poll(lambda: client_pids() - earlier_pids, opening.OPENING_SECONDS, pause=0.1):
         raise Refused("a terminal was started, but no tmux client came up in it")
     return "opened in a new terminal"
+
+
+def _detach_extra_clients(client: Client, pane: Pane, earlier_pids: set[int]) -> None:
+    """Detach the clients among `earlier_pids` that show this pane and are marked as extra.
+
+    Otherwise every Show would leave another window behind.
+    """
+    for viewer in list_panes(client, pane.socket).viewers:
+        shows_the_same = viewer.pid in earlier_pids and viewer.pane == pane.id
+        if shows_the_same and processes.environ(viewer.pid, [_EXTRA_CLIENT_VARIABLE]):
+            client.script(pane.socket, command("detach-client", "-t", viewer.name))

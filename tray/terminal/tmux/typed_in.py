@@ -1,9 +1,8 @@
-"""Whether anything was typed in a pane. The screen is not asked: a prompt can look like anything.
+"""This module looks for signs that anything was typed in a tmux pane.
 
-The kernel dates the last read of a terminal, but only in steps of 8 s. For the first of those
-steps tmux has to tell: whether a script sent keys, and whether someone may have been there.
-
-The panes that a script has sent keys to, by the commands that a server still remembers.
+The screen is no help, since a prompt can look like anything. The kernel records when a tty was last
+read, but only in steps of 8 s. For the first of those steps, tmux supplies the rest: `CommandLog`
+finds out whether a script sent keys, and `input_at` whether a person may have been at the pane.
 """
 
 import contextlib
@@ -13,54 +12,90 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from tray.base import waiting
 from tray.terminal.interface import NoAnswer, TerminalError
 from tray.terminal.panes import Input, Pane
-from tray.terminal.tmux.client import TIMEOUT, Client, command, rows, rows_of, template
+from tray.terminal.tmux.client import TIMEOUT, Client, command, parse_rows, row_format, select_rows
+from tray.terminal.ttys import ATIME_STEP_SECONDS
 
-_SENDING = re.compile(
+# A line of `show-messages` for a command that sent keys or pasted. The group is its target.
+# `send-keys -R` only resets the screen, so it does not count.
+_SEND_COMMAND = re.compile(
     r"(?:command|key \S+): (?:send-keys(?! -Rt | -R -t )|paste-buffer) (?:-\S+ |-b \S+ )*?-t (\S+)"
 )
-_FRESH_SECONDS = 2
+_LOG_FRESH_SECONDS = 2
+_SCRIPTED_WINDOWS_SECONDS = 1  # nobody opens two windows this close together by hand
 
 
-_PANE = (
-    "pane_id pane_tty window_id session_last_attached session_activity "
-    "pane_active pane_last window_active window_last_flag window_stack_index"
-)
-_CLIENT = "client_created client_activity"
-_STEP_SECONDS = 8
-_TOGETHER_SECONDS = 1  # nobody opens windows that fast by hand
+class _PaneRow(NamedTuple):
+    """A pane in one tmux session. Each field is the tmux variable of that name, as printed."""
+
+    pane_id: str
+    pane_tty: str
+    window_id: str
+    session_last_attached: str  # empty if no client has ever attached
+    session_activity: str
+    pane_active: str
+    pane_last: str
+    window_active: str
+    window_last_flag: str
+    window_stack_index: str  # above 0 for a window that was the current one earlier
+
+
+class _ClientTimes(NamedTuple):
+    """When a tmux client attached, and when it was last used, as Unix times."""
+
+    created_at: int
+    active_at: int
+
+
+_PANE_FIELDS = " ".join(_PaneRow._fields)
+_CLIENT_FIELDS = "client_created client_activity"
 
 
 class CommandLog:
-    """One reading serves all the panes of a run."""
+    """A server's log of recent commands, which shows the panes that scripts have sent keys to.
+
+    The log is cached briefly, so that one reading serves all the panes of a run. Reading it can
+    take a temporary client. With `may_attach=False`, the log then counts as empty instead.
+    """
 
     def __init__(self, client: Client, *, may_attach: bool = True) -> None:
-        self._client, self._may_attach = client, may_attach
-        self._last: tuple[str, float, set[str]] = "", 0, set()
+        self._client = client
+        self._may_attach = may_attach
+        # The server's process key, when its log was read, and the pane ids in it. They are
+        # replaced together, since threads may share this object.
+        self._cache: tuple[str, float, set[str]] = "", 0, set()
 
     def has_sent_keys_to(self, pane: Pane) -> bool:
-        server, read_at, panes = self._last
-        if server != pane.server or time.monotonic() - read_at > _FRESH_SECONDS:
-            panes = self._panes_in(pane.socket)
-            self._last = pane.server, time.monotonic(), panes
-        return pane.id in panes
+        """Return True if the log holds a command that sent keys to the pane, or pasted there."""
+        server, read_at, pane_ids = self._cache
+        if server != pane.server or time.monotonic() - read_at > _LOG_FRESH_SECONDS:
+            pane_ids = self._targeted_panes(pane.socket)
+            self._cache = pane.server, time.monotonic(), pane_ids
+        return pane.id in pane_ids
 
-    def _panes_in(self, socket: str) -> set[str]:
-        messages = self._messages(socket)
+    def _targeted_panes(self, socket: str) -> set[str]:
+        """Read the log, and return the ids of the panes that were sent keys or a paste."""
+        messages = self._show_messages(socket)
         if messages is None and self._may_attach:
-            with self._a_client(socket):
-                messages = waiting.poll(lambda: self._messages(socket), TIMEOUT, 0.02)
-        targets = {target.strip("\"'") for target in _SENDING.findall(messages or "")}
-        ids = {target for target in targets if re.fullmatch(r"%\d+", target)}
-        asking = [command("display", "-p", "-t", target, "#{pane_id}") for target in targets - ids]
-        return ids | set(
-            self._client.script(socket, *asking, partly=True).split() if asking else ()
-        )
+            with self._temporary_client(socket):
+                messages = waiting.poll(lambda: self._show_messages(socket), TIMEOUT, pause=0.02)
 
-    def _messages(self, socket: str) -> str | None:
+        targets = {target.strip("\"'") for target in _SEND_COMMAND.findall(messages or "")}
+        pane_ids = {target for target in targets if re.fullmatch(r"%\d+", target)}
+        # tmux has to resolve the other targets, such as "work:2.0".
+        lookups = [
+            command("display", "-p", "-t", target, "#{pane_id}") for target in targets - pane_ids
+        ]
+        if lookups:
+            pane_ids.update(self._client.script(socket, *lookups, partly=True).split())
+        return pane_ids
+
+    def _show_messages(self, socket: str) -> str | None:
+        """Return the server's log, or None if tmux refuses, as it does with no client attached."""
         try:
             return self._client.call(socket, "show-messages")
         except NoAnswer:
@@ -69,78 +104,128 @@ class CommandLog:
             return None
 
     @contextlib.contextmanager
-    def _a_client(self, socket: str) -> Iterator[None]:
-        """tmux shows its messages only while one is attached. This one has its own session."""
-        name = f"claude-tray-{os.urandom(3).hex()}"
-        attaching = ("new-session", "-E", "-s", name, "sleep", "10", ";", "set", "status", "off")
-        outer, inner = os.openpty()
-        client = subprocess.Popen(
-            self._client.argv(socket, *attaching),
-            stdin=inner,
-            stdout=inner,
-            stderr=inner,
+    def _temporary_client(self, socket: str) -> Iterator[None]:
+        """Keep a hidden client attached, in a throw-away tmux session, so that the log is shown."""
+        session = f"claude-tray-{os.urandom(3).hex()}"
+        attach = ("new-session", "-E", "-s", session, "sleep", "10", ";", "set", "status", "off")
+        master_fd, tty_fd = os.openpty()
+        process = subprocess.Popen(
+            self._client.argv(socket, *attach),
+            stdin=tty_fd,
+            stdout=tty_fd,
+            stderr=tty_fd,
             env=self._client.environment() | {"TERM": "vt100"},
             start_new_session=True,
         )
         try:
             yield
         finally:
-            # The client first: when its session ends, tmux may move it to one of the user's.
-            client.kill()
-            client.wait()
+            # Kill the client first. When its session ends, tmux may move it to one of the user's.
+            process.kill()
+            process.wait()
             with contextlib.suppress(TerminalError):
-                self._client.call(socket, "kill-session", "-t", f"={name}")
-            os.close(outer)
-            os.close(inner)
+                self._client.call(socket, "kill-session", "-t", f"={session}")
+            os.close(master_fd)
+            os.close(tty_fd)
 
 
-def input_at(client: Client, pane: Pane, commands: CommandLog) -> Input:
-    answer = rows(
-        client.script(
-            pane.socket,
-            command("list-panes", "-aF", template(_PANE)),
-            command("list-clients", "-F", template(_CLIENT)),
-        )
-    )
-    panes = rows_of(_PANE, answer)
-    clients = [(int(created), int(used)) for created, used in rows_of(_CLIENT, answer)]
-    own = [row for row in panes if row[0] == pane.id]  # once for each session that shows it
-    if sys.platform != "linux":  # whose dates on a terminal mean something else
-        is_doubtful = any(row[3] for row in own)
-        return Input(was_sent_keys=commands.has_sent_keys_to(pane), is_doubtful=is_doubtful)
-    try:
-        terminal = os.stat(own[0][1])
-    except (IndexError, OSError):
+def input_at(client: Client, pane: Pane, command_log: CommandLog) -> Input:
+    """Return the signs that a person or a script has typed in the pane."""
+    all_rows, clients = _list_panes_and_clients(client, pane.socket)
+    # The pane has one row for each tmux session that shows it.
+    pane_rows = [row for row in all_rows if row.pane_id == pane.id]
+
+    if sys.platform != "linux":  # elsewhere, a tty's timestamps mean something else
+        was_attached = any(row.session_last_attached for row in pane_rows)
+        return Input(was_sent_keys=command_log.has_sent_keys_to(pane), is_doubtful=was_attached)
+
+    if not pane_rows:
         return Input(is_doubtful=True)
-    made_at = terminal.st_ctime
-    others = (_made_at(row[1]) for row in panes if row[2] != own[0][2])
-    by_a_script = any(abs(at - made_at) < _TOGETHER_SECONDS for at in others)
-    used = [row for row in own if row[3] and int(row[4]) >= int(made_at)]
-    used = [] if _nobody_pressed_a_key(clients, made_at) else used
+    try:
+        tty_status = os.stat(pane_rows[0].pane_tty)
+    except OSError:
+        return Input(is_doubtful=True)
+
+    made_at = tty_status.st_ctime
+    is_scripted = _was_opened_by_a_script(pane_rows[0].window_id, made_at, all_rows)
+    visited_rows = [row for row in pane_rows if _session_was_used_since(row, made_at)]
+    if _nobody_pressed_a_key(clients, since=made_at):
+        visited_rows = []
     return Input(
-        read_at=terminal.st_atime if terminal.st_atime > made_at else None,
-        was_sent_keys=commands.has_sent_keys_to(pane),
-        had_a_visitor=bool(used),
-        is_doubtful=any(_was_in_view(row, by_a_script) for row in used),
+        read_at=tty_status.st_atime if tty_status.st_atime > made_at else None,
+        was_sent_keys=command_log.has_sent_keys_to(pane),
+        had_a_visitor=bool(visited_rows),
+        is_doubtful=any(_was_in_view(row, is_scripted) for row in visited_rows),
         made_at=made_at,
-        vague_seconds=_STEP_SECONDS,
+        vague_seconds=ATIME_STEP_SECONDS,
     )
 
 
-def _made_at(tty: str) -> float:
-    with contextlib.suppress(OSError):
+def _list_panes_and_clients(
+    client: Client, socket: str
+) -> tuple[list[_PaneRow], list[_ClientTimes]]:
+    output = client.script(
+        socket,
+        command("list-panes", "-aF", row_format(_PANE_FIELDS)),
+        command("list-clients", "-F", row_format(_CLIENT_FIELDS)),
+    )
+    rows = parse_rows(output)
+    panes = [_PaneRow._make(row) for row in select_rows(_PANE_FIELDS, rows)]
+    clients = [
+        _ClientTimes(int(created_at), int(active_at))
+        for created_at, active_at in select_rows(_CLIENT_FIELDS, rows)
+    ]
+    return panes, clients
+
+
+def _was_opened_by_a_script(window_id: str, made_at: float, all_rows: list[_PaneRow]) -> bool:
+    """Return True if a pane of another window was created at almost the same time as `made_at`."""
+    return any(
+        abs(_tty_created_at(row.pane_tty) - made_at) < _SCRIPTED_WINDOWS_SECONDS
+        for row in all_rows
+        if row.window_id != window_id
+    )
+
+
+def _tty_created_at(tty: str) -> float:
+    """Return the Unix time at which a tty was created, or 0 if it has gone."""
+    try:
         return os.stat(tty).st_ctime
-    return 0
+    except OSError:
+        return 0
 
 
-def _was_in_view(row: list[str], by_a_script: bool) -> bool:
-    """A script that restores a layout passes through every window, so there that proves little."""
-    is_active, was_active, is_current, was_current, was_shown = (int(f or 0) for f in row[5:])
-    if by_a_script:
-        return bool((is_active or was_active) and (is_current or was_current))
-    return bool(is_current or was_current or was_shown)
+def _session_was_used_since(row: _PaneRow, moment: float) -> bool:
+    """Return True if the row's tmux session has ever had a client, and was active since then."""
+    return bool(row.session_last_attached) and int(row.session_activity) >= int(moment)
 
 
-def _nobody_pressed_a_key(clients: list[tuple[int, int]], since: float) -> bool:
-    was_there = any(created <= since for created, _ in clients)
-    return was_there and all(used <= max(created, int(since) - 1) for created, used in clients)
+def _was_in_view(row: _PaneRow, is_scripted: bool) -> bool:
+    """Return True if a person may have had the pane in view.
+
+    That is so if its window is or ever was the current one. But a script that restores a layout
+    passes through every window. So with `is_scripted`, both the window and the pane must be the
+    current or the previous one.
+    """
+    window_is_recent = _is_set(row.window_active) or _is_set(row.window_last_flag)
+    if is_scripted:
+        pane_is_recent = _is_set(row.pane_active) or _is_set(row.pane_last)
+        return pane_is_recent and window_is_recent
+    return window_is_recent or _is_set(row.window_stack_index)
+
+
+def _is_set(number: str) -> bool:
+    """Return True if a number that tmux printed is neither empty nor zero."""
+    return int(number or 0) != 0
+
+
+def _nobody_pressed_a_key(clients: list[_ClientTimes], since: float) -> bool:
+    """Return True if a client was already attached at `since`, and none has been used from then on.
+
+    A client's activity time starts as its creation time, which does not count as use.
+    """
+    was_attached = any(client.created_at <= since for client in clients)
+    second_before = int(since) - 1
+    return was_attached and all(
+        client.active_at <= max(client.created_at, second_before) for client in clients
+    )

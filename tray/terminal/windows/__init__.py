@@ -1,1 +1,1 @@
-"""The desktop windows of terminal programs: finding, raising and opening them."""
+"""This package finds, raises and opens the desktop windows of terminal programs."""

@@ -1,4 +1,4 @@
-"""The terminal apps of macOS: which one the user has, raising a tab, and opening a window."""
+"""This module picks the user's terminal app on macOS, and raises a tab or opens a window in it."""
 
 import os
 import shlex
@@ -8,25 +8,25 @@ from typing import NamedTuple
 
 from tray.base import desktop_session, processes, subprocesses
 
-_OWNER = "__CFBundleIdentifier"  # which whatever an app starts inherits
-_CONSENT_SECONDS = 30  # the first time, macOS asks the user whether we may control that app
-FOLDERS = ("/Applications", "~/Applications")
+_BUNDLE_VARIABLE = "__CFBundleIdentifier"  # inherited by every process that an app starts
+_CONSENT_SECONDS = 30  # the first time, macOS asks the user for permission to control an app
+FOLDERS = ("/Applications", "~/Applications")  # where apps are installed
 
 
 class App(NamedTuple):
-    """Its scripts find what they are given in `wanted`."""
+    """A terminal app, with the AppleScript that drives it. A script's argument is `wanted`."""
 
     name: str
-    bundle: str
-    selecting: str = ""  # a script that puts the tab of a tty in front, and returns true
-    opening: str = ""  # a script that runs a command line in a new window
-    before_command: tuple[str, ...] = ()  # its own arguments, where it has no such script
+    bundle: str  # the app's bundle id
+    select_script: str = ""  # puts the tab of the tty `wanted` in front, and returns true
+    open_script: str = ""  # runs the command line `wanted` in a new window
+    before_command: tuple[str, ...] = ()  # with no `open_script`, the arguments before a command
 
 
-TERMINAL = App(
+_APPLE_TERMINAL = App(
     "Terminal",
     "com.apple.Terminal",
-    selecting="""
+    select_script="""
         repeat with itsWindow in windows
             try
                 set selected of (first tab of itsWindow whose tty is wanted) to true
@@ -36,16 +36,17 @@ TERMINAL = App(
             end try
         end repeat
         return false""",
-    opening="do script wanted",
+    open_script="do script wanted",
 )
-_CHOSEN_BY_INSTALLING = (
+# Having installed one of these is taken as a preference for it over Apple's Terminal.
+_THIRD_PARTY_APPS = (
     App(
         "Ghostty",
         "com.mitchellh.ghostty",
-        selecting="""
+        select_script="""
             focus (first terminal whose tty is wanted)
             return true""",
-        # A second Ghostty would else copy the windows of the first, and stay in the Dock.
+        # Without these, a second Ghostty would copy the first one's windows, and stay in the Dock.
         before_command=(
             "--window-save-state=never",
             "--quit-after-last-window-closed=true",
@@ -55,7 +56,7 @@ _CHOSEN_BY_INSTALLING = (
     App(
         "iTerm",
         "com.googlecode.iterm2",
-        selecting="""
+        select_script="""
             repeat with itsWindow in windows
                 repeat with itsTab in tabs of itsWindow
                     repeat with itsSession in sessions of itsTab
@@ -69,57 +70,74 @@ _CHOSEN_BY_INSTALLING = (
                 end repeat
             end repeat
             return false""",
-        opening="create window with default profile command wanted",
+        open_script="create window with default profile command wanted",
     ),
     App("kitty", "net.kovidgoyal.kitty"),
     App("WezTerm", "com.github.wez.wezterm", before_command=("start", "--")),
     App("Alacritty", "org.alacritty", before_command=("-e",)),
 )
-_APPS = {app.bundle: app for app in (*_CHOSEN_BY_INSTALLING, TERMINAL)}
+_APPS_BY_BUNDLE = {app.bundle: app for app in (*_THIRD_PARTY_APPS, _APPLE_TERMINAL)}
 
 
 def raise_terminal_of(pid: int, tty: str | None) -> bool:
-    """Its very tab, where the app tells and the user allows that. Else the app as it stands."""
-    if (bundle := _bundle_of(pid)) is None:
+    """Bring the app that the process runs in to the front, and return True if that worked.
+
+    The tty's tab is selected first, if the app has a script for that and the user allows it. If
+    the script reports that there is no such tab, the app is not raised.
+    """
+    bundle = _bundle_of(pid)
+    if bundle is None:
         return False
-    if (app := _APPS.get(bundle)) and app.selecting and tty:
-        said = subprocesses.output_of(*_telling(app, app.selecting, tty), seconds=_CONSENT_SECONDS)
-        if said and said.strip() == "false":
+    app = _APPS_BY_BUNDLE.get(bundle)
+    if app and app.select_script and tty:
+        argv = _osascript_argv(app, app.select_script, wanted=tty)
+        output = subprocesses.output_of(*argv, seconds=_CONSENT_SECONDS)
+        if output and output.strip() == "false":
             return False
     return subprocesses.output_of("open", "-b", bundle) is not None
 
 
-def opener_of(command: Sequence[str]) -> list[str]:
-    """What runs the command in a new window of the user's terminal."""
-    app = _in_use() or _installed() or TERMINAL
-    if app.opening:
-        return _telling(app, f"{app.opening}\nactivate", shlex.join(command))
+def new_window_argv(command: Sequence[str]) -> list[str]:
+    """Return a command line that runs `command` in a new window of the user's terminal app."""
+    app = _most_used_app() or _installed_app() or _APPLE_TERMINAL
+    if app.open_script:
+        return _osascript_argv(app, f"{app.open_script}\nactivate", wanted=shlex.join(command))
     return ["open", "-n", "-b", app.bundle, "--args", *app.before_command, *command]
 
 
 def _bundle_of(pid: int) -> str | None:
-    return processes.environ(pid, [_OWNER]).get(_OWNER)
+    """Return the bundle id of the app that the process was started from, or None."""
+    return processes.environ(pid, [_BUNDLE_VARIABLE]).get(_BUNDLE_VARIABLE)
 
 
-def _in_use() -> App | None:
-    """The one that most processes are in. Those in tmux tell of it after it has quit."""
-    bundles = Counter(_bundle_of(process.pid) for process in processes.everyone())
-    return next((_APPS[bundle] for bundle, _ in bundles.most_common() if bundle in _APPS), None)
+def _most_used_app() -> App | None:
+    """Return the known terminal app that the most processes were started from, or None.
 
-
-def _installed() -> App | None:
-    for app in _CHOSEN_BY_INSTALLING:
-        if any(os.path.isdir(os.path.expanduser(f"{at}/{app.name}.app")) for at in FOLDERS):
-            return app
+    Processes in tmux still name their app after it has quit.
+    """
+    process_counts = Counter(_bundle_of(process.pid) for process in processes.everyone())
+    for bundle, _ in process_counts.most_common():
+        if bundle in _APPS_BY_BUNDLE:
+            return _APPS_BY_BUNDLE[bundle]
     return None
 
 
-def _telling(app: App, script: str, wanted: str) -> list[str]:
+def _installed_app() -> App | None:
+    """Return the first third-party terminal app that is installed, or None."""
+    for app in _THIRD_PARTY_APPS:
+        for folder in FOLDERS:
+            if os.path.isdir(os.path.expanduser(f"{folder}/{app.name}.app")):
+                return app
+    return None
+
+
+def _osascript_argv(app: App, script: str, wanted: str) -> list[str]:
+    """Return a command line that has the app run the AppleScript, with `wanted` as a variable."""
     lines = (
         "on run argv",
         "set wanted to item 1 of argv",
         f'tell application id "{app.bundle}"',
-        *map(str.strip, script.strip().splitlines()),
+        *(line.strip() for line in script.strip().splitlines()),
         "end tell",
         "end run",
     )

@@ -1,7 +1,4 @@
-"""Opening a window of the user's terminal emulator.
-
-Showing a multiplexer that cannot list its clients: they are found among the processes.
-"""
+"""This module opens windows of the user's terminal emulator, and shows multiplexers in them."""
 
 import os
 import shlex
@@ -15,9 +12,10 @@ from tray.base.waiting import poll
 from tray.terminal.panes import Emulator
 from tray.terminal.windows import focus, macos
 
-OPENING_SECONDS = 15  # for a new window's program to come up
-# What stands between each terminal and the command that it is to run.
-_TERMINALS = {
+OPENING_SECONDS = 15  # how long the program in a new window may take to come up
+
+# The known emulators, each with the arguments that go between it and the command to run.
+_ARGUMENTS_BEFORE_COMMAND = {
     "xdg-terminal-exec": (),
     "ghostty": ("-e",),
     "kitty": (),
@@ -32,72 +30,100 @@ _TERMINALS = {
     "x-terminal-emulator": ("-e",),
     "xterm": ("-e",),
 }
-_CHOSEN_BY_INSTALLING = ("xdg-terminal-exec", "ghostty", "kitty", "alacritty", "wezterm")
-_OF_A_DESKTOP = {
+# Having installed one of these is taken as a preference for it over the desktop's emulator.
+_PREFERRED_EMULATORS = ("xdg-terminal-exec", "ghostty", "kitty", "alacritty", "wezterm")
+# The emulators that come with a desktop, by its name in XDG_CURRENT_DESKTOP.
+_DESKTOP_EMULATORS = {
     "gnome": ("ptyxis", "gnome-terminal", "kgx"),
     "kde": ("konsole",),
     "xfce": ("xfce4-terminal",),
 }
-OF_OUR_OWN_PANE = ("TMUX", "TMUX_PANE")  # with which a client refuses to attach
+# The variables of the tmux pane that claude-tray runs in. A client refuses to attach with them set.
+OF_OUR_OWN_PANE = ("TMUX", "TMUX_PANE")
 
 
 def open_window(command: Sequence[str], emulator: Emulator | None = None) -> None:
-    """Run the command in a new window."""
-    chosen, token = emulator or Emulator()
+    """Run the command in a new window of the given terminal emulator, or of a detected one.
+
+    Does not wait for the window. Raises `Refused` if no emulator is found.
+    """
+    emulator = emulator or Emulator()
     environment = desktop_session.environment_for_terminal()
-    if token:
+    if token := emulator.activation_token:
         environment |= {"XDG_ACTIVATION_TOKEN": token, "DESKTOP_STARTUP_ID": token}
-    if desktop_session.is_at_a_mac() and not chosen:
-        desktop_session.start_program(macos.opener_of(command), environment)
-    elif found := chosen or _detected_terminal():
-        desktop_session.start_program([*found, *command], environment)
-    else:
+
+    if desktop_session.is_at_a_mac() and not emulator.command:
+        desktop_session.start_program(macos.new_window_argv(command), environment)
+        return
+
+    emulator_command = emulator.command or _detect_emulator()
+    if not emulator_command:
         raise Refused(
             f"no terminal can be opened here; set `terminal` in the settings, or run: "
             f"{shlex.join(command)}"
         )
+    desktop_session.start_program([*emulator_command, *command], environment)
 
 
-def _detected_terminal() -> list[str] | None:
+def _detect_emulator() -> list[str] | None:
+    """Return the words that run a command in an installed emulator, or None if none can be used."""
     has_wayland = bool(os.environ.get("WAYLAND_DISPLAY"))
     if not (has_wayland or os.environ.get("DISPLAY")):
         return None
-    desktops = os.environ.get("XDG_CURRENT_DESKTOP", "").lower().split(":")
-    its_own = (name for desktop in desktops for name in _OF_A_DESKTOP.get(desktop, ()))
-    for name in (os.environ.get("TERMINAL", ""), *_CHOSEN_BY_INSTALLING, *its_own, *_TERMINALS):
-        if name and (has_wayland or name != "foot") and (program := paths.which(name)):
-            return [program, *_TERMINALS.get(os.path.basename(name), ("-e",))]
+
+    candidates = [os.environ.get("TERMINAL", ""), *_PREFERRED_EMULATORS]
+    for desktop in os.environ.get("XDG_CURRENT_DESKTOP", "").lower().split(":"):
+        candidates.extend(_DESKTOP_EMULATORS.get(desktop, ()))
+    candidates.extend(_ARGUMENTS_BEFORE_COMMAND)
+
+    for name in candidates:
+        if not name or (name == "foot" and not has_wayland):  # foot runs only under Wayland
+            continue
+        if program := paths.which(name):
+            return [program, *_ARGUMENTS_BEFORE_COMMAND.get(os.path.basename(name), ("-e",))]
     return None
 
 
-def bring_forward(
+def show_multiplexer(
     program: str,
-    is_on_it: Callable[[Process], bool],
-    joining: Sequence[str],
-    emulator: Emulator,
     *,
+    is_attached: Callable[[Process], bool],
+    attach_argv: Sequence[str],
+    emulator: Emulator,
     here: bool,
 ) -> str:
-    """Raise a client's window. Else run `joining`: in the caller's terminal, or in a new one."""
+    """Show a multiplexer that cannot list its clients, and return a phrase that says how.
 
-    def clients() -> set[int]:
-        named = (
-            p for p in processes.everyone() if shells.name_of(processes.argv(p.pid)) == program
-        )
-        return {one.pid for one in named if processes.tty(one.pid) and is_on_it(one)}
+    Its clients are the processes called `program` that have a tty and pass `is_attached`. With
+    `here`, run `attach_argv` in the caller's terminal. Otherwise raise a client's window, or run
+    `attach_argv` in a new window if there is no client. Raises `Refused` if attaching fails, and
+    `Failed` if the desktop does not let a client's window be raised.
+    """
+
+    def client_pids() -> set[int]:
+        pids = set()
+        for process in processes.everyone():
+            is_the_program = shells.name_of(processes.argv(process.pid)) == program
+            if is_the_program and processes.tty(process.pid) and is_attached(process):
+                pids.add(process.pid)
+        return pids
 
     if here:
-        if subprocess.run(joining).returncode:
+        if subprocess.run(attach_argv).returncode:
             raise Refused(f"{program} could not attach in this terminal")
         return "detached"
-    before = clients()
-    if any(focus.raise_terminal_of(pid, processes.tty(pid)) for pid in before):
-        return "its terminal was raised"
-    if before and focus.has_a_desktop():  # a second client would change the first one's size
-        raise Failed(f"{program} is open in a terminal that this desktop does not let be raised")
-    if before:
+
+    if pids := client_pids():
+        if any(focus.raise_terminal_of(pid, processes.tty(pid)) for pid in pids):
+            return "its terminal was raised"
+        # Do not open a second client, which would change the first one's size.
+        if focus.has_a_desktop():
+            raise Failed(
+                f"{program} is open in a terminal that this desktop does not let be raised"
+            )
         return f"{program} is open in another terminal"
-    open_window(joining, emulator)
-    if not emulator.command and not poll(clients, OPENING_SECONDS, 0.2):
+
+    open_window(attach_argv, emulator)
+    if not emulator.command and not poll(client_pids, OPENING_SECONDS, pause=0.2):
         raise Refused(f"a terminal was started, but no {program} came up in it")
     return "opened in a new terminal"
