@@ -1,6 +1,6 @@
-"""A read-only view of a Claude home. See docs/api.md.
+"""This package holds all knowledge of Claude Code: its files, its screen and its flags.
 
-All knowledge of Claude Code is in this package: its files, its screen and its flags.
+The names exported here are the public, read-only view of a Claude home. See docs/api.md.
 """
 
 from typing import TYPE_CHECKING
@@ -43,6 +43,7 @@ __all__ = [
 ]
 
 if not TYPE_CHECKING:
+    # The names are imported on first use, so that a short command loads only what it needs.
     __getattr__ = lazy.exports(
         __name__,
         __all__,

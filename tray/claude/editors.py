@@ -1,4 +1,4 @@
-"""The editors and the desktop app, which run Claude Code without a terminal."""
+"""Recognises the editors and the desktop app, which run Claude Code without a terminal."""
 
 import os
 import re
@@ -11,18 +11,21 @@ from tray.claude.session_files import SessionFile
 
 
 class Editor(NamedTuple):
+    """An editor or an app that runs Claude Code."""
+
     name: str
-    command: str = ""  # which brings the window of a folder forward
-    scheme: str = ""  # of its links
+    command: str = ""  # the program that brings a folder's window forward; "" if none is known
+    scheme: str = ""  # the URL scheme that the editor handles; "" if none is known
 
     def link_to(self, session_id: str) -> str:
+        """Return the URL that opens this conversation in the editor."""
         return f"{self.scheme}://anthropic.claude-code/open?session={session_id}"
 
 
 VS_CODE = Editor("VS Code", "code", "vscode")
 DESKTOP_APP = Editor("Claude Desktop")
-# By the folder in the user's home that holds its extensions.
-_FORKS = {
+# VS Code and its forks, by the name of the dot folder in the user's home that has their extensions.
+_EDITORS_BY_FOLDER = {
     "vscode": VS_CODE,
     "vscode-insiders": Editor("VS Code Insiders", "code-insiders", "vscode-insiders"),
     "vscode-oss": Editor("VSCodium", "codium", "vscodium"),
@@ -31,24 +34,36 @@ _FORKS = {
     "kiro": Editor("Kiro", "kiro", "kiro"),
     "antigravity": Editor("Antigravity", "antigravity", "antigravity"),
 }
-_EXTENSIONS = re.compile(r"/\.([\w-]{1,30})/extensions/anthropic\.claude-code")
+# Part of the path of the extension's own `claude`: "/.cursor/extensions/anthropic.claude-code".
+_EXTENSION_PATH = re.compile(r"/\.(?P<folder>[\w-]{1,30})/extensions/anthropic\.claude-code")
 
 
 def is_an_editors(file: SessionFile, invocation: Invocation) -> bool:
-    """Return True for a session in an editor. A `claude -p` that one runs inherits its mark."""
-    is_a_single_run = invocation.has("-p", "--print") and not invocation.has("--input-format")
-    return file.names_an_editor and not is_a_single_run
+    """Return True if an editor or the desktop app runs this session.
+
+    A `claude -p` that such a session runs inherits the editor's entrypoint, and does not count.
+    """
+    is_single_run = invocation.has("-p", "--print") and not invocation.has("--input-format")
+    return file.names_an_editor and not is_single_run
 
 
 def editor_of(file: SessionFile, process: Process) -> Editor:
-    """Return the program that runs this session. Every fork of VS Code calls itself VS Code."""
+    """Return the editor or the app that runs this session.
+
+    Every fork of VS Code calls itself VS Code in the session file. A fork is recognised by where
+    its extension is installed, or else by the session's ancestor processes.
+    """
     if file.names_the_desktop_app:
         return DESKTOP_APP
-    if installed := _EXTENSIONS.search(" ".join(processes.argv(process.pid)[:2])):
-        folder = installed[1].replace("-server", "")
-        return _FORKS.get(folder) or Editor(folder.capitalize())
-    by_command = {editor.command: editor for editor in _FORKS.values()}
-    parents = (
-        os.path.basename(processes.executable(one.pid)) for one in processes.ancestors(process)
-    )
-    return next((by_command[name] for name in parents if name in by_command), VS_CODE)
+
+    program_and_script = " ".join(processes.argv(process.pid)[:2])
+    if extension := _EXTENSION_PATH.search(program_and_script):
+        folder = extension["folder"].replace("-server", "")  # a remote window has ".vscode-server"
+        return _EDITORS_BY_FOLDER.get(folder) or Editor(folder.capitalize())
+
+    editors_by_command = {editor.command: editor for editor in _EDITORS_BY_FOLDER.values()}
+    for ancestor in processes.ancestors(process):
+        command = os.path.basename(processes.executable(ancestor.pid))
+        if command in editors_by_command:
+            return editors_by_command[command]
+    return VS_CODE

@@ -1,8 +1,7 @@
-"""The environment variables that Claude Code reads and sets.
+"""Names the environment variables that Claude Code reads and sets.
 
-Where the long-lived token of `reauth --setup-token` is kept.
-
-The releases of Claude Code that claude-tray was tested with.
+The module also knows where the long-lived token of `reauth --setup-token` is kept, and which
+releases of Claude Code claude-tray was tested with.
 """
 
 import os
@@ -17,9 +16,10 @@ HOME = "CLAUDE_CONFIG_DIR"
 TOKEN = "CLAUDE_CODE_OAUTH_TOKEN"
 MODEL = "ANTHROPIC_MODEL"
 EXTRA_CERTIFICATES = "NODE_EXTRA_CA_CERTS"
-PID, ENTRYPOINT = "CLAUDE_PID", "CLAUDE_CODE_ENTRYPOINT"
+PID = "CLAUDE_PID"
+ENTRYPOINT = "CLAUDE_CODE_ENTRYPOINT"
 KIND = "CLAUDE_CODE_SESSION_KIND"
-# A session sets these for its children. No session that we start may get them.
+# A session sets these for its children. They must not reach a session that claude-tray starts.
 INSIDE_A_SESSION = (
     "CLAUDECODE",
     PID,
@@ -31,29 +31,35 @@ INSIDE_A_SESSION = (
     "CLAUDE_CODE_MESSAGING_SOCKET",
     "CLAUDE_CODE_RESUME_INTERRUPTED_TURN",  # with it, the user's last prompt is sent again
 )
+# "ANTHROPIC_BASE_URL", "HTTPS_PROXY" or "all_proxy"
+_SERVICE_ADDRESS_VARIABLE = re.compile(r"ANTHROPIC_\w*BASE_URL|(?i:(https?|all)_proxy)")
+_MAX_TOKEN_SIZE = 2**16
 
-
-TESTED_VERSIONS = ("2.1.251", "2.1.358")
+TESTED_VERSIONS = ("2.1.251", "2.1.358")  # oldest first
 
 
 def leads_to_the_service(name: str) -> bool:
     """Return True if Claude Code sends its requests to the address in this variable."""
-    return re.fullmatch(r"ANTHROPIC_\w*BASE_URL|(?i:(https?|all)_proxy)", name) is not None
+    return _SERVICE_ADDRESS_VARIABLE.fullmatch(name) is not None
 
 
 def hands_over_a_secret(name: str) -> bool:
-    """Return True if it names a pipe with a secret, which ends with the process."""
+    """Return True if the variable names a pipe that carries a secret, and ends with the process."""
     return name.endswith("_FILE_DESCRIPTOR")
 
 
 def token_path(home: Path) -> Path:
-    """One for each Claude home. Not with the settings, which people publish with their dotfiles."""
+    """Return the file that keeps the long-lived token for this Claude home.
+
+    The file is not beside the settings, because people publish those with their dotfiles.
+    """
     return paths.state_dir() / f"tokens/{zlib.crc32(os.fsencode(home)):08x}"
 
 
 def kept_token(home: Path) -> str | None:
+    """Return the long-lived token that is kept for this Claude home, or None."""
     try:
-        return files.read_text(token_path(home), 2**16).strip()
+        return files.read_text(token_path(home), _MAX_TOKEN_SIZE).strip()
     except (OSError, ValueError):
         return None
 

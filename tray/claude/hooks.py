@@ -1,4 +1,4 @@
-"""What Claude Code tells a hook, and how one is entered in its settings."""
+"""Reads what Claude Code passes to a hook, and builds a hook's entry for its settings."""
 
 import json
 import os
@@ -9,64 +9,87 @@ from tray.base.processes import Process
 from tray.claude import environment, flags
 from tray.claude.home import SESSION_ID, default_home
 
-EVENTS = _, END = ("SessionStart", "SessionEnd")
-_REASONS_OF_THE_USER = ("prompt_input_exit", "clear", "resume")
+END = "SessionEnd"
+EVENTS = ("SessionStart", END)  # the events that claude-tray's hook is installed for
+_DELIBERATE_EXIT_REASONS = ("prompt_input_exit", "clear", "resume")
+_MAX_REASON_LENGTH = 40
+_TIMEOUT_SECONDS = 5
 
 
 class Call(NamedTuple):
+    """A run of the hook, with the session that ran it."""
+
     session_id: str
     process: Process
     invocation: flags.Invocation
-    exit_reason: str | None  # None as it starts
+    exit_reason: str | None  # why the session is ending; None when it is starting
 
 
 def call_in(given: bytes) -> Call | None:
-    """This process's call as a hook. None unless an interactive session made it."""
+    """Return the hook call that this process is running for, given its standard input.
+
+    Return None if the caller is not an interactive session, or is a teammate in an agent team.
+    Raises ValueError, KeyError or TypeError for malformed input.
+    """
     event = json.loads(given)
-    session_id, process = event["session_id"], _caller()
+    session_id = event["session_id"]
+    process = _calling_process()
     is_interactive = os.environ.get(environment.ENTRYPOINT, "cli") == "cli"
     if not (process and is_interactive and SESSION_ID.fullmatch(session_id)):
         return None
-    # In a sandbox that shows the outer /proc, its pid is a kernel thread's, which has no argv.
+
+    # In a sandbox that shows the outer /proc, the pid is that of a kernel thread, with no argv.
     argv = processes.argv(process.pid)
     invocation = flags.invocation_of(argv)
-    is_its_own = argv and invocation.kind == "session" and invocation.lead is None
-    reason = str(event["reason"])[:40] if "reason" in event else None
-    return Call(session_id, process, invocation, reason) if is_its_own else None
+    if not argv or invocation.kind != "session" or invocation.lead is not None:
+        return None
+
+    exit_reason = str(event["reason"])[:_MAX_REASON_LENGTH] if "reason" in event else None
+    return Call(
+        session_id=session_id, process=process, invocation=invocation, exit_reason=exit_reason
+    )
+
+
+def _calling_process() -> Process | None:
+    """Return the Claude Code process that ran this hook, or None if it cannot be found."""
+    pid = os.environ.get(environment.PID, "")
+    if pid.isdecimal():
+        return processes.by_pid(int(pid))
+
+    this_process = processes.by_pid(os.getpid())
+    if this_process is None:
+        return None
+    for ancestor in processes.ancestors(this_process):
+        if flags.arguments_of(processes.argv(ancestor.pid)):
+            return ancestor
+    return None
 
 
 def job_of_caller(process: Process) -> str | None:
-    """If it is a background session."""
+    """Return the job id of the calling process if it is a background session, and else None."""
     if processes.environ(process.pid, [environment.KIND]).get(environment.KIND) != "bg":
         return None
-    from tray.claude import session_files  # noqa: PLC0415 - most calls are spared it
+    from tray.claude import session_files  # noqa: PLC0415 - imported here to keep the hook fast
 
     return session_files.job_of(session_files.reload(default_home(), process.pid))
 
 
 def other_copy_of(call: Call) -> Process | None:
-    """Return another running process that has the caller's conversation open."""
-    from tray.claude import session_files  # noqa: PLC0415 - a session's start is spared it
+    """Return another running process that has the caller's conversation open, or None."""
+    from tray.claude import session_files  # noqa: PLC0415 - imported here to keep the hook fast
 
     for file in session_files.list_session_files(default_home()):
-        is_a_copy = file.session_id == call.session_id and file.pid != call.process.pid
-        if is_a_copy and file.is_interactive and file.is_live:
+        is_duplicate = file.session_id == call.session_id and file.pid != call.process.pid
+        if is_duplicate and file.is_interactive and file.is_live:
             return processes.by_pid(file.pid)
     return None
 
 
 def is_on_purpose(exit_reason: str | None) -> bool:
-    return exit_reason in _REASONS_OF_THE_USER
+    """Return True if the reason says that the user quit, or ran `/clear` or `/resume`."""
+    return exit_reason in _DELIBERATE_EXIT_REASONS
 
 
 def entry_for(command: str) -> dict[str, object]:
-    """What goes in the list of an event under `hooks`."""
-    return {"hooks": [{"type": "command", "command": command, "timeout": 5}]}
-
-
-def _caller() -> Process | None:
-    if (pid := os.environ.get(environment.PID, "")).isdecimal():
-        return processes.by_pid(int(pid))
-    me = processes.by_pid(os.getpid())
-    parents = processes.ancestors(me) if me else ()
-    return next((p for p in parents if flags.arguments_of(processes.argv(p.pid))), None)
+    """Return the entry that runs this command, for an event's list under `hooks` in settings."""
+    return {"hooks": [{"type": "command", "command": command, "timeout": _TIMEOUT_SECONDS}]}

@@ -1,70 +1,119 @@
-"""What Claude Code makes of text in its input box."""
+"""Prepares text for Claude Code's input box, and checks what the box holds before Enter is sent."""
 
 import re
 
 from tray.base.errors import UsageError
 from tray.claude.keybindings import ENTER, KeyBindings
-from tray.claude.screen import Screen
+from tray.claude.screen import PROMPT_WIDTH, Screen
 from tray.claude.transcripts import history
 
-MAX_PROMPT = 2**20
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
-_PLACEHOLDER = re.compile(r"\[Pasted text #\d+(?: \+(\d+) lines?)?\]")
-_ARGUMENT_HINT = re.compile(r"  \[\w+\]$")  # after the cursor, and not dim as a suggestion is
-_SHORTEST_FOLDED = 200
+MAX_PROMPT = 2**20  # characters
+_MAX_NEVER_COLLAPSED = 200  # a one-line paste of up to this length is never shown as a placeholder
+_ENDING_LENGTH = 500  # how much of a prompt's end is searched for `_OPEN_ENDING`
+
+# A control character such as "\x1b", or a lone surrogate. Tab and newline are allowed.
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+# A final backslash, or a last word that opens a menu, as in "read @src/ma" or "try /mod".
+_OPEN_ENDING = re.compile(r"(\\|(^|\s)[@/]\S*)\Z")
+# What the box shows for a long paste: "[Pasted text #1 +199 lines]".
+_PASTE_PLACEHOLDER = re.compile(r"\[Pasted text #\d+(?: \+(?P<newlines>\d+) lines?)?\]")
+# The "  [name]" in "/remote-control  [name]". It follows the cursor, but unlike a suggestion it
+# is not dim.
+_ARGUMENT_HINT = re.compile(r"  \[\w+\]$")
 
 
 def as_prompt(text: str) -> str:
-    """Raises UsageError for text that Claude Code would take for something other than a prompt."""
+    """Return the text as a prompt to send: stripped, and with Unix line endings.
+
+    Raises UsageError if it is empty or too long, or if Claude Code would take it for keystrokes or
+    a command.
+    """
     text = text.replace("\r\n", "\n").replace("\r", "\n").strip()
     if not text:
         raise UsageError("the prompt is empty")
     if len(text) > MAX_PROMPT:
         raise UsageError(f"the prompt is longer than the limit of {MAX_PROMPT:,} characters")
-    if found := _CONTROL.search(text):
+    if control := _CONTROL_CHARACTER.search(text):
         raise UsageError(
-            f"the prompt holds U+{ord(found[0]):04X}, which a terminal takes for a key"
+            f"the prompt holds U+{ord(control[0]):04X}, which a terminal takes for a key"
         )
-    if text[0] in "!/" or text.lower() in history.EXITS:
-        what = "a shell command" if text[0] == "!" else "one of its own commands"
+    if text.startswith(("!", "/")) or text.lower() in history.EXIT_COMMANDS:
+        what = "a shell command" if text.startswith("!") else "one of its own commands"
         raise UsageError(f"Claude Code would run that as {what}; begin the prompt with a word")
     return text
 
 
 def closed_off(prompt: str) -> str:
-    """So that Enter submits it: after a backslash it breaks the line, after @word picks a file."""
-    is_open_ended = re.search(r"(\\|(^|\s)[@/]\S*)\Z", prompt[-500:])
-    return prompt + " " if is_open_ended else prompt
+    """Return the prompt, with a space added if Enter would otherwise not submit it.
+
+    After a backslash Enter starts a new line, and after `@word` or `/word` it picks from a menu.
+    """
+    return prompt + " " if _OPEN_ENDING.search(prompt[-_ENDING_LENGTH:]) else prompt
 
 
 def as_command(command: str, keys: KeyBindings) -> str:
-    """A space closes the completion menu, in which 2.1.251 takes no submit key but Enter."""
+    """Return the text to paste so that the user's submit key runs this slash command."""
+    # A space closes the completion menu, in which 2.1.251 accepts no submit key but Enter.
     return command if keys.submit == ENTER else f"{command} "
 
 
 def run_in_place_of(text: str, screen: Screen | None) -> str | None:
-    """What Enter would run from the completion menu, if that is not this command."""
-    completion = screen.completion if screen and text.startswith("/") else None
-    return None if completion in (None, text) else completion or "no command"
+    """Return the other command that Enter would run from the completion menu instead of `text`.
+
+    Return "no command" if the menu has no match, and None if Enter would submit `text` itself.
+    """
+    if screen is None or not text.startswith("/"):
+        return None
+    completion = screen.completion
+    if completion is None or completion == text:
+        return None
+    return completion or "no command"
 
 
 def holds_only(screen: Screen | None, text: str) -> bool:
-    """Whether the box holds just this text, wrapped or folded, with the cursor at its end."""
+    """Return True if the input box holds just this text, with the cursor at its end.
+
+    The text may be wrapped over several rows, or collapsed to a "[Pasted text …]" placeholder.
+    """
     if screen is None or screen.box is None or screen.in_shell_mode:
         return False
-    rows, capture = screen.typed, screen.capture
+    rows = screen.typed
     if text.startswith("/"):
         rows = [_ARGUMENT_HINT.sub("", row) for row in rows]
-    if capture.cursor_y != screen.box.bottom - 1:
+    if screen.capture.cursor_y != screen.box.bottom - 1:
         return False
-    beyond = capture.cursor_x - 2 - len(rows[-1])
-    if folded := len(rows) == 1 and rows[0] != text and _PLACEHOLDER.fullmatch(rows[0]):
-        could_fold = "\n" in text or len(text) > _SHORTEST_FOLDED
-        return could_fold and int(folded[1] or 0) == text.count("\n") and beyond == 0
-    rest = text.replace("\t", "    ")
+    cursor_gap = screen.capture.cursor_x - PROMPT_WIDTH - len(rows[-1])  # columns after the text
+
+    if len(rows) == 1 and rows[0] != text:
+        placeholder = _PASTE_PLACEHOLDER.fullmatch(rows[0])
+        if placeholder:
+            return _can_stand_for(placeholder, text) and cursor_gap == 0
+
+    remainder = _text_left_after(rows, text)
+    if remainder is None or remainder.strip():
+        return False
+    # The cursor may be past trailing spaces, which the rows do not show. Its column can be checked
+    # only for ASCII, since other characters may not take one cell each.
+    return 0 <= cursor_gap <= len(remainder) or not rows[-1].isascii()
+
+
+def _can_stand_for(placeholder: re.Match[str], text: str) -> bool:
+    """Return True if Claude Code could have collapsed a paste of this text to this placeholder."""
+    could_collapse = "\n" in text or len(text) > _MAX_NEVER_COLLAPSED
+    return could_collapse and int(placeholder["newlines"] or 0) == text.count("\n")
+
+
+def _text_left_after(rows: list[str], text: str) -> str | None:
+    """Return what remains of the text after the part that the rows show; None if they differ.
+
+    Whitespace between rows is ignored, since wrapping changes it.
+    """
+    remainder = text.replace("\t", "    ")  # as Claude Code shows a tab
     for row in rows:
-        if not rest.lstrip().startswith(row.lstrip()) or (row is rows[0] and row[:1] != rest[:1]):
-            return False
-        rest = rest.lstrip()[len(row.lstrip()) :]
-    # Only ASCII is sure to take one cell a character.
-    return not rest.strip() and ((beyond <= len(rest) and beyond >= 0) or not rows[-1].isascii())
+        if not remainder.lstrip().startswith(row.lstrip()):
+            return None
+        # Wrapping cannot explain a space or an empty row before the text.
+        if row is rows[0] and row[:1] != remainder[:1]:
+            return None
+        remainder = remainder.lstrip()[len(row.lstrip()) :]
+    return remainder

@@ -1,4 +1,11 @@
-"""The keys of a Claude home: the one that reconnects, and the one that submits a prompt."""
+"""Reads a Claude home's `keybindings.json`, to find the reconnect key and the key that submits.
+
+The file has a list of blocks, and each block binds chords to actions in one context:
+
+    {"bindings": [{"context": "Chat", "bindings": {"ctrl+alt+shift+r": "command:remote-control"}}]}
+
+A chord is one keystroke, or several that are separated by spaces.
+"""
 
 import json
 from collections.abc import Iterator
@@ -8,36 +15,48 @@ from typing import Any, NamedTuple
 from tray.base import files
 from tray.claude.flags import Invocation
 
-MAX_SIZE = 2**22
-LOAD_SECONDS = 3  # a running session has a changed file by then
-BLOCKS = "bindings"  # the file's list, and in each block of that its keys
+MAX_SIZE = 2**22  # of the file, in bytes
+LOAD_SECONDS = 3  # a running session loads a changed file within this time
+BLOCKS = "bindings"  # the JSON key of the list of blocks, and also of the chords in each block
 RECONNECT = "command:remote-control"
-# Each does nothing unless it is bound. Another letter could edit the prompt, or answer a dialog.
-CHORDS = ("ctrl+alt+shift+r", "ctrl+alt+super+r", "ctrl+alt+shift+super+r")
-ENTER = b"\r"
 SUBMIT = "chat:submit"
-_AT_THE_PROMPT = ("Chat", "Global")
-_BITS = {"shift": 1, "alt": 2, "ctrl": 4, "super": 8}
-_CODES = {"enter": 13, "tab": 9, "space": 32}
-_SYNONYMS = {"control": "ctrl", "return": "enter"}
-_SYNONYMS |= dict.fromkeys(("opt", "option", "meta"), "alt")
-_SYNONYMS |= dict.fromkeys(("cmd", "command", "win"), "super")
+ENTER = b"\r"
+# The candidates for the reconnect key. Each does nothing unless it is bound, whereas a chord with
+# another letter could edit the prompt or answer a dialog.
+CHORDS = ("ctrl+alt+shift+r", "ctrl+alt+super+r", "ctrl+alt+shift+super+r")
 
-Stroke = frozenset[str]  # a key with its modifiers
+_INPUT_BOX_CONTEXTS = ("Chat", "Global")
+# The numbers of the CSI u encoding.
+_MODIFIER_BITS = {"shift": 1, "alt": 2, "ctrl": 4, "super": 8}
+_KEY_CODES = {"enter": 13, "tab": 9, "space": 32}
+_SYNONYMS = {
+    "control": "ctrl",
+    "return": "enter",
+    "opt": "alt",
+    "option": "alt",
+    "meta": "alt",
+    "cmd": "super",
+    "command": "super",
+    "win": "super",
+}
+
+Keystroke = frozenset[str]  # a key with its modifiers, such as {"ctrl", "r"}
 
 
 class KeyBindings(NamedTuple):
-    """Each as the bytes that a terminal sends, or None where there is no such key."""
+    """The bytes to send for the reconnect key and for the submit key; None where none is bound."""
 
     reconnect: bytes | None = None
     submit: bytes | None = ENTER
-    changed_at: float = 0
+    changed_at: float = 0  # when the file was last written; 0 without a valid file
 
 
 class Binding(NamedTuple):
+    """One entry of `keybindings.json`: a chord, and what it does in one context."""
+
     context: str
-    strokes: tuple[Stroke, ...]
-    action: str | None
+    keystrokes: tuple[Keystroke, ...]
+    action: str | None  # None where the chord is bound to null
 
 
 def keybindings_path(home: Path) -> Path:
@@ -45,7 +64,11 @@ def keybindings_path(home: Path) -> Path:
 
 
 def key_bindings_of(home: Path) -> KeyBindings:
-    """Claude Code ignores the whole of a file that has a mistake."""
+    """Return the home's reconnect key and submit key.
+
+    A missing or faulty file gives the defaults, since Claude Code ignores all of a file that has a
+    mistake.
+    """
     path = keybindings_path(home)
     try:
         bindings = bindings_in(json.loads(files.read_text(path, MAX_SIZE)))
@@ -54,77 +77,113 @@ def key_bindings_of(home: Path) -> KeyBindings:
         return KeyBindings()
     chord = reconnecting_chord(bindings)
     return KeyBindings(
-        _bytes_of(_strokes(chord)) if chord else None, _submit_key(bindings), changed_at
+        reconnect=_encode(_parse_chord(chord)) if chord else None,
+        submit=_submit_key(bindings),
+        changed_at=changed_at,
     )
 
 
 def ignores_them(invocation: Invocation) -> bool:
+    """Return True if a session with this command line ignores the key bindings."""
     return invocation.has("--safe-mode")
 
 
 def bindings_in(document: Any) -> list[Binding]:
-    """Raises ValueError, naming the part, for what Claude Code would not load."""
+    """Return the bindings in a parsed `keybindings.json`, in the file's order.
+
+    Raises ValueError, naming the faulty part, for a file that Claude Code would not load.
+    """
     if not isinstance(document, dict):
         raise ValueError("it holds no JSON object")
-    if not isinstance(blocks := document.get(BLOCKS, []), list):
+    blocks = document.get(BLOCKS, [])
+    if not isinstance(blocks, list):
         raise ValueError(f'"{BLOCKS}" is not a list')
-    return [binding for number, block in enumerate(blocks, 1) for binding in _in(block, number)]
+
+    bindings: list[Binding] = []
+    for number, block in enumerate(blocks, 1):
+        bindings += _bindings_in_block(block, number)
+    return bindings
+
+
+def _bindings_in_block(block: Any, number: int) -> Iterator[Binding]:
+    """Yield the bindings of one block. Raises ValueError, with the block's number, if it is bad."""
+    fields = block if isinstance(block, dict) else {}
+    context = fields.get("context")
+    actions_by_chord = fields.get(BLOCKS)
+    if not (isinstance(context, str) and isinstance(actions_by_chord, dict)):
+        raise ValueError(f'block {number} needs a "context" and an object of "{BLOCKS}"')
+    for chord, action in actions_by_chord.items():
+        if not isinstance(action, str | None):
+            raise ValueError(f"block {number} binds a key to what is neither text nor null")
+        yield Binding(context, _parse_chord(chord), action)
 
 
 def reconnecting_chord(bindings: list[Binding]) -> str | None:
-    """One of ours that does nothing else. In another context it could answer a dialog."""
+    """Return the first of `CHORDS` that is bound to reconnect and to nothing else, or None.
+
+    The chord must be bound in the input box alone. In another context it could answer a dialog.
+    """
     for chord in CHORDS:
-        uses = _uses_of(chord, bindings)
-        if uses and all(use == Binding("Chat", _strokes(chord), RECONNECT) for use in uses):
+        uses = _bindings_using(chord, bindings)
+        if uses and all(use == Binding("Chat", _parse_chord(chord), RECONNECT) for use in uses):
             return chord
     return None
 
 
 def free_chord(bindings: list[Binding]) -> str | None:
-    return next((chord for chord in CHORDS if not _uses_of(chord, bindings)), None)
+    """Return the first of `CHORDS` that no binding uses, or None."""
+    for chord in CHORDS:
+        if not _bindings_using(chord, bindings):
+            return chord
+    return None
 
 
 def block_for(chord: str) -> dict[str, object]:
+    """Return the block for `keybindings.json` that makes this chord the reconnect key."""
     return {"context": "Chat", BLOCKS: {chord: RECONNECT}}
 
 
-def _in(block: Any, number: int) -> Iterator[Binding]:
-    context, keys = map(block.get, ("context", BLOCKS)) if isinstance(block, dict) else (None, None)
-    if not (isinstance(context, str) and isinstance(keys, dict)):
-        raise ValueError(f'block {number} needs a "context" and an object of "{BLOCKS}"')
-    for chord, action in keys.items():
-        if not isinstance(action, str | None):
-            raise ValueError(f"block {number} binds a key to what is neither text nor null")
-        yield Binding(context, _strokes(chord), action)
+def _parse_chord(chord: str) -> tuple[Keystroke, ...]:
+    """Return the keystrokes of a chord such as "ctrl+x Return", with one spelling for each key."""
+    return tuple(
+        frozenset(_SYNONYMS.get(part, part) for part in keystroke.split("+"))
+        for keystroke in chord.lower().split()
+    )
 
 
-def _strokes(chord: str) -> tuple[Stroke, ...]:
-    strokes = (stroke.split("+") for stroke in chord.lower().split())
-    return tuple(frozenset(_SYNONYMS.get(part, part) for part in parts) for parts in strokes)
-
-
-def _uses_of(chord: str, bindings: list[Binding]) -> list[Binding]:
-    (stroke,) = _strokes(chord)
-    return [binding for binding in bindings if stroke in binding.strokes]
+def _bindings_using(chord: str, bindings: list[Binding]) -> list[Binding]:
+    """Return the bindings that use this one-keystroke chord, alone or as part of a sequence."""
+    (keystroke,) = _parse_chord(chord)
+    return [binding for binding in bindings if keystroke in binding.keystrokes]
 
 
 def _submit_key(bindings: list[Binding]) -> bytes | None:
-    """The last binding of a key wins. An Enter that is bound to null still submits."""
-    in_force = {one.strokes: one.action for one in bindings if one.context in _AT_THE_PROMPT}
-    if in_force.get(_strokes("enter")) in (None, SUBMIT):
+    """Return the bytes of a key that submits a prompt, or None if no such key can be sent."""
+    # The last binding of a chord wins.
+    actions = {
+        binding.keystrokes: binding.action
+        for binding in bindings
+        if binding.context in _INPUT_BOX_CONTEXTS
+    }
+    if actions.get(_parse_chord("enter")) in (None, SUBMIT):  # Enter submits even if bound to null
         return ENTER
-    own = (_bytes_of(strokes) for strokes, action in in_force.items() if action == SUBMIT)
-    return next(filter(None, own), None)
+    for keystrokes, action in actions.items():
+        if action == SUBMIT and (encoded := _encode(keystrokes)):
+            return encoded
+    return None
 
 
-def _bytes_of(strokes: tuple[Stroke, ...]) -> bytes | None:
-    """In the CSI u encoding, which Claude Code reads whatever its terminal."""
-    sent = b""
-    for stroke in strokes:
-        key = "+".join(stroke - _BITS.keys())
-        code = ord(key) if len(key) == 1 else _CODES.get(key)
-        modifiers = sum(_BITS.get(part, 0) for part in stroke)
+def _encode(keystrokes: tuple[Keystroke, ...]) -> bytes | None:
+    """Return the bytes that send these keystrokes, or None if a key has no known code.
+
+    The bytes are in the CSI u encoding, which Claude Code reads whatever its terminal is.
+    """
+    encoded = b""
+    for keystroke in keystrokes:
+        key = "+".join(keystroke - _MODIFIER_BITS.keys())
+        code = ord(key) if len(key) == 1 else _KEY_CODES.get(key)
         if code is None:
             return None
-        sent += b"\x1b[%d;%du" % (code, 1 + modifiers)
-    return sent
+        modifiers = sum(_MODIFIER_BITS.get(part, 0) for part in keystroke)
+        encoded += b"\x1b[%d;%du" % (code, 1 + modifiers)
+    return encoded

@@ -1,8 +1,7 @@
-"""The phrases by which Claude Code's states are known. They match in any case, however wrapped.
+"""Lists the phrases by which Claude Code's states are recognised, and finds them in text.
 
-The parts of a Remote Control notice: what happened — why — what to do.
-
-What Claude Code leaves on the screen when it dies.
+A phrase matches in any case and however the text is wrapped. Most phrases come from a Remote
+Control notice, which has the form "what happened — why — what to do".
 """
 
 from dataclasses import dataclass
@@ -10,15 +9,20 @@ from dataclasses import dataclass
 from tray.base.text import plain
 from tray.claude import commands
 
-_DASH = " — "
-_ABOUT_IT = ("Remote Control", commands.RECONNECT)
-_ASIDES = ("Remote Control ignored", "Remote Control is rejecting", "Remote Control doesn’t show")
-_ENDED = f"{commands.RECONNECT} is no longer active"
+_NOTICE_PREFIXES = ("Remote Control", commands.RECONNECT)
+# These notices name Remote Control, but do not report the state of the link.
+_UNRELATED_NOTICE_PREFIXES = (
+    "Remote Control ignored",
+    "Remote Control is rejecting",
+    "Remote Control doesn’t show",
+)
+_NO_LONGER_ACTIVE = f"{commands.RECONNECT} is no longer active"
+_RECONNECT_ADVICE = f" — run {commands.RECONNECT} to reconnect"
 
 
 @dataclass(frozen=True)
 class Markers:
-    """The phrases of Claude Code's that verdicts rest on. The settings can add to them."""
+    """The phrases that verdicts rest on, grouped by meaning. The settings can add to each group."""
 
     # In a Remote Control notice
     held_elsewhere: tuple[str, ...] = (
@@ -27,7 +31,7 @@ class Markers:
         "not started here",
         "no longer reports this session",
         "no longer the active worker",
-        "Transport closed (code 4090)",  # an old release, which does not say who has it
+        "Transport closed (code 4090)",  # from an old release, which does not say who took it
     )
     locked_out: tuple[str, ...] = (
         "disabled after repeated failures",
@@ -87,7 +91,7 @@ class Markers:
     limit_menu: tuple[str, ...] = ("wait for limit to reset",)
     # In a dialog, or above the input box
     offer_to_allow: tuple[str, ...] = ("Allow Claude to run this command?", "Run anyway?")
-    # Left on the screen by a `claude remote-control` server
+    # Left on the screen when a Remote Control server ends
     server_died: tuple[str, ...] = (
         "giving up",
         "Poll: Access denied",
@@ -104,39 +108,54 @@ DEFAULT_MARKERS = Markers()
 
 
 def mentions(text: str, phrases: tuple[str, ...]) -> bool:
-    return last_mention(text, phrases) >= 0
+    """Return True if the text contains any of the phrases, ignoring case and whitespace."""
+    return _last_position(text, phrases) >= 0
 
 
-def last_mention(text: str, phrases: tuple[str, ...]) -> int:
-    """How far into the text the last of these phrases stands, or -1."""
+def _last_position(text: str, phrases: tuple[str, ...]) -> int:
+    """Return where the last of the phrases occurs in the normalized text, or -1 if none does."""
     if not text:
         return -1
-    squeezed = _squeeze(text)
-    return max((squeezed.rfind(_squeeze(phrase)) for phrase in phrases), default=-1)
+    normalized = _normalize(text)
+    return max((normalized.rfind(_normalize(phrase)) for phrase in phrases), default=-1)
 
 
-def _squeeze(text: str) -> str:
+def _normalize(text: str) -> str:
+    """Return the text in lower case and without whitespace, so that wrapping does not matter."""
     return "".join(text.split()).casefold()
 
 
-def notice_in(text: str, *, is_informational: bool) -> str | None:
-    """What a record of Claude Code's own says of the link, if anything."""
-    if is_informational and text.startswith(_ABOUT_IT) and not text.startswith(_ASIDES):
+def link_notice_in(text: str, *, is_informational: bool) -> str | None:
+    """Return the Remote Control notice in text that Claude Code wrote to a transcript, or None.
+
+    `is_informational` says that the text is an `informational` record, and not a command's output.
+    """
+    is_notice = is_informational and text.startswith(_NOTICE_PREFIXES)
+    if is_notice and not text.startswith(_UNRELATED_NOTICE_PREFIXES):
         return text
-    _, ended, advice = text.partition(f"\n{_ENDED}")  # as /teleport's last line
-    return _ENDED + advice.partition("<")[0] if ended else None
+
+    # The output of /teleport has a notice as its last line, before the closing tag.
+    _, separator, rest = text.partition(f"\n{_NO_LONGER_ACTIVE}")
+    if not separator:
+        return None
+    advice, _, _ = rest.partition("<")
+    return _NO_LONGER_ACTIVE + advice
 
 
 def without_advice(text: str) -> str:
-    return text.removesuffix(f"{_DASH}run {commands.RECONNECT} to reconnect")
+    """Return a notice without its closing "— run /remote-control to reconnect"."""
+    return text.removesuffix(_RECONNECT_ADVICE)
 
 
 def error_of_server(lines: list[str], markers: Markers) -> str | None:
-    """Return the known phrase with which a server died. It leaves no file, only its last words.
+    """Return a message on how a Remote Control server died, or None if its screen shows no error.
 
-    The result is stored, so it is our own phrase and never text from the screen.
+    Such a server leaves no file, only its last output. An error from before a deliberate stop is
+    ignored. The message is stored, so it quotes the marker and never text from the screen.
     """
     text = "\n".join(lines)
-    stopped_at = last_mention(text, markers.server_stopped)
-    said = [phrase for phrase in markers.server_died if last_mention(text, (phrase,)) > stopped_at]
-    return f'it died with "{plain(said[0], 160)}"' if said else None
+    stop_position = _last_position(text, markers.server_stopped)
+    for phrase in markers.server_died:
+        if _last_position(text, (phrase,)) > stop_position:
+            return f'it died with "{plain(phrase, limit=160)}"'
+    return None

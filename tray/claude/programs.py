@@ -1,4 +1,8 @@
-"""Telling Claude Code's own program from a script of the user's that is called `claude` too."""
+"""Finds the program that starts Claude Code, and tells it apart from a user's `claude` script.
+
+The difference matters because such a script can add flags, and so give a resumed session more
+power. A version manager's shim adds none, so it is safe to run.
+"""
 
 import os
 import re
@@ -9,54 +13,69 @@ from tray.base.processes import Process
 from tray.claude import commands, flags
 from tray.claude.flags import Invocation
 
-_MAX_SCRIPT = 2**12
-_OF_ITS_NPM_PACKAGE = re.compile(r"#!.*\b(node|bun)\b")
-# All that a version manager's shim does: comments, constants, and then one `exec`.
+_SCRIPT_HEAD_BYTES = 2**12
+# The first line of Claude Code's own npm script: "#!/usr/bin/env node".
+_NPM_SHEBANG = re.compile(r"#!.*\b(node|bun)\b")
+# All that a version manager's shim does: comments, constants, and then one `exec`. For example:
+#     #!/bin/sh
+#     export TOOL_ROOT=/opt/tool
+#     exec /opt/tool/bin/claude "$@"
 _SHIM = re.compile(r"(\s*(#.*|set -\w+|(export )?\w+=[^\s`(;&|]*)\n)*\s*exec [^\n`(;&|]*\s*")
+# A line of a script with a long option outside a comment: 'exec claude --verbose "$@"'.
+_LINE_WITH_FLAG = re.compile(r"^[^#\n]*\s--[a-z]", re.MULTILINE)
 
 
 def program_of(process: Process, invocation: Invocation) -> str:
-    """Return the path by which this process's Claude Code can be started again."""
-    named = invocation.program
-    if not named:
+    """Return the path by which this process's Claude Code can be started again; "" if unknown.
+
+    This is the path on its command line, unless that is relative or names a wrapper script. Then
+    it is the executable that the process runs.
+    """
+    program = invocation.program
+    if not program:
         return ""
-    is_interpreted = not flags.arguments_of(processes.argv(process.pid)[:1])
-    if os.path.isabs(named) and (is_interpreted or script_in(named) is None):
-        return named
+    is_run_by_interpreter = not flags.arguments_of(processes.argv(process.pid)[:1])
+    if os.path.isabs(program) and (is_run_by_interpreter or _wrapper_script_text(program) is None):
+        return program
     return processes.executable(process.pid)
 
 
 def to_start(recorded: str, path: str) -> str | None:
     """Return the program that starts Claude Code and nothing else, or None if there is none.
 
-    The `claude` on `path` follows updates, so it comes first, unless it is a script.
+    `path` is a value of $PATH. The `claude` on it follows updates, so it comes first unless it is a
+    script. Next comes the `recorded` program, and last a `claude` that is a version manager's shim.
     """
-    usual = shutil.which(commands.PROGRAM, path=path)
-    script = script_in(usual) if usual else None
-    if usual and script is None:
-        return usual
+    on_path = shutil.which(commands.PROGRAM, path=path)
+    script = _wrapper_script_text(on_path) if on_path else None
+    if on_path and script is None:
+        return on_path
     if recorded and shutil.which(recorded):
         return recorded
-    return usual if script and _is_a_shim(script) else None
+    return on_path if script and _is_a_shim(script) else None
 
 
 def is_a_users_script(program: str, path: str) -> bool:
-    found = shutil.which(program, path=path)
-    script = script_in(found) if found else None
+    """Return True if the program, looked up on this $PATH, is a wrapper script and not a shim."""
+    location = shutil.which(program, path=path)
+    script = _wrapper_script_text(location) if location else None
     return script is not None and not _is_a_shim(script)
 
 
-def script_in(program: str) -> str | None:
-    """Return the start of the program's text if it is a script, and not Claude Code's own."""
+def _wrapper_script_text(program: str) -> str | None:
+    """Return the start of a script's text.
+
+    Return None for a binary, for Claude Code's own npm script, and for a file that cannot be read.
+    """
     try:
         with files.open_regular(program) as file:
-            text = os.fsdecode(file.read(_MAX_SCRIPT))
+            text = os.fsdecode(file.read(_SCRIPT_HEAD_BYTES))
     except (OSError, ValueError):
         return None
-    return text if text.startswith("#!") and not _OF_ITS_NPM_PACKAGE.match(text) else None
+    return text if text.startswith("#!") and not _NPM_SHEBANG.match(text) else None
 
 
 def _is_a_shim(script: str) -> bool:
-    """A shim adds no flags, which could give a session what it has left behind."""
-    adds_flags = re.search(r"^[^#\n]*\s--[a-z]", script, re.MULTILINE)
-    return _SHIM.fullmatch(script) is not None and not adds_flags
+    """Return True if the script only runs another program, and adds no flags."""
+    # An added flag could give a session back some power that it has given up.
+    return _SHIM.fullmatch(script) is not None and not _LINE_WITH_FLAG.search(script)

@@ -1,8 +1,10 @@
-"""A session's screen and files as they can be shared: what the rules read, and no more."""
+"""Redacts a session's screen and files for a saved capture, keeping only what the rules read."""
 
 import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from itertools import islice
+from operator import itemgetter
 from typing import Any
 
 from tray.claude.flags import Invocation, invocation
@@ -10,8 +12,9 @@ from tray.claude.session_files import SessionFile
 from tray.claude.transcripts.state import ApiError, Notice
 from tray.terminal import ESCAPE
 
-# What the rules read. All other words are blanked, wherever on the screen they stand.
-_CHROME = re.compile(
+# Claude Code's own wording, which the rules read: "/rc failed", "esc to cancel", "plan mode on".
+# All other words are blanked, wherever they are on the screen.
+_INTERFACE_TEXT = re.compile(
     r"/rc(?: active| reconnecting| connecting| failed)?|Remote Control(?: disconnected| failed)?|"
     r"(?:esc|enter|tab|\?) (?:to|for) (?:cancel|close|confirm|select|interrupt|amend|shortcuts)|"
     r"(?:bypass permissions|accept edits|(?:auto|manual|plan) mode) on|Claude Code|"
@@ -21,24 +24,40 @@ _CHROME = re.compile(
 
 
 def blanked(row: str) -> str:
-    """The same cells with the same attributes, and an x for each letter and digit."""
-    visible = ESCAPE.sub("", row)
-    kept = {index for found in _CHROME.finditer(visible) for index in range(*found.span())}
-    cells = (c if i in kept or not c.isalnum() else "x" for i, c in enumerate(visible))
-    pieces, position = [], 0
-    for escape in ESCAPE.finditer(row + "\x0f"):
-        pieces += [next(cells) for _ in row[position : escape.start()]]
-        pieces += [escape[0]] if escape[0].startswith("\x1b[") else []  # a hyperlink holds a URL
+    """Return a styled screen row with an x for each letter and digit, keeping its colours.
+
+    Claude Code's own wording stays readable. Hyperlink escapes are dropped, since they hold a URL.
+    """
+    characters = iter(_blanked_text(ESCAPE.sub("", row)))
+    pieces: list[str] = []
+    position = 0
+    for escape in ESCAPE.finditer(row):
+        pieces += islice(characters, escape.start() - position)
+        if escape[0].startswith("\x1b["):
+            pieces.append(escape[0])
         position = escape.end()
+    pieces += characters
     return "".join(pieces)
 
 
+def _blanked_text(text: str) -> str:
+    """Return unstyled text with an x for each letter and digit outside Claude Code's wording."""
+    characters = ["x" if character.isalnum() else character for character in text]
+    for wording in _INTERFACE_TEXT.finditer(text):
+        characters[wording.start() : wording.end()] = wording[0]
+    return "".join(characters)
+
+
 def teammate() -> Invocation:
-    """How one is started, as far as the rules care."""
+    """Return a stand-in command line that the rules take for a teammate in an agent team."""
     return invocation("", ["--agent-id", "capture", "--team-name", "capture"])
 
 
 def session_file(file: SessionFile) -> dict[str, Any]:
+    """Return the JSON of a session file with only the fields that the rules read.
+
+    The ids of the conversation and of its link are replaced by placeholders.
+    """
     fields = {
         "pid": file.pid,
         "sessionId": "capture",
@@ -51,31 +70,51 @@ def session_file(file: SessionFile) -> dict[str, Any]:
         "waitingFor": file.waiting_for,
         "parkedJobId": file.parked_job_id,
     }
-    link = {"bridgeSessionId": file.bridge_id and "session_capture"} if file.was_connected else {}
-    return {key: value for key, value in fields.items() if value is not None} | link
+    document: dict[str, Any] = {key: value for key, value in fields.items() if value is not None}
+    if file.was_connected:  # a null here means that the link has dropped
+        document["bridgeSessionId"] = "session_capture" if file.bridge_id else file.bridge_id
+    return document
 
 
 def records(
     notice: Notice | None, attempts: Sequence[float], error: ApiError | None, keep_text: bool
 ) -> list[dict[str, Any]]:
-    """Records that say what the transcript said of the link and of the last turn, and no more."""
+    """Return made-up transcript records that show just this notice, these attempts and this error.
 
-    def system(subtype: str, content: str = "", **more: object) -> dict[str, Any]:
-        return {"type": "system", "subtype": subtype, "content": content, **more}
-
-    ran = system("local_command", commandRun={"command": "remote-control", "args": ""})
-    timed = [(at, ran) for at in attempts]
-    if notice and notice.kind != "asked":
-        off = {"type": "bridge-session", "bridgeSessionId": ""}
-        said = system("informational", notice.text)
-        timed.append(
-            (notice.at, {"up": system("bridge_status"), "off": off}.get(notice.kind, said))
-        )
+    The records are oldest first. The error's text is replaced unless `keep_text` is set.
+    """
+    attempt = _system_record("local_command", commandRun={"command": "remote-control", "args": ""})
+    timed_records = [(at, attempt) for at in attempts]
+    if notice and notice.kind != "asked":  # no record of its own produces that kind
+        timed_records.append((notice.at, _notice_record(notice)))
     if error:
-        message = {"content": error.text if keep_text else "API Error"}
-        failure = {"isApiErrorMessage": True, "error": error.kind, "message": message}
-        timed.append((error.at, {"type": "assistant", **failure}))
+        timed_records.append((error.at, _error_record(error, keep_text=keep_text)))
+
+    timed_records.sort(key=itemgetter(0))  # by time alone, since records cannot be compared
     return [
         {**record, "timestamp": datetime.fromtimestamp(at, UTC).isoformat()}
-        for at, record in sorted(timed, key=lambda pair: pair[0])
+        for at, record in timed_records
     ]
+
+
+def _notice_record(notice: Notice) -> dict[str, Any]:
+    """Return a transcript record that is read back as this notice."""
+    if notice.kind == "up":
+        return _system_record("bridge_status")
+    if notice.kind == "off":
+        return {"type": "bridge-session", "bridgeSessionId": ""}
+    return _system_record("informational", notice.text)
+
+
+def _error_record(error: ApiError, *, keep_text: bool) -> dict[str, Any]:
+    """Return a transcript record that is read back as this kind of API error."""
+    return {
+        "type": "assistant",
+        "isApiErrorMessage": True,
+        "error": error.kind,
+        "message": {"content": error.text if keep_text else "API Error"},
+    }
+
+
+def _system_record(subtype: str, content: str = "", **fields: object) -> dict[str, Any]:
+    return {"type": "system", "subtype": subtype, "content": content, **fields}

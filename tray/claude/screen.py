@@ -1,10 +1,13 @@
-"""Reading the live part of Claude Code's screen. The conversation above it proves nothing.
+"""Reads the live part of Claude Code's screen: the input box, its footer, the spinner and dialogs.
 
-Telling a dialog from the screen alone, where no session file says that one is open.
+The conversation above the box proves nothing, since it can quote any text. `Screen` finds the parts
+by their layout. The functions after it recognise particular dialogs, which is the only way to see
+a dialog that no session file reports.
+
+This runs for every session in every scan, so a part is parsed only when it is asked for.
 """
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
@@ -17,20 +20,45 @@ from tray.claude import flags
 from tray.claude.phrases import Markers, mentions
 from tray.terminal import ESCAPE, Capture, unstyled
 
-PROMPTS = ("❯\xa0", ">\xa0", "> ")
+PROMPT_WIDTH = 2  # the columns of the input box that come before the typed text
 _SHELL_PROMPT = "!\xa0"
-_PILL = re.compile(r"(?:^|\s\s|· )/rc (active|reconnecting|connecting|failed)…?\s*$")
-_NOTICE = re.compile(r"(?:^|\s\s)(Remote Control (?:failed|disconnected) · .*)")
-_SPINNER = "·✢✳✶✻✽*∗"
-_WORKING = re.compile(r". (?!\w+ for \d+[smh])[^·]*?\S…(?: \(|$)")
-_RETRYING = re.compile(r"retrying in \d.*attempt \d+/\d+", re.IGNORECASE)
-_COMPLETION = re.compile(r"  (❯ |  )?(/[\w:-]+)(?: \([^)]*\))?(?:\s\s+[^\s/]|\s*$)")
-_CHOICE = re.compile(r"\s*❯ (?:\d+\. )?(\S.*)")
-_NUMBERED_CHOICE = re.compile(r"\s*❯ \d+\. ")
+_PROMPTS = ("❯\xa0", ">\xa0", "> ", _SHELL_PROMPT)
+_SPINNER_GLYPHS = tuple("·✢✳✶✻✽*∗")
+_MESSAGE_GLYPHS = ("●", "⏺", "❯")  # these begin a reply or a prompt in the conversation
+_LOGO_GLYPHS = ("▝", "▘")  # these begin a row of the logo in the header
 _DIALOG_RULES = ("───", "▔▔▔", "╭──")
-_SEARCH = re.compile(r"\s*(search prompts|no matching prompt):")
-_SIDE_ANSWER_KEYS = re.compile(r"\bf to fork · esc to (close|dismiss)", re.IGNORECASE)
-_MODES = {
+_HEADER_ROWS = 5
+_SPINNER_ROWS = 3
+_SUSPEND_MESSAGE_ROWS = 10  # how far above the cursor that message is looked for
+_MAX_LEAD_LINES = 3  # how many lines from the top of a dialog are quoted with its question
+_CHARSET_SHIFTS = {0x0E: None, 0x0F: None}  # for `str.translate`, to delete them
+
+# The end of a footer line: "  /rc connecting…", or "~/proj · /rc active" in the header.
+_LINK_BADGE = re.compile(r"(?:^|\s\s|· )/rc (active|reconnecting|connecting|failed)…?\s*$")
+# "  Remote Control failed · disabled after repeated failures"
+_FAILURE_NOTICE = re.compile(r"(?:^|\s\s)(Remote Control (?:failed|disconnected) · .*)")
+# "✢ Brewing… (2s · ↓ 5 tokens)", but not the "✻ Brewed for 2s" of a turn that has ended.
+_WORKING = re.compile(r". (?!\w+ for \d+[smh])[^·]*?\S…(?: \(|$)")
+# The end of "✻ API error · retrying in 19s · attempt 1/10".
+_RETRYING = re.compile(r"retrying in \d.*attempt \d+/\d+", re.IGNORECASE)
+# A row of the completion menu: "  ❯ /context    Show what fills the context".
+_COMPLETION = re.compile(
+    r"  (?P<pointer>❯ |  )?(?P<command>/[\w:-]+)(?: \([^)]*\))?(?:\s\s+[^\s/]|\s*$)"
+)
+# The selected option of a dialog: "❯ 1. Yes" or "❯ Continue".
+_CHOICE = re.compile(r"\s*❯ (?:\d+\. )?(\S.*)")
+# The start of "❯ 1. Yes".
+_NUMBERED_CHOICE = re.compile(r"\s*❯ \d+\. ")
+# The footer during a Ctrl+R search: "  search prompts: fix".
+_HISTORY_SEARCH = re.compile(r"\s*(search prompts|no matching prompt):")
+# The hint below the answer to a `/btw`: "f to fork · Esc to close".
+_SIDE_ANSWER_HINT = re.compile(r"\bf to fork · esc to (close|dismiss)", re.IGNORECASE)
+# "Claude Code has been suspended. Run `fg` to bring Claude Code back."
+_SUSPENDED = re.compile(r"Claude Code (is|has been) suspended")
+# The status line of a Remote Control server: "·/· Reconnecting · retrying in 27.1s".
+_SERVER_STATUS = re.compile(r"·\S{1,2}· (.+)")
+
+_MODES_BY_LABEL = {
     "bypass permissions on": flags.BYPASS_MODE,
     "accept edits on": "acceptEdits",
     "plan mode on": "plan",
@@ -41,7 +69,7 @@ _MODES = {
 
 
 class LinkBadge(StrEnum):
-    """What the footer says of Remote Control."""
+    """The state of Remote Control, as shown by the `/rc` badge in the footer or the header."""
 
     ACTIVE = "active"
     CONNECTING = "connecting"
@@ -50,293 +78,446 @@ class LinkBadge(StrEnum):
 
     @property
     def as_drawn(self) -> str:
+        """The badge's text on the screen, such as "/rc active"."""
         return f"/rc {self}"
 
 
-class Box(NamedTuple):
-    """The input box: its first row, and the row of the rule that closes it."""
+class InputBox(NamedTuple):
+    """The position of the input box on the screen."""
 
-    top: int
-    bottom: int
+    top: int  # the row of the prompt, just below the upper rule
+    bottom: int  # the row of the lower rule
 
 
 @dataclass(frozen=True)
 class Screen:
-    """A capture, read as Claude Code draws it."""
+    """A capture of a pane, split into the parts that Claude Code draws."""
 
     capture: Capture
 
     @cached_property
     def lines(self) -> list[str]:
+        """Every row of the screen, without colours."""
         return self.capture.lines
 
     @cached_property
-    def _rows(self) -> list[str]:
+    def _styled_rows(self) -> list[str]:
         return self.capture.styled_rows
 
-    def _between(self, start: int, stop: int | None) -> list[str]:
-        """Some of `lines`. Most verdicts need few, and the conversation has most of the colours."""
-        return [unstyled(row) for row in self._rows[start:stop]]
+    def _lines_between(self, start: int, stop: int | None) -> list[str]:
+        """Return `lines[start:stop]` without stripping the colours from the whole screen.
+
+        Most verdicts need few lines, and the conversation holds most of the colour codes.
+        """
+        return [unstyled(row) for row in self._styled_rows[start:stop]]
+
+    # The input box
 
     @cached_property
-    def box(self) -> Box | None:
-        """The lowest thing drawn between two rules, if that is a prompt."""
-        rules = [n for n, row in enumerate(self._rows) if "─" in row and _is_rule(unstyled(row))]
-        # A status line may draw rules of its own below the box.
-        for above, below in reversed(list(pairwise(rules))):
-            first, *rest = self._between(above + 1, below) or [""]
-            is_prompt = (first + " ").startswith((*PROMPTS, _SHELL_PROMPT))
-            if is_prompt and all(line[:2] in ("", "  ") for line in rest):
-                is_live = below == rules[-1] or above < self.capture.cursor_y < below
-                return Box(above + 1, below) if is_live else None
+    def box(self) -> InputBox | None:
+        """The input box, which is the lowest prompt between two horizontal rules; None if absent.
+
+        A status line may draw more rules below the box. The box then counts only if it has the
+        cursor.
+        """
+        rule_rows = [
+            number
+            for number, row in enumerate(self._styled_rows)
+            if "─" in row and _is_horizontal_rule(unstyled(row))
+        ]
+        for upper, lower in reversed(list(pairwise(rule_rows))):
+            first, *rest = self._lines_between(upper + 1, lower) or [""]
+            # `unstyled` strips the trailing space of an empty "> " prompt.
+            is_prompt = (first + " ").startswith(_PROMPTS)
+            if is_prompt and all(line[:PROMPT_WIDTH] in ("", "  ") for line in rest):
+                is_live = lower == rule_rows[-1] or upper < self.capture.cursor_y < lower
+                return InputBox(top=upper + 1, bottom=lower) if is_live else None
         return None
 
     @property
     def cursor_in_box(self) -> bool:
-        """Where a terminal gives no cursor, the box has it, but for a search of the history."""
+        """True if the cursor is in the input box.
+
+        Where the terminal reports no cursor, it is taken to be there except in a Ctrl+R search.
+        """
         if self.box is None:
             return False
         if not self.capture.has_cursor:
-            return not any(_SEARCH.match(line) for line in self.footer)
+            return not any(_HISTORY_SEARCH.match(line) for line in self.footer)
         return self.box.top <= self.capture.cursor_y < self.box.bottom
 
     @property
     def in_shell_mode(self) -> bool:
-        return self.box is not None and unstyled(self._rows[self.box.top]).startswith(_SHELL_PROMPT)
+        """True if the input box is in `!` mode, where Enter runs its text in a shell."""
+        if self.box is None:
+            return False
+        return unstyled(self._styled_rows[self.box.top]).startswith(_SHELL_PROMPT)
 
     @cached_property
     def typed(self) -> list[str]:
-        """The rows of the box, without a suggestion that Claude Code has drawn there."""
+        """The rows of text in the input box, without a suggestion that Claude Code drew there."""
         if self.box is None:
             return []
-        styled = self._rows[self.box.top : self.box.bottom]
-        return [_without_suggestion(row)[2:].rstrip(" ") for row in styled]
+        rows = self._styled_rows[self.box.top : self.box.bottom]
+        return [_without_suggestion(row)[PROMPT_WIDTH:].rstrip(" ") for row in rows]
 
     @property
     def is_empty(self) -> bool:
-        """Whether the box is provably empty, with the cursor in it."""
-        at_start = self.cursor_in_box and self.capture.cursor_x in (2, -1)
-        return at_start and not self.in_shell_mode and self.typed == [""]
+        """True if the input box is provably empty, with the cursor in it."""
+        # The column is -1 where the terminal reports no cursor.
+        is_at_start = self.cursor_in_box and self.capture.cursor_x in (PROMPT_WIDTH, -1)
+        return is_at_start and not self.in_shell_mode and self.typed == [""]
+
+    @property
+    def completion(self) -> str | None:
+        """The command that Enter would run from the open completion menu.
+
+        This is "" if the menu says that no command matches, and None if no menu is open.
+        """
+        if self.box is None:
+            return None
+        menu_lines = self._possible_menu_lines(self.box)
+        if any(line.lstrip().startswith("No commands match") for line in menu_lines):
+            return ""
+
+        entries = [entry for entry in map(_COMPLETION.match, menu_lines) if entry]
+        for entry in entries:
+            if entry["pointer"] == "❯ ":
+                return entry["command"]
+        return entries[0]["command"] if entries else None
+
+    def _possible_menu_lines(self, box: InputBox) -> list[str]:
+        """Return the lines next to the input box in which a completion menu could be drawn."""
+        below = self.lines[box.bottom + 1 :]
+        if not self.capture.alternate:
+            return below
+        # The fullscreen renderer draws the menu as indented lines just above the box.
+        above = self.lines[: max(box.top - 1, 0)]
+        unindented_rows = (row for row, line in enumerate(above) if not line.startswith("  "))
+        return above[max(unindented_rows, default=-1) + 1 :] + below
+
+    # The footer
 
     @property
     def _may_be_fullscreen(self) -> bool:
+        """True if the pane is on the alternate screen, or the terminal does not say."""
         return self.capture.alternate is not False
 
     @cached_property
-    def _cursor_row(self) -> int:
-        """Without a cursor: that of the last choice that is pointed at, or the last with text."""
-        if self.capture.has_cursor:
-            return self.capture.cursor_y
-        written = [row for row, line in enumerate(self.lines) if line]
-        ruled = [row for row in written if self.lines[row].startswith(_DIALOG_RULES)]
-        # The conversation has such pointers too, above the dialog's first rule.
-        live = [row for row in written if row > max(ruled[:-1] or ruled or [0])]
-        pointed = [row for row in live if _NUMBERED_CHOICE.match(self.lines[row])]
-        return max(pointed or written or [0])
-
-    @cached_property
     def footer(self) -> list[str]:
-        """The lines around the box in which Claude Code reports on itself."""
+        """The lines around the input box in which Claude Code reports its own state."""
         if self.box is None:
             return []
-        below = [line for line in self._between(self.box.bottom + 1, None) if line]
-        above = unstyled(self._rows[self.box.top - 2]) if self.box.top >= 2 else ""
-        # The fullscreen renderer puts passing notices above the box, flush right.
-        flush_right = above.startswith("   ") and len(above) >= self.capture.width - 2
-        return [above, *below] if self._may_be_fullscreen and flush_right else below
+        below = [line for line in self._lines_between(self.box.bottom + 1, None) if line]
+
+        # The fullscreen renderer puts passing notices just above the upper rule, flush right.
+        above = unstyled(self._styled_rows[self.box.top - 2]) if self.box.top >= 2 else ""
+        is_flush_right = above.startswith("   ") and len(above) >= self.capture.width - 2
+        return [above, *below] if self._may_be_fullscreen and is_flush_right else below
 
     @cached_property
     def pill(self) -> LinkBadge | None:
-        """A missing pill proves nothing."""
-        top = self._between(0, 5) if self._may_be_fullscreen else []
-        header = [line for line in top if line.lstrip(" ")[:1] in ("▝", "▘") and line[:2] != "  "]
-        marked = (line for line in self.footer + header if "/rc " in line)
-        return next((LinkBadge(found[1]) for found in map(_PILL.search, marked) if found), None)
+        """The `/rc` badge, or None. A missing badge proves nothing, since it is often hidden."""
+        # The fullscreen renderer shows the badge only in its header, beside the logo.
+        top_lines = self._lines_between(0, _HEADER_ROWS) if self._may_be_fullscreen else []
+        header = [
+            line
+            for line in top_lines
+            if line.lstrip(" ").startswith(_LOGO_GLYPHS) and not line.startswith("  ")
+        ]
+        for line in self.footer + header:
+            if "/rc " in line and (badge := _LINK_BADGE.search(line)):
+                return LinkBadge(badge[1])
+        return None
 
     @cached_property
     def notice(self) -> str:
-        """What the footer says of Remote Control in the seconds after a failure."""
-        marked = (line for line in self.footer if "Remote Control" in line)
-        return next((found[1] for found in map(_NOTICE.search, marked) if found), "")
+        """The footer's notice in the seconds after Remote Control fails; "" if there is none."""
+        for line in self.footer:
+            if "Remote Control" in line and (notice := _FAILURE_NOTICE.search(line)):
+                return notice[1]
+        return ""
 
     @cached_property
     def awaits_a_reset(self) -> bool:
-        """At a usage limit. Esc calls that off."""
+        """True if the session will continue when its usage limit resets. Esc cancels that."""
         return any("continuing automatically" in line.lower() for line in self.footer)
 
     @cached_property
     def mode(self) -> str | None:
-        marked = (line for line in reversed(self.footer) if "⏵" in line or "⏸" in line)
-        line = next(marked, "")
-        return next((mode for words, mode in _MODES.items() if words in line), None)
+        """The permission mode that the footer shows, or None if it shows no known mode."""
+        for line in reversed(self.footer):
+            if "⏵" in line or "⏸" in line:
+                return _mode_named_in(line)
+        return None
+
+    # The spinner
 
     @cached_property
-    def _spinner(self) -> str:
-        """The last paragraph above the box, if it is the spinner's."""
-        end = self.box.top - 1 if self.box else 0
-        for row in range(end - 1, -1, -1):
-            if first := unstyled(self._rows[row])[:1].strip():
-                return "\n".join(self._between(row, min(row + 3, end))) if first in _SPINNER else ""
+    def _spinner_text(self) -> str:
+        """The first rows of the last paragraph above the box, if that is the spinner; else ""."""
+        upper_rule = self.box.top - 1 if self.box else 0
+        for row in range(upper_rule - 1, -1, -1):
+            glyph = unstyled(self._styled_rows[row])[:1].strip()
+            if not glyph:  # a blank line, or the indented rest of a paragraph
+                continue
+            if glyph not in _SPINNER_GLYPHS:
+                return ""
+            return "\n".join(self._lines_between(row, min(row + _SPINNER_ROWS, upper_rule)))
         return ""
 
     @property
     def is_working(self) -> bool:
-        return _WORKING.match(self._spinner.partition("\n")[0]) is not None
+        """True if the spinner shows a turn in progress."""
+        first_line, _, _ = self._spinner_text.partition("\n")
+        return _WORKING.match(first_line) is not None
 
     @property
     def retrying(self) -> str | None:
-        line = " ".join(self._spinner.partition("\n\n")[0].split())
-        return line[2:].partition(" · ")[0] if _RETRYING.search(line) else None
-
-    @property
-    def completion(self) -> str | None:
-        """The command that Enter would run from an open completion menu; "" if it has none."""
-        if self.box is None:
+        """The error after which the spinner says that it is retrying, such as "API error"."""
+        paragraph, _, _ = self._spinner_text.partition("\n\n")
+        line = " ".join(paragraph.split())
+        if not _RETRYING.search(line):
             return None
-        beside = self.lines[self.box.bottom + 1 :]
-        if self.capture.alternate:
-            above = self.lines[: max(self.box.top - 1, 0)]
-            first = max((row for row, line in enumerate(above) if line[:2] != "  "), default=-1)
-            beside = above[first + 1 :] + beside
-        if any(line.lstrip().startswith("No commands match") for line in beside):
-            return ""
-        offered = [found for found in map(_COMPLETION.match, beside) if found]
-        chosen = [found for found in offered if found[1] == "❯ "] or offered
-        return chosen[0][2] if chosen else None
+        error, _, _ = line[2:].partition(" · ")  # past the glyph and its space
+        return error
+
+    # Dialogs
+
+    @cached_property
+    def _cursor_row(self) -> int:
+        """The cursor's row, or a guess at it where the terminal reports no cursor.
+
+        The guess is the row of the dialog's selected option, or else the last row with text.
+        """
+        if self.capture.has_cursor:
+            return self.capture.cursor_y
+        text_rows = [row for row, line in enumerate(self.lines) if line]
+        rule_rows = [row for row in text_rows if self.lines[row].startswith(_DIALOG_RULES)]
+        # The conversation has "❯" pointers too, so only rows inside the dialog count. The last
+        # rule may be inside the dialog or close it, so the dialog starts at the rule before that.
+        dialog_top = max(rule_rows[:-1] or rule_rows, default=0)
+        selected_rows = [
+            row for row in text_rows if row > dialog_top and _NUMBERED_CHOICE.match(self.lines[row])
+        ]
+        return max(selected_rows or text_rows, default=0)
 
     @cached_property
     def dialog(self) -> list[str]:
-        """The lines of whatever has taken the place of the input box."""
+        """The lines of whatever has replaced the input box, without its frame or blank lines."""
         if self.cursor_in_box:
             return []
-        above = self.lines[: self._cursor_row + 1]
-        rules = [row for row, line in enumerate(above) if line.startswith(_DIALOG_RULES)]
-        lines = self.lines[rules[-1] + 1 if rules else 0 :]
-        return [line.strip(" │") for line in lines if line.strip(" │─╌╭╮╰╯")]
+        down_to_cursor = self.lines[: self._cursor_row + 1]
+        rule_rows = [
+            row for row, line in enumerate(down_to_cursor) if line.startswith(_DIALOG_RULES)
+        ]
+        first_row = rule_rows[-1] + 1 if rule_rows else 0
+        return [line.strip(" │") for line in self.lines[first_row:] if line.strip(" │─╌╭╮╰╯")]
 
     @property
     def choice(self) -> str | None:
-        """The selected option of a dialog."""
-        return next((found[1] for found in map(_CHOICE.match, self.dialog) if found), None)
+        """The dialog's selected option, such as "Yes"; None if there is none."""
+        for line in self.dialog:
+            if selected := _CHOICE.match(line):
+                return selected[1]
+        return None
 
     @property
     def choice_line(self) -> str | None:
-        """The same, with its pointer and number."""
+        """The dialog's selected option with its pointer and number, such as "❯ 1. Yes"."""
         return next((line for line in self.dialog if _CHOICE.match(line)), None)
 
     @property
     def offers_a_choice(self) -> bool:
+        """True if the dialog has a selected option, or ends in a "(y/n)" question."""
         return self.choice is not None or any(line.endswith("(y/n)") for line in self.dialog[-2:])
 
     @property
     def question(self) -> str | None:
-        """What a dialog asks, with the lines that lead up to it."""
-        lines = masked(
-            "\n".join(line for line in self.dialog if "sk-ant-" not in line)
-        ).splitlines()
-        options = next((row for row, line in enumerate(lines) if _CHOICE.match(line)), len(lines))
-        asked = [row for row, line in enumerate(lines[:options]) if line.endswith(("?", "(y/n)"))]
-        if not asked:
-            return plain(lines[0], 100) if lines else None
-        lead = lines[: asked[-1]][:3]
-        return " · ".join(plain(line, 70) for line in [*lead, lines[asked[-1]]])
+        """The dialog's opening lines and its question, as one line with secrets masked.
+
+        A dialog that asks no question gives its first line. None means that there is no dialog.
+        """
+        without_api_keys = "\n".join(line for line in self.dialog if "sk-ant-" not in line)
+        lines = masked(without_api_keys).splitlines()
+
+        question_row = None
+        for row, line in enumerate(lines):
+            if _CHOICE.match(line):
+                break
+            if line.endswith(("?", "(y/n)")):
+                question_row = row
+        if question_row is None:
+            return plain(lines[0], limit=100) if lines else None
+
+        lead = lines[: min(question_row, _MAX_LEAD_LINES)]
+        return " · ".join(plain(line, limit=70) for line in [*lead, lines[question_row]])
 
     @property
     def shows_a_side_answer(self) -> bool:
-        """Whether the answer to a `/btw` is the last thing above the input box, or in its place."""
+        """True if the answer to a `/btw` is the last thing above the input box, or replaces it."""
         above = self.lines[: self.box.top - 1] if self.box else self.lines
         last_lines = [line for line in above if line.strip()][-2:]
-        return any(_SIDE_ANSWER_KEYS.search(line) for line in last_lines)
+        return any(_SIDE_ANSWER_HINT.search(line) for line in last_lines)
 
     @cached_property
     def live_lines(self) -> list[str]:
-        """The dialog; or, where the input box stays, all that follows the end of the last turn."""
+        """The lines that Claude Code itself is showing, as opposed to the conversation.
+
+        Without an input box, these are the lines of a dialog that offers a choice. With a box, they
+        are the footer and whatever follows the spinner line that ended the last turn.
+        """
         if self.box is None:
             return self.dialog if self.offers_a_choice else []
-        below: list[str] = []
-        for line in map(unstyled, reversed(self._rows[: self.box.top - 1])):
-            if line.startswith(tuple(_SPINNER)):
-                return [*below, *self.footer]
-            if line.startswith(("●", "⏺", "❯")):  # a reply or a prompt, which can quote anything
+        after_spinner: list[str] = []
+        for line in map(unstyled, reversed(self._styled_rows[: self.box.top - 1])):
+            if line.startswith(_SPINNER_GLYPHS):
+                return [*after_spinner, *self.footer]
+            if line.startswith(_MESSAGE_GLYPHS):  # a reply or a prompt can quote anything
                 break
-            below.insert(0, line)
+            after_spinner.insert(0, line)
         return self.footer
+
+    # Screens with no live input box
 
     @property
     def says_suspended(self) -> bool:
-        recent = self.lines[max(self._cursor_row - 10, 0) : self._cursor_row]
-        return any(re.match(r"Claude Code (is|has been) suspended", line) for line in recent)
+        """True if Claude Code's message after Ctrl+Z is just above the cursor."""
+        recent = self.lines[max(self._cursor_row - _SUSPEND_MESSAGE_ROWS, 0) : self._cursor_row]
+        return any(_SUSPENDED.match(line) for line in recent)
 
     @property
     def server_is_connecting(self) -> str | None:
-        """What a server says while it has no connection."""
-        state = self.server_state or ""
-        is_connecting = state.startswith(("Reconnecting", "Connecting"))
-        return state.partition(" · ")[0] if is_connecting else None
+        """A Remote Control server's status while it has no connection, such as "Reconnecting"."""
+        status_line = self.server_state or ""
+        if not status_line.startswith(("Reconnecting", "Connecting")):
+            return None
+        status, _, _ = status_line.partition(" · ")
+        return status
 
     @property
     def server_state(self) -> str | None:
-        """The newest status line of a `claude remote-control` server."""
-        lines = (re.match(r"·\S{1,2}· (.+)", line) for line in reversed(self.lines))
-        return next((found[1] for found in lines if found), None)
-
-
-def _is_rule(line: str) -> bool:
-    return line.startswith("─") and line.endswith("─") and line.count("─") >= 3
-
-
-def _without_suggestion(row: str) -> str:
-    """Drop the dim text at the end of a row, and the inverse cursor cell that begins it."""
-    if "\x1b" not in row:
-        return row.translate({0x0E: None, 0x0F: None})
-    cells = list(_cells(row))
-    end = len(cells)
-    while end > 2 and (cells[end - 1][1] or cells[end - 1][0] == " "):
-        end -= 1
-    is_suggested = any(dim and character != " " for character, dim, _ in cells[end:])
-    if is_suggested and end > 2 and cells[end - 1][2]:
-        end -= 1
-    return "".join(character for character, _, _ in cells[:end])
-
-
-def _cells(row: str) -> Iterator[tuple[str, bool, bool]]:
-    """Each character of a row, with whether it is dim and whether it is inverse."""
-    dim = inverse = False
-    position = 0
-    for escape in ESCAPE.finditer(row + "\x1b[m"):
-        yield from ((character, dim, inverse) for character in row[position : escape.start()])
-        position = escape.end()
-        codes = iter(escape[0][2:-1].split(";") if escape[0].startswith("\x1b[") else ())
-        for code in codes:
-            if code in ("38", "48", "58"):  # a colour, whose numbers are no attributes
-                for _ in range(1 if next(codes, "") == "5" else 3):
-                    next(codes, "")
-            dim = code == "2" or (dim and code not in ("", "0", "22"))
-            inverse = code == "7" or (inverse and code not in ("", "0", "27"))
+        """The newest status line of a Remote Control server, such as "Connected · proj"."""
+        for line in reversed(self.lines):
+            if status := _SERVER_STATUS.match(line):
+                return status[1]
+        return None
 
 
 def shows_a_dialog(screen: Screen, markers: Markers, *, is_server: bool) -> bool:
+    """Return True if the screen alone shows an open dialog, by its wording or its "❯" pointer."""
     if screen.cursor_in_box or (is_server and screen.server_state):
         return False
-    below = "\n".join(screen.lines[screen.capture.cursor_y :])
-    is_pointed_at = screen.choice is not None and "❯ " in below and not is_server
-    is_worded_as_one = mentions(below, markers.dialog + markers.trust)
-    return is_worded_as_one or (is_pointed_at and len(screen.dialog) > 2)
+    from_cursor_down = "\n".join(screen.lines[screen.capture.cursor_y :])
+    has_pointer = screen.choice is not None and "❯ " in from_cursor_down and not is_server
+    has_dialog_wording = mentions(from_cursor_down, markers.dialog + markers.trust)
+    return has_dialog_wording or (has_pointer and len(screen.dialog) > 2)
 
 
 def offers_to_allow(screen: Screen | None, markers: Markers) -> bool:
-    """Return True at auto mode's offer to run a call that it has blocked, which no turn awaits."""
+    """Return True if auto mode offers to run a call that it blocked. No turn waits on the offer."""
     return screen is not None and mentions("\n".join(screen.live_lines), markers.offer_to_allow)
 
 
 def asks_for_trust(screen: Screen, markers: Markers) -> bool:
+    """Return True if the open dialog is the folder-trust prompt."""
     return mentions("\n".join(screen.dialog), markers.trust)
 
 
 def grants_trust(choice: str, markers: Markers) -> bool:
+    """Return True if this option of a dialog is "Yes, I trust this folder" or the like."""
     return choice.startswith("Yes") and mentions(choice, markers.trust)
 
 
 def is_about_remote_control(screen: Screen | None) -> bool:
-    """Its panel or its first-use dialog. Under either, a file in mid-turn goes on saying `busy`."""
+    """Return True if the Remote Control panel or its first-use dialog is open.
+
+    Only the screen shows this during a turn, since the session file keeps saying `busy`.
+    """
     return screen is not None and screen.dialog[:1] == ["Remote Control"]
+
+
+def _is_horizontal_rule(line: str) -> bool:
+    """Return True for a line of "─". The input box's upper rule may have a name in the middle."""
+    return line.startswith("─") and line.endswith("─") and line.count("─") >= 3
+
+
+def _mode_named_in(line: str) -> str | None:
+    """Return the permission mode whose label is in this footer line, or None."""
+    for label, mode in _MODES_BY_LABEL.items():
+        if label in line:
+            return mode
+    return None
+
+
+class _Style(NamedTuple):
+    """The two text attributes that distinguish a suggestion from typed text."""
+
+    is_dim: bool = False
+    is_inverse: bool = False
+
+
+_PLAIN = _Style()
+
+
+def _without_suggestion(row: str) -> str:
+    """Return the text of a styled row of the input box, without the suggestion at its end.
+
+    A suggestion is dim, except for its first character, which is inverse to look like a cursor.
+    """
+    if "\x1b" not in row:
+        return row.translate(_CHARSET_SHIFTS)
+
+    cells = _styled_characters(row)
+    has_suggestion = False
+    while len(cells) > PROMPT_WIDTH:
+        character, style = cells[-1]
+        if character == " ":
+            cells.pop()
+        elif style.is_dim:
+            has_suggestion = True
+            cells.pop()
+        else:
+            if has_suggestion and style.is_inverse:
+                cells.pop()
+            break
+    return "".join(character for character, _ in cells)
+
+
+def _styled_characters(row: str) -> list[tuple[str, _Style]]:
+    """Return each visible character of a row with its style."""
+    cells: list[tuple[str, _Style]] = []
+    style = _PLAIN
+    position = 0
+    for escape in ESCAPE.finditer(row):
+        for character in row[position : escape.start()]:
+            cells.append((character, style))
+        position = escape.end()
+        if escape[0].startswith("\x1b["):
+            style = _style_after(escape[0], style)
+    for character in row[position:]:
+        cells.append((character, style))
+    return cells
+
+
+def _style_after(escape: str, style: _Style) -> _Style:
+    """Return the style that results from applying an SGR escape, such as `ESC [2;7m`."""
+    is_dim, is_inverse = style
+    codes = iter(escape[2:-1].split(";"))
+    for code in codes:
+        if code in ("", "0"):
+            is_dim = is_inverse = False
+        elif code == "2":
+            is_dim = True
+        elif code == "22":
+            is_dim = False
+        elif code == "7":
+            is_inverse = True
+        elif code == "27":
+            is_inverse = False
+        elif code in ("38", "48", "58"):
+            # A colour follows, as "5;N" or "2;R;G;B". Its numbers are not attributes.
+            color_numbers = 1 if next(codes, "") == "5" else 3
+            for _ in range(color_numbers):
+                next(codes, "")
+    return _Style(is_dim, is_inverse)

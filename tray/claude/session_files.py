@@ -1,6 +1,8 @@
-"""The `sessions/<pid>.json` files, one for each running Claude Code.
+"""Reads the `sessions/<pid>.json` files, which each running Claude Code writes about itself.
 
-What a session file says that its session is doing.
+`SessionFile` is one parsed file, and `SessionFolder` follows all the files of a Claude home. The
+functions at the end interpret what a file says its session is doing. Claude Code rewrites a file in
+place, so a reader can catch it half written.
 """
 
 import json
@@ -20,42 +22,50 @@ from tray.base.processes.confinement import pid_namespace
 from tray.claude import flags
 from tray.claude.home import SESSION_ID, default_home, sessions_folder
 
-MAX_SIZE = 2**20
+MAX_SIZE = 2**20  # of a session file, in bytes
 _DESKTOP_ENTRYPOINTS = ("claude-desktop", "claude-desktop-3p")
 EDITOR_ENTRYPOINTS = ("claude-vscode", *_DESKTOP_ENTRYPOINTS)
-_REWRITE_SECONDS = 1.5
-_AS_PS_PRINTS_IT = re.compile(r"\s*\w{3} \w{3} +\d+ \d\d:\d\d:\d\d \d{4}\s*")
+
+_REWRITE_SECONDS = 1.5  # a damaged file that changed this recently may only be half written
+_LOAD_RETRIES = 2
+_RETRY_SECONDS = 0.01
+_START_TOLERANCE_SECONDS = 5  # how much later than `startedAt` its process may seem to have begun
+_PID_LIMIT = 2**31
+_EPOCH_MS_LIMIT = 3e13  # about the year 2920
+# A start time as `ps -o lstart=` prints it: "Thu Dec  3 10:34:41 2026".
+_PS_START_TIME = re.compile(r"\s*\w{3} \w{3} +\d+ \d\d:\d\d:\d\d \d{4}\s*")
+
+# The values of `waitingFor`.
+_WAITING_AT_OWN_DIALOG = "dialog open"
+_WAITING_FOR_TOOL_CALL = ("permission prompt", "input needed")
+
 T = TypeVar("T")
-
-
-_OWN_DIALOG = "dialog open"
-_ABOUT_A_CALL = ("permission prompt", "input needed")
 
 
 @dataclass(frozen=True)
 class SessionFile:
-    """What a running Claude Code writes about itself in `sessions/<pid>.json`."""
+    """The content of a `sessions/<pid>.json` file. Times are Unix seconds, and 0 if not given."""
 
     home: Path
     pid: int
     session_id: str
-    cwd: str = ""
-    proc_start: str | None = None
+    cwd: str = ""  # the folder where the session was started
+    proc_start: str | None = None  # the process's start time, in the system's own format
     started_at: float = 0
     name: str | None = None
     version: str | None = None
-    kind: str | None = None
-    entrypoint: str | None = None
-    status: str | None = None
-    status_at: float = 0
-    waiting_for: str | None = None
-    bridge_id: str | None = None
-    was_connected: bool = False
-    job_id: str | None = None
-    parked_job_id: str | None = None
-    pane: str | None = None  # where it began; the file names no server
-    pid_domain: str | None = None  # on Linux, the namespace that its pid is of
-    is_unnamed: bool = False  # Claude Code has made its name up
+    kind: str | None = None  # "interactive", or "bg" for a background session
+    entrypoint: str | None = None  # what runs the session: "cli", "sdk-cli", "claude-vscode"
+    status: str | None = None  # "idle", "busy", "waiting" or "shell"
+    status_at: float = 0  # when the status was last updated
+    waiting_for: str | None = None  # "permission prompt", "input needed" or "dialog open"
+    bridge_id: str | None = None  # set while Remote Control is up or retrying
+    was_connected: bool = False  # Remote Control is up, or was at some time in this process
+    job_id: str | None = None  # the id of a background session's job
+    parked_job_id: str | None = None  # the background job that the conversation has moved to
+    pane: str | None = None  # the tmux pane where it began, such as "%0"; no server is named
+    pid_domain: str | None = None  # on Linux, the pid namespace that `pid` belongs to
+    is_unnamed: bool = False  # Claude Code made the name up, since the user gave none
 
     @property
     def path(self) -> Path:
@@ -63,190 +73,226 @@ class SessionFile:
 
     @property
     def is_interactive(self) -> bool:
-        """False for `claude -p`, the SDK, the children of a server, and an editor's sessions."""
+        """True for a session that a person can use from a terminal.
+
+        This is False for `claude -p`, the SDK, the children of a Remote Control server, and an
+        editor's sessions.
+        """
         return self.entrypoint in (None, "cli") and self.kind in (None, "interactive", "bg")
 
     @property
     def names_an_editor(self) -> bool:
-        """Whether it says that VS Code, one of its forks or the desktop app runs it."""
+        """True if the file says that VS Code, a fork of it or the desktop app runs the session."""
         return self.entrypoint in EDITOR_ENTRYPOINTS
 
     @property
     def names_the_desktop_app(self) -> bool:
+        """True if the file says that the desktop app runs the session."""
         return self.entrypoint in _DESKTOP_ENTRYPOINTS
 
     @property
     def is_live(self) -> bool:
+        """True if the process that wrote the file is still running."""
         process = processes.by_pid(self.pid)
         return process is not None and self.belongs_to(process)
 
     def belongs_to(self, process: Process) -> bool:
-        """Whether this process wrote the file, and is not a later one with the same pid."""
-        if (is_its_start := self.names_start(process.start)) is not None:
-            return is_its_start
+        """Return True if this process wrote the file, and is not a later one with the same pid."""
+        start_matches = self.names_start(process.start)
+        if start_matches is not None:
+            return start_matches
+
+        # Old releases write no `procStart`, so weaker signs have to do.
         if self.pid_domain and not self.pid_domain.endswith(pid_namespace(process.pid) or ""):
             return False
-        began = time.time() - processes.age(process)
-        if self.started_at and began > self.started_at + 5:
+        process_began_at = time.time() - processes.age(process)
+        if self.started_at and process_began_at > self.started_at + _START_TOLERANCE_SECONDS:
             return False
         return flags.arguments_of(processes.argv(process.pid)) is not None
 
     def names_start(self, start: str) -> bool | None:
-        """Whether its `procStart` is this start of a process. None if it has none that we know."""
-        if self.proc_start is None or processes.HAS_PROC:
-            return None if self.proc_start is None else self.proc_start == start
-        if not _AS_PS_PRINTS_IT.fullmatch(self.proc_start):
+        """Return True if the file's `procStart` is the same moment as this `Process.start`.
+
+        Return None if the file has no `procStart`, or has it in an unknown format.
+        """
+        if self.proc_start is None:
             return None
-        # On macOS it is `ps -o lstart=` in UTC, which cuts off what our start has rounded.
-        moments = (time.gmtime(float(start or 0) - rounding) for rounding in (0, 0.001))
-        return self.proc_start.split() in (time.asctime(moment).split() for moment in moments)
+        if processes.HAS_PROC:
+            return self.proc_start == start
+        if not _PS_START_TIME.fullmatch(self.proc_start):
+            return None
+
+        # On macOS it is `ps -o lstart=` in UTC. `ps` cuts the time off at whole seconds, whereas
+        # `start` is rounded, and so may have been rounded up into the next second.
+        for rounding in (0, 0.001):
+            moment = time.gmtime(float(start or 0) - rounding)
+            if self.proc_start.split() == time.asctime(moment).split():
+                return True
+        return False
+
+
+# Reading one file
+
+
+class _UnknownLayout(ValueError):
+    """The file is a complete JSON object, but lacks the fields of a session file."""
 
 
 def parse_session_file(data: object, home: Path) -> SessionFile:
-    """Raises ValueError, naming the field, for anything but a well-formed file."""
+    """Return the `SessionFile` for parsed JSON. Raises ValueError, naming any malformed field."""
     if not isinstance(data, dict):
         raise ValueError("it holds no JSON object")
-    pid, session_id = _field(data, "pid", int), _field(data, "sessionId", str)
-    if pid is None or not 0 < pid < 2**31:
+    pid = _typed_field(data, "pid", int)
+    session_id = _typed_field(data, "sessionId", str)
+    if pid is None or not 0 < pid < _PID_LIMIT:
         raise ValueError("it has no valid pid")
     if session_id is None or not SESSION_ID.fullmatch(session_id):
         raise ValueError("it has no valid sessionId")
-    cwd = _field(data, "cwd", str) or ""
+    cwd = _typed_field(data, "cwd", str) or ""
     if b"\0" in os.fsencode(cwd):
         raise ValueError("its cwd is no path")
+
+    pid_domain = data.get("pidDomain")
     return SessionFile(
-        home,
-        pid,
-        session_id,
-        cwd,
-        proc_start=_field(data, "procStart", str),
-        started_at=_moment(data, "startedAt"),
-        name=_field(data, "name", str),
-        version=_field(data, "version", str),
-        kind=_field(data, "kind", str),
-        entrypoint=_field(data, "entrypoint", str),
-        status=_field(data, "status", str),
-        status_at=_moment(data, "statusUpdatedAt"),
-        waiting_for=_field(data, "waitingFor", str),
-        bridge_id=_field(data, "bridgeSessionId", str) or None,
+        home=home,
+        pid=pid,
+        session_id=session_id,
+        cwd=cwd,
+        proc_start=_typed_field(data, "procStart", str),
+        started_at=_time_field(data, "startedAt"),
+        name=_typed_field(data, "name", str),
+        version=_typed_field(data, "version", str),
+        kind=_typed_field(data, "kind", str),
+        entrypoint=_typed_field(data, "entrypoint", str),
+        status=_typed_field(data, "status", str),
+        status_at=_time_field(data, "statusUpdatedAt"),
+        waiting_for=_typed_field(data, "waitingFor", str),
+        bridge_id=_typed_field(data, "bridgeSessionId", str) or None,
         was_connected="bridgeSessionId" in data,
-        job_id=_field(data, "jobId", str),
-        parked_job_id=_field(data, "parkedJobId", str),
-        pane=(_field(data, "tmux", str) or "").rpartition(".")[2] or None,
-        pid_domain=domain if isinstance(domain := data.get("pidDomain"), str) else None,
+        job_id=_typed_field(data, "jobId", str),
+        parked_job_id=_typed_field(data, "parkedJobId", str),
+        pane=_pane_id_field(data),
+        pid_domain=pid_domain if isinstance(pid_domain, str) else None,
         is_unnamed=data.get("nameSource") in ("derived", "auto"),
     )
 
 
-def _field(data: dict[str, Any], key: str, kind: type[T]) -> T | None:
+def _typed_field(data: dict[str, Any], key: str, expected_type: type[T]) -> T | None:
+    """Return a field, or None if it is absent or null. Raises ValueError for any other type."""
     value = data.get(key)
-    if value is None or type(value) is kind:
+    if value is None or type(value) is expected_type:
         return value
     raise ValueError(f"its {key} has the wrong type")
 
 
-def _moment(data: dict[str, Any], key: str) -> float:
-    value = data.get(key) or 0
-    if type(value) not in (int, float) or not 0 <= value < 3e13:
+def _time_field(data: dict[str, Any], key: str) -> float:
+    """Return a field of epoch milliseconds in seconds; 0 if absent. Raises ValueError if bad."""
+    milliseconds = data.get(key) or 0
+    if type(milliseconds) not in (int, float) or not 0 <= milliseconds < _EPOCH_MS_LIMIT:
         raise ValueError(f"its {key} is no time")
-    return float(value) / 1000
+    return float(milliseconds) / 1000
+
+
+def _pane_id_field(data: dict[str, Any]) -> str | None:
+    """Return the "%0" of a `tmux` field such as "work:@0.%0". The rest of it can go stale."""
+    target = _typed_field(data, "tmux", str) or ""
+    _, _, pane_id = target.rpartition(".")
+    return pane_id or None
 
 
 def load(path: str | Path, home: Path) -> SessionFile:
-    """Raises OSError or ValueError."""
+    """Read a session file. Raises OSError if it cannot be read, and ValueError if it is bad."""
     text = files.read_text(path, MAX_SIZE, "replace")
     try:
-        parsed = json.loads(text)
+        data = json.loads(text)
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
     except ValueError:
         raise ValueError("it is not valid JSON") from None
     try:
-        return parse_session_file(parsed, home)
+        return parse_session_file(data, home)
     except ValueError as error:
-        if isinstance(parsed, dict):
-            raise _OtherLayout(*error.args) from None
+        if isinstance(data, dict):
+            raise _UnknownLayout(*error.args) from None
         raise
 
 
-class _OtherLayout(ValueError):
-    """The file is whole, and has other fields."""
-
-
-def _is_worth_a_word(path: str, error: Exception) -> bool:
-    """Older releases and other tools leave files here by the dozen, and those hide no session."""
-    if (pid := _pid_in_name(path)) is None:
-        return False
-    is_live = flags.arguments_of(processes.argv(pid)) is not None
-    return is_live or not isinstance(error, _OtherLayout)
-
-
-def _pid_in_name(path: str) -> int | None:
-    name = Path(path).stem
-    return int(name) if name.isascii() and name.isdigit() and int(name) < 2**31 else None
-
-
-def _load_patiently(path: str | Path, home: Path) -> SessionFile:
-    """Load a file that may be half written, since it is written in place. Raises as `load` does."""
-    for _ in range(2):
+def _load_with_retries(path: str | Path, home: Path) -> SessionFile:
+    """Read a session file, trying again if it may be half written. Raises as `load` does."""
+    for _ in range(_LOAD_RETRIES):
         try:
             return load(path, home)
         except ValueError:
             if abs(time.time() - os.path.getmtime(path)) > _REWRITE_SECONDS:
                 raise
-            time.sleep(0.01)
+            time.sleep(_RETRY_SECONDS)
     return load(path, home)
 
 
 def reload(home: Path, pid: int) -> SessionFile | None:
-    """The file of this pid as it is now, or None."""
+    """Read the session file of this pid afresh. Return None if it is missing or damaged."""
     try:
-        return _load_patiently(home / f"sessions/{pid}.json", home)
+        return _load_with_retries(home / f"sessions/{pid}.json", home)
     except (OSError, ValueError):
         return None
 
 
+# Reading all the files of a home
+
+
 def list_session_files(home: Path | None = None) -> list[SessionFile]:
-    """Every readable session file of a home, live or not."""
+    """Return every readable session file of a home, whether or not its process still runs."""
     return SessionFolder(home or default_home()).read()
 
 
 class SessionFolder:
-    """The session files of one home. Only those that changed are read again."""
+    """A reader of one home's session files, which parses a file again only after it has changed."""
 
     def __init__(self, home: Path) -> None:
         self.home = home
+        self.unreadable: set[int] = set()  # the pids in the names of the damaged files
         self._folder = str(sessions_folder(home))
-        self._stamps: dict[str, files.Stamp | None] = {}
-        self._files: dict[str, SessionFile] = {}
-        self.unreadable: set[int] = set()  # the pids that damaged files are named for
+        self._stamps: dict[str, files.Stamp | None] = {}  # by path, as of the last read
+        self._files: dict[str, SessionFile] = {}  # by path, as of the last read
 
     def read(self) -> list[SessionFile]:
-        """Raises OSError if the folder is there and cannot be listed."""
-        previous, self._stamps = self._stamps, {}
-        stamps, found, unreadable = self._stamp_all(), {}, set()
+        """Return the readable session files, and update `unreadable`.
+
+        Raises OSError if the folder exists and cannot be listed.
+        """
+        previous_stamps = self._stamps
+        self._stamps = {}  # if this read fails, the next one parses every file
+        stamps = self._current_stamps()
+
+        readable: dict[str, SessionFile] = {}
+        unreadable: set[int] = set()
         for path, stamp in stamps.items():
-            known = self._files.get(path)
+            file = self._files.get(path)
             try:
-                if stamp is not None and stamp != previous.get(path):
-                    known = load(path, self.home) if known else _load_patiently(path, self.home)
+                if stamp is not None and stamp != previous_stamps.get(path):
+                    # Retries are worth the wait only with no earlier content to fall back on.
+                    file = load(path, self.home) if file else _load_with_retries(path, self.home)
             except FileNotFoundError:
                 continue
             except (OSError, ValueError) as error:
-                if known and stamp and abs(time.time() - stamp[2] / 1e9) < _REWRITE_SECONDS:
-                    stamps[path] = None  # caught half written: keep the last, and look again
+                if file and stamp and _was_just_written(stamp):
+                    stamps[path] = None  # half written: keep the last content, and read it again
                 else:
-                    known = None
-                    if _is_worth_a_word(path, error):
+                    file = None
+                    if _is_worth_logging(path, error):
                         log_fault(f"Skipped {path}: {reason(error)}")
-            if known:
-                found[path] = known
+            if file:
+                readable[path] = file
             elif pid := _pid_in_name(path):
                 unreadable.add(pid)
-        self._stamps, self._files, self.unreadable = stamps, found, unreadable
-        return list(found.values())
 
-    def _stamp_all(self) -> dict[str, files.Stamp | None]:
+        self._stamps = stamps
+        self._files = readable
+        self.unreadable = unreadable
+        return list(readable.values())
+
+    def _current_stamps(self) -> dict[str, files.Stamp | None]:
+        """Return the stamp of each session file in the folder, by its path."""
         try:
             names = os.listdir(self._folder)
         except (FileNotFoundError, NotADirectoryError):
@@ -256,12 +302,41 @@ class SessionFolder:
         return {path: files.stamp(path) for path in paths}
 
 
+def _was_just_written(stamp: files.Stamp) -> bool:
+    """Return True if the file changed so recently that Claude Code may still be writing it."""
+    _, _, changed_at_ns, _ = stamp
+    return abs(time.time() - changed_at_ns / 1e9) < _REWRITE_SECONDS
+
+
+def _is_worth_logging(path: str, error: Exception) -> bool:
+    """Return True if a file that failed to load may be hiding a session.
+
+    Older releases and other tools leave dozens of files here that belong to no running session.
+    """
+    pid = _pid_in_name(path)
+    if pid is None:
+        return False
+    is_running = flags.arguments_of(processes.argv(pid)) is not None
+    return is_running or not isinstance(error, _UnknownLayout)
+
+
+def _pid_in_name(path: str) -> int | None:
+    """Return the pid in a path such as "sessions/123.json", or None if the name is not a pid."""
+    name = Path(path).stem
+    return int(name) if name.isascii() and name.isdigit() and int(name) < _PID_LIMIT else None
+
+
+# What a file says that its session is doing
+
+
 class Status(Enum):
-    IDLE = auto()
+    """The `status` of a session file, reduced to the cases that claude-tray tells apart."""
+
+    IDLE = auto()  # no turn is running, though a background shell may be
     BUSY = auto()
     WAITING = auto()  # at a dialog, or for a moment while a slash command runs
-    MISSING = auto()  # there is no file, or it gives none
-    NEW = auto()  # to claude-tray
+    MISSING = auto()  # there is no file, or the file gives no status
+    NEW = auto()  # a status that claude-tray does not know
 
 
 _STATUSES = {
@@ -278,30 +353,39 @@ def status_of(file: SessionFile | None) -> Status:
 
 
 def has_background_shell(file: SessionFile | None) -> bool:
-    """Whether its turn is over, and a command that it started still runs."""
+    """Return True if the session's turn is over, and a command that it started still runs."""
     return file is not None and file.status == "shell"
 
 
 def says_nothing_runs(file: SessionFile) -> bool:
+    """Return True if the file reports neither a turn nor any background work."""
     return file.status == "idle"
 
 
 def waiting_for(file: SessionFile) -> str:
-    return file.waiting_for or _OWN_DIALOG
+    """Return what a waiting session waits for; "dialog open" if the file does not say."""
+    return file.waiting_for or _WAITING_AT_OWN_DIALOG
 
 
 def may_be_at_own_dialog(file: SessionFile | None) -> bool:
-    """False at a tool's permission dialog or question, which can quote anything."""
-    return file is None or waiting_for(file) == _OWN_DIALOG
+    """Return True if any dialog that is open would be one of Claude Code's own.
 
-
-def asks_about_a_call(file: SessionFile | None) -> bool:
-    """Whether it waits at a tool's permission dialog, or at a question of the model's."""
-    return file is not None and file.status == "waiting" and file.waiting_for in _ABOUT_A_CALL
+    Return False at a tool's permission prompt or a question from the model, since those can quote
+    anything.
+    """
+    return file is None or waiting_for(file) == _WAITING_AT_OWN_DIALOG
 
 
 def is_at_own_dialog(file: SessionFile | None) -> bool:
+    """Return True if the session waits at one of Claude Code's own dialogs, such as `/model`."""
     return status_of(file) is Status.WAITING and may_be_at_own_dialog(file)
+
+
+def is_waiting_on_tool_call(file: SessionFile | None) -> bool:
+    """Return True if the session waits at a permission prompt, or at a question from the model."""
+    if file is None:
+        return False
+    return file.status == "waiting" and file.waiting_for in _WAITING_FOR_TOOL_CALL
 
 
 def is_background_job(file: SessionFile | None) -> bool:
@@ -309,9 +393,10 @@ def is_background_job(file: SessionFile | None) -> bool:
 
 
 def job_of(file: SessionFile | None) -> str | None:
+    """Return the job id of a background session, and None for any other session."""
     return file.job_id if file and is_background_job(file) else None
 
 
 def is_in_background(file: SessionFile | None) -> bool:
-    """Whether it is a background job, or the front process that such a job has left behind."""
+    """Return True for a background job, and for a process whose conversation has moved to one."""
     return is_background_job(file) or bool(file and file.parked_job_id)

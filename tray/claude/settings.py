@@ -1,4 +1,8 @@
-"""Reading Claude Code's own settings."""
+"""Reads Claude Code's own settings: the home's, a project's, and those given with `--settings`.
+
+A settings file that is missing or damaged counts as empty. `words` is a session's command-line
+arguments, and `folder` is its working directory.
+"""
 
 import json
 import os
@@ -8,13 +12,14 @@ from typing import Any
 
 from tray.base import files
 from tray.base.text import count
-from tray.claude import flags
-from tray.claude.flags import flags_in, is_inline
+from tray.claude.flags import BYPASS_MODE, flags_in, is_inline_json
 from tray.claude.home import default_home
 
-MAX_SIZE = 2**24
+MAX_SIZE = 2**24  # of a settings file, in bytes
 REMOTE_CONTROL_AT_STARTUP = "remoteControlAtStartup"
-_CLEANUP, _DEFAULT_CLEANUP_DAYS = "cleanupPeriodDays", 30
+_CLEANUP_PERIOD = "cleanupPeriodDays"
+_DEFAULT_CLEANUP_DAYS = 30
+_IMPLAUSIBLE_CLEANUP_DAYS = 10**6
 
 
 def settings_path(home: Path) -> Path:
@@ -22,64 +27,81 @@ def settings_path(home: Path) -> Path:
 
 
 def remote_control_at_startup(home: Path | None = None) -> bool:
-    """Whether every new session of this home connects by itself."""
+    """Return True if the home's settings turn Remote Control on for every new session."""
     return _load(settings_path(home or default_home())).get(REMOTE_CONTROL_AT_STARTUP) is True
 
 
 def connects_at_startup(words: Sequence[str], home: Path, folder: str) -> bool:
-    """The same for one session, with these flags."""
-    values = (one.get(REMOTE_CONTROL_AT_STARTUP) for one in _in_force(words, home, folder))
-    return next((value for value in values if value is not None), None) is True
+    """Return True if the settings that apply to this session turn Remote Control on at start."""
+    for settings in _settings_by_precedence(words, home, folder):
+        value = settings.get(REMOTE_CONTROL_AT_STARTUP)
+        if value is not None:
+            return value is True
+    return False
 
 
 def bypasses_by_default(words: Sequence[str], home: Path, folder: str) -> bool:
-    for settings in _in_force(words, home, folder):
+    """Return True if the settings that apply to this session make bypass its default mode."""
+    for settings in _settings_by_precedence(words, home, folder):
         permissions = settings.get("permissions")
         if isinstance(permissions, dict) and "defaultMode" in permissions:
-            return bool(permissions["defaultMode"] == flags.BYPASS_MODE)
+            return bool(permissions["defaultMode"] == BYPASS_MODE)
     return False
 
 
 def cleanup_days(home: Path) -> int:
-    """For how long an unused transcript is kept."""
-    days = _load(settings_path(home)).get(_CLEANUP)
-    return days if type(days) is int and 0 <= days < 10**6 else _DEFAULT_CLEANUP_DAYS
+    """Return for how many days Claude Code keeps a transcript that is not used."""
+    days = _load(settings_path(home)).get(_CLEANUP_PERIOD)
+    if type(days) is int and 0 <= days < _IMPLAUSIBLE_CLEANUP_DAYS:  # `isinstance` accepts a bool
+        return days
+    return _DEFAULT_CLEANUP_DAYS
 
 
 def transcript_is_gone(home: Path) -> str:
-    """The words for one that there once was."""
+    """Return the message that explains why a conversation's transcript has disappeared."""
     period = count(cleanup_days(home), "day")
-    return f"its transcript is gone: Claude Code removes those unused for {period} ({_CLEANUP})"
+    return (
+        f"its transcript is gone: Claude Code removes those unused for {period} ({_CLEANUP_PERIOD})"
+    )
 
 
 def has_hook(home: Path, event: str) -> bool:
+    """Return True if the home's settings have any hook for this event, whoever added it."""
     hooks = _load(settings_path(home)).get("hooks")
     return isinstance(hooks, dict) and bool(hooks.get(event))
 
 
-def given_in(words: Sequence[str]) -> str | None:
-    values = [f.values[0] for f in flags_in(words) if f.name == "--settings" and f.values]
-    return values[-1] if values else None
+def settings_flag_value(words: Sequence[str]) -> str | None:
+    """Return the value of the last `--settings`, which is the only one that counts, or None."""
+    for flag in reversed(flags_in(words)):
+        if flag.name == "--settings" and flag.values:
+            return flag.values[0]
+    return None
 
 
-def given(words: Sequence[str], folder: str) -> dict[str, Any]:
-    """Those of `--settings`."""
-    value = given_in(words)
-    if value is None or is_inline(value):
-        return _parse(value or "")
+def load_from_flag(words: Sequence[str], folder: str) -> dict[str, Any]:
+    """Return the settings that `--settings` gives, inline or in a file; {} without that flag."""
+    value = settings_flag_value(words)
+    if value is None:
+        return {}
+    if is_inline_json(value):
+        return _parse(value)
     return _load(Path(folder, os.path.expanduser(value)))
 
 
-def _in_force(words: Sequence[str], home: Path, folder: str) -> Iterator[dict[str, Any]]:
-    """The strongest first."""
-    local = Path(folder, ".claude")
-    yield given(words, folder)
-    yield from map(
-        _load, (local / "settings.local.json", settings_path(local), settings_path(home))
-    )
+def _settings_by_precedence(
+    words: Sequence[str], home: Path, folder: str
+) -> Iterator[dict[str, Any]]:
+    """Yield each set of settings that applies to a session, the strongest first."""
+    project_config = Path(folder, ".claude")
+    yield load_from_flag(words, folder)
+    yield _load(project_config / "settings.local.json")
+    yield _load(settings_path(project_config))
+    yield _load(settings_path(home))
 
 
 def _load(path: Path) -> dict[str, Any]:
+    """Return the settings in a file, or {} if it is missing or damaged."""
     try:
         return _parse(files.read_text(path, MAX_SIZE))
     except (OSError, ValueError):
@@ -87,6 +109,7 @@ def _load(path: Path) -> dict[str, Any]:
 
 
 def _parse(text: str) -> dict[str, Any]:
+    """Return the JSON object in the text, or {} if it holds anything else."""
     try:
         settings = json.loads(text)
     except (ValueError, RecursionError):

@@ -1,4 +1,8 @@
-"""What a conversation has left running or scheduled, according to its transcript."""
+"""Finds what a conversation has left running or scheduled, according to its transcript.
+
+A tool result starts a piece of work: a shell, a monitor, a subagent or a schedule. A later task
+report or tool call ends it. `WorkReader` replays those records, and keeps what has not ended.
+"""
 
 import contextlib
 import os
@@ -13,9 +17,13 @@ from tray.base.masking import safe_line
 from tray.claude.transcripts import jsonl
 from tray.claude.transcripts.events import Event
 
-_LONGEST_DESCRIPTION = 80
-_NEAR, _FAR = 2**20, 2**27  # how many bytes before the end a first reading goes back
-_WAKE_UP = "wake-up"  # a conversation has at most one, and it has no id until it fires
+_MAX_DESCRIPTION_LENGTH = 80
+_DESCRIPTION_KEYS = ("description", "reason", "command", "prompt")  # of a call's input, best first
+_SHALLOW_SEARCH_BYTES = 2**20
+_DEEP_SEARCH_BYTES = 2**27
+_EPOCH_MS_LIMIT = 3e13  # about the year 2920
+# Stands in for the id of a wake-up. A conversation has at most one, with no id until it fires.
+_WAKE_UP_ID = "wake-up"
 _NEEDLES = (
     b'"backgroundTaskId"',
     b'"timeoutMs"',
@@ -28,6 +36,8 @@ _NEEDLES = (
     b'"scheduled_task_fire"',
     b'"name":"CronDelete"',
 )
+# A report that work has ended, with any other elements between its id and its status:
+# "<task-notification><task-id>b1</task-id><status>failed</status><summary>make failed".
 _FINAL_REPORT = re.compile(
     r"<task-notification>\s*<task-id>([^<]+)</task-id>(?:\s*<([\w-]+)>[^<]*</\2>)*?"
     r"\s*<status>(completed|failed|killed|stopped)</status>(?:\s*<summary>([^<]*))?"
@@ -35,157 +45,207 @@ _FINAL_REPORT = re.compile(
 
 
 class Kind(StrEnum):
+    """A kind of background work."""
+
     SHELL = auto()
     MONITOR = auto()
     AGENT = auto()
-    SCHEDULE = auto()
+    SCHEDULE = auto()  # a cron job or a wake-up
 
 
 class Work(NamedTuple):
-    """Something that was started, and of whose end the transcript says nothing."""
+    """A piece of background work that was started, and whose end the transcript does not show."""
 
     kind: Kind
     description: str
-    since: float
-    due_at: float = 0  # when a schedule next runs, or a monitor expires
-    cron: str = ""  # of a schedule that repeats
-    delay: float = 0  # Claude Code spreads its schedules out, each by a fixed time
-    outlasts_its_process: bool = False  # `--resume` brings a cron job back, and not a wake-up
+    since: float  # when it was started
+    due_at: float = 0  # when a schedule next runs, or a monitor expires; 0 if never
+    cron: str = ""  # the cron expression of a schedule that repeats
+    delay: float = 0  # the fixed seconds by which Claude Code delays each run, to spread them out
+    outlasts_its_process: bool = False  # `--resume` brings a cron job back, but not a wake-up
 
     def next_run_after(self, moment: float) -> float:
-        """Return when a schedule first runs from then on; 0 if it never does."""
+        """Return when a repeating schedule first runs from that moment on; 0 if it never does.
+
+        Work that does not repeat gives its `due_at`, even if that has passed.
+        """
         if self.due_at >= moment or not self.cron:
             return self.due_at
-        tick = _next_tick(self.cron, moment - self.delay)
+        tick = _next_cron_tick(self.cron, moment - self.delay)
         return tick + self.delay if tick else 0
 
 
 class WorkReader:
-    """Follows one transcript. After the first reading it searches only what was appended."""
+    """A reader that follows a transcript's background work, searching only what was appended."""
 
     def __init__(self, path: Path) -> None:
-        self.last_end_at = 0.0  # of any work that ended by itself, or was ended by a signal
+        self.last_end_at = 0.0  # when work last ended by itself, or was ended by a signal
         self._path = path
-        self._open: dict[str, Work] = {}
-        self._agents: dict[str, str] = {}  # descriptions by id, since an agent can be woken again
+        self._open_work: dict[str, Work] = {}  # by id
+        self._agent_descriptions: dict[str, str] = {}  # by id, since an agent can be woken again
         self._stamp: files.Stamp | None = None
-        self._offset = 0
-        self._has_read_far = False
+        self._offset = 0  # where the unread part of the file begins
+        self._has_searched_deep = False
 
     def read(self, far_back_to: float | None = None) -> tuple[Work, ...]:
-        """Return the open work. Only with `far_back_to`, a time, is more than the end searched."""
-        stamp, last = files.stamp(self._path), self._stamp
-        must_go_deeper = far_back_to is not None and not self._has_read_far
-        if stamp is not None and (stamp != last or must_go_deeper):
-            has_grown = last is not None and stamp[0] == last[0] and stamp[1] >= last[1]
-            if must_go_deeper or not has_grown:
-                self._open, self._offset = {}, 0
-                self._has_read_far = far_back_to is not None
-            with contextlib.suppress(OSError), files.open_regular(self._path) as file:
-                self._read_on(file, far_back_to or 0)
-            self._stamp = stamp
-        return tuple(self._open.values())
+        """Return the work that has not ended.
 
-    def _read_on(self, file: BinaryIO, far_back_to: float) -> None:
-        size = os.fstat(file.fileno()).st_size
-        end = jsonl.end_of_whole_lines(file, size)
-        reach = _FAR if self._has_read_far or self._offset else _NEAR
+        At first only the end of the transcript is searched. With `far_back_to`, which is a time,
+        the search goes back to about then.
+        """
+        stamp = files.stamp(self._path)
+        must_go_deeper = far_back_to is not None and not self._has_searched_deep
+        if stamp is not None and (stamp != self._stamp or must_go_deeper):
+            if must_go_deeper or not _was_only_appended_to(self._stamp, stamp):
+                self._open_work = {}
+                self._offset = 0
+                self._has_searched_deep = far_back_to is not None
+            with contextlib.suppress(OSError), files.open_regular(self._path) as file:
+                self._apply_unread(file, far_back_to or 0)
+            self._stamp = stamp
+        return tuple(self._open_work.values())
+
+    def _apply_unread(self, file: BinaryIO, far_back_to: float) -> None:
+        """Apply the records about background work that come after the offset, oldest first."""
 
         def is_too_old(line: bytes) -> bool:
             at = Event(jsonl.parse(line, self._path) or {}).at
             return at is not None and at < far_back_to
 
+        size = os.fstat(file.fileno()).st_size
+        end = jsonl.end_of_whole_lines(file, size)
+        is_first_read = self._offset == 0
+        is_shallow = is_first_read and not self._has_searched_deep
+        max_bytes = _SHALLOW_SEARCH_BYTES if is_shallow else _DEEP_SEARCH_BYTES
+        stops_by_time = far_back_to and is_first_read and size > _SHALLOW_SEARCH_BYTES
         lines = jsonl.backward(
             file,
             self._path,
             end,
             needles=_NEEDLES,
-            most=min(end - self._offset, reach),
-            stop_at=is_too_old if far_back_to and size > _NEAR and not self._offset else None,
+            most=min(end - self._offset, max_bytes),
+            stop_at=is_too_old if stops_by_time else None,
         )
-        new = [(at, line) for at, line in lines if at >= self._offset and not jsonl.is_a_copy(line)]
-        for offset, line in reversed(new):
+
+        unread = [
+            (offset, line)
+            for offset, line in lines
+            if offset >= self._offset and not jsonl.is_request_dump(line)
+        ]
+        for offset, line in reversed(unread):
             event = Event(jsonl.parse(line, self._path) or {})
             if event.raw.get("isSidechain") is not True:
-                self._take(event, file, offset)
+                self._apply_event(event, file, offset)
         self._offset = end
 
-    def _take(self, event: Event, file: BinaryIO, offset: int) -> None:
-        details, results = event.raw.get("toolUseResult"), event.blocks("tool_result")
+    def _apply_event(self, event: Event, file: BinaryIO, offset: int) -> None:
+        """Start or end work as the event, which is at this offset of the file, says."""
+        details = event.raw.get("toolUseResult")
+        results = event.blocks("tool_result")
         if isinstance(details, dict) and results:
-            given = self._input_of(str(results[0].get("tool_use_id")), file, offset)
-            self._take_result(details, given, event.at or 0)
+            call_id = str(results[0].get("tool_use_id"))
+            call_input = self._find_call_input(call_id, file, before=offset)
+            self._apply_tool_result(details, call_input, event.at or 0)
         elif event.subtype == "scheduled_task_fire":
-            self._take_round(event)
+            self._apply_schedule_run(event)
         elif event.is_task_report:
-            self._take_reports(event)
+            self._apply_task_reports(event)
+
         for call in event.blocks("tool_use"):
             if call.get("name") == "CronDelete" and isinstance(call.get("input"), dict):
-                self._open.pop(str(call["input"].get("id")), None)
+                self._open_work.pop(str(call["input"].get("id")), None)
 
-    def _take_result(self, details: dict[str, Any], given: dict[str, Any], at: float) -> None:
-        texts = (given.get(key) for key in ("description", "reason", "command", "prompt"))
-        description = _described(next(filter(None, texts), None) or details.get("description"))
+    def _apply_tool_result(
+        self, details: dict[str, Any], call_input: dict[str, Any], at: float
+    ) -> None:
+        """Start or end work according to a result's `toolUseResult`, whose keys show the tool."""
+        description = _describe_call(call_input, details)
         if "backgroundTaskId" in details:
-            self._open[str(details["backgroundTaskId"])] = Work(Kind.SHELL, description, at)
+            self._open_work[str(details["backgroundTaskId"])] = Work(Kind.SHELL, description, at)
         elif details.get("status") == "async_launched":
-            agent = str(details.get("agentId") or details.get("taskId"))
-            self._agents[agent] = description
-            self._open[agent] = Work(Kind.AGENT, description, at)
+            agent_id = str(details.get("agentId") or details.get("taskId"))
+            self._agent_descriptions[agent_id] = description
+            self._open_work[agent_id] = Work(Kind.AGENT, description, at)
         elif "resumedAgentId" in details:
-            agent = str(details["resumedAgentId"])
-            self._open[agent] = Work(Kind.AGENT, self._agents.get(agent, ""), at)
+            agent_id = str(details["resumedAgentId"])
+            first_description = self._agent_descriptions.get(agent_id, "")
+            self._open_work[agent_id] = Work(Kind.AGENT, first_description, at)
         elif "taskId" in details and "timeoutMs" in details:
-            lasts = 0 if details.get("persistent") else _seconds(details["timeoutMs"])
-            expires_at = at + lasts if lasts else 0
-            self._open[str(details["taskId"])] = Work(Kind.MONITOR, description, at, expires_at)
-        elif "task_id" in details and "task_type" in details:  # it was stopped
-            self._open.pop(str(details["task_id"]), None)
+            self._open_work[str(details["taskId"])] = _monitor(details, description, at)
+        elif "task_id" in details and "task_type" in details:  # the model stopped the task
+            self._open_work.pop(str(details["task_id"]), None)
         elif "scheduledFor" in details:
-            self._open.pop(_WAKE_UP, None)
-            if due_at := _seconds(details["scheduledFor"]):
-                self._open[_WAKE_UP] = Work(Kind.SCHEDULE, description, at, due_at)
+            self._open_work.pop(_WAKE_UP_ID, None)
+            if due_at := _to_seconds(details["scheduledFor"]):
+                self._open_work[_WAKE_UP_ID] = Work(Kind.SCHEDULE, description, at, due_at=due_at)
         elif "humanSchedule" in details:
-            self._open[str(details.get("id"))] = _schedule(details, given, description, at)
+            job = _cron_job(details, call_input, description=description, at=at)
+            self._open_work[str(details.get("id"))] = job
 
-    def _take_round(self, event: Event) -> None:
-        """A resumed conversation keeps its schedules, so a round may be the first sign of one."""
-        key, at = event.field("taskId") or "", event.at or 0
+    def _apply_schedule_run(self, event: Event) -> None:
+        """Move a schedule that has just fired on to its next run, or end it if it has none."""
+        at = event.at or 0
+        work_id = event.field("taskId") or ""
         if event.field("cronKind") == "loop":
-            key = _WAKE_UP
-        if (work := self._open.pop(key, None)) is None and key != _WAKE_UP:
-            description = _described(event.field("prompt"))
+            work_id = _WAKE_UP_ID
+
+        work = self._open_work.pop(work_id, None)
+        if work is None and work_id != _WAKE_UP_ID:
+            # A resumed conversation keeps its schedules, so a run may be the first sign of one.
             work = Work(
-                Kind.SCHEDULE,
-                description,
-                at,
+                kind=Kind.SCHEDULE,
+                description=_as_description(event.field("prompt")),
+                since=at,
                 cron=event.field("cron") or "",
                 outlasts_its_process=True,
             )
         if work and work.cron:
-            has_run = work._replace(due_at=0)
-            self._open[key] = work._replace(due_at=has_run.next_run_after(at + 1))
+            next_run = work._replace(due_at=0).next_run_after(at + 1)
+            self._open_work[work_id] = work._replace(due_at=next_run)
 
-    def _take_reports(self, event: Event) -> None:
-        for task, _, status, summary in _FINAL_REPORT.findall(event.text):
-            # "stopped" is what a resumed session says of the work of the process before it.
-            is_news = status != "stopped" and "by the user" not in summary
-            if self._open.pop(task, None) and is_news:
+    def _apply_task_reports(self, event: Event) -> None:
+        """End each piece of work that the event reports as over, and update `last_end_at`."""
+        for task_id, _, status, summary in _FINAL_REPORT.findall(event.text):
+            # "stopped" is what a resumed session says about the work of the process before it.
+            ended_by_itself = status != "stopped" and "by the user" not in summary
+            if self._open_work.pop(task_id, None) and ended_by_itself:
                 self.last_end_at = event.at or 0
 
-    def _input_of(self, call_id: str, file: BinaryIO, before: int) -> dict[str, Any]:
+    def _find_call_input(self, call_id: str, file: BinaryIO, before: int) -> dict[str, Any]:
+        """Return the input of the tool call with this id, shortly before an offset; else {}."""
         needles = (call_id.encode(errors="replace"),)
-        for _, line in jsonl.backward(file, self._path, before, needles=needles, most=_NEAR):
+        lines = jsonl.backward(
+            file, self._path, before, needles=needles, most=_SHALLOW_SEARCH_BYTES
+        )
+        for _, line in lines:
             for call in Event(jsonl.parse(line, self._path) or {}).blocks("tool_use"):
                 if call.get("id") == call_id and isinstance(call.get("input"), dict):
                     return dict(call["input"])
         return {}
 
 
-def _schedule(details: dict[str, Any], given: dict[str, Any], description: str, at: float) -> Work:
-    cron = str(given.get("cron") or "")
-    tick = _next_tick(cron, at)
-    due_at = _seconds(details.get("nextFireAt")) or tick
+def _was_only_appended_to(old: files.Stamp | None, new: files.Stamp) -> bool:
+    """Return True if the file is the same one as before, and has not shrunk."""
+    if old is None:
+        return False
+    old_inode, old_size, _, _ = old
+    inode, size, _, _ = new
+    return inode == old_inode and size >= old_size
+
+
+def _monitor(details: dict[str, Any], description: str, at: float) -> Work:
+    """Return the monitor that a tool result started at this time."""
+    lifetime = 0 if details.get("persistent") else _to_seconds(details["timeoutMs"])
+    return Work(Kind.MONITOR, description, at, due_at=at + lifetime if lifetime else 0)
+
+
+def _cron_job(
+    details: dict[str, Any], call_input: dict[str, Any], *, description: str, at: float
+) -> Work:
+    """Return the cron job that a tool result created at this time."""
+    cron = str(call_input.get("cron") or "")
+    tick = _next_cron_tick(cron, at)
+    due_at = _to_seconds(details.get("nextFireAt")) or tick
     return Work(
         kind=Kind.SCHEDULE,
         description=description,
@@ -197,7 +257,8 @@ def _schedule(details: dict[str, Any], given: dict[str, Any], description: str, 
     )
 
 
-def _next_tick(cron: str, after: float) -> float:
+def _next_cron_tick(cron: str, after: float) -> float:
+    """Return the next time that a cron expression matches in local time; 0 if never, or invalid."""
     from cronsim import CronSim, CronSimError  # noqa: PLC0415 - few sessions have a schedule
 
     try:
@@ -206,11 +267,21 @@ def _next_tick(cron: str, after: float) -> float:
         return 0
 
 
-def _described(text: object) -> str:
-    return safe_line(text, _LONGEST_DESCRIPTION) if isinstance(text, str) else ""
+def _describe_call(call_input: dict[str, Any], details: dict[str, Any]) -> str:
+    """Return a short description of the work, from the tool call's input or else its result."""
+    for key in _DESCRIPTION_KEYS:
+        if text := call_input.get(key):
+            return _as_description(text)
+    return _as_description(details.get("description"))
 
 
-def _seconds(milliseconds: object) -> float:
-    if isinstance(milliseconds, int | float) and 0 < milliseconds < 3e13:
+def _as_description(text: object) -> str:
+    """Return the text as one short line with secrets masked; "" if it is not a string."""
+    return safe_line(text, _MAX_DESCRIPTION_LENGTH) if isinstance(text, str) else ""
+
+
+def _to_seconds(milliseconds: object) -> float:
+    """Return a time or a duration in seconds; 0 unless it is a believable positive number."""
+    if isinstance(milliseconds, int | float) and 0 < milliseconds < _EPOCH_MS_LIMIT:
         return milliseconds / 1000
     return 0

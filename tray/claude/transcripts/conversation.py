@@ -1,6 +1,7 @@
-"""What a conversation is about, and what set off its last turn.
+"""Keeps track of what a live session is about, what it asks, and what it has left running.
 
-What a live session is about, asks and has left running, kept current at little cost.
+`ConversationReader` gathers these into a `Conversation`, and reads again only after a change. The
+task and the start of the last turn are read here; `questions` and `background_work` do the rest.
 """
 
 import contextlib
@@ -19,140 +20,176 @@ from tray.claude.transcripts.events import Event
 from tray.claude.transcripts.questions import Question, QuestionReader
 from tray.claude.transcripts.state import Exchange, Stage, TranscriptState
 
-LONGEST_TASK = 120
-_TITLE_SEARCH = 2**17  # Claude Code repeats the title near the end as the file grows
-_FIRST_PROMPT_SEARCH, _LAST_PROMPT_SEARCH = 2**19, 2**21
-_AT_ONCE_SECONDS = 1
+_MAX_TASK_LENGTH = 120
+_TITLE_SEARCH_BYTES = 2**17  # Claude Code repeats the title near the end as the file grows
+_FIRST_PROMPT_SEARCH_BYTES = 2**19
+_LAST_PROMPT_SEARCH_BYTES = 2**21
+_PHONE_QUEUE_SECONDS = 1  # a prompt that leaves the queue this quickly came through Remote Control
+
+
+class Source(Enum):
+    """Where the prompt that started a turn came from."""
+
+    HERE = auto()  # the keyboard, an editor, or a report of background work
+    PHONE = auto()  # the phone, or anything else that steers the session through Remote Control
+    SCHEDULE = auto()
+
+
+class TurnStart(NamedTuple):
+    """What started a turn, and when."""
+
+    source: Source = Source.HERE
+    at: float = 0  # 0 if unknown
+
+
+class Conversation(NamedTuple):
+    """What a live session is working on and waiting for, according to its transcript."""
+
+    task: str | None = None  # Claude Code's title for the conversation, or else its first prompt
+    work: tuple[Work, ...] = ()  # the background work that has not ended
+    questions: tuple[Question, ...] = ()  # the open tool calls, while the session waits about one
+    opening: TurnStart = TurnStart()  # the start of the last turn that ended in a reply
+    blocked_call: str | None = None  # the call that auto mode blocked, if that turn ended with it
+    side_question_at: float = 0  # when `/btw` was typed, if the open dialog may be its answer
+
+
+class ConversationReader:
+    """A reader that follows the `Conversation` of one transcript."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._task_reader = TaskReader(path)
+        self._work_reader = WorkReader(path)
+        self._question_reader = QuestionReader()
+        self._conversation = Conversation()
+        # The arguments of `read` from which `_conversation` was made.
+        self._last_inputs: tuple[SessionFile, TranscriptState, files.Stamp | None] | None = None
+        self._last_reply: Exchange | None = None  # the reply whose turn was last looked into
+        self._dialog_opened_at = 0.0  # identifies the dialog for which `/btw` was last looked up
+
+    def read(
+        self, file: SessionFile, digest: TranscriptState, stamp: files.Stamp | None
+    ) -> Conversation:
+        """Return the conversation, reading the transcript again only if something has changed.
+
+        `digest` is the transcript's state, and `stamp` is its stamp from when that state was read.
+        """
+        # What a dialog asks can be in other files, which the stamp does not cover.
+        is_at_a_dialog = session_files.status_of(file) is session_files.Status.WAITING
+        if is_at_a_dialog or (file, digest, stamp) != self._last_inputs:
+            self._conversation = self._read_again(file, digest)
+            self._last_inputs = (file, digest, stamp)
+        return self._conversation
+
+    def _read_again(self, file: SessionFile, state: TranscriptState) -> Conversation:
+        """Return the last conversation, updated from the transcript."""
+        # A session in a terminal that says `idle` has nothing running, which saves a long search.
+        may_have_work = file.names_an_editor or not session_files.says_nothing_runs(file)
+        is_asking = session_files.is_waiting_on_tool_call(file)
+        conversation = self._conversation._replace(
+            task=self._task_reader.read(),
+            work=self._work_reader.read(far_back_to=file.started_at if may_have_work else None),
+            questions=self._question_reader.read(self._path, file.cwd) if is_asking else (),
+            side_question_at=self._side_question_at(file),
+        )
+
+        exchange = state.exchange
+        if exchange and exchange.stage is Stage.REPLIED and exchange != self._last_reply:
+            self._last_reply = exchange
+            conversation = conversation._replace(
+                opening=last_opening(self._path),
+                blocked_call=questions.blocked_by_auto_mode(self._path, file.cwd),
+            )
+        return conversation
+
+    def _side_question_at(self, file: SessionFile) -> float:
+        """Return when `/btw` was typed, if the open dialog may be its answer; else 0."""
+        if not session_files.is_at_own_dialog(file):
+            return 0
+        if self._conversation.side_question_at and self._dialog_opened_at == file.status_at:
+            return self._conversation.side_question_at
+        self._dialog_opened_at = file.status_at
+        return history.side_question_at(file.home, file.session_id, file.started_at)
 
 
 class TaskReader:
-    """Follows the task of one conversation: Claude Code's own title, or else the first prompt."""
+    """A reader that follows a conversation's task: Claude Code's title, or the first prompt."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
         self._title: str | None = None
         self._first_prompt: str | None = None
-        self._searched = 0  # bytes at the start of the file that hold no prompt
+        self._searched_bytes = 0  # how much of the file's start was searched for a prompt
         self._stamp: files.Stamp | None = None
 
     def read(self) -> str | None:
-        if (stamp := files.stamp(self._path)) != self._stamp:
+        """Return the task as one line with secrets masked, or None if there is none yet."""
+        stamp = files.stamp(self._path)
+        if stamp != self._stamp:
             self._stamp = stamp
             with contextlib.suppress(OSError), files.open_regular(self._path) as file:
-                self._title = self._newest_title(file) or self._title
+                self._title = self._read_newest_title(file) or self._title
                 if not (self._title or self._first_prompt):
                     self._first_prompt = self._read_first_prompt(file)
         return self._title or self._first_prompt
 
-    def _newest_title(self, file: BinaryIO) -> str | None:
-        size, needles = os.fstat(file.fileno()).st_size, (b'"aiTitle"',)
-        for _, line in jsonl.backward(file, self._path, size, needles=needles, most=_TITLE_SEARCH):
+    def _read_newest_title(self, file: BinaryIO) -> str | None:
+        """Return the last title that Claude Code wrote near the end of the file, or None."""
+        size = os.fstat(file.fileno()).st_size
+        needles = (b'"aiTitle"',)
+        lines = jsonl.backward(file, self._path, size, needles=needles, most=_TITLE_SEARCH_BYTES)
+        for _, line in lines:
             event = Event(jsonl.parse(line, self._path) or {})
             if event.type == "ai-title" and (title := event.field("aiTitle")):
-                return safe_line(title, LONGEST_TASK)
+                return safe_line(title, _MAX_TASK_LENGTH)
         return None
 
     def _read_first_prompt(self, file: BinaryIO) -> str | None:
-        file.seek(self._searched)
+        """Return the first prompt near the start of the file, going on from the last search."""
+        file.seek(self._searched_bytes)
         for line in jsonl.forward(file, self._path):
-            if not line.endswith(b"\n") or self._searched > _FIRST_PROMPT_SEARCH:
+            if not line.endswith(b"\n") or self._searched_bytes > _FIRST_PROMPT_SEARCH_BYTES:
                 break
-            self._searched = file.tell()
+            self._searched_bytes = file.tell()
             if events.may_hold_a_prompt(line):
                 prompt = Event(jsonl.parse(line, self._path) or {}).prompt
                 if prompt:
-                    return safe_line(prompt, LONGEST_TASK)
+                    return safe_line(prompt, _MAX_TASK_LENGTH)
         return None
 
 
-class Source(Enum):
-    HERE = auto()  # the keyboard, an editor, or a report of background work
-    PHONE = auto()  # or anything else that steers it through Remote Control
-    SCHEDULE = auto()
-
-
-class Opening(NamedTuple):
-    """What set off a turn, and when."""
-
-    source: Source = Source.HERE
-    at: float = 0
-
-
-def last_opening(path: Path) -> Opening:
-    """Return what set off the transcript's last turn."""
+def last_opening(path: Path) -> TurnStart:
+    """Return what started the transcript's last turn, and when. The default is `Source.HERE`."""
     prompt: Event | None = None
-    with contextlib.suppress(OSError), files.open_regular(path) as file:
-        size, needles = os.fstat(file.fileno()).st_size, (b'"promptSource"', b'"enqueue"')
-        for _, line in jsonl.backward(file, path, size, needles=needles, most=_LAST_PROMPT_SEARCH):
-            event = Event(jsonl.parse(line, path) or {})
-            if prompt is None and event.type == "user" and event.field("promptSource"):
-                prompt = event
-                if event.is_scheduled_prompt:
-                    return Opening(Source.SCHEDULE, event.at or 0)
-                if event.field("promptSource") != "queued":
-                    break
-            elif prompt and event.type == "queue-operation":
-                # A prompt from the keyboard is queued only during a turn, and then has to wait.
-                waited = (prompt.at or 0) - (event.at or 0)
-                return Opening(
-                    Source.PHONE if waited < _AT_ONCE_SECONDS else Source.HERE, prompt.at or 0
-                )
-    return Opening(Source.HERE, (prompt and prompt.at) or 0)
-
-
-class Conversation(NamedTuple):
-    task: str | None = None
-    work: tuple[Work, ...] = ()
-    questions: tuple[Question, ...] = ()  # while it waits about a tool call
-    opening: Opening = Opening()  # of the last turn that ended
-    blocked_call: str | None = None  # with which that turn ended, in auto mode
-    side_question_at: float = 0  # when `/btw` was typed, if its answer may be what is open
-
-
-class ConversationReader:
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._task, self._work = TaskReader(path), WorkReader(path)
-        self._questions = QuestionReader()
-        self._reply: Exchange | None = None
-        self._dialog_at = 0.0
-        self._last = Conversation()
-        self._read_from: tuple[SessionFile, TranscriptState, files.Stamp | None] | None = None
-
-    def read(
-        self, file: SessionFile, digest: TranscriptState, stamp: files.Stamp | None
-    ) -> Conversation:
-        """Return the conversation. `stamp` is the transcript's, as the digest was read."""
-        # What a dialog asks can stand in other files, which the stamp does not cover.
-        is_at_a_dialog = session_files.status_of(file) is session_files.Status.WAITING
-        if is_at_a_dialog or (file, digest, stamp) != self._read_from:
-            self._last = self._read_anew(file, digest)
-            self._read_from = (file, digest, stamp)
-        return self._last
-
-    def _read_anew(self, file: SessionFile, digest: TranscriptState) -> Conversation:
-        # A session in a terminal that says `idle` has nothing running, which spares a long search.
-        may_have_work = file.names_an_editor or not session_files.says_nothing_runs(file)
-        asks = session_files.asks_about_a_call(file)
-        now = self._last._replace(
-            task=self._task.read(),
-            work=self._work.read(file.started_at if may_have_work else None),
-            questions=self._questions.read(self._path, file.cwd) if asks else (),
-            side_question_at=self._side_question_at(file),
-        )
-        exchange = digest.exchange
-        if exchange and exchange.stage is Stage.REPLIED and exchange != self._reply:
-            self._reply = exchange
-            now = now._replace(
-                opening=last_opening(self._path),
-                blocked_call=questions.blocked_by_auto_mode(self._path, file.cwd),
+    try:
+        with files.open_regular(path) as file:
+            size = os.fstat(file.fileno()).st_size
+            needles = (b'"promptSource"', b'"enqueue"')
+            lines = jsonl.backward(
+                file, path, size, needles=needles, most=_LAST_PROMPT_SEARCH_BYTES
             )
-        return now
+            for _, line in lines:
+                event = Event(jsonl.parse(line, path) or {})
+                if prompt is None and event.type == "user" and event.field("promptSource"):
+                    prompt = event
+                    if prompt.is_scheduled_prompt:
+                        return TurnStart(Source.SCHEDULE, prompt.at or 0)
+                    if prompt.field("promptSource") != "queued":
+                        break
+                elif prompt and event.type == "queue-operation":
+                    return _start_of_queued(prompt, enqueued=event)
+    except OSError:
+        pass
+    if prompt is None:
+        return TurnStart()
+    return TurnStart(Source.HERE, prompt.at or 0)
 
-    def _side_question_at(self, file: SessionFile) -> float:
-        if not session_files.is_at_own_dialog(file):
-            return 0
-        if self._last.side_question_at and self._dialog_at == file.status_at:
-            return self._last.side_question_at
-        self._dialog_at = file.status_at
-        return history.side_question_at(file.home, file.session_id, file.started_at)
+
+def _start_of_queued(prompt: Event, *, enqueued: Event) -> TurnStart:
+    """Return where a prompt that went through the queue came from, judging by how long it waited.
+
+    A prompt from the keyboard is queued only during a turn, and then has to wait for it to end.
+    """
+    started_at = prompt.at or 0
+    waited = started_at - (enqueued.at or 0)
+    return TurnStart(Source.PHONE if waited < _PHONE_QUEUE_SECONDS else Source.HERE, started_at)

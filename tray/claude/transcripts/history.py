@@ -1,4 +1,9 @@
-"""Every prompt that was entered in any session of a home, from `history.jsonl` above all."""
+"""Reads the prompts that were entered in any session of a Claude home.
+
+The main source is `history.jsonl`, which has a line for each prompt or command that was typed at a
+terminal. A search also reads the transcripts, for the prompts that the history lacks. The last
+public functions answer narrower questions, such as whether a conversation ended with `/exit`.
+"""
 
 import contextlib
 import heapq
@@ -16,166 +21,256 @@ from tray.claude.transcripts import events, jsonl
 from tray.claude.transcripts.events import Event
 from tray.claude.transcripts.summary import list_transcripts
 
-EXITS = ("/exit", "/quit", "exit", "quit", ":q", ":q!", ":wq", ":wq!")
+EXIT_COMMANDS = ("/exit", "/quit", "exit", "quit", ":q", ":q!", ":wq", ":wq!")
 _EXIT_NEEDLES = (b"/exit", b"/quit", b'"exit', b'"quit', b'":q', b'":wq')
-_DISORDER_SECONDS = 60  # sessions write it side by side
-_SAME_PROMPT_SECONDS = 2
-_LONGEST_INLINE_PASTE, _LONGEST_PASTE = 1024, 2**26
-_PLACEHOLDER = re.compile(r"\[(?:Pasted text|\.\.\.Truncated text) #\d+[^\[\]]*\]")
-_HASH = re.compile(r"[\w-]{1,128}", re.ASCII)
+_OUT_OF_ORDER_SECONDS = 60  # sessions write the history side by side, so its times are not sorted
+_SAME_PROMPT_SECONDS = 2  # how far the history's time of a prompt may be from its transcript's
+_MAX_INLINE_PASTE = 1024  # a longer paste is kept in the paste cache, and not in the history
+_MAX_PASTE_SIZE = 2**26
+_EPOCH_MS_LIMIT = 3e13  # about the year 2920
+
+# What stands for a paste: "[Pasted text #1 +3 lines]" or "[...Truncated text #2 +40 lines...]".
+_PASTE_PLACEHOLDER = re.compile(r"\[(?:Pasted text|\.\.\.Truncated text) #\d+[^\[\]]*\]")
+# The hash that names a file in the paste cache: "9f86d081884c7d65".
+_PASTE_HASH = re.compile(r"[\w-]{1,128}", re.ASCII)
 
 
 @dataclass(frozen=True)
 class Prompt:
-    text: str
-    at: float
-    project: str
+    """A prompt or a command that the user entered."""
+
+    text: str  # the history has a placeholder here for each paste
+    at: float  # Unix seconds; 0 if unknown
+    project: str  # the session's folder
     session_id: str | None
-    pasted: tuple[str, ...] = ()
+    pasted: tuple[str, ...] = ()  # the text of each paste that can still be read
 
 
 def prompt_history(home: Path | None = None, containing: str = "") -> Iterator[Prompt]:
-    """Newest first. `containing` matches in any case and any spacing, and in pasted text too.
+    """Yield the home's prompts, newest first, or only those that contain some text.
 
-    A search also finds the prompts that only a transcript has.
+    `containing` matches in any case and any spacing, and in pasted text too. A search also finds
+    the prompts that only a transcript has.
     """
-    home, wanted = home or default_home(), _folded(containing)
-
-    def listed() -> Iterator[Prompt]:
-        return (one for one in _read(home, with_pastes=True) if _holds(one, wanted))
-
-    unlisted = dict(_in_transcripts(home, wanted)) if wanted else {}
-    for prompt in listed() if unlisted else ():
-        unlisted.pop(_folded(in_full(prompt)), None)
-        unlisted.pop(_folded(prompt.text.removeprefix("!")), None)  # it is queued without
-        if _PLACEHOLDER.search(prompt.text):  # its paste may be gone, so that the texts differ
-            unlisted = {key: one for key, one in unlisted.items() if not _is_same(one, prompt)}
-    others = sorted(unlisted.values(), key=lambda one: -one.at)
-    yield from heapq.merge(listed(), others, key=lambda one: -one.at)
+    home = home or default_home()
+    query = _normalize(containing)
+    transcript_only = _matches_only_in_transcripts(home, query) if query else []
+    yield from heapq.merge(
+        _matches_in_history(home, query),
+        sorted(transcript_only, key=_newest_first),
+        key=_newest_first,
+    )
 
 
 def in_full(prompt: Prompt) -> str:
-    """With each paste in its place."""
+    """Return the prompt's text with each paste in place of its placeholder.
+
+    A paste that has no placeholder is added at the end.
+    """
     pastes = iter(prompt.pasted)
-    text = _PLACEHOLDER.sub(lambda placeholder: next(pastes, placeholder[0]), prompt.text)
+    text = _PASTE_PLACEHOLDER.sub(lambda placeholder: next(pastes, placeholder[0]), prompt.text)
     return "\n".join([text, *pastes])
 
 
 def conversations_asked_in(home: Path, prefix: str, since: float = 0) -> Iterator[str]:
-    """For each prompt, the id of its conversation if it begins so. Commands are left out."""
+    """Yield the conversation id of each prompt in the history, if the id begins with `prefix`.
+
+    The newest come first, and commands do not count. The search goes back to about `since`.
+    """
+    needles = (prefix.encode(errors="replace"),)
     with contextlib.suppress(OSError):
-        for prompt in _read(home, (prefix.encode(errors="replace"),), since):
-            text, its_id = prompt.text.strip().lower(), prompt.session_id or ""
-            if its_id.startswith(prefix) and not text.startswith(("/", "!")) and text not in EXITS:
-                yield its_id
+        for prompt in _read_history(home, needles, since):
+            text = prompt.text.strip().lower()
+            is_command = text.startswith(("/", "!")) or text in EXIT_COMMANDS
+            session_id = prompt.session_id or ""
+            if session_id.startswith(prefix) and not is_command:
+                yield session_id
 
 
 def side_question_at(home: Path, session_id: str, since: float) -> float:
     """Return when `/btw` was typed, if that is the last thing typed in the conversation; else 0."""
-    with contextlib.suppress(OSError):
-        for prompt in _read(home, (session_id.encode(),), since):
+    try:
+        for prompt in _read_history(home, (session_id.encode(),), since):
             if prompt.session_id == session_id:
                 return prompt.at if prompt.text.split()[:1] == ["/btw"] else 0
+    except OSError:
+        pass
     return 0
 
 
 def closed_by_exit(home: Path, since: Mapping[str, float]) -> set[str]:
-    """Those of these conversations in which the last thing typed, since its time, was `/exit`.
+    """Return the ids of the conversations in which the last thing typed was `/exit` or the like.
 
-    The history is read once for all of them, and only as far back as the earliest of the times.
+    `since` gives the conversations to check, each with the earliest time at which an exit counts.
+    They are all checked together, and only as far back as the earliest of those times.
     """
-    exits: dict[str, float] = {}
+    exited_at: dict[str, float] = {}
     with contextlib.suppress(OSError):
-        for prompt in _read(home, _EXIT_NEEDLES, min(since.values(), default=0)):
-            key = prompt.session_id or ""
-            if prompt.at >= since.get(key, math.inf) and prompt.text.strip().lower() in EXITS:
-                exits.setdefault(key, prompt.at)
-        ids = tuple(key.encode() for key in exits)
-        for prompt in _read(home, ids, min(exits.values())) if exits else ():
-            if prompt.at > exits.get(prompt.session_id or "", math.inf):
-                del exits[prompt.session_id or ""]
-    return set(exits)
+        for prompt in _read_history(home, _EXIT_NEEDLES, min(since.values(), default=0)):
+            session_id = prompt.session_id or ""
+            is_recent = prompt.at >= since.get(session_id, math.inf)
+            if is_recent and prompt.text.strip().lower() in EXIT_COMMANDS:
+                exited_at.setdefault(session_id, prompt.at)
+
+        # An exit does not count if anything was typed in the conversation after it.
+        if exited_at:
+            needles = tuple(session_id.encode() for session_id in exited_at)
+            for prompt in _read_history(home, needles, min(exited_at.values())):
+                session_id = prompt.session_id or ""
+                if prompt.at > exited_at.get(session_id, math.inf):
+                    del exited_at[session_id]
+    return set(exited_at)
 
 
-def _folded(text: str) -> str:
-    """Claude Code turns tabs into spaces, and an accent can be typed in two ways."""
+# Searching
+
+
+def _newest_first(prompt: Prompt) -> float:
+    """Return the sort key that puts the newest prompt first."""
+    return -prompt.at
+
+
+def _normalize(text: str) -> str:
+    """Return the text with one case, one spacing and one Unicode form, for comparing.
+
+    Claude Code turns tabs into spaces, and an accent can be typed in two ways.
+    """
     return " ".join(unicodedata.normalize("NFKC", text.casefold()).split())
 
 
-def _holds(prompt: Prompt, wanted: str) -> bool:
-    texts = (prompt.text, in_full(prompt)) if prompt.pasted else (prompt.text,)
-    return not wanted or any(wanted in _folded(text) for text in texts)
+def _matches_in_history(home: Path, query: str) -> Iterator[Prompt]:
+    """Yield the prompts in `history.jsonl` that contain the normalized query, newest first."""
+    for prompt in _read_history(home, with_pastes=True):
+        if not query or _contains(prompt, query):
+            yield prompt
 
 
-def _is_same(one: Prompt, other: Prompt) -> bool:
-    return one.session_id == other.session_id and abs(one.at - other.at) < _SAME_PROMPT_SECONDS
+def _contains(prompt: Prompt, query: str) -> bool:
+    """Return True if the normalized query is in the prompt, with or without its pastes."""
+    if query in _normalize(prompt.text):
+        return True
+    return bool(prompt.pasted) and query in _normalize(in_full(prompt))
 
 
-def _in_transcripts(home: Path, wanted: str) -> Iterator[tuple[str, Prompt]]:
-    """The matches that the history may lack, each with its folded text. The newest come last."""
+def _matches_only_in_transcripts(home: Path, query: str) -> list[Prompt]:
+    """Return the prompts that contain the normalized query and that `history.jsonl` lacks."""
+    by_text = dict(_matches_in_transcripts(home, query))
+    if not by_text:
+        return []
+    for listed in _matches_in_history(home, query):
+        by_text.pop(_normalize(in_full(listed)), None)
+        # A shell command is queued without its "!".
+        by_text.pop(_normalize(listed.text.removeprefix("!")), None)
+        # The history may have lost the paste, and then only the time shows that they are the same.
+        if _PASTE_PLACEHOLDER.search(listed.text):
+            by_text = {
+                text: prompt
+                for text, prompt in by_text.items()
+                if not _entered_together(prompt, listed)
+            }
+    return list(by_text.values())
+
+
+def _entered_together(first: Prompt, second: Prompt) -> bool:
+    """Return True if two prompts were entered in the same conversation at about the same time."""
+    is_same_conversation = first.session_id == second.session_id
+    return is_same_conversation and abs(first.at - second.at) < _SAME_PROMPT_SECONDS
+
+
+def _matches_in_transcripts(home: Path, query: str) -> Iterator[tuple[str, Prompt]]:
+    """Yield (normalized text, prompt) for each match that the history may lack, newest last."""
     for path in reversed(list_transcripts(home)):
         with contextlib.suppress(OSError), files.open_regular(path) as file:
             folder = ""
             for line in filter(events.may_hold_a_prompt, jsonl.forward(file, path)):
                 event = Event(jsonl.parse(line, path) or {})
-                folder, text = folder or event.cwd or "", _maybe_unlisted(event)
-                if text and wanted in (folded := _folded(text)):
-                    yield folded, Prompt(text, event.at or 0, folder, path.stem)
+                folder = folder or event.cwd or ""
+                text = _prompt_that_history_may_lack(event)
+                if not text:
+                    continue
+                normalized = _normalize(text)
+                if query in normalized:
+                    at = event.at or 0
+                    yield normalized, Prompt(text=text, at=at, project=folder, session_id=path.stem)
 
 
-def _maybe_unlisted(event: Event) -> str | None:
-    """The history has what was typed at a terminal, once it has left the queue.
+def _prompt_that_history_may_lack(event: Event) -> str | None:
+    """Return the event's prompt, unless `history.jsonl` is sure to have all of it.
 
-    Its long pastes are in a cache, which is cleaned while their conversation lives on.
+    The history has only what was typed at a terminal, and only once it has left the queue. Its long
+    pastes are in a cache, which is cleaned up while their conversation still exists.
     """
     text = events.queued_prompt_in(event) or event.prompt
     is_typed = event.type == "user" and event.field("promptSource") in (None, "typed")
-    at_a_terminal = is_typed and event.field("entrypoint") in (None, "cli")
-    return None if text and at_a_terminal and len(text) <= _LONGEST_INLINE_PASTE else text
+    is_typed_at_terminal = is_typed and event.field("entrypoint") in (None, "cli")
+    if text and is_typed_at_terminal and len(text) <= _MAX_INLINE_PASTE:
+        return None
+    return text
 
 
-def _read(
+# Reading history.jsonl
+
+
+def _read_history(
     home: Path, needles: tuple[bytes, ...] = (), since: float = 0, *, with_pastes: bool = False
 ) -> Iterator[Prompt]:
+    """Yield the prompts in `history.jsonl`, newest first, back to somewhat before `since`.
+
+    With `needles`, only lines that contain one are read. Raises OSError if the file exists and
+    cannot be read.
+    """
     path = home / "history.jsonl"
     if not os.path.lexists(path):
         return
 
     def is_too_old(line: bytes) -> bool:
-        prompt = _prompt(jsonl.parse(line, path) or {})
-        return prompt is not None and 0 < prompt.at < since - _DISORDER_SECONDS
+        prompt = _parse_prompt(jsonl.parse(line, path) or {})
+        return prompt is not None and 0 < prompt.at < since - _OUT_OF_ORDER_SECONDS
 
+    stop_at = is_too_old if since else None
     with files.open_regular(path) as file:
-        size, stop_at = os.fstat(file.fileno()).st_size, is_too_old if since else None
+        size = os.fstat(file.fileno()).st_size
         for _, line in jsonl.backward(file, path, size, needles=needles, stop_at=stop_at):
             record = jsonl.parse(line, path) or {}
-            if prompt := _prompt(record, tuple(_pastes(record, home)) if with_pastes else ()):
+            pasted = tuple(_pasted_texts(record, home)) if with_pastes else ()
+            if prompt := _parse_prompt(record, pasted):
                 yield prompt
 
 
-def _prompt(record: jsonl.Record, pasted: tuple[str, ...] = ()) -> Prompt | None:
-    text, at = record.get("display"), record.get("timestamp")
-    project, session_id = record.get("project"), record.get("sessionId")
+def _parse_prompt(record: jsonl.Record, pasted: tuple[str, ...] = ()) -> Prompt | None:
+    """Return the prompt in a record of `history.jsonl`, or None if the record has no text."""
+    text = record.get("display")
     if not isinstance(text, str):
         return None
+    timestamp = record.get("timestamp")
+    project = record.get("project")
+    session_id = record.get("sessionId")
+
+    at: float = 0
+    if isinstance(timestamp, int | float) and 0 <= timestamp < _EPOCH_MS_LIMIT:
+        at = timestamp / 1000
     return Prompt(
-        text,
-        at / 1000 if isinstance(at, int | float) and 0 <= at < 3e13 else 0,
-        project if isinstance(project, str) else "",
-        session_id if isinstance(session_id, str) else None,
-        pasted,
+        text=text,
+        at=at,
+        project=project if isinstance(project, str) else "",
+        session_id=session_id if isinstance(session_id, str) else None,
+        pasted=pasted,
     )
 
 
-def _pastes(record: jsonl.Record, home: Path) -> Iterator[str]:
-    """A short one is in the record, and a long one in the cache."""
+def _pasted_texts(record: jsonl.Record, home: Path) -> Iterator[str]:
+    """Yield the text of each paste: a short one from the record, a long one from the cache."""
     pastes = record.get("pastedContents")
-    for paste in pastes.values() if isinstance(pastes, dict) else ():
+    if not isinstance(pastes, dict):
+        return
+    for paste in pastes.values():
         if not isinstance(paste, dict) or paste.get("type") == "image":
             continue
-        content, name = paste.get("content"), paste.get("contentHash")
+        content = paste.get("content")
+        content_hash = paste.get("contentHash")
         if isinstance(content, str):
             yield content
-        elif isinstance(name, str) and _HASH.fullmatch(name):
+        elif isinstance(content_hash, str) and _PASTE_HASH.fullmatch(content_hash):
+            cached = home / f"paste-cache/{content_hash}.txt"
             with contextlib.suppress(OSError):
-                yield files.read_text(home / f"paste-cache/{name}.txt", _LONGEST_PASTE, "replace")
+                yield files.read_text(cached, _MAX_PASTE_SIZE, "replace")

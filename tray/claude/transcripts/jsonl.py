@@ -1,4 +1,8 @@
-"""JSON Lines files of any size, read from either end in bounded memory."""
+"""Reads JSON Lines files of any size, from either end, in bounded memory.
+
+A damaged line, or one longer than `MAX_LINE`, is logged and skipped. The `source` parameters name
+the file in that log message.
+"""
 
 import json
 import os
@@ -7,14 +11,19 @@ from typing import Any, BinaryIO
 
 from tray.base.log import log_fault
 
-MAX_LINE = 8 * 2**20
-_FIRST_BLOCK, _BLOCK = 2**14, 2**19
+MAX_LINE = 8 * 2**20  # bytes
+# Reading backward starts with a small block, since the answer is usually in the last few lines.
+_FIRST_BLOCK = 2**14
+_FULL_BLOCK = 2**19
 
 Record = dict[str, Any]
 
 
 def parse(line: bytes, source: object) -> Record | None:
-    """The object on a line. A last line that is still being written is no fault."""
+    """Return the JSON object on a line, or None if the line has none.
+
+    A damaged line is logged, unless it is a last line that may still be being written.
+    """
     try:
         record = json.loads(line.decode("utf-8-sig", "replace"))
     except (ValueError, RecursionError):
@@ -26,27 +35,26 @@ def parse(line: bytes, source: object) -> Record | None:
     return None
 
 
-def is_a_copy(line: bytes) -> bool:
-    """Return True for the record of a whole request, which repeats the messages and the tools."""
+def is_request_dump(line: bytes) -> bool:
+    """Return True for the record of a whole API request, which repeats the messages and tools."""
     return line.startswith(b'{"type":"api-request')
 
 
 def end_of_whole_lines(file: BinaryIO, size: int) -> int:
-    """Return the offset just after the last line that is complete."""
-    return (
-        size if os.pread(file.fileno(), 1, max(size - 1, 0)) == b"\n" else _line_start(file, size)
-    )
+    """Return the offset just after the last complete line of a file of this size."""
+    last_byte = os.pread(file.fileno(), 1, max(size - 1, 0))
+    return size if last_byte == b"\n" else _line_start(file, size)
 
 
 def forward(file: BinaryIO, source: object) -> Iterator[bytes]:
-    """The lines from the file's position on."""
+    """Yield the lines from the file's position on. The last line may be incomplete."""
     while line := file.readline(MAX_LINE):
         if len(line) < MAX_LINE:
             yield line
             continue
-        _report_huge(source)
+        _log_huge_line(source)
         while line and not line.endswith(b"\n"):
-            line = file.readline(_BLOCK)
+            line = file.readline(_FULL_BLOCK)
 
 
 def backward(
@@ -58,55 +66,76 @@ def backward(
     most: int | None = None,
     stop_at: Callable[[bytes], bool] | None = None,
 ) -> Iterator[tuple[int, bytes]]:
-    """The lines before `end` with their offsets, newest first.
+    """Yield each line before the offset `end` as (offset, line), newest first.
 
-    With `needles`, only lines that hold one: whole blocks are passed over unparsed. It ends after
-    about `most` bytes, or when `stop_at` is true of the oldest line of a block.
+    With `needles`, only the lines that contain a needle are yielded, and the rest are not even
+    split. The search ends after about `most` bytes, or when `stop_at` is true of the oldest line of
+    a block. Both are checked only between blocks, so some older lines may be yielded too.
     """
-    floor, size = 0 if most is None else max(end - most, 0), _FIRST_BLOCK
-    while end > floor:
-        start = max(end - size, 0)
+    lowest_offset = 0 if most is None else max(end - most, 0)
+    block_size = _FIRST_BLOCK
+    while end > lowest_offset:
+        start = max(end - block_size, 0)
         block = os.pread(file.fileno(), end - start, start)
-        first = block.find(b"\n", 0, len(block) - 1) + 1 if start else 0
-        if start and not first:
-            if size >= MAX_LINE:
-                _report_huge(source)
+        # Except at the start of the file, a block may begin in the middle of a line.
+        first_line_at = block.find(b"\n", 0, len(block) - 1) + 1 if start else 0
+
+        if start and not first_line_at:  # the whole block is inside one long line
+            if block_size < MAX_LINE:
+                block_size = min(block_size * 4, MAX_LINE)
+            else:
+                _log_huge_line(source)
                 end = _line_start(file, start)
-            size = min(size * 4, MAX_LINE) if size < MAX_LINE else _FIRST_BLOCK
+                block_size = _FIRST_BLOCK
             continue
-        for begin, line in _lines_back(block, first, needles):
-            yield start + begin, line
-        if stop_at and start and stop_at(block[first : block.find(b"\n", first) + 1]):
-            return
-        end, size = start + first, min(size * 2, _BLOCK)
 
+        for line_at, line in _block_lines_backward(block, first_line_at, needles):
+            yield start + line_at, line
 
-def _lines_back(
-    block: bytes, first: int, needles: tuple[bytes, ...]
-) -> Iterator[tuple[int, bytes]]:
-    stop = len(block)
-    places = dict.fromkeys(needles, stop)
-    while stop > first:
-        if needles:
-            places = {
-                n: at if at < stop else block.rfind(n, first, stop) for n, at in places.items()
-            }
-            if (last := max(places.values())) < 0:
+        if stop_at and start:
+            oldest_line = block[first_line_at : block.find(b"\n", first_line_at) + 1]
+            if stop_at(oldest_line):
                 return
-            stop = block.find(b"\n", last) + 1 or len(block)
-        begin = block.rfind(b"\n", 0, stop - 1) + 1
-        yield begin, block[begin:stop]
-        stop = begin
+        end = start + first_line_at
+        block_size = min(block_size * 2, _FULL_BLOCK)
 
 
-def _line_start(file: BinaryIO, within: int) -> int:
-    while within > 0:
-        start = max(within - _BLOCK, 0)
-        if (newline := os.pread(file.fileno(), within - start, start).rfind(b"\n")) >= 0:
+def _block_lines_backward(
+    block: bytes, first_line_at: int, needles: tuple[bytes, ...]
+) -> Iterator[tuple[int, bytes]]:
+    """Yield the whole lines of a block as (offset in the block, line), last first.
+
+    With `needles`, only the lines that contain a needle are yielded.
+    """
+    line_end = len(block)
+    # Where each needle was last found, or -1. A needle is searched for again only after the loop
+    # has passed that place, so that the block is searched just once for each needle.
+    positions = dict.fromkeys(needles, line_end)
+    while line_end > first_line_at:
+        if needles:
+            for needle, position in positions.items():
+                if position >= line_end:
+                    positions[needle] = block.rfind(needle, first_line_at, line_end)
+            last_match = max(positions.values())
+            if last_match < 0:
+                return
+            line_end = block.find(b"\n", last_match) + 1 or len(block)
+        line_start = block.rfind(b"\n", 0, line_end - 1) + 1
+        yield line_start, block[line_start:line_end]
+        line_end = line_start
+
+
+def _line_start(file: BinaryIO, offset: int) -> int:
+    """Return the offset at which the line that contains `offset` begins."""
+    end = offset
+    while end > 0:
+        start = max(end - _FULL_BLOCK, 0)
+        newline = os.pread(file.fileno(), end - start, start).rfind(b"\n")
+        if newline >= 0:
             return start + newline + 1
-        within = start
+        end = start
     return 0
 
 
-def _report_huge(source: object) -> None:
+def _log_huge_line(source: object) -> None:
     log_fault(f"Skipped a line of over {MAX_LINE // 2**20} MB in {source}")

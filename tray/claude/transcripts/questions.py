@@ -1,10 +1,16 @@
-"""What a session at a permission dialog or a question is asking, according to its transcripts."""
+"""Works out what a session at a permission prompt or a question is asking, from its transcripts.
+
+When such a dialog opens, the transcript already has the tool call with its whole input. The session
+and its subagents can each have an open call, so `QuestionReader` finds them all, and `likeliest`
+picks the one that the dialog is about.
+"""
 
 import contextlib
 import itertools
 import json
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,15 +21,20 @@ from tray.claude.screen import Screen
 from tray.claude.transcripts.events import Event
 from tray.claude.transcripts.summary import events_from_end
 
-LONGEST_QUESTION = 240
-_LONGEST_DESCRIPTION = 70
+_MAX_QUESTION_LENGTH = 240
+_MAX_DESCRIPTION_LENGTH = 70
+_MAX_CLUE_LENGTH = 40
 _SEARCH_BYTES = 2**23
-_MOST_SUBAGENTS = 20
-_LONGEST_REPLY = 5  # records: its thoughts and its text, and the message before them
-_STARTS_A_SUBAGENT = ("Agent", "Task")
+_MAX_SUBAGENTS = 20
+_MAX_REPLY_RECORDS = 5  # enough for a reply's thoughts and text, and the message before them
+_PLAN_TITLE_LINES = 20  # how many lines of a plan are searched for its title
+_SUBAGENT_TOOLS = ("Agent", "Task")
 _AUTO_MODE_DENIAL = "denied by the Claude Code auto mode classifier"
-# For each tool: what it does, and the argument that says to what.
-_VERBS = {
+_DENIAL_SEARCH_LENGTH = 200  # further into a tool's result, that phrase would be a mere quote
+# The start of "Plan: port the parser", or all of a line that is just "Plan".
+_PLAN_PREFIX = re.compile(r"(?i)^plan\s*(?:[:—–-]\s*|$)")
+# For each tool, the verb that describes it and the key of the input that it acts on.
+_TOOL_WORDING = {
     "Write": ("Write", "file_path"),
     "Edit": ("Edit", "file_path"),
     "MultiEdit": ("Edit", "file_path"),
@@ -36,117 +47,168 @@ _VERBS = {
 
 
 class Question(NamedTuple):
-    """A tool call that may be what the session is waiting about."""
+    """An open tool call, which may be what the session is waiting about."""
 
-    text: str
+    text: str  # what the call asks for, as one line with secrets masked
     at: float  # when it became the next call to run
-    clue: str = ""  # text that its dialog would show
+    clue: str = ""  # some text that the call's dialog would show
     starts_a_subagent: bool = False
 
 
 class QuestionReader:
-    """Finds the open tool calls of a conversation and its subagents, again only after a change."""
+    """A reader of the open tool calls of a conversation and its subagents."""
 
     def __init__(self) -> None:
-        self._found: dict[tuple[Path, files.Stamp | None], Question | None] = {}
+        # The open call of each transcript, by its path and its stamp when it was read.
+        self._cache: dict[tuple[Path, files.Stamp | None], Question | None] = {}
 
     def read(self, transcript: Path, cwd: str) -> tuple[Question, ...]:
-        known, self._found = self._found, {}
-        for path in (transcript, *_newest_subagents(transcript)):
-            key = path, files.stamp(path)
-            self._found[key] = known[key] if key in known else _first_open_call(path, cwd)
-        return tuple(filter(None, self._found.values()))
+        """Return the first open call of each transcript, reading only those that have changed."""
+        previous = self._cache
+        self._cache = {}
+        for path in (transcript, *_newest_subagent_transcripts(transcript)):
+            version = (path, files.stamp(path))
+            if version in previous:
+                self._cache[version] = previous[version]
+            else:
+                self._cache[version] = _first_open_call(path, cwd)
+        return tuple(question for question in self._cache.values() if question)
 
 
 def likeliest(questions: tuple[Question, ...], screen: Screen | None) -> Question | None:
-    """Return the call that the dialog is about. The others are running, or wait their turn."""
-    shown = "\n".join(screen.dialog) if screen else ""
+    """Return the call that the open dialog is most likely about, or None if there are no calls.
 
-    def likelihood(question: Question) -> tuple[bool, bool, float]:
-        is_on_screen = bool(question.clue) and mentions(shown, (question.clue,))
+    The other calls are running, or wait for their turn. A call whose text is on the screen wins,
+    then one that does not start a subagent, and then the newest.
+    """
+    dialog_text = "\n".join(screen.dialog) if screen else ""
+
+    def rank(question: Question) -> tuple[bool, bool, float]:
+        is_on_screen = bool(question.clue) and mentions(dialog_text, (question.clue,))
         return is_on_screen, not question.starts_a_subagent, question.at
 
-    return max(questions, key=likelihood, default=None)
+    return max(questions, key=rank, default=None)
 
 
 def blocked_by_auto_mode(transcript: Path, cwd: str) -> str | None:
-    """Return the call that auto mode blocked, if the turn then ended without another."""
-    with contextlib.suppress(OSError):
-        messages = filter(_is_a_message, events_from_end(transcript, _SEARCH_BYTES))
-        last = itertools.islice(messages, _LONGEST_REPLY)
-        before_the_reply = next((event for event in last if event.type == "user"), None)
-        results = before_the_reply.blocks("tool_result") if before_the_reply else []
-        if results and _AUTO_MODE_DENIAL in str(results[-1].get("content"))[:200]:
-            calls = (call for event in messages for call in event.blocks("tool_use"))
-            denied = (call for call in calls if call.get("id") == results[-1].get("tool_use_id"))
-            return next((_question_of(call, 0, cwd).text for call in denied), None)
+    """Describe the call that auto mode blocked, if the turn then ended with no other; else None."""
+    try:
+        messages = _messages_from_end(transcript)
+        result = _tool_result_before_reply(messages)
+        if result is None:
+            return None
+        if _AUTO_MODE_DENIAL not in str(result.get("content"))[:_DENIAL_SEARCH_LENGTH]:
+            return None
+        for message in messages:  # this goes on backward from the result
+            for call in message.blocks("tool_use"):
+                if call.get("id") == result.get("tool_use_id"):
+                    return _question_of(call, at=0, cwd=cwd).text
+    except OSError:
+        pass
     return None
 
 
-def _newest_subagents(transcript: Path) -> list[Path]:
-    with contextlib.suppress(OSError):
-        found = (transcript.with_suffix("") / "subagents").rglob("agent-*.jsonl")
-        return sorted(found, key=os.path.getmtime)[-_MOST_SUBAGENTS:]
-    return []
+def _tool_result_before_reply(messages: Iterator[Event]) -> dict[str, Any] | None:
+    """Return the tool result that the last reply follows, or None if it follows anything else.
+
+    `messages` is newest first, and is consumed as far as that result.
+    """
+    for message in itertools.islice(messages, _MAX_REPLY_RECORDS):
+        if message.type == "user":
+            results = message.blocks("tool_result")
+            return results[-1] if results else None
+    return None
+
+
+def _newest_subagent_transcripts(transcript: Path) -> list[Path]:
+    """Return the most recently written transcripts of a conversation's subagents, oldest first."""
+    folder = transcript.with_suffix("") / "subagents"
+    try:
+        return sorted(folder.rglob("agent-*.jsonl"), key=os.path.getmtime)[-_MAX_SUBAGENTS:]
+    except OSError:
+        return []
 
 
 def _first_open_call(path: Path, cwd: str) -> Question | None:
-    """Return the first call of the last reply that has no result. Calls are asked in order."""
-    answered: set[str] = set()
-    first, newest_at = None, 0.0
+    """Return the first call of the last reply that has no result, or None if there is none.
+
+    Claude Code asks about a reply's calls in order, so only this one can have a dialog.
+    """
+    answered_ids: set[str] = set()
+    first_open = None
+    last_message_at = 0.0
     with contextlib.suppress(OSError):
-        for event in filter(_is_a_message, events_from_end(path, _SEARCH_BYTES)):
-            newest_at = newest_at or event.at or 0
-            results, calls = event.blocks("tool_result"), event.blocks("tool_use")
-            answered |= {str(result.get("tool_use_id")) for result in results}
-            first = next((call for call in calls if str(call.get("id")) not in answered), first)
-            if event.text.strip() and not results:  # the words before the calls, or the prompt
+        for message in _messages_from_end(path):
+            last_message_at = last_message_at or message.at or 0
+            results = message.blocks("tool_result")
+            answered_ids.update(str(result.get("tool_use_id")) for result in results)
+            for call in message.blocks("tool_use"):
+                if str(call.get("id")) not in answered_ids:
+                    first_open = call
+                    break
+            if message.text.strip() and not results:  # the words before the calls, or the prompt
                 break
-    return _question_of(first, newest_at, cwd) if first else None
+    return _question_of(first_open, last_message_at, cwd) if first_open else None
 
 
-def _is_a_message(event: Event) -> bool:
-    return event.type in ("user", "assistant") and event.raw.get("isMeta") is not True
+def _messages_from_end(path: Path) -> Iterator[Event]:
+    """Yield the visible `user` and `assistant` records near a transcript's end, newest first."""
+    for event in events_from_end(path, _SEARCH_BYTES):
+        if event.type in ("user", "assistant") and event.raw.get("isMeta") is not True:
+            yield event
 
 
 def _question_of(call: dict[str, Any], at: float, cwd: str) -> Question:
-    tool, given = str(call.get("name")), call.get("input")
-    text, clue = _described(tool, given if isinstance(given, dict) else {}, cwd)
+    """Return the `Question` for a `tool_use` block. Paths are shown relative to `cwd`."""
+    tool = str(call.get("name"))
+    call_input = call.get("input")
+    text, clue = _describe_call(tool, call_input if isinstance(call_input, dict) else {}, cwd)
     return Question(
-        text=safe_line(text, LONGEST_QUESTION),
+        text=safe_line(text, _MAX_QUESTION_LENGTH),
         at=at,
-        clue=clue.strip()[:40],
-        starts_a_subagent=tool in _STARTS_A_SUBAGENT,
+        clue=clue.strip()[:_MAX_CLUE_LENGTH],
+        starts_a_subagent=tool in _SUBAGENT_TOOLS,
     )
 
 
-def _described(tool: str, given: dict[str, Any], cwd: str) -> tuple[str, str]:
+def _describe_call(tool: str, call_input: dict[str, Any], cwd: str) -> tuple[str, str]:
     """Return what the call asks for, and some text that its dialog would show."""
-    if isinstance(command := given.get("command"), str):
-        description = safe_line(str(given.get("description") or ""), _LONGEST_DESCRIPTION)
+    command = call_input.get("command")
+    if isinstance(command, str):
+        description = safe_line(str(call_input.get("description") or ""), _MAX_DESCRIPTION_LENGTH)
         return f"{description.rstrip('.') or 'Run'}: {command}", command
-    if isinstance(questions := given.get("questions"), list):
-        asked = [str(one.get("question")) for one in questions if isinstance(one, dict)]
-        return " ".join(asked), "".join(asked[:1])
+
+    questions = call_input.get("questions")
+    if isinstance(questions, list):
+        texts = [str(entry.get("question")) for entry in questions if isinstance(entry, dict)]
+        return " ".join(texts), (texts[0] if texts else "")
+
     if tool == "ExitPlanMode":
-        title = _title_of_plan(str(given.get("plan") or ""))
-        return f"Approve the plan: {title}" if title else "Approve the plan", title
-    verb, argument = _VERBS.get(tool, ("", ""))
-    if isinstance(subject := given.get(argument), str):
-        if argument.endswith("_path"):
-            return f"{verb} {_shortened(subject, cwd)}", os.path.basename(subject)
-        return f"{verb} {subject}", subject
-    name = tool.removeprefix("mcp__").replace("__", " ")
-    arguments = f": {json.dumps(given, ensure_ascii=False)}" if given else ""
-    return f"Use {name}{arguments}", tool.rpartition("__")[2]
+        title = _title_of_plan(str(call_input.get("plan") or ""))
+        return (f"Approve the plan: {title}" if title else "Approve the plan"), title
+
+    verb, target_key = _TOOL_WORDING.get(tool, ("", ""))
+    target = call_input.get(target_key)
+    if isinstance(target, str):
+        if target_key.endswith("_path"):
+            return f"{verb} {_short_path(target, cwd)}", os.path.basename(target)
+        return f"{verb} {target}", target
+
+    # Any other tool is shown with its whole input. An MCP tool is named "mcp__SERVER__TOOL".
+    readable_name = tool.removeprefix("mcp__").replace("__", " ")
+    _, _, bare_name = tool.rpartition("__")
+    arguments = f": {json.dumps(call_input, ensure_ascii=False)}" if call_input else ""
+    return f"Use {readable_name}{arguments}", bare_name
 
 
 def _title_of_plan(plan: str) -> str:
-    """Return its first line that says more than "Plan"."""
-    lines = (line.strip("#* \t") for line in plan.splitlines()[:20])
-    titles = (re.sub(r"(?i)^plan\s*(?:[:—–-]\s*|$)", "", line) for line in lines)
-    return next(filter(None, titles), "")
+    """Return the plan's first line that says more than "Plan", without Markdown marks; else ""."""
+    for line in plan.splitlines()[:_PLAN_TITLE_LINES]:
+        if title := _PLAN_PREFIX.sub("", line.strip("#* \t")):
+            return title
+    return ""
 
 
-def _shortened(path: str, cwd: str) -> str:
+def _short_path(path: str, cwd: str) -> str:
+    """Return the path relative to `cwd` if it is inside that, and else with ~ for the home."""
     return paths.tilde(path.removeprefix(f"{cwd}/") if cwd else path)

@@ -1,6 +1,6 @@
-"""What a transcript says of the arrival of one prompt, and of a reply.
+"""Sees a prompt arrive in a transcript, reads the reply to it, and picks an excerpt of a reply.
 
-The part of a reply that is quoted in a row or a notification.
+The excerpt is the part of a reply that is quoted in a menu row or a notification.
 """
 
 import contextlib
@@ -17,89 +17,118 @@ from tray.claude.transcripts import jsonl
 from tray.claude.transcripts.events import PASTE_TAG, Event
 from tray.claude.transcripts.summary import events_from_end
 
-_TAIL = 2**24
-
-
 LONGEST_EXCERPT = 160
-_LONGEST_QUESTION = 80
-_SEARCHED = 2000  # characters at each end of the reply
-_CODE = re.compile(r"^\s*```.*?(?:^\s*```|\Z)", re.MULTILINE | re.DOTALL)
+_MAX_QUESTION_LENGTH = 80
+_EXCERPT_SEARCH_LENGTH = 2000  # an excerpt comes from this many characters at each end of a reply
+_KEPT_END_LENGTH = 2 * _EXCERPT_SEARCH_LENGTH  # with room for code and headings, which are skipped
+_REPLY_SEARCH_BYTES = 2**24
+
+# A fenced code block, from "```python" to the closing "```" or the end of the text.
+_CODE_BLOCK = re.compile(r"^\s*```.*?(?:^\s*```|\Z)", re.MULTILINE | re.DOTALL)
+# A line that is a heading or a rule: "## Summary", "**Changes**:" or "---".
 _HEADING = re.compile(r"^\s*(?:#+ .*|\*\*[^*\n.?!]*\*\*:?|[-=*_]{3,})\s*$", re.MULTILINE)
-_LIST_MARK = re.compile(r"^\s*(?:[-*>]|#+|\d+\.) ", re.MULTILINE)
+# The mark that begins a list item, a quote or a heading: "- ", "1. ", "> " or "# ".
+_LINE_MARK = re.compile(r"^\s*(?:[-*>]|#+|\d+\.) ", re.MULTILINE)
+# The gap between sentences: the space in "Done. Next" but not in "e.g. this", or a line break.
 _SENTENCE_END = re.compile(r"(?<=[.?!])(?<!e\.g\.)(?<!i\.e\.)\s+|(?<=[。？！])|\n")
 
 
 class ArrivalReader:
-    """Sees a prompt arrive in the transcript. Made just before the prompt is sent."""
+    """A reader that watches for a prompt to reach the transcript. Make it just before sending."""
 
     def __init__(self, file: SessionFile, prompt: str) -> None:
-        self.arrived_as: str | None = None  # if that is not just the prompt
-        self._file, self._prompt = file, prompt
+        self.arrived_as: str | None = None  # the text that arrived, if it differs from the prompt
+        self._file = file
+        self._prompt = prompt
+        self._has_arrived = False
         self._path: Path | None = None
-        self._offset = path.stat().st_size if (path := self._transcript()) else 0
-        self._arrived = False
-
-    def _transcript(self) -> Path | None:
-        file = self._file
-        self._path = self._path or find_transcript(file.session_id, file.home, file.cwd)
-        return self._path
+        path = self._transcript_path()
+        self._offset = path.stat().st_size if path else 0
 
     def read_on(self) -> bool:
-        """Take in what the transcript has gained. True once it has the prompt."""
-        if path := self._transcript():
+        """Read what was added to the transcript, and return True once the prompt has arrived."""
+        if path := self._transcript_path():
             with contextlib.suppress(OSError), files.open_regular(path) as file:
                 file.seek(self._offset)
                 for line in jsonl.forward(file, path):
                     if line.endswith(b"\n"):
                         self._offset = file.tell()
-                        self._take(Event(jsonl.parse(line, path) or {}))
-        return self._arrived
+                        self._check_for_prompt(Event(jsonl.parse(line, path) or {}))
+        return self._has_arrived
 
-    def _take(self, event: Event) -> None:
-        may_be_it = not self._arrived and event.type == "user"
-        sent, got = _squeezed(self._prompt), _squeezed(event.text)
-        # A key of the user's that came just before Enter has added to it, or taken from it.
-        if may_be_it and (sent in got or (event.prompt and sent.startswith(got))):
-            self._arrived, self.arrived_as = True, None if sent == got else event.text
+    def _transcript_path(self) -> Path | None:
+        """Return the transcript's path, or None before the conversation's first message."""
+        if self._path is None:
+            self._path = find_transcript(self._file.session_id, self._file.home, self._file.cwd)
+        return self._path
 
-
-def last_reply(file: SessionFile, since: float) -> str | None:
-    """The text of the reply with which its last turn ended, if it did, and not before then."""
-    if (path := find_transcript(file.session_id, file.home, file.cwd)) is None:
-        return None
-    with contextlib.suppress(OSError):
-        turns = (event for event in events_from_end(path, _TAIL) if event.is_turn)
-        # Two, since a reply can be written ahead of its prompt.
-        last = max(itertools.islice(turns, 2), key=lambda event: event.at or 0, default=None)
-        if last and last.ends_the_turn and not (last.is_made_up or last.is_api_error):
-            return last.text if (last.at or since) >= since else None
-    return None
+    def _check_for_prompt(self, event: Event) -> None:
+        """Note the arrival if this event is the prompt, even with a little added or cut off."""
+        if self._has_arrived or event.type != "user":
+            return
+        sent = _normalize(self._prompt)
+        received = _normalize(event.text)
+        # A keystroke of the user's just before Enter may have added to the text, or cut it short.
+        if sent in received or (event.prompt and sent.startswith(received)):
+            self._has_arrived = True
+            self.arrived_as = None if sent == received else event.text
 
 
-def _squeezed(text: str) -> str:
+def _normalize(text: str) -> str:
+    """Return the text without paste tags or whitespace and in one Unicode form, for comparing."""
     return unicodedata.normalize("NFC", "".join(PASTE_TAG.sub("", text).split()))
 
 
-def both_ends(reply: str) -> str:
-    """Return as much of a reply as an excerpt can come from."""
-    is_short = len(reply) <= 4 * _SEARCHED
-    return reply if is_short else f"{reply[: 2 * _SEARCHED]}\n{reply[-2 * _SEARCHED :]}"
+def last_reply(file: SessionFile, since: float) -> str | None:
+    """Return the text of the reply that ended the session's last turn.
+
+    Return None if the turn did not end in a reply from the model, or ended before `since`.
+    """
+    path = find_transcript(file.session_id, file.home, file.cwd)
+    if path is None:
+        return None
+    try:
+        messages = (event for event in events_from_end(path, _REPLY_SEARCH_BYTES) if event.is_turn)
+        # The last two are compared by time, since a reply can be written ahead of its prompt.
+        last = max(itertools.islice(messages, 2), key=lambda event: event.at or 0, default=None)
+    except OSError:
+        return None
+    if last is None or not last.ends_the_turn or last.is_made_up or last.is_api_error:
+        return None
+    return last.text if (last.at or since) >= since else None
+
+
+def without_middle(reply: str) -> str:
+    """Return a long reply cut down to its two ends, which are all that an excerpt needs."""
+    if len(reply) <= 2 * _KEPT_END_LENGTH:
+        return reply
+    return f"{reply[:_KEPT_END_LENGTH]}\n{reply[-_KEPT_END_LENGTH:]}"
 
 
 def excerpt_of_reply(reply: str) -> str:
-    """Return its first sentence, and its last too if that is a question."""
-    prose = _HEADING.sub("", _CODE.sub("", reply)).strip() or reply.strip()
-    opening, closing = _sentences(prose[:_SEARCHED]), _sentences(prose[-_SEARCHED:])
+    """Return the reply's first sentence, and also its last if that is a question.
+
+    The result is one short line with secrets masked. Code and headings are skipped, unless the
+    reply has nothing else.
+    """
+    prose = _HEADING.sub("", _CODE_BLOCK.sub("", reply)).strip() or reply.strip()
+    opening = _sentences(prose[:_EXCERPT_SEARCH_LENGTH])
+    closing = _sentences(prose[-_EXCERPT_SEARCH_LENGTH:])
     if not opening:
         return ""
-    first, last = opening[0], (closing or opening)[-1]
+
+    first = opening[0]
+    last = closing[-1] if closing else opening[-1]
     if last == first or not last.endswith(("?", "？")):
         return safe_line(first, LONGEST_EXCERPT)
-    question = safe_line(last, _LONGEST_QUESTION)
-    gap = " " if opening[1:] == [last] else " … "
-    return safe_line(first, LONGEST_EXCERPT - len(gap + question)) + gap + question
+
+    question = safe_line(last, _MAX_QUESTION_LENGTH)
+    are_adjacent = opening == [first, last]
+    ending = f" {question}" if are_adjacent else f" … {question}"
+    return safe_line(first, LONGEST_EXCERPT - len(ending)) + ending
 
 
 def _sentences(text: str) -> list[str]:
-    bare = _LIST_MARK.sub("", text).replace("**", "")
-    return [sentence.strip() for sentence in _SENTENCE_END.split(bare) if sentence.strip()]
+    """Split Markdown into sentences, without list marks or bold marks."""
+    unmarked = _LINE_MARK.sub("", text).replace("**", "")
+    return [sentence.strip() for sentence in _SENTENCE_END.split(unmarked) if sentence.strip()]

@@ -1,8 +1,14 @@
-"""What a live session's transcript says of its present state, kept current at little cost."""
+"""Works out a live session's present state from its transcript, and keeps it current cheaply.
 
+`TranscriptState` holds what the verdicts need: the last news of Remote Control, the last step of
+the turn, any error, and the permission mode. `transcript_state_of` builds it by applying events in
+order. `TranscriptStateReader` finds the few events that matter without reading the whole file.
+"""
+
+import math
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from pathlib import Path
@@ -16,19 +22,43 @@ from tray.claude import phrases
 from tray.claude.transcripts import jsonl, replies
 from tray.claude.transcripts.events import INTERRUPT_MARKER, Event
 
-_REMOTE_NEEDLES = (b"emote Control", b"remote-control", b"bridge", b"Login successful")
-_OUTPUT = "<local-command-stdout>"
-_TURNED_OFF = (f"{_OUTPUT}Remote Control is already off", f"{_OUTPUT}Remote Control disconnected.")
-_HAD_BEEN_UP = "Transport closed"  # unlike the notices of an attempt that failed
-_LIMIT = "Usage limit reached"
-_RESET = re.compile(r"(?:resets|automatically)(?: at)? ([^·(]*\d[^·(]*)")
-_MOST_KEPT = 200
-_MODE_SEARCH = 2**21
-_CATCH_UP = 2**23  # past this much new text, reading from the end is quicker
+_COMMAND_OUTPUT = "<local-command-stdout>"
+_TURNED_OFF_OUTPUTS = (
+    f"{_COMMAND_OUTPUT}Remote Control is already off",
+    f"{_COMMAND_OUTPUT}Remote Control disconnected.",
+)
+_LOGGED_IN_OUTPUT = f"{_COMMAND_OUTPUT}Login successful"
+# A notice that says this proves that the link had been up, unlike that of a failed attempt.
+_LIVE_LINK_CLOSED = "Transport closed"
+_USAGE_LIMIT = "Usage limit reached"
+# The time in "You've hit your limit · resets 5pm" or "continue automatically at 9:57am".
+_RESET_TIME = re.compile(r"(?:resets|automatically)(?: at)? ([^·(]*\d[^·(]*)")
+# The "pm" of "6:07pm".
+_AM_OR_PM = re.compile(r"(?<=\d)([ap]m)\b")
+
+_MAX_ERROR_LENGTH = 160
+_MAX_NOTICE_LENGTH = 400
+_MAX_ATTEMPTS_KEPT = 8
+_LATE_PROMPT_SECONDS = 5  # how much older than its reply a prompt that is written late can be
+
+_LINK_NEEDLES = (b"emote Control", b"remote-control", b"bridge", b"Login successful")
+_LINK_SEARCH_MARGIN_SECONDS = 60  # the search for them goes back this much further than asked
+_MAX_TAIL_EVENTS = 200
+_MODE_SEARCH_BYTES = 2**21
+_MAX_CATCH_UP_BYTES = 2**23  # past this much new text, reading from the end is quicker
+
+_Changes = dict[str, object]  # new values for fields of `TranscriptState`, by field name
 
 
 class Notice(NamedTuple):
-    """The last word on Remote Control."""
+    """The last thing that a transcript says about Remote Control.
+
+    The kinds are:
+    - "up": the link connected.
+    - "off": the user turned Remote Control off.
+    - "asked": the user ran `/remote-control` after turning it off, and no result has followed.
+    - "said": Claude Code wrote the notice in `text`, as it does after a drop or a failed attempt.
+    """
 
     kind: Literal["up", "asked", "off", "said"]
     at: float
@@ -36,10 +66,12 @@ class Notice(NamedTuple):
 
 
 class ApiError(NamedTuple):
-    kind: str
+    """An error from the API, or a usage limit, that ended a turn."""
+
+    kind: str  # such as "authentication_failed", "server_error" or "rate_limit"
     at: float
     text: str
-    resets_at: float = 0  # of a usage limit, where Claude Code wrote that down
+    resets_at: float = 0  # when a usage limit resets, if Claude Code recorded that
 
     @property
     def needs_login(self) -> bool:
@@ -47,20 +79,24 @@ class ApiError(NamedTuple):
 
     @property
     def will_go_on(self) -> bool:
-        """By itself, once a usage limit resets."""
-        return self.text.startswith(_LIMIT)
+        """True for a usage limit after whose reset the session continues by itself."""
+        return self.text.startswith(_USAGE_LIMIT)
 
     @property
     def limited_until(self) -> str | None:
-        """When its usage limit resets, as in "6:07 pm"."""
-        found = _RESET.search(self.text) if self.kind == "rate_limit" else None
-        return re.sub(r"(?<=\d)([ap]m)\b", r" \1", found[1]).strip(" .") if found else None
+        """The reset time in a usage limit's text, such as "6:07 pm"; None if there is none."""
+        if self.kind != "rate_limit":
+            return None
+        reset_time = _RESET_TIME.search(self.text)
+        return _AM_OR_PM.sub(r" \1", reset_time[1]).strip(" .") if reset_time else None
 
 
 class Stage(Enum):
-    OPEN = auto()  # a prompt, a tool call or its result
+    """How far a turn has come."""
+
+    OPEN = auto()  # the last step is a prompt, a tool call or a tool's result
     REPLIED = auto()
-    STOPPED = auto()  # by Esc, and in some releases by a signal
+    STOPPED = auto()  # interrupted by Esc, and in some releases by a signal
 
 
 class Exchange(NamedTuple):
@@ -68,223 +104,319 @@ class Exchange(NamedTuple):
 
     stage: Stage
     at: float
-    text: str = ""  # of a reply, unmasked; a long one lacks its middle
-    is_final: bool = False  # without this, a reply may be only the words before a tool call
+    text: str = ""  # the text of a reply, with secrets left in; a long reply lacks its middle
+    is_final: bool = False  # if False, a reply may be only the words before a tool call
 
 
 @dataclass(frozen=True)
 class TranscriptState:
-    """All that a verdict needs of a transcript."""
+    """Everything that a verdict needs from a transcript. Times are Unix seconds, or 0 for never."""
 
     notice: Notice | None = None
     up_at: float = 0  # the last moment at which the link is known to have worked
-    attempts: tuple[float, ...] = ()  # each /remote-control since then
-    echoed: bool = False  # a command is recorded twice: as its echo, then with its output
-    signed_in_at: float = 0
-    error: ApiError | None = None  # in which the last turn ended
+    attempts: tuple[float, ...] = ()  # the times of the `/remote-control` commands since `up_at`
+    # A command is recorded twice: as its echo, and then with its output. This is True between the
+    # two records of a `/remote-control`, so that it counts as one attempt.
+    echoed: bool = False
+    signed_in_at: float = 0  # when `/login` last succeeded
+    error: ApiError | None = None  # the error in which the last turn ended
     exchange: Exchange | None = None
-    mode: str | None = None
-    mode_at: float = 0  # the mode was written down at this time or later
-    continued_in: str | None = None
+    mode: str | None = None  # the permission mode
+    mode_at: float = 0  # the mode was recorded at this time or later
+    continued_in: str | None = None  # the id under which the conversation went on after a fork
 
     @property
     def failed_at(self) -> float:
-        """When an attempt to connect was last seen to fail; 0 if none has since the link worked."""
+        """The time of the last failed attempt to connect; 0 if none since the link last worked."""
         notice = self.notice
         return notice.at if notice and notice.kind == "said" and notice.at > self.up_at else 0
+
+
+# Applying events to the state
 
 
 def transcript_state_of(
     events: Iterable[Event], written_at: float, so_far: TranscriptState | None = None
 ) -> TranscriptState:
-    """Fold records into a digest. `written_at` dates those that carry no time."""
-    digest = so_far or TranscriptState()
+    """Return the state after applying these events, oldest first, to `so_far` or to a blank state.
+
+    `written_at` is used as the time of the events that have none.
+    """
+    state = so_far or TranscriptState()
     for event in events:
-        if changes := _changes(digest, event, event.at or written_at):
-            digest = replace(digest, **changes)  # type: ignore[arg-type]
-    return digest
+        if changes := _changes_from(state, event, event.at or written_at):
+            state = replace(state, **changes)  # type: ignore[arg-type]
+    return state
 
 
-def _changes(digest: TranscriptState, event: Event, at: float) -> dict[str, object]:
+def _changes_from(state: TranscriptState, event: Event, at: float) -> _Changes:
+    """Return the changes that an event, which happened at `at`, makes to the state."""
     if event.is_filler:
         return {}
     if event.is_turn:
-        error = digest.error if _is_late(digest.exchange, at) else None
-        if event.is_api_error:
-            kind = event.field("error") or "unknown"
-            error = ApiError(kind, at, safe_line(event.text, 160), event.limit_resets_at)
-        changes: dict[str, object] = {"error": error, "continued_in": None}
-        if mode := event.field("permissionMode"):
-            changes |= {"mode": mode, "mode_at": at}
-        return changes | {"exchange": _exchange(digest.exchange, event, at)}
-    if event.wakes_the_model and not _is_late(digest.exchange, at):
+        return _turn_changes(state, event, at)
+    if event.wakes_the_model and not _is_written_late(state.exchange, at):
         return {"exchange": Exchange(Stage.OPEN, at)}
     if event.subtype == "turn_duration" and event.raw.get("isSidechain") is not True:
-        last = digest.exchange
-        said = last if last and last.stage is not Stage.OPEN else Exchange(Stage.REPLIED, at)
-        return {"exchange": said._replace(is_final=True)}
+        return {"exchange": _ended_exchange(state.exchange, at)}
     if event.type == "permission-mode":
-        return _mode_changes(digest, event)
+        return _mode_changes(state, event)
     if event.type == "continued-in":
         return {"continued_in": event.field("continuedInSessionId")}
-    if event.subtype == "informational" and event.text.startswith(_LIMIT):
-        resets_at = digest.error.resets_at if digest.error else 0
-        return {"error": ApiError("rate_limit", at, safe_line(event.text, 160), resets_at)}
-    return _remote_changes(digest, event, at)
+    if event.subtype == "informational" and event.text.startswith(_USAGE_LIMIT):
+        resets_at = state.error.resets_at if state.error else 0
+        text = safe_line(event.text, _MAX_ERROR_LENGTH)
+        return {"error": ApiError(kind="rate_limit", at=at, text=text, resets_at=resets_at)}
+    return _link_changes(state, event, at)
 
 
-def _mode_changes(digest: TranscriptState, event: Event) -> dict[str, object]:
-    """Such a record carries no time, so the exchange before it has to date it."""
-    mode = event.field("permissionMode")
-    if mode == digest.mode:
-        return {}
-    return {"mode": mode, "mode_at": event.at or (digest.exchange.at if digest.exchange else 0)}
+def _turn_changes(state: TranscriptState, event: Event, at: float) -> _Changes:
+    """Return the changes that a prompt, a reply or a tool result makes to the state."""
+    is_late = _is_written_late(state.exchange, at)
+    error = state.error if is_late else None
+    if event.is_api_error:
+        error = ApiError(
+            kind=event.field("error") or "unknown",
+            at=at,
+            text=safe_line(event.text, _MAX_ERROR_LENGTH),
+            resets_at=event.limit_resets_at,
+        )
+    changes: _Changes = {
+        "error": error,
+        "continued_in": None,
+        "exchange": state.exchange if is_late else _exchange_of(event, at),
+    }
+    if mode := event.field("permissionMode"):
+        changes["mode"] = mode
+        changes["mode_at"] = at
+    return changes
 
 
-def _is_late(last: Exchange | None, at: float) -> bool:
-    """The reply of a quick first turn can be written ahead of its prompt."""
-    return last is not None and last.stage is Stage.REPLIED and 0 < last.at - at < 5
+def _is_written_late(last: Exchange | None, at: float) -> bool:
+    """Return True if an event at this time comes just before the reply that was already read.
+
+    The reply of a quick first turn can be written ahead of its prompt.
+    """
+    if last is None or last.stage is not Stage.REPLIED:
+        return False
+    return 0 < last.at - at < _LATE_PROMPT_SECONDS
 
 
-def _exchange(last: Exchange | None, event: Event, at: float) -> Exchange | None:
-    if _is_late(last, at):
-        return last
+def _exchange_of(event: Event, at: float) -> Exchange:
+    """Return the step of the turn that a prompt, a reply or a tool result stands for."""
     if event.type == "user" and event.text.startswith(INTERRUPT_MARKER):
         return Exchange(Stage.STOPPED, at)
     if event.ends_the_turn:
-        is_final = event.raw["message"].get("stop_reason") == "end_turn"
-        return Exchange(Stage.REPLIED, at, replies.both_ends(event.text), is_final)
+        return Exchange(
+            stage=Stage.REPLIED,
+            at=at,
+            text=replies.without_middle(event.text),
+            is_final=event.raw["message"].get("stop_reason") == "end_turn",
+        )
     return Exchange(Stage.OPEN, at)
 
 
-def _remote_changes(digest: TranscriptState, event: Event, at: float) -> dict[str, object]:
+def _ended_exchange(last: Exchange | None, at: float) -> Exchange:
+    """Return the last step once a `turn_duration` record has proved that the turn is over."""
+    if last is None or last.stage is Stage.OPEN:
+        return Exchange(Stage.REPLIED, at, is_final=True)
+    return last._replace(is_final=True)
+
+
+def _mode_changes(state: TranscriptState, event: Event) -> _Changes:
+    """Return the changes that a `permission-mode` record makes to the state."""
+    mode = event.field("permissionMode")
+    if mode == state.mode:
+        return {}
+    # Such a record normally has no time, so the exchange before it has to date it.
+    last_exchange_at = state.exchange.at if state.exchange else 0
+    return {"mode": mode, "mode_at": event.at or last_exchange_at}
+
+
+def _link_changes(state: TranscriptState, event: Event, at: float) -> _Changes:
+    """Return the changes that an event makes to what is known of Remote Control and the login."""
     if event.raw.get("isSidechain") is True:
         return {}
     if event.type == "bridge-session":
         return {"notice": Notice("off", at)} if event.field("bridgeSessionId") == "" else {}
     if event.type not in ("system", "user"):
         return {}
-    text = event.text
     if event.subtype == "bridge_status":
         return {"notice": Notice("up", at), "up_at": at, "attempts": ()}
+
+    text = event.text
     is_informational = event.subtype == "informational"
-    is_its_own = is_informational or text.startswith(_OUTPUT)
-    if said := is_its_own and phrases.notice_in(text, is_informational=is_informational):
-        anew = {"up_at": at, "attempts": ()} if _HAD_BEEN_UP in text else {}
-        return {"notice": Notice("said", at, safe_line(said, 400)), **anew}
-    if text.startswith(_TURNED_OFF):
+    if is_informational or text.startswith(_COMMAND_OUTPUT):  # other text could be a mere quote
+        notice_text = phrases.link_notice_in(text, is_informational=is_informational)
+        if notice_text:
+            notice = Notice("said", at, safe_line(notice_text, _MAX_NOTICE_LENGTH))
+            if _LIVE_LINK_CLOSED in text:
+                return {"notice": notice, "up_at": at, "attempts": ()}
+            return {"notice": notice}
+    if text.startswith(_TURNED_OFF_OUTPUTS):
         return {"notice": Notice("off", at), "echoed": False}
-    if text.startswith(f"{_OUTPUT}Login successful"):
+    if text.startswith(_LOGGED_IN_OUTPUT):
         return {"signed_in_at": at, "error": None}
-    echo, ran = event.command, event.raw.get("commandRun")
-    name, arguments = echo or (None, None)
-    if isinstance(ran, dict) and not echo:
-        name, arguments = ran.get("command"), ran.get("args")
+    return _command_changes(state, event, at)
+
+
+def _command_changes(state: TranscriptState, event: Event, at: float) -> _Changes:
+    """Return the changes made by either record of a `/remote-control`; none for any other event."""
+    echo = event.command
+    command_run = event.raw.get("commandRun")
+    name: object
+    arguments: object
+    if echo:
+        name, arguments = echo
+    elif isinstance(command_run, dict):
+        name = command_run.get("command")
+        arguments = command_run.get("args")
+    else:
+        return {}
     if name != "remote-control":
         return {}
+
     if arguments == "off":
         return {"notice": Notice("off", at), "echoed": False}
-    if digest.echoed and not echo:
+    if state.echoed and not echo:  # the attempt was counted at its echo
         return {"echoed": False}
-    was_off = digest.notice is not None and digest.notice.kind == "off"
-    notice = Notice("asked", at) if was_off else digest.notice
-    return {"notice": notice, "attempts": (*digest.attempts[-7:], at), "echoed": bool(echo)}
+    was_off = state.notice is not None and state.notice.kind == "off"
+    return {
+        "notice": Notice("asked", at) if was_off else state.notice,
+        "attempts": (*state.attempts, at)[-_MAX_ATTEMPTS_KEPT:],
+        "echoed": bool(echo),
+    }
+
+
+# Finding the events that matter
 
 
 class TranscriptStateReader:
-    """Follows one transcript: from the end the first time, then only what was appended."""
+    """A reader that follows a transcript: from its end the first time, and then as it grows."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.digest = TranscriptState()
-        self.exists = False
-        self.stamp: files.Stamp | None = None  # of the transcript, when it was last read
-        self._offset = 0
-        self._since = float("inf")
+        self.exists = False  # as of the last read
+        self.stamp: files.Stamp | None = None  # the transcript's stamp at the last read
+        self._state = TranscriptState()
+        self._offset = 0  # where the unread part of the file begins
+        self._searched_back_to = math.inf  # the `since` of the last read from the end
 
     def read(self, since: float = 0) -> TranscriptState:
-        """Bring the digest up to date. Remote Control records from before `since` may be missed."""
-        stamp, last = files.stamp(self.path), self.stamp
-        deep_enough = since >= self._since or self.digest.notice is not None
+        """Return the transcript's present state, or the last known state if it cannot be read.
+
+        Remote Control records from before `since` may be missed.
+        """
+        stamp = files.stamp(self.path)
+        is_deep_enough = since >= self._searched_back_to or self._state.notice is not None
         self.exists = stamp is not None
-        if stamp is None or (stamp == last and deep_enough):
-            return self.digest
-        appended = last is not None and stamp[0] == last[0] and 0 < stamp[1] - last[1] < _CATCH_UP
-        untouched = last is not None and stamp[:3] == last[:3]
+        if stamp is None or (stamp == self.stamp and is_deep_enough):
+            return self._state
+
         try:
             with files.open_regular(self.path) as file:
                 status = os.fstat(file.fileno())
-                if deep_enough and (appended or untouched):
-                    file.seek(self._offset)
-                    self.digest = transcript_state_of(
-                        self._onward(file), status.st_mtime, self.digest
-                    )
+                if is_deep_enough and _can_catch_up(self.stamp, stamp):
+                    events = self._appended_events(file)
+                    self._state = transcript_state_of(events, status.st_mtime, self._state)
                 else:
-                    self.digest = transcript_state_of(
-                        self._tail(file, status.st_size, since), status.st_mtime
-                    )
-                    self._since = since
+                    tail = self._deciding_events(file, status.st_size, since)
+                    self._state = transcript_state_of(tail, status.st_mtime)
+                    self._searched_back_to = since
         except OSError as error:
             log_fault(f"Skipped {self.path}: {reason(error)}")
         self.stamp = stamp
-        return self.digest
+        return self._state
 
-    def _onward(self, file: BinaryIO) -> Iterable[Event]:
+    def _appended_events(self, file: BinaryIO) -> Iterator[Event]:
+        """Yield the events that were added since the last read, and move the offset past them."""
+        file.seek(self._offset)
         for line in jsonl.forward(file, self.path):
             record = jsonl.parse(line, self.path)
             if record is None and not line.endswith(b"\n"):
-                return
+                return  # the line is still being written, so the next read starts with it
             self._offset = file.tell()
             if record:
                 yield Event(record)
         self._offset = file.tell()
 
-    def _tail(self, file: BinaryIO, size: int, since: float) -> list[Event]:
-        """The few records that decide the present state, oldest first. A prompt may be late."""
-        kept: dict[int, Event] = {}
-        self._offset = turn = size
-        for turn, line in jsonl.backward(file, self.path, size):
+    def _deciding_events(self, file: BinaryIO, size: int, since: float) -> list[Event]:
+        """Return the few events that decide the present state, oldest first, and set the offset.
+
+        Every line is read back to the turn's last step. Before that, only Remote Control records
+        and the permission mode are searched for.
+        """
+        kept: dict[int, Event] = {}  # by offset
+        self._offset = size
+        offset = size
+        for offset, line in jsonl.backward(file, self.path, size):
             record = jsonl.parse(line, self.path)
             if record is None and not line.endswith(b"\n"):
-                self._offset = turn
+                self._offset = offset  # the line is still being written
             event = Event(record or {})
-            if _changes(TranscriptState(), event, 0):
-                kept[turn] = event
+            if _changes_from(TranscriptState(), event, 0):
+                kept[offset] = event
+            # A prompt does not end the search, since its reply may have been written before it.
             decides_the_turn = event.is_turn and not (event.prompt or event.is_filler)
-            if decides_the_turn or len(kept) >= _MOST_KEPT:
+            if decides_the_turn or len(kept) >= _MAX_TAIL_EVENTS:
                 break
-        if turn:
-            self._add_remote(file, turn, since, kept)
-            self._add_mode(file, turn, kept)
-        return [kept[offset] for offset in sorted(kept)]
 
-    def _add_remote(self, file: BinaryIO, end: int, since: float, kept: dict[int, Event]) -> None:
-        def begins_an_episode(event: Event) -> bool:
-            return "up_at" in _remote_changes(TranscriptState(), event, 0)
+        if offset > 0:
+            self._add_link_events(file, end=offset, since=since, kept=kept)
+            self._add_mode_event(file, end=offset, kept=kept)
+        return [event for _, event in sorted(kept.items())]
+
+    def _add_link_events(
+        self, file: BinaryIO, *, end: int, since: float, kept: dict[int, Event]
+    ) -> None:
+        """Add to `kept` the Remote Control events before `end`, back to when the link was up."""
+        if any(map(_proves_link_was_up, kept.values())):
+            return
 
         def is_too_old(line: bytes) -> bool:
-            return (Event(jsonl.parse(line, self.path) or {}).at or since) < since - 60
+            at = Event(jsonl.parse(line, self.path) or {}).at or since
+            return at < since - _LINK_SEARCH_MARGIN_SECONDS
 
-        if any(map(begins_an_episode, kept.values())):
-            return
         stop_at = is_too_old if since else None
-        lines = jsonl.backward(file, self.path, end, needles=_REMOTE_NEEDLES, stop_at=stop_at)
+        lines = jsonl.backward(file, self.path, end, needles=_LINK_NEEDLES, stop_at=stop_at)
         for offset, line in lines:
             event = Event(jsonl.parse(line, self.path) or {})
-            if not event.is_turn and _remote_changes(TranscriptState(), event, 0):
+            if not event.is_turn and _link_changes(TranscriptState(), event, 0):
                 kept[offset] = event
-                if begins_an_episode(event) or len(kept) >= 2 * _MOST_KEPT:
+                if _proves_link_was_up(event) or len(kept) >= 2 * _MAX_TAIL_EVENTS:
                     return
 
-    def _add_mode(self, file: BinaryIO, end: int, kept: dict[int, Event]) -> None:
+    def _add_mode_event(self, file: BinaryIO, *, end: int, kept: dict[int, Event]) -> None:
+        """Add to `kept` the last permission mode before `end`, unless it already has a mode."""
         if any(event.field("permissionMode") for event in kept.values()):
             return
         needles = (b'"permissionMode"',)
-        for offset, line in jsonl.backward(
-            file, self.path, end, needles=needles, most=_MODE_SEARCH
-        ):
+        lines = jsonl.backward(file, self.path, end, needles=needles, most=_MODE_SEARCH_BYTES)
+        for offset, line in lines:
             event = Event(jsonl.parse(line, self.path) or {})
             if mode := event.field("permissionMode"):
-                record = {"type": "permission-mode", "permissionMode": mode}
-                kept.setdefault(offset, Event(record | {"timestamp": event.field("timestamp")}))
+                # The event may be an old prompt, of which only the mode must be applied.
+                mode_only = {
+                    "type": "permission-mode",
+                    "permissionMode": mode,
+                    "timestamp": event.field("timestamp"),
+                }
+                kept.setdefault(offset, Event(mode_only))
                 return
+
+
+def _can_catch_up(old: files.Stamp | None, new: files.Stamp) -> bool:
+    """Return True if the file is the same one as before, and is untouched or has grown a little."""
+    if old is None:
+        return False
+    old_inode, old_size, old_changed_at, _ = old
+    inode, size, changed_at, _ = new
+    if inode != old_inode:
+        return False
+    is_untouched = size == old_size and changed_at == old_changed_at
+    return is_untouched or 0 < size - old_size < _MAX_CATCH_UP_BYTES
+
+
+def _proves_link_was_up(event: Event) -> bool:
+    """Return True if the event shows that the link worked, so that no earlier attempt matters."""
+    return "up_at" in _link_changes(TranscriptState(), event, 0)
