@@ -32,7 +32,8 @@ INSIDE_A_SESSION = (
     "CLAUDE_CODE_RESUME_INTERRUPTED_TURN",  # with it, the user's last prompt is sent again
 )
 # "ANTHROPIC_BASE_URL", "HTTPS_PROXY" or "all_proxy"
-_SERVICE_ADDRESS_VARIABLE = re.compile(r"ANTHROPIC_\w*BASE_URL|(?i:(https?|all)_proxy)")
+# Left uncompiled to keep the hook fast.
+_SERVICE_ADDRESS_VARIABLE = r"ANTHROPIC_\w*BASE_URL|(?i:(https?|all)_proxy)"
 _MAX_TOKEN_SIZE = 2**16
 
 TESTED_VERSIONS = ("2.1.251", "2.1.358")  # oldest first
@@ -40,7 +41,7 @@ TESTED_VERSIONS = ("2.1.251", "2.1.358")  # oldest first
 
 def leads_to_the_service(name: str) -> bool:
     """Return True if Claude Code sends its requests to the address in this variable."""
-    return _SERVICE_ADDRESS_VARIABLE.fullmatch(name) is not None
+    return re.fullmatch(_SERVICE_ADDRESS_VARIABLE, name) is not None
 
 
 def hands_over_a_secret(name: str) -> bool:

@@ -80,12 +80,14 @@ _PROGRAM_NAME = re.compile(r"claude(\.exe|-code)?|\d+\.\d+\.\d+(-[\w.]+)?")
 _NPM_ENTRY_POINT = re.compile(r"(^|/)claude-code/cli(-wrapper)?\.[cm]?js$")
 # "node", "bun" or "python3.11"
 _INTERPRETER = re.compile(r"node(js)?|bun|deno|python[\d.]*", re.IGNORECASE)
+
+# The next three patterns are left uncompiled to keep the hook fast.
 # "-n", "--model", or the start of "--model=opus"
-_FLAG = re.compile(r"--?[A-Za-z][\w-]*(=|$)")
+_FLAG = r"--?[A-Za-z][\w-]*(=|$)"
 # Several short flags in one word: "-cp".
-_COMBINED_SHORT_FLAGS = re.compile(r"-[cpdr]{2,}")
+_COMBINED_SHORT_FLAGS = r"-[cpdr]{2,}"
 # "acceptEdits", or any other single word that a later release could use for a mode.
-_MODE_NAME = re.compile(r"\w+")
+_MODE_NAME = r"\w+"
 
 
 class Flag(NamedTuple):
@@ -190,14 +192,14 @@ def parse(arguments: Sequence[str]) -> Iterator[Flag | str]:
     while index < len(arguments) and arguments[index] != "--":
         word = arguments[index]
         index += 1
-        if not _FLAG.match(word):
+        if not re.match(_FLAG, word):
             yield word
             continue
 
         name, equals_sign, value = word.partition("=")
         if equals_sign:
             yield Flag(name, (value,), joined=True)
-        elif _COMBINED_SHORT_FLAGS.fullmatch(name):
+        elif re.fullmatch(_COMBINED_SHORT_FLAGS, name):
             for letter in name[1:]:
                 yield Flag(f"-{letter}")
         else:
@@ -294,7 +296,7 @@ def with_mode(words: Sequence[str], mode: str | None, *, bypass_is_default: bool
     A mode that is None or malformed changes nothing.
     """
     flags = flags_in(words)
-    if mode is None or mode_asked_in(words) == {mode} or not _MODE_NAME.fullmatch(mode):
+    if mode is None or mode_asked_in(words) == {mode} or not re.fullmatch(_MODE_NAME, mode):
         return list(words)
 
     if mode == BYPASS_MODE:

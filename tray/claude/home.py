@@ -16,7 +16,8 @@ SESSION_ID = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,127}")
 WORKTREES = "/.claude/worktrees/"  # where Claude Code makes worktrees, inside a project's folder
 
 # A character that a slug replaces with a dash: "/", "." or "é".
-_NOT_ALPHANUMERIC = re.compile(r"[^A-Za-z0-9]")
+# Left uncompiled to keep the hook fast.
+_NOT_ALPHANUMERIC = r"[^A-Za-z0-9]"
 _MAX_SLUG_LENGTH = 200  # a longer slug is cut here, and gets a hash as its suffix
 _BASE_36_DIGITS = "0123456789abcdefghijklmnopqrstuvwxyz"
 _MAX_FOLDERS_TRIED = 500  # in the search for the folder that has a slug
@@ -62,7 +63,7 @@ def credentials_written_at(home: Path) -> float:
 def encode_slug(folder: str | Path) -> str:
     """Return the name under `projects/` that Claude Code uses for a folder."""
     path = str(folder)
-    slug = _NOT_ALPHANUMERIC.sub(_dashes_for, path)
+    slug = re.sub(_NOT_ALPHANUMERIC, _dashes_for, path)
     if len(slug) <= _MAX_SLUG_LENGTH:
         return slug
     return f"{slug[:_MAX_SLUG_LENGTH]}-{_base_36(_slug_hash(path))}"

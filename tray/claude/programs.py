@@ -22,7 +22,8 @@ _NPM_SHEBANG = re.compile(r"#!.*\b(node|bun)\b")
 #     exec /opt/tool/bin/claude "$@"
 _SHIM = re.compile(r"(\s*(#.*|set -\w+|(export )?\w+=[^\s`(;&|]*)\n)*\s*exec [^\n`(;&|]*\s*")
 # A line of a script with a long option outside a comment: 'exec claude --verbose "$@"'.
-_LINE_WITH_FLAG = re.compile(r"^[^#\n]*\s--[a-z]", re.MULTILINE)
+# Left uncompiled to keep the hook fast.
+_LINE_WITH_FLAG = r"^[^#\n]*\s--[a-z]"
 
 
 def program_of(process: Process, invocation: Invocation) -> str:
@@ -78,4 +79,5 @@ def _wrapper_script_text(program: str) -> str | None:
 def _is_a_shim(script: str) -> bool:
     """Return True if the script only runs another program, and adds no flags."""
     # An added flag could give a session back some power that it has given up.
-    return _SHIM.fullmatch(script) is not None and not _LINE_WITH_FLAG.search(script)
+    adds_flags = re.search(_LINE_WITH_FLAG, script, re.MULTILINE)
+    return _SHIM.fullmatch(script) is not None and not adds_flags

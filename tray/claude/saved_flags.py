@@ -26,6 +26,8 @@ from tray.claude.flags import (
     words_of,
 )
 
+# The patterns that few sessions need are left uncompiled, to keep the hook fast.
+
 _SESSION_NAME_FLAGS = (
     "-n",
     "--name",
@@ -36,7 +38,7 @@ _SESSION_NAME_FLAGS = (
 )
 _IDENTIFIER_FLAGS = ("--agent", "--betas", "--channels", "--setting-sources")
 # The value of one of `_IDENTIFIER_FLAGS`: "reviewer" or "user,project".
-_IDENTIFIERS = re.compile(r"[\w.:,@-]{0,80}")
+_IDENTIFIERS = r"[\w.:,@-]{0,80}"
 # "--tools", "--allowedTools" or "--disallowed-tools"
 _TOOL_RULES_FLAG = re.compile(r"--((dis)?allowed-?)?tools", re.IGNORECASE)
 # "--append-system-prompt" or "--plan-mode-instructions"
@@ -54,11 +56,11 @@ _ORDINARY_KEY = re.compile(r"[\w$@./ -]{1,64}")
 # A tool rule with the separator after it: "Edit, " or "Bash(git push:*)".
 _TOOL_RULE = re.compile(r"([A-Za-z*][\w*-]*)(?:\(([^()]*)\))?[\s,]*")
 # The pattern of a rule for any tool but Bash: "src/**/*.py" or "domain:example.com".
-_PATH_OR_DOMAIN = re.compile(r"(domain:)?[\w*./~{}, -]*")
+_PATH_OR_DOMAIN = r"(domain:)?[\w*./~{}, -]*"
 # The first word of a Bash rule: "git" or "./build.sh".
-_COMMAND_NAME = re.compile(r"[\w./+-]{1,40}")
+_COMMAND_NAME = r"[\w./+-]{1,40}"
 # An option with no value attached: "--force" or "-rf".
-_BARE_OPTION = re.compile(r"--[a-z-]*|-[A-Za-z]{1,3}")
+_BARE_OPTION = r"--[a-z-]*|-[A-Za-z]{1,3}"
 
 
 class RepeatedFlags(NamedTuple):
@@ -127,7 +129,7 @@ def _redacted_value(flag_name: str, value: str) -> str:
     if _TOOL_RULES_FLAG.fullmatch(flag_name):
         is_harmless = _are_harmless_rules(value)
     elif flag_name in _IDENTIFIER_FLAGS:
-        is_harmless = _IDENTIFIERS.fullmatch(value) is not None
+        is_harmless = re.fullmatch(_IDENTIFIERS, value) is not None
     elif _FREE_TEXT_FLAG.fullmatch(flag_name):
         is_harmless = not value
     else:
@@ -188,13 +190,13 @@ def _are_harmless_rules(text: str) -> bool:
 def _is_harmless_pattern(tool: str, pattern: str) -> bool:
     """Return True if the part of a tool rule in parentheses may be stored."""
     if tool != "Bash":
-        return _PATH_OR_DOMAIN.fullmatch(pattern) is not None
+        return re.fullmatch(_PATH_OR_DOMAIN, pattern) is not None
 
     words = pattern.removesuffix(":*").replace("*", "").split()
-    if words and not _COMMAND_NAME.fullmatch(words[0]):
+    if words and not re.fullmatch(_COMMAND_NAME, words[0]):
         return False
     for previous_word, word in itertools.pairwise(words):
-        if _BARE_OPTION.fullmatch(word):
+        if re.fullmatch(_BARE_OPTION, word):
             continue
         if word.startswith("-") or not secrets.is_harmless(previous_word, word):
             return False
