@@ -1,4 +1,4 @@
-"""Scans without pause while sessions come and go, and all that the tray does with each."""
+"""A soak test: it scans without pause while sessions come and go, and does the tray's work."""
 
 import random
 import signal
@@ -15,12 +15,16 @@ from tray.scanning.machine import Machine
 
 
 def churn(world, scans, every=50):
-    """Yields ten samples of what must stay bounded."""
-    chance, sessions, started = random.Random(7), [], 0
-    machine, me, standing = Machine(), psutil.Process(), {}
+    """Scan `scans` times, with a new session every `every`. Yield ten samples of resource use."""
+    chance = random.Random(7)
+    sessions = []
+    started = 0
+    machine = Machine()
+    this_process = psutil.Process()
+    on_screen = set()
     outlet = SimpleNamespace(
-        tell=lambda key, *_: standing.update({key: True}),
-        withdraw=lambda key: standing.pop(key, None),
+        notify=lambda notification_id, *_: on_screen.add(notification_id),
+        withdraw=on_screen.discard,
     )
     notifier = Notifier(machine.notes, outlet)
     world.shell()
@@ -39,19 +43,23 @@ def churn(world, scans, every=50):
             yield {
                 "scans": number,
                 "sessions": started,
-                "rss_mb": round(me.memory_info().rss / 2**20, 1),
-                "descriptors": me.num_fds(),
+                "rss_mb": round(this_process.memory_info().rss / 2**20, 1),
+                "descriptors": this_process.num_fds(),
                 "threads": threading.active_count(),
                 "records": len(machine.ledger.records()),
-                "notifications": len(standing),
+                "notifications": len(on_screen),
                 "state_kb": sum(path.stat().st_size for path in world.state.rglob("*")) // 1024,
             }
 
 
 def _end(claude, chance, machine):
+    """End the session in a random way, and close its pane."""
     claude.set(question="")
     ending = chance.choice([None, signal.SIGTERM, signal.SIGKILL])
-    claude.kill(ending) if ending else claude.exit()
+    if ending:
+        claude.kill(ending)
+    else:
+        claude.exit()
     if ending == signal.SIGKILL:  # the user dismisses it
         machine.take_snapshot()
         machine.ledger.note(claude.id, Event.DISMISSED)

@@ -1,1 +1,1 @@
-"""When to notify, and what to say."""
+"""This package decides when to notify the user, and what each notification says."""

@@ -1,7 +1,11 @@
-"""What alerts say, which buttons they carry, and what a click on them does. Pure."""
+"""This module words the notifications, and chooses their buttons and their click. It does no I/O.
+
+`about` words an alert, `offer` the offer to resume lost sessions, and `overview` a whole snapshot.
+The helpers at the end are shared with `reports`, which words the result of a press.
+"""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from tray.actions import offers
@@ -10,7 +14,7 @@ from tray.actions.offers import Request
 from tray.actions.reconnect import Reconnect
 from tray.actions.resume import Resume
 from tray.actions.show import Show
-from tray.alerts.episodes import FINISHED, FLAGS_LOST, OFFLINE, OUTAGE, QUESTIONS, Alert
+from tray.alerts.episodes import FINISHED, FLAGS_LOST, MIXED, OFFLINE, OUTAGE, QUESTIONS, Alert
 from tray.base import paths
 from tray.base.text import count, listed, plain
 from tray.model import (
@@ -19,6 +23,7 @@ from tray.model import (
     Absent,
     AnySession,
     Colour,
+    Host,
     Outcome,
     Session,
     Snapshot,
@@ -45,10 +50,12 @@ from tray.model.wording import (
     with_its_task,
 )
 
-_MOST_LINES = 6
-_LONGEST_TASK, _LONGEST_TASK_IN_A_LIST = 60, 30
-MOST_BUTTONS = 3  # GNOME draws no more
-_ON_A_CLICK = (Reconnect, Resume)  # a stray click must never restart, take back or continue
+MAX_BUTTONS = 3  # GNOME draws no more
+_MAX_LINES = 6
+_MAX_TASK_LENGTH = 60
+_MAX_TASK_LENGTH_IN_LIST = 30
+_MAX_DETAIL_LENGTH_IN_LIST = 120
+_SAFE_ON_CLICK = (Reconnect, Resume)  # a stray click must never restart, take back or continue
 _WHAT_HAPPENED = {
     Verdict.SERVER_MODE: "The Remote Control server stopped with an error.",
     Verdict.NO_CLAUDE: "It ended, and nobody had closed it.",
@@ -60,43 +67,59 @@ _WHAT_HAPPENED = {
 
 
 class Message(NamedTuple):
+    """The content of a notification, independent of the desktop that shows it."""
+
     title: str
     body: str
     colour: Colour
     buttons: tuple[Request, ...] = ()
-    lasting: bool = True  # stays until it is withdrawn or closed
-    click: Request | None = None  # on its body
-    advice: str = ""  # follows the body
-    sessions: int = 0  # how many it is about, where the click may be for fewer
+    lasting: bool = True  # it stays on screen until it is withdrawn or closed
+    click: Request | None = None  # what a click on its body does
+    advice: str = ""  # what to do next, shown after the body
+    session_count: int = 0  # how many sessions it is about; the click may act on fewer
 
     @property
     def text(self) -> str:
+        """Return the body, followed by the advice."""
         return joined(self.body, self.advice)
 
     @property
     def must_stay(self) -> bool:
-        """Whether it is worth the highest urgency, on a desktop that would else put it away."""
+        """Return True if it deserves the highest urgency, on a desktop that hides all others."""
         offers_to_resume = any(button.action is Resume for button in self.buttons)
         return self.lasting and (self.colour is Colour.RED or offers_to_resume)
 
     def text_inviting(self, gesture: str) -> str:
-        """With what a click does, early on, since a desktop may cut the text after one line."""
+        """Return the text with a line that says what a click does, such as "Click to resume it."
+
+        `gesture` is that line's first word. The line comes early, since a desktop may cut the
+        text after one line.
+        """
         if self.click is None:
             return self.text
-        first, *others = self.click.sessions
-        whom = "it" if first.label in self.title else first.label
-        if self.click.action is not Show and self.sessions > len(self.click.sessions):
-            whom = f"{len(self.click.sessions)} of the {self.sessions}"
-        elif others:
-            whom = f"all {len(others) + 1}"
-        invitation = f"{gesture} to {self.click.action.label.lower()} {whom}."
+        verb = self.click.action.label.lower()
+        invitation = f"{gesture} to {verb} {self._name_click_targets(self.click)}."
         if self.click.action is Show:
             return joined(self.body, invitation, self.advice)
         return joined(invitation, self.text)
 
+    def _name_click_targets(self, click: Request) -> str:
+        """Return the words for the sessions that a click acts on: "it", "all 3", "2 of the 3"."""
+        target_count = len(click.sessions)
+        if click.action is not Show and self.session_count > target_count:
+            return f"{target_count} of the {self.session_count}"
+        if target_count > 1:
+            return f"all {target_count}"
+        label = click.sessions[0].label
+        return "it" if label in self.title else label
 
-def joined(*lines: str) -> str:
-    return "\n".join(filter(None, lines))
+
+class _Wording(NamedTuple):
+    """The text of an alert about sessions."""
+
+    title: str
+    body: str
+    advice: str = ""
 
 
 NO_TRAY_ON_GNOME = Message(
@@ -113,6 +136,7 @@ _OFFLINE = Message(
 
 
 def about(alert: Alert) -> Message:
+    """Return the notification for an alert."""
     sessions = alert.sessions
     if alert.kind == OFFLINE:
         return _OFFLINE
@@ -120,77 +144,102 @@ def about(alert: Alert) -> Message:
         title = f"Your phone may not reach {count(len(sessions), 'session')}"
         return Message(title, OUTAGE_ADVICE, Colour.GREY)
     if not sessions:
-        return _about_hosts(alert)
-    (title, body, advice), buttons = _about_sessions(alert), buttons_for(sessions)
-    # At a dialog the question is the news, even where a drop behind it offers Reconnect.
-    is_a_question = alert.kind != Verdict.RECONNECTABLE and sessions[0].verdict in QUESTIONS
+        return _unreachable_hosts_message(alert.hosts)
+
+    first = sessions[0]
+    wording = _word_one_session(alert, first) if len(sessions) == 1 else _word_several(alert)
+    buttons = buttons_for(sessions)
+    # At a dialog the click shows the question, even if a drop behind it offers Reconnect.
+    is_question = alert.kind != Verdict.RECONNECTABLE and first.verdict in QUESTIONS
     return Message(
-        title=titled(title, sessions[0]) if len(sessions) == 1 else title,
-        body=body,
-        colour=min(sessions, key=lambda one: one.rank).colour,
+        title=with_task(wording.title, first) if len(sessions) == 1 else wording.title,
+        body=wording.body,
+        colour=min(sessions, key=lambda session: session.rank).colour,
         buttons=buttons,
-        click=click_for(() if is_a_question else buttons, sessions),
-        advice=advice,
-        sessions=len(sessions),
+        click=click_for(() if is_question else buttons, sessions),
+        advice=wording.advice,
+        session_count=len(sessions),
     )
 
 
-def _about_sessions(alert: Alert) -> tuple[str, str, str]:
-    """The title, the body and the advice."""
-    sessions, are_several = alert.sessions, len(alert.sessions) > 1
-    first, hint = sessions[0], hint_of(sessions[0]) or ""
-    subject = count(len(sessions), "session") if are_several else first.label
-    names = named(sessions) if are_several else ""
-    each = [f"{host.name}: does not answer" for host in alert.hosts]
-    each += [_line_of(one, plain(_said(one), 120) or state_of(one)) for one in sessions]
+def _word_one_session(alert: Alert, session: Session) -> _Wording:
+    """Return the text of an alert that is about just this session."""
+    label = session.label
     if alert.kind == FINISHED:
-        title = f"{subject} {'replied' if any(one.background for one in sessions) else 'finished'}"
-        return title, cut(each) if are_several else _said(first, between="\n"), ""
+        verb = "replied" if session.background else "finished"
+        return _Wording(f"{label} {verb}", _question_or_reply(session, separator="\n"))
     if alert.kind == FLAGS_LOST:
-        title = f"{subject} came back without {'their' if are_several else 'its'} flags"
-        lacks = [f"{one.label}: {plain(one.lacks or '', 120)}" for one in sessions]
-        return title, cut(lacks) if are_several else of_its_flags(first) or "", ""
-    if alert.is_about_a_limit:
-        return (
-            f"{subject} {'have' if are_several else 'has'} hit a usage limit",
-            joined(of_its_limit(first), names),
-            "",
-        )
-    if alert.kind == "mixed" or any(map(is_limited, sessions)):
-        return f"{subject} {'need' if are_several else 'needs'} you", cut(each), hint
+        return _Wording(f"{label} came back without its flags", of_its_flags(session) or "")
+    if alert.is_usage_limit:
+        return _Wording(f"{label} has hit a usage limit", of_its_limit(session))
+
+    hint = hint_of(session) or ""
+    if alert.kind == MIXED or is_limited(session):
+        return _Wording(f"{label} needs you", _list_problems(alert), hint)
+
     verdict = Verdict(alert.kind)
-    title = headline(verdict, subject, plural=are_several)
-    account = _account_of(sessions) if verdict is Verdict.NEEDS_LOGIN else ""
-    if are_several:
-        who = cut(each) if verdict in QUESTIONS else names
-        return title, joined(who, account), _hint_for_all(verdict, sessions)
-    if verdict is not first.verdict:  # a drop behind a dialog
-        return title, _what_happened(verdict, first), what_holds_up_reconnect(first) or ""
-    return title, joined(first.detail or _what_happened(verdict, first), account), hint
+    title = headline(verdict, label)
+    if verdict is not session.verdict:  # a drop behind a dialog
+        advice = what_holds_up_reconnect(session) or ""
+        return _Wording(title, _what_happened(verdict, session), advice)
+    detail = session.detail or _what_happened(verdict, session)
+    return _Wording(title, joined(detail, _account_line(verdict, [session])), hint)
 
 
-def titled(title: str, subject: AnySession | Outcome) -> str:
-    """Return the title with the session's task after it."""
-    return f"{title} · {plain(subject.task, _LONGEST_TASK)}" if subject.task else title
+def _word_several(alert: Alert) -> _Wording:
+    """Return the text of an alert that is about two or more sessions."""
+    sessions = alert.sessions
+    first = sessions[0]
+    counted = count(len(sessions), "session")
+    if alert.kind == FINISHED:
+        verb = "replied" if any(session.background for session in sessions) else "finished"
+        return _Wording(f"{counted} {verb}", _list_problems(alert))
+    if alert.kind == FLAGS_LOST:
+        lines = [
+            f"{session.label}: {plain(session.lacks or '', _MAX_DETAIL_LENGTH_IN_LIST)}"
+            for session in sessions
+        ]
+        return _Wording(f"{counted} came back without their flags", first_lines(lines))
+    if alert.is_usage_limit:
+        body = joined(of_its_limit(first), _list_names(sessions))
+        return _Wording(f"{counted} have hit a usage limit", body)
+    if alert.kind == MIXED or any(is_limited(session) for session in sessions):
+        return _Wording(f"{counted} need you", _list_problems(alert), hint_of(first) or "")
+
+    verdict = Verdict(alert.kind)
+    listing = _list_problems(alert) if verdict in QUESTIONS else _list_names(sessions)
+    return _Wording(
+        title=headline(verdict, counted, plural=True),
+        body=joined(listing, _account_line(verdict, sessions)),
+        advice=_hint_for_several(verdict, sessions),
+    )
 
 
-def named(subjects: Sequence[AnySession | Outcome]) -> str:
-    """Return their labels, on one line; or with their tasks, each on a line of its own."""
-    if any(one.task for one in subjects):
-        return cut([_in_a_list(one) for one in subjects])
-    return listed([one.label for one in subjects])
+def _list_problems(alert: Alert) -> str:
+    """Return a line for each silent host, and for each session its question, reply or state."""
+    lines = [f"{host.name}: does not answer" for host in alert.hosts]
+    for session in alert.sessions:
+        detail = plain(_question_or_reply(session), _MAX_DETAIL_LENGTH_IN_LIST)
+        lines.append(_session_line(session, detail or state_of(session)))
+    return first_lines(lines)
 
 
-def _line_of(session: Session, news: str) -> str:
-    return f"{_in_a_list(session)}{' —' if session.task else ':'} {news}"
+def _list_names(sessions: Sequence[AnySession]) -> str:
+    """Return the sessions' labels on one line, or if any has a task, a line for each session."""
+    if any(session.task for session in sessions):
+        lines = [with_its_task(session, _MAX_TASK_LENGTH_IN_LIST) for session in sessions]
+        return first_lines(lines)
+    return listed([session.label for session in sessions])
 
 
-def _in_a_list(subject: AnySession | Outcome) -> str:
-    return with_its_task(subject, _LONGEST_TASK_IN_A_LIST)
+def _session_line(session: Session, detail: str) -> str:
+    """Return a session's line in a list: its label, its task if it has one, and the detail."""
+    separator = " —" if session.task else ":"
+    return f"{with_its_task(session, _MAX_TASK_LENGTH_IN_LIST)}{separator} {detail}"
 
 
-def _said(session: Session, between: str = " ") -> str:
-    """Return its question; or what still runs, and its reply."""
+def _question_or_reply(session: Session, separator: str = " ") -> str:
+    """Return the session's question, or if it is well, its background work and its last reply."""
     if session.verdict in QUESTIONS:
         return session.detail or ""
     if session.colour is not Colour.GREEN:
@@ -198,102 +247,175 @@ def _said(session: Session, between: str = " ") -> str:
     parts = [quoted(session)]
     if work := background_of(session):
         parts.insert(0, f"{work[0].upper()}{work[1:]}.")
-    return between.join(parts).strip()
+    return separator.join(parts).strip()
 
 
 def _what_happened(verdict: Verdict, session: Session) -> str:
+    """Return a sentence that explains the verdict, or "" if its title says it all."""
     if is_retrying(session):
         return "It has been trying again for some minutes."
     return _WHAT_HAPPENED.get(verdict, "")
 
 
-def _account_of(sessions: Sequence[Session]) -> str:
-    (host, home), *others = {(session.host, session.home) for session in sessions}
+def _account_line(verdict: Verdict, sessions: Sequence[Session]) -> str:
+    """Return a line that names the account, if the verdict is a logout of one account. Else ""."""
+    accounts = {(session.host, session.home) for session in sessions}
+    if verdict is not Verdict.NEEDS_LOGIN or len(accounts) > 1:
+        return ""
+    host, home = accounts.pop()
     where = "" if host == LOCAL else f" on {host}"
-    return "" if others else f"Account: {paths.tilde(home)}{where}"
+    return f"Account: {paths.tilde(home)}{where}"
 
 
-def _hint_for_all(verdict: Verdict, sessions: Sequence[Session]) -> str:
-    if verdict is Verdict.RECONNECTABLE and any(map(what_holds_up_reconnect, sessions)):
-        held_up: dict[str, list[str]] = defaultdict(list)
+def _hint_for_several(verdict: Verdict, sessions: Sequence[Session]) -> str:
+    """Return the advice for sessions with the same verdict, or what holds up their reconnects."""
+    if verdict is Verdict.RECONNECTABLE:
+        held_up = []
         for session in sessions:
-            if why := what_holds_up_reconnect(session):
-                held_up[why].append(session.label)
-        return cut([f"{listed(labels)}: {why}" for why, labels in held_up.items()])
-    return hint_for(Verdict.LOCKED_OUT if all(one.stuck for one in sessions) else verdict) or ""
+            if obstacle := what_holds_up_reconnect(session):
+                held_up.append((session.label, obstacle))
+        if held_up:
+            return first_lines(lines_by_reason(held_up))
+    if all(session.stuck for session in sessions):
+        return hint_for(Verdict.LOCKED_OUT) or ""
+    return hint_for(verdict) or ""
 
 
-def _about_hosts(alert: Alert) -> Message:
-    hosts, verdict = alert.hosts, Verdict.UNREACHABLE
-    subject = hosts[0].name if len(hosts) == 1 else count(len(hosts), "host")
-    cause = f"{listed([host.name for host in hosts])}. Is this machine offline?"
-    body = f"{hosts[0].error or '' if len(hosts) == 1 else cause}\n{hint_for(verdict)}".strip()
-    return Message(headline(verdict, subject, plural=len(hosts) > 1), body, COLOURS[verdict])
+def _unreachable_hosts_message(hosts: Sequence[Host]) -> Message:
+    verdict = Verdict.UNREACHABLE
+    if len(hosts) == 1:
+        title = headline(verdict, hosts[0].name)
+        cause = hosts[0].error or ""
+    else:
+        title = headline(verdict, count(len(hosts), "host"), plural=True)
+        cause = f"{listed([host.name for host in hosts])}. Is this machine offline?"
+    return Message(title, f"{cause}\n{hint_for(verdict)}".strip(), COLOURS[verdict])
 
 
 def offer(lost: tuple[Absent, ...]) -> Message:
-    hosts = {one.host for one in lost}
-    where = f" on {listed(sorted(hosts))}" if LOCAL not in hosts else ""
+    """Return the notification that offers to resume the lost sessions, or to dismiss them."""
+    hosts = {session.host for session in lost}
+    where = "" if LOCAL in hosts else f" on {listed(sorted(hosts))}"
     were = "was" if len(lost) == 1 else "were"
-    title = f"{count(len(lost), 'session')}{where} {were} running {_before_the_loss(lost)}"
-    ready = [one for one in lost if not one.held_back]
-    lines = []  # the warnings come first, since a desktop may cut a long list short
-    if bypassed := [_among(one, lost) for one in ready if one.bypasses]:
-        lines.append(f"With permissions bypassed: {listed(bypassed)}")
-    if interrupted := [_among(one, lost) for one in ready if one.turn is Turn.INTERRUPTED]:
-        lines.append(f"{cut_off(len(interrupted))}: {listed(interrupted)}")
-    lines += [named(ready), *waiting_for_terminals(ready)]
-    body = joined(*lines, cut(held_back(lost)), "" if ready else ways_to_resume(lost))
-    resume_all = Request(Resume, tuple(ready)) if ready else None
+    title = f"{count(len(lost), 'session')}{where} {were} running {_when_they_ran(lost)}"
+
+    ready = tuple(session for session in lost if not session.held_back)
+    lines = [
+        *_resume_warnings(ready, lost),  # first, since a desktop may cut a long list short
+        _list_names(ready),
+        *waiting_for_terminals(ready),
+        first_lines(held_back_lines(lost)),
+    ]
     dismiss = Request(Dismiss, lost)
-    buttons = (resume_all, dismiss) if resume_all else (dismiss,)
-    return Message(title, body, Colour.BLUE, buttons, click=resume_all)
+    if not ready:
+        return Message(title, joined(*lines, ways_to_resume(lost)), Colour.BLUE, buttons=(dismiss,))
+    resume_all = Request(Resume, ready)
+    return Message(
+        title, joined(*lines), Colour.BLUE, buttons=(resume_all, dismiss), click=resume_all
+    )
 
 
-def _among(one: Absent, lost: Sequence[Absent]) -> str:
-    """Return its title, with its place if another has that title too."""
-    return one.label if sum(other.title == one.title for other in lost) > 1 else one.title
+def _resume_warnings(ready: Sequence[Absent], lost: Sequence[Absent]) -> list[str]:
+    """Return lines that name which of `ready` bypass permissions, and which were cut off."""
+    bypassing = [_distinct_name(session, lost) for session in ready if session.bypasses]
+    interrupted = [
+        _distinct_name(session, lost) for session in ready if session.turn is Turn.INTERRUPTED
+    ]
+    lines = []
+    if bypassing:
+        lines.append(f"With permissions bypassed: {listed(bypassing)}")
+    if interrupted:
+        lines.append(cut_off_line(interrupted))
+    return lines
 
 
-def _before_the_loss(lost: Sequence[Absent]) -> str:
-    causes = {one.lost_with for one in lost}
+def _distinct_name(session: Absent, lost: Sequence[Absent]) -> str:
+    """Return the session's title, with its place if another lost session has that title too."""
+    with_this_title = [other for other in lost if other.title == session.title]
+    return session.label if len(with_this_title) > 1 else session.title
+
+
+def _when_they_ran(lost: Sequence[Absent]) -> str:
+    """Return the end of the offer's title, such as "before the restart"."""
+    is_single = len(lost) == 1
+    causes = {session.lost_with for session in lost}
     if causes == {"restart"}:
         return "before the restart"
     if causes == {"logout"}:
         return "before the logout"
     if causes == {"terminal"}:
-        terminals = {one.terminal for one in lost}
-        name = terminals.pop() if len(terminals) == 1 else None
-        return f"before {name or ('its terminal' if len(lost) == 1 else 'their terminals')} ended"
-    return f"before {'it was' if len(lost) == 1 else 'they were'} lost"
-
-
-def held_back(lost: Sequence[Absent]) -> list[str]:
-    return [
-        titled(f"{one.label} is held back: {one.held_back}", one) for one in lost if one.held_back
-    ]
+        terminals = {session.terminal for session in lost}
+        if len(terminals) == 1 and (name := terminals.pop()):
+            return f"before {name} ended"
+        return "before its terminal ended" if is_single else "before their terminals ended"
+    return "before it was lost" if is_single else "before they were lost"
 
 
 def overview(snapshot: Snapshot) -> Message:
-    """In place of the menu, on a tray that draws none."""
-    lines = [_line_of(session, state_of(session)) for session in snapshot.sessions]
+    """Return a notification that lists every session, for a tray that cannot draw the menu."""
+    lines = [_session_line(session, state_of(session)) for session in snapshot.sessions]
     buttons = buttons_for((*snapshot.sessions, *snapshot.lost))
-    return Message(summary(snapshot), cut(lines), snapshot.colour, buttons, bool(buttons))
+    return Message(
+        title=summary(snapshot),
+        body=first_lines(lines),
+        colour=snapshot.colour,
+        buttons=buttons,
+        lasting=bool(buttons),
+    )
 
 
-def buttons_for(subjects: tuple[AnySession, ...]) -> tuple[Request, ...]:
-    requests = (offers.for_all(a, subjects) for a in offers.ACTIONS if a.has_button)
-    return tuple(request for request in requests if request.sessions)[:MOST_BUTTONS]
+def buttons_for(sessions: tuple[AnySession, ...]) -> tuple[Request, ...]:
+    """Return a button for each action that any of the sessions offers, as many as fit."""
+    requests = (offers.for_all(action, sessions) for action in offers.ACTIONS if action.has_button)
+    return tuple(request for request in requests if request.sessions)[:MAX_BUTTONS]
 
 
-def click_for(buttons: Sequence[Request], subjects: tuple[AnySession, ...]) -> Request | None:
-    """The first button where a click may do that, and else Show for the first subject."""
-    if buttons and buttons[0].action in _ON_A_CLICK and subjects[0] in buttons[0].sessions:
+def click_for(buttons: Sequence[Request], sessions: tuple[AnySession, ...]) -> Request | None:
+    """Return what a click on the notification's body does, or None for nothing.
+
+    That is the first button, if it is safe and acts on the first session. Otherwise it is Show.
+    """
+    if buttons and buttons[0].action in _SAFE_ON_CLICK and sessions[0] in buttons[0].sessions:
         return buttons[0]
-    showing = offers.for_all(Show, subjects)
-    return showing if showing.sessions else None
+    show = offers.for_all(Show, sessions)
+    return show if show.sessions else None
 
 
-def cut(lines: list[str]) -> str:
-    rest = len(lines) - _MOST_LINES
-    return "\n".join(lines[:_MOST_LINES] + ([f"and {rest} more"] if rest > 0 else []))
+def with_task(text: str, session: AnySession | Outcome) -> str:
+    """Return the text, followed by the session's task if it has one."""
+    return f"{text} · {plain(session.task, _MAX_TASK_LENGTH)}" if session.task else text
+
+
+def held_back_lines(lost: Sequence[Absent]) -> list[str]:
+    """Return a line for each session that is held back, with the reason."""
+    return [
+        with_task(f"{session.label} is held back: {session.held_back}", session)
+        for session in lost
+        if session.held_back
+    ]
+
+
+def cut_off_line(names: list[str]) -> str:
+    """Return a line such as "2 were cut off mid-turn: api, web"."""
+    return f"{cut_off(len(names))}: {listed(names)}"
+
+
+def lines_by_reason(labels_and_reasons: Iterable[tuple[str, str]]) -> list[str]:
+    """Return a line for each distinct reason, which begins with the labels that share it."""
+    labels_by_reason: dict[str, list[str]] = defaultdict(list)
+    for label, reason in labels_and_reasons:
+        labels_by_reason[reason].append(label)
+    return [f"{listed(labels)}: {reason}" for reason, labels in labels_by_reason.items()]
+
+
+def first_lines(lines: list[str]) -> str:
+    """Join as many lines as fit in a notification, and say how many more there are."""
+    shown = lines[:_MAX_LINES]
+    if len(lines) > _MAX_LINES:
+        shown.append(f"and {len(lines) - _MAX_LINES} more")
+    return "\n".join(shown)
+
+
+def joined(*lines: str) -> str:
+    """Join the lines, leaving out the empty ones."""
+    return "\n".join(line for line in lines if line)

@@ -1,15 +1,13 @@
-"""Everything that the tray says unasked, on the screen and through `on_alert`.
+"""This module sends what the tray says by itself, on the screen and through `on_alert`.
 
-Snoozes and mutes, which outlast the tray.
-
-Offering lost sessions once for each loss.
-
-Noticing a Claude Code that is too new for the rules to read.
+`Notifier` is given each snapshot. It asks `Alerts` about problems, `ResumeOffers` about lost
+sessions and `UnreadableReleases` about a Claude Code that is too new, and obeys the snooze and the
+mutes in `Quiet`. What must outlast the tray is kept in the store's notes.
 """
 
 import time
-from collections.abc import Callable, Iterable, Iterator
-from typing import Protocol
+from collections.abc import Callable, Iterable
+from typing import Any, Protocol
 
 from tray.actions import offers
 from tray.actions.offers import Request
@@ -27,229 +25,358 @@ from tray.model import (
     Colour,
     Observation,
     ScanWarning,
+    Session,
     Snapshot,
     WarningKind,
     json_format,
 )
-from tray.store.table import Notes
 
-PATIENCE_SECONDS = 8
-_NOTE = "unreadable"
+_SNOOZE_NOTE = "snooze"  # when the snooze began, and its length in seconds
+_MUTED_NOTE = "muted"  # the ids of the muted conversations
+_SHOWN_ONCE_NOTE = "told"  # the ids of the once-ever notifications that have been shown
+_OFFERED_NOTE = "offered"  # the losses that were offered on screen, or resumed automatically
+_FORWARDED_NOTE = "forwarded"  # the losses that were passed to `on_alert`
+_UNREADABLE_NOTE = "unreadable"  # the Claude Code versions that were reported as unreadable
+NOTE_NAMES = (
+    _SNOOZE_NOTE,
+    _MUTED_NOTE,
+    _SHOWN_ONCE_NOTE,
+    _OFFERED_NOTE,
+    _FORWARDED_NOTE,
+    _UNREADABLE_NOTE,
+)
+
+_OFFER_NOTIFICATION_ID = "offer"
+_UNREADABLE_SECONDS = 8  # how long a version must stay unreadable before the user is notified
+_MAX_VERSION_LENGTH = 30
+_SHORT_ID_LENGTH = 8
+
+
+class NoteStore(Protocol):
+    """The store's `Notes`, or the running tray's copy of them, which never blocks."""
+
+    def get(self, name: str, /) -> Any: ...
+
+    def put(self, name: str, value: object, /) -> None: ...
+
+    def members(self, name: str, /) -> frozenset[str]: ...
+
+    def add(self, name: str, members: Iterable[str], /) -> None: ...
+
+    def discard(self, name: str, member: str, /) -> None: ...
 
 
 class Outlet(Protocol):
-    def tell(
-        self, key: str, message: Message, on_delivery: Callable[[], None] | None = None
-    ) -> None: ...
+    """What the notifier needs from the running tray."""
 
-    def withdraw(self, key: str) -> None: ...
+    def notify(
+        self, notification_id: str, message: Message, on_delivery: Callable[[], None] | None = None
+    ) -> None:
+        """Show a notification in place of any with that id. Call `on_delivery` once it is shown."""
 
-    def forward(self, event: json_format.Json) -> None: ...
+    def withdraw(self, notification_id: str) -> None:
+        """Take a notification off the screen, if it is there."""
 
-    def press(self, command: Request) -> None: ...
+    def forward(self, event: json_format.Json) -> None:
+        """Pass an event to the user's `on_alert` command."""
+
+    def press(self, command: Request) -> None:
+        """Start carrying out a request."""
 
 
 class Notifier:
-    def __init__(self, notes: Notes, outlet: Outlet) -> None:
+    """Keeps the notifications in step with the snapshots, and starts `resume = "auto"`."""
+
+    def __init__(self, notes: NoteStore, outlet: Outlet) -> None:
         self.quiet = Quiet(notes)
         self.alerts = Alerts()
-        self._notes, self._outlet = notes, outlet
-        self._told_once: set[str] = set()
-        self._forwarded = Alerts(on_screen=False)
-        self._offers = ResumeOffers(notes, "offered")
-        self._forwarded_offers = ResumeOffers(notes, "forwarded")
-        self._new_release = NewRelease(notes)
-        self._warned: set[ScanWarning] = set()
-        self._reports: dict[str, Report] = {}
+        self._notes = notes
+        self._outlet = outlet
+        self._offers = ResumeOffers(notes, _OFFERED_NOTE)
+        # `on_alert` is tracked apart from the screen, since its events cannot be amended.
+        self._forwarded_alerts = Alerts(on_screen=False)
+        self._forwarded_offers = ResumeOffers(notes, _FORWARDED_NOTE)
+        self._unreadable_releases = UnreadableReleases(notes)
+        self._sent_once: set[str] = set()  # by `notify_once`, and perhaps not yet delivered
+        self._shown_warnings: set[ScanWarning] = set()
+        self._reports: dict[str, Report] = {}  # by notification id
 
     def update(
         self, snapshot: Snapshot, config: Config, now: float, *, shutting_down: bool
     ) -> list[float | None]:
-        """Returns the moments at which it wants to be called again."""
-        snooze = self.quiet.snoozed_for
+        """Send and withdraw whatever the snapshot calls for at `now`.
+
+        Return the times at which to call this again. The caller ignores None and past times.
+        """
+        snooze_seconds = self.quiet.snoozed_for
         policy = Policy(
-            config.verdicts,
-            self.quiet.muted,
-            bool(snooze) or shutting_down,
-            config.auto_reconnect,
-            config.long_turn_seconds,
+            verdicts=config.verdicts,
+            muted=self.quiet.muted,
+            snoozed=bool(snooze_seconds) or shutting_down,
+            auto_reconnect=config.auto_reconnect,
+            long_turn_seconds=config.long_turn_seconds,
         )
-        self._warn(snapshot)
-        for key in [key for key, report in self._reports.items() if report.is_outdated(snapshot)]:
-            del self._reports[key]
-            self._outlet.withdraw(key)
-        for notice in self._new_release.notices(snapshot, now):
-            self._outlet.tell("new release", notice)
-        if self._offers.has_lapsed(snapshot):
-            self._outlet.withdraw("offer")
+
+        self._update_warnings(snapshot)
+        self._withdraw_outdated_reports(snapshot)
+        for notice in self._unreadable_releases.take_due_notices(snapshot, now):
+            self._outlet.notify("new release", notice)
+
+        if self._offers.take_lapsed(snapshot):
+            self._outlet.withdraw(_OFFER_NOTIFICATION_ID)
         if config.resume == "auto" and not shutting_down:
-            self._resume(snapshot, now)
+            self._resume_new_losses(snapshot, now)
         elif config.resume == "ask" and not policy.snoozed:
-            self._offer(snapshot, now, bool(config.on_alert))
+            self._offer_new_losses(snapshot, now, also_forward=bool(config.on_alert))
+
+        alerts_due_at = self._show_alerts(snapshot, now, policy)
+        forward_due_at = self._forward_alerts(snapshot, now, policy) if config.on_alert else None
         return [
-            self._alert(snapshot, now, policy),
-            self._forward(snapshot, now, policy) if config.on_alert else None,
+            alerts_due_at,
+            forward_due_at,
             self._offers.due_at,
             self._forwarded_offers.due_at,
-            self._new_release.due_at,
-            now + snooze,
+            self._unreadable_releases.due_at,
+            now + snooze_seconds,
         ]
 
-    def tell_once(self, key: str, message: Message) -> None:
-        """Once ever."""
-        if key not in self._told_once | self._notes.members("told"):
-            self._told_once.add(key)
-            self._outlet.tell(key, message, lambda: self._notes.add("told", [key]))
+    def notify_once(self, notification_id: str, message: Message) -> None:
+        """Show a notification, unless this tray or an earlier one has already shown it."""
+        if notification_id in self._sent_once | self._notes.members(_SHOWN_ONCE_NOTE):
+            return
+        self._sent_once.add(notification_id)
+        self._outlet.notify(
+            notification_id, message, lambda: self._notes.add(_SHOWN_ONCE_NOTE, [notification_id])
+        )
 
-    def report(self, host: str, report: Report) -> None:
-        """In place of the last one about that host."""
-        self._reports[f"report {host}"] = report
-        self._outlet.tell(f"report {host}", report.message)
-
-    def _warn(self, snapshot: Snapshot) -> None:
-        current = set(snapshot.scan_warnings)
-        for warning in self._warned - current:
-            if warning.kind is not WarningKind.PAST_EVENT:
-                self._outlet.withdraw(warning.text)
-        for warning in current - self._warned:
-            is_twin = warning.kind is WarningKind.OPEN_TWICE
-            title = "A conversation is open twice" if is_twin else "claude-tray has a problem"
-            self._outlet.tell(warning.text, Message(title, warning.text, Colour.AMBER))
-        self._warned = current
-
-    def _alert(self, snapshot: Snapshot, now: float, policy: Policy) -> float | None:
-        plan = self.alerts.update(snapshot, now, policy)
-        for number in plan.withdraw:
-            self._outlet.withdraw(f"alert {number}")
-        for alert in plan.announce:
-            self._outlet.tell(f"alert {alert.number}", messages.about(alert))
-        return plan.next_look
-
-    def _forward(self, snapshot: Snapshot, now: float, policy: Policy) -> float | None:
-        plan = self._forwarded.update(snapshot, now, policy)
-        for alert in plan.announce:
-            message = messages.about(alert)
-            self._outlet.forward(on_alert.event(alert.kind, message, alert.sessions, alert.hosts))
-        return plan.next_look
-
-    def _resume(self, snapshot: Snapshot, now: float) -> None:
-        if lost := self._offers.due(snapshot, now):
-            if (request := offers.for_all(Resume, lost)).sessions:
-                self._outlet.press(request._replace(automatic=True))
-            else:
-                self._outlet.tell("offer", messages.offer(lost), lambda: self._offers.made(lost))
+    def show_report(self, host: str, report: Report) -> None:
+        """Show the report on a press, in place of the last report about that host."""
+        notification_id = f"report {host}"
+        self._reports[notification_id] = report
+        self._outlet.notify(notification_id, report.message)
 
     def note_resumed(self, lost: Iterable[Absent]) -> None:
-        """Only now, so that a loss which a logout kept us from is taken up by the next tray."""
-        self._offers.made(lost)
+        """Record that an automatic resume of these sessions has been tried.
 
-    def _offer(self, snapshot: Snapshot, now: float, forwarding: bool) -> None:
+        Call this only after the attempt, so that the next tray makes it if a logout prevents it.
+        """
+        self._offers.mark_handled(lost)
+
+    def _update_warnings(self, snapshot: Snapshot) -> None:
+        """Show the scan's new warnings, and withdraw those that have cleared."""
+        current = set(snapshot.scan_warnings)
+        for warning in self._shown_warnings - current:
+            if warning.kind is not WarningKind.PAST_EVENT:
+                self._outlet.withdraw(warning.text)
+        for warning in current - self._shown_warnings:
+            is_duplicate = warning.kind is WarningKind.OPEN_TWICE
+            title = "A conversation is open twice" if is_duplicate else "claude-tray has a problem"
+            self._outlet.notify(warning.text, Message(title, warning.text, Colour.AMBER))
+        self._shown_warnings = current
+
+    def _withdraw_outdated_reports(self, snapshot: Snapshot) -> None:
+        for notification_id, report in list(self._reports.items()):
+            if report.is_outdated(snapshot):
+                del self._reports[notification_id]
+                self._outlet.withdraw(notification_id)
+
+    def _resume_new_losses(self, snapshot: Snapshot, now: float) -> None:
+        """Resume the newly lost sessions, or show the offer if none of them can be resumed."""
+        lost = self._offers.take_due(snapshot, now)
+        if not lost:
+            return
+        request = offers.for_all(Resume, lost)
+        if request.sessions:
+            self._outlet.press(request._replace(automatic=True))
+        else:
+            self._show_offer(lost)
+
+    def _offer_new_losses(self, snapshot: Snapshot, now: float, *, also_forward: bool) -> None:
+        """Offer to resume all the lost sessions, if any of them has not been offered yet."""
         lost = snapshot.lost
-        if self._offers.due(snapshot, now):
-            self._outlet.tell("offer", messages.offer(lost), lambda: self._offers.made(lost))
-        if forwarding and self._forwarded_offers.due(snapshot, now):
-            self._forwarded_offers.made(lost)
-            self._outlet.forward(on_alert.event("lost", messages.offer(lost), lost=lost))
+        if self._offers.take_due(snapshot, now):
+            self._show_offer(lost)
+        if also_forward and self._forwarded_offers.take_due(snapshot, now):
+            self._forwarded_offers.mark_handled(lost)
+            self._outlet.forward(on_alert.build_event("lost", messages.offer(lost), lost=lost))
+
+    def _show_offer(self, lost: tuple[Absent, ...]) -> None:
+        """Show the offer to resume. The losses count as offered only once it is delivered."""
+        self._outlet.notify(
+            _OFFER_NOTIFICATION_ID, messages.offer(lost), lambda: self._offers.mark_handled(lost)
+        )
+
+    def _show_alerts(self, snapshot: Snapshot, now: float, policy: Policy) -> float | None:
+        """Bring the alerts on screen up to date. Return when the next change is due, or None."""
+        changes = self.alerts.update(snapshot, now, policy)
+        for number in changes.withdraw:
+            self._outlet.withdraw(f"alert {number}")
+        for alert in changes.announce:
+            self._outlet.notify(f"alert {alert.number}", messages.about(alert))
+        return changes.due_at
+
+    def _forward_alerts(self, snapshot: Snapshot, now: float, policy: Policy) -> float | None:
+        """Pass the new alerts to `on_alert`. Return when the next one is due, or None."""
+        changes = self._forwarded_alerts.update(snapshot, now, policy)
+        for alert in changes.announce:
+            event = on_alert.build_event(
+                alert.kind, messages.about(alert), sessions=alert.sessions, hosts=alert.hosts
+            )
+            self._outlet.forward(event)
+        return changes.due_at
 
 
 class Quiet:
-    def __init__(self, notes: Notes) -> None:
+    """The snooze and the muted conversations. They are stored, so they outlast the tray."""
+
+    def __init__(self, notes: NoteStore) -> None:
         self._notes = notes
 
     @property
     def snoozed_for(self) -> float:
-        """Seconds to go. A clock that steps back ends a snooze rather than stretching it."""
-        began, seconds = self._notes.get("snooze") or (0, 0)
-        elapsed = time.time() - began
+        """Return the seconds that are left of the snooze, or 0 if there is none.
+
+        Setting the clock back to before the snooze began ends it, rather than stretching it.
+        """
+        began_at, seconds = self._notes.get(_SNOOZE_NOTE) or (0, 0)
+        elapsed = time.time() - began_at
         return float(seconds - elapsed) if -1 < elapsed < seconds else 0
 
     @property
     def muted(self) -> frozenset[str]:
-        return self._notes.members("muted")
+        """Return the ids of the muted conversations."""
+        return self._notes.members(_MUTED_NOTE)
 
     def snooze(self, seconds: float) -> None:
-        self._notes.put("snooze", [time.time(), seconds] if seconds else None)
+        """Start a snooze of this length, or with 0 end the current one."""
+        self._notes.put(_SNOOZE_NOTE, [time.time(), seconds] if seconds else None)
 
     def mute(self, session_id: str, *, on: bool) -> None:
+        """Mute the conversation, or with `on=False` unmute it."""
         if on:
-            self._notes.add("muted", [session_id])
+            self._notes.add(_MUTED_NOTE, [session_id])
         else:
-            self._notes.discard("muted", session_id)
-
-
-def _loss(lost: Absent) -> str:
-    return f"{lost.host}/{lost.id}/{lost.loss}"
+            self._notes.discard(_MUTED_NOTE, session_id)
 
 
 class ResumeOffers:
-    def __init__(self, notes: Notes, key: str) -> None:
-        self.due_at: float | None = None
-        self._notes, self._key = notes, key
-        self._new: set[str] = set()
-        self._raised: set[str] = set()  # and perhaps not yet delivered
-        self._standing: set[str] = set()
+    """Tracks which losses have been offered, so that each is offered once, even across restarts."""
 
-    def due(self, snapshot: Snapshot, now: float) -> tuple[Absent, ...]:
-        """The new losses, once no more are coming in: tmux takes a moment to die."""
-        known = self._raised | self._notes.members(self._key) if snapshot.lost else set()
-        new = {_loss(lost): lost for lost in snapshot.lost if _loss(lost) not in known}
-        if new.keys() != self._new:
-            self._new, self.due_at = set(new), now + GATHER_SECONDS if new else None
+    def __init__(self, notes: NoteStore, note_name: str) -> None:
+        self.due_at: float | None = None  # when the losses that are being gathered will be due
+        self._notes = notes
+        self._note_name = note_name
+        # Each of these holds loss ids.
+        self._gathering: set[str] = set()  # new, and waiting for `due_at`
+        self._taken: set[str] = set()  # returned by `take_due`, and perhaps not yet delivered
+        self._on_offer: set[str] = set()  # the offer stays while any of these is still lost
+
+    def take_due(self, snapshot: Snapshot, now: float) -> tuple[Absent, ...]:
+        """Return the newly lost sessions once no more are coming in, and never return them again.
+
+        They are gathered for a moment because a tmux server takes that long to die.
+        """
+        new = self._new_losses(snapshot)
+        if new.keys() != self._gathering:
+            self._gathering = set(new)
+            self.due_at = now + GATHER_SECONDS if new else None
         if self.due_at is None or now < self.due_at:
             return ()
-        self._raised |= self._new
-        self._standing |= {key for key, lost in new.items() if not lost.held_back} or self._new
-        self._new, self.due_at = set(), None
+
+        resumable = {loss_id for loss_id, lost in new.items() if not lost.held_back}
+        self._on_offer |= resumable or self._gathering
+        self._taken |= self._gathering
+        self._gathering = set()
+        self.due_at = None
         return tuple(new.values())
 
-    def made(self, losses: Iterable[Absent]) -> None:
-        self._notes.add(self._key, map(_loss, losses))
+    def mark_handled(self, sessions: Iterable[Absent]) -> None:
+        """Store these losses, so that no later tray offers or resumes them again."""
+        self._notes.add(self._note_name, [_loss_id(lost) for lost in sessions])
 
-    def has_lapsed(self, snapshot: Snapshot) -> bool:
-        """True once, when nothing that its button was for is still lost."""
-        if not self._standing or self._standing & set(map(_loss, snapshot.lost)):
+    def take_lapsed(self, snapshot: Snapshot) -> bool:
+        """Return True, just once, when none of the sessions on offer is lost any more."""
+        if not self._on_offer:
             return False
-        self._standing = set()
+        if any(_loss_id(lost) in self._on_offer for lost in snapshot.lost):
+            return False
+        self._on_offer = set()
         return True
 
+    def _new_losses(self, snapshot: Snapshot) -> dict[str, Absent]:
+        """Return the lost sessions that no tray has offered yet, by loss id."""
+        if not snapshot.lost:
+            return {}
+        known = self._taken | self._notes.members(self._note_name)
+        return {_loss_id(lost): lost for lost in snapshot.lost if _loss_id(lost) not in known}
 
-class NewRelease:
-    def __init__(self, notes: Notes) -> None:
-        self.due_at: float | None = None
+
+def _loss_id(lost: Absent) -> str:
+    """Return the stored id of this loss. If the session is lost again, it gets another."""
+    return f"{lost.host}/{lost.id}/{lost.loss}"
+
+
+class UnreadableReleases:
+    """Notices a release of Claude Code that is newer than those tested, and cannot be read."""
+
+    def __init__(self, notes: NoteStore) -> None:
+        self.due_at: float | None = None  # when the next notice is due, if nothing changes
         self._notes = notes
-        self._since: dict[str, float] = {}
-        self._readable: set[str] = set()
+        self._unreadable_since: dict[str, float] = {}  # by version
+        self._versions_with_input_box: set[str] = set()
 
-    def notices(self, snapshot: Snapshot, now: float) -> Iterator[Message]:
-        """One for each version. An editor hides the box too, so seeing it once clears that."""
-        unread = {}
+    def take_due_notices(self, snapshot: Snapshot, now: float) -> list[Message]:
+        """Return a notice for each version that has stayed unreadable, once ever for a version."""
+        unreadable = self._find_unreadable(snapshot)
+        reported = self._notes.members(_UNREADABLE_NOTE) if unreadable else ()
+        self._unreadable_since = {
+            version: self._unreadable_since.get(version, now)
+            for version in unreadable
+            if version not in reported
+        }
+        due_times = (since + _UNREADABLE_SECONDS for since in self._unreadable_since.values())
+        self.due_at = min(due_times, default=None)
+
+        notices = []
+        for version, since in self._unreadable_since.items():
+            if now - since >= _UNREADABLE_SECONDS:
+                self._notes.add(_UNREADABLE_NOTE, [version])
+                notices.append(_unreadable_notice(version, unreadable[version]))
+        return notices
+
+    def _find_unreadable(self, snapshot: Snapshot) -> dict[str, Session]:
+        """Return a session for each untested version with an unknown status or no input box."""
+        unreadable = {}
         for session in snapshot.sessions:
             seen = session.observation
-            if (
-                seen
-                and seen.file
-                and environment.is_newer_than_tested(version := seen.file.version or "")
-            ):
-                if seen.screen and seen.screen.box:
-                    self._readable.add(version)
-                is_new_status = status_of(seen.file) is Status.NEW
-                if is_new_status or (version not in self._readable and _lacks_its_box(seen)):
-                    unread[version] = session
-        told = self._notes.members(_NOTE) if unread else ()
-        self._since = {v: self._since.get(v, now) for v in unread if v not in told}
-        self.due_at = min((at + PATIENCE_SECONDS for at in self._since.values()), default=None)
-        for version in [v for v, at in self._since.items() if now - at >= PATIENCE_SECONDS]:
-            self._notes.add(_NOTE, [version])
-            session = unread[version]
-            yield Message(
-                f"claude-tray cannot read Claude Code {plain(version, 30)}",
-                f"Nothing is typed into {session.label} while that lasts. For a bug report, run: "
-                f"claude-tray explain {(session.id or '')[:8]} --save capture.json",
-                Colour.GREY,
-            )
+            if not (seen and seen.file):
+                continue
+            version = seen.file.version or ""
+            if not environment.is_newer_than_tested(version):
+                continue
+
+            # An open editor hides the input box too, so seeing the box once clears the version.
+            if seen.screen and seen.screen.box:
+                self._versions_with_input_box.add(version)
+            never_showed_box = version not in self._versions_with_input_box
+            has_unknown_status = status_of(seen.file) is Status.NEW
+            if has_unknown_status or (never_showed_box and _should_show_input_box(seen)):
+                unreadable[version] = session
+        return unreadable
 
 
-def _lacks_its_box(seen: Observation) -> bool:
+def _should_show_input_box(seen: Observation) -> bool:
+    """Return True if the session is idle in the foreground, and its screen was captured."""
     is_idle = status_of(seen.file) is Status.IDLE
     is_on_screen = seen.process == "foreground" and not is_in_background(seen.file)
     return is_idle and is_on_screen and seen.screen is not None
+
+
+def _unreadable_notice(version: str, session: Session) -> Message:
+    short_id = (session.id or "")[:_SHORT_ID_LENGTH]
+    return Message(
+        f"claude-tray cannot read Claude Code {plain(version, _MAX_VERSION_LENGTH)}",
+        f"Nothing is typed into {session.label} while that lasts. For a bug report, run: "
+        f"claude-tray explain {short_id} --save capture.json",
+        Colour.GREY,
+    )

@@ -1,4 +1,4 @@
-"""Running the user's own command for an alert."""
+"""This module runs the user's `on_alert` command, and builds the JSON event that it reads."""
 
 import contextlib
 import json
@@ -14,16 +14,20 @@ from tray.base.errors import Failed, reason
 from tray.base.text import plain
 from tray.model import Absent, Host, Session, json_format
 
-TIMEOUT = 30
+TIMEOUT_SECONDS = 30
+_STDERR_BYTES_READ = 400
+_STDERR_LENGTH_SHOWN = 160
 
 
-def event(
+def build_event(
     kind: str,
     message: Message,
+    *,
     sessions: Sequence[Session] = (),
     hosts: Sequence[Host] = (),
     lost: Sequence[Absent] = (),
 ) -> json_format.Json:
+    """Return the JSON document that describes an alert to the command."""
     return json_format.document(
         event=kind,
         title=message.title,
@@ -31,32 +35,38 @@ def event(
         colour=message.colour,
         sessions=[json_format.session_json(session) for session in sessions],
         hosts=[json_format.host_json(host) for host in hosts],
-        lost=[json_format.absent_json(one) for one in lost],
+        lost=[json_format.absent_json(session) for session in lost],
     )
 
 
 def run(command: Sequence[str], event: json_format.Json) -> None:
-    """No shell is involved, and the event's text is only ever on stdin. Raises Failed."""
+    """Run the command with the event on its standard input, and wait for it to end.
+
+    No shell is involved, and the event's text is never put on a command line. Raises Failed if
+    the command cannot be started, exits with an error, or is killed for taking too long.
+    """
     try:
         with (
-            tempfile.TemporaryFile() as complaints,
+            tempfile.TemporaryFile() as stderr_file,
             subprocess.Popen(
                 [paths.which(command[0]) or command[0], *command[1:]],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
-                stderr=complaints,
-                start_new_session=True,
+                stderr=stderr_file,
+                start_new_session=True,  # so that a timeout can kill its children too
             ) as process,
         ):
             try:
-                process.communicate(json.dumps(event).encode() + b"\n", TIMEOUT)
+                process.communicate(json.dumps(event).encode() + b"\n", TIMEOUT_SECONDS)
             except subprocess.TimeoutExpired:
                 with contextlib.suppress(ProcessLookupError):
                     os.killpg(process.pid, signal.SIGKILL)
-                raise Failed(f"on_alert was stopped after {TIMEOUT} s") from None
-            complaints.seek(0)
-            said = plain(complaints.read(400).decode(errors="replace"), 160)
+                raise Failed(f"on_alert was stopped after {TIMEOUT_SECONDS} s") from None
+            stderr_file.seek(0)
+            stderr = stderr_file.read(_STDERR_BYTES_READ).decode(errors="replace")
     except OSError as error:
         raise Failed(f"on_alert could not be run: {reason(error)}") from error
+
     if process.returncode:
-        raise Failed(f"on_alert failed with exit status {process.returncode}", said)
+        excerpt = plain(stderr, _STDERR_LENGTH_SHOWN)
+        raise Failed(f"on_alert failed with exit status {process.returncode}", excerpt)

@@ -1,6 +1,5 @@
-"""What a press came to, and for how long that is worth saying. Pure."""
+"""This module words the notification that reports the result of a press. It does no I/O."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -10,129 +9,209 @@ from tray.actions.resume import Resume
 from tray.actions.send import Continue
 from tray.actions.show import Show
 from tray.alerts.messages import (
-    MOST_BUTTONS,
+    MAX_BUTTONS,
     Message,
     buttons_for,
     click_for,
-    cut,
-    held_back,
+    cut_off_line,
+    first_lines,
+    held_back_lines,
     joined,
-    titled,
+    lines_by_reason,
+    with_task,
 )
 from tray.base.text import count, listed
-from tray.model import AnySession, Colour, Outcome, Result, Session, Snapshot, Turn, Verdict
+from tray.model import (
+    Absent,
+    AnySession,
+    Colour,
+    Outcome,
+    Result,
+    Session,
+    Snapshot,
+    Turn,
+    Verdict,
+)
 from tray.model.targets import target_of
-from tray.model.wording import PENDING, cut_off, hint_of, message_of
+from tray.model.wording import PENDING, hint_of, message_of
 from tray.terminal import TMUX
 
 
 class Report(NamedTuple):
+    """The notification about a press, with the sessions that keep it on screen."""
+
     message: Message
-    open_ends: frozenset[tuple[str, str | None]] = frozenset()  # the unmended, by host and id
+    # The host and id of each session that still needs attention after the press.
+    unresolved: frozenset[tuple[str, str | None]] = frozenset()
 
-    def is_outdated(self, now: Snapshot) -> bool:
-        """Once each is seen to be well, or closed. One that is missing may only be starting."""
-        well = (session for session in now.sessions if session.colour is Colour.GREEN)
-        settled: list[AnySession] = [*well, *now.closed]
-        return bool(self.open_ends) and self.open_ends <= {(one.host, one.id) for one in settled}
+    def is_outdated(self, snapshot: Snapshot) -> bool:
+        """Return True if the report had unresolved sessions, and all are now well or closed.
+
+        A session that is missing from the snapshot stays unresolved, since it may be starting.
+        """
+        well = (session for session in snapshot.sessions if session.colour is Colour.GREEN)
+        resolved: list[AnySession] = [*well, *snapshot.closed]
+        resolved_ids = {(session.host, session.id) for session in resolved}
+        return bool(self.unresolved) and self.unresolved <= resolved_ids
 
 
-def report(request: Request, outcomes: Sequence[Outcome], now: Snapshot | None = None) -> Report:
-    """`now` has the lost that Resume all has left out, and the sessions as they have come back."""
-    now, host = now or Snapshot(), request.sessions[0].host
-    handled = {outcome.id for outcome in outcomes}
-    is_for_all = request.action is Resume and (request.is_for_all or request.automatic)
-    lost = (one for one in now.lost if is_for_all and one.host == host)
-    left_out = [one for one in lost if one.held_back and one.id not in handled]
+def report(
+    request: Request, outcomes: Sequence[Outcome], snapshot: Snapshot | None = None
+) -> Report:
+    """Return the report on a request whose sessions are all on one host.
+
+    The snapshot supplies the sessions that Resume all or Reconnect all had to leave out, and the
+    resumed sessions as they are now.
+    """
+    snapshot = snapshot or Snapshot()
+    held_back = _left_out_of_resume_all(request, outcomes, snapshot)
+    manual = _left_out_of_reconnect_all(request, snapshot)
+    not_ok = [outcome for outcome in outcomes if not outcome.ok]
     interrupted = [outcome for outcome in outcomes if outcome.turn is Turn.INTERRUPTED]
-    missed = [outcome for outcome in outcomes if not outcome.ok]
-    by_hand = _beyond_reconnect(request, now)
-    if len(outcomes) + len(left_out) + len(by_hand) > 1:
-        reasons = [*held_back(left_out), *(f"{one.label}: {hint_of(one)}" for one in by_hand)]
-        title, body = _about_several(request, outcomes, reasons, interrupted)
+    need_attention: list[Outcome | AnySession] = [*not_ok, *interrupted, *held_back, *manual]
+    unresolved = frozenset((session.host, session.id) for session in need_attention)
+
+    left_out_lines = held_back_lines(held_back)
+    left_out_lines += [f"{session.label}: {hint_of(session)}" for session in manual]
+    if len(outcomes) + len(left_out_lines) > 1:
+        title, body = _word_several_outcomes(request, outcomes, left_out_lines)
     else:
-        title, body = _about_one(request, outcomes[0])
-        title = titled(title, outcomes[0])
-    unmended: list[Outcome | AnySession] = [*missed, *interrupted, *left_out, *by_hand]
-    open_ends = frozenset((one.host, one.id) for one in unmended)
-    buttons = _buttons(request, missed, interrupted)
-    if showing := _showing_the_moved(request, outcomes):
-        buttons = (*buttons[: MOST_BUTTONS - 1], showing)
-        if not open_ends:
-            return Report(Message(title, body, Colour.GREEN, buttons, click=showing))
-    if missed and all(outcome.pending for outcome in missed) and not by_hand:
-        return Report(Message(title, body, Colour.BLUE, buttons, lasting=bool(showing)), open_ends)
-    if (
-        not open_ends or request.action.effect_is_visible
-    ):  # which says nothing of a session's health
-        colour = Colour.AMBER if open_ends else Colour.GREEN
-        return Report(Message(title, body, colour, lasting=False))
-    click = click_for((), tuple(s for s in now.sessions if (s.host, s.id) in open_ends))
-    return Report(Message(title, body, Colour.AMBER, buttons, click=click), open_ends)
+        title, body = _word_one_outcome(request, outcomes[0])
+        title = with_task(title, outcomes[0])
+
+    buttons = _follow_up_buttons(request, not_ok, interrupted)
+    show_moved = _show_session_moved_to_tmux(request, outcomes)
+    if show_moved:
+        buttons = (*buttons[: MAX_BUTTONS - 1], show_moved)
+
+    if show_moved and not unresolved:
+        return Report(Message(title, body, Colour.GREEN, buttons=buttons, click=show_moved))
+    if not_ok and all(outcome.pending for outcome in not_ok) and not manual:
+        message = Message(title, body, Colour.BLUE, buttons=buttons, lasting=bool(show_moved))
+        return Report(message, unresolved)
+    if not unresolved:
+        return Report(Message(title, body, Colour.GREEN, lasting=False))
+    if request.action.effect_is_visible:
+        # A failed Show, for example, says nothing of the session's health, so it does not stay.
+        return Report(Message(title, body, Colour.AMBER, lasting=False))
+
+    to_show = tuple(
+        session for session in snapshot.sessions if (session.host, session.id) in unresolved
+    )
+    message = Message(title, body, Colour.AMBER, buttons=buttons, click=click_for((), to_show))
+    return Report(message, unresolved)
 
 
-def _beyond_reconnect(request: Request, now: Snapshot) -> list[Session]:
-    """Return the dropped sessions that Reconnect all could not take, so that its count is whole."""
+def _left_out_of_resume_all(
+    request: Request, outcomes: Sequence[Outcome], snapshot: Snapshot
+) -> list[Absent]:
+    """Return the held-back sessions that Resume all, or an automatic resume, did not try."""
+    if request.action is not Resume or not (request.is_for_all or request.automatic):
+        return []
+    host = request.sessions[0].host
+    tried = {outcome.id for outcome in outcomes}
+    return [
+        lost
+        for lost in snapshot.lost
+        if lost.host == host and lost.held_back and lost.id not in tried
+    ]
+
+
+def _left_out_of_reconnect_all(request: Request, snapshot: Snapshot) -> list[Session]:
+    """Return the dropped sessions that Reconnect all could not take, so the report counts them."""
     if request.action is not Reconnect or not request.is_for_all:
         return []
-    asked = {(one.host, target_of(one)) for one in request.sessions}
-    dropped = (s for s in now.sessions if s.verdict is Verdict.RECONNECTABLE)
-    others = (s for s in dropped if (s.host, s.key) not in asked and not Reconnect.is_offered(s))
-    return [session for session in others if session.host == request.sessions[0].host]
+    host = request.sessions[0].host
+    requested = {(session.host, target_of(session)) for session in request.sessions}
+    left_out = []
+    for session in snapshot.sessions:
+        if session.host != host or session.verdict is not Verdict.RECONNECTABLE:
+            continue
+        if (session.host, session.key) not in requested and not Reconnect.is_offered(session):
+            left_out.append(session)
+    return left_out
 
 
-def _buttons(
-    request: Request, missed: list[Outcome], interrupted: list[Outcome]
-) -> tuple[Request, ...]:
-    is_resume = issubclass(request.action, Resume)
-    pending = [outcome for outcome in missed if outcome.pending]
-    if pending and issubclass(request.action, Reconnect):
-        return (Request(CancelReconnect, _subjects_of(request, pending)),)
-    failed = [outcome for outcome in missed if not outcome.pending]
-    again = buttons_for(_subjects_of(request, failed)) if is_resume else ()
-    can_be_told = [outcome for outcome in interrupted if outcome.terminal in (None, TMUX)]
-    going_on = [Request(Continue, _subjects_of(request, can_be_told))] if can_be_told else []
-    return (*going_on, *again)[:MOST_BUTTONS]
-
-
-def _showing_the_moved(request: Request, outcomes: Sequence[Outcome]) -> Request | None:
-    """They are in a tmux session that the user may never have seen."""
-    in_tmux = [one for one in outcomes if one.result is Result.DONE and one.terminal == TMUX]
-    moved = (one for one in _subjects_of(request, in_tmux) if one.terminal not in (None, TMUX))
-    return next((Request(Show, (one,)) for one in moved), None)
-
-
-def _about_several(
-    request: Request, outcomes: Sequence[Outcome], left_out: list[str], interrupted: list[Outcome]
+def _word_several_outcomes(
+    request: Request, outcomes: Sequence[Outcome], left_out_lines: list[str]
 ) -> tuple[str, str]:
+    """Return a title such as "2 of 3 sessions resumed", and a body with the details.
+
+    `left_out_lines` has one line for each session that was not tried. Those count in the total.
+    """
     done = [outcome for outcome in outcomes if outcome.result is Result.DONE]
-    total = count(len(outcomes) + len(left_out), "session")
-    undone: dict[str, list[str]] = defaultdict(list)
-    for outcome in (one for one in outcomes if one.result is not Result.DONE):
-        undone[message_of(outcome)].append(outcome.label)
-    details = [f"{listed(labels)}: {why}" for why, labels in undone.items()]
-    details += left_out + [f"{o.label}: {'; '.join(o.notes)}" for o in done if o.notes]
+    not_done = [outcome for outcome in outcomes if outcome.result is not Result.DONE]
+    total = count(len(outcomes) + len(left_out_lines), "session")
+    title = f"{len(done)} of {total} {request.action.past_tense}"
+
     lines = [listed([outcome.label for outcome in done])]
-    if interrupted:
-        lines.append(f"{cut_off(len(interrupted))}: {listed([o.title for o in interrupted])}")
-    body = joined(*lines, cut(details))
-    return f"{len(done)} of {total} {request.action.past_tense}", body
+    if interrupted := [outcome.title for outcome in outcomes if outcome.turn is Turn.INTERRUPTED]:
+        lines.append(cut_off_line(interrupted))
+
+    details = lines_by_reason((outcome.label, message_of(outcome)) for outcome in not_done)
+    details += left_out_lines
+    details += [f"{outcome.label}: {'; '.join(outcome.notes)}" for outcome in done if outcome.notes]
+    return title, joined(*lines, first_lines(details))
 
 
-def _about_one(request: Request, outcome: Outcome) -> tuple[str, str]:
-    verb, said = request.action.past_tense, _sentence(outcome.message)
+def _word_one_outcome(request: Request, outcome: Outcome) -> tuple[str, str]:
+    """Return the title and the body of a report about a single session."""
+    verb = request.action.past_tense
+    detail = _as_sentence(outcome.message)
     if outcome.result is Result.DONE:
-        return f"{outcome.label} {verb}", "" if outcome.message == verb else said
+        body = "" if outcome.message == verb else detail
+        return f"{outcome.label} {verb}", body
     if outcome.pending:
-        return f"{outcome.label} will be {verb}", f"{said} {PENDING}"
-    what = ": nothing to do" if outcome.ok else f" was not {verb}"
-    return outcome.label + what, said
+        return f"{outcome.label} will be {verb}", f"{detail} {PENDING}"
+    if outcome.ok:
+        return f"{outcome.label}: nothing to do", detail
+    return f"{outcome.label} was not {verb}", detail
 
 
-def _subjects_of(request: Request, outcomes: Sequence[Outcome]) -> tuple[AnySession, ...]:
-    meant = {(outcome.host, outcome.id) for outcome in outcomes}
-    return tuple(one for one in request.sessions if (one.host, one.id) in meant)
+def _as_sentence(clause: str) -> str:
+    """Return the clause with a capital letter, and with a full stop if it needs one."""
+    full_stop = "" if clause.endswith((".", "?", '"')) else "."
+    return clause[:1].upper() + clause[1:] + full_stop
 
 
-def _sentence(clause: str) -> str:
-    return clause[:1].upper() + clause[1:] + ("" if clause.endswith((".", "?", '"')) else ".")
+def _follow_up_buttons(
+    request: Request, not_ok: list[Outcome], interrupted: list[Outcome]
+) -> tuple[Request, ...]:
+    """Return the report's buttons.
+
+    A pending reconnect gets only Cancel. Otherwise there is Continue for the sessions that were
+    cut off mid-turn, and whatever is on offer for the sessions that could not be resumed.
+    """
+    pending = [outcome for outcome in not_ok if outcome.pending]
+    if pending and issubclass(request.action, Reconnect):
+        return (Request(CancelReconnect, _sessions_for(request, pending)),)
+
+    buttons = []
+    if can_be_typed_in := [outcome for outcome in interrupted if outcome.terminal in (None, TMUX)]:
+        buttons.append(Request(Continue, _sessions_for(request, can_be_typed_in)))
+    if issubclass(request.action, Resume):
+        failed = [outcome for outcome in not_ok if not outcome.pending]
+        buttons.extend(buttons_for(_sessions_for(request, failed)))
+    return tuple(buttons[:MAX_BUTTONS])
+
+
+def _show_session_moved_to_tmux(request: Request, outcomes: Sequence[Outcome]) -> Request | None:
+    """Return Show for the first session that came back in tmux from another terminal, or None.
+
+    Such a session is in a tmux session that the user may never have seen.
+    """
+    in_tmux = [
+        outcome
+        for outcome in outcomes
+        if outcome.result is Result.DONE and outcome.terminal == TMUX
+    ]
+    for session in _sessions_for(request, in_tmux):
+        if session.terminal not in (None, TMUX):
+            return Request(Show, (session,))
+    return None
+
+
+def _sessions_for(request: Request, outcomes: Sequence[Outcome]) -> tuple[AnySession, ...]:
+    """Return the sessions of the request that these outcomes are about."""
+    ids = {(outcome.host, outcome.id) for outcome in outcomes}
+    return tuple(session for session in request.sessions if (session.host, session.id) in ids)

@@ -58,7 +58,7 @@ class Presses:
         if action is Resume and len(subjects) > 3:
             title = f"Resuming {count(len(subjects), 'session')}"
             message = Message(title, "A report follows.", Colour.BLUE, lasting=False)
-            self._notifier.report(host, reports.Report(message))
+            self._notifier.show_report(host, reports.Report(message))
         try:
             pressed = request._replace(sessions=subjects)
             outcomes = await asyncio.to_thread(dispatch.press, self._machine, pressed, self.cancel)
@@ -76,9 +76,11 @@ class Presses:
         tried = [o for o in outcomes if o.result in (Result.DONE, Result.FAILED)]
         if action is PendingReconnect:
             if tried:
-                self._notifier.report(host, reports.report(request, tried, self._tray.snapshot))
+                self._notifier.show_report(
+                    host, reports.report(request, tried, self._tray.snapshot)
+                )
         elif request.automatic and action is not Resume:
             for outcome in tried:
                 log.info("%s", plain(f"{outcome.label}, automatically: {outcome.message}"))
         elif not (action.effect_is_visible and all(outcome.ok for outcome in outcomes)):
-            self._notifier.report(host, reports.report(request, outcomes, self._tray.snapshot))
+            self._notifier.show_report(host, reports.report(request, outcomes, self._tray.snapshot))

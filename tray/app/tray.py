@@ -149,7 +149,7 @@ class App:
                 if not self._prefix:  # the demo lives in its one process
                     self._spawn(self._leave_for(variables))
             case PlainCommand.NO_TRAY_ON_GNOME:
-                self._notifier.tell_once("no tray", messages.NO_TRAY_ON_GNOME)
+                self._notifier.notify_once("no tray", messages.NO_TRAY_ON_GNOME)
             case PlainCommand.TRAY_FOUND:
                 self.withdraw("no tray")
             case Vanished(key):
@@ -174,15 +174,15 @@ class App:
             case _:
                 assert_never(command)
 
-    def tell(
-        self, key: str, message: Message, on_delivery: Callable[[], None] | None = None
+    def notify(
+        self, notification_id: str, message: Message, on_delivery: Callable[[], None] | None = None
     ) -> None:
         log.info("%s", plain(f"{message.title}. {message.text}", 600))
         message = message._replace(title=self._prefix + message.title)
-        self._notifications.show(key, message, on_delivery)
+        self._notifications.show(notification_id, message, on_delivery)
 
-    def withdraw(self, key: str) -> None:
-        self._notifications.withdraw(key)
+    def withdraw(self, notification_id: str) -> None:
+        self._notifications.withdraw(notification_id)
 
     def forward(self, event: json_format.Json) -> None:
         self._spawn(self._forward(self._machine.settings.config.on_alert, event))
@@ -198,11 +198,11 @@ class App:
         if session := self.snapshot and status.take_next(self._machine, self.snapshot):
             self.press(Request(Show, (session,), activation_token=token))
         else:
-            self.tell("next", Message(status.NOBODY_NEEDS_YOU, "", Colour.GREEN, lasting=False))
+            self.notify("next", Message(status.NOBODY_NEEDS_YOU, "", Colour.GREEN, lasting=False))
 
     def _switch_at_login(self) -> None:
         if advice := autostart.in_place_of_switching(self._compositor):
-            self.tell("at login", Message("Start at login", advice, Colour.BLUE))
+            self.notify("at login", Message("Start at login", advice, Colour.BLUE))
         else:
             self._change(autostart.switch)
 
@@ -277,14 +277,14 @@ class App:
         except Failed as error:
             if error.args[0] != self._forwarding_fault:
                 self._forwarding_fault, body = error.args[0], "\n".join(error.args)
-                self.tell("on_alert", Message("An alert was not passed on", body, Colour.AMBER))
+                self.notify("on_alert", Message("An alert was not passed on", body, Colour.AMBER))
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         def finished(task: asyncio.Task[None]) -> None:
             self._tasks.discard(task)
             if not task.cancelled() and (error := task.exception()):
                 log.debug("A task failed", exc_info=error)
-                self.tell(
+                self.notify(
                     "error",
                     Message("That did not work", reason(error), Colour.AMBER, lasting=False),
                 )

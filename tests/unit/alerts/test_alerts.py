@@ -103,9 +103,9 @@ def test_problems_found_at_start_up_make_one():
     )
     first = alerts.update(found, 0, Policy())
 
-    (alert,) = alerts.update(found, first.next_look, Policy()).announce
+    (alert,) = alerts.update(found, first.due_at, Policy()).announce
 
-    assert first.next_look <= 1
+    assert first.due_at <= 1
     assert messages.about(alert).title == "3 sessions need you"
 
 
@@ -146,7 +146,7 @@ def test_muted_sessions_and_unchosen_verdicts_are_silent():
 
 @pytest.mark.parametrize(("long_turn", "works", "told"), [(60, 90, 1), (60, 30, 0), (0, 900, 0)])
 def test_a_long_turn_that_finishes_is_told(long_turn, works, told):
-    screen = Screen(long_turn=long_turn)
+    screen = Screen(long_turn_seconds=long_turn)
     screen.wait(works, session(1, "connected", turn=Turn.WORKING))
     screen.wait(100, session(1, "connected", activity=Activity.READY, turn=Turn.FINISHED))
 
@@ -214,7 +214,7 @@ def test_a_usage_limit_is_told_once_for_each_account():
 
 
 def test_a_turn_that_began_before_the_tray_counts_whole_and_is_quoted():
-    screen, done = Screen(long_turn=120), {"turn": Turn.FINISHED, "last_words": "Shall I?"}
+    screen, done = Screen(long_turn_seconds=120), {"turn": Turn.FINISHED, "last_words": "Shall I?"}
     screen.wait(2, session(1, "connected", turn=Turn.WORKING, turn_since=1000))
     screen.wait(5, session(1, "connected", turn_since=1200, **done))
     assert [message.body for message in screen.raised] == ["“Shall I?”"]
@@ -315,7 +315,7 @@ def test_a_limit_is_not_told_again_after_a_reconnect(meanwhile):
 
 
 def test_a_short_turn_long_after_one_that_was_stopped_is_silent():
-    screen = Screen(long_turn=120)
+    screen = Screen(long_turn_seconds=120)
     screen.wait(2, session(1, "connected", turn=Turn.WORKING, turn_since=1000))
     screen.wait(600, session(1, "connected", turn=Turn.IDLE, turn_since=1002))
     screen.wait(1, session(1, "connected", turn=Turn.WORKING, turn_since=1602))
@@ -333,7 +333,7 @@ def replied(at, *background):
 
 
 def test_a_long_turn_that_leaves_work_running_says_both():
-    screen = Screen(long_turn=120)
+    screen = Screen(long_turn_seconds=120)
     screen.wait(2, session(1, "connected", turn=Turn.WORKING, turn_since=1000))
     screen.wait(9, replied(1200, SERVER))
 
@@ -343,7 +343,7 @@ def test_a_long_turn_that_leaves_work_running_says_both():
 
 
 def test_the_reply_after_background_work_is_told_and_those_during_it_are_not():
-    screen = Screen(long_turn=120)
+    screen = Screen(long_turn_seconds=120)
     screen.wait(9, replied(1000, TESTS, SERVER))
     screen.wait(9, replied(1010, TESTS, SERVER))
     screen.wait(2, replied(1010, SERVER))
@@ -364,7 +364,7 @@ def test_an_outage_is_told_once_whichever_host_has_it():
 
 
 def test_the_reply_after_background_work_is_told_though_it_is_written_late():
-    screen = Screen(long_turn=120)
+    screen = Screen(long_turn_seconds=120)
     screen.wait(9, replied(1000, TESTS))
     screen.wait(1, session(1, "connected", turn=Turn.WORKING, turn_since=1030))
     screen.wait(1, replied(1000))
@@ -374,7 +374,7 @@ def test_the_reply_after_background_work_is_told_though_it_is_written_late():
 
 
 def test_a_short_turn_long_after_work_was_stopped_is_silent():
-    screen = Screen(long_turn=120)
+    screen = Screen(long_turn_seconds=120)
     screen.wait(9, replied(1000, SERVER))
     screen.wait(60, replied(1000))
     screen.wait(9, replied(1070))
