@@ -1,1 +1,1 @@
-"""The running tray, with or without a desktop."""
+"""This package is the running tray, which works with or without a desktop."""

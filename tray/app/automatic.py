@@ -1,165 +1,312 @@
-"""When `resume = "auto"`, a press that had to wait, and `continue_interrupted` act.
+"""This module decides when the tray presses Reconnect, Resume or Continue by itself.
 
-When the tray reconnects by itself. Whether it may is the guard's and the probe's affair.
+Each behaviour is an `Automation`, and `all_automations` lists them. They only choose the moment.
+Whether an attempt is safe and allowed is up to the action, the rate guard and the probe.
 """
 
 import time
-from collections.abc import Iterable
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from tray.actions import offers
 from tray.actions.offers import Request
-from tray.actions.reconnect import Reconnect
+from tray.actions.reconnect import PendingReconnect, Reconnect
 from tray.actions.resume import Resume
 from tray.actions.send import Continue
+from tray.config import Config
 from tray.model import AnySession, Outcome, Session, Snapshot, Turn, Verdict
 from tray.model.targets import target_of
 
-FIRST_PAUSE, LONGEST_PAUSE = 4, 30
+# All in seconds. The pause between reconnect requests doubles from the first to the longest.
+FIRST_RECONNECT_PAUSE = 4
+LONGEST_RECONNECT_PAUSE = 30
+RESUME_PAUSES = (5, 15, 45, 120, 300)  # one before each retry
+CONTINUE_PAUSES = (30, 120, 600)  # one before each attempt
+
+_Conversation = tuple[str, str | None]  # a host, and a conversation's id
 
 
-RESUME_PAUSES = (5, 15, 45, 120, 300)
-CONTINUE_PAUSES = (30, 120, 600)
+class Automation(ABC):
+    """Something that the tray does by itself. Every time is on the event loop's clock."""
 
+    def is_enabled(self, config: Config) -> bool:
+        """Return True if the settings allow it. While they do not, `due` is not called."""
+        return True
 
-class AutoReconnect:
-    """With `Reconnect` for "Reconnect automatically", and again for the presses that wait."""
-
-    def __init__(self, action: type[Reconnect] = Reconnect) -> None:
-        self.due_at: float | None = None
-        self._action = action
-        self._free: set[tuple[str, str]] = set()
-        self._pause = FIRST_PAUSE
-
+    @abstractmethod
     def due(self, snapshot: Snapshot, now: float) -> Request | None:
-        able = tuple(filter(self._can_take_it, snapshot.sessions))
-        request = offers.for_all(self._action, able)._replace(automatic=True)
-        free = {(one.host, target_of(one)) for one in request.sessions}
-        if not free <= self._free:
-            self.look_again()
-        self._free = free
-        if not free:
-            self.due_at = None
-        if not free or now < (self.due_at or 0):
-            return None
-        self.due_at, self._pause = now + self._pause, min(2 * self._pause, LONGEST_PAUSE)
-        return request
-
-    def look_again(self) -> None:
-        """After a wake, a change of network, or a session coming free."""
-        self.due_at, self._pause = None, FIRST_PAUSE
-
-    def _can_take_it(self, session: Session) -> bool:
-        waits_its_turn = self._action is Reconnect and session.next_try is not None
-        if session.reconnect_refusal or waits_its_turn:
-            return False
-        return session.has_key or not session.attended
-
-
-class _Tried(NamedTuple):
-    times: int
-    due_at: float | None  # None while it is under way, and after the last try
-
-
-class _BackOff:
-    def __init__(self, pauses: tuple[int, ...]) -> None:
-        self._pauses = pauses
-        self._tried: dict[tuple[str, str | None], _Tried] = {}
+        """Return the request to carry out now, or None. A returned request counts as made."""
 
     @property
     def due_at(self) -> float | None:
-        return min(filter(None, (tried.due_at for tried in self._tried.values())), default=None)
+        """Return when to call `due` again, or None if only a new snapshot can make it due."""
+        return None
 
-    def wait(self, subjects: Iterable[AnySession], now: float) -> None:
-        """Until their next try, if they have one left."""
-        for one in subjects:
-            times, due_at = self._tried.get((one.host, one.id), _Tried(0, None))
-            if due_at is None and times < len(self._pauses):
-                self._tried[one.host, one.id] = _Tried(times + 1, now + self._pauses[times])
+    def on_wake(self) -> None:
+        """React to a wake from sleep, a change of network, or Check now."""
+        return
 
-    def take_due(self, subjects: Iterable[AnySession], now: float) -> tuple[AnySession, ...]:
-        due = {key for key, tried in self._tried.items() if tried.due_at and tried.due_at <= now}
-        self._tried |= {key: self._tried[key]._replace(due_at=None) for key in due}
-        return tuple(one for one in subjects if (one.host, one.id) in due)
-
-    def forget_all_but(self, subjects: Iterable[AnySession]) -> None:
-        kept = {(one.host, one.id) for one in subjects}
-        self._tried = {key: tried for key, tried in self._tried.items() if key in kept}
+    def on_outcomes(self, request: Request, outcomes: Sequence[Outcome] | None, now: float) -> None:
+        """React to the outcomes of any request. None means that it was put off, and not tried."""
+        return
 
 
-class ResumeAgain(_BackOff):
-    """For those that did not come back at the first try."""
+def all_automations() -> list[Automation]:
+    """Return a new instance of each automation, in the order in which the tray asks them."""
+    return [
+        ReconnectWhenFree(),
+        ResumeOnceOpen(),
+        ContinueAfterUsageLimit(),
+        ReconnectAutomatically(),
+        RetryAutomaticResume(),
+        ContinueAfterApiErrors(),
+    ]
+
+
+class ReconnectWhenFree(Automation):
+    """Carries out a press on Reconnect that had to wait, once the session can take it."""
 
     def __init__(self) -> None:
-        super().__init__(RESUME_PAUSES)
-
-    def after(
-        self, subjects: Iterable[AnySession], outcomes: Iterable[Outcome], now: float
-    ) -> None:
-        settled = {
-            (outcome.host, outcome.id) for outcome in outcomes if outcome.ok or outcome.pending
-        }
-        self._tried = {key: tried for key, tried in self._tried.items() if key not in settled}
-        self.wait((one for one in subjects if (one.host, one.id) not in settled), now)
-
-    def put_off(self, subjects: Iterable[AnySession], now: float) -> None:
-        """For the next login, at no cost in tries."""
-        self._tried |= {(one.host, one.id): _Tried(0, now + RESUME_PAUSES[0]) for one in subjects}
+        self._pacer = _ReconnectPacer(PendingReconnect)
 
     def due(self, snapshot: Snapshot, now: float) -> Request | None:
-        request = offers.for_all(Resume, self.take_due(snapshot.lost, now))
-        return request._replace(automatic=True) if request.sessions else None
+        return self._pacer.request_if_due(snapshot.sessions, now)
+
+    @property
+    def due_at(self) -> float | None:
+        return self._pacer.due_at
 
 
-class ResumeOnceOpen:
-    """For the presses that wait for a terminal. Each is tried once as that opens."""
-
-    due_at = None
+class ResumeOnceOpen(Automation):
+    """Carries out a press on Resume that waits for a terminal, once each time that it opens."""
 
     def __init__(self) -> None:
-        self._tried: set[tuple[str, str]] = set()
+        self._tried: set[_Conversation] = set()
 
     def due(self, snapshot: Snapshot, now: float) -> Request | None:
         ready = [lost for lost in snapshot.lost if lost.pending and not lost.waits_for]
-        tried, self._tried = self._tried, {(lost.host, lost.id) for lost in ready}
-        request = offers.for_all(Resume, tuple(o for o in ready if (o.host, o.id) not in tried))
+        untried = tuple(lost for lost in ready if _conversation(lost) not in self._tried)
+        self._tried = {_conversation(lost) for lost in ready}
+        request = offers.for_all(Resume, untried)
         return request if request.sessions else None
 
 
-class ContinueOnceReset:
-    """For the presses on Continue that wait for a usage limit. Each is tried once."""
+class ContinueAfterUsageLimit(Automation):
+    """Carries out a press on Continue that waits for a usage limit to reset. It is tried once."""
 
     def __init__(self) -> None:
-        self.due_at: float | None = None
-        self._tried: set[tuple[str | None, float | None]] = set()
+        self._next_reset_at: float | None = None
+        self._tried: set[tuple[str | None, float | None]] = set()  # ids, each with its reset time
 
     def due(self, snapshot: Snapshot, now: float) -> Request | None:
-        waiting = [one for one in snapshot.sessions if one.continue_at]
-        self._tried &= {(one.id, one.continue_at) for one in waiting}
-        seconds_left = {one: (one.continue_at or 0) - time.time() for one in waiting}
-        self.due_at = min((now + left for left in seconds_left.values() if left > 0), default=None)
-        ready = tuple(
-            one
-            for one, left in seconds_left.items()
-            if left <= 0 and one.refusal is None and (one.id, one.continue_at) not in self._tried
-        )
-        self._tried |= {(one.id, one.continue_at) for one in ready}
-        request = offers.for_all(Continue, ready)
+        waiting = [session for session in snapshot.sessions if session.continue_at]
+        self._tried &= {(session.id, session.continue_at) for session in waiting}
+
+        ready = []
+        reset_times = []
+        for session in waiting:
+            seconds_left = (session.continue_at or 0) - time.time()  # it is a wall-clock time
+            if seconds_left > 0:
+                reset_times.append(now + seconds_left)
+            elif session.refusal is None and (session.id, session.continue_at) not in self._tried:
+                ready.append(session)
+        self._next_reset_at = min(reset_times, default=None)
+
+        self._tried |= {(session.id, session.continue_at) for session in ready}
+        request = offers.for_all(Continue, tuple(ready))
         return request if request.sessions else None
 
+    @property
+    def due_at(self) -> float | None:
+        return self._next_reset_at
 
-class ContinueAfterErrors(_BackOff):
-    """The count goes on until a turn has ended well, so that a lasting error makes no loop."""
+
+class ReconnectAutomatically(Automation):
+    """Reconnects the dropped sessions, with `auto_reconnect`."""
 
     def __init__(self) -> None:
-        super().__init__(CONTINUE_PAUSES)
+        self._pacer = _ReconnectPacer(Reconnect)
+
+    def is_enabled(self, config: Config) -> bool:
+        return config.auto_reconnect
 
     def due(self, snapshot: Snapshot, now: float) -> Request | None:
-        unwell = [s for s in snapshot.sessions if s.turn not in (Turn.FINISHED, Turn.IDLE)]
-        self.forget_all_but(unwell)
-        stalled = (s for s in unwell if s.verdict is Verdict.API_STALLED)
-        free = tuple(s for s in stalled if s.refusal is None and not s.attended)
-        willing = offers.for_all(Continue, free).sessions
-        due = self.take_due(willing, now)
-        self.wait((one for one in willing if one not in due), now)
+        # A session has a `next_try` while the rate guard holds it up.
+        allowed = (session for session in snapshot.sessions if session.next_try is None)
+        return self._pacer.request_if_due(allowed, now)
+
+    @property
+    def due_at(self) -> float | None:
+        return self._pacer.due_at
+
+    def on_wake(self) -> None:
+        self._pacer.reset()
+
+
+class RetryAutomaticResume(Automation):
+    """Retries the sessions that `resume = "auto"` did not bring back.
+
+    The first attempt comes from the `Notifier`, which knows which losses are new.
+    """
+
+    def __init__(self) -> None:
+        self._back_off = _BackOff(RESUME_PAUSES)
+
+    def is_enabled(self, config: Config) -> bool:
+        return config.resume == "auto"
+
+    def due(self, snapshot: Snapshot, now: float) -> Request | None:
+        request = offers.for_all(Resume, self._back_off.take_due(snapshot.lost, now))
+        return request._replace(automatic=True) if request.sessions else None
+
+    @property
+    def due_at(self) -> float | None:
+        return self._back_off.due_at
+
+    def on_outcomes(self, request: Request, outcomes: Sequence[Outcome] | None, now: float) -> None:
+        """Schedule a retry for each session of an automatic resume that is not back or pending."""
+        if not is_automatic_resume(request):
+            return
+        if outcomes is None:
+            self._back_off.postpone(request.sessions, now)
+            return
+        settled = {_conversation(outcome) for outcome in outcomes if outcome.ok or outcome.pending}
+        self._back_off.forget(settled)
+        failed = (session for session in request.sessions if _conversation(session) not in settled)
+        self._back_off.schedule(failed, now)
+
+
+class ContinueAfterApiErrors(Automation):
+    """Continues the turns that an API error ended, with `continue_interrupted`.
+
+    A session's attempts are counted until a turn ends well, so a lasting error causes no loop.
+    """
+
+    def __init__(self) -> None:
+        self._back_off = _BackOff(CONTINUE_PAUSES)
+
+    def is_enabled(self, config: Config) -> bool:
+        return config.continue_interrupted
+
+    def due(self, snapshot: Snapshot, now: float) -> Request | None:
+        unfinished = [
+            session
+            for session in snapshot.sessions
+            if session.turn not in (Turn.FINISHED, Turn.IDLE)
+        ]
+        self._back_off.forget_all_but(unfinished)
+
+        stalled = (session for session in unfinished if session.verdict is Verdict.API_STALLED)
+        free = (session for session in stalled if session.refusal is None and not session.attended)
+        candidates = offers.for_all(Continue, tuple(free)).sessions
+        due = self._back_off.take_due(candidates, now)
+        self._back_off.schedule((session for session in candidates if session not in due), now)
         return Request(Continue, due, automatic=True) if due else None
+
+    @property
+    def due_at(self) -> float | None:
+        return self._back_off.due_at
+
+
+def is_automatic_resume(request: Request) -> bool:
+    """Return True if the request comes from `resume = "auto"`, and not from a press."""
+    return request.automatic and request.action is Resume
+
+
+class _ReconnectPacer:
+    """Spaces out the requests for a reconnect action, with one growing pause for all sessions."""
+
+    def __init__(self, action: type[Reconnect]) -> None:
+        self.due_at: float | None = None  # when the pause ends; None if there is none
+        self._action = action
+        self._free_before: set[tuple[str, str]] = set()  # hosts and targets, as of the last call
+        self._next_pause = FIRST_RECONNECT_PAUSE
+
+    def request_if_due(self, sessions: Iterable[Session], now: float) -> Request | None:
+        """Return a request for the sessions that can take it, or None for none or during a pause.
+
+        A session that has just come free ends the pause.
+        """
+        candidates = tuple(session for session in sessions if _is_free_to_reconnect(session))
+        request = offers.for_all(self._action, candidates)
+        free = {(session.host, target_of(session)) for session in request.sessions}
+        if free - self._free_before:
+            self.reset()
+        self._free_before = free
+
+        if not free:
+            self.due_at = None
+            return None
+        if self.due_at is not None and now < self.due_at:
+            return None
+        self.due_at = now + self._next_pause
+        self._next_pause = min(2 * self._next_pause, LONGEST_RECONNECT_PAUSE)
+        return request._replace(automatic=True)
+
+    def reset(self) -> None:
+        """End the current pause, and make the next one the shortest again."""
+        self.due_at = None
+        self._next_pause = FIRST_RECONNECT_PAUSE
+
+
+def _is_free_to_reconnect(session: Session) -> bool:
+    """Return True if nothing refuses a reconnect, and it would not type over the user."""
+    if session.reconnect_refusal:
+        return False
+    return session.has_key or not session.attended
+
+
+class _Attempts(NamedTuple):
+    """How far one conversation has got through the pauses of a `_BackOff`."""
+
+    pauses_used: int = 0
+    due_at: float | None = None  # None while an attempt is under way, and after the last one
+
+
+class _BackOff:
+    """Schedules attempts for each conversation: one after each of the pauses, and then no more."""
+
+    def __init__(self, pauses: tuple[int, ...]) -> None:
+        self._pauses = pauses
+        self._attempts: dict[_Conversation, _Attempts] = {}
+
+    @property
+    def due_at(self) -> float | None:
+        """Return the time of the earliest scheduled attempt, or None."""
+        due_times = (attempts.due_at for attempts in self._attempts.values() if attempts.due_at)
+        return min(due_times, default=None)
+
+    def schedule(self, sessions: Iterable[AnySession], now: float) -> None:
+        """Schedule each session's next attempt, unless one is scheduled or it has none left."""
+        for session in sessions:
+            pauses_used, due_at = self._attempts.get(_conversation(session), _Attempts())
+            if due_at is None and pauses_used < len(self._pauses):
+                due_at = now + self._pauses[pauses_used]
+                self._attempts[_conversation(session)] = _Attempts(pauses_used + 1, due_at)
+
+    def postpone(self, sessions: Iterable[AnySession], now: float) -> None:
+        """Schedule an attempt after the first pause, and give each session all its retries back."""
+        for session in sessions:
+            self._attempts[_conversation(session)] = _Attempts(due_at=now + self._pauses[0])
+
+    def take_due(self, sessions: Iterable[AnySession], now: float) -> tuple[AnySession, ...]:
+        """Use up every attempt that is due, and return those of `sessions` that had one."""
+        due = set()
+        for conversation, attempts in list(self._attempts.items()):
+            if attempts.due_at and attempts.due_at <= now:
+                self._attempts[conversation] = attempts._replace(due_at=None)
+                due.add(conversation)
+        return tuple(session for session in sessions if _conversation(session) in due)
+
+    def forget(self, conversations: Iterable[_Conversation]) -> None:
+        """Drop the count and the scheduled attempt of these conversations."""
+        for conversation in conversations:
+            self._attempts.pop(conversation, None)
+
+    def forget_all_but(self, sessions: Iterable[AnySession]) -> None:
+        self.forget(self._attempts.keys() - {_conversation(session) for session in sessions})
+
+
+def _conversation(session: AnySession | Outcome) -> _Conversation:
+    return session.host, session.id

@@ -1,4 +1,7 @@
-"""Running on macOS. AppKit owns the main thread, so the app runs in another."""
+"""This module runs the tray on macOS.
+
+AppKit must have the main thread, so the tray's event loop runs in a second thread.
+"""
 
 import asyncio
 import functools
@@ -8,8 +11,7 @@ from collections.abc import Mapping
 
 from PyObjCTools import AppHelper, MachSignals
 
-from tray.app import tray
-from tray.app.tray import App
+from tray.app.tray import RunningTray, signal_commands
 from tray.base.log import log_failure
 from tray.desktop.macos.desktop import MacDesktop
 from tray.desktop.macos.menu_bar import MenuBar
@@ -17,30 +19,34 @@ from tray.scanning.machine import Machine
 
 
 def run(machine: Machine, name: str) -> Mapping[str, str] | None:
-    icon, loop, commands = MenuBar(name), asyncio.new_event_loop(), tray.signal_commands()
+    """Run the tray until it quits. Return the variables to start it again with, or None."""
+    icon = MenuBar(name)
+    loop = asyncio.new_event_loop()
     loop.set_exception_handler(log_failure)
-    app = App(machine, functools.partial(MacDesktop, icon=icon), name)
+    commands = signal_commands()
+    tray = RunningTray(machine, functools.partial(MacDesktop, icon=icon), name)
     failures: list[Exception] = []
 
     def on_signal(number: int) -> None:
-        loop.call_soon_threadsafe(app.press, commands[signal.Signals(number)])
+        loop.call_soon_threadsafe(tray.press, commands[signal.Signals(number)])
 
-    def work() -> None:
+    def run_event_loop() -> None:
         try:
-            loop.run_until_complete(app.run())
+            loop.run_until_complete(tray.run())
         except Exception as error:
             failures.append(error)
         finally:
             AppHelper.callAfter(icon.stop)
 
-    def begin() -> None:
-        """Once AppKit runs: just before that, pystray takes SIGINT for an exit on the spot."""
+    def on_appkit_started() -> None:
+        # The handlers cannot be set earlier: just before AppKit starts, pystray sets its own for
+        # SIGINT, which exits at once. Python's handlers would not run while AppKit waits.
         for number in commands:
-            MachSignals.signal(number, on_signal)  # Python's own do not run while AppKit waits
-        threading.Thread(target=work, daemon=True).start()
+            MachSignals.signal(number, on_signal)
+        threading.Thread(target=run_event_loop, daemon=True).start()
 
-    # pystray's own `setup` would make the icon visible from the wrong thread.
-    icon.run(setup=lambda _: AppHelper.callAfter(begin))
+    # pystray's default `setup` would make the icon visible from the wrong thread.
+    icon.run(setup=lambda _: AppHelper.callAfter(on_appkit_started))
     if failures:
-        raise failures[0]  # launchd starts it again only if it ends with an error
-    return app.new_login
+        raise failures[0]  # launchd starts the tray again only if it ends with an error
+    return tray.restart_variables

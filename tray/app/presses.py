@@ -1,7 +1,11 @@
-"""Carrying out a request in the running tray, and reporting what it came to."""
+"""This module carries out a request in the running tray, and reports its outcomes.
+
+A request comes from the menu, from a notification's button, or from an `Automation`.
+"""
 
 import asyncio
-from typing import Protocol
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
 
 from tray.actions.offers import Request
 from tray.actions.reconnect import PendingReconnect
@@ -9,78 +13,136 @@ from tray.actions.resume import Resume
 from tray.alerts import reports
 from tray.alerts.messages import Message
 from tray.alerts.notifier import Notifier
-from tray.app.automatic import ResumeAgain
+from tray.app.automatic import Automation, is_automatic_resume
 from tray.base.log import log
 from tray.base.text import count, plain
 from tray.base.waiting import Cancel
 from tray.hosts import dispatch
-from tray.model import LOCAL, Absent, Colour, Outcome, Result, Session, Snapshot
+from tray.model import LOCAL, Absent, AnySession, Colour, Outcome, Result, Session, Snapshot
 from tray.model.targets import target_of
 from tray.scanning.machine import Machine
 
+_MAX_UNANNOUNCED_RESUMES = 3  # resuming more takes long enough to say that it has begun
 
-class RunningTray(Protocol):
+
+class Tray(Protocol):
+    """What `Presses` needs from the running tray."""
+
     snapshot: Snapshot | None
 
-    def look_again(self) -> None: ...
+    def rescan(self) -> None:
+        """Ask for a scan, and refresh the display without waiting for it."""
 
-    async def is_between_logins(self) -> bool: ...
+    async def is_between_logins(self) -> bool:
+        """Return True during a logout, and while the next desktop is still coming up."""
+
+
+class _Claim(NamedTuple):
+    """Marks a session as being acted on, so that a second press on it is ignored."""
+
+    host: str
+    target: str
+    effect_is_visible: bool  # claimed apart, so that Show works during a reconnect
 
 
 class Presses:
-    def __init__(self, machine: Machine, notifier: Notifier, tray: RunningTray) -> None:
-        self.cancel, self.resume_again = Cancel(), ResumeAgain()
-        self._machine, self._notifier, self._tray = machine, notifier, tray
-        self._busy: set[tuple[str, str]] = set()
+    """Runs each request in a thread, and passes on its outcomes to the user and the automations."""
+
+    def __init__(
+        self, *, machine: Machine, notifier: Notifier, automations: Sequence[Automation], tray: Tray
+    ) -> None:
+        self.cancel = Cancel()  # requested at Quit, and shared by all the actions
+        self._machine = machine
+        self._notifier = notifier
+        self._automations = automations
+        self._tray = tray
+        self._claims: set[_Claim] = set()
 
     async def carry_out(self, request: Request) -> None:
-        """Hosts are handled side by side, so that a slow one holds up no other."""
+        """Carry out the request on all its hosts side by side, so a slow host delays no other."""
         if not (request.automatic or request.action.effect_is_visible):
-            self._notifier.alerts.acted_on([s for s in request.sessions if isinstance(s, Session)])
-            self._tray.look_again()
-        hosts = {subject.host for subject in request.sessions}
-        parts = (tuple(s for s in request.sessions if s.host == host) for host in sorted(hosts))
-        await asyncio.gather(*(self._on_one_host(request._replace(sessions=p)) for p in parts))
+            sessions = [session for session in request.sessions if isinstance(session, Session)]
+            self._notifier.alerts.acted_on(sessions)
+            self._tray.rescan()
+        parts = _split_by_host(request)
+        await asyncio.gather(*(self._carry_out_on_host(part) for part in parts))
 
-    async def _on_one_host(self, request: Request) -> None:
-        """A second press on what is already under way is ignored."""
-        action, host = request.action, request.sessions[0].host
-        now = asyncio.get_running_loop().time
-        resumes_unasked = request.automatic and action is Resume
-        if resumes_unasked and host == LOCAL and await self._tray.is_between_logins():
-            self.resume_again.put_off(request.sessions, now())
-            self._tray.look_again()
+    async def _carry_out_on_host(self, request: Request) -> None:
+        """Carry out a request whose sessions are all on one host, and report the outcomes."""
+        is_local = request.sessions[0].host == LOCAL
+        if is_automatic_resume(request) and is_local and await self._tray.is_between_logins():
+            self._notify_automations(request, outcomes=None)  # it is put off until the next login
+            self._tray.rescan()
             return
-        kind = host if action.effect_is_visible else host + " mending"
-        subjects = tuple(s for s in request.sessions if (kind, target_of(s)) not in self._busy)
-        claimed = {(kind, target_of(subject)) for subject in subjects}
-        self._busy |= claimed
-        if action is Resume and len(subjects) > 3:
-            title = f"Resuming {count(len(subjects), 'session')}"
-            message = Message(title, "A report follows.", Colour.BLUE, lasting=False)
-            self._notifier.show_report(host, reports.Report(message))
-        try:
-            pressed = request._replace(sessions=subjects)
-            outcomes = await asyncio.to_thread(dispatch.press, self._machine, pressed, self.cancel)
-        finally:
-            self._busy -= claimed
-        if resumes_unasked and not self.cancel.is_requested:
-            self._notifier.note_resumed(one for one in subjects if isinstance(one, Absent))
-            self.resume_again.after(subjects, outcomes, now())
+
+        unclaimed = self._without_claimed_sessions(request)
+        outcomes = await self._claim_and_run(unclaimed)
+
+        if not self.cancel.is_requested:
+            if is_automatic_resume(request):
+                lost = [session for session in unclaimed.sessions if isinstance(session, Absent)]
+                self._notifier.note_resumed(lost)
+            self._notify_automations(unclaimed, outcomes)
         if outcomes:
             self._report(request, outcomes)
-            self._tray.look_again()
+            self._tray.rescan()
+
+    def _without_claimed_sessions(self, request: Request) -> Request:
+        """Return the request without the sessions that an earlier press is still acting on."""
+        sessions = tuple(
+            session
+            for session in request.sessions
+            if _claim_for(request, session) not in self._claims
+        )
+        return request._replace(sessions=sessions)
+
+    async def _claim_and_run(self, request: Request) -> list[Outcome]:
+        """Run the request in a thread, with its sessions claimed until it ends."""
+        claims = {_claim_for(request, session) for session in request.sessions}
+        self._claims |= claims
+        if request.action is Resume and len(request.sessions) > _MAX_UNANNOUNCED_RESUMES:
+            title = f"Resuming {count(len(request.sessions), 'session')}"
+            message = Message(title, "A report follows.", Colour.BLUE, lasting=False)
+            self._notifier.show_report(request.sessions[0].host, reports.Report(message))
+        try:
+            return await asyncio.to_thread(dispatch.press, self._machine, request, self.cancel)
+        finally:
+            self._claims -= claims
+
+    def _notify_automations(self, request: Request, outcomes: Sequence[Outcome] | None) -> None:
+        now = asyncio.get_running_loop().time()
+        for automation in self._automations:
+            automation.on_outcomes(request, outcomes, now)
 
     def _report(self, request: Request, outcomes: list[Outcome]) -> None:
-        action, host = request.action, request.sessions[0].host
-        tried = [o for o in outcomes if o.result in (Result.DONE, Result.FAILED)]
+        """Show the outcomes in a notification, or only log them if the user asked for nothing."""
+        action = request.action
+        attempts = [
+            outcome for outcome in outcomes if outcome.result in (Result.DONE, Result.FAILED)
+        ]
         if action is PendingReconnect:
-            if tried:
-                self._notifier.show_report(
-                    host, reports.report(request, tried, self._tray.snapshot)
-                )
+            # The user knows that the press is waiting, so another refusal is not reported.
+            if attempts:
+                self._show_report(request, attempts)
         elif request.automatic and action is not Resume:
-            for outcome in tried:
+            for outcome in attempts:
                 log.info("%s", plain(f"{outcome.label}, automatically: {outcome.message}"))
         elif not (action.effect_is_visible and all(outcome.ok for outcome in outcomes)):
-            self._notifier.show_report(host, reports.report(request, outcomes, self._tray.snapshot))
+            self._show_report(request, outcomes)
+
+    def _show_report(self, request: Request, outcomes: list[Outcome]) -> None:
+        report = reports.report(request, outcomes, self._tray.snapshot)
+        self._notifier.show_report(request.sessions[0].host, report)
+
+
+def _split_by_host(request: Request) -> list[Request]:
+    """Return a copy of the request for each host, with only that host's sessions."""
+    parts = []
+    for host in sorted({session.host for session in request.sessions}):
+        sessions = tuple(session for session in request.sessions if session.host == host)
+        parts.append(request._replace(sessions=sessions))
+    return parts
+
+
+def _claim_for(request: Request, session: AnySession) -> _Claim:
+    return _Claim(session.host, target_of(session), request.action.effect_is_visible)

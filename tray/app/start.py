@@ -1,4 +1,4 @@
-"""Starting the tray: one for each user, with a log, on the right platform."""
+"""This module starts the tray: one for each user, with a log file, on the right platform."""
 
 import asyncio
 import contextlib
@@ -9,61 +9,71 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-from tray.app import tray
-from tray.app.tray import App
+from tray.app.tray import RunningTray, signal_commands
 from tray.base import files, paths
 from tray.base.errors import Refused
 from tray.base.log import EachFaultOnce, log, log_failure
 from tray.scanning.machine import Machine
 from tray.setup import running_tray
 
-LOG_SIZE = 2**19
+MAX_LOG_BYTES = 512 * 1024
 
 
 def start(machine: Machine, name: str = paths.APP) -> bool:
-    """Run until told to quit. False if this user's tray is running already."""
+    """Run the tray until it quits. Return False at once if this user's tray is already running.
+
+    After a new login or a new installation, a new tray replaces this process instead.
+    """
     with contextlib.ExitStack() as stack:
         try:
             stack.enter_context(running_tray.only_instance(machine.notes))
         except Refused:
             return False
-        _start_log()
+        _start_log_file()
         if sys.platform == "darwin":
-            from tray.app import macos  # noqa: PLC0415 - macOS only
+            from tray.app import macos  # noqa: PLC0415 - it can only be imported on macOS
 
-            new_login = macos.run(machine, name)
+            restart_variables = macos.run(machine, name)
         else:
-            new_login = asyncio.run(_run_on_linux(machine, name))
-    if new_login is not None:
-        running_tray.start_again_in(new_login)
+            restart_variables = asyncio.run(_run_on_linux(machine, name))
+
+    if restart_variables is not None:
+        running_tray.start_again_in(restart_variables)
     return True
 
 
 async def _run_on_linux(machine: Machine, name: str) -> Mapping[str, str] | None:
-    from tray.desktop.linux.desktop import LinuxDesktop  # noqa: PLC0415 - Linux only
+    """Run the tray until it quits. Return the variables to start it again with, or None."""
+    from tray.desktop.linux.desktop import LinuxDesktop  # noqa: PLC0415 - needs Linux's libraries
 
-    app, loop = App(machine, LinuxDesktop, name), asyncio.get_running_loop()
+    tray = RunningTray(machine, LinuxDesktop, name)
+    loop = asyncio.get_running_loop()
     loop.set_exception_handler(log_failure)
-    for number, command in tray.signal_commands().items():
-        loop.add_signal_handler(number, app.press, command)
-    await app.run()
-    return app.new_login
+    for number, command in signal_commands().items():
+        loop.add_signal_handler(number, tray.press, command)
+    await tray.run()
+    return tray.restart_variables
 
 
-class _PrivateFile(logging.handlers.RotatingFileHandler):
-    def _open(self) -> Any:
-        descriptor = os.open(self.baseFilename, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
-        return open(descriptor, "a", encoding="utf-8", errors="replace")
+def _start_log_file() -> None:
+    """Send faults to tray.log, or go without the file if it cannot be opened.
 
-
-def _start_log() -> None:
-    """Faults go to the file. What the sessions are doing is only for the terminal."""
+    Lines at the INFO level say what the sessions are doing. They are only for the terminal.
+    """
     logging.raiseExceptions = False  # a full disk must not fill the terminal with tracebacks
     log.setLevel(logging.DEBUG)
     with contextlib.suppress(OSError):
         path = files.private_dir(paths.state_dir()) / "tray.log"
-        handler = _PrivateFile(path, maxBytes=LOG_SIZE, backupCount=1)
+        handler = _PrivateFileHandler(path, maxBytes=MAX_LOG_BYTES, backupCount=1)
         handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
         handler.addFilter(lambda record: record.levelno != logging.INFO)
         handler.addFilter(EachFaultOnce())
         logging.getLogger().addHandler(handler)
+
+
+class _PrivateFileHandler(logging.handlers.RotatingFileHandler):
+    """Writes a rotating log file that only the user can read."""
+
+    def _open(self) -> Any:
+        descriptor = os.open(self.baseFilename, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+        return open(descriptor, "a", encoding="utf-8", errors="replace")

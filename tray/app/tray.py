@@ -1,6 +1,8 @@
-"""The running tray: snapshots come in; the icon, the menu and notifications go out.
+"""This module is the running tray, which turns snapshots into an icon, a menu and notifications.
 
-What each signal asks of the tray.
+`RunningTray` lives on one asyncio loop. Snapshots come in from other threads and lead to
+`_refresh`. Clicks, signals and system events come in as commands through `press`. Nothing here
+may block the loop: store work goes to the `StoreThread`, and other slow work to a worker thread.
 """
 
 import asyncio
@@ -12,18 +14,18 @@ from collections.abc import Callable, Coroutine, Mapping
 from typing import Any, Protocol, assert_never
 
 from tray.actions.offers import Request
-from tray.actions.reconnect import PendingReconnect
 from tray.actions.show import Show
 from tray.alerts import messages, on_alert
 from tray.alerts.messages import Message
-from tray.alerts.notifier import Notifier
-from tray.app.automatic import AutoReconnect, ContinueAfterErrors, ContinueOnceReset, ResumeOnceOpen
+from tray.alerts.notifier import NOTE_NAMES, Notifier
+from tray.app.automatic import all_automations
 from tray.app.presses import Presses
+from tray.app.store_thread import CachedNotes, StoreThread
 from tray.base import desktop_session, paths
 from tray.base.errors import Failed, reason
 from tray.base.log import log
 from tray.base.text import plain
-from tray.config import editing
+from tray.config import Config, editing
 from tray.desktop import menu
 from tray.desktop.commands import (
     Appearance,
@@ -48,11 +50,13 @@ from tray.scanning.scanner import Schedule
 from tray.setup import autostart, running_tray
 from tray.setup.running_tray import POKE, Installation
 
-_REFRESH_SECONDS = 30  # the menu counts in minutes
-
+_TICK_SECONDS = 30  # often enough for the menu, which shows times in minutes
+_TICK_MARGIN_SECONDS = 0.01  # an early tick must come just after the time that it is meant for
+_MAX_ON_ALERT_COMMANDS = 2  # that run at the same time
+_MAX_LOGGED_LENGTH = 600
 
 # Ctrl+C is the user's wish. The other two may be a logout, which the ledger should notice.
-_ENDINGS = {
+_EXIT_SIGNALS = {
     signal.SIGINT: PlainCommand.QUIT,
     signal.SIGTERM: PlainCommand.TERMINATE,
     signal.SIGHUP: PlainCommand.TERMINATE,
@@ -60,242 +64,371 @@ _ENDINGS = {
 
 
 class Desktop(Channel, Protocol):
-    def show(self, appearance: Appearance) -> None: ...
+    """What the tray needs from a platform, besides delivering notifications."""
 
-    async def run(self) -> None: ...
+    def show(self, appearance: Appearance) -> None:
+        """Draw the icon and the menu."""
 
-    async def is_between_logins(self) -> bool: ...
+    async def run(self) -> None:
+        """Follow the desktop and the system for as long as the tray runs."""
+
+    async def is_between_logins(self) -> bool:
+        """Return True during a logout, and while the next desktop is still coming up."""
 
 
+# Takes the tray's name, the function that receives commands, and one that prints a status line.
 DesktopFactory = Callable[[str, Press, Callable[[str], None]], Desktop]
 
 
-class App:
+class RunningTray:
+    """The tray from its start until Quit. Any `name` but the program's own makes it the demo."""
+
     def __init__(self, machine: Machine, make_desktop: DesktopFactory, name: str) -> None:
-        self._prefix = "" if name == paths.APP else "Demo: "
-        self._desktop = make_desktop(name, self.press, log.info)
+        self.snapshot: Snapshot | None = None  # the latest; None until the first scan is done
+        # After `run`, the environment variables to start the tray again with. None is a real exit.
+        self.restart_variables: Mapping[str, str] | None = None
+
         self._machine = machine
-        self._schedule = Schedule()
+        self._is_demo = name != paths.APP
+        self._title_prefix = "Demo: " if self._is_demo else ""
+        self._desktop = make_desktop(name, self.press, log.info)
+        self._appearance: Appearance | None = None  # what the desktop was last given
         self._notifications = Notifications()
-        self._notifier = Notifier(machine.notes, self)
-        self._auto_reconnect, self._pending = AutoReconnect(), AutoReconnect(PendingReconnect)
-        self._presses = Presses(machine, self._notifier, self)
-        self._continuing, self._installation = ContinueAfterErrors(), Installation()
-        self._once_open, self._once_reset = ResumeOnceOpen(), ContinueOnceReset()
+        self._schedule = Schedule()
+        self._installation = Installation()
+
+        self._store_thread = StoreThread()
+        self._notes = CachedNotes(machine.notes, NOTE_NAMES, self._store_thread)
         self._compositor = autostart.compositor_without_autostart()
-        self.new_login: Mapping[str, str] | None = None  # to start again in, once it has quit
-        self.snapshot: Snapshot | None = None
-        self._appearance: Appearance | None = None
-        self._tasks: set[asyncio.Task[None]] = set()
-        self._forwarding = asyncio.Semaphore(2)
-        self._forwarding_fault: str | None = None
+        self._starts_at_login = autostart.is_on(self._compositor)
+
+        self._notifier = Notifier(self._notes, self)
+        self._automations = all_automations()
+        self._presses = Presses(
+            machine=machine, notifier=self._notifier, automations=self._automations, tray=self
+        )
+        self._on_alert_slots = asyncio.Semaphore(_MAX_ON_ALERT_COMMANDS)
+        self._on_alert_error: str | None = None  # the failure that the user was last shown
+
+        self._tasks: set[asyncio.Task[None]] = set()  # asyncio itself holds them only weakly
+        self._request_tasks: set[asyncio.Task[None]] = set()  # the tasks that Quit waits for
         self._quit = asyncio.Event()
-        self._under_way: set[asyncio.Task[None]] = set()
 
     async def run(self) -> None:
+        """Run until told to quit, and then finish the actions and writes that are under way."""
         self._machine.ledger.start_watching()
         with crash_watch.standing_by(self._machine.ledger.tray):
-            await self._run_until_quit()
+            self._start()
+            await self._quit.wait()
+            await self._stop()
 
-    async def _run_until_quit(self) -> None:
+    def _start(self) -> None:
+        """Show the icon, and start the scans, the ticks and the delivery of notifications."""
         self._loop = asyncio.get_running_loop()
         self._desktop.show(Appearance(IconState(Colour.GREY), "Looking for sessions", ()))
         self._schedule.start()
-        self._refreshing = self._schedule.every(
-            lambda: _REFRESH_SECONDS, lambda: self._on_the_loop(self._keep_current)
+        self._tick_job = self._schedule.every(
+            lambda: _TICK_SECONDS, lambda: self._call_on_loop(self._tick)
         )
-        self._hosts = AllHosts(self._machine, self._schedule, self._from_hosts)
+        self._hosts = AllHosts(self._machine, self._schedule, self._on_snapshot)
         self._spawn(self._desktop.run())
         self._spawn(self._notifications.deliver(self._desktop))
-        await self._quit.wait()
+
+    async def _stop(self) -> None:
+        """Stop scanning, wait for the actions, withdraw the notifications and finish the writes."""
         self._presses.cancel.request()
         self._schedule.stop()
         self._hosts.stop()
-        if self._under_way:
+        if self._request_tasks:
             log.info("Stopping after what is under way.")
-        await asyncio.gather(*self._under_way, return_exceptions=True)
-        self._machine.ledger.save()
+        await asyncio.gather(*self._request_tasks, return_exceptions=True)
+
+        # The saves write whatever an earlier write had to leave in memory.
+        self._store_thread.submit(self._machine.ledger.save)
+        self._store_thread.submit(self._machine.notes.save)
         await self._notifications.close(self._desktop)
+        await self._store_thread.finish()
+
+    # Commands
 
     def press(self, command: Command) -> None:
-        quiet = self._notifier.quiet
+        """Handle a command from the menu, a notification, a signal or an automation."""
         match command:
             case Request():
                 task = self._spawn(self._presses.carry_out(command))
-                self._under_way.add(task)
-                task.add_done_callback(self._under_way.discard)
-            case Next(token):
-                self._go_to_next(token)
+                self._request_tasks.add(task)
+                task.add_done_callback(self._request_tasks.discard)
+            case Next(activation_token):
+                self._spawn(self._show_next_session(activation_token))
             case PlainCommand.CHECK_NOW:
-                self._auto_reconnect.look_again()
-                self.look_again()
+                for automation in self._automations:
+                    automation.on_wake()
+                self.rescan()
+                self._reload_from_disk()
             case PlainCommand.POKED:
-                self._keep_current()
+                self._tick()
             case PlainCommand.QUIT:
-                self._machine.ledger.stop_watching()
+                self._store_thread.submit(self._machine.ledger.stop_watching)
                 self._quit.set()
-            case PlainCommand.TERMINATE if running_tray.was_told_to_quit(self._machine.notes):
-                self.press(PlainCommand.QUIT)
             case PlainCommand.TERMINATE:
-                self._machine.ledger.note_end_of_tray()
+                self._store_thread.submit(self._record_termination)
                 self._quit.set()
-            case PlainCommand.SHUTDOWN_BEGINS | PlainCommand.SHUTDOWN_CANCELLED:
-                self._machine.shutting_down = command is PlainCommand.SHUTDOWN_BEGINS
-                self._machine.ledger.note_shutdown(is_announced=self._machine.shutting_down)
-                self._hosts.refresh()
+            case PlainCommand.SHUTDOWN_BEGINS:
+                self._set_shutting_down(True)
+            case PlainCommand.SHUTDOWN_CANCELLED:
+                self._set_shutting_down(False)
             case PlainCommand.DESKTOP_CHANGED:
                 self._notifications.retry()
             case NewLogin(variables):
-                if not self._prefix:  # the demo lives in its one process
-                    self._spawn(self._leave_for(variables))
+                if not self._is_demo:  # the demo would not survive a restart of its process
+                    self._spawn(self._restart_with(variables))
             case PlainCommand.NO_TRAY_ON_GNOME:
                 self._notifier.notify_once("no tray", messages.NO_TRAY_ON_GNOME)
             case PlainCommand.TRAY_FOUND:
                 self.withdraw("no tray")
-            case Vanished(key):
-                self._notifications.show_again(key)
+            case Vanished(notification_id):
+                self._notifications.show_again(notification_id)
             case PlainCommand.SUMMARY:
                 if self.snapshot:
                     self._notifications.show("summary", messages.overview(self.snapshot))
             case PlainCommand.SWITCH_AT_LOGIN:
-                self._switch_at_login()
+                self._spawn(self._switch_start_at_login())
             case PlainCommand.SWITCH_AUTO_RECONNECT:
-                self._change(editing.switch_auto_reconnect)
+                self._run_then_rescan(editing.switch_auto_reconnect)
             case PlainCommand.SWITCH_LONG_TURNS:
-                self._change(editing.switch_long_turns)
+                self._run_then_rescan(editing.switch_long_turns)
             case SwitchVerdict(verdict):
-                self._change(lambda: editing.switch_verdict(verdict))
+                self._run_then_rescan(lambda: editing.switch_verdict(verdict))
             case Snooze(seconds):
-                self._change(lambda: quiet.snooze(seconds))
+                self._notifier.quiet.snooze(seconds)
+                self.rescan()
             case Mute(session_id, on):
-                self._change(lambda: quiet.mute(session_id, on=on))
+                self._notifier.quiet.mute(session_id, on=on)
+                self.rescan()
             case PlainCommand.OPEN_SETTINGS:
-                self._change(lambda: desktop_session.open_document(editing.ensure_file()))
+                self._run_then_rescan(lambda: desktop_session.open_document(editing.ensure_file()))
             case _:
                 assert_never(command)
+
+    async def _show_next_session(self, activation_token: str | None) -> None:
+        """Show the next session that needs the user, or say that none does."""
+        session = None
+        if snapshot := self.snapshot:
+            session = await self._store_thread.submit(
+                lambda: status.take_next(self._machine, snapshot)
+            )
+        if self._quit.is_set():
+            return
+        if session:
+            self.press(Request(Show, (session,), activation_token=activation_token))
+        else:
+            self.notify("next", Message(status.NOBODY_NEEDS_YOU, "", Colour.GREEN, lasting=False))
+
+    def _record_termination(self) -> None:
+        """Record in the ledger whether a signal came from `claude-tray quit`, or may be a logout.
+
+        This runs in the store thread.
+        """
+        if running_tray.was_told_to_quit(self._machine.notes):
+            self._machine.ledger.stop_watching()
+        else:
+            self._machine.ledger.note_end_of_tray()
+
+    def _set_shutting_down(self, is_shutting_down: bool) -> None:
+        """Record that a system shutdown has begun or was cancelled, and then scan."""
+        self._machine.shutting_down = is_shutting_down
+        written = self._store_thread.submit(
+            lambda: self._machine.ledger.note_shutdown(is_announced=is_shutting_down)
+        )
+        written.add_done_callback(lambda _: self._hosts.refresh())
+
+    async def _restart_with(self, variables: Mapping[str, str]) -> None:
+        """Once no action is under way, quit so as to start again with these variables."""
+        while self._request_tasks:
+            await asyncio.wait(self._request_tasks)
+        if not self._quit.is_set():
+            self.restart_variables = variables
+            self._quit.set()
+
+    async def _switch_start_at_login(self) -> None:
+        """Turn "Start at login" on or off, or say how if it takes a line in the user's config."""
+        if advice := await asyncio.to_thread(autostart.in_place_of_switching, self._compositor):
+            self.notify("at login", Message("Start at login", advice, Colour.BLUE))
+        else:
+            await asyncio.to_thread(autostart.switch)
+        await self._reload_start_at_login()
+
+    def _run_then_rescan(self, work: Callable[[], None]) -> None:
+        """Start blocking work in a thread, and scan when it is done so that its effect shows."""
+
+        async def run() -> None:
+            await asyncio.to_thread(work)
+            self.rescan()
+
+        self._spawn(run())
+
+    # What `Notifier` and `Presses` call
 
     def notify(
         self, notification_id: str, message: Message, on_delivery: Callable[[], None] | None = None
     ) -> None:
-        log.info("%s", plain(f"{message.title}. {message.text}", 600))
-        message = message._replace(title=self._prefix + message.title)
+        """Print a message in the terminal, and show it in place of any with the same id."""
+        log.info("%s", plain(f"{message.title}. {message.text}", _MAX_LOGGED_LENGTH))
+        message = message._replace(title=self._title_prefix + message.title)
         self._notifications.show(notification_id, message, on_delivery)
 
     def withdraw(self, notification_id: str) -> None:
+        """Take a notification off the screen, if it is there."""
         self._notifications.withdraw(notification_id)
 
     def forward(self, event: json_format.Json) -> None:
-        self._spawn(self._forward(self._machine.settings.config.on_alert, event))
+        """Start the user's `on_alert` command for an event."""
+        self._spawn(self._run_on_alert(self._machine.settings.config.on_alert, event))
 
-    def look_again(self) -> None:
+    def rescan(self) -> None:
+        """Ask for a scan, and refresh the display without waiting for it."""
         self._hosts.refresh()
         self._refresh()
 
     async def is_between_logins(self) -> bool:
+        """Return True during a logout, and while the next desktop is still coming up."""
         return await self._desktop.is_between_logins()
 
-    def _go_to_next(self, token: str | None) -> None:
-        if session := self.snapshot and status.take_next(self._machine, self.snapshot):
-            self.press(Request(Show, (session,), activation_token=token))
+    async def _run_on_alert(self, command: tuple[str, ...], event: json_format.Json) -> None:
+        """Run the `on_alert` command, and show a failure unless it repeats the last one."""
+        try:
+            async with self._on_alert_slots:
+                await asyncio.to_thread(on_alert.run, command, event)
+        except Failed as error:
+            if error.args[0] != self._on_alert_error:
+                self._on_alert_error = error.args[0]
+                body = "\n".join(error.args)
+                self.notify("on_alert", Message("An alert was not passed on", body, Colour.AMBER))
         else:
-            self.notify("next", Message(status.NOBODY_NEEDS_YOU, "", Colour.GREEN, lasting=False))
+            self._on_alert_error = None
+            self.withdraw("on_alert")
 
-    def _switch_at_login(self) -> None:
-        if advice := autostart.in_place_of_switching(self._compositor):
-            self.notify("at login", Message("Start at login", advice, Colour.BLUE))
-        else:
-            self._change(autostart.switch)
+    # Staying up to date
 
-    def _keep_current(self) -> None:
-        async def renew() -> None:
-            if not self._prefix and await self._installation.was_renewed():
-                await self._leave_for(dict(os.environ))
+    def _on_snapshot(self, snapshot: Snapshot) -> None:
+        """Hand a new snapshot to the loop. This is called from the scan's or a host's thread."""
 
+        def receive() -> None:
+            self.snapshot = snapshot
+            self._refresh()
+
+        self._call_on_loop(receive)
+
+    def _tick(self) -> None:
+        """Refresh, and check for the changes on disk that no snapshot reports.
+
+        A tick comes every 30 s, when an alert or an automation is due, and when a command pokes.
+        """
         self._refresh()
-        self._spawn(renew())
+        self._reload_from_disk()
+        if not self._is_demo:
+            self._spawn(self._restart_if_reinstalled())
 
-    def _on_the_loop(self, work: Callable[[], None]) -> None:
-        with contextlib.suppress(RuntimeError):  # the loop has closed
-            self._loop.call_soon_threadsafe(work)
+    def _reload_from_disk(self) -> None:
+        """Start reading the notes and the state of "Start at login" again, each in a thread."""
+        self._spawn(self._reload_notes())
+        self._spawn(self._reload_start_at_login())
 
-    def _from_hosts(self, snapshot: Snapshot) -> None:
-        self._on_the_loop(lambda: self._receive(snapshot))
+    async def _reload_notes(self) -> None:
+        """Pick up the mutes and snoozes of other processes, and refresh if anything changed."""
+        if await self._notes.reload():
+            self._refresh()
 
-    def _receive(self, snapshot: Snapshot) -> None:
-        self.snapshot = snapshot
-        self._refresh()
+    async def _reload_start_at_login(self) -> None:
+        """Find out whether the tray starts at login, and refresh if that has changed."""
+        starts_at_login = await asyncio.to_thread(autostart.is_on, self._compositor)
+        if starts_at_login != self._starts_at_login:
+            self._starts_at_login = starts_at_login
+            self._refresh()
+
+    async def _restart_if_reinstalled(self) -> None:
+        if await self._installation.was_renewed():
+            await self._restart_with(dict(os.environ))
 
     def _refresh(self) -> None:
-        if (snapshot := self.snapshot) is None or self._quit.is_set():
+        """Update the icon, the menu and the notifications, and start the automations that are due.
+
+        If something will be due before the next tick, that tick is brought forward.
+        """
+        snapshot = self.snapshot
+        if snapshot is None or self._quit.is_set():
             return
-        now, config = self._loop.time(), self._machine.settings.config
-        quiet, shutting_down = self._notifier.quiet, self._machine.shutting_down
+        now = self._loop.time()
+        config = self._machine.settings.config
+        shutting_down = self._machine.shutting_down
+
+        self._update_appearance(snapshot, config)
+        due_times = self._notifier.update(snapshot, config, now, shutting_down=shutting_down)
+        if not shutting_down:
+            due_times += self._run_automations(snapshot, config, now)
+
+        upcoming = [due_at for due_at in due_times if due_at is not None and due_at > now]
+        if upcoming:
+            self._tick_job.run_within(min(upcoming) - now + _TICK_MARGIN_SECONDS)
+
+    def _update_appearance(self, snapshot: Snapshot, config: Config) -> None:
+        """Redraw the icon and the menu, if they would look different."""
         switches = menu.Switches(
-            autostart.is_on(self._compositor), config, quiet.muted, quiet.snoozed_for
+            at_login=self._starts_at_login,
+            config=config,
+            muted=self._notifier.quiet.muted,
+            snoozed_for=self._notifier.quiet.snoozed_for,
         )
-        if (
-            appearance := menu.appearance_of(snapshot, time.time(), switches, self._prefix)
-        ) != self._appearance:
+        appearance = menu.appearance_of(snapshot, time.time(), switches, self._title_prefix)
+        if appearance != self._appearance:
             self._appearance = appearance
             self._desktop.show(appearance)
-        moments = self._notifier.update(snapshot, config, now, shutting_down=shutting_down)
-        habits = (
-            (True, self._pending),
-            (True, self._once_open),
-            (True, self._once_reset),
-            (config.auto_reconnect, self._auto_reconnect),
-            (config.resume == "auto", self._presses.resume_again),
-            (config.continue_interrupted, self._continuing),
-        )
-        for is_on, habit in habits if not shutting_down else ():
-            if is_on and (request := habit.due(snapshot, now)):
+
+    def _run_automations(
+        self, snapshot: Snapshot, config: Config, now: float
+    ) -> list[float | None]:
+        """Start each enabled automation's request if it is due. Return when each is next due."""
+        due_times = []
+        for automation in self._automations:
+            if not automation.is_enabled(config):
+                continue
+            if request := automation.due(snapshot, now):
                 self.press(request)
-            moments.append(habit.due_at if is_on else None)
-        if coming := [moment - now for moment in moments if moment and moment > now]:
-            self._refreshing.run_within(min(coming) + 0.01)
+            due_times.append(automation.due_at)
+        return due_times
 
-    async def _leave_for(self, variables: Mapping[str, str]) -> None:
-        while self._under_way:
-            await asyncio.wait(self._under_way)
-        if not self._quit.is_set():
-            self.new_login = variables
-            self._quit.set()
+    # The event loop
 
-    def _change(self, change: Callable[[], None]) -> None:
-        async def apply() -> None:
-            await asyncio.to_thread(change)
-            self.look_again()
-
-        self._spawn(apply())
-
-    async def _forward(self, command: tuple[str, ...], event: json_format.Json) -> None:
-        try:
-            async with self._forwarding:
-                await asyncio.to_thread(on_alert.run, command, event)
-            self._forwarding_fault = None
-            self.withdraw("on_alert")
-        except Failed as error:
-            if error.args[0] != self._forwarding_fault:
-                self._forwarding_fault, body = error.args[0], "\n".join(error.args)
-                self.notify("on_alert", Message("An alert was not passed on", body, Colour.AMBER))
+    def _call_on_loop(self, callback: Callable[[], None]) -> None:
+        """Have the loop run a callback soon. Any thread may call this."""
+        with contextlib.suppress(RuntimeError):  # the loop has closed
+            self._loop.call_soon_threadsafe(callback)
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        def finished(task: asyncio.Task[None]) -> None:
+        """Run a coroutine as a task. If it raises, log that and notify the user."""
+
+        def on_done(task: asyncio.Task[None]) -> None:
             self._tasks.discard(task)
             if not task.cancelled() and (error := task.exception()):
                 log.debug("A task failed", exc_info=error)
-                self.notify(
-                    "error",
-                    Message("That did not work", reason(error), Colour.AMBER, lasting=False),
-                )
+                message = Message("That did not work", reason(error), Colour.AMBER, lasting=False)
+                self.notify("error", message)
 
         task = self._loop.create_task(work)
         self._tasks.add(task)
-        task.add_done_callback(finished)
+        task.add_done_callback(on_done)
         return task
 
 
 def signal_commands() -> dict[signal.Signals, PlainCommand]:
-    """Less those that it was started to ignore, as under nohup."""
-    heeded = {n: ending for n, ending in _ENDINGS.items() if signal.getsignal(n) != signal.SIG_IGN}
-    return {**heeded, POKE: PlainCommand.POKED}
+    """Return the command for each signal that the tray handles.
+
+    An exit signal that the process was started to ignore, as under nohup, stays ignored.
+    """
+    commands = {
+        number: command
+        for number, command in _EXIT_SIGNALS.items()
+        if signal.getsignal(number) != signal.SIG_IGN
+    }
+    commands[POKE] = PlainCommand.POKED
+    return commands
