@@ -9,7 +9,8 @@ from tray import restore, revive, scan
 from tray.actions import offers
 from tray.actions.launch import plan
 from tray.alerts import messages
-from tray.alerts.episodes import Alerts, Policy
+from tray.alerts.episodes import Alerts
+from tray.alerts.problems import Policy
 
 FLAGS = ("--model", "opus", "--disallowedTools", "Bash")
 

@@ -25,9 +25,11 @@ from tray.base.waiting import Cancel
 from tray.claude import commands
 from tray.claude.session_files import has_background_shell, is_in_background
 from tray.judge.safety import refusal_to_end, refusal_to_type
-from tray.ledger import held_back, launchers, new_record, private_values
-from tray.ledger.held_back import LastState, Wishes, last_state_of
+from tray.ledger import launchers, new_record, private_values
+from tray.ledger.held_back import Wishes
+from tray.ledger.last_state import LastState, last_state_of
 from tray.ledger.launch import Launch
+from tray.ledger.lost_flags import as_it_was
 from tray.ledger.new_record import Running
 from tray.ledger.record import Record
 from tray.model import AnySession, Observation, Session, Snapshot, Verdict, targets
@@ -276,7 +278,7 @@ class RestartOneWithItsFlags(RestartOne):
         super().__init__(action, session)
         self._resumed_at = self._record.run.started_at
         # If the restart fails, Resume then brings back the former launch too.
-        self._record = held_back.as_it_was(self._record)
+        self._record = as_it_was(self._record)
 
     def check(self) -> None:
         self.plan = self._plan_with(self._record.launch)

@@ -24,7 +24,8 @@ from tray.claude import commands
 from tray.claude.session_files import SessionFile
 from tray.claude.transcripts.replies import ArrivalReader
 from tray.ledger import conversation, held_back, lost, new_record
-from tray.ledger.held_back import Wishes, last_state_of
+from tray.ledger.held_back import Wishes
+from tray.ledger.last_state import last_state_of
 from tray.ledger.launch import Launch
 from tray.ledger.private_values import KeyringReader
 from tray.ledger.record import Record

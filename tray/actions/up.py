@@ -20,7 +20,8 @@ from tray.claude import flags as claude_flags
 from tray.claude.home import WORKTREES, default_home
 from tray.judge import facts
 from tray.judge.rules import classify
-from tray.ledger.held_back import Wishes, last_state_of
+from tray.ledger.held_back import Wishes
+from tray.ledger.last_state import last_state_of
 from tray.ledger.launch import Launch
 from tray.ledger.private_values import KeyringReader
 from tray.ledger.record import Record

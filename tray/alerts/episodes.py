@@ -1,7 +1,7 @@
 """This module decides when to notify the user about a problem. It does no I/O.
 
-`problems_in` lists what is wrong in one snapshot, and `LongTurns` adds the replies that are worth
-a notification. `Alerts` follows each problem from snapshot to snapshot as an episode. It announces
+`problems.py` lists what is wrong in one snapshot, and `long_turns.py` adds the replies worth a
+notification. `Alerts` follows each problem from snapshot to snapshot as an episode. It announces
 an episode soon and only once, gathers similar problems into one alert, and ignores a flicker.
 """
 
@@ -11,199 +11,20 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tray.actions.offers import offered
-from tray.actions.reconnect import Reconnect
-from tray.claude.transcripts.background_work import Kind
-from tray.config import NOTIFIABLE
+from tray.alerts.long_turns import LongTurns
+from tray.alerts.problems import QUESTIONS, Policy, Problem, ProblemId, problems_in
 from tray.model import (
-    LOCAL,
-    Activity,
-    BackgroundWork,
-    Colour,
     Host,
-    Link,
     Session,
     Snapshot,
-    Turn,
-    Verdict,
 )
-from tray.model.groups import is_retrying
-from tray.model.wording import has_hit_a_limit, is_limited
 
-# The kinds of problem that are not verdicts. `on_alert` gets these words as the event's name.
-FINISHED = "turn_finished"
-OFFLINE = "offline"
-OUTAGE = "outage"
-FLAGS_LOST = "flags_lost"
 MIXED = "mixed"  # the kind of an alert whose problems are of several kinds
-
-QUESTIONS = (Verdict.NEEDS_HUMAN, Verdict.NEEDS_TRUST)
-_CAUSED_BY_NO_NETWORK = (Verdict.RECONNECTING, Verdict.RECONNECTABLE, Verdict.API_STALLED)
-
-# How long a problem must last before it is announced.
-RETRY_SECONDS = 300  # if Claude Code is retrying by itself
-RECONNECT_SECONDS = 30  # if the tray is about to reconnect the session
-OFFLINE_SECONDS = 10  # if there is no network, which can take this long to return after a wake
 CALM_SECONDS = 60  # if it was announced, cleared, and came back within this same time
 
 # How long an alert waits for similar problems to join it.
 GATHER_SECONDS = 2.5  # where a message cannot be amended once it is sent
 SETTLE_SECONDS = 0.6  # where it can. Not zero, since a slash command briefly looks like a dialog.
-
-# A reply can reach the transcript this long after the session file says that the turn is over.
-_REPLY_LAG_SECONDS = 5
-
-
-class Policy(NamedTuple):
-    """The user's settings that decide which problems are announced, and when."""
-
-    verdicts: Collection[Verdict] = NOTIFIABLE  # the verdicts to notify about
-    muted: Collection[str] = ()  # conversation ids
-    snoozed: bool = False
-    auto_reconnect: bool = False
-    long_turn_seconds: float = 0  # announce the end of a turn that took this long; 0 is off
-
-
-class ProblemId(NamedTuple):
-    """What identifies a problem, or a group of problems, from one snapshot to the next."""
-
-    kind: str
-    host: str = ""
-    item: str = ""  # a session's key, or the Claude home of an account
-
-
-class Problem(NamedTuple):
-    """Something in a snapshot that is worth a notification."""
-
-    kind: str  # a verdict, FINISHED, OFFLINE, OUTAGE or FLAGS_LOST
-    group: ProblemId  # problems with the same group share a notification
-    sessions: tuple[Session, ...] = ()
-    hosts: tuple[Host, ...] = ()
-    delay: float = 0  # the seconds that it must last before it is announced
-    fingerprint: object = None  # when this changes, the notification is amended
-    is_usage_limit: bool = False
-
-    @property
-    def can_flap(self) -> bool:
-        """Return True if a quick return of the problem is flapping, rather than a new event.
-
-        A new question, or the end of another turn, is announced however soon it comes.
-        """
-        return self.kind not in (*QUESTIONS, FINISHED)
-
-
-def problems_in(snapshot: Snapshot, policy: Policy) -> Iterator[tuple[ProblemId, Problem]]:
-    """Yield each problem in the snapshot that the user wants to hear about, with its id."""
-    for host in snapshot.hosts:
-        kind = Verdict.UNREACHABLE
-        if host.state == "unreachable" and kind in policy.verdicts:
-            yield ProblemId(kind, host.name), Problem(kind, ProblemId(kind), hosts=(host,))
-
-    is_offline = snapshot.is_offline
-    if is_offline:
-        yield ProblemId(OFFLINE), Problem(OFFLINE, ProblemId(OFFLINE), delay=OFFLINE_SECONDS)
-
-    sessions = [
-        session
-        for session in snapshot.sessions
-        if session.id not in policy.muted and not session.starting
-    ]
-    in_outage = tuple(
-        session
-        for session in sessions
-        if session.outage and not (is_offline and session.host == LOCAL)
-    )
-    if in_outage:
-        yield ProblemId(OUTAGE), Problem(OUTAGE, ProblemId(OUTAGE), in_outage)
-
-    yield from _account_problems(sessions, policy)
-    yield from _session_problems(sessions, policy, is_offline=is_offline)
-
-
-def _account_problems(
-    sessions: list[Session], policy: Policy
-) -> Iterator[tuple[ProblemId, Problem]]:
-    """Yield a logout or a usage limit once for each account, however many sessions it affects.
-
-    A limit lasts through a drop and through a host's silence, so that it is not announced again.
-    """
-    affected: dict[ProblemId, list[Session]] = defaultdict(list)
-    for session in sessions:
-        if session.verdict is Verdict.NEEDS_LOGIN and not session.stale:
-            affected[ProblemId(Verdict.NEEDS_LOGIN, session.host, session.home)].append(session)
-        elif has_hit_a_limit(session):
-            affected[ProblemId(Verdict.API_STALLED, session.host, session.home)].append(session)
-
-    for problem_id, members in affected.items():
-        if problem_id.kind in policy.verdicts:
-            problem = Problem(
-                kind=problem_id.kind,
-                group=problem_id,
-                sessions=tuple(members),
-                is_usage_limit=problem_id.kind is Verdict.API_STALLED,
-            )
-            yield problem_id, problem
-
-
-def _session_problems(
-    sessions: list[Session], policy: Policy, *, is_offline: bool
-) -> Iterator[tuple[ProblemId, Problem]]:
-    """Yield the problems that belong to a single session: its lost flags and its verdicts."""
-    for session in sessions:
-        if session.stale:
-            continue
-        if session.lacks:
-            problem = Problem(
-                kind=FLAGS_LOST,
-                group=ProblemId(FLAGS_LOST),
-                sessions=(session,),
-                fingerprint=session.lacks,
-            )
-            yield ProblemId(FLAGS_LOST, session.host, session.key), problem
-
-        has_no_network = is_offline and session.host == LOCAL
-        for verdict in _verdicts_to_announce(session):
-            is_covered_by_offline_alert = has_no_network and verdict in _CAUSED_BY_NO_NETWORK
-            if verdict not in policy.verdicts or is_covered_by_offline_alert:
-                continue
-            problem = Problem(
-                kind=verdict,
-                group=ProblemId(verdict),
-                sessions=(session,),
-                delay=_delay_before_announcing(session, verdict, policy),
-                fingerprint=_fingerprint(session),
-            )
-            # Getting stuck counts as a new problem, since Restart is then on offer.
-            kind = "stuck" if session.stuck else verdict
-            yield ProblemId(kind, session.host, session.key), problem
-
-
-def _verdicts_to_announce(session: Session) -> list[Verdict]:
-    """Return the verdicts under which the session is announced, apart from its account's.
-
-    A drop behind a dialog gives two, so that the session is also listed with the other drops.
-    """
-    is_account_problem = session.verdict is Verdict.NEEDS_LOGIN or is_limited(session)
-    verdicts = [] if is_account_problem else [session.verdict]
-    if session.activity is Activity.GATE and session.link is Link.DROPPED:
-        verdicts.append(Verdict.RECONNECTABLE)
-    return verdicts
-
-
-def _fingerprint(session: Session) -> object:
-    """Return a value that changes with the session's question, its detail or its buttons."""
-    asked_at = session.turn_since if session.verdict in QUESTIONS else None
-    return session.detail, asked_at, offered(session)
-
-
-def _delay_before_announcing(session: Session, verdict: Verdict, policy: Policy) -> float:
-    """Return the seconds that Claude Code or the tray gets to fix the problem unannounced."""
-    if is_retrying(session):
-        return RETRY_SECONDS
-    will_reconnect = session.pending or (policy.auto_reconnect and Reconnect in offered(session))
-    if will_reconnect and verdict not in QUESTIONS:
-        return RECONNECT_SECONDS
-    return 0
 
 
 class Alert(NamedTuple):
@@ -444,110 +265,3 @@ class Alerts:
         ]
         episodes.sort(key=lambda episode: episode.since, reverse=True)
         return Alert(number, tuple(episode.problem for episode in episodes))
-
-
-class LongTurns:
-    """Finds the replies that end a long turn, or that follow the end of background work.
-
-    Such a reply counts as a problem until the user visits the session or the next turn begins.
-    """
-
-    def __init__(self) -> None:
-        self._trackers: dict[tuple[str, str], _TurnTracker] = {}  # by host and session key
-
-    def update(self, snapshot: Snapshot, now: float, policy: Policy) -> dict[ProblemId, Problem]:
-        """Take in the latest snapshot, and return a FINISHED problem for each such reply."""
-        previous = self._trackers
-        self._trackers = {}
-        if not policy.long_turn_seconds:
-            return {}
-
-        problems = {}
-        for session in snapshot.sessions:
-            identity = session.host, session.key
-            tracker = previous.get(identity) or _TurnTracker()
-            self._trackers[identity] = tracker
-            if session.stale:
-                continue
-            tracker.update(session, now, policy.long_turn_seconds)
-            is_well = session.colour is Colour.GREEN
-            if tracker.has_reply_to_announce and is_well and session.id not in policy.muted:
-                problems[ProblemId(FINISHED, session.host, session.key)] = Problem(
-                    kind=FINISHED,
-                    group=ProblemId(FINISHED),
-                    sessions=(session,),
-                    fingerprint=(session.last_words, session.still_running),
-                )
-        return problems
-
-
-@dataclass
-class _TurnTracker:
-    """Follows the turns and the background work of one session from snapshot to snapshot."""
-
-    began_at: float | None = None  # when the tray first saw the turn running, by the tray's clock
-    began_at_on_host: float | None = None  # when it really began, which can be before the tray did
-    idle_since: float | None = None  # when the session stopped working
-    replied_at: float | None = -1  # when the last reply came; -1 is none yet, None is unknown
-    left_running: set[BackgroundWork] = field(default_factory=set)  # what outlasted that reply
-    work_ended_at: float | None = None  # when some of that work was first seen to have ended
-    has_reply_to_announce: bool = False
-
-    def update(self, session: Session, now: float, long_turn_seconds: float) -> None:
-        """Take in the session's latest state."""
-        if session.turn is not Turn.FINISHED:
-            self.has_reply_to_announce = False
-
-        if session.turn is Turn.FINISHED and session.turn_since != self.replied_at:
-            self._note_reply(session, now, long_turn_seconds)
-        elif session.turn is Turn.WORKING:
-            self._note_working(session, now)
-        elif session.turn not in (Turn.WAITING, Turn.LIMITED):  # those two only pause a turn
-            self._note_idle(session, now)
-
-    def _note_reply(self, session: Session, now: float, long_turn_seconds: float) -> None:
-        """Decide whether a new reply is worth announcing, and end the turn."""
-        was_long = self._turn_seconds(session, now) >= long_turn_seconds
-        is_worth_announcing = was_long or self._has_work_ended(session)
-        self.has_reply_to_announce = is_worth_announcing and not session.scheduled_round
-        self.replied_at = session.turn_since
-        self.began_at = None
-        self.left_running = set(session.still_running)
-
-    def _note_working(self, session: Session, now: float) -> None:
-        """Start timing the turn, unless it is the one that is already being timed."""
-        if self.began_at is None or self.idle_since is not None:
-            self.began_at = now
-            self.began_at_on_host = session.turn_since
-            self.idle_since = None
-        self.work_ended_at = None
-
-    def _note_idle(self, session: Session, now: float) -> None:
-        """Forget a turn, or work, that ended with no reply or with one that the user has seen."""
-        self.idle_since = self.idle_since or now
-        if session.attended or now - self.idle_since > _REPLY_LAG_SECONDS:
-            self.began_at = None
-
-        running = set(session.still_running)
-        if not running.issuperset(self.left_running):
-            self.work_ended_at = self.work_ended_at or now
-            if now - self.work_ended_at <= _REPLY_LAG_SECONDS:
-                return  # a reply about the work that ended may still come
-        self.left_running = running
-        self.work_ended_at = None
-
-    def _turn_seconds(self, session: Session, now: float) -> float:
-        """Return how long the turn that has just ended took, or 0 if it was not seen running."""
-        if self.began_at is None:
-            return 0
-        if self.began_at_on_host and session.turn_since:
-            return session.turn_since - self.began_at_on_host
-        return now - self.began_at
-
-    def _has_work_ended(self, session: Session) -> bool:
-        """Return True if background work has ended since the last reply, and no subagent is left.
-
-        Other work is not waited for, since it may run for ever, as a development server does.
-        """
-        running = set(session.still_running)
-        return running < self.left_running and all(work.kind is not Kind.AGENT for work in running)

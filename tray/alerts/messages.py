@@ -14,7 +14,8 @@ from tray.actions.offers import Request
 from tray.actions.reconnect import Reconnect
 from tray.actions.resume import Resume
 from tray.actions.show import Show
-from tray.alerts.episodes import FINISHED, FLAGS_LOST, MIXED, OFFLINE, OUTAGE, QUESTIONS, Alert
+from tray.alerts.episodes import MIXED, Alert
+from tray.alerts.problems import FINISHED, FLAGS_LOST, OFFLINE, OUTAGE, QUESTIONS
 from tray.base import paths
 from tray.base.text import count, listed, plain
 from tray.model import (

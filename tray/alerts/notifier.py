@@ -13,8 +13,9 @@ from tray.actions import offers
 from tray.actions.offers import Request
 from tray.actions.resume import Resume
 from tray.alerts import messages, on_alert
-from tray.alerts.episodes import GATHER_SECONDS, Alerts, Policy
+from tray.alerts.episodes import GATHER_SECONDS, Alerts
 from tray.alerts.messages import Message
+from tray.alerts.problems import Policy
 from tray.alerts.reports import Report
 from tray.base.text import plain
 from tray.claude import environment

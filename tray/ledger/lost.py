@@ -18,7 +18,8 @@ from tray.judge.describe import folder_name
 from tray.judge.rules import classify
 from tray.judge.safety import refusal_to_type
 from tray.ledger import conversation, held_back
-from tray.ledger.held_back import Decision, LastState, Wishes, as_launched, last_state_of
+from tray.ledger.held_back import Decision, Wishes
+from tray.ledger.last_state import LastState, as_launched, last_state_of
 from tray.ledger.record import Record
 from tray.ledger.states import WANTED_BACK, LostWith, State
 from tray.model import Absent, Observation, Session

@@ -1,36 +1,27 @@
 """This module works out how the ledger must change to be in step with one scan. It only reads.
 
 `compute_update` goes through the conversations: those that the scan found running, those that it
-did not find, and those that have expired. The second half of the module, from `refresh_record` on,
-brings the record of one running session up to date.
+did not find, and those that have expired. `running_record.py` has the first of these steps.
 """
 
-import os
-import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from tray.base import files, processes
-from tray.base.processes import shells
 from tray.base.this_computer import Clock
-from tray.claude import resume_flags
 from tray.claude.home import SESSION_ID
-from tray.claude.session_files import is_at_own_dialog, is_background_job, job_of
-from tray.judge import facts, turns
+from tray.judge import facts
 from tray.ledger import conversation, new_record, why_it_ended
-from tray.ledger.held_back import lost_flags_of
-from tray.ledger.new_record import Running
-from tray.ledger.record import Mode, Record
+from tray.ledger.record import Record
+from tray.ledger.running_record import inherit_launch_and_pane, refresh_record
 from tray.ledger.states import OVER, WANTED_BACK, Event, State, advance, is_undecided
 from tray.ledger.why_it_ended import Circumstances, EvidenceCollector
-from tray.model import Link, Observation, Session, Turn
+from tray.model import Session
 from tray.store.table import Changes, applied
-from tray.terminal import TMUX, Pane, ttys
+from tray.terminal import ttys
 
 _KEEP_CLOSED_SECONDS = 7 * 86400
 _MAX_CLOSED_RECORDS = 200
 _RUNNING_OR_LEAVING = (State.RUNNING, State.LEAVING)
-_MAX_GIT_FILE_SIZE = 2**13
 
 
 class RefreshInputs(NamedTuple):
@@ -265,264 +256,3 @@ def _delete_expired(records: Mapping[str, Record], clock: Clock) -> dict[str, No
         if closed_at < cutoff or index < surplus:
             deletions[session_id] = None
     return deletions
-
-
-# The record of one running session
-
-
-def refresh_record(
-    session: Session,
-    stored: Record | None,
-    *,
-    folders: tuple[tuple[int, str], ...],
-    is_open_twice: bool,
-    clock: Clock,
-    tray: str,
-) -> Record | None:
-    """Return the running session's up-to-date record, or `stored` if its process has just ended.
-
-    `tray` is the process key of this process if it is the tray, and otherwise "".
-    """
-    seen = session.observation
-    assert seen is not None
-    record = _record_for_process(session, stored, clock)
-    if record is None:
-        return stored
-
-    record = advance(record, Event.SEEN_RUNNING)
-    record = _update_name_and_folder(record, session, seen)
-    record = _update_run(record, seen, is_open_twice=is_open_twice, clock=clock)
-    record = _update_watching_tray(record, tray)
-    record = record._replace(mode=_observed_mode(record, seen))
-    record = _update_link(record, session, seen)
-    record = _update_progress(record, session, seen)
-    if seen.pane:
-        record = _update_saved_pane(record, seen, pane=seen.pane, folders=folders)
-    elif not record.place.saved_pane or _saved_pane_is_wrong(record, seen):
-        record = record.with_place(terminal=TMUX, saved_pane=None, server="")
-    if record.former and record.mode.name and not lost_flags_of(record):
-        record = record._replace(former=None)  # its terminal resumed it with nothing lost
-
-    # An unchanged record keeps its `last_seen`, so that the store is not written at every scan.
-    if record == stored:
-        return record
-    return record._replace(last_seen=clock.now())
-
-
-def inherit_launch_and_pane(background: Record, foreground: Record) -> Record:
-    """Return a background session's record with the launch of the session that it came from.
-
-    The record also gets that session's saved pane, unless it has one already.
-    """
-    record = background._replace(launch=foreground.launch)
-    if foreground.place.saved_pane and not background.place.saved_pane:
-        return record.with_pane_from(foreground.place)
-    return record
-
-
-def _record_for_process(session: Session, stored: Record | None, clock: Clock) -> Record | None:
-    """Return a record of the session's present process, or None if that process has just ended.
-
-    That is the stored record if a scan has examined the process before. Otherwise it is read anew.
-    """
-    seen = session.observation
-    assert session.id is not None and seen is not None
-    was_running = stored is not None and stored.state is State.RUNNING
-    if (
-        stored
-        and was_running
-        and stored.run.scanned
-        and new_record.is_run_by(stored, seen.key, clock)
-    ):
-        return stored
-
-    process = processes.by_key(seen.key)
-    if process is None:
-        return None
-    running = Running(
-        process=process,
-        invocation=seen.invocation,
-        home=seen.home,
-        server=seen.pane.server if seen.pane else "",
-        terminal_program=seen.terminal_program,
-        job=job_of(seen.file),
-    )
-    fresh = new_record.first_record(session.id, running, clock)
-    if stored is None:
-        return fresh
-    if not processes.by_key(seen.key):
-        return None  # the process ended while it was being read, so `fresh` may be incomplete
-
-    if was_running and new_record.is_known_inside_as(stored, process, clock):
-        record = _complete_record(stored, fresh)
-    else:
-        record = new_record.carry_over(fresh, stored)
-    if is_background_job(seen.file):
-        return inherit_launch_and_pane(record, stored)
-    return record
-
-
-def _complete_record(stored: Record, fresh: Record) -> Record:
-    """Return the stored record with the launch and place that a scan has read from its process.
-
-    This improves on what the hook, or an earlier release, recorded of that very process.
-    """
-    launch = fresh.launch
-    if launch.limits.umask is None:  # on macOS only the hook can read the umask and the limits
-        launch = launch._replace(limits=stored.launch.limits)
-    if not stored.launch.missing:
-        launch = launch._replace(stored_in_clear=stored.launch.stored_in_clear)
-    record = stored._replace(launch=launch, job=fresh.job, home=fresh.home, place=fresh.place)
-    record = record.with_pane_from(stored.place)
-    return record.with_run(process=fresh.run.process, machine=fresh.run.machine)
-
-
-def _update_name_and_folder(record: Record, session: Session, seen: Observation) -> Record:
-    """Return the record with the session's present name, folder and repository."""
-    # The process follows a move to a worktree, and the session file does not.
-    cwd = processes.cwd(seen.pid) or record.cwd or seen.cwd
-    is_same_folder = record.run.scanned and cwd == record.cwd
-    return record._replace(
-        name=session.name if seen.file or seen.is_server else record.name,
-        is_unnamed=seen.file.is_unnamed if seen.file else record.is_unnamed,
-        cwd=cwd,
-        repository=record.repository if is_same_folder else _repository_of_worktree(cwd),
-    )
-
-
-def _update_run(record: Record, seen: Observation, *, is_open_twice: bool, clock: Clock) -> Record:
-    """Return the record marked as scanned, with when its process started and was last active."""
-    started_at = record.run.started_at
-    if seen.file and seen.file.started_at:
-        started_at = seen.file.started_at
-
-    status_at = seen.file.status_at if seen.file else 0
-    active_at = max(status_at, record.run.active_at)
-    if record.run.open_twice and not is_open_twice:
-        # The duplicate has ended. Its `/exit` must never be taken for the end of this process.
-        active_at = clock.now() + 1
-    return record.with_run(
-        scanned=True, started_at=started_at, active_at=active_at, open_twice=is_open_twice
-    )
-
-
-def _update_watching_tray(record: Record, tray: str) -> Record:
-    """Return the record with `tray` as the process key of the tray that watches it.
-
-    In a command's single scan `tray` is "", and the recorded tray is removed only if it has ended.
-    """
-    if not tray and processes.by_key(record.run.tray):
-        return record
-    if tray == record.run.tray:
-        return record
-    return record.with_run(tray=tray, tray_ended_at=0, shutdown_announced=False)
-
-
-def _observed_mode(record: Record, seen: Observation) -> Mode:
-    """Return the session's permission mode, and whether it is certain to be the present one."""
-    recorded, screen, transcript = record.mode, seen.screen, seen.transcript
-    # The screen's footer shows Shift+Tab at once, and the transcript only with the next prompt.
-    if screen and screen.mode:
-        return Mode(name=screen.mode, in_transcript=transcript.mode, is_current=True)
-
-    is_from_this_process = transcript.mode_at >= record.run.started_at
-    changed_since_scan = transcript.mode != recorded.in_transcript and is_from_this_process
-    name = recorded.name or transcript.mode
-    if changed_since_scan and transcript.mode:
-        name = transcript.mode
-
-    if screen and not screen.cursor_in_box:  # at a dialog, Shift+Tab can only allow more
-        is_current = recorded.is_current or changed_since_scan
-    elif seen.blind:
-        is_current = recorded.is_current and ttys.last_read(seen.pid) <= record.last_seen
-    else:
-        known_at = transcript.mode_at if is_from_this_process else record.run.started_at
-        is_current = ttys.has_had_no_input_since(seen.pid, known_at)
-    return Mode(name=name, in_transcript=transcript.mode, is_current=is_current)
-
-
-def _update_link(record: Record, session: Session, seen: Observation) -> Record:
-    """Return the record with whether Remote Control is off or held elsewhere, if that is known."""
-    if session.link is Link.UNKNOWN:
-        return record
-    remote_off = session.link is Link.OFF and _is_off_by_choice(record, seen)
-    return record._replace(
-        remote_off=remote_off, held_elsewhere=session.link is Link.HELD_ELSEWHERE
-    )
-
-
-def _is_off_by_choice(record: Record, seen: Observation) -> bool:
-    """Return True if a session with no link turned Remote Control off, or never asked for it."""
-    notice = facts.current_notice(seen)
-    if notice is not None:
-        return notice.kind == "off"
-    return not resume_flags.asks_for_remote_control(record.launch.flags)
-
-
-def _update_progress(record: Record, session: Session, seen: Observation) -> Record:
-    """Return the record with the session's present turn and background work."""
-    if seen.transcript.exchange is not None:
-        record = record.with_progress(has_messages=True)
-    if session.turn is None or session.turn_since is None:
-        return record
-
-    # One of Claude Code's menus, or a slash command, neither begins a turn nor continues one.
-    recorded = record.progress
-    is_unread = seen.memory.read_at <= recorded.turn_since
-    stays_cut_off = recorded.turn == Turn.INTERRUPTED and is_unread and not facts.has_spoken(seen)
-    is_at_a_menu = is_at_own_dialog(seen.file) and session.turn is Turn.WAITING
-    if is_at_a_menu or stays_cut_off:
-        return record
-
-    # A finished turn becomes idle when the user has seen the reply.
-    reply_was_seen = recorded.turn == Turn.FINISHED and session.turn is Turn.IDLE
-    visited_at = session.turn_since if reply_was_seen or session.attended else 0
-    return record.with_progress(
-        turn=str(Turn.FINISHED if session.is_blocked else session.turn),
-        turn_since=session.turn_since,
-        visited_at=max(recorded.visited_at, visited_at),
-        continue_at=recorded.continue_at if session.turn is Turn.INTERRUPTED else 0,
-        has_background_work=turns.would_lose_work(seen),
-    )
-
-
-def _update_saved_pane(
-    record: Record, seen: Observation, *, pane: Pane, folders: tuple[tuple[int, str], ...]
-) -> Record:
-    """Return the record with this pane as its saved pane, and the count of its shell's reads."""
-    record = new_record.with_saved_pane(record, pane, folders)
-    assert record.place.saved_pane is not None
-    # Count first, and check the session afterwards. If it is then still in the foreground, the
-    # count is from while the shell waited for it.
-    shell_reads = shells.reads_by(pane.pid) if pane.pid != seen.pid else None
-    process = processes.by_key(seen.key)
-    if process is None or process.stopped or seen.process != "foreground":
-        return record
-    return record.with_place(saved_pane=record.place.saved_pane._replace(shell_reads=shell_reads))
-
-
-def _saved_pane_is_wrong(record: Record, seen: Observation) -> bool:
-    """Return True if the session provably runs in another terminal than that of its saved pane.
-
-    A terminal that was started from a pane passes that pane's variables on, which misleads the
-    hook. A pane that merely cannot be seen at present does not count as wrong.
-    """
-    is_in_another_terminal = (
-        seen.terminal_program is not None and seen.terminal_program.name != record.place.terminal
-    )
-    return is_in_another_terminal and not seen.blind and seen.process == "foreground"
-
-
-def _repository_of_worktree(folder: str) -> str | None:
-    """Return the main checkout if this folder is in a git worktree, and otherwise None."""
-    while folder not in ("", "/") and not os.path.lexists(os.path.join(folder, ".git")):
-        folder = os.path.dirname(folder)
-    # In a worktree, `.git` is a file that points into the main checkout.
-    try:
-        pointer = files.read_text(os.path.join(folder, ".git"), _MAX_GIT_FILE_SIZE)
-    except (OSError, ValueError):
-        return None
-    match = re.match(r"gitdir: (?P<checkout>.+)/\.git/worktrees/", pointer)
-    if match is None:
-        return None
-    return os.path.normpath(os.path.join(folder, match["checkout"]))

@@ -21,9 +21,9 @@ from tray.config import Settings
 from tray.judge import describe
 from tray.judge.rules import DEFAULT_RULES, Rule
 from tray.judge.safety import Obstacle
-from tray.ledger.held_back import lost_flags_of
 from tray.ledger.ledger import Ledger
 from tray.ledger.lost import AbsenteeList, awaited_by
+from tray.ledger.lost_flags import lost_flags_of
 from tray.ledger.private_values import KeyringSync
 from tray.ledger.record import Record
 from tray.ledger.states import State
@@ -42,8 +42,9 @@ from tray.model import (
     Verdict,
     WarningKind,
 )
-from tray.scanning.find_sessions import FoundSessions, SessionFinder, with_ids_from_the_ledger
+from tray.scanning.find_sessions import FoundSessions, SessionFinder
 from tray.scanning.judging import JudgedSessions, SessionJudge
+from tray.scanning.ledger_ids import with_ids_from_the_ledger
 from tray.scanning.outages import Outages
 from tray.scanning.read_session import HomeStateReader, LiveSession
 from tray.store import migrations

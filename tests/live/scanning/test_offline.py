@@ -8,7 +8,8 @@ import pytest
 from support.world import OUTER, need, unavailable
 from tray import revive, scan
 from tray.alerts import messages
-from tray.alerts.episodes import Alerts, Policy
+from tray.alerts.episodes import Alerts
+from tray.alerts.problems import Policy
 from tray.base.this_computer import Network
 from tray.model import wording
 

@@ -4,7 +4,8 @@ import pytest
 
 from tray import Activity, Session, Snapshot, Verdict, hint_for
 from tray.alerts import messages, reports
-from tray.alerts.episodes import Alerts, Policy
+from tray.alerts.episodes import Alerts
+from tray.alerts.problems import Policy
 from tray.claude.transcripts.background_work import Kind
 from tray.model import Absent, BackgroundWork, Host, Link, Outcome, Result, Turn
 

@@ -9,7 +9,8 @@ from tray import Verdict
 from tray.actions.offers import offered
 from tray.actions.restart import Restart
 from tray.alerts import messages
-from tray.alerts.episodes import Alerts, Policy
+from tray.alerts.episodes import Alerts
+from tray.alerts.problems import Policy
 from tray.claude.keybindings import KeyBindings
 from tray.judge.describe import describe
 from tray.judge.safety import Obstacle, refusal_to_press_key, refusal_to_reconnect

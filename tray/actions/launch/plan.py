@@ -20,7 +20,8 @@ from tray.claude.environment import TOKEN, kept_token
 from tray.claude.flags import arguments_of, invocation, mode_in_words
 from tray.claude.home import WORKTREES
 from tray.ledger import conversation, held_back, lost
-from tray.ledger.held_back import Decision, LastState, Wishes
+from tray.ledger.held_back import Decision, Wishes
+from tray.ledger.last_state import LastState
 from tray.ledger.launch import Launch
 from tray.ledger.record import SERVER_MARK, Record
 from tray.ledger.states import State

@@ -1,0 +1,186 @@
+"""This module picks out what in a snapshot is worth a notification. It is pure."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from tray.actions.offers import offered
+from tray.actions.reconnect import Reconnect
+from tray.config import NOTIFIABLE
+from tray.model import (
+    LOCAL,
+    Activity,
+    Host,
+    Link,
+    Session,
+    Snapshot,
+    Verdict,
+)
+from tray.model.groups import is_retrying
+from tray.model.wording import has_hit_a_limit, is_limited
+
+# The kinds of problem that are not verdicts. `on_alert` gets these words as the event's name.
+FINISHED = "turn_finished"
+OFFLINE = "offline"
+OUTAGE = "outage"
+FLAGS_LOST = "flags_lost"
+
+QUESTIONS = (Verdict.NEEDS_HUMAN, Verdict.NEEDS_TRUST)
+_CAUSED_BY_NO_NETWORK = (Verdict.RECONNECTING, Verdict.RECONNECTABLE, Verdict.API_STALLED)
+
+# How long a problem must last before it is announced.
+RETRY_SECONDS = 300  # if Claude Code is retrying by itself
+RECONNECT_SECONDS = 30  # if the tray is about to reconnect the session
+OFFLINE_SECONDS = 10  # if there is no network, which can take this long to return after a wake
+
+
+class Policy(NamedTuple):
+    """The user's settings that decide which problems are announced, and when."""
+
+    verdicts: Collection[Verdict] = NOTIFIABLE  # the verdicts to notify about
+    muted: Collection[str] = ()  # conversation ids
+    snoozed: bool = False
+    auto_reconnect: bool = False
+    long_turn_seconds: float = 0  # announce the end of a turn that took this long; 0 is off
+
+
+class ProblemId(NamedTuple):
+    """What identifies a problem, or a group of problems, from one snapshot to the next."""
+
+    kind: str
+    host: str = ""
+    item: str = ""  # a session's key, or the Claude home of an account
+
+
+class Problem(NamedTuple):
+    """Something in a snapshot that is worth a notification."""
+
+    kind: str  # a verdict, FINISHED, OFFLINE, OUTAGE or FLAGS_LOST
+    group: ProblemId  # problems with the same group share a notification
+    sessions: tuple[Session, ...] = ()
+    hosts: tuple[Host, ...] = ()
+    delay: float = 0  # the seconds that it must last before it is announced
+    fingerprint: object = None  # when this changes, the notification is amended
+    is_usage_limit: bool = False
+
+    @property
+    def can_flap(self) -> bool:
+        """Return True if a quick return of the problem is flapping, rather than a new event.
+
+        A new question, or the end of another turn, is announced however soon it comes.
+        """
+        return self.kind not in (*QUESTIONS, FINISHED)
+
+
+def problems_in(snapshot: Snapshot, policy: Policy) -> Iterator[tuple[ProblemId, Problem]]:
+    """Yield each problem in the snapshot that the user wants to hear about, with its id."""
+    for host in snapshot.hosts:
+        kind = Verdict.UNREACHABLE
+        if host.state == "unreachable" and kind in policy.verdicts:
+            yield ProblemId(kind, host.name), Problem(kind, ProblemId(kind), hosts=(host,))
+
+    is_offline = snapshot.is_offline
+    if is_offline:
+        yield ProblemId(OFFLINE), Problem(OFFLINE, ProblemId(OFFLINE), delay=OFFLINE_SECONDS)
+
+    sessions = [
+        session
+        for session in snapshot.sessions
+        if session.id not in policy.muted and not session.starting
+    ]
+    in_outage = tuple(
+        session
+        for session in sessions
+        if session.outage and not (is_offline and session.host == LOCAL)
+    )
+    if in_outage:
+        yield ProblemId(OUTAGE), Problem(OUTAGE, ProblemId(OUTAGE), in_outage)
+
+    yield from _account_problems(sessions, policy)
+    yield from _session_problems(sessions, policy, is_offline=is_offline)
+
+
+def _account_problems(
+    sessions: list[Session], policy: Policy
+) -> Iterator[tuple[ProblemId, Problem]]:
+    """Yield a logout or a usage limit once for each account, however many sessions it affects.
+
+    A limit lasts through a drop and through a host's silence, so that it is not announced again.
+    """
+    affected: dict[ProblemId, list[Session]] = defaultdict(list)
+    for session in sessions:
+        if session.verdict is Verdict.NEEDS_LOGIN and not session.stale:
+            affected[ProblemId(Verdict.NEEDS_LOGIN, session.host, session.home)].append(session)
+        elif has_hit_a_limit(session):
+            affected[ProblemId(Verdict.API_STALLED, session.host, session.home)].append(session)
+
+    for problem_id, members in affected.items():
+        if problem_id.kind in policy.verdicts:
+            problem = Problem(
+                kind=problem_id.kind,
+                group=problem_id,
+                sessions=tuple(members),
+                is_usage_limit=problem_id.kind is Verdict.API_STALLED,
+            )
+            yield problem_id, problem
+
+
+def _session_problems(
+    sessions: list[Session], policy: Policy, *, is_offline: bool
+) -> Iterator[tuple[ProblemId, Problem]]:
+    """Yield the problems that belong to a single session: its lost flags and its verdicts."""
+    for session in sessions:
+        if session.stale:
+            continue
+        if session.lacks:
+            problem = Problem(
+                kind=FLAGS_LOST,
+                group=ProblemId(FLAGS_LOST),
+                sessions=(session,),
+                fingerprint=session.lacks,
+            )
+            yield ProblemId(FLAGS_LOST, session.host, session.key), problem
+
+        has_no_network = is_offline and session.host == LOCAL
+        for verdict in _verdicts_to_announce(session):
+            is_covered_by_offline_alert = has_no_network and verdict in _CAUSED_BY_NO_NETWORK
+            if verdict not in policy.verdicts or is_covered_by_offline_alert:
+                continue
+            problem = Problem(
+                kind=verdict,
+                group=ProblemId(verdict),
+                sessions=(session,),
+                delay=_delay_before_announcing(session, verdict, policy),
+                fingerprint=_fingerprint(session),
+            )
+            # Getting stuck counts as a new problem, since Restart is then on offer.
+            kind = "stuck" if session.stuck else verdict
+            yield ProblemId(kind, session.host, session.key), problem
+
+
+def _verdicts_to_announce(session: Session) -> list[Verdict]:
+    """Return the verdicts under which the session is announced, apart from its account's.
+
+    A drop behind a dialog gives two, so that the session is also listed with the other drops.
+    """
+    is_account_problem = session.verdict is Verdict.NEEDS_LOGIN or is_limited(session)
+    verdicts = [] if is_account_problem else [session.verdict]
+    if session.activity is Activity.GATE and session.link is Link.DROPPED:
+        verdicts.append(Verdict.RECONNECTABLE)
+    return verdicts
+
+
+def _fingerprint(session: Session) -> object:
+    """Return a value that changes with the session's question, its detail or its buttons."""
+    asked_at = session.turn_since if session.verdict in QUESTIONS else None
+    return session.detail, asked_at, offered(session)
+
+
+def _delay_before_announcing(session: Session, verdict: Verdict, policy: Policy) -> float:
+    """Return the seconds that Claude Code or the tray gets to fix the problem unannounced."""
+    if is_retrying(session):
+        return RETRY_SECONDS
+    will_reconnect = session.pending or (policy.auto_reconnect and Reconnect in offered(session))
+    if will_reconnect and verdict not in QUESTIONS:
+        return RECONNECT_SECONDS
+    return 0
