@@ -30,9 +30,9 @@ def _prepare_macos() -> None:
     from tray.base import paths  # noqa: PLC0415 - needed only on macOS
     from tray.store import migrations  # noqa: PLC0415 - needed only on macOS
 
-    os.environ.update(paths.wider_path())  # inherited by every program that is started
+    os.environ.update(paths.extended_path_variable())  # inherited by every program that is started
     # A Machine does this too, but not every command that edits the settings builds one.
-    migrations.take_over_settings(lambda message: print(message, file=sys.stderr))
+    migrations.migrate_legacy_settings(lambda message: print(message, file=sys.stderr))
 
 
 if __name__ == "__main__":

@@ -9,8 +9,8 @@ from tray.actions.offers import Request
 from tray.actions.reconnect import Reconnect
 from tray.alerts import messages
 from tray.desktop.linux import bus as dbus
-from tray.desktop.linux.notifications import daemon_info
-from tray.desktop.linux.notifier_backend import Backend
+from tray.desktop.linux.notifications import read_daemon_info
+from tray.desktop.linux.notifier_backend import DaemonBackend
 from tray.model import Colour
 from tray.scanning.machine import Machine
 
@@ -54,12 +54,12 @@ def test_a_press_counts_when_it_is_read_together_with_the_reply_to_notify(world,
 
     async def show_and_press():
         bus, pressed = await dbus.connect(BusType.SESSION), []
-        backend = Backend("claude-tray", bus, pressed.append)
+        backend = DaemonBackend("claude-tray", bus, pressed.append)
         await backend.listen()
-        showing = asyncio.create_task(backend.show("api", message, await daemon_info(bus)))
+        showing = asyncio.create_task(backend.show("api", message, await read_daemon_info(bus)))
         asyncio.get_running_loop().call_soon(press_while_the_loop_stands_still)
         await showing
-        await daemon_info(bus)  # a round trip, after which the press has been read
+        await read_daemon_info(bus)  # a round trip, after which the press has been read
         dbus.close(bus)
         return pressed
 

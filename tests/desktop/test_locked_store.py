@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from support.world import until
-from tray.alerts.notifier import Quiet
+from tray.alerts.notifier import SnoozeAndMutes
 from tray.scanning.machine import Machine
 
 # The real tray gives up on the lock after 3 s. This one waits for longer than the test does, so
@@ -54,8 +54,8 @@ def test_the_menu_works_while_the_store_is_locked_and_no_write_is_lost(world, de
 
     assert tray.wait(20) == 0 and "Traceback" not in tray.output()
     notes, run = Machine().notes, world.ledger()[claude.id].run
-    assert notes.get("round") and Quiet(notes).muted == {claude.id}
-    assert not Quiet(notes).snoozed_for, "the writes were made out of order"
+    assert notes.get("round") and SnoozeAndMutes(notes).muted == {claude.id}
+    assert not SnoozeAndMutes(notes).snoozed_for, "the writes were made out of order"
     if ending == "Quit":
         assert not run.tray
     else:

@@ -204,9 +204,9 @@ def test_a_desktop_that_starts_its_daemon_only_on_demand_gets_it_in_the_end(worl
     desktop.start_display(), desktop.start_bus()
 
     async def with_patience(seconds):
-        monkeypatch.setattr(notifications, "PATIENCE_SECONDS", seconds)
+        monkeypatch.setattr(notifications, "DAEMON_START_WAIT_SECONDS", seconds)
         bus = await MessageBus().connect()
-        await notifications.Daemon("test", bus, print).start_if_overdue()
+        await notifications.DaemonClient("test", bus, print).start_if_overdue()
 
     asyncio.run(with_patience(60))
     assert not desktop.is_served(DAEMON)

@@ -23,6 +23,6 @@ def test_a_window_that_has_just_closed_does_not_hide_the_others(world):
         popup.destroy()
         server.sync()
 
-        listed = focus.window_managers().windows()
+        listed = focus.detect_window_manager().windows()
 
     assert [window.title for window in listed] == ["work"]

@@ -128,18 +128,22 @@ def test_reading_backward_finds_the_same_lines(world, monkeypatch, lines, block)
 
 @given(
     st.lists(
-        st.sampled_from([*flags.KEPT, *flags.SELECTORS, "--", "{}", "a", "--new=1"]) | TEXT,
+        st.sampled_from([*flags.KEPT_FLAGS, *flags.SELECTOR_FLAGS, "--", "{}", "a", "--new=1"])
+        | TEXT,
         max_size=8,
     )
 )
 def test_flags(arguments):
-    words, _ = saved_flags.repeated(flags.invocation("claude", arguments))
+    words, _ = saved_flags.flags_to_repeat(flags.parse_invocation("claude", arguments))
 
-    again = flags.invocation("claude", words)
+    again = flags.parse_invocation("claude", words)
     assert all(isinstance(flag, flags.Flag) for flag in flags.parse(words))
-    assert not again.has(*flags.SELECTORS) and saved_flags.repeated(again) == (words, ())
-    shown = saved_flags.redacted(words)
-    assert not saved_flags.with_private_values(saved_flags.without_private_values(shown))
+    assert not again.has(*flags.SELECTOR_FLAGS) and saved_flags.flags_to_repeat(again) == (
+        words,
+        (),
+    )
+    shown = saved_flags.redact_flags(words)
+    assert not saved_flags.redacted_flag_names(saved_flags.without_private_values(shown))
 
 
 def a_status():
@@ -152,12 +156,14 @@ def a_status():
 @given(st.binary(max_size=8), mutated(a_status()))
 def test_the_host_stream(noise, sent):
     try:
-        document = answers.document_in(noise + json.dumps(sent).encode(), "box")
-        snapshot = document and answers.snapshot_of(document, "box")
-    except answers.Unusable:
+        document = answers.parse_document(noise + json.dumps(sent).encode(), "box")
+        snapshot = document and answers.parse_snapshot(document, "box")
+    except answers.UnusableAnswer:
         return
     if snapshot:
-        text = str(menu.appearance_of(snapshot, 0).title) + messages.overview(snapshot).body
+        text = (
+            str(menu.build_appearance(snapshot, 0).title) + messages.overview_message(snapshot).body
+        )
         assert printable(text) == text and json.dumps(json_format.snapshot_json(snapshot))
         assert all(s.host == "box" and not s.key.startswith("-") for s in snapshot.sessions)
 
@@ -166,10 +172,11 @@ def test_the_host_stream(noise, sent):
 def test_editing_json_text_is_undone_exactly(settings, indent):
     text = json.dumps(settings, indent=indent)
 
-    edited = json_edit.appended(text, [], [1], "a new key")
+    edited = json_edit.with_member_added(text, [], [1], "a new key")
 
     assert (
-        json.loads(edited)["a new key"] == [1] and json_edit.without(edited, ["a new key"]) == text
+        json.loads(edited)["a new key"] == [1]
+        and json_edit.with_member_removed(edited, ["a new key"]) == text
     )
 
 
@@ -197,6 +204,6 @@ def test_past_a_limit_comes_a_clear_refusal(world, caplog):
         session_files.load(path, world.home)
     with pytest.raises(ValueError, match="nested too deeply"):
         config.parse(f"a = {deep}")
-    assert answers.document_in(f'{{"format": 1, "a": {deep}}}'.encode(), "box") is None
+    assert answers.parse_document(f'{{"format": 1, "a": {deep}}}'.encode(), "box") is None
     lines = io.BytesIO(b"x" * (jsonl.MAX_LINE + 1) + b"\n{}\n")
     assert list(jsonl.forward(lines, "t")) == [b"{}\n"] and "over 8 MB" in caplog.text

@@ -14,7 +14,7 @@ from tray.actions import keystrokes
 SEED, COMMAND = 20261225, "/remote-control"
 POINTS = {
     "paste": ("_paste", "_read_back", "_press"),
-    "key": ("press_bound_key", "_press_in_a_lull"),
+    "key": ("press_reconnect_key", "_press_in_a_lull"),
 }
 
 

@@ -97,7 +97,7 @@ def test_the_clock_can_step_either_way(world, desktop, step):
     env |= {"FAKETIME_DISABLE_SHM": "1"}  # or it leaves locks in /dev/shm, under pids that recur
     claude, _ = watching(world, desktop, env=env | faketime.WORKING_SLEEP)
 
-    files.write_whole(offset, f"{step}\n".encode())
+    files.write_atomically(offset, f"{step}\n".encode())
 
     for _ in range(2):  # the second round shows that the schedule runs on, and not just once
         claude.set(question="Go?")

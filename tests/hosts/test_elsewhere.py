@@ -43,7 +43,7 @@ def test_each_host_that_has_it_is_named(world, server):
 
 def test_no_host_is_asked_about_a_session_of_this_machine_or_where_one_was_chosen(world):
     asked = world.program("ssh")
-    registry.save("box", registry.Remote("box", "box"))
+    registry.set_remote("box", registry.Remote("box", "box"))
     world.claude(name="api", status="busy")
 
     assert world.cli("send", "api", "hello").returncode == 1
@@ -53,7 +53,7 @@ def test_no_host_is_asked_about_a_session_of_this_machine_or_where_one_was_chose
 
 def test_a_typo_is_answered_at_once_though_a_host_hangs(world):
     world.program("ssh", "exec sleep 600")
-    registry.save("slow", registry.Remote("slow", "slow"))
+    registry.set_remote("slow", registry.Remote("slow", "slow"))
 
     command = world.spawn(TRAY, "read", "typo")
 

@@ -204,7 +204,7 @@ def test_all_hosts_failing_is_one_notification(world):
     world.program("ssh", "echo 'ssh: connect: Network is unreachable' >&2; exit 255")
     world.configure("[intervals]\nhost_grace = 1")
     for name in "abc":
-        registry.save(name, registry.Remote(name, name))
+        registry.set_remote(name, registry.Remote(name, name))
 
     tray = world.start_tray()
 
@@ -216,7 +216,7 @@ def test_an_endless_line_is_dropped_and_the_stream_goes_on(world):
     session = {"key": "a", "name": "far", "verdict": "connected"}
     good = json.dumps({"format": 1, "sessions": [session], "at": "2026-01-01T00:00:00Z"})
     world.program("ssh", f"head -c 30000000 /dev/zero; echo; echo '{good}'; exec sleep 100")
-    registry.save("a", registry.Remote("a", "a"))
+    registry.set_remote("a", registry.Remote("a", "a"))
 
     latest = watching(world)
 

@@ -11,7 +11,7 @@ from support import faketime
 from support.herdr import Herdr
 from support.world import KEY, TRAY, need, running, until
 from tray.actions.offers import Request, offered
-from tray.base.text import from_iso, iso
+from tray.base.text import from_iso, to_iso
 from tray.base.waiting import Cancel
 from tray.claude import commands
 from tray.hosts import answers, dispatch
@@ -27,7 +27,7 @@ def turns(world):
 
 
 def times_continued(claude):
-    return claude.transcript.read_text().count(json.dumps(commands.CONTINUE))
+    return claude.transcript.read_text().count(json.dumps(commands.CONTINUE_PROMPT))
 
 
 def press(label, subject):
@@ -74,7 +74,7 @@ def test_times_are_by_this_machines_clock_whatever_the_hosts_says(world, server,
 
 def test_a_slow_answer_moves_no_time():
     def skew(ahead, before):
-        return answers.clock_skew({"at": iso(time.time() + ahead)}, before)
+        return answers.clock_skew({"at": to_iso(time.time() + ahead)}, before)
 
     assert [skew(-8, 0), skew(3595, 0), skew(3565, 3600), skew(0, 3600)] == [0, 3600, 3600, 0]
     assert answers.clock_skew({}) == 0

@@ -10,7 +10,7 @@ import pytest
 import tray
 from support.resuming import lose
 from support.world import CHECKOUT
-from tray.hosts.answers import outcomes_of
+from tray.hosts.answers import parse_outcomes
 
 MANUAL = (CHECKOUT / "docs/api.md").read_text()
 
@@ -103,6 +103,6 @@ def test_an_outcome_has_the_verdict_and_evidence_that_its_action_found(world):
 def test_a_host_sends_the_verdict_and_evidence_of_an_outcome(world):
     world.claude(link="dropped")
 
-    (outcome,) = outcomes_of(world.json("reconnect"), "box")
+    (outcome,) = parse_outcomes(world.json("reconnect"), "box")
 
     assert outcome.verdict is tray.Verdict.RECONNECTABLE and "disconnected" in outcome.evidence

@@ -17,8 +17,8 @@ COMMAND = ["tmux", "-S", '/a b/"$(c)"']
 @pytest.fixture
 def told(world, monkeypatch):
     """Everything that `osascript` and `open` were given."""
-    monkeypatch.setattr(macos, "FOLDERS", ("~/Applications",))
-    monkeypatch.setattr(macos.processes, "everyone", lambda: world.spawned)
+    monkeypatch.setattr(macos, "APP_FOLDERS", ("~/Applications",))
+    monkeypatch.setattr(macos.processes, "all_processes", lambda: world.spawned)
     scripted, opened = world.program("osascript"), world.program("open")
     return lambda: scripted() + opened()
 

@@ -7,7 +7,7 @@ import pytest
 from support.world import until
 from tray import RateGuard, revive, scan
 from tray.actions import keystrokes
-from tray.claude.keybindings import CHORDS
+from tray.claude.keybindings import RECONNECT_CHORDS
 
 
 def results():
@@ -60,14 +60,14 @@ def test_each_chord_does_nothing_until_it_is_bound(world, real):
     pane.shows("❯\xa0a draft!")
     path = world.claude_home / "keybindings.json"
 
-    for taken in range(len(CHORDS)):
-        theirs = dict.fromkeys(CHORDS[:taken], "chat:clearInput")
+    for taken in range(len(RECONNECT_CHORDS)):
+        theirs = dict.fromkeys(RECONNECT_CHORDS[:taken], "chat:clearInput")
         path.write_text(json.dumps({"bindings": [{"context": "Chat", "bindings": theirs}]}))
-        assert CHORDS[taken] in world.cli("setup", "--yes").stdout
+        assert RECONNECT_CHORDS[taken] in world.cli("setup", "--yes").stdout
         until(lambda: scan().worst == "reconnectable", "the verdict", 30)
         (outcome,) = revive(apply=True, guard=RateGuard(manual_interval=0))
         assert outcome.message == "reconnected with the key" and "a draft!" in pane.screen()
-        if taken + 1 < len(CHORDS):
+        if taken + 1 < len(RECONNECT_CHORDS):
             until(lambda: real.service.listeners)
             real.drop(pane)
 

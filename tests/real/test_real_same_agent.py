@@ -194,7 +194,9 @@ def test_turns_and_which_of_them_a_power_cut_interrupts(world, real):
     assert "its usage limit resets at" in world.cli("continue", "--apply").stdout
     then = ["finished", "finished", "interrupted", "finished", "idle", "finished"]
     until(lambda: turns() == then, turns)
-    assert [prompt.strip() for prompt in real.service.prompts[asked:]] == [commands.CONTINUE] * 3
+    assert [prompt.strip() for prompt in real.service.prompts[asked:]] == [
+        commands.CONTINUE_PROMPT
+    ] * 3
 
 
 def test_an_exit_that_was_called_off_closes_nothing(world, real):
@@ -321,7 +323,7 @@ def test_one_with_remote_control_that_was_cut_off_is_continued_once(
 
     until(lambda: session(session_id).turn == "finished", "the reply")
     world.cli("continue", "--apply")
-    assert [prompt.strip() for prompt in real.service.prompts[asked:]] == [commands.CONTINUE]
+    assert [prompt.strip() for prompt in real.service.prompts[asked:]] == [commands.CONTINUE_PROMPT]
 
 
 def test_a_sandbox_with_a_claude_home_of_its_own_is_named_as_a_blind_spot(world, real):

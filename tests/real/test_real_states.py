@@ -65,8 +65,8 @@ def test_a_turn_that_ends_behind_a_side_answer_has_finished(world, real, has_a_s
     if real.version < (2, 1, 358):
         pytest.skip("this release gives no side answer while it waits for the model")
     if not has_a_screen:
-        monkeypatch.setattr("tray.scanning.read_session.SessionReader.pane_among", lambda *_: None)
-        monkeypatch.setattr("tray.terminal.ttys.last_read", lambda _: 0)
+        monkeypatch.setattr("tray.scanning.read_session.SessionReader.find_pane", lambda *_: None)
+        monkeypatch.setattr("tray.terminal.ttys.last_input_time", lambda _: 0)
     pane = real.start()
     real.say(pane, "HOLD reply SLOW 0")
     real.say(pane, "/btw what is it")
@@ -118,7 +118,7 @@ def test_an_outage_is_noticed_through_the_sessions_own_proxy(world, real, monkey
     def colour_as_a_tray_sees_it():
         now = machine.take_snapshot()
         observations = [session.observation for session in now.sessions]
-        machine.outages.ask_where_due(observations, machine.settings.config.probe_url)
+        machine.outages.probe_due_routes(observations, machine.settings.config.probe_url)
         return now.colour
 
     until(lambda: colour_as_a_tray_sees_it() and machine.notes.members("service answered"))

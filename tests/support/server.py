@@ -106,4 +106,4 @@ class Server(World):
         config.write_text("\n".join([f"Host {self.name}", *options, config.read_text()]))
 
     def register(self):
-        registry.save(self.name, registry.Remote(self.name, self.name))
+        registry.set_remote(self.name, registry.Remote(self.name, self.name))

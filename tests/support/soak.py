@@ -37,7 +37,7 @@ def churn(world, scans, every=50):
             (world.claude_home / f"sessions/{number % 7}.json").write_text("{" * number)
             started += 1
         snapshot = machine.take_snapshot()
-        menu.appearance_of(snapshot, time.time())
+        menu.build_appearance(snapshot, time.time())
         notifier.update(snapshot, machine.settings.config, number, shutting_down=False)
         if number % (scans // 10) == 0:
             yield {
@@ -62,6 +62,6 @@ def _end(claude, chance, machine):
         claude.exit()
     if ending == signal.SIGKILL:  # the user dismisses it
         machine.take_snapshot()
-        machine.ledger.note(claude.id, Event.DISMISSED)
+        machine.ledger.note_event(claude.id, Event.DISMISSED)
         claude.path.unlink(missing_ok=True)
     claude.pane.tmux("kill-pane")

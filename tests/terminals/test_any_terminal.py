@@ -78,10 +78,10 @@ def test_it_comes_back_in_tmux_and_the_report_says_where_and_shows_it(world, dis
     machine = Machine()
     request = offers.for_all(Resume, machine.take_snapshot().lost)
 
-    message = reports.report(request, dispatch.press(machine, request, Cancel())).message
+    message = reports.build_report(request, dispatch.press(machine, request, Cancel())).message
     shown = dispatch.press(machine, message.click, Cancel())
 
-    assert message.title == "api (claude:0) resumed · hello" and message.lasting
+    assert message.title == "api (claude:0) resumed · hello" and message.is_persistent
     assert "it ran in xterm, and is in tmux now" in message.body
     assert [button.label for button in message.buttons] == ["Show"] and results(shown) == ["done"]
     assert world.find(claude.id).pane.id in until(opened)
@@ -95,7 +95,10 @@ def test_one_that_was_started_from_a_tmux_pane_is_not_taken_for_that_pane(world,
 
     scan()
 
-    assert (world.ledger()[claude.id].place.saved_pane, world.ledger()[claude.id].ran_in) == (
+    assert (
+        world.ledger()[claude.id].place.saved_pane,
+        world.ledger()[claude.id].terminal_name,
+    ) == (
         None,
         "xterm",
     )

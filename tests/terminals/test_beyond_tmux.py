@@ -224,6 +224,6 @@ def test_another_host_offers_only_what_that_terminal_can_do(world, server):
     pane = Herdr(server).start().shell()
     server.claude(pane=pane, link="dropped")
 
-    (session,) = commands.status(registry.named("box")).sessions
+    (session,) = commands.fetch_status(registry.find_remote("box")).sessions
 
     assert (session.pane, session.terminal, labels(session)) == (pane.id, "herdr", ["Show"])

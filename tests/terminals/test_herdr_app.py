@@ -14,7 +14,7 @@ from tray import restore, scan
 from tray.actions import offers
 from tray.actions.launch import idle_shell
 from tray.alerts import messages
-from tray.app.automatic import ResumeOnceOpen
+from tray.app.automatic import ResumeWhenTerminalOpens
 from tray.terminal.others.herdr_app import HerdrApp
 
 LINE = re.compile(r" /bin/sh ~/\.local/state/claude-tray/launch/[0-9a-f]{12} ")
@@ -139,7 +139,7 @@ def test_resume_waits_until_the_user_has_opened_the_app(world, hc, has_a_core):
     (outcome,), (lost,) = restore(apply=True), scan().lost
 
     assert (outcome.refusal, outcome.pending) == ("the Herdr app is not open", True)
-    assert "Waiting, since the Herdr app is not open" in messages.offer((lost,)).body
+    assert "Waiting, since the Herdr app is not open" in messages.resume_offer_message((lost,)).body
     assert (lost.pending, lost.error) == (True, None) and len(hc.commands()) == asked
     assert not (world.session_files() or world.tmux("ls"))
 
@@ -153,7 +153,7 @@ def test_nothing_is_resumed_as_the_app_opens_unless_that_was_asked_for(world, hc
     lose(world, hc)
     reopen(hc)
 
-    assert ResumeOnceOpen().due(scan(), 0) is None
+    assert ResumeWhenTerminalOpens().due(scan(), 0) is None
 
 
 def test_it_goes_to_tmux_only_when_asked(world, hc):

@@ -10,7 +10,7 @@ from tray.actions import offers
 from tray.actions.launch import plan
 from tray.alerts import messages
 from tray.alerts.episodes import Alerts
-from tray.alerts.problems import Policy
+from tray.alerts.problems import AlertPolicy
 
 FLAGS = ("--model", "opus", "--disallowedTools", "Bash")
 
@@ -108,12 +108,12 @@ def test_that_is_told_with_its_button_and_can_be_kept_as_it_is(world, herdr):
     claude = lose(world, herdr, *FLAGS)
     herdr.start()
     bare, alerts = world.runner_of(claude.id), Alerts()
-    alerts.update(now := scan(), 0, Policy())
+    alerts.update(now := scan(), 0, AlertPolicy())
 
-    (alert,) = alerts.update(now, 60, Policy()).announce
+    (alert,) = alerts.update(now, 60, AlertPolicy()).announce
     world.cli("dismiss", claude.id)
 
-    message = messages.about(alert)
+    message = messages.alert_message(alert)
     assert "came back without its flags" in message.title and "--model opus" in message.body
     assert message.buttons[0].label == "Restart with its flags"
     assert message.click.label == "Show"

@@ -14,7 +14,7 @@ from tray.base.errors import Refused
 from tray.base.waiting import Cancel
 from tray.ledger.lost import open_conversations
 from tray.model import Absent, AnySession, Colour, Session, Snapshot, Turn, Verdict, targets
-from tray.model.targets import all_sessions_in, existence_of, is_running, target_of
+from tray.model.targets import all_sessions_in, is_running, running_state_phrase, target_of
 from tray.model.wording import headline
 from tray.scanning.machine import Machine
 
@@ -215,5 +215,5 @@ def _describe_fate(before: AnySession, snapshot: Snapshot) -> str:
         if before.id and session.id == before.id:
             if is_running(session):
                 return "it has been started again"
-            return f"it {existence_of(session)}"
+            return f"it {running_state_phrase(session)}"
     return "it is no longer there"

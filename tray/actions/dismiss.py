@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from tray.actions.action import Action, AnyTask, Effect, SessionAction, Task
 from tray.base.errors import NothingToDo
-from tray.ledger.states import OVER
+from tray.ledger.states import CLOSED_OR_ENDED
 from tray.model import Absent, AnySession, Session, Snapshot, Turn, targets
 
 
@@ -28,13 +28,13 @@ class Dismiss(Action[AnySession]):
 
     def find(self, target: str, snapshot: Snapshot) -> AnySession:
         with_lost_flags = [session for session in snapshot.sessions if session.lacks]
-        return targets.resolve(target, snapshot, targets.wanted_back(snapshot), with_lost_flags)
+        return targets.resolve(target, snapshot, targets.lost_or_crashed(snapshot), with_lost_flags)
 
     @contextlib.contextmanager
     def run_context(self) -> Iterator[None]:
         """After the run, delete the dismissed sessions' private values from the keyring."""
         yield
-        self.machine.keyring.now()
+        self.machine.keyring.sync_now()
 
     def task_for(self, session: AnySession) -> AnyTask:
         if isinstance(session, Session) and targets.is_running(session):
@@ -49,7 +49,7 @@ class DismissOne(Task[AnySession]):
         conversation_id = self.session.id or ""
         self.machine.ledger.note_dismissal(conversation_id)
         record = self.machine.ledger.records().get(conversation_id)
-        if record and record.state not in OVER:
+        if record and record.state not in CLOSED_OR_ENDED:
             raise NothingToDo("it has come back in the meantime")
         return Effect(self.action.past_tense)
 
@@ -75,7 +75,7 @@ class KeepOneAsItIs(Task[Session]):
     """Forget the flags that one session had before its terminal resumed it."""
 
     def run(self) -> Effect:
-        self.machine.ledger.note_as_wanted(self.session.id or "")
+        self.machine.ledger.forget_lost_flags(self.session.id or "")
         return Effect(self.action.past_tense)
 
 

@@ -15,12 +15,12 @@ from typing import NamedTuple
 from tray.actions.launch.idle_shell import Use, use_of
 from tray.actions.resume import Resume
 from tray.base import processes
-from tray.base.text import duration, plain
+from tray.base.text import format_duration, one_line
 from tray.claude.transcripts import history
 from tray.claude.transcripts.summary import (
     events_from_end,
-    is_a_teammates,
     summarize,
+    was_written_by_a_teammate,
     was_written_in_an_editor,
 )
 from tray.ledger import conversation, lost, new_record
@@ -83,11 +83,13 @@ class ResumeGuessed(Resume):
 def guesses(machine: Machine) -> list[Guess]:
     """Return the unrecorded conversations that were probably running at the last shutdown."""
     scan = machine.scan_and_save()
-    panes = [pane for pane in scan.found.panes.values() if Ability.REPLACE in pane.abilities]
+    panes = [
+        pane for pane in scan.found_sessions.panes.values() if Ability.REPLACE in pane.abilities
+    ]
     known_ids = {
         *lost.open_conversations(scan.snapshot.sessions),
         *machine.ledger.records(),
-        *machine.ledger.of_other_machines(),
+        *machine.ledger.records_of_other_machines(),
     }
     transcripts = conversations.all_transcripts(machine.homes())
     unknown = [path for path in transcripts if path.stem not in known_ids]
@@ -117,9 +119,11 @@ def guesses(machine: Machine) -> list[Guess]:
 def _guess_for(candidate: _Candidate, pane: Pane | None, match_reason: str = "") -> Guess:
     """Return the guess for a candidate, placed in the pane if there is one."""
     record = candidate.record
-    reasons = [f"last written {duration(candidate.seconds_before_shutdown)} before the shutdown"]
+    reasons = [
+        f"last written {format_duration(candidate.seconds_before_shutdown)} before the shutdown"
+    ]
     if pane:
-        reasons.append(f"{plain(pane.position)} is a bare shell in its folder")
+        reasons.append(f"{one_line(pane.position)} is a bare shell in its folder")
         record = new_record.with_saved_pane(record, pane).with_place(server="")
     if match_reason:
         reasons.append(match_reason)
@@ -176,13 +180,15 @@ def _shutdown_times(write_times: list[float], panes: list[Pane]) -> list[float]:
 def _record_if_it_was_left_open(path: Path) -> Record | None:
     """Return a record for the transcript, unless it was closed, or is not for us to resume."""
     summary = summarize(path)
-    record = conversations.record_of(summary)
+    record = conversations.record_from_summary(summary)
     exit_since = {record.id: summary.updated_at - _EXIT_LEEWAY_SECONDS}
     if history.closed_by_exit(Path(record.home), exit_since):
         return None
-    if conversation.last_word(record).continued_in:
+    if conversation.final_transcript_state(record).continued_in:
         return None
-    if is_a_teammates(path) or was_written_in_an_editor(path):  # its lead or editor restores it
+    if was_written_by_a_teammate(path) or was_written_in_an_editor(
+        path
+    ):  # its lead or editor restores it
         return None
     return record if summary.turns and summary.interactive else None
 
@@ -213,7 +219,7 @@ def _take_pane(
 def _clues_in(terminals: Terminals, pane: Pane) -> _PaneClues:
     """Read a pane's names and screen. A pane that cannot be read has no clues."""
     try:
-        names = terminals.of(pane).titles(pane)
+        names = terminals.for_pane(pane).titles(pane)
         capture = terminals.capture(pane)
     except TerminalError:
         return _PaneClues([], "")

@@ -11,16 +11,16 @@ from contextlib import AbstractContextManager
 
 from tray.base import locks, waiting
 from tray.base.errors import Failed, NotNow, Refused
-from tray.base.text import plain
+from tray.base.text import one_line
 from tray.base.waiting import Cancel
-from tray.claude.input_box import holds_only, run_in_place_of
+from tray.claude.input_box import command_run_instead_of, holds_only
 from tray.claude.keybindings import ENTER
 from tray.claude.screen import grants_trust
 from tray.judge.rules import classify
 from tray.judge.safety import (
     refusal_to_press_enter,
     refusal_to_press_key,
-    refusal_to_touch,
+    refusal_to_send_to_pane,
     refusal_to_type,
 )
 from tray.model import Observation, Session, Verdict
@@ -51,7 +51,7 @@ def pane_lock(session: Session, cancel: Cancel) -> AbstractContextManager[None]:
     return locks.pane_lock(seen.pane.pid, cancel)
 
 
-def press_bound_key(
+def press_reconnect_key(
     live: LiveSession, seen: Observation, check: Callable[[Observation], None]
 ) -> Observation:
     """Wait for a lull in the user's typing, and send the reconnect key once.
@@ -99,9 +99,11 @@ def _press_in_a_lull(live: LiveSession, seen: Observation, keystroke: bytes) -> 
     assert screen is not None and screen.box is not None and pane is not None
     prompt_sign = Row(screen.box.top, screen.lines[screen.box.top][:2], is_whole=False)
     lull_began = int(time.time()) - _LULL_SECONDS
-    expected = _pane_as_seen(seen)._replace(row=prompt_sign, no_key_since=lull_began)
+    expected = _pane_as_seen(seen)._replace(row=prompt_sign, no_keystroke_since=lull_began)
     try:
-        return live.terminals.of(pane).press(pane, keystroke, expected, pause=_COMMAND_SECONDS)
+        return live.terminals.for_pane(pane).press(
+            pane, keystroke, expected, pause=_COMMAND_SECONDS
+        )
     except NoAnswer as error:
         raise Failed(f"{error}, so it is not known whether the key arrived") from error
     except TerminalError as error:
@@ -137,7 +139,7 @@ def _paste(live: LiveSession, seen: Observation, text: str) -> None:
     """Paste the text, if the pane is still as it was seen. Raises NotNow if it is not."""
     assert seen.pane is not None
     try:
-        was_pasted = live.terminals.of(seen.pane).paste(seen.pane, text, _pane_as_seen(seen))
+        was_pasted = live.terminals.for_pane(seen.pane).paste(seen.pane, text, _pane_as_seen(seen))
     except NoAnswer as error:
         raise LeftInBox(f"{error}; Enter was not pressed") from error
     except TerminalError as error:
@@ -170,7 +172,7 @@ def _read_back(live: LiveSession, before: Observation, text: str) -> Observation
                 raise _left_in_box("the prompt does not hold just what was pasted", seen)
             held_since = None
         elif held_since is not None and now - held_since >= _SETTLE_SECONDS:
-            if other_command := run_in_place_of(text, seen.screen):
+            if other_command := command_run_instead_of(text, seen.screen):
                 raise _left_in_box(f"Enter would run {other_command}, not {text}", seen)
             return seen
 
@@ -191,7 +193,7 @@ def _change_since(before: Observation, seen: Observation) -> str | None:
 
 def _left_in_box(why: str, seen: Observation) -> LeftInBox:
     """Return the error for a paste that was not submitted, with what the input box holds now."""
-    left = plain(" ".join(seen.screen.typed), 80) if seen.screen else ""
+    left = one_line(" ".join(seen.screen.typed), 80) if seen.screen else ""
     error = LeftInBox(f"Enter was not pressed: {why}")
     # A note, because what the user typed is for the user to see and not for the log.
     error.add_note(f'Left in the prompt: "{left}"' if left else "The paste may be in its prompt")
@@ -204,7 +206,7 @@ def accept_trust(live: LiveSession) -> None:
         seen = _observe_trust_prompt(live)
         if seen is None or seen.screen is None:
             return
-        if refusal := refusal_to_touch(seen):
+        if refusal := refusal_to_send_to_pane(seen):
             raise Failed(f"the folder-trust prompt was not answered: {refusal}")
 
         choice = seen.screen.choice or ""
@@ -244,7 +246,7 @@ def _press(
     """Send the keystroke, if the pane is still as it was seen. Return True if it was sent."""
     assert seen.pane is not None
     expected = _pane_as_seen(seen)._replace(text=if_showing)
-    return live.terminals.of(seen.pane).press(seen.pane, keystroke, expected)
+    return live.terminals.for_pane(seen.pane).press(seen.pane, keystroke, expected)
 
 
 def _pane_as_seen(seen: Observation) -> ExpectedPane:

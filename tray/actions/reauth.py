@@ -18,7 +18,7 @@ _TOKEN = re.compile(r"[\w.~+/=-]{16,4096}", re.ASCII)
 
 def log_in(machine: Machine) -> str:
     """Run Claude Code's login, delete any long-lived token, and return what to tell the user."""
-    machine.settings.to_act_on()
+    machine.settings.require_valid()
     Auth().log_in()
     machine.home_states.note_login(default_home(), machine.clock.now())
 
@@ -32,7 +32,7 @@ def log_in(machine: Machine) -> str:
 
 def keep_token(machine: Machine) -> str:
     """Have Claude Code make a long-lived token, store it, and return what to tell the user."""
-    machine.settings.to_act_on()
+    machine.settings.require_valid()
     if use := _use_of_remote_control(machine):
         raise Refused(f"a long-lived token breaks Remote Control, and {use}; use plain `reauth`")
 
@@ -41,14 +41,16 @@ def keep_token(machine: Machine) -> str:
     token = _ask_for_the_token()
     if not _TOKEN.fullmatch(token):
         raise Failed("that is not a token, and nothing was kept")
-    if not auth.takes(token):
+    if not auth.accepts_token(token):
         raise Failed("Claude Code does not take that token, so it was not kept")
 
     path = token_path(default_home())
-    files.private_dir(paths.state_dir())
+    files.ensure_private_dir(paths.state_dir())
     path.unlink(missing_ok=True)  # or its permissions would be kept
-    files.write_whole(path, token.encode())
-    return f"The token is kept in {paths.tilde(path)}, for the sessions that claude-tray starts."
+    files.write_atomically(path, token.encode())
+    return (
+        f"The token is kept in {paths.with_tilde(path)}, for the sessions that claude-tray starts."
+    )
 
 
 def _ask_for_the_token() -> str:
@@ -65,7 +67,7 @@ def _use_of_remote_control(machine: Machine) -> str | None:
     for session in machine.scan_and_save().snapshot.sessions:
         if session.link not in (Link.OFF, Link.UNKNOWN):
             return f"{session.label} uses it"
-    for record in machine.ledger.waiting():
+    for record in machine.ledger.lost_and_crashed_records():
         if record.is_server or resume_flags.asks_for_remote_control(record.launch.flags):
             return f"{record.name} uses it"
     if any(settings.remote_control_at_startup(home) for home in machine.homes()):

@@ -14,13 +14,13 @@ from tray.base import waiting
 from tray.base.errors import Failed, NothingToDo, NotNow, Refused, StoreError
 from tray.base.waiting import Cancel
 from tray.claude import commands, input_box, phrases
-from tray.claude.screen import LinkBadge, is_about_remote_control
+from tray.claude.screen import LinkBadge, shows_remote_control_dialog
 from tray.claude.session_files import Status, is_at_own_dialog, status_of
 from tray.judge import facts
 from tray.judge.rules import classify
 from tray.judge.safety import Obstacle, is_mid_frame, refusal_to_paste, refusal_to_reconnect
 from tray.model import Activity, AnySession, Link, Observation, Session, Snapshot, Verdict
-from tray.model.sessions import MOST_FAILURES
+from tray.model.sessions import MAX_FAILED_ATTEMPTS
 from tray.scanning.machine import Machine
 from tray.scanning.outages import Route
 from tray.scanning.read_session import LiveSession
@@ -79,7 +79,7 @@ class Reconnect(SessionAction):
         is_at_a_dialog = session.verdict is Verdict.NEEDS_HUMAN or session.activity is Activity.GATE
         is_behind_a_dialog = is_at_a_dialog and session.link is Link.DROPPED
         is_dropped = session.verdict is Verdict.RECONNECTABLE or is_behind_a_dialog
-        return is_dropped and session.failed_attempts < MOST_FAILURES
+        return is_dropped and session.failed_attempts < MAX_FAILED_ATTEMPTS
 
     @property
     def is_unasked(self) -> bool:
@@ -113,7 +113,9 @@ class ReconnectOne(Task[Session]):
 
         # Only a person's retry finishes a paste: the user may be in the middle of something.
         if not self.action.automatic and _box_holds_the_command(seen):
-            self._left_a_paste = self.machine.action_log.left_a_paste(seen.key, self.action.name)
+            self._left_a_paste = self.machine.action_log.left_text_in_box(
+                seen.key, self.action.name
+            )
 
         self.check_wanted_and_safe(seen)
         if not self.session.has_key and (why := self._why_not_paste_unasked()):
@@ -130,7 +132,7 @@ class ReconnectOne(Task[Session]):
         """Spend no automatic attempt unless the service answers."""
         if self.action.is_unasked:
             probe_url = self.machine.settings.config.probe_url
-            self.action.service.check(Route.of(self.session.pid or 0, probe_url))
+            self.action.service.check(Route.for_process(self.session.pid or 0, probe_url))
 
     def run(self) -> Effect:
         live = self.machine.live_session(self._first_seen)
@@ -140,22 +142,22 @@ class ReconnectOne(Task[Session]):
         method = self._spend_an_attempt(live, seen)
         sent = "the key" if method == _WITH_THE_KEY else commands.RECONNECT
         _wait_until_connected(live, seen, sent)
-        self.action.rate_guard.succeeded(self.session.key)
+        self.action.rate_guard.record_success(self.session.key)
         return Effect(f"{self.action.past_tense} {method}")
 
     def record_failure(self, error: Exception) -> None:
         was_attempted = not isinstance(error, Refused | StoreError)
         if was_attempted:  # a press is worth one attempt
-            self.machine.pending.drop(self.session.key)
+            self.machine.pending_presses.forget(self.session.key)
 
     def keep_for_later(self) -> bool:
         action, session = self.action, self.session
         is_a_plain_press = action.may_wait and not (action.automatic or action.force)
-        has_a_chance = session.can_be_reconnected and session.failed_attempts < MOST_FAILURES
+        has_a_chance = session.can_be_reconnected and session.failed_attempts < MAX_FAILED_ATTEMPTS
         if not (is_a_plain_press and has_a_chance):
             return False
-        up_at = facts.recall(self._first_seen).up_at
-        return self.machine.pending.keep(session.key, session.link, up_at)
+        up_at = facts.link_history(self._first_seen).up_at
+        return self.machine.pending_presses.remember(session.key, session.link, up_at)
 
     def check_wanted_and_safe(self, seen: Observation) -> None:
         """Raise Refused unless the session needs reconnecting, and it is safe to type there."""
@@ -175,7 +177,7 @@ class ReconnectOne(Task[Session]):
 
         # It is not to be reconnected. What follows only finds the best way to say why.
         link = judgement.link
-        if seen.process in facts.HALTED or seen.is_server:
+        if seen.process in facts.HALTED_STATES or seen.is_server:
             raise NotWanted(str(refusal))
         if link is Link.CONNECTED:
             raise NothingToDo("already connected")
@@ -191,11 +193,11 @@ class ReconnectOne(Task[Session]):
 
     def _wait_out_a_failed_attempt(self, live: LiveSession) -> None:
         """Wait if an attempt has just failed, since another would only open a panel."""
-        if not facts.has_just_failed(self._first_seen):
+        if not facts.reconnect_has_just_failed(self._first_seen):
             return
 
         def has_settled() -> bool:
-            return not facts.has_just_failed(live.observe())
+            return not facts.reconnect_has_just_failed(live.observe())
 
         if not waiting.poll(has_settled, facts.SETTLE_SECONDS + 1, pause=0.5, cancel=self.cancel):
             raise NotNow("another attempt failed a moment ago")
@@ -204,7 +206,7 @@ class ReconnectOne(Task[Session]):
         """Claim an attempt from the rate guard, run the command, and return how that was done."""
         give_back_the_attempt = self.action.rate_guard.claim(
             seen.key,
-            facts.recall(seen),
+            facts.link_history(seen),
             seen.now,
             automatic=self.action.is_unasked,
             force=self.action.force,
@@ -221,14 +223,14 @@ class ReconnectOne(Task[Session]):
         method = _BY_PASTING
 
         if seen.key_bindings.reconnect and not is_pasted:
-            before = keystrokes.press_bound_key(live, seen, self.check_wanted_and_safe)
+            before = keystrokes.press_reconnect_key(live, seen, self.check_wanted_and_safe)
             if _key_has_run_the_command(live, before):
                 return _WITH_THE_KEY
             seen = live.observe()
             self._check_pasting_may_follow_the_key(seen)
             method = f"{_BY_PASTING}, since {_NO_EFFECT}"
 
-        text = input_box.as_command(commands.RECONNECT, seen.key_bindings)
+        text = input_box.command_to_paste(commands.RECONNECT, seen.key_bindings)
         keystrokes.submit(live, seen, text, pasted=is_pasted)
         return method
 
@@ -315,7 +317,9 @@ class ReconnectOnePending(ReconnectOne):
         super().check_wanted_and_safe(seen)
         # The press is for the link that it found, so Reconnect never turns into Take back.
         link, _ = facts.link_of(seen)
-        if not self.machine.pending.has(seen.key, link, facts.recall(seen).up_at):
+        if not self.machine.pending_presses.is_pending(
+            seen.key, link, facts.link_history(seen).up_at
+        ):
             raise NotWanted(_NONE_PENDING)
 
 
@@ -347,7 +351,7 @@ class CancelOneReconnect(Task[Session]):
             raise NothingToDo(_NONE_PENDING)
 
     def run(self) -> Effect:
-        self.machine.pending.drop(self.session.key)
+        self.machine.pending_presses.forget(self.session.key)
         return Effect("the pending reconnect is cancelled")
 
 
@@ -379,7 +383,9 @@ def is_out_of_attempts(session: AnySession) -> bool:
     """Return True if the session has dropped, and one more failure would lock it out."""
     if not (isinstance(session, Session) and session.can_be_reconnected):
         return False
-    return session.verdict is Verdict.RECONNECTABLE and session.failed_attempts >= MOST_FAILURES
+    return (
+        session.verdict is Verdict.RECONNECTABLE and session.failed_attempts >= MAX_FAILED_ATTEMPTS
+    )
 
 
 def _box_holds_the_command(seen: Observation) -> bool:
@@ -387,7 +393,7 @@ def _box_holds_the_command(seen: Observation) -> bool:
     refusal = refusal_to_paste(seen)
     if refusal is None or refusal.obstacle is not Obstacle.UNSENT_TEXT:
         return False
-    command = input_box.as_command(commands.RECONNECT, seen.key_bindings)
+    command = input_box.command_to_paste(commands.RECONNECT, seen.key_bindings)
     return input_box.holds_only(seen.screen, command)
 
 
@@ -413,7 +419,7 @@ def _shows_the_command_ran(before: Observation, seen: Observation) -> bool:
         return True
     if seen.screen is None or before.screen is None:
         return False
-    if seen.screen.pill is LinkBadge.CONNECTING or is_about_remote_control(seen.screen):
+    if seen.screen.pill is LinkBadge.CONNECTING or shows_remote_control_dialog(seen.screen):
         return True
     return seen.screen.notice not in ("", before.screen.notice)
 
@@ -444,4 +450,4 @@ def _has_opened_a_dialog(before: Observation, seen: Observation) -> bool:
     """Return True if a dialog is open that the command, and not a running turn, has caused."""
     if status_of(seen.file) is Status.WAITING:
         return status_of(before.file) is not Status.BUSY or is_at_own_dialog(seen.file)
-    return is_about_remote_control(seen.screen)
+    return shows_remote_control_dialog(seen.screen)

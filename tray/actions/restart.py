@@ -13,24 +13,24 @@ from typing import ClassVar
 from tray.actions.action import AnyTask, Effect, SessionAction, Task
 from tray.actions.launch import plan, start
 from tray.actions.launch.pane import PaneMaker, places_after_a_restart
-from tray.actions.launch.plan import Options, Plan
+from tray.actions.launch.plan import Plan, StartOptions
 from tray.actions.launch.start import Start
 from tray.actions.reconnect import is_out_of_attempts
 from tray.actions.resume import Resume
 from tray.base import processes, waiting
-from tray.base.errors import Failed, NothingToDo, Refused, reason
+from tray.base.errors import Failed, NothingToDo, Refused, describe_error
 from tray.base.processes import Process, shells
-from tray.base.text import plain
+from tray.base.text import one_line
 from tray.base.waiting import Cancel
 from tray.claude import commands
 from tray.claude.session_files import has_background_shell, is_in_background
 from tray.judge.safety import refusal_to_end, refusal_to_type
 from tray.ledger import launchers, new_record, private_values
-from tray.ledger.held_back import Wishes
+from tray.ledger.held_back import UserChoices
 from tray.ledger.last_state import LastState, last_state_of
 from tray.ledger.launch import Launch
-from tray.ledger.lost_flags import as_it_was
-from tray.ledger.new_record import Running
+from tray.ledger.lost_flags import with_former_launch
+from tray.ledger.new_record import RunningProcess
 from tray.ledger.record import Record
 from tray.model import AnySession, Observation, Session, Snapshot, Verdict, targets
 from tray.scanning.machine import Machine
@@ -50,10 +50,10 @@ class Restart(SessionAction):
     starts_claude = True
 
     def __init__(
-        self, machine: Machine, cancel: Cancel | None = None, options: Options | None = None
+        self, machine: Machine, cancel: Cancel | None = None, options: StartOptions | None = None
     ) -> None:
         super().__init__(machine, cancel)
-        options = options or Options()
+        options = options or StartOptions()
         # Here `force` ends a session that is not idle. It never starts one that is held back.
         self.may_interrupt = options.force
         self.options = options._replace(force=False)
@@ -115,7 +115,7 @@ class RestartOne(Task[Session]):
     def prepare(self) -> None:
         """Start a shell out of sight, to prove that the session can be started again."""
         self.plan = self._plan_with(self._whole_launch())
-        pane_start = self.machine.terminals.of(self._pane).pane_start(self._pane.socket)
+        pane_start = self.machine.terminals.for_pane(self._pane).pane_start(self._pane.socket)
         shell_variables = environment_of_a_new_shell(
             pane_start, self.plan.folder, seconds=start.SHELL_SECONDS, cancel=self.cancel
         )
@@ -127,18 +127,18 @@ class RestartOne(Task[Session]):
         )
         start.check_nothing_is_lacking(self.plan, restored)
         self.plan.command(restored.variables)  # raises Refused if that shell finds no `claude`
-        self.machine.keyring.now()  # for Resume, in case the restart does not finish
+        self.machine.keyring.sync_now()  # for Resume, in case the restart does not finish
 
     def run(self) -> Effect:
         # A pane whose command is Claude Code itself would close with it.
-        with self.machine.terminals.of(self._pane).kept_open(self._pane):
+        with self.machine.terminals.for_pane(self._pane).kept_open(self._pane):
             self._check_once_more()
             self._end_the_session()
             return self._start_it_again()
 
     def record_failure(self, error: Exception) -> None:
         if self._has_ended:
-            self.machine.ledger.note_failed_restart(self._record, reason(error))
+            self.machine.ledger.note_failed_restart(self._record, describe_error(error))
         else:
             self.machine.ledger.note_restart(self._record.id, is_under_way=False)
 
@@ -146,14 +146,14 @@ class RestartOne(Task[Session]):
         """Return the session's record. At a start-up dialog it has none, so one is made up."""
         seen = self._seen
         if self.session.id is None and seen.invocation.lead is None:
-            running = Running(
+            running = RunningProcess(
                 process=process,
                 invocation=seen.invocation,
                 home=seen.home,
                 server=self._pane.server,
                 terminal_program=seen.terminal_program,
             )
-            record = new_record.first_record("", running, self.machine.clock)
+            record = new_record.record_from_process("", running, self.machine.clock)
             record = record._replace(mode=record.mode._replace(is_current=True))
             return new_record.with_saved_pane(record, self._pane)
 
@@ -164,7 +164,7 @@ class RestartOne(Task[Session]):
 
     def _whole_launch(self) -> Launch:
         """Return the launch with its private values, read from the running process."""
-        launch = private_values.as_it_runs(self._record, self.machine.clock)
+        launch = private_values.read_running_launch(self._record, self.machine.clock)
         if launch is None:
             raise Refused("its flags and variables cannot be read from its process")
         if launch.limits.umask is None:  # on macOS only the hook has seen the limits
@@ -176,7 +176,9 @@ class RestartOne(Task[Session]):
 
     def _plan_with(self, launch: Launch) -> Plan:
         """Return the plan for starting the session with this launch. Raises Refused or HeldBack."""
-        wishes = Wishes(is_named=True, approved_launchers=self.machine.ledger.approved_launchers())
+        wishes = UserChoices(
+            is_named=True, approved_launchers=self.machine.ledger.approved_launchers()
+        )
         planned = plan.plan_for(self._last_state_with(launch), wishes, self.action.options)
         if self._record.id:
             return planned
@@ -211,7 +213,7 @@ class RestartOne(Task[Session]):
     def _end_the_session(self) -> None:
         """End the process, and note in the ledger that this is our doing and not a crash."""
         if self._record.id:
-            self.machine.ledger.spend_launch(self._record)
+            self.machine.ledger.claim_start_attempt(self._record)
             self.machine.ledger.note_restart(self._record.id, is_under_way=True)
 
         parents = _programs_above(self._process, self._pane)
@@ -237,7 +239,7 @@ class RestartOne(Task[Session]):
 
         if self.plan.options.through_launcher:
             self.machine.ledger.note_approved_launcher(self._record)
-        position = plain(arrival.pane.position)
+        position = one_line(arrival.pane.position)
         notes = starting.plan.notes
         return Effect(
             message="; ".join([f"restarted in {position}", *notes]),
@@ -278,7 +280,7 @@ class RestartOneWithItsFlags(RestartOne):
         super().__init__(action, session)
         self._resumed_at = self._record.run.started_at
         # If the restart fails, Resume then brings back the former launch too.
-        self._record = as_it_was(self._record)
+        self._record = with_former_launch(self._record)
 
     def check(self) -> None:
         self.plan = self._plan_with(self._record.launch)
@@ -287,12 +289,12 @@ class RestartOneWithItsFlags(RestartOne):
     def run(self) -> Effect:
         effect = super().run()
         self.machine.scan_and_save()  # records the new process, whose "flags lost" is then cleared
-        self.machine.ledger.note_as_wanted(self._record.id)
+        self.machine.ledger.forget_lost_flags(self._record.id)
         return effect
 
     def _whole_launch(self) -> Launch:
         """Return the former launch with its private values, which only the keyring still has."""
-        return self.action.resume.shared.keyring.whole(self._record.launch)
+        return self.action.resume.shared.keyring.with_private_values(self._record.launch)
 
     def _last_state_with(self, launch: Launch) -> LastState:
         # What the present process has chosen by default counts for nothing.
@@ -309,14 +311,16 @@ def _what_would_be_lost(seen: Observation) -> str | None:
 
 def _programs_above(session: Process, pane: Pane) -> list[Process]:
     """Return the programs between the session and its shell, the nearest first."""
-    return launchers.programs_above(session, new_record.origin_of(session, pane.server))
+    return launchers.programs_above(session, new_record.terminal_origin_of(session, pane.server))
 
 
 def _parent_that_would_go_on(session: Process, pane: Pane) -> str | None:
     """Return the name of a parent that is not ours to end, such as an editor with unsaved work."""
     for program in _programs_above(session, pane):
-        if launchers.is_the_users(program) and not launchers.only_launches(program, session):
-            return launchers.name_of(processes.argv(program.pid))
+        if launchers.is_user_program(program) and not launchers.is_only_a_launcher(
+            program, session
+        ):
+            return launchers.program_display_name(processes.argv(program.pid))
     return None
 
 
@@ -333,7 +337,7 @@ def _kill_launchers(parents: Sequence[Process], session: Process) -> None:
     """Kill the user's scripts that only wait for the session, so that they run nothing more."""
     # Outermost first, and with the one signal on which a script runs no trap.
     for program in reversed(parents):
-        if launchers.is_the_users(program) and launchers.only_launches(program, session):
+        if launchers.is_user_program(program) and launchers.is_only_a_launcher(program, session):
             _send_signal(program, signal.SIGKILL)
 
 

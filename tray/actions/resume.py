@@ -14,26 +14,26 @@ from typing import ClassVar
 from tray.actions.action import Action, AnyAction, AnyTask, Effect, Task
 from tray.actions.launch import plan
 from tray.actions.launch.pane import PaneMaker, describe_place, socket_for
-from tray.actions.launch.plan import HeldBack, Options, Plan
+from tray.actions.launch.plan import HeldBack, Plan, StartOptions
 from tray.actions.launch.start import Arrival, Pacing, Start, VariablesLacking
 from tray.base import locks, paths, this_computer, waiting
-from tray.base.errors import Failed, NothingToDo, NotNow, Refused, reason
-from tray.base.text import plain, time_of_day
+from tray.base.errors import Failed, NothingToDo, NotNow, Refused, describe_error
+from tray.base.text import one_line, time_of_day
 from tray.base.waiting import Cancel
 from tray.claude import commands
 from tray.claude.session_files import SessionFile
 from tray.claude.transcripts.replies import ArrivalReader
 from tray.ledger import conversation, held_back, lost, new_record
-from tray.ledger.held_back import Wishes
+from tray.ledger.held_back import UserChoices
 from tray.ledger.last_state import last_state_of
 from tray.ledger.launch import Launch
 from tray.ledger.private_values import KeyringReader
 from tray.ledger.record import Record
-from tray.ledger.states import OVER, WANTED_BACK, State
+from tray.ledger.states import CLOSED_OR_ENDED, LOST_OR_CRASHED, State
 from tray.model import Absent, AnySession, Session, Snapshot, Turn, Verdict, targets
-from tray.scanning.conversations import record_of_transcript
+from tray.scanning.conversations import record_from_id_prefix
 from tray.scanning.machine import Machine, Scan
-from tray.terminal import RESUME_BY_THEMSELVES, TMUX, Ability
+from tray.terminal import SELF_RESUMING_TERMINALS, TMUX, Ability
 
 _PROMPT_SECONDS = 20  # for the prompt of Continue to reach the transcript
 _SCAN_IS_STALE_SECONDS = 0.25  # a server that is up, and is restoring nothing, is ready sooner
@@ -49,10 +49,10 @@ class Resume(Action[AnySession]):
     starts_claude = True
     max_parallel = 8
     acts_in_order = True  # so that the panes are made in order
-    default_options: ClassVar[Options] = Options()
+    default_options: ClassVar[StartOptions] = StartOptions()
 
     def __init__(
-        self, machine: Machine, cancel: Cancel | None = None, options: Options | None = None
+        self, machine: Machine, cancel: Cancel | None = None, options: StartOptions | None = None
     ) -> None:
         super().__init__(machine, cancel)
         self.shared = SharedResources(machine, self.cancel)
@@ -70,12 +70,12 @@ class Resume(Action[AnySession]):
     def find(self, target: str, snapshot: Snapshot) -> AnySession:
         """Return the session that a TARGET means; failing that, a conversation with such an id."""
         session: AnySession
-        candidates = (targets.wanted_back(snapshot), snapshot.sessions, snapshot.closed)
+        candidates = (targets.lost_or_crashed(snapshot), snapshot.sessions, snapshot.closed)
         try:
             session = targets.resolve(target, snapshot, *candidates)
         except targets.NoMatch as no_session:
             try:
-                session = self.add_unrecorded(record_of_transcript(target, self.machine.homes()))
+                session = self.add_unrecorded(record_from_id_prefix(target, self.machine.homes()))
             except targets.NoMatch:
                 raise no_session from None
         self._named.add(session.id)
@@ -111,7 +111,7 @@ class Resume(Action[AnySession]):
     def add_unrecorded(self, record: Record) -> Absent:
         """Make a conversation that is not in the ledger known to this run, as a closed session."""
         self._unrecorded[record.id] = record
-        return lost.closed_session(record)
+        return lost.describe_closed_session(record)
 
     def _record_of(self, session: AnySession) -> Record | None:
         recorded = self.machine.ledger.records()
@@ -135,12 +135,14 @@ class SharedResources:
     def pane_maker(self) -> PaneMaker:
         """Makes the panes of this run."""
         terminals = self._machine.terminals.with_long_timeouts(self._cancel)
-        return PaneMaker(terminals, self._machine.ledger.waiting())
+        return PaneMaker(terminals, self._machine.ledger.lost_and_crashed_records())
 
     @functools.cached_property
     def read_only_pane_maker(self) -> PaneMaker:
         """Chooses the panes of a dry run."""
-        return PaneMaker(self._machine.terminals.read_only(), self._machine.ledger.waiting())
+        return PaneMaker(
+            self._machine.terminals.read_only(), self._machine.ledger.lost_and_crashed_records()
+        )
 
     def start_server_for(self, record: Record) -> None:
         """Start the server of the session's terminal, and keep it up for the rest of the run."""
@@ -150,7 +152,7 @@ class SharedResources:
         terminal = self.pane_maker.terminals.named(record.place.terminal)
         self._servers.enter_context(terminal.server_running(socket))
         if record.state is not State.CRASHED:  # tmux-resurrect may still be restoring its windows
-            terminal.await_layout(socket, self._cancel)
+            terminal.wait_for_layout(socket, self._cancel)
         self._ready_sockets.add(socket)
 
     def close(self) -> None:
@@ -159,7 +161,7 @@ class SharedResources:
             self.pane_maker.start_shells_in_unused_panes()
         # With no tray, nobody else would put the new processes' private values in the keyring.
         if self.keyring.problem is None:
-            self._machine.keyring.now()
+            self._machine.keyring.sync_now()
 
 
 class ResumeOne(Task[AnySession]):
@@ -173,14 +175,14 @@ class ResumeOne(Task[AnySession]):
         session: AnySession,
         *,
         record: Record,
-        options: Options,
+        options: StartOptions,
         shared: SharedResources,
         is_named: bool,
     ) -> None:
         super().__init__(action, session)
         self._options = options
         self._shared = shared
-        self._wishes = Wishes(
+        self._wishes = UserChoices(
             is_named=is_named or record.state is not State.LOST,
             approved_launchers=self.machine.ledger.approved_launchers(),
         )
@@ -216,14 +218,14 @@ class ResumeOne(Task[AnySession]):
         """Fetch the private values from the keyring, which may prompt, and plan again with them."""
         self._shared.pacing.check_not_given_up()
         with self._refusing_if_the_keyring_failed():
-            whole_launch = self._shared.keyring.whole(self._record.launch)
+            whole_launch = self._shared.keyring.with_private_values(self._record.launch)
             self.plan = plan.without_private_text(self._plan_with(whole_launch))
 
     def run(self) -> Effect:
         record = self._record
         pacing = self._shared.pacing
         self._start_server()
-        self.machine.ledger.spend_launch(record)
+        self.machine.ledger.claim_start_attempt(record)
 
         start = Start(self.machine, self.cancel, self.plan, pane_maker=self._shared.pane_maker)
         with start, pacing.in_the_queue(record):
@@ -245,24 +247,28 @@ class ResumeOne(Task[AnySession]):
     def record_failure(self, error: Exception) -> None:
         ledger = self.machine.ledger
         if isinstance(error, HeldBack | NotNow):  # the menu and `status` say why already
-            ledger.note_press(self._record.id, is_waiting=False)
+            ledger.note_resume_press(self._record.id, is_waiting=False)
         else:
             was_started = not isinstance(error, Refused)
-            ledger.note_failed_resume(self._stored_record, reason(error), was_started=was_started)
+            ledger.note_failed_resume(
+                self._stored_record, describe_error(error), was_started=was_started
+            )
 
     def keep_for_later(self) -> bool:
-        is_a_plain_resume = self._options._replace(and_continue=False) == Options()
+        is_a_plain_resume = self._options._replace(and_continue=False) == StartOptions()
         if self._record.state is not State.LOST or not is_a_plain_resume:
             return False
-        self.machine.ledger.note_press(self._record.id, is_waiting=True)
+        self.machine.ledger.note_resume_press(self._record.id, is_waiting=True)
         return True
 
     def _plan_with(self, launch: Launch) -> Plan:
         """Return the plan for starting the session with this launch. Raises Refused or HeldBack."""
         record = self._record
         last_state = last_state_of(record, launch)
-        if record.state not in WANTED_BACK and not (record.job or conversation.can_resume(record)):
-            why_gone = held_back.loss_of_its_transcript(last_state)
+        if record.state not in LOST_OR_CRASHED and not (
+            record.job or conversation.can_resume(record)
+        ):
+            why_gone = held_back.missing_transcript_message(last_state)
             raise Refused(why_gone or "it has no messages, so there is nothing to resume")
         return plan.plan_for(last_state, self._wishes, self._options)
 
@@ -275,7 +281,7 @@ class ResumeOne(Task[AnySession]):
             problem = self._shared.keyring.problem
             if not (problem and self._record.launch.in_keyring):
                 raise
-            self.machine.ledger.note_unrecovered(self._record.id, ())
+            self.machine.ledger.note_unrecovered_variables(self._record.id, ())
             raise Refused(f"its private values cannot be fetched, since {problem}") from None
 
     def _start_server(self) -> None:
@@ -299,12 +305,12 @@ class ResumeOne(Task[AnySession]):
         current = ledger.records().get(record.id, record)
         if current.state is State.RUNNING and new_record.is_alive(current, self.machine.clock):
             raise NothingToDo("it is still running")
-        if record.state in WANTED_BACK and current.dismissed_at > record.dismissed_at:
+        if record.state in LOST_OR_CRASHED and current.dismissed_at > record.dismissed_at:
             raise NothingToDo("it was dismissed")
 
-        foreign = ledger.of_other_machines().get(record.id)
-        if foreign and foreign.state not in OVER and not self._options.force:
-            other_machine = plain(this_computer.machine_name(foreign.run.machine), 80)
+        foreign = ledger.records_of_other_machines().get(record.id)
+        if foreign and foreign.state not in CLOSED_OR_ENDED and not self._options.force:
+            other_machine = one_line(this_computer.machine_name(foreign.run.machine), 80)
             raise HeldBack(record, f"it belongs to {other_machine}, which shares this home")
 
         plan.check_server_is_reachable(socket_for(self.machine.terminals, record), scan)
@@ -315,17 +321,17 @@ class ResumeOne(Task[AnySession]):
             return None
         record = self._record
         file = SessionFile(Path(record.home), pid=0, session_id=record.id, cwd=record.cwd)
-        return ArrivalReader(file, commands.CONTINUE)
+        return ArrivalReader(file, commands.CONTINUE_PROMPT)
 
     def _report(self, final_plan: Plan, arrival: Arrival, prompt: ArrivalReader | None) -> Effect:
         """Wait for the prompt of Continue, if there is one, and return all that was seen."""
         record = self._record
-        position = plain(arrival.pane.position)
+        position = one_line(arrival.pane.position)
         notes = list(final_plan.notes)
         turn = final_plan.turn
 
         if record.place.terminal_program and not record.place.saved_pane:
-            old_place = plain(record.place.terminal_program)
+            old_place = one_line(record.place.terminal_program)
             how_to_see_it = f"Show opens it ({paths.APP} attach {record.id[:8]})"
             notes.append(f"it ran in {old_place}, and is in tmux now: {how_to_see_it}")
 
@@ -335,7 +341,7 @@ class ResumeOne(Task[AnySession]):
             notes.append("it is continued once you have answered")
             turn = Turn.WAITING
         elif prompt:
-            if not waiting.poll(prompt.read_on, _PROMPT_SECONDS):
+            if not waiting.poll(prompt.check_arrived, _PROMPT_SECONDS):
                 raise Failed(f"resumed in {position}, but not seen to continue")
             notes.append("continued")
             turn = Turn.WORKING
@@ -357,7 +363,7 @@ class ResumeOne(Task[AnySession]):
         limit = f"its usage limit resets at {time_of_day(resets_at)}"
         if Ability.TYPE not in arrival.pane.abilities:
             return f"{limit}, so it was not continued"
-        self.machine.ledger.note_wish_to_continue(self._record.id, resets_at)
+        self.machine.ledger.schedule_continue(self._record.id, resets_at)
         return f"{limit}, and the tray continues it then"
 
 
@@ -367,7 +373,7 @@ class ResumeThroughLauncher(Resume):
     label = "Resume through"
     cli_flags = ("--apply", "--through-launcher")
     has_button = False
-    default_options = Options(through_launcher=True)
+    default_options = StartOptions(through_launcher=True)
 
     @staticmethod
     def is_offered(session: AnySession) -> bool:
@@ -384,7 +390,7 @@ class ResumeAnyway(Resume):
     label = "Resume anyway"
     cli_flags = ("--apply", "--force")
     has_button = False
-    default_options = Options(force=True)
+    default_options = StartOptions(force=True)
 
     @staticmethod
     def is_offered(session: AnySession) -> bool:
@@ -397,13 +403,13 @@ class ResumeInTmux(Resume):
     label = "Resume in tmux"
     cli_flags = ("--apply", "--in-tmux")
     has_button = False
-    default_options = Options(in_tmux=True)
+    default_options = StartOptions(in_tmux=True)
 
     @staticmethod
     def is_offered(session: AnySession) -> bool:
         if not isinstance(session, Absent) or session.held_back:
             return False
-        return bool(session.waits_for) and session.terminal not in RESUME_BY_THEMSELVES
+        return bool(session.waits_for) and session.terminal not in SELF_RESUMING_TERMINALS
 
 
 class ResumeServerMode(Resume):

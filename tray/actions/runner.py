@@ -22,9 +22,17 @@ from tray.actions.action import (
     NotWanted,
     still_offered,
 )
-from tray.base.errors import Cancelled, NothingToDo, NotNow, Refused, StoreError, TrayError, reason
-from tray.base.masking import masked
-from tray.base.text import plain
+from tray.base.errors import (
+    Cancelled,
+    NothingToDo,
+    NotNow,
+    Refused,
+    StoreError,
+    TrayError,
+    describe_error,
+)
+from tray.base.masking import mask_secrets
+from tray.base.text import one_line
 from tray.base.waiting import results_in_order
 from tray.model import AnySession, Outcome, Result
 from tray.model.targets import all_sessions_in, is_running, target_of
@@ -64,7 +72,7 @@ def run(
     Raises TrayError where nothing at all can be done.
     """
     named = [targets] if isinstance(targets, str) else list(targets)
-    action.machine.settings.to_act_on()
+    action.machine.settings.require_valid()
     if not apply:
         return _run_all(action, _choose(action, named), apply=False, progress=progress)
     # The choice is made inside, so that a second process that waited there finds the work done.
@@ -74,7 +82,7 @@ def run(
 
 def press(action: AnyAction, sessions: Sequence[AnySession]) -> list[Outcome]:
     """Run the action on the sessions for which a button offered it, however long ago."""
-    action.machine.settings.to_act_on()
+    action.machine.settings.require_valid()
     choices = [_Chosen(session, is_named=True, was_offered=True) for session in sessions]
     with action.run_context():
         return _run_all(action, choices, apply=True, progress=None)
@@ -84,7 +92,7 @@ def refusal_outcome(session: AnySession, action_name: str, error: TrayError) -> 
     """Return the outcome for a session that was left alone: skipped if all is well, or refused."""
     is_settled = isinstance(error, NoLongerOffered) and error.is_settled
     result = Result.SKIPPED if is_settled or isinstance(error, NothingToDo) else Result.REFUSED
-    return Outcome.of(session, action_name, result, str(error).removesuffix("."))
+    return Outcome.for_session(session, action_name, result, str(error).removesuffix("."))
 
 
 def _choose(action: AnyAction, named: list[str]) -> list[_Choice]:
@@ -104,7 +112,7 @@ def _choose(action: AnyAction, named: list[str]) -> list[_Choice]:
             choices.append(chosen(action.find(target, snapshot)))
         except Refused as error:
             result = Result.SKIPPED if isinstance(error, NothingToDo) else Result.REFUSED
-            choices.append(Outcome(action.name, result, message=str(error), name=plain(target)))
+            choices.append(Outcome(action.name, result, message=str(error), name=one_line(target)))
     return list(dict.fromkeys(choices))
 
 
@@ -257,7 +265,7 @@ class _TaskRun:
         except (Refused, StoreError) as error:
             return _Attempt(refusal_outcome(self._session, self._action.name, error), error)
         except (TrayError, OSError) as error:
-            return _Attempt(self._outcome_of(Result.FAILED, reason(error)), error)
+            return _Attempt(self._outcome_of(Result.FAILED, describe_error(error)), error)
 
         done = self._outcome_of(Result.DONE, effect.message)
         done = replace(
@@ -289,13 +297,13 @@ class _TaskRun:
         return outcome
 
     def _outcome_of(self, result: Result, message: str) -> Outcome:
-        return Outcome.of(self._session, self._action.name, result, message)
+        return Outcome.for_session(self._session, self._action.name, result, message)
 
 
 def _with_unlogged_notes(outcome: Outcome, attempt: _Attempt) -> Outcome:
     """Add the text from a screen or a prompt, which is for the user and never for the log."""
     if attempt.screen_note:
-        note = masked(attempt.screen_note)
+        note = mask_secrets(attempt.screen_note)
         return replace(outcome, message=f"{outcome.message}; {note}", notes=(*outcome.notes, note))
-    error_notes = [masked(note) for note in getattr(attempt.error, "__notes__", [])]
+    error_notes = [mask_secrets(note) for note in getattr(attempt.error, "__notes__", [])]
     return replace(outcome, message=". ".join([outcome.message, *error_notes]))

@@ -7,18 +7,18 @@ from typing import NamedTuple
 
 from tray.actions import keystrokes, runner
 from tray.actions.action import AnyAction, AnyTask, Effect, NotWanted, SessionAction, Task
-from tray.actions.launch.plan import Options
+from tray.actions.launch.plan import StartOptions
 from tray.actions.resume import Resume
-from tray.actions.wait import Ending, TurnWatch, WaitOptions
+from tray.actions.wait import TurnEnd, TurnWatch, WaitOptions
 from tray.base import waiting
 from tray.base.errors import Failed, NotNow, Refused
-from tray.base.text import plain, time_of_day
+from tray.base.text import one_line, time_of_day
 from tray.base.waiting import Cancel
 from tray.claude import commands, input_box
 from tray.claude.session_files import SessionFile
 from tray.claude.transcripts.replies import ArrivalReader
 from tray.judge import facts, turns
-from tray.judge.safety import refusal_to_press_enter, refusal_to_touch, refusal_to_type
+from tray.judge.safety import refusal_to_press_enter, refusal_to_send_to_pane, refusal_to_type
 from tray.ledger.conversation import last_turn
 from tray.model import Activity, AnySession, Observation, Result, Session, Snapshot, Turn, targets
 from tray.scanning.machine import Machine
@@ -37,7 +37,7 @@ def read_screen(machine: Machine, target: str) -> tuple[Session, str]:
     seen = session.observation
     capture = machine.terminals.capture(seen.pane) if seen and seen.pane else None
     if capture is None:
-        refusal = refusal_to_touch(seen, Ability.CAPTURE) if seen else None
+        refusal = refusal_to_send_to_pane(seen, Ability.CAPTURE) if seen else None
         why = refusal or "its terminal does not give it"
         raise Refused(f"the screen of {session.label} cannot be read: {why}")
     return session, "\n".join(capture.lines).rstrip()
@@ -45,16 +45,16 @@ def read_screen(machine: Machine, target: str) -> tuple[Session, str]:
 
 def send(
     machine: Machine, cancel: Cancel, target: str, prompt: str, wait: WaitOptions | None = None
-) -> Ending:
+) -> TurnEnd:
     """Submit the prompt to a session. With `wait`, it succeeds only once the reply has come."""
     began_at = machine.clock.now()
     action = Send(machine, cancel, prompt)
     (outcome,) = runner.run(action, [target], apply=True)
     if action.task is None:
-        return Ending(outcome)
+        return TurnEnd(outcome)
     recipient = action.task.recipient
     if recipient is None:
-        return Ending(outcome, action.task.activity)
+        return TurnEnd(outcome, action.task.activity)
 
     reply = None
     if outcome.ok and wait:
@@ -65,7 +65,7 @@ def send(
         except Failed as error:
             outcome = replace(outcome, result=Result.FAILED, message=f"sent; {error}")
     activity, _ = facts.activity_of(recipient.live.observe())
-    return Ending(outcome, activity, reply)
+    return TurnEnd(outcome, activity, reply)
 
 
 class _Recipient(NamedTuple):
@@ -118,7 +118,7 @@ class SendOne(Task[Session]):
 
         arrival = ArrivalReader(seen.file, self._prompt)
         self.recipient = _Recipient(live, seen.file)
-        text = input_box.closed_off(self._prompt)
+        text = input_box.make_submittable(self._prompt)
         keystrokes.submit(live, seen, text, pasted=self.is_pasted_already(seen))
         _confirm_arrival(arrival)
         return Effect(self.action.past_tense)
@@ -142,12 +142,12 @@ class SendOne(Task[Session]):
 
 def _confirm_arrival(arrival: ArrivalReader) -> None:
     """Wait for the prompt to reach the transcript. Raises Failed unless it does so unchanged."""
-    if not waiting.poll(arrival.read_on, EFFECT_SECONDS):
+    if not waiting.poll(arrival.check_arrived, EFFECT_SECONDS):
         raise Failed(f"Enter was pressed, but {EFFECT_SECONDS} s later it was in no transcript")
     garbled = arrival.arrived_as
     if garbled is None:
         return
-    quote = plain(garbled[-_QUOTED_LENGTH:])
+    quote = one_line(garbled[-_QUOTED_LENGTH:])
     if len(garbled) > _QUOTED_LENGTH:
         quote = f"…{quote}"
     error = Failed("what arrived is not just what was sent, as someone typed there too")
@@ -169,7 +169,7 @@ class Continue(SessionAction):
 
     def __init__(self, machine: Machine, cancel: Cancel | None = None) -> None:
         super().__init__(machine, cancel)
-        self._resume = Resume(machine, self.cancel, Options(and_continue=True))
+        self._resume = Resume(machine, self.cancel, StartOptions(and_continue=True))
 
     @staticmethod
     def is_offered(session: AnySession) -> bool:
@@ -190,7 +190,7 @@ class Continue(SessionAction):
             raise NotWanted(_NOT_CUT_OFF)
         if not targets.is_running(session):
             return self._resume.task_for(session)
-        return ContinueOne(self, session, commands.CONTINUE)
+        return ContinueOne(self, session, commands.CONTINUE_PROMPT)
 
 
 class ContinueOne(SendOne):
@@ -206,12 +206,12 @@ class ContinueOne(SendOne):
 
     def is_pasted_already(self, seen: Observation) -> bool:
         # A Continue that was killed after its paste has left the prompt there.
-        return input_box.holds_only(seen.screen, commands.CONTINUE)
+        return input_box.holds_only(seen.screen, commands.CONTINUE_PROMPT)
 
     def keep_for_later(self) -> bool:
         resets_at = self._usage_limit_resets_at(self._first_seen)
         if resets_at and self.session.id:
-            self.machine.ledger.note_wish_to_continue(self.session.id, resets_at)
+            self.machine.ledger.schedule_continue(self.session.id, resets_at)
         return bool(resets_at)
 
     def _turn_in(self, seen: Observation) -> Turn | None:

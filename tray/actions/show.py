@@ -16,7 +16,7 @@ from tray.claude.session_files import is_background_job
 from tray.ledger.launch import Launch
 from tray.model import LOCAL, AnySession, Session, Turn, targets
 from tray.scanning.machine import Machine
-from tray.terminal import WINDOWED, Ability, Emulator, Pane, TerminalError
+from tray.terminal import WINDOWED_TERMINALS, Ability, Emulator, Pane, TerminalError
 from tray.terminal.windows import focus
 
 _TITLE_SEPARATOR = re.compile(r" [-—–] ")  # as in "cart.py - shop - Visual Studio Code"
@@ -44,7 +44,7 @@ class Show(SessionAction):
             return False
         if session.host == LOCAL:
             return targets.is_running(session) or session.can(Ability.SHOW)
-        is_on_another_desktop = session.terminal in WINDOWED
+        is_on_another_desktop = session.terminal in WINDOWED_TERMINALS
         return session.can(Ability.SHOW) and not is_on_another_desktop
 
     @property
@@ -85,7 +85,7 @@ class ShowOne(Task[Session]):
     def _show_pane(self, pane: Pane) -> str:
         if self.action.here:  # showing may then last until the window closes, which ends us too
             self._note_visit()
-        terminal = self.machine.terminals.of(pane)
+        terminal = self.machine.terminals.for_pane(pane)
         try:
             return terminal.show(pane, self.action.emulator, here=self.action.here)
         except TerminalError as error:

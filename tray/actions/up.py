@@ -9,18 +9,18 @@ from tray.actions import keystrokes, runner
 from tray.actions.action import Action, AnyTask, Effect, Task
 from tray.actions.launch import plan
 from tray.actions.launch.pane import socket_for
-from tray.actions.launch.plan import Options
+from tray.actions.launch.plan import StartOptions
 from tray.actions.launch.start import START_SECONDS, start_one
 from tray.base import locks, paths, waiting
 from tray.base.errors import Failed, NothingToDo, Refused, UsageError
-from tray.base.text import listed, plain
+from tray.base.text import join_names, one_line
 from tray.base.waiting import Cancel
 from tray.claude import commands, environment, resume_flags
 from tray.claude import flags as claude_flags
 from tray.claude.home import WORKTREES, default_home
 from tray.judge import facts
 from tray.judge.rules import classify
-from tray.ledger.held_back import Wishes
+from tray.ledger.held_back import UserChoices
 from tray.ledger.last_state import last_state_of
 from tray.ledger.launch import Launch
 from tray.ledger.private_values import KeyringReader
@@ -46,10 +46,10 @@ def up(
     A lost or crashed one is resumed, and otherwise a new one is created in `cwd`. With `trust`,
     the folder-trust prompt is accepted.
     """
-    if not name.isprintable() or name[:1] in ("", "-") or name != plain(name, 80):
+    if not name.isprintable() or name[:1] in ("", "-") or name != one_line(name, 80):
         raise UsageError("NAME must be one printable line of up to 80 characters")
-    invocation = claude_flags.invocation(commands.PROGRAM, flags)
-    if invocation.kind != "session" or commands.name_given(invocation) is not None:
+    invocation = claude_flags.parse_invocation(commands.PROGRAM, flags)
+    if invocation.kind != "session" or commands.session_name_in(invocation) is not None:
         raise UsageError("FLAGS must start an interactive session, and NAME is its name")
 
     folder = os.path.realpath(os.path.expanduser(cwd)) if cwd else cwd
@@ -59,7 +59,7 @@ def up(
     # A session that was only just created has its id and its place now.
     for session in machine.scan_only().snapshot.sessions:
         if session.name == name and _is_in_folder(session.cwd, folder):
-            return Outcome.of(session, Up.name, outcome.result, outcome.message)
+            return Outcome.for_session(session, Up.name, outcome.result, outcome.message)
     return replace(outcome, id=None)
 
 
@@ -90,7 +90,9 @@ class Up(Action[AnySession]):
         named = [session for session in snapshot.sessions if session.name == target and session.pid]
         running = [session for session in named if _is_in_folder(session.cwd, self.folder)]
         if named and not running:
-            raise Refused(f"a session of that name runs in {plain(paths.tilde(named[0].cwd))}")
+            raise Refused(
+                f"a session of that name runs in {one_line(paths.with_tilde(named[0].cwd))}"
+            )
         if len(running) > 1:
             raise Refused(f"{len(running)} sessions have that name")
         return running[0] if running else Absent(id="", name=target)
@@ -100,7 +102,7 @@ class Up(Action[AnySession]):
         """Keep every other run that starts sessions waiting, and then update the keyring."""
         with locks.launch_lock(self.cancel):
             yield
-        self.machine.keyring.now()
+        self.machine.keyring.sync_now()
 
     def task_for(self, session: AnySession) -> AnyTask:
         return UpOne(self, session)
@@ -124,16 +126,18 @@ class UpOne(Task[AnySession]):
 
         mode_on_screen = seen.screen.mode if seen.screen else None
         mode = mode_on_screen or seen.transcript.mode
-        if missing := resume_flags.not_in_force(self.action.flags, seen.invocation.flags, mode):
+        if missing := resume_flags.flags_not_in_force(
+            self.action.flags, seen.invocation.flags, mode
+        ):
             raise Refused(
-                f"it is running already, without {plain(listed(missing))}; "
+                f"it is running already, without {one_line(join_names(missing))}; "
                 f"leave it with {commands.EXIT}, and run this again"
             )
         if seen.file is None:  # it is still starting, so `run` waits for it
             return
         if session.activity is Activity.GATE:
             raise Refused("it is running already, and waits at a dialog that is left for you")
-        if session.activity is Activity.UNAUTH or seen.process in facts.HALTED:
+        if session.activity is Activity.UNAUTH or seen.process in facts.HALTED_STATES:
             _, evidence = facts.activity_of(seen)
             raise Refused(f"it is running already, but {evidence}")
         raise NothingToDo(f"it is running already ({session.activity})")
@@ -161,7 +165,7 @@ class UpOne(Task[AnySession]):
         """Return the latest lost or crashed session with this name and folder, if there is one."""
         matches = [
             record
-            for record in self.machine.ledger.waiting()
+            for record in self.machine.ledger.lost_and_crashed_records()
             if record.name == self.session.name
             and not record.is_server
             and _is_in_folder(record.cwd, self.action.folder)
@@ -171,14 +175,14 @@ class UpOne(Task[AnySession]):
     def _relaunch(self, record: Record) -> Pane:
         """Resume a recorded session, with any new flags laid over its own. Return its pane."""
         machine = self.machine
-        whole_launch = KeyringReader(self.cancel).whole(record.launch)
+        whole_launch = KeyringReader(self.cancel).with_private_values(record.launch)
         last_state = last_state_of(record.with_attempts(unrecovered=()), whole_launch)
         if self.action.flags:
-            new_flags = commands.named(record.name, self.action.flags)
-            flags = resume_flags.overlaid(last_state.flags, new_flags)
+            new_flags = commands.with_session_name(record.name, self.action.flags)
+            flags = resume_flags.merge_flags(last_state.flags, new_flags)
             last_state = last_state._replace(flags=tuple(flags))
-        wishes = Wishes(is_named=True, approved_launchers=machine.ledger.approved_launchers())
-        planned = plan.plan_for(last_state, wishes, Options())
+        wishes = UserChoices(is_named=True, approved_launchers=machine.ledger.approved_launchers())
+        planned = plan.plan_for(last_state, wishes, StartOptions())
 
         terminal = machine.terminals.named(record.place.terminal)
         socket = socket_for(machine.terminals, record)
@@ -187,10 +191,10 @@ class UpOne(Task[AnySession]):
         )  # the keyring may have waited
         scan = plan.wait_for_its_terminal(machine, self.cancel, record)
         plan.check_not_open_elsewhere(scan, record)
-        machine.ledger.spend_launch(record)
+        machine.ledger.claim_start_attempt(record)
         with terminal.server_running(socket):
             if record.state is State.LOST:
-                terminal.await_layout(socket, self.cancel)
+                terminal.wait_for_layout(socket, self.cancel)
             return start_one(machine, self.cancel, planned)
 
     def _create(self) -> Pane:
@@ -200,7 +204,7 @@ class UpOne(Task[AnySession]):
         if not folder:
             raise Refused("creating it needs --cwd")
         if not os.path.isdir(folder):
-            raise Refused(f"there is no folder {plain(folder)}")
+            raise Refused(f"there is no folder {one_line(folder)}")
 
         terminals = self.machine.terminals
         home = str(default_home())
@@ -212,7 +216,7 @@ class UpOne(Task[AnySession]):
         socket = socket_for(terminals, record)
         plan.check_server_is_reachable(socket, self.machine.last_scan())
 
-        planned = plan.new_session(record, commands.named(name, self.action.flags))
+        planned = plan.new_session(record, commands.with_session_name(name, self.action.flags))
         with terminals.default.server_running(socket):
             window = NewWindow(socket, session=name, name=name)
             return start_one(self.machine, self.cancel, planned, place=window)

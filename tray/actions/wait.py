@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from tray.base import waiting
 from tray.base.errors import Failed, Refused
-from tray.base.text import listed, plain
+from tray.base.text import join_names, one_line
 from tray.base.waiting import Cancel
 from tray.claude.session_files import SessionFile, Status
 from tray.claude.transcripts.replies import last_reply
@@ -29,7 +29,7 @@ _JUST_AFTER = 0.0005  # a transcript's times are whole milliseconds
 _LIMITED = "It waits for a usage limit to reset, and then goes on by itself."
 
 
-class Ending(NamedTuple):
+class TurnEnd(NamedTuple):
     """How `send` or `wait` ended."""
 
     outcome: Outcome
@@ -46,17 +46,17 @@ class WaitOptions(NamedTuple):
     on_delay: Callable[[str], None] = lambda _: None  # is told why the wait goes on
 
 
-def wait(machine: Machine, cancel: Cancel, target: str, options: WaitOptions) -> Ending:
+def wait(machine: Machine, cancel: Cancel, target: str, options: WaitOptions) -> TurnEnd:
     """Wait for the reply of the session that the TARGET means."""
     snapshot = machine.scan_and_save().snapshot
     try:
         session = targets.resolve(target, snapshot, snapshot.sessions)
     except Refused as error:
-        return Ending(Outcome(NAME, Result.REFUSED, message=str(error), name=plain(target)))
+        return TurnEnd(Outcome(NAME, Result.REFUSED, message=str(error), name=one_line(target)))
     seen = session.observation
     if seen is None or seen.file is None:
         why = f"it has no turn to wait for: {session.evidence}"
-        return Ending(Outcome.of(session, NAME, Result.REFUSED, why), session.activity)
+        return TurnEnd(Outcome.for_session(session, NAME, Result.REFUSED, why), session.activity)
 
     # A reply from before a turn began, or before its work was cut off, is not the one to wait for.
     is_unanswered = session.turn in (Turn.WORKING, Turn.INTERRUPTED)
@@ -65,9 +65,11 @@ def wait(machine: Machine, cancel: Cancel, target: str, options: WaitOptions) ->
     try:
         reply = watch.wait_for_reply(seen.file, since)
     except Failed as error:
-        return Ending(Outcome.of(session, NAME, Result.FAILED, str(error)), watch.activity)
-    outcome = Outcome.of(session, NAME, Result.DONE, "the turn has ended with a reply")
-    return Ending(outcome, watch.activity, reply)
+        return TurnEnd(
+            Outcome.for_session(session, NAME, Result.FAILED, str(error)), watch.activity
+        )
+    outcome = Outcome.for_session(session, NAME, Result.DONE, "the turn has ended with a reply")
+    return TurnEnd(outcome, watch.activity, reply)
 
 
 class TurnWatch:
@@ -118,23 +120,25 @@ class TurnWatch:
         """Observe the session, and note what it does. Raises Failed if no reply can come now."""
         seen = self._live.observe()
         self.activity, self._evidence = facts.activity_of(seen)
-        if seen.process in facts.HALTED:
+        if seen.process in facts.HALTED_STATES:
             raise Failed(f"then it stopped: {self._evidence}")
         if seen.file and seen.file.parked_job_id:
             raise Failed("the conversation has moved to the background")
         if seen.file and seen.file.session_id != file.session_id:
             raise Failed("it switched to another conversation")
 
-        is_mid_turn = self.activity is Activity.BUSY and not turns.only_agents_work(seen)
+        is_mid_turn = self.activity is Activity.BUSY and not turns.only_subagents_are_working(seen)
         self._has_replied = not is_mid_turn and self.activity is not Activity.GATE
         self._background_work = ""
         if self._has_replied and self._options.for_background:
-            self._background_work = listed([work.description for work in turns.running_in(seen)])
+            self._background_work = join_names(
+                [work.description for work in turns.running_work(seen)]
+            )
         return seen
 
     def _seconds_at_rest(self, seen: Observation) -> float:
         """Return for how long the session has had nothing left to do; 0 the first time."""
-        has_ended = self._has_replied and facts.status_in(seen) in (Status.IDLE, Status.BUSY)
+        has_ended = self._has_replied and facts.corrected_status(seen) in (Status.IDLE, Status.BUSY)
         if not has_ended or self._background_work or turns.waits_out_a_limit(seen):
             self._at_rest_since = None
             return 0
@@ -192,7 +196,7 @@ class TurnWatch:
 
 def _why_no_reply(seen: Observation, had_background_work: bool) -> str:
     """Return the reason why a session has come to rest without a reply."""
-    if error := facts.failed_turn(seen):
+    if error := facts.last_turn_error(seen):
         return f"the turn ended in: {error.text or error.kind}"
     if had_background_work:
         return "its background work was stopped, and no reply followed"

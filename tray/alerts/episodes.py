@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tray.alerts.long_turns import LongTurns
-from tray.alerts.problems import QUESTIONS, Policy, Problem, ProblemId, problems_in
+from tray.alerts.problems import QUESTIONS, AlertPolicy, Problem, ProblemId, problems_in
 from tray.model import (
     Host,
     Session,
@@ -117,7 +117,7 @@ class Alerts:
         self._long_turns = LongTurns()
         self._is_first_update = True
 
-    def update(self, snapshot: Snapshot, now: float, policy: Policy) -> AlertChanges:
+    def update(self, snapshot: Snapshot, now: float, policy: AlertPolicy) -> AlertChanges:
         """Take in the latest snapshot, and return what to announce and withdraw at `now`."""
         problems = dict(problems_in(snapshot, policy))
         problems |= self._long_turns.update(snapshot, now, policy)
@@ -184,7 +184,9 @@ class Alerts:
                 episode.awaits_alert = True
         self._is_first_update = False
 
-    def _unannounced_by_group(self, policy: Policy) -> dict[ProblemId, dict[ProblemId, _Episode]]:
+    def _unannounced_by_group(
+        self, policy: AlertPolicy
+    ) -> dict[ProblemId, dict[ProblemId, _Episode]]:
         """Return the episodes that await an alert and are not silenced, by group and then by id."""
         groups: dict[ProblemId, dict[ProblemId, _Episode]] = defaultdict(dict)
         for problem_id, episode in self._episodes.items():
@@ -197,7 +199,7 @@ class Alerts:
                 groups[episode.problem.group][problem_id] = episode
         return groups
 
-    def _is_silenced(self, episode: _Episode, policy: Policy) -> bool:
+    def _is_silenced(self, episode: _Episode, policy: AlertPolicy) -> bool:
         """Return True if the episode must wait for a snooze to end, or its pane to leave view."""
         in_view = any(session.in_view for session in episode.problem.sessions)
         return policy.snoozed or (self._on_screen and in_view)
@@ -233,7 +235,7 @@ class Alerts:
             del self._open_alerts[number]
         return numbers
 
-    def _outdated_alerts(self, now: float, policy: Policy) -> Iterator[tuple[int, float]]:
+    def _outdated_alerts(self, now: float, policy: AlertPolicy) -> Iterator[tuple[int, float]]:
         """Yield the number of each alert on screen whose text is outdated, and when to amend it."""
         if not self._on_screen:
             return

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from tray.alerts.problems import FINISHED, Policy, Problem, ProblemId
-from tray.claude.transcripts.background_work import Kind
+from tray.alerts.problems import FINISHED, AlertPolicy, Problem, ProblemId
+from tray.claude.transcripts.background_work import WorkKind
 from tray.model import (
     BackgroundWork,
     Colour,
@@ -25,7 +25,9 @@ class LongTurns:
     def __init__(self) -> None:
         self._trackers: dict[tuple[str, str], _TurnTracker] = {}  # by host and session key
 
-    def update(self, snapshot: Snapshot, now: float, policy: Policy) -> dict[ProblemId, Problem]:
+    def update(
+        self, snapshot: Snapshot, now: float, policy: AlertPolicy
+    ) -> dict[ProblemId, Problem]:
         """Take in the latest snapshot, and return a FINISHED problem for each such reply."""
         previous = self._trackers
         self._trackers = {}
@@ -120,4 +122,6 @@ class _TurnTracker:
         Other work is not waited for, since it may run for ever, as a development server does.
         """
         running = set(session.still_running)
-        return running < self.left_running and all(work.kind is not Kind.AGENT for work in running)
+        return running < self.left_running and all(
+            work.kind is not WorkKind.AGENT for work in running
+        )

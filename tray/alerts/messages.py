@@ -1,7 +1,8 @@
 """This module words the notifications, and chooses their buttons and their click. It does no I/O.
 
-`about` words an alert, `offer` the offer to resume lost sessions, and `overview` a whole snapshot.
-The helpers at the end are shared with `reports`, which words the result of a press.
+`alert_message` words an alert, `resume_offer_message` the offer to resume lost sessions, and
+`overview_message` a whole snapshot. The helpers at the end are shared with `reports`, which words
+the result of a press.
 """
 
 from collections import defaultdict
@@ -17,7 +18,7 @@ from tray.actions.show import Show
 from tray.alerts.episodes import MIXED, Alert
 from tray.alerts.problems import FINISHED, FLAGS_LOST, OFFLINE, OUTAGE, QUESTIONS
 from tray.base import paths
-from tray.base.text import count, listed, plain
+from tray.base.text import count_noun, join_names, one_line
 from tray.model import (
     COLOURS,
     LOCAL,
@@ -34,21 +35,21 @@ from tray.model import (
 from tray.model.groups import is_retrying
 from tray.model.wording import (
     OUTAGE_ADVICE,
-    background_of,
-    cut_off,
+    background_text,
+    cut_off_count_text,
     headline,
+    held_back_resume_hint,
     hint_for,
     hint_of,
-    is_limited,
-    of_its_flags,
-    of_its_limit,
-    quoted,
+    is_stalled_by_limit,
+    label_with_task,
+    lost_flags_hint,
+    quoted_reply,
+    reconnect_obstacle_hint,
     state_of,
     summary,
-    waiting_for_terminals,
-    ways_to_resume,
-    what_holds_up_reconnect,
-    with_its_task,
+    terminal_wait_lines,
+    usage_limit_hint,
 )
 
 MAX_BUTTONS = 3  # GNOME draws no more
@@ -74,7 +75,7 @@ class Message(NamedTuple):
     body: str
     colour: Colour
     buttons: tuple[Request, ...] = ()
-    lasting: bool = True  # it stays on screen until it is withdrawn or closed
+    is_persistent: bool = True  # it stays on screen until it is withdrawn or closed
     click: Request | None = None  # what a click on its body does
     advice: str = ""  # what to do next, shown after the body
     session_count: int = 0  # how many sessions it is about; the click may act on fewer
@@ -82,15 +83,15 @@ class Message(NamedTuple):
     @property
     def text(self) -> str:
         """Return the body, followed by the advice."""
-        return joined(self.body, self.advice)
+        return join_lines(self.body, self.advice)
 
     @property
-    def must_stay(self) -> bool:
+    def needs_highest_urgency(self) -> bool:
         """Return True if it deserves the highest urgency, on a desktop that hides all others."""
         offers_to_resume = any(button.action is Resume for button in self.buttons)
-        return self.lasting and (self.colour is Colour.RED or offers_to_resume)
+        return self.is_persistent and (self.colour is Colour.RED or offers_to_resume)
 
-    def text_inviting(self, gesture: str) -> str:
+    def text_with_click_hint(self, gesture: str) -> str:
         """Return the text with a line that says what a click does, such as "Click to resume it."
 
         `gesture` is that line's first word. The line comes early, since a desktop may cut the
@@ -101,8 +102,8 @@ class Message(NamedTuple):
         verb = self.click.action.label.lower()
         invitation = f"{gesture} to {verb} {self._name_click_targets(self.click)}."
         if self.click.action is Show:
-            return joined(self.body, invitation, self.advice)
-        return joined(invitation, self.text)
+            return join_lines(self.body, invitation, self.advice)
+        return join_lines(invitation, self.text)
 
     def _name_click_targets(self, click: Request) -> str:
         """Return the words for the sessions that a click acts on: "it", "all 3", "2 of the 3"."""
@@ -136,13 +137,13 @@ _OFFLINE = Message(
 )
 
 
-def about(alert: Alert) -> Message:
+def alert_message(alert: Alert) -> Message:
     """Return the notification for an alert."""
     sessions = alert.sessions
     if alert.kind == OFFLINE:
         return _OFFLINE
     if alert.kind == OUTAGE:
-        title = f"Your phone may not reach {count(len(sessions), 'session')}"
+        title = f"Your phone may not reach {count_noun(len(sessions), 'session')}"
         return Message(title, OUTAGE_ADVICE, Colour.GREY)
     if not sessions:
         return _unreachable_hosts_message(alert.hosts)
@@ -170,48 +171,48 @@ def _word_one_session(alert: Alert, session: Session) -> _Wording:
         verb = "replied" if session.background else "finished"
         return _Wording(f"{label} {verb}", _question_or_reply(session, separator="\n"))
     if alert.kind == FLAGS_LOST:
-        return _Wording(f"{label} came back without its flags", of_its_flags(session) or "")
+        return _Wording(f"{label} came back without its flags", lost_flags_hint(session) or "")
     if alert.is_usage_limit:
-        return _Wording(f"{label} has hit a usage limit", of_its_limit(session))
+        return _Wording(f"{label} has hit a usage limit", usage_limit_hint(session))
 
     hint = hint_of(session) or ""
-    if alert.kind == MIXED or is_limited(session):
+    if alert.kind == MIXED or is_stalled_by_limit(session):
         return _Wording(f"{label} needs you", _list_problems(alert), hint)
 
     verdict = Verdict(alert.kind)
     title = headline(verdict, label)
     if verdict is not session.verdict:  # a drop behind a dialog
-        advice = what_holds_up_reconnect(session) or ""
+        advice = reconnect_obstacle_hint(session) or ""
         return _Wording(title, _what_happened(verdict, session), advice)
     detail = session.detail or _what_happened(verdict, session)
-    return _Wording(title, joined(detail, _account_line(verdict, [session])), hint)
+    return _Wording(title, join_lines(detail, _account_line(verdict, [session])), hint)
 
 
 def _word_several(alert: Alert) -> _Wording:
     """Return the text of an alert that is about two or more sessions."""
     sessions = alert.sessions
     first = sessions[0]
-    counted = count(len(sessions), "session")
+    counted = count_noun(len(sessions), "session")
     if alert.kind == FINISHED:
         verb = "replied" if any(session.background for session in sessions) else "finished"
         return _Wording(f"{counted} {verb}", _list_problems(alert))
     if alert.kind == FLAGS_LOST:
         lines = [
-            f"{session.label}: {plain(session.lacks or '', _MAX_DETAIL_LENGTH_IN_LIST)}"
+            f"{session.label}: {one_line(session.lacks or '', _MAX_DETAIL_LENGTH_IN_LIST)}"
             for session in sessions
         ]
         return _Wording(f"{counted} came back without their flags", first_lines(lines))
     if alert.is_usage_limit:
-        body = joined(of_its_limit(first), _list_names(sessions))
+        body = join_lines(usage_limit_hint(first), _list_names(sessions))
         return _Wording(f"{counted} have hit a usage limit", body)
-    if alert.kind == MIXED or any(is_limited(session) for session in sessions):
+    if alert.kind == MIXED or any(is_stalled_by_limit(session) for session in sessions):
         return _Wording(f"{counted} need you", _list_problems(alert), hint_of(first) or "")
 
     verdict = Verdict(alert.kind)
     listing = _list_problems(alert) if verdict in QUESTIONS else _list_names(sessions)
     return _Wording(
         title=headline(verdict, counted, plural=True),
-        body=joined(listing, _account_line(verdict, sessions)),
+        body=join_lines(listing, _account_line(verdict, sessions)),
         advice=_hint_for_several(verdict, sessions),
     )
 
@@ -220,7 +221,7 @@ def _list_problems(alert: Alert) -> str:
     """Return a line for each silent host, and for each session its question, reply or state."""
     lines = [f"{host.name}: does not answer" for host in alert.hosts]
     for session in alert.sessions:
-        detail = plain(_question_or_reply(session), _MAX_DETAIL_LENGTH_IN_LIST)
+        detail = one_line(_question_or_reply(session), _MAX_DETAIL_LENGTH_IN_LIST)
         lines.append(_session_line(session, detail or state_of(session)))
     return first_lines(lines)
 
@@ -228,15 +229,15 @@ def _list_problems(alert: Alert) -> str:
 def _list_names(sessions: Sequence[AnySession]) -> str:
     """Return the sessions' labels on one line, or if any has a task, a line for each session."""
     if any(session.task for session in sessions):
-        lines = [with_its_task(session, _MAX_TASK_LENGTH_IN_LIST) for session in sessions]
+        lines = [label_with_task(session, _MAX_TASK_LENGTH_IN_LIST) for session in sessions]
         return first_lines(lines)
-    return listed([session.label for session in sessions])
+    return join_names([session.label for session in sessions])
 
 
 def _session_line(session: Session, detail: str) -> str:
     """Return a session's line in a list: its label, its task if it has one, and the detail."""
     separator = " —" if session.task else ":"
-    return f"{with_its_task(session, _MAX_TASK_LENGTH_IN_LIST)}{separator} {detail}"
+    return f"{label_with_task(session, _MAX_TASK_LENGTH_IN_LIST)}{separator} {detail}"
 
 
 def _question_or_reply(session: Session, separator: str = " ") -> str:
@@ -245,8 +246,8 @@ def _question_or_reply(session: Session, separator: str = " ") -> str:
         return session.detail or ""
     if session.colour is not Colour.GREEN:
         return ""
-    parts = [quoted(session)]
-    if work := background_of(session):
+    parts = [quoted_reply(session)]
+    if work := background_text(session):
         parts.insert(0, f"{work[0].upper()}{work[1:]}.")
     return separator.join(parts).strip()
 
@@ -265,7 +266,7 @@ def _account_line(verdict: Verdict, sessions: Sequence[Session]) -> str:
         return ""
     host, home = accounts.pop()
     where = "" if host == LOCAL else f" on {host}"
-    return f"Account: {paths.tilde(home)}{where}"
+    return f"Account: {paths.with_tilde(home)}{where}"
 
 
 def _hint_for_several(verdict: Verdict, sessions: Sequence[Session]) -> str:
@@ -273,7 +274,7 @@ def _hint_for_several(verdict: Verdict, sessions: Sequence[Session]) -> str:
     if verdict is Verdict.RECONNECTABLE:
         held_up = []
         for session in sessions:
-            if obstacle := what_holds_up_reconnect(session):
+            if obstacle := reconnect_obstacle_hint(session):
                 held_up.append((session.label, obstacle))
         if held_up:
             return first_lines(lines_by_reason(held_up))
@@ -288,31 +289,33 @@ def _unreachable_hosts_message(hosts: Sequence[Host]) -> Message:
         title = headline(verdict, hosts[0].name)
         cause = hosts[0].error or ""
     else:
-        title = headline(verdict, count(len(hosts), "host"), plural=True)
-        cause = f"{listed([host.name for host in hosts])}. Is this machine offline?"
+        title = headline(verdict, count_noun(len(hosts), "host"), plural=True)
+        cause = f"{join_names([host.name for host in hosts])}. Is this machine offline?"
     return Message(title, f"{cause}\n{hint_for(verdict)}".strip(), COLOURS[verdict])
 
 
-def offer(lost: tuple[Absent, ...]) -> Message:
+def resume_offer_message(lost: tuple[Absent, ...]) -> Message:
     """Return the notification that offers to resume the lost sessions, or to dismiss them."""
     hosts = {session.host for session in lost}
-    where = "" if LOCAL in hosts else f" on {listed(sorted(hosts))}"
+    where = "" if LOCAL in hosts else f" on {join_names(sorted(hosts))}"
     were = "was" if len(lost) == 1 else "were"
-    title = f"{count(len(lost), 'session')}{where} {were} running {_when_they_ran(lost)}"
+    title = f"{count_noun(len(lost), 'session')}{where} {were} running {_when_they_ran(lost)}"
 
     ready = tuple(session for session in lost if not session.held_back)
     lines = [
         *_resume_warnings(ready, lost),  # first, since a desktop may cut a long list short
         _list_names(ready),
-        *waiting_for_terminals(ready),
+        *terminal_wait_lines(ready),
         first_lines(held_back_lines(lost)),
     ]
     dismiss = Request(Dismiss, lost)
     if not ready:
-        return Message(title, joined(*lines, ways_to_resume(lost)), Colour.BLUE, buttons=(dismiss,))
+        return Message(
+            title, join_lines(*lines, held_back_resume_hint(lost)), Colour.BLUE, buttons=(dismiss,)
+        )
     resume_all = Request(Resume, ready)
     return Message(
-        title, joined(*lines), Colour.BLUE, buttons=(resume_all, dismiss), click=resume_all
+        title, join_lines(*lines), Colour.BLUE, buttons=(resume_all, dismiss), click=resume_all
     )
 
 
@@ -324,7 +327,7 @@ def _resume_warnings(ready: Sequence[Absent], lost: Sequence[Absent]) -> list[st
     ]
     lines = []
     if bypassing:
-        lines.append(f"With permissions bypassed: {listed(bypassing)}")
+        lines.append(f"With permissions bypassed: {join_names(bypassing)}")
     if interrupted:
         lines.append(cut_off_line(interrupted))
     return lines
@@ -352,7 +355,7 @@ def _when_they_ran(lost: Sequence[Absent]) -> str:
     return "before it was lost" if is_single else "before they were lost"
 
 
-def overview(snapshot: Snapshot) -> Message:
+def overview_message(snapshot: Snapshot) -> Message:
     """Return a notification that lists every session, for a tray that cannot draw the menu."""
     lines = [_session_line(session, state_of(session)) for session in snapshot.sessions]
     buttons = buttons_for((*snapshot.sessions, *snapshot.lost))
@@ -361,7 +364,7 @@ def overview(snapshot: Snapshot) -> Message:
         body=first_lines(lines),
         colour=snapshot.colour,
         buttons=buttons,
-        lasting=bool(buttons),
+        is_persistent=bool(buttons),
     )
 
 
@@ -384,7 +387,7 @@ def click_for(buttons: Sequence[Request], sessions: tuple[AnySession, ...]) -> R
 
 def with_task(text: str, session: AnySession | Outcome) -> str:
     """Return the text, followed by the session's task if it has one."""
-    return f"{text} · {plain(session.task, _MAX_TASK_LENGTH)}" if session.task else text
+    return f"{text} · {one_line(session.task, _MAX_TASK_LENGTH)}" if session.task else text
 
 
 def held_back_lines(lost: Sequence[Absent]) -> list[str]:
@@ -398,7 +401,7 @@ def held_back_lines(lost: Sequence[Absent]) -> list[str]:
 
 def cut_off_line(names: list[str]) -> str:
     """Return a line such as "2 were cut off mid-turn: api, web"."""
-    return f"{cut_off(len(names))}: {listed(names)}"
+    return f"{cut_off_count_text(len(names))}: {join_names(names)}"
 
 
 def lines_by_reason(labels_and_reasons: Iterable[tuple[str, str]]) -> list[str]:
@@ -406,7 +409,7 @@ def lines_by_reason(labels_and_reasons: Iterable[tuple[str, str]]) -> list[str]:
     labels_by_reason: dict[str, list[str]] = defaultdict(list)
     for label, reason in labels_and_reasons:
         labels_by_reason[reason].append(label)
-    return [f"{listed(labels)}: {reason}" for reason, labels in labels_by_reason.items()]
+    return [f"{join_names(labels)}: {reason}" for reason, labels in labels_by_reason.items()]
 
 
 def first_lines(lines: list[str]) -> str:
@@ -417,6 +420,6 @@ def first_lines(lines: list[str]) -> str:
     return "\n".join(shown)
 
 
-def joined(*lines: str) -> str:
+def join_lines(*lines: str) -> str:
     """Join the lines, leaving out the empty ones."""
     return "\n".join(line for line in lines if line)

@@ -2,7 +2,7 @@
 
 `Notifier` is given each snapshot. It asks `Alerts` about problems, `ResumeOffers` about lost
 sessions and `UnreadableReleases` about a Claude Code that is too new, and obeys the snooze and the
-mutes in `Quiet`. What must outlast the tray is kept in the store's notes.
+mutes in `SnoozeAndMutes`. What must outlast the tray is kept in the store's notes.
 """
 
 import time
@@ -15,9 +15,9 @@ from tray.actions.resume import Resume
 from tray.alerts import messages, on_alert
 from tray.alerts.episodes import GATHER_SECONDS, Alerts
 from tray.alerts.messages import Message
-from tray.alerts.problems import Policy
+from tray.alerts.problems import AlertPolicy
 from tray.alerts.reports import Report
-from tray.base.text import plain
+from tray.base.text import one_line
 from tray.claude import environment
 from tray.claude.session_files import Status, is_in_background, status_of
 from tray.config import Config
@@ -89,7 +89,7 @@ class Notifier:
     """Keeps the notifications in step with the snapshots, and starts `resume = "auto"`."""
 
     def __init__(self, notes: NoteStore, outlet: Outlet) -> None:
-        self.quiet = Quiet(notes)
+        self.quiet = SnoozeAndMutes(notes)
         self.alerts = Alerts()
         self._notes = notes
         self._outlet = outlet
@@ -110,7 +110,7 @@ class Notifier:
         Return the times at which to call this again. The caller ignores None and past times.
         """
         snooze_seconds = self.quiet.snoozed_for
-        policy = Policy(
+        policy = AlertPolicy(
             verdicts=config.verdicts,
             muted=self.quiet.muted,
             snoozed=bool(snooze_seconds) or shutting_down,
@@ -199,35 +199,42 @@ class Notifier:
             self._show_offer(lost)
         if also_forward and self._forwarded_offers.take_due(snapshot, now):
             self._forwarded_offers.mark_handled(lost)
-            self._outlet.forward(on_alert.build_event("lost", messages.offer(lost), lost=lost))
+            self._outlet.forward(
+                on_alert.build_event("lost", messages.resume_offer_message(lost), lost=lost)
+            )
 
     def _show_offer(self, lost: tuple[Absent, ...]) -> None:
         """Show the offer to resume. The losses count as offered only once it is delivered."""
         self._outlet.notify(
-            _OFFER_NOTIFICATION_ID, messages.offer(lost), lambda: self._offers.mark_handled(lost)
+            _OFFER_NOTIFICATION_ID,
+            messages.resume_offer_message(lost),
+            lambda: self._offers.mark_handled(lost),
         )
 
-    def _show_alerts(self, snapshot: Snapshot, now: float, policy: Policy) -> float | None:
+    def _show_alerts(self, snapshot: Snapshot, now: float, policy: AlertPolicy) -> float | None:
         """Bring the alerts on screen up to date. Return when the next change is due, or None."""
         changes = self.alerts.update(snapshot, now, policy)
         for number in changes.withdraw:
             self._outlet.withdraw(f"alert {number}")
         for alert in changes.announce:
-            self._outlet.notify(f"alert {alert.number}", messages.about(alert))
+            self._outlet.notify(f"alert {alert.number}", messages.alert_message(alert))
         return changes.due_at
 
-    def _forward_alerts(self, snapshot: Snapshot, now: float, policy: Policy) -> float | None:
+    def _forward_alerts(self, snapshot: Snapshot, now: float, policy: AlertPolicy) -> float | None:
         """Pass the new alerts to `on_alert`. Return when the next one is due, or None."""
         changes = self._forwarded_alerts.update(snapshot, now, policy)
         for alert in changes.announce:
             event = on_alert.build_event(
-                alert.kind, messages.about(alert), sessions=alert.sessions, hosts=alert.hosts
+                alert.kind,
+                messages.alert_message(alert),
+                sessions=alert.sessions,
+                hosts=alert.hosts,
             )
             self._outlet.forward(event)
         return changes.due_at
 
 
-class Quiet:
+class SnoozeAndMutes:
     """The snooze and the muted conversations. They are stored, so they outlast the tray."""
 
     def __init__(self, notes: NoteStore) -> None:
@@ -360,7 +367,7 @@ class UnreadableReleases:
             if seen.screen and seen.screen.box:
                 self._versions_with_input_box.add(version)
             never_showed_box = version not in self._versions_with_input_box
-            has_unknown_status = status_of(seen.file) is Status.NEW
+            has_unknown_status = status_of(seen.file) is Status.UNRECOGNIZED
             if has_unknown_status or (never_showed_box and _should_show_input_box(seen)):
                 unreadable[version] = session
         return unreadable
@@ -376,7 +383,7 @@ def _should_show_input_box(seen: Observation) -> bool:
 def _unreadable_notice(version: str, session: Session) -> Message:
     short_id = (session.id or "")[:_SHORT_ID_LENGTH]
     return Message(
-        f"claude-tray cannot read Claude Code {plain(version, _MAX_VERSION_LENGTH)}",
+        f"claude-tray cannot read Claude Code {one_line(version, _MAX_VERSION_LENGTH)}",
         f"Nothing is typed into {session.label} while that lasts. For a bug report, run: "
         f"claude-tray explain {short_id} --save capture.json",
         Colour.GREY,

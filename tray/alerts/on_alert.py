@@ -10,8 +10,8 @@ from collections.abc import Sequence
 
 from tray.alerts.messages import Message
 from tray.base import paths
-from tray.base.errors import Failed, reason
-from tray.base.text import plain
+from tray.base.errors import Failed, describe_error
+from tray.base.text import one_line
 from tray.model import Absent, Host, Session, json_format
 
 TIMEOUT_SECONDS = 30
@@ -65,8 +65,8 @@ def run(command: Sequence[str], event: json_format.Json) -> None:
             stderr_file.seek(0)
             stderr = stderr_file.read(_STDERR_BYTES_READ).decode(errors="replace")
     except OSError as error:
-        raise Failed(f"on_alert could not be run: {reason(error)}") from error
+        raise Failed(f"on_alert could not be run: {describe_error(error)}") from error
 
     if process.returncode:
-        excerpt = plain(stderr, _STDERR_LENGTH_SHOWN)
+        excerpt = one_line(stderr, _STDERR_LENGTH_SHOWN)
         raise Failed(f"on_alert failed with exit status {process.returncode}", excerpt)

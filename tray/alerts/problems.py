@@ -17,7 +17,7 @@ from tray.model import (
     Verdict,
 )
 from tray.model.groups import is_retrying
-from tray.model.wording import has_hit_a_limit, is_limited
+from tray.model.wording import has_hit_a_limit, is_stalled_by_limit
 
 # The kinds of problem that are not verdicts. `on_alert` gets these words as the event's name.
 FINISHED = "turn_finished"
@@ -34,7 +34,7 @@ RECONNECT_SECONDS = 30  # if the tray is about to reconnect the session
 OFFLINE_SECONDS = 10  # if there is no network, which can take this long to return after a wake
 
 
-class Policy(NamedTuple):
+class AlertPolicy(NamedTuple):
     """The user's settings that decide which problems are announced, and when."""
 
     verdicts: Collection[Verdict] = NOTIFIABLE  # the verdicts to notify about
@@ -72,7 +72,7 @@ class Problem(NamedTuple):
         return self.kind not in (*QUESTIONS, FINISHED)
 
 
-def problems_in(snapshot: Snapshot, policy: Policy) -> Iterator[tuple[ProblemId, Problem]]:
+def problems_in(snapshot: Snapshot, policy: AlertPolicy) -> Iterator[tuple[ProblemId, Problem]]:
     """Yield each problem in the snapshot that the user wants to hear about, with its id."""
     for host in snapshot.hosts:
         kind = Verdict.UNREACHABLE
@@ -101,7 +101,7 @@ def problems_in(snapshot: Snapshot, policy: Policy) -> Iterator[tuple[ProblemId,
 
 
 def _account_problems(
-    sessions: list[Session], policy: Policy
+    sessions: list[Session], policy: AlertPolicy
 ) -> Iterator[tuple[ProblemId, Problem]]:
     """Yield a logout or a usage limit once for each account, however many sessions it affects.
 
@@ -126,7 +126,7 @@ def _account_problems(
 
 
 def _session_problems(
-    sessions: list[Session], policy: Policy, *, is_offline: bool
+    sessions: list[Session], policy: AlertPolicy, *, is_offline: bool
 ) -> Iterator[tuple[ProblemId, Problem]]:
     """Yield the problems that belong to a single session: its lost flags and its verdicts."""
     for session in sessions:
@@ -163,7 +163,7 @@ def _verdicts_to_announce(session: Session) -> list[Verdict]:
 
     A drop behind a dialog gives two, so that the session is also listed with the other drops.
     """
-    is_account_problem = session.verdict is Verdict.NEEDS_LOGIN or is_limited(session)
+    is_account_problem = session.verdict is Verdict.NEEDS_LOGIN or is_stalled_by_limit(session)
     verdicts = [] if is_account_problem else [session.verdict]
     if session.activity is Activity.GATE and session.link is Link.DROPPED:
         verdicts.append(Verdict.RECONNECTABLE)
@@ -176,7 +176,7 @@ def _fingerprint(session: Session) -> object:
     return session.detail, asked_at, offered(session)
 
 
-def _delay_before_announcing(session: Session, verdict: Verdict, policy: Policy) -> float:
+def _delay_before_announcing(session: Session, verdict: Verdict, policy: AlertPolicy) -> float:
     """Return the seconds that Claude Code or the tray gets to fix the problem unannounced."""
     if is_retrying(session):
         return RETRY_SECONDS

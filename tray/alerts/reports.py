@@ -16,11 +16,11 @@ from tray.alerts.messages import (
     cut_off_line,
     first_lines,
     held_back_lines,
-    joined,
+    join_lines,
     lines_by_reason,
     with_task,
 )
-from tray.base.text import count, listed
+from tray.base.text import count_noun, join_names
 from tray.model import (
     Absent,
     AnySession,
@@ -33,7 +33,7 @@ from tray.model import (
     Verdict,
 )
 from tray.model.targets import target_of
-from tray.model.wording import PENDING, hint_of, message_of
+from tray.model.wording import PENDING_NOTE, hint_of, message_of
 from tray.terminal import TMUX
 
 
@@ -55,7 +55,7 @@ class Report(NamedTuple):
         return bool(self.unresolved) and self.unresolved <= resolved_ids
 
 
-def report(
+def build_report(
     request: Request, outcomes: Sequence[Outcome], snapshot: Snapshot | None = None
 ) -> Report:
     """Return the report on a request whose sessions are all on one host.
@@ -87,13 +87,13 @@ def report(
     if show_moved and not unresolved:
         return Report(Message(title, body, Colour.GREEN, buttons=buttons, click=show_moved))
     if not_ok and all(outcome.pending for outcome in not_ok) and not manual:
-        message = Message(title, body, Colour.BLUE, buttons=buttons, lasting=bool(show_moved))
+        message = Message(title, body, Colour.BLUE, buttons=buttons, is_persistent=bool(show_moved))
         return Report(message, unresolved)
     if not unresolved:
-        return Report(Message(title, body, Colour.GREEN, lasting=False))
+        return Report(Message(title, body, Colour.GREEN, is_persistent=False))
     if request.action.effect_is_visible:
         # A failed Show, for example, says nothing of the session's health, so it does not stay.
-        return Report(Message(title, body, Colour.AMBER, lasting=False))
+        return Report(Message(title, body, Colour.AMBER, is_persistent=False))
 
     to_show = tuple(
         session for session in snapshot.sessions if (session.host, session.id) in unresolved
@@ -141,17 +141,17 @@ def _word_several_outcomes(
     """
     done = [outcome for outcome in outcomes if outcome.result is Result.DONE]
     not_done = [outcome for outcome in outcomes if outcome.result is not Result.DONE]
-    total = count(len(outcomes) + len(left_out_lines), "session")
+    total = count_noun(len(outcomes) + len(left_out_lines), "session")
     title = f"{len(done)} of {total} {request.action.past_tense}"
 
-    lines = [listed([outcome.label for outcome in done])]
+    lines = [join_names([outcome.label for outcome in done])]
     if interrupted := [outcome.title for outcome in outcomes if outcome.turn is Turn.INTERRUPTED]:
         lines.append(cut_off_line(interrupted))
 
     details = lines_by_reason((outcome.label, message_of(outcome)) for outcome in not_done)
     details += left_out_lines
     details += [f"{outcome.label}: {'; '.join(outcome.notes)}" for outcome in done if outcome.notes]
-    return title, joined(*lines, first_lines(details))
+    return title, join_lines(*lines, first_lines(details))
 
 
 def _word_one_outcome(request: Request, outcome: Outcome) -> tuple[str, str]:
@@ -162,7 +162,7 @@ def _word_one_outcome(request: Request, outcome: Outcome) -> tuple[str, str]:
         body = "" if outcome.message == verb else detail
         return f"{outcome.label} {verb}", body
     if outcome.pending:
-        return f"{outcome.label} will be {verb}", f"{detail} {PENDING}"
+        return f"{outcome.label} will be {verb}", f"{detail} {PENDING_NOTE}"
     if outcome.ok:
         return f"{outcome.label}: nothing to do", detail
     return f"{outcome.label} was not {verb}", detail

@@ -56,7 +56,7 @@ def all_automations() -> list[Automation]:
     """Return a new instance of each automation, in the order in which the tray asks them."""
     return [
         ReconnectWhenFree(),
-        ResumeOnceOpen(),
+        ResumeWhenTerminalOpens(),
         ContinueAfterUsageLimit(),
         ReconnectAutomatically(),
         RetryAutomaticResume(),
@@ -78,7 +78,7 @@ class ReconnectWhenFree(Automation):
         return self._pacer.due_at
 
 
-class ResumeOnceOpen(Automation):
+class ResumeWhenTerminalOpens(Automation):
     """Carries out a press on Resume that waits for a terminal, once each time that it opens."""
 
     def __init__(self) -> None:

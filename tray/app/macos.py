@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from PyObjCTools import AppHelper, MachSignals
 
 from tray.app.tray import RunningTray, signal_commands
-from tray.base.log import log_failure
+from tray.base.log import log_asyncio_exception
 from tray.desktop.macos.desktop import MacDesktop
 from tray.desktop.macos.menu_bar import MenuBar
 from tray.scanning.machine import Machine
@@ -22,7 +22,7 @@ def run(machine: Machine, name: str) -> Mapping[str, str] | None:
     """Run the tray until it quits. Return the variables to start it again with, or None."""
     icon = MenuBar(name)
     loop = asyncio.new_event_loop()
-    loop.set_exception_handler(log_failure)
+    loop.set_exception_handler(log_asyncio_exception)
     commands = signal_commands()
     tray = RunningTray(machine, functools.partial(MacDesktop, icon=icon), name)
     failures: list[Exception] = []

@@ -15,7 +15,7 @@ from tray.alerts.messages import Message
 from tray.alerts.notifier import Notifier
 from tray.app.automatic import Automation, is_automatic_resume
 from tray.base.log import log
-from tray.base.text import count, plain
+from tray.base.text import count_noun, one_line
 from tray.base.waiting import Cancel
 from tray.hosts import dispatch
 from tray.model import LOCAL, Absent, AnySession, Colour, Outcome, Result, Session, Snapshot
@@ -101,8 +101,8 @@ class Presses:
         claims = {_claim_for(request, session) for session in request.sessions}
         self._claims |= claims
         if request.action is Resume and len(request.sessions) > _MAX_UNANNOUNCED_RESUMES:
-            title = f"Resuming {count(len(request.sessions), 'session')}"
-            message = Message(title, "A report follows.", Colour.BLUE, lasting=False)
+            title = f"Resuming {count_noun(len(request.sessions), 'session')}"
+            message = Message(title, "A report follows.", Colour.BLUE, is_persistent=False)
             self._notifier.show_report(request.sessions[0].host, reports.Report(message))
         try:
             return await asyncio.to_thread(dispatch.press, self._machine, request, self.cancel)
@@ -126,12 +126,12 @@ class Presses:
                 self._show_report(request, attempts)
         elif request.automatic and action is not Resume:
             for outcome in attempts:
-                log.info("%s", plain(f"{outcome.label}, automatically: {outcome.message}"))
+                log.info("%s", one_line(f"{outcome.label}, automatically: {outcome.message}"))
         elif not (action.effect_is_visible and all(outcome.ok for outcome in outcomes)):
             self._show_report(request, outcomes)
 
     def _show_report(self, request: Request, outcomes: list[Outcome]) -> None:
-        report = reports.report(request, outcomes, self._tray.snapshot)
+        report = reports.build_report(request, outcomes, self._tray.snapshot)
         self._notifier.show_report(request.sessions[0].host, report)
 
 

@@ -12,7 +12,7 @@ from typing import Any
 from tray.app.tray import RunningTray, signal_commands
 from tray.base import files, paths
 from tray.base.errors import Refused
-from tray.base.log import EachFaultOnce, log, log_failure
+from tray.base.log import RepeatedFaultFilter, log, log_asyncio_exception
 from tray.scanning.machine import Machine
 from tray.setup import running_tray
 
@@ -38,7 +38,7 @@ def start(machine: Machine, name: str = paths.APP) -> bool:
             restart_variables = asyncio.run(_run_on_linux(machine, name))
 
     if restart_variables is not None:
-        running_tray.start_again_in(restart_variables)
+        running_tray.restart_in_login(restart_variables)
     return True
 
 
@@ -48,7 +48,7 @@ async def _run_on_linux(machine: Machine, name: str) -> Mapping[str, str] | None
 
     tray = RunningTray(machine, LinuxDesktop, name)
     loop = asyncio.get_running_loop()
-    loop.set_exception_handler(log_failure)
+    loop.set_exception_handler(log_asyncio_exception)
     for number, command in signal_commands().items():
         loop.add_signal_handler(number, tray.press, command)
     await tray.run()
@@ -63,11 +63,11 @@ def _start_log_file() -> None:
     logging.raiseExceptions = False  # a full disk must not fill the terminal with tracebacks
     log.setLevel(logging.DEBUG)
     with contextlib.suppress(OSError):
-        path = files.private_dir(paths.state_dir()) / "tray.log"
+        path = files.ensure_private_dir(paths.state_dir()) / "tray.log"
         handler = _PrivateFileHandler(path, maxBytes=MAX_LOG_BYTES, backupCount=1)
         handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
         handler.addFilter(lambda record: record.levelno != logging.INFO)
-        handler.addFilter(EachFaultOnce())
+        handler.addFilter(RepeatedFaultFilter())
         logging.getLogger().addHandler(handler)
 
 

@@ -22,9 +22,9 @@ from tray.app.automatic import all_automations
 from tray.app.presses import Presses
 from tray.app.store_thread import CachedNotes, StoreThread
 from tray.base import desktop_session, paths
-from tray.base.errors import Failed, reason
+from tray.base.errors import Failed, describe_error
 from tray.base.log import log
-from tray.base.text import plain
+from tray.base.text import one_line
 from tray.config import Config, editing
 from tray.desktop import menu
 from tray.desktop.commands import (
@@ -33,22 +33,22 @@ from tray.desktop.commands import (
     IconState,
     Mute,
     NewLogin,
-    Next,
+    NotificationVanished,
     PlainCommand,
     Press,
+    ShowNextSession,
     Snooze,
     SwitchVerdict,
-    Vanished,
 )
 from tray.desktop.notifications import Channel, Notifications
 from tray.hosts import status
-from tray.hosts.watch import AllHosts
+from tray.hosts.watch import AllHostsWatcher
 from tray.ledger import crash_watch
 from tray.model import Colour, Snapshot, json_format
 from tray.scanning.machine import Machine
 from tray.scanning.scanner import Schedule
 from tray.setup import autostart, running_tray
-from tray.setup.running_tray import POKE, Installation
+from tray.setup.running_tray import POKE_SIGNAL, Installation
 
 _TICK_SECONDS = 30  # often enough for the menu, which shows times in minutes
 _TICK_MARGIN_SECONDS = 0.01  # an early tick must come just after the time that it is meant for
@@ -100,7 +100,7 @@ class RunningTray:
         self._store_thread = StoreThread()
         self._notes = CachedNotes(machine.notes, NOTE_NAMES, self._store_thread)
         self._compositor = autostart.compositor_without_autostart()
-        self._starts_at_login = autostart.is_on(self._compositor)
+        self._starts_at_login = autostart.is_enabled(self._compositor)
 
         self._notifier = Notifier(self._notes, self)
         self._automations = all_automations()
@@ -117,7 +117,7 @@ class RunningTray:
     async def run(self) -> None:
         """Run until told to quit, and then finish the actions and writes that are under way."""
         self._machine.ledger.start_watching()
-        with crash_watch.standing_by(self._machine.ledger.tray):
+        with crash_watch.watching_for_crash(self._machine.ledger.tray_process_key):
             self._start()
             await self._quit.wait()
             await self._stop()
@@ -130,7 +130,7 @@ class RunningTray:
         self._tick_job = self._schedule.every(
             lambda: _TICK_SECONDS, lambda: self._call_on_loop(self._tick)
         )
-        self._hosts = AllHosts(self._machine, self._schedule, self._on_snapshot)
+        self._hosts = AllHostsWatcher(self._machine, self._schedule, self._on_snapshot)
         self._spawn(self._desktop.run())
         self._spawn(self._notifications.deliver(self._desktop))
 
@@ -158,7 +158,7 @@ class RunningTray:
                 task = self._spawn(self._presses.carry_out(command))
                 self._request_tasks.add(task)
                 task.add_done_callback(self._request_tasks.discard)
-            case Next(activation_token):
+            case ShowNextSession(activation_token):
                 self._spawn(self._show_next_session(activation_token))
             case PlainCommand.CHECK_NOW:
                 for automation in self._automations:
@@ -186,19 +186,19 @@ class RunningTray:
                 self._notifier.notify_once("no tray", messages.NO_TRAY_ON_GNOME)
             case PlainCommand.TRAY_FOUND:
                 self.withdraw("no tray")
-            case Vanished(notification_id):
+            case NotificationVanished(notification_id):
                 self._notifications.show_again(notification_id)
             case PlainCommand.SUMMARY:
                 if self.snapshot:
-                    self._notifications.show("summary", messages.overview(self.snapshot))
+                    self._notifications.show("summary", messages.overview_message(self.snapshot))
             case PlainCommand.SWITCH_AT_LOGIN:
                 self._spawn(self._switch_start_at_login())
             case PlainCommand.SWITCH_AUTO_RECONNECT:
-                self._run_then_rescan(editing.switch_auto_reconnect)
+                self._run_then_rescan(editing.toggle_auto_reconnect)
             case PlainCommand.SWITCH_LONG_TURNS:
-                self._run_then_rescan(editing.switch_long_turns)
+                self._run_then_rescan(editing.toggle_long_turns)
             case SwitchVerdict(verdict):
-                self._run_then_rescan(lambda: editing.switch_verdict(verdict))
+                self._run_then_rescan(lambda: editing.toggle_verdict(verdict))
             case Snooze(seconds):
                 self._notifier.quiet.snooze(seconds)
                 self.rescan()
@@ -215,14 +215,16 @@ class RunningTray:
         session = None
         if snapshot := self.snapshot:
             session = await self._store_thread.submit(
-                lambda: status.take_next(self._machine, snapshot)
+                lambda: status.take_next_session(self._machine, snapshot)
             )
         if self._quit.is_set():
             return
         if session:
             self.press(Request(Show, (session,), activation_token=activation_token))
         else:
-            self.notify("next", Message(status.NOBODY_NEEDS_YOU, "", Colour.GREEN, lasting=False))
+            self.notify(
+                "next", Message(status.NOBODY_NEEDS_YOU, "", Colour.GREEN, is_persistent=False)
+            )
 
     def _record_termination(self) -> None:
         """Record in the ledger whether a signal came from `claude-tray quit`, or may be a logout.
@@ -252,10 +254,10 @@ class RunningTray:
 
     async def _switch_start_at_login(self) -> None:
         """Turn "Start at login" on or off, or say how if it takes a line in the user's config."""
-        if advice := await asyncio.to_thread(autostart.in_place_of_switching, self._compositor):
+        if advice := await asyncio.to_thread(autostart.manual_toggle_advice, self._compositor):
             self.notify("at login", Message("Start at login", advice, Colour.BLUE))
         else:
-            await asyncio.to_thread(autostart.switch)
+            await asyncio.to_thread(autostart.toggle)
         await self._reload_start_at_login()
 
     def _run_then_rescan(self, work: Callable[[], None]) -> None:
@@ -273,7 +275,7 @@ class RunningTray:
         self, notification_id: str, message: Message, on_delivery: Callable[[], None] | None = None
     ) -> None:
         """Print a message in the terminal, and show it in place of any with the same id."""
-        log.info("%s", plain(f"{message.title}. {message.text}", _MAX_LOGGED_LENGTH))
+        log.info("%s", one_line(f"{message.title}. {message.text}", _MAX_LOGGED_LENGTH))
         message = message._replace(title=self._title_prefix + message.title)
         self._notifications.show(notification_id, message, on_delivery)
 
@@ -341,13 +343,13 @@ class RunningTray:
 
     async def _reload_start_at_login(self) -> None:
         """Find out whether the tray starts at login, and refresh if that has changed."""
-        starts_at_login = await asyncio.to_thread(autostart.is_on, self._compositor)
+        starts_at_login = await asyncio.to_thread(autostart.is_enabled, self._compositor)
         if starts_at_login != self._starts_at_login:
             self._starts_at_login = starts_at_login
             self._refresh()
 
     async def _restart_if_reinstalled(self) -> None:
-        if await self._installation.was_renewed():
+        if await self._installation.was_reinstalled():
             await self._restart_with(dict(os.environ))
 
     def _refresh(self) -> None:
@@ -379,7 +381,7 @@ class RunningTray:
             muted=self._notifier.quiet.muted,
             snoozed_for=self._notifier.quiet.snoozed_for,
         )
-        appearance = menu.appearance_of(snapshot, time.time(), switches, self._title_prefix)
+        appearance = menu.build_appearance(snapshot, time.time(), switches, self._title_prefix)
         if appearance != self._appearance:
             self._appearance = appearance
             self._desktop.show(appearance)
@@ -411,7 +413,9 @@ class RunningTray:
             self._tasks.discard(task)
             if not task.cancelled() and (error := task.exception()):
                 log.debug("A task failed", exc_info=error)
-                message = Message("That did not work", reason(error), Colour.AMBER, lasting=False)
+                message = Message(
+                    "That did not work", describe_error(error), Colour.AMBER, is_persistent=False
+                )
                 self.notify("error", message)
 
         task = self._loop.create_task(work)
@@ -430,5 +434,5 @@ def signal_commands() -> dict[signal.Signals, PlainCommand]:
         for number, command in _EXIT_SIGNALS.items()
         if signal.getsignal(number) != signal.SIG_IGN
     }
-    commands[POKE] = PlainCommand.POKED
+    commands[POKE_SIGNAL] = PlainCommand.POKED
     return commands

@@ -12,7 +12,7 @@ import threading
 from collections.abc import Mapping, Sequence
 
 from tray.base import paths, processes, sockets
-from tray.base.errors import Refused, reason
+from tray.base.errors import Refused, describe_error
 
 # The variables that tie a process to one login. They go stale when the user logs out.
 LOGIN_VARIABLES = (
@@ -31,7 +31,7 @@ LOGIN_VARIABLES = (
     "XDG_SESSION_ID",
     "XDG_SESSION_TYPE",
 )
-OVER_SSH = "SSH_CONNECTION"  # the variable that is set in an ssh session
+SSH_CONNECTION_VARIABLE = "SSH_CONNECTION"  # the variable that is set in an ssh session
 
 # The only variables that a terminal or a tmux server inherits from claude-tray.
 # A final * matches any ending. The starred tuples only keep related names on one line.
@@ -46,7 +46,13 @@ _INHERITED = (
     *("XDG_STATE_HOME", "XDG_CACHE_HOME", "XDG_BIN_HOME"),
     # The login session, and its agents
     *("XDG_SESSION_*", "XDG_SEAT*", "XDG_VTNR", "XDG_MENU_PREFIX", "DBUS_SYSTEM_BUS_ADDRESS"),
-    *(OVER_SSH, "SSH_CLIENT", "SSH_ASKPASS_REQUIRE", "KRB5CCNAME", "GNOME_KEYRING_CONTROL"),
+    *(
+        SSH_CONNECTION_VARIABLE,
+        "SSH_CLIENT",
+        "SSH_ASKPASS_REQUIRE",
+        "KRB5CCNAME",
+        "GNOME_KEYRING_CONTROL",
+    ),
     *("I3SOCK", "NIRI_SOCKET", "KDE_FULL_SESSION", "KDE_SESSION_VERSION"),
     *("WSL_DISTRO_NAME", "WSL_INTEROP", "SECURITYSESSIONID", "__CF_USER_TEXT_ENCODING"),
     # How a window is drawn, and takes input
@@ -65,9 +71,9 @@ _IDENTIFYING_VARIABLES = (*_DISPLAY_VARIABLES, "XDG_SESSION_ID", "DBUS_SESSION_B
 _EARLY_FAILURE_SECONDS = 0.5  # how long to watch a new program for an immediate failure
 
 
-def is_at_a_mac() -> bool:
+def is_on_mac_desktop() -> bool:
     """Return True if this process runs at a Mac's desktop, rather than over ssh or on Linux."""
-    return sys.platform == "darwin" and not os.environ.get(OVER_SSH)
+    return sys.platform == "darwin" and not os.environ.get(SSH_CONNECTION_VARIABLE)
 
 
 def environment_for_terminal() -> dict[str, str]:
@@ -89,7 +95,7 @@ def login_variables_in(environment: Mapping[str, str]) -> dict[str, str]:
     A display that ssh forwards does not count as a desktop, since it ends with the connection.
     """
     has_display = any(environment.get(name) for name in _DISPLAY_VARIABLES)
-    if not has_display or environment.get(OVER_SSH):
+    if not has_display or environment.get(SSH_CONNECTION_VARIABLE):
         return {}
     return {name: environment[name] for name in LOGIN_VARIABLES if environment.get(name)}
 
@@ -152,7 +158,7 @@ def _display_socket_of(pid: int) -> str | None:
     return f"\0{path}"  # the same name in Linux's abstract socket namespace
 
 
-def osascript(lines: Sequence[str], *arguments: str) -> list[str]:
+def osascript_command(lines: Sequence[str], *arguments: str) -> list[str]:
     """Return the command that runs these lines of AppleScript.
 
     Pass any variable text in `arguments`, where it can never become part of the script.
@@ -190,7 +196,7 @@ def start_program(command: list[str], environment: Mapping[str, str] | None = No
         if status := process.wait(_EARLY_FAILURE_SECONDS):
             raise Refused(f"{command[0]} failed with exit status {status}")
     except OSError as error:
-        raise Refused(f"it could not be opened: {reason(error)}") from error
+        raise Refused(f"it could not be opened: {describe_error(error)}") from error
     except subprocess.TimeoutExpired:
         # The program is running. Wait for it in the background, so that it leaves no zombie.
         threading.Thread(target=process.wait, daemon=True).start()

@@ -33,7 +33,7 @@ class Failed(TrayError):
     """An action was begun, but did not have the intended effect."""
 
 
-def reason(error: BaseException) -> str:
+def describe_error(error: BaseException) -> str:
     """Return a short description of an exception, for use in a message to the user."""
     if isinstance(error, OSError) and error.strerror:
         return f"{error.strerror} ({error.filename})" if error.filename else error.strerror

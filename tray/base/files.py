@@ -42,7 +42,7 @@ def inode_of(file_stamp: Stamp | None) -> int | None:
     return inode
 
 
-def await_save(path: Path, before: Stamp | None) -> None:
+def wait_for_editor_save(path: Path, before: Stamp | None) -> None:
     """Wait briefly if a file that had content at the stamp `before` is empty or missing.
 
     An editor empties or removes a file for a moment as it saves, and that state must not be read.
@@ -92,20 +92,20 @@ def read_text(path: str | Path, limit: int, errors: str = "strict") -> str:
     return data.decode(encoding_of(data), errors)
 
 
-def private_dir(folder: Path) -> Path:
+def ensure_private_dir(folder: Path) -> Path:
     """Create a folder that only its owner can enter, unless it exists, and return its path."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder
 
 
-def write_whole(path: Path, data: bytes, mode: int = 0o600) -> None:
+def write_atomically(path: Path, data: bytes, mode: int = 0o600) -> None:
     """Replace a file's content atomically, so that a crash leaves the old content or the new.
 
     A symlink is followed, not replaced. An existing file keeps its permissions; a new one gets
     `mode`.
     """
     target = Path(os.path.realpath(path))
-    private_dir(target.parent)
+    ensure_private_dir(target.parent)
     with contextlib.suppress(FileNotFoundError):
         mode = stat.S_IMODE(target.stat().st_mode)
 

@@ -13,7 +13,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from tray.base import paths
-from tray.base.errors import TrayError, reason
+from tray.base.errors import TrayError, describe_error
 from tray.base.waiting import Cancel
 
 ANSWER_SECONDS = 10  # how long the keyring may take to answer
@@ -40,7 +40,7 @@ class KeyringLocked(KeyringError):
     """The keyring exists, but the user has not unlocked it."""
 
 
-def check_it_is_unlocked() -> None:
+def require_unlocked() -> None:
     """Raise KeyringError if the keyring is missing, locked or does not answer.
 
     On Linux this is one D-Bus call, which costs far less than trying an update. On macOS it checks
@@ -103,7 +103,7 @@ def _run_helper(request: dict[str, Any], seconds: float, cancel: Cancel) -> dict
             cwd="/",
         )
     except OSError as error:
-        raise KeyringError(f"the keyring cannot be asked: {reason(error)}") from error
+        raise KeyringError(f"the keyring cannot be asked: {describe_error(error)}") from error
 
     with helper:
         try:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from tray.base import files, paths
-from tray.base.errors import Refused, StoreError, reason
+from tray.base.errors import Refused, StoreError, describe_error
 from tray.base.waiting import Cancel, poll
 
 _PANE_LOCK_COUNT = 251  # panes share a fixed set of lock files, so that the folder cannot grow
@@ -23,16 +23,16 @@ def lock(name: str, seconds: float, busy: str, cancel: Cancel | None = None) -> 
     opened. The kernel releases the lock even if its holder is killed.
     """
     try:
-        folder = files.private_dir(files.private_dir(paths.state_dir()) / "locks")
+        folder = files.ensure_private_dir(files.ensure_private_dir(paths.state_dir()) / "locks")
         descriptor = os.open(folder / name, os.O_RDWR | os.O_CREAT, 0o600)
     except OSError as error:
-        raise StoreError(f"no lock can be taken: {reason(error)}") from error
-    with holding(descriptor, seconds=seconds, busy=busy, cancel=cancel):
+        raise StoreError(f"no lock can be taken: {describe_error(error)}") from error
+    with lock_descriptor(descriptor, seconds=seconds, busy=busy, cancel=cancel):
         yield
 
 
 @contextmanager
-def holding(
+def lock_descriptor(
     descriptor: int, seconds: float, busy: str, cancel: Cancel | None = None
 ) -> Iterator[None]:
     """Hold a lock on an open file, waiting up to `seconds` for it, and close the file afterwards.

@@ -1,6 +1,6 @@
 """This module sets up the `tray` logger, which reports faults that were worked around.
 
-Every scan meets the same faults again, so `EachFaultOnce` lets a handler drop the repeats.
+Every scan meets the same faults again, so `RepeatedFaultFilter` lets a handler drop the repeats.
 """
 
 import logging
@@ -20,12 +20,12 @@ def log_fault(message: str) -> None:
     log.warning("%s", printable(message), extra={_FAULT_MARKER: True})
 
 
-def log_failure(_loop: object, context: dict[str, Any]) -> None:
+def log_asyncio_exception(_loop: object, context: dict[str, Any]) -> None:
     """Log an asyncio loop's unhandled exception at debug level. For `set_exception_handler`."""
     log.debug("%s", context["message"], exc_info=context.get("exception"))
 
 
-class EachFaultOnce(logging.Filter):
+class RepeatedFaultFilter(logging.Filter):
     """A handler's filter that drops repeated `log_fault` messages, and passes all other records."""
 
     def __init__(self) -> None:

@@ -8,11 +8,11 @@ random. In the patterns, the group `secret` is the part that gets masked.
 import re
 
 from tray.base.secrets import suggests_a_credential
-from tray.base.text import plain
+from tray.base.text import one_line
 
 MASK = "***"
-_SEARCHED_PAST_THE_CUT = 400  # characters beyond the limit that `safe_line` still masks
-_MAX_READ_FACTOR = 20  # `safe_line` reads this many times its limit, since whitespace collapses
+_SEARCHED_PAST_THE_CUT = 400  # characters beyond the limit that `masked_line` still masks
+_MAX_READ_FACTOR = 20  # `masked_line` reads this many times its limit, since whitespace collapses
 
 # A quoted string, whose closing quote may be missing, or a bare shell word.
 _VALUE = r"""(?P<secret>\\?"[^"]*"?|'[^']*'?|[^\s"'&;|)]+)"""
@@ -64,7 +64,7 @@ _SHORTEST_RANDOM_PART = 16
 _ALSO_IN_PROSE = re.compile(r"keys?|pass|auth|headers?|tokens?|secrets|credentials", re.IGNORECASE)
 
 
-def masked(text: str) -> str:
+def mask_secrets(text: str) -> str:
     """Return the text with `***` in place of each token or password."""
     text = _WITH_A_KNOWN_PREFIX.sub(MASK, text)
     for pattern in _IN_A_KNOWN_PLACE:
@@ -73,14 +73,14 @@ def masked(text: str) -> str:
     return _LONG_WORD.sub(_mask_if_random, text)
 
 
-def safe_line(text: str, limit: int = 300) -> str:
+def masked_line(text: str, limit: int = 300) -> str:
     """Return the text as one printable line of at most `limit` characters, with secrets masked."""
     line = " ".join(text[: limit * _MAX_READ_FACTOR].split())
     # Mask more than will be shown, up to the end of a word: half a secret may not be recognised.
     end = line.find(" ", limit + _SEARCHED_PAST_THE_CUT)
     if end >= 0:
         line = f"{line[:end]} …"
-    return plain(masked(line), limit)
+    return one_line(mask_secrets(line), limit)
 
 
 def _mask_secret_group(match: re.Match[str]) -> str:

@@ -78,7 +78,7 @@ def _is_separate_folder(folder: Path, current: Path) -> bool:
         return True
 
 
-def resource(folder: str) -> Path:
+def resource_dir(folder: str) -> Path:
     """Return the path of a folder that ships with claude-tray: `icons` or `autostart`."""
     package = Path(__file__).parents[1]
     if (package / folder).is_dir():  # installed from a wheel
@@ -86,7 +86,7 @@ def resource(folder: str) -> Path:
     return package.parent / folder  # run from a checkout
 
 
-def tilde(path: str | Path) -> str:
+def with_tilde(path: str | Path) -> str:
     """Return a path for display, with `~` in place of the home folder."""
     text = str(path)
     home = os.path.expanduser("~")
@@ -97,11 +97,11 @@ def tilde(path: str | Path) -> str:
 
 def which(program: str) -> str | None:
     """Return the path of a program, or None. On a Mac, the usual folders count besides PATH."""
-    environment = os.environ | wider_path()
+    environment = os.environ | extended_path_variable()
     return shutil.which(program, path=environment.get("PATH", os.defpath))
 
 
-def wider_path() -> dict[str, str]:
+def extended_path_variable() -> dict[str, str]:
     """Return {"PATH": ...} with a Mac's usual program folders added, to merge into an environment.
 
     Returns {} if PATH lacks none of those that exist, and always on Linux.
@@ -114,7 +114,7 @@ def wider_path() -> dict[str, str]:
     return {"PATH": ":".join(on_path + missing)} if missing else {}
 
 
-def own_command() -> list[str]:
+def claude_tray_command() -> list[str]:
     """Return a command that runs this installation of claude-tray without relying on PATH."""
     if Path(sys.argv[0]).name == APP and os.access(sys.argv[0], os.X_OK):
         script = Path(sys.argv[0]).absolute()

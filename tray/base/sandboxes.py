@@ -13,7 +13,7 @@ from tray.base import secrets
 from tray.base.secrets import PRIVATE
 
 # Each of these programs takes options and then a command, and runs nothing but that command.
-KNOWN = ("bwrap", "firejail", "nsjail", "unshare")
+REPEATABLE_SANDBOXES = ("bwrap", "firejail", "nsjail", "unshare")
 
 # bwrap's options, by the number of values that follow them.
 _BWRAP_TWO_VALUES = re.compile(
@@ -33,15 +33,15 @@ _OPTION = re.compile(r"--([a-z][a-z\d._-]*)?|-[A-Za-z]{1,4}")
 _OPTIONS_TAKING_A_NAME = ("--setenv", "--unsetenv", "--cap-add", "--cap-drop")
 
 
-def name_of(words: Sequence[str]) -> str:
+def program_name(words: Sequence[str]) -> str:
     """Return the name of a command line's program, without its folder."""
     return os.path.basename(words[0])
 
 
-def runs_its_last_word(words: Sequence[str]) -> bool:
+def runs_program_directly(words: Sequence[str]) -> bool:
     """Return True if `words` are a known sandbox, its options, and then only a program."""
-    sandbox = name_of(words)
-    if sandbox not in KNOWN:
+    sandbox = program_name(words)
+    if sandbox not in REPEATABLE_SANDBOXES:
         return False
     last_index = len(words) - 1
     if sandbox == "nsjail":
@@ -67,9 +67,9 @@ def _bwrap_value_count(option: str) -> int:
     return 1 if _BWRAP_ONE_VALUE.fullmatch(option) else 0
 
 
-def was_handed_open_files(words: Sequence[str]) -> bool:
+def uses_file_descriptors(words: Sequence[str]) -> bool:
     """Return True if a sandbox's options name file descriptors, which a new start would lack."""
-    if name_of(words) != "bwrap":
+    if program_name(words) != "bwrap":
         return False
     return any(_BWRAP_DESCRIPTOR_OPTION.fullmatch(word) for word in words)
 

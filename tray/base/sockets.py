@@ -19,7 +19,7 @@ class Listener(NamedTuple):
     """The process that listens at a Unix socket."""
 
     pid: int | None  # None if the kernel does not report it
-    is_ours: bool = False  # True if it is known to belong to the current user
+    belongs_to_current_user: bool = False  # True if it is known to belong to the current user
 
 
 def listener_at(path: str) -> Listener | None:
@@ -50,10 +50,10 @@ def peer_of(connected: "socket.socket", path: str) -> Listener:
             pid, uid, _gid = _UCRED.unpack(credentials)
     except OSError:
         return Listener(None)
-    return Listener(pid or None, is_ours=uid == os.getuid())
+    return Listener(pid or None, belongs_to_current_user=uid == os.getuid())
 
 
-def is_taken(port: int) -> bool:
+def is_port_in_use(port: int) -> bool:
     """Return True if something listens at this local TCP port.
 
     The check tries to bind the port, so nothing is sent to the listener. psutil's list of all

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 _UNSAFE = re.compile(
     r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
-_MAX_READ_FACTOR = 8  # `plain` reads this many times its limit, since whitespace collapses
+_MAX_READ_FACTOR = 8  # `one_line` reads this many times its limit, as whitespace collapses
 
 
 def printable(text: str) -> str:
@@ -15,25 +15,25 @@ def printable(text: str) -> str:
     return _UNSAFE.sub("\ufffd", text.replace("\r\n", "\n"))
 
 
-def plain(text: str, limit: int = 300) -> str:
+def one_line(text: str, limit: int = 300) -> str:
     """Return the text as one printable line of at most `limit` characters."""
     line = printable(" ".join(text[: limit * _MAX_READ_FACTOR].split()))
     return line if len(line) <= limit else line[: limit - 1] + "…"
 
 
-def count(number: int, noun: str) -> str:
+def count_noun(number: int, noun: str) -> str:
     """Return a number with its noun, such as "1 session" or "3 sessions"."""
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
 
 
-def listed(names: list[str], most: int = 6) -> str:
+def join_names(names: list[str], most: int = 6) -> str:
     """Join up to `most` names with commas, and count the rest: "api, web and 3 more"."""
     shown = ", ".join(names[:most])
     left_out = len(names) - most
     return f"{shown} and {left_out} more" if left_out > 0 else shown
 
 
-def duration(seconds: float) -> str:
+def format_duration(seconds: float) -> str:
     """Return a length of time, rounded down: "<1 min", "5 min", "30 h" or "2 days"."""
     minutes = int(max(seconds, 0) // 60)
     hours = minutes // 60
@@ -55,7 +55,7 @@ def time_of_day(moment: float, *, seconds: bool = False) -> str:
     return then.strftime(pattern)
 
 
-def iso(moment: float) -> str:
+def to_iso(moment: float) -> str:
     """Format a Unix time as ISO 8601, in UTC and to the second."""
     return datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 

@@ -116,7 +116,7 @@ def _adapter_states() -> dict[str, bool]:
     return states
 
 
-def has_received_within(pid: int, seconds: float) -> bool | None:
+def has_received_data_within(pid: int, seconds: float) -> bool | None:
     """Return True if any TCP connection of a process received data in the last `seconds`.
 
     Returns None if `ss` is missing or fails. psutil does not report when data last arrived.

@@ -35,7 +35,7 @@ class Auth:
         """Run `claude setup-token` in this terminal. Raises Failed if the command fails."""
         self._run_interactively("setup-token")
 
-    def takes(self, token: str) -> bool:
+    def accepts_token(self, token: str) -> bool:
         """Return True if Claude Code counts as logged in with this long-lived token."""
         return self._is_logged_in(extra_variables={environment.TOKEN: token})
 

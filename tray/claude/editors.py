@@ -38,13 +38,13 @@ _EDITORS_BY_FOLDER = {
 _EXTENSION_PATH = re.compile(r"/\.(?P<folder>[\w-]{1,30})/extensions/anthropic\.claude-code")
 
 
-def is_an_editors(file: SessionFile, invocation: Invocation) -> bool:
+def is_run_by_editor(file: SessionFile, invocation: Invocation) -> bool:
     """Return True if an editor or the desktop app runs this session.
 
     A `claude -p` that such a session runs inherits the editor's entrypoint, and does not count.
     """
     is_single_run = invocation.has("-p", "--print") and not invocation.has("--input-format")
-    return file.names_an_editor and not is_single_run
+    return file.has_editor_entrypoint and not is_single_run
 
 
 def editor_of(file: SessionFile, process: Process) -> Editor:
@@ -53,7 +53,7 @@ def editor_of(file: SessionFile, process: Process) -> Editor:
     Every fork of VS Code calls itself VS Code in the session file. A fork is recognised by where
     its extension is installed, or else by the session's ancestor processes.
     """
-    if file.names_the_desktop_app:
+    if file.has_desktop_entrypoint:
         return DESKTOP_APP
 
     program_and_script = " ".join(processes.argv(process.pid)[:2])

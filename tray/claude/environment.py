@@ -20,7 +20,7 @@ PID = "CLAUDE_PID"
 ENTRYPOINT = "CLAUDE_CODE_ENTRYPOINT"
 KIND = "CLAUDE_CODE_SESSION_KIND"
 # A session sets these for its children. They must not reach a session that claude-tray starts.
-INSIDE_A_SESSION = (
+SESSION_ONLY_VARIABLES = (
     "CLAUDECODE",
     PID,
     ENTRYPOINT,
@@ -39,12 +39,12 @@ _MAX_TOKEN_SIZE = 2**16
 TESTED_VERSIONS = ("2.1.251", "2.1.358")  # oldest first
 
 
-def leads_to_the_service(name: str) -> bool:
+def is_service_address_variable(name: str) -> bool:
     """Return True if Claude Code sends its requests to the address in this variable."""
     return re.fullmatch(_SERVICE_ADDRESS_VARIABLE, name) is not None
 
 
-def hands_over_a_secret(name: str) -> bool:
+def is_secret_pipe_variable(name: str) -> bool:
     """Return True if the variable names a pipe that carries a secret, and ends with the process."""
     return name.endswith("_FILE_DESCRIPTOR")
 
@@ -57,7 +57,7 @@ def token_path(home: Path) -> Path:
     return paths.state_dir() / f"tokens/{zlib.crc32(os.fsencode(home)):08x}"
 
 
-def kept_token(home: Path) -> str | None:
+def read_long_lived_token(home: Path) -> str | None:
     """Return the long-lived token that is kept for this Claude home, or None."""
     try:
         return files.read_text(token_path(home), _MAX_TOKEN_SIZE).strip()

@@ -1,8 +1,8 @@
 """Parses Claude Code's command line, and works out the permission mode that it asks for.
 
-The tables at the top list the known flags. `arguments_of` recognises a process as Claude Code, and
-`invocation` says what kind of run it is. Across this package, `words` is a list of command-line
-arguments, and a `Flag` is one option among them with its values.
+The tables at the top list the known flags. `split_claude_argv` recognises a process as Claude Code,
+and `parse_invocation` says what kind of run it is. Across this package, `words` is a list of
+command-line arguments, and a `Flag` is one option among them with its values.
 """
 
 import os
@@ -27,7 +27,7 @@ def _arity_table(*, none: str, one: str, optional: str, many: str) -> dict[str, 
 
 
 # The flags that a resumed session is given again.
-KEPT = _arity_table(
+KEPT_FLAGS = _arity_table(
     none="""--allow-account-switch --allow-dangerously-skip-permissions --ax-screen-reader --bare
     --brief --chrome --no-chrome --dangerously-skip-permissions --disable-slash-commands --ide
     --exclude-dynamic-system-prompt-sections --restricted --safe-mode --strict-mcp-config
@@ -45,7 +45,7 @@ KEPT = _arity_table(
     --mcp-config --tools --channels --dangerously-load-development-channels""",
 )
 # The flags that choose, create or set up a conversation. `--resume ID` takes their place.
-SELECTORS = _arity_table(
+SELECTOR_FLAGS = _arity_table(
     none="-c --continue --fork-session --tmux --init --maintenance --desktop",
     one="--session-id --prefill --environment",
     optional="-r --resume -w --worktree --from-pr --teleport --cloud",
@@ -136,7 +136,7 @@ class Invocation(NamedTuple):
 # Recognising and parsing a command line
 
 
-def arguments_of(argv: Sequence[str]) -> tuple[str, list[str]] | None:
+def split_claude_argv(argv: Sequence[str]) -> tuple[str, list[str]] | None:
     """Return Claude Code's program and its arguments, or None if `argv` is not Claude Code's.
 
     Where an interpreter such as `node` runs Claude Code, the program is the script.
@@ -160,13 +160,13 @@ def arguments_of(argv: Sequence[str]) -> tuple[str, list[str]] | None:
 
 def invocation_of(argv: Sequence[str]) -> Invocation:
     """Parse the whole `argv` of a process that is known to be Claude Code, whatever its name."""
-    if recognised := arguments_of(argv):
+    if recognised := split_claude_argv(argv):
         program, arguments = recognised
-        return invocation(program, arguments)
-    return invocation(argv[0] if argv else "", argv[1:])
+        return parse_invocation(program, arguments)
+    return parse_invocation(argv[0] if argv else "", argv[1:])
 
 
-def invocation(program: str, arguments: Sequence[str]) -> Invocation:
+def parse_invocation(program: str, arguments: Sequence[str]) -> Invocation:
     """Parse Claude Code's arguments, and decide if they run a session, server mode or neither."""
     items = list(parse(arguments))
     flags = tuple(item for item in items if isinstance(item, Flag))
@@ -213,7 +213,7 @@ def _arity_of(name: str) -> Arity:
     if name in _ONE_SHOT_FLAGS:
         return "none"
     # An unknown flag takes the next word with it, so that the word is not read as a subcommand.
-    return KEPT.get(name) or SELECTORS.get(name, "optional")
+    return KEPT_FLAGS.get(name) or SELECTOR_FLAGS.get(name, "optional")
 
 
 def _leading_values(following: Sequence[str], arity: Arity) -> tuple[str, ...]:
@@ -256,7 +256,7 @@ def mode_asked_by(flag: Flag) -> str | None:
     return BYPASS_MODE if flag.name == _BYPASS_FLAG else None
 
 
-def mode_asked_in(words: Sequence[str]) -> set[str]:
+def modes_asked_in(words: Sequence[str]) -> set[str]:
     """Return every permission mode that a flag among these arguments asks for."""
     return {mode for mode in map(mode_asked_by, flags_in(words)) if mode}
 
@@ -273,7 +273,7 @@ def mode_chosen_by(words: Sequence[str]) -> str | None:
 
 
 def bypasses_permissions(words: Sequence[str]) -> bool:
-    return BYPASS_MODE in mode_asked_in(words)
+    return BYPASS_MODE in modes_asked_in(words)
 
 
 def lesser_mode(one: str, other: str) -> str:
@@ -296,7 +296,7 @@ def with_mode(words: Sequence[str], mode: str | None, *, bypass_is_default: bool
     A mode that is None or malformed changes nothing.
     """
     flags = flags_in(words)
-    if mode is None or mode_asked_in(words) == {mode} or not re.fullmatch(_MODE_NAME, mode):
+    if mode is None or modes_asked_in(words) == {mode} or not re.fullmatch(_MODE_NAME, mode):
         return list(words)
 
     if mode == BYPASS_MODE:
@@ -310,11 +310,11 @@ def with_mode(words: Sequence[str], mode: str | None, *, bypass_is_default: bool
     return [*other_words, _MODE_FLAG, mode]
 
 
-def still_able_to_bypass(words: Sequence[str]) -> list[str]:
+def with_bypass_allowed(words: Sequence[str]) -> list[str]:
     """Return the flags, plus the flag that lets Shift+Tab reach bypass mode."""
     return list(words) if _ALLOW_BYPASS_FLAG in words else [*words, _ALLOW_BYPASS_FLAG]
 
 
-def mode_in_words(mode: str) -> str:
+def mode_display_name(mode: str) -> str:
     """Return the name by which the user knows a permission mode: "manual" for "default"."""
     return "manual" if mode == MANUAL_MODE else mode

@@ -129,7 +129,7 @@ def list_projects(home: Path | None = None) -> list[str]:
         return []
 
 
-def likely_transcript(session_id: str, home: Path, cwd: str) -> Path:
+def likely_transcript_path(session_id: str, home: Path, cwd: str) -> Path:
     """Return the path that the transcript has if the conversation began in `cwd`."""
     return home / f"projects/{encode_slug(cwd)}/{session_id}.jsonl"
 
@@ -143,7 +143,7 @@ def find_transcript(session_id: str, home: Path | None = None, cwd: str = "") ->
     if not SESSION_ID.fullmatch(session_id):
         return None
     if cwd:
-        likely_path = likely_transcript(session_id, home, cwd)
+        likely_path = likely_transcript_path(session_id, home, cwd)
         if os.path.isfile(likely_path):
             return likely_path
     for slug in list_projects(home):

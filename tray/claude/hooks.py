@@ -9,14 +9,14 @@ from tray.base.processes import Process
 from tray.claude import environment, flags
 from tray.claude.home import SESSION_ID, default_home
 
-END = "SessionEnd"
-EVENTS = ("SessionStart", END)  # the events that claude-tray's hook is installed for
+SESSION_END = "SessionEnd"
+EVENTS = ("SessionStart", SESSION_END)  # the events that claude-tray's hook is installed for
 _DELIBERATE_EXIT_REASONS = ("prompt_input_exit", "clear", "resume")
 _MAX_REASON_LENGTH = 40
 _TIMEOUT_SECONDS = 5
 
 
-class Call(NamedTuple):
+class HookCall(NamedTuple):
     """A run of the hook, with the session that ran it."""
 
     session_id: str
@@ -25,7 +25,7 @@ class Call(NamedTuple):
     exit_reason: str | None  # why the session is ending; None when it is starting
 
 
-def call_in(given: bytes) -> Call | None:
+def parse_hook_call(given: bytes) -> HookCall | None:
     """Return the hook call that this process is running for, given its standard input.
 
     Return None if the caller is not an interactive session, or is a teammate in an agent team.
@@ -45,7 +45,7 @@ def call_in(given: bytes) -> Call | None:
         return None
 
     exit_reason = str(event["reason"])[:_MAX_REASON_LENGTH] if "reason" in event else None
-    return Call(
+    return HookCall(
         session_id=session_id, process=process, invocation=invocation, exit_reason=exit_reason
     )
 
@@ -60,7 +60,7 @@ def _calling_process() -> Process | None:
     if this_process is None:
         return None
     for ancestor in processes.ancestors(this_process):
-        if flags.arguments_of(processes.argv(ancestor.pid)):
+        if flags.split_claude_argv(processes.argv(ancestor.pid)):
             return ancestor
     return None
 
@@ -74,7 +74,7 @@ def job_of_caller(process: Process) -> str | None:
     return session_files.job_of(session_files.reload(default_home(), process.pid))
 
 
-def other_copy_of(call: Call) -> Process | None:
+def find_duplicate_process(call: HookCall) -> Process | None:
     """Return another running process that has the caller's conversation open, or None."""
     from tray.claude import session_files  # noqa: PLC0415 - imported here to keep the hook fast
 
@@ -85,11 +85,11 @@ def other_copy_of(call: Call) -> Process | None:
     return None
 
 
-def is_on_purpose(exit_reason: str | None) -> bool:
+def is_deliberate_exit(exit_reason: str | None) -> bool:
     """Return True if the reason says that the user quit, or ran `/clear` or `/resume`."""
     return exit_reason in _DELIBERATE_EXIT_REASONS
 
 
-def entry_for(command: str) -> dict[str, object]:
+def settings_entry_for(command: str) -> dict[str, object]:
     """Return the entry that runs this command, for an event's list under `hooks` in settings."""
     return {"hooks": [{"type": "command", "command": command, "timeout": _TIMEOUT_SECONDS}]}

@@ -7,7 +7,7 @@ from tray.claude.keybindings import ENTER, KeyBindings
 from tray.claude.screen import PROMPT_WIDTH, Screen
 from tray.claude.transcripts import history
 
-MAX_PROMPT = 2**20  # characters
+MAX_PROMPT_LENGTH = 2**20  # characters
 _MAX_NEVER_COLLAPSED = 200  # a one-line paste of up to this length is never shown as a placeholder
 _ENDING_LENGTH = 500  # how much of a prompt's end is searched for `_OPEN_ENDING`
 
@@ -22,7 +22,7 @@ _PASTE_PLACEHOLDER = re.compile(r"\[Pasted text #\d+(?: \+(?P<newlines>\d+) line
 _ARGUMENT_HINT = re.compile(r"  \[\w+\]$")
 
 
-def as_prompt(text: str) -> str:
+def validate_prompt(text: str) -> str:
     """Return the text as a prompt to send: stripped, and with Unix line endings.
 
     Raises UsageError if it is empty or too long, or if Claude Code would take it for keystrokes or
@@ -31,8 +31,8 @@ def as_prompt(text: str) -> str:
     text = text.replace("\r\n", "\n").replace("\r", "\n").strip()
     if not text:
         raise UsageError("the prompt is empty")
-    if len(text) > MAX_PROMPT:
-        raise UsageError(f"the prompt is longer than the limit of {MAX_PROMPT:,} characters")
+    if len(text) > MAX_PROMPT_LENGTH:
+        raise UsageError(f"the prompt is longer than the limit of {MAX_PROMPT_LENGTH:,} characters")
     if control := _CONTROL_CHARACTER.search(text):
         raise UsageError(
             f"the prompt holds U+{ord(control[0]):04X}, which a terminal takes for a key"
@@ -43,7 +43,7 @@ def as_prompt(text: str) -> str:
     return text
 
 
-def closed_off(prompt: str) -> str:
+def make_submittable(prompt: str) -> str:
     """Return the prompt, with a space added if Enter would otherwise not submit it.
 
     After a backslash Enter starts a new line, and after `@word` or `/word` it picks from a menu.
@@ -51,13 +51,13 @@ def closed_off(prompt: str) -> str:
     return prompt + " " if _OPEN_ENDING.search(prompt[-_ENDING_LENGTH:]) else prompt
 
 
-def as_command(command: str, keys: KeyBindings) -> str:
+def command_to_paste(command: str, keys: KeyBindings) -> str:
     """Return the text to paste so that the user's submit key runs this slash command."""
     # A space closes the completion menu, in which 2.1.251 accepts no submit key but Enter.
     return command if keys.submit == ENTER else f"{command} "
 
 
-def run_in_place_of(text: str, screen: Screen | None) -> str | None:
+def command_run_instead_of(text: str, screen: Screen | None) -> str | None:
     """Return the other command that Enter would run from the completion menu instead of `text`.
 
     Return "no command" if the menu has no match, and None if Enter would submit `text` itself.

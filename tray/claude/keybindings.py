@@ -17,13 +17,15 @@ from tray.claude.flags import Invocation
 
 MAX_SIZE = 2**22  # of the file, in bytes
 LOAD_SECONDS = 3  # a running session loads a changed file within this time
-BLOCKS = "bindings"  # the JSON key of the list of blocks, and also of the chords in each block
-RECONNECT = "command:remote-control"
-SUBMIT = "chat:submit"
+BINDINGS_FIELD = (
+    "bindings"  # the JSON key of the list of blocks, and also of the chords in each block
+)
+RECONNECT_ACTION = "command:remote-control"
+SUBMIT_ACTION = "chat:submit"
 ENTER = b"\r"
 # The candidates for the reconnect key. Each does nothing unless it is bound, whereas a chord with
 # another letter could edit the prompt or answer a dialog.
-CHORDS = ("ctrl+alt+shift+r", "ctrl+alt+super+r", "ctrl+alt+shift+super+r")
+RECONNECT_CHORDS = ("ctrl+alt+shift+r", "ctrl+alt+super+r", "ctrl+alt+shift+super+r")
 
 _INPUT_BOX_CONTEXTS = ("Chat", "Global")
 # The numbers of the CSI u encoding.
@@ -63,7 +65,7 @@ def keybindings_path(home: Path) -> Path:
     return home / "keybindings.json"
 
 
-def key_bindings_of(home: Path) -> KeyBindings:
+def read_key_bindings(home: Path) -> KeyBindings:
     """Return the home's reconnect key and submit key.
 
     A missing or faulty file gives the defaults, since Claude Code ignores all of a file that has a
@@ -71,7 +73,7 @@ def key_bindings_of(home: Path) -> KeyBindings:
     """
     path = keybindings_path(home)
     try:
-        bindings = bindings_in(json.loads(files.read_text(path, MAX_SIZE)))
+        bindings = parse_bindings(json.loads(files.read_text(path, MAX_SIZE)))
         changed_at = path.stat().st_mtime
     except (OSError, ValueError, RecursionError):
         return KeyBindings()
@@ -83,21 +85,21 @@ def key_bindings_of(home: Path) -> KeyBindings:
     )
 
 
-def ignores_them(invocation: Invocation) -> bool:
+def ignores_key_bindings(invocation: Invocation) -> bool:
     """Return True if a session with this command line ignores the key bindings."""
     return invocation.has("--safe-mode")
 
 
-def bindings_in(document: Any) -> list[Binding]:
+def parse_bindings(document: Any) -> list[Binding]:
     """Return the bindings in a parsed `keybindings.json`, in the file's order.
 
     Raises ValueError, naming the faulty part, for a file that Claude Code would not load.
     """
     if not isinstance(document, dict):
         raise ValueError("it holds no JSON object")
-    blocks = document.get(BLOCKS, [])
+    blocks = document.get(BINDINGS_FIELD, [])
     if not isinstance(blocks, list):
-        raise ValueError(f'"{BLOCKS}" is not a list')
+        raise ValueError(f'"{BINDINGS_FIELD}" is not a list')
 
     bindings: list[Binding] = []
     for number, block in enumerate(blocks, 1):
@@ -109,9 +111,9 @@ def _bindings_in_block(block: Any, number: int) -> Iterator[Binding]:
     """Yield the bindings of one block. Raises ValueError, with the block's number, if it is bad."""
     fields = block if isinstance(block, dict) else {}
     context = fields.get("context")
-    actions_by_chord = fields.get(BLOCKS)
+    actions_by_chord = fields.get(BINDINGS_FIELD)
     if not (isinstance(context, str) and isinstance(actions_by_chord, dict)):
-        raise ValueError(f'block {number} needs a "context" and an object of "{BLOCKS}"')
+        raise ValueError(f'block {number} needs a "context" and an object of "{BINDINGS_FIELD}"')
     for chord, action in actions_by_chord.items():
         if not isinstance(action, str | None):
             raise ValueError(f"block {number} binds a key to what is neither text nor null")
@@ -119,28 +121,30 @@ def _bindings_in_block(block: Any, number: int) -> Iterator[Binding]:
 
 
 def reconnecting_chord(bindings: list[Binding]) -> str | None:
-    """Return the first of `CHORDS` that is bound to reconnect and to nothing else, or None.
+    """Return the first of `RECONNECT_CHORDS` that is bound to reconnect and to nothing else, or None.
 
     The chord must be bound in the input box alone. In another context it could answer a dialog.
     """
-    for chord in CHORDS:
+    for chord in RECONNECT_CHORDS:
         uses = _bindings_using(chord, bindings)
-        if uses and all(use == Binding("Chat", _parse_chord(chord), RECONNECT) for use in uses):
+        if uses and all(
+            use == Binding("Chat", _parse_chord(chord), RECONNECT_ACTION) for use in uses
+        ):
             return chord
     return None
 
 
 def free_chord(bindings: list[Binding]) -> str | None:
-    """Return the first of `CHORDS` that no binding uses, or None."""
-    for chord in CHORDS:
+    """Return the first of `RECONNECT_CHORDS` that no binding uses, or None."""
+    for chord in RECONNECT_CHORDS:
         if not _bindings_using(chord, bindings):
             return chord
     return None
 
 
-def block_for(chord: str) -> dict[str, object]:
+def reconnect_block_for(chord: str) -> dict[str, object]:
     """Return the block for `keybindings.json` that makes this chord the reconnect key."""
-    return {"context": "Chat", BLOCKS: {chord: RECONNECT}}
+    return {"context": "Chat", BINDINGS_FIELD: {chord: RECONNECT_ACTION}}
 
 
 def _parse_chord(chord: str) -> tuple[Keystroke, ...]:
@@ -165,10 +169,13 @@ def _submit_key(bindings: list[Binding]) -> bytes | None:
         for binding in bindings
         if binding.context in _INPUT_BOX_CONTEXTS
     }
-    if actions.get(_parse_chord("enter")) in (None, SUBMIT):  # Enter submits even if bound to null
+    if actions.get(_parse_chord("enter")) in (
+        None,
+        SUBMIT_ACTION,
+    ):  # Enter submits even if bound to null
         return ENTER
     for keystrokes, action in actions.items():
-        if action == SUBMIT and (encoded := _encode(keystrokes)):
+        if action == SUBMIT_ACTION and (encoded := _encode(keystrokes)):
             return encoded
     return None
 

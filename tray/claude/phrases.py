@@ -6,7 +6,7 @@ Control notice, which has the form "what happened — why — what to do".
 
 from dataclasses import dataclass
 
-from tray.base.text import plain
+from tray.base.text import one_line
 from tray.claude import commands
 
 _NOTICE_PREFIXES = ("Remote Control", commands.RECONNECT)
@@ -147,7 +147,7 @@ def without_advice(text: str) -> str:
     return text.removesuffix(_RECONNECT_ADVICE)
 
 
-def error_of_server(lines: list[str], markers: Markers) -> str | None:
+def server_mode_death_message(lines: list[str], markers: Markers) -> str | None:
     """Return a message on how a Remote Control server died, or None if its screen shows no error.
 
     Such a server leaves no file, only its last output. An error from before a deliberate stop is
@@ -157,5 +157,5 @@ def error_of_server(lines: list[str], markers: Markers) -> str | None:
     stop_position = _last_position(text, markers.server_stopped)
     for phrase in markers.server_died:
         if _last_position(text, (phrase,)) > stop_position:
-            return f'it died with "{plain(phrase, limit=160)}"'
+            return f'it died with "{one_line(phrase, limit=160)}"'
     return None

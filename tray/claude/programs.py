@@ -35,13 +35,13 @@ def program_of(process: Process, invocation: Invocation) -> str:
     program = invocation.program
     if not program:
         return ""
-    is_run_by_interpreter = not flags.arguments_of(processes.argv(process.pid)[:1])
+    is_run_by_interpreter = not flags.split_claude_argv(processes.argv(process.pid)[:1])
     if os.path.isabs(program) and (is_run_by_interpreter or _wrapper_script_text(program) is None):
         return program
     return processes.executable(process.pid)
 
 
-def to_start(recorded: str, path: str) -> str | None:
+def choose_program(recorded: str, path: str) -> str | None:
     """Return the program that starts Claude Code and nothing else, or None if there is none.
 
     `path` is a value of $PATH. The `claude` on it follows updates, so it comes first unless it is a
@@ -56,7 +56,7 @@ def to_start(recorded: str, path: str) -> str | None:
     return on_path if script and _is_a_shim(script) else None
 
 
-def is_a_users_script(program: str, path: str) -> bool:
+def is_wrapper_script(program: str, path: str) -> bool:
     """Return True if the program, looked up on this $PATH, is a wrapper script and not a shim."""
     location = shutil.which(program, path=path)
     script = _wrapper_script_text(location) if location else None

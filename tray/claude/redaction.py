@@ -7,10 +7,10 @@ from itertools import islice
 from operator import itemgetter
 from typing import Any
 
-from tray.claude.flags import Invocation, invocation
+from tray.claude.flags import Invocation, parse_invocation
 from tray.claude.session_files import SessionFile
 from tray.claude.transcripts.state import ApiError, Notice
-from tray.terminal import ESCAPE
+from tray.terminal import STYLE_ESCAPE
 
 # Claude Code's own wording, which the rules read: "/rc failed", "esc to cancel", "plan mode on".
 # All other words are blanked, wherever they are on the screen.
@@ -23,15 +23,15 @@ _INTERFACE_TEXT = re.compile(
 )
 
 
-def blanked(row: str) -> str:
+def blank_row(row: str) -> str:
     """Return a styled screen row with an x for each letter and digit, keeping its colours.
 
     Claude Code's own wording stays readable. Hyperlink escapes are dropped, since they hold a URL.
     """
-    characters = iter(_blanked_text(ESCAPE.sub("", row)))
+    characters = iter(_blanked_text(STYLE_ESCAPE.sub("", row)))
     pieces: list[str] = []
     position = 0
-    for escape in ESCAPE.finditer(row):
+    for escape in STYLE_ESCAPE.finditer(row):
         pieces += islice(characters, escape.start() - position)
         if escape[0].startswith("\x1b["):
             pieces.append(escape[0])
@@ -48,12 +48,12 @@ def _blanked_text(text: str) -> str:
     return "".join(characters)
 
 
-def teammate() -> Invocation:
+def teammate_invocation() -> Invocation:
     """Return a stand-in command line that the rules take for a teammate in an agent team."""
-    return invocation("", ["--agent-id", "capture", "--team-name", "capture"])
+    return parse_invocation("", ["--agent-id", "capture", "--team-name", "capture"])
 
 
-def session_file(file: SessionFile) -> dict[str, Any]:
+def redacted_session_file(file: SessionFile) -> dict[str, Any]:
     """Return the JSON of a session file with only the fields that the rules read.
 
     The ids of the conversation and of its link are replaced by placeholders.
@@ -76,7 +76,7 @@ def session_file(file: SessionFile) -> dict[str, Any]:
     return document
 
 
-def records(
+def redacted_transcript(
     notice: Notice | None, attempts: Sequence[float], error: ApiError | None, keep_text: bool
 ) -> list[dict[str, Any]]:
     """Return made-up transcript records that show just this notice, these attempts and this error.

@@ -16,18 +16,18 @@ from typing import BinaryIO, NamedTuple
 
 from tray.base import files
 from tray.base.secrets import PRIVATE
-from tray.base.text import plain
+from tray.base.text import one_line
 from tray.claude import saved_flags, settings
 from tray.claude.flags import (
     PATH_FLAGS,
-    SELECTORS,
+    SELECTOR_FLAGS,
     Flag,
     flags_in,
     is_inline_json,
     lesser_mode,
     mode_asked_by,
-    mode_asked_in,
     mode_chosen_by,
+    modes_asked_in,
     parse,
     words_of,
 )
@@ -172,7 +172,7 @@ def folders_added_in(path: Path, since: float) -> list[str]:
     return [folder for folder in reversed(added) if os.path.isabs(folder)]
 
 
-def as_last_chosen(
+def with_last_choices(
     words: Sequence[str], chosen: Choices, name: str, model_by_variable: str | None
 ) -> list[str]:
     """Return the flags, updated to the model, effort and name last chosen in the conversation.
@@ -190,7 +190,7 @@ def as_last_chosen(
         new_values["--effort"] = chosen.effort
     last_name = chosen.title or name
     for name_flag in set(_NAME_FLAGS) & old_values.keys():
-        if last_name != plain(old_values[name_flag], _MAX_SHOWN_NAME):
+        if last_name != one_line(old_values[name_flag], _MAX_SHOWN_NAME):
             new_values[name_flag] = last_name
 
     changed = {
@@ -225,10 +225,10 @@ def with_folders(words: Sequence[str], folders: Sequence[str]) -> list[str]:
 # Merging and comparing flags
 
 
-def overlaid(old: Sequence[str], new: Sequence[str]) -> list[str]:
+def merge_flags(old: Sequence[str], new: Sequence[str]) -> list[str]:
     """Return the old flags, overridden by the new ones. Denied tools and folders add up instead."""
     replaced = {flag.name for flag in flags_in(new) if flag.name not in _CUMULATIVE_FLAGS}
-    has_new_mode = bool(mode_asked_in(new))
+    has_new_mode = bool(modes_asked_in(new))
     kept = words_of(
         flag
         for flag in flags_in(old)
@@ -240,7 +240,7 @@ def overlaid(old: Sequence[str], new: Sequence[str]) -> list[str]:
     return [*new, *kept]
 
 
-def dropped(before: Sequence[str], now: Sequence[str]) -> list[Flag]:
+def dropped_flags(before: Sequence[str], now: Sequence[str]) -> list[Flag]:
     """Return the flags in `before` that are missing from `now`.
 
     `--name` does not count, since the conversation keeps its name without the flag.
@@ -249,7 +249,9 @@ def dropped(before: Sequence[str], now: Sequence[str]) -> list[Flag]:
     return [flag for flag in flags_in(before) if flag not in kept and flag.name not in _NAME_FLAGS]
 
 
-def not_in_force(asked: Sequence[str], running_with: Sequence[Flag], mode: str | None) -> list[str]:
+def flags_not_in_force(
+    asked: Sequence[str], running_with: Sequence[Flag], mode: str | None
+) -> list[str]:
     """Return the names of the `asked` flags that a running session does not have.
 
     The list ends in "the prompt" if `asked` has a prompt. `mode` is the session's present
@@ -269,7 +271,9 @@ def not_in_force(asked: Sequence[str], running_with: Sequence[Flag], mode: str |
     items = list(parse(asked))
     flags = [item for item in items if isinstance(item, Flag)]
     # A selector has done its work once the session runs.
-    missing = [flag.name for flag in flags if flag.name not in SELECTORS and not is_in_force(flag)]
+    missing = [
+        flag.name for flag in flags if flag.name not in SELECTOR_FLAGS and not is_in_force(flag)
+    ]
     has_prompt = len(flags) < len(items) or "--" in asked[:-1]
     return [*missing, "the prompt"] if has_prompt else missing
 
@@ -279,13 +283,13 @@ def _canonical_name(flag: Flag) -> str:
     return _FLAG_ALIASES.get(flag.name, flag.name)
 
 
-def with_more_power(imposed: Sequence[str], words: Sequence[str]) -> str | None:
+def flag_granting_more_power(imposed: Sequence[str], words: Sequence[str]) -> str | None:
     """Return the first flag that a launcher imposes and that gives more power than `words` do.
 
     Such a flag asks for a stronger permission mode, or turns Remote Control on. None means that
     there is none.
     """
-    wanted_modes = mode_asked_in(words)
+    wanted_modes = modes_asked_in(words)
     for flag in flags_in(imposed):
         mode = mode_asked_by(flag)
         raises_mode = mode and any(lesser_mode(mode, wanted) != mode for wanted in wanted_modes)
@@ -306,7 +310,7 @@ def without_remote_control(words: Sequence[str]) -> list[str]:
     return words_of(flag for flag in flags_in(words) if flag.name not in _REMOTE_CONTROL_FLAGS)
 
 
-def not_connecting_at_startup(words: Sequence[str], folder: str) -> list[str] | None:
+def with_startup_connection_off(words: Sequence[str], folder: str) -> list[str] | None:
     """Return the flags with an inline `--settings` that turns `remoteControlAtStartup` off.
 
     Claude Code uses only one `--settings`, so the session's own are merged in. Return None if they
@@ -335,7 +339,7 @@ def _can_be_inlined(file_settings: object) -> bool:
 # Flags that name files
 
 
-def anchored(words: Sequence[str], folder: str) -> list[str]:
+def with_absolute_paths(words: Sequence[str], folder: str) -> list[str]:
     """Return the flags with their relative paths made absolute, starting from `folder`.
 
     A session needs this when it is resumed in another folder than the one where it began.
@@ -367,7 +371,7 @@ def missing_files(words: Sequence[str], folder: str) -> Iterator[tuple[str, str]
                 yield flag.name, value
 
 
-def starts_without_the_file_of(flag: str) -> bool:
+def tolerates_missing_path(flag: str) -> bool:
     """Return True if Claude Code still starts when the path given to this flag does not exist."""
     return flag in ("--add-dir", "--plugin-dir")
 
@@ -377,7 +381,7 @@ def without_missing_files(words: Sequence[str], folder: str) -> list[str]:
     gone = {
         (flag_name, path)
         for flag_name, path in missing_files(words, folder)
-        if not starts_without_the_file_of(flag_name)
+        if not tolerates_missing_path(flag_name)
     }
     kept = []
     for flag in flags_in(words):

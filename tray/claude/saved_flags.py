@@ -1,7 +1,7 @@
 """Decides which of a session's flags are given again, and which of their values may be stored.
 
-`repeated` picks the flags. `redacted` replaces every value that is not provably harmless with
-PRIVATE, so that the rest can be stored. The last functions work on such redacted flags.
+`flags_to_repeat` picks the flags. `redact_flags` replaces every value that is not provably harmless
+with PRIVATE, so that the rest can be stored. The last functions work on such redacted flags.
 """
 
 import itertools
@@ -12,13 +12,13 @@ from typing import NamedTuple
 
 from tray.base import secrets
 from tray.base.secrets import PRIVATE
-from tray.base.text import plain
+from tray.base.text import one_line
 from tray.claude.flags import (
     JSON_FLAGS,
-    KEPT,
+    KEPT_FLAGS,
     KEPT_IN_SERVER_MODE,
     PATH_FLAGS,
-    SELECTORS,
+    SELECTOR_FLAGS,
     Flag,
     Invocation,
     flags_in,
@@ -70,7 +70,7 @@ class RepeatedFlags(NamedTuple):
     missing: tuple[str, ...]  # a message for the user about each flag that was left out
 
 
-def repeated(invocation: Invocation) -> RepeatedFlags:
+def flags_to_repeat(invocation: Invocation) -> RepeatedFlags:
     """Return the flags to start the session with again, without its selectors and its prompt.
 
     Private values are left in, so never store the result without redacting it.
@@ -79,18 +79,18 @@ def repeated(invocation: Invocation) -> RepeatedFlags:
     missing = []
     is_server = invocation.kind == "server"
     for flag in _without_duplicates(invocation.flags):
-        if flag.name in KEPT or (is_server and flag.name in KEPT_IN_SERVER_MODE):
-            is_complete = flag.values or KEPT.get(flag.name) in ("none", "optional")
+        if flag.name in KEPT_FLAGS or (is_server and flag.name in KEPT_IN_SERVER_MODE):
+            is_complete = flag.values or KEPT_FLAGS.get(flag.name) in ("none", "optional")
             if is_complete:
                 words += flag.words
-        elif flag.name in SELECTORS:
+        elif flag.name in SELECTOR_FLAGS:
             continue
         elif flag.joined or all(map(_cannot_be_a_prompt, flag.values)):
             words += flag.words
         else:
             # If this unknown flag takes no value, the word after it was the prompt, which must
             # never be sent again.
-            missing.append(f"{plain(flag.name, 60)}, whose value cannot be told from a prompt")
+            missing.append(f"{one_line(flag.name, 60)}, whose value cannot be told from a prompt")
     return RepeatedFlags(tuple(words), tuple(missing))
 
 
@@ -110,7 +110,7 @@ def _without_duplicates(flags: Iterable[Flag]) -> list[Flag]:
 # Redacting
 
 
-def redacted(words: Sequence[str]) -> tuple[str, ...]:
+def redact_flags(words: Sequence[str]) -> tuple[str, ...]:
     """Return the flags with PRIVATE in place of each private value, inside JSON too."""
     redacted_flags = []
     for flag in flags_in(words):
@@ -206,13 +206,13 @@ def _is_harmless_pattern(tool: str, pattern: str) -> bool:
 # Working with redacted flags
 
 
-def without_those_in(words: Sequence[str], stored: Sequence[str]) -> list[str]:
+def without_stored_flags(words: Sequence[str], stored: Sequence[str]) -> list[str]:
     """Return the flags that are not among the `stored` flags, comparing them in redacted form."""
     unwanted = {tuple(flag.words) for flag in flags_in(stored)}
-    return words_of(flag for flag in flags_in(words) if redacted(flag.words) not in unwanted)
+    return words_of(flag for flag in flags_in(words) if redact_flags(flag.words) not in unwanted)
 
 
-def with_private_values(words: Sequence[str]) -> list[str]:
+def redacted_flag_names(words: Sequence[str]) -> list[str]:
     """Return the names of the flags that have had a value redacted, in whole or in part."""
     names = (flag.name for flag in flags_in(words) if any(map(_is_redacted, flag.values)))
     return list(dict.fromkeys(names))

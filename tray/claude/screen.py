@@ -14,11 +14,11 @@ from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
-from tray.base.masking import masked
-from tray.base.text import plain
+from tray.base.masking import mask_secrets
+from tray.base.text import one_line
 from tray.claude import flags
 from tray.claude.phrases import Markers, mentions
-from tray.terminal import ESCAPE, Capture, unstyled
+from tray.terminal import STYLE_ESCAPE, Capture, unstyled
 
 PROMPT_WIDTH = 2  # the columns of the input box that come before the typed text
 _SHELL_PROMPT = "!\xa0"
@@ -77,7 +77,7 @@ class LinkBadge(StrEnum):
     FAILED = "failed"
 
     @property
-    def as_drawn(self) -> str:
+    def screen_text(self) -> str:
         """The badge's text on the screen, such as "/rc active"."""
         return f"/rc {self}"
 
@@ -239,7 +239,7 @@ class Screen:
         return ""
 
     @cached_property
-    def awaits_a_reset(self) -> bool:
+    def waits_for_limit_reset(self) -> bool:
         """True if the session will continue when its usage limit resets. Esc cancels that."""
         return any("continuing automatically" in line.lower() for line in self.footer)
 
@@ -339,7 +339,7 @@ class Screen:
         A dialog that asks no question gives its first line. None means that there is no dialog.
         """
         without_api_keys = "\n".join(line for line in self.dialog if "sk-ant-" not in line)
-        lines = masked(without_api_keys).splitlines()
+        lines = mask_secrets(without_api_keys).splitlines()
 
         question_row = None
         for row, line in enumerate(lines):
@@ -348,10 +348,10 @@ class Screen:
             if line.endswith(("?", "(y/n)")):
                 question_row = row
         if question_row is None:
-            return plain(lines[0], limit=100) if lines else None
+            return one_line(lines[0], limit=100) if lines else None
 
         lead = lines[: min(question_row, _MAX_LEAD_LINES)]
-        return " · ".join(plain(line, limit=70) for line in [*lead, lines[question_row]])
+        return " · ".join(one_line(line, limit=70) for line in [*lead, lines[question_row]])
 
     @property
     def shows_a_side_answer(self) -> bool:
@@ -387,16 +387,16 @@ class Screen:
         return any(_SUSPENDED.match(line) for line in recent)
 
     @property
-    def server_is_connecting(self) -> str | None:
+    def server_mode_connecting_status(self) -> str | None:
         """A Remote Control server's status while it has no connection, such as "Reconnecting"."""
-        status_line = self.server_state or ""
+        status_line = self.server_mode_status or ""
         if not status_line.startswith(("Reconnecting", "Connecting")):
             return None
         status, _, _ = status_line.partition(" · ")
         return status
 
     @property
-    def server_state(self) -> str | None:
+    def server_mode_status(self) -> str | None:
         """The newest status line of a Remote Control server, such as "Connected · proj"."""
         for line in reversed(self.lines):
             if status := _SERVER_STATUS.match(line):
@@ -406,7 +406,7 @@ class Screen:
 
 def shows_a_dialog(screen: Screen, markers: Markers, *, is_server: bool) -> bool:
     """Return True if the screen alone shows an open dialog, by its wording or its "❯" pointer."""
-    if screen.cursor_in_box or (is_server and screen.server_state):
+    if screen.cursor_in_box or (is_server and screen.server_mode_status):
         return False
     from_cursor_down = "\n".join(screen.lines[screen.capture.cursor_y :])
     has_pointer = screen.choice is not None and "❯ " in from_cursor_down and not is_server
@@ -414,7 +414,7 @@ def shows_a_dialog(screen: Screen, markers: Markers, *, is_server: bool) -> bool
     return has_dialog_wording or (has_pointer and len(screen.dialog) > 2)
 
 
-def offers_to_allow(screen: Screen | None, markers: Markers) -> bool:
+def offers_to_run_blocked_call(screen: Screen | None, markers: Markers) -> bool:
     """Return True if auto mode offers to run a call that it blocked. No turn waits on the offer."""
     return screen is not None and mentions("\n".join(screen.live_lines), markers.offer_to_allow)
 
@@ -429,7 +429,7 @@ def grants_trust(choice: str, markers: Markers) -> bool:
     return choice.startswith("Yes") and mentions(choice, markers.trust)
 
 
-def is_about_remote_control(screen: Screen | None) -> bool:
+def shows_remote_control_dialog(screen: Screen | None) -> bool:
     """Return True if the Remote Control panel or its first-use dialog is open.
 
     Only the screen shows this during a turn, since the session file keeps saying `busy`.
@@ -489,7 +489,7 @@ def _styled_characters(row: str) -> list[tuple[str, _Style]]:
     cells: list[tuple[str, _Style]] = []
     style = _PLAIN
     position = 0
-    for escape in ESCAPE.finditer(row):
+    for escape in STYLE_ESCAPE.finditer(row):
         for character in row[position : escape.start()]:
             cells.append((character, style))
         position = escape.end()

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from tray.base import files, processes
-from tray.base.errors import reason
+from tray.base.errors import describe_error
 from tray.base.log import log_fault
 from tray.base.processes import Process
 from tray.base.processes.confinement import pid_namespace
@@ -81,12 +81,12 @@ class SessionFile:
         return self.entrypoint in (None, "cli") and self.kind in (None, "interactive", "bg")
 
     @property
-    def names_an_editor(self) -> bool:
+    def has_editor_entrypoint(self) -> bool:
         """True if the file says that VS Code, a fork of it or the desktop app runs the session."""
         return self.entrypoint in EDITOR_ENTRYPOINTS
 
     @property
-    def names_the_desktop_app(self) -> bool:
+    def has_desktop_entrypoint(self) -> bool:
         """True if the file says that the desktop app runs the session."""
         return self.entrypoint in _DESKTOP_ENTRYPOINTS
 
@@ -98,7 +98,7 @@ class SessionFile:
 
     def belongs_to(self, process: Process) -> bool:
         """Return True if this process wrote the file, and is not a later one with the same pid."""
-        start_matches = self.names_start(process.start)
+        start_matches = self.matches_process_start(process.start)
         if start_matches is not None:
             return start_matches
 
@@ -108,9 +108,9 @@ class SessionFile:
         process_began_at = time.time() - processes.age(process)
         if self.started_at and process_began_at > self.started_at + _START_TOLERANCE_SECONDS:
             return False
-        return flags.arguments_of(processes.argv(process.pid)) is not None
+        return flags.split_claude_argv(processes.argv(process.pid)) is not None
 
-    def names_start(self, start: str) -> bool | None:
+    def matches_process_start(self, start: str) -> bool | None:
         """Return True if the file's `procStart` is the same moment as this `Process.start`.
 
         Return None if the file has no `procStart`, or has it in an unknown format.
@@ -280,7 +280,7 @@ class SessionFolder:
                 else:
                     file = None
                     if _is_worth_logging(path, error):
-                        log_fault(f"Skipped {path}: {reason(error)}")
+                        log_fault(f"Skipped {path}: {describe_error(error)}")
             if file:
                 readable[path] = file
             elif pid := _pid_in_name(path):
@@ -316,7 +316,7 @@ def _is_worth_logging(path: str, error: Exception) -> bool:
     pid = _pid_in_name(path)
     if pid is None:
         return False
-    is_running = flags.arguments_of(processes.argv(pid)) is not None
+    is_running = flags.split_claude_argv(processes.argv(pid)) is not None
     return is_running or not isinstance(error, _UnknownLayout)
 
 
@@ -336,7 +336,7 @@ class Status(Enum):
     BUSY = auto()
     WAITING = auto()  # at a dialog, or for a moment while a slash command runs
     MISSING = auto()  # there is no file, or the file gives no status
-    NEW = auto()  # a status that claude-tray does not know
+    UNRECOGNIZED = auto()  # a status that claude-tray does not know
 
 
 _STATUSES = {
@@ -349,7 +349,7 @@ _STATUSES = {
 
 
 def status_of(file: SessionFile | None) -> Status:
-    return _STATUSES.get(file.status if file else None, Status.NEW)
+    return _STATUSES.get(file.status if file else None, Status.UNRECOGNIZED)
 
 
 def has_background_shell(file: SessionFile | None) -> bool:

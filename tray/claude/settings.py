@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from tray.base import files
-from tray.base.text import count
+from tray.base.text import count_noun
 from tray.claude.flags import BYPASS_MODE, flags_in, is_inline_json
 from tray.claude.home import default_home
 
@@ -57,9 +57,9 @@ def cleanup_days(home: Path) -> int:
     return _DEFAULT_CLEANUP_DAYS
 
 
-def transcript_is_gone(home: Path) -> str:
+def transcript_gone_message(home: Path) -> str:
     """Return the message that explains why a conversation's transcript has disappeared."""
-    period = count(cleanup_days(home), "day")
+    period = count_noun(cleanup_days(home), "day")
     return (
         f"its transcript is gone: Claude Code removes those unused for {period} ({_CLEANUP_PERIOD})"
     )

@@ -58,7 +58,7 @@ def go_to_next(call: Call, as_json: bool, host: str | None) -> None:
     for message in status.unreachable_messages(snapshot):
         say(message, err=True)
 
-    session = status.take_next(call.machine, snapshot)
+    session = status.take_next_session(call.machine, snapshot)
     if session is None:
         report_outcomes([], as_json, if_none=status.NOBODY_NEEDS_YOU)
     elif session.host == LOCAL:

@@ -12,7 +12,7 @@ import click
 
 from tray.base import paths
 from tray.base.errors import TrayError
-from tray.base.text import iso, printable
+from tray.base.text import printable, to_iso
 from tray.base.waiting import Cancel
 from tray.model import LOCAL, Outcome, Result, Snapshot, json_format, targets
 from tray.model.wording import message_of
@@ -101,7 +101,7 @@ def _complete_target(context: click.Context, _: click.Parameter, prefix: str) ->
     if is_remote(context.params.get("host")) or context.find_root().params.get("host"):
         return []
     try:
-        words = targets.handles(context.obj.machine.scan_only().snapshot)
+        words = targets.completion_targets(context.obj.machine.scan_only().snapshot)
     except (TrayError, OSError):
         return []
     return [word for word in words if word.startswith(prefix)]
@@ -140,7 +140,7 @@ def status_json(snapshot: Snapshot, host: str | None) -> json_format.Json:
     """
     document = json_format.snapshot_json(snapshot)
     if host == LOCAL:
-        return document | {"at": iso(time.time())}
+        return document | {"at": to_iso(time.time())}
     return document
 
 

@@ -10,8 +10,8 @@ from pathlib import Path
 import click
 
 from tray.base import paths
-from tray.base.text import duration, from_iso, iso, plain
-from tray.claude.transcripts.history import Prompt, in_full, prompt_history
+from tray.base.text import format_duration, from_iso, one_line, to_iso
+from tray.claude.transcripts.history import Prompt, prompt_history, text_with_pastes
 from tray.claude.transcripts.post_mortem import PostMortem, post_mortem
 from tray.claude.transcripts.summary import summarize
 from tray.cli import tables
@@ -37,7 +37,7 @@ def sessions(call: Call, limit: int, as_json: bool) -> None:
     """List past and live conversations across projects, newest first."""
     machine = call.machine
     snapshot = machine.take_snapshot()
-    states = conversations.states(snapshot)
+    states = conversations.states_by_id(snapshot)
     transcripts = conversations.all_transcripts(machine.homes())
     # A conversation that is live, crashed or lost is listed even beyond the limit.
     shown = [
@@ -51,7 +51,7 @@ def sessions(call: Call, limit: int, as_json: bool) -> None:
     if as_json:
         print_json(json_format.document(sessions=rows, older=older))
     elif not rows:
-        say("No conversations were found in " + ", ".join(map(paths.tilde, machine.homes())))
+        say("No conversations were found in " + ", ".join(map(paths.with_tilde, machine.homes())))
     else:
         headings = ["ID", "STATE", "LAST", "TURNS", "FOLDER", "TITLE"]
         tables.print_table(headings, map(_conversation_cells, rows))
@@ -81,9 +81,9 @@ def _conversation_rows(
 
 def _conversation_cells(row: json_format.Json) -> list[str]:
     """Return a conversation's row for the table, from its JSON summary."""
-    age = duration(time.time() - (from_iso(row["updated_at"]) or 0))
-    title = plain(row["title"] or row["first_message"] or "", 60)
-    folder = paths.tilde(row["cwd"] or "")
+    age = format_duration(time.time() - (from_iso(row["updated_at"]) or 0))
+    title = one_line(row["title"] or row["first_message"] or "", 60)
+    folder = paths.with_tilde(row["cwd"] or "")
     return [row["id"][:8], row["state"], f"{age} ago", str(row["turns"]), folder, title]
 
 
@@ -100,7 +100,7 @@ def show(call: Call, conversation: str, as_json: bool) -> None:
         conversation, snapshot, machine.homes(), machine.ledger.records()
     )
     last_activity = post_mortem(path)
-    state = conversations.states(snapshot).get(path.stem, "past")
+    state = conversations.states_by_id(snapshot).get(path.stem, "past")
 
     if as_json:
         fields = json_format.post_mortem_json(last_activity)
@@ -130,7 +130,7 @@ def _print_last_activity(last_activity: PostMortem, transcript: Path, state: str
         "result": result,
         "final reply": fields["final_reply"],
         "interrupted": marker_caveat if last_activity.interrupted else None,
-        "transcript": paths.tilde(transcript),
+        "transcript": paths.with_tilde(transcript),
     }
     for heading, value in facts.items():
         if value is not None:
@@ -158,7 +158,7 @@ def history(call: Call, text: str, limit: int, as_json: bool) -> None:
         rows = [json_format.prompt_json(prompt) for prompt in prompts]
         print_json(json_format.document(prompts=rows))
     elif not prompts:
-        say(f"No prompt holds {plain(text)}." if text else "No prompts have been recorded.")
+        say(f"No prompt holds {one_line(text)}." if text else "No prompts have been recorded.")
     else:
         cells = (_prompt_cells(prompt, text) for prompt in prompts)
         tables.print_table(["WHEN", "ID", "FOLDER", "PROMPT"], cells)
@@ -167,7 +167,12 @@ def history(call: Call, text: str, limit: int, as_json: bool) -> None:
 def _prompt_cells(prompt: Prompt, search_text: str) -> list[str]:
     """Return a prompt's row for the table."""
     short_id = (prompt.session_id or "")[:8]
-    return [iso(prompt.at), short_id, paths.tilde(prompt.project), _excerpt(prompt, search_text)]
+    return [
+        to_iso(prompt.at),
+        short_id,
+        paths.with_tilde(prompt.project),
+        _excerpt(prompt, search_text),
+    ]
 
 
 def _excerpt(prompt: Prompt, search_text: str) -> str:
@@ -177,7 +182,7 @@ def _excerpt(prompt: Prompt, search_text: str) -> str:
     """
     words = [re.escape(word) for word in search_text.split()]
     pattern = re.compile(r"\s+".join(words), re.IGNORECASE)
-    text = prompt.text if pattern.search(prompt.text) else in_full(prompt)
+    text = prompt.text if pattern.search(prompt.text) else text_with_pastes(prompt)
 
     match = pattern.search(text)
     start = match.start() - _CHARACTERS_BEFORE_MATCH if match else 0

@@ -20,7 +20,7 @@ from typing import Any, NoReturn
 import click
 
 from tray.base.errors import TrayError
-from tray.base.text import listed, plain
+from tray.base.text import join_names, one_line
 from tray.cli.common import Call, host_option, is_remote, print_json, say
 from tray.hosts import answers, commands, registry
 from tray.hosts.registry import Remote
@@ -87,10 +87,10 @@ def run_on_host_and_exit(
     With `terminal`, ssh takes over the user's terminal, and the other keyword arguments have no
     effect. Raises TrayError if the host is unknown, or its answer is missing or unusable.
     """
-    remote = registry.named(host)
+    remote = registry.find_remote(host)
     _exit_cleanly_on_signals()
     if terminal:
-        exit_status = subprocess.run(commands.in_terminal(remote, arguments)).returncode
+        exit_status = subprocess.run(commands.interactive_ssh_argv(remote, arguments)).returncode
     else:
         exit_status = _run_and_relay(
             remote, arguments, as_json=as_json, stdin=stdin, seconds=seconds
@@ -114,7 +114,7 @@ def _run_and_relay(
         nonlocal has_sent_json
         if not as_json:
             say(line.decode(errors="replace"))
-        elif document := answers.document_in(line, remote.name):
+        elif document := answers.parse_document(line, remote.name):
             has_sent_json = True
             answers.set_host_name(document, remote.name)
             print_json(document)
@@ -131,7 +131,7 @@ def _run_and_relay(
         seconds=seconds,
     )
     if as_json and exit_status == 0 and not has_sent_json:
-        raise answers.Unusable(f"{remote.name} sent no JSON", outdated=remote.name)
+        raise answers.UnusableAnswer(f"{remote.name} sent no JSON", outdated=remote.name)
     return exit_status
 
 
@@ -166,9 +166,11 @@ def suggest_hosts_for_unknown_targets(call: Call) -> None:
     with contextlib.suppress(TrayError, OSError, KeyboardInterrupt):
         local = call.machine.scan_only().snapshot
         known: list[AnySession] = [*local.sessions, *local.lost]
-        unknown = [target for target in typed_targets if not targets.could_mean(target, known)]
+        unknown = [
+            target for target in typed_targets if not targets.possible_matches(target, known)
+        ]
         if unknown:
-            on_hosts = Snapshot.merged(list(commands.statuses(remotes, _SEARCH_SECONDS)))
+            on_hosts = Snapshot.merged(list(commands.fetch_statuses(remotes, _SEARCH_SECONDS)))
             hints = [_host_hint(target, on_hosts) for target in unknown]
             for hint in dict.fromkeys(hints):  # each hint once
                 if hint:
@@ -189,12 +191,12 @@ def _host_hint(target: str, on_hosts: Snapshot) -> str | None:
 
     None means that every host has answered, and none has the TARGET.
     """
-    matches = targets.could_mean(target, targets.all_sessions_in(on_hosts))
+    matches = targets.possible_matches(target, targets.all_sessions_in(on_hosts))
     not_closed = [session for session in matches if session not in on_hosts.closed]
     hosts = list(dict.fromkeys(session.host for session in not_closed or matches))
     if hosts:
         which = hosts[0] if len(hosts) == 1 else "with the one that you mean"
-        return f"{plain(target)} is on {listed(hosts)}. Add --host {which}."
+        return f"{one_line(target)} is on {join_names(hosts)}. Add --host {which}."
     if silent := [host.name for host in unreachable_hosts(on_hosts)]:
-        return f"{listed(silent)} did not answer, so it may be there."
+        return f"{join_names(silent)} did not answer, so it may be there."
     return None

@@ -4,7 +4,7 @@ import click
 
 from tray.base import paths
 from tray.base.errors import Refused, TrayError
-from tray.base.text import count
+from tray.base.text import count_noun
 from tray.cli import tables
 from tray.cli.common import json_option, print_json, say
 from tray.hosts import commands, registry
@@ -24,17 +24,17 @@ def hosts(context: click.Context, as_json: bool) -> None:
     remotes = list(registered.remotes.values())
     rows = [
         _host_json(remote, snapshot) | {"sessions": len(snapshot.sessions)}
-        for remote, snapshot in zip(remotes, commands.statuses(remotes), strict=True)
+        for remote, snapshot in zip(remotes, commands.fetch_statuses(remotes), strict=True)
     ]
 
     if as_json:
         print_json(json_format.document(hosts=rows))
     elif rows:
         tables.print_table(["HOST", "SSH TARGET", "STATE", "SESSIONS"], map(_table_cells, rows))
-    elif not registered.mistakes:
+    elif not registered.errors:
         say("No hosts yet. Add one with: claude-tray hosts add NAME SSH-TARGET")
-    if registered.mistakes:
-        raise TrayError("\n".join(registered.mistakes))
+    if registered.errors:
+        raise TrayError("\n".join(registered.errors))
 
 
 @hosts.command()
@@ -56,18 +56,18 @@ def add(name: str, target: str, command: str, as_json: bool) -> None:
             raise Refused(f"{known.name} is {known.target} already; remove it first")
 
     try:
-        snapshot = commands.status(remote)
+        snapshot = commands.fetch_status(remote)
     except commands.NotInstalled as error:
         advice = commands.advice_for_missing_command(remote)
         raise Refused(f"{name} was not added: {error}.\n{advice}") from None
     except Unreachable as error:
         raise Refused(f"{name} was not added: {error}") from None
-    registry.save(name, remote)
+    registry.set_remote(name, remote)
 
     if as_json:
         print_json(json_format.document(hosts=[_host_json(remote, snapshot)]))
     else:
-        say(f"Added {name}, which runs {count(len(snapshot.sessions), 'session')}.")
+        say(f"Added {name}, which runs {count_noun(len(snapshot.sessions), 'session')}.")
         say(f"To record them while this machine is away: claude-tray setup --systemd --host {name}")
 
 
@@ -75,7 +75,7 @@ def add(name: str, target: str, command: str, as_json: bool) -> None:
 @click.argument("name")
 def remove(name: str) -> None:
     """Stop watching a host. Nothing changes on the host itself."""
-    registry.save(name, None)
+    registry.set_remote(name, None)
     say(f"Removed {name.strip()}.")
 
 

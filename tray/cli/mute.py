@@ -5,9 +5,9 @@ import time
 
 import click
 
-from tray.alerts.notifier import Quiet
+from tray.alerts.notifier import SnoozeAndMutes
 from tray.base.errors import Refused, UsageError
-from tray.base.text import plain
+from tray.base.text import one_line
 from tray.cli.common import Call, host_option, json_option, print_json, say, targets_argument
 from tray.hosts.status import scan_or_refuse
 from tray.model import LOCAL, Snapshot, json_format
@@ -28,7 +28,7 @@ _MAX_SNOOZE_SECONDS = 7 * 24 * 3600
 @click.pass_obj
 def mute(call: Call, targets: tuple[str, ...], off: bool, as_json: bool, host: str | None) -> None:
     """Stop notifying about these conversations. With no TARGET, list those that are muted."""
-    quiet = Quiet(call.machine.notes)
+    quiet = SnoozeAndMutes(call.machine.notes)
     if targets and host is None:
         host = LOCAL  # a TARGET means a session on another machine only with --host
     snapshot = scan_or_refuse(call.machine, host)
@@ -55,7 +55,7 @@ def mute(call: Call, targets: tuple[str, ...], off: bool, as_json: bool, host: s
         say("No session is muted.")
 
 
-def _unmute_all(quiet: Quiet, snapshot: Snapshot, host: str | None) -> None:
+def _unmute_all(quiet: SnoozeAndMutes, snapshot: Snapshot, host: str | None) -> None:
     """Unmute every conversation, running or not. With `host`, only those that it lists."""
     conversation_ids = quiet.muted
     if host:
@@ -73,7 +73,7 @@ def _unmute_all(quiet: Quiet, snapshot: Snapshot, host: str | None) -> None:
 def snooze(call: Call, length: str, off: bool, as_json: bool) -> None:
     """Stop all notifications for LENGTH, such as 45m or 2h. The default is 30 minutes."""
     seconds = 0 if off or length.lower() == "off" else _parse_snooze_length(length)
-    Quiet(call.machine.notes).snooze(seconds)
+    SnoozeAndMutes(call.machine.notes).snooze(seconds)
     running_tray.poke(call.machine.notes)
 
     if as_json:
@@ -93,7 +93,7 @@ def _parse_snooze_length(length: str) -> float:
     unparsed = _LENGTH_PART.sub("", length.strip())
     if unparsed or not length.strip():
         raise UsageError(
-            f"{plain(length, 40)!r} is no length of time; write it as 45m, 2h or 1h30m"
+            f"{one_line(length, 40)!r} is no length of time; write it as 45m, 2h or 1h30m"
         )
     seconds = sum(
         float(number) * _SECONDS_BY_UNIT_INITIAL[unit[:1].lower()]

@@ -62,7 +62,7 @@ def reconnect(
     host: str | None,
 ) -> None:
     # A reconnect may be left pending only if a tray will carry it out later.
-    has_tray = may_wait or running_tray.noted(call.machine.notes) is not None
+    has_tray = may_wait or running_tray.find_process(call.machine.notes) is not None
     if is_remote(host):
         arguments = call.arguments
         if has_tray and apply:

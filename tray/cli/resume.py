@@ -8,7 +8,7 @@ import click
 from tray.actions import runner
 from tray.actions.dismiss import Dismiss
 from tray.actions.guess import ResumeGuessed, guesses
-from tray.actions.launch.plan import Options
+from tray.actions.launch.plan import StartOptions
 from tray.actions.restart import Restart, RestartWithItsFlags
 from tray.actions.resume import Resume
 from tray.actions.send import Continue
@@ -26,9 +26,9 @@ from tray.cli.common import (
     targets_argument,
 )
 from tray.cli.host_option import on_any_host, on_any_host_with_terminal
-from tray.ledger.lost import closed_session
+from tray.ledger.lost import describe_closed_session
 from tray.model import AnySession, Outcome, Snapshot, Turn, json_format, wording
-from tray.model.targets import resolve, wanted_back
+from tray.model.targets import lost_or_crashed, resolve
 from tray.terminal import TMUX
 
 _NOTHING_LOST = "No session is waiting to be resumed."
@@ -52,7 +52,7 @@ class _ResumeFromRemoteTray(Resume):
     """
 
     def find(self, target: str, now: Snapshot) -> AnySession:
-        return resolve(target, now, wanted_back(now), now.sessions, now.closed)
+        return resolve(target, now, lost_or_crashed(now), now.sessions, now.closed)
 
 
 @click.command()
@@ -110,7 +110,7 @@ def resume(
         action_class = _ResumeFromRemoteTray
     else:
         action_class = Resume
-    options = Options(
+    options = StartOptions(
         force=force,
         fresh_environment=fresh_environment,
         through_launcher=through_launcher,
@@ -133,7 +133,9 @@ def _offer_guesses(call: Call, *, apply: bool, as_json: bool) -> tuple[str, ...]
 
     The user is asked only with `apply`. Raises UsageError if there is then no way to ask.
     """
-    proposals = [(closed_session(guess.record), guess.reasons) for guess in guesses(call.machine)]
+    proposals = [
+        (describe_closed_session(guess.record), guess.reasons) for guess in guesses(call.machine)
+    ]
     if apply and proposals and (as_json or not sys.stdin.isatty()):
         raise UsageError(
             "--guess acts only on those you pick: add their ids, as --guess lists them"
@@ -151,7 +153,7 @@ def _offer_guesses(call: Call, *, apply: bool, as_json: bool) -> tuple[str, ...]
 
     picked_ids = []
     for session, reasons in proposals:
-        say(f"{session.id[:8]}  {session.name}, in {paths.tilde(session.cwd)}")
+        say(f"{session.id[:8]}  {session.name}, in {paths.with_tilde(session.cwd)}")
         say(f"          {'; '.join(reasons)}")
         if apply and click.confirm(printable(f"          Resume {session.name}?")):
             picked_ids.append(session.id)
@@ -169,7 +171,7 @@ def _suggest_continue(call: Call, outcomes: Sequence[Outcome]) -> None:
     ]
     if cut_off:
         command = call.command_to_suggest("continue --apply")
-        say(f"{wording.cut_off(len(cut_off))}. To send them on: {command}")
+        say(f"{wording.cut_off_count_text(len(cut_off))}. To send them on: {command}")
 
 
 @click.command("continue")
@@ -238,7 +240,7 @@ def restart(
     _check_launcher_has_target(through_launcher, targets)
     call.stop_gently_on_signals()
     action_class = RestartWithItsFlags if with_its_flags else Restart
-    options = Options(
+    options = StartOptions(
         force=force, fresh_environment=fresh_environment, through_launcher=through_launcher
     )
     outcomes = runner.run(action_class(call.machine, call.cancel, options), targets, apply=apply)

@@ -11,8 +11,8 @@ import sys
 import click
 
 from tray import __version__
-from tray.base.errors import TrayError, UsageError, reason
-from tray.base.log import EachFaultOnce
+from tray.base.errors import TrayError, UsageError, describe_error
+from tray.base.log import RepeatedFaultFilter
 from tray.base.text import printable
 from tray.cli.common import Call
 
@@ -105,7 +105,7 @@ def run_command(call: Call) -> None:
     try:
         cli(call.arguments, prog_name="claude-tray", obj=call)
     except (TrayError, OSError) as error:
-        print(f"claude-tray: {printable(reason(error))}", file=sys.stderr)
+        print(f"claude-tray: {printable(describe_error(error))}", file=sys.stderr)
         if isinstance(error, OSError) and not error.filename:
             # Writing to stdout may be what failed. Python would then report the error again when
             # it flushes stdout at exit.
@@ -126,7 +126,7 @@ def _log_to_stderr() -> None:
     handler = logging.StreamHandler()
     handler.setLevel(logging.INFO)
     handler.setFormatter(_FirstLineFormatter())
-    handler.addFilter(EachFaultOnce())
+    handler.addFilter(RepeatedFaultFilter())
     logging.getLogger().addHandler(handler)
 
 

@@ -24,7 +24,7 @@ def run(call: Call) -> None:
 @click.pass_obj
 def quit_tray(call: Call) -> None:
     """End the tray, once it has finished what is under way. Sessions go on."""
-    tray = running_tray.noted(call.machine.notes)
+    tray = running_tray.find_process(call.machine.notes)
     if tray:
         running_tray.quit_tray(call.machine.notes, tray)
         say("The tray has quit.")

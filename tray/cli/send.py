@@ -10,7 +10,7 @@ from tray.actions.reauth import keep_token, log_in
 from tray.actions.send import read_screen
 from tray.actions.send import send as send_prompt
 from tray.actions.up import up as bring_up
-from tray.actions.wait import Ending, WaitOptions
+from tray.actions.wait import TurnEnd, WaitOptions
 from tray.actions.wait import wait as wait_for
 from tray.base import files
 from tray.base.errors import UsageError
@@ -27,7 +27,7 @@ from tray.cli.common import (
 )
 from tray.cli.host_option import CommandFunction, on_any_host, run_on_host_and_exit
 from tray.model import json_format
-from tray.model.targets import as_shown
+from tray.model.targets import normalize_spaces
 
 _HOST_OVERDUE_SECONDS = 15  # a host that runs so far past --timeout is taken to hang
 _MAX_BYTES_PER_CHARACTER = 4
@@ -82,7 +82,7 @@ def send(
     """Submit a prompt to a session that is proven ready. Without TEXT, it is read from stdin."""
     if text == "-":
         text = _read_prompt_from_stdin()
-    prompt = input_box.as_prompt(text)
+    prompt = input_box.validate_prompt(text)
 
     if is_remote(host):
         # The command line is built again without TEXT, since the prompt goes over stdin.
@@ -146,7 +146,7 @@ def _wait_options(
     )
 
 
-def _report_ending(ending: Ending, as_json: bool) -> None:
+def _report_ending(ending: TurnEnd, as_json: bool) -> None:
     """Print the outcome of `send` or `wait` and any reply. Exit with 1 if it did not succeed."""
     if as_json:
         turn_fields = {"activity": ending.activity, "reply": ending.reply}
@@ -164,7 +164,7 @@ def _read_prompt_from_stdin() -> str:
     """
     if sys.stdin.isatty():
         say("Type the prompt, and end it with Ctrl+D.", err=True)
-    data = sys.stdin.buffer.read(_MAX_BYTES_PER_CHARACTER * (input_box.MAX_PROMPT + 1))
+    data = sys.stdin.buffer.read(_MAX_BYTES_PER_CHARACTER * (input_box.MAX_PROMPT_LENGTH + 1))
     try:
         return data.decode(files.encoding_of(data))
     except UnicodeDecodeError as error:
@@ -187,7 +187,7 @@ def up(
     It fails if the session waits at a dialog, is logged out, or runs without FLAGS.
     FLAGS go to Claude Code. No dialog is answered, except the folder-trust prompt with --trust.
     """
-    outcome = bring_up(call.machine, call.cancel, as_shown(name), cwd, flags, trust=trust)
+    outcome = bring_up(call.machine, call.cancel, normalize_spaces(name), cwd, flags, trust=trust)
     report_outcomes([outcome], as_json)
 
 

@@ -4,7 +4,7 @@ import sys
 
 import click
 
-from tray.base.errors import Refused, TrayError, UsageError, reason
+from tray.base.errors import Refused, TrayError, UsageError, describe_error
 from tray.base.text import printable
 from tray.cli.common import Call, json_option, print_json, say
 from tray.cli.host_option import on_any_host, on_any_host_with_terminal
@@ -36,11 +36,11 @@ def setup(call: Call, remove: bool, yes: bool, systemd: bool, as_json: bool) -> 
         raise UsageError("macOS has no systemd; without --systemd, a LaunchAgent is installed")
 
     if remove:
-        changes, problems = plan.removing(call.machine)
+        changes, problems = plan.plan_removal(call.machine)
         keyring_advice = []
     else:
-        changes, problems = plan.installing(call.machine, systemd=systemd)
-        keyring_advice = plan.about_the_keyring(call.machine)
+        changes, problems = plan.plan_installation(call.machine, systemd=systemd)
+        keyring_advice = plan.keyring_notice(call.machine)
     if not as_json:
         _print_plan(changes, keyring_advice)
 
@@ -52,7 +52,7 @@ def setup(call: Call, remove: bool, yes: bool, systemd: bool, as_json: bool) -> 
         if remove:
             advice += plan.forget_lingering_answer(call.machine.notes)
         else:
-            advice += autostart.advice(systemd=systemd)
+            advice += autostart.remaining_steps(systemd=systemd)
             if systemd:
                 if may_ask:
                     problems += _offer_lingering(call)
@@ -60,7 +60,7 @@ def setup(call: Call, remove: bool, yes: bool, systemd: bool, as_json: bool) -> 
 
     if as_json:
         document = json_format.document(
-            changes=[change.what for change in changes],
+            changes=[change.description for change in changes],
             applied=agreed,
             problems=problems,
             advice=advice + keyring_advice,
@@ -81,7 +81,7 @@ def setup(call: Call, remove: bool, yes: bool, systemd: bool, as_json: bool) -> 
 def _print_plan(changes: list[Change], keyring_advice: list[str]) -> None:
     say("This will:" if changes else "Nothing to change.")
     for change in changes:
-        say(f"  - {change.what}")
+        say(f"  - {change.description}")
     for line in keyring_advice:
         say(line)
 
@@ -102,7 +102,7 @@ def _apply_changes(changes: list[Change]) -> list[str]:
         try:
             change.apply()
         except (TrayError, OSError) as error:
-            problems.append(reason(error))
+            problems.append(describe_error(error))
     return problems
 
 
@@ -118,7 +118,7 @@ def _offer_lingering(call: Call) -> list[str]:
     except click.Abort:  # no answer, so the next setup asks again
         say()
     except TrayError as error:
-        return [reason(error)]
+        return [describe_error(error)]
     return []
 
 

@@ -6,7 +6,7 @@ import json
 import click
 
 from tray.base.errors import UsageError
-from tray.base.text import plain
+from tray.base.text import one_line
 from tray.cli.common import (
     Call,
     format_option,
@@ -18,7 +18,7 @@ from tray.cli.common import (
 )
 from tray.hosts.status import scan_all_hosts
 from tray.model import Colour, Snapshot, wording
-from tray.model.groups import Group, Sign, grouped
+from tray.model.groups import Group, Sign, sessions_by_group
 
 # The other colours have the same name in tmux.
 _TMUX_COLOURS = {Colour.AMBER: "yellow", Colour.GREY: "default"}
@@ -73,12 +73,12 @@ def status_bar_line(bar_format: str, snapshot: Snapshot) -> str:
 def _tooltip_lines(snapshot: Snapshot) -> list[str]:
     """Return waybar's tooltip lines: blind spots, warnings, and each session that is not idle."""
     lines = [*snapshot.blind_spots, *snapshot.warnings]
-    for group, sessions in grouped(snapshot.sessions).items():
+    for group, sessions in sessions_by_group(snapshot.sessions).items():
         if group is Group.IDLE:
             continue
         for session in sessions:
-            line = f"{wording.with_its_task(session, 30)} — {wording.state_of(session)}"
-            if detail := session.detail or wording.quoted(session):
+            line = f"{wording.label_with_task(session, 30)} — {wording.state_of(session)}"
+            if detail := session.detail or wording.quoted_reply(session):
                 line += f": {detail}"
             lines.append(line)
-    return [plain(line, _MAX_TOOLTIP_LINE_LENGTH) for line in lines[:_MAX_TOOLTIP_LINES]]
+    return [one_line(line, _MAX_TOOLTIP_LINE_LENGTH) for line in lines[:_MAX_TOOLTIP_LINES]]

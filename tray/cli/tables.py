@@ -18,10 +18,10 @@ from rich.text import Text
 
 from tray.actions import offers
 from tray.base import paths
-from tray.base.text import count, duration, listed, plain
+from tray.base.text import count_noun, format_duration, join_names, one_line
 from tray.hosts.status import unreachable_messages
 from tray.model import LOCAL, Absent, AnySession, Session, Snapshot, targets, wording
-from tray.model.groups import Sign, grouped, sign_of, since_of
+from tray.model.groups import Sign, sessions_by_group, shown_state_since, sign_of
 
 _NO_SESSIONS = (
     "No Claude Code sessions are running. Start `claude` in tmux, or in any terminal.\n"
@@ -120,7 +120,7 @@ def _make_table(headings: Sequence[str], rows: Iterable[Sequence[str | Text]]) -
     for heading in headings:
         table.add_column(heading, overflow="fold", no_wrap=heading in _UNWRAPPED_HEADINGS)
     for row in rows:
-        cells = [cell if isinstance(cell, Text) else Text(plain(cell)) for cell in row]
+        cells = [cell if isinstance(cell, Text) else Text(one_line(cell)) for cell in row]
         table.add_row(*cells)
     return table
 
@@ -132,8 +132,8 @@ def status_report(snapshot: Snapshot) -> RenderableType:
         parts += [sessions_table(snapshot), Text(""), Text(wording.summary(snapshot), "bold")]
     elif not snapshot.blind_spots and snapshot.worst is None:
         parts.append(Text(_NO_SESSIONS))
-    parts += [Text(plain(line, _MAX_ADVICE_LENGTH)) for line in _advice_lines(snapshot)]
-    parts += [Text(plain(line), "yellow") for line in snapshot.blind_spots + snapshot.warnings]
+    parts += [Text(one_line(line, _MAX_ADVICE_LENGTH)) for line in _advice_lines(snapshot)]
+    parts += [Text(one_line(line), "yellow") for line in snapshot.blind_spots + snapshot.warnings]
     return Group(*parts)
 
 
@@ -145,7 +145,7 @@ def sessions_table(snapshot: Snapshot) -> Table:
     headings = ["", *(_HEADING_BY_FIELD[field] for field in fields)]
     cells = []
     for row in rows:
-        texts = [Text(plain(getattr(row, field))) for field in fields]
+        texts = [Text(one_line(getattr(row, field))) for field in fields]
         cells.append([_MARKS[row.sign], *texts])
     return _make_truncating_table(headings, cells)
 
@@ -154,19 +154,21 @@ def _session_rows(snapshot: Snapshot) -> list[_SessionRow]:
     """Return a row for each session, group by group, and then for each lost session."""
     now = time.time()
     accounts = wording.account_labels(snapshot.sessions)
-    in_order = [session for group in grouped(snapshot.sessions).values() for session in group]
+    in_order = [
+        session for group in sessions_by_group(snapshot.sessions).values() for session in group
+    ]
 
     rows = []
-    for session, name in wording.under_their_leads(in_order):
-        state_and_link = (wording.state_of(session), wording.link_of(session))
+    for session, name in wording.with_teammates_indented(in_order):
+        state_and_link = (wording.state_of(session), wording.link_label(session))
         row = _SessionRow(
             sign=sign_of(session),
             session=name,
             task=session.task or "",
             place=session.place,
             state=", ".join(part for part in state_and_link if part),
-            age=duration(now - since_of(session)),
-            folder=paths.tilde(session.cwd),
+            age=format_duration(now - shown_state_since(session)),
+            folder=paths.with_tilde(session.cwd),
             account=accounts.get(session.home, ""),
         )
         rows.append(row)
@@ -177,8 +179,8 @@ def _session_rows(snapshot: Snapshot) -> list[_SessionRow]:
             task=lost.task or "",
             place=lost.place,
             state=wording.state_of_lost(lost),
-            age=duration(now - lost.last_seen),
-            folder=paths.tilde(lost.cwd),
+            age=format_duration(now - lost.last_seen),
+            folder=paths.with_tilde(lost.cwd),
         )
         rows.append(row)
     return rows
@@ -214,7 +216,7 @@ def _advice_lines(snapshot: Snapshot) -> Iterator[str]:
     yield from _problem_hints([session for session in snapshot.sessions if not session.stale])
     for session in snapshot.sessions:
         if session.last_words:
-            yield f"{session.label}: {wording.quoted(session)}"
+            yield f"{session.label}: {wording.quoted_reply(session)}"
     yield from _lost_session_hints(snapshot.lost)
 
 
@@ -250,8 +252,8 @@ def _lost_session_hints(lost_sessions: Sequence[Absent]) -> Iterator[str]:
     resumable = [lost for lost in lost_sessions if not lost.held_back]
     for host, number in Counter(lost.host for lost in resumable).items():
         command = " ".join(["claude-tray resume", *_host_arguments(host)])
-        yield f"{count(number, 'session')} can be brought back: {command}"
-    yield from wording.waiting_for_terminals(resumable)
+        yield f"{count_noun(number, 'session')} can be brought back: {command}"
+    yield from wording.terminal_wait_lines(resumable)
 
 
 def _fix_suffix(sessions: Sequence[AnySession]) -> str:
@@ -275,7 +277,7 @@ def _fix_suffix(sessions: Sequence[AnySession]) -> str:
 
 def _list_labels(sessions: Sequence[AnySession]) -> str:
     """Return the labels of the first three sessions, and how many more there are."""
-    return listed([session.label for session in sessions], 3)
+    return join_names([session.label for session in sessions], 3)
 
 
 def _host_arguments(host: str) -> list[str]:

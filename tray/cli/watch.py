@@ -21,7 +21,7 @@ from tray.cli.common import (
     status_json,
 )
 from tray.cli.status import check_output_options, status_bar_line
-from tray.hosts.watch import AllHosts
+from tray.hosts.watch import AllHostsWatcher
 from tray.model import Snapshot
 from tray.scanning.machine import Machine
 from tray.scanning.scanner import Schedule
@@ -61,7 +61,7 @@ def _watch_snapshots(machine: Machine, host: str | None) -> Iterator[Snapshot]:
     updates: queue.SimpleQueue[Snapshot] = queue.SimpleQueue()
     schedule = Schedule()
     schedule.start()
-    watcher = AllHosts(machine, schedule, on_change=updates.put, only=host)
+    watcher = AllHostsWatcher(machine, schedule, on_change=updates.put, only=host)
     atexit.register(watcher.stop)
 
     snapshot = updates.get()

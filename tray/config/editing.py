@@ -39,17 +39,17 @@ def ensure_file() -> str:
     """Create the settings file from the template unless it exists, and return its path."""
     path = settings.config_path()
     if not path.exists():
-        files.write_whole(path, TEMPLATE.encode())
+        files.write_atomically(path, TEMPLATE.encode())
     return str(path)
 
 
-def switch_auto_reconnect() -> None:
+def toggle_auto_reconnect() -> None:
     """Toggle automatic reconnecting."""
     config = settings.load(settings.config_path())
     _write_setting("auto_reconnect", not config.auto_reconnect)
 
 
-def switch_long_turns() -> None:
+def toggle_long_turns() -> None:
     """Toggle the notification at the end of a long turn."""
     config = settings.load(settings.config_path())
     _write_setting("notifications.long_turns", not config.long_turn_seconds)
@@ -57,7 +57,7 @@ def switch_long_turns() -> None:
         _write_setting("notifications.long_turn_minutes", settings.Config.long_turn_minutes)
 
 
-def switch_verdict(verdict: Verdict) -> None:
+def toggle_verdict(verdict: Verdict) -> None:
     """Toggle the notifications for one verdict."""
     config = settings.load(settings.config_path())
     enabled = set(config.verdicts).symmetric_difference({verdict})
@@ -86,7 +86,7 @@ def _write_setting(setting_name: str, value: object) -> None:
     table[_spelling_in(table, name)] = value
 
     edited = tomlkit.dumps(document).replace("\n", line_end)
-    files.write_whole(path, edited.encode(encoding))
+    files.write_atomically(path, edited.encode(encoding))
 
 
 def _spelling_in(table: MutableMapping[str, Any], name: str) -> str:

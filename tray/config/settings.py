@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tray.base import files, paths
-from tray.base.errors import TrayError, reason
-from tray.base.text import plain
+from tray.base.errors import TrayError, describe_error
+from tray.base.text import one_line
 from tray.claude import links
 from tray.claude.phrases import DEFAULT_MARKERS, Markers
 from tray.model import COLOURS, Colour, Verdict
@@ -71,7 +71,7 @@ class Settings:
 
     def refresh(self) -> Config:
         """Read the file again if it has changed, and return the settings in force."""
-        files.await_save(self.path, self._stamp)
+        files.wait_for_editor_save(self.path, self._stamp)
         stamp = files.stamp(self.path)
         if stamp != self._stamp:
             try:
@@ -85,7 +85,7 @@ class Settings:
             self._was_ever_valid = True
         return self.config
 
-    def to_act_on(self) -> Config:
+    def require_valid(self) -> Config:
         """Return the settings for an action. Raises ConfigError if they have never been valid.
 
         Watching can go on with the defaults, but an action must not: the user did not choose them.
@@ -111,9 +111,9 @@ def load(path: Path) -> Config:
         return Config()
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise ConfigError(f"{paths.tilde(path)}: line {line} is not UTF-8") from None
+        raise ConfigError(f"{paths.with_tilde(path)}: line {line} is not UTF-8") from None
     except (OSError, ValueError) as error:
-        raise ConfigError(f"{paths.tilde(path)}: {reason(error)}") from None
+        raise ConfigError(f"{paths.with_tilde(path)}: {describe_error(error)}") from None
 
 
 def parse(text: str) -> Config:
@@ -167,7 +167,7 @@ def _with_setting(
         raise ValueError(f"{written_name} is a section: write [{name}] above its settings")
     if name not in _SETTINGS:
         suggestion = _suggestion(name, _SETTINGS)
-        raise ValueError(f"{plain(written_name, 60)} is not a setting; {suggestion}")
+        raise ValueError(f"{one_line(written_name, 60)} is not a setting; {suggestion}")
     if name in already_set:
         raise ValueError(f"{name} is set twice")
 
@@ -242,7 +242,7 @@ def _parse_homes(value: object) -> tuple[Path, ...]:
     homes = tuple(Path(os.path.expanduser(path)) for path in _parse_strings(value))
     for home in homes:
         if not home.is_absolute():
-            raise ValueError(f"{plain(str(home))} must begin with / or ~")
+            raise ValueError(f"{one_line(str(home))} must begin with / or ~")
     return homes
 
 
@@ -250,7 +250,7 @@ def _parse_choice(value: object, valid: Iterable[str]) -> str:
     """Return the word in `valid` that the value spells, in any case and with - or _."""
     word = normalize_name(str(value).strip())
     if word not in valid:
-        raise ValueError(f"{plain(str(value), 40)} is not known; {_suggestion(word, valid)}")
+        raise ValueError(f"{one_line(str(value), 40)} is not known; {_suggestion(word, valid)}")
     return word
 
 

@@ -100,7 +100,7 @@ def run(the_machine: Callable[[], Machine], console: Callable[[Machine], None]) 
     has_a_desktop = focus.has_a_desktop()  # checked while the environment is still the user's
     with _temporary_home() as root:
         with contextlib.suppress(KeyboardInterrupt):
-            files.write_whole(config.config_path(), _SETTINGS)
+            files.write_atomically(config.config_path(), _SETTINGS)
             machine = the_machine()
             _set_up_sessions(machine)
             threading.Thread(target=_play_events, args=[machine], daemon=True).start()
@@ -145,12 +145,12 @@ def _cleanup_script(root: Path) -> str:
 
 def _set_up_sessions(machine: Machine) -> None:
     """Start the demo's running sessions, and two more that are then lost with their tmux server."""
-    for change in claude_settings.installing_key(default_home(), machine.notes):
+    for change in claude_settings.changes_to_install_key(default_home(), machine.notes):
         change.apply()
 
-    earlier_socket = client.socket_called("earlier")
+    earlier_socket = client.named_socket("earlier")
     _start_stand_ins(machine, _LOST_SESSIONS, tmux_socket=earlier_socket, tmux_session="yesterday")
-    default_socket = machine.terminals.default.socket_for(None)
+    default_socket = machine.terminals.default.current_socket(None)
     _start_stand_ins(machine, _EVENTS, tmux_socket=default_socket, tmux_session="work")
     machine.scan_and_save()
 
@@ -174,7 +174,7 @@ def _start_stand_ins(
             folder.mkdir()
             record = Record(id=name, name=name, home=str(default_home()), cwd=str(folder))
             window = NewWindow(tmux_socket, tmux_session, name=name)
-            plan = new_session(record, [commands.WITH_REMOTE_CONTROL])
+            plan = new_session(record, [commands.REMOTE_CONTROL_FLAG])
             start_one(machine, waiting.Cancel(), plan, window)
             order_stand_in(
                 Path.home(),

@@ -34,7 +34,7 @@ class PlainCommand(Enum):
 
 
 @dataclass(frozen=True)
-class Next:
+class ShowNextSession:
     """A command to show the next session that needs the user."""
 
     activation_token: str | None = None  # Wayland's permission to raise a window
@@ -63,7 +63,7 @@ class SwitchVerdict:
 
 
 @dataclass(frozen=True)
-class Vanished:
+class NotificationVanished:
     """A report that a notification left the screen because it expired or its daemon ended."""
 
     notification_id: str
@@ -76,7 +76,16 @@ class NewLogin:
     variables: Mapping[str, str]  # the login variables of the new desktop
 
 
-Command = Request | PlainCommand | Next | Snooze | Mute | SwitchVerdict | Vanished | NewLogin
+Command = (
+    Request
+    | PlainCommand
+    | ShowNextSession
+    | Snooze
+    | Mute
+    | SwitchVerdict
+    | NotificationVanished
+    | NewLogin
+)
 Press = Callable[[Command], None]  # hands a command to the running tray
 
 

@@ -7,10 +7,10 @@ from desktop_notifier import Button, Icon, Notification, Urgency
 
 from tray.actions.offers import Request
 from tray.alerts.messages import Message
-from tray.base.text import plain, printable
+from tray.base.text import one_line, printable
 from tray.desktop import icon
 
-BRIEF_SECONDS = 8  # how long a message that is not `lasting` stays on screen
+BRIEF_SECONDS = 8  # how long a message that is not persistent stays on screen
 _NEVER_EXPIRES = 0
 
 
@@ -33,7 +33,7 @@ def build_notification(
     def callback_for(request: Request) -> Callable[[], None]:
         return lambda: press(request)
 
-    body = printable(message.text_inviting(gesture) if gesture else message.text)
+    body = printable(message.text_with_click_hint(gesture) if gesture else message.text)
     if markup:
         body = html.escape(body, quote=False)
 
@@ -46,15 +46,15 @@ def build_notification(
         for request in message.buttons
     )
     # A critical notification ignores Do Not Disturb and hides later ones, so it is a last resort.
-    is_critical = message.must_stay and keeps_only_critical
+    is_critical = message.needs_highest_urgency and keeps_only_critical
     return Notification(
-        title=plain(message.title),
+        title=one_line(message.title),
         message=body,
         urgency=Urgency.Critical if is_critical else Urgency.Normal,
         icon=Icon(icon.artwork_path(message.colour)),
         buttons=buttons,
         on_clicked=callback_for(message.click) if message.click and gesture else None,
         # The buttons of a notification that has expired do nothing.
-        timeout=_NEVER_EXPIRES if message.lasting else BRIEF_SECONDS,
+        timeout=_NEVER_EXPIRES if message.is_persistent else BRIEF_SECONDS,
         identifier=notification_id,
     )

@@ -7,7 +7,9 @@ from tray.alerts.messages import Message
 from tray.desktop.checks import DesktopChecks
 from tray.model import Colour
 
-_TEST_MESSAGE = Message("claude-tray", "This is a test notification.", Colour.GREEN, lasting=False)
+_TEST_MESSAGE = Message(
+    "claude-tray", "This is a test notification.", Colour.GREEN, is_persistent=False
+)
 
 
 def check_desktop(*, notify: bool) -> DesktopChecks:

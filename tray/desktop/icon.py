@@ -47,7 +47,7 @@ MenuItem: Any = pystray.MenuItem
 def artwork_path(sign: Colour | Sign, size: int = 64, *, with_room_for_badge: bool = False) -> Path:
     """Return the path of the bundled PNG for a colour or a sign."""
     variant = "-aside" if with_room_for_badge else ""
-    return paths.resource("icons") / f"{sign}{variant}-{size}.png"
+    return paths.resource_dir("icons") / f"{sign}{variant}-{size}.png"
 
 
 def sign_png(sign: Sign, size: int = 16) -> bytes:
@@ -87,7 +87,7 @@ def _choose_badge(icon_state: IconState, size: int, counts: bool) -> str | None:
 
 def _scaled_badge(name: str, icon_size: int) -> Image.Image:
     """Load a badge, and shrink it to fit an icon of this size."""
-    original = _load_png(paths.resource("icons") / f"badge-{name}.png")
+    original = _load_png(paths.resource_dir("icons") / f"badge-{name}.png")
     height = round(icon_size * (_DOT_HEIGHT if name == "dot" else _BADGE_HEIGHT))
     width = round(height * original.width / original.height)
     return original.resize((width, height), Image.Resampling.BOX)

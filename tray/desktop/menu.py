@@ -16,7 +16,7 @@ from tray.actions.reconnect import Reconnect
 from tray.actions.resume import Resume
 from tray.actions.send import Continue
 from tray.base import paths
-from tray.base.text import duration, plain
+from tray.base.text import format_duration, one_line
 from tray.config import NOTIFIABLE, Config
 from tray.desktop.commands import (
     Appearance,
@@ -28,9 +28,11 @@ from tray.desktop.commands import (
     SwitchVerdict,
 )
 from tray.model import Absent, AnySession, Colour, Session, Snapshot, Turn, Verdict, wording
-from tray.model.groups import Group, Sign, group_of, grouped, sign_of, since_of
+from tray.model.groups import Group, Sign, group_of, sessions_by_group, shown_state_since, sign_of
 
-MOST_ROWS = 14  # GNOME's top level does not scroll, and 768 px must also hold an open submenu
+MAX_TOP_LEVEL_ROWS = (
+    14  # GNOME's top level does not scroll, and 768 px must also hold an open submenu
+)
 _MAX_CLOSED_SESSIONS = 16
 _MAX_BACKGROUND_JOBS = 5
 _SNOOZE_SECONDS = (1800, 7200, 28800)
@@ -56,11 +58,11 @@ class Switches(NamedTuple):
     snoozed_for: float = 0  # the seconds that are left of the snooze
 
 
-def appearance_of(
+def build_appearance(
     snapshot: Snapshot, now: float, switches: Switches = Switches(), prefix: str = ""
 ) -> Appearance:
     """Return the icon's state, the title and the menu. `prefix` goes before the title."""
-    groups = grouped(snapshot.sessions)
+    groups = sessions_by_group(snapshot.sessions)
     needing_user = len(groups.get(Group.NEEDS_YOU, ())) + len(snapshot.lost)
     finished = len(groups.get(Group.FINISHED, ()))
     icon_state = IconState(
@@ -73,7 +75,7 @@ def appearance_of(
 def _top_level(
     snapshot: Snapshot, now: float, switches: Switches, *, title: str
 ) -> tuple[Entry, ...]:
-    """Return the menu's top level, with the urgent rows shortened to fit into `MOST_ROWS`."""
+    """Return the menu's top level, with the urgent rows cut to fit `MAX_TOP_LEVEL_ROWS`."""
     rows_by_group = _session_rows_by_group(snapshot.sessions, now, switches.muted)
     rows_by_group[Group.UNKNOWN] += rows_by_group.pop(Group.STALE)
 
@@ -82,7 +84,7 @@ def _top_level(
         urgent_rows += rows_by_group.pop(group)
 
     group_submenus = [
-        _collapse(rows, key=group.name, label=wording.tally(group, len(rows)))
+        _collapse(rows, key=group.name, label=wording.group_count_text(group, len(rows)))
         for group, rows in rows_by_group.items()
         if rows
     ]
@@ -99,7 +101,7 @@ def _top_level(
 
     # Separators do not count as rows. The extra row is the summary.
     rows_taken = 1 + len([row for row in lower_rows if row.label])
-    urgent_rows = _fit_rows(urgent_rows, limit=max(MOST_ROWS - rows_taken, 1))
+    urgent_rows = _fit_rows(urgent_rows, limit=max(MAX_TOP_LEVEL_ROWS - rows_taken, 1))
     return (Entry("summary", title), Entry("rule1"), *urgent_rows, *lower_rows)
 
 
@@ -141,10 +143,10 @@ def _snooze_submenu(seconds_left: float) -> Entry:
     label = "Snooze"
     rows = []
     if seconds_left:
-        label = f"Snoozed, {duration(seconds_left)} left"
+        label = f"Snoozed, {format_duration(seconds_left)} left"
         rows.append(Entry("end", "End the snooze", Snooze(0)))
     for seconds in _SNOOZE_SECONDS:
-        rows.append(Entry(str(seconds), f"For {duration(seconds)}", Snooze(seconds)))
+        rows.append(Entry(str(seconds), f"For {format_duration(seconds)}", Snooze(seconds)))
     return Entry("snooze", label, children=tuple(rows))
 
 
@@ -166,7 +168,7 @@ def _option_rows(switches: Switches) -> Iterator[Entry]:
     verdict_rows = tuple(
         Entry(
             verdict,
-            wording.words_for(verdict),
+            wording.verdict_label(verdict),
             SwitchVerdict(verdict),
             checked=verdict in config.verdicts,
         )
@@ -182,7 +184,7 @@ def _option_rows(switches: Switches) -> Iterator[Entry]:
 def _problem_rows(snapshot: Snapshot) -> Iterator[Entry]:
     """Yield a row for each blind spot, warning and unreachable host."""
     for index, problem in enumerate(snapshot.blind_spots + snapshot.warnings):
-        label = plain(problem, _LINE_WIDTH)
+        label = one_line(problem, _LINE_WIDTH)
         details = tuple(_text_rows("text", problem))
         yield Entry(f"trouble{index}", label, children=details, sign=Sign.AMBER)
 
@@ -198,12 +200,12 @@ def _session_rows_by_group(
     sessions: Sequence[Session], now: float, muted: Collection[str]
 ) -> dict[Group, list[Entry]]:
     """Return the rows for every group. A teammate without a problem goes in its lead's group."""
-    in_order = [session for members in grouped(sessions).values() for session in members]
+    in_order = [session for members in sessions_by_group(sessions).values() for session in members]
     accounts = wording.account_labels(in_order)
 
     rows_by_group: dict[Group, list[Entry]] = {group: [] for group in Group}
     group = Group.IDLE
-    for session, name in wording.under_their_leads(in_order):
+    for session, name in wording.with_teammates_indented(in_order):
         is_listed_under_lead = name != session.title  # its name then starts with an arrow
         if not is_listed_under_lead:
             group = group_of(session)
@@ -217,7 +219,7 @@ def _session_row(
 ) -> Entry:
     """Return a running session's row, with a submenu of its actions and details."""
     is_muted = session.id in muted
-    age = duration(now - since_of(session))
+    age = format_duration(now - shown_state_since(session))
     label = f"{_name_place_and_task(name, session)} — {_status_text(session)} · {age}"
     if is_muted:
         label += ", muted"
@@ -227,7 +229,7 @@ def _session_row(
         rows.append(Entry("mute", "Mute", Mute(session.id, on=not is_muted), checked=is_muted))
     rows.append(Entry("rule"))
     rows += _text_rows("task", session.task or "")
-    rows += _text_rows("detail", session.detail or wording.quoted(session))
+    rows += _text_rows("detail", session.detail or wording.quoted_reply(session))
     rows += _background_work_rows(session, now)
     rows += _text_rows("hint", wording.hint_of(session) or "")
     if session.colour is Colour.GREY:
@@ -242,30 +244,37 @@ def _status_text(session: Session) -> str:
     """Return the question that the session asks, or its last reply, or else its state."""
     if session.verdict is Verdict.NEEDS_HUMAN and session.detail and not session.stale:
         asks = "dropped, and asks" if session.colour is Colour.RED else "asks"
-        return f"{asks} “{plain(session.detail, _QUESTION_WIDTH)}”"
+        return f"{asks} “{one_line(session.detail, _QUESTION_WIDTH)}”"
     if group_of(session) is Group.FINISHED and session.last_words:
-        return f"“{plain(session.last_words, _STATE_WIDTH - 2)}”"  # 2 for the quotation marks
+        return f"“{one_line(session.last_words, _STATE_WIDTH - 2)}”"  # 2 for the quotation marks
     state = wording.state_of(session)
-    return plain(state, _STATE_WIDTH) if session.still_running else state
+    return one_line(state, _STATE_WIDTH) if session.still_running else state
 
 
 def _footer_text(session: Session, account: str | None) -> str:
     """Return the text that ends a session's submenu: its folder, account, link and name."""
-    parts = [plain(paths.tilde(session.cwd), _LINE_WIDTH), account, wording.link_of(session)]
+    parts = [
+        one_line(paths.with_tilde(session.cwd), _LINE_WIDTH),
+        account,
+        wording.link_label(session),
+    ]
     if session.folder_name:
-        parts.append(f"named {plain(session.name, _FULL_NAME_WIDTH)}")
+        parts.append(f"named {one_line(session.name, _FULL_NAME_WIDTH)}")
     return " · ".join(part for part in parts if part)
 
 
 def _background_work_rows(session: Session, now: float) -> Iterator[Entry]:
     for index, work in enumerate(session.background[:_MAX_BACKGROUND_JOBS]):
-        text = f"{work.kind.capitalize()}: {work.description}, for {duration(now - work.since)}"
+        text = (
+            f"{work.kind.capitalize()}: {work.description}, for {format_duration(now - work.since)}"
+        )
         yield from _text_rows(f"work{index}/", text)
 
 
 def _absent_row(absent: Absent, now: float) -> Entry:
     """Return a lost or closed session's row, with a submenu of its actions and details."""
-    label = f"{_name_place_and_task(absent.title, absent)} — {duration(now - absent.last_seen)} ago"
+    age = format_duration(now - absent.last_seen)
+    label = f"{_name_place_and_task(absent.title, absent)} — {age} ago"
     if absent.held_back:
         label += ", held back"
     if absent.pending:
@@ -284,15 +293,15 @@ def _absent_row(absent: Absent, now: float) -> Entry:
         rows += _text_rows("waits", f"It waits, since {absent.waits_for}.")
     if absent.error:
         rows += _text_rows("error", f"Not resumed: {absent.error}")
-    rows.append(Entry("folder", plain(paths.tilde(absent.cwd), _LINE_WIDTH)))
+    rows.append(Entry("folder", one_line(paths.with_tilde(absent.cwd), _LINE_WIDTH)))
     rows += _text_rows("flags", " ".join(absent.flags))
     return Entry(f"{absent.host}/{absent.id}", label, children=tuple(rows))
 
 
 def _name_place_and_task(name: str, session: AnySession) -> str:
     """Return the start of a session's label, such as "api (work:1) · Fix the login"."""
-    label = f"{plain(name, _NAME_WIDTH)} ({plain(session.place, _NAME_WIDTH)})"
-    return f"{label} · {plain(session.task, _TASK_WIDTH)}" if session.task else label
+    label = f"{one_line(name, _NAME_WIDTH)} ({one_line(session.place, _NAME_WIDTH)})"
+    return f"{label} · {one_line(session.task, _TASK_WIDTH)}" if session.task else label
 
 
 def _action_rows(session: AnySession) -> Iterator[Entry]:
@@ -303,5 +312,7 @@ def _action_rows(session: AnySession) -> Iterator[Entry]:
 
 def _text_rows(key_prefix: str, text: str) -> Iterator[Entry]:
     """Wrap the text, and yield a disabled row for each line. Empty text yields no rows."""
-    for index, line in enumerate(textwrap.wrap(plain(text), _LINE_WIDTH, break_on_hyphens=False)):
+    for index, line in enumerate(
+        textwrap.wrap(one_line(text), _LINE_WIDTH, break_on_hyphens=False)
+    ):
         yield Entry(f"{key_prefix}{index}", line)

@@ -15,7 +15,7 @@ from typing import Protocol
 from tray.alerts.messages import Message
 
 _RETRY_SECONDS = 10
-_GIVE_UP_SECONDS = 60  # a message that is not `lasting` is dropped if still unsent after this long
+_GIVE_UP_SECONDS = 60  # a message that is not persistent is dropped if still unsent after this long
 _CLOSE_SECONDS = 1
 
 
@@ -73,7 +73,7 @@ class Notifications:
     def show_again(self, notification_id: str) -> None:
         """Queue a lasting notification again after it vanished, since its buttons are needed."""
         wanted = self._wanted.get(notification_id)
-        if wanted and wanted.message.lasting:
+        if wanted and wanted.message.is_persistent:
             wanted.is_sent = False
 
     def retry(self) -> None:
@@ -116,7 +116,7 @@ class Notifications:
                 continue
 
             is_old = time.monotonic() - wanted.requested_at > _GIVE_UP_SECONDS
-            if is_old and not wanted.message.lasting:
+            if is_old and not wanted.message.is_persistent:
                 self.withdraw(notification_id)
                 continue
 

@@ -12,7 +12,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from tray.base.errors import TrayError
-from tray.base.text import from_iso, plain
+from tray.base.text import from_iso, one_line
 from tray.model import Absent, Host, Outcome, ScanWarning, Snapshot, WarningKind, json_format
 
 _MAX_ROWS = 2000  # in one list of sessions or outcomes
@@ -25,7 +25,7 @@ _DOCUMENT_START = re.compile(rb'\{\s*"format"')
 T = TypeVar("T")
 
 
-class Unusable(TrayError):
+class UnusableAnswer(TrayError):
     """The host answered in a way that this release of claude-tray cannot use."""
 
     def __init__(self, why: str, outdated: str) -> None:
@@ -33,10 +33,10 @@ class Unusable(TrayError):
         super().__init__(f"{why}; update claude-tray on {outdated}")
 
 
-def document_in(line: bytes, host: str) -> json_format.Json | None:
+def parse_document(line: bytes, host: str) -> json_format.Json | None:
     """Return the JSON document on a line, skipping any shell noise, or None if there is none.
 
-    Raises `Unusable` if the document has another format number than this release.
+    Raises `UnusableAnswer` if the document has another format number than this release.
     """
     start = _DOCUMENT_START.search(line)
     if start is None:
@@ -52,7 +52,9 @@ def document_in(line: bytes, host: str) -> json_format.Json | None:
         return None
     if host_format != json_format.FORMAT:
         why = f"it speaks format {host_format}, and this claude-tray format {json_format.FORMAT}"
-        raise Unusable(why, outdated="this machine" if host_format > json_format.FORMAT else host)
+        raise UnusableAnswer(
+            why, outdated="this machine" if host_format > json_format.FORMAT else host
+        )
     return dict(document)
 
 
@@ -69,14 +71,14 @@ def clock_skew(document: json_format.Json, previous_skew: int = 0) -> int:
     return round(seconds_ahead / _SKEW_STEP_SECONDS) * _SKEW_STEP_SECONDS
 
 
-def snapshot_of(document: json_format.Json, host: str, skew: int = 0) -> Snapshot:
+def parse_snapshot(document: json_format.Json, host: str, skew: int = 0) -> Snapshot:
     """Return the snapshot in a host's status, with its times converted to this machine's clock.
 
-    A session that cannot be read becomes a blind spot. Raises `Unusable` if the document is not a
-    status.
+    A session that cannot be read becomes a blind spot. Raises `UnusableAnswer` if the document is
+    not a status.
     """
     if not isinstance(document.get("sessions"), list) or "at" not in document:
-        raise Unusable("its status lacks fields that this claude-tray needs", outdated=host)
+        raise UnusableAnswer("its status lacks fields that this claude-tray needs", outdated=host)
     read_errors: list[str] = []
 
     def read_rows(field: str, read_row: Callable[[json_format.Json, str, int], T]) -> list[T]:
@@ -93,7 +95,9 @@ def snapshot_of(document: json_format.Json, host: str, skew: int = 0) -> Snapsho
         return parsed
 
     # The dicts drop any row that the host has sent twice.
-    sessions = {session.key: session for session in read_rows("sessions", json_format.session_from)}
+    sessions = {
+        session.key: session for session in read_rows("sessions", json_format.session_from_json)
+    }
     lost = {session.id: session for session in read_rows("lost", _read_lost)}
     closed = {session.id: session for session in read_rows("closed", _read_closed)}
     blind_spots = dict.fromkeys(_messages(document, "blind_spots") + read_errors)
@@ -109,12 +113,12 @@ def snapshot_of(document: json_format.Json, host: str, skew: int = 0) -> Snapsho
     )
 
 
-def outcomes_of(document: json_format.Json, host: str) -> list[Outcome]:
-    """Return the outcomes in a host's answer to an action. Raises `Unusable` if it has no list."""
+def parse_outcomes(document: json_format.Json, host: str) -> list[Outcome]:
+    """Return the outcomes in a host's answer. Raises UnusableAnswer if it has no list of them."""
     if not isinstance(document.get("outcomes"), list):
-        raise Unusable("its answer does not say what was done", outdated=host)
+        raise UnusableAnswer("its answer does not say what was done", outdated=host)
     rows = document["outcomes"][:_MAX_ROWS]
-    return [json_format.outcome_from(row, host) for row in rows if isinstance(row, dict)]
+    return [json_format.outcome_from_json(row, host) for row in rows if isinstance(row, dict)]
 
 
 def set_host_name(document: json_format.Json, host: str) -> None:
@@ -130,19 +134,19 @@ def set_host_name(document: json_format.Json, host: str) -> None:
 
 def _read_lost(row: json_format.Json, host: str, skew: int) -> Absent:
     """Parse a row of the "lost" list. The session counts as lost, whatever the row says."""
-    lost = json_format.absent_from(row, host, skew)
+    lost = json_format.absent_from_json(row, host, skew)
     return replace(lost, loss=lost.loss or "lost")
 
 
 def _read_closed(row: json_format.Json, host: str, skew: int) -> Absent:
     """Parse a row of the "closed" list. The session never counts as lost, whatever the row says."""
-    return replace(json_format.absent_from(row, host, skew), loss="")
+    return replace(json_format.absent_from_json(row, host, skew), loss="")
 
 
 def _messages(document: json_format.Json, field: str) -> list[str]:
     """Return the first few texts of the list in this field, each as one printable line."""
     values = _list_field(document, field)[:_MAX_MESSAGES]
-    return [plain(value) for value in values if isinstance(value, str)]
+    return [one_line(value) for value in values if isinstance(value, str)]
 
 
 def _list_field(document: json_format.Json, field: str) -> list[Any]:

@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from tray.base import paths
 from tray.base.errors import Cancelled, TrayError
-from tray.base.text import plain
+from tray.base.text import one_line
 from tray.base.waiting import Cancel
 from tray.hosts import answers, ssh
 from tray.hosts.registry import Remote
@@ -52,24 +52,26 @@ class LoginRefused(Unreachable):
     """
 
 
-def status(remote: Remote, seconds: float = _ANSWER_SECONDS) -> Snapshot:
+def fetch_status(remote: Remote, seconds: float = _ANSWER_SECONDS) -> Snapshot:
     """Ask a host for its snapshot. Raises Unreachable, with the fix where one is known."""
     connection = Connection(remote, ssh.command_line(remote, "status", "--json", "--host", LOCAL))
     try:
         for line in _read_lines(connection, time_limit=lambda: seconds):
-            if document := answers.document_in(line, remote.name):
-                return answers.snapshot_of(document, remote.name, answers.clock_skew(document))
-    except answers.Unusable as error:
+            if document := answers.parse_document(line, remote.name):
+                return answers.parse_snapshot(document, remote.name, answers.clock_skew(document))
+    except answers.UnusableAnswer as error:
         raise Unreachable(str(error)) from None
     finally:
         exit_status = connection.close()
 
     if exit_status == 0:
-        raise Unreachable(str(answers.Unusable("it sent no status", outdated=remote.name)))
+        raise Unreachable(str(answers.UnusableAnswer("it sent no status", outdated=remote.name)))
     raise connection_error(remote, connection, exit_status)
 
 
-def statuses(remotes: Sequence[Remote], seconds: float = _ANSWER_SECONDS) -> Iterator[Snapshot]:
+def fetch_statuses(
+    remotes: Sequence[Remote], seconds: float = _ANSWER_SECONDS
+) -> Iterator[Snapshot]:
     """Start asking all the hosts at once, and return an iterator over their snapshots, in order.
 
     The caller can do other work before it iterates. A host that fails gets an empty snapshot that
@@ -78,7 +80,7 @@ def statuses(remotes: Sequence[Remote], seconds: float = _ANSWER_SECONDS) -> Ite
 
     def status_or_unreachable(remote: Remote) -> Snapshot:
         try:
-            return status(remote, seconds)
+            return fetch_status(remote, seconds)
         except Unreachable as error:
             return Snapshot(hosts=(Host(remote.name, "unreachable", str(error)),))
 
@@ -126,7 +128,7 @@ def run(
     return exit_status
 
 
-def act(remote: Remote, arguments: Sequence[str], cancel: Cancel) -> list[Outcome]:
+def run_action(remote: Remote, arguments: Sequence[str], cancel: Cancel) -> list[Outcome]:
     """Run an action's command on a host, and return its outcomes. `arguments` must have --json.
 
     Raises TrayError if no outcomes come back, with the last line of the host's stderr as the cause.
@@ -142,16 +144,16 @@ def act(remote: Remote, arguments: Sequence[str], cancel: Cancel) -> list[Outcom
         cancel=cancel,
     )
     for line in output:
-        if document := answers.document_in(line, remote.name):
-            return answers.outcomes_of(document, remote.name)
+        if document := answers.parse_document(line, remote.name):
+            return answers.parse_outcomes(document, remote.name)
 
-    why = plain(last_error.pop().decode(errors="replace").removeprefix(f"{paths.APP}: "))
+    why = one_line(last_error.pop().decode(errors="replace").removeprefix(f"{paths.APP}: "))
     if exit_status in (0, EXIT_BAD_USAGE):
-        raise answers.Unusable(why.removesuffix("."), outdated=remote.name)
+        raise answers.UnusableAnswer(why.removesuffix("."), outdated=remote.name)
     raise TrayError(why)
 
 
-def in_terminal(remote: Remote, arguments: Sequence[str]) -> list[str]:
+def interactive_ssh_argv(remote: Remote, arguments: Sequence[str]) -> list[str]:
     """Return the argv of an ssh that runs claude-tray on a host, in the user's terminal."""
     command = ssh.command_line(remote, "remote", "--terminal", ssh.to_envelope(arguments))
     return ssh.argv(remote, command, terminal=True)
@@ -206,7 +208,7 @@ def connection_error(remote: Remote, connection: Connection, exit_status: int) -
         return NotInstalled(f"{remote.command} was not found there")
     if exit_status == EXIT_BAD_USAGE:
         why = error_line.removesuffix(".") or "it does not know the command"
-        return Unreachable(str(answers.Unusable(why, outdated=remote.name)))
+        return Unreachable(str(answers.UnusableAnswer(why, outdated=remote.name)))
     if exit_status == ssh.EXIT_SSH_FAILED and "Host key verification failed" in error_line:
         stderr = connection.stderr_tail
         has_changed = b"HAS CHANGED" in stderr or b"has changed" in stderr

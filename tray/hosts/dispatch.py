@@ -41,16 +41,18 @@ def _press_for_another_host(action: AnyAction, request: Request) -> list[Outcome
     """Carry out a request for remote sessions. Pages and windows open on this desktop."""
     first = request.sessions[0]
     settings = action.machine.settings
-    settings.to_act_on()
+    settings.require_valid()
     if isinstance(action, OpenPage) and isinstance(first, Session):
         effect = action.task_for(first).run()
-        return [Outcome.of(first, action.name, Result.DONE, effect.message)]
+        return [Outcome.for_session(first, action.name, Result.DONE, effect.message)]
 
-    remote = registry.named(first.host)
+    remote = registry.find_remote(first.host)
     if isinstance(action, Show):
-        attach_over_ssh = commands.in_terminal(remote, [action.name, "--", target_of(first)])
+        attach_over_ssh = commands.interactive_ssh_argv(
+            remote, [action.name, "--", target_of(first)]
+        )
         opening.open_window(attach_over_ssh, action.emulator)
-        return [Outcome.of(first, action.name, Result.DONE, "opened in a new terminal")]
+        return [Outcome.for_session(first, action.name, Result.DONE, "opened in a new terminal")]
     return _run_over_ssh(remote, request, config=settings.config, cancel=action.cancel)
 
 
@@ -62,7 +64,7 @@ def _run_over_ssh(
     outcomes = []
 
     # The host cannot tell a stale press from a command that the user has just typed.
-    snapshot = commands.status(remote)
+    snapshot = commands.fetch_status(remote)
     sessions_by_target: dict[str, AnySession] = {}
     for session in request.sessions:
         try:
@@ -74,10 +76,12 @@ def _run_over_ssh(
     if not sessions_by_target:
         return outcomes
     command = [action.name, *_flags_for(request, config), "--", *sessions_by_target]
-    for outcome in commands.act(remote, command, cancel):
+    for outcome in commands.run_action(remote, command, cancel):
         # A host reports a TARGET that means no session under that TARGET, with no id.
         if outcome.id is None and (gone := sessions_by_target.get(outcome.name)):
-            outcome = Outcome.of(gone, outcome.action, outcome.result, "it is no longer there")
+            outcome = Outcome.for_session(
+                gone, outcome.action, outcome.result, "it is no longer there"
+            )
         outcomes.append(outcome)
     return outcomes
 

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tray.base import files, locks, paths
-from tray.base.errors import TrayError, UsageError, reason
-from tray.base.text import listed, plain
+from tray.base.errors import TrayError, UsageError, describe_error
+from tray.base.text import join_names, one_line
 from tray.model import LOCAL, ScanWarning, Snapshot, WarningKind
 
 FORMAT = 1
@@ -56,7 +56,7 @@ class Registry(NamedTuple):
     """The contents of hosts.json: the usable hosts, and the errors in the file."""
 
     remotes: dict[str, Remote]  # by name
-    mistakes: tuple[str, ...] = ()  # error messages; each means that some host is not watched
+    errors: tuple[str, ...] = ()  # error messages; each means that some host is not watched
 
     def errors_as_snapshot(self) -> Snapshot:
         """Return a snapshot with a warning for each error, to merge with those of the hosts.
@@ -64,8 +64,8 @@ class Registry(NamedTuple):
         If there are any, it also has a blind spot, since the icon must not be green while a host is
         not watched.
         """
-        blind_spots = (f"a host is not watched: see {_FILE_NAME}",) if self.mistakes else ()
-        warnings = tuple(ScanWarning(WarningKind.FAULT, error) for error in self.mistakes)
+        blind_spots = (f"a host is not watched: see {_FILE_NAME}",) if self.errors else ()
+        warnings = tuple(ScanWarning(WarningKind.FAULT, error) for error in self.errors)
         return Snapshot(blind_spots=blind_spots, scan_warnings=warnings)
 
 
@@ -97,7 +97,7 @@ def load(last_good: dict[str, Remote] | None = None) -> Registry:
     return Registry(remotes, tuple(errors))
 
 
-def named(name: str) -> Remote:
+def find_remote(name: str) -> Remote:
     """Return the host with this name, in any case. Of several such rows, the last one counts.
 
     Raises UsageError if there is no such host, and TrayError if its row or the file is bad.
@@ -112,7 +112,7 @@ def named(name: str) -> Remote:
     raise _unknown_host_error(name)
 
 
-def save(name: str, remote: Remote | None) -> None:
+def set_remote(name: str, remote: Remote | None) -> None:
     """Add or replace the host with this name, or remove it if `remote` is None.
 
     The other rows stay as they are, even bad ones. Raises UsageError if there is no host to remove,
@@ -126,7 +126,7 @@ def save(name: str, remote: Remote | None) -> None:
         elif rows == old_rows:
             raise _unknown_host_error(name)
         text = json.dumps({"format": FORMAT, "hosts": rows}, indent=2) + "\n"
-        files.write_whole(registry_path(), text.encode())
+        files.write_atomically(registry_path(), text.encode())
 
 
 def remote_json(remote: Remote) -> dict[str, str]:
@@ -143,7 +143,7 @@ def _read_rows() -> list[object]:
     try:
         document = _with_lowercase_keys(json.loads(files.read_text(path, _MAX_FILE_BYTES)))
         if document["format"] != FORMAT:
-            file_format = plain(json.dumps(document["format"]), 40)
+            file_format = one_line(json.dumps(document["format"]), 40)
             raise ValueError(f"it has format {file_format}, and this release reads {FORMAT}")
         if isinstance(document["hosts"], list):
             return document["hosts"]
@@ -153,16 +153,16 @@ def _read_rows() -> list[object]:
     except (KeyError, RecursionError):
         problem = _EXPECTED_SHAPE
     except (OSError, ValueError) as error:
-        problem = reason(error)
-    raise TrayError(f"{paths.tilde(path)}: {problem}")
+        problem = describe_error(error)
+    raise TrayError(f"{paths.with_tilde(path)}: {problem}")
 
 
 def _parse_row(row: object) -> Remote:
     """Return the host in a row of hosts.json. Raises UsageError, which names the key at fault."""
     values = {"command": paths.APP, **_with_lowercase_keys(row)}
     if unknown_keys := values.keys() - Remote._fields:
-        unknown_key = plain(min(unknown_keys), 40)
-        raise UsageError(f'"{unknown_key}" is not a key; use {listed(list(Remote._fields))}')
+        unknown_key = one_line(min(unknown_keys), 40)
+        raise UsageError(f'"{unknown_key}" is not a key; use {join_names(list(Remote._fields))}')
     for key in Remote._fields:
         if key not in values:
             raise UsageError(f'"{key}" is missing')
@@ -187,8 +187,8 @@ def _with_lowercase_keys(value: object) -> dict[str, object]:
 def _row_error(number: int, row: object, problem: str) -> str:
     """Return the message for a problem in a row, with the file and the row's number and name."""
     name = _with_lowercase_keys(row).get("name")
-    row_label = f"row {number} ({plain(name, 40)})" if isinstance(name, str) else f"row {number}"
-    return f"{paths.tilde(registry_path())}, {row_label}: {problem}"
+    row_label = f"row {number} ({one_line(name, 40)})" if isinstance(name, str) else f"row {number}"
+    return f"{paths.with_tilde(registry_path())}, {row_label}: {problem}"
 
 
 def _unknown_host_error(name: str) -> UsageError:
@@ -197,7 +197,7 @@ def _unknown_host_error(name: str) -> UsageError:
     if close_matches := difflib.get_close_matches(name, known_names, n=1):
         suggestion = f"did you mean {close_matches[0]}?"
     elif known_names:
-        suggestion = f"there is: {listed(known_names)}"
+        suggestion = f"there is: {join_names(known_names)}"
     else:
         suggestion = "add it with `claude-tray hosts add`"
-    return UsageError(f"no host is called {plain(name, 60)}; {suggestion}")
+    return UsageError(f"no host is called {one_line(name, 60)}; {suggestion}")

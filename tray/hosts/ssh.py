@@ -15,8 +15,8 @@ import tempfile
 from collections.abc import Callable, Sequence
 
 from tray.base import paths, subprocesses
-from tray.base.errors import TrayError, reason
-from tray.base.text import plain
+from tray.base.errors import TrayError, describe_error
+from tray.base.text import one_line
 from tray.hosts.registry import Remote
 
 EXIT_SSH_FAILED = 255  # ssh's own failure; any other exit status is that of the remote command
@@ -135,7 +135,7 @@ class Connection:
                     start_new_session=True,
                 )
         except OSError as error:
-            raise Unreachable(f"ssh could not be run: {reason(error)}") from error
+            raise Unreachable(f"ssh could not be run: {describe_error(error)}") from error
 
         self._selector = selectors.DefaultSelector()
         for pipe in (self._process.stdout, self._process.stderr):
@@ -186,7 +186,7 @@ class Connection:
     def last_error_line(self) -> str:
         """The last line of stderr as printable text, or "" if there is none."""
         lines = self.stderr_tail.decode(errors="replace").strip().splitlines()
-        return plain(lines[-1], 200) if lines else ""
+        return one_line(lines[-1], 200) if lines else ""
 
     def _has_open_pipes(self) -> bool:
         return bool(self._selector.get_map())

@@ -11,7 +11,7 @@ from tray.actions.show import Show
 from tray.base.errors import Refused
 from tray.hosts import registry
 from tray.model import LOCAL, Host, Session, Snapshot
-from tray.model.groups import in_line
+from tray.model.groups import sessions_to_visit
 from tray.scanning.machine import Machine
 
 NOBODY_NEEDS_YOU = "No session needs you."
@@ -27,7 +27,7 @@ def scan_all_hosts(machine: Machine, only: str | None = None) -> Snapshot:
     if only == LOCAL:
         return machine.take_snapshot()
     if only:
-        return next(_start_asking([registry.named(only)]))
+        return next(_start_asking([registry.find_remote(only)]))
 
     hosts = registry.load()
     # The hosts are asked first, so that they work while this machine scans.
@@ -60,16 +60,18 @@ def _start_asking(remotes: Sequence[registry.Remote]) -> Iterator[Snapshot]:
     """Start asking the hosts in the background, and return an iterator over their snapshots."""
     from tray.hosts import commands  # noqa: PLC0415 - keeps `status` fast where there are no hosts
 
-    return commands.statuses(remotes)
+    return commands.fetch_statuses(remotes)
 
 
-def take_next(machine: Machine, snapshot: Snapshot) -> Session | None:
+def take_next_session(machine: Machine, snapshot: Snapshot) -> Session | None:
     """Return the most urgent session that this round has not visited, and record the visit.
 
     Once all have been visited, a new round starts. None means that no session both needs the user
     and can be shown.
     """
-    queue = [session for session in in_line(snapshot.sessions) if Show in offered(session)]
+    queue = [
+        session for session in sessions_to_visit(snapshot.sessions) if Show in offered(session)
+    ]
     now = machine.clock.now()
     if not queue:
         return None

@@ -1,8 +1,8 @@
 """This module watches this machine and every host, and merges what they report into one snapshot.
 
-`AllHosts` owns the scanner for this machine, and one `_HostStream` for each host. A stream keeps
-`claude-tray watch --json` running on its host, and reconnects with backoff. While a host is silent,
-its sessions are shown as stale.
+`AllHostsWatcher` owns the scanner for this machine, and one `_HostStream` for each host. A stream
+keeps `claude-tray watch --json` running on its host, and reconnects with backoff. While a host is
+silent, its sessions are shown as stale.
 
 Points in time are on the uptime clock, unless a comment says otherwise.
 """
@@ -14,7 +14,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from tray.base import files, processes
-from tray.base.errors import reason
+from tray.base.errors import describe_error
 from tray.hosts import answers, commands, registry, ssh
 from tray.hosts.registry import Remote
 from tray.model import LOCAL, Activity, Host, Link, Session, Snapshot, Verdict
@@ -37,7 +37,7 @@ class _StaleView(NamedTuple):
     snapshot: Snapshot
 
 
-class AllHosts:
+class AllHostsWatcher:
     """A watcher of this machine and every host, which starts as soon as it is created."""
 
     def __init__(
@@ -73,7 +73,7 @@ class AllHosts:
         else:
             self._settings.refresh()
             self._local_snapshot = Snapshot()
-            self._set_hosts({only: registry.named(only)})
+            self._set_hosts({only: registry.find_remote(only)})
 
     def stop(self) -> None:
         """End the connections to all hosts. Local scans go on until their schedule stops."""
@@ -95,7 +95,7 @@ class AllHosts:
         self._publish()
 
     def _reload_registry_if_changed(self) -> None:
-        files.await_save(self._registry_path, self._registry_stamp)
+        files.wait_for_editor_save(self._registry_path, self._registry_stamp)
         stamp = files.stamp(self._registry_path)
         if stamp == self._registry_stamp:
             return
@@ -264,10 +264,10 @@ class _HostStream:
             except Exception as error:  # whatever a host does, it is tried again
                 if not self.failing_since and processes.uptime() - started_at > _STEADY_SECONDS:
                     retry_seconds = _FIRST_RETRY_SECONDS
-                self.error = reason(error)
+                self.error = describe_error(error)
                 self.failing_since = self.failing_since or processes.uptime()
 
-                is_futile = isinstance(error, commands.LoginRefused | answers.Unusable)
+                is_futile = isinstance(error, commands.LoginRefused | answers.UnusableAnswer)
                 self._wait_before_retry(_FUTILE_RETRY_SECONDS if is_futile else retry_seconds)
                 retry_seconds = min(2 * retry_seconds, _LONGEST_RETRY_SECONDS)
 
@@ -309,7 +309,8 @@ class _HostStream:
     def _read_statuses(self, connection: ssh.Connection) -> None:
         """Take in each new status until the connection ends or the stream is stopped.
 
-        Raises Unreachable if the host goes silent, and `Unusable` if its status cannot be used.
+        Raises Unreachable if the host goes silent, and `UnusableAnswer` if its status cannot be
+        used.
         """
         last_heard_at = processes.uptime()
         last_status_line = None
@@ -341,10 +342,10 @@ class _HostStream:
         for line in reversed(lines):
             if line == previous:
                 return line
-            document = answers.document_in(line, self.remote.name)
+            document = answers.parse_document(line, self.remote.name)
             if document is not None:
                 skew = answers.clock_skew(document, self._clock_skew)
-                self.snapshot = answers.snapshot_of(document, self.remote.name, skew)
+                self.snapshot = answers.parse_snapshot(document, self.remote.name, skew)
                 self.failing_since = None
                 self._clock_skew = skew
                 self._on_update()

@@ -10,9 +10,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tray.base import paths
-from tray.base.text import iso, listed, plain
+from tray.base.text import join_names, one_line, to_iso
 from tray.claude import commands, links
-from tray.claude.transcripts.conversation import Source
+from tray.claude.transcripts.conversation import TurnSource
 from tray.judge import facts, turns
 from tray.judge.rules import Rule, classify
 from tray.judge.safety import refusal_to_reconnect, refusal_to_type
@@ -28,7 +28,7 @@ from tray.model import (
     WarningKind,
     wording,
 )
-from tray.model.wording import LEAVE_ONE
+from tray.model.wording import OPEN_TWICE_ADVICE
 from tray.terminal import Ability
 
 RECONNECTABLE_LINKS = (Link.DROPPED, Link.HELD_ELSEWHERE)  # Reconnect or Take back can fix these
@@ -50,7 +50,7 @@ def describe(seen: Observation) -> tuple[Session, Memory]:
     needs_reconnect = judgement.link in RECONNECTABLE_LINKS
     reconnect_refusal = refusal_to_reconnect(seen) if needs_reconnect else None
     is_retrying = judgement.verdict is Verdict.RECONNECTING and not seen.home_state.is_offline
-    error = facts.failed_turn(seen)
+    error = facts.last_turn_error(seen)
     session = Session(
         key=seen.key,
         id=_conversation_id(seen),
@@ -66,7 +66,7 @@ def describe(seen: Observation) -> tuple[Session, Memory]:
         pid=seen.pid,
         pane=pane.id if pane else None,
         socket=pane.socket if pane else None,
-        position=plain(pane.position) if pane else None,
+        position=one_line(pane.position) if pane else None,
         url=_page_url(seen) if judgement.link is Link.CONNECTED else None,
         detail=facts.question_of(seen) if is_asking else None,
         observation=seen if memory == seen.memory else replace(seen, memory=memory),
@@ -82,7 +82,7 @@ def describe(seen: Observation) -> tuple[Session, Memory]:
         task=seen.conversation.task,
         background=turns.background_of(seen),
         next_run=turns.next_run(seen),
-        scheduled_round=seen.conversation.opening.source is Source.SCHEDULE,
+        scheduled_round=seen.conversation.turn_start.source is TurnSource.SCHEDULE,
         in_editor=seen.editor is not None,
         outage=seen.is_in_an_outage,
         starting=_is_starting(seen, judgement),
@@ -107,7 +107,7 @@ def may_change_with_time(seen: Observation) -> bool:
 
 def folder_name(cwd: str) -> str | None:
     """Return the last part of the path, made fit to show, or None if that is empty."""
-    return plain(os.path.basename(cwd), _MAX_NAME_LENGTH) or None
+    return one_line(os.path.basename(cwd), _MAX_NAME_LENGTH) or None
 
 
 def _conversation_id(seen: Observation) -> str | None:
@@ -124,12 +124,14 @@ def _session_name(seen: Observation) -> str:
         name = seen.file.name
     elif seen.known_as:
         name = seen.known_as.name
-    name = name or commands.name_given(seen.invocation) or ""
+    name = name or commands.session_name_in(seen.invocation) or ""
 
     folder = os.path.basename(seen.cwd)
     if seen.is_server:
         folder += " server"
-    return plain(name, _MAX_NAME_LENGTH) or plain(folder, _MAX_NAME_LENGTH) or f"pid {seen.pid}"
+    return (
+        one_line(name, _MAX_NAME_LENGTH) or one_line(folder, _MAX_NAME_LENGTH) or f"pid {seen.pid}"
+    )
 
 
 def _terminal_name(seen: Observation) -> str | None:
@@ -150,7 +152,7 @@ def _abilities(seen: Observation) -> Ability:
 
 def _is_starting(seen: Observation, judgement: Judgement) -> bool:
     """Return True if the session, in its grace period, only lacks its file or its first link."""
-    if seen.now >= seen.grace_until or seen.process in facts.HALTED or seen.blind:
+    if seen.now >= seen.grace_until or seen.process in facts.HALTED_STATES or seen.blind:
         return False
     if judgement.verdict is Verdict.RECONNECTING:
         has_been_up = seen.file and seen.file.was_connected and seen.memory.up_at
@@ -161,13 +163,13 @@ def _is_starting(seen: Observation, judgement: Judgement) -> bool:
 def _page_url(seen: Observation) -> str | None:
     """Return the address of the session's web page, or None if it is not known."""
     if seen.is_server and seen.screen:
-        return links.page_of_server(seen.screen)
-    return links.page_of_session(seen.file)
+        return links.server_mode_page_url(seen.screen)
+    return links.session_page_url(seen.file)
 
 
 def _updated_memory(seen: Observation, judgement: Judgement) -> Memory:
     """Return what to remember of the process after this judgement."""
-    memory = facts.recall(seen)
+    memory = facts.link_history(seen)
     connected = judgement.link is Link.CONNECTED
     if connected and (memory.attempts or not memory.connected):  # the link has just come up
         memory = memory._replace(up_at=seen.now, attempts=())
@@ -202,7 +204,7 @@ def _estimate_verdict_start(seen: Observation, judgement: Judgement) -> float:
     if seen.file is None:
         return 0
     notice = facts.current_notice(seen)
-    error = facts.failed_turn(seen)
+    error = facts.last_turn_error(seen)
     if error and judgement.verdict in (Verdict.API_STALLED, Verdict.NEEDS_LOGIN):
         began_at = error.at
     elif judgement.activity is Activity.GATE or judgement.verdict is Verdict.API_STALLED:
@@ -228,7 +230,7 @@ def with_custom_rules(session: Session, rules: Sequence[Rule]) -> Session:
         evidence = judgement.evidence
     except Exception as error:
         verdict = Verdict.UNKNOWN
-        evidence = plain(f"a rule failed: {error!r}")
+        evidence = one_line(f"a rule failed: {error!r}")
 
     since = session.since
     if verdict is not session.verdict and seen.now:
@@ -244,7 +246,7 @@ def mark_duplicates(sessions: Sequence[Session]) -> list[Session]:
         duplicates = duplicates_by_id.get(session.id, [])
         if session in duplicates:
             other_places = [other.place for other in duplicates if other is not session]
-            session = replace(session, also_open_in=listed(other_places))
+            session = replace(session, also_open_in=join_names(other_places))
         marked.append(session)
     return marked
 
@@ -253,8 +255,8 @@ def duplicate_warnings(sessions: Sequence[Session]) -> list[ScanWarning]:
     """Return a warning for each conversation that is open in more than one process."""
     warnings = []
     for duplicates in _duplicates_by_id(sessions).values():
-        labels = listed(sorted(session.label for session in duplicates))
-        text = f"One conversation is open as {labels}, and each can act on it. {LEAVE_ONE}"
+        labels = join_names(sorted(session.label for session in duplicates))
+        text = f"One conversation is open as {labels}, and each can act on it. {OPEN_TWICE_ADVICE}"
         warnings.append(ScanWarning(WarningKind.OPEN_TWICE, text))
     return warnings
 
@@ -275,16 +277,16 @@ def explanation_of(session: Session) -> dict[str, str]:
         "task": session.task,
         "because": session.evidence,
         "detail": session.detail,
-        "background": wording.background_of(session),
+        "background": wording.background_text(session),
     }
     seen = session.observation
     if seen and seen.process != "gone":
         lines |= _process_explanation(session, seen)
     lines |= {
         "attempts": f"{session.failed_attempts} failed" if session.failed_attempts else None,
-        "since": iso(session.since),
+        "since": to_iso(session.since),
         "id": session.id,
-        "folder": paths.tilde(session.cwd),
+        "folder": paths.with_tilde(session.cwd),
         "hint": wording.hint_of(session),
     }
     return {heading: text for heading, text in lines.items() if text}
@@ -302,5 +304,5 @@ def _process_explanation(session: Session, seen: Observation) -> dict[str, str |
         "reconnect": f"refused: {session.reconnect_refusal}" if session.reconnect_refusal else None,
         "process": f"pid {seen.pid}, {seen.process}",
         "version": seen.file.version if seen.file else None,
-        "pane": f"{seen.pane.id} on {paths.tilde(seen.pane.socket)}" if seen.pane else None,
+        "pane": f"{seen.pane.id} on {paths.with_tilde(seen.pane.socket)}" if seen.pane else None,
     }

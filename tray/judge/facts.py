@@ -6,10 +6,10 @@ questions that the rules and the actions ask. Nothing here does I/O. See docs/ve
 
 from typing import NamedTuple
 
-from tray.base.text import plain
+from tray.base.text import one_line
 from tray.claude import commands, session_files
 from tray.claude.phrases import mentions
-from tray.claude.screen import LinkBadge, offers_to_allow, shows_a_dialog
+from tray.claude.screen import LinkBadge, offers_to_run_blocked_call, shows_a_dialog
 from tray.claude.session_files import Status, is_in_background, status_of
 from tray.claude.transcripts import questions
 from tray.claude.transcripts.state import ApiError, Notice, Stage
@@ -21,7 +21,7 @@ _CONNECT_SECONDS = 5  # how long a reconnect attempt counts as under way
 _SAME_MOMENT_SECONDS = 3  # two events that are closer than this are taken to have one cause
 _MAX_REMEMBERED_ATTEMPTS = 8
 # The evidence for each process state in which Claude Code is not executing.
-HALTED = {
+HALTED_STATES = {
     "stopped": "it is suspended",
     "defunct": "its pane says that it is suspended, but the process is gone",
     "gone": "it is no longer running",
@@ -74,8 +74,8 @@ def _silent_link(seen: Observation) -> LinkFact:
 
 def _reported_link(seen: Observation) -> LinkFact:
     """Return the state of the link according to Claude Code's own files and screen."""
-    if seen.process in HALTED:
-        return LinkFact(Link.UNKNOWN, HALTED[seen.process])
+    if seen.process in HALTED_STATES:
+        return LinkFact(Link.UNKNOWN, HALTED_STATES[seen.process])
     if seen.is_server:
         return _server_mode_link(seen)
     if seen.invocation.lead is not None and seen.file is None:
@@ -84,10 +84,10 @@ def _reported_link(seen: Observation) -> LinkFact:
         return LinkFact(Link.UNKNOWN, "it has no session file")
     badge = seen.screen.pill if seen.screen else None
     if badge is LinkBadge.CONNECTING or badge is LinkBadge.RECONNECTING:
-        return LinkFact(Link.RECONNECTING, f"the screen shows {badge.as_drawn}")
+        return LinkFact(Link.RECONNECTING, f"the screen shows {badge.screen_text}")
 
     notice = current_notice(seen)
-    attempts = recall(seen).attempts
+    attempts = link_history(seen).attempts
     retried_at = None  # the last reconnect attempt, if it came after the notice
     if attempts and notice and attempts[-1] > notice.at:
         retried_at = attempts[-1]
@@ -118,9 +118,9 @@ def _why_not_connected(seen: Observation, notice: Notice | None) -> LinkFact:
     for text in (notice_text, on_screen):
         # Checked before any drop: reconnecting would pull the session off the user's phone.
         if mentions(text, markers.held_elsewhere):
-            return LinkFact(Link.HELD_ELSEWHERE, plain(text))
+            return LinkFact(Link.HELD_ELSEWHERE, one_line(text))
         if mentions(text, markers.locked_out):
-            return LinkFact(Link.LOCKED_OUT, plain(text))
+            return LinkFact(Link.LOCKED_OUT, one_line(text))
 
     was_connected = seen.file is not None and seen.file.was_connected
     if mentions(notice_text, markers.retry):
@@ -140,14 +140,14 @@ def _why_not_connected(seen: Observation, notice: Notice | None) -> LinkFact:
 def _server_mode_link(seen: Observation) -> LinkFact:
     """Return the state of a Remote Control server's link, from the status on its screen."""
     screen = seen.screen
-    if screen is None or screen.server_state is None:
+    if screen is None or screen.server_mode_status is None:
         return LinkFact(Link.UNKNOWN, "the server shows no status")
-    if connecting := screen.server_is_connecting:
-        return LinkFact(Link.RECONNECTING, f"the server says: {plain(connecting)}")
-    return LinkFact(Link.CONNECTED, f"the server says: {plain(screen.server_state)}")
+    if connecting := screen.server_mode_connecting_status:
+        return LinkFact(Link.RECONNECTING, f"the server says: {one_line(connecting)}")
+    return LinkFact(Link.CONNECTED, f"the server says: {one_line(screen.server_mode_status)}")
 
 
-def recall(seen: Observation) -> Memory:
+def link_history(seen: Observation) -> Memory:
     """Return the process's memory, with the link's history updated from the transcript."""
     memory = seen.memory
     transcript = seen.transcript
@@ -183,7 +183,7 @@ def current_notice(seen: Observation) -> Notice | None:
     A notice from an earlier run of the conversation applies only if it turned Remote Control off,
     or if this process has been seen to drop too.
     """
-    notice = recall(seen).notice
+    notice = link_history(seen).notice
     file = seen.file
     if notice is None or file is None or notice.at >= file.started_at or notice.kind == "off":
         return notice
@@ -196,7 +196,7 @@ def current_notice(seen: Observation) -> Notice | None:
     return notice if has_dropped_again and not is_a_lockout else None
 
 
-def has_just_failed(seen: Observation) -> bool:
+def reconnect_has_just_failed(seen: Observation) -> bool:
     """Return True if a reconnect attempt failed so recently that another would only open a panel.
 
     A failed attempt takes as long to settle as a drop.
@@ -211,17 +211,17 @@ def activity_of(seen: Observation) -> ActivityFact:
     """Return what the session is doing. It is READY only if proven idle at an empty prompt."""
     if seen.process == "gone":
         return ActivityFact(Activity.CRASHED, seen.death or "the process is gone")
-    if seen.process in HALTED:
-        return ActivityFact(Activity.UNKNOWN, HALTED[seen.process])
+    if seen.process in HALTED_STATES:
+        return ActivityFact(Activity.UNKNOWN, HALTED_STATES[seen.process])
 
-    status = status_in(seen)
+    status = corrected_status(seen)
     screen = seen.screen
     if seen.file and status is Status.WAITING:
-        waiting_for = plain(session_files.waiting_for(seen.file))
+        waiting_for = one_line(session_files.waiting_for(seen.file))
         return ActivityFact(Activity.GATE, f"it is waiting: {waiting_for}")
     if status is Status.MISSING and _shows_dialog(seen):
         return ActivityFact(Activity.GATE, "the screen shows a dialog")
-    if offers_to_allow(screen, seen.markers):
+    if offers_to_run_blocked_call(screen, seen.markers):
         evidence = "auto mode has blocked a call, and the screen offers to allow it"
         return ActivityFact(Activity.GATE, evidence)
     if why := _why_logged_out(seen):
@@ -237,14 +237,16 @@ def activity_of(seen: Observation) -> ActivityFact:
     return ActivityFact(Activity.UNKNOWN, "it is not proven to be at an empty prompt")
 
 
-def status_in(seen: Observation) -> Status:
+def corrected_status(seen: Observation) -> Status:
     """Return the status in the session file, corrected where that is known to mislead."""
     status = status_of(seen.file)
     if status is Status.WAITING and _shows_only_a_side_answer(seen):
         return Status.IDLE
     if status is Status.MISSING and seen.editor:  # in an editor, 2.1.251 writes no status
         exchange = seen.transcript.exchange
-        is_mid_turn = exchange is not None and exchange.stage is Stage.OPEN and has_spoken(seen)
+        is_mid_turn = (
+            exchange is not None and exchange.stage is Stage.OPEN and has_exchanged_messages(seen)
+        )
         if not is_mid_turn:
             return Status.IDLE
     return status
@@ -276,7 +278,7 @@ def _shows_dialog(seen: Observation) -> bool:
 
 def _why_logged_out(seen: Observation) -> str | None:
     """Return the evidence that the session needs a login, or None if there is none."""
-    error = failed_turn(seen)
+    error = last_turn_error(seen)
     if error and error.needs_login and not has_signed_in_since(seen, error.at):
         return error.text or "the last request was not authenticated"
 
@@ -304,7 +306,7 @@ def _why_logged_out(seen: Observation) -> str | None:
 
 def is_at_the_limit_menu(seen: Observation) -> bool:
     """Return True at the menu that Claude Code opens by itself for a long usage limit."""
-    error = failed_turn(seen)
+    error = last_turn_error(seen)
     file = seen.file
     if not (error and error.limited_until and file and session_files.is_at_own_dialog(file)):
         return False
@@ -319,10 +321,10 @@ def blocked_call(seen: Observation) -> str | None:
     Marking the session as read clears this.
     """
     exchange = seen.transcript.exchange
-    if not (exchange and exchange.stage is Stage.REPLIED and has_spoken(seen)):
+    if not (exchange and exchange.stage is Stage.REPLIED and has_exchanged_messages(seen)):
         return None
     is_unread = exchange.at > seen.memory.read_at
-    if status_in(seen) is not Status.BUSY and is_unread:
+    if corrected_status(seen) is not Status.BUSY and is_unread:
         return seen.conversation.blocked_call
     return None
 
@@ -332,12 +334,12 @@ def question_of(seen: Observation) -> str | None:
 
     The transcript is preferred, since it has the whole of a tool call and the screen may not.
     """
-    call = questions.likeliest(seen.conversation.questions, seen.screen)
+    call = questions.likeliest_question(seen.conversation.questions, seen.screen)
     on_screen = seen.screen.question if seen.screen else None
     if call and not (call.starts_a_subagent and on_screen):
         return call.text
 
-    offers_the_call = offers_to_allow(seen.screen, seen.markers)
+    offers_the_call = offers_to_run_blocked_call(seen.screen, seen.markers)
     is_at_another_dialog = activity_of(seen).activity is Activity.GATE and not offers_the_call
     blocked = blocked_call(seen)
     if blocked and not is_at_another_dialog:
@@ -350,7 +352,7 @@ def has_signed_in_since(seen: Observation, moment: float) -> bool:
     return seen.home_state.signed_in_at > moment
 
 
-def failed_turn(seen: Observation) -> ApiError | None:
+def last_turn_error(seen: Observation) -> ApiError | None:
     """Return the API error in which this process's last turn ended, or None.
 
     Marking the session as read clears the error, unless it needs a login or is a usage limit that
@@ -363,11 +365,13 @@ def failed_turn(seen: Observation) -> ApiError | None:
     is_current = error.at >= file.started_at and status_of(file) is not Status.BUSY
     if not is_current:
         return None
-    is_cleared = error.at <= seen.memory.read_at and not (error.needs_login or error.will_go_on)
+    is_cleared = error.at <= seen.memory.read_at and not (
+        error.needs_login or error.continues_automatically
+    )
     return None if is_cleared else error
 
 
-def has_spoken(seen: Observation) -> bool:
+def has_exchanged_messages(seen: Observation) -> bool:
     """Return True if the user and the model have exchanged a message since this process started."""
     exchange = seen.transcript.exchange
     return bool(exchange and seen.file and exchange.at >= seen.file.started_at)

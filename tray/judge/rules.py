@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tray.base.masking import safe_line
-from tray.base.text import plain
+from tray.base.masking import masked_line
+from tray.base.text import one_line
 from tray.claude import screen as claude_screen
 from tray.claude import session_files
 from tray.claude.session_files import Status, status_of
@@ -57,7 +57,7 @@ _is_at_a_dialog = _FactIs(Activity.GATE)
 
 def suspended(seen: Observation) -> str | None:
     """Return evidence if the process is suspended, or has died while its pane says so."""
-    return None if seen.process == "gone" else facts.HALTED.get(seen.process)
+    return None if seen.process == "gone" else facts.HALTED_STATES.get(seen.process)
 
 
 def server_died(seen: Observation) -> str | None:
@@ -92,11 +92,11 @@ def api_error(seen: Observation) -> str | None:
     """
     if facts.activity_of(seen).activity is Activity.BUSY:
         retrying = seen.screen.retrying if seen.screen else None
-        return f"it is retrying a call: {safe_line(retrying)}" if retrying else None
-    error = facts.failed_turn(seen)
+        return f"it is retrying a call: {masked_line(retrying)}" if retrying else None
+    error = facts.last_turn_error(seen)
     if error is None or (error.needs_login and facts.has_signed_in_since(seen, error.at)):
         return None
-    return f"the last turn ended in: {error.text or plain(error.kind)}"
+    return f"the last turn ended in: {error.text or one_line(error.kind)}"
 
 
 def offline(seen: Observation) -> str | None:
@@ -108,9 +108,9 @@ def offline(seen: Observation) -> str | None:
 
 def unreadable(seen: Observation) -> str | None:
     """Return evidence if the session's status, file, pane or transcript cannot be made out."""
-    if seen.file and status_of(seen.file) is Status.NEW:
-        return f"its status is new to claude-tray: {plain(seen.file.status or '', 40)}"
-    if seen.editor and facts.status_in(seen) is Status.MISSING:
+    if seen.file and status_of(seen.file) is Status.UNRECOGNIZED:
+        return f"its status is new to claude-tray: {one_line(seen.file.status or '', 40)}"
+    if seen.editor and facts.corrected_status(seen) is Status.MISSING:
         return "this release does not say whether a session in an editor is working or waiting"
 
     # Remote Control servers and teammates normally have no session file.

@@ -1,7 +1,7 @@
 """Decides whether it is safe to type at a session, so that no keystroke lands in the wrong place.
 
 Each `refusal_to_...` function returns the first obstacle that it finds, or None if the step is
-proven safe. They build on each other: `refusal_to_touch` checks the process and its pane,
+proven safe. They build on each other: `refusal_to_send_to_pane` checks the process and its pane,
 `_input_box_refusal` adds the session's status and screen, and the others add what their own step
 needs. The order of the checks matters, since callers act on which obstacle they get.
 """
@@ -9,8 +9,8 @@ needs. The order of the checks matters, since callers act on which obstacle they
 from enum import Enum
 from typing import NamedTuple
 
-from tray.base.text import plain
-from tray.claude.screen import is_about_remote_control, offers_to_allow
+from tray.base.text import one_line
+from tray.claude.screen import offers_to_run_blocked_call, shows_remote_control_dialog
 from tray.claude.session_files import Status, is_in_background, status_of
 from tray.judge import facts
 from tray.model import Observation, Session
@@ -125,7 +125,7 @@ def _input_box_refusal(seen: Observation, needs: Ability, *, may_be_busy: bool) 
     `needs` is the ability that the terminal must have. The session must be idle, unless
     `may_be_busy` is set.
     """
-    if refusal := refusal_to_touch(seen, needs):
+    if refusal := refusal_to_send_to_pane(seen, needs):
         return refusal
     if seen.is_server:
         return Refusal(Obstacle.SERVER)
@@ -135,13 +135,15 @@ def _input_box_refusal(seen: Observation, needs: Ability, *, may_be_busy: bool) 
     status = status_of(seen.file)
     screen = seen.screen
     # The session file may not say `waiting` for these dialogs.
-    shows_a_dialog = is_about_remote_control(screen) or offers_to_allow(screen, seen.markers)
+    shows_a_dialog = shows_remote_control_dialog(screen) or offers_to_run_blocked_call(
+        screen, seen.markers
+    )
     if status is Status.WAITING or shows_a_dialog:
         return Refusal(Obstacle.DIALOG)
     if not may_be_busy and (status is Status.BUSY or (screen and screen.is_working)):
         return Refusal(Obstacle.BUSY)
     if status not in (Status.IDLE, Status.BUSY):
-        status_text = plain(seen.file.status or "missing", 40)
+        status_text = one_line(seen.file.status or "missing", 40)
         return Refusal(Obstacle.NOT_IDLE, f"its status is {status_text}, not idle")
 
     if screen is None or screen.box is None:
@@ -153,13 +155,13 @@ def _input_box_refusal(seen: Observation, needs: Ability, *, may_be_busy: bool) 
     return None
 
 
-def refusal_to_touch(seen: Observation, needs: Ability = Ability.TYPE) -> Refusal | None:
+def refusal_to_send_to_pane(seen: Observation, needs: Ability = Ability.TYPE) -> Refusal | None:
     """Return why a keystroke sent to the pane would not reach this process alone, or None.
 
     `needs` is the ability that the terminal must have.
     """
-    if seen.process in facts.HALTED:
-        return Refusal(Obstacle.HALTED, facts.HALTED[seen.process])
+    if seen.process in facts.HALTED_STATES:
+        return Refusal(Obstacle.HALTED, facts.HALTED_STATES[seen.process])
     if is_in_background(seen.file):
         return Refusal(Obstacle.IN_BACKGROUND)
     if seen.blind:

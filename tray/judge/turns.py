@@ -8,8 +8,8 @@ import math
 
 from tray.claude import session_files
 from tray.claude.session_files import SessionFile, Status
-from tray.claude.transcripts.background_work import Kind, Work
-from tray.claude.transcripts.conversation import Source
+from tray.claude.transcripts.background_work import Work, WorkKind
+from tray.claude.transcripts.conversation import TurnSource
 from tray.claude.transcripts.state import Stage, TranscriptState
 from tray.judge import facts
 from tray.model import Activity, BackgroundWork, Observation, Turn, TurnState
@@ -18,10 +18,10 @@ _UNDER_WAY = (Turn.WORKING, Turn.WAITING, Turn.LIMITED)
 _STILL_AT_THE_PHONE_SECONDS = 120  # a reply this soon after a prompt from the phone is seen there
 _OVERDUE_SECONDS = 120  # a schedule that an idle session has not run this long after due is gone
 _DEFAULT_DESCRIPTIONS = {
-    Kind.SHELL: "a command",
-    Kind.MONITOR: "a monitor",
-    Kind.AGENT: "a subagent",
-    Kind.SCHEDULE: "a scheduled prompt",
+    WorkKind.SHELL: "a command",
+    WorkKind.MONITOR: "a monitor",
+    WorkKind.AGENT: "a subagent",
+    WorkKind.SCHEDULE: "a scheduled prompt",
 }
 
 
@@ -36,7 +36,7 @@ def turn_of(
     `recorded` is the turn that the ledger has for the conversation, and `visited_at` is when the
     user was last at the session. A Remote Control server and a halted process have no turn.
     """
-    if seen.is_server or seen.process in facts.HALTED:
+    if seen.is_server or seen.process in facts.HALTED_STATES:
         return TurnState()
     current = _turn_ignoring_visits(seen, activity, recorded)
 
@@ -66,20 +66,20 @@ def _turn_ignoring_visits(
     """Return the turn as if nobody had seen the last reply. Its `since` is 0 if it is unknown."""
     file = seen.file
     changed_at = file.status_at if file else 0
-    status = facts.status_in(seen)
+    status = facts.corrected_status(seen)
     if activity is Activity.GATE and not facts.is_at_the_limit_menu(seen):
         return TurnState(Turn.WAITING, changed_at)
-    if activity is Activity.BUSY and not only_agents_work(seen):
+    if activity is Activity.BUSY and not only_subagents_are_working(seen):
         # If only the screen shows the turn, the file's time is the end of the previous turn.
         return TurnState(Turn.WORKING, changed_at if status is Status.BUSY else 0)
-    if file is None or status in (Status.MISSING, Status.NEW):
+    if file is None or status in (Status.MISSING, Status.UNRECOGNIZED):
         is_an_idle_teammate = seen.invocation.lead is not None and seen.screen and seen.screen.box
         return TurnState(Turn.IDLE) if is_an_idle_teammate else TurnState()
-    if error := facts.failed_turn(seen):
+    if error := facts.last_turn_error(seen):
         return TurnState(Turn.LIMITED if waits_out_a_limit(seen) else Turn.INTERRUPTED, error.at)
 
     exchange = seen.transcript.exchange
-    if exchange and facts.has_spoken(seen):
+    if exchange and facts.has_exchanged_messages(seen):
         if exchange.stage is not Stage.REPLIED:
             return TurnState(Turn.IDLE, changed_at)
         return TurnState(Turn.WAITING if facts.blocked_call(seen) else Turn.FINISHED, exchange.at)
@@ -87,7 +87,7 @@ def _turn_ignoring_visits(
     # Nothing has been said in this process, so it keeps the turn that the previous one left.
     if recorded is None or (recorded.turn in _UNDER_WAY and recorded.since >= file.started_at):
         return TurnState(Turn.IDLE, changed_at)
-    return after_a_death(recorded, seen.transcript)
+    return turn_after_death(recorded, seen.transcript)
 
 
 def _needs_no_reading(seen: Observation, replied_at: float) -> bool:
@@ -96,23 +96,23 @@ def _needs_no_reading(seen: Observation, replied_at: float) -> bool:
     That holds for a quick reply to a prompt from the phone, and for a round of a schedule that
     will run again.
     """
-    opening = seen.conversation.opening
-    if opening.source is Source.PHONE:
+    opening = seen.conversation.turn_start
+    if opening.source is TurnSource.PHONE:
         # The end of a long turn, as the user's settings define it, is always worth reporting.
         quick_seconds = min(_STILL_AT_THE_PHONE_SECONDS, seen.home_state.long_turn or math.inf)
         return replied_at - opening.at < quick_seconds
-    return opening.source is Source.SCHEDULE and next_run(seen) is not None
+    return opening.source is TurnSource.SCHEDULE and next_run(seen) is not None
 
 
 def waits_out_a_limit(seen: Observation) -> bool:
     """Return True if the session is at a usage limit, and will go on by itself after the reset."""
-    error = facts.failed_turn(seen)
-    if not (error and error.will_go_on):
+    error = facts.last_turn_error(seen)
+    if not (error and error.continues_automatically):
         return False
-    return seen.screen is None or seen.screen.awaits_a_reset
+    return seen.screen is None or seen.screen.waits_for_limit_reset
 
 
-def after_a_death(recorded: TurnState, transcript: TranscriptState) -> TurnState:
+def turn_after_death(recorded: TurnState, transcript: TranscriptState) -> TurnState:
     """Return the turn in which a dead process left its conversation.
 
     This needs the last recorded turn as well as the transcript, because Esc early in a turn leaves
@@ -140,12 +140,12 @@ def after_a_death(recorded: TurnState, transcript: TranscriptState) -> TurnState
 
 def background_of(seen: Observation) -> tuple[BackgroundWork, ...]:
     """Return all the session's background work: first what is running, then what is scheduled."""
-    running = running_in(seen)
+    running = running_work(seen)
     scheduled = [_to_background_work(work) for work, _ in _schedules(seen)]
     return (*running, *scheduled)
 
 
-def running_in(seen: Observation) -> list[BackgroundWork]:
+def running_work(seen: Observation) -> list[BackgroundWork]:
     """Return the session's running shells, monitors and subagents.
 
     Where the session file and the transcript disagree, the file wins.
@@ -156,22 +156,22 @@ def running_in(seen: Observation) -> list[BackgroundWork]:
         return []
     running = _unfinished_work(seen, file)
     if session_files.has_background_shell(file):
-        shells = [work for work in running if work.kind is not Kind.AGENT]
-        running = shells or [Work(Kind.SHELL, "", file.status_at)]
+        shells = [work for work in running if work.kind is not WorkKind.AGENT]
+        running = shells or [Work(WorkKind.SHELL, "", file.status_at)]
     return [_to_background_work(work) for work in running]
 
 
-def only_agents_work(seen: Observation) -> bool:
+def only_subagents_are_working(seen: Observation) -> bool:
     """Return True if the session has replied, and says `busy` only because subagents still run."""
     exchange = seen.transcript.exchange
     has_replied = exchange is not None and exchange.is_final
-    return has_replied and any(work.kind is Kind.AGENT for work in running_in(seen))
+    return has_replied and any(work.kind is WorkKind.AGENT for work in running_work(seen))
 
 
 def would_lose_work(seen: Observation) -> bool:
     """Return True if the session has background work that a resume would not bring back."""
     has_a_wake_up = any(not work.outlasts_its_process for work, _ in _schedules(seen))
-    return has_a_wake_up or bool(running_in(seen))
+    return has_a_wake_up or bool(running_work(seen))
 
 
 def next_run(seen: Observation) -> float | None:
@@ -190,7 +190,7 @@ def _unfinished_work(seen: Observation, file: SessionFile) -> list[Work]:
     unfinished = []
     for work in _open_work(seen, file):
         has_expired = 0 < work.due_at < seen.now
-        if work.kind is not Kind.SCHEDULE and not has_expired:
+        if work.kind is not WorkKind.SCHEDULE and not has_expired:
             unfinished.append(work)
     return unfinished
 
@@ -212,7 +212,7 @@ def _schedules(seen: Observation) -> list[tuple[Work, float]]:
     is_idle = session_files.status_of(file) is Status.IDLE
     schedules = []
     for work in _open_work(seen, file):
-        if work.kind is not Kind.SCHEDULE:
+        if work.kind is not WorkKind.SCHEDULE:
             continue
         due_at = work.next_run_after(file.started_at)
         is_overdue = is_idle and seen.now > max(due_at, file.status_at) + _OVERDUE_SECONDS

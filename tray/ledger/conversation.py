@@ -57,10 +57,10 @@ def had_messages_given(record: Record, transcript_path: Path | None) -> bool:
     age = time.time() - record.run.started_at
     is_old = age > settings.cleanup_days(home) * _SECONDS_PER_DAY
     since = 0 if is_old else record.run.started_at
-    return record.id in history.conversations_asked_in(home, record.id, since)
+    return record.id in history.prompted_conversation_ids(home, record.id, since)
 
 
-def last_word(record: Record) -> TranscriptState:
+def final_transcript_state(record: Record) -> TranscriptState:
     """Return the state at the end of the conversation's transcript, or an empty state if none."""
     return read_transcript_state(record, transcript_of(record))
 
@@ -84,7 +84,7 @@ def read_task(transcript_path: Path | None) -> str | None:
 
 def last_turn(record: Record) -> TurnState:
     """Return the recorded turn. A session that had background work counts as still working."""
-    recorded = TurnState.of(record.progress.turn, record.progress.turn_since)
+    recorded = TurnState.parse(record.progress.turn, record.progress.turn_since)
     is_at_rest = recorded.turn in (None, Turn.FINISHED, Turn.IDLE)
     if is_at_rest and record.progress.has_background_work:
         return recorded._replace(turn=Turn.WORKING)
@@ -113,7 +113,7 @@ def mark_lost_background_work(record: Record) -> Record:
     )
     # At a shutdown the work may die before the session. The transcript then reports its end, and
     # the session never responds to that.
-    end_is_unanswered = reader.last_end_at > max(exchange.at, started_at)
+    end_is_unanswered = reader.last_work_ended_at > max(exchange.at, started_at)
     if work_has_died or end_is_unanswered:
         return record.with_progress(has_background_work=True, turn_since=exchange.at)
     return record

@@ -27,7 +27,7 @@ exec "$PYTHON" -P -m tray.ledger.crash_watch "$TRAY"
 
 
 @contextlib.contextmanager
-def standing_by(tray: str) -> Iterator[None]:
+def watching_for_crash(tray: str) -> Iterator[None]:
     """Run the watcher during the block. `tray` is the process key of this process.
 
     The watcher is stopped only if the block finishes normally. After an exception it is left
@@ -52,7 +52,7 @@ def _record_end_of_tray(tray_process_key: str) -> None:
     """Write the time of the tray's end to the record of every session that it watched."""
     store = Store()
     ledger = Ledger(store, Notes(store), Clock())
-    ledger.tray = tray_process_key
+    ledger.tray_process_key = tray_process_key
     ledger.note_end_of_tray()
 
 

@@ -1,7 +1,7 @@
 """This module decides whether a session is held back from Resume all, and why. It only reads.
 
-`decide` lists every way in which the resumed session would differ from the one that ran. Any such
-reason holds it back, and no other code decides that.
+`decide_hold` lists every way in which the resumed session would differ from the one that ran. Any
+such reason holds it back, and no other code decides that.
 """
 
 import os
@@ -13,23 +13,21 @@ from typing import NamedTuple
 
 from tray.base import files, paths, sandboxes, sockets
 from tray.base.secrets import PRIVATE
-from tray.base.text import listed, plain
+from tray.base.text import join_names, one_line
 from tray.claude import resume_flags, saved_flags, settings
-from tray.claude.flags import (
-    arguments_of,
-)
+from tray.claude.flags import split_claude_argv
 from tray.claude.home import WORKTREES
 from tray.ledger import conversation
 from tray.ledger.last_state import LastState
 from tray.ledger.launch import Launch, Launcher, Service
 from tray.ledger.record import Record
 from tray.ledger.states import State
-from tray.terminal import RESUME_BY_THEMSELVES
+from tray.terminal import SELF_RESUMING_TERMINALS
 
 _MAX_QUOTED_LENGTH = 80  # of a variable's name or a flag that a reason quotes
 
 
-class Wishes(NamedTuple):
+class UserChoices(NamedTuple):
     """What the user has asked for, as far as it affects whether a session is held back."""
 
     is_named: bool = False  # the user chose this very session, and not Resume all
@@ -37,7 +35,7 @@ class Wishes(NamedTuple):
     approved_launchers: Collection[str] = ()  # the signatures of the launchers approved before
 
 
-class Decision(NamedTuple):
+class HoldDecision(NamedTuple):
     """How a session would be started, and the reasons to hold it back, if there are any."""
 
     reasons: tuple[str, ...] = ()  # each completes the sentence "it would come back …"
@@ -45,24 +43,24 @@ class Decision(NamedTuple):
     launcher_to_offer: str | None = None  # the launcher's name, if running it removes every reason
 
     @property
-    def why(self) -> str | None:
+    def explanation(self) -> str | None:
         """The reasons as one sentence, or None if the session is not held back."""
-        return sentence(self.reasons) if self.reasons else None
+        return describe_reasons(self.reasons) if self.reasons else None
 
 
-def decide(back: LastState, wishes: Wishes) -> Decision:
+def decide_hold(back: LastState, wishes: UserChoices) -> HoldDecision:
     """Return how the session would be started, and each way in which it would then differ.
 
     Claude Code is started directly, unless the user asks for the launcher, or has approved that
     launcher before and nothing would be lacking through it.
     """
     common_reasons = tuple(_reasons_for_any_start(back, wishes))
-    directly = Decision(reasons=(*_reasons_for_direct_start(back), *common_reasons))
+    directly = HoldDecision(reasons=(*_reasons_for_direct_start(back), *common_reasons))
     launcher = back.launch.launcher
     if launcher is None or not launcher.words:
         return directly
 
-    through_launcher = Decision(
+    through_launcher = HoldDecision(
         reasons=(*_reasons_for_start_through(launcher, back), *common_reasons),
         through_launcher=True,
     )
@@ -70,27 +68,27 @@ def decide(back: LastState, wishes: Wishes) -> Decision:
         return through_launcher
     if through_launcher.reasons:
         return directly
-    if wishes.approved_launchers and signature_of(back.record) in wishes.approved_launchers:
+    if wishes.approved_launchers and launcher_signature(back.record) in wishes.approved_launchers:
         return through_launcher
     if directly.reasons:
         return directly._replace(launcher_to_offer=launcher.name)
     return directly
 
 
-def sentence(reasons: Sequence[str]) -> str:
+def describe_reasons(reasons: Sequence[str]) -> str:
     """Join the reasons for holding a session back into the sentence that the user is shown."""
     return f"it would come back {'; '.join(reasons)}"
 
 
-def without_variables(names: Iterable[str]) -> list[str]:
+def missing_variable_reasons(names: Iterable[str]) -> list[str]:
     """Return a reason for each private variable that neither the keyring nor a new shell has."""
     return [
-        f"without the ${plain(name, _MAX_QUOTED_LENGTH)} that it had, which is private"
+        f"without the ${one_line(name, _MAX_QUOTED_LENGTH)} that it had, which is private"
         for name in names
     ]
 
 
-def signature_of(record: Record) -> str:
+def launcher_signature(record: Record) -> str:
     """Return a text that changes when the launcher's command, or a file that it names, changes.
 
     The user's approval of a launcher is stored under this text. The record must have a launcher.
@@ -110,7 +108,7 @@ def _version_of_file(word: str, folder: str) -> tuple[int, int] | None:
     """
     in_folder = os.path.join(folder, word)
     path = in_folder if os.path.isfile(in_folder) else shutil.which(word)
-    if not path or arguments_of([word]):
+    if not path or split_claude_argv([word]):
         return None
     stamp = files.stamp(path)
     if stamp is None:
@@ -119,7 +117,7 @@ def _version_of_file(word: str, folder: str) -> tuple[int, int] | None:
     return size, changed_at
 
 
-def loss_of_its_transcript(back: LastState) -> str | None:
+def missing_transcript_message(back: LastState) -> str | None:
     """Return a message if the conversation had messages and its transcript is gone, else None."""
     if not back.had_messages:
         return None
@@ -129,10 +127,10 @@ def loss_of_its_transcript(back: LastState) -> str | None:
         return None
     if conversation.transcript_of(back.record) is not None:
         return None
-    return settings.transcript_is_gone(Path(back.record.home))
+    return settings.transcript_gone_message(Path(back.record.home))
 
 
-def in_place_of_its_worktree(record: Record) -> str | None:
+def repository_if_worktree_is_gone(record: Record) -> str | None:
     """Return the repository to resume in if the session's worktree has been removed, else None."""
     repository = record.repository
     if not repository and WORKTREES in record.cwd:
@@ -142,7 +140,7 @@ def in_place_of_its_worktree(record: Record) -> str | None:
     return None
 
 
-def _reasons_for_any_start(last_state: LastState, wishes: Wishes) -> Iterator[str]:
+def _reasons_for_any_start(last_state: LastState, wishes: UserChoices) -> Iterator[str]:
     """Yield the reasons to hold the session back that apply with or without its launcher."""
     record = last_state.record
     for missing in last_state.launch.missing:
@@ -151,16 +149,16 @@ def _reasons_for_any_start(last_state: LastState, wishes: Wishes) -> Iterator[st
         yield "taking it from where it is open now"
     if last_state.cannot_stay_offline:
         yield "with Remote Control on, by its settings"
-    if transcript_is_gone := loss_of_its_transcript(last_state):
+    if transcript_is_gone := missing_transcript_message(last_state):
         yield f"as a new conversation, since {transcript_is_gone}"
-    if not wishes.is_named and (repository := in_place_of_its_worktree(record)):
-        yield f"in {plain(paths.tilde(repository))}, since its worktree is gone"
+    if not wishes.is_named and (repository := repository_if_worktree_is_gone(record)):
+        yield f"in {one_line(paths.with_tilde(repository))}, since its worktree is gone"
 
     place = record.place
     if (
         record.state is State.LOST
         and not place.saved_pane
-        and place.terminal_program in RESUME_BY_THEMSELVES
+        and place.terminal_program in SELF_RESUMING_TERMINALS
     ):
         yield f"twice, if {place.terminal_program} resumes it by itself"
 
@@ -171,7 +169,7 @@ def _reasons_for_direct_start(last_state: LastState) -> Iterator[str]:
     if launch.confinement and not launch.sandbox:
         yield f"without a sandbox that cannot be repeated ({', '.join(launch.confinement)})"
     elif PRIVATE in launch.sandbox and _private_values_are_lost(launch):
-        name = sandboxes.name_of(launch.sandbox)
+        name = sandboxes.program_name(launch.sandbox)
         yield f"without the private text in the arguments of {name}, which no keyring has"
 
     if launch.launcher:
@@ -181,38 +179,40 @@ def _reasons_for_direct_start(last_state: LastState) -> Iterator[str]:
         if _service_would_be_down(service, last_state):
             address = _describe_address(service)
             yield f"with nothing listening at {address}, which {service.named_by} names"
-    yield from without_variables(record.attempts.unrecovered)
+    yield from missing_variable_reasons(record.attempts.unrecovered)
 
     # The files of a background session, or of a session in a sandbox, cannot be checked from here.
     if not (record.job or launch.sandbox) and os.path.isdir(record.cwd):
         for flag, path in resume_flags.missing_files(last_state.flags, record.cwd):
-            if not resume_flags.starts_without_the_file_of(flag):
-                yield f"without {flag} {plain(path)}, which is gone"
+            if not resume_flags.tolerates_missing_path(flag):
+                yield f"without {flag} {one_line(path)}, which is gone"
     yield from _reasons_for_private_flags(last_state.flags, last_state)
 
 
 def _reasons_for_start_through(launcher: Launcher, last_state: LastState) -> Iterator[str]:
     """Yield the reasons to hold the session back if it is started by running its launcher."""
-    flags_to_pass = saved_flags.without_those_in(last_state.flags, launcher.adds_flags)
+    flags_to_pass = saved_flags.without_stored_flags(last_state.flags, launcher.adds_flags)
     yield from _reasons_for_private_flags(flags_to_pass, last_state)
     if PRIVATE in launcher.words and _private_values_are_lost(last_state.launch):
         yield f"without the private text in the arguments of {launcher.name}, which no keyring has"
 
-    if stronger_flag := resume_flags.with_more_power(launcher.adds_flags, last_state.flags):
-        quoted = plain(stronger_flag, _MAX_QUOTED_LENGTH)
+    if stronger_flag := resume_flags.flag_granting_more_power(
+        launcher.adds_flags, last_state.flags
+    ):
+        quoted = one_line(stronger_flag, _MAX_QUOTED_LENGTH)
         yield f"with {quoted} from {launcher.name}, which it had left behind"
 
     unrecovered = last_state.record.attempts.unrecovered
-    yield from without_variables(name for name in unrecovered if name not in launcher.sets)
+    yield from missing_variable_reasons(name for name in unrecovered if name not in launcher.sets)
 
 
 def _reasons_for_private_flags(flags: Sequence[str], last_state: LastState) -> Iterator[str]:
     """Yield one reason if any of these flags has a redacted value that cannot be fetched."""
     if last_state.record.job:  # Claude Code keeps the flags of a background session
         return
-    names = saved_flags.with_private_values(flags)
+    names = saved_flags.redacted_flag_names(flags)
     if names and _private_values_are_lost(last_state.launch):
-        yield f"without the private text in {listed(names)}, which no keyring has"
+        yield f"without the private text in {join_names(names)}, which no keyring has"
 
 
 def _private_values_are_lost(launch: Launch) -> bool:
@@ -228,11 +228,11 @@ def _service_would_be_down(service: Service, last_state: LastState) -> bool:
         return sockets.listener_at(service.address) is None
     # A port in a sandbox's private network cannot be checked from here.
     has_private_network = any("network" in trait for trait in last_state.launch.confinement)
-    return not has_private_network and not sockets.is_taken(service.address)
+    return not has_private_network and not sockets.is_port_in_use(service.address)
 
 
 def _describe_address(service: Service) -> str:
     """Return the service's socket path or port as the user is shown it."""
     if isinstance(service.address, str):
-        return plain(paths.tilde(service.address))
+        return one_line(paths.with_tilde(service.address))
     return f"local port {service.address}"

@@ -17,7 +17,7 @@ from tray.base.this_computer import Clock
 from tray.claude import flags, hooks
 from tray.claude.home import default_home
 from tray.ledger import new_record
-from tray.ledger.new_record import Running
+from tray.ledger.new_record import RunningProcess
 from tray.ledger.record import Record, ledger_table
 from tray.ledger.states import Event, State, advance
 from tray.store.database import Store
@@ -36,22 +36,22 @@ def run() -> None:
     signal.signal(signal.SIGALRM, lambda *_: os._exit(0))
     signal.alarm(_GIVE_UP_SECONDS)
     with contextlib.suppress(Exception):
-        if call := hooks.call_in(sys.stdin.buffer.read(_MAX_INPUT_BYTES)):
+        if call := hooks.parse_hook_call(sys.stdin.buffer.read(_MAX_INPUT_BYTES)):
             _record_call(call)
     os._exit(0)  # skips Python's slow shutdown
 
 
-def _record_call(call: hooks.Call) -> None:
+def _record_call(call: hooks.HookCall) -> None:
     """Write the start or the end of the calling session to the ledger."""
     clock = Clock()
     # If the caller leaves a conversation that is open twice, the record goes to the duplicate.
-    duplicate = hooks.other_copy_of(call) if call.exit_reason else None
+    duplicate = hooks.find_duplicate_process(call) if call.exit_reason else None
     process = duplicate or call.process
     fresh = _read_fresh_record(call.session_id, process, clock)
 
     def changes(rows: Mapping[str, Record]) -> dict[str, Record]:
         stored = rows.get(call.session_id)
-        if stored and new_record.is_known_inside_as(stored, process, clock):
+        if stored and new_record.has_same_start_time(stored, process, clock):
             record = stored
         elif stored and _runs_in_another_process(stored, call, clock):
             # The caller is a duplicate, and the record stays with the first process.
@@ -84,7 +84,7 @@ def _record_call(call: hooks.Call) -> None:
     ledger_table(Store(patience=_STORE_LOCK_SECONDS)).update(changes)
 
 
-def _runs_in_another_process(stored: Record, call: hooks.Call, clock: Clock) -> bool:
+def _runs_in_another_process(stored: Record, call: hooks.HookCall, clock: Clock) -> bool:
     """Return True if the record's process is still running, and is not the caller."""
     return (
         stored.state is State.RUNNING
@@ -115,10 +115,10 @@ def _close_conversations_of(
 
 def _read_fresh_record(session_id: str, process: Process, clock: Clock) -> Record:
     """Return a record that is made only from the process and its pane, without the ledger."""
-    terminals = terminal.supported()
+    terminals = terminal.supported_terminals()
     address, terminal_program = terminals.locate(process)
     pane, all_panes = _find_pane(address, process, terminals)
-    running = Running(
+    running = RunningProcess(
         process=process,
         invocation=flags.invocation_of(processes.argv(process.pid)),
         home=default_home(),
@@ -126,7 +126,7 @@ def _read_fresh_record(session_id: str, process: Process, clock: Clock) -> Recor
         terminal_program=terminal_program,
         job=hooks.job_of_caller(process),
     )
-    record = new_record.first_record(session_id, running, clock)
+    record = new_record.record_from_process(session_id, running, clock)
     if pane:
         return new_record.with_saved_pane(record, pane, new_record.window_folders(pane, all_panes))
     return record

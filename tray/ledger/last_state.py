@@ -13,8 +13,8 @@ from tray.claude.flags import (
     MANUAL_MODE,
     bypasses_permissions,
     lesser_mode,
-    mode_asked_in,
-    still_able_to_bypass,
+    modes_asked_in,
+    with_bypass_allowed,
     with_mode,
 )
 from tray.claude.phrases import DEFAULT_MARKERS, mentions
@@ -34,7 +34,7 @@ class LastState(NamedTuple):
     record: Record  # the record as it is stored
     launch: Launch  # the record's launch, with its private values if those have been fetched
     flags: tuple[str, ...]  # the flags to start the session with
-    bypasses: bool = False  # the session would come back with permissions bypassed
+    will_bypass_permissions: bool = False  # the session would come back with permissions bypassed
     turn: TurnState = TurnState()  # the state in which the end of the process left the turn
     had_messages: bool = False  # the conversation had messages, even if its transcript is gone
     held_elsewhere: bool = False  # another device or terminal has its Remote Control
@@ -45,14 +45,14 @@ class LastState(NamedTuple):
     transcript_path: Path | None = None  # where the transcript was found; None if nowhere
 
 
-def as_launched(record: Record) -> LastState:
+def last_state_from_launch(record: Record) -> LastState:
     """Return a `LastState` from the launch and the task alone, which is cheap to work out."""
     transcript_path = conversation.transcript_of(record)
     return LastState(
         record=record,
         launch=record.launch,
         flags=record.launch.flags,
-        bypasses=bypasses_permissions(record.launch.flags),
+        will_bypass_permissions=bypasses_permissions(record.launch.flags),
         task=conversation.read_task(transcript_path),
         transcript_path=transcript_path,
     )
@@ -80,21 +80,23 @@ def last_state_of(
     )
     if not record.is_server:
         last_state = last_state._replace(
-            turn=turns.after_a_death(conversation.last_turn(record), transcript),
+            turn=turns.turn_after_death(conversation.last_turn(record), transcript),
             limit_resets_at=transcript.error.resets_at if transcript.error else 0,
             task=conversation.read_task(transcript_path),
         )
     if record.job:  # Claude Code keeps the flags and the mode of a background session
-        return last_state._replace(bypasses=_last_known_mode(record, transcript) == BYPASS_MODE)
+        return last_state._replace(
+            will_bypass_permissions=_last_known_mode(record, transcript) == BYPASS_MODE
+        )
 
     if not record.is_server:
         last_state = _apply_last_mode(last_state, transcript, bypass_is_default=bypass_is_default)
         last_state = _apply_last_choices(last_state, until)
         last_state = _apply_last_link(last_state, transcript)
     bypasses = bypasses_permissions(last_state.flags) or (
-        bypass_is_default and not mode_asked_in(last_state.flags)
+        bypass_is_default and not modes_asked_in(last_state.flags)
     )
-    return last_state._replace(bypasses=bypasses)
+    return last_state._replace(will_bypass_permissions=bypasses)
 
 
 def _apply_last_mode(
@@ -118,7 +120,7 @@ def _apply_last_mode(
 
     flags = with_mode(last_state.flags, mode, bypass_is_default=bypass_is_default)
     if not is_certain and (bypass_is_default or bypasses_permissions(last_state.flags)):
-        flags = still_able_to_bypass(flags)
+        flags = with_bypass_allowed(flags)
     unseen_mode = last_mode if mode != last_mode else None
     return last_state._replace(flags=tuple(flags), unseen_mode=unseen_mode)
 
@@ -147,10 +149,10 @@ def _apply_last_choices(last_state: LastState, until: float) -> LastState:
         added_folders = []
 
     model_variable = launch.value_of(environment.MODEL)
-    flags = resume_flags.as_last_chosen(last_state.flags, choices, record.name, model_variable)
+    flags = resume_flags.with_last_choices(last_state.flags, choices, record.name, model_variable)
     if launch.began_in not in ("", record.cwd):
         # Relative paths in the flags refer to the folder that the session has left.
-        flags = resume_flags.anchored(flags, launch.began_in)
+        flags = resume_flags.with_absolute_paths(flags, launch.began_in)
     flags = resume_flags.with_folders(flags, added_folders)
     return last_state._replace(flags=tuple(flags))
 
@@ -170,7 +172,7 @@ def _apply_last_link(last_state: LastState, transcript: TranscriptState) -> Last
     flags = resume_flags.without_remote_control(last_state.flags)
     if not settings.connects_at_startup(flags, Path(record.home), record.cwd):
         return last_state._replace(flags=tuple(flags))
-    overriding_flags = resume_flags.not_connecting_at_startup(flags, record.cwd)
+    overriding_flags = resume_flags.with_startup_connection_off(flags, record.cwd)
     return last_state._replace(
         flags=tuple(overriding_flags or flags), cannot_stay_offline=overriding_flags is None
     )

@@ -104,7 +104,7 @@ def redacted(launch: Launch) -> Launch:
     if launcher:
         launcher = launcher._replace(words=sandboxes.redacted(launcher.words))
     stored = launch._replace(
-        flags=saved_flags.redacted(launch.flags),
+        flags=saved_flags.redact_flags(launch.flags),
         sandbox=sandboxes.redacted(launch.sandbox),
         launcher=launcher,
     )
@@ -122,7 +122,7 @@ def _redact_variable(variable: Variable, salt: str) -> Variable:
 def private_values_in(unredacted: Launch, stored: Launch) -> PrivateValues:
     """Return the parts of the unredacted launch that are redacted in the stored launch."""
     private: PrivateValues = {}
-    if saved_flags.with_private_values(stored.flags):
+    if saved_flags.redacted_flag_names(stored.flags):
         private["flags"] = unredacted.flags
     if secrets.PRIVATE in stored.sandbox and unredacted.sandbox:
         private["sandbox"] = unredacted.sandbox

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from tray.base import files, processes, sandboxes
 from tray.base.processes import Process, confinement, shells
-from tray.base.text import plain
+from tray.base.text import one_line
 from tray.claude import environment, flags, saved_flags
 from tray.ledger.launch import Launcher, Service
 
@@ -61,7 +61,7 @@ def programs_above(session: Process, origin: Process | None) -> list[Process]:
     return programs
 
 
-def only_launches(program: Process, session: Process) -> bool:
+def is_only_a_launcher(program: Process, session: Process) -> bool:
     """Return True if the program is a shell, or a command or script that wraps the session.
 
     Anything else, such as an editor, has other work to do.
@@ -71,7 +71,7 @@ def only_launches(program: Process, session: Process) -> bool:
     return _recognise_launcher(program, session) is not None
 
 
-def is_the_users(program: Process) -> bool:
+def is_user_program(program: Process) -> bool:
     """Return True if this program above a session is one of the user's.
 
     A known sandbox is not, nor is the script by which npm starts Claude Code, nor a process whose
@@ -80,14 +80,16 @@ def is_the_users(program: Process) -> bool:
     argv = processes.argv(program.pid)
     if not argv:
         return False
-    return sandboxes.name_of(argv) not in sandboxes.KNOWN and not _is_claude(argv)
+    return sandboxes.program_name(argv) not in sandboxes.REPEATABLE_SANDBOXES and not _is_claude(
+        argv
+    )
 
 
-def name_of(argv: Sequence[str]) -> str:
+def program_display_name(argv: Sequence[str]) -> str:
     """Return the name to show for a command line: that of its script, or else of its program."""
     has_a_script = _is_interpreter(argv) and len(argv) > 1 and not argv[1].startswith("-")
-    name = shells.name_of(argv[1:] if has_a_script else argv)
-    return plain(name, _MAX_NAME_LENGTH)
+    name = shells.program_name(argv[1:] if has_a_script else argv)
+    return one_line(name, _MAX_NAME_LENGTH)
 
 
 def sandbox_around(
@@ -100,7 +102,7 @@ def sandbox_around(
     """
     for parent in reversed(above):
         words = _wrapping_command(parent, session)
-        if not words or not sandboxes.runs_its_last_word(words):
+        if not words or not sandboxes.runs_program_directly(words):
             continue
         if not _is_confined_from_outside(parent, origin):
             return Sandbox(parent, words)
@@ -122,8 +124,8 @@ def launcher_around(
             return launcher._replace(folder=processes.cwd(parent.pid) or "", sets=variables_set)
 
     for parent in reversed(above):
-        if is_the_users(parent):
-            return Launcher(name_of(processes.argv(parent.pid)), words=())
+        if is_user_program(parent):
+            return Launcher(program_display_name(processes.argv(parent.pid)), words=())
     return None
 
 
@@ -150,11 +152,11 @@ def _recognise_command(parent: Process, session: Process) -> Launcher | None:
     A bare sandbox is not a launcher, nor is a shell that was given options.
     """
     words = _wrapping_command(parent, session)
-    if not words or sandboxes.runs_its_last_word(words):
+    if not words or sandboxes.runs_program_directly(words):
         return None
     if shells.is_shell(words) and words[1].startswith("-"):
         return None
-    return Launcher(name_of(words[:-1]), words)
+    return Launcher(program_display_name(words[:-1]), words)
 
 
 def _recognise_script(parent: Process, session: Process) -> Launcher | None:
@@ -182,11 +184,11 @@ def _recognise_script(parent: Process, session: Process) -> Launcher | None:
     if shells.is_shell(argv) and not re.search(_ALL_SHELL_ARGUMENTS, source):
         return None
 
-    added = flags.invocation("", added_words)
-    if added.kind != "session" or added.has(*flags.SELECTORS):
+    added = flags.parse_invocation("", added_words)
+    if added.kind != "session" or added.has(*flags.SELECTOR_FLAGS):
         return None
-    adds_flags = saved_flags.redacted(saved_flags.repeated(added).words)
-    return Launcher(name_of(argv), (interpreter, path), adds_flags=adds_flags)
+    adds_flags = saved_flags.redact_flags(saved_flags.flags_to_repeat(added).words)
+    return Launcher(program_display_name(argv), (interpreter, path), adds_flags=adds_flags)
 
 
 def _wrapping_command(parent: Process, session: Process) -> tuple[str, ...]:
@@ -223,7 +225,7 @@ def _words_added_to(script_arguments: list[str], claude_arguments: list[str]) ->
 def _claude_arguments(session: Process) -> list[str]:
     """Return the session's arguments, without Claude Code's program or its interpreter."""
     argv = processes.argv(session.pid)
-    command = flags.arguments_of(argv)
+    command = flags.split_claude_argv(argv)
     if command is None:
         return argv[1:]
     _program, arguments = command
@@ -231,22 +233,22 @@ def _claude_arguments(session: Process) -> list[str]:
 
 
 def _is_claude(argv: Sequence[str]) -> bool:
-    return flags.arguments_of(argv) is not None
+    return flags.split_claude_argv(argv) is not None
 
 
 def _is_interpreter(argv: Sequence[str]) -> bool:
     """Return True if the command line runs a shell, or an interpreter such as Python."""
-    return shells.is_shell(argv) or _INTERPRETER.fullmatch(shells.name_of(argv)) is not None
+    return shells.is_shell(argv) or _INTERPRETER.fullmatch(shells.program_name(argv)) is not None
 
 
 def _is_confined_from_outside(program: Process, origin: Process | None) -> bool:
     """Return True if the program is more confined than `origin`, and did not do that to itself."""
-    name = shells.name_of(processes.argv(program.pid))
+    name = shells.program_name(processes.argv(program.pid))
     if origin is None or name in _SELF_CONFINING:
         return False
-    traits = confinement.beyond(program.pid, origin.pid)
+    traits = confinement.restrictions_beyond(program.pid, origin.pid)
     if name == "bwrap":  # these two come with running bwrap at all
-        traits = traits - {confinement.NO_NEW_PRIVILEGES, confinement.PROFILE}
+        traits = traits - {confinement.NO_NEW_PRIVILEGES, confinement.SECURITY_PROFILE}
     return bool(traits)
 
 
@@ -265,7 +267,9 @@ def services_of(
     services = []
     for port, named_by in dict.fromkeys(named_ports):  # without duplicates, in order
         is_served_by_launcher = port in launcher_ports
-        if is_served_by_launcher or environment.leads_to_the_service(named_by.removeprefix("$")):
+        if is_served_by_launcher or environment.is_service_address_variable(
+            named_by.removeprefix("$")
+        ):
             services.append(Service(port, named_by, ends_with_the_launcher=is_served_by_launcher))
     return tuple(services)
 
@@ -290,14 +294,14 @@ def _ports_served_by_launcher(session: Process, above: Sequence[Process]) -> set
 
     The ports of the session, and of the programs that the session runs, do not count.
     """
-    launcher_pids = [program.pid for program in above if is_the_users(program)]
+    launcher_pids = [program.pid for program in above if is_user_program(program)]
     pids = set(launcher_pids)
     if launcher_pids:
         outermost = launcher_pids[-1]
         pids.update(processes.descendants(outermost))
     pids -= set(processes.descendants(session.pid))
     # A script that ends in `exec claude` leaves its helpers in the session's process group.
-    pids |= {process.pid for process in processes.everyone() if process.group == session.group}
+    pids |= {process.pid for process in processes.all_processes() if process.group == session.group}
     pids.discard(session.pid)
     return {port for pid in pids for port in processes.listening_ports(pid)}
 

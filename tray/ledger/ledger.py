@@ -14,7 +14,7 @@ from tray.base.this_computer import Clock
 from tray.ledger import held_back, new_record
 from tray.ledger.launch import Launch
 from tray.ledger.record import Record, ledger_table
-from tray.ledger.states import OVER, WANTED_BACK, Event, State, advance
+from tray.ledger.states import CLOSED_OR_ENDED, LOST_OR_CRASHED, Event, State, advance
 from tray.ledger.update import LedgerUpdate, compute_update
 from tray.ledger.why_it_ended import Circumstances
 from tray.model import Session
@@ -33,7 +33,9 @@ class Ledger:
     """The records of all conversations, with a method for each way in which they change."""
 
     def __init__(self, store: Store, notes: Notes, clock: Clock) -> None:
-        self.tray = ""  # the process key of this process if it is the tray, and otherwise ""
+        self.tray_process_key = (
+            ""  # the process key of this process if it is the tray, and otherwise ""
+        )
         self._table = ledger_table(store)
         self._notes = notes
         self._clock = clock
@@ -50,12 +52,12 @@ class Ledger:
     def records(self) -> Mapping[str, Record]:
         """Return this machine's records, by conversation id."""
         rows = self._table.read()
-        foreign = self.of_other_machines()
+        foreign = self.records_of_other_machines()
         if not foreign:
             return rows
         return {session_id: row for session_id, row in rows.items() if session_id not in foreign}
 
-    def of_other_machines(self) -> dict[str, Record]:
+    def records_of_other_machines(self) -> dict[str, Record]:
         """Return the records of other machines that share the home folder, and so the store."""
         return {
             session_id: record
@@ -63,27 +65,29 @@ class Ledger:
             if not this_computer.is_same_machine(record.run.machine, self._machine_id)
         }
 
-    def waiting(self) -> list[Record]:
+    def lost_and_crashed_records(self) -> list[Record]:
         """Return the records of the lost and crashed sessions, which the user would want back."""
-        return [record for record in self.records().values() if record.state in WANTED_BACK]
+        return [record for record in self.records().values() if record.state in LOST_OR_CRASHED]
 
     def homes(self) -> set[Path]:
         """Return the Claude homes of the sessions that are not closed or ended."""
-        homes = {record.home for record in self.records().values() if record.state not in OVER}
+        homes = {
+            record.home for record in self.records().values() if record.state not in CLOSED_OR_ENDED
+        }
         return {Path(home) for home in homes}
 
-    def addresses(self) -> set[Address]:
+    def server_addresses(self) -> set[Address]:
         """Return the servers in which a session runs, has just ended, or is wanted back."""
         addresses = set()
         for record in self.records().values():
             place = record.place
-            if place.saved_pane and record.state not in OVER:
+            if place.saved_pane and record.state not in CLOSED_OR_ENDED:
                 # A process key from an earlier boot means nothing.
                 server = place.server if record.run.boot == self._clock.boot else ""
                 addresses.add(Address(place.terminal, place.saved_pane.socket, server))
         return addresses
 
-    def running(self) -> set[str]:
+    def running_process_keys(self) -> set[str]:
         """Return the process keys of the sessions that are recorded as running in this boot."""
         return {
             record.run.process
@@ -112,8 +116,8 @@ class Ledger:
         Returns False, with nothing written, if another process has changed one of its rows since.
         """
         # A conversation can move here from another machine, and then replaces that machine's row.
-        before = {**self.of_other_machines(), **reviewed.before}
-        is_stored = self._table.swap(before, reviewed.changes)
+        before = {**self.records_of_other_machines(), **reviewed.before}
+        is_stored = self._table.compare_and_swap(before, reviewed.changes)
         if is_stored:
             self._last_update = reviewed
         return is_stored
@@ -127,12 +131,12 @@ class Ledger:
 
     def start_watching(self) -> None:
         """Mark this process as the tray, so that its scans name it in the records."""
-        self.tray = _own_process_key()
+        self.tray_process_key = _own_process_key()
 
     def stop_watching(self) -> None:
         """Take this tray off the records, so that quitting it is not mistaken for a logout."""
-        tray_process_key = self.tray
-        self.tray = ""
+        tray_process_key = self.tray_process_key
+        self.tray_process_key = ""
 
         def without_tray(record: Record) -> Record:
             if record.run.tray == tray_process_key:
@@ -174,7 +178,7 @@ class Ledger:
 
     # Changes from actions. A change to a record raises StoreError if it cannot be stored.
 
-    def note(self, session_id: str, event: Event) -> None:
+    def note_event(self, session_id: str, event: Event) -> None:
         """Move the record to the state that the event leads to."""
         self._change_one(session_id, lambda record: advance(record, event))
 
@@ -187,12 +191,12 @@ class Ledger:
 
         self._change_one(session_id, dismiss)
 
-    def note_press(self, session_id: str, *, is_waiting: bool) -> None:
+    def note_resume_press(self, session_id: str, *, is_waiting: bool) -> None:
         """Keep a press on Resume pending while this boot lasts, or with False forget it."""
         boot = self._clock.boot if is_waiting else None
         self._change_one(session_id, lambda record: record.with_attempts(asked_in=boot))
 
-    def note_wish_to_continue(self, session_id: str, at: float) -> None:
+    def schedule_continue(self, session_id: str, at: float) -> None:
         """Record that Continue is to be sent at the time `at`, when a usage limit resets."""
         self._change_one(session_id, lambda record: record.with_progress(continue_at=at))
 
@@ -224,7 +228,7 @@ class Ledger:
         """Record that a started session has come up, so its earlier launch is not needed."""
         self._change_one(session_id, lambda record: record.with_attempts(earlier_launch=""))
 
-    def note_as_wanted(self, session_id: str) -> None:
+    def forget_lost_flags(self, session_id: str) -> None:
         """Stop reporting this session as 'flags lost'."""
         self._change_one(session_id, lambda record: record._replace(former=None))
 
@@ -234,13 +238,13 @@ class Ledger:
             session_id, lambda record: record.with_progress(visited_at=self._clock.now())
         )
 
-    def note_unrecovered(self, session_id: str, names: tuple[str, ...]) -> None:
+    def note_unrecovered_variables(self, session_id: str, names: tuple[str, ...]) -> None:
         """Record the private variables that neither the keyring nor the new shell had."""
         self._change_one(session_id, lambda record: record.with_attempts(unrecovered=names))
 
     def note_approved_launcher(self, record: Record) -> None:
         """Remember that the user agreed to run this record's launcher, until that changes."""
-        self._notes.add(_APPROVED_LAUNCHERS_NOTE, [held_back.signature_of(record)])
+        self._notes.add(_APPROVED_LAUNCHERS_NOTE, [held_back.launcher_signature(record)])
 
     def note_failed_restart(self, before: Record, why: str) -> None:
         """Mark the session as crashed, unless it is running: the user did not want it to stay down.
@@ -273,7 +277,7 @@ class Ledger:
 
         self._change_one(before.id, put_back_on_offer)
 
-    def spend_launch(self, record: Record) -> None:
+    def claim_start_attempt(self, record: Record) -> None:
         """Count one start of the conversation, or raise Refused if it is started too often.
 
         A record that is not in the ledger yet is added to it.
@@ -311,7 +315,7 @@ class Ledger:
         """Apply `change` to the record of every running session that this tray watches."""
 
         def change_if_watched(record: Record) -> Record:
-            is_watched = record.state is State.RUNNING and record.run.tray == self.tray
+            is_watched = record.state is State.RUNNING and record.run.tray == self.tray_process_key
             return change(record) if is_watched else record
 
         self._change_all(change_if_watched)

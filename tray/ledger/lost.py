@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tray import claude
-from tray.base.text import plain
+from tray.base.text import one_line
 from tray.base.this_computer import Clock
 from tray.claude import commands
 from tray.claude.flags import Invocation
@@ -18,10 +18,10 @@ from tray.judge.describe import folder_name
 from tray.judge.rules import classify
 from tray.judge.safety import refusal_to_type
 from tray.ledger import conversation, held_back
-from tray.ledger.held_back import Decision, Wishes
-from tray.ledger.last_state import LastState, as_launched, last_state_of
+from tray.ledger.held_back import HoldDecision, UserChoices
+from tray.ledger.last_state import LastState, last_state_from_launch, last_state_of
 from tray.ledger.record import Record
-from tray.ledger.states import WANTED_BACK, LostWith, State
+from tray.ledger.states import LOST_OR_CRASHED, LostWith, State
 from tray.model import Absent, Observation, Session
 from tray.terminal import Ability, Pane, ServerList, Terminals, TerminalWait
 
@@ -29,7 +29,7 @@ _MAX_NAME_LENGTH = 80
 _SHORT_BOOT_ID_LENGTH = 8
 
 
-class Absentees(NamedTuple):
+class AbsentSessions(NamedTuple):
     """The recorded sessions that are not running, by what became of them."""
 
     crashed: list[Session]
@@ -37,7 +37,7 @@ class Absentees(NamedTuple):
     closed: tuple[Absent, ...]  # the most recent first
 
 
-class AbsenteeList:
+class AbsentSessionLister:
     """Lists the crashed, lost and closed sessions for each scan.
 
     Describing a record reads its transcript, so the result is cached until the record changes.
@@ -49,14 +49,14 @@ class AbsenteeList:
         self._closed: dict[Record, Absent] = {}
         self._crashed: dict[Record, Session] = {}
 
-    def of(
+    def describe(
         self,
         records: Iterable[Record],
         sessions: Sequence[Session],
         *,
         panes: Mapping[int, Pane],
         approved_launchers: Collection[str],
-    ) -> Absentees:
+    ) -> AbsentSessions:
         """Describe each record that is not running, unless one of the `sessions` has it open."""
         not_running = [record for record in records if record.state is not State.RUNNING]
         open_by_id = open_conversations(sessions) if not_running else {}
@@ -68,30 +68,30 @@ class AbsenteeList:
         for record, last_state in self._last_states.items():
             # The decision is not cached, since it depends on files and ports that come and go.
             has_crashed = record.state is State.CRASHED
-            wishes = Wishes(is_named=has_crashed, approved_launchers=approved_launchers)
-            decision = held_back.decide(last_state, wishes)
+            wishes = UserChoices(is_named=has_crashed, approved_launchers=approved_launchers)
+            decision = held_back.decide_hold(last_state, wishes)
             if has_crashed:
                 session = _with_present_pane(self._crashed[record], record, panes)
                 launcher = decision.launcher_to_offer
-                crashed.append(replace(session, held_back=decision.why, launcher=launcher))
+                crashed.append(replace(session, held_back=decision.explanation, launcher=launcher))
             else:
                 absent = _describe_absent(last_state, decision)
                 lost.append(replace(absent, lost_with=self._cause_of_loss(record)))
 
         closed = sorted(self._closed.values(), key=lambda absent: -absent.last_seen)
-        return Absentees(crashed, tuple(lost), tuple(closed))
+        return AbsentSessions(crashed, tuple(lost), tuple(closed))
 
     def _refresh_caches(self, records: Sequence[Record]) -> None:
         """Make the caches hold exactly these records, in order, reading only the new ones."""
         self._last_states = {
             record: self._last_states.get(record) or last_state_of(record)
             for record in records
-            if record.state in WANTED_BACK
+            if record.state in LOST_OR_CRASHED
         }
         self._closed = {
-            record: self._closed.get(record) or closed_session(record)
+            record: self._closed.get(record) or describe_closed_session(record)
             for record in records
-            if record.state not in WANTED_BACK
+            if record.state not in LOST_OR_CRASHED
         }
         self._crashed = {
             record: self._crashed.get(record) or _describe_crashed(last_state)
@@ -109,23 +109,25 @@ class AbsenteeList:
         return recorded_cause or str(LostWith.TERMINAL)
 
 
-def closed_session(record: Record) -> Absent:
+def describe_closed_session(record: Record) -> Absent:
     """Describe a closed session from its launch.
 
     Few closed sessions are ever resumed, so their last state is not worked out for a list.
     """
-    launched = as_launched(record)
-    return _describe_absent(launched, held_back.decide(launched, Wishes(is_named=True)))
+    launched = last_state_from_launch(record)
+    return _describe_absent(launched, held_back.decide_hold(launched, UserChoices(is_named=True)))
 
 
-def awaited_by(
+def terminal_wait_for(
     record: Record, terminals: Terminals, server_list: ServerList
 ) -> TerminalWait | None:
     """Return why the session's terminal cannot take it back at present, or None if it can."""
     saved_pane = record.place.saved_pane
     if not saved_pane:
         return None
-    return terminals.awaited(record.place.terminal, saved_pane.socket, record.id, server_list)
+    return terminals.reason_to_wait(
+        record.place.terminal, saved_pane.socket, record.id, server_list
+    )
 
 
 def open_conversations(sessions: Iterable[Session]) -> dict[str, Session]:
@@ -137,12 +139,12 @@ def open_conversations(sessions: Iterable[Session]) -> dict[str, Session]:
     for session in sessions:
         seen = session.observation
         if seen and seen.process not in ("gone", "defunct"):
-            session_id = session.id or commands.conversation_resumed(seen.invocation) or ""
+            session_id = session.id or commands.resumed_conversation_id(seen.invocation) or ""
             by_id[session_id] = session
     return by_id
 
 
-def _describe_absent(last_state: LastState, decision: Decision) -> Absent:
+def _describe_absent(last_state: LastState, decision: HoldDecision) -> Absent:
     """Return the `Absent` that shows a lost or closed session."""
     record = last_state.record
     loss_id = ""
@@ -150,7 +152,7 @@ def _describe_absent(last_state: LastState, decision: Decision) -> Absent:
         loss_id = f"{record.run.boot[:_SHORT_BOOT_ID_LENGTH]}/{record.run.process}"
     return Absent(
         id=record.id,
-        name=plain(record.name, _MAX_NAME_LENGTH),
+        name=one_line(record.name, _MAX_NAME_LENGTH),
         cwd=record.cwd,
         position=_saved_position(record),
         last_seen=record.last_seen,
@@ -159,10 +161,10 @@ def _describe_absent(last_state: LastState, decision: Decision) -> Absent:
         error=record.attempts.error,
         turn=last_state.turn.turn,
         turn_since=last_state.turn.since or None,
-        held_back=decision.why,
-        bypasses=last_state.bypasses,
+        held_back=decision.explanation,
+        bypasses=last_state.will_bypass_permissions,
         folder_name=folder_name(record.cwd) if record.is_unnamed else None,
-        terminal=record.ran_in,
+        terminal=record.terminal_name,
         launcher=decision.launcher_to_offer,
         task=last_state.task,
     )
@@ -184,7 +186,7 @@ def _describe_crashed(last_state: LastState) -> Session:
     return Session(
         key=record.id,
         id=record.id,
-        name=plain(record.name, _MAX_NAME_LENGTH),
+        name=one_line(record.name, _MAX_NAME_LENGTH),
         verdict=verdict,
         link=link,
         activity=activity,
@@ -199,7 +201,7 @@ def _describe_crashed(last_state: LastState) -> Session:
         turn=last_state.turn.turn,
         turn_since=last_state.turn.since or None,
         folder_name=folder_name(record.cwd) if record.is_unnamed else None,
-        terminal=record.ran_in,
+        terminal=record.terminal_name,
         abilities=Ability(0),
         task=last_state.task,
     )
@@ -208,7 +210,7 @@ def _describe_crashed(last_state: LastState) -> Session:
 def _saved_position(record: Record) -> str | None:
     """Return the position of the saved pane as it is shown, or None if there is no saved pane."""
     saved_pane = record.place.saved_pane
-    return plain(saved_pane.position) if saved_pane else None
+    return one_line(saved_pane.position) if saved_pane else None
 
 
 def _read_last_activity(record: Record) -> str | None:
@@ -235,7 +237,7 @@ def _with_present_pane(session: Session, record: Record, panes: Mapping[int, Pan
         pane=pane.id,
         socket=pane.socket,
         abilities=pane.abilities,
-        position=plain(pane.position),
+        position=one_line(pane.position),
         observation=replace(session.observation, pane=pane),
     )
 

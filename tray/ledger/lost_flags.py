@@ -28,7 +28,7 @@ def lost_flags_of(record: Record) -> list[str]:
     ]
 
 
-def as_it_was(record: Record) -> Record:
+def with_former_launch(record: Record) -> Record:
     """Return the record with the launch and mode from before its terminal resumed the session.
 
     The place and the process stay the present ones, so that a restart can use the result.
@@ -51,7 +51,7 @@ def _lost_flags_and_mode(former: Record, record: Record) -> Iterator[str]:
 
     former_mode, present_mode = former.mode.name, record.mode.name
     both_modes_are_known = bool(former_mode and present_mode)
-    for flag in resume_flags.dropped(former_flags, record.launch.flags):
+    for flag in resume_flags.dropped_flags(former_flags, record.launch.flags):
         if both_modes_are_known and mode_asked_by(flag):
             continue  # the modes themselves are compared below
         is_short = len(" ".join(flag.words)) < _LONG_FLAG_LENGTH

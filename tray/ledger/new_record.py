@@ -1,8 +1,8 @@
 """This module makes a new record from a running Claude Code process.
 
-`first_record` reads the process, and `carry_over` adds what the conversation's previous record
-knew. The second half of the module, from `read_launch` on, reads how the process was started.
-The hook loads this module, so it imports little.
+`record_from_process` reads the process, and `carry_over` adds what the conversation's previous
+record knew. The second half of the module, from `read_launch` on, reads how the process was
+started. The hook loads this module, so it imports little.
 """
 
 import itertools
@@ -16,20 +16,26 @@ from tray.base.processes import Process, confinement, shells
 from tray.base.processes.limits import limits_of
 from tray.base.this_computer import Clock
 from tray.claude import commands, flags, programs, saved_flags
-from tray.claude.environment import HOME, INSIDE_A_SESSION, TOKEN, hands_over_a_secret, kept_token
+from tray.claude.environment import (
+    HOME,
+    SESSION_ONLY_VARIABLES,
+    TOKEN,
+    is_secret_pipe_variable,
+    read_long_lived_token,
+)
 from tray.claude.flags import Invocation
 from tray.ledger import launchers
 from tray.ledger.launch import Launch, Variable, redacted
 from tray.ledger.record import Attempts, Mode, Place, Progress, Record, Run, SavedPane
-from tray.ledger.states import OVER
-from tray.terminal import MAY_RESUME, TMUX, Pane, TerminalProgram, ttys
+from tray.ledger.states import CLOSED_OR_ENDED
+from tray.terminal import POSSIBLY_SELF_RESUMING_TERMINALS, TMUX, Pane, TerminalProgram, ttys
 
 _TRAY_VARIABLE_PREFIX = "CLAUDE_TRAY_"
 _SHORT_ID_LENGTH = 8
 _INIT_PID = 1
 
 
-class Running(NamedTuple):
+class RunningProcess(NamedTuple):
     """A running Claude Code process, and what is known of its surroundings."""
 
     process: Process
@@ -40,7 +46,7 @@ class Running(NamedTuple):
     job: str | None = None  # the job id, if it is a background session
 
 
-def first_record(session_id: str, running: Running, clock: Clock) -> Record:
+def record_from_process(session_id: str, running: RunningProcess, clock: Clock) -> Record:
     """Return a new record that is read from the process alone, with no saved pane yet.
 
     The record's launch is redacted, so the record is safe to store.
@@ -55,7 +61,11 @@ def first_record(session_id: str, running: Running, clock: Clock) -> Record:
 
     cwd = processes.cwd(process.pid) or ""
     started_at = clock.now() - processes.age(process)
-    name = commands.name_given(invocation) or os.path.basename(cwd) or session_id[:_SHORT_ID_LENGTH]
+    name = (
+        commands.session_name_in(invocation)
+        or os.path.basename(cwd)
+        or session_id[:_SHORT_ID_LENGTH]
+    )
     return Record(
         id=session_id,
         name=name,
@@ -83,7 +93,7 @@ def _read_place(process: Process, terminal_program: TerminalProgram | None) -> P
     outlives_a_logout = terminal_program is not None and terminal_program.name == TMUX
     return Place(
         terminal_program=terminal_program.name if terminal_program else "",
-        terminal_process=terminal_program.key if terminal_program else "",
+        terminal_process=terminal_program.process_key if terminal_program else "",
         first_process=first_process.key if first_process else "",
         login="" if outlives_a_logout else desktop_session.display_server_of(process.pid),
     )
@@ -97,7 +107,7 @@ def _first_process_on_terminal(
     # of the terminal program is the better answer, and the leader is only the fallback.
     if terminal_program:
         for child, parent in itertools.pairwise([process, *processes.ancestors(process)]):
-            if parent.key == terminal_program.key:
+            if parent.key == terminal_program.process_key:
                 return child
     return processes.by_pid(process.leader)
 
@@ -126,11 +136,11 @@ def _record_to_compare_with(fresh: Record, previous: Record) -> Record | None:
 
     This becomes `Record.former`, against which lost flags are found.
     """
-    if previous.state in OVER:
+    if previous.state in CLOSED_OR_ENDED:
         return None
     if previous.former:
         return previous.former
-    if fresh.place.terminal_program not in MAY_RESUME:
+    if fresh.place.terminal_program not in POSSIBLY_SELF_RESUMING_TERMINALS:
         return None
     if _was_started_by_claude_tray(fresh, previous):
         return None
@@ -197,7 +207,7 @@ def is_run_by(record: Record, key: str, clock: Clock) -> bool:
     return record.run.process == key and record.run.boot == clock.boot
 
 
-def is_known_inside_as(record: Record, process: Process, clock: Clock) -> bool:
+def has_same_start_time(record: Record, process: Process, clock: Clock) -> bool:
     """Return True if the record's process has the same boot and start time as this process.
 
     The pid is ignored, since a process has one pid inside a sandbox and another outside.
@@ -223,9 +233,9 @@ def read_launch(
 
     `server` is the process key of its terminal's server, or "" if that is not known.
     """
-    origin = origin_of(process, server)
+    origin = terminal_origin_of(process, server)
     above = launchers.programs_above(process, origin)
-    flags_to_repeat, missing = saved_flags.repeated(invocation)
+    flags_to_repeat, missing = saved_flags.flags_to_repeat(invocation)
     launch = Launch(
         id=f"{Clock().boot[:_SHORT_ID_LENGTH]}/{process.key}",
         program=programs.program_of(process, invocation),
@@ -269,10 +279,10 @@ def confinement_of(process: Process, server: str) -> set[str]:
 
     `server` is the process key of its terminal's server.
     """
-    return _confinement_beyond(process, origin_of(process, server))
+    return _confinement_beyond(process, terminal_origin_of(process, server))
 
 
-def origin_of(process: Process, server: str) -> Process | None:
+def terminal_origin_of(process: Process, server: str) -> Process | None:
     """Return the program that opened the process's terminal, or None if none is found.
 
     That program's variables and confinement are what a new pane would get. `server` is the process
@@ -282,7 +292,7 @@ def origin_of(process: Process, server: str) -> Process | None:
     for ancestor in ancestors:
         if ancestor.key == server:
             return ancestor
-    if terminal_program := ttys.program_behind(process):
+    if terminal_program := ttys.terminal_program_process(process):
         return terminal_program
 
     # At a console, or in a container, no terminal program is visible. Take the nearest ancestor
@@ -309,9 +319,9 @@ def _confinement_beyond(process: Process, origin: Process | None) -> set[str]:
 
     The kernel is asked, since a launcher that confines and then execs leaves no parent to show it.
     """
-    traits = confinement.stricter_than(process.pid, os.getpid())
+    traits = confinement.restrictions_stricter_than(process.pid, os.getpid())
     if origin:
-        return traits | confinement.beyond(process.pid, origin.pid)
+        return traits | confinement.restrictions_beyond(process.pid, origin.pid)
     # When the hook runs inside a sandbox, it cannot see any process outside.
     is_in_sandbox = process.parent == 0 or shells.is_a_sandbox(processes.argv(_INIT_PID))
     if is_in_sandbox:
@@ -324,7 +334,7 @@ def _add_sandbox(launch: Launch, sandbox: launchers.Sandbox) -> Launch:
 
     A sandbox that was handed open files cannot be started again, so it is added as confinement.
     """
-    if sandboxes.was_handed_open_files(sandbox.words):
+    if sandboxes.uses_file_descriptors(sandbox.words):
         return launch._replace(confinement=(*launch.confinement, "open files from its launcher"))
     folder = processes.cwd(sandbox.process.pid) or ""
     return launch._replace(sandbox=sandbox.words, sandbox_folder=folder)
@@ -335,9 +345,9 @@ def _variables_to_record(process: Process, home: Path) -> dict[str, str]:
     environment = {
         name: value
         for name, value in processes.whole_environ(process.pid).items()
-        if name not in INSIDE_A_SESSION and not name.startswith(_TRAY_VARIABLE_PREFIX)
+        if name not in SESSION_ONLY_VARIABLES and not name.startswith(_TRAY_VARIABLE_PREFIX)
     }
-    if TOKEN in environment and environment[TOKEN] == kept_token(home):
+    if TOKEN in environment and environment[TOKEN] == read_long_lived_token(home):
         del environment[TOKEN]
     return environment
 
@@ -362,7 +372,7 @@ def _add_variables(
     variables = []
     missing = list(launch.missing)
     for name, value in sorted(environment.items()):
-        if hands_over_a_secret(name):
+        if is_secret_pipe_variable(name):
             missing.append(f"the secret behind ${name}")
         else:
             is_inherited = any(source.get(name) == value for source in inherited)

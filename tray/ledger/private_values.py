@@ -47,7 +47,7 @@ class KeyringSync:
         """True if any record says that its private values are in the keyring."""
         return any(launch.in_keyring for _, launch in self._all_launches())
 
-    def in_background(self) -> None:
+    def sync_in_background(self) -> None:
         """Start a sync in a thread if the open sessions have changed, or a retry or check is due.
 
         This never waits for the keyring.
@@ -62,7 +62,7 @@ class KeyringSync:
             self._thread = threading.Thread(target=self._sync_and_schedule_next, daemon=True)
             self._thread.start()
 
-    def now(self) -> None:
+    def sync_now(self) -> None:
         """Sync, and wait until that is done. If the keyring cannot be used, do nothing."""
         with contextlib.suppress(TrayError):
             self._sync()
@@ -96,7 +96,7 @@ class KeyringSync:
         """
         if not (self._wanted_launch_ids() or self.is_in_use):
             return
-        keyring.check_it_is_unlocked()
+        keyring.require_unlocked()
         with locks.lock("keyring", 2 * keyring.ANSWER_SECONDS, "the keyring is in use"):
             wanted_ids = self._wanted_launch_ids()
             known_ids = self._all_launch_ids()
@@ -140,7 +140,7 @@ class KeyringSync:
 
         Other machines' records count too, since those may share the keyring as they do the store.
         """
-        records = {**self._ledger.of_other_machines(), **self._ledger.records()}
+        records = {**self._ledger.records_of_other_machines(), **self._ledger.records()}
         for record in records.values():
             yield record, record.launch
             if record.former:
@@ -148,13 +148,13 @@ class KeyringSync:
 
     def _available_values(self, record: Record, launch: Launch) -> PrivateValues:
         """Return the launch's private values from its running process, or else from the store."""
-        if launch is record.launch and (unredacted := as_it_runs(record, self._clock)):
+        if launch is record.launch and (unredacted := read_running_launch(record, self._clock)):
             return private_values_in(unredacted, launch)
         in_clear: PrivateValues = json.loads(launch.stored_in_clear or "{}")
         return in_clear
 
 
-def as_it_runs(record: Record, clock: Clock) -> Launch | None:
+def read_running_launch(record: Record, clock: Clock) -> Launch | None:
     """Read the launch, with its private values, from the record's running process.
 
     Returns None if the process has ended, is a background session, or hides its variables.
@@ -183,7 +183,7 @@ class KeyringReader:
         self._entries: Mapping[str, PrivateValues] | None = None
         self._lock = threading.Lock()
 
-    def whole(self, launch: Launch) -> Launch:
+    def with_private_values(self, launch: Launch) -> Launch:
         """Return the launch with every private value that can be fetched. Never store it."""
         from_keyring = self._read_once().get(launch.id, {}) if launch.in_keyring else {}
         return revealed(launch, from_keyring)

@@ -17,7 +17,7 @@ from tray.store.table import Table
 from tray.terminal import TMUX
 
 # A resumed Remote Control server is started with the id of its record in this variable.
-SERVER_MARK = "CLAUDE_TRAY_SERVER"
+SERVER_RECORD_VARIABLE = "CLAUDE_TRAY_SERVER"
 
 
 class SavedPane(NamedTuple):
@@ -146,7 +146,7 @@ class Record(NamedTuple):
     former: "Record | None" = None
 
     @property
-    def ran_in(self) -> str | None:
+    def terminal_name(self) -> str | None:
         """The name of the terminal that the session ran in, or None if that is not known."""
         if self.place.saved_pane:
             return self.place.terminal

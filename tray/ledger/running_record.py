@@ -11,7 +11,7 @@ from tray.claude.session_files import is_at_own_dialog, is_background_job, job_o
 from tray.judge import facts, turns
 from tray.ledger import new_record
 from tray.ledger.lost_flags import lost_flags_of
-from tray.ledger.new_record import Running
+from tray.ledger.new_record import RunningProcess
 from tray.ledger.record import Mode, Record
 from tray.ledger.states import Event, State, advance
 from tray.model import Link, Observation, Session, Turn
@@ -89,7 +89,7 @@ def _record_for_process(session: Session, stored: Record | None, clock: Clock) -
     process = processes.by_key(seen.key)
     if process is None:
         return None
-    running = Running(
+    running = RunningProcess(
         process=process,
         invocation=seen.invocation,
         home=seen.home,
@@ -97,13 +97,13 @@ def _record_for_process(session: Session, stored: Record | None, clock: Clock) -
         terminal_program=seen.terminal_program,
         job=job_of(seen.file),
     )
-    fresh = new_record.first_record(session.id, running, clock)
+    fresh = new_record.record_from_process(session.id, running, clock)
     if stored is None:
         return fresh
     if not processes.by_key(seen.key):
         return None  # the process ended while it was being read, so `fresh` may be incomplete
 
-    if was_running and new_record.is_known_inside_as(stored, process, clock):
+    if was_running and new_record.has_same_start_time(stored, process, clock):
         record = _complete_record(stored, fresh)
     else:
         record = new_record.carry_over(fresh, stored)
@@ -184,7 +184,7 @@ def _observed_mode(record: Record, seen: Observation) -> Mode:
     if screen and not screen.cursor_in_box:  # at a dialog, Shift+Tab can only allow more
         is_current = recorded.is_current or changed_since_scan
     elif seen.blind:
-        is_current = recorded.is_current and ttys.last_read(seen.pid) <= record.last_seen
+        is_current = recorded.is_current and ttys.last_input_time(seen.pid) <= record.last_seen
     else:
         known_at = transcript.mode_at if is_from_this_process else record.run.started_at
         is_current = ttys.has_had_no_input_since(seen.pid, known_at)
@@ -219,7 +219,9 @@ def _update_progress(record: Record, session: Session, seen: Observation) -> Rec
     # One of Claude Code's menus, or a slash command, neither begins a turn nor continues one.
     recorded = record.progress
     is_unread = seen.memory.read_at <= recorded.turn_since
-    stays_cut_off = recorded.turn == Turn.INTERRUPTED and is_unread and not facts.has_spoken(seen)
+    stays_cut_off = (
+        recorded.turn == Turn.INTERRUPTED and is_unread and not facts.has_exchanged_messages(seen)
+    )
     is_at_a_menu = is_at_own_dialog(seen.file) and session.turn is Turn.WAITING
     if is_at_a_menu or stays_cut_off:
         return record
@@ -244,7 +246,7 @@ def _update_saved_pane(
     assert record.place.saved_pane is not None
     # Count first, and check the session afterwards. If it is then still in the foreground, the
     # count is from while the shell waited for it.
-    shell_reads = shells.reads_by(pane.pid) if pane.pid != seen.pid else None
+    shell_reads = shells.read_call_count(pane.pid) if pane.pid != seen.pid else None
     process = processes.by_key(seen.key)
     if process is None or process.stopped or seen.process != "foreground":
         return record

@@ -29,8 +29,8 @@ class State(StrEnum):
     ENDED = "ended"  # a signal ended it while it was idle, and its pane stayed
 
 
-WANTED_BACK = (State.CRASHED, State.LOST)  # the user is offered a resume
-OVER = (State.CLOSED, State.ENDED)  # the session is listed as recently closed
+LOST_OR_CRASHED = (State.CRASHED, State.LOST)  # the user is offered a resume
+CLOSED_OR_ENDED = (State.CLOSED, State.ENDED)  # the session is listed as recently closed
 
 
 class LostWith(StrEnum):
@@ -54,7 +54,7 @@ class Gone(NamedTuple):
     """The evidence about a session whose process is not running any more."""
 
     uptime: float  # the uptime at which this evidence was collected
-    last_sign: float  # the time of the last sign that the session was running
+    last_sign_of_life: float  # the time of the last sign that the session was running
     on_purpose: bool = False  # the session is to count as closed by the user
     lost_with: LostWith | None = None  # what else has ended and took the session with it
     pane_closed: bool = False  # its pane, window or terminal was closed while the login went on
@@ -75,7 +75,7 @@ def is_undecided(record: Record) -> bool:
 
 def is_closed_for_good(record: Record) -> bool:
     """Return True if the session is closed or ended, and cannot turn out to be lost after all."""
-    return record.state in OVER and not record.ending.provisional
+    return record.state in CLOSED_OR_ENDED and not record.ending.provisional
 
 
 def next_state(record: Record, evidence: Evidence) -> State:
@@ -86,7 +86,7 @@ def next_state(record: Record, evidence: Evidence) -> State:
         case Event.LEFT:
             return State.CLOSED
         case Event.DISMISSED:
-            return State.CLOSED if record.state in WANTED_BACK else record.state
+            return State.CLOSED if record.state in LOST_OR_CRASHED else record.state
         case Event.RESTART_FAILED:
             return State.CRASHED
         case Gone():
@@ -131,7 +131,7 @@ def advance(record: Record, evidence: Evidence) -> Record:
 def _fill_in_ending(before: Record, after: Record, gone: Gone) -> Record:
     """Return `after`, which is already in its new state, with when and why the process ended."""
     if before.state is State.RUNNING:
-        after = after._replace(last_seen=gone.last_sign)
+        after = after._replace(last_seen=gone.last_sign_of_life)
         after = after.with_ending(left_at=gone.uptime, mode_is_known=gone.mode_is_known)
 
     is_recent = 0 <= gone.uptime - after.ending.left_at < PROVISIONAL_SECONDS

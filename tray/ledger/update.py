@@ -13,10 +13,10 @@ from tray.judge import facts
 from tray.ledger import conversation, new_record, why_it_ended
 from tray.ledger.record import Record
 from tray.ledger.running_record import inherit_launch_and_pane, refresh_record
-from tray.ledger.states import OVER, WANTED_BACK, Event, State, advance, is_undecided
+from tray.ledger.states import CLOSED_OR_ENDED, LOST_OR_CRASHED, Event, State, advance, is_undecided
 from tray.ledger.why_it_ended import Circumstances, EvidenceCollector
 from tray.model import Session
-from tray.store.table import Changes, applied
+from tray.store.table import Changes, with_changes
 from tray.terminal import ttys
 
 _KEEP_CLOSED_SECONDS = 7 * 86400
@@ -52,7 +52,7 @@ class LedgerUpdate(NamedTuple):
     @property
     def after(self) -> Mapping[str, Record]:
         """The records with the changes applied."""
-        return applied(self.before, self.changes) if self.changes else self.before
+        return with_changes(self.before, self.changes) if self.changes else self.before
 
 
 def compute_update(
@@ -144,8 +144,8 @@ def _refresh_or_reuse(
     inputs = RefreshInputs(
         folders=folders,
         is_open_twice=len(copies) > 1,
-        last_input=0 if seen.screen else ttys.last_read(seen.pid),
-        tray=circumstances.tray,
+        last_input=0 if seen.screen else ttys.last_input_time(seen.pid),
+        tray=circumstances.tray_process_key,
     )
     # Compared as tuples for speed: a tuple does not look inside members that are the same object.
     if previous and previous == (session, stored, inputs) and previous.session.observation is seen:
@@ -157,7 +157,7 @@ def _refresh_or_reuse(
         folders=inputs.folders,
         is_open_twice=inputs.is_open_twice,
         clock=circumstances.clock,
-        tray=circumstances.tray,
+        tray=circumstances.tray_process_key,
     )
     return RefreshedRecord(session, record, inputs) if record else None
 
@@ -223,7 +223,7 @@ def _successor_id(record: Record) -> str | None:
     """
     if record.state not in _RUNNING_OR_LEAVING:
         return None
-    continued_in = conversation.last_word(record).continued_in
+    continued_in = conversation.final_transcript_state(record).continued_in
     if continued_in and continued_in != record.id and SESSION_ID.fullmatch(continued_in):
         return continued_in
     return None
@@ -235,9 +235,13 @@ def _close_taken_over_by_editors(
     """Return as closed, by id, the lost or crashed conversations carried on in an editor."""
     closed = {}
     for session in sessions:
-        if session.in_editor and session.observation and facts.has_spoken(session.observation):
+        if (
+            session.in_editor
+            and session.observation
+            and facts.has_exchanged_messages(session.observation)
+        ):
             record = records.get(session.id or "")
-            if record and record.state in WANTED_BACK:
+            if record and record.state in LOST_OR_CRASHED:
                 closed[record.id] = advance(record, Event.DISMISSED)
     return closed
 
@@ -247,7 +251,7 @@ def _delete_expired(records: Mapping[str, Record], clock: Clock) -> dict[str, No
     oldest_first = sorted(
         (max(record.last_seen, record.dismissed_at), record.id)
         for record in records.values()
-        if record.state in OVER
+        if record.state in CLOSED_OR_ENDED
     )
     cutoff = clock.now() - _KEEP_CLOSED_SECONDS
     surplus = len(oldest_first) - _MAX_CLOSED_RECORDS

@@ -20,7 +20,7 @@ from tray.ledger import conversation
 from tray.ledger.record import Record
 from tray.ledger.states import PROVISIONAL_SECONDS, SETTLE_SECONDS, Gone, LostWith, State
 from tray.model import Turn
-from tray.terminal import WINDOWED, NoServer, ServerList, TerminalError, Terminals
+from tray.terminal import WINDOWED_TERMINALS, NoServer, ServerList, TerminalError, Terminals
 
 # A session's status can still change for this long after its `/exit`.
 _EXIT_GRACE_SECONDS = 0.5
@@ -37,8 +37,10 @@ class Circumstances(NamedTuple):
     server_list: ServerList  # the servers and panes that the scan has listed
     markers: Markers
     shutting_down: bool  # the system has announced a shutdown
-    blind: bool  # the scan has a blind spot
-    tray: str = ""  # the process key of this process if it is the tray, and otherwise ""
+    has_blind_spot: bool  # the scan has a blind spot
+    tray_process_key: str = (
+        ""  # the process key of this process if it is the tray, and otherwise ""
+    )
 
 
 class EvidenceCollector:
@@ -72,10 +74,10 @@ class EvidenceCollector:
         record = self._record
         gone = Gone(
             uptime=self._clock.uptime(),
-            last_sign=seen_at or self._last_sign_of_life(),
+            last_sign_of_life=seen_at or self._last_sign_of_life(),
             lost_with=self._lost_with(),
-            too_early=self._circumstances.blind,
-            watcher=self._circumstances.tray,
+            too_early=self._circumstances.has_blind_spot,
+            watcher=self._circumstances.tray_process_key,
             mode_is_known=record.state is State.RUNNING and self._mode_is_known(),
         )
         if record.state in (State.CRASHED, State.ENDED):
@@ -105,7 +107,7 @@ class EvidenceCollector:
         if record.job is not None and background_job_was_stopped(record.job, Path(record.home)):
             return True
         if record.ending.exit_reason:
-            return hooks.is_on_purpose(record.ending.exit_reason)
+            return hooks.is_deliberate_exit(record.ending.exit_reason)
         # The history does not say in which process `/exit` was typed. But that process has removed
         # its session file.
         if record.run.open_twice or record.id not in self._exited_ids:
@@ -169,7 +171,7 @@ class EvidenceCollector:
         # A tray that is told to quit takes itself off the records. So a tray that has ended and is
         # still on the record is a sign of a logout.
         login_has_ended = _has_ended(place.login) or _has_ended(self._record.run.tray)
-        if place.saved_pane and place.terminal not in WINDOWED:
+        if place.saved_pane and place.terminal not in WINDOWED_TERMINALS:
             # A server such as tmux can outlive the login, and its sessions with it.
             if not _has_ended(place.server):
                 return None
@@ -232,7 +234,9 @@ class EvidenceCollector:
         if _session_file_remains(record):
             return "its process is gone, and its session file stayed behind"
         # The next `claude` to start deletes such a file, so check for a missing hook call too.
-        expects_a_hook = record.run.hooked and settings.has_hook(Path(record.home), hooks.END)
+        expects_a_hook = record.run.hooked and settings.has_hook(
+            Path(record.home), hooks.SESSION_END
+        )
         if expects_a_hook and not record.ending.exit_reason:
             return "its process is gone, and ran no hook as it went"
         if self._pane_stayed() and was_mid_turn(record):
@@ -259,13 +263,13 @@ class EvidenceCollector:
         if place.saved_pane is None:
             return None
         socket, pane_id = place.saved_pane.socket, place.saved_pane.pane
-        if problem := self._circumstances.server_list.trouble_with(socket, place.server):
+        if problem := self._circumstances.server_list.fault_cause(socket, place.server):
             raise TerminalError(problem)
         terminal = self._circumstances.terminals.named(place.terminal)
         capture = terminal.capture(socket, [pane_id]).get(pane_id)
         if not capture:
             return None
-        return phrases.error_of_server(capture.lines, self._circumstances.markers)
+        return phrases.server_mode_death_message(capture.lines, self._circumstances.markers)
 
     # What was last known?
 
@@ -312,8 +316,8 @@ class EvidenceCollector:
 
 def was_mid_turn(record: Record) -> bool:
     """Return True if the end of the record's process cut off a turn or background work."""
-    transcript = conversation.last_word(record)
-    turn_state = turns.after_a_death(conversation.last_turn(record), transcript)
+    transcript = conversation.final_transcript_state(record)
+    turn_state = turns.turn_after_death(conversation.last_turn(record), transcript)
     # An API error, or the end of an earlier process, may already have cut the turn off.
     was_cut_off_earlier = transcript.error or turn_state.since < record.run.started_at
     return turn_state.turn is Turn.INTERRUPTED and not was_cut_off_earlier
@@ -359,7 +363,7 @@ def _session_file_remains(record: Record) -> bool:
     for file in files:
         has_same_id = file.session_id == record.id
         has_same_pid = str(file.pid) == pid
-        has_same_start = file.names_start(start)
+        has_same_start = file.matches_process_start(start)
         if has_same_start is None:  # the file gives no start time, so both of the others must match
             is_match = has_same_id and has_same_pid
         else:

@@ -101,7 +101,7 @@ def is_retrying(session: Session) -> bool:
     return session.verdict is Verdict.RECONNECTING and not session.stuck
 
 
-def since_of(session: Session) -> float:
+def shown_state_since(session: Session) -> float:
     """Return when the state that is shown for the session began.
 
     That is its turn if it is healthy or waiting for the user, and otherwise its verdict.
@@ -111,7 +111,7 @@ def since_of(session: Session) -> float:
     return session.since
 
 
-def grouped(sessions: Iterable[Session]) -> dict[Group, list[Session]]:
+def sessions_by_group(sessions: Iterable[Session]) -> dict[Group, list[Session]]:
     """Return the sessions by group, without empty groups. NEEDS_YOU is in the order of `next`."""
     groups: dict[Group, list[Session]] = {group: [] for group in Group}
     for session in sessions:
@@ -120,7 +120,7 @@ def grouped(sessions: Iterable[Session]) -> dict[Group, list[Session]]:
     return {group: members for group, members in groups.items() if members}
 
 
-def in_line(sessions: Iterable[Session]) -> list[Session]:
+def sessions_to_visit(sessions: Iterable[Session]) -> list[Session]:
     """Return the sessions that `next` visits, in order. Stale sessions are left out.
 
     Red sessions come first, then waiting, interrupted and finished ones. Within each kind, the

@@ -10,8 +10,8 @@ from collections.abc import Callable, Mapping
 from enum import Flag, StrEnum
 from typing import Any, NamedTuple
 
-from tray.base.masking import safe_line
-from tray.base.text import from_iso, iso, plain
+from tray.base.masking import masked_line
+from tray.base.text import from_iso, one_line, to_iso
 
 Json = dict[str, Any]
 # Ids and keys are sent back to their host as TARGETs, so they must not look like an option.
@@ -50,7 +50,7 @@ def text(limit: int = 300, default: str | None = None) -> Field:
     """Return a field for a string, which is read as one line of at most `limit` characters."""
 
     def read(value: object, _skew: int) -> str | None:
-        return plain(value, limit) if isinstance(value, str) else default
+        return one_line(value, limit) if isinstance(value, str) else default
 
     return Field(read)
 
@@ -62,7 +62,7 @@ def masked_text() -> Field:
     """
 
     def read(value: object, _skew: int) -> str | None:
-        return safe_line(value) if isinstance(value, str) else None
+        return masked_line(value) if isinstance(value, str) else None
 
     return Field(read)
 
@@ -92,7 +92,7 @@ def timestamp(default: float | None = None) -> Field:
         seconds = from_iso(value)
         return max(seconds - skew, 0) if seconds else default
 
-    return Field(read, iso)
+    return Field(read, to_iso)
 
 
 def enum_member(enum: type[StrEnum], default: StrEnum | None = None) -> Field:
@@ -124,7 +124,7 @@ def text_list(max_items: int) -> Field:
 
     def read(value: object, _skew: int) -> tuple[str, ...]:
         items = _list_or_empty(value)[:max_items]
-        return tuple(plain(item) for item in items if isinstance(item, str))
+        return tuple(one_line(item) for item in items if isinstance(item, str))
 
     return Field(read)
 

@@ -23,10 +23,10 @@ ledger/lost.py, the `ABSENT` table, and the row for `lost` and `closed` in the d
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from tray.base.masking import masked
-from tray.base.text import iso
+from tray.base.masking import mask_secrets
+from tray.base.text import to_iso
 from tray.claude import links
-from tray.claude.transcripts.background_work import Kind
+from tray.claude.transcripts.background_work import WorkKind
 from tray.model import (
     Absent,
     Activity,
@@ -87,7 +87,7 @@ _ANY_SESSION: Fields = {
     "pending": BOOLEAN,
 }
 _BACKGROUND_WORK: Fields = {
-    "kind": enum_member(Kind, default=Kind.SHELL),
+    "kind": enum_member(WorkKind, default=WorkKind.SHELL),
     "description": text(default=""),
     "since": timestamp(default=0),
 }
@@ -104,7 +104,7 @@ SESSION: Fields = {
     "pid": positive_int(below=2**31),
     "pane": IDENTIFIER,
     "socket": text(),
-    "url": text_matching(links.PAGE),
+    "url": text_matching(links.PAGE_URL),
     "detail": masked_text(),
     "failed_attempts": positive_int(below=100, default=0),
     "attended": BOOLEAN,
@@ -190,7 +190,7 @@ def absent_json(absent: Absent) -> Json:
     return write_fields(absent, ABSENT)
 
 
-def outcome_json(outcome: Outcome) -> Json:
+def logged_outcome_json(outcome: Outcome) -> Json:
     """Return the fields of an outcome that the action log keeps."""
     return write_fields(outcome, _LOGGED_OUTCOME)
 
@@ -201,7 +201,7 @@ def outcomes_json(outcomes: Iterable[Outcome]) -> Json:
     return document(outcomes=rows)
 
 
-def session_from(row: Json, host: str, skew: int) -> Session:
+def session_from_json(row: Json, host: str, skew: int) -> Session:
     """Read a session that `host` sent. Raises ValueError if it has no valid key.
 
     `skew` is the number of seconds by which the host's clock is ahead.
@@ -209,7 +209,7 @@ def session_from(row: Json, host: str, skew: int) -> Session:
     return Session(**_read_attributes(row, SESSION, host=host, skew=skew, id_field="key"))
 
 
-def absent_from(row: Json, host: str, skew: int) -> Absent:
+def absent_from_json(row: Json, host: str, skew: int) -> Absent:
     """Read a lost or closed session that `host` sent. Raises ValueError if it has no valid id.
 
     `skew` is the number of seconds by which the host's clock is ahead.
@@ -217,7 +217,7 @@ def absent_from(row: Json, host: str, skew: int) -> Absent:
     return Absent(**_read_attributes(row, ABSENT, host=host, skew=skew, id_field="id"))
 
 
-def outcome_from(row: Json, host: str) -> Outcome:
+def outcome_from_json(row: Json, host: str) -> Outcome:
     """Read an outcome that `host` sent."""
     return Outcome(**_read_attributes(row, OUTCOME, host=host, skew=0))
 
@@ -257,7 +257,7 @@ def summary_json(summary: "Summary", state: str) -> Json:
         "cwd": summary.cwd,
         "forked_from": summary.forked_from,
         "started_at": _iso_if_set(summary.started_at),
-        "updated_at": iso(summary.updated_at),
+        "updated_at": to_iso(summary.updated_at),
         "size": summary.size,
         "interactive": summary.interactive,
         "state": state,
@@ -283,7 +283,7 @@ def prompt_json(prompt: "Prompt") -> Json:
     """Return a prompt as `history` lists it."""
     return {
         "text": prompt.text,
-        "at": iso(prompt.at),
+        "at": to_iso(prompt.at),
         "project": prompt.project,
         "session_id": prompt.session_id,
         "pasted": prompt.pasted,
@@ -292,9 +292,9 @@ def prompt_json(prompt: "Prompt") -> Json:
 
 def _masked_if_set(quotation: str | None) -> str | None:
     """Return the text with its secrets masked. None and "" are returned unchanged."""
-    return masked(quotation) if quotation else quotation
+    return mask_secrets(quotation) if quotation else quotation
 
 
 def _iso_if_set(seconds: float | None) -> str | float | None:
     """Return a Unix time as ISO 8601. None and 0 are returned unchanged."""
-    return iso(seconds) if seconds else seconds
+    return to_iso(seconds) if seconds else seconds

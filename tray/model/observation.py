@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from tray.claude.editors import Editor
 from tray.claude.flags import Invocation
-from tray.claude.keybindings import KeyBindings, ignores_them
+from tray.claude.keybindings import KeyBindings, ignores_key_bindings
 from tray.claude.phrases import DEFAULT_MARKERS, Markers
 from tray.claude.screen import Screen
 from tray.claude.session_files import SessionFile
@@ -93,7 +93,9 @@ class Observation:
     @property
     def key_bindings(self) -> KeyBindings:
         """The key bindings of its Claude home, or the defaults if its flags ignore those."""
-        return KeyBindings() if ignores_them(self.invocation) else self.home_state.key_bindings
+        return (
+            KeyBindings() if ignores_key_bindings(self.invocation) else self.home_state.key_bindings
+        )
 
 
 class Judgement(NamedTuple):

@@ -42,7 +42,7 @@ class Outcome:
     task: str | None = field(default=None, compare=False)  # what the conversation is about
 
     @classmethod
-    def of(cls, session: AnySession, action: str, result: Result, message: str) -> Outcome:
+    def for_session(cls, session: AnySession, action: str, result: Result, message: str) -> Outcome:
         """Return an outcome that carries the session's name, place and verdict."""
         verdict, evidence = _verdict_and_evidence(session)
         return cls(

@@ -11,20 +11,20 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Literal, NamedTuple
 
-from tray.claude.transcripts.background_work import Kind
+from tray.claude.transcripts.background_work import WorkKind
 from tray.model.observation import Observation
 from tray.model.verdicts import COLOURS, RANK, Activity, Colour, Link, Turn, Verdict
 from tray.terminal import Ability
 
 LOCAL = "local"  # the host name of this machine
 # The failed reconnects allowed in one drop. A third locks Remote Control out until a restart.
-MOST_FAILURES = 2
+MAX_FAILED_ATTEMPTS = 2
 
 
 class BackgroundWork(NamedTuple):
     """A shell, monitor, subagent or schedule that outlasts a session's reply."""
 
-    kind: Kind
+    kind: WorkKind
     description: str
     since: float
 
@@ -86,7 +86,7 @@ class Session:
     @property
     def still_running(self) -> tuple[BackgroundWork, ...]:
         """The background work that is running now: all of it except schedules."""
-        return tuple(work for work in self.background if work.kind is not Kind.SCHEDULE)
+        return tuple(work for work in self.background if work.kind is not WorkKind.SCHEDULE)
 
     @property
     def is_blocked(self) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 from tray.base.errors import Refused
-from tray.base.text import listed, plain
+from tray.base.text import join_names, one_line
 from tray.model.sessions import Absent, AnySession, Session, Snapshot
 from tray.model.verdicts import Activity
 
@@ -27,7 +27,7 @@ def resolve(target: str, snapshot: Snapshot, *groups: Sequence[SessionT]) -> Ses
     """
     # The meaning is settled among all known sessions, running or not. So the name of a session
     # that has exited is refused, and is never tried as a place or as the start of an id.
-    target = as_shown(target)
+    target = normalize_spaces(target)
     known = all_sessions_in(snapshot)
     meant = exact_matches(target, known)
     if not meant and (by_prefix := _id_prefix_matches(target, known)):
@@ -46,7 +46,7 @@ def resolve(target: str, snapshot: Snapshot, *groups: Sequence[SessionT]) -> Ses
                 other for other in group if other not in matches and target in _place_names(other)
             ]
         return _single_match(target, matches)
-    raise Refused(f"{meant[0].label} {existence_of(meant[0])}")
+    raise Refused(f"{meant[0].label} {running_state_phrase(meant[0])}")
 
 
 def exact_matches(target: str, known: Sequence[AnySession]) -> list[AnySession]:
@@ -55,7 +55,7 @@ def exact_matches(target: str, known: Sequence[AnySession]) -> list[AnySession]:
     The first of these that matches any session wins: the id or process key, the name, the name
     ignoring case, the folder or place.
     """
-    target = as_shown(target)
+    target = normalize_spaces(target)
     if not target:
         return []
     if by_id := [session for session in known if target in (session.id, target_of(session))]:
@@ -72,7 +72,7 @@ def exact_matches(target: str, known: Sequence[AnySession]) -> list[AnySession]:
     ]
 
 
-def could_mean(target: str, known: Sequence[AnySession]) -> list[AnySession]:
+def possible_matches(target: str, known: Sequence[AnySession]) -> list[AnySession]:
     """Return the sessions that the target names in full, or else those whose id starts with it."""
     return exact_matches(target, known) or _id_prefix_matches(target, known)
 
@@ -83,7 +83,7 @@ def id_starts_with(session_id: str, prefix: str) -> bool:
     return len(prefix) >= SHORTEST_PREFIX and session_id.casefold().startswith(prefix.casefold())
 
 
-def as_shown(name: str) -> str:
+def normalize_spaces(name: str) -> str:
     """Return the name as listings show it: no space at either end, and single spaces inside."""
     return " ".join(name.split())
 
@@ -93,7 +93,7 @@ def target_of(session: AnySession) -> str:
     return session.key if isinstance(session, Session) else session.id
 
 
-def handles(snapshot: Snapshot) -> list[str]:
+def completion_targets(snapshot: Snapshot) -> list[str]:
     """Return the TARGETs for shell completion: one for each running, crashed or lost session."""
     known = all_sessions_in(snapshot)
     sessions: list[AnySession] = [*snapshot.sessions, *snapshot.lost]
@@ -109,13 +109,13 @@ def is_running(session: AnySession) -> bool:
     return isinstance(session, Session) and session.activity is not Activity.CRASHED
 
 
-def wanted_back(snapshot: Snapshot) -> list[AnySession]:
+def lost_or_crashed(snapshot: Snapshot) -> list[AnySession]:
     """Return the sessions that were lost or have crashed."""
     crashed = [session for session in snapshot.sessions if not is_running(session)]
     return [*snapshot.lost, *crashed]
 
 
-def existence_of(session: AnySession) -> str:
+def running_state_phrase(session: AnySession) -> str:
     """Return the words that follow a session's name to say if it runs, such as "has crashed"."""
     if isinstance(session, Absent):
         return "is not running, and waits to be resumed" if session.loss else "has ended"
@@ -130,7 +130,7 @@ def _id_prefix_matches(target: str, known: Sequence[AnySession]) -> list[AnySess
 def _single_match(target: str, matches: Sequence[SessionT]) -> SessionT:
     """Return the only match. Raises Refused, listing the matches, if there are several."""
     if len(matches) > 1:
-        raise Refused(f"{plain(target)} is ambiguous: {_list_choices(matches, limit=20)}")
+        raise Refused(f"{one_line(target)} is ambiguous: {_list_choices(matches, limit=20)}")
     return matches[0]
 
 
@@ -143,7 +143,7 @@ def _place_names(session: AnySession) -> list[str]:
         window, _, _ = session.position.rpartition(".")
         tmux_session, _, _ = session.position.rpartition(":")
         places += [session.position, window, tmux_session]
-    return [as_shown(place) for place in places if place]
+    return [normalize_spaces(place) for place in places if place]
 
 
 def _completion_for(
@@ -164,7 +164,7 @@ def _completion_for(
 
 def _no_match_message(target: str, candidates: Sequence[AnySession]) -> str:
     """Return the error for a target that matches nothing, with the sessions to choose from."""
-    sentences = [f"no session matches {plain(target) or 'an empty name'}."]
+    sentences = [f"no session matches {one_line(target) or 'an empty name'}."]
     if target and any((session.id or "").startswith(target) for session in candidates):
         sentences.append(f"The start of an id needs {SHORTEST_PREFIX} characters.")
     if candidates:
@@ -176,7 +176,7 @@ def _list_choices(candidates: Sequence[AnySession], limit: int) -> str:
     """Return a list of up to `limit` sessions, each as a TARGET followed by its label."""
     ids = [session.id or "" for session in candidates]
     choices = [f"{_unique_target(session, ids)} {session.label}" for session in candidates]
-    return listed(choices, limit)
+    return join_names(choices, limit)
 
 
 def _unique_target(session: AnySession, ids: list[str]) -> str:

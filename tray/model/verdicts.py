@@ -74,7 +74,7 @@ class TurnState(NamedTuple):
     since: float = 0  # 0 if it is not known
 
     @classmethod
-    def of(cls, name: object, since: float) -> Self:
+    def parse(cls, name: object, since: float) -> Self:
         """Parse a stored turn. An unknown name, as from a later release, gives a turn of None."""
         return cls(_TURNS_BY_NAME.get(str(name)), since)
 

@@ -8,7 +8,7 @@ import os
 from collections.abc import Sequence
 
 from tray.base import paths
-from tray.base.text import count, listed, plain, time_of_day
+from tray.base.text import count_noun, join_names, one_line, time_of_day
 from tray.claude import commands
 from tray.model import (
     COLOURS,
@@ -23,8 +23,8 @@ from tray.model import (
     Turn,
     Verdict,
 )
-from tray.model.groups import Group, Sign, group_of, grouped
-from tray.model.sessions import MOST_FAILURES
+from tray.model.groups import Group, Sign, group_of, sessions_by_group
+from tray.model.sessions import MAX_FAILED_ATTEMPTS
 from tray.terminal import KITTY, Ability
 
 # {where} becomes " in " and the session's place, or nothing.
@@ -50,8 +50,8 @@ GLYPHS = {
     Sign.WORKING: "●",
     Sign.IDLE: "○",
 }
-LEAVE_ONE = f"Leave one with {commands.EXIT}."
-PENDING = "The tray does it as soon as it can."
+OPEN_TWICE_ADVICE = f"Leave one with {commands.EXIT}."
+PENDING_NOTE = "The tray does it as soon as it can."
 OUTAGE_ADVICE = "The service does not answer. Check the network, and look for a captive portal."
 _RECONNECT_KEY_ADVICE = f"After `{paths.APP} setup`, it works mid-turn and over a draft."
 _CONTINUE_ADVICE_END = "it to check its work and go on."
@@ -107,7 +107,7 @@ def hint_for(verdict: Verdict | str, tmux_name: str | None = None) -> str | None
     template = _HINTS.get(Verdict(verdict))
     if template is None:
         return None
-    where = f" in {plain(tmux_name, 80)}" if tmux_name else ""
+    where = f" in {one_line(tmux_name, 80)}" if tmux_name else ""
     return template.format(where=where)
 
 
@@ -117,19 +117,19 @@ def hint_of(session: Session, *, with_its_place: bool = True) -> str | None:
     With `with_its_place=False`, the advice does not say where the session runs.
     """
     if session.held_back:
-        return f"Held back: {session.held_back}. {ways_to_resume([session])}"
+        return f"Held back: {session.held_back}. {held_back_resume_hint([session])}"
     hints = [
         _verdict_hint(session, include_place=with_its_place),
         _open_twice_hint(session),
-        of_its_flags(session),
+        lost_flags_hint(session),
     ]
     return " ".join(hint for hint in hints if hint) or None
 
 
 def _verdict_hint(session: Session, *, include_place: bool) -> str | None:
     """Return the advice for the session's verdict, adapted to the rest of its state."""
-    if is_limited(session):
-        return of_its_limit(session)
+    if is_stalled_by_limit(session):
+        return usage_limit_hint(session)
     if session.starting:
         return None
 
@@ -145,7 +145,7 @@ def _verdict_hint(session: Session, *, include_place: bool) -> str | None:
     if session.verdict is Verdict.NEEDS_HUMAN and session.pending:
         return f"{hint} It will then be reconnected."
     if session.verdict in (Verdict.RECONNECTABLE, Verdict.HELD_ELSEWHERE):
-        return what_holds_up_reconnect(session) or hint
+        return reconnect_obstacle_hint(session) or hint
 
     if session.turn is not Turn.INTERRUPTED:
         return hint
@@ -159,10 +159,10 @@ def _open_twice_hint(session: Session) -> str | None:
     """Return the advice for a session that is open twice, or None if it is not."""
     if not session.also_open_in:
         return None
-    return f"It is also open in {session.also_open_in}. {LEAVE_ONE}"
+    return f"It is also open in {session.also_open_in}. {OPEN_TWICE_ADVICE}"
 
 
-def of_its_flags(session: Session) -> str | None:
+def lost_flags_hint(session: Session) -> str | None:
     """Return the advice for a session that its terminal resumed without its flags, or None."""
     if not session.lacks:
         return None
@@ -170,7 +170,7 @@ def of_its_flags(session: Session) -> str | None:
     return f"Its terminal resumed it without {session.lacks}. {fix}, or keep it as it is."
 
 
-def of_its_limit(session: Session) -> str:
+def usage_limit_hint(session: Session) -> str:
     """Return the advice for a session at a usage limit: when that resets, and what follows."""
     until = f"Limited until {session.limited_until or 'the limit resets'}"
     if session.turn is Turn.LIMITED:
@@ -181,7 +181,7 @@ def of_its_limit(session: Session) -> str:
     return f"{until}. After that, {advice_start} {_CONTINUE_ADVICE_END}"
 
 
-def what_holds_up_reconnect(session: Session) -> str | None:
+def reconnect_obstacle_hint(session: Session) -> str | None:
     """Return what delays or prevents Reconnect or Take back, or None if nothing does.
 
     The text replaces the usual advice to press that button.
@@ -196,7 +196,7 @@ def what_holds_up_reconnect(session: Session) -> str | None:
         return f"It will be {past_tense} as soon as it can be{for_now}."
     if not session.can_be_reconnected:
         return _reconnect_by_hand_hint(session, button, past_tense)
-    if is_dropped and session.failed_attempts >= MOST_FAILURES:
+    if is_dropped and session.failed_attempts >= MAX_FAILED_ATTEMPTS:
         return (
             f"{session.failed_attempts} attempts have failed, and one more would lock Remote "
             "Control out. Restart it, or use Last try."
@@ -224,7 +224,7 @@ def _reconnect_by_hand_hint(session: Session, button: str, past_tense: str) -> s
     return hint
 
 
-def ways_to_resume(held_back: Sequence[AnySession]) -> str:
+def held_back_resume_hint(held_back: Sequence[AnySession]) -> str:
     """Return a sentence that names the menu items that can resume these held-back sessions."""
     for session in held_back:
         if session.launcher:
@@ -232,7 +232,7 @@ def ways_to_resume(held_back: Sequence[AnySession]) -> str:
     return "Resume anyway is in the menu."
 
 
-def is_limited(session: Session) -> bool:
+def is_stalled_by_limit(session: Session) -> bool:
     """Return True if a usage limit decides the verdict, whether or not the session will go on."""
     return has_hit_a_limit(session) and session.verdict is Verdict.API_STALLED
 
@@ -272,7 +272,7 @@ def _main_state(session: Session) -> str:
         return f"{state}, next try at {time_of_day(session.next_try, seconds=True)}"
     if session.activity is Activity.GATE and session.link in (Link.DROPPED, Link.LOCKED_OUT):
         return f"{state}, and dropped"
-    if is_limited(session):
+    if is_stalled_by_limit(session):
         return f"limited until {session.limited_until}" if session.limited_until else "limited"
 
     is_cut_off = session.turn is Turn.INTERRUPTED
@@ -287,13 +287,13 @@ def _healthy_state(session: Session) -> str:
     """Return what a session with a green verdict is doing, such as "working" or "idle"."""
     group = group_of(session)
     if group is Group.STILL_RUNNING:
-        return f"replied, {background_of(session)}"
+        return f"replied, {background_text(session)}"
     if group is Group.SCHEDULED:
-        return background_of(session)
+        return background_text(session)
     return _group_name(group)
 
 
-def link_of(session: Session) -> str:
+def link_label(session: Session) -> str:
     """Return "connected", "local only" or "teammate" for a healthy session, and otherwise "".
 
     This goes beside `state_of`, which gives only the turn of a healthy session.
@@ -314,7 +314,7 @@ def state_of_lost(lost: Absent) -> str:
     return f"{state}, cut off" if lost.turn is Turn.INTERRUPTED else state
 
 
-def words_for(verdict: Verdict) -> str:
+def verdict_label(verdict: Verdict) -> str:
     """Return the verdict as a capitalized label, such as "Logged out"."""
     words = _STATES[verdict].removeprefix("stale, ")
     return _upper_first(words)
@@ -327,29 +327,29 @@ def headline(verdict: Verdict, subject: str, *, plural: bool = False) -> str:
     return f"{subject} {plural_words if plural else singular_words}"
 
 
-def quoted(session: Session) -> str:
+def quoted_reply(session: Session) -> str:
     """Return the excerpt of a finished session's reply in quotation marks, or "" if it has none."""
     return f"“{session.last_words}”" if session.last_words else ""
 
 
-def background_of(session: Session) -> str:
+def background_text(session: Session) -> str:
     """Return what still runs after the session's reply, or else when it next runs, or else ""."""
     if running := session.still_running:
         descriptions = [work.description for work in running]
-        return f"still running: {listed(descriptions, 3)}"
+        return f"still running: {join_names(descriptions, 3)}"
     return f"next runs at {time_of_day(session.next_run)}" if session.next_run else ""
 
 
-def with_its_task(session: AnySession | Outcome, task_length: int = 60) -> str:
+def label_with_task(session: AnySession | Outcome, task_length: int = 60) -> str:
     """Return the session's label and its task, which distinguishes sessions in the same folder."""
     if not session.task:
         return session.label
-    return f"{session.label} · {plain(session.task, task_length)}"
+    return f"{session.label} · {one_line(session.task, task_length)}"
 
 
 def message_of(outcome: Outcome) -> str:
     """Return the outcome's message, with a note if the tray will act on it later."""
-    return f"{outcome.message}. {PENDING}" if outcome.pending else outcome.message
+    return f"{outcome.message}. {PENDING_NOTE}" if outcome.pending else outcome.message
 
 
 # Several sessions
@@ -361,8 +361,8 @@ def summary(snapshot: Snapshot) -> str:
     Idle sessions are counted only if there is nothing else to report.
     """
     parts = [
-        tally(group, len(members))
-        for group, members in grouped(snapshot.sessions).items()
+        group_count_text(group, len(members))
+        for group, members in sessions_by_group(snapshot.sessions).items()
         if group is not Group.IDLE
     ]
     if resumable := sum(not lost.held_back for lost in snapshot.lost):
@@ -370,7 +370,7 @@ def summary(snapshot: Snapshot) -> str:
     if held_back := len(snapshot.lost) - resumable:
         parts.append(f"{held_back} held back")
     if unreachable := sum(host.state == "unreachable" for host in snapshot.hosts):
-        parts.append(f"{count(unreachable, 'host')} unreachable")
+        parts.append(f"{count_noun(unreachable, 'host')} unreachable")
     if snapshot.blind_spots:
         is_only_offline = snapshot.is_offline and len(snapshot.blind_spots) == 1
         parts.append("no network" if is_only_offline else "not up to date")
@@ -381,23 +381,23 @@ def summary(snapshot: Snapshot) -> str:
         return _upper_first(", ".join(parts))
     if not snapshot.sessions:
         return "No sessions"
-    return f"{count(len(snapshot.sessions), 'session')}, all well"
+    return f"{count_noun(len(snapshot.sessions), 'session')}, all well"
 
 
-def tally(group: Group, number: int) -> str:
+def group_count_text(group: Group, number: int) -> str:
     """Return the size of a group in words, such as "1 needs you" or "3 working"."""
     if group is Group.NEEDS_YOU and number == 1:
         return "1 needs you"
     return f"{number} {_group_name(group)}"
 
 
-def cut_off(number: int) -> str:
+def cut_off_count_text(number: int) -> str:
     """Return a phrase such as "2 were cut off mid-turn"."""
     verb = "was" if number == 1 else "were"
     return f"{number} {verb} cut off mid-turn"
 
 
-def under_their_leads(sessions: Sequence[Session]) -> list[tuple[Session, str]]:
+def with_teammates_indented(sessions: Sequence[Session]) -> list[tuple[Session, str]]:
     """Return each session with the name to list it by, with teammates indented under their lead.
 
     A teammate that is not green, or whose lead is not among the sessions, stays where it was.
@@ -431,18 +431,19 @@ def account_labels(sessions: Sequence[Session]) -> dict[str, str]:
 
     labels = {home: os.path.basename(home) for home in homes}
     if len(set(labels.values())) < len(labels):
-        labels = {home: paths.tilde(home) for home in homes}
-    return {home: plain(label, 40) for home, label in labels.items()}
+        labels = {home: paths.with_tilde(home) for home in homes}
+    return {home: one_line(label, 40) for home, label in labels.items()}
 
 
-def waiting_for_terminals(lost: Sequence[Absent]) -> list[str]:
+def terminal_wait_lines(lost: Sequence[Absent]) -> list[str]:
     """Return a line for each reason why lost sessions wait for a terminal, with their titles."""
     titles_by_reason: dict[str, list[str]] = {}
     for session in lost:
         if session.waits_for:
             titles_by_reason.setdefault(session.waits_for, []).append(session.title)
     return [
-        f"Waiting, since {reason}: {listed(titles)}" for reason, titles in titles_by_reason.items()
+        f"Waiting, since {reason}: {join_names(titles)}"
+        for reason, titles in titles_by_reason.items()
     ]
 
 

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any, TypeVar, get_args
 
 from tray.base import files
-from tray.base.errors import Refused, TrayError, reason
-from tray.base.text import plain
+from tray.base.errors import Refused, TrayError, describe_error
+from tray.base.text import one_line
 from tray.claude import redaction
 from tray.claude.flags import Invocation
 from tray.claude.keybindings import ENTER, KeyBindings
@@ -47,11 +47,11 @@ def save(session: Session, path: Path, *, keep_text: bool = False) -> None:
     rows = seen.screen.capture.styled_rows if seen.screen else []
     blind = seen.blind
     if not keep_text:
-        rows = [redaction.blanked(row) for row in rows]
+        rows = [redaction.blank_row(row) for row in rows]
         if blind:
             blind = "its pane cannot be read"
 
-    memory = facts.recall(seen)
+    memory = facts.link_history(seen)
     capture = {
         "claude_version": seen.file.version if seen.file else None,
         "shows": "say here what the session was really doing",
@@ -59,8 +59,8 @@ def save(session: Session, path: Path, *, keep_text: bool = False) -> None:
         "captured_at": time.time(),
         "process": "server" if seen.is_server and seen.process == "foreground" else seen.process,
         "pane": _pane_json(seen.pane, seen.screen) if seen.pane else None,
-        "session_file": redaction.session_file(seen.file) if seen.file else None,
-        "transcript": redaction.records(
+        "session_file": redaction.redacted_session_file(seen.file) if seen.file else None,
+        "transcript": redaction.redacted_transcript(
             memory.notice, memory.attempts, seen.transcript.error, keep_text=keep_text
         ),
         "context": {
@@ -74,7 +74,7 @@ def save(session: Session, path: Path, *, keep_text: bool = False) -> None:
         "screen": rows,
     }
     text = json.dumps(capture, indent=1, ensure_ascii=False) + "\n"
-    files.write_whole(path, text.encode(errors="replace"))
+    files.write_atomically(path, text.encode(errors="replace"))
 
 
 def _pane_json(pane: Pane, screen: Screen | None) -> dict[str, Any]:
@@ -114,7 +114,7 @@ def load_capture(source: str | os.PathLike[str] | Mapping[str, Any]) -> Observat
     except json.JSONDecodeError as error:
         raise TrayError(f"{name} is not valid JSON: line {error.lineno}: {error.msg}") from error
     except (ValueError, OverflowError, RecursionError) as error:
-        raise TrayError(f"cannot use {name}: {reason(error)}") from error
+        raise TrayError(f"cannot use {name}: {describe_error(error)}") from error
 
 
 def _parse_capture(capture: object) -> Observation:
@@ -127,13 +127,13 @@ def _parse_capture(capture: object) -> Observation:
     context = _field(capture, "context", dict, default={})
     if process not in _PROCESS_STATES:
         choices = ", ".join(_PROCESS_STATES)
-        raise ValueError(f"its process is {plain(process, 40)}, not one of {choices}")
+        raise ValueError(f"its process is {one_line(process, 40)}, not one of {choices}")
     pane_json = _field(capture, "pane", dict, default={})
 
     is_server = process in _SERVER_MODE_STATES
     file = None if is_server else _parse_session_file(capture)
     if _bool_field(context, "teammate"):
-        invocation = redaction.teammate()
+        invocation = redaction.teammate_invocation()
     else:
         invocation = Invocation("server" if is_server else "session")
     records = _list_field(capture, "transcript", dict, default=[])

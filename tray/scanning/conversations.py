@@ -1,6 +1,7 @@
 """Finds past conversations by their transcripts, across projects and Claude homes.
 
-A conversation that the ledger never saw can still be resumed: `record_of` makes a record for it.
+A conversation that the ledger never saw can still be resumed: `record_from_summary` makes a record
+for it.
 """
 
 import contextlib
@@ -10,16 +11,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from tray.base.errors import Refused
-from tray.base.text import listed, plain
+from tray.base.text import join_names, one_line
 from tray.claude import settings
 from tray.claude.home import SESSION_ID, WORKTREES, encode_slug, home_named_by
 from tray.claude.transcripts import history
 from tray.claude.transcripts.summary import (
     Summary,
     events_from_end,
-    is_a_teammates,
     list_transcripts,
     summarize,
+    was_written_by_a_teammate,
 )
 from tray.ledger import conversation
 from tray.ledger.launch import Launch
@@ -63,7 +64,7 @@ def transcript_for(
     except NoMatch:
         record = records.get(session.id or "")
         if record and conversation.had_messages(record):
-            why_gone = settings.transcript_is_gone(Path(record.home))
+            why_gone = settings.transcript_gone_message(Path(record.home))
             raise Refused(f"{session.label} is known, but {why_gone}") from None
         raise Refused(f"{session.label} has no messages yet") from None
 
@@ -81,11 +82,11 @@ def _transcript_by_id(prefix: str, homes: Sequence[Path]) -> Path:
 
     if not by_id:
         _refuse_if_deleted(prefix, homes)
-        raise NoMatch(f"no conversation's id begins with {plain(prefix) or 'nothing'}")
+        raise NoMatch(f"no conversation's id begins with {one_line(prefix) or 'nothing'}")
     if prefix in by_id:
         return by_id[prefix]
     if len(by_id) > 1:
-        raise Refused(f"{plain(prefix)} is ambiguous: {listed(list(by_id), 20)}")
+        raise Refused(f"{one_line(prefix)} is ambiguous: {join_names(list(by_id), 20)}")
     (only_match,) = by_id.values()
     return only_match
 
@@ -98,13 +99,13 @@ def _refuse_if_deleted(prefix: str, homes: Sequence[Path]) -> None:
     if len(prefix) < targets.SHORTEST_PREFIX or not SESSION_ID.fullmatch(prefix):
         return
     for home in homes:
-        session_id = next(history.conversations_asked_in(home, prefix.lower()), None)
+        session_id = next(history.prompted_conversation_ids(home, prefix.lower()), None)
         if session_id:
-            short_id = plain(session_id[:_SHORT_ID_LENGTH])
-            raise Refused(f"{short_id} is known, but {settings.transcript_is_gone(home)}")
+            short_id = one_line(session_id[:_SHORT_ID_LENGTH])
+            raise Refused(f"{short_id} is known, but {settings.transcript_gone_message(home)}")
 
 
-def states(snapshot: Snapshot) -> dict[str, str]:
+def states_by_id(snapshot: Snapshot) -> dict[str, str]:
     """Return "live", "crashed" or "lost" for each such conversation in the snapshot, by id."""
     state_by_id = {lost.id: "lost" for lost in snapshot.lost}
     for session in snapshot.sessions:
@@ -130,18 +131,18 @@ def summary_without_transcript(session: Session) -> Summary:
     )
 
 
-def record_of_transcript(prefix: str, homes: Sequence[Path]) -> Record:
+def record_from_id_prefix(prefix: str, homes: Sequence[Path]) -> Record:
     """Return a record for the conversation whose id starts with `prefix`, from its transcript.
 
     Raises NoMatch if there is none, and Refused if it is ambiguous, deleted or a teammate's.
     """
     path = _transcript_by_id(prefix, homes)
-    if is_a_teammates(path):
+    if was_written_by_a_teammate(path):
         raise Refused("it is a teammate's conversation, which only its lead can take up again")
-    return record_of(summarize(path))
+    return record_from_summary(summarize(path))
 
 
-def record_of(summary: Summary) -> Record:
+def record_from_summary(summary: Summary) -> Record:
     """Return a closed record with what a transcript alone says. It has no flags and no pane."""
     home = summary.path.parents[2]  # the path is HOME/projects/SLUG/ID.jsonl
     cwd = _folder_to_resume_in(summary)
@@ -149,7 +150,7 @@ def record_of(summary: Summary) -> Record:
     is_the_usual_home = home == home_named_by(None)
     record = Record(
         id=summary.id,
-        name=plain(name, 80),
+        name=one_line(name, 80),
         home=str(home),
         cwd=cwd,
         launch=Launch(config_dir=None if is_the_usual_home else str(home)),

@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tray.base import paths, processes
-from tray.base.errors import reason
+from tray.base.errors import describe_error
 from tray.base.processes import Process, confinement, shells
-from tray.base.text import plain
+from tray.base.text import one_line
 from tray.base.this_computer import Clock
 from tray.claude import flags
 from tray.claude.home import default_home, home_named_by, sessions_folder
@@ -118,7 +118,7 @@ class SessionFinder:
         self._server_list = self._terminals.list_servers([*recorded_addresses, *addresses])
         panes = _panes_by_pid(self._server_list)
         sessions = [
-            session._replace(pane=session.reader.pane_among(session.process, panes))
+            session._replace(pane=session.reader.find_pane(session.process, panes))
             for session in with_files
         ]
 
@@ -140,9 +140,9 @@ class SessionFinder:
         sessions += self._find_defunct(sessions, old_readers)
 
         capture_faults = self._read_screens_and_transcripts(sessions, began_at)
-        faults = (*self._server_list.troubles, *capture_faults)
-        server_list = self._server_list._replace(troubles=faults)
-        blind_spots += [f"{fault.cause} on {paths.tilde(fault.socket)}" for fault in faults]
+        faults = (*self._server_list.faults, *capture_faults)
+        server_list = self._server_list._replace(faults=faults)
+        blind_spots += [f"{fault.cause} on {paths.with_tilde(fault.socket)}" for fault in faults]
         observations = self._observe(sessions, server_list, markers)
         return FoundSessions(
             observations=_join_background_sessions_to_panes(observations),
@@ -194,10 +194,10 @@ class SessionFinder:
         for folder in self._folders.values():
             try:
                 for file in folder.read():
-                    if file.is_interactive or file.names_an_editor:
+                    if file.is_interactive or file.has_editor_entrypoint:
                         yield file
             except OSError as error:
-                blind_spots.append(f"cannot list the sessions: {reason(error)}")
+                blind_spots.append(f"cannot list the sessions: {describe_error(error)}")
 
     def _find_in_other_panes(
         self,
@@ -246,10 +246,10 @@ class SessionFinder:
         for process in candidates:
             if process is None or process.key in self._readers:
                 continue
-            command = flags.arguments_of(processes.argv(process.pid))
-            if command and flags.invocation(*command).kind == "session":
+            command = flags.split_claude_argv(processes.argv(process.pid))
+            if command and flags.parse_invocation(*command).kind == "session":
                 reader = self._reader_for(process, old_readers)
-                pane = reader.pane_among(process, panes)
+                pane = reader.find_pane(process, panes)
                 sessions.append(_SessionProcess(process, reader, file=None, pane=pane))
         return sessions
 
@@ -337,7 +337,7 @@ class SessionFinder:
             if self._may_still_have_panes(terminal, socket, pane_ids):
                 faults.append(ServerFault(socket, str(error)))
         except Exception as error:  # one server must never hide the others
-            cause = f"{terminal}'s screens could not be read: {reason(error)}"
+            cause = f"{terminal}'s screens could not be read: {describe_error(error)}"
             faults.append(ServerFault(socket, cause))
             return
 
@@ -399,15 +399,15 @@ def _latest_viewers(server_list: ServerList) -> ViewersByPane:
 
 def _server_fault_at(place: Pane | Address | None, server_list: ServerList) -> str | None:
     """Return why the server of this pane or address cannot be asked, or None if it can."""
-    if place and server_list.troubles:
-        return server_list.trouble_with(place.socket, place.server)
+    if place and server_list.faults:
+        return server_list.fault_cause(place.socket, place.server)
     return None
 
 
 def _hidden_home_blind_spots(sessions: list[_SessionProcess]) -> list[str]:
     """Return a blind spot for each session whose Claude home only its sandbox can see."""
     return [
-        f"the session in {plain(session.pane.position)} has a Claude home inside its sandbox, "
+        f"the session in {one_line(session.pane.position)} has a Claude home inside its sandbox, "
         "so it is neither watched nor recorded"
         for session in sessions
         if session.pane and session.reader.has_a_hidden_home
@@ -441,17 +441,17 @@ def _search_pane(pane: Pane, last_job_key: str | None) -> tuple[str | None, Proc
 
     argv = processes.argv(job.pid)
     is_new_job = job.key != last_job_key or processes.age(job) < _WRAPPER_START_SECONDS
-    if is_new_job and not flags.arguments_of(argv) and shells.is_wrapper(argv):
+    if is_new_job and not flags.split_claude_argv(argv) and shells.is_wrapper(argv):
         pids = _pids_under_wrapper(job, argv)
     else:
         pids = [job.pid]
 
     for pid in pids:
-        command = flags.arguments_of(processes.argv(pid))
+        command = flags.split_claude_argv(processes.argv(pid))
         if not command:
             continue
         process = processes.by_pid(pid)
-        invocation = flags.invocation(*command)
+        invocation = flags.parse_invocation(*command)
         is_in_front = process and (process.group == group or process.leader != job.leader)
         if is_in_front and (invocation.kind != "other" or invocation.attached_to):
             return job.key, process
@@ -462,7 +462,7 @@ def _pids_under_wrapper(wrapper: Process, argv: list[str]) -> list[int]:
     """Return the pids of the processes that a wrapper script or a sandbox has started."""
     if shells.is_a_sandbox(argv):  # a sandbox may start its program in a new terminal session
         return processes.descendants(wrapper.pid)
-    return processes.started_under(wrapper)
+    return processes.pids_started_under(wrapper)
 
 
 # Matching session files to processes
@@ -499,7 +499,7 @@ class _FileMatcher:
             if process is None and identity not in old_keys:
                 # This sweeps the process table, so it is done only once for each file.
                 if sandboxed is None:
-                    sandboxed = processes.in_sandboxes()
+                    sandboxed = processes.sandboxed_processes()
                 process = _writer_in_a_sandbox(file, sandboxed)
             self._process_keys[identity] = process.key if process else ""
 

@@ -19,11 +19,11 @@ from tray.ledger.conversation import last_turn
 from tray.ledger.record import Record
 from tray.model import Memory, Observation, Session, Turn, Verdict
 from tray.model.groups import has_news
-from tray.model.sessions import MOST_FAILURES
+from tray.model.sessions import MAX_FAILED_ATTEMPTS
 from tray.scanning.find_sessions import FoundSessions
 from tray.store.database import Store
 from tray.store.memory import memory_table
-from tray.store.rate_guard import MANUAL_INTERVAL, Attempts, attempts_table, failures
+from tray.store.rate_guard import MANUAL_INTERVAL, Attempts, attempts_table, count_failed_attempts
 from tray.store.table import Changes
 from tray.terminal import Ability, Viewer, ttys
 from tray.terminal.windows import focus
@@ -116,7 +116,7 @@ class SessionJudge:
         Return False, with no memory stored, if another process has changed one of them meanwhile.
         """
         self._attempts_table.update(self._dead_process_deletions)
-        return self._memory_table.swap(judged.stored_memories, judged.memory_changes)
+        return self._memory_table.compare_and_swap(judged.stored_memories, judged.memory_changes)
 
     def judge_alone(
         self, seen: Observation, viewer: Viewer | None, records: Mapping[str, Record]
@@ -170,8 +170,8 @@ class SessionJudge:
                 session = replace(session, reconnect_refusal=_JUST_TRIED_REFUSAL)
 
         # A pending press is given up once the attempts of this drop are spent.
-        failed_attempts = failures(attempts, memory)
-        if memory.pending and failed_attempts >= MOST_FAILURES:
+        failed_attempts = count_failed_attempts(attempts, memory)
+        if memory.pending and failed_attempts >= MAX_FAILED_ATTEMPTS:
             session = replace(session, pending=False)
             memory = memory._replace(pending=None)
 
@@ -258,7 +258,7 @@ def _last_tty_input(seen: Observation) -> float:
     Return 0 in an editor, and where the terminal lists its viewers itself.
     """
     lists_viewers = seen.pane is not None and Ability.CAPTURE in seen.pane.abilities
-    return 0 if lists_viewers or seen.editor else ttys.last_read(seen.pid)
+    return 0 if lists_viewers or seen.editor else ttys.last_input_time(seen.pid)
 
 
 def _with_turn(session: Session, record: Record | None, input_at: float) -> Session:

@@ -10,8 +10,8 @@ from tray.base.processes import confinement
 from tray.base.this_computer import Clock
 from tray.claude import saved_flags
 from tray.ledger import new_record
-from tray.ledger.record import SERVER_MARK, Record
-from tray.ledger.states import WANTED_BACK, State
+from tray.ledger.record import SERVER_RECORD_VARIABLE, Record
+from tray.ledger.states import LOST_OR_CRASHED, State
 from tray.model import Observation
 from tray.model.observation import LedgerIdentity
 
@@ -62,7 +62,7 @@ def _record_of_sandboxed(seen: Observation, running: list[Record], clock: Clock)
     if own_record := _record_run_by(seen, running, clock):
         return own_record
     for record in running:
-        if new_record.is_known_inside_as(record, process, clock):
+        if new_record.has_same_start_time(record, process, clock):
             return record
     return None
 
@@ -73,9 +73,11 @@ def _choose_server_id(seen: Observation, records: Mapping[str, Record], taken: s
     Such a server has no id itself. It takes over an earlier server's record in its folder, if it
     was resumed from that or has the same flags. Otherwise it is numbered within its folder.
     """
-    resumed_id = processes.environ(seen.pid, [SERVER_MARK]).get(SERVER_MARK, "")
+    resumed_id = processes.environ(seen.pid, [SERVER_RECORD_VARIABLE]).get(
+        SERVER_RECORD_VARIABLE, ""
+    )
     resumed = records.get(resumed_id)
-    its_flags = saved_flags.redacted(saved_flags.repeated(seen.invocation).words)
+    its_flags = saved_flags.redact_flags(saved_flags.flags_to_repeat(seen.invocation).words)
     candidates = []
     for record in records.values():
         is_free = record.is_server and record.id not in taken
@@ -83,7 +85,9 @@ def _choose_server_id(seen: Observation, records: Mapping[str, Record], taken: s
         if is_free and is_in_its_folder and (record is resumed or record.launch.flags == its_flags):
             candidates.append(record)
     if candidates:
-        best = max(candidates, key=lambda record: (record is resumed, record.state in WANTED_BACK))
+        best = max(
+            candidates, key=lambda record: (record is resumed, record.state in LOST_OR_CRASHED)
+        )
         return best.id
 
     number = 0

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from tray import terminal
 from tray.base.errors import TrayError
-from tray.base.text import plain
+from tray.base.text import one_line
 from tray.base.this_computer import Clock
 from tray.claude.home import sessions_folder
 from tray.claude.session_files import is_in_background
@@ -22,7 +22,7 @@ from tray.judge import describe
 from tray.judge.rules import DEFAULT_RULES, Rule
 from tray.judge.safety import Obstacle
 from tray.ledger.ledger import Ledger
-from tray.ledger.lost import AbsenteeList, awaited_by
+from tray.ledger.lost import AbsentSessionLister, terminal_wait_for
 from tray.ledger.lost_flags import lost_flags_of
 from tray.ledger.private_values import KeyringSync
 from tray.ledger.record import Record
@@ -64,7 +64,7 @@ class Scan(NamedTuple):
     """The result of a scan: the snapshot to show, what was read, and the changes to store."""
 
     snapshot: Snapshot
-    found: FoundSessions
+    found_sessions: FoundSessions
     judged: JudgedSessions
     ledger_update: LedgerUpdate
 
@@ -82,26 +82,26 @@ class Machine:
         self.rules = tuple(rules)
         self.store = Store()
         self.clock = Clock()
-        migrations.take_over_settings()
-        if earlier_store_path := migrations.counterpart_of(self.store):
-            migrations.take_over(Store(earlier_store_path), self.store)
+        migrations.migrate_legacy_settings()
+        if earlier_store_path := migrations.legacy_store_path(self.store):
+            migrations.migrate_legacy_store(Store(earlier_store_path), self.store)
 
         self.settings = Settings()
-        self.terminals = terminals or terminal.supported()
+        self.terminals = terminals or terminal.supported_terminals()
         self.notes = Notes(self.store)
         self.action_log = ActionLog(self.store)
         self.ledger = Ledger(self.store, self.notes, self.clock)
         self.keyring = KeyringSync(self.ledger, self.settings, self.clock)
         self.rate_guard = RateGuard(self.store, clock=self.clock.uptime)
         self.shutting_down = False  # the tray sets this when the system announces a shutdown
-        self.pending = PendingPresses(self.store)
+        self.pending_presses = PendingPresses(self.store)
         self.home_states = HomeStateReader(self.notes)
         self.read_marks = ReadMarks(self.store)
         self.outages = Outages(self.notes, self.clock)
 
         self._finder = SessionFinder(self.terminals, self.clock, self.home_states)
         self._judge = SessionJudge(self.store, self.clock)
-        self._absentees = AbsenteeList(self.clock)
+        self._absentees = AbsentSessionLister(self.clock)
         self._lock = threading.RLock()
         self._last_scan: Scan | None = None
 
@@ -113,9 +113,9 @@ class Machine:
             self.home_states.long_turn = config.long_turn_seconds
             found = self._finder.find(
                 homes,
-                recorded_addresses=self.ledger.addresses(),
+                recorded_addresses=self.ledger.server_addresses(),
                 markers=config.markers,
-                recorded_keys=self.ledger.running(),
+                recorded_keys=self.ledger.running_process_keys(),
             )
 
             records = self.ledger.records()
@@ -123,7 +123,7 @@ class Machine:
             observations = self.outages.mark_affected(observations, config.probe_url)
             found = found._replace(observations=observations)
 
-            other_machines_records = self.ledger.of_other_machines().values()
+            other_machines_records = self.ledger.records_of_other_machines().values()
             judged = self._judge.judge(
                 found,
                 records=records,
@@ -137,13 +137,13 @@ class Machine:
                 server_list=found.server_list,
                 markers=config.markers,
                 shutting_down=self.shutting_down,
-                blind=bool(found.blind_spots),
-                tray=self.ledger.tray,
+                has_blind_spot=bool(found.blind_spots),
+                tray_process_key=self.ledger.tray_process_key,
             )
             ledger_update = self.ledger.plan_update(judged.sessions, circumstances)
             snapshot = self._build_snapshot(found, judged.sessions, ledger_update.after)
             self._last_scan = Scan(
-                snapshot=snapshot, found=found, judged=judged, ledger_update=ledger_update
+                snapshot=snapshot, found_sessions=found, judged=judged, ledger_update=ledger_update
             )
             return self._last_scan
 
@@ -158,7 +158,7 @@ class Machine:
             self.notes.save()
             ledger_was_saved = self.ledger.apply_update(scan.ledger_update)
             memories_were_saved = self._judge.save(scan.judged)
-            has_a_new_login = self.home_states.note_new_logins(scan.found.observations)
+            has_a_new_login = self.home_states.note_new_logins(scan.found_sessions.observations)
             return ledger_was_saved and memories_were_saved and not has_a_new_login
 
     def scan_and_save(self) -> Scan:
@@ -176,8 +176,8 @@ class Machine:
         Call this only to show the result to the user: a warning of a past event is returned once.
         """
         snapshot = self.scan_and_save().snapshot
-        past_event = self.store.news
-        self.store.news = None
+        past_event = self.store.damage_notice
+        self.store.damage_notice = None
 
         faults = [self.settings.error, self.ledger.error or self._judge.error]
         warnings = [ScanWarning(WarningKind.FAULT, fault) for fault in faults if fault]
@@ -224,7 +224,7 @@ class Machine:
         self, found: FoundSessions, running: list[Session], records: Mapping[str, Record]
     ) -> Snapshot:
         """Combine the running sessions with the crashed, lost and closed ones in the records."""
-        crashed, lost, closed = self._absentees.of(
+        crashed, lost, closed = self._absentees.describe(
             records.values(),
             running,
             panes=found.panes,
@@ -295,7 +295,7 @@ class Machine:
         """Return the session with `next_try` set, if an automatic reconnect has to wait."""
         if session.verdict is not Verdict.RECONNECTABLE:
             return session
-        wait, was_automatic = self.rate_guard.pause_of(session.key)
+        wait, was_automatic = self.rate_guard.automatic_wait(session.key)
         # Another machine's tray may be the one that reconnects, whatever the settings here say.
         if wait and (was_automatic or self.settings.config.auto_reconnect):
             return replace(session, next_try=round(self.clock.now() + wait))
@@ -303,7 +303,7 @@ class Machine:
 
     def _with_terminal_wait(self, lost: Absent, record: Record, server_list: ServerList) -> Absent:
         """Return the lost session with `waits_for` and `pending` set, where they apply."""
-        wait = awaited_by(record, self.terminals, server_list)
+        wait = terminal_wait_for(record, self.terminals, server_list)
         waits_for = wait.reason if wait else None
         is_pending = record.attempts.asked_in == self.clock.boot
         if waits_for or is_pending:
@@ -331,7 +331,7 @@ def _session_with_key(snapshot: Snapshot, process_key: str) -> Session | None:
 def _unexplained_end_blind_spots(records: Mapping[str, Record]) -> list[str]:
     """Return a blind spot for each session that has ended mid-turn, and may yet prove crashed."""
     return [
-        f"{plain(record.name, 80)} has ended mid-turn, and it is not yet known why"
+        f"{one_line(record.name, 80)} has ended mid-turn, and it is not yet known why"
         for record in records.values()
         if record.state is State.LEAVING and was_mid_turn(record)
     ]
@@ -346,11 +346,11 @@ def _with_recorded_fields(session: Session, records: Mapping[str, Record]) -> Se
     # A session whose terminal cannot be asked is still where it was last seen.
     saved_pane = record.place.saved_pane
     if saved_pane and session.observation and session.observation.blind and not session.position:
-        session = replace(session, position=plain(saved_pane.position))
+        session = replace(session, position=one_line(saved_pane.position))
     if record.progress.continue_at:
         session = replace(session, continue_at=record.progress.continue_at)
     if lost_flags := lost_flags_of(record):
-        session = replace(session, lacks=plain(", ".join(lost_flags), 600))
+        session = replace(session, lacks=one_line(", ".join(lost_flags), 600))
     return session
 
 

@@ -43,7 +43,7 @@ class Route(NamedTuple):
     certificates: str = ""  # the path of a file with extra certificates
 
     @classmethod
-    def of(cls, pid: int, url: str) -> "Route":
+    def for_process(cls, pid: int, url: str) -> "Route":
         """Return the route by which this process reaches `url`, according to its environment."""
         scheme, _, _ = url.partition(":")
         scheme_proxy = f"{scheme.lower()}_proxy"
@@ -98,7 +98,7 @@ class Outages:
 
         This only reads the stored notes. An empty `url` turns it off.
         """
-        noted = self._notes.keys_under(_OUTAGE_NOTE_PREFIX)
+        noted = self._notes.names_under(_OUTAGE_NOTE_PREFIX)
         routes_down = {route_name for route_name in noted if self._has_a_fresh_note(route_name)}
         if not (routes_down and url):
             return observations
@@ -111,7 +111,7 @@ class Outages:
             marked.append(seen)
         return marked
 
-    def ask_where_due(self, observations: Iterable[Observation], url: str) -> None:
+    def probe_due_routes(self, observations: Iterable[Observation], url: str) -> None:
         """Probe, in the background, each route that is due and that a connected session uses.
 
         An empty `url` turns this off.
@@ -131,7 +131,7 @@ class Outages:
         """Return the route of each session that says it is connected, by process key."""
         cached = self._routes
         self._routes = {
-            (seen.key, url): cached.get((seen.key, url)) or Route.of(seen.pid, url)
+            (seen.key, url): cached.get((seen.key, url)) or Route.for_process(seen.pid, url)
             for seen in observations
             if facts.says_connected(seen)
         }

@@ -8,7 +8,7 @@ import http.client
 import ssl
 import urllib.request
 
-from tray.base.errors import Refused, reason
+from tray.base.errors import Refused, describe_error
 from tray.scanning.outages import Route
 
 _TIMEOUT_SECONDS = 5
@@ -40,7 +40,7 @@ class Probe:
                 status = response.status
         except (OSError, ValueError, http.client.HTTPException) as error:
             cause = getattr(error, "reason", None)
-            why = reason(cause if isinstance(cause, Exception) else error)
+            why = describe_error(cause if isinstance(cause, Exception) else error)
             raise Refused(f"the service does not answer ({why})") from error
 
         is_a_redirect = 300 <= status < 400  # as from a captive portal

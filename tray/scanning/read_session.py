@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tray.base import files, processes, this_computer
-from tray.base.errors import reason
+from tray.base.errors import describe_error
 from tray.base.log import log_fault
 from tray.base.processes import Process, confinement
 from tray.base.this_computer import Clock, Network
@@ -25,7 +25,7 @@ from tray.claude.home import (
     credentials_written_at,
     find_transcript,
     home_of,
-    likely_transcript,
+    likely_transcript_path,
     sessions_folder,
 )
 from tray.claude.keybindings import KeyBindings
@@ -97,7 +97,7 @@ class SessionReader:
 
         Sessions in a terminal, an editor or the background are watched. `claude -p` is not.
         """
-        if not editors.is_an_editors(file, self.invocation):
+        if not editors.is_run_by_editor(file, self.invocation):
             is_a_session = self.invocation.kind == "session" or is_background_job(file)
             return file.is_interactive and is_a_session
         if self.editor is None:
@@ -121,7 +121,7 @@ class SessionReader:
         assert self._file_in_own_home is not None
         return self._file_in_own_home
 
-    def pane_among(self, process: Process, panes: Mapping[int, Pane]) -> Pane | None:
+    def find_pane(self, process: Process, panes: Mapping[int, Pane]) -> Pane | None:
         """Return the pane that the process runs in, or None. `panes` are by their process's pid.
 
         The process may be on the pane's tty, or nested under the pane's foreground program.
@@ -132,7 +132,11 @@ class SessionReader:
             return panes[process.leader]
 
         address = self.address
-        if address and self.terminal_program and address.server == self.terminal_program.key:
+        if (
+            address
+            and self.terminal_program
+            and address.server == self.terminal_program.process_key
+        ):
             # Its terminal is known, and a pane of an outer terminal would show another screen.
             panes = {pid: pane for pid, pane in panes.items() if pane.terminal == address.terminal}
         if self._ancestors is None:
@@ -156,7 +160,7 @@ class SessionReader:
             self._conversation = self._conversation_reader.read(file, self._transcript, stamp)
             self._transcript_fault = None
         except Exception as error:  # one transcript must never hide the other sessions
-            self._transcript_fault = f"its transcript could not be read: {reason(error)}"
+            self._transcript_fault = f"its transcript could not be read: {describe_error(error)}"
             log_fault(f"Process {self._pid}: {self._transcript_fault}")
 
     def observe(
@@ -211,7 +215,7 @@ class SessionReader:
                 self._file_at_last_search = file
                 path = find_transcript(file.session_id, file.home, file.cwd)
                 if path is None:
-                    path = likely_transcript(file.session_id, file.home, file.cwd)
+                    path = likely_transcript_path(file.session_id, file.home, file.cwd)
                 reader = TranscriptStateReader(path)
                 self._transcript_reader = reader
                 self._conversation_reader = ConversationReader(path)
@@ -245,7 +249,7 @@ class SessionReader:
             return False
         if time.monotonic() - self._silence_checked_at > _SILENCE_CHECK_SECONDS:
             self._silence_checked_at = time.monotonic()
-            has_received = this_computer.has_received_within(self._pid, SILENT_SECONDS)
+            has_received = this_computer.has_received_data_within(self._pid, SILENT_SECONDS)
             self._is_silent = has_received is False  # None means that it is not known
         return self._is_silent
 
@@ -300,7 +304,9 @@ class LiveSession:
         reader.editor = first.editor
         reader.read_transcript(file)
 
-        home_state = first.home_state._replace(key_bindings=keybindings.key_bindings_of(first.home))
+        home_state = first.home_state._replace(
+            key_bindings=keybindings.read_key_bindings(first.home)
+        )
         seen = reader.observe(
             process,
             file=file,
@@ -339,7 +345,7 @@ class LiveSession:
 
         Return None if the pane has closed or has another process. Raises TerminalError.
         """
-        pane_list = self.terminals.of(before).list_panes(before.socket)
+        pane_list = self.terminals.for_pane(before).list_panes(before.socket)
         viewers = [viewer for viewer in pane_list.viewers if viewer.pane == before.id]
         self.viewer = max(viewers, key=lambda viewer: viewer.last_input, default=None)
         pane = pane_list.panes.get(before.id)
@@ -407,6 +413,6 @@ class HomeStateReader:
         stamp = files.stamp(keybindings.keybindings_path(home))
         cached = self._key_bindings.get(home)
         if cached is None or cached.stamp != stamp:
-            cached = _CachedKeyBindings(stamp, keybindings.key_bindings_of(home))
+            cached = _CachedKeyBindings(stamp, keybindings.read_key_bindings(home))
             self._key_bindings[home] = cached
         return cached.key_bindings

@@ -23,7 +23,7 @@ from watchdog import events
 from watchdog.observers import Observer
 from watchdog.observers.api import ObservedWatch
 
-from tray.base.errors import reason
+from tray.base.errors import describe_error
 from tray.base.log import log, log_fault
 from tray.model import Snapshot
 from tray.scanning.machine import Machine
@@ -177,7 +177,7 @@ class FileEvents(events.FileSystemEventHandler):
         try:
             self._watches[folder] = self._observer.schedule(self, folder.path, event_filter=kinds)
         except OSError as error:
-            log_fault(f"{folder.path} cannot be watched, and is polled: {reason(error)}")
+            log_fault(f"{folder.path} cannot be watched, and is polled: {describe_error(error)}")
             return False
         return True
 
@@ -280,14 +280,14 @@ class Scanner:
         try:
             snapshot = machine.take_snapshot()
             self._snapshot = snapshot
-            machine.keyring.in_background()
+            machine.keyring.sync_in_background()
             observations = (
                 session.observation for session in snapshot.sessions if session.observation
             )
-            machine.outages.ask_where_due(observations, machine.settings.config.probe_url)
+            machine.outages.probe_due_routes(observations, machine.settings.config.probe_url)
         except Exception as error:
             log.debug("The scan failed", exc_info=True)
-            return self._stale_snapshot(f"the scan failed: {reason(error)}")
+            return self._stale_snapshot(f"the scan failed: {describe_error(error)}")
         return snapshot
 
     def _schedule_next_scan(self, after_a_change: bool) -> None:

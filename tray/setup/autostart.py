@@ -42,7 +42,7 @@ _LAUNCHER_ICON_SIZES = (48, 256)
 class Change(NamedTuple):
     """A step of `setup`, which is described to the user before it is applied."""
 
-    what: str  # the description, which completes "This will ..."
+    description: str  # the description, which completes "This will ..."
     apply: Callable[[], None]
 
 
@@ -131,7 +131,7 @@ def _unit_link_path() -> Path:
     return unit_path().parent / "default.target.wants" / unit_path().name
 
 
-def is_on(compositor: Compositor | None = None) -> bool:
+def is_enabled(compositor: Compositor | None = None) -> bool:
     """Return True if the tray starts at login.
 
     Pass the result of `compositor_without_autostart`. With such a compositor, its config counts
@@ -156,20 +156,22 @@ def changes_to_install(*, systemd: bool = False) -> list[Change]:
     They also remove the other of the two.
     """
     path = unit_path() if systemd else entry_path()
-    text = rendered(path.name)
+    text = render_template(path.name)
 
     def write() -> None:
-        files.write_whole(path, os.fsencode(text), _FILE_MODE)
+        files.write_atomically(path, os.fsencode(text), _FILE_MODE)
 
     changes = []
     if _read_text(path) != text:
-        changes.append(Change(f"write {paths.tilde(path)}, which starts the tray at login", write))
+        changes.append(
+            Change(f"write {paths.with_tilde(path)}, which starts the tray at login", write)
+        )
 
     link = _unit_link_path()
     if not systemd:
         return changes + _changes_to_delete(link, unit_path())
     if not link.is_symlink():
-        changes.append(Change(f"enable it with the link {paths.tilde(link)}", _enable_unit))
+        changes.append(Change(f"enable it with the link {paths.with_tilde(link)}", _enable_unit))
     return changes + _changes_to_delete(entry_path())
 
 
@@ -178,12 +180,12 @@ def changes_to_remove() -> list[Change]:
     return _changes_to_delete(entry_path(), _unit_link_path(), unit_path())
 
 
-def switch() -> None:
+def toggle() -> None:
     """Toggle starting at login, as the menu's "Start at login" does.
 
     A unit is only disabled and its file stays, so that the next toggle enables the unit again.
     """
-    if is_on():
+    if is_enabled():
         changes = _changes_to_delete(entry_path(), _unit_link_path())
     else:
         changes = changes_to_install(systemd=unit_path().exists())
@@ -191,19 +193,19 @@ def switch() -> None:
         change.apply()
 
 
-def in_place_of_switching(compositor: Compositor | None) -> str | None:
-    """Return how to toggle starting at login by hand, or None if `switch` can do it.
+def manual_toggle_advice(compositor: Compositor | None) -> str | None:
+    """Return how to toggle starting at login by hand, or None if `toggle` can do it.
 
     With a compositor and no unit, that takes a line in a config that only the user edits.
     """
     if compositor is None or unit_path().exists():
         return None
-    if is_on(compositor):
+    if is_enabled(compositor):
         return f"To stop that, take the line with {paths.APP} out of {compositor.name}'s config."
     return _how_to_start_in(compositor)
 
 
-def advice(*, systemd: bool) -> list[str]:
+def remaining_steps(*, systemd: bool) -> list[str]:
     """Return the steps that remain for the user to take after `setup`, if any."""
     if systemd:
         return [
@@ -211,7 +213,7 @@ def advice(*, systemd: bool) -> list[str]:
             "systemctl --user daemon-reload && systemctl --user start claude-tray"
         ]
     compositor = compositor_without_autostart()
-    if compositor and not is_on(compositor):
+    if compositor and not is_enabled(compositor):
         return [_how_to_start_in(compositor)]
     has_display = os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
     if has_display or sys.platform == "darwin":
@@ -221,14 +223,14 @@ def advice(*, systemd: bool) -> list[str]:
 
 def _how_to_start_in(compositor: Compositor) -> str:
     """Return the advice to add the line that starts the tray to the compositor's config."""
-    line = rendered(f"{compositor.name}.conf").strip()
+    line = render_template(f"{compositor.name}.conf").strip()
     return f"Plain {compositor.name} runs no autostart entries. Add this to its config: {line}"
 
 
 def _changes_to_delete(*candidates: Path) -> list[Change]:
     """Return a change that deletes each of these paths that exists, even as a broken link."""
     return [
-        Change(f"remove {paths.tilde(path)}", path.unlink)
+        Change(f"remove {paths.with_tilde(path)}", path.unlink)
         for path in candidates
         if os.path.lexists(path)
     ]
@@ -265,9 +267,9 @@ def changes_to_install_launcher() -> list[Change]:
     def write() -> None:
         # The icons go first, so that a desktop that notices the launcher finds them.
         for path, data in reversed(contents.items()):
-            files.write_whole(path, data, _FILE_MODE)
+            files.write_atomically(path, data, _FILE_MODE)
 
-    return [Change(f"add the launcher {paths.tilde(_launcher_path())}, with its icon", write)]
+    return [Change(f"add the launcher {paths.with_tilde(_launcher_path())}, with its icon", write)]
 
 
 def changes_to_remove_launcher() -> list[Change]:
@@ -289,9 +291,9 @@ def _launcher_path() -> Path:
 
 def _launcher_files() -> dict[Path, bytes]:
     """Return the contents of the launcher and then of its icons, by the path of each."""
-    contents = {_launcher_path(): os.fsencode(rendered("launcher.desktop"))}
+    contents = {_launcher_path(): os.fsencode(render_template("launcher.desktop"))}
     for size in _LAUNCHER_ICON_SIZES:
-        source = paths.resource("icons") / f"{paths.APP}-{size}.png"
+        source = paths.resource_dir("icons") / f"{paths.APP}-{size}.png"
         target = paths.data_dir().parent / f"icons/hicolor/{size}x{size}/apps/{paths.APP}.png"
         contents[target] = source.read_bytes()
     return contents
@@ -300,7 +302,7 @@ def _launcher_files() -> dict[Path, bytes]:
 # The templates
 
 
-def rendered(template: str, command: list[str] | None = None) -> str:
+def render_template(template: str, command: list[str] | None = None) -> str:
     """Return the text of a template in autostart/, with the command and the icon filled in.
 
     The command is quoted for the template's format. By default, it runs this installation's tray.
@@ -312,9 +314,9 @@ def rendered(template: str, command: list[str] | None = None) -> str:
         ".conf": shlex.join,
     }
     quote = quote_by_suffix[Path(template).suffix]
-    quoted_command = quote(command or [*paths.own_command(), "run"])
-    icon = str(paths.resource("icons") / f"{paths.APP}-256.png").replace("\\", "\\\\")
-    text = (paths.resource("autostart") / template).read_text()
+    quoted_command = quote(command or [*paths.claude_tray_command(), "run"])
+    icon = str(paths.resource_dir("icons") / f"{paths.APP}-256.png").replace("\\", "\\\\")
+    text = (paths.resource_dir("autostart") / template).read_text()
     return Template(text).substitute(command=quoted_command, icon=icon)
 
 

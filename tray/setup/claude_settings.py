@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 from tray.base import files, paths
 from tray.base.errors import TrayError
 from tray.claude import commands, keybindings
-from tray.claude.hooks import EVENTS, entry_for
-from tray.claude.keybindings import BLOCKS, RECONNECT, Binding
+from tray.claude.hooks import EVENTS, settings_entry_for
+from tray.claude.keybindings import BINDINGS_FIELD, RECONNECT_ACTION, Binding
 from tray.claude.settings import MAX_SIZE, settings_path
 from tray.setup import json_edit
 from tray.setup.autostart import Change
@@ -47,7 +47,7 @@ class _TrayHook(NamedTuple):
 
 def hook_command() -> str:
     """Return the hook's shell command, which is silent and succeeds even after an uninstall."""
-    return f"{shlex.join(paths.own_command())} hook >/dev/null 2>&1 || true"
+    return f"{shlex.join(paths.claude_tray_command())} hook >/dev/null 2>&1 || true"
 
 
 def is_hook_installed(home: Path) -> bool:
@@ -75,7 +75,9 @@ def changes_to_install_hook(home: Path, notes: Notes) -> list[Change]:
         file.rewrite(replace_hooks)
 
     events = " and a ".join(EVENTS)
-    return [Change(f"add a {events} hook to {paths.tilde(file.path)}: {hook_command()}", apply)]
+    return [
+        Change(f"add a {events} hook to {paths.with_tilde(file.path)}: {hook_command()}", apply)
+    ]
 
 
 def changes_to_remove_hook(home: Path, notes: Notes) -> list[Change]:
@@ -95,7 +97,7 @@ def changes_to_remove_hook(home: Path, notes: Notes) -> list[Change]:
             file.delete()
         notes.put(_undo_note_name(file), None)
 
-    return [Change(f"remove claude-tray's hooks from {paths.tilde(file.path)}", apply)]
+    return [Change(f"remove claude-tray's hooks from {paths.with_tilde(file.path)}", apply)]
 
 
 def _existing_parts(file: JsonFile, text: str) -> list[str]:
@@ -130,11 +132,13 @@ def _tray_hooks(text: str) -> Iterator[_TrayHook]:
 def _with_tray_hooks(text: str) -> str:
     """Return the text of settings.json with the hook added for each event."""
     if "hooks" not in json.loads(text):
-        text = json_edit.appended(text, path=[], value={}, key="hooks")
+        text = json_edit.with_member_added(text, path=[], value={}, key="hooks")
     for event in EVENTS:
         if event not in json.loads(text)["hooks"]:
-            text = json_edit.appended(text, path=["hooks"], value=[], key=event)
-        text = json_edit.appended(text, path=["hooks", event], value=entry_for(hook_command()))
+            text = json_edit.with_member_added(text, path=["hooks"], value=[], key=event)
+        text = json_edit.with_member_added(
+            text, path=["hooks", event], value=settings_entry_for(hook_command())
+        )
     return text
 
 
@@ -145,12 +149,12 @@ def _without_tray_hooks(text: str, keep_empty: set[str]) -> str:
     """
     # Search again after each removal, since that shifts the indexes.
     while hook := next(_tray_hooks(text), None):
-        text = json_edit.without(text, hook.path_to_remove)
+        text = json_edit.with_member_removed(text, hook.path_to_remove)
     for event in set(EVENTS) - keep_empty:
         if json.loads(text).get("hooks", {}).get(event) == []:
-            text = json_edit.without(text, ["hooks", event])
+            text = json_edit.with_member_removed(text, ["hooks", event])
     if "hooks" not in keep_empty and json.loads(text).get("hooks") == {}:
-        text = json_edit.without(text, ["hooks"])
+        text = json_edit.with_member_removed(text, ["hooks"])
     return text
 
 
@@ -175,7 +179,7 @@ def _check_settings_shape(settings: Any) -> None:
 
 def keybindings_file(home: Path) -> JsonFile:
     return JsonFile(
-        keybindings.keybindings_path(home), keybindings.MAX_SIZE, keybindings.bindings_in
+        keybindings.keybindings_path(home), keybindings.MAX_SIZE, keybindings.parse_bindings
     )
 
 
@@ -184,7 +188,7 @@ def bound_chord(home: Path) -> str | None:
     return keybindings.reconnecting_chord(_read_bindings(keybindings_file(home)))
 
 
-def installing_key(home: Path, notes: Notes) -> list[Change]:
+def changes_to_install_key(home: Path, notes: Notes) -> list[Change]:
     """Return the change that binds the reconnect key, unless it is bound already.
 
     Raises TrayError too if the user's bindings take every chord that could serve.
@@ -198,7 +202,7 @@ def installing_key(home: Path, notes: Notes) -> list[Change]:
         if bound_chord(home):  # two homes can link to one file
             return
         if chord != _free_chord(file):
-            raise TrayError(f"{paths.tilde(file.path)} has changed, and was left untouched")
+            raise TrayError(f"{paths.with_tilde(file.path)} has changed, and was left untouched")
 
         original_text = None  # in the undo note, this means that there was no file
         if file.path.exists():
@@ -207,7 +211,7 @@ def installing_key(home: Path, notes: Notes) -> list[Change]:
         file.rewrite(lambda text: _with_reconnect_key(text, chord))
 
     description = (
-        f"bind {chord} to {commands.RECONNECT} in {paths.tilde(file.path)}, "
+        f"bind {chord} to {commands.RECONNECT} in {paths.with_tilde(file.path)}, "
         "so that Reconnect works mid-turn and over a draft"
     )
     return [Change(description, apply)]
@@ -238,26 +242,28 @@ def changes_to_remove_key(home: Path, notes: Notes) -> list[Change]:
             file.rewrite(lambda _text: original_text)
         notes.put(_undo_note_name(file), None)
 
-    return [Change(f"remove the binding of {chord} from {paths.tilde(file.path)}", apply)]
+    return [Change(f"remove the binding of {chord} from {paths.with_tilde(file.path)}", apply)]
 
 
 def _read_bindings(file: JsonFile) -> list[Binding]:
-    return keybindings.bindings_in(json.loads(file.text()))
+    return keybindings.parse_bindings(json.loads(file.text()))
 
 
 def _free_chord(file: JsonFile) -> str:
     """Return an unused chord for the reconnect key. Raises TrayError if all are taken."""
     if chord := keybindings.free_chord(_read_bindings(file)):
         return chord
-    taken = ", ".join(keybindings.CHORDS)
-    raise TrayError(f"{paths.tilde(file.path)} was left untouched: it uses each of {taken}")
+    taken = ", ".join(keybindings.RECONNECT_CHORDS)
+    raise TrayError(f"{paths.with_tilde(file.path)} was left untouched: it uses each of {taken}")
 
 
 def _with_reconnect_key(text: str, chord: str) -> str:
     """Return the text of keybindings.json with a new block that binds the chord."""
-    if BLOCKS not in json.loads(text):
-        text = json_edit.appended(text, path=[], value=[], key=BLOCKS)
-    return json_edit.appended(text, path=[BLOCKS], value=keybindings.block_for(chord))
+    if BINDINGS_FIELD not in json.loads(text):
+        text = json_edit.with_member_added(text, path=[], value=[], key=BINDINGS_FIELD)
+    return json_edit.with_member_added(
+        text, path=[BINDINGS_FIELD], value=keybindings.reconnect_block_for(chord)
+    )
 
 
 def _without_reconnect_key(text: str, chord: str) -> str:
@@ -265,11 +271,13 @@ def _without_reconnect_key(text: str, chord: str) -> str:
 
     The block goes too, unless the user has added other bindings to it.
     """
-    for index, block in enumerate(json.loads(text).get(BLOCKS, [])):
-        bindings = block[BLOCKS]  # the file and each block use the same key
-        if bindings.get(chord) != RECONNECT:
+    for index, block in enumerate(json.loads(text).get(BINDINGS_FIELD, [])):
+        bindings = block[BINDINGS_FIELD]  # the file and each block use the same key
+        if bindings.get(chord) != RECONNECT_ACTION:
             continue
         if len(bindings) > 1:
-            return json_edit.without(text, [BLOCKS, index, BLOCKS, chord])
-        return json_edit.without(text, [BLOCKS, index])
+            return json_edit.with_member_removed(
+                text, [BINDINGS_FIELD, index, BINDINGS_FIELD, chord]
+            )
+        return json_edit.with_member_removed(text, [BINDINGS_FIELD, index])
     return text

@@ -12,12 +12,12 @@ from pathlib import Path
 
 from tray.base import paths, processes
 from tray.base.errors import TrayError
-from tray.base.text import count, listed, version_key
+from tray.base.text import count_noun, join_names, version_key
 from tray.claude import commands, environment, keybindings
 from tray.config import Settings
 from tray.desktop.doctor import check_desktop
 from tray.hosts import registry
-from tray.hosts.commands import statuses
+from tray.hosts.commands import fetch_statuses
 from tray.model import Check, Session
 from tray.scanning.machine import Machine
 from tray.setup import autostart, claude_settings, plan, running_tray
@@ -55,14 +55,14 @@ def _check_terminals(machine: Machine) -> Iterator[Check]:
     with contextlib.suppress(TrayError):  # the checks can run without a scan
         scan = machine.scan_and_save()
         sessions = scan.snapshot.sessions
-        server_list = scan.found.server_list
+        server_list = scan.found_sessions.server_list
 
     yield _check_tmux()
     kitty_sessions = [session for session in sessions if session.terminal == KITTY]
     if kitty_sessions or paths.which(KITTY):
         yield _check_kitty(kitty_sessions)
-    for fault in server_list.troubles:
-        finding = f"{fault.cause} on {paths.tilde(fault.socket)}"
+    for fault in server_list.faults:
+        finding = f"{fault.cause} on {paths.with_tilde(fault.socket)}"
         fix = "Until that has passed, the icon is never green."
         yield Check("terminal", "problem", finding, fix=fix)
 
@@ -90,10 +90,10 @@ def _check_kitty(sessions: Sequence[Session]) -> Check:
         f"allow_remote_control socket-only\nlisten_on unix:{folder}/kitty"
     )
     if unreachable := [session.title for session in sessions if not session.pane]:
-        finding = f"its socket is off, so these cannot be reconnected: {listed(unreachable)}"
+        finding = f"its socket is off, so these cannot be reconnected: {join_names(unreachable)}"
         return Check(KITTY, "warning", finding, fix=fix)
     if sessions:
-        return Check(KITTY, "ok", f"its socket is on, with {count(len(sessions), 'session')}")
+        return Check(KITTY, "ok", f"its socket is on, with {count_noun(len(sessions), 'session')}")
     finding = "no session runs straight in it; one that does needs its socket"
     return Check(KITTY, "ok", finding, fix=fix)
 
@@ -101,7 +101,7 @@ def _check_kitty(sessions: Sequence[Session]) -> Check:
 def _check_claude_code() -> Check:
     """Check that Claude Code is on PATH, in a version that claude-tray was tested with."""
     name = "Claude Code"
-    version = processes.version_of(paths.which(commands.PROGRAM), "--version")
+    version = processes.program_version(paths.which(commands.PROGRAM), "--version")
     tested = f"tested: {' to '.join(environment.TESTED_VERSIONS)}"
     if version is None:
         fix = "Install it, or add it to PATH."
@@ -119,7 +119,7 @@ def _check_tray(machine: Machine, *, desktop_tray: Check) -> Check:
     """Check that claude-tray is running, unless the desktop's tray has a problem to report."""
     if desktop_tray.state != "ok":
         return desktop_tray
-    if running_tray.noted(machine.notes):
+    if running_tray.find_process(machine.notes):
         return Check("tray", "ok", f"running; {desktop_tray.found}", fix=desktop_tray.fix)
     return Check("tray", "warning", "claude-tray is not running", fix="Run: claude-tray")
 
@@ -127,8 +127,8 @@ def _check_tray(machine: Machine, *, desktop_tray: Check) -> Check:
 def _check_autostart() -> Check:
     """Check that this installation's tray starts at login."""
     compositor = autostart.compositor_without_autostart()
-    if not autostart.is_on(compositor):
-        fix = autostart.in_place_of_switching(compositor) or _RUN_SETUP
+    if not autostart.is_enabled(compositor):
+        fix = autostart.manual_toggle_advice(compositor) or _RUN_SETUP
         return Check("autostart", "warning", "it does not start at login", fix=fix)
     if compositor is None and not autostart.is_current():
         finding = "what starts at login is of another release or installation, or was edited"
@@ -136,7 +136,7 @@ def _check_autostart() -> Check:
 
     advice = []
     if not autostart.unit_path().exists() and sys.platform != "darwin":
-        advice = autostart.advice(systemd=False)
+        advice = autostart.remaining_steps(systemd=False)
     return Check("autostart", "ok", "it starts at login", fix=" ".join(advice) or None)
 
 
@@ -152,8 +152,8 @@ def _check_home(home: Path) -> Iterator[Check]:
 def _check_hook(home: Path) -> Check:
     """Check that the hook is installed. Raises TrayError if settings.json is invalid."""
     if claude_settings.is_hook_installed(home):
-        return Check("hook", "ok", f"installed in {paths.tilde(home)}")
-    finding = f"not in {paths.tilde(home)}: sessions are recorded only while the tray runs"
+        return Check("hook", "ok", f"installed in {paths.with_tilde(home)}")
+    finding = f"not in {paths.with_tilde(home)}: sessions are recorded only while the tray runs"
     return Check("hook", "warning", finding, fix=_RUN_SETUP)
 
 
@@ -164,16 +164,18 @@ def _check_reconnect_key(home: Path) -> Check:
     """
     file = claude_settings.keybindings_file(home)
     chord = claude_settings.bound_chord(home)
-    path = paths.tilde(file.path)
+    path = paths.with_tilde(file.path)
     if chord is None:
         finding = f"not in {path}: Reconnect has to wait for an idle session with an empty prompt"
         return Check("key", "warning", finding, fix=_RUN_SETUP)
     if file.read().encoding != "utf-8":
         finding = f"{path} has a byte order mark, which not every Claude Code can read"
         return Check("key", "warning", finding, fix="Save it as UTF-8 without one.")
-    if keybindings.key_bindings_of(home).submit is None:
+    if keybindings.read_key_bindings(home).submit is None:
         finding = f"in {path} Enter does not submit, so `send` and Continue are refused"
-        return Check("key", "warning", finding, fix=f"Bind ctrl+enter to {keybindings.SUBMIT}.")
+        return Check(
+            "key", "warning", finding, fix=f"Bind ctrl+enter to {keybindings.SUBMIT_ACTION}."
+        )
     return Check("key", "ok", f"{chord} in {path}")
 
 
@@ -185,16 +187,18 @@ def _check_config(settings: Settings) -> Check:
         fix = "Mend that. No command acts until then."
         return Check("config", "problem", settings.error, fix=fix)
 
-    faults = [f"{paths.tilde(home)} is no folder" for home in config.homes if not home.is_dir()]
+    faults = [
+        f"{paths.with_tilde(home)} is no folder" for home in config.homes if not home.is_dir()
+    ]
     for command in (config.terminal, config.on_alert):
         if command and not paths.which(command[0]):
             faults.append(f"{command[0]} is no program")
     if faults:
-        return Check("config", "warning", "; ".join(faults), fix=f"Edit {paths.tilde(path)}.")
+        return Check("config", "warning", "; ".join(faults), fix=f"Edit {paths.with_tilde(path)}.")
 
     if not path.exists():
-        return Check("config", "ok", f"{paths.tilde(path)} (not present)")
-    return Check("config", "ok", paths.tilde(path))
+        return Check("config", "ok", f"{paths.with_tilde(path)} (not present)")
+    return Check("config", "ok", paths.with_tilde(path))
 
 
 def _check_store(store: Store) -> Check:
@@ -206,7 +210,7 @@ def _check_store(store: Store) -> Check:
         fix = "Nothing is typed or resumed until the store works."
         return Check("store", "problem", str(error), fix=fix)
 
-    path = paths.tilde(store.path)
+    path = paths.with_tilde(store.path)
     if integrity != "ok":
         fix = "Move it away, and it starts anew."
         return Check("store", "problem", f"{path} is damaged", fix=fix)
@@ -218,12 +222,12 @@ def _check_store(store: Store) -> Check:
 def _check_hosts() -> Iterator[Check]:
     """Check that the list of remote hosts is valid, and that each host answers."""
     registered = registry.load()
-    for mistake in registered.mistakes:
+    for mistake in registered.errors:
         fix = "Mend that, or delete it and add the host again."
         yield Check("hosts", "problem", mistake, fix=fix)
 
     remotes = list(registered.remotes.values())
-    for remote, snapshot in zip(remotes, statuses(remotes), strict=True):
+    for remote, snapshot in zip(remotes, fetch_statuses(remotes), strict=True):
         name = f"host {remote.name}"
         if error := snapshot.hosts[0].error:
             fix = f"Check it with: claude-tray hosts add {remote.name} {remote.target}"

@@ -1,7 +1,8 @@
 """This module edits a user's JSON file, and leaves the rest of it exactly as the user wrote it.
 
-`JsonFile` reads a file and writes it back in the same encoding. `appended` and `without` change
-the text in between. They expect valid JSON, and a path that exists in it.
+`JsonFile` reads a file and writes it back in the same encoding. `with_member_added` and
+`with_member_removed` change the text in between. They expect valid JSON, and a path that exists in
+it.
 """
 
 import json
@@ -12,7 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tray.base import files, paths
-from tray.base.errors import TrayError, reason
+from tray.base.errors import TrayError, describe_error
 
 JsonPath = Sequence[str | int]  # the object keys and array indexes that lead to a value
 
@@ -56,10 +57,10 @@ class JsonFile(NamedTuple):
         except json.JSONDecodeError as error:
             problem = f"line {error.lineno}, column {error.colno}: {error.msg}"
         except (OSError, ValueError, RecursionError) as error:
-            problem = reason(error)
+            problem = describe_error(error)
         else:
             return FileContents(text, encoding)
-        raise TrayError(f"{paths.tilde(self.path)} was left untouched: {problem}")
+        raise TrayError(f"{paths.with_tilde(self.path)} was left untouched: {problem}")
 
     def rewrite(self, edit: Callable[[str], str]) -> str:
         """Replace the file's text with `edit(text)`, and return the new text.
@@ -68,9 +69,9 @@ class JsonFile(NamedTuple):
         """
         contents = self.read()  # Claude Code may have written the file since the preview
         if self.path.exists() and not os.access(self.path, os.W_OK):
-            raise TrayError(f"{paths.tilde(self.path)} is read-only, and was left untouched")
+            raise TrayError(f"{paths.with_tilde(self.path)} is read-only, and was left untouched")
         new_text = edit(contents.text)
-        files.write_whole(self.path, new_text.encode(contents.encoding, "surrogateescape"))
+        files.write_atomically(self.path, new_text.encode(contents.encoding, "surrogateescape"))
         return new_text
 
     def delete(self) -> None:
@@ -104,7 +105,7 @@ class _Container(NamedTuple):
         return max(index for index, member in enumerate(self.members) if member.key == key)
 
 
-def appended(text: str, path: JsonPath, value: object, key: str | None = None) -> str:
+def with_member_added(text: str, path: JsonPath, value: object, key: str | None = None) -> str:
     """Return the text with `value` added to the array at `path`, or under `key` to the object.
 
     The new member goes last, and follows the indentation and the line endings of the text.
@@ -133,7 +134,7 @@ def appended(text: str, path: JsonPath, value: object, key: str | None = None) -
     return text[: container.opening + 1] + member + break_before_closing + text[container.closing :]
 
 
-def without(text: str, path: JsonPath) -> str:
+def with_member_removed(text: str, path: JsonPath) -> str:
     """Return the text with the member at `path` removed, together with its comma."""
     container = _container_at(text, path[:-1])
     members = container.members

@@ -38,12 +38,12 @@ class Plan(NamedTuple):
     problems: list[str]
 
 
-def installing(machine: Machine, *, systemd: bool) -> Plan:
+def plan_installation(machine: Machine, *, systemd: bool) -> Plan:
     """Return the plan for `setup`. With systemd=True, a user unit starts the tray.
 
     This scans first, to find the Claude homes in use. Raises ConfigError for invalid settings.
     """
-    machine.settings.to_act_on()
+    machine.settings.require_valid()
     machine.scan_and_save()
 
     changes = autostart.changes_to_install(systemd=systemd)
@@ -51,19 +51,19 @@ def installing(machine: Machine, *, systemd: bool) -> Plan:
     if has_desktop or not systemd:
         changes += autostart.changes_to_install_launcher()
 
-    planners = [claude_settings.changes_to_install_hook, claude_settings.installing_key]
+    planners = [claude_settings.changes_to_install_hook, claude_settings.changes_to_install_key]
     homes_plan = _plan_for_homes(homes_in_use(machine), planners, machine.notes)
     changes += homes_plan.changes
 
-    can_show_icon = has_desktop or desktop_session.is_at_a_mac()
-    if can_show_icon and not systemd and not running_tray.noted(machine.notes):
+    can_show_icon = has_desktop or desktop_session.is_on_mac_desktop()
+    if can_show_icon and not systemd and not running_tray.find_process(machine.notes):
         changes.append(Change("start the tray now", lambda: running_tray.start(machine.notes)))
     return Plan(changes, homes_plan.problems)
 
 
-def removing(machine: Machine) -> Plan:
+def plan_removal(machine: Machine) -> Plan:
     """Return the plan for `setup --remove`. It also covers homes that are not in use any more."""
-    edited_files = machine.notes.keys_under(claude_settings.UNDO_NOTE_PREFIX)
+    edited_files = machine.notes.names_under(claude_settings.UNDO_NOTE_PREFIX)
     homes = homes_in_use(machine) + [Path(file).parent for file in edited_files]
 
     changes = autostart.changes_to_remove() + autostart.changes_to_remove_launcher()
@@ -99,7 +99,7 @@ def _plan_for_homes(homes: list[Path], planners: Sequence[_HomePlanner], notes: 
     return Plan(changes, problems)
 
 
-def about_the_keyring(machine: Machine) -> list[str]:
+def keyring_notice(machine: Machine) -> list[str]:
     """Return the notice that private values go into the keyring, unless that is turned off."""
     if not machine.settings.config.keyring:
         return []

@@ -19,10 +19,10 @@ from tray.base import desktop_session, locks, macos, paths, processes, this_comp
 from tray.base.errors import Failed, Refused, StoreError
 from tray.base.processes import Process
 from tray.store.table import Notes
-from tray.terminal import is_inside_a_pane
-from tray.terminal.windows.opening import OF_OUR_OWN_PANE
+from tray.terminal import is_inside_tmux
+from tray.terminal.windows.opening import TMUX_PANE_VARIABLES
 
-POKE = signal.SIGURG  # ignored by default, so it cannot end a tray that is still starting
+POKE_SIGNAL = signal.SIGURG  # ignored by default, so it cannot end a tray that is still starting
 
 _QUIT_NOTE_NAME = "quit"  # holds the process key of the tray that the user asked to quit
 _QUIT_SECONDS = 90  # long, because the tray first finishes the actions that are under way
@@ -48,7 +48,7 @@ def _tray_note_name() -> str:
 # What other commands do to the tray
 
 
-def noted(notes: Notes) -> Process | None:
+def find_process(notes: Notes) -> Process | None:
     """Return the process of the running tray, or None if no tray is running."""
     process_key = notes.get(_tray_note_name())
     return processes.by_key(process_key) if isinstance(process_key, str) else None
@@ -59,17 +59,19 @@ def start(notes: Notes) -> None:
 
     Raises Refused if the program fails at once, and Failed if no tray is running in time.
     """
-    environment = {name: value for name, value in os.environ.items() if name not in OF_OUR_OWN_PANE}
-    desktop_session.start_program([*paths.own_command(), "run"], environment)
-    if not waiting.poll(lambda: noted(notes), _START_SECONDS):
+    environment = {
+        name: value for name, value in os.environ.items() if name not in TMUX_PANE_VARIABLES
+    }
+    desktop_session.start_program([*paths.claude_tray_command(), "run"], environment)
+    if not waiting.poll(lambda: find_process(notes), _START_SECONDS):
         raise Failed(f"the tray did not start; to see why, run: {paths.APP} run")
 
 
 def poke(notes: Notes) -> None:
     """Make the running tray, if any, read the store again and check for a reinstall."""
-    if tray := noted(notes):
+    if tray := find_process(notes):
         with contextlib.suppress(OSError):
-            os.kill(tray.pid, POKE)
+            os.kill(tray.pid, POKE_SIGNAL)
 
 
 def quit_tray(notes: Notes, tray: Process) -> None:
@@ -104,7 +106,7 @@ def only_instance(notes: Notes) -> Iterator[None]:
         try:
             stack.enter_context(_tray_lock(digest, _LOCK_SECONDS))
         except Refused:
-            if not _end_if_from_earlier_login(noted(notes)):
+            if not _end_if_from_earlier_login(find_process(notes)):
                 raise
             stack.enter_context(_tray_lock(digest, _QUIT_SECONDS))
         this_process = processes.by_pid(os.getpid())
@@ -130,14 +132,14 @@ def _tray_lock(digest: str, seconds: float) -> Iterator[None]:
         with contextlib.suppress(OSError):
             descriptor = os.open(second_lock, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
             if os.fstat(descriptor).st_uid == os.getuid():
-                stack.enter_context(locks.holding(descriptor, seconds, busy_message))
+                stack.enter_context(locks.lock_descriptor(descriptor, seconds, busy_message))
         yield
 
 
 def _end_if_from_earlier_login(other_tray: Process | None) -> bool:
     """End the other tray if this process is in a newer login. Return True if it has ended."""
     # A pane's variables can be of any age, so they do not show which login is newer.
-    if other_tray is None or is_inside_a_pane():
+    if other_tray is None or is_inside_tmux():
         return False
     other_environment = processes.environ(other_tray.pid, desktop_session.LOGIN_VARIABLES)
     other_login = desktop_session.login_variables_in(other_environment)
@@ -153,12 +155,12 @@ def was_told_to_quit(notes: Notes) -> bool:
     return this_process is not None and notes.get(_QUIT_NOTE_NAME) == this_process.key
 
 
-def start_again_in(desktop: Mapping[str, str]) -> None:
+def restart_in_login(desktop: Mapping[str, str]) -> None:
     """Restart the tray with the `desktop` variables in place of its login's. This never returns.
 
     The pid stays the same, so that whatever started the tray can still track it.
     """
-    outdated = (*desktop_session.LOGIN_VARIABLES, desktop_session.OVER_SSH)
+    outdated = (*desktop_session.LOGIN_VARIABLES, desktop_session.SSH_CONNECTION_VARIABLE)
     environment = {name: value for name, value in os.environ.items() if name not in outdated}
     environment.update(desktop)
     os.execve(sys.executable, sys.orig_argv, environment)
@@ -170,7 +172,7 @@ class Installation:
     def __init__(self) -> None:
         self._installed_at = _installed_at()
 
-    async def was_renewed(self) -> bool:
+    async def was_reinstalled(self) -> bool:
         """Return True if claude-tray was reinstalled, and the new copy is complete and imports."""
         installed_at = _installed_at()
         if installed_at is None or installed_at == self._installed_at:

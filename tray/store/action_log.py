@@ -6,9 +6,9 @@ import time
 from typing import Any
 
 from tray.base.errors import StoreError
-from tray.base.text import iso
+from tray.base.text import to_iso
 from tray.model import Outcome
-from tray.model.json_format import outcome_json
+from tray.model.json_format import logged_outcome_json
 from tray.store.database import Store
 
 _MAX_ENTRIES = 2000
@@ -52,7 +52,7 @@ class ActionLog:
             self.begin(process, outcome)
         return outcome
 
-    def left_a_paste(self, process: str, action: str) -> bool:
+    def left_text_in_box(self, process: str, action: str) -> bool:
         """Return True if `action` was the last to act on a process, and left text in its box."""
         for entry in self.entries(_ENTRIES_SEARCHED_FOR_A_PASTE, process):
             if entry.get("result") in ("done", "failed"):  # with any other, nothing was typed
@@ -78,7 +78,7 @@ class ActionLog:
 
 def _encode_entry(outcome: Outcome, *, left_in_box: bool = False) -> str:
     """Return the JSON that is stored for an outcome, dated with the current time."""
-    entry = {"at": iso(time.time()), **outcome_json(outcome)}
+    entry = {"at": to_iso(time.time()), **logged_outcome_json(outcome)}
     if left_in_box:
         entry["left_in_box"] = True
     return json.dumps(entry)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tray.base import files, paths
-from tray.base.errors import StoreError, reason
+from tray.base.errors import StoreError, describe_error
 
 FORMAT = 3  # kept in `PRAGMA user_version`, which is 0 in a store that has no tables yet
 _BIRTH_NOTE = "birth"  # holds a random number that tells this store from an earlier one at its path
@@ -41,7 +41,7 @@ class Store:
     def __init__(self, path: Path | None = None, patience: float = 3) -> None:
         self.path = path or paths.state_dir() / "store.sqlite"
         # The message that a damaged store was set aside. Whoever shows it to the user clears it.
-        self.news: str | None = None
+        self.damage_notice: str | None = None
         self._lock_timeout = patience
         self._damaged_stamp: files.Stamp | None = None  # of the file, when it was found damaged
         self._needs_upgrade = False
@@ -78,7 +78,7 @@ class Store:
                 raise self._error("it is damaged, and the next scan sets it aside") from error
             raise self._error(_CAUSE_BY_ERROR_CODE.get(code, str(error))) from error
         except OSError as error:
-            raise self._error(error.strerror or reason(error)) from error
+            raise self._error(error.strerror or describe_error(error)) from error
 
     def upgrade_if_old(self) -> None:
         """Upgrade the file if a read found it in an older format, which may hold private text."""
@@ -128,7 +128,7 @@ class Store:
 
     def _create_private_file(self) -> None:
         """Create an empty store that only its owner can read, unless another process just did."""
-        files.private_dir(self.path.parent)
+        files.ensure_private_dir(self.path.parent)
         with contextlib.suppress(FileExistsError):
             os.close(os.open(self.path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600))
 
@@ -153,11 +153,13 @@ class Store:
         except OSError as error:
             cause = f"it is damaged, and cannot be set aside: {error.strerror}"
             raise self._error(cause) from error
-        self.news = f"The store was damaged. It is kept as {paths.tilde(kept)}, and begun anew."
+        self.damage_notice = (
+            f"The store was damaged. It is kept as {paths.with_tilde(kept)}, and begun anew."
+        )
 
     def _error(self, cause: str) -> StoreError:
         """Return the error that tells the user why the store cannot be used."""
-        return StoreError(f"The store {paths.tilde(self.path)} cannot be used: {cause}.")
+        return StoreError(f"The store {paths.with_tilde(self.path)} cannot be used: {cause}.")
 
 
 def _format_of(database: sqlite3.Connection) -> int:

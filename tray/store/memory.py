@@ -33,7 +33,7 @@ class PendingPresses:
     def __init__(self, store: Store) -> None:
         self._table = memory_table(store)
 
-    def keep(self, key: str, link: Link, up_at: float) -> bool:
+    def remember(self, key: str, link: Link, up_at: float) -> bool:
         """Save a press with the link that it found. Return False if its drop is already over."""
 
         def set_pending(rows: Mapping[str, Memory]) -> Changes[Memory]:
@@ -43,14 +43,14 @@ class PendingPresses:
             return {key: memory._replace(pending=link.value)}
 
         self._table.update(set_pending, strict=True)
-        return self.has(key, link, up_at)
+        return self.is_pending(key, link, up_at)
 
-    def has(self, key: str, link: Link, up_at: float) -> bool:
+    def is_pending(self, key: str, link: Link, up_at: float) -> bool:
         """Return True if a press is pending for this process, link and drop."""
         memory = self._table.read(strict=True).get(key, Memory())
         return memory.pending == link and memory.up_at == up_at
 
-    def drop(self, key: str) -> None:
+    def forget(self, key: str) -> None:
         """Forget a process's pending press, if it has one."""
 
         def clear_pending(rows: Mapping[str, Memory]) -> Changes[Memory]:

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tray.base import files, locks, paths, processes, sandboxes, secrets
-from tray.base.errors import Refused, StoreError, reason
+from tray.base.errors import Refused, StoreError, describe_error
 from tray.base.log import log_fault
 from tray.base.processes import shells
 from tray.claude import saved_flags
@@ -61,7 +61,9 @@ def _to_format_2(database: sqlite3.Connection) -> None:
         return
 
     def correct_process_keys(text: str) -> str:
-        return _PROCESS_KEY_ON_A_MAC.sub(lambda match: unshifted(match.group()), str(text))
+        return _PROCESS_KEY_ON_A_MAC.sub(
+            lambda match: corrected_process_key(match.group()), str(text)
+        )
 
     database.create_function("correct_process_keys", 1, correct_process_keys)
     assignments = "key = correct_process_keys(key), body = correct_process_keys(body)"
@@ -69,7 +71,7 @@ def _to_format_2(database: sqlite3.Connection) -> None:
         database.execute(f"UPDATE OR REPLACE {table} SET {assignments}")
 
 
-def unshifted(key: str) -> str:
+def corrected_process_key(key: str) -> str:
     """Return the current process key of the process that format 1 stored as `key` on a Mac.
 
     Format 1 took start times from psutil, which adds whole seconds once the clock has been set.
@@ -162,11 +164,11 @@ def _launch_in_format_3(old: dict[str, Any]) -> dict[str, Any]:
         "program": old.get("program", ""),
         "began_in": old.get("began_in", ""),
         "config_dir": old.get("config_dir"),
-        "flags": saved_flags.redacted(old.get("flags", ())),
+        "flags": saved_flags.redact_flags(old.get("flags", ())),
         "confinement": old_launch.get("confinement", ()),
         "missing": list(old_launch.get("missing", ())),
     }
-    if saved_flags.with_private_values(launch["flags"]):
+    if saved_flags.redacted_flag_names(launch["flags"]):
         private["flags"] = old["flags"]
 
     if wrapper := old_launch.get("wrapper"):
@@ -195,7 +197,7 @@ def _wrapper_in_format_3(old_launch: dict[str, Any]) -> tuple[str, dict[str, Any
     """Return the kind of a launch's wrapper, "sandbox" or "launcher", and its new fields."""
     words = sandboxes.redacted(old_launch["wrapper"])
     folder = old_launch.get("folder", "")
-    if sandboxes.runs_its_last_word(old_launch["wrapper"]):
+    if sandboxes.runs_program_directly(old_launch["wrapper"]):
         return "sandbox", {"sandbox": words, "sandbox_folder": folder}
 
     script_or_program = words[1] if shells.is_shell(words) else words[0]
@@ -204,7 +206,7 @@ def _wrapper_in_format_3(old_launch: dict[str, Any]) -> tuple[str, dict[str, Any
         "name": name,
         "words": words,
         "folder": folder,
-        "adds_flags": saved_flags.redacted(old_launch.get("imposed", ())),
+        "adds_flags": saved_flags.redact_flags(old_launch.get("imposed", ())),
         "needed_for": [f"what {name} set for it, which release 0.2.0 did not record"],
     }
     return "launcher", {"launcher": launcher}
@@ -256,7 +258,7 @@ def _launch_of_format_1(old: dict[str, Any]) -> dict[str, Any]:
 # can be data both under those legacy folders and under ~/Library.
 
 
-def counterpart_of(store: Store) -> Path | None:
+def legacy_store_path(store: Store) -> Path | None:
     """Return the path of a store left in a Mac's legacy XDG folder, or None if there is none.
 
     On Linux this returns None at once, without touching the disk.
@@ -268,7 +270,7 @@ def counterpart_of(store: Store) -> Path | None:
     return path if os.path.exists(path) else None
 
 
-def take_over(earlier: Store, store: Store) -> None:
+def migrate_legacy_store(earlier: Store, store: Store) -> None:
     """Merge a Mac's legacy store, and its tokens, into the current ones.
 
     A failure is logged, and the next command tries again. If another process is still merging after
@@ -278,7 +280,10 @@ def take_over(earlier: Store, store: Store) -> None:
         with contextlib.suppress(Refused), locks.lock("take-over", seconds=5, busy="busy"):
             _move_state(earlier, store)
     except (OSError, StoreError) as error:
-        log_fault(f"{paths.tilde(earlier.path.parent)} could not be taken over: {reason(error)}")
+        log_fault(
+            f"{paths.with_tilde(earlier.path.parent)} could not be taken over: "
+            f"{describe_error(error)}"
+        )
 
 
 def _move_state(legacy: Store, store: Store) -> None:
@@ -287,7 +292,7 @@ def _move_state(legacy: Store, store: Store) -> None:
     if not path.exists():  # another process got there first
         return
     for token in path.parent.glob("tokens/*"):
-        destination = files.private_dir(paths.state_dir() / "tokens") / token.name
+        destination = files.ensure_private_dir(paths.state_dir() / "tokens") / token.name
         if not destination.exists():
             shutil.move(token, destination)
     _merge_stores(legacy, store)
@@ -323,7 +328,7 @@ def _last_changed(body: str) -> float:
         return 0
 
 
-def take_over_settings(say: Callable[[str], None] = log_fault) -> None:
+def migrate_legacy_settings(say: Callable[[str], None] = log_fault) -> None:
     """Link the settings in a Mac's legacy XDG folder into the current one.
 
     Problems are reported through `say`. On Linux this returns at once, without touching the disk.
@@ -335,7 +340,7 @@ def take_over_settings(say: Callable[[str], None] = log_fault) -> None:
         for name in _SETTINGS_FILES:
             _link_settings_file(folder / name, say)
     except OSError as error:
-        say(f"{paths.tilde(folder)} could not be taken over: {reason(error)}")
+        say(f"{paths.with_tilde(folder)} could not be taken over: {describe_error(error)}")
 
 
 def _link_settings_file(legacy: Path, say: Callable[[str], None]) -> None:
@@ -348,9 +353,9 @@ def _link_settings_file(legacy: Path, say: Callable[[str], None]) -> None:
     marker = current.with_name(f".{legacy.name}.taken-over")
     if marker.exists() or not legacy.exists():
         return
-    files.private_dir(current.parent)
+    files.ensure_private_dir(current.parent)
     with contextlib.suppress(FileExistsError):
         current.symlink_to(legacy)
     marker.touch(0o600)
     if os.path.realpath(current) != os.path.realpath(legacy):
-        say(f"{paths.tilde(legacy)} is no longer read. Edit {paths.tilde(current)}.")
+        say(f"{paths.with_tilde(legacy)} is no longer read. Edit {paths.with_tilde(current)}.")

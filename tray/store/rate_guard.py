@@ -1,7 +1,7 @@
 """This module limits how soon, and how often, one session may be reconnected.
 
-An attempt is stored as failed when it is claimed, before it is made, and `succeeded` clears that.
-Attempts are stored by process key, which is what `key` means in every method here.
+An attempt is stored as failed when it is claimed, before it is made, and `record_success` clears
+that. Attempts are stored by process key, which is what `key` means in every method here.
 """
 
 import math
@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from tray.base import processes
 from tray.base.errors import NotNow, Refused
 from tray.model import Memory, Observation, Session
-from tray.model.sessions import MOST_FAILURES
+from tray.model.sessions import MAX_FAILED_ATTEMPTS
 from tray.store.database import Store
 from tray.store.table import Changes, Table
 
@@ -87,7 +87,7 @@ class RateGuard:
         self._table.update(add_attempt, strict=True)
         return undo_claim
 
-    def succeeded(self, key: str) -> None:
+    def record_success(self, key: str) -> None:
         """Record that the last attempt worked, which clears the failures but not the interval."""
 
         def count_success(rows: Mapping[str, Attempts]) -> Changes[Attempts]:
@@ -106,7 +106,7 @@ class RateGuard:
         attempts = self._table.read(strict=True).get(process_key)
         return self._seconds_to_wait(attempts, automatic=automatic)
 
-    def pause_of(self, key: str) -> tuple[float, bool]:
+    def automatic_wait(self, key: str) -> tuple[float, bool]:
         """Return the seconds to wait for an automatic attempt, and whether the last was one."""
         attempts = self._table.read().get(key)
         was_automatic = attempts is not None and attempts.was_automatic
@@ -116,9 +116,9 @@ class RateGuard:
         self, attempts: Attempts | None, memory: Memory, *, automatic: bool, force: bool
     ) -> None:
         """Raise Refused if too many attempts have failed, and NotNow if the last is too recent."""
-        failed = failures(attempts, memory)
+        failed = count_failed_attempts(attempts, memory)
         is_forced = force and not automatic
-        if failed >= MOST_FAILURES and not is_forced:
+        if failed >= MAX_FAILED_ATTEMPTS and not is_forced:
             raise Refused(
                 f"{failed} attempts have failed, and a third failure locks Remote Control out; "
                 "restart it, or use Last try (--force)"
@@ -161,7 +161,7 @@ class RateGuard:
         return interval - elapsed if 0 <= elapsed < interval else 0.0
 
 
-def failures(ours: Attempts | None, memory: Memory) -> int:
+def count_failed_attempts(ours: Attempts | None, memory: Memory) -> int:
     """Return the number of failed attempts in the current drop.
 
     Those are the attempts in the transcript, which `memory` holds, plus any of claude-tray's

@@ -72,11 +72,13 @@ class Table(Generic[T]):
         """
         for _ in range(_MAX_UPDATE_TRIES):
             rows = self.read(strict=strict)
-            if self.swap(rows, change(rows), strict=strict):
+            if self.compare_and_swap(rows, change(rows), strict=strict):
                 return
         self._note_error(StoreError("Other processes keep changing the store."), strict=strict)
 
-    def swap(self, before: Mapping[str, T], changes: Changes[T], *, strict: bool = False) -> bool:
+    def compare_and_swap(
+        self, before: Mapping[str, T], changes: Changes[T], *, strict: bool = False
+    ) -> bool:
         """Store all the changes and return True, provided that their rows are still as in `before`.
 
         Otherwise store none and return False. Changes that can only be kept in memory, since the
@@ -93,12 +95,12 @@ class Table(Generic[T]):
             except StoreError as error:
                 self._note_error(error, strict=strict)
                 self._unsaved |= changes
-            self._rows = applied(self._rows, changes)
+            self._rows = with_changes(self._rows, changes)
             return True
 
     def save(self) -> None:
         """Try to store the changes that so far live only in memory."""
-        self.swap(self.read(), {})
+        self.compare_and_swap(self.read(), {})
 
     def _write_if_unchanged(self, before: Mapping[str, T], changes: Changes[T]) -> bool:
         """Write these and all unsaved changes, or return False if a row differs from `before`."""
@@ -132,7 +134,7 @@ class Table(Generic[T]):
             missing = {key: row for key, row in self._rows.items() if key not in rows}
             self._store_identity = identity
             self._unsaved = missing | self._unsaved
-        self._rows = applied(rows, self._unsaved)
+        self._rows = with_changes(rows, self._unsaved)
 
     def _note_error(self, error: StoreError, *, strict: bool) -> None:
         """Keep an error's message in `self.error`, and raise the error if `strict`."""
@@ -141,7 +143,7 @@ class Table(Generic[T]):
             raise error
 
 
-def applied(rows: Mapping[str, T], changes: Changes[T]) -> dict[str, T]:
+def with_changes(rows: Mapping[str, T], changes: Changes[T]) -> dict[str, T]:
     """Return a copy of the rows with the changes made."""
     return {key: row for key, row in {**rows, **changes}.items() if row is not None}
 
@@ -171,7 +173,7 @@ class Notes:
         """Try to store the notes that so far live only in memory."""
         self._table.save()
 
-    def keys_under(self, prefix: str) -> list[str]:
+    def names_under(self, prefix: str) -> list[str]:
         """Return the names of the notes that begin with a prefix, without that prefix."""
         return [name.removeprefix(prefix) for name in self._table.read() if name.startswith(prefix)]
 

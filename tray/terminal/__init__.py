@@ -7,12 +7,12 @@ session inside a new shell, and `windows` finds, raises and opens desktop window
 
 from tray.terminal.interface import NoAnswer, NoServer, Terminal, TerminalError
 from tray.terminal.panes import (
-    ESCAPE,
     KITTY,
-    MAY_RESUME,
-    RESUME_BY_THEMSELVES,
+    POSSIBLY_SELF_RESUMING_TERMINALS,
+    SELF_RESUMING_TERMINALS,
+    STYLE_ESCAPE,
     TMUX,
-    WINDOWED,
+    WINDOWED_TERMINALS,
     Ability,
     Address,
     Capture,
@@ -30,15 +30,15 @@ from tray.terminal.panes import (
     Viewer,
     unstyled,
 )
-from tray.terminal.terminals import Terminals, TerminalWait, is_inside_a_pane, supported
+from tray.terminal.terminals import Terminals, TerminalWait, is_inside_tmux, supported_terminals
 
 __all__ = [
-    "ESCAPE",
     "KITTY",
-    "MAY_RESUME",
-    "RESUME_BY_THEMSELVES",
+    "POSSIBLY_SELF_RESUMING_TERMINALS",
+    "SELF_RESUMING_TERMINALS",
+    "STYLE_ESCAPE",
     "TMUX",
-    "WINDOWED",
+    "WINDOWED_TERMINALS",
     "Ability",
     "Address",
     "Capture",
@@ -60,7 +60,7 @@ __all__ = [
     "TerminalWait",
     "Terminals",
     "Viewer",
-    "is_inside_a_pane",
-    "supported",
+    "is_inside_tmux",
+    "supported_terminals",
     "unstyled",
 ]

@@ -19,7 +19,7 @@ from tray.terminal.panes import (
     Capture,
     Emulator,
     ExpectedPane,
-    Input,
+    InputSigns,
     Keystroke,
     NewWindow,
     Pane,
@@ -52,7 +52,7 @@ class Terminal(ABC):
     abilities: Ability
     # Variables for a hidden shell. They make its start-up files believe that they run inside this
     # terminal, but lead to none of the user's panes.
-    out_of_sight: ClassVar[Mapping[str, str]] = MappingProxyType({})
+    hidden_shell_variables: ClassVar[Mapping[str, str]] = MappingProxyType({})
 
     @abstractmethod
     def locate(self, process: Process) -> Address | None:
@@ -61,7 +61,7 @@ class Terminal(ABC):
         The address may be inherited from an outer terminal. `Terminals.locate` decides that.
         """
 
-    def may_run(self, known: Collection[Address]) -> bool:
+    def may_have_servers(self, known: Collection[Address]) -> bool:
         """Return False if there is no server to list, so that a scan can skip `list_servers`.
 
         `known` is as for `list_servers`. This runs in every scan, so it must be cheap.
@@ -153,7 +153,7 @@ class Terminal(ABC):
         """Return a version of this terminal for a dry run, which skips checks with side effects."""
         return self
 
-    def socket_for(self, recorded: str | None) -> str:
+    def current_socket(self, recorded: str | None) -> str:
         """Return the socket to use now for a server that was recorded at the socket `recorded`.
 
         The two can differ after a reboot. None asks for the default socket, and raises `Refused`
@@ -163,7 +163,7 @@ class Terminal(ABC):
             raise self._unable("open a window")
         return recorded
 
-    def awaited(self, socket: str, listing: PaneList | None) -> str | None:
+    def reason_to_wait(self, socket: str, listing: PaneList | None) -> str | None:
         """Return why resuming at the socket must wait for the user, such as "Herdr is not open".
 
         Returns None if there is nothing to wait for. `listing` is None if no server runs there.
@@ -177,7 +177,7 @@ class Terminal(ABC):
         """
         return nullcontext()
 
-    def await_layout(self, socket: str, cancel: Cancel) -> None:
+    def wait_for_layout(self, socket: str, cancel: Cancel) -> None:
         """Wait until the server, or a plugin, has finished restoring its windows after a boot.
 
         The wait must have a time limit, and raises `Cancelled` if `cancel` is requested.
@@ -195,12 +195,12 @@ class Terminal(ABC):
         """
         return PaneStart(os.environ.get("SHELL") or "/bin/sh", environment=os.environ)
 
-    def input_at(self, pane: Pane) -> Input:
+    def input_signs(self, pane: Pane) -> InputSigns:
         """Return the signs that something was typed in the pane, to check before `replace`.
 
         The default reports that typing cannot be ruled out.
         """
-        return Input(is_doubtful=True)
+        return InputSigns(is_doubtful=True)
 
     def split(
         self, pane: Pane, layout: str, folders: Sequence[str], argv: Sequence[str]

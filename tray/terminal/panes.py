@@ -18,14 +18,14 @@ HERDR_APP = "herdr-app"
 CMUX = "cmux"
 
 # Terminals that are desktop applications, and so cannot be joined over ssh.
-WINDOWED = (KITTY, HERDR_APP)
+WINDOWED_TERMINALS = (KITTY, HERDR_APP)
 # Terminals that resume Claude Code sessions by themselves after a restart.
-RESUME_BY_THEMSELVES = (HERDR, CMUX)
+SELF_RESUMING_TERMINALS = (HERDR, CMUX)
 # The same, plus the Herdr app, which does so only with a plugin.
-MAY_RESUME = (*RESUME_BY_THEMSELVES, HERDR_APP)
+POSSIBLY_SELF_RESUMING_TERMINALS = (*SELF_RESUMING_TERMINALS, HERDR_APP)
 
 # The styling in a capture: colour codes, OSC sequences such as links, and character set shifts.
-ESCAPE = re.compile(r"\x1b(?:\[[0-9;:]*m|\][^\x1b\x07]*(?:\x1b\\|\x07))|[\x0e\x0f]")
+STYLE_ESCAPE = re.compile(r"\x1b(?:\[[0-9;:]*m|\][^\x1b\x07]*(?:\x1b\\|\x07))|[\x0e\x0f]")
 
 
 class Ability(Flag):
@@ -63,7 +63,7 @@ class TerminalProgram(NamedTuple):
     """The program that holds the other end of a process's pty, such as tmux, xterm or sshd."""
 
     name: str
-    key: str  # the program's process key
+    process_key: str  # the program's process key
 
 
 class Pane(NamedTuple):
@@ -124,11 +124,11 @@ class ServerList(NamedTuple):
     """The panes of every server that was listed, and the faults of those that could not be."""
 
     listings: dict[str, PaneList]  # by socket; a server that hangs keeps its last listing
-    troubles: tuple[ServerFault, ...] = ()
+    faults: tuple[ServerFault, ...] = ()
 
-    def trouble_with(self, socket: str, server: str) -> str | None:
+    def fault_cause(self, socket: str, server: str) -> str | None:
         """Return why the server with this process key cannot be asked, or None for no fault."""
-        for fault in self.troubles:
+        for fault in self.faults:
             if fault.socket == socket and fault.server in ("", server):
                 return fault.cause
         return None
@@ -145,10 +145,10 @@ class Capture(NamedTuple):
     program: str = ""  # the name of the foreground program, if it was asked for
 
     @classmethod
-    def of_text(cls, text: str) -> "Capture":
+    def from_text(cls, text: str) -> "Capture":
         """Build a capture from text alone, with no cursor. The longest row sets the width."""
         text = text.replace("\r\n", "\n")
-        plain_rows = ESCAPE.sub("", text).split("\n")
+        plain_rows = STYLE_ESCAPE.sub("", text).split("\n")
         width = max(map(len, plain_rows))
         return cls(text=text, width=width, cursor_x=-1, cursor_y=-1, alternate=None)
 
@@ -169,7 +169,7 @@ class Capture(NamedTuple):
 
 def unstyled(row: str) -> str:
     """Return the row without its colour codes and trailing spaces."""
-    return ESCAPE.sub("", row).rstrip(" ")
+    return STYLE_ESCAPE.sub("", row).rstrip(" ")
 
 
 class Row(NamedTuple):
@@ -197,7 +197,7 @@ class ExpectedPane(NamedTuple):
     cursor_y: int | None = None
     row: Row | None = None
     text: str | None = None  # text that must be somewhere on the screen
-    no_key_since: int | None = None  # a Unix time since which no viewer of the pane has typed
+    no_keystroke_since: int | None = None  # a Unix time since which no viewer of the pane has typed
 
 
 class Emulator(NamedTuple):
@@ -217,21 +217,21 @@ class NewWindow(NamedTuple):
     kind: str = "window"  # the terminal's word for a window, for messages
 
 
-class Input(NamedTuple):
+class InputSigns(NamedTuple):
     """The signs that something was typed in a pane."""
 
     read_at: float | None = None  # roughly when the pane's program last read input, if it has
     was_sent_keys: bool = False  # a script has sent keys to the pane, or pasted there
-    had_a_visitor: bool = False  # someone may have been at the pane at some time
+    may_have_had_a_viewer: bool = False  # someone may have been at the pane at some time
     is_doubtful: bool = False  # someone may have typed there, and left no other sign
-    made_at: float = 0  # when the pane's tty was created; 0 if unknown
-    vague_seconds: float = 0  # a read this soon after `made_at` or `read_at` may go unrecorded
+    created_at: float = 0  # when the pane's tty was created; 0 if unknown
+    resolution_seconds: float = 0  # a read so soon after `created_at` or `read_at` may be undated
 
     @property
     def was_typed(self) -> bool:
         """True if a script sent keys, or if input was read and someone may have been there."""
         # A read with nobody there can be the terminal's answer to a query from the shell.
-        return self.was_sent_keys or bool(self.read_at and self.had_a_visitor)
+        return self.was_sent_keys or bool(self.read_at and self.may_have_had_a_viewer)
 
 
 class PaneStart(NamedTuple):
@@ -241,7 +241,7 @@ class PaneStart(NamedTuple):
     command: str = ""  # if set, the shell runs this command instead of being a login shell
     environment: Mapping[str, str] = MappingProxyType({})
     # The current login's variables, which override those that the pane inherits.
-    desktop: Mapping[str, str] = MappingProxyType({})
+    login_variables: Mapping[str, str] = MappingProxyType({})
     is_login: bool = True
 
     @property
@@ -253,7 +253,7 @@ class PaneStart(NamedTuple):
             return [self.shell, "-l"]
         return [self.shell]
 
-    def on_this_desktop(self, argv: Sequence[str]) -> list[str]:
-        """Return a command line that runs `argv` with the `desktop` variables set."""
-        assignments = [f"{name}={value}" for name, value in self.desktop.items()]
+    def with_login_variables(self, argv: Sequence[str]) -> list[str]:
+        """Return a command line that runs `argv` with `login_variables` set."""
+        assignments = [f"{name}={value}" for name, value in self.login_variables.items()]
         return ["env", *assignments, *argv] if assignments else list(argv)

@@ -13,7 +13,7 @@ _SURVIVE_OOM_KILL = "--property=OOMPolicy=continue"
 _TIMEOUT_SECONDS = 60  # systemd can be slow to answer during a boot
 
 
-def own_scope() -> list[str]:
+def scope_prefix() -> list[str]:
     """Return the words to put before a server's command, to start it in a separate scope.
 
     Without a scope, the server would die with the unit that runs the tray. The list is empty in

@@ -4,7 +4,7 @@ import os
 from collections.abc import Collection
 from typing import NamedTuple
 
-from tray.base.errors import reason
+from tray.base.errors import describe_error
 from tray.base.processes import Process
 from tray.base.waiting import Cancel, map_in_threads
 from tray.terminal.interface import NoServer, Terminal, TerminalError
@@ -52,7 +52,7 @@ class Terminals:
             raise TerminalError(f"this release does not know the terminal {name}")
         return self._by_name[name]
 
-    def of(self, pane: Pane) -> Terminal:
+    def for_pane(self, pane: Pane) -> Terminal:
         """Return the terminal that the pane belongs to."""
         return self.named(pane.terminal)
 
@@ -85,7 +85,7 @@ class Terminals:
         first_address = None
         for terminal in self._by_name.values():
             address = terminal.locate(process)
-            if address and program and address.server == program.key:
+            if address and program and address.server == program.process_key:
                 return address, program._replace(name=address.terminal)
             if first_address is None:
                 first_address = address
@@ -98,7 +98,9 @@ class Terminals:
             for name in self._by_name
         }
         running = [
-            name for name in self._by_name if self.named(name).may_run(known_by_terminal[name])
+            name
+            for name in self._by_name
+            if self.named(name).may_have_servers(known_by_terminal[name])
         ]
 
         def list_servers_of(name: str) -> ServerList:
@@ -106,7 +108,7 @@ class Terminals:
             try:
                 return self.named(name).list_servers(addresses)
             except Exception as error:  # a failure in one terminal must never hide the others
-                cause = f"{name} could not be listed: {reason(error)}"
+                cause = f"{name} could not be listed: {describe_error(error)}"
                 sockets = sorted({address.socket for address in addresses}) or [name]
                 return ServerList({}, tuple(ServerFault(socket, cause) for socket in sockets))
 
@@ -114,10 +116,10 @@ class Terminals:
         faults: list[ServerFault] = []
         for server_list in map_in_threads(list_servers_of, running):
             listings.update(server_list.listings)
-            faults.extend(server_list.troubles)
+            faults.extend(server_list.faults)
         return ServerList(listings, tuple(faults))
 
-    def awaited(
+    def reason_to_wait(
         self, name: str, recorded: str, conversation: str, server_list: ServerList
     ) -> TerminalWait | None:
         """Return why the conversation cannot be resumed in the named terminal yet, or None.
@@ -128,11 +130,11 @@ class Terminals:
             return None
 
         terminal = self.named(name)
-        socket = terminal.socket_for(recorded)
+        socket = terminal.current_socket(recorded)
         listing = server_list.listings.get(socket)
         if listing and conversation in listing.resuming:
             return TerminalWait("its terminal is resuming it by itself", is_brief=True)
-        cause = server_list.trouble_with(socket, "") or terminal.awaited(socket, listing)
+        cause = server_list.fault_cause(socket, "") or terminal.reason_to_wait(socket, listing)
         return TerminalWait(cause) if cause else None
 
     def panes_at(self, name: str, socket: str) -> dict[str, Pane]:
@@ -151,15 +153,15 @@ class Terminals:
 
         Returns None if the pane has gone, or if its terminal cannot give its screen.
         """
-        captures = self.of(pane).capture(pane.socket, [pane.id], with_program=True)
+        captures = self.for_pane(pane).capture(pane.socket, [pane.id], with_program=True)
         return captures.get(pane.id)
 
 
-def is_inside_a_pane() -> bool:
+def is_inside_tmux() -> bool:
     """Return True if claude-tray itself runs inside tmux."""
     return bool(os.environ.get(SERVER_VARIABLE))
 
 
-def supported() -> Terminals:
+def supported_terminals() -> Terminals:
     """Return a new set of all the supported terminals, with tmux as the default."""
     return Terminals(Tmux(), Zellij(), HerdrTui(), HerdrApp(), Kitty())

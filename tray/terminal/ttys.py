@@ -16,7 +16,7 @@ from collections.abc import Iterable, Iterator
 
 from tray.base import processes
 from tray.base.processes import Process, shells
-from tray.base.text import plain
+from tray.base.text import one_line
 from tray.terminal.panes import CMUX, TerminalProgram
 
 # Linux updates a tty's access time only for the first read in each step of this length.
@@ -36,7 +36,7 @@ _MAX_NAME_LENGTH = 40
 _CMUX_VARIABLE = "CMUX_SURFACE_ID"
 
 
-def last_read(pid: int) -> float:
+def last_input_time(pid: int) -> float:
     """Return roughly when input was last read from the process's tty, as a Unix time.
 
     Returns 0 if that is unknown, or if nothing was read after start-up. On Linux the time can be
@@ -98,7 +98,7 @@ def shell_at_its_prompt(leader: int) -> Process | None:
 
     An idle shell has no jobs, and waits in its line editor with no input left to read.
     """
-    shell = shells.shell_in_front(leader)
+    shell = shells.foreground_shell(leader)
     try:
         with _open_tty(leader) as tty_fd:
             if shell and is_editing_a_line(tty_fd) and not shells.jobs_of(shell):
@@ -130,16 +130,16 @@ def _open_tty(pid: int) -> Iterator[int]:
 
 def terminal_program_of(process: Process) -> TerminalProgram | None:
     """Return the name and process key of the process's terminal program, or None if it has none."""
-    program = program_behind(process)
+    program = terminal_program_process(process)
     if program is None:
         return None
-    name = CMUX if own_variables(process, [_CMUX_VARIABLE]) else _program_name(program)
+    name = CMUX if variables_set_by_terminal(process, [_CMUX_VARIABLE]) else _program_name(program)
     if not name or name in _INIT_PROGRAMS:
         return None
     return TerminalProgram(name, program.key)
 
 
-def program_behind(process: Process) -> Process | None:
+def terminal_program_process(process: Process) -> Process | None:
     """Return the process of the terminal program that this process runs in, or None.
 
     A sandbox or a `sudo` that has given the process another pty is skipped.
@@ -148,7 +148,7 @@ def program_behind(process: Process) -> Process | None:
     return program
 
 
-def own_variables(process: Process, names: Iterable[str]) -> dict[str, str]:
+def variables_set_by_terminal(process: Process, names: Iterable[str]) -> dict[str, str]:
     """Return the named variables as the process's terminal program set them.
 
     The result is empty if the terminal program has the same values itself. It has then only
@@ -172,7 +172,7 @@ def _terminal_program_and_child(process: Process) -> tuple[Process | None, Proce
     for child, parent in itertools.pairwise(ancestry):
         if parent.leader != child.leader:
             argv = processes.argv(parent.pid)
-            if not (shells.is_a_sandbox(argv) or shells.name_of(argv) in _PTY_WRAPPERS):
+            if not (shells.is_a_sandbox(argv) or shells.program_name(argv) in _PTY_WRAPPERS):
                 return parent, child
     return None, process
 
@@ -182,8 +182,8 @@ def _program_name(program: Process) -> str:
     argv = processes.argv(program.pid) or [""]
     # A program may rewrite its command line, as in `sshd: ann@pts/3`.
     executable, _, _ = argv[0].partition(": ")
-    name = shells.name_of([executable])
+    name = shells.program_name([executable])
     if _INTERPRETER.fullmatch(name) and len(argv) > 1 and not argv[1].startswith("-"):
         name = os.path.basename(argv[1])  # the script that the interpreter runs
     name = _HELPER_SUFFIX.sub("", name)
-    return plain(_FAMILIAR_NAMES.get(name, name), _MAX_NAME_LENGTH)
+    return one_line(_FAMILIAR_NAMES.get(name, name), _MAX_NAME_LENGTH)

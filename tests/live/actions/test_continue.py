@@ -14,7 +14,7 @@ from tray.claude import commands
 
 def times_continued(claude):
     records = map(json.loads, claude.transcript.read_text().splitlines())
-    return sum(one.get("message", {}).get("content") == commands.CONTINUE for one in records)
+    return sum(one.get("message", {}).get("content") == commands.CONTINUE_PROMPT for one in records)
 
 
 def lost_at_a_usage_limit(world, resets_at):
@@ -44,7 +44,7 @@ def test_resume_continues_it_from_the_command_line_with_no_keystroke_and_only_on
 def test_a_continue_that_was_killed_after_its_paste_is_finished_by_the_next(world):
     claude = lose(world, say="WORK 600")
     restore(apply=True)
-    world.find(claude.id).set(box=commands.CONTINUE)
+    world.find(claude.id).set(box=commands.CONTINUE_PROMPT)
 
     assert world.cli("continue", "--apply").returncode == 0
 

@@ -19,7 +19,7 @@ from support.resuming import (
 from support.world import TRAY, Pane, need, until
 from tray import restart_server_mode, restore, scan
 from tray.actions.launch import idle_shell, start
-from tray.claude.flags import invocation
+from tray.claude.flags import parse_invocation
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
@@ -464,6 +464,6 @@ def test_up_lays_its_flags_over_those_of_a_crashed_session(world):
 
     assert world.cli("up", "api", "--", "--model", "opus").returncode == 0
 
-    given = invocation("claude", world.find(claude.id).arguments)
+    given = parse_invocation("claude", world.find(claude.id).arguments)
     assert (given.value("--model"), given.value("--disallowedTools")) == ("opus", "Bash")
     assert "haiku" not in world.find(claude.id).arguments

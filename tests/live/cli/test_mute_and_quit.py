@@ -8,7 +8,7 @@ import sysconfig
 import pytest
 
 from support.world import CHECKOUT, running, until
-from tray.alerts.notifier import Quiet
+from tray.alerts.notifier import SnoozeAndMutes
 from tray.scanning.machine import Machine
 
 
@@ -40,37 +40,37 @@ def test_mute_off_with_no_target_also_unmutes_what_is_not_running(world):
     world.claude(name="api")
     ended = world.claude(name="db", say="hello")
     world.cli("mute", "api", "db")
-    Quiet(Machine().notes).mute("on-a-silent-host", on=True)
+    SnoozeAndMutes(Machine().notes).mute("on-a-silent-host", on=True)
     ended.exit()
-    assert len(Quiet(Machine().notes).muted) == 3
+    assert len(SnoozeAndMutes(Machine().notes).muted) == 3
 
     assert world.cli("mute", "--off").stdout == "No session is muted.\n"
 
-    assert not Quiet(Machine().notes).muted
+    assert not SnoozeAndMutes(Machine().notes).muted
 
 
 def test_mute_off_for_one_host_leaves_the_mutes_of_other_hosts(world):
     ended = world.claude(name="db", say="hello")
     world.cli("mute", "db")
-    Quiet(Machine().notes).mute("on-another-host", on=True)
+    SnoozeAndMutes(Machine().notes).mute("on-another-host", on=True)
     ended.exit()
-    assert len(Quiet(Machine().notes).muted) == 2
+    assert len(SnoozeAndMutes(Machine().notes).muted) == 2
 
     world.cli("mute", "--off", "--host", "local")
 
-    assert Quiet(Machine().notes).muted == {"on-another-host"}
+    assert SnoozeAndMutes(Machine().notes).muted == {"on-another-host"}
 
 
 @pytest.mark.parametrize(("length", "minutes"), [("45", 45), ("1H30m", 90), ("2 hours", 120)])
 def test_the_length_of_a_snooze(world, length, minutes):
     assert world.json("snooze", length)["seconds"] == minutes * 60
-    assert Quiet(Machine().notes).snoozed_for > (minutes - 2) * 60
+    assert SnoozeAndMutes(Machine().notes).snoozed_for > (minutes - 2) * 60
 
 
 @pytest.mark.parametrize("length", ["soon", "", "3d", "1e9", "999h"])
 def test_a_length_that_is_none_is_refused(world, length):
     assert world.cli("snooze", length).returncode == 2
-    assert not Quiet(Machine().notes).snoozed_for
+    assert not SnoozeAndMutes(Machine().notes).snoozed_for
 
 
 @pytest.mark.macos

@@ -110,7 +110,7 @@ def test_the_offer_says_what_happened_and_can_be_dismissed(world, monkeypatch, w
     if what_ends == "the boot":
         monkeypatch.setattr(processes, "boot_id", lambda: "another")
 
-    offer = messages.offer(scan().lost)
+    offer = messages.resume_offer_message(scan().lost)
 
     assert offer.title.endswith(title)
     assert [button.label for button in offer.buttons] == ["Resume all", "Dismiss"]

@@ -142,7 +142,7 @@ def test_a_keyring_that_cannot_be_written_costs_no_helper_process(
     keyring.lock() if state == "locked" else keyring.stop()
     monkeypatch.setattr(keyring_client, "update", lambda *_, **__: pytest.fail("it was started"))
 
-    machine.keyring.now()
+    machine.keyring.sync_now()
 
     assert not machine.keyring.is_in_use
 

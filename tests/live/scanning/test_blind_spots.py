@@ -112,7 +112,7 @@ def test_the_servers_own_program_is_used_where_the_one_on_path_fails(world, monk
 
 def test_where_that_cannot_be_used_the_failure_is_a_blind_spot(world, monkeypatch):
     world.claude()
-    monkeypatch.setattr(processes, "is_ours", lambda _: False)
+    monkeypatch.setattr(processes, "belongs_to_current_user", lambda _: False)
     world.program("tmux", BROKEN["another protocol"])
 
     snapshot = scan()
@@ -138,6 +138,6 @@ def test_a_dead_socket_an_empty_server_and_another_programs_socket_are_none(worl
 @pytest.mark.macos
 def test_a_session_in_another_users_tmux_counts_as_outside_tmux(world, monkeypatch, mend):
     mend(cut_off(world.claude().pane))
-    monkeypatch.setattr(processes, "is_ours", lambda _: False)
+    monkeypatch.setattr(processes, "belongs_to_current_user", lambda _: False)
 
     assert (scan().blind_spots, scan().worst) == ((), "local_only")

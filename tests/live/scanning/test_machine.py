@@ -51,7 +51,7 @@ def test_an_old_look_does_not_undo_what_another_process_wrote_since(world):
     claude.kill()
     look = machine.scan_only()
     scan()
-    Machine().ledger.note(claude.id, Event.DISMISSED)
+    Machine().ledger.note_event(claude.id, Event.DISMISSED)
 
     assert not machine.save(look) and world.ledger()[claude.id].state == "closed"
 

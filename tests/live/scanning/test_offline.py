@@ -9,7 +9,7 @@ from support.world import OUTER, need, unavailable
 from tray import revive, scan
 from tray.alerts import messages
 from tray.alerts.episodes import Alerts
-from tray.alerts.problems import Policy
+from tray.alerts.problems import AlertPolicy
 from tray.base.this_computer import Network
 from tray.model import wording
 
@@ -62,9 +62,11 @@ def test_it_is_not_green_and_is_said_once(world, offline):
     world.claude(link="dropped")
     now, alerts = scan(), Alerts()
 
-    told = [a for second in range(400) for a in alerts.update(now, second, Policy()).announce]
+    told = [a for second in range(400) for a in alerts.update(now, second, AlertPolicy()).announce]
 
-    assert [messages.about(alert).title for alert in told] == ["This machine has no network"]
+    assert [messages.alert_message(alert).title for alert in told] == [
+        "This machine has no network"
+    ]
     assert now.blind_spots == ("this machine has no network",)
     assert wording.summary(now).endswith(", no network")
     assert "connected" not in {session.verdict for session in now.sessions}

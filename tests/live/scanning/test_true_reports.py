@@ -115,7 +115,7 @@ def test_it_is_not_green_where_tmux_cannot_be_run(world, healthy, script, monkey
         else:
             (world.root / "bin/tmux").write_text("no program")
             (world.root / "bin/tmux").chmod(0o700)
-        patch.setattr("tray.base.processes.running_image", lambda _: f"{world.root}/bin/tmux")
+        patch.setattr("tray.base.processes.running_executable", lambda _: f"{world.root}/bin/tmux")
         now = scan()
     (world.root / "bin/tmux").unlink()
 
@@ -187,7 +187,7 @@ def test_it_takes_two_failures_after_an_answer(world, link, statuses, colours, m
 
     for _ in statuses or [None]:
         observations = [one.observation for one in machine.scan_only().snapshot.sessions]
-        machine.outages.ask_where_due(observations, machine.settings.config.probe_url)
+        machine.outages.probe_due_routes(observations, machine.settings.config.probe_url)
         seen.append(machine.scan_only().snapshot.colour)
 
     assert server.asked == len(statuses) and seen == (colours or ["green"])
@@ -207,7 +207,7 @@ def test_three_sessions_in_one_folder_are_told_apart_everywhere(world, there):
     assert "3 finished, 1 with background work" in table
     if there is world:
         world.reboot()
-        assert all(task in messages.offer(scan().lost).body for task in tasks)
+        assert all(task in messages.resume_offer_message(scan().lost).body for task in tasks)
 
 
 @pytest.mark.macos

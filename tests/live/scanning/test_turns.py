@@ -84,7 +84,7 @@ def test_one_that_was_cut_off_is_said_to_be_and_is_continued_once_on_request(wor
     both = [world.spawn(TRAY, "continue", "--apply") for _ in range(2)]
 
     assert [process.wait(60) for process in both] == [0, 0]
-    assert prompts_of(cut) == ["WORK 600", commands.CONTINUE]
+    assert prompts_of(cut) == ["WORK 600", commands.CONTINUE_PROMPT]
     assert turns() == ["finished", "finished"]
 
 
@@ -110,7 +110,10 @@ def test_resume_can_continue_at_once(world, by_the_setting):
     done = world.cli("resume", "--apply", *([] if by_the_setting else ["--continue"]))
 
     assert done.returncode == 0 and done.stdout.count("; continued") == 1
-    assert (prompts_of(resting), prompts_of(cut)) == (["hello"], ["RUN make", commands.CONTINUE])
+    assert (prompts_of(resting), prompts_of(cut)) == (
+        ["hello"],
+        ["RUN make", commands.CONTINUE_PROMPT],
+    )
 
 
 def test_continue_resumes_one_that_has_crashed(world):
@@ -119,7 +122,7 @@ def test_continue_resumes_one_that_has_crashed(world):
     claude.kill()
 
     assert world.cli("continue", "--apply").returncode == 0
-    assert prompts_of(world.find(claude.id))[1:] == [commands.CONTINUE]
+    assert prompts_of(world.find(claude.id))[1:] == [commands.CONTINUE_PROMPT]
 
 
 def test_continue_follows_a_final_api_error_and_spares_a_draft(world):
@@ -131,4 +134,4 @@ def test_continue_follows_a_final_api_error_and_spares_a_draft(world):
 
     claude.set(box="")
     assert world.cli("continue", "--apply").returncode == 0
-    assert prompts_of(claude)[1:] == [commands.CONTINUE]
+    assert prompts_of(claude)[1:] == [commands.CONTINUE_PROMPT]

@@ -39,7 +39,7 @@ def test_twice_is_once_and_remove_undoes_exactly_that(world, saved, mode):
     assert world.cli("setup", "--yes", *mode).returncode == 0
     once, hooks = files_of(world), json.loads(settings.read_bytes())["hooks"]
     assert all("claude-tray hook" in str(hooks[event]) for event in ("SessionStart", "SessionEnd"))
-    assert autostart.is_on()
+    assert autostart.is_enabled()
     assert "Nothing to change" in world.cli("setup", "--yes", *mode).stdout
     assert files_of(world) == once
 
@@ -88,7 +88,7 @@ def test_the_desktop_entry_starts_a_program_with_an_awkward_path(world):
     program.write_text(f'#!/bin/sh\necho "$@" >{world.root}/ran\n')
     program.chmod(0o700)
     entry = world.root / "claude-tray.desktop"
-    entry.write_text(autostart.rendered(entry.name, [str(program), "run"]))
+    entry.write_text(autostart.render_template(entry.name, [str(program), "run"]))
 
     assert world.run("desktop-file-validate", entry).stdout == ""
     world.run("gio", "launch", entry)
@@ -96,10 +96,10 @@ def test_the_desktop_entry_starts_a_program_with_an_awkward_path(world):
 
 
 def test_the_other_templates_quote_an_awkward_path():
-    agent = plistlib.loads(autostart.rendered("claude-tray.plist", ODD).encode())
+    agent = plistlib.loads(autostart.render_template("claude-tray.plist", ODD).encode())
     assert agent["ProgramArguments"] == ODD
-    assert shlex.split(autostart.rendered("sway.conf", ODD))[1:] == ODD
-    unit = autostart.rendered("claude-tray.service", ODD)
+    assert shlex.split(autostart.render_template("sway.conf", ODD))[1:] == ODD
+    unit = autostart.render_template("claude-tray.service", ODD)
     assert 'ExecStart="/opt/my apps/100%% $HOME \\"x\\" it\'s/claude-tray" run' in unit
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from support.world import CHORD, RECONNECT
 from tray import revive
-from tray.claude.keybindings import CHORDS
+from tray.claude.keybindings import RECONNECT_CHORDS
 
 THEIRS = {"$docs": "é", "bindings": [{"context": "Chat", "bindings": {"ctrl+e": None}}]}
 SAVED = [
@@ -67,7 +67,7 @@ def test_another_chord_is_taken_where_ours_is_in_use(world, path, context, keys)
     world.cli("setup", "--yes")
     claude = world.claude(link="dropped", status="busy")
 
-    assert blocks(path) == [keys, {CHORDS[1]: RECONNECT}]
+    assert blocks(path) == [keys, {RECONNECT_CHORDS[1]: RECONNECT}]
     assert revive(apply=True)[0].ok and claude.keys_received() == b"\x1b[114;15u"
 
 
@@ -79,7 +79,9 @@ def test_another_chord_is_taken_where_ours_is_in_use(world, path, context, keys)
         ('{"bindings": {}}', "not a list"),
         ('{"bindings": [{"bindings": {}}]}', "block 1"),
         (
-            json.dumps({"bindings": [{"context": "Chat", "bindings": dict.fromkeys(CHORDS)}]}),
+            json.dumps(
+                {"bindings": [{"context": "Chat", "bindings": dict.fromkeys(RECONNECT_CHORDS)}]}
+            ),
             "each of",
         ),
     ],

@@ -2,7 +2,7 @@ import pytest
 from bench.panes import replay
 
 from tray.claude.screen import Screen
-from tray.terminal import supported
+from tray.terminal import supported_terminals
 from tray.terminal.tmux import Tmux
 
 
@@ -13,7 +13,7 @@ def test_a_capture_tells_a_suggestion_from_a_draft_and_skips_a_pane_that_is_gone
     )
     tmux = Tmux()
 
-    captures = tmux.capture(tmux.socket_for(None), ["%99", suggested, draft])
+    captures = tmux.capture(tmux.current_socket(None), ["%99", suggested, draft])
 
     empty = {pane: Screen(capture).is_empty for pane, capture in captures.items()}
     assert empty == {suggested: True, draft: False}
@@ -22,8 +22,8 @@ def test_a_capture_tells_a_suggestion_from_a_draft_and_skips_a_pane_that_is_gone
 @pytest.mark.macos
 def test_the_capture_that_an_action_goes_by_names_the_program_in_the_foreground(world):
     wanted = replay(world, 1)[0].pane.id
-    terminals = supported()
-    socket = Tmux().socket_for(None)
+    terminals = supported_terminals()
+    socket = Tmux().current_socket(None)
 
     capture = terminals.capture(terminals.panes_at("tmux", socket)[wanted])
 

@@ -38,7 +38,7 @@ def under_the_unit(world, monkeypatch):
 
 def start_tmux(world):
     tmux = Tmux()
-    with tmux.server_running(tmux.socket_for(None)):
+    with tmux.server_running(tmux.current_socket(None)):
         assert world.tmux("list-sessions")
 
 
@@ -61,7 +61,7 @@ def test_tmux_still_gets_a_scope_where_systemd_knows_no_oom_policy(world, under_
 def test_no_scope_is_used_where_systemd_can_make_none(world, under_the_unit):
     world.program("systemd-run", SYSTEMD_RUN.format(refused="*"))
 
-    assert systemd.own_scope() == []
+    assert systemd.scope_prefix() == []
 
 
 def test_starting_tmux_under_the_unit_leaves_lingering_alone(world, under_the_unit, changes):

@@ -71,7 +71,7 @@ def test_a_running_tray_that_resumes_by_itself_starts_no_twin(world, step):
 
     second = world.claude(say="hello")
     until(lambda: second.id in world.ledger(), "a scan after the step")
-    assert running_tray.noted(Notes(Store())).pid == tray.pid
+    assert running_tray.find_process(Notes(Store())).pid == tray.pid
     assert world.cli("quit").returncode == 0 and tray.wait(20) == 0
     after = world.ledger()[first.id]
     assert after.state == "running" and after.run[:3] == before.run[:3]
@@ -148,7 +148,7 @@ def test_a_later_process_with_the_same_pid_is_not_taken_for_a_shifted_one(world)
     process = processes.by_pid(world.claude().pid)
     keys = [f"p{process.pid}-{float(process.start) + off:.3f}" for off in (-60, 60.5)]
 
-    assert list(map(migrations.unshifted, keys)) == keys
+    assert list(map(migrations.corrected_process_key, keys)) == keys
 
 
 def test_a_new_boot_is_told_by_its_id(world):

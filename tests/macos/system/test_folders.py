@@ -70,7 +70,7 @@ def test_a_session_that_was_dismissed_is_not_brought_back_by_the_other_store(wor
 
 
 def test_a_damaged_earlier_store_is_said_and_left(world):
-    earlier = files.private_dir(world.home / ".local/state/claude-tray") / "store.sqlite"
+    earlier = files.ensure_private_dir(world.home / ".local/state/claude-tray") / "store.sqlite"
     earlier.write_text("no database" * 100)
 
     done = world.cli("status")
@@ -80,7 +80,7 @@ def test_a_damaged_earlier_store_is_said_and_left(world):
 
 
 def test_settings_under_xdg_are_linked_once(world):
-    earlier = files.private_dir(world.home / ".config/claude-tray") / "hosts.json"
+    earlier = files.ensure_private_dir(world.home / ".config/claude-tray") / "hosts.json"
     earlier.write_text('{"format": 1, "hosts": [{"name": "box", "target": "box.invalid"}]}')
 
     assert "box" in world.cli("hosts").stdout
@@ -92,7 +92,7 @@ def test_settings_under_xdg_are_linked_once(world):
 
 def test_settings_in_both_places_stay_as_they_are_and_that_is_said(world):
     ours = world.configure("auto_reconnect = false")
-    earlier = files.private_dir(world.home / ".config/claude-tray") / "config.toml"
+    earlier = files.ensure_private_dir(world.home / ".config/claude-tray") / "config.toml"
     earlier.write_text("auto_reconnect = true")
 
     assert "config.toml is no longer read" in world.cli("status").stderr
@@ -116,6 +116,6 @@ def test_a_file_gets_a_full_sync_where_its_file_system_has_one(world, monkeypatc
 
     with monkeypatch.context() as patch:
         patch.setattr(fcntl, "fcntl", control)
-        files.write_whole(world.home / "file", b"whole")
+        files.write_atomically(world.home / "file", b"whole")
 
     assert asked == [macos_system.F_FULLFSYNC] and (world.home / "file").read_bytes() == b"whole"

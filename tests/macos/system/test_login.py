@@ -24,9 +24,9 @@ def test_setup_writes_an_agent_that_is_not_throttled_and_leaves_its_children(wor
 
     assert EXPECTED.items() <= agent().items()
     assert autostart.entry_path() == world.home / "Library/LaunchAgents/claude-tray.plist"
-    assert autostart.is_on()
+    assert autostart.is_enabled()
     world.cli("setup", "--remove", "--yes")
-    assert not autostart.is_on()
+    assert not autostart.is_enabled()
 
 
 def test_neither_a_second_tray_nor_quit_nor_a_logout_gives_launchd_cause_to_restart(world):
@@ -53,7 +53,7 @@ def test_plugins_find_their_programs_in_a_server_that_is_started_with_a_short_pa
 
 
 def test_a_server_comes_back_in_the_socket_folder_that_only_the_shell_names(world, monkeypatch):
-    from tray.terminal.tmux.layout import present_socket
+    from tray.terminal.tmux.layout import current_socket
 
     lose(world)
     socket = next(iter(world.ledger().values())).place.saved_pane.socket
@@ -61,4 +61,4 @@ def test_a_server_comes_back_in_the_socket_folder_that_only_the_shell_names(worl
 
     with monkeypatch.context() as launchd:
         launchd.delenv("TMUX_TMPDIR")
-        assert present_socket(socket) == socket
+        assert current_socket(socket) == socket

@@ -57,13 +57,13 @@ def test_no_shell_is_taken_to_be_in_front_when_neither_the_kernel_nor_ps_answers
     world, monkeypatch
 ):
     shell = int(world.shell().get("pane_pid"))
-    assert shells.shell_in_front(shell).pid == shell
+    assert shells.foreground_shell(shell).pid == shell
     macos_system.change(failing={"pidinfo": [shell]})
-    assert shells.shell_in_front(shell).pid == shell
+    assert shells.foreground_shell(shell).pid == shell
 
     monkeypatch.setattr(processes, "_ps", lambda *_: "")
 
-    assert shells.shell_in_front(shell) is None
+    assert shells.foreground_shell(shell) is None
 
 
 @pytest.mark.parametrize("question", ["cmdline", "environ"])

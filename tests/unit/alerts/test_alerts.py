@@ -5,8 +5,8 @@ import pytest
 from tray import Activity, Session, Snapshot, Verdict, hint_for
 from tray.alerts import messages, reports
 from tray.alerts.episodes import Alerts
-from tray.alerts.problems import Policy
-from tray.claude.transcripts.background_work import Kind
+from tray.alerts.problems import AlertPolicy
+from tray.claude.transcripts.background_work import WorkKind
 from tray.model import Absent, BackgroundWork, Host, Link, Outcome, Result, Turn
 
 
@@ -19,7 +19,7 @@ class Screen:
     """Runs the alerts second by second, and keeps what a user would see."""
 
     def __init__(self, **policy):
-        self.alerts, self.policy, self.now = Alerts(), Policy(**policy), 0
+        self.alerts, self.policy, self.now = Alerts(), AlertPolicy(**policy), 0
         self.raised, self.standing = [], set()
         self.wait(1)
 
@@ -27,7 +27,7 @@ class Screen:
         for _ in range(seconds):
             plan = self.alerts.update(Snapshot(sessions, hosts=hosts), self.now, self.policy)
             self.standing = self.standing - set(plan.withdraw) | {a.number for a in plan.announce}
-            self.raised += map(messages.about, plan.announce)
+            self.raised += map(messages.alert_message, plan.announce)
             self.now += 1
 
     @property
@@ -102,12 +102,12 @@ def test_problems_found_at_start_up_make_one():
     found = Snapshot(
         (session(1, "needs_login"), session(2, "needs_human"), session(3, "locked_out"))
     )
-    first = alerts.update(found, 0, Policy())
+    first = alerts.update(found, 0, AlertPolicy())
 
-    (alert,) = alerts.update(found, first.due_at, Policy()).announce
+    (alert,) = alerts.update(found, first.due_at, AlertPolicy()).announce
 
     assert first.due_at <= 1
-    assert messages.about(alert).title == "3 sessions need you"
+    assert messages.alert_message(alert).title == "3 sessions need you"
 
 
 def test_taking_back_is_never_a_button():
@@ -131,7 +131,7 @@ def test_what_still_stands_after_a_snooze_is_told():
     screen.wait(100, session(1, "needs_human"), session(2, "reconnectable"))
     assert not screen.raised
 
-    screen.policy = Policy()
+    screen.policy = AlertPolicy()
     screen.wait(1, session(1, "needs_human"))
     assert screen.titles == ["s1 (work:1) is waiting for you"]
 
@@ -247,16 +247,18 @@ def test_a_click_does_only_what_is_harmless_and_the_text_says_what(troubled, act
     message = about(troubled)
 
     assert message.click.action.label == action
-    assert f"Click to {action.lower()} it." in message.text_inviting("Click").splitlines()[:2]
+    assert (
+        f"Click to {action.lower()} it." in message.text_with_click_hint("Click").splitlines()[:2]
+    )
 
 
 def test_a_click_on_the_offer_leaves_out_what_is_held_back():
     lost = (Absent("a", "a", loss="1"), Absent("b", "b", loss="1"), Absent("c", "c", held_back="x"))
 
-    offer = messages.offer(lost)
+    offer = messages.resume_offer_message(lost)
 
-    assert offer.must_stay and offer.click.sessions == lost[:2]
-    assert offer.text_inviting("Click").startswith("Click to resume all 2.")
+    assert offer.needs_highest_urgency and offer.click.sessions == lost[:2]
+    assert offer.text_with_click_hint("Click").startswith("Click to resume all 2.")
 
 
 @pytest.mark.parametrize("verdict", ["reconnectable", "locked_out", "api_stalled", "needs_login"])
@@ -264,7 +266,7 @@ def test_codes_are_left_to_explain(verdict):
     message = about(session(1, verdict, evidence="Transport closed (code 404)"))
 
     assert "404" not in message.text and hint_for(verdict, "work:1") in message.text
-    assert message.must_stay == (verdict != "api_stalled")
+    assert message.needs_highest_urgency == (verdict != "api_stalled")
 
 
 def test_the_newest_question_comes_first_and_takes_the_click():
@@ -285,7 +287,7 @@ def test_reconnect_all_takes_the_one_at_a_dialog_too_with_one_count():
     message = next(one for one in screen.raised if "lost" in one.title)
 
     assert message.title == "3 sessions lost Remote Control"
-    assert message.text_inviting("Click").startswith("Click to reconnect all 3.")
+    assert message.text_with_click_hint("Click").startswith("Click to reconnect all 3.")
     assert len(message.buttons[0].sessions) == 3
 
 
@@ -293,12 +295,12 @@ def test_one_that_reconnect_all_cannot_take_is_in_every_count():
     by_hand = session(3, "reconnectable", pane=None, refusal="it is not in a tmux pane")
     listed = (session(1, "reconnectable"), session(2, "reconnectable"), by_hand)
     message = about(*listed)
-    done = [Outcome.of(one, "reconnect", Result.DONE, "reconnected") for one in listed[:2]]
+    done = [Outcome.for_session(one, "reconnect", Result.DONE, "reconnected") for one in listed[:2]]
 
-    report = reports.report(message.click, done, Snapshot(listed)).message
+    report = reports.build_report(message.click, done, Snapshot(listed)).message
 
     assert message.title == "3 sessions lost Remote Control"
-    assert message.text_inviting("Click").startswith("Click to reconnect 2 of the 3.")
+    assert message.text_with_click_hint("Click").startswith("Click to reconnect 2 of the 3.")
     assert report.title == "2 of 3 sessions reconnected" and "Run /remote-control" in report.body
 
 
@@ -325,7 +327,7 @@ def test_a_short_turn_long_after_one_that_was_stopped_is_silent():
     assert not screen.raised
 
 
-TESTS, SERVER = (BackgroundWork(Kind.SHELL, name, 1) for name in ("the tests", "the server"))
+TESTS, SERVER = (BackgroundWork(WorkKind.SHELL, name, 1) for name in ("the tests", "the server"))
 
 
 def replied(at, *background):

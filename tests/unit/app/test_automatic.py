@@ -10,7 +10,7 @@ from tray.app.automatic import (
     ContinueAfterUsageLimit,
     ReconnectAutomatically,
     ReconnectWhenFree,
-    ResumeOnceOpen,
+    ResumeWhenTerminalOpens,
     RetryAutomaticResume,
     all_automations,
 )
@@ -21,7 +21,7 @@ LOST = Absent("id", "api", loss="loss")
 STALLED = Session("p1", "id", "api", Verdict.API_STALLED, pane="%1", turn=Turn.INTERRUPTED)
 DROPPED = Session("p1", "id", "api", Verdict.RECONNECTABLE, pane="%1")
 AUTOMATIC_RESUME = Request(Resume, (LOST,), automatic=True)
-FAILED = [Outcome.of(LOST, "resume", Result.FAILED, "")]
+FAILED = [Outcome.for_session(LOST, "resume", Result.FAILED, "")]
 
 
 def times_due(automation, session, times):
@@ -31,7 +31,7 @@ def times_due(automation, session, times):
 def test_by_default_only_the_presses_that_wait_are_carried_out():
     enabled = [type(each) for each in all_automations() if each.is_enabled(Config())]
 
-    assert enabled == [ReconnectWhenFree, ResumeOnceOpen, ContinueAfterUsageLimit]
+    assert enabled == [ReconnectWhenFree, ResumeWhenTerminalOpens, ContinueAfterUsageLimit]
 
 
 @pytest.mark.parametrize(

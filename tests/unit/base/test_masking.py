@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tray.base.masking import masked, safe_line
+from tray.base.masking import mask_secrets, masked_line
 from tray.claude.transcripts import replies
 
 # Split, so that no scanner takes this file for a leak.
@@ -48,7 +48,7 @@ GITHUB, AWS = "ghp" + "_PLANT000000000000", "AKIA" + "PLANT00000000000"
     ],
 )
 def test_a_secret_is_masked(text):
-    assert "PLANT" not in masked(text) and "***" in masked(text)
+    assert "PLANT" not in mask_secrets(text) and "***" in mask_secrets(text)
 
 
 @pytest.mark.parametrize(
@@ -66,16 +66,16 @@ def test_a_secret_is_masked(text):
     ],
 )
 def test_ordinary_text_is_kept(text):
-    assert masked(text) == text
+    assert mask_secrets(text) == text
 
 
 def test_what_follows_a_secret_is_kept():
-    assert masked("PASS=x rm -rf /; B_TOKEN='y z' ls") == "PASS=*** rm -rf /; B_TOKEN=*** ls"
+    assert mask_secrets("PASS=x rm -rf /; B_TOKEN='y z' ls") == "PASS=*** rm -rf /; B_TOKEN=*** ls"
 
 
 @given(st.integers(1, 60))
 def test_no_cut_leaves_a_part_of_a_secret(limit):
-    assert "PL" not in safe_line("psql postgres://ann:PLANTPLANT@db/shop", limit)
+    assert "PL" not in masked_line("psql postgres://ann:PLANTPLANT@db/shop", limit)
 
 
 @pytest.mark.parametrize(
@@ -103,4 +103,4 @@ def test_a_reply_is_quoted_by_its_first_sentence_and_a_closing_question(reply, e
 def test_an_excerpt_is_one_short_line(text, times):
     excerpt = replies.excerpt_of_reply(text * times + ". Go on?")
 
-    assert len(excerpt) <= replies.LONGEST_EXCERPT and "\n" not in excerpt
+    assert len(excerpt) <= replies.MAX_EXCERPT_LENGTH and "\n" not in excerpt

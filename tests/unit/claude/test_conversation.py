@@ -9,7 +9,7 @@ import pytest
 from support.world import records_of_a_call
 from tray.claude.transcripts import questions
 from tray.claude.transcripts.background_work import WorkReader
-from tray.claude.transcripts.conversation import Source, TaskReader, last_opening
+from tray.claude.transcripts.conversation import TaskReader, TurnSource, last_turn_start
 
 NOON = time.mktime((2026, 12, 1, 12, 0, 0, 0, 0, -1))
 
@@ -42,7 +42,9 @@ def shell(task, description="the tests"):
 
 
 def asked(path):
-    return questions.likeliest(questions.QuestionReader().read(path, "/src/shop"), None).text
+    return questions.likeliest_question(
+        questions.QuestionReader().read(path, "/src/shop"), None
+    ).text
 
 
 def test_the_task_is_the_first_prompt_until_there_is_a_title(path):
@@ -154,14 +156,14 @@ def test_a_schedule_keeps_its_delay_from_round_to_round_until_it_is_deleted(path
 @pytest.mark.parametrize(
     ("waited", "fields", "source"),
     [
-        (0.1, {"promptSource": "queued"}, Source.PHONE),
-        (20, {"promptSource": "queued"}, Source.HERE),  # typed during a turn
-        (0.1, {"promptSource": "typed"}, Source.HERE),
-        (0.1, {"promptSource": "system", "scheduledTaskId": "c1"}, Source.SCHEDULE),
+        (0.1, {"promptSource": "queued"}, TurnSource.PHONE),
+        (20, {"promptSource": "queued"}, TurnSource.HERE),  # typed during a turn
+        (0.1, {"promptSource": "typed"}, TurnSource.HERE),
+        (0.1, {"promptSource": "system", "scheduledTaskId": "c1"}, TurnSource.SCHEDULE),
     ],
 )
 def test_what_set_a_turn_off(path, waited, fields, source):
     write(path, {"type": "queue-operation", "operation": "enqueue", "content": "Go"})
     write(path, prompt("Go", **fields), at=NOON + waited)
 
-    assert last_opening(path).source is source
+    assert last_turn_start(path).source is source

@@ -17,4 +17,4 @@ from tray.claude import flags
     ],
 )
 def test_only_claude_codes_own_script_is_taken_for_it(command, is_claude):
-    assert bool(flags.arguments_of(command.split())) == is_claude
+    assert bool(flags.split_claude_argv(command.split())) == is_claude

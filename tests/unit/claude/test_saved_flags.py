@@ -12,7 +12,7 @@ SKIP = "--dangerously-skip-permissions"
 
 
 def repeated(*words):
-    return saved_flags.repeated(flags.invocation("claude", words))
+    return saved_flags.flags_to_repeat(flags.parse_invocation("claude", words))
 
 
 @pytest.mark.parametrize(
@@ -29,7 +29,7 @@ def repeated(*words):
     ],
 )
 def test_what_is_plainly_harmless_is_stored_as_it_is(words):
-    assert saved_flags.redacted(words) == tuple(words)
+    assert saved_flags.redact_flags(words) == tuple(words)
 
 
 @pytest.mark.parametrize(
@@ -51,22 +51,24 @@ def test_what_is_plainly_harmless_is_stored_as_it_is(words):
     ],
 )
 def test_all_else_in_inline_json_is_private(document):
-    shown = saved_flags.redacted(["--settings=" + json.dumps(document)])
+    shown = saved_flags.redact_flags(["--settings=" + json.dumps(document)])
 
-    assert "hush" not in str(shown) and saved_flags.with_private_values(shown) == ["--settings"]
+    assert "hush" not in str(shown) and saved_flags.redacted_flag_names(shown) == ["--settings"]
 
 
 @pytest.mark.parametrize(
     "words", [["--system-prompt", "hush"], ["--novel=hush 1"], ["--agents", "{hush"]]
 )
 def test_free_text_is_private(words):
-    assert "hush" not in str(saved_flags.redacted(repeated(*words).words))
+    assert "hush" not in str(saved_flags.redact_flags(repeated(*words).words))
 
 
 def test_without_its_private_values_the_rules_beside_them_stay():
     rules = {"permissions": {"deny": ["Bash"]}}
     hooks = {"hooks": {"Stop": [{"hooks": [{"type": "command", "command": "hush"}]}]}}
-    shown = saved_flags.redacted(["--settings", json.dumps(rules | hooks), "--system-prompt", "x"])
+    shown = saved_flags.redact_flags(
+        ["--settings", json.dumps(rules | hooks), "--system-prompt", "x"]
+    )
 
     flag, value = saved_flags.without_private_values(shown)
 
@@ -133,7 +135,7 @@ def test_a_fingerprint_is_salted_and_shared_by_many_guesses():
     ],
 )
 def test_only_a_sandbox_that_runs_claude_code_itself_is_repeated(line, is_direct):
-    assert sandboxes.runs_its_last_word(line.split()) == is_direct
+    assert sandboxes.runs_program_directly(line.split()) == is_direct
 
 
 @pytest.mark.parametrize(
@@ -161,7 +163,7 @@ def test_a_launchers_private_words_are_redacted(words):
     ],
 )
 def test_the_last_mode_is_named_and_bypass_only_where_the_launch_allowed_it(words, mode, then):
-    assert flags.mode_asked_in(flags.with_mode(words, mode, bypass_is_default=False)) == {then}
+    assert flags.modes_asked_in(flags.with_mode(words, mode, bypass_is_default=False)) == {then}
 
 
 @pytest.mark.parametrize(
@@ -178,4 +180,4 @@ def test_the_last_mode_is_named_and_bypass_only_where_the_launch_allowed_it(word
     ],
 )
 def test_what_was_chosen_in_the_session_outranks_its_flag(words, chosen, then):
-    assert resume_flags.as_last_chosen(words.split(), chosen, "first", None) == then.split()
+    assert resume_flags.with_last_choices(words.split(), chosen, "first", None) == then.split()

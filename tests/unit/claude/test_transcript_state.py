@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support import captures
-from tray.base.log import EachFaultOnce
+from tray.base.log import RepeatedFaultFilter
 from tray.claude.transcripts import jsonl
 from tray.claude.transcripts.events import Event
 from tray.claude.transcripts.state import Stage, TranscriptStateReader, transcript_state_of
@@ -94,7 +94,7 @@ def test_a_transcript_that_was_replaced_is_read_anew(path):
     ids=["cut", "null", "binary", "nested", "huge"],
 )
 def test_a_bad_line_is_skipped_with_one_log_line(path, caplog, monkeypatch, bad):
-    monkeypatch.setattr(caplog.handler, "filters", [EachFaultOnce()])
+    monkeypatch.setattr(caplog.handler, "filters", [RepeatedFaultFilter()])
     path.write_bytes(lines(NOTICE) + bad + b"\n")
     reader = TranscriptStateReader(path)
     assert reader.read().notice.text == DROP

@@ -53,8 +53,8 @@ def test_the_menu_edits_the_file_and_keeps_the_rest(world):
     path = world.configure("")
     path.write_bytes(b"\xef\xbb\xbf# mine\r\n[Notifications]\r\nVerdicts = [] # none\r\n")
 
-    editing.switch_auto_reconnect()
-    editing.switch_verdict(Verdict.NEEDS_HUMAN)
+    editing.toggle_auto_reconnect()
+    editing.toggle_verdict(Verdict.NEEDS_HUMAN)
 
     assert config.load(path).auto_reconnect and config.load(path).verdicts == ("needs_human",)
     assert path.read_bytes().startswith(b"\xef\xbb\xbf") and b"# none\r\n" in path.read_bytes()
@@ -64,7 +64,7 @@ def test_the_menu_leaves_a_broken_file_alone(world):
     path = world.configure("resume = ")
 
     with pytest.raises(config.ConfigError):
-        editing.switch_auto_reconnect()
+        editing.toggle_auto_reconnect()
 
     assert path.read_text() == "resume = "
 

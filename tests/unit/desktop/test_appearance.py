@@ -9,7 +9,7 @@ from tray import Session, Snapshot, Verdict
 from tray.actions.offers import Request, offered
 from tray.desktop import icon, menu
 from tray.desktop.commands import Entry, IconState
-from tray.desktop.linux.menu import Panel, label_of
+from tray.desktop.linux.menu import Panel, label_for_panel
 from tray.model import Absent, Colour, Host, Turn, wording
 
 
@@ -74,7 +74,7 @@ def test_a_finished_turn_and_a_snooze_show_at_every_size(news):
     ],
 )
 def test_the_icon_counts_who_needs_the_user_or_else_who_has_finished(snapshot, colour, number):
-    assert menu.appearance_of(snapshot, 0).icon_state == (colour, number, False)
+    assert menu.build_appearance(snapshot, 0).icon_state == (colour, number, False)
 
 
 def test_the_summary_goes_by_turn():
@@ -89,10 +89,10 @@ def test_fifty_sessions_fit_on_a_screen_with_every_action_and_the_troubled_first
     listed = sessions(*["reconnectable"] * troubled, *turns)
     lost, silent = (Absent("id", "web", loss="1"),), (Host("box", "unreachable"),)
 
-    entries = menu.appearance_of(Snapshot(listed, lost, hosts=silent), 0).menu
+    entries = menu.build_appearance(Snapshot(listed, lost, hosts=silent), 0).menu
 
     rows = [entry for entry in entries if entry.label]
-    assert len(rows) <= menu.MOST_ROWS and "box does not answer" in rows[1].label
+    assert len(rows) <= menu.MAX_TOP_LEVEL_ROWS and "box does not answer" in rows[1].label
     assert not troubled or rows[2].children[0].label == "Reconnect"
     commands = {entry.command for entry in everything_in(entries)}
     assert all(Request(a, (one,)) in commands for one in listed + lost for a in offered(one))
@@ -101,14 +101,16 @@ def test_fifty_sessions_fit_on_a_screen_with_every_action_and_the_troubled_first
 def test_the_age_of_a_working_session_is_its_turns():
     working = replace(sessions("working")[0], since=0, turn_since=7000)
 
-    labels = [e.label for e in everything_in(menu.appearance_of(Snapshot((working,)), 7200).menu)]
+    labels = [
+        e.label for e in everything_in(menu.build_appearance(Snapshot((working,)), 7200).menu)
+    ]
 
     assert "s0 (no tmux) — working · 3 min" in labels
 
 
 @pytest.mark.parametrize("name", ["a_b_c", "a__b", "_a_", "ab_"])
 def test_gnome_draws_underscores_as_they_are(name):
-    sent = label_of(Entry("key", name), Panel.GNOME)
+    sent = label_for_panel(Entry("key", name), Panel.GNOME)
 
     assert re.sub("_([^_])", r"\1", sent, count=1) == name
 
@@ -116,7 +118,9 @@ def test_gnome_draws_underscores_as_they_are(name):
 def test_a_teammate_stays_under_its_lead_whatever_their_turns():
     lead, other, teammate = sessions("working", "idle", "idle")
 
-    entries = menu.appearance_of(Snapshot((lead, other, replace(teammate, lead=lead.id))), 0).menu
+    entries = menu.build_appearance(
+        Snapshot((lead, other, replace(teammate, lead=lead.id))), 0
+    ).menu
 
     fold = next(entry for entry in entries if entry.key == "WORKING")
     assert [row.label[:4] for row in fold.children] == ["s0 (", "↳ s2"]

@@ -10,7 +10,7 @@ from tray.actions.offers import offered
 from tray.actions.restart import Restart
 from tray.alerts import messages
 from tray.alerts.episodes import Alerts
-from tray.alerts.problems import Policy
+from tray.alerts.problems import AlertPolicy
 from tray.claude.keybindings import KeyBindings
 from tray.judge.describe import describe
 from tray.judge.safety import Obstacle, refusal_to_press_key, refusal_to_reconnect
@@ -62,9 +62,11 @@ def test_a_notification_about_several_says_what_is_in_the_way_of_which():
     busy = replace(free, key="p2-2", name="web", reconnect_refusal=Obstacle.BUSY.value)
     alerts, now = Alerts(), Snapshot((replace(free, name="api"), busy))
 
-    (alert,) = [a for second in range(5) for a in alerts.update(now, second, Policy()).announce]
+    (alert,) = [
+        a for second in range(5) for a in alerts.update(now, second, AlertPolicy()).announce
+    ]
 
-    advice = messages.about(alert).advice
+    advice = messages.alert_message(alert).advice
     assert advice.startswith(f"{busy.label}: It cannot be reconnected just now: it is busy.")
 
 

@@ -16,7 +16,7 @@ from tray.terminal import Capture
 def test_the_verdict_and_the_question_are_the_same_and_nothing_more_is_allowed(name, has_styles):
     whole = observation(name)
     rows = whole.screen.capture.styled_rows if has_styles else whole.screen.lines
-    bare = replace(whole, screen=Screen(Capture.of_text("\r\n".join(rows).rstrip())))
+    bare = replace(whole, screen=Screen(Capture.from_text("\r\n".join(rows).rstrip())))
 
     with_it, without = describe(whole)[0], describe(bare)[0]
 

@@ -3,7 +3,7 @@ import pytest
 from tray.ledger.record import Ending, Record
 from tray.ledger.states import Event, Gone, LostWith, State, advance, next_state
 
-SOON, LATE = Gone(uptime=109, last_sign=7), Gone(uptime=110, last_sign=7)
+SOON, LATE = Gone(uptime=109, last_sign_of_life=7), Gone(uptime=110, last_sign_of_life=7)
 REBOOT = LostWith.RESTART
 
 

@@ -93,7 +93,7 @@ def test_after_a_reconnect_that_held_the_pause_starts_short_and_backs_off(clock)
     guard, pauses = RateGuard(clock=clock), []
     for _ in range(7):
         attempt(clock, automatic=True)
-        guard.succeeded("p1-1")
+        guard.record_success("p1-1")
         pauses.append(guard.wait_remaining("p1-1", automatic=True))
         clock.now += pauses[-1]
     assert pauses == [30, 60, 120, 240, 480, 600, 600]
@@ -101,5 +101,5 @@ def test_after_a_reconnect_that_held_the_pause_starts_short_and_backs_off(clock)
     clock.now += 3600
     attempt(clock, automatic=True)
     assert guard.wait_remaining("p1-1", automatic=True) == 600
-    guard.succeeded("p1-1")
+    guard.record_success("p1-1")
     assert guard.wait_remaining("p1-1", automatic=True) == 30

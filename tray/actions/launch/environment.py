@@ -9,7 +9,7 @@ import re
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from tray.base.text import listed, plain
+from tray.base.text import join_names, one_line
 from tray.claude import environment as claude_environment
 from tray.ledger.launch import Launch, Variable
 from tray.terminal import variable_names
@@ -32,7 +32,7 @@ def shell_variables_for(launch: Launch, shell: Mapping[str, str]) -> dict[str, s
     variables = {
         name: value
         for name, value in shell.items()
-        if name not in claude_environment.INSIDE_A_SESSION
+        if name not in claude_environment.SESSION_ONLY_VARIABLES
     }
     claude_home = claude_environment.HOME
     variables.pop(claude_home, None)
@@ -227,4 +227,4 @@ def _is_an_existing_path(value: str | None) -> bool:
 
 def _list_names(names: list[str]) -> str:
     """Return the names of variables as a list in words, each with its `$`."""
-    return listed([f"${plain(name, 60)}" for name in names], 20)
+    return join_names([f"${one_line(name, 60)}" for name in names], 20)

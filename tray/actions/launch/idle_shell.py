@@ -13,12 +13,12 @@ from typing import NamedTuple
 from tray.base import processes, waiting
 from tray.base.errors import Failed
 from tray.base.processes import Process, shells
-from tray.base.text import plain
+from tray.base.text import one_line
 from tray.claude import flags
 from tray.ledger.record import Record
 from tray.terminal import Ability, ExpectedPane, Pane, Terminals, ttys
-from tray.terminal.first_job.job import can_be_typed, new_shell_draws
-from tray.terminal.panes import Input
+from tray.terminal.first_job.job import hidden_shell_prints, is_launch_line_safe_to_type
+from tray.terminal.panes import InputSigns
 
 # Keeps a pane of a rebuilt window until its session comes. If we are killed, it becomes a shell.
 HOLDER = ("/bin/sh", "-c", 'sleep 300; exec "${SHELL:-/bin/sh}" -l')
@@ -66,15 +66,15 @@ def use_of(terminals: Terminals, pane: Pane) -> ShellUse:
         return ShellUse(Use.UNTOUCHED, ExpectedPane(pane.pid))
     if not _runs_a_shell(pane) or _runs_claude(pane):
         return ShellUse(Use.IN_USE)
-    terminal = terminals.of(pane)
-    if terminal.input_at(pane).was_typed:
+    terminal = terminals.for_pane(pane)
+    if terminal.input_signs(pane).was_typed:
         return ShellUse(Use.IN_USE)
 
     waiting.poll(lambda: _has_started_up(pane), _START_UP_SECONDS, pause=0.1)
     # This comes first, so that a keystroke after the checks below makes the pane differ from it.
     expected = _present_state(terminals, pane)
-    shell = shells.shell_in_front(pane.pid)
-    signs = terminal.input_at(pane)
+    shell = shells.foreground_shell(pane.pid)
+    signs = terminal.input_signs(pane)
     if expected is None or shell is None or signs.was_typed:
         return ShellUse(Use.IN_USE)
     if signs.is_doubtful or _has_read_input(pane, signs) or shells.jobs_of(shell):
@@ -87,7 +87,7 @@ def use_since_the_session_died(terminals: Terminals, pane: Pane, record: Record)
     if pane.dead:
         return ShellUse(Use.UNTOUCHED, ExpectedPane(dead=True))
     expected = _present_state(terminals, pane)
-    shell = shells.shell_in_front(pane.pid)
+    shell = shells.foreground_shell(pane.pid)
     if expected is None or shell is None or pane.in_mode or shells.jobs_of(shell):
         return ShellUse(Use.IN_USE)
 
@@ -95,12 +95,12 @@ def use_since_the_session_died(terminals: Terminals, pane: Pane, record: Record)
     if _has_read_nothing_more(shell, pane, saved.shell_reads if saved else None):
         return ShellUse(Use.UNTOUCHED, expected)
 
-    signs = terminals.of(pane).input_at(pane)
-    last_read = signs.read_at or signs.made_at
+    signs = terminals.for_pane(pane).input_signs(pane)
+    last_read = signs.read_at or signs.created_at
     if last_read > record.last_seen:
         return ShellUse(Use.IN_USE)
     never_had_input = not (signs.is_doubtful or signs.was_sent_keys or _has_read_input(pane, signs))
-    had_input_only_earlier = 0 < last_read < record.last_seen - signs.vague_seconds
+    had_input_only_earlier = 0 < last_read < record.last_seen - signs.resolution_seconds
     if never_had_input or had_input_only_earlier:
         return ShellUse(Use.UNTOUCHED, expected)
     return ShellUse(Use.IN_DOUBT, expected)
@@ -122,27 +122,29 @@ def _present_state(terminals: Terminals, pane: Pane) -> ExpectedPane | None:
 
 def _has_read_nothing_more(shell: Process, pane: Pane, reads: int | None) -> bool:
     """Return True if the pane's own shell has made no read since its count was `reads`."""
-    return bool(reads) and shell.pid == pane.pid and reads == shells.reads_by(shell.pid)
+    return bool(reads) and shell.pid == pane.pid and reads == shells.read_call_count(shell.pid)
 
 
-def _has_read_input(pane: Pane, signs: Input) -> bool:
+def _has_read_input(pane: Pane, signs: InputSigns) -> bool:
     """Return True if the pane's terminal has ever read input, typed or not."""
     if signs.read_at:
         return True
     # On macOS a terminal's dates are trusted only to raise a doubt.
-    return not processes.HAS_PROC and bool(ttys.last_read(pane.pid))
+    return not processes.HAS_PROC and bool(ttys.last_input_time(pane.pid))
 
 
 def _runs_a_shell(pane: Pane) -> bool:
     """Return True if the pane's program is an interactive shell, or a shell that started one."""
     argv = processes.argv(pane.pid)
-    has_started_one = shells.is_shell(argv) and shells.shell_in_front(pane.pid) is not None
+    has_started_one = shells.is_shell(argv) and shells.foreground_shell(pane.pid) is not None
     return has_started_one or shells.is_interactive_shell(argv)
 
 
 def _runs_claude(pane: Pane) -> bool:
     """Return True if Claude Code runs there. Any other job of a young shell may be its start-up."""
-    return any(flags.arguments_of(processes.argv(pid)) for pid in processes.descendants(pane.pid))
+    return any(
+        flags.split_claude_argv(processes.argv(pid)) for pid in processes.descendants(pane.pid)
+    )
 
 
 def _has_started_up(pane: Pane) -> bool:
@@ -151,7 +153,7 @@ def _has_started_up(pane: Pane) -> bool:
     Ending a shell in the middle of those can leave their locks behind.
     """
     root = processes.by_pid(pane.pid)
-    shell = shells.shell_in_front(pane.pid)
+    shell = shells.foreground_shell(pane.pid)
     if root is None or processes.age(root) > _START_UP_SECONDS:
         return True
     if shell is None:
@@ -171,8 +173,8 @@ def untouched_prompt(
     that time. The kernel dates no input of a shell's first seconds, so the prompt's row must also
     be one that the same shell draws by itself, out of sight.
     """
-    can_type = (Ability.KEY | Ability.CAPTURE) in pane.abilities and can_be_typed()
-    read_at = ttys.last_read(pane.pid)
+    can_type = (Ability.KEY | Ability.CAPTURE) in pane.abilities and is_launch_line_safe_to_type()
+    read_at = ttys.last_input_time(pane.pid)
     if not can_type or pane.in_mode or read_at > since:
         return None
 
@@ -195,7 +197,7 @@ def type_launch_line(terminals: Terminals, prompt: AtPrompt, line: str) -> bool:
     was typed and Enter was not safe.
     """
     pane = prompt.pane
-    terminal = terminals.of(pane)
+    terminal = terminals.for_pane(pane)
 
     def holds_just_the_line() -> bool:
         screen = "".join(_rows_of(terminals, pane))
@@ -212,7 +214,7 @@ def type_launch_line(terminals: Terminals, prompt: AtPrompt, line: str) -> bool:
 
     is_unchanged = (
         "".join(_rows_of(terminals, pane)) == prompt.screen
-        and ttys.last_read(pane.pid) == prompt.read_at
+        and ttys.last_input_time(pane.pid) == prompt.read_at
         and ttys.shell_at_its_prompt(pane.pid) == prompt.shell
     )
     if not (is_unchanged and terminal.press(pane, line.encode(), ExpectedPane())):
@@ -221,8 +223,8 @@ def type_launch_line(terminals: Terminals, prompt: AtPrompt, line: str) -> bool:
     is_read_back = waiting.poll(keeps_holding_just_the_line, _ECHO_SECONDS)
     if not (is_read_back and terminal.press(pane, b"\r", ExpectedPane())):
         raise Failed(
-            f"Enter was not pressed: the prompt in {plain(pane.position)} does not hold just the "
-            "line that starts it, which is left there"
+            f"Enter was not pressed: the prompt in {one_line(pane.position)} does not hold just "
+            "the line that starts it, which is left there"
         )
     return True
 
@@ -268,11 +270,11 @@ def _a_new_shell_draws(terminals: Terminals, pane: Pane, *, shell: Process, row:
                 return True
         return False
 
-    terminal = terminals.of(pane)
-    return new_shell_draws(
+    terminal = terminals.for_pane(pane)
+    return hidden_shell_prints(
         shell,
         terminal.pane_start(pane.socket),
-        out_of_sight=terminal.out_of_sight,
+        out_of_sight=terminal.hidden_shell_variables,
         is_wanted=has_that_row,
         seconds=_PROMPT_SECONDS,
     )

@@ -15,7 +15,7 @@ from tray.actions.launch.idle_shell import HOLDER, AtPrompt, ShellUse, Use
 from tray.base import processes
 from tray.base.errors import Failed, Refused
 from tray.base.processes import shells
-from tray.base.text import plain
+from tray.base.text import one_line
 from tray.base.waiting import poll
 from tray.ledger.record import Record, SavedPane
 from tray.terminal import Ability, ExpectedPane, NewWindow, Pane, TerminalError, Terminals, ttys
@@ -90,7 +90,7 @@ class PaneMaker:
     def start_job(self, record: Record, place: Place, *, folder: str, job: FirstJob) -> Pane:
         """Start the job in that place, and return its pane. Raises PlaceTaken."""
         if isinstance(place, AtPrompt):
-            if not idle_shell.type_launch_line(self.terminals, place, job.line):
+            if not idle_shell.type_launch_line(self.terminals, place, job.launch_line):
                 raise PlaceTaken
             return place.pane
         if isinstance(place, Rebuilding):
@@ -109,9 +109,9 @@ class PaneMaker:
                 if not _is_still_reserved(pane):
                     continue
                 with contextlib.suppress(TerminalError):
-                    terminal = self.terminals.of(pane)
+                    terminal = self.terminals.for_pane(pane)
                     pane_start = terminal.pane_start(pane.socket)
-                    shell = pane_start.on_this_desktop(pane_start.argv)
+                    shell = pane_start.with_login_variables(pane_start.argv)
                     terminal.replace(pane, folder, shell, ExpectedPane(pane.pid))
         self._reserved.clear()
 
@@ -149,7 +149,7 @@ class PaneMaker:
         folders = [folder if os.path.isdir(folder) else home for _, folder in saved.folders]
 
         first = self._start_program(record, place.first_pane, folder=folders[0], argv=HOLDER)
-        other_ids = self.terminals.of(first).split(first, saved.layout, folders[1:], HOLDER)
+        other_ids = self.terminals.for_pane(first).split(first, saved.layout, folders[1:], HOLDER)
         panes = self.terminals.panes_at(record.place.terminal, first.socket)
 
         reserved = {}
@@ -168,19 +168,19 @@ def describe_place(place: Place) -> str:
     """Return the place in words, for a dry run."""
     match place:
         case Replacing() | AtPrompt():
-            return plain(place.pane.position)
+            return one_line(place.pane.position)
         case Displacing():
-            return f"{plain(place.pane.position)}, whose shell moves to a new window"
+            return f"{one_line(place.pane.position)}, whose shell moves to a new window"
         case Rebuilding():
-            return f"its window of {plain(place.saved_pane.session)}, rebuilt"
+            return f"its window of {one_line(place.saved_pane.session)}, rebuilt"
         case NewWindow():
-            return f"a new {place.kind} of {plain(place.session)}"
+            return f"a new {place.kind} of {one_line(place.session)}"
 
 
 def socket_for(terminals: Terminals, record: Record) -> str:
     """Return the socket of the terminal server in which the session comes back."""
     saved = record.place.saved_pane
-    return terminals.named(record.place.terminal).socket_for(saved.socket if saved else None)
+    return terminals.named(record.place.terminal).current_socket(saved.socket if saved else None)
 
 
 def places_after_a_restart(terminals: Terminals, pane: Pane, record: Record) -> list[Place]:
@@ -196,8 +196,8 @@ def places_after_a_restart(terminals: Terminals, pane: Pane, record: Record) -> 
     saved = record.place.saved_pane
     shell_reads = saved.shell_reads if saved else None
     poll(lambda: ttys.shell_at_its_prompt(pane.pid), _VACATING_SECONDS, pause=0.1)
-    terminal = terminals.of(pane)
-    socket = terminal.socket_for(pane.socket)
+    terminal = terminals.for_pane(pane)
+    socket = terminal.current_socket(pane.socket)
     with terminal.server_running(socket):  # a kitty ends with its last program
         prompt = idle_shell.untouched_prompt(terminals, pane, since=ended_at, reads=shell_reads)
     new_tab = _new_tab(socket, pane.session, record)
@@ -212,7 +212,7 @@ def _place_if_vacated(terminals: Terminals, before: Pane) -> Replacing | None:
     if pane.dead:
         return Replacing(pane, ExpectedPane(dead=True))
     capture = terminals.capture(pane)
-    shell = shells.shell_in_front(pane.pid)
+    shell = shells.foreground_shell(pane.pid)
     if capture and shell and shell.pid == pane.pid and not shells.jobs_of(shell):
         return Replacing(pane, ExpectedPane(pane.pid, capture.program))
     return None
@@ -338,7 +338,7 @@ def _new_window(
 
 
 def _new_tab(socket: str, session: str, record: Record) -> NewWindow:
-    return NewWindow(socket, session, name=plain(record.name, 80), kind="tab")
+    return NewWindow(socket, session, name=one_line(record.name, 80), kind="tab")
 
 
 def _folders_of(record: Record) -> list[str]:

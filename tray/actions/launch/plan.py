@@ -13,17 +13,17 @@ from typing import NamedTuple
 from tray.base import paths, processes, sandboxes
 from tray.base.errors import NothingToDo, NotNow, Refused
 from tray.base.secrets import PRIVATE
-from tray.base.text import plain
+from tray.base.text import one_line
 from tray.base.waiting import Cancel
 from tray.claude import commands, programs, resume_flags, saved_flags, settings
-from tray.claude.environment import TOKEN, kept_token
-from tray.claude.flags import arguments_of, invocation, mode_in_words
+from tray.claude.environment import TOKEN, read_long_lived_token
+from tray.claude.flags import mode_display_name, parse_invocation, split_claude_argv
 from tray.claude.home import WORKTREES
 from tray.ledger import conversation, held_back, lost
-from tray.ledger.held_back import Decision, Wishes
+from tray.ledger.held_back import HoldDecision, UserChoices
 from tray.ledger.last_state import LastState
 from tray.ledger.launch import Launch
-from tray.ledger.record import SERVER_MARK, Record
+from tray.ledger.record import SERVER_RECORD_VARIABLE, Record
 from tray.ledger.states import State
 from tray.model import Turn
 from tray.scanning.machine import Machine, Scan
@@ -47,7 +47,7 @@ class HeldBack(Refused):
         super().__init__(f"held back: {why}. {advice}")
 
 
-class Options(NamedTuple):
+class StartOptions(NamedTuple):
     """The options that the user gave to one run of Resume or Restart."""
 
     force: bool = False  # start a session although it is held back
@@ -65,7 +65,7 @@ class Plan(NamedTuple):
     flags: Sequence[str]
     folder: str
     is_new_conversation: bool = False  # there is none to resume
-    options: Options = Options()
+    options: StartOptions = StartOptions()
     through_launcher: bool = False
     turn: Turn | None = None  # that the conversation was left in
     notes: tuple[str, ...] = ()  # what the user should know
@@ -78,13 +78,17 @@ class Plan(NamedTuple):
         """The arguments for Claude Code."""
         record = self.record
         if record.job:
-            return commands.attaching(record.job)
+            return commands.attach_arguments(record.job)
         if record.is_server:
-            return commands.serving(self.flags)
+            return commands.server_mode_arguments(self.flags)
         if self.is_new_conversation:
             return [*self.flags, *self.selectors]
-        arguments = commands.resuming(record.id, self.flags)
-        return commands.with_prompt(arguments, commands.CONTINUE) if self.continues else arguments
+        arguments = commands.resume_arguments(record.id, self.flags)
+        return (
+            commands.with_prompt(arguments, commands.CONTINUE_PROMPT)
+            if self.continues
+            else arguments
+        )
 
     @property
     def wrapper(self) -> tuple[str, ...]:
@@ -99,9 +103,9 @@ class Plan(NamedTuple):
         # A sandbox's command line ends with the program that it runs.
         sandbox = self.wrapper
         path = environment.get("PATH", os.defpath)
-        if sandbox and not programs.is_a_users_script(sandbox[-1], path):
+        if sandbox and not programs.is_wrapper_script(sandbox[-1], path):
             return [*sandbox, *self.arguments]
-        program = programs.to_start(self.launch.program, path)
+        program = programs.choose_program(self.launch.program, path)
         if program is None:
             raise Refused(f"your shell finds no `{commands.PROGRAM}` that would start it as it was")
         return [*sandbox[:-1], program, *self.arguments]
@@ -113,11 +117,11 @@ class Plan(NamedTuple):
         token of `reauth --setup-token`, unless it has its own or uses Remote Control.
         """
         if self.record.is_server:
-            return {SERVER_MARK: self.record.id}
+            return {SERVER_RECORD_VARIABLE: self.record.id}
         if any(variable.name == TOKEN for variable in self.launch.variables):
             return {}
         home = Path(self.record.home)
-        token = kept_token(home)
+        token = read_long_lived_token(home)
         if not token or resume_flags.asks_for_remote_control(self.flags):
             return {}
         if settings.connects_at_startup(self.flags, home, self.folder):
@@ -127,10 +131,10 @@ class Plan(NamedTuple):
     def describe(self, place: str) -> str:
         """Return what a dry run says. Only a plan without private values may be described."""
         words = self.arguments if self.record.job else [*self.flags, *self.selectors]
-        parts = [f"in {place}", f"in {plain(paths.tilde(self.folder))}"]
-        parts.append(f"with {plain(shlex.join(words), 2000)}" if words else "with no flags")
+        parts = [f"in {place}", f"in {one_line(paths.with_tilde(self.folder))}"]
+        parts.append(f"with {one_line(shlex.join(words), 2000)}" if words else "with no flags")
         if self.wrapper:
-            parts.append(f"through {plain(shlex.join(self.wrapper), 600)}")
+            parts.append(f"through {one_line(shlex.join(self.wrapper), 600)}")
         if self.options.fresh_environment:
             parts.append("and with your shell's variables")
         elif self.launch.has_every_variable:
@@ -151,7 +155,7 @@ def new_session(record: Record, flags: Sequence[str]) -> Plan:
     return Plan(record, record.launch, flags, folder=record.cwd, is_new_conversation=True)
 
 
-def plan_for(last_state: LastState, wishes: Wishes, options: Options) -> Plan:
+def plan_for(last_state: LastState, wishes: UserChoices, options: StartOptions) -> Plan:
     """Return the plan for bringing a recorded session back in its last state.
 
     Raises Refused if it could not start, and HeldBack if it would not be the same agent.
@@ -159,20 +163,22 @@ def plan_for(last_state: LastState, wishes: Wishes, options: Options) -> Plan:
     record = last_state.record
     launch = last_state.launch
     wishes = wishes._replace(through_launcher=options.through_launcher)
-    decision = held_back.decide(last_state, wishes)
+    decision = held_back.decide_hold(last_state, wishes)
     if options.through_launcher and not decision.through_launcher:
         raise Refused("it was started by no launcher that can be run again")
 
-    folder = held_back.in_place_of_its_worktree(record) or _folder_to_start_in(last_state, decision)
+    folder = held_back.repository_if_worktree_is_gone(record) or _folder_to_start_in(
+        last_state, decision
+    )
     if not os.path.isdir(folder):
-        raise Refused(f"its folder is gone: {plain(paths.tilde(folder))}")
-    if decision.why and not options.force:
-        raise HeldBack(record, decision.why, decision.launcher_to_offer)
+        raise Refused(f"its folder is gone: {one_line(paths.with_tilde(folder))}")
+    if decision.explanation and not options.force:
+        raise HeldBack(record, decision.explanation, decision.launcher_to_offer)
 
     flags: Sequence[str] = last_state.flags
     if decision.through_launcher and launch.launcher:
         # The launcher adds its own again, and the old ones may name a file or port that is gone.
-        flags = saved_flags.without_those_in(flags, launch.launcher.adds_flags)
+        flags = saved_flags.without_stored_flags(flags, launch.launcher.adds_flags)
 
     is_new_conversation = not (record.job or conversation.can_resume(record))
     plan = Plan(
@@ -186,7 +192,7 @@ def plan_for(last_state: LastState, wishes: Wishes, options: Options) -> Plan:
         turn=None if is_new_conversation else last_state.turn.turn,
         notes=_notes_for(last_state, decision, options),
     )
-    if is_new_conversation and record.id and not held_back.loss_of_its_transcript(last_state):
+    if is_new_conversation and record.id and not held_back.missing_transcript_message(last_state):
         plan = plan.with_notes("as a new conversation, since it has no messages on disk")
     plan = _without_missing_files(plan)
     return _with_continue_prompt(plan, last_state)
@@ -203,12 +209,12 @@ def without_private_text(plan: Plan) -> Plan:
         plan = plan.with_notes("without its sandbox")
     plan = plan._replace(launch=plan.launch._replace(sandbox=sandbox))
 
-    if saved_flags.with_private_values(plan.flags):
+    if saved_flags.redacted_flag_names(plan.flags):
         plan = plan._replace(flags=saved_flags.without_private_values(plan.flags))
     return plan
 
 
-def _folder_to_start_in(last_state: LastState, decision: Decision) -> str:
+def _folder_to_start_in(last_state: LastState, decision: HoldDecision) -> str:
     """Return the session's folder, or its launcher's or sandbox's, whose paths may be relative."""
     launch = last_state.launch
     cwd = last_state.record.cwd
@@ -220,15 +226,18 @@ def _folder_to_start_in(last_state: LastState, decision: Decision) -> str:
     return cwd
 
 
-def _notes_for(last_state: LastState, decision: Decision, options: Options) -> tuple[str, ...]:
+def _notes_for(
+    last_state: LastState, decision: HoldDecision, options: StartOptions
+) -> tuple[str, ...]:
     """Return what the user should know about the way in which the session comes back."""
     launch = last_state.launch
-    notes = ["PERMISSIONS BYPASSED"] if last_state.bypasses else []
+    notes = ["PERMISSIONS BYPASSED"] if last_state.will_bypass_permissions else []
     notes += decision.reasons
     if last_state.unseen_mode:
+        last_known = mode_display_name(last_state.unseen_mode)
         notes.append(
-            f"in manual mode, since it may have left {mode_in_words(last_state.unseen_mode)} mode "
-            "unseen; Shift+Tab still reaches every mode that it had"
+            f"in manual mode, since it may have left {last_known} mode unseen; "
+            "Shift+Tab still reaches every mode that it had"
         )
     if launch.launcher:
         is_run = "is run again" if decision.through_launcher else "is not run again"
@@ -245,7 +254,7 @@ def _without_missing_files(plan: Plan) -> Plan:
         return plan
     flags = resume_flags.without_missing_files(plan.flags, plan.folder)
     still_missing = resume_flags.missing_files(flags, plan.folder)
-    notes = [f"{flag} names {plain(path)}, which is gone" for flag, path in still_missing]
+    notes = [f"{flag} names {one_line(path)}, which is gone" for flag, path in still_missing]
     return plan._replace(flags=flags).with_notes(*notes)
 
 
@@ -268,7 +277,7 @@ def wait_for_its_terminal(
     scan = machine.last_scan()
     while True:
         _check_no_session_has_it(scan, record)
-        wait = lost.awaited_by(record, machine.terminals, scan.found.server_list)
+        wait = lost.terminal_wait_for(record, machine.terminals, scan.found_sessions.server_list)
         if wait is None:
             return scan
         if not wait.is_brief or time.monotonic() >= until:
@@ -287,8 +296,8 @@ def check_not_open_elsewhere(scan: Scan, record: Record) -> None:
 
 def check_server_is_reachable(socket: str, scan: Scan) -> None:
     """Raise Refused if a server lives but has lost this socket. A new one there would hide it."""
-    server_list = scan.found.server_list
-    for fault in server_list.troubles:
+    server_list = scan.found_sessions.server_list
+    for fault in server_list.faults:
         if fault.socket == socket and fault.server and socket not in server_list.listings:
             raise Refused(fault.cause)
 
@@ -310,8 +319,8 @@ def _unlisted_process_resuming(scan: Scan, conversation_id: str) -> int | None:
             listed_pids.add(process.pid)
             listed_pids.update(parent.pid for parent in processes.ancestors(process))
 
-    for pid in {process.pid for process in processes.everyone()} - listed_pids:
-        command = arguments_of(processes.argv(pid))
-        if command and commands.continues(invocation(*command), conversation_id):
+    for pid in {process.pid for process in processes.all_processes()} - listed_pids:
+        command = split_claude_argv(processes.argv(pid))
+        if command and commands.resumes_conversation(parse_invocation(*command), conversation_id):
             return pid
     return None

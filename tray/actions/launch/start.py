@@ -23,7 +23,7 @@ from tray.base import processes, waiting
 from tray.base.errors import Failed, Refused, StoreError
 from tray.base.processes import Process, confinement, shells
 from tray.base.secrets import PRIVATE
-from tray.base.text import plain
+from tray.base.text import one_line
 from tray.base.waiting import Cancel
 from tray.claude import commands, flags, session_files
 from tray.claude.screen import Screen
@@ -57,7 +57,7 @@ class VariablesLacking(HeldBack):
     """The session is held back, since the values of some private variables are not known."""
 
     def __init__(self, plan: Plan, names: Sequence[str]) -> None:
-        why = held_back.sentence(held_back.without_variables(names))
+        why = held_back.describe_reasons(held_back.missing_variable_reasons(names))
         launcher = plan.launch.launcher
         launcher_to_offer = None
         if launcher and launcher.words and set(names) <= set(launcher.sets):
@@ -113,7 +113,7 @@ class Start:
             self.pane.pid, SHELL_SECONDS, start_again=self._start_job_again, cancel=self._cancel
         )
         if shell is None:
-            place = plain(self.pane.position)
+            place = one_line(self.pane.position)
             raise self._failure(
                 f"the shell in {place} did not finish starting, and may be waiting for input"
             )
@@ -128,7 +128,7 @@ class Start:
             self.plan, shell.environment, pane_start=self._pane_start, cancel=self._cancel
         )
         with _ignoring_store_errors():
-            self._ledger.note_unrecovered(self.plan.record.id, restored.unrecovered)
+            self._ledger.note_unrecovered_variables(self.plan.record.id, restored.unrecovered)
         lacking = check_nothing_is_lacking(self.plan, restored)
         self.plan = self.plan.with_notes(*lacking, *restored.notes)
 
@@ -146,7 +146,7 @@ class Start:
         """Hand the waiting job its order, which makes it Claude Code."""
         with _ignoring_store_errors():
             self._ledger.note_start(self.plan.record.id, shell.process.key, self.pane)
-        self._job.run(order)
+        self._job.send_order(order)
 
     def confirm_it_came_up(self, shell: WaitingJob) -> Arrival:
         """Wait for the session to come up as planned, and record that. Raises Failed."""
@@ -158,7 +158,7 @@ class Start:
         with _ignoring_store_errors():
             self._ledger.note_arrival(self.plan.record.id)
         if self.plan.is_new_conversation:  # it goes on under a new id
-            self._ledger.note(self.plan.record.id, Event.LEFT)
+            self._ledger.note_event(self.plan.record.id, Event.LEFT)
         return Arrival(pane, question)
 
     def run_all_steps(self, places: Sequence[Place] = ()) -> Arrival:
@@ -177,13 +177,13 @@ class Start:
             if self._job_was_typed:
                 return None
             if prompt := idle_shell.untouched_prompt(self._terminals, inner_pane):
-                idle_shell.type_launch_line(self._terminals, prompt, self._job.line)
+                idle_shell.type_launch_line(self._terminals, prompt, self._job.launch_line)
             return None
 
         shell_use = idle_shell.use_of(self._terminals, self.pane)
         if shell_use.use is not Use.UNTOUCHED:
             return None
-        terminal = self._terminals.of(self.pane)
+        terminal = self._terminals.for_pane(self.pane)
         terminal.replace(self.pane, self.plan.folder, argv, shell_use.expected)
         self.pane = self._terminals.current_pane(self.pane) or self.pane
         return self.pane.pid
@@ -218,7 +218,7 @@ class Start:
                     self._kill_unless_as_planned(claude)
                 return question
             if now - began > START_SECONDS:
-                place = plain(self.pane.position)
+                place = one_line(self.pane.position)
                 raise Failed(f"it had not come up in {place} after {START_SECONDS} s")
             time.sleep(0.1)
         raise self._failure("it exited as it started")
@@ -235,7 +235,9 @@ class Start:
             confined_by = new_record.confinement_of(claude, self.pane.server)
             lacking = set(record.launch.confinement) - confined_by
         was_to_resume = not (plan.is_new_conversation or record.job or record.is_server)
-        resumed_id = commands.conversation_resumed(flags.invocation_of(processes.argv(claude.pid)))
+        resumed_id = commands.resumed_conversation_id(
+            flags.invocation_of(processes.argv(claude.pid))
+        )
 
         if not processes.by_key(claude.key):  # what was read of a dying process proves nothing
             return
@@ -267,14 +269,14 @@ class Start:
 
         error = Failed(message)
         if quote:
-            error.add_note(f'Its pane says: "{plain(quote, 200)}"')
+            error.add_note(f'Its pane says: "{one_line(quote, 200)}"')
         return error
 
     def _read_screen(self) -> Screen | None:
         """Return the pane's screen, or None if it cannot be read."""
         pane = self.pane
         try:
-            capture = self._terminals.of(pane).capture(pane.socket, [pane.id]).get(pane.id)
+            capture = self._terminals.for_pane(pane).capture(pane.socket, [pane.id]).get(pane.id)
         except TerminalError:
             return None
         return Screen(capture) if capture else None
@@ -283,7 +285,7 @@ class Start:
 def start_one(machine: Machine, cancel: Cancel, plan: Plan, place: Place | None = None) -> Pane:
     """Start a session by itself, and return its pane. Its terminal's server must be running."""
     terminals = machine.terminals.with_long_timeouts(cancel)
-    pane_maker = PaneMaker(terminals, machine.ledger.waiting())
+    pane_maker = PaneMaker(terminals, machine.ledger.lost_and_crashed_records())
     try:
         with Start(machine, cancel, plan, pane_maker=pane_maker) as start:
             return start.run_all_steps([place] if place else ()).pane
@@ -324,7 +326,7 @@ def variables_for(
 
 def check_nothing_is_lacking(plan: Plan, restored: Restored) -> list[str]:
     """Raise HeldBack if private variables are lacking. With `force`, return notes on them."""
-    lacking = held_back.without_variables(restored.unrecovered)
+    lacking = held_back.missing_variable_reasons(restored.unrecovered)
     if lacking and not plan.options.force:
         raise VariablesLacking(plan, restored.unrecovered)
     return lacking
@@ -397,12 +399,12 @@ def _claude_process_in(job: Process) -> Process | None:
     """Return the Claude Code process that the job is, or has started. None if there is none yet."""
     argv = processes.argv(job.pid)
     # Only the first word counts here: its npm package can start the real program from a script.
-    if flags.arguments_of(argv) and flags.arguments_of(argv[:1]):
+    if flags.split_claude_argv(argv) and flags.split_claude_argv(argv[:1]):
         return job
     innermost = None
     for pid in [job.pid, *processes.descendants(job.pid)]:
-        command = flags.arguments_of(processes.argv(pid))
-        if command and flags.invocation(*command).kind != "other":
+        command = flags.split_claude_argv(processes.argv(pid))
+        if command and flags.parse_invocation(*command).kind != "other":
             innermost = pid
     return processes.by_pid(innermost) if innermost else None
 
@@ -421,7 +423,7 @@ def _has_a_session_file(claude: Process | None, record: Record) -> bool:
 
 def _shows_it_is_up(screen: Screen, record: Record) -> bool:
     """Return True if the screen shows an input box, or a Remote Control server's status."""
-    return bool(screen.cursor_in_box or (record.is_server and screen.server_state))
+    return bool(screen.cursor_in_box or (record.is_server and screen.server_mode_status))
 
 
 def _private_values_in(plan: Plan) -> list[str]:

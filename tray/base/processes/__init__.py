@@ -75,13 +75,13 @@ def by_key(key: str) -> Process | None:
     return process if process and process.key == key else None
 
 
-def everyone() -> list[Process]:
+def all_processes() -> list[Process]:
     """Return all running processes. This reads the whole process table."""
     pids = _pids_in_proc() if HAS_PROC else _psutil_backend().all_pids()
     return [process for process in map(by_pid, pids) if process]
 
 
-def in_sandboxes() -> list[Process]:
+def sandboxed_processes() -> list[Process]:
     """Return the processes in another pid namespace than this one, as in a sandbox.
 
     Such a process knows itself by a different pid. This reads the whole process table.
@@ -119,7 +119,7 @@ def descendants(pid: int) -> list[int]:
     as happens after the clock was set back.
     """
     children_by_parent: dict[int, list[int]] = {}
-    for process in everyone():
+    for process in all_processes():
         children_by_parent.setdefault(process.parent, []).append(process.pid)
 
     pids = children_by_parent.pop(pid, [])
@@ -128,7 +128,7 @@ def descendants(pid: int) -> list[int]:
     return pids
 
 
-def started_under(process: Process) -> list[int]:
+def pids_started_under(process: Process) -> list[int]:
     """Return the pids that a wrapper, such as a script, may have started on its terminal.
 
     Not every Linux kernel lists a process's children. They got their pids soon after their parent,
@@ -188,7 +188,7 @@ def executable(pid: int) -> str:
     return _backend().executable(pid) or ""
 
 
-def running_image(pid: int) -> str:
+def running_executable(pid: int) -> str:
     """Return a path that runs a process's program, on Linux even after an upgrade replaced it."""
     return f"/proc/{pid}/exe" if HAS_PROC else executable(pid)
 
@@ -198,7 +198,7 @@ def listening_ports(pid: int) -> set[int]:
     return _psutil_backend().listening_ports(pid)
 
 
-def is_ours(pid: int) -> bool:
+def belongs_to_current_user(pid: int) -> bool:
     """Return True if a process belongs to the current user."""
     return _psutil_backend().user_id(pid) == os.getuid()
 
@@ -295,7 +295,7 @@ def boot_id() -> str:
     return macos.boot_id()
 
 
-def version_of(program: str | None, flag: str) -> str | None:
+def program_version(program: str | None, flag: str) -> str | None:
     """Run `program flag`, and return the version number that it prints.
 
     Returns None if there is no program, if it cannot be run, or if it prints no version.

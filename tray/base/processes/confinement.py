@@ -12,7 +12,7 @@ from tray.base import macos
 from tray.base.processes import procfs
 
 NO_NEW_PRIVILEGES = "no new privileges"
-PROFILE = "a security profile"
+SECURITY_PROFILE = "a security profile"
 _OWN_PIDS = "its own process ids"
 _OWN_USERS = "its own users"
 # A link in /proc/PID -> the restriction that it shows if it differs between two processes
@@ -27,13 +27,13 @@ _RESTRICTION_BY_LINK = {
 _STATUS_FIELD = re.compile(r"^(Uid|NSpid|CapBnd|NoNewPrivs|Seccomp\w*):\s*(.*)", re.MULTILINE)
 
 
-def beyond(pid: int, other: int) -> set[str]:
+def restrictions_beyond(pid: int, other: int) -> set[str]:
     """Return every restriction that process `pid` has and its ancestor `other` has not.
 
-    Besides those of `stricter_than`, these are the namespaces, root folder, security profile and
-    systemd scope in which the two differ.
+    Besides those of `restrictions_stricter_than`, these are the namespaces, root folder, security
+    profile and systemd scope in which the two differ.
     """
-    restrictions = stricter_than(pid, other)
+    restrictions = restrictions_stricter_than(pid, other)
 
     for link, restriction in _RESTRICTION_BY_LINK.items():
         target = procfs.link(pid, link)
@@ -48,7 +48,7 @@ def beyond(pid: int, other: int) -> set[str]:
 
     label = _security_label(pid)
     if label != _security_label(other) and label and "unconfined" not in label:
-        restrictions.add(PROFILE)
+        restrictions.add(SECURITY_PROFILE)
 
     group = control_group(pid)
     if group != control_group(other) and "/run-" in group:  # as `systemd-run` names its scopes
@@ -56,11 +56,11 @@ def beyond(pid: int, other: int) -> set[str]:
     return restrictions
 
 
-def stricter_than(pid: int, other: int) -> set[str]:
+def restrictions_stricter_than(pid: int, other: int) -> set[str]:
     """Return the restrictions by which process `pid` is measurably more confined than `other`.
 
-    Unlike `beyond`, this counts no mere differences, so `other` need not be an ancestor. Running as
-    anyone but the current user always counts.
+    Unlike `restrictions_beyond`, this counts no mere differences, so `other` need not be an
+    ancestor. Running as anyone but the current user always counts.
     """
     status = _status_fields(pid)
     other_status = _status_fields(other)

@@ -24,7 +24,7 @@ _SHELL_OPTIONS_WITH_A_VALUE = ("--rcfile", "--init-file", "-C", "--init-command"
 _SHELL_COMMAND_OPTION = re.compile(r"-[a-z]*c[a-z]*|--command.*")  # -c, -lc and the like
 
 
-def name_of(argv: Sequence[str]) -> str:
+def program_name(argv: Sequence[str]) -> str:
     """Return the bare name of a command line's program, or "" if the command line is empty.
 
     This drops the folder, the `-` of a login shell, and anything after a space.
@@ -35,7 +35,7 @@ def name_of(argv: Sequence[str]) -> str:
 
 
 def is_shell(argv: Sequence[str]) -> bool:
-    return _SHELL.fullmatch(name_of(argv)) is not None
+    return _SHELL.fullmatch(program_name(argv)) is not None
 
 
 def is_interactive_shell(argv: Sequence[str]) -> bool:
@@ -54,14 +54,14 @@ def is_interactive_shell(argv: Sequence[str]) -> bool:
 def is_wrapper(argv: Sequence[str]) -> bool:
     """Return True for a script, a sandbox or a launcher, which may have Claude Code under it."""
     is_a_script = is_shell(argv) and not is_interactive_shell(argv)
-    return is_a_script or is_a_sandbox(argv) or _LAUNCHER.fullmatch(name_of(argv)) is not None
+    return is_a_script or is_a_sandbox(argv) or _LAUNCHER.fullmatch(program_name(argv)) is not None
 
 
 def is_a_sandbox(argv: Sequence[str]) -> bool:
-    return name_of(argv) in _SANDBOXES
+    return program_name(argv) in _SANDBOXES
 
 
-def shell_in_front(leader: int) -> Process | None:
+def foreground_shell(leader: int) -> Process | None:
     """Return the interactive shell in the foreground of a session leader's terminal.
 
     Returns None if another program is in the foreground, or if that cannot be found out.
@@ -94,12 +94,12 @@ def innermost_leader(leader: int) -> int:
     That is usually `leader` itself. But a start-up file can run the shell again inside a program
     such as `script`, which gives it a new terminal.
     """
-    if shell_in_front(leader):
+    if foreground_shell(leader):
         return leader
     inner_leaders = []
     for pid in processes.descendants(leader):
         process = processes.by_pid(pid)
-        if process and process.leader == pid and shell_in_front(pid):
+        if process and process.leader == pid and foreground_shell(pid):
             inner_leaders.append(pid)
     return inner_leaders[0] if len(inner_leaders) == 1 else leader
 
@@ -140,7 +140,7 @@ def _open_pipes(pid: int) -> set[tuple[int, int]]:
     return pipes
 
 
-def reads_by(pid: int) -> int | None:
+def read_call_count(pid: int) -> int | None:
     """Return how many read calls a process has made, or None if the kernel does not count them."""
     # This is the main thread's count. /proc/PID/io, which psutil reads, adds that of past children.
     fields = procfs.read(pid, f"task/{pid}/io").split()

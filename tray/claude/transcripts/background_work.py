@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 from tray.base import files
-from tray.base.masking import safe_line
+from tray.base.masking import masked_line
 from tray.claude.transcripts import jsonl
 from tray.claude.transcripts.events import Event
 
@@ -44,7 +44,7 @@ _FINAL_REPORT = re.compile(
 )
 
 
-class Kind(StrEnum):
+class WorkKind(StrEnum):
     """A kind of background work."""
 
     SHELL = auto()
@@ -56,7 +56,7 @@ class Kind(StrEnum):
 class Work(NamedTuple):
     """A piece of background work that was started, and whose end the transcript does not show."""
 
-    kind: Kind
+    kind: WorkKind
     description: str
     since: float  # when it was started
     due_at: float = 0  # when a schedule next runs, or a monitor expires; 0 if never
@@ -79,7 +79,7 @@ class WorkReader:
     """A reader that follows a transcript's background work, searching only what was appended."""
 
     def __init__(self, path: Path) -> None:
-        self.last_end_at = 0.0  # when work last ended by itself, or was ended by a signal
+        self.last_work_ended_at = 0.0  # when work last ended by itself, or was ended by a signal
         self._path = path
         self._open_work: dict[str, Work] = {}  # by id
         self._agent_descriptions: dict[str, str] = {}  # by id, since an agent can be woken again
@@ -161,15 +161,17 @@ class WorkReader:
         """Start or end work according to a result's `toolUseResult`, whose keys show the tool."""
         description = _describe_call(call_input, details)
         if "backgroundTaskId" in details:
-            self._open_work[str(details["backgroundTaskId"])] = Work(Kind.SHELL, description, at)
+            self._open_work[str(details["backgroundTaskId"])] = Work(
+                WorkKind.SHELL, description, at
+            )
         elif details.get("status") == "async_launched":
             agent_id = str(details.get("agentId") or details.get("taskId"))
             self._agent_descriptions[agent_id] = description
-            self._open_work[agent_id] = Work(Kind.AGENT, description, at)
+            self._open_work[agent_id] = Work(WorkKind.AGENT, description, at)
         elif "resumedAgentId" in details:
             agent_id = str(details["resumedAgentId"])
             first_description = self._agent_descriptions.get(agent_id, "")
-            self._open_work[agent_id] = Work(Kind.AGENT, first_description, at)
+            self._open_work[agent_id] = Work(WorkKind.AGENT, first_description, at)
         elif "taskId" in details and "timeoutMs" in details:
             self._open_work[str(details["taskId"])] = _monitor(details, description, at)
         elif "task_id" in details and "task_type" in details:  # the model stopped the task
@@ -177,7 +179,9 @@ class WorkReader:
         elif "scheduledFor" in details:
             self._open_work.pop(_WAKE_UP_ID, None)
             if due_at := _to_seconds(details["scheduledFor"]):
-                self._open_work[_WAKE_UP_ID] = Work(Kind.SCHEDULE, description, at, due_at=due_at)
+                self._open_work[_WAKE_UP_ID] = Work(
+                    WorkKind.SCHEDULE, description, at, due_at=due_at
+                )
         elif "humanSchedule" in details:
             job = _cron_job(details, call_input, description=description, at=at)
             self._open_work[str(details.get("id"))] = job
@@ -193,7 +197,7 @@ class WorkReader:
         if work is None and work_id != _WAKE_UP_ID:
             # A resumed conversation keeps its schedules, so a run may be the first sign of one.
             work = Work(
-                kind=Kind.SCHEDULE,
+                kind=WorkKind.SCHEDULE,
                 description=_as_description(event.field("prompt")),
                 since=at,
                 cron=event.field("cron") or "",
@@ -204,12 +208,12 @@ class WorkReader:
             self._open_work[work_id] = work._replace(due_at=next_run)
 
     def _apply_task_reports(self, event: Event) -> None:
-        """End each piece of work that the event reports as over, and update `last_end_at`."""
+        """End each piece of work that the event reports as over, and note when."""
         for task_id, _, status, summary in _FINAL_REPORT.findall(event.text):
             # "stopped" is what a resumed session says about the work of the process before it.
             ended_by_itself = status != "stopped" and "by the user" not in summary
             if self._open_work.pop(task_id, None) and ended_by_itself:
-                self.last_end_at = event.at or 0
+                self.last_work_ended_at = event.at or 0
 
     def _find_call_input(self, call_id: str, file: BinaryIO, before: int) -> dict[str, Any]:
         """Return the input of the tool call with this id, shortly before an offset; else {}."""
@@ -236,7 +240,7 @@ def _was_only_appended_to(old: files.Stamp | None, new: files.Stamp) -> bool:
 def _monitor(details: dict[str, Any], description: str, at: float) -> Work:
     """Return the monitor that a tool result started at this time."""
     lifetime = 0 if details.get("persistent") else _to_seconds(details["timeoutMs"])
-    return Work(Kind.MONITOR, description, at, due_at=at + lifetime if lifetime else 0)
+    return Work(WorkKind.MONITOR, description, at, due_at=at + lifetime if lifetime else 0)
 
 
 def _cron_job(
@@ -247,7 +251,7 @@ def _cron_job(
     tick = _next_cron_tick(cron, at)
     due_at = _to_seconds(details.get("nextFireAt")) or tick
     return Work(
-        kind=Kind.SCHEDULE,
+        kind=WorkKind.SCHEDULE,
         description=description,
         since=at,
         due_at=due_at,
@@ -277,7 +281,7 @@ def _describe_call(call_input: dict[str, Any], details: dict[str, Any]) -> str:
 
 def _as_description(text: object) -> str:
     """Return the text as one short line with secrets masked; "" if it is not a string."""
-    return safe_line(text, _MAX_DESCRIPTION_LENGTH) if isinstance(text, str) else ""
+    return masked_line(text, _MAX_DESCRIPTION_LENGTH) if isinstance(text, str) else ""
 
 
 def _to_seconds(milliseconds: object) -> float:

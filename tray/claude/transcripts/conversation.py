@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from tray.base import files
-from tray.base.masking import safe_line
+from tray.base.masking import masked_line
 from tray.claude import session_files
 from tray.claude.session_files import SessionFile
 from tray.claude.transcripts import events, history, jsonl, questions
@@ -27,7 +27,7 @@ _LAST_PROMPT_SEARCH_BYTES = 2**21
 _PHONE_QUEUE_SECONDS = 1  # a prompt that leaves the queue this quickly came through Remote Control
 
 
-class Source(Enum):
+class TurnSource(Enum):
     """Where the prompt that started a turn came from."""
 
     HERE = auto()  # the keyboard, an editor, or a report of background work
@@ -38,7 +38,7 @@ class Source(Enum):
 class TurnStart(NamedTuple):
     """What started a turn, and when."""
 
-    source: Source = Source.HERE
+    source: TurnSource = TurnSource.HERE
     at: float = 0  # 0 if unknown
 
 
@@ -48,7 +48,7 @@ class Conversation(NamedTuple):
     task: str | None = None  # Claude Code's title for the conversation, or else its first prompt
     work: tuple[Work, ...] = ()  # the background work that has not ended
     questions: tuple[Question, ...] = ()  # the open tool calls, while the session waits about one
-    opening: TurnStart = TurnStart()  # the start of the last turn that ended in a reply
+    turn_start: TurnStart = TurnStart()  # the start of the last turn that ended in a reply
     blocked_call: str | None = None  # the call that auto mode blocked, if that turn ended with it
     side_question_at: float = 0  # when `/btw` was typed, if the open dialog may be its answer
 
@@ -84,7 +84,7 @@ class ConversationReader:
     def _read_again(self, file: SessionFile, state: TranscriptState) -> Conversation:
         """Return the last conversation, updated from the transcript."""
         # A session in a terminal that says `idle` has nothing running, which saves a long search.
-        may_have_work = file.names_an_editor or not session_files.says_nothing_runs(file)
+        may_have_work = file.has_editor_entrypoint or not session_files.says_nothing_runs(file)
         is_asking = session_files.is_waiting_on_tool_call(file)
         conversation = self._conversation._replace(
             task=self._task_reader.read(),
@@ -97,7 +97,7 @@ class ConversationReader:
         if exchange and exchange.stage is Stage.REPLIED and exchange != self._last_reply:
             self._last_reply = exchange
             conversation = conversation._replace(
-                opening=last_opening(self._path),
+                turn_start=last_turn_start(self._path),
                 blocked_call=questions.blocked_by_auto_mode(self._path, file.cwd),
             )
         return conversation
@@ -141,7 +141,7 @@ class TaskReader:
         for _, line in lines:
             event = Event(jsonl.parse(line, self._path) or {})
             if event.type == "ai-title" and (title := event.field("aiTitle")):
-                return safe_line(title, _MAX_TASK_LENGTH)
+                return masked_line(title, _MAX_TASK_LENGTH)
         return None
 
     def _read_first_prompt(self, file: BinaryIO) -> str | None:
@@ -154,12 +154,12 @@ class TaskReader:
             if events.may_hold_a_prompt(line):
                 prompt = Event(jsonl.parse(line, self._path) or {}).prompt
                 if prompt:
-                    return safe_line(prompt, _MAX_TASK_LENGTH)
+                    return masked_line(prompt, _MAX_TASK_LENGTH)
         return None
 
 
-def last_opening(path: Path) -> TurnStart:
-    """Return what started the transcript's last turn, and when. The default is `Source.HERE`."""
+def last_turn_start(path: Path) -> TurnStart:
+    """Return what started the transcript's last turn, and when. In doubt, a prompt typed here."""
     prompt: Event | None = None
     try:
         with files.open_regular(path) as file:
@@ -173,7 +173,7 @@ def last_opening(path: Path) -> TurnStart:
                 if prompt is None and event.type == "user" and event.field("promptSource"):
                     prompt = event
                     if prompt.is_scheduled_prompt:
-                        return TurnStart(Source.SCHEDULE, prompt.at or 0)
+                        return TurnStart(TurnSource.SCHEDULE, prompt.at or 0)
                     if prompt.field("promptSource") != "queued":
                         break
                 elif prompt and event.type == "queue-operation":
@@ -182,7 +182,7 @@ def last_opening(path: Path) -> TurnStart:
         pass
     if prompt is None:
         return TurnStart()
-    return TurnStart(Source.HERE, prompt.at or 0)
+    return TurnStart(TurnSource.HERE, prompt.at or 0)
 
 
 def _start_of_queued(prompt: Event, *, enqueued: Event) -> TurnStart:
@@ -192,4 +192,6 @@ def _start_of_queued(prompt: Event, *, enqueued: Event) -> TurnStart:
     """
     started_at = prompt.at or 0
     waited = started_at - (enqueued.at or 0)
-    return TurnStart(Source.PHONE if waited < _PHONE_QUEUE_SECONDS else Source.HERE, started_at)
+    return TurnStart(
+        TurnSource.PHONE if waited < _PHONE_QUEUE_SECONDS else TurnSource.HERE, started_at
+    )

@@ -62,7 +62,7 @@ def prompt_history(home: Path | None = None, containing: str = "") -> Iterator[P
     )
 
 
-def in_full(prompt: Prompt) -> str:
+def text_with_pastes(prompt: Prompt) -> str:
     """Return the prompt's text with each paste in place of its placeholder.
 
     A paste that has no placeholder is added at the end.
@@ -72,7 +72,7 @@ def in_full(prompt: Prompt) -> str:
     return "\n".join([text, *pastes])
 
 
-def conversations_asked_in(home: Path, prefix: str, since: float = 0) -> Iterator[str]:
+def prompted_conversation_ids(home: Path, prefix: str, since: float = 0) -> Iterator[str]:
     """Yield the conversation id of each prompt in the history, if the id begins with `prefix`.
 
     The newest come first, and commands do not count. The search goes back to about `since`.
@@ -149,7 +149,7 @@ def _contains(prompt: Prompt, query: str) -> bool:
     """Return True if the normalized query is in the prompt, with or without its pastes."""
     if query in _normalize(prompt.text):
         return True
-    return bool(prompt.pasted) and query in _normalize(in_full(prompt))
+    return bool(prompt.pasted) and query in _normalize(text_with_pastes(prompt))
 
 
 def _matches_only_in_transcripts(home: Path, query: str) -> list[Prompt]:
@@ -158,7 +158,7 @@ def _matches_only_in_transcripts(home: Path, query: str) -> list[Prompt]:
     if not by_text:
         return []
     for listed in _matches_in_history(home, query):
-        by_text.pop(_normalize(in_full(listed)), None)
+        by_text.pop(_normalize(text_with_pastes(listed)), None)
         # A shell command is queued without its "!".
         by_text.pop(_normalize(listed.text.removeprefix("!")), None)
         # The history may have lost the paste, and then only the time shows that they are the same.

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tray.base.masking import safe_line
-from tray.base.text import plain
+from tray.base.masking import masked_line
+from tray.base.text import one_line
 from tray.claude.transcripts import replies
 from tray.claude.transcripts.events import INTERRUPT_MARKER, TASK_REPORT, Event, text_in
 from tray.claude.transcripts.summary import events_from_end
@@ -51,8 +51,8 @@ class PostMortem:
         if self.last_tool and (self.in_tool or not self.final_reply):
             verb = "It was running" if self.result_tail is None else "It had just run"
             code = f" (exit code {self.exit_code})" if self.exit_code else ""
-            target = f": {safe_line(self.command, 100)}" if self.command else ""
-            return f"{verb} {plain(self.last_tool, 40)}{target}{code}"
+            target = f": {masked_line(self.command, 100)}" if self.command else ""
+            return f"{verb} {one_line(self.last_tool, 40)}{target}{code}"
         if self.final_reply:
             return f"Its last reply: {replies.excerpt_of_reply(self.final_reply)}"
         return ""

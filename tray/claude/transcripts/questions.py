@@ -1,8 +1,8 @@
 """Works out what a session at a permission prompt or a question is asking, from its transcripts.
 
 When such a dialog opens, the transcript already has the tool call with its whole input. The session
-and its subagents can each have an open call, so `QuestionReader` finds them all, and `likeliest`
-picks the one that the dialog is about.
+and its subagents can each have an open call, so `QuestionReader` finds them all, and
+`likeliest_question` picks the one that the dialog is about.
 """
 
 import contextlib
@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tray.base import files, paths
-from tray.base.masking import safe_line
+from tray.base.masking import masked_line
 from tray.claude.phrases import mentions
 from tray.claude.screen import Screen
 from tray.claude.transcripts.events import Event
@@ -75,7 +75,7 @@ class QuestionReader:
         return tuple(question for question in self._cache.values() if question)
 
 
-def likeliest(questions: tuple[Question, ...], screen: Screen | None) -> Question | None:
+def likeliest_question(questions: tuple[Question, ...], screen: Screen | None) -> Question | None:
     """Return the call that the open dialog is most likely about, or None if there are no calls.
 
     The other calls are running, or wait for their turn. A call whose text is on the screen wins,
@@ -164,7 +164,7 @@ def _question_of(call: dict[str, Any], at: float, cwd: str) -> Question:
     call_input = call.get("input")
     text, clue = _describe_call(tool, call_input if isinstance(call_input, dict) else {}, cwd)
     return Question(
-        text=safe_line(text, _MAX_QUESTION_LENGTH),
+        text=masked_line(text, _MAX_QUESTION_LENGTH),
         at=at,
         clue=clue.strip()[:_MAX_CLUE_LENGTH],
         starts_a_subagent=tool in _SUBAGENT_TOOLS,
@@ -175,7 +175,7 @@ def _describe_call(tool: str, call_input: dict[str, Any], cwd: str) -> tuple[str
     """Return what the call asks for, and some text that its dialog would show."""
     command = call_input.get("command")
     if isinstance(command, str):
-        description = safe_line(str(call_input.get("description") or ""), _MAX_DESCRIPTION_LENGTH)
+        description = masked_line(str(call_input.get("description") or ""), _MAX_DESCRIPTION_LENGTH)
         return f"{description.rstrip('.') or 'Run'}: {command}", command
 
     questions = call_input.get("questions")
@@ -211,4 +211,4 @@ def _title_of_plan(plan: str) -> str:
 
 def _short_path(path: str, cwd: str) -> str:
     """Return the path relative to `cwd` if it is inside that, and else with ~ for the home."""
-    return paths.tilde(path.removeprefix(f"{cwd}/") if cwd else path)
+    return paths.with_tilde(path.removeprefix(f"{cwd}/") if cwd else path)

@@ -10,14 +10,14 @@ import unicodedata
 from pathlib import Path
 
 from tray.base import files
-from tray.base.masking import safe_line
+from tray.base.masking import masked_line
 from tray.claude.home import find_transcript
 from tray.claude.session_files import SessionFile
 from tray.claude.transcripts import jsonl
 from tray.claude.transcripts.events import PASTE_TAG, Event
 from tray.claude.transcripts.summary import events_from_end
 
-LONGEST_EXCERPT = 160
+MAX_EXCERPT_LENGTH = 160
 _MAX_QUESTION_LENGTH = 80
 _EXCERPT_SEARCH_LENGTH = 2000  # an excerpt comes from this many characters at each end of a reply
 _KEPT_END_LENGTH = 2 * _EXCERPT_SEARCH_LENGTH  # with room for code and headings, which are skipped
@@ -45,7 +45,7 @@ class ArrivalReader:
         path = self._transcript_path()
         self._offset = path.stat().st_size if path else 0
 
-    def read_on(self) -> bool:
+    def check_arrived(self) -> bool:
         """Read what was added to the transcript, and return True once the prompt has arrived."""
         if path := self._transcript_path():
             with contextlib.suppress(OSError), files.open_regular(path) as file:
@@ -120,12 +120,12 @@ def excerpt_of_reply(reply: str) -> str:
     first = opening[0]
     last = closing[-1] if closing else opening[-1]
     if last == first or not last.endswith(("?", "？")):
-        return safe_line(first, LONGEST_EXCERPT)
+        return masked_line(first, MAX_EXCERPT_LENGTH)
 
-    question = safe_line(last, _MAX_QUESTION_LENGTH)
+    question = masked_line(last, _MAX_QUESTION_LENGTH)
     are_adjacent = opening == [first, last]
     ending = f" {question}" if are_adjacent else f" … {question}"
-    return safe_line(first, LONGEST_EXCERPT - len(ending)) + ending
+    return masked_line(first, MAX_EXCERPT_LENGTH - len(ending)) + ending
 
 
 def _sentences(text: str) -> list[str]:

@@ -15,9 +15,9 @@ from pathlib import Path
 from typing import BinaryIO, Literal, NamedTuple
 
 from tray.base import files
-from tray.base.errors import reason
+from tray.base.errors import describe_error
 from tray.base.log import log_fault
-from tray.base.masking import safe_line
+from tray.base.masking import masked_line
 from tray.claude import phrases
 from tray.claude.transcripts import jsonl, replies
 from tray.claude.transcripts.events import INTERRUPT_MARKER, Event
@@ -78,7 +78,7 @@ class ApiError(NamedTuple):
         return self.kind == "authentication_failed"
 
     @property
-    def will_go_on(self) -> bool:
+    def continues_automatically(self) -> bool:
         """True for a usage limit after whose reset the session continues by itself."""
         return self.text.startswith(_USAGE_LIMIT)
 
@@ -165,7 +165,7 @@ def _changes_from(state: TranscriptState, event: Event, at: float) -> _Changes:
         return {"continued_in": event.field("continuedInSessionId")}
     if event.subtype == "informational" and event.text.startswith(_USAGE_LIMIT):
         resets_at = state.error.resets_at if state.error else 0
-        text = safe_line(event.text, _MAX_ERROR_LENGTH)
+        text = masked_line(event.text, _MAX_ERROR_LENGTH)
         return {"error": ApiError(kind="rate_limit", at=at, text=text, resets_at=resets_at)}
     return _link_changes(state, event, at)
 
@@ -178,7 +178,7 @@ def _turn_changes(state: TranscriptState, event: Event, at: float) -> _Changes:
         error = ApiError(
             kind=event.field("error") or "unknown",
             at=at,
-            text=safe_line(event.text, _MAX_ERROR_LENGTH),
+            text=masked_line(event.text, _MAX_ERROR_LENGTH),
             resets_at=event.limit_resets_at,
         )
     changes: _Changes = {
@@ -249,7 +249,7 @@ def _link_changes(state: TranscriptState, event: Event, at: float) -> _Changes:
     if is_informational or text.startswith(_COMMAND_OUTPUT):  # other text could be a mere quote
         notice_text = phrases.link_notice_in(text, is_informational=is_informational)
         if notice_text:
-            notice = Notice("said", at, safe_line(notice_text, _MAX_NOTICE_LENGTH))
+            notice = Notice("said", at, masked_line(notice_text, _MAX_NOTICE_LENGTH))
             if _LIVE_LINK_CLOSED in text:
                 return {"notice": notice, "up_at": at, "attempts": ()}
             return {"notice": notice}
@@ -324,7 +324,7 @@ class TranscriptStateReader:
                     self._state = transcript_state_of(tail, status.st_mtime)
                     self._searched_back_to = since
         except OSError as error:
-            log_fault(f"Skipped {self.path}: {reason(error)}")
+            log_fault(f"Skipped {self.path}: {describe_error(error)}")
         self.stamp = stamp
         return self._state
 

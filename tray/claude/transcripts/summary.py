@@ -81,7 +81,7 @@ def has_messages(path: Path) -> bool:
         return False
 
 
-def is_a_teammates(path: Path) -> bool:
+def was_written_by_a_teammate(path: Path) -> bool:
     """Return True if a teammate in an agent team wrote the last message. Raises OSError."""
     last = _last_message(path)
     return bool(last.field("teamName") and last.field("agentName"))

@@ -18,12 +18,19 @@ from tray.actions.offers import Request
 from tray.alerts.messages import Message
 from tray.base import desktop_session, processes
 from tray.desktop import icon
-from tray.desktop.commands import Appearance, Command, NewLogin, Next, PlainCommand, Press
+from tray.desktop.commands import (
+    Appearance,
+    Command,
+    NewLogin,
+    PlainCommand,
+    Press,
+    ShowNextSession,
+)
 from tray.desktop.linux import bus as dbus
 from tray.desktop.linux import menu, xembed
 from tray.desktop.linux.icon import StatusNotifierIcon
 from tray.desktop.linux.menu import WATCHER_SERVICE, Panel
-from tray.desktop.linux.notifications import NOTIFICATION_SERVICE, Daemon
+from tray.desktop.linux.notifications import NOTIFICATION_SERVICE, DaemonClient
 from tray.desktop.notifications import Delivery
 
 _SYSTEMD = "org.freedesktop.systemd1"
@@ -51,7 +58,7 @@ class LinuxDesktop:
         self._say = say
 
         self._bus: MessageBus | None = None
-        self._daemon: Daemon | None = None
+        self._daemon: DaemonClient | None = None
         self._desktop_changed = asyncio.Event()
         self._status_line = ""  # the last line given to `say`; empty until the first check ends
 
@@ -134,7 +141,7 @@ class LinuxDesktop:
         return time.monotonic() - self._waiting_for_panel_since < _PANEL_WAIT_SECONDS
 
     def _on_middle_click(self) -> None:
-        self._press(Next(self._icon.take_activation_token()))
+        self._press(ShowNextSession(self._icon.take_activation_token()))
 
     def _on_menu_click(self, command: Command) -> None:
         """Pass a row's command on to the tray. A request also gets the click's activation token."""
@@ -155,7 +162,7 @@ class LinuxDesktop:
         self._is_registered = False
         if self._daemon:
             self._daemon.reset()
-        daemon = Daemon(self._name, bus, self._press) if bus else None
+        daemon = DaemonClient(self._name, bus, self._press) if bus else None
         self._daemon = daemon
 
         if bus and daemon:

@@ -11,7 +11,7 @@ from tray.desktop.checks import DesktopChecks, check_delivery
 from tray.desktop.linux import bus as dbus
 from tray.desktop.linux import xembed
 from tray.desktop.linux.menu import WATCHER_SERVICE
-from tray.desktop.linux.notifications import NOTIFICATION_SERVICE, Daemon, DaemonInfo
+from tray.desktop.linux.notifications import NOTIFICATION_SERVICE, DaemonClient, DaemonInfo
 from tray.desktop.notifications import Delivery
 from tray.model import Check
 
@@ -33,7 +33,7 @@ async def check_desktop(test_message: Message | None) -> DesktopChecks:
         if test_message:
             await dbus.start_service(bus, NOTIFICATION_SERVICE)
         has_status_notifier = await dbus.service_pid(bus, WATCHER_SERVICE) is not None
-        daemon = Daemon(paths.APP, bus, press=lambda _command: None)
+        daemon = DaemonClient(paths.APP, bus, press=lambda _command: None)
         info = await daemon.info()
         can_be_started = await dbus.can_start(bus, NOTIFICATION_SERVICE)
 

@@ -82,7 +82,7 @@ def arrange_for_panel(menu: tuple[Entry, ...], panel: Panel) -> tuple[Entry, ...
     return (*other_rows, *reversed(summary_and_separator))
 
 
-def label_of(entry: Entry, panel: Panel) -> str:
+def label_for_panel(entry: Entry, panel: Panel) -> str:
     """Return the label to send to this panel, with its underscores escaped.
 
     A single underscore would mark the next letter as a shortcut, and would not be drawn.
@@ -172,7 +172,10 @@ class DBusMenu(ServiceInterface):
     def _properties_of(self, item: Any) -> dict[str, Any]:
         """Return the dbusmenu properties of a pystray item that is not a separator."""
         entry: Entry = item.entry
-        properties = {"label": printable(label_of(entry, self.panel)), "enabled": item.enabled}
+        properties = {
+            "label": printable(label_for_panel(entry, self.panel)),
+            "enabled": item.enabled,
+        }
         if item.submenu:
             properties["children-display"] = "submenu"
         if item.checked is not None:

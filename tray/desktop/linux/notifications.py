@@ -12,10 +12,10 @@ from tray.desktop.linux import bus as dbus
 from tray.desktop.notifications import Delivery
 
 if TYPE_CHECKING:
-    from tray.desktop.linux.notifier_backend import Backend
+    from tray.desktop.linux.notifier_backend import DaemonBackend
 
 NOTIFICATION_SERVICE = "org.freedesktop.Notifications"
-PATIENCE_SECONDS = 60  # how long a desktop gets to start its notification daemon by itself
+DAEMON_START_WAIT_SECONDS = 60  # how long a desktop gets to start its notification daemon by itself
 
 # dunst closes a notification at a left click, and Xfce's daemon ignores a click on the body.
 _UNUSUAL_GESTURES = {"dunst": "Click with the middle button", "Xfce Notify Daemon": None}
@@ -41,7 +41,7 @@ class DaemonInfo(NamedTuple):
         return _UNUSUAL_GESTURES.get(self.name, "Click")
 
 
-async def daemon_info(bus: MessageBus) -> DaemonInfo | None:
+async def read_daemon_info(bus: MessageBus) -> DaemonInfo | None:
     """Ask the notification daemon for its name and capabilities. Return None if none answers."""
     capabilities_reply = await dbus.call(bus, NOTIFICATION_SERVICE, "GetCapabilities")
     if not capabilities_reply:
@@ -52,7 +52,7 @@ async def daemon_info(bus: MessageBus) -> DaemonInfo | None:
     return DaemonInfo(name=name_reply.body[0], capabilities=capabilities_reply.body[0])
 
 
-class Daemon:
+class DaemonClient:
     """A client of whichever notification daemon is running on one bus connection.
 
     The caller must call `reset` whenever a daemon starts, ends or is replaced.
@@ -62,7 +62,7 @@ class Daemon:
         self._name = name
         self._bus = bus
         self._press = press
-        self._backend: Backend | None = None  # created for the first notification
+        self._backend: DaemonBackend | None = None  # created for the first notification
         self._waiting_since = time.monotonic()
 
         self._info: DaemonInfo | None = None
@@ -78,7 +78,7 @@ class Daemon:
             if self._info:
                 return self._info
             generation = self._info_generation
-            info = await daemon_info(self._bus)
+            info = await read_daemon_info(self._bus)
             if generation == self._info_generation:  # or the answer may be the previous daemon's
                 self._info = info
             return info
@@ -99,7 +99,7 @@ class Daemon:
 
         Some desktops start their daemon only on demand.
         """
-        if time.monotonic() - self._waiting_since > PATIENCE_SECONDS:
+        if time.monotonic() - self._waiting_since > DAEMON_START_WAIT_SECONDS:
             await dbus.start_service(self._bus, NOTIFICATION_SERVICE)
 
     def postpone_start(self) -> None:
@@ -113,9 +113,9 @@ class Daemon:
             return Delivery.REFUSED
 
         if self._backend is None:
-            from tray.desktop.linux.notifier_backend import Backend  # noqa: PLC0415 - saves memory until the first notification
+            from tray.desktop.linux.notifier_backend import DaemonBackend  # noqa: PLC0415 - saves memory until the first notification
 
-            self._backend = Backend(self._name, self._bus, self._press)
+            self._backend = DaemonBackend(self._name, self._bus, self._press)
             await self._backend.listen()
 
         is_shown = await self._backend.show(notification_id, message, info)

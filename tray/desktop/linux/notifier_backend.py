@@ -17,7 +17,7 @@ from desktop_notifier.backends.base import DesktopNotifierBackend
 from tray.actions.offers import Request
 from tray.alerts.messages import Message
 from tray.base import paths
-from tray.desktop.commands import PlainCommand, Press, Vanished
+from tray.desktop.commands import NotificationVanished, PlainCommand, Press
 from tray.desktop.desktop_notifier import build_notification
 from tray.desktop.linux import bus as dbus
 from tray.desktop.linux.notifications import NOTIFICATION_SERVICE, DaemonInfo
@@ -30,7 +30,7 @@ _URGENCY_CRITICAL = 2
 _REPLACES_NOTHING = 0
 
 
-class Backend(DesktopNotifierBackend):
+class DaemonBackend(DesktopNotifierBackend):
     """A backend that shows notifications over one bus connection, and passes presses on."""
 
     def __init__(self, name: str, bus: MessageBus, press: Press) -> None:
@@ -70,7 +70,7 @@ class Backend(DesktopNotifierBackend):
         )
         self._was_delivered = False
         self._ids_that_must_stay.discard(notification_id)
-        if message.must_stay and notification.urgency is not Urgency.Critical:
+        if message.needs_highest_urgency and notification.urgency is not Urgency.Critical:
             self._ids_that_must_stay.add(notification_id)
         await self.send(notification)
         return self._was_delivered
@@ -83,7 +83,7 @@ class Backend(DesktopNotifierBackend):
         self._daemon_ignores_timeouts = False
         while self._numbers_by_id:
             notification_id, _number = self._numbers_by_id.popitem()
-            self._press(Vanished(notification_id))
+            self._press(NotificationVanished(notification_id))
 
     def _on_activation_token(self, number: int, token: str) -> None:
         """Keep the token that the daemon sends just before a press on one of our notifications."""
@@ -118,7 +118,7 @@ class Backend(DesktopNotifierBackend):
 
         if reason == _REASON_EXPIRED and notification_id in self._ids_that_must_stay:
             self._daemon_ignores_timeouts = True
-            self._press(Vanished(notification_id))
+            self._press(NotificationVanished(notification_id))
             self._press(PlainCommand.DESKTOP_CHANGED)  # makes the tray send it again at once
 
     def _press_with_token(self, request: Request) -> None:

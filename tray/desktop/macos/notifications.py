@@ -21,9 +21,9 @@ from desktop_notifier import DesktopNotifier, Notification
 from desktop_notifier.backends import macos_support
 
 from tray.actions.offers import Request
-from tray.alerts.messages import Message, joined
+from tray.alerts.messages import Message, join_lines
 from tray.base import desktop_session, paths, subprocesses
-from tray.base.text import plain, printable
+from tray.base.text import one_line, printable
 from tray.desktop import icon
 from tray.desktop.commands import Press
 from tray.desktop.desktop_notifier import BRIEF_SECONDS, build_notification
@@ -205,12 +205,14 @@ class Alerter:
 
     def _arguments(self, notification_id: str, message: Message) -> list[str]:
         """Return alerter's command-line arguments for the message."""
-        body = printable(message.text_inviting("Click")) or " "  # the value must not be empty
-        group = plain(f"{self._name} {notification_id}")
-        seconds = ALERTER_LASTING_SECONDS if message.lasting else BRIEF_SECONDS
+        body = (
+            printable(message.text_with_click_hint("Click")) or " "
+        )  # the value must not be empty
+        group = one_line(f"{self._name} {notification_id}")
+        seconds = ALERTER_LASTING_SECONDS if message.is_persistent else BRIEF_SECONDS
 
         # Text is joined to its option with "=", since it may begin with a dash.
-        arguments = [f"--title={plain(message.title)}", f"--message={body}", f"--group={group}"]
+        arguments = [f"--title={one_line(message.title)}", f"--message={body}", f"--group={group}"]
         arguments += ["--app-icon", str(icon.artwork_path(message.colour))]
         arguments += ["--timeout", str(seconds)]
         if labels := ",".join(button.label for button in message.buttons):
@@ -253,8 +255,8 @@ class OsascriptNotifier:
     async def send(self, notification_id: str, message: Message) -> Delivery:
         """Show the message, with a line that points to the menu in place of its buttons."""
         menu_hint = f"{message.buttons[0].label} is in the menu." if message.buttons else ""
-        body = printable(joined(message.text, menu_hint))
-        command = desktop_session.osascript(_NOTIFY_SCRIPT, plain(message.title), body)
+        body = printable(join_lines(message.text, menu_hint))
+        command = desktop_session.osascript_command(_NOTIFY_SCRIPT, one_line(message.title), body)
         output = await asyncio.to_thread(
             subprocesses.output_of, *command, seconds=_OSASCRIPT_TIMEOUT_SECONDS
         )

@@ -80,8 +80,9 @@ class _IdleShell(NamedTuple):
 class FirstJob:
     """A job for a new shell to run before its first prompt.
 
-    Start a terminal with `argv`, or type `line` at a prompt. Then `wait` for the job, and `run` an
-    order. Use the job as a context manager, which calls it off unless it has had its order.
+    Start a terminal with `argv`, or type `launch_line` at a prompt. Then `wait` for the job, and
+    send it an order. Use the job as a context manager, which calls it off unless it has had its
+    order.
     """
 
     def __init__(self, start: PaneStart) -> None:
@@ -103,10 +104,10 @@ class FirstJob:
     def argv(self) -> list[str]:
         """The command line for a new terminal, which starts the user's shell with this job."""
         enter = ["/bin/sh", str(_HOOKS / "enter.sh"), str(self._path)]
-        return [*enter, *self._start.on_this_desktop(self._shell_argv)]
+        return [*enter, *self._start.with_login_variables(self._shell_argv)]
 
     @property
-    def line(self) -> str:
+    def launch_line(self) -> str:
         """The text to type at a shell's prompt to start this job, without the Enter.
 
         The first space keeps it out of most histories, and the last keeps fish from suggesting.
@@ -148,7 +149,7 @@ class FirstJob:
         process = processes.by_pid(report["pid"])
         return WaitingJob(process, report["environment"]) if process else None
 
-    def run(self, order: Order) -> None:
+    def send_order(self, order: Order) -> None:
         """Send the waiting job its order, which makes it become that program.
 
         An order that is cut short is not valid JSON, and so starts nothing.
@@ -189,7 +190,7 @@ class FirstJob:
 
     def _other_idle_shell(self, leader: int) -> _IdleShell | None:
         """Return the foreground shell if it has no jobs and is not the one that `argv` starts."""
-        shell = shells.shell_in_front(shells.innermost_leader(leader))
+        shell = shells.foreground_shell(shells.innermost_leader(leader))
         if shell is None:
             return None
         argv = processes.argv(shell.pid)
@@ -209,7 +210,7 @@ class FirstJob:
 
         shell = start.shell
         login_option = ["-l"] if start.is_login else []
-        name = shells.name_of([shell])
+        name = shells.program_name([shell])
         if name == "bash":
             rcfile = _HOOKS / ("login.bash" if start.is_login else "plain.bash")
             return [shell, "--rcfile", str(rcfile), "-i"]
@@ -240,20 +241,20 @@ def _as_plain_bash(start: PaneStart) -> PaneStart | None:
     return start._replace(shell=program, command="", is_login=bool(login_options & set(options)))
 
 
-def can_be_typed() -> bool:
+def is_launch_line_safe_to_type() -> bool:
     """Return True if a job's path is safe to type: it means the same in any shell and encoding."""
-    return re.fullmatch(r"~?[\w ./-]+", paths.tilde(paths.state_dir()), re.ASCII) is not None
+    return re.fullmatch(r"~?[\w ./-]+", paths.with_tilde(paths.state_dir()), re.ASCII) is not None
 
 
 def _path_for_typing(path: Path) -> str:
     """Quote a path for a shell, with the home folder as a `~` that stays outside the quotes."""
-    tilde_or_empty, _, rest = paths.tilde(path).partition("/")
+    tilde_or_empty, _, rest = paths.with_tilde(path).partition("/")
     return f"{tilde_or_empty}/{shlex.quote(rest)}"
 
 
 def _prepare_jobs_folder() -> Path:
     """Return the private folder for jobs' files, after removing any that are left over."""
-    folder = files.private_dir(files.private_dir(paths.state_dir()) / "launch")
+    folder = files.ensure_private_dir(files.ensure_private_dir(paths.state_dir()) / "launch")
     for path in folder.iterdir():
         with contextlib.suppress(OSError):
             if abs(time.time() - path.stat().st_mtime) > _LEFT_OVER_SECONDS:
@@ -279,14 +280,14 @@ def environment_of_a_new_shell(
             # The start-up files have wrapped the shell in another pty. They would wrap a new shell
             # too, so type the job's line at this one.
             if ttys.shell_at_its_prompt(inner_leader):
-                hidden.type(f"{job.line}\r")
+                hidden.type(f"{job.launch_line}\r")
             return None
 
         waiting_job = job.wait(hidden.pid, seconds, start_again=start_again, cancel=cancel)
         return waiting_job.environment if waiting_job else None
 
 
-def new_shell_draws(
+def hidden_shell_prints(
     shell: Process,
     start: PaneStart,
     *,

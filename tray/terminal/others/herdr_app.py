@@ -16,7 +16,7 @@ from typing import Any
 from tray.base import paths, processes, sockets
 from tray.base.errors import Refused
 from tray.base.processes import Process
-from tray.base.text import plain
+from tray.base.text import one_line
 from tray.base.waiting import Cancel, poll
 from tray.terminal.interface import TerminalError
 from tray.terminal.others import socket_terminal
@@ -70,7 +70,7 @@ class HerdrApp(SocketTerminal):
     name = HERDR_APP
     abilities = Ability.CAPTURE | Ability.KEY | Ability.OPEN | Ability.SHOW
     variables = (_TERMINAL_VARIABLE, _SESSION_VARIABLE, *_SOCKET_VARIABLES)
-    out_of_sight = MappingProxyType(
+    hidden_shell_variables = MappingProxyType(
         {_TERMINAL_VARIABLE: "t0"} | dict.fromkeys(_SOCKET_VARIABLES, "/dev/null")
     )
     timeout_seconds = 4  # the core waits up to 3 s for other machines when it lists terminals
@@ -113,7 +113,7 @@ class HerdrApp(SocketTerminal):
                 with contextlib.suppress(_NoSuchTerminal):
                     # Do not pass `lines`, which would scroll a full-screen program.
                     screen = _request(connection, "terminal.read", terminal=pane_id)
-                    captures[pane_id] = Capture.of_text(screen["text"])
+                    captures[pane_id] = Capture.from_text(screen["text"])
         return captures
 
     def open(self, window: NewWindow, folder: str, argv: Sequence[str]) -> str:
@@ -149,13 +149,13 @@ class HerdrApp(SocketTerminal):
             return "shown in the Herdr app"
         return "selected in the Herdr app"
 
-    def awaited(self, socket: str, listing: PaneList | None) -> str | None:
+    def reason_to_wait(self, socket: str, listing: PaneList | None) -> str | None:
         # Nearly any `hc` command starts the core, so a running core does not prove an open app.
         if listing and (_running_app() or not _app_folders()):
             return None
         return "the Herdr app is not open"
 
-    def await_layout(self, socket: str, cancel: Cancel) -> None:
+    def wait_for_layout(self, socket: str, cancel: Cancel) -> None:
         """Wait until every restored terminal has its shell, but carry on if one never gets it."""
 
         def has_recovered() -> bool:
@@ -300,7 +300,7 @@ def _unwrap_result(answer: Any) -> Any:
         details = error.get("data") or {}
         is_gone = details.get("kind") in _TERMINAL_GONE_ERRORS
         error_class = _NoSuchTerminal if is_gone else TerminalError
-        raise error_class(f"{_CORE_NAME} says: {plain(error['message'], MAX_ERROR_LENGTH)}")
+        raise error_class(f"{_CORE_NAME} says: {one_line(error['message'], MAX_ERROR_LENGTH)}")
     return answer["result"]
 
 

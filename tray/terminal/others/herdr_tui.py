@@ -13,7 +13,7 @@ from typing import Any
 
 from tray.base import paths, processes
 from tray.base.processes import Process
-from tray.base.text import plain
+from tray.base.text import one_line
 from tray.terminal import ttys
 from tray.terminal.interface import TerminalError
 from tray.terminal.others import socket_terminal
@@ -55,7 +55,9 @@ class HerdrTui(SocketTerminal):
     name = HERDR
     abilities = Ability.CAPTURE | Ability.KEY | Ability.OPEN | Ability.SHOW
     variables = (_SOCKET_VARIABLE, _PANE_VARIABLE)
-    out_of_sight = MappingProxyType({_SOCKET_VARIABLE: "/dev/null", _INSIDE_VARIABLE: "1"})
+    hidden_shell_variables = MappingProxyType(
+        {_SOCKET_VARIABLE: "/dev/null", _INSIDE_VARIABLE: "1"}
+    )
 
     def __init__(self) -> None:
         super().__init__()
@@ -116,7 +118,7 @@ class HerdrTui(SocketTerminal):
                 result = _request(
                     connection, "pane.read", pane_id=pane_id, source="visible", format="ansi"
                 )
-                captures[pane_id] = Capture.of_text(result["read"]["text"])
+                captures[pane_id] = Capture.from_text(result["read"]["text"])
         return captures
 
     def open(self, window: NewWindow, folder: str, argv: Sequence[str]) -> str:
@@ -163,7 +165,7 @@ class HerdrTui(SocketTerminal):
         )
         return result if attach_here else f"selected in Herdr; {result}"
 
-    def awaited(self, socket: str, listing: PaneList | None) -> str | None:
+    def reason_to_wait(self, socket: str, listing: PaneList | None) -> str | None:
         return None if listing else "Herdr is not open"
 
     def _socket_and_pane(self, variables: Mapping[str, str], server: str) -> tuple[str, str] | None:
@@ -224,7 +226,7 @@ def _request(connection: Connection, method: str, **params: object) -> Any:
     answer = json.loads(connection.read_until(b"\n"))
     if error := answer.get("error"):
         error_class = _NoSuchPane if error["code"] == "pane_not_found" else TerminalError
-        raise error_class(f"Herdr says: {plain(error['message'], MAX_ERROR_LENGTH)}")
+        raise error_class(f"Herdr says: {one_line(error['message'], MAX_ERROR_LENGTH)}")
     return answer["result"]
 
 

@@ -16,7 +16,7 @@ from typing import Any
 
 from tray.base import desktop_session, paths, processes
 from tray.base.errors import Failed
-from tray.base.text import plain
+from tray.base.text import one_line
 from tray.base.waiting import poll
 from tray.terminal import systemd
 from tray.terminal.interface import NoAnswer, TerminalError
@@ -55,7 +55,9 @@ class Kitty(SocketTerminal):
     name = KITTY
     abilities = Ability.CAPTURE | Ability.KEY | Ability.OPEN | Ability.SHOW
     variables = (_SOCKET_VARIABLE, _WINDOW_VARIABLE)
-    out_of_sight = MappingProxyType({_SOCKET_VARIABLE: "unix:/dev/null", _WINDOW_VARIABLE: "0"})
+    hidden_shell_variables = MappingProxyType(
+        {_SOCKET_VARIABLE: "unix:/dev/null", _WINDOW_VARIABLE: "0"}
+    )
 
     def list_panes(self, socket: str, seconds: float | None = None) -> PaneList:
         with self._connect(socket, seconds) as connection:
@@ -136,12 +138,12 @@ class Kitty(SocketTerminal):
             return "shown in its tab"
         raise Failed("its tab is in front now, but this desktop does not let kitty be raised")
 
-    def socket_for(self, recorded: str | None) -> str:
+    def current_socket(self, recorded: str | None) -> str:
         """Return the recorded socket if it is in use, else that of the newest similar kitty.
 
         If no such kitty runs, return the name with a pid of 0, which no kitty takes by itself.
         """
-        socket = super().socket_for(recorded)
+        socket = super().current_socket(recorded)
         if self._is_listening(socket):
             return socket
         for sibling in _sibling_sockets(socket):
@@ -149,7 +151,7 @@ class Kitty(SocketTerminal):
                 return sibling
         return _PID_IN_SOCKET.sub("0", socket)
 
-    def awaited(self, socket: str, listing: PaneList | None) -> str | None:
+    def reason_to_wait(self, socket: str, listing: PaneList | None) -> str | None:
         can_be_started = paths.which(KITTY) and focus.has_a_desktop()
         return None if listing or can_be_started else "kitty is not open"
 
@@ -166,7 +168,7 @@ class Kitty(SocketTerminal):
                 os.unlink(socket)
 
         options = ["-o", "allow_remote_control=socket-only", "--listen-on", f"unix:{socket}"]
-        command = [*systemd.own_scope(), paths.which(KITTY) or KITTY, *options]
+        command = [*systemd.scope_prefix(), paths.which(KITTY) or KITTY, *options]
         desktop_session.start_program(command, desktop_session.environment_for_terminal())
         if not poll(lambda: self._is_listening(socket), _START_SECONDS, pause=0.1):
             raise TerminalError("kitty was started, but its socket did not come up")
@@ -206,7 +208,7 @@ def _request(connection: Connection, command: str, **payload: object) -> Any:
     connection.send(_encode_request(command, payload))
     answer = json.loads(connection.read_until(_MESSAGE_END).removeprefix(_MESSAGE_START))
     if not answer["ok"]:
-        raise _RequestRefused(f"kitty says: {plain(answer['error'], MAX_ERROR_LENGTH)}")
+        raise _RequestRefused(f"kitty says: {one_line(answer['error'], MAX_ERROR_LENGTH)}")
     return answer.get("data")
 
 
@@ -243,7 +245,7 @@ def _parse_capture(text: str) -> Capture:
     Each row ends in a carriage return, and the cursor's position follows the last row.
     """
     screen, row, column, _ = _CURSOR_POSITION.split(text, maxsplit=1)
-    capture = Capture.of_text(re.sub(r"\r\n?", "\n", screen))
+    capture = Capture.from_text(re.sub(r"\r\n?", "\n", screen))
     return capture._replace(cursor_x=int(column) - 1, cursor_y=int(row) - 1)
 
 

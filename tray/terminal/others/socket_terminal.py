@@ -17,9 +17,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Self
 
 from tray.base import desktop_session, processes, sockets, subprocesses
-from tray.base.errors import reason
+from tray.base.errors import describe_error
 from tray.base.processes import Process, shells
-from tray.base.text import plain
+from tray.base.text import one_line
 from tray.base.waiting import Cancel
 from tray.terminal import ttys
 from tray.terminal.interface import NoAnswer, NoServer, Terminal, TerminalError
@@ -72,25 +72,25 @@ class SocketTerminal(Terminal):
             if processes.by_key(address.server):
                 yield address.socket
             else:
-                yield self.socket_for(address.socket)
+                yield self.current_socket(address.socket)
 
     def _write(self, pane: Pane, data: bytes) -> None:
         """Send the bytes to the pane in one write. `press` has already checked its screen."""
         raise self._unable("be typed at")
 
     def locate(self, process: Process) -> Address | None:
-        variables = ttys.own_variables(process, self.variables)
+        variables = ttys.variables_set_by_terminal(process, self.variables)
         if not variables:
             return None
         program = ttys.terminal_program_of(process)
-        server = program.key if program else ""
+        server = program.process_key if program else ""
         socket_and_pane = self._socket_and_pane(variables, server)
         if socket_and_pane is None:
             return None
         socket, pane_id = socket_and_pane
         return Address(terminal=self.name, socket=socket, server=server, pane=pane_id)
 
-    def may_run(self, known: Collection[Address]) -> bool:
+    def may_have_servers(self, known: Collection[Address]) -> bool:
         return any(self._sockets_to_list(known))
 
     def list_servers(self, known: Collection[Address]) -> ServerList:
@@ -100,14 +100,14 @@ class SocketTerminal(Terminal):
         }
         server_list = list_watched_servers(self._watched.values())
         unreachable = self._unreachable_servers(known, server_list)
-        return server_list._replace(troubles=(*server_list.troubles, *unreachable))
+        return server_list._replace(faults=(*server_list.faults, *unreachable))
 
     def _unreachable_servers(
         self, known: Collection[Address], server_list: ServerList
     ) -> Iterator[ServerFault]:
         """Yield a fault for each known server that still runs, but whose socket leads nowhere."""
         reported_sockets = {*server_list.listings}
-        reported_sockets.update(fault.socket for fault in server_list.troubles)
+        reported_sockets.update(fault.socket for fault in server_list.faults)
         reached_servers = {listing.server for listing in server_list.listings.values()}
 
         missing_sockets = set()
@@ -124,15 +124,18 @@ class SocketTerminal(Terminal):
     ) -> bool:
         """Capture the pane, and then send it the bytes if it is as expected.
 
-        Only the expected row, cursor and `no_key_since` are checked, and `pause` is ignored. A
-        `Keystroke` is refused, since it could answer a dialog or submit a prompt.
+        Only the expected row, cursor and `no_keystroke_since` are checked, and `pause` is ignored.
+        A `Keystroke` is refused, since it could answer a dialog or submit a prompt.
         """
         if isinstance(key, Keystroke):
             raise self._unable("check a pane and type at it in one step")
         capture = self.capture(pane.socket, [pane.id]).get(pane.id)
         if capture is None or not _has_expected_row_and_cursor(capture, expected):
             return False
-        if expected.no_key_since and ttys.last_read(pane.pid) > expected.no_key_since:
+        if (
+            expected.no_keystroke_since
+            and ttys.last_input_time(pane.pid) > expected.no_keystroke_since
+        ):
             return False
         self._write(pane, key)
         return True
@@ -149,7 +152,7 @@ class SocketTerminal(Terminal):
         """
         shell = self._shell_in_use(socket) or os.environ.get("SHELL") or "/bin/sh"
         environment = desktop_session.environment_for_terminal()
-        environment |= {"TERM": "xterm-256color", **self.out_of_sight}
+        environment |= {"TERM": "xterm-256color", **self.hidden_shell_variables}
         return PaneStart(shell, environment=environment, is_login=sys.platform == "darwin")
 
     def _shell_in_use(self, socket: str) -> str | None:
@@ -172,7 +175,7 @@ def viewers_of(panes: Iterable[Pane], in_focus: Collection[str] = ()) -> tuple[V
     """
     viewers = []
     for pane in panes:
-        if last_input := int(ttys.last_read(pane.pid)):
+        if last_input := int(ttys.last_input_time(pane.pid)):
             viewer = Viewer(
                 name="",
                 pid=pane.pid,
@@ -255,7 +258,9 @@ def connect(who: str, path: str, seconds: float) -> Iterator[Connection]:
             client.settimeout(seconds)
             client.connect("\0" + path[1:] if path.startswith("@") else path)
             peer = sockets.peer_of(client, path)
-            if not peer.is_ours:  # any user can take a name in /tmp, or an abstract one
+            if (
+                not peer.belongs_to_current_user
+            ):  # any user can take a name in /tmp, or an abstract one
                 raise NoServer(f"no {who} of yours listens there")
             yield Connection(client, peer.pid, deadline)
     except (FileNotFoundError, ConnectionRefusedError, PermissionError):
@@ -265,7 +270,7 @@ def connect(who: str, path: str, seconds: float) -> Iterator[Connection]:
     except ConnectionError:
         raise TerminalError(f"{who} hung up") from None
     except OSError as error:
-        raise TerminalError(f"{who} cannot be asked: {reason(error)}") from None
+        raise TerminalError(f"{who} cannot be asked: {describe_error(error)}") from None
 
 
 @contextlib.contextmanager
@@ -290,8 +295,8 @@ def run_program(
     except subprocess.TimeoutExpired:
         raise NoAnswer(f"{who} does not answer") from None
     except OSError as error:
-        raise TerminalError(f"{who} cannot be asked: {reason(error)}") from None
+        raise TerminalError(f"{who} cannot be asked: {describe_error(error)}") from None
     if done.returncode:
         message = (done.stderr or done.stdout).decode(errors="replace")
-        raise TerminalError(f"{who} says: {plain(message, MAX_ERROR_LENGTH)}")
+        raise TerminalError(f"{who} says: {one_line(message, MAX_ERROR_LENGTH)}")
     return done.stdout

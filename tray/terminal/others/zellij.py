@@ -20,7 +20,7 @@ from tray.terminal.others import socket_terminal
 from tray.terminal.others.socket_terminal import SocketTerminal, viewers_of
 from tray.terminal.panes import ZELLIJ, Ability, Address, Emulator, NewWindow, Pane, PaneList
 from tray.terminal.windows import opening
-from tray.terminal.windows.opening import OF_OUR_OWN_PANE
+from tray.terminal.windows.opening import TMUX_PANE_VARIABLES
 
 _INSIDE_VARIABLE = "ZELLIJ"
 _SESSION_VARIABLE = "ZELLIJ_SESSION_NAME"
@@ -46,7 +46,7 @@ class Zellij(SocketTerminal):
     name = ZELLIJ
     abilities = Ability.OPEN | Ability.SHOW
     variables = (_SESSION_VARIABLE, _PANE_VARIABLE)
-    out_of_sight = MappingProxyType({_INSIDE_VARIABLE: "0"})
+    hidden_shell_variables = MappingProxyType({_INSIDE_VARIABLE: "0"})
 
     def __init__(self) -> None:
         super().__init__()
@@ -60,7 +60,7 @@ class Zellij(SocketTerminal):
 
         session = f"{ZELLIJ}/{os.path.basename(socket)}"
         panes = {}
-        for process in processes.everyone():
+        for process in processes.all_processes():
             if process.parent != server.pid:
                 continue
             pane_id = processes.environ(process.pid, [_PANE_VARIABLE]).get(_PANE_VARIABLE, "")
@@ -133,33 +133,33 @@ class Zellij(SocketTerminal):
             return result
         return f"{result}; zellij lets no pane be selected from outside"
 
-    def socket_for(self, recorded: str | None) -> str:
+    def current_socket(self, recorded: str | None) -> str:
         """Return the socket of a running zellij session with that name, or else the recorded one.
 
         The socket's folder is named after zellij's version, which may have changed.
         """
-        path = Path(super().socket_for(recorded))
+        path = Path(super().current_socket(recorded))
         of_any_version = path.parent.parent.glob(f"*/{glob.escape(path.name)}")
         for candidate in [path, *of_any_version]:
             if self._server_at(str(candidate)):
                 return str(candidate)
         return str(path)
 
-    def awaited(self, socket: str, listing: PaneList | None) -> str | None:
+    def reason_to_wait(self, socket: str, listing: PaneList | None) -> str | None:
         return None if listing or paths.which(ZELLIJ) else "its zellij session is not open"
 
     def server_running(self, socket: str) -> contextlib.AbstractContextManager[None]:
         if not self._server_at(socket):
             self._run(socket, "attach", "--create-background", "--", os.path.basename(socket))
-            if not poll(lambda: self._server_at(self.socket_for(socket)), _START_SECONDS):
+            if not poll(lambda: self._server_at(self.current_socket(socket)), _START_SECONDS):
                 raise TerminalError("zellij exits as soon as it has started")
         return contextlib.nullcontext()
 
-    def await_layout(self, socket: str, cancel: Cancel) -> None:
+    def wait_for_layout(self, socket: str, cancel: Cancel) -> None:
         """Wait until a new server has made its first tab. It loses a tab that is opened earlier."""
 
         def has_settled() -> bool:
-            server = self._server_at(self.socket_for(socket))
+            server = self._server_at(self.current_socket(socket))
             return server is None or processes.age(server) > _START_UP_SECONDS
 
         poll(has_settled, 2 * _START_UP_SECONDS, pause=0.1, cancel=cancel)
@@ -200,7 +200,7 @@ class Zellij(SocketTerminal):
 
         # Take the oldest, since a new pane begins as a fork of the server, with its command line.
         candidates = (
-            process for process in processes.everyone() if _original_socket(process) == socket
+            process for process in processes.all_processes() if _original_socket(process) == socket
         )
         server = max(candidates, key=processes.age, default=None)
         if server is None:
@@ -217,7 +217,7 @@ class Zellij(SocketTerminal):
         It prefers the server's executable, since a client reaches only servers of its version.
         """
         argv = ["env"]
-        for name in (_INSIDE_VARIABLE, _SESSION_VARIABLE, _PANE_VARIABLE, *OF_OUR_OWN_PANE):
+        for name in (_INSIDE_VARIABLE, _SESSION_VARIABLE, _PANE_VARIABLE, *TMUX_PANE_VARIABLES):
             argv += ["-u", name]
 
         server = self._server_at(socket)
@@ -228,7 +228,7 @@ class Zellij(SocketTerminal):
 
     def _run(self, socket: str, *arguments: str) -> None:
         """Run zellij with these arguments, in a separate systemd scope if it may start a server."""
-        scope = [] if self._server_at(socket) else systemd.own_scope()
+        scope = [] if self._server_at(socket) else systemd.scope_prefix()
         argv = [*scope, *self._client_argv(socket), *arguments]
         environment = desktop_session.environment_for_terminal()
         socket_terminal.run_program(ZELLIJ, argv, seconds=_CALL_SECONDS, environment=environment)

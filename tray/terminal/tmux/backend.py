@@ -18,7 +18,7 @@ from tray.terminal.panes import (
     Capture,
     Emulator,
     ExpectedPane,
-    Input,
+    InputSigns,
     Keystroke,
     NewWindow,
     Pane,
@@ -46,7 +46,7 @@ class Tmux(Terminal):
 
     name = TMUX
     abilities = Ability.ALL
-    out_of_sight = MappingProxyType({SERVER_VARIABLE: "/dev/null,0,0"})
+    hidden_shell_variables = MappingProxyType({SERVER_VARIABLE: "/dev/null,0,0"})
 
     def __init__(self) -> None:
         self._client = Client()
@@ -147,14 +147,14 @@ class Tmux(Terminal):
         tmux._command_log = typed_in.CommandLog(self._client, may_attach=False)
         return tmux
 
-    def socket_for(self, recorded: str | None) -> str:
-        return tmux_layout.present_socket(recorded)
+    def current_socket(self, recorded: str | None) -> str:
+        return tmux_layout.current_socket(recorded)
 
     def server_running(self, socket: str) -> contextlib.AbstractContextManager[None]:
         return tmux_layout.server_running(self._client, socket)
 
-    def await_layout(self, socket: str, cancel: Cancel) -> None:
-        tmux_layout.await_layout(self._client, socket, cancel)
+    def wait_for_layout(self, socket: str, cancel: Cancel) -> None:
+        tmux_layout.wait_for_layout(self._client, socket, cancel)
 
     def kept_open(self, pane: Pane) -> contextlib.AbstractContextManager[None]:
         return tmux_layout.kept_open(self._client, pane)
@@ -162,8 +162,8 @@ class Tmux(Terminal):
     def pane_start(self, socket: str) -> PaneStart:
         return tmux_layout.pane_start(self._client, socket)
 
-    def input_at(self, pane: Pane) -> Input:
-        return typed_in.input_at(self._client, pane, self._command_log)
+    def input_signs(self, pane: Pane) -> InputSigns:
+        return typed_in.input_signs(self._client, pane, self._command_log)
 
     def split(
         self, pane: Pane, layout: str, folders: Sequence[str], argv: Sequence[str]

@@ -15,8 +15,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tray.base import desktop_session, paths, processes, sockets
-from tray.base.errors import reason
-from tray.base.text import plain
+from tray.base.errors import describe_error
+from tray.base.text import one_line
 from tray.base.waiting import Cancel
 from tray.terminal.interface import NoAnswer, NoServer, TerminalError
 from tray.terminal.panes import Pane
@@ -65,7 +65,7 @@ class Client:
     def argv(self, socket: str, *arguments: str) -> list[str]:
         """Return the command line that passes the arguments to the server at the socket."""
         server = processes.by_key(self._executable_sources.get(socket, ""))
-        program = processes.running_image(server.pid) if server else paths.which("tmux")
+        program = processes.running_executable(server.pid) if server else paths.which("tmux")
         if program is None:
             raise TerminalError("tmux is not installed, or not on PATH")
         # Without -u and a locale, tmux prints tabs and non-ASCII characters as underscores.
@@ -74,7 +74,9 @@ class Client:
     def environment(self) -> dict[str, str]:
         """Return the client's environment. A new server hands it to its panes and plugins."""
         return (
-            desktop_session.environment_for_terminal() | paths.wider_path() | self._pane_variables
+            desktop_session.environment_for_terminal()
+            | paths.extended_path_variable()
+            | self._pane_variables
         )
 
     def switch_to_servers_executable(self, socket: str) -> bool:
@@ -85,7 +87,9 @@ class Client:
         """
         listener = sockets.listener_at(socket)
         server = processes.by_pid(listener.pid) if listener and listener.pid else None
-        if server is None or not (processes.is_ours(server.pid) and _is_tmux(server.pid)):
+        if server is None or not (
+            processes.belongs_to_current_user(server.pid) and _is_tmux(server.pid)
+        ):
             return False
         self._executable_sources[socket] = server.key
         return True
@@ -148,11 +152,11 @@ class Client:
                 start_new_session=True,  # so that Ctrl+C lets the current step finish
             )
         except OSError as error:
-            raise TerminalError(f"tmux could not be run: {reason(error)}") from error
+            raise TerminalError(f"tmux could not be run: {describe_error(error)}") from error
         with process:
             stdout, stderr = self._communicate(process, data, seconds)
         if process.returncode and not (partly and stdout):
-            raise TerminalError(f"tmux: {plain(stderr.decode(errors='replace')) or 'failed'}")
+            raise TerminalError(f"tmux: {one_line(stderr.decode(errors='replace')) or 'failed'}")
         return stdout.decode(errors="surrogateescape")
 
     def _communicate(
@@ -249,18 +253,18 @@ def socket_dir() -> Path:
     return Path(base, f"tmux-{os.getuid()}")
 
 
-def socket_called(name: str) -> str:
+def named_socket(name: str) -> str:
     """Return the path of the socket that `tmux -L name` uses."""
     return str(socket_dir() / name)
 
 
 def default_socket() -> str:
-    return socket_called("default")
+    return named_socket("default")
 
 
 def installed_version() -> str | None:
     """Return the version of the tmux on PATH, such as "3.3a", or None if it cannot be found."""
-    return processes.version_of(paths.which("tmux"), "-V")
+    return processes.program_version(paths.which("tmux"), "-V")
 
 
 def environment_for_sockets_in(folder: Path) -> dict[str, str]:

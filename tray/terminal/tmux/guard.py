@@ -71,9 +71,9 @@ def _pane_condition(pane: Pane, expected: ExpectedPane) -> str:
     ]
     if expected.program is not None:
         tests.append(f"#{{m/r:^{_safe_regex(expected.program)}$,#{{pane_current_command}}}}")
-    if expected.no_key_since is not None:
+    if expected.no_keystroke_since is not None:
         is_unseen = f"#{{||:{_equals('window_active_clients', 0)},{_equals('pane_active', 0)}}}"
-        is_quiet = f"#{{e|<:#{{session_activity}},{expected.no_key_since}}}"
+        is_quiet = f"#{{e|<:#{{session_activity}},{expected.no_keystroke_since}}}"
         tests.append(f"#{{||:{is_unseen},{is_quiet}}}")
     if expected.text is not None:
         tests.append(f"#{{C/r:{_safe_regex(expected.text)}}}")

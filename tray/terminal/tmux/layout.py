@@ -47,7 +47,7 @@ _RESTORE_SECONDS = 120
 _NEW_PANE_SECONDS = 10
 
 
-def present_socket(recorded: str | None) -> str:
+def current_socket(recorded: str | None) -> str:
     """Return the socket to use now for a recorded one. None gives the default socket.
 
     tmux's socket folder can move from one login to the next.
@@ -102,7 +102,7 @@ def _start_server(client: Client, socket: str) -> None:
     home = escape_format(str(Path.home()))
     new_session = ("new-session", "-d", "-s", _PLACEHOLDER_SESSION, "-c", home)
     argv = client.argv(socket, *new_session, "sleep", "3600", ";", *_KEEP_UNATTACHED)
-    if scope := systemd.own_scope():
+    if scope := systemd.scope_prefix():
         with contextlib.suppress(TerminalError):
             client.run([*scope, *argv], seconds=_START_SECONDS)
     if not _current_panes(client, socket):
@@ -123,7 +123,7 @@ def _is_about_to_exit(client: Client, socket: str) -> bool:
         return True
 
 
-def await_layout(client: Client, socket: str, cancel: Cancel) -> None:
+def wait_for_layout(client: Client, socket: str, cancel: Cancel) -> None:
     """Wait until, for a moment, no plugin has been restoring the layout and no pane was created.
 
     Raises `Refused` if that takes too long.
@@ -193,7 +193,7 @@ def pane_start(client: Client, socket: str) -> PaneStart:
         shell=shell,
         command=default_command,
         environment=environment | as_if_in_tmux,
-        desktop=desktop,
+        login_variables=desktop,
     )
 
 

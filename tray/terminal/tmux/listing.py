@@ -203,7 +203,7 @@ class Servers:
         }
         server_list = list_watched_servers(self._servers.values())
         unreachable = _unreachable_servers(known, server_list)
-        return server_list._replace(troubles=(*server_list.troubles, *unreachable))
+        return server_list._replace(faults=(*server_list.faults, *unreachable))
 
 
 class _TmuxServer(WatchedServer):
@@ -271,10 +271,12 @@ def _unreachable_servers(
     """Yield a fault for each known server that still runs, but that no socket has led to."""
     reached = {listing.server for listing in server_list.listings.values()}
     for socket, server in sorted({(address.socket, address.server) for address in known}):
-        if server in reached or server_list.trouble_with(socket, server):
+        if server in reached or server_list.fault_cause(socket, server):
             continue
         process = processes.by_key(server)
-        if process and processes.is_ours(process.pid):  # after `su`, the server is another user's
+        if process and processes.belongs_to_current_user(
+            process.pid
+        ):  # after `su`, the server is another user's
             yield ServerFault(socket, _why_unreachable(socket, process.pid), server)
 
 

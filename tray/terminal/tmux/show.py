@@ -85,7 +85,9 @@ def _has_just_run_this_command(viewer: Viewer, pane: Pane) -> bool:
 
 def _attach_argv(client: Client, pane: Pane) -> list[str]:
     """Return the command line that attaches a new client to the pane."""
-    if os.environ.get(desktop_session.OVER_SSH) and not os.environ.get("SSH_AUTH_SOCK"):
+    if os.environ.get(desktop_session.SSH_CONNECTION_VARIABLE) and not os.environ.get(
+        "SSH_AUTH_SOCK"
+    ):
         # claude-tray's ssh forwards no agent or display. -E lets the tmux session keep its own.
         return client.argv(pane.socket, "attach-session", "-E", "-t", pane.id)
     return client.argv(pane.socket, "attach-session", "-t", pane.id)

@@ -2,7 +2,7 @@
 
 The screen is no help, since a prompt can look like anything. The kernel records when a tty was last
 read, but only in steps of 8 s. For the first of those steps, tmux supplies the rest: `CommandLog`
-finds out whether a script sent keys, and `input_at` whether a person may have been at the pane.
+finds out whether a script sent keys, and `input_signs` whether a person may have been at the pane.
 """
 
 import contextlib
@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from tray.base import waiting
 from tray.terminal.interface import NoAnswer, TerminalError
-from tray.terminal.panes import Input, Pane
+from tray.terminal.panes import InputSigns, Pane
 from tray.terminal.tmux.client import TIMEOUT, Client, command, parse_rows, row_format, select_rows
 from tray.terminal.ttys import ATIME_STEP_SECONDS
 
@@ -129,7 +129,7 @@ class CommandLog:
             os.close(tty_fd)
 
 
-def input_at(client: Client, pane: Pane, command_log: CommandLog) -> Input:
+def input_signs(client: Client, pane: Pane, command_log: CommandLog) -> InputSigns:
     """Return the signs that a person or a script has typed in the pane."""
     all_rows, clients = _list_panes_and_clients(client, pane.socket)
     # The pane has one row for each tmux session that shows it.
@@ -137,27 +137,29 @@ def input_at(client: Client, pane: Pane, command_log: CommandLog) -> Input:
 
     if sys.platform != "linux":  # elsewhere, a tty's timestamps mean something else
         was_attached = any(row.session_last_attached for row in pane_rows)
-        return Input(was_sent_keys=command_log.has_sent_keys_to(pane), is_doubtful=was_attached)
+        return InputSigns(
+            was_sent_keys=command_log.has_sent_keys_to(pane), is_doubtful=was_attached
+        )
 
     if not pane_rows:
-        return Input(is_doubtful=True)
+        return InputSigns(is_doubtful=True)
     try:
         tty_status = os.stat(pane_rows[0].pane_tty)
     except OSError:
-        return Input(is_doubtful=True)
+        return InputSigns(is_doubtful=True)
 
     made_at = tty_status.st_ctime
     is_scripted = _was_opened_by_a_script(pane_rows[0].window_id, made_at, all_rows)
     visited_rows = [row for row in pane_rows if _session_was_used_since(row, made_at)]
     if _nobody_pressed_a_key(clients, since=made_at):
         visited_rows = []
-    return Input(
+    return InputSigns(
         read_at=tty_status.st_atime if tty_status.st_atime > made_at else None,
         was_sent_keys=command_log.has_sent_keys_to(pane),
-        had_a_visitor=bool(visited_rows),
+        may_have_had_a_viewer=bool(visited_rows),
         is_doubtful=any(_was_in_view(row, is_scripted) for row in visited_rows),
-        made_at=made_at,
-        vague_seconds=ATIME_STEP_SECONDS,
+        created_at=made_at,
+        resolution_seconds=ATIME_STEP_SECONDS,
     )
 
 

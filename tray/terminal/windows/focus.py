@@ -51,7 +51,7 @@ class WindowManager(Protocol):
 
 def has_a_desktop() -> bool:
     """Return True if this process can open windows: at a Mac, or under X11 or Wayland."""
-    if desktop_session.is_at_a_mac():
+    if desktop_session.is_on_mac_desktop():
         return True
     return bool(os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"))
 
@@ -63,7 +63,7 @@ def has_focus(pid: int) -> bool | None:
     """
     if sys.platform == "darwin":
         return None
-    manager = window_managers()
+    manager = detect_window_manager()
     windows = _candidate_windows(pid, manager) if manager else []
     if windows:
         return any(window.has_focus for window in windows)
@@ -77,7 +77,7 @@ def raise_terminal_of(pid: int, tty: str | None) -> bool:
     """
     if sys.platform == "darwin":
         return macos.raise_terminal_of(pid, tty)
-    manager = window_managers()
+    manager = detect_window_manager()
     if manager is None:
         return False
     window = _exact_window(pid, tty, manager)
@@ -92,7 +92,7 @@ def raise_window_of(pid: int, title_matches: Callable[[str], bool]) -> bool:
 
     Returns True once that window has the focus. Does nothing unless exactly one title matches.
     """
-    manager = window_managers() if sys.platform != "darwin" else None
+    manager = detect_window_manager() if sys.platform != "darwin" else None
     if manager is None:
         return False
     windows = _windows_of_nearest_ancestor(pid, manager.windows())
@@ -100,7 +100,7 @@ def raise_window_of(pid: int, title_matches: Callable[[str], bool]) -> bool:
     return len(matching) == 1 and _focus_and_confirm(matching[0], manager)
 
 
-def window_managers() -> WindowManager | None:
+def detect_window_manager() -> WindowManager | None:
     """Return this desktop's window manager, or None if there is none that can be asked."""
     if os.environ.get("SWAYSOCK"):
         return _Sway()
@@ -111,7 +111,9 @@ def window_managers() -> WindowManager | None:
 
 def _can_list_every_window() -> bool:
     """Return False under a Wayland desktop such as GNOME or KDE, which lists only X11 windows."""
-    return not os.environ.get("WAYLAND_DISPLAY") or isinstance(window_managers(), _Sway | _Hyprland)
+    return not os.environ.get("WAYLAND_DISPLAY") or isinstance(
+        detect_window_manager(), _Sway | _Hyprland
+    )
 
 
 def _focus_and_confirm(window: Window, manager: WindowManager) -> bool:

@@ -10,7 +10,7 @@ from tray.base import desktop_session, processes, subprocesses
 
 _BUNDLE_VARIABLE = "__CFBundleIdentifier"  # inherited by every process that an app starts
 _CONSENT_SECONDS = 30  # the first time, macOS asks the user for permission to control an app
-FOLDERS = ("/Applications", "~/Applications")  # where apps are installed
+APP_FOLDERS = ("/Applications", "~/Applications")  # where apps are installed
 
 
 class App(NamedTuple):
@@ -115,7 +115,7 @@ def _most_used_app() -> App | None:
 
     Processes in tmux still name their app after it has quit.
     """
-    process_counts = Counter(_bundle_of(process.pid) for process in processes.everyone())
+    process_counts = Counter(_bundle_of(process.pid) for process in processes.all_processes())
     for bundle, _ in process_counts.most_common():
         if bundle in _APPS_BY_BUNDLE:
             return _APPS_BY_BUNDLE[bundle]
@@ -125,7 +125,7 @@ def _most_used_app() -> App | None:
 def _installed_app() -> App | None:
     """Return the first third-party terminal app that is installed, or None."""
     for app in _THIRD_PARTY_APPS:
-        for folder in FOLDERS:
+        for folder in APP_FOLDERS:
             if os.path.isdir(os.path.expanduser(f"{folder}/{app.name}.app")):
                 return app
     return None
@@ -141,4 +141,4 @@ def _osascript_argv(app: App, script: str, wanted: str) -> list[str]:
         "end tell",
         "end run",
     )
-    return desktop_session.osascript(lines, wanted)
+    return desktop_session.osascript_command(lines, wanted)

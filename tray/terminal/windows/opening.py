@@ -39,7 +39,7 @@ _DESKTOP_EMULATORS = {
     "xfce": ("xfce4-terminal",),
 }
 # The variables of the tmux pane that claude-tray runs in. A client refuses to attach with them set.
-OF_OUR_OWN_PANE = ("TMUX", "TMUX_PANE")
+TMUX_PANE_VARIABLES = ("TMUX", "TMUX_PANE")
 
 
 def open_window(command: Sequence[str], emulator: Emulator | None = None) -> None:
@@ -52,7 +52,7 @@ def open_window(command: Sequence[str], emulator: Emulator | None = None) -> Non
     if token := emulator.activation_token:
         environment |= {"XDG_ACTIVATION_TOKEN": token, "DESKTOP_STARTUP_ID": token}
 
-    if desktop_session.is_at_a_mac() and not emulator.command:
+    if desktop_session.is_on_mac_desktop() and not emulator.command:
         desktop_session.start_program(macos.new_window_argv(command), environment)
         return
 
@@ -102,8 +102,8 @@ def show_multiplexer(
 
     def client_pids() -> set[int]:
         pids = set()
-        for process in processes.everyone():
-            is_the_program = shells.name_of(processes.argv(process.pid)) == program
+        for process in processes.all_processes():
+            is_the_program = shells.program_name(processes.argv(process.pid)) == program
             if is_the_program and processes.tty(process.pid) and is_attached(process):
                 pids.add(process.pid)
         return pids
