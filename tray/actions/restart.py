@@ -176,10 +176,10 @@ class RestartOne(Task[Session]):
 
     def _plan_with(self, launch: Launch) -> Plan:
         """Return the plan for starting the session with this launch. Raises Refused or HeldBack."""
-        wishes = UserChoices(
+        choices = UserChoices(
             is_named=True, approved_launchers=self.machine.ledger.approved_launchers()
         )
-        planned = plan.plan_for(self._last_state_with(launch), wishes, self.action.options)
+        planned = plan.plan_for(self._last_state_with(launch), choices, self.action.options)
         if self._record.id:
             return planned
         return planned._replace(selectors=commands.selectors_in(self._seen.invocation))

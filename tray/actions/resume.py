@@ -182,7 +182,7 @@ class ResumeOne(Task[AnySession]):
         super().__init__(action, session)
         self._options = options
         self._shared = shared
-        self._wishes = UserChoices(
+        self._choices = UserChoices(
             is_named=is_named or record.state is not State.LOST,
             approved_launchers=self.machine.ledger.approved_launchers(),
         )
@@ -270,7 +270,7 @@ class ResumeOne(Task[AnySession]):
         ):
             why_gone = held_back.missing_transcript_message(last_state)
             raise Refused(why_gone or "it has no messages, so there is nothing to resume")
-        return plan.plan_for(last_state, self._wishes, self._options)
+        return plan.plan_for(last_state, self._choices, self._options)
 
     @contextlib.contextmanager
     def _refusing_if_the_keyring_failed(self) -> Iterator[None]:

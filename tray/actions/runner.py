@@ -92,7 +92,9 @@ def refusal_outcome(session: AnySession, action_name: str, error: TrayError) -> 
     """Return the outcome for a session that was left alone: skipped if all is well, or refused."""
     is_settled = isinstance(error, NoLongerOffered) and error.is_settled
     result = Result.SKIPPED if is_settled or isinstance(error, NothingToDo) else Result.REFUSED
-    return Outcome.for_session(session, action_name, result, str(error).removesuffix("."))
+    return Outcome.for_session(
+        session, action=action_name, result=result, message=str(error).removesuffix(".")
+    )
 
 
 def _choose(action: AnyAction, named: list[str]) -> list[_Choice]:
@@ -297,7 +299,9 @@ class _TaskRun:
         return outcome
 
     def _outcome_of(self, result: Result, message: str) -> Outcome:
-        return Outcome.for_session(self._session, self._action.name, result, message)
+        return Outcome.for_session(
+            self._session, action=self._action.name, result=result, message=message
+        )
 
 
 def _with_unlogged_notes(outcome: Outcome, attempt: _Attempt) -> Outcome:

@@ -59,7 +59,9 @@ def up(
     # A session that was only just created has its id and its place now.
     for session in machine.scan_only().snapshot.sessions:
         if session.name == name and _is_in_folder(session.cwd, folder):
-            return Outcome.for_session(session, Up.name, outcome.result, outcome.message)
+            return Outcome.for_session(
+                session, action=Up.name, result=outcome.result, message=outcome.message
+            )
     return replace(outcome, id=None)
 
 
@@ -181,8 +183,8 @@ class UpOne(Task[AnySession]):
             new_flags = commands.with_session_name(record.name, self.action.flags)
             flags = resume_flags.merge_flags(last_state.flags, new_flags)
             last_state = last_state._replace(flags=tuple(flags))
-        wishes = UserChoices(is_named=True, approved_launchers=machine.ledger.approved_launchers())
-        planned = plan.plan_for(last_state, wishes, StartOptions())
+        choices = UserChoices(is_named=True, approved_launchers=machine.ledger.approved_launchers())
+        planned = plan.plan_for(last_state, choices, StartOptions())
 
         terminal = machine.terminals.named(record.place.terminal)
         socket = socket_for(machine.terminals, record)

@@ -56,7 +56,10 @@ def wait(machine: Machine, cancel: Cancel, target: str, options: WaitOptions) ->
     seen = session.observation
     if seen is None or seen.file is None:
         why = f"it has no turn to wait for: {session.evidence}"
-        return TurnEnd(Outcome.for_session(session, NAME, Result.REFUSED, why), session.activity)
+        return TurnEnd(
+            Outcome.for_session(session, action=NAME, result=Result.REFUSED, message=why),
+            session.activity,
+        )
 
     # A reply from before a turn began, or before its work was cut off, is not the one to wait for.
     is_unanswered = session.turn in (Turn.WORKING, Turn.INTERRUPTED)
@@ -66,9 +69,12 @@ def wait(machine: Machine, cancel: Cancel, target: str, options: WaitOptions) ->
         reply = watch.wait_for_reply(seen.file, since)
     except Failed as error:
         return TurnEnd(
-            Outcome.for_session(session, NAME, Result.FAILED, str(error)), watch.activity
+            Outcome.for_session(session, action=NAME, result=Result.FAILED, message=str(error)),
+            watch.activity,
         )
-    outcome = Outcome.for_session(session, NAME, Result.DONE, "the turn has ended with a reply")
+    outcome = Outcome.for_session(
+        session, action=NAME, result=Result.DONE, message="the turn has ended with a reply"
+    )
     return TurnEnd(outcome, watch.activity, reply)
 
 

@@ -381,7 +381,9 @@ class RunningTray:
             muted=self._notifier.quiet.muted,
             snoozed_for=self._notifier.quiet.snoozed_for,
         )
-        appearance = menu.build_appearance(snapshot, time.time(), switches, self._title_prefix)
+        appearance = menu.build_appearance(
+            snapshot, time.time(), switches=switches, prefix=self._title_prefix
+        )
         if appearance != self._appearance:
             self._appearance = appearance
             self._desktop.show(appearance)

@@ -8,17 +8,22 @@ import os
 import stat
 import time
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from tray.base import waiting
-
-# A file's inode, size and ctime, and a fourth number that is 0 unless the file has just changed.
-# It is a plain tuple because every scan makes several for each session.
-Stamp = tuple[int, int, int, int]
 
 _CLOCK_TICK_NS = 30_000_000  # two writes this close together can get the same ctime
 _EDITOR_SAVE_SECONDS = 0.5
 _GROWTH_ALLOWANCE = 4096  # bytes, for a file that grows while it is being read
+
+
+class Stamp(NamedTuple):
+    """A summary of a file's state. Two stamps are equal only if the file has not changed."""
+
+    inode: int
+    size: int
+    changed_at_ns: int
+    just_written_at_ns: int  # 0 unless the file had only just changed
 
 
 def stamp(path: str | Path) -> Stamp | None:
@@ -31,15 +36,13 @@ def stamp(path: str | Path) -> Stamp | None:
     # has just been written includes the current time, which makes it differ from every other stamp.
     now = time.time_ns()
     just_written_at = now if abs(now - status.st_ctime_ns) < _CLOCK_TICK_NS else 0
-    return status.st_ino, status.st_size, status.st_ctime_ns, just_written_at
+    # By position, since every scan makes several stamps for each session.
+    return Stamp(status.st_ino, status.st_size, status.st_ctime_ns, just_written_at)
 
 
 def inode_of(file_stamp: Stamp | None) -> int | None:
     """Return the inode in a stamp, or None if the file did not exist."""
-    if file_stamp is None:
-        return None
-    inode, _size, _ctime, _just_written_at = file_stamp
-    return inode
+    return file_stamp.inode if file_stamp else None
 
 
 def wait_for_editor_save(path: Path, before: Stamp | None) -> None:
@@ -52,10 +55,7 @@ def wait_for_editor_save(path: Path, before: Stamp | None) -> None:
 
 
 def _has_content(file_stamp: Stamp | None) -> bool:
-    if file_stamp is None:
-        return False
-    _inode, size, _ctime, _just_written_at = file_stamp
-    return size > 0
+    return file_stamp is not None and file_stamp.size > 0
 
 
 def open_regular(path: str | Path) -> BinaryIO:

@@ -16,28 +16,30 @@ _LAUNCH_WAIT_SECONDS = 900
 
 
 @contextmanager
-def lock(name: str, seconds: float, busy: str, cancel: Cancel | None = None) -> Iterator[None]:
+def lock(
+    name: str, seconds: float, busy_message: str, cancel: Cancel | None = None
+) -> Iterator[None]:
     """Hold the lock file `name` in the state folder, waiting up to `seconds` for it.
 
-    Raises Refused with the message `busy` when the time is up, and StoreError if the file cannot be
-    opened. The kernel releases the lock even if its holder is killed.
+    Raises Refused with the message `busy_message` when the time is up, and StoreError if the file
+    cannot be opened. The kernel releases the lock even if its holder is killed.
     """
     try:
         folder = files.ensure_private_dir(files.ensure_private_dir(paths.state_dir()) / "locks")
         descriptor = os.open(folder / name, os.O_RDWR | os.O_CREAT, 0o600)
     except OSError as error:
         raise StoreError(f"no lock can be taken: {describe_error(error)}") from error
-    with lock_descriptor(descriptor, seconds=seconds, busy=busy, cancel=cancel):
+    with lock_descriptor(descriptor, seconds=seconds, busy_message=busy_message, cancel=cancel):
         yield
 
 
 @contextmanager
 def lock_descriptor(
-    descriptor: int, seconds: float, busy: str, cancel: Cancel | None = None
+    descriptor: int, seconds: float, busy_message: str, cancel: Cancel | None = None
 ) -> Iterator[None]:
     """Hold a lock on an open file, waiting up to `seconds` for it, and close the file afterwards.
 
-    Raises Refused with the message `busy` when the time is up.
+    Raises Refused with the message `busy_message` when the time is up.
     """
 
     def try_to_lock() -> bool:
@@ -49,7 +51,7 @@ def lock_descriptor(
 
     try:
         if not poll(try_to_lock, seconds, cancel=cancel):
-            raise Refused(busy)
+            raise Refused(busy_message)
         yield
     finally:
         os.close(descriptor)
@@ -59,14 +61,16 @@ def lock_descriptor(
 def pane_lock(pane_pid: int, cancel: Cancel) -> Iterator[None]:
     """Hold the lock for acting on a pane. Raises Refused if it stays busy."""
     number = zlib.crc32(str(pane_pid).encode()) % _PANE_LOCK_COUNT
-    busy = "another claude-tray is acting on that pane"
-    with lock(f"pane-{number}", seconds=_PANE_WAIT_SECONDS, busy=busy, cancel=cancel):
+    busy_message = "another claude-tray is acting on that pane"
+    with lock(
+        f"pane-{number}", seconds=_PANE_WAIT_SECONDS, busy_message=busy_message, cancel=cancel
+    ):
         yield
 
 
 @contextmanager
 def launch_lock(cancel: Cancel) -> Iterator[None]:
     """Hold the lock for starting sessions. Raises Refused if it stays busy."""
-    busy = "another claude-tray is still starting sessions"
-    with lock("launch", seconds=_LAUNCH_WAIT_SECONDS, busy=busy, cancel=cancel):
+    busy_message = "another claude-tray is still starting sessions"
+    with lock("launch", seconds=_LAUNCH_WAIT_SECONDS, busy_message=busy_message, cancel=cancel):
         yield

@@ -25,13 +25,13 @@ class HookCall(NamedTuple):
     exit_reason: str | None  # why the session is ending; None when it is starting
 
 
-def parse_hook_call(given: bytes) -> HookCall | None:
+def parse_hook_call(stdin: bytes) -> HookCall | None:
     """Return the hook call that this process is running for, given its standard input.
 
     Return None if the caller is not an interactive session, or is a teammate in an agent team.
     Raises ValueError, KeyError or TypeError for malformed input.
     """
-    event = json.loads(given)
+    event = json.loads(stdin)
     session_id = event["session_id"]
     process = _calling_process()
     is_interactive = os.environ.get(environment.ENTRYPOINT, "cli") == "cli"

@@ -121,7 +121,7 @@ def _bindings_in_block(block: Any, number: int) -> Iterator[Binding]:
 
 
 def reconnecting_chord(bindings: list[Binding]) -> str | None:
-    """Return the first of `RECONNECT_CHORDS` that is bound to reconnect and to nothing else, or None.
+    """Return the first of `RECONNECT_CHORDS` that is bound to reconnect alone, or None.
 
     The chord must be bound in the input box alone. In another context it could answer a dialog.
     """

@@ -117,7 +117,7 @@ def _newest_events(
 ) -> list[Event]:
     """Return the events near the end of a transcript that contain a needle, newest first."""
     size = os.fstat(file.fileno()).st_size
-    lines = jsonl.backward(file, path, size, needles=needles, most=max_bytes)
+    lines = jsonl.backward(file, path, size, needles=needles, max_bytes=max_bytes)
     return [Event(jsonl.parse(line, path) or {}) for _, line in lines]
 
 

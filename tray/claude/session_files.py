@@ -304,8 +304,7 @@ class SessionFolder:
 
 def _was_just_written(stamp: files.Stamp) -> bool:
     """Return True if the file changed so recently that Claude Code may still be writing it."""
-    _, _, changed_at_ns, _ = stamp
-    return abs(time.time() - changed_at_ns / 1e9) < _REWRITE_SECONDS
+    return abs(time.time() - stamp.changed_at_ns / 1e9) < _REWRITE_SECONDS
 
 
 def _is_worth_logging(path: str, error: Exception) -> bool:

@@ -97,7 +97,7 @@ def show(call: Call, conversation: str, as_json: bool) -> None:
     machine = call.machine
     snapshot = machine.take_snapshot()
     path = conversations.transcript_for(
-        conversation, snapshot, machine.homes(), machine.ledger.records()
+        conversation, snapshot, homes=machine.homes(), records=machine.ledger.records()
     )
     last_activity = post_mortem(path)
     state = conversations.states_by_id(snapshot).get(path.stem, "past")

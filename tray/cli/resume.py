@@ -51,8 +51,10 @@ class _ResumeFromRemoteTray(Resume):
     this does not treat them as named, and does not look for them among past transcripts.
     """
 
-    def find(self, target: str, now: Snapshot) -> AnySession:
-        return resolve(target, now, lost_or_crashed(now), now.sessions, now.closed)
+    def find(self, target: str, snapshot: Snapshot) -> AnySession:
+        return resolve(
+            target, snapshot, lost_or_crashed(snapshot), snapshot.sessions, snapshot.closed
+        )
 
 
 @click.command()

@@ -99,7 +99,7 @@ def send(
         run_on_host_and_exit(host, arguments, as_json=as_json, stdin=prompt.encode())
 
     wait_options = _wait_options(timeout, ignore_background, for_the_user=False) if wait else None
-    ending = send_prompt(call.machine, call.cancel, target, prompt, wait_options)
+    ending = send_prompt(call.machine, call.cancel, target=target, prompt=prompt, wait=wait_options)
     _report_ending(ending, as_json)
 
 
@@ -128,7 +128,9 @@ def wait_for_turn(
         run_on_host_and_exit(host, call.arguments, as_json=as_json, seconds=seconds)
 
     wait_options = _wait_options(timeout, ignore_background, for_the_user=True)
-    _report_ending(wait_for(call.machine, call.cancel, target, wait_options), as_json)
+    _report_ending(
+        wait_for(call.machine, call.cancel, target=target, options=wait_options), as_json
+    )
 
 
 def _wait_options(
@@ -187,7 +189,9 @@ def up(
     It fails if the session waits at a dialog, is logged out, or runs without FLAGS.
     FLAGS go to Claude Code. No dialog is answered, except the folder-trust prompt with --trust.
     """
-    outcome = bring_up(call.machine, call.cancel, normalize_spaces(name), cwd, flags, trust=trust)
+    outcome = bring_up(
+        call.machine, call.cancel, name=normalize_spaces(name), cwd=cwd, flags=flags, trust=trust
+    )
     report_outcomes([outcome], as_json)
 
 

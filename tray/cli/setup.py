@@ -9,7 +9,7 @@ from tray.base.text import printable
 from tray.cli.common import Call, json_option, print_json, say
 from tray.cli.host_option import on_any_host, on_any_host_with_terminal
 from tray.model import Check, json_format
-from tray.setup import autostart, plan
+from tray.setup import autostart, plan, running_tray
 from tray.setup.autostart import Change
 from tray.setup.doctor import run_checks
 
@@ -48,7 +48,11 @@ def setup(call: Call, remove: bool, yes: bool, systemd: bool, as_json: bool) -> 
     agreed = yes or not changes or (may_ask and _ask_to_go_ahead())
     advice: list[str] = []
     if agreed:
+        # A tray that these changes start cannot take a poke yet, and needs none.
+        had_a_tray = running_tray.find_process(call.machine.notes) is not None
         problems += _apply_changes(changes)
+        if had_a_tray:
+            running_tray.poke(call.machine.notes)  # so that its menu shows "Start at login" anew
         if remove:
             advice += plan.forget_lingering_answer(call.machine.notes)
         else:

@@ -159,11 +159,12 @@ def _session_rows(snapshot: Snapshot) -> list[_SessionRow]:
     ]
 
     rows = []
-    for session, name in wording.with_teammates_indented(in_order):
+    for listed in wording.with_teammates_indented(in_order):
+        session = listed.session
         state_and_link = (wording.state_of(session), wording.link_label(session))
         row = _SessionRow(
             sign=sign_of(session),
-            session=name,
+            session=listed.name,
             task=session.task or "",
             place=session.place,
             state=", ".join(part for part in state_and_link if part),
@@ -224,7 +225,7 @@ def _problem_hints(sessions: Sequence[Session]) -> Iterator[str]:
     """Yield what each session is asking, and one hint for each kind of problem on each host."""
     by_host_and_hint: dict[tuple[str, str], list[Session]] = defaultdict(list)
     for session in sessions:
-        if hint := wording.hint_of(session, with_its_place=False):
+        if hint := wording.hint_of(session, include_place=False):
             by_host_and_hint[session.host, hint].append(session)
 
     for (_host, hint), group in by_host_and_hint.items():

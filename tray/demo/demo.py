@@ -82,10 +82,10 @@ _FIRST_ROUND_PAUSE_SECONDS = 5
 _LATER_ROUND_PAUSE_SECONDS = 30
 
 
-def run(the_machine: Callable[[], Machine], console: Callable[[Machine], None]) -> None:
+def run(get_machine: Callable[[], Machine], console: Callable[[Machine], None]) -> None:
     """Run the demo until the user quits, then replace this process with a script that cleans up.
 
-    `the_machine` is called only once the temporary home is in force. `console` runs in a thread if
+    `get_machine` is called only once the temporary home is in force. `console` runs in a thread if
     there is no desktop, to offer the buttons in the terminal. Raises Refused without tmux.
     """
     if client.installed_version() is None:
@@ -101,7 +101,7 @@ def run(the_machine: Callable[[], Machine], console: Callable[[Machine], None]) 
     with _temporary_home() as root:
         with contextlib.suppress(KeyboardInterrupt):
             files.write_atomically(config.config_path(), _SETTINGS)
-            machine = the_machine()
+            machine = get_machine()
             _set_up_sessions(machine)
             threading.Thread(target=_play_events, args=[machine], daemon=True).start()
             if not has_a_desktop:
@@ -175,7 +175,7 @@ def _start_stand_ins(
             record = Record(id=name, name=name, home=str(default_home()), cwd=str(folder))
             window = NewWindow(tmux_socket, tmux_session, name=name)
             plan = new_session(record, [commands.REMOTE_CONTROL_FLAG])
-            start_one(machine, waiting.Cancel(), plan, window)
+            start_one(machine, waiting.Cancel(), plan, place=window)
             order_stand_in(
                 Path.home(),
                 _session_file_named(name).pid,

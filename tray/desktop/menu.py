@@ -205,11 +205,12 @@ def _session_rows_by_group(
 
     rows_by_group: dict[Group, list[Entry]] = {group: [] for group in Group}
     group = Group.IDLE
-    for session, name in wording.with_teammates_indented(in_order):
-        is_listed_under_lead = name != session.title  # its name then starts with an arrow
-        if not is_listed_under_lead:
+    for listed in wording.with_teammates_indented(in_order):
+        session = listed.session
+        if listed.lead is None:  # a teammate stays in its lead's group
             group = group_of(session)
-        row = _session_row(session, now, name=name, account=accounts.get(session.home), muted=muted)
+        account = accounts.get(session.home)
+        row = _session_row(session, now, name=listed.name, account=account, muted=muted)
         rows_by_group[group].append(row)
     return rows_by_group
 

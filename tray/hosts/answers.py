@@ -29,7 +29,7 @@ class UnusableAnswer(TrayError):
     """The host answered in a way that this release of claude-tray cannot use."""
 
     def __init__(self, why: str, outdated: str) -> None:
-        """`outdated` names the machine that the user is told to update."""
+        """Word the error so that it tells the user to update the machine `outdated`."""
         super().__init__(f"{why}; update claude-tray on {outdated}")
 
 

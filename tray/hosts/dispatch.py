@@ -44,7 +44,11 @@ def _press_for_another_host(action: AnyAction, request: Request) -> list[Outcome
     settings.require_valid()
     if isinstance(action, OpenPage) and isinstance(first, Session):
         effect = action.task_for(first).run()
-        return [Outcome.for_session(first, action.name, Result.DONE, effect.message)]
+        return [
+            Outcome.for_session(
+                first, action=action.name, result=Result.DONE, message=effect.message
+            )
+        ]
 
     remote = registry.find_remote(first.host)
     if isinstance(action, Show):
@@ -52,7 +56,11 @@ def _press_for_another_host(action: AnyAction, request: Request) -> list[Outcome
             remote, [action.name, "--", target_of(first)]
         )
         opening.open_window(attach_over_ssh, action.emulator)
-        return [Outcome.for_session(first, action.name, Result.DONE, "opened in a new terminal")]
+        return [
+            Outcome.for_session(
+                first, action=action.name, result=Result.DONE, message="opened in a new terminal"
+            )
+        ]
     return _run_over_ssh(remote, request, config=settings.config, cancel=action.cancel)
 
 
@@ -80,7 +88,7 @@ def _run_over_ssh(
         # A host reports a TARGET that means no session under that TARGET, with no id.
         if outcome.id is None and (gone := sessions_by_target.get(outcome.name)):
             outcome = Outcome.for_session(
-                gone, outcome.action, outcome.result, "it is no longer there"
+                gone, action=outcome.action, result=outcome.result, message="it is no longer there"
             )
         outcomes.append(outcome)
     return outcomes

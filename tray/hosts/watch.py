@@ -69,7 +69,9 @@ class AllHostsWatcher:
 
         self._scanner: Scanner | None = None
         if only is None or only == LOCAL:
-            self._scanner = Scanner(machine, schedule, self._on_local_scan, [self._registry_path])
+            self._scanner = Scanner(
+                machine, schedule, on_scan=self._on_local_scan, extra_files=[self._registry_path]
+            )
         else:
             self._settings.refresh()
             self._local_snapshot = Snapshot()
@@ -226,7 +228,7 @@ class _HostStream:
     """A thread that reads one host's `watch --json` stream, and reconnects whenever it ends."""
 
     def __init__(self, remote: Remote, on_update: Callable[[], None]) -> None:
-        """`on_update` is called from the thread at each change, and every second while failing."""
+        """Set the stream up to call `on_update` at each change, and every second while failing."""
         self.remote = remote
         self.snapshot: Snapshot | None = None  # the latest that the host has sent
         # None while the stream works. A host counts as failing until its first answer.

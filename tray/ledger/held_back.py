@@ -48,27 +48,30 @@ class HoldDecision(NamedTuple):
         return describe_reasons(self.reasons) if self.reasons else None
 
 
-def decide_hold(back: LastState, wishes: UserChoices) -> HoldDecision:
+def decide_hold(last_state: LastState, choices: UserChoices) -> HoldDecision:
     """Return how the session would be started, and each way in which it would then differ.
 
     Claude Code is started directly, unless the user asks for the launcher, or has approved that
     launcher before and nothing would be lacking through it.
     """
-    common_reasons = tuple(_reasons_for_any_start(back, wishes))
-    directly = HoldDecision(reasons=(*_reasons_for_direct_start(back), *common_reasons))
-    launcher = back.launch.launcher
+    common_reasons = tuple(_reasons_for_any_start(last_state, choices))
+    directly = HoldDecision(reasons=(*_reasons_for_direct_start(last_state), *common_reasons))
+    launcher = last_state.launch.launcher
     if launcher is None or not launcher.words:
         return directly
 
     through_launcher = HoldDecision(
-        reasons=(*_reasons_for_start_through(launcher, back), *common_reasons),
+        reasons=(*_reasons_for_start_through(launcher, last_state), *common_reasons),
         through_launcher=True,
     )
-    if wishes.through_launcher:
+    if choices.through_launcher:
         return through_launcher
     if through_launcher.reasons:
         return directly
-    if wishes.approved_launchers and launcher_signature(back.record) in wishes.approved_launchers:
+    if (
+        choices.approved_launchers
+        and launcher_signature(last_state.record) in choices.approved_launchers
+    ):
         return through_launcher
     if directly.reasons:
         return directly._replace(launcher_to_offer=launcher.name)
@@ -113,21 +116,20 @@ def _version_of_file(word: str, folder: str) -> tuple[int, int] | None:
     stamp = files.stamp(path)
     if stamp is None:
         return None
-    _inode, size, changed_at, _freshness = stamp
-    return size, changed_at
+    return stamp.size, stamp.changed_at_ns
 
 
-def missing_transcript_message(back: LastState) -> str | None:
+def missing_transcript_message(last_state: LastState) -> str | None:
     """Return a message if the conversation had messages and its transcript is gone, else None."""
-    if not back.had_messages:
+    if not last_state.had_messages:
         return None
     # The tray keeps a last state from scan to scan, and the transcript can be deleted, moved or
     # restored meanwhile. So check the known path, and search again only if that fails.
-    if back.transcript_path and os.path.isfile(back.transcript_path):
+    if last_state.transcript_path and os.path.isfile(last_state.transcript_path):
         return None
-    if conversation.transcript_of(back.record) is not None:
+    if conversation.transcript_of(last_state.record) is not None:
         return None
-    return settings.transcript_gone_message(Path(back.record.home))
+    return settings.transcript_gone_message(Path(last_state.record.home))
 
 
 def repository_if_worktree_is_gone(record: Record) -> str | None:
@@ -140,7 +142,7 @@ def repository_if_worktree_is_gone(record: Record) -> str | None:
     return None
 
 
-def _reasons_for_any_start(last_state: LastState, wishes: UserChoices) -> Iterator[str]:
+def _reasons_for_any_start(last_state: LastState, choices: UserChoices) -> Iterator[str]:
     """Yield the reasons to hold the session back that apply with or without its launcher."""
     record = last_state.record
     for missing in last_state.launch.missing:
@@ -151,7 +153,7 @@ def _reasons_for_any_start(last_state: LastState, wishes: UserChoices) -> Iterat
         yield "with Remote Control on, by its settings"
     if transcript_is_gone := missing_transcript_message(last_state):
         yield f"as a new conversation, since {transcript_is_gone}"
-    if not wishes.is_named and (repository := repository_if_worktree_is_gone(record)):
+    if not choices.is_named and (repository := repository_if_worktree_is_gone(record)):
         yield f"in {one_line(paths.with_tilde(repository))}, since its worktree is gone"
 
     place = record.place

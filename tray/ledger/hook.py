@@ -81,7 +81,7 @@ def _record_call(call: hooks.HookCall) -> None:
             session_id: row._replace(last_seen=clock.now()) for session_id, row in changed.items()
         }
 
-    ledger_table(Store(patience=_STORE_LOCK_SECONDS)).update(changes)
+    ledger_table(Store(lock_timeout=_STORE_LOCK_SECONDS)).update(changes)
 
 
 def _runs_in_another_process(stored: Record, call: hooks.HookCall, clock: Clock) -> bool:

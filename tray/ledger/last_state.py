@@ -149,7 +149,9 @@ def _apply_last_choices(last_state: LastState, until: float) -> LastState:
         added_folders = []
 
     model_variable = launch.value_of(environment.MODEL)
-    flags = resume_flags.with_last_choices(last_state.flags, choices, record.name, model_variable)
+    flags = resume_flags.with_last_choices(
+        last_state.flags, choices, name=record.name, model_by_variable=model_variable
+    )
     if launch.began_in not in ("", record.cwd):
         # Relative paths in the flags refer to the folder that the session has left.
         flags = resume_flags.with_absolute_paths(flags, launch.began_in)

@@ -94,7 +94,9 @@ class Launch(NamedTuple):
         """Return True if the variable had this value. A redacted one is compared by fingerprint."""
         if variable.value is not None:
             return value == variable.value
-        return secrets.has_fingerprint(self.salt, variable.name, value, variable.fingerprint)
+        return secrets.has_fingerprint(
+            self.salt, name=variable.name, value=value, wanted=variable.fingerprint
+        )
 
 
 def redacted(launch: Launch) -> Launch:

@@ -110,16 +110,16 @@ class Ledger:
             circumstances=now,
         )
 
-    def apply_update(self, reviewed: LedgerUpdate) -> bool:
+    def apply_update(self, update: LedgerUpdate) -> bool:
         """Store a planned update, and return True.
 
         Returns False, with nothing written, if another process has changed one of its rows since.
         """
         # A conversation can move here from another machine, and then replaces that machine's row.
-        before = {**self.records_of_other_machines(), **reviewed.before}
-        is_stored = self._table.compare_and_swap(before, reviewed.changes)
+        before = {**self.records_of_other_machines(), **update.before}
+        is_stored = self._table.compare_and_swap(before, update.changes)
         if is_stored:
-            self._last_update = reviewed
+            self._last_update = update
         return is_stored
 
     def save(self) -> None:

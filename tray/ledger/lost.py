@@ -68,8 +68,8 @@ class AbsentSessionLister:
         for record, last_state in self._last_states.items():
             # The decision is not cached, since it depends on files and ports that come and go.
             has_crashed = record.state is State.CRASHED
-            wishes = UserChoices(is_named=has_crashed, approved_launchers=approved_launchers)
-            decision = held_back.decide_hold(last_state, wishes)
+            choices = UserChoices(is_named=has_crashed, approved_launchers=approved_launchers)
+            decision = held_back.decide_hold(last_state, choices)
             if has_crashed:
                 session = _with_present_pane(self._crashed[record], record, panes)
                 launcher = decision.launcher_to_offer
@@ -126,7 +126,10 @@ def terminal_wait_for(
     if not saved_pane:
         return None
     return terminals.reason_to_wait(
-        record.place.terminal, saved_pane.socket, record.id, server_list
+        record.place.terminal,
+        recorded=saved_pane.socket,
+        conversation=record.id,
+        server_list=server_list,
     )
 
 

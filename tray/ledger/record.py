@@ -208,7 +208,7 @@ _JSON_CONTAINERS = frozenset({dict, list})
 
 def ledger_table(store: Store) -> Table[Record]:
     """Return the store's table of records, keyed by conversation id."""
-    return Table(store, "ledger", _decode_record, _encode)
+    return Table(store, "ledger", decode=_decode_record, encode=_encode)
 
 
 def _encode(value: Any) -> Any:

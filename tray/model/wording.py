@@ -6,6 +6,7 @@ and labels, which say in a few words how it is; and lines about several sessions
 
 import os
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from tray.base import paths
 from tray.base.text import count_noun, join_names, one_line, time_of_day
@@ -111,15 +112,15 @@ def hint_for(verdict: Verdict | str, tmux_name: str | None = None) -> str | None
     return template.format(where=where)
 
 
-def hint_of(session: Session, *, with_its_place: bool = True) -> str | None:
+def hint_of(session: Session, *, include_place: bool = True) -> str | None:
     """Return all the advice for this session, or None if there is none.
 
-    With `with_its_place=False`, the advice does not say where the session runs.
+    With `include_place=False`, the advice does not say where the session runs.
     """
     if session.held_back:
         return f"Held back: {session.held_back}. {held_back_resume_hint([session])}"
     hints = [
-        _verdict_hint(session, include_place=with_its_place),
+        _verdict_hint(session, include_place=include_place),
         _open_twice_hint(session),
         lost_flags_hint(session),
     ]
@@ -397,8 +398,20 @@ def cut_off_count_text(number: int) -> str:
     return f"{number} {verb} cut off mid-turn"
 
 
-def with_teammates_indented(sessions: Sequence[Session]) -> list[tuple[Session, str]]:
-    """Return each session with the name to list it by, with teammates indented under their lead.
+class ListedSession(NamedTuple):
+    """A session as a row of the menu or of `status`."""
+
+    session: Session
+    lead: Session | None = None  # the session that this teammate is listed under
+
+    @property
+    def name(self) -> str:
+        """The name to show, which is indented under a lead."""
+        return f"↳ {self.session.title}" if self.lead else self.session.title
+
+
+def with_teammates_indented(sessions: Sequence[Session]) -> list[ListedSession]:
+    """Return the sessions as rows, with each teammate right after its lead.
 
     A teammate that is not green, or whose lead is not among the sessions, stays where it was.
     """
@@ -413,10 +426,10 @@ def with_teammates_indented(sessions: Sequence[Session]) -> list[tuple[Session, 
     for session in sessions:
         if session.lead and session in indented:
             continue
-        rows.append((session, session.title))
+        rows.append(ListedSession(session))
         for teammate in indented:
             if teammate.host == session.host and teammate.lead == session.id:
-                rows.append((teammate, f"↳ {teammate.title}"))
+                rows.append(ListedSession(teammate, lead=session))
     return rows
 
 

@@ -270,7 +270,7 @@ class LiveSession:
     """One session that an action can observe afresh, as often as it needs to."""
 
     def __init__(self, first: Observation, terminals: Terminals, clock: Clock) -> None:
-        """`first` is an earlier observation, which fixes the process and the pane."""
+        """Follow the process and the pane that the earlier observation `first` shows."""
         self.terminals = terminals
         self.viewer: Viewer | None = None  # who last pressed a key in its pane, as last observed
         self._first = first

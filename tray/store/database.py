@@ -34,15 +34,15 @@ _CAUSE_BY_ERROR_CODE = {
 class Store:
     """The SQLite file that holds claude-tray's state.
 
-    Each transaction opens a new connection, so threads and processes can share a store. `patience`
-    is how many seconds to wait for another connection's lock.
+    Each transaction opens a new connection, so threads and processes can share a store.
+    `lock_timeout` is how many seconds to wait for another connection's lock.
     """
 
-    def __init__(self, path: Path | None = None, patience: float = 3) -> None:
+    def __init__(self, path: Path | None = None, lock_timeout: float = 3) -> None:
         self.path = path or paths.state_dir() / "store.sqlite"
         # The message that a damaged store was set aside. Whoever shows it to the user clears it.
         self.damage_notice: str | None = None
-        self._lock_timeout = patience
+        self._lock_timeout = lock_timeout
         self._damaged_stamp: files.Stamp | None = None  # of the file, when it was found damaged
         self._needs_upgrade = False
 

@@ -270,18 +270,18 @@ def legacy_store_path(store: Store) -> Path | None:
     return path if os.path.exists(path) else None
 
 
-def migrate_legacy_store(earlier: Store, store: Store) -> None:
+def migrate_legacy_store(legacy_store: Store, store: Store) -> None:
     """Merge a Mac's legacy store, and its tokens, into the current ones.
 
     A failure is logged, and the next command tries again. If another process is still merging after
     a few seconds, this gives up silently.
     """
     try:
-        with contextlib.suppress(Refused), locks.lock("take-over", seconds=5, busy="busy"):
-            _move_state(earlier, store)
+        with contextlib.suppress(Refused), locks.lock("take-over", seconds=5, busy_message="busy"):
+            _move_state(legacy_store, store)
     except (OSError, StoreError) as error:
         log_fault(
-            f"{paths.with_tilde(earlier.path.parent)} could not be taken over: "
+            f"{paths.with_tilde(legacy_store.path.parent)} could not be taken over: "
             f"{describe_error(error)}"
         )
 
@@ -328,22 +328,23 @@ def _last_changed(body: str) -> float:
         return 0
 
 
-def migrate_legacy_settings(say: Callable[[str], None] = log_fault) -> None:
+def migrate_legacy_settings(report: Callable[[str], None] = log_fault) -> None:
     """Link the settings in a Mac's legacy XDG folder into the current one.
 
-    Problems are reported through `say`. On Linux this returns at once, without touching the disk.
+    Problems are reported through `report`. On Linux this returns at once, without touching the
+    disk.
     """
     folder = paths.legacy_config_dir()
     if folder is None:
         return
     try:
         for name in _SETTINGS_FILES:
-            _link_settings_file(folder / name, say)
+            _link_settings_file(folder / name, report)
     except OSError as error:
-        say(f"{paths.with_tilde(folder)} could not be taken over: {describe_error(error)}")
+        report(f"{paths.with_tilde(folder)} could not be taken over: {describe_error(error)}")
 
 
-def _link_settings_file(legacy: Path, say: Callable[[str], None]) -> None:
+def _link_settings_file(legacy: Path, report: Callable[[str], None]) -> None:
     """Link a legacy settings file into the current folder, or report that one is there already.
 
     The file is linked and not moved, since it may be one of the user's dotfiles. A marker file
@@ -358,4 +359,4 @@ def _link_settings_file(legacy: Path, say: Callable[[str], None]) -> None:
         current.symlink_to(legacy)
     marker.touch(0o600)
     if os.path.realpath(current) != os.path.realpath(legacy):
-        say(f"{paths.with_tilde(legacy)} is no longer read. Edit {paths.with_tilde(current)}.")
+        report(f"{paths.with_tilde(legacy)} is no longer read. Edit {paths.with_tilde(current)}.")

@@ -161,15 +161,15 @@ class RateGuard:
         return interval - elapsed if 0 <= elapsed < interval else 0.0
 
 
-def count_failed_attempts(ours: Attempts | None, memory: Memory) -> int:
+def count_failed_attempts(attempts: Attempts | None, memory: Memory) -> int:
     """Return the number of failed attempts in the current drop.
 
     Those are the attempts in the transcript, which `memory` holds, plus any of claude-tray's
-    attempts (`ours`) that the transcript does not show.
+    own `attempts` that the transcript does not show.
     """
     count = len(memory.attempts)
-    if ours is not None:
-        for claimed_at in ours.failed:
+    if attempts is not None:
+        for claimed_at in attempts.failed:
             if claimed_at > memory.up_at and not _is_in_transcript(claimed_at, memory):
                 count += 1
     return count

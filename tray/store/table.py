@@ -37,7 +37,7 @@ class Table(Generic[T]):
         decode: Callable[[Any], T],
         encode: Callable[[T], object] = lambda row: row,
     ) -> None:
-        """`decode` makes a row from parsed JSON, and `encode` does the reverse."""
+        """Open a table. `decode` makes a row from parsed JSON, and `encode` does the reverse."""
         self.error: str | None = None
         self._store = store
         self._name = name

@@ -35,7 +35,7 @@ _ESCAPE_SEQUENCE = re.compile(
 
 
 class Use(Enum):
-    """Whether anyone has used a shell."""
+    """The three answers to whether anyone has used a shell."""
 
     UNTOUCHED = auto()  # it may be replaced
     IN_DOUBT = auto()  # it may be moved aside

@@ -112,7 +112,9 @@ class PaneMaker:
                     terminal = self.terminals.for_pane(pane)
                     pane_start = terminal.pane_start(pane.socket)
                     shell = pane_start.with_login_variables(pane_start.argv)
-                    terminal.replace(pane, folder, shell, ExpectedPane(pane.pid))
+                    terminal.replace(
+                        pane, folder=folder, argv=shell, expected=ExpectedPane(pane.pid)
+                    )
         self._reserved.clear()
 
     def _start_program(
@@ -127,7 +129,7 @@ class PaneMaker:
         terminals = self.terminals
         terminal = terminals.named(record.place.terminal)
         if isinstance(place, Replacing):
-            if not terminal.replace(place.pane, folder, argv, place.expected):
+            if not terminal.replace(place.pane, folder=folder, argv=argv, expected=place.expected):
                 self._taken_pids.discard(place.pane.pid)
                 raise PlaceTaken
             return _check_it_is_open(terminals.current_pane(place.pane))
@@ -149,7 +151,9 @@ class PaneMaker:
         folders = [folder if os.path.isdir(folder) else home for _, folder in saved.folders]
 
         first = self._start_program(record, place.first_pane, folder=folders[0], argv=HOLDER)
-        other_ids = self.terminals.for_pane(first).split(first, saved.layout, folders[1:], HOLDER)
+        other_ids = self.terminals.for_pane(first).split(
+            first, layout=saved.layout, folders=folders[1:], argv=HOLDER
+        )
         panes = self.terminals.panes_at(record.place.terminal, first.socket)
 
         reserved = {}

@@ -155,15 +155,15 @@ def new_session(record: Record, flags: Sequence[str]) -> Plan:
     return Plan(record, record.launch, flags, folder=record.cwd, is_new_conversation=True)
 
 
-def plan_for(last_state: LastState, wishes: UserChoices, options: StartOptions) -> Plan:
+def plan_for(last_state: LastState, choices: UserChoices, options: StartOptions) -> Plan:
     """Return the plan for bringing a recorded session back in its last state.
 
     Raises Refused if it could not start, and HeldBack if it would not be the same agent.
     """
     record = last_state.record
     launch = last_state.launch
-    wishes = wishes._replace(through_launcher=options.through_launcher)
-    decision = held_back.decide_hold(last_state, wishes)
+    choices = choices._replace(through_launcher=options.through_launcher)
+    decision = held_back.decide_hold(last_state, choices)
     if options.through_launcher and not decision.through_launcher:
         raise Refused("it was started by no launcher that can be run again")
 

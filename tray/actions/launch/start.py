@@ -184,7 +184,7 @@ class Start:
         if shell_use.use is not Use.UNTOUCHED:
             return None
         terminal = self._terminals.for_pane(self.pane)
-        terminal.replace(self.pane, self.plan.folder, argv, shell_use.expected)
+        terminal.replace(self.pane, folder=self.plan.folder, argv=argv, expected=shell_use.expected)
         self.pane = self._terminals.current_pane(self.pane) or self.pane
         return self.pane.pid
 

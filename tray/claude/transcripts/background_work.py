@@ -123,7 +123,7 @@ class WorkReader:
             self._path,
             end,
             needles=_NEEDLES,
-            most=min(end - self._offset, max_bytes),
+            max_bytes=min(end - self._offset, max_bytes),
             stop_at=is_too_old if stops_by_time else None,
         )
 
@@ -219,7 +219,7 @@ class WorkReader:
         """Return the input of the tool call with this id, shortly before an offset; else {}."""
         needles = (call_id.encode(errors="replace"),)
         lines = jsonl.backward(
-            file, self._path, before, needles=needles, most=_SHALLOW_SEARCH_BYTES
+            file, self._path, before, needles=needles, max_bytes=_SHALLOW_SEARCH_BYTES
         )
         for _, line in lines:
             for call in Event(jsonl.parse(line, self._path) or {}).blocks("tool_use"):
@@ -230,11 +230,7 @@ class WorkReader:
 
 def _was_only_appended_to(old: files.Stamp | None, new: files.Stamp) -> bool:
     """Return True if the file is the same one as before, and has not shrunk."""
-    if old is None:
-        return False
-    old_inode, old_size, _, _ = old
-    inode, size, _, _ = new
-    return inode == old_inode and size >= old_size
+    return old is not None and new.inode == old.inode and new.size >= old.size
 
 
 def _monitor(details: dict[str, Any], description: str, at: float) -> Work:

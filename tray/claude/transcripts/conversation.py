@@ -68,17 +68,17 @@ class ConversationReader:
         self._dialog_opened_at = 0.0  # identifies the dialog for which `/btw` was last looked up
 
     def read(
-        self, file: SessionFile, digest: TranscriptState, stamp: files.Stamp | None
+        self, file: SessionFile, state: TranscriptState, stamp: files.Stamp | None
     ) -> Conversation:
         """Return the conversation, reading the transcript again only if something has changed.
 
-        `digest` is the transcript's state, and `stamp` is its stamp from when that state was read.
+        `state` is the transcript's state, and `stamp` is its stamp from when that state was read.
         """
         # What a dialog asks can be in other files, which the stamp does not cover.
         is_at_a_dialog = session_files.status_of(file) is session_files.Status.WAITING
-        if is_at_a_dialog or (file, digest, stamp) != self._last_inputs:
-            self._conversation = self._read_again(file, digest)
-            self._last_inputs = (file, digest, stamp)
+        if is_at_a_dialog or (file, state, stamp) != self._last_inputs:
+            self._conversation = self._read_again(file, state)
+            self._last_inputs = (file, state, stamp)
         return self._conversation
 
     def _read_again(self, file: SessionFile, state: TranscriptState) -> Conversation:
@@ -137,7 +137,9 @@ class TaskReader:
         """Return the last title that Claude Code wrote near the end of the file, or None."""
         size = os.fstat(file.fileno()).st_size
         needles = (b'"aiTitle"',)
-        lines = jsonl.backward(file, self._path, size, needles=needles, most=_TITLE_SEARCH_BYTES)
+        lines = jsonl.backward(
+            file, self._path, size, needles=needles, max_bytes=_TITLE_SEARCH_BYTES
+        )
         for _, line in lines:
             event = Event(jsonl.parse(line, self._path) or {})
             if event.type == "ai-title" and (title := event.field("aiTitle")):
@@ -166,7 +168,7 @@ def last_turn_start(path: Path) -> TurnStart:
             size = os.fstat(file.fileno()).st_size
             needles = (b'"promptSource"', b'"enqueue"')
             lines = jsonl.backward(
-                file, path, size, needles=needles, most=_LAST_PROMPT_SEARCH_BYTES
+                file, path, size, needles=needles, max_bytes=_LAST_PROMPT_SEARCH_BYTES
             )
             for _, line in lines:
                 event = Event(jsonl.parse(line, path) or {})

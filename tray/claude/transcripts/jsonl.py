@@ -63,16 +63,16 @@ def backward(
     end: int,
     *,
     needles: tuple[bytes, ...] = (),
-    most: int | None = None,
+    max_bytes: int | None = None,
     stop_at: Callable[[bytes], bool] | None = None,
 ) -> Iterator[tuple[int, bytes]]:
     """Yield each line before the offset `end` as (offset, line), newest first.
 
     With `needles`, only the lines that contain a needle are yielded, and the rest are not even
-    split. The search ends after about `most` bytes, or when `stop_at` is true of the oldest line of
-    a block. Both are checked only between blocks, so some older lines may be yielded too.
+    split. The search ends after about `max_bytes` bytes, or when `stop_at` is true of the oldest
+    line of a block. Both are checked only between blocks, so some older lines may be yielded too.
     """
-    lowest_offset = 0 if most is None else max(end - most, 0)
+    lowest_offset = 0 if max_bytes is None else max(end - max_bytes, 0)
     block_size = _FIRST_BLOCK
     while end > lowest_offset:
         start = max(end - block_size, 0)

@@ -391,7 +391,7 @@ class TranscriptStateReader:
         if any(event.field("permissionMode") for event in kept.values()):
             return
         needles = (b'"permissionMode"',)
-        lines = jsonl.backward(file, self.path, end, needles=needles, most=_MODE_SEARCH_BYTES)
+        lines = jsonl.backward(file, self.path, end, needles=needles, max_bytes=_MODE_SEARCH_BYTES)
         for offset, line in lines:
             event = Event(jsonl.parse(line, self.path) or {})
             if mode := event.field("permissionMode"):
@@ -407,14 +407,10 @@ class TranscriptStateReader:
 
 def _can_catch_up(old: files.Stamp | None, new: files.Stamp) -> bool:
     """Return True if the file is the same one as before, and is untouched or has grown a little."""
-    if old is None:
+    if old is None or new.inode != old.inode:
         return False
-    old_inode, old_size, old_changed_at, _ = old
-    inode, size, changed_at, _ = new
-    if inode != old_inode:
-        return False
-    is_untouched = size == old_size and changed_at == old_changed_at
-    return is_untouched or 0 < size - old_size < _MAX_CATCH_UP_BYTES
+    is_untouched = new.size == old.size and new.changed_at_ns == old.changed_at_ns
+    return is_untouched or 0 < new.size - old.size < _MAX_CATCH_UP_BYTES
 
 
 def _proves_link_was_up(event: Event) -> bool:

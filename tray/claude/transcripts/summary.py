@@ -61,14 +61,14 @@ def iter_events(path: str | Path) -> Iterator[Event]:
                 yield Event(record)
 
 
-def events_from_end(path: str | Path, most: int | None = None) -> Iterator[Event]:
-    """Yield the readable records, newest first, from about the last `most` bytes or from all.
+def events_from_end(path: str | Path, max_bytes: int | None = None) -> Iterator[Event]:
+    """Yield the readable records, newest first, from about the last `max_bytes` bytes or from all.
 
     Raises OSError if the file cannot be read.
     """
     with files.open_regular(path) as file:
         size = os.fstat(file.fileno()).st_size
-        for _, line in jsonl.backward(file, path, size, most=most):
+        for _, line in jsonl.backward(file, path, size, max_bytes=max_bytes):
             if record := jsonl.parse(line, path):
                 yield Event(record)
 

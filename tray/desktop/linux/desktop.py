@@ -207,13 +207,14 @@ class LinuxDesktop:
 
     async def _register_icon(self) -> None:
         """Offer the icon to the panel if needed, and tell the tray if that is a new login's."""
-        if not self._bus or self._is_registered:
+        bus = self._bus  # which can drop, and become None, during the calls below
+        if not bus or self._is_registered:
             return
         self._is_registered = True  # set first, so that a change during the calls is not lost
-        variables = await _new_login_variables(self._bus, is_first_check=not self._status_line)
+        variables = await _new_login_variables(bus, is_first_check=not self._status_line)
         if variables:
             self._press(NewLogin(variables))
-        if not await self._icon.register(self._bus):
+        if not await self._icon.register(bus):
             self._is_registered = False
         self._is_environment_confirmed = self._is_registered and not variables
 
