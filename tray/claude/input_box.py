@@ -109,11 +109,11 @@ def _text_left_after(rows: list[str], text: str) -> str | None:
     Whitespace between rows is ignored, since wrapping changes it.
     """
     remainder = text.replace("\t", "    ")  # as Claude Code shows a tab
-    for row in rows:
+    for number, row in enumerate(rows):
         if not remainder.lstrip().startswith(row.lstrip()):
             return None
         # Wrapping cannot explain a space or an empty row before the text.
-        if row is rows[0] and row[:1] != remainder[:1]:
+        if number == 0 and row[:1] != remainder[:1]:
             return None
         remainder = remainder.lstrip()[len(row.lstrip()) :]
     return remainder

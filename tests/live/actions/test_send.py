@@ -87,3 +87,11 @@ def test_a_reconnect_is_pasted_and_submitted_with_the_users_own_key(world):
 
     assert world.cli("reconnect", "--apply").returncode == 0
     until(lambda: claude.connected)
+
+
+def test_a_prompt_whose_first_line_is_one_letter_that_comes_again_is_submitted(world):
+    claude = world.claude(say="hello")
+
+    sent = send(Machine(), Cancel(), claude.id, "a\na")
+
+    assert (sent.outcome.result, sent.outcome.message) == ("done", "sent")
