@@ -116,6 +116,15 @@ def test_start_at_login_is_a_switch(world, desktop):
     until(lambda: not autostart.entry_path().exists())
 
 
+def test_start_at_login_follows_setup(world, desktop):
+    world.start_tray()
+    assert not until(lambda: desktop.entry("Start at login"))["toggle-state"]
+
+    world.cli("setup", "--yes")
+
+    until(lambda: desktop.entry("Start at login")["toggle-state"] == 1)
+
+
 def test_the_offer_and_the_report_tell_of_the_cut_off_and_the_held_back(world):
     need("Xvfb", "dbus-daemon", "xfce4-panel", "dunst", "setpriv")
     cut = world.claude("--name", "api", say="WORK 600")
