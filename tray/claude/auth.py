@@ -1,4 +1,4 @@
-"""Runs Claude Code's own login commands: `claude auth` and `claude setup-token`."""
+"""This module runs Claude Code's own login commands: `claude auth` and `claude setup-token`."""
 
 import contextlib
 import json

@@ -1,4 +1,4 @@
-"""Spells Claude Code's slash commands, and builds and reads the arguments that start a session."""
+"""This module spells Claude Code's slash commands, and the arguments that start a session."""
 
 from collections.abc import Sequence
 

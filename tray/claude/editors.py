@@ -1,4 +1,4 @@
-"""Recognises the editors and the desktop app, which run Claude Code without a terminal."""
+"""This module recognises the editors and the desktop app, which run sessions with no terminal."""
 
 import os
 import re

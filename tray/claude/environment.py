@@ -1,4 +1,4 @@
-"""Names the environment variables that Claude Code reads and sets.
+"""This module names the environment variables that Claude Code reads and sets.
 
 The module also knows where the long-lived token of `reauth --setup-token` is kept, and which
 releases of Claude Code claude-tray was tested with.

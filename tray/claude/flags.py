@@ -1,4 +1,4 @@
-"""Parses Claude Code's command line, and works out the permission mode that it asks for.
+"""This module parses Claude Code's command line, and finds the permission mode that it asks for.
 
 The tables at the top list the known flags. `split_claude_argv` recognises a process as Claude Code,
 and `parse_invocation` says what kind of run it is. Across this package, `words` is a list of

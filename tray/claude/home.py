@@ -1,4 +1,4 @@
-"""Knows the layout of a Claude home: where the home is, and where it keeps each kind of file.
+"""This module finds a Claude home, and knows where each kind of file is kept in it.
 
 Transcripts are in `projects/<slug>/`, where the slug is an encoding of the project's folder.
 """

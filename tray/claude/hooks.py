@@ -1,4 +1,4 @@
-"""Reads what Claude Code passes to a hook, and builds a hook's entry for its settings."""
+"""This module reads what Claude Code passes to a hook, and builds a hook's settings entry."""
 
 import json
 import os

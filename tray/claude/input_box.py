@@ -1,4 +1,4 @@
-"""Prepares text for Claude Code's input box, and checks what the box holds before Enter is sent."""
+"""This module prepares text for Claude Code's input box, and checks what that box holds."""
 
 import re
 

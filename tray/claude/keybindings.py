@@ -1,4 +1,4 @@
-"""Reads a Claude home's `keybindings.json`, to find the reconnect key and the key that submits.
+"""This module finds the reconnect key and the submit key in a home's `keybindings.json`.
 
 The file has a list of blocks, and each block binds chords to actions in one context:
 

@@ -1,4 +1,4 @@
-"""Knows the URLs of Claude Code's service, and finds a session's page on claude.ai."""
+"""This module knows the URLs of Claude Code's service, and finds a session's page on claude.ai."""
 
 import re
 

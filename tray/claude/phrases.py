@@ -1,4 +1,4 @@
-"""Lists the phrases by which Claude Code's states are recognised, and finds them in text.
+"""This module lists the phrases that show Claude Code's states, and finds them in text.
 
 A phrase matches in any case and however the text is wrapped. Most phrases come from a Remote
 Control notice, which has the form "what happened — why — what to do".

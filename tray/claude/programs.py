@@ -1,4 +1,4 @@
-"""Finds the program that starts Claude Code, and tells it apart from a user's `claude` script.
+"""This module finds Claude Code's program, and tells it apart from a user's `claude` script.
 
 The difference matters because such a script can add flags, and so give a resumed session more
 power. A version manager's shim adds none, so it is safe to run.

@@ -1,4 +1,4 @@
-"""Redacts a session's screen and files for a saved capture, keeping only what the rules read."""
+"""This module redacts a session's screen and files, so that a saved capture can be shared."""
 
 import re
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Adjusts the flags with which a session is started again.
+"""This module adjusts the flags with which a session is started again.
 
 The first part reads from a transcript what the user changed inside the conversation: the model,
 the effort, the name and the added folders. The rest rewrites and compares lists of flags, to apply

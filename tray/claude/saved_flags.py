@@ -1,4 +1,4 @@
-"""Decides which of a session's flags are given again, and which of their values may be stored.
+"""This module decides which of a session's flags are repeated, and which values may be stored.
 
 `flags_to_repeat` picks the flags. `redact_flags` replaces every value that is not provably harmless
 with PRIVATE, so that the rest can be stored. The last functions work on such redacted flags.

@@ -1,4 +1,4 @@
-"""Reads the live part of Claude Code's screen: the input box, its footer, the spinner and dialogs.
+"""This module reads the live part of Claude Code's screen: input box, footer, spinner and dialogs.
 
 The conversation above the box proves nothing, since it can quote any text. `Screen` finds the parts
 by their layout. The functions after it recognise particular dialogs, which is the only way to see

@@ -1,4 +1,4 @@
-"""Reads the `sessions/<pid>.json` files, which each running Claude Code writes about itself.
+"""This module reads the `sessions/<pid>.json` file that each running Claude Code writes.
 
 `SessionFile` is one parsed file, and `SessionFolder` follows all the files of a Claude home. The
 functions at the end interpret what a file says its session is doing. Claude Code rewrites a file in

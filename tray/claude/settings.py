@@ -1,4 +1,4 @@
-"""Reads Claude Code's own settings: the home's, a project's, and those given with `--settings`.
+"""This module reads Claude Code's settings: the home's, a project's, and those of `--settings`.
 
 A settings file that is missing or damaged counts as empty. `words` is a session's command-line
 arguments, and `folder` is its working directory.

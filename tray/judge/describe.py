@@ -1,4 +1,4 @@
-"""Builds the `Session` that the user sees from an `Observation`. Nothing here does I/O.
+"""This module builds the `Session` that the user sees from an `Observation`. Nothing here does I/O.
 
 `describe` is the main function. After it come the steps that a scan applies to the sessions that
 it has built (a program's own rules, and marking duplicates), and the text for `explain`.

@@ -1,4 +1,4 @@
-"""Works out the two facts about a session, its link and its activity, each with its evidence.
+"""This module works out a session's link and its activity, each with its evidence.
 
 `link_of` and its helpers come first, then `activity_of` and its helpers, then the smaller
 questions that the rules and the actions ask. Nothing here does I/O. See docs/verdicts.md.

@@ -1,4 +1,4 @@
-"""Turns an observation into a verdict, with a table of rules in which the first match wins.
+"""This module turns an observation into a verdict, by rules of which the first match wins.
 
 The table is `DEFAULT_RULES`. The functions above it are its tests: each returns the evidence for
 its rule, or None if the rule does not apply. Nothing here does I/O. See docs/verdicts.md.

@@ -1,4 +1,4 @@
-"""Decides whether it is safe to type at a session, so that no keystroke lands in the wrong place.
+"""This module decides whether it is safe to type at a session.
 
 Each `refusal_to_...` function returns the first obstacle that it finds, or None if the step is
 proven safe. They build on each other: `refusal_to_send_to_pane` checks the process and its pane,

@@ -1,4 +1,4 @@
-"""Works out where a session is in its turn, and what background work outlasts its reply.
+"""This module works out where a session is in its turn, and what background work it has.
 
 The turn comes first, and the background work after it. Nothing here does I/O. See "Turns" in
 docs/verdicts.md.

@@ -1,4 +1,4 @@
-"""The types that all other packages share: observations, verdicts, sessions and outcomes."""
+"""This package holds the shared types: observations, verdicts, sessions and outcomes."""
 
 from tray.model.observation import HomeState, Judgement, Memory, Observation, ProcessState
 from tray.model.outcomes import Check, Outcome, Result

@@ -1,4 +1,4 @@
-"""Sorts sessions into the groups that the summary and the menu show, and orders them for `next`.
+"""This module sorts sessions into the groups of the summary and the menu, and in order for `next`.
 
 Nothing here does I/O.
 """

@@ -1,4 +1,4 @@
-"""Defines the types of JSON field that the tables in `json_format` are made of.
+"""This module defines the types of JSON field that the tables in `json_format` are made of.
 
 Each type knows how to write a value and how to read it back. What is read comes from another
 host, so it is checked, cut to size and made printable. A missing or invalid value is read as the

@@ -1,4 +1,4 @@
-"""Writes the JSON that commands print, and reads it back when another host sends it.
+"""This module writes the JSON that commands print, and reads it back when another host sends it.
 
 The tables below list the fields of sessions and outcomes. One line declares a field for both
 writing and reading. Programs rely on every field, so an attribute is left out until it has a line.

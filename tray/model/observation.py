@@ -1,4 +1,4 @@
-"""Defines the input of the rules, an `Observation`, and their result, a `Judgement`."""
+"""This module defines the input of the rules, an `Observation`, and their result, a `Judgement`."""
 
 from dataclasses import dataclass, field
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Defines what commands report: the `Outcome` of an action, and a `Check` made by `doctor`."""
+"""This module defines the `Outcome` of an action, and the `Check` that `doctor` reports."""
 
 from __future__ import annotations
 

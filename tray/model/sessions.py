@@ -1,4 +1,4 @@
-"""Defines what the tray, the commands and the library show: sessions, and a snapshot of them all.
+"""This module defines the sessions that the user is shown, and the snapshot of them all.
 
 A `Session` is running or has crashed. An `Absent` was lost or closed, and can be resumed. A
 `Snapshot` holds both kinds. To add a field to their JSON, follow the steps in `json_format`.

@@ -1,4 +1,4 @@
-"""Finds the session that the user means by a TARGET: an id, a name, a folder or a place."""
+"""This module finds the session that a TARGET means: an id, a name, a folder or a place."""
 
 import re
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Lists the states that a session can be in, and their colours. See docs/verdicts.md."""
+"""This module lists a session's possible states, and their colours. See docs/verdicts.md."""
 
 from enum import StrEnum, auto
 from typing import NamedTuple, Self

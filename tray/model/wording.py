@@ -1,4 +1,4 @@
-"""Puts sessions into words, so that the menu, notifications and commands all say the same.
+"""This module puts sessions into words, so that the menu, notifications and commands agree.
 
 After the tables of phrases come three parts: hints, which say what to do about a session; states
 and labels, which say in a few words how it is; and lines about several sessions.

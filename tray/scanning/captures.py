@@ -1,4 +1,4 @@
-"""Saves an observation to a file, and loads it again.
+"""This module saves an observation to a file, and loads it again.
 
 Such a capture serves for a bug report, and for testing a rule without a terminal. See "Testing a
 rule" in docs/api.md.

@@ -1,4 +1,4 @@
-"""Finds past conversations by their transcripts, across projects and Claude homes.
+"""This module finds past conversations by their transcripts, across projects and Claude homes.
 
 A conversation that the ledger never saw can still be resumed: `record_from_summary` makes a record
 for it.

@@ -1,4 +1,4 @@
-"""Finds and observes every session, from the session files and the terminals' panes. It only reads.
+"""This module finds and observes every session, from the session files and the terminals' panes.
 
 `SessionFinder.find` is the main step. The helpers after that class match each session file to the
 process that wrote it, and show a background session in the pane that it is viewed from.

@@ -1,4 +1,4 @@
-"""Turns a scan's observations into sessions, using what the store remembers of each process.
+"""This module turns observations into sessions, with what the store remembers of each process.
 
 A scan of idle sessions must stay cheap. So a session whose inputs are unchanged is not judged
 again: the same `Session` object is reused, and is copied only when a field really changes. Later

@@ -1,4 +1,4 @@
-"""Defines `Machine`, which owns the settings, the store, the terminals and the clock, and scans.
+"""This module defines `Machine`, which scans, and owns the settings, store, terminals and clock.
 
 A scan has two steps. `scan_only` reads and judges, and `save` writes the result to the store. Most
 callers want `take_snapshot` or `scan_and_save`, which do both.

@@ -1,4 +1,4 @@
-"""Notices when the service cannot be reached while Claude Code still says "connected".
+"""This module notices when the service cannot be reached while Claude Code still says "connected".
 
 A tray or `watch` probes the service by each route in use, and stores an outage as a note. Every
 scan, in any process, reads those notes. See "Outages" in docs/verdicts.md.

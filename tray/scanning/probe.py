@@ -1,4 +1,4 @@
-"""Checks whether the Remote Control service answers.
+"""This module checks whether the Remote Control service answers.
 
 This is claude-tray's only network request. See "Outages" in docs/verdicts.md.
 """

@@ -1,4 +1,4 @@
-"""Reads one Claude Code process into an `Observation`.
+"""This module reads one Claude Code process into an `Observation`.
 
 `SessionReader` does the reading, and a scan keeps one for each process. `LiveSession` reads a
 session afresh, for an action that must not rely on the last scan. `HomeStateReader` reads what the

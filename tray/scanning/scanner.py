@@ -1,4 +1,4 @@
-"""Decides when to scan: as soon as a file changes, and regularly for changes that no file shows.
+"""This module decides when to scan: as soon as a file changes, and otherwise at intervals.
 
 `Schedule` is the program's one scheduler, which keeps going through sleep and changes of the clock.
 `FileEvents` is woken by the kernel when a file changes. `Scanner`, at the end, combines the two.

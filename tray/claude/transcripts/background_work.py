@@ -1,4 +1,4 @@
-"""Finds what a conversation has left running or scheduled, according to its transcript.
+"""This module finds what a conversation has left running or scheduled, according to its transcript.
 
 A tool result starts a piece of work: a shell, a monitor, a subagent or a schedule. A later task
 report or tool call ends it. `WorkReader` replays those records, and keeps what has not ended.

@@ -1,4 +1,4 @@
-"""Keeps track of what a live session is about, what it asks, and what it has left running.
+"""This module tracks what a live session is about, what it asks, and what it has left running.
 
 `ConversationReader` gathers these into a `Conversation`, and reads again only after a change. The
 task and the start of the last turn are read here; `questions` and `background_work` do the rest.

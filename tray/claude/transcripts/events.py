@@ -1,4 +1,4 @@
-"""Interprets a single record of a transcript, and counts the user's prompts.
+"""This module interprets a single record of a transcript, and counts the user's prompts.
 
 `Event` gives a record's fields the right types, whatever the file holds. Much of it is about what
 the user really entered, because Claude Code writes commands, their output and its own reports as

@@ -1,4 +1,4 @@
-"""Reads the prompts that were entered in any session of a Claude home.
+"""This module reads the prompts that were entered in any session of a Claude home.
 
 The main source is `history.jsonl`, which has a line for each prompt or command that was typed at a
 terminal. A search also reads the transcripts, for the prompts that the history lacks. The last

@@ -1,4 +1,4 @@
-"""Reads JSON Lines files of any size, from either end, in bounded memory.
+"""This module reads JSON Lines files of any size, from either end, in bounded memory.
 
 A damaged line, or one longer than `MAX_LINE`, is logged and skipped. The `source` parameters name
 the file in that log message.

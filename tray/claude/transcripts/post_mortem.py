@@ -1,4 +1,4 @@
-"""Works out what a session was last doing, from the end of its transcript.
+"""This module works out what a session was last doing, from the end of its transcript.
 
 `post_mortem` finds the last tool call and the last reply. The rest of the module finds a shell
 command's exit code, which a transcript states only for a failure or in a later task report.

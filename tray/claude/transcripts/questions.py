@@ -1,4 +1,4 @@
-"""Works out what a session at a permission prompt or a question is asking, from its transcripts.
+"""This module finds in the transcripts what a session at a dialog is asking.
 
 When such a dialog opens, the transcript already has the tool call with its whole input. The session
 and its subagents can each have an open call, so `QuestionReader` finds them all, and

@@ -1,4 +1,4 @@
-"""Sees a prompt arrive in a transcript, reads the reply to it, and picks an excerpt of a reply.
+"""This module sees a prompt arrive in a transcript, and reads and excerpts the reply.
 
 The excerpt is the part of a reply that is quoted in a menu row or a notification.
 """

@@ -1,4 +1,4 @@
-"""Works out a live session's present state from its transcript, and keeps it current cheaply.
+"""This module reads a live session's present state from its transcript, as that grows.
 
 `TranscriptState` holds what the verdicts need: the last news of Remote Control, the last step of
 the turn, any error, and the permission mode. `transcript_state_of` builds it by applying events in

@@ -1,4 +1,4 @@
-"""Works on whole transcripts: lists them, iterates over their events, and summarizes them."""
+"""This module lists whole transcripts, iterates over their events, and summarizes them."""
 
 import contextlib
 import os
