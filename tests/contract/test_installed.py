@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 
 import pytest
 from contract.release import install, recorded, write
@@ -63,3 +64,8 @@ def test_the_tray_starts_and_watches(world, start):
 
     until(lambda: (world.state / "store.sqlite").exists(), tray.output)
     assert "already running" in world.cli("run").stderr and tray.poll() is None
+
+
+def test_a_running_tray_of_the_release_finds_that_this_one_can_start(world):
+    """It makes this trial before it restarts itself after an upgrade."""
+    assert world.run(sys.executable, "-Pc", "import tray.cli.running").returncode == 0

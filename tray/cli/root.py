@@ -19,7 +19,7 @@ from tray.cli.common import Call
 # A module is imported only when one of its commands is called. That keeps the desktop libraries out
 # of `status`, and the table library out of the tray.
 _COMMANDS_BY_MODULE = {
-    "run": ("run", "quit", "renew"),
+    "running": ("run", "quit", "renew"),
     "mute": ("mute", "snooze"),
     "status": ("status",),
     "watch": ("watch",),

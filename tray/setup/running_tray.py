@@ -182,7 +182,7 @@ class Installation:
         trial_import = await asyncio.create_subprocess_exec(
             sys.executable,
             "-Pc",
-            "import tray.cli.run",
+            "import tray.cli.running",
             stdin=asyncio.subprocess.DEVNULL,
             stderr=asyncio.subprocess.DEVNULL,
         )

@@ -1,4 +1,8 @@
-"""This module has the commands `run`, `quit` and the hidden `renew`, which control the tray."""
+"""This module has the commands `run`, `quit` and the hidden `renew`, which control the tray.
+
+Keep its name. After an upgrade, the tray that is still running imports `tray.cli.running` from the
+new release, and restarts itself only if that works.
+"""
 
 import click
 
