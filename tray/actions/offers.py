@@ -39,10 +39,13 @@ class Request(NamedTuple):
     sessions: tuple[AnySession, ...]
     automatic: bool = False  # the tray asks by itself
     activation_token: str | None = None  # from the click; lets a window take the focus
+    is_from_session_menu: bool = False  # the user chose it in one session's own submenu
 
     @property
     def is_for_all(self) -> bool:
         """True if it is for several sessions, or is Resume all, even of a single lost one."""
+        if self.is_from_session_menu:
+            return False
         first = self.sessions[0]
         is_resume_all = self.action is Resume and isinstance(first, Absent) and bool(first.loss)
         return is_resume_all or len(self.sessions) > 1

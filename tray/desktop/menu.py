@@ -308,7 +308,8 @@ def _name_place_and_task(name: str, session: AnySession) -> str:
 def _action_rows(session: AnySession) -> Iterator[Entry]:
     """Yield a row for each action that the session offers."""
     for action in offers.offered(session):
-        yield Entry(action.label, action.label_for(session), Request(action, (session,)))
+        request = Request(action, (session,), is_from_session_menu=True)
+        yield Entry(action.label, action.label_for(session), request)
 
 
 def _text_rows(key_prefix: str, text: str) -> Iterator[Entry]:

@@ -7,10 +7,11 @@ import pytest
 from support.desktop import main_hue
 from tray import Session, Snapshot, Verdict
 from tray.actions.offers import Request, offered
+from tray.alerts.reports import build_report
 from tray.desktop import icon, menu
 from tray.desktop.commands import Entry, IconState
 from tray.desktop.linux.menu import Panel, label_for_panel
-from tray.model import Absent, Colour, Host, Turn, wording
+from tray.model import Absent, Colour, Host, Outcome, Result, Turn, wording
 
 
 def sessions(*states):
@@ -124,3 +125,23 @@ def test_a_teammate_stays_under_its_lead_whatever_their_turns():
 
     fold = next(entry for entry in entries if entry.key == "WORKING")
     assert [row.label[:4] for row in fold.children] == ["s0 (", "↳ s2"]
+
+
+def test_resume_in_one_lost_sessions_menu_reports_on_that_session_alone():
+    wanted = Absent("id-1", "api", loss="1")
+    held_back = Absent("id-2", "web", loss="2", held_back="its sandbox is gone")
+    snapshot = Snapshot(lost=(wanted, held_back))
+    resumed = [Outcome.for_session(wanted, "resume", Result.DONE, "resumed in work:1.0")]
+
+    def report_on(label, entries):
+        for entry in entries:
+            if entry.label == label:
+                return build_report(entry.command, resumed, snapshot).message
+            if message := report_on(label, entry.children):
+                return message
+        return None
+
+    entries = menu.build_appearance(snapshot, 0).menu
+
+    assert report_on("Resume", entries).colour == "green"
+    assert report_on("Resume all", entries).title == "1 of 2 sessions resumed"
