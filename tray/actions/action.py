@@ -111,7 +111,8 @@ class Task(ABC, Generic[S]):
     """An action's work on one session.
 
     The runner calls `check`, and then either `preview` in a dry run, or `prepare` and `run`.
-    Each raises Refused if nothing was done, and Failed if something was.
+    Each raises Refused if the session was left as it was, and Failed if an attempt went wrong.
+    "Actions" in docs/architecture.md lists what the runner makes of each error.
     """
 
     needs_pane_lock: ClassVar[bool] = False  # the runner then holds that lock during `run`
@@ -121,7 +122,8 @@ class Task(ABC, Generic[S]):
         self.session = session
         self.machine = action.machine
         self.cancel = action.cancel
-        # For an action that acts in order. The runner sets this, and `run` may call it early.
+        # With `acts_in_order`, the next session's task waits until this one has ended or has called
+        # this function. The runner puts the real one here.
         self.let_the_next_begin: Callable[[], None] = lambda: None
 
     def check(self) -> None:
@@ -187,7 +189,7 @@ def _find_again(before: AnySession, snapshot: Snapshot) -> AnySession | None:
 
 
 def _is_closed(session: AnySession) -> bool:
-    return isinstance(session, Absent) and not session.loss
+    return isinstance(session, Absent) and not session.is_lost
 
 
 def _running_successor(

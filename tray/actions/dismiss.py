@@ -20,7 +20,7 @@ class Dismiss(Action[AnySession]):
     @staticmethod
     def is_offered(session: AnySession) -> bool:
         if isinstance(session, Absent):
-            return bool(session.loss)
+            return session.is_lost
         return not targets.is_running(session)
 
     def default_sessions(self, snapshot: Snapshot) -> Sequence[AnySession]:

@@ -101,7 +101,7 @@ def _press_in_a_lull(live: LiveSession, seen: Observation, keystroke: bytes) -> 
     lull_began = int(time.time()) - _LULL_SECONDS
     expected = _pane_as_seen(seen)._replace(row=prompt_sign, no_keystroke_since=lull_began)
     try:
-        return live.terminals.for_pane(pane).press(
+        return live.terminals.for_pane(pane).send_key(
             pane, keystroke, expected, pause=_COMMAND_SECONDS
         )
     except NoAnswer as error:
@@ -246,7 +246,7 @@ def _press(
     """Send the keystroke, if the pane is still as it was seen. Return True if it was sent."""
     assert seen.pane is not None
     expected = _pane_as_seen(seen)._replace(text=if_showing)
-    return live.terminals.for_pane(seen.pane).press(seen.pane, keystroke, expected)
+    return live.terminals.for_pane(seen.pane).send_key(seen.pane, keystroke, expected)
 
 
 def _pane_as_seen(seen: Observation) -> ExpectedPane:

@@ -47,7 +47,7 @@ class Request(NamedTuple):
         if self.is_from_session_menu:
             return False
         first = self.sessions[0]
-        is_resume_all = self.action is Resume and isinstance(first, Absent) and bool(first.loss)
+        is_resume_all = self.action is Resume and isinstance(first, Absent) and first.is_lost
         return is_resume_all or len(self.sessions) > 1
 
     @property

@@ -6,6 +6,7 @@ where that is bound and otherwise by pasting, and then waits for the link to com
 
 import threading
 from collections.abc import Sequence
+from enum import Enum
 from typing import ClassVar
 
 from tray.actions import keystrokes
@@ -30,8 +31,6 @@ from tray.terminal import Ability
 KEY_SECONDS = 3  # for a sign that the key has run the command
 EFFECT_SECONDS = 10  # for the link to come up
 
-_WITH_THE_KEY = "with the key"
-_BY_PASTING = f"by pasting {commands.RECONNECT}"
 _NO_EFFECT = "the key had no effect"
 _NONE_PENDING = "no reconnect is pending"
 _WHY_NOT_WANTED = {
@@ -40,6 +39,14 @@ _WHY_NOT_WANTED = {
     Link.LOCKED_OUT: "Remote Control is locked out until the session restarts",
     Link.UNKNOWN: "nothing shows that Remote Control dropped",
 }
+
+
+class _Method(Enum):
+    """How the command was run, with the words for the report."""
+
+    KEY = "with the key"
+    PASTE = f"by pasting {commands.RECONNECT}"
+    PASTE_AFTER_THE_KEY = f"by pasting {commands.RECONNECT}, since {_NO_EFFECT}"
 
 
 class Reconnect(SessionAction):
@@ -83,7 +90,10 @@ class Reconnect(SessionAction):
 
     @property
     def is_unasked(self) -> bool:
-        """True if nobody pressed. It then waits the longer interval, and for the service."""
+        """True if nobody pressed, so that it waits the longer interval, and for the service.
+
+        A pending press is `automatic`, since the tray picks its moment, but is not unasked.
+        """
         return self.automatic
 
     def default_sessions(self, snapshot: Snapshot) -> Sequence[Session]:
@@ -118,15 +128,15 @@ class ReconnectOne(Task[Session]):
             )
 
         self.check_wanted_and_safe(seen)
-        if not self.session.has_key and (why := self._why_not_paste_unasked()):
+        if not self.session.has_key and (why := self._why_not_paste_automatically()):
             raise NotNow(why)
         self.action.rate_guard.check(
             seen.key, seen.memory, automatic=self.action.is_unasked, force=self.action.force
         )
 
     def preview(self) -> str:
-        method = _WITH_THE_KEY if self.session.has_key else _BY_PASTING
-        return f"would be {self.action.past_tense} {method}"
+        method = _Method.KEY if self.session.has_key else _Method.PASTE
+        return f"would be {self.action.past_tense} {method.value}"
 
     def prepare(self) -> None:
         """Spend no automatic attempt unless the service answers."""
@@ -139,11 +149,11 @@ class ReconnectOne(Task[Session]):
         self._wait_out_a_failed_attempt(live)
         seen = live.observe_before_typing()
         self.check_wanted_and_safe(seen)
-        method = self._spend_an_attempt(live, seen)
-        sent = "the key" if method == _WITH_THE_KEY else commands.RECONNECT
+        method = self._claim_attempt_and_send(live, seen)
+        sent = "the key" if method is _Method.KEY else commands.RECONNECT
         _wait_until_connected(live, seen, sent)
         self.action.rate_guard.record_success(self.session.key)
-        return Effect(f"{self.action.past_tense} {method}")
+        return Effect(f"{self.action.past_tense} {method.value}")
 
     def record_failure(self, error: Exception) -> None:
         was_attempted = not isinstance(error, Refused | StoreError)
@@ -202,7 +212,7 @@ class ReconnectOne(Task[Session]):
         if not waiting.poll(has_settled, facts.SETTLE_SECONDS + 1, pause=0.5, cancel=self.cancel):
             raise NotNow("another attempt failed a moment ago")
 
-    def _spend_an_attempt(self, live: LiveSession, seen: Observation) -> str:
+    def _claim_attempt_and_send(self, live: LiveSession, seen: Observation) -> _Method:
         """Claim an attempt from the rate guard, run the command, and return how that was done."""
         give_back_the_attempt = self.action.rate_guard.claim(
             seen.key,
@@ -217,18 +227,18 @@ class ReconnectOne(Task[Session]):
             give_back_the_attempt()
             raise
 
-    def _run_the_command(self, live: LiveSession, seen: Observation) -> str:
-        """Run `/remote-control` with the key, or else by pasting. Return which, in words."""
+    def _run_the_command(self, live: LiveSession, seen: Observation) -> _Method:
+        """Make the session run `/remote-control`, with the key or else by pasting."""
         is_pasted = self._box_holds_our_paste(seen)
-        method = _BY_PASTING
+        method = _Method.PASTE
 
         if seen.key_bindings.reconnect and not is_pasted:
             before = keystrokes.press_reconnect_key(live, seen, self.check_wanted_and_safe)
             if _key_has_run_the_command(live, before):
-                return _WITH_THE_KEY
+                return _Method.KEY
             seen = live.observe()
             self._check_pasting_may_follow_the_key(seen)
-            method = f"{_BY_PASTING}, since {_NO_EFFECT}"
+            method = _Method.PASTE_AFTER_THE_KEY
 
         text = input_box.command_to_paste(commands.RECONNECT, seen.key_bindings)
         keystrokes.submit(live, seen, text, pasted=is_pasted)
@@ -238,10 +248,10 @@ class ReconnectOne(Task[Session]):
         self.check_wanted_and_safe(seen)
         if not self.session.can(Ability.TYPE):
             raise Refused(f"{_NO_EFFECT}; run {commands.RECONNECT} in it")
-        if why := refusal_to_paste(seen) or self._why_not_paste_unasked():
+        if why := refusal_to_paste(seen) or self._why_not_paste_automatically():
             raise NotNow(f"{_NO_EFFECT}, and {why}")
 
-    def _why_not_paste_unasked(self) -> str | None:
+    def _why_not_paste_automatically(self) -> str | None:
         """Return why the tray must not paste by itself just now, or None."""
         if self.action.automatic and self.session.attended:
             return "someone typed in its pane a moment ago"
@@ -400,7 +410,8 @@ def _box_holds_the_command(seen: Observation) -> bool:
 def _key_has_run_the_command(live: LiveSession, before: Observation) -> bool:
     """Wait for a sign that the reconnect key has run the command, and return True if it has.
 
-    In doubt it has, since three failures that go uncounted lock Remote Control out.
+    A busy session that has failed before can fail again without a sign. That counts as run too,
+    since three failures that go uncounted lock Remote Control out.
     """
     if waiting.poll(lambda: _shows_the_command_ran(before, live.observe()), KEY_SECONDS):
         return True
@@ -431,7 +442,7 @@ def _wait_until_connected(live: LiveSession, before: Observation, sent: str) -> 
         seen = live.observe()
         if seen.process == "gone":
             raise Failed(f"{sent} was sent, and then the session ended")
-        if seen.file and seen.file.bridge_id:
+        if seen.file and seen.file.bridge_id:  # the session file has that while it is connected
             return True
         notice = seen.transcript.notice
         if notice and notice.kind == "said" and before.now <= notice.at <= seen.now + 1:

@@ -12,7 +12,7 @@ from typing import ClassVar
 
 from tray.actions.action import AnyTask, Effect, SessionAction, Task
 from tray.actions.launch import plan, start
-from tray.actions.launch.pane import PaneMaker, places_after_a_restart
+from tray.actions.launch.pane import PaneMaker, wait_for_restart_places
 from tray.actions.launch.plan import Plan, StartOptions
 from tray.actions.launch.start import Start
 from tray.actions.reconnect import is_out_of_attempts
@@ -231,7 +231,7 @@ class RestartOne(Task[Session]):
         terminals = self.machine.terminals
         pane_maker = PaneMaker(terminals.with_long_timeouts(uncancelled))
         try:
-            places = places_after_a_restart(terminals, self._pane, self._record)
+            places = wait_for_restart_places(terminals, self._pane, self._record)
             with Start(self.machine, uncancelled, self.plan, pane_maker=pane_maker) as starting:
                 arrival = starting.run_all_steps(places)
         except Refused as error:  # Refused would claim that nothing was done

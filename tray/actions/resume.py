@@ -36,7 +36,7 @@ from tray.scanning.machine import Machine, Scan
 from tray.terminal import SELF_RESUMING_TERMINALS, TMUX, Ability
 
 _PROMPT_SECONDS = 20  # for the prompt of Continue to reach the transcript
-_SCAN_IS_STALE_SECONDS = 0.25  # a server that is up, and is restoring nothing, is ready sooner
+_SCAN_IS_STALE_SECONDS = 0.25  # after a longer wait for a server, the last scan is not trusted
 
 
 class Resume(Action[AnySession]):
@@ -82,7 +82,10 @@ class Resume(Action[AnySession]):
         return session
 
     def sort_key(self, session: AnySession) -> int:
-        """Put sessions that have failed before last, or three of them would stop every run."""
+        """Put the sessions that have failed before last.
+
+        A run gives up after MOST_FAILURES_IN_A_ROW, so at its head they would block all others.
+        """
         record = self._record_of(session)
         return record.attempts.failures if record else 0
 
@@ -195,7 +198,7 @@ class ResumeOne(Task[AnySession]):
     def check(self) -> None:
         deadline = self._shared.own_resume_deadline
         scan = plan.wait_for_its_terminal(self.machine, self.cancel, self._record, until=deadline)
-        self._check_not_open_elsewhere(scan)
+        self._check_it_may_start(scan)
         self.plan = self._plan_with(self._record.launch)
 
     def preview(self) -> str:
@@ -231,14 +234,14 @@ class ResumeOne(Task[AnySession]):
         with start, pacing.in_the_queue(record):
             start.open_pane()
             self.let_the_next_begin()
-            shell = start.wait_for_shell()
+            waiting_job = start.wait_for_shell()
             with self._refusing_if_the_keyring_failed():
-                order = start.check_environment(shell)
+                order = start.check_environment(waiting_job)
             with pacing.its_turn(record):
                 self._check_again()
                 prompt = self._watch_for_the_continue_prompt()
-                start.start_claude(shell, order)
-                arrival = start.confirm_it_came_up(shell)
+                start.start_claude(waiting_job, order)
+                arrival = start.confirm_it_came_up(waiting_job)
 
         if self._options.through_launcher:
             self.machine.ledger.note_approved_launcher(record)
@@ -249,9 +252,9 @@ class ResumeOne(Task[AnySession]):
         if isinstance(error, HeldBack | NotNow):  # the menu and `status` say why already
             ledger.note_resume_press(self._record.id, is_waiting=False)
         else:
-            was_started = not isinstance(error, Refused)
+            counts_as_failure = not isinstance(error, Refused)
             ledger.note_failed_resume(
-                self._stored_record, describe_error(error), was_started=was_started
+                self._stored_record, describe_error(error), counts_as_failure=counts_as_failure
             )
 
     def keep_for_later(self) -> bool:
@@ -294,10 +297,13 @@ class ResumeOne(Task[AnySession]):
     def _check_again(self) -> None:
         """After a wait, raise Refused if the run was cancelled or the conversation is back."""
         self.cancel.check()
-        self._check_not_open_elsewhere(self.machine.scan_and_save())
+        self._check_it_may_start(self.machine.scan_and_save())
 
-    def _check_not_open_elsewhere(self, scan: Scan) -> None:
-        """Raise Refused if the conversation runs, was dismissed, or belongs to another machine."""
+    def _check_it_may_start(self, scan: Scan) -> None:
+        """Raise Refused if the conversation runs, was dismissed, or its server is unreachable.
+
+        Raises HeldBack if it belongs to another machine that shares this home folder.
+        """
         record = self._record
         ledger = self.machine.ledger
         plan.check_not_open_elsewhere(scan, record)

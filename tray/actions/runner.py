@@ -44,7 +44,7 @@ class _Chosen(NamedTuple):
     """A session that a run is for."""
 
     session: AnySession
-    is_named: bool  # by a TARGET or a press, and not merely one of "all"
+    is_requested: bool  # by a TARGET or a button, so that a refusal is worth reporting
     was_offered: bool  # then the action must still be offered when its turn comes
 
 
@@ -83,7 +83,7 @@ def run(
 def press(action: AnyAction, sessions: Sequence[AnySession]) -> list[Outcome]:
     """Run the action on the sessions for which a button offered it, however long ago."""
     action.machine.settings.require_valid()
-    choices = [_Chosen(session, is_named=True, was_offered=True) for session in sessions]
+    choices = [_Chosen(session, is_requested=True, was_offered=True) for session in sessions]
     with action.run_context():
         return _run_all(action, choices, apply=True, progress=None)
 
@@ -104,7 +104,7 @@ def _choose(action: AnyAction, named: list[str]) -> list[_Choice]:
 
     def chosen(session: AnySession) -> _Chosen:
         was_offered = target_of(session) in listed and action.is_offered(session)
-        return _Chosen(session, is_named=bool(named), was_offered=was_offered)
+        return _Chosen(session, is_requested=bool(named), was_offered=was_offered)
 
     choices: list[_Choice] = []
     if not named:
@@ -143,13 +143,13 @@ def _jobs_for(
     def sort_key(choice: _Choice) -> int:
         return 0 if isinstance(choice, Outcome) else action.sort_key(choice.session)
 
-    def job(choice: _Choice, may_begin: threading.Event, next_may: threading.Event) -> Outcome:
+    def run_one(choice: _Choice, may_begin: threading.Event, next_may: threading.Event) -> Outcome:
         if action.acts_in_order:
             may_begin.wait()
         try:
             if isinstance(choice, Outcome):
                 return choice
-            return _TaskRun(action, choice, apply=apply, let_the_next_begin=next_may.set).outcome()
+            return _TaskRun(action, choice, apply=apply, let_the_next_begin=next_may.set).execute()
         finally:
             next_may.set()
 
@@ -158,7 +158,7 @@ def _jobs_for(
     may_begin.set()
     for choice in sorted(choices, key=sort_key):
         next_may = threading.Event()
-        jobs.append(functools.partial(job, choice, may_begin, next_may))
+        jobs.append(functools.partial(run_one, choice, may_begin, next_may))
         may_begin = next_may
     return jobs
 
@@ -196,7 +196,7 @@ class _TaskRun:
         self._cancel = action.cancel
         self._task: AnyTask | None = None
 
-    def outcome(self) -> Outcome:
+    def execute(self) -> Outcome:
         """Check the task, then preview or run it, and return how that went."""
         try:
             self._cancel.check()
@@ -223,6 +223,7 @@ class _TaskRun:
         return still_offered(self._offered_action, before, snapshot)
 
     def _make_task(self) -> AnyTask:
+        """Return the session's task, and from now on report in the name of its action."""
         task = self._action.task_for(self._session)
         task.let_the_next_begin = self._let_the_next_begin
         self._task = task
@@ -231,13 +232,13 @@ class _TaskRun:
 
     def _refuse(self, error: TrayError) -> Outcome:
         """Return the outcome of a task that never got to run, and log it if it is worth that."""
-        if isinstance(error, NotWanted) and not self._chosen.is_named:
+        if isinstance(error, NotWanted) and not self._chosen.is_requested:
             error = NothingToDo(*error.args)
         outcome = refusal_outcome(self._session, self._action.name, error)
         if not self._apply:
             return outcome
 
-        is_worth_logging = self._chosen.is_named or not outcome.ok
+        is_worth_logging = self._chosen.is_requested or not outcome.ok
         if is_worth_logging and self._action.is_logged and not self._action.automatic:
             self._machine.action_log.add(target_of(self._session), outcome)
         return self._follow_up(outcome, error)
@@ -281,7 +282,8 @@ class _TaskRun:
 
     def _run_under_pane_lock(self, task: AnyTask) -> Effect:
         with keystrokes.pane_lock(task.session, self._cancel):
-            # Another action may have held the lock, and changed the session in the meantime.
+            # Another action may have held the lock, and changed the session in the meantime. The
+            # task keeps the session that it has checked, and observes it afresh before it acts.
             self._cancel.check()
             self._check_still_offered()
             return task.run()

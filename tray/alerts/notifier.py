@@ -81,7 +81,7 @@ class Outlet(Protocol):
     def forward(self, event: json_format.Json) -> None:
         """Pass an event to the user's `on_alert` command."""
 
-    def press(self, command: Request) -> None:
+    def handle_command(self, command: Request) -> None:
         """Start carrying out a request."""
 
 
@@ -188,7 +188,7 @@ class Notifier:
             return
         request = offers.for_all(Resume, lost)
         if request.sessions:
-            self._outlet.press(request._replace(automatic=True))
+            self._outlet.handle_command(request._replace(automatic=True))
         else:
             self._show_offer(lost)
 

@@ -28,7 +28,7 @@ def run(machine: Machine, name: str) -> Mapping[str, str] | None:
     failures: list[Exception] = []
 
     def on_signal(number: int) -> None:
-        loop.call_soon_threadsafe(tray.press, commands[signal.Signals(number)])
+        loop.call_soon_threadsafe(tray.handle_command, commands[signal.Signals(number)])
 
     def run_event_loop() -> None:
         try:

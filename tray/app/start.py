@@ -50,7 +50,7 @@ async def _run_on_linux(machine: Machine, name: str) -> Mapping[str, str] | None
     loop = asyncio.get_running_loop()
     loop.set_exception_handler(log_asyncio_exception)
     for number, command in signal_commands().items():
-        loop.add_signal_handler(number, tray.press, command)
+        loop.add_signal_handler(number, tray.handle_command, command)
     await tray.run()
     return tray.restart_variables
 

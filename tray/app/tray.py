@@ -30,12 +30,12 @@ from tray.desktop import menu
 from tray.desktop.commands import (
     Appearance,
     Command,
+    CommandHandler,
     IconState,
     Mute,
     NewLogin,
     NotificationVanished,
     PlainCommand,
-    Press,
     ShowNextSession,
     Snooze,
     SwitchVerdict,
@@ -77,7 +77,7 @@ class Desktop(Channel, Protocol):
 
 
 # Takes the tray's name, the function that receives commands, and one that prints a status line.
-DesktopFactory = Callable[[str, Press, Callable[[str], None]], Desktop]
+DesktopFactory = Callable[[str, CommandHandler, Callable[[str], None]], Desktop]
 
 
 class RunningTray:
@@ -91,7 +91,7 @@ class RunningTray:
         self._machine = machine
         self._is_demo = name != paths.APP
         self._title_prefix = "Demo: " if self._is_demo else ""
-        self._desktop = make_desktop(name, self.press, log.info)
+        self._desktop = make_desktop(name, self.handle_command, log.info)
         self._appearance: Appearance | None = None  # what the desktop was last given
         self._notifications = Notifications()
         self._schedule = Schedule()
@@ -151,7 +151,7 @@ class RunningTray:
 
     # Commands
 
-    def press(self, command: Command) -> None:
+    def handle_command(self, command: Command) -> None:
         """Handle a command from the menu, a notification, a signal or an automation."""
         match command:
             case Request():
@@ -220,7 +220,7 @@ class RunningTray:
         if self._quit.is_set():
             return
         if session:
-            self.press(Request(Show, (session,), activation_token=activation_token))
+            self.handle_command(Request(Show, (session,), activation_token=activation_token))
         else:
             self.notify(
                 "next", Message(status.NOBODY_NEEDS_YOU, "", Colour.GREEN, is_persistent=False)
@@ -240,7 +240,7 @@ class RunningTray:
         """Record that a system shutdown has begun or was cancelled, and then scan."""
         self._machine.shutting_down = is_shutting_down
         written = self._store_thread.submit(
-            lambda: self._machine.ledger.note_shutdown(is_announced=is_shutting_down)
+            lambda: self._machine.ledger.note_shutdown(is_shutting_down=is_shutting_down)
         )
         written.add_done_callback(lambda _: self._hosts.refresh())
 
@@ -397,7 +397,7 @@ class RunningTray:
             if not automation.is_enabled(config):
                 continue
             if request := automation.due(snapshot, now):
-                self.press(request)
+                self.handle_command(request)
             due_times.append(automation.due_at)
         return due_times
 

@@ -86,7 +86,7 @@ Command = (
     | NotificationVanished
     | NewLogin
 )
-Press = Callable[[Command], None]  # hands a command to the running tray
+CommandHandler = Callable[[Command], None]  # hands a command to the running tray
 
 
 class Entry(NamedTuple):

@@ -17,13 +17,13 @@ _NEVER_EXPIRES = 0
 def build_notification(
     notification_id: str,
     message: Message,
-    press: Callable[[Request], None],
+    handle_command: Callable[[Request], None],
     *,
     gesture: str | None = "Click",
     markup: bool = False,
     keeps_only_critical: bool = False,
 ) -> Notification:
-    """Return a notification for the message, whose buttons and body call `press`.
+    """Return a notification for the message, whose buttons and body call `handle_command`.
 
     `gesture` tells the user how to click the body, and is None where that cannot be done.
     `markup` is True if the desktop reads the body as markup, and `keeps_only_critical` if it
@@ -31,7 +31,7 @@ def build_notification(
     """
 
     def callback_for(request: Request) -> Callable[[], None]:
-        return lambda: press(request)
+        return lambda: handle_command(request)
 
     body = printable(message.text_with_click_hint(gesture) if gesture else message.text)
     if markup:

@@ -13,7 +13,7 @@ from typing import Any
 from PIL import Image
 
 from tray.base import paths
-from tray.desktop.commands import Entry, IconState, Press
+from tray.desktop.commands import CommandHandler, Entry, IconState
 from tray.model import Colour
 from tray.model.groups import Sign
 
@@ -98,25 +98,27 @@ def _load_png(path: Path) -> Image.Image:
         return stored.convert("RGBA")
 
 
-def pystray_menu(entries: Sequence[Entry], press: Press) -> Any:
-    """Return the entries as a pystray menu, in which a click calls `press` with a row's command."""
-    items = [_pystray_item(entry, press) if entry.label else Menu.SEPARATOR for entry in entries]
+def pystray_menu(entries: Sequence[Entry], handle_command: CommandHandler) -> Any:
+    """Return the entries as a pystray menu, whose clicks go to `handle_command`."""
+    items = [
+        _pystray_item(entry, handle_command) if entry.label else Menu.SEPARATOR for entry in entries
+    ]
     return Menu(*items)
 
 
-def _pystray_item(entry: Entry, press: Press) -> Any:
+def _pystray_item(entry: Entry, handle_command: CommandHandler) -> Any:
     """Return the entry as a pystray menu item, with the entry itself attached as `item.entry`."""
 
     def on_click() -> None:
         if entry.command is not None:
-            press(entry.command)
+            handle_command(entry.command)
 
     def is_checked(_item: Any) -> bool:
         return bool(entry.checked)
 
     item = MenuItem(
         text=entry.label,
-        action=pystray_menu(entry.children, press) if entry.children else on_click,
+        action=pystray_menu(entry.children, handle_command) if entry.children else on_click,
         checked=None if entry.checked is None else is_checked,
         enabled=entry.command is not None or bool(entry.children),
     )

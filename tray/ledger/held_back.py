@@ -1,7 +1,8 @@
 """This module decides whether a session is held back from Resume all, and why. It only reads.
 
-`decide_hold` lists every way in which the resumed session would differ from the one that ran. Any
-such reason holds it back, and no other code decides that.
+`decide_hold` lists every way in which, going by the record, the resumed session would differ from
+the one that ran. Two more reasons show only as it is resumed: it belongs to another machine
+(actions/resume.py), or its new shell lacks a private variable (actions/launch/start.py).
 """
 
 import os

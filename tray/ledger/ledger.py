@@ -151,9 +151,9 @@ class Ledger:
         """Record that a signal or a crash is ending the tray. The sessions may end too, or not."""
         self._change_watched(lambda record: record.with_run(tray_ended_at=self._clock.now()))
 
-    def note_shutdown(self, *, is_announced: bool) -> None:
+    def note_shutdown(self, *, is_shutting_down: bool) -> None:
         """Record that a shutdown has begun, or with is_announced=False that it was cancelled."""
-        self._change_watched(lambda record: record.with_run(shutdown_announced=is_announced))
+        self._change_watched(lambda record: record.with_run(shutdown_announced=is_shutting_down))
 
     def note_keyring_contents(
         self, *, checked: Collection[str], present: Collection[str], added: Collection[str]
@@ -208,15 +208,15 @@ class Ledger:
         restarter = _own_process_key() if is_under_way else ""
         self._change_one(session_id, lambda record: record.with_ending(restarted_by=restarter))
 
-    def note_start(self, session_id: str, job: str, pane: Pane) -> None:
+    def note_start(self, session_id: str, job_process_key: str, pane: Pane) -> None:
         """Record that claude-tray has started the session in `pane`.
 
-        `job` is the process key of the job: Claude Code runs as that process, or under it.
+        Claude Code runs as the process `job_process_key`, or under it.
         """
 
         def mark_started(record: Record) -> Record:
             record = record.with_attempts(
-                started_as=(self._clock.boot, job), earlier_launch=record.launch.id
+                started_as=(self._clock.boot, job_process_key), earlier_launch=record.launch.id
             )
             if record.place.saved_pane:
                 return record
@@ -259,10 +259,11 @@ class Ledger:
 
         self._change_one(before.id, crashed_unless_alive)
 
-    def note_failed_resume(self, before: Record, why: str, *, was_started: bool) -> None:
+    def note_failed_resume(self, before: Record, why: str, *, counts_as_failure: bool) -> None:
         """Record the error `why`, and keep the session on offer as it was `before` the resume.
 
-        The attempt counts as a failure only if Claude Code `was_started`.
+        With `counts_as_failure`, the session goes later in the next Resume all. A refusal does not
+        count.
         """
 
         def put_back_on_offer(current: Record) -> Record:
@@ -271,7 +272,7 @@ class Ledger:
             if has_been_replaced and not new_record.is_alive(current, self._clock):
                 current = before.with_attempts(launches=current.attempts.launches)
             failures = current.attempts.failures
-            if was_started:
+            if counts_as_failure:
                 failures += 1
             return current.with_attempts(error=why, asked_in=None, failures=failures)
 

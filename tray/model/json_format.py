@@ -2,22 +2,7 @@
 
 The tables below list the fields of sessions and outcomes. One line declares a field for both
 writing and reading. Programs rely on every field, so an attribute is left out until it has a line.
-
-To add a JSON field to a session:
-
-1. Add the attribute at the end of `Session` in model/sessions.py, with a default.
-2. Fill it in. If it follows from the `Observation` alone, do that in the `Session(...)` call in
-   `describe` in judge/describe.py. If it needs the ledger, the store or other sessions, set it
-   with `replace` in scanning/judging.py or scanning/machine.py (there, for a whole scan and for
-   `refresh_session`). A crashed session is built from its record, in ledger/lost.py.
-3. Add a line to the `SESSION` table below: the attribute's name, and a field type from
-   model/json_fields.py, such as `"stuck": BOOLEAN`. A host that runs an earlier release does not
-   send the field, and it is then read as that field type's default.
-4. Add a row to the table "Field of a session" in docs/commands.md.
-
-tests/unit/model/test_json_format.py fails if step 3 is forgotten, and needs a sample value if the
-attribute has a new type. For a lost or closed session the steps are the same, with `Absent`,
-ledger/lost.py, the `ABSENT` table, and the row for `lost` and `closed` in the docs.
+"Adding a JSON field" in docs/architecture.md has all the steps.
 """
 
 from collections.abc import Iterable

@@ -88,7 +88,7 @@ def _verdict_and_evidence(session: AnySession) -> tuple[Verdict | None, str | No
         return session.verdict, session.evidence
     if not session.id:  # it has not been started yet
         return None, None
-    evidence = "it was lost" if session.loss else "it has ended"
+    evidence = "it was lost" if session.is_lost else "it has ended"
     return Verdict.NO_CLAUDE, evidence
 
 

@@ -158,7 +158,7 @@ class Absent:
     position: str | None = None  # where its pane was
     last_seen: float = 0
     flags: tuple[str, ...] = ()  # its command-line flags, without private values
-    loss: str = ""  # an id for this loss, unlike the conversation's next; empty if it was closed
+    loss: str = ""  # differs each time that the conversation is lost; empty if it was closed
     error: str | None = None  # why the last resume failed
     turn: Turn | None = None
     turn_since: float | None = None
@@ -171,6 +171,11 @@ class Absent:
     launcher: str | None = None  # if it is held back: the launcher that could resume it
     lost_with: str | None = None  # "restart", "logout" or "terminal"
     task: str | None = None  # what the conversation is about
+
+    @property
+    def is_lost(self) -> bool:
+        """True if it was lost, and so is on offer. False if it was closed."""
+        return bool(self.loss)
 
     @property
     def title(self) -> str:

@@ -118,7 +118,7 @@ def lost_or_crashed(snapshot: Snapshot) -> list[AnySession]:
 def running_state_phrase(session: AnySession) -> str:
     """Return the words that follow a session's name to say if it runs, such as "has crashed"."""
     if isinstance(session, Absent):
-        return "is not running, and waits to be resumed" if session.loss else "has ended"
+        return "is not running, and waits to be resumed" if session.is_lost else "has ended"
     return "is running" if is_running(session) else "has crashed"
 
 

@@ -102,7 +102,7 @@ class Terminal(ABC):
         """
         raise self._unable("be typed at")
 
-    def press(
+    def send_key(
         self, pane: Pane, key: Keystroke | bytes, expected: ExpectedPane, pause: float = 0
     ) -> bool:
         """Send a keystroke, or bytes in a single write, to the pane.

@@ -96,7 +96,9 @@ def test_fifty_sessions_fit_on_a_screen_with_every_action_and_the_troubled_first
     assert len(rows) <= menu.MAX_TOP_LEVEL_ROWS and "box does not answer" in rows[1].label
     assert not troubled or rows[2].children[0].label == "Reconnect"
     commands = {entry.command for entry in everything_in(entries)}
-    assert all(Request(a, (one,)) in commands for one in listed + lost for a in offered(one))
+    for session in listed + lost:
+        for action in offered(session):
+            assert Request(action, (session,), is_from_session_menu=True) in commands
 
 
 def test_the_age_of_a_working_session_is_its_turns():

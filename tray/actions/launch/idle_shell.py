@@ -1,7 +1,7 @@
 """This module proves that a pane's shell is unused, so that a session can take its place.
 
 In tmux such a shell is replaced: see `use_of`. Other terminals cannot replace a shell, so there
-the job's name is typed at its prompt: see `untouched_prompt` and `type_launch_line`.
+the job's name is typed at its prompt: see `wait_for_unused_prompt` and `type_launch_line`.
 """
 
 import itertools
@@ -164,18 +164,24 @@ def _has_started_up(pane: Pane) -> bool:
     return not jobs or processes.age(root) > _STRAGGLER_SECONDS
 
 
-def untouched_prompt(
-    terminals: Terminals, pane: Pane, *, since: float = 0, reads: int | None = None
+def wait_for_unused_prompt(
+    terminals: Terminals,
+    pane: Pane,
+    *,
+    ignore_input_before: float = 0,
+    read_count_then: int | None = None,
 ) -> AtPrompt | None:
-    """Return the pane's prompt as a place, if nothing was typed there. Otherwise return None.
+    """Wait for the pane's shell to draw its prompt, and return that if it is proven unused.
 
-    Input from before `since` was for the session, and `reads` is the shell's count of reads at
-    that time. The kernel dates no input of a shell's first seconds, so the prompt's row must also
-    be one that the same shell draws by itself, out of sight.
+    Returns None if it is in use, if that cannot be ruled out, or if we cannot type there. For a
+    shell that has run the session, `ignore_input_before` is when the session ended, and
+    `read_count_then` is how many reads the shell had made while it waited for that.
+
+    The proof may start a hidden shell, which runs the user's start-up files.
     """
     can_type = (Ability.KEY | Ability.CAPTURE) in pane.abilities and is_launch_line_safe_to_type()
-    read_at = ttys.last_input_time(pane.pid)
-    if not can_type or pane.in_mode or read_at > since:
+    last_input_at = ttys.last_input_time(pane.pid)  # 0 if none is on record
+    if not can_type or pane.in_mode or last_input_at > ignore_input_before:
         return None
 
     drawn = _wait_for_a_steady_prompt(terminals, pane)
@@ -183,11 +189,15 @@ def untouched_prompt(
         return None
     shell, rows = drawn
 
-    # A dry run takes the row on trust, since the proof runs the user's start-up files.
-    needs_no_proof = _has_read_nothing_more(shell, pane, reads) or terminals.is_read_only
-    if not (needs_no_proof or _a_new_shell_draws(terminals, pane, shell=shell, row=rows[-1])):
+    # Input in a shell's first seconds leaves no timestamp, so one more proof is needed.
+    is_proven = (
+        _has_read_nothing_more(shell, pane, read_count_then)
+        or terminals.is_read_only  # a dry run must start no shell, so it takes the row on trust
+        or _a_new_shell_draws(terminals, pane, shell=shell, row=rows[-1])
+    )
+    if not is_proven:
         return None
-    return AtPrompt(pane, shell, screen="".join(rows), read_at=read_at)
+    return AtPrompt(pane, shell, screen="".join(rows), read_at=last_input_at)
 
 
 def type_launch_line(terminals: Terminals, prompt: AtPrompt, line: str) -> bool:
@@ -217,11 +227,11 @@ def type_launch_line(terminals: Terminals, prompt: AtPrompt, line: str) -> bool:
         and ttys.last_input_time(pane.pid) == prompt.read_at
         and ttys.shell_at_its_prompt(pane.pid) == prompt.shell
     )
-    if not (is_unchanged and terminal.press(pane, line.encode(), ExpectedPane())):
+    if not (is_unchanged and terminal.send_key(pane, line.encode(), ExpectedPane())):
         return False
 
     is_read_back = waiting.poll(keeps_holding_just_the_line, _ECHO_SECONDS)
-    if not (is_read_back and terminal.press(pane, b"\r", ExpectedPane())):
+    if not (is_read_back and terminal.send_key(pane, b"\r", ExpectedPane())):
         raise Failed(
             f"Enter was not pressed: the prompt in {one_line(pane.position)} does not hold just "
             "the line that starts it, which is left there"

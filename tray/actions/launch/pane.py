@@ -46,7 +46,7 @@ class Rebuilding(NamedTuple):
     first_pane: NewWindow | Replacing  # a new window, or one with a single unused shell
 
 
-Place = AtPrompt | Replacing | Displacing | Rebuilding | NewWindow
+Destination = AtPrompt | Replacing | Displacing | Rebuilding | NewWindow
 
 
 class PlaceTaken(Refused):
@@ -75,7 +75,7 @@ class PaneMaker:
         self._taken_pids: set[int] = set()
         self._reserved: dict[_WindowId, dict[int, _ReservedPane]] = {}  # by pane number
 
-    def choose_place(self, record: Record) -> Place:
+    def choose_place(self, record: Record) -> Destination:
         """Return the best place for the session, which no other in this run will then get."""
         if saved := record.place.saved_pane:
             reserved = self._reserved.get(_window_id(saved), {}).get(saved.number)
@@ -87,7 +87,7 @@ class PaneMaker:
             self._taken_pids.add(place.pane.pid)
         return place
 
-    def start_job(self, record: Record, place: Place, *, folder: str, job: FirstJob) -> Pane:
+    def start_job(self, record: Record, place: Destination, *, folder: str, job: FirstJob) -> Pane:
         """Start the job in that place, and return its pane. Raises PlaceTaken."""
         if isinstance(place, AtPrompt):
             if not idle_shell.type_launch_line(self.terminals, place, job.launch_line):
@@ -168,7 +168,7 @@ class PaneMaker:
         return NewWindow(socket_for(self.terminals, record), saved.session)
 
 
-def describe_place(place: Place) -> str:
+def describe_place(place: Destination) -> str:
     """Return the place in words, for a dry run."""
     match place:
         case Replacing() | AtPrompt():
@@ -187,10 +187,11 @@ def socket_for(terminals: Terminals, record: Record) -> str:
     return terminals.named(record.place.terminal).current_socket(saved.socket if saved else None)
 
 
-def places_after_a_restart(terminals: Terminals, pane: Pane, record: Record) -> list[Place]:
-    """Return the places to try for a session that Restart has just ended, the best first.
+def wait_for_restart_places(terminals: Terminals, pane: Pane, record: Record) -> list[Destination]:
+    """Wait for the pane of a session that Restart has just ended, and return the places to try.
 
-    That is its own pane, unless something else of the user's runs there.
+    That is its own pane, or a new window or tab if something else of the user's runs there. If the
+    terminal has ended with the session, this starts it again.
     """
     if Ability.REPLACE in pane.abilities:
         vacated = poll(lambda: _place_if_vacated(terminals, pane), _VACATING_SECONDS, pause=0.1)
@@ -202,8 +203,10 @@ def places_after_a_restart(terminals: Terminals, pane: Pane, record: Record) -> 
     poll(lambda: ttys.shell_at_its_prompt(pane.pid), _VACATING_SECONDS, pause=0.1)
     terminal = terminals.for_pane(pane)
     socket = terminal.current_socket(pane.socket)
-    with terminal.server_running(socket):  # a kitty ends with its last program
-        prompt = idle_shell.untouched_prompt(terminals, pane, since=ended_at, reads=shell_reads)
+    with terminal.server_running(socket):  # starts kitty again, if that was its last tab
+        prompt = idle_shell.wait_for_unused_prompt(
+            terminals, pane, ignore_input_before=ended_at, read_count_then=shell_reads
+        )
     new_tab = _new_tab(socket, pane.session, record)
     return [prompt, new_tab] if prompt else [new_tab]
 
@@ -224,7 +227,7 @@ def _place_if_vacated(terminals: Terminals, before: Pane) -> Replacing | None:
 
 def _best_place(
     terminals: Terminals, record: Record, *, waiting: Collection[Record], taken: Collection[int]
-) -> Place:
+) -> Destination:
     """Return where the session should come back.
 
     The own places of the `waiting` sessions are kept for them. `taken` has the pids of the panes
@@ -285,11 +288,14 @@ def _own_prompt(terminals: Terminals, record: Record, panes: list[Pane]) -> AtPr
     assert saved is not None
     for pane in panes:
         if _ran_in(record, pane):
-            return idle_shell.untouched_prompt(
-                terminals, pane, since=record.last_seen, reads=saved.shell_reads
+            return idle_shell.wait_for_unused_prompt(
+                terminals,
+                pane,
+                ignore_input_before=record.last_seen,
+                read_count_then=saved.shell_reads,
             )
         if pane.identity and pane.identity == saved.identity:
-            return idle_shell.untouched_prompt(terminals, pane)
+            return idle_shell.wait_for_unused_prompt(terminals, pane)
     return None
 
 

@@ -199,7 +199,10 @@ def plan_for(last_state: LastState, choices: UserChoices, options: StartOptions)
 
 
 def without_private_text(plan: Plan) -> Plan:
-    """Return the plan less the private text that could not be fetched, for Resume anyway."""
+    """Return the plan less any private text that could not be fetched.
+
+    Only a forced resume still has such gaps. Any other has been held back for them.
+    """
     if plan.through_launcher and PRIVATE in plan.wrapper:
         raise Refused("the private text in its launcher's arguments cannot be recovered")
 

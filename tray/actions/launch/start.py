@@ -17,7 +17,7 @@ from typing import NamedTuple, Self
 from tray.actions.launch import environment, idle_shell
 from tray.actions.launch.environment import Restored
 from tray.actions.launch.idle_shell import AtPrompt, Use
-from tray.actions.launch.pane import PaneMaker, Place, PlaceTaken, socket_for
+from tray.actions.launch.pane import Destination, PaneMaker, PlaceTaken, socket_for
 from tray.actions.launch.plan import HeldBack, Plan
 from tray.base import processes, waiting
 from tray.base.errors import Failed, Refused, StoreError
@@ -92,7 +92,7 @@ class Start:
     def __exit__(self, *_: object) -> None:
         self._job.close()
 
-    def open_pane(self, places: Sequence[Place] = ()) -> None:
+    def open_pane(self, places: Sequence[Destination] = ()) -> None:
         """Start a shell in the first of the `places` that is free; with none, in the best place."""
         record = self.plan.record
         best_places = (self._pane_maker.choose_place(record) for _ in range(_MOST_PLACES))
@@ -109,23 +109,23 @@ class Start:
 
     def wait_for_shell(self) -> WaitingJob:
         """Wait until the shell has run its start-up files, and return its waiting first job."""
-        shell = self._job.wait(
+        waiting_job = self._job.wait(
             self.pane.pid, SHELL_SECONDS, start_again=self._start_job_again, cancel=self._cancel
         )
-        if shell is None:
+        if waiting_job is None:
             place = one_line(self.pane.position)
             raise self._failure(
                 f"the shell in {place} did not finish starting, and may be waiting for input"
             )
-        return shell
+        return waiting_job
 
-    def check_environment(self, shell: WaitingJob) -> Order:
+    def check_environment(self, waiting_job: WaitingJob) -> Order:
         """Work out the session's variables, and return the order that will start it with them.
 
         Raises HeldBack if a private variable is lacking.
         """
         restored = variables_for(
-            self.plan, shell.environment, pane_start=self._pane_start, cancel=self._cancel
+            self.plan, waiting_job.environment, pane_start=self._pane_start, cancel=self._cancel
         )
         with _ignoring_store_errors():
             self._ledger.note_unrecovered_variables(self.plan.record.id, restored.unrecovered)
@@ -142,15 +142,15 @@ class Start:
             limits=self.plan.launch.limits,
         )
 
-    def start_claude(self, shell: WaitingJob, order: Order) -> None:
+    def start_claude(self, waiting_job: WaitingJob, order: Order) -> None:
         """Hand the waiting job its order, which makes it Claude Code."""
         with _ignoring_store_errors():
-            self._ledger.note_start(self.plan.record.id, shell.process.key, self.pane)
+            self._ledger.note_start(self.plan.record.id, waiting_job.process.key, self.pane)
         self._job.send_order(order)
 
-    def confirm_it_came_up(self, shell: WaitingJob) -> Arrival:
+    def confirm_it_came_up(self, waiting_job: WaitingJob) -> Arrival:
         """Wait for the session to come up as planned, and record that. Raises Failed."""
-        question = self._wait_until_up(shell.process)
+        question = self._wait_until_up(waiting_job.process)
         pane = self.pane
         with contextlib.suppress(TerminalError):
             pane = self._terminals.current_pane(pane) or pane
@@ -161,13 +161,13 @@ class Start:
             self._ledger.note_event(self.plan.record.id, Event.LEFT)
         return Arrival(pane, question)
 
-    def run_all_steps(self, places: Sequence[Place] = ()) -> Arrival:
+    def run_all_steps(self, places: Sequence[Destination] = ()) -> Arrival:
         """Take every step, for a session that has no others to wait for."""
         self.open_pane(places)
-        shell = self.wait_for_shell()
-        order = self.check_environment(shell)
-        self.start_claude(shell, order)
-        return self.confirm_it_came_up(shell)
+        waiting_job = self.wait_for_shell()
+        order = self.check_environment(waiting_job)
+        self.start_claude(waiting_job, order)
+        return self.confirm_it_came_up(waiting_job)
 
     def _start_job_again(self, argv: Sequence[str]) -> int | None:
         """Get the job to a shell that has missed it. Return the pane's pid, if that is new."""
@@ -176,7 +176,7 @@ class Start:
         if Ability.REPLACE not in self.pane.abilities or inner_pane != self.pane:
             if self._job_was_typed:
                 return None
-            if prompt := idle_shell.untouched_prompt(self._terminals, inner_pane):
+            if prompt := idle_shell.wait_for_unused_prompt(self._terminals, inner_pane):
                 idle_shell.type_launch_line(self._terminals, prompt, self._job.launch_line)
             return None
 
@@ -282,7 +282,9 @@ class Start:
         return Screen(capture) if capture else None
 
 
-def start_one(machine: Machine, cancel: Cancel, plan: Plan, place: Place | None = None) -> Pane:
+def start_one(
+    machine: Machine, cancel: Cancel, plan: Plan, place: Destination | None = None
+) -> Pane:
     """Start a session by itself, and return its pane. Its terminal's server must be running."""
     terminals = machine.terminals.with_long_timeouts(cancel)
     pane_maker = PaneMaker(terminals, machine.ledger.lost_and_crashed_records())

@@ -137,7 +137,7 @@ def summarize(path: str | Path) -> Summary:
         cwd=cwd,
         forked_from=forked_from,
         started_at=started_at,
-        updated_at=_last_record_time(path) or status.st_mtime,
+        updated_at=_last_event_time(path) or status.st_mtime,
         size=status.st_size,
         interactive=not (entrypoint or "").startswith("sdk"),
     )
@@ -157,7 +157,7 @@ def _fork_origin(event: Event) -> str | None:
     return origin if isinstance(origin, str) else None
 
 
-def _last_record_time(path: Path) -> float | None:
+def _last_event_time(path: Path) -> float | None:
     """Return the time of the last record that has one, or None."""
     for event in events_from_end(path):
         if event.at:

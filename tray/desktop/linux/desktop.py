@@ -21,9 +21,9 @@ from tray.desktop import icon
 from tray.desktop.commands import (
     Appearance,
     Command,
+    CommandHandler,
     NewLogin,
     PlainCommand,
-    Press,
     ShowNextSession,
 )
 from tray.desktop.linux import bus as dbus
@@ -48,13 +48,16 @@ _SYSTEM_BUS_RETRY_SECONDS = 60
 class LinuxDesktop:
     """The tray's icon, menu and notifications on Linux.
 
-    The icon is a StatusNotifierItem, or an XEmbed icon where no panel accepts that. `press` gets
-    the commands, and `say` gets a status line whenever the desktop's abilities change.
+    The icon is a StatusNotifierItem, or an XEmbed icon where no panel accepts that.
+    `handle_command` gets the commands, and `say` gets a status line whenever the desktop's
+    abilities change.
     """
 
-    def __init__(self, name: str, press: Press, say: Callable[[str], None]) -> None:
+    def __init__(
+        self, name: str, handle_command: CommandHandler, say: Callable[[str], None]
+    ) -> None:
         self._name = name
-        self._press = press
+        self._handle_command = handle_command
         self._say = say
 
         self._bus: MessageBus | None = None
@@ -79,7 +82,7 @@ class LinuxDesktop:
             await asyncio.gather(
                 dbus.stay_connected(BusType.SESSION, self._on_session_bus),
                 self._keep_icon_shown(),
-                _follow_system_events(self._press),
+                _follow_system_events(self._handle_command),
             )
         finally:
             self._close_xembed_icon()
@@ -141,14 +144,14 @@ class LinuxDesktop:
         return time.monotonic() - self._waiting_for_panel_since < _PANEL_WAIT_SECONDS
 
     def _on_middle_click(self) -> None:
-        self._press(ShowNextSession(self._icon.take_activation_token()))
+        self._handle_command(ShowNextSession(self._icon.take_activation_token()))
 
     def _on_menu_click(self, command: Command) -> None:
         """Pass a row's command on to the tray. A request also gets the click's activation token."""
         token = self._icon.take_activation_token()
         if isinstance(command, Request):
             command = command._replace(activation_token=token)
-        self._press(command)
+        self._handle_command(command)
 
     async def _on_session_bus(self, bus: MessageBus | None) -> None:
         """Move the icon and the notifications to a new connection. None means there is no bus."""
@@ -162,7 +165,7 @@ class LinuxDesktop:
         self._is_registered = False
         if self._daemon:
             self._daemon.reset()
-        daemon = DaemonClient(self._name, bus, self._press) if bus else None
+        daemon = DaemonClient(self._name, bus, self._handle_command) if bus else None
         self._daemon = daemon
 
         if bus and daemon:
@@ -197,7 +200,7 @@ class LinuxDesktop:
             await self._adapt_to_panel()
             await self._update_xembed_icon()
             await self._report_status()
-            self._press(PlainCommand.DESKTOP_CHANGED)
+            self._handle_command(PlainCommand.DESKTOP_CHANGED)
 
             # An XEmbed tray does not announce itself on the bus, so poll until a panel is found.
             seconds = None if self._is_registered else _REGISTER_RETRY_SECONDS
@@ -213,7 +216,7 @@ class LinuxDesktop:
         self._is_registered = True  # set first, so that a change during the calls is not lost
         variables = await _new_login_variables(bus, is_first_check=not self._status_line)
         if variables:
-            self._press(NewLogin(variables))
+            self._handle_command(NewLogin(variables))
         if not await self._icon.register(bus):
             self._is_registered = False
         self._is_environment_confirmed = self._is_registered and not variables
@@ -230,12 +233,12 @@ class LinuxDesktop:
         if self._is_registered:
             # GNOME turns its extensions off while the screen is locked, which needs no warning.
             self._was_ever_registered = True
-            self._press(PlainCommand.TRAY_FOUND)
+            self._handle_command(PlainCommand.TRAY_FOUND)
         elif panel is Panel.GNOME and not self._was_ever_registered:
             if not self._gnome_without_tray_since:
                 self._gnome_without_tray_since = time.monotonic()
             if time.monotonic() - self._gnome_without_tray_since >= _GNOME_EXTENSION_SECONDS:
-                self._press(PlainCommand.NO_TRAY_ON_GNOME)
+                self._handle_command(PlainCommand.NO_TRAY_ON_GNOME)
 
     async def _update_xembed_icon(self) -> None:
         """Open, reopen or close the XEmbed icon, which is used only if there is no other tray."""
@@ -249,7 +252,7 @@ class LinuxDesktop:
         loop = asyncio.get_running_loop()
 
         def on_click() -> None:
-            loop.call_soon_threadsafe(self._press, PlainCommand.SUMMARY)
+            loop.call_soon_threadsafe(self._handle_command, PlainCommand.SUMMARY)
 
         self._xembed_icon = xembed.XEmbedIcon(self._name, on_click)
         if self._appearance:
@@ -321,7 +324,7 @@ async def _systemd_environment(bus: MessageBus) -> dict[str, str]:
     return environment
 
 
-async def _follow_system_events(press: Press) -> None:
+async def _follow_system_events(handle_command: CommandHandler) -> None:
     """Send the tray a command at each shutdown, wake and network change, until cancelled.
 
     No inhibitor lock is taken to delay a shutdown: the ledger is always up to date, and a new
@@ -329,14 +332,16 @@ async def _follow_system_events(press: Press) -> None:
     """
 
     def on_shutdown(is_beginning: bool) -> None:
-        press(PlainCommand.SHUTDOWN_BEGINS if is_beginning else PlainCommand.SHUTDOWN_CANCELLED)
+        handle_command(
+            PlainCommand.SHUTDOWN_BEGINS if is_beginning else PlainCommand.SHUTDOWN_CANCELLED
+        )
 
     def on_sleep(is_beginning: bool) -> None:
         if not is_beginning:
-            press(PlainCommand.CHECK_NOW)
+            handle_command(PlainCommand.CHECK_NOW)
 
     def on_network_change(*_arguments: object) -> None:
-        press(PlainCommand.CHECK_NOW)
+        handle_command(PlainCommand.CHECK_NOW)
 
     async def subscribe(bus: MessageBus | None) -> None:
         if bus:

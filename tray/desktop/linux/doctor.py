@@ -33,7 +33,7 @@ async def check_desktop(test_message: Message | None) -> DesktopChecks:
         if test_message:
             await dbus.start_service(bus, NOTIFICATION_SERVICE)
         has_status_notifier = await dbus.service_pid(bus, WATCHER_SERVICE) is not None
-        daemon = DaemonClient(paths.APP, bus, press=lambda _command: None)
+        daemon = DaemonClient(paths.APP, bus, handle_command=lambda _command: None)
         info = await daemon.info()
         can_be_started = await dbus.can_start(bus, NOTIFICATION_SERVICE)
 

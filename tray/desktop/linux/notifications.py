@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from dbus_fast.aio import MessageBus
 
 from tray.alerts.messages import Message
-from tray.desktop.commands import Press
+from tray.desktop.commands import CommandHandler
 from tray.desktop.linux import bus as dbus
 from tray.desktop.notifications import Delivery
 
@@ -58,10 +58,10 @@ class DaemonClient:
     The caller must call `reset` whenever a daemon starts, ends or is replaced.
     """
 
-    def __init__(self, name: str, bus: MessageBus, press: Press) -> None:
+    def __init__(self, name: str, bus: MessageBus, handle_command: CommandHandler) -> None:
         self._name = name
         self._bus = bus
-        self._press = press
+        self._handle_command = handle_command
         self._backend: DaemonBackend | None = None  # created for the first notification
         self._waiting_since = time.monotonic()
 
@@ -115,7 +115,7 @@ class DaemonClient:
         if self._backend is None:
             from tray.desktop.linux.notifier_backend import DaemonBackend  # noqa: PLC0415 - saves memory until the first notification
 
-            self._backend = DaemonBackend(self._name, self._bus, self._press)
+            self._backend = DaemonBackend(self._name, self._bus, self._handle_command)
             await self._backend.listen()
 
         is_shown = await self._backend.show(notification_id, message, info)

@@ -17,7 +17,7 @@ from desktop_notifier.backends.base import DesktopNotifierBackend
 from tray.actions.offers import Request
 from tray.alerts.messages import Message
 from tray.base import paths
-from tray.desktop.commands import NotificationVanished, PlainCommand, Press
+from tray.desktop.commands import CommandHandler, NotificationVanished, PlainCommand
 from tray.desktop.desktop_notifier import build_notification
 from tray.desktop.linux import bus as dbus
 from tray.desktop.linux.notifications import NOTIFICATION_SERVICE, DaemonInfo
@@ -33,12 +33,12 @@ _REPLACES_NOTHING = 0
 class DaemonBackend(DesktopNotifierBackend):
     """A backend that shows notifications over one bus connection, and passes presses on."""
 
-    def __init__(self, name: str, bus: MessageBus, press: Press) -> None:
+    def __init__(self, name: str, bus: MessageBus, handle_command: CommandHandler) -> None:
         super().__init__(name)
         # The library logs a traceback for each failure, which the tray reports in one line.
         logging.getLogger("desktop_notifier").setLevel(logging.ERROR)
         self._bus = bus
-        self._press = press
+        self._handle_command = handle_command
         self._numbers_by_id: dict[str, int] = {}  # of the notifications that are on screen
         self._activation_token: str | None = None  # for the press that is about to arrive
         self._was_delivered = False  # the result of the last `_send`, which the library hides
@@ -63,7 +63,7 @@ class DaemonBackend(DesktopNotifierBackend):
         notification = build_notification(
             notification_id,
             message,
-            self._press_with_token,
+            self._pass_on_with_token,
             gesture=daemon.gesture,
             markup="body-markup" in daemon.capabilities,
             keeps_only_critical=daemon.keeps_only_critical or self._daemon_ignores_timeouts,
@@ -83,7 +83,7 @@ class DaemonBackend(DesktopNotifierBackend):
         self._daemon_ignores_timeouts = False
         while self._numbers_by_id:
             notification_id, _number = self._numbers_by_id.popitem()
-            self._press(NotificationVanished(notification_id))
+            self._handle_command(NotificationVanished(notification_id))
 
     def _on_activation_token(self, number: int, token: str) -> None:
         """Keep the token that the daemon sends just before a press on one of our notifications."""
@@ -118,14 +118,16 @@ class DaemonBackend(DesktopNotifierBackend):
 
         if reason == _REASON_EXPIRED and notification_id in self._ids_that_must_stay:
             self._daemon_ignores_timeouts = True
-            self._press(NotificationVanished(notification_id))
-            self._press(PlainCommand.DESKTOP_CHANGED)  # makes the tray send it again at once
+            self._handle_command(NotificationVanished(notification_id))
+            self._handle_command(
+                PlainCommand.DESKTOP_CHANGED
+            )  # makes the tray send it again at once
 
-    def _press_with_token(self, request: Request) -> None:
+    def _pass_on_with_token(self, request: Request) -> None:
         """Pass a request on to the tray, with the activation token of its press."""
         token = self._activation_token
         self._activation_token = None
-        self._press(request._replace(activation_token=token))
+        self._handle_command(request._replace(activation_token=token))
 
     def _id_for_number(self, number: int) -> str | None:
         """Return the id of the notification with this number, or None if it is not the tray's."""

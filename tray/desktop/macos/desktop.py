@@ -10,7 +10,7 @@ from collections.abc import Callable
 from PyObjCTools import AppHelper
 
 from tray.alerts.messages import Message
-from tray.desktop.commands import Appearance, Command, PlainCommand, Press
+from tray.desktop.commands import Appearance, Command, CommandHandler, PlainCommand
 from tray.desktop.macos.menu_bar import MenuBar, on_logout, on_wake
 from tray.desktop.macos.notifications import MacNotifier
 from tray.desktop.notifications import Delivery
@@ -24,8 +24,10 @@ class MacDesktop:
     Call `show` before any other method, because it finds the event loop.
     """
 
-    def __init__(self, name: str, press: Press, say: Callable[[str], None], icon: MenuBar) -> None:
-        self._press = press
+    def __init__(
+        self, name: str, handle_command: CommandHandler, say: Callable[[str], None], icon: MenuBar
+    ) -> None:
+        self._handle_command = handle_command
         self._say = say
         self._icon = icon
         self._notifier = MacNotifier(name, self._press_from_any_thread)
@@ -55,7 +57,7 @@ class MacDesktop:
         await self._notifier.clear(notification_id)
 
     def _press_from_any_thread(self, command: Command) -> None:
-        self._call_on_loop(lambda: self._press(command))
+        self._call_on_loop(lambda: self._handle_command(command))
 
     def _call_on_loop(self, work: Callable[[], None]) -> None:
         self._loop.call_soon_threadsafe(work)
@@ -65,8 +67,8 @@ class MacDesktop:
         if self._logout_timer:
             self._logout_timer.cancel()
         self._logout_timer = self._loop.call_later(_LOGOUT_SECONDS, self._on_logout_cancelled)
-        self._press(PlainCommand.SHUTDOWN_BEGINS)
+        self._handle_command(PlainCommand.SHUTDOWN_BEGINS)
 
     def _on_logout_cancelled(self) -> None:
         self._logout_timer = None
-        self._press(PlainCommand.SHUTDOWN_CANCELLED)
+        self._handle_command(PlainCommand.SHUTDOWN_CANCELLED)

@@ -17,7 +17,7 @@ _OLDEST_ALERTER = (26,)  # the first version whose options start with two dashes
 
 async def check_desktop(test_message: Message | None) -> DesktopChecks:
     """Check how notifications are shown, and send the test message if there is one."""
-    notifier = MacNotifier(paths.APP, press=lambda _command: None)
+    notifier = MacNotifier(paths.APP, handle_command=lambda _command: None)
     notifications = await _check_notifications(notifier)
 
     test_notification = None

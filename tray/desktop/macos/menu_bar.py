@@ -12,7 +12,7 @@ import Foundation
 from PIL import Image
 
 from tray.desktop import icon
-from tray.desktop.commands import Appearance, Entry, IconState, Press
+from tray.desktop.commands import Appearance, CommandHandler, Entry, IconState
 from tray.model import Colour
 
 _ICON_POINTS = 18
@@ -46,11 +46,11 @@ class MenuBar(icon.Icon):  # type: ignore[misc]
         self._target = ClaudeTrayTarget.alloc().init()
         super().__init__(name, icon.pictures(IconState(Colour.GREY))[-1])
 
-    def show(self, appearance: Appearance, press: Press) -> None:
-        """Update the icon, its tooltip and the menu. A click in the menu calls `press`."""
+    def show(self, appearance: Appearance, handle_command: CommandHandler) -> None:
+        """Update the icon, its tooltip and the menu. A click in the menu calls `handle_command`."""
         self.icon = icon.pictures(appearance.icon_state)[-1]
         self.title = appearance.title
-        self.menu = icon.pystray_menu(appearance.menu, press)
+        self.menu = icon.pystray_menu(appearance.menu, handle_command)
         self.visible = True
 
     def _assert_image(self) -> None:

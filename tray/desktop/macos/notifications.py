@@ -25,7 +25,7 @@ from tray.alerts.messages import Message, join_lines
 from tray.base import desktop_session, paths, subprocesses
 from tray.base.text import one_line, printable
 from tray.desktop import icon
-from tray.desktop.commands import Press
+from tray.desktop.commands import CommandHandler
 from tray.desktop.desktop_notifier import BRIEF_SECONDS, build_notification
 from tray.desktop.notifications import Delivery
 
@@ -47,9 +47,9 @@ _NOTIFY_SCRIPT = (
 class MacNotifier:
     """A notifier that uses the first of the three ways that accepts each notification."""
 
-    def __init__(self, name: str, press: Press) -> None:
-        self.centre = NotificationCentre(name, press)
-        self.alerter = Alerter(name, press)
+    def __init__(self, name: str, handle_command: CommandHandler) -> None:
+        self.centre = NotificationCentre(name, handle_command)
+        self.alerter = Alerter(name, handle_command)
         self._osascript = OsascriptNotifier()
 
     async def send(self, notification_id: str, message: Message) -> Delivery:
@@ -70,8 +70,8 @@ class MacNotifier:
 class NotificationCentre:
     """A notifier that uses Notification Centre directly, through desktop-notifier."""
 
-    def __init__(self, name: str, press: Press) -> None:
-        self._press = press
+    def __init__(self, name: str, handle_command: CommandHandler) -> None:
+        self._handle_command = handle_command
         self._notifier = DesktopNotifier(name, None) if macos_support.is_signed_bundle() else None
         self._permission_request: asyncio.Task[bool] | None = None
         # desktop-notifier learns a notification's callbacks only after macOS has confirmed it,
@@ -106,7 +106,7 @@ class NotificationCentre:
         """Show the message. It counts as refused if macOS forbids it, fails or does not answer."""
         if self._notifier is None or not await self.is_allowed():
             return Delivery.REFUSED
-        notification = build_notification(notification_id, message, self._press)
+        notification = build_notification(notification_id, message, self._handle_command)
         self._sent[notification_id] = notification
 
         with _capture_library_warnings() as warnings:
@@ -165,9 +165,9 @@ class _RunningAlerter(NamedTuple):
 class Alerter:
     """A notifier that runs one alerter process per notification, which prints what was pressed."""
 
-    def __init__(self, name: str, press: Press) -> None:
+    def __init__(self, name: str, handle_command: CommandHandler) -> None:
         self._name = name
-        self._press = press
+        self._handle_command = handle_command
         self._running: dict[str, _RunningAlerter] = {}  # by notification id
 
     async def send(self, notification_id: str, message: Message) -> Delivery:
@@ -230,7 +230,7 @@ class Alerter:
             return  # the notification was cleared or replaced
         del self._running[notification_id]
         if request := _pressed_request(output, message):
-            self._press(request)
+            self._handle_command(request)
 
 
 def _pressed_request(alerter_output: bytes, message: Message) -> Request | None:

@@ -119,7 +119,7 @@ class SocketTerminal(Terminal):
         for path in sorted(missing_sockets):
             yield ServerFault(path, f"{self.name}'s socket is gone")
 
-    def press(
+    def send_key(
         self, pane: Pane, key: Keystroke | bytes, expected: ExpectedPane, pause: float = 0
     ) -> bool:
         """Capture the pane, and then send it the bytes if it is as expected.

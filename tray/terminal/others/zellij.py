@@ -30,7 +30,7 @@ _MARK_VARIABLE = "CLAUDE_TRAY_PANE"
 
 _CALL_SECONDS = 15
 _START_SECONDS = 5
-_START_UP_SECONDS = 3  # how long a client takes to start its server, and a server its first tab
+_FIRST_TAB_SECONDS = 3  # how long a client takes to start its server, and a server its first tab
 
 _TAB_LAYOUT = """layout {{
     pane size=1 borderless=true {{ plugin location="zellij:tab-bar"; }}
@@ -118,7 +118,7 @@ class Zellij(SocketTerminal):
             started_the_server = False
             if server:
                 head_start = processes.age(client) - processes.age(server)
-                started_the_server = 0 <= head_start < _START_UP_SECONDS
+                started_the_server = 0 <= head_start < _FIRST_TAB_SECONDS
             return session in processes.argv(client.pid)[1:] or started_the_server
 
         attach_here = here and _INSIDE_VARIABLE not in os.environ
@@ -160,9 +160,9 @@ class Zellij(SocketTerminal):
 
         def has_settled() -> bool:
             server = self._server_at(self.current_socket(socket))
-            return server is None or processes.age(server) > _START_UP_SECONDS
+            return server is None or processes.age(server) > _FIRST_TAB_SECONDS
 
-        poll(has_settled, 2 * _START_UP_SECONDS, pause=0.1, cancel=cancel)
+        poll(has_settled, 2 * _FIRST_TAB_SECONDS, pause=0.1, cancel=cancel)
 
     def _socket_and_pane(self, variables: Mapping[str, str], server: str) -> tuple[str, str] | None:
         process = processes.by_key(server)

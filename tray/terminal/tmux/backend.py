@@ -109,7 +109,7 @@ class Tmux(Terminal):
         with contextlib.suppress(TerminalError):
             self._client.script(socket, command("delete-buffer", "-b", buffer))
 
-    def press(
+    def send_key(
         self, pane: Pane, key: Keystroke | bytes, expected: ExpectedPane, pause: float = 0
     ) -> bool:
         if isinstance(key, Keystroke):
