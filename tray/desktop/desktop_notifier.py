@@ -25,9 +25,9 @@ def build_notification(
 ) -> Notification:
     """Return a notification for the message, whose buttons and body call `handle_command`.
 
-    `gesture` tells the user how to click the body, and is None where that cannot be done.
-    `markup` is True if the desktop reads the body as markup, and `keeps_only_critical` if it
-    hides every notification that is not critical after a few seconds.
+    `gesture` is how to click the body, such as "Click", or None if the body takes no clicks.
+    `markup` is True if the desktop reads the body as markup. `keeps_only_critical` is True if the
+    desktop hides every notification that is not critical after a few seconds.
     """
 
     def callback_for(request: Request) -> Callable[[], None]:

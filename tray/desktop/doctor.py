@@ -13,7 +13,10 @@ _TEST_MESSAGE = Message(
 
 
 def check_desktop(*, notify: bool) -> DesktopChecks:
-    """Check that the desktop can show the icon and notifications. `notify` sends one as a test."""
+    """Check that the desktop can show the icon and notifications. `notify` sends one as a test.
+
+    This waits for the desktop's answers in an event loop of its own, so do not call it from one.
+    """
     if sys.platform == "darwin":
         from tray.desktop.macos import doctor as platform_doctor  # noqa: PLC0415 - macOS only
     else:

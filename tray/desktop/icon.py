@@ -29,6 +29,7 @@ _DOT_HEIGHT = 0.44
 _BADGE_HEIGHT = 0.58
 
 # On Linux pystray picks a backend as it is imported, and raises where there is no X display.
+# So the import gets the dummy backend, and the user's own setting is put back afterwards.
 _users_backend = os.environ.get("PYSTRAY_BACKEND")
 if sys.platform != "darwin":
     os.environ["PYSTRAY_BACKEND"] = "dummy"
@@ -45,18 +46,21 @@ MenuItem: Any = pystray.MenuItem
 
 
 def artwork_path(sign: Colour | Sign, size: int = 64, *, with_room_for_badge: bool = False) -> Path:
-    """Return the path of the bundled PNG for a colour or a sign."""
+    """Return the path of the bundled PNG for a colour or a sign, `size` pixels wide.
+
+    `with_room_for_badge` picks the variant whose drawing is moved aside to make room for a badge.
+    """
     variant = "-aside" if with_room_for_badge else ""
     return paths.resource_dir("icons") / f"{sign}{variant}-{size}.png"
 
 
 def sign_png(sign: Sign, size: int = 16) -> bytes:
-    """Return the small PNG that goes before the label of a menu row."""
+    """Read the small bundled PNG that goes before the label of a menu row. `size` is in pixels."""
     return artwork_path(sign, size).read_bytes()
 
 
 def pictures(icon_state: IconState, *, counts: bool = True) -> tuple[Image.Image, ...]:
-    """Return the icon in every size, smallest first. With counts=False, no number is drawn."""
+    """Draw the icon in each of `SIZES`, smallest first. With counts=False, no number is drawn."""
     return tuple(_draw_icon(icon_state, size, counts) for size in SIZES)
 
 
@@ -72,7 +76,11 @@ def _draw_icon(icon_state: IconState, size: int, counts: bool) -> Image.Image:
 
 
 def _choose_badge(icon_state: IconState, size: int, counts: bool) -> str | None:
-    """Return the name of the badge for an icon of this size, or None for no badge."""
+    """Return "snooze", "many", a digit or "dot" as the icon's badge, or None for no badge.
+
+    A snooze comes first. A count needs counts=True, and an icon that is large enough to read it.
+    Failing that, a green icon with a count gets the dot.
+    """
     if icon_state.is_snoozed:
         return "snooze"
     if counts and icon_state.number > _LARGEST_DIGIT and size >= _MIN_SIZE_FOR_MANY:
@@ -86,7 +94,7 @@ def _choose_badge(icon_state: IconState, size: int, counts: bool) -> str | None:
 
 
 def _scaled_badge(name: str, icon_size: int) -> Image.Image:
-    """Load a badge, and shrink it to fit an icon of this size."""
+    """Load the badge that `_choose_badge` named, scaled for an icon of `icon_size` pixels."""
     original = _load_png(paths.resource_dir("icons") / f"badge-{name}.png")
     height = round(icon_size * (_DOT_HEIGHT if name == "dot" else _BADGE_HEIGHT))
     width = round(height * original.width / original.height)
@@ -94,12 +102,13 @@ def _scaled_badge(name: str, icon_size: int) -> Image.Image:
 
 
 def _load_png(path: Path) -> Image.Image:
+    """Read a PNG file into an RGBA image."""
     with Image.open(path, formats=["PNG"]) as stored:
         return stored.convert("RGBA")
 
 
 def pystray_menu(entries: Sequence[Entry], handle_command: CommandHandler) -> Any:
-    """Return the entries as a pystray menu, whose clicks go to `handle_command`."""
+    """Return the entries as a pystray menu. A clicked row's command goes to `handle_command`."""
     items = [
         _pystray_item(entry, handle_command) if entry.label else Menu.SEPARATOR for entry in entries
     ]

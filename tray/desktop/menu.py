@@ -61,7 +61,11 @@ class Switches(NamedTuple):
 def build_appearance(
     snapshot: Snapshot, now: float, switches: Switches = Switches(), prefix: str = ""
 ) -> Appearance:
-    """Return the icon's state, the title and the menu. `prefix` goes before the title."""
+    """Return the icon's state, the title and the menu.
+
+    `now` is the Unix time from which ages are counted. `prefix`, such as "Demo: ", goes before the
+    title, which serves as both the tooltip and the menu's summary row.
+    """
     groups = sessions_by_group(snapshot.sessions)
     needing_user = len(groups.get(Group.NEEDS_YOU, ())) + len(snapshot.lost)
     finished = len(groups.get(Group.FINISHED, ()))
@@ -75,8 +79,12 @@ def build_appearance(
 def _top_level(
     snapshot: Snapshot, now: float, switches: Switches, *, title: str
 ) -> tuple[Entry, ...]:
-    """Return the menu's top level, with the urgent rows cut to fit `MAX_TOP_LEVEL_ROWS`."""
+    """Return the menu's top level, with `title` as its first row.
+
+    Urgent rows that do not fit in `MAX_TOP_LEVEL_ROWS` move into a submenu labelled "N more".
+    """
     rows_by_group = _session_rows_by_group(snapshot.sessions, now, switches.muted)
+    # Stale sessions share the submenu of those whose state is unknown.
     rows_by_group[Group.UNKNOWN] += rows_by_group.pop(Group.STALE)
 
     urgent_rows = list(_problem_rows(snapshot))
@@ -128,7 +136,10 @@ def _actions_for_all(snapshot: Snapshot) -> Iterator[Entry]:
 
 
 def _absent_submenus(snapshot: Snapshot, now: float) -> Iterator[Entry]:
-    """Yield a submenu of the lost sessions and another of the closed sessions, unless empty."""
+    """Yield a submenu of the lost sessions and another of the closed sessions, unless empty.
+
+    Only the first `_MAX_CLOSED_SESSIONS` closed sessions are listed.
+    """
     if snapshot.lost:
         rows = [_absent_row(absent, now) for absent in snapshot.lost]
         rows.append(Entry("rule"))
@@ -140,6 +151,10 @@ def _absent_submenus(snapshot: Snapshot, now: float) -> Iterator[Entry]:
 
 
 def _snooze_submenu(seconds_left: float) -> Entry:
+    """Return the Snooze row with its durations. A running snooze adds its time left, and an end.
+
+    `seconds_left` is 0 if no snooze is running.
+    """
     label = "Snooze"
     rows = []
     if seconds_left:
@@ -199,7 +214,10 @@ def _problem_rows(snapshot: Snapshot) -> Iterator[Entry]:
 def _session_rows_by_group(
     sessions: Sequence[Session], now: float, muted: Collection[str]
 ) -> dict[Group, list[Entry]]:
-    """Return the rows for every group. A teammate without a problem goes in its lead's group."""
+    """Return the sessions' rows for every group, even an empty one. `muted` holds session ids.
+
+    A teammate without a problem goes in its lead's group, right after the lead.
+    """
     in_order = [session for members in sessions_by_group(sessions).values() for session in members]
     accounts = wording.account_labels(in_order)
 
@@ -218,7 +236,11 @@ def _session_rows_by_group(
 def _session_row(
     session: Session, now: float, *, name: str, account: str | None, muted: Collection[str]
 ) -> Entry:
-    """Return a running session's row, with a submenu of its actions and details."""
+    """Return a running session's row, with a submenu of its actions and details.
+
+    `name` starts the label. `account` is the label of the session's Claude home, or None to show
+    none. `muted` holds the ids of all muted sessions.
+    """
     is_muted = session.id in muted
     age = format_duration(now - shown_state_since(session))
     label = f"{_name_place_and_task(name, session)} — {_status_text(session)} · {age}"
@@ -242,7 +264,11 @@ def _session_row(
 
 
 def _status_text(session: Session) -> str:
-    """Return the question that the session asks, or its last reply, or else its state."""
+    """Return the status in a session's label, shortened to fit.
+
+    That is the question of a session that needs the user, the last reply of a session that has
+    finished, and otherwise the session's state in words.
+    """
     if session.verdict is Verdict.NEEDS_HUMAN and session.detail and not session.stale:
         asks = "dropped, and asks" if session.colour is Colour.RED else "asks"
         return f"{asks} “{one_line(session.detail, _QUESTION_WIDTH)}”"
@@ -253,7 +279,10 @@ def _status_text(session: Session) -> str:
 
 
 def _footer_text(session: Session, account: str | None) -> str:
-    """Return the text that ends a session's submenu: its folder, account, link and name."""
+    """Return the text that ends a session's submenu: its folder, account, link and name.
+
+    Empty parts are left out. The name is included only if the row shows the folder's name instead.
+    """
     parts = [
         one_line(paths.with_tilde(session.cwd), _LINE_WIDTH),
         account,
@@ -265,6 +294,10 @@ def _footer_text(session: Session, account: str | None) -> str:
 
 
 def _background_work_rows(session: Session, now: float) -> Iterator[Entry]:
+    """Yield disabled rows with the kind, description and age of the session's background jobs.
+
+    Only the first `_MAX_BACKGROUND_JOBS` are listed.
+    """
     for index, work in enumerate(session.background[:_MAX_BACKGROUND_JOBS]):
         text = (
             f"{work.kind.capitalize()}: {work.description}, for {format_duration(now - work.since)}"
@@ -313,7 +346,10 @@ def _action_rows(session: AnySession) -> Iterator[Entry]:
 
 
 def _text_rows(key_prefix: str, text: str) -> Iterator[Entry]:
-    """Wrap the text, and yield a disabled row for each line. Empty text yields no rows."""
+    """Wrap the text, and yield a disabled row for each line. Empty text yields no rows.
+
+    A row's key is `key_prefix` and the line's index, such as "hint0".
+    """
     for index, line in enumerate(
         textwrap.wrap(one_line(text), _LINE_WIDTH, break_on_hyphens=False)
     ):

@@ -60,18 +60,24 @@ class Notifications:
     def show(
         self, notification_id: str, message: Message, on_delivery: Callable[[], None] | None = None
     ) -> None:
-        """Queue a new or changed notification. `on_delivery` is called each time it is shown."""
+        """Queue a notification for `deliver`, in place of any that has the same id.
+
+        `on_delivery` is called each time the channel reports it as SHOWN, but not for UNCONFIRMED.
+        """
         self._wanted[notification_id] = _WantedNotification(message, time.monotonic(), on_delivery)
         self.retry()
 
     def withdraw(self, notification_id: str) -> None:
-        """Have a notification taken off the screen, or out of the queue."""
+        """Drop a notification from the queue, and have `deliver` take it off the screen."""
         if self._wanted.pop(notification_id, None):
             self._ids_to_clear.add(notification_id)
             self.retry()
 
     def show_again(self, notification_id: str) -> None:
-        """Queue a lasting notification again after it vanished, since its buttons are needed."""
+        """Mark a vanished notification as unsent if it is persistent, since its buttons are needed.
+
+        This does not wake `deliver`. Call `retry` for that.
+        """
         wanted = self._wanted.get(notification_id)
         if wanted and wanted.message.is_persistent:
             wanted.is_sent = False
@@ -88,7 +94,10 @@ class Notifications:
             await self._send_queued(channel)
 
     async def close(self, channel: Channel) -> None:
-        """Take every notification down, because its buttons do nothing once the tray has quit."""
+        """Take every notification down, because its buttons do nothing once the tray has quit.
+
+        Gives up silently after `_CLOSE_SECONDS`.
+        """
         for notification_id in list(self._wanted):
             self.withdraw(notification_id)
         with contextlib.suppress(TimeoutError):
@@ -96,7 +105,7 @@ class Notifications:
                 await self._clear_withdrawn(channel)
 
     async def _wait_for_work(self) -> None:
-        """Wait for a change, or until it is time to retry the notifications that are unsent."""
+        """Wait for a call of `retry`, but at most `_RETRY_SECONDS` if a notification is unsent."""
         is_all_sent = all(wanted.is_sent for wanted in self._wanted.values())
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(None if is_all_sent else _RETRY_SECONDS):
@@ -104,11 +113,16 @@ class Notifications:
         self._changed.clear()
 
     async def _clear_withdrawn(self, channel: Channel) -> None:
+        """Take the withdrawn notifications off the screen, and forget them."""
         while self._ids_to_clear:
             await channel.clear(self._ids_to_clear.pop())
 
     async def _send_queued(self, channel: Channel) -> None:
-        """Send the unsent notifications in order, and stop at the first that is refused."""
+        """Send the unsent notifications in order, and stop at the first that is refused.
+
+        A message that is not persistent is withdrawn instead if it has waited for more than
+        `_GIVE_UP_SECONDS`. Each notification that is shown has its `on_delivery` called.
+        """
         for notification_id, wanted in list(self._wanted.items()):
             # This notification may have been withdrawn or replaced while another was being sent.
             is_current = self._wanted.get(notification_id) is wanted

@@ -42,7 +42,7 @@ _LAUNCHER_ICON_SIZES = (48, 256)
 class Change(NamedTuple):
     """A step of `setup`, which is described to the user before it is applied."""
 
-    description: str  # the description, which completes "This will ..."
+    description: str  # completes the sentence "This will ..."
     apply: Callable[[], None]
 
 
@@ -57,7 +57,12 @@ class Compositor(NamedTuple):
     config_folder: str  # the name of its folder in ~/.config
 
     def started_programs(self) -> set[str]:
-        """Return which of "claude-tray" and "dex" the compositor's config files start."""
+        """Read the compositor's config, and return which of "claude-tray" and "dex" it starts.
+
+        This looks for `exec` lines in every config file of its folders, whether or not the
+        compositor loads that file. Unreadable files are skipped. dex is a program that runs
+        autostart entries.
+        """
         folders = (
             paths.config_dir().parent / self.config_folder,
             Path.home() / f".{self.config_folder}",
@@ -79,9 +84,10 @@ _COMPOSITORS = (
 
 
 def compositor_without_autostart() -> Compositor | None:
-    """Return the running compositor if nothing runs the autostart entries for it, or else None.
+    """Return the running sway or Hyprland if nothing runs the autostart entries for it, else None.
 
-    systemd can run them, as it does under uwsm, and so can dex.
+    systemd can run them, as it does under uwsm, and so can dex. Finding out may run systemctl, and
+    read the compositor's config.
     """
     compositor = _running_compositor()
     if compositor is None or _systemd_runs_entries() or "dex" in compositor.started_programs():
@@ -99,7 +105,10 @@ def _running_compositor() -> Compositor | None:
 
 
 def _systemd_runs_entries() -> bool:
-    """Return True if systemd runs the autostart entries in this login."""
+    """Return True if systemd seems to run the autostart entries in this login.
+
+    Any variable that shows uwsm counts as a yes. Otherwise this runs systemctl to ask.
+    """
     if "uwsm" in os.environ.get("DESKTOP_SESSION", ""):
         return True
     if any(name.startswith("UWSM_") for name in os.environ):
@@ -108,6 +117,7 @@ def _systemd_runs_entries() -> bool:
 
 
 def _is_config_file(path: Path) -> bool:
+    """Return True if the path is named "config" or "*.conf", or is in a folder named "*.d"."""
     return path.name == "config" or path.suffix == ".conf" or path.parent.suffix == ".d"
 
 
@@ -132,10 +142,10 @@ def _unit_link_path() -> Path:
 
 
 def is_enabled(compositor: Compositor | None = None) -> bool:
-    """Return True if the tray starts at login.
+    """Return True if the unit is enabled, or the autostart entry exists and is not turned off.
 
-    Pass the result of `compositor_without_autostart`. With such a compositor, its config counts
-    instead of the autostart entry.
+    Pass the result of `compositor_without_autostart`. With such a compositor, a line in its config
+    that starts the tray counts instead of the autostart entry.
     """
     if _unit_link_path().exists():
         return True
@@ -146,14 +156,17 @@ def is_enabled(compositor: Compositor | None = None) -> bool:
 
 
 def is_current() -> bool:
-    """Return True if the entry or the unit is exactly what this installation would write."""
+    """Return True if the enabled unit, or else the entry, is what this installation would write.
+
+    Returns False too if the other of the two exists as well.
+    """
     return not changes_to_install(systemd=_unit_link_path().exists())
 
 
 def changes_to_install(*, systemd: bool = False) -> list[Change]:
-    """Return the changes that install the entry or, with systemd=True, the unit.
+    """Return the changes that install the autostart entry or, with systemd=True, the user unit.
 
-    They also remove the other of the two.
+    They also remove the other of the two. The list is empty if all is up to date.
     """
     path = unit_path() if systemd else entry_path()
     text = render_template(path.name)
@@ -181,9 +194,10 @@ def changes_to_remove() -> list[Change]:
 
 
 def toggle() -> None:
-    """Toggle starting at login, as the menu's "Start at login" does.
+    """Turn starting at login off if it is on, and on if it is off, by writing or deleting files.
 
     A unit is only disabled and its file stays, so that the next toggle enables the unit again.
+    Without a unit, the autostart entry is used. Raises OSError if a file cannot be changed.
     """
     if is_enabled():
         changes = _changes_to_delete(entry_path(), _unit_link_path())
@@ -196,7 +210,8 @@ def toggle() -> None:
 def manual_toggle_advice(compositor: Compositor | None) -> str | None:
     """Return how to toggle starting at login by hand, or None if `toggle` can do it.
 
-    With a compositor and no unit, that takes a line in a config that only the user edits.
+    Pass the result of `compositor_without_autostart`. With such a compositor and no systemd unit,
+    the user has to edit the compositor's config, which claude-tray never writes.
     """
     if compositor is None or unit_path().exists():
         return None
@@ -206,7 +221,11 @@ def manual_toggle_advice(compositor: Compositor | None) -> str | None:
 
 
 def remaining_steps(*, systemd: bool) -> list[str]:
-    """Return the steps that remain for the user to take after `setup`, if any."""
+    """Return the advice on what the user must still do after `setup`, or [] if nothing.
+
+    That is to start the unit if systemd=True. Otherwise it is to add a line to the compositor's
+    config, or to use `--systemd` on a machine without a desktop.
+    """
     if systemd:
         return [
             "To start it now, run: "
@@ -237,6 +256,7 @@ def _changes_to_delete(*candidates: Path) -> list[Change]:
 
 
 def _enable_unit() -> None:
+    """Create the link that makes systemd start the unit at login. This does not start the unit."""
     link = _unit_link_path()
     link.parent.mkdir(parents=True, exist_ok=True)
     link.symlink_to(unit_path())
@@ -254,9 +274,9 @@ def _read_text(path: Path) -> str | None:
 
 
 def changes_to_install_launcher() -> list[Change]:
-    """Return the change that writes the launcher and its icons, unless they are up to date.
+    """Return the change that writes the launcher and its icons, or [] if they are up to date.
 
-    macOS has no launcher.
+    Returns [] on macOS, which has no launcher. Raises OSError if an existing file is unreadable.
     """
     if sys.platform == "darwin":
         return []
@@ -290,7 +310,7 @@ def _launcher_path() -> Path:
 
 
 def _launcher_files() -> dict[Path, bytes]:
-    """Return the contents of the launcher and then of its icons, by the path of each."""
+    """Return what the launcher and then each of its icons should hold, by installed path."""
     contents = {_launcher_path(): os.fsencode(render_template("launcher.desktop"))}
     for size in _LAUNCHER_ICON_SIZES:
         source = paths.resource_dir("icons") / f"{paths.APP}-{size}.png"
@@ -305,7 +325,8 @@ def _launcher_files() -> dict[Path, bytes]:
 def render_template(template: str, command: list[str] | None = None) -> str:
     """Return the text of a template in autostart/, with the command and the icon filled in.
 
-    The command is quoted for the template's format. By default, it runs this installation's tray.
+    `template` is the file's name, such as "sway.conf", whose suffix decides how the command is
+    quoted. The default command runs this installation's tray.
     """
     quote_by_suffix: dict[str, Callable[[list[str]], str]] = {
         ".desktop": _quote_for_desktop_entry,

@@ -31,6 +31,7 @@ _FILE_EXISTED = "file"  # in the undo note of settings.json
 
 
 def _undo_note_name(file: JsonFile) -> str:
+    """Return the name of the note in the store that says what the file held before `setup`."""
     return f"{UNDO_NOTE_PREFIX}{file.path}"
 
 
@@ -59,7 +60,10 @@ def is_hook_installed(home: Path) -> bool:
 
 
 def changes_to_install_hook(home: Path, notes: Notes) -> list[Change]:
-    """Return the change that adds the hook or replaces an outdated one, if that is needed."""
+    """Return the change that adds the hook or replaces an outdated one, or [] if it is current.
+
+    Applying the change also stores an undo note, unless the file had a claude-tray hook already.
+    """
     if is_hook_installed(home):
         return []
     file = _settings_file(home)
@@ -81,9 +85,10 @@ def changes_to_install_hook(home: Path, notes: Notes) -> list[Change]:
 
 
 def changes_to_remove_hook(home: Path, notes: Notes) -> list[Change]:
-    """Return the change that removes claude-tray's hooks, if there are any.
+    """Return the change that removes claude-tray's hooks and the undo note, or [] without hooks.
 
-    The keys that `setup` created go too if they end up empty, and so does the file.
+    The JSON keys that `setup` created go too if they end up empty, and so does a file that it
+    created. Without an undo note, the emptied keys go and the file stays.
     """
     file = _settings_file(home)
     if not any(_tray_hooks(file.text())):
@@ -101,7 +106,10 @@ def changes_to_remove_hook(home: Path, notes: Notes) -> list[Change]:
 
 
 def _existing_parts(file: JsonFile, text: str) -> list[str]:
-    """Return the undo note for settings.json: which of the file, "hooks" and its events exist."""
+    """Return what exists now, as the undo note for settings.json, whose contents are `text`.
+
+    For example, ["file", "hooks", "Stop"] means that the file exists, with "Stop" under "hooks".
+    """
     parts = []
     if file.path.exists():
         parts.append(_FILE_EXISTED)
@@ -113,7 +121,10 @@ def _existing_parts(file: JsonFile, text: str) -> list[str]:
 
 
 def _tray_hooks(text: str) -> Iterator[_TrayHook]:
-    """Yield claude-tray's hooks in the text of settings.json, skipping malformed entries."""
+    """Yield the hooks of any claude-tray installation in the text of settings.json.
+
+    Only the events in `EVENTS` are searched, and malformed entries are skipped.
+    """
     groups_by_event = json.loads(text).get("hooks", {})
     for event in EVENTS:
         for group_index, group in enumerate(groups_by_event.get(event, ())):
@@ -145,7 +156,7 @@ def _with_tray_hooks(text: str) -> str:
 def _without_tray_hooks(text: str, keep_empty: set[str]) -> str:
     """Return the text of settings.json without claude-tray's hooks.
 
-    An event's key or the "hooks" key goes too if it is empty then, unless it is in `keep_empty`.
+    The key of each of `EVENTS`, and "hooks", goes too if it is empty and not in `keep_empty`.
     """
     # Search again after each removal, since that shifts the indexes.
     while hook := next(_tray_hooks(text), None):
@@ -189,9 +200,10 @@ def bound_chord(home: Path) -> str | None:
 
 
 def changes_to_install_key(home: Path, notes: Notes) -> list[Change]:
-    """Return the change that binds the reconnect key, unless it is bound already.
+    """Return the change that binds the reconnect key and stores an undo note, or [] if it is bound.
 
-    Raises TrayError too if the user's bindings take every chord that could serve.
+    Raises TrayError if the file is invalid, or its bindings take every chord that could serve.
+    Applying the change raises it too if the choice of chord has changed in the meantime.
     """
     if bound_chord(home):
         return []
@@ -246,11 +258,15 @@ def changes_to_remove_key(home: Path, notes: Notes) -> list[Change]:
 
 
 def _read_bindings(file: JsonFile) -> list[Binding]:
+    """Read the bindings in keybindings.json. Raises TrayError if it is unreadable or invalid."""
     return keybindings.parse_bindings(json.loads(file.text()))
 
 
 def _free_chord(file: JsonFile) -> str:
-    """Return an unused chord for the reconnect key. Raises TrayError if all are taken."""
+    """Read the file, and return an unused chord for the reconnect key.
+
+    Raises TrayError if all the candidates are taken, or the file is unreadable or invalid.
+    """
     if chord := keybindings.free_chord(_read_bindings(file)):
         return chord
     taken = ", ".join(keybindings.RECONNECT_CHORDS)
@@ -267,9 +283,9 @@ def _with_reconnect_key(text: str, chord: str) -> str:
 
 
 def _without_reconnect_key(text: str, chord: str) -> str:
-    """Return the text of keybindings.json without the chord's binding to Remote Control.
+    """Return the text of keybindings.json without the chord's first binding to Remote Control.
 
-    The block goes too, unless the user has added other bindings to it.
+    The block goes too if it has no other bindings. Without such a binding, the text is unchanged.
     """
     for index, block in enumerate(json.loads(text).get(BINDINGS_FIELD, [])):
         bindings = block[BINDINGS_FIELD]  # the file and each block use the same key

@@ -30,7 +30,11 @@ _GROUP_AND_OTHER_PERMISSIONS = 0o077
 
 
 def run_checks(machine: Machine, *, notify: bool = False) -> Iterator[Check]:
-    """Yield each result as soon as it is known. `notify` also sends a test notification."""
+    """Scan and save the result, run all of `doctor`'s checks, and yield each result in turn.
+
+    The checks run programs such as tmux and claude, and ask each remote host over ssh. `notify`
+    also sends a test notification.
+    """
     yield from _check_terminals(machine)
     yield _check_claude_code()
 
@@ -49,7 +53,10 @@ def run_checks(machine: Machine, *, notify: bool = False) -> Iterator[Check]:
 
 
 def _check_terminals(machine: Machine) -> Iterator[Check]:
-    """Scan, and then check tmux, kitty if it is present, and any server that cannot be listed."""
+    """Scan and save the result, and then yield the checks of tmux and, if it is present, kitty.
+
+    Each terminal server that the scan could not list adds a problem. A failed scan is ignored.
+    """
     sessions: Sequence[Session] = ()
     server_list = ServerList({})
     with contextlib.suppress(TrayError):  # the checks can run without a scan
@@ -68,7 +75,7 @@ def _check_terminals(machine: Machine) -> Iterator[Check]:
 
 
 def _check_tmux() -> Check:
-    """Check that tmux is installed and new enough."""
+    """Run tmux for its version, and return a problem if it is missing or too old."""
     version = client.installed_version()
     fix = f"Install tmux {client.OLDEST_VERSION} or newer."
     if version is None:
@@ -80,9 +87,9 @@ def _check_tmux() -> Check:
 
 
 def _check_kitty(sessions: Sequence[Session]) -> Check:
-    """Check that kitty's socket reaches these sessions, which run directly in kitty.
+    """Return a warning if any of these sessions, which run directly in kitty, has no pane.
 
-    A session in tmux inside kitty needs no socket.
+    That is taken to mean that kitty's socket is off. A session in tmux inside kitty needs none.
     """
     folder = "${TMPDIR}" if sys.platform == "darwin" else "${XDG_RUNTIME_DIR}"
     fix = (
@@ -99,7 +106,7 @@ def _check_kitty(sessions: Sequence[Session]) -> Check:
 
 
 def _check_claude_code() -> Check:
-    """Check that Claude Code is on PATH, in a version that claude-tray was tested with."""
+    """Run `claude --version`, and return a warning if it fails or gives an untested version."""
     name = "Claude Code"
     version = processes.program_version(paths.which(commands.PROGRAM), "--version")
     tested = f"tested: {' to '.join(environment.TESTED_VERSIONS)}"
@@ -116,7 +123,7 @@ def _check_claude_code() -> Check:
 
 
 def _check_tray(machine: Machine, *, desktop_tray: Check) -> Check:
-    """Check that claude-tray is running, unless the desktop's tray has a problem to report."""
+    """Check that claude-tray is running. If `desktop_tray` is not ok, return that instead."""
     if desktop_tray.state != "ok":
         return desktop_tray
     if running_tray.find_process(machine.notes):
@@ -125,7 +132,10 @@ def _check_tray(machine: Machine, *, desktop_tray: Check) -> Check:
 
 
 def _check_autostart() -> Check:
-    """Check that this installation's tray starts at login."""
+    """Check that the tray starts at login, and that the entry or unit is this installation's.
+
+    The second part is skipped under a compositor that runs no autostart entries.
+    """
     compositor = autostart.compositor_without_autostart()
     if not autostart.is_enabled(compositor):
         fix = autostart.manual_toggle_advice(compositor) or _RUN_SETUP
@@ -160,7 +170,7 @@ def _check_hook(home: Path) -> Check:
 def _check_reconnect_key(home: Path) -> Check:
     """Check that the reconnect key is bound, and that some keystroke submits a prompt.
 
-    Raises TrayError if keybindings.json is invalid.
+    A byte order mark in keybindings.json is a warning too. Raises TrayError if the file is invalid.
     """
     file = claude_settings.keybindings_file(home)
     chord = claude_settings.bound_chord(home)
@@ -180,7 +190,7 @@ def _check_reconnect_key(home: Path) -> Check:
 
 
 def _check_config(settings: Settings) -> Check:
-    """Check that claude-tray's settings are valid, and that their folders and programs exist."""
+    """Reload the settings, and check that they are valid and their folders and programs exist."""
     path = settings.path
     config = settings.refresh()
     if settings.error:
@@ -202,7 +212,10 @@ def _check_config(settings: Settings) -> Check:
 
 
 def _check_store(store: Store) -> Check:
-    """Check that the store opens, is undamaged, and is private to this user."""
+    """Open the store for writing, and check that it is undamaged and private to this user.
+
+    Opening creates or upgrades the store, and sets aside one that is known to be damaged.
+    """
     try:
         with store.transaction() as database:
             (integrity,) = database.execute("PRAGMA quick_check(1)").fetchone()
@@ -220,7 +233,10 @@ def _check_store(store: Store) -> Check:
 
 
 def _check_hosts() -> Iterator[Check]:
-    """Check that the list of remote hosts is valid, and that each host answers."""
+    """Yield a problem for each mistake in the list of hosts, and then ask each host over ssh.
+
+    Each host gets a check, which is a problem if it fails or does not answer in time.
+    """
     registered = registry.load()
     for mistake in registered.errors:
         fix = "Mend that, or delete it and add the host again."

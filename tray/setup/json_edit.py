@@ -42,11 +42,14 @@ class JsonFile(NamedTuple):
     check_shape: Callable[[Any], object]  # gets the parsed JSON; raises ValueError to reject it
 
     def text(self) -> str:
-        """Read the file, and return only its text."""
+        """Return the text that `read` gives: "{}" and a newline for a missing or blank file."""
         return self.read().text
 
     def read(self) -> FileContents:
-        """Read and validate the file. A missing or blank file reads as an empty object."""
+        """Read and validate the file. A missing or blank file reads as an empty object.
+
+        Raises TrayError if the file is unreadable, too large, not JSON, or of the wrong shape.
+        """
         try:
             data = files.read_limited(self.path, self.max_size)
             encoding = files.encoding_of(data)
@@ -63,9 +66,9 @@ class JsonFile(NamedTuple):
         raise TrayError(f"{paths.with_tilde(self.path)} was left untouched: {problem}")
 
     def rewrite(self, edit: Callable[[str], str]) -> str:
-        """Replace the file's text with `edit(text)`, and return the new text.
+        """Replace the file's text with `edit(text)`, or create the file, and return the new text.
 
-        Raises TrayError for a read-only file too.
+        Raises TrayError if `read` does or the file is read-only, and OSError if the write fails.
         """
         contents = self.read()  # Claude Code may have written the file since the preview
         if self.path.exists() and not os.access(self.path, os.W_OK):
@@ -75,7 +78,10 @@ class JsonFile(NamedTuple):
         return new_text
 
     def delete(self) -> None:
-        """Delete the file. A symlink to it stays, as it did when the file was created."""
+        """Delete the file. If `path` is a symlink, delete its target and keep the link.
+
+        That undoes a `rewrite` that created the file through the link. Raises OSError on failure.
+        """
         Path(os.path.realpath(self.path)).unlink()
 
 
@@ -101,7 +107,7 @@ class _Container(NamedTuple):
     members: list[_Member]
 
     def index_of(self, key: str | int) -> int:
-        """Return the index of the member with this key. Of duplicates, the last one counts."""
+        """Return the index of the last member with this key. Raises ValueError if there is none."""
         return max(index for index, member in enumerate(self.members) if member.key == key)
 
 
@@ -153,7 +159,7 @@ def with_member_removed(text: str, path: JsonPath) -> str:
 
 
 def _indent_of(text: str) -> str:
-    """Return one level of the text's indentation, as its first indented line shows it."""
+    """Return the white space that starts the text's first indented line, or else two spaces."""
     match = re.search(r"\n([ \t]+)\S", text)
     return match[1] if match else _DEFAULT_INDENT
 

@@ -39,9 +39,10 @@ class Plan(NamedTuple):
 
 
 def plan_installation(machine: Machine, *, systemd: bool) -> Plan:
-    """Return the plan for `setup`. With systemd=True, a user unit starts the tray.
+    """Scan and save the result, and return the plan for `setup` without applying any of it.
 
-    This scans first, to find the Claude homes in use. Raises ConfigError for invalid settings.
+    The scan finds the Claude homes in use. With systemd=True, a user unit starts the tray at login.
+    Raises ConfigError for invalid settings.
     """
     machine.settings.require_valid()
     machine.scan_and_save()
@@ -77,9 +78,10 @@ def plan_removal(machine: Machine) -> Plan:
 
 
 def homes_in_use(machine: Machine) -> list[Path]:
-    """Return the default Claude home, the configured ones, and those of running or lost sessions.
+    """Return the default Claude home, the configured ones, and those that the ledger has in use.
 
-    The sessions are those of the last scan. Only the default home is included if it is missing.
+    A home is in use if one of its records is neither closed nor ended. This reloads the settings,
+    but does not scan. A home whose folder is missing is left out, unless it is the default.
     """
     others = [*machine.settings.refresh().homes, *sorted(machine.ledger.homes())]
     existing = [home for home in others if home.is_dir()]
@@ -87,7 +89,7 @@ def homes_in_use(machine: Machine) -> list[Path]:
 
 
 def _plan_for_homes(homes: list[Path], planners: Sequence[_HomePlanner], notes: Notes) -> Plan:
-    """Run each planner once for each distinct home. A planner's TrayError becomes a problem."""
+    """Collect each planner's changes for each distinct home. A TrayError becomes a problem."""
     changes = []
     problems = []
     for home in dict.fromkeys(homes):
@@ -100,7 +102,7 @@ def _plan_for_homes(homes: list[Path], planners: Sequence[_HomePlanner], notes: 
 
 
 def keyring_notice(machine: Machine) -> list[str]:
-    """Return the notice that private values go into the keyring, unless that is turned off."""
+    """Return the notice that private values go into the keyring, or [] if that is turned off."""
     if not machine.settings.config.keyring:
         return []
     return [
@@ -110,26 +112,30 @@ def keyring_notice(machine: Machine) -> list[str]:
 
 
 def should_ask_about_lingering(notes: Notes) -> bool:
-    """Return True if lingering is off, and the user has not been asked on this machine."""
+    """Return True if no answer is stored for this machine, and loginctl says lingering is off."""
     return notes.get(_lingering_note_name()) is None and systemd.is_lingering() is False
 
 
 def apply_lingering_answer(notes: Notes, *, is_wanted: bool) -> None:
-    """Turn lingering on if the user wants it, and remember the answer for this machine."""
+    """Turn lingering on if the user wants it, and store the answer for this machine.
+
+    Raises Failed, and stores nothing, if logind refuses.
+    """
     if is_wanted:
         systemd.enable_lingering()
     notes.put(_lingering_note_name(), is_wanted)
 
 
 def lingering_advice() -> list[str]:
-    """Return advice on how to turn lingering on, unless it is known to be on."""
+    """Ask loginctl, and return advice on how to turn lingering on, or [] if it is on."""
     return [] if systemd.is_lingering() else [_HOW_TO_TURN_ON]
 
 
 def forget_lingering_answer(notes: Notes) -> list[str]:
-    """Forget the user's answer. If `setup` turned lingering on, return how to turn it off.
+    """Erase the user's stored answer, and return advice on how to turn lingering off, or [].
 
-    `setup --remove` leaves lingering on, because a tmux server may depend on it.
+    The advice is given only if `setup` turned lingering on and it still is. `setup --remove` leaves
+    lingering on, because a tmux server may depend on it.
     """
     was_turned_on = notes.get(_lingering_note_name())
     notes.put(_lingering_note_name(), None)
@@ -137,4 +143,5 @@ def forget_lingering_answer(notes: Notes) -> list[str]:
 
 
 def _lingering_note_name() -> str:
+    """Return the name of the note that holds the user's answer on this machine, as a bool."""
     return f"wants lingering {running_tray.machine_digest()}"

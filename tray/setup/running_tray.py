@@ -68,22 +68,29 @@ def start(notes: Notes) -> None:
 
 
 def poke(notes: Notes) -> None:
-    """Make the running tray, if any, read the store again and check for a reinstall."""
+    """Signal the running tray, if any, to read the store again and check for a reinstall.
+
+    This does not wait, and ignores a failure to send the signal.
+    """
     if tray := find_process(notes):
         with contextlib.suppress(OSError):
             os.kill(tray.pid, POKE_SIGNAL)
 
 
 def quit_tray(notes: Notes, tray: Process) -> None:
-    """Ask the tray to quit, and wait until it has. Raises Failed if it does not end in time."""
-    # SIGINT may be ignored, and SIGTERM alone may mean a logout, so a note goes with the signal.
+    """Store a note that the user wants the tray to quit, send it SIGTERM, and wait for its end.
+
+    Raises Failed if the tray still runs after `_QUIT_SECONDS`.
+    """
+    # The note lets the tray tell this SIGTERM from that of a logout. SIGINT would need no note, but
+    # the tray may have been started with SIGINT ignored.
     notes.put(_QUIT_NOTE_NAME, tray.key)
     if not _terminate_and_wait(tray, ignoring=ProcessLookupError):
         raise Failed(f"the tray (pid {tray.pid}) has not ended after {_QUIT_SECONDS} s")
 
 
 def _terminate_and_wait(tray: Process, *, ignoring: type[OSError]) -> bool:
-    """Send the tray SIGTERM, and return True if it ends in time.
+    """Send the tray SIGTERM, wait up to `_QUIT_SECONDS`, and return True if it has ended.
 
     `ignoring` is the kind of error from sending the signal that is not raised.
     """
@@ -97,9 +104,10 @@ def _terminate_and_wait(tray: Process, *, ignoring: type[OSError]) -> bool:
 
 @contextlib.contextmanager
 def only_instance(notes: Notes) -> Iterator[None]:
-    """Hold the tray's lock, and record this process as the running tray.
+    """Hold the tray's lock during the block, and store this process's key as the running tray's.
 
-    Raises Refused if another tray is running. A tray left from an earlier login is ended instead.
+    Raises Refused if another tray is running. A tray from another login, or without a desktop, is
+    instead terminated and waited for, if `_end_if_from_earlier_login` allows that.
     """
     digest = machine_digest()
     with contextlib.ExitStack() as stack:
@@ -116,10 +124,11 @@ def only_instance(notes: Notes) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _tray_lock(digest: str, seconds: float) -> Iterator[None]:
-    """Hold the tray's lock for the machine with this digest. Raises Refused after `seconds`.
+    """Hold the tray's lock for the machine with this digest, during the block.
 
-    One file in the state folder and one in the temporary folder are locked, since either may be
-    deleted. A file that cannot be opened, or a temporary file of another user's, is skipped.
+    Two files are locked, since either may be deleted: one in the state folder and one in the
+    temporary folder. Raises Refused if either is still held after a wait of `seconds`. A file that
+    cannot be opened, or a temporary file of another user's, is skipped, so no lock may be held.
     """
     busy_message = "already running"
     home_digest = zlib.crc32(os.fsencode(os.path.expanduser("~")))
@@ -137,8 +146,12 @@ def _tray_lock(digest: str, seconds: float) -> Iterator[None]:
 
 
 def _end_if_from_earlier_login(other_tray: Process | None) -> bool:
-    """End the other tray if this process is in a newer login. Return True if it has ended."""
-    # A pane's variables can be of any age, so they do not show which login is newer.
+    """Terminate the other tray if it seems to be from an earlier login. Return True once it ends.
+
+    `is_newer_login` decides that from the login variables of both processes. Returns False if there
+    is no other tray, if this process runs inside tmux, or if the tray does not end in time.
+    """
+    # A tmux pane can outlive its login, so inside tmux this process's variables may be the older.
     if other_tray is None or is_inside_tmux():
         return False
     other_environment = processes.environ(other_tray.pid, desktop_session.LOGIN_VARIABLES)
@@ -156,9 +169,10 @@ def was_told_to_quit(notes: Notes) -> bool:
 
 
 def restart_in_login(desktop: Mapping[str, str]) -> None:
-    """Restart the tray with the `desktop` variables in place of its login's. This never returns.
+    """Replace this process with a new tray, whose login variables are those in `desktop`.
 
-    The pid stays the same, so that whatever started the tray can still track it.
+    The pid stays the same, so that whatever started the tray can still track it. This never
+    returns, but raises OSError if Python cannot be executed.
     """
     outdated = (*desktop_session.LOGIN_VARIABLES, desktop_session.SSH_CONNECTION_VARIABLE)
     environment = {name: value for name, value in os.environ.items() if name not in outdated}
@@ -173,7 +187,11 @@ class Installation:
         self._installed_at = _installed_at()
 
     async def was_reinstalled(self) -> bool:
-        """Return True if claude-tray was reinstalled, and the new copy is complete and imports."""
+        """Wait for a reinstall to settle, import the new copy, and return True if that works.
+
+        Returns False at once if tray/__init__.py is unchanged or missing, and False too if it
+        changes again meanwhile. The import runs in a new Python process, with no timeout.
+        """
         installed_at = _installed_at()
         if installed_at is None or installed_at == self._installed_at:
             return False

@@ -20,9 +20,10 @@ _BUS_SERVICE = "org.freedesktop.DBus"  # the bus itself
 
 
 async def connect(kind: BusType) -> MessageBus | None:
-    """Connect to the session bus or the system bus. Return None if that fails.
+    """Connect to the session bus or the system bus. Return None if that fails or times out.
 
-    If DBUS_SESSION_BUS_ADDRESS is unset and the usual socket exists, this sets the variable.
+    For the session bus, this first sets DBUS_SESSION_BUS_ADDRESS in this process if the variable is
+    unset and the socket $XDG_RUNTIME_DIR/bus exists.
     """
     usual_socket = os.path.join(os.environ.get("XDG_RUNTIME_DIR", "/nonexistent"), "bus")
     if kind is BusType.SESSION and os.path.exists(usual_socket):
@@ -55,6 +56,7 @@ class _FullBufferTolerantSocket:
         self._wrapped = wrapped
 
     def send(self, data: memoryview) -> int:
+        """Send what fits in the socket's buffer, and return the number of bytes, which may be 0."""
         try:
             return self._wrapped.send(data)
         except BlockingIOError:
@@ -99,8 +101,8 @@ async def call(
 ) -> Message | None:
     """Call a method and return the reply, or None after an error or a timeout.
 
-    By default, the path and the interface are named after the service. With seconds=None, there
-    is no timeout.
+    A service that is not running is not started. By default, the service "a.b.c" has the path
+    "/a/b/c" and the interface "a.b.c". With seconds=None, there is no timeout.
     """
     try:
         message = _method_call(
@@ -132,7 +134,10 @@ def _method_call(
     path: str = "",
     interface: str = "",
 ) -> Message:
-    """Return the message for a method call that does not start the service."""
+    """Build the message for a method call, flagged so that the bus does not start the service.
+
+    An empty `path` or `interface` is derived from the service's name.
+    """
     return Message(
         destination=service,
         path=path or "/" + service.replace(".", "/"),
@@ -146,12 +151,15 @@ def _method_call(
 
 
 async def start_service(bus: MessageBus, service: str) -> None:
-    """Ask the bus to start the service, unless it is running."""
+    """Ask the bus to start the service, unless it is running, and wait for the answer.
+
+    A failure or a timeout is ignored.
+    """
     await call(bus, _BUS_SERVICE, "StartServiceByName", signature="su", body=[service, 0])
 
 
 async def can_start(bus: MessageBus, service: str) -> bool:
-    """Return True if the service is installed so that the bus can start it on demand."""
+    """Return True if the bus can start the service on demand. False also if the bus is silent."""
     reply = await call(bus, _BUS_SERVICE, "ListActivatableNames")
     return reply is not None and service in reply.body[0]
 
@@ -188,17 +196,19 @@ async def listen(
     handler: Callable[..., None],
     extra_match: str = "",
 ) -> None:
-    """Subscribe to a signal, and call `handler` with its arguments each time it arrives.
+    """Subscribe to a signal, and return. `handler` then gets the signal's arguments each time.
 
-    `extra_match` is appended to the D-Bus match rule, so it must start with a comma.
+    `extra_match` is appended to the D-Bus match rule, so it must start with a comma. A failure to
+    subscribe is ignored.
     """
     loop = asyncio.get_running_loop()
 
     def on_message(message: Message) -> None:
         is_signal = message.message_type is MessageType.SIGNAL
         if is_signal and message.interface == interface and message.member == signal:
-            # A reply that was read just before this signal wakes its caller on the loop's next
-            # turn. Queue up behind it, or a press could come before its notification's number.
+            # A reply that was read just before this signal reaches its caller only on the loop's
+            # next turn, so the handler is delayed too. Otherwise a click on a notification could
+            # be handled before the reply that gives the notification's number.
             loop.call_soon(handler, *message.body)
 
     bus.add_message_handler(on_message)

@@ -108,7 +108,11 @@ class LinuxDesktop:
             self._xembed_icon.show(appearance)
 
     async def send(self, notification_id: str, message: Message) -> Delivery:
-        """Show a notification. It is refused while the tray waits for a new desktop's panel."""
+        """Show a notification, first starting a daemon if the desktop has not done so in time.
+
+        Returns REFUSED if there is no bus, if no daemon accepts the notification, or while the tray
+        waits for a new desktop's panel.
+        """
         daemon = self._daemon
         if daemon is None or self._should_wait_for_panel():
             return Delivery.REFUSED
@@ -122,15 +126,21 @@ class LinuxDesktop:
             await self._daemon.clear(notification_id)
 
     async def is_between_logins(self) -> bool:
-        """Return True if the user is logging out, or the tray awaits a new desktop's panel."""
+        """Ask logind, and return True if the user is logging out or a new desktop has no panel yet.
+
+        This can start the limited wait of `_should_wait_for_panel`, after which a missing panel no
+        longer counts. Returns False if logind cannot be reached.
+        """
         login = await _read_login_state()
         return login.is_logging_out or (login.has_desktop and self._should_wait_for_panel())
 
     def _should_wait_for_panel(self) -> bool:
-        """Return True if the tray's environment may be outdated, and a panel may yet replace it.
+        """Start or continue the wait for a new desktop's panel, and return True while it lasts.
 
-        Anything shown or started before then would use the wrong environment. The first such
-        call starts the time limit, so call this only once there is a sign of a desktop.
+        The tray waits if it has no desktop or its display server has ended, unless a panel has
+        confirmed its login variables. Without those, a window or a notification could go to the
+        wrong login. The wait runs out `_PANEL_WAIT_SECONDS` after the call that starts it, so call
+        this only once there is a sign of a desktop. The call itself never blocks.
         """
         display_key = self._display_server_key
         has_display_ended = bool(display_key) and not processes.by_key(display_key)
@@ -144,6 +154,7 @@ class LinuxDesktop:
         return time.monotonic() - self._waiting_for_panel_since < _PANEL_WAIT_SECONDS
 
     def _on_middle_click(self) -> None:
+        """Tell the tray to show the next session that needs the user, with the click's token."""
         self._handle_command(ShowNextSession(self._icon.take_activation_token()))
 
     def _on_menu_click(self, command: Command) -> None:
@@ -154,7 +165,11 @@ class LinuxDesktop:
         self._handle_command(command)
 
     async def _on_session_bus(self, bus: MessageBus | None) -> None:
-        """Move the icon and the notifications to a new connection. None means there is no bus."""
+        """Move the icon and the notifications to a new connection. None means there is no bus.
+
+        The old connection's notifications are reported as vanished, and the desktop is checked
+        again.
+        """
         if bus is self._bus and self._status_line:
             return  # there is still no bus, and that has been reported
 
@@ -177,7 +192,10 @@ class LinuxDesktop:
         self._desktop_changed.set()
 
     def _on_panel_changed(self) -> None:
-        """Start over when a panel starts, ends or is replaced, since that may be a new login."""
+        """Have the icon registered and the login checked again, after a panel has started or ended.
+
+        A new panel may mean a new login, so the waits for a panel and for a daemon start anew too.
+        """
         self._is_registered = False
         self._is_environment_confirmed = False
         self._waiting_for_panel_since = None
@@ -186,13 +204,17 @@ class LinuxDesktop:
         self._desktop_changed.set()
 
     def _on_daemon_changed(self) -> None:
-        """Start over when a notification daemon starts, ends or is replaced."""
+        """Report the old daemon's notifications as vanished, and have the desktop checked again."""
         if self._daemon:
             self._daemon.reset()
         self._desktop_changed.set()
 
     async def _keep_icon_shown(self) -> None:
-        """Show the icon in the best tray there is, and check again after each desktop change."""
+        """Keep the icon in a panel, or else in an XEmbed tray, until cancelled.
+
+        The desktop is checked after each change, and every few seconds while no panel has the icon.
+        Each check also reports a changed status, and sends the tray DESKTOP_CHANGED.
+        """
         await self._desktop_changed.wait()
         while True:
             self._desktop_changed.clear()
@@ -209,11 +231,16 @@ class LinuxDesktop:
                     await self._desktop_changed.wait()
 
     async def _register_icon(self) -> None:
-        """Offer the icon to the panel if needed, and tell the tray if that is a new login's."""
+        """Register the icon with the panel, unless that is done already or there is no bus.
+
+        If the panel belongs to a newer login, the tray first gets a `NewLogin`. Otherwise a panel
+        that accepts the icon confirms the tray's login variables.
+        """
         bus = self._bus  # which can drop, and become None, during the calls below
         if not bus or self._is_registered:
             return
-        self._is_registered = True  # set first, so that a change during the calls is not lost
+        # Set before the calls below, so that `_on_panel_changed` can reset it while they wait.
+        self._is_registered = True
         variables = await _new_login_variables(bus, is_first_check=not self._status_line)
         if variables:
             self._handle_command(NewLogin(variables))
@@ -222,7 +249,11 @@ class LinuxDesktop:
         self._is_environment_confirmed = self._is_registered and not variables
 
     async def _adapt_to_panel(self) -> None:
-        """Redraw if the kind of panel has changed, and tell the tray whether GNOME lacks a tray."""
+        """Redraw if the kind of panel has changed, and tell the tray whether a panel has the icon.
+
+        The tray gets TRAY_FOUND if one has. It gets NO_TRAY_ON_GNOME if GNOME has run for
+        `_GNOME_EXTENSION_SECONDS`, and no panel has ever accepted the icon.
+        """
         panel = await menu.detect_panel(self._bus) if self._bus else Panel.OTHER
         if panel is not self._icon.dbusmenu.panel and self._appearance:
             self._icon.dbusmenu.panel = panel
@@ -231,7 +262,8 @@ class LinuxDesktop:
             self.show(appearance)
 
         if self._is_registered:
-            # GNOME turns its extensions off while the screen is locked, which needs no warning.
+            # No warning is given once a panel has accepted the icon, because GNOME also turns its
+            # tray extension off whenever the screen is locked.
             self._was_ever_registered = True
             self._handle_command(PlainCommand.TRAY_FOUND)
         elif panel is Panel.GNOME and not self._was_ever_registered:
@@ -249,6 +281,7 @@ class LinuxDesktop:
             self._open_xembed_icon()
 
     def _open_xembed_icon(self) -> None:
+        """Start an XEmbed icon with the current appearance. A click on it asks for a summary."""
         loop = asyncio.get_running_loop()
 
         def on_click() -> None:
@@ -286,15 +319,17 @@ class LinuxDesktop:
 async def _new_login_variables(bus: MessageBus, *, is_first_check: bool) -> dict[str, str] | None:
     """Return the login variables of the panel's desktop, if they should replace the tray's.
 
-    They should if the tray was started in an earlier login, or without a desktop. Return None
-    otherwise, or if there is no panel. At the first check, a tray that has a desktop keeps it.
+    They should if the tray was started in another login, or without a desktop. Returns None
+    otherwise, or if there is no panel. With is_first_check=True, which means that the tray has just
+    started, a tray that has a desktop always gets None.
     """
     tray_variables = desktop_session.login_variables_in(os.environ)
     panel_pid = await dbus.service_pid(bus, WATCHER_SERVICE)
     if panel_pid is None or (tray_variables and is_first_check):
         return None
 
-    # A compositor has no display in its own environment, and publishes it to systemd.
+    # The panel may be the compositor, which sets its display variables only for systemd and for
+    # its children. So start with systemd's variables, and lay the panel's own over them.
     environment = await _systemd_environment(bus)
     environment |= processes.environ(panel_pid, desktop_session.LOGIN_VARIABLES)
     # Keep the tray's bus address, since it is known to reach the panel.
@@ -325,10 +360,11 @@ async def _systemd_environment(bus: MessageBus) -> dict[str, str]:
 
 
 async def _follow_system_events(handle_command: CommandHandler) -> None:
-    """Send the tray a command at each shutdown, wake and network change, until cancelled.
+    """Send the tray commands for the system's events, until cancelled.
 
-    No inhibitor lock is taken to delay a shutdown: the ledger is always up to date, and a new
-    boot id shows the reboot afterwards.
+    A wake or a network change sends CHECK_NOW, and a shutdown SHUTDOWN_BEGINS or
+    SHUTDOWN_CANCELLED. No inhibitor lock is taken to delay a shutdown: the ledger is always up to
+    date, and a new boot id shows the reboot afterwards.
     """
 
     def on_shutdown(is_beginning: bool) -> None:
@@ -360,7 +396,10 @@ class _LoginState(NamedTuple):
 
 
 async def _read_login_state() -> _LoginState:
-    """Ask logind about this user. Both fields are False if logind cannot be reached."""
+    """Ask logind whether this user is logging out, and has an X11 or Wayland login.
+
+    Both fields are False if logind cannot be reached.
+    """
     bus = await dbus.connect(BusType.SYSTEM)
     if bus is None:
         return _LoginState()

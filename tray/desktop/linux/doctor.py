@@ -20,7 +20,10 @@ _COMMANDS_THAT_LIST_ACTIONS = {"dunst": "dunstctl context", "mako": "makoctl men
 
 
 async def check_desktop(test_message: Message | None) -> DesktopChecks:
-    """Check the tray and the notification daemon, and send the test message if there is one."""
+    """Check the tray and the notification daemon, and send the test message if there is one.
+
+    For a test message, the bus is first asked to start the daemon.
+    """
     bus = await dbus.connect(BusType.SESSION)
     if bus is None:
         return DesktopChecks(
@@ -50,7 +53,10 @@ async def check_desktop(test_message: Message | None) -> DesktopChecks:
 
 
 async def _check_tray(*, has_status_notifier: bool) -> Check:
-    """Report which kind of tray the desktop has, if any."""
+    """Return the check for the desktop's tray, asking the X server for an XEmbed one if need be.
+
+    Without a StatusNotifier tray, GNOME gets a problem, and any other desktop a warning.
+    """
     if has_status_notifier:
         return Check("tray", "ok", "the panel has a StatusNotifier tray")
     if "gnome" in os.environ.get("XDG_CURRENT_DESKTOP", "").lower():
@@ -63,7 +69,10 @@ async def _check_tray(*, has_status_notifier: bool) -> Check:
 
 
 def _check_daemon(info: DaemonInfo | None, *, can_be_started: bool) -> Check:
-    """Report whether a notification daemon runs and has buttons. `info` is None if none runs."""
+    """Return the check that says whether a notification daemon runs, and has buttons.
+
+    `info` is None if no daemon answers. `can_be_started` is True if the bus can start one.
+    """
     name = "notifications"
     if info is None and can_be_started:
         fix = "Start it with your desktop, or the first minute after a login is silent."

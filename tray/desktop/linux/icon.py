@@ -38,7 +38,10 @@ class StatusNotifierIcon(icon.Icon):  # type: ignore[misc]
         self.dbusmenu = DBusMenu(activate=lambda menu_item: menu_item(self))
 
     def take_activation_token(self) -> str | None:
-        """Return and forget the activation token of the current click, if the panel gave one."""
+        """Return and forget the last activation token from the panel, or None if there is none.
+
+        The token comes with a click, and is Wayland's permission to raise a window.
+        """
         token = self._item.activation_token
         self._item.activation_token = None
         return token
@@ -54,7 +57,10 @@ class StatusNotifierIcon(icon.Icon):  # type: ignore[misc]
         bus.unexport(_MENU_PATH)
 
     async def register(self, bus: MessageBus) -> bool:
-        """Ask the panel to show the icon. Return False if no panel answers."""
+        """Ask the panel to show the icon. Return False if no panel accepts it in time.
+
+        After a success, the panel is told to read the icon again at each of `_REMINDER_SECONDS`.
+        """
         reply = await dbus.call(
             bus,
             WATCHER_SERVICE,
@@ -65,7 +71,7 @@ class StatusNotifierIcon(icon.Icon):  # type: ignore[misc]
         )
         if reply is None:
             return False
-        # GNOME misses a change while it is still setting the icon up.
+        # GNOME misses a new picture that is announced while it is still setting the icon up.
         for seconds in _REMINDER_SECONDS:
             asyncio.get_running_loop().call_later(seconds, self._item.NewIcon)
         return True
@@ -80,22 +86,25 @@ class StatusNotifierIcon(icon.Icon):  # type: ignore[misc]
         """Do nothing. The panel drops the icon when the connection closes."""
 
     def _update_icon(self) -> None:
+        """Publish `pictures`, or `icon` if there are none, and tell the panel to read them."""
         pictures = self.pictures or (self.icon,)
         self._item.pixmaps = [_to_pixmap(picture) for picture in pictures]
-        self._icon_valid = True
+        self._icon_valid = True  # tells pystray that the picture is up to date
         self._item.NewIcon()
 
     def _update_title(self) -> None:
+        """Publish the title as the tooltip, with "&" and "<" replaced, and tell the panel."""
         # Some panels read a tooltip as markup and others do not, so escaping would not work.
         self._item.tooltip = self.title.replace("&", "+").replace("<", "‹")
         self._item.NewToolTip()
 
     def _update_menu(self) -> None:
+        """Publish the current menu, and tell the panel what has changed."""
         self.dbusmenu.update(self.menu)
 
 
 def _to_pixmap(picture: Image.Image) -> list[Any]:
-    """Return the picture as the protocol wants it: the width, the height and ARGB bytes."""
+    """Return an RGBA picture as the protocol wants it: the width, the height and ARGB bytes."""
     red, green, blue, alpha = picture.split()
     argb = Image.merge("RGBA", (alpha, red, green, blue))
     return [picture.width, picture.height, argb.tobytes()]
@@ -126,6 +135,7 @@ class _StatusNotifierItem(ServiceInterface):
 
     @dbus_property(PropertyAccess.READ)
     def Status(self) -> DBusStr:
+        """Return "Active" in every state, since a panel may hide a "Passive" icon."""
         return "Active"
 
     @dbus_property(PropertyAccess.READ)
@@ -158,7 +168,7 @@ class _StatusNotifierItem(ServiceInterface):
 
     @dbus_method()
     def SecondaryActivate(self, x: DBusInt32, y: DBusInt32) -> None:
-        """Handle a middle click on the icon."""
+        """Call `on_middle_click`. The panel calls this method at a middle click on the icon."""
         self._on_middle_click()
 
     @dbus_method()

@@ -65,7 +65,7 @@ async def detect_panel(bus: MessageBus) -> Panel:
 
 
 def shows_counts(panel: Panel) -> bool:
-    """Return True if a count on the icon can be read in this panel."""
+    """Return True if this panel draws the icon large enough for a count. Only waybar does not."""
     # waybar takes the largest picture, and shrinks it to 16 px.
     return panel is not Panel.WAYBAR
 
@@ -85,7 +85,8 @@ def arrange_for_panel(menu: tuple[Entry, ...], panel: Panel) -> tuple[Entry, ...
 def label_for_panel(entry: Entry, panel: Panel) -> str:
     """Return the label to send to this panel, with its underscores escaped.
 
-    A single underscore would mark the next letter as a shortcut, and would not be drawn.
+    A single underscore would mark the next letter as a shortcut, and would not be drawn. On GNOME,
+    the entry's sign also goes before the label, as a character.
     """
     if panel is not Panel.GNOME:
         return entry.label.replace("_", "__")
@@ -140,9 +141,10 @@ class DBusMenu(ServiceInterface):
         self._signal_changes(old_rows)
 
     def _add_rows(self, menu: Any, parent_path: str, old_numbers: dict[str, int]) -> list[int]:
-        """Add a pystray menu's rows and all their submenus. Return the numbers of this level.
+        """Add a pystray menu's rows and their submenus to `_rows`. Return this level's numbers.
 
-        A row whose path is in `old_numbers` keeps its number. `menu` is None for no submenu.
+        A row whose path is in `old_numbers` keeps its number, and the siblings of the isolated row
+        are hidden. `menu` is None for no submenu, and `parent_path` is "" for the top level.
         """
         numbers = []
         path = ""
@@ -220,7 +222,10 @@ class DBusMenu(ServiceInterface):
     def GetLayout(
         self, parent: DBusInt32, depth: DBusInt32, names: Names
     ) -> Annotated[list[Any], DBusSignature("u(ia{sv}av)")]:
-        """Return the menu's revision, and the tree of rows that starts at `parent`."""
+        """Return the menu's revision, and the tree of rows that starts at `parent`.
+
+        `_layout` explains `depth` and `names`. Plasma is then also told to fetch the submenus.
+        """
         if self.panel is Panel.PLASMA:
             asyncio.get_running_loop().call_soon(self._announce_submenus, parent)
         return [self._revision, self._layout(parent, depth, names)]
@@ -250,7 +255,10 @@ class DBusMenu(ServiceInterface):
     def GetGroupProperties(
         self, numbers: Ids, names: Names
     ) -> Annotated[list[Any], DBusSignature("a(ia{sv})")]:
-        """Return the named properties of these rows. An empty list means all, for both."""
+        """Return the number and the named properties of each of these rows that exists.
+
+        Empty `numbers` means all rows, and empty `names` means all properties.
+        """
         existing = [number for number in numbers or self._rows if number in self._rows]
         return [[number, _to_variants(self._rows[number].properties, names)] for number in existing]
 
@@ -262,7 +270,7 @@ class DBusMenu(ServiceInterface):
 
     @dbus_method()
     def Event(self, number: DBusInt32, kind: DBusStr, data: DBusVariant, at: DBusUInt32) -> None:
-        """Handle one event on a row, such as a click."""
+        """Pass a row's event, such as "clicked", to `_handle_event`. `data` and `at` are unused."""
         self._handle_event(number, kind)
 
     @dbus_method()
@@ -275,7 +283,10 @@ class DBusMenu(ServiceInterface):
         return [number for number in numbers if number not in self._rows]
 
     def _handle_event(self, number: int, kind: str) -> None:
-        """Activate a clicked row or, on GNOME, make room for a submenu that has opened."""
+        """Activate a clicked row or, on GNOME, hide or show siblings as a submenu opens or closes.
+
+        An event on a removed row is ignored, and so is a click just after siblings were hidden.
+        """
         row = self._rows.get(number)
         if row is None:
             return
@@ -289,8 +300,9 @@ class DBusMenu(ServiceInterface):
     def _update_isolated_row(self, number: int, *, is_open: bool) -> None:
         """Hide a nested row's siblings when its submenu opens, and show them when it closes.
 
-        GNOME gives a submenu no height inside another submenu that scrolls. Opening or closing
-        anything at the top level also shows the siblings again.
+        GNOME unfolds submenus in place, and gives one no height if the submenu around it is long
+        enough to scroll. Opening or closing anything at the top level also shows the siblings
+        again.
         """
         is_nested = number != _ROOT and number not in self._rows[_ROOT].children
         if is_nested and not is_open and number != self._isolated_row:

@@ -30,12 +30,15 @@ class DaemonInfo(NamedTuple):
 
     @property
     def keeps_only_critical(self) -> bool:
-        """Return True if the daemon soon hides all but critical notifications, at any timeout."""
+        """Return True if the daemon is one of those known to ignore a notification's timeout.
+
+        These hide every notification that is not critical after a few seconds.
+        """
         return any(name in self.name.lower() for name in _DAEMONS_THAT_KEEP_ONLY_CRITICAL)
 
     @property
     def gesture(self) -> str | None:
-        """Return the words for how to click a notification's body, or None if there is no way."""
+        """Return how to click a notification's body, such as "Click", or None if nothing works."""
         if "actions" not in self.capabilities:
             return None
         return _UNUSUAL_GESTURES.get(self.name, "Click")
@@ -70,16 +73,17 @@ class DaemonClient:
         self._info_generation = 0  # goes up whenever `_info` is forgotten
 
     async def info(self) -> DaemonInfo | None:
-        """Return the daemon's name and capabilities, or None if no daemon answers.
+        """Ask the daemon for its name and capabilities. Return None if no daemon answers.
 
-        A daemon that has answered is not asked again.
+        An answer is kept, and is returned without asking until `forget_info` or `reset` is called.
         """
         async with self._info_lock:
             if self._info:
                 return self._info
             generation = self._info_generation
             info = await read_daemon_info(self._bus)
-            if generation == self._info_generation:  # or the answer may be the previous daemon's
+            # If `forget_info` was called meanwhile, the answer may be the previous daemon's.
+            if generation == self._info_generation:
                 self._info = info
             return info
 
@@ -95,9 +99,10 @@ class DaemonClient:
             self._backend.forget_all()
 
     async def start_if_overdue(self) -> None:
-        """Ask the bus to start a daemon, once the desktop has had time to start one itself.
+        """Ask the bus to start a daemon if none runs, but only after `DAEMON_START_WAIT_SECONDS`.
 
-        Some desktops start their daemon only on demand.
+        That time counts from this client's creation or the last `postpone_start`. Until then this
+        does nothing, so that the desktop can start its own daemon. Some start one only on demand.
         """
         if time.monotonic() - self._waiting_since > DAEMON_START_WAIT_SECONDS:
             await dbus.start_service(self._bus, NOTIFICATION_SERVICE)
@@ -107,7 +112,11 @@ class DaemonClient:
         self._waiting_since = time.monotonic()
 
     async def show(self, notification_id: str, message: Message) -> Delivery:
-        """Show the message, replacing any notification that has the same id."""
+        """Show the message, replacing any notification that has the same id.
+
+        Returns SHOWN if a daemon accepted it, and otherwise REFUSED. Once a daemon has said what it
+        can do, the wait for it to accept the message has no timeout.
+        """
         info = await self.info()
         if info is None:
             return Delivery.REFUSED

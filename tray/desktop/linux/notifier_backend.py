@@ -59,7 +59,10 @@ class DaemonBackend(DesktopNotifierBackend):
             await dbus.listen(self._bus, NOTIFICATION_SERVICE, signal, handler=handler)
 
     async def show(self, notification_id: str, message: Message, daemon: DaemonInfo) -> bool:
-        """Show or update a notification. Return True if the daemon accepted it."""
+        """Show or update a notification. Return True if the daemon accepted it.
+
+        This waits for the daemon's answer without a timeout.
+        """
         notification = build_notification(
             notification_id,
             message,
@@ -76,7 +79,7 @@ class DaemonBackend(DesktopNotifierBackend):
         return self._was_delivered
 
     def forget_all(self) -> None:
-        """Report every notification as vanished, after the daemon has ended or been replaced.
+        """Forget the notifications of a daemon that has gone, and report each as vanished.
 
         The next daemon assigns the same numbers to other notifications.
         """
@@ -86,11 +89,17 @@ class DaemonBackend(DesktopNotifierBackend):
             self._handle_command(NotificationVanished(notification_id))
 
     def _on_activation_token(self, number: int, token: str) -> None:
-        """Keep the token that the daemon sends just before a press on one of our notifications."""
+        """Keep the token that the daemon sends just before a click on one of our notifications.
+
+        A token for another program's notification erases the kept one.
+        """
         self._activation_token = token if self._id_for_number(number) else None
 
     def _on_action(self, number: int, action: str) -> None:
-        """Close the notification whose body or button was pressed, and run that callback."""
+        """Close the clicked notification, and pass the request of its body or button to the tray.
+
+        `action` is the button's id, or "default" for the body. Another program's number is ignored.
+        """
         notification_id = self._id_for_number(number)
         if not notification_id:
             return
@@ -109,7 +118,11 @@ class DaemonBackend(DesktopNotifierBackend):
             self.handle_button(notification_id, action, notification)
 
     def _on_closed(self, number: int, reason: int) -> None:
-        """Forget a closed notification, and have it sent again if it should not have expired."""
+        """Forget a closed notification, and have it sent again if it should not have expired.
+
+        After such an expiry, this daemon gets every message that `needs_highest_urgency` as
+        critical.
+        """
         notification_id = self._id_for_number(number)
         if not notification_id:
             return
@@ -124,7 +137,7 @@ class DaemonBackend(DesktopNotifierBackend):
             )  # makes the tray send it again at once
 
     def _pass_on_with_token(self, request: Request) -> None:
-        """Pass a request on to the tray, with the activation token of its press."""
+        """Pass a request on to the tray with the kept activation token, and forget that token."""
         token = self._activation_token
         self._activation_token = None
         self._handle_command(request._replace(activation_token=token))
@@ -139,7 +152,10 @@ class DaemonBackend(DesktopNotifierBackend):
     # desktop-notifier requires the methods below of every backend.
 
     async def _send(self, notification: Notification) -> None:
-        """Call the daemon's Notify method. Raises ConnectionError if the call fails."""
+        """Call the daemon's Notify, keep the number that it assigns, and set `_was_delivered`.
+
+        There is no timeout. Raises ConnectionError if the call fails.
+        """
         is_critical = notification.urgency is Urgency.Critical
         hints = {
             "urgency": Variant("y", _URGENCY_CRITICAL if is_critical else _URGENCY_NORMAL),
@@ -161,7 +177,7 @@ class DaemonBackend(DesktopNotifierBackend):
             "Notify",
             signature="susssasa{sv}i",
             body=arguments,
-            # A slow daemon shows it in the end, so giving up and sending again would show it twice.
+            # No timeout: a slow daemon still shows the notification, and a retry would double it.
             seconds=None,
         )
         if reply is None:
@@ -177,6 +193,7 @@ class DaemonBackend(DesktopNotifierBackend):
             )
 
     async def _clear_all(self) -> None:
+        """Ask the daemon to close each of the tray's notifications."""
         for notification_id in list(self._numbers_by_id):
             await self._clear(notification_id)
 
@@ -189,6 +206,7 @@ class DaemonBackend(DesktopNotifierBackend):
         return True
 
     async def has_authorisation(self) -> bool:
+        """Return True, since notifications need no permission on Linux."""
         return True
 
 

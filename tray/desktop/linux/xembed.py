@@ -22,7 +22,7 @@ _BACKDROP_COLOUR = (40, 40, 40, 255)
 
 
 def tray_exists() -> bool:
-    """Return True if the X display has an XEmbed tray.
+    """Return True if the X display has an XEmbed tray. False also without a reachable display.
 
     This waits for the X server without a timeout, so do not call it on the event loop.
     """
@@ -47,6 +47,7 @@ class XEmbedIcon:
     """
 
     def __init__(self, name: str, on_click: Callable[[], None]) -> None:
+        """Start the icon's thread, in which `on_click` is called. The icon appears at `show`."""
         self._appearance: Appearance | None = None
         # A byte on this pair wakes the thread to draw, and closing the sender ends the thread.
         self._wake_sender, self._wake_receiver = socket.socketpair()
@@ -56,6 +57,7 @@ class XEmbedIcon:
 
     @property
     def has_ended(self) -> bool:
+        """Return True if the icon's thread has ended: it was closed, lost its tray, or failed."""
         return not self._thread.is_alive()
 
     def show(self, appearance: Appearance) -> None:
@@ -69,7 +71,7 @@ class XEmbedIcon:
         self._wake_sender.close()
 
     def _run(self, name: str, on_click: Callable[[], None]) -> None:
-        """Run pystray's main loop. This is the body of the icon's thread."""
+        """Run pystray's main loop, as the body of the icon's thread. An error is only logged."""
         menu = Menu(MenuItem("Summary", lambda: on_click(), default=True))
         try:
             icon_class = _patched_icon_class(self._events)
@@ -81,7 +83,10 @@ class XEmbedIcon:
             self._wake_receiver.close()
 
     def _events(self, icon: Any, connection: Any) -> Iterator[Any]:
-        """Yield the X events for pystray's main loop, and draw each new appearance in between."""
+        """Yield the X events for pystray's main loop, and draw each new appearance in between.
+
+        This blocks while there is nothing to do, and ends at `close` or when the tray has gone.
+        """
         while not icon.has_lost_its_tray():
             connection.sync()  # so that nothing is left unsent while the thread sleeps
             if connection.pending_events():
@@ -103,12 +108,17 @@ def _draw(icon: Any, appearance: Appearance) -> None:
     backdrop = Image.new("RGBA", picture.size, _BACKDROP_COLOUR)
     icon.icon = Image.alpha_composite(backdrop, picture)
     title = f"{icon.name}: {appearance.title}"
+    # pystray's X backend takes only Latin-1 in a title, so other characters become "?".
     icon.title = title.encode("latin-1", "replace").decode("latin-1")
     icon.visible = True
 
 
 def _patched_icon_class(events: Callable[[Any, Any], Iterator[Any]]) -> Any:
-    """Return pystray's X icon class, changed to dock once and to take its events from `events`."""
+    """Return pystray's X icon class, changed to dock once and to take its events from `events`.
+
+    `events` is called with the icon and its X connection. The first call of this function imports
+    pystray's X backend, which connects to the display and raises if that fails.
+    """
     from Xlib import X, error  # noqa: PLC0415 - most desktops never need Xlib
 
     stock_icon: Any = importlib.import_module("pystray._xorg").Icon  # the import opens the display
@@ -119,6 +129,7 @@ def _patched_icon_class(events: Callable[[Any, Any], Iterator[Any]]) -> Any:
         _systray_manager: Any  # the tray's window, or None while the icon is not docked
 
         def has_lost_its_tray(self) -> bool:
+            """Return True if the icon should be visible, but is not docked in a tray."""
             return self.visible and not self._systray_manager
 
         def _events(self) -> Iterator[Any]:

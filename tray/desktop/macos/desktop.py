@@ -34,41 +34,50 @@ class MacDesktop:
         self._logout_timer: asyncio.TimerHandle | None = None  # set while a logout is under way
 
     def show(self, appearance: Appearance) -> None:
-        """Have the main thread update the icon, its tooltip and the menu."""
+        """Have the main thread update the icon, its tooltip and the menu. This does not wait.
+
+        Call this on the event loop, which it keeps as the one that gets the commands.
+        """
         self._loop = asyncio.get_running_loop()
         AppHelper.callAfter(self._icon.show, appearance, self._press_from_any_thread)
 
     async def run(self) -> None:
-        """Subscribe to wake and logout events, and say that the tray is in the menu bar."""
+        """Subscribe to wake and logout events, say that the tray is in the menu bar, and return."""
         AppHelper.callAfter(on_wake, lambda: self._press_from_any_thread(PlainCommand.CHECK_NOW))
         AppHelper.callAfter(on_logout, lambda: self._call_on_loop(self._on_logout_begun))
         self._say("In the menu bar.")
 
     async def is_between_logins(self) -> bool:
-        """Return True while a logout, a restart or a shutdown is under way."""
+        """Return True if a logout, a restart or a shutdown began in the last `_LOGOUT_SECONDS`."""
         return self._logout_timer is not None
 
     async def send(self, notification_id: str, message: Message) -> Delivery:
-        """Show the message, replacing any notification that has the same id."""
+        """Show the message, replacing any with the same id that osascript did not show."""
         return await self._notifier.send(notification_id, message)
 
     async def clear(self, notification_id: str) -> None:
-        """Take a notification off the screen."""
+        """Take a notification off the screen, unless osascript showed it."""
         await self._notifier.clear(notification_id)
 
     def _press_from_any_thread(self, command: Command) -> None:
+        """Have the event loop pass any command to the tray, from a click or from the system."""
         self._call_on_loop(lambda: self._handle_command(command))
 
     def _call_on_loop(self, work: Callable[[], None]) -> None:
+        """Have the event loop call `work` soon. This is safe in any thread, and does not wait."""
         self._loop.call_soon_threadsafe(work)
 
     def _on_logout_begun(self) -> None:
-        """Tell the tray about the logout, and start a timer, since macOS reports no cancelling."""
+        """Send the tray SHUTDOWN_BEGINS, and start a timer of `_LOGOUT_SECONDS`.
+
+        When the timer ends, the logout counts as cancelled, since macOS sends no event for that.
+        """
         if self._logout_timer:
             self._logout_timer.cancel()
         self._logout_timer = self._loop.call_later(_LOGOUT_SECONDS, self._on_logout_cancelled)
         self._handle_command(PlainCommand.SHUTDOWN_BEGINS)
 
     def _on_logout_cancelled(self) -> None:
+        """Send the tray SHUTDOWN_CANCELLED, because it has outlived the logout's timer."""
         self._logout_timer = None
         self._handle_command(PlainCommand.SHUTDOWN_CANCELLED)

@@ -16,7 +16,11 @@ _OLDEST_ALERTER = (26,)  # the first version whose options start with two dashes
 
 
 async def check_desktop(test_message: Message | None) -> DesktopChecks:
-    """Check how notifications are shown, and send the test message if there is one."""
+    """Check how notifications are shown, and send the test message if there is one.
+
+    macOS may ask the user to allow notifications. If alerter shows the test message, this waits a
+    few seconds for it to close. The menu bar is always reported as ok.
+    """
     notifier = MacNotifier(paths.APP, handle_command=lambda _command: None)
     notifications = await _check_notifications(notifier)
 
@@ -33,7 +37,10 @@ async def check_desktop(test_message: Message | None) -> DesktopChecks:
 
 
 async def _check_notifications(notifier: MacNotifier) -> Check:
-    """Report whether Notification Centre, alerter or osascript is used, and how to do better."""
+    """Return the check that says whether Notification Centre, alerter or osascript would be used.
+
+    Finding out can make macOS ask the user for permission, and can run `alerter --version`.
+    """
     name = "notifications"
     if await notifier.centre.is_allowed():
         return Check(name, "ok", "Notification Centre, with buttons")
@@ -56,7 +63,7 @@ async def _check_notifications(notifier: MacNotifier) -> Check:
 
 
 async def _is_alerter_new_enough() -> bool:
-    """Return True if alerter runs, and its version understands the options that it is given."""
+    """Run `alerter --version`, and return True if that reports `_OLDEST_ALERTER` or newer."""
     version = await asyncio.to_thread(output_of, ALERTER_PROGRAM, "--version")
     return version_key(version or "") >= _OLDEST_ALERTER
 

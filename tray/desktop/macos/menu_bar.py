@@ -36,6 +36,7 @@ class MenuBar(icon.Icon):  # type: ignore[misc]
     """pystray's macOS icon, with a sharp picture, signs on the rows, and reliable clicks."""
 
     def __init__(self, name: str) -> None:
+        """Create a grey icon, keep this process out of the Dock, and turn App Nap off for it."""
         application = AppKit.NSApplication.sharedApplication()
         # An accessory app has no icon in the Dock.
         application.setActivationPolicy_(AppKit.NSApplicationActivationPolicyAccessory)
@@ -58,9 +59,10 @@ class MenuBar(icon.Icon):  # type: ignore[misc]
         self._status_item.button().setImage_(_to_ns_image(_to_png(self.icon), _ICON_POINTS))
 
     def _create_menu_item(self, descriptor: Any, callbacks: list[Any]) -> Any:
-        """Return the AppKit row for a pystray item. The row holds the item that a click runs.
+        """Return the AppKit row for the pystray item `descriptor`, with its sign as the picture.
 
-        pystray would look a click up by position in the newest menu, while an older one is open.
+        The row holds its own item for a click to run. pystray would look the item up by position in
+        the newest menu, which is the wrong item if an older menu is still open.
         """
         row = super()._create_menu_item(descriptor, callbacks)
         if descriptor is icon.Menu.SEPARATOR:

@@ -53,7 +53,10 @@ class MacNotifier:
         self._osascript = OsascriptNotifier()
 
     async def send(self, notification_id: str, message: Message) -> Delivery:
-        """Show the message, replacing any notification that has the same id."""
+        """Show the message in the first way that accepts it. Return REFUSED if none does.
+
+        An earlier notification with the same id is taken down first, unless osascript showed it.
+        """
         await self.clear(notification_id)  # the earlier one may have been shown in another way
         for notifier in (self.centre, self.alerter, self._osascript):
             delivery = await notifier.send(notification_id, message)
@@ -87,10 +90,11 @@ class NotificationCentre:
         return self._notifier is not None
 
     async def is_allowed(self) -> bool:
-        """Return True if the user allows Python's notifications.
+        """Ask macOS for permission to notify, and return True if it is granted.
 
-        macOS is asked each time, since the setting can change. The first request makes macOS
-        prompt the user, and the result is False while that prompt is unanswered.
+        The first request prompts the user. Returns False if Python is not a signed app, if no
+        answer comes in `_CENTRE_TIMEOUT_SECONDS`, or while an earlier request is unanswered. No
+        answer is cached, since the setting can change.
         """
         if self._notifier is None:
             return False
@@ -103,7 +107,10 @@ class NotificationCentre:
         return self._permission_request.result()
 
     async def send(self, notification_id: str, message: Message) -> Delivery:
-        """Show the message. It counts as refused if macOS forbids it, fails or does not answer."""
+        """Ask for permission, and show the message. Return SHOWN or REFUSED.
+
+        It is refused if `is_allowed` is False, or if macOS reports a failure or does not answer.
+        """
         if self._notifier is None or not await self.is_allowed():
             return Delivery.REFUSED
         notification = build_notification(notification_id, message, self._handle_command)
@@ -171,7 +178,11 @@ class Alerter:
         self._running: dict[str, _RunningAlerter] = {}  # by notification id
 
     async def send(self, notification_id: str, message: Message) -> Delivery:
-        """Start an alerter for the message. It counts as refused if that fails at once."""
+        """Start an alerter for the message, and wait `_ALERTER_EXIT_SECONDS` to see if it fails.
+
+        Returns REFUSED if alerter is missing or has failed by then, and otherwise UNCONFIRMED. A
+        later click on the notification goes to `handle_command`.
+        """
         program = paths.which(ALERTER_PROGRAM)
         if program is None:
             return Delivery.REFUSED
@@ -190,7 +201,10 @@ class Alerter:
         return Delivery.REFUSED if process.returncode else Delivery.UNCONFIRMED
 
     async def clear(self, notification_id: str) -> None:
-        """Terminate the notification's alerter, which then takes the notification down."""
+        """Terminate the notification's alerter, if it has one, and wait briefly for that to exit.
+
+        The alerter takes its notification down as it exits.
+        """
         running = self._running.pop(notification_id, None)
         if running is None:
             return
@@ -199,7 +213,10 @@ class Alerter:
         await asyncio.wait([running.watcher], timeout=_ALERTER_EXIT_SECONDS)
 
     async def wait_until_closed(self) -> None:
-        """Wait for brief notifications to close, so that a command's exit does not cut them off."""
+        """Wait until every alerter has exited, but at most `BRIEF_SECONDS`.
+
+        A command calls this before it exits, so as not to cut its brief notifications off.
+        """
         if watchers := [running.watcher for running in self._running.values()]:
             await asyncio.wait(watchers, timeout=BRIEF_SECONDS)
 
@@ -223,7 +240,10 @@ class Alerter:
     async def _watch_for_press(
         self, notification_id: str, message: Message, process: Process
     ) -> None:
-        """Wait for an alerter to exit, and pass on what the user pressed."""
+        """Wait for an alerter to exit, forget it, and pass any clicked request to the tray.
+
+        Nothing is passed on if the notification was cleared or replaced in the meantime.
+        """
         output, _ = await process.communicate()
         running = self._running.get(notification_id)
         if running is None or running.process is not process:
@@ -234,7 +254,7 @@ class Alerter:
 
 
 def _pressed_request(alerter_output: bytes, message: Message) -> Request | None:
-    """Return the request that the user pressed, or None if alerter's output names none."""
+    """Return the request of the body or button that alerter's JSON says was clicked, or None."""
     try:
         result = json.loads(alerter_output)
     except ValueError:
@@ -253,7 +273,11 @@ class OsascriptNotifier:
     """A notifier that uses AppleScript's `display notification`."""
 
     async def send(self, notification_id: str, message: Message) -> Delivery:
-        """Show the message, with a line that points to the menu in place of its buttons."""
+        """Run osascript to show the message, with a pointer to the menu in place of its buttons.
+
+        Returns REFUSED if osascript fails or times out, and otherwise UNCONFIRMED. The id is
+        unused.
+        """
         menu_hint = f"{message.buttons[0].label} is in the menu." if message.buttons else ""
         body = printable(join_lines(message.text, menu_hint))
         command = desktop_session.osascript_command(_NOTIFY_SCRIPT, one_line(message.title), body)
