@@ -36,7 +36,10 @@ TEMPLATE = """\
 
 
 def ensure_file() -> str:
-    """Create the settings file from the template unless it exists, and return its path."""
+    """Create the settings file from the template unless it exists, and return its path.
+
+    Raises OSError if the file cannot be written.
+    """
     path = settings.config_path()
     if not path.exists():
         files.write_atomically(path, TEMPLATE.encode())
@@ -44,13 +47,16 @@ def ensure_file() -> str:
 
 
 def toggle_auto_reconnect() -> None:
-    """Toggle automatic reconnecting."""
+    """Turn `auto_reconnect` on or off in the settings file. Raises ConfigError or OSError."""
     config = settings.load(settings.config_path())
     _write_setting("auto_reconnect", not config.auto_reconnect)
 
 
 def toggle_long_turns() -> None:
-    """Toggle the notification at the end of a long turn."""
+    """Turn the notification at the end of a long turn on or off in the settings file.
+
+    A `long_turn_minutes` of 0 is reset to its default. Raises ConfigError or OSError.
+    """
     config = settings.load(settings.config_path())
     _write_setting("notifications.long_turns", not config.long_turn_seconds)
     if not config.long_turn_minutes:  # 0 minutes also means off, so restore the default
@@ -58,7 +64,10 @@ def toggle_long_turns() -> None:
 
 
 def toggle_verdict(verdict: Verdict) -> None:
-    """Toggle the notifications for one verdict."""
+    """Turn one verdict's notifications on or off in the settings file.
+
+    Raises ConfigError if the file has a mistake, and OSError if it cannot be written.
+    """
     config = settings.load(settings.config_path())
     enabled = set(config.verdicts).symmetric_difference({verdict})
     names = [str(notifiable) for notifiable in settings.NOTIFIABLE if notifiable in enabled]
@@ -68,7 +77,8 @@ def toggle_verdict(verdict: Verdict) -> None:
 def _write_setting(setting_name: str, value: object) -> None:
     """Set one value in the file, keeping the user's comments, spelling, encoding and line ends.
 
-    The name of a setting in a section is dotted, as in "notifications.long_turns".
+    The name of a setting in a section is dotted, as in "notifications.long_turns". A missing file
+    is created. Raises OSError if the file cannot be read or written.
     """
     import tomlkit  # noqa: PLC0415 - imported here to save memory in an idle tray
 

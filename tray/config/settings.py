@@ -52,7 +52,7 @@ class Config:
 
     @property
     def long_turn_seconds(self) -> float:
-        """The length from which a turn's end is notified, or 0 if it never is."""
+        """How many seconds a turn must last for its end to be notified, or 0 if none ever is."""
         return self.long_turn_minutes * 60 if self.long_turns else 0
 
 
@@ -70,7 +70,11 @@ class Settings:
         self._was_ever_valid = False
 
     def refresh(self) -> Config:
-        """Read the file again if it has changed, and return the settings in force."""
+        """Read the file again if it has changed, update `config` and `error`, and return `config`.
+
+        This waits briefly if the file has just become empty or missing, as it does while an editor
+        saves. A mistake in the file raises nothing: the last valid settings stay in force.
+        """
         files.wait_for_editor_save(self.path, self._stamp)
         stamp = files.stamp(self.path)
         if stamp != self._stamp:
@@ -86,8 +90,9 @@ class Settings:
         return self.config
 
     def require_valid(self) -> Config:
-        """Return the settings for an action. Raises ConfigError if they have never been valid.
+        """Refresh and return the settings for an action. Raises ConfigError if never yet valid.
 
+        Once this object has had valid settings, those are returned despite a later mistake.
         Watching can go on with the defaults, but an action must not: the user did not choose them.
         """
         config = self.refresh()
@@ -100,6 +105,7 @@ class Settings:
 
 
 def config_path() -> Path:
+    """Return the path of config.toml, which need not exist."""
     return paths.config_dir() / "config.toml"
 
 
@@ -185,7 +191,7 @@ def _with_setting(
 
 
 def _line_number_of(written_name: str, text: str) -> int | None:
-    """Return the number of the line that sets a setting, or None if it cannot be found.
+    """Return the number, from 1, of the line that seems to set a setting, or None if none does.
 
     tomllib keeps no positions, so each part of the dotted name is searched for in the text,
     starting at the line of the part before it.
@@ -217,6 +223,7 @@ def _suggestion(word: str, valid: Iterable[str]) -> str:
 
 
 def _parse_strings(value: object) -> tuple[str, ...]:
+    """Return a list of strings as a tuple. Raises ValueError for anything else, or for a NUL."""
     if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
         raise ValueError('expected a list of strings, such as ["one", "two"]')
     if any("\0" in item for item in value):
@@ -225,7 +232,7 @@ def _parse_strings(value: object) -> tuple[str, ...]:
 
 
 def _parse_phrases(value: object) -> tuple[str, ...]:
-    """Return a list of marker phrases, none of which may be blank."""
+    """Return a list of marker phrases as a tuple. Raises ValueError if one is blank."""
     phrases = _parse_strings(value)
     if not all(phrase.strip() for phrase in phrases):
         raise ValueError("an empty phrase would match everything")
@@ -233,7 +240,7 @@ def _parse_phrases(value: object) -> tuple[str, ...]:
 
 
 def _parse_command(value: object) -> tuple[str, ...]:
-    """Return the words of a command, with `~` expanded."""
+    """Return the words of a command, which is given as a list of strings, with `~` expanded."""
     return tuple(os.path.expanduser(word) for word in _parse_strings(value))
 
 
@@ -247,7 +254,10 @@ def _parse_homes(value: object) -> tuple[Path, ...]:
 
 
 def _parse_choice(value: object, valid: Iterable[str]) -> str:
-    """Return the word in `valid` that the value spells, in any case and with - or _."""
+    """Return the word in `valid` that the value spells, in any case and with - or _.
+
+    Raises ValueError, with a suggestion, if it spells none of them.
+    """
     word = normalize_name(str(value).strip())
     if word not in valid:
         raise ValueError(f"{one_line(str(value), 40)} is not known; {_suggestion(word, valid)}")
@@ -255,21 +265,24 @@ def _parse_choice(value: object, valid: Iterable[str]) -> str:
 
 
 def _parse_resume(value: object) -> str:
+    """Return "ask", "auto" or "off", whichever the value spells. Raises ValueError otherwise."""
     return _parse_choice(value, ("ask", "auto", "off"))
 
 
 def _parse_verdicts(value: object) -> tuple[Verdict, ...]:
+    """Return the verdicts that a list names. Raises ValueError if one is not in `NOTIFIABLE`."""
     return tuple(Verdict(_parse_choice(name, NOTIFIABLE)) for name in _parse_strings(value))
 
 
 def _parse_boolean(value: object) -> bool:
+    """Return the value if it is a TOML boolean. Raises ValueError otherwise, even for "true"."""
     if not isinstance(value, bool):
         raise ValueError("expected true or false, without quotes")
     return value
 
 
 def _parse_url(value: object) -> str:
-    """Return an HTTP or HTTPS URL, or "" for none."""
+    """Return the value if it is an HTTP or HTTPS URL, or "" for none. Raises ValueError if not."""
     if not isinstance(value, str) or not re.fullmatch(r"(https?://\S+)?", value, re.IGNORECASE):
         raise ValueError('expected a URL that begins with http:// or https://, or "" for none')
     return value

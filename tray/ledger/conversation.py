@@ -20,7 +20,10 @@ _SECONDS_PER_DAY = 86400
 
 
 def transcript_of(record: Record) -> Path | None:
-    """Return the path of the conversation's transcript, or None if there is none on disk."""
+    """Return the path of the conversation's transcript, or None if there is none on disk.
+
+    This may search every project folder. A Remote Control server never has a transcript.
+    """
     if record.is_server:
         return None
     return find_transcript(record.id, Path(record.home), record.cwd)
@@ -38,12 +41,16 @@ def can_resume(record: Record) -> bool:
 
 
 def had_messages(record: Record) -> bool:
-    """Return True if the conversation ever had messages, even if its transcript is gone."""
+    """Return True if the conversation is known to have had messages, even with no transcript left.
+
+    The record, the transcript and Claude Code's prompt history can each show that. The result is
+    always False for a Remote Control server and for a background session.
+    """
     return had_messages_given(record, transcript_of(record))
 
 
 def had_messages_given(record: Record, transcript_path: Path | None) -> bool:
-    """Return the same as `had_messages`, for a caller that has already looked up the transcript."""
+    """Return the same as `had_messages`, given the result of `transcript_of` for this record."""
     if record.is_server or record.job or not record.id:
         return False
     if record.progress.has_messages:
@@ -66,14 +73,17 @@ def final_transcript_state(record: Record) -> TranscriptState:
 
 
 def read_transcript_state(record: Record, transcript_path: Path | None) -> TranscriptState:
-    """Return the state at the end of this transcript, or an empty state if the path is None."""
+    """Return the state at the end of the record's transcript, given its path from `transcript_of`.
+
+    The state is empty if the path is None.
+    """
     if transcript_path is None:
         return TranscriptState()
     return TranscriptStateReader(transcript_path).read(record.run.started_at)
 
 
 def read_task(transcript_path: Path | None) -> str | None:
-    """Return the conversation's task, or None if it has none or the path is None.
+    """Return what the conversation is about, or None if the path is None or that is not known.
 
     The task is read when it is needed and never stored, since a prompt can hold a secret.
     """
@@ -83,7 +93,10 @@ def read_task(transcript_path: Path | None) -> str | None:
 
 
 def last_turn(record: Record) -> TurnState:
-    """Return the recorded turn. A session that had background work counts as still working."""
+    """Return the recorded turn, but WORKING for a session at rest that had background work.
+
+    At rest means that the turn was finished, idle or unknown.
+    """
     recorded = TurnState.parse(record.progress.turn, record.progress.turn_since)
     is_at_rest = recorded.turn in (None, Turn.FINISHED, Turn.IDLE)
     if is_at_rest and record.progress.has_background_work:
@@ -92,7 +105,10 @@ def last_turn(record: Record) -> TurnState:
 
 
 def mark_lost_background_work(record: Record) -> Record:
-    """Return the record of an ended process, marked if background work died with that process."""
+    """Return an ended process's record, marked if its transcript suggests that work died with it.
+
+    The mark is `has_background_work`, with `turn_since` moved to the time of the last exchange.
+    """
     path = transcript_of(record)
     exchange = read_transcript_state(record, path).exchange
     if path is None or exchange is None:

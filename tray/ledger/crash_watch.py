@@ -28,10 +28,10 @@ exec "$PYTHON" -P -m tray.ledger.crash_watch "$TRAY"
 
 @contextlib.contextmanager
 def watching_for_crash(tray: str) -> Iterator[None]:
-    """Run the watcher during the block. `tray` is the process key of this process.
+    """Start a shell that waits during the block, and records the tray's end if this process dies.
 
-    The watcher is stopped only if the block finishes normally. After an exception it is left
-    running on purpose, so that it records the crash.
+    `tray` is the process key of this process. The shell is killed only if the block finishes
+    normally. After an exception it is left running on purpose, so that it records the crash.
     """
     watcher = subprocess.Popen(
         ["/bin/sh", "-c", _WATCHER_SCRIPT],
@@ -49,7 +49,7 @@ def watching_for_crash(tray: str) -> Iterator[None]:
 
 
 def _record_end_of_tray(tray_process_key: str) -> None:
-    """Write the time of the tray's end to the record of every session that it watched."""
+    """Store the present time as the tray's end, in each running record that this tray watched."""
     store = Store()
     ledger = Ledger(store, Notes(store), Clock())
     ledger.tray_process_key = tray_process_key

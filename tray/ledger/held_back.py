@@ -53,7 +53,8 @@ def decide_hold(last_state: LastState, choices: UserChoices) -> HoldDecision:
     """Return how the session would be started, and each way in which it would then differ.
 
     Claude Code is started directly, unless the user asks for the launcher, or has approved that
-    launcher before and nothing would be lacking through it.
+    launcher before and nothing would be lacking through it. A launcher that does not pass arguments
+    on is never used. This checks the files, ports and sockets that the session needs.
     """
     common_reasons = tuple(_reasons_for_any_start(last_state, choices))
     directly = HoldDecision(reasons=(*_reasons_for_direct_start(last_state), *common_reasons))
@@ -85,7 +86,7 @@ def describe_reasons(reasons: Sequence[str]) -> str:
 
 
 def missing_variable_reasons(names: Iterable[str]) -> list[str]:
-    """Return a reason for each private variable that neither the keyring nor a new shell has."""
+    """Return a reason to hold a session back for each of these private variables that it lacks."""
     return [
         f"without the ${one_line(name, _MAX_QUOTED_LENGTH)} that it had, which is private"
         for name in names
@@ -105,7 +106,7 @@ def launcher_signature(record: Record) -> str:
 
 
 def _version_of_file(word: str, folder: str) -> tuple[int, int] | None:
-    """Return the size and change time of the file that a word of a command line names.
+    """Return the size and change time (ns) of the file that a word of a command line names.
 
     Returns None if the word names no file in `folder` or on PATH. Also returns None for Claude
     Code's program, which changes with every update.
@@ -210,7 +211,10 @@ def _reasons_for_start_through(launcher: Launcher, last_state: LastState) -> Ite
 
 
 def _reasons_for_private_flags(flags: Sequence[str], last_state: LastState) -> Iterator[str]:
-    """Yield one reason if any of these flags has a redacted value that cannot be fetched."""
+    """Yield one reason if any of these flags has a redacted value that cannot be fetched.
+
+    Nothing is yielded for a background session.
+    """
     if last_state.record.job:  # Claude Code keeps the flags of a background session
         return
     names = saved_flags.redacted_flag_names(flags)
@@ -219,12 +223,19 @@ def _reasons_for_private_flags(flags: Sequence[str], last_state: LastState) -> I
 
 
 def _private_values_are_lost(launch: Launch) -> bool:
-    """Return True if what is still redacted in this launch cannot be fetched."""
+    """Return True if the launch says that neither the keyring nor the store has its private values.
+
+    This does not ask the keyring, or check that the launch has any private values.
+    """
     return not (launch.in_keyring or launch.stored_in_clear)
 
 
 def _service_would_be_down(service: Service, last_state: LastState) -> bool:
-    """Return True if nothing would be listening at the service's address after a direct start."""
+    """Return True if nothing is expected to listen at the service's address after a direct start.
+
+    For a running session, that means that the service ends with the launcher. For any other, the
+    address is checked now. A port in a sandbox's private network is assumed to be up.
+    """
     if last_state.record.state is State.RUNNING:  # a restart ends the launcher too
         return service.ends_with_the_launcher
     if isinstance(service.address, str):

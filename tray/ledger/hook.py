@@ -31,7 +31,10 @@ _STDERR_DESCRIPTOR = 2
 
 
 def run() -> None:
-    """Record the calling session, and exit with status 0 and no output whatever happens."""
+    """Record the session whose hook call is on stdin, and exit the process. This never returns.
+
+    The exit status is 0 and nothing is printed, whatever happens. After 3 s it gives up.
+    """
     os.dup2(os.open(os.devnull, os.O_WRONLY), _STDERR_DESCRIPTOR)
     signal.signal(signal.SIGALRM, lambda *_: os._exit(0))
     signal.alarm(_GIVE_UP_SECONDS)
@@ -42,7 +45,12 @@ def run() -> None:
 
 
 def _record_call(call: hooks.HookCall) -> None:
-    """Write the start or the end of the calling session to the ledger."""
+    """Write the start or the end of the calling session to the ledger.
+
+    A start also closes the conversations that the same process ran before. An end only stores the
+    exit reason: a later scan decides the record's state. If the conversation is open in two
+    processes, the record stays with the first, or passes to the one that is left.
+    """
     clock = Clock()
     # If the caller leaves a conversation that is open twice, the record goes to the duplicate.
     duplicate = hooks.find_duplicate_process(call) if call.exit_reason else None
@@ -94,7 +102,11 @@ def _runs_in_another_process(stored: Record, call: hooks.HookCall, clock: Clock)
 
 
 def _mark_started(record: Record) -> Record:
-    """Return the record marked as seen starting by the hook, with any unknown limits filled in."""
+    """Return the record marked as seen starting by the hook, and with no exit reason.
+
+    If its umask and limits are unknown, they are taken from this process, except for a background
+    session.
+    """
     if record.launch.limits.umask is None and not record.job:
         # macOS does not reveal another process's umask or limits, but the hook has inherited them.
         limits = own_limits()._replace(niceness=record.launch.limits.niceness)
@@ -105,7 +117,10 @@ def _mark_started(record: Record) -> Record:
 def _close_conversations_of(
     process: Process, rows: Mapping[str, Record], clock: Clock
 ) -> dict[str, Record]:
-    """Return as closed, by id, the records that this process ran until a /clear or /resume."""
+    """Return a closed copy, by conversation id, of each RUNNING record of this process.
+
+    The process has just begun a conversation, so it has left those by /clear or /resume.
+    """
     return {
         record.id: advance(record, Event.LEFT)
         for record in rows.values()
@@ -114,7 +129,10 @@ def _close_conversations_of(
 
 
 def _read_fresh_record(session_id: str, process: Process, clock: Clock) -> Record:
-    """Return a record that is made only from the process and its pane, without the ledger."""
+    """Return a new record that is read from the process and its terminal, without the ledger.
+
+    The record has no saved pane if the terminal does not list the pane within half a second.
+    """
     terminals = terminal.supported_terminals()
     address, terminal_program = terminals.locate(process)
     pane, all_panes = _find_pane(address, process, terminals)
@@ -135,7 +153,11 @@ def _read_fresh_record(session_id: str, process: Process, clock: Clock) -> Recor
 def _find_pane(
     address: Address | None, process: Process, terminals: Terminals
 ) -> tuple[Pane | None, Iterable[Pane]]:
-    """Return the process's pane, or None if it is not found, and all the panes of its server."""
+    """Ask the terminal at `address` for its panes, and return the process's pane and all of them.
+
+    The pane is None if it is not found. The result is (None, ()) if there is no address, or if the
+    terminal fails or takes more than half a second.
+    """
     if not address:
         return None, ()
     try:

@@ -46,7 +46,10 @@ class LastState(NamedTuple):
 
 
 def last_state_from_launch(record: Record) -> LastState:
-    """Return a `LastState` from the launch and the task alone, which is cheap to work out."""
+    """Return a `LastState` with the flags as launched, which is cheaper than `last_state_of`.
+
+    Only the task is read from the transcript. Later changes of mode, model or name are left out.
+    """
     transcript_path = conversation.transcript_of(record)
     return LastState(
         record=record,
@@ -61,10 +64,11 @@ def last_state_from_launch(record: Record) -> LastState:
 def last_state_of(
     record: Record, launch: Launch | None = None, until: float = math.inf
 ) -> LastState:
-    """Return what the session comes back with, such as its last mode, model and turn.
+    """Read the transcript and settings, and return what the session comes back with.
 
-    `launch` is the record's launch with its private values; by default the redacted one is used.
-    `until` limits the replies from which the last model is read to those before that time.
+    That includes its last mode, model and turn. `launch` is the record's launch with its private
+    values; by default the redacted one is used. Replies from after the Unix time `until` are not
+    taken as a sign of the model.
     """
     launch = launch or record.launch
     transcript_path = conversation.transcript_of(record)
@@ -104,8 +108,9 @@ def _apply_last_mode(
 ) -> LastState:
     """Return the last state with the flags for the permission mode that the session comes back in.
 
-    If the mode may have changed unseen, that is manual mode, or the last known mode if it is
-    weaker. The session can then still switch to bypass mode if its launch allowed that.
+    That is its last known mode. If the mode may have changed unseen, it is the weaker of that and
+    manual mode, `unseen_mode` notes a mode that was given up, and a session that was launched in
+    bypass mode may still switch to it. `bypass_is_default` is True if its settings choose bypass.
     """
     record = last_state.record
     last_mode = _last_known_mode(record, transcript)
@@ -139,7 +144,11 @@ def _last_known_mode(record: Record, transcript: TranscriptState) -> str | None:
 
 
 def _apply_last_choices(last_state: LastState, until: float) -> LastState:
-    """Return the last state with flags for the model, effort, name and folders last chosen."""
+    """Return the last state with flags for the model, effort, name and folders last chosen.
+
+    Relative paths in the flags become absolute if the session has changed folder. Replies from
+    after the Unix time `until` are not taken as a sign of the model.
+    """
     record, launch = last_state.record, last_state.launch
     if last_state.transcript_path:
         choices = choices_in(last_state.transcript_path, record.run.started_at, until)
@@ -181,7 +190,10 @@ def _apply_last_link(last_state: LastState, transcript: TranscriptState) -> Last
 
 
 def _was_held_elsewhere(record: Record, transcript: TranscriptState) -> bool:
-    """Return True if the record, or a later notice, says that another device took the link."""
+    """Return True if the record, or a later notice in the transcript, has the link held elsewhere.
+
+    That means that another device or terminal took the session's Remote Control.
+    """
     if record.held_elsewhere:
         return True
     notice = transcript.notice

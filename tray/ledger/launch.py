@@ -91,7 +91,10 @@ class Launch(NamedTuple):
         return None
 
     def had_value(self, variable: Variable, value: str) -> bool:
-        """Return True if the variable had this value. A redacted one is compared by fingerprint."""
+        """Return True if this variable of the launch had the given value.
+
+        A redacted variable is compared by fingerprint. An empty fingerprint matches any value.
+        """
         if variable.value is not None:
             return value == variable.value
         return secrets.has_fingerprint(
@@ -100,7 +103,10 @@ class Launch(NamedTuple):
 
 
 def redacted(launch: Launch) -> Launch:
-    """Return the launch without its private values, as it may be stored and shown."""
+    """Return the launch with its flags, variables, sandbox and launcher cleared of private values.
+
+    The result may be stored and shown. `stored_in_clear` is left as it is.
+    """
     variables = [_redact_variable(variable, launch.salt) for variable in launch.variables]
     launcher = launch.launcher
     if launcher:
@@ -146,7 +152,7 @@ def revealed(launch: Launch, from_keyring: PrivateValues) -> Launch:
     """Return a stored launch with its private values put back. Never store or show the result.
 
     The keyring's values take precedence over those in `stored_in_clear`. A value that neither has
-    stays redacted.
+    stays redacted, and counts as lost: the result has `in_keyring` and `stored_in_clear` cleared.
     """
     in_clear: PrivateValues = json.loads(launch.stored_in_clear or "{}")
     private = in_clear | from_keyring

@@ -34,7 +34,7 @@ _ALL_SHELL_ARGUMENTS = r"\$\{?[@*]|\$argv\b"
 # After one of these words, `claude` is a whole command (`sh -c claude`) or the name of a task
 # (`make claude`), so words that are added after it would not reach Claude Code.
 _TAKES_A_COMMAND_OR_TASK = re.compile(r"-[a-z]*c|--command|--run|run|make|just|task|rake|yarn|pnpm")
-# These programs change their own process before they start the command.
+# These programs confine their own process, or change its user, before they start the command.
 _SELF_CONFINING = ("unshare", "nsenter", "firejail", "nsjail", "sudo", "doas", "runuser")
 _LOCAL_PORT = re.compile(r"(?:\b127(?:\.\d+){3}|\blocalhost|\[::1\]|\b0\.0\.0\.0):(\d{2,5})\b")
 
@@ -47,7 +47,10 @@ class Sandbox(NamedTuple):
 
 
 def programs_above(session: Process, origin: Process | None) -> list[Process]:
-    """Return the session's ancestors, innermost first, below its interactive shell or terminal."""
+    """Return the session's ancestors, innermost first, that lie between it and its shell.
+
+    The list stops before the interactive shell, the terminal or `origin`, whichever comes first.
+    """
     programs = []
     for child, parent in itertools.pairwise([session, *processes.ancestors(session)]):
         argv = processes.argv(parent.pid)
@@ -95,10 +98,10 @@ def program_display_name(argv: Sequence[str]) -> str:
 def sandbox_around(
     session: Process, above: Sequence[Process], origin: Process | None
 ) -> Sandbox | None:
-    """Return the known sandbox that runs Claude Code directly, or None if there is none.
+    """Return the outermost known sandbox that runs Claude Code directly, or None if there is none.
 
-    A sandbox inside some other confinement does not count, since its command line would repeat
-    only a part of the session's confinement.
+    `above` comes from `programs_above`. A sandbox inside some other confinement does not count,
+    since its command line would repeat only a part of the session's confinement.
     """
     for parent in reversed(above):
         words = _wrapping_command(parent, session)
@@ -112,10 +115,10 @@ def sandbox_around(
 def launcher_around(
     session: Process, above: Sequence[Process], origin: Process | None
 ) -> Launcher | None:
-    """Return the outermost program that passes arguments on to Claude Code, bare sandboxes aside.
+    """Return the outermost of the programs `above` that passes arguments on to Claude Code.
 
-    Failing that, return the outermost program of the user's, with no `words` to run it by. Return
-    None if there is no such program either.
+    A bare sandbox does not count, nor does a program that is itself confined from outside. Failing
+    that, return the outermost program of the user's, with no `words` to run it by, or else None.
     """
     for parent in reversed(above):
         launcher = _recognise_launcher(parent, session)
@@ -130,9 +133,9 @@ def launcher_around(
 
 
 def _variables_set_by(launcher: Process, session: Process) -> tuple[str, ...]:
-    """Return the names of the session's variables that the launcher did not start with.
+    """Return the names of the session's variables that are new or changed since the launcher began.
 
-    A changed value counts too. The result is empty if the launcher's variables cannot be read.
+    The result is empty if the launcher's variables cannot be read.
     """
     before = processes.whole_environ(launcher.pid)
     after = processes.whole_environ(session.pid)
@@ -142,7 +145,7 @@ def _variables_set_by(launcher: Process, session: Process) -> tuple[str, ...]:
 
 
 def _recognise_launcher(parent: Process, session: Process) -> Launcher | None:
-    """Return the parent as a launcher if it passes arguments on to Claude Code, else None."""
+    """Return the parent as a launcher if it seems to pass arguments to Claude Code, else None."""
     return _recognise_command(parent, session) or _recognise_script(parent, session)
 
 
@@ -160,9 +163,10 @@ def _recognise_command(parent: Process, session: Process) -> Launcher | None:
 
 
 def _recognise_script(parent: Process, session: Process) -> Launcher | None:
-    """Return the parent as a launcher if it is a script that passes its arguments on, else None.
+    """Return the parent as a launcher if it is a script that seems to pass its arguments on.
 
-    The script may add flags, but none that choose the conversation.
+    That is guessed from the two command lines and the script's source. Returns None otherwise, if
+    the source cannot be read, or if the script adds flags that choose the conversation.
     """
     argv = processes.argv(parent.pid)
     if len(argv) < 2 or not _is_interpreter(argv) or _is_claude(argv):
@@ -213,7 +217,10 @@ def _wrapping_command(parent: Process, session: Process) -> tuple[str, ...]:
 
 
 def _words_added_to(script_arguments: list[str], claude_arguments: list[str]) -> list[str] | None:
-    """Return Claude Code's arguments without the script's, or None if they do not contain those."""
+    """Return the words that a script added to its own arguments when it ran Claude Code.
+
+    Returns None unless `script_arguments` occur in `claude_arguments` in one unbroken run.
+    """
     count = len(script_arguments)
     for start in range(len(claude_arguments) - count + 1):
         end = start + count
@@ -233,6 +240,7 @@ def _claude_arguments(session: Process) -> list[str]:
 
 
 def _is_claude(argv: Sequence[str]) -> bool:
+    """Return True if the command line runs Claude Code, directly or through an interpreter."""
     return flags.split_claude_argv(argv) is not None
 
 
@@ -242,12 +250,16 @@ def _is_interpreter(argv: Sequence[str]) -> bool:
 
 
 def _is_confined_from_outside(program: Process, origin: Process | None) -> bool:
-    """Return True if the program is more confined than `origin`, and did not do that to itself."""
+    """Return True if the program is more confined than `origin`, and did not do that to itself.
+
+    The result is False if `origin` is None, and for any program that is known to confine itself,
+    such as `unshare` or `sudo`.
+    """
     name = shells.program_name(processes.argv(program.pid))
     if origin is None or name in _SELF_CONFINING:
         return False
     traits = confinement.restrictions_beyond(program.pid, origin.pid)
-    if name == "bwrap":  # these two come with running bwrap at all
+    if name == "bwrap":  # bwrap itself always brings these two restrictions
         traits = traits - {confinement.NO_NEW_PRIVILEGES, confinement.SECURITY_PROFILE}
     return bool(traits)
 
@@ -255,9 +267,10 @@ def _is_confined_from_outside(program: Process, origin: Process | None) -> bool:
 def services_of(
     session: Process, above: Sequence[Process], user_variables: Mapping[str, str]
 ) -> tuple[Service, ...]:
-    """Return the local ports that the session depends on: its launcher's, and its API's or proxy's.
+    """Return the local ports in the session's variables and flags that it seems to depend on.
 
-    `user_variables` are the variables that the session did not just inherit from its terminal.
+    A port counts if the launcher serves it, or if its variable gives the address of an API or
+    proxy. `user_variables` are those that the session did not just inherit from its terminal.
     """
     named_ports = list(_local_ports_named(session, user_variables))
     if not named_ports:
@@ -277,7 +290,10 @@ def services_of(
 def _local_ports_named(
     session: Process, user_variables: Mapping[str, str]
 ) -> Iterator[tuple[int, str]]:
-    """Yield each local port in the variables and the session's flags, with the name that has it."""
+    """Yield each local port in the variables and the session's flags, with where it was found.
+
+    An item is, for example, (8080, "$HTTPS_PROXY"). For a flag, the text is the flag's name.
+    """
     named_values = [(f"${name}", value) for name, value in user_variables.items()]
     for flag in flags.flags_in(_claude_arguments(session)):
         named_values += [(flag.name, value) for value in flag.values]
@@ -290,9 +306,10 @@ def _local_ports_named(
 
 
 def _ports_served_by_launcher(session: Process, above: Sequence[Process]) -> set[int]:
-    """Return the ports at which the launcher, or a process that it started, listens.
+    """Return the ports at which the launcher, or a process that it seems to have started, listens.
 
-    The ports of the session, and of the programs that the session runs, do not count.
+    Every other process in the session's process group is taken for one of those. The session itself
+    does not count, nor do its descendants in other process groups.
     """
     launcher_pids = [program.pid for program in above if is_user_program(program)]
     pids = set(launcher_pids)
@@ -307,7 +324,10 @@ def _ports_served_by_launcher(session: Process, above: Sequence[Process]) -> set
 
 
 def sockets_set_by(launcher: Launcher, variables: Mapping[str, str]) -> Iterator[Service]:
-    """Yield each socket that the launcher has put in a variable, as `ssh-agent` does."""
+    """Yield each existing socket whose path the launcher has put in one of these variables.
+
+    `ssh-agent` does that, for example. Each socket is assumed to end with the launcher.
+    """
     for name in launcher.sets:
         value = variables.get(name, "")
         if _is_socket_path(value):

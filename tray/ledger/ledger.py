@@ -33,9 +33,8 @@ class Ledger:
     """The records of all conversations, with a method for each way in which they change."""
 
     def __init__(self, store: Store, notes: Notes, clock: Clock) -> None:
-        self.tray_process_key = (
-            ""  # the process key of this process if it is the tray, and otherwise ""
-        )
+        # The process key of this process if it is the tray, and otherwise "".
+        self.tray_process_key = ""
         self._table = ledger_table(store)
         self._notes = notes
         self._clock = clock
@@ -46,11 +45,14 @@ class Ledger:
 
     @property
     def error(self) -> str | None:
-        """Why the store cannot be read or written at present, or None if it works."""
+        """Why the store failed when the records were last read or written, or None if it worked."""
         return self._table.error
 
     def records(self) -> Mapping[str, Record]:
-        """Return this machine's records, by conversation id."""
+        """Return this machine's records, by conversation id.
+
+        If the store cannot be read, these are the records last known, and `error` says why.
+        """
         rows = self._table.read()
         foreign = self.records_of_other_machines()
         if not foreign:
@@ -70,14 +72,17 @@ class Ledger:
         return [record for record in self.records().values() if record.state in LOST_OR_CRASHED]
 
     def homes(self) -> set[Path]:
-        """Return the Claude homes of the sessions that are not closed or ended."""
+        """Return the Claude homes of this machine's sessions that are not closed or ended."""
         homes = {
             record.home for record in self.records().values() if record.state not in CLOSED_OR_ENDED
         }
         return {Path(home) for home in homes}
 
     def server_addresses(self) -> set[Address]:
-        """Return the servers in which a session runs, has just ended, or is wanted back."""
+        """Return the terminal servers that hold the saved panes of sessions not closed or ended.
+
+        A server need not be running. If it is from an earlier boot, its process key is "".
+        """
         addresses = set()
         for record in self.records().values():
             place = record.place
@@ -102,7 +107,10 @@ class Ledger:
     # Changes from a scan
 
     def plan_update(self, sessions: Sequence[Session], now: Circumstances) -> LedgerUpdate:
-        """Return the changes that bring the records in step with a scan, without storing them."""
+        """Return the changes that bring the records in step with a scan, without storing them.
+
+        `sessions` are those that the scan found, and `now` is what else it knows of the machine.
+        """
         return compute_update(
             records=self.records(),
             sessions=sessions,
@@ -111,9 +119,9 @@ class Ledger:
         )
 
     def apply_update(self, update: LedgerUpdate) -> bool:
-        """Store a planned update, and return True.
+        """Store a planned update and return True. If the store fails, it is kept in memory instead.
 
-        Returns False, with nothing written, if another process has changed one of its rows since.
+        Returns False, with nothing written, if one of its rows has changed since it was planned.
         """
         # A conversation can move here from another machine, and then replaces that machine's row.
         before = {**self.records_of_other_machines(), **update.before}
@@ -123,7 +131,7 @@ class Ledger:
         return is_stored
 
     def save(self) -> None:
-        """Store the changes that were kept in memory while the store could not be written."""
+        """Try to store the changes that were kept in memory while the store was unwritable."""
         self._table.save()
 
     # Changes from the tray. A record names the tray that watches it, because the end of that tray
@@ -134,7 +142,10 @@ class Ledger:
         self.tray_process_key = _own_process_key()
 
     def stop_watching(self) -> None:
-        """Take this tray off the records, so that quitting it is not mistaken for a logout."""
+        """Remove this tray from the stored records, so that quitting is not mistaken for a logout.
+
+        Later scans by this process no longer name it as the tray.
+        """
         tray_process_key = self.tray_process_key
         self.tray_process_key = ""
 
@@ -148,20 +159,26 @@ class Ledger:
         self._change_all(without_tray)
 
     def note_end_of_tray(self) -> None:
-        """Record that a signal or a crash is ending the tray. The sessions may end too, or not."""
+        """Store the present time as the tray's end, in each running record that this tray watches.
+
+        Call this when a signal or a crash ends the tray. The sessions may end too, or not.
+        """
         self._change_watched(lambda record: record.with_run(tray_ended_at=self._clock.now()))
 
     def note_shutdown(self, *, is_shutting_down: bool) -> None:
-        """Record that a shutdown has begun, or with is_announced=False that it was cancelled."""
+        """Store that the system is shutting down, in each running record that this tray watches.
+
+        With is_shutting_down=False, store that the shutdown was cancelled. No other record changes.
+        """
         self._change_watched(lambda record: record.with_run(shutdown_announced=is_shutting_down))
 
     def note_keyring_contents(
         self, *, checked: Collection[str], present: Collection[str], added: Collection[str]
     ) -> None:
-        """Record which launches have their private values in the keyring.
+        """Store which launches have their private values in the keyring, and erase needless copies.
 
-        Each argument holds launch ids. Only the `checked` launches change: those that are `present`
-        are marked as in the keyring, and those just `added` to it lose their copy in the store.
+        Each argument holds launch ids, and only the `checked` launches change. Their `in_keyring`
+        becomes whether they are `present`. Those just `added` lose their `stored_in_clear`.
         """
 
         def mark_launch(launch: Launch) -> Launch:
@@ -179,11 +196,14 @@ class Ledger:
     # Changes from actions. A change to a record raises StoreError if it cannot be stored.
 
     def note_event(self, session_id: str, event: Event) -> None:
-        """Move the record to the state that the event leads to."""
+        """Store the record in the state that the event leads to. See `advance` for what changes."""
         self._change_one(session_id, lambda record: advance(record, event))
 
     def note_dismissal(self, session_id: str) -> None:
-        """Close a lost or crashed session, and forget any resume that was waiting."""
+        """Close the record if it is lost or crashed, and forget any resume that was waiting.
+
+        The time of the dismissal is stored whatever the record's state.
+        """
 
         def dismiss(record: Record) -> Record:
             record = advance(record, Event.DISMISSED)._replace(dismissed_at=self._clock.now())
@@ -192,26 +212,28 @@ class Ledger:
         self._change_one(session_id, dismiss)
 
     def note_resume_press(self, session_id: str, *, is_waiting: bool) -> None:
-        """Keep a press on Resume pending while this boot lasts, or with False forget it."""
+        """Store that a press on Resume is waiting, for this boot only, or with False forget it."""
         boot = self._clock.boot if is_waiting else None
         self._change_one(session_id, lambda record: record.with_attempts(asked_in=boot))
 
     def schedule_continue(self, session_id: str, at: float) -> None:
-        """Record that Continue is to be sent at the time `at`, when a usage limit resets."""
+        """Store that Continue is to be sent at the Unix time `at`, when a usage limit resets."""
         self._change_one(session_id, lambda record: record.with_progress(continue_at=at))
 
     def note_restart(self, session_id: str, *, is_under_way: bool) -> None:
-        """Record that this process is restarting the session, or with False that it has finished.
+        """Store that this process is restarting the session, or with False that it has finished.
 
-        Meanwhile the session's end is expected. If this process is killed, the session has crashed.
+        Meanwhile a scan does not take the session's end for a crash. If this process dies first, a
+        scan reports the session as crashed.
         """
         restarter = _own_process_key() if is_under_way else ""
         self._change_one(session_id, lambda record: record.with_ending(restarted_by=restarter))
 
     def note_start(self, session_id: str, job_process_key: str, pane: Pane) -> None:
-        """Record that claude-tray has started the session in `pane`.
+        """Store that claude-tray has started the session, and keep its launch in case that fails.
 
-        Claude Code runs as the process `job_process_key`, or under it.
+        Claude Code runs as the shell's first job, `job_process_key`, or under it. `pane` becomes
+        the saved pane only if the record has none.
         """
 
         def mark_started(record: Record) -> Record:
@@ -225,11 +247,14 @@ class Ledger:
         self._change_one(session_id, mark_started)
 
     def note_arrival(self, session_id: str) -> None:
-        """Record that a started session has come up, so its earlier launch is not needed."""
+        """Forget a started session's earlier launch, which is not needed now that it has come up.
+
+        The next sync deletes that launch's private values from the keyring.
+        """
         self._change_one(session_id, lambda record: record.with_attempts(earlier_launch=""))
 
     def forget_lost_flags(self, session_id: str) -> None:
-        """Stop reporting this session as 'flags lost'."""
+        """Stop reporting this session as 'flags lost', by erasing `former` from its record."""
         self._change_one(session_id, lambda record: record._replace(former=None))
 
     def note_visit(self, session_id: str) -> None:
@@ -243,13 +268,17 @@ class Ledger:
         self._change_one(session_id, lambda record: record.with_attempts(unrecovered=names))
 
     def note_approved_launcher(self, record: Record) -> None:
-        """Remember that the user agreed to run this record's launcher, until that changes."""
+        """Store that the user agreed to run this record's launcher, which must not be None.
+
+        The approval lapses when the launcher's command, or a file that it names, changes.
+        """
         self._notes.add(_APPROVED_LAUNCHERS_NOTE, [held_back.launcher_signature(record)])
 
     def note_failed_restart(self, before: Record, why: str) -> None:
-        """Mark the session as crashed, unless it is running: the user did not want it to stay down.
+        """Replace the stored record with `before`, marked as crashed, unless its process is alive.
 
-        `before` is the record from before the restart, and `why` is the error.
+        `before` is the record from before the restart, and `why` is the error. The session counts
+        as crashed so that it is offered for a resume: the user did not want it to stay down.
         """
         crashed = advance(before, Event.RESTART_FAILED).with_attempts(error=why)
         crashed = crashed.with_ending(mode_is_known=before.mode.is_current, restarted_by="")
@@ -260,10 +289,12 @@ class Ledger:
         self._change_one(before.id, crashed_unless_alive)
 
     def note_failed_resume(self, before: Record, why: str, *, counts_as_failure: bool) -> None:
-        """Record the error `why`, and keep the session on offer as it was `before` the resume.
+        """Store the error `why` of a resume, and forget any press on Resume that was waiting.
 
-        With `counts_as_failure`, the session goes later in the next Resume all. A refusal does not
-        count.
+        If a scan has meanwhile recorded a new process that has since ended, the record from
+        `before` the resume is put back, so that the session stays on offer. With
+        `counts_as_failure`, which is False for a refusal, the session goes later in the next Resume
+        all.
         """
 
         def put_back_on_offer(current: Record) -> Record:
@@ -279,7 +310,7 @@ class Ledger:
         self._change_one(before.id, put_back_on_offer)
 
     def claim_start_attempt(self, record: Record) -> None:
-        """Count one start of the conversation, or raise Refused if it is started too often.
+        """Store one more start of the conversation, or raise Refused if it had 3 in the last 30 s.
 
         A record that is not in the ledger yet is added to it.
         """
@@ -301,7 +332,10 @@ class Ledger:
         self._table.update(count_start, strict=True)
 
     def _change_one(self, session_id: str, change: Callable[[Record], Record]) -> None:
-        """Apply `change` to one record, if it exists. Raises StoreError if the store fails."""
+        """Store the result of `change` on one record, if that exists. Raises StoreError.
+
+        `change` is called again if another process changes the record meanwhile.
+        """
 
         def changes(rows: Mapping[str, Record]) -> Changes[Record]:
             before = rows.get(session_id)
@@ -313,7 +347,10 @@ class Ledger:
         self._table.update(changes, strict=True)
 
     def _change_watched(self, change: Callable[[Record], Record]) -> None:
-        """Apply `change` to the record of every running session that this tray watches."""
+        """Store the result of `change` on each running record that this tray watches.
+
+        If the store fails, the result is kept in memory.
+        """
 
         def change_if_watched(record: Record) -> Record:
             is_watched = record.state is State.RUNNING and record.run.tray == self.tray_process_key
@@ -322,7 +359,10 @@ class Ledger:
         self._change_all(change_if_watched)
 
     def _change_all(self, change: Callable[[Record], Record]) -> None:
-        """Apply `change` to every record. If the store fails, the result is kept in memory."""
+        """Store the result of `change` on every record, including those of other machines.
+
+        If the store fails, the result is kept in memory.
+        """
 
         def changes(rows: Mapping[str, Record]) -> Changes[Record]:
             changed = {}

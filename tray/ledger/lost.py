@@ -57,7 +57,11 @@ class AbsentSessionLister:
         panes: Mapping[int, Pane],
         approved_launchers: Collection[str],
     ) -> AbsentSessions:
-        """Describe each record that is not running, unless one of the `sessions` has it open."""
+        """Return the crashed, lost and closed sessions among the records, and update the caches.
+
+        A conversation that one of the scan's `sessions` has open is left out. A LEAVING or ENDED
+        record is listed as closed. A crashed session is linked to its pane if that is in `panes`.
+        """
         not_running = [record for record in records if record.state is not State.RUNNING]
         open_by_id = open_conversations(sessions) if not_running else {}
         absent_records = [record for record in not_running if record.id not in open_by_id]
@@ -100,7 +104,10 @@ class AbsentSessionLister:
         }
 
     def _cause_of_loss(self, record: Record) -> str:
-        """Return what to tell the user that the session was lost with, as a value of `LostWith`."""
+        """Return what to tell the user that the session was lost with, as a value of `LostWith`.
+
+        After a reboot that is RESTART, unless the session was recorded as lost with its terminal.
+        """
         recorded_cause = record.ending.lost_with
         has_rebooted = record.run.boot != self._clock.boot
         # A reboot often begins with a logout, and the logout is all that the tray saw at the time.
@@ -110,7 +117,7 @@ class AbsentSessionLister:
 
 
 def describe_closed_session(record: Record) -> Absent:
-    """Describe a closed session from its launch.
+    """Return the `Absent` that shows a closed session, with its flags as they were at its launch.
 
     Few closed sessions are ever resumed, so their last state is not worked out for a list.
     """
@@ -121,7 +128,10 @@ def describe_closed_session(record: Record) -> Absent:
 def terminal_wait_for(
     record: Record, terminals: Terminals, server_list: ServerList
 ) -> TerminalWait | None:
-    """Return why the session's terminal cannot take it back at present, or None if it can."""
+    """Return why the session's terminal cannot take it back at present. This does not wait.
+
+    Returns None if the terminal can, or if the record has no saved pane.
+    """
     saved_pane = record.place.saved_pane
     if not saved_pane:
         return None
@@ -136,7 +146,8 @@ def terminal_wait_for(
 def open_conversations(sessions: Iterable[Session]) -> dict[str, Session]:
     """Return the sessions whose process is alive, by conversation id.
 
-    A session that is being resumed and has no session file yet gets the id on its command line.
+    A session that is being resumed and has no session file yet gets the id on its command line. One
+    with no id at all is under "". Of several sessions with the same id, the last is kept.
     """
     by_id = {}
     for session in sessions:
@@ -211,7 +222,7 @@ def _describe_crashed(last_state: LastState) -> Session:
 
 
 def _saved_position(record: Record) -> str | None:
-    """Return the position of the saved pane as it is shown, or None if there is no saved pane."""
+    """Return the saved pane's position, such as "work:2.0", or None if there is no saved pane."""
     saved_pane = record.place.saved_pane
     return one_line(saved_pane.position) if saved_pane else None
 
@@ -246,7 +257,7 @@ def _with_present_pane(session: Session, record: Record, panes: Mapping[int, Pan
 
 
 def _find_saved_pane(record: Record, panes: Iterable[Pane]) -> Pane | None:
-    """Return the pane that has the saved pane's id in the same server, or None."""
+    """Return the pane that has the id and the server of the record's saved pane, or None."""
     saved_pane = record.place.saved_pane
     if not saved_pane:
         return None

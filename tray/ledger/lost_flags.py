@@ -17,7 +17,8 @@ _LONG_FLAG_LENGTH = 60  # a lost flag this long is reported by its name, without
 def lost_flags_of(record: Record) -> list[str]:
     """Return what the session lost when its terminal resumed it: flags, mode, sandbox, variables.
 
-    Each item completes the sentence "it came back without …".
+    Each item completes the sentence "it came back without …". The list is empty if nothing was
+    lost, or if the record has no `former` to compare with.
     """
     former = record.former
     if former is None:
@@ -29,9 +30,10 @@ def lost_flags_of(record: Record) -> list[str]:
 
 
 def with_former_launch(record: Record) -> Record:
-    """Return the record with the launch and mode from before its terminal resumed the session.
+    """Return the record as it was launched before its terminal resumed the session, for a restart.
 
-    The place and the process stay the present ones, so that a restart can use the result.
+    The launch, mode, `remote_off` and start time come from `record.former`, which is then cleared.
+    The place and the process stay the present ones.
     """
     former = record.former or record
     mode_is_known = former.ending.mode_is_known
@@ -44,7 +46,10 @@ def with_former_launch(record: Record) -> Record:
 
 
 def _lost_flags_and_mode(former: Record, record: Record) -> Iterator[str]:
-    """Yield each flag that only the former record has, and then the mode if that has changed."""
+    """Yield each flag that only the former record has, and then the mode if that has changed.
+
+    A flag is given with its values, such as "--model opus", or by name alone if that is long.
+    """
     former_flags = former.launch.flags
     if former.remote_off:
         former_flags = tuple(resume_flags.without_remote_control(former_flags))
@@ -61,7 +66,11 @@ def _lost_flags_and_mode(former: Record, record: Record) -> Iterator[str]:
 
 
 def _lost_sandbox_and_variables(former: Launch, present: Launch) -> Iterator[str]:
-    """Yield "its sandbox" if the session is less confined, and each user variable that differs."""
+    """Yield "its sandbox" if any confinement is gone, and "$NAME" per lost or changed variable.
+
+    Only variables that the user had set for the former session count, and not those from its
+    terminal or pane. A variable that is new in `present` is not reported.
+    """
     if set(former.confinement) - set(present.confinement):
         yield "its sandbox"
     present_variables = {variable.name: variable for variable in present.variables}
@@ -75,7 +84,10 @@ def _lost_sandbox_and_variables(former: Launch, present: Launch) -> Iterator[str
 def _variable_is_unchanged(
     former: Variable, present: Variable | None, former_launch: Launch
 ) -> bool:
-    """Return True if the variable still has its former value. Any PATH counts as unchanged."""
+    """Return True if the variable still has its former value. `present` is None if it is unset now.
+
+    Any PATH counts as unchanged. So does any private value if the former launch has no salt.
+    """
     if present is None:
         return False
     if present.value is not None:

@@ -88,7 +88,10 @@ def record_from_process(session_id: str, running: RunningProcess, clock: Clock) 
 
 
 def _read_place(process: Process, terminal_program: TerminalProgram | None) -> Place:
-    """Return the terminal program and the login that the process runs in, without its pane."""
+    """Return the terminal program and the login that the process runs in, without its pane.
+
+    The login is left empty in tmux, since tmux outlives a logout.
+    """
     first_process = _first_process_on_terminal(process, terminal_program)
     outlives_a_logout = terminal_program is not None and terminal_program.name == TMUX
     return Place(
@@ -115,6 +118,8 @@ def _first_process_on_terminal(
 def carry_over(fresh: Record, previous: Record | None) -> Record:
     """Return a new process's record, with what outlasts a process copied from the previous record.
 
+    That is the progress and the times of recent starts, and also the saved pane if claude-tray
+    started the process. `former` is set if a terminal may have resumed the session by itself.
     `previous` is the conversation's stored record, or None if it has none.
     """
     if previous is None:
@@ -132,9 +137,11 @@ def carry_over(fresh: Record, previous: Record | None) -> Record:
 
 
 def _record_to_compare_with(fresh: Record, previous: Record) -> Record | None:
-    """Return the record from before a terminal resumed the session, or None if none can have.
+    """Return the record from before a terminal may have resumed the session by itself.
 
-    This becomes `Record.former`, against which lost flags are found.
+    This becomes `Record.former`, against which lost flags are found. Returns None if the session
+    was closed or ended. Otherwise an existing `former` is kept. Without one, returns None if the
+    terminal never resumes sessions, claude-tray started this one, or the old process still runs.
     """
     if previous.state in CLOSED_OR_ENDED:
         return None
@@ -151,7 +158,10 @@ def _record_to_compare_with(fresh: Record, previous: Record) -> Record | None:
 
 
 def _was_started_by_claude_tray(fresh: Record, previous: Record) -> bool:
-    """Return True if the new process is, or descends from, the job that claude-tray started."""
+    """Return True if the new process is, or descends from, the first job that claude-tray started.
+
+    `previous` names that job. The result is False if the new process has already ended.
+    """
     process = processes.by_key(fresh.run.process)
     if process is None:
         return False
@@ -190,7 +200,10 @@ def move_to_pane(record: Record, saved_pane: SavedPane, *, terminal: str, server
 
 
 def window_folders(pane: Pane, all_panes: Iterable[Pane]) -> tuple[tuple[int, str], ...]:
-    """Return the number and folder of each pane in this pane's window; empty unless it is split."""
+    """Return the number and folder of each pane in this pane's window; empty unless it is split.
+
+    The folder is that of the pane's first process, or "" if it cannot be read.
+    """
     if not pane.layout:
         return ()
     folders = [
@@ -214,7 +227,7 @@ def has_same_start_time(record: Record, process: Process, clock: Clock) -> bool:
     """
     if record.run.boot != clock.boot:
         return False
-    _pid, _, recorded_start = record.run.process.partition("-")
+    _pid, _, recorded_start = record.run.process.partition("-")  # the key is "p<pid>-<start>"
     return recorded_start == process.start
 
 
@@ -231,7 +244,8 @@ def read_launch(
 ) -> Launch:
     """Return the process's launch, with its private values. Store it only once it is `redacted`.
 
-    `server` is the process key of its terminal's server, or "" if that is not known.
+    `server` is the process key of its terminal's server, or "" if that is not known. `home` is its
+    Claude home, and `salt` is kept for the fingerprints that `redacted` makes.
     """
     origin = terminal_origin_of(process, server)
     above = launchers.programs_above(process, origin)
@@ -270,14 +284,18 @@ def read_launch(
 
 
 def _background_launch(launch: Launch) -> Launch:
-    """Return the part of a background session's launch that `claude attach` does not restore."""
+    """Return only the launch's program, starting folder and Claude home, for a background session.
+
+    `claude attach` restores the rest.
+    """
     return Launch(program=launch.program, began_in=launch.began_in, config_dir=launch.config_dir)
 
 
 def confinement_of(process: Process, server: str) -> set[str]:
     """Return, in words, each way in which the process is more confined than a new pane would be.
 
-    `server` is the process key of its terminal's server.
+    Being more confined than claude-tray itself counts too. `server` is the process key of its
+    terminal's server, or "" if that is not known.
     """
     return _confinement_beyond(process, terminal_origin_of(process, server))
 
@@ -305,7 +323,10 @@ def terminal_origin_of(process: Process, server: str) -> Process | None:
 
 
 def _starting_folder(process: Process, invocation: Invocation) -> str:
-    """Return the folder in which the process was started, or "" if that cannot be read."""
+    """Return the folder in which the process is taken to have started, or "" if it cannot be read.
+
+    That is its present folder, or its $PWD if its flags made it move to a worktree.
+    """
     # $PWD can be stale, so it is used only where Claude Code has changed folder by itself.
     if commands.moves_to_a_worktree(invocation):
         before_the_move = processes.environ(process.pid, ["PWD"]).get("PWD")
@@ -315,9 +336,10 @@ def _starting_folder(process: Process, invocation: Invocation) -> str:
 
 
 def _confinement_beyond(process: Process, origin: Process | None) -> set[str]:
-    """Return, in words, each way in which the process is more confined than `origin` or the caller.
+    """Return, in words, how the process is more confined than `origin` or than claude-tray.
 
-    The kernel is asked, since a launcher that confines and then execs leaves no parent to show it.
+    `origin` comes from `terminal_origin_of`. The kernel is asked, since a launcher that confines
+    itself and then execs Claude Code leaves no parent process to show that.
     """
     traits = confinement.restrictions_stricter_than(process.pid, os.getpid())
     if origin:
@@ -332,7 +354,8 @@ def _confinement_beyond(process: Process, origin: Process | None) -> set[str]:
 def _add_sandbox(launch: Launch, sandbox: launchers.Sandbox) -> Launch:
     """Return the launch with the sandbox's command line and folder.
 
-    A sandbox that was handed open files cannot be started again, so it is added as confinement.
+    A sandbox that was handed open files cannot be started again. In that case the launch gets only
+    a note of those files in `confinement`.
     """
     if sandboxes.uses_file_descriptors(sandbox.words):
         return launch._replace(confinement=(*launch.confinement, "open files from its launcher"))
@@ -341,7 +364,10 @@ def _add_sandbox(launch: Launch, sandbox: launchers.Sandbox) -> Launch:
 
 
 def _variables_to_record(process: Process, home: Path) -> dict[str, str]:
-    """Return the process's variables, except those that Claude Code or claude-tray sets anew."""
+    """Return the process's variables, except those that Claude Code or claude-tray sets anew.
+
+    Private values are included. The token is left out if it is the long-lived token of `home`.
+    """
     environment = {
         name: value
         for name, value in processes.whole_environ(process.pid).items()
@@ -353,7 +379,10 @@ def _variables_to_record(process: Process, home: Path) -> dict[str, str]:
 
 
 def _inherited_environments(process: Process, origin: Process | None) -> list[Mapping[str, str]]:
-    """Return the environments that the terminal program and the pane's shell were started with."""
+    """Return the environments that the terminal program `origin` and the pane's shell started with.
+
+    The first is left out if `origin` is None, and the second if that is no interactive shell.
+    """
     pids = []
     if origin:
         pids.append(origin.pid)
@@ -367,7 +396,8 @@ def _add_variables(
 ) -> Launch:
     """Return the launch with these variables, and with what cannot be repeated added to `missing`.
 
-    A variable is marked as inherited if one of the `inherited` environments has the same value.
+    A variable is marked as inherited if one of the `inherited` environments has the same value. An
+    empty `environment` is taken as unreadable, and leaves `has_every_variable` False.
     """
     variables = []
     missing = list(launch.missing)

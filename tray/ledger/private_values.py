@@ -63,14 +63,18 @@ class KeyringSync:
             self._thread.start()
 
     def sync_now(self) -> None:
-        """Sync, and wait until that is done. If the keyring cannot be used, do nothing."""
+        """Write the open sessions' private values to the keyring, delete all others, and wait.
+
+        If the keyring or the ledger cannot be used, this gives up silently.
+        """
         with contextlib.suppress(TrayError):
             self._sync()
 
     def delete_everything(self) -> None:
-        """Delete claude-tray's item from the keyring, with a prompt if the keyring is locked.
+        """Delete claude-tray's item from the keyring, and mark every record as not in the keyring.
 
-        Raises KeyringError if there is a keyring and that fails.
+        The user is prompted if the keyring is locked. Raises KeyringError if there is a keyring and
+        the deletion fails.
         """
         with contextlib.suppress(NoKeyring):
             keyring.update({}, keep=(), may_prompt=True)
@@ -92,6 +96,7 @@ class KeyringSync:
     def _sync(self) -> None:
         """Write the open sessions' private values to the keyring, and delete all the others.
 
+        The records are then marked with what the keyring has, and lose their own copies of it.
         Raises TrayError if the keyring is missing, locked or busy, or the ledger cannot be read.
         """
         if not (self._wanted_launch_ids() or self.is_in_use):
@@ -114,7 +119,10 @@ class KeyringSync:
                 )
 
     def _wanted_launch_ids(self) -> frozenset[str]:
-        """Return the ids of the launches that the keyring should have; none if it is turned off."""
+        """Return the ids of the launches that the keyring should have; none if the setting is off.
+
+        Those are the open sessions' launches, and each launch to go back to if a start fails.
+        """
         if not self._settings.config.keyring:
             return frozenset()
         launch_ids = set()
@@ -147,7 +155,10 @@ class KeyringSync:
                 yield record, record.former.launch
 
     def _available_values(self, record: Record, launch: Launch) -> PrivateValues:
-        """Return the launch's private values from its running process, or else from the store."""
+        """Return the launch's private values from its running process, or else from the store.
+
+        The result is empty if neither has any. The keyring is not read.
+        """
         if launch is record.launch and (unredacted := read_running_launch(record, self._clock)):
             return private_values_in(unredacted, launch)
         in_clear: PrivateValues = json.loads(launch.stored_in_clear or "{}")
@@ -184,12 +195,19 @@ class KeyringReader:
         self._lock = threading.Lock()
 
     def with_private_values(self, launch: Launch) -> Launch:
-        """Return the launch with every private value that can be fetched. Never store it."""
+        """Return the launch with every private value that can be fetched. Never store the result.
+
+        The first call that needs the keyring reads it, and may wait for the user to unlock it. If
+        that fails, `problem` is set and the keyring's values stay redacted.
+        """
         from_keyring = self._read_once().get(launch.id, {}) if launch.in_keyring else {}
         return revealed(launch, from_keyring)
 
     def _read_once(self) -> Mapping[str, PrivateValues]:
-        """Return the keyring's entries by launch id. On failure, set `problem` and return none."""
+        """Return the keyring's entries by launch id. Only the first call reads, and may prompt.
+
+        If the read fails, set `problem`, and return no entries from then on.
+        """
         with self._lock:
             if self._entries is None:
                 try:

@@ -133,7 +133,7 @@ class Record(NamedTuple):
     repository: str | None = None  # the main checkout, if `cwd` is in a git worktree
     remote_off: bool = False  # Remote Control was turned off, or never asked for
     held_elsewhere: bool = False  # another device or terminal has the session's Remote Control
-    last_seen: float = 0  # the last recorded sign that the session was running
+    last_seen: float = 0  # the time of the last recorded sign that the session was running
     dismissed_at: float = 0  # when the user dismissed the session
     launch: Launch = Launch()
     place: Place = Place()

@@ -31,7 +31,8 @@ def refresh_record(
 ) -> Record | None:
     """Return the running session's up-to-date record, or `stored` if its process has just ended.
 
-    `tray` is the process key of this process if it is the tray, and otherwise "".
+    `stored` is the conversation's record in the ledger, or None if it has none. `folders` comes
+    from `window_folders`. `tray` is the process key of this process if it is the tray, else "".
     """
     seen = session.observation
     assert seen is not None
@@ -73,7 +74,8 @@ def inherit_launch_and_pane(background: Record, foreground: Record) -> Record:
 def _record_for_process(session: Session, stored: Record | None, clock: Clock) -> Record | None:
     """Return a record of the session's present process, or None if that process has just ended.
 
-    That is the stored record if a scan has examined the process before. Otherwise it is read anew.
+    That is `stored` itself if it is RUNNING and a scan has examined this process before. Otherwise
+    the process is read anew, and what is still valid in `stored` is carried over.
     """
     seen = session.observation
     assert session.id is not None and seen is not None
@@ -113,9 +115,10 @@ def _record_for_process(session: Session, stored: Record | None, clock: Clock) -
 
 
 def _complete_record(stored: Record, fresh: Record) -> Record:
-    """Return the stored record with the launch and place that a scan has read from its process.
+    """Return the stored record with the launch and place of `fresh`, which a scan has just read.
 
-    This improves on what the hook, or an earlier release, recorded of that very process.
+    Both records are of the same process, but `stored` came from the hook or an earlier release,
+    which know less. Its saved pane is kept, and so are its limits if the scan could not read them.
     """
     launch = fresh.launch
     if launch.limits.umask is None:  # on macOS only the hook can read the umask and the limits
@@ -141,7 +144,10 @@ def _update_name_and_folder(record: Record, session: Session, seen: Observation)
 
 
 def _update_run(record: Record, seen: Observation, *, is_open_twice: bool, clock: Clock) -> Record:
-    """Return the record marked as scanned, with when its process started and was last active."""
+    """Return the record marked as scanned, with when its process started and was last active.
+
+    This also sets `open_twice`. When a duplicate has just ended, the process counts as active now.
+    """
     started_at = record.run.started_at
     if seen.file and seen.file.started_at:
         started_at = seen.file.started_at
@@ -159,7 +165,8 @@ def _update_run(record: Record, seen: Observation, *, is_open_twice: bool, clock
 def _update_watching_tray(record: Record, tray: str) -> Record:
     """Return the record with `tray` as the process key of the tray that watches it.
 
-    In a command's single scan `tray` is "", and the recorded tray is removed only if it has ended.
+    A change of tray clears what was noted of the old tray's end, or of a shutdown. In a command's
+    single scan `tray` is "", and the recorded tray is removed only if it has ended.
     """
     if not tray and processes.by_key(record.run.tray):
         return record
@@ -169,7 +176,11 @@ def _update_watching_tray(record: Record, tray: str) -> Record:
 
 
 def _observed_mode(record: Record, seen: Observation) -> Mode:
-    """Return the session's permission mode, and whether it is certain to be the present one."""
+    """Return the session's permission mode, and whether it counts as certain to be the present one.
+
+    A mode on the screen is certain. Otherwise the mode comes from the record or the transcript, and
+    is certain only if no Shift+Tab can have weakened it unseen.
+    """
     recorded, screen, transcript = record.mode, seen.screen, seen.transcript
     # The screen's footer shows Shift+Tab at once, and the transcript only with the next prompt.
     if screen and screen.mode:
@@ -181,9 +192,10 @@ def _observed_mode(record: Record, seen: Observation) -> Mode:
     if changed_since_scan and transcript.mode:
         name = transcript.mode
 
-    if screen and not screen.cursor_in_box:  # at a dialog, Shift+Tab can only allow more
+    if screen and not screen.cursor_in_box:
+        # At a dialog, Shift+Tab can only allow more, so the known mode is still safe to resume in.
         is_current = recorded.is_current or changed_since_scan
-    elif seen.blind:
+    elif seen.blind:  # its pane or transcript is unreadable, so any input may have been Shift+Tab
         is_current = recorded.is_current and ttys.last_input_time(seen.pid) <= record.last_seen
     else:
         known_at = transcript.mode_at if is_from_this_process else record.run.started_at
@@ -202,7 +214,10 @@ def _update_link(record: Record, session: Session, seen: Observation) -> Record:
 
 
 def _is_off_by_choice(record: Record, seen: Observation) -> bool:
-    """Return True if a session with no link turned Remote Control off, or never asked for it."""
+    """Return True if a session with no link turned Remote Control off, or never asked for it.
+
+    Its current Remote Control notice decides that. If it has none, its flags do.
+    """
     notice = facts.current_notice(seen)
     if notice is not None:
         return notice.kind == "off"
@@ -210,7 +225,12 @@ def _is_off_by_choice(record: Record, seen: Observation) -> bool:
 
 
 def _update_progress(record: Record, session: Session, seen: Observation) -> Record:
-    """Return the record with the session's present turn and background work."""
+    """Return the record with the session's present turn, background work and last visit.
+
+    A waiting Continue is dropped unless the turn is still interrupted. Only `has_messages` changes
+    if the turn is unknown, if the session waits at one of Claude Code's own menus, or if a turn was
+    cut off and the user has neither continued it nor marked it as read.
+    """
     if seen.transcript.exchange is not None:
         record = record.with_progress(has_messages=True)
     if session.turn is None or session.turn_since is None:
@@ -241,7 +261,10 @@ def _update_progress(record: Record, session: Session, seen: Observation) -> Rec
 def _update_saved_pane(
     record: Record, seen: Observation, *, pane: Pane, folders: tuple[tuple[int, str], ...]
 ) -> Record:
-    """Return the record with this pane as its saved pane, and the count of its shell's reads."""
+    """Return the record with this pane as its saved pane, and the count of its shell's reads.
+
+    The count, `SavedPane.shell_reads`, is renewed only while the session is in the foreground.
+    """
     record = new_record.with_saved_pane(record, pane, folders)
     assert record.place.saved_pane is not None
     # Count first, and check the session afterwards. If it is then still in the foreground, the

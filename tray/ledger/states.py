@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 if TYPE_CHECKING:
     from tray.ledger.record import Record
 
-# If the login goes on for this long after a pane closes, that was not the start of a logout.
+# If the user is still logged in this long after a pane closes, no logout closed that pane.
 SETTLE_SECONDS = 10
 # In a slow logout, tmux can outlive its sessions by this long. Until then ENDED can become LOST.
 PROVISIONAL_SECONDS = 120
@@ -22,7 +22,7 @@ class State(StrEnum):
     """What has become of a recorded session. The values are stored."""
 
     RUNNING = "running"
-    LEAVING = "leaving"  # the process is gone, and it is too early to say if the login is going too
+    LEAVING = "leaving"  # the process is gone, and it is too early to say if a logout ended it
     CRASHED = "crashed"  # it was killed or ended mid-turn, or its restart failed
     LOST = "lost"  # it ended together with the boot, the login or its terminal
     CLOSED = "closed"  # the user left it, closed its pane or dismissed it
@@ -68,7 +68,11 @@ Evidence = Event | Gone
 
 
 def is_undecided(record: Record) -> bool:
-    """Return True if evidence about the end of its process can still change the record's state."""
+    """Return True if evidence about the end of its process can still change the record's state.
+
+    That holds for RUNNING and LEAVING. It also holds for CRASHED, and for an ENDED that is still
+    provisional, since those two can yet turn out to be LOST.
+    """
     is_open = record.state in (State.RUNNING, State.LEAVING, State.CRASHED)
     return is_open or record.ending.provisional
 
@@ -79,7 +83,10 @@ def is_closed_for_good(record: Record) -> bool:
 
 
 def next_state(record: Record, evidence: Evidence) -> State:
-    """Return the state that the evidence puts the record in, which may be its present state."""
+    """Return the state that the evidence puts the record in, which may be its present state.
+
+    `Gone` changes only a record that `is_undecided`, and DISMISSED only a lost or crashed one.
+    """
     match evidence:
         case Event.SEEN_RUNNING:
             return State.RUNNING
@@ -94,7 +101,11 @@ def next_state(record: Record, evidence: Evidence) -> State:
 
 
 def _state_once_gone(record: Record, gone: Gone) -> State:
-    """Return the next state of an undecided record whose process has ended."""
+    """Return the next state of an undecided record whose process has ended.
+
+    With no sign of why it ended, the record is LEAVING for at least `SETTLE_SECONDS`. After that it
+    is CLOSED if its pane was closed, and otherwise ENDED.
+    """
     if gone.on_purpose and record.state is not State.CRASHED:
         return State.CLOSED
     if gone.lost_with:
@@ -111,7 +122,11 @@ def _state_once_gone(record: Record, gone: Gone) -> State:
 
 
 def advance(record: Record, evidence: Evidence) -> Record:
-    """Return the record in its next state, with its `ending` brought up to date."""
+    """Return a copy of the record in its next state, erasing its private values if closed for good.
+
+    The values erased are those in `launch.stored_in_clear`; the keyring is not touched. The copy's
+    `ending` is brought up to date too. `Gone` changes nothing unless the record `is_undecided`.
+    """
     if isinstance(evidence, Gone) and not is_undecided(record):
         return record
 
@@ -129,7 +144,12 @@ def advance(record: Record, evidence: Evidence) -> Record:
 
 
 def _fill_in_ending(before: Record, after: Record, gone: Gone) -> Record:
-    """Return `after`, which is already in its new state, with when and why the process ended."""
+    """Return `after`, which is the record `before` in its new state, with its `ending` updated.
+
+    If the record was RUNNING, this sets `last_seen`, `left_at` and `mode_is_known`. A LOST record
+    gets `lost_with`, and a newly CRASHED one its `cause`. An ENDED record is `provisional`, and
+    names its `watcher`, until `PROVISIONAL_SECONDS` after `left_at`; any other record is not.
+    """
     if before.state is State.RUNNING:
         after = after._replace(last_seen=gone.last_sign_of_life)
         after = after.with_ending(left_at=gone.uptime, mode_is_known=gone.mode_is_known)

@@ -61,9 +61,10 @@ def compute_update(
     previous_update: LedgerUpdate,
     circumstances: Circumstances,
 ) -> LedgerUpdate:
-    """Return the changes to the records that a scan's sessions call for.
+    """Return the changes to the records that a scan's sessions call for, without storing them.
 
-    `previous_update` is the last update that this process stored.
+    That includes deleting expired records. `previous_update` is the last update that this process
+    stored. To find out why a session ended, this may read its files and its pane.
     """
     clock = circumstances.clock
     sessions_by_id = _group_by_conversation(sessions)
@@ -111,7 +112,10 @@ def compute_update(
 
 
 def _group_by_conversation(sessions: Sequence[Session]) -> dict[str, list[Session]]:
-    """Return the live sessions that get a record, by conversation id. Duplicates share a list."""
+    """Return the live sessions by conversation id, except those in an editor or without an id.
+
+    A list has more than one session if the conversation is open in several processes.
+    """
     sessions_by_id: dict[str, list[Session]] = {}
     for session in sessions:
         is_alive = session.observation is not None and session.observation.process != "defunct"
@@ -182,11 +186,12 @@ def _update_missing_session(
 ) -> dict[str, Record]:
     """Return the new records, by id, for a conversation that the scan did not find.
 
-    If the conversation went on under another id, the result has that successor's record too. It is
-    empty if the process is alive and not known to be in another conversation.
+    If the conversation went on under another id, it is closed, and the result has that successor's
+    record too. Otherwise, if its process has ended, the evidence decides its state. If the process
+    is alive, the record is closed if that runs another conversation, and else the result is empty.
 
-    `seen_at` is the time of the previous scan, if that found the session running. `exited_ids` are
-    the conversations whose history ends in an `/exit`.
+    `seen_at` is the time of the previous scan if that found the session running, and else None.
+    `exited_ids` are the conversations whose history ends in an `/exit`.
     """
     clock = circumstances.clock
 
@@ -219,7 +224,8 @@ def _update_missing_session(
 def _successor_id(record: Record) -> str | None:
     """Return the id under which the transcript says the conversation went on, or None.
 
-    That happens when a session moves to the background.
+    A conversation gets a new id when its session moves to the background. Only a RUNNING or LEAVING
+    record is checked.
     """
     if record.state not in _RUNNING_OR_LEAVING:
         return None
@@ -232,7 +238,10 @@ def _successor_id(record: Record) -> str | None:
 def _close_taken_over_by_editors(
     records: Mapping[str, Record], sessions: Sequence[Session]
 ) -> dict[str, Record]:
-    """Return as closed, by id, the lost or crashed conversations carried on in an editor."""
+    """Return a closed copy, by id, of each lost or crashed record that was carried on in an editor.
+
+    Having the conversation open is not enough: the editor's session must have exchanged messages.
+    """
     closed = {}
     for session in sessions:
         if (
@@ -247,7 +256,7 @@ def _close_taken_over_by_editors(
 
 
 def _delete_expired(records: Mapping[str, Record], clock: Clock) -> dict[str, None]:
-    """Return the changes that delete the closed records that are too old or too many."""
+    """Return changes that delete closed or ended records: after 7 days, or past the newest 200."""
     oldest_first = sorted(
         (max(record.last_seen, record.dismissed_at), record.id)
         for record in records.values()

@@ -38,9 +38,8 @@ class Circumstances(NamedTuple):
     markers: Markers
     shutting_down: bool  # the system has announced a shutdown
     has_blind_spot: bool  # the scan has a blind spot
-    tray_process_key: str = (
-        ""  # the process key of this process if it is the tray, and otherwise ""
-    )
+    # The process key of this process if it is the tray, and otherwise "".
+    tray_process_key: str = ""
 
 
 class EvidenceCollector:
@@ -54,7 +53,11 @@ class EvidenceCollector:
         all_records: Collection[Record],
         exited_ids: Collection[str],
     ) -> None:
-        """Prepare to examine `record`. `exited_ids` are the conversations that end in `/exit`."""
+        """Prepare to examine `record`, whose process has ended.
+
+        `all_records` show what became of the other sessions in its terminal. `exited_ids` are the
+        conversations that end in `/exit`.
+        """
         self._record = record
         self._circumstances = circumstances
         self._clock = circumstances.clock
@@ -67,9 +70,11 @@ class EvidenceCollector:
         ]
 
     def collect(self, seen_at: float | None) -> Gone:
-        """Return all that is known about the session's end.
+        """Check processes, files and panes, and return the evidence on how the session ended.
 
-        `seen_at` is the time of this process's previous scan, if the session still ran then.
+        The checks stop at the first that decides: closed by the user, lost, or crashed. If its
+        terminal cannot be read, the result is `too_early`. `seen_at` is the time of this process's
+        previous scan if the session still ran then, and else None.
         """
         record = self._record
         gone = Gone(
@@ -103,22 +108,26 @@ class EvidenceCollector:
     # Was it closed?
 
     def _was_left_by_user(self, record: Record) -> bool:
-        """Return True if the user left the record's very process, and not a duplicate of it."""
+        """Return True if the user ended this record's process on purpose.
+
+        The signs are a background job that was stopped, the exit reason that the hook got, or an
+        `/exit` in the prompt history. An `/exit` that a duplicate may have got does not count.
+        """
         if record.job is not None and background_job_was_stopped(record.job, Path(record.home)):
             return True
         if record.ending.exit_reason:
             return hooks.is_deliberate_exit(record.ending.exit_reason)
-        # The history does not say in which process `/exit` was typed. But that process has removed
-        # its session file.
+        # The history does not say in which process `/exit` was typed. But `/exit` removes the
+        # session file, so if this process's file remains, it was typed in another process.
         if record.run.open_twice or record.id not in self._exited_ids:
             return False
         return not _session_file_remains(record)
 
     def _ended_long_before_terminal(self) -> bool:
-        """Return True if the session ended while idle, and its terminal went on for long after.
+        """Return True if the session ended between turns, over 2 minutes before its terminal did.
 
-        This covers an end that only the hook saw, since no tray ran. The other sessions in the same
-        terminal show how long that terminal lasted.
+        This applies only to an end that the hook saw and no scan did. How long the terminal lasted
+        is inferred from when its other sessions were last seen.
         """
         record = self._record
         if record.state is not State.RUNNING or not record.ending.exit_reason:
@@ -133,7 +142,11 @@ class EvidenceCollector:
         return terminal_outlived_it_by > PROVISIONAL_SECONDS and not was_mid_turn(record)
 
     def _pane_closed(self) -> bool:
-        """Return True if the session's pane, or its window if it had no pane, has been closed."""
+        """Return True if the session's pane, or its window if it had no pane, has been closed.
+
+        If the scan has not listed the pane's server, this goes by whether the first process of the
+        pane or window has ended. The result is False if that process is not known.
+        """
         place = self._record.place
         if place.saved_pane:
             listing = self._circumstances.server_list.listings.get(place.saved_pane.socket)
@@ -153,7 +166,8 @@ class EvidenceCollector:
         if cause is None or record.state is not State.ENDED:
             return cause
         if record.ending.watcher:
-            return cause  # that tray would have made the end final, had two minutes passed
+            # A tray that watches makes the end final after two minutes, so less time has passed.
+            return cause
 
         # No tray was watching, so only a short time since the session's end leaves no doubt.
         if self._has_rebooted:
@@ -163,7 +177,10 @@ class EvidenceCollector:
         return cause if is_soon else None
 
     def _what_else_has_ended(self) -> LostWith | None:
-        """Return what took the session with it: the boot, the login, the terminal or None."""
+        """Return what seems to have taken the session with it: the boot, the login or the terminal.
+
+        Returns None if none of them did. A shutdown that has only been announced counts as RESTART.
+        """
         place = self._record.place
         if self._has_rebooted or self._circumstances.shutting_down:
             return LostWith.RESTART
@@ -179,8 +196,9 @@ class EvidenceCollector:
         return self._what_ended_outside_multiplexer(login_has_ended)
 
     def _what_ended_outside_multiplexer(self, login_has_ended: bool) -> LostWith | None:
-        """Return what took a session in a plain window, over ssh or with no terminal, or None.
+        """Return what seems to have taken a session in a plain window, over ssh or in no terminal.
 
+        Returns None if its terminal still runs, or if the user seems to have closed that terminal.
         `login_has_ended` is True if the display server or the watching tray has ended.
         """
         record, place = self._record, self._record.place
@@ -204,10 +222,15 @@ class EvidenceCollector:
         return LostWith.TERMINAL
 
     def _terminal_has_ended(self) -> bool:
+        """Return True if the session's terminal server or program is known and has ended."""
         return _has_ended(_terminal_process_key(self._record))
 
     def _went_with_others(self) -> bool:
-        """Return True if the session's terminal took another session with it at the same time."""
+        """Return True if another session of this terminal was found gone within 5 s of this one.
+
+        Call this only once the terminal has ended: a RUNNING record is taken to be gone as of now.
+        A session that the user left does not count.
+        """
         uptime = self._clock.uptime()
 
         def found_gone_at(record: Record) -> float:
@@ -233,7 +256,8 @@ class EvidenceCollector:
             return self._server_mode_error()
         if _session_file_remains(record):
             return "its process is gone, and its session file stayed behind"
-        # The next `claude` to start deletes such a file, so check for a missing hook call too.
+        # The next `claude` to start deletes stale session files, so a missing file proves nothing.
+        # A SessionEnd hook that did not run is the other sign of a kill.
         expects_a_hook = record.run.hooked and settings.has_hook(
             Path(record.home), hooks.SESSION_END
         )
@@ -255,9 +279,10 @@ class EvidenceCollector:
         return (server_is_listed or has_settled) and not self._pane_closed()
 
     def _server_mode_error(self) -> str | None:
-        """Return the error that a Remote Control server left on its pane's screen, or None.
+        """Capture a Remote Control server's pane, and return the error that the server died of.
 
-        Raises TerminalError if the pane cannot be read.
+        Returns None if the screen shows none, or there is no pane. Raises TerminalError if the pane
+        cannot be read.
         """
         place = self._record.place
         if place.saved_pane is None:
@@ -274,7 +299,11 @@ class EvidenceCollector:
     # What was last known?
 
     def _mode_is_known(self) -> bool:
-        """Return True if a tray followed the session's mode to the end, and missed no Shift+Tab."""
+        """Return True if the recorded mode can be trusted as the one that the session ended in.
+
+        The mode must have been certain at the last scan, and a tray must seem to have watched until
+        the session ended, or until a shutdown. Otherwise a Shift+Tab may have gone unseen.
+        """
         record, run = self._record, self._record.run
         if not (record.mode.is_current and run.tray):
             return False
@@ -297,7 +326,11 @@ class EvidenceCollector:
         return ended_together and not _session_file_remains(record)
 
     def _last_sign_of_life(self) -> float:
-        """Return the last time that the session is known to have run, by record or transcript."""
+        """Return the last Unix time at which the session is known to have run.
+
+        That is `last_seen`, or for a RUNNING record the last write to its transcript if that is
+        later.
+        """
         record = self._record
         if record.state is not State.RUNNING:
             return record.last_seen
@@ -311,6 +344,7 @@ class EvidenceCollector:
         return max(record.last_seen, written_at)
 
     def _booted_at(self) -> float:
+        """Return the Unix time at which the present boot began."""
         return self._clock.now() - self._clock.uptime()
 
 
@@ -324,7 +358,11 @@ def was_mid_turn(record: Record) -> bool:
 
 
 def closed_by_exit(records: Iterable[Record]) -> set[str]:
-    """Return the ids of the conversations that end in an `/exit` their process did not outlive."""
+    """Return the ids of the conversations in which the last thing typed was `/exit` or the like.
+
+    This reads Claude Code's prompt history. An `/exit` does not count if the record's process
+    started, or was still active, after it.
+    """
     records_by_home: dict[str, list[Record]] = {}
     for record in records:
         records_by_home.setdefault(record.home, []).append(record)
@@ -340,7 +378,10 @@ def closed_by_exit(records: Iterable[Record]) -> set[str]:
 
 
 def _terminal_process_key(record: Record) -> str:
-    """Return the process key of the saved pane's server, or else of the terminal program."""
+    """Return the process key of the saved pane's server, or with no pane of the terminal program.
+
+    Returns "" if that process is not known.
+    """
     return record.place.server if record.place.saved_pane else record.place.terminal_process
 
 
@@ -352,7 +393,8 @@ def _has_ended(process_key: str) -> bool:
 def _session_file_remains(record: Record) -> bool:
     """Return True if the session file of the record's process is still on disk.
 
-    Claude Code removes that file at `/exit`, and at any signal but SIGKILL.
+    Claude Code removes that file at `/exit`, and at any signal but SIGKILL, so a file that remains
+    suggests a kill or a power cut. Returns False if the session files cannot be listed.
     """
     pid, _, start = record.run.process[1:].partition("-")  # a process key is "p<pid>-<start>"
     try:

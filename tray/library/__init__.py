@@ -32,11 +32,13 @@ def revive(
 ) -> list[Outcome]:
     """Reconnect the named sessions, or all whose Remote Control link has dropped.
 
-    This is a dry run unless `apply` is true. Returns one outcome for each session, with the reason
-    if the session was left alone.
+    This is a dry run unless `apply` is true; then it types at each session and waits for the link.
+    Returns one outcome for each session, with the reason if the session was left alone. Raises
+    TrayError if nothing can be done at all, as when the settings have a mistake.
 
-    `include_held_elsewhere` also takes a link back from another device or terminal. An `automatic`
-    attempt is made only after the rate guard's longer interval, and once the service answers.
+    `include_held_elsewhere` also takes a link back from another device or terminal. `force` goes
+    past the limit on failed attempts. An `automatic` attempt is made only after the rate guard's
+    longer interval, and once the service answers. `guard` replaces the default rate guard.
     """
     action = Reconnect(
         Machine(rules),
@@ -52,10 +54,10 @@ def revive(
 def restore(
     sessions: Iterable[str] = (), *, apply: bool = False, progress: Progress | None = None
 ) -> list[Outcome]:
-    """Resume the named conversations, or all that were lost.
+    """Resume the named conversations, or all that were lost, and wait for them to come up.
 
     This is a dry run unless `apply` is true. Returns one outcome for each conversation, and passes
-    each outcome to `progress` as soon as it is known.
+    each outcome to `progress` as soon as it is known. Raises TrayError as `revive` does.
     """
     return runner.run(Resume(Machine()), sessions, apply=apply, progress=progress)
 
@@ -64,6 +66,6 @@ def restart_server_mode(sessions: Iterable[str] = (), *, apply: bool = False) ->
     """Start the named Remote Control servers again, or all that died of an error.
 
     These are `claude remote-control` processes. This is a dry run unless `apply` is true. Returns
-    one outcome for each server.
+    one outcome for each server. Raises TrayError as `revive` does.
     """
     return runner.run(ResumeServerMode(Machine()), sessions, apply=apply)

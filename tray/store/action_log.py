@@ -28,7 +28,8 @@ class ActionLog:
     def begin(self, process: str, outcome: Outcome) -> int:
         """Log an attempt before it is made, and return the entry's number for `finish`.
 
-        Raises StoreError, and then the attempt must not be made.
+        Only the newest 2000 entries are kept. Raises StoreError if the entry cannot be stored, and
+        then the attempt must not be made.
         """
         with self._store.transaction() as database:
             row = [process, _encode_entry(outcome)]
@@ -53,16 +54,21 @@ class ActionLog:
         return outcome
 
     def left_text_in_box(self, process: str, action: str) -> bool:
-        """Return True if `action` was the last to act on a process, and left text in its box."""
+        """Return True if, by the log, `action` was the last to act on a process and left text.
+
+        That is text which it pasted into the input box and did not send. Only the process's last 20
+        entries are searched, for one that is done or failed. Raises StoreError.
+        """
         for entry in self.entries(_ENTRIES_SEARCHED_FOR_A_PASTE, process):
             if entry.get("result") in ("done", "failed"):  # with any other, nothing was typed
                 return entry.get("action") == action and entry.get("left_in_box") is True
         return False
 
     def entries(self, limit: int, process: str | None = None) -> list[dict[str, Any]]:
-        """Return up to `limit` entries, newest first, of one process or of all.
+        """Return up to `limit` entries, newest first, of one process or with None of all.
 
-        Damaged entries are skipped. Raises StoreError.
+        An entry is an outcome's JSON, with its time under "at". Damaged entries are skipped. Raises
+        StoreError if the store cannot be read.
         """
         # An empty first parameter matches every row.
         query = "SELECT body FROM log WHERE ? IN (process, '') ORDER BY number DESC LIMIT ?"

@@ -51,7 +51,10 @@ class Store:
         return files.stamp(self.path)
 
     def identity(self, database: sqlite3.Connection) -> object:
-        """Return a value that changes when the store is created anew, even in the same file."""
+        """Return a value that changes when the store is created anew, even in the same file.
+
+        `database` is a connection from `transaction`.
+        """
         inode = files.inode_of(self.stamp())
         birth = database.execute("SELECT body FROM notes WHERE key = ?", [_BIRTH_NOTE]).fetchone()
         return inode, birth
@@ -60,8 +63,9 @@ class Store:
     def transaction(self, *, write: bool = True) -> Iterator[sqlite3.Connection]:
         """Yield a connection in a transaction, and commit unless the block raises.
 
-        With write=False, the store is not created, upgraded or set aside. Raises StoreError, with a
-        one-line message for the user.
+        A write first creates a missing store, upgrades an old one, and sets aside one that was
+        found damaged. With write=False, the file is left as it is. Raises StoreError, with a
+        one-line message for the user, also if the store stays locked for more than `lock_timeout`.
         """
         if write:
             self._set_aside_if_damaged()
@@ -81,7 +85,10 @@ class Store:
             raise self._error(error.strerror or describe_error(error)) from error
 
     def upgrade_if_old(self) -> None:
-        """Upgrade the file if a read found it in an older format, which may hold private text."""
+        """Upgrade the file if an earlier read found it in an older format, ignoring store errors.
+
+        The upgrade should not wait for the next write, since an older format may hold private text.
+        """
         if self._needs_upgrade:
             self._needs_upgrade = False
             with contextlib.suppress(StoreError), self.transaction():
@@ -90,15 +97,16 @@ class Store:
     def _begin(self, *, write: bool, exists: bool) -> sqlite3.Connection:
         """Return a new connection with a transaction begun, on tables in the current format.
 
-        A reader must not change the file. So it gets a database in memory if the store is missing
-        or empty, and an upgraded copy in memory if the store is old.
+        A writer creates or upgrades the file if need be. A reader must not change the file, so it
+        gets a database in memory: an empty one, or an upgraded copy of an old store. `exists` says
+        whether the file is there. Raises StoreError if the format is too new.
         """
         if write and not exists:
             self._create_private_file()
         target = self.path if write or exists else ":memory:"
         database = sqlite3.connect(target, timeout=self._lock_timeout, isolation_level=None)
         try:
-            database.execute("PRAGMA fullfsync = ON")  # or on macOS a power cut can damage it
+            database.execute("PRAGMA fullfsync = ON")  # or a power cut can damage a Mac's store
             database.execute("PRAGMA secure_delete = ON")  # overwrite whatever is deleted
             if write and 0 < _format_of(database) < FORMAT:
                 database.execute("VACUUM")  # drop what earlier releases deleted without overwriting
@@ -133,9 +141,9 @@ class Store:
             os.close(os.open(self.path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600))
 
     def _set_aside_if_damaged(self) -> None:
-        """Rename the store if an earlier transaction found it damaged, to make room for a new one.
+        """Rename the store if an earlier transaction found it damaged, and set `damage_notice`.
 
-        Raises StoreError if it cannot be renamed.
+        That makes room for a new store. Raises StoreError if the file cannot be renamed.
         """
         damaged_stamp = self._damaged_stamp
         self._damaged_stamp = None
@@ -163,6 +171,7 @@ class Store:
 
 
 def _format_of(database: sqlite3.Connection) -> int:
+    """Return the number of the store's format, or 0 if it has no tables yet."""
     (version,) = database.execute("PRAGMA user_version").fetchone()
     return int(version)
 

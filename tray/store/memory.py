@@ -13,6 +13,7 @@ from tray.store.table import Changes, Table
 
 
 def memory_table(store: Store) -> Table[Memory]:
+    """Return the store's table of each process's `Memory`, keyed by process key."""
     return Table(store, "memory", decode=_decode_memory, encode=Memory._asdict)
 
 
@@ -34,7 +35,10 @@ class PendingPresses:
         self._table = memory_table(store)
 
     def remember(self, key: str, link: Link, up_at: float) -> bool:
-        """Save a press with the link that it found. Return False if its drop is already over."""
+        """Store a press with the link that it found, and return True if it is now pending.
+
+        Nothing is stored if the drop `up_at` is already over, or no scan has stored this process.
+        """
 
         def set_pending(rows: Mapping[str, Memory]) -> Changes[Memory]:
             memory = rows.get(key)

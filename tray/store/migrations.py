@@ -89,7 +89,10 @@ def corrected_process_key(key: str) -> str:
 
 
 def _to_format_3(database: sqlite3.Connection) -> None:
-    """Split each record into its parts, set its private text apart, and drop all screen text."""
+    """Split each record into its parts, set its private text apart, and erase quoted screen text.
+
+    Screen text is erased from the action log too. A damaged row is left as it is.
+    """
     for key, body in database.execute("SELECT key, body FROM ledger").fetchall():
         # A damaged row stays as it is, and is reported when it is read.
         with contextlib.suppress(ValueError, TypeError, KeyError, AttributeError, IndexError):
@@ -194,7 +197,10 @@ def _launch_in_format_3(old: dict[str, Any]) -> dict[str, Any]:
 
 
 def _wrapper_in_format_3(old_launch: dict[str, Any]) -> tuple[str, dict[str, Any]]:
-    """Return the kind of a launch's wrapper, "sandbox" or "launcher", and its new fields."""
+    """Return the kind of an old launch's wrapper, "sandbox" or "launcher", and its new fields.
+
+    The wrapper is the command line that ran Claude Code. It is redacted in the fields.
+    """
     words = sandboxes.redacted(old_launch["wrapper"])
     folder = old_launch.get("folder", "")
     if sandboxes.runs_program_directly(old_launch["wrapper"]):
@@ -271,10 +277,10 @@ def legacy_store_path(store: Store) -> Path | None:
 
 
 def migrate_legacy_store(legacy_store: Store, store: Store) -> None:
-    """Merge a Mac's legacy store, and its tokens, into the current ones.
+    """Merge a Mac's legacy store and token files into the current ones, and rename the old store.
 
     A failure is logged, and the next command tries again. If another process is still merging after
-    a few seconds, this gives up silently.
+    5 s, this gives up silently.
     """
     try:
         with contextlib.suppress(Refused), locks.lock("take-over", seconds=5, busy_message="busy"):
@@ -287,7 +293,10 @@ def migrate_legacy_store(legacy_store: Store, store: Store) -> None:
 
 
 def _move_state(legacy: Store, store: Store) -> None:
-    """Move the legacy tokens, merge the legacy store, and rename it so that this happens once."""
+    """Move the legacy tokens, merge the legacy store, and rename it so that this happens once.
+
+    A token that the current folder already has is not moved. Raises OSError or StoreError.
+    """
     path = legacy.path
     if not path.exists():  # another process got there first
         return
@@ -302,7 +311,7 @@ def _move_state(legacy: Store, store: Store) -> None:
 def _merge_stores(legacy: Store, store: Store) -> None:
     """Copy the legacy rows that are new or newer into `store`, and empty the legacy ledger.
 
-    Merging twice is harmless, so this may be interrupted.
+    Merging twice is harmless, so this may be interrupted. Raises StoreError.
     """
     with legacy.transaction() as source, store.transaction() as target:
         for table in _KEYED_TABLES_OF_FORMAT_1:
@@ -320,7 +329,11 @@ def _merge_stores(legacy: Store, store: Store) -> None:
 
 
 def _last_changed(body: str) -> float:
-    """Return the time of a record's last change or of the last attempt, and 0 for other rows."""
+    """Return a time by which to tell the newer of two versions of a row, given as JSON text.
+
+    For a record, that is when it was last seen or dismissed. For a row of the rate guard, it is the
+    uptime of the last attempt. Any other row, or a damaged one, gives 0.
+    """
     try:
         row = json.loads(body)
         return max(float(row.get(field, 0)) for field in _ROW_TIME_FIELDS)
@@ -347,8 +360,8 @@ def migrate_legacy_settings(report: Callable[[str], None] = log_fault) -> None:
 def _link_settings_file(legacy: Path, report: Callable[[str], None]) -> None:
     """Link a legacy settings file into the current folder, or report that one is there already.
 
-    The file is linked and not moved, since it may be one of the user's dotfiles. A marker file
-    records that this was done, so that a link which the user removes is not made again.
+    The file is linked and not moved, since it may be one of the user's dotfiles. A marker file is
+    written, so that a link which the user removes is not made again. Raises OSError.
     """
     current = paths.config_dir() / legacy.name
     marker = current.with_name(f".{legacy.name}.taken-over")

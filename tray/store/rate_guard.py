@@ -58,10 +58,11 @@ class RateGuard:
     def check(
         self, key: str, memory: Memory, *, automatic: bool = False, force: bool = False
     ) -> None:
-        """Raise Refused if an attempt on this process would not be allowed now.
+        """Raise Refused if too many attempts have failed, or NotNow if the last one is too recent.
 
-        `force` lets a person go past the limit on failures, but not the interval. Raises StoreError
-        if the store cannot be read.
+        `memory` is the process's, and holds the attempts that its transcript shows. `force` lets a
+        person go past the limit on failures, but not the interval; an `automatic` attempt cannot be
+        forced. Raises StoreError if the store cannot be read.
         """
         attempts = self._table.read(strict=True).get(key)
         self._raise_unless_allowed(attempts, memory, automatic=automatic, force=force)
@@ -69,9 +70,10 @@ class RateGuard:
     def claim(
         self, key: str, memory: Memory, now: float, *, automatic: bool = False, force: bool = False
     ) -> Callable[[], None]:
-        """Do what `check` does, and store an attempt at the Unix time `now` in the same step.
+        """Store an attempt at the Unix time `now`, or raise as `check` does, in one atomic step.
 
-        Returns a function that undoes the claim, for when the attempt is not made after all.
+        The attempt counts as failed until `record_success`. Returns a function that undoes the
+        claim, for when the attempt is not made after all.
         """
         rows_before_claim: dict[str, Attempts | None] = {}
 
@@ -88,7 +90,11 @@ class RateGuard:
         return undo_claim
 
     def record_success(self, key: str) -> None:
-        """Record that the last attempt worked, which clears the failures but not the interval."""
+        """Store that the last attempt worked, which clears the failures.
+
+        The next attempt must still wait, but an automatic one waits less than after a failure. If
+        the store fails, the change is kept in memory.
+        """
 
         def count_success(rows: Mapping[str, Attempts]) -> Changes[Attempts]:
             attempts = rows.get(key)
@@ -101,13 +107,20 @@ class RateGuard:
     def wait_remaining(
         self, session: Session | Observation | str, *, automatic: bool = False
     ) -> float:
-        """Return the seconds until the interval allows an attempt on a session or process key."""
+        """Return the seconds until the interval allows an attempt on a session or process key.
+
+        0 means that the interval has passed, though the limit on failures may still refuse. Raises
+        StoreError if the store cannot be read.
+        """
         process_key = session if isinstance(session, str) else session.key
         attempts = self._table.read(strict=True).get(process_key)
         return self._seconds_to_wait(attempts, automatic=automatic)
 
     def automatic_wait(self, key: str) -> tuple[float, bool]:
-        """Return the seconds to wait for an automatic attempt, and whether the last was one."""
+        """Return the seconds until an automatic attempt, and whether the last one was automatic.
+
+        The seconds are 0 once the interval has passed. This never raises StoreError.
+        """
         attempts = self._table.read().get(key)
         was_automatic = attempts is not None and attempts.was_automatic
         return self._seconds_to_wait(attempts, automatic=True), was_automatic
@@ -148,7 +161,11 @@ class RateGuard:
         )
 
     def _seconds_to_wait(self, attempts: Attempts | None, *, automatic: bool) -> float:
-        """Return what is left of the interval since the last attempt, or 0 if it has passed."""
+        """Return what is left of the interval since the last attempt, or 0 if there is no wait.
+
+        After a success, the automatic interval shrinks to the manual one. It then doubles with each
+        further success in a row, up to its full length.
+        """
         if attempts is None:
             return 0.0
         elapsed = self._clock() - attempts.last
@@ -162,10 +179,10 @@ class RateGuard:
 
 
 def count_failed_attempts(attempts: Attempts | None, memory: Memory) -> int:
-    """Return the number of failed attempts in the current drop.
+    """Return the number of failed attempts to reconnect in the current drop.
 
-    Those are the attempts in the transcript, which `memory` holds, plus any of claude-tray's
-    own `attempts` that the transcript does not show.
+    Those are the attempts in the transcript, which `memory` holds, plus any of claude-tray's own
+    `attempts` that the transcript does not show. An attempt that is still under way counts too.
     """
     count = len(memory.attempts)
     if attempts is not None:
@@ -184,6 +201,7 @@ def _is_in_transcript(claimed_at: float, memory: Memory) -> bool:
 
 
 def attempts_table(store: Store) -> Table[Attempts]:
+    """Return the store's table of attempts to reconnect, keyed by process key."""
     return Table(store, "attempts", decode=_decode_attempts, encode=Attempts._asdict)
 
 

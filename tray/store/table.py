@@ -50,7 +50,11 @@ class Table(Generic[T]):
         self._lock = threading.RLock()
 
     def read(self, *, strict: bool = False) -> Mapping[str, T]:
-        """Return all rows, loading them again if the store has changed or had an error."""
+        """Return all rows, loading them again if the store has changed or had an error.
+
+        If the store cannot be read, set `error`, and return the rows last known or with `strict`
+        raise StoreError. Damaged rows are logged and left out.
+        """
         with self._lock:
             stamp = self._store.stamp()
             if stamp != self._store_stamp or self.error:
@@ -68,7 +72,8 @@ class Table(Generic[T]):
     ) -> None:
         """Call `change` with the current rows, and store the changes that it returns.
 
-        If another writer changes those rows in between, `change` is called again.
+        If another writer changes those rows in between, `change` is called again. After 20 tries
+        the changes are dropped and `error` is set, or with `strict` StoreError is raised.
         """
         for _ in range(_MAX_UPDATE_TRIES):
             rows = self.read(strict=strict)
@@ -81,8 +86,9 @@ class Table(Generic[T]):
     ) -> bool:
         """Store all the changes and return True, provided that their rows are still as in `before`.
 
-        Otherwise store none and return False. Changes that can only be kept in memory, since the
-        store cannot be used, also count as stored.
+        Otherwise store none and return False. Earlier unsaved changes are stored with them. If the
+        store cannot be used, the changes are kept in memory and the result is True, or with
+        `strict` StoreError is raised.
         """
         with self._lock:
             if not (changes or self._unsaved or self.error):
@@ -103,7 +109,10 @@ class Table(Generic[T]):
         self.compare_and_swap(self.read(), {})
 
     def _write_if_unchanged(self, before: Mapping[str, T], changes: Changes[T]) -> bool:
-        """Write these and all unsaved changes, or return False if a row differs from `before`."""
+        """Reload the rows, write these and all unsaved changes, and return True. Raises StoreError.
+
+        Returns False, with nothing written, if a row that is to change differs from `before`.
+        """
         with self._store.transaction() as database:
             self._load(database)
             if any(self._rows.get(key) != before.get(key) for key in changes):
@@ -117,7 +126,11 @@ class Table(Generic[T]):
         return True
 
     def _load(self, database: sqlite3.Connection) -> None:
-        """Replace the cached rows with the stored ones, and apply the unsaved changes to them."""
+        """Replace the cached rows with the stored ones, and apply the unsaved changes to them.
+
+        Damaged rows are logged and skipped. If the store has been created anew, the cached rows
+        that it lacks are kept as unsaved changes.
+        """
         rows = {}
         for key, body in database.execute(f"SELECT key, body FROM {self._name}"):
             try:
@@ -182,7 +195,7 @@ class Notes:
         return frozenset(self.get(key) or ())
 
     def add(self, key: str, members: Iterable[str]) -> None:
-        """Add strings to a note. If it grows too large, the oldest are dropped."""
+        """Add strings to a note, creating it if need be. Only the newest 2000 strings are kept."""
         new_members = list(members)  # an iterator would be empty if the update is tried again
 
         def add_members(rows: Mapping[str, Any]) -> Changes[Any]:
