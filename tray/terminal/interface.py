@@ -58,7 +58,7 @@ class Terminal(ABC):
     def locate(self, process: Process) -> Address | None:
         """Return the process's address in this terminal, or None if there is no sign of one.
 
-        The address may be inherited from an outer terminal. `Terminals.locate` decides that.
+        The address may be inherited from an outer terminal. `Terminals.locate` chooses among them.
         """
 
     def may_have_servers(self, known: Collection[Address]) -> bool:
@@ -89,8 +89,8 @@ class Terminal(ABC):
     ) -> dict[str, Capture]:
         """Return the visible screen of each pane, by pane id. Needs `Ability.CAPTURE`.
 
-        A pane that has vanished is left out. `with_program` also asks for `Capture.program`, if
-        the terminal reports it. That is slow to find, and only an action needs it.
+        A pane that has vanished is left out, and the default returns nothing. `with_program` also
+        asks for `Capture.program`, if the terminal reports it, which is slow.
         """
         return {}
 
@@ -133,9 +133,9 @@ class Terminal(ABC):
     def show(self, pane: Pane, emulator: Emulator, *, here: bool) -> str:
         """Put the pane in front of the user, and return a phrase that says how.
 
-        Needs `Ability.SHOW`. `here` means that the caller has a tty, in which a client may attach
-        and run until the user detaches. `emulator` opens a new window if one is needed. Raises
-        `Refused` or `Failed` if the pane cannot be shown.
+        Needs `Ability.SHOW`. `here` means that the caller has a tty, in which a client may attach;
+        the call then blocks until the user detaches. `emulator` opens a new window if one is
+        needed. Raises `Refused` or `Failed` if the pane cannot be shown.
         """
         raise self._unable("show a pane")
 
@@ -145,7 +145,7 @@ class Terminal(ABC):
         """Return a version of this terminal that waits about `seconds` for each answer.
 
         `cancel` ends such a wait early. A terminal whose calls cannot be cancelled may use a
-        shorter timeout. Do not change this instance, since scans share it.
+        shorter timeout. Do not change this instance, since scans share it. The default returns it.
         """
         return self
 
@@ -171,34 +171,40 @@ class Terminal(ABC):
         return None
 
     def server_running(self, socket: str) -> AbstractContextManager[None]:
-        """Return a context in which a server runs at the socket, so that windows can be opened.
+        """Start a server at the socket if need be, and return a context in which to open windows.
 
-        Start the server if need be, and leave it running afterwards. The default starts nothing.
+        The start may happen on this call or on entering the context. The server is left running
+        afterwards. The default starts nothing, and does not check that a server runs.
         """
         return nullcontext()
 
     def wait_for_layout(self, socket: str, cancel: Cancel) -> None:
         """Wait until the server, or a plugin, has finished restoring its windows after a boot.
 
-        The wait must have a time limit, and raises `Cancelled` if `cancel` is requested.
+        At its time limit, a terminal either returns or raises `Refused`. Raises `Cancelled` if
+        `cancel` is requested. The default returns at once.
         """
         return
 
     def kept_open(self, pane: Pane) -> AbstractContextManager[None]:
-        """Return a context in which the pane stays open even if its program exits."""
+        """Return a context in which the pane stays open even if its program exits.
+
+        The default context does nothing, so the pane may still close.
+        """
         return nullcontext()
 
     def pane_start(self, socket: str) -> PaneStart:
         """Return the shell and the environment that a new pane of this server would start with.
 
-        This must also work when no server runs at the socket.
+        This must also work when no server runs at the socket. The default is $SHELL, with this
+        process's environment.
         """
         return PaneStart(os.environ.get("SHELL") or "/bin/sh", environment=os.environ)
 
     def input_signs(self, pane: Pane) -> InputSigns:
         """Return the signs that something was typed in the pane, to check before `replace`.
 
-        The default reports that typing cannot be ruled out.
+        tmux may attach a temporary client for this. The default says that typing is possible.
         """
         return InputSigns(is_doubtful=True)
 
@@ -208,18 +214,21 @@ class Terminal(ABC):
         """Add one pane for each folder to the window in which `pane` is alone, each running `argv`.
 
         Arrange the window by `layout`, which is a saved `Pane.layout`. Returns the ids of the new
-        panes in the order of `folders`. There may be fewer, if the window is too small.
+        panes in the order of `folders`: fewer if the window is too small, and none by default.
         """
         return []
 
     def swap(self, pane: Pane, other: Pane) -> None:
-        """Exchange the positions of two panes on one server. Each keeps its id and its program."""
+        """Exchange the positions of two panes on one server. Each keeps its id and its program.
+
+        The default does nothing.
+        """
         return
 
     def titles(self, pane: Pane) -> list[str]:
-        """Return the name of the pane's window and the pane's title, as far as they are known."""
+        """Return the name of the pane's window and the pane's title. The default is empty."""
         return []
 
     def _unable(self, what: str) -> Refused:
-        """Return the error to raise for something that this terminal cannot do."""
+        """Return the error to raise, which reads "<terminal> cannot <what>"."""
         return Refused(f"{self.name} cannot {what}")

@@ -33,7 +33,7 @@ class Ability(Flag):
 
     CAPTURE = auto()  # read a pane's screen
     KEY = auto()  # check a pane, and then send it bytes in one write
-    TYPE = auto()  # check a pane, and paste or press in the same step
+    TYPE = auto()  # check a pane, and paste or send a key in the same step
     REPLACE = auto()  # check a pane, and replace its program in the same step
     OPEN = auto()  # run a program in a new window or tab
     SHOW = auto()  # put a pane in front of the user
@@ -127,7 +127,10 @@ class ServerList(NamedTuple):
     faults: tuple[ServerFault, ...] = ()
 
     def fault_cause(self, socket: str, server: str) -> str | None:
-        """Return why the server with this process key cannot be asked, or None for no fault."""
+        """Return why the server at the socket cannot be asked, or None if it has no fault.
+
+        `server` is its process key. An empty one matches only the faults that name no server.
+        """
         for fault in self.faults:
             if fault.socket == socket and fault.server in ("", server):
                 return fault.cause
@@ -225,7 +228,8 @@ class InputSigns(NamedTuple):
     may_have_had_a_viewer: bool = False  # someone may have been at the pane at some time
     is_doubtful: bool = False  # someone may have typed there, and left no other sign
     created_at: float = 0  # when the pane's tty was created; 0 if unknown
-    resolution_seconds: float = 0  # a read so soon after `created_at` or `read_at` may be undated
+    # A read within this many seconds after `created_at` or `read_at` may not show in `read_at`.
+    resolution_seconds: float = 0
 
     @property
     def was_typed(self) -> bool:

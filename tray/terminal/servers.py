@@ -28,13 +28,19 @@ class WatchedServer:
         self._probe_thread: threading.Thread | None = None
 
     def is_due(self) -> bool:
-        """Return True if this scan should list the server. Starts a probe if the server hangs."""
+        """Start a background probe if the server hangs, and return False for as long as it does.
+
+        True means that this scan should list the server.
+        """
         if self.is_hung:
             self._keep_probing()
         return not self.is_hung
 
     def refresh(self) -> None:
-        """List the server, and keep the result. After a timeout, the previous listing stays."""
+        """List the server, and update `listing`, `fault` and `is_hung`. Raises no `TerminalError`.
+
+        After a timeout the previous listing stays. With no server, `listing` and `fault` are None.
+        """
         self.fault = None
         try:
             self.listing = self._list_panes(self.socket, None)

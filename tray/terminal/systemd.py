@@ -14,10 +14,10 @@ _TIMEOUT_SECONDS = 60  # systemd can be slow to answer during a boot
 
 
 def scope_prefix() -> list[str]:
-    """Return the words to put before a server's command, to start it in a separate scope.
+    """Try out `systemd-run`, and return the words that make it start a command in a new scope.
 
-    Without a scope, the server would die with the unit that runs the tray. The list is empty in
-    a login session, which needs no scope, and where systemd cannot make one.
+    Put them before a server's command, or the server would die with the unit that runs the tray.
+    The list is empty in a login session, which needs no scope, and where systemd cannot make one.
     """
     systemd_run = paths.which("systemd-run")
     is_in_a_login = re.search(r"/session-\w+\.scope$", confinement.control_group(os.getpid()))

@@ -53,13 +53,14 @@ class Terminals:
         return self._by_name[name]
 
     def for_pane(self, pane: Pane) -> Terminal:
-        """Return the terminal that the pane belongs to."""
+        """Return the terminal that the pane belongs to. Raises `TerminalError` if it is unknown."""
         return self.named(pane.terminal)
 
     def with_long_timeouts(self, cancel: Cancel) -> "Terminals":
         """Return the same terminals with long timeouts, for starting sessions.
 
         A terminal can stall during a busy login, and no step of a start is safe to repeat.
+        `cancel` ends a wait for tmux early. The new set's `is_read_only` is always False.
         """
         terminals = (
             terminal.with_long_timeouts(_LONG_TIMEOUT_SECONDS, cancel)
@@ -68,9 +69,10 @@ class Terminals:
         return Terminals(*terminals)
 
     def read_only(self) -> "Terminals":
-        """Return the same terminals for a dry run.
+        """Return the same terminals for a dry run, with `is_read_only` set.
 
-        Their checks start no shell, and attach no client, which would fire the user's tmux hooks.
+        Their checks attach no client, which would fire the user's tmux hooks. Callers read the
+        flag to start no hidden shell. Methods that act, such as `paste`, still do so.
         """
         terminals = (terminal.read_only() for terminal in self._by_name.values())
         return Terminals(*terminals, is_read_only=True)
@@ -92,7 +94,10 @@ class Terminals:
         return first_address, program
 
     def list_servers(self, known: Collection[Address]) -> ServerList:
-        """List the servers of all terminals side by side. An error is reported as a fault."""
+        """List the servers of all terminals side by side. An error is reported as a fault.
+
+        The servers at the `known` addresses are listed, and any others that a terminal finds.
+        """
         known_by_terminal = {
             name: [address for address in known if address.terminal == name]
             for name in self._by_name
@@ -124,7 +129,8 @@ class Terminals:
     ) -> TerminalWait | None:
         """Return why the conversation cannot be resumed in the named terminal yet, or None.
 
-        `recorded` is the socket of its saved pane. The default terminal is never waited for.
+        `recorded` is the socket of its saved pane, and `conversation` is its id. The result is
+        always None for the default terminal, and for an unknown one.
         """
         if name == self.default.name or name not in self._by_name:
             return None
@@ -138,27 +144,35 @@ class Terminals:
         return TerminalWait(cause) if cause else None
 
     def panes_at(self, name: str, socket: str) -> dict[str, Pane]:
-        """List the named terminal's panes at the socket, by id. Empty if no server runs there."""
+        """List the named terminal's panes at the socket, by id. Empty if no server runs there.
+
+        Raises `TerminalError` if the server cannot be asked.
+        """
         try:
             return self.named(name).list_panes(socket).panes
         except NoServer:
             return {}
 
     def current_pane(self, pane: Pane) -> Pane | None:
-        """List the pane again, and return its current state. None if the pane has gone."""
+        """List the pane again, and return its current state. None if it or its server has gone.
+
+        Only the pane's id is matched, which a new server may have given to another pane. Raises
+        `TerminalError` if the server cannot be asked.
+        """
         return self.panes_at(pane.terminal, pane.socket).get(pane.id)
 
     def capture(self, pane: Pane) -> Capture | None:
         """Capture the pane with its foreground program, for an action to check.
 
-        Returns None if the pane has gone, or if its terminal cannot give its screen.
+        Returns None if the pane has gone, or if its terminal cannot give its screen. Raises
+        `TerminalError` if the server has gone or cannot be asked.
         """
         captures = self.for_pane(pane).capture(pane.socket, [pane.id], with_program=True)
         return captures.get(pane.id)
 
 
 def is_inside_tmux() -> bool:
-    """Return True if claude-tray itself runs inside tmux."""
+    """Return True if claude-tray itself runs inside tmux, judging by $TMUX."""
     return bool(os.environ.get(SERVER_VARIABLE))
 
 

@@ -19,7 +19,8 @@ from tray.base.processes import Process, shells
 from tray.base.text import one_line
 from tray.terminal.panes import CMUX, TerminalProgram
 
-# Linux updates a tty's access time only for the first read in each step of this length.
+# Linux divides the clock into steps of this length, and updates a tty's access time only for the
+# first read in each step.
 ATIME_STEP_SECONDS = 8
 _START_UP_SECONDS = 2  # a read this early is the terminal's answer to a query from the shell
 _LOCAL_MODES = 3  # the index of `lflag` in what `termios.tcgetattr` returns
@@ -39,8 +40,8 @@ _CMUX_VARIABLE = "CMUX_SURFACE_ID"
 def last_input_time(pid: int) -> float:
     """Return roughly when input was last read from the process's tty, as a Unix time.
 
-    Returns 0 if that is unknown, or if nothing was read after start-up. On Linux the time can be
-    up to `ATIME_STEP_SECONDS` too early.
+    0 means either "never" or "unknown", so it does not prove that nobody typed. Reads in the tty's
+    first 2 s are ignored. On Linux the time can be up to `ATIME_STEP_SECONDS` too early.
     """
     try:
         path = processes.tty(pid)
@@ -56,7 +57,7 @@ def last_input_time(pid: int) -> float:
 def has_had_no_input_since(pid: int, moment: float) -> bool:
     """Return True if it is proven that nothing was read from the process's tty since `moment`.
 
-    Only Linux can prove that.
+    `moment` is a Unix time. False also means "unknown", and is always the answer outside Linux.
     """
     if not processes.HAS_PROC:
         return False
@@ -67,7 +68,7 @@ def has_had_no_input_since(pid: int, moment: float) -> bool:
         read_at = os.stat(path).st_atime
     except OSError:
         return False
-    # Later reads in the same step leave no trace, so the whole step must be over by then.
+    # Later reads in the same step do not update the time, so the step must be over by `moment`.
     step_began = read_at // ATIME_STEP_SECONDS * ATIME_STEP_SECONDS
     return step_began + ATIME_STEP_SECONDS <= moment
 
@@ -75,7 +76,8 @@ def has_had_no_input_since(pid: int, moment: float) -> bool:
 def _leader_start_time(pid: int) -> float:
     """Return when the first process on this process's tty started, or 0 if the process has gone.
 
-    This stands in for the tty's creation time on macOS, where every write moves its change time.
+    On macOS this stands in for the tty's creation time. The tty's `st_ctime` cannot serve there,
+    since every write updates it.
     """
     process = processes.by_pid(pid)
     if process is None:
@@ -94,9 +96,10 @@ def window_size(pid: int) -> tuple[int, int] | None:
 
 
 def shell_at_its_prompt(leader: int) -> Process | None:
-    """Return the shell on the leader's tty if it is idle at its prompt, and None otherwise.
+    """Return the shell in the foreground of the leader's tty if it is idle at its prompt, or None.
 
-    An idle shell has no jobs, and waits in its line editor with no input left to read.
+    `leader` is the pid of the tty's first process. An idle shell has no background or suspended
+    jobs, and waits in its line editor with no input left to read. Its line may still hold text.
     """
     shell = shells.foreground_shell(leader)
     try:
@@ -109,11 +112,15 @@ def shell_at_its_prompt(leader: int) -> Process | None:
 
 
 def is_editing_a_line(tty_fd: int) -> bool:
-    """Return True if a line editor has the tty, and no input is waiting to be read."""
+    """Return True if the tty's modes look like a line editor's, and no input is waiting to be read.
+
+    A full-screen program sets the same modes. Raises OSError or `termios.error` on a failure.
+    """
     (unread_bytes,) = struct.unpack("i", fcntl.ioctl(tty_fd, termios.FIONREAD, bytes(4)))
     if unread_bytes:
         return False
-    # A line editor turns both modes off. A question in a start-up file leaves the echo on.
+    # A line editor turns off both line buffering and echo. A start-up file that asks the user a
+    # question leaves the echo on.
     local_modes = termios.tcgetattr(tty_fd)[_LOCAL_MODES]
     return not local_modes & (termios.ICANON | termios.ECHO)
 
@@ -129,7 +136,10 @@ def _open_tty(pid: int) -> Iterator[int]:
 
 
 def terminal_program_of(process: Process) -> TerminalProgram | None:
-    """Return the name and process key of the process's terminal program, or None if it has none."""
+    """Return the name and process key of the process's terminal program, or None if it has none.
+
+    An init program, such as systemd, does not count as a terminal program.
+    """
     program = terminal_program_process(process)
     if program is None:
         return None
@@ -140,9 +150,10 @@ def terminal_program_of(process: Process) -> TerminalProgram | None:
 
 
 def terminal_program_process(process: Process) -> Process | None:
-    """Return the process of the terminal program that this process runs in, or None.
+    """Return the nearest ancestor outside the process's tty, taken to be its terminal, or None.
 
-    A sandbox or a `sudo` that has given the process another pty is skipped.
+    A sandbox or a `sudo` that has given the process another pty is skipped. Unlike
+    `terminal_program_of`, this can return an init program that has adopted the process.
     """
     program, _ = _terminal_program_and_child(process)
     return program
@@ -151,8 +162,8 @@ def terminal_program_process(process: Process) -> Process | None:
 def variables_set_by_terminal(process: Process, names: Iterable[str]) -> dict[str, str]:
     """Return the named variables as the process's terminal program set them.
 
-    The result is empty if the terminal program has the same values itself. It has then only
-    inherited them from an outer terminal.
+    They are read from that program's child, or from the process if the child has none. The result
+    is empty if the program has the same values itself, and so got them from an outer terminal.
     """
     names = tuple(names)
     program, child = _terminal_program_and_child(process)

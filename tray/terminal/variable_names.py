@@ -70,8 +70,9 @@ def suggests_an_identity(name: str) -> bool:
 
 
 def is_surely_a_credential(name: str) -> bool:
-    """Return True if the name can only be a credential's, such as GH_TOKEN.
+    """Return True if the name holds a strong word for a credential, such as TOKEN or AUTH.
 
-    "KEY" alone is not enough, since a prompt theme can have a SESSION_KEY too.
+    This is a guess: the word may be part of a longer one. "KEY" alone is not enough, since a
+    prompt theme can have a SESSION_KEY too.
     """
     return _SURELY_A_CREDENTIAL.search(name) is not None

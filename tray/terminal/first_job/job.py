@@ -55,14 +55,14 @@ StartAgain = Callable[[Sequence[str]], int | None]
 
 
 class WaitingJob(NamedTuple):
-    """A job that has started inside its shell, and waits for its order."""
+    """A first job that has started inside its shell, and waits for its order."""
 
     process: Process
     environment: dict[str, str]  # as the job reports it, since macOS may hide it from outside
 
 
 class Order(NamedTuple):
-    """The program that a waiting job is to become, and how to run it."""
+    """The program that a waiting first job is to become, and how to run it."""
 
     argv: Sequence[str]
     folder: str
@@ -71,7 +71,7 @@ class Order(NamedTuple):
 
 
 class _IdleShell(NamedTuple):
-    """A shell with no jobs. Two readings are equal if it has used no CPU in between."""
+    """A shell that runs no job of any kind. Two readings are equal if it used no CPU in between."""
 
     pid: int
     cpu_time: int | None
@@ -86,11 +86,12 @@ class FirstJob:
     """
 
     def __init__(self, start: PaneStart) -> None:
+        """Create the first job's script and pipes on disk, and remove old ones. Starts nothing."""
         self._start = start
         self._path = _prepare_jobs_folder() / os.urandom(6).hex()
         self._shell_argv = self._hooked_shell_argv(start)
         self._report = b""
-        # While the pipes are open here, the job knows that claude-tray is still running.
+        # Hold both pipes open. If claude-tray dies they close, and the waiting job then exits.
         self._pipes = {name: self._new_pipe(name) for name in ("order", "report")}
         self._path.write_bytes(os.fsencode(_JOB_SCRIPT))
 
@@ -117,11 +118,12 @@ class FirstJob:
     def wait(
         self, leader: int, seconds: float, start_again: StartAgain, cancel: Cancel | None = None
     ) -> WaitingJob | None:
-        """Return the job once the shell has started it; None if time is up, or the shell has gone.
+        """Wait up to about `seconds` for the shell to start this first job, and return the job.
 
-        `leader` is the pid of the terminal's first process. Start-up files may hand over to
-        another shell that misses its hook. `start_again` is then called, once at most, with a
-        command line that starts that shell directly.
+        Returns None on a timeout, or if the shell or the job has gone, and raises `Cancelled` on
+        `cancel`. `leader` is the pid of the terminal's first process. If start-up files hand over
+        to a shell that misses its hook, `start_again` is called once, with a command line that
+        starts that shell directly. `argv` is that command line from then on.
         """
         deadline = time.monotonic() + seconds
 
@@ -150,9 +152,10 @@ class FirstJob:
         return WaitingJob(process, report["environment"]) if process else None
 
     def send_order(self, order: Order) -> None:
-        """Send the waiting job its order, which makes it become that program.
+        """Send the waiting first job its order, which makes it become that program.
 
-        An order that is cut short is not valid JSON, and so starts nothing.
+        This closes the pipes, and does not wait for the program. Raises OSError if the job has
+        gone. An order that is cut short is not valid JSON, and so starts nothing.
         """
         message = {
             "argv": list(order.argv),
@@ -165,7 +168,7 @@ class FirstJob:
             pipe.write(json.dumps(message).encode())
 
     def close(self) -> None:
-        """Remove the job's files. A job that has had no order exits, and its shell prompts."""
+        """Remove the first job's files. If it has had no order, it exits, and its shell prompts."""
         for suffix in ("", ".order", ".report"):
             self._path.with_suffix(suffix).unlink(missing_ok=True)
         self._close_pipes()
@@ -182,14 +185,17 @@ class FirstJob:
             os.close(pipe_fd)
 
     def _has_reported(self) -> bool:
-        """Read what the job has written so far, and return True if its report is complete."""
+        """Add what the first job has written to `_report`, and return True if that is complete."""
         with contextlib.suppress(BlockingIOError):
             while data := os.read(self._pipes["report"], _PIPE_READ_BYTES):
                 self._report += data
         return self._report.endswith(b"\n")
 
     def _other_idle_shell(self, leader: int) -> _IdleShell | None:
-        """Return the foreground shell if it has no jobs and is not the one that `argv` starts."""
+        """Return the foreground shell if it runs nothing, and is not the one that `argv` starts.
+
+        Returns None otherwise. `leader` is the pid of the terminal's first process.
+        """
         shell = shells.foreground_shell(shells.innermost_leader(leader))
         if shell is None:
             return None
@@ -201,7 +207,10 @@ class FirstJob:
         return _IdleShell(shell.pid, processes.cpu_used(shell.pid))
 
     def _hooked_shell_argv(self, start: PaneStart) -> list[str]:
-        """Return a command line that starts the pane's shell with the hook that runs the job."""
+        """Return a command line that starts the pane's shell with the hook that runs the first job.
+
+        A `start.command` is returned as it is, unless it does nothing but start bash.
+        """
         if start.command:
             bash_start = _as_plain_bash(start)
             if bash_start is None:
@@ -242,7 +251,10 @@ def _as_plain_bash(start: PaneStart) -> PaneStart | None:
 
 
 def is_launch_line_safe_to_type() -> bool:
-    """Return True if a job's path is safe to type: it means the same in any shell and encoding."""
+    """Return True if the state folder's path means the same in any shell and encoding.
+
+    A first job's `launch_line` holds that path, and must not be typed otherwise.
+    """
     return re.fullmatch(r"~?[\w ./-]+", paths.with_tilde(paths.state_dir()), re.ASCII) is not None
 
 
@@ -253,7 +265,7 @@ def _path_for_typing(path: Path) -> str:
 
 
 def _prepare_jobs_folder() -> Path:
-    """Return the private folder for jobs' files, after removing any that are left over."""
+    """Create the first jobs' private folder, delete files over 10 minutes old, and return it."""
     folder = files.ensure_private_dir(files.ensure_private_dir(paths.state_dir()) / "launch")
     for path in folder.iterdir():
         with contextlib.suppress(OSError):
@@ -267,13 +279,18 @@ def environment_of_a_new_shell(
 ) -> dict[str, str] | None:
     """Start a hidden shell in the folder, and return the variables that it gives its first job.
 
-    Returns None if the shell does not start the job in time. The shell is killed afterwards.
+    This runs the user's start-up files, and kills the shell afterwards. Returns None if the shell
+    exits, or does not start the job within about `seconds`. Raises `Cancelled` on `cancel`.
     """
     with contextlib.ExitStack() as stack:
         job = stack.enter_context(FirstJob(start))
         hidden = stack.enter_context(_HiddenProgram(job.argv, folder, start.environment))
 
         def start_again(argv: Sequence[str]) -> int | None:
+            """Start `argv` as a new hidden shell and return its pid, unless the shell is wrapped.
+
+            For a shell inside another pty, type the launch line if it is idle, and return None.
+            """
             inner_leader = shells.innermost_leader(hidden.pid)
             if inner_leader == hidden.pid:
                 return stack.enter_context(_HiddenProgram(argv, folder, start.environment)).pid
@@ -297,8 +314,9 @@ def hidden_shell_prints(
 ) -> bool:
     """Start a hidden copy of the shell, and return True if its output satisfies `is_wanted`.
 
-    The copy has the shell's options, folder, size and environment, with the terminal's
-    `out_of_sight` variables on top. It is watched up to its first prompt, or for `seconds`.
+    The copy runs the user's start-up files, and is killed at its first prompt or after `seconds`.
+    It has the shell's options, folder, size and environment (that of `start` if hidden), with
+    `out_of_sight` on top. Pass the terminal's `hidden_shell_variables` for that.
     """
     program_name, *options = processes.argv(shell.pid) or [""]
     login_option = ["-l"] if program_name.startswith("-") else []  # a login shell is "-bash"
@@ -330,6 +348,10 @@ class _HiddenProgram:
         environment: Mapping[str, str],
         size: tuple[int, int] | None = None,
     ) -> None:
+        """Start `argv` on a new pty, in the folder, or in the home folder if that one is missing.
+
+        `size` is the rows and columns, and None means 40 by 120.
+        """
         self._master_fd, self._tty_fd = os.openpty()
         termios.tcsetwinsize(self._tty_fd, size or _HIDDEN_TTY_SIZE)
         self._process = subprocess.Popen(
@@ -344,10 +366,11 @@ class _HiddenProgram:
         threading.Thread(target=self._collect_output, daemon=True).start()
 
     def type(self, text: str) -> None:
+        """Send the text to the program as keyboard input. No Enter is added."""
         os.write(self._master_fd, text.encode())
 
     def has_settled(self) -> bool:
-        """Return True if the program has exited, or has gone quiet in its line editor."""
+        """Return True if the program has exited, or is in a line editor and silent for 1 s."""
         if self._process.poll() is not None:
             return True
         is_quiet = time.monotonic() - self._printed_at > _QUIET_SECONDS

@@ -14,7 +14,11 @@ from typing import Any
 
 
 def main(job_path: str) -> None:
-    """Wait for the order, and replace this process with its program. Returns if called off."""
+    """Report to claude-tray, wait for the order, and replace this process with its program.
+
+    `job_path` is the first job's script, beside which its pipes lie. Returns if the job is called
+    off, and exits with a message if the program cannot be run.
+    """
     # Python has changed how these signals are handled, and the program would inherit that.
     for signal_number in (signal.SIGINT, signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(signal_number, signal.SIG_DFL)
@@ -33,9 +37,10 @@ def main(job_path: str) -> None:
 
 
 def _report_and_wait(job_path: str) -> Any:
-    """Claim the job, report this process's pid and environment, and return the parsed order.
+    """Claim the first job by deleting its script, send the report, and wait for the order.
 
-    Raises OSError or ValueError if the job was called off, or if another shell has claimed it.
+    The report is this process's pid and environment. Returns the parsed order. Raises OSError or
+    ValueError if the job was called off, or if another shell has claimed it.
     """
     # The pipes are opened without blocking, which fails or reads nothing if claude-tray has gone.
     with (
@@ -52,9 +57,9 @@ def _report_and_wait(job_path: str) -> Any:
 
 
 def _set_limits(order: Any) -> None:
-    """Set the umask, niceness and limits, as far as the system allows.
+    """Set this process's umask, niceness and limits from the order, as far as the system allows.
 
-    None of these can give the program more power: a hard limit is never raised.
+    A hard limit is never raised, and a limit or niceness that cannot be set is skipped silently.
     """
     if order["umask"] is not None:
         os.umask(order["umask"])

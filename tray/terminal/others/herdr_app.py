@@ -76,6 +76,7 @@ class HerdrApp(SocketTerminal):
     timeout_seconds = 4  # the core waits up to 3 s for other machines when it lists terminals
 
     def list_panes(self, socket: str, seconds: float | None = None) -> PaneList:
+        """List as panes the core's live terminals on this machine that have a process."""
         with self._connect(socket, seconds) as connection:
             core_id = _hello(connection)["core"]["id"]
             server = connection.server
@@ -107,6 +108,10 @@ class HerdrApp(SocketTerminal):
     def capture(
         self, socket: str, panes: Collection[str], *, with_program: bool = False
     ) -> dict[str, Capture]:
+        """Return each pane's text, with no cursor, by pane id. `with_program` is ignored.
+
+        A pane that has gone is left out.
+        """
         captures = {}
         with self._connect(socket) as connection:
             for pane_id in panes:
@@ -117,12 +122,16 @@ class HerdrApp(SocketTerminal):
         return captures
 
     def open(self, window: NewWindow, folder: str, argv: Sequence[str]) -> str:
-        """Run `argv` in a new tab of the app, or without the app in a new terminal of the core."""
+        """Run `argv` in a new background tab of the app, and return its pane's id, such as "t7".
+
+        If the app is not installed, use a new terminal of the core. Raises `Refused` if the app
+        has a settings folder, but `herdr-app` is not on PATH.
+        """
         with self._connect(window.socket) as connection:
             if not _is_app_installed():
                 terminal = _request(connection, "terminal.run", argv=argv, cwd=folder, keep=True)
                 return str(terminal["address"])
-            # Name a space, since the one that is selected may be on another machine.
+            # Choose the space for the tab, since the app's selected one may be on another machine.
             space = _local_space(connection, folder)
 
         name = window.name if window.name and _is_read_as_text(window.name) else None
@@ -138,7 +147,10 @@ class HerdrApp(SocketTerminal):
             return str(tab["terminal"])
 
     def show(self, pane: Pane, emulator: Emulator, *, here: bool) -> str:
-        """Select the pane's tab and raise the app. Without the app, use `hc attach`."""
+        """Select the pane's tab, try to raise the app, and return a phrase that says what was done.
+
+        If the app is not installed, show the pane with `hc attach` instead.
+        """
         if not _is_app_installed():
             return _show_with_core_alone(pane, emulator, here=here)
 
@@ -150,13 +162,14 @@ class HerdrApp(SocketTerminal):
         return "selected in the Herdr app"
 
     def reason_to_wait(self, socket: str, listing: PaneList | None) -> str | None:
+        """Return a reason unless the core runs, and the app is open or has no settings folder."""
         # Nearly any `hc` command starts the core, so a running core does not prove an open app.
         if listing and (_running_app() or not _app_folders()):
             return None
         return "the Herdr app is not open"
 
     def wait_for_layout(self, socket: str, cancel: Cancel) -> None:
-        """Wait until every restored terminal has its shell, but carry on if one never gets it."""
+        """Wait until each of the core's live terminals here has a process, or until 10 s are up."""
 
         def has_recovered() -> bool:
             with self._connect(socket) as connection:
@@ -165,6 +178,10 @@ class HerdrApp(SocketTerminal):
         poll(has_recovered, _RECOVERY_SECONDS, pause=0.2, cancel=cancel)
 
     def _socket_and_pane(self, variables: Mapping[str, str], server: str) -> tuple[str, str] | None:
+        """Return the core's socket and the pane's id, or None if the variables name no pane.
+
+        If they name no socket, the usual one of their `hc` session is taken.
+        """
         if _TERMINAL_VARIABLE not in variables:
             return None
         pane_id = variables[_TERMINAL_VARIABLE]
@@ -240,7 +257,7 @@ def _hello(connection: Connection, *, framed: bool = False) -> Any:
 
 
 def _local_terminals(connection: Connection) -> list[Any]:
-    """Return the core's live terminals on this machine.
+    """Ask the core for its terminals, and return the live ones on this machine, as parsed JSON.
 
     Those of other machines have addresses such as box/t3, and pids that mean nothing here.
     """
@@ -253,7 +270,7 @@ def _local_terminals(connection: Connection) -> list[Any]:
 
 
 def _local_space(connection: Connection, folder: str) -> str | None:
-    """Return one of the app's spaces on this machine, or None if no terminal here is in one.
+    """Return the label of one of the app's spaces on this machine. None if no terminal has one.
 
     A space with a terminal in the folder is preferred, and then the one that is listed last.
     """
@@ -266,7 +283,10 @@ def _local_space(connection: Connection, folder: str) -> str | None:
 
 
 def _request(connection: Connection, method: str, **params: object) -> Any:
-    """Call a method of the core with one line of JSON, and return the result."""
+    """Call a method of the core with one line of JSON, and return the result.
+
+    Raises `TerminalError` if the core answers with an error.
+    """
     connection.send(_encode_request(method, params) + b"\n")
     return _unwrap_result(json.loads(connection.read_until(b"\n")))
 
@@ -287,6 +307,7 @@ def _framed_request(connection: Connection, method: str, **params: object) -> An
 
 
 def _data_frame(channel: int, payload: bytes) -> bytes:
+    """Return the bytes of one frame that carries the payload on the channel."""
     return _FRAME_HEADER.pack(channel, _DATA_FRAME, len(payload)) + payload
 
 
@@ -331,7 +352,8 @@ def _default_socket(session: str | None) -> str:
 def _run_app_command(command: str, **options: str | None) -> Any:
     """Run `herdr-app do` with the options that have a value, and return its parsed output.
 
-    Raises `Refused` if the program is not on PATH.
+    Raises `Refused` if the program is not on PATH, `TerminalError` if it fails or takes over 10 s,
+    and ValueError if its output is not JSON.
     """
     program = paths.which(HERDR_APP)
     if program is None:
@@ -356,6 +378,7 @@ def _is_read_as_text(value: str) -> bool:
 
 
 def _is_app_installed() -> bool:
+    """Return True if the app has a settings folder, or `herdr-app` is on PATH."""
     return bool(_app_folders() or paths.which(HERDR_APP))
 
 
@@ -369,7 +392,7 @@ def _app_folders() -> list[str]:
 
 
 def _running_app() -> sockets.Listener | None:
-    """Return the listener at the app's socket, or None if the app is not open."""
+    """Connect to the app's socket, and return who listens there. None if the app is not open."""
     for folder in _app_folders():
         if listener := sockets.listener_at(f"{folder}/{HERDR_APP}.sock"):
             return listener

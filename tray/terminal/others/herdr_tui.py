@@ -66,6 +66,10 @@ class HerdrTui(SocketTerminal):
         self._scrolled_pane_ids: dict[str, set[str]] = {}
 
     def list_panes(self, socket: str, seconds: float | None = None) -> PaneList:
+        """List the panes that have a process, and remember their pids and which are scrolled back.
+
+        This takes several requests, and `seconds` is the timeout of the first one only.
+        """
         with self._connect(socket, seconds) as connection:
             server = connection.server
             _check_protocol(connection)
@@ -93,7 +97,8 @@ class HerdrTui(SocketTerminal):
                     in_mode=bool(scroll.get("offset_from_bottom")),
                     terminal=HERDR,
                     abilities=self.abilities,
-                    # The pane's id holds its workspace's, which can be reused after a restart.
+                    # A pane's id is built from its workspace's id, which can be reused after a
+                    # restart. So the folder is added to tell such panes apart.
                     identity=f"{entry['pane_id']} {entry.get('cwd')}",
                 )
                 panes.append(pane)
@@ -111,7 +116,11 @@ class HerdrTui(SocketTerminal):
     def capture(
         self, socket: str, panes: Collection[str], *, with_program: bool = False
     ) -> dict[str, Capture]:
-        """Capture the panes, except those that are scrolled back and would give their history."""
+        """Return each pane's screen, with no cursor, by pane id. `with_program` is ignored.
+
+        A pane is left out if it has gone, or if it was scrolled back at the last listing, since
+        Herdr would then give its history.
+        """
         captures = {}
         for pane_id in set(panes) - self._scrolled_pane_ids.get(socket, set()):
             with contextlib.suppress(_NoSuchPane), self._connect(socket) as connection:
@@ -122,7 +131,10 @@ class HerdrTui(SocketTerminal):
         return captures
 
     def open(self, window: NewWindow, folder: str, argv: Sequence[str]) -> str:
-        """Run `argv` in a new tab of the workspace that `window.session` names."""
+        """Run `argv` in a new background tab, and return the id of its pane.
+
+        The tab is in the workspace that `window.session` names, which is created if need be.
+        """
         label = window.session.removeprefix(_SESSION_PREFIX)
         with socket_terminal.parsing_answer(_DISPLAY_NAME):
             workspace = self._find_or_create_workspace(window.socket, label, folder)
@@ -137,7 +149,10 @@ class HerdrTui(SocketTerminal):
             return str(result["layout"]["root"]["pane_id"])
 
     def _find_or_create_workspace(self, socket: str, label: str, folder: str) -> Any:
-        """Return the first workspace with this label, or else a new one in the folder."""
+        """Return Herdr's JSON for the first workspace with this label, created if there is none.
+
+        A new one starts in the folder.
+        """
         for workspace in self._call(socket, "workspace.list")["workspaces"]:
             if workspace["label"] == label:
                 return workspace
@@ -145,7 +160,11 @@ class HerdrTui(SocketTerminal):
         return created["workspace"]
 
     def show(self, pane: Pane, emulator: Emulator, *, here: bool) -> str:
-        """Select the pane, and then show a client, unless the caller is inside that Herdr."""
+        """Select the pane, bring a Herdr client to the front, and return a phrase that says how.
+
+        With `here`, a caller inside that Herdr needs only the first step. For the second, see
+        `opening.show_multiplexer`.
+        """
         self._call(pane.socket, "pane.focus", pane_id=pane.id)
         if here and os.environ.get(_SOCKET_VARIABLE) == pane.socket:
             return "shown"
@@ -166,9 +185,11 @@ class HerdrTui(SocketTerminal):
         return result if attach_here else f"selected in Herdr; {result}"
 
     def reason_to_wait(self, socket: str, listing: PaneList | None) -> str | None:
+        """Return a reason whenever no server runs, since claude-tray never starts Herdr."""
         return None if listing else "Herdr is not open"
 
     def _socket_and_pane(self, variables: Mapping[str, str], server: str) -> tuple[str, str] | None:
+        """Return the socket and the pane's id in Herdr's variables. None if they name no socket."""
         socket = variables.get(_SOCKET_VARIABLE)
         if not socket:
             return None
@@ -183,10 +204,11 @@ class HerdrTui(SocketTerminal):
         return to_list
 
     def _write(self, pane: Pane, data: bytes) -> None:
+        """Send the bytes to the pane as text. They must be valid UTF-8."""
         self._call(pane.socket, "pane.send_text", pane_id=pane.id, text=data.decode())
 
     def _find_shell_pids(self, socket: str, entries: Any) -> dict[str, int]:
-        """Return the shell's pid for each entry of `pane.list`, by the entry's `terminal_id`.
+        """Ask for the shell's pid for each entry of `pane.list`, and return them by `terminal_id`.
 
         A pid from the last listing is reused while its process runs. A pane with no process is
         left out, such as one whose agent Herdr is about to resume.
@@ -231,7 +253,10 @@ def _request(connection: Connection, method: str, **params: object) -> Any:
 
 
 def _check_protocol(connection: Connection) -> None:
-    """Raise `TerminalError` if the server speaks a newer protocol than claude-tray knows."""
+    """Ping the server, and raise `TerminalError` if its protocol is newer than claude-tray knows.
+
+    The ping uses up the connection.
+    """
     protocol = _request(connection, "ping")["protocol"]
     if protocol > _NEWEST_PROTOCOL:
         raise TerminalError(
@@ -240,7 +265,10 @@ def _check_protocol(connection: Connection) -> None:
 
 
 def _tab_and_pane_number(entry: Any, entries: Any) -> tuple[int, int]:
-    """Return the tab's number in its workspace, from 1, and the pane's in that tab, from 0."""
+    """Return the tab's number in its workspace, from 1, and the pane's in that tab, from 0.
+
+    `entries` is Herdr's answer to `pane.list`, and `entry` is the pane's item in it.
+    """
     in_workspace = [other for other in entries if other["workspace_id"] == entry["workspace_id"]]
     tab_ids = list(dict.fromkeys(other["tab_id"] for other in in_workspace))
     in_tab = [other for other in in_workspace if other["tab_id"] == entry["tab_id"]]
@@ -257,10 +285,10 @@ def _conversations_being_resumed(entries: Any, shell_pids: Mapping[str, int]) ->
 
 
 def _may_yet_resume(shell_pid: int | None) -> bool:
-    """Return True if the pane has no shell yet, or a young one that is not idle at its prompt.
+    """Return True if the pane has no shell, or one under 2 minutes old that is not at its prompt.
 
     Herdr names a pane's conversation even if it has failed to resume it, or is set not to try.
-    So the shell has to show whether a resume may still come.
+    So whether a resume may still come is guessed from the shell.
     """
     shell = processes.by_pid(shell_pid) if shell_pid else None
     if shell is None:
@@ -269,7 +297,10 @@ def _may_yet_resume(shell_pid: int | None) -> bool:
 
 
 def _socket_of_client(client: Process) -> str | None:
-    """Return the socket that a `herdr` process is attached to, or None if it is not a client."""
+    """Work out a `herdr` client's socket from its arguments and its environment.
+
+    Returns None if the arguments are not those of a client.
+    """
     variables = processes.environ(
         client.pid, (_SOCKET_VARIABLE, "HERDR_SESSION", "XDG_CONFIG_HOME")
     )

@@ -60,10 +60,11 @@ class Kitty(SocketTerminal):
     )
 
     def list_panes(self, socket: str, seconds: float | None = None) -> PaneList:
+        """List the panes with `ls`. Empty if kitty refuses, as when it wants a password."""
         with self._connect(socket, seconds) as connection:
             try:
                 os_windows = json.loads(_request(connection, "ls"))
-            except _RequestRefused:  # it wants a password, so treat it as an unsupported terminal
+            except _RequestRefused:  # such a kitty is treated like an unsupported terminal
                 return PaneList(connection.server, panes={}, printed_at={})
             server = connection.server
             panes = self._parse_panes(os_windows, socket, server)
@@ -76,7 +77,10 @@ class Kitty(SocketTerminal):
         )
 
     def _parse_panes(self, os_windows: Any, socket: str, server: str) -> list[Pane]:
-        """Return the panes in kitty's answer to `ls`. Tabs are numbered across all OS windows."""
+        """Return the panes that have a process, from kitty's answer to `ls`.
+
+        Tabs are numbered from 1, across all OS windows.
+        """
         tabs = [tab for os_window in os_windows for tab in os_window["tabs"]]
         panes = []
         for tab_number, tab in enumerate(tabs, 1):
@@ -101,6 +105,10 @@ class Kitty(SocketTerminal):
     def capture(
         self, socket: str, panes: Collection[str], *, with_program: bool = False
     ) -> dict[str, Capture]:
+        """Return each pane's screen and cursor, by pane id. `with_program` is ignored.
+
+        A pane that kitty refuses to read, such as one that has closed, is left out.
+        """
         captures = {}
         with self._connect(socket) as connection:
             for pane_id in panes:
@@ -118,6 +126,10 @@ class Kitty(SocketTerminal):
         return captures
 
     def open(self, window: NewWindow, folder: str, argv: Sequence[str]) -> str:
+        """Run `argv` in a new background tab, and return its pane's id, which is a kitty window id.
+
+        Of `window`, only the socket is used.
+        """
         with self._connect(window.socket) as connection:
             pane_id = _request(
                 connection, "launch", type="tab", cwd=folder, keep_focus=True, args=argv
@@ -125,7 +137,10 @@ class Kitty(SocketTerminal):
             return str(pane_id)
 
     def show(self, pane: Pane, emulator: Emulator, *, here: bool) -> str:
-        """Ask kitty to focus the pane, and then the window manager if that was not enough."""
+        """Ask kitty to focus the pane, and then the window manager if that was not enough.
+
+        Returns a phrase that says so, or raises `Failed`. `emulator` and `here` are ignored.
+        """
         with self._connect(pane.socket) as connection:
             _request(connection, "focus-window", match=f"id:{pane.id}")
 
@@ -139,9 +154,10 @@ class Kitty(SocketTerminal):
         raise Failed("its tab is in front now, but this desktop does not let kitty be raised")
 
     def current_socket(self, recorded: str | None) -> str:
-        """Return the recorded socket if it is in use, else that of the newest similar kitty.
+        """Return the recorded socket if a kitty listens there, or else another kitty's socket.
 
-        If no such kitty runs, return the name with a pid of 0, which no kitty takes by itself.
+        That is the listening one whose name differs only in the pid, and has the highest. With no
+        such kitty, return the name with a pid of 0, for a new one. Each is tried by connecting.
         """
         socket = super().current_socket(recorded)
         if self._is_listening(socket):
@@ -152,16 +168,24 @@ class Kitty(SocketTerminal):
         return _PID_IN_SOCKET.sub("0", socket)
 
     def reason_to_wait(self, socket: str, listing: PaneList | None) -> str | None:
+        """Return a reason only if no kitty runs and none can be started: no program or desktop."""
         can_be_started = paths.which(KITTY) and focus.has_a_desktop()
         return None if listing or can_be_started else "kitty is not open"
 
     def server_running(self, socket: str) -> contextlib.AbstractContextManager[None]:
+        """Start a kitty at the socket unless one listens there, and return an empty context.
+
+        The start happens on this call, not on entering the context. See `_start_server` for errors.
+        """
         if not self._is_listening(socket):
             self._start_server(socket)
         return contextlib.nullcontext()
 
     def _start_server(self, socket: str) -> None:
-        """Start a kitty at the socket, replacing a stale socket file, and wait until it listens."""
+        """Start a kitty at the socket, replacing a stale socket file, and wait until it listens.
+
+        Raises `Refused` if kitty cannot be run, and `TerminalError` if it does not listen in 30 s.
+        """
         if not socket.startswith("@"):  # an abstract socket has no file
             Path(socket).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             if Path(socket).is_socket():
@@ -174,12 +198,14 @@ class Kitty(SocketTerminal):
             raise TerminalError("kitty was started, but its socket did not come up")
 
     def _socket_and_pane(self, variables: Mapping[str, str], server: str) -> tuple[str, str] | None:
+        """Return the socket in $KITTY_LISTEN_ON and the pane's id. None without a Unix socket."""
         scheme, _, socket = variables.get(_SOCKET_VARIABLE, "").partition(":")
         if scheme != "unix" or not socket:
             return None
         return socket, variables.get(_WINDOW_VARIABLE, "")
 
     def _write(self, pane: Pane, data: bytes) -> None:
+        """Send the bytes to the pane, and wait until kitty has handled them."""
         match = f"id:{pane.id}"
         payload = {"match": match, "data": "base64:" + base64.b64encode(data).decode()}
         with self._connect(pane.socket) as connection:
@@ -188,7 +214,7 @@ class Kitty(SocketTerminal):
             _request(connection, "get-text", match=match)
 
     def _is_listening(self, socket: str) -> bool:
-        """Return True if a process of this user listens at the socket, even one that hangs."""
+        """Connect, and return True if a process of this user listens there, even one that hangs."""
         try:
             with self._connect(socket):
                 return True
@@ -226,7 +252,8 @@ def _encode_request(
 
 def _focused_pane_ids(os_windows: Any) -> set[str]:
     """Return the ids of the panes that have the focus, from kitty's answer to `ls`."""
-    # All three levels are checked, since releases differ in whether one accounts for the others.
+    # The OS window, the tab and the pane are all checked. In some releases a pane's `is_focused`
+    # says nothing about the tab and the OS window that hold it.
     pane_ids: set[str] = set()
     for os_window in os_windows:
         if not os_window["is_focused"]:
@@ -240,7 +267,7 @@ def _focused_pane_ids(os_windows: Any) -> set[str]:
 
 
 def _parse_capture(text: str) -> Capture:
-    """Build a capture from kitty's answer to `get-text`.
+    """Build a capture from kitty's answer to `get-text`. Raises ValueError if it has no cursor.
 
     Each row ends in a carriage return, and the cursor's position follows the last row.
     """
@@ -250,9 +277,10 @@ def _parse_capture(text: str) -> Capture:
 
 
 def _sibling_sockets(socket: str) -> list[str]:
-    """Return the sockets whose names differ from this one only in the pid, highest pid first.
+    """Return the sockets whose names match this one apart from the pid, highest pid first.
 
-    They belong to kitties with the same settings, and the highest pid is taken to be the newest.
+    They may be stale, and may include this one. They are taken to belong to kitties with the same
+    settings, and the highest pid to be the newest.
     """
     pid = _PID_IN_SOCKET.search(socket)
     if pid is None:

@@ -67,7 +67,10 @@ class SocketTerminal(Terminal):
         """
 
     def _sockets_to_list(self, known: Collection[Address]) -> Iterable[str]:
-        """Yield the sockets that a scan should list, possibly with repeats."""
+        """Yield the socket to list for each known address, possibly with repeats.
+
+        That is the address's own while its server runs, and otherwise its `current_socket`.
+        """
         for address in known:
             if processes.by_key(address.server):
                 yield address.socket
@@ -75,10 +78,11 @@ class SocketTerminal(Terminal):
                 yield self.current_socket(address.socket)
 
     def _write(self, pane: Pane, data: bytes) -> None:
-        """Send the bytes to the pane in one write. `press` has already checked its screen."""
+        """Send the bytes to the pane in one write. `send_key` has already checked its screen."""
         raise self._unable("be typed at")
 
     def locate(self, process: Process) -> Address | None:
+        """Return the address in the variables that the process's terminal program set, or None."""
         variables = ttys.variables_set_by_terminal(process, self.variables)
         if not variables:
             return None
@@ -91,9 +95,14 @@ class SocketTerminal(Terminal):
         return Address(terminal=self.name, socket=socket, server=server, pane=pane_id)
 
     def may_have_servers(self, known: Collection[Address]) -> bool:
+        """Return True if there is any socket to list, whether or not a server listens there."""
         return any(self._sockets_to_list(known))
 
     def list_servers(self, known: Collection[Address]) -> ServerList:
+        """List the servers at the sockets from `_sockets_to_list`, and forget any others.
+
+        A known server that still runs, but whose socket is gone, is reported as a fault.
+        """
         self._watched = {
             socket: self._watched.get(socket) or WatchedServer(socket, self.list_panes)
             for socket in sorted(set(self._sockets_to_list(known)))
@@ -122,10 +131,10 @@ class SocketTerminal(Terminal):
     def send_key(
         self, pane: Pane, key: Keystroke | bytes, expected: ExpectedPane, pause: float = 0
     ) -> bool:
-        """Capture the pane, and then send it the bytes if it is as expected.
+        """Capture the pane, and send it the bytes if it is as expected. Returns True if sent.
 
         Only the expected row, cursor and `no_keystroke_since` are checked, and `pause` is ignored.
-        A `Keystroke` is refused, since it could answer a dialog or submit a prompt.
+        A `Keystroke` raises `Refused`, since it could answer a dialog or submit a prompt.
         """
         if isinstance(key, Keystroke):
             raise self._unable("check a pane and type at it in one step")
@@ -141,6 +150,7 @@ class SocketTerminal(Terminal):
         return True
 
     def with_long_timeouts(self, seconds: float, cancel: Cancel) -> Self:
+        """Return a copy whose timeout is `seconds`, but at most 15 s. `cancel` is ignored."""
         terminal = copy.copy(self)
         terminal.timeout_seconds = min(seconds, _MAX_TIMEOUT_SECONDS)
         return terminal
@@ -156,7 +166,10 @@ class SocketTerminal(Terminal):
         return PaneStart(shell, environment=environment, is_login=sys.platform == "darwin")
 
     def _shell_in_use(self, socket: str) -> str | None:
-        """Return the path of the first interactive shell in the server's panes, or None."""
+        """List the server's panes, and return the path of the first interactive shell in them.
+
+        Returns None if there is none, or if the server cannot be asked.
+        """
         try:
             panes = self.list_panes(socket).panes.values()
         except TerminalError:
@@ -169,9 +182,10 @@ class SocketTerminal(Terminal):
 
 
 def viewers_of(panes: Iterable[Pane], in_focus: Collection[str] = ()) -> tuple[Viewer, ...]:
-    """Return a stand-in viewer for each pane that has had input. `in_focus` holds pane ids.
+    """Return a stand-in viewer for each pane that is known to have had input.
 
     None of these terminals lists who is looking, so the kernel's time of the last input is used.
+    `has_focus` is True for the pane ids in `in_focus`, and otherwise False, never None.
     """
     viewers = []
     for pane in panes:
@@ -188,7 +202,10 @@ def viewers_of(panes: Iterable[Pane], in_focus: Collection[str] = ()) -> tuple[V
 
 
 def _has_expected_row_and_cursor(capture: Capture, expected: ExpectedPane) -> bool:
-    """Return True if the capture has the expected row and cursor, where either is given."""
+    """Return True if the capture has the expected row and cursor, where either is given.
+
+    The cursor is compared as a whole, so give both of its coordinates or neither.
+    """
     if row := expected.row:
         lines = capture.lines
         line = lines[row.number] if row.number < len(lines) else ""
@@ -201,7 +218,10 @@ def _has_expected_row_and_cursor(capture: Capture, expected: ExpectedPane) -> bo
 
 
 class Connection:
-    """An open connection to a terminal's socket, with one deadline for all of its reads."""
+    """An open connection to a terminal's socket, with one deadline for all of its reads.
+
+    Its methods raise OSError or ValueError, which `connect` turns into a `TerminalError`.
+    """
 
     def __init__(self, client: "socket.socket", server_pid: int | None, deadline: float) -> None:
         self._socket = client
@@ -233,7 +253,11 @@ class Connection:
         return bytes(data)
 
     def _receive_more(self) -> None:
-        """Wait for more data. Raises on a timeout, a hang-up or an answer that is too long."""
+        """Wait for more data, and add it to the buffer of unread bytes.
+
+        Raises TimeoutError at the deadline, ConnectionResetError on a hang-up, and ValueError if
+        the answer is too long.
+        """
         self._socket.settimeout(max(self._deadline - time.monotonic(), _MIN_TIMEOUT_SECONDS))
         if len(self._unread) > _MAX_ANSWER_BYTES:
             raise ValueError("too long")

@@ -53,7 +53,10 @@ class Zellij(SocketTerminal):
         self._server_keys: dict[str, str] = {}  # by socket, the server's process key
 
     def list_panes(self, socket: str, seconds: float | None = None) -> PaneList:
-        """List as panes the server's children that have a pane id and are session leaders."""
+        """List as panes the server's children that have a pane id and are session leaders.
+
+        zellij itself is not asked, so `seconds` is ignored. Raises `NoServer` if none runs there.
+        """
         server = self._server_at(socket)
         if server is None:
             raise NoServer("that zellij session is not running")
@@ -81,9 +84,10 @@ class Zellij(SocketTerminal):
         return PaneList(server=server.key, panes=panes, printed_at={}, viewers=viewers)
 
     def open(self, window: NewWindow, folder: str, argv: Sequence[str]) -> str:
-        """Run `argv` in a new tab, and return the id of its pane.
+        """Run `argv` in a new tab, wait up to 15 s for its pane, and return that pane's id.
 
-        `zellij run` is not used: with no client attached, it can start a command without a pane.
+        Raises `TerminalError` if no pane appears. `zellij run` is not used: with no client
+        attached, it can start a command without a pane.
         """
         mark = os.urandom(6).hex()
         name = window.name or paths.APP
@@ -109,12 +113,18 @@ class Zellij(SocketTerminal):
         return None
 
     def show(self, pane: Pane, emulator: Emulator, *, here: bool) -> str:
-        """Show the pane's zellij session. The pane itself cannot be selected from outside."""
+        """Show the pane's zellij session, and return a phrase that says how.
+
+        The pane itself cannot be selected from outside. See `opening.show_multiplexer`.
+        """
         session = os.path.basename(pane.socket)
         server = processes.by_key(pane.server)
 
         def is_attached(client: Process) -> bool:
-            """Return True if the client names the session, or started just before its server."""
+            """Guess that a client is attached if it names the session, or started the server.
+
+            A client that is less than 3 s older than the server is taken to have started it.
+            """
             started_the_server = False
             if server:
                 head_start = processes.age(client) - processes.age(server)
@@ -138,6 +148,7 @@ class Zellij(SocketTerminal):
 
         The socket's folder is named after zellij's version, which may have changed.
         """
+        # A socket's path is <ZELLIJ_SOCKET_DIR>/<version>/<session name>.
         path = Path(super().current_socket(recorded))
         of_any_version = path.parent.parent.glob(f"*/{glob.escape(path.name)}")
         for candidate in [path, *of_any_version]:
@@ -146,9 +157,15 @@ class Zellij(SocketTerminal):
         return str(path)
 
     def reason_to_wait(self, socket: str, listing: PaneList | None) -> str | None:
+        """Return a reason only if no server runs, and zellij is not on PATH to start one."""
         return None if listing or paths.which(ZELLIJ) else "its zellij session is not open"
 
     def server_running(self, socket: str) -> contextlib.AbstractContextManager[None]:
+        """Start the zellij session in the background unless it runs, and return an empty context.
+
+        The start happens on this call, not on entering the context. Raises `TerminalError` if it
+        fails, or if no server appears within 5 s.
+        """
         if not self._server_at(socket):
             self._run(socket, "attach", "--create-background", "--", os.path.basename(socket))
             if not poll(lambda: self._server_at(self.current_socket(socket)), _START_SECONDS):
@@ -156,7 +173,10 @@ class Zellij(SocketTerminal):
         return contextlib.nullcontext()
 
     def wait_for_layout(self, socket: str, cancel: Cancel) -> None:
-        """Wait until a new server has made its first tab. It loses a tab that is opened earlier."""
+        """Wait until the server is 3 s old, by when it is assumed to have made its first tab.
+
+        zellij loses a tab that is opened before that one. Returns at once if no server runs.
+        """
 
         def has_settled() -> bool:
             server = self._server_at(self.current_socket(socket))
@@ -165,6 +185,10 @@ class Zellij(SocketTerminal):
         poll(has_settled, 2 * _FIRST_TAB_SECONDS, pause=0.1, cancel=cancel)
 
     def _socket_and_pane(self, variables: Mapping[str, str], server: str) -> tuple[str, str] | None:
+        """Return the server's current socket and the pane's id. None if `server` is not zellij's.
+
+        The socket comes from the server's command line, since no variable holds it.
+        """
         process = processes.by_key(server)
         socket = _original_socket(process) if process else None
         if not socket:
@@ -172,6 +196,7 @@ class Zellij(SocketTerminal):
         return self._follow_rename(socket, server), variables.get(_PANE_VARIABLE, "")
 
     def _sockets_to_list(self, known: Collection[Address]) -> Iterable[str]:
+        """Return the known sockets, with the new path for each zellij session that was renamed."""
         current = [
             address._replace(socket=self._follow_rename(address.socket, address.server))
             for address in known
@@ -192,7 +217,10 @@ class Zellij(SocketTerminal):
         return socket
 
     def _server_at(self, socket: str) -> Process | None:
-        """Return the process of the server at the socket, or None if there is none."""
+        """Find the process of the server at the socket, and cache it. None if there is none.
+
+        This may sweep the process table, and as a last resort connects to the socket.
+        """
         if not os.path.exists(socket):
             return None
         if server := processes.by_key(self._server_keys.get(socket, "")):
@@ -204,7 +232,8 @@ class Zellij(SocketTerminal):
         )
         server = max(candidates, key=processes.age, default=None)
         if server is None:
-            # Connect only to find a renamed server. A new server does not survive a connection.
+            # A renamed server's command line still holds its old socket, so ask who listens here.
+            # This comes last, since a connection kills a server that has only just started.
             listener = sockets.listener_at(socket)
             if listener and listener.pid:
                 server = processes.by_pid(listener.pid)
@@ -227,7 +256,10 @@ class Zellij(SocketTerminal):
         return [*argv, f"ZELLIJ_SOCKET_DIR={Path(socket).parent.parent}", executable]
 
     def _run(self, socket: str, *arguments: str) -> None:
-        """Run zellij with these arguments, in a separate systemd scope if it may start a server."""
+        """Run zellij with these arguments, in a separate systemd scope if it may start a server.
+
+        Raises `NoAnswer` after 15 s, and `TerminalError` if zellij fails.
+        """
         scope = [] if self._server_at(socket) else systemd.scope_prefix()
         argv = [*scope, *self._client_argv(socket), *arguments]
         environment = desktop_session.environment_for_terminal()

@@ -75,6 +75,10 @@ class Tmux(Terminal):
         return None
 
     def list_servers(self, known: Collection[Address]) -> ServerList:
+        """List the servers in tmux's socket folder, and those at the `known` addresses.
+
+        An idle server's last listing is reused for up to 20 s.
+        """
         return self._servers.list_servers(known)
 
     def list_panes(self, socket: str, seconds: float | None = None) -> PaneList:
@@ -86,9 +90,10 @@ class Tmux(Terminal):
         return listing.capture(self._client, socket, panes, with_program=with_program)
 
     def paste(self, pane: Pane, text: str, expected: ExpectedPane) -> bool:
-        """Paste the text through a temporary buffer, if the pane is as expected.
+        """Paste the text, bracketed and without Enter, if the pane is as expected. True if pasted.
 
-        `send-keys` would reach synchronized panes too, and would be swallowed by copy mode.
+        It goes through a temporary buffer, which a timeout may leave behind. `send-keys` would
+        reach synchronized panes too, and would be swallowed by copy mode.
         """
         buffer = f"claude-tray-{os.urandom(6).hex()}"
         # -d deletes the buffer afterwards, -p brackets the paste, and -r keeps its newlines.
@@ -112,6 +117,10 @@ class Tmux(Terminal):
     def send_key(
         self, pane: Pane, key: Keystroke | bytes, expected: ExpectedPane, pause: float = 0
     ) -> bool:
+        """Send the keystroke or the bytes, if the pane is as expected. Returns True if sent.
+
+        The keystrokes of the pane's latest viewer are then held back for `pause` seconds.
+        """
         if isinstance(key, Keystroke):
             send = command("send-keys", "-t", pane.id, _KEY_NAMES[key])
         else:
@@ -122,6 +131,10 @@ class Tmux(Terminal):
         return run_if_expected(self._client.inside(pane), pane, expected, action=send)
 
     def replace(self, pane: Pane, folder: str, argv: Sequence[str], expected: ExpectedPane) -> bool:
+        """Kill the pane's program and run `argv` there, if the pane is as expected. True if done.
+
+        What was on the screen is kept in the scrollback.
+        """
         respawn = command(
             "respawn-pane", "-k", "-t", pane.id, "-c", escape_format(folder), "--", *argv
         )
@@ -131,49 +144,82 @@ class Tmux(Terminal):
         return run_if_expected(self._client, pane, expected, action=action)
 
     def open(self, window: NewWindow, folder: str, argv: Sequence[str]) -> str:
+        """Run `argv` in a new background window, and return the id of its pane, such as "%3".
+
+        The server must be running. The window's tmux session is created if it does not exist, and
+        `window.number` is used only if it is free.
+        """
         return tmux_layout.open_window(self._client, window, folder=folder, argv=argv)
 
     def show(self, pane: Pane, emulator: Emulator, *, here: bool) -> str:
+        """Switch or attach a client to the pane, and return a phrase that says how.
+
+        This may raise or open a terminal window. With `here`, outside tmux, it blocks until the
+        user detaches. Raises `Refused` or `Failed` if the pane cannot be shown.
+        """
         return show.show(self._client, pane, emulator, here=here)
 
     def with_long_timeouts(self, seconds: float, cancel: Cancel) -> "Tmux":
+        """Return a copy that waits `seconds` longer for each answer, unless it is cancelled."""
         tmux = copy.copy(self)
         tmux._client = self._client.with_long_timeouts(seconds, cancel)
         tmux._command_log = typed_in.CommandLog(tmux._client)
         return tmux
 
     def read_only(self) -> "Tmux":
+        """Return a copy whose `input_signs` attaches no client. Methods that act still do so."""
         tmux = copy.copy(self)
         tmux._command_log = typed_in.CommandLog(self._client, may_attach=False)
         return tmux
 
     def current_socket(self, recorded: str | None) -> str:
+        """Return the recorded socket, or its namesake in tmux's socket folder if that has moved.
+
+        None gives the default socket.
+        """
         return tmux_layout.current_socket(recorded)
 
     def server_running(self, socket: str) -> contextlib.AbstractContextManager[None]:
+        """Return a context that, on entry, starts a server unless one with panes runs there.
+
+        A new server has a placeholder session, which is killed on exit. So the server then ends,
+        unless a window was opened in it.
+        """
         return tmux_layout.server_running(self._client, socket)
 
     def wait_for_layout(self, socket: str, cancel: Cancel) -> None:
+        """Wait until no plugin has seemed to restore the layout, and no pane is new, for 1.5 s.
+
+        Raises `Refused` after 2 minutes, and `Cancelled` if `cancel` is requested.
+        """
         tmux_layout.wait_for_layout(self._client, socket, cancel)
 
     def kept_open(self, pane: Pane) -> contextlib.AbstractContextManager[None]:
+        """Return a context in which the pane's `remain-on-exit` option is turned on."""
         return tmux_layout.kept_open(self._client, pane)
 
     def pane_start(self, socket: str) -> PaneStart:
+        """Ask the server what it starts in a new pane. With no server, assume tmux's defaults."""
         return tmux_layout.pane_start(self._client, socket)
 
     def input_signs(self, pane: Pane) -> InputSigns:
+        """Gather the signs of typing in the pane, which may attach a temporary client."""
         return typed_in.input_signs(self._client, pane, self._command_log)
 
     def split(
         self, pane: Pane, layout: str, folders: Sequence[str], argv: Sequence[str]
     ) -> list[str]:
+        """Add a pane that runs `argv` in each folder, apply the layout, and return the new ids.
+
+        After a failure, it returns the ids of the panes made so far, without applying the layout.
+        """
         return tmux_layout.split(self._client, pane, layout=layout, folders=folders, argv=argv)
 
     def swap(self, pane: Pane, other: Pane) -> None:
         tmux_layout.swap(self._client, pane, other)
 
     def titles(self, pane: Pane) -> list[str]:
+        """Return the name of the pane's window, and then the pane's title."""
         return self._client.expand(pane, "#{window_name}\n#{pane_title}").splitlines()
 
 

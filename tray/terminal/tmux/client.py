@@ -63,7 +63,10 @@ class Client:
         return client
 
     def argv(self, socket: str, *arguments: str) -> list[str]:
-        """Return the command line that passes the arguments to the server at the socket."""
+        """Return the command line that passes the arguments to the server at the socket.
+
+        Raises `TerminalError` if there is no tmux program to run.
+        """
         server = processes.by_key(self._executable_sources.get(socket, ""))
         program = processes.running_executable(server.pid) if server else paths.which("tmux")
         if program is None:
@@ -82,8 +85,8 @@ class Client:
     def switch_to_servers_executable(self, socket: str) -> bool:
         """Use the server's executable for later calls to this socket, instead of tmux on PATH.
 
-        This helps when their versions differ. Returns False if the socket does not lead to a tmux
-        process of this user.
+        This helps when their versions differ. Returns False, with nothing changed, if the socket
+        does not lead to a tmux process of this user.
         """
         listener = sockets.listener_at(socket)
         server = processes.by_pid(listener.pid) if listener and listener.pid else None
@@ -95,7 +98,7 @@ class Client:
         return True
 
     def expand(self, pane: Pane, tmux_format: str) -> str:
-        """Return what a tmux format expands to in the pane, followed by a newline."""
+        """Ask the server what a tmux format expands to in the pane. A newline is appended."""
         display = command("display-message", "-p", "-t", pane.id, tmux_format)
         return self.script(pane.socket, display)
 
@@ -104,8 +107,8 @@ class Client:
     ) -> str:
         """Run lines of tmux script in one process, and return their output. See `call`.
 
-        The server reads the lines from the client's input. So a frozen server that wakes up later
-        runs nothing that has timed out.
+        The lines go to the client's stdin, not on its command line. A timeout kills the client, so
+        a frozen server that wakes up later finds nothing to read, and does not run them late.
         """
         data = "".join(f"{line}\n" for line in commands).encode(errors="surrogateescape")
         return self.call(socket, "source-file", "-", data=data, seconds=seconds, partly=partly)
@@ -139,7 +142,8 @@ class Client:
     ) -> str:
         """Run a whole tmux command line with `data` as its input, and return its output.
 
-        With `partly`, some of its commands may fail, as long as there is any output.
+        Raises `NoAnswer` on a timeout of `seconds`, and `TerminalError` if tmux fails. With
+        `partly`, a failure is ignored as long as there is any output.
         """
         try:
             process = subprocess.Popen(
@@ -164,8 +168,8 @@ class Client:
     ) -> tuple[bytes, bytes]:
         """Send the process its input, and return its stdout and stderr once it has exited.
 
-        Any extra time is waited out in short steps, so that a cancellation is noticed. Kills the
-        process and raises `NoAnswer` on a timeout or a cancellation.
+        Waits for `seconds`, and then for the extra time from `with_long_timeouts`, which can be
+        cancelled. Kills the process and raises `NoAnswer` on a timeout or a cancellation.
         """
         deadline = time.monotonic() + seconds + self._extra_seconds
         while True:
@@ -180,11 +184,12 @@ class Client:
 
 
 def _is_tmux(pid: int) -> bool:
+    """Return True if the name of the process's executable begins with "tmux"."""
     return os.path.basename(processes.executable(pid)).startswith("tmux")
 
 
 def _may_have_a_server(socket: str) -> bool:
-    """Return True if tmux, or a process that cannot be identified, listens at the socket."""
+    """Connect to the socket, and return True if tmux or an unidentified process listens there."""
     listener = sockets.listener_at(socket)
     return listener is not None and (listener.pid is None or _is_tmux(listener.pid))
 
@@ -263,7 +268,7 @@ def default_socket() -> str:
 
 
 def installed_version() -> str | None:
-    """Return the version of the tmux on PATH, such as "3.3a", or None if it cannot be found."""
+    """Run the tmux on PATH, and return its version, such as "3.3a". None if that fails."""
     return processes.program_version(paths.which("tmux"), "-V")
 
 
@@ -273,7 +278,7 @@ def environment_for_sockets_in(folder: Path) -> dict[str, str]:
 
 
 def end_server(socket: str) -> None:
-    """Kill the server at the socket, with all of its panes."""
+    """Kill the server at the socket, with all of its panes. Raises `NoServer` if there is none."""
     Client().call(socket, "kill-server")
 
 

@@ -24,7 +24,11 @@ _BUFFER_SAMPLE_BYTES = 180  # a format sees only the start of a buffer
 
 
 def run_if_expected(client: Client, pane: Pane, expected: ExpectedPane, action: str) -> bool:
-    """Run the tmux script `action` only if the pane is as expected. Returns True if it ran."""
+    """Run the tmux script `action` only if the pane is as expected. Returns True if it ran.
+
+    Expected text is matched loosely: punctuation matches any character. Raises `TerminalError` if
+    tmux fails, and `NoAnswer` on a timeout, after which the action may or may not have run.
+    """
     act_and_report = f"{action} ; {_print(_ACTED)}"
     is_as_expected = _pane_condition(pane, expected)
 
@@ -42,11 +46,11 @@ def run_if_expected(client: Client, pane: Pane, expected: ExpectedPane, action: 
 
 
 def delay_keys_command(pane: Pane, seconds: float) -> str:
-    """Return a command that delays the keystrokes of whoever views the pane for `seconds`.
+    """Return a command that delays the keystrokes of the pane's latest viewer for `seconds`.
 
-    It puts a wait in the viewer's command queue, where keystrokes queue too. `run-shell` cannot be
-    given a client: it picks the latest one of the pane that the caller is inside. So run this
-    command through `Client.inside`.
+    The command puts a wait in that viewer's command queue, where keystrokes queue too. Run it
+    through `Client.inside`: `run-shell` cannot be told which viewer to use, and picks the latest
+    one of the pane that its caller is inside.
     """
     wait = command("run-shell", "-d", str(seconds))
     return _if_shell(pane, "#{window_active_clients}", command("run-shell", "-b", "-C", wait))
@@ -87,7 +91,8 @@ def _pane_condition(pane: Pane, expected: ExpectedPane) -> str:
 def _check_row_by_search(pane: Pane, row: Row, action: str) -> str:
     """Return a script that runs `action` if the first screen row with this text is the given row.
 
-    If the first match is on another row, the script prints `_MATCHED_ANOTHER_ROW` instead.
+    If the first match is on another row, the script prints `_MATCHED_ANOTHER_ROW` instead. With
+    no match at all, it does nothing.
     """
     first_match = f"#{{C/r:{_row_regex(row)}}}"
     is_on_that_row = f"#{{==:{first_match},{row.number + 1}}}"  # a search counts from 1
@@ -102,7 +107,7 @@ def _check_row_in_buffer(pane: Pane, row: Row, action: str) -> str:
     """
     start = row.text.encode()[:_BUFFER_SAMPLE_BYTES].decode(errors="ignore")
     sampled_row = row._replace(text=start, is_whole=row.is_whole and start == row.text)
-    # The sample shows the row's newline as a backslash and an "n".
+    # `#{buffer_sample}` shows the row's newline as a backslash and an "n", which ".n" matches.
     regex = _row_regex(sampled_row, end=".n$")
     buffer_matches = f"#{{m/r:{regex},#{{buffer_sample}}}}"
 

@@ -50,26 +50,29 @@ _NEW_PANE_SECONDS = 10
 def current_socket(recorded: str | None) -> str:
     """Return the socket to use now for a recorded one. None gives the default socket.
 
-    tmux's socket folder can move from one login to the next.
+    tmux's socket folder can move from one login to the next. So a recorded socket that is gone, and
+    was in such a folder, is replaced by the same name in the current folder, existing or not.
     """
     if recorded is None:
         return default_socket()
+    # A socket's path is <base>/tmux-<uid>/<name>, where <base> is $TMUX_TMPDIR or /tmp. So its
+    # parent has the same name under every base, and its grandparent is the base.
     path = Path(recorded)
     current_folder = socket_dir()
     has_moved = path.parent.name == current_folder.name and not path.exists()
     if sys.platform == "darwin" and "TMUX_TMPDIR" not in os.environ:
         # launchd does not pass on the TMUX_TMPDIR that the user's shells set. So keep to the
-        # recorded socket for as long as that folder exists.
+        # recorded socket for as long as its base folder exists.
         has_moved = has_moved and not path.parent.parent.is_dir()
     return str(current_folder / path.name) if has_moved else recorded
 
 
 @contextlib.contextmanager
 def server_running(client: Client, socket: str) -> Iterator[None]:
-    """Start a server at the socket unless one with panes runs there.
+    """On entry, start a server at the socket unless one with panes runs there. See `_start_server`.
 
     A new server begins with a placeholder session, because tmux-resurrect kills the pane of a
-    one-pane server. The placeholder is removed when the context ends.
+    one-pane server. The placeholder is killed on exit, which ends a server that has nothing else.
     """
     if not _current_panes(client, socket):
         _start_server(client, socket)
@@ -92,7 +95,8 @@ def _current_panes(client: Client, socket: str) -> list[Pane]:
 def _start_server(client: Client, socket: str) -> None:
     """Start a server with the placeholder session, in a separate systemd scope if possible.
 
-    Raises `Refused` if the socket folder is another user's, and `TerminalError` if tmux exits.
+    Creates the socket's folder if need be. Raises `Refused` if a `tmux-*` folder is another user's,
+    and `TerminalError` if tmux fails or exits.
     """
     folder = Path(socket).parent
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -124,9 +128,9 @@ def _is_about_to_exit(client: Client, socket: str) -> bool:
 
 
 def wait_for_layout(client: Client, socket: str, cancel: Cancel) -> None:
-    """Wait until, for a moment, no plugin has been restoring the layout and no pane was created.
+    """Wait until no plugin has seemed to restore the layout, and no pane is new, for 1.5 s.
 
-    Raises `Refused` if that takes too long.
+    Raises `Refused` after 2 minutes, and `Cancelled` if `cancel` is requested.
     """
     last_restoring_at = float("-inf")
 
@@ -147,7 +151,10 @@ def wait_for_layout(client: Client, socket: str, cancel: Cancel) -> None:
 
 
 def _is_restoring(panes: list[Pane]) -> bool:
-    """Return True if a plugin is restoring the layout of these panes' server, or may soon."""
+    """Guess whether a plugin is restoring the layout of these panes' server, or soon will.
+
+    True if a restore script runs, or if a server under 10 s old runs anything outside its panes.
+    """
     server = processes.by_key(panes[0].server) if panes else None
     if server is None:
         return False
@@ -159,15 +166,16 @@ def _is_restoring(panes: list[Pane]) -> bool:
 
 
 def _runs_a_restore_script(pid: int) -> bool:
+    """Return True if the process runs the restore script of tmux-resurrect or tmux-continuum."""
     command_start = " ".join(processes.argv(pid)[:_RESTORE_SCRIPT_WORDS])
     return _RESTORE_SCRIPT.search(command_start) is not None
 
 
 def pane_start(client: Client, socket: str) -> PaneStart:
-    """Return what the server starts in a new pane, from its options and global environment.
+    """Ask the server what it starts in a new pane, from its options and global environment.
 
-    If the server cannot be asked, return what a new one without settings would start. A timeout
-    still raises `NoAnswer`.
+    $TMUX and $TERM get stand-in values, for a hidden shell. If the server cannot be asked, return
+    what a new one without settings would start. A timeout still raises `NoAnswer`.
     """
     shell = os.environ.get("SHELL") or "/bin/sh"
     default_command = ""
@@ -185,7 +193,8 @@ def pane_start(client: Client, socket: str) -> PaneStart:
 
     # Start-up files should see that they are in tmux, but reach none of the user's panes.
     as_if_in_tmux = {SERVER_VARIABLE: "/dev/null,0,0", "TERM": "screen-256color", "SHELL": shell}
-    # Pass on this login's variables only from outside tmux: a pane's may be an earlier login's.
+    # Pass on this process's login variables, such as DISPLAY, only if it runs outside tmux. Inside
+    # tmux they may be left from an earlier login.
     desktop = {}
     if not os.environ.get(SERVER_VARIABLE):
         desktop = desktop_session.login_variables_in(os.environ)
@@ -198,16 +207,17 @@ def pane_start(client: Client, socket: str) -> PaneStart:
 
 
 def open_window(client: Client, window: NewWindow, folder: str, argv: Sequence[str]) -> str:
-    """Run `argv` in a new background window, and return the id of its pane.
+    """Run `argv` in a new background window, and return the id of its pane, such as "%3".
 
-    The window's tmux session is created if it does not exist.
+    The window's tmux session is created if it does not exist, with "." and ":" in its name changed
+    to "_". `window.number` is used only if it is free. Raises `NoServer` if no server runs.
     """
     socket = window.socket
     options = ["-dP", "-F", "#{session_id} #{pane_id}", "-c", escape_format(folder)]
     if window.name:
         options += ["-n", name_argument(window.name)]
 
-    # tmux replaces these characters too, since they separate the parts of a target.
+    # tmux turns "." and ":" in a session's name into "_". Do the same, to find the session by name.
     session_name = re.sub(r"[.:]", "_", window.session)
     if session_id := _session_ids(client, socket).get(session_name):
         script = command("new-window", "-t", f"{session_id}:", *options, "--", *argv)
@@ -238,7 +248,7 @@ def split(
 ) -> list[str]:
     """Add a pane that runs `argv` in each folder, apply the layout, and return the new ids.
 
-    The first failure ends this, and the ids of the panes made so far are returned.
+    After a failure, it returns the ids of the panes made so far, without applying the layout.
     """
     new_ids = []
     last_id = pane.id
@@ -261,7 +271,7 @@ def swap(client: Client, pane: Pane, other: Pane) -> None:
 
 @contextlib.contextmanager
 def kept_open(client: Client, pane: Pane) -> Iterator[None]:
-    """Turn on the pane's `remain-on-exit` option, and restore its old value afterwards."""
+    """Turn on the pane's `remain-on-exit` option, and try to restore its old value afterwards."""
     option = ("-p", "-t", pane.id, "remain-on-exit")
     old_value = client.script(pane.socket, command("show-options", "-qv", *option)).strip()
     client.script(pane.socket, command("set-option", *option, "on"))

@@ -44,9 +44,10 @@ _TRUST_IDLE_SECONDS = 20
 
 
 def list_panes(client: Client, socket: str, seconds: float = TIMEOUT) -> PaneList:
-    """List a server's panes and viewers.
+    """List a server's panes and viewers. Raises `NoServer`, `NoAnswer` or another `TerminalError`.
 
-    If the tmux on PATH cannot talk to the server, try again with the server's executable.
+    If the tmux on PATH cannot talk to the server, switch `client` to the server's executable, for
+    later calls too, and try again.
     """
     try:
         return _request_listing(client, socket, seconds)
@@ -128,6 +129,7 @@ def _session_number(pane_row: list[str]) -> int:
 
 
 def _parse_viewer(row: list[str], version: str) -> Viewer:
+    """Build a `Viewer` from a row of `_VIEWER_FIELDS`. `version` is the server's."""
     name, pid, activity, pane_id, flags, focus_events = row
     return Viewer(
         name=name,
@@ -196,7 +198,11 @@ class Servers:
         self._servers: dict[_Socket, _TmuxServer] = {}
 
     def list_servers(self, known: Collection[Address]) -> ServerList:
-        """List the servers in tmux's socket folder, and those at the `known` addresses."""
+        """List the servers in tmux's socket folder, and those at the `known` addresses.
+
+        An idle server's last listing is reused for up to 20 s. A known server that still runs, but
+        that no socket leads to, is reported as a fault.
+        """
         self._servers = {
             socket: self._servers.get(socket) or _TmuxServer(socket.path, self._list_panes)
             for socket in _find_sockets({address.socket for address in known})
@@ -214,6 +220,10 @@ class _TmuxServer(WatchedServer):
     _idle_cpu_time: int | None = None  # the server's CPU time after a listing with no change
 
     def is_due(self) -> bool:
+        """Return True if this scan should list the server, and probe it in the background if hung.
+
+        A dead server is due every 60 s, an idle one every 20 s, a hung one never, the rest always.
+        """
         seconds_since_asked = time.monotonic() - self._asked_at
         if self._is_dead:
             return seconds_since_asked > _RETRY_DEAD_SECONDS
@@ -237,9 +247,9 @@ class _TmuxServer(WatchedServer):
                 self._idle_cpu_time = processes.cpu_once_asleep(process.pid)
 
     def _has_stayed_idle(self) -> bool:
-        """Return True if the server has used no CPU since it was listed, and so has nothing new.
+        """Return True if the server has used no CPU since a listing that showed no change.
 
-        A server that is stopped by a signal does not count as idle.
+        Such a server has nothing new. One that is stopped by a signal does not count as idle.
         """
         if self.listing is None or self._idle_cpu_time is None:
             return False
@@ -268,7 +278,10 @@ def _find_sockets(known_paths: Iterable[str]) -> list[_Socket]:
 def _unreachable_servers(
     known: Collection[Address], server_list: ServerList
 ) -> Iterator[ServerFault]:
-    """Yield a fault for each known server that still runs, but that no socket has led to."""
+    """Yield a fault for each known server of this user that runs, but that no socket has led to.
+
+    A server that already has a fault in `server_list` is skipped.
+    """
     reached = {listing.server for listing in server_list.listings.values()}
     for socket, server in sorted({(address.socket, address.server) for address in known}):
         if server in reached or server_list.fault_cause(socket, server):

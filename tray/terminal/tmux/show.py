@@ -18,11 +18,11 @@ _RECENT_KEYSTROKE_SECONDS = 5
 
 
 def show(client: Client, pane: Pane, emulator: Emulator, *, here: bool) -> str:
-    """Show the pane to the user, and return a phrase that says how.
+    """Show the pane to the user, and return a phrase that says how. Raises `Refused` or `Failed`.
 
-    With `here`, attach in the caller's terminal, unless that is inside tmux already. Otherwise
-    switch an attached client to the pane and raise its window. Open a new terminal window if there
-    is no client, or if that client cannot be brought to the front.
+    With `here`, outside tmux, attach in the caller's terminal and block until the user detaches.
+    Otherwise switch an attached client to the pane and raise its window. Open a new terminal window
+    if there is no client, or if it cannot be raised, and then detach any earlier extra client.
     """
     listing = list_panes(client, pane.socket)
     if here and not os.environ.get(SERVER_VARIABLE):
@@ -49,10 +49,10 @@ def show(client: Client, pane: Pane, emulator: Emulator, *, here: bool) -> str:
 
 
 def _choose_viewer(listing: PaneList, pane: Pane, *, here: bool) -> tuple[Viewer, bool]:
-    """Return the client to switch to the pane, and True if the user is known to be looking at it.
+    """Return the client to switch to the pane, and True if the user seems to be looking at it.
 
-    The first choice is a client that has just run this command. Next come the caller's client, a
-    client on the pane's tmux session, and the client that was used last.
+    The first choice is a client that has just run this command. Next come the caller's client (with
+    `here`), a client on the pane's tmux session, and the client that was used last.
     """
     latest = max(listing.viewers, key=lambda viewer: viewer.last_input)
     if _has_just_run_this_command(latest, pane):
@@ -99,7 +99,8 @@ def _attach_in_new_window(
     """Open a terminal window that attaches to the pane, and return a phrase that says so.
 
     `is_extra` marks the new client, so that `_detach_extra_clients` can close it later. Raises
-    `Refused` if no window can be opened, or if no client comes up in it.
+    `Refused` if no window can be opened, or if no client comes up within 15 s. With a configured
+    emulator, only an extra client is waited for.
     """
 
     def client_pids() -> set[int]:
@@ -121,7 +122,8 @@ def _attach_in_new_window(
 def _detach_extra_clients(client: Client, pane: Pane, earlier_pids: set[int]) -> None:
     """Detach the clients among `earlier_pids` that show this pane and are marked as extra.
 
-    Otherwise every Show would leave another window behind.
+    An extra client is one that Show opened because it could not raise another. Without this, every
+    such Show would leave another window behind.
     """
     for viewer in list_panes(client, pane.socket).viewers:
         shows_the_same = viewer.pid in earlier_pids and viewer.pane == pane.id

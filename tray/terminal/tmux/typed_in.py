@@ -1,8 +1,9 @@
 """This module looks for signs that anything was typed in a tmux pane.
 
-The screen is no help, since a prompt can look like anything. The kernel records when a tty was last
-read, but only in steps of 8 s. For the first of those steps, tmux supplies the rest: `CommandLog`
-finds out whether a script sent keys, and `input_signs` whether a person may have been at the pane.
+The screen is no help, since a prompt can look like anything. Linux notes when a tty was last read,
+but only once in 8 s, so typing in a pane's first 8 s may leave no trace. So tmux is asked too:
+`CommandLog` finds out whether a script sent keys, and `input_signs` whether a person may have been
+at the pane.
 """
 
 import contextlib
@@ -58,8 +59,8 @@ _CLIENT_FIELDS = "client_created client_activity"
 class CommandLog:
     """A server's log of recent commands, which shows the panes that scripts have sent keys to.
 
-    The log is cached briefly, so that one reading serves all the panes of a run. Reading it can
-    take a temporary client. With `may_attach=False`, the log then counts as empty instead.
+    The log is cached for 2 s, so that one reading serves many panes. tmux may show it only with a
+    client attached. With `may_attach=False` none is attached, and such a log counts as empty.
     """
 
     def __init__(self, client: Client, *, may_attach: bool = True) -> None:
@@ -70,7 +71,11 @@ class CommandLog:
         self._cache: tuple[str, float, set[str]] = "", 0, set()
 
     def has_sent_keys_to(self, pane: Pane) -> bool:
-        """Return True if the log holds a command that sent keys to the pane, or pasted there."""
+        """Read the log, attaching a temporary client if need be, and look for input to the pane.
+
+        Returns True if a command sent keys or pasted there. False may also mean that the log could
+        not be read, or no longer goes back that far.
+        """
         server, read_at, pane_ids = self._cache
         if server != pane.server or time.monotonic() - read_at > _LOG_FRESH_SECONDS:
             pane_ids = self._targeted_panes(pane.socket)
@@ -78,7 +83,10 @@ class CommandLog:
         return pane.id in pane_ids
 
     def _targeted_panes(self, socket: str) -> set[str]:
-        """Read the log, and return the ids of the panes that were sent keys or a paste."""
+        """Read the log, and return the ids of the panes that were sent keys or a paste.
+
+        With `may_attach`, this may attach a temporary client. Empty if the log cannot be read.
+        """
         messages = self._show_messages(socket)
         if messages is None and self._may_attach:
             with self._temporary_client(socket):
@@ -130,7 +138,11 @@ class CommandLog:
 
 
 def input_signs(client: Client, pane: Pane, command_log: CommandLog) -> InputSigns:
-    """Return the signs that a person or a script has typed in the pane."""
+    """Gather the signs that a person or a script has typed in the pane.
+
+    Reading `command_log` may attach a temporary client. On Linux, a pane or tty that has gone
+    counts as doubtful. Elsewhere, any pane whose tmux session has ever had a client does.
+    """
     all_rows, clients = _list_panes_and_clients(client, pane.socket)
     # The pane has one row for each tmux session that shows it.
     pane_rows = [row for row in all_rows if row.pane_id == pane.id]
@@ -166,6 +178,7 @@ def input_signs(client: Client, pane: Pane, command_log: CommandLog) -> InputSig
 def _list_panes_and_clients(
     client: Client, socket: str
 ) -> tuple[list[_PaneRow], list[_ClientTimes]]:
+    """Ask the server for a row for each pane in each tmux session, and for its clients' times."""
     output = client.script(
         socket,
         command("list-panes", "-aF", row_format(_PANE_FIELDS)),
@@ -181,7 +194,10 @@ def _list_panes_and_clients(
 
 
 def _was_opened_by_a_script(window_id: str, made_at: float, all_rows: list[_PaneRow]) -> bool:
-    """Return True if a pane of another window was created at almost the same time as `made_at`."""
+    """Guess that a script opened a pane, if another window got one within 1 s of `made_at`.
+
+    `window_id` is the pane's own window, and `made_at` is when its tty was created.
+    """
     return any(
         abs(_tty_created_at(row.pane_tty) - made_at) < _SCRIPTED_WINDOWS_SECONDS
         for row in all_rows
@@ -198,16 +214,15 @@ def _tty_created_at(tty: str) -> float:
 
 
 def _session_was_used_since(row: _PaneRow, moment: float) -> bool:
-    """Return True if the row's tmux session has ever had a client, and was active since then."""
+    """Return True if the row's tmux session has had a client, and was active since `moment`."""
     return bool(row.session_last_attached) and int(row.session_activity) >= int(moment)
 
 
 def _was_in_view(row: _PaneRow, is_scripted: bool) -> bool:
-    """Return True if a person may have had the pane in view.
+    """Guess whether a person may have had the pane in view: its window is or was the current one.
 
-    That is so if its window is or ever was the current one. But a script that restores a layout
-    passes through every window. So with `is_scripted`, both the window and the pane must be the
-    current or the previous one.
+    `is_scripted` means that a script opened the pane. Such a script passes through every window,
+    so then both the window and the pane must be the current or the previous one.
     """
     window_is_recent = _is_set(row.window_active) or _is_set(row.window_last_flag)
     if is_scripted:
@@ -224,7 +239,8 @@ def _is_set(number: str) -> bool:
 def _nobody_pressed_a_key(clients: list[_ClientTimes], since: float) -> bool:
     """Return True if a client was already attached at `since`, and none has been used from then on.
 
-    A client's activity time starts as its creation time, which does not count as use.
+    `since` is a Unix time. Only the clients that are still attached are known. A client's activity
+    time starts as its creation time, which does not count as use.
     """
     was_attached = any(client.created_at <= since for client in clients)
     second_before = int(since) - 1

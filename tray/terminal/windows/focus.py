@@ -57,9 +57,10 @@ def has_a_desktop() -> bool:
 
 
 def has_focus(pid: int) -> bool | None:
-    """Return True if the process's window has the focus, or None if the desktop does not say.
+    """Return True if a window that the process may be in has the focus, or None if unknown.
 
-    A process that is in no window, such as one at a console, counts as having the focus.
+    If no window is found, as at a console, the answer is True. It is None instead under a Wayland
+    desktop that cannot list its windows, and always on macOS.
     """
     if sys.platform == "darwin":
         return None
@@ -71,9 +72,10 @@ def has_focus(pid: int) -> bool | None:
 
 
 def raise_terminal_of(pid: int, tty: str | None) -> bool:
-    """Raise the terminal window that the process runs in. Returns True once that has the focus.
+    """Raise the terminal window that the process runs in, and wait up to 2 s for it to get focus.
 
-    The process's `tty` is needed to choose among several windows or tabs of one program.
+    Returns False if the window is not found, or does not get the focus. To choose among windows or
+    tabs, this sets the title of `tty`, the process's, for a moment. macOS is left to `macos`.
     """
     if sys.platform == "darwin":
         return macos.raise_terminal_of(pid, tty)
@@ -90,7 +92,8 @@ def raise_terminal_of(pid: int, tty: str | None) -> bool:
 def raise_window_of(pid: int, title_matches: Callable[[str], bool]) -> bool:
     """Raise the window with a matching title, among those of the program that runs this process.
 
-    Returns True once that window has the focus. Does nothing unless exactly one title matches.
+    Returns True if it gets the focus within 2 s. Does nothing, and returns False, on macOS or
+    unless exactly one title matches.
     """
     manager = detect_window_manager() if sys.platform != "darwin" else None
     if manager is None:
@@ -101,7 +104,7 @@ def raise_window_of(pid: int, title_matches: Callable[[str], bool]) -> bool:
 
 
 def detect_window_manager() -> WindowManager | None:
-    """Return this desktop's window manager, or None if there is none that can be asked."""
+    """Return the window manager that this process's variables point to, or None if none do."""
     if os.environ.get("SWAYSOCK"):
         return _Sway()
     if os.environ.get("HYPRLAND_INSTANCE_SIGNATURE"):
@@ -117,7 +120,7 @@ def _can_list_every_window() -> bool:
 
 
 def _focus_and_confirm(window: Window, manager: WindowManager) -> bool:
-    """Focus the window, and return True if it is then seen to have the focus."""
+    """Focus the window, and return True if it is seen to have the focus within 2 s."""
 
     def got_focus() -> bool:
         return any(listed.has_focus for listed in manager.windows() if listed.id == window.id)
@@ -163,9 +166,10 @@ def _windows_of_nearest_ancestor(pid: int, all_windows: list[Window]) -> list[Wi
 
 
 def _exact_window(pid: int, tty: str | None, manager: WindowManager) -> Window | None:
-    """Return the one window that shows the process, or None if it cannot be identified.
+    """Find the one window that shows the process, changing the tty's title for a moment if need be.
 
     One terminal program may have many windows and tabs, which only a title can distinguish.
+    Returns None if the window cannot be identified.
     """
     candidates = _candidate_windows(pid, manager)
     if len(candidates) == 1 and not processes.environ(pid, [_VTE_VARIABLE]):
@@ -179,9 +183,10 @@ def _exact_window(pid: int, tty: str | None, manager: WindowManager) -> Window |
 
 
 def _find_by_temporary_title(tty: str, manager: WindowManager) -> Window | None:
-    """Give the tty a random title for a moment, and return the window that shows it, or None.
+    """Give the tty a random title for up to 2 s, and return the window that shows it, or None.
 
-    The title is written as output, so no program in the terminal receives it.
+    The title is written as output, so no program in the terminal receives it. Raises OSError if
+    the tty cannot be written to.
     """
     title = f"claude-tray {os.urandom(4).hex()}"
     tty_fd = os.open(tty, os.O_WRONLY | os.O_NOCTTY | os.O_NONBLOCK)

@@ -82,8 +82,8 @@ _APPS_BY_BUNDLE = {app.bundle: app for app in (*_THIRD_PARTY_APPS, _APPLE_TERMIN
 def raise_terminal_of(pid: int, tty: str | None) -> bool:
     """Bring the app that the process runs in to the front, and return True if that worked.
 
-    The tty's tab is selected first, if the app has a script for that and the user allows it. If
-    the script reports that there is no such tab, the app is not raised.
+    The tty's tab is selected first, if the app has a script for that and the user allows it, which
+    can take 30 s. If the script reports that there is no such tab, the app is not raised.
     """
     bundle = _bundle_of(pid)
     if bundle is None:
@@ -98,7 +98,10 @@ def raise_terminal_of(pid: int, tty: str | None) -> bool:
 
 
 def new_window_argv(command: Sequence[str]) -> list[str]:
-    """Return a command line that runs `command` in a new window of the user's terminal app."""
+    """Return a command line that runs `command` in a new window of the user's terminal app.
+
+    That is guessed: the app with the most processes, else an installed one, else Apple's Terminal.
+    """
     app = _most_used_app() or _installed_app() or _APPLE_TERMINAL
     if app.open_script:
         return _osascript_argv(app, f"{app.open_script}\nactivate", wanted=shlex.join(command))
@@ -113,7 +116,7 @@ def _bundle_of(pid: int) -> str | None:
 def _most_used_app() -> App | None:
     """Return the known terminal app that the most processes were started from, or None.
 
-    Processes in tmux still name their app after it has quit.
+    The app need not be running: processes in tmux keep its bundle id after it has quit.
     """
     process_counts = Counter(_bundle_of(process.pid) for process in processes.all_processes())
     for bundle, _ in process_counts.most_common():

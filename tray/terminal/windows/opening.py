@@ -45,7 +45,7 @@ TMUX_PANE_VARIABLES = ("TMUX", "TMUX_PANE")
 def open_window(command: Sequence[str], emulator: Emulator | None = None) -> None:
     """Run the command in a new window of the given terminal emulator, or of a detected one.
 
-    Does not wait for the window. Raises `Refused` if no emulator is found.
+    Does not wait for the window. Raises `Refused` if no emulator is found, or if it fails at once.
     """
     emulator = emulator or Emulator()
     environment = desktop_session.environment_for_terminal()
@@ -95,9 +95,9 @@ def show_multiplexer(
     """Show a multiplexer that cannot list its clients, and return a phrase that says how.
 
     Its clients are the processes called `program` that have a tty and pass `is_attached`. With
-    `here`, run `attach_argv` in the caller's terminal. Otherwise raise a client's window, or run
-    `attach_argv` in a new window if there is no client. Raises `Refused` if attaching fails, and
-    `Failed` if the desktop does not let a client's window be raised.
+    `here`, run `attach_argv` in the caller's terminal until the user detaches. Otherwise raise a
+    client's window, or with no client, run `attach_argv` in a new window. Raises `Refused` if
+    attaching fails, and `Failed` if the desktop does not let a client's window be raised.
     """
 
     def client_pids() -> set[int]:
