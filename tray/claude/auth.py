@@ -17,6 +17,7 @@ class Auth:
     """The login commands of the installed Claude Code. Raises Refused if none is installed."""
 
     def __init__(self) -> None:
+        """Find `claude`, running the user's login shell if it is not on PATH."""
         self._program = _find_program()
         # A long-lived token in the environment would outrank the login.
         self._environment = {
@@ -24,7 +25,10 @@ class Auth:
         }
 
     def log_in(self) -> None:
-        """Run `claude auth login` in this terminal. Raises Failed if nobody ends up logged in."""
+        """Run `claude auth login` in this terminal, and then check with `claude auth status`.
+
+        Raises Failed if the login fails, or if the check hangs or finds nobody logged in.
+        """
         self._run_interactively("auth", "login")
         if not self._is_logged_in(extra_variables={}):
             raise Failed(
@@ -36,17 +40,27 @@ class Auth:
         self._run_interactively("setup-token")
 
     def accepts_token(self, token: str) -> bool:
-        """Return True if Claude Code counts as logged in with this long-lived token."""
+        """Run `claude auth status` with this long-lived token; return True if it shows a login.
+
+        See `_is_logged_in` for what counts as a login. Raises Failed if the command hangs.
+        """
         return self._is_logged_in(extra_variables={environment.TOKEN: token})
 
     def _run_interactively(self, *arguments: str) -> None:
-        """Run `claude` on the user's terminal, with no time limit. Raises Failed if it fails."""
+        """Run `claude` with these arguments on the user's terminal, and wait with no time limit.
+
+        Raises Failed if its exit status is not 0.
+        """
         status = subprocess.run([self._program, *arguments], env=self._environment).returncode
         if status != 0:
             raise Failed(f"`claude {' '.join(arguments)}` ended with exit status {status}")
 
     def _is_logged_in(self, extra_variables: dict[str, str]) -> bool:
-        """Return True if `claude auth status` reports a login. Raises Failed if it hangs."""
+        """Run `claude auth status` with these variables added; return True if it shows a login.
+
+        If the output is not JSON with a `loggedIn` field, exit status 0 counts as logged in. Raises
+        Failed if the command has not ended after 60 s.
+        """
         try:
             result = subprocesses.run(
                 [self._program, "auth", "status"],
@@ -62,7 +76,10 @@ class Auth:
 
 
 def _find_program() -> str:
-    """Return the path of `claude`. Raises Refused if it cannot be found."""
+    """Return the path of `claude`, running the user's login shell if it is not on PATH.
+
+    Raises Refused if `claude` is not found, which includes a shell that hangs for 10 s.
+    """
     if path := paths.which("claude"):
         return path
     # The short PATH of an ssh command seldom has `claude`, so the login shell is asked too.
@@ -74,7 +91,11 @@ def _find_program() -> str:
 
 
 def _find_with_login_shell() -> str | None:
-    """Return the `claude` that the login shell finds, or else that in ~/.local/bin, or None."""
+    """Run the user's login shell, and return the path of the `claude` that it finds.
+
+    Failing that, return ~/.local/bin/claude if that is executable, and else None. Raises OSError if
+    the shell cannot be started, and TimeoutExpired after 10 s.
+    """
     command = [os.environ.get("SHELL", "/bin/sh"), "-lic", "command -v claude"]
     result = subprocesses.run(command, seconds=_LOGIN_SHELL_SECONDS, new_session=True)
     # The shell's start-up files may print lines of their own before the answer.

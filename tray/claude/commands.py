@@ -33,7 +33,7 @@ def server_mode_arguments(flags: Sequence[str]) -> list[str]:
 
 
 def attach_arguments(job: str) -> list[str]:
-    """Return the arguments that attach to a background session.
+    """Return the arguments that attach to the background session with this background job id.
 
     Attaching also starts the session again if need be, with the flags that Claude Code has kept.
     """

@@ -48,7 +48,7 @@ def is_run_by_editor(file: SessionFile, invocation: Invocation) -> bool:
 
 
 def editor_of(file: SessionFile, process: Process) -> Editor:
-    """Return the editor or the app that runs this session.
+    """Return a best guess at the editor or the app that runs this session; in doubt, VS Code.
 
     Every fork of VS Code calls itself VS Code in the session file. A fork is recognised by where
     its extension is installed, or else by the session's ancestor processes.

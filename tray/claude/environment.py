@@ -45,7 +45,10 @@ def is_service_address_variable(name: str) -> bool:
 
 
 def is_secret_pipe_variable(name: str) -> bool:
-    """Return True if the variable names a pipe that carries a secret, and ends with the process."""
+    """Return True for a `*_FILE_DESCRIPTOR` variable, which names a pipe that carries a secret.
+
+    The pipe closes with the process, so the variable is of no use to a resumed session.
+    """
     return name.endswith("_FILE_DESCRIPTOR")
 
 
@@ -58,7 +61,7 @@ def token_path(home: Path) -> Path:
 
 
 def read_long_lived_token(home: Path) -> str | None:
-    """Return the long-lived token that is kept for this Claude home, or None."""
+    """Return the long-lived token kept for this Claude home; None if missing or unreadable."""
     try:
         return files.read_text(token_path(home), _MAX_TOKEN_SIZE).strip()
     except (OSError, ValueError):

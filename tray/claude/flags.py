@@ -44,14 +44,14 @@ KEPT_FLAGS = _arity_table(
     many="""--add-dir --allowedTools --allowed-tools --betas --disallowedTools --disallowed-tools
     --mcp-config --tools --channels --dangerously-load-development-channels""",
 )
-# The flags that choose, create or set up a conversation. `--resume ID` takes their place.
+# The "selectors": flags that choose, create or set up a conversation. `--resume ID` replaces them.
 SELECTOR_FLAGS = _arity_table(
     none="-c --continue --fork-session --tmux --init --maintenance --desktop",
     one="--session-id --prefill --environment",
     optional="-r --resume -w --worktree --from-pr --teleport --cloud",
     many="--file",
 )
-# The selectors that a Remote Control server is given again.
+# The selector flags that a Remote Control server is given again.
 KEPT_IN_SERVER_MODE = ("--session-id",)
 # The flags whose value is either inline JSON or the path of a JSON file.
 JSON_FLAGS = ("--settings", "--managed-settings", "--mcp-config", "--agents")
@@ -64,7 +64,7 @@ PATH_FLAGS = (
     "--plugin-dir",
     "--system-prompt-file",
 )
-# With any of these, the process does one job and exits instead of running a session.
+# With any of these, the process does one thing and exits, and is no interactive session.
 _ONE_SHOT_FLAGS = {"-p", "--print", "-v", "--version", "-h", "--help", "--bg", "--background"}
 _SERVER_MODE_SUBCOMMANDS = {"remote-control", "rc"}
 
@@ -122,7 +122,7 @@ class Invocation(NamedTuple):
         return self.value("--parent-session-id") or ""
 
     def has(self, *names: str) -> bool:
-        """Return True if any of these flags is given."""
+        """Return True if any of these flags is given. An alias counts only if it is listed too."""
         return any(flag.name in names for flag in self.flags)
 
     def value(self, *names: str) -> str | None:
@@ -139,7 +139,8 @@ class Invocation(NamedTuple):
 def split_claude_argv(argv: Sequence[str]) -> tuple[str, list[str]] | None:
     """Return Claude Code's program and its arguments, or None if `argv` is not Claude Code's.
 
-    Where an interpreter such as `node` runs Claude Code, the program is the script.
+    This goes only by the program's name. Where an interpreter such as `node` runs Claude Code, the
+    program is the script.
     """
     if not argv:
         return None
@@ -159,7 +160,10 @@ def split_claude_argv(argv: Sequence[str]) -> tuple[str, list[str]] | None:
 
 
 def invocation_of(argv: Sequence[str]) -> Invocation:
-    """Parse the whole `argv` of a process that is known to be Claude Code, whatever its name."""
+    """Parse the whole `argv` of a process that is known to be Claude Code.
+
+    If the program's name is not recognised, `argv[0]` is taken to be the program.
+    """
     if recognised := split_claude_argv(argv):
         program, arguments = recognised
         return parse_invocation(program, arguments)
@@ -209,7 +213,7 @@ def parse(arguments: Sequence[str]) -> Iterator[Flag | str]:
 
 
 def _arity_of(name: str) -> Arity:
-    """Return how many values the flag with this name takes."""
+    """Return how many values the flag with this name takes; "optional" for an unknown flag."""
     if name in _ONE_SHOT_FLAGS:
         return "none"
     # An unknown flag takes the next word with it, so that the word is not read as a subcommand.
@@ -242,7 +246,7 @@ def words_of(flags: Iterable[Flag]) -> list[str]:
 
 
 def is_inline_json(value: str) -> bool:
-    """Return True if the value of a flag is JSON, and not the name of a file."""
+    """Return True if a flag's value begins with "{" or "[", and so counts as JSON, not a path."""
     return value.lstrip().startswith(("{", "["))
 
 
@@ -273,6 +277,7 @@ def mode_chosen_by(words: Sequence[str]) -> str | None:
 
 
 def bypasses_permissions(words: Sequence[str]) -> bool:
+    """Return True if a flag asks to start in bypass mode. Merely allowing it is not enough."""
     return BYPASS_MODE in modes_asked_in(words)
 
 
@@ -282,7 +287,7 @@ def lesser_mode(one: str, other: str) -> str:
 
 
 def _power_of(mode: str) -> int:
-    """Return a mode's rank by how much it allows. An unknown mode may allow anything."""
+    """Return a mode's rank: 0 for the mode that allows least, and highest for an unknown mode."""
     if mode in _MODES_WEAKEST_FIRST:
         return _MODES_WEAKEST_FIRST.index(mode)
     return len(_MODES_WEAKEST_FIRST)
@@ -291,8 +296,8 @@ def _power_of(mode: str) -> int:
 def with_mode(words: Sequence[str], mode: str | None, *, bypass_is_default: bool) -> list[str]:
     """Return the flags, changed so that they start a session in this permission mode.
 
-    The mode is always named, since Claude Code's own memory of it lags. Bypass is named only if the
-    flags or the settings (`bypass_is_default`) already allowed it; otherwise the mode is manual.
+    A flag always names the mode, since the one that Claude Code remembers can be out of date.
+    Bypass becomes manual unless the flags or the settings (`bypass_is_default`) already allowed it.
     A mode that is None or malformed changes nothing.
     """
     flags = flags_in(words)

@@ -35,7 +35,10 @@ def home_named_by(config_dir: str | None) -> Path:
 
 
 def home_of(pid: int) -> Path:
-    """Return the Claude home of another process, according to its environment variables."""
+    """Return the Claude home of another process, according to its environment variables.
+
+    If those cannot be read, return this user's ~/.claude.
+    """
     variables = processes.environ(pid, (environment.HOME, "HOME"))
     if config_dir := variables.get(environment.HOME):
         folder = os.path.join(processes.cwd(pid) or "", os.path.expanduser(config_dir))
@@ -50,7 +53,7 @@ def sessions_folder(home: Path) -> Path:
 
 
 def credentials_written_at(home: Path) -> float:
-    """Return when the credentials file last changed, without ever opening it.
+    """Return when the credentials file last changed, in Unix seconds, without ever opening it.
 
     Return 0 if there is no such file, as when a keychain has the credentials.
     """
@@ -104,11 +107,12 @@ def decode_slug(slug: str) -> str:
         if encode_slug(folder) == slug:
             return folder
         candidates += sorted(_subfolders_leading_to(slug, folder), reverse=True)
+    # "--" is most often a slash and the dot of a hidden folder, as in "/.config".
     return slug.replace("--", "/.").replace("-", "/")
 
 
 def _subfolders_leading_to(slug: str, folder: str) -> list[str]:
-    """Return the subfolders whose own slug is a prefix of `slug`; none if listing them fails."""
+    """Return the paths of the subfolders whose own slug is a prefix of `slug`; [] on an error."""
     try:
         with os.scandir(folder) as entries:
             return [
@@ -121,7 +125,7 @@ def _subfolders_leading_to(slug: str, folder: str) -> list[str]:
 
 
 def list_projects(home: Path | None = None) -> list[str]:
-    """Return the slugs of the home's projects, sorted."""
+    """Return the slugs of the home's projects, sorted; [] if they cannot be listed."""
     try:
         with os.scandir((home or default_home()) / "projects") as entries:
             return sorted(entry.name for entry in entries if entry.is_dir())
@@ -154,9 +158,9 @@ def find_transcript(session_id: str, home: Path | None = None, cwd: str = "") ->
 
 
 def background_job_was_stopped(job: str, home: Path) -> bool:
-    """Return True if `claude stop` ended this background session.
+    """Return True if `claude stop` ended the background job with this id; False if unknown.
 
-    Claude Code's own service runs such sessions, and keeps their state and flags under `jobs/`.
+    Claude Code's own service runs background jobs, and keeps their state and flags under `jobs/`.
     """
     if not SESSION_ID.fullmatch(job):
         return False

@@ -10,7 +10,7 @@ from tray.claude import environment, flags
 from tray.claude.home import SESSION_ID, default_home
 
 SESSION_END = "SessionEnd"
-EVENTS = ("SessionStart", SESSION_END)  # the events that claude-tray's hook is installed for
+EVENTS = ("SessionStart", SESSION_END)  # the hook events for which claude-tray is installed
 _DELIBERATE_EXIT_REASONS = ("prompt_input_exit", "clear", "resume")
 _MAX_REASON_LENGTH = 40
 _TIMEOUT_SECONDS = 5
@@ -28,7 +28,8 @@ class HookCall(NamedTuple):
 def parse_hook_call(stdin: bytes) -> HookCall | None:
     """Return the hook call that this process is running for, given its standard input.
 
-    Return None if the caller is not an interactive session, or is a teammate in an agent team.
+    The caller is found from this process's environment or ancestors. Return None if it cannot be
+    found, is not an interactive session, is a teammate in an agent team, or has an unsafe id.
     Raises ValueError, KeyError or TypeError for malformed input.
     """
     event = json.loads(stdin)
@@ -66,7 +67,10 @@ def _calling_process() -> Process | None:
 
 
 def job_of_caller(process: Process) -> str | None:
-    """Return the job id of the calling process if it is a background session, and else None."""
+    """Return the background job id of the session that ran the hook, which is `process`.
+
+    Return None if that is not a background session, or if its session file cannot be read.
+    """
     if processes.environ(process.pid, [environment.KIND]).get(environment.KIND) != "bg":
         return None
     from tray.claude import session_files  # noqa: PLC0415 - imported here to keep the hook fast
@@ -75,7 +79,11 @@ def job_of_caller(process: Process) -> str | None:
 
 
 def find_duplicate_process(call: HookCall) -> Process | None:
-    """Return another running process that has the caller's conversation open, or None."""
+    """Return another interactive session's process that has the caller's conversation open.
+
+    Return None if the default Claude home has none. Raises OSError if its session files cannot be
+    listed.
+    """
     from tray.claude import session_files  # noqa: PLC0415 - imported here to keep the hook fast
 
     for file in session_files.list_session_files(default_home()):
@@ -91,5 +99,5 @@ def is_deliberate_exit(exit_reason: str | None) -> bool:
 
 
 def settings_entry_for(command: str) -> dict[str, object]:
-    """Return the entry that runs this command, for an event's list under `hooks` in settings."""
+    """Return the entry that runs this command, for a hook event's list in `settings.json`."""
     return {"hooks": [{"type": "command", "command": command, "timeout": _TIMEOUT_SECONDS}]}

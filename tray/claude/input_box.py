@@ -60,7 +60,8 @@ def command_to_paste(command: str, keys: KeyBindings) -> str:
 def command_run_instead_of(text: str, screen: Screen | None) -> str | None:
     """Return the other command that Enter would run from the completion menu instead of `text`.
 
-    Return "no command" if the menu has no match, and None if Enter would submit `text` itself.
+    Return "no command" if the menu has no match. Return None if Enter would submit `text` itself,
+    or if there is no screen to check.
     """
     if screen is None or not text.startswith("/"):
         return None
@@ -71,9 +72,10 @@ def command_run_instead_of(text: str, screen: Screen | None) -> str | None:
 
 
 def holds_only(screen: Screen | None, text: str) -> bool:
-    """Return True if the input box holds just this text, with the cursor at its end.
+    """Return True if the input box shows just this text, with the cursor at its end.
 
-    The text may be wrapped over several rows, or collapsed to a "[Pasted text …]" placeholder.
+    The text may be wrapped over several rows, or collapsed to a "[Pasted text …]" placeholder, of
+    which only the line count can be checked. False in shell mode, or without a screen or a cursor.
     """
     if screen is None or screen.box is None or screen.in_shell_mode:
         return False

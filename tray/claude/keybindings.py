@@ -121,9 +121,10 @@ def _bindings_in_block(block: Any, number: int) -> Iterator[Binding]:
 
 
 def reconnecting_chord(bindings: list[Binding]) -> str | None:
-    """Return the first of `RECONNECT_CHORDS` that is bound to reconnect alone, or None.
+    """Return the first of `RECONNECT_CHORDS` that reconnects and does nothing else, or None.
 
-    The chord must be bound in the input box alone. In another context it could answer a dialog.
+    The chord must be bound only in the input box, since in another context it could answer a
+    dialog.
     """
     for chord in RECONNECT_CHORDS:
         uses = _bindings_using(chord, bindings)
@@ -162,7 +163,10 @@ def _bindings_using(chord: str, bindings: list[Binding]) -> list[Binding]:
 
 
 def _submit_key(bindings: list[Binding]) -> bytes | None:
-    """Return the bytes of a key that submits a prompt, or None if no such key can be sent."""
+    """Return the bytes of a key that submits a prompt: Enter, unless that has another action.
+
+    Return None if Enter has another action, and no key that can be sent is bound to submit.
+    """
     # The last binding of a chord wins.
     actions = {
         binding.keystrokes: binding.action

@@ -128,7 +128,7 @@ def _normalize(text: str) -> str:
 def link_notice_in(text: str, *, is_informational: bool) -> str | None:
     """Return the Remote Control notice in text that Claude Code wrote to a transcript, or None.
 
-    `is_informational` says that the text is an `informational` record, and not a command's output.
+    `is_informational` says that the text is from an `informational` event, not a command's output.
     """
     is_notice = is_informational and text.startswith(_NOTICE_PREFIXES)
     if is_notice and not text.startswith(_UNRELATED_NOTICE_PREFIXES):
@@ -150,8 +150,9 @@ def without_advice(text: str) -> str:
 def server_mode_death_message(lines: list[str], markers: Markers) -> str | None:
     """Return a message on how a Remote Control server died, or None if its screen shows no error.
 
-    Such a server leaves no file, only its last output. An error from before a deliberate stop is
-    ignored. The message is stored, so it quotes the marker and never text from the screen.
+    `lines` is that screen, which is all that such a server leaves behind. An error from before a
+    deliberate stop is ignored. The message is stored, so it quotes the phrase from `markers` and
+    never text from the screen.
     """
     text = "\n".join(lines)
     stop_position = _last_position(text, markers.server_stopped)

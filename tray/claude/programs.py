@@ -29,8 +29,8 @@ _LINE_WITH_FLAG = r"^[^#\n]*\s--[a-z]"
 def program_of(process: Process, invocation: Invocation) -> str:
     """Return the path by which this process's Claude Code can be started again; "" if unknown.
 
-    This is the path on its command line, unless that is relative or names a wrapper script. Then
-    it is the executable that the process runs.
+    This is the path on its command line, unless that is relative or names a wrapper script that the
+    process is not itself interpreting. Otherwise it is the executable that the process runs.
     """
     program = invocation.program
     if not program:
@@ -42,10 +42,11 @@ def program_of(process: Process, invocation: Invocation) -> str:
 
 
 def choose_program(recorded: str, path: str) -> str | None:
-    """Return the program that starts Claude Code and nothing else, or None if there is none.
+    """Return a program that starts Claude Code without adding flags, or None if there is none.
 
     `path` is a value of $PATH. The `claude` on it follows updates, so it comes first unless it is a
-    script. Next comes the `recorded` program, and last a `claude` that is a version manager's shim.
+    script. Next comes `recorded`, the session's earlier program, which only has to be executable.
+    Last comes a `claude` on `path` that is a version manager's shim.
     """
     on_path = shutil.which(commands.PROGRAM, path=path)
     script = _wrapper_script_text(on_path) if on_path else None
@@ -64,9 +65,10 @@ def is_wrapper_script(program: str, path: str) -> bool:
 
 
 def _wrapper_script_text(program: str) -> str | None:
-    """Return the start of a script's text.
+    """Return the first 4 KB of the script at this path.
 
-    Return None for a binary, for Claude Code's own npm script, and for a file that cannot be read.
+    Return None for a binary, for a file that cannot be read, and for a node or bun script, which is
+    taken to be Claude Code's own.
     """
     try:
         with files.open_regular(program) as file:
@@ -77,7 +79,7 @@ def _wrapper_script_text(program: str) -> str | None:
 
 
 def _is_a_shim(script: str) -> bool:
-    """Return True if the script only runs another program, and adds no flags."""
+    """Return True if this text of a script only `exec`s another program, and has no `--flag`."""
     # An added flag could give a session back some power that it has given up.
     adds_flags = re.search(_LINE_WITH_FLAG, script, re.MULTILINE)
     return _SHIM.fullmatch(script) is not None and not adds_flags

@@ -79,18 +79,19 @@ def redacted_session_file(file: SessionFile) -> dict[str, Any]:
 def redacted_transcript(
     notice: Notice | None, attempts: Sequence[float], error: ApiError | None, keep_text: bool
 ) -> list[dict[str, Any]]:
-    """Return made-up transcript records that show just this notice, these attempts and this error.
+    """Return made-up transcript events that show just this notice, these attempts and this error.
 
-    The records are oldest first. The error's text is replaced unless `keep_text` is set.
+    `attempts` has the times of `/remote-control` commands. The events are oldest first. The error's
+    text is replaced unless `keep_text` is set, whereas the notice's text is always kept.
     """
     attempt = _system_record("local_command", commandRun={"command": "remote-control", "args": ""})
     timed_records = [(at, attempt) for at in attempts]
-    if notice and notice.kind != "asked":  # no record of its own produces that kind
+    if notice and notice.kind != "asked":  # no event of its own produces that kind
         timed_records.append((notice.at, _notice_record(notice)))
     if error:
         timed_records.append((error.at, _error_record(error, keep_text=keep_text)))
 
-    timed_records.sort(key=itemgetter(0))  # by time alone, since records cannot be compared
+    timed_records.sort(key=itemgetter(0))  # by time alone, since events cannot be compared
     return [
         {**record, "timestamp": datetime.fromtimestamp(at, UTC).isoformat()}
         for at, record in timed_records
@@ -98,7 +99,7 @@ def redacted_transcript(
 
 
 def _notice_record(notice: Notice) -> dict[str, Any]:
-    """Return a transcript record that is read back as this notice."""
+    """Return a transcript event that is read back as this notice."""
     if notice.kind == "up":
         return _system_record("bridge_status")
     if notice.kind == "off":
@@ -107,7 +108,7 @@ def _notice_record(notice: Notice) -> dict[str, Any]:
 
 
 def _error_record(error: ApiError, *, keep_text: bool) -> dict[str, Any]:
-    """Return a transcript record that is read back as this kind of API error."""
+    """Return a transcript event that is read back as this kind of API error."""
     return {
         "type": "assistant",
         "isApiErrorMessage": True,

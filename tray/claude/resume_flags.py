@@ -90,10 +90,11 @@ class Choices(NamedTuple):
 
 
 def choices_in(path: Path, since: float, until: float = math.inf) -> Choices:
-    """Return the model, effort and title that were last chosen, from the end of a transcript.
+    """Return the model, effort and title that were last chosen, in about a transcript's last 2 MB.
 
-    `since` is when the session started: its flags outrank any earlier command. A reply from after
-    `until` is not taken as a sign of the model.
+    `since` is when the session started: its flags outrank an earlier `/model` or `/effort`. Only a
+    reply between `since` and `until` is taken as a sign of the model. If the file cannot be read,
+    nothing is found.
     """
     latest: dict[str, str] = {}
     reply = None
@@ -115,14 +116,18 @@ def choices_in(path: Path, since: float, until: float = math.inf) -> Choices:
 def _newest_events(
     file: BinaryIO, path: Path, needles: tuple[bytes, ...], *, max_bytes: int
 ) -> list[Event]:
-    """Return the events near the end of a transcript that contain a needle, newest first."""
+    """Return the events in about the last `max_bytes` that contain a needle, newest first."""
     size = os.fstat(file.fileno()).st_size
     lines = jsonl.backward(file, path, size, needles=needles, max_bytes=max_bytes)
     return [Event(jsonl.parse(line, path) or {}) for _, line in lines]
 
 
 def _latest_choices(events: list[Event], since: float, reply: Event | None) -> dict[str, str]:
-    """Return the latest "model", "effort" and "title" in these events, which are newest first."""
+    """Return the latest "model", "effort" and "title" in these events, which are newest first.
+
+    A key is absent if nothing was chosen. A model or effort from before `since` does not count.
+    `reply` is the last reply, which may give the model's exact name.
+    """
     latest: dict[str, str] = {}
     for event, preceding in itertools.pairwise([*events, Event({})]):
         if event.type == "custom-title" and (title := event.field("customTitle")):
@@ -140,8 +145,8 @@ def _latest_choices(events: list[Event], since: float, reply: Event | None) -> d
 def _exact_model(*, output: Event, echo: Event, reply: Event | None) -> str | None:
     """Return the exact name of the model that a `/model` command chose, or None if it is unknown.
 
-    The command's output has only a name for people to read. The exact name is in the command's echo
-    if it was typed. If it was picked from the menu, a later reply has it.
+    The command's `output` has only a name for people to read. If the user typed the exact name, it
+    is in the command's `echo`. Otherwise the model of `reply` is used, if that came later.
     """
     command_name, argument = echo.command or ("", "")
     if command_name == "model" and _TYPED_MODEL.fullmatch(argument):
@@ -152,7 +157,10 @@ def _exact_model(*, output: Event, echo: Event, reply: Event | None) -> str | No
 
 
 def folders_added_in(path: Path, since: float) -> list[str]:
-    """Return the folders that `/add-dir` has added since that time, and that are still added."""
+    """Return the folders that `/add-dir` has added since that time, and that are still added.
+
+    `path` is the transcript. The folders are absolute and oldest first; [] if it cannot be read.
+    """
 
     def is_too_old(line: bytes) -> bool:
         return (Event(jsonl.parse(line, path) or {}).at or since) < since
@@ -177,8 +185,9 @@ def with_last_choices(
 ) -> list[str]:
     """Return the flags, updated to the model, effort and name last chosen in the conversation.
 
-    `name` is the name that the session was last seen under, and `model_by_variable` is its
-    $ANTHROPIC_MODEL. The effort and the name are set only where a flag already gives them.
+    `name` is the name that the session was last seen under, and is used if `chosen` has no title.
+    `model_by_variable` is the session's $ANTHROPIC_MODEL. The effort and the name are set only
+    where a flag already gives them.
     """
     flags = flags_in(words)
     old_values = {flag.name: flag.values[0] for flag in flags if flag.values}
@@ -205,7 +214,9 @@ def with_last_choices(
 def _changed_model(launched_with: str | None, chosen: Choices) -> str | None:
     """Return the model that the conversation has switched to, or None if no switch is known.
 
-    A switch shows as a `/model` command, or as a last reply from another model than the launch's.
+    A switch shows as a `/model` command, or as a last reply from a model other than
+    `launched_with`. Replies are not compared with a name such as "opusplan" that stands for no one
+    model.
     """
     if chosen.model or not (launched_with and chosen.answered_by):
         return chosen.model
@@ -241,7 +252,7 @@ def merge_flags(old: Sequence[str], new: Sequence[str]) -> list[str]:
 
 
 def dropped_flags(before: Sequence[str], now: Sequence[str]) -> list[Flag]:
-    """Return the flags in `before` that are missing from `now`.
+    """Return the flags in `before` that `now` lacks, or has with other values or another spelling.
 
     `--name` does not count, since the conversation keeps its name without the flag.
     """
@@ -252,10 +263,10 @@ def dropped_flags(before: Sequence[str], now: Sequence[str]) -> list[Flag]:
 def flags_not_in_force(
     asked: Sequence[str], running_with: Sequence[Flag], mode: str | None
 ) -> list[str]:
-    """Return the names of the `asked` flags that a running session does not have.
+    """Return the names of the `asked` flags that a running session lacks, or lacks a value of.
 
-    The list ends in "the prompt" if `asked` has a prompt. `mode` is the session's present
-    permission mode, if that is known.
+    Selectors such as `--resume` do not count. The list ends in "the prompt" if `asked` has a
+    prompt. `mode` is the session's present permission mode, if that is known.
     """
     running_values: dict[str, set[str]] = {}
     for flag in running_with:
@@ -270,7 +281,7 @@ def flags_not_in_force(
 
     items = list(parse(asked))
     flags = [item for item in items if isinstance(item, Flag)]
-    # A selector has done its work once the session runs.
+    # A selector such as `--resume` matters only as the session starts, so it is never missing.
     missing = [
         flag.name for flag in flags if flag.name not in SELECTOR_FLAGS and not is_in_force(flag)
     ]
@@ -284,10 +295,11 @@ def _canonical_name(flag: Flag) -> str:
 
 
 def flag_granting_more_power(imposed: Sequence[str], words: Sequence[str]) -> str | None:
-    """Return the first flag that a launcher imposes and that gives more power than `words` do.
+    """Return the first of a launcher's `imposed` flags that gives more power than `words` do.
 
-    Such a flag asks for a stronger permission mode, or turns Remote Control on. None means that
-    there is none.
+    Such a flag turns Remote Control on, or asks for a stronger mode than one that `words` name. If
+    they name no mode, any mode passes. The result is text such as "--permission-mode auto", or
+    None.
     """
     wanted_modes = modes_asked_in(words)
     for flag in flags_in(imposed):
@@ -313,8 +325,8 @@ def without_remote_control(words: Sequence[str]) -> list[str]:
 def with_startup_connection_off(words: Sequence[str], folder: str) -> list[str] | None:
     """Return the flags with an inline `--settings` that turns `remoteControlAtStartup` off.
 
-    Claude Code uses only one `--settings`, so the session's own are merged in. Return None if they
-    are in a file whose content cannot be put on the command line.
+    Claude Code uses only one `--settings`, so the session's own are merged in; a file of them is
+    read relative to `folder`. Return None if that file's content cannot be put on the command line.
     """
     old_value = settings.settings_flag_value(words)
     own_settings = settings.load_from_flag(words, folder)
@@ -328,7 +340,10 @@ def with_startup_connection_off(words: Sequence[str], folder: str) -> list[str] 
 
 
 def _can_be_inlined(file_settings: object) -> bool:
-    """Return True if the settings from a file are safe on a command line, and mean the same."""
+    """Return True if settings from a file can be given as inline JSON instead.
+
+    They must not be empty, hold a private value, or have anything that is relative to their file.
+    """
     if not file_settings:  # the file may be missing or damaged
         return False
     if saved_flags.redacted_json(file_settings) != file_settings:  # they hold private values
@@ -361,7 +376,10 @@ def _is_a_path(value: str) -> bool:
 
 
 def missing_files(words: Sequence[str], folder: str) -> Iterator[tuple[str, str]]:
-    """Yield the flag's name and the path for each file or folder that is named and is gone."""
+    """Yield (flag name, path as given) for each path in the flags that does not exist.
+
+    A relative path starts from `folder`. Redacted values are not checked.
+    """
     for flag in flags_in(words):
         if flag.name not in PATH_FLAGS:
             continue

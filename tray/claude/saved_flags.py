@@ -73,6 +73,7 @@ class RepeatedFlags(NamedTuple):
 def flags_to_repeat(invocation: Invocation) -> RepeatedFlags:
     """Return the flags to start the session with again, without its selectors and its prompt.
 
+    An unknown flag whose value could be a prompt is left out too, and is reported in `missing`.
     Private values are left in, so never store the result without redacting it.
     """
     words: list[str] = []
@@ -95,6 +96,7 @@ def flags_to_repeat(invocation: Invocation) -> RepeatedFlags:
 
 
 def _cannot_be_a_prompt(word: str) -> bool:
+    """Return True for a number, an on/off word, an empty word or a `${VARIABLE}` reference."""
     return secrets.is_a_switch(word) or secrets.is_a_number(word)
 
 
@@ -254,7 +256,7 @@ def _pruned(node: object) -> object:
 
 
 def _is_unusable(node: object) -> bool:
-    """Return True for a redacted value, and for an object whose essential value is redacted."""
+    """Return True for PRIVATE, and for an object with PRIVATE under one of `_ESSENTIAL_KEYS`."""
     if isinstance(node, dict):
         return any(PRIVATE in compact_json(node.get(key)) for key in _ESSENTIAL_KEYS)
     return node == PRIVATE

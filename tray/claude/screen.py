@@ -117,8 +117,8 @@ class Screen:
     def box(self) -> InputBox | None:
         """The input box, which is the lowest prompt between two horizontal rules; None if absent.
 
-        A status line may draw more rules below the box. The box then counts only if it has the
-        cursor.
+        The user's status line may draw more rules below the box. If there are any, the box counts
+        only while the cursor is in it.
         """
         rule_rows = [
             number
@@ -155,7 +155,10 @@ class Screen:
 
     @cached_property
     def typed(self) -> list[str]:
-        """The rows of text in the input box, without a suggestion that Claude Code drew there."""
+        """The rows of text in the input box: [""] if it is empty, and [] if there is no box.
+
+        The prompt sign is left out, and so is a suggestion that Claude Code drew there.
+        """
         if self.box is None:
             return []
         rows = self._styled_rows[self.box.top : self.box.bottom]
@@ -163,14 +166,18 @@ class Screen:
 
     @property
     def is_empty(self) -> bool:
-        """True if the input box is provably empty, with the cursor in it."""
+        """True if the input box has no text, is not in shell mode, and has the cursor at its start.
+
+        Where the terminal reports no cursor, the cursor is assumed to be there, as in
+        `cursor_in_box`.
+        """
         # The column is -1 where the terminal reports no cursor.
         is_at_start = self.cursor_in_box and self.capture.cursor_x in (PROMPT_WIDTH, -1)
         return is_at_start and not self.in_shell_mode and self.typed == [""]
 
     @property
     def completion(self) -> str | None:
-        """The command that Enter would run from the open completion menu.
+        """The command that Enter would run from the open completion menu, such as "/context".
 
         This is "" if the menu says that no command matches, and None if no menu is open.
         """
@@ -205,7 +212,10 @@ class Screen:
 
     @cached_property
     def footer(self) -> list[str]:
-        """The lines around the input box in which Claude Code reports its own state."""
+        """The lines in which Claude Code reports its own state; [] if there is no input box.
+
+        These are the non-blank lines below the box and, in fullscreen, a notice just above it.
+        """
         if self.box is None:
             return []
         below = [line for line in self._lines_between(self.box.bottom + 1, None) if line]
@@ -232,7 +242,7 @@ class Screen:
 
     @cached_property
     def notice(self) -> str:
-        """The footer's notice in the seconds after Remote Control fails; "" if there is none."""
+        """The notice, such as "Remote Control failed · …", briefly in the footer; "" if none."""
         for line in self.footer:
             if "Remote Control" in line and (notice := _FAILURE_NOTICE.search(line)):
                 return notice[1]
@@ -240,7 +250,7 @@ class Screen:
 
     @cached_property
     def waits_for_limit_reset(self) -> bool:
-        """True if the session will continue when its usage limit resets. Esc cancels that."""
+        """True if the footer says that the session will continue when its usage limit resets."""
         return any("continuing automatically" in line.lower() for line in self.footer)
 
     @cached_property
@@ -274,7 +284,7 @@ class Screen:
 
     @property
     def retrying(self) -> str | None:
-        """The error after which the spinner says that it is retrying, such as "API error"."""
+        """The error that the spinner says it is retrying after, such as "API error"; else None."""
         paragraph, _, _ = self._spinner_text.partition("\n\n")
         line = " ".join(paragraph.split())
         if not _RETRYING.search(line):
@@ -304,7 +314,12 @@ class Screen:
 
     @cached_property
     def dialog(self) -> list[str]:
-        """The lines of whatever has replaced the input box, without its frame or blank lines."""
+        """The lines of whatever has replaced the input box, without its frame or blank lines.
+
+        This is [] while the cursor is in the box. Otherwise it is the text below the last
+        horizontal rule above the cursor, or the whole screen if there is no such rule, and may be
+        no dialog at all.
+        """
         if self.cursor_in_box:
             return []
         down_to_cursor = self.lines[: self._cursor_row + 1]
@@ -336,7 +351,7 @@ class Screen:
     def question(self) -> str | None:
         """The dialog's opening lines and its question, as one line with secrets masked.
 
-        A dialog that asks no question gives its first line. None means that there is no dialog.
+        A dialog that asks no question gives its first line. This is None if `dialog` has no text.
         """
         without_api_keys = "\n".join(line for line in self.dialog if "sk-ant-" not in line)
         lines = mask_secrets(without_api_keys).splitlines()
@@ -365,7 +380,7 @@ class Screen:
         """The lines that Claude Code itself is showing, as opposed to the conversation.
 
         Without an input box, these are the lines of a dialog that offers a choice. With a box, they
-        are the footer and whatever follows the spinner line that ended the last turn.
+        are the footer and the lines below the spinner, unless a reply or a prompt follows that.
         """
         if self.box is None:
             return self.dialog if self.offers_a_choice else []
@@ -382,13 +397,13 @@ class Screen:
 
     @property
     def says_suspended(self) -> bool:
-        """True if Claude Code's message after Ctrl+Z is just above the cursor."""
+        """True if "Claude Code has been suspended", as after Ctrl+Z, is just above the cursor."""
         recent = self.lines[max(self._cursor_row - _SUSPEND_MESSAGE_ROWS, 0) : self._cursor_row]
         return any(_SUSPENDED.match(line) for line in recent)
 
     @property
     def server_mode_connecting_status(self) -> str | None:
-        """A Remote Control server's status while it has no connection, such as "Reconnecting"."""
+        """A Remote Control server's "Connecting" or "Reconnecting" status; None for any other."""
         status_line = self.server_mode_status or ""
         if not status_line.startswith(("Reconnecting", "Connecting")):
             return None
@@ -397,7 +412,7 @@ class Screen:
 
     @property
     def server_mode_status(self) -> str | None:
-        """The newest status line of a Remote Control server, such as "Connected · proj"."""
+        """A Remote Control server's newest status line, such as "Connected · proj"; else None."""
         for line in reversed(self.lines):
             if status := _SERVER_STATUS.match(line):
                 return status[1]
@@ -405,7 +420,11 @@ class Screen:
 
 
 def shows_a_dialog(screen: Screen, markers: Markers, *, is_server: bool) -> bool:
-    """Return True if the screen alone shows an open dialog, by its wording or its "❯" pointer."""
+    """Return True if the screen alone suggests an open dialog, by its wording or its "❯" pointer.
+
+    Only the rows from the cursor down are searched, or just the last row if no cursor is reported.
+    `is_server` says that the screen is a Remote Control server's, where only wording counts.
+    """
     if screen.cursor_in_box or (is_server and screen.server_mode_status):
         return False
     from_cursor_down = "\n".join(screen.lines[screen.capture.cursor_y :])
@@ -415,7 +434,10 @@ def shows_a_dialog(screen: Screen, markers: Markers, *, is_server: bool) -> bool
 
 
 def offers_to_run_blocked_call(screen: Screen | None, markers: Markers) -> bool:
-    """Return True if auto mode offers to run a call that it blocked. No turn waits on the offer."""
+    """Return True if the screen shows auto mode's offer to run a tool call that it blocked.
+
+    Unlike a permission prompt, the offer does not hold up a turn.
+    """
     return screen is not None and mentions("\n".join(screen.live_lines), markers.offer_to_allow)
 
 

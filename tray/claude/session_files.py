@@ -61,9 +61,9 @@ class SessionFile:
     waiting_for: str | None = None  # "permission prompt", "input needed" or "dialog open"
     bridge_id: str | None = None  # set while Remote Control is up or retrying
     was_connected: bool = False  # Remote Control is up, or was at some time in this process
-    job_id: str | None = None  # the id of a background session's job
+    job_id: str | None = None  # the background job id, if this is a background session
     parked_job_id: str | None = None  # the background job that the conversation has moved to
-    pane: str | None = None  # the tmux pane where it began, such as "%0"; no server is named
+    pane: str | None = None  # the tmux pane where it began, such as "%0", on an unknown server
     pid_domain: str | None = None  # on Linux, the pid namespace that `pid` belongs to
     is_unnamed: bool = False  # Claude Code made the name up, since the user gave none
 
@@ -92,17 +92,23 @@ class SessionFile:
 
     @property
     def is_live(self) -> bool:
-        """True if the process that wrote the file is still running."""
+        """True if a process with this pid is running, and `belongs_to` takes it for the writer."""
         process = processes.by_pid(self.pid)
         return process is not None and self.belongs_to(process)
 
     def belongs_to(self, process: Process) -> bool:
-        """Return True if this process wrote the file, and is not a later one with the same pid."""
+        """Return True if this process, which has the file's pid, seems to have written the file.
+
+        With a usable `procStart`, the start times must match. Without one this is a guess: the
+        process must be named like Claude Code, and must not be known to be in another pid namespace
+        or to have begun after `started_at`. An unknown namespace or time passes.
+        """
         start_matches = self.matches_process_start(process.start)
         if start_matches is not None:
             return start_matches
 
         # Old releases write no `procStart`, so weaker signs have to do.
+        # An unreadable namespace becomes "", which every `pid_domain` ends with.
         if self.pid_domain and not self.pid_domain.endswith(pid_namespace(process.pid) or ""):
             return False
         process_began_at = time.time() - processes.age(process)
@@ -113,7 +119,8 @@ class SessionFile:
     def matches_process_start(self, start: str) -> bool | None:
         """Return True if the file's `procStart` is the same moment as this `Process.start`.
 
-        Return None if the file has no `procStart`, or has it in an unknown format.
+        Return None if the file has no `procStart` or, on a system without /proc, has it in an
+        unknown format.
         """
         if self.proc_start is None:
             return None
@@ -178,7 +185,7 @@ def parse_session_file(data: object, home: Path) -> SessionFile:
 
 
 def _typed_field(data: dict[str, Any], key: str, expected_type: type[T]) -> T | None:
-    """Return a field, or None if it is absent or null. Raises ValueError for any other type."""
+    """Return a field, or None if it is absent or null. Raises ValueError if its type is wrong."""
     value = data.get(key)
     if value is None or type(value) is expected_type:
         return value
@@ -194,7 +201,10 @@ def _time_field(data: dict[str, Any], key: str) -> float:
 
 
 def _pane_id_field(data: dict[str, Any]) -> str | None:
-    """Return the "%0" of a `tmux` field such as "work:@0.%0". The rest of it can go stale."""
+    """Return the pane id, "%0", from a `tmux` field such as "work:@0.%0"; None if absent.
+
+    The tmux session and window in that field are ignored, since they can go stale.
+    """
     target = _typed_field(data, "tmux", str) or ""
     _, _, pane_id = target.rpartition(".")
     return pane_id or None
@@ -218,7 +228,10 @@ def load(path: str | Path, home: Path) -> SessionFile:
 
 
 def _load_with_retries(path: str | Path, home: Path) -> SessionFile:
-    """Read a session file, trying again if it may be half written. Raises as `load` does."""
+    """Read a session file. If it may be half written, wait 10 ms and try again, up to twice.
+
+    Raises OSError if it cannot be read, and ValueError if it is bad.
+    """
     for _ in range(_LOAD_RETRIES):
         try:
             return load(path, home)
@@ -241,7 +254,10 @@ def reload(home: Path, pid: int) -> SessionFile | None:
 
 
 def list_session_files(home: Path | None = None) -> list[SessionFile]:
-    """Return every readable session file of a home, whether or not its process still runs."""
+    """Return every readable session file of a home, whether or not its process still runs.
+
+    Raises OSError if the `sessions` folder exists and cannot be listed.
+    """
     return SessionFolder(home or default_home()).read()
 
 
@@ -256,8 +272,9 @@ class SessionFolder:
         self._files: dict[str, SessionFile] = {}  # by path, as of the last read
 
     def read(self) -> list[SessionFile]:
-        """Return the readable session files, and update `unreadable`.
+        """Return the readable session files, update `unreadable`, and log the damaged files.
 
+        A file that is half written gives its previous content, or is retried for up to 20 ms.
         Raises OSError if the folder exists and cannot be listed.
         """
         previous_stamps = self._stamps
@@ -292,7 +309,10 @@ class SessionFolder:
         return list(readable.values())
 
     def _current_stamps(self) -> dict[str, files.Stamp | None]:
-        """Return the stamp of each session file in the folder, by its path."""
+        """Return the stamp of each `*.json` file in the folder, by path; None if it just vanished.
+
+        A missing folder gives {}. Raises OSError if the folder exists and cannot be listed.
+        """
         try:
             names = os.listdir(self._folder)
         except (FileNotFoundError, NotADirectoryError):
@@ -308,9 +328,10 @@ def _was_just_written(stamp: files.Stamp) -> bool:
 
 
 def _is_worth_logging(path: str, error: Exception) -> bool:
-    """Return True if a file that failed to load may be hiding a session.
+    """Return True if a file that failed to load is named for a pid, and may be hiding a session.
 
-    Older releases and other tools leave dozens of files here that belong to no running session.
+    Complete JSON of an unknown layout counts only if that pid is a running Claude Code, since older
+    releases and other tools leave dozens of such files here.
     """
     pid = _pid_in_name(path)
     if pid is None:
@@ -367,10 +388,10 @@ def waiting_for(file: SessionFile) -> str:
 
 
 def may_be_at_own_dialog(file: SessionFile | None) -> bool:
-    """Return True if any dialog that is open would be one of Claude Code's own.
+    """Return True if any dialog that is open would be one of Claude Code's own, such as `/model`.
 
-    Return False at a tool's permission prompt or a question from the model, since those can quote
-    anything.
+    This is also True with no dialog or no file. It is False if the file names anything else, such
+    as a permission prompt or a question from the model, since those can quote any text.
     """
     return file is None or waiting_for(file) == _WAITING_AT_OWN_DIALOG
 
@@ -388,11 +409,12 @@ def is_waiting_on_tool_call(file: SessionFile | None) -> bool:
 
 
 def is_background_job(file: SessionFile | None) -> bool:
+    """Return True if the file is that of a background session, whose `kind` is "bg"."""
     return file is not None and file.kind == "bg"
 
 
 def job_of(file: SessionFile | None) -> str | None:
-    """Return the job id of a background session, and None for any other session."""
+    """Return the background job id of a background session, and None for any other session."""
     return file.job_id if file and is_background_job(file) else None
 
 

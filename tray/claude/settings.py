@@ -50,7 +50,7 @@ def bypasses_by_default(words: Sequence[str], home: Path, folder: str) -> bool:
 
 
 def cleanup_days(home: Path) -> int:
-    """Return for how many days Claude Code keeps a transcript that is not used."""
+    """Return for how many days Claude Code keeps an unused transcript; 30 if not validly set."""
     days = _load(settings_path(home)).get(_CLEANUP_PERIOD)
     if type(days) is int and 0 <= days < _IMPLAUSIBLE_CLEANUP_DAYS:  # `isinstance` accepts a bool
         return days
@@ -66,7 +66,7 @@ def transcript_gone_message(home: Path) -> str:
 
 
 def has_hook(home: Path, event: str) -> bool:
-    """Return True if the home's settings have any hook for this event, whoever added it."""
+    """Return True if the home's settings have a hook, ours or not, for an event such as "Stop"."""
     hooks = _load(settings_path(home)).get("hooks")
     return isinstance(hooks, dict) and bool(hooks.get(event))
 
@@ -80,7 +80,7 @@ def settings_flag_value(words: Sequence[str]) -> str | None:
 
 
 def load_from_flag(words: Sequence[str], folder: str) -> dict[str, Any]:
-    """Return the settings that `--settings` gives, inline or in a file; {} without that flag."""
+    """Return the settings that `--settings` gives, inline or in a file; {} if absent or damaged."""
     value = settings_flag_value(words)
     if value is None:
         return {}
@@ -92,7 +92,10 @@ def load_from_flag(words: Sequence[str], folder: str) -> dict[str, Any]:
 def _settings_by_precedence(
     words: Sequence[str], home: Path, folder: str
 ) -> Iterator[dict[str, Any]]:
-    """Yield each set of settings that applies to a session, the strongest first."""
+    """Yield a session's settings, strongest first: `--settings`, local, project, and the home's.
+
+    Managed settings and `--setting-sources` are not taken into account.
+    """
     project_config = Path(folder, ".claude")
     yield load_from_flag(words, folder)
     yield _load(project_config / "settings.local.json")

@@ -1,7 +1,7 @@
 """This module finds what a conversation has left running or scheduled, according to its transcript.
 
 A tool result starts a piece of work: a shell, a monitor, a subagent or a schedule. A later task
-report or tool call ends it. `WorkReader` replays those records, and keeps what has not ended.
+report or tool call ends it. `WorkReader` replays those events, and keeps what has not ended.
 """
 
 import contextlib
@@ -67,7 +67,8 @@ class Work(NamedTuple):
     def next_run_after(self, moment: float) -> float:
         """Return when a repeating schedule first runs from that moment on; 0 if it never does.
 
-        Work that does not repeat gives its `due_at`, even if that has passed.
+        Times are Unix seconds. Work that does not repeat gives its `due_at`, even if that has
+        passed.
         """
         if self.due_at >= moment or not self.cron:
             return self.due_at
@@ -79,7 +80,7 @@ class WorkReader:
     """A reader that follows a transcript's background work, searching only what was appended."""
 
     def __init__(self, path: Path) -> None:
-        self.last_work_ended_at = 0.0  # when work last ended by itself, or was ended by a signal
+        self.last_work_ended_at = 0.0  # when work last ended by itself or by a signal; 0 if never
         self._path = path
         self._open_work: dict[str, Work] = {}  # by id
         self._agent_descriptions: dict[str, str] = {}  # by id, since an agent can be woken again
@@ -88,10 +89,11 @@ class WorkReader:
         self._has_searched_deep = False
 
     def read(self, far_back_to: float | None = None) -> tuple[Work, ...]:
-        """Return the work that has not ended.
+        """Read what is new in the transcript, and return the work that has not ended.
 
-        At first only the end of the transcript is searched. With `far_back_to`, which is a time,
-        the search goes back to about then.
+        At first only about the last 1 MB is searched. The first call with `far_back_to`, a Unix
+        time, searches again back to about then, or 128 MB at most. This also updates
+        `last_work_ended_at`. A file that cannot be read raises nothing, and adds no work.
         """
         stamp = files.stamp(self._path)
         must_go_deeper = far_back_to is not None and not self._has_searched_deep
@@ -106,7 +108,10 @@ class WorkReader:
         return tuple(self._open_work.values())
 
     def _apply_unread(self, file: BinaryIO, far_back_to: float) -> None:
-        """Apply the records about background work that come after the offset, oldest first."""
+        """Update the open work from the unread events, oldest first, and move the offset past them.
+
+        A first read stops at about the time `far_back_to`, unless that is 0, or at a size limit.
+        """
 
         def is_too_old(line: bytes) -> bool:
             at = Event(jsonl.parse(line, self._path) or {}).at
@@ -139,7 +144,7 @@ class WorkReader:
         self._offset = end
 
     def _apply_event(self, event: Event, file: BinaryIO, offset: int) -> None:
-        """Start or end work as the event, which is at this offset of the file, says."""
+        """Add to or remove from the open work as the event, at this offset of the file, says."""
         details = event.raw.get("toolUseResult")
         results = event.blocks("tool_result")
         if isinstance(details, dict) and results:
@@ -158,7 +163,10 @@ class WorkReader:
     def _apply_tool_result(
         self, details: dict[str, Any], call_input: dict[str, Any], at: float
     ) -> None:
-        """Start or end work according to a result's `toolUseResult`, whose keys show the tool."""
+        """Add to or remove from the open work according to a tool result from the time `at`.
+
+        `details` is the result's `toolUseResult`, whose keys show which tool it came from.
+        """
         description = _describe_call(call_input, details)
         if "backgroundTaskId" in details:
             self._open_work[str(details["backgroundTaskId"])] = Work(
@@ -187,7 +195,10 @@ class WorkReader:
             self._open_work[str(details.get("id"))] = job
 
     def _apply_schedule_run(self, event: Event) -> None:
-        """Move a schedule that has just fired on to its next run, or end it if it has none."""
+        """Move a schedule that has just fired on to its next run, or forget it if it runs once.
+
+        A repeating schedule that was not yet known is added to the open work.
+        """
         at = event.at or 0
         work_id = event.field("taskId") or ""
         if event.field("cronKind") == "loop":
@@ -208,7 +219,10 @@ class WorkReader:
             self._open_work[work_id] = work._replace(due_at=next_run)
 
     def _apply_task_reports(self, event: Event) -> None:
-        """End each piece of work that the event reports as over, and note when."""
+        """Remove from the open work whatever the event reports as over.
+
+        Also set `last_work_ended_at`, unless the user or an earlier process's end stopped the work.
+        """
         for task_id, _, status, summary in _FINAL_REPORT.findall(event.text):
             # "stopped" is what a resumed session says about the work of the process before it.
             ended_by_itself = status != "stopped" and "by the user" not in summary
@@ -229,12 +243,12 @@ class WorkReader:
 
 
 def _was_only_appended_to(old: files.Stamp | None, new: files.Stamp) -> bool:
-    """Return True if the file is the same one as before, and has not shrunk."""
+    """Return True if the file has the same inode and has not shrunk. Its content is not checked."""
     return old is not None and new.inode == old.inode and new.size >= old.size
 
 
 def _monitor(details: dict[str, Any], description: str, at: float) -> Work:
-    """Return the monitor that a tool result started at this time."""
+    """Return the `Work` for the monitor that a tool result started at this time."""
     lifetime = 0 if details.get("persistent") else _to_seconds(details["timeoutMs"])
     return Work(WorkKind.MONITOR, description, at, due_at=at + lifetime if lifetime else 0)
 
@@ -242,7 +256,7 @@ def _monitor(details: dict[str, Any], description: str, at: float) -> Work:
 def _cron_job(
     details: dict[str, Any], call_input: dict[str, Any], *, description: str, at: float
 ) -> Work:
-    """Return the cron job that a tool result created at this time."""
+    """Return the `Work` for the cron job that a tool result created at this time."""
     cron = str(call_input.get("cron") or "")
     tick = _next_cron_tick(cron, at)
     due_at = _to_seconds(details.get("nextFireAt")) or tick
@@ -281,7 +295,7 @@ def _as_description(text: object) -> str:
 
 
 def _to_seconds(milliseconds: object) -> float:
-    """Return a time or a duration in seconds; 0 unless it is a believable positive number."""
+    """Convert a time or a duration to seconds; 0 unless it is a believable positive number."""
     if isinstance(milliseconds, int | float) and 0 < milliseconds < _EPOCH_MS_LIMIT:
         return milliseconds / 1000
     return 0

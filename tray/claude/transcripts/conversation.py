@@ -70,7 +70,7 @@ class ConversationReader:
     def read(
         self, file: SessionFile, state: TranscriptState, stamp: files.Stamp | None
     ) -> Conversation:
-        """Return the conversation, reading the transcript again only if something has changed.
+        """Return the conversation, reading again if an argument has changed or a dialog is open.
 
         `state` is the transcript's state, and `stamp` is its stamp from when that state was read.
         """
@@ -82,7 +82,10 @@ class ConversationReader:
         return self._conversation
 
     def _read_again(self, file: SessionFile, state: TranscriptState) -> Conversation:
-        """Return the last conversation, updated from the transcript."""
+        """Advance the readers, and return a copy of the last `Conversation` with what they found.
+
+        `turn_start` and `blocked_call` are read once for each new reply, which is remembered.
+        """
         # A session in a terminal that says `idle` has nothing running, which saves a long search.
         may_have_work = file.has_editor_entrypoint or not session_files.says_nothing_runs(file)
         is_asking = session_files.is_waiting_on_tool_call(file)
@@ -103,7 +106,10 @@ class ConversationReader:
         return conversation
 
     def _side_question_at(self, file: SessionFile) -> float:
-        """Return when `/btw` was typed, if the open dialog may be its answer; else 0."""
+        """Return when `/btw` was typed, if the open dialog may be its answer; else 0.
+
+        This reads the prompt history, and remembers the dialog so that a time is found only once.
+        """
         if not session_files.is_at_own_dialog(file):
             return 0
         if self._conversation.side_question_at and self._dialog_opened_at == file.status_at:
@@ -123,7 +129,10 @@ class TaskReader:
         self._stamp: files.Stamp | None = None
 
     def read(self) -> str | None:
-        """Return the task as one line with secrets masked, or None if there is none yet."""
+        """Read the transcript if it has changed, and return the task as one line, secrets masked.
+
+        Return None if no task is known yet. A file that cannot be read gives the last known task.
+        """
         stamp = files.stamp(self._path)
         if stamp != self._stamp:
             self._stamp = stamp
@@ -134,7 +143,7 @@ class TaskReader:
         return self._title or self._first_prompt
 
     def _read_newest_title(self, file: BinaryIO) -> str | None:
-        """Return the last title that Claude Code wrote near the end of the file, or None."""
+        """Return the last title that Claude Code wrote near the file's end, masked; else None."""
         size = os.fstat(file.fileno()).st_size
         needles = (b'"aiTitle"',)
         lines = jsonl.backward(
@@ -147,7 +156,10 @@ class TaskReader:
         return None
 
     def _read_first_prompt(self, file: BinaryIO) -> str | None:
-        """Return the first prompt near the start of the file, going on from the last search."""
+        """Search on from where the last search stopped, and return the first prompt, masked.
+
+        Return None if there is none so far in about the first 512 KB.
+        """
         file.seek(self._searched_bytes)
         for line in jsonl.forward(file, self._path):
             if not line.endswith(b"\n") or self._searched_bytes > _FIRST_PROMPT_SEARCH_BYTES:
@@ -161,7 +173,10 @@ class TaskReader:
 
 
 def last_turn_start(path: Path) -> TurnStart:
-    """Return what started the transcript's last turn, and when. In doubt, a prompt typed here."""
+    """Return what probably started the transcript's last turn, and when.
+
+    If the file cannot be read or about its last 2 MB show no prompt, the result is HERE at time 0.
+    """
     prompt: Event | None = None
     try:
         with files.open_regular(path) as file:
@@ -188,9 +203,10 @@ def last_turn_start(path: Path) -> TurnStart:
 
 
 def _start_of_queued(prompt: Event, *, enqueued: Event) -> TurnStart:
-    """Return where a prompt that went through the queue came from, judging by how long it waited.
+    """Guess where a prompt that went through the queue came from: PHONE if it waited under 1 s.
 
-    A prompt from the keyboard is queued only during a turn, and then has to wait for it to end.
+    `enqueued` is the event that queued it. A prompt from the keyboard is queued only during a turn,
+    and so normally waits longer, until that turn ends.
     """
     started_at = prompt.at or 0
     waited = started_at - (enqueued.at or 0)

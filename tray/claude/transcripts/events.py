@@ -1,8 +1,8 @@
-"""This module interprets a single record of a transcript, and counts the user's prompts.
+"""This module interprets a single event of a transcript, and counts the user's prompts.
 
-`Event` gives a record's fields the right types, whatever the file holds. Much of it is about what
+`Event` gives an event's fields the right types, whatever the file holds. Much of it is about what
 the user really entered, because Claude Code writes commands, their output and its own reports as
-`user` records too, and has several ways to record a prompt that was typed during a turn.
+`user` events too, and has several ways to write a prompt that was typed during a turn.
 """
 
 import re
@@ -16,7 +16,7 @@ from tray.claude.transcripts import jsonl
 
 INTERRUPT_MARKER = "[Request interrupted by user"
 TASK_REPORT = "<task-notification>"  # begins a report on background work
-# The text of a `user` record that begins with one of these is not a prompt.
+# The text of a `user` event that begins with one of these is not a prompt.
 _NON_PROMPT_TAGS = ("<command-", "<local-command-", "<bash-", TASK_REPORT)
 # The echo of a command that the model answers begins with this tag. The echo of a command that
 # Claude Code runs by itself begins with <command-name> instead.
@@ -28,7 +28,7 @@ _MAX_QUEUED = 200
 
 # A tag that Claude Code may put around a paste: '<pasted_content id="0a1f">'.
 PASTE_TAG = re.compile(r'</?pasted_content id="[\w-]+">')
-# "/compact" or "/compact keep the plan", which some releases record as if it were a prompt.
+# "/compact" or "/compact keep the plan", which some releases write as if it were a prompt.
 _COMPACT = re.compile(r"/compact(\s|\Z)")
 # An element that Claude Code or an editor adds to a prompt: "<ide_selection>…</ide_selection>".
 # It counts only at the start of a line or just after another tag.
@@ -47,12 +47,12 @@ _SHELL_INPUT = re.compile(r"<bash-input>(.*)</bash-input>", re.DOTALL)
 
 @dataclass(frozen=True)
 class Event:
-    """A record of a transcript: a message, a tool call's result, a notice, a title and so on."""
+    """A parsed line of a transcript: a message, a tool's result, a notice, a title and so on."""
 
     raw: dict[str, Any]
 
     def field(self, key: str) -> str | None:
-        """Return a top-level field of the record if it is a string, and else None."""
+        """Return a top-level field of the event if it is a string, and else None."""
         value = self.raw.get(key)
         return value if isinstance(value, str) else None
 
@@ -66,7 +66,7 @@ class Event:
 
     @property
     def at(self) -> float | None:
-        """The record's time in Unix seconds, or None if it has none."""
+        """The event's time in Unix seconds, or None if it has none."""
         return from_iso(self.raw.get("timestamp"))
 
     @property
@@ -117,7 +117,10 @@ class Event:
 
     @property
     def model(self) -> str | None:
-        """The model of a reply. None for other records, and for a reply that Claude Code wrote."""
+        """The model that was asked for a reply, or else that wrote it.
+
+        This is None for other events, and for a reply that Claude Code wrote itself.
+        """
         if not self.is_reply:
             return None
         model = self.raw["message"].get("model")
@@ -133,7 +136,7 @@ class Event:
 
     @property
     def is_filler(self) -> bool:
-        """True if Claude Code wrote the record on `--resume`, to close a turn that was cut off."""
+        """True if Claude Code wrote the event on `--resume`, to close a turn that was cut off."""
         if self.is_made_up:
             return not self.is_api_error
         results = (text_in(block.get("content")) for block in self.blocks("tool_result"))
@@ -145,7 +148,7 @@ class Event:
 
     @property
     def limit_resets_at(self) -> float:
-        """The time at which the usage limit that this error reports resets; 0 if not given."""
+        """The Unix time at which the usage limit that this error reports resets; 0 if not given."""
         limits = self.raw.get("quotaLimits")
         resets_at = limits.get("resetsAt") if isinstance(limits, dict) else None
         if isinstance(resets_at, int | float) and 0 < resets_at < _EPOCH_SECONDS_LIMIT:
@@ -173,7 +176,7 @@ class Event:
 
     @property
     def prompt(self) -> str | None:
-        """The user's prompt in their own words, or None if the record is not a prompt.
+        """The user's prompt in their own words, or None if the event is not a prompt.
 
         A slash command that the model answers is given as it was typed.
         """
@@ -195,7 +198,7 @@ class Event:
 
     @property
     def command(self) -> tuple[str, str] | None:
-        """The name, without its "/", and the arguments of the slash command that this echoes."""
+        """The slash command that this event echoes, such as ("model", "opus"); else None."""
         if self.type not in ("system", "user"):
             return None
         text = self._text_without_context
@@ -207,7 +210,7 @@ class Event:
 
     @property
     def command_line(self) -> str | None:
-        """The slash command or `!` command that this record echoes, as it was typed."""
+        """The slash command or `!` command that this event echoes, as it was typed; else None."""
         if self.raw.get("isSidechain") is True or self.raw.get("isMeta") is True:
             return None
         if command := self.command:
@@ -222,13 +225,13 @@ class Event:
 
     @cached_property
     def _text_without_context(self) -> str:
-        """The text without the elements that `_ADDED_CONTEXT` matches."""
+        """The text, stripped, without elements such as `<ide_selection>` that were added to it."""
         text = self.text
         return (_ADDED_CONTEXT.sub("", text) if "<" in text else text).strip()
 
     @property
     def _queued_attachment(self) -> dict[str, Any]:
-        """The queued input that this record hands to the model during a turn; else {}."""
+        """The queued input that this event hands to the model during a turn; else {}."""
         attachment = self.raw.get("attachment") if self.type == "attachment" else None
         if isinstance(attachment, dict) and attachment.get("type") == "queued_command":
             return attachment
@@ -236,7 +239,7 @@ class Event:
 
     @property
     def _is_mid_turn_prompt(self) -> bool:
-        """True if the record hands the model a prompt that the user typed during the turn."""
+        """True if the event hands the model a prompt that the user typed during the turn."""
         queued = self._queued_attachment
         if not queued or self.raw.get("isSidechain") is True or queued.get("isMeta") is True:
             return False
@@ -244,7 +247,7 @@ class Event:
 
     @property
     def _content(self) -> object:
-        """The record's content, wherever this type of record keeps it."""
+        """The event's content, wherever this type of event keeps it."""
         if queued := self._queued_attachment:
             return queued.get("prompt")
         message = self.raw.get("message")
@@ -267,7 +270,7 @@ def may_hold_a_prompt(line: bytes) -> bool:
 
 
 def queued_prompt_in(event: Event) -> str | None:
-    """Return the prompt that this record adds to the queue, as when it is typed during a turn."""
+    """Return the prompt that this event adds to the queue, as when typed mid-turn; else None."""
     is_enqueue = event.type == "queue-operation" and event.field("operation") == "enqueue"
     return event.own_words if is_enqueue else None
 
@@ -275,14 +278,14 @@ def queued_prompt_in(event: Event) -> str | None:
 class PromptCounter:
     """A counter of the user's prompts, which is fed a transcript's events in order.
 
-    A prompt can appear in several records as it passes through the queue, and is counted once.
+    A prompt can appear in several events as it passes through the queue, and is counted once.
     """
 
     def __init__(self) -> None:
         self.first_prompt: str | None = None
         self.unanswered_command: str | None = None  # counts as a prompt if the model replies
-        self._direct_count = 0  # prompts that have a `user` record
-        # A prompt that joins a running turn is removed from the queue. Later releases record it as
+        self._direct_count = 0  # prompts that have a `user` event
+        # A prompt that joins a running turn is removed from the queue. Later releases write it as
         # an attachment as well, so these two count the same prompts.
         self._removed_count = 0
         self._attached_count = 0
@@ -320,7 +323,10 @@ class PromptCounter:
             self._queue.remove(prompt)
 
     def _apply_queue_operation(self, event: Event) -> None:
-        """Keep the copy of Claude Code's queue current, and count a prompt that joins a turn."""
+        """Apply a `queue-operation` event to the copy of Claude Code's queue.
+
+        A prompt that leaves the queue to join the running turn is counted.
+        """
         operation = event.field("operation")
         words = event.own_words
         if operation == "enqueue":

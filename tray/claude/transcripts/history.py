@@ -49,8 +49,9 @@ class Prompt:
 def prompt_history(home: Path | None = None, containing: str = "") -> Iterator[Prompt]:
     """Yield the home's prompts, newest first, or only those that contain some text.
 
-    `containing` matches in any case and any spacing, and in pasted text too. A search also finds
-    the prompts that only a transcript has.
+    `containing` matches in any case and any spacing, and in pasted text too. A search also reads
+    every transcript, for the prompts that the history lacks. Raises OSError if `history.jsonl`
+    exists and cannot be read.
     """
     home = home or default_home()
     query = _normalize(containing)
@@ -75,7 +76,8 @@ def text_with_pastes(prompt: Prompt) -> str:
 def prompted_conversation_ids(home: Path, prefix: str, since: float = 0) -> Iterator[str]:
     """Yield the conversation id of each prompt in the history, if the id begins with `prefix`.
 
-    The newest come first, and commands do not count. The search goes back to about `since`.
+    The newest come first, ids repeat, and commands do not count. The search goes back to about the
+    time `since`. An unreadable history yields nothing.
     """
     needles = (prefix.encode(errors="replace"),)
     with contextlib.suppress(OSError):
@@ -88,7 +90,10 @@ def prompted_conversation_ids(home: Path, prefix: str, since: float = 0) -> Iter
 
 
 def side_question_at(home: Path, session_id: str, since: float) -> float:
-    """Return when `/btw` was typed, if that is the last thing typed in the conversation; else 0."""
+    """Return when `/btw` was typed, if that is the last thing typed in the conversation; else 0.
+
+    The search goes back to about the time `since`. An unreadable history gives 0.
+    """
     try:
         for prompt in _read_history(home, (session_id.encode(),), since):
             if prompt.session_id == session_id:
@@ -101,8 +106,8 @@ def side_question_at(home: Path, session_id: str, since: float) -> float:
 def closed_by_exit(home: Path, since: Mapping[str, float]) -> set[str]:
     """Return the ids of the conversations in which the last thing typed was `/exit` or the like.
 
-    `since` gives the conversations to check, each with the earliest time at which an exit counts.
-    They are all checked together, and only as far back as the earliest of those times.
+    `since` maps the id of each conversation to check to the earliest time at which an exit counts.
+    An unreadable history gives an empty set.
     """
     exited_at: dict[str, float] = {}
     with contextlib.suppress(OSError):
@@ -139,7 +144,10 @@ def _normalize(text: str) -> str:
 
 
 def _matches_in_history(home: Path, query: str) -> Iterator[Prompt]:
-    """Yield the prompts in `history.jsonl` that contain the normalized query, newest first."""
+    """Yield the prompts in `history.jsonl` that contain the normalized query, newest first.
+
+    An empty query matches all. Raises OSError if the file exists and cannot be read.
+    """
     for prompt in _read_history(home, with_pastes=True):
         if not query or _contains(prompt, query):
             yield prompt
@@ -153,7 +161,10 @@ def _contains(prompt: Prompt, query: str) -> bool:
 
 
 def _matches_only_in_transcripts(home: Path, query: str) -> list[Prompt]:
-    """Return the prompts that contain the normalized query and that `history.jsonl` lacks."""
+    """Return the prompts that contain the normalized query and that `history.jsonl` lacks.
+
+    Of prompts with the same text, only one is kept. Raises OSError if the history is unreadable.
+    """
     by_text = dict(_matches_in_transcripts(home, query))
     if not by_text:
         return []
@@ -161,7 +172,7 @@ def _matches_only_in_transcripts(home: Path, query: str) -> list[Prompt]:
         by_text.pop(_normalize(text_with_pastes(listed)), None)
         # A shell command is queued without its "!".
         by_text.pop(_normalize(listed.text.removeprefix("!")), None)
-        # The history may have lost the paste, and then only the time shows that they are the same.
+        # If the history has lost the paste, only the time shows that two prompts are the same.
         if _PASTE_PLACEHOLDER.search(listed.text):
             by_text = {
                 text: prompt
@@ -178,7 +189,10 @@ def _entered_together(first: Prompt, second: Prompt) -> bool:
 
 
 def _matches_in_transcripts(home: Path, query: str) -> Iterator[tuple[str, Prompt]]:
-    """Yield (normalized text, prompt) for each match that the history may lack, newest last."""
+    """Yield (normalized text, prompt) for each match that the history may lack.
+
+    This reads every transcript of the home, oldest first, and skips those that are unreadable.
+    """
     for path in reversed(list_transcripts(home)):
         with contextlib.suppress(OSError), files.open_regular(path) as file:
             folder = ""
@@ -195,10 +209,11 @@ def _matches_in_transcripts(home: Path, query: str) -> Iterator[tuple[str, Promp
 
 
 def _prompt_that_history_may_lack(event: Event) -> str | None:
-    """Return the event's prompt, unless `history.jsonl` is sure to have all of it.
+    """Return the event's prompt; None if it has none, or `history.jsonl` should have all of it.
 
-    The history has only what was typed at a terminal, and only once it has left the queue. Its long
-    pastes are in a cache, which is cleaned up while their conversation still exists.
+    The history has only what was typed at a terminal, and gets a queued prompt only when that
+    leaves the queue. It keeps long pastes in a cache, which can be emptied before the transcript
+    goes.
     """
     text = events.queued_prompt_in(event) or event.prompt
     is_typed = event.type == "user" and event.field("promptSource") in (None, "typed")
@@ -238,7 +253,7 @@ def _read_history(
 
 
 def _parse_prompt(record: jsonl.Record, pasted: tuple[str, ...] = ()) -> Prompt | None:
-    """Return the prompt in a record of `history.jsonl`, or None if the record has no text."""
+    """Return the prompt in a parsed line of `history.jsonl`, or None if the line has no text."""
     text = record.get("display")
     if not isinstance(text, str):
         return None
@@ -259,7 +274,10 @@ def _parse_prompt(record: jsonl.Record, pasted: tuple[str, ...] = ()) -> Prompt 
 
 
 def _pasted_texts(record: jsonl.Record, home: Path) -> Iterator[str]:
-    """Yield the text of each paste: a short one from the record, a long one from the cache."""
+    """Yield the text of each paste in a parsed line of `history.jsonl`.
+
+    A long paste is read from the paste cache. Images, and pastes that are gone, are skipped.
+    """
     pastes = record.get("pastedContents")
     if not isinstance(pastes, dict):
         return

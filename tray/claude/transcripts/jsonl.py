@@ -36,7 +36,7 @@ def parse(line: bytes, source: object) -> Record | None:
 
 
 def is_request_dump(line: bytes) -> bool:
-    """Return True for the record of a whole API request, which repeats the messages and tools."""
+    """Return True for a line that holds a whole API request, which repeats messages and tools."""
     return line.startswith(b'{"type":"api-request')
 
 
@@ -47,7 +47,7 @@ def end_of_whole_lines(file: BinaryIO, size: int) -> int:
 
 
 def forward(file: BinaryIO, source: object) -> Iterator[bytes]:
-    """Yield the lines from the file's position on. The last line may be incomplete."""
+    """Yield the lines from the file's position on, moving it. The last line may be incomplete."""
     while line := file.readline(MAX_LINE):
         if len(line) < MAX_LINE:
             yield line

@@ -44,7 +44,7 @@ class PostMortem:
     final_reply: str | None = None
     interrupted: bool = False  # the last message is the marker for Esc, or for a signal
     in_tool: bool = False  # the model said nothing after the last tool call
-    last_at: float | None = None  # the time of the last record that has one
+    last_at: float | None = None  # the time of the last event that has one
 
     def __str__(self) -> str:
         """Return one line on what the session was doing, or "" if nothing is known."""
@@ -59,10 +59,10 @@ class PostMortem:
 
 
 class _ToolResult(NamedTuple):
-    """The two parts of a record that answer a tool call."""
+    """The two parts of an event that answer a tool call."""
 
     block: dict[str, Any]  # the `tool_result` block that the model sees
-    details: object  # the record's `toolUseResult`
+    details: object  # the event's `toolUseResult`
 
 
 def post_mortem(path: str | Path) -> PostMortem:
@@ -112,7 +112,7 @@ def post_mortem(path: str | Path) -> PostMortem:
 
 
 def _has_interrupt_marker(event: Event) -> bool:
-    """Return True for a `user` record with the interrupt marker in its text or a tool result."""
+    """Return True for a `user` event with the interrupt marker in its text or a tool result."""
     if event.type != "user":
         return False
     result_texts = [text_in(block.get("content")) for block in event.blocks("tool_result")]
@@ -156,8 +156,8 @@ def _exit_code(
 ) -> int | None:
     """Return the exit code of a Bash call; None for another tool, or if the code is unknown.
 
-    A result states its code only after a failure. The code of a background command is taken from
-    `reported_codes`.
+    A result states its code only after a failure, so a result with no sign of trouble gives 0. The
+    code of a background command is taken from `reported_codes`, by call id or task id.
     """
     if call.get("name") != "Bash":
         return None

@@ -63,7 +63,11 @@ class QuestionReader:
         self._cache: dict[tuple[Path, files.Stamp | None], Question | None] = {}
 
     def read(self, transcript: Path, cwd: str) -> tuple[Question, ...]:
-        """Return the first open call of each transcript, reading only those that have changed."""
+        """Return the first open call, if any, of the conversation and of its 20 newest subagents.
+
+        Only transcripts that have changed are read again. Paths in a call are shown relative to
+        `cwd`.
+        """
         previous = self._cache
         self._cache = {}
         for path in (transcript, *_newest_subagent_transcripts(transcript)):
@@ -91,7 +95,11 @@ def likeliest_question(questions: tuple[Question, ...], screen: Screen | None) -
 
 
 def blocked_by_auto_mode(transcript: Path, cwd: str) -> str | None:
-    """Describe the call that auto mode blocked, if the turn then ended with no other; else None."""
+    """Describe the tool call that auto mode blocked, if the last reply directly follows that.
+
+    The description is one line with secrets masked, and paths relative to `cwd`. Return None if
+    there is no such call, or if the transcript cannot be read.
+    """
     try:
         messages = _messages_from_end(transcript)
         result = _tool_result_before_reply(messages)
@@ -109,9 +117,10 @@ def blocked_by_auto_mode(transcript: Path, cwd: str) -> str | None:
 
 
 def _tool_result_before_reply(messages: Iterator[Event]) -> dict[str, Any] | None:
-    """Return the tool result that the last reply follows, or None if it follows anything else.
+    """Consume `messages` up to the tool result that the last reply follows, and return that block.
 
-    `messages` is newest first, and is consumed as far as that result.
+    `messages` is newest first. Return None if the reply follows anything else, or if no `user`
+    event is among the first five.
     """
     for message in itertools.islice(messages, _MAX_REPLY_RECORDS):
         if message.type == "user":
@@ -122,6 +131,7 @@ def _tool_result_before_reply(messages: Iterator[Event]) -> dict[str, Any] | Non
 
 def _newest_subagent_transcripts(transcript: Path) -> list[Path]:
     """Return the most recently written transcripts of a conversation's subagents, oldest first."""
+    # The subagents of "<id>.jsonl" have their transcripts under "<id>/subagents/".
     folder = transcript.with_suffix("") / "subagents"
     try:
         return sorted(folder.rglob("agent-*.jsonl"), key=os.path.getmtime)[-_MAX_SUBAGENTS:]
@@ -130,7 +140,7 @@ def _newest_subagent_transcripts(transcript: Path) -> list[Path]:
 
 
 def _first_open_call(path: Path, cwd: str) -> Question | None:
-    """Return the first call of the last reply that has no result, or None if there is none.
+    """Return the last reply's first tool call that has no result; None if none, or if unreadable.
 
     Claude Code asks about a reply's calls in order, so only this one can have a dialog.
     """
@@ -152,7 +162,10 @@ def _first_open_call(path: Path, cwd: str) -> Question | None:
 
 
 def _messages_from_end(path: Path) -> Iterator[Event]:
-    """Yield the visible `user` and `assistant` records near a transcript's end, newest first."""
+    """Yield the visible `user` and `assistant` events near a transcript's end, newest first.
+
+    Raises OSError if the file cannot be read.
+    """
     for event in events_from_end(path, _SEARCH_BYTES):
         if event.type in ("user", "assistant") and event.raw.get("isMeta") is not True:
             yield event
@@ -172,7 +185,7 @@ def _question_of(call: dict[str, Any], at: float, cwd: str) -> Question:
 
 
 def _describe_call(tool: str, call_input: dict[str, Any], cwd: str) -> tuple[str, str]:
-    """Return what the call asks for, and some text that its dialog would show."""
+    """Return what the call asks for, and some text that its dialog would show, both unmasked."""
     command = call_input.get("command")
     if isinstance(command, str):
         description = masked_line(str(call_input.get("description") or ""), _MAX_DESCRIPTION_LENGTH)

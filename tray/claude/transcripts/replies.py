@@ -46,7 +46,11 @@ class ArrivalReader:
         self._offset = path.stat().st_size if path else 0
 
     def check_arrived(self) -> bool:
-        """Read what was added to the transcript, and return True once the prompt has arrived."""
+        """Read what was added to the transcript, and return True once the prompt has arrived.
+
+        This does not wait. A prompt that arrived extended or cut short counts, and sets
+        `arrived_as`.
+        """
         if path := self._transcript_path():
             with contextlib.suppress(OSError), files.open_regular(path) as file:
                 file.seek(self._offset)
@@ -57,13 +61,16 @@ class ArrivalReader:
         return self._has_arrived
 
     def _transcript_path(self) -> Path | None:
-        """Return the transcript's path, or None before the conversation's first message."""
+        """Find and remember the transcript's path; None before the conversation's first message."""
         if self._path is None:
             self._path = find_transcript(self._file.session_id, self._file.home, self._file.cwd)
         return self._path
 
     def _check_for_prompt(self, event: Event) -> None:
-        """Note the arrival if this event is the prompt, even with a little added or cut off."""
+        """Mark the prompt as arrived if this `user` event contains it, or is a beginning of it.
+
+        If the two differ by more than whitespace, also set `arrived_as`.
+        """
         if self._has_arrived or event.type != "user":
             return
         sent = _normalize(self._prompt)
@@ -80,9 +87,10 @@ def _normalize(text: str) -> str:
 
 
 def last_reply(file: SessionFile, since: float) -> str | None:
-    """Return the text of the reply that ended the session's last turn.
+    """Return the text of the reply that ended the session's last turn, with secrets left in.
 
-    Return None if the turn did not end in a reply from the model, or ended before `since`.
+    Return None if the turn did not end in a reply from the model, if it ended before `since`, or if
+    the transcript cannot be read.
     """
     path = find_transcript(file.session_id, file.home, file.cwd)
     if path is None:
@@ -99,7 +107,10 @@ def last_reply(file: SessionFile, since: float) -> str | None:
 
 
 def without_middle(reply: str) -> str:
-    """Return a long reply cut down to its two ends, which are all that an excerpt needs."""
+    """Return a long reply cut down to its two ends, which are all that an excerpt needs.
+
+    A reply of up to 8,000 characters is returned whole.
+    """
     if len(reply) <= 2 * _KEPT_END_LENGTH:
         return reply
     return f"{reply[:_KEPT_END_LENGTH]}\n{reply[-_KEPT_END_LENGTH:]}"

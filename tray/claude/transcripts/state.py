@@ -42,7 +42,7 @@ _MAX_ATTEMPTS_KEPT = 8
 _LATE_PROMPT_SECONDS = 5  # how much older than its reply a prompt that is written late can be
 
 _LINK_NEEDLES = (b"emote Control", b"remote-control", b"bridge", b"Login successful")
-_LINK_SEARCH_MARGIN_SECONDS = 60  # the search for them goes back this much further than asked
+_LINK_SEARCH_MARGIN_SECONDS = 60  # the search for link events goes this far before `since`
 _MAX_TAIL_EVENTS = 200
 _MODE_SEARCH_BYTES = 2**21
 _MAX_CATCH_UP_BYTES = 2**23  # past this much new text, reading from the end is quicker
@@ -71,7 +71,7 @@ class ApiError(NamedTuple):
     kind: str  # such as "authentication_failed", "server_error" or "rate_limit"
     at: float
     text: str
-    resets_at: float = 0  # when a usage limit resets, if Claude Code recorded that
+    resets_at: float = 0  # when a usage limit resets; 0 if not given
 
     @property
     def needs_login(self) -> bool:
@@ -115,19 +115,22 @@ class TranscriptState:
     notice: Notice | None = None
     up_at: float = 0  # the last moment at which the link is known to have worked
     attempts: tuple[float, ...] = ()  # the times of the `/remote-control` commands since `up_at`
-    # A command is recorded twice: as its echo, and then with its output. This is True between the
-    # two records of a `/remote-control`, so that it counts as one attempt.
+    # A command is written twice: as its echo, and then with its output. This is True between the
+    # two events of a `/remote-control`, so that it counts as one attempt.
     echoed: bool = False
     signed_in_at: float = 0  # when `/login` last succeeded
     error: ApiError | None = None  # the error in which the last turn ended
     exchange: Exchange | None = None
     mode: str | None = None  # the permission mode
-    mode_at: float = 0  # the mode was recorded at this time or later
+    mode_at: float = 0  # the mode was written at this time or later
     continued_in: str | None = None  # the id under which the conversation went on after a fork
 
     @property
     def failed_at(self) -> float:
-        """The time of the last failed attempt to connect; 0 if none since the link last worked."""
+        """The time of the last notice, if that is a "said" notice from after `up_at`; else 0.
+
+        Such a notice is taken for a failed attempt to connect.
+        """
         notice = self.notice
         return notice.at if notice and notice.kind == "said" and notice.at > self.up_at else 0
 
@@ -193,9 +196,10 @@ def _turn_changes(state: TranscriptState, event: Event, at: float) -> _Changes:
 
 
 def _is_written_late(last: Exchange | None, at: float) -> bool:
-    """Return True if an event at this time comes just before the reply that was already read.
+    """Return True if `last` is a reply, and an event at time `at` is up to 5 s older than it.
 
-    The reply of a quick first turn can be written ahead of its prompt.
+    The event is then taken for that reply's prompt, since Claude Code can write the reply of a
+    quick first turn ahead of its prompt.
     """
     if last is None or last.stage is not Stage.REPLIED:
         return False
@@ -217,18 +221,21 @@ def _exchange_of(event: Event, at: float) -> Exchange:
 
 
 def _ended_exchange(last: Exchange | None, at: float) -> Exchange:
-    """Return the last step once a `turn_duration` record has proved that the turn is over."""
+    """Return the last step, marked as final because a `turn_duration` event ended the turn at `at`.
+
+    A step that is missing or still open becomes a reply with no text.
+    """
     if last is None or last.stage is Stage.OPEN:
         return Exchange(Stage.REPLIED, at, is_final=True)
     return last._replace(is_final=True)
 
 
 def _mode_changes(state: TranscriptState, event: Event) -> _Changes:
-    """Return the changes that a `permission-mode` record makes to the state."""
+    """Return the changes that a `permission-mode` event makes to the state."""
     mode = event.field("permissionMode")
     if mode == state.mode:
         return {}
-    # Such a record normally has no time, so the exchange before it has to date it.
+    # Such an event normally has no time, so the time of the last step of the turn is used.
     last_exchange_at = state.exchange.at if state.exchange else 0
     return {"mode": mode, "mode_at": event.at or last_exchange_at}
 
@@ -261,7 +268,7 @@ def _link_changes(state: TranscriptState, event: Event, at: float) -> _Changes:
 
 
 def _command_changes(state: TranscriptState, event: Event, at: float) -> _Changes:
-    """Return the changes made by either record of a `/remote-control`; none for any other event."""
+    """Return the changes made by a `/remote-control`'s echo or output; {} for any other event."""
     echo = event.command
     command_run = event.raw.get("commandRun")
     name: object
@@ -303,9 +310,10 @@ class TranscriptStateReader:
         self._searched_back_to = math.inf  # the `since` of the last read from the end
 
     def read(self, since: float = 0) -> TranscriptState:
-        """Return the transcript's present state, or the last known state if it cannot be read.
+        """Read what is new in the transcript, update `exists` and `stamp`, and return its state.
 
-        Remote Control records from before `since` may be missed.
+        If the file is missing or cannot be read, return the last known state. Remote Control events
+        from before the time `since` may be missed; with 0, the search has no such limit.
         """
         stamp = files.stamp(self.path)
         is_deep_enough = since >= self._searched_back_to or self._state.notice is not None
@@ -341,10 +349,10 @@ class TranscriptStateReader:
         self._offset = file.tell()
 
     def _deciding_events(self, file: BinaryIO, size: int, since: float) -> list[Event]:
-        """Return the few events that decide the present state, oldest first, and set the offset.
+        """Move the offset past the last complete line, and return the events that decide the state.
 
-        Every line is read back to the turn's last step. Before that, only Remote Control records
-        and the permission mode are searched for.
+        The events are oldest first. Every line is read back to the turn's last step. Before that,
+        only the permission mode and Remote Control events, back to about `since`, are searched for.
         """
         kept: dict[int, Event] = {}  # by offset
         self._offset = size
@@ -369,7 +377,11 @@ class TranscriptStateReader:
     def _add_link_events(
         self, file: BinaryIO, *, end: int, since: float, kept: dict[int, Event]
     ) -> None:
-        """Add to `kept` the Remote Control events before `end`, back to when the link was up."""
+        """Add to `kept`, by offset, the Remote Control and login events before the offset `end`.
+
+        The search stops at an event that proves the link was up, at about the time `since` unless
+        that is 0, or when `kept` is full.
+        """
         if any(map(_proves_link_was_up, kept.values())):
             return
 
@@ -387,7 +399,10 @@ class TranscriptStateReader:
                     return
 
     def _add_mode_event(self, file: BinaryIO, *, end: int, kept: dict[int, Event]) -> None:
-        """Add to `kept` the last permission mode before `end`, unless it already has a mode."""
+        """Add to `kept` an event for the last permission mode in about 2 MB before offset `end`.
+
+        Do nothing if an event in `kept` already gives a mode.
+        """
         if any(event.field("permissionMode") for event in kept.values()):
             return
         needles = (b'"permissionMode"',)
@@ -406,7 +421,10 @@ class TranscriptStateReader:
 
 
 def _can_catch_up(old: files.Stamp | None, new: files.Stamp) -> bool:
-    """Return True if the file is the same one as before, and is untouched or has grown a little."""
+    """Return True if reading on from the last offset will do, rather than starting from the end.
+
+    The file must have the same inode, and be untouched or have grown by less than 8 MB.
+    """
     if old is None or new.inode != old.inode:
         return False
     is_untouched = new.size == old.size and new.changed_at_ns == old.changed_at_ns

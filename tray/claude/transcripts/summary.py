@@ -13,7 +13,7 @@ from tray.claude.session_files import EDITOR_ENTRYPOINTS
 from tray.claude.transcripts import events, jsonl
 from tray.claude.transcripts.events import Event
 
-# The field that holds the title in each type of record that has one. The best kind comes first.
+# The field that holds the title in each type of event that has one. The best kind comes first.
 _TITLE_FIELDS = {"custom-title": "customTitle", "ai-title": "aiTitle", "summary": "summary"}
 _MAX_TEXT_LENGTH = 2000  # a title or a first message is cut to this
 _MAX_TITLE_LINE = 4 * _MAX_TEXT_LENGTH  # in bytes; a longer line is not checked for a title
@@ -54,7 +54,7 @@ def list_transcripts(home: Path | None = None, project: str | None = None) -> li
 
 
 def iter_events(path: str | Path) -> Iterator[Event]:
-    """Yield every readable record, oldest first, in bounded memory. Raises OSError."""
+    """Yield every readable event, oldest first, in bounded memory. Raises OSError."""
     with files.open_regular(path) as file:
         for line in jsonl.forward(file, path):
             if record := jsonl.parse(line, path):
@@ -62,7 +62,7 @@ def iter_events(path: str | Path) -> Iterator[Event]:
 
 
 def events_from_end(path: str | Path, max_bytes: int | None = None) -> Iterator[Event]:
-    """Yield the readable records, newest first, from about the last `max_bytes` bytes or from all.
+    """Yield the readable events, newest first, from about the last `max_bytes` bytes or from all.
 
     Raises OSError if the file cannot be read.
     """
@@ -93,7 +93,10 @@ def was_written_in_an_editor(path: Path) -> bool:
 
 
 def _last_message(path: Path) -> Event:
-    """Return the last message of the main exchange, or an empty event if none is near the end."""
+    """Return the last message of the main exchange, or an empty event if none is near the end.
+
+    Raises OSError if the file cannot be read.
+    """
     for event in events_from_end(path, _LAST_MESSAGE_SEARCH_BYTES):
         if event.is_turn:
             return event
@@ -150,7 +153,7 @@ def _may_matter(line: bytes) -> bool:
 
 
 def _fork_origin(event: Event) -> str | None:
-    """Return the id of the conversation that this record says it was forked from, or None."""
+    """Return the id of the conversation that this event says it was forked from, or None."""
     origin = event.raw.get("forkedFrom")
     if isinstance(origin, dict):
         origin = origin.get("sessionId")
@@ -158,7 +161,10 @@ def _fork_origin(event: Event) -> str | None:
 
 
 def _last_event_time(path: Path) -> float | None:
-    """Return the time of the last record that has one, or None."""
+    """Return the Unix time of the last event that has one, or None.
+
+    Raises OSError if the file cannot be read.
+    """
     for event in events_from_end(path):
         if event.at:
             return event.at
@@ -169,11 +175,11 @@ class _Titles:
     """The candidates for a conversation's title, collected while its transcript is read."""
 
     def __init__(self) -> None:
-        self._by_type: dict[str, str] = {}  # the latest title in each type of record
+        self._by_type: dict[str, str] = {}  # the latest title in each type of event
         self._summaries: dict[str, str] = {}  # by the uuid of the last message that each covers
 
     def add(self, event: Event, record_type: str) -> None:
-        """Note the title in a record whose type is in `_TITLE_FIELDS`."""
+        """Keep the title of the event as a candidate. `record_type` is a key of `_TITLE_FIELDS`."""
         title = event.field(_TITLE_FIELDS[record_type])
         if not title:
             return
@@ -187,7 +193,11 @@ class _Titles:
             self._by_type[record_type] = title[:_MAX_TEXT_LENGTH]
 
     def best(self, file: BinaryIO, path: Path) -> str | None:
-        """Return the best title, or None. `file` must have been read to its end."""
+        """Return the user's title, or else Claude Code's, or else a summary; None if there is none.
+
+        This may search `file`, which must have been read to its end, and keeps the summary it
+        finds.
+        """
         if summary := self._own_summary(file, path):
             self._by_type["summary"] = summary
         for record_type in _TITLE_FIELDS:
@@ -196,9 +206,10 @@ class _Titles:
         return None
 
     def _own_summary(self, file: BinaryIO, path: Path) -> str | None:
-        """Return the summary that covers the latest message of this transcript, or None.
+        """Search the file backward, and return the summary of the latest message that has one.
 
-        Older releases wrote the summaries of other conversations into whichever was open.
+        Return None if no summary is of a message in this file. That happens because older releases
+        wrote the summaries of other conversations into whichever transcript was open.
         """
         if not self._summaries:
             return None
