@@ -91,7 +91,10 @@ def describe(seen: Observation) -> tuple[Session, Memory]:
 
 
 def may_change_with_time(seen: Observation) -> bool:
-    """Return True if the same observation could be judged differently a few seconds later."""
+    """Return True if the same observation could be judged differently a few seconds later.
+
+    `seen.memory` must be as `describe` updated it. The end of `starting` is not covered here.
+    """
     memory = seen.memory
     if memory.verdict == Verdict.RECONNECTING or seen.link_is_silent:
         return True
@@ -106,7 +109,7 @@ def may_change_with_time(seen: Observation) -> bool:
 
 
 def folder_name(cwd: str) -> str | None:
-    """Return the last part of the path, made fit to show, or None if that is empty."""
+    """Return the last part of the path as one line of at most 80 characters, or None if empty."""
     return one_line(os.path.basename(cwd), _MAX_NAME_LENGTH) or None
 
 
@@ -142,7 +145,10 @@ def _terminal_name(seen: Observation) -> str | None:
 
 
 def _abilities(seen: Observation) -> Ability:
-    """Return what the terminal can do for this session. It cannot send keys to a nested one."""
+    """Return what the terminal can do with the session's pane. Without a pane, that is nothing.
+
+    KEY and TYPE are left out if the session runs inside another program, such as Neovim.
+    """
     if seen.pane is None:
         return Ability(0)
     if seen.is_nested:
@@ -151,7 +157,11 @@ def _abilities(seen: Observation) -> Ability:
 
 
 def _is_starting(seen: Observation, judgement: Judgement) -> bool:
-    """Return True if the session, in its grace period, only lacks its file or its first link."""
+    """Return True if the session seems to be just starting or exiting, rather than in trouble.
+
+    That is so before `grace_until`, if it is `unknown` and has no session file, or is
+    `reconnecting` and has never been connected. A halted or unreadable session never counts.
+    """
     if seen.now >= seen.grace_until or seen.process in facts.HALTED_STATES or seen.blind:
         return False
     if judgement.verdict is Verdict.RECONNECTING:
@@ -161,14 +171,17 @@ def _is_starting(seen: Observation, judgement: Judgement) -> bool:
 
 
 def _page_url(seen: Observation) -> str | None:
-    """Return the address of the session's web page, or None if it is not known."""
+    """Return the URL of the session's page on claude.ai, or None if it is not known."""
     if seen.is_server and seen.screen:
         return links.server_mode_page_url(seen.screen)
     return links.session_page_url(seen.file)
 
 
 def _updated_memory(seen: Observation, judgement: Judgement) -> Memory:
-    """Return what to remember of the process after this judgement."""
+    """Return `seen.memory` with the link's history, the verdict and its start brought up to date.
+
+    A pending press on Reconnect is dropped if the link has come up, or has another kind of trouble.
+    """
     memory = facts.link_history(seen)
     connected = judgement.link is Link.CONNECTED
     if connected and (memory.attempts or not memory.connected):  # the link has just come up
@@ -176,6 +189,7 @@ def _updated_memory(seen: Observation, judgement: Judgement) -> Memory:
 
     # A pending press is kept only for the drop, and the kind of drop, that it was meant for.
     is_the_same_drop = memory.up_at <= seen.memory.up_at
+    # `memory.pending` holds the `Link` that the press found.
     may_be_the_same_link = judgement.link in (memory.pending, Link.RECONNECTING, Link.UNKNOWN)
     pending = memory.pending if is_the_same_drop and may_be_the_same_link else None
 
@@ -219,7 +233,8 @@ def _estimate_verdict_start(seen: Observation, judgement: Judgement) -> float:
 def with_custom_rules(session: Session, rules: Sequence[Rule]) -> Session:
     """Return the session with the verdict and evidence that a program's own rules give it.
 
-    A rule that raises makes the verdict `unknown`. Nothing is remembered of the result.
+    A rule that raises makes the verdict `unknown`. A session without an `observation` is returned
+    unchanged. Nothing is stored.
     """
     seen = session.observation
     if seen is None:
@@ -272,7 +287,7 @@ def _duplicates_by_id(sessions: Sequence[Session]) -> dict[str | None, list[Sess
 
 
 def explanation_of(session: Session) -> dict[str, str]:
-    """Return the lines that `explain` prints, as text by heading. Empty lines are left out."""
+    """Return the lines that `explain` prints, as text by heading. One with no text is left out."""
     lines = {
         "task": session.task,
         "because": session.evidence,
@@ -293,7 +308,7 @@ def explanation_of(session: Session) -> dict[str, str]:
 
 
 def _process_explanation(session: Session, seen: Observation) -> dict[str, str | None]:
-    """Return the lines of `explain` that only a session with a process has."""
+    """Return the lines of `explain` about the session's process, by heading. None omits a line."""
     link, link_evidence = facts.link_of(seen)
     activity, activity_evidence = facts.activity_of(seen)
     return {

@@ -16,7 +16,7 @@ from tray.claude.transcripts.state import ApiError, Notice, Stage
 from tray.model import Activity, Link, Memory, Observation
 
 SETTLE_SECONDS = 12  # the session file shows a drop only about 10 s after the notice
-GIVEN_UP_SECONDS = 60  # a session that is still retrying gets some answer sooner than this
+GIVEN_UP_SECONDS = 60  # a link that stays silent for this long is taken to have dropped
 _CONNECT_SECONDS = 5  # how long a reconnect attempt counts as under way
 _SAME_MOMENT_SECONDS = 3  # two events that are closer than this are taken to have one cause
 _MAX_REMEMBERED_ATTEMPTS = 8
@@ -46,9 +46,10 @@ class ActivityFact(NamedTuple):
 
 
 def link_of(seen: Observation) -> LinkFact:
-    """Return the state of the session's Remote Control link.
+    """Return the state of the session's Remote Control link, with the evidence for it.
 
-    Claude Code's own "connected" is overruled during an outage, and when the link is silent.
+    Claude Code's own "connected" is overruled during an outage, which gives UNKNOWN, and when a
+    session in an editor receives nothing, which gives RECONNECTING and later DROPPED.
     """
     reported = _reported_link(seen)
     if reported.link is Link.CONNECTED and seen.is_in_an_outage:
@@ -65,7 +66,7 @@ def says_connected(seen: Observation) -> bool:
 
 
 def _silent_link(seen: Observation) -> LinkFact:
-    """Return the state of a link that receives nothing: first reconnecting, and later dropped."""
+    """Return RECONNECTING for a link that receives nothing, or DROPPED after `GIVEN_UP_SECONDS`."""
     silent_since = seen.memory.silent_since
     has_given_up = silent_since and seen.now - silent_since > GIVEN_UP_SECONDS
     link = Link.DROPPED if has_given_up else Link.RECONNECTING
@@ -108,7 +109,11 @@ def _reported_link(seen: Observation) -> LinkFact:
 
 
 def _why_not_connected(seen: Observation, notice: Notice | None) -> LinkFact:
-    """Return the state of a link that is not up, from the phrases in Claude Code's last notice."""
+    """Return the state of a link that is not up, from the phrases in Claude Code's last notice.
+
+    The notice on the screen counts too, but only for HELD_ELSEWHERE and LOCKED_OUT. If no phrase
+    matches, the link is UNKNOWN if it has ever been connected, and otherwise OFF.
+    """
     markers = seen.markers
     if notice and notice.kind == "off":
         return LinkFact(Link.OFF, "Remote Control was turned off")
@@ -148,7 +153,11 @@ def _server_mode_link(seen: Observation) -> LinkFact:
 
 
 def link_history(seen: Observation) -> Memory:
-    """Return the process's memory, with the link's history updated from the transcript."""
+    """Return a copy of `seen.memory`, with the link's history updated from the transcript.
+
+    The history is the last notice, when the link last came up, and the reconnect attempts since
+    then. Without a session file, the memory is returned unchanged.
+    """
     memory = seen.memory
     transcript = seen.transcript
     if seen.file is None:
@@ -180,8 +189,8 @@ def link_history(seen: Observation) -> Memory:
 def current_notice(seen: Observation) -> Notice | None:
     """Return the last Remote Control notice, or None if no notice applies to this process.
 
-    A notice from an earlier run of the conversation applies only if it turned Remote Control off,
-    or if this process has been seen to drop too.
+    A notice from before this process started applies only if it turned Remote Control off, or if
+    this process has been seen to drop too and the notice is not a lockout.
     """
     notice = link_history(seen).notice
     file = seen.file
@@ -197,9 +206,9 @@ def current_notice(seen: Observation) -> Notice | None:
 
 
 def reconnect_has_just_failed(seen: Observation) -> bool:
-    """Return True if a reconnect attempt failed so recently that another would only open a panel.
+    """Return True if the transcript shows a failed reconnect within the last `SETTLE_SECONDS`.
 
-    A failed attempt takes as long to settle as a drop.
+    During that time, Claude Code answers another `/remote-control` with a panel and does not retry.
     """
     return 0 <= seen.now - seen.transcript.failed_at < SETTLE_SECONDS
 
@@ -208,7 +217,10 @@ def reconnect_has_just_failed(seen: Observation) -> bool:
 
 
 def activity_of(seen: Observation) -> ActivityFact:
-    """Return what the session is doing. It is READY only if proven idle at an empty prompt."""
+    """Return what the session is doing, with the evidence for it.
+
+    The activity is READY only if the session is proven idle at an empty prompt.
+    """
     if seen.process == "gone":
         return ActivityFact(Activity.CRASHED, seen.death or "the process is gone")
     if seen.process in HALTED_STATES:
@@ -238,11 +250,15 @@ def activity_of(seen: Observation) -> ActivityFact:
 
 
 def corrected_status(seen: Observation) -> Status:
-    """Return the status in the session file, corrected where that is known to mislead."""
+    """Return the status in the session file, or IDLE in two cases where the file misleads.
+
+    Those are a `waiting` that is only the answer to `/btw`, and a missing status in an editor
+    while the transcript shows no turn under way.
+    """
     status = status_of(seen.file)
     if status is Status.WAITING and _shows_only_a_side_answer(seen):
         return Status.IDLE
-    if status is Status.MISSING and seen.editor:  # in an editor, 2.1.251 writes no status
+    if status is Status.MISSING and seen.editor:  # Claude Code 2.1.251 writes none there
         exchange = seen.transcript.exchange
         is_mid_turn = (
             exchange is not None and exchange.stage is Stage.OPEN and has_exchanged_messages(seen)
@@ -255,7 +271,8 @@ def corrected_status(seen: Observation) -> Status:
 def _shows_only_a_side_answer(seen: Observation) -> bool:
     """Return True if the dialog that the session file reports is just the answer to `/btw`.
 
-    Claude Code counts that answer as a dialog once the turn is over, but it asks nothing.
+    Claude Code counts that answer as a dialog once the turn is over, but it asks nothing. Without
+    a screen, this is a guess from when the dialog opened.
     """
     if seen.file is None or not session_files.is_at_own_dialog(seen.file):
         return False
@@ -272,6 +289,7 @@ def _shows_only_a_side_answer(seen: Observation) -> bool:
 
 
 def _shows_dialog(seen: Observation) -> bool:
+    """Return True if the screen shows a dialog, and False if it does not or cannot be read."""
     screen = seen.screen
     return screen is not None and shows_a_dialog(screen, seen.markers, is_server=seen.is_server)
 
@@ -293,8 +311,8 @@ def _why_logged_out(seen: Observation) -> str | None:
     if seen.transcript.signed_in_at > notice.at:  # this very session has logged in since
         return None
     if mentions(notice.text, seen.markers.other_account):
-        # A login elsewhere does not fix this: it is the cause, and a reconnect would go to that
-        # other account.
+        # A later login in another session does not clear this notice. Such a login is its cause,
+        # and a reconnect would go to that other account.
         return notice.text
     if mentions(notice.text, seen.markers.login) and not has_signed_in_since(seen, notice.at):
         return notice.text
@@ -305,7 +323,11 @@ def _why_logged_out(seen: Observation) -> str | None:
 
 
 def is_at_the_limit_menu(seen: Observation) -> bool:
-    """Return True at the menu that Claude Code opens by itself for a long usage limit."""
+    """Return True at the menu that Claude Code opens by itself for a long usage limit.
+
+    If the screen does not show that, any dialog of Claude Code's own that opened within a few
+    seconds of the limit's error is taken to be this menu.
+    """
     error = last_turn_error(seen)
     file = seen.file
     if not (error and error.limited_until and file and session_files.is_at_own_dialog(file)):
@@ -316,9 +338,9 @@ def is_at_the_limit_menu(seen: Observation) -> bool:
 
 
 def blocked_call(seen: Observation) -> str | None:
-    """Return the call that auto mode blocked, if the turn ended there. Otherwise return None.
+    """Return the text of the tool call that auto mode blocked, if the last turn ended there.
 
-    Marking the session as read clears this.
+    Otherwise return None, as also once the session is busy again or has been marked as read.
     """
     exchange = seen.transcript.exchange
     if not (exchange and exchange.stage is Stage.REPLIED and has_exchanged_messages(seen)):
@@ -348,15 +370,18 @@ def question_of(seen: Observation) -> str | None:
 
 
 def has_signed_in_since(seen: Observation, moment: float) -> bool:
-    """Return True if there has been a login anywhere in the session's Claude home since then."""
+    """Return True if the session's Claude home has had a login after the Unix time `moment`.
+
+    Any write of the home's credentials file is taken for a login.
+    """
     return seen.home_state.signed_in_at > moment
 
 
 def last_turn_error(seen: Observation) -> ApiError | None:
-    """Return the API error in which this process's last turn ended, or None.
+    """Return the API error in which this process's last turn ended. None if it is busy again.
 
-    Marking the session as read clears the error, unless it needs a login or is a usage limit that
-    the session waits out.
+    It is also None if there was no error, or once the user has marked the session as read. That
+    mark does not clear an error that needs a login, or a usage limit that the session waits out.
     """
     error = seen.transcript.error
     file = seen.file
@@ -372,6 +397,9 @@ def last_turn_error(seen: Observation) -> ApiError | None:
 
 
 def has_exchanged_messages(seen: Observation) -> bool:
-    """Return True if the user and the model have exchanged a message since this process started."""
+    """Return True if the transcript's last message, from either side, is from this process's run.
+
+    Return False without a session file, which says when the process started.
+    """
     exchange = seen.transcript.exchange
     return bool(exchange and seen.file and exchange.at >= seen.file.started_at)

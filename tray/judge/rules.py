@@ -31,13 +31,14 @@ class Rule(NamedTuple):
 class _FactIs:
     """A rule's test that applies if the session has the wanted link, or the wanted activity.
 
-    It can be called like any test. `classify` uses `evidence_from` instead, so that it works the
-    two facts out only once.
+    It can be called like any test. `classify` uses `evidence_from` instead, so that it works out
+    the link and the activity only once for all the rules.
     """
 
     wanted: Link | Activity
 
     def __call__(self, seen: Observation) -> str | None:
+        """Return the evidence if the session has the wanted link or activity, or else None."""
         return self.evidence_from(facts.link_of(seen), facts.activity_of(seen))
 
     def evidence_from(
@@ -56,7 +57,7 @@ _is_at_a_dialog = _FactIs(Activity.GATE)
 
 
 def suspended(seen: Observation) -> str | None:
-    """Return evidence if the process is suspended, or has died while its pane says so."""
+    """Return evidence if the process is suspended, or is dead while its pane says "suspended"."""
     return None if seen.process == "gone" else facts.HALTED_STATES.get(seen.process)
 
 
@@ -88,7 +89,8 @@ def blocked_by_auto_mode(seen: Observation) -> str | None:
 def api_error(seen: Observation) -> str | None:
     """Return evidence if the session is retrying an API call, or its last turn ended in an error.
 
-    An authentication error does not count once the user has logged in again.
+    Only an error that `facts.last_turn_error` returns counts, and an authentication error does not
+    count once the user has logged in again.
     """
     if facts.activity_of(seen).activity is Activity.BUSY:
         retrying = seen.screen.retrying if seen.screen else None
@@ -107,7 +109,10 @@ def offline(seen: Observation) -> str | None:
 
 
 def unreadable(seen: Observation) -> str | None:
-    """Return evidence if the session's status, file, pane or transcript cannot be made out."""
+    """Return evidence if the session's status, file, pane or transcript cannot be made out.
+
+    A Remote Control server needs no session file, nor does a teammate that shows an input box.
+    """
     if seen.file and status_of(seen.file) is Status.UNRECOGNIZED:
         return f"its status is new to claude-tray: {one_line(seen.file.status or '', 40)}"
     if seen.editor and facts.corrected_status(seen) is Status.MISSING:
@@ -176,7 +181,10 @@ def classify(seen: Observation, rules: Sequence[Rule] = DEFAULT_RULES) -> Judgem
 def evidence_for(
     observation: Observation, verdict: Verdict | str, rules: Sequence[Rule] = DEFAULT_RULES
 ) -> str | None:
-    """Return the evidence for this verdict, even if another outranks it. None if there is none."""
+    """Return the evidence for this verdict, even if another outranks it. None if there is none.
+
+    Raises ValueError if there is no such verdict.
+    """
     wanted = Verdict(verdict)
     for rule_verdict, test in rules:
         if rule_verdict == wanted and (evidence := test(observation)):

@@ -62,7 +62,10 @@ class Refusal(NamedTuple):
 
 
 def refusal_to_type(subject: Observation | Session) -> str | None:
-    """Return why typing text at this session would be unsafe, or None if it is proven safe."""
+    """Return why typing text at this session would be unsafe, or None if it is proven safe.
+
+    An `Observation` is checked by `refusal_to_paste`. A `Session` gives the answer of its scan.
+    """
     if isinstance(subject, Session):
         return subject.refusal
     refusal = refusal_to_paste(subject)
@@ -72,7 +75,8 @@ def refusal_to_type(subject: Observation | Session) -> str | None:
 def refusal_to_reconnect(seen: Observation) -> Refusal | None:
     """Return why the session cannot be reconnected just now, or None.
 
-    A reconnect presses the reconnect key if that is bound, and otherwise pastes the command.
+    This checks the network, and that it is safe to send the reconnect key or, if none is bound, to
+    paste the command. It checks neither the state of the link nor the rate guard.
     """
     refusal = refusal_to_press_key(seen) if seen.key_bindings.reconnect else refusal_to_paste(seen)
     if refusal:
@@ -83,7 +87,7 @@ def refusal_to_reconnect(seen: Observation) -> Refusal | None:
 
 
 def refusal_to_press_key(seen: Observation) -> Refusal | None:
-    """Return why pressing the reconnect key would be unsafe, or None.
+    """Return why sending the reconnect key would be unsafe, or None.
 
     The key is bound to a command, so the session may be busy and its input box may hold a draft.
     """
@@ -91,15 +95,19 @@ def refusal_to_press_key(seen: Observation) -> Refusal | None:
 
 
 def refusal_to_end(seen: Observation) -> Refusal | None:
-    """Return why ending the process could lose work or a draft, or None.
+    """Return why ending the process could lose a turn or a draft, or None.
 
-    The session must be proven idle at an empty prompt.
+    The session must be proven idle at an empty prompt. Background work is not checked here: see
+    `turns.would_lose_work`.
     """
     return _input_box_refusal(seen, Ability.CAPTURE, may_be_busy=False) or _draft_refusal(seen)
 
 
 def refusal_to_paste(seen: Observation) -> Refusal | None:
-    """Return why pasting text and submitting it would be unsafe, or None."""
+    """Return why pasting text and submitting it would be unsafe, or None.
+
+    The session must be proven idle, with the cursor in its empty input box.
+    """
     return refusal_to_press_enter(seen) or _draft_refusal(seen)
 
 
@@ -113,7 +121,7 @@ def refusal_to_press_enter(seen: Observation) -> Refusal | None:
 
 
 def _draft_refusal(seen: Observation) -> Refusal | None:
-    """Return a refusal unless the input box is proven empty."""
+    """Return the refusal UNSENT_TEXT, or None if the input box is proven empty."""
     if seen.screen and seen.screen.is_empty:
         return None
     return Refusal(Obstacle.UNSENT_TEXT)
@@ -194,7 +202,8 @@ def refusal_to_send_to_pane(seen: Observation, needs: Ability = Ability.TYPE) ->
 def is_mid_frame(seen: Observation) -> bool:
     """Return True if the screen may have been captured while Claude Code was redrawing it.
 
-    That is so if the reconnect key is refused for a missing input box or a misplaced cursor.
+    This is a guess, made when the only obstacle to a keystroke is that the input box is missing or
+    the cursor is outside it.
     """
     refusal = refusal_to_press_key(seen)
     return refusal is not None and refusal.obstacle in (Obstacle.NO_BOX, Obstacle.CURSOR_ELSEWHERE)

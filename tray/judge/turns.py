@@ -15,8 +15,8 @@ from tray.judge import facts
 from tray.model import Activity, BackgroundWork, Observation, Turn, TurnState
 
 _UNDER_WAY = (Turn.WORKING, Turn.WAITING, Turn.LIMITED)
-_STILL_AT_THE_PHONE_SECONDS = 120  # a reply this soon after a prompt from the phone is seen there
-_OVERDUE_SECONDS = 120  # a schedule that an idle session has not run this long after due is gone
+_STILL_AT_THE_PHONE_SECONDS = 120  # a reply this soon after a prompt from the phone counts as read
+_OVERDUE_SECONDS = 120  # a schedule that an idle session leaves overdue this long counts as gone
 _DEFAULT_DESCRIPTIONS = {
     WorkKind.SHELL: "a command",
     WorkKind.MONITOR: "a monitor",
@@ -31,10 +31,12 @@ _DEFAULT_DESCRIPTIONS = {
 def turn_of(
     seen: Observation, activity: Activity, recorded: TurnState | None, visited_at: float
 ) -> TurnState:
-    """Return the session's turn. A finished turn becomes idle once the user has seen the reply.
+    """Return the session's turn, and when it began. The turn is None if it is not known.
 
     `recorded` is the turn that the ledger has for the conversation, and `visited_at` is when the
-    user was last at the session. A Remote Control server and a halted process have no turn.
+    user was last at the session. A finished turn is idle after a visit, or if `_needs_no_reading`.
+    Mark as read makes a finished or interrupted turn idle. A Remote Control server and a halted
+    process have no turn.
     """
     if seen.is_server or seen.process in facts.HALTED_STATES:
         return TurnState()
@@ -55,7 +57,8 @@ def turn_of(
     # The files do not say when this turn began.
     if recorded and recorded.turn is current.turn:
         return recorded
-    # After the clock was set back, a time before the start would pass for an earlier process's.
+    # Never date the turn before this process started, as `now` can be after the clock was set
+    # back. The turn would then be mistaken for that of an earlier process.
     started_at = seen.file.started_at if seen.file else 0
     return current._replace(since=max(seen.now, started_at))
 
@@ -91,10 +94,10 @@ def _turn_ignoring_visits(
 
 
 def _needs_no_reading(seen: Observation, replied_at: float) -> bool:
-    """Return True if the reply should not count as unread.
+    """Return True if the reply at the time `replied_at` should not count as unread.
 
-    That holds for a quick reply to a prompt from the phone, and for a round of a schedule that
-    will run again.
+    That holds for a quick reply to a prompt sent through Remote Control, as from a phone, and for a
+    turn that a schedule started, as long as a further run is scheduled.
     """
     opening = seen.conversation.turn_start
     if opening.source is TurnSource.PHONE:
@@ -105,7 +108,10 @@ def _needs_no_reading(seen: Observation, replied_at: float) -> bool:
 
 
 def waits_out_a_limit(seen: Observation) -> bool:
-    """Return True if the session is at a usage limit, and will go on by itself after the reset."""
+    """Return True if the session is at a usage limit, and will go on by itself after the reset.
+
+    The last turn's error must say so, and the screen too if it can be read.
+    """
     error = facts.last_turn_error(seen)
     if not (error and error.continues_automatically):
         return False
@@ -115,8 +121,8 @@ def waits_out_a_limit(seen: Observation) -> bool:
 def turn_after_death(recorded: TurnState, transcript: TranscriptState) -> TurnState:
     """Return the turn in which a dead process left its conversation.
 
-    This needs the last recorded turn as well as the transcript, because Esc early in a turn leaves
-    the transcript just as a kill does.
+    `recorded` is the last turn that the ledger has. It is needed because the transcript alone looks
+    the same whether the process was killed, or the user stopped the turn early with Esc.
     """
     error = transcript.error
     if error and (error.at >= recorded.since or recorded.turn is Turn.INTERRUPTED):
@@ -146,9 +152,10 @@ def background_of(seen: Observation) -> tuple[BackgroundWork, ...]:
 
 
 def running_work(seen: Observation) -> list[BackgroundWork]:
-    """Return the session's running shells, monitors and subagents.
+    """Return the session's running shells, monitors and subagents, as the transcript shows them.
 
-    Where the session file and the transcript disagree, the file wins.
+    The session file overrules that: it can say that nothing runs (ignored in an editor), or that a
+    shell does, in which case subagents are left out. Without a file, the list is empty.
     """
     file = seen.file
     # In an editor the file says `idle` whatever runs.
@@ -162,7 +169,10 @@ def running_work(seen: Observation) -> list[BackgroundWork]:
 
 
 def only_subagents_are_working(seen: Observation) -> bool:
-    """Return True if the session has replied, and says `busy` only because subagents still run."""
+    """Return True if the session has given its final reply while a subagent of its still runs.
+
+    Its file then says `busy`, although its own turn is over.
+    """
     exchange = seen.transcript.exchange
     has_replied = exchange is not None and exchange.is_final
     return has_replied and any(work.kind is WorkKind.AGENT for work in running_work(seen))
@@ -170,12 +180,13 @@ def only_subagents_are_working(seen: Observation) -> bool:
 
 def would_lose_work(seen: Observation) -> bool:
     """Return True if the session has background work that a resume would not bring back."""
+    # A wake-up is a schedule that dies with its process, unlike a cron job.
     has_a_wake_up = any(not work.outlasts_its_process for work, _ in _schedules(seen))
     return has_a_wake_up or bool(running_work(seen))
 
 
 def next_run(seen: Observation) -> float | None:
-    """Return when the session's next schedule is due, or None if it has none."""
+    """Return the Unix time at which the session's next schedule is due, or None if it has none."""
     return min((due_at for _, due_at in _schedules(seen)), default=None)
 
 
@@ -196,7 +207,10 @@ def _unfinished_work(seen: Observation, file: SessionFile) -> list[Work]:
 
 
 def _open_work(seen: Observation, file: SessionFile) -> list[Work]:
-    """Return the work with no end in the transcript, except what died with an earlier process."""
+    """Return the background work and the schedules for which the transcript shows no end.
+
+    Work from before this process started is left out, unless `--resume` brings it back.
+    """
     return [
         work
         for work in seen.conversation.work
@@ -205,7 +219,10 @@ def _open_work(seen: Observation, file: SessionFile) -> list[Work]:
 
 
 def _schedules(seen: Observation) -> list[tuple[Work, float]]:
-    """Return each schedule that is still in force, with the time of its next run."""
+    """Return each schedule that is still in force, with the Unix time of its next run.
+
+    A schedule that an idle session has left overdue for `_OVERDUE_SECONDS` is taken to be gone.
+    """
     file = seen.file
     if file is None:
         return []

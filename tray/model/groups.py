@@ -95,16 +95,17 @@ def sign_of(session: Session) -> Sign:
 
 
 def is_retrying(session: Session) -> bool:
-    """Return True if Claude Code is retrying an API call or its link, and is not stuck."""
+    """Return True if Claude Code is retrying an API call, or is reconnecting and not `stuck`."""
     if session.verdict is Verdict.API_STALLED:
         return session.activity is Activity.BUSY
     return session.verdict is Verdict.RECONNECTING and not session.stuck
 
 
 def shown_state_since(session: Session) -> float:
-    """Return when the state that is shown for the session began.
+    """Return the Unix time at which the state that is shown for the session began.
 
-    That is its turn if it is healthy or waiting for the user, and otherwise its verdict.
+    That is `turn_since`, if known, for a `connected`, `local_only` or `needs_human` session.
+    Otherwise it is when the verdict began.
     """
     if session.verdict in _VERDICTS_SHOWN_BY_TURN and session.turn_since:
         return session.turn_since
@@ -112,7 +113,10 @@ def shown_state_since(session: Session) -> float:
 
 
 def sessions_by_group(sessions: Iterable[Session]) -> dict[Group, list[Session]]:
-    """Return the sessions by group, without empty groups. NEEDS_YOU is in the order of `next`."""
+    """Return the sessions by group, in the order of `Group` and without empty groups.
+
+    NEEDS_YOU is sorted most urgent first, as for the `next` command. The others keep their order.
+    """
     groups: dict[Group, list[Session]] = {group: [] for group in Group}
     for session in sessions:
         groups[group_of(session)].append(session)
@@ -121,7 +125,7 @@ def sessions_by_group(sessions: Iterable[Session]) -> dict[Group, list[Session]]
 
 
 def sessions_to_visit(sessions: Iterable[Session]) -> list[Session]:
-    """Return the sessions that `next` visits, in order. Stale sessions are left out.
+    """Return the sessions that the `next` command visits, in order, without the stale ones.
 
     Red sessions come first, then waiting, interrupted and finished ones. Within each kind, the
     session that has waited longest comes first.

@@ -30,7 +30,7 @@ Fields = Mapping[str, Field]  # by name, which is the same for the attribute and
 
 
 def write_fields(source: object, fields: Fields) -> Json:
-    """Return the attributes of `source` that `fields` names, as a JSON object."""
+    """Return the attributes of `source` that `fields` names, each converted to its JSON form."""
     row = {name: getattr(source, name) for name in fields}
     for name, field in fields.items():
         if field.write and row[name] is not None:
@@ -39,9 +39,10 @@ def write_fields(source: object, fields: Fields) -> Json:
 
 
 def read_fields(row: Json, fields: Fields, skew: int = 0) -> dict[str, Any]:
-    """Return a value for each of the `fields`, read from a JSON object.
+    """Return a value for each of the `fields`, read from the JSON object `row`.
 
-    Times are moved back by `skew`, the seconds by which the sender's clock is ahead.
+    A missing or invalid value gives the field's default. Times are moved back by `skew`, the
+    seconds by which the sender's clock is ahead.
     """
     return {name: field.read(row.get(name), skew) for name, field in fields.items()}
 
@@ -56,9 +57,9 @@ def text(limit: int = 300, default: str | None = None) -> Field:
 
 
 def masked_text() -> Field:
-    """Return a field for text quoted from a session, in which secrets are masked on reading.
+    """Return a field for text quoted from a session, which is read as one line with secrets masked.
 
-    A host that runs an earlier release sends such text unmasked.
+    Masking is done on reading because a host that runs an earlier release sends the text unmasked.
     """
 
     def read(value: object, _skew: int) -> str | None:
@@ -77,7 +78,7 @@ def text_matching(pattern: re.Pattern[str]) -> Field:
 
 
 def positive_int(below: int, default: int | None = None) -> Field:
-    """Return a field for an integer that is greater than 0 and less than `below`."""
+    """Return a field for an integer between 0 and `below`, exclusive. Others read as `default`."""
 
     def read(value: object, _skew: int) -> int | None:
         return value if type(value) is int and 0 < value < below else default
@@ -86,7 +87,10 @@ def positive_int(below: int, default: int | None = None) -> Field:
 
 
 def timestamp(default: float | None = None) -> Field:
-    """Return a field for a Unix time, written as ISO 8601 and read by this machine's clock."""
+    """Return a field for a Unix time, which is written as ISO 8601.
+
+    Reading subtracts the skew of the sender's clock. A missing or invalid time gives `default`.
+    """
 
     def read(value: object, skew: int) -> float | None:
         seconds = from_iso(value)
@@ -96,7 +100,7 @@ def timestamp(default: float | None = None) -> Field:
 
 
 def enum_member(enum: type[StrEnum], default: StrEnum | None = None) -> Field:
-    """Return a field for a string enum. A member that a later release added reads as `default`."""
+    """Return a field for a string enum. A missing or unknown value reads as `default`."""
     members = {str(member): member for member in enum}
 
     def read(value: object, _skew: int) -> StrEnum | None:
@@ -106,7 +110,10 @@ def enum_member(enum: type[StrEnum], default: StrEnum | None = None) -> Field:
 
 
 def flag_set(enum: type[Flag]) -> Field:
-    """Return a field for an `enum.Flag`, which is written as a list of lower-case names."""
+    """Return a field for an `enum.Flag`, which is written as a list of lower-case names.
+
+    Reading ignores unknown names, and a missing list gives no flags.
+    """
     names = {flag: str(flag.name).lower() for flag in enum}
 
     def read(value: object, _skew: int) -> Flag:
@@ -130,7 +137,10 @@ def text_list(max_items: int) -> Field:
 
 
 def object_list(item_type: Callable[..., object], fields: Fields, max_items: int) -> Field:
-    """Return a field for a tuple of objects with these `fields`. Only `max_items` are read."""
+    """Return a field for a tuple of objects, each with the attributes that `fields` names.
+
+    Reading calls `item_type` with those attributes as keywords, for the first `max_items` only.
+    """
 
     def read(value: object, skew: int) -> tuple[object, ...]:
         rows = [item for item in _list_or_empty(value)[:max_items] if isinstance(item, dict)]

@@ -160,6 +160,7 @@ def snapshot_json(snapshot: Snapshot) -> Json:
 
 
 def host_json(host: Host) -> Json:
+    """Return the host's `name` and `state` as JSON, and its `error` only if it has one."""
     row: Json = {"name": host.name, "state": host.state}
     if host.error:
         row["error"] = host.error
@@ -167,11 +168,12 @@ def host_json(host: Host) -> Json:
 
 
 def session_json(session: Session) -> Json:
-    """Return the fields of the `SESSION` table, and a `hint`, which is never read back."""
+    """Return the session as JSON: the fields of `SESSION`, and a `hint` that is never read back."""
     return write_fields(session, SESSION) | {"hint": hint_of(session)}
 
 
 def absent_json(absent: Absent) -> Json:
+    """Return a lost or closed session as JSON, with the fields of the `ABSENT` table."""
     return write_fields(absent, ABSENT)
 
 
@@ -203,15 +205,15 @@ def absent_from_json(row: Json, host: str, skew: int) -> Absent:
 
 
 def outcome_from_json(row: Json, host: str) -> Outcome:
-    """Read an outcome that `host` sent."""
+    """Read an outcome that `host` sent. A missing or unknown result is read as `failed`."""
     return Outcome(**_read_attributes(row, OUTCOME, host=host, skew=0))
 
 
 def _read_attributes(row: Json, table: Fields, *, host: str, skew: int, id_field: str = "") -> Json:
     """Return the constructor arguments for the session or outcome in a row that `host` sent.
 
-    `id_field` names a required field, which also stands in for a missing name. Raises ValueError
-    if that field is missing or invalid.
+    `host` replaces the row's own host. `id_field`, if given, names a field that also stands in for
+    a missing name. Raises ValueError if that field is missing or invalid.
     """
     attributes = read_fields(row, table, skew)
     attributes["host"] = host
@@ -232,7 +234,10 @@ def check_json(check: Check) -> Json:
 
 
 def summary_json(summary: "Summary", state: str) -> Json:
-    """Return a conversation as `sessions` lists it. `state` is live, crashed, lost or past."""
+    """Return a conversation as the `sessions` command lists it, with secrets masked.
+
+    `state` is "live", "crashed", "lost" or "past".
+    """
     return {
         "id": summary.id,
         "path": str(summary.path) if summary.size else None,
@@ -251,7 +256,7 @@ def summary_json(summary: "Summary", state: str) -> Json:
 
 
 def post_mortem_json(post_mortem: "PostMortem") -> Json:
-    """Return how a conversation ended, as `show` prints it, with secrets masked."""
+    """Return how a conversation ended, as JSON for the `show` command, with secrets masked."""
     return {
         "last_tool": post_mortem.last_tool,
         "command": _masked_if_set(post_mortem.command),
@@ -265,7 +270,7 @@ def post_mortem_json(post_mortem: "PostMortem") -> Json:
 
 
 def prompt_json(prompt: "Prompt") -> Json:
-    """Return a prompt as `history` lists it."""
+    """Return a prompt as JSON for the `history` command. This does not mask its text."""
     return {
         "text": prompt.text,
         "at": to_iso(prompt.at),

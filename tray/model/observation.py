@@ -81,7 +81,7 @@ class Observation:
     conversation: Conversation = field(default=Conversation(), repr=False)
     editor: Editor | None = None  # the editor that it runs in, if any
     is_nested: bool = False  # it runs in a terminal inside its pane, such as Neovim's
-    grace_until: float = 0  # until this time, it may just be starting or exiting
+    grace_until: float = 0  # until this time, a missing file or link is put down to start or exit
     is_in_an_outage: bool = False  # the service does not answer by this session's route
     link_is_silent: bool = False  # its link receives nothing; checked only in an editor
 
@@ -92,7 +92,7 @@ class Observation:
 
     @property
     def key_bindings(self) -> KeyBindings:
-        """The key bindings of its Claude home, or the defaults if its flags ignore those."""
+        """The key bindings of its Claude home, or the defaults if it runs with `--safe-mode`."""
         return (
             KeyBindings() if ignores_key_bindings(self.invocation) else self.home_state.key_bindings
         )

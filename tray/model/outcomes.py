@@ -43,7 +43,10 @@ class Outcome:
 
     @classmethod
     def for_session(cls, session: AnySession, action: str, result: Result, message: str) -> Outcome:
-        """Return an outcome that carries the session's name, place and verdict."""
+        """Return the outcome of the action named `action`, with the session's details copied in.
+
+        Those are its name, id, place, task, verdict and evidence.
+        """
         verdict, evidence = _verdict_and_evidence(session)
         return cls(
             action=action,
@@ -72,18 +75,21 @@ class Outcome:
 
     @property
     def refusal(self) -> str | None:
-        """The reason why the session was left alone, or None if it was not."""
+        """The message if the action was refused or skipped, and otherwise None."""
         return self.message if self.result in (Result.REFUSED, Result.SKIPPED) else None
 
     @property
     def label(self) -> str:
-        """The title and the place, or only the title if there is no id and no position."""
+        """The title and the place, such as "api (work:1)". Without id and position, the title."""
         place = place_of(self.host, self.position, self.terminal)
         return f"{self.title} ({place})" if self.id or self.position else self.title
 
 
 def _verdict_and_evidence(session: AnySession) -> tuple[Verdict | None, str | None]:
-    """Return the verdict and evidence to report. A lost or closed session is `no_claude`."""
+    """Return the verdict and evidence to report. A lost or closed session is `no_claude`.
+
+    Both are None for an `Absent` without an id, which stands for a session yet to be started.
+    """
     if isinstance(session, Session):
         return session.verdict, session.evidence
     if not session.id:  # it has not been started yet

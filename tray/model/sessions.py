@@ -33,7 +33,7 @@ class BackgroundWork(NamedTuple):
 class Session:
     """A running or crashed session, as it is shown to the user."""
 
-    key: str  # a TARGET for exactly this process; once that is dead, for its conversation
+    key: str  # its process key; after a crash, a TARGET for its conversation
     id: str | None  # the conversation's id; None at a start-up dialog
     name: str
     verdict: Verdict
@@ -67,7 +67,7 @@ class Session:
     folder_name: str | None = None  # shown in place of `name` if nobody has named the session
     last_words: str | None = None  # if it has finished: an excerpt of its reply
     limited_until: str | None = None  # when its usage limit resets, as Claude Code words it
-    in_view: bool = False  # `has_news` holds, and it is attended in the window that has the focus
+    in_view: bool = False  # it is attended in the focused window; set only if `groups.has_news`
     terminal: str | None = None  # the name of its terminal or editor
     abilities: Ability = Ability.ALL  # what its terminal can do with its pane
     also_open_in: str | None = None  # the places of the other processes in its conversation
@@ -99,7 +99,10 @@ class Session:
 
     @property
     def can_be_continued(self) -> bool:
-        """True if claude-tray has a way to give the session the Continue prompt."""
+        """True if it can be given the Continue prompt: its pane takes text, or it has crashed.
+
+        This does not say that typing is safe right now: see `refusal`.
+        """
         if self.activity is Activity.CRASHED:
             return True  # it gets the prompt as it is resumed, which works in any terminal
         return self.can(Ability.TYPE)
@@ -119,7 +122,11 @@ class Session:
 
     @property
     def colour(self) -> Colour:
-        """The colour of the verdict, adjusted for problems that the verdict does not cover."""
+        """The colour of the verdict, adjusted for problems that the verdict does not cover.
+
+        A dialog on top of a dropped or locked-out link is red. A green session that is open twice
+        or has lost flags is amber. So is an interrupted turn, unless the session is red or stale.
+        """
         is_at_a_dialog = self.activity is Activity.GATE
         if is_at_a_dialog and self.link in (Link.DROPPED, Link.LOCKED_OUT):
             return Colour.RED
@@ -174,7 +181,7 @@ class Absent:
 
     @property
     def is_lost(self) -> bool:
-        """True if it was lost, and so is on offer. False if it was closed."""
+        """True if the session was lost, and so is offered for resuming. False if it was closed."""
         return bool(self.loss)
 
     @property
@@ -233,12 +240,13 @@ class Snapshot:
     is_offline: bool = False  # one of the blind spots is that this machine has no network
 
     def __post_init__(self) -> None:
+        """Fill in `warnings` from `scan_warnings`."""
         # A frozen dataclass does not allow a plain assignment.
         object.__setattr__(self, "warnings", tuple(warning.text for warning in self.scan_warnings))
 
     @classmethod
     def merged(cls, parts: Sequence[Snapshot]) -> Snapshot:
-        """Combine the snapshots of several hosts into one."""
+        """Combine several hosts' snapshots: sessions worst first, and closed ones newest first."""
         sessions = (session for part in parts for session in part.sessions)
         closed = (absent for part in parts for absent in part.closed)
         return cls(
@@ -253,7 +261,7 @@ class Snapshot:
 
     @property
     def worst(self) -> Verdict | None:
-        """The worst verdict, or None if there are no sessions and every host answers.
+        """`unreachable` if any host is, or else the verdict of the worst session, or else None.
 
         A session that is starting counts only if all of them are.
         """
@@ -265,7 +273,10 @@ class Snapshot:
 
     @property
     def colour(self) -> Colour:
-        """The worst colour. Green means that every session is known to be healthy."""
+        """The worst colour among the sessions that are not starting, or grey if there is none.
+
+        An unreachable host also counts as red, a lost session as blue, and a blind spot as grey.
+        """
         colours = {session.colour for session in self.sessions if not session.starting}
         if self.worst is Verdict.UNREACHABLE:
             colours.add(Colour.RED)
@@ -277,7 +288,10 @@ class Snapshot:
 
 
 def place_of(host: str, position: str | None, terminal: str | None = None) -> str:
-    """Return where a session is: its pane's position or else its terminal, after a remote host."""
+    """Return where a session is, such as "work:1" or, on a remote host, "box · work:1".
+
+    Without a pane's `position`, the place is the name of the `terminal`, or else "no tmux".
+    """
     place = terminal or "no tmux"
     if position:
         place = position.removesuffix(".0")  # a window's first pane needs no number

@@ -20,10 +20,11 @@ class NoMatch(Refused):
 
 
 def resolve(target: str, snapshot: Snapshot, *groups: Sequence[SessionT]) -> SessionT:
-    """Return the session that the target means, from the first of the `groups` that has it.
+    """Return the session that the TARGET means, from the first of the `groups` that has it.
 
-    Raises NoMatch if it means no session. Raises Refused if it is ambiguous, or if it means a
-    session that is in none of the groups.
+    The target is matched against the whole snapshot, as in `possible_matches`. `groups` are the
+    sessions that the caller accepts, such as `snapshot.lost`. Raises NoMatch if it means no
+    session, and Refused if it is ambiguous or means a session that is in none of the groups.
     """
     # The meaning is settled among all known sessions, running or not. So the name of a session
     # that has exited is refused, and is never tried as a place or as the start of an id.
@@ -89,7 +90,7 @@ def normalize_spaces(name: str) -> str:
 
 
 def target_of(session: AnySession) -> str:
-    """Return a TARGET that means only this session."""
+    """Return the session's exact TARGET: the `key` of a `Session`, or the `id` of an `Absent`."""
     return session.key if isinstance(session, Session) else session.id
 
 
@@ -106,6 +107,7 @@ def all_sessions_in(snapshot: Snapshot) -> list[AnySession]:
 
 
 def is_running(session: AnySession) -> bool:
+    """Return True unless the session has crashed, or was lost or closed."""
     return isinstance(session, Session) and session.activity is not Activity.CRASHED
 
 
@@ -135,7 +137,10 @@ def _single_match(target: str, matches: Sequence[SessionT]) -> SessionT:
 
 
 def _place_names(session: AnySession) -> list[str]:
-    """Return the names for the session's place: pane id, position, window and tmux session."""
+    """Return the TARGETs that name the session's place, such as "%3", "work:1.0", "work:1", "work".
+
+    Those are its pane's id, its position, its window and its tmux session, where they are known.
+    """
     places = []
     if isinstance(session, Session):
         places.append(session.pane)
@@ -151,8 +156,8 @@ def _completion_for(
 ) -> str:
     """Return the easiest TARGET to type for the session.
 
-    That is its title or name, if it needs no shell quoting and only closed sessions share it.
-    Otherwise it is the start of the session's id, or its process key.
+    That is its title or name, if that needs no shell quoting and matches no other `known` session,
+    apart from `closed` ones. Otherwise it is the start of its id or, without an id, its key.
     """
     for word in (session.title, session.name):
         if _NEEDS_NO_QUOTING.fullmatch(word):
@@ -173,14 +178,17 @@ def _no_match_message(target: str, candidates: Sequence[AnySession]) -> str:
 
 
 def _list_choices(candidates: Sequence[AnySession], limit: int) -> str:
-    """Return a list of up to `limit` sessions, each as a TARGET followed by its label."""
+    """Return one string that lists up to `limit` sessions, each as a TARGET and then its label."""
     ids = [session.id or "" for session in candidates]
     choices = [f"{_unique_target(session, ids)} {session.label}" for session in candidates]
     return join_names(choices, limit)
 
 
 def _unique_target(session: AnySession, ids: list[str]) -> str:
-    """Return a TARGET that picks the session out of `ids`: its short id, its id, or its key."""
+    """Return the shortest TARGET that tells the session apart: its short id, its id, or its key.
+
+    `ids` are the conversation ids of all the sessions to choose from, including this one.
+    """
     if not session.id or ids.count(session.id) != 1:
         return target_of(session)
     short_id = session.id[:_SHORT_ID_LENGTH]

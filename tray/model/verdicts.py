@@ -75,7 +75,7 @@ class TurnState(NamedTuple):
 
     @classmethod
     def parse(cls, name: object, since: float) -> Self:
-        """Parse a stored turn. An unknown name, as from a later release, gives a turn of None."""
+        """Return the state for a turn's stored `name`. An unknown name gives a `turn` of None."""
         return cls(_TURNS_BY_NAME.get(str(name)), since)
 
 

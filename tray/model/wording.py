@@ -128,7 +128,10 @@ def hint_of(session: Session, *, include_place: bool = True) -> str | None:
 
 
 def _verdict_hint(session: Session, *, include_place: bool) -> str | None:
-    """Return the advice for the session's verdict, adapted to the rest of its state."""
+    """Return the advice for the session's verdict, adapted to the rest of its state.
+
+    Return None if there is nothing to advise, as for a session that is healthy or starting.
+    """
     if is_stalled_by_limit(session):
         return usage_limit_hint(session)
     if session.starting:
@@ -183,7 +186,7 @@ def usage_limit_hint(session: Session) -> str:
 
 
 def reconnect_obstacle_hint(session: Session) -> str | None:
-    """Return what delays or prevents Reconnect or Take back, or None if nothing does.
+    """Return advice on what delays or prevents Reconnect or Take back, or None if nothing does.
 
     The text replaces the usual advice to press that button.
     """
@@ -215,12 +218,15 @@ def reconnect_obstacle_hint(session: Session) -> str | None:
 
 
 def _reconnect_by_hand_hint(session: Session, button: str, past_tense: str) -> str:
-    """Return the advice for a session that claude-tray has no way to reconnect."""
+    """Return the advice to run `/remote-control` by hand, where claude-tray cannot do it.
+
+    `button` is "Reconnect" or "Take back", and `past_tense` is "reconnected" or "taken back".
+    """
     by_hand = f"Run {commands.RECONNECT} in it."
     if session.can(Ability.KEY):
         return f"{by_hand} After `{paths.APP} setup`, {button} does that."
     hint = f"{by_hand} It cannot be {past_tense} from here: {session.refusal}."
-    if session.terminal == KITTY:
+    if session.terminal == KITTY:  # "open one" means a way in, which in kitty is its socket
         hint += f" `{paths.APP} doctor` says how to open one."
     return hint
 
@@ -234,7 +240,10 @@ def held_back_resume_hint(held_back: Sequence[AnySession]) -> str:
 
 
 def is_stalled_by_limit(session: Session) -> bool:
-    """Return True if a usage limit decides the verdict, whether or not the session will go on."""
+    """Return True if the session is at a usage limit, and its verdict is `api_stalled`.
+
+    It makes no difference whether the session will go on by itself after the reset.
+    """
     return has_hit_a_limit(session) and session.verdict is Verdict.API_STALLED
 
 
@@ -247,7 +256,11 @@ def has_hit_a_limit(session: Session) -> bool:
 
 
 def state_of(session: Session) -> str:
-    """Return the session's state in a few words. For a healthy session, that is its turn."""
+    """Return the session's state in a few words, such as "logged out" or "crashed, cut off".
+
+    For a healthy session that is what it is doing, such as "working". "open twice" and "flags
+    lost" replace the words for a healthy session, and follow those for any other.
+    """
     problems = []
     if session.also_open_in:
         problems.append("open twice")
@@ -295,9 +308,10 @@ def _healthy_state(session: Session) -> str:
 
 
 def link_label(session: Session) -> str:
-    """Return "connected", "local only" or "teammate" for a healthy session, and otherwise "".
+    """Return "connected", "local only" or "teammate" for a green verdict, and otherwise "".
 
-    This goes beside `state_of`, which gives only the turn of a healthy session.
+    A stale session also gives "". The label goes beside `state_of`, which gives only the turn of a
+    healthy session.
     """
     if COLOURS[session.verdict] is not Colour.GREEN or session.stale:
         return ""
@@ -334,7 +348,10 @@ def quoted_reply(session: Session) -> str:
 
 
 def background_text(session: Session) -> str:
-    """Return what still runs after the session's reply, or else when it next runs, or else ""."""
+    """Return "still running: ..." for the session's background work, or else "next runs at ...".
+
+    Return "" if nothing runs in the background and nothing is scheduled.
+    """
     if running := session.still_running:
         descriptions = [work.description for work in running]
         return f"still running: {join_names(descriptions, 3)}"
@@ -342,14 +359,17 @@ def background_text(session: Session) -> str:
 
 
 def label_with_task(session: AnySession | Outcome, task_length: int = 60) -> str:
-    """Return the session's label and its task, which distinguishes sessions in the same folder."""
+    """Return the label and the task, if there is one, such as "api (work:1) · Fix the login".
+
+    The task is cut to `task_length` characters.
+    """
     if not session.task:
         return session.label
     return f"{session.label} · {one_line(session.task, task_length)}"
 
 
 def message_of(outcome: Outcome) -> str:
-    """Return the outcome's message, with a note if the tray will act on it later."""
+    """Return the outcome's message, followed by `PENDING_NOTE` if the tray will act later."""
     return f"{outcome.message}. {PENDING_NOTE}" if outcome.pending else outcome.message
 
 
@@ -406,7 +426,7 @@ class ListedSession(NamedTuple):
 
     @property
     def name(self) -> str:
-        """The name to show, which is indented under a lead."""
+        """The session's title, after "↳" if it is listed under its lead."""
         return f"↳ {self.session.title}" if self.lead else self.session.title
 
 
@@ -436,7 +456,7 @@ def with_teammates_indented(sessions: Sequence[Session]) -> list[ListedSession]:
 def account_labels(sessions: Sequence[Session]) -> dict[str, str]:
     """Return a short label for each Claude home, by path, on hosts that use more than one.
 
-    The labels are the folders' names, or their paths if two of the names are the same.
+    The labels are the folders' names. If any two of those are the same, all labels are paths.
     """
     in_use = {(session.host, session.home) for session in sessions}
     hosts = [host for host, _ in in_use]
@@ -461,6 +481,7 @@ def terminal_wait_lines(lost: Sequence[Absent]) -> list[str]:
 
 
 def _group_name(group: Group) -> str:
+    """Return the words for a group that follow a count, such as "need you" or "working"."""
     return _GROUP_NAMES.get(group, group.name.lower())
 
 

@@ -36,9 +36,10 @@ T = TypeVar("T")
 
 
 def save(session: Session, path: Path, *, keep_text: bool = False) -> None:
-    """Write the session's observation to a JSON file. Raises Refused if it is not running.
+    """Write the session's observation to a JSON file, replacing any file at `path`.
 
-    The text of the conversation is blanked out, unless `keep_text` is set.
+    The text of the conversation is blanked out, unless `keep_text` is set. Raises Refused if the
+    session is not running on this machine, and OSError if the file cannot be written.
     """
     seen = session.observation
     if seen is None or seen.process == "gone":
@@ -100,9 +101,10 @@ def _pane_json(pane: Pane, screen: Screen | None) -> dict[str, Any]:
 
 
 def load_capture(source: str | os.PathLike[str] | Mapping[str, Any]) -> Observation:
-    """Return the observation in a file that `explain --save` wrote, or in that file's parsed JSON.
+    """Return the observation in a capture, which `explain --save` wrote.
 
-    Raises TrayError, naming the cause, for anything else.
+    `source` is the file's path, or its parsed JSON. Raises TrayError, naming the cause, if the file
+    cannot be read or is not a valid capture.
     """
     name = "the capture" if isinstance(source, Mapping) else os.fspath(source)
     try:
@@ -156,7 +158,7 @@ def _parse_capture(capture: object) -> Observation:
 
 
 def _parse_session_file(capture: Mapping[str, Any]) -> SessionFile | None:
-    """Return the capture's session file, or None if it has none."""
+    """Return the capture's session file, or None if it has none. Raises ValueError if invalid."""
     file_json = _field(capture, "session_file", dict, default={})
     if not file_json:
         return None
@@ -167,6 +169,10 @@ def _parse_session_file(capture: Mapping[str, Any]) -> SessionFile | None:
 
 
 def _parse_home_state(context: Mapping[str, Any]) -> HomeState:
+    """Return the login time, network state and submit key in a capture's "context" object.
+
+    No reconnect key is bound in the result. Raises ValueError if a field has the wrong type.
+    """
     can_submit = _field(context, "can_submit", int, default=1)
     return HomeState(
         key_bindings=KeyBindings(submit=ENTER if can_submit else None),
@@ -199,7 +205,10 @@ def _parse_pane(pane_json: Mapping[str, Any]) -> Pane:
 
 
 def _parse_screen(rows: list[str], pane_json: Mapping[str, Any]) -> Screen:
-    """Return the screen with these rows, and with the pane's width and cursor."""
+    """Return the screen with these rows, and with the pane's width and cursor.
+
+    Raises ValueError if `pane_json` lacks those, or has them with the wrong type.
+    """
     has_alternate = pane_json.get("alternate_on") is not None
     capture = Capture(
         text="\n".join(rows) + "\n",
@@ -240,5 +249,5 @@ def _list_field(
 
 
 def _bool_field(data: Mapping[str, Any], key: str) -> bool:
-    """Return a field that holds a boolean or an integer. A missing field is False."""
+    """Return `data[key]` as a bool, or False if missing. Raises ValueError unless a bool or int."""
     return bool(_field(data, key, int, default=0))

@@ -46,9 +46,11 @@ def all_transcripts(homes: Iterable[Path]) -> list[Path]:
 def transcript_for(
     target: str, snapshot: Snapshot, homes: Sequence[Path], records: Mapping[str, Record]
 ) -> Path:
-    """Return the transcript of the session that a TARGET names, or of the id that it starts.
+    """Return the transcript's path for a TARGET, or for the start of any conversation's id.
 
-    Raises NoMatch if nothing matches, and Refused if the target is ambiguous or has no transcript.
+    A session in the snapshot that the target names in full comes before the transcripts in `homes`.
+    `records` only help to say why a transcript is missing. Raises NoMatch if nothing matches, and
+    Refused if the target is ambiguous or has no transcript.
     """
     if not targets.exact_matches(target, targets.all_sessions_in(snapshot)):
         try:
@@ -92,9 +94,10 @@ def _transcript_by_id(prefix: str, homes: Sequence[Path]) -> Path:
 
 
 def _refuse_if_deleted(prefix: str, homes: Sequence[Path]) -> None:
-    """Raise Refused if the prompt history has an id with this prefix, which has no transcript.
+    """Raise Refused, saying that its transcript is gone, if the prompt history has such an id.
 
-    The history outlasts the transcripts, so the `history` command can show such ids.
+    Call this only once no transcript's id starts with `prefix`. The history outlasts the
+    transcripts, so the `history` command can show ids whose transcript has been deleted.
     """
     if len(prefix) < targets.SHORTEST_PREFIX or not SESSION_ID.fullmatch(prefix):
         return
@@ -132,9 +135,10 @@ def summary_without_transcript(session: Session) -> Summary:
 
 
 def record_from_id_prefix(prefix: str, homes: Sequence[Path]) -> Record:
-    """Return a record for the conversation whose id starts with `prefix`, from its transcript.
+    """Return an unsaved, closed record for the conversation whose id starts with `prefix`.
 
-    Raises NoMatch if there is none, and Refused if it is ambiguous, deleted or a teammate's.
+    It is made from the transcript alone. Raises NoMatch if there is none, and Refused if the prefix
+    is ambiguous, or the conversation has been deleted or is a teammate's.
     """
     path = _transcript_by_id(prefix, homes)
     if was_written_by_a_teammate(path):
@@ -143,7 +147,10 @@ def record_from_id_prefix(prefix: str, homes: Sequence[Path]) -> Record:
 
 
 def record_from_summary(summary: Summary) -> Record:
-    """Return a closed record with what a transcript alone says. It has no flags and no pane."""
+    """Return an unsaved, closed record with what a transcript alone says: no flags and no pane.
+
+    This reads the end of the transcript, to find the folder to resume in.
+    """
     home = summary.path.parents[2]  # the path is HOME/projects/SLUG/ID.jsonl
     cwd = _folder_to_resume_in(summary)
     name = summary.title or os.path.basename(cwd) or summary.id[:_SHORT_ID_LENGTH]
@@ -160,9 +167,10 @@ def record_from_summary(summary: Summary) -> Record:
 
 
 def _folder_to_resume_in(summary: Summary) -> str:
-    """Return the worktree or project folder that the conversation ended in, or else its first.
+    """Read the end of the transcript, and return the folder to resume its conversation in.
 
-    A transcript follows every `cd`, so its last folder can be anywhere.
+    That is the root of the worktree that it ended in, or its last folder if the transcript is filed
+    under that project. Otherwise it is its first folder, or "", since a `cd` can lead anywhere.
     """
     last_cwd = ""
     for event in events_from_end(summary.path):
@@ -170,7 +178,7 @@ def _folder_to_resume_in(summary: Summary) -> str:
             last_cwd = event.cwd
             break
 
-    if WORKTREES in last_cwd:
+    if WORKTREES in last_cwd:  # cut off any subfolder below the worktree's root
         repository, _, inside = last_cwd.partition(WORKTREES)
         worktree_name, _, _ = inside.partition("/")
         return repository + WORKTREES + worktree_name

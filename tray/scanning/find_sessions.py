@@ -48,7 +48,7 @@ class FoundSessions(NamedTuple):
     observations: list[Observation]
     server_list: ServerList
     panes: dict[int, Pane]  # every pane, by the pid of its process
-    viewers: ViewersByPane  # for each pane, the viewer who last pressed a key
+    viewers: ViewersByPane  # for each pane, the viewer who typed last
     blind_spots: list[str]
 
 
@@ -100,10 +100,11 @@ class SessionFinder:
         markers: Markers,
         recorded_keys: Collection[str],
     ) -> FoundSessions:
-        """Find and observe every session, in these Claude homes and in any other that is in use.
+        """Find and observe every session, by reading its files and capturing its screen.
 
-        `recorded_addresses` are the terminal servers that the ledger knows of. `recorded_keys` are
-        the keys of the processes that it takes to be running.
+        Besides `homes`, this reads the default Claude home and any that a session is seen to use.
+        `recorded_addresses` are the terminal servers that the ledger knows of, and `recorded_keys`
+        the processes that it takes to be running. An unreadable folder or server is a blind spot.
         """
         began_at = self._clock.now()
         blind_spots: list[str] = []
@@ -127,7 +128,8 @@ class SessionFinder:
             sessions, panes=panes, old_readers=old_readers, now=began_at
         )
         if any(session.reader.home not in self.homes for session in without_files):
-            # Its file may be in a home that was not read. The next round includes that home.
+            # Its file may be in a home that was not read. The second call adds that home, since it
+            # takes the homes in use from the readers that this call has registered.
             return self.find(
                 self.homes,
                 recorded_addresses=recorded_addresses,
@@ -153,7 +155,7 @@ class SessionFinder:
         )
 
     def _set_homes(self, homes: set[Path]) -> None:
-        """Choose the Claude homes whose `sessions/` folders are read."""
+        """Set `homes`, the Claude homes to read, with one `SessionFolder` for each real folder."""
         if homes == self.homes:
             return
         self.homes = homes
@@ -167,7 +169,10 @@ class SessionFinder:
         }
 
     def _reader_for(self, process: Process, old_readers: ReadersByKey) -> SessionReader:
-        """Return the process's reader from the last scan, or a new one. Keep it for the next."""
+        """Register a reader for the process in this scan, and return it: its old one, or a new one.
+
+        From then on the process counts as found, and its reader is kept for the next scan.
+        """
         reader = old_readers.get(process.key) or SessionReader(process, self._terminals)
         self._readers[process.key] = reader
         return reader
@@ -175,9 +180,10 @@ class SessionFinder:
     def _find_by_files(
         self, old_readers: ReadersByKey, blind_spots: list[str]
     ) -> list[_SessionProcess]:
-        """Return the live sessions that have a session file, still without their panes.
+        """Register and return the live sessions that have a session file, still without panes.
 
-        This also notes the files that dead processes left, and adds to `blind_spots`.
+        This also keeps the files of dead processes for `_find_defunct`, and appends any unreadable
+        folder to `blind_spots`.
         """
         matches = self._file_matcher.match(self._read_session_files(blind_spots))
         self._orphaned_files = [file for file in matches.orphaned if file.pane]
@@ -190,7 +196,7 @@ class SessionFinder:
         return sessions
 
     def _read_session_files(self, blind_spots: list[str]) -> Iterable[SessionFile]:
-        """Yield the files of terminal and editor sessions. An unreadable folder is a blind spot."""
+        """Yield the files of interactive and editor sessions, appending errors to `blind_spots`."""
         for folder in self._folders.values():
             try:
                 for file in folder.read():
@@ -207,10 +213,11 @@ class SessionFinder:
         old_readers: ReadersByKey,
         now: float,
     ) -> list[_SessionProcess]:
-        """Return the Claude Code processes in front in the panes that `sessions` do not occupy.
+        """Register and return the Claude Code processes in the panes that hold none of `sessions`.
 
-        They have no session file: Remote Control servers, and sessions that are starting or at a
-        start-up dialog. A pane is searched again only if it may have printed since the last scan.
+        Those processes have no session file: Remote Control servers, and sessions that are starting
+        or at a start-up dialog. The pane of a suspended session is searched too. A pane is searched
+        again only if it may have printed since the last scan.
         """
         occupied = {
             session.pane.pid for session in sessions if session.pane and not session.process.stopped
@@ -236,7 +243,10 @@ class SessionFinder:
     def _find_with_bad_files(
         self, recorded_keys: Collection[str], panes: dict[int, Pane], old_readers: ReadersByKey
     ) -> list[_SessionProcess]:
-        """Return the live sessions, not yet found, whose session file is damaged or has gone."""
+        """Register and return the live sessions, not yet found, whose file is damaged or has gone.
+
+        The pids in the names of unreadable files are tried, and the ledger's `recorded_keys`.
+        """
         candidates = [
             processes.by_pid(pid) for folder in self._folders.values() for pid in folder.unreadable
         ]
@@ -256,7 +266,11 @@ class SessionFinder:
     def _find_defunct(
         self, sessions: list[_SessionProcess], old_readers: ReadersByKey
     ) -> list[_SessionProcess]:
-        """Return dead sessions whose pane may still tell the user that `fg` brings them back."""
+        """Register and return dead sessions whose leftover file names a pane with no other session.
+
+        Such a pane may still say that Claude Code is suspended, and that `fg` brings it back.
+        `_observe` drops those whose pane does not.
+        """
         if not self._orphaned_files:
             return []
         occupied = {session.pane for session in sessions}
@@ -273,9 +287,10 @@ class SessionFinder:
         return defunct
 
     def _last_output_time(self, pane: Pane, now: float) -> int | None:
-        """Return the second in which the pane last printed, or None if that cannot be relied on.
+        """Return the Unix time, in whole seconds, at which the pane last printed.
 
-        The current second gives None, since more output within it would go unnoticed.
+        Return None if the terminal does not say, or if that time is the current second or just
+        ahead of it: further output in that second would not change the time, and would be missed.
         """
         printed_at = self._server_list.listings[pane.socket].printed_at.get(pane.id)
         if printed_at is None or int(now) <= printed_at <= now + _CLOCK_SLACK_SECONDS:
@@ -285,9 +300,10 @@ class SessionFinder:
     def _read_screens_and_transcripts(
         self, sessions: list[_SessionProcess], now: float
     ) -> list[ServerFault]:
-        """Bring each session's reader up to date. Return the faults of the servers that failed.
+        """Update the screen and transcript in each session's reader. Return any capture faults.
 
         The screens are captured in a thread for each server, while this thread reads transcripts.
+        It then waits for every capture.
         """
         requests_by_server = self._screens_to_capture(sessions, now)
         faults: list[ServerFault] = []
@@ -305,7 +321,10 @@ class SessionFinder:
     def _screens_to_capture(
         self, sessions: list[_SessionProcess], now: float
     ) -> dict[tuple[str, str], list[_CaptureRequest]]:
-        """Return a request for each screen that may have changed, by terminal name and socket."""
+        """Return a request for each screen that may have changed, by terminal name and socket.
+
+        Panes on a server that could not be listed are left out.
+        """
         requests: dict[tuple[str, str], list[_CaptureRequest]] = defaultdict(list)
         for _, reader, file, pane in sessions:
             if pane is None or _server_fault_at(pane, self._server_list):
@@ -324,7 +343,11 @@ class SessionFinder:
         *,
         faults: list[ServerFault],
     ) -> None:
-        """Capture one server's screens into their readers. A failure is added to `faults`."""
+        """Capture one server's screens into their readers. A failure is appended to `faults`.
+
+        A pane that gives no capture loses its screen. If the server does not answer, or the error
+        is an unexpected one, the readers are left as they were.
+        """
         pane_ids = {request.pane_id for request in requests}
         try:
             captures = self._terminals.named(terminal).capture(socket, pane_ids)
@@ -349,7 +372,7 @@ class SessionFinder:
             reader.screen_stamp = screen_stamp if capture else None
 
     def _may_still_have_panes(self, terminal: str, socket: str, pane_ids: set[str]) -> bool:
-        """Return True if the server still has any of these panes, or cannot be asked."""
+        """List the server's panes again. Return True if any of these is open, or if that fails."""
         try:
             open_panes = self._terminals.panes_at(terminal, socket)
         except TerminalError:
@@ -359,7 +382,10 @@ class SessionFinder:
     def _observe(
         self, sessions: list[_SessionProcess], server_list: ServerList, markers: Markers
     ) -> list[Observation]:
-        """Return the observations. A dead session counts only if its pane says "suspended"."""
+        """Refresh the home states, and return an observation of each session from its reader.
+
+        A dead session is left out, unless its pane says "suspended".
+        """
         self._home_states.refresh()
         observations = []
         for process, reader, file, pane in sessions:
@@ -387,7 +413,7 @@ def _panes_by_pid(server_list: ServerList) -> dict[int, Pane]:
 
 
 def _latest_viewers(server_list: ServerList) -> ViewersByPane:
-    """Return, for each pane that is in view, the viewer who last pressed a key."""
+    """Return, for each pane that a viewer is showing, the viewer who typed last."""
     latest: ViewersByPane = {}
     for socket, pane_list in server_list.listings.items():
         for viewer in pane_list.viewers:
@@ -398,7 +424,7 @@ def _latest_viewers(server_list: ServerList) -> ViewersByPane:
 
 
 def _server_fault_at(place: Pane | Address | None, server_list: ServerList) -> str | None:
-    """Return why the server of this pane or address cannot be asked, or None if it can."""
+    """Return why the server of this pane or address could not be asked, or None if it could."""
     if place and server_list.faults:
         return server_list.fault_cause(place.socket, place.server)
     return None
@@ -431,7 +457,9 @@ def _defunct_process(file: SessionFile) -> Process:
 def _search_pane(pane: Pane, last_job_key: str | None) -> tuple[str | None, Process | None]:
     """Return the key of the pane's foreground job, and the interactive Claude Code in that job.
 
-    Either is None if there is none. `last_job_key` is the job that the last search found.
+    Either is None if there is none. `last_job_key` is the foreground job of the last search. If the
+    job is a wrapper script or a sandbox, the processes under it are searched too, but only if it is
+    not that job, or is younger than `_WRAPPER_START_SECONDS`.
     """
     pane_process = processes.by_pid(pane.pid)
     group = processes.foreground_group(pane_process) if pane_process else -1
@@ -452,6 +480,7 @@ def _search_pane(pane: Pane, last_job_key: str | None) -> tuple[str | None, Proc
             continue
         process = processes.by_pid(pid)
         invocation = flags.parse_invocation(*command)
+        # A sandbox may give Claude Code a terminal session of its own, with another leader.
         is_in_front = process and (process.group == group or process.leader != job.leader)
         if is_in_front and (invocation.kind != "other" or invocation.attached_to):
             return job.key, process
@@ -487,7 +516,10 @@ class _FileMatcher:
         self._process_keys: dict[_FileIdentity, str] = {}
 
     def match(self, files: Iterable[SessionFile]) -> _FileMatches:
-        """Pair each file with its process. A file whose pid has been reused is left out."""
+        """Pair each file with its process, and remember the pairs for the next call.
+
+        A file whose pid no process has is orphaned. One whose pid has been reused is left out.
+        """
         old_keys = self._process_keys
         self._process_keys = {}
         live: dict[str, tuple[Process, SessionFile]] = {}
@@ -517,7 +549,7 @@ def _writer_by_pid(file: SessionFile) -> Process | None:
 
 
 def _writer_in_a_sandbox(file: SessionFile, sandboxed: list[Process]) -> Process | None:
-    """Return the process that wrote the file under the pid that it has inside its sandbox."""
+    """Return the one of `sandboxed` that wrote the file, by its pid inside the sandbox, or None."""
     for process in sandboxed:
         if confinement.inner_pid(process.pid) == file.pid and file.belongs_to(process):
             return process
@@ -528,10 +560,11 @@ def _writer_in_a_sandbox(file: SessionFile, sandboxed: list[Process]) -> Process
 
 
 def _join_background_sessions_to_panes(observations: list[Observation]) -> list[Observation]:
-    """Return the observations, with each background session and its front processes as one.
+    """Return the observations, with each background session in place of its front processes.
 
     A front process shows a background session in a pane: either the conversation moved out of it,
-    or it was attached later. The background session takes the pane of its first front process.
+    or it was attached later. The background session takes the pane of its first front process. A
+    process that was started only to attach is left out even if its session was not found.
     """
     fronts = [seen for seen in observations if _job_shown_by(seen)]
     if not fronts:
@@ -551,7 +584,7 @@ def _join_background_sessions_to_panes(observations: list[Observation]) -> list[
 
 
 def _job_shown_by(seen: Observation) -> str | None:
-    """Return the id or name of the background job that this process is a front for, or None."""
+    """Return the id or name of the background job that this process shows in its pane, or None."""
     return seen.file.parked_job_id if seen.file else seen.invocation.attached_to
 
 

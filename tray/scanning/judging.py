@@ -77,10 +77,10 @@ class SessionJudge:
         other_machines_keys: Collection[str],
         now: float,
     ) -> JudgedSessions:
-        """Judge every session that was found. Nothing is stored until `save` is called.
+        """Judge every session that was found, and cache the results for the next scan.
 
-        `other_machines_keys` are the keys of processes on other machines that share the store.
-        Their rows are left alone.
+        Nothing is stored until `save` is called. `other_machines_keys` are the keys of processes on
+        other machines that share the store. Their rows are never deleted as dead.
         """
         self._other_machines_keys = other_machines_keys
         memories = self._memory_table.read()
@@ -111,9 +111,9 @@ class SessionJudge:
         )
 
     def save(self, judged: JudgedSessions) -> bool:
-        """Store the changed memories, and delete the rows of dead processes.
+        """Store the changed memories, and delete dead processes' memories and reconnect attempts.
 
-        Return False, with no memory stored, if another process has changed one of them meanwhile.
+        Return False, with no memory changed, if another process has written one of them meanwhile.
         """
         self._attempts_table.update(self._dead_process_deletions)
         return self._memory_table.compare_and_swap(judged.stored_memories, judged.memory_changes)
@@ -121,7 +121,10 @@ class SessionJudge:
     def judge_alone(
         self, seen: Observation, viewer: Viewer | None, records: Mapping[str, Record]
     ) -> Session:
-        """Judge one session between two scans. The result is neither cached nor stored."""
+        """Judge one session between two scans, as of `seen.now`, without caching or storing it.
+
+        `viewer` is whoever last typed in the session's pane, if the terminal says.
+        """
         entry = self._judge_session(
             seen,
             cached=None,
@@ -144,10 +147,11 @@ class SessionJudge:
         records: Mapping[str, Record],
         now: float,
     ) -> _CacheEntry:
-        """Judge one session. If nothing has changed, the result holds the cached `Session` itself.
+        """Judge one session, including its turn, and return its new cache entry. Store nothing.
 
-        `attempts` are claude-tray's own reconnect attempts, and `viewer` is whoever last pressed a
-        key in the session's pane.
+        If nothing has changed, the entry holds the `Session` object of `cached`. `attempts` are
+        claude-tray's own reconnect attempts, and `viewer` is whoever last typed in the pane. This
+        may ask the desktop which window has the focus.
         """
         # The verdict, and all else that follows from the observation.
         was_just_tried = (
@@ -221,7 +225,10 @@ class SessionJudge:
 
 
 def _has_not_expired(cached: _CacheEntry, now: float) -> bool:
-    """Return True unless time could have changed the judgement, or the clock was set back."""
+    """Return False if time alone may have changed the cached judgement, or the clock went back.
+
+    A session that could not be judged has always expired.
+    """
     seen = cached.session.observation
     return seen is not None and now >= seen.now and not cached.may_change
 
@@ -253,18 +260,20 @@ def _may_change(session: Session) -> bool:
 
 
 def _last_tty_input(seen: Observation) -> float:
-    """Return when the kernel last saw input on the session's tty, in place of a viewer's keystroke.
+    """Return roughly when the user last typed at the session's tty, as a Unix time, or 0.
 
-    Return 0 in an editor, and where the terminal lists its viewers itself.
+    This is the fallback for a terminal that does not list its viewers. It is 0 if unknown, in an
+    editor, and in a pane that can be captured, whose terminal is taken to list them.
     """
     lists_viewers = seen.pane is not None and Ability.CAPTURE in seen.pane.abilities
     return 0 if lists_viewers or seen.editor else ttys.last_input_time(seen.pid)
 
 
 def _with_turn(session: Session, record: Record | None, input_at: float) -> Session:
-    """Return the session with its turn and last words set, or the same object if they still hold.
+    """Return a copy of the session with `turn`, `turn_since` and `last_words` brought up to date.
 
-    `input_at` is when the user last typed at the session.
+    `input_at` is when the user last typed at the session, or 0. The same object is returned if the
+    turn and its start are unchanged, or if the session has no observation.
     """
     seen = session.observation
     if seen is None:
@@ -286,9 +295,10 @@ def _with_turn(session: Session, record: Record | None, input_at: float) -> Sess
 
 
 def _is_in_view(viewer: Viewer, seconds_since_input: float) -> bool:
-    """Return True if the viewer's window has the focus.
+    """Return True if the viewer's window has the focus, asking the desktop if need be.
 
-    If neither the terminal nor the desktop reports the focus, a very recent keystroke stands in.
+    If neither the terminal nor the desktop reports the focus, the window is taken to have it for
+    `_SURELY_IN_VIEW_SECONDS` after a keystroke.
     """
     if viewer.has_focus is False:
         return False

@@ -19,9 +19,10 @@ from tray.model.observation import LedgerIdentity
 def with_ids_from_the_ledger(
     observations: list[Observation], records: Mapping[str, Record], clock: Clock
 ) -> list[Observation]:
-    """Return the observations, with `known_as` set where no session file gives the id.
+    """Return the observations, with `known_as` set on two kinds that have no session file.
 
-    That applies to Remote Control servers, and to sessions in sandboxes that have lost their file.
+    A Remote Control server gets the id of its record, or a new id. A session in a sandbox gets the
+    id and name of its record, if it has one. Nothing is stored.
     """
     if all(seen.file for seen in observations):
         return observations
@@ -44,7 +45,7 @@ def with_ids_from_the_ledger(
 
 
 def _record_run_by(seen: Observation, running: list[Record], clock: Clock) -> Record | None:
-    """Return the record that has the observed process's key, or None."""
+    """Return the one of the `running` records that has this process's key in this boot, or None."""
     for record in running:
         if new_record.is_run_by(record, seen.key, clock):
             return record
@@ -52,9 +53,10 @@ def _record_run_by(seen: Observation, running: list[Record], clock: Clock) -> Re
 
 
 def _record_of_sandboxed(seen: Observation, running: list[Record], clock: Clock) -> Record | None:
-    """Return the record of a session that has another pid inside its sandbox, or else None.
+    """Return the running record of a session that has another pid inside its sandbox, or None.
 
-    Sandboxes give their sessions the same pid, so these overwrite each other's session file.
+    Sessions in different sandboxes can have the same inner pid, and then overwrite each other's
+    session file. The record is found by the process key, or else by the start time alone.
     """
     process = processes.by_key(seen.key)
     if process is None or confinement.inner_pid(seen.pid) == seen.pid:
@@ -70,9 +72,11 @@ def _record_of_sandboxed(seen: Observation, running: list[Record], clock: Clock)
 def _choose_server_id(seen: Observation, records: Mapping[str, Record], taken: set[str]) -> str:
     """Return an id, not among `taken`, for a Remote Control server that has no running record.
 
-    Such a server has no id itself. It takes over an earlier server's record in its folder, if it
-    was resumed from that or has the same flags. Otherwise it is numbered within its folder.
+    Claude Code gives such a server no id. It gets that of an earlier server's record in its home
+    and folder, if it was resumed from that record or has the same flags. Otherwise it gets the
+    first free `_numbered_server_id`.
     """
+    # A server that claude-tray resumed has the id of its record in this variable.
     resumed_id = processes.environ(seen.pid, [SERVER_RECORD_VARIABLE]).get(
         SERVER_RECORD_VARIABLE, ""
     )
@@ -97,6 +101,9 @@ def _choose_server_id(seen: Observation, records: Mapping[str, Record], taken: s
 
 
 def _numbered_server_id(seen: Observation, number: int) -> str:
-    """Return the fixed id of the Remote Control server with this number in its home and folder."""
+    """Return a UUID that depends only on the server's Claude home, its folder and `number`.
+
+    `number` tells apart the Remote Control servers in one folder, from 0 up.
+    """
     place = os.fsencode(f"{seen.home}\0{seen.cwd}").hex()
     return str(uuid.uuid5(uuid.NAMESPACE_URL, f"{place} {number}" if number else place))

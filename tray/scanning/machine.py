@@ -79,6 +79,10 @@ class Machine:
     def __init__(
         self, rules: Sequence[Rule] = DEFAULT_RULES, terminals: Terminals | None = None
     ) -> None:
+        """Set up the store, settings and ledger, first migrating a Mac's legacy files. Do not scan.
+
+        `rules` decide the verdicts that are shown. `terminals` defaults to all the supported ones.
+        """
         self.rules = tuple(rules)
         self.store = Store()
         self.clock = Clock()
@@ -106,7 +110,11 @@ class Machine:
         self._last_scan: Scan | None = None
 
     def scan_only(self) -> Scan:
-        """Judge every session, and work out what became of those that are gone. Store nothing."""
+        """Find and judge every session, and work out what became of those that are gone.
+
+        This rereads the settings, and the result becomes `last_scan`. Nothing is written to the
+        store until the result is passed to `save`.
+        """
         with self._scan_lock():
             config = self.settings.refresh()
             homes = {*config.homes, *self.ledger.homes()}
@@ -150,8 +158,8 @@ class Machine:
     def save(self, scan: Scan) -> bool:
         """Write a scan's changes to the store. Return False if the scan should be repeated.
 
-        That is so if another process wrote first, or if the scan found a new login, which affects
-        the other sessions of that Claude home.
+        That is so if another process wrote first, in which case only some changes may have been
+        stored, or if the scan found a new login, which affects the other sessions of that home.
         """
         with self._scan_lock():
             self.store.upgrade_if_old()
@@ -162,7 +170,10 @@ class Machine:
             return ledger_was_saved and memories_were_saved and not has_a_new_login
 
     def scan_and_save(self) -> Scan:
-        """Scan and store the result. Repeat that a few times if the result is out of date."""
+        """Scan and store the result, up to `_MAX_SCAN_TRIES` times until `save` returns True.
+
+        Return the last scan, even if it could not be saved.
+        """
         with self._scan_lock():
             for _ in range(_MAX_SCAN_TRIES):
                 scan = self.scan_only()
@@ -173,7 +184,8 @@ class Machine:
     def take_snapshot(self) -> Snapshot:
         """Scan and save, and return the snapshot with the warnings of the settings and the store.
 
-        Call this only to show the result to the user: a warning of a past event is returned once.
+        This clears the store's notice of past damage, so that warning is returned only once. Call
+        this only to show the result to the user.
         """
         snapshot = self.scan_and_save().snapshot
         past_event = self.store.damage_notice
@@ -187,14 +199,15 @@ class Machine:
         return replace(snapshot, scan_warnings=tuple(warnings))
 
     def last_scan(self) -> Scan:
-        """Return the latest scan by any thread. If there has been none, scan now."""
+        """Return the latest scan by any thread, however old, or scan and save if there is none."""
         return self._last_scan or self.scan_and_save()
 
     def refresh_session(self, process_key: str) -> Snapshot:
-        """Return a snapshot in which the session with this key is up to date.
+        """Read the session with this key again, and return the last snapshot with it up to date.
 
-        Only that session is read, and the others stay as the last scan found them. If it has
-        ended, or is in another conversation, a whole scan finds out what became of it.
+        That result is not stored, and `last_scan` stays as it is. A whole scan is run and saved
+        instead if the last one lacks the session, or if `_judge_again` cannot judge it alone, as
+        when it has ended or is in another conversation.
         """
         with self._scan_lock():
             if self._last_scan is not None:
@@ -211,7 +224,7 @@ class Machine:
         return LiveSession(seen, self.terminals, self.clock)
 
     def homes(self) -> list[Path]:
-        """Return every Claude home that the last scan or the ledger knows of."""
+        """Return the Claude homes that the last scan read, and those of all records, sorted."""
         recorded = {Path(record.home) for record in self.ledger.records().values()}
         return sorted(self._finder.homes | recorded)
 
@@ -223,7 +236,10 @@ class Machine:
     def _build_snapshot(
         self, found: FoundSessions, running: list[Session], records: Mapping[str, Record]
     ) -> Snapshot:
-        """Combine the running sessions with the crashed, lost and closed ones in the records."""
+        """Return the snapshot of the running sessions, and the records' crashed, lost and closed.
+
+        This also applies custom rules, marks duplicates, sorts, and gathers the blind spots.
+        """
         crashed, lost, closed = self._absentees.describe(
             records.values(),
             running,
@@ -263,7 +279,11 @@ class Machine:
         )
 
     def _judge_again(self, session: Session) -> Session | None:
-        """Observe and judge one session by itself. Return None if that takes a whole scan."""
+        """Read one session afresh and judge it, or return None if that takes a whole scan.
+
+        It does if the session has ended, cannot be read, has no file, is in another conversation,
+        or has moved to the background. This also refreshes `home_states`.
+        """
         before = session.observation
         if before is None or before.process == "gone" or before.blind:
             return None
@@ -286,13 +306,16 @@ class Machine:
         return self._with_next_try(judged)
 
     def _misses_the_network(self, sessions: Sequence[Session]) -> bool:
-        """Return True if this machine is offline, and a session works or may use Remote Control."""
+        """Return True if the network is down, and a session is working or its link is not OFF."""
         return self.home_states.is_offline and any(
             session.link is not Link.OFF or session.turn is Turn.WORKING for session in sessions
         )
 
     def _with_next_try(self, session: Session) -> Session:
-        """Return the session with `next_try` set, if an automatic reconnect has to wait."""
+        """Return the session with `next_try` set, if an automatic reconnect has to wait.
+
+        That needs a `reconnectable` session, and `auto_reconnect` on or an automatic last attempt.
+        """
         if session.verdict is not Verdict.RECONNECTABLE:
             return session
         wait, was_automatic = self.rate_guard.automatic_wait(session.key)
@@ -302,7 +325,11 @@ class Machine:
         return session
 
     def _with_terminal_wait(self, lost: Absent, record: Record, server_list: ServerList) -> Absent:
-        """Return the lost session with `waits_for` and `pending` set, where they apply."""
+        """Return the lost session with `waits_for` and `pending` set, where they apply.
+
+        `waits_for` is why its terminal cannot take it back yet. `pending` means that a resume was
+        asked for in this boot, and had to wait.
+        """
         wait = terminal_wait_for(record, self.terminals, server_list)
         waits_for = wait.reason if wait else None
         is_pending = record.attempts.asked_in == self.clock.boot
@@ -312,7 +339,10 @@ class Machine:
 
     @contextlib.contextmanager
     def _scan_lock(self) -> Iterator[None]:
-        """Hold the lock that lets one thread scan at a time. Raises TrayError on a timeout."""
+        """Hold the lock that lets one thread scan at a time. The thread that has it can nest this.
+
+        Raises TrayError after waiting `_LOCK_TIMEOUT_SECONDS` for another thread.
+        """
         if not self._lock.acquire(timeout=_LOCK_TIMEOUT_SECONDS):
             raise TrayError("the scan does not finish")
         try:
@@ -338,7 +368,11 @@ def _unexplained_end_blind_spots(records: Mapping[str, Record]) -> list[str]:
 
 
 def _with_recorded_fields(session: Session, records: Mapping[str, Record]) -> Session:
-    """Return the session with what only its record knows: `continue_at`, `lacks` and a position."""
+    """Return the session with `continue_at` and `lacks` filled in from its record.
+
+    If its pane cannot be read and it has no position, it also gets the recorded one. A record that
+    belongs to another process is ignored.
+    """
     record = records.get(session.id or "")
     if record is None or record.run.process != session.key:
         return session

@@ -94,9 +94,10 @@ class Outages:
         self._probe_states: dict[Route, _ProbeState] = {}
 
     def mark_affected(self, observations: list[Observation], url: str) -> list[Observation]:
-        """Return the observations, with `is_in_an_outage` set on each whose route is down.
+        """Return the observations, with `is_in_an_outage` set on those whose route is down.
 
-        This only reads the stored notes. An empty `url` turns it off.
+        Only connected sessions are marked. This goes by the stored outage notes, and sends no
+        request. `url` is the `probe_url` setting. If it is empty, nothing is marked.
         """
         noted = self._notes.names_under(_OUTAGE_NOTE_PREFIX)
         routes_down = {route_name for route_name in noted if self._has_a_fresh_note(route_name)}
@@ -112,9 +113,10 @@ class Outages:
         return marked
 
     def probe_due_routes(self, observations: Iterable[Observation], url: str) -> None:
-        """Probe, in the background, each route that is due and that a connected session uses.
+        """Start a thread to probe `url` by each due route that a connected session uses.
 
-        An empty `url` turns this off.
+        The threads store what they find, and are not waited for. Routes that are no longer in use
+        are forgotten. If `url` is empty, nothing is probed.
         """
         in_use = set(self._routes_of_connected(observations, url).values()) if url else set()
         self._probe_states = {
@@ -128,7 +130,11 @@ class Outages:
     def _routes_of_connected(
         self, observations: Iterable[Observation], url: str
     ) -> dict[str, Route]:
-        """Return the route of each session that says it is connected, by process key."""
+        """Return the route of each session that says it is connected, by process key.
+
+        These routes replace the cache, so a process's environment is not read again while it stays
+        connected.
+        """
         cached = self._routes
         self._routes = {
             (seen.key, url): cached.get((seen.key, url)) or Route.for_process(seen.pid, url)
@@ -138,12 +144,16 @@ class Outages:
         return {process_key: route for (process_key, _), route in self._routes.items()}
 
     def _has_a_fresh_note(self, route_name: str) -> bool:
-        """Return True if this route's outage note has not expired."""
+        """Return True if this route has an outage note that is within `_NOTE_LIFETIME_SECONDS`."""
         age = self._clock.now() - (self._notes.get(_OUTAGE_NOTE_PREFIX + route_name) or 0)
         return abs(age) < _NOTE_LIFETIME_SECONDS
 
     def _probe(self, route: Route, state: _ProbeState) -> None:
-        """Probe one route, and store the start or the end of an outage. This blocks."""
+        """Send one request by this route, wait for it, and update `state` and the stored notes.
+
+        An answer deletes the route's outage note. A failure counts towards an outage only if the
+        route has answered before.
+        """
         # Imported here, which saves 2 MB in a tray whose sessions do not use Remote Control.
         from tray.scanning.probe import Probe  # noqa: PLC0415
 
@@ -163,7 +173,10 @@ class Outages:
                 self._count_failure(route, state)
 
     def _count_failure(self, route: Route, state: _ProbeState) -> None:
-        """Bring the next probe forward, and store an outage once enough have failed in a row."""
+        """Count a failure in `state`, and bring the next probe forward.
+
+        From `_FAILURES_FOR_AN_OUTAGE` failures in a row on, also store or renew the outage note.
+        """
         state.failures += 1
         if state.failures >= _FAILURES_FOR_AN_OUTAGE:
             state.due_at = self._clock.uptime() + PAUSE_IN_AN_OUTAGE

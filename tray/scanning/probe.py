@@ -19,6 +19,7 @@ class Probe:
     """A request to the service by one route. Reuse it, since loading certificates is slow."""
 
     def __init__(self, route: Route) -> None:
+        """Prepare the request, without sending it. Unreadable extra certificates are ignored."""
         self._url = route.url
         context = ssl.create_default_context()
         if route.certificates:
@@ -34,7 +35,11 @@ class Probe:
         self._opener.add_handler(urllib.request.UnknownHandler())
 
     def check(self) -> None:
-        """Send the request. Raises Refused unless the service itself answers it."""
+        """Send the request and wait for it. Raises Refused if the service seems unreachable.
+
+        That is so on a network error, 5 s of silence, a redirect, or the status 403, 407, 429 or
+        5xx. Any other status, even 404, is taken for an answer from the service.
+        """
         try:
             with self._opener.open(self._url, timeout=_TIMEOUT_SECONDS) as response:
                 status = response.status

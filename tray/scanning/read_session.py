@@ -44,7 +44,8 @@ _EXIT_SECONDS = 3  # from the removal of that file until the process has ended
 SILENT_SECONDS = 60  # a link that is up receives something more often than this
 _SILENCE_CHECK_SECONDS = 20  # between two checks of whether a link is silent
 _REDRAW_SECONDS = 0.3  # for Claude Code to finish drawing a frame
-# A failing login can write the credentials too, so a write counts as a login this much earlier.
+# A write of the credentials file is dated back by this much. A failed login can write that file
+# too, and must not pass for a login that came after its own error.
 _FAILED_LOGIN_SECONDS = 2
 
 
@@ -55,6 +56,7 @@ class SessionReader:
     """
 
     def __init__(self, process: Process, terminals: Terminals) -> None:
+        """Read the process's command line, and find out which terminal it runs in."""
         self.invocation = flags.invocation_of(processes.argv(process.pid))
         self.address, self.terminal_program = terminals.locate(process)
         self.screen: Screen | None = None
@@ -89,13 +91,15 @@ class SessionReader:
     def has_a_hidden_home(self) -> bool:
         """True if the session file is in a Claude home that only the process's sandbox can see."""
         path = sessions_folder(self.home) / f"{confinement.inner_pid(self._pid)}.json"
+        # /proc/PID/root is the file system as that process sees it.
         stamp_inside = files.stamp(f"/proc/{self._pid}/root{path}")
         return stamp_inside is not None and stamp_inside != files.stamp(path)
 
     def identify(self, file: SessionFile, process: Process) -> bool:
-        """Note the editor that the process runs in, if any. Return True if it is one to watch.
+        """Set `editor` if the process runs in one, and return True if it is a session to watch.
 
-        Sessions in a terminal, an editor or the background are watched. `claude -p` is not.
+        Sessions in a terminal, an editor or the background are watched. `claude -p` is not. For an
+        editor, this also clears `address`, and makes the editor the `terminal_program`.
         """
         if not editors.is_run_by_editor(file, self.invocation):
             is_a_session = self.invocation.kind == "session" or is_background_job(file)
@@ -108,9 +112,10 @@ class SessionReader:
         return True
 
     def in_own_home(self, file: SessionFile) -> SessionFile:
-        """Return the session file, with the process's own home if it was found through another.
+        """Return the session file, with `home` set to the process's own if it was found in another.
 
-        That happens when several homes link to one `sessions/` folder.
+        That happens when several homes link to one `sessions/` folder. Passing the same object
+        twice in a row returns the same object.
         """
         if file is not self._file_as_found:
             self._file_as_found = file
@@ -150,7 +155,10 @@ class SessionReader:
         return None
 
     def read_transcript(self, file: SessionFile | None) -> None:
-        """Read what is new in the transcript. A failure becomes the observation's `blind`."""
+        """Read what is new in the transcript, and keep it for `observe`. Do nothing without a file.
+
+        An error is logged instead of raised, and becomes the observation's `blind`.
+        """
         if file is None:
             return
         try:
@@ -175,12 +183,13 @@ class SessionReader:
     ) -> Observation:
         """Return an observation, with the screen and the transcript as they were last read.
 
-        `blind` is why the pane could not be read, if so. `memory` and `now` are left unset.
+        `blind` is why the pane could not be read, if so. `memory` and `now` are left unset. This
+        advances the reader's timers for a missing session file and for a silent link.
         """
         home = file.home if file else self.home
         home_state = get_home_state(home)
         if home_state.signed_in_at and home_state.signed_in_at < self._started_at:
-            # The process started with that login, so it cannot have fixed anything since.
+            # That login came before this process started, so it fixes none of the process's errors.
             home_state = home_state._replace(signed_in_at=0)
         cwd = file.cwd if file else None
         return Observation(
@@ -206,7 +215,11 @@ class SessionReader:
         )
 
     def _read_transcript_state(self, file: SessionFile) -> TranscriptState:
-        """Return the state of the transcript, first searching for it if it is not yet known."""
+        """Read what is new in the transcript, and return its state.
+
+        If the conversation has changed, or its transcript has not been found yet, this first
+        searches for it and replaces both transcript readers.
+        """
         reader = self._transcript_reader
         # Searching every project is costly, so it is repeated only when the session file changes.
         if file is not self._file_at_last_search:
@@ -221,13 +234,18 @@ class SessionReader:
                 self._conversation_reader = ConversationReader(path)
         assert reader is not None
 
-        # A link that is up needs only the latest records. One that has dropped may need any.
+        # The argument is how far back to search for Remote Control events. A link that is up needs
+        # only recent ones, but the notice of a drop can be anywhere in the transcript.
         if file.bridge_id:
             return reader.read(self._first_seen_at)
         return reader.read(0 if file.was_connected else file.started_at)
 
     def _grace_until(self, file: SessionFile | None) -> float:
-        """Return the time until which the session counts as starting or as exiting."""
+        """Return the Unix time until which the session counts as starting or as exiting.
+
+        The first call that finds the session file gone notes the time, from which the exit is
+        counted. Return 0, for no grace, if `file` is None although the file exists.
+        """
         end_of_start = self._started_at + _START_SECONDS
         if file is not None:
             self._file_missing_since = None
@@ -241,9 +259,10 @@ class SessionReader:
         return self._file_missing_since + _EXIT_SECONDS
 
     def _link_is_silent(self, file: SessionFile | None) -> bool:
-        """Return True if a connected session in an editor has received nothing for a while.
+        """Return True if a connected editor session has received nothing for `SILENT_SECONDS`.
 
-        In an editor, Claude Code reports a drop only to the editor, and writes nothing down.
+        The system is asked at most every `_SILENCE_CHECK_SECONDS`, and the answer is kept. This is
+        needed because in an editor, Claude Code reports a drop only to the editor.
         """
         if not (self.editor and file and file.bridge_id):
             return False
@@ -272,16 +291,18 @@ class LiveSession:
     def __init__(self, first: Observation, terminals: Terminals, clock: Clock) -> None:
         """Follow the process and the pane that the earlier observation `first` shows."""
         self.terminals = terminals
-        self.viewer: Viewer | None = None  # who last pressed a key in its pane, as last observed
+        self.viewer: Viewer | None = None  # who last typed in its pane, as last observed
         self._first = first
         self._clock = clock
         process = processes.by_key(first.key)
         self._reader = SessionReader(process, terminals) if process else None
 
     def observe(self) -> Observation:
-        """Read the session's pane, process, file and transcript again.
+        """Read the session's pane, process, file and transcript again, and update `viewer`.
 
         If the process has ended, `process` is "gone". If the pane cannot be read, `blind` says why.
+        The key bindings are read again too, but `memory`, the login and the network state stay as
+        in the first observation, and `is_in_an_outage` is not set.
         """
         first = self._first
         reader = self._reader
@@ -323,10 +344,11 @@ class LiveSession:
         )
 
     def observe_before_typing(self) -> Observation:
-        """Observe the session once it has settled enough to be typed at.
+        """Wait briefly for the session to settle, and return a fresh observation of it.
 
-        This waits for Claude Code to load key bindings that have just changed, and briefly for it
-        to finish drawing a frame.
+        This waits for Claude Code to load key bindings that have just changed, and then up to
+        `_REDRAW_SECONDS` for it to finish drawing a frame. The last observation is returned even
+        if it has not, so the caller must still check that typing is safe.
         """
         seen = self.observe()
         changed_at = seen.key_bindings.changed_at
@@ -341,9 +363,10 @@ class LiveSession:
         return seen
 
     def _read_pane(self, before: Pane, reader: SessionReader) -> Pane | None:
-        """Return the pane as it is now, and update `viewer` and the reader's screen.
+        """Update `viewer` and the reader's screen from the terminal, and return the pane as it is.
 
-        Return None if the pane has closed or has another process. Raises TerminalError.
+        Return None if the pane has closed or has another process. Raises TerminalError if the
+        terminal cannot be asked.
         """
         pane_list = self.terminals.for_pane(before).list_panes(before.socket)
         viewers = [viewer for viewer in pane_list.viewers if viewer.pane == before.id]
@@ -373,7 +396,7 @@ class HomeStateReader:
         self._states: dict[Path, HomeState] = {}  # read since the last `refresh`
 
     def refresh(self) -> None:
-        """Check the network, and forget the cached states. Call this once for each scan."""
+        """Update `is_offline`, and forget the cached home states. Call this once for each scan."""
         self.is_offline = self._network.is_down()
         self._states = {}
 
@@ -391,7 +414,7 @@ class HomeStateReader:
         return self._states[home]
 
     def note_login(self, home: Path, at: float) -> None:
-        """Store the time of a login in this home."""
+        """Store the Unix time `at` as that of the last login in this home."""
         self._notes.put(f"login:{home}", at)
 
     def note_new_logins(self, observations: Iterable[Observation]) -> bool:

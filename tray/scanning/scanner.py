@@ -29,7 +29,7 @@ from tray.model import Snapshot
 from tray.scanning.machine import Machine
 
 STALE_SECONDS = 10  # a scan that takes longer than this makes the sessions stale
-_SCAN_DELAY_SECONDS = 0.01  # a file that is rewritten in place is emptied first
+_SCAN_DELAY_SECONDS = 0.01  # so that a file being rewritten in place is not read while it is empty
 _MIN_GAP_SECONDS = 0.2  # between the starts of two scans, however often files change
 _FOLLOW_UP_SECONDS = 0.7  # the screen and the transcript change later than the session file
 _CLOCK_STEP_SECONDS = 0.5  # a clock that loses more than this has been set back
@@ -45,24 +45,29 @@ _FILE_EVENTS = (
 
 
 class Schedule:
-    """Runs repeating jobs, all in one thread. A job must hand anything slow to another thread."""
+    """Runs repeating jobs, all in one thread, so each must hand anything slow to another thread."""
 
     def __init__(self) -> None:
         logging.getLogger("apscheduler").setLevel(logging.ERROR)
         self._scheduler = BackgroundScheduler(
             timezone=UTC,
-            executors={"default": DebugExecutor()},  # runs each job in the scheduler's thread
+            executors={"default": DebugExecutor()},  # runs all work in the scheduler's thread
             jobstores={"default": _ClockChangeJobStore()},
         )
 
     def start(self) -> None:
+        """Start the thread that runs the repeating jobs, and return at once."""
         self._scheduler.start()
 
     def stop(self) -> None:
+        """Start no more runs. This does not wait for one that is under way, or end the thread."""
         self._scheduler.pause()
 
     def every(self, seconds: Callable[[], float], work: Callable[[], None]) -> "Job":
-        """Run `work` repeatedly. `seconds` is called for the length of each pause."""
+        """Add a repeating job that calls `work` after each pause, and return it.
+
+        `seconds` is called for the length of each pause, including the one before the first run.
+        """
         trigger = _PauseTrigger(seconds)
         job = self._scheduler.add_job(work, trigger, coalesce=True, misfire_grace_time=None)
         return Job(self._scheduler, job.id)
@@ -77,7 +82,10 @@ class Job:
         self._lock = threading.Lock()
 
     def run_within(self, seconds: float) -> None:
-        """Bring the next run forward to at most `seconds` from now. The job must not call this."""
+        """Bring the next run forward to at most `seconds` from now. It is never put off.
+
+        Do not call this from the `work` of the repeating job itself.
+        """
         with self._lock:
             moment = datetime.now(UTC) + timedelta(seconds=seconds)
             if moment < self._scheduler.get_job(self._id).next_run_time:
@@ -94,18 +102,20 @@ class _PauseTrigger(BaseTrigger):  # type: ignore[misc]
         self.seconds = seconds
 
     def get_next_fire_time(self, previous_fire_time: datetime | None, now: datetime) -> datetime:
+        """Return `now` plus one pause, whenever the previous run was."""
         return now + timedelta(seconds=self.seconds())
 
 
 class _ClockChangeJobStore(MemoryJobStore):  # type: ignore[misc]
-    """A job store that makes every job due when the clock is set back.
+    """A store of repeating jobs that makes them all due when the clock is set back.
 
-    Otherwise each job would wait until the clock reached its old time again.
+    Otherwise each would wait until the clock reached its old time again.
     """
 
     _clock_offset = float("-inf")  # the wall clock minus the monotonic clock, at the last check
 
     def get_due_jobs(self, now: datetime) -> Any:
+        """Make every repeating job due if the clock has been set back, and return the due ones."""
         old_offset = self._clock_offset
         self._clock_offset = time.time() - time.monotonic()
         if self._clock_offset < old_offset - _CLOCK_STEP_SECONDS:
@@ -126,6 +136,7 @@ class FileEvents(events.FileSystemEventHandler):
     """Calls `on_change`, from one of watchdog's threads, whenever a followed file changes."""
 
     def __init__(self, on_change: Callable[[], None]) -> None:
+        """Start watchdog's thread. Nothing is watched until `follow` is called."""
         self.watches_everything = True  # False if the kernel refused a watch
         self._on_change = on_change
         self._observer = Observer()
@@ -135,10 +146,11 @@ class FileEvents(events.FileSystemEventHandler):
         self._observer.start()
 
     def follow(self, paths: Iterable[Path]) -> bool:
-        """Follow these files, and the files in these folders, whether or not they exist yet.
+        """Watch just these files, and the files in these folders, whether or not they exist yet.
 
-        Call this again after each change. Return True if a watch was added, in which case a change
-        may have been missed until now.
+        Call this again after each change, since a folder can be watched only once it exists. Return
+        True if a watch was added, in which case a change may have been missed until now. If the
+        kernel refuses a watch, `watches_everything` becomes False.
         """
         self._followed_paths = frozenset(real for path in paths for real in _real_paths(path))
         folders = _folders_to_watch(self._followed_paths)
@@ -156,7 +168,10 @@ class FileEvents(events.FileSystemEventHandler):
         return any(successes)
 
     def on_any_event(self, event: events.FileSystemEvent) -> None:
-        """Handle an event from watchdog: call `on_change` if it concerns a followed path."""
+        """Call `on_change` if watchdog's event concerns a followed path.
+
+        A deleted folder is also noted, so that the next `follow` renews its watch.
+        """
         paths = [os.fsdecode(path) for path in (event.src_path, event.dest_path) if path]
         if isinstance(event, events.DirDeletedEvent) and self._is_relevant(paths[0]):
             self._deleted_folders.add(paths[0])
@@ -183,7 +198,10 @@ class FileEvents(events.FileSystemEventHandler):
 
 
 def _real_paths(path: Path) -> set[str]:
-    """Return the real path and, for a symlink, that of the link too. Either can be replaced."""
+    """Return the path with all symlinks resolved and, if it is itself a symlink, the link's too.
+
+    Both must be followed, since either the link or its target can be replaced.
+    """
     return {os.path.realpath(path), os.path.join(os.path.realpath(path.parent), path.name)}
 
 
@@ -214,6 +232,7 @@ class Scanner:
         on_scan: Callable[[Snapshot], None],
         extra_files: Sequence[Path] = (),
     ) -> None:
+        """Add the scans to `schedule`, and ask for the first. The caller starts `schedule`."""
         self._machine = machine
         self._on_scan = on_scan
         self._extra_files = extra_files
@@ -228,23 +247,30 @@ class Scanner:
         self.refresh()
 
     def refresh(self) -> None:
-        """Ask for a scan as soon as the minimum gap between scans allows."""
+        """Ask for a scan as soon as the minimum gap between scans allows. This does not wait."""
         rest_of_gap = self._scan_began_at + _MIN_GAP_SECONDS - time.monotonic()
         self._job.run_within(max(rest_of_gap, _SCAN_DELAY_SECONDS))
 
     def _on_file_event(self) -> None:
+        """Ask for a scan, and note that a file has changed, so that a follow-up scan comes too."""
         self._file_has_changed = True
         self.refresh()
 
     def _scan_interval(self) -> float:
-        """Return the seconds between regular scans. Files that cannot be watched are polled."""
+        """Return the seconds between regular scans: the `tmux_interval` setting.
+
+        If some files cannot be watched, it is `files_interval` where that is shorter.
+        """
         config = self._machine.settings.config
         if self._file_events.watches_everything:
             return config.tmux_interval
         return min(config.files_interval, config.tmux_interval)
 
     def _start_scan(self) -> None:
-        """Start a scan, or ask for another if one is running. Report a scan that hangs."""
+        """Start a scan in a new thread or, if one is running, ask for another after it.
+
+        If that scan is older than `STALE_SECONDS`, pass `on_scan` the last snapshot, marked stale.
+        """
         with self._lock:
             if not self._is_scanning:
                 self._is_scanning = True
@@ -272,9 +298,9 @@ class Scanner:
             self._schedule_next_scan(after_a_change)
 
     def _take_snapshot(self) -> Snapshot:
-        """Scan, start the keyring sync and any probes that are due, and return the snapshot.
+        """Scan and save, start the keyring sync and any due probes, and return the snapshot.
 
-        If any of that fails, return the last snapshot, marked as stale.
+        If any of that fails, log it and return the last snapshot, marked as stale.
         """
         machine = self._machine
         try:
@@ -291,7 +317,11 @@ class Scanner:
         return snapshot
 
     def _schedule_next_scan(self, after_a_change: bool) -> None:
-        """Mark the scan as finished, and plan the next. A file change gets an early follow-up."""
+        """Mark the scan as finished, and plan the next: at once if one was asked for meanwhile.
+
+        Otherwise it comes after the regular interval or, if a file change led to the finished scan
+        (`after_a_change`), after `_FOLLOW_UP_SECONDS`.
+        """
         with self._lock:
             needs_another_scan = self._needs_another_scan
             self._is_scanning = False
