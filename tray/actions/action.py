@@ -47,7 +47,7 @@ class Effect(NamedTuple):
 class Action(ABC, Generic[S]):
     """One run of an action: its names, when it is offered, and the sessions that it is for."""
 
-    name: ClassVar[str]  # of its command, and in its outcomes
+    name: ClassVar[str]  # the name of its command, which its outcomes carry too
     label: ClassVar[str]  # on its button or menu entry
     label_for_all: ClassVar[str | None] = None  # for several sessions, if not "LABEL all"
     past_tense: ClassVar[str]  # as in "3 sessions resumed"
@@ -56,10 +56,10 @@ class Action(ABC, Generic[S]):
     cli_flags: ClassVar[tuple[str, ...]] = ()
     automatic_cli_flags: ClassVar[tuple[str, ...]] = ()  # added if the tray acts by itself
 
-    has_button: ClassVar[bool] = True  # in notifications, where a stray click can hit it
-    effect_is_visible: ClassVar[bool] = False  # so its success needs no report
+    has_button: ClassVar[bool] = True  # notifications may show a button for it
+    effect_is_visible: ClassVar[bool] = False  # if so, its success needs no report
     is_logged: ClassVar[bool] = True
-    starts_claude: ClassVar[bool] = False  # so it must know of every session, and not just one
+    starts_claude: ClassVar[bool] = False  # if so, the runner scans all sessions before each task
     max_parallel: ClassVar[int] = 1  # how many tasks may run at the same time
     acts_in_order: ClassVar[bool] = False  # a task begins once the one before it lets it
 
@@ -71,7 +71,10 @@ class Action(ABC, Generic[S]):
 
     @staticmethod
     def is_offered(session: AnySession) -> bool:
-        """Return True if the menu, notifications and `status` offer this action. Pure."""
+        """Return True if the menu, notifications and `status` offer this action for the session.
+
+        It must not do any I/O. By default an action is never offered.
+        """
         return False
 
     @classmethod
@@ -80,7 +83,7 @@ class Action(ABC, Generic[S]):
         return cls.label
 
     def default_sessions(self, snapshot: Snapshot) -> Sequence[S]:
-        """Return the sessions to act on if the user names none."""
+        """Return the sessions to act on if the user names none. By default there are none."""
         return ()
 
     @abstractmethod
@@ -88,7 +91,7 @@ class Action(ABC, Generic[S]):
         """Return the session that a TARGET means. Raises Refused if there is none."""
 
     def sort_key(self, session: S) -> int:
-        """Return a session's place in the run. Sessions with equal keys keep their order."""
+        """Return a session's rank in the run. The lowest goes first; equals keep their order."""
         return 0
 
     def run_context(self) -> AbstractContextManager[object]:
@@ -104,6 +107,7 @@ class SessionAction(Action[Session]):
     """An action for sessions that are running or have crashed, and not for lost or closed ones."""
 
     def find(self, target: str, snapshot: Snapshot) -> Session:
+        """Return the running or crashed session that a TARGET means. Raises Refused if none."""
         return targets.resolve(target, snapshot, snapshot.sessions)
 
 
@@ -127,11 +131,14 @@ class Task(ABC, Generic[S]):
         self.let_the_next_begin: Callable[[], None] = lambda: None
 
     def check(self) -> None:
-        """Refuse what is unsafe or futile. Change nothing, and run nothing of the user's."""
+        """Raise Refused if the action is unsafe or futile for this session. By default, pass.
+
+        A dry run calls this too, so it must leave the session alone and run no user's program.
+        """
         return
 
     def preview(self) -> str:
-        """Return what a dry run says."""
+        """Return the message of a dry run, such as "would be resumed"."""
         return f"would be {self.action.past_tense}"
 
     def prepare(self) -> None:
@@ -143,11 +150,17 @@ class Task(ABC, Generic[S]):
         """Do the work, wait for its effect, and return what was seen."""
 
     def record_failure(self, error: Exception) -> None:
-        """Store what should be remembered of a real attempt that was refused or has failed."""
+        """Store what should be remembered of a refusal or a failure. By default, do nothing.
+
+        The runner does not call this in a dry run, after a cancel, or if the offer has lapsed.
+        """
         return
 
     def keep_for_later(self) -> bool:
-        """Keep a press that met with NotNow, for the tray to carry out. Return True if kept."""
+        """Store the press, so that the tray carries it out later, and return True if it is kept.
+
+        The runner calls this after a step has raised NotNow. By default nothing is kept.
+        """
         return False
 
 
@@ -180,7 +193,10 @@ def still_offered(action: type[AnyAction], before: AnySession, snapshot: Snapsho
 
 
 def _find_again(before: AnySession, snapshot: Snapshot) -> AnySession | None:
-    """Return the same process in a newer snapshot; or, if it was not running, its conversation."""
+    """Return the session as a newer snapshot has it, or None if it is not there.
+
+    A running session is matched by its process, and any other by its conversation's id.
+    """
     target = target_of(before)
     for session in all_sessions_in(snapshot):
         if target in (session.id, target_of(session)):
@@ -189,13 +205,17 @@ def _find_again(before: AnySession, snapshot: Snapshot) -> AnySession | None:
 
 
 def _is_closed(session: AnySession) -> bool:
+    """Return True if the session no longer runs, and is listed as closed and not as lost."""
     return isinstance(session, Absent) and not session.is_lost
 
 
 def _running_successor(
     before: AnySession, current: AnySession | None, snapshot: Snapshot
 ) -> AnySession | None:
-    """Return the running session that now has the conversation of a lost or crashed one."""
+    """Return the running session that now has the conversation of `before`, or None.
+
+    `before` was not running, and `current` is what `_find_again` has found for it.
+    """
     if current and is_running(current):
         return current
     return open_conversations(snapshot.sessions).get(target_of(before))
@@ -212,7 +232,7 @@ def _describe_state(session: Session) -> str:
 
 
 def _describe_fate(before: AnySession, snapshot: Snapshot) -> str:
-    """Return what became of the conversation of a process that has gone, for a refusal."""
+    """Return what became of a vanished process's conversation, as in "it is no longer there"."""
     for session in all_sessions_in(snapshot):
         if before.id and session.id == before.id:
             if is_running(session):

@@ -19,6 +19,7 @@ class Dismiss(Action[AnySession]):
 
     @staticmethod
     def is_offered(session: AnySession) -> bool:
+        """Return True if the session is lost or has crashed."""
         if isinstance(session, Absent):
             return session.is_lost
         return not targets.is_running(session)
@@ -27,6 +28,7 @@ class Dismiss(Action[AnySession]):
         return snapshot.lost
 
     def find(self, target: str, snapshot: Snapshot) -> AnySession:
+        """Return the lost, crashed or "flags lost" session that a TARGET means. Raises Refused."""
         with_lost_flags = [session for session in snapshot.sessions if session.lacks]
         return targets.resolve(target, snapshot, targets.lost_or_crashed(snapshot), with_lost_flags)
 
@@ -37,6 +39,7 @@ class Dismiss(Action[AnySession]):
         self.machine.keyring.sync_now()
 
     def task_for(self, session: AnySession) -> AnyTask:
+        """Return the task that dismisses the session, or for a running one, Keep as it is."""
         if isinstance(session, Session) and targets.is_running(session):
             return KeepAsItIs(self.machine, self.cancel).task_for(session)
         return DismissOne(self, session)
@@ -46,6 +49,7 @@ class DismissOne(Task[AnySession]):
     """Mark one lost or crashed session as closed."""
 
     def run(self) -> Effect:
+        """Mark the session as closed in the ledger. Raises NothingToDo if it has come back."""
         conversation_id = self.session.id or ""
         self.machine.ledger.note_dismissal(conversation_id)
         record = self.machine.ledger.records().get(conversation_id)
@@ -65,6 +69,7 @@ class KeepAsItIs(SessionAction):
 
     @staticmethod
     def is_offered(session: AnySession) -> bool:
+        """Return True if the session is reported as "flags lost"."""
         return isinstance(session, Session) and bool(session.lacks)
 
     def task_for(self, session: Session) -> AnyTask:
@@ -92,6 +97,7 @@ class MarkRead(SessionAction):
 
     @staticmethod
     def is_offered(session: AnySession) -> bool:
+        """Return True if the session runs, and its turn has finished, was cut off or is blocked."""
         if not (isinstance(session, Session) and targets.is_running(session)):
             return False
         return session.turn in (Turn.FINISHED, Turn.INTERRUPTED) or session.is_blocked
@@ -107,12 +113,14 @@ class MarkOneRead(Task[Session]):
     """Note that the user has read everything in one session up to now."""
 
     def check(self) -> None:
+        """Raise NothingToDo if the session has crashed, or has nothing unread."""
         if not targets.is_running(self.session):
             raise NothingToDo("it has crashed; resume or dismiss it")
         if not MarkRead.is_offered(self.session):
             raise NothingToDo("it has nothing unread")
 
     def run(self) -> Effect:
+        """Store a read mark for the session, dated now or just after its turn, if that is later."""
         # If the clock was set back, what is unread seems to lie in the future.
         just_after_its_turn = (self.session.turn_since or 0) + 0.001
         read_at = max(self.machine.clock.now(), just_after_its_turn)

@@ -30,8 +30,8 @@ from tray.scanning import conversations
 from tray.scanning.machine import Machine
 from tray.terminal import Ability, Pane, TerminalError, Terminals
 
-SHORTLY_SECONDS = 2 * 3600  # a transcript this recent at the shutdown is proposed by itself
-NAMED_SECONDS = 48 * 3600  # an idle session's transcript is older, so a pane must point to it
+SHORTLY_SECONDS = 2 * 3600  # a transcript this recent at the shutdown needs no other clue
+NAMED_SECONDS = 48 * 3600  # up to this age, a transcript counts if a pane points to it
 _LONGEST_OFF_SECONDS = 14 * 86400
 _MOST_CANDIDATES = 60
 _EXIT_LEEWAY_SECONDS = 5  # `/exit` is recorded a moment before the transcript's last write
@@ -59,7 +59,7 @@ class _PaneClues(NamedTuple):
     """What a restored pane has kept from before the shutdown."""
 
     names: list[str]  # of the pane and its window, as bare words
-    letters: str  # on its screen
+    letters: str  # the letters and digits on its screen
 
 
 class _Match(NamedTuple):
@@ -74,14 +74,20 @@ class ResumeGuessed(Resume):
 
     @functools.cached_property
     def _guessed(self) -> tuple[Absent, ...]:
+        """The guesses as closed sessions. The first use scans, and makes them known to this run."""
         return tuple(self.add_unrecorded(guess.record) for guess in guesses(self.machine))
 
     def find(self, target: str, snapshot: Snapshot) -> AnySession:
+        """Return the guessed conversation that a TARGET means. Raises Refused if there is none."""
         return targets.resolve(target, Snapshot(closed=self._guessed), self._guessed)
 
 
 def guesses(machine: Machine) -> list[Guess]:
-    """Return the unrecorded conversations that were probably running at the last shutdown."""
+    """Scan and save, and return the unrecorded conversations that probably ran at the shutdown.
+
+    A conversation counts if a restored pane points to it, or if it was written to within
+    `SHORTLY_SECONDS` before the shutdown. This may wait for new shells to finish starting.
+    """
     scan = machine.scan_and_save()
     panes = [
         pane for pane in scan.found_sessions.panes.values() if Ability.REPLACE in pane.abilities
@@ -96,7 +102,7 @@ def guesses(machine: Machine) -> list[Guess]:
     candidates = list(_candidates(unknown, panes))
     free_panes = _free_panes(machine.terminals.read_only(), panes, candidates)
 
-    # The surest match first, so that a weaker one takes no pane that points to another.
+    # The surest test goes first, so that a weaker one cannot give a pane to the wrong conversation.
     found: dict[str, Guess] = {}
     for match in (
         _Match(_shows_its_end, "that pane still shows the end of it"),
@@ -117,7 +123,10 @@ def guesses(machine: Machine) -> list[Guess]:
 
 
 def _guess_for(candidate: _Candidate, pane: Pane | None, match_reason: str = "") -> Guess:
-    """Return the guess for a candidate, placed in the pane if there is one."""
+    """Return the guess for a candidate, placed in the pane if there is one.
+
+    `match_reason` says in words how the pane points to the conversation; "" if it does not.
+    """
     record = candidate.record
     reasons = [
         f"last written {format_duration(candidate.seconds_before_shutdown)} before the shutdown"
@@ -142,7 +151,11 @@ def _candidates(transcripts: list[Path], panes: list[Pane]) -> Iterator[_Candida
 
 
 def _written_before_the_shutdown(transcripts: list[Path], panes: list[Pane]) -> dict[Path, float]:
-    """Return the latest transcripts, each with the seconds from its last write to the shutdown."""
+    """Return the latest transcripts, each with the seconds from its last write to the shutdown.
+
+    The smallest gap comes first. There are at most `_MOST_CANDIDATES`, and no gap is longer than
+    `NAMED_SECONDS`. `panes` is used only to tell when tmux started.
+    """
     written_at = {}
     for path in transcripts:
         with contextlib.suppress(OSError):
@@ -160,9 +173,11 @@ def _written_before_the_shutdown(transcripts: list[Path], panes: list[Pane]) -> 
 
 
 def _shutdown_times(write_times: list[float], panes: list[Pane]) -> list[float]:
-    """Return when the machine, and when tmux, last went down.
+    """Estimate when tmux and the machine last went down, and return up to two Unix times.
 
-    Nothing records either, so the last write before the boot, and before tmux began, stands in.
+    Nothing records either. So this takes the last of the transcripts' `write_times` before tmux
+    started (or before now, with no tmux), and the last before the boot. If the two are 14 days or
+    more apart, the older is dropped.
     """
     tmux_age = 0.0
     for server_key in {pane.server for pane in panes}:
@@ -178,7 +193,11 @@ def _shutdown_times(write_times: list[float], panes: list[Pane]) -> list[float]:
 
 
 def _record_if_it_was_left_open(path: Path) -> Record | None:
-    """Return a record for the transcript, unless it was closed, or is not for us to resume."""
+    """Build an unstored record from a transcript, or return None if it is not one to resume.
+
+    That is so if it was left with `/exit`, was continued in another conversation, is a teammate's
+    or an editor's, has no turns or was not interactive. Raises OSError if it cannot be read.
+    """
     summary = summarize(path)
     record = conversations.record_from_summary(summary)
     exit_since = {record.id: summary.updated_at - _EXIT_LEEWAY_SECONDS}
@@ -186,9 +205,8 @@ def _record_if_it_was_left_open(path: Path) -> Record | None:
         return None
     if conversation.final_transcript_state(record).continued_in:
         return None
-    if was_written_by_a_teammate(path) or was_written_in_an_editor(
-        path
-    ):  # its lead or editor restores it
+    # A teammate is restored by its team's lead, and a session in an editor by that editor.
+    if was_written_by_a_teammate(path) or was_written_in_an_editor(path):
         return None
     return record if summary.turns and summary.interactive else None
 
@@ -196,7 +214,10 @@ def _record_if_it_was_left_open(path: Path) -> Record | None:
 def _free_panes(
     terminals: Terminals, panes: list[Pane], candidates: list[_Candidate]
 ) -> dict[Pane, _PaneClues]:
-    """Return the unused shells that are in a candidate's folder, with the clues in each."""
+    """Return the panes in a candidate's folder whose shells are not known to be in use.
+
+    Each comes with its clues. This may wait for a new shell to finish starting.
+    """
     folders = {os.path.realpath(candidate.record.cwd) for candidate in candidates}
     free = {}
     for pane in panes:
@@ -208,7 +229,10 @@ def _free_panes(
 def _take_pane(
     free_panes: dict[Pane, _PaneClues], record: Record, test: Callable[[Record, _PaneClues], bool]
 ) -> Pane | None:
-    """Remove and return the first free pane that is in the record's folder and passes the test."""
+    """Remove and return the first free pane that is in the record's folder and passes the test.
+
+    Returns None if there is no such pane.
+    """
     for pane, clues in free_panes.items():
         if processes.cwd(pane.pid) == os.path.realpath(record.cwd) and test(record, clues):
             del free_panes[pane]
@@ -238,7 +262,10 @@ def _shows_its_end(record: Record, clues: _PaneClues) -> bool:
 
 
 def _last_messages(record: Record) -> list[str]:
-    """Return the text of the conversation's last prompt and reply."""
+    """Return the texts of the conversation's last two prompts or replies, the latest first.
+
+    The list is empty if it has no transcript. Raises OSError if that cannot be read.
+    """
     path = conversation.transcript_of(record)
     if path is None:
         return []
@@ -252,7 +279,10 @@ def _last_messages(record: Record) -> list[str]:
 
 
 def _is_named_like_it(record: Record, clues: _PaneClues) -> bool:
-    """Return True if the pane's name and the conversation's title contain one another."""
+    """Return True if the conversation's title contains a name of the pane, or the reverse.
+
+    Only whole words match. A conversation that is just named after its folder never matches.
+    """
     title = _bare_words(record.name)
     if not title or record.name == os.path.basename(record.cwd):  # it was never given a title
         return False
@@ -265,11 +295,11 @@ def _is_named_like_it(record: Record, clues: _PaneClues) -> bool:
 
 
 def _letters_in(text: str) -> str:
-    """Return only the letters and digits, so that wrapping and styling make no difference."""
+    """Return the letters and digits in lower case, so that wrapping and styling do not matter."""
     return _bare_words(text).replace(" ", "")
 
 
 def _bare_words(text: str) -> str:
-    """Return the text in lower case, with one space for each run of other characters."""
+    """Return the runs of letters and digits, in lower case: "Fix-API!" gives "fix api"."""
     spaced = "".join(character if character.isalnum() else " " for character in text.casefold())
     return " ".join(spaced.split())

@@ -45,7 +45,10 @@ class LeftInBox(Failed):
 
 
 def pane_lock(session: Session, cancel: Cancel) -> AbstractContextManager[None]:
-    """Return the lock that lets one action at a time, in any process, use the session's pane."""
+    """Return the lock that lets one action at a time, in any process, use the session's pane.
+
+    The session must have a pane. Entering waits, and raises Refused if the lock stays busy.
+    """
     seen = session.observation
     assert seen is not None and seen.pane is not None
     return locks.pane_lock(seen.pane.pid, cancel)
@@ -54,10 +57,11 @@ def pane_lock(session: Session, cancel: Cancel) -> AbstractContextManager[None]:
 def press_reconnect_key(
     live: LiveSession, seen: Observation, check: Callable[[Observation], None]
 ) -> Observation:
-    """Wait for a lull in the user's typing, and send the reconnect key once.
+    """Wait up to 6 s for a lull in the user's typing, and send the reconnect key once.
 
-    `seen` was observed just now, and each later observation goes through `check`. Returns the
-    last one before the key. Raises Refused if nothing reached the pane.
+    `seen` was observed just now, and `check` may raise on each later observation. Returns the last
+    observation before the key. Raises NotNow if the key is unsafe or no lull comes, and Failed if
+    the terminal does not say whether the key arrived.
     """
     deadline = time.monotonic() + _WAIT_FOR_A_LULL_SECONDS
     last_box = None
@@ -75,7 +79,8 @@ def press_reconnect_key(
             last_box = box
             box_changed_at = now
 
-        # Only tmux knows when the last keystroke came. Elsewhere the box has to show the lull.
+        # Only tmux knows when the last keystroke came. In other terminals, the only sign of a lull
+        # is an input box that stays unchanged for that long.
         knows_last_keystroke = seen.pane is not None and Ability.TYPE in seen.pane.abilities
         still_seconds = _STILL_SECONDS if knows_last_keystroke else _LULL_SECONDS
         is_still = now - box_changed_at >= still_seconds
@@ -92,8 +97,9 @@ def press_reconnect_key(
 def _press_in_a_lull(live: LiveSession, seen: Observation, keystroke: bytes) -> bool:
     """Send the keystroke, unless the pane has changed or someone has just typed. True if sent.
 
-    A keystroke of the user's may not be drawn yet. After a `!`, Claude Code 2.1.251 would run
-    the command in a shell.
+    The lull is needed because the user may have typed a `!` that is not drawn yet, after which
+    Claude Code 2.1.251 would run the command in a shell. Raises Failed if the terminal does not
+    answer, and NotNow on any other error of the terminal.
     """
     screen, pane = seen.screen, seen.pane
     assert screen is not None and screen.box is not None and pane is not None
@@ -114,7 +120,8 @@ def submit(live: LiveSession, seen: Observation, text: str, *, pasted: bool = Fa
     """Paste the text into the empty input box, read it back, and press the key that submits.
 
     `seen` was observed just now. With `pasted`, an earlier attempt already put the text there.
-    Raises Refused if nothing reached the pane, and LeftInBox if only the paste did.
+    Raises Refused if nothing reached the pane, LeftInBox if at most the paste did, and Failed if it
+    is not known whether Enter arrived.
     """
     if not pasted:
         if refusal := refusal_to_type(seen):
@@ -136,7 +143,10 @@ def submit(live: LiveSession, seen: Observation, text: str, *, pasted: bool = Fa
 
 
 def _paste(live: LiveSession, seen: Observation, text: str) -> None:
-    """Paste the text, if the pane is still as it was seen. Raises NotNow if it is not."""
+    """Paste the text, if the pane is still as it was seen. Raises NotNow if it is not.
+
+    Raises LeftInBox if the terminal does not answer, and Refused on any other error of it.
+    """
     assert seen.pane is not None
     try:
         was_pasted = live.terminals.for_pane(seen.pane).paste(seen.pane, text, _pane_as_seen(seen))
@@ -151,7 +161,8 @@ def _paste(live: LiveSession, seen: Observation, text: str) -> None:
 def _read_back(live: LiveSession, before: Observation, text: str) -> Observation:
     """Wait until the input box has held just the text for a moment, and Enter would submit it.
 
-    Returns the observation that shows this. Raises LeftInBox if anything else turns up.
+    `before` was observed before the paste. Returns the observation that shows the text. Raises
+    LeftInBox as soon as Enter is unsafe, or if the box does not hold just the text after 3 s.
     """
     deadline = time.monotonic() + _ECHO_SECONDS
     held_since = None
@@ -195,13 +206,16 @@ def _left_in_box(why: str, seen: Observation) -> LeftInBox:
     """Return the error for a paste that was not submitted, with what the input box holds now."""
     left = one_line(" ".join(seen.screen.typed), 80) if seen.screen else ""
     error = LeftInBox(f"Enter was not pressed: {why}")
-    # A note, because what the user typed is for the user to see and not for the log.
+    # The quote goes in an exception note, which is shown to the user and is never logged.
     error.add_note(f'Left in the prompt: "{left}"' if left else "The paste may be in its prompt")
     return error
 
 
 def accept_trust(live: LiveSession) -> None:
-    """Pick "Yes" at the folder-trust prompt, the one dialog that a user can ask us to answer."""
+    """Pick "Yes" at the folder-trust prompt with Down and Enter. Do nothing if it is not open.
+
+    Raises Failed if it is unsafe to type there, or the prompt is still open after four keystrokes.
+    """
     for _ in range(_MOST_TRUST_KEYSTROKES):
         seen = _observe_trust_prompt(live)
         if seen is None or seen.screen is None:
@@ -220,7 +234,7 @@ def accept_trust(live: LiveSession) -> None:
 
 
 def _observe_trust_prompt(live: LiveSession) -> Observation | None:
-    """Observe the session, and return that only if it waits at the folder-trust prompt."""
+    """Observe the session. Return the observation if it is at the folder-trust prompt, or None."""
     seen = live.observe()
     if seen.file is None and classify(seen).verdict is Verdict.NEEDS_TRUST:
         return seen
@@ -228,7 +242,10 @@ def _observe_trust_prompt(live: LiveSession) -> Observation | None:
 
 
 def _wait_for_another_choice(live: LiveSession, choice: str) -> None:
-    """Wait until the folder-trust prompt has closed, or highlights another answer."""
+    """Wait until the folder-trust prompt closes, or highlights another answer than `choice`.
+
+    After 3 s this returns anyway.
+    """
 
     def has_moved() -> bool:
         seen = _observe_trust_prompt(live)
@@ -243,7 +260,10 @@ def _press(
     keystroke: Keystroke | bytes,
     if_showing: str | None = None,
 ) -> bool:
-    """Send the keystroke, if the pane is still as it was seen. Return True if it was sent."""
+    """Send the keystroke, if the pane is still as it was seen. Return True if it was sent.
+
+    `if_showing` is a text that must also be on the screen. Raises TerminalError.
+    """
     assert seen.pane is not None
     expected = _pane_as_seen(seen)._replace(text=if_showing)
     return live.terminals.for_pane(seen.pane).send_key(seen.pane, keystroke, expected)

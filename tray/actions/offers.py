@@ -43,7 +43,10 @@ class Request(NamedTuple):
 
     @property
     def is_for_all(self) -> bool:
-        """True if it is for several sessions, or is Resume all, even of a single lost one."""
+        """True if it is for several sessions, or is Resume all, even of a single lost one.
+
+        A request from one session's own submenu is never for all.
+        """
         if self.is_from_session_menu:
             return False
         first = self.sessions[0]
@@ -59,12 +62,15 @@ class Request(NamedTuple):
 
 
 def offered(session: AnySession) -> tuple[type[AnyAction], ...]:
-    """Return the actions that are offered for this session."""
+    """Return the actions that are offered for this session, in menu order. A stale one has none."""
     return tuple(action for action in ACTIONS if _is_offered(action, session))
 
 
 def for_all(action: type[AnyAction], sessions: tuple[AnySession, ...]) -> Request:
-    """Return a request for the action on those of the sessions that offer it."""
+    """Return a request for the action on those of the sessions that offer it, which may be none.
+
+    A request for Show gets only the first of them.
+    """
     offering = tuple(session for session in sessions if _is_offered(action, session))
     if action is Show:  # only one session can be in front
         offering = offering[:1]
@@ -72,6 +78,7 @@ def for_all(action: type[AnyAction], sessions: tuple[AnySession, ...]) -> Reques
 
 
 def _is_offered(action: type[AnyAction], session: AnySession) -> bool:
+    """Return True if the action is offered for the session, and the session is not stale."""
     if isinstance(session, Session) and session.stale:
         return False
     return action.is_offered(session)

@@ -17,7 +17,10 @@ _TOKEN = re.compile(r"[\w.~+/=-]{16,4096}", re.ASCII)
 
 
 def log_in(machine: Machine) -> str:
-    """Run Claude Code's login, delete any long-lived token, and return what to tell the user."""
+    """Run Claude Code's login, delete any long-lived token, and return what to tell the user.
+
+    The login runs in this terminal, and its time is stored. Raises Failed if it does not work.
+    """
     machine.settings.require_valid()
     Auth().log_in()
     machine.home_states.note_login(default_home(), machine.clock.now())
@@ -31,7 +34,11 @@ def log_in(machine: Machine) -> str:
 
 
 def keep_token(machine: Machine) -> str:
-    """Have Claude Code make a long-lived token, store it, and return what to tell the user."""
+    """Run `claude setup-token`, have the user paste its token, and save that in a private file.
+
+    Returns what to tell the user. Raises Refused if Remote Control is in use, since such a token
+    breaks it, and Failed if the token is malformed or Claude Code rejects it.
+    """
     machine.settings.require_valid()
     if use := _use_of_remote_control(machine):
         raise Refused(f"a long-lived token breaks Remote Control, and {use}; use plain `reauth`")
@@ -46,7 +53,7 @@ def keep_token(machine: Machine) -> str:
 
     path = token_path(default_home())
     files.ensure_private_dir(paths.state_dir())
-    path.unlink(missing_ok=True)  # or its permissions would be kept
+    path.unlink(missing_ok=True)  # the new file would otherwise get the old one's permissions
     files.write_atomically(path, token.encode())
     return (
         f"The token is kept in {paths.with_tilde(path)}, for the sessions that claude-tray starts."
@@ -54,7 +61,10 @@ def keep_token(machine: Machine) -> str:
 
 
 def _ask_for_the_token() -> str:
-    """Read the token from the user, without the spaces that copying wrapped text adds."""
+    """Read the token at a hidden prompt, or from piped stdin, and return it without whitespace.
+
+    Copying a wrapped token adds spaces.
+    """
     if sys.stdin.isatty():
         pasted = getpass.getpass("Paste the token here (it is not shown): ")
     else:
@@ -63,7 +73,10 @@ def _ask_for_the_token() -> str:
 
 
 def _use_of_remote_control(machine: Machine) -> str | None:
-    """Return what shows that the user relies on Remote Control, or None if nothing does."""
+    """Scan and save, and return a sign that Remote Control is in use, such as "api uses it".
+
+    Returns None if no running, lost or crashed session uses it, and no setting turns it on.
+    """
     for session in machine.scan_and_save().snapshot.sessions:
         if session.link not in (Link.OFF, Link.UNKNOWN):
             return f"{session.label} uses it"

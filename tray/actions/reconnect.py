@@ -80,6 +80,7 @@ class Reconnect(SessionAction):
 
     @staticmethod
     def is_offered(session: AnySession) -> bool:
+        """Return True if the link has dropped, can be reconnected, and has attempts left."""
         if not (isinstance(session, Session) and session.can_be_reconnected):
             return False
         # A dialog hides the drop from the verdict. A press is then kept until it is answered.
@@ -90,13 +91,15 @@ class Reconnect(SessionAction):
 
     @property
     def is_unasked(self) -> bool:
-        """True if nobody pressed, so that it waits the longer interval, and for the service.
+        """True if no person asked for this reconnect.
 
+        The rate guard then demands its longer interval, and Claude Code's service is probed first.
         A pending press is `automatic`, since the tray picks its moment, but is not unasked.
         """
         return self.automatic
 
     def default_sessions(self, snapshot: Snapshot) -> Sequence[Session]:
+        """Return every session. Each task then skips its session if that needs no reconnect."""
         return snapshot.sessions
 
     def task_for(self, session: Session) -> AnyTask:
@@ -110,6 +113,7 @@ class ReconnectOne(Task[Session]):
     action: Reconnect
 
     def __init__(self, action: Reconnect, session: Session) -> None:
+        """Set the task up. Raises Refused if the session has no observation, as after a crash."""
         super().__init__(action, session)
         if session.observation is None:
             raise Refused(session.evidence)
@@ -117,6 +121,10 @@ class ReconnectOne(Task[Session]):
         self._left_a_paste = False  # an earlier attempt pasted the command, and stopped there
 
     def check(self) -> None:
+        """Raise Refused unless a reconnect is needed, safe, and allowed by the rate guard.
+
+        Also note whether an earlier attempt left the command in the input box, for `run` to submit.
+        """
         seen = self._first_seen
         if is_mid_frame(seen):
             seen = self.machine.live_session(seen).observe_before_typing()
@@ -139,12 +147,20 @@ class ReconnectOne(Task[Session]):
         return f"would be {self.action.past_tense} {method.value}"
 
     def prepare(self) -> None:
-        """Spend no automatic attempt unless the service answers."""
+        """If no person asked, probe Claude Code's service, and raise Refused unless it answers.
+
+        So no automatic attempt is spent during an outage.
+        """
         if self.action.is_unasked:
             probe_url = self.machine.settings.config.probe_url
             self.action.service.check(Route.for_process(self.session.pid or 0, probe_url))
 
     def run(self) -> Effect:
+        """Spend an attempt: make the session run `/remote-control`, and wait for the link.
+
+        If another attempt has just failed, this waits first. A success is stored in the rate guard.
+        Raises Refused if the command was not run, and Failed if the link did not come up.
+        """
         live = self.machine.live_session(self._first_seen)
         self._wait_out_a_failed_attempt(live)
         seen = live.observe_before_typing()
@@ -156,11 +172,17 @@ class ReconnectOne(Task[Session]):
         return Effect(f"{self.action.past_tense} {method.value}")
 
     def record_failure(self, error: Exception) -> None:
+        """Forget the session's pending press, unless the error is a refusal or a StoreError."""
         was_attempted = not isinstance(error, Refused | StoreError)
-        if was_attempted:  # a press is worth one attempt
+        if was_attempted:  # a pending press gets only one attempt
             self.machine.pending_presses.forget(self.session.key)
 
     def keep_for_later(self) -> bool:
+        """Store the press as pending, and return True if it is kept.
+
+        It is not kept if it is automatic or forced, if `may_wait` is off, if the session cannot be
+        reconnected or has no attempts left, or if the drop is already over.
+        """
         action, session = self.action, self.session
         is_a_plain_press = action.may_wait and not (action.automatic or action.force)
         has_a_chance = session.can_be_reconnected and session.failed_attempts < MAX_FAILED_ATTEMPTS
@@ -170,12 +192,16 @@ class ReconnectOne(Task[Session]):
         return self.machine.pending_presses.remember(session.key, session.link, up_at)
 
     def check_wanted_and_safe(self, seen: Observation) -> None:
-        """Raise Refused unless the session needs reconnecting, and it is safe to type there."""
+        """Raise Refused unless the session needs reconnecting, and it is safe to type there.
+
+        The error is NothingToDo if it is connected or reconnecting, NotWanted if its link is not
+        one to reconnect, and NotNow if the obstacle can pass.
+        """
         if seen.process == "gone":
             raise Refused("it ended, or its pane was closed, a moment ago")
         try:
             judgement = classify(seen, self.machine.rules)
-        except Exception as error:  # a program's own rule
+        except Exception as error:  # from a rule that a user of the library has added
             raise Refused(f"a rule failed: {error!r}") from error
 
         refusal = refusal_to_reconnect(seen)
@@ -202,7 +228,10 @@ class ReconnectOne(Task[Session]):
         raise Refused(judgement.evidence)
 
     def _wait_out_a_failed_attempt(self, live: LiveSession) -> None:
-        """Wait if an attempt has just failed, since another would only open a panel."""
+        """If an attempt has just failed, wait until Claude Code would take another.
+
+        Until then the command would only open a panel. Raises NotNow if the wait times out.
+        """
         if not facts.reconnect_has_just_failed(self._first_seen):
             return
 
@@ -213,7 +242,11 @@ class ReconnectOne(Task[Session]):
             raise NotNow("another attempt failed a moment ago")
 
     def _claim_attempt_and_send(self, live: LiveSession, seen: Observation) -> _Method:
-        """Claim an attempt from the rate guard, run the command, and return how that was done."""
+        """Claim an attempt from the rate guard, run the command, and return how that was done.
+
+        Raises Refused if the guard says no. If the command surely did not run, the attempt is given
+        back before the error is passed on.
+        """
         give_back_the_attempt = self.action.rate_guard.claim(
             seen.key,
             facts.link_history(seen),
@@ -228,7 +261,11 @@ class ReconnectOne(Task[Session]):
             raise
 
     def _run_the_command(self, live: LiveSession, seen: Observation) -> _Method:
-        """Make the session run `/remote-control`, with the key or else by pasting."""
+        """Make the session run `/remote-control`, and return how that was done.
+
+        The command is pasted if the reconnect key is not bound, or has no effect. A paste that an
+        earlier attempt left is only submitted. Raises Refused or Failed, as `keystrokes` does.
+        """
         is_pasted = self._box_holds_our_paste(seen)
         method = _Method.PASTE
 
@@ -245,6 +282,7 @@ class ReconnectOne(Task[Session]):
         return method
 
     def _check_pasting_may_follow_the_key(self, seen: Observation) -> None:
+        """Raise Refused unless the command may be pasted, now that the key has had no effect."""
         self.check_wanted_and_safe(seen)
         if not self.session.can(Ability.TYPE):
             raise Refused(f"{_NO_EFFECT}; run {commands.RECONNECT} in it")
@@ -258,6 +296,7 @@ class ReconnectOne(Task[Session]):
         return None
 
     def _box_holds_our_paste(self, seen: Observation) -> bool:
+        """Return True if the box holds just the command, and an earlier attempt left it there."""
         return self._left_a_paste and _box_holds_the_command(seen)
 
 
@@ -273,6 +312,7 @@ class LastTry(Reconnect):
 
     @staticmethod
     def is_offered(session: AnySession) -> bool:
+        """Return True if the link has dropped, and its attempts are used up."""
         return is_out_of_attempts(session)
 
 
@@ -288,6 +328,7 @@ class TakeBack(Reconnect):
 
     @staticmethod
     def is_offered(session: AnySession) -> bool:
+        """Return True if the session's link is held elsewhere, and it can be reconnected."""
         if not (isinstance(session, Session) and session.can_be_reconnected):
             return False
         return session.verdict is Verdict.HELD_ELSEWHERE
@@ -296,8 +337,8 @@ class TakeBack(Reconnect):
 class PendingReconnect(Reconnect):
     """Carry out a press on Reconnect or Take back that had to wait.
 
-    Nobody is watching, so it counts as automatic. But it was asked for, so it does not wait the
-    longer interval.
+    Nobody is watching, so it counts as automatic. But a person asked for it, so the rate guard's
+    longer interval for automatic attempts does not apply.
     """
 
     cli_flags = ("--apply", "--pending")
@@ -308,12 +349,14 @@ class PendingReconnect(Reconnect):
 
     @staticmethod
     def is_offered(session: AnySession) -> bool:
+        """Return True if a press is pending, and the link has dropped or is held elsewhere."""
         if not (isinstance(session, Session) and session.pending):
             return False
         return session.verdict in (Verdict.RECONNECTABLE, Verdict.HELD_ELSEWHERE)
 
     @property
     def is_unasked(self) -> bool:
+        """Always False, since a person made the press that is being carried out."""
         return False
 
     def task_for(self, session: Session) -> AnyTask:
@@ -324,6 +367,7 @@ class ReconnectOnePending(ReconnectOne):
     """Reconnect one session, as long as the press that asked for it is still pending."""
 
     def check_wanted_and_safe(self, seen: Observation) -> None:
+        """Check as `ReconnectOne` does, and raise NotWanted if the press is no longer pending."""
         super().check_wanted_and_safe(seen)
         # The press is for the link that it found, so Reconnect never turns into Take back.
         link, _ = facts.link_of(seen)
@@ -357,6 +401,7 @@ class CancelOneReconnect(Task[Session]):
     """Forget the pending press of one session."""
 
     def check(self) -> None:
+        """Raise NothingToDo if no press is pending for the session."""
         if not self.session.pending:
             raise NothingToDo(_NONE_PENDING)
 
@@ -373,7 +418,10 @@ class _ServiceCheck:
         self._lock = threading.Lock()
 
     def check(self, route: Route) -> None:
-        """Raise Refused unless the service answers by this route, or `probe_url` is off."""
+        """Send a request to the service by this route, and raise Refused unless it answers.
+
+        A route that was already tried gets its earlier result. With `probe_url` off, this passes.
+        """
         if not route.url:
             return
         from tray.scanning.probe import Probe  # noqa: PLC0415 - saves an idle tray 2 MB
@@ -408,10 +456,10 @@ def _box_holds_the_command(seen: Observation) -> bool:
 
 
 def _key_has_run_the_command(live: LiveSession, before: Observation) -> bool:
-    """Wait for a sign that the reconnect key has run the command, and return True if it has.
+    """Wait up to 3 s for a sign that the reconnect key ran the command. Return True if one comes.
 
-    A busy session that has failed before can fail again without a sign. That counts as run too,
-    since three failures that go uncounted lock Remote Control out.
+    Also return True, with no sign, for a busy session that has failed before. It can fail again
+    unseen, and three failures that go uncounted lock Remote Control out.
     """
     if waiting.poll(lambda: _shows_the_command_ran(before, live.observe()), KEY_SECONDS):
         return True
@@ -420,7 +468,11 @@ def _key_has_run_the_command(live: LiveSession, before: Observation) -> bool:
 
 
 def _shows_the_command_ran(before: Observation, seen: Observation) -> bool:
-    """Return True if the transcript, session file or screen has changed as the command does."""
+    """Return True if `seen` has a sign that `/remote-control` has run since `before`.
+
+    The signs are in the transcript, the session file and the screen. A session that has ended
+    counts too.
+    """
     if seen.process == "gone":
         return True
     old, new = before.transcript, seen.transcript
@@ -436,7 +488,10 @@ def _shows_the_command_ran(before: Observation, seen: Observation) -> bool:
 
 
 def _wait_until_connected(live: LiveSession, before: Observation, sent: str) -> None:
-    """Wait for the link to come up, or raise Failed. `sent` names what was sent, for the error."""
+    """Wait up to 10 s for the link to come up. Raises Failed, with the cause, if it does not.
+
+    `before` was observed before the command. `sent` names what was sent, for the error.
+    """
 
     def is_connected() -> bool:
         seen = live.observe()
@@ -458,7 +513,7 @@ def _wait_until_connected(live: LiveSession, before: Observation, sent: str) -> 
 
 
 def _has_opened_a_dialog(before: Observation, seen: Observation) -> bool:
-    """Return True if a dialog is open that the command, and not a running turn, has caused."""
+    """Return True if a dialog is open that seems to come from the command, and not from a turn."""
     if status_of(seen.file) is Status.WAITING:
         return status_of(before.file) is not Status.BUSY or is_at_own_dialog(seen.file)
     return shows_remote_control_dialog(seen.screen)

@@ -61,6 +61,11 @@ class Restart(SessionAction):
 
     @staticmethod
     def is_offered(session: AnySession) -> bool:
+        """Return True if the session needs a new process to get Remote Control back.
+
+        That is one that is locked out or stuck, in a terminal whose screen can be read; one that is
+        out of attempts; or a dead Remote Control server that is not held back.
+        """
         if not isinstance(session, Session):
             return False
         needs_a_new_process = session.verdict is Verdict.LOCKED_OUT or session.stuck
@@ -70,13 +75,19 @@ class Restart(SessionAction):
         return is_a_dead_server or is_out_of_attempts(session)
 
     def default_sessions(self, snapshot: Snapshot) -> Sequence[Session]:
+        """Return the sessions that are locked out, and the dead Remote Control servers."""
         verdicts = (Verdict.LOCKED_OUT, Verdict.SERVER_MODE)
         return [session for session in snapshot.sessions if session.verdict in verdicts]
 
     def run_context(self) -> contextlib.AbstractContextManager[None]:
+        """Return Resume's context, which holds the launch lock and cleans up after the run."""
         return self.resume.run_context()
 
     def task_for(self, session: Session) -> AnyTask:
+        """Return a task that restarts a running session, or one that resumes a crashed session.
+
+        Raises Refused if a running session may not be ended.
+        """
         if not targets.is_running(session):
             return self.resume.task_for(session)
         return RestartOne(self, session)
@@ -90,6 +101,7 @@ class RestartOne(Task[Session]):
     plan: Plan  # set by `check`; `prepare` adds the private values
 
     def __init__(self, action: Restart, session: Session) -> None:
+        """Find the session's pane, process and record. Raises Refused if it may not be ended."""
         super().__init__(action, session)
         if session.observation is None:
             raise Refused(session.evidence)
@@ -105,7 +117,11 @@ class RestartOne(Task[Session]):
         self._has_ended = False
 
     def check(self) -> None:
-        # Its process is still there to read, so nothing private will be lacking.
+        """Set `plan` from the stored launch. Raises Refused if it could not come back whole.
+
+        It also refuses if ending the session would let a parent program run its next step.
+        """
+        # Plan as if the keyring had the private values: `prepare` reads them from the process.
         self.plan = self._plan_with(self._record.launch._replace(in_keyring=True))
         self._check_no_parent_would_go_on()
 
@@ -113,7 +129,11 @@ class RestartOne(Task[Session]):
         return f"would be restarted {self.plan.describe(self.session.position or '')}"
 
     def prepare(self) -> None:
-        """Start a shell out of sight, to prove that the session can be started again."""
+        """Plan again with the private values, and try a hidden shell to see that a start can work.
+
+        Raises Refused if that shell hangs, finds no `claude`, or leaves a private variable lacking.
+        Otherwise the private values are saved to the keyring.
+        """
         self.plan = self._plan_with(self._whole_launch())
         pane_start = self.machine.terminals.for_pane(self._pane).pane_start(self._pane.socket)
         shell_variables = environment_of_a_new_shell(
@@ -130,6 +150,10 @@ class RestartOne(Task[Session]):
         self.machine.keyring.sync_now()  # for Resume, in case the restart does not finish
 
     def run(self) -> Effect:
+        """End the session's process, start its conversation again, and wait until that is up.
+
+        Raises Refused if the session was left alone, and Failed if it did not end or come back.
+        """
         # A pane whose command is Claude Code itself would close with it.
         with self.machine.terminals.for_pane(self._pane).kept_open(self._pane):
             self._check_once_more()
@@ -137,13 +161,18 @@ class RestartOne(Task[Session]):
             return self._start_it_again()
 
     def record_failure(self, error: Exception) -> None:
+        """Record the session as crashed if it was ended; otherwise clear its restart mark."""
         if self._has_ended:
             self.machine.ledger.note_failed_restart(self._record, describe_error(error))
         else:
             self.machine.ledger.note_restart(self._record.id, is_under_way=False)
 
     def _record_of(self, process: Process) -> Record:
-        """Return the session's record. At a start-up dialog it has none, so one is made up."""
+        """Return the session's stored record. Raises Refused if this process has none.
+
+        A session at a start-up dialog has no conversation yet. It gets an unstored record, which is
+        built from the process and has the id "".
+        """
         seen = self._seen
         if self.session.id is None and seen.invocation.lead is None:
             running = RunningProcess(
@@ -163,7 +192,7 @@ class RestartOne(Task[Session]):
         return stored
 
     def _whole_launch(self) -> Launch:
-        """Return the launch with its private values, read from the running process."""
+        """Read the launch with its private values from the running process, or raise Refused."""
         launch = private_values.read_running_launch(self._record, self.machine.clock)
         if launch is None:
             raise Refused("its flags and variables cannot be read from its process")
@@ -172,6 +201,7 @@ class RestartOne(Task[Session]):
         return launch
 
     def _last_state_with(self, launch: Launch) -> LastState:
+        """Return this launch with the conversation's last mode, model and name laid over it."""
         return last_state_of(self._record, launch)
 
     def _plan_with(self, launch: Launch) -> Plan:
@@ -185,7 +215,11 @@ class RestartOne(Task[Session]):
         return planned._replace(selectors=commands.selectors_in(self._seen.invocation))
 
     def _check_it_may_end(self, seen: Observation) -> Pane:
-        """Raise Refused unless ending the session loses nothing, or is forced. Return its pane."""
+        """Return the session's pane, or raise Refused if the session may not be ended.
+
+        It must still run, in a pane that can be read, and not in the background. Unless `--force`
+        was given, ending it must also lose no work and no draft.
+        """
         if seen.process == "gone":
             raise Refused("it ended a moment ago")
         if seen.pane is None or seen.blind or is_in_background(seen.file):
@@ -195,7 +229,10 @@ class RestartOne(Task[Session]):
         return seen.pane
 
     def _check_no_parent_would_go_on(self) -> None:
-        """Raise Refused if a program above the session would run its next step as that ends."""
+        """Raise Refused if a parent program would run its next step once the session ends.
+
+        This passes with `--force`, or if the session is restarted through its launcher.
+        """
         name = _parent_that_would_go_on(self._process, self._pane)
         if name and not (self.action.may_interrupt or self.plan.through_launcher):
             raise Refused(
@@ -211,7 +248,12 @@ class RestartOne(Task[Session]):
             raise Refused("it switched to another conversation")
 
     def _end_the_session(self) -> None:
-        """End the process, and note in the ledger that this is our doing and not a crash."""
+        """End the session's process, after noting in the ledger that this is a restart.
+
+        Its shell is interrupted first, so that the rest of the command line does not run. Its
+        launchers are killed, or waited for if they are to be run again. Raises Refused if it has
+        been started too often just now, and Failed if the process does not end.
+        """
         if self._record.id:
             self.machine.ledger.claim_start_attempt(self._record)
             self.machine.ledger.note_restart(self._record.id, is_under_way=True)
@@ -227,6 +269,11 @@ class RestartOne(Task[Session]):
         self._has_ended = True
 
     def _start_it_again(self) -> Effect:
+        """Start the ended session in its own pane or a new window, and wait until it is up.
+
+        This cannot be cancelled, and every refusal is raised as Failed. With `--through-launcher`,
+        the launcher is then stored as approved.
+        """
         uncancelled = Cancel()  # it is too late to cancel
         terminals = self.machine.terminals
         pane_maker = PaneMaker(terminals.with_long_timeouts(uncancelled))
@@ -258,6 +305,7 @@ class RestartWithItsFlags(Restart):
 
     @staticmethod
     def is_offered(session: AnySession) -> bool:
+        """Return True if it has lost flags, is open only once, and its screen can be read."""
         if not isinstance(session, Session) or session.also_open_in:
             return False
         return bool(session.lacks) and session.can(Ability.CAPTURE)
@@ -266,6 +314,11 @@ class RestartWithItsFlags(Restart):
         return [session for session in snapshot.sessions if session.lacks]
 
     def task_for(self, session: Session) -> AnyTask:
+        """Return a task that restarts a running session, or one that resumes a crashed session.
+
+        Raises NothingToDo if a running session has lost no flags, and Refused if it may not be
+        ended.
+        """
         if not targets.is_running(session):
             return self.resume.task_for(session)
         if not session.lacks:
@@ -283,21 +336,24 @@ class RestartOneWithItsFlags(RestartOne):
         self._record = with_former_launch(self._record)
 
     def check(self) -> None:
+        """Set `plan` from the former launch, and raise Refused as `RestartOne.check` does."""
         self.plan = self._plan_with(self._record.launch)
         self._check_no_parent_would_go_on()
 
     def run(self) -> Effect:
+        """Restart the session, then scan and save, and clear its "flags lost" in the ledger."""
         effect = super().run()
         self.machine.scan_and_save()  # records the new process, whose "flags lost" is then cleared
         self.machine.ledger.forget_lost_flags(self._record.id)
         return effect
 
     def _whole_launch(self) -> Launch:
-        """Return the former launch with its private values, which only the keyring still has."""
+        """Fetch the former launch's private values from the keyring, and return it with them."""
         return self.action.resume.shared.keyring.with_private_values(self._record.launch)
 
     def _last_state_with(self, launch: Launch) -> LastState:
-        # What the present process has chosen by default counts for nothing.
+        """Return the conversation's last state from before its terminal resumed it."""
+        # The present process started without the flags, so its mode and model are only defaults.
         return last_state_of(self._record, launch, until=self._resumed_at)
 
 
@@ -315,7 +371,10 @@ def _programs_above(session: Process, pane: Pane) -> list[Process]:
 
 
 def _parent_that_would_go_on(session: Process, pane: Pane) -> str | None:
-    """Return the name of a parent that is not ours to end, such as an editor with unsaved work."""
+    """Return the name of the nearest parent that is a user's program and no mere launcher.
+
+    Such a program, say an editor with unsaved work, must not be killed. None if there is none.
+    """
     for program in _programs_above(session, pane):
         if launchers.is_user_program(program) and not launchers.is_only_a_launcher(
             program, session
@@ -325,7 +384,11 @@ def _parent_that_would_go_on(session: Process, pane: Pane) -> str | None:
 
 
 def _drop_the_rest_of_the_command_line(job: Process) -> None:
-    """Keep the shell from running the rest of `claude; git clean -fd`, as Ctrl+C would."""
+    """Send SIGINT to the shell that waits for `job`, so that it drops its command line.
+
+    This keeps it from running the rest of `claude; git clean -fd`, as Ctrl+C would. Nothing is sent
+    if the parent of `job` is no interactive shell, or is at its prompt.
+    """
     shell = processes.by_pid(job.parent)
     if shell and shells.is_interactive_shell(processes.argv(shell.pid)):
         is_at_its_prompt = processes.foreground_group(shell) == shell.group
@@ -335,14 +398,17 @@ def _drop_the_rest_of_the_command_line(job: Process) -> None:
 
 def _kill_launchers(parents: Sequence[Process], session: Process) -> None:
     """Kill the user's scripts that only wait for the session, so that they run nothing more."""
-    # Outermost first, and with the one signal on which a script runs no trap.
+    # Outermost first, and with SIGKILL, since a script could trap any other signal.
     for program in reversed(parents):
         if launchers.is_user_program(program) and launchers.is_only_a_launcher(program, session):
             _send_signal(program, signal.SIGKILL)
 
 
 def _terminate(session: Process, *, may_kill: bool) -> None:
-    """End the process with SIGTERM, and then SIGKILL if allowed. Raises Failed if it stays."""
+    """Send SIGTERM, and wait up to 10 s for the process to end. Raises Failed if it stays.
+
+    With `may_kill`, SIGKILL and a second wait come before that error.
+    """
     signals = [signal.SIGTERM, signal.SIGKILL] if may_kill else [signal.SIGTERM]
     for number in signals:
         _send_signal(session, number)
@@ -353,7 +419,7 @@ def _terminate(session: Process, *, may_kill: bool) -> None:
 
 
 def _wait_until_gone(ending: Sequence[Process]) -> bool:
-    """Wait for these processes to end. Return False if one is still there when time is up."""
+    """Wait up to 10 s for these processes to end, and return True if they all have."""
 
     def are_gone() -> bool:
         return not any(processes.by_key(process.key) for process in ending)

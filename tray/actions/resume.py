@@ -62,13 +62,18 @@ class Resume(Action[AnySession]):
 
     @staticmethod
     def is_offered(session: AnySession) -> bool:
+        """Return True if the session is lost, closed or crashed, and is not held back."""
         return _is_down(session) and not session.held_back
 
     def default_sessions(self, snapshot: Snapshot) -> Sequence[AnySession]:
         return snapshot.lost
 
     def find(self, target: str, snapshot: Snapshot) -> AnySession:
-        """Return the session that a TARGET means; failing that, a conversation with such an id."""
+        """Return the session that a TARGET means, and remember that the user has named it.
+
+        If no session matches, the TARGET is tried as the start of a transcript's id, and that
+        conversation is added to this run. Raises Refused if that fails too, or it is ambiguous.
+        """
         session: AnySession
         candidates = (targets.lost_or_crashed(snapshot), snapshot.sessions, snapshot.closed)
         try:
@@ -82,7 +87,7 @@ class Resume(Action[AnySession]):
         return session
 
     def sort_key(self, session: AnySession) -> int:
-        """Put the sessions that have failed before last.
+        """Return how often resuming the session has failed, so that such sessions go last.
 
         A run gives up after MOST_FAILURES_IN_A_ROW, so at its head they would block all others.
         """
@@ -91,11 +96,15 @@ class Resume(Action[AnySession]):
 
     @contextlib.contextmanager
     def run_context(self) -> Iterator[None]:
-        """Keep every other run that starts sessions waiting, and clean up after this one."""
+        """Hold the launch lock during the run, and close the `SharedResources` after it."""
         with locks.launch_lock(self.cancel), contextlib.closing(self.shared):
             yield
 
     def task_for(self, session: AnySession) -> AnyTask:
+        """Return the task that resumes the session, with Continue if the settings ask for that.
+
+        Raises NothingToDo if the session has no record, or is open in an editor.
+        """
         record = self._record_of(session)
         if record is None or (isinstance(session, Session) and session.in_editor):
             raise NothingToDo(f"it is already open in {session.place}")
@@ -112,11 +121,12 @@ class Resume(Action[AnySession]):
         )
 
     def add_unrecorded(self, record: Record) -> Absent:
-        """Make a conversation that is not in the ledger known to this run, as a closed session."""
+        """Add a record that is not in the ledger to this run, and return it as a closed session."""
         self._unrecorded[record.id] = record
         return lost.describe_closed_session(record)
 
     def _record_of(self, session: AnySession) -> Record | None:
+        """Return the session's record, from `add_unrecorded` or else the ledger; None if none."""
         recorded = self.machine.ledger.records()
         return self._unrecorded.get(session.id) or recorded.get(session.id or "")
 
@@ -136,19 +146,22 @@ class SharedResources:
 
     @functools.cached_property
     def pane_maker(self) -> PaneMaker:
-        """Makes the panes of this run."""
+        """The `PaneMaker` that chooses and makes the panes of this run."""
         terminals = self._machine.terminals.with_long_timeouts(self._cancel)
         return PaneMaker(terminals, self._machine.ledger.lost_and_crashed_records())
 
     @functools.cached_property
     def read_only_pane_maker(self) -> PaneMaker:
-        """Chooses the panes of a dry run."""
+        """The `PaneMaker` that chooses the panes of a dry run, and cannot change a terminal."""
         return PaneMaker(
             self._machine.terminals.read_only(), self._machine.ledger.lost_and_crashed_records()
         )
 
     def start_server_for(self, record: Record) -> None:
-        """Start the server of the session's terminal, and keep it up for the rest of the run."""
+        """Start the server of the session's terminal if need be, once for each socket in a run.
+
+        Unless the session has crashed, also wait for tmux-resurrect to restore its windows.
+        """
         socket = socket_for(self._machine.terminals, record)
         if socket in self._ready_sockets:
             return
@@ -159,7 +172,10 @@ class SharedResources:
         self._ready_sockets.add(socket)
 
     def close(self) -> None:
-        """Give the unused panes of rebuilt windows their shells, and update the keyring."""
+        """Give the unused panes of rebuilt windows their shells, and update the keyring.
+
+        The servers keep running. The keyring is left alone if it could not be read in this run.
+        """
         with self._servers:
             self.pane_maker.start_shells_in_unused_panes()
         # With no tray, nobody else would put the new processes' private values in the keyring.
@@ -196,12 +212,20 @@ class ResumeOne(Task[AnySession]):
             self._record = self._record.with_place(terminal=TMUX, saved_pane=None)
 
     def check(self) -> None:
+        """Set `plan`. Raises Refused if the session is open, is held back or cannot start.
+
+        If its terminal is resuming sessions by itself, this first waits up to 10 s for that.
+        """
         deadline = self._shared.own_resume_deadline
         scan = plan.wait_for_its_terminal(self.machine, self.cancel, self._record, until=deadline)
         self._check_it_may_start(scan)
         self.plan = self._plan_with(self._record.launch)
 
     def preview(self) -> str:
+        """Return the message of a dry run, and claim its pane so that no other preview names it.
+
+        Raises VariablesLacking if the last real attempt lacked variables that are still needed.
+        """
         # A dry run starts no shell, so it relies on what the last real attempt found missing.
         lacking = self._stored_record.attempts.unrecovered
         options = self._options
@@ -218,13 +242,22 @@ class ResumeOne(Task[AnySession]):
         return preview
 
     def prepare(self) -> None:
-        """Fetch the private values from the keyring, which may prompt, and plan again with them."""
+        """Fetch the private values from the keyring, which may prompt, and plan again with them.
+
+        Raises Refused if the run has given up, or a value that is needed cannot be fetched.
+        """
         self._shared.pacing.check_not_given_up()
         with self._refusing_if_the_keyring_failed():
             whole_launch = self._shared.keyring.with_private_values(self._record.launch)
             self.plan = plan.without_private_text(self._plan_with(whole_launch))
 
     def run(self) -> Effect:
+        """Open a pane, start Claude Code there when `Pacing` allows, and wait until it is up.
+
+        The terminal's server is started if need be. With `--through-launcher`, the launcher is then
+        stored as approved. Raises Refused if a check stops the start, and Failed if the shell or
+        Claude Code does not come up.
+        """
         record = self._record
         pacing = self._shared.pacing
         self._start_server()
@@ -248,6 +281,10 @@ class ResumeOne(Task[AnySession]):
         return self._report(start.plan, arrival, prompt)
 
     def record_failure(self, error: Exception) -> None:
+        """Drop any pending press, and store the error unless it is HeldBack or NotNow.
+
+        A refusal does not add to the record's count of failures.
+        """
         ledger = self.machine.ledger
         if isinstance(error, HeldBack | NotNow):  # the menu and `status` say why already
             ledger.note_resume_press(self._record.id, is_waiting=False)
@@ -258,6 +295,10 @@ class ResumeOne(Task[AnySession]):
             )
 
     def keep_for_later(self) -> bool:
+        """Store the press as pending, and return True; or return False if it may not wait.
+
+        Only a press for a lost session may wait, and only with no option other than Continue.
+        """
         is_a_plain_resume = self._options._replace(and_continue=False) == StartOptions()
         if self._record.state is not State.LOST or not is_a_plain_resume:
             return False
@@ -277,7 +318,10 @@ class ResumeOne(Task[AnySession]):
 
     @contextlib.contextmanager
     def _refusing_if_the_keyring_failed(self) -> Iterator[None]:
-        """Turn HeldBack into Refused if the keyring was unreadable, so Resume stays on offer."""
+        """Turn HeldBack into Refused if the keyring was unreadable, so Resume stays on offer.
+
+        The record's list of unrecovered variables is then cleared too.
+        """
         try:
             yield
         except HeldBack:
@@ -288,21 +332,21 @@ class ResumeOne(Task[AnySession]):
             raise Refused(f"its private values cannot be fetched, since {problem}") from None
 
     def _start_server(self) -> None:
-        """Start the session's terminal server. If that takes a while, check the session again."""
+        """Start the terminal's server if need be. If that takes a while, call `_check_again`."""
         began = time.monotonic()
         self._shared.start_server_for(self._record)
         if time.monotonic() - began > _SCAN_IS_STALE_SECONDS:
             self._check_again()
 
     def _check_again(self) -> None:
-        """After a wait, raise Refused if the run was cancelled or the conversation is back."""
+        """Scan and save, and raise Refused on a cancel, or if the session may no longer start."""
         self.cancel.check()
         self._check_it_may_start(self.machine.scan_and_save())
 
     def _check_it_may_start(self, scan: Scan) -> None:
         """Raise Refused if the conversation runs, was dismissed, or its server is unreachable.
 
-        Raises HeldBack if it belongs to another machine that shares this home folder.
+        Unless forced, raises HeldBack if it belongs to another machine that shares this home.
         """
         record = self._record
         ledger = self.machine.ledger
@@ -330,7 +374,11 @@ class ResumeOne(Task[AnySession]):
         return ArrivalReader(file, commands.CONTINUE_PROMPT)
 
     def _report(self, final_plan: Plan, arrival: Arrival, prompt: ArrivalReader | None) -> Effect:
-        """Wait for the prompt of Continue, if there is one, and return all that was seen."""
+        """Wait for the prompt of Continue, or schedule it, and return the effect of the resume.
+
+        `prompt` is None if no prompt was sent. There is no wait while the session is at a dialog.
+        Raises Failed if the prompt has not reached the transcript after 20 s.
+        """
         record = self._record
         position = one_line(arrival.pane.position)
         notes = list(final_plan.notes)
@@ -365,7 +413,10 @@ class ResumeOne(Task[AnySession]):
         )
 
     def _continue_later(self, resets_at: float, arrival: Arrival) -> str:
-        """Have the tray continue the session once its usage limit resets. Return a note of it."""
+        """Schedule Continue for the Unix time `resets_at`, and return a remark for the report.
+
+        Nothing is scheduled if the session's terminal cannot be typed at. The remark says so.
+        """
         limit = f"its usage limit resets at {time_of_day(resets_at)}"
         if Ability.TYPE not in arrival.pane.abilities:
             return f"{limit}, so it was not continued"
@@ -383,10 +434,12 @@ class ResumeThroughLauncher(Resume):
 
     @staticmethod
     def is_offered(session: AnySession) -> bool:
+        """Return True if the session is down and held back, and has a launcher to run again."""
         return _is_down(session) and bool(session.held_back and session.launcher)
 
     @classmethod
     def label_for(cls, session: AnySession) -> str:
+        """Return the label with the launcher's name, as in "Resume through start.sh"."""
         return f"{cls.label} {session.launcher}"
 
 
@@ -400,6 +453,7 @@ class ResumeAnyway(Resume):
 
     @staticmethod
     def is_offered(session: AnySession) -> bool:
+        """Return True if the session is lost, closed or crashed, and is held back."""
         return _is_down(session) and bool(session.held_back)
 
 
@@ -413,6 +467,10 @@ class ResumeInTmux(Resume):
 
     @staticmethod
     def is_offered(session: AnySession) -> bool:
+        """Return True if the session waits for its terminal, and is not held back.
+
+        A terminal that resumes its sessions by itself is left out.
+        """
         if not isinstance(session, Absent) or session.held_back:
             return False
         return bool(session.waits_for) and session.terminal not in SELF_RESUMING_TERMINALS
@@ -425,6 +483,7 @@ class ResumeServerMode(Resume):
         return [session for session in snapshot.sessions if session.verdict is Verdict.SERVER_MODE]
 
     def find(self, target: str, snapshot: Snapshot) -> AnySession:
+        """Find the session as `Resume` does. Raises Refused if it is no Remote Control server."""
         session = super().find(target, snapshot)
         record = self.machine.ledger.records().get(session.id or "")
         if not (record and record.is_server):
@@ -433,7 +492,10 @@ class ResumeServerMode(Resume):
 
 
 def _is_down(session: AnySession) -> bool:
-    """Return True if the session is lost, closed or crashed, so that a kind of Resume applies."""
+    """Return True if the session is lost, closed or crashed, so that a kind of Resume applies.
+
+    A dead Remote Control server that is listed among the sessions counts only if it is held back.
+    """
     if isinstance(session, Absent) or session.verdict is Verdict.NO_CLAUDE:
         return True
     # A dead Remote Control server is offered Restart, unless it is held back.

@@ -66,10 +66,11 @@ def run(
     apply: bool = False,
     progress: Progress | None = None,
 ) -> list[Outcome]:
-    """Run the action on the named sessions, or on all that need it. A dry run unless `apply`.
+    """Run the action on the named sessions, or on its default ones. A dry run unless `apply`.
 
-    Returns one outcome for each session, and passes it to `progress` as soon as it is known.
-    Raises TrayError where nothing at all can be done.
+    Even a dry run scans and saves first. Returns one outcome for each session, and passes each to
+    `progress` as soon as it and those before it are known. Raises TrayError where nothing at all
+    can be done, as with invalid settings.
     """
     named = [targets] if isinstance(targets, str) else list(targets)
     action.machine.settings.require_valid()
@@ -81,7 +82,11 @@ def run(
 
 
 def press(action: AnyAction, sessions: Sequence[AnySession]) -> list[Outcome]:
-    """Run the action on the sessions for which a button offered it, however long ago."""
+    """Run the action on the sessions for which a button offered it, and return their outcomes.
+
+    The offer may be old, so a session that no longer offers the action is left alone. Raises
+    TrayError where nothing at all can be done, as with invalid settings.
+    """
     action.machine.settings.require_valid()
     choices = [_Chosen(session, is_requested=True, was_offered=True) for session in sessions]
     with action.run_context():
@@ -98,7 +103,11 @@ def refusal_outcome(session: AnySession, action_name: str, error: TrayError) -> 
 
 
 def _choose(action: AnyAction, named: list[str]) -> list[_Choice]:
-    """Scan, and return each session that the TARGETs mean, once. With none, return the defaults."""
+    """Scan and save, and return each session that the TARGETs mean, once.
+
+    With no TARGETs, return the action's default sessions. A TARGET that the action refuses gives an
+    `Outcome` in place of a session.
+    """
     snapshot = action.machine.scan_and_save().snapshot
     listed = {target_of(session) for session in all_sessions_in(snapshot)}
 
@@ -121,7 +130,10 @@ def _choose(action: AnyAction, named: list[str]) -> list[_Choice]:
 def _run_all(
     action: AnyAction, choices: Sequence[_Choice], *, apply: bool, progress: Progress | None
 ) -> list[Outcome]:
-    """Run a task for each chosen session, and then scan to record what has changed."""
+    """Run or preview a task for each chosen session, and return the outcomes.
+
+    If any task was done or has failed, scan and save afterwards, to record what has changed.
+    """
     outcomes = []
     jobs = _jobs_for(action, choices, apply=apply)
     with contextlib.closing(_results_of(jobs, action.max_parallel)) as results:
@@ -138,7 +150,11 @@ def _run_all(
 def _jobs_for(
     action: AnyAction, choices: Sequence[_Choice], *, apply: bool
 ) -> list[Callable[[], Outcome]]:
-    """Return a function for each choice that works out its outcome, in the order of the run."""
+    """Return a function for each choice, in the order of the run, that runs its task.
+
+    Each function returns the outcome. With `acts_in_order`, it first waits until the task before it
+    has ended, or has called `let_the_next_begin`.
+    """
 
     def sort_key(choice: _Choice) -> int:
         return 0 if isinstance(choice, Outcome) else action.sort_key(choice.session)
@@ -166,7 +182,7 @@ def _jobs_for(
 def _results_of(
     jobs: Sequence[Callable[[], Outcome]], max_parallel: int
 ) -> Generator[Outcome, None, None]:
-    """Run the jobs, in threads if several may run at once, and yield their results in order."""
+    """Call the functions, up to `max_parallel` at once, and yield their outcomes in order."""
     if max_parallel == 1:
         for job in jobs:
             yield job()
@@ -197,7 +213,7 @@ class _TaskRun:
         self._task: AnyTask | None = None
 
     def execute(self) -> Outcome:
-        """Check the task, then preview or run it, and return how that went."""
+        """Check the task, then preview it or else run and log it, and return its outcome."""
         try:
             self._cancel.check()
             self._session = self._check_still_offered()
@@ -211,7 +227,11 @@ class _TaskRun:
         return self._run_and_log(task)
 
     def _check_still_offered(self) -> AnySession:
-        """Return the session as it is now. Raises NoLongerOffered if the offer has lapsed."""
+        """Read the session again, or scan and save, and return the session as it is now.
+
+        Raises NoLongerOffered if the offer has lapsed. In a dry run, or if the action was never
+        offered for the session, this reads nothing and returns it unchecked.
+        """
         before = self._chosen.session
         if not (self._apply and self._chosen.was_offered):
             return self._session
@@ -223,15 +243,19 @@ class _TaskRun:
         return still_offered(self._offered_action, before, snapshot)
 
     def _make_task(self) -> AnyTask:
-        """Return the session's task, and from now on report in the name of its action."""
+        """Make, keep and return the session's task, and report from now on under its action."""
         task = self._action.task_for(self._session)
         task.let_the_next_begin = self._let_the_next_begin
         self._task = task
-        self._action = task.action  # Restart, for one, hands a crashed session over to Resume
+        self._action = task.action  # for example, Restart hands a crashed session to Resume
         return task
 
     def _refuse(self, error: TrayError) -> Outcome:
-        """Return the outcome of a task that never got to run, and log it if it is worth that."""
+        """Log the refusal of a task that never ran, call `_follow_up`, and return the outcome.
+
+        A dry run only returns the outcome. Nothing is logged for an automatic or unlogged action,
+        or for skipping a session that nobody asked for.
+        """
         if isinstance(error, NotWanted) and not self._chosen.is_requested:
             error = NothingToDo(*error.args)
         outcome = refusal_outcome(self._session, self._action.name, error)
@@ -244,7 +268,10 @@ class _TaskRun:
         return self._follow_up(outcome, error)
 
     def _run_and_log(self, task: AnyTask) -> Outcome:
-        """Run the task, but only if the action log can take an entry for it first."""
+        """Run the task, log it if the action is logged, call `_follow_up`, and return the outcome.
+
+        The log entry is begun first. If that fails, the task is refused and does not run.
+        """
         action_log = self._machine.action_log
         entry = None
         if self._action.is_logged:
@@ -262,7 +289,7 @@ class _TaskRun:
         return _with_unlogged_notes(outcome, attempt)
 
     def _attempt(self, task: AnyTask) -> _Attempt:
-        """Run the task, and catch whatever error a user should be told of."""
+        """Run the task, and return how it ended. A TrayError or OSError becomes its outcome."""
         try:
             effect = self._run_under_pane_lock(task) if task.needs_pane_lock else task.run()
         except (Refused, StoreError) as error:
@@ -281,6 +308,7 @@ class _TaskRun:
         return _Attempt(done, screen_note=effect.screen_note)
 
     def _run_under_pane_lock(self, task: AnyTask) -> Effect:
+        """Wait for the pane's lock, check for a cancel or a lapsed offer, and run the task."""
         with keystrokes.pane_lock(task.session, self._cancel):
             # Another action may have held the lock, and changed the session in the meantime. The
             # task keeps the session that it has checked, and observes it afresh before it acts.
@@ -289,7 +317,11 @@ class _TaskRun:
             return task.run()
 
     def _follow_up(self, outcome: Outcome, error: Exception | None) -> Outcome:
-        """Let the task record a failure, or keep the press. Return the outcome, marked if kept."""
+        """After an error, let the task record it, and after NotNow, keep the press for later.
+
+        Returns the outcome, marked as pending if the press was kept. Nothing is recorded for a
+        skipped session, a cancel or a lapsed offer. An error of the store is ignored.
+        """
         if self._task is None or error is None or outcome.ok:
             return outcome
         if isinstance(error, Cancelled | NoLongerOffered):
@@ -307,7 +339,10 @@ class _TaskRun:
 
 
 def _with_unlogged_notes(outcome: Outcome, attempt: _Attempt) -> Outcome:
-    """Add the text from a screen or a prompt, which is for the user and never for the log."""
+    """Return the outcome with the attempt's quotes of a screen or a prompt added to its message.
+
+    Secrets in them are masked. The quotes are for the user, so the result must not be logged.
+    """
     if attempt.screen_note:
         note = mask_secrets(attempt.screen_note)
         return replace(outcome, message=f"{outcome.message}; {note}", notes=(*outcome.notes, note))

@@ -31,7 +31,10 @@ _NOT_CUT_OFF = "its last turn was not cut off"
 
 
 def read_screen(machine: Machine, target: str) -> tuple[Session, str]:
-    """Return the session that the TARGET means, and the text on its screen. Raises Refused."""
+    """Scan and save, and return the session that the TARGET means and the text on its screen.
+
+    Raises Refused if there is no such session, or its screen cannot be read.
+    """
     snapshot = machine.scan_and_save().snapshot
     session = targets.resolve(target, snapshot, snapshot.sessions)
     seen = session.observation
@@ -46,7 +49,11 @@ def read_screen(machine: Machine, target: str) -> tuple[Session, str]:
 def send(
     machine: Machine, cancel: Cancel, target: str, prompt: str, wait: WaitOptions | None = None
 ) -> TurnEnd:
-    """Submit the prompt to a session. With `wait`, it succeeds only once the reply has come."""
+    """Type the prompt at the session that the TARGET means, and submit it.
+
+    With `wait`, also wait for the reply, and succeed only once it has come. A refusal, a failure or
+    a timeout is returned in the outcome, and is not raised.
+    """
     began_at = machine.clock.now()
     action = Send(machine, cancel, prompt)
     (outcome,) = runner.run(action, [target], apply=True)
@@ -88,6 +95,7 @@ class Send(SessionAction):
         self._prompt = prompt
 
     def task_for(self, session: Session) -> AnyTask:
+        """Return the task that types the prompt, and keep it in `self.task`."""
         self.task = SendOne(self, session, self._prompt)
         return self.task
 
@@ -98,6 +106,7 @@ class SendOne(Task[Session]):
     needs_pane_lock = True
 
     def __init__(self, action: AnyAction, session: Session, prompt: str) -> None:
+        """Set the task up. Raises Refused if the session has no observation, as after a crash."""
         super().__init__(action, session)
         if session.observation is None:
             raise Refused(session.evidence)
@@ -107,9 +116,15 @@ class SendOne(Task[Session]):
         self._prompt = prompt
 
     def check(self) -> None:
+        """Raise Refused unless the session was ready for a prompt when the task was made."""
         self.check_ready(self._first_seen)
 
     def run(self) -> Effect:
+        """Check the session afresh, submit the prompt, and wait for it to reach the transcript.
+
+        Sets `recipient` before typing. Raises Refused if nothing was typed, and Failed if the
+        prompt did not arrive unchanged.
+        """
         live = self.machine.live_session(self._first_seen)
         seen = live.observe_before_typing()
         self.check_ready(seen)
@@ -124,7 +139,10 @@ class SendOne(Task[Session]):
         return Effect(self.action.past_tense)
 
     def check_ready(self, seen: Observation) -> None:
-        """Raise Refused unless the session is idle at an empty prompt, and safe to type at."""
+        """Set `activity`, and raise Refused unless it is safe to type a prompt at the session.
+
+        It must be idle, with an input box that is empty or for which `is_pasted_already` holds.
+        """
         self.activity, evidence = facts.activity_of(seen)
         if self.is_pasted_already(seen) and not refusal_to_press_enter(seen):
             return
@@ -136,12 +154,15 @@ class SendOne(Task[Session]):
             raise Refused(refusal)
 
     def is_pasted_already(self, seen: Observation) -> bool:
-        """Return True if an earlier attempt left the prompt in the box, so only Enter is due."""
+        """Return True if an earlier attempt left the prompt in the box, so only Enter is due.
+
+        Here that is always False. `ContinueOne` overrides it.
+        """
         return False
 
 
 def _confirm_arrival(arrival: ArrivalReader) -> None:
-    """Wait for the prompt to reach the transcript. Raises Failed unless it does so unchanged."""
+    """Wait up to 10 s for the prompt to reach the transcript unchanged, or raise Failed."""
     if not waiting.poll(arrival.check_arrived, EFFECT_SECONDS):
         raise Failed(f"Enter was pressed, but {EFFECT_SECONDS} s later it was in no transcript")
     garbled = arrival.arrived_as
@@ -151,7 +172,7 @@ def _confirm_arrival(arrival: ArrivalReader) -> None:
     if len(garbled) > _QUOTED_LENGTH:
         quote = f"…{quote}"
     error = Failed("what arrived is not just what was sent, as someone typed there too")
-    # A note, because a prompt is for the user to see and not for the log.
+    # The quote goes in an exception note, which is shown to the user and is never logged.
     error.add_note(f'It got: "{quote}"')
     raise error
 
@@ -173,6 +194,10 @@ class Continue(SessionAction):
 
     @staticmethod
     def is_offered(session: AnySession) -> bool:
+        """Return True if the session's turn was cut off, and it can be continued.
+
+        That excludes one that is logged out, at a dialog or held back.
+        """
         if not isinstance(session, Session) or session.turn is not Turn.INTERRUPTED:
             return False
         if session.activity in (Activity.UNAUTH, Activity.GATE) or session.held_back:
@@ -183,9 +208,14 @@ class Continue(SessionAction):
         return [session for session in snapshot.sessions if session.turn is Turn.INTERRUPTED]
 
     def run_context(self) -> contextlib.AbstractContextManager[None]:
+        """Return Resume's context, with its launch lock, since a crashed session is resumed."""
         return self._resume.run_context()
 
     def task_for(self, session: Session) -> AnyTask:
+        """Return a task that types at a running session, or one that resumes a crashed session.
+
+        Raises NotWanted if the session's turn was not cut off.
+        """
         if session.turn is not Turn.INTERRUPTED:
             raise NotWanted(_NOT_CUT_OFF)
         if not targets.is_running(session):
@@ -197,6 +227,10 @@ class ContinueOne(SendOne):
     """Type the prompt of Continue at one running session, if its turn is still cut off."""
 
     def check_ready(self, seen: Observation) -> None:
+        """Check as `SendOne` does, and raise NotWanted if the turn is no longer cut off.
+
+        Raises NotNow first if a usage limit is still in force.
+        """
         if resets_at := self._usage_limit_resets_at(seen):
             raise NotNow(f"its usage limit resets at {time_of_day(resets_at)}")
         super().check_ready(seen)
@@ -205,10 +239,12 @@ class ContinueOne(SendOne):
             raise NotWanted(_NOT_CUT_OFF)
 
     def is_pasted_already(self, seen: Observation) -> bool:
+        """Return True if the input box holds just the prompt of Continue."""
         # A Continue that was killed after its paste has left the prompt there.
         return input_box.holds_only(seen.screen, commands.CONTINUE_PROMPT)
 
     def keep_for_later(self) -> bool:
+        """Schedule Continue for when the usage limit resets. Return False if none is in force."""
         resets_at = self._usage_limit_resets_at(self._first_seen)
         if resets_at and self.session.id:
             self.machine.ledger.schedule_continue(self.session.id, resets_at)
@@ -221,7 +257,7 @@ class ContinueOne(SendOne):
         return turns.turn_of(seen, Activity.READY, recorded=recorded_turn, visited_at=0).turn
 
     def _usage_limit_resets_at(self, seen: Observation) -> float:
-        """Return when the usage limit that ended the turn resets, or 0 if none is in force."""
+        """Return the Unix time at which the turn's usage limit resets, or 0 if none is in force."""
         error = seen.transcript.error
         if error and error.resets_at > self.machine.clock.now():
             return error.resets_at

@@ -40,6 +40,10 @@ class Show(SessionAction):
 
     @staticmethod
     def is_offered(session: AnySession) -> bool:
+        """Return True if the session runs on this machine, or has a pane that can be shown.
+
+        A session on another host is left out if its terminal is a window on that host's desktop.
+        """
         if not isinstance(session, Session):
             return False
         if session.host == LOCAL:
@@ -67,7 +71,11 @@ class ShowOne(Task[Session]):
         return Effect(message)
 
     def _bring_to_the_front(self) -> str:
-        """Show the session in the best way that its place allows, and return what was done."""
+        """Show the session's editor, pane or terminal window, and return a message that says so.
+
+        A background session gets a new window that attaches to it. Raises Refused if it cannot be
+        shown.
+        """
         session = self.session
         if seen := session.observation:
             if seen.editor:
@@ -83,6 +91,10 @@ class ShowOne(Task[Session]):
         raise Refused(f"its window of {session.terminal or 'its terminal'} could not be raised")
 
     def _show_pane(self, pane: Pane) -> str:
+        """Have the pane's terminal show it, and return a message that says so. Raises Refused.
+
+        With `here`, the visit is stored first, and the call may last until the user detaches.
+        """
         if self.action.here:  # showing may then last until the window closes, which ends us too
             self._note_visit()
         terminal = self.machine.terminals.for_pane(pane)
@@ -92,7 +104,11 @@ class ShowOne(Task[Session]):
             raise Refused(str(error)) from error
 
     def _attach_in_a_new_window(self) -> Pane:
-        """Open a window that is attached to this background session, and return its pane."""
+        """Start a Claude Code that attaches to this background session, and return its new pane.
+
+        The default terminal's server is started if need be. Raises Refused if no background job is
+        recorded, and Failed if the new Claude Code does not come up.
+        """
         record = self.machine.ledger.records().get(self.session.id or "")
         if record is None or not record.job:
             raise Refused("it runs in the background, and has no job to attach to")
@@ -104,7 +120,10 @@ class ShowOne(Task[Session]):
             return start_one(self.machine, self.cancel, plan)
 
     def _note_visit(self) -> None:
-        """Store that the user has seen the session, so that it stops counting as finished."""
+        """Store that the user has seen the session, so that it stops counting as finished.
+
+        An error of the store is ignored.
+        """
         with contextlib.suppress(StoreError):
             if not self.session.in_editor:
                 self.machine.ledger.note_visit(self.session.id or "")
@@ -113,10 +132,11 @@ class ShowOne(Task[Session]):
 
 
 def _show_in_editor(session: Session, editor: Editor) -> str:
-    """Raise the editor's window for the session, and return what was done. Raises Refused.
+    """Raise the editor's window for the session, and return a message that says what was done.
 
-    The link to the session's tab is followed only once the right window is in front. In the
-    window of another workspace, it would start a new conversation.
+    If no window's title names the folder, the editor's command is run on that folder. The link to
+    the session's tab is followed only once the right window is in front, since in another workspace
+    it would start a new conversation. Raises Refused if no window can be raised.
     """
     assert session.pid is not None and session.id is not None
     folder = os.path.basename(session.cwd)
@@ -134,7 +154,7 @@ def _show_in_editor(session: Session, editor: Editor) -> str:
 
 
 def _title_names_folder(folder: str, title: str) -> bool:
-    """Return True if the folder is one part of a window's title, as an editor's workspace is."""
+    """Return True if the folder's name is one part of the title, as "shop" in "a.py - shop"."""
     parts = _TITLE_SEPARATOR.split(title)
     return any(folder in (part, _TITLE_REMARK.sub("", part)) for part in parts)
 
@@ -151,6 +171,7 @@ class OpenPage(SessionAction):
 
     @staticmethod
     def is_offered(session: AnySession) -> bool:
+        """Return True if the URL of the session's page on claude.ai is known."""
         return isinstance(session, Session) and bool(session.url)
 
     def task_for(self, session: Session) -> AnyTask:
@@ -158,7 +179,7 @@ class OpenPage(SessionAction):
 
 
 class OpenOnePage(Task[Session]):
-    """Open one session's page."""
+    """Open one session's page on claude.ai in this machine's browser."""
 
     def run(self) -> Effect:
         desktop_session.open_document(self.session.url or "")

@@ -41,10 +41,11 @@ def up(
     *,
     trust: bool = False,
 ) -> Outcome:
-    """Make sure that a session of this name runs, and wait until it is ready for a prompt.
+    """Start the session of this name unless it runs, and wait until it is ready for a prompt.
 
-    A lost or crashed one is resumed, and otherwise a new one is created in `cwd`. With `trust`,
-    the folder-trust prompt is accepted.
+    A lost or crashed one is resumed, and otherwise a new one is created in `cwd`. `flags` are
+    Claude Code's. With `trust`, the folder-trust prompt is accepted. A session that has already
+    started up is not waited for. Raises UsageError for a bad name or bad flags.
     """
     if not name.isprintable() or name[:1] in ("", "-") or name != one_line(name, 80):
         raise UsageError("NAME must be one printable line of up to 80 characters")
@@ -88,7 +89,10 @@ class Up(Action[AnySession]):
         self.trust = trust
 
     def find(self, target: str, snapshot: Snapshot) -> AnySession:
-        """Return the running session of that name, or else a blank one that is yet to start."""
+        """Return the running session of that name, or else a blank `Absent` that is yet to start.
+
+        Raises Refused if the name runs only outside `folder`, or if several sessions match.
+        """
         named = [session for session in snapshot.sessions if session.name == target and session.pid]
         running = [session for session in named if _is_in_folder(session.cwd, self.folder)]
         if named and not running:
@@ -101,7 +105,7 @@ class Up(Action[AnySession]):
 
     @contextlib.contextmanager
     def run_context(self) -> Iterator[None]:
-        """Keep every other run that starts sessions waiting, and then update the keyring."""
+        """Hold the launch lock during the run, and then update the keyring."""
         with locks.launch_lock(self.cancel):
             yield
         self.machine.keyring.sync_now()
@@ -120,7 +124,11 @@ class UpOne(Task[AnySession]):
         self._may_accept_trust = action.trust
 
     def check(self) -> None:
-        """Leave a running session alone. That is a success only if it runs as was asked."""
+        """Pass if the session is not running or is still starting; otherwise raise.
+
+        The error is NothingToDo if it runs as was asked. It is Refused if the session lacks one of
+        the flags, even while starting, or is at a dialog, logged out or halted.
+        """
         session = self.session
         if not isinstance(session, Session) or session.observation is None:
             return
@@ -145,6 +153,10 @@ class UpOne(Task[AnySession]):
         raise NothingToDo(f"it is running already ({session.activity})")
 
     def run(self) -> Effect:
+        """Resume or create the session, unless it is starting already, and wait for its prompt.
+
+        Raises Failed if it exits, stops at a dialog, or is not ready after `START_SECONDS`.
+        """
         session: Session | None
         if isinstance(self.session, Session):
             session = self.session
@@ -164,7 +176,10 @@ class UpOne(Task[AnySession]):
         return Effect(f"{how}, and ready")
 
     def _record_to_relaunch(self) -> Record | None:
-        """Return the latest lost or crashed session with this name and folder, if there is one."""
+        """Return the latest lost or crashed record with this name and folder, or None.
+
+        Remote Control servers are left out.
+        """
         matches = [
             record
             for record in self.machine.ledger.lost_and_crashed_records()
@@ -175,7 +190,11 @@ class UpOne(Task[AnySession]):
         return max(matches, key=lambda record: record.last_seen, default=None)
 
     def _relaunch(self, record: Record) -> Pane:
-        """Resume a recorded session, with any new flags laid over its own. Return its pane."""
+        """Resume a recorded session, with any new flags laid over its own. Return its pane.
+
+        This reads the keyring, and starts the terminal's server if need be. Raises Refused if the
+        session is held back or open elsewhere, and Failed if it does not come up.
+        """
         machine = self.machine
         whole_launch = KeyringReader(self.cancel).with_private_values(record.launch)
         last_state = last_state_of(record.with_attempts(unrecovered=()), whole_launch)
@@ -188,9 +207,8 @@ class UpOne(Task[AnySession]):
 
         terminal = machine.terminals.named(record.place.terminal)
         socket = socket_for(machine.terminals, record)
-        plan.check_server_is_reachable(
-            socket, machine.scan_and_save()
-        )  # the keyring may have waited
+        # Scan afresh, since the keyring may have kept us waiting.
+        plan.check_server_is_reachable(socket, machine.scan_and_save())
         scan = plan.wait_for_its_terminal(machine, self.cancel, record)
         plan.check_not_open_elsewhere(scan, record)
         machine.ledger.claim_start_attempt(record)
@@ -200,7 +218,10 @@ class UpOne(Task[AnySession]):
             return start_one(machine, self.cancel, planned)
 
     def _create(self) -> Pane:
-        """Start a new session in a tmux session of the same name, and return its pane."""
+        """Start a new session in a tmux session of the same name, and return its pane.
+
+        Raises Refused if no existing folder was given, and Failed if the session does not come up.
+        """
         name = self.session.name
         folder = self.action.folder
         if not folder:
@@ -224,16 +245,17 @@ class UpOne(Task[AnySession]):
             return start_one(self.machine, self.cancel, planned, place=window)
 
     def _session_in(self, pane: Pane) -> Session | None:
-        """Scan, and return the session that runs in this pane."""
+        """Scan and save, and return the session that runs in this pane, or None."""
         for session in self.machine.scan_and_save().snapshot.sessions:
             if session.pid and session.socket == pane.socket and session.pane == pane.id:
                 return session
         return None
 
     def _is_ready(self, live: LiveSession) -> bool:
-        """Return True once the session is at its prompt. Raises Failed if it cannot get there.
+        """Observe the session, accept the folder-trust prompt if allowed, and return True if ready.
 
-        On the way this accepts the folder-trust prompt, once, if the user has allowed that.
+        That prompt is accepted only once. False means that the caller should ask again. Raises
+        Failed on a cancel, or if the session is at a dialog, has crashed or is logged out.
         """
         seen = live.observe()
         activity, evidence = facts.activity_of(seen)

@@ -40,14 +40,18 @@ class TurnEnd(NamedTuple):
 class WaitOptions(NamedTuple):
     """What a caller is willing to wait for."""
 
-    timeout: float | None = None
+    timeout: float | None = None  # in seconds; None or 0 waits for ever
     for_background: bool = True  # for shells, monitors and subagents that outlast the reply
-    for_the_user: bool = True  # at a dialog, and at a usage limit
+    for_the_user: bool = True  # go on waiting at a dialog, and at a usage limit
     on_delay: Callable[[str], None] = lambda _: None  # is told why the wait goes on
 
 
 def wait(machine: Machine, cancel: Cancel, target: str, options: WaitOptions) -> TurnEnd:
-    """Wait for the reply of the session that the TARGET means."""
+    """Scan and save, and wait for the reply of the session that the TARGET means.
+
+    If its turn is already over, its last reply is returned. A refusal, a failure or a timeout is
+    returned in the outcome, and is not raised.
+    """
     snapshot = machine.scan_and_save().snapshot
     try:
         session = targets.resolve(target, snapshot, snapshot.sessions)
@@ -97,7 +101,12 @@ class TurnWatch:
         self._was_at_a_dialog = False
 
     def wait_for_reply(self, file: SessionFile, since: float = 0) -> str:
-        """Wait for a reply that is no older than `since`, and return it. Raises Failed."""
+        """Wait until the turn is over, and return the text of the reply.
+
+        `since` is a Unix time, and an older reply does not count. Raises Failed on a timeout or a
+        cancel, if the session stops or comes to rest with no reply, or if it needs the user and the
+        options do not wait for that. A turn that ends at a blocked tool call fails too.
+        """
         had_background_work = False
         while True:
             seen = self._observe(file)
@@ -123,7 +132,10 @@ class TurnWatch:
             self._pause()
 
     def _observe(self, file: SessionFile) -> Observation:
-        """Observe the session, and note what it does. Raises Failed if no reply can come now."""
+        """Observe the session, update `activity` and the other findings, and return what was seen.
+
+        Raises Failed if it has halted, moved to the background, or left the conversation of `file`.
+        """
         seen = self._live.observe()
         self.activity, self._evidence = facts.activity_of(seen)
         if seen.process in facts.HALTED_STATES:
@@ -143,7 +155,11 @@ class TurnWatch:
         return seen
 
     def _seconds_at_rest(self, seen: Observation) -> float:
-        """Return for how long the session has had nothing left to do; 0 the first time."""
+        """Start or reset the timer of how long the session has had nothing to do, and return it.
+
+        The result is 0 while the session has work left, and on the first call that finds it at
+        rest.
+        """
         has_ended = self._has_replied and facts.corrected_status(seen) in (Status.IDLE, Status.BUSY)
         if not has_ended or self._background_work or turns.waits_out_a_limit(seen):
             self._at_rest_since = None
@@ -154,7 +170,10 @@ class TurnWatch:
         return now - self._at_rest_since
 
     def _report_delay(self, seen: Observation) -> None:
-        """Say once why the wait goes on, or raise Failed if the caller will not wait for that."""
+        """Tell `on_delay` why the wait goes on, whenever there is a new reason.
+
+        Without the option `for_the_user`, raise Failed at a dialog or a usage limit instead.
+        """
         is_at_a_dialog = self.activity is Activity.GATE
         is_limited = turns.waits_out_a_limit(seen)
         if not self._options.for_the_user:
@@ -179,7 +198,11 @@ class TurnWatch:
         self._was_at_a_dialog = is_at_a_dialog
 
     def _wait_for_question(self) -> str:
-        """Return what the open dialog asks, which shows a moment after the session file's word."""
+        """Wait up to 2 s for the open dialog's question to show, and return it.
+
+        The session file reports a dialog a moment before it is drawn. If no question shows, the
+        evidence for the session's activity is returned.
+        """
 
         def question() -> str | None:
             seen = self._live.observe()

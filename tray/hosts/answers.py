@@ -61,8 +61,8 @@ def parse_document(line: bytes, host: str) -> json_format.Json | None:
 def clock_skew(document: json_format.Json, previous_skew: int = 0) -> int:
     """Return how many seconds the host's clock is ahead of this machine's, to the minute.
 
-    A small difference from `previous_skew` is ignored, so that a slow answer does not shift the
-    times of the host's sessions.
+    If that is within 45 s of `previous_skew`, return `previous_skew`, so that a slow answer does
+    not shift the times of the host's sessions. A document without a time counts as not ahead.
     """
     host_time = from_iso(document.get("at")) or time.time()
     seconds_ahead = host_time - time.time()
@@ -74,8 +74,8 @@ def clock_skew(document: json_format.Json, previous_skew: int = 0) -> int:
 def parse_snapshot(document: json_format.Json, host: str, skew: int = 0) -> Snapshot:
     """Return the snapshot in a host's status, with its times converted to this machine's clock.
 
-    A session that cannot be read becomes a blind spot. Raises `UnusableAnswer` if the document is
-    not a status.
+    `skew` is how many seconds the host's clock is ahead. A session that cannot be read becomes a
+    blind spot. Raises `UnusableAnswer` if the document is not a status.
     """
     if not isinstance(document.get("sessions"), list) or "at" not in document:
         raise UnusableAnswer("its status lacks fields that this claude-tray needs", outdated=host)
@@ -122,7 +122,10 @@ def parse_outcomes(document: json_format.Json, host: str) -> list[Outcome]:
 
 
 def set_host_name(document: json_format.Json, host: str) -> None:
-    """Overwrite the "host" field of the document and of its rows, where a host says "local"."""
+    """Set every "host" field of the document, and of the rows in its lists, to `host`, in place.
+
+    A host calls itself "local", which would be wrong on this machine.
+    """
     rows = [document]
     for value in document.values():
         if isinstance(value, list):

@@ -53,7 +53,10 @@ class LoginRefused(Unreachable):
 
 
 def fetch_status(remote: Remote, seconds: float = _ANSWER_SECONDS) -> Snapshot:
-    """Ask a host for its snapshot. Raises Unreachable, with the fix where one is known."""
+    """Run `status` on a host over ssh, wait up to `seconds`, and return the host's snapshot.
+
+    Raises Unreachable on a timeout or any other failure, with the fix where one is known.
+    """
     connection = Connection(remote, ssh.command_line(remote, "status", "--json", "--host", LOCAL))
     try:
         for line in _read_lines(connection, time_limit=lambda: seconds):
@@ -132,6 +135,7 @@ def run_action(remote: Remote, arguments: Sequence[str], cancel: Cancel) -> list
     """Run an action's command on a host, and return its outcomes. `arguments` must have --json.
 
     Raises TrayError if no outcomes come back, with the last line of the host's stderr as the cause.
+    Raises Unreachable and Cancelled as `run` does, with a time limit of 30 minutes.
     """
     output: list[bytes] = []
     last_error: deque[bytes] = deque([b"it gave no answer"], maxlen=1)
@@ -168,6 +172,7 @@ class _FramedOutput:
         self._on_line = on_line
 
     def feed(self, line: bytes) -> None:
+        """Pass the line to `on_line` if it is between BEGIN and END, and note those two marks."""
         if not self.has_begun:
             # Shell noise that lacks a final newline shares its line with BEGIN.
             self.has_begun = line.endswith(BEGIN.encode())
@@ -231,9 +236,10 @@ def advice_for_missing_command(remote: Remote) -> str:
 
 
 def _find_installation(remote: Remote) -> str | None:
-    """Return the path of claude-tray on a host, or None if it is not found or the host fails.
+    """Search a host over ssh, and return the path of claude-tray there.
 
-    ssh's PATH is short, so this asks the user's login shell and checks the usual folders.
+    ssh's PATH is short, so this runs the user's login shell and checks the usual folders. Returns
+    None if nothing is found within 10 s, or the connection fails.
     """
     usual_paths = " ".join(f"{folder}/{paths.APP}" for folder in _USUAL_INSTALL_FOLDERS)
     search = f'"$SHELL" -lic "command -v {paths.APP}" </dev/null; ls {usual_paths}'

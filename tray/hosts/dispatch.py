@@ -23,7 +23,11 @@ MAY_WAIT = "--may-wait"  # tells a host that a tray here will carry out what it 
 
 
 def press(machine: Machine, request: Request, cancel: Cancel) -> list[Outcome]:
-    """Carry out a request whose sessions are all on one host. Return an outcome for each."""
+    """Carry out a request whose sessions are all on one host, and return their outcomes.
+
+    This blocks until the action is over. A TrayError, such as an unreachable host, is not raised
+    but returned as a refusal of every session.
+    """
     if not request.sessions:
         return []
     action = request.action(machine, cancel)
@@ -38,7 +42,11 @@ def press(machine: Machine, request: Request, cancel: Cancel) -> list[Outcome]:
 
 
 def _press_for_another_host(action: AnyAction, request: Request) -> list[Outcome]:
-    """Carry out a request for remote sessions. Pages and windows open on this desktop."""
+    """Carry out a request for remote sessions over ssh, and return the outcomes.
+
+    Open in claude.ai and Show act on the first session only, and open a browser or a terminal
+    window on this desktop. Raises TrayError if the host is unknown or fails.
+    """
     first = request.sessions[0]
     settings = action.machine.settings
     settings.require_valid()
@@ -67,11 +75,15 @@ def _press_for_another_host(action: AnyAction, request: Request) -> list[Outcome
 def _run_over_ssh(
     remote: Remote, request: Request, *, config: Config, cancel: Cancel
 ) -> list[Outcome]:
-    """Run the action's command on the host, for the sessions that still offer it."""
+    """Fetch the host's status, and run the action there on the sessions that still offer it.
+
+    Returns the outcomes, with a refusal or a skip for each other session. Raises TrayError if the
+    host fails, and Cancelled on a cancel.
+    """
     action = request.action
     outcomes = []
 
-    # The host cannot tell a stale press from a command that the user has just typed.
+    # Check the offer here: the host cannot tell an old press from a command that was just typed.
     snapshot = commands.fetch_status(remote)
     sessions_by_target: dict[str, AnySession] = {}
     for session in request.sessions:

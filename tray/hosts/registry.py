@@ -113,7 +113,7 @@ def find_remote(name: str) -> Remote:
 
 
 def set_remote(name: str, remote: Remote | None) -> None:
-    """Add or replace the host with this name, or remove it if `remote` is None.
+    """Add or replace the host with this name in hosts.json, or remove it if `remote` is None.
 
     The other rows stay as they are, even bad ones. Raises UsageError if there is no host to remove,
     and TrayError if the file is bad.
@@ -192,7 +192,7 @@ def _row_error(number: int, row: object, problem: str) -> str:
 
 
 def _unknown_host_error(name: str) -> UsageError:
-    """Return the error for a name that no host has, with a suggestion."""
+    """Return the error for a name that no host has, with a suggestion from hosts.json."""
     known_names = list(load().remotes)
     if close_matches := difflib.get_close_matches(name, known_names, n=1):
         suggestion = f"did you mean {close_matches[0]}?"

@@ -87,15 +87,16 @@ def argv(
 
 
 def has_control_master(remote: Remote) -> bool:
-    """Return True if the user has a connection to this host open that ssh can share.
+    """Run `ssh -O check`, and return True if the user has a connection open that ssh can share.
 
-    This is a local check, which does not contact the host.
+    This does not contact the host. If the check takes over 2 s, the result is False.
     """
     answer = subprocesses.output_of(_ssh_program(), "-O", "check", "--", remote.target, seconds=2)
     return answer is not None
 
 
 def _ssh_program() -> str:
+    """Return the path of ssh, or just "ssh" if it is not found."""
     return paths.which("ssh") or "ssh"
 
 
@@ -173,7 +174,10 @@ class Connection:
                 os.killpg(self._process.pid, signal.SIGKILL)
 
     def close(self) -> int:
-        """End ssh, close its pipes, and return its exit status."""
+        """End ssh, close its pipes, and return its exit status, which is negative if it was killed.
+
+        An ssh that has closed its output gets up to 2 s to exit by itself.
+        """
         # An ssh that has closed its output is about to exit, and its own exit status is wanted.
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(0 if self._has_open_pipes() else _EXIT_WAIT_SECONDS)
@@ -216,5 +220,5 @@ class _LineSplitter:
         return lines
 
     def flush(self) -> list[bytes]:
-        """Return a last line that has no newline, in a list, or an empty list."""
+        """Empty the buffer, and return its unfinished last line in a list; [] if there is none."""
         return self.feed(b"\n") if self._partial_line else []

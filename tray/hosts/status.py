@@ -22,7 +22,8 @@ _ROUND_EXPIRY_SECONDS = 600  # after so long a pause, `next` starts again with t
 def scan_all_hosts(machine: Machine, only: str | None = None) -> Snapshot:
     """Scan this machine and every host, or `only` the one named, and return one snapshot.
 
-    A host that does not answer is marked as unreachable in the snapshot.
+    The scan of this machine is saved. A host that does not answer is marked as unreachable in the
+    snapshot. Raises UsageError if `only` names no host.
     """
     if only == LOCAL:
         return machine.take_snapshot()

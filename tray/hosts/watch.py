@@ -90,13 +90,18 @@ class AllHostsWatcher:
             stream.retry_now()
 
     def _on_local_scan(self, snapshot: Snapshot) -> None:
-        """Take the result of a scan of this machine, and pick up any change to hosts.json."""
+        """Keep a new snapshot of this machine, pick up any change to hosts.json, and publish."""
         if self._only is None and not self._is_stopped:
             self._reload_registry_if_changed()
         self._local_snapshot = snapshot
         self._publish()
 
     def _reload_registry_if_changed(self) -> None:
+        """If hosts.json has changed, start and stop streams to match it, and keep its errors.
+
+        This waits briefly for an editor that is saving the file. If the whole file is bad, the
+        present hosts stay watched.
+        """
         files.wait_for_editor_save(self._registry_path, self._registry_stamp)
         stamp = files.stamp(self._registry_path)
         if stamp == self._registry_stamp:
@@ -119,7 +124,10 @@ class AllHostsWatcher:
                 self._streams[name].start()
 
     def _publish(self) -> None:
-        """Call `on_change` with the merged snapshot, unless nothing has changed since last time."""
+        """Call `on_change` with the merged snapshot, if any part or the settings have changed.
+
+        Nothing is published before the first scan of this machine.
+        """
         with self._lock:
             if self._local_snapshot is None:
                 return
@@ -153,8 +161,9 @@ class AllHostsWatcher:
     ) -> Snapshot:
         """Return a host's latest snapshot, or a stale version of it while the host is failing.
 
-        The host is marked as unreachable if it has been failing since before `grace_cutoff`, or if
-        this machine is offline.
+        The stale version is cached in `_stale_views`. It marks the host as unreachable if that has
+        been failing since before `grace_cutoff`, or if this machine is offline. Until then, a
+        failing host without sessions is shown as a blind spot.
         """
         name = stream.remote.name
         latest = stream.snapshot or Snapshot()
@@ -177,7 +186,7 @@ class AllHostsWatcher:
         return view.snapshot
 
     def _apply_auto_reconnect_setting(self, snapshot: Snapshot) -> Snapshot:
-        """Clear each session's `next_try` if automatic reconnecting is off on this machine.
+        """Return the snapshot without any `next_try`, if automatic reconnecting is off here.
 
         A host cannot know that the tray here has stopped reconnecting. A watcher of only `local`
         keeps the times, since it may be reporting to the tray of another machine.
@@ -203,7 +212,10 @@ def _stale_snapshot(latest: Snapshot, host: str, error: str | None, failed_at: f
 
 
 def _stale_session(session: Session, verdict: Verdict, failed_at: float) -> Session:
-    """Return a session of a silent host, with its current state replaced by "unknown"."""
+    """Return a copy of a silent host's session, marked stale and with an unknown state.
+
+    The copy has the given `verdict`, since the wall-clock time `failed_at`.
+    """
     why = "its host does not answer"
     return replace(
         session,
@@ -243,6 +255,7 @@ class _HostStream:
         self._thread = threading.Thread(target=self._run, daemon=True)
 
     def start(self) -> None:
+        """Start the thread, which connects to the host in the background."""
         self._thread.start()
 
     def stop(self) -> None:
@@ -257,7 +270,11 @@ class _HostStream:
         self._wake_up.set()
 
     def _run(self) -> None:
-        """Connect again and again until stopped, with a growing wait between the attempts."""
+        """Connect again and again until stopped, with a growing wait between the attempts.
+
+        Each failure is kept in `error` and `failing_since`. After a refused login or an unusable
+        answer, the wait is 5 minutes.
+        """
         retry_seconds = _FIRST_RETRY_SECONDS
         while not self._is_stopped:
             started_at = processes.uptime()
@@ -283,10 +300,10 @@ class _HostStream:
         self._wake_up.clear()
 
     def _connect(self) -> None:
-        """Read the stream over a new connection, or else over the user's ControlMaster.
+        """Read the stream over a new connection, and in the end raise the error that ended it.
 
-        The master is the last resort, because the stream would hold it open with everything that it
-        forwards. This always ends by raising the error that ended the stream.
+        If that connection gives no status, the user's ControlMaster is tried, if one is open. It is
+        the last resort, because the stream would hold it open with everything that it forwards.
         """
         snapshot_before = self.snapshot
         try:
@@ -338,8 +355,9 @@ class _HostStream:
     def _accept_newest_status(self, lines: list[bytes], previous: bytes | None) -> bytes | None:
         """Update the snapshot from the last line that is a status, and return that line.
 
-        None means that no line is a status. A repeat of the `previous` status line is a heartbeat,
-        which is returned without being parsed.
+        This clears `failing_since` and calls `on_update`. None means that no line is a status. A
+        repeat of the `previous` line is a heartbeat, which is returned and changes nothing. Raises
+        UnusableAnswer if the status cannot be used.
         """
         for line in reversed(lines):
             if line == previous:
@@ -355,9 +373,10 @@ class _HostStream:
         return None
 
     def _handle_silence(self, last_heard_at: float) -> None:
-        """Raise Unreachable if the host has sent no status for too long.
+        """If the host has sent no status for 12 s, mark it as failing and raise Unreachable.
 
-        Until then, `on_update` is called if the stream is already failing.
+        Until then, `on_update` is called if the stream is already failing. After a suspend of this
+        machine, the marking is left to `_run`.
         """
         if processes.uptime() - last_heard_at > _MAX_SILENCE_SECONDS:
             # The grace period counts from the last status. After a sleep it starts now instead,

@@ -23,12 +23,15 @@ class Restored(NamedTuple):
     """The variables for a session, with what could not be restored."""
 
     variables: dict[str, str]
-    unrecovered: tuple[str, ...] = ()  # without these the session is held back
+    unrecovered: tuple[str, ...] = ()  # names with no known value; they hold the session back
     notes: tuple[str, ...] = ()  # for the user
 
 
 def shell_variables_for(launch: Launch, shell: Mapping[str, str]) -> dict[str, str]:
-    """Return the new shell's variables, with only the session's account put back."""
+    """Return the new shell's variables, with the session's own Claude home and HOME put back.
+
+    The variables that Claude Code sets only for a session's children are left out.
+    """
     variables = {
         name: value
         for name, value in shell.items()
@@ -44,9 +47,10 @@ def shell_variables_for(launch: Launch, shell: Mapping[str, str]) -> dict[str, s
 
 
 def with_values_found_in(environment: Mapping[str, str], launch: Launch) -> Launch:
-    """Return the launch with each unknown value that this environment has, by its fingerprint.
+    """Return the launch with its private values filled in from `environment`, where they match.
 
-    What the login passed on to a session, it usually passes on to claude-tray too.
+    A value is taken only if it has the recorded fingerprint. This works because the login usually
+    passes the same variables to claude-tray as to a session.
     """
 
     def with_its_value(variable: Variable) -> Variable:
@@ -59,7 +63,11 @@ def with_values_found_in(environment: Mapping[str, str], launch: Launch) -> Laun
 
 
 def may_be_new_in_every_shell(launch: Launch, shell: Mapping[str, str]) -> list[str]:
-    """Return the variables for which only a second new shell can tell whose value should count."""
+    """Return the names of the session's variables that each new shell may generate afresh.
+
+    This is a guess: the new shell's value differs, and either the old one is unknown or the new one
+    has a digit. The caller settles it by comparing with a second new shell.
+    """
     doubtful = []
     for variable in launch.variables:
         name = variable.name
@@ -68,7 +76,7 @@ def may_be_new_in_every_shell(launch: Launch, shell: Mapping[str, str]) -> list[
             continue
         if variable_names.comes_with_the_pane(name) or variable_names.is_surely_a_credential(name):
             continue
-        # A path that still exists, or a plain word, is somebody's choice.
+        # An old path that still exists, or a value without digits, was probably set on purpose.
         looks_generated = re.search(r"\d", new_value) and not _is_an_existing_path(variable.value)
         if variable.value is None or looks_generated:
             doubtful.append(name)
@@ -98,7 +106,10 @@ class Restorer:
         self._unrecovered: list[str] = []  # their values are unknown, and it cannot
 
     def restore(self) -> Restored:
-        """Return the session's variables."""
+        """Return the session's variables, the names of those that it lacks, and notes for the user.
+
+        Call this only once, since it adds to the lists of names that it reports.
+        """
         recorded = {variable.name: variable for variable in self._launch.variables}
         variables = {}
         for name, variable in recorded.items():
@@ -111,7 +122,11 @@ class Restorer:
         return Restored(variables, tuple(self._unrecovered), self._notes())
 
     def _value_for(self, variable: Variable) -> str | None:
-        """Return the value for a variable that the session had, or None to leave it unset."""
+        """Choose between a variable's recorded value and the new shell's, and return that value.
+
+        None leaves it unset. A value that is kept against the shell's, or is lost, is noted for the
+        report.
+        """
         name = variable.name
         old = variable.value
         new = self._shell.get(name)
@@ -137,7 +152,8 @@ class Restorer:
         if name == "PATH":
             return self._keep(variable._replace(value=_merged_path(old, new or "")))
         if self._is_a_runtime_path(old) and not _is_an_existing_path(old):
-            # A dead path is safer than the shell's lasting one, which may lead to production.
+            # The old path is gone. Take the shell's value only if that is temporary too, since a
+            # lasting one, such as ~/.kube/config, may lead to production.
             is_renewed = variable.is_inherited if new is None else self._is_a_runtime_path(new)
             if is_renewed:
                 return new
@@ -151,7 +167,11 @@ class Restorer:
         return variable.value
 
     def _stand_in_for_unknown_value(self, variable: Variable) -> str | None:
-        """Return the shell's value for a private one that is lost, if that is safe; else None."""
+        """Note that a private value is lost, and return the shell's in its place, or else None.
+
+        The shell's may stand in only if the variable was inherited, and its name suggests no
+        identity. Any other is noted as unrecovered, which holds the session back.
+        """
         if variable.is_inherited and not variable_names.suggests_an_identity(variable.name):
             self._lost.append(variable.name)
             return self._shell.get(variable.name)
@@ -159,7 +179,11 @@ class Restorer:
         return None  # never the shell's other value, even where the user resumes it anyway
 
     def _takes_from_the_shell(self, name: str) -> bool:
-        """Return True if the session gets this variable of the shell's, which it did not have."""
+        """Return True if the session gets this variable of the shell's, which is not on record.
+
+        If it is left out, and is not one that a pane comes with, it is noted for the report. With
+        an incomplete record, it gets all but those that match `never_had`, and nothing is noted.
+        """
         launch = self._launch
         if not launch.has_every_variable:
             return not re.fullmatch(launch.never_had, name)
@@ -217,14 +241,15 @@ def _merged_path(old_path: str, new_path: str) -> str:
 
 
 def _without_numbers(path: str) -> str:
-    """Return the path with 0 in place of each number."""
+    """Return the path with 0 in place of each run of digits: "/fnm/12_34" gives "/fnm/0_0"."""
     return re.sub(r"\d+", "0", path)
 
 
 def _is_an_existing_path(value: str | None) -> bool:
+    """Return True if the value is an absolute path, and something exists there."""
     return value is not None and os.path.isabs(value) and os.path.exists(value)
 
 
 def _list_names(names: list[str]) -> str:
-    """Return the names of variables as a list in words, each with its `$`."""
+    """Return up to 20 names of variables as a phrase, each with its `$`, as in "$A, $B"."""
     return join_names([f"${one_line(name, 60)}" for name in names], 20)

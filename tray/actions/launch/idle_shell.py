@@ -1,7 +1,8 @@
 """This module proves that a pane's shell is unused, so that a session can take its place.
 
 In tmux such a shell is replaced: see `use_of`. Other terminals cannot replace a shell, so there
-the job's name is typed at its prompt: see `wait_for_unused_prompt` and `type_launch_line`.
+a line that starts the first job is typed at its prompt: see `wait_for_unused_prompt` and
+`type_launch_line`.
 """
 
 import itertools
@@ -20,7 +21,8 @@ from tray.terminal import Ability, ExpectedPane, Pane, Terminals, ttys
 from tray.terminal.first_job.job import hidden_shell_prints, is_launch_line_safe_to_type
 from tray.terminal.panes import InputSigns
 
-# Keeps a pane of a rebuilt window until its session comes. If we are killed, it becomes a shell.
+# The command that keeps a pane of a rebuilt window open until its session comes. It turns into a
+# shell after 300 s, in case claude-tray is killed before then.
 HOLDER = ("/bin/sh", "-c", 'sleep 300; exec "${SHELL:-/bin/sh}" -l')
 
 _START_UP_SECONDS = 30  # for a shell to run its start-up files
@@ -28,7 +30,8 @@ _STRAGGLER_SECONDS = 3  # for what those have left running in the background
 _PROMPT_SECONDS = 30  # for a shell to draw its first prompt
 _ECHO_SECONDS = 5
 _SETTLE_SECONDS = 0.1  # a prompt, or a keystroke of the user's, takes a moment to be drawn
-_MOST_PIECES = 4  # in which a shell draws one row: a prompt on the right comes after a return
+# A shell may draw one row in several pieces, such as a right-hand prompt after a carriage return.
+_MOST_PIECES = 4
 _ESCAPE_SEQUENCE = re.compile(
     r"\x1b(\[[0-?]*[ -/]*[@-~]|[]P_][^\x07\x1b]*(\x07|\x1b\\)|[ -/]*[0-~])"
 )
@@ -55,11 +58,15 @@ class AtPrompt(NamedTuple):
     pane: Pane
     shell: Process
     screen: str  # as `_normalized` gives it
-    read_at: float  # when its terminal last read any input
+    read_at: float  # the Unix time of the last input in the pane; 0 if none is on record
 
 
 def use_of(terminals: Terminals, pane: Pane) -> ShellUse:
-    """Return whether the shell in a pane has been used. A young one is given time to start."""
+    """Wait up to 30 s for the pane's shell to start up, and return whether it has been used.
+
+    A pane that is dead, is in copy mode, cannot be replaced or runs no shell counts as in use. One
+    that still runs `HOLDER` counts as untouched.
+    """
     if pane.dead or pane.in_mode or Ability.REPLACE not in pane.abilities:
         return ShellUse(Use.IN_USE)
     if tuple(processes.argv(pane.pid)) == HOLDER:  # left by a run that was killed
@@ -83,7 +90,10 @@ def use_of(terminals: Terminals, pane: Pane) -> ShellUse:
 
 
 def use_since_the_session_died(terminals: Terminals, pane: Pane, record: Record) -> ShellUse:
-    """Return whether the shell that the session was started from has been used since its end."""
+    """Return whether the shell that started the session has been used since the session ended.
+
+    A dead pane counts as untouched.
+    """
     if pane.dead:
         return ShellUse(Use.UNTOUCHED, ExpectedPane(dead=True))
     expected = _present_state(terminals, pane)
@@ -121,15 +131,18 @@ def _present_state(terminals: Terminals, pane: Pane) -> ExpectedPane | None:
 
 
 def _has_read_nothing_more(shell: Process, pane: Pane, reads: int | None) -> bool:
-    """Return True if the pane's own shell has made no read since its count was `reads`."""
+    """Return True if `shell` is the pane's first process, and has still made `reads` read calls.
+
+    `reads` is an earlier count. If that is None or 0, nothing is proven, and the result is False.
+    """
     return bool(reads) and shell.pid == pane.pid and reads == shells.read_call_count(shell.pid)
 
 
 def _has_read_input(pane: Pane, signs: InputSigns) -> bool:
-    """Return True if the pane's terminal has ever read input, typed or not."""
+    """Return True if there is a sign that input was ever read in the pane, typed or not."""
     if signs.read_at:
         return True
-    # On macOS a terminal's dates are trusted only to raise a doubt.
+    # On macOS the tty's access time is no proof of typing, but is enough to doubt the shell.
     return not processes.HAS_PROC and bool(ttys.last_input_time(pane.pid))
 
 
@@ -141,16 +154,17 @@ def _runs_a_shell(pane: Pane) -> bool:
 
 
 def _runs_claude(pane: Pane) -> bool:
-    """Return True if Claude Code runs there. Any other job of a young shell may be its start-up."""
+    """Return True if Claude Code is among the descendants of the pane's first process."""
     return any(
         flags.split_claude_argv(processes.argv(pid)) for pid in processes.descendants(pane.pid)
     )
 
 
 def _has_started_up(pane: Pane) -> bool:
-    """Return True once the pane's shell has finished its start-up files.
+    """Return True if the pane's shell seems to have finished its start-up files.
 
-    Ending a shell in the middle of those can leave their locks behind.
+    This is judged by the processes that it runs. A shell that is over 30 s old, or has gone, counts
+    as finished. Ending a shell in the middle of those files can leave their locks behind.
     """
     root = processes.by_pid(pane.pid)
     shell = shells.foreground_shell(pane.pid)
@@ -174,10 +188,11 @@ def wait_for_unused_prompt(
     """Wait for the pane's shell to draw its prompt, and return that if it is proven unused.
 
     Returns None if it is in use, if that cannot be ruled out, or if we cannot type there. For a
-    shell that has run the session, `ignore_input_before` is when the session ended, and
-    `read_count_then` is how many reads the shell had made while it waited for that.
+    shell that has run the session, `ignore_input_before` is the Unix time at which that ended, and
+    `read_count_then` is how many read calls the shell had made while the session ran.
 
-    The proof may start a hidden shell, which runs the user's start-up files.
+    Unless that count is unchanged, a hidden shell is started, which runs the user's start-up files
+    and must draw the same prompt. A dry run skips this proof.
     """
     can_type = (Ability.KEY | Ability.CAPTURE) in pane.abilities and is_launch_line_safe_to_type()
     last_input_at = ttys.last_input_time(pane.pid)  # 0 if none is on record
@@ -189,7 +204,8 @@ def wait_for_unused_prompt(
         return None
     shell, rows = drawn
 
-    # Input in a shell's first seconds leaves no timestamp, so one more proof is needed.
+    # `last_input_time` misses what was typed in the shell's first seconds. So the shell must also
+    # have read nothing more, or show the same last row as a new shell at which nobody has typed.
     is_proven = (
         _has_read_nothing_more(shell, pane, read_count_then)
         or terminals.is_read_only  # a dry run must start no shell, so it takes the row on trust
@@ -201,10 +217,10 @@ def wait_for_unused_prompt(
 
 
 def type_launch_line(terminals: Terminals, prompt: AtPrompt, line: str) -> bool:
-    """Type the line at the prompt, read it back, and press Enter.
+    """Type the line at the prompt, read it back, press Enter, and return True.
 
-    Returns False, with nothing typed, if the shell has come into use. Raises Failed if the line
-    was typed and Enter was not safe.
+    Returns False, with nothing typed, if the shell has come into use. Raises Failed if the line was
+    typed and Enter was not safe.
     """
     pane = prompt.pane
     terminal = terminals.for_pane(pane)
@@ -240,7 +256,11 @@ def type_launch_line(terminals: Terminals, prompt: AtPrompt, line: str) -> bool:
 
 
 def _wait_for_a_steady_prompt(terminals: Terminals, pane: Pane) -> tuple[Process, list[str]] | None:
-    """Return the pane's shell and the rows of its screen, once it has drawn a prompt; else None."""
+    """Wait until the pane's shell is at its prompt and the screen has stopped changing.
+
+    Returns the shell and the rows as `_rows_of` gives them. Returns None if no prompt is there once
+    the shell is 30 s old, or if the screen does not settle within 5 s more.
+    """
 
     def drawn_prompt() -> tuple[Process, list[str]] | None:
         shell = ttys.shell_at_its_prompt(pane.pid)
@@ -261,7 +281,10 @@ def _wait_for_a_steady_prompt(terminals: Terminals, pane: Pane) -> tuple[Process
 
 
 def _seconds_left_to_start(pane: Pane) -> float:
-    """Return how much longer the pane's shell may take to draw its first prompt."""
+    """Return how much longer the pane's shell may take to draw its first prompt.
+
+    The result is 0 or less if its time is up, or the pane's first process is no shell.
+    """
     root = processes.by_pid(pane.pid)
     if root is None or not shells.is_shell(processes.argv(pane.pid)):
         return 0
@@ -269,7 +292,10 @@ def _seconds_left_to_start(pane: Pane) -> float:
 
 
 def _a_new_shell_draws(terminals: Terminals, pane: Pane, *, shell: Process, row: str) -> bool:
-    """Start the same shell out of sight, and return True if it draws this row by itself."""
+    """Start the same shell out of sight, and return True if it draws `row` within 30 s.
+
+    `row` is the last row of the pane, normalized. A match shows that nothing was typed in it.
+    """
 
     def has_that_row(output: str) -> bool:
         raw_pieces = re.split(r"[\r\n]", _ESCAPE_SEQUENCE.sub("", output))
@@ -291,7 +317,7 @@ def _a_new_shell_draws(terminals: Terminals, pane: Pane, *, shell: Process, row:
 
 
 def _rows_of(terminals: Terminals, pane: Pane) -> list[str]:
-    """Return the rows of the pane's screen that are not blank, normalized."""
+    """Capture the pane, and return its rows that are not blank, normalized; [] if unreadable."""
     capture = terminals.capture(pane)
     if capture is None:
         return []

@@ -1,4 +1,4 @@
-"""This module chooses the pane in which a session comes back, and starts a job there.
+"""This module chooses the pane in which a session comes back, and starts the first job there.
 
 A session gets its own pane back if the shell in it is provably unused. Otherwise it gets another
 unused shell in its folder, or a new window. No shell that someone has used is ever ended.
@@ -76,7 +76,11 @@ class PaneMaker:
         self._reserved: dict[_WindowId, dict[int, _ReservedPane]] = {}  # by pane number
 
     def choose_place(self, record: Record) -> Destination:
-        """Return the best place for the session, which no other in this run will then get."""
+        """Choose and return the best place for the session, and claim its pane for this run.
+
+        No other session in the run then gets that pane. Nothing is opened yet, but proving a shell
+        unused may wait for it, or start a hidden shell.
+        """
         if saved := record.place.saved_pane:
             reserved = self._reserved.get(_window_id(saved), {}).get(saved.number)
             if reserved and _is_still_reserved(reserved.pane):
@@ -88,7 +92,11 @@ class PaneMaker:
         return place
 
     def start_job(self, record: Record, place: Destination, *, folder: str, job: FirstJob) -> Pane:
-        """Start the job in that place, and return its pane. Raises PlaceTaken."""
+        """Start the first job in that place, and return its pane.
+
+        This types at a prompt, replaces a shell, or opens or rebuilds a window. Raises PlaceTaken
+        if the pane has just come into use, and Failed if it closes at once or Enter was not safe.
+        """
         if isinstance(place, AtPrompt):
             if not idle_shell.type_launch_line(self.terminals, place, job.launch_line):
                 raise PlaceTaken
@@ -103,7 +111,10 @@ class PaneMaker:
         return pane
 
     def start_shells_in_unused_panes(self) -> None:
-        """Give a shell to each pane of a rebuilt window that has got no session."""
+        """Give a shell to each pane of a rebuilt window that has got no session.
+
+        All reservations are then forgotten. An error of the terminal is ignored.
+        """
         for window in self._reserved.values():
             for pane, folder in window.values():
                 if not _is_still_reserved(pane):
@@ -125,7 +136,11 @@ class PaneMaker:
         folder: str,
         argv: Sequence[str],
     ) -> Pane:
-        """Run `argv` in that place of the record's terminal, and return its pane."""
+        """Run `argv` in that place of the record's terminal, and return its pane.
+
+        Raises PlaceTaken if a pane to be replaced has changed, and Failed if the new one has
+        closed.
+        """
         terminals = self.terminals
         terminal = terminals.named(record.place.terminal)
         if isinstance(place, Replacing):
@@ -144,7 +159,10 @@ class PaneMaker:
         return _check_it_is_open(terminals.current_pane(new_pane))
 
     def _rebuild_window(self, record: Record, place: Rebuilding) -> Replacing | NewWindow:
-        """Split a window as the record's was, reserve its panes, and return the session's place."""
+        """Split a window as the record's was, reserve its panes, and return the session's place.
+
+        Each pane runs `HOLDER`. The place is a new window if the session's own pane was not made.
+        """
         saved = place.saved_pane
         home = os.path.expanduser("~")
         numbers = [number for number, _ in saved.folders]
@@ -190,8 +208,9 @@ def socket_for(terminals: Terminals, record: Record) -> str:
 def wait_for_restart_places(terminals: Terminals, pane: Pane, record: Record) -> list[Destination]:
     """Wait for the pane of a session that Restart has just ended, and return the places to try.
 
-    That is its own pane, or a new window or tab if something else of the user's runs there. If the
-    terminal has ended with the session, this starts it again.
+    Its own pane comes first, if that is free. Otherwise the place is a new window or tab. In a
+    terminal that cannot replace a shell, this may start a hidden shell, and starts the terminal
+    again if it has ended with the session.
     """
     if Ability.REPLACE in pane.abilities:
         vacated = poll(lambda: _place_if_vacated(terminals, pane), _VACATING_SECONDS, pause=0.1)
@@ -212,7 +231,7 @@ def wait_for_restart_places(terminals: Terminals, pane: Pane, record: Record) ->
 
 
 def _place_if_vacated(terminals: Terminals, before: Pane) -> Replacing | None:
-    """Return the pane as a place, if it is dead or runs nothing but its own shell."""
+    """Return the pane as a place if it is now dead or runs only its own shell; else None."""
     pane = terminals.current_pane(before)
     if pane is None:
         return None
@@ -228,10 +247,10 @@ def _place_if_vacated(terminals: Terminals, before: Pane) -> Replacing | None:
 def _best_place(
     terminals: Terminals, record: Record, *, waiting: Collection[Record], taken: Collection[int]
 ) -> Destination:
-    """Return where the session should come back.
+    """Return where the session should come back: its own pane, a spare shell or a new window.
 
     The own places of the `waiting` sessions are kept for them. `taken` has the pids of the panes
-    that this run has already given out.
+    that this run has already given out. Proving a shell unused may wait, or start a hidden shell.
     """
     terminal_name = record.place.terminal
     saved = record.place.saved_pane
@@ -283,7 +302,11 @@ def _best_place(
 
 
 def _own_prompt(terminals: Terminals, record: Record, panes: list[Pane]) -> AtPrompt | None:
-    """Return the unused prompt in the session's own pane, where a shell cannot be replaced."""
+    """Wait for an unused prompt in the session's own pane, and return it.
+
+    This is for terminals that cannot replace a shell, and may start a hidden shell. Returns None if
+    the pane is not among `panes`, or is not proven unused.
+    """
     saved = record.place.saved_pane
     assert saved is not None
     for pane in panes:
@@ -300,7 +323,11 @@ def _own_prompt(terminals: Terminals, record: Record, panes: list[Pane]) -> AtPr
 
 
 def _use_of_own_pane(terminals: Terminals, record: Record, pane: Pane) -> ShellUse:
-    """Return whether the shell in the session's own position has been used."""
+    """Return whether the shell in the session's own position has been used.
+
+    A restored shell counts as in use if it is in another folder, and otherwise is waited for until
+    it has started up.
+    """
     if _ran_in(record, pane):
         return idle_shell.use_since_the_session_died(terminals, pane, record)
     if not _is_in_folder(pane, _folders_of(record)):
@@ -309,7 +336,7 @@ def _use_of_own_pane(terminals: Terminals, record: Record, pane: Pane) -> ShellU
 
 
 def _first_unused(terminals: Terminals, panes: list[Pane]) -> Replacing | None:
-    """Return the first of the panes whose shell is untouched, as a place."""
+    """Return the first pane whose shell is untouched, or None. May wait for shells to start up."""
     for pane in panes:
         shell_use = idle_shell.use_of(terminals, pane)
         if shell_use.use is Use.UNTOUCHED:
@@ -332,7 +359,11 @@ def _panes_in_window(saved: SavedPane, panes: list[Pane]) -> list[Pane]:
 def _new_window(
     socket: str, saved: SavedPane | None, *, panes: list[Pane], neighbours: list[Record]
 ) -> NewWindow:
-    """Return a new window with the saved number, or else one that no other session needs."""
+    """Describe a new window with the saved number, or else with one that no other session needs.
+
+    Nothing is opened. `neighbours` are the other lost sessions of this server. Without a saved
+    pane, the window is in the tmux session `SESSION_FOR_OUTSIDERS`.
+    """
     session = saved.session if saved else SESSION_FOR_OUTSIDERS
     in_use = {pane.window for pane in panes if pane.session == session}
     if saved and saved.window not in in_use:
@@ -348,6 +379,7 @@ def _new_window(
 
 
 def _new_tab(socket: str, session: str, record: Record) -> NewWindow:
+    """Describe a new tab that is named after the record. Nothing is opened."""
     return NewWindow(socket, session, name=one_line(record.name, 80), kind="tab")
 
 
@@ -390,7 +422,7 @@ def _window_id(saved: SavedPane) -> _WindowId:
 
 
 def _is_still_reserved(pane: Pane) -> bool:
-    """Return True if the pane still runs `HOLDER`, which turns into a shell after a while."""
+    """Return True if the pane's process lives, and has not turned from `HOLDER` into a shell."""
     argv = processes.argv(pane.pid)
     return processes.by_pid(pane.pid) is not None and not shells.is_interactive_shell(argv)
 

@@ -35,6 +35,7 @@ class HeldBack(Refused):
     """The session would not come back as the same agent. The message says how to go on."""
 
     def __init__(self, record: Record, why: str, launcher: str | None = None) -> None:
+        """Word the error, with the commands that get past it. `launcher` names one to offer."""
         is_running = record.state is State.RUNNING
         short_id = record.id[:8]
         advice = f"`{paths.APP} resume {short_id} --force --apply` resumes it anyway"
@@ -67,7 +68,7 @@ class Plan(NamedTuple):
     is_new_conversation: bool = False  # there is none to resume
     options: StartOptions = StartOptions()
     through_launcher: bool = False
-    turn: Turn | None = None  # that the conversation was left in
+    turn: Turn | None = None  # the state in which the conversation's last turn was left
     notes: tuple[str, ...] = ()  # what the user should know
     selectors: Sequence[str] = ()  # such as --continue, of a session that was still starting
     continues: bool = False  # it gets the prompt of Continue on its command line
@@ -75,7 +76,11 @@ class Plan(NamedTuple):
 
     @property
     def arguments(self) -> list[str]:
-        """The arguments for Claude Code."""
+        """The arguments for Claude Code, without the program.
+
+        They attach to a background job, start a Remote Control server, begin a new conversation, or
+        resume the recorded one, with the prompt of Continue if `continues` is set.
+        """
         record = self.record
         if record.job:
             return commands.attach_arguments(record.job)
@@ -97,7 +102,11 @@ class Plan(NamedTuple):
         return launcher.words if launcher and self.through_launcher else self.launch.sandbox
 
     def command(self, environment: Mapping[str, str]) -> list[str]:
-        """Return the whole command line. Raises Refused if only a script could start it."""
+        """Return the whole command line, with any launcher or sandbox in front.
+
+        Claude Code is looked up with the PATH in `environment`. Raises Refused if no `claude` is
+        found that would start the session as it was.
+        """
         if self.through_launcher:
             return [*self.wrapper, *self.arguments]
         # A sandbox's command line ends with the program that it runs.
@@ -113,8 +122,8 @@ class Plan(NamedTuple):
     def extra_variables(self) -> dict[str, str]:
         """Return the variables that claude-tray adds to the session's own.
 
-        A Remote Control server gets a mark by which a scan knows it again. A session gets the
-        token of `reauth --setup-token`, unless it has its own or uses Remote Control.
+        A Remote Control server gets a mark by which a scan knows it again. A session gets the token
+        that `reauth --setup-token` saved, if any, unless it has its own or uses Remote Control.
         """
         if self.record.is_server:
             return {SERVER_RECORD_VARIABLE: self.record.id}
@@ -129,7 +138,10 @@ class Plan(NamedTuple):
         return {TOKEN: token}
 
     def describe(self, place: str) -> str:
-        """Return what a dry run says. Only a plan without private values may be described."""
+        """Return the plan in words for a dry run, as in "in PLACE, in ~/shop, with no flags".
+
+        The flags are not masked, so only a plan without private values may be described.
+        """
         words = self.arguments if self.record.job else [*self.flags, *self.selectors]
         parts = [f"in {place}", f"in {one_line(paths.with_tilde(self.folder))}"]
         parts.append(f"with {one_line(shlex.join(words), 2000)}" if words else "with no flags")
@@ -158,7 +170,9 @@ def new_session(record: Record, flags: Sequence[str]) -> Plan:
 def plan_for(last_state: LastState, choices: UserChoices, options: StartOptions) -> Plan:
     """Return the plan for bringing a recorded session back in its last state.
 
-    Raises Refused if it could not start, and HeldBack if it would not be the same agent.
+    A conversation with nothing to resume is planned as a new one. Raises Refused if its folder is
+    gone, or a launcher was asked for and cannot be run. Unless forced, raises HeldBack if it would
+    not be the same agent.
     """
     record = last_state.record
     launch = last_state.launch
@@ -199,9 +213,10 @@ def plan_for(last_state: LastState, choices: UserChoices, options: StartOptions)
 
 
 def without_private_text(plan: Plan) -> Plan:
-    """Return the plan less any private text that could not be fetched.
+    """Return the plan without the flags and sandbox settings whose private text is still missing.
 
-    Only a forced resume still has such gaps. Any other has been held back for them.
+    Only a forced resume has such gaps, since any other has been held back. A sandbox that still has
+    a gap is dropped whole. Raises Refused if the gap is in the command of a launcher to be run.
     """
     if plan.through_launcher and PRIVATE in plan.wrapper:
         raise Refused("the private text in its launcher's arguments cannot be recovered")
@@ -218,7 +233,11 @@ def without_private_text(plan: Plan) -> Plan:
 
 
 def _folder_to_start_in(last_state: LastState, decision: HoldDecision) -> str:
-    """Return the session's folder, or its launcher's or sandbox's, whose paths may be relative."""
+    """Return the folder in which to start: the launcher's or sandbox's, or else the session's.
+
+    A launcher's or sandbox's command may hold relative paths. But a session in a worktree of that
+    folder starts in its worktree.
+    """
     launch = last_state.launch
     cwd = last_state.record.cwd
     wrapper_folder = launch.sandbox_folder
@@ -252,7 +271,11 @@ def _notes_for(
 
 
 def _without_missing_files(plan: Plan) -> Plan:
-    """Return the plan less flags whose files are gone, with a note on each that has to stay."""
+    """Return the plan without the missing files that would stop Claude Code from starting.
+
+    Any other missing file in its flags gets a note. A plan with a launcher or a sandbox, or for a
+    background job, is returned unchanged.
+    """
     if plan.wrapper or plan.record.job:  # its paths may exist where we cannot see them
         return plan
     flags = resume_flags.without_missing_files(plan.flags, plan.folder)
@@ -262,7 +285,11 @@ def _without_missing_files(plan: Plan) -> Plan:
 
 
 def _with_continue_prompt(plan: Plan, last_state: LastState) -> Plan:
-    """Return the plan with Continue added, now or after a usage limit, if that is called for."""
+    """Return the plan with Continue added, if that was asked for and its turn was cut off.
+
+    This sets `continues`, or `continue_at` while a usage limit is in force. A background job is
+    never continued.
+    """
     if not plan.options.and_continue or plan.turn is not Turn.INTERRUPTED or plan.record.job:
         return plan
     if last_state.limit_resets_at > time.time():
@@ -273,9 +300,11 @@ def _with_continue_prompt(plan: Plan, last_state: LastState) -> Plan:
 def wait_for_its_terminal(
     machine: Machine, cancel: Cancel, record: Record, *, until: float = 0
 ) -> Scan:
-    """Return a scan that shows the session's terminal ready to take it. Raises NotNow if not.
+    """Wait until the session's terminal can take it back, and return the scan that shows this.
 
-    A terminal that is resuming the session by itself is given `until` that monotonic time.
+    It starts from the last scan, and scans and saves again only while a terminal is resuming its
+    sessions by itself, up to the monotonic time `until`. Raises NotNow if the terminal is not
+    ready, and NothingToDo if the conversation is already open.
     """
     scan = machine.last_scan()
     while True:
@@ -312,9 +341,10 @@ def _check_no_session_has_it(scan: Scan, record: Record) -> None:
 
 
 def _unlisted_process_resuming(scan: Scan, conversation_id: str) -> int | None:
-    """Return the pid of a process that no scan shows, and whose command resumes the conversation.
+    """Return the pid of a process that the scan lacks and that resumes the conversation, or None.
 
-    Outside any pane, a session at a start-up dialog has no file, and shows nowhere else.
+    This reads the command line of every process. A session at a start-up dialog has no session file
+    yet, so outside a pane no scan finds it.
     """
     listed_pids: set[int] = set()
     for session in scan.snapshot.sessions:

@@ -37,7 +37,7 @@ from tray.terminal.first_job.job import FirstJob, Order, WaitingJob, environment
 SHELL_SECONDS = 60  # for the shell to run its start-up files
 START_SECONDS = 60  # for Claude Code to come up
 MOST_FAILURES_IN_A_ROW = 3
-_STEADY_SECONDS = 2  # for which one sign of a session must last, if the other is missing
+_STEADY_SECONDS = 2  # how long a session file, an input box or a dialog must last to count alone
 _MOST_PLACES = 4  # to try, if each comes into use at the last moment
 
 
@@ -45,11 +45,11 @@ class Arrival(NamedTuple):
     """A session that was seen to come up."""
 
     pane: Pane
-    question: str | None  # of a dialog at which it waits
+    question: str | None  # what an open dialog asks; None if there is no dialog
 
     @property
     def screen_note(self) -> str | None:
-        """What to tell the user of that dialog."""
+        """A remark that quotes the dialog at which the session waits, or None if there is none."""
         return f"it is waiting for you: {self.question}" if self.question else None
 
 
@@ -68,7 +68,7 @@ class VariablesLacking(HeldBack):
 class Start:
     """The start of one session. Its steps are called in the order given here.
 
-    Use it as a context manager: on the way out, a job that has had no order is called off.
+    Use it as a context manager: on the way out, a first job that has had no order is called off.
     """
 
     pane: Pane  # set by `open_pane`
@@ -93,7 +93,11 @@ class Start:
         self._job.close()
 
     def open_pane(self, places: Sequence[Destination] = ()) -> None:
-        """Start a shell in the first of the `places` that is free; with none, in the best place."""
+        """Start a shell with the first job in the first of the `places` that is free; set `pane`.
+
+        With no `places`, the best place is chosen, up to four times. Raises Refused if each one has
+        just come into use.
+        """
         record = self.plan.record
         best_places = (self._pane_maker.choose_place(record) for _ in range(_MOST_PLACES))
         for place in places or best_places:
@@ -108,7 +112,11 @@ class Start:
         raise Refused("its pane came into use just now")
 
     def wait_for_shell(self) -> WaitingJob:
-        """Wait until the shell has run its start-up files, and return its waiting first job."""
+        """Wait until the shell has run its start-up files, and return its waiting first job.
+
+        If those files hand over to another shell, that one is replaced or typed at, once. Raises
+        Failed if the shell exits, or has not started the first job after `SHELL_SECONDS`.
+        """
         waiting_job = self._job.wait(
             self.pane.pid, SHELL_SECONDS, start_again=self._start_job_again, cancel=self._cancel
         )
@@ -122,7 +130,9 @@ class Start:
     def check_environment(self, waiting_job: WaitingJob) -> Order:
         """Work out the session's variables, and return the order that will start it with them.
 
-        Raises HeldBack if a private variable is lacking.
+        This may start a second shell. It stores the names of lacking variables in the ledger, and
+        adds notes to `plan`. Raises HeldBack if a private variable is lacking, unless forced, and
+        Refused if no `claude` is found.
         """
         restored = variables_for(
             self.plan, waiting_job.environment, pane_start=self._pane_start, cancel=self._cancel
@@ -143,13 +153,20 @@ class Start:
         )
 
     def start_claude(self, waiting_job: WaitingJob, order: Order) -> None:
-        """Hand the waiting job its order, which makes it Claude Code."""
+        """Note the start in the ledger, and send the first job its order to become Claude Code.
+
+        This does not wait for Claude Code to come up.
+        """
         with _ignoring_store_errors():
             self._ledger.note_start(self.plan.record.id, waiting_job.process.key, self.pane)
         self._job.send_order(order)
 
     def confirm_it_came_up(self, waiting_job: WaitingJob) -> Arrival:
-        """Wait for the session to come up as planned, and record that. Raises Failed."""
+        """Wait for the session to come up as planned, and record that in the ledger.
+
+        Raises Failed if it exits or takes over `START_SECONDS`. One that lacks its sandbox or its
+        conversation is killed first. If it began a new conversation, the old record is closed.
+        """
         question = self._wait_until_up(waiting_job.process)
         pane = self.pane
         with contextlib.suppress(TerminalError):
@@ -162,7 +179,10 @@ class Start:
         return Arrival(pane, question)
 
     def run_all_steps(self, places: Sequence[Destination] = ()) -> Arrival:
-        """Take every step, for a session that has no others to wait for."""
+        """Open a pane, start Claude Code there and wait until it is up, without any `Pacing`.
+
+        `places` is as for `open_pane`. Raises Refused or Failed, as the steps do.
+        """
         self.open_pane(places)
         waiting_job = self.wait_for_shell()
         order = self.check_environment(waiting_job)
@@ -170,7 +190,12 @@ class Start:
         return self.confirm_it_came_up(waiting_job)
 
     def _start_job_again(self, argv: Sequence[str]) -> int | None:
-        """Get the job to a shell that has missed it. Return the pane's pid, if that is new."""
+        """Start the first job in a shell that missed it, provided that this shell is unused.
+
+        Where the shell can be replaced, the pane runs `argv` instead, `pane` is updated, and its
+        pid is returned. Otherwise the launch line is typed, unless it was typed before, and the
+        result is None, as it is when nothing is done.
+        """
         inner_pane = self.pane._replace(pid=shells.innermost_leader(self.pane.pid))
         # A shell inside a program such as `script` would only be wrapped again, so it is typed at.
         if Ability.REPLACE not in self.pane.abilities or inner_pane != self.pane:
@@ -189,9 +214,11 @@ class Start:
         return self.pane.pid
 
     def _wait_until_up(self, job: Process) -> str | None:
-        """Wait for the session's file and screen. Return what a dialog there asks, if one is open.
+        """Wait for the session to come up, and return the question of an open dialog, or None.
 
-        Raises Failed if the job ends, takes too long, or starts something else than was planned.
+        It is up once it has both its session file and its input box, or once either of those or a
+        dialog has lasted 2 s. Raises Failed if the first job ends or takes over `START_SECONDS`,
+        and after killing a Claude Code that is not as planned.
         """
         began = time.monotonic()
         steady_since = None
@@ -226,7 +253,9 @@ class Start:
     def _kill_unless_as_planned(self, claude: Process) -> None:
         """Kill the new process and raise Failed, if it lacks its sandbox or its conversation.
 
-        That happens when a launcher or a sandbox has changed since the session last ran.
+        That happens when a launcher or a sandbox has changed since the session last ran. The
+        sandbox is not checked in a forced start, and the conversation only behind a launcher or
+        sandbox.
         """
         plan = self.plan
         record = plan.record
@@ -254,7 +283,10 @@ class Start:
         raise Failed(f"{fault}, and was ended at once")
 
     def _failure(self, message: str) -> Failed:
-        """Return an error with the pane's last lines as a note, which is shown and never stored."""
+        """Wait up to 1 s for a shell prompt, and return an error that quotes the lines above it.
+
+        The quote is an exception note, which is shown and never stored. Private values are masked.
+        """
 
         def screen_with_a_prompt() -> Screen | None:
             screen = self._read_screen()
@@ -285,7 +317,10 @@ class Start:
 def start_one(
     machine: Machine, cancel: Cancel, plan: Plan, place: Destination | None = None
 ) -> Pane:
-    """Start a session by itself, and return its pane. Its terminal's server must be running."""
+    """Start one session in `place`, or in the best place, wait until it is up, and return its pane.
+
+    Its terminal's server must be running. Raises Refused or Failed, as the steps of `Start` do.
+    """
     terminals = machine.terminals.with_long_timeouts(cancel)
     pane_maker = PaneMaker(terminals, machine.ledger.lost_and_crashed_records())
     try:
@@ -298,7 +333,10 @@ def start_one(
 def variables_for(
     plan: Plan, shell: Mapping[str, str], *, pane_start: PaneStart, cancel: Cancel
 ) -> Restored:
-    """Return the session's variables, given its new shell's. This may start a second shell."""
+    """Return the session's variables, given its new shell's. This may start a second shell.
+
+    The second shell runs out of sight, and shows which variables each shell generates afresh.
+    """
     launch = plan.launch
     if plan.options.fresh_environment:
         return Restored(environment.shell_variables_for(launch, shell))
@@ -327,7 +365,10 @@ def variables_for(
 
 
 def check_nothing_is_lacking(plan: Plan, restored: Restored) -> list[str]:
-    """Raise HeldBack if private variables are lacking. With `force`, return notes on them."""
+    """Raise HeldBack if private variables are lacking. With `force`, return notes on them.
+
+    The list is empty if nothing is lacking.
+    """
     lacking = held_back.missing_variable_reasons(restored.unrecovered)
     if lacking and not plan.options.force:
         raise VariablesLacking(plan, restored.unrecovered)
@@ -356,7 +397,7 @@ class Pacing:
 
     @contextlib.contextmanager
     def in_the_queue(self, record: Record) -> Iterator[None]:
-        """Count the session as under way, so that those with more failures wait for it."""
+        """Count the session as under way in this context, so those with more failures wait."""
         with self._changed:
             self._queue.append(record.attempts.failures)
         try:
@@ -368,7 +409,11 @@ class Pacing:
 
     @contextlib.contextmanager
     def its_turn(self, record: Record) -> Iterator[None]:
-        """Wait until the session may start, and then note whether it came up."""
+        """Wait until the session may start Claude Code, which the caller does in this context.
+
+        The wait has no time limit. A normal exit counts as having come up, and Failed as one more
+        failure in a row. Raises Refused on entry if the run has given up.
+        """
         home = record.home
 
         def may_start() -> bool:
@@ -393,14 +438,18 @@ class Pacing:
 
 
 def _ignoring_store_errors() -> contextlib.AbstractContextManager[None]:
-    """Go on if the ledger cannot be written: a restart has already ended the old process."""
+    """Return a context that ignores StoreError, so that a start goes on without the ledger.
+
+    A restart has already ended the old process by then, and must not leave the session down.
+    """
     return contextlib.suppress(StoreError)
 
 
 def _claude_process_in(job: Process) -> Process | None:
-    """Return the Claude Code process that the job is, or has started. None if there is none yet."""
+    """Return the Claude Code process that the first job is, or has started; None if none yet."""
     argv = processes.argv(job.pid)
-    # Only the first word counts here: its npm package can start the real program from a script.
+    # The first job is Claude Code only if its first word says so. The npm package's script, as in
+    # `node cli.js`, may start the real program as a child, which the search below finds.
     if flags.split_claude_argv(argv) and flags.split_claude_argv(argv[:1]):
         return job
     innermost = None
@@ -412,7 +461,7 @@ def _claude_process_in(job: Process) -> Process | None:
 
 
 def _has_a_session_file(claude: Process | None, record: Record) -> bool:
-    """Return True if the new process, or the background job that it attaches to, has its file."""
+    """Return True if the new process, or the background job it attaches to, has a session file."""
     home = Path(record.home)
     if record.job:
         files = session_files.list_session_files(home)
@@ -429,7 +478,7 @@ def _shows_it_is_up(screen: Screen, record: Record) -> bool:
 
 
 def _private_values_in(plan: Plan) -> list[str]:
-    """Return the values that the plan has and the stored record has not, the longest first."""
+    """Return the plan's private values, the longest first: those that its stored record lacks."""
     stored = plan.record.launch
     whole = plan.launch
     values = {*whole.flags, *whole.sandbox} - {*stored.flags, *stored.sandbox}
