@@ -20,11 +20,14 @@ from tray.model import (
 )
 
 MIXED = "mixed"  # the kind of an alert whose problems are of several kinds
-CALM_SECONDS = 60  # if it was announced, cleared, and came back within this same time
+# A problem is flapping if it was announced, cleared, and came back within this time. It must then
+# last this long before it is announced again.
+CALM_SECONDS = 60
 
 # How long an alert waits for similar problems to join it.
 GATHER_SECONDS = 2.5  # where a message cannot be amended once it is sent
-SETTLE_SECONDS = 0.6  # where it can. Not zero, since a slash command briefly looks like a dialog.
+# Where a message can be amended. Not zero, since a slash command briefly looks like a dialog.
+SETTLE_SECONDS = 0.6
 
 
 class Alert(NamedTuple):
@@ -41,7 +44,7 @@ class Alert(NamedTuple):
 
     @property
     def sessions(self) -> tuple[Session, ...]:
-        """Return each affected session once: the newest first, or in a mixed alert the worst.
+        """Return each affected session once, newest problem first, or worst first if MIXED.
 
         The order matters because a desktop may show only the first.
         """
@@ -56,10 +59,12 @@ class Alert(NamedTuple):
 
     @property
     def is_usage_limit(self) -> bool:
+        """Return True if every one of the problems is a usage limit."""
         return all(problem.is_usage_limit for problem in self.problems)
 
     @property
     def hosts(self) -> tuple[Host, ...]:
+        """Return the hosts that the alert reports as unreachable."""
         return tuple(host for problem in self.problems for host in problem.hosts)
 
 
@@ -84,7 +89,10 @@ class _Episode:
 
     @property
     def due_at(self) -> float:
-        """Return the time at which the problem will have lasted long enough to be announced."""
+        """Return the time at which the problem will have lasted long enough to be announced.
+
+        That is after its own delay, and after at least CALM_SECONDS if it is flapping.
+        """
         is_flapping = self.was_announced and self.problem.can_flap
         return self.since + max(self.problem.delay, CALM_SECONDS if is_flapping else 0)
 
@@ -118,7 +126,10 @@ class Alerts:
         self._is_first_update = True
 
     def update(self, snapshot: Snapshot, now: float, policy: AlertPolicy) -> AlertChanges:
-        """Take in the latest snapshot, and return what to announce and withdraw at `now`."""
+        """Update the episodes from the latest snapshot, and return what to announce and withdraw.
+
+        The caller must act on the result, since those changes count as made.
+        """
         problems = dict(problems_in(snapshot, policy))
         problems |= self._long_turns.update(snapshot, now, policy)
         self._update_episodes(problems, now)
@@ -200,14 +211,17 @@ class Alerts:
         return groups
 
     def _is_silenced(self, episode: _Episode, policy: AlertPolicy) -> bool:
-        """Return True if the episode must wait for a snooze to end, or its pane to leave view."""
+        """Return True during a snooze or, with `on_screen`, if the episode's pane is in view."""
         in_view = any(session.in_view for session in episode.problem.sessions)
         return policy.snoozed or (self._on_screen and in_view)
 
     def _put_in_alert(
         self, group: ProblemId, episodes: dict[ProblemId, _Episode], now: float
     ) -> int:
-        """Put the episodes that are due into the group's alert, and return that alert's number."""
+        """Mark the episodes that are due as announced, and add them to the group's alert.
+
+        A new alert is opened if there is none to amend. Returns the alert's number.
+        """
         due_ids = set()
         for problem_id, episode in episodes.items():
             if episode.due_at <= now:
@@ -220,7 +234,10 @@ class Alerts:
         return number
 
     def _alert_number_for(self, group: ProblemId) -> int:
-        """Return the number of an alert on screen with a problem of this group, or a new number."""
+        """Return the number of an open alert with a problem of this group, or use up a new number.
+
+        Alerts that are not on screen cannot be amended, so they always get a new number.
+        """
         if self._on_screen:
             for number, alert in self._open_alerts.items():
                 for problem_id in alert.problem_ids:
@@ -236,7 +253,11 @@ class Alerts:
         return numbers
 
     def _outdated_alerts(self, now: float, policy: AlertPolicy) -> Iterator[tuple[int, float]]:
-        """Yield the number of each alert on screen whose text is outdated, and when to amend it."""
+        """Note when each alert's text became outdated, and yield its number and when to amend it.
+
+        An alert whose problems are all silenced is left out. Without `on_screen`, nothing is
+        yielded.
+        """
         if not self._on_screen:
             return
         for number, alert in self._open_alerts.items():
@@ -249,13 +270,14 @@ class Alerts:
                 yield number, alert.outdated_at + self._gather_seconds
 
     def _current_fingerprints(self, alert: _OpenAlert) -> dict[ProblemId, object]:
+        """Return the fingerprint that each of the alert's problems has now, by problem id."""
         return {
             problem_id: self._episodes[problem_id].problem.fingerprint
             for problem_id in alert.problem_ids
         }
 
     def _announce(self, number: int) -> Alert:
-        """Return the open alert with its current problems, and remember those as announced."""
+        """Mark an open alert's current problems as announced, and return it. Nothing is sent."""
         alert = self._open_alerts[number]
         alert.announced = self._current_fingerprints(alert)
         alert.outdated_at = None

@@ -28,7 +28,11 @@ class LongTurns:
     def update(
         self, snapshot: Snapshot, now: float, policy: AlertPolicy
     ) -> dict[ProblemId, Problem]:
-        """Take in the latest snapshot, and return a FINISHED problem for each such reply."""
+        """Follow each session's turn, and return a FINISHED problem for each reply to announce.
+
+        Sessions that are muted, stale or not green get none. If `policy.long_turn_seconds` is 0,
+        all turns are forgotten and the result is empty.
+        """
         previous = self._trackers
         self._trackers = {}
         if not policy.long_turn_seconds:
@@ -58,7 +62,7 @@ class _TurnTracker:
     """Follows the turns and the background work of one session from snapshot to snapshot."""
 
     began_at: float | None = None  # when the tray first saw the turn running, by the tray's clock
-    began_at_on_host: float | None = None  # when it really began, which can be before the tray did
+    began_at_on_host: float | None = None  # when the turn really began, by its host's clock
     idle_since: float | None = None  # when the session stopped working
     replied_at: float | None = -1  # when the last reply came; -1 is none yet, None is unknown
     left_running: set[BackgroundWork] = field(default_factory=set)  # what outlasted that reply
@@ -66,7 +70,10 @@ class _TurnTracker:
     has_reply_to_announce: bool = False
 
     def update(self, session: Session, now: float, long_turn_seconds: float) -> None:
-        """Take in the session's latest state."""
+        """Follow the session's turn, and set or clear `has_reply_to_announce`.
+
+        A turn counts as long if it takes at least `long_turn_seconds`.
+        """
         if session.turn is not Turn.FINISHED:
             self.has_reply_to_announce = False
 
@@ -78,7 +85,11 @@ class _TurnTracker:
             self._note_idle(session, now)
 
     def _note_reply(self, session: Session, now: float, long_turn_seconds: float) -> None:
-        """Decide whether a new reply is worth announcing, and end the turn."""
+        """Set `has_reply_to_announce` for a new reply, and stop timing the turn.
+
+        A reply is announced if its turn was long or background work has ended, unless a schedule
+        started the turn.
+        """
         was_long = self._turn_seconds(session, now) >= long_turn_seconds
         is_worth_announcing = was_long or self._has_work_ended(session)
         self.has_reply_to_announce = is_worth_announcing and not session.scheduled_round
@@ -95,7 +106,10 @@ class _TurnTracker:
         self.work_ended_at = None
 
     def _note_idle(self, session: Session, now: float) -> None:
-        """Forget a turn, or work, that ended with no reply or with one that the user has seen."""
+        """Forget the timed turn, and background work that has ended, after 5 s with no reply.
+
+        The turn is forgotten at once if the user has typed in the pane within the last minute.
+        """
         self.idle_since = self.idle_since or now
         if session.attended or now - self.idle_since > _REPLY_LAG_SECONDS:
             self.began_at = None
@@ -119,7 +133,8 @@ class _TurnTracker:
     def _has_work_ended(self, session: Session) -> bool:
         """Return True if background work has ended since the last reply, and no subagent is left.
 
-        Other work is not waited for, since it may run for ever, as a development server does.
+        Returns False if new work has started since. Work other than subagents is not waited for,
+        since it may run for ever, as a development server does.
         """
         running = set(session.still_running)
         return running < self.left_running and all(

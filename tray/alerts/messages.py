@@ -87,15 +87,18 @@ class Message(NamedTuple):
 
     @property
     def needs_highest_urgency(self) -> bool:
-        """Return True if it deserves the highest urgency, on a desktop that hides all others."""
+        """Return True if the message is persistent, and is red or has a Resume button.
+
+        It then gets the highest urgency on a desktop that hides less urgent notifications.
+        """
         offers_to_resume = any(button.action is Resume for button in self.buttons)
         return self.is_persistent and (self.colour is Colour.RED or offers_to_resume)
 
     def text_with_click_hint(self, gesture: str) -> str:
         """Return the text with a line that says what a click does, such as "Click to resume it."
 
-        `gesture` is that line's first word. The line comes early, since a desktop may cut the
-        text after one line.
+        `gesture` is that line's first word. The line comes first, since a desktop may cut the text
+        after one line, but for Show it follows the body. With no `click`, no line is added.
         """
         if self.click is None:
             return self.text
@@ -106,7 +109,10 @@ class Message(NamedTuple):
         return join_lines(invitation, self.text)
 
     def _name_click_targets(self, click: Request) -> str:
-        """Return the words for the sessions that a click acts on: "it", "all 3", "2 of the 3"."""
+        """Return the words for the sessions that a click acts on: "all 3", "2 of the 3" or a label.
+
+        A single session is "it" if its label is already in the title.
+        """
         target_count = len(click.sessions)
         if click.action is not Show and self.session_count > target_count:
             return f"{target_count} of the {self.session_count}"
@@ -218,7 +224,10 @@ def _word_several(alert: Alert) -> _Wording:
 
 
 def _list_problems(alert: Alert) -> str:
-    """Return a line for each silent host, and for each session its question, reply or state."""
+    """Return a line for each unreachable host, and for each session its question, reply or state.
+
+    The lines are joined, and cut off after six.
+    """
     lines = [f"{host.name}: does not answer" for host in alert.hosts]
     for session in alert.sessions:
         detail = one_line(_question_or_reply(session), _MAX_DETAIL_LENGTH_IN_LIST)
@@ -241,7 +250,10 @@ def _session_line(session: Session, detail: str) -> str:
 
 
 def _question_or_reply(session: Session, separator: str = " ") -> str:
-    """Return the session's question, or if it is well, its background work and its last reply."""
+    """Return the session's question or, if it is green, its background work and its last reply.
+
+    Returns "" if there is neither. `separator` goes between the work and the reply.
+    """
     if session.verdict in QUESTIONS:
         return session.detail or ""
     if session.colour is not Colour.GREEN:
@@ -270,7 +282,10 @@ def _account_line(verdict: Verdict, sessions: Sequence[Session]) -> str:
 
 
 def _hint_for_several(verdict: Verdict, sessions: Sequence[Session]) -> str:
-    """Return the advice for sessions with the same verdict, or what holds up their reconnects."""
+    """Return the advice for sessions with the same verdict, or "" if there is none.
+
+    If something holds up the reconnect of any dropped session, return those reasons instead.
+    """
     if verdict is Verdict.RECONNECTABLE:
         held_up = []
         for session in sessions:
@@ -284,6 +299,7 @@ def _hint_for_several(verdict: Verdict, sessions: Sequence[Session]) -> str:
 
 
 def _unreachable_hosts_message(hosts: Sequence[Host]) -> Message:
+    """Return the notification that these hosts do not answer, with advice on what to do."""
     verdict = Verdict.UNREACHABLE
     if len(hosts) == 1:
         title = headline(verdict, hosts[0].name)
@@ -295,7 +311,11 @@ def _unreachable_hosts_message(hosts: Sequence[Host]) -> Message:
 
 
 def resume_offer_message(lost: tuple[Absent, ...]) -> Message:
-    """Return the notification that offers to resume the lost sessions, or to dismiss them."""
+    """Return the notification that offers to resume the lost sessions, or to dismiss them.
+
+    Held-back sessions are listed, but Resume leaves them out. If all are held back, there is only
+    Dismiss.
+    """
     hosts = {session.host for session in lost}
     where = "" if LOCAL in hosts else f" on {join_names(sorted(hosts))}"
     were = "was" if len(lost) == 1 else "were"
@@ -320,7 +340,10 @@ def resume_offer_message(lost: tuple[Absent, ...]) -> Message:
 
 
 def _resume_warnings(ready: Sequence[Absent], lost: Sequence[Absent]) -> list[str]:
-    """Return lines that name which of `ready` bypass permissions, and which were cut off."""
+    """Return lines that name which of `ready` bypass permissions, and which were cut off.
+
+    `ready` are the sessions to resume. `lost` are all the lost ones, to tell equal titles apart.
+    """
     bypassing = [_distinct_name(session, lost) for session in ready if session.bypasses]
     interrupted = [
         _distinct_name(session, lost) for session in ready if session.turn is Turn.INTERRUPTED
@@ -369,7 +392,10 @@ def overview_message(snapshot: Snapshot) -> Message:
 
 
 def buttons_for(sessions: tuple[AnySession, ...]) -> tuple[Request, ...]:
-    """Return a button for each action that any of the sessions offers, as many as fit."""
+    """Return a request for each action that has a button and that any of the sessions offers.
+
+    Each request is for just the sessions that offer its action. Only the first three are returned.
+    """
     requests = (offers.for_all(action, sessions) for action in offers.ACTIONS if action.has_button)
     return tuple(request for request in requests if request.sessions)[:MAX_BUTTONS]
 
@@ -377,7 +403,8 @@ def buttons_for(sessions: tuple[AnySession, ...]) -> tuple[Request, ...]:
 def click_for(buttons: Sequence[Request], sessions: tuple[AnySession, ...]) -> Request | None:
     """Return what a click on the notification's body does, or None for nothing.
 
-    That is the first button, if it is safe and acts on the first session. Otherwise it is Show.
+    That is the first button, if it is Reconnect or Resume and acts on the first session. Otherwise
+    it is Show, for the first session that can be shown.
     """
     if buttons and buttons[0].action in _SAFE_ON_CLICK and sessions[0] in buttons[0].sessions:
         return buttons[0]
@@ -413,7 +440,7 @@ def lines_by_reason(labels_and_reasons: Iterable[tuple[str, str]]) -> list[str]:
 
 
 def first_lines(lines: list[str]) -> str:
-    """Join as many lines as fit in a notification, and say how many more there are."""
+    """Join the first six lines, and add a line such as "and 2 more" if there are others."""
     shown = lines[:_MAX_LINES]
     if len(lines) > _MAX_LINES:
         shown.append(f"and {len(lines) - _MAX_LINES} more")

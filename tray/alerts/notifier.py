@@ -56,15 +56,20 @@ _SHORT_ID_LENGTH = 8
 class NoteStore(Protocol):
     """The store's `Notes`, or the running tray's copy of them, which never blocks."""
 
-    def get(self, name: str, /) -> Any: ...
+    def get(self, name: str, /) -> Any:
+        """Return a note's value, or None if the note is not set."""
 
-    def put(self, name: str, value: object, /) -> None: ...
+    def put(self, name: str, value: object, /) -> None:
+        """Set a note's value. None clears the note."""
 
-    def members(self, name: str, /) -> frozenset[str]: ...
+    def members(self, name: str, /) -> frozenset[str]:
+        """Return the strings in a note, or an empty set if the note is not set."""
 
-    def add(self, name: str, members: Iterable[str], /) -> None: ...
+    def add(self, name: str, members: Iterable[str], /) -> None:
+        """Add strings to a note that holds a set of them."""
 
-    def discard(self, name: str, member: str, /) -> None: ...
+    def discard(self, name: str, member: str, /) -> None:
+        """Remove a string from a note, if it is there."""
 
 
 class Outlet(Protocol):
@@ -105,9 +110,10 @@ class Notifier:
     def update(
         self, snapshot: Snapshot, config: Config, now: float, *, shutting_down: bool
     ) -> list[float | None]:
-        """Send and withdraw whatever the snapshot calls for at `now`.
+        """Send and withdraw notifications and `on_alert` events, and start any automatic resume.
 
-        Return the times at which to call this again. The caller ignores None and past times.
+        `shutting_down` acts as a snooze, and also stops the resume. Returns the times, on the clock
+        of `now`, at which to call this again. The caller ignores None and past times.
         """
         snooze_seconds = self.quiet.snoozed_for
         policy = AlertPolicy(
@@ -142,7 +148,10 @@ class Notifier:
         ]
 
     def notify_once(self, notification_id: str, message: Message) -> None:
-        """Show a notification, unless this tray or an earlier one has already shown it."""
+        """Show a notification, unless this tray or an earlier one has already shown it.
+
+        Once it is delivered, its id is stored for later trays.
+        """
         if notification_id in self._sent_once | self._notes.members(_SHOWN_ONCE_NOTE):
             return
         self._sent_once.add(notification_id)
@@ -151,20 +160,27 @@ class Notifier:
         )
 
     def show_report(self, host: str, report: Report) -> None:
-        """Show the report on a press, in place of the last report about that host."""
+        """Show the report on a press, in place of the last report about that host.
+
+        `update` withdraws it once its unresolved sessions are all green or closed.
+        """
         notification_id = f"report {host}"
         self._reports[notification_id] = report
         self._outlet.notify(notification_id, report.message)
 
     def note_resumed(self, lost: Iterable[Absent]) -> None:
-        """Record that an automatic resume of these sessions has been tried.
+        """Store that an automatic resume of these sessions was tried, so no later tray repeats it.
 
-        Call this only after the attempt, so that the next tray makes it if a logout prevents it.
+        Call this only after the attempt. If a logout prevents the attempt, the next tray then makes
+        it.
         """
         self._offers.mark_handled(lost)
 
     def _update_warnings(self, snapshot: Snapshot) -> None:
-        """Show the scan's new warnings, and withdraw those that have cleared."""
+        """Show the scan's new warnings, and withdraw those that have cleared.
+
+        A warning about a past event is never withdrawn. The snooze does not apply to warnings.
+        """
         current = set(snapshot.scan_warnings)
         for warning in self._shown_warnings - current:
             if warning.kind is not WarningKind.PAST_EVENT:
@@ -176,13 +192,17 @@ class Notifier:
         self._shown_warnings = current
 
     def _withdraw_outdated_reports(self, snapshot: Snapshot) -> None:
+        """Withdraw and forget each report whose unresolved sessions are now all green or closed."""
         for notification_id, report in list(self._reports.items()):
             if report.is_outdated(snapshot):
                 del self._reports[notification_id]
                 self._outlet.withdraw(notification_id)
 
     def _resume_new_losses(self, snapshot: Snapshot, now: float) -> None:
-        """Resume the newly lost sessions, or show the offer if none of them can be resumed."""
+        """Start resuming the newly lost sessions, once no more are coming in.
+
+        If all of them are held back, show the offer instead, which says why.
+        """
         lost = self._offers.take_due(snapshot, now)
         if not lost:
             return
@@ -193,7 +213,10 @@ class Notifier:
             self._show_offer(lost)
 
     def _offer_new_losses(self, snapshot: Snapshot, now: float, *, also_forward: bool) -> None:
-        """Offer to resume all the lost sessions, if any of them has not been offered yet."""
+        """Offer to resume all the lost sessions, once some are new and no more are coming in.
+
+        With `also_forward`, the offer also goes to `on_alert`, and is stored as forwarded.
+        """
         lost = snapshot.lost
         if self._offers.take_due(snapshot, now):
             self._show_offer(lost)
@@ -204,7 +227,7 @@ class Notifier:
             )
 
     def _show_offer(self, lost: tuple[Absent, ...]) -> None:
-        """Show the offer to resume. The losses count as offered only once it is delivered."""
+        """Show the offer to resume, and once it is delivered, store these losses as offered."""
         self._outlet.notify(
             _OFFER_NOTIFICATION_ID,
             messages.resume_offer_message(lost),
@@ -248,6 +271,7 @@ class SnoozeAndMutes:
         """
         began_at, seconds = self._notes.get(_SNOOZE_NOTE) or (0, 0)
         elapsed = time.time() - began_at
+        # The -1 lets the snooze survive a clock that is set back by less than a second.
         return float(seconds - elapsed) if -1 < elapsed < seconds else 0
 
     @property
@@ -256,11 +280,11 @@ class SnoozeAndMutes:
         return self._notes.members(_MUTED_NOTE)
 
     def snooze(self, seconds: float) -> None:
-        """Start a snooze of this length, or with 0 end the current one."""
+        """Store a snooze of this length from now, in place of any other. 0 ends the snooze."""
         self._notes.put(_SNOOZE_NOTE, [time.time(), seconds] if seconds else None)
 
     def mute(self, session_id: str, *, on: bool) -> None:
-        """Mute the conversation, or with `on=False` unmute it."""
+        """Store the conversation with this id as muted, or with `on=False` as not muted."""
         if on:
             self._notes.add(_MUTED_NOTE, [session_id])
         else:
@@ -280,9 +304,10 @@ class ResumeOffers:
         self._on_offer: set[str] = set()  # the offer stays while any of these is still lost
 
     def take_due(self, snapshot: Snapshot, now: float) -> tuple[Absent, ...]:
-        """Return the newly lost sessions once no more are coming in, and never return them again.
+        """Return the newly lost sessions, and mark them so that they are not returned again.
 
-        They are gathered for a moment because a tmux server takes that long to die.
+        Returns () until the new losses have stayed the same for 2.5 s, since the sessions of a
+        dying tmux server are not all lost at once. `due_at` is set to the end of that time.
         """
         new = self._new_losses(snapshot)
         if new.keys() != self._gathering:
@@ -303,7 +328,10 @@ class ResumeOffers:
         self._notes.add(self._note_name, [_loss_id(lost) for lost in sessions])
 
     def take_lapsed(self, snapshot: Snapshot) -> bool:
-        """Return True, just once, when none of the sessions on offer is lost any more."""
+        """End the offer and return True if none of its sessions is lost any more.
+
+        Returns False while one still is, and if there is no offer.
+        """
         if not self._on_offer:
             return False
         if any(_loss_id(lost) in self._on_offer for lost in snapshot.lost):
@@ -312,7 +340,7 @@ class ResumeOffers:
         return True
 
     def _new_losses(self, snapshot: Snapshot) -> dict[str, Absent]:
-        """Return the lost sessions that no tray has offered yet, by loss id."""
+        """Return the lost sessions that are neither stored as handled nor taken, by loss id."""
         if not snapshot.lost:
             return {}
         known = self._taken | self._notes.members(self._note_name)
@@ -320,7 +348,7 @@ class ResumeOffers:
 
 
 def _loss_id(lost: Absent) -> str:
-    """Return the stored id of this loss. If the session is lost again, it gets another."""
+    """Return the id under which this loss is stored. Each new loss of a session gets another."""
     return f"{lost.host}/{lost.id}/{lost.loss}"
 
 
@@ -334,7 +362,10 @@ class UnreadableReleases:
         self._versions_with_input_box: set[str] = set()
 
     def take_due_notices(self, snapshot: Snapshot, now: float) -> list[Message]:
-        """Return a notice for each version that has stayed unreadable, once ever for a version."""
+        """Return a notice for each version that has been unreadable for 8 s, and store it as sent.
+
+        A stored version never gets a notice again. This also sets `due_at`.
+        """
         unreadable = self._find_unreadable(snapshot)
         reported = self._notes.members(_UNREADABLE_NOTE) if unreadable else ()
         self._unreadable_since = {
@@ -353,7 +384,12 @@ class UnreadableReleases:
         return notices
 
     def _find_unreadable(self, snapshot: Snapshot) -> dict[str, Session]:
-        """Return a session for each untested version with an unknown status or no input box."""
+        """Note which untested versions show an input box, and return the unreadable ones.
+
+        The result has one example session for each version. A version counts as unreadable if a
+        session's status is unknown, or if an idle session shows no input box and none of that
+        version ever has.
+        """
         unreadable = {}
         for session in snapshot.sessions:
             seen = session.observation
@@ -363,7 +399,7 @@ class UnreadableReleases:
             if not environment.is_newer_than_tested(version):
                 continue
 
-            # An open editor hides the input box too, so seeing the box once clears the version.
+            # An open editor hides the input box too, so one sight of the box is enough.
             if seen.screen and seen.screen.box:
                 self._versions_with_input_box.add(version)
             never_showed_box = version not in self._versions_with_input_box
@@ -381,6 +417,7 @@ def _should_show_input_box(seen: Observation) -> bool:
 
 
 def _unreadable_notice(version: str, session: Session) -> Message:
+    """Return the notification that this version cannot be read, with `session` as the example."""
     short_id = (session.id or "")[:_SHORT_ID_LENGTH]
     return Message(
         f"claude-tray cannot read Claude Code {one_line(version, _MAX_VERSION_LENGTH)}",

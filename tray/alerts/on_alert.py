@@ -27,7 +27,10 @@ def build_event(
     hosts: Sequence[Host] = (),
     lost: Sequence[Absent] = (),
 ) -> json_format.Json:
-    """Return the JSON document that describes an alert to the command."""
+    """Return the JSON document that describes an alert to the `on_alert` command.
+
+    `kind` becomes its "event" field: the kind of an alert, or "lost".
+    """
     return json_format.document(
         event=kind,
         title=message.title,
@@ -40,10 +43,10 @@ def build_event(
 
 
 def run(command: Sequence[str], event: json_format.Json) -> None:
-    """Run the command with the event on its standard input, and wait for it to end.
+    """Run the command with the event on its standard input, and wait up to 30 s for it to end.
 
-    No shell is involved, and the event's text is never put on a command line. Raises Failed if
-    the command cannot be started, exits with an error, or is killed for taking too long.
+    No shell is involved, and the event's text is never put on a command line. Raises Failed if the
+    command cannot be started or exits with an error, or after killing its process group at 30 s.
     """
     try:
         with (

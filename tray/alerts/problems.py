@@ -65,9 +65,9 @@ class Problem(NamedTuple):
 
     @property
     def can_flap(self) -> bool:
-        """Return True if a quick return of the problem is flapping, rather than a new event.
+        """Return True if the problem must last longer to be announced when it soon comes back.
 
-        A new question, or the end of another turn, is announced however soon it comes.
+        False is for a question or the end of a turn, which is announced however soon it comes.
         """
         return self.kind not in (*QUESTIONS, FINISHED)
 
@@ -105,7 +105,8 @@ def _account_problems(
 ) -> Iterator[tuple[ProblemId, Problem]]:
     """Yield a logout or a usage limit once for each account, however many sessions it affects.
 
-    A limit lasts through a drop and through a host's silence, so that it is not announced again.
+    Only verdicts in `policy.verdicts` are yielded. A limit still counts while the session's link is
+    down or its host is unreachable, so that it is not announced again afterwards.
     """
     affected: dict[ProblemId, list[Session]] = defaultdict(list)
     for session in sessions:
@@ -128,7 +129,11 @@ def _account_problems(
 def _session_problems(
     sessions: list[Session], policy: AlertPolicy, *, is_offline: bool
 ) -> Iterator[tuple[ProblemId, Problem]]:
-    """Yield the problems that belong to a single session: its lost flags and its verdicts."""
+    """Yield the problems that belong to a single session: its lost flags and its verdicts.
+
+    Stale sessions, and verdicts not in `policy.verdicts`, are skipped. With `is_offline`, so are
+    the problems that having no network causes on this machine.
+    """
     for session in sessions:
         if session.stale:
             continue
@@ -159,9 +164,9 @@ def _session_problems(
 
 
 def _verdicts_to_announce(session: Session) -> list[Verdict]:
-    """Return the verdicts under which the session is announced, apart from its account's.
+    """Return the session's verdict, plus RECONNECTABLE if it has dropped while a dialog is open.
 
-    A drop behind a dialog gives two, so that the session is also listed with the other drops.
+    A logout or a usage limit is left out, since it is announced once for the whole account.
     """
     is_account_problem = session.verdict is Verdict.NEEDS_LOGIN or is_stalled_by_limit(session)
     verdicts = [] if is_account_problem else [session.verdict]
@@ -177,7 +182,11 @@ def _fingerprint(session: Session) -> object:
 
 
 def _delay_before_announcing(session: Session, verdict: Verdict, policy: AlertPolicy) -> float:
-    """Return the seconds that Claude Code or the tray gets to fix the problem unannounced."""
+    """Return the seconds that the problem must last before it is announced.
+
+    That is 300 while Claude Code is retrying, 30 if the tray is about to reconnect and the verdict
+    is not a question, and otherwise 0.
+    """
     if is_retrying(session):
         return RETRY_SECONDS
     will_reconnect = session.pending or (policy.auto_reconnect and Reconnect in offered(session))

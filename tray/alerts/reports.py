@@ -45,7 +45,7 @@ class Report(NamedTuple):
     unresolved: frozenset[tuple[str, str | None]] = frozenset()
 
     def is_outdated(self, snapshot: Snapshot) -> bool:
-        """Return True if the report had unresolved sessions, and all are now well or closed.
+        """Return True if the report had unresolved sessions, and all are now green or closed.
 
         A session that is missing from the snapshot stays unresolved, since it may be starting.
         """
@@ -60,8 +60,8 @@ def build_report(
 ) -> Report:
     """Return the report on a request whose sessions are all on one host.
 
-    The snapshot supplies the sessions that Resume all or Reconnect all had to leave out, and the
-    resumed sessions as they are now.
+    `outcomes` must not be empty. The snapshot supplies the sessions that Resume all or Reconnect
+    all had to leave out, and the resumed sessions as they are now.
     """
     snapshot = snapshot or Snapshot()
     held_back = _left_out_of_resume_all(request, outcomes, snapshot)
@@ -105,7 +105,10 @@ def build_report(
 def _left_out_of_resume_all(
     request: Request, outcomes: Sequence[Outcome], snapshot: Snapshot
 ) -> list[Absent]:
-    """Return the held-back sessions that Resume all, or an automatic resume, did not try."""
+    """Return the held-back sessions of the request's host that the request did not try.
+
+    The list is empty unless the request is Resume all or an automatic resume.
+    """
     if request.action is not Resume or not (request.is_for_all or request.automatic):
         return []
     host = request.sessions[0].host
@@ -118,7 +121,10 @@ def _left_out_of_resume_all(
 
 
 def _left_out_of_reconnect_all(request: Request, snapshot: Snapshot) -> list[Session]:
-    """Return the dropped sessions that Reconnect all could not take, so the report counts them."""
+    """Return the dropped sessions of the request's host that Reconnect all could not take.
+
+    Those are the ones that do not offer Reconnect. The list is empty for any other request.
+    """
     if request.action is not Reconnect or not request.is_for_all:
         return []
     host = request.sessions[0].host
@@ -169,7 +175,7 @@ def _word_one_outcome(request: Request, outcome: Outcome) -> tuple[str, str]:
 
 
 def _as_sentence(clause: str) -> str:
-    """Return the clause with a capital letter, and with a full stop if it needs one."""
+    """Return the clause capitalized, with a full stop unless it ends in ".", "?" or a quote."""
     full_stop = "" if clause.endswith((".", "?", '"')) else "."
     return clause[:1].upper() + clause[1:] + full_stop
 
@@ -177,10 +183,11 @@ def _as_sentence(clause: str) -> str:
 def _follow_up_buttons(
     request: Request, not_ok: list[Outcome], interrupted: list[Outcome]
 ) -> tuple[Request, ...]:
-    """Return the report's buttons.
+    """Return the buttons for the report on a request, three at most.
 
-    A pending reconnect gets only Cancel. Otherwise there is Continue for the sessions that were
-    cut off mid-turn, and whatever is on offer for the sessions that could not be resumed.
+    If a reconnect is pending, there is only Cancel. Otherwise there is Continue for the sessions in
+    `interrupted` that are in tmux or in no known terminal, and after a Resume whatever is on offer
+    for the sessions that could not be resumed.
     """
     pending = [outcome for outcome in not_ok if outcome.pending]
     if pending and issubclass(request.action, Reconnect):
@@ -196,9 +203,9 @@ def _follow_up_buttons(
 
 
 def _show_session_moved_to_tmux(request: Request, outcomes: Sequence[Outcome]) -> Request | None:
-    """Return Show for the first session that came back in tmux from another terminal, or None.
+    """Return a Show request for the first session that moved to tmux from another terminal.
 
-    Such a session is in a tmux session that the user may never have seen.
+    Returns None if none did. Such a session is in a tmux session that the user may never have seen.
     """
     in_tmux = [
         outcome

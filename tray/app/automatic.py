@@ -36,7 +36,10 @@ class Automation(ABC):
 
     @abstractmethod
     def due(self, snapshot: Snapshot, now: float) -> Request | None:
-        """Return the request to carry out now, or None. A returned request counts as made."""
+        """Return the request to carry out now, or None, and remember it as made.
+
+        The caller must carry it out: the next call may not return it again.
+        """
 
     @property
     def due_at(self) -> float | None:
@@ -44,11 +47,14 @@ class Automation(ABC):
         return None
 
     def on_wake(self) -> None:
-        """React to a wake from sleep, a change of network, or Check now."""
+        """React to a wake from sleep, a change of network, or Check now. By default, do nothing."""
         return
 
     def on_outcomes(self, request: Request, outcomes: Sequence[Outcome] | None, now: float) -> None:
-        """React to the outcomes of any request. None means that it was put off, and not tried."""
+        """React to the outcomes of a request, whoever made it. By default, do nothing.
+
+        `outcomes` is None if the request was put off without being tried.
+        """
         return
 
 
@@ -71,10 +77,15 @@ class ReconnectWhenFree(Automation):
         self._pacer = _ReconnectPacer(PendingReconnect)
 
     def due(self, snapshot: Snapshot, now: float) -> Request | None:
+        """Return a request for the pending reconnects that can be done now, and start a pause.
+
+        Returns None if there are none, or during the pause, which grows from 4 s to 30 s.
+        """
         return self._pacer.request_if_due(snapshot.sessions, now)
 
     @property
     def due_at(self) -> float | None:
+        """Return when the pause between requests ends, or None if there is no pause."""
         return self._pacer.due_at
 
 
@@ -85,6 +96,11 @@ class ResumeWhenTerminalOpens(Automation):
         self._tried: set[_Conversation] = set()
 
     def due(self, snapshot: Snapshot, now: float) -> Request | None:
+        """Return Resume for the pending sessions whose terminal is ready, and mark them as tried.
+
+        Returns None if all have been tried. A session is tried again only after a snapshot in which
+        it was not pending, or its terminal was not ready.
+        """
         ready = [lost for lost in snapshot.lost if lost.pending and not lost.waits_for]
         untried = tuple(lost for lost in ready if _conversation(lost) not in self._tried)
         self._tried = {_conversation(lost) for lost in ready}
@@ -100,6 +116,11 @@ class ContinueAfterUsageLimit(Automation):
         self._tried: set[tuple[str | None, float | None]] = set()  # ids, each with its reset time
 
     def due(self, snapshot: Snapshot, now: float) -> Request | None:
+        """Return Continue for the sessions whose usage limit has reset, and mark them as tried.
+
+        Returns None if there are none. A session at which typing is unsafe is left for a later
+        call. This also sets `due_at`.
+        """
         waiting = [session for session in snapshot.sessions if session.continue_at]
         self._tried &= {(session.id, session.continue_at) for session in waiting}
 
@@ -119,28 +140,36 @@ class ContinueAfterUsageLimit(Automation):
 
     @property
     def due_at(self) -> float | None:
+        """Return when the next awaited usage limit resets, or None if no reset lies ahead."""
         return self._next_reset_at
 
 
 class ReconnectAutomatically(Automation):
-    """Reconnects the dropped sessions, with `auto_reconnect`."""
+    """Reconnects the dropped sessions, if the setting `auto_reconnect` is on."""
 
     def __init__(self) -> None:
         self._pacer = _ReconnectPacer(Reconnect)
 
     def is_enabled(self, config: Config) -> bool:
+        """Return True if the setting `auto_reconnect` is on."""
         return config.auto_reconnect
 
     def due(self, snapshot: Snapshot, now: float) -> Request | None:
+        """Return Reconnect for the dropped sessions that can take it now, and start a pause.
+
+        Returns None if there are none, or during the pause, which grows from 4 s to 30 s.
+        """
         # A session has a `next_try` while the rate guard holds it up.
         allowed = (session for session in snapshot.sessions if session.next_try is None)
         return self._pacer.request_if_due(allowed, now)
 
     @property
     def due_at(self) -> float | None:
+        """Return when the pause between requests ends, or None if there is no pause."""
         return self._pacer.due_at
 
     def on_wake(self) -> None:
+        """End the pause between requests, and make the next pause the shortest again."""
         self._pacer.reset()
 
 
@@ -154,18 +183,28 @@ class RetryAutomaticResume(Automation):
         self._back_off = _BackOff(RESUME_PAUSES)
 
     def is_enabled(self, config: Config) -> bool:
+        """Return True if the setting `resume` is "auto"."""
         return config.resume == "auto"
 
     def due(self, snapshot: Snapshot, now: float) -> Request | None:
+        """Use up the retries that are due, and return Resume for their sessions, or None.
+
+        A session that is held back, or is no longer lost, is left out.
+        """
         request = offers.for_all(Resume, self._back_off.take_due(snapshot.lost, now))
         return request._replace(automatic=True) if request.sessions else None
 
     @property
     def due_at(self) -> float | None:
+        """Return the time of the earliest scheduled retry, or None if there is none."""
         return self._back_off.due_at
 
     def on_outcomes(self, request: Request, outcomes: Sequence[Outcome] | None, now: float) -> None:
-        """Schedule a retry for each session of an automatic resume that is not back or pending."""
+        """Schedule a retry for each session that an automatic resume left neither back nor pending.
+
+        Each session has five retries, which a request that was put off gives back. Any other kind
+        of request is ignored.
+        """
         if not is_automatic_resume(request):
             return
         if outcomes is None:
@@ -178,7 +217,7 @@ class RetryAutomaticResume(Automation):
 
 
 class ContinueAfterApiErrors(Automation):
-    """Continues the turns that an API error ended, with `continue_interrupted`.
+    """Continues the turns that an API error ended, if the setting `continue_interrupted` is on.
 
     A session's attempts are counted until a turn ends well, so a lasting error causes no loop.
     """
@@ -187,9 +226,15 @@ class ContinueAfterApiErrors(Automation):
         self._back_off = _BackOff(CONTINUE_PAUSES)
 
     def is_enabled(self, config: Config) -> bool:
+        """Return True if the setting `continue_interrupted` is on."""
         return config.continue_interrupted
 
     def due(self, snapshot: Snapshot, now: float) -> Request | None:
+        """Schedule attempts for the stalled sessions, and return Continue for those due, or None.
+
+        A session gets three attempts, after 30 s, 2 min and 10 min. It is skipped while typing at
+        it is unsafe, or while the user is typing in its pane.
+        """
         unfinished = [
             session
             for session in snapshot.sessions
@@ -206,6 +251,7 @@ class ContinueAfterApiErrors(Automation):
 
     @property
     def due_at(self) -> float | None:
+        """Return the time of the earliest scheduled attempt, or None if there is none."""
         return self._back_off.due_at
 
 
@@ -224,9 +270,11 @@ class _ReconnectPacer:
         self._next_pause = FIRST_RECONNECT_PAUSE
 
     def request_if_due(self, sessions: Iterable[Session], now: float) -> Request | None:
-        """Return a request for the sessions that can take it, or None for none or during a pause.
+        """Return an automatic request for the sessions that can be reconnected, and start a pause.
 
-        A session that has just come free ends the pause.
+        Returns None if there are none, or during the pause. Each pause is twice the last, up to
+        30 s. A session that could not be reconnected at the last call, and now can, resets the
+        pause.
         """
         candidates = tuple(session for session in sessions if _is_free_to_reconnect(session))
         request = offers.for_all(self._action, candidates)
@@ -251,7 +299,10 @@ class _ReconnectPacer:
 
 
 def _is_free_to_reconnect(session: Session) -> bool:
-    """Return True if nothing refuses a reconnect, and it would not type over the user."""
+    """Return True if nothing refuses a reconnect, and it would not disturb the user's typing.
+
+    Without the reconnect key, nobody may have typed in the pane within the last minute.
+    """
     if session.reconnect_refusal:
         return False
     return session.has_key or not session.attended
@@ -291,7 +342,10 @@ class _BackOff:
             self._attempts[_conversation(session)] = _Attempts(due_at=now + self._pauses[0])
 
     def take_due(self, sessions: Iterable[AnySession], now: float) -> tuple[AnySession, ...]:
-        """Use up every attempt that is due, and return those of `sessions` that had one."""
+        """Use up every attempt that is due, and return those of `sessions` that had one.
+
+        The attempt of a conversation that is not among `sessions` is used up too.
+        """
         due = set()
         for conversation, attempts in list(self._attempts.items()):
             if attempts.due_at and attempts.due_at <= now:
@@ -305,8 +359,10 @@ class _BackOff:
             self._attempts.pop(conversation, None)
 
     def forget_all_but(self, sessions: Iterable[AnySession]) -> None:
+        """Drop the count and the scheduled attempt of each conversation not in `sessions`."""
         self.forget(self._attempts.keys() - {_conversation(session) for session in sessions})
 
 
 def _conversation(session: AnySession | Outcome) -> _Conversation:
+    """Return the host and the conversation's id, which together identify a conversation."""
     return session.host, session.id

@@ -19,7 +19,11 @@ from tray.scanning.machine import Machine
 
 
 def run(machine: Machine, name: str) -> Mapping[str, str] | None:
-    """Run the tray until it quits. Return the variables to start it again with, or None."""
+    """Run the tray until it quits. Call this from the main thread.
+
+    Returns the environment variables to restart the tray with, or None for a real exit. An
+    exception that ends the tray's event loop is raised again here.
+    """
     icon = MenuBar(name)
     loop = asyncio.new_event_loop()
     loop.set_exception_handler(log_asyncio_exception)
@@ -28,9 +32,11 @@ def run(machine: Machine, name: str) -> Mapping[str, str] | None:
     failures: list[Exception] = []
 
     def on_signal(number: int) -> None:
+        """Hand the signal's command to the tray, on the event loop's thread."""
         loop.call_soon_threadsafe(tray.handle_command, commands[signal.Signals(number)])
 
     def run_event_loop() -> None:
+        """Run the tray to its end, keep any exception in `failures`, and then stop AppKit."""
         try:
             loop.run_until_complete(tray.run())
         except Exception as error:
@@ -39,6 +45,7 @@ def run(machine: Machine, name: str) -> Mapping[str, str] | None:
             AppHelper.callAfter(icon.stop)
 
     def on_appkit_started() -> None:
+        """Set the signal handlers, and start the event loop's thread."""
         # The handlers cannot be set earlier: just before AppKit starts, pystray sets its own for
         # SIGINT, which exits at once. Python's handlers would not run while AppKit waits.
         for number in commands:

@@ -22,7 +22,7 @@ from tray.model import LOCAL, Absent, AnySession, Colour, Outcome, Result, Sessi
 from tray.model.targets import target_of
 from tray.scanning.machine import Machine
 
-_MAX_UNANNOUNCED_RESUMES = 3  # resuming more takes long enough to say that it has begun
+_MAX_UNANNOUNCED_RESUMES = 3  # resuming more is slow, so the user is told that it has begun
 
 
 class Tray(Protocol):
@@ -42,7 +42,7 @@ class _Claim(NamedTuple):
 
     host: str
     target: str
-    effect_is_visible: bool  # claimed apart, so that Show works during a reconnect
+    effect_is_visible: bool  # Show and the like get a separate claim, to work during a reconnect
 
 
 class Presses:
@@ -59,7 +59,11 @@ class Presses:
         self._claims: set[_Claim] = set()
 
     async def carry_out(self, request: Request) -> None:
-        """Carry out the request on all its hosts side by side, so a slow host delays no other."""
+        """Carry out the request, report its outcomes, and return when every host is done.
+
+        The hosts run side by side. First the sessions are taken out of their alerts, unless the
+        request is automatic or, like Show or Dismiss, has an effect that the user can see.
+        """
         if not (request.automatic or request.action.effect_is_visible):
             sessions = [session for session in request.sessions if isinstance(session, Session)]
             self._notifier.alerts.acted_on(sessions)
@@ -68,7 +72,11 @@ class Presses:
         await asyncio.gather(*(self._carry_out_on_host(part) for part in parts))
 
     async def _carry_out_on_host(self, request: Request) -> None:
-        """Carry out a request whose sessions are all on one host, and report the outcomes."""
+        """Carry out a request whose sessions are all on one host, report the outcomes, and rescan.
+
+        Sessions that an earlier request is still acting on are skipped. An automatic resume on this
+        machine is put off during a logout, and until the next desktop is up.
+        """
         is_local = request.sessions[0].host == LOCAL
         if is_automatic_resume(request) and is_local and await self._tray.is_between_logins():
             self._notify_automations(request, outcomes=None)  # it is put off until the next login
@@ -97,7 +105,10 @@ class Presses:
         return request._replace(sessions=sessions)
 
     async def _claim_and_run(self, request: Request) -> list[Outcome]:
-        """Run the request in a thread, with its sessions claimed until it ends."""
+        """Run the request in a thread, claiming its sessions meanwhile. Return the outcomes.
+
+        A Resume of more than three sessions first shows a notification that it has begun.
+        """
         claims = {_claim_for(request, session) for session in request.sessions}
         self._claims |= claims
         if request.action is Resume and len(request.sessions) > _MAX_UNANNOUNCED_RESUMES:
@@ -110,12 +121,18 @@ class Presses:
             self._claims -= claims
 
     def _notify_automations(self, request: Request, outcomes: Sequence[Outcome] | None) -> None:
+        """Pass the outcomes to every automation. None means that the request was put off."""
         now = asyncio.get_running_loop().time()
         for automation in self._automations:
             automation.on_outcomes(request, outcomes, now)
 
     def _report(self, request: Request, outcomes: list[Outcome]) -> None:
-        """Show the outcomes in a notification, or only log them if the user asked for nothing."""
+        """Show the outcomes in a notification, or log them if the request is automatic.
+
+        An automatic Resume and a pending reconnect are shown all the same. The log, and the report
+        on a pending reconnect, have only what was done or failed. A successful action whose effect
+        the user can see, such as Show, is not reported.
+        """
         action = request.action
         attempts = [
             outcome for outcome in outcomes if outcome.result in (Result.DONE, Result.FAILED)
@@ -131,6 +148,7 @@ class Presses:
             self._show_report(request, outcomes)
 
     def _show_report(self, request: Request, outcomes: list[Outcome]) -> None:
+        """Show a notification about the outcomes, in place of the last report about their host."""
         report = reports.build_report(request, outcomes, self._tray.snapshot)
         self._notifier.show_report(request.sessions[0].host, report)
 
@@ -145,4 +163,5 @@ def _split_by_host(request: Request) -> list[Request]:
 
 
 def _claim_for(request: Request, session: AnySession) -> _Claim:
+    """Return the value that marks the session as busy with this request. Nothing is claimed yet."""
     return _Claim(session.host, target_of(session), request.action.effect_is_visible)

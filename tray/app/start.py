@@ -20,9 +20,10 @@ MAX_LOG_BYTES = 512 * 1024
 
 
 def start(machine: Machine, name: str = paths.APP) -> bool:
-    """Run the tray until it quits. Return False at once if this user's tray is already running.
+    """Run the tray until it quits and return True, or return False if one is already running.
 
-    After a new login or a new installation, a new tray replaces this process instead.
+    A tray that is left from an earlier login may be terminated to make way. After a new login or a
+    new installation this never returns: a new tray replaces the process.
     """
     with contextlib.ExitStack() as stack:
         try:
@@ -43,7 +44,10 @@ def start(machine: Machine, name: str = paths.APP) -> bool:
 
 
 async def _run_on_linux(machine: Machine, name: str) -> Mapping[str, str] | None:
-    """Run the tray until it quits. Return the variables to start it again with, or None."""
+    """Run the tray, with its signal handlers, until it quits.
+
+    Returns the environment variables to restart the tray with, or None for a real exit.
+    """
     from tray.desktop.linux.desktop import LinuxDesktop  # noqa: PLC0415 - needs Linux's libraries
 
     tray = RunningTray(machine, LinuxDesktop, name)
@@ -56,9 +60,9 @@ async def _run_on_linux(machine: Machine, name: str) -> Mapping[str, str] | None
 
 
 def _start_log_file() -> None:
-    """Send faults to tray.log, or go without the file if it cannot be opened.
+    """Send log messages to tray.log in the state folder, unless that file cannot be opened.
 
-    Lines at the INFO level say what the sessions are doing. They are only for the terminal.
+    INFO messages are left out. They say what the sessions are doing, and are only for the terminal.
     """
     logging.raiseExceptions = False  # a full disk must not fill the terminal with tracebacks
     log.setLevel(logging.DEBUG)
@@ -75,5 +79,6 @@ class _PrivateFileHandler(logging.handlers.RotatingFileHandler):
     """Writes a rotating log file that only the user can read."""
 
     def _open(self) -> Any:
+        """Open the log file for appending. A new file gets mode 0600."""
         descriptor = os.open(self.baseFilename, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
         return open(descriptor, "a", encoding="utf-8", errors="replace")

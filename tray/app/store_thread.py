@@ -23,7 +23,10 @@ class StoreThread:
         self._unfinished: set[asyncio.Future[Any]] = set()
 
     def submit(self, work: Callable[[], T]) -> asyncio.Future[T]:
-        """Queue the work, and return its future. The work is done even if nobody awaits that."""
+        """Queue the work, and return a future for its result. Call this on the event loop.
+
+        The work is done even if nobody awaits the future.
+        """
         future = asyncio.get_running_loop().run_in_executor(self._executor, work)
         self._unfinished.add(future)
         future.add_done_callback(self._unfinished.discard)
@@ -52,28 +55,37 @@ class CachedNotes:
         self._must_read_again = False
 
     def get(self, name: str) -> Any:
+        """Return a note's value from the copy, or None if the note is not set.
+
+        Raises KeyError for a name that the copy does not hold.
+        """
         return self._values[name]
 
     def members(self, name: str) -> frozenset[str]:
+        """Return the strings in a note from the copy, or an empty set if the note is not set."""
         return frozenset(self.get(name) or ())
 
     def put(self, name: str, value: object) -> None:
+        """Set a note's value in the copy, and queue the write to the store. None clears a note."""
         self._values[name] = value
         self._write(lambda: self._notes.put(name, value))
 
     def add(self, name: str, members: Iterable[str]) -> None:
+        """Add strings to a note in the copy, and queue the same change to the store."""
         new_members = list(members)
         self._values[name] = self.members(name).union(new_members)
         self._write(lambda: self._notes.add(name, new_members))
 
     def discard(self, name: str, member: str) -> None:
+        """Remove a string from a note in the copy, and queue the same change to the store."""
         self._values[name] = self.members(name) - {member}
         self._write(lambda: self._notes.discard(name, member))
 
     async def reload(self) -> bool:
-        """Read the notes again, and return True if the copy may have changed.
+        """Replace the copy with the notes in the store, and return True if it may have changed.
 
-        If a reload is already waiting for the store, leave the work to that one and return False.
+        This waits for the queued writes. If another reload is under way, that one is made to read
+        again, and this one returns False at once.
         """
         self._must_read_again = True
         if self._is_reloading:
@@ -90,9 +102,13 @@ class CachedNotes:
         return has_changed
 
     def _write(self, write: Callable[[], None]) -> None:
-        """Queue a write. A read that was queued before it would undo it in the copy."""
+        """Queue a write to the store, and make any reload that is under way read again.
+
+        Otherwise that reload would put the value from before the write back into the copy.
+        """
         self._must_read_again = True
         self._store_thread.submit(write)
 
     def _read_from_store(self) -> dict[str, Any]:
+        """Return the stored value of each cached note, or None, by name. This can block."""
         return {name: self._notes.get(name) for name in self._names}

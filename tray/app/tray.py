@@ -1,8 +1,9 @@
 """This module is the running tray, which turns snapshots into an icon, a menu and notifications.
 
 `RunningTray` lives on one asyncio loop. Snapshots come in from other threads and lead to
-`_refresh`. Clicks, signals and system events come in as commands through `press`. Nothing here
-may block the loop: store work goes to the `StoreThread`, and other slow work to a worker thread.
+`_refresh`. Clicks, signals and system events come in as commands through `handle_command`.
+Nothing here may block the loop: store work goes to the `StoreThread`, and other slow work to a
+worker thread.
 """
 
 import asyncio
@@ -52,7 +53,7 @@ from tray.setup.running_tray import POKE_SIGNAL, Installation
 
 _TICK_SECONDS = 30  # often enough for the menu, which shows times in minutes
 _TICK_MARGIN_SECONDS = 0.01  # an early tick must come just after the time that it is meant for
-_MAX_ON_ALERT_COMMANDS = 2  # that run at the same time
+_MAX_ON_ALERT_COMMANDS = 2  # how many may run at the same time
 _MAX_LOGGED_LENGTH = 600
 
 # Ctrl+C is the user's wish. The other two may be a logout, which the ledger should notice.
@@ -115,7 +116,10 @@ class RunningTray:
         self._quit = asyncio.Event()
 
     async def run(self) -> None:
-        """Run until told to quit, and then finish the actions and writes that are under way."""
+        """Run the tray until it is told to quit, and then finish the actions and writes under way.
+
+        Meanwhile a helper process waits to note in the ledger if the tray crashes.
+        """
         self._machine.ledger.start_watching()
         with crash_watch.watching_for_crash(self._machine.ledger.tray_process_key):
             self._start()
@@ -135,7 +139,10 @@ class RunningTray:
         self._spawn(self._notifications.deliver(self._desktop))
 
     async def _stop(self) -> None:
-        """Stop scanning, wait for the actions, withdraw the notifications and finish the writes."""
+        """Stop scanning, cancel and await the actions, withdraw the notifications, and save.
+
+        A cancelled action still finishes the sessions that it has begun.
+        """
         self._presses.cancel.request()
         self._schedule.stop()
         self._hosts.stop()
@@ -143,7 +150,7 @@ class RunningTray:
             log.info("Stopping after what is under way.")
         await asyncio.gather(*self._request_tasks, return_exceptions=True)
 
-        # The saves write whatever an earlier write had to leave in memory.
+        # Changes that could not be stored earlier were kept in memory. Try once more to store them.
         self._store_thread.submit(self._machine.ledger.save)
         self._store_thread.submit(self._machine.notes.save)
         await self._notifications.close(self._desktop)
@@ -152,7 +159,10 @@ class RunningTray:
     # Commands
 
     def handle_command(self, command: Command) -> None:
-        """Handle a command from the menu, a notification, a signal or an automation."""
+        """Carry out a command from the menu, a notification, a signal or an automation.
+
+        Call this on the event loop. Slow work is only started, and is not waited for.
+        """
         match command:
             case Request():
                 task = self._spawn(self._presses.carry_out(command))
@@ -211,7 +221,11 @@ class RunningTray:
                 assert_never(command)
 
     async def _show_next_session(self, activation_token: str | None) -> None:
-        """Show the next session that needs the user, or say that none does."""
+        """Start Show for the next session that needs the user, or notify that none does.
+
+        The visit is stored, so the next call goes on to another session. `activation_token` comes
+        from the click, and lets a window take the focus.
+        """
         session = None
         if snapshot := self.snapshot:
             session = await self._store_thread.submit(
@@ -227,9 +241,10 @@ class RunningTray:
             )
 
     def _record_termination(self) -> None:
-        """Record in the ledger whether a signal came from `claude-tray quit`, or may be a logout.
+        """Write to the ledger that SIGTERM or SIGHUP is ending the tray. Runs in the store thread.
 
-        This runs in the store thread.
+        After `claude-tray quit`, the tray is taken off the records. Any other signal may be a
+        logout, so its time is written to the records that this tray watches.
         """
         if running_tray.was_told_to_quit(self._machine.notes):
             self._machine.ledger.stop_watching()
@@ -237,7 +252,10 @@ class RunningTray:
             self._machine.ledger.note_end_of_tray()
 
     def _set_shutting_down(self, is_shutting_down: bool) -> None:
-        """Record that a system shutdown has begun or was cancelled, and then scan."""
+        """Note that a system shutdown has begun, or with False that it was cancelled.
+
+        The machine is told at once. The write to the ledger is queued, and a scan follows it.
+        """
         self._machine.shutting_down = is_shutting_down
         written = self._store_thread.submit(
             lambda: self._machine.ledger.note_shutdown(is_shutting_down=is_shutting_down)
@@ -245,7 +263,11 @@ class RunningTray:
         written.add_done_callback(lambda _: self._hosts.refresh())
 
     async def _restart_with(self, variables: Mapping[str, str]) -> None:
-        """Once no action is under way, quit so as to start again with these variables."""
+        """Wait until no action is under way, and then make the tray quit in order to restart.
+
+        `variables` are the environment variables for the new tray. A tray that is already quitting
+        is not restarted.
+        """
         while self._request_tasks:
             await asyncio.wait(self._request_tasks)
         if not self._quit.is_set():
@@ -253,7 +275,10 @@ class RunningTray:
             self._quit.set()
 
     async def _switch_start_at_login(self) -> None:
-        """Turn "Start at login" on or off, or say how if it takes a line in the user's config."""
+        """Toggle "Start at login", and refresh the menu.
+
+        If that takes an edit of the compositor's config, only notify the user how to make it.
+        """
         if advice := await asyncio.to_thread(autostart.manual_toggle_advice, self._compositor):
             self.notify("at login", Message("Start at login", advice, Colour.BLUE))
         else:
@@ -274,7 +299,10 @@ class RunningTray:
     def notify(
         self, notification_id: str, message: Message, on_delivery: Callable[[], None] | None = None
     ) -> None:
-        """Print a message in the terminal, and show it in place of any with the same id."""
+        """Log a message to the terminal, and show it in place of any notification with this id.
+
+        `on_delivery` is called once the notification has been shown.
+        """
         log.info("%s", one_line(f"{message.title}. {message.text}", _MAX_LOGGED_LENGTH))
         message = message._replace(title=self._title_prefix + message.title)
         self._notifications.show(notification_id, message, on_delivery)
@@ -284,7 +312,7 @@ class RunningTray:
         self._notifications.withdraw(notification_id)
 
     def forward(self, event: json_format.Json) -> None:
-        """Start the user's `on_alert` command for an event."""
+        """Start the user's `on_alert` command with the event as its input, without waiting."""
         self._spawn(self._run_on_alert(self._machine.settings.config.on_alert, event))
 
     def rescan(self) -> None:
@@ -297,7 +325,11 @@ class RunningTray:
         return await self._desktop.is_between_logins()
 
     async def _run_on_alert(self, command: tuple[str, ...], event: json_format.Json) -> None:
-        """Run the `on_alert` command, and show a failure unless it repeats the last one."""
+        """Run the `on_alert` command with the event, after waiting if two are running already.
+
+        A failure is shown in a notification, unless it repeats the last one. A success withdraws
+        that notification.
+        """
         try:
             async with self._on_alert_slots:
                 await asyncio.to_thread(on_alert.run, command, event)
@@ -313,7 +345,7 @@ class RunningTray:
     # Staying up to date
 
     def _on_snapshot(self, snapshot: Snapshot) -> None:
-        """Hand a new snapshot to the loop. This is called from the scan's or a host's thread."""
+        """Have the loop keep a new snapshot and refresh. Runs in a scan's or a host's thread."""
 
         def receive() -> None:
             self.snapshot = snapshot
@@ -322,9 +354,10 @@ class RunningTray:
         self._call_on_loop(receive)
 
     def _tick(self) -> None:
-        """Refresh, and check for the changes on disk that no snapshot reports.
+        """Refresh, start reloading the notes and "Start at login", and restart if reinstalled.
 
-        A tick comes every 30 s, when an alert or an automation is due, and when a command pokes.
+        A tick comes every 30 s, when an alert or an automation is due, and when a command such as
+        `claude-tray mute` signals the tray. The demo never restarts.
         """
         self._refresh()
         self._reload_from_disk()
@@ -349,13 +382,15 @@ class RunningTray:
             self._refresh()
 
     async def _restart_if_reinstalled(self) -> None:
+        """Restart the tray if claude-tray was installed again, and the new copy can be imported."""
         if await self._installation.was_reinstalled():
             await self._restart_with(dict(os.environ))
 
     def _refresh(self) -> None:
         """Update the icon, the menu and the notifications, and start the automations that are due.
 
-        If something will be due before the next tick, that tick is brought forward.
+        If something will be due before the next tick, that tick is brought forward. Nothing is done
+        before the first snapshot or after Quit, and no automation starts during a shutdown.
         """
         snapshot = self.snapshot
         if snapshot is None or self._quit.is_set():
@@ -391,7 +426,10 @@ class RunningTray:
     def _run_automations(
         self, snapshot: Snapshot, config: Config, now: float
     ) -> list[float | None]:
-        """Start each enabled automation's request if it is due. Return when each is next due."""
+        """Start the request of each enabled automation that is due.
+
+        Returns each enabled automation's `due_at`: a time on the loop's clock, or None.
+        """
         due_times = []
         for automation in self._automations:
             if not automation.is_enabled(config):
@@ -404,14 +442,15 @@ class RunningTray:
     # The event loop
 
     def _call_on_loop(self, callback: Callable[[], None]) -> None:
-        """Have the loop run a callback soon. Any thread may call this."""
+        """Have the loop run a callback soon, unless it has closed. Any thread may call this."""
         with contextlib.suppress(RuntimeError):  # the loop has closed
             self._loop.call_soon_threadsafe(callback)
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        """Run a coroutine as a task. If it raises, log that and notify the user."""
+        """Start and return a task for a coroutine. If it raises, log that and notify the user."""
 
         def on_done(task: asyncio.Task[None]) -> None:
+            """Forget the finished task. If it raised, log the error and notify the user."""
             self._tasks.discard(task)
             if not task.cancelled() and (error := task.exception()):
                 log.debug("A task failed", exc_info=error)

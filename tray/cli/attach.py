@@ -87,11 +87,17 @@ def _has_terminal() -> bool:
 
 
 def _attach_in_this_terminal(host: str, target: str) -> None:
-    """Attach to a session on a host through ssh in the user's terminal, and exit when that ends."""
+    """Attach to a session on a host through ssh in the user's terminal, and exit when that ends.
+
+    Raises TrayError if the host is unknown.
+    """
     run_on_host_and_exit(host, [Show.name, "--", target], terminal=True)
 
 
 def _attach_in_new_terminal(call: Call, session: Session, as_json: bool) -> None:
-    """Open a terminal window that attaches to a session on a host, and report the outcome."""
+    """Open a terminal window that attaches to a session on a host, and print the outcome.
+
+    Exits with 1 if that was refused or failed.
+    """
     outcomes = dispatch.press(call.machine, Request(Show, (session,)), call.cancel)
     report_outcomes(outcomes, as_json)

@@ -52,17 +52,19 @@ class Call:
         return self.is_over_ssh and self.host is None
 
     def command_to_suggest(self, arguments: str) -> str:
-        """Return what the user would type to run these arguments on the same host as this call."""
+        """Return a command to suggest: claude-tray, these arguments, and this call's --host."""
         command = f"{paths.APP} {arguments}"
         return f"{command} --host {self.host}" if self.host else command
 
     def stop_gently_on_signals(self) -> None:
         """Make the first Ctrl+C or SIGTERM cancel the run once the sessions under way are done.
 
-        The same signal a second time ends the process at once.
+        The same signal a second time ends the process at once. A signal that is ignored stays
+        ignored.
         """
 
         def request_cancel(signal_number: int, _frame: object) -> None:
+            """Cancel the run, say so on stderr, and let the next such signal end the process."""
             self.cancel.request()
             signal.signal(signal_number, signal.SIG_DFL)
             os.write(2, b"Stopping after what is under way.\n")
@@ -78,10 +80,10 @@ def is_remote(host: str | None) -> TypeGuard[str]:
 
 
 def _resolve_host(context: click.Context, _: click.Parameter, name: str | None) -> str | None:
-    """Return the value of a command's --host: a host's name, LOCAL, or None if none was given.
+    """Store --host and the command's parameters in the Call, and return the host to act on.
 
-    The option may also stand before the command. As click's callback for the option, this also
-    stores the name and the command's parameters in the Call.
+    This is click's callback for the option, which may also stand before the command. Returns a
+    host's name, LOCAL, or None if none was given. A command that came over ssh always gets LOCAL.
     """
     call: Call = context.obj
     name = name or call.host or None
@@ -97,7 +99,11 @@ def _resolve_host(context: click.Context, _: click.Parameter, name: str | None) 
 
 
 def _complete_target(context: click.Context, _: click.Parameter, prefix: str) -> list[str]:
-    """Return the shell's completions for a TARGET, from this machine's sessions. Saves nothing."""
+    """Scan this machine, saving nothing, and return the TARGETs that begin with `prefix`.
+
+    This is for the shell's completion. The list is empty if the scan fails, if the command's --host
+    names another machine, or if any --host stands before the command.
+    """
     if is_remote(context.params.get("host")) or context.find_root().params.get("host"):
         return []
     try:
@@ -135,8 +141,8 @@ def print_json(document: json_format.Json) -> None:
 def status_json(snapshot: Snapshot, host: str | None) -> json_format.Json:
     """Return the document that `status --json` and `watch --json` print.
 
-    Another machine asks with `--host local`. The document then includes the time, so that the other
-    machine can correct for the difference between the clocks.
+    If `host` is LOCAL, as when another machine asks, the document also has the current time in
+    "at", so that the other machine can correct for the difference between the clocks.
     """
     document = json_format.snapshot_json(snapshot)
     if host == LOCAL:

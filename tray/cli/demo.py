@@ -42,9 +42,9 @@ def demo(call: Call) -> None:
 
 
 def _run_text_menu(machine: Machine) -> None:
-    """Print the sessions and buttons at each change, and press the buttons that the user types.
+    """Print the sessions and numbered buttons at each change, and press those the user picks.
 
-    This runs until a signal ends the demo.
+    This scans twice a second, until a signal ends the demo.
     """
     # A label keeps its number for good, so that a number never comes to mean another button.
     number_by_label: dict[str, str] = {}
@@ -71,7 +71,10 @@ def _run_text_menu(machine: Machine) -> None:
 
 
 def _buttons_for(snapshot: Snapshot) -> list[_Button]:
-    """Return "Resume all" if any session is lost, and the actions of each session that has news."""
+    """Return "Resume all" if any session is lost, and a button for each action on offer.
+
+    `OpenPage` is left out, as are the sessions that are only working, idle or starting.
+    """
     buttons = []
     if snapshot.lost:
         buttons.append(_Button(f"{Resume.label} all", offers.for_all(Resume, snapshot.lost)))
@@ -92,6 +95,7 @@ def _state_to_compare(snapshot: Snapshot) -> object:
 
 
 def _print_menu(snapshot: Snapshot, buttons: dict[str, _Button]) -> None:
+    """Print the table of sessions, the summary, and the buttons, which are given by number."""
     say()
     tables.print_trimmed(tables.sessions_table(snapshot))
     say(wording.summary(snapshot))
@@ -100,7 +104,7 @@ def _print_menu(snapshot: Snapshot, buttons: dict[str, _Button]) -> None:
 
 
 def _handle_input(machine: Machine, typed: str, buttons: dict[str, _Button]) -> None:
-    """Press each button whose number was typed, and end the demo at a "q"."""
+    """Press each button whose number was typed. At a "q", send SIGTERM to this process."""
     for word in typed.split():
         if word.lower() == "q":
             os.kill(os.getpid(), signal.SIGTERM)

@@ -62,10 +62,10 @@ def sessions(call: Call, limit: int, as_json: bool) -> None:
 def _conversation_rows(
     transcripts: list[Path], snapshot: Snapshot, states: dict[str, str]
 ) -> list[json_format.Json]:
-    """Return a JSON summary of each session that has no transcript, and then of each transcript.
+    """Read the transcripts, and return a JSON summary of each, after the sessions that have none.
 
     `states` has the state of each conversation that is not "past", by id. A transcript that cannot
-    be read is left out.
+    be read is left out, as is a session that has no id yet.
     """
     rows = []
     ids_with_transcript = {path.stem for path in transcripts}
@@ -176,9 +176,10 @@ def _prompt_cells(prompt: Prompt, search_text: str) -> list[str]:
 
 
 def _excerpt(prompt: Prompt, search_text: str) -> str:
-    """Return the prompt from just before the match, or all of it if the match is near its start.
+    """Return the prompt from just before `search_text`, or all of it if that is near its start.
 
-    Pasted text is included only if the typed text does not match.
+    It is also returned whole if there is no match. Pasted text is included only if the typed text
+    does not match.
     """
     words = [re.escape(word) for word in search_text.split()]
     pattern = re.compile(r"\s+".join(words), re.IGNORECASE)
@@ -186,5 +187,6 @@ def _excerpt(prompt: Prompt, search_text: str) -> str:
 
     match = pattern.search(text)
     start = match.start() - _CHARACTERS_BEFORE_MATCH if match else 0
+    # Cut only if that drops more than _CHARACTERS_BEFORE_MATCH characters.
     is_worth_cutting = start > _CHARACTERS_BEFORE_MATCH
     return "…" + text[start:] if is_worth_cutting else text

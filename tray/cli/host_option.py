@@ -45,6 +45,7 @@ def on_any_host(
     @host_option
     @functools.wraps(command)
     def run_here_or_on_host(host: str | None, **options: Any) -> None:
+        """Run the command here, or if `host` is another machine, run it there and exit."""
         if is_remote(host):
             call: Call = click.get_current_context().obj
             run_on_host_and_exit(
@@ -82,10 +83,11 @@ def run_on_host_and_exit(
     stdin: bytes = b"",
     seconds: float = math.inf,
 ) -> NoReturn:
-    """Run claude-tray on a host, show its output, and exit with 0, 1 or 2 as it did.
+    """Run claude-tray on a host, show its output, and exit: with 0 or 2 as it did, else with 1.
 
-    With `terminal`, ssh takes over the user's terminal, and the other keyword arguments have no
-    effect. Raises TrayError if the host is unknown, or its answer is missing or unusable.
+    `seconds` limits the run. With `terminal`, ssh takes over the user's terminal, and the other
+    keyword arguments have no effect. Raises TrayError if the host is unknown and, without
+    `terminal`, if its answer is missing, late or unusable.
     """
     remote = registry.find_remote(host)
     _exit_cleanly_on_signals()
@@ -106,11 +108,14 @@ def _run_and_relay(
 ) -> int:
     """Run claude-tray on a host, print its output as it comes, and return its exit status.
 
-    With `as_json`, only the JSON documents on its stdout are printed, with the host's name in them.
+    With `as_json`, only the JSON documents on its stdout are printed, with the host's name in them,
+    and a success without any raises UnusableAnswer. Raises Unreachable if the connection fails, or
+    the command takes longer than `seconds`.
     """
     has_sent_json = False
 
     def relay_stdout(line: bytes) -> None:
+        """Print a line of the host's stdout. With `as_json`, drop it unless it is a document."""
         nonlocal has_sent_json
         if not as_json:
             say(line.decode(errors="replace"))
@@ -139,7 +144,7 @@ def _exit_cleanly_on_signals() -> None:
     """Turn SIGTERM and SIGHUP into SystemExit, so that ssh is ended on the way out.
 
     ssh runs in a separate process session. It would otherwise outlive this process, and so would
-    the command on the host.
+    the command on the host. A signal that is ignored, or already has a handler, is left as it is.
     """
 
     def exit_now(signal_number: int, _frame: object) -> None:
@@ -151,10 +156,11 @@ def _exit_cleanly_on_signals() -> None:
 
 
 def suggest_hosts_for_unknown_targets(call: Call) -> None:
-    """Print which host has each TARGET of a failed command that this machine does not have.
+    """Ask the hosts over ssh for each TARGET that this machine lacks, and say on stderr who has it.
 
-    Nothing is done if the user gave --host. Errors are ignored, since the command has already said
-    why it failed.
+    This is for a command that has failed. It scans this machine, and waits up to 4 s for the hosts.
+    Nothing is done if the user gave --host. Errors are ignored, since the command has said why it
+    failed.
     """
     typed_targets = _typed_targets(call)
     if call.host or not typed_targets:

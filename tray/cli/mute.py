@@ -56,7 +56,7 @@ def mute(call: Call, targets: tuple[str, ...], off: bool, as_json: bool, host: s
 
 
 def _unmute_all(quiet: SnoozeAndMutes, snapshot: Snapshot, host: str | None) -> None:
-    """Unmute every conversation, running or not. With `host`, only those that it lists."""
+    """Unmute every conversation, running or not. With `host`, only those in `snapshot`."""
     conversation_ids = quiet.muted
     if host:
         # A mute does not record its host, so only the host's snapshot can tell which are meant.

@@ -41,8 +41,10 @@ from tray.setup import running_tray
     is_flag=True,
     help="Try even after two failures. A third locks Remote Control out until a restart.",
 )
-# claude-tray sends the hidden options to a host. They mean: nobody asked for this reconnect; carry
-# out a pending one; and a tray on the calling machine will carry out what is left pending.
+# claude-tray sends the hidden options to a host:
+#   --automatic  Nobody asked for this reconnect.
+#   --pending    Carry out a reconnect that had to wait.
+#   MAY_WAIT     A tray on the calling machine will carry out what is left pending.
 @click.option("--automatic", is_flag=True, hidden=True)
 @click.option("--pending", is_flag=True, hidden=True)
 @click.option(MAY_WAIT, is_flag=True, hidden=True)

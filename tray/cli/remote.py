@@ -27,7 +27,8 @@ def remote(envelope: str, terminal: bool) -> None:
         raise UsageError("`remote` is only for claude-tray's own use over ssh") from None
     threading.Thread(target=_cancel_on_hang_up, args=[call.cancel], daemon=True).start()
 
-    # The frame lets the caller tell this output from the shell's. In a terminal, the user reads it.
+    # BEGIN and END lines let the caller tell this output from the shell's. They are left out in a
+    # terminal, where the user reads the output directly.
     framed_streams = () if terminal else (sys.stdout, sys.stderr)
     for stream in framed_streams:
         print(commands.BEGIN, file=stream, flush=True)

@@ -52,6 +52,10 @@ class _ResumeFromRemoteTray(Resume):
     """
 
     def find(self, target: str, snapshot: Snapshot) -> AnySession:
+        """Return the session that a TARGET means, preferring a lost or crashed one.
+
+        Raises NoMatch if it means none, and Refused if it is ambiguous.
+        """
         return resolve(
             target, snapshot, lost_or_crashed(snapshot), snapshot.sessions, snapshot.closed
         )
@@ -131,9 +135,10 @@ def resume(
 
 
 def _offer_guesses(call: Call, *, apply: bool, as_json: bool) -> tuple[str, ...]:
-    """List the unrecorded conversations that may be lost, and return the ids that the user picks.
+    """Scan, print the unrecorded conversations that may be lost, and return the ids picked.
 
-    The user is asked only with `apply`. Raises UsageError if there is then no way to ask.
+    Only with `apply` is the user asked about each; otherwise the result is empty. Raises UsageError
+    if there is something to ask, but `as_json` is set or stdin is not a terminal.
     """
     proposals = [
         (describe_closed_session(guess.record), guess.reasons) for guess in guesses(call.machine)
@@ -165,7 +170,7 @@ def _offer_guesses(call: Call, *, apply: bool, as_json: bool) -> tuple[str, ...]
 
 
 def _suggest_continue(call: Call, outcomes: Sequence[Outcome]) -> None:
-    """Print the `continue` command if any session came back in tmux with its turn cut off."""
+    """Suggest the `continue` command if any session came back in tmux with its turn cut off."""
     cut_off = [
         outcome
         for outcome in outcomes

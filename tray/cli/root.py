@@ -41,9 +41,14 @@ class _LazyGroup(click.Group):
     """A click group that imports a command's module when the command is asked for."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
+        """Return the sorted names of all commands, hidden ones too, without importing any."""
         return sorted(name for names in _COMMANDS_BY_MODULE.values() for name in names)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        """Import the command's module, and return the command.
+
+        For an unknown name, import the modules of all commands, and return None.
+        """
         modules = [module for module, names in _COMMANDS_BY_MODULE.items() if cmd_name in names]
         if not modules:  # the name is mistyped, and click needs all the commands to suggest one
             modules = list(_COMMANDS_BY_MODULE)
@@ -86,7 +91,10 @@ def cli(context: click.Context, host: str | None) -> None:
 
 
 def run() -> None:
-    """Run the command line in sys.argv, and exit."""
+    """Set up logging, run the command line in sys.argv, and exit.
+
+    If the command fails, the hosts are asked over ssh for any TARGET that this machine lacks.
+    """
     _log_to_stderr()
     _replace_unencodable_output()
     call = Call(sys.argv[1:])
@@ -101,7 +109,11 @@ def run() -> None:
 
 
 def run_command(call: Call) -> None:
-    """Run a call's command, and exit. A failure that a user can cause is printed as one line."""
+    """Run a call's command, and exit.
+
+    A TrayError or OSError is printed on stderr, with no traceback. The exit status is then 2 for a
+    UsageError, and otherwise 1.
+    """
     try:
         cli(call.arguments, prog_name="claude-tray", obj=call)
     except (TrayError, OSError) as error:

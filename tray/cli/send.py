@@ -149,7 +149,10 @@ def _wait_options(
 
 
 def _report_ending(ending: TurnEnd, as_json: bool) -> None:
-    """Print the outcome of `send` or `wait` and any reply. Exit with 1 if it did not succeed."""
+    """Print the outcome of `send` or `wait`, and any reply. Exit with 1 if it did not succeed.
+
+    A failure prints the reply only with `as_json`, which also exits on success, with 0.
+    """
     if as_json:
         turn_fields = {"activity": ending.activity, "reply": ending.reply}
         print_json(json_format.outcomes_json([ending.outcome]) | turn_fields)
@@ -160,9 +163,9 @@ def _report_ending(ending: TurnEnd, as_json: bool) -> None:
 
 
 def _read_prompt_from_stdin() -> str:
-    """Read stdin to its end, or until the prompt is certain to be too long.
+    """Read and return stdin to its end, or until the prompt is certain to be too long.
 
-    Raises UsageError if the input cannot be decoded.
+    At a terminal, first say how to end the input. Raises UsageError if the input cannot be decoded.
     """
     if sys.stdin.isatty():
         say("Type the prompt, and end it with Ctrl+D.", err=True)

@@ -48,7 +48,8 @@ def setup(call: Call, remove: bool, yes: bool, systemd: bool, as_json: bool) -> 
     agreed = yes or not changes or (may_ask and _ask_to_go_ahead())
     advice: list[str] = []
     if agreed:
-        # A tray that these changes start cannot take a poke yet, and needs none.
+        # Look for a tray before the changes. One that they start is up to date, and may have no
+        # handler for the poke's signal yet.
         had_a_tray = running_tray.find_process(call.machine.notes) is not None
         problems += _apply_changes(changes)
         if had_a_tray:
@@ -83,6 +84,7 @@ def setup(call: Call, remove: bool, yes: bool, systemd: bool, as_json: bool) -> 
 
 
 def _print_plan(changes: list[Change], keyring_advice: list[str]) -> None:
+    """Print the changes that `setup` would make, or that there are none, and then the advice."""
     say("This will:" if changes else "Nothing to change.")
     for change in changes:
         say(f"  - {change.description}")
@@ -91,7 +93,7 @@ def _print_plan(changes: list[Change], keyring_advice: list[str]) -> None:
 
 
 def _ask_to_go_ahead() -> bool:
-    """Return True if the user agrees. Ctrl+C and the end of the input count as no."""
+    """Ask "Go ahead?", and return True at a yes. Ctrl+C and the end of the input count as no."""
     try:
         return click.confirm("Go ahead?")
     except click.Abort:
@@ -111,9 +113,10 @@ def _apply_changes(changes: list[Change]) -> list[str]:
 
 
 def _offer_lingering(call: Call) -> list[str]:
-    """Ask whether to turn on systemd's lingering, and apply the answer. Return any error messages.
+    """Ask whether to turn on systemd's lingering, and apply and store the answer.
 
-    Lingering keeps the user's services running after a logout.
+    Lingering keeps the user's services running after a logout. The user is asked only if it is off
+    and no answer is stored. Returns the error messages, if any.
     """
     notes = call.machine.notes
     try:

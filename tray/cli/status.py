@@ -71,7 +71,10 @@ def status_bar_line(bar_format: str, snapshot: Snapshot) -> str:
 
 
 def _tooltip_lines(snapshot: Snapshot) -> list[str]:
-    """Return waybar's tooltip lines: blind spots, warnings, and each session that is not idle."""
+    """Return waybar's tooltip lines: blind spots, warnings, and each session that is not idle.
+
+    Only the first 20 are returned, each cut to 150 characters.
+    """
     lines = [*snapshot.blind_spots, *snapshot.warnings]
     for group, sessions in sessions_by_group(snapshot.sessions).items():
         if group is Group.IDLE:

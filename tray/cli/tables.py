@@ -78,6 +78,7 @@ class _SessionRow(NamedTuple):
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> None:
+    """Print a table without borders, in which long cells wrap."""
     print_trimmed(_make_table(headings, rows))
 
 
@@ -90,7 +91,7 @@ def print_trimmed(renderable: RenderableType) -> None:
 
 
 def draw_live(snapshots: Iterator[Snapshot]) -> None:
-    """Redraw the status report in place for each snapshot.
+    """Redraw the status report in place for each snapshot, until the iterator ends.
 
     If stdout is not a terminal, each new snapshot's report is printed below the last instead.
     """
@@ -188,7 +189,10 @@ def _session_rows(snapshot: Snapshot) -> list[_SessionRow]:
 
 
 def _make_truncating_table(headings: Sequence[str], rows: Sequence[Sequence[Text]]) -> Table:
-    """Return a table in which each row takes one line, with cells cut short to fit the terminal."""
+    """Return a table in which each row takes one line, with cells cut short to fit the terminal.
+
+    Only the columns in `_SHRINK_STEPS` are narrowed, each no further than its last width there.
+    """
     widths = {}
     for index, heading in enumerate(headings):
         widest_cell = max((row[index].cell_len for row in rows), default=0)
@@ -222,7 +226,10 @@ def _advice_lines(snapshot: Snapshot) -> Iterator[str]:
 
 
 def _problem_hints(sessions: Sequence[Session]) -> Iterator[str]:
-    """Yield what each session is asking, and one hint for each kind of problem on each host."""
+    """Yield what each session is asking, and each distinct hint once for each host.
+
+    A hint ends with the command that fixes the problem, if there is one.
+    """
     by_host_and_hint: dict[tuple[str, str], list[Session]] = defaultdict(list)
     for session in sessions:
         if hint := wording.hint_of(session, include_place=False):
@@ -241,7 +248,7 @@ def _problem_hints(sessions: Sequence[Session]) -> Iterator[str]:
 
 
 def _lost_session_hints(lost_sessions: Sequence[Absent]) -> Iterator[str]:
-    """Yield why lost sessions are held back, and then how to resume the others."""
+    """Yield why lost sessions are held back, how to resume the others, and what those wait for."""
     by_host_and_reason: dict[tuple[str, str], list[Absent]] = defaultdict(list)
     for lost in lost_sessions:
         if lost.held_back:
@@ -264,7 +271,7 @@ def _fix_suffix(sessions: Sequence[AnySession]) -> str:
     fixes that, or if the fix is already pending.
     """
     first = sessions[0]
-    # An action with a visible effect, such as Show, only takes the user to the session.
+    # An action with a visible effect, such as Show or Dismiss, does not fix the problem.
     fixes = [action for action in offers.offered(first) if not action.effect_is_visible]
     if not fixes or (isinstance(first, Session) and first.pending):
         return ""
@@ -277,7 +284,7 @@ def _fix_suffix(sessions: Sequence[AnySession]) -> str:
 
 
 def _list_labels(sessions: Sequence[AnySession]) -> str:
-    """Return the labels of the first three sessions, and how many more there are."""
+    """Return the first three sessions' labels, joined by commas, and "and 2 more" for the rest."""
     return join_names([session.label for session in sessions], 3)
 
 

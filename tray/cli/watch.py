@@ -54,9 +54,10 @@ def watch(call: Call, as_json: bool, bar_format: str | None, host: str | None) -
 
 
 def _watch_snapshots(machine: Machine, host: str | None) -> Iterator[Snapshot]:
-    """Yield the newest snapshot at each change, forever. With `host`, watch only that host.
+    """Start scanning and watching the hosts, and yield the newest snapshot at each change, forever.
 
-    While nothing changes, the same snapshot is yielded again every few seconds, as a heartbeat.
+    With `host`, watch only that host. While nothing changes, the same snapshot is yielded again
+    every 5 s, as a heartbeat. The scans run in other threads until the process exits.
     """
     updates: queue.SimpleQueue[Snapshot] = queue.SimpleQueue()
     schedule = Schedule()
