@@ -77,10 +77,10 @@ def is_on_mac_desktop() -> bool:
 
 
 def environment_for_terminal() -> dict[str, str]:
-    """Return the environment for a new terminal or tmux server: only the login's variables.
+    """Return those of this process's variables that a new terminal or tmux server may inherit.
 
-    claude-tray may have been called by an agent, or from a shell in some project. Every session in
-    the new terminal would otherwise inherit that caller's other variables, tokens included.
+    `_INHERITED` lists them: the login's, HOME, PATH, the locale and the like. The others may be
+    those of an agent or a project, tokens included, and must not reach every new session.
     """
     return {
         name: value
@@ -103,8 +103,8 @@ def login_variables_in(environment: Mapping[str, str]) -> dict[str, str]:
 def is_newer_login(new: Mapping[str, str], old: Mapping[str, str]) -> bool:
     """Return True if `new` belongs to a desktop, and `old` to a different login or to none.
 
-    Both are results of `login_variables_in`. The logins also count as different if only `new` has
-    an ssh agent whose socket exists.
+    Both are results of `login_variables_in`. No times are compared: the caller says which is new.
+    The logins also count as different if only `new` has an ssh agent whose socket exists.
     """
     if not new:
         return False
@@ -125,13 +125,14 @@ def _without_guid(value: str) -> str:
 
 
 def _has_ssh_agent(variables: Mapping[str, str]) -> bool:
+    """Return True if SSH_AUTH_SOCK names a path that exists. No agent need be listening there."""
     return os.path.exists(variables.get("SSH_AUTH_SOCK", ""))
 
 
 def display_server_of(pid: int) -> str:
-    """Return the process key of the X server or Wayland compositor that a process uses.
+    """Connect briefly to a process's X server or Wayland compositor, and return its process key.
 
-    That process ends when the user logs out. Returns "" if it cannot be found.
+    The display server ends when the user logs out. Returns "" if it cannot be found.
     """
     socket = _display_socket_of(pid)
     if socket is None:
@@ -144,7 +145,10 @@ def display_server_of(pid: int) -> str:
 
 
 def _display_socket_of(pid: int) -> str | None:
-    """Return the socket of the local display that a process's environment names, or None."""
+    """Return the socket path of the local display that a process's environment names, or None.
+
+    Wayland is preferred to X11. A path that begins with a NUL names an abstract socket.
+    """
     variables = processes.environ(pid, (*_DISPLAY_VARIABLES, "XDG_RUNTIME_DIR"))
     if wayland_display := variables.get("WAYLAND_DISPLAY"):
         return os.path.join(variables.get("XDG_RUNTIME_DIR", ""), wayland_display)
@@ -170,7 +174,10 @@ def osascript_command(lines: Sequence[str], *arguments: str) -> list[str]:
 
 
 def open_document(path_or_url: str) -> None:
-    """Open a text file or a web page in the user's default program. Raises Refused on failure."""
+    """Open a text file or a web page in the user's default program.
+
+    Raises Refused if `xdg-open`, or `open` on macOS, cannot be started or fails within 0.5 s.
+    """
     if sys.platform != "darwin":
         start_program(["xdg-open", path_or_url])
     elif "://" in path_or_url:
@@ -180,9 +187,10 @@ def open_document(path_or_url: str) -> None:
 
 
 def start_program(command: list[str], environment: Mapping[str, str] | None = None) -> None:
-    """Start a program that outlives this process, by default with this process's environment.
+    """Start a program that outlives this process, and watch it for up to 0.5 s.
 
-    Raises Refused if the program cannot be started, or fails at once.
+    Raises Refused if it cannot be started, or fails in that time. Its output is discarded.
+    `environment` replaces this process's environment, which it gets by default.
     """
     try:
         process = subprocess.Popen(

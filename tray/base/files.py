@@ -27,7 +27,10 @@ class Stamp(NamedTuple):
 
 
 def stamp(path: str | Path) -> Stamp | None:
-    """Return a value that changes whenever the file does, or None if there is no such file."""
+    """Return a value that changes whenever the file does, or None if it is missing or unreachable.
+
+    For 30 ms after a change every call returns a new value, even if the file stays as it is.
+    """
     try:
         status = os.stat(path)
     except (OSError, ValueError):
@@ -36,7 +39,7 @@ def stamp(path: str | Path) -> Stamp | None:
     # has just been written includes the current time, which makes it differ from every other stamp.
     now = time.time_ns()
     just_written_at = now if abs(now - status.st_ctime_ns) < _CLOCK_TICK_NS else 0
-    # By position, since every scan makes several stamps for each session.
+    # Positional arguments are faster than keywords, and every scan makes many stamps.
     return Stamp(status.st_ino, status.st_size, status.st_ctime_ns, just_written_at)
 
 
@@ -46,9 +49,10 @@ def inode_of(file_stamp: Stamp | None) -> int | None:
 
 
 def wait_for_editor_save(path: Path, before: Stamp | None) -> None:
-    """Wait briefly if a file that had content at the stamp `before` is empty or missing.
+    """Wait up to 0.5 s for a file that is empty or missing to get content, and return either way.
 
     An editor empties or removes a file for a moment as it saves, and that state must not be read.
+    `before` is the file's last known stamp. If the file had no content then, this does not wait.
     """
     if _has_content(before):
         waiting.poll(lambda: _has_content(stamp(path)), _EDITOR_SAVE_SECONDS, pause=0.02)
@@ -59,9 +63,9 @@ def _has_content(file_stamp: Stamp | None) -> bool:
 
 
 def open_regular(path: str | Path) -> BinaryIO:
-    """Open a regular file for reading.
+    """Open a regular file for reading, in binary mode. Raises OSError if it cannot be opened.
 
-    Raises OSError for anything else, since reading a pipe or a device could block or never end.
+    A pipe, a device or a folder raises OSError too, since reading could block or never end.
     """
     descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
     if not stat.S_ISREG(os.fstat(descriptor).st_mode):
@@ -71,7 +75,10 @@ def open_regular(path: str | Path) -> BinaryIO:
 
 
 def read_limited(path: str | Path, limit: int) -> bytes:
-    """Return the bytes of a regular file. Raises OSError if it is larger than `limit` bytes."""
+    """Return the bytes of a regular file.
+
+    Raises OSError if it is missing, unreadable, not a regular file, or larger than `limit` bytes.
+    """
     with open_regular(path) as file:
         size = os.fstat(file.fileno()).st_size
         if size > limit:
@@ -80,20 +87,27 @@ def read_limited(path: str | Path, limit: int) -> bytes:
 
 
 def encoding_of(data: bytes) -> str:
-    """Return the codec that a file's byte order mark names, or "utf-8" if it has none."""
+    """Return "utf-16" or "utf-8-sig" if the data starts with that byte order mark, else "utf-8"."""
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return "utf-16"
     return "utf-8-sig" if data.startswith(codecs.BOM_UTF8) else "utf-8"
 
 
 def read_text(path: str | Path, limit: int, errors: str = "strict") -> str:
-    """Return the text of a regular file. Raises OSError if it is larger than `limit` bytes."""
+    """Return the text of a regular file, decoded as UTF-8 or as its byte order mark says.
+
+    Raises OSError if it cannot be read or is larger than `limit` bytes. `errors` is as for
+    `bytes.decode`, so by default invalid bytes raise UnicodeDecodeError.
+    """
     data = read_limited(path, limit)
     return data.decode(encoding_of(data), errors)
 
 
 def ensure_private_dir(folder: Path) -> Path:
-    """Create a folder that only its owner can enter, unless it exists, and return its path."""
+    """Create a folder that only its owner can enter, and return its path. Raises OSError.
+
+    An existing folder keeps its permissions, and missing parents get the default ones.
+    """
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder
 
@@ -101,8 +115,8 @@ def ensure_private_dir(folder: Path) -> Path:
 def write_atomically(path: Path, data: bytes, mode: int = 0o600) -> None:
     """Replace a file's content atomically, so that a crash leaves the old content or the new.
 
-    A symlink is followed, not replaced. An existing file keeps its permissions; a new one gets
-    `mode`.
+    A missing file is created with `mode`, along with its folder; an existing one keeps its
+    permissions. A symlink is followed, not replaced. Raises OSError if the write fails.
     """
     target = Path(os.path.realpath(path))
     ensure_private_dir(target.parent)

@@ -41,10 +41,10 @@ class KeyringLocked(KeyringError):
 
 
 def require_unlocked() -> None:
-    """Raise KeyringError if the keyring is missing, locked or does not answer.
+    """Ask the keyring for its state, and raise KeyringError if it is missing, locked or silent.
 
-    On Linux this is one D-Bus call, which costs far less than trying an update. On macOS it checks
-    nothing.
+    On Linux this is one D-Bus call of up to 10 s, which costs far less than trying an update.
+    On macOS it checks nothing.
     """
     if sys.platform == "darwin":
         return
@@ -70,7 +70,11 @@ def require_unlocked() -> None:
 
 
 def read(cancel: Cancel) -> dict[str, Any]:
-    """Return every entry, asking the user to unlock the keyring if need be. Raises KeyringError."""
+    """Return claude-tray's keyring entries by name, asking the user to unlock it if need be.
+
+    Waits up to 10 s for the keyring, and 120 s more for the user. Raises KeyringError on a timeout
+    or any other failure, and Cancelled on `cancel`.
+    """
     try:
         return _run_helper({"may_prompt": False}, ANSWER_SECONDS, cancel)
     except KeyringLocked:
@@ -80,9 +84,10 @@ def read(cancel: Cancel) -> dict[str, Any]:
 def update(
     add: Mapping[str, object], keep: Collection[str], *, may_prompt: bool = False
 ) -> dict[str, Any]:
-    """Add entries, delete all others that are not in `keep`, and return the resulting entries.
+    """Write the entries in `add`, delete all others not named in `keep`, and return what is left.
 
-    Raises KeyringError. With `may_prompt`, the user is asked to unlock a locked keyring.
+    Raises KeyringError on a failure, or after 10 s. With `may_prompt`, the user is asked to unlock
+    a locked keyring, and has 120 s to do so.
     """
     request = {"may_prompt": may_prompt, "add": dict(add), "keep": list(keep)}
     seconds = PROMPT_SECONDS if may_prompt else ANSWER_SECONDS
@@ -90,8 +95,12 @@ def update(
 
 
 def _run_helper(request: dict[str, Any], seconds: float, cancel: Cancel) -> dict[str, Any]:
-    """Have a helper process carry out a request, and return the entries. Raises KeyringError."""
-    # Each store has a separate item, so that a second store never deletes the entries of the first.
+    """Run `keyring_helper` with a request, wait for it, and return the entries that it reports.
+
+    Raises KeyringError if it fails or is killed after `seconds`, and Cancelled on `cancel`.
+    """
+    # The keyring item is named for the state folder, so that claude-tray with another state folder
+    # never deletes these entries.
     request = request | {"account": str(paths.state_dir())}
     try:
         helper = subprocess.Popen(
@@ -145,7 +154,10 @@ def _send_and_wait(
 
 
 def _helper_environment() -> dict[str, str]:
-    """Return the environment for the helper. On Linux, raises NoKeyring without a session bus."""
+    """Return this process's environment, on Linux with the session bus's address added if unset.
+
+    Raises NoKeyring if Linux has no session bus.
+    """
     if sys.platform == "darwin" or os.environ.get(_BUS_VARIABLE):
         return dict(os.environ)
     runtime_folder = os.environ.get("XDG_RUNTIME_DIR")

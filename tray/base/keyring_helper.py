@@ -17,6 +17,7 @@ from tray.base.keyring import PROMPT_SECONDS, NoKeyring
 
 
 def main() -> None:
+    """Carry out the JSON request on stdin, and print the entries or the problem as JSON."""
     # The alarm ends this process in case claude-tray is killed while the keyring hangs.
     signal.alarm(PROMPT_SECONDS + 5)
     request = json.load(sys.stdin)
@@ -31,7 +32,11 @@ def main() -> None:
 
 
 def _read_or_update(request: dict[str, Any]) -> dict[str, Any]:
-    """Return the keyring item's entries, after updating them if the request has `keep`."""
+    """Update the keyring item if the request has `keep`, and return its entries either way.
+
+    An update writes the entries in `add`, and deletes all others not named in `keep`. An item with
+    no entry left is deleted. Raises NoKeyring, or the library's KeyringLocked if the read fails.
+    """
     account = request["account"]
     # The backend is chosen explicitly, since the library may pick one that writes a plain file.
     if sys.platform == "darwin":
@@ -57,7 +62,7 @@ def _read_or_update(request: dict[str, Any]) -> dict[str, Any]:
 
 
 def _parse_entries(text: str | None) -> dict[str, Any]:
-    """Return the entries in the item's text, or {} if the user's edit left no JSON object."""
+    """Return the entries in the item's text, or {} if there is no text or it is no JSON object."""
     try:
         entries = json.loads(text or "{}")
     except ValueError:
@@ -66,7 +71,10 @@ def _parse_entries(text: str | None) -> dict[str, Any]:
 
 
 def _keychain_backend(may_prompt: bool) -> KeyringBackend:
-    """Return the backend for macOS's Keychain."""
+    """Return the backend for macOS's Keychain, first turning its prompts off unless `may_prompt`.
+
+    They stay off for the rest of this process.
+    """
     from keyring.backends import macOS  # noqa: PLC0415 - macOS only
 
     if not may_prompt:

@@ -18,6 +18,7 @@ def exports(package: str, names: Collection[str], modules: str) -> Callable[[str
     """
 
     def import_attribute(name: str) -> object:
+        """Import modules until one has `name`, and return its value, or raise AttributeError."""
         if name in names:
             for module_name in modules.split():
                 module = import_module(f"{package}.{module_name}")

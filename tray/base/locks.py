@@ -19,10 +19,10 @@ _LAUNCH_WAIT_SECONDS = 900
 def lock(
     name: str, seconds: float, busy_message: str, cancel: Cancel | None = None
 ) -> Iterator[None]:
-    """Hold the lock file `name` in the state folder, waiting up to `seconds` for it.
+    """Hold the lock file `name` in the state folder's `locks/`, waiting up to `seconds` for it.
 
-    Raises Refused with the message `busy_message` when the time is up, and StoreError if the file
-    cannot be opened. The kernel releases the lock even if its holder is killed.
+    Raises Refused with `busy_message` when the time is up, Cancelled on `cancel`, and StoreError if
+    the file cannot be created or opened. The kernel releases the lock even if its holder is killed.
     """
     try:
         folder = files.ensure_private_dir(files.ensure_private_dir(paths.state_dir()) / "locks")
@@ -39,10 +39,12 @@ def lock_descriptor(
 ) -> Iterator[None]:
     """Hold a lock on an open file, waiting up to `seconds` for it, and close the file afterwards.
 
-    Raises Refused with the message `busy_message` when the time is up.
+    Raises Refused with `busy_message` when the time is up, and Cancelled on `cancel`. The file is
+    closed in those cases too.
     """
 
     def try_to_lock() -> bool:
+        """Take the lock without waiting. Return False if it is held elsewhere."""
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -59,7 +61,10 @@ def lock_descriptor(
 
 @contextmanager
 def pane_lock(pane_pid: int, cancel: Cancel) -> Iterator[None]:
-    """Hold the lock for acting on a pane. Raises Refused if it stays busy."""
+    """Hold the lock for acting on the pane with this process, waiting up to 30 s for it.
+
+    Raises as `lock` does. Two panes can share a lock file, so do not hold two of these at once.
+    """
     number = zlib.crc32(str(pane_pid).encode()) % _PANE_LOCK_COUNT
     busy_message = "another claude-tray is acting on that pane"
     with lock(
@@ -70,7 +75,7 @@ def pane_lock(pane_pid: int, cancel: Cancel) -> Iterator[None]:
 
 @contextmanager
 def launch_lock(cancel: Cancel) -> Iterator[None]:
-    """Hold the lock for starting sessions. Raises Refused if it stays busy."""
+    """Hold the one lock for starting sessions, waiting up to 15 min. Raises as `lock` does."""
     busy_message = "another claude-tray is still starting sessions"
     with lock("launch", seconds=_LAUNCH_WAIT_SECONDS, busy_message=busy_message, cancel=cancel):
         yield

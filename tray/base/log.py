@@ -21,18 +21,25 @@ def log_fault(message: str) -> None:
 
 
 def log_asyncio_exception(_loop: object, context: dict[str, Any]) -> None:
-    """Log an asyncio loop's unhandled exception at debug level. For `set_exception_handler`."""
+    """Log an asyncio loop's unhandled exception at debug level.
+
+    Pass this function to the loop's `set_exception_handler`.
+    """
     log.debug("%s", context["message"], exc_info=context.get("exception"))
 
 
 class RepeatedFaultFilter(logging.Filter):
-    """A handler's filter that drops repeated `log_fault` messages, and passes all other records."""
+    """A handler's filter that drops repeated `log_fault` messages, and passes all others."""
 
     def __init__(self) -> None:
         super().__init__()
         self._shown: set[str] = set()
 
     def filter(self, record: logging.LogRecord) -> bool:
+        """Remember a `log_fault` message, and return False if it was seen before. Others give True.
+
+        After 2000 different faults all are forgotten, so each can be shown once more.
+        """
         if not hasattr(record, _FAULT_MARKER):
             return True
         if len(self._shown) >= _MAX_REMEMBERED_FAULTS:

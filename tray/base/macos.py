@@ -18,7 +18,10 @@ _BSD_INFO = struct.Struct("12xi96xi20x")
 
 
 def boot_id() -> str:
-    """Return the UUID of this boot. Unlike the boot time, it is unaffected by setting the clock."""
+    """Return the UUID of this boot, or "" if it cannot be read or this is not a Mac.
+
+    Unlike the boot time, the UUID is unaffected by setting the clock.
+    """
     if not _IS_MACOS:
         return ""
     ctypes = _import_ctypes()
@@ -31,7 +34,10 @@ def boot_id() -> str:
 
 
 def hardware_id() -> bytes:
-    """Return the Mac's hardware UUID. Unlike the host name, it is the same on every network."""
+    """Return the 16 bytes of the hardware UUID, or b"" if they cannot be read or this is not a Mac.
+
+    Unlike the host name, the UUID is the same on every network.
+    """
     if not _IS_MACOS:
         return b""
     ctypes = _import_ctypes()
@@ -45,8 +51,8 @@ def hardware_id() -> bytes:
 def foreground_group(pid: int) -> int | None:
     """Return the foreground process group of a process's terminal, or -1 if there is none.
 
-    Returns None if the kernel does not answer, as for another user's process. psutil does not offer
-    this, and `ps` is too slow to run in every scan.
+    Returns None if this is not a Mac, or if the kernel does not answer, as for another user's
+    process. psutil does not offer this, and `ps` is too slow to run in every scan.
     """
     if not _IS_MACOS:
         return None
@@ -78,9 +84,9 @@ def is_sandboxed(pid: int) -> bool | None:
 
 
 def temp_dir() -> str | None:
-    """Return the user's temporary folder, ignoring TMPDIR.
+    """Return the user's temporary folder, or None if it is unknown or this is not a Mac.
 
-    launchd, ssh and a shell need not agree on TMPDIR.
+    TMPDIR is ignored, since launchd, ssh and a shell need not agree on it.
     """
     if not _IS_MACOS:
         return None
@@ -91,13 +97,16 @@ def temp_dir() -> str | None:
 
 
 def forbid_keychain_prompts() -> None:
-    """Make this process's calls to the Keychain fail where they would ask the user. macOS only."""
+    """Make this process's calls to the Keychain fail where they would ask the user.
+
+    Raises OSError on any system but macOS.
+    """
     security = _import_ctypes().CDLL(_SECURITY_FRAMEWORK)
     security.SecKeychainSetUserInteractionAllowed(False)
 
 
 def _lib_system() -> Any:
-    """Return macOS's C library."""
+    """Load macOS's C library through ctypes, and return it."""
     return _import_ctypes().CDLL(_LIB_SYSTEM)
 
 

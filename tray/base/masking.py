@@ -65,7 +65,10 @@ _ALSO_IN_PROSE = re.compile(r"keys?|pass|auth|headers?|tokens?|secrets|credentia
 
 
 def mask_secrets(text: str) -> str:
-    """Return the text with `***` in place of each token or password."""
+    """Return the text with `***` in place of whatever looks like a token or a password.
+
+    This is a guess, which can miss a secret or mask a harmless word.
+    """
     text = _WITH_A_KNOWN_PREFIX.sub(MASK, text)
     for pattern in _IN_A_KNOWN_PLACE:
         text = pattern.sub(_mask_secret_group, text)
@@ -104,14 +107,17 @@ def _mask_named_secrets(text: str) -> str:
 
 
 def _is_named_secret(match: re.Match[str]) -> bool:
-    """Return True if the value in a match of `_NAMED_VALUE` should be masked."""
+    """Guess whether the value in a match of `_NAMED_VALUE` is a secret, mainly from its name.
+
+    `password=abc` gives True. `token=$VARIABLE`, and prose such as `keys: none`, give False.
+    """
     name = match["name"] or match["option"]
     value = match["secret"]
     if not suggests_a_credential(name) or name in ("--header", "--headers"):
         return False
     if match["sign"] == ":" and _ALSO_IN_PROSE.fullmatch(name):
         return not value.rstrip(".,").isalpha()
-    # These are no values: `token=$VARIABLE`, `token == other`, `Token::new` and `auth://host`.
+    # These assign no secret: `token=$VARIABLE`, `token == other`, `Token::new` and `auth://host`.
     return not value.startswith(("$", "=", ":", "//"))
 
 
@@ -123,5 +129,5 @@ def _mask_if_random(match: re.Match[str]) -> str:
 
 
 def _looks_random(part: str) -> bool:
-    """Return True if a part is long and alternates digits and letters, unlike a name or a date."""
+    """Return True if `part` has at least 16 characters, and twice has a letter after a digit."""
     return len(part) >= _SHORTEST_RANDOM_PART and len(re.findall(r"\d+[A-Za-z]", part)) >= 2

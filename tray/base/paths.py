@@ -33,6 +33,7 @@ def config_dir() -> Path:
 
 
 def data_dir() -> Path:
+    """Return claude-tray's data folder: by default ~/.local/share/claude-tray on Linux."""
     return _macos_app_dir() or Path(platformdirs.user_data_dir(APP))
 
 
@@ -115,7 +116,10 @@ def extended_path_variable() -> dict[str, str]:
 
 
 def claude_tray_command() -> list[str]:
-    """Return a command that runs this installation of claude-tray without relying on PATH."""
+    """Return a command that runs this installation of claude-tray without relying on PATH.
+
+    That is the path of the `claude-tray` script, or `PYTHON -m tray` if no script is found.
+    """
     if Path(sys.argv[0]).name == APP and os.access(sys.argv[0], os.X_OK):
         script = Path(sys.argv[0]).absolute()
     else:

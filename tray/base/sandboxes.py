@@ -39,7 +39,10 @@ def program_name(words: Sequence[str]) -> str:
 
 
 def runs_program_directly(words: Sequence[str]) -> bool:
-    """Return True if `words` are a known sandbox, its options, and then only a program."""
+    """Return True if `words` are one of REPEATABLE_SANDBOXES, its options, and one last word.
+
+    That word is the program: `bwrap --tmpfs /tmp claude` counts, and `bwrap sh -c claude` does not.
+    """
     sandbox = program_name(words)
     if sandbox not in REPEATABLE_SANDBOXES:
         return False
@@ -68,14 +71,17 @@ def _bwrap_value_count(option: str) -> int:
 
 
 def uses_file_descriptors(words: Sequence[str]) -> bool:
-    """Return True if a sandbox's options name file descriptors, which a new start would lack."""
+    """Return True for a bwrap command line with an option that takes a file descriptor.
+
+    A new start would lack that descriptor. The options of other sandboxes are not checked.
+    """
     if program_name(words) != "bwrap":
         return False
     return any(_BWRAP_DESCRIPTOR_OPTION.fullmatch(word) for word in words)
 
 
 def redacted(words: Sequence[str]) -> tuple[str, ...]:
-    """Return a launcher's command line, with PRIVATE in place of each private word."""
+    """Return a launcher's command line, with PRIVATE for each argument that may hold a secret."""
     shown = list(words[:1])
     for previous, word in itertools.pairwise(words):
         shown.append(word if _is_harmless_word(previous, word) else PRIVATE)
@@ -99,7 +105,7 @@ def _is_harmless_word(previous: str, word: str) -> bool:
 
 
 def without_private_variables(words: Sequence[str]) -> tuple[str, ...]:
-    """Return a redacted command line without each `--setenv NAME PRIVATE`."""
+    """Return a result of `redacted` without each `--setenv NAME PRIVATE`. Other PRIVATEs stay."""
     kept: list[str] = []
     for word in words:
         if word == PRIVATE and len(kept) >= 2 and kept[-2] == "--setenv":

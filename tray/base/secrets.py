@@ -33,12 +33,20 @@ _FINGERPRINT_HEX_DIGITS = 4
 
 
 def suggests_a_credential(name: str) -> bool:
-    """Return True if the name of a variable, flag or setting suggests that it holds a secret."""
+    """Return True if the name of a variable, flag or setting suggests that it holds a secret.
+
+    Such a name contains a word like `key`, `token` or `password`. `tokens` does not count.
+    """
     return _CREDENTIAL_NAME.search(name) is not None
 
 
 def is_harmless(name: str, value: str) -> bool:
-    """Return True if the value of the variable, flag or setting `name` may be stored and shown."""
+    """Guess whether the value of the variable, flag or setting `name` may be stored and shown.
+
+    An on/off value or an existing path always may. Otherwise `name` must not suggest a credential,
+    and the value must look like a number, option, plain word, path or bare URL. PATH, NO_PROXY and
+    names that end in "model" allow more. Pass "" for a value that has no name.
+    """
     if is_a_switch(value) or is_an_existing_path(value):
         return True
     if suggests_a_credential(name):
@@ -68,7 +76,10 @@ def is_a_number(value: str) -> bool:
 
 
 def _is_plain_word(value: str) -> bool:
-    """Return True for a short word such as `staging`, `us-east-1` or `en_US.UTF-8`."""
+    """Return True for a short word such as `staging`, `us-east-1` or `en_US.UTF-8`, or for "".
+
+    One that resembles a password, such as `hunter2` or `summer-2025`, does not count.
+    """
     if value.startswith("-") or _WORD_AND_NUMBER.fullmatch(value):  # `-psecret` is a password
         return False
     parts = re.split(r"[-_.,]", value)
@@ -96,7 +107,7 @@ def _looks_like_a_path(value: str) -> bool:
 
 
 def fingerprint(salt: str, name: str, value: str) -> str:
-    """Return a 16-bit hash of a private value.
+    """Return a 16-bit hash of the private value of `name`, as four hex digits.
 
     That is enough to notice that the value has changed, and too little to confirm a guess at it.
     """
@@ -104,11 +115,12 @@ def fingerprint(salt: str, name: str, value: str) -> str:
 
 
 def has_fingerprint(salt: str, name: str, value: str, wanted: str) -> bool:
-    """Return True if the value matches the stored fingerprint `wanted`. "" matches any value."""
+    """Return True if the value matches the stored fingerprint `wanted`, or if `wanted` is ""."""
     return _digest(salt, name, value).startswith(wanted)
 
 
 def _digest(salt: str, name: str, value: str) -> str:
-    import hashlib  # noqa: PLC0415 - imported here, since most runs of `status` record nothing
+    """Return a hash of the salt, name and value as six hex digits. A fingerprint is its start."""
+    import hashlib  # noqa: PLC0415 - imported here, since most runs of `status` hash nothing
 
     return hashlib.blake2s(os.fsencode(f"{salt}{name}={value}"), digest_size=3).hexdigest()

@@ -23,8 +23,11 @@ class Listener(NamedTuple):
 
 
 def listener_at(path: str) -> Listener | None:
-    """Return the process that listens at a Unix socket, or None if nothing does."""
-    import socket  # noqa: PLC0415 - imported here to keep the hook fast in tmux
+    """Connect briefly to a Unix socket, and return the process that listens there, or None.
+
+    If the listener is too busy to accept, or is closed to this user, the result has no pid.
+    """
+    import socket  # noqa: PLC0415 - slow to import, and in tmux the hook does not need it
 
     with socket.socket(socket.AF_UNIX) as probe:
         probe.setblocking(False)
@@ -38,7 +41,11 @@ def listener_at(path: str) -> Listener | None:
 
 
 def peer_of(connected: "socket.socket", path: str) -> Listener:
-    """Return the process at the other end of a socket that is connected to `path`."""
+    """Return the process at the other end of a socket that is connected to `path`.
+
+    The result has no pid if the kernel does not say. On macOS the owner of the file `path` is
+    taken for the process's user.
+    """
     import socket  # noqa: PLC0415 - as above
 
     try:
@@ -54,10 +61,10 @@ def peer_of(connected: "socket.socket", path: str) -> Listener:
 
 
 def is_port_in_use(port: int) -> bool:
-    """Return True if something listens at this local TCP port.
+    """Try to bind a TCP port on 127.0.0.1 and ::1, and return True if it is taken on either.
 
-    The check tries to bind the port, so nothing is sent to the listener. psutil's list of all
-    connections would need root on macOS.
+    A port that this user may not bind, such as 80 on Linux, always counts as in use. Nothing is
+    sent to a listener. psutil's list of all connections would need root on macOS.
     """
     import socket  # noqa: PLC0415 - as above
 

@@ -15,10 +15,11 @@ def run(
     folder: Path | None = None,
     new_session: bool = False,
 ) -> subprocess.CompletedProcess[bytes]:
-    """Run a program, and return its exit status with all that it printed.
+    """Run a program with no input, wait for it, and return its exit status and its output.
 
     Raises OSError if it cannot be started. After `seconds` it is killed, and TimeoutExpired is
-    raised.
+    raised. `environment` replaces the inherited one, and `folder` is the working folder.
+    `new_session` detaches the program from this process's terminal.
     """
     return subprocess.run(
         command,
@@ -32,7 +33,7 @@ def run(
 
 
 def output_of(program: str, *arguments: str, seconds: float = 3) -> str | None:
-    """Return what a program prints, or None if it is missing, fails or times out."""
+    """Run a program and return its stdout, or None if it is missing, fails or exceeds `seconds`."""
     try:
         result = run([paths.which(program) or program, *arguments], seconds=seconds)
     except (OSError, subprocess.SubprocessError):

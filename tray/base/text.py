@@ -11,12 +11,18 @@ _MAX_READ_FACTOR = 8  # `one_line` reads this many times its limit, as whitespac
 
 
 def printable(text: str) -> str:
-    """Replace each character that a terminal or D-Bus would act on. Newlines and tabs are kept."""
+    """Return the text with U+FFFD for each character that a terminal or D-Bus would act on.
+
+    Newlines and tabs are kept, and CRLF becomes a newline.
+    """
     return _UNSAFE.sub("\ufffd", text.replace("\r\n", "\n"))
 
 
 def one_line(text: str, limit: int = 300) -> str:
-    """Return the text as one printable line of at most `limit` characters."""
+    """Return the text as one printable line, cut with "…" to at most `limit` characters.
+
+    Each run of whitespace becomes one space.
+    """
     line = printable(" ".join(text[: limit * _MAX_READ_FACTOR].split()))
     return line if len(line) <= limit else line[: limit - 1] + "…"
 
@@ -63,7 +69,7 @@ def to_iso(moment: float) -> str:
 def from_iso(value: object) -> float | None:
     """Parse an ISO 8601 time into Unix seconds, taking UTC if it names no zone.
 
-    Returns None for anything that is not a plausible time.
+    Returns None for any other value, and for a year outside 1970 to 2999.
     """
     if not isinstance(value, str):
         return None

@@ -24,7 +24,7 @@ class Clock:
     """The wall clock, the uptime clock and the id of this boot."""
 
     def now(self) -> float:
-        """Return the Unix time, to compare with Claude Code's files. It jumps if it is set."""
+        """Return the Unix time, to compare with Claude Code's files. Setting the clock moves it."""
         return time.time()
 
     def uptime(self) -> float:
@@ -33,7 +33,7 @@ class Clock:
 
     @functools.cached_property
     def boot(self) -> str:
-        """The id that tells this boot from every other."""
+        """The id that tells this boot from every other, or "" if the system gives none."""
         return processes.boot_id()
 
 
@@ -64,7 +64,7 @@ def is_same_machine(one: str, other: str) -> bool:
 
 
 def machine_name(machine: str) -> str:
-    """Return the host name in a result of `machine_id`."""
+    """Return the host name in a result of `machine_id`, or "" if that result is empty."""
     _checksum, _, host_name = machine.partition(" ")
     return host_name
 
@@ -76,10 +76,11 @@ class Network:
         self._had_a_route = False
 
     def is_down(self) -> bool:
-        """Return True if there is no default route, nor a proxy with a connected adapter.
+        """Return True if this machine seems offline, and remember if it has a default route now.
 
-        A machine with no adapter that never had a route, as in a sandbox, does not count as
-        offline: it is assumed to reach the internet in some other way.
+        It is online if it has that route, or if an HTTPS proxy is set and an adapter is connected.
+        A machine with no adapter, on which no call has seen a route, also counts as online: it may
+        be a sandbox that reaches the internet in some other way.
         """
         if any(_has_route_to(family, address) for family, address in _UNASSIGNED_ADDRESSES):
             self._had_a_route = True
@@ -117,7 +118,7 @@ def _adapter_states() -> dict[str, bool]:
 
 
 def has_received_data_within(pid: int, seconds: float) -> bool | None:
-    """Return True if any TCP connection of a process received data in the last `seconds`.
+    """Run `ss`, and return True if a TCP connection of a process got data in the last `seconds`.
 
     Returns None if `ss` is missing or fails. psutil does not report when data last arrived.
     """

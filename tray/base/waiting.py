@@ -19,6 +19,7 @@ class Cancel:
         self.is_requested = False
 
     def request(self) -> None:
+        """Ask the work to stop, without waiting for it. Every later `check` raises Cancelled."""
         self.is_requested = True
 
     def check(self) -> None:
@@ -49,7 +50,10 @@ def poll(
 
 
 def results_in_order(futures: Sequence[Future[T]]) -> Generator[T, None, None]:
-    """Yield each future's result. If the caller stops early, cancel those that have not begun."""
+    """Wait for each future in turn, with no time limit, and yield its result or raise its error.
+
+    After an error, or if the caller stops early, the futures that have not begun are cancelled.
+    """
     try:
         for future in futures:
             # Python runs a signal's handler in the main thread, and only while that is awake.
@@ -63,8 +67,11 @@ def results_in_order(futures: Sequence[Future[T]]) -> Generator[T, None, None]:
 
 
 def map_in_threads(function: Callable[[Item], T], items: Sequence[Item]) -> list[T]:
-    """Call the function on all the items at once, and return the results in their order."""
-    if len(items) <= 1:  # as on most machines, where a scan then starts no thread
+    """Call the function on all the items at once, wait for all, and return the results in order.
+
+    If calls raise, the error of the earliest such item is raised. A lone item needs no thread.
+    """
+    if len(items) <= 1:  # most machines run one terminal server, so most scans start no thread
         return [function(item) for item in items]
     with ThreadPoolExecutor(max_workers=len(items)) as pool:
         return list(pool.map(function, items))

@@ -77,7 +77,7 @@ _EVENTS: dict[str, dict[str, Any]] = {
     "tests": {"say": "WORK 600"},
 }
 _LOST_SESSIONS = ("search", "mobile")
-# The pause before each event
+# The pause before each of the orders in _EVENTS
 _FIRST_ROUND_PAUSE_SECONDS = 5
 _LATER_ROUND_PAUSE_SECONDS = 30
 
@@ -85,8 +85,8 @@ _LATER_ROUND_PAUSE_SECONDS = 30
 def run(get_machine: Callable[[], Machine], console: Callable[[Machine], None]) -> None:
     """Run the demo until the user quits, then replace this process with a script that cleans up.
 
-    `get_machine` is called only once the temporary home is in force. `console` runs in a thread if
-    there is no desktop, to offer the buttons in the terminal. Raises Refused without tmux.
+    `get_machine` is called only once `os.environ` points at the temporary home. Without a desktop,
+    `console` runs in a thread, to offer the buttons in the terminal. Raises Refused without tmux.
     """
     if client.installed_version() is None:
         raise Refused("the demo needs tmux, which is not installed")
@@ -109,16 +109,17 @@ def run(get_machine: Callable[[], Machine], console: Callable[[Machine], None]) 
             start(machine, NAME)
 
         sys.stdout.flush()
-        # The script replaces this process, or a scan in progress could recreate the store.
+        # The script replaces this process, so that no scan in progress can recreate the store.
         farewell = 'echo "The demo is over, and nothing of it is left."'
         os.execv("/bin/sh", ["sh", "-c", f"{_cleanup_script(root)}\n{farewell}", "sh", str(root)])
 
 
 @contextlib.contextmanager
 def _temporary_home() -> Iterator[Path]:
-    """Create a temporary home, point `os.environ` at it for good, and yield its root folder.
+    """Create a temporary home, replace `os.environ` with its variables, and yield its root folder.
 
-    A watching shell removes it all when the block ends or this process dies.
+    The old environment is never restored. When the block ends or this process dies, a shell that
+    is started here ends the demo's tmux servers and deletes the folder.
     """
     root = Path(tempfile.mkdtemp(prefix="claude-tray-demo-", dir="/tmp")).resolve()
     kept = {"XAUTHORITY": str(Path.home() / ".Xauthority")}  # the default, before HOME changes
@@ -144,7 +145,11 @@ def _cleanup_script(root: Path) -> str:
 
 
 def _set_up_sessions(machine: Machine) -> None:
-    """Start the demo's running sessions, and two more that are then lost with their tmux server."""
+    """Bind the reconnect key, start the demo's sessions, and make two of them lost.
+
+    Those two run on a second tmux server, which is then ended. This scans and saves until they
+    show as lost, or for 10 s at most.
+    """
     for change in claude_settings.changes_to_install_key(default_home(), machine.notes):
         change.apply()
 
@@ -158,6 +163,7 @@ def _set_up_sessions(machine: Machine) -> None:
         machine.ledger.note_visit(_session_file_named(name).session_id)
 
     def are_all_lost() -> bool:
+        """Scan and save, and return True if as many sessions are lost as the demo means to lose."""
         return len(machine.scan_and_save().snapshot.lost) == len(_LOST_SESSIONS)
 
     client.end_server(earlier_socket)
@@ -167,7 +173,10 @@ def _set_up_sessions(machine: Machine) -> None:
 def _start_stand_ins(
     machine: Machine, names: Iterable[str], *, tmux_socket: str, tmux_session: str
 ) -> None:
-    """Start a stand-in for each name, in a new folder and window, and give it one finished turn."""
+    """Start a stand-in for each name, in a new folder and window, and give it one finished turn.
+
+    The tmux server at `tmux_socket` is started if need be. `tmux_session` is a tmux session's name.
+    """
     with machine.terminals.default.server_running(tmux_socket):
         for name in names:
             folder = Path.home() / name
@@ -185,13 +194,14 @@ def _start_stand_ins(
 
 
 def _session_file_named(name: str) -> SessionFile:
+    """Return the session file of the session with this name. Raises StopIteration without one."""
     return next(file for file in list_session_files() if file.name == name)
 
 
 def _play_events(machine: Machine) -> None:
-    """Give each session its event in turn, and then repeat them more slowly, for ever.
+    """Send each stand-in its order from `_EVENTS`, one every 5 s, then for ever one every 30 s.
 
-    A session is skipped while it is working, or until the user has fixed its last problem.
+    A session is skipped if it is working, or if its verdict is anything but connected.
     """
     for step, (name, order) in enumerate(itertools.cycle(_EVENTS.items())):
         is_first_round = step < len(_EVENTS)
@@ -206,7 +216,8 @@ def _play_events(machine: Machine) -> None:
 def prepare_home(root: Path, path: str) -> dict[str, str]:
     """Create a home under `root` in which `claude` is the stand-in, and return its variables.
 
-    `path` is the PATH on which all other programs are found.
+    The caller sets those: HOME, PATH, the XDG folders and tmux's socket folder. `path` is the PATH
+    on which all other programs are found. Raises FileExistsError if `root` was prepared before.
     """
     home = root / "home"
     runtime = root / "run"
@@ -237,7 +248,8 @@ def prepare_home(root: Path, path: str) -> dict[str, str]:
 def order_stand_in(home: Path, pid: int, **changes: object) -> None:
     """Change a stand-in's state, and wait until it has written its files and drawn its screen.
 
-    `StandIn.order` describes the possible changes.
+    `home` is its HOME, not its Claude home. `StandIn.order` describes the possible changes. Raises
+    OSError if the stand-in is not running, or does not answer within 10 s.
     """
     with socket.socket(socket.AF_UNIX) as connection:
         connection.settimeout(10)

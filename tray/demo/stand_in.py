@@ -6,7 +6,7 @@ It runs by itself, on the standard library alone. The demo and the tests control
     PID.sock      the socket for orders, which `demo.order_stand_in` sends
     PID.keys      a log of every byte that was typed
     PID.enters    a log of the state at each Enter
-    PID.chords    a log of the state at each press of the reconnect key
+    PID.chords    a log of the state at each use of the reconnect key
     signed-in     the code that was given to `auth login`
     broken        if it exists, --resume fails
     service-down  if it exists, reconnecting fails
@@ -99,6 +99,11 @@ class StandIn:
     """One imitated session. An order can set any attribute, so their names are an interface."""
 
     def __init__(self) -> None:
+        """Set up the session from the command line, connect if it asks to, and start any prompt.
+
+        Those steps write to the transcript. Exits if --resume finds no transcript, or if a
+        `broken` file makes it fail.
+        """
         # The session, as its file describes it
         self.id = flag_value("--resume") or flag_value("--session-id") or str(uuid.uuid4())
         self.name = flag_value("--name", "-n") or Path.cwd().name
@@ -143,7 +148,10 @@ class StandIn:
     # The main loop
 
     def run(self) -> None:
-        """Handle keystrokes, orders and the end of each turn, until the process exits."""
+        """Take over the terminal, and handle keystrokes, orders and turns until the process exits.
+
+        The session file and the screen are brought up to date after each of them.
+        """
         self.original_terminal_mode = termios.tcgetattr(STDIN)
         tty.setraw(STDIN)
         orders = socket.socket(socket.AF_UNIX)
@@ -181,7 +189,7 @@ class StandIn:
 
         crash: die by SIGKILL, leaving the session file behind.
         die: exit cleanly, printing this text.
-        records: append these records to the transcript.
+        records: append these events to the transcript, taking the `type` out of each dict.
         say: start a turn with this prompt.
         link: also report the link's new state, in the transcript and by any notice on the screen.
         """
@@ -209,7 +217,7 @@ class StandIn:
     # Files
 
     def append_to_transcript(self, kind: str, **fields: Any) -> None:
-        """Append a record of this type, with the fields that all records have and these."""
+        """Append an event of type `kind`, with `fields`, the time, session id and folder."""
         common = {
             "type": kind,
             "timestamp": datetime.now(UTC).isoformat(),
@@ -246,7 +254,7 @@ class StandIn:
             self.file.write_text(text)
 
     def log_state(self, extension: str) -> None:
-        """Append the state that a keystroke met to the log ~/stand-in/PID.EXTENSION."""
+        """Append the dialog, box, link and status, as they are now, to ~/stand-in/PID.EXTENSION."""
         state = {
             "dialog": self.is_at_dialog(),
             "box": self.box,
@@ -258,6 +266,7 @@ class StandIn:
     # The screen
 
     def is_at_dialog(self) -> bool:
+        """Return True if a question or the trust dialog is open."""
         return bool(self.question) or not self.trusted
 
     def draw(self) -> None:
@@ -304,7 +313,10 @@ class StandIn:
         return Widget(rows, cursor_row, cursor_column=2 + len(typed[-1]))
 
     def render_footer(self, width: int) -> str:
-        """Return the row below the box: the command menu, or the mode and the link's badge."""
+        """Return the row below the box: the mode and the link's badge.
+
+        While the box holds just `/remote-control`, the row is the command menu instead.
+        """
         if self.box == "/remote-control":
             return f"  ❯ {self.completion}    A command"
         mode = f"  ⏵⏵ {MODE_LABELS[self.mode]} on" if self.mode in MODE_LABELS else ""
@@ -314,7 +326,7 @@ class StandIn:
     # The keyboard
 
     def read_input(self) -> bytes:
-        """Return the bytes that were typed, or exit if the terminal has closed."""
+        """Wait for typed bytes and return them, or exit the process if the terminal has closed."""
         try:
             data = os.read(STDIN, READ_SIZE)
         except OSError:
@@ -334,7 +346,10 @@ class StandIn:
         return text
 
     def handle_paste(self, pasted: str) -> None:
-        """Add a paste, or a placeholder for a large one, to the box unless a dialog is open."""
+        """Add a paste to the box unless a dialog is open, and then carry out the `on_paste` order.
+
+        A large paste shows as a placeholder, and its text is kept in `folded`.
+        """
         newlines = pasted.count("\n")
         shown = pasted
         if newlines > MAX_PASTED_NEWLINES or len(pasted) > MAX_PASTED_CHARACTERS:
@@ -394,7 +409,10 @@ class StandIn:
     # Commands and turns
 
     def submit(self) -> None:
-        """Empty the box, add its text to the history, and run it as a command or a prompt."""
+        """Empty the box, add its text to history.jsonl, and run it as a command or a prompt.
+
+        The commands are /exit, /clear, /login and /remote-control. Any other text starts a turn.
+        """
         text = re.sub(r"\[Pasted text #1.*?\]", lambda _: self.folded, self.box).strip()
         self.box = ""
         entry = {
@@ -420,8 +438,12 @@ class StandIn:
             self.start_turn(text)
 
     def reconnect(self) -> None:
-        """Run /remote-control: connect, fail, lock out, or open a dialog if the link is up."""
-        if self.status != "busy":  # mid-turn, Claude Code does not record the command
+        """Run /remote-control: connect, fail, lock out, or open a dialog if the link is up.
+
+        It fails while ~/stand-in/service-down exists, and locks out after three failures in a row.
+        If `on_reconnect` is set, that order is carried out instead.
+        """
+        if self.status != "busy":  # mid-turn, Claude Code writes no event for the command
             command = {"command": "remote-control", "args": ""}
             self.append_to_transcript(
                 "system", subtype="local_command", content="", commandRun=command
@@ -438,7 +460,7 @@ class StandIn:
             self.order({"link": "up", "failures": 0})
 
     def start_turn(self, prompt: str) -> None:
-        """Record a prompt, and react to it.
+        """Add a prompt to the transcript and the screen, and react to it without waiting.
 
         "RUN command" asks for permission to run the command, and "WORK n" stays busy for n seconds.
         Any other prompt gets its reply at once.
@@ -458,7 +480,7 @@ class StandIn:
             self.finish_turn()
 
     def finish_turn(self) -> None:
-        """Reply with `answer_with`, and become idle."""
+        """Add the reply `answer_with` to the transcript and the screen, and become idle."""
         content = [{"type": "text", "text": self.answer_with}]
         self.append_to_transcript("assistant", message={"role": "assistant", "content": content})
         self.status = "idle"
@@ -497,7 +519,10 @@ def flag_value(*names: str) -> str | None:
 
 
 def action_bound_to(chord: str | None) -> str | None:
-    """Return the action that keybindings.json binds to a chord, or None. The last binding wins."""
+    """Return the action that keybindings.json binds to a chord such as "ctrl+enter", or None.
+
+    The last binding wins, whatever its context. An unreadable file binds nothing.
+    """
     try:
         blocks = json.loads((HOME / "keybindings.json").read_text())["bindings"]
     except (OSError, ValueError, KeyError):
@@ -510,7 +535,10 @@ def action_bound_to(chord: str | None) -> str | None:
 
 
 def transcript_path(session_id: str) -> Path:
-    """Return a conversation's transcript in any project, or else a new path for this folder."""
+    """Return the path of a conversation's transcript, in whichever project has it.
+
+    If none has, this is the path that it would get in the working folder's project.
+    """
     project = re.sub(r"[^A-Za-z0-9]", "-", os.getcwd())[:200]
     new_path = HOME / f"projects/{project}/{session_id}.jsonl"
     return next(HOME.glob(f"projects/*/{session_id}.jsonl"), new_path)
@@ -532,6 +560,7 @@ def process_start() -> str:
 
 
 def append_json_line(path: Path, record: dict[str, Any]) -> None:
+    """Append a dict to a file as one line of JSON, creating the file and its folder if need be."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("a") as file:
         file.write(json.dumps(record, separators=(",", ":")) + "\n")
@@ -547,7 +576,7 @@ def wrap(text: str, width: int) -> list[str]:
 
 
 def main() -> None:
-    """Imitate the subcommand on the command line, or else run a session."""
+    """Imitate `--version`, `auth login`, `auth status` or `setup-token`, or else run a session."""
     FOLDER.mkdir(exist_ok=True)
     arguments = sys.argv[1:]
     signed_in = FOLDER / "signed-in"

@@ -53,6 +53,7 @@ def _backend() -> _Backend:
 
 
 def _psutil_backend() -> _PsutilBackend:
+    """Import `portable`, and with it psutil, and return that module."""
     from tray.base.processes import portable  # noqa: PLC0415 - psutil would slow the hook
 
     return portable
@@ -103,7 +104,7 @@ def _pids_in_proc() -> list[int]:
 
 
 def ancestors(process: Process) -> Iterator[Process]:
-    """Yield a process's parent, grandparent and so on, stopping short of pid 1."""
+    """Yield a process's parent, grandparent and so on, up to 32 of them, and never pid 1."""
     for _ in range(_MAX_ANCESTORS):
         parent = by_pid(process.parent) if process.parent > 1 else None
         if parent is None:
@@ -113,7 +114,7 @@ def ancestors(process: Process) -> Iterator[Process]:
 
 
 def descendants(pid: int) -> list[int]:
-    """Return the pids of a process's children, their children and so on, nearest first.
+    """Read the whole process table, and return the pids of all under a process, children first.
 
     psutil's `children()` is not used, since it leaves out a child that seems older than its parent,
     as happens after the clock was set back.
@@ -129,11 +130,11 @@ def descendants(pid: int) -> list[int]:
 
 
 def pids_started_under(process: Process) -> list[int]:
-    """Return the pids that a wrapper, such as a script, may have started on its terminal.
+    """Guess the pids that a wrapper, such as a script, started: others in its POSIX session.
 
-    Not every Linux kernel lists a process's children. They got their pids soon after their parent,
-    so only those pids are tried, which avoids reading the whole process table. On macOS pids wrap
-    around at 99999 and one call lists them all, so there the whole table is used.
+    They need not descend from it. On Linux only the next 4095 pids after the wrapper's are tried,
+    which avoids reading the whole process table but can miss a child. (Not every kernel lists a
+    process's children.) On macOS every pid is tried, and the session leader is left out.
     """
     if not HAS_PROC:
         return [pid for pid in session_members(process.leader) if pid != process.pid]
@@ -142,9 +143,9 @@ def pids_started_under(process: Process) -> list[int]:
 
 
 def session_members(*leaders: int) -> list[int]:
-    """Return the pids of all running processes in these leaders' sessions, except the leaders.
+    """Return the pids of the running processes in these leaders' POSIX sessions, but no leader's.
 
-    This reads the whole process table. Use it where missing a process could cost the user a job.
+    This reads the whole process table, so unlike `pids_started_under` it misses no background job.
     """
     members = _pids_in_sessions(leaders, _psutil_backend().all_pids())
     return [pid for pid in members if pid not in leaders and by_pid(pid)]
@@ -166,20 +167,28 @@ def _pids_in_sessions(leaders: tuple[int, ...], pids: Iterable[int]) -> list[int
 
 
 def argv(pid: int) -> list[str]:
+    """Return a process's command line, with the program first, or [] if it cannot be read."""
     return _backend().argv(pid)
 
 
 def environ(pid: int, names: Iterable[str]) -> dict[str, str]:
-    """Return only the named variables of a process, since the others may hold secrets."""
+    """Return those of the named variables that a process started with, or {} if unreadable.
+
+    The other variables are left out, since they may hold secrets.
+    """
     return _backend().environ(pid, names)
 
 
 def whole_environ(pid: int) -> dict[str, str]:
-    """Return all variables that a process started with. macOS hides those of Apple's programs."""
+    """Return all variables that a process started with, or {} if they cannot be read.
+
+    macOS hides those of Apple's programs.
+    """
     return _backend().whole_environ(pid)
 
 
 def cwd(pid: int) -> str | None:
+    """Return the path of a process's working folder, even a deleted one, or None if unreadable."""
     return _backend().cwd(pid)
 
 
@@ -189,24 +198,29 @@ def executable(pid: int) -> str:
 
 
 def running_executable(pid: int) -> str:
-    """Return a path that runs a process's program, on Linux even after an upgrade replaced it."""
+    """Return a path that runs a process's program, on Linux even after an upgrade replaced it.
+
+    On Linux that is /proc/PID/exe, which works only while the process lives. Elsewhere it is the
+    result of `executable`, which may be "".
+    """
     return f"/proc/{pid}/exe" if HAS_PROC else executable(pid)
 
 
 def listening_ports(pid: int) -> set[int]:
-    """Return the TCP ports at which a process listens."""
+    """Return the TCP ports at which a process listens, or an empty set if they cannot be read."""
     return _psutil_backend().listening_ports(pid)
 
 
 def belongs_to_current_user(pid: int) -> bool:
-    """Return True if a process belongs to the current user."""
+    """Return True if a process's real uid is the current user's, and False if not or if unknown."""
     return _psutil_backend().user_id(pid) == os.getuid()
 
 
 def tty(pid: int) -> str | None:
     """Return the path of a process's terminal device, or None if it has none.
 
-    On Linux that is the pty of its standard output, and on macOS its controlling terminal.
+    On Linux that is the pty of its standard output. On macOS it is its controlling terminal, and
+    finding that may run `ps`.
     """
     if HAS_PROC:
         path = os.path.realpath(f"/proc/{pid}/fd/1")
@@ -219,7 +233,11 @@ def tty(pid: int) -> str | None:
 
 
 def foreground_group(process: Process) -> int:
-    """Return the foreground process group of a process's terminal, or -1 if none is known."""
+    """Return the foreground process group of a process's terminal, or -1 if none is known.
+
+    On Linux this is the value from when `process` was read. On macOS the kernel is asked now, and
+    `ps` is run if it does not answer.
+    """
     if process.foreground is not None:
         return process.foreground
     if (group := macos.foreground_group(process.pid)) is not None:
@@ -230,7 +248,7 @@ def foreground_group(process: Process) -> int:
 
 
 def _ps(pid: int, column: str) -> str:
-    """Return one column of what `ps` prints for a process, or "" if `ps` fails."""
+    """Run `ps` for a process, and return the value in one column, or "" if `ps` fails."""
     printed = subprocesses.output_of("/bin/ps", "-o", f"{column}=", "-p", str(pid), seconds=2)
     return (printed or "").strip()
 
@@ -244,9 +262,10 @@ def age(process: Process) -> float:
 
 
 def cpu_used(pid: int) -> int | None:
-    """Return a process's CPU time in nanoseconds.
+    """Return the CPU time that a process has used, in nanoseconds, or None if it cannot be read.
 
-    Returns None if it cannot be read, or if the kernel counts too coarsely to show a short run.
+    On Linux a whole number of microseconds gives None too. It is taken as a sign that the kernel
+    counts too coarsely to show a short run.
     """
     if not HAS_PROC:
         return _psutil_backend().cpu_used(pid)
@@ -259,9 +278,9 @@ def cpu_used(pid: int) -> int | None:
 
 
 def cpu_once_asleep(pid: int) -> int | None:
-    """Wait a few milliseconds for a process to go to sleep, and return its `cpu_used` then.
+    """Wait up to about 3 ms for a process to go to sleep, and return its `cpu_used` then.
 
-    Returns None if the process keeps running, and always where there is no /proc.
+    Returns None if the process keeps running, if `cpu_used` does, and always without /proc.
     """
     if not HAS_PROC:
         return None
@@ -277,7 +296,7 @@ def cpu_once_asleep(pid: int) -> int | None:
 
 
 def uptime() -> float:
-    """Return the seconds on a clock that all processes share, that counts sleep and never jumps."""
+    """Return the seconds since boot, including any suspend. Setting the clock has no effect."""
     return time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
 
 
@@ -296,9 +315,9 @@ def boot_id() -> str:
 
 
 def program_version(program: str | None, flag: str) -> str | None:
-    """Run `program flag`, and return the version number that it prints.
+    """Run `program flag`, and return the first version number that it prints, such as "3.3a".
 
-    Returns None if there is no program, if it cannot be run, or if it prints no version.
+    Returns None if `program` is None or "", cannot be run, takes over 20 s, or prints no version.
     """
     if not program:
         return None

@@ -28,10 +28,10 @@ _STATUS_FIELD = re.compile(r"^(Uid|NSpid|CapBnd|NoNewPrivs|Seccomp\w*):\s*(.*)",
 
 
 def restrictions_beyond(pid: int, other: int) -> set[str]:
-    """Return every restriction that process `pid` has and its ancestor `other` has not.
+    """Return a phrase for each restriction that process `pid` has and its ancestor `other` has not.
 
-    Besides those of `restrictions_stricter_than`, these are the namespaces, root folder, security
-    profile and systemd scope in which the two differ.
+    These are the phrases of `restrictions_stricter_than`, such as "fewer capabilities", and those
+    for a namespace, root folder, security profile or `systemd-run` scope in which the two differ.
     """
     restrictions = restrictions_stricter_than(pid, other)
 
@@ -42,7 +42,7 @@ def restrictions_beyond(pid: int, other: int) -> set[str]:
             restrictions.add(restriction)
 
     # The hook may itself run inside a user namespace, where the links of outside processes cannot
-    # be read. So a process of this user that should be readable, and is not, lies outside.
+    # be read. So if `other` is this user's and its link is unreadable, `other` lies outside.
     if pid_namespace(pid) and not pid_namespace(other) and _owns_proc_files(other):
         restrictions.add(_OWN_USERS)
 
@@ -57,10 +57,11 @@ def restrictions_beyond(pid: int, other: int) -> set[str]:
 
 
 def restrictions_stricter_than(pid: int, other: int) -> set[str]:
-    """Return the restrictions by which process `pid` is measurably more confined than `other`.
+    """Return a phrase, such as "fewer capabilities", for each way `pid` is confined beyond `other`.
 
     Unlike `restrictions_beyond`, this counts no mere differences, so `other` need not be an
-    ancestor. Running as anyone but the current user always counts.
+    ancestor. "another user" means that `pid` is not the current user's, whoever runs `other`.
+    The set is empty if either process has exited.
     """
     status = _status_fields(pid)
     other_status = _status_fields(other)
@@ -92,7 +93,7 @@ def control_group(pid: int) -> str:
 
 
 def inner_pid(pid: int) -> int:
-    """Return the pid that a process knows itself by, which differs inside a pid namespace."""
+    """Return the pid that a process has inside its pid namespace, or `pid` if that is unknown."""
     pids_from_outside_in = _status_fields(pid).get("NSpid", str(pid)).split()
     return int(pids_from_outside_in[-1])
 

@@ -43,7 +43,10 @@ class Limits(NamedTuple):
 
 
 def limits_of(pid: int) -> Limits:
-    """Return the limits of another process. macOS reports only its niceness."""
+    """Return a process's umask, niceness and resource limits, leaving out what cannot be read.
+
+    macOS reports only the niceness.
+    """
     umask = _umask_of(pid)
     resources = []
     for title, soft, hard in _LIMITS_ROW.findall(procfs.read(pid, "limits").decode()):
@@ -53,7 +56,10 @@ def limits_of(pid: int) -> Limits:
 
 
 def own_limits() -> Limits:
-    """Return the umask and the resource limits that this process inherited, but no niceness."""
+    """Return this process's umask and resource limits, but no niceness.
+
+    Reading the umask sets it to 077 for an instant, which other threads can see.
+    """
     # The umask can be read only by setting it, so it is put back at once.
     umask = os.umask(0o077)
     os.umask(umask)
@@ -76,11 +82,13 @@ def _none_if_unlimited(limit: int) -> int | None:
 
 
 def _umask_of(pid: int) -> int | None:
+    """Return a process's umask, or None if /proc does not show it."""
     row = re.search(rb"^Umask:\s*(?P<octal>\d+)", procfs.read(pid, "status"), re.MULTILINE)
     return int(row["octal"], 8) if row else None
 
 
 def _niceness_of(pid: int) -> int | None:
+    """Return a process's niceness, or None if it cannot be read, as after an exit."""
     try:
         return os.getpriority(os.PRIO_PROCESS, pid)
     except OSError:

@@ -1,7 +1,7 @@
 """This module reads facts about a process through psutil.
 
-Where there is no /proc, as on macOS, it stands in for `procfs`. Each function is documented at its
-caller in `tray.base.processes`, and returns None or an empty value if psutil cannot answer.
+Where there is no /proc, as on macOS, it stands in for `procfs`. Each function returns None or an
+empty value if psutil cannot answer.
 """
 
 import os
@@ -19,6 +19,10 @@ _RETRY_PAUSE_SECONDS = 0.002
 
 
 def by_pid(pid: int) -> Process | None:
+    """Return the current state of a process, or None if it is gone, a zombie or unreadable.
+
+    The result's `foreground` is always None, since psutil does not report it.
+    """
     try:
         process = psutil.Process(pid)
         status = process.status()
@@ -39,10 +43,10 @@ def by_pid(pid: int) -> Process | None:
 
 
 def _start_time(process: psutil.Process) -> float:
-    """Return the start time that the kernel recorded, which is the same for every caller.
+    """Return the Unix time at which a process started, as the kernel noted it.
 
     On macOS, psutil 7.1 and later shift `create_time()` by every change of the clock since psutil
-    was imported. Only a private method leaves that out.
+    was imported. A private method gives the unshifted time, which is the same for every caller.
     """
     if psutil.MACOS:
         try:
@@ -53,36 +57,44 @@ def _start_time(process: psutil.Process) -> float:
 
 
 def argv(pid: int) -> list[str]:
+    """Return a process's command line, with the program first, or [] if it cannot be read."""
     return _query(pid, psutil.Process.cmdline) or []
 
 
 def environ(pid: int, names: Iterable[str]) -> dict[str, str]:
+    """Return those of the named variables that a process started with, or {} if unreadable."""
     variables = whole_environ(pid)
     return {name: variables[name] for name in names if name in variables}
 
 
 def whole_environ(pid: int) -> dict[str, str]:
+    """Return all variables that a process started with, or {} if they cannot be read."""
     return _query(pid, psutil.Process.environ) or {}
 
 
 def cwd(pid: int) -> str | None:
+    """Return the path of a process's working folder, or None if it cannot be read."""
     return _query(pid, psutil.Process.cwd) or None
 
 
 def executable(pid: int) -> str | None:
+    """Return the path of a process's program, or None or "" if it cannot be read."""
     return _query(pid, psutil.Process.exe)
 
 
 def tty(pid: int) -> str | None:
+    """Return the path of a process's controlling terminal, or None if psutil knows of none."""
     return _query(pid, psutil.Process.terminal)
 
 
 def cpu_used(pid: int) -> int | None:
+    """Return a process's user and system CPU time in nanoseconds, or None if it cannot be read."""
     times = _query(pid, psutil.Process.cpu_times)
     return round((times.user + times.system) * 1e9) if times else None
 
 
 def listening_ports(pid: int) -> set[int]:
+    """Return the TCP ports at which a process listens, or an empty set if they cannot be read."""
     connections = _query(pid, lambda process: process.net_connections("tcp")) or []
     return {
         connection.laddr.port
@@ -92,7 +104,7 @@ def listening_ports(pid: int) -> set[int]:
 
 
 def user_id(pid: int) -> int | None:
-    """Return the real uid of a process."""
+    """Return the real uid of a process, or None if it cannot be read."""
     return _query(pid, lambda process: process.uids().real)
 
 
@@ -101,7 +113,10 @@ def all_pids() -> list[int]:
 
 
 def _query(pid: int, getter: Callable[[psutil.Process], T]) -> T | None:
-    """Return `getter` applied to a process, or None if the process is gone or cannot be read."""
+    """Return `getter` applied to a process, or None if the process is gone or cannot be read.
+
+    After one of psutil's passing errors on macOS this waits 2 ms and tries again, 3 times in all.
+    """
     for _ in range(_TRIES):
         try:
             return getter(psutil.Process(pid))

@@ -2,7 +2,6 @@
 
 psutil offers no start time that is unaffected by setting the clock, no foreground process group,
 and no byte-exact arguments. For the other facts, importing it would make the hook a fifth slower.
-The functions that `tray.base.processes` wraps are documented there.
 """
 
 import os
@@ -42,6 +41,7 @@ class Process(NamedTuple):
 
 
 def by_pid(pid: int) -> Process | None:
+    """Return the current state of a process, or None if it has exited, even if it is a zombie."""
     # The program's name comes first, in parentheses, and may itself hold spaces and parentheses.
     fields = read(pid, "stat").rpartition(b")")[2].split(None, _START_TICKS + 1)
     if len(fields) <= _START_TICKS or fields[_STATE] in b"ZX":  # gone, a zombie, or dead
@@ -58,37 +58,48 @@ def by_pid(pid: int) -> Process | None:
 
 
 def is_asleep(pid: int) -> bool:
-    """Return True if a process is waiting for something, such as input, rather than running."""
+    """Return True if a process is waiting for something, such as input (state S in /proc).
+
+    One that is running, stopped, waiting for the disk or gone gives False.
+    """
     after_name = read(pid, "stat").rpartition(b")")[2]
     return after_name.startswith(b" S")
 
 
 def argv(pid: int) -> list[str]:
+    """Return a process's command line, with the program first, or [] if it cannot be read."""
     data = read(pid, "cmdline")
     return os.fsdecode(data.removesuffix(b"\0")).split("\0") if data else []
 
 
 def environ(pid: int, names: Iterable[str]) -> dict[str, str]:
+    """Return those of the named variables that a process started with, or {} if unreadable."""
     prefixes = tuple(f"{name}=" for name in names)
     entries = os.fsdecode(read(pid, "environ")).split("\0")
     return dict(entry.split("=", 1) for entry in entries if entry.startswith(prefixes))
 
 
 def whole_environ(pid: int) -> dict[str, str]:
+    """Return all variables that a process started with, or {} if they cannot be read."""
     entries = os.fsdecode(read(pid, "environ")).split("\0")
     return dict(entry.split("=", 1) for entry in entries if "=" in entry)
 
 
 def cwd(pid: int) -> str | None:
+    """Return the path of a process's working folder, even a deleted one, or None if unreadable."""
     return link(pid, "cwd")
 
 
 def executable(pid: int) -> str | None:
+    """Return the path of a process's program, even a deleted one, or None if it cannot be read."""
     return link(pid, "exe")
 
 
 def link(pid: int, name: str) -> str | None:
-    """Return the target of the symlink /proc/PID/NAME, or None if it cannot be read."""
+    """Return the target of the symlink /proc/PID/NAME, or None if it cannot be read.
+
+    The " (deleted)" that Linux appends to a target that is gone is dropped.
+    """
     try:
         return os.readlink(f"/proc/{pid}/{name}").removesuffix(" (deleted)")
     except OSError:

@@ -35,6 +35,7 @@ def program_name(argv: Sequence[str]) -> str:
 
 
 def is_shell(argv: Sequence[str]) -> bool:
+    """Return True if a command line's program is named like a known shell, interactive or not."""
     return _SHELL.fullmatch(program_name(argv)) is not None
 
 
@@ -52,19 +53,24 @@ def is_interactive_shell(argv: Sequence[str]) -> bool:
 
 
 def is_wrapper(argv: Sequence[str]) -> bool:
-    """Return True for a script, a sandbox or a launcher, which may have Claude Code under it."""
+    """Return True for a command line that may have Claude Code under it.
+
+    That is a shell with a script or a command, a sandbox, or a program such as `npx` or `env`.
+    """
     is_a_script = is_shell(argv) and not is_interactive_shell(argv)
     return is_a_script or is_a_sandbox(argv) or _LAUNCHER.fullmatch(program_name(argv)) is not None
 
 
 def is_a_sandbox(argv: Sequence[str]) -> bool:
+    """Return True if a command line's program is bwrap, firejail or nsjail. unshare is left out."""
     return program_name(argv) in _SANDBOXES
 
 
 def foreground_shell(leader: int) -> Process | None:
-    """Return the interactive shell in the foreground of a session leader's terminal.
+    """Return the interactive shell in the foreground of the terminal of session leader `leader`.
 
-    Returns None if another program is in the foreground, or if that cannot be found out.
+    Returns None if another program is in the foreground, or if that cannot be found out. On Linux,
+    a leader that has no terminal counts as being in the foreground itself.
     """
     foreground = _foreground_process(leader)
     if foreground and is_interactive_shell(processes.argv(foreground.pid)):
@@ -73,9 +79,9 @@ def foreground_shell(leader: int) -> Process | None:
 
 
 def _foreground_process(leader: int) -> Process | None:
-    """Return the process that leads the foreground group of a terminal, or None if unknown.
+    """Return the process that leads the foreground group of `leader`'s terminal, or None.
 
-    If /proc shows that the session has no terminal, the session leader itself is returned.
+    None means that it is unknown. If /proc shows no terminal, the session leader is returned.
     """
     leader_process = processes.by_pid(leader)
     if leader_process is None:
@@ -89,10 +95,11 @@ def _foreground_process(leader: int) -> Process | None:
 
 
 def innermost_leader(leader: int) -> int:
-    """Return the session leader of the terminal on which the user's shell runs.
+    """Return the pid of the session leader of the terminal on which the user's shell runs.
 
-    That is usually `leader` itself. But a start-up file can run the shell again inside a program
-    such as `script`, which gives it a new terminal.
+    A start-up file can run the shell again inside a program such as `script`, on a new terminal.
+    If `leader` has no shell in the foreground, and exactly one session leader under it has, that
+    one is returned. In every other case the result is `leader` itself.
     """
     if foreground_shell(leader):
         return leader
@@ -107,8 +114,9 @@ def innermost_leader(leader: int) -> int:
 def jobs_of(shell: Process) -> list[Process]:
     """Return the processes on a shell's terminal, except the shell, its ancestors and its helpers.
 
-    A helper, such as a prompt theme's, shares a pipe with the shell, or descends from a process
-    that does. Without /proc no pipe is seen, so a helper counts as a job and the shell as in use.
+    A helper, such as a prompt theme's, is any that shares a pipe with the shell, or descends from
+    one that does. Without /proc no pipe is seen, so helpers are returned too. This reads the whole
+    process table.
     """
     ancestor_pids = {ancestor.pid for ancestor in processes.ancestors(shell)}
     pids = set(processes.session_members(shell.leader)) - ancestor_pids - {shell.pid}
@@ -120,6 +128,7 @@ def jobs_of(shell: Process) -> list[Process]:
     helper_pids = {member.pid for member in members if shell_pipes & _open_pipes(member.pid)}
 
     def is_helper(member: Process) -> bool:
+        """Return True if the process or one of its ancestors is in `helper_pids`."""
         lineage = (member, *processes.ancestors(member))
         return any(process.pid in helper_pids for process in lineage)
 
@@ -127,7 +136,10 @@ def jobs_of(shell: Process) -> list[Process]:
 
 
 def _open_pipes(pid: int) -> set[tuple[int, int]]:
-    """Return the device and inode of each pipe that a process has open. psutil lists no pipes."""
+    """Return the device and inode of each pipe that a process has open, or none without /proc.
+
+    psutil lists no pipes.
+    """
     pipes = set()
     with contextlib.suppress(OSError), os.scandir(f"/proc/{pid}/fd") as descriptors:
         for descriptor in descriptors:
@@ -141,8 +153,8 @@ def _open_pipes(pid: int) -> set[tuple[int, int]]:
 
 
 def read_call_count(pid: int) -> int | None:
-    """Return how many read calls a process has made, or None if the kernel does not count them."""
-    # This is the main thread's count. /proc/PID/io, which psutil reads, adds that of past children.
+    """Return how many read calls a process's main thread has made, or None if unknown."""
+    # /proc/PID/io, which psutil reads, would add the read calls of children that have exited.
     fields = procfs.read(pid, f"task/{pid}/io").split()
     if b"syscr:" not in fields:
         return None
