@@ -84,12 +84,12 @@ def redacted_transcript(
     `attempts` has the times of `/remote-control` commands. The events are oldest first. The error's
     text is replaced unless `keep_text` is set, whereas the notice's text is always kept.
     """
-    attempt = _system_record("local_command", commandRun={"command": "remote-control", "args": ""})
+    attempt = _system_event("local_command", commandRun={"command": "remote-control", "args": ""})
     timed_records = [(at, attempt) for at in attempts]
     if notice and notice.kind != "asked":  # no event of its own produces that kind
-        timed_records.append((notice.at, _notice_record(notice)))
+        timed_records.append((notice.at, _notice_event(notice)))
     if error:
-        timed_records.append((error.at, _error_record(error, keep_text=keep_text)))
+        timed_records.append((error.at, _error_event(error, keep_text=keep_text)))
 
     timed_records.sort(key=itemgetter(0))  # by time alone, since events cannot be compared
     return [
@@ -98,16 +98,16 @@ def redacted_transcript(
     ]
 
 
-def _notice_record(notice: Notice) -> dict[str, Any]:
+def _notice_event(notice: Notice) -> dict[str, Any]:
     """Return a transcript event that is read back as this notice."""
     if notice.kind == "up":
-        return _system_record("bridge_status")
+        return _system_event("bridge_status")
     if notice.kind == "off":
         return {"type": "bridge-session", "bridgeSessionId": ""}
-    return _system_record("informational", notice.text)
+    return _system_event("informational", notice.text)
 
 
-def _error_record(error: ApiError, *, keep_text: bool) -> dict[str, Any]:
+def _error_event(error: ApiError, *, keep_text: bool) -> dict[str, Any]:
     """Return a transcript event that is read back as this kind of API error."""
     return {
         "type": "assistant",
@@ -117,5 +117,5 @@ def _error_record(error: ApiError, *, keep_text: bool) -> dict[str, Any]:
     }
 
 
-def _system_record(subtype: str, content: str = "", **fields: object) -> dict[str, Any]:
+def _system_event(subtype: str, content: str = "", **fields: object) -> dict[str, Any]:
     return {"type": "system", "subtype": subtype, "content": content, **fields}

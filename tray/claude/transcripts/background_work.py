@@ -98,7 +98,7 @@ class WorkReader:
         stamp = files.stamp(self._path)
         must_go_deeper = far_back_to is not None and not self._has_searched_deep
         if stamp is not None and (stamp != self._stamp or must_go_deeper):
-            if must_go_deeper or not _was_only_appended_to(self._stamp, stamp):
+            if must_go_deeper or not _is_same_file_and_no_smaller(self._stamp, stamp):
                 self._open_work = {}
                 self._offset = 0
                 self._has_searched_deep = far_back_to is not None
@@ -242,7 +242,7 @@ class WorkReader:
         return {}
 
 
-def _was_only_appended_to(old: files.Stamp | None, new: files.Stamp) -> bool:
+def _is_same_file_and_no_smaller(old: files.Stamp | None, new: files.Stamp) -> bool:
     """Return True if the file has the same inode and has not shrunk. Its content is not checked."""
     return old is not None and new.inode == old.inode and new.size >= old.size
 

@@ -252,7 +252,7 @@ def _read_history(
                 yield prompt
 
 
-def _parse_prompt(record: jsonl.Record, pasted: tuple[str, ...] = ()) -> Prompt | None:
+def _parse_prompt(record: jsonl.JsonObject, pasted: tuple[str, ...] = ()) -> Prompt | None:
     """Return the prompt in a parsed line of `history.jsonl`, or None if the line has no text."""
     text = record.get("display")
     if not isinstance(text, str):
@@ -273,7 +273,7 @@ def _parse_prompt(record: jsonl.Record, pasted: tuple[str, ...] = ()) -> Prompt 
     )
 
 
-def _pasted_texts(record: jsonl.Record, home: Path) -> Iterator[str]:
+def _pasted_texts(record: jsonl.JsonObject, home: Path) -> Iterator[str]:
     """Yield the text of each paste in a parsed line of `history.jsonl`.
 
     A long paste is read from the paste cache. Images, and pastes that are gone, are skipped.

@@ -16,10 +16,10 @@ MAX_LINE = 8 * 2**20  # bytes
 _FIRST_BLOCK = 2**14
 _FULL_BLOCK = 2**19
 
-Record = dict[str, Any]
+JsonObject = dict[str, Any]
 
 
-def parse(line: bytes, source: object) -> Record | None:
+def parse(line: bytes, source: object) -> JsonObject | None:
     """Return the JSON object on a line, or None if the line has none.
 
     A damaged line is logged, unless it is a last line that may still be being written.

@@ -26,7 +26,7 @@ _MAX_DESCRIPTION_LENGTH = 70
 _MAX_CLUE_LENGTH = 40
 _SEARCH_BYTES = 2**23
 _MAX_SUBAGENTS = 20
-_MAX_REPLY_RECORDS = 5  # enough for a reply's thoughts and text, and the message before them
+_MAX_REPLY_EVENTS = 5  # enough for a reply's thoughts and text, and the message before them
 _PLAN_TITLE_LINES = 20  # how many lines of a plan are searched for its title
 _SUBAGENT_TOOLS = ("Agent", "Task")
 _AUTO_MODE_DENIAL = "denied by the Claude Code auto mode classifier"
@@ -122,7 +122,7 @@ def _tool_result_before_reply(messages: Iterator[Event]) -> dict[str, Any] | Non
     `messages` is newest first. Return None if the reply follows anything else, or if no `user`
     event is among the first five.
     """
-    for message in itertools.islice(messages, _MAX_REPLY_RECORDS):
+    for message in itertools.islice(messages, _MAX_REPLY_EVENTS):
         if message.type == "user":
             results = message.blocks("tool_result")
             return results[-1] if results else None

@@ -30,7 +30,7 @@ class MacDesktop:
         self._handle_command = handle_command
         self._say = say
         self._icon = icon
-        self._notifier = MacNotifier(name, self._press_from_any_thread)
+        self._notifier = MacNotifier(name, self._handle_command_from_any_thread)
         self._logout_timer: asyncio.TimerHandle | None = None  # set while a logout is under way
 
     def show(self, appearance: Appearance) -> None:
@@ -39,11 +39,13 @@ class MacDesktop:
         Call this on the event loop, which it keeps as the one that gets the commands.
         """
         self._loop = asyncio.get_running_loop()
-        AppHelper.callAfter(self._icon.show, appearance, self._press_from_any_thread)
+        AppHelper.callAfter(self._icon.show, appearance, self._handle_command_from_any_thread)
 
     async def run(self) -> None:
         """Subscribe to wake and logout events, say that the tray is in the menu bar, and return."""
-        AppHelper.callAfter(on_wake, lambda: self._press_from_any_thread(PlainCommand.CHECK_NOW))
+        AppHelper.callAfter(
+            on_wake, lambda: self._handle_command_from_any_thread(PlainCommand.CHECK_NOW)
+        )
         AppHelper.callAfter(on_logout, lambda: self._call_on_loop(self._on_logout_begun))
         self._say("In the menu bar.")
 
@@ -59,7 +61,7 @@ class MacDesktop:
         """Take a notification off the screen, unless osascript showed it."""
         await self._notifier.clear(notification_id)
 
-    def _press_from_any_thread(self, command: Command) -> None:
+    def _handle_command_from_any_thread(self, command: Command) -> None:
         """Have the event loop pass any command to the tray, from a click or from the system."""
         self._call_on_loop(lambda: self._handle_command(command))
 
