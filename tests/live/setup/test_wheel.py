@@ -9,7 +9,7 @@ from support.world import CHECKOUT
 
 USE = """
 import tray.desktop.icon as icon, tray.model as model, tray.base.paths as paths
-print(paths.resource("icons"), len(icon.pictures(icon.IconState(model.Colour.RED, 1))))
+print(paths.resource_dir("icons"), len(icon.pictures(icon.IconState(model.Colour.RED, 1))))
 """
 
 
