@@ -90,10 +90,16 @@ class SessionReader:
     @property
     def has_a_hidden_home(self) -> bool:
         """True if the session file is in a Claude home that only the process's sandbox can see."""
-        path = sessions_folder(self.home) / f"{confinement.inner_pid(self._pid)}.json"
+        folder = sessions_folder(self.home)
         # /proc/PID/root is the file system as that process sees it.
-        stamp_inside = files.stamp(f"/proc/{self._pid}/root{path}")
-        return stamp_inside is not None and stamp_inside != files.stamp(path)
+        folder_inside = f"/proc/{self._pid}/root{folder}"
+        if not os.path.exists(f"{folder_inside}/{confinement.inner_pid(self._pid)}.json"):
+            return False
+        # The folders are compared, since the file can be written or replaced at any moment.
+        try:
+            return not os.path.samefile(folder_inside, folder)
+        except OSError:  # there is no such folder outside, or the process has just ended
+            return os.path.exists(folder_inside)
 
     def identify(self, file: SessionFile, process: Process) -> bool:
         """Set `editor` if the process runs in one, and return True if it is a session to watch.

@@ -14,7 +14,7 @@ from support.world import TRAY, background_shell, records_of_a_call, until
 from tray import revive, scan
 from tray.actions.offers import offered
 from tray.alerts import messages
-from tray.base import waiting
+from tray.base import files, processes, waiting
 from tray.model import wording
 from tray.scanning import outages, read_session
 from tray.scanning.machine import Machine
@@ -399,3 +399,12 @@ def test_one_that_ends_mid_turn_in_a_plain_terminal_is_not_green_meanwhile(
     claude.kill(signal.SIGTERM)
 
     assert scan().colour == colour
+
+
+@pytest.mark.linux_only("it looks through /proc/PID/root")
+def test_a_session_file_that_was_just_written_is_not_taken_for_one_in_a_sandbox(world, monkeypatch):
+    claude = world.claude()
+    reader = read_session.SessionReader(processes.by_pid(claude.pid), Machine().terminals)
+    monkeypatch.setattr(files, "_CLOCK_TICK_NS", 10**12)
+
+    assert not reader.has_a_hidden_home
