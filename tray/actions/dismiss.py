@@ -100,7 +100,7 @@ class MarkRead(SessionAction):
         """Return True if the session runs, and its turn has finished, was cut off or is blocked."""
         if not (isinstance(session, Session) and targets.is_running(session)):
             return False
-        return session.turn in (Turn.FINISHED, Turn.INTERRUPTED) or session.is_blocked
+        return session.turn in (Turn.FINISHED, Turn.INTERRUPTED) or session.is_blocked_by_auto_mode
 
     def default_sessions(self, snapshot: Snapshot) -> Sequence[Session]:
         return [session for session in snapshot.sessions if self.is_offered(session)]

@@ -9,7 +9,7 @@ import functools
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from tray.actions.action import Action, AnyAction, AnyTask, Effect, Task
 from tray.actions.launch import plan
@@ -37,6 +37,13 @@ from tray.terminal import SELF_RESUMING_TERMINALS, TMUX, Ability
 
 _PROMPT_SECONDS = 20  # for the prompt of Continue to reach the transcript
 _SCAN_IS_STALE_SECONDS = 0.25  # after a longer wait for a server, the last scan is not trusted
+
+
+class _Continued(NamedTuple):
+    """What became of Continue for a resumed session."""
+
+    turn: Turn | None  # that the session is in now
+    note: str | None = None  # for the report; None if it was not to be continued
 
 
 class Resume(Action[AnySession]):
@@ -266,7 +273,7 @@ class ResumeOne(Task[AnySession]):
         start = Start(self.machine, self.cancel, self.plan, pane_maker=self._shared.pane_maker)
         with start, pacing.in_the_queue(record):
             start.open_pane()
-            self.let_the_next_begin()
+            self.let_the_next_begin()  # from here on, the sessions run side by side
             waiting_job = start.wait_for_shell()
             with self._refusing_if_the_keyring_failed():
                 order = start.check_environment(waiting_job)
@@ -278,7 +285,8 @@ class ResumeOne(Task[AnySession]):
 
         if self._options.through_launcher:
             self.machine.ledger.note_approved_launcher(record)
-        return self._report(start.plan, arrival, prompt)
+        continued = self._finish_continue(start.plan, arrival, prompt)
+        return self._effect_of(start.plan, arrival, continued)
 
     def record_failure(self, error: Exception) -> None:
         """Drop any pending press, and store the error unless it is HeldBack or NotNow.
@@ -373,40 +381,45 @@ class ResumeOne(Task[AnySession]):
         file = SessionFile(Path(record.home), pid=0, session_id=record.id, cwd=record.cwd)
         return ArrivalReader(file, commands.CONTINUE_PROMPT)
 
-    def _report(self, final_plan: Plan, arrival: Arrival, prompt: ArrivalReader | None) -> Effect:
-        """Wait for the prompt of Continue, or schedule it, and return the effect of the resume.
+    def _finish_continue(
+        self, final_plan: Plan, arrival: Arrival, prompt: ArrivalReader | None
+    ) -> _Continued:
+        """Wait for the prompt of Continue to arrive, or schedule it for after a usage limit.
 
         `prompt` is None if no prompt was sent. There is no wait while the session is at a dialog.
         Raises Failed if the prompt has not reached the transcript after 20 s.
         """
+        if final_plan.continue_at:
+            return _Continued(
+                final_plan.turn, self._continue_later(final_plan.continue_at, arrival)
+            )
+        if prompt is None:
+            return _Continued(final_plan.turn)
+        if arrival.question:
+            return _Continued(Turn.WAITING, "it is continued once you have answered")
+        if not waiting.poll(prompt.check_arrived, _PROMPT_SECONDS):
+            raise Failed(f"resumed in {one_line(arrival.pane.position)}, but not seen to continue")
+        return _Continued(Turn.WORKING, "continued")
+
+    def _effect_of(self, final_plan: Plan, arrival: Arrival, continued: _Continued) -> Effect:
+        """Return the effect of a resume that has worked, with all the notes for the user."""
         record = self._record
         position = one_line(arrival.pane.position)
         notes = list(final_plan.notes)
-        turn = final_plan.turn
-
         if record.place.terminal_program and not record.place.saved_pane:
             old_place = one_line(record.place.terminal_program)
             how_to_see_it = f"Show opens it ({paths.APP} attach {record.id[:8]})"
             notes.append(f"it ran in {old_place}, and is in tmux now: {how_to_see_it}")
-
-        if final_plan.continue_at:
-            notes.append(self._continue_later(final_plan.continue_at, arrival))
-        elif prompt and arrival.question:
-            notes.append("it is continued once you have answered")
-            turn = Turn.WAITING
-        elif prompt:
-            if not waiting.poll(prompt.check_arrived, _PROMPT_SECONDS):
-                raise Failed(f"resumed in {position}, but not seen to continue")
-            notes.append("continued")
-            turn = Turn.WORKING
+        if continued.note:
+            notes.append(continued.note)
 
         parts = [f"resumed in {position}", *notes]
-        if turn is Turn.INTERRUPTED:
+        if continued.turn is Turn.INTERRUPTED:
             parts.append("its turn was cut off")
         return Effect(
             message="; ".join(parts),
             position=position,
-            turn=turn,
+            turn=continued.turn,
             notes=tuple(notes),
             terminal=arrival.pane.terminal,
             screen_note=arrival.screen_note,

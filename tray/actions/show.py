@@ -134,9 +134,10 @@ class ShowOne(Task[Session]):
 def _show_in_editor(session: Session, editor: Editor) -> str:
     """Raise the editor's window for the session, and return a message that says what was done.
 
-    If no window's title names the folder, the editor's command is run on that folder. The link to
-    the session's tab is followed only once the right window is in front, since in another workspace
-    it would start a new conversation. Raises Refused if no window can be raised.
+    If a window's title names the folder, it is raised, and the link to the session's tab is
+    followed. In any other workspace that link would start a new conversation, so otherwise the
+    editor's command is run on the folder, or failing that any window of the editor is raised.
+    Raises Refused if none of this works.
     """
     assert session.pid is not None and session.id is not None
     folder = os.path.basename(session.cwd)

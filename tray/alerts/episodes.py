@@ -236,7 +236,8 @@ class Alerts:
     def _alert_number_for(self, group: ProblemId) -> int:
         """Return the number of an open alert with a problem of this group, or use up a new number.
 
-        Alerts that are not on screen cannot be amended, so they always get a new number.
+        Without `on_screen` no alert can be amended, so the number is always new. The group of the
+        problems found at start-up is no problem's own, so those always get a new number too.
         """
         if self._on_screen:
             for number, alert in self._open_alerts.items():

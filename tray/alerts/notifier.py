@@ -308,6 +308,9 @@ class ResumeOffers:
 
         Returns () until the new losses have stayed the same for 2.5 s, since the sessions of a
         dying tmux server are not all lost at once. `due_at` is set to the end of that time.
+
+        The mark lasts only while this tray runs; `mark_handled` stores it. The sessions also count
+        as on offer from here on, until `take_lapsed` ends that offer.
         """
         new = self._new_losses(snapshot)
         if new.keys() != self._gathering:
@@ -317,7 +320,8 @@ class ResumeOffers:
             return ()
 
         resumable = {loss_id for loss_id, lost in new.items() if not lost.held_back}
-        self._on_offer |= resumable or self._gathering
+        # The offer lasts while a session can be resumed. If all are held back, it is about those.
+        self._on_offer |= resumable if resumable else self._gathering
         self._taken |= self._gathering
         self._gathering = set()
         self.due_at = None

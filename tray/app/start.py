@@ -19,11 +19,12 @@ from tray.setup import running_tray
 MAX_LOG_BYTES = 512 * 1024
 
 
-def start(machine: Machine, name: str = paths.APP) -> bool:
+def run_tray(machine: Machine, name: str = paths.APP) -> bool:
     """Run the tray until it quits and return True, or return False if one is already running.
 
     A tray that is left from an earlier login may be terminated to make way. After a new login or a
-    new installation this never returns: a new tray replaces the process.
+    new installation this never returns: a new tray replaces the process. Any `name` but the
+    program's own makes it the demo.
     """
     with contextlib.ExitStack() as stack:
         try:

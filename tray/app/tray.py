@@ -286,7 +286,10 @@ class RunningTray:
         await self._reload_start_at_login()
 
     def _run_then_rescan(self, work: Callable[[], None]) -> None:
-        """Start blocking work in a thread, and scan when it is done so that its effect shows."""
+        """From the loop, start blocking work in a thread, and scan if it succeeds.
+
+        If the work raises, the user is notified of the error instead.
+        """
 
         async def run() -> None:
             await asyncio.to_thread(work)

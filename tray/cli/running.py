@@ -6,7 +6,7 @@ new release, and restarts itself only if that works.
 
 import click
 
-from tray.app.start import start
+from tray.app.start import run_tray
 from tray.cli.common import Call, say
 from tray.cli.host_option import on_any_host
 from tray.setup import running_tray
@@ -19,7 +19,7 @@ def run(call: Call) -> None:
 
     With no desktop it says so, and keeps watching and recording in the terminal.
     """
-    if not start(call.machine):
+    if not run_tray(call.machine):
         say("claude-tray is already running for this user.", err=True)
 
 

@@ -25,7 +25,7 @@ from typing import Any
 from tray import config
 from tray.actions.launch.plan import new_session
 from tray.actions.launch.start import start_one
-from tray.app.start import start
+from tray.app.start import run_tray
 from tray.base import files, waiting
 from tray.base.errors import Refused
 from tray.claude import commands
@@ -106,7 +106,7 @@ def run(get_machine: Callable[[], Machine], console: Callable[[Machine], None]) 
             threading.Thread(target=_play_events, args=[machine], daemon=True).start()
             if not has_a_desktop:
                 threading.Thread(target=console, args=[machine], daemon=True).start()
-            start(machine, NAME)
+            run_tray(machine, NAME)
 
         sys.stdout.flush()
         # The script replaces this process, so that no scan in progress can recreate the store.

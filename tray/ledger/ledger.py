@@ -30,7 +30,11 @@ _APPROVED_LAUNCHERS_NOTE = "launchers"
 
 
 class Ledger:
-    """The records of all conversations, with a method for each way in which they change."""
+    """The records of all conversations, with a method for each way in which they change.
+
+    Unless its docstring says otherwise, a method that changes one record does nothing if there is
+    no such record, and raises StoreError if the store cannot be written.
+    """
 
     def __init__(self, store: Store, notes: Notes, clock: Clock) -> None:
         # The process key of this process if it is the tray, and otherwise "".
@@ -212,7 +216,10 @@ class Ledger:
         self._change_one(session_id, dismiss)
 
     def note_resume_press(self, session_id: str, *, is_waiting: bool) -> None:
-        """Store that a press on Resume is waiting, for this boot only, or with False forget it."""
+        """Store whether a press on Resume is waiting for the session's terminal to open.
+
+        The press lapses with this boot. Does nothing if there is no record. Raises StoreError.
+        """
         boot = self._clock.boot if is_waiting else None
         self._change_one(session_id, lambda record: record.with_attempts(asked_in=boot))
 
@@ -258,7 +265,10 @@ class Ledger:
         self._change_one(session_id, lambda record: record._replace(former=None))
 
     def note_visit(self, session_id: str) -> None:
-        """Record that the user has just been at the session's pane."""
+        """Store that the user has just seen the session, so that its last reply counts as read.
+
+        Does nothing if there is no record. Raises StoreError.
+        """
         self._change_one(
             session_id, lambda record: record.with_progress(visited_at=self._clock.now())
         )

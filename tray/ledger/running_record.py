@@ -250,7 +250,7 @@ def _update_progress(record: Record, session: Session, seen: Observation) -> Rec
     reply_was_seen = recorded.turn == Turn.FINISHED and session.turn is Turn.IDLE
     visited_at = session.turn_since if reply_was_seen or session.attended else 0
     return record.with_progress(
-        turn=str(Turn.FINISHED if session.is_blocked else session.turn),
+        turn=str(Turn.FINISHED if session.is_blocked_by_auto_mode else session.turn),
         turn_since=session.turn_since,
         visited_at=max(recorded.visited_at, visited_at),
         continue_at=recorded.continue_at if session.turn is Turn.INTERRUPTED else 0,

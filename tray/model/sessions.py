@@ -89,8 +89,9 @@ class Session:
         return tuple(work for work in self.background if work.kind is not WorkKind.SCHEDULE)
 
     @property
-    def is_blocked(self) -> bool:
+    def is_blocked_by_auto_mode(self) -> bool:
         """True if the session waits at a call that auto mode blocked, with no dialog open."""
+        # Only a dialog and a blocked call make a turn wait, and a dialog is the activity GATE.
         return self.turn is Turn.WAITING and self.activity is not Activity.GATE
 
     def can(self, wanted: Ability) -> bool:

@@ -142,7 +142,7 @@ def _verdict_hint(session: Session, *, include_place: bool) -> str | None:
     hint = hint_for(session.verdict, tmux_name=place)
     if session.outage and hint is None:
         return OUTAGE_ADVICE
-    if session.is_blocked and session.verdict is Verdict.NEEDS_HUMAN:
+    if session.is_blocked_by_auto_mode and session.verdict is Verdict.NEEDS_HUMAN:
         return "Tell it whether it may, or mark it as read."
     if session.stuck and session.can(Ability.CAPTURE):
         return hint_for(Verdict.LOCKED_OUT, tmux_name=place)  # which says to restart it

@@ -155,10 +155,11 @@ def is_enabled(compositor: Compositor | None = None) -> bool:
     return entry is not None and not _DISABLED_LINE.search(entry)
 
 
-def is_current() -> bool:
-    """Return True if the enabled unit, or else the entry, is what this installation would write.
+def is_up_to_date() -> bool:
+    """Return True if starting at login is set up, and `setup` would change nothing about it.
 
-    Returns False too if the other of the two exists as well.
+    The systemd unit is checked if it is enabled, and otherwise the autostart entry. Having both
+    counts as out of date.
     """
     return not changes_to_install(systemd=_unit_link_path().exists())
 

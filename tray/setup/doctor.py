@@ -140,7 +140,7 @@ def _check_autostart() -> Check:
     if not autostart.is_enabled(compositor):
         fix = autostart.manual_toggle_advice(compositor) or _RUN_SETUP
         return Check("autostart", "warning", "it does not start at login", fix=fix)
-    if compositor is None and not autostart.is_current():
+    if compositor is None and not autostart.is_up_to_date():
         finding = "what starts at login is of another release or installation, or was edited"
         return Check("autostart", "warning", finding, fix=_RUN_SETUP)
 

@@ -11,7 +11,8 @@ from tray.base import desktop_session, secrets
 
 def _any_of(*patterns: str) -> re.Pattern[str]:
     """Compile a regex that matches any of the patterns. Spaces separate patterns in a string."""
-    return re.compile("|".join(" ".join(patterns).split()))
+    alternatives = [pattern for line in patterns for pattern in line.split()]
+    return re.compile("|".join(alternatives))
 
 
 _LOGIN_NAMES = _any_of(
@@ -69,7 +70,7 @@ def suggests_an_identity(name: str) -> bool:
     return secrets.suggests_a_credential(name) or _ACCOUNT_OR_PROXY.search(name) is not None
 
 
-def is_surely_a_credential(name: str) -> bool:
+def has_strong_credential_word(name: str) -> bool:
     """Return True if the name holds a strong word for a credential, such as TOKEN or AUTH.
 
     This is a guess: the word may be part of a longer one. "KEY" alone is not enough, since a

@@ -74,7 +74,9 @@ def may_be_new_in_every_shell(launch: Launch, shell: Mapping[str, str]) -> list[
         new_value = shell.get(name)
         if new_value is None or name == "PATH" or launch.had_value(variable, new_value):
             continue
-        if variable_names.comes_with_the_pane(name) or variable_names.is_surely_a_credential(name):
+        if variable_names.comes_with_the_pane(name) or variable_names.has_strong_credential_word(
+            name
+        ):
             continue
         # An old path that still exists, or a value without digits, was probably set on purpose.
         looks_generated = re.search(r"\d", new_value) and not _is_an_existing_path(variable.value)
@@ -139,7 +141,7 @@ class Restorer:
             return self._keep(variable) if is_a_choice else new
 
         # A token of the user's can have the same prefix as a terminal's variables: HC_TOKEN.
-        is_the_users = not variable.is_inherited and variable_names.is_surely_a_credential(name)
+        is_the_users = not variable.is_inherited and variable_names.has_strong_credential_word(name)
         if variable_names.belongs_to_the_terminal(name) and not is_the_users:
             return new
         if variable_names.belongs_to_the_shell(name) and not is_the_users:
@@ -190,7 +192,7 @@ class Restorer:
         if name in self._left_to_the_shell:
             return True
         if variable_names.belongs_to_the_terminal(name):
-            return self._has_moved and not variable_names.is_surely_a_credential(name)
+            return self._has_moved and not variable_names.has_strong_credential_word(name)
         if not variable_names.comes_with_the_pane(name):
             self._unset.append(name)
         return False

@@ -461,7 +461,10 @@ def _claude_process_in(job: Process) -> Process | None:
 
 
 def _has_a_session_file(claude: Process | None, record: Record) -> bool:
-    """Return True if the new process, or the background job it attaches to, has a session file."""
+    """Return True if the new Claude Code process has written its session file.
+
+    For a background job, any live file of that job counts, and `claude` is ignored.
+    """
     home = Path(record.home)
     if record.job:
         files = session_files.list_session_files(home)

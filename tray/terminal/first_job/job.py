@@ -192,16 +192,17 @@ class FirstJob:
         return self._report.endswith(b"\n")
 
     def _other_idle_shell(self, leader: int) -> _IdleShell | None:
-        """Return the foreground shell if it runs nothing, and is not the one that `argv` starts.
+        """Return an idle shell that the start-up files handed over to, and that missed our hook.
 
-        Returns None otherwise. `leader` is the pid of the terminal's first process.
+        Returns None if there is none. `leader` is the pid of the terminal's first process.
         """
         shell = shells.foreground_shell(shells.innermost_leader(leader))
         if shell is None:
             return None
-        argv = processes.argv(shell.pid)
+        running_argv = processes.argv(shell.pid)
         # Compare only the end, since the command line that was started may begin with `env`.
-        is_the_hooked_shell = shell.leader == leader and self._shell_argv[-len(argv) :] == argv
+        end_of_started_argv = self._shell_argv[-len(running_argv) :]
+        is_the_hooked_shell = shell.leader == leader and end_of_started_argv == running_argv
         if is_the_hooked_shell or shells.jobs_of(shell):
             return None
         return _IdleShell(shell.pid, processes.cpu_used(shell.pid))

@@ -299,7 +299,7 @@ def _may_yet_resume(shell_pid: int | None) -> bool:
 def _socket_of_client(client: Process) -> str | None:
     """Work out a `herdr` client's socket from its arguments and its environment.
 
-    Returns None if the arguments are not those of a client.
+    Returns None unless it has no arguments, `--session NAME` or `session attach NAME`.
     """
     variables = processes.environ(
         client.pid, (_SOCKET_VARIABLE, "HERDR_SESSION", "XDG_CONFIG_HOME")
