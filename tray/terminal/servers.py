@@ -73,7 +73,7 @@ class WatchedServer:
 def list_watched_servers(servers: Collection[WatchedServer]) -> ServerList:
     """Refresh the servers that are due, side by side, and return the latest state of them all."""
     due = [server for server in servers if server.is_due()]
-    map_in_threads(WatchedServer.refresh, due)
+    map_in_threads(lambda server: server.refresh(), due)
 
     listings = {server.socket: server.listing for server in servers if server.listing}
     faults = tuple(ServerFault(server.socket, server.fault) for server in servers if server.fault)

@@ -212,6 +212,19 @@ def test_a_scan_asks_tmux_once_at_rest_and_twice_when_screens_changed(world, mon
     assert [s.pid for s in machine.take_snapshot().sessions if s.refusal] == [sessions[3].pid]
 
 
+@pytest.mark.linux_only("only /proc counts a server's CPU time finely enough")
+def test_a_tmux_server_that_has_done_nothing_is_not_asked_again(world, monkeypatch):
+    world.claude()
+    calls, run, machine = [], subprocess.Popen, Machine()
+    monkeypatch.setattr(subprocess, "Popen", lambda *a, **k: calls.append(1) or run(*a, **k))
+
+    def scans_without_tmux():
+        calls.clear()
+        return machine.take_snapshot().sessions and not calls
+
+    until(scans_without_tmux, "a scan that does not run tmux")
+
+
 @pytest.mark.quick
 def test_a_hung_server_hides_no_other_and_is_never_green(world):
     frozen = world.claude(pane=world.shell(socket="frozen"))
