@@ -2,10 +2,12 @@
 
 import time
 from collections.abc import Callable, Generator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from tray.base.errors import Cancelled
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
 
 T = TypeVar("T")
 Item = TypeVar("Item")
@@ -49,11 +51,13 @@ def poll(
         time.sleep(pause)
 
 
-def results_in_order(futures: Sequence[Future[T]]) -> Generator[T, None, None]:
+def results_in_order(futures: Sequence["Future[T]"]) -> Generator[T, None, None]:
     """Wait for each future in turn, with no time limit, and yield its result or raise its error.
 
     After an error, or if the caller stops early, the futures that have not begun are cancelled.
     """
+    from concurrent.futures import wait  # noqa: PLC0415 - slow to import, and not for the hook
+
     try:
         for future in futures:
             # Python runs a signal's handler in the main thread, and only while that is awake.
@@ -73,5 +77,7 @@ def map_in_threads(function: Callable[[Item], T], items: Sequence[Item]) -> list
     """
     if len(items) <= 1:  # most machines run one terminal server, so most scans start no thread
         return [function(item) for item in items]
+    from concurrent.futures import ThreadPoolExecutor  # noqa: PLC0415 - as above
+
     with ThreadPoolExecutor(max_workers=len(items)) as pool:
         return list(pool.map(function, items))

@@ -1,7 +1,6 @@
 """This module finds in the ledger the conversation of a process that has no session file."""
 
 import os
-import uuid
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -105,5 +104,7 @@ def _numbered_server_id(seen: Observation, number: int) -> str:
 
     `number` tells apart the Remote Control servers in one folder, from 0 up.
     """
+    import uuid  # noqa: PLC0415 - slow to import, and few people run such a server
+
     place = os.fsencode(f"{seen.home}\0{seen.cwd}").hex()
     return str(uuid.uuid5(uuid.NAMESPACE_URL, f"{place} {number}" if number else place))

@@ -14,11 +14,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from tray.base import files, processes, this_computer
+from tray.base import files, processes
 from tray.base.errors import describe_error
 from tray.base.log import log_fault
+from tray.base.network import Network, has_received_data_within
 from tray.base.processes import Process, confinement
-from tray.base.this_computer import Clock, Network
+from tray.base.this_computer import Clock
 from tray.claude import editors, flags, keybindings, session_files
 from tray.claude.editors import Editor
 from tray.claude.home import (
@@ -274,7 +275,7 @@ class SessionReader:
             return False
         if time.monotonic() - self._silence_checked_at > _SILENCE_CHECK_SECONDS:
             self._silence_checked_at = time.monotonic()
-            has_received = this_computer.has_received_data_within(self._pid, SILENT_SECONDS)
+            has_received = has_received_data_within(self._pid, SILENT_SECONDS)
             self._is_silent = has_received is False  # None means that it is not known
         return self._is_silent
 

@@ -10,7 +10,7 @@ from tray import revive, scan
 from tray.alerts import messages
 from tray.alerts.episodes import Alerts
 from tray.alerts.problems import AlertPolicy
-from tray.base.this_computer import Network
+from tray.base.network import Network
 from tray.model import wording
 
 ADAPTER = "ip link add wifi type veth peer name router"
@@ -38,7 +38,7 @@ def test_the_kernel_says_whether_there_is_a_network(world, steps, proxy, is_down
     if not OUTER.get("TEST_SEALED"):
         unavailable("a network of the test's own needs namespaces")
     script = (
-        "import subprocess; from tray.base.this_computer import Network; network = Network()\n"
+        "import subprocess; from tray.base.network import Network; network = Network()\n"
         f"for step in {steps}: subprocess.run(['sh', '-ec', step], check=True); network.is_down()\n"
         "print(network.is_down())"
     )
