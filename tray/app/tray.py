@@ -42,7 +42,7 @@ from tray.desktop.commands import (
     SwitchVerdict,
 )
 from tray.desktop.notifications import Channel, Notifications
-from tray.hosts import status
+from tray.hosts.next_session import NOBODY_NEEDS_YOU, take_next_session
 from tray.hosts.watch import AllHostsWatcher
 from tray.ledger import crash_watch
 from tray.model import Colour, Snapshot, json_format
@@ -229,16 +229,14 @@ class RunningTray:
         session = None
         if snapshot := self.snapshot:
             session = await self._store_thread.submit(
-                lambda: status.take_next_session(self._machine, snapshot)
+                lambda: take_next_session(self._machine, snapshot)
             )
         if self._quit.is_set():
             return
         if session:
             self.handle_command(Request(Show, (session,), activation_token=activation_token))
         else:
-            self.notify(
-                "next", Message(status.NOBODY_NEEDS_YOU, "", Colour.GREEN, is_persistent=False)
-            )
+            self.notify("next", Message(NOBODY_NEEDS_YOU, "", Colour.GREEN, is_persistent=False))
 
     def _record_termination(self) -> None:
         """Write to the ledger that SIGTERM or SIGHUP is ending the tray. Runs in the store thread.

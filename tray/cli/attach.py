@@ -20,6 +20,7 @@ from tray.cli.common import (
 )
 from tray.cli.host_option import on_any_host, run_on_host_and_exit
 from tray.hosts import dispatch, status
+from tray.hosts.next_session import NOBODY_NEEDS_YOU, take_next_session
 from tray.model import LOCAL, Session
 from tray.model.targets import resolve, target_of
 
@@ -58,9 +59,9 @@ def go_to_next(call: Call, as_json: bool, host: str | None) -> None:
     for message in status.unreachable_messages(snapshot):
         say(message, err=True)
 
-    session = status.take_next_session(call.machine, snapshot)
+    session = take_next_session(call.machine, snapshot)
     if session is None:
-        report_outcomes([], as_json, if_none=status.NOBODY_NEEDS_YOU)
+        report_outcomes([], as_json, if_none=NOBODY_NEEDS_YOU)
     elif session.host == LOCAL:
         show = Show(call.machine, here=_has_terminal())
         report_outcomes(runner.press(show, [session]), as_json)

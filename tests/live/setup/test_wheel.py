@@ -28,7 +28,7 @@ def test_the_wheel_runs_outside_the_checkout_with_its_icons(world):
 def test_the_core_imports_no_desktop_library(world):
     loaded = world.run(sys.executable, "-X", "importtime", "-m", "tray", "status", "--json").stderr
 
-    assert "tray.scanning.machine" in loaded
+    assert "tray.scanning.machine" in loaded and "tray.actions" not in loaded
     assert not [
         n for n in ("pystray", "PIL", "dbus_fast", "desktop_notifier", "rich") if n in loaded
     ]
