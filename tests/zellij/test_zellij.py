@@ -40,7 +40,7 @@ def test_it_is_watched_and_never_typed_at(world, zellij):
     (session,), (outcome,) = scan().sessions, revive(apply=True)
 
     assert (session.place, session.verdict) == (f"zellij/{NAME}:1", "reconnectable")
-    assert [action.label for action in offers.offered(session)] == ["Show"]
+    assert [action.label for action in offers.offered(session)] == ["Show", "Mark as read"]
     assert not (outcome.ok or outcome.pending) and claude.keys_received() == b""
 
 
