@@ -2,6 +2,7 @@
 
 import json
 import signal
+import time
 
 import pytest
 
@@ -23,9 +24,13 @@ def ids(subjects):
     return [one.id for one in subjects]
 
 
-def end_hook(world, claude, reason):
-    event = json.dumps({"session_id": claude.id, "reason": reason})
+def exit_with_the_hook(world, claude):
+    """In Claude Code's order: `/exit` enters the history, the hook runs, and the process ends."""
+    typed = {"display": "/exit", "timestamp": int(time.time() * 1000), "sessionId": claude.id}
+    add_to(world, ".claude/history.jsonl", json.dumps(typed | {"project": claude.file["cwd"]}))
+    event = json.dumps({"session_id": claude.id, "reason": "prompt_input_exit"})
     world.run(TRAY, "hook", input=event, env={"CLAUDE_PID": str(claude.pid)})
+    claude.kill(signal.SIGTERM)
 
 
 @pytest.mark.parametrize("leaver", [0, 1])
@@ -37,8 +42,9 @@ def test_an_exit_closes_only_its_own_copy(world, leaver, seen_by, number):
     for copy in copies:
         world.run_hook(copy) if seen_by == "the hook" else scan()
     if seen_by == "the hook":
-        end_hook(world, copies[leaver], "prompt_input_exit")
-    copies[leaver].exit()
+        exit_with_the_hook(world, copies[leaver])
+    else:
+        copies[leaver].exit()
 
     world.reboot(number)
 
