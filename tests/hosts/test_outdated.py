@@ -75,6 +75,16 @@ def test_a_press_is_not_reported_as_done(world, server, script):
     assert not outcome.ok and UPDATE in outcome.message
 
 
+def test_a_press_that_is_cut_off_has_failed_since_it_may_have_acted(world, server):
+    server.claude(link="dropped")
+    answer_commands_with(server, "kill -9 $$")
+    request = Request(Reconnect, scan_all_hosts(Machine(), "box").sessions)
+
+    (outcome,) = dispatch.press(Machine(), request, Cancel())
+
+    assert outcome.result == "failed" and "the command had begun" in outcome.message
+
+
 def test_a_refusal_does_not_ask_for_an_update(world, server):
     done = world.cli("read", "nobody", "--host", "box")
 

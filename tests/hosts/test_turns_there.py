@@ -250,3 +250,11 @@ def test_a_wait_on_a_host_that_hangs_still_times_out(world, server):
     done = world.cli("wait", "api", "--timeout", "0.1", *BOX)
 
     assert done.returncode == 1 and "box: it did not answer" in done.stderr
+
+
+def test_send_with_a_timeout_on_a_host_that_hangs_still_times_out(world, server):
+    server.program("claude-tray", "echo '<claude-tray>'; exec sleep 600")
+
+    sending = world.spawn(TRAY, "send", "api", "hello", "--wait", "--timeout", "0.1", *BOX)
+
+    assert sending.wait(90) == 1 and "box: it did not answer" in sending.output()

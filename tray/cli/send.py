@@ -30,6 +30,7 @@ from tray.model import json_format
 from tray.model.targets import normalize_spaces
 
 _HOST_OVERDUE_SECONDS = 15  # a host that runs so far past --timeout is taken to hang
+_SUBMIT_SECONDS = 15  # to paste a prompt and see it arrive, which --timeout does not count
 _MAX_BYTES_PER_CHARACTER = 4
 
 
@@ -96,7 +97,10 @@ def send(
         if ignore_background:
             flags.append("--ignore-background")
         arguments = ["send", *flags, "--", target]
-        run_on_host_and_exit(host, arguments, as_json=as_json, stdin=prompt.encode())
+        seconds = _SUBMIT_SECONDS + (timeout or math.inf) + _HOST_OVERDUE_SECONDS
+        run_on_host_and_exit(
+            host, arguments, as_json=as_json, stdin=prompt.encode(), seconds=seconds
+        )
 
     wait_options = _wait_options(timeout, ignore_background, for_the_user=False) if wait else None
     ending = send_prompt(call.machine, call.cancel, target=target, prompt=prompt, wait=wait_options)

@@ -52,6 +52,10 @@ class LoginRefused(Unreachable):
     """
 
 
+class CutOff(Unreachable):
+    """The command began on the host, and its end was not seen. It may have had its effect."""
+
+
 def fetch_status(remote: Remote, seconds: float = _ANSWER_SECONDS) -> Snapshot:
     """Run `status` on a host over ssh, wait up to `seconds`, and return the host's snapshot.
 
@@ -102,8 +106,8 @@ def run(
 ) -> int:
     """Run claude-tray on a host, pass on each line as it comes, and return the exit status.
 
-    Raises Unreachable if the command does not start, is cut off or takes longer than `seconds`, and
-    Cancelled once `cancel` is requested.
+    Raises Unreachable if the command does not start, CutOff if it loses its connection or takes
+    longer than `seconds`, and Cancelled once `cancel` is requested.
     """
     stdout = _FramedOutput(on_stdout)
     stderr = _FramedOutput(on_stderr)
@@ -126,7 +130,9 @@ def run(
     except Unreachable as error:
         message = f"{remote.name}: {error}"
         if stdout.has_begun:
-            message += "; the command had begun, so look before you repeat it"
+            raise CutOff(
+                f"{message}; the command had begun, so look before you repeat it"
+            ) from None
         raise Unreachable(message) from None
     return exit_status
 
@@ -135,7 +141,7 @@ def run_action(remote: Remote, arguments: Sequence[str], cancel: Cancel) -> list
     """Run an action's command on a host, and return its outcomes. `arguments` must have --json.
 
     Raises TrayError if no outcomes come back, with the last line of the host's stderr as the cause.
-    Raises Unreachable and Cancelled as `run` does, with a time limit of 30 minutes.
+    Raises the errors of `run` too, with a time limit of 30 minutes.
     """
     output: list[bytes] = []
     last_error: deque[bytes] = deque([b"it gave no answer"], maxlen=1)

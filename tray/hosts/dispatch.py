@@ -77,8 +77,8 @@ def _run_over_ssh(
 ) -> list[Outcome]:
     """Fetch the host's status, and run the action there on the sessions that still offer it.
 
-    Returns the outcomes, with a refusal or a skip for each other session. Raises TrayError if the
-    host fails, and Cancelled on a cancel.
+    Returns the outcomes, with a refusal or a skip for each other session. A command that is cut off
+    gives failures. Raises TrayError on any other failure, and Cancelled on a cancel.
     """
     action = request.action
     outcomes = []
@@ -96,7 +96,17 @@ def _run_over_ssh(
     if not sessions_by_target:
         return outcomes
     command = [action.name, *_flags_for(request, config), "--", *sessions_by_target]
-    for outcome in commands.run_action(remote, command, cancel):
+    try:
+        host_outcomes = commands.run_action(remote, command, cancel)
+    except commands.CutOff as error:  # a refusal would claim that nothing was done
+        host_outcomes = [
+            Outcome.for_session(
+                session, action=action.name, result=Result.FAILED, message=str(error)
+            )
+            for session in sessions_by_target.values()
+        ]
+
+    for outcome in host_outcomes:
         # A host reports a TARGET that means no session under that TARGET, with no id.
         if outcome.id is None and (gone := sessions_by_target.get(outcome.name)):
             outcome = Outcome.for_session(
