@@ -295,7 +295,7 @@ class Screen:
     # Dialogs
 
     @cached_property
-    def _cursor_row(self) -> int:
+    def cursor_row(self) -> int:
         """The cursor's row, or a guess at it where the terminal reports no cursor.
 
         The guess is the row of the dialog's selected option, or else the last row with text.
@@ -322,7 +322,7 @@ class Screen:
         """
         if self.cursor_in_box:
             return []
-        down_to_cursor = self.lines[: self._cursor_row + 1]
+        down_to_cursor = self.lines[: self.cursor_row + 1]
         rule_rows = [
             row for row, line in enumerate(down_to_cursor) if line.startswith(_DIALOG_RULES)
         ]
@@ -398,7 +398,7 @@ class Screen:
     @property
     def says_suspended(self) -> bool:
         """True if "Claude Code has been suspended", as after Ctrl+Z, is just above the cursor."""
-        recent = self.lines[max(self._cursor_row - _SUSPEND_MESSAGE_ROWS, 0) : self._cursor_row]
+        recent = self.lines[max(self.cursor_row - _SUSPEND_MESSAGE_ROWS, 0) : self.cursor_row]
         return any(_SUSPENDED.match(line) for line in recent)
 
     @property
@@ -422,12 +422,12 @@ class Screen:
 def shows_a_dialog(screen: Screen, markers: Markers, *, is_server: bool) -> bool:
     """Return True if the screen alone suggests an open dialog, by its wording or its "❯" pointer.
 
-    Only the rows from the cursor down are searched, or just the last row if no cursor is reported.
-    `is_server` says that the screen is a Remote Control server's, where only wording counts.
+    Only the rows from the cursor down are searched. `is_server` says that the screen is a Remote
+    Control server's, where only wording counts.
     """
     if screen.cursor_in_box or (is_server and screen.server_mode_status):
         return False
-    from_cursor_down = "\n".join(screen.lines[screen.capture.cursor_y :])
+    from_cursor_down = "\n".join(screen.lines[screen.cursor_row :])
     has_pointer = screen.choice is not None and "❯ " in from_cursor_down and not is_server
     has_dialog_wording = mentions(from_cursor_down, markers.dialog + markers.trust)
     return has_dialog_wording or (has_pointer and len(screen.dialog) > 2)
