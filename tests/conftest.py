@@ -99,3 +99,12 @@ def keyring(world):
 def desktop(world):
     need("Xvfb", "dbus-daemon", "xfce4-panel", "dunst", "gdbus")
     return Desktop(world).start()
+
+
+@pytest.fixture
+def managed(world, monkeypatch):
+    """An empty folder that this process takes for that of Claude Code's managed settings."""
+    folder = world.root / "managed"
+    folder.mkdir()
+    monkeypatch.setattr("tray.claude.settings.MANAGED_FOLDER", folder)
+    return folder

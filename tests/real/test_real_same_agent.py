@@ -11,6 +11,7 @@ from support.resuming import add_to, scan_as_the_tray, stored_bytes
 from support.world import Pane, need, running, until
 from tray import restore, scan
 from tray.claude import commands
+from tray.claude.settings import connects_at_startup
 
 BYPASS = "--dangerously-skip-permissions"
 OWN_PIDS = "bwrap --dev-bind / / --unshare-pid --proc /proc"
@@ -227,6 +228,57 @@ def test_a_kill_is_a_crash_even_after_the_next_claude_has_swept_its_file(world, 
     (world.claude_home / f"sessions/{pids[0]}.json").unlink()
 
     assert [(one.id, one.verdict) for one in scan().sessions] == [(session_id, "no_claude")]
+
+
+def test_an_exit_in_one_of_two_copies_does_not_close_the_other(world, real):
+    world.cli("setup", "--yes")
+    session_id = real.converse(real.start())
+    leaver = world.shell()
+    leaver.say(f"claude --resume {session_id}")
+    until(lambda: real.written_in(leaver) and "Lab reply." in leaver.screen(), leaver.screen, 60)
+    real.say(leaver, "/exit")
+    until(lambda: leaver.get("pane_current_command") == "bash", leaver.screen)
+
+    world.reboot(signal.SIGTERM)
+
+    assert [lost.id for lost in scan().lost] == [session_id]
+
+
+@pytest.mark.parametrize(
+    ("layers", "flags"),
+    [
+        ({"managed": True}, ["--settings", '{"remoteControlAtStartup": false}']),
+        ({"managed": False, "user": True}, []),
+        ({"managed": False, "drop-in": True}, []),
+        ({"managed": True, "project": False}, []),
+        ({"project": False}, ["--settings", '{"remoteControlAtStartup": true}']),
+        ({"local": True, "project": False, "user": True}, []),
+        ({"project": True}, []),
+        ({"project": False, "user": True}, []),
+        ({"project": False, "user": True}, ["--setting-sources", "user"]),
+    ],
+)
+def test_the_settings_say_whether_it_connects_at_startup(world, real, managed, layers, flags):
+    need("bwrap")
+    paths = {
+        "managed": managed / "managed-settings.json",
+        "drop-in": managed / "managed-settings.d/10-remote.json",
+        "local": world.folder("app") / ".claude/settings.local.json",
+        "project": world.folder("app") / ".claude/settings.json",
+        "user": world.claude_home / "settings.json",
+    }
+    for layer, value in layers.items():
+        paths[layer].parent.mkdir(exist_ok=True)
+        paths[layer].write_text(json.dumps({"remoteControlAtStartup": value}))
+    own_etc = f"--tmpfs /etc --ro-bind /etc/passwd /etc/passwd --bind {managed} /etc/claude-code"
+
+    pane = real.start(*flags, under=f"bwrap --dev-bind / / {own_etc}")
+    real.converse(pane)
+
+    if connects_at_startup(flags, world.claude_home, str(world.folder("app"))):
+        until(lambda: real.connected(pane), "the connection")
+    else:
+        assert not real.connected(pane)
 
 
 def test_remote_control_that_was_turned_off_stays_off(world, real):

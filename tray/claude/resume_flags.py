@@ -326,8 +326,12 @@ def with_startup_connection_off(words: Sequence[str], folder: str) -> list[str] 
     """Return the flags with an inline `--settings` that turns `remoteControlAtStartup` off.
 
     Claude Code uses only one `--settings`, so the session's own are merged in; a file of them is
-    read relative to `folder`. Return None if that file's content cannot be put on the command line.
+    read relative to `folder`. Return None if that file's content cannot be put on the command line,
+    or if managed settings would outrank the flag.
     """
+    if settings.is_startup_connection_enforced():
+        return None
+
     old_value = settings.settings_flag_value(words)
     own_settings = settings.load_from_flag(words, folder)
     is_in_a_file = old_value and not is_inline_json(old_value)

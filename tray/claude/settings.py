@@ -1,4 +1,4 @@
-"""This module reads Claude Code's settings: the home's, a project's, and those of `--settings`.
+"""This module reads Claude Code's settings: managed, from `--settings`, a project's and a home's.
 
 A settings file that is missing or damaged counts as empty. `words` is a session's command-line
 arguments, and `folder` is its working directory.
@@ -6,7 +6,8 @@ arguments, and `folder` is its working directory.
 
 import json
 import os
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,9 @@ from tray.base.text import count_noun
 from tray.claude.flags import BYPASS_MODE, flags_in, is_inline_json
 from tray.claude.home import default_home
 
+MANAGED_FOLDER = Path(
+    "/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code"
+)
 MAX_SIZE = 2**24  # of a settings file, in bytes
 REMOTE_CONTROL_AT_STARTUP = "remoteControlAtStartup"
 _CLEANUP_PERIOD = "cleanupPeriodDays"
@@ -33,11 +37,18 @@ def remote_control_at_startup(home: Path | None = None) -> bool:
 
 def connects_at_startup(words: Sequence[str], home: Path, folder: str) -> bool:
     """Return True if the settings that apply to this session turn Remote Control on at start."""
-    for settings in _settings_by_precedence(words, home, folder):
-        value = settings.get(REMOTE_CONTROL_AT_STARTUP)
-        if value is not None:
-            return value is True
-    return False
+    # A project can turn it off but not on. `--setting-sources` is left aside, since 2.1.251 ignores
+    # it for this setting.
+    for path in _project_files(folder).values():
+        if _load(path).get(REMOTE_CONTROL_AT_STARTUP) is False:
+            return False
+    layers = [*_managed_settings(), load_from_flag(words, folder), _load(settings_path(home))]
+    return _turns_remote_control_on(layers)
+
+
+def is_startup_connection_enforced() -> bool:
+    """Return True if the managed settings turn Remote Control on, which no flag can undo."""
+    return _turns_remote_control_on(_managed_settings())
 
 
 def bypasses_by_default(words: Sequence[str], home: Path, folder: str) -> bool:
@@ -73,10 +84,7 @@ def has_hook(home: Path, event: str) -> bool:
 
 def settings_flag_value(words: Sequence[str]) -> str | None:
     """Return the value of the last `--settings`, which is the only one that counts, or None."""
-    for flag in reversed(flags_in(words)):
-        if flag.name == "--settings" and flag.values:
-            return flag.values[0]
-    return None
+    return _last_value_of("--settings", words)
 
 
 def load_from_flag(words: Sequence[str], folder: str) -> dict[str, Any]:
@@ -89,18 +97,56 @@ def load_from_flag(words: Sequence[str], folder: str) -> dict[str, Any]:
     return _load(Path(folder, os.path.expanduser(value)))
 
 
+def _turns_remote_control_on(layers: Iterable[dict[str, Any]]) -> bool:
+    """Return True if the first of these settings to have `remoteControlAtStartup` has it on."""
+    for settings in layers:
+        value = settings.get(REMOTE_CONTROL_AT_STARTUP)
+        if value is not None:
+            return value is True
+    return False
+
+
 def _settings_by_precedence(
     words: Sequence[str], home: Path, folder: str
 ) -> Iterator[dict[str, Any]]:
-    """Yield a session's settings, strongest first: `--settings`, local, project, and the home's.
+    """Yield a session's settings, strongest first: managed, `--settings`, local, project and user.
 
-    Managed settings and `--setting-sources` are not taken into account.
+    If the session has `--setting-sources`, the last three count only if that names them.
     """
-    project_config = Path(folder, ".claude")
+    yield from _managed_settings()
     yield load_from_flag(words, folder)
-    yield _load(project_config / "settings.local.json")
-    yield _load(settings_path(project_config))
-    yield _load(settings_path(home))
+    chosen_sources = _last_value_of("--setting-sources", words)
+    files_by_source = _project_files(folder) | {"user": settings_path(home)}
+    for source, path in files_by_source.items():
+        if chosen_sources is None or source in chosen_sources.replace(" ", "").split(","):
+            yield _load(path)
+
+
+def _managed_settings() -> Iterator[dict[str, Any]]:
+    """Yield the settings in an administrator's files, strongest first.
+
+    Settings that come from Anthropic's servers or a macOS profile are not read.
+    """
+    for path in sorted(MANAGED_FOLDER.glob("managed-settings.d/*.json"), reverse=True):
+        yield _load(path)
+    yield _load(MANAGED_FOLDER / "managed-settings.json")
+
+
+def _project_files(folder: str) -> dict[str, Path]:
+    """Return a project's two settings files, strongest first, by their `--setting-sources` name."""
+    project_config = Path(folder, ".claude")
+    return {
+        "local": project_config / "settings.local.json",
+        "project": settings_path(project_config),
+    }
+
+
+def _last_value_of(flag_name: str, words: Sequence[str]) -> str | None:
+    """Return the value that this flag was last given, or None."""
+    for flag in reversed(flags_in(words)):
+        if flag.name == flag_name and flag.values:
+            return flag.values[0]
+    return None
 
 
 def _load(path: Path) -> dict[str, Any]:

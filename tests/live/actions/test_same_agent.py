@@ -19,6 +19,7 @@ from support.resuming import (
 )
 from support.world import need, until
 from tray import restore, scan
+from tray.claude.settings import bypasses_by_default
 
 BYPASS = "--dangerously-skip-permissions"
 BWRAP = ["bwrap", "--dev-bind", "/", "/"]
@@ -213,6 +214,25 @@ def test_remote_control_stays_off_beside_its_own_settings(world, in_a_file, link
 
     _, _, flag, value = world.find(claude.id).arguments
     assert (flag, json.loads(value)) == ("--settings", own | {"remoteControlAtStartup": False})
+
+
+def test_it_is_held_back_if_managed_settings_would_turn_remote_control_on(world, managed):
+    lose(world, link="turned_off")
+    (managed / "managed-settings.json").write_text('{"remoteControlAtStartup": true}')
+
+    (outcome,) = restore(apply=True)
+
+    assert "with Remote Control on, by its settings" in outcome.refusal
+
+
+def test_settings_that_the_session_does_not_load_hide_no_bypass(world):
+    add_to(world, ".claude/settings.json", '{"permissions": {"defaultMode": "bypassPermissions"}}')
+    add_to(world, "work/app/.claude/settings.json", '{"permissions": {"defaultMode": "plan"}}')
+
+    def bypasses(*flags):
+        return bypasses_by_default(flags, world.claude_home, str(world.folder("app")))
+
+    assert bypasses("--setting-sources", "user") and not bypasses()
 
 
 @pytest.mark.parametrize("where", [".claude/settings.json", "work/app/.claude/settings.json", ""])
