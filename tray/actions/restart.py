@@ -261,12 +261,23 @@ class RestartOne(Task[Session]):
         parents = _programs_above(self._process, self._pane)
         outermost = parents[-1] if parents else self._process
         _drop_the_rest_of_the_command_line(outermost)
+        killed_launchers = []
         if not self.plan.through_launcher:
-            _kill_launchers(parents, self._process)
-        _terminate(self._process, may_kill=self.action.may_interrupt)
+            killed_launchers = _kill_launchers(parents, self._process)
+        if not _terminate(self._process, may_kill=self.action.may_interrupt):
+            raise Failed(self._still_runs_message(killed_launchers))
         if self.plan.through_launcher:  # its next run may need the same port
             _wait_until_gone(parents)
         self._has_ended = True
+
+    def _still_runs_message(self, killed_launchers: Sequence[str]) -> str:
+        """Return the error for a process that did not end, with the launchers that did."""
+        if self.action.may_interrupt:
+            parts = [f"it had not left {EXIT_SECONDS} s after SIGKILL"]
+        else:
+            parts = [f"it had not left {EXIT_SECONDS} s after SIGTERM; --force kills it"]
+        parts += [f"its launcher {name} has been ended" for name in killed_launchers]
+        return "; ".join(parts)
 
     def _start_it_again(self) -> Effect:
         """Start the ended session in its own pane or a new window, and wait until it is up.
@@ -396,26 +407,29 @@ def _drop_the_rest_of_the_command_line(job: Process) -> None:
             _send_signal(shell, signal.SIGINT)
 
 
-def _kill_launchers(parents: Sequence[Process], session: Process) -> None:
-    """Kill the user's scripts that only wait for the session, so that they run nothing more."""
+def _kill_launchers(parents: Sequence[Process], session: Process) -> list[str]:
+    """Kill the user's scripts that only wait for the session, and return their names."""
+    names = []
     # Outermost first, and with SIGKILL, since a script could trap any other signal.
     for program in reversed(parents):
         if launchers.is_user_program(program) and launchers.is_only_a_launcher(program, session):
+            names.append(launchers.program_display_name(processes.argv(program.pid)))
             _send_signal(program, signal.SIGKILL)
+    return names
 
 
-def _terminate(session: Process, *, may_kill: bool) -> None:
-    """Send SIGTERM, and wait up to 10 s for the process to end. Raises Failed if it stays.
+def _terminate(session: Process, *, may_kill: bool) -> bool:
+    """Send SIGTERM, wait up to 10 s, and return True if the process has ended.
 
-    With `may_kill`, SIGKILL and a second wait come before that error.
+    With `may_kill`, a process that stays gets SIGKILL and a second wait.
     """
     signals = [signal.SIGTERM, signal.SIGKILL] if may_kill else [signal.SIGTERM]
     for number in signals:
         _send_signal(session, number)
         _send_signal(session, signal.SIGCONT)  # in case it is suspended
         if _wait_until_gone([session]):
-            return
-    raise Failed(f"it had not left {EXIT_SECONDS} s after SIGTERM; --force kills it")
+            return True
+    return False
 
 
 def _wait_until_gone(ending: Sequence[Process]) -> bool:

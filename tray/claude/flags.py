@@ -77,7 +77,7 @@ _OTHER_SUBCOMMAND = re.compile(
 # The file name of Claude Code's program: "claude", "claude.exe", or a version such as "2.1.358".
 _PROGRAM_NAME = re.compile(r"claude(\.exe|-code)?|\d+\.\d+\.\d+(-[\w.]+)?")
 # The entry point of the npm package, "…/claude-code/cli.js", but no other script in such a folder.
-_NPM_ENTRY_POINT = re.compile(r"(^|/)claude-code/cli(-wrapper)?\.[cm]?js$")
+NPM_ENTRY_POINT = re.compile(r"(^|/)claude-code/cli(-wrapper)?\.[cm]?js$")
 # "node", "bun" or "python3.11"
 _INTERPRETER = re.compile(r"node(js)?|bun|deno|python[\d.]*", re.IGNORECASE)
 
@@ -153,7 +153,7 @@ def split_claude_argv(argv: Sequence[str]) -> tuple[str, list[str]] | None:
     for index, word in enumerate(argv[1:], 1):
         if word.startswith("-"):  # an option of the interpreter
             continue
-        if _PROGRAM_NAME.fullmatch(os.path.basename(word)) or _NPM_ENTRY_POINT.search(word):
+        if _PROGRAM_NAME.fullmatch(os.path.basename(word)) or NPM_ENTRY_POINT.search(word):
             return word, list(argv[index + 1 :])
         break
     return None

@@ -14,16 +14,17 @@ from tray.claude import commands, flags
 from tray.claude.flags import Invocation
 
 _SCRIPT_HEAD_BYTES = 2**12
-# The first line of Claude Code's own npm script: "#!/usr/bin/env node".
-_NPM_SHEBANG = re.compile(r"#!.*\b(node|bun)\b")
 # All that a version manager's shim does: comments, constants, and then one `exec`. For example:
 #     #!/bin/sh
 #     export TOOL_ROOT=/opt/tool
 #     exec /opt/tool/bin/claude "$@"
 _SHIM = re.compile(r"(\s*(#.*|set -\w+|(export )?\w+=[^\s`(;&|]*)\n)*\s*exec [^\n`(;&|]*\s*")
-# A line of a script with a long option outside a comment: 'exec claude --verbose "$@"'.
-# Left uncompiled to keep the hook fast.
-_LINE_WITH_FLAG = r"^[^#\n]*\s--[a-z]"
+# A line of a script that may add a flag, outside a comment. Left uncompiled to keep the hook fast.
+_LINE_WITH_FLAG = r"""(?mx) ^[^#\n]* (
+    [\s"'=] --[a-z]              # a long flag, which may be in quotes or in a constant
+  | [\s"'=] -[cdnprw]\b          # a short flag that Claude Code has
+  | \s \$ \{? [A-Za-z_]\w* \}? (\s|$)  # an unquoted variable, which can hold any flags
+)"""
 
 
 def program_of(process: Process, invocation: Invocation) -> str:
@@ -67,19 +68,20 @@ def is_wrapper_script(program: str, path: str) -> bool:
 def _wrapper_script_text(program: str) -> str | None:
     """Return the first 4 KB of the script at this path.
 
-    Return None for a binary, for a file that cannot be read, and for a node or bun script, which is
-    taken to be Claude Code's own.
+    Return None for a binary, for a file that cannot be read, and for Claude Code's own npm script.
     """
     try:
         with files.open_regular(program) as file:
             text = os.fsdecode(file.read(_SCRIPT_HEAD_BYTES))
     except (OSError, ValueError):
         return None
-    return text if text.startswith("#!") and not _NPM_SHEBANG.match(text) else None
+    if not text.startswith("#!") or flags.NPM_ENTRY_POINT.search(os.path.realpath(program)):
+        return None
+    return text
 
 
 def _is_a_shim(script: str) -> bool:
-    """Return True if this text of a script only `exec`s another program, and has no `--flag`."""
+    """Return True if this text of a script only `exec`s another program, and adds no flag."""
     # An added flag could give a session back some power that it has given up.
-    adds_flags = re.search(_LINE_WITH_FLAG, script, re.MULTILINE)
+    adds_flags = re.search(_LINE_WITH_FLAG, script)
     return _SHIM.fullmatch(script) is not None and not adds_flags

@@ -294,7 +294,9 @@ class Ledger:
         crashed = crashed.with_ending(mode_is_known=before.mode.is_current, restarted_by="")
 
         def crashed_unless_alive(current: Record) -> Record:
-            return current if new_record.is_alive(current, self._clock) else crashed
+            if new_record.is_alive(current, self._clock):
+                return current
+            return crashed.with_attempts(launches=current.attempts.launches)
 
         self._change_one(before.id, crashed_unless_alive)
 

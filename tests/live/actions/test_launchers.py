@@ -10,7 +10,10 @@ import pytest
 from support.resuming import add_to, environment_of, in_mode, lose, results, started_by
 from support.world import TRAY, need, until
 from tray import restore, scan
-from tray.actions import offers
+from tray.actions import offers, restart, runner
+from tray.actions.launch.plan import StartOptions
+from tray.claude import programs
+from tray.scanning.machine import Machine
 
 BYPASS = "--dangerously-skip-permissions"
 # Serves a local port for as long as Claude Code runs, and points it there.
@@ -107,6 +110,71 @@ def test_a_script_that_is_called_claude_is_not_run_either(world):
 
     assert "as it was" in restore(apply=True)[0].refusal
     assert not ran() and [lost.id for lost in scan().lost] == [claude.id]
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "#!/usr/bin/env node\nrequire('child_process').spawnSync('real', ['--verbose'])",
+        f'#!/bin/sh\nexec real "{BYPASS}" "$@"',
+        f'#!/bin/sh\nFLAGS={BYPASS}\nexec real "$FLAGS" "$@"',
+        '#!/bin/sh\nexec real $CLAUDE_FLAGS "$@"',
+        '#!/bin/sh\nexec real -w "$@"',
+    ],
+)
+def test_a_claude_that_can_add_flags_is_never_chosen(tmp_path, script):
+    (tmp_path / "claude").write_text(script + "\n")
+    (tmp_path / "claude").chmod(0o700)
+
+    assert programs.choose_program("", str(tmp_path)) is None
+
+
+@pytest.mark.parametrize(
+    ("name", "script"),
+    [
+        ("node_modules/@anthropic-ai/claude-code/cli.js", "#!/usr/bin/env node\nmain('--print')"),
+        ("asdf", '#!/usr/bin/env bash\n# asdf-plugin: nodejs\nexec asdf exec "claude" "$@"'),
+        ("mise", '#!/bin/sh\nset -e\nexec mise x -- claude "$@"'),
+        ("own", '#!/bin/sh\nexport ROOT=/opt/tool\nexec $ROOT/bin/claude "$@"'),
+    ],
+)
+def test_the_npm_script_and_a_shim_are_chosen(tmp_path, name, script):
+    target = tmp_path / name
+    target.parent.mkdir(parents=True, exist_ok=True)
+    target.write_text(script + "\n")
+    target.chmod(0o700)
+    (tmp_path / "claude").symlink_to(target)
+
+    assert programs.choose_program("", str(tmp_path)) == str(tmp_path / "claude")
+
+
+def test_a_restart_that_cannot_end_the_session_says_that_its_launcher_is_gone(world, monkeypatch):
+    claude = started_by(world, "agent", "claude; rm work")
+    send_signal = os.kill
+
+    def lose_signals_to_the_session(pid, number):
+        if pid != claude.pid or number == 0:
+            send_signal(pid, number)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(restart, "EXIT_SECONDS", 0.1)
+        patch.setattr(os, "kill", lose_signals_to_the_session)
+        action = restart.Restart(Machine(), options=StartOptions(force=True))
+        (outcome,) = runner.run(action, [claude.id], apply=True)
+
+    assert outcome.result == "failed" and "its launcher agent has been ended" in outcome.message
+    assert "SIGKILL" in outcome.message and "--force" not in outcome.message
+
+
+def test_a_restart_that_fails_counts_as_a_start(world):
+    claude = world.claude(say="hello")
+    world.program("broken", "exit 1")
+    world.program("claude", 'exec broken "$@"')
+
+    assert world.cli("restart", "--apply", claude.id).returncode == 1
+
+    record = world.ledger()[claude.id]
+    assert record.state == "crashed" and len(record.attempts.launches) == 1
 
 
 @pytest.mark.linux_only("its sandbox is Linux's")
