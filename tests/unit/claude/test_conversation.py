@@ -1,5 +1,6 @@
 """The task, the question and the background work, as they are read from a transcript."""
 
+import errno
 import json
 import time
 from datetime import UTC, datetime
@@ -7,9 +8,17 @@ from datetime import UTC, datetime
 import pytest
 
 from support.world import records_of_a_call
+from tray.base import files
+from tray.claude.session_files import parse_session_file
 from tray.claude.transcripts import questions
 from tray.claude.transcripts.background_work import WorkReader
-from tray.claude.transcripts.conversation import TaskReader, TurnSource, last_turn_start
+from tray.claude.transcripts.conversation import (
+    ConversationReader,
+    TaskReader,
+    TurnSource,
+    last_turn_start,
+)
+from tray.claude.transcripts.state import TranscriptState, TranscriptStateReader
 
 NOON = time.mktime((2026, 12, 1, 12, 0, 0, 0, 0, -1))
 
@@ -167,3 +176,21 @@ def test_what_set_a_turn_off(path, waited, fields, source):
     write(path, prompt("Go", **fields), at=NOON + waited)
 
     assert last_turn_start(path).source is source
+
+
+def test_a_read_that_fails_is_repeated_though_the_file_has_not_changed(path, monkeypatch):
+    def too_many_open_files(_path):
+        raise OSError(errno.EMFILE, "Too many open files")
+
+    file = parse_session_file({"pid": 1, "sessionId": "a", "status": "shell"}, path.parent)
+    write(path, prompt("Port the parser"), *shell("b1"))
+    state_reader, reader = TranscriptStateReader(path), ConversationReader(path)
+    with monkeypatch.context() as patch:
+        patch.setattr(files, "open_regular", too_many_open_files)
+        state_reader.read()
+        reader.read(file, TranscriptState(), None)
+
+    conversation = reader.read(file, TranscriptState(), None)
+
+    assert state_reader.read() == TranscriptStateReader(path).read() != TranscriptState()
+    assert conversation.task == "Port the parser" and len(conversation.work) == 1

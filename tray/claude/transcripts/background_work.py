@@ -4,7 +4,6 @@ A tool result starts a piece of work: a shell, a monitor, a subagent or a schedu
 report or tool call ends it. `WorkReader` replays those events, and keeps what has not ended.
 """
 
-import contextlib
 import os
 import re
 from datetime import datetime
@@ -81,6 +80,7 @@ class WorkReader:
 
     def __init__(self, path: Path) -> None:
         self.last_work_ended_at = 0.0  # when work last ended by itself or by a signal; 0 if never
+        self.has_failed = False  # the last read did, so the next one tries again
         self._path = path
         self._open_work: dict[str, Work] = {}  # by id
         self._agent_descriptions: dict[str, str] = {}  # by id, since an agent can be woken again
@@ -97,13 +97,17 @@ class WorkReader:
         """
         stamp = files.stamp(self._path)
         must_go_deeper = far_back_to is not None and not self._has_searched_deep
-        if stamp is not None and (stamp != self._stamp or must_go_deeper):
+        if stamp is not None and (stamp != self._stamp or must_go_deeper or self.has_failed):
             if must_go_deeper or not _is_same_file_and_no_smaller(self._stamp, stamp):
                 self._open_work = {}
                 self._offset = 0
                 self._has_searched_deep = far_back_to is not None
-            with contextlib.suppress(OSError), files.open_regular(self._path) as file:
-                self._apply_unread(file, far_back_to or 0)
+            try:
+                with files.open_regular(self._path) as file:
+                    self._apply_unread(file, far_back_to or 0)
+                self.has_failed = False
+            except OSError:
+                self.has_failed = True
             self._stamp = stamp
         return tuple(self._open_work.values())
 

@@ -4,7 +4,6 @@
 task and the start of the last turn are read here; `questions` and `background_work` do the rest.
 """
 
-import contextlib
 import os
 from enum import Enum, auto
 from pathlib import Path
@@ -72,11 +71,13 @@ class ConversationReader:
     ) -> Conversation:
         """Return the conversation, reading again if an argument has changed or a dialog is open.
 
-        `state` is the transcript's state, and `stamp` is its stamp from when that state was read.
+        A read that failed is repeated too. `state` is the transcript's state, and `stamp` is its
+        stamp from when that state was read.
         """
         # What a dialog asks can be in other files, which the stamp does not cover.
         is_at_a_dialog = session_files.status_of(file) is session_files.Status.WAITING
-        if is_at_a_dialog or (file, state, stamp) != self._last_inputs:
+        has_failed = self._task_reader.has_failed or self._work_reader.has_failed
+        if is_at_a_dialog or has_failed or (file, state, stamp) != self._last_inputs:
             self._conversation = self._read_again(file, state)
             self._last_inputs = (file, state, stamp)
         return self._conversation
@@ -122,6 +123,7 @@ class TaskReader:
     """A reader that follows a conversation's task: Claude Code's title, or the first prompt."""
 
     def __init__(self, path: Path) -> None:
+        self.has_failed = False  # the last read did, so the next one tries again
         self._path = path
         self._title: str | None = None
         self._first_prompt: str | None = None
@@ -134,12 +136,16 @@ class TaskReader:
         Return None if no task is known yet. A file that cannot be read gives the last known task.
         """
         stamp = files.stamp(self._path)
-        if stamp != self._stamp:
+        if stamp is not None and (stamp != self._stamp or self.has_failed):
             self._stamp = stamp
-            with contextlib.suppress(OSError), files.open_regular(self._path) as file:
-                self._title = self._read_newest_title(file) or self._title
-                if not (self._title or self._first_prompt):
-                    self._first_prompt = self._read_first_prompt(file)
+            try:
+                with files.open_regular(self._path) as file:
+                    self._title = self._read_newest_title(file) or self._title
+                    if not (self._title or self._first_prompt):
+                        self._first_prompt = self._read_first_prompt(file)
+                self.has_failed = False
+            except OSError:
+                self.has_failed = True
         return self._title or self._first_prompt
 
     def _read_newest_title(self, file: BinaryIO) -> str | None:

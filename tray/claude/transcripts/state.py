@@ -304,7 +304,7 @@ class TranscriptStateReader:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.exists = False  # as of the last read
-        self.stamp: files.Stamp | None = None  # the transcript's stamp at the last read
+        self.stamp: files.Stamp | None = None  # as of the last read; None if that failed
         self._state = TranscriptState()
         self._offset = 0  # where the unread part of the file begins
         self._searched_back_to = math.inf  # the `since` of the last read from the end
@@ -333,6 +333,7 @@ class TranscriptStateReader:
                     self._searched_back_to = since
         except OSError as error:
             log_fault(f"Skipped {self.path}: {describe_error(error)}")
+            stamp = None  # so the next read starts afresh, even if the file has not changed
         self.stamp = stamp
         return self._state
 
