@@ -7,6 +7,7 @@ mutes in `SnoozeAndMutes`. What must outlast the tray is kept in the store's not
 
 import time
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any, Protocol
 
 from tray.actions import offers
@@ -105,6 +106,7 @@ class Notifier:
         self._unreadable_releases = UnreadableReleases(notes)
         self._sent_once: set[str] = set()  # by `notify_once`, and perhaps not yet delivered
         self._shown_warnings: set[ScanWarning] = set()
+        self._snoozed_past_events: set[ScanWarning] = set()  # to show when the snooze ends
         self._reports: dict[str, Report] = {}  # by notification id
 
     def update(
@@ -124,15 +126,16 @@ class Notifier:
             long_turn_seconds=config.long_turn_seconds,
         )
 
-        self._update_warnings(snapshot)
+        self._update_warnings(snapshot, snoozed=policy.snoozed)
         self._withdraw_outdated_reports(snapshot)
-        for notice in self._unreadable_releases.take_due_notices(snapshot, now):
-            self._outlet.notify("new release", notice)
+        if not policy.snoozed:
+            for notice in self._unreadable_releases.take_due_notices(snapshot, now):
+                self._outlet.notify("new release", notice)
 
         if self._offers.take_lapsed(snapshot):
             self._outlet.withdraw(_OFFER_NOTIFICATION_ID)
         if config.resume == "auto" and not shutting_down:
-            self._resume_new_losses(snapshot, now)
+            self._resume_new_losses(snapshot, now, snoozed=policy.snoozed)
         elif config.resume == "ask" and not policy.snoozed:
             self._offer_new_losses(snapshot, now, also_forward=bool(config.on_alert))
 
@@ -150,8 +153,10 @@ class Notifier:
     def notify_once(self, notification_id: str, message: Message) -> None:
         """Show a notification, unless this tray or an earlier one has already shown it.
 
-        Once it is delivered, its id is stored for later trays.
+        Once it is delivered, its id is stored for later trays. A snooze leaves it to one of those.
         """
+        if self.quiet.snoozed_for:
+            return
         if notification_id in self._sent_once | self._notes.members(_SHOWN_ONCE_NOTE):
             return
         self._sent_once.add(notification_id)
@@ -176,20 +181,30 @@ class Notifier:
         """
         self._offers.mark_handled(lost)
 
-    def _update_warnings(self, snapshot: Snapshot) -> None:
+    def _update_warnings(self, snapshot: Snapshot, *, snoozed: bool) -> None:
         """Show the scan's new warnings, and withdraw those that have cleared.
 
-        A warning about a past event is never withdrawn. The snooze does not apply to warnings.
+        A warning about a past event is never withdrawn. New warnings wait for the end of a snooze.
         """
         current = set(snapshot.scan_warnings)
         for warning in self._shown_warnings - current:
             if warning.kind is not WarningKind.PAST_EVENT:
                 self._outlet.withdraw(warning.text)
-        for warning in current - self._shown_warnings:
+        self._shown_warnings &= current
+
+        new = (current - self._shown_warnings) | self._snoozed_past_events
+        if snoozed:
+            # A later scan need not repeat the warning about a past event.
+            self._snoozed_past_events = {
+                warning for warning in new if warning.kind is WarningKind.PAST_EVENT
+            }
+            return
+        for warning in new:
             is_duplicate = warning.kind is WarningKind.OPEN_TWICE
             title = "A conversation is open twice" if is_duplicate else "claude-tray has a problem"
             self._outlet.notify(warning.text, Message(title, warning.text, Colour.AMBER))
         self._shown_warnings = current
+        self._snoozed_past_events = set()
 
     def _withdraw_outdated_reports(self, snapshot: Snapshot) -> None:
         """Withdraw and forget each report whose unresolved sessions are now all green or closed."""
@@ -198,11 +213,15 @@ class Notifier:
                 del self._reports[notification_id]
                 self._outlet.withdraw(notification_id)
 
-    def _resume_new_losses(self, snapshot: Snapshot, now: float) -> None:
+    def _resume_new_losses(self, snapshot: Snapshot, now: float, *, snoozed: bool) -> None:
         """Start resuming the newly lost sessions, once no more are coming in.
 
-        If all of them are held back, show the offer instead, which says why.
+        If all of them are held back, show the offer instead, which says why. A snooze puts off
+        that offer, but not the resume.
         """
+        if snoozed:
+            resumable = tuple(lost for lost in snapshot.lost if not lost.held_back)
+            snapshot = replace(snapshot, lost=resumable)
         lost = self._offers.take_due(snapshot, now)
         if not lost:
             return
