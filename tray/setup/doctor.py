@@ -75,9 +75,12 @@ def _check_terminals(machine: Machine) -> Iterator[Check]:
 
 
 def _check_tmux() -> Check:
-    """Run tmux for its version, and return a problem if it is missing or too old."""
+    """Run tmux for its version, and return a problem if it is missing, fails or is too old."""
     version = client.installed_version()
     fix = f"Install tmux {client.OLDEST_VERSION} or newer."
+    if version is None and (program := paths.which("tmux")):
+        finding = f"`{paths.with_tilde(program)} -V` gave no version"
+        return Check("tmux", "problem", finding, fix="Run that to see why.")
     if version is None:
         finding = "not found: sessions of a plain terminal are watched, but never mended"
         return Check("tmux", "problem", finding, fix=fix)
@@ -108,11 +111,16 @@ def _check_kitty(sessions: Sequence[Session]) -> Check:
 def _check_claude_code() -> Check:
     """Run `claude --version`, and return a warning if it fails or gives an untested version."""
     name = "Claude Code"
-    version = processes.program_version(paths.which(commands.PROGRAM), "--version")
-    tested = f"tested: {' to '.join(environment.TESTED_VERSIONS)}"
-    if version is None:
+    program = paths.which(commands.PROGRAM)
+    if not program:
         fix = "Install it, or add it to PATH."
         return Check(name, "warning", "`claude` is not on PATH", fix=fix)
+    version = processes.program_version(program, "--version")
+    if version is None:
+        finding = f"`{paths.with_tilde(program)} --version` gave no version"
+        return Check(name, "warning", finding, fix="Run that to see why.")
+
+    tested = f"tested: {' to '.join(environment.TESTED_VERSIONS)}"
     if environment.is_newer_than_tested(version):
         fix = "If a verdict is wrong, report it with: claude-tray explain TARGET --save FILE"
         return Check(name, "warning", f"{version} is newer than those {tested}", fix=fix)

@@ -25,6 +25,16 @@ def test_doctor_gives_each_fault_its_fix(world):
     assert world.cli("doctor").returncode == 1
 
 
+def test_doctor_does_not_call_a_broken_program_missing(world):
+    for name in ("claude", "tmux"):
+        world.program(name, "exit 1")
+
+    found = checks(world)
+
+    assert f"`{world.root}/bin/claude --version` gave no version" in found["Claude Code"]["found"]
+    assert f"`{world.root}/bin/tmux -V` gave no version" in found["tmux"]["found"]
+
+
 def test_doctor_is_content_on_a_desktop_that_is_set_up(world, desktop):
     world.cli("setup", "--yes")
 
