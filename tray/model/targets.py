@@ -157,14 +157,18 @@ def _completion_for(
     """Return the easiest TARGET to type for the session.
 
     That is its title or name, if that needs no shell quoting and matches no other `known` session,
-    apart from `closed` ones. Otherwise it is the start of its id or, without an id, its key.
+    apart from `closed` ones. Otherwise it is the start of its id, or its key if it has no id
+    or shares it with another process.
     """
     for word in (session.title, session.name):
         if _NEEDS_NO_QUOTING.fullmatch(word):
             matches = [match for match in exact_matches(word, known) if match not in closed]
             if matches == [session]:
                 return word
-    return session.id[:_SHORT_ID_LENGTH] if session.id else target_of(session)
+    is_open_twice = isinstance(session, Session) and session.also_open_in
+    if session.id and not is_open_twice:
+        return session.id[:_SHORT_ID_LENGTH]
+    return target_of(session)
 
 
 def _no_match_message(target: str, candidates: Sequence[AnySession]) -> str:

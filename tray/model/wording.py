@@ -443,10 +443,14 @@ def with_teammates_indented(sessions: Sequence[Session]) -> list[ListedSession]:
             indented.append(session)
 
     rows = []
+    listed_conversations = set()
     for session in sessions:
         if session.lead and session in indented:
             continue
         rows.append(ListedSession(session))
+        if (session.host, session.id) in listed_conversations:
+            continue  # it is open twice, and its teammates are under the first copy
+        listed_conversations.add((session.host, session.id))
         for teammate in indented:
             if teammate.host == session.host and teammate.lead == session.id:
                 rows.append(ListedSession(teammate, lead=session))

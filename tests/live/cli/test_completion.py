@@ -35,3 +35,13 @@ def test_only_words_that_are_safe_and_mean_one_session_are_offered(world):
 
     assert set(offered) == {"shop", *(claude.id[:8] for claude in odd)}
     assert not world.ledger()
+
+
+def test_each_copy_of_a_conversation_that_is_open_twice_gets_a_word_that_works(world):
+    first = world.claude(say="hello", name="twin")
+    second = world.claude("--resume", first.id, name="twin")
+    asking = {"_CLAUDE_TRAY_COMPLETE": "bash_complete", "COMP_WORDS": "claude-tray read "}
+
+    offered = world.cli(env=asking | {"COMP_CWORD": "2"}).stdout.replace("plain,", "").split()
+
+    assert {world.json("read", word)["pid"] for word in offered} == {first.pid, second.pid}

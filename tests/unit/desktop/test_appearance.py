@@ -147,3 +147,13 @@ def test_resume_in_one_lost_sessions_menu_reports_on_that_session_alone():
 
     assert report_on("Resume", entries).colour == "green"
     assert report_on("Resume all", entries).title == "1 of 2 sessions resumed"
+
+
+def test_a_teammate_is_listed_once_though_its_lead_is_open_twice():
+    lead = Session("p1-1", "lead", "api", Verdict.CONNECTED)
+    copy = Session("p2-1", "lead", "api", Verdict.CONNECTED)
+    teammate = Session("p3-1", "mate", "tester", Verdict.CONNECTED, lead="lead")
+
+    rows = wording.with_teammates_indented([lead, copy, teammate])
+
+    assert [row.name for row in rows] == ["api", "↳ tester", "api"]
