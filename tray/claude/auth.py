@@ -1,6 +1,5 @@
 """This module runs Claude Code's own login commands: `claude auth` and `claude setup-token`."""
 
-import contextlib
 import json
 import os
 import subprocess
@@ -76,32 +75,28 @@ class Auth:
 
 
 def _find_program() -> str:
-    """Return the path of `claude`, running the user's login shell if it is not on PATH.
+    """Return the path of `claude`: on PATH, from the user's login shell, or in ~/.local/bin.
 
-    Raises Refused if `claude` is not found, which includes a shell that hangs for 10 s.
+    Raises Refused if `claude` is not found.
     """
     if path := paths.which("claude"):
         return path
     # The short PATH of an ssh command seldom has `claude`, so the login shell is asked too.
-    with contextlib.suppress(OSError, subprocess.SubprocessError):
-        path = _find_with_login_shell()
-    if not path:
-        raise Refused("`claude` was not found, neither on PATH nor by your login shell")
-    return path
-
-
-def _find_with_login_shell() -> str | None:
-    """Run the user's login shell, and return the path of the `claude` that it finds.
-
-    Failing that, return ~/.local/bin/claude if that is executable, and else None. Raises OSError if
-    the shell cannot be started, and TimeoutExpired after 10 s.
-    """
-    command = [os.environ.get("SHELL", "/bin/sh"), "-lic", "command -v claude"]
-    result = subprocesses.run(command, seconds=_LOGIN_SHELL_SECONDS, new_session=True)
-    # The shell's start-up files may print lines of their own before the answer.
-    printed_lines = os.fsdecode(result.stdout).splitlines()
-    for candidate in [*reversed(printed_lines), "~/.local/bin/claude"]:
+    for candidate in [*reversed(_ask_login_shell()), "~/.local/bin/claude"]:
         path = os.path.expanduser(candidate.strip())
         if path.endswith("/claude") and os.access(path, os.X_OK):
             return path
-    return None
+    raise Refused("`claude` was not found, neither on PATH nor by your login shell")
+
+
+def _ask_login_shell() -> list[str]:
+    """Ask the user's login shell where `claude` is, and return all the lines that it prints.
+
+    Its start-up files may print lines before the answer. Returns [] if it fails or takes over 10 s.
+    """
+    command = [os.environ.get("SHELL", "/bin/sh"), "-lic", "command -v claude"]
+    try:
+        result = subprocesses.run(command, seconds=_LOGIN_SHELL_SECONDS, new_session=True)
+    except (OSError, subprocess.SubprocessError):
+        return []
+    return os.fsdecode(result.stdout).splitlines()

@@ -21,6 +21,7 @@ from typing import NamedTuple
 
 from tray.base import files, paths
 from tray.base.subprocesses import output_of
+from tray.terminal.windows import focus
 
 # A line of a compositor's config that starts the tray, or has dex run the autostart entries.
 _EXEC_LINE = re.compile(
@@ -235,8 +236,7 @@ def remaining_steps(*, systemd: bool) -> list[str]:
     compositor = compositor_without_autostart()
     if compositor and not is_enabled(compositor):
         return [_how_to_start_in(compositor)]
-    has_display = os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
-    if has_display or sys.platform == "darwin":
+    if sys.platform == "darwin" or focus.has_a_desktop():
         return []
     return ["No desktop here: on a headless machine use `claude-tray setup --systemd`."]
 
@@ -260,6 +260,7 @@ def _enable_unit() -> None:
     """Create the link that makes systemd start the unit at login. This does not start the unit."""
     link = _unit_link_path()
     link.parent.mkdir(parents=True, exist_ok=True)
+    link.unlink(missing_ok=True)  # a copy of the home folder may have turned the link into a file
     link.symlink_to(unit_path())
 
 

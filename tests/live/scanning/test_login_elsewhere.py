@@ -78,3 +78,13 @@ def test_neither_an_earlier_login_nor_another_accounts_counts(world):
     until(lambda: other.connected)
 
     assert verdict() == "needs_login"
+
+
+def test_reauth_finds_claude_in_its_usual_place_though_the_login_shell_fails(world):
+    (world.home / ".local/bin").mkdir(parents=True)
+    ran = world.program("claude", f'echo "$@" >>{world.root}/bin/claude.log')
+    (world.root / "bin/claude").rename(world.home / ".local/bin/claude")
+
+    world.cli("reauth", env={"SHELL": "/no/such/shell", "PATH": str(world.root / "bin")})
+
+    assert "auth login" in ran()

@@ -158,3 +158,15 @@ def test_doctor_finds_a_second_account_without_the_hook(world):
     world.claude(prefix=["env", f"CLAUDE_CONFIG_DIR={world.home}/.claude-work"])
 
     assert [one["state"] for one in check(world, "hook")] == ["ok", "warning"]
+
+
+@pytest.mark.linux_only("systemd is Linux's")
+def test_a_copy_of_the_unit_in_place_of_its_link_is_replaced(world):
+    link = autostart.unit_path().parent / "default.target.wants/claude-tray.service"
+    link.parent.mkdir(parents=True)
+    link.write_text("[Service]\n")
+
+    for change in autostart.changes_to_install(systemd=True):
+        change.apply()
+
+    assert link.readlink() == autostart.unit_path()
