@@ -34,7 +34,7 @@ _COMMANDS_BY_MODULE = {
     "demo": ("demo",),
     "remote": ("remote",),
 }
-_COMMANDS_WITHOUT_HOST = ("run", "demo", "hosts", "snooze")
+_COMMANDS_WITHOUT_HOST = ("run", "demo", "hosts", "snooze", "renew")
 
 
 class _LazyGroup(click.Group):

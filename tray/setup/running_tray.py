@@ -142,6 +142,8 @@ def _tray_lock(digest: str, seconds: float) -> Iterator[None]:
             descriptor = os.open(second_lock, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
             if os.fstat(descriptor).st_uid == os.getuid():
                 stack.enter_context(locks.lock_descriptor(descriptor, seconds, busy_message))
+            else:
+                os.close(descriptor)
         yield
 
 

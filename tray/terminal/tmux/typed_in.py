@@ -117,24 +117,23 @@ class CommandLog:
         session = f"claude-tray-{os.urandom(3).hex()}"
         attach = ("new-session", "-E", "-s", session, "sleep", "10", ";", "set", "status", "off")
         master_fd, tty_fd = os.openpty()
-        process = subprocess.Popen(
-            self._client.argv(socket, *attach),
-            stdin=tty_fd,
-            stdout=tty_fd,
-            stderr=tty_fd,
-            env=self._client.environment() | {"TERM": "vt100"},
-            start_new_session=True,
-        )
-        try:
-            yield
-        finally:
-            # Kill the client first. When its session ends, tmux may move it to one of the user's.
-            process.kill()
-            process.wait()
-            with contextlib.suppress(TerminalError):
-                self._client.call(socket, "kill-session", "-t", f"={session}")
-            os.close(master_fd)
-            os.close(tty_fd)
+        with open(master_fd, "rb"), open(tty_fd, "rb"):  # only to close both, whatever happens
+            process = subprocess.Popen(
+                self._client.argv(socket, *attach),
+                stdin=tty_fd,
+                stdout=tty_fd,
+                stderr=tty_fd,
+                env=self._client.environment() | {"TERM": "vt100"},
+                start_new_session=True,
+            )
+            try:
+                yield
+            finally:
+                # Kill the client first. When its session ends, tmux may move it to the user's.
+                process.kill()
+                process.wait()
+                with contextlib.suppress(TerminalError):
+                    self._client.call(socket, "kill-session", "-t", f"={session}")
 
 
 def input_signs(client: Client, pane: Pane, command_log: CommandLog) -> InputSigns:
