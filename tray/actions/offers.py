@@ -9,7 +9,7 @@ from tray.actions.restart import Restart, RestartWithItsFlags
 from tray.actions.resume import Resume, ResumeAnyway, ResumeInTmux, ResumeThroughLauncher
 from tray.actions.send import Continue
 from tray.actions.show import OpenPage, Show
-from tray.model import Absent, AnySession, Session
+from tray.model import AnySession, Session
 
 # In the order in which they are shown.
 ACTIONS: tuple[type[AnyAction], ...] = (
@@ -39,24 +39,12 @@ class Request(NamedTuple):
     sessions: tuple[AnySession, ...]
     automatic: bool = False  # the tray asks by itself
     activation_token: str | None = None  # from the click; lets a window take the focus
-    is_from_session_menu: bool = False  # the user chose it in one session's own submenu
-
-    @property
-    def is_for_all(self) -> bool:
-        """True if it is for several sessions, or is Resume all, even of a single lost one.
-
-        A request from one session's own submenu is never for all.
-        """
-        if self.is_from_session_menu:
-            return False
-        first = self.sessions[0]
-        is_resume_all = self.action is Resume and isinstance(first, Absent) and first.is_lost
-        return is_resume_all or len(self.sessions) > 1
+    is_for_all: bool = False  # such as Resume all; its report also names the sessions left out
 
     @property
     def label(self) -> str:
         """The text of its button or menu entry."""
-        if not self.is_for_all:
+        if len(self.sessions) == 1 and not self.is_for_all:
             return self.action.label_for(self.sessions[0])
         return self.action.label_for_all or f"{self.action.label} all"
 
@@ -66,15 +54,20 @@ def offered(session: AnySession) -> tuple[type[AnyAction], ...]:
     return tuple(action for action in ACTIONS if _is_offered(action, session))
 
 
-def for_all(action: type[AnyAction], sessions: tuple[AnySession, ...]) -> Request:
+def request_for(action: type[AnyAction], sessions: tuple[AnySession, ...]) -> Request:
     """Return a request for the action on those of the sessions that offer it, which may be none.
 
-    A request for Show gets only the first of them.
+    If there are several, it is for all. A request for Show gets only the first of them.
     """
     offering = tuple(session for session in sessions if _is_offered(action, session))
     if action is Show:  # only one session can be in front
         offering = offering[:1]
-    return Request(action, offering)
+    return Request(action, offering, is_for_all=len(offering) > 1)
+
+
+def for_all(action: type[AnyAction], sessions: tuple[AnySession, ...]) -> Request:
+    """Return a request such as Resume all, even if only one of the sessions offers the action."""
+    return request_for(action, sessions)._replace(is_for_all=True)
 
 
 def _is_offered(action: type[AnyAction], session: AnySession) -> bool:

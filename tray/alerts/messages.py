@@ -333,7 +333,7 @@ def resume_offer_message(lost: tuple[Absent, ...]) -> Message:
         return Message(
             title, join_lines(*lines, held_back_resume_hint(lost)), Colour.BLUE, buttons=(dismiss,)
         )
-    resume_all = Request(Resume, ready)
+    resume_all = Request(Resume, ready, is_for_all=True)
     return Message(
         title, join_lines(*lines), Colour.BLUE, buttons=(resume_all, dismiss), click=resume_all
     )
@@ -396,7 +396,9 @@ def buttons_for(sessions: tuple[AnySession, ...]) -> tuple[Request, ...]:
 
     Each request is for just the sessions that offer its action. Only the first three are returned.
     """
-    requests = (offers.for_all(action, sessions) for action in offers.ACTIONS if action.has_button)
+    requests = (
+        offers.request_for(action, sessions) for action in offers.ACTIONS if action.has_button
+    )
     return tuple(request for request in requests if request.sessions)[:MAX_BUTTONS]
 
 
@@ -408,7 +410,7 @@ def click_for(buttons: Sequence[Request], sessions: tuple[AnySession, ...]) -> R
     """
     if buttons and buttons[0].action in _SAFE_ON_CLICK and sessions[0] in buttons[0].sessions:
         return buttons[0]
-    show = offers.for_all(Show, sessions)
+    show = offers.request_for(Show, sessions)
     return show if show.sessions else None
 
 

@@ -225,7 +225,7 @@ class Notifier:
         lost = self._offers.take_due(snapshot, now)
         if not lost:
             return
-        request = offers.for_all(Resume, lost)
+        request = offers.request_for(Resume, lost)
         if request.sessions:
             self._outlet.handle_command(request._replace(automatic=True))
         else:

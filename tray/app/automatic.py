@@ -104,7 +104,7 @@ class ResumeWhenTerminalOpens(Automation):
         ready = [lost for lost in snapshot.lost if lost.pending and not lost.waits_for]
         untried = tuple(lost for lost in ready if _conversation(lost) not in self._tried)
         self._tried = {_conversation(lost) for lost in ready}
-        request = offers.for_all(Resume, untried)
+        request = offers.request_for(Resume, untried)
         return request if request.sessions else None
 
 
@@ -135,7 +135,7 @@ class ContinueAfterUsageLimit(Automation):
         self._next_reset_at = min(reset_times, default=None)
 
         self._tried |= {(session.id, session.continue_at) for session in ready}
-        request = offers.for_all(Continue, tuple(ready))
+        request = offers.request_for(Continue, tuple(ready))
         return request if request.sessions else None
 
     @property
@@ -191,7 +191,7 @@ class RetryAutomaticResume(Automation):
 
         A session that is held back, or is no longer lost, is left out.
         """
-        request = offers.for_all(Resume, self._back_off.take_due(snapshot.lost, now))
+        request = offers.request_for(Resume, self._back_off.take_due(snapshot.lost, now))
         return request._replace(automatic=True) if request.sessions else None
 
     @property
@@ -244,7 +244,7 @@ class ContinueAfterApiErrors(Automation):
 
         stalled = (session for session in unfinished if session.verdict is Verdict.API_STALLED)
         free = (session for session in stalled if session.refusal is None and not session.attended)
-        candidates = offers.for_all(Continue, tuple(free)).sessions
+        candidates = offers.request_for(Continue, tuple(free)).sessions
         due = self._back_off.take_due(candidates, now)
         self._back_off.schedule((session for session in candidates if session not in due), now)
         return Request(Continue, due, automatic=True) if due else None
@@ -277,7 +277,7 @@ class _ReconnectPacer:
         pause.
         """
         candidates = tuple(session for session in sessions if _is_free_to_reconnect(session))
-        request = offers.for_all(self._action, candidates)
+        request = offers.request_for(self._action, candidates)
         free = {(session.host, target_of(session)) for session in request.sessions}
         if free - self._free_before:
             self.reset()

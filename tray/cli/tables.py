@@ -278,7 +278,7 @@ def _fix_suffix(sessions: Sequence[AnySession]) -> str:
 
     fix = fixes[0]
     words = ["claude-tray", fix.name, *fix.cli_flags, *_host_arguments(first.host)]
-    for session in offers.for_all(fix, tuple(sessions)).sessions:
+    for session in offers.request_for(fix, tuple(sessions)).sessions:
         words.append(session.id[:8] if session.id else targets.target_of(session))
     return f" ({' '.join(words)})"
 

@@ -132,7 +132,7 @@ def _actions_for_all(snapshot: Snapshot) -> Iterator[Entry]:
     for action in (Reconnect, Resume, Continue, MarkRead):
         request = offers.for_all(action, snapshot.lost if action is Resume else snapshot.sessions)
         if request.sessions:
-            yield Entry(action.name, action.label_for_all or f"{action.label} all", request)
+            yield Entry(action.name, request.label, request)
 
 
 def _absent_submenus(snapshot: Snapshot, now: float) -> Iterator[Entry]:
@@ -341,8 +341,8 @@ def _name_place_and_task(name: str, session: AnySession) -> str:
 def _action_rows(session: AnySession) -> Iterator[Entry]:
     """Yield a row for each action that the session offers."""
     for action in offers.offered(session):
-        request = Request(action, (session,), is_from_session_menu=True)
-        yield Entry(action.label, action.label_for(session), request)
+        request = Request(action, (session,))
+        yield Entry(action.label, request.label, request)
 
 
 def _text_rows(key_prefix: str, text: str) -> Iterator[Entry]:

@@ -98,7 +98,7 @@ def test_fifty_sessions_fit_on_a_screen_with_every_action_and_the_troubled_first
     commands = {entry.command for entry in everything_in(entries)}
     for session in listed + lost:
         for action in offered(session):
-            assert Request(action, (session,), is_from_session_menu=True) in commands
+            assert Request(action, (session,)) in commands
 
 
 def test_the_age_of_a_working_session_is_its_turns():
