@@ -18,7 +18,8 @@ from tray.base.masking import mask_secrets
 from tray.base.text import one_line
 from tray.claude import flags
 from tray.claude.phrases import Markers, mentions
-from tray.terminal import STYLE_ESCAPE, Capture, unstyled
+from tray.claude.suggestions import without_suggestion
+from tray.terminal import Capture, unstyled
 
 PROMPT_WIDTH = 2  # the columns of the input box that come before the typed text
 _SHELL_PROMPT = "!\xa0"
@@ -31,7 +32,6 @@ _HEADER_ROWS = 5
 _SPINNER_ROWS = 3
 _SUSPEND_MESSAGE_ROWS = 10  # how far above the cursor that message is looked for
 _MAX_LEAD_LINES = 3  # how many lines from the top of a dialog are quoted with its question
-_CHARSET_SHIFTS = {0x0E: None, 0x0F: None}  # for `str.translate`, to delete them
 
 # The end of a footer line: "  /rc connecting…", or "~/proj · /rc active" in the header.
 _LINK_BADGE = re.compile(r"(?:^|\s\s|· )/rc (active|reconnecting|connecting|failed)…?\s*$")
@@ -162,7 +162,7 @@ class Screen:
         if self.box is None:
             return []
         rows = self._styled_rows[self.box.top : self.box.bottom]
-        return [_without_suggestion(row)[PROMPT_WIDTH:].rstrip(" ") for row in rows]
+        return [without_suggestion(row, PROMPT_WIDTH)[PROMPT_WIDTH:].rstrip(" ") for row in rows]
 
     @property
     def is_empty(self) -> bool:
@@ -470,76 +470,3 @@ def _mode_named_in(line: str) -> str | None:
         if label in line:
             return mode
     return None
-
-
-class _Style(NamedTuple):
-    """The two text attributes that distinguish a suggestion from typed text."""
-
-    is_dim: bool = False
-    is_inverse: bool = False
-
-
-_PLAIN = _Style()
-
-
-def _without_suggestion(row: str) -> str:
-    """Return the text of a styled row of the input box, without the suggestion at its end.
-
-    A suggestion is dim, except for its first character, which is inverse to look like a cursor.
-    """
-    if "\x1b" not in row:
-        return row.translate(_CHARSET_SHIFTS)
-
-    cells = _styled_characters(row)
-    has_suggestion = False
-    while len(cells) > PROMPT_WIDTH:
-        character, style = cells[-1]
-        if character == " ":
-            cells.pop()
-        elif style.is_dim:
-            has_suggestion = True
-            cells.pop()
-        else:
-            if has_suggestion and style.is_inverse:
-                cells.pop()
-            break
-    return "".join(character for character, _ in cells)
-
-
-def _styled_characters(row: str) -> list[tuple[str, _Style]]:
-    """Return each visible character of a row with its style."""
-    cells: list[tuple[str, _Style]] = []
-    style = _PLAIN
-    position = 0
-    for escape in STYLE_ESCAPE.finditer(row):
-        for character in row[position : escape.start()]:
-            cells.append((character, style))
-        position = escape.end()
-        if escape[0].startswith("\x1b["):
-            style = _style_after(escape[0], style)
-    for character in row[position:]:
-        cells.append((character, style))
-    return cells
-
-
-def _style_after(escape: str, style: _Style) -> _Style:
-    """Return the style that results from applying an SGR escape, such as `ESC [2;7m`."""
-    is_dim, is_inverse = style
-    codes = iter(escape[2:-1].split(";"))
-    for code in codes:
-        if code in ("", "0"):
-            is_dim = is_inverse = False
-        elif code == "2":
-            is_dim = True
-        elif code == "22":
-            is_dim = False
-        elif code == "7":
-            is_inverse = True
-        elif code == "27":
-            is_inverse = False
-        elif code in ("38", "48", "58"):
-            # A colour follows, as "5;N" or "2;R;G;B". Its numbers are not attributes.
-            color_numbers = 1 if next(codes, "") == "5" else 3
-            for _ in range(color_numbers):
-                next(codes, "")
-    return _Style(is_dim, is_inverse)

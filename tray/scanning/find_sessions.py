@@ -1,7 +1,7 @@
 """This module finds and observes every session, from the session files and the terminals' panes.
 
-`SessionFinder.find` is the main step. The helpers after that class match each session file to the
-process that wrote it, and show a background session in the pane that it is viewed from.
+`SessionFinder.find` is the main step. The helpers after that class search a pane for Claude Code,
+and show a background session in the pane that it is viewed from.
 """
 
 import os
@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from tray.base import paths, processes
 from tray.base.errors import describe_error
-from tray.base.processes import Process, confinement, shells
+from tray.base.processes import Process, shells
 from tray.base.text import one_line
 from tray.base.this_computer import Clock
 from tray.claude import flags
@@ -23,6 +23,7 @@ from tray.claude.phrases import Markers
 from tray.claude.screen import Screen
 from tray.claude.session_files import SessionFile, SessionFolder, is_background_job
 from tray.model import Observation
+from tray.scanning.match_files import FileMatcher
 from tray.scanning.read_session import HomeStateReader, SessionReader
 from tray.terminal import (
     Address,
@@ -90,7 +91,7 @@ class SessionFinder:
         self._readers: ReadersByKey = {}  # for the processes that this scan has found so far
         self._pane_searches: dict[int, _PaneSearch] = {}  # by the pid of the pane's process
         self._orphaned_files: list[SessionFile] = []  # they name a pane, but their process is gone
-        self._file_matcher = _FileMatcher()
+        self._file_matcher = FileMatcher()
 
     def find(
         self,
@@ -492,68 +493,6 @@ def _pids_under_wrapper(wrapper: Process, argv: list[str]) -> list[int]:
     if shells.is_a_sandbox(argv):  # a sandbox may start its program in a new terminal session
         return processes.descendants(wrapper.pid)
     return processes.pids_started_under(wrapper)
-
-
-# Matching session files to processes
-
-# A file's pid, proc_start and started_at, which distinguish it from a later process's file.
-_FileIdentity = tuple[int, str | None, float]
-
-
-class _FileMatches(NamedTuple):
-    """Session files, sorted by whether their process still runs."""
-
-    live: list[tuple[Process, SessionFile]]
-    orphaned: list[SessionFile]  # no process has their pid
-
-
-class _FileMatcher:
-    """Finds the process that wrote each session file, even from inside a sandbox."""
-
-    def __init__(self) -> None:
-        # The key of each file's process, or "" if none was found. For a file without procStart the
-        # match depends on the clock, which can change, so a match is kept once it is made.
-        self._process_keys: dict[_FileIdentity, str] = {}
-
-    def match(self, files: Iterable[SessionFile]) -> _FileMatches:
-        """Pair each file with its process, and remember the pairs for the next call.
-
-        A file whose pid no process has is orphaned. One whose pid has been reused is left out.
-        """
-        old_keys = self._process_keys
-        self._process_keys = {}
-        live: dict[str, tuple[Process, SessionFile]] = {}
-        orphaned = []
-        sandboxed: list[Process] | None = None
-        for file in files:
-            identity = (file.pid, file.proc_start, file.started_at)
-            process = processes.by_key(old_keys.get(identity, "")) or _writer_by_pid(file)
-            if process is None and identity not in old_keys:
-                # This sweeps the process table, so it is done only once for each file.
-                if sandboxed is None:
-                    sandboxed = processes.sandboxed_processes()
-                process = _writer_in_a_sandbox(file, sandboxed)
-            self._process_keys[identity] = process.key if process else ""
-
-            if process:
-                live.setdefault(process.key, (process, file))
-            elif not processes.by_pid(file.pid):
-                orphaned.append(file)
-        return _FileMatches(list(live.values()), orphaned)
-
-
-def _writer_by_pid(file: SessionFile) -> Process | None:
-    """Return the process with the file's pid, if it is the process that wrote the file."""
-    process = processes.by_pid(file.pid)
-    return process if process and file.belongs_to(process) else None
-
-
-def _writer_in_a_sandbox(file: SessionFile, sandboxed: list[Process]) -> Process | None:
-    """Return the one of `sandboxed` that wrote the file, by its pid inside the sandbox, or None."""
-    for process in sandboxed:
-        if confinement.inner_pid(process.pid) == file.pid and file.belongs_to(process):
-            return process
-    return None
 
 
 # Background sessions
