@@ -153,7 +153,8 @@ class Notifier:
     def notify_once(self, notification_id: str, message: Message) -> None:
         """Show a notification, unless this tray or an earlier one has already shown it.
 
-        Once it is delivered, its id is stored for later trays. A snooze leaves it to one of those.
+        Once it is delivered, its id is stored for later trays. During a snooze it is not shown, and
+        does not count as shown.
         """
         if self.quiet.snoozed_for:
             return

@@ -1,6 +1,6 @@
 """This module tells typed text from the suggestion that Claude Code draws in its input box.
 
-Only their styles differ, so this is the one place that reads the colour codes of a screen.
+Only their styles differ, so this reads the row's colour codes.
 """
 
 from typing import NamedTuple

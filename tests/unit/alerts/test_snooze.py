@@ -7,6 +7,7 @@ import pytest
 
 from support.captures import NAMES, observation
 from tray import Snapshot
+from tray.alerts import messages
 from tray.alerts.notifier import Notifier
 from tray.config import Config
 from tray.judge.describe import describe
@@ -50,3 +51,16 @@ def test_it_is_shown_once_when_the_snooze_ends(world, during, after, title):
     for second in range(20, 40):
         notifier.update(after, config, second, shutting_down=False)
     assert titles == [title]
+
+
+def test_a_hint_that_is_given_once_is_not_spent_during_a_snooze(world):
+    shown = []
+    notifier = Notifier(Machine().notes, SimpleNamespace(notify=lambda *call: shown.append(call)))
+
+    notifier.quiet.snooze(600)
+    notifier.notify_once("no tray", messages.NO_TRAY_ON_GNOME)
+    assert not shown
+
+    notifier.quiet.snooze(0)
+    notifier.notify_once("no tray", messages.NO_TRAY_ON_GNOME)
+    assert len(shown) == 1

@@ -80,7 +80,7 @@ class WorkReader:
 
     def __init__(self, path: Path) -> None:
         self.last_work_ended_at = 0.0  # when work last ended by itself or by a signal; 0 if never
-        self.has_failed = False  # the last read did, so the next one tries again
+        self.has_failed = False  # the last read failed, so the next one tries again
         self._path = path
         self._open_work: dict[str, Work] = {}  # by id
         self._agent_descriptions: dict[str, str] = {}  # by id, since an agent can be woken again

@@ -123,7 +123,7 @@ class TaskReader:
     """A reader that follows a conversation's task: Claude Code's title, or the first prompt."""
 
     def __init__(self, path: Path) -> None:
-        self.has_failed = False  # the last read did, so the next one tries again
+        self.has_failed = False  # the last read failed, so the next one tries again
         self._path = path
         self._title: str | None = None
         self._first_prompt: str | None = None
