@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 _SOL_LOCAL = 0
 _LOCAL_PEERPID = 2
 _UCRED = struct.Struct("3i")  # Linux's `struct ucred`: pid, uid and gid
+_CONNECT_SECONDS = 1
 
 
 class Listener(NamedTuple):
@@ -63,7 +64,7 @@ def peer_of(connected: "socket.socket", path: str) -> Listener:
 def is_port_in_use(port: int) -> bool:
     """Try to bind a TCP port on 127.0.0.1 and ::1, and return True if it is taken on either.
 
-    A port that this user may not bind, such as 80 on Linux, always counts as in use. Nothing is
+    A port that this user may not bind, such as 80 on Linux, is connected to instead. Nothing is
     sent to a listener. psutil's list of all connections would need root on macOS.
     """
     import socket  # noqa: PLC0415 - as above
@@ -76,6 +77,19 @@ def is_port_in_use(port: int) -> bool:
                     probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
                 probe.bind((address, port))
         except OSError as error:
-            if error.errno in (errno.EADDRINUSE, errno.EACCES):
+            if error.errno == errno.EADDRINUSE:
+                return True
+            if error.errno == errno.EACCES and _accepts_a_connection(address, port):
                 return True
     return False
+
+
+def _accepts_a_connection(address: str, port: int) -> bool:
+    """Connect briefly to a local TCP port, and return True if that worked within a second."""
+    import socket  # noqa: PLC0415 - as above
+
+    try:
+        with socket.create_connection((address, port), timeout=_CONNECT_SECONDS):
+            return True
+    except OSError:
+        return False

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from support.resuming import add_to, environment_of, in_mode, lose, results, started_by
-from support.world import TRAY, need, until
+from support.world import OUTER, TRAY, need, unavailable, until
 from tray import restore, scan
 from tray.actions import offers, restart, runner
 from tray.actions.launch.plan import StartOptions
@@ -198,6 +198,15 @@ def test_a_launcher_with_a_local_proxy_holds_it_back_and_is_offered(world):
     (lost,) = scan().lost
     assert "nothing listening at local port" in lost.held_back
     assert offers.offered(lost)[0].label_for(lost) == "Resume through proxy.py"
+
+
+def test_a_proxy_that_is_down_holds_it_back_on_a_port_that_only_root_may_bind(world):
+    if not OUTER.get("TEST_SEALED"):
+        unavailable("a network of the test's own needs namespaces")
+    lose(world, prefix=["env", "ANTHROPIC_BASE_URL=http://127.0.0.1:81"])
+
+    assert results(restore(apply=True)) == ["refused"]
+    assert "nothing listening at local port 81" in scan().lost[0].held_back
 
 
 def test_the_choice_of_a_launcher_holds_until_its_file_changes(world):
