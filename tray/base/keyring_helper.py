@@ -35,7 +35,7 @@ def _read_or_update(request: dict[str, Any]) -> dict[str, Any]:
     """Update the keyring item if the request has `keep`, and return its entries either way.
 
     An update writes the entries in `add`, and deletes all others not named in `keep`. An item with
-    no entry left is deleted. Raises NoKeyring, or the library's KeyringLocked if the read fails.
+    no entry left is deleted. Raises NoKeyring, or an error of the library such as KeyringLocked.
     """
     account = request["account"]
     # The backend is chosen explicitly, since the library may pick one that writes a plain file.
@@ -47,8 +47,10 @@ def _read_or_update(request: dict[str, Any]) -> dict[str, Any]:
     try:
         stored = _parse_entries(backend.get_password(paths.APP, account))
     except errors.KeyringError as error:
-        # The Keychain has no specific error for "the user would have to be asked".
-        raise errors.KeyringLocked from error
+        if sys.platform == "darwin":
+            # The Keychain has no specific error for "the user would have to be asked".
+            raise errors.KeyringLocked from error
+        raise
     if "keep" not in request:
         return stored
 
