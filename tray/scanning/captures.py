@@ -65,6 +65,7 @@ def save(session: Session, path: Path, *, keep_text: bool = False) -> None:
             memory.notice, memory.attempts, seen.transcript.error, keep_text=keep_text
         ),
         "context": {
+            "server": seen.is_server,
             "teammate": seen.invocation.lead is not None,
             "blind": blind,
             "offline": seen.home_state.is_offline,
@@ -132,7 +133,7 @@ def _parse_capture(capture: object) -> Observation:
         raise ValueError(f"its process is {one_line(process, 40)}, not one of {choices}")
     pane_json = _field(capture, "pane", dict, default={})
 
-    is_server = process in _SERVER_MODE_STATES
+    is_server = process in _SERVER_MODE_STATES or _bool_field(context, "server")
     file = None if is_server else _parse_session_file(capture)
     if _bool_field(context, "teammate"):
         invocation = redaction.teammate_invocation()

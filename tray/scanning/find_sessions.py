@@ -246,7 +246,8 @@ class SessionFinder:
     ) -> list[_SessionProcess]:
         """Register and return the live sessions, not yet found, whose file is damaged or has gone.
 
-        The pids in the names of unreadable files are tried, and the ledger's `recorded_keys`.
+        The pids in the names of unreadable files are tried, and the ledger's `recorded_keys`. Those
+        also find a suspended Remote Control server, which is not its pane's foreground job.
         """
         candidates = [
             processes.by_pid(pid) for folder in self._folders.values() for pid in folder.unreadable
@@ -258,7 +259,7 @@ class SessionFinder:
             if process is None or process.key in self._readers:
                 continue
             command = flags.split_claude_argv(processes.argv(process.pid))
-            if command and flags.parse_invocation(*command).kind == "session":
+            if command and flags.parse_invocation(*command).kind in ("session", "server"):
                 reader = self._reader_for(process, old_readers)
                 pane = reader.find_pane(process, panes)
                 sessions.append(_SessionProcess(process, reader, file=None, pane=pane))

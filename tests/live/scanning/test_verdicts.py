@@ -274,6 +274,20 @@ def test_explain_gives_the_reasons_and_saves_a_capture_without_the_conversation(
     assert refusal_to_type(again) == "the prompt holds unsent text"
 
 
+def test_the_capture_of_a_suspended_server_is_still_that_of_a_server(world):
+    claude = world.claude("remote-control")
+    scan()
+    claude.suspend()
+    path = world.root / "capture.json"
+
+    done = world.cli("explain", claude.pane.id, "--save", path)
+
+    assert done.returncode == 0, done.stderr
+    again = load_capture(path)
+    assert again.is_server and again.process == "stopped"
+    assert classify(again).verdict == only_session().verdict
+
+
 def test_a_target_is_a_pane_a_position_a_name_or_the_start_of_an_id(world):
     claude = world.claude(name="api")
     twins = [world.claude(name="twin") for _ in range(2)]
