@@ -97,6 +97,16 @@ def test_of_several_calls_the_first_without_a_result_is_asked(path):
     assert asked(path) == "Run: b"
 
 
+def test_words_between_two_calls_of_one_reply_do_not_hide_the_first_call(path):
+    one, two = (records_of_a_call("Bash", {"command": name}, {}, name)[0] for name in "ab")
+    words = {"type": "assistant", "message": {"content": [{"type": "text", "text": "And then:"}]}}
+    for event in (one, words, two):
+        event["message"]["id"] = "msg_1"
+    write(path, prompt("Go"), one, words, two)
+
+    assert asked(path) == "Run: a"
+
+
 def test_a_subagents_question_is_found_in_its_own_transcript(path):
     write(path, prompt("Go"), *records_of_a_call("Agent", {"prompt": "Review"}))
     inner = records_of_a_call("Bash", {"command": "git push"})[0] | {"isSidechain": True}

@@ -130,6 +130,13 @@ class Event:
         return model if isinstance(model, str) else None
 
     @property
+    def reply_id(self) -> str | None:
+        """The id that all the events of one reply share, or None if this event has none."""
+        message = self.raw.get("message")
+        reply_id = message.get("id") if isinstance(message, dict) else None
+        return reply_id if isinstance(reply_id, str) else None
+
+    @property
     def is_made_up(self) -> bool:
         """True for a reply that Claude Code wrote itself, such as an API error."""
         return self.is_reply and self.raw["message"].get("model") == _SYNTHETIC_MODEL
