@@ -260,9 +260,10 @@ def _press(
     keystroke: Keystroke | bytes,
     if_showing: str | None = None,
 ) -> bool:
-    """Send the keystroke, if the pane is still as it was seen. Return True if it was sent.
+    """Send the keystroke if the pane's process, width, cursor and cursor row still match `seen`.
 
-    `if_showing` is a text that must also be on the screen. Raises TerminalError.
+    Return True if it was sent. The pane must also take input, and be neither in copy mode nor
+    synchronized. `if_showing` is a text that must be on the screen too. Raises TerminalError.
     """
     assert seen.pane is not None
     expected = _pane_as_seen(seen)._replace(text=if_showing)

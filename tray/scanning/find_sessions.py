@@ -406,7 +406,7 @@ class SessionFinder:
 
 
 def _panes_by_pid(server_list: ServerList) -> dict[int, Pane]:
-    """Return the panes of every server, by the pid of their process."""
+    """Return the panes of every server, dead ones included, by the pid of their process."""
     return {
         pane.pid: pane
         for pane_list in server_list.listings.values()

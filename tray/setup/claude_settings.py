@@ -195,7 +195,10 @@ def keybindings_file(home: Path) -> JsonFile:
 
 
 def bound_chord(home: Path) -> str | None:
-    """Return the chord that serves as the reconnect key in this home, or None if there is none."""
+    """Return the first of `RECONNECT_CHORDS` that this home binds only to reconnect, or None.
+
+    Raises TrayError if keybindings.json is unreadable or invalid.
+    """
     return keybindings.reconnecting_chord(_read_bindings(keybindings_file(home)))
 
 

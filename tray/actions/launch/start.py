@@ -162,10 +162,11 @@ class Start:
         self._job.send_order(order)
 
     def confirm_it_came_up(self, waiting_job: WaitingJob) -> Arrival:
-        """Wait for the session to come up as planned, and record that in the ledger.
+        """Wait for the session to come up as planned, and drop its earlier launch from the ledger.
 
         Raises Failed if it exits or takes over `START_SECONDS`. One that lacks its sandbox or its
         conversation is killed first. If it began a new conversation, the old record is closed.
+        The hook or the next scan marks the record as running.
         """
         question = self._wait_until_up(waiting_job.process)
         pane = self.pane

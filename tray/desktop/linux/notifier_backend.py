@@ -112,6 +112,7 @@ class DaemonBackend(DesktopNotifierBackend):
         dbus.call_without_waiting(
             self._bus, NOTIFICATION_SERVICE, "CloseNotification", signature="u", body=[number]
         )
+        # These methods of the library call the callback that `build_notification` has bound.
         if action == _BODY_CLICK_ACTION:
             self.handle_clicked(notification_id, notification)
         else:
