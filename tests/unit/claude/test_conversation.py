@@ -107,6 +107,16 @@ def test_words_between_two_calls_of_one_reply_do_not_hide_the_first_call(path):
     assert asked(path) == "Run: a"
 
 
+def test_a_call_that_an_earlier_reply_left_open_is_not_asked(path):
+    earlier, last = (records_of_a_call("Bash", {"command": name}, {}, name)[0] for name in "ab")
+    words = {"type": "assistant", "message": {"content": [{"type": "text", "text": "Now:"}]}}
+    earlier["message"]["id"] = "msg_1"
+    words["message"]["id"] = last["message"]["id"] = "msg_2"
+    write(path, prompt("Go"), earlier, prompt("Continue", isMeta=True), words, last)
+
+    assert asked(path) == "Run: b"
+
+
 def test_a_subagents_question_is_found_in_its_own_transcript(path):
     write(path, prompt("Go"), *records_of_a_call("Agent", {"prompt": "Review"}))
     inner = records_of_a_call("Bash", {"command": "git push"})[0] | {"isSidechain": True}

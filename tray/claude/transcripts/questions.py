@@ -152,15 +152,15 @@ def _first_open_call(path: Path, cwd: str) -> Question | None:
         for message in _messages_from_end(path):
             last_message_at = last_message_at or message.at or 0
             last_reply_id = last_reply_id or message.reply_id
+            if message.reply_id and message.reply_id != last_reply_id:  # an earlier reply
+                break
             results = message.blocks("tool_result")
             answered_ids.update(str(result.get("tool_use_id")) for result in results)
             for call in message.blocks("tool_use"):
                 if str(call.get("id")) not in answered_ids:
                     first_open = call
                     break
-            # A reply can have words between its calls. Any other words came before the reply.
-            is_in_last_reply = last_reply_id is not None and message.reply_id == last_reply_id
-            if message.text.strip() and not results and not is_in_last_reply:
+            if message.text.strip() and not results and not message.reply_id:  # the prompt
                 break
     return _question_of(first_open, last_message_at, cwd) if first_open else None
 
