@@ -26,7 +26,8 @@ from tray.model import HomeState, Memory, Observation, ProcessState, Session
 from tray.terminal import Ability, Capture, Pane
 
 _MAX_FILE_BYTES = 2**24
-# A capture's "process" is a process state, or one of these names for a Remote Control server.
+# A capture's "process" is a process state. Recorded captures use these names for a Remote Control
+# server, in place of "server" in their context.
 _SERVER_MODE_STATES: dict[str, ProcessState] = {"server": "foreground", "server-gone": "gone"}
 _PROCESS_STATES: dict[str, ProcessState] = {
     **{state: state for state in get_args(ProcessState)},
@@ -58,7 +59,7 @@ def save(session: Session, path: Path, *, keep_text: bool = False) -> None:
         "shows": "say here what the session was really doing",
         "expect": {"verdicts": [session.verdict], "typeable": session.refusal is None},
         "captured_at": time.time(),
-        "process": "server" if seen.is_server and seen.process == "foreground" else seen.process,
+        "process": seen.process,
         "pane": _pane_json(seen.pane, seen.screen) if seen.pane else None,
         "session_file": redaction.redacted_session_file(seen.file) if seen.file else None,
         "transcript": redaction.redacted_transcript(

@@ -138,7 +138,7 @@ class SessionFinder:
                 recorded_keys=recorded_keys,
             )
         sessions += without_files
-        sessions += self._find_with_bad_files(recorded_keys, panes, old_readers)
+        sessions += self._find_without_usable_files(recorded_keys, panes, old_readers)
         blind_spots += _hidden_home_blind_spots(without_files)
         sessions += self._find_defunct(sessions, old_readers)
 
@@ -241,10 +241,10 @@ class SessionFinder:
                 without_files.append(_SessionProcess(process, reader, file=None, pane=pane))
         return without_files
 
-    def _find_with_bad_files(
+    def _find_without_usable_files(
         self, recorded_keys: Collection[str], panes: dict[int, Pane], old_readers: ReadersByKey
     ) -> list[_SessionProcess]:
-        """Register and return the live sessions, not yet found, whose file is damaged or has gone.
+        """Register and return the live sessions, not yet found, whose file is damaged or missing.
 
         The pids in the names of unreadable files are tried, and the ledger's `recorded_keys`. Those
         also find a suspended Remote Control server, which is not its pane's foreground job.
