@@ -251,19 +251,28 @@ class SessionReader:
         """Return the Unix time until which the session counts as starting or as exiting.
 
         The first call that finds the session file gone notes the time, from which the exit is
-        counted. Return 0, for no grace, if `file` is None although the file exists.
+        counted. Return 0, for no grace, if the file is damaged.
         """
         end_of_start = self._started_at + _START_SECONDS
         if file is not None:
             self._file_missing_since = None
             return end_of_start
-        if files.stamp(sessions_folder(self.home) / f"{self._pid}.json"):
-            return 0  # the file exists, so it is damaged
+        if self._has_a_damaged_file():
+            return 0
         if self._transcript_reader is None:
             return end_of_start  # the process has never had a file
         if not self._file_missing_since:
             self._file_missing_since = time.time()
         return self._file_missing_since + _EXIT_SECONDS
+
+    def _has_a_damaged_file(self) -> bool:
+        """Return True if the process's session file exists and cannot be read.
+
+        The file is read again, since Claude Code may have written it after the folder was listed.
+        """
+        if files.stamp(sessions_folder(self.home) / f"{self._pid}.json") is None:
+            return False
+        return session_files.reload(self.home, self._pid) is None
 
     def _link_is_silent(self, file: SessionFile | None) -> bool:
         """Return True if a connected editor session has received nothing for `SILENT_SECONDS`.

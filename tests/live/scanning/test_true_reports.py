@@ -17,6 +17,7 @@ from tray.alerts import messages
 from tray.base import files, processes, waiting
 from tray.model import wording
 from tray.scanning import outages, read_session
+from tray.scanning.find_sessions import SessionFinder
 from tray.scanning.machine import Machine
 from tray.terminal.tmux import Tmux
 
@@ -104,6 +105,22 @@ def test_one_that_is_starting_counts_only_once_it_has_taken_too_long(world, heal
     monkeypatch.setattr(read_session, "_START_SECONDS", 0)
 
     assert (scan().colour, wording.summary(scan())) == ("grey", "1 unknown")
+
+
+def test_a_session_file_that_appears_during_a_scan_is_not_taken_for_damaged(
+    world, healthy, monkeypatch
+):
+    path = world.claude().path
+    aside = path.rename(world.root / "not written yet")
+    observe = SessionFinder._observe
+
+    def write_it_and_observe(*arguments):
+        aside.rename(path)
+        return observe(*arguments)
+
+    monkeypatch.setattr(SessionFinder, "_observe", write_it_and_observe)
+
+    assert wording.summary(Machine().scan_only().snapshot) == "1 starting"
 
 
 @pytest.mark.parametrize("script", ["exit 1", "exit 127", "kill -9 $$", None])
