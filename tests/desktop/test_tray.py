@@ -55,7 +55,7 @@ def test_the_menu_lists_the_worst_first_and_its_entries_work(world, desktop):
 
     top = [path[0] for path in desktop.menu() if len(path) == 1]
     assert top[:4] == [
-        "1 needs you, 1 open elsewhere",
+        "1 needs you, 1 open elsewhere · Don't reboot yet",  # Resume all would leave `held` out
         "api (work:2) — Remote Control dropped · <1 min",
         "held (work:1) — open elsewhere · <1 min",
         "Reconnect all",

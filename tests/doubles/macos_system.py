@@ -118,7 +118,9 @@ class Kernel:
         return int(fields[1]), *ids, int(fields[4]), self.start_of(pid), state, name
 
     def proc_pidtaskinfo_oneshot(self, pid):
-        return int(_read(pid, "schedstat").split()[0]) / 1e9, 0.0, 0, 0, 0, 0, 1, 0
+        cpu_seconds = int(_read(pid, "schedstat").split()[0]) / 1e9
+        resident = int(_read(pid, "statm").split()[1]) * os.sysconf("SC_PAGE_SIZE")
+        return cpu_seconds, 0.0, resident, 0, 0, 0, 1, 0
 
     def proc_is_zombie(self, pid):
         with contextlib.suppress(OSError):

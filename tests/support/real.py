@@ -37,8 +37,7 @@ class Real:
         if not (OUTER.get("TEST_SEALED") and OUTER.get("TEST_CLAUDE")):
             unavailable("the real Claude Code runs only under tests/run, with npm and namespaces")
         self.world, self.service = world, Service(world.root)
-        (world.root / "bin/claude").unlink()
-        (world.root / "bin/claude").symlink_to(OUTER["TEST_CLAUDE"])
+        self.install(OUTER["TEST_CLAUDE"])
         variables = {
             "HTTPS_PROXY": f"http://127.0.0.1:{self.service.server_port}",
             "NODE_EXTRA_CA_CERTS": str(self.service.certificate),
@@ -62,6 +61,11 @@ class Real:
             '{"skipDangerousModePermissionPrompt":true}'
         )
         (world.home / ".claude.json").write_text(json.dumps(state))
+
+    def install(self, program):
+        """Make this program the `claude` on PATH."""
+        (self.world.root / "bin/claude").unlink()
+        (self.world.root / "bin/claude").symlink_to(program)
 
     def trust(self, folder):
         path = self.world.home / ".claude.json"

@@ -5,6 +5,7 @@ import json
 import psutil
 
 from support.world import Claude, running, until
+from tray.demo import stand_in
 from tray.scanning.machine import Machine
 
 
@@ -20,6 +21,18 @@ def lose(world, *flags, **state):
     scan_as_the_tray()
     world.reboot()
     return claude
+
+
+def outdated(world, *flags, **state):
+    """A stand-in that says it runs an older release than the package of the installed one does."""
+    manifest = {"name": "@anthropic-ai/claude-code", "version": stand_in.VERSION}
+    program = world.root / "lib/claude"
+    if program.is_symlink():  # the package is looked for beside the real file
+        source = program.read_bytes()
+        program.unlink()
+        program.write_bytes(source)
+    program.with_name("package.json").write_text(json.dumps(manifest))
+    return world.claude(*flags, **{"say": "hello", "version": "2.1.251"} | state)
 
 
 def results(outcomes):

@@ -59,7 +59,7 @@ class Action(ABC, Generic[S]):
     has_button: ClassVar[bool] = True  # notifications may show a button for it
     effect_is_visible: ClassVar[bool] = False  # if so, its success needs no report
     is_logged: ClassVar[bool] = True
-    starts_claude: ClassVar[bool] = False  # if so, the runner scans all sessions before each task
+    needs_whole_scan: ClassVar[bool] = False  # before each task; else only its session is read
     max_parallel: ClassVar[int] = 1  # how many tasks may run at the same time
     acts_in_order: ClassVar[bool] = False  # a task begins once the one before it lets it
 
@@ -76,6 +76,11 @@ class Action(ABC, Generic[S]):
         It must not do any I/O. By default an action is never offered.
         """
         return False
+
+    @classmethod
+    def is_still_offered(cls, session: AnySession) -> bool:
+        """Return True if a press may go ahead when its turn comes. By default, `is_offered`."""
+        return cls.is_offered(session)
 
     @classmethod
     def label_for(cls, session: AnySession) -> str:
@@ -98,13 +103,17 @@ class Action(ABC, Generic[S]):
         """Return a context manager, such as a lock, to enter around a run that is not dry."""
         return nullcontext()
 
+    def begin(self, sessions: Sequence[S]) -> None:
+        """Take note of the sessions before the first task of a real run. By default, do nothing."""
+        return
+
     @abstractmethod
     def task_for(self, session: S) -> "AnyTask":
         """Return the task that does this action to one session."""
 
 
 class SessionAction(Action[Session]):
-    """An action for sessions that are running or have crashed, and not for lost or closed ones."""
+    """An action for sessions that are running or have crashed, and not for an `Absent`."""
 
     def find(self, target: str, snapshot: Snapshot) -> Session:
         """Return the running or crashed session that a TARGET means. Raises Refused if none."""
@@ -176,10 +185,10 @@ def still_offered(action: type[AnyAction], before: AnySession, snapshot: Snapsho
     """
     current = _find_again(before, snapshot)
 
-    was_lost_or_crashed = not is_running(before) and not _is_closed(before)
-    if current and was_lost_or_crashed and _is_closed(current):
+    was_on_offer = not is_running(before) and not _is_closed(before)
+    if current and was_on_offer and _is_closed(current):
         raise NoLongerOffered(action, "it was dismissed or closed", is_settled=True)
-    if current and action.is_offered(current):
+    if current and action.is_still_offered(current):
         return current
 
     if not is_running(before) and (successor := _running_successor(before, current, snapshot)):
@@ -205,8 +214,8 @@ def _find_again(before: AnySession, snapshot: Snapshot) -> AnySession | None:
 
 
 def _is_closed(session: AnySession) -> bool:
-    """Return True if the session no longer runs, and is listed as closed and not as lost."""
-    return isinstance(session, Absent) and not session.is_lost
+    """Return True if the session no longer runs, and is neither lost nor parked."""
+    return isinstance(session, Absent) and session.is_closed
 
 
 def _running_successor(

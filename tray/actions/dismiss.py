@@ -10,7 +10,7 @@ from tray.model import Absent, AnySession, Session, Snapshot, Turn, targets
 
 
 class Dismiss(Action[AnySession]):
-    """Stop offering to resume lost or crashed sessions. They can still be resumed by name."""
+    """Stop offering to resume lost, crashed or parked sessions. Each can be resumed by name."""
 
     name = "dismiss"
     label = "Dismiss"
@@ -19,18 +19,18 @@ class Dismiss(Action[AnySession]):
 
     @staticmethod
     def is_offered(session: AnySession) -> bool:
-        """Return True if the session is lost or has crashed."""
+        """Return True if the session is lost, has crashed or is parked."""
         if isinstance(session, Absent):
-            return session.is_lost
+            return not session.is_closed
         return not targets.is_running(session)
 
     def default_sessions(self, snapshot: Snapshot) -> Sequence[AnySession]:
         return snapshot.lost
 
     def find(self, target: str, snapshot: Snapshot) -> AnySession:
-        """Return the lost, crashed or "flags lost" session that a TARGET means. Raises Refused."""
+        """Return the session on offer, or with "flags lost", that a TARGET means, or refuse."""
         with_lost_flags = [session for session in snapshot.sessions if session.lacks]
-        return targets.resolve(target, snapshot, targets.lost_or_crashed(snapshot), with_lost_flags)
+        return targets.resolve(target, snapshot, targets.on_offer(snapshot), with_lost_flags)
 
     @contextlib.contextmanager
     def run_context(self) -> Iterator[None]:
@@ -46,7 +46,7 @@ class Dismiss(Action[AnySession]):
 
 
 class DismissOne(Task[AnySession]):
-    """Mark one lost or crashed session as closed."""
+    """Mark one lost, crashed or parked session as closed."""
 
     def run(self) -> Effect:
         """Mark the session as closed in the ledger. Raises NothingToDo if it has come back."""

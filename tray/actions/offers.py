@@ -4,11 +4,13 @@ from typing import NamedTuple
 
 from tray.actions.action import AnyAction
 from tray.actions.dismiss import Dismiss, KeepAsItIs, MarkRead
+from tray.actions.park import Park
 from tray.actions.reconnect import CancelReconnect, LastTry, Reconnect, TakeBack
-from tray.actions.restart import Restart, RestartWithItsFlags
+from tray.actions.restart import Restart, RestartHealthy, RestartWithItsFlags
 from tray.actions.resume import Resume, ResumeAnyway, ResumeInTmux, ResumeThroughLauncher
 from tray.actions.send import Continue
 from tray.actions.show import OpenPage, Show
+from tray.actions.update import CancelUpdate, Update
 from tray.model import AnySession, Session
 
 # In the order in which they are shown.
@@ -30,6 +32,8 @@ ACTIONS: tuple[type[AnyAction], ...] = (
     KeepAsItIs,
     OpenPage,
 )
+# These mend nothing, so they are only in a session's submenu: never on a button or in a hint.
+PLANNED_ACTIONS: tuple[type[AnyAction], ...] = (Update, CancelUpdate, RestartHealthy, Park)
 
 
 class Request(NamedTuple):
@@ -52,6 +56,11 @@ class Request(NamedTuple):
 def offered(session: AnySession) -> tuple[type[AnyAction], ...]:
     """Return the actions that are offered for this session, in menu order. A stale one has none."""
     return tuple(action for action in ACTIONS if _is_offered(action, session))
+
+
+def planned_offers(session: AnySession) -> tuple[type[AnyAction], ...]:
+    """Return those of `PLANNED_ACTIONS` that are offered for this session, in menu order."""
+    return tuple(action for action in PLANNED_ACTIONS if _is_offered(action, session))
 
 
 def request_for(action: type[AnyAction], sessions: tuple[AnySession, ...]) -> Request:

@@ -80,7 +80,7 @@ def _use_of_remote_control(machine: Machine) -> str | None:
     for session in machine.scan_and_save().snapshot.sessions:
         if session.link not in (Link.OFF, Link.UNKNOWN):
             return f"{session.label} uses it"
-    for record in machine.ledger.lost_and_crashed_records():
+    for record in machine.ledger.records_on_offer():
         if record.is_server or resume_flags.asks_for_remote_control(record.launch.flags):
             return f"{record.name} uses it"
     if any(settings.remote_control_at_startup(home) for home in machine.homes()):

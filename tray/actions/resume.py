@@ -29,7 +29,7 @@ from tray.ledger.last_state import last_state_of
 from tray.ledger.launch import Launch
 from tray.ledger.private_values import KeyringReader
 from tray.ledger.record import Record
-from tray.ledger.states import CLOSED_OR_ENDED, LOST_OR_CRASHED, State
+from tray.ledger.states import CLOSED_OR_ENDED, ON_OFFER, State
 from tray.model import Absent, AnySession, Session, Snapshot, Turn, Verdict, targets
 from tray.scanning.conversations import record_from_id_prefix
 from tray.scanning.machine import Machine, Scan
@@ -53,7 +53,7 @@ class Resume(Action[AnySession]):
     label = "Resume"
     past_tense = "resumed"
     cli_flags: ClassVar[tuple[str, ...]] = ("--apply",)
-    starts_claude = True
+    needs_whole_scan = True
     max_parallel = 8
     acts_in_order = True  # so that the panes are made in order
     default_options: ClassVar[StartOptions] = StartOptions()
@@ -69,7 +69,7 @@ class Resume(Action[AnySession]):
 
     @staticmethod
     def is_offered(session: AnySession) -> bool:
-        """Return True if the session is lost, closed or crashed, and is not held back."""
+        """Return True if the session does not run, and is not held back."""
         return _is_down(session) and not session.held_back
 
     def default_sessions(self, snapshot: Snapshot) -> Sequence[AnySession]:
@@ -82,7 +82,7 @@ class Resume(Action[AnySession]):
         conversation is added to this run. Raises Refused if that fails too, or it is ambiguous.
         """
         session: AnySession
-        candidates = (targets.lost_or_crashed(snapshot), snapshot.sessions, snapshot.closed)
+        candidates = (targets.on_offer(snapshot), snapshot.sessions, snapshot.closed)
         try:
             session = targets.resolve(target, snapshot, *candidates)
         except targets.NoMatch as no_session:
@@ -155,13 +155,13 @@ class SharedResources:
     def pane_maker(self) -> PaneMaker:
         """The `PaneMaker` that chooses and makes the panes of this run."""
         terminals = self._machine.terminals.with_long_timeouts(self._cancel)
-        return PaneMaker(terminals, self._machine.ledger.lost_and_crashed_records())
+        return PaneMaker(terminals, self._machine.ledger.records_on_offer())
 
     @functools.cached_property
     def read_only_pane_maker(self) -> PaneMaker:
         """The `PaneMaker` that chooses the panes of a dry run, and cannot change a terminal."""
         return PaneMaker(
-            self._machine.terminals.read_only(), self._machine.ledger.lost_and_crashed_records()
+            self._machine.terminals.read_only(), self._machine.ledger.records_on_offer()
         )
 
     def start_server_for(self, record: Record) -> None:
@@ -191,7 +191,7 @@ class SharedResources:
 
 
 class ResumeOne(Task[AnySession]):
-    """Bring one lost, crashed or closed session back."""
+    """Bring one lost, crashed, parked or closed session back."""
 
     plan: Plan  # set by `check`; `prepare` adds the private values
 
@@ -317,9 +317,7 @@ class ResumeOne(Task[AnySession]):
         """Return the plan for starting the session with this launch. Raises Refused or HeldBack."""
         record = self._record
         last_state = last_state_of(record, launch)
-        if record.state not in LOST_OR_CRASHED and not (
-            record.job or conversation.can_resume(record)
-        ):
+        if record.state not in ON_OFFER and not (record.job or conversation.can_resume(record)):
             why_gone = held_back.missing_transcript_message(last_state)
             raise Refused(why_gone or "it has no messages, so there is nothing to resume")
         return plan.plan_for(last_state, self._choices, self._options)
@@ -363,7 +361,7 @@ class ResumeOne(Task[AnySession]):
         current = ledger.records().get(record.id, record)
         if current.state is State.RUNNING and new_record.is_alive(current, self.machine.clock):
             raise NothingToDo("it is still running")
-        if record.state in LOST_OR_CRASHED and current.dismissed_at > record.dismissed_at:
+        if record.state in ON_OFFER and current.dismissed_at > record.dismissed_at:
             raise NothingToDo("it was dismissed")
 
         foreign = ledger.records_of_other_machines().get(record.id)
@@ -466,7 +464,7 @@ class ResumeAnyway(Resume):
 
     @staticmethod
     def is_offered(session: AnySession) -> bool:
-        """Return True if the session is lost, closed or crashed, and is held back."""
+        """Return True if the session does not run, and is held back."""
         return _is_down(session) and bool(session.held_back)
 
 
@@ -505,7 +503,7 @@ class ResumeServerMode(Resume):
 
 
 def _is_down(session: AnySession) -> bool:
-    """Return True if the session is lost, closed or crashed, so that a kind of Resume applies.
+    """Return True if the session does not run, so that a kind of Resume applies.
 
     A dead Remote Control server that is listed among the sessions counts only if it is held back.
     """

@@ -134,6 +134,8 @@ def _run_all(
 
     If any task was done or has failed, scan and save afterwards, to record what has changed.
     """
+    if apply:
+        action.begin([choice.session for choice in choices if isinstance(choice, _Chosen)])
     outcomes = []
     jobs = _jobs_for(action, choices, apply=apply)
     with contextlib.closing(_results_of(jobs, action.max_parallel)) as results:
@@ -235,7 +237,7 @@ class _TaskRun:
         before = self._chosen.session
         if not (self._apply and self._chosen.was_offered):
             return self._session
-        if is_running(before) and not self._offered_action.starts_claude:
+        if is_running(before) and not self._offered_action.needs_whole_scan:
             snapshot = self._machine.refresh_session(target_of(before))
         else:
             # Only a scan can tell whether its conversation is open somewhere else.

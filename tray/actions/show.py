@@ -3,18 +3,22 @@
 import contextlib
 import os
 import re
+from collections.abc import Sequence
 
-from tray.actions.action import AnyTask, Effect, SessionAction, Task
+from tray.actions import runner
+from tray.actions.action import Action, AnyTask, Effect, SessionAction, Task
 from tray.actions.launch.pane import socket_for
 from tray.actions.launch.plan import Plan
 from tray.actions.launch.start import start_one
+from tray.actions.resume import Resume
 from tray.base import desktop_session, paths, processes
-from tray.base.errors import Refused, StoreError
+from tray.base.errors import Failed, Refused, StoreError
 from tray.base.waiting import Cancel
 from tray.claude.editors import Editor
 from tray.claude.session_files import is_background_job
 from tray.ledger.launch import Launch
-from tray.model import LOCAL, AnySession, Session, Turn, targets
+from tray.ledger.lost import open_conversations
+from tray.model import LOCAL, Absent, AnySession, Result, Session, Snapshot, Turn, targets
 from tray.scanning.machine import Machine
 from tray.terminal import WINDOWED_TERMINALS, Ability, Emulator, Pane, TerminalError
 from tray.terminal.windows import focus
@@ -23,8 +27,8 @@ _TITLE_SEPARATOR = re.compile(r" [-—–] ")  # as in "cart.py - shop - Visual 
 _TITLE_REMARK = re.compile(r" [(\[].*")  # as in "shop (Workspace)"
 
 
-class Show(SessionAction):
-    """Put a session in front of the user."""
+class Show(Action[AnySession]):
+    """Put a session in front of the user. A parked one is resumed first."""
 
     name = "attach"
     label = "Show"
@@ -42,13 +46,14 @@ class Show(SessionAction):
     def is_offered(session: AnySession) -> bool:
         """Return True if the session runs on this machine, or has a pane that can be shown.
 
-        A session on another host is left out if its terminal is a window on that host's desktop.
+        So it is for a parked session that is not held back. A session on another host is left out
+        if its terminal is a window on that host's desktop.
         """
-        if not isinstance(session, Session):
-            return False
+        is_on_another_desktop = session.host != LOCAL and session.terminal in WINDOWED_TERMINALS
+        if isinstance(session, Absent):
+            return session.is_parked and not (session.held_back or is_on_another_desktop)
         if session.host == LOCAL:
             return targets.is_running(session) or session.can(Ability.SHOW)
-        is_on_another_desktop = session.terminal in WINDOWED_TERMINALS
         return session.can(Ability.SHOW) and not is_on_another_desktop
 
     @property
@@ -56,8 +61,42 @@ class Show(SessionAction):
         """How to open a new terminal window, if one is needed."""
         return Emulator(self.machine.settings.config.terminal, self.activation_token)
 
-    def task_for(self, session: Session) -> AnyTask:
+    def find(self, target: str, snapshot: Snapshot) -> AnySession:
+        """Return the running, crashed or parked session that a TARGET means, or raise Refused."""
+        groups: tuple[Sequence[AnySession], ...] = (snapshot.sessions, snapshot.parked)
+        return targets.resolve(target, snapshot, *groups)
+
+    def task_for(self, session: AnySession) -> AnyTask:
+        if isinstance(session, Absent):
+            return ResumeAndShowOne(self, session)
         return ShowOne(self, session)
+
+
+class ResumeAndShowOne(Task[Absent]):
+    """Resume one parked session, and then show it."""
+
+    action: Show
+
+    def run(self) -> Effect:
+        """Run Resume and then Show. Raises Refused or Failed if the session does not come back."""
+        (resumed,) = runner.press(Resume(self.machine, self.cancel), [self.session])
+        if not resumed.ok:
+            error_class = Failed if resumed.result is Result.FAILED else Refused
+            raise error_class(resumed.message)
+
+        running = open_conversations(self.machine.scan_and_save().snapshot.sessions)
+        # One that had no messages is now a new conversation, which only its place identifies.
+        in_its_place = (one for one in running.values() if one.position == resumed.position)
+        session = running.get(self.session.id) or next(in_its_place, None)
+        if session is None:
+            raise Failed(f"{resumed.message}, but it has ended again")
+        try:
+            shown = ShowOne(self.action, session).run()
+        except Refused as error:  # Refused would claim that nothing was done
+            raise Failed(f"{resumed.message}, but {error}") from None
+        return Effect(
+            f"{resumed.message}; {shown.message}", position=resumed.position, notes=resumed.notes
+        )
 
 
 class ShowOne(Task[Session]):

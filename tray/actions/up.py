@@ -43,8 +43,8 @@ def up(
 ) -> Outcome:
     """Start the session of this name unless it runs, and wait until it is ready for a prompt.
 
-    A lost or crashed one is resumed, and otherwise a new one is created in `cwd`. `flags` are
-    Claude Code's. With `trust`, the folder-trust prompt is accepted. A session that has already
+    A lost, crashed or parked one is resumed, and otherwise a new one is created in `cwd`. `flags`
+    are Claude Code's. With `trust`, the folder-trust prompt is accepted. A session that has already
     started up is not waited for. Raises UsageError for a bad name or bad flags.
     """
     if not name.isprintable() or name[:1] in ("", "-") or name != one_line(name, 80):
@@ -72,7 +72,7 @@ class Up(Action[AnySession]):
     name = "up"
     label = "Up"
     past_tense = "ready"
-    starts_claude = True
+    needs_whole_scan = True
 
     def __init__(
         self,
@@ -176,13 +176,13 @@ class UpOne(Task[AnySession]):
         return Effect(f"{how}, and ready")
 
     def _record_to_relaunch(self) -> Record | None:
-        """Return the latest lost or crashed record with this name and folder, or None.
+        """Return the latest record on offer with this name and folder, or None.
 
         Remote Control servers are left out.
         """
         matches = [
             record
-            for record in self.machine.ledger.lost_and_crashed_records()
+            for record in self.machine.ledger.records_on_offer()
             if record.name == self.session.name
             and not record.is_server
             and _is_in_folder(record.cwd, self.action.folder)

@@ -14,6 +14,7 @@ from tray.model import (
 
 # A reply can reach the transcript this long after the session file says that the turn is over.
 _REPLY_LAG_SECONDS = 5
+_RESTART_SECONDS = 120  # how long a session may be away, and still have its reply announced
 
 
 class LongTurns:
@@ -23,7 +24,7 @@ class LongTurns:
     """
 
     def __init__(self) -> None:
-        self._trackers: dict[tuple[str, str], _TurnTracker] = {}  # by host and session key
+        self._trackers: dict[tuple[str, str], _TurnTracker] = {}  # by `_identity_of`
 
     def update(
         self, snapshot: Snapshot, now: float, policy: AlertPolicy
@@ -38,12 +39,18 @@ class LongTurns:
         if not policy.long_turn_seconds:
             return {}
 
+        # An update restarts a session just after its reply, which is still unread afterwards.
+        for identity, tracker in previous.items():
+            if tracker.has_reply_to_announce and now - tracker.seen_at < _RESTART_SECONDS:
+                self._trackers[identity] = tracker
+
         problems = {}
         for session in snapshot.sessions:
-            identity = session.host, session.key
+            identity = _identity_of(session)
             tracker = previous.get(identity) or _TurnTracker()
             self._trackers[identity] = tracker
-            if session.stale:
+            tracker.seen_at = now
+            if session.stale or session.turn is None:
                 continue
             tracker.update(session, now, policy.long_turn_seconds)
             is_well = session.colour is Colour.GREEN
@@ -57,6 +64,13 @@ class LongTurns:
         return problems
 
 
+def _identity_of(session: Session) -> tuple[str, str]:
+    """Return the host, and the conversation's id or, if that is open twice, the process key."""
+    if session.id and not session.also_open_in:
+        return session.host, session.id
+    return session.host, session.key
+
+
 @dataclass
 class _TurnTracker:
     """Follows the turns and the background work of one session from snapshot to snapshot."""
@@ -68,6 +82,7 @@ class _TurnTracker:
     left_running: set[BackgroundWork] = field(default_factory=set)  # what outlasted that reply
     work_ended_at: float | None = None  # when some of that work was first seen to have ended
     has_reply_to_announce: bool = False
+    seen_at: float = 0  # when the session was last in a snapshot
 
     def update(self, session: Session, now: float, long_turn_seconds: float) -> None:
         """Follow the session's turn, and set or clear `has_reply_to_announce`.

@@ -8,15 +8,16 @@ mutes in `SnoozeAndMutes`. What must outlast the tray is kept in the store's not
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import Protocol
 
 from tray.actions import offers
 from tray.actions.offers import Request
 from tray.actions.resume import Resume
-from tray.alerts import messages, on_alert
+from tray.alerts import messages, on_alert, reboot_watch
 from tray.alerts.episodes import GATHER_SECONDS, Alerts
 from tray.alerts.messages import Message
 from tray.alerts.problems import AlertPolicy
+from tray.alerts.reboot_watch import RebootWatch
 from tray.alerts.reports import Report
 from tray.base.text import one_line
 from tray.claude import environment
@@ -32,6 +33,7 @@ from tray.model import (
     WarningKind,
     json_format,
 )
+from tray.store.table import NoteStore
 
 _SNOOZE_NOTE = "snooze"  # when the snooze began, and its length in seconds
 _MUTED_NOTE = "muted"  # the ids of the muted conversations
@@ -46,31 +48,17 @@ NOTE_NAMES = (
     _OFFERED_NOTE,
     _FORWARDED_NOTE,
     _UNREADABLE_NOTE,
+    reboot_watch.NOTE_NAME,
 )
+_WARNING_TITLES = {
+    WarningKind.OPEN_TWICE: "A conversation is open twice",
+    WarningKind.TRANSCRIPT_EXPIRES: "A conversation will soon be deleted",
+}
 
 _OFFER_NOTIFICATION_ID = "offer"
 _UNREADABLE_SECONDS = 8  # how long a version must stay unreadable before the user is notified
 _MAX_VERSION_LENGTH = 30
 _SHORT_ID_LENGTH = 8
-
-
-class NoteStore(Protocol):
-    """The store's `Notes`, or the running tray's copy of them, which never blocks."""
-
-    def get(self, name: str, /) -> Any:
-        """Return a note's value, or None if the note is not set."""
-
-    def put(self, name: str, value: object, /) -> None:
-        """Set a note's value. None clears the note."""
-
-    def members(self, name: str, /) -> frozenset[str]:
-        """Return the strings in a note, or an empty set if the note is not set."""
-
-    def add(self, name: str, members: Iterable[str], /) -> None:
-        """Add strings to a note that holds a set of them."""
-
-    def discard(self, name: str, member: str, /) -> None:
-        """Remove a string from a note, if it is there."""
 
 
 class Outlet(Protocol):
@@ -97,6 +85,7 @@ class Notifier:
     def __init__(self, notes: NoteStore, outlet: Outlet) -> None:
         self.quiet = SnoozeAndMutes(notes)
         self.alerts = Alerts()
+        self.reboot_watch = RebootWatch(notes)
         self._notes = notes
         self._outlet = outlet
         self._offers = ResumeOffers(notes, _OFFERED_NOTE)
@@ -126,7 +115,8 @@ class Notifier:
             long_turn_seconds=config.long_turn_seconds,
         )
 
-        self._update_warnings(snapshot, snoozed=policy.snoozed)
+        self._update_warnings(snapshot, snoozed=policy.snoozed, also_forward=bool(config.on_alert))
+        self._announce_safe_reboots(snapshot, now, also_forward=bool(config.on_alert))
         self._withdraw_outdated_reports(snapshot)
         if not policy.snoozed:
             for notice in self._unreadable_releases.take_due_notices(snapshot, now):
@@ -147,6 +137,7 @@ class Notifier:
             self._offers.due_at,
             self._forwarded_offers.due_at,
             self._unreadable_releases.due_at,
+            self.reboot_watch.due_at,
             now + snooze_seconds,
         ]
 
@@ -182,10 +173,11 @@ class Notifier:
         """
         self._offers.mark_handled(lost)
 
-    def _update_warnings(self, snapshot: Snapshot, *, snoozed: bool) -> None:
+    def _update_warnings(self, snapshot: Snapshot, *, snoozed: bool, also_forward: bool) -> None:
         """Show the scan's new warnings, and withdraw those that have cleared.
 
         A warning about a past event is never withdrawn. New warnings wait for the end of a snooze.
+        With `also_forward`, one about a transcript that is due to be deleted goes to `on_alert`.
         """
         current = set(snapshot.scan_warnings)
         for warning in self._shown_warnings - current:
@@ -201,11 +193,28 @@ class Notifier:
             }
             return
         for warning in new:
-            is_duplicate = warning.kind is WarningKind.OPEN_TWICE
-            title = "A conversation is open twice" if is_duplicate else "claude-tray has a problem"
-            self._outlet.notify(warning.text, Message(title, warning.text, Colour.AMBER))
+            title = _WARNING_TITLES.get(warning.kind, "claude-tray has a problem")
+            message = Message(title, warning.text, Colour.AMBER)
+            self._outlet.notify(warning.text, message)
+            if also_forward and warning.kind is WarningKind.TRANSCRIPT_EXPIRES:
+                self._outlet.forward(on_alert.build_event(warning.kind, message))
         self._shown_warnings = current
         self._snoozed_past_events = set()
+
+    def _announce_safe_reboots(self, snapshot: Snapshot, now: float, *, also_forward: bool) -> None:
+        """Notify of each awaited host that is safe to reboot, and withdraw that once it is not.
+
+        The user has asked for this, so a snooze does not hold it back.
+        """
+        changes = self.reboot_watch.update(snapshot, now)
+        for host in changes.no_longer_safe:
+            self._outlet.withdraw(f"reboot {host}")
+        for host in changes.safe:
+            message = reboot_watch.safe_message(snapshot, host)
+            self._outlet.notify(f"reboot {host}", message)
+            if also_forward:
+                hosts = [known for known in snapshot.hosts if known.name == host]
+                self._outlet.forward(on_alert.build_event("safe_to_reboot", message, hosts=hosts))
 
     def _withdraw_outdated_reports(self, snapshot: Snapshot) -> None:
         """Withdraw and forget each report whose unresolved sessions are now all green or closed."""

@@ -29,7 +29,7 @@ def build_event(
 ) -> json_format.Json:
     """Return the JSON document that describes an alert to the `on_alert` command.
 
-    `kind` becomes its "event" field: the kind of an alert, or "lost".
+    `kind` becomes its "event" field: the kind of an alert, or a word such as "lost".
     """
     return json_format.document(
         event=kind,

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tray.actions.offers import Request
+from tray.actions.offers import PLANNED_ACTIONS, Request
 from tray.actions.reconnect import CancelReconnect, Reconnect
 from tray.actions.resume import Resume
 from tray.actions.send import Continue
@@ -86,11 +86,15 @@ def build_report(
 
     if show_moved and not unresolved:
         return Report(Message(title, body, Colour.GREEN, buttons=buttons, click=show_moved))
+    # Their sessions are green whatever the outcome, so that must not withdraw a report on these.
+    is_planned = issubclass(request.action, PLANNED_ACTIONS)
     if not_ok and all(outcome.pending for outcome in not_ok) and not manual:
         message = Message(title, body, Colour.BLUE, buttons=buttons, is_persistent=bool(show_moved))
-        return Report(message, unresolved)
+        return Report(message) if is_planned else Report(message, unresolved)
     if not unresolved:
         return Report(Message(title, body, Colour.GREEN, is_persistent=False))
+    if is_planned:
+        return Report(Message(title, body, Colour.AMBER))
     if request.action.effect_is_visible:
         # A failed Show, for example, says nothing of the session's health, so it does not stay.
         return Report(Message(title, body, Colour.AMBER, is_persistent=False))

@@ -1,4 +1,4 @@
-"""This module decides when the tray presses Reconnect, Resume or Continue by itself.
+"""This module decides when the tray presses Reconnect, Resume, Continue or Update by itself.
 
 Each behaviour is an `Automation`, and `all_automations` lists them. They only choose the moment.
 Whether an attempt is safe and allowed is up to the action, the rate guard and the probe.
@@ -14,14 +14,17 @@ from tray.actions.offers import Request
 from tray.actions.reconnect import PendingReconnect, Reconnect
 from tray.actions.resume import Resume
 from tray.actions.send import Continue
+from tray.actions.update import PendingUpdate
 from tray.config import Config
 from tray.model import AnySession, Outcome, Session, Snapshot, Turn, Verdict
+from tray.model.planned import reason_to_put_off_update
 from tray.model.targets import target_of
 
 # All in seconds. The pause between reconnect requests doubles from the first to the longest.
 FIRST_RECONNECT_PAUSE = 4
 LONGEST_RECONNECT_PAUSE = 30
 RESUME_PAUSES = (5, 15, 45, 120, 300)  # one before each retry
+UPDATE_PAUSE = 5  # between two requests, should one be put off again
 CONTINUE_PAUSES = (30, 120, 600)  # one before each attempt
 
 _Conversation = tuple[str, str | None]  # a host, and a conversation's id
@@ -64,6 +67,7 @@ def all_automations() -> list[Automation]:
         ReconnectWhenFree(),
         ResumeWhenTerminalOpens(),
         ContinueAfterUsageLimit(),
+        UpdateWhenIdle(),
         ReconnectAutomatically(),
         RetryAutomaticResume(),
         ContinueAfterApiErrors(),
@@ -142,6 +146,36 @@ class ContinueAfterUsageLimit(Automation):
     def due_at(self) -> float | None:
         """Return when the next awaited usage limit resets, or None if no reset lies ahead."""
         return self._next_reset_at
+
+
+class UpdateWhenIdle(Automation):
+    """Carries out a press on Update that had to wait, once the session is idle."""
+
+    def __init__(self) -> None:
+        self._pause_ends_at: float | None = None
+
+    def due(self, snapshot: Snapshot, now: float) -> Request | None:
+        """Return a request for the pending updates that can be done now, and start a pause.
+
+        Returns None if there are none, or during the pause. A session that is no longer outdated is
+        included, which ends its request: that must not be carried out at some later release.
+        """
+        if self._pause_ends_at is not None and now < self._pause_ends_at:
+            return None
+        ready = tuple(
+            session
+            for session in snapshot.sessions
+            if session.update_pending
+            and not (session.outdated and reason_to_put_off_update(session))
+        )
+        request = offers.request_for(PendingUpdate, ready)
+        self._pause_ends_at = now + UPDATE_PAUSE if request.sessions else None
+        return request._replace(automatic=True) if request.sessions else None
+
+    @property
+    def due_at(self) -> float | None:
+        """Return when the pause between requests ends, or None if there is no pause."""
+        return self._pause_ends_at
 
 
 class ReconnectAutomatically(Automation):

@@ -10,6 +10,7 @@ from typing import NamedTuple, Protocol
 from tray.actions.offers import Request
 from tray.actions.reconnect import PendingReconnect
 from tray.actions.resume import Resume
+from tray.actions.update import PendingUpdate, Update
 from tray.alerts import reports
 from tray.alerts.messages import Message
 from tray.alerts.notifier import Notifier
@@ -62,9 +63,10 @@ class Presses:
         """Carry out the request, report its outcomes, and return when every host is done.
 
         The hosts run side by side. First the sessions are taken out of their alerts, unless the
-        request is automatic or, like Show or Dismiss, has an effect that the user can see.
+        request is automatic, is an update, or has an effect that the user can see, like Show.
         """
-        if not (request.automatic or request.action.effect_is_visible):
+        action = request.action
+        if not (request.automatic or action.effect_is_visible or action is Update):
             sessions = [session for session in request.sessions if isinstance(session, Session)]
             self._notifier.alerts.acted_on(sessions)
             self._tray.rescan()
@@ -129,9 +131,10 @@ class Presses:
     def _report(self, request: Request, outcomes: list[Outcome]) -> None:
         """Show the outcomes in a notification, or log them if the request is automatic.
 
-        An automatic Resume and a pending reconnect are shown all the same. The log, and the report
-        on a pending reconnect, have only what was done or failed. A successful action whose effect
-        the user can see, such as Show, is not reported.
+        An automatic Resume and a pending reconnect are shown all the same, and so is a pending
+        update that is given up. The log, and the report on a pending reconnect, have only what was
+        done or failed. A successful action whose effect the user can see, such as Show, is not
+        reported.
         """
         action = request.action
         attempts = [
@@ -144,6 +147,9 @@ class Presses:
         elif request.automatic and action is not Resume:
             for outcome in attempts:
                 log.info("%s", one_line(f"{outcome.label}, automatically: {outcome.message}"))
+            is_given_up = any(not (outcome.ok or outcome.pending) for outcome in outcomes)
+            if action is PendingUpdate and is_given_up:
+                self._show_report(request, outcomes)
         elif not (action.effect_is_visible and all(outcome.ok for outcome in outcomes)):
             self._show_report(request, outcomes)
 

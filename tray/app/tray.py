@@ -30,6 +30,7 @@ from tray.config import Config, editing
 from tray.desktop import menu
 from tray.desktop.commands import (
     Appearance,
+    AwaitSafeReboot,
     Command,
     CommandHandler,
     IconState,
@@ -214,6 +215,9 @@ class RunningTray:
                 self.rescan()
             case Mute(session_id, on):
                 self._notifier.quiet.mute(session_id, on=on)
+                self.rescan()
+            case AwaitSafeReboot(host, on):
+                self._notifier.reboot_watch.set_awaited(host, on=on)
                 self.rescan()
             case PlainCommand.OPEN_SETTINGS:
                 self._run_then_rescan(lambda: desktop_session.open_document(editing.ensure_file()))
@@ -416,6 +420,7 @@ class RunningTray:
             config=config,
             muted=self._notifier.quiet.muted,
             snoozed_for=self._notifier.quiet.snoozed_for,
+            awaited_reboots=self._notifier.reboot_watch.awaited,
         )
         appearance = menu.build_appearance(
             snapshot, time.time(), switches=switches, prefix=self._title_prefix

@@ -52,6 +52,12 @@ def format_duration(seconds: float) -> str:
     return f"{hours // 24} days"
 
 
+def format_bytes(size: int) -> str:
+    """Return an amount of memory, such as "212 MB" or "5.1 GB"."""
+    megabytes = round(size / 1e6)
+    return f"{megabytes} MB" if megabytes < 1000 else f"{megabytes / 1000:.1f} GB"
+
+
 def time_of_day(moment: float, *, seconds: bool = False) -> str:
     """Format a Unix time as a local time of day, with its date unless that is today."""
     then = datetime.fromtimestamp(moment)

@@ -6,7 +6,9 @@ power. A version manager's shim adds none, so it is safe to run.
 
 import os
 import re
+import shlex
 import shutil
+import string
 
 from tray.base import files, processes
 from tray.base.processes import Process
@@ -42,27 +44,98 @@ def program_of(process: Process, invocation: Invocation) -> str:
     return processes.executable(process.pid)
 
 
-def choose_program(recorded: str, path: str) -> str | None:
+def choose_program(recorded: str, path: str, *, was_named: bool = False) -> str | None:
     """Return a program that starts Claude Code without adding flags, or None if there is none.
 
-    `path` is a value of $PATH. The `claude` on it follows updates, so it comes first unless it is a
-    script. Next comes `recorded`, the session's earlier program, which only has to be executable.
-    Last comes a `claude` on `path` that is a version manager's shim.
+    `path` is a value of $PATH, and `recorded` is the session's earlier program. The `claude` on
+    `path` follows updates, so it comes first, unless the user chose `recorded` over it: `was_named`
+    says that the command line had that very path. If the `claude` is a script, the order is the
+    program that it is a shim for, then `recorded`, and last the script itself if it is a shim.
     """
     on_path = shutil.which(commands.PROGRAM, path=path)
+    can_run_recorded = bool(recorded and shutil.which(recorded))
     script = _wrapper_script_text(on_path) if on_path else None
     if on_path and script is None:
-        return on_path
-    if recorded and shutil.which(recorded):
+        is_pinned = was_named and can_run_recorded and _was_chosen_over(on_path, recorded)
+        return recorded if is_pinned else on_path
+
+    target = _target_of_shim(script) if script else None
+    if target and shutil.which(target):
+        return target
+    if can_run_recorded:
         return recorded
     return on_path if script and _is_a_shim(script) else None
 
 
-def is_wrapper_script(program: str, path: str) -> bool:
-    """Return True if the program, looked up on this $PATH, is a wrapper script and not a shim."""
-    location = shutil.which(program, path=path)
+def program_in_sandbox(last_word: str, path: str) -> str | None:
+    """Return the path of the program with which a sandbox's command line ends, if it may be run.
+
+    Returns None for a wrapper script that is no shim, and if `last_word` is "". A program that only
+    the sandbox can see is returned as it was given.
+    """
+    location = shutil.which(last_word, path=path) if last_word else None
     script = _wrapper_script_text(location) if location else None
-    return script is not None and not _is_a_shim(script)
+    if script is not None and not _is_a_shim(script):
+        return None
+    return location or last_word or None
+
+
+def behind_shim(program: str) -> str:
+    """Return the Claude Code that this program is a shim for, or else the program itself."""
+    script = _wrapper_script_text(program)
+    target = _target_of_shim(script) if script else None
+    return target or program
+
+
+def is_script(program: str) -> bool:
+    """Return True if the program at this path is a script, other than Claude Code's npm script."""
+    return _wrapper_script_text(program) is not None
+
+
+def is_version_manager(program: str) -> bool:
+    """Return True if this `claude` is a link to a program of another name, such as mise."""
+    real_path = os.path.realpath(program)
+    return not (flags.split_claude_argv([real_path]) or flags.NPM_ENTRY_POINT.search(real_path))
+
+
+def _was_chosen_over(on_path: str, named: str) -> bool:
+    """Guess whether it was the user who put the path `named` on a session's command line.
+
+    A version manager does that too, and so does Claude Code when it starts itself. In the native
+    installer's layout, the path is then beside the one that `on_path` leads to.
+    """
+    installed_in = os.path.dirname(os.path.realpath(on_path))
+    return not (is_version_manager(on_path) or os.path.dirname(named) == installed_in)
+
+
+def _target_of_shim(script: str) -> str | None:
+    """Return the path of the Claude Code that this script only `exec`s, or None if it names none.
+
+    The script's own constants and $HOME are filled in. Nothing is run.
+    """
+    if not _is_a_shim(script):
+        return None
+    try:
+        words = shlex.split(script, comments=True)
+        start_of_command = words.index("exec") + 1
+    except ValueError:  # a quotation mark is not closed
+        return None
+
+    constants = {"HOME": os.path.expanduser("~")}
+    for word in words[:start_of_command]:
+        name, is_an_assignment, value = word.partition("=")
+        if is_an_assignment:
+            constants[name] = string.Template(value).safe_substitute(constants)
+
+    command = [
+        os.path.expanduser(string.Template(word).safe_substitute(constants))
+        for word in words[start_of_command:]
+    ]
+    claude = flags.split_claude_argv(command)
+    if claude is None:
+        return None
+    program, arguments = claude
+    return program if os.path.isabs(program) and arguments == ["$@"] else None
 
 
 def _wrapper_script_text(program: str) -> str | None:

@@ -21,7 +21,7 @@ MANAGED_FOLDER = Path(
 )
 MAX_SIZE = 2**24  # of a settings file, in bytes
 REMOTE_CONTROL_AT_STARTUP = "remoteControlAtStartup"
-_CLEANUP_PERIOD = "cleanupPeriodDays"
+CLEANUP_PERIOD = "cleanupPeriodDays"
 _DEFAULT_CLEANUP_DAYS = 30
 _IMPLAUSIBLE_CLEANUP_DAYS = 10**6
 
@@ -62,9 +62,11 @@ def bypasses_by_default(words: Sequence[str], home: Path, folder: str) -> bool:
 
 def cleanup_days(home: Path) -> int:
     """Return for how many days Claude Code keeps an unused transcript; 30 if not validly set."""
-    days = _load(settings_path(home)).get(_CLEANUP_PERIOD)
-    if type(days) is int and 0 <= days < _IMPLAUSIBLE_CLEANUP_DAYS:  # `isinstance` accepts a bool
-        return days
+    for settings in (*_managed_settings(), _load(settings_path(home))):
+        days = settings.get(CLEANUP_PERIOD)
+        # `isinstance` would accept a bool.
+        if type(days) is int and 0 <= days < _IMPLAUSIBLE_CLEANUP_DAYS:
+            return days
     return _DEFAULT_CLEANUP_DAYS
 
 
@@ -72,7 +74,7 @@ def transcript_gone_message(home: Path) -> str:
     """Return the message that explains why a conversation's transcript has disappeared."""
     period = count_noun(cleanup_days(home), "day")
     return (
-        f"its transcript is gone: Claude Code removes those unused for {period} ({_CLEANUP_PERIOD})"
+        f"its transcript is gone: Claude Code removes those unused for {period} ({CLEANUP_PERIOD})"
     )
 
 

@@ -21,8 +21,8 @@ from tray.cli.common import (
 from tray.cli.host_option import on_any_host, run_on_host_and_exit
 from tray.hosts import dispatch, status
 from tray.hosts.next_session import NOBODY_NEEDS_YOU, take_next_session
-from tray.model import LOCAL, Session
-from tray.model.targets import resolve, target_of
+from tray.model import LOCAL, AnySession
+from tray.model.targets import target_of
 
 
 @click.command()
@@ -31,7 +31,7 @@ from tray.model.targets import resolve, target_of
 @host_option
 @click.pass_obj
 def attach(call: Call, target: str, as_json: bool, host: str | None) -> None:
-    """Go to a session's pane.
+    """Go to a session's pane. A parked session is resumed first.
 
     In a terminal outside tmux, it attaches there. Otherwise it switches your tmux client and
     raises its terminal, or opens a terminal where there is none to raise.
@@ -43,7 +43,7 @@ def attach(call: Call, target: str, as_json: bool, host: str | None) -> None:
         _attach_in_this_terminal(host, target)
     else:
         snapshot = status.scan_or_refuse(call.machine, host)
-        _attach_in_new_terminal(call, resolve(target, snapshot, snapshot.sessions), as_json)
+        _attach_in_new_terminal(call, Show(call.machine).find(target, snapshot), as_json)
 
 
 @click.command("next")
@@ -95,7 +95,7 @@ def _attach_in_this_terminal(host: str, target: str) -> None:
     run_on_host_and_exit(host, [Show.name, "--", target], terminal=True)
 
 
-def _attach_in_new_terminal(call: Call, session: Session, as_json: bool) -> None:
+def _attach_in_new_terminal(call: Call, session: AnySession, as_json: bool) -> None:
     """Open a terminal window that attaches to a session on a host, and print the outcome.
 
     Exits with 1 if that was refused or failed.

@@ -34,7 +34,7 @@ _LOG_FIELD_BY_HEADING = {
 @click.pass_obj
 def explain(call: Call, target: str, save: Path | None, keep_text: bool, as_json: bool) -> None:
     """Say why a session has its verdict."""
-    snapshot = call.machine.take_snapshot()
+    snapshot = call.machine.take_snapshot(with_memory=True)
     session = targets.resolve(target, snapshot, snapshot.sessions)
     reasons = describe.explanation_of(session)
     if save:

@@ -39,7 +39,7 @@ def sessions(call: Call, limit: int, as_json: bool) -> None:
     snapshot = machine.take_snapshot()
     states = conversations.states_by_id(snapshot)
     transcripts = conversations.all_transcripts(machine.homes())
-    # A conversation that is live, crashed or lost is listed even beyond the limit.
+    # A conversation that is live, crashed, lost or parked is listed even beyond the limit.
     shown = [
         path
         for index, path in enumerate(transcripts)

@@ -103,6 +103,12 @@ def run_on_host_and_exit(
     raise SystemExit(exit_status if exit_status in (0, commands.EXIT_BAD_USAGE) else 1)
 
 
+def with_option(arguments: Sequence[str], option: str) -> list[str]:
+    """Return the arguments with one more option, which goes before any "--"."""
+    end_of_options = arguments.index("--") if "--" in arguments else len(arguments)
+    return [*arguments[:end_of_options], option, *arguments[end_of_options:]]
+
+
 def _run_and_relay(
     remote: Remote, arguments: Sequence[str], *, as_json: bool, stdin: bytes, seconds: float
 ) -> int:
@@ -171,7 +177,7 @@ def suggest_hosts_for_unknown_targets(call: Call) -> None:
 
     with contextlib.suppress(TrayError, OSError, KeyboardInterrupt):
         local = call.machine.scan_only().snapshot
-        known: list[AnySession] = [*local.sessions, *local.lost]
+        known: list[AnySession] = [*local.sessions, *local.lost, *local.parked]
         unknown = [
             target for target in typed_targets if not targets.possible_matches(target, known)
         ]

@@ -1,7 +1,5 @@
 """This module has the commands `reconnect` and `cancel-reconnect`."""
 
-from collections.abc import Sequence
-
 import click
 
 from tray.actions import runner
@@ -16,7 +14,7 @@ from tray.cli.common import (
     report_outcomes,
     targets_argument,
 )
-from tray.cli.host_option import on_any_host, run_on_host_and_exit
+from tray.cli.host_option import on_any_host, run_on_host_and_exit, with_option
 from tray.hosts.dispatch import MAY_WAIT
 from tray.setup import running_tray
 
@@ -68,7 +66,7 @@ def reconnect(
     if is_remote(host):
         arguments = call.arguments
         if has_tray and apply:
-            arguments = _with_option(arguments, MAY_WAIT)
+            arguments = with_option(arguments, MAY_WAIT)
         run_on_host_and_exit(host, arguments, as_json=as_json)
 
     action: Reconnect
@@ -86,12 +84,6 @@ def reconnect(
     call.stop_gently_on_signals()
     outcomes = runner.run(action, targets, apply=apply)
     report_outcomes(outcomes, as_json, if_none="No Claude Code sessions are running.")
-
-
-def _with_option(arguments: Sequence[str], option: str) -> list[str]:
-    """Return the arguments with one more option, which goes before any "--"."""
-    end_of_options = arguments.index("--") if "--" in arguments else len(arguments)
-    return [*arguments[:end_of_options], option, *arguments[end_of_options:]]
 
 
 @click.command(CancelReconnect.name)

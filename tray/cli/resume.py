@@ -1,4 +1,4 @@
-"""This module has the commands `resume`, `continue`, `dismiss` and `restart`."""
+"""This module has the commands `resume`, `continue` and `dismiss`."""
 
 import sys
 from collections.abc import Sequence
@@ -9,7 +9,6 @@ from tray.actions import runner
 from tray.actions.dismiss import Dismiss
 from tray.actions.guess import ResumeGuessed, guesses
 from tray.actions.launch.plan import StartOptions
-from tray.actions.restart import Restart, RestartWithItsFlags
 from tray.actions.resume import Resume
 from tray.actions.send import Continue
 from tray.base import paths
@@ -28,16 +27,16 @@ from tray.cli.common import (
 from tray.cli.host_option import on_any_host, on_any_host_with_terminal
 from tray.ledger.lost import describe_closed_session
 from tray.model import AnySession, Outcome, Snapshot, Turn, json_format, wording
-from tray.model.targets import lost_or_crashed, resolve
+from tray.model.targets import on_offer, resolve
 from tray.terminal import TMUX
 
 _NOTHING_LOST = "No session is waiting to be resumed."
-_fresh_environment_option = click.option(
+fresh_environment_option = click.option(
     "--fresh-environment",
     is_flag=True,
     help="Use your shell's variables in place of the session's, as after rotating a token.",
 )
-_through_launcher_option = click.option(
+through_launcher_option = click.option(
     "--through-launcher",
     is_flag=True,
     help="Run the script that started a TARGET again, now and for as long as it is unchanged.",
@@ -52,13 +51,11 @@ class _ResumeFromRemoteTray(Resume):
     """
 
     def find(self, target: str, snapshot: Snapshot) -> AnySession:
-        """Return the session that a TARGET means, preferring a lost or crashed one.
+        """Return the session that a TARGET means, preferring one that is on offer.
 
         Raises NoMatch if it means none, and Refused if it is ambiguous.
         """
-        return resolve(
-            target, snapshot, lost_or_crashed(snapshot), snapshot.sessions, snapshot.closed
-        )
+        return resolve(target, snapshot, on_offer(snapshot), snapshot.sessions, snapshot.closed)
 
 
 @click.command()
@@ -76,8 +73,8 @@ class _ResumeFromRemoteTray(Resume):
     "--force", is_flag=True, help="Resume a TARGET that is held back, without what it lacks."
 )
 @click.option("--in-tmux", is_flag=True, help="Resume in tmux, whichever terminal it ran in.")
-@_fresh_environment_option
-@_through_launcher_option
+@fresh_environment_option
+@through_launcher_option
 @json_option
 @on_any_host_with_terminal(
     if_asks_questions=lambda options: (
@@ -99,11 +96,12 @@ def resume(
 ) -> None:
     """Bring back the sessions that were lost, each in its own pane.
 
-    A TARGET can also be a session that crashed or was closed, or the id of any past conversation.
+    A TARGET can also be a session that crashed, is parked or was closed, or the id of any past
+    conversation.
     """
     if force and not targets:
         raise UsageError("--force needs a TARGET: each that is held back is a choice of its own")
-    _check_launcher_has_target(through_launcher, targets)
+    check_launcher_has_target(through_launcher, targets)
     if guess and not targets:
         targets = _offer_guesses(call, apply=apply, as_json=as_json)
         if not targets:
@@ -203,7 +201,7 @@ def continue_(call: Call, targets: tuple[str, ...], apply: bool, as_json: bool) 
 @on_any_host
 @click.pass_obj
 def dismiss(call: Call, targets: tuple[str, ...], as_json: bool) -> None:
-    """Stop offering lost or crashed sessions. With no TARGET, all that were lost.
+    """Stop offering lost, crashed or parked sessions. With no TARGET, all that were lost.
 
     They stay under "Recently closed" for a week, and `resume ID` still reopens them.
     A TARGET that its terminal has resumed without its flags is kept as it is.
@@ -212,49 +210,7 @@ def dismiss(call: Call, targets: tuple[str, ...], as_json: bool) -> None:
     report_outcomes(outcomes, as_json, if_none=_NOTHING_LOST)
 
 
-@click.command()
-@targets_argument
-@apply_option
-@click.option(
-    "--force",
-    is_flag=True,
-    help="Even if it is busy, holds a draft or has a background shell; SIGKILL if it will not go.",
-)
-@click.option(
-    "--with-its-flags",
-    is_flag=True,
-    help="As it ran before its terminal resumed it. With no TARGET, all that differ from that.",
-)
-@_fresh_environment_option
-@_through_launcher_option
-@json_option
-@on_any_host
-@click.pass_obj
-def restart(
-    call: Call,
-    targets: tuple[str, ...],
-    apply: bool,
-    force: bool,
-    with_its_flags: bool,
-    fresh_environment: bool,
-    through_launcher: bool,
-    as_json: bool,
-) -> None:
-    """End a session and resume it in its pane, with its conversation and flags.
-
-    With no TARGET: all that are locked out of Remote Control, and servers that died.
-    """
-    _check_launcher_has_target(through_launcher, targets)
-    call.stop_gently_on_signals()
-    action_class = RestartWithItsFlags if with_its_flags else Restart
-    options = StartOptions(
-        force=force, fresh_environment=fresh_environment, through_launcher=through_launcher
-    )
-    outcomes = runner.run(action_class(call.machine, call.cancel, options), targets, apply=apply)
-    report_outcomes(outcomes, as_json, if_none="No session needs a restart.")
-
-
-def _check_launcher_has_target(through_launcher: bool, targets: tuple[str, ...]) -> None:
+def check_launcher_has_target(through_launcher: bool, targets: tuple[str, ...]) -> None:
     """Raise UsageError if --through-launcher is given without a TARGET."""
     if through_launcher and not targets:
         raise UsageError("--through-launcher needs a TARGET: each script is a choice of its own")

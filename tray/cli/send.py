@@ -1,8 +1,7 @@
-"""This module has the commands that drive a session: `read`, `send`, `wait`, `up` and `reauth`."""
+"""This module has the commands that drive a session: `read`, `send`, `up` and `reauth`."""
 
 import math
 import sys
-from collections.abc import Callable
 
 import click
 
@@ -10,8 +9,6 @@ from tray.actions.reauth import keep_token, log_in
 from tray.actions.send import read_screen
 from tray.actions.send import send as send_prompt
 from tray.actions.up import up as bring_up
-from tray.actions.wait import TurnEnd, WaitOptions
-from tray.actions.wait import wait as wait_for
 from tray.base import files
 from tray.base.errors import UsageError
 from tray.claude import input_box
@@ -25,26 +22,19 @@ from tray.cli.common import (
     say,
     target_argument,
 )
-from tray.cli.host_option import CommandFunction, on_any_host, run_on_host_and_exit
+from tray.cli.host_option import on_any_host, run_on_host_and_exit
+from tray.cli.wait import (
+    HOST_OVERDUE_SECONDS,
+    ignore_background_option,
+    options_for_waiting,
+    report_ending,
+    timeout_option,
+)
 from tray.model import json_format
 from tray.model.targets import normalize_spaces
 
-_HOST_OVERDUE_SECONDS = 15  # a host that runs so far past --timeout is taken to hang
 _SUBMIT_SECONDS = 15  # to paste a prompt and see it arrive, which --timeout does not count
 _MAX_BYTES_PER_CHARACTER = 4
-
-
-def _timeout_option(help_text: str) -> Callable[[CommandFunction], CommandFunction]:
-    """Return the decorator for a --timeout option, which takes a positive number of seconds."""
-    seconds = click.FloatRange(0, min_open=True)
-    return click.option("--timeout", type=seconds, metavar="SECONDS", help=help_text)
-
-
-_ignore_background_option = click.option(
-    "--ignore-background",
-    is_flag=True,
-    help="Take the first reply, even if a shell, monitor or agent still runs.",
-)
 
 
 @click.command()
@@ -65,8 +55,8 @@ def read(call: Call, target: str, as_json: bool) -> None:
 @target_argument
 @click.argument("text", default="-")
 @click.option("--wait", is_flag=True, help="Wait for the reply. Fail at a dialog, or without one.")
-@_timeout_option("With --wait, give up waiting after this long.")
-@_ignore_background_option
+@timeout_option("With --wait, give up waiting after this long.")
+@ignore_background_option
 @json_option
 @host_option
 @click.pass_obj
@@ -97,73 +87,16 @@ def send(
         if ignore_background:
             flags.append("--ignore-background")
         arguments = ["send", *flags, "--", target]
-        seconds = _SUBMIT_SECONDS + (timeout or math.inf) + _HOST_OVERDUE_SECONDS
+        seconds = _SUBMIT_SECONDS + (timeout or math.inf) + HOST_OVERDUE_SECONDS
         run_on_host_and_exit(
             host, arguments, as_json=as_json, stdin=prompt.encode(), seconds=seconds
         )
 
-    wait_options = _wait_options(timeout, ignore_background, for_the_user=False) if wait else None
+    wait_options = (
+        options_for_waiting(timeout, ignore_background, for_the_user=False) if wait else None
+    )
     ending = send_prompt(call.machine, call.cancel, target=target, prompt=prompt, wait=wait_options)
-    _report_ending(ending, as_json)
-
-
-@click.command("wait")
-@target_argument
-@_timeout_option("Give up after this long.")
-@_ignore_background_option
-@json_option
-@host_option
-@click.pass_obj
-def wait_for_turn(
-    call: Call,
-    target: str,
-    timeout: float | None,
-    ignore_background: bool,
-    as_json: bool,
-    host: str | None,
-) -> None:
-    """Wait until a session's turn is over, and succeed only if it ended with a reply.
-
-    It also waits for the shells, monitors and agents that the turn left running, and for the reply
-    that follows them. A dialog or a usage limit does not end a turn.
-    """
-    if is_remote(host):
-        seconds = (timeout or math.inf) + _HOST_OVERDUE_SECONDS
-        run_on_host_and_exit(host, call.arguments, as_json=as_json, seconds=seconds)
-
-    wait_options = _wait_options(timeout, ignore_background, for_the_user=True)
-    _report_ending(
-        wait_for(call.machine, call.cancel, target=target, options=wait_options), as_json
-    )
-
-
-def _wait_options(
-    timeout: float | None, ignore_background: bool, *, for_the_user: bool
-) -> WaitOptions:
-    """Return the options for a wait that prints the reason for each delay on stderr.
-
-    With `for_the_user`, the wait goes on through a dialog or a usage limit.
-    """
-    return WaitOptions(
-        timeout=timeout,
-        for_background=not ignore_background,
-        for_the_user=for_the_user,
-        on_delay=lambda why: say(why, err=True),
-    )
-
-
-def _report_ending(ending: TurnEnd, as_json: bool) -> None:
-    """Print the outcome of `send` or `wait`, and any reply. Exit with 1 if it did not succeed.
-
-    A failure prints the reply only with `as_json`, which also exits on success, with 0.
-    """
-    if as_json:
-        turn_fields = {"activity": ending.activity, "reply": ending.reply}
-        print_json(json_format.outcomes_json([ending.outcome]) | turn_fields)
-        raise SystemExit(0 if ending.outcome.ok else 1)
-    report_outcomes([ending.outcome], as_json=False)
-    if ending.reply:
-        say(ending.reply)
+    report_ending(ending, as_json)
 
 
 def _read_prompt_from_stdin() -> str:

@@ -15,10 +15,12 @@ from tray.cli.common import (
     print_json,
     say,
     status_json,
+    targets_argument,
 )
 from tray.hosts.status import scan_all_hosts
 from tray.model import Colour, Snapshot, wording
 from tray.model.groups import Group, Sign, sessions_by_group
+from tray.model.targets import only_these
 
 # The other colours have the same name in tmux.
 _TMUX_COLOURS = {Colour.AMBER: "yellow", Colour.GREY: "default"}
@@ -27,14 +29,19 @@ _MAX_TOOLTIP_LINE_LENGTH = 150
 
 
 @click.command()
+@targets_argument
 @json_option
 @format_option
 @host_option
 @click.pass_obj
-def status(call: Call, as_json: bool, bar_format: str | None, host: str | None) -> None:
-    """List every session on every host, worst first."""
+def status(
+    call: Call, targets: tuple[str, ...], as_json: bool, bar_format: str | None, host: str | None
+) -> None:
+    """List every session on every host, worst first, or only the TARGETs."""
     check_output_options(bar_format, as_json)
-    snapshot = scan_all_hosts(call.machine, host)
+    snapshot = scan_all_hosts(call.machine, host, with_memory=as_json)
+    if targets:
+        snapshot = only_these(targets, snapshot)
     if bar_format:
         say(status_bar_line(bar_format, snapshot))
     elif as_json:
@@ -44,7 +51,7 @@ def status(call: Call, as_json: bool, bar_format: str | None, host: str | None) 
     else:
         from tray.cli import tables  # noqa: PLC0415 - slow to import, and only needed here
 
-        tables.print_trimmed(tables.status_report(snapshot))
+        tables.print_trimmed(tables.status_report(snapshot, lists_closed=bool(targets)))
 
 
 def check_output_options(bar_format: str | None, as_json: bool) -> None:

@@ -9,6 +9,7 @@ import sys
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from rich.console import Console, Group, RenderableType
@@ -20,7 +21,7 @@ from tray.actions import offers
 from tray.base import paths
 from tray.base.text import count_noun, format_duration, join_names, one_line
 from tray.hosts.status import unreachable_messages
-from tray.model import LOCAL, Absent, AnySession, Session, Snapshot, targets, wording
+from tray.model import LOCAL, Absent, AnySession, Session, Snapshot, planned, targets, wording
 from tray.model.groups import Sign, sessions_by_group, shown_state_since, sign_of
 
 _NO_SESSIONS = (
@@ -126,10 +127,15 @@ def _make_table(headings: Sequence[str], rows: Iterable[Sequence[str | Text]]) -
     return table
 
 
-def status_report(snapshot: Snapshot) -> RenderableType:
-    """Return all that `status` prints: the sessions, a summary, advice and warnings."""
+def status_report(snapshot: Snapshot, *, lists_closed: bool = False) -> RenderableType:
+    """Return all that `status` prints: the sessions, a summary, advice and warnings.
+
+    Closed sessions are left out, unless `lists_closed` is set.
+    """
+    if not lists_closed:
+        snapshot = replace(snapshot, closed=())
     parts: list[RenderableType] = []
-    if snapshot.sessions or snapshot.lost:
+    if targets.all_sessions_in(snapshot):
         parts += [sessions_table(snapshot), Text(""), Text(wording.summary(snapshot), "bold")]
     elif not snapshot.blind_spots and snapshot.worst is None:
         parts.append(Text(_NO_SESSIONS))
@@ -139,7 +145,7 @@ def status_report(snapshot: Snapshot) -> RenderableType:
 
 
 def sessions_table(snapshot: Snapshot) -> Table:
-    """Return a table with one line for each session, lost ones last, and with no empty columns."""
+    """Return a table with one line for each session, the running ones first. No column is empty."""
     rows = _session_rows(snapshot)
     fields = [field for field in _HEADING_BY_FIELD if any(getattr(row, field) for row in rows)]
 
@@ -152,7 +158,7 @@ def sessions_table(snapshot: Snapshot) -> Table:
 
 
 def _session_rows(snapshot: Snapshot) -> list[_SessionRow]:
-    """Return a row for each session, group by group, and then for each lost session."""
+    """Return a row for each session, group by group, and then for each that does not run."""
     now = time.time()
     accounts = wording.account_labels(snapshot.sessions)
     in_order = [
@@ -174,15 +180,15 @@ def _session_rows(snapshot: Snapshot) -> list[_SessionRow]:
             account=accounts.get(session.home, ""),
         )
         rows.append(row)
-    for lost in snapshot.lost:
+    for absent in (*snapshot.lost, *snapshot.parked, *snapshot.closed):
         row = _SessionRow(
-            sign=Sign.BLUE,
-            session=lost.title,
-            task=lost.task or "",
-            place=lost.place,
-            state=wording.state_of_lost(lost),
-            age=format_duration(now - lost.last_seen),
-            folder=paths.with_tilde(lost.cwd),
+            sign=Sign.BLUE if absent.is_lost else Sign.IDLE,
+            session=absent.title,
+            task=absent.task or "",
+            place=absent.place,
+            state=wording.state_of_absent(absent),
+            age=format_duration(now - absent.last_seen),
+            folder=paths.with_tilde(absent.cwd),
         )
         rows.append(row)
     return rows
@@ -213,7 +219,7 @@ def _make_truncating_table(headings: Sequence[str], rows: Sequence[Sequence[Text
 
 
 def _advice_lines(snapshot: Snapshot) -> Iterator[str]:
-    """Yield the lines below the table: about hosts, problems, last replies and lost sessions."""
+    """Yield the lines below the table: about hosts, problems, replies, losses and updates."""
     yield from unreachable_messages(snapshot)
     for host in snapshot.hosts:
         if host.state == "down" and host.name != LOCAL:
@@ -223,6 +229,7 @@ def _advice_lines(snapshot: Snapshot) -> Iterator[str]:
         if session.last_words:
             yield f"{session.label}: {wording.quoted_reply(session)}"
     yield from _lost_session_hints(snapshot.lost)
+    yield from _update_hints(snapshot.sessions)
 
 
 def _problem_hints(sessions: Sequence[Session]) -> Iterator[str]:
@@ -262,6 +269,18 @@ def _lost_session_hints(lost_sessions: Sequence[Absent]) -> Iterator[str]:
         command = " ".join(["claude-tray resume", *_host_arguments(host)])
         yield f"{count_noun(number, 'session')} can be brought back: {command}"
     yield from wording.terminal_wait_lines(resumable)
+
+
+def _update_hints(sessions: Sequence[Session]) -> Iterator[str]:
+    """Yield how to update each host's outdated sessions, and why each pending update waits."""
+    outdated = [session for session in sessions if session.outdated and not session.stale]
+    not_pending = Counter(session.host for session in outdated if not session.update_pending)
+    for host, number in not_pending.items():
+        command = " ".join(["claude-tray restart --outdated", *_host_arguments(host)])
+        yield f"{planned.outdated_count_text(number)}: {command}"
+    for session in outdated:
+        if session.update_pending:
+            yield f"The update of {session.label} {planned.update_state_of(session)}."
 
 
 def _fix_suffix(sessions: Sequence[AnySession]) -> str:

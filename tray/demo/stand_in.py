@@ -109,6 +109,7 @@ class StandIn:
         self.name = flag_value("--name", "-n") or Path.cwd().name
         self.named_by = "user"
         self.entrypoint = "cli"
+        self.version = VERSION
         self.is_server = sys.argv[1:2] == ["remote-control"]
         self.status = "idle"
         self.link = "off"  # a key of LINK_BADGES or NOTICES
@@ -237,7 +238,7 @@ class StandIn:
             "name": self.name,
             "startedAt": self.started,
             "status": "waiting" if self.question else self.status,
-            "version": VERSION,
+            "version": self.version,
             "kind": "interactive",
             "entrypoint": self.entrypoint,
             "nameSource": self.named_by,

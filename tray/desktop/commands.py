@@ -56,6 +56,14 @@ class Mute:
 
 
 @dataclass(frozen=True)
+class AwaitSafeReboot:
+    """A command to notify once when a host is safe to reboot, or to call that off."""
+
+    host: str
+    on: bool
+
+
+@dataclass(frozen=True)
 class SwitchVerdict:
     """A command to toggle the notifications about one verdict."""
 
@@ -82,6 +90,7 @@ Command = (
     | ShowNextSession
     | Snooze
     | Mute
+    | AwaitSafeReboot
     | SwitchVerdict
     | NotificationVanished
     | NewLogin

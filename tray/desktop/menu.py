@@ -1,52 +1,41 @@
 """This module works out the icon's state, the tooltip and the menu for a snapshot. It does no I/O.
 
 From top to bottom, the menu has the summary, the urgent rows, the actions for all sessions, a
-submenu for each other group, the lost and closed sessions, and then Snooze, Options and Quit.
-The row of a session or a problem opens a submenu, in which any actions come before the details.
+submenu for each other group, the sessions that are outdated or do not run, and then Snooze, Options
+and Quit. `session_rows.py` makes the row of a session, and `planned_rows.py` those about updating,
+parking and rebooting.
 """
 
-import textwrap
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from tray.actions import offers
 from tray.actions.dismiss import Dismiss, MarkRead
-from tray.actions.offers import Request
 from tray.actions.reconnect import Reconnect
 from tray.actions.resume import Resume
 from tray.actions.send import Continue
-from tray.base import paths
 from tray.base.text import format_duration, one_line
 from tray.config import NOTIFIABLE, Config
+from tray.desktop import planned_rows
 from tray.desktop.commands import (
     Appearance,
     Entry,
     IconState,
-    Mute,
     PlainCommand,
     Snooze,
     SwitchVerdict,
 )
-from tray.model import Absent, AnySession, Colour, Session, Snapshot, Turn, Verdict, wording
-from tray.model.groups import Group, Sign, group_of, sessions_by_group, shown_state_since, sign_of
+from tray.desktop.session_rows import LINE_WIDTH, absent_row, session_rows_by_group, text_rows
+from tray.model import Snapshot, Verdict, wording
+from tray.model.groups import Group, Sign, sessions_by_group
 
-MAX_TOP_LEVEL_ROWS = (
-    14  # GNOME's top level does not scroll, and 768 px must also hold an open submenu
-)
+# GNOME's top level does not scroll, and 768 px must also hold an open submenu.
+MAX_TOP_LEVEL_ROWS = 14
 _MAX_CLOSED_SESSIONS = 16
-_MAX_BACKGROUND_JOBS = 5
 _SNOOZE_SECONDS = (1800, 7200, 28800)
 
 # The sessions of these groups are listed at the top level. Every other group gets a submenu.
 _URGENT_GROUPS = (Group.NEEDS_YOU, Group.RETRYING, Group.ELSEWHERE)
-
-# Widths in characters.
-_LINE_WIDTH = 48
-_QUESTION_WIDTH = 48
-_STATE_WIDTH = 44
-_FULL_NAME_WIDTH = 32
-_TASK_WIDTH = 28
-_NAME_WIDTH = 22
 
 
 class Switches(NamedTuple):
@@ -56,6 +45,7 @@ class Switches(NamedTuple):
     config: Config = Config()
     muted: frozenset[str] = frozenset()  # session ids
     snoozed_for: float = 0  # the seconds that are left of the snooze
+    awaited_reboots: frozenset[str] = frozenset()  # the hosts with "Tell me when it is safe"
 
 
 def build_appearance(
@@ -64,7 +54,7 @@ def build_appearance(
     """Return the icon's state, the title and the menu.
 
     `now` is the Unix time from which ages are counted. `prefix`, such as "Demo: ", goes before the
-    title, which serves as both the tooltip and the menu's summary row.
+    title, which serves as the tooltip and begins the menu's summary row.
     """
     groups = sessions_by_group(snapshot.sessions)
     needing_user = len(groups.get(Group.NEEDS_YOU, ())) + len(snapshot.lost)
@@ -79,11 +69,11 @@ def build_appearance(
 def _top_level(
     snapshot: Snapshot, now: float, switches: Switches, *, title: str
 ) -> tuple[Entry, ...]:
-    """Return the menu's top level, with `title` as its first row.
+    """Return the menu's top level, with `title` in its first row.
 
     Urgent rows that do not fit in `MAX_TOP_LEVEL_ROWS` move into a submenu labelled "N more".
     """
-    rows_by_group = _session_rows_by_group(snapshot.sessions, now, switches.muted)
+    rows_by_group = session_rows_by_group(snapshot.sessions, now, switches.muted)
     # Stale sessions share the submenu of those whose state is unknown.
     rows_by_group[Group.UNKNOWN] += rows_by_group.pop(Group.STALE)
 
@@ -100,6 +90,7 @@ def _top_level(
         *_actions_for_all(snapshot),
         Entry("rule2"),
         *group_submenus,
+        *planned_rows.update_submenu(snapshot),
         *_absent_submenus(snapshot, now),
         Entry("rule3"),
         _snooze_submenu(switches.snoozed_for),
@@ -110,7 +101,8 @@ def _top_level(
     # Separators do not count as rows. The extra row is the summary.
     rows_taken = 1 + len([row for row in lower_rows if row.label])
     urgent_rows = _fit_rows(urgent_rows, limit=max(MAX_TOP_LEVEL_ROWS - rows_taken, 1))
-    return (Entry("summary", title), Entry("rule1"), *urgent_rows, *lower_rows)
+    summary = planned_rows.summary_row(snapshot, title, switches.awaited_reboots)
+    return (summary, Entry("rule1"), *urgent_rows, *lower_rows)
 
 
 def _fit_rows(rows: list[Entry], limit: int) -> list[Entry]:
@@ -136,17 +128,20 @@ def _actions_for_all(snapshot: Snapshot) -> Iterator[Entry]:
 
 
 def _absent_submenus(snapshot: Snapshot, now: float) -> Iterator[Entry]:
-    """Yield a submenu of the lost sessions and another of the closed sessions, unless empty.
+    """Yield a submenu each for the lost, the parked and the closed sessions, unless empty.
 
     Only the first `_MAX_CLOSED_SESSIONS` closed sessions are listed.
     """
     if snapshot.lost:
-        rows = [_absent_row(absent, now) for absent in snapshot.lost]
+        rows = [absent_row(absent, now) for absent in snapshot.lost]
         rows.append(Entry("rule"))
         rows.append(Entry("all", "Dismiss all", offers.for_all(Dismiss, snapshot.lost)))
         yield Entry("lost", f"{len(snapshot.lost)} to resume", children=tuple(rows), sign=Sign.BLUE)
+    if snapshot.parked:
+        rows = [absent_row(absent, now) for absent in snapshot.parked]
+        yield Entry("parked", f"{len(snapshot.parked)} parked", children=tuple(rows))
     if snapshot.closed:
-        rows = [_absent_row(absent, now) for absent in snapshot.closed[:_MAX_CLOSED_SESSIONS]]
+        rows = [absent_row(absent, now) for absent in snapshot.closed[:_MAX_CLOSED_SESSIONS]]
         yield Entry("closed", "Recently closed", children=tuple(rows))
 
 
@@ -199,158 +194,13 @@ def _option_rows(switches: Switches) -> Iterator[Entry]:
 def _problem_rows(snapshot: Snapshot) -> Iterator[Entry]:
     """Yield a row for each blind spot, warning and unreachable host."""
     for index, problem in enumerate(snapshot.blind_spots + snapshot.warnings):
-        label = one_line(problem, _LINE_WIDTH)
-        details = tuple(_text_rows("text", problem))
+        label = one_line(problem, LINE_WIDTH)
+        details = tuple(text_rows("text", problem))
         yield Entry(f"trouble{index}", label, children=details, sign=Sign.AMBER)
 
     for host in snapshot.hosts:
         if host.state == "unreachable":
             label = f"{host.name} does not answer"
             hint = wording.hint_for(Verdict.UNREACHABLE) or ""
-            details = (*_text_rows("error", host.error or ""), *_text_rows("hint", hint))
+            details = (*text_rows("error", host.error or ""), *text_rows("hint", hint))
             yield Entry(f"host/{host.name}", label, children=details, sign=Sign.RED)
-
-
-def _session_rows_by_group(
-    sessions: Sequence[Session], now: float, muted: Collection[str]
-) -> dict[Group, list[Entry]]:
-    """Return the sessions' rows for every group, even an empty one. `muted` holds session ids.
-
-    A teammate without a problem goes in its lead's group, right after the lead.
-    """
-    in_order = [session for members in sessions_by_group(sessions).values() for session in members]
-    accounts = wording.account_labels(in_order)
-
-    rows_by_group: dict[Group, list[Entry]] = {group: [] for group in Group}
-    group = Group.IDLE
-    for listed in wording.with_teammates_indented(in_order):
-        session = listed.session
-        if listed.lead is None:  # a teammate stays in its lead's group
-            group = group_of(session)
-        account = accounts.get(session.home)
-        row = _session_row(session, now, name=listed.name, account=account, muted=muted)
-        rows_by_group[group].append(row)
-    return rows_by_group
-
-
-def _session_row(
-    session: Session, now: float, *, name: str, account: str | None, muted: Collection[str]
-) -> Entry:
-    """Return a running session's row, with a submenu of its actions and details.
-
-    `name` starts the label. `account` is the label of the session's Claude home, or None to show
-    none. `muted` holds the ids of all muted sessions.
-    """
-    is_muted = session.id in muted
-    age = format_duration(now - shown_state_since(session))
-    label = f"{_name_place_and_task(name, session)} — {_status_text(session)} · {age}"
-    if is_muted:
-        label += ", muted"
-
-    rows = list(_action_rows(session))
-    if session.id:
-        rows.append(Entry("mute", "Mute", Mute(session.id, on=not is_muted), checked=is_muted))
-    rows.append(Entry("rule"))
-    rows += _text_rows("task", session.task or "")
-    rows += _text_rows("detail", session.detail or wording.quoted_reply(session))
-    rows += _background_work_rows(session, now)
-    rows += _text_rows("hint", wording.hint_of(session) or "")
-    if session.colour is Colour.GREY:
-        rows += _text_rows("why", session.evidence)
-    rows += _text_rows("about", _footer_text(session, account))
-    return Entry(
-        f"{session.host}/{session.key}", label, children=tuple(rows), sign=sign_of(session)
-    )
-
-
-def _status_text(session: Session) -> str:
-    """Return the status in a session's label, shortened to fit.
-
-    That is the question of a session that needs the user, the last reply of a session that has
-    finished, and otherwise the session's state in words.
-    """
-    if session.verdict is Verdict.NEEDS_HUMAN and session.detail and not session.stale:
-        asks = "dropped, and asks" if session.colour is Colour.RED else "asks"
-        return f"{asks} “{one_line(session.detail, _QUESTION_WIDTH)}”"
-    if group_of(session) is Group.FINISHED and session.last_words:
-        return f"“{one_line(session.last_words, _STATE_WIDTH - 2)}”"  # 2 for the quotation marks
-    state = wording.state_of(session)
-    return one_line(state, _STATE_WIDTH) if session.still_running else state
-
-
-def _footer_text(session: Session, account: str | None) -> str:
-    """Return the text that ends a session's submenu: its folder, account, link and name.
-
-    Empty parts are left out. The name is included only if the row shows the folder's name instead.
-    """
-    parts = [
-        one_line(paths.with_tilde(session.cwd), _LINE_WIDTH),
-        account,
-        wording.link_label(session),
-    ]
-    if session.folder_name:
-        parts.append(f"named {one_line(session.name, _FULL_NAME_WIDTH)}")
-    return " · ".join(part for part in parts if part)
-
-
-def _background_work_rows(session: Session, now: float) -> Iterator[Entry]:
-    """Yield disabled rows with the kind, description and age of the session's background jobs.
-
-    Only the first `_MAX_BACKGROUND_JOBS` are listed.
-    """
-    for index, work in enumerate(session.background[:_MAX_BACKGROUND_JOBS]):
-        text = (
-            f"{work.kind.capitalize()}: {work.description}, for {format_duration(now - work.since)}"
-        )
-        yield from _text_rows(f"work{index}/", text)
-
-
-def _absent_row(absent: Absent, now: float) -> Entry:
-    """Return a lost or closed session's row, with a submenu of its actions and details."""
-    age = format_duration(now - absent.last_seen)
-    label = f"{_name_place_and_task(absent.title, absent)} — {age} ago"
-    if absent.held_back:
-        label += ", held back"
-    if absent.pending:
-        label += ", resume pending"
-    if absent.turn is Turn.INTERRUPTED:
-        label += ", cut off"
-    if absent.bypasses:
-        label += ", permissions bypassed"
-
-    rows = list(_action_rows(absent))
-    rows.append(Entry("rule"))
-    rows += _text_rows("task", absent.task or "")
-    if absent.held_back:
-        rows += _text_rows("held", f"Held back: {absent.held_back}.")
-    if absent.waits_for:
-        rows += _text_rows("waits", f"It waits, since {absent.waits_for}.")
-    if absent.error:
-        rows += _text_rows("error", f"Not resumed: {absent.error}")
-    rows.append(Entry("folder", one_line(paths.with_tilde(absent.cwd), _LINE_WIDTH)))
-    rows += _text_rows("flags", " ".join(absent.flags))
-    return Entry(f"{absent.host}/{absent.id}", label, children=tuple(rows))
-
-
-def _name_place_and_task(name: str, session: AnySession) -> str:
-    """Return the start of a session's label, such as "api (work:1) · Fix the login"."""
-    label = f"{one_line(name, _NAME_WIDTH)} ({one_line(session.place, _NAME_WIDTH)})"
-    return f"{label} · {one_line(session.task, _TASK_WIDTH)}" if session.task else label
-
-
-def _action_rows(session: AnySession) -> Iterator[Entry]:
-    """Yield a row for each action that the session offers."""
-    for action in offers.offered(session):
-        request = Request(action, (session,))
-        yield Entry(action.label, request.label, request)
-
-
-def _text_rows(key_prefix: str, text: str) -> Iterator[Entry]:
-    """Wrap the text, and yield a disabled row for each line. Empty text yields no rows.
-
-    A row's key is `key_prefix` and the line's index, such as "hint0".
-    """
-    for index, line in enumerate(
-        textwrap.wrap(one_line(text), _LINE_WIDTH, break_on_hyphens=False)
-    ):
-        yield Entry(f"{key_prefix}{index}", line)

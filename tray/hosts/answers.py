@@ -13,10 +13,21 @@ from typing import Any, TypeVar
 
 from tray.base.errors import TrayError
 from tray.base.text import from_iso, one_line
-from tray.model import Absent, Host, Outcome, ScanWarning, Snapshot, WarningKind, json_format
+from tray.model import (
+    Absent,
+    CostKind,
+    Host,
+    Outcome,
+    RebootCost,
+    ScanWarning,
+    Snapshot,
+    WarningKind,
+    json_format,
+)
 
 _MAX_ROWS = 2000  # in one list of sessions or outcomes
 _MAX_MESSAGES = 5  # in one list of blind spots or warnings
+_MAX_WARNING_LENGTH = 600
 _FORMAT_NUMBER_LIMIT = 10**6
 _SKEW_STEP_SECONDS = 60  # precise enough, since ages are shown in minutes
 _SKEW_TOLERANCE_SECONDS = 45
@@ -99,17 +110,23 @@ def parse_snapshot(document: json_format.Json, host: str, skew: int = 0) -> Snap
         session.key: session for session in read_rows("sessions", json_format.session_from_json)
     }
     lost = {session.id: session for session in read_rows("lost", _read_lost)}
+    parked = {session.id: session for session in read_rows("parked", _read_parked)}
+    reboot_costs = read_rows("reboot_costs", json_format.reboot_cost_from_json)
+    if "reboot_costs" not in document:
+        why = f"the claude-tray on {host} is too old to tell"
+        reboot_costs = [RebootCost(CostKind.UNKNOWN, why, host=host)]
     closed = {session.id: session for session in read_rows("closed", _read_closed)}
     blind_spots = dict.fromkeys(_messages(document, "blind_spots") + read_errors)
-    warnings = _messages(document, "warnings")
 
     return Snapshot(
         sessions=tuple(sessions.values()),
         lost=tuple(lost.values()),
+        parked=tuple(parked.values()),
         closed=tuple(closed.values()),
         hosts=(Host(host, "up" if sessions else "down"),),
         blind_spots=tuple(f"{host}: {text}" for text in blind_spots),
-        scan_warnings=tuple(ScanWarning(WarningKind.FAULT, f"{host}: {text}") for text in warnings),
+        scan_warnings=_warnings_in(document, host),
+        reboot_costs=tuple(reboot_costs),
     )
 
 
@@ -138,12 +155,32 @@ def set_host_name(document: json_format.Json, host: str) -> None:
 def _read_lost(row: json_format.Json, host: str, skew: int) -> Absent:
     """Parse a row of the "lost" list. The session counts as lost, whatever the row says."""
     lost = json_format.absent_from_json(row, host, skew)
-    return replace(lost, loss=lost.loss or "lost")
+    return replace(lost, loss=lost.loss or "lost", is_parked=False)
+
+
+def _read_parked(row: json_format.Json, host: str, skew: int) -> Absent:
+    """Parse a row of the "parked" list. The session counts as parked, whatever the row says."""
+    return replace(json_format.absent_from_json(row, host, skew), loss="", is_parked=True)
 
 
 def _read_closed(row: json_format.Json, host: str, skew: int) -> Absent:
-    """Parse a row of the "closed" list. The session never counts as lost, whatever the row says."""
-    return replace(json_format.absent_from_json(row, host, skew), loss="")
+    """Parse a row of the "closed" list. The session counts as closed, whatever the row says."""
+    return replace(json_format.absent_from_json(row, host, skew), loss="", is_parked=False)
+
+
+def _warnings_in(document: json_format.Json, host: str) -> tuple[ScanWarning, ...]:
+    """Return a status's first few warnings, each after the host's name.
+
+    One whose kind is unknown or was not sent, as by an earlier release, counts as a fault.
+    """
+    kinds = _list_field(document, "warning_kinds")
+    warnings = []
+    for index, text in enumerate(_list_field(document, "warnings")[:_MAX_MESSAGES]):
+        sent_kind = kinds[index] if index < len(kinds) else None
+        kind = WarningKind(sent_kind) if sent_kind in list(WarningKind) else WarningKind.FAULT
+        if isinstance(text, str):
+            warnings.append(ScanWarning(kind, f"{host}: {one_line(text, _MAX_WARNING_LENGTH)}"))
+    return tuple(warnings)
 
 
 def _messages(document: json_format.Json, field: str) -> list[str]:

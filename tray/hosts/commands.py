@@ -19,7 +19,7 @@ from tray.base.waiting import Cancel
 from tray.hosts import answers, ssh
 from tray.hosts.registry import Remote
 from tray.hosts.ssh import Connection, Unreachable
-from tray.model import LOCAL, Host, Outcome, Snapshot
+from tray.model import LOCAL, CostKind, Host, Outcome, RebootCost, Snapshot
 
 # A host prints its output between these two lines. What its shell prints around them is dropped.
 BEGIN = "<claude-tray>"
@@ -89,7 +89,11 @@ def fetch_statuses(
         try:
             return fetch_status(remote, seconds)
         except Unreachable as error:
-            return Snapshot(hosts=(Host(remote.name, "unreachable", str(error)),))
+            name = remote.name
+            return Snapshot(
+                hosts=(Host(name, "unreachable", str(error)),),
+                reboot_costs=(RebootCost(CostKind.UNKNOWN, f"{name} does not answer", host=name),),
+            )
 
     return ThreadPoolExecutor(_MAX_PARALLEL_HOSTS).map(status_or_unreachable, remotes)
 

@@ -9,6 +9,7 @@ from tray.actions.offers import Request
 from tray.actions.reconnect import Reconnect
 from tray.actions.resume import Resume
 from tray.actions.show import OpenPage, Show
+from tray.actions.update import Update
 from tray.base.errors import TrayError
 from tray.base.waiting import Cancel
 from tray.config import Config
@@ -122,7 +123,7 @@ def _flags_for(request: Request, config: Config) -> list[str]:
     flags = [*action.cli_flags, "--json"]
     if request.automatic:
         flags += action.automatic_cli_flags
-    if issubclass(action, Reconnect) and not request.automatic:
+    if issubclass(action, Reconnect | Update) and not request.automatic:
         flags.append(MAY_WAIT)
     if issubclass(action, Resume) and config.continue_interrupted:
         flags.append("--continue")

@@ -8,21 +8,24 @@ from tray.model import LOCAL, Host, Snapshot
 from tray.scanning.machine import Machine
 
 
-def scan_all_hosts(machine: Machine, only: str | None = None) -> Snapshot:
+def scan_all_hosts(
+    machine: Machine, only: str | None = None, *, with_memory: bool = False
+) -> Snapshot:
     """Scan this machine and every host, or `only` the one named, and return one snapshot.
 
     The scan of this machine is saved. A host that does not answer is marked as unreachable in the
-    snapshot. Raises UsageError if `only` names no host.
+    snapshot. Raises UsageError if `only` names no host. `with_memory` has this machine's sessions
+    measured; a host always measures its own.
     """
     if only == LOCAL:
-        return machine.take_snapshot()
+        return machine.take_snapshot(with_memory=with_memory)
     if only:
         return next(_start_asking([registry.find_remote(only)]))
 
     hosts = registry.load()
     # The hosts are asked first, so that they work while this machine scans.
     remote_snapshots = _start_asking(list(hosts.remotes.values())) if hosts.remotes else ()
-    local_snapshot = machine.take_snapshot()
+    local_snapshot = machine.take_snapshot(with_memory=with_memory)
     return Snapshot.merged([local_snapshot, hosts.errors_as_snapshot(), *remote_snapshots])
 
 

@@ -17,7 +17,7 @@ from tray.base import files, processes
 from tray.base.errors import describe_error
 from tray.hosts import answers, commands, registry, ssh
 from tray.hosts.registry import Remote
-from tray.model import LOCAL, Activity, Host, Link, Session, Snapshot, Verdict
+from tray.model import LOCAL, Activity, CostKind, Host, Link, RebootCost, Session, Snapshot, Verdict
 from tray.scanning.machine import Machine
 from tray.scanning.scanner import Scanner, Schedule
 
@@ -175,7 +175,9 @@ class AllHostsWatcher:
         error = stream.error if is_unreachable else None
         if not latest.sessions and not error:
             # Without a blind spot, the silence would be shown as "no sessions".
-            return Snapshot(blind_spots=(f"{name} has not answered yet",), hosts=latest.hosts)
+            why = f"{name} has not answered yet"
+            unknown_cost = RebootCost(CostKind.UNKNOWN, why, host=name)
+            return Snapshot(blind_spots=(why,), hosts=latest.hosts, reboot_costs=(unknown_cost,))
 
         # The view is kept, because a recomputed wall-clock time could differ and count as a change.
         view = self._stale_views.get(name)
@@ -208,7 +210,8 @@ def _stale_snapshot(latest: Snapshot, host: str, error: str | None, failed_at: f
     verdict = Verdict.UNREACHABLE if error else Verdict.UNKNOWN
     sessions = tuple(_stale_session(session, verdict, failed_at) for session in latest.sessions)
     hosts = (Host(host, "unreachable", error),) if error else latest.hosts
-    return Snapshot(sessions=sessions, hosts=hosts)
+    unknown_cost = RebootCost(CostKind.UNKNOWN, f"{host} does not answer", host=host)
+    return Snapshot(sessions=sessions, hosts=hosts, reboot_costs=(unknown_cost,))
 
 
 def _stale_session(session: Session, verdict: Verdict, failed_at: float) -> Session:

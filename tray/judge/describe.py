@@ -1,7 +1,7 @@
 """This module builds the `Session` that the user sees from an `Observation`. Nothing here does I/O.
 
 `describe` is the main function. After it come the steps that a scan applies to the sessions that
-it has built (a program's own rules, and marking duplicates), and the text for `explain`.
+it has built (a program's own rules, marking duplicates and leads), and the text for `explain`.
 """
 
 import os
@@ -15,7 +15,7 @@ from tray.claude import commands, links
 from tray.claude.transcripts.conversation import TurnSource
 from tray.judge import facts, turns
 from tray.judge.rules import Rule, classify
-from tray.judge.safety import refusal_to_reconnect, refusal_to_type
+from tray.judge.safety import refusal_to_end, refusal_to_reconnect, refusal_to_type
 from tray.model import (
     Activity,
     Judgement,
@@ -34,6 +34,7 @@ from tray.terminal import Ability
 RECONNECTABLE_LINKS = (Link.DROPPED, Link.HELD_ELSEWHERE)  # Reconnect or Take back can fix these
 _STUCK_SECONDS = 1800  # a session that has been reconnecting for longer than this is stuck
 _MAX_NAME_LENGTH = 80
+_MAX_VERSION_LENGTH = 40
 _INPUT_ABILITIES = Ability.KEY | Ability.TYPE
 
 
@@ -50,6 +51,8 @@ def describe(seen: Observation) -> tuple[Session, Memory]:
     needs_reconnect = judgement.link in RECONNECTABLE_LINKS
     reconnect_refusal = refusal_to_reconnect(seen) if needs_reconnect else None
     is_retrying = judgement.verdict is Verdict.RECONNECTING and not seen.home_state.is_offline
+    restart_refusal = refusal_to_end(seen)
+    version = seen.file.version if seen.file else None
     error = facts.last_turn_error(seen)
     session = Session(
         key=seen.key,
@@ -86,6 +89,9 @@ def describe(seen: Observation) -> tuple[Session, Memory]:
         in_editor=seen.editor is not None,
         outage=seen.is_in_an_outage,
         starting=_is_starting(seen, judgement),
+        version=one_line(version, _MAX_VERSION_LENGTH) if version else None,
+        update_pending=memory.update_pending,
+        restart_refusal=str(restart_refusal) if restart_refusal else None,
     )
     return session, memory
 
@@ -266,6 +272,17 @@ def mark_duplicates(sessions: Sequence[Session]) -> list[Session]:
     return marked
 
 
+def mark_leads(sessions: Sequence[Session]) -> list[Session]:
+    """Return the sessions, with a `restart_refusal` on each that leads running teammates."""
+    lead_ids = {session.lead for session in sessions if session.lead}
+    marked = []
+    for session in sessions:
+        if session.id in lead_ids and not session.restart_refusal:
+            session = replace(session, restart_refusal="it leads teammates that still run")
+        marked.append(session)
+    return marked
+
+
 def duplicate_warnings(sessions: Sequence[Session]) -> list[ScanWarning]:
     """Return a warning for each conversation that is open in more than one process."""
     warnings = []
@@ -318,6 +335,6 @@ def _process_explanation(session: Session, seen: Observation) -> dict[str, str |
         "key": "bound" if session.has_key else "not bound; `claude-tray setup` adds it",
         "reconnect": f"refused: {session.reconnect_refusal}" if session.reconnect_refusal else None,
         "process": f"pid {seen.pid}, {seen.process}",
-        "version": seen.file.version if seen.file else None,
+        "version": f"{session.version}, outdated" if session.outdated else session.version,
         "pane": f"{seen.pane.id} on {paths.with_tilde(seen.pane.socket)}" if seen.pane else None,
     }

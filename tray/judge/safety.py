@@ -1,4 +1,4 @@
-"""This module decides whether it is safe to type at a session.
+"""This module decides whether it is safe to type at a session, or to end it.
 
 Each `refusal_to_...` function returns the first obstacle that it finds, or None if the step is
 proven safe. They build on each other: `refusal_to_send_to_pane` checks the process and its pane,
@@ -11,14 +11,14 @@ from typing import NamedTuple
 
 from tray.base.text import one_line
 from tray.claude.screen import offers_to_run_blocked_call, shows_remote_control_dialog
-from tray.claude.session_files import Status, is_in_background, status_of
-from tray.judge import facts
+from tray.claude.session_files import Status, has_background_shell, is_in_background, status_of
+from tray.judge import facts, turns
 from tray.model import Observation, Session
 from tray.terminal import Ability
 
 
 class Obstacle(Enum):
-    """A reason not to type at a session. The value is the wording that the user sees."""
+    """A reason not to type at a session, or to end it. The value is what the user sees."""
 
     HALTED = "it is not running"
     IN_BACKGROUND = "the conversation has moved to the background"
@@ -41,6 +41,8 @@ class Obstacle(Enum):
     CURSOR_ELSEWHERE = "the cursor is not in the input box"
     UNSENT_TEXT = "the prompt holds unsent text"
     NO_SUBMIT_KEY = "Enter is bound to something else, and no key that can be sent submits"
+    BACKGROUND_WORK = "its background work would end with it"
+    USAGE_LIMIT = "it waits for a usage limit to reset, and would not go on by itself afterwards"
     OFFLINE = "this machine has no network"
 
 
@@ -95,12 +97,20 @@ def refusal_to_press_key(seen: Observation) -> Refusal | None:
 
 
 def refusal_to_end(seen: Observation) -> Refusal | None:
-    """Return why ending the process could lose a turn or a draft, or None.
+    """Return why ending the process could lose a turn, a draft or background work, or None.
 
-    The session must be proven idle at an empty prompt. Background work is not checked here: see
-    `turns.would_lose_work`.
+    The session must be proven idle at an empty prompt, and must not be waiting for a usage limit.
     """
-    return _input_box_refusal(seen, Ability.CAPTURE, may_be_busy=False) or _draft_refusal(seen)
+    if has_background_shell(seen.file):
+        message = "a shell that it started still runs in the background, and would end with it"
+        return Refusal(Obstacle.BACKGROUND_WORK, message)
+    if refusal := _input_box_refusal(seen, Ability.CAPTURE, may_be_busy=False):
+        return refusal
+    if turns.would_lose_work(seen):
+        return Refusal(Obstacle.BACKGROUND_WORK)
+    if turns.waits_out_a_limit(seen):
+        return Refusal(Obstacle.USAGE_LIMIT)
+    return _draft_refusal(seen)
 
 
 def refusal_to_paste(seen: Observation) -> Refusal | None:

@@ -159,11 +159,9 @@ def _reasons_for_any_start(last_state: LastState, choices: UserChoices) -> Itera
         yield f"in {one_line(paths.with_tilde(repository))}, since its worktree is gone"
 
     place = record.place
-    if (
-        record.state is State.LOST
-        and not place.saved_pane
-        and place.terminal_program in SELF_RESUMING_TERMINALS
-    ):
+    is_or_would_be_lost = record.state is State.LOST or not choices.is_named
+    resumes_by_itself = not place.saved_pane and place.terminal_program in SELF_RESUMING_TERMINALS
+    if is_or_would_be_lost and resumes_by_itself:
         yield f"twice, if {place.terminal_program} resumes it by itself"
 
 

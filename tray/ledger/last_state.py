@@ -61,6 +61,19 @@ def last_state_from_launch(record: Record) -> LastState:
     )
 
 
+def last_state_without_transcript(record: Record) -> LastState:
+    """Return a `LastState` with the launch and the recorded link, and read no transcript.
+
+    That is enough to tell whether a running session would be held back.
+    """
+    launch = record.launch
+    flags = launch.flags
+    if launch.began_in not in ("", record.cwd):
+        flags = tuple(resume_flags.with_absolute_paths(flags, launch.began_in))
+    last_state = LastState(record=record, launch=launch, flags=flags)
+    return last_state if record.is_server else _apply_last_link(last_state, TranscriptState())
+
+
 def last_state_of(
     record: Record, launch: Launch | None = None, until: float = math.inf
 ) -> LastState:

@@ -53,6 +53,7 @@ class Launch(NamedTuple):
 
     id: str = ""  # the name of the keyring entry that has this launch's private values
     program: str = ""  # the path of Claude Code
+    program_was_named: bool = False  # that path was on its command line, and not found on PATH
     flags: tuple[str, ...] = ()  # the flags to repeat, with their values
     began_in: str = ""  # the folder that it was started in, which a session in a worktree has left
     config_dir: str | None = None  # the Claude home, if CLAUDE_CONFIG_DIR was set

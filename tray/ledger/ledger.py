@@ -14,7 +14,7 @@ from tray.base.this_computer import Clock
 from tray.ledger import held_back, new_record
 from tray.ledger.launch import Launch
 from tray.ledger.record import Record, ledger_table
-from tray.ledger.states import CLOSED_OR_ENDED, LOST_OR_CRASHED, Event, State, advance
+from tray.ledger.states import CLOSED_OR_ENDED, ON_OFFER, Event, Gone, Purpose, State, advance
 from tray.ledger.update import LedgerUpdate, compute_update
 from tray.ledger.why_it_ended import Circumstances
 from tray.model import Session
@@ -71,9 +71,9 @@ class Ledger:
             if not this_computer.is_same_machine(record.run.machine, self._machine_id)
         }
 
-    def lost_and_crashed_records(self) -> list[Record]:
-        """Return the records of the lost and crashed sessions, which the user would want back."""
-        return [record for record in self.records().values() if record.state in LOST_OR_CRASHED]
+    def records_on_offer(self) -> list[Record]:
+        """Return the records of the lost, crashed and parked sessions, which are to come back."""
+        return [record for record in self.records().values() if record.state in ON_OFFER]
 
     def homes(self) -> set[Path]:
         """Return the Claude homes of this machine's sessions that are not closed or ended."""
@@ -204,7 +204,7 @@ class Ledger:
         self._change_one(session_id, lambda record: advance(record, event))
 
     def note_dismissal(self, session_id: str) -> None:
-        """Close the record if it is lost or crashed, and forget any resume that was waiting.
+        """Close the record if it is on offer, and forget any resume that was waiting.
 
         The time of the dismissal is stored whatever the record's state.
         """
@@ -227,14 +227,42 @@ class Ledger:
         """Store that Continue is to be sent at the Unix time `at`, when a usage limit resets."""
         self._change_one(session_id, lambda record: record.with_progress(continue_at=at))
 
-    def note_restart(self, session_id: str, *, is_under_way: bool) -> None:
-        """Store that this process is restarting the session, or with False that it has finished.
+    def note_intent_to_end(self, session_id: str, purpose: Purpose) -> None:
+        """Store that this process is about to end the session, in order to restart or park it.
 
-        Meanwhile a scan does not take the session's end for a crash. If this process dies first, a
-        scan reports the session as crashed.
+        Once it has ended, a scan takes it for parked, or waits for its restart. If this process
+        dies before a restart is done, a scan reports the session as crashed.
         """
-        restarter = _own_process_key() if is_under_way else ""
-        self._change_one(session_id, lambda record: record.with_ending(restarted_by=restarter))
+        restarter = _own_process_key() if purpose is Purpose.RESTART else ""
+
+        def mark(record: Record) -> Record:
+            return record.with_ending(
+                purpose=str(purpose), intended_at=self._clock.now(), restarted_by=restarter
+            )
+
+        self._change_one(session_id, mark)
+
+    def note_restart_given_up(self, session_id: str) -> None:
+        """Store that nobody is restarting the session. If it ends after all, it has crashed."""
+        self._change_one(session_id, lambda record: record.with_ending(restarted_by=""))
+
+    def note_parked(self, before: Record) -> None:
+        """Store as parked the session whose process this one has just ended.
+
+        `before` is its record, which was up to date when it was ended. So its mode is known even
+        if no tray was watching.
+        """
+        gone = Gone(
+            uptime=self._clock.uptime(),
+            last_sign_of_life=self._clock.now(),
+            parked=True,
+            mode_is_known=before.mode.is_current,
+        )
+
+        def park_unless_resumed(current: Record) -> Record:
+            return advance(before, gone) if current.run.process == before.run.process else current
+
+        self._change_one(before.id, park_unless_resumed)
 
     def note_start(self, session_id: str, job_process_key: str, pane: Pane) -> None:
         """Store that claude-tray has started the session, and keep its launch in case that fails.
@@ -256,9 +284,16 @@ class Ledger:
     def note_arrival(self, session_id: str) -> None:
         """Forget a started session's earlier launch, which is not needed now that it has come up.
 
-        The next sync deletes that launch's private values from the keyring.
+        The next sync deletes that launch's private values from the keyring. A restart is now over.
+        Its mark stays only on a record of the old process, in case no scan ever sees the new one.
         """
-        self._change_one(session_id, lambda record: record.with_attempts(earlier_launch=""))
+
+        def mark_arrived(record: Record) -> Record:
+            if new_record.is_alive(record, self._clock):
+                record = record.without_intent_to_end()
+            return record.with_attempts(earlier_launch="").with_ending(restarted_by="")
+
+        self._change_one(session_id, mark_arrived)
 
     def forget_lost_flags(self, session_id: str) -> None:
         """Stop reporting this session as 'flags lost', by erasing `former` from its record."""
@@ -291,7 +326,7 @@ class Ledger:
         as crashed so that it is offered for a resume: the user did not want it to stay down.
         """
         crashed = advance(before, Event.RESTART_FAILED).with_attempts(error=why)
-        crashed = crashed.with_ending(mode_is_known=before.mode.is_current, restarted_by="")
+        crashed = crashed.with_ending(mode_is_known=before.mode.is_current).without_intent_to_end()
 
         def crashed_unless_alive(current: Record) -> Record:
             if new_record.is_alive(current, self._clock):

@@ -1,18 +1,19 @@
 """This module turns the records of sessions that are not running into what the user is shown.
 
-A lost or closed session becomes an `Absent`. A crashed session becomes a `Session`, since it is
-listed among the running ones.
+A lost, parked or closed session becomes an `Absent`. A crashed session becomes a `Session`, since
+it is listed among the running ones.
 """
 
+import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from tray import claude
-from tray.base.text import one_line
+from tray.base.text import join_names, one_line
 from tray.base.this_computer import Clock
-from tray.claude import commands
+from tray.claude import commands, settings
 from tray.claude.flags import Invocation
 from tray.judge.describe import folder_name
 from tray.judge.rules import classify
@@ -21,12 +22,14 @@ from tray.ledger import conversation, held_back
 from tray.ledger.held_back import HoldDecision, UserChoices
 from tray.ledger.last_state import LastState, last_state_from_launch, last_state_of
 from tray.ledger.record import Record
-from tray.ledger.states import LOST_OR_CRASHED, LostWith, State
-from tray.model import Absent, Observation, Session
+from tray.ledger.states import ON_OFFER, LostWith, State
+from tray.model import Absent, Observation, ScanWarning, Session, WarningKind
 from tray.terminal import Ability, Pane, ServerList, Terminals, TerminalWait
 
 _MAX_NAME_LENGTH = 80
 _SHORT_BOOT_ID_LENGTH = 8
+_SECONDS_PER_DAY = 86400
+_EXPIRY_NOTICE_SECONDS = 3 * _SECONDS_PER_DAY
 
 
 class AbsentSessions(NamedTuple):
@@ -34,18 +37,19 @@ class AbsentSessions(NamedTuple):
 
     crashed: list[Session]
     lost: tuple[Absent, ...]  # in the order of their saved panes
+    parked: tuple[Absent, ...]  # in the same order
     closed: tuple[Absent, ...]  # the most recent first
 
 
 class AbsentSessionLister:
-    """Lists the crashed, lost and closed sessions for each scan.
+    """Lists the crashed, lost, parked and closed sessions for each scan.
 
     Describing a record reads its transcript, so the result is cached until the record changes.
     """
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self._last_states: dict[Record, LastState] = {}  # of the lost and the crashed sessions
+        self._last_states: dict[Record, LastState] = {}  # of the sessions that are on offer
         self._closed: dict[Record, Absent] = {}
         self._crashed: dict[Record, Session] = {}
 
@@ -57,7 +61,7 @@ class AbsentSessionLister:
         panes: Mapping[int, Pane],
         approved_launchers: Collection[str],
     ) -> AbsentSessions:
-        """Return the crashed, lost and closed sessions among the records, and update the caches.
+        """Return the sessions among the records that do not run, and update the caches.
 
         A conversation that one of the scan's `sessions` has open is left out. A LEAVING or ENDED
         record is listed as closed. A crashed session is linked to its pane if that is in `panes`.
@@ -69,33 +73,44 @@ class AbsentSessionLister:
 
         crashed = []
         lost = []
+        parked = []
+        homes = {record.home for record in self._last_states}
+        cleanup_days_by_home = {home: settings.cleanup_days(Path(home)) for home in homes}
         for record, last_state in self._last_states.items():
             # The decision is not cached, since it depends on files and ports that come and go.
-            has_crashed = record.state is State.CRASHED
-            choices = UserChoices(is_named=has_crashed, approved_launchers=approved_launchers)
+            is_lost = record.state is State.LOST
+            choices = UserChoices(is_named=not is_lost, approved_launchers=approved_launchers)
             decision = held_back.decide_hold(last_state, choices)
-            if has_crashed:
+            if record.state is State.CRASHED:
                 session = _with_present_pane(self._crashed[record], record, panes)
                 launcher = decision.launcher_to_offer
                 crashed.append(replace(session, held_back=decision.explanation, launcher=launcher))
+                continue
+
+            absent = _describe_absent(last_state, decision)
+            expires_at = _transcript_expiry(last_state, cleanup_days_by_home[record.home])
+            if is_lost:
+                lost_with = self._cause_of_loss(record)
+                lost.append(replace(absent, lost_with=lost_with, expires_at=expires_at))
             else:
-                absent = _describe_absent(last_state, decision)
-                lost.append(replace(absent, lost_with=self._cause_of_loss(record)))
+                parked.append(replace(absent, is_parked=True, expires_at=expires_at))
 
         closed = sorted(self._closed.values(), key=lambda absent: -absent.last_seen)
-        return AbsentSessions(crashed, tuple(lost), tuple(closed))
+        return AbsentSessions(
+            crashed=crashed, lost=tuple(lost), parked=tuple(parked), closed=tuple(closed)
+        )
 
     def _refresh_caches(self, records: Sequence[Record]) -> None:
         """Make the caches hold exactly these records, in order, reading only the new ones."""
         self._last_states = {
             record: self._last_states.get(record) or last_state_of(record)
             for record in records
-            if record.state in LOST_OR_CRASHED
+            if record.state in ON_OFFER
         }
         self._closed = {
             record: self._closed.get(record) or describe_closed_session(record)
             for record in records
-            if record.state not in LOST_OR_CRASHED
+            if record.state not in ON_OFFER
         }
         self._crashed = {
             record: self._crashed.get(record) or _describe_crashed(last_state)
@@ -123,6 +138,25 @@ def describe_closed_session(record: Record) -> Absent:
     """
     launched = last_state_from_launch(record)
     return _describe_absent(launched, held_back.decide_hold(launched, UserChoices(is_named=True)))
+
+
+def expiry_warnings(absent: Iterable[Absent], now: float) -> list[ScanWarning]:
+    """Return one warning that names the sessions whose transcript has under 3 days left, if any."""
+    expiring = {
+        session: session.expires_at
+        for session in absent
+        if session.expires_at and session.expires_at - now < _EXPIRY_NOTICE_SECONDS
+    }
+    if not expiring:
+        return []
+    labels = join_names([session.label for session in expiring])
+    first_day = time.strftime("%d %b", time.localtime(min(expiring.values())))
+    them = "it" if len(expiring) == 1 else "them"
+    text = (
+        f"{labels} may be deleted from {first_day} on: Claude Code removes a conversation that is "
+        f"not used. To keep {them}, resume {them}, or raise {settings.CLEANUP_PERIOD}."
+    )
+    return [ScanWarning(WarningKind.TRANSCRIPT_EXPIRES, text)]
 
 
 def terminal_wait_for(
@@ -159,7 +193,7 @@ def open_conversations(sessions: Iterable[Session]) -> dict[str, Session]:
 
 
 def _describe_absent(last_state: LastState, decision: HoldDecision) -> Absent:
-    """Return the `Absent` that shows a lost or closed session."""
+    """Return the `Absent` that shows a lost, parked or closed session."""
     record = last_state.record
     loss_id = ""
     if record.state is State.LOST:
@@ -182,6 +216,17 @@ def _describe_absent(last_state: LastState, decision: HoldDecision) -> Absent:
         launcher=decision.launcher_to_offer,
         task=last_state.task,
     )
+
+
+def _transcript_expiry(last_state: LastState, cleanup_days: int) -> float | None:
+    """Return the Unix time from which Claude Code may delete the transcript, or None if none."""
+    if last_state.transcript_path is None or not cleanup_days:
+        return None
+    try:
+        written_at = last_state.transcript_path.stat().st_mtime
+    except OSError:
+        return None
+    return int(written_at) + cleanup_days * _SECONDS_PER_DAY
 
 
 def _describe_crashed(last_state: LastState) -> Session:

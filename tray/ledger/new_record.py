@@ -27,7 +27,7 @@ from tray.claude.flags import Invocation
 from tray.ledger import launchers
 from tray.ledger.launch import Launch, Variable, redacted
 from tray.ledger.record import Attempts, Mode, Place, Progress, Record, Run, SavedPane
-from tray.ledger.states import CLOSED_OR_ENDED
+from tray.ledger.states import CLOSED_OR_ENDED, Purpose
 from tray.terminal import POSSIBLY_SELF_RESUMING_TERMINALS, TMUX, Pane, TerminalProgram, ttys
 
 _TRAY_VARIABLE_PREFIX = "CLAUDE_TRAY_"
@@ -118,9 +118,9 @@ def _first_process_on_terminal(
 def carry_over(fresh: Record, previous: Record | None) -> Record:
     """Return a new process's record, with what outlasts a process copied from the previous record.
 
-    That is the progress and the times of recent starts, and also the saved pane if claude-tray
-    started the process. `former` is set if a terminal may have resumed the session by itself.
-    `previous` is the conversation's stored record, or None if it has none.
+    That is the progress and the times of recent starts, and also the saved pane and an unfinished
+    restart if claude-tray started the process. `former` is set if a terminal may have resumed the
+    session by itself. `previous` is the conversation's stored record, or None if it has none.
     """
     if previous is None:
         return fresh
@@ -133,6 +133,14 @@ def carry_over(fresh: Record, previous: Record | None) -> Record:
         # Keep the saved pane, in case the terminal dies before anyone has listed its panes.
         record = record.with_pane_from(previous.place)
         record = record.with_attempts(earlier_launch=previous.attempts.earlier_launch)
+        has_yet_to_come_up = bool(previous.attempts.earlier_launch)
+        if previous.ending.purpose == Purpose.RESTART and has_yet_to_come_up:
+            # If this process exits as it starts, the restart has failed, even if nobody watches.
+            record = record.with_ending(
+                purpose=previous.ending.purpose,
+                intended_at=fresh.run.started_at,
+                restarted_by=previous.ending.restarted_by,
+            )
     return record
 
 
@@ -253,6 +261,7 @@ def read_launch(
     launch = Launch(
         id=f"{Clock().boot[:_SHORT_ID_LENGTH]}/{process.key}",
         program=programs.program_of(process, invocation),
+        program_was_named=os.sep in invocation.program,
         flags=flags_to_repeat,
         began_in=_starting_folder(process, invocation),
         config_dir=str(home) if processes.environ(process.pid, [HOME]) else None,

@@ -1,6 +1,6 @@
 """This module keeps the private values of the open sessions, and of no others, in the keyring.
 
-A session is open until it is closed for good, so that includes a lost or crashed one.
+A session is open until it is closed for good, so that includes a lost, crashed or parked one.
 `KeyringSync` writes the values, and `KeyringReader` fetches them for a resume.
 """
 

@@ -102,6 +102,9 @@ class Ending(NamedTuple):
     cause: str | None = None  # for a crash, the evidence in words
     lost_with: str = ""  # for a lost session, a value of `LostWith`
     mode_is_known: bool = False  # a tray followed the permission mode until the end
+    # These are set just before claude-tray ends the process, so that a failure forgets nothing.
+    purpose: str = ""  # a value of `Purpose`
+    intended_at: float = 0
     restarted_by: str = ""  # the process key of the claude-tray process that is restarting it
 
 
@@ -157,6 +160,10 @@ class Record(NamedTuple):
         return self.with_place(
             terminal=place.terminal, saved_pane=place.saved_pane, server=place.server
         )
+
+    def without_intent_to_end(self) -> "Record":
+        """Return a copy that is no longer marked as being restarted or parked."""
+        return self.with_ending(purpose="", intended_at=0, restarted_by="")
 
     # Each of these returns a copy of the record, with the given fields of one part replaced.
 

@@ -25,11 +25,12 @@ class State(StrEnum):
     LEAVING = "leaving"  # the process is gone, and it is too early to say if a logout ended it
     CRASHED = "crashed"  # it was killed or ended mid-turn, or its restart failed
     LOST = "lost"  # it ended together with the boot, the login or its terminal
+    PARKED = "parked"  # claude-tray ended it at the user's wish, to be resumed when it is named
     CLOSED = "closed"  # the user left it, closed its pane or dismissed it
     ENDED = "ended"  # a signal ended it while it was idle, and its pane stayed
 
 
-LOST_OR_CRASHED = (State.CRASHED, State.LOST)  # the user is offered a resume
+ON_OFFER = (State.CRASHED, State.LOST, State.PARKED)  # kept until it is resumed or dismissed
 CLOSED_OR_ENDED = (State.CLOSED, State.ENDED)  # the session is listed as recently closed
 
 
@@ -39,6 +40,13 @@ class LostWith(StrEnum):
     RESTART = "restart"  # a reboot or shutdown of the machine
     LOGOUT = "logout"
     TERMINAL = "terminal"
+
+
+class Purpose(StrEnum):
+    """Why claude-tray is ending a session's process. The values are stored."""
+
+    RESTART = "restart"
+    PARK = "park"
 
 
 class Event(Enum):
@@ -56,6 +64,7 @@ class Gone(NamedTuple):
     uptime: float  # the uptime at which this evidence was collected
     last_sign_of_life: float  # the time of the last sign that the session was running
     on_purpose: bool = False  # the session is to count as closed by the user
+    parked: bool = False  # claude-tray ended it in order to park it
     lost_with: LostWith | None = None  # what else has ended and took the session with it
     pane_closed: bool = False  # its pane, window or terminal was closed while the login went on
     crash: str | None = None  # in words, what shows that it crashed
@@ -85,7 +94,7 @@ def is_closed_for_good(record: Record) -> bool:
 def next_state(record: Record, evidence: Evidence) -> State:
     """Return the state that the evidence puts the record in, which may be its present state.
 
-    `Gone` changes only a record that `is_undecided`, and DISMISSED only a lost or crashed one.
+    `Gone` changes only a record that `is_undecided`, and DISMISSED only one that is on offer.
     """
     match evidence:
         case Event.SEEN_RUNNING:
@@ -93,7 +102,7 @@ def next_state(record: Record, evidence: Evidence) -> State:
         case Event.LEFT:
             return State.CLOSED
         case Event.DISMISSED:
-            return State.CLOSED if record.state in LOST_OR_CRASHED else record.state
+            return State.CLOSED if record.state in ON_OFFER else record.state
         case Event.RESTART_FAILED:
             return State.CRASHED
         case Gone():
@@ -108,6 +117,8 @@ def _state_once_gone(record: Record, gone: Gone) -> State:
     """
     if gone.on_purpose and record.state is not State.CRASHED:
         return State.CLOSED
+    if gone.parked:
+        return State.PARKED
     if gone.lost_with:
         return State.LOST
     if record.state is State.ENDED:

@@ -13,12 +13,13 @@ from tray.judge import facts
 from tray.ledger import conversation, new_record, why_it_ended
 from tray.ledger.record import Record
 from tray.ledger.running_record import inherit_launch_and_pane, refresh_record
-from tray.ledger.states import CLOSED_OR_ENDED, LOST_OR_CRASHED, Event, State, advance, is_undecided
+from tray.ledger.states import CLOSED_OR_ENDED, ON_OFFER, Event, State, advance, is_undecided
 from tray.ledger.why_it_ended import Circumstances, EvidenceCollector
 from tray.model import Session
 from tray.store.table import Changes, with_changes
 from tray.terminal import ttys
 
+INTENT_SECONDS = 90  # a session that runs this long after we meant to end it is not ending
 _KEEP_CLOSED_SECONDS = 7 * 86400
 _MAX_CLOSED_RECORDS = 200
 _RUNNING_OR_LEAVING = (State.RUNNING, State.LEAVING)
@@ -78,7 +79,10 @@ def compute_update(
         )
         if refreshed:
             running[session_id] = refreshed
-    updated = {session_id: refreshed.record for session_id, refreshed in running.items()}
+    updated = {
+        session_id: _without_lapsed_intent(refreshed.record, clock)
+        for session_id, refreshed in running.items()
+    }
 
     running_process_keys = {record.run.process for record in updated.values()}
     not_found = [
@@ -175,6 +179,17 @@ def _session_to_record(copies: Sequence[Session], stored: Record | None) -> Sess
     return copies[0]
 
 
+def _without_lapsed_intent(record: Record, clock: Clock) -> Record:
+    """Return a running session's record without a mark that a failed restart or park has left.
+
+    The mark stays for a while, since a process that got its signal can be slow to end.
+    """
+    ending = record.ending
+    if ending.purpose and abs(clock.now() - ending.intended_at) > INTENT_SECONDS:
+        return record.without_intent_to_end()
+    return record
+
+
 def _update_missing_session(
     record: Record,
     *,
@@ -238,7 +253,7 @@ def _successor_id(record: Record) -> str | None:
 def _close_taken_over_by_editors(
     records: Mapping[str, Record], sessions: Sequence[Session]
 ) -> dict[str, Record]:
-    """Return a closed copy, by id, of each lost or crashed record that was carried on in an editor.
+    """Return a closed copy, by id, of each record on offer that was carried on in an editor.
 
     Having the conversation open is not enough: the editor's session must have exchanged messages.
     """
@@ -250,7 +265,7 @@ def _close_taken_over_by_editors(
             and facts.has_exchanged_messages(session.observation)
         ):
             record = records.get(session.id or "")
-            if record and record.state in LOST_OR_CRASHED:
+            if record and record.state in ON_OFFER:
                 closed[record.id] = advance(record, Event.DISMISSED)
     return closed
 

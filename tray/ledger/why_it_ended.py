@@ -18,7 +18,7 @@ from tray.claude.transcripts import history
 from tray.judge import turns
 from tray.ledger import conversation
 from tray.ledger.record import Record
-from tray.ledger.states import PROVISIONAL_SECONDS, SETTLE_SECONDS, Gone, LostWith, State
+from tray.ledger.states import PROVISIONAL_SECONDS, SETTLE_SECONDS, Gone, LostWith, Purpose, State
 from tray.model import Turn
 from tray.terminal import WINDOWED_TERMINALS, NoServer, ServerList, TerminalError, Terminals
 
@@ -72,9 +72,9 @@ class EvidenceCollector:
     def collect(self, seen_at: float | None) -> Gone:
         """Check processes, files and panes, and return the evidence on how the session ended.
 
-        The checks stop at the first that decides: closed by the user, lost, or crashed. If its
-        terminal cannot be read, the result is `too_early`. `seen_at` is the time of this process's
-        previous scan if the session still ran then, and else None.
+        The checks stop at the first that decides: closed by the user, parked, lost, or crashed. If
+        its terminal cannot be read, the result is `too_early`. `seen_at` is the time of this
+        process's previous scan if the session still ran then, and else None.
         """
         record = self._record
         gone = Gone(
@@ -89,12 +89,15 @@ class EvidenceCollector:
             return gone  # all that can still change is that the session turns out to be lost
         if self._was_left_by_user(record):
             return gone._replace(on_purpose=True)
+        if record.ending.purpose == Purpose.PARK:
+            return gone._replace(parked=True)
+        was_being_restarted = record.ending.purpose == Purpose.RESTART
         if gone.lost_with:
-            if self._ended_long_before_terminal():
+            if self._ended_long_before_terminal() and not was_being_restarted:
                 return gone._replace(on_purpose=True)
             return gone
 
-        if record.ending.restarted_by:
+        if was_being_restarted:
             if processes.by_key(record.ending.restarted_by):
                 return gone._replace(too_early=True)
             return gone._replace(crash="its restart did not finish")

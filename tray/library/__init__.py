@@ -17,7 +17,7 @@ from tray.store.rate_guard import RateGuard
 
 def scan(rules: Sequence[Rule] = DEFAULT_RULES) -> Snapshot:
     """Scan every session on this machine once, update the ledger, and return the snapshot."""
-    return Machine(rules).take_snapshot()
+    return Machine(rules).take_snapshot(with_memory=True)
 
 
 def revive(

@@ -17,9 +17,11 @@ from tray.model import (
     Activity,
     BackgroundWork,
     Check,
+    CostKind,
     Host,
     Link,
     Outcome,
+    RebootCost,
     Result,
     Session,
     Snapshot,
@@ -60,7 +62,7 @@ _NAME_AND_PLACE: Fields = {
     "position": text(),
     "terminal": text(limit=40),
 }
-# The fields that running, lost and closed sessions all have.
+# The fields that running, lost, parked and closed sessions all have.
 _ANY_SESSION: Fields = {
     **_NAME_AND_PLACE,
     "task": text(),
@@ -112,6 +114,11 @@ SESSION: Fields = {
     "starting": BOOLEAN,
     "outage": BOOLEAN,
     "next_try": timestamp(),
+    "version": text(limit=40),
+    "outdated": BOOLEAN,
+    "update_pending": BOOLEAN,
+    "restart_refusal": text(),
+    "memory": positive_int(below=2**50),
 }
 ABSENT: Fields = {
     **_ANY_SESSION,
@@ -122,6 +129,14 @@ ABSENT: Fields = {
     "bypasses": BOOLEAN,
     "waits_for": text(),
     "lost_with": text(limit=20),
+    "is_parked": BOOLEAN,
+    "expires_at": timestamp(),
+}
+_REBOOT_COST: Fields = {
+    "kind": enum_member(CostKind, default=CostKind.UNKNOWN),
+    "description": text(limit=600, default=""),
+    "key": IDENTIFIER,
+    "host": text(limit=80, default=""),
 }
 # The part of an outcome that the action log keeps.
 _LOGGED_OUTCOME: Fields = {
@@ -152,10 +167,13 @@ def snapshot_json(snapshot: Snapshot) -> Json:
         worst=snapshot.worst,
         sessions=[session_json(session) for session in snapshot.sessions],
         lost=[absent_json(absent) for absent in snapshot.lost],
+        parked=[absent_json(absent) for absent in snapshot.parked],
         closed=[absent_json(absent) for absent in snapshot.closed],
         hosts=[host_json(host) for host in snapshot.hosts],
         blind_spots=snapshot.blind_spots,
         warnings=snapshot.warnings,
+        warning_kinds=[warning.kind for warning in snapshot.scan_warnings],
+        reboot_costs=[write_fields(cost, _REBOOT_COST) for cost in snapshot.reboot_costs],
     )
 
 
@@ -173,7 +191,7 @@ def session_json(session: Session) -> Json:
 
 
 def absent_json(absent: Absent) -> Json:
-    """Return a lost or closed session as JSON, with the fields of the `ABSENT` table."""
+    """Return a lost, parked or closed session as JSON, with the fields of the `ABSENT` table."""
     return write_fields(absent, ABSENT)
 
 
@@ -197,11 +215,16 @@ def session_from_json(row: Json, host: str, skew: int) -> Session:
 
 
 def absent_from_json(row: Json, host: str, skew: int) -> Absent:
-    """Read a lost or closed session that `host` sent. Raises ValueError if it has no valid id.
+    """Read an `Absent` that `host` sent. Raises ValueError if it has no valid id.
 
     `skew` is the number of seconds by which the host's clock is ahead.
     """
     return Absent(**_read_attributes(row, ABSENT, host=host, skew=skew, id_field="id"))
+
+
+def reboot_cost_from_json(row: Json, host: str, skew: int) -> RebootCost:
+    """Read a cost of rebooting that `host` sent. An unknown kind is read as `unknown`."""
+    return RebootCost(**read_fields(row, _REBOOT_COST, skew))._replace(host=host)
 
 
 def outcome_from_json(row: Json, host: str) -> Outcome:
@@ -236,7 +259,7 @@ def check_json(check: Check) -> Json:
 def summary_json(summary: "Summary", state: str) -> Json:
     """Return a conversation as the `sessions` command lists it, with secrets masked.
 
-    `state` is "live", "crashed", "lost" or "past".
+    `state` is "live", "crashed", "lost", "parked" or "past".
     """
     return {
         "id": summary.id,

@@ -35,6 +35,7 @@ class Memory(NamedTuple):
     pending: str | None = None  # while a press waits to reconnect: the `Link` that the press found
     read_at: float = 0  # when the user marked the session as read
     silent_since: float = 0  # in an editor: when the link was first seen to receive nothing
+    update_pending: bool = False  # the user has asked for an update, which is not done yet
 
 
 class HomeState(NamedTuple):

@@ -86,7 +86,7 @@ class Outcome:
 
 
 def _verdict_and_evidence(session: AnySession) -> tuple[Verdict | None, str | None]:
-    """Return the verdict and evidence to report. A lost or closed session is `no_claude`.
+    """Return the verdict and evidence to report. An `Absent` is `no_claude`.
 
     Both are None for an `Absent` without an id, which stands for a session yet to be started.
     """
@@ -94,8 +94,9 @@ def _verdict_and_evidence(session: AnySession) -> tuple[Verdict | None, str | No
         return session.verdict, session.evidence
     if not session.id:  # it has not been started yet
         return None, None
-    evidence = "it was lost" if session.is_lost else "it has ended"
-    return Verdict.NO_CLAUDE, evidence
+    if session.is_parked:
+        return Verdict.NO_CLAUDE, "it is parked"
+    return Verdict.NO_CLAUDE, "it was lost" if session.is_lost else "it has ended"
 
 
 class Check(NamedTuple):

@@ -1,14 +1,14 @@
 """This module defines the sessions that the user is shown, and the snapshot of them all.
 
-A `Session` is running or has crashed. An `Absent` was lost or closed, and can be resumed. A
-`Snapshot` holds both kinds. To add a field to their JSON, follow the steps in `json_format`.
+A `Session` is running or has crashed. An `Absent` was lost, parked or closed, and can be resumed.
+A `Snapshot` holds both kinds. To add a field to their JSON, follow the steps in `json_format`.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from enum import Enum, auto
+from enum import StrEnum, auto
 from typing import Literal, NamedTuple
 
 from tray.claude.transcripts.background_work import WorkKind
@@ -82,6 +82,11 @@ class Session:
     starting: bool = False  # it is starting or exiting, so it is too early to trust the verdict
     outage: bool = False  # it says that it is connected, but the service does not answer
     next_try: float | None = None  # when the rate guard allows the next automatic reconnect
+    version: str | None = None  # the release of Claude Code that it runs
+    outdated: bool = False  # a restart would give it a newer release
+    update_pending: bool = False  # the tray updates it as soon as it is idle
+    restart_refusal: str | None = None  # why ending it now could lose something
+    memory: int | None = None  # the bytes that it and its children use; None if not measured
 
     @property
     def still_running(self) -> tuple[BackgroundWork, ...]:
@@ -157,7 +162,7 @@ class Session:
 
 @dataclass(frozen=True)
 class Absent:
-    """A session that was lost or closed, and can be resumed."""
+    """A session that was lost, parked or closed, and can be resumed."""
 
     id: str  # the conversation's id
     name: str
@@ -166,7 +171,7 @@ class Absent:
     position: str | None = None  # where its pane was
     last_seen: float = 0
     flags: tuple[str, ...] = ()  # its command-line flags, without private values
-    loss: str = ""  # differs each time that the conversation is lost; empty if it was closed
+    loss: str = ""  # differs each time that the conversation is lost; empty unless it was lost
     error: str | None = None  # why the last resume failed
     turn: Turn | None = None
     turn_since: float | None = None
@@ -179,11 +184,18 @@ class Absent:
     launcher: str | None = None  # if it is held back: the launcher that could resume it
     lost_with: str | None = None  # "restart", "logout" or "terminal"
     task: str | None = None  # what the conversation is about
+    is_parked: bool = False
+    expires_at: float | None = None  # if lost or parked: when its transcript is due to be deleted
 
     @property
     def is_lost(self) -> bool:
-        """True if the session was lost, and so is offered for resuming. False if it was closed."""
+        """True if the session was lost, and so is for Resume all. False if parked or closed."""
         return bool(self.loss)
+
+    @property
+    def is_closed(self) -> bool:
+        """True if the session was neither lost nor parked."""
+        return not (self.is_lost or self.is_parked)
 
     @property
     def title(self) -> str:
@@ -201,7 +213,7 @@ class Absent:
         return f"{self.title} ({self.place})"
 
 
-AnySession = Session | Absent  # running, crashed, lost or closed
+AnySession = Session | Absent  # running, crashed, lost, parked or closed
 
 
 class Host(NamedTuple):
@@ -212,11 +224,12 @@ class Host(NamedTuple):
     error: str | None = None  # why it is unreachable
 
 
-class WarningKind(Enum):
+class WarningKind(StrEnum):
     """The subject of a warning, which decides its title and whether it is ever withdrawn."""
 
     FAULT = auto()  # lasts until its cause is fixed, and is then withdrawn
     OPEN_TWICE = auto()  # several processes are in one conversation; withdrawn like a fault
+    TRANSCRIPT_EXPIRES = auto()  # that of a lost or parked session; withdrawn like a fault
     PAST_EVENT = auto()  # appears in one snapshot only, and is not withdrawn
 
 
@@ -225,6 +238,25 @@ class ScanWarning(NamedTuple):
 
     kind: WarningKind
     text: str
+
+
+class CostKind(StrEnum):
+    """The ways in which a reboot can cost the user something, the worst first."""
+
+    TURN = auto()  # a turn is under way
+    BACKGROUND = auto()  # background work would die
+    DRAFT = auto()
+    HELD_BACK = auto()  # Resume all would leave the session out
+    UNKNOWN = auto()  # something cannot be seen
+
+
+class RebootCost(NamedTuple):
+    """One thing that a reboot of a host would cost."""
+
+    kind: CostKind
+    description: str  # the session's title and what is at stake, or what cannot be seen
+    key: str | None = None  # the session's process key; None if it is about no one session
+    host: str = LOCAL
 
 
 @dataclass(frozen=True)
@@ -239,6 +271,8 @@ class Snapshot:
     warnings: tuple[str, ...] = field(init=False)  # the texts of `scan_warnings`, as in the JSON
     scan_warnings: tuple[ScanWarning, ...] = field(default=(), repr=False)
     is_offline: bool = False  # one of the blind spots is that this machine has no network
+    parked: tuple[Absent, ...] = ()
+    reboot_costs: tuple[RebootCost, ...] = ()  # a host that has none is safe to reboot
 
     def __post_init__(self) -> None:
         """Fill in `warnings` from `scan_warnings`."""
@@ -258,6 +292,8 @@ class Snapshot:
             blind_spots=tuple(spot for part in parts for spot in part.blind_spots),
             scan_warnings=tuple(warning for part in parts for warning in part.scan_warnings),
             is_offline=any(part.is_offline for part in parts),
+            parked=tuple(absent for part in parts for absent in part.parked),
+            reboot_costs=tuple(cost for part in parts for cost in part.reboot_costs),
         )
 
     @property

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TypeVar
 
 from tray.base.errors import Refused
@@ -78,6 +79,33 @@ def possible_matches(target: str, known: Sequence[AnySession]) -> list[AnySessio
     return exact_matches(target, known) or _id_prefix_matches(target, known)
 
 
+def only_these(named: Sequence[str], snapshot: Snapshot) -> Snapshot:
+    """Return the snapshot with only the sessions that the TARGETs can mean, and only their hosts.
+
+    A closed session is kept only if its TARGET means no other. Raises NoMatch for a TARGET that
+    means none at all.
+    """
+    known = all_sessions_in(snapshot)
+    chosen: list[AnySession] = []
+    for target in named:
+        matches = possible_matches(target, known)
+        if not matches:
+            raise NoMatch(_no_match_message(target, [*snapshot.sessions, *snapshot.lost]))
+        chosen += [match for match in matches if match not in snapshot.closed] or matches
+
+    host_names = {session.host for session in chosen}
+    keys = {(session.host, target_of(session)) for session in chosen}
+    return replace(
+        snapshot,
+        sessions=tuple(session for session in snapshot.sessions if session in chosen),
+        lost=tuple(session for session in snapshot.lost if session in chosen),
+        parked=tuple(session for session in snapshot.parked if session in chosen),
+        closed=tuple(session for session in snapshot.closed if session in chosen),
+        hosts=tuple(host for host in snapshot.hosts if host.name in host_names),
+        reboot_costs=tuple(cost for cost in snapshot.reboot_costs if (cost.host, cost.key) in keys),
+    )
+
+
 def id_starts_with(session_id: str, prefix: str) -> bool:
     """Return True if the id starts with the prefix, ignoring case. A short prefix never matches."""
     prefix = prefix.strip()
@@ -95,31 +123,33 @@ def target_of(session: AnySession) -> str:
 
 
 def completion_targets(snapshot: Snapshot) -> list[str]:
-    """Return the TARGETs for shell completion: one for each running, crashed or lost session."""
+    """Return the TARGETs for shell completion: one for each session that is not closed."""
     known = all_sessions_in(snapshot)
-    sessions: list[AnySession] = [*snapshot.sessions, *snapshot.lost]
+    sessions: list[AnySession] = [*snapshot.sessions, *snapshot.lost, *snapshot.parked]
     return sorted({_completion_for(session, known, snapshot.closed) for session in sessions})
 
 
 def all_sessions_in(snapshot: Snapshot) -> list[AnySession]:
-    """Return the running, crashed, lost and closed sessions."""
-    return [*snapshot.sessions, *snapshot.lost, *snapshot.closed]
+    """Return the running, crashed, lost, parked and closed sessions."""
+    return [*snapshot.sessions, *snapshot.lost, *snapshot.parked, *snapshot.closed]
 
 
 def is_running(session: AnySession) -> bool:
-    """Return True unless the session has crashed, or was lost or closed."""
+    """Return True unless the session has crashed, or was lost, parked or closed."""
     return isinstance(session, Session) and session.activity is not Activity.CRASHED
 
 
-def lost_or_crashed(snapshot: Snapshot) -> list[AnySession]:
-    """Return the sessions that were lost or have crashed."""
+def on_offer(snapshot: Snapshot) -> list[AnySession]:
+    """Return the sessions that were lost, have crashed or are parked."""
     crashed = [session for session in snapshot.sessions if not is_running(session)]
-    return [*snapshot.lost, *crashed]
+    return [*snapshot.lost, *crashed, *snapshot.parked]
 
 
 def running_state_phrase(session: AnySession) -> str:
     """Return the words that follow a session's name to say if it runs, such as "has crashed"."""
     if isinstance(session, Absent):
+        if session.is_parked:
+            return "is parked"
         return "is not running, and waits to be resumed" if session.is_lost else "has ended"
     return "is running" if is_running(session) else "has crashed"
 

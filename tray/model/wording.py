@@ -318,15 +318,17 @@ def link_label(session: Session) -> str:
     return "teammate" if session.lead else _STATES[session.verdict]
 
 
-def state_of_lost(lost: Absent) -> str:
-    """Return a lost session's state in a few words, such as "to resume, cut off"."""
-    if lost.held_back:
+def state_of_absent(absent: Absent) -> str:
+    """Return the state of a session that does not run, such as "parked" or "to resume, cut off"."""
+    if absent.is_closed:
+        return "closed"
+    if absent.is_parked:
+        state = "parked, held back" if absent.held_back else "parked"
+    elif absent.held_back:
         state = "held back"
-    elif lost.pending:
-        state = "resume pending"
     else:
-        state = "to resume"
-    return f"{state}, cut off" if lost.turn is Turn.INTERRUPTED else state
+        state = "resume pending" if absent.pending else "to resume"
+    return f"{state}, cut off" if absent.turn is Turn.INTERRUPTED else state
 
 
 def verdict_label(verdict: Verdict) -> str:
@@ -401,7 +403,7 @@ def summary(snapshot: Snapshot) -> str:
     if parts:
         return _upper_first(", ".join(parts))
     if not snapshot.sessions:
-        return "No sessions"
+        return f"{len(snapshot.parked)} parked" if snapshot.parked else "No sessions"
     return f"{count_noun(len(snapshot.sessions), 'session')}, all well"
 
 

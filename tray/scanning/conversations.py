@@ -59,7 +59,7 @@ def transcript_for(
             pass  # it may still start the id of a session that has no transcript
 
     session: AnySession = targets.resolve(
-        target, snapshot, snapshot.sessions, snapshot.lost, snapshot.closed
+        target, snapshot, snapshot.sessions, snapshot.lost, snapshot.parked, snapshot.closed
     )
     try:
         return _transcript_by_id(session.id or "", homes)
@@ -109,8 +109,9 @@ def _refuse_if_deleted(prefix: str, homes: Sequence[Path]) -> None:
 
 
 def states_by_id(snapshot: Snapshot) -> dict[str, str]:
-    """Return "live", "crashed" or "lost" for each such conversation in the snapshot, by id."""
+    """Return "live", "crashed", "lost" or "parked" for each such conversation, by id."""
     state_by_id = {lost.id: "lost" for lost in snapshot.lost}
+    state_by_id |= {parked.id: "parked" for parked in snapshot.parked}
     for session in snapshot.sessions:
         if session.id:
             has_crashed = session.verdict in (Verdict.NO_CLAUDE, Verdict.SERVER_MODE)

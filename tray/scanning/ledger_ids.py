@@ -10,7 +10,7 @@ from tray.base.this_computer import Clock
 from tray.claude import saved_flags
 from tray.ledger import new_record
 from tray.ledger.record import SERVER_RECORD_VARIABLE, Record
-from tray.ledger.states import LOST_OR_CRASHED, State
+from tray.ledger.states import ON_OFFER, State
 from tray.model import Observation
 from tray.model.observation import LedgerIdentity
 
@@ -88,9 +88,7 @@ def _choose_server_id(seen: Observation, records: Mapping[str, Record], taken: s
         if is_free and is_in_its_folder and (record is resumed or record.launch.flags == its_flags):
             candidates.append(record)
     if candidates:
-        best = max(
-            candidates, key=lambda record: (record is resumed, record.state in LOST_OR_CRASHED)
-        )
+        best = max(candidates, key=lambda record: (record is resumed, record.state in ON_OFFER))
         return best.id
 
     number = 0

@@ -22,7 +22,7 @@ from tray.judge import describe
 from tray.judge.rules import DEFAULT_RULES, Rule
 from tray.judge.safety import Obstacle
 from tray.ledger.ledger import Ledger
-from tray.ledger.lost import AbsentSessionLister, terminal_wait_for
+from tray.ledger.lost import AbsentSessionLister, expiry_warnings, terminal_wait_for
 from tray.ledger.lost_flags import lost_flags_of
 from tray.ledger.private_values import KeyringSync
 from tray.ledger.record import Record
@@ -45,12 +45,15 @@ from tray.model import (
 from tray.scanning.find_sessions import FoundSessions, SessionFinder
 from tray.scanning.judging import JudgedSessions, SessionJudge
 from tray.scanning.ledger_ids import with_ids_from_the_ledger
+from tray.scanning.memory_use import MemoryMeter
 from tray.scanning.outages import Outages
+from tray.scanning.outdated import InstalledReleases
 from tray.scanning.read_session import HomeStateReader, LiveSession
+from tray.scanning.reboot_costs import RebootCostFinder
 from tray.store import migrations
 from tray.store.action_log import ActionLog
 from tray.store.database import Store
-from tray.store.memory import PendingPresses, ReadMarks
+from tray.store.memory import PendingPresses, PendingUpdates, ReadMarks
 from tray.store.rate_guard import RateGuard
 from tray.store.table import Notes
 from tray.terminal import ServerList, Terminals
@@ -99,6 +102,7 @@ class Machine:
         self.rate_guard = RateGuard(self.store, clock=self.clock.uptime)
         self.shutting_down = False  # the tray sets this when the system announces a shutdown
         self.pending_presses = PendingPresses(self.store)
+        self.pending_updates = PendingUpdates(self.store)
         self.home_states = HomeStateReader(self.notes)
         self.read_marks = ReadMarks(self.store)
         self.outages = Outages(self.notes, self.clock)
@@ -106,6 +110,9 @@ class Machine:
         self._finder = SessionFinder(self.terminals, self.clock, self.home_states)
         self._judge = SessionJudge(self.store, self.clock)
         self._absentees = AbsentSessionLister(self.clock)
+        self._releases = InstalledReleases(self.notes, self.clock)
+        self._reboot_costs = RebootCostFinder(self.clock)
+        self._memory_meter = MemoryMeter(self.clock)
         self._lock = threading.RLock()
         self._last_scan: Scan | None = None
 
@@ -172,22 +179,25 @@ class Machine:
     def scan_and_save(self) -> Scan:
         """Scan and store the result, up to `_MAX_SCAN_TRIES` times until `save` returns True.
 
-        Return the last scan, even if it could not be saved.
+        Return the last scan, even if it could not be saved. If the scan has met a Claude Code of
+        an unknown release, that is asked for it, and the scan is repeated.
         """
         with self._scan_lock():
             for _ in range(_MAX_SCAN_TRIES):
                 scan = self.scan_only()
-                if self.save(scan):
+                if self.save(scan) and not self._releases.ask_unknown_programs():
                     break
             return scan
 
-    def take_snapshot(self) -> Snapshot:
+    def take_snapshot(self, *, with_memory: bool = False) -> Snapshot:
         """Scan and save, and return the snapshot with the warnings of the settings and the store.
 
         This clears the store's notice of past damage, so that warning is returned only once. Call
-        this only to show the result to the user.
+        this only to show the result to the user. `with_memory` fills in each session's `memory`.
         """
         snapshot = self.scan_and_save().snapshot
+        if with_memory:
+            snapshot = self._memory_meter.with_memory(snapshot)
         past_event = self.store.damage_notice
         self.store.damage_notice = None
 
@@ -236,15 +246,14 @@ class Machine:
     def _build_snapshot(
         self, found: FoundSessions, running: list[Session], records: Mapping[str, Record]
     ) -> Snapshot:
-        """Return the snapshot of the running sessions, and the records' crashed, lost and closed.
+        """Return the snapshot of the running sessions, and of the recorded ones that do not run.
 
-        This also applies custom rules, marks duplicates, sorts, and gathers the blind spots.
+        This also applies custom rules, marks duplicates and outdated sessions, sorts, and gathers
+        the blind spots and the costs of a reboot.
         """
-        crashed, lost, closed = self._absentees.describe(
-            records.values(),
-            running,
-            panes=found.panes,
-            approved_launchers=self.ledger.approved_launchers(),
+        approved_launchers = self.ledger.approved_launchers()
+        crashed, lost, parked, closed = self._absentees.describe(
+            records.values(), running, panes=found.panes, approved_launchers=approved_launchers
         )
         crashed_ids = {session.id for session in crashed}
         alive = [
@@ -252,7 +261,8 @@ class Machine:
             for session in running
             if session.id not in crashed_ids
         ]
-        sessions = describe.mark_duplicates(alive) + crashed
+        alive = describe.mark_leads(describe.mark_duplicates(alive))
+        sessions = self._releases.mark_outdated(alive, records) + crashed
         if self.rules != DEFAULT_RULES:
             sessions = [describe.with_custom_rules(session, self.rules) for session in sessions]
         sessions = [self._with_next_try(session) for session in sessions]
@@ -268,14 +278,21 @@ class Machine:
             self._with_terminal_wait(absent, records[absent.id], found.server_list)
             for absent in lost
         )
+        warnings = describe.duplicate_warnings(sessions)
+        warnings += expiry_warnings((*lost, *parked), self.clock.now())
+        reboot_costs = self._reboot_costs.find(
+            alive, records, blind_spots=found.blind_spots, approved_launchers=approved_launchers
+        )
         return Snapshot(
             sessions=tuple(sessions),
             lost=lost_with_waits,
+            parked=parked,
             closed=closed,
             hosts=(Host(LOCAL, "up" if sessions else "down"),),
             blind_spots=tuple(blind_spots),
-            scan_warnings=tuple(describe.duplicate_warnings(sessions)),
+            scan_warnings=tuple(warnings),
             is_offline=is_offline,
+            reboot_costs=reboot_costs,
         )
 
     def _judge_again(self, session: Session) -> Session | None:
@@ -300,7 +317,7 @@ class Machine:
         seen = replace(seen, is_in_an_outage=before.is_in_an_outage)
         judged = self._judge.judge_alone(seen, live.viewer, records)
         judged = _with_recorded_fields(judged, records)
-        judged = replace(judged, also_open_in=session.also_open_in)
+        judged = replace(judged, also_open_in=session.also_open_in, outdated=session.outdated)
         if self.rules != DEFAULT_RULES:
             judged = describe.with_custom_rules(judged, self.rules)
         return self._with_next_try(judged)

@@ -25,7 +25,7 @@ from watchdog.observers.api import ObservedWatch
 
 from tray.base.errors import describe_error
 from tray.base.log import log, log_fault
-from tray.model import Snapshot
+from tray.model import CostKind, RebootCost, Snapshot
 from tray.scanning.machine import Machine
 
 STALE_SECONDS = 10  # a scan that takes longer than this makes the sessions stale
@@ -304,7 +304,7 @@ class Scanner:
         """
         machine = self._machine
         try:
-            snapshot = machine.take_snapshot()
+            snapshot = machine.take_snapshot(with_memory=True)
             self._snapshot = snapshot
             machine.keyring.sync_in_background()
             observations = (
@@ -337,4 +337,10 @@ class Scanner:
         """Log `why`. Return the last snapshot, marked stale and with `why` as its blind spot."""
         log_fault(f"Not up to date: {why}")
         sessions = tuple(replace(session, stale=True) for session in self._snapshot.sessions)
-        return replace(self._snapshot, sessions=sessions, blind_spots=(why,), is_offline=False)
+        return replace(
+            self._snapshot,
+            sessions=sessions,
+            blind_spots=(why,),
+            is_offline=False,
+            reboot_costs=(RebootCost(CostKind.UNKNOWN, why),),
+        )

@@ -3,7 +3,7 @@
 Rows are stored by process key, which is what `key` means in every method here.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from tray.claude.transcripts.state import Notice
@@ -64,6 +64,40 @@ class PendingPresses:
             return {key: memory._replace(pending=None)}
 
         self._table.update(clear_pending, strict=True)
+
+
+class PendingUpdates:
+    """The updates that the user has asked for, and that are not done yet.
+
+    A request is for one process, and ends with it. Every method raises StoreError if the store
+    cannot be used.
+    """
+
+    def __init__(self, store: Store) -> None:
+        self._table = memory_table(store)
+
+    def remember(self, keys: Collection[str]) -> None:
+        """Store that these processes are to be updated."""
+        self._set(keys, is_pending=True)
+
+    def forget(self, keys: Collection[str]) -> None:
+        """Store that these processes are not to be updated."""
+        self._set(keys, is_pending=False)
+
+    def process_keys(self) -> set[str]:
+        """Return the keys of the processes that are to be updated."""
+        rows = self._table.read(strict=True)
+        return {key for key, memory in rows.items() if memory.update_pending}
+
+    def _set(self, keys: Collection[str], *, is_pending: bool) -> None:
+        def set_pending(rows: Mapping[str, Memory]) -> Changes[Memory]:
+            return {
+                key: memory._replace(update_pending=is_pending)
+                for key, memory in rows.items()
+                if key in keys and memory.update_pending != is_pending
+            }
+
+        self._table.update(set_pending, strict=True)
 
 
 class ReadMarks:

@@ -8,7 +8,7 @@ import json
 import sqlite3
 import threading
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 from tray.base import files
 from tray.base.errors import StoreError
@@ -159,6 +159,25 @@ class Table(Generic[T]):
 def with_changes(rows: Mapping[str, T], changes: Changes[T]) -> dict[str, T]:
     """Return a copy of the rows with the changes made."""
     return {key: row for key, row in {**rows, **changes}.items() if row is not None}
+
+
+class NoteStore(Protocol):
+    """The store's `Notes`, or the running tray's copy of them, which never blocks."""
+
+    def get(self, name: str, /) -> Any:
+        """Return a note's value, or None if the note is not set."""
+
+    def put(self, name: str, value: object, /) -> None:
+        """Set a note's value. None clears the note."""
+
+    def members(self, name: str, /) -> frozenset[str]:
+        """Return the strings in a note, or an empty set if the note is not set."""
+
+    def add(self, name: str, members: Iterable[str], /) -> None:
+        """Add strings to a note that holds a set of them."""
+
+    def discard(self, name: str, member: str, /) -> None:
+        """Remove a string from a note, if it is there."""
 
 
 class Notes:

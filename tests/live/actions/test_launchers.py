@@ -10,7 +10,7 @@ import pytest
 from support.resuming import add_to, environment_of, in_mode, lose, results, started_by
 from support.world import OUTER, TRAY, need, unavailable, until
 from tray import restore, scan
-from tray.actions import offers, restart, runner
+from tray.actions import ending, offers, restart, runner
 from tray.actions.launch.plan import StartOptions
 from tray.claude import programs
 from tray.scanning.machine import Machine
@@ -157,7 +157,7 @@ def test_a_restart_that_cannot_end_the_session_says_that_its_launcher_is_gone(wo
             send_signal(pid, number)
 
     with monkeypatch.context() as patch:
-        patch.setattr(restart, "EXIT_SECONDS", 0.1)
+        patch.setattr(ending, "EXIT_SECONDS", 0.1)
         patch.setattr(os, "kill", lose_signals_to_the_session)
         action = restart.Restart(Machine(), options=StartOptions(force=True))
         (outcome,) = runner.run(action, [claude.id], apply=True)

@@ -12,6 +12,7 @@ from tray.app.automatic import (
     ReconnectWhenFree,
     ResumeWhenTerminalOpens,
     RetryAutomaticResume,
+    UpdateWhenIdle,
     all_automations,
 )
 from tray.config import Config
@@ -31,7 +32,12 @@ def times_due(automation, session, times):
 def test_by_default_only_the_presses_that_wait_are_carried_out():
     enabled = [type(each) for each in all_automations() if each.is_enabled(Config())]
 
-    assert enabled == [ReconnectWhenFree, ResumeWhenTerminalOpens, ContinueAfterUsageLimit]
+    assert enabled == [
+        ReconnectWhenFree,
+        ResumeWhenTerminalOpens,
+        ContinueAfterUsageLimit,
+        UpdateWhenIdle,
+    ]
 
 
 @pytest.mark.parametrize(

@@ -119,13 +119,7 @@ class PaneMaker:
             for pane, folder in window.values():
                 if not _is_still_reserved(pane):
                     continue
-                with contextlib.suppress(TerminalError):
-                    terminal = self.terminals.for_pane(pane)
-                    pane_start = terminal.pane_start(pane.socket)
-                    shell = pane_start.with_login_variables(pane_start.argv)
-                    terminal.replace(
-                        pane, folder=folder, argv=shell, expected=ExpectedPane(pane.pid)
-                    )
+                _start_shell(self.terminals, Replacing(pane, ExpectedPane(pane.pid)), folder)
         self._reserved.clear()
 
     def _start_program(
@@ -228,6 +222,28 @@ def wait_for_restart_places(terminals: Terminals, pane: Pane, record: Record) ->
         )
     new_tab = _new_tab(socket, pane.session, record)
     return [prompt, new_tab] if prompt else [new_tab]
+
+
+def start_shell_if_dead(terminals: Terminals, pane: Pane, *, folder: str) -> None:
+    """Wait for the pane of a session that Park has just ended, and give it a shell if it has none.
+
+    An error of the terminal is ignored.
+    """
+    if Ability.REPLACE not in pane.abilities:
+        return
+    with contextlib.suppress(TerminalError):
+        vacated = poll(lambda: _place_if_vacated(terminals, pane), _VACATING_SECONDS, pause=0.1)
+        if vacated and vacated.pane.dead:
+            _start_shell(terminals, vacated, folder)
+
+
+def _start_shell(terminals: Terminals, place: Replacing, folder: str) -> None:
+    """Replace what a pane runs with the user's shell. An error of the terminal is ignored."""
+    with contextlib.suppress(TerminalError):
+        terminal = terminals.for_pane(place.pane)
+        pane_start = terminal.pane_start(place.pane.socket)
+        shell = pane_start.with_login_variables(pane_start.argv)
+        terminal.replace(place.pane, folder=folder, argv=shell, expected=place.expected)
 
 
 def _place_if_vacated(terminals: Terminals, before: Pane) -> Replacing | None:

@@ -112,9 +112,11 @@ class Plan(NamedTuple):
         # A sandbox's command line ends with the program that it runs.
         sandbox = self.wrapper
         path = environment.get("PATH", os.defpath)
-        if sandbox and not programs.is_wrapper_script(sandbox[-1], path):
+        if sandbox and programs.program_in_sandbox(sandbox[-1], path):
             return [*sandbox, *self.arguments]
-        program = programs.choose_program(self.launch.program, path)
+        program = programs.choose_program(
+            self.launch.program, path, was_named=self.launch.program_was_named
+        )
         if program is None:
             raise Refused(f"your shell finds no `{commands.PROGRAM}` that would start it as it was")
         return [*sandbox[:-1], program, *self.arguments]

@@ -135,7 +135,11 @@ class Start:
         Refused if no `claude` is found.
         """
         restored = variables_for(
-            self.plan, waiting_job.environment, pane_start=self._pane_start, cancel=self._cancel
+            self.plan,
+            waiting_job.environment,
+            known_variables=os.environ,
+            pane_start=self._pane_start,
+            cancel=self._cancel,
         )
         with _ignoring_store_errors():
             self._ledger.note_unrecovered_variables(self.plan.record.id, restored.unrecovered)
@@ -323,7 +327,7 @@ def start_one(
     Its terminal's server must be running. Raises Refused or Failed, as the steps of `Start` do.
     """
     terminals = machine.terminals.with_long_timeouts(cancel)
-    pane_maker = PaneMaker(terminals, machine.ledger.lost_and_crashed_records())
+    pane_maker = PaneMaker(terminals, machine.ledger.records_on_offer())
     try:
         with Start(machine, cancel, plan, pane_maker=pane_maker) as start:
             return start.run_all_steps([place] if place else ()).pane
@@ -332,16 +336,22 @@ def start_one(
 
 
 def variables_for(
-    plan: Plan, shell: Mapping[str, str], *, pane_start: PaneStart, cancel: Cancel
+    plan: Plan,
+    shell: Mapping[str, str],
+    *,
+    known_variables: Mapping[str, str],
+    pane_start: PaneStart,
+    cancel: Cancel,
 ) -> Restored:
     """Return the session's variables, given its new shell's. This may start a second shell.
 
-    The second shell runs out of sight, and shows which variables each shell generates afresh.
+    The second shell runs out of sight, and shows which variables each shell generates afresh. A
+    private value that is missing is taken from `known_variables`, if it has the right fingerprint.
     """
     launch = plan.launch
     if plan.options.fresh_environment:
         return Restored(environment.shell_variables_for(launch, shell))
-    launch = environment.with_values_found_in(os.environ, launch)
+    launch = environment.with_values_found_in(known_variables, launch)
 
     left_to_the_shell: set[str] = set()
     if plan.through_launcher and launch.launcher:  # which sets these again

@@ -35,6 +35,7 @@ class _Backend(Protocol):
     def whole_environ(self, pid: int) -> dict[str, str]: ...
     def cwd(self, pid: int) -> str | None: ...
     def executable(self, pid: int) -> str | None: ...
+    def memory_used(self, pid: int) -> int | None: ...
 
 
 class _PsutilBackend(_Backend, Protocol):
@@ -114,7 +115,12 @@ def ancestors(process: Process) -> Iterator[Process]:
 
 
 def descendants(pid: int) -> list[int]:
-    """Read the whole process table, and return the pids of all under a process, children first.
+    """Read the whole process table, and return the pids of all under a process, children first."""
+    return descendants_of_each([pid])[pid]
+
+
+def descendants_of_each(roots: Iterable[int]) -> dict[int, list[int]]:
+    """Read the whole process table once, and return the `descendants` of each of these pids.
 
     psutil's `children()` is not used, since it leaves out a child that seems older than its parent,
     as happens after the clock was set back.
@@ -123,10 +129,14 @@ def descendants(pid: int) -> list[int]:
     for process in all_processes():
         children_by_parent.setdefault(process.parent, []).append(process.pid)
 
-    pids = children_by_parent.pop(pid, [])
-    for descendant in pids:  # the list grows as the loop runs, which walks the tree breadth first
-        pids += children_by_parent.pop(descendant, [])
-    return pids
+    descendants_by_root = {}
+    for root in roots:
+        unvisited = dict(children_by_parent)
+        pids = list(unvisited.pop(root, []))
+        for descendant in pids:  # the list grows as the loop runs, which walks the tree by levels
+            pids += unvisited.pop(descendant, [])
+        descendants_by_root[root] = pids
+    return descendants_by_root
 
 
 def pids_started_under(process: Process) -> list[int]:
@@ -204,6 +214,14 @@ def running_executable(pid: int) -> str:
     result of `executable`, which may be "".
     """
     return f"/proc/{pid}/exe" if HAS_PROC else executable(pid)
+
+
+def memory_used(pid: int) -> int | None:
+    """Return the bytes of memory that a process uses, or None if they cannot be read.
+
+    On Linux that is its proportional share of each page. On macOS it is all that is resident.
+    """
+    return _backend().memory_used(pid)
 
 
 def listening_ports(pid: int) -> set[int]:

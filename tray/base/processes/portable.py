@@ -93,6 +93,11 @@ def cpu_used(pid: int) -> int | None:
     return round((times.user + times.system) * 1e9) if times else None
 
 
+def memory_used(pid: int) -> int | None:
+    """Return the bytes that a process has resident in memory, or None if they cannot be read."""
+    return _query(pid, lambda process: process.memory_info().rss)
+
+
 def listening_ports(pid: int) -> set[int]:
     """Return the TCP ports at which a process listens, or an empty set if they cannot be read."""
     connections = _query(pid, lambda process: process.net_connections("tcp")) or []

@@ -5,6 +5,7 @@ and no byte-exact arguments. For the other facts, importing it would make the ho
 """
 
 import os
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ _GROUP = 2
 _SESSION = 3
 _FOREGROUND_GROUP = 5
 _START_TICKS = 19
+_SHARE_OF_MEMORY = rb"(?m)^(?:Swap)?Pss: +(\d+) kB"  # left uncompiled to keep the hook fast
 
 
 class Process(NamedTuple):
@@ -93,6 +95,16 @@ def cwd(pid: int) -> str | None:
 def executable(pid: int) -> str | None:
     """Return the path of a process's program, even a deleted one, or None if it cannot be read."""
     return link(pid, "exe")
+
+
+def memory_used(pid: int) -> int | None:
+    """Return the bytes that a process uses, in memory or in swap, or None if they cannot be read.
+
+    A page that several processes share is divided among them. Otherwise each session would count
+    all of Claude Code's program, and parking would seem to free much more than it does.
+    """
+    kilobytes = re.findall(_SHARE_OF_MEMORY, read(pid, "smaps_rollup"))
+    return sum(map(int, kilobytes)) * 1024 if kilobytes else None
 
 
 def link(pid: int, name: str) -> str | None:

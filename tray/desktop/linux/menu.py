@@ -73,7 +73,7 @@ def shows_counts(panel: Panel) -> bool:
 def arrange_for_panel(menu: tuple[Entry, ...], panel: Panel) -> tuple[Entry, ...]:
     """Return the menu with its summary moved to the bottom on Plasma, and unchanged elsewhere.
 
-    Plasma opens a menu with its last row under the pointer, so that row must do nothing.
+    Plasma opens a menu with its last row under the pointer, so a click there must do nothing.
     """
     if panel is not Panel.PLASMA:
         return menu

@@ -1,0 +1,107 @@
+"""This module makes the menu's rows about updating, parking and rebooting. It does no I/O.
+
+There is always something to say about a reboot, and nearly always something to park. So those rows
+are in a submenu of the summary, and add no row to the top level.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+
+from tray.actions import offers
+from tray.actions.park import ParkIdle
+from tray.actions.update import CancelUpdate, Update
+from tray.base.text import join_names, one_line
+from tray.desktop.commands import AwaitSafeReboot, Entry
+from tray.desktop.session_rows import text_rows
+from tray.model import LOCAL, CostKind, RebootCost, Snapshot, planned
+
+_SAFE = "Safe to reboot"
+_NOT_SAFE = "Don't reboot yet"
+_MAX_COSTS_OF_A_KIND = 5
+_ROW_WIDTH = 72
+_HEADINGS = {
+    CostKind.TURN: "Turns under way",
+    CostKind.BACKGROUND: "Background work",
+    CostKind.DRAFT: "Unsent drafts",
+    CostKind.HELD_BACK: "Would be held back",
+    CostKind.UNKNOWN: "Not known",
+}
+
+
+def summary_row(snapshot: Snapshot, title: str, awaited_reboots: Collection[str]) -> Entry:
+    """Return the menu's first row: the title, and whether this machine is safe to reboot.
+
+    Its submenu has "Park idle sessions", and then what a reboot of each host would cost.
+    """
+    rows = []
+    park = offers.for_all(ParkIdle, snapshot.sessions)
+    if park.sessions:
+        idle = [session for session in snapshot.sessions if session in park.sessions]
+        rows += [Entry("park", planned.park_label(idle), park), Entry("rule")]
+
+    rows += _reboot_rows(snapshot, LOCAL, is_awaited=LOCAL in awaited_reboots)
+    other_hosts = [host.name for host in snapshot.hosts if host.name != LOCAL]
+    if other_hosts:
+        rows.append(Entry("rule"))
+    for host in other_hosts:
+        host_rows = tuple(_reboot_rows(snapshot, host, is_awaited=host in awaited_reboots))
+        label = f"{host}: {_verdict_on_reboot(snapshot, host)}"
+        rows.append(Entry(f"host/{host}", label, children=host_rows))
+    return Entry(
+        "summary", f"{title} · {_verdict_on_reboot(snapshot, LOCAL)}", children=tuple(rows)
+    )
+
+
+def update_submenu(snapshot: Snapshot) -> Iterator[Entry]:
+    """Yield a row such as "9 sessions run an older Claude Code", unless none does.
+
+    Its submenu has Update all, a way to cancel that, and how each session stands.
+    """
+    outdated = tuple(one for one in snapshot.sessions if one.outdated and not one.stale)
+    if not outdated:
+        return
+    rows = []
+    for action in (Update, CancelUpdate):
+        request = offers.for_all(action, outdated)
+        if request.sessions:
+            rows.append(Entry(action.label, request.label, request))
+    rows.append(Entry("rule"))
+    for session in outdated:
+        text = f"{session.label} — {planned.update_state_of(session)}"
+        rows.append(Entry(f"{session.host}/{session.key}", one_line(text, _ROW_WIDTH)))
+
+    label = planned.outdated_count_text(len(outdated))
+    if waiting := sum(session.update_pending for session in outdated):
+        label += f", {waiting} to be updated"
+    yield Entry("outdated", label, children=tuple(rows))
+
+
+def _verdict_on_reboot(snapshot: Snapshot, host: str) -> str:
+    return _SAFE if planned.is_safe_to_reboot(snapshot, host) else _NOT_SAFE
+
+
+def _reboot_rows(snapshot: Snapshot, host: str, *, is_awaited: bool) -> Iterator[Entry]:
+    """Yield the rows that say what a reboot of the host would cost, if anything."""
+    if planned.is_safe_to_reboot(snapshot, host):
+        yield Entry("safe", "A reboot would cut nothing off.")
+    else:
+        command = AwaitSafeReboot(host, on=not is_awaited)
+        yield Entry("tell", "Tell me when it is safe", command, checked=is_awaited)
+        costs = planned.reboot_costs_of(snapshot, host)
+        for kind in CostKind:
+            yield from _cost_rows(kind, [cost for cost in costs if cost.kind is kind])
+
+    if unseen := planned.with_unseen_prompts(snapshot, host):
+        labels = join_names([session.label for session in unseen], 3)
+        yield from text_rows("unseen", f"A draft would not show in {labels}.")
+
+
+def _cost_rows(kind: CostKind, costs: Sequence[RebootCost]) -> Iterator[Entry]:
+    """Yield a heading and the first few costs of one kind, or nothing if there are none."""
+    if not costs:
+        return
+    yield Entry("rule")
+    yield Entry(kind, f"{_HEADINGS[kind]} ({len(costs)}):")
+    for index, cost in enumerate(costs[:_MAX_COSTS_OF_A_KIND]):
+        yield from text_rows(f"{kind}{index}/", cost.description)
+    if len(costs) > _MAX_COSTS_OF_A_KIND:
+        yield Entry(f"{kind}/more", f"and {len(costs) - _MAX_COSTS_OF_A_KIND} more")
