@@ -31,6 +31,7 @@ from tray.terminal import Pane
 from tray.terminal.first_job.job import environment_of_a_new_shell
 
 EXIT_SECONDS = 10
+_SIGTERM_TRIES = 5
 
 
 class EndingTask(Task[Session]):
@@ -190,7 +191,7 @@ class EndingTask(Task[Session]):
         if not _terminate(self._process, may_kill=self._may_interrupt):
             raise Failed(self._still_runs_message(killed_launchers))
         if runs_its_launcher_again:  # its next run may need the same port
-            _wait_until_gone(parents)
+            _wait_until_gone(parents, EXIT_SECONDS)
         self._has_ended = True
 
     def _still_runs_message(self, killed_launchers: Sequence[str]) -> str:
@@ -271,22 +272,25 @@ def _terminate(session: Process, *, may_kill: bool) -> bool:
 
     With `may_kill`, a process that stays gets SIGKILL and a second wait.
     """
-    signals = [signal.SIGTERM, signal.SIGKILL] if may_kill else [signal.SIGTERM]
-    for number in signals:
-        _send_signal(session, number)
+    # On rare occasions Claude Code runs on after a SIGTERM. Another does not disturb its exit.
+    for _ in range(_SIGTERM_TRIES):
+        _send_signal(session, signal.SIGTERM)
         _send_signal(session, signal.SIGCONT)  # in case it is suspended
-        if _wait_until_gone([session]):
+        if _wait_until_gone([session], EXIT_SECONDS / _SIGTERM_TRIES):
             return True
-    return False
+    if not may_kill:
+        return False
+    _send_signal(session, signal.SIGKILL)
+    return _wait_until_gone([session], EXIT_SECONDS)
 
 
-def _wait_until_gone(ending: Sequence[Process]) -> bool:
-    """Wait up to 10 s for these processes to end, and return True if they all have."""
+def _wait_until_gone(ending: Sequence[Process], seconds: float) -> bool:
+    """Wait up to `seconds` for these processes to end, and return True if they all have."""
 
     def are_gone() -> bool:
         return not any(processes.by_key(process.key) for process in ending)
 
-    return bool(waiting.poll(are_gone, EXIT_SECONDS))
+    return bool(waiting.poll(are_gone, seconds))
 
 
 def _send_signal(process: Process, number: signal.Signals) -> None:

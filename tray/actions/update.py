@@ -17,6 +17,7 @@ from tray.base.waiting import Cancel
 from tray.claude import releases
 from tray.model import Activity, AnySession, Link, Session, Snapshot, planned, targets
 from tray.scanning.machine import Machine
+from tray.terminal import Ability
 
 LINK_SECONDS = 30  # for Remote Control to come back
 _REST_SECONDS = 3  # after a turn, a queued prompt or a report of background work can still follow
@@ -87,11 +88,18 @@ class Update(Restart):
         self.machine.pending_updates.remember(self._newly_pending(sessions))
 
     def task_for(self, session: Session) -> AnyTask:
-        """Return the task that updates the session. Raises NothingToDo if it is not outdated."""
+        """Return the task that updates the session, or raise Refused if it can never be updated.
+
+        The error is NothingToDo if it is not outdated.
+        """
         if not targets.is_running(session):
             raise Refused("it has crashed; resume or dismiss it")
         if not session.outdated:
             raise NothingToDo("no newer Claude Code is installed for it")
+        if not session.can(Ability.CAPTURE):
+            raise Refused(
+                "its screen cannot be read, so a draft would not show; restart it by hand"
+            )
         return UpdateOne(self, session)
 
     def keep(self, session: Session) -> bool:

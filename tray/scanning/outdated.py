@@ -120,7 +120,7 @@ class InstalledReleases:
         A script is never asked, since looking must run nothing of the user's.
         """
         stamp = files.stamp(program)
-        if stamp is None or programs.is_script(program):
+        if stamp is None or not os.access(program, os.X_OK) or programs.is_script(program):
             return None
         if not programs.is_version_manager(program):  # only that chooses a release by the folder
             folder = "/"

@@ -90,3 +90,19 @@ def test_the_recipe_fills_tmuxs_status_line(world):
     claude.set(link="dropped")
 
     screen.shows("✖  1 needs you")
+
+
+def test_status_with_targets_lists_only_those(world):
+    world.claude(name="api", link="dropped")
+    world.claude(name="web"), world.claude(name="docs", say="hello")
+    world.cli("status")
+    world.find(world.json("status", "docs")["sessions"][0]["id"]).exit()
+
+    status = world.json("status", "web", "docs")
+    table = world.cli("status", "web", "docs").stdout
+    unknown = world.cli("status", "web", "nobody")
+
+    assert [row["name"] for row in status["sessions"] + status["closed"]] == ["web", "docs"]
+    assert status["worst"] == "local_only"
+    assert "web" in table and "closed" in table and "api" not in table
+    assert unknown.returncode == 1 and "no session matches nobody" in unknown.stderr
