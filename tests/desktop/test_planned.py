@@ -70,7 +70,7 @@ def test_tell_me_when_it_is_safe_notifies_once_and_outlasts_the_tray(world, desk
     world.configure('on_alert = ["tell"]')
     claude = world.claude(name="api", status="busy", box="and then")
     first_tray = world.start_tray()
-    until(lambda: desktop.entry("1 working · Don't reboot yet", "api (work:0): text in its prompt"))
+    until(lambda: desktop.entry("1 working · Don't reboot yet", "Unsent drafts: api"))
     desktop.click("Tell me when it is safe")
     until(lambda: desktop.entry("Tell me when it is safe")["toggle-state"], "the check mark")
     desktop.click("Quit")

@@ -73,6 +73,8 @@ class Update(Restart):
         A run that is cancelled also leaves those that were pending before it.
         """
         with super().run_context():
+            # The request may follow the installation at once, and a stale answer would end it.
+            self.machine.look_for_updates()
             try:
                 yield
             finally:

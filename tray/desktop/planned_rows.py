@@ -16,7 +16,8 @@ from tray.model import LOCAL, CostKind, RebootCost, Snapshot, planned
 
 _SAFE = "Safe to reboot"
 _NOT_SAFE = "Don't reboot yet"
-_MAX_COSTS_OF_A_KIND = 5
+_MAX_NAMES = 12
+_MAX_REASONS = 3
 _ROW_WIDTH = 72
 _HEADINGS = {
     CostKind.TURN: "Turns under way",
@@ -25,6 +26,7 @@ _HEADINGS = {
     CostKind.HELD_BACK: "Would be held back",
     CostKind.UNKNOWN: "Not known",
 }
+_KINDS_WITH_REASONS = (CostKind.HELD_BACK, CostKind.UNKNOWN)
 
 
 def summary_row(snapshot: Snapshot, title: str, awaited_reboots: Collection[str]) -> Entry:
@@ -88,20 +90,28 @@ def _reboot_rows(snapshot: Snapshot, host: str, *, is_awaited: bool) -> Iterator
         yield Entry("tell", "Tell me when it is safe", command, checked=is_awaited)
         costs = planned.reboot_costs_of(snapshot, host)
         for kind in CostKind:
-            yield from _cost_rows(kind, [cost for cost in costs if cost.kind is kind])
+            of_this_kind = [cost for cost in costs if cost.kind is kind]
+            yield from _cost_rows(kind, of_this_kind, snapshot)
 
     if unseen := planned.with_unseen_prompts(snapshot, host):
         labels = join_names([session.label for session in unseen], 3)
         yield from text_rows("unseen", f"A draft would not show in {labels}.")
 
 
-def _cost_rows(kind: CostKind, costs: Sequence[RebootCost]) -> Iterator[Entry]:
-    """Yield a heading and the first few costs of one kind, or nothing if there are none."""
+def _cost_rows(kind: CostKind, costs: Sequence[RebootCost], snapshot: Snapshot) -> Iterator[Entry]:
+    """Yield the rows for one kind of cost: its sessions' titles, or the first few reasons.
+
+    They are kept few, since GNOME leaves a submenu little room.
+    """
     if not costs:
         return
-    yield Entry("rule")
-    yield Entry(kind, f"{_HEADINGS[kind]} ({len(costs)}):")
-    for index, cost in enumerate(costs[:_MAX_COSTS_OF_A_KIND]):
-        yield from text_rows(f"{kind}{index}/", cost.description)
-    if len(costs) > _MAX_COSTS_OF_A_KIND:
-        yield Entry(f"{kind}/more", f"and {len(costs) - _MAX_COSTS_OF_A_KIND} more")
+    heading = _HEADINGS[kind]
+    if kind not in _KINDS_WITH_REASONS:
+        titles = {(session.host, session.key): session.title for session in snapshot.sessions}
+        names = [titles.get((cost.host, cost.key or ""), cost.description) for cost in costs]
+        yield from text_rows(kind, f"{heading}: {join_names(names, _MAX_NAMES)}")
+        return
+    for index, cost in enumerate(costs[:_MAX_REASONS]):
+        yield from text_rows(f"{kind}{index}/", f"{heading}: {cost.description}")
+    if len(costs) > _MAX_REASONS:
+        yield Entry(f"{kind}/more", f"and {len(costs) - _MAX_REASONS} more")

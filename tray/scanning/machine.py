@@ -229,6 +229,11 @@ class Machine:
                     return replace(snapshot, sessions=tuple(sessions))
             return self.scan_and_save().snapshot
 
+    def look_for_updates(self) -> None:
+        """Make the next scan read the installed releases afresh, however recently one has."""
+        with self._scan_lock():
+            self._releases.look_again()
+
     def live_session(self, seen: Observation) -> LiveSession:
         """Return an object with which an action can observe this session again and again."""
         return LiveSession(seen, self.terminals, self.clock)
@@ -281,7 +286,10 @@ class Machine:
         warnings = describe.duplicate_warnings(sessions)
         warnings += expiry_warnings((*lost, *parked), self.clock.now())
         reboot_costs = self._reboot_costs.find(
-            alive, records, blind_spots=found.blind_spots, approved_launchers=approved_launchers
+            sorted(alive, key=_pane_order),
+            records,
+            blind_spots=found.blind_spots,
+            approved_launchers=approved_launchers,
         )
         return Snapshot(
             sessions=tuple(sessions),

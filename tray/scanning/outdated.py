@@ -61,7 +61,7 @@ class InstalledReleases:
     ) -> list[Session]:
         """Return the sessions, with `outdated` set on those that would get a newer release."""
         if self._clock.uptime() - self._looked_at > _LOOK_AGAIN_SECONDS:
-            self._look_again()
+            self.look_again()
         earlier_lookups = self._lookups
         self._lookups = {}
 
@@ -89,10 +89,10 @@ class InstalledReleases:
         for question, release in zip(questions, map_in_threads(_ask, questions), strict=True):
             answers[question.name] = (release, self._clock.now())
         self._notes.put(_ANSWERS_NOTE, {name: list(answer) for name, answer in answers.items()})
-        self._look_again()
+        self.look_again()
         return True
 
-    def _look_again(self) -> None:
+    def look_again(self) -> None:
         """Forget what the files have said, so that the next scan reads them again."""
         self._looked_at = self._clock.uptime()
         self._programs = {}

@@ -239,3 +239,19 @@ def test_a_session_that_misses_its_sigterm_gets_another(world, no_pauses, monkey
     monkeypatch.setattr(os, "kill", lose_the_first_sigterm)
 
     assert results(update_all()) == ["done"] and missed == [claude.pid]
+
+
+def test_a_request_that_follows_the_installation_at_once_is_not_dropped(world, monkeypatch):
+    monkeypatch.setattr("tray.scanning.outdated._LOOK_AGAIN_SECONDS", 600)
+    outdated(world, name="api", status="busy")
+    manifest = (world.root / "lib/package.json").rename(world.root / "not-yet")
+    the_trays_machine = Machine()
+    the_trays_machine.look_for_updates(), the_trays_machine.scan_and_save()
+    manifest.rename(world.root / "lib/package.json")
+    update_all()
+    (session,) = the_trays_machine.scan_and_save().snapshot.sessions
+    assert session.update_pending and not session.outdated
+
+    (outcome,) = runner.press(PendingUpdate(the_trays_machine), [session])
+
+    assert outcome.pending and pending() == {"api"}
