@@ -2,7 +2,7 @@
 
 import json
 
-from support.resuming import outdated
+from support.resuming import add_to, outdated
 from support.world import running, until
 
 
@@ -84,3 +84,17 @@ def test_tell_me_when_it_is_safe_notifies_once_and_outlasts_the_tray(world, desk
     claude.set(status="busy")
     until(lambda: desktop.shown() == 0, "the withdrawal")
     assert not desktop.entry("Tell me when it is safe")["toggle-state"]
+
+
+def test_reconnect_works_on_a_waiting_session_while_update_all_is_under_way(world, desktop):
+    outdated(world)
+    dropped = outdated(world, name="api", link="dropped", status="busy")
+    world.bind()
+    add_to(world, ".profile", "touch ~/checking; sleep 600")
+    world.start_tray()
+    desktop.click("Update all")
+    until((world.home / "checking").exists, "the first update")
+
+    desktop.click("api", "Reconnect")
+
+    until(lambda: dropped.connected, "the reconnect")

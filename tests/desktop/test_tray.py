@@ -95,7 +95,7 @@ def test_a_real_mouse_can_use_the_menu(world, desktop):
 
     world.run(*["xdotool", "mousemove", "16", "16", "click", "1"])
     until(lambda: desktop.screenshot().getpixel((5, 50)) != (0, 0, 0), "the menu")
-    world.run("xdotool", "key", "Down", "Down", "Return")
+    world.run("xdotool", "key", "Down", "Down", "Down", "Return")
 
     until(lambda: claude.connected, "the reconnect")
 

@@ -60,6 +60,7 @@ class Action(ABC, Generic[S]):
     effect_is_visible: ClassVar[bool] = False  # if so, its success needs no report
     is_logged: ClassVar[bool] = True
     needs_whole_scan: ClassVar[bool] = False  # before each task; else only its session is read
+    is_settled_by_its_end: ClassVar[bool] = False  # a process that has gone leaves nothing to do
     max_parallel: ClassVar[int] = 1  # how many tasks may run at the same time
     acts_in_order: ClassVar[bool] = False  # a task begins once the one before it lets it
 
@@ -198,7 +199,8 @@ def still_offered(action: type[AnyAction], before: AnySession, snapshot: Snapsho
     if isinstance(current, Session):
         is_settled = current.colour is Colour.GREEN or current.verdict is Verdict.RECONNECTING
         raise NoLongerOffered(action, _describe_state(current), is_settled=is_settled)
-    raise NoLongerOffered(action, _describe_fate(before, snapshot), is_settled=False)
+    fate = _describe_fate(before, snapshot)
+    raise NoLongerOffered(action, fate, is_settled=action.is_settled_by_its_end)
 
 
 def _find_again(before: AnySession, snapshot: Snapshot) -> AnySession | None:

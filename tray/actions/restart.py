@@ -92,6 +92,11 @@ class RestartHealthy(Restart):
             return False
         return session.colour is Colour.GREEN and can_be_ended(session)
 
+    @classmethod
+    def is_still_offered(cls, session: AnySession) -> bool:
+        """Return True for any running session: a problem that came up since is no obstacle."""
+        return targets.is_running(session)
+
 
 class RestartOne(EndingTask):
     """End one running session, and start it again as it is."""

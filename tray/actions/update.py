@@ -31,6 +31,7 @@ class Update(Restart):
     past_tense = "updated"
     cli_flags: ClassVar[tuple[str, ...]] = ("--apply", "--outdated")
     has_button = False
+    is_settled_by_its_end = True  # another run may have updated it while this one waited its turn
 
     def __init__(
         self,
@@ -38,12 +39,17 @@ class Update(Restart):
         cancel: Cancel | None = None,
         *,
         has_a_tray: Callable[[], bool] = lambda: True,
+        outlasts_a_cancel: bool = True,
     ) -> None:
-        """Set the run up. `has_a_tray` says whether a tray would update those that have to wait."""
+        """Set the run up. `has_a_tray` says whether a tray would update those that have to wait.
+
+        With `outlasts_a_cancel`, as when the tray quits, the sessions not yet tried stay pending.
+        """
         super().__init__(machine, cancel)
         self.has_a_tray = has_a_tray
         self.has_updated_one = False
         self.stopped_by: str | None = None  # the label of the session that did not come back
+        self._outlasts_a_cancel = outlasts_a_cancel
         self._were_pending: set[str] = set()  # process keys, as of the start of the run
         self._to_forget: set[str] = set()  # the process keys of the run, unless they are kept
 
@@ -64,13 +70,14 @@ class Update(Restart):
 
     def sort_key(self, session: Session) -> int:
         """Return 0 for a session that can be updated now, so that it goes first, and else 1."""
-        return 1 if planned.reason_to_put_off_update(session) else 0
+        return 1 if session.update_refusal else 0
 
     @contextlib.contextmanager
     def run_context(self) -> Iterator[None]:
         """Enter Restart's context. Afterwards, leave pending only the sessions that were kept.
 
-        A run that is cancelled also leaves those that were pending before it.
+        A run that is cancelled also leaves those that were pending before it, or all of them
+        with `outlasts_a_cancel`.
         """
         with super().run_context():
             # The request may follow the installation at once, and a stale answer would end it.
@@ -78,7 +85,9 @@ class Update(Restart):
             try:
                 yield
             finally:
-                if self.cancel.is_requested:
+                if self.cancel.is_requested and self._outlasts_a_cancel:
+                    self._to_forget.clear()
+                elif self.cancel.is_requested:
                     self._to_forget -= self._were_pending
                 with contextlib.suppress(StoreError):
                     self.machine.pending_updates.forget(self._to_forget)
@@ -98,11 +107,19 @@ class Update(Restart):
             raise Refused("it has crashed; resume or dismiss it")
         if not session.outdated:
             raise NothingToDo("no newer Claude Code is installed for it")
+        if session.observation and session.observation.blind:
+            return PutOffOne(self, session)
         if not session.can(Ability.CAPTURE):
             raise Refused(
                 "its screen cannot be read, so a draft would not show; restart it by hand"
             )
         return UpdateOne(self, session)
+
+    def put_off(self, reason: str) -> NotNow:
+        """Return the error for a session that has to wait, which says if nobody would wait."""
+        if self.has_a_tray():
+            return NotNow(reason)
+        return NotNow(f"{reason}, and no tray runs that could update it later")
 
     def keep(self, session: Session) -> bool:
         """Leave the session pending after this run if a tray runs, and return True if it is."""
@@ -126,8 +143,30 @@ class PendingUpdate(Update):
         """Return True if an update of the session is pending."""
         return isinstance(session, Session) and session.update_pending
 
+    def find(self, target: str, snapshot: Snapshot) -> Session:
+        """Return the session with this process key. Raises NothingToDo if that has ended."""
+        try:
+            return super().find(target, snapshot)
+        except targets.NoMatch:
+            raise NothingToDo("it has ended, or was updated meanwhile") from None
+
     def _newly_pending(self, sessions: Sequence[Session]) -> list[str]:
         return []
+
+
+class PutOffOne(Task[Session]):
+    """Keep the update of a session whose pane cannot be read at present."""
+
+    action: Update
+
+    def preview(self) -> str:
+        return f"would be updated as soon as it can be; for now, {self.session.evidence}"
+
+    def run(self) -> Effect:
+        raise self.action.put_off(self.session.evidence)
+
+    def keep_for_later(self) -> bool:
+        return self.action.keep(self.session)
 
 
 class UpdateOne(RestartOne):
@@ -147,18 +186,18 @@ class UpdateOne(RestartOne):
     def preview(self) -> str:
         """Return the message of a dry run. Raises NotNow if it has to wait, and no tray runs."""
         description = f"would be updated from {self.session.version}"
-        reason = self._reason_to_put_off()
+        reason = self.session.update_refusal
         if reason is None:
             return f"{description} {self.plan.describe(self.session.position or '')}"
         if not self.action.has_a_tray():
-            raise self._put_off(reason)
+            raise self.action.put_off(reason)
         return f"{description} as soon as it can be; for now, {reason}"
 
     def prepare(self) -> None:
         """Raise NotNow unless the session is idle, let it come to rest, and prepare the restart."""
         self._check_still_wanted()
-        if reason := self._reason_to_put_off():
-            raise self._put_off(reason)
+        if reason := self.session.update_refusal:
+            raise self.action.put_off(reason)
         changed_at = self._seen.file.status_at if self._seen.file else 0
         seconds_at_rest = max(self.machine.clock.now() - changed_at, 0)
         time.sleep(max(_REST_SECONDS - seconds_at_rest, 0))
@@ -184,18 +223,6 @@ class UpdateOne(RestartOne):
     def keep_for_later(self) -> bool:
         return self.action.keep(self.session)
 
-    def _reason_to_put_off(self) -> str | None:
-        """Return why the session is not to be updated just now, or None."""
-        if self._seen.home_state.is_offline and self.session.link is not Link.OFF:
-            return "this machine has no network"
-        return planned.reason_to_put_off_update(self.session)
-
-    def _put_off(self, reason: str) -> NotNow:
-        """Return the error for a session that has to wait, which says if nobody would wait."""
-        if self.action.has_a_tray():
-            return NotNow(reason)
-        return NotNow(f"{reason}, and no tray runs that could update it later")
-
     def _check_still_wanted(self) -> None:
         """Raise Refused if another session's update has failed, or this one was cancelled."""
         if self.action.stopped_by:
@@ -207,7 +234,7 @@ class UpdateOne(RestartOne):
         """Make Restart's last check, after raising NotNow if someone has begun to type there."""
         for session in self.machine.refresh_session(self.session.key).sessions:
             if session.key == self.session.key and session.attended:
-                raise self._put_off("someone typed in its pane a moment ago")
+                raise self.action.put_off("someone typed in its pane a moment ago")
         super()._check_once_more()
 
     def _wait_until_back(self, effect: Effect) -> Session:

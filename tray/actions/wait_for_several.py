@@ -81,16 +81,17 @@ def wait_for_any(
 ) -> TurnEnd:
     """Wait until one of the named sessions needs the user or finishes, and return which one.
 
-    With none named, it is one of those that are at work now. A named session that needs the user
-    already, or has an unread reply, counts at once. Having nothing to wait for, a timeout and a
-    cancel are returned in the outcome. Raises Refused if a TARGET means no session.
+    With none named, it is one of those that have a turn or background work now. A session that
+    needs the user already, or has an unread reply, counts at once. Having nothing to wait for, a
+    timeout and a cancel are returned in the outcome. Raises Refused if a TARGET means no session.
     """
     snapshot = machine.scan_and_save().snapshot
     own_keys = _keys_of_callers()
+    mid_turn = {cost.key for cost in snapshot.reboot_costs if cost.kind is CostKind.TURN}
     chosen = _resolve(named, snapshot) or [
         session
         for session in snapshot.sessions
-        if _is_at_work(session, options) or session.turn is Turn.WAITING
+        if _is_at_work(session, options) or (session.turn and session.key in mid_turn)
     ]
     workers = [_Worker(session, options) for session in chosen if session.key not in own_keys]
     name = join_names([worker.session.title for worker in workers]) or _EVERY_SESSION

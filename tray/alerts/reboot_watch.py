@@ -65,7 +65,7 @@ class RebootWatch:
 def safe_message(snapshot: Snapshot, host: str) -> Message:
     """Return the notification that this host is safe to reboot."""
     title = "Safe to reboot" if host == LOCAL else f"Safe to reboot {host}"
-    body = "No session is working, and Resume all can bring each one back."
+    body = "A reboot would cut nothing off."
     if unseen := planned.with_unseen_prompts(snapshot, host):
         body += f" A draft would not show in {join_names([one.label for one in unseen])}."
     return Message(title, body, Colour.GREEN)

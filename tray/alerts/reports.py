@@ -45,12 +45,12 @@ class Report(NamedTuple):
     unresolved: frozenset[tuple[str, str | None]] = frozenset()
 
     def is_outdated(self, snapshot: Snapshot) -> bool:
-        """Return True if the report had unresolved sessions, and all are now green or closed.
+        """Return True if it had unresolved sessions, and all are now green, parked or closed.
 
         A session that is missing from the snapshot stays unresolved, since it may be starting.
         """
         well = (session for session in snapshot.sessions if session.colour is Colour.GREEN)
-        resolved: list[AnySession] = [*well, *snapshot.closed]
+        resolved: list[AnySession] = [*well, *snapshot.parked, *snapshot.closed]
         resolved_ids = {(session.host, session.id) for session in resolved}
         return bool(self.unresolved) and self.unresolved <= resolved_ids
 

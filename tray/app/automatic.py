@@ -17,7 +17,6 @@ from tray.actions.send import Continue
 from tray.actions.update import PendingUpdate
 from tray.config import Config
 from tray.model import AnySession, Outcome, Session, Snapshot, Turn, Verdict
-from tray.model.planned import reason_to_put_off_update
 from tray.model.targets import target_of
 
 # All in seconds. The pause between reconnect requests doubles from the first to the longest.
@@ -162,12 +161,7 @@ class UpdateWhenIdle(Automation):
         """
         if self._pause_ends_at is not None and now < self._pause_ends_at:
             return None
-        ready = tuple(
-            session
-            for session in snapshot.sessions
-            if session.update_pending
-            and not (session.outdated and reason_to_put_off_update(session))
-        )
+        ready = tuple(session for session in snapshot.sessions if not session.update_refusal)
         request = offers.request_for(PendingUpdate, ready)
         self._pause_ends_at = now + UPDATE_PAUSE if request.sessions else None
         return request._replace(automatic=True) if request.sessions else None

@@ -44,6 +44,7 @@ class _Claim(NamedTuple):
     host: str
     target: str
     effect_is_visible: bool  # Show and the like get a separate claim, to work during a reconnect
+    is_an_update: bool  # so does Update all, which takes minutes and leaves most sessions waiting
 
 
 class Presses:
@@ -170,4 +171,9 @@ def _split_by_host(request: Request) -> list[Request]:
 
 def _claim_for(request: Request, session: AnySession) -> _Claim:
     """Return the value that marks the session as busy with this request. Nothing is claimed yet."""
-    return _Claim(session.host, target_of(session), request.action.effect_is_visible)
+    return _Claim(
+        host=session.host,
+        target=target_of(session),
+        effect_is_visible=request.action.effect_is_visible,
+        is_an_update=issubclass(request.action, Update),
+    )

@@ -96,7 +96,12 @@ def restart(
     action: Restart
     if outdated:
         update_class = PendingUpdate if pending else Update
-        action = update_class(call.machine, call.cancel, has_a_tray=has_a_tray)
+        action = update_class(
+            call.machine,
+            call.cancel,
+            has_a_tray=has_a_tray,
+            outlasts_a_cancel=call.is_from_remote_tray,
+        )
     elif with_its_flags:
         action = RestartWithItsFlags(call.machine, call.cancel, options)
     else:
@@ -132,5 +137,5 @@ def park(call: Call, targets: tuple[str, ...], apply: bool, as_json: bool) -> No
     call.stop_gently_on_signals()
     action = Park(call.machine, call.cancel)
     outcomes = runner.run(action, targets, apply=apply, progress=None if as_json else print_outcome)
-    if_none = "No idle session is without Remote Control. To park one that has it, name it."
+    if_none = "No session is idle enough to park. One with Remote Control has to be named."
     report_outcomes(outcomes, as_json, if_none=if_none, already_printed=True)

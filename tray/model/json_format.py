@@ -117,6 +117,7 @@ SESSION: Fields = {
     "version": text(limit=40),
     "outdated": BOOLEAN,
     "update_pending": BOOLEAN,
+    "update_refusal": text(),
     "restart_refusal": text(),
     "memory": positive_int(below=2**50),
 }

@@ -40,13 +40,17 @@ def reason_to_wait(session: Session) -> str | None:
     return None
 
 
-def reason_to_put_off_update(session: Session) -> str | None:
-    """Return why the session is not to be updated just now, or None if it can be."""
+def reason_to_put_off_update(session: Session, *, is_offline: bool) -> str | None:
+    """Return why the session is not to be updated just now, or None if it can be.
+
+    `is_offline` says that its machine has no network.
+    """
     if reason := reason_to_wait(session):
         return reason
     if session.attended:
         return "someone typed in its pane in the last minute"
-    if session.outage or session.link is Link.RECONNECTING:
+    would_lose_its_link = is_offline and session.link is Link.CONNECTED
+    if would_lose_its_link or session.outage or session.link is Link.RECONNECTING:
         return "Remote Control might not come back just now"
     return None
 
@@ -69,12 +73,9 @@ def outdated_count_text(number: int) -> str:
 
 def update_state_of(session: Session) -> str:
     """Return how the update of an outdated session stands, such as "waits: it is working"."""
-    if not can_be_ended(session):
-        return "restart it by hand"
     if not session.update_pending:
-        return f"runs {session.version}"
-    reason = reason_to_put_off_update(session)
-    return f"waits: {reason}" if reason else "is next"
+        return f"runs {session.version}" if can_be_ended(session) else "restart it by hand"
+    return f"waits: {session.update_refusal}" if session.update_refusal else "is next"
 
 
 def park_label(sessions: Sequence[Session]) -> str:

@@ -85,6 +85,7 @@ class Session:
     version: str | None = None  # the release of Claude Code that it runs
     outdated: bool = False  # a restart would give it a newer release
     update_pending: bool = False  # the tray updates it as soon as it is idle
+    update_refusal: str | None = None  # if it is outdated: why an update has to wait just now
     restart_refusal: str | None = None  # why ending it now could lose something
     memory: int | None = None  # the bytes that it and its children use; None if not measured
 

@@ -94,7 +94,8 @@ def only_these(named: Sequence[str], snapshot: Snapshot) -> Snapshot:
         chosen += [match for match in matches if match not in snapshot.closed] or matches
 
     host_names = {session.host for session in chosen}
-    keys = {(session.host, target_of(session)) for session in chosen}
+    # A cost without a key, such as a blind spot, is about all the sessions of its host.
+    keys = {(session.host, key) for session in chosen for key in (target_of(session), None)}
     return replace(
         snapshot,
         sessions=tuple(session for session in snapshot.sessions if session in chosen),

@@ -32,9 +32,11 @@ from tray.ledger.why_it_ended import Circumstances, was_mid_turn
 from tray.model import (
     LOCAL,
     Absent,
+    CostKind,
     Host,
     Link,
     Observation,
+    RebootCost,
     ScanWarning,
     Session,
     Snapshot,
@@ -187,6 +189,12 @@ class Machine:
                 scan = self.scan_only()
                 if self.save(scan) and not self._releases.ask_unknown_programs():
                     break
+            if self.ledger.error:  # records that live only in memory would not outlast a reboot
+                costs = (
+                    *scan.snapshot.reboot_costs,
+                    RebootCost(CostKind.UNKNOWN, self.ledger.error),
+                )
+                scan = scan._replace(snapshot=replace(scan.snapshot, reboot_costs=costs))
             return scan
 
     def take_snapshot(self, *, with_memory: bool = False) -> Snapshot:
@@ -267,14 +275,14 @@ class Machine:
             if session.id not in crashed_ids
         ]
         alive = describe.mark_leads(describe.mark_duplicates(alive))
-        sessions = self._releases.mark_outdated(alive, records) + crashed
+        is_offline = self._misses_the_network(running)
+        sessions = self._releases.mark_outdated(alive, records, is_offline=is_offline) + crashed
         if self.rules != DEFAULT_RULES:
             sessions = [describe.with_custom_rules(session, self.rules) for session in sessions]
         sessions = [self._with_next_try(session) for session in sessions]
         sessions.sort(key=lambda session: (session.rank, _pane_order(session), session.key))
 
         blind_spots = list(found.blind_spots)
-        is_offline = self._misses_the_network(running)
         if is_offline:
             blind_spots.append(Obstacle.OFFLINE.value)
         blind_spots += _unexplained_end_blind_spots(records)
@@ -325,7 +333,12 @@ class Machine:
         seen = replace(seen, is_in_an_outage=before.is_in_an_outage)
         judged = self._judge.judge_alone(seen, live.viewer, records)
         judged = _with_recorded_fields(judged, records)
-        judged = replace(judged, also_open_in=session.also_open_in, outdated=session.outdated)
+        judged = replace(
+            judged,
+            also_open_in=session.also_open_in,
+            outdated=session.outdated,
+            update_refusal=session.update_refusal,
+        )
         if self.rules != DEFAULT_RULES:
             judged = describe.with_custom_rules(judged, self.rules)
         return self._with_next_try(judged)

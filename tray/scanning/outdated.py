@@ -17,9 +17,11 @@ from tray.claude import programs, releases
 from tray.ledger.launch import Launch
 from tray.ledger.record import Record
 from tray.model import Session
+from tray.model.planned import reason_to_put_off_update
 from tray.store.table import Notes
 
 _ANSWERS_NOTE = "releases"
+_RELEASE_UNKNOWN = "it is not known which release it would get"
 # A version manager can switch releases while its own program stays the same, so no answer lasts.
 _ANSWER_LIFE_SECONDS = 3600
 _LOOK_AGAIN_SECONDS = 3  # while agents work, scans come much more often than updates
@@ -57,9 +59,17 @@ class InstalledReleases:
         self._questions: dict[str, _Question] = {}  # by name
 
     def mark_outdated(
-        self, sessions: Sequence[Session], records: Mapping[str, Record]
+        self,
+        sessions: Sequence[Session],
+        records: Mapping[str, Record],
+        *,
+        is_offline: bool = False,
     ) -> list[Session]:
-        """Return the sessions, with `outdated` set on those that would get a newer release."""
+        """Return the sessions, with `outdated` and `update_refusal` set on the outdated ones.
+
+        A session whose update is pending stays outdated while its release is unknown, as it is in
+        the middle of an installation.
+        """
         if self._clock.uptime() - self._looked_at > _LOOK_AGAIN_SECONDS:
             self.look_again()
         earlier_lookups = self._lookups
@@ -73,7 +83,10 @@ class InstalledReleases:
                 self._lookups[launch.id] = earlier_lookups.get(launch.id) or _lookup_for(launch)
                 installed = self._release_for(self._lookups[launch.id], record.cwd)
                 if releases.is_newer(installed, than=session.version):
-                    session = replace(session, outdated=True)
+                    refusal = reason_to_put_off_update(session, is_offline=is_offline)
+                    session = replace(session, outdated=True, update_refusal=refusal)
+                elif installed is None and session.update_pending:
+                    session = replace(session, outdated=True, update_refusal=_RELEASE_UNKNOWN)
             marked.append(session)
         return marked
 

@@ -10,6 +10,7 @@ from support.world import TRAY, background_shell, records_of_a_call, running, un
 from tray import scan
 from tray.actions import runner, update
 from tray.actions.update import CancelUpdate, PendingUpdate, Update
+from tray.base.waiting import Cancel
 from tray.scanning.machine import Machine
 
 NEW = "2.1.358"
@@ -57,6 +58,7 @@ def test_the_idle_one_is_updated_at_once_and_the_tray_updates_the_other_after_it
 
     until(lambda: f"automatically: updated to {NEW}" in tray.output(), tray.output, 40)
     assert [world.find(claude.id).pane.position for claude in (idle, busy)] == places
+    assert "not updated" not in tray.output() and "0 of" not in tray.output()
     assert running(current.pid) and not any(session.outdated for session in scan().sessions)
 
 
@@ -174,7 +176,8 @@ def test_cancel_stops_a_run_that_is_under_way(world):
 def test_a_request_ends_when_its_session_is_no_longer_outdated(world):
     claude = outdated(world, status="busy")
     update_all()
-    (world.root / "lib/package.json").unlink()
+    manifest = world.root / "lib/package.json"
+    manifest.write_text(manifest.read_text().replace(NEW, "2.1.251"))
 
     world.start_tray()
 
@@ -244,10 +247,11 @@ def test_a_session_that_misses_its_sigterm_gets_another(world, no_pauses, monkey
 def test_a_request_that_follows_the_installation_at_once_is_not_dropped(world, monkeypatch):
     monkeypatch.setattr("tray.scanning.outdated._LOOK_AGAIN_SECONDS", 600)
     outdated(world, name="api", status="busy")
-    manifest = (world.root / "lib/package.json").rename(world.root / "not-yet")
+    manifest = world.root / "lib/package.json"
+    manifest.write_text(manifest.read_text().replace(NEW, "2.1.251"))
     the_trays_machine = Machine()
     the_trays_machine.look_for_updates(), the_trays_machine.scan_and_save()
-    manifest.rename(world.root / "lib/package.json")
+    manifest.write_text(manifest.read_text().replace("2.1.251", NEW))
     update_all()
     (session,) = the_trays_machine.scan_and_save().snapshot.sessions
     assert session.update_pending and not session.outdated
@@ -255,3 +259,52 @@ def test_a_request_that_follows_the_installation_at_once_is_not_dropped(world, m
     (outcome,) = runner.press(PendingUpdate(the_trays_machine), [session])
 
     assert outcome.pending and pending() == {"api"}
+
+
+def test_a_request_waits_through_an_installation(world):
+    claude = outdated(world, name="api", status="busy")
+    update_all()
+    (world.root / "lib/package.json").unlink()
+    claude.set(status="idle")
+
+    (outcome,) = runner.press(PendingUpdate(Machine()), scan().sessions)
+
+    assert outcome.pending and "not known which release" in outcome.refusal and running(claude.pid)
+
+
+def test_a_request_waits_while_its_terminal_hangs(world):
+    claude = outdated(world, name="api")
+    scan()
+
+    with world.frozen(int(claude.pane.get("pid"))):
+        (outcome,) = update_all()
+
+    assert outcome.pending and pending() == {"api"}
+
+
+def test_a_connected_session_waits_while_there_is_no_network(world, monkeypatch):
+    monkeypatch.setattr("tray.base.network.Network.is_down", lambda _: True)
+    outdated(world, link="up")
+
+    assert scan().sessions[0].update_refusal == "Remote Control might not come back just now"
+
+
+def test_a_pending_update_that_another_run_has_done_is_no_failure(world, no_pauses):
+    outdated(world)
+    before = scan().sessions
+    update_all()
+
+    assert results(runner.press(PendingUpdate(Machine()), before)) == ["skipped"]
+    over_ssh = world.json("restart", "--outdated", "--pending", "--apply", before[0].key)
+    assert over_ssh["outcomes"][0]["result"] == "skipped"
+
+
+@pytest.mark.parametrize(("by_the_tray", "left"), [(True, {"second"}), (False, set())])
+def test_quit_keeps_the_rest_of_a_run_and_ctrl_c_does_not(world, no_pauses, by_the_tray, left):
+    outdated(world), outdated(world, name="second")
+    cancel = Cancel()
+    action = Update(Machine(), cancel, outlasts_a_cancel=by_the_tray)
+
+    runner.run(action, apply=True, progress=lambda _: cancel.request())
+
+    assert pending() == left

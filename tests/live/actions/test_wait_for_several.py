@@ -102,3 +102,11 @@ def test_any_fails_at_once_if_nothing_works(world):
 @pytest.mark.parametrize("arguments", [[], ["a", "b"], ["--all", "--any"]])
 def test_it_needs_one_target_or_one_of_the_two_options(world, arguments):
     assert world.cli("wait", *arguments).returncode == 2
+
+
+def test_any_is_not_ended_by_a_dialog_that_holds_up_no_turn(world):
+    (world.folder("new") / ".untrusted").touch()
+    world.claude(folder="new")
+    world.claude(name="slow", say="WORK 600")
+
+    assert "had not ended" in world.cli("wait", "--any", "--timeout", "1").stdout

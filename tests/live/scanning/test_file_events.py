@@ -97,8 +97,8 @@ def test_a_dialog_that_is_drawn_after_its_file_was_written_is_read(
     watching.sees_worst("local_only")
     scan = watching.machine.take_snapshot
 
-    def scan_and_then_draw():
-        snapshot = scan()
+    def scan_and_then_draw(**options):
+        snapshot = scan(**options)
         if snapshot.worst == "needs_human" and has_drawn.wait(20):  # or the stand-in draws over it
             with open(claude.pane.get("pane_tty"), "w") as terminal:
                 terminal.write("\x1b[2J\x1b[H────\r\n Late?\r\n ❯ 1. Yes")
@@ -127,7 +127,7 @@ def test_a_scan_that_hangs_or_fails_is_never_green_and_the_next_one_mends_it(
     world.claude()
     watching, released = watch("[intervals]\ntmux = 0.2"), threading.Event()
 
-    watching.machine.take_snapshot = lambda: released.wait(30) / 0
+    watching.machine.take_snapshot = lambda **_: released.wait(30) / 0
     watching.sees(lambda snapshot: snapshot.blind_spots == ("the scan does not finish",))
     assert watching.snapshots[-1].colour == "grey" and watching.snapshots[-1].sessions[0].stale
     released.set()

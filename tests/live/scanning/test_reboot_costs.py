@@ -1,6 +1,8 @@
 """What a reboot would cost, and how often memory is measured."""
 
+import contextlib
 import json
+import sqlite3
 
 import pytest
 
@@ -78,3 +80,15 @@ def test_memory_is_measured_each_minute_at_work_and_every_ten_at_rest(world, mon
 
     # The idle one: at first, once more after its start, and after ten minutes.
     assert (measured.count(idle.pid), measured.count(busy.pid)) == (3, 12)
+
+
+def test_it_is_not_safe_while_the_sessions_cannot_be_stored(world):
+    world.claude(name="api", say="hello")
+    scan()
+    with contextlib.closing(sqlite3.connect(world.state / "store.sqlite")) as store:
+        store.execute("PRAGMA user_version = 99")
+
+    ((kind, description),) = costs(world)
+
+    assert kind == "unknown" and "cannot be used" in description
+    assert len(world.json("status", "api")["reboot_costs"]) == 1
