@@ -166,8 +166,7 @@ class EndingTask(Task[Session]):
         if seen.file and seen.file.session_id != self._record.id:
             raise Refused("it switched to another conversation")
 
-        mode_on_screen = seen.screen.mode if seen.screen else None
-        if mode_on_screen and self._record.id and mode_on_screen != self._record.mode.name:
+        if _mode_on_screen(seen) not in (None, _mode_on_screen(self._seen)):
             raise NotNow("its mode was changed a moment ago")
         if _last_use_of(seen) != _last_use_of(self._seen):
             self._check_nothing_is_lost("it was used a moment ago")
@@ -218,6 +217,10 @@ def _readable_pane(seen: Observation) -> Pane:
     if seen.pane is None or is_in_background(seen.file):
         raise Refused(refusal_to_type(seen))
     return seen.pane
+
+
+def _mode_on_screen(seen: Observation) -> str | None:
+    return seen.screen.mode if seen.screen else None
 
 
 def _last_use_of(seen: Observation) -> object:

@@ -163,6 +163,7 @@ class PutOffOne(Task[Session]):
         return f"would be updated as soon as it can be; for now, {self.session.evidence}"
 
     def run(self) -> Effect:
+        """Raise NotNow, so that the runner calls `keep_for_later`."""
         raise self.action.put_off(self.session.evidence)
 
     def keep_for_later(self) -> bool:
