@@ -33,10 +33,12 @@ def session_of(conversation):
 def facts_of(session):
     """What an update must keep."""
     variables = psutil.Process(session.pid).environ()
+    for name in ("_", "SHLVL", "OLDPWD"):  # the shell's own bookkeeping
+        variables.pop(name, None)
     return {
         "pane": (session.pane, session.position),
         "mode": session.observation.screen.mode,
-        "variable": variables["KUBECONFIG"],
+        "variables": variables,
         "link": (session.link, session.url),
         "name": session.name,
     }
