@@ -2,7 +2,7 @@
 
 Each session is compared with the program that its own launch leads to, since sessions can differ
 in their PATH. A scan only reads files. A program whose files do not tell its release is asked
-after the scan, and the answer is stored, so that no later scan or command has to start it.
+after the scan, and its answer is stored for an hour, for later scans and for other commands.
 """
 
 import os
