@@ -166,7 +166,11 @@ def test_killing_sshd_is_unreachable_and_its_return_loses_nothing(world, server)
     world.configure("[intervals]\nhost_grace = 1")
     server.claude("--remote-control", name="api")
     latest, tray = watching(world), world.start_tray()
-    before = until(lambda: latest()["sessions"], "the remote session")
+
+    def sessions():  # a new stream measures the memory afresh
+        return [row | {"memory": None} for row in latest()["sessions"]]
+
+    before = until(sessions, "the remote session")
 
     server.kill_sshd()
     until(lambda: latest()["worst"] == "unreachable")
@@ -176,7 +180,7 @@ def test_killing_sshd_is_unreachable_and_its_return_loses_nothing(world, server)
     until(lambda: "box does not answer" in tray.output())
 
     server.start_sshd()
-    until(lambda: latest()["sessions"] == before, "the recovery", 40)
+    until(lambda: sessions() == before, "the recovery", 40)
     assert tray.output().count("does not answer") == 1
 
 
