@@ -181,8 +181,16 @@ class Kde(FullDesktop):
         until(is_plain, "a plain wallpaper", SLOW)
         return self
 
+    def arrow_beside_the_tray(self):
+        """Return the arrow's place. That depends on today's date, which sets the clock's width."""
+        panel = self.screenshot((0, HEIGHT - 40, WIDTH, HEIGHT - 4)).convert("L")
+        has_ink, _ = panel.point(lambda value: 255 * (value < 140)).getprojection()
+        columns = "".join(map(str, has_ink))
+        *_, arrow, _clock, _show_desktop = re.finditer(r"1(0{0,8}1)*", columns)
+        return (arrow.start() + arrow.end()) // 2, HEIGHT - 23
+
     def open_the_history(self):
-        self.click_at(WIDTH - 168, HEIGHT - 23)  # the arrow beside the tray
+        self.click_at(*self.arrow_beside_the_tray())
         x, y = self.sees("Status and Notifications", self.history_area)
         self.click_at(x + 45, y + 70)
         self.sees("Do not disturb", self.history_area)
