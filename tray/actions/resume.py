@@ -13,9 +13,10 @@ from typing import ClassVar, NamedTuple
 
 from tray.actions.action import Action, AnyAction, AnyTask, Effect, Task
 from tray.actions.launch import plan
+from tray.actions.launch.pacing import Pacing
 from tray.actions.launch.pane import PaneMaker, describe_place, socket_for
 from tray.actions.launch.plan import HeldBack, Plan, StartOptions
-from tray.actions.launch.start import Arrival, Pacing, Start, VariablesLacking
+from tray.actions.launch.start import Arrival, Start, VariablesLacking
 from tray.base import locks, paths, this_computer, waiting
 from tray.base.errors import Failed, NothingToDo, NotNow, Refused, describe_error
 from tray.base.text import one_line, time_of_day
