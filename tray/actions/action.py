@@ -112,6 +112,13 @@ class Action(ABC, Generic[S]):
     def task_for(self, session: S) -> "AnyTask":
         """Return the task that does this action to one session."""
 
+    def keep_for_later(self, session: S) -> bool:
+        """Store the press, so that the tray carries it out later, and return True if it is kept.
+
+        This follows a NotNow from `task_for` or from the task. By default nothing is kept.
+        """
+        return False
+
 
 class SessionAction(Action[Session]):
     """An action for sessions that are running or have crashed, and not for an `Absent`."""
@@ -167,11 +174,11 @@ class Task(ABC, Generic[S]):
         return
 
     def keep_for_later(self) -> bool:
-        """Store the press, so that the tray carries it out later, and return True if it is kept.
+        """Store the press after a step has raised NotNow, and return True if it is kept.
 
-        The runner calls this after a step has raised NotNow. By default nothing is kept.
+        By default the action decides. Override this if the decision needs what the task has found.
         """
-        return False
+        return self.action.keep_for_later(self.session)
 
 
 AnyAction = Action[Any]

@@ -324,15 +324,20 @@ class _TaskRun:
         Returns the outcome, marked as pending if the press was kept. Nothing is recorded for a
         skipped session, a cancel or a lapsed offer. An error of the store is ignored.
         """
-        if self._task is None or error is None or outcome.ok:
-            return outcome
-        if isinstance(error, Cancelled | NoLongerOffered):
+        if error is None or outcome.ok or isinstance(error, Cancelled | NoLongerOffered):
             return outcome
         with contextlib.suppress(StoreError):
-            self._task.record_failure(error)
-            if isinstance(error, NotNow) and self._task.keep_for_later():
+            if self._task:
+                self._task.record_failure(error)
+            if isinstance(error, NotNow) and self._keep_for_later():
                 outcome = replace(outcome, pending=True)
         return outcome
+
+    def _keep_for_later(self) -> bool:
+        """Have the task keep the press, or the action if it made no task; return True if kept."""
+        if self._task:
+            return self._task.keep_for_later()
+        return self._action.keep_for_later(self._session)
 
     def _outcome_of(self, result: Result, message: str) -> Outcome:
         return Outcome.for_session(

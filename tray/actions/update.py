@@ -99,16 +99,16 @@ class Update(Restart):
         self.machine.pending_updates.remember(self._newly_pending(sessions))
 
     def task_for(self, session: Session) -> AnyTask:
-        """Return the task that updates the session, or raise Refused if it can never be updated.
+        """Return the task that updates the session, or raise Refused if there can be none.
 
-        The error is NothingToDo if it is not outdated.
+        The error is NothingToDo if it is not outdated, and NotNow while its pane cannot be read.
         """
         if not targets.is_running(session):
             raise Refused("it has crashed; resume or dismiss it")
         if not session.outdated:
             raise NothingToDo("no newer Claude Code is installed for it")
         if session.observation and session.observation.blind:
-            return PutOffOne(self, session)
+            raise self.put_off(session.evidence)
         if not session.can(Ability.CAPTURE):
             raise Refused(
                 "its screen cannot be read, so a draft would not show; restart it by hand"
@@ -121,7 +121,7 @@ class Update(Restart):
             return NotNow(reason)
         return NotNow(f"{reason}, and no tray runs that could update it later")
 
-    def keep(self, session: Session) -> bool:
+    def keep_for_later(self, session: Session) -> bool:
         """Leave the session pending after this run if a tray runs, and return True if it is."""
         is_kept = self.has_a_tray() and session.key in self.machine.pending_updates.process_keys()
         if is_kept:
@@ -152,22 +152,6 @@ class PendingUpdate(Update):
 
     def _newly_pending(self, sessions: Sequence[Session]) -> list[str]:
         return []
-
-
-class PutOffOne(Task[Session]):
-    """Keep the update of a session whose pane cannot be read at present."""
-
-    action: Update
-
-    def preview(self) -> str:
-        return f"would be updated as soon as it can be; for now, {self.session.evidence}"
-
-    def run(self) -> Effect:
-        """Raise NotNow, so that the runner calls `keep_for_later`."""
-        raise self.action.put_off(self.session.evidence)
-
-    def keep_for_later(self) -> bool:
-        return self.action.keep(self.session)
 
 
 class UpdateOne(RestartOne):
@@ -220,9 +204,6 @@ class UpdateOne(RestartOne):
             self.action.stopped_by = self.session.label
             pending_updates = self.machine.pending_updates
             pending_updates.forget(pending_updates.process_keys())
-
-    def keep_for_later(self) -> bool:
-        return self.action.keep(self.session)
 
     def _check_still_wanted(self) -> None:
         """Raise Refused if another session's update has failed, or this one was cancelled."""
