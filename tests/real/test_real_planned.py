@@ -117,8 +117,30 @@ def test_a_program_whose_files_do_not_tell_is_asked_for_its_release(world, real,
     assert (session.version, session.outdated) == (OLDEST, True)
 
 
-def test_a_session_that_was_started_by_its_path_comes_back_on_that_release(world, real, newest):
-    real.install(OUTER["TEST_CLAUDE"])
+def install_shim(world, program, shell="sh"):
+    (shim := world.root / "bin/claude").unlink()
+    shim.write_text(f'#!/usr/bin/env {shell}\nexec {program} "$@"\n')
+    shim.chmod(0o700)
+
+
+@pytest.mark.parametrize("shell", ["sh", "bash", "zsh"])
+def test_a_session_that_was_started_through_a_shim_follows_it(world, real, newest, shell):
+    install_shim(world, OUTER["TEST_OLDEST_CLAUDE"], shell)
+    conversation = real.converse(real.start())
+    assert world.cli("restart", conversation, "--apply").returncode == 0
+
+    install_shim(world, OUTER["TEST_CLAUDE"], shell)
+
+    assert world.cli("restart", "--outdated", "--apply").returncode == 0
+    assert session_of(conversation).version == newest
+
+
+@pytest.mark.parametrize("on_path", ["a link", "a shim"])
+def test_a_session_that_was_started_by_its_path_keeps_that_release(world, real, newest, on_path):
+    if on_path == "a shim":
+        install_shim(world, OUTER["TEST_CLAUDE"])
+    else:
+        real.install(OUTER["TEST_CLAUDE"])
     pane = world.shell()
     pane.say(OUTER["TEST_OLDEST_CLAUDE"])
     until(lambda: real.file(pane) and "❯\xa0" in pane.screen(), pane.screen, 60)
@@ -127,7 +149,8 @@ def test_a_session_that_was_started_by_its_path_comes_back_on_that_release(world
 
     assert world.cli("restart", conversation, "--apply").returncode == 0
 
-    assert session_of(conversation).version == OLDEST
+    back = session_of(conversation)
+    assert (back.version, back.outdated) == (OLDEST, False)
 
 
 @pytest.mark.quick

@@ -9,12 +9,16 @@ import re
 import shlex
 import shutil
 import string
+from enum import StrEnum, auto
 
 from tray.base import files, processes
 from tray.base.processes import Process
 from tray.claude import commands, flags
 from tray.claude.flags import Invocation
 
+# bash and zsh put the path of each command that they run in this variable. A shim in sh or bash
+# leaves its own path there.
+COMMAND_VARIABLE = "_"
 _SCRIPT_HEAD_BYTES = 2**12
 # All that a version manager's shim does: comments, constants, and then one `exec`. For example:
 #     #!/bin/sh
@@ -27,6 +31,14 @@ _LINE_WITH_FLAG = r"""(?mx) ^[^#\n]* (
   | [\s"'=] -[cdnprw]\b          # a short flag that Claude Code has
   | \s \$ \{? [A-Za-z_]\w* \}? (\s|$)  # an unquoted variable, which can hold any flags
 )"""
+
+
+class Chosen(StrEnum):
+    """How a session's program was chosen. That decides whether a restart keeps to that program."""
+
+    BY_NAME = auto()  # it was started as `claude`, and found on PATH
+    BY_PATH = auto()  # its command line has a path, which a shim or Claude Code may have put there
+    BY_TYPED_PATH = auto()  # a shell was given that very path as a command
 
 
 def program_of(process: Process, invocation: Invocation) -> str:
@@ -44,20 +56,38 @@ def program_of(process: Process, invocation: Invocation) -> str:
     return processes.executable(process.pid)
 
 
-def choose_program(recorded: str, path: str, *, was_named: bool = False) -> str | None:
+def how_chosen(process: Process, invocation: Invocation) -> Chosen:
+    """Return what the process shows of how its program was chosen."""
+    program = invocation.program
+    if os.sep not in program:
+        return Chosen.BY_NAME
+    variables = processes.environ(process.pid, [COMMAND_VARIABLE, "PATH"])
+    # An interpreter such as node gets the whole path of a script that the shell found by its name.
+    folders = variables.get("PATH", "").split(os.pathsep)
+    is_on_path = any(program == os.path.join(folder, commands.PROGRAM) for folder in folders)
+    if variables.get(COMMAND_VARIABLE) == program and not is_on_path:
+        return Chosen.BY_TYPED_PATH
+    return Chosen.BY_PATH
+
+
+def choose_program(recorded: str, path: str, chosen: str = Chosen.BY_NAME) -> str | None:
     """Return a program that starts Claude Code without adding flags, or None if there is none.
 
-    `path` is a value of $PATH, and `recorded` is the session's earlier program. The `claude` on
-    `path` follows updates, so it comes first, unless the user chose `recorded` over it: `was_named`
-    says that the command line had that very path. If the `claude` is a script, the order is the
-    program that it is a shim for, then `recorded`, and last the script itself if it is a shim.
+    `path` is a value of $PATH, `recorded` is the session's earlier program, and `chosen` is a value
+    of `Chosen`. The `claude` on `path` follows updates, so it comes first, unless the user chose
+    `recorded` over it. If the `claude` is a script, the order is the program that it is a shim for,
+    then `recorded`, and last the script itself if it is a shim.
     """
-    on_path = shutil.which(commands.PROGRAM, path=path)
     can_run_recorded = bool(recorded and shutil.which(recorded))
+    on_path = shutil.which(commands.PROGRAM, path=path)
     script = _wrapper_script_text(on_path) if on_path else None
+    # Whatever a zsh script runs looks typed, even after `exec`.
+    is_a_zsh_script = script is not None and "zsh" in script.partition("\n")[0]
+    if can_run_recorded and chosen == Chosen.BY_TYPED_PATH and not is_a_zsh_script:
+        return recorded
     if on_path and script is None:
-        is_pinned = was_named and can_run_recorded and _was_chosen_over(on_path, recorded)
-        return recorded if is_pinned else on_path
+        may_be_pinned = can_run_recorded and chosen == Chosen.BY_PATH
+        return recorded if may_be_pinned and _was_chosen_over(on_path, recorded) else on_path
 
     target = _target_of_shim(script) if script else None
     if target and shutil.which(target):

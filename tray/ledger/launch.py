@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from tray.base import sandboxes, secrets
 from tray.base.processes.limits import Limits
 from tray.claude import saved_flags
+from tray.claude.programs import Chosen
 
 # What `redacted` takes out of a launch, as the keyring holds it. Each key is optional: "flags",
 # "sandbox" and "launcher" hold whole lists of words, and "variables" maps names to values.
@@ -53,7 +54,7 @@ class Launch(NamedTuple):
 
     id: str = ""  # the name of the keyring entry that has this launch's private values
     program: str = ""  # the path of Claude Code
-    program_was_named: bool = False  # that path was on its command line, and not found on PATH
+    program_chosen: str = Chosen.BY_NAME  # a value of `Chosen`
     flags: tuple[str, ...] = ()  # the flags to repeat, with their values
     began_in: str = ""  # the folder that it was started in, which a session in a worktree has left
     config_dir: str | None = None  # the Claude home, if CLAUDE_CONFIG_DIR was set

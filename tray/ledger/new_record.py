@@ -261,7 +261,7 @@ def read_launch(
     launch = Launch(
         id=f"{Clock().boot[:_SHORT_ID_LENGTH]}/{process.key}",
         program=programs.program_of(process, invocation),
-        program_was_named=os.sep in invocation.program,
+        program_chosen=programs.how_chosen(process, invocation),
         flags=flags_to_repeat,
         began_in=_starting_folder(process, invocation),
         config_dir=str(home) if processes.environ(process.pid, [HOME]) else None,

@@ -32,7 +32,7 @@ class _Lookup(NamedTuple):
 
     path: str  # the session's $PATH
     program: str
-    program_was_named: bool
+    program_chosen: str
     sandbox_program: str  # the last word of its sandbox's command line; "" without a sandbox
     is_confined: bool
 
@@ -159,7 +159,7 @@ def _lookup_for(launch: Launch) -> _Lookup:
     return _Lookup(
         path=launch.value_of("PATH") or os.defpath,
         program=launch.program,
-        program_was_named=launch.program_was_named,
+        program_chosen=launch.program_chosen,
         sandbox_program=launch.sandbox[-1] if launch.sandbox else "",
         is_confined=bool(launch.confinement),
     )
@@ -169,9 +169,7 @@ def _program_for(lookup: _Lookup) -> str | None:
     """Return the Claude Code that a restart would start, behind any shim; None if there is none."""
     program = programs.program_in_sandbox(lookup.sandbox_program, lookup.path)
     if program is None:
-        program = programs.choose_program(
-            lookup.program, lookup.path, was_named=lookup.program_was_named
-        )
+        program = programs.choose_program(lookup.program, lookup.path, lookup.program_chosen)
     return programs.behind_shim(program) if program else None
 
 

@@ -9,6 +9,7 @@ import pytest
 
 from tray.base.this_computer import Clock
 from tray.claude import releases
+from tray.claude.programs import Chosen
 from tray.ledger.launch import Launch, Variable
 from tray.ledger.record import Record, Run
 from tray.model import Session, Verdict
@@ -92,23 +93,23 @@ def test_a_session_that_was_started_by_its_path_keeps_that_release(tmp_path):
     pinned = str(npm_package(tmp_path / "old", OLD))
     folder = link_in(tmp_path / "bin", npm_package(tmp_path / "new", NEW))
 
-    assert not is_outdated(records_for(folder, program=pinned, program_was_named=True))
+    assert not is_outdated(records_for(folder, program=pinned, program_chosen=Chosen.BY_PATH))
     assert is_outdated(records_for(folder, program=pinned))
     os.unlink(pinned)
-    assert is_outdated(records_for(folder, program=pinned, program_was_named=True))
+    assert is_outdated(records_for(folder, program=pinned, program_chosen=Chosen.BY_PATH))
 
 
 def test_a_path_that_claude_code_itself_put_on_the_command_line_pins_nothing(tmp_path):
     own_path = str(program_at(tmp_path / "versions" / OLD))
     folder = link_in(tmp_path / "bin", program_at(tmp_path / "versions" / NEW))
 
-    assert is_outdated(records_for(folder, program=own_path, program_was_named=True))
+    assert is_outdated(records_for(folder, program=own_path, program_chosen=Chosen.BY_PATH))
 
 
 def test_a_shim_is_followed_and_no_script_is_run(tmp_path, asked):
     old = str(program_at(tmp_path / "versions" / OLD))
     program_at(tmp_path / "versions" / NEW)
-    records = records_for(tmp_path / "bin", program=old, program_was_named=True)
+    records = records_for(tmp_path / "bin", program=old, program_chosen=Chosen.BY_PATH)
     shim = tmp_path / "bin/claude"
 
     program_at(shim, f'ROOT={tmp_path}\nexec "$ROOT/versions/{NEW}" "$@"')

@@ -114,9 +114,7 @@ class Plan(NamedTuple):
         path = environment.get("PATH", os.defpath)
         if sandbox and programs.program_in_sandbox(sandbox[-1], path):
             return [*sandbox, *self.arguments]
-        program = programs.choose_program(
-            self.launch.program, path, was_named=self.launch.program_was_named
-        )
+        program = programs.choose_program(self.launch.program, path, self.launch.program_chosen)
         if program is None:
             raise Refused(f"your shell finds no `{commands.PROGRAM}` that would start it as it was")
         return [*sandbox[:-1], program, *self.arguments]

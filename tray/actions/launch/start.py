@@ -25,6 +25,7 @@ from tray.base.secrets import PRIVATE
 from tray.base.text import one_line
 from tray.base.waiting import Cancel
 from tray.claude import commands, flags, session_files
+from tray.claude.programs import COMMAND_VARIABLE, Chosen
 from tray.claude.screen import Screen
 from tray.ledger import held_back, new_record
 from tray.ledger.record import Record
@@ -147,11 +148,15 @@ class Start:
         variables = restored.variables | self.plan.extra_variables()
         if "PWD" in variables:
             variables["PWD"] = self.plan.folder
+        argv = self.plan.command(variables)
+        launch = self.plan.launch
+        if launch.program_chosen == Chosen.BY_TYPED_PATH and argv[0] == launch.program:
+            variables[COMMAND_VARIABLE] = launch.program  # so that the next restart keeps it too
         return Order(
-            argv=self.plan.command(variables),
+            argv=argv,
             folder=self.plan.folder,
             environment=variables,
-            limits=self.plan.launch.limits,
+            limits=launch.limits,
         )
 
     def start_claude(self, waiting_job: WaitingJob, order: Order) -> None:
