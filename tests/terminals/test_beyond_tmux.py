@@ -8,12 +8,13 @@ import psutil
 import pytest
 
 from support.herdr import Herdr
-from support.resuming import results
+from support.resuming import outdated, results
 from support.world import KEY, leader_of, running, until
 from tray import restore, revive, scan
 from tray.actions import offers, runner
 from tray.actions.launch import idle_shell
 from tray.actions.restart import Restart
+from tray.actions.update import Update
 from tray.hosts import commands, registry
 from tray.scanning.machine import Machine
 
@@ -119,6 +120,32 @@ def test_restart_leaves_a_draft_alone_and_else_keeps_the_pane(world, terminal):
 
     assert "unsent text" in refused.refusal and results(restarted) == ["done"]
     assert not running(claude.pid) and leader_of(world.runner_of(claude.id).pid) == pane.pid
+
+
+def test_update_restarts_the_idle_session_in_its_pane_and_leaves_a_draft(world, terminal):
+    idle = outdated(world, "--model", "opus", pane=terminal.shell())
+    drafting = outdated(world, pane=terminal.shell(), box="half a thought")
+    drafting.pane.shows("half a thought")
+    until(lambda: not any(one.attended for one in scan().sessions), "nobody to be typing", 90)
+
+    outcomes = runner.run(Update(Machine()), apply=True)
+
+    assert results(outcomes) == ["done", "refused"] and outcomes[1].pending
+    back = world.runner_of(idle.id)
+    assert leader_of(back.pid) == idle.pane.pid and "opus" in back.arguments
+    assert running(drafting.pid)
+    assert [cost.kind for cost in scan().reboot_costs] == ["draft"]
+
+
+def test_a_parked_session_comes_back_in_its_pane(world, terminal):
+    claude = world.claude("--model", "opus", pane=terminal.shell(), name="api", say="hello")
+
+    assert world.cli("park", "api", "--apply").returncode == 0
+    assert not running(claude.pid) and [one.id for one in scan().parked] == [claude.id]
+    assert results(restore([claude.id], apply=True)) == ["done"]
+
+    back = world.runner_of(claude.id)
+    assert leader_of(back.pid) == claude.pane.pid and "opus" in back.arguments
 
 
 def test_restart_keeps_the_pane_if_its_prompt_is_drawn_late(world, terminal, monkeypatch):
