@@ -61,13 +61,13 @@ def bypasses_by_default(words: Sequence[str], home: Path, folder: str) -> bool:
 
 
 def cleanup_days(home: Path) -> int:
-    """Return for how many days Claude Code keeps an unused transcript; 30 if not validly set."""
-    for settings in (*_managed_settings(), _load(settings_path(home))):
-        days = settings.get(CLEANUP_PERIOD)
-        # `isinstance` would accept a bool.
-        if type(days) is int and 0 <= days < _IMPLAUSIBLE_CLEANUP_DAYS:
-            return days
-    return _DEFAULT_CLEANUP_DAYS
+    """Return for how many days Claude Code keeps an unused transcript, outside of any project."""
+    return _cleanup_days_in([*_managed_settings(), _load(settings_path(home))])
+
+
+def cleanup_days_of_session(words: Sequence[str], home: Path, folder: str) -> int:
+    """Return after how many days this session would delete an unused transcript of its home."""
+    return _cleanup_days_in(_settings_by_precedence(words, home, folder))
 
 
 def transcript_gone_message(home: Path) -> str:
@@ -97,6 +97,16 @@ def load_from_flag(words: Sequence[str], folder: str) -> dict[str, Any]:
     if is_inline_json(value):
         return _parse(value)
     return _load(Path(folder, os.path.expanduser(value)))
+
+
+def _cleanup_days_in(layers: Iterable[dict[str, Any]]) -> int:
+    """Return the first valid `cleanupPeriodDays` in these settings, or the default of 30."""
+    for settings in layers:
+        days = settings.get(CLEANUP_PERIOD)
+        # `isinstance` would accept a bool.
+        if type(days) is int and 0 <= days < _IMPLAUSIBLE_CLEANUP_DAYS:
+            return days
+    return _DEFAULT_CLEANUP_DAYS
 
 
 def _turns_remote_control_on(layers: Iterable[dict[str, Any]]) -> bool:

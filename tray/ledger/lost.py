@@ -4,6 +4,7 @@ A lost, parked or closed session becomes an `Absent`. A crashed session becomes 
 it is listed among the running ones.
 """
 
+import math
 import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -30,6 +31,7 @@ _MAX_NAME_LENGTH = 80
 _SHORT_BOOT_ID_LENGTH = 8
 _SECONDS_PER_DAY = 86400
 _EXPIRY_NOTICE_SECONDS = 3 * _SECONDS_PER_DAY
+_READ_PERIODS_AGAIN_SECONDS = 60  # that reads the settings of every project
 
 
 class AbsentSessions(NamedTuple):
@@ -52,10 +54,11 @@ class AbsentSessionLister:
         self._last_states: dict[Record, LastState] = {}  # of the sessions that are on offer
         self._closed: dict[Record, Absent] = {}
         self._crashed: dict[Record, Session] = {}
+        self._periods: dict[str, tuple[int, float]] = {}  # by home: days, and the uptime when read
 
     def describe(
         self,
-        records: Iterable[Record],
+        records: Collection[Record],
         sessions: Sequence[Session],
         *,
         panes: Mapping[int, Pane],
@@ -74,8 +77,6 @@ class AbsentSessionLister:
         crashed = []
         lost = []
         parked = []
-        homes = {record.home for record in self._last_states}
-        cleanup_days_by_home = {home: settings.cleanup_days(Path(home)) for home in homes}
         for record, last_state in self._last_states.items():
             # The decision is not cached, since it depends on files and ports that come and go.
             is_lost = record.state is State.LOST
@@ -88,7 +89,7 @@ class AbsentSessionLister:
                 continue
 
             absent = _describe_absent(last_state, decision)
-            expires_at = _transcript_expiry(last_state, cleanup_days_by_home[record.home])
+            expires_at = _transcript_expiry(last_state, self._cleanup_days(record.home, records))
             if is_lost:
                 lost_with = self._cause_of_loss(record)
                 lost.append(replace(absent, lost_with=lost_with, expires_at=expires_at))
@@ -117,6 +118,15 @@ class AbsentSessionLister:
             for record, last_state in self._last_states.items()
             if record.state is State.CRASHED
         }
+
+    def _cleanup_days(self, home: str, records: Iterable[Record]) -> int:
+        """Return the shortest cleanup period in this home, as it was at most a minute ago."""
+        now = self._clock.uptime()
+        days, read_at = self._periods.get(home, (0, -math.inf))
+        if now - read_at > _READ_PERIODS_AGAIN_SECONDS:
+            days = _shortest_cleanup_days(home, records)
+            self._periods[home] = (days, now)
+        return days
 
     def _cause_of_loss(self, record: Record) -> str:
         """Return what to tell the user that the session was lost with, as a value of `LostWith`.
@@ -216,6 +226,18 @@ def _describe_absent(last_state: LastState, decision: HoldDecision) -> Absent:
         launcher=decision.launcher_to_offer,
         task=last_state.task,
     )
+
+
+def _shortest_cleanup_days(home: str, records: Iterable[Record]) -> int:
+    """Return the shortest `cleanupPeriodDays` of this home and of its sessions; 0 if none has one.
+
+    A session cleans up the whole home, by the period of its own project or `--settings`.
+    """
+    launches = {(record.launch.flags, record.cwd) for record in records if record.home == home}
+    periods = [settings.cleanup_days(Path(home))]
+    for flags, folder in launches:
+        periods.append(settings.cleanup_days_of_session(flags, Path(home), folder))
+    return min((days for days in periods if days), default=0)
 
 
 def _transcript_expiry(last_state: LastState, cleanup_days: int) -> float | None:

@@ -158,6 +158,25 @@ def test_a_warning_comes_three_days_before_its_transcript_is_deleted(world, fate
     until(lambda: "A conversation will soon be deleted" in tray.output(), tray.output)
 
 
+@pytest.mark.parametrize("where", ["project", "flag"])
+def test_another_sessions_shorter_cleanup_period_brings_the_warning_forward(world, where):
+    claude = world.claude(name="api", say="hello")
+    park(world, "api")
+    os.utime(claude.transcript, (time.time() - 5 * DAY,) * 2)
+    assert scan().warnings == ()
+    one_week = '{"cleanupPeriodDays": 7}'
+
+    if where == "project":
+        (world.folder("shop") / ".claude").mkdir()
+        (world.folder("shop") / ".claude/settings.json").write_text(one_week)
+        world.claude(folder="shop")
+    else:
+        world.claude("--settings", one_week)
+
+    (warning,) = world.json("status")["warnings"]
+    assert warning.startswith("api (work:0) may be deleted")
+
+
 def test_an_administrators_cleanup_period_outranks_the_users(world, managed):
     claude = world.claude(say="hello")
     (world.claude_home / "settings.json").write_text('{"cleanupPeriodDays": 365}')
