@@ -3,7 +3,7 @@
 import json
 
 from support.resuming import add_to, outdated
-from support.world import running, until
+from support.world import need, running, until
 
 
 def top_level(desktop):
@@ -84,6 +84,25 @@ def test_tell_me_when_it_is_safe_notifies_once_and_outlasts_the_tray(world, desk
     claude.set(status="busy")
     until(lambda: desktop.shown() == 0, "the withdrawal")
     assert not desktop.entry("Tell me when it is safe")["toggle-state"]
+
+
+def test_with_a_prompt_that_cannot_be_read_the_user_is_told_to_check_it(world, desktop):
+    need("script")
+    told = world.program("tell", 'cat >>"$0.log"')
+    world.configure('on_alert = ["tell"]')
+    world.spawn("script", "-qc", "claude", "/dev/null")
+    (pid,) = until(world.stand_ins, "the stand-in")
+    claude = world.stand_in(pid).set(name="api", status="busy")
+    world.start_tray()
+    desktop.click("Tell me when it is safe")
+    until(lambda: desktop.entry("Tell me when it is safe")["toggle-state"], "the check mark")
+
+    claude.set(status="idle")
+
+    event = json.loads(until(told, "on_alert"))
+    assert event["event"] == "check_for_drafts" and "would not show in api" in event["body"]
+    assert top_level(desktop)[0].endswith("Check for drafts before a reboot")
+    assert desktop.entry("Prompts that cannot be read: api")
 
 
 def test_reconnect_works_on_a_waiting_session_while_update_all_is_under_way(world, desktop):

@@ -38,7 +38,7 @@ def test_the_menu_parks_and_resumes_there_and_says_what_a_reboot_there_costs(
     until(lambda: "api (box · work:0) resumed" in tray.output(), tray.output, 60)
     assert "Safe to reboot" not in tray.output()
     busy.set(status="idle")
-    until(lambda: "Safe to reboot box" in tray.output(), tray.output)
+    until(lambda: "box: Safe to reboot" in tray.output(), tray.output)
 
 
 def test_the_commands_run_there(world, server):
@@ -63,8 +63,7 @@ def test_a_host_with_an_earlier_release_is_not_called_safe_and_keeps_its_warning
         status | {"reboot_costs": [], "warning_kinds": ["transcript_expires", {}]}, "box"
     )
 
-    assert not planned.is_safe_to_reboot(earlier, "box") and planned.is_safe_to_reboot(
-        current, "box"
-    )
+    assert planned.reboot_verdict(earlier, "box") == "Don't reboot yet"
+    assert planned.reboot_verdict(current, "box") == "Safe to reboot"
     assert [warning.kind for warning in earlier.scan_warnings] == ["fault", "fault"]
     assert [warning.kind for warning in current.scan_warnings] == ["transcript_expires", "fault"]

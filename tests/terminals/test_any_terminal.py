@@ -157,3 +157,17 @@ def test_a_sandbox_around_a_terminal_session_of_its_own_holds_it_back(world, dis
     world.reboot()
 
     assert "its own network" in (scan().lost[0].held_back or "")
+
+
+def test_a_reboot_is_not_called_safe_while_a_draft_could_hide_in_it(world, display):
+    xterm, claude = in_xterm(world)
+
+    (cost,) = world.json("status")["reboot_costs"]
+    careful = world.cli("wait", "--safe-to-reboot", "--timeout", "0.5")
+    only_work = world.cli("wait", "--all", "--timeout", "0.5")
+
+    assert cost["kind"] == "unseen_prompt"
+    assert careful.returncode == 1 and "api (xterm): any text in its prompt" in careful.stdout
+    assert only_work.returncode == 0 and "api (xterm): any text in its prompt" in only_work.stdout
+    close(xterm, claude)
+    assert world.cli("wait", "--safe-to-reboot", "--timeout", "0.5").returncode == 0

@@ -1,7 +1,7 @@
-"""This module waits for several sessions of this machine: `wait --all` and `wait --any`.
+"""This module waits for several sessions of this machine, for all of them or for any one.
 
-Both scan again and again. They leave out the session from which they were called, which is working
-for as long as it waits.
+Each wait scans again and again. It leaves out the session from which it was called, which is
+working for as long as it waits.
 """
 
 import math
@@ -38,14 +38,22 @@ _EVERY_SESSION = "all sessions"
 
 
 def wait_for_all(
-    machine: Machine, cancel: Cancel, named: Sequence[str], options: WaitOptions
+    machine: Machine,
+    cancel: Cancel,
+    named: Sequence[str],
+    options: WaitOptions,
+    *,
+    until_safe_to_reboot: bool = False,
 ) -> Outcome:
     """Wait until none of the named sessions, or none at all, has a turn or background work left.
 
-    What cannot be seen is waited for too. The outcome's notes say what a reboot would still cost.
-    A timeout or a cancel is returned as a failure. Raises Refused if a TARGET means no session.
+    What cannot be seen at present is waited for too, and with `until_safe_to_reboot` every other
+    cost of a reboot. The outcome's notes say what a reboot would still cost. A timeout or a cancel
+    is returned as a failure. Raises Refused if a TARGET means no session.
     """
     kinds_to_wait_for = {CostKind.TURN, CostKind.UNKNOWN}
+    if until_safe_to_reboot:
+        kinds_to_wait_for |= {CostKind.DRAFT, CostKind.HELD_BACK, CostKind.UNSEEN_PROMPT}
     if options.for_background:
         kinds_to_wait_for.add(CostKind.BACKGROUND)
     chosen = _resolve(named, machine.scan_and_save().snapshot)

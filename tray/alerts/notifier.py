@@ -214,7 +214,8 @@ class Notifier:
             self._outlet.notify(f"reboot {host}", message)
             if also_forward:
                 hosts = [known for known in snapshot.hosts if known.name == host]
-                self._outlet.forward(on_alert.build_event("safe_to_reboot", message, hosts=hosts))
+                event = reboot_watch.safe_event(snapshot, host)
+                self._outlet.forward(on_alert.build_event(event, message, hosts=hosts))
 
     def _withdraw_outdated_reports(self, snapshot: Snapshot) -> None:
         """Withdraw and forget each report whose unresolved sessions are now all green or closed."""

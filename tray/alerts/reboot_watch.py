@@ -6,6 +6,7 @@ from tray.alerts.messages import Message
 from tray.base.text import join_names
 from tray.base.this_computer import Clock
 from tray.model import LOCAL, Colour, Snapshot, planned
+from tray.model.planned import RebootVerdict
 from tray.store.table import NoteStore
 
 NOTE_NAME = "awaited reboots"  # the id of this boot, and the names of the hosts
@@ -28,7 +29,7 @@ class RebootWatch:
         self._notes = notes
         self._boot = Clock().boot
         self._safe_since: dict[str, float] = {}  # by awaited host
-        self._announced: set[str] = set()
+        self._announced: dict[str, RebootVerdict] = {}  # by host
 
     @property
     def awaited(self) -> frozenset[str]:
@@ -46,7 +47,7 @@ class RebootWatch:
         self._safe_since = {
             host: self._safe_since.get(host, now)
             for host in self.awaited
-            if planned.is_safe_to_reboot(snapshot, host)
+            if _is_wait_over(snapshot, host)
         }
         safe = [host for host, since in self._safe_since.items() if now - since >= _STEADY_SECONDS]
         for host in safe:
@@ -56,16 +57,36 @@ class RebootWatch:
         self.due_at = min(due_times, default=None)
 
         no_longer_safe = [
-            host for host in self._announced if not planned.is_safe_to_reboot(snapshot, host)
+            host
+            for host, verdict in self._announced.items()
+            if planned.reboot_verdict(snapshot, host) not in (verdict, RebootVerdict.SAFE)
         ]
-        self._announced = self._announced.difference(no_longer_safe).union(safe)
+        for host in no_longer_safe:
+            del self._announced[host]
+        for host in safe:
+            self._announced[host] = planned.reboot_verdict(snapshot, host)
         return Changes(safe, no_longer_safe)
 
 
 def safe_message(snapshot: Snapshot, host: str) -> Message:
-    """Return the notification that this host is safe to reboot."""
-    title = "Safe to reboot" if host == LOCAL else f"Safe to reboot {host}"
-    body = "A reboot would cut nothing off."
-    if unseen := planned.with_unseen_prompts(snapshot, host):
-        body += f" A draft would not show in {join_names([one.label for one in unseen])}."
+    """Return the notification that this host is safe to reboot, or would be but for drafts."""
+    verdict = planned.reboot_verdict(snapshot, host)
+    title = str(verdict) if host == LOCAL else f"{host}: {verdict}"
+    if verdict is RebootVerdict.SAFE:
+        return Message(title, "A reboot would cut nothing off.", Colour.GREEN)
+
+    keys = {cost.key for cost in planned.reboot_costs_of(snapshot, host)}
+    labels = [one.label for one in snapshot.sessions if one.host == host and one.key in keys]
+    body = f"Nothing is working, but a draft would not show in {join_names(labels)}."
     return Message(title, body, Colour.GREEN)
+
+
+def safe_event(snapshot: Snapshot, host: str) -> str:
+    """Return the name of the `on_alert` event that goes with `safe_message`."""
+    is_safe = planned.reboot_verdict(snapshot, host) is RebootVerdict.SAFE
+    return "safe_to_reboot" if is_safe else "check_for_drafts"
+
+
+def _is_wait_over(snapshot: Snapshot, host: str) -> bool:
+    """Return True if the host is as safe as waiting can make it. A hidden draft stays hidden."""
+    return planned.reboot_verdict(snapshot, host) is not RebootVerdict.NOT_YET

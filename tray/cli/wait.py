@@ -43,7 +43,9 @@ class _WaitCommand(click.Command):
 
     def format_usage(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         formatter.write_usage(ctx.command_path, "[OPTIONS] TARGET")
-        formatter.write_usage(ctx.command_path, "[OPTIONS] --all|--any [TARGET]...", "   or: ")
+        formatter.write_usage(
+            ctx.command_path, "[OPTIONS] --all|--any|--safe-to-reboot [TARGET]...", "   or: "
+        )
 
 
 @click.command(cls=_WaitCommand)
@@ -53,6 +55,11 @@ class _WaitCommand(click.Command):
 )
 @click.option(
     "--any", "for_any", is_flag=True, help="Wait for the first session to finish or to need you."
+)
+@click.option(
+    "--safe-to-reboot",
+    is_flag=True,
+    help="Wait as --all does, and also until no draft is left and every session can come back.",
 )
 @timeout_option("Give up after this long.")
 @ignore_background_option
@@ -64,6 +71,7 @@ def wait(
     targets: tuple[str, ...],
     for_all: bool,
     for_any: bool,
+    safe_to_reboot: bool,
     timeout: float | None,
     ignore_background: bool,
     as_json: bool,
@@ -74,10 +82,12 @@ def wait(
     It also waits for the shells, monitors and agents that the turn left running, and for the reply
     that follows them. A dialog or a usage limit does not end a turn.
 
-    --all and --any wait for the TARGETs, or with none for every session of the machine.
+    --all, --any and --safe-to-reboot wait for the TARGETs, or with none for every session of the
+    machine.
     """
+    for_all = for_all or safe_to_reboot
     if for_all and for_any:
-        raise UsageError("--all and --any cannot be used together")
+        raise UsageError("--any cannot be used with --all or --safe-to-reboot")
     if not (for_all or for_any) and len(targets) != 1:
         raise UsageError("wait needs one TARGET, or --all or --any")
     if is_remote(host):
@@ -87,7 +97,10 @@ def wait(
     machine, cancel = call.machine, call.cancel
     options = options_for_waiting(timeout, ignore_background, for_the_user=True)
     if for_all:
-        report_outcomes([wait_for_all(machine, cancel, named=targets, options=options)], as_json)
+        outcome = wait_for_all(
+            machine, cancel, named=targets, options=options, until_safe_to_reboot=safe_to_reboot
+        )
+        report_outcomes([outcome], as_json)
     elif for_any:
         report_ending(wait_for_any(machine, cancel, named=targets, options=options), as_json)
     else:

@@ -13,9 +13,8 @@ from tray.base.text import join_names, one_line
 from tray.desktop.commands import AwaitSafeReboot, Entry
 from tray.desktop.session_rows import text_rows
 from tray.model import LOCAL, CostKind, RebootCost, Snapshot, planned
+from tray.model.planned import RebootVerdict
 
-_SAFE = "Safe to reboot"
-_NOT_SAFE = "Don't reboot yet"
 _MAX_NAMES = 12
 _MAX_REASONS = 3
 _ROW_WIDTH = 72
@@ -25,6 +24,7 @@ _HEADINGS = {
     CostKind.DRAFT: "Unsent drafts",
     CostKind.HELD_BACK: "Would be held back",
     CostKind.UNKNOWN: "Not known",
+    CostKind.UNSEEN_PROMPT: "Prompts that cannot be read",
 }
 _KINDS_WITH_REASONS = (CostKind.HELD_BACK, CostKind.UNKNOWN)
 
@@ -46,10 +46,10 @@ def summary_row(snapshot: Snapshot, title: str, awaited_reboots: Collection[str]
         rows.append(Entry("rule"))
     for host in other_hosts:
         host_rows = tuple(_reboot_rows(snapshot, host, is_awaited=host in awaited_reboots))
-        label = f"{host}: {_verdict_on_reboot(snapshot, host)}"
+        label = f"{host}: {planned.reboot_verdict(snapshot, host)}"
         rows.append(Entry(f"host/{host}", label, children=host_rows))
     return Entry(
-        "summary", f"{title} · {_verdict_on_reboot(snapshot, LOCAL)}", children=tuple(rows)
+        "summary", f"{title} · {planned.reboot_verdict(snapshot, LOCAL)}", children=tuple(rows)
     )
 
 
@@ -77,25 +77,19 @@ def update_submenu(snapshot: Snapshot) -> Iterator[Entry]:
     yield Entry("outdated", label, children=tuple(rows))
 
 
-def _verdict_on_reboot(snapshot: Snapshot, host: str) -> str:
-    return _SAFE if planned.is_safe_to_reboot(snapshot, host) else _NOT_SAFE
-
-
 def _reboot_rows(snapshot: Snapshot, host: str, *, is_awaited: bool) -> Iterator[Entry]:
     """Yield the rows that say what a reboot of the host would cost, if anything."""
-    if planned.is_safe_to_reboot(snapshot, host):
+    verdict = planned.reboot_verdict(snapshot, host)
+    if verdict is RebootVerdict.SAFE:
         yield Entry("safe", "A reboot would cut nothing off.")
-    else:
+    elif verdict is RebootVerdict.NOT_YET:
         command = AwaitSafeReboot(host, on=not is_awaited)
         yield Entry("tell", "Tell me when it is safe", command, checked=is_awaited)
-        costs = planned.reboot_costs_of(snapshot, host)
-        for kind in CostKind:
-            of_this_kind = [cost for cost in costs if cost.kind is kind]
-            yield from _cost_rows(kind, of_this_kind, snapshot)
 
-    if unseen := planned.with_unseen_prompts(snapshot, host):
-        labels = join_names([session.label for session in unseen], 3)
-        yield from text_rows("unseen", f"A draft would not show in {labels}.")
+    costs = planned.reboot_costs_of(snapshot, host)
+    for kind in CostKind:
+        of_this_kind = [cost for cost in costs if cost.kind is kind]
+        yield from _cost_rows(kind, of_this_kind, snapshot)
 
 
 def _cost_rows(kind: CostKind, costs: Sequence[RebootCost], snapshot: Snapshot) -> Iterator[Entry]:

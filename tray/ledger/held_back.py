@@ -238,9 +238,12 @@ def _service_would_be_down(service: Service, last_state: LastState) -> bool:
         return service.ends_with_the_launcher
     if isinstance(service.address, str):
         return sockets.listener_at(service.address) is None
-    # A port in a sandbox's private network cannot be checked from here.
-    has_private_network = any("network" in trait for trait in last_state.launch.confinement)
-    return not has_private_network and not sockets.is_port_in_use(service.address)
+    return not (has_private_network(last_state.launch) or sockets.is_port_in_use(service.address))
+
+
+def has_private_network(launch: Launch) -> bool:
+    """Return True if the session's sandbox has its own network, whose ports cannot be checked."""
+    return any("network" in trait for trait in launch.confinement)
 
 
 def _describe_address(service: Service) -> str:

@@ -4,12 +4,21 @@ They use only the fields of a `Session`, so they hold for another host's too. No
 """
 
 from collections.abc import Sequence
+from enum import StrEnum
 
 from tray.base.text import count_noun, format_bytes
-from tray.model.sessions import RebootCost, Session, Snapshot
+from tray.model.sessions import CostKind, RebootCost, Session, Snapshot
 from tray.model.targets import is_running
 from tray.model.verdicts import Activity, Colour, Link, Turn
 from tray.terminal import Ability
+
+
+class RebootVerdict(StrEnum):
+    """Whether a host can be rebooted, in the words that the user is shown."""
+
+    SAFE = "Safe to reboot"
+    CHECK_FOR_DRAFTS = "Check for drafts before a reboot"  # all else is safe
+    NOT_YET = "Don't reboot yet"
 
 
 def can_be_ended(session: Session) -> bool:
@@ -90,19 +99,10 @@ def reboot_costs_of(snapshot: Snapshot, host: str) -> list[RebootCost]:
     return [cost for cost in snapshot.reboot_costs if cost.host == host]
 
 
-def is_safe_to_reboot(snapshot: Snapshot, host: str) -> bool:
-    """Return True if the snapshot covers this host, and a reboot of it would cost nothing."""
+def reboot_verdict(snapshot: Snapshot, host: str) -> RebootVerdict:
+    """Return whether this host can be rebooted. One that the snapshot does not cover cannot."""
     is_covered = any(known.name == host for known in snapshot.hosts)
-    return is_covered and not reboot_costs_of(snapshot, host)
-
-
-def with_unseen_prompts(snapshot: Snapshot, host: str) -> list[Session]:
-    """Return the host's running sessions whose prompt cannot be read, and may hold a draft."""
-    return [
-        session
-        for session in snapshot.sessions
-        if session.host == host
-        and is_running(session)
-        and session.terminal
-        and not session.can(Ability.CAPTURE)
-    ]
+    kinds = {cost.kind for cost in reboot_costs_of(snapshot, host)}
+    if not is_covered or kinds - {CostKind.UNSEEN_PROMPT}:
+        return RebootVerdict.NOT_YET
+    return RebootVerdict.CHECK_FOR_DRAFTS if kinds else RebootVerdict.SAFE

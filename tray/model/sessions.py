@@ -248,7 +248,8 @@ class CostKind(StrEnum):
     BACKGROUND = auto()  # background work would die
     DRAFT = auto()
     HELD_BACK = auto()  # Resume all would leave the session out
-    UNKNOWN = auto()  # something cannot be seen
+    UNKNOWN = auto()  # something cannot be seen at present
+    UNSEEN_PROMPT = auto()  # the session's screen can never be read, so a draft would not show
 
 
 class RebootCost(NamedTuple):

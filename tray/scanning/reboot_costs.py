@@ -7,7 +7,8 @@ import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from tray.base import processes
+from tray.base import processes, sockets
+from tray.base.processes import Process
 from tray.base.text import join_names, one_line
 from tray.base.this_computer import Clock
 from tray.claude import session_files
@@ -20,9 +21,10 @@ from tray.ledger.last_state import last_state_without_transcript
 from tray.ledger.launch import Launch
 from tray.ledger.record import Record
 from tray.model import Activity, CostKind, Observation, RebootCost, Session, Turn
-from tray.terminal import variable_names
+from tray.terminal import Ability, variable_names
 
 _DECIDE_AGAIN_SECONDS = 60  # whether a session is held back also depends on files and settings
+_SEARCH_AGAIN_SECONDS = 600  # finding the process behind a port is slow
 _MAX_DESCRIPTION_LENGTH = 600
 
 
@@ -34,12 +36,20 @@ class _Hold(NamedTuple):
     reason: str | None
 
 
+class _Search(NamedTuple):
+    """The result of looking for a process that was started from a terminal, and serves a port."""
+
+    server: Process | None
+    made_at: float  # an uptime
+
+
 class RebootCostFinder:
     """Lists what a reboot would cost. Keep it between scans, since it reuses the slow part."""
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self._holds: dict[str, _Hold] = {}  # by process key
+        self._searches: dict[int, _Search] = {}  # by port
 
     def find(
         self,
@@ -80,8 +90,35 @@ class RebootCostFinder:
         decision = held_back.decide_hold(last_state_without_transcript(record), choices)
         reason = decision.explanation
         if reason is None and not decision.through_launcher:
-            reason = _credentials_at_risk(record.launch)
+            reason = _credentials_at_risk(record.launch) or self._port_at_risk(record.launch)
         return _Hold(inputs, decided_at=now, reason=reason)
+
+    def _port_at_risk(self, launch: Launch) -> str | None:
+        """Return a reason that names a local port that the session needs, and a reboot would close.
+
+        A server that was not started from a terminal is taken to start again by itself.
+        """
+        if held_back.has_private_network(launch):
+            return None
+        for service in launch.services:
+            port = service.address
+            if not isinstance(port, int):
+                continue
+            if not sockets.is_port_in_use(port):
+                return f"nothing listens at local port {port}, which {service.named_by} names"
+            if self._is_served_from_a_terminal(port):
+                return f"{service.named_by} names port {port}, whose server was started by hand"
+        return None
+
+    def _is_served_from_a_terminal(self, port: int) -> bool:
+        """Return True if a process that was started from a terminal listens at this port."""
+        now = self._clock.uptime()
+        search = self._searches.get(port)
+        has_gone = search is not None and search.server and not processes.by_key(search.server.key)
+        if search is None or has_gone or now - search.made_at > _SEARCH_AGAIN_SECONDS:
+            search = _Search(_server_started_from_a_terminal(port), made_at=now)
+            self._searches[port] = search
+        return search.server is not None
 
 
 def _at_stake_in(session: Session) -> Iterator[tuple[CostKind, str]]:
@@ -110,6 +147,8 @@ def _at_stake_in(session: Session) -> Iterator[tuple[CostKind, str]]:
         yield CostKind.DRAFT, "text in its prompt"
     elif _hides_its_prompt(seen):
         yield CostKind.DRAFT, "its prompt is hidden, and may hold text"
+    elif not (session.can(Ability.CAPTURE) or session_files.is_in_background(seen.file)):
+        yield CostKind.UNSEEN_PROMPT, "any text in its prompt, which cannot be read"
 
 
 def _is_mid_turn(at_a_dialog: Observation) -> bool:
@@ -161,3 +200,15 @@ def _credentials_at_risk(launch: Launch) -> str | None:
     if not names:
         return None
     return f"no keyring has its {join_names(names)}, so it needs a shell that sets the same"
+
+
+def _server_started_from_a_terminal(port: int) -> Process | None:
+    """Return a process that listens at this port and was started from a terminal, or None."""
+    for process in processes.all_processes():
+        # One that has left its terminal, as with `ssh -f` or `nohup`, still has its variables.
+        names = processes.whole_environ(process.pid)
+        if not any(map(variable_names.is_set_only_in_a_terminal, names)):
+            continue
+        if port in processes.listening_ports(process.pid):
+            return process
+    return None

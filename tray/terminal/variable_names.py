@@ -24,13 +24,14 @@ _LOGIN_NAMES = _any_of(
     r"INVOCATION_ID JOURNAL_STREAM MANAGERPID\w* SYSTEMD_EXEC_PID MEMORY_PRESSURE_\w+",
     r"SECURITYSESSIONID LaunchInstanceID XPC_\w+ COMMAND_MODE __CF\w+",
 )
-_TERMINAL_NAMES = _any_of(
-    r"TERM TERMINFO TERMCAP TERM_(PROGRAM\w*|SESSION_ID|FEATURES) COLORTERM COLORFGBG",
+_TERMINAL_PROGRAM_NAMES = _any_of(
+    r"TERM_(PROGRAM\w*|SESSION_ID|FEATURES) COLORTERM COLORFGBG",
     r"WINDOWID (GPG_|SSH_)?TTY TMUX TMUX_PANE STY WINDOW ZELLIJ(_PANE_ID|_SESSION_NAME)?",
     r"(KITTY|WEZTERM|ALACRITTY|GHOSTTY|KONSOLE|ITERM|VTE|XTERM|TILIX|TERMINATOR|WARP|WT)_\w+",
     r"(HERDR|HC|CMUX|VSCODE|QTERM)_\w+ LC_TERMINAL\w* SHELL_SESSION_ID NVIM",
-    r"LINES COLUMNS PWD OLDPWD SHLVL _",
 )
+# These describe a pane too, but a service or a script can have them.
+_OTHER_PANE_NAMES = _any_of(r"TERM TERMINFO TERMCAP LINES COLUMNS PWD OLDPWD SHLVL _")
 # A shell's state and appearance, its prompt theme, its history and its version managers.
 _SHELL_NAMES = _any_of(
     r"R?PS\d R?PROMPT\d? PROMPT_\w+ VIRTUAL_ENV_PROMPT CONDA_PROMPT_MODIFIER BASH_FUNC_.+",
@@ -52,7 +53,12 @@ def belongs_to_the_login(name: str) -> bool:
 
 def belongs_to_the_terminal(name: str) -> bool:
     """Return True if the variable describes the terminal or the pane, as TERM and PWD do."""
-    return _TERMINAL_NAMES.fullmatch(name) is not None
+    return is_set_only_in_a_terminal(name) or _OTHER_PANE_NAMES.fullmatch(name) is not None
+
+
+def is_set_only_in_a_terminal(name: str) -> bool:
+    """Return True if only a terminal program sets the variable, as with TMUX_PANE or SSH_TTY."""
+    return _TERMINAL_PROGRAM_NAMES.fullmatch(name) is not None
 
 
 def belongs_to_the_shell(name: str) -> bool:

@@ -38,6 +38,19 @@ def test_all_waits_for_every_turn_dialog_and_background_command(world):
     assert "a reboot would still cost drafting (work:3): text in its prompt" in waiting.output()
 
 
+def test_safe_to_reboot_also_waits_for_a_draft_and_for_a_session_that_would_be_held_back(world):
+    drafting = world.claude(name="drafting", box="half a thought")
+    taken = world.claude(name="taken", say="hello", link="held")
+    waiting = world.spawn(TRAY, "wait", "--safe-to-reboot")
+
+    until(lambda: "Waiting for drafting (work:0): text" in waiting.output(), waiting.output)
+    drafting.set(box="")
+    until(lambda: "Waiting for taken (work:1): it would come" in waiting.output(), waiting.output)
+    taken.set(link="up")
+
+    assert waiting.wait(20) == 0 and "would still cost" not in waiting.output()
+
+
 def test_all_fails_on_a_timeout_and_can_be_narrowed(world):
     world.claude(name="idle")
     world.claude(name="server", say="hello").set(**background_shell("the dev server"))

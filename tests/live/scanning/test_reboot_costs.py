@@ -2,7 +2,10 @@
 
 import contextlib
 import json
+import shlex
+import socket
 import sqlite3
+import sys
 
 import pytest
 
@@ -15,6 +18,11 @@ from tray.scanning.machine import Machine
 
 def costs(world):
     return [(cost["kind"], cost["description"]) for cost in world.json("status")["reboot_costs"]]
+
+
+def accepts_a_connection(port):
+    with socket.socket() as client:
+        return client.connect_ex(("127.0.0.1", port)) == 0
 
 
 @pytest.mark.macos
@@ -44,6 +52,34 @@ def test_a_token_counts_until_the_keyring_has_it(world, keyring):
 
     Machine().keyring.sync_now()
     assert costs(world) == []
+
+
+@pytest.mark.macos
+@pytest.mark.parametrize(
+    ("started", "cost"),
+    [
+        ("in a pane", "whose server was started by hand"),
+        ("as a service", None),
+        ("never", "nothing listens at local port"),
+    ],
+)
+def test_a_local_proxy_counts_unless_it_starts_again_by_itself(world, started, cost):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    proxy = [sys.executable, "-m", "http.server", "--bind", "127.0.0.1", str(port)]
+    if started == "in a pane":
+        world.shell().say(shlex.join(proxy))
+    elif started == "as a service":
+        world.spawn(*proxy)
+    until(lambda: started == "never" or accepts_a_connection(port), "the proxy")
+
+    world.claude(prefix=["env", f"ANTHROPIC_BASE_URL=http://127.0.0.1:{port}"], say="hello")
+
+    if cost is None:
+        assert costs(world) == []
+    else:
+        ((kind, description),) = costs(world)
+        assert kind == "held_back" and cost in description and "$ANTHROPIC_BASE_URL" in description
 
 
 def test_a_terminal_that_does_not_answer_is_not_safe(world):
