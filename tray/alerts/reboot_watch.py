@@ -88,5 +88,5 @@ def safe_event(snapshot: Snapshot, host: str) -> str:
 
 
 def _is_wait_over(snapshot: Snapshot, host: str) -> bool:
-    """Return True if the host is as safe as waiting can make it. A hidden draft stays hidden."""
+    """Return True if the host is safe to reboot, or is so but for prompts that cannot be read."""
     return planned.reboot_verdict(snapshot, host) is not RebootVerdict.NOT_YET
