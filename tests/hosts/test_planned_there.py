@@ -48,6 +48,9 @@ def test_the_commands_run_there(world, server):
     assert world.cli("park", "api", "--apply", *BOX).returncode == 0
     assert world.cli("wait", "--all", "--timeout", "1", *BOX).returncode == 1
     assert world.cli("wait", "--all").returncode == 0
+    drafting = server.claude(name="drafting", box="half a thought")
+    careful = world.cli("wait", "--safe-to-reboot", drafting.id, "--timeout", "1", *BOX)
+    assert careful.returncode == 1 and "text in its prompt" in careful.stdout
     status = world.json("status", "api", "busy")
     assert [(row["host"], row["name"]) for row in status["parked"]] == [("box", "api")]
     assert status["sessions"][0]["memory"] and status["reboot_costs"][0]["host"] == "box"

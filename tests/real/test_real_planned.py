@@ -153,6 +153,22 @@ def test_a_session_that_was_started_by_its_path_keeps_that_release(world, real, 
     assert (back.version, back.outdated) == (OLDEST, False)
 
 
+@pytest.mark.parametrize(("shell", "in_front"), [("sh", "env"), ("zsh", "")])
+def test_a_path_that_the_shim_did_not_lead_to_is_kept(world, real, newest, shell, in_front):
+    install_shim(world, OUTER["TEST_CLAUDE"], shell)
+    pane = world.shell()
+    pane.say(f"{in_front} {OUTER['TEST_OLDEST_CLAUDE']}")
+    until(lambda: real.file(pane) and "❯\xa0" in pane.screen(), pane.screen, 60)
+    conversation = real.converse(pane)
+    assert not session_of(conversation).outdated
+    install_shim(world, OUTER["TEST_CLAUDE"], shell)  # as the next update would write it again
+
+    assert world.cli("restart", conversation, "--apply").returncode == 0
+
+    back = session_of(conversation)
+    assert (back.version, back.outdated) == (OLDEST, False)
+
+
 @pytest.mark.quick
 def test_a_parked_session_comes_back_connected_and_its_transcript_is_renewed(world, real):
     pane = real.start("--name=api", "--remote-control", "--permission-mode=acceptEdits")

@@ -9,6 +9,7 @@ import re
 import shlex
 import shutil
 import string
+import time
 from enum import StrEnum, auto
 
 from tray.base import files, processes
@@ -38,7 +39,7 @@ class Chosen(StrEnum):
 
     BY_NAME = auto()  # it was started as `claude`, and found on PATH
     BY_PATH = auto()  # its command line has a path, which a shim or Claude Code may have put there
-    BY_TYPED_PATH = auto()  # a shell was given that very path as a command
+    BY_TYPED_PATH = auto()  # the user is known to have given that very path
 
 
 def program_of(process: Process, invocation: Invocation) -> str:
@@ -57,15 +58,23 @@ def program_of(process: Process, invocation: Invocation) -> str:
 
 
 def how_chosen(process: Process, invocation: Invocation) -> Chosen:
-    """Return what the process shows of how its program was chosen."""
+    """Return how the process's program was chosen, as far as that can still be shown."""
     program = invocation.program
     if os.sep not in program:
         return Chosen.BY_NAME
     variables = processes.environ(process.pid, [COMMAND_VARIABLE, "PATH"])
+    path = variables.get("PATH", "")
     # An interpreter such as node gets the whole path of a script that the shell found by its name.
-    folders = variables.get("PATH", "").split(os.pathsep)
-    is_on_path = any(program == os.path.join(folder, commands.PROGRAM) for folder in folders)
-    if variables.get(COMMAND_VARIABLE) == program and not is_on_path:
+    if any(program == os.path.join(folder, commands.PROGRAM) for folder in path.split(os.pathsep)):
+        return Chosen.BY_PATH
+
+    on_path = shutil.which(commands.PROGRAM, path=path)
+    script = _wrapper_script_text(on_path) if on_path else None
+    # Whatever a zsh script runs looks typed, even after `exec`.
+    is_a_zsh_script = script is not None and "zsh" in script.partition("\n")[0]
+    if variables.get(COMMAND_VARIABLE) == program and not is_a_zsh_script:
+        return Chosen.BY_TYPED_PATH
+    if on_path and _has_bypassed_shim(process, program, on_path):
         return Chosen.BY_TYPED_PATH
     return Chosen.BY_PATH
 
@@ -81,9 +90,7 @@ def choose_program(recorded: str, path: str, chosen: str = Chosen.BY_NAME) -> st
     can_run_recorded = bool(recorded and shutil.which(recorded))
     on_path = shutil.which(commands.PROGRAM, path=path)
     script = _wrapper_script_text(on_path) if on_path else None
-    # Whatever a zsh script runs looks typed, even after `exec`.
-    is_a_zsh_script = script is not None and "zsh" in script.partition("\n")[0]
-    if can_run_recorded and chosen == Chosen.BY_TYPED_PATH and not is_a_zsh_script:
+    if can_run_recorded and chosen == Chosen.BY_TYPED_PATH:
         return recorded
     if on_path and script is None:
         may_be_pinned = can_run_recorded and chosen == Chosen.BY_PATH
@@ -126,6 +133,18 @@ def is_version_manager(program: str) -> bool:
     """Return True if this `claude` is a link to a program of another name, such as mise."""
     real_path = os.path.realpath(program)
     return not (flags.split_claude_argv([real_path]) or flags.NPM_ENTRY_POINT.search(real_path))
+
+
+def _has_bypassed_shim(process: Process, program: str, on_path: str) -> bool:
+    """Return True if `on_path` is a shim that did not lead to `program` when the process began."""
+    target = behind_shim(on_path)
+    if target in (on_path, program) or is_script(target) or not _was_chosen_over(target, program):
+        return False
+    try:
+        changed_at = max(os.lstat(on_path).st_ctime, os.stat(on_path).st_ctime)
+    except OSError:
+        return False
+    return time.time() - changed_at > processes.age(process)
 
 
 def _was_chosen_over(on_path: str, named: str) -> bool:

@@ -75,6 +75,7 @@ def transcript_gone_message(home: Path) -> str:
     period = count_noun(cleanup_days(home), "day")
     return (
         f"its transcript is gone: Claude Code removes those unused for {period} ({CLEANUP_PERIOD})"
+        ", or sooner if any project sets a shorter period"
     )
 
 

@@ -180,6 +180,8 @@ def read_running_launch(record: Record, clock: Clock) -> Launch | None:
         server=record.place.server,
         salt=record.launch.salt,
     )
+    # The proof of this can be gone by now, as when a shim has been written again.
+    launch = launch._replace(program_chosen=record.launch.program_chosen)
     # If the process ended while it was being read, the launch may be incomplete.
     is_complete = new_record.is_alive(record, clock) and launch.has_every_variable
     return launch if is_complete else None

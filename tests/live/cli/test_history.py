@@ -6,7 +6,10 @@ from support.resuming import lose, results
 from support.world import until
 from tray import restore, scan
 
-GONE = "its transcript is gone: Claude Code removes those unused for 30 days (cleanupPeriodDays)"
+GONE = (
+    "its transcript is gone: Claude Code removes those unused for 30 days (cleanupPeriodDays), "
+    "or sooner if any project sets a shorter period"
+)
 
 
 def test_a_lost_one_is_held_back_and_starts_afresh_only_when_forced(world):

@@ -59,6 +59,7 @@ def test_a_token_counts_until_the_keyring_has_it(world, keyring):
     ("started", "cost"),
     [
         ("in a pane", "whose server was started by hand"),
+        ("detached from a pane", "whose server was started by hand"),
         ("as a service", None),
         ("never", "nothing listens at local port"),
     ],
@@ -69,6 +70,8 @@ def test_a_local_proxy_counts_unless_it_starts_again_by_itself(world, started, c
     proxy = [sys.executable, "-m", "http.server", "--bind", "127.0.0.1", str(port)]
     if started == "in a pane":
         world.shell().say(shlex.join(proxy))
+    elif started == "detached from a pane":
+        world.spawn(*proxy, env={"TMUX_PANE": "%9"})  # as `ssh -f` or `nohup` leaves it
     elif started == "as a service":
         world.spawn(*proxy)
     until(lambda: started == "never" or accepts_a_connection(port), "the proxy")
