@@ -2,11 +2,11 @@
 
 import errno
 import sys
+import time
 
 import pytest
 
 from support import faketime
-from support.world import need
 from tray.terminal.tmux import Tmux
 from tray.terminal.tmux.listing import Servers
 
@@ -28,10 +28,21 @@ def test_a_server_is_asked_again_at_once_after_its_first_listing_raised(world):
 
 
 def test_python_under_faketime_can_wait_for_a_child_that_is_slow_to_exit(world):
-    need("faketime")
     waiting = "import subprocess; subprocess.run(['sleep', '0.1'], timeout=20)"
-    env = faketime.WORKING_SLEEP | {"DONT_FAKE_MONOTONIC": "1"}
+    env = faketime.variables() | {"FAKETIME": "+0"}
 
-    done = world.run("faketime", "-f", "+0", sys.executable, "-c", waiting, env=env)
+    done = world.run(sys.executable, "-c", waiting, env=env)
 
     assert done.returncode == 0, done.stderr
+
+
+def test_python_starts_under_faketime_although_a_killed_process_with_its_pid_left_a_lock(world):
+    locks = "/dev/shm/sem.faketime_sem_$$ /dev/shm/faketime_shm_$$"
+    variables = [f"{name}={value}" for name, value in faketime.variables().items()]
+    printing = [sys.executable, "-c", "import time; print(time.time())"]
+
+    done = world.run(
+        "sh", "-c", f'touch {locks}; exec env "$@"', "sh", *variables, "FAKETIME=+2d", *printing
+    )
+
+    assert float(done.stdout) > time.time() + 86400

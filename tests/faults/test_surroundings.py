@@ -1,14 +1,12 @@
 """The panel, the daemon, the bus, tmux and the clock, each failing under a running tray."""
 
-import glob
-
 import psutil
 import pytest
 
 from support import faketime
 from support.desktop import DAEMON
 from support.soak import churn
-from support.world import need, until
+from support.world import until
 from tray.base import files
 
 
@@ -88,14 +86,10 @@ def test_a_restarted_tmux_is_found(world, desktop):
 
 @pytest.mark.parametrize("step", ["-2d", "+2d"])
 def test_the_clock_can_step_either_way(world, desktop, step):
-    need("faketime")
     offset = world.root / "offset"
     offset.write_text("+0\n")
-    env = {"LD_PRELOAD": glob.glob("/usr/lib/*/faketime/libfaketimeMT.so.1")[0]}
-    env |= {"FAKETIME_TIMESTAMP_FILE": str(offset), "FAKETIME_NO_CACHE": "1"}
-    env |= {"FAKETIME_DONT_FAKE_MONOTONIC": "1", "NO_FAKE_STAT": "1"}
-    env |= {"FAKETIME_DISABLE_SHM": "1"}  # or it leaves locks in /dev/shm, under pids that recur
-    claude, _ = watching(world, desktop, env=env | faketime.WORKING_SLEEP)
+    env = {"FAKETIME_TIMESTAMP_FILE": str(offset), "FAKETIME_NO_CACHE": "1", "NO_FAKE_STAT": "1"}
+    claude, _ = watching(world, desktop, env=faketime.variables() | env)
 
     files.write_atomically(offset, f"{step}\n".encode())
 

@@ -1,7 +1,6 @@
 """Turns, Continue, holding back, the key, `next` and `wait`, for sessions on a host."""
 
 import json
-import shutil
 import signal
 import time
 
@@ -9,7 +8,7 @@ import pytest
 
 from support import faketime
 from support.herdr import Herdr
-from support.world import KEY, TRAY, need, running, until
+from support.world import KEY, TRAY, running, until
 from tray.actions.offers import Request, offered
 from tray.base.text import from_iso, to_iso
 from tray.base.waiting import Cancel
@@ -57,13 +56,11 @@ def test_turns_are_listed_counted_and_muted(world, server):
 
 @pytest.mark.parametrize("offset", ["+3h", "-3h"])
 def test_times_are_by_this_machines_clock_whatever_the_hosts_says(world, server, offset):
-    need("faketime")
+    skewed = faketime.variables() | {"FAKETIME": offset}
     server.claude(name="api", say="RUN make")
-    world.setenv(**faketime.WORKING_SLEEP)
-    skewed = ["env", "DONT_FAKE_MONOTONIC=1", shutil.which("faketime"), "-f", offset, TRAY]
-    stream = world.spawn(*skewed, "watch", "--json", *BOX)
+    stream = world.spawn(TRAY, "watch", "--json", *BOX, env=skewed)
     until(lambda: '"api"' in stream.output() and stream.output().endswith("\n"), stream.output)
-    once = world.run(*skewed, "status", "--json").stdout
+    once = world.cli("status", "--json", env=skewed).stdout
     our_time = time.time() + int(offset[:2]) * 3600
 
     for line in (once, stream.output().splitlines()[-1]):
