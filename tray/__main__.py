@@ -4,6 +4,8 @@ import gc
 import os
 import sys
 
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000  # a scan makes thousands, and hardly any of them in cycles
+
 
 def main() -> None:
     """Run the hook or the command line, and import only the one that is needed."""
@@ -20,6 +22,7 @@ def main() -> None:
         if sys.platform == "darwin":
             _prepare_macos()
     gc.freeze()  # later collections skip everything that has been imported
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     gc.enable()
 
     run()

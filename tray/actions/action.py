@@ -60,6 +60,7 @@ class Action(ABC, Generic[S]):
     effect_is_visible: ClassVar[bool] = False  # if so, its success needs no report
     is_logged: ClassVar[bool] = True
     needs_whole_scan: ClassVar[bool] = False  # before each task; else only its session is read
+    checks_offers_itself: ClassVar[bool] = False  # in `begin`, so nothing is read before each task
     is_settled_by_its_end: ClassVar[bool] = False  # a process that has gone leaves nothing to do
     max_parallel: ClassVar[int] = 1  # how many tasks may run at the same time
     acts_in_order: ClassVar[bool] = False  # a task begins once the one before it lets it

@@ -1,21 +1,40 @@
 """These actions only change what claude-tray reports: Dismiss, Keep as it is and Mark as read."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
-from tray.actions.action import Action, AnyTask, Effect, SessionAction, Task
-from tray.base.errors import NothingToDo
+from tray.actions.action import (
+    Action,
+    AnyTask,
+    Effect,
+    NoLongerOffered,
+    SessionAction,
+    Task,
+    still_offered,
+)
+from tray.base.errors import Cancelled, NothingToDo, StoreError, TrayError
+from tray.base.waiting import Cancel
 from tray.ledger.states import CLOSED_OR_ENDED
-from tray.model import Absent, AnySession, Session, Snapshot, Turn, targets
+from tray.model import Absent, AnySession, Outcome, Result, Session, Snapshot, Turn, targets
+from tray.scanning.machine import Machine
 
 
 class Dismiss(Action[AnySession]):
-    """Stop offering to resume lost, crashed or parked sessions. Each can be resumed by name."""
+    """Stop offering to resume lost, crashed or parked sessions. Each can be resumed by name.
+
+    `begin` dismisses them all after one scan and with one write, and the tasks only report on that.
+    """
 
     name = "dismiss"
     label = "Dismiss"
     past_tense = "dismissed"
     effect_is_visible = True
+    checks_offers_itself = True
+    is_logged = False  # `begin` logs them all at once
+
+    def __init__(self, machine: Machine, cancel: Cancel | None = None) -> None:
+        super().__init__(machine, cancel)
+        self._refusals: dict[str, TrayError] = {}  # by conversation id
 
     @staticmethod
     def is_offered(session: AnySession) -> bool:
@@ -38,23 +57,57 @@ class Dismiss(Action[AnySession]):
         yield
         self.machine.keyring.sync_now()
 
+    def begin(self, sessions: Sequence[AnySession]) -> None:
+        """Close and log the sessions that are still on offer, and note why any other is not."""
+        snapshot = self.machine.scan_and_save().snapshot
+        on_offer = {}
+        for session in sessions:
+            if targets.is_running(session):
+                continue
+            conversation_id = targets.target_of(session)
+            try:
+                on_offer[conversation_id] = still_offered(Dismiss, session, snapshot)
+            except NoLongerOffered as error:
+                self._refusals[conversation_id] = error
+
+        try:
+            self.cancel.check()
+            self.machine.ledger.note_dismissals(on_offer)
+        except (Cancelled, StoreError) as error:
+            self._refusals |= dict.fromkeys(on_offer, error)
+            return
+        self._log_the_closed(on_offer)
+
+    def _log_the_closed(self, sessions: Mapping[str, AnySession]) -> None:
+        """Log those of the sessions, by id, that are now closed. The others have just come back."""
+        records = self.machine.ledger.records()
+        outcomes = {}
+        for conversation_id, session in sessions.items():
+            record = records.get(conversation_id)
+            if record and record.state not in CLOSED_OR_ENDED:
+                self._refusals[conversation_id] = NothingToDo("it has come back in the meantime")
+            else:
+                outcomes[conversation_id] = Outcome.for_session(
+                    session, action=self.name, result=Result.DONE, message=self.past_tense
+                )
+        self.machine.action_log.add_all(outcomes)
+
     def task_for(self, session: AnySession) -> AnyTask:
-        """Return the task that dismisses the session, or for a running one, Keep as it is."""
+        """Return the task that reports the dismissal, or for a running session, Keep as it is.
+
+        Raises the reason why `begin` has left the session alone, if it has.
+        """
         if isinstance(session, Session) and targets.is_running(session):
             return KeepAsItIs(self.machine, self.cancel).task_for(session)
-        return DismissOne(self, session)
+        if refusal := self._refusals.get(targets.target_of(session)):
+            raise refusal
+        return ReportDismissal(self, session)
 
 
-class DismissOne(Task[AnySession]):
-    """Mark one lost, crashed or parked session as closed."""
+class ReportDismissal(Task[AnySession]):
+    """Report one session that `Dismiss.begin` has closed."""
 
     def run(self) -> Effect:
-        """Mark the session as closed in the ledger. Raises NothingToDo if it has come back."""
-        conversation_id = self.session.id or ""
-        self.machine.ledger.note_dismissal(conversation_id)
-        record = self.machine.ledger.records().get(conversation_id)
-        if record and record.state not in CLOSED_OR_ENDED:
-            raise NothingToDo("it has come back in the meantime")
         return Effect(self.action.past_tense)
 
 

@@ -231,11 +231,12 @@ class _TaskRun:
     def _check_still_offered(self) -> AnySession:
         """Read the session again, or scan and save, and return the session as it is now.
 
-        Raises NoLongerOffered if the offer has lapsed. In a dry run, or if the action was never
-        offered for the session, this reads nothing and returns it unchecked.
+        Raises NoLongerOffered if the offer has lapsed. In a dry run, if the action was never
+        offered for the session, or if it checks that itself, this returns the session unchecked.
         """
         before = self._chosen.session
-        if not (self._apply and self._chosen.was_offered):
+        must_check = self._chosen.was_offered and not self._offered_action.checks_offers_itself
+        if not (self._apply and must_check):
             return self._session
         if is_running(before) and not self._offered_action.needs_whole_scan:
             snapshot = self._machine.refresh_session(target_of(before))

@@ -80,8 +80,6 @@ class Update(Restart):
         with `outlasts_a_cancel`.
         """
         with super().run_context():
-            # The request may follow the installation at once, and a stale answer would end it.
-            self.machine.look_for_updates()
             try:
                 yield
             finally:

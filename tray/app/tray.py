@@ -10,7 +10,6 @@ import asyncio
 import contextlib
 import os
 import signal
-import time
 from collections.abc import Callable, Coroutine, Mapping
 from typing import Any, Protocol, assert_never
 
@@ -20,6 +19,7 @@ from tray.alerts import messages, on_alert
 from tray.alerts.messages import Message
 from tray.alerts.notifier import NOTE_NAMES, Notifier
 from tray.app.automatic import all_automations
+from tray.app.display import Display
 from tray.app.presses import Presses
 from tray.app.store_thread import CachedNotes, StoreThread
 from tray.base import desktop_session, paths
@@ -94,7 +94,7 @@ class RunningTray:
         self._is_demo = name != paths.APP
         self._title_prefix = "Demo: " if self._is_demo else ""
         self._desktop = make_desktop(name, self.handle_command, log.info)
-        self._appearance: Appearance | None = None  # what the desktop was last given
+        self._display = Display(self._desktop.show, self._title_prefix)
         self._notifications = Notifications()
         self._schedule = Schedule()
         self._installation = Installation()
@@ -422,12 +422,7 @@ class RunningTray:
             snoozed_for=self._notifier.quiet.snoozed_for,
             awaited_reboots=self._notifier.reboot_watch.awaited,
         )
-        appearance = menu.build_appearance(
-            snapshot, time.time(), switches=switches, prefix=self._title_prefix
-        )
-        if appearance != self._appearance:
-            self._appearance = appearance
-            self._desktop.show(appearance)
+        self._display.update(snapshot, switches)
 
     def _run_automations(
         self, snapshot: Snapshot, config: Config, now: float

@@ -109,6 +109,10 @@ class Entry(NamedTuple):
     checked: bool | None = None  # None for a row without a check box
     sign: Sign | None = None  # the small picture before the label
 
+    @property
+    def is_enabled(self) -> bool:
+        return self.command is not None or bool(self.children)
+
 
 class IconState(NamedTuple):
     """The colour of the icon, and what its badge shows."""

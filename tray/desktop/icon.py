@@ -129,7 +129,7 @@ def _pystray_item(entry: Entry, handle_command: CommandHandler) -> Any:
         text=entry.label,
         action=pystray_menu(entry.children, handle_command) if entry.children else on_click,
         checked=None if entry.checked is None else is_checked,
-        enabled=entry.command is not None or bool(entry.children),
+        enabled=entry.is_enabled,
     )
     item.entry = entry
     return item

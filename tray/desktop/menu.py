@@ -25,7 +25,7 @@ from tray.desktop.commands import (
     Snooze,
     SwitchVerdict,
 )
-from tray.desktop.session_rows import LINE_WIDTH, absent_row, session_rows_by_group, text_rows
+from tray.desktop.session_rows import LINE_WIDTH, SessionRows, text_rows
 from tray.model import Snapshot, Verdict, wording
 from tray.model.groups import Group, Sign, sessions_by_group
 
@@ -49,31 +49,48 @@ class Switches(NamedTuple):
 
 
 def build_appearance(
-    snapshot: Snapshot, now: float, switches: Switches = Switches(), prefix: str = ""
+    snapshot: Snapshot,
+    now: float,
+    switches: Switches = Switches(),
+    prefix: str = "",
+    session_rows: SessionRows | None = None,
 ) -> Appearance:
     """Return the icon's state, the title and the menu.
 
     `now` is the Unix time from which ages are counted. `prefix`, such as "Demo: ", goes before the
-    title, which serves as the tooltip and begins the menu's summary row.
+    title, which serves as the tooltip and begins the menu's summary row. Pass the same
+    `session_rows` each time, so that only the rows that differ are made again.
     """
+    session_rows = session_rows or SessionRows()
+    session_rows.begin_menu()
+    title = title_of(snapshot, prefix)
+    top_level = _top_level(snapshot, now, switches, title=title, session_rows=session_rows)
+    return Appearance(icon_state_of(snapshot, switches), title, top_level)
+
+
+def icon_state_of(snapshot: Snapshot, switches: Switches) -> IconState:
+    """Return the colour of the icon, and what its badge shows."""
     groups = sessions_by_group(snapshot.sessions)
     needing_user = len(groups.get(Group.NEEDS_YOU, ())) + len(snapshot.lost)
     finished = len(groups.get(Group.FINISHED, ()))
-    icon_state = IconState(
+    return IconState(
         snapshot.colour, number=needing_user or finished, is_snoozed=bool(switches.snoozed_for)
     )
-    title = prefix + wording.summary(snapshot)
-    return Appearance(icon_state, title, _top_level(snapshot, now, switches, title=title))
+
+
+def title_of(snapshot: Snapshot, prefix: str) -> str:
+    """Return the tooltip, which is the prefix and a summary of the sessions."""
+    return prefix + wording.summary(snapshot)
 
 
 def _top_level(
-    snapshot: Snapshot, now: float, switches: Switches, *, title: str
+    snapshot: Snapshot, now: float, switches: Switches, *, title: str, session_rows: SessionRows
 ) -> tuple[Entry, ...]:
     """Return the menu's top level, with `title` in its first row.
 
     Urgent rows that do not fit in `MAX_TOP_LEVEL_ROWS` move into a submenu labelled "N more".
     """
-    rows_by_group = session_rows_by_group(snapshot.sessions, now, switches.muted)
+    rows_by_group = session_rows.running_by_group(snapshot.sessions, now, switches.muted)
     # Stale sessions share the submenu of those whose state is unknown.
     rows_by_group[Group.UNKNOWN] += rows_by_group.pop(Group.STALE)
 
@@ -91,7 +108,7 @@ def _top_level(
         Entry("rule2"),
         *group_submenus,
         *planned_rows.update_submenu(snapshot),
-        *_absent_submenus(snapshot, now),
+        *_absent_submenus(snapshot, now, session_rows),
         Entry("rule3"),
         _snooze_submenu(switches.snoozed_for),
         Entry("options", "Options", children=tuple(_option_rows(switches))),
@@ -127,21 +144,21 @@ def _actions_for_all(snapshot: Snapshot) -> Iterator[Entry]:
             yield Entry(action.name, request.label, request)
 
 
-def _absent_submenus(snapshot: Snapshot, now: float) -> Iterator[Entry]:
+def _absent_submenus(snapshot: Snapshot, now: float, session_rows: SessionRows) -> Iterator[Entry]:
     """Yield a submenu each for the lost, the parked and the closed sessions, unless empty.
 
     Only the first `_MAX_CLOSED_SESSIONS` closed sessions are listed.
     """
     if snapshot.lost:
-        rows = [absent_row(absent, now) for absent in snapshot.lost]
+        rows = session_rows.absent(snapshot.lost, now)
         rows.append(Entry("rule"))
         rows.append(Entry("all", "Dismiss all", offers.for_all(Dismiss, snapshot.lost)))
         yield Entry("lost", f"{len(snapshot.lost)} to resume", children=tuple(rows), sign=Sign.BLUE)
     if snapshot.parked:
-        rows = [absent_row(absent, now) for absent in snapshot.parked]
+        rows = session_rows.absent(snapshot.parked, now)
         yield Entry("parked", f"{len(snapshot.parked)} parked", children=tuple(rows))
     if snapshot.closed:
-        rows = [absent_row(absent, now) for absent in snapshot.closed[:_MAX_CLOSED_SESSIONS]]
+        rows = session_rows.absent(snapshot.closed[:_MAX_CLOSED_SESSIONS], now)
         yield Entry("closed", "Recently closed", children=tuple(rows))
 
 

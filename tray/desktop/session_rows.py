@@ -4,7 +4,8 @@ The row opens a submenu, in which any actions come before the details.
 """
 
 import textwrap
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import NamedTuple, TypeVar
 
 from tray.actions import offers
 from tray.actions.offers import Request
@@ -26,6 +27,8 @@ from tray.model import (
 )
 from tray.model.groups import Group, group_of, sessions_by_group, shown_state_since, sign_of
 
+T = TypeVar("T")
+
 _MAX_BACKGROUND_JOBS = 5
 
 # Widths in characters.
@@ -37,38 +40,81 @@ _TASK_WIDTH = 28
 _NAME_WIDTH = 22
 
 
-def session_rows_by_group(
-    sessions: Sequence[Session], now: float, muted: Collection[str]
-) -> dict[Group, list[Entry]]:
-    """Return the sessions' rows for every group, even an empty one. `muted` holds session ids.
+class _RowInputs(NamedTuple):
+    """All that the row of a running session is made from."""
 
-    A teammate without a problem goes in its lead's group, right after the lead.
+    session: Session
+    name: str  # starts the label
+    account: str | None  # the label of the session's Claude home, or None to show none
+    is_muted: bool
+    age: str
+    work_ages: tuple[str, ...]  # of its background jobs
+
+
+class SessionRows:
+    """Makes the sessions' rows. Keep it between menus, since it reuses the rows that still hold.
+
+    A desktop skips a row that is the same object as before.
     """
-    in_order = [session for members in sessions_by_group(sessions).values() for session in members]
-    accounts = wording.account_labels(in_order)
 
-    rows_by_group: dict[Group, list[Entry]] = {group: [] for group in Group}
-    group = Group.IDLE
-    for listed in wording.with_teammates_indented(in_order):
-        session = listed.session
-        if listed.lead is None:  # a teammate stays in its lead's group
-            group = group_of(session)
-        account = accounts.get(session.home)
-        row = _session_row(session, now, name=listed.name, account=account, muted=muted)
-        rows_by_group[group].append(row)
-    return rows_by_group
+    def __init__(self) -> None:
+        # Each row of the present and of the last menu, by its key, with what it was made from.
+        self._rows: dict[tuple[str, str], tuple[object, Entry]] = {}
+        self._earlier_rows: dict[tuple[str, str], tuple[object, Entry]] = {}
+
+    def begin_menu(self) -> None:
+        """Forget the rows that the last menu did not have."""
+        self._earlier_rows = self._rows
+        self._rows = {}
+
+    def running_by_group(
+        self, sessions: Sequence[Session], now: float, muted: Collection[str]
+    ) -> dict[Group, list[Entry]]:
+        """Return the sessions' rows for every group, even an empty one. `muted` holds session ids.
+
+        A teammate without a problem goes in its lead's group, right after the lead.
+        """
+        in_order = [one for members in sessions_by_group(sessions).values() for one in members]
+        accounts = wording.account_labels(in_order)
+
+        rows_by_group: dict[Group, list[Entry]] = {group: [] for group in Group}
+        group = Group.IDLE
+        for listed in wording.with_teammates_indented(in_order):
+            session = listed.session
+            if listed.lead is None:  # a teammate stays in its lead's group
+                group = group_of(session)
+            inputs = _RowInputs(
+                session=session,
+                name=listed.name,
+                account=accounts.get(session.home),
+                is_muted=session.id in muted,
+                age=format_duration(now - shown_state_since(session)),
+                work_ages=tuple(format_duration(now - work.since) for work in session.background),
+            )
+            row = self._reuse_or_make((session.host, session.key), _session_row, inputs)
+            rows_by_group[group].append(row)
+        return rows_by_group
+
+    def absent(self, sessions: Sequence[Absent], now: float) -> list[Entry]:
+        """Return the rows of lost, parked or closed sessions."""
+        rows = []
+        for absent in sessions:
+            inputs = (absent, format_duration(now - absent.last_seen))
+            rows.append(self._reuse_or_make((absent.host, absent.id), _absent_row, inputs))
+        return rows
+
+    def _reuse_or_make(self, key: tuple[str, str], make: Callable[[T], Entry], inputs: T) -> Entry:
+        """Return the last menu's row if it had the same inputs, and otherwise `make(inputs)`."""
+        known = self._earlier_rows.get(key)
+        if known is None or known[0] != inputs:
+            known = (inputs, make(inputs))
+        self._rows[key] = known
+        return known[1]
 
 
-def _session_row(
-    session: Session, now: float, *, name: str, account: str | None, muted: Collection[str]
-) -> Entry:
-    """Return a running session's row, with a submenu of its actions and details.
-
-    `name` starts the label. `account` is the label of the session's Claude home, or None to show
-    none. `muted` holds the ids of all muted sessions.
-    """
-    is_muted = session.id in muted
-    age = format_duration(now - shown_state_since(session))
+def _session_row(inputs: _RowInputs) -> Entry:
+    """Return a running session's row, with a submenu of its actions and details."""
+    session, name, account, is_muted, age, work_ages = inputs
     label = f"{_name_place_and_task(name, session)} — {_status_text(session)} · {age}"
     if session.update_pending:
         label += ", update pending"
@@ -81,7 +127,7 @@ def _session_row(
     rows.append(Entry("rule"))
     rows += text_rows("task", session.task or "")
     rows += text_rows("detail", session.detail or wording.quoted_reply(session))
-    rows += _background_work_rows(session, now)
+    rows += _background_work_rows(session, work_ages)
     rows += text_rows("hint", wording.hint_of(session) or "")
     if session.colour is Colour.GREY:
         rows += text_rows("why", session.evidence)
@@ -135,21 +181,19 @@ def _process_text(session: Session) -> str:
     return " · ".join(parts)
 
 
-def _background_work_rows(session: Session, now: float) -> Iterator[Entry]:
+def _background_work_rows(session: Session, ages: Sequence[str]) -> Iterator[Entry]:
     """Yield disabled rows with the kind, description and age of the session's background jobs.
 
     Only the first `_MAX_BACKGROUND_JOBS` are listed.
     """
     for index, work in enumerate(session.background[:_MAX_BACKGROUND_JOBS]):
-        text = (
-            f"{work.kind.capitalize()}: {work.description}, for {format_duration(now - work.since)}"
-        )
+        text = f"{work.kind.capitalize()}: {work.description}, for {ages[index]}"
         yield from text_rows(f"work{index}/", text)
 
 
-def absent_row(absent: Absent, now: float) -> Entry:
+def _absent_row(absent_and_age: tuple[Absent, str]) -> Entry:
     """Return a lost, parked or closed session's row, with a submenu of its actions and details."""
-    age = format_duration(now - absent.last_seen)
+    absent, age = absent_and_age
     label = f"{_name_place_and_task(absent.title, absent)} — {age} ago"
     if absent.held_back:
         label += ", held back"

@@ -6,21 +6,21 @@ The hook does not use this class: it writes its records directly, to stay fast.
 import math
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
-from pathlib import Path
 
 from tray.base import processes, this_computer
 from tray.base.errors import Refused
 from tray.base.this_computer import Clock
 from tray.ledger import held_back, new_record
+from tray.ledger.index import Leads, RecordIndex, index_records
 from tray.ledger.launch import Launch
 from tray.ledger.record import Record, ledger_table
-from tray.ledger.states import CLOSED_OR_ENDED, ON_OFFER, Event, Gone, Purpose, State, advance
+from tray.ledger.states import ON_OFFER, Event, Gone, Purpose, State, advance
 from tray.ledger.update import LedgerUpdate, compute_update
 from tray.ledger.why_it_ended import Circumstances
 from tray.model import Session
 from tray.store.database import Store
 from tray.store.table import Changes, Notes
-from tray.terminal import Address, Pane
+from tray.terminal import Pane
 
 # A conversation is started at most this many times within this many seconds.
 _MAX_STARTS = 3
@@ -43,6 +43,7 @@ class Ledger:
         self._notes = notes
         self._clock = clock
         self._machine_id = this_computer.machine_id()
+        self._index: RecordIndex | None = None
         self._last_update = LedgerUpdate(before={}, changes={}, running={}, at=0)
 
     # Reading
@@ -57,56 +58,32 @@ class Ledger:
 
         If the store cannot be read, these are the records last known, and `error` says why.
         """
-        rows = self._table.read()
-        foreign = self.records_of_other_machines()
-        if not foreign:
-            return rows
-        return {session_id: row for session_id, row in rows.items() if session_id not in foreign}
+        return self._read_index().own
 
-    def records_of_other_machines(self) -> dict[str, Record]:
+    def records_of_other_machines(self) -> Mapping[str, Record]:
         """Return the records of other machines that share the home folder, and so the store."""
-        return {
-            session_id: record
-            for session_id, record in self._table.read().items()
-            if not this_computer.is_same_machine(record.run.machine, self._machine_id)
-        }
+        return self._read_index().foreign
 
     def records_on_offer(self) -> list[Record]:
         """Return the records of the lost, crashed and parked sessions, which are to come back."""
         return [record for record in self.records().values() if record.state in ON_OFFER]
 
-    def homes(self) -> set[Path]:
-        """Return the Claude homes of this machine's sessions that are not closed or ended."""
-        homes = {
-            record.home for record in self.records().values() if record.state not in CLOSED_OR_ENDED
-        }
-        return {Path(home) for home in homes}
-
-    def server_addresses(self) -> set[Address]:
-        """Return the terminal servers that hold the saved panes of sessions not closed or ended.
-
-        A server need not be running. If it is from an earlier boot, its process key is "".
-        """
-        addresses = set()
-        for record in self.records().values():
-            place = record.place
-            if place.saved_pane and record.state not in CLOSED_OR_ENDED:
-                # A process key from an earlier boot means nothing.
-                server = place.server if record.run.boot == self._clock.boot else ""
-                addresses.add(Address(place.terminal, place.saved_pane.socket, server))
-        return addresses
-
-    def running_process_keys(self) -> set[str]:
-        """Return the process keys of the sessions that are recorded as running in this boot."""
-        return {
-            record.run.process
-            for record in self.records().values()
-            if record.state is State.RUNNING and record.run.boot == self._clock.boot
-        }
+    def leads(self) -> Leads:
+        """Return where a scan should look for this machine's sessions that are still open."""
+        return self._read_index().leads
 
     def approved_launchers(self) -> frozenset[str]:
         """Return the signatures of the launchers that the user has agreed to run again."""
         return self._notes.members(_APPROVED_LAUNCHERS_NOTE)
+
+    def _read_index(self) -> RecordIndex:
+        """Return the index of the stored rows, which is made again only if they have changed."""
+        rows = self._table.read()
+        index = self._index
+        if index is None or index.rows is not rows:
+            index = index_records(rows, machine_id=self._machine_id, boot=self._clock.boot)
+            self._index = index
+        return index
 
     # Changes from a scan
 
@@ -203,17 +180,20 @@ class Ledger:
         """Store the record in the state that the event leads to. See `advance` for what changes."""
         self._change_one(session_id, lambda record: advance(record, event))
 
-    def note_dismissal(self, session_id: str) -> None:
-        """Close the record if it is on offer, and forget any resume that was waiting.
+    def note_dismissals(self, session_ids: Collection[str]) -> None:
+        """Close each of these records that is on offer, and forget any resume that was waiting.
 
-        The time of the dismissal is stored whatever the record's state.
+        The time of the dismissal is stored whatever the record's state. All go in one write.
         """
 
         def dismiss(record: Record) -> Record:
             record = advance(record, Event.DISMISSED)._replace(dismissed_at=self._clock.now())
             return record.with_attempts(asked_in=None)
 
-        self._change_one(session_id, dismiss)
+        def changes(rows: Mapping[str, Record]) -> Changes[Record]:
+            return {key: dismiss(rows[key]) for key in session_ids if key in rows}
+
+        self._table.update(changes, strict=True)
 
     def note_resume_press(self, session_id: str, *, is_waiting: bool) -> None:
         """Store whether a press on Resume is waiting for the session's terminal to open.

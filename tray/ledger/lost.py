@@ -9,7 +9,7 @@ import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from tray import claude
 from tray.base.text import join_names, one_line
@@ -32,6 +32,9 @@ _SHORT_BOOT_ID_LENGTH = 8
 _SECONDS_PER_DAY = 86400
 _EXPIRY_NOTICE_SECONDS = 3 * _SECONDS_PER_DAY
 _READ_PERIODS_AGAIN_SECONDS = 60  # that reads the settings of every project
+_DECIDE_AGAIN_SECONDS = 30
+
+_Shown = TypeVar("_Shown", bound=Session | Absent)
 
 
 class AbsentSessions(NamedTuple):
@@ -43,22 +46,37 @@ class AbsentSessions(NamedTuple):
     closed: tuple[Absent, ...]  # the most recent first
 
 
+class _Described(NamedTuple):
+    """A record that is not running, with how it is shown."""
+
+    record: Record
+    last_state: LastState | None  # None unless the session is on offer
+    shown: Session | Absent
+
+
 class AbsentSessionLister:
     """Lists the crashed, lost, parked and closed sessions for each scan.
 
-    Describing a record reads its transcript, so the result is cached until the record changes.
+    Describing a record reads its transcript, so that is done only when the record changes. Whether
+    a session is held back also depends on files and ports, which are checked every 30 s.
     """
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self._last_states: dict[Record, LastState] = {}  # of the sessions that are on offer
-        self._closed: dict[Record, Absent] = {}
-        self._crashed: dict[Record, Session] = {}
+        self._records: list[Record] = []  # those that were last listed
+        self._approved_launchers: Collection[str] = ()
+        self._described: dict[str, _Described] = {}  # by conversation id
+        self._listed = AbsentSessions(crashed=[], lost=(), parked=(), closed=())
+        self._decided_at = -math.inf  # the uptime at which every hold was last decided
         self._periods: dict[str, tuple[int, float]] = {}  # by home: days, and the uptime when read
+
+    def look_again(self) -> None:
+        """Make the next `describe` decide every hold afresh, however recently that was done."""
+        self._decided_at = -math.inf
 
     def describe(
         self,
-        records: Collection[Record],
+        records: Mapping[str, Record],
         sessions: Sequence[Session],
         *,
         panes: Mapping[int, Pane],
@@ -69,55 +87,88 @@ class AbsentSessionLister:
         A conversation that one of the scan's `sessions` has open is left out. A LEAVING or ENDED
         record is listed as closed. A crashed session is linked to its pane if that is in `panes`.
         """
-        not_running = [record for record in records if record.state is not State.RUNNING]
-        open_by_id = open_conversations(sessions) if not_running else {}
-        absent_records = [record for record in not_running if record.id not in open_by_id]
-        self._refresh_caches(sorted(absent_records, key=_saved_pane_order))
+        open_by_id = open_conversations(sessions)
+        absent_records = [
+            record
+            for record in records.values()
+            if record.state is not State.RUNNING and record.id not in open_by_id
+        ]
+        now = self._clock.uptime()
+        is_due = now - self._decided_at > _DECIDE_AGAIN_SECONDS
+        must_decide = is_due or approved_launchers != self._approved_launchers
+        if must_decide or absent_records != self._records:
+            self._approved_launchers = approved_launchers
+            self._list(absent_records, records.values(), must_decide=must_decide)
+            self._records = absent_records
+        if must_decide:
+            self._decided_at = now
 
-        crashed = []
-        lost = []
-        parked = []
-        for record, last_state in self._last_states.items():
-            # The decision is not cached, since it depends on files and ports that come and go.
-            is_lost = record.state is State.LOST
-            choices = UserChoices(is_named=not is_lost, approved_launchers=approved_launchers)
-            decision = held_back.decide_hold(last_state, choices)
-            if record.state is State.CRASHED:
-                session = _with_present_pane(self._crashed[record], record, panes)
-                launcher = decision.launcher_to_offer
-                crashed.append(replace(session, held_back=decision.explanation, launcher=launcher))
-                continue
+        crashed = [
+            _with_present_pane(session, records[session.key], panes)
+            for session in self._listed.crashed
+        ]
+        return self._listed._replace(crashed=crashed)
 
-            absent = _describe_absent(last_state, decision)
-            expires_at = _transcript_expiry(last_state, self._cleanup_days(record.home, records))
-            if is_lost:
-                lost_with = self._cause_of_loss(record)
-                lost.append(replace(absent, lost_with=lost_with, expires_at=expires_at))
-            else:
-                parked.append(replace(absent, is_parked=True, expires_at=expires_at))
+    def _list(
+        self, absent_records: list[Record], all_records: Collection[Record], *, must_decide: bool
+    ) -> None:
+        """Describe the records that have changed, and sort all of them into `_listed`.
 
-        closed = sorted(self._closed.values(), key=lambda absent: -absent.last_seen)
-        return AbsentSessions(
-            crashed=crashed, lost=tuple(lost), parked=tuple(parked), closed=tuple(closed)
+        With `must_decide`, the holds of the unchanged ones are decided again too.
+        """
+        described = {}
+        for record in sorted(absent_records, key=_saved_pane_order):
+            known = self._described.get(record.id)
+            if known is None or known.record != record:
+                known = self._describe_record(record, all_records)
+            elif must_decide and known.last_state:
+                known = self._with_present_hold(known, all_records)
+            described[record.id] = known
+        self._described = described
+
+        shown = [known.shown for known in described.values()]
+        absent = [session for session in shown if isinstance(session, Absent)]
+        closed = [session for session in absent if session.is_closed]
+        self._listed = AbsentSessions(
+            crashed=[session for session in shown if isinstance(session, Session)],
+            lost=tuple(session for session in absent if session.is_lost),
+            parked=tuple(session for session in absent if session.is_parked),
+            closed=tuple(sorted(closed, key=lambda session: -session.last_seen)),
         )
 
-    def _refresh_caches(self, records: Sequence[Record]) -> None:
-        """Make the caches hold exactly these records, in order, reading only the new ones."""
-        self._last_states = {
-            record: self._last_states.get(record) or last_state_of(record)
-            for record in records
-            if record.state in ON_OFFER
-        }
-        self._closed = {
-            record: self._closed.get(record) or describe_closed_session(record)
-            for record in records
-            if record.state not in ON_OFFER
-        }
-        self._crashed = {
-            record: self._crashed.get(record) or _describe_crashed(last_state)
-            for record, last_state in self._last_states.items()
-            if record.state is State.CRASHED
-        }
+    def _describe_record(self, record: Record, all_records: Collection[Record]) -> _Described:
+        """Return how a record is shown. If it is on offer, this reads its transcript."""
+        if record.state not in ON_OFFER:
+            return _Described(record, last_state=None, shown=describe_closed_session(record))
+
+        last_state = last_state_of(record)
+        shown: Session | Absent
+        if record.state is State.CRASHED:
+            shown = _describe_crashed(last_state)
+        elif record.state is State.LOST:
+            shown = replace(_describe_absent(last_state), lost_with=self._cause_of_loss(record))
+        else:
+            shown = replace(_describe_absent(last_state), is_parked=True)
+        return self._with_present_hold(_Described(record, last_state, shown), all_records)
+
+    def _with_present_hold(self, known: _Described, all_records: Collection[Record]) -> _Described:
+        """Return a session on offer with why it is held back now, and when its transcript expires.
+
+        If neither has changed, the same object is returned, which later steps compare quickly.
+        """
+        record, last_state, before = known
+        assert last_state is not None
+        choices = UserChoices(
+            is_named=record.state is not State.LOST, approved_launchers=self._approved_launchers
+        )
+        shown = _with_hold(before, held_back.decide_hold(last_state, choices))
+        if isinstance(shown, Absent):
+            expires_at = _transcript_expiry(
+                last_state, self._cleanup_days(record.home, all_records)
+            )
+            if expires_at != shown.expires_at:
+                shown = replace(shown, expires_at=expires_at)
+        return known._replace(shown=shown)
 
     def _cleanup_days(self, home: str, records: Iterable[Record]) -> int:
         """Return the shortest cleanup period in this home, as it was at most a minute ago."""
@@ -147,7 +198,8 @@ def describe_closed_session(record: Record) -> Absent:
     Few closed sessions are ever resumed, so their last state is not worked out for a list.
     """
     launched = last_state_from_launch(record)
-    return _describe_absent(launched, held_back.decide_hold(launched, UserChoices(is_named=True)))
+    decision = held_back.decide_hold(launched, UserChoices(is_named=True))
+    return _with_hold(_describe_absent(launched), decision)
 
 
 def expiry_warnings(absent: Iterable[Absent], now: float) -> list[ScanWarning]:
@@ -202,8 +254,16 @@ def open_conversations(sessions: Iterable[Session]) -> dict[str, Session]:
     return by_id
 
 
-def _describe_absent(last_state: LastState, decision: HoldDecision) -> Absent:
-    """Return the `Absent` that shows a lost, parked or closed session."""
+def _with_hold(session: _Shown, decision: HoldDecision) -> _Shown:
+    """Return the session with `held_back` and `launcher` as decided; itself if they are so."""
+    explanation, launcher = decision.explanation, decision.launcher_to_offer
+    if (explanation, launcher) == (session.held_back, session.launcher):
+        return session
+    return replace(session, held_back=explanation, launcher=launcher)
+
+
+def _describe_absent(last_state: LastState) -> Absent:
+    """Return the `Absent` that shows a lost, parked or closed session, without its hold."""
     record = last_state.record
     loss_id = ""
     if record.state is State.LOST:
@@ -219,11 +279,9 @@ def _describe_absent(last_state: LastState, decision: HoldDecision) -> Absent:
         error=record.attempts.error,
         turn=last_state.turn.turn,
         turn_since=last_state.turn.since or None,
-        held_back=decision.explanation,
         bypasses=last_state.will_bypass_permissions,
         folder_name=folder_name(record.cwd) if record.is_unnamed else None,
         terminal=record.terminal_name,
-        launcher=decision.launcher_to_offer,
         task=last_state.task,
     )
 

@@ -1,13 +1,12 @@
 """This module finds and observes every session, from the session files and the terminals' panes.
 
-`SessionFinder.find` is the main step. The helpers after that class search a pane for Claude Code,
-and show a background session in the pane that it is viewed from.
+`SessionFinder.find` is the main step, and `find_changes` a shortcut for after a file has changed.
+The helpers after that class search a pane for Claude Code, and show a background session in the
+pane that it is viewed from.
 """
 
 import os
-from collections import defaultdict
 from collections.abc import Collection, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -17,27 +16,28 @@ from tray.base.errors import describe_error
 from tray.base.processes import Process, shells
 from tray.base.text import one_line
 from tray.base.this_computer import Clock
-from tray.claude import flags
+from tray.claude import flags, session_files
 from tray.claude.home import default_home, home_named_by, sessions_folder
 from tray.claude.phrases import Markers
-from tray.claude.screen import Screen
 from tray.claude.session_files import SessionFile, SessionFolder, is_background_job
 from tray.model import Observation
 from tray.scanning.match_files import FileMatcher
+from tray.scanning.read_screens import (
+    SessionProcess,
+    last_output_time,
+    read_screens_and_transcripts,
+    server_fault_at,
+)
 from tray.scanning.read_session import HomeStateReader, SessionReader
 from tray.terminal import (
     Address,
-    NoAnswer,
     Pane,
-    ServerFault,
     ServerList,
-    TerminalError,
     Terminals,
     Viewer,
 )
 
 _WRAPPER_START_SECONDS = 120  # for this long, a wrapper script is searched again for Claude Code
-_CLOCK_SLACK_SECONDS = 5  # output dated further ahead than this is from before a clock change
 
 ReadersByKey = dict[str, SessionReader]  # by process key
 ViewersByPane = dict[tuple[str | None, str | None], Viewer]  # by socket and pane id
@@ -51,23 +51,6 @@ class FoundSessions(NamedTuple):
     panes: dict[int, Pane]  # every pane, by the pid of its process
     viewers: ViewersByPane  # for each pane, the viewer who typed last
     blind_spots: list[str]
-
-
-class _SessionProcess(NamedTuple):
-    """A Claude Code process that has been found, and is yet to be observed."""
-
-    process: Process
-    reader: SessionReader
-    file: SessionFile | None
-    pane: Pane | None
-
-
-class _CaptureRequest(NamedTuple):
-    """A pane whose screen must be captured for a session's reader."""
-
-    reader: SessionReader
-    pane_id: str
-    screen_stamp: object  # to store in the reader together with the new screen
 
 
 class _PaneSearch(NamedTuple):
@@ -93,6 +76,12 @@ class SessionFinder:
         self._orphaned_files: list[SessionFile] = []  # they name a pane, but their process is gone
         self._file_matcher = FileMatcher()
 
+        # What the last `find` has found, for `find_changes` to go on from.
+        self._addresses: list[Address] = []
+        self._sessions: list[SessionProcess] = []
+        self._observations: dict[str, Observation] = {}  # by process key
+        self._last_found: FoundSessions | None = None
+
     def find(
         self,
         homes: Iterable[Path],
@@ -108,6 +97,7 @@ class SessionFinder:
         the processes that it takes to be running. An unreadable folder or server is a blind spot.
         """
         began_at = self._clock.now()
+        self._last_found = None  # in case this fails halfway
         blind_spots: list[str] = []
         old_readers = self._readers
         self._readers = {}
@@ -117,7 +107,8 @@ class SessionFinder:
         # Start from the session files, and ask the terminals which pane each session is in.
         with_files = self._find_by_files(old_readers, blind_spots)
         addresses = [session.reader.address for session in with_files if session.reader.address]
-        self._server_list = self._terminals.list_servers([*recorded_addresses, *addresses])
+        self._addresses = [*recorded_addresses, *addresses]
+        self._server_list = self._terminals.list_servers(self._addresses)
         panes = _panes_by_pid(self._server_list)
         sessions = [
             session._replace(pane=session.reader.find_pane(session.process, panes))
@@ -142,18 +133,89 @@ class SessionFinder:
         blind_spots += _hidden_home_blind_spots(without_files)
         sessions += self._find_defunct(sessions, old_readers)
 
-        capture_faults = self._read_screens_and_transcripts(sessions, began_at)
+        for session in sessions:
+            session.reader.is_changing(session.file)  # so that `find_changes` goes on from here
+        self._sessions = sessions
+        self._observations = {}
+        self._home_states.refresh()
+        return self._read_and_observe(sessions, blind_spots, markers=markers, now=began_at)
+
+    def find_changes(self, file_names: Collection[str], markers: Markers) -> FoundSessions | None:
+        """Observe again only the sessions that have just changed, and keep the rest as it was.
+
+        `file_names` are those of the files that were written since the last call. Return None if
+        that is not enough: one is not a known session's, a session or a pane has come, gone or
+        moved, or something could not be read. Call `find` then.
+        """
+        began_at = self._clock.now()
+        last = self._last_found
+        if last is None or last.blind_spots or not self._reload_files(file_names):
+            return None
+        self._server_list = self._terminals.list_servers(self._addresses)
+        if self._server_list.faults or _panes_by_pid(self._server_list) != last.panes:
+            return None
+
+        changing = []
+        for session in self._sessions:
+            if session.file and session.reader.is_changing(session.file):
+                process = processes.by_key(session.process.key)
+                if process is None:
+                    return None
+                changing.append(session._replace(process=process))
+        return self._read_and_observe(changing, blind_spots=[], markers=markers, now=began_at)
+
+    def _reload_files(self, file_names: Collection[str]) -> bool:
+        """Read these session files again. Return True if each is still that of the same session."""
+        unknown_names = set(file_names)
+        for index, session in enumerate(self._sessions):
+            old = session.file
+            if old is None or f"{old.pid}.json" not in file_names:
+                continue
+            new = session_files.reload(old.home, old.pid)
+            if new is None or _identity_of(new) != _identity_of(old):
+                return False
+            self._sessions[index] = session._replace(file=new)
+            unknown_names.discard(f"{old.pid}.json")
+        return not unknown_names
+
+    def _read_and_observe(
+        self,
+        sessions: list[SessionProcess],
+        blind_spots: list[str],
+        *,
+        markers: Markers,
+        now: float,
+    ) -> FoundSessions:
+        """Read the screens and transcripts of these sessions, and return all that is now known.
+
+        A dead session is left out, unless its pane says "suspended".
+        """
+        capture_faults = read_screens_and_transcripts(
+            sessions, terminals=self._terminals, server_list=self._server_list, now=now
+        )
         faults = (*self._server_list.faults, *capture_faults)
         server_list = self._server_list._replace(faults=faults)
         blind_spots += [f"{fault.cause} on {paths.with_tilde(fault.socket)}" for fault in faults]
-        observations = self._observe(sessions, server_list, markers)
-        return FoundSessions(
-            observations=_join_background_sessions_to_panes(observations),
+
+        for process, reader, file, pane in sessions:
+            if process.defunct and not (reader.screen and reader.screen.says_suspended):
+                continue
+            self._observations[process.key] = reader.observe(
+                process,
+                file=file,
+                pane=pane,
+                blind=server_fault_at(pane or reader.address, server_list),
+                markers=markers,
+                get_home_state=self._home_states.read,
+            )
+        self._last_found = FoundSessions(
+            observations=_join_background_sessions_to_panes(list(self._observations.values())),
             server_list=server_list,
-            panes=panes,
+            panes=_panes_by_pid(server_list),
             viewers=_latest_viewers(server_list),
             blind_spots=blind_spots,
         )
+        return self._last_found
 
     def _set_homes(self, homes: set[Path]) -> None:
         """Set `homes`, the Claude homes to read, with one `SessionFolder` for each real folder."""
@@ -180,7 +242,7 @@ class SessionFinder:
 
     def _find_by_files(
         self, old_readers: ReadersByKey, blind_spots: list[str]
-    ) -> list[_SessionProcess]:
+    ) -> list[SessionProcess]:
         """Register and return the live sessions that have a session file, still without panes.
 
         This also keeps the files of dead processes for `_find_defunct`, and appends any unreadable
@@ -193,7 +255,7 @@ class SessionFinder:
             reader = self._reader_for(process, old_readers)
             if reader.identify(file, process):
                 own_file = reader.in_own_home(file)
-                sessions.append(_SessionProcess(process, reader, file=own_file, pane=None))
+                sessions.append(SessionProcess(process, reader, file=own_file, pane=None))
         return sessions
 
     def _read_session_files(self, blind_spots: list[str]) -> Iterable[SessionFile]:
@@ -208,12 +270,12 @@ class SessionFinder:
 
     def _find_in_other_panes(
         self,
-        sessions: list[_SessionProcess],
+        sessions: list[SessionProcess],
         *,
         panes: dict[int, Pane],
         old_readers: ReadersByKey,
         now: float,
-    ) -> list[_SessionProcess]:
+    ) -> list[SessionProcess]:
         """Register and return the Claude Code processes in the panes that hold none of `sessions`.
 
         Those processes have no session file: Remote Control servers, and sessions that are starting
@@ -229,7 +291,7 @@ class SessionFinder:
         for pid in panes.keys() - occupied:
             pane = panes[pid]
             search = old_searches.get(pid) or _PaneSearch()
-            printed_at = self._last_output_time(pane, now)
+            printed_at = last_output_time(pane, self._server_list, now)
             process = processes.by_key(search.claude_key) if search.claude_key else None
             if process is None and (printed_at is None or printed_at != search.printed_at):
                 job_key, process = _search_pane(pane, last_job_key=search.job_key)
@@ -238,12 +300,12 @@ class SessionFinder:
 
             if process and process.key not in self._readers:
                 reader = self._reader_for(process, old_readers)
-                without_files.append(_SessionProcess(process, reader, file=None, pane=pane))
+                without_files.append(SessionProcess(process, reader, file=None, pane=pane))
         return without_files
 
     def _find_without_usable_files(
         self, recorded_keys: Collection[str], panes: dict[int, Pane], old_readers: ReadersByKey
-    ) -> list[_SessionProcess]:
+    ) -> list[SessionProcess]:
         """Register and return the live sessions, not yet found, whose file is damaged or missing.
 
         The pids in the names of unreadable files are tried, and the ledger's `recorded_keys`. Those
@@ -262,12 +324,12 @@ class SessionFinder:
             if command and flags.parse_invocation(*command).kind in ("session", "server"):
                 reader = self._reader_for(process, old_readers)
                 pane = reader.find_pane(process, panes)
-                sessions.append(_SessionProcess(process, reader, file=None, pane=pane))
+                sessions.append(SessionProcess(process, reader, file=None, pane=pane))
         return sessions
 
     def _find_defunct(
-        self, sessions: list[_SessionProcess], old_readers: ReadersByKey
-    ) -> list[_SessionProcess]:
+        self, sessions: list[SessionProcess], old_readers: ReadersByKey
+    ) -> list[SessionProcess]:
         """Register and return dead sessions whose leftover file names a pane with no other session.
 
         Such a pane may still say that Claude Code is suspended, and that `fg` brings it back.
@@ -284,125 +346,15 @@ class SessionFinder:
                 if pane and pane not in occupied:
                     process = _defunct_process(file)
                     reader = self._reader_for(process, old_readers)
-                    defunct.append(_SessionProcess(process, reader, file=file, pane=pane))
+                    defunct.append(SessionProcess(process, reader, file=file, pane=pane))
                     break
         return defunct
 
-    def _last_output_time(self, pane: Pane, now: float) -> int | None:
-        """Return the Unix time, in whole seconds, at which the pane last printed.
 
-        Return None if the terminal does not say, or if that time is the current second or just
-        ahead of it: further output in that second would not change the time, and would be missed.
-        """
-        printed_at = self._server_list.listings[pane.socket].printed_at.get(pane.id)
-        if printed_at is None or int(now) <= printed_at <= now + _CLOCK_SLACK_SECONDS:
-            return None
-        return printed_at
-
-    def _read_screens_and_transcripts(
-        self, sessions: list[_SessionProcess], now: float
-    ) -> list[ServerFault]:
-        """Update the screen and transcript in each session's reader. Return any capture faults.
-
-        The screens are captured in a thread for each server, while this thread reads transcripts.
-        It then waits for every capture.
-        """
-        requests_by_server = self._screens_to_capture(sessions, now)
-        faults: list[ServerFault] = []
-        with ThreadPoolExecutor(max_workers=len(requests_by_server) or 1) as pool:
-            futures = [
-                pool.submit(self._capture_screens, terminal, socket, requests, faults=faults)
-                for (terminal, socket), requests in requests_by_server.items()
-            ]
-            for session in sessions:
-                session.reader.read_transcript(session.file)
-        for future in futures:
-            future.result()  # raises what its thread raised
-        return faults
-
-    def _screens_to_capture(
-        self, sessions: list[_SessionProcess], now: float
-    ) -> dict[tuple[str, str], list[_CaptureRequest]]:
-        """Return a request for each screen that may have changed, by terminal name and socket.
-
-        Panes on a server that could not be listed are left out.
-        """
-        requests: dict[tuple[str, str], list[_CaptureRequest]] = defaultdict(list)
-        for _, reader, file, pane in sessions:
-            if pane is None or _server_fault_at(pane, self._server_list):
-                continue
-            printed_at = self._last_output_time(pane, now)
-            stamp = None if printed_at is None else (printed_at, pane, file)
-            if stamp is None or stamp != reader.screen_stamp:
-                requests[pane.terminal, pane.socket].append(_CaptureRequest(reader, pane.id, stamp))
-        return requests
-
-    def _capture_screens(
-        self,
-        terminal: str,
-        socket: str,
-        requests: list[_CaptureRequest],
-        *,
-        faults: list[ServerFault],
-    ) -> None:
-        """Capture one server's screens into their readers. A failure is appended to `faults`.
-
-        A pane that gives no capture loses its screen. If the server does not answer, or the error
-        is an unexpected one, the readers are left as they were.
-        """
-        pane_ids = {request.pane_id for request in requests}
-        try:
-            captures = self._terminals.named(terminal).capture(socket, pane_ids)
-        except NoAnswer as error:
-            faults.append(ServerFault(socket, str(error)))
-            return
-        except TerminalError as error:
-            captures = {}
-            # A capture also fails if its panes have closed since they were listed.
-            if self._may_still_have_panes(terminal, socket, pane_ids):
-                faults.append(ServerFault(socket, str(error)))
-        except Exception as error:  # one server must never hide the others
-            cause = f"{terminal}'s screens could not be read: {describe_error(error)}"
-            faults.append(ServerFault(socket, cause))
-            return
-
-        for reader, pane_id, screen_stamp in requests:
-            capture = captures.get(pane_id)
-            old_capture = reader.screen.capture if reader.screen else None
-            if capture != old_capture:  # an unchanged screen is kept, and so is not parsed again
-                reader.screen = Screen(capture) if capture else None
-            reader.screen_stamp = screen_stamp if capture else None
-
-    def _may_still_have_panes(self, terminal: str, socket: str, pane_ids: set[str]) -> bool:
-        """List the server's panes again. Return True if any of these is open, or if that fails."""
-        try:
-            open_panes = self._terminals.panes_at(terminal, socket)
-        except TerminalError:
-            return True
-        return any(pane_id in open_panes for pane_id in pane_ids)
-
-    def _observe(
-        self, sessions: list[_SessionProcess], server_list: ServerList, markers: Markers
-    ) -> list[Observation]:
-        """Refresh the home states, and return an observation of each session from its reader.
-
-        A dead session is left out, unless its pane says "suspended".
-        """
-        self._home_states.refresh()
-        observations = []
-        for process, reader, file, pane in sessions:
-            if process.defunct and not (reader.screen and reader.screen.says_suspended):
-                continue
-            seen = reader.observe(
-                process,
-                file=file,
-                pane=pane,
-                blind=_server_fault_at(pane or reader.address, server_list),
-                markers=markers,
-                get_home_state=self._home_states.read,
-            )
-            observations.append(seen)
-        return observations
+def _identity_of(file: SessionFile) -> tuple[object, ...]:
+    """Return what a session file says of its process and conversation, without their state."""
+    process = (file.pid, file.proc_start, file.started_at, file.entrypoint)
+    return (*process, file.session_id, file.kind, file.job_id, file.parked_job_id)
 
 
 def _panes_by_pid(server_list: ServerList) -> dict[int, Pane]:
@@ -425,14 +377,7 @@ def _latest_viewers(server_list: ServerList) -> ViewersByPane:
     return latest
 
 
-def _server_fault_at(place: Pane | Address | None, server_list: ServerList) -> str | None:
-    """Return why the server of this pane or address could not be asked, or None if it could."""
-    if place and server_list.faults:
-        return server_list.fault_cause(place.socket, place.server)
-    return None
-
-
-def _hidden_home_blind_spots(sessions: list[_SessionProcess]) -> list[str]:
+def _hidden_home_blind_spots(sessions: list[SessionProcess]) -> list[str]:
     """Return a blind spot for each session whose Claude home only its sandbox can see."""
     return [
         f"the session in {one_line(session.pane.position)} has a Claude home inside its sandbox, "

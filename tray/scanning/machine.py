@@ -17,7 +17,7 @@ from tray.base.text import one_line
 from tray.base.this_computer import Clock
 from tray.claude.home import sessions_folder
 from tray.claude.session_files import is_in_background
-from tray.config import Settings
+from tray.config import Config, Settings
 from tray.judge import describe
 from tray.judge.rules import DEFAULT_RULES, Rule
 from tray.judge.safety import Obstacle
@@ -65,6 +65,19 @@ _MAX_SCAN_TRIES = 3
 _LAST_IN_SORT_ORDER = "\U0010ffff"  # the highest code point
 
 
+class Scope(NamedTuple):
+    """How much a scan reads again. By default, that is everything."""
+
+    # If False, the lost sessions and the installed releases are checked only now and then.
+    is_thorough: bool = True
+    # If given, the names of the files that were written. Then only the sessions that have just
+    # changed are read, if that is enough.
+    changed_files: frozenset[str] | None = None
+
+
+THOROUGH_SCAN = Scope()
+
+
 class Scan(NamedTuple):
     """The result of a scan: the snapshot to show, what was read, and the changes to store."""
 
@@ -72,6 +85,7 @@ class Scan(NamedTuple):
     found_sessions: FoundSessions
     judged: JudgedSessions
     ledger_update: LedgerUpdate
+    is_partial: bool  # only the sessions whose file had changed were read
 
 
 class Machine:
@@ -117,23 +131,28 @@ class Machine:
         self._memory_meter = MemoryMeter(self.clock)
         self._lock = threading.RLock()
         self._last_scan: Scan | None = None
+        self._last_saved_scan: Scan | None = None
 
-    def scan_only(self) -> Scan:
+    def scan_only(self, scope: Scope = THOROUGH_SCAN) -> Scan:
         """Find and judge every session, and work out what became of those that are gone.
 
         This rereads the settings, and the result becomes `last_scan`. Nothing is written to the
         store until the result is passed to `save`.
         """
         with self._scan_lock():
+            if scope.is_thorough:
+                self._absentees.look_again()
+                self._releases.look_again()
             config = self.settings.refresh()
-            homes = {*config.homes, *self.ledger.homes()}
-            self.home_states.long_turn = config.long_turn_seconds
-            found = self._finder.find(
-                homes,
-                recorded_addresses=self.ledger.server_addresses(),
-                markers=config.markers,
-                recorded_keys=self.ledger.running_process_keys(),
-            )
+
+            last = self._last_scan
+            found = None
+            if last and scope.changed_files is not None:
+                found = self._finder.find_changes(scope.changed_files, config.markers)
+                if found and _shows_the_same(found, last.found_sessions):
+                    return last
+            is_partial = found is not None
+            found = found or self._find_all_sessions(config)
 
             records = self.ledger.records()
             observations = with_ids_from_the_ledger(found.observations, records, self.clock)
@@ -160,7 +179,11 @@ class Machine:
             ledger_update = self.ledger.plan_update(judged.sessions, circumstances)
             snapshot = self._build_snapshot(found, judged.sessions, ledger_update.after)
             self._last_scan = Scan(
-                snapshot=snapshot, found_sessions=found, judged=judged, ledger_update=ledger_update
+                snapshot=snapshot,
+                found_sessions=found,
+                judged=judged,
+                ledger_update=ledger_update,
+                is_partial=is_partial,
             )
             return self._last_scan
 
@@ -178,7 +201,7 @@ class Machine:
             has_a_new_login = self.home_states.note_new_logins(scan.found_sessions.observations)
             return ledger_was_saved and memories_were_saved and not has_a_new_login
 
-    def scan_and_save(self) -> Scan:
+    def scan_and_save(self, scope: Scope = THOROUGH_SCAN) -> Scan:
         """Scan and store the result, up to `_MAX_SCAN_TRIES` times until `save` returns True.
 
         Return the last scan, even if it could not be saved. If the scan has met a Claude Code of
@@ -186,9 +209,13 @@ class Machine:
         """
         with self._scan_lock():
             for _ in range(_MAX_SCAN_TRIES):
-                scan = self.scan_only()
-                if self.save(scan) and not self._releases.ask_unknown_programs():
+                scan = self.scan_only(scope)
+                if scan is self._last_saved_scan:
                     break
+                if self.save(scan) and not self._releases.ask_unknown_programs():
+                    self._last_saved_scan = scan
+                    break
+                scope = scope._replace(changed_files=None)
             if self.ledger.error:  # records that live only in memory would not outlast a reboot
                 costs = (
                     *scan.snapshot.reboot_costs,
@@ -197,13 +224,13 @@ class Machine:
                 scan = scan._replace(snapshot=replace(scan.snapshot, reboot_costs=costs))
             return scan
 
-    def take_snapshot(self, *, with_memory: bool = False) -> Snapshot:
+    def take_snapshot(self, scope: Scope = THOROUGH_SCAN, *, with_memory: bool = False) -> Snapshot:
         """Scan and save, and return the snapshot with the warnings of the settings and the store.
 
         This clears the store's notice of past damage, so that warning is returned only once. Call
         this only to show the result to the user. `with_memory` fills in each session's `memory`.
         """
-        snapshot = self.scan_and_save().snapshot
+        snapshot = self.scan_and_save(scope).snapshot
         if with_memory:
             snapshot = self._memory_meter.with_memory(snapshot)
         past_event = self.store.damage_notice
@@ -237,11 +264,6 @@ class Machine:
                     return replace(snapshot, sessions=tuple(sessions))
             return self.scan_and_save().snapshot
 
-    def look_for_updates(self) -> None:
-        """Make the next scan read the installed releases afresh, however recently one has."""
-        with self._scan_lock():
-            self._releases.look_again()
-
     def live_session(self, seen: Observation) -> LiveSession:
         """Return an object with which an action can observe this session again and again."""
         return LiveSession(seen, self.terminals, self.clock)
@@ -256,6 +278,17 @@ class Machine:
         session_folders = [sessions_folder(home) for home in self._finder.homes]
         return [self.settings.path, *session_folders]
 
+    def _find_all_sessions(self, config: Config) -> FoundSessions:
+        """Find and observe every session, wherever the settings and the ledger say to look."""
+        self.home_states.long_turn = config.long_turn_seconds
+        leads = self.ledger.leads()
+        return self._finder.find(
+            {*config.homes, *leads.homes},
+            recorded_addresses=leads.servers,
+            markers=config.markers,
+            recorded_keys=leads.process_keys,
+        )
+
     def _build_snapshot(
         self, found: FoundSessions, running: list[Session], records: Mapping[str, Record]
     ) -> Snapshot:
@@ -266,7 +299,7 @@ class Machine:
         """
         approved_launchers = self.ledger.approved_launchers()
         crashed, lost, parked, closed = self._absentees.describe(
-            records.values(), running, panes=found.panes, approved_launchers=approved_launchers
+            records, running, panes=found.panes, approved_launchers=approved_launchers
         )
         crashed_ids = {session.id for session in crashed}
         alive = [
@@ -387,6 +420,12 @@ class Machine:
             yield
         finally:
             self._lock.release()
+
+
+def _shows_the_same(found: FoundSessions, earlier: FoundSessions) -> bool:
+    """Return True if nothing that was found gives a reason to judge the sessions again."""
+    has_same_viewers = found.viewers == earlier.viewers
+    return found.observations == earlier.observations and has_same_viewers and not found.blind_spots
 
 
 def _session_with_key(snapshot: Snapshot, process_key: str) -> Session | None:

@@ -38,7 +38,10 @@ class FileMatcher:
         sandboxed: list[Process] | None = None
         for file in files:
             identity = (file.pid, file.proc_start, file.started_at)
-            process = processes.by_key(old_keys.get(identity, "")) or _writer_by_pid(file)
+            process = processes.by_key(old_keys.get(identity, ""))
+            holder_of_its_pid = process or processes.by_pid(file.pid)
+            if process is None and holder_of_its_pid and file.belongs_to(holder_of_its_pid):
+                process = holder_of_its_pid
             if process is None and identity not in old_keys:
                 # This sweeps the process table, so it is done only once for each file.
                 if sandboxed is None:
@@ -48,15 +51,9 @@ class FileMatcher:
 
             if process:
                 live.setdefault(process.key, (process, file))
-            elif not processes.by_pid(file.pid):
+            elif holder_of_its_pid is None:
                 orphaned.append(file)
         return FileMatches(list(live.values()), orphaned)
-
-
-def _writer_by_pid(file: SessionFile) -> Process | None:
-    """Return the process with the file's pid, if it is the process that wrote the file."""
-    process = processes.by_pid(file.pid)
-    return process if process and file.belongs_to(process) else None
 
 
 def _writer_in_a_sandbox(file: SessionFile, sandboxed: list[Process]) -> Process | None:

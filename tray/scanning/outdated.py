@@ -24,7 +24,7 @@ _ANSWERS_NOTE = "releases"
 _RELEASE_UNKNOWN = "it is not known which release it would get"
 # A version manager can switch releases while its own program stays the same, so no answer lasts.
 _ANSWER_LIFE_SECONDS = 3600
-_LOOK_AGAIN_SECONDS = 3  # while agents work, scans come much more often than updates
+_LOOK_AGAIN_SECONDS = 15  # scans come much more often than updates
 
 
 class _Lookup(NamedTuple):
@@ -35,6 +35,16 @@ class _Lookup(NamedTuple):
     program_chosen: str
     sandbox_program: str  # the last word of its sandbox's command line; "" without a sandbox
     is_confined: bool
+
+
+class _Program(NamedTuple):
+    """The Claude Code that a restart would start."""
+
+    path: str = ""
+    release: str | None = None  # as its files give it
+    # Only if it may be asked for its release: a text that changes when its file does.
+    identity: str | None = None
+    is_version_manager: bool = False
 
 
 class _Question(NamedTuple):
@@ -53,8 +63,8 @@ class InstalledReleases:
         self._notes = notes
         self._clock = clock
         self._lookups: dict[str, _Lookup] = {}  # by launch id
-        self._releases: dict[tuple[_Lookup, str], str | None] = {}  # by lookup and folder
-        self._programs: dict[_Lookup, tuple[str | None, str | None]] = {}  # with their releases
+        self._programs: dict[_Lookup, _Program] = {}
+        self._answers: dict[str, tuple[str | None, float]] | None = None  # None until read
         self._looked_at = 0.0  # the uptime at which those two were last emptied
         self._questions: dict[str, _Question] = {}  # by name
 
@@ -109,39 +119,31 @@ class InstalledReleases:
         """Forget what the files have said, so that the next scan reads them again."""
         self._looked_at = self._clock.uptime()
         self._programs = {}
-        self._releases = {}
+        self._answers = None
         self._questions = {}
 
     def _release_for(self, lookup: _Lookup, folder: str) -> str | None:
-        """Return the release that a restart would start in this folder, or None if not known."""
-        if lookup not in self._programs:
-            program = _program_for(lookup)
-            release = releases.release_from_files(program) if program else None
-            self._programs[lookup] = (program, release)
-        program, release = self._programs[lookup]
+        """Return the release that a restart would start in this folder, or None if not known.
 
-        # An agent in a sandbox may have replaced its program, which must not run outside of that.
-        if release or program is None or lookup.is_confined:
-            return release
-        if (lookup, folder) not in self._releases:
-            self._releases[lookup, folder] = self._answer_of(program, lookup.path, folder)
-        return self._releases[lookup, folder]
-
-    def _answer_of(self, program: str, path: str, folder: str) -> str | None:
-        """Return the release that the program has given, or None. Queue it if it was not asked.
-
-        A script is never asked, since looking must run nothing of the user's.
+        A program that has to be asked, and was not, is queued for that.
         """
-        stamp = files.stamp(program)
-        if stamp is None or not os.access(program, os.X_OK) or programs.is_script(program):
-            return None
-        if not programs.is_version_manager(program):  # only that chooses a release by the folder
+        if lookup not in self._programs:
+            self._programs[lookup] = _examine_program(lookup)
+        program = self._programs[lookup]
+        if program.identity is None:
+            return program.release
+
+        if not program.is_version_manager:  # only that chooses a release by the folder
             folder = "/"
-        name = f"{os.path.realpath(program)} {stamp.inode} {stamp.changed_at_ns} {folder}"
-        if answer := self._stored_answers().get(name):
+        name = f"{program.identity} {folder}"
+        if self._answers is None:
+            self._answers = self._stored_answers()
+        if answer := self._answers.get(name):
             release, _asked_at = answer
             return release
-        self._questions[name] = _Question(name, program=program, path=path, folder=folder)
+        self._questions[name] = _Question(
+            name, program=program.path, path=lookup.path, folder=folder
+        )
         return None
 
     def _stored_answers(self) -> dict[str, tuple[str | None, float]]:
@@ -162,6 +164,27 @@ def _lookup_for(launch: Launch) -> _Lookup:
         program_chosen=launch.program_chosen,
         sandbox_program=launch.sandbox[-1] if launch.sandbox else "",
         is_confined=bool(launch.confinement),
+    )
+
+
+def _examine_program(lookup: _Lookup) -> _Program:
+    """Return the program that a restart would start, with what its files say of its release."""
+    path = _program_for(lookup)
+    if path is None:
+        return _Program()
+    release = releases.release_from_files(path)
+    # An agent in a sandbox may have replaced its program, which must not run outside of that.
+    if release or lookup.is_confined:
+        return _Program(path, release)
+
+    # A script is never asked, since looking must run nothing of the user's.
+    stamp = files.stamp(path)
+    if stamp is None or not os.access(path, os.X_OK) or programs.is_script(path):
+        return _Program(path)
+    return _Program(
+        path,
+        identity=f"{os.path.realpath(path)} {stamp.inode} {stamp.changed_at_ns}",
+        is_version_manager=programs.is_version_manager(path),
     )
 
 

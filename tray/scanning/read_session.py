@@ -32,9 +32,9 @@ from tray.claude.home import (
 from tray.claude.keybindings import KeyBindings
 from tray.claude.phrases import Markers
 from tray.claude.screen import Screen
-from tray.claude.session_files import SessionFile, is_background_job
+from tray.claude.session_files import SessionFile, Status, is_background_job, status_of
 from tray.claude.transcripts.conversation import Conversation, ConversationReader
-from tray.claude.transcripts.state import TranscriptState, TranscriptStateReader
+from tray.claude.transcripts.state import Stage, TranscriptState, TranscriptStateReader
 from tray.judge.safety import is_mid_frame
 from tray.model import HomeState, Observation, ProcessState
 from tray.store.table import Notes
@@ -44,6 +44,7 @@ _START_SECONDS = 15  # for Claude Code to write its session file, and to connect
 _EXIT_SECONDS = 3  # from the removal of that file until the process has ended
 SILENT_SECONDS = 60  # a link that is up receives something more often than this
 _SILENCE_CHECK_SECONDS = 20  # between two checks of whether a link is silent
+SETTLE_SECONDS = 0.6  # the screen and the transcript change later than the session file
 _REDRAW_SECONDS = 0.3  # for Claude Code to finish drawing a frame
 # A write of the credentials file is dated back by this much. A failed login can write that file
 # too, and must not pass for a login that came after its own error.
@@ -74,9 +75,13 @@ class SessionReader:
         self._transcript_reader: TranscriptStateReader | None = None
         self._conversation_reader: ConversationReader | None = None
         self._file_at_last_search: SessionFile | None = None  # when its transcript was searched for
+        self._file_at_last_read: SessionFile | None = None
         self._transcript = TranscriptState()
         self._conversation = Conversation()
         self._transcript_fault: str | None = None
+
+        self._last_file: SessionFile | None = None  # as of the last call of `is_changing`
+        self._changed_at: float | None = None  # None once the session has been read after a change
 
         self._is_silent = False
         self._silence_checked_at = -math.inf
@@ -127,8 +132,7 @@ class SessionReader:
         if file is not self._file_as_found:
             self._file_as_found = file
             self._file_in_own_home = file
-            folders = {os.path.realpath(sessions_folder(home)) for home in (file.home, self.home)}
-            if file.home != self.home and len(folders) == 1:
+            if file.home != self.home and _share_a_sessions_folder(file.home, self.home):
                 self._file_in_own_home = replace(file, home=self.home)
         assert self._file_in_own_home is not None
         return self._file_in_own_home
@@ -161,6 +165,22 @@ class SessionReader:
                 return None
         return None
 
+    def is_changing(self, file: SessionFile | None) -> bool:
+        """Return True if the screen and the transcript should be read since the file has changed.
+
+        That is so from when it differs from the last call's, up to and including the first call
+        that comes `SETTLE_SECONDS` later.
+        """
+        now = time.monotonic()
+        if file != self._last_file:
+            self._last_file = file
+            self._changed_at = now
+        if self._changed_at is None:
+            return False
+        if now - self._changed_at >= SETTLE_SECONDS:
+            self._changed_at = None
+        return True
+
     def read_transcript(self, file: SessionFile | None) -> None:
         """Read what is new in the transcript, and keep it for `observe`. Do nothing without a file.
 
@@ -169,7 +189,12 @@ class SessionReader:
         if file is None:
             return
         try:
-            self._transcript = self._read_transcript_state(file)
+            state = self._read_transcript_state(file)
+            if not (
+                file == self._file_at_last_read and _is_the_same_work(self._transcript, state, file)
+            ):
+                self._transcript = state
+            self._file_at_last_read = file
             assert self._transcript_reader is not None and self._conversation_reader is not None
             stamp = self._transcript_reader.stamp
             self._conversation = self._conversation_reader.read(file, self._transcript, stamp)
@@ -287,6 +312,22 @@ class SessionReader:
             has_received = has_received_data_within(self._pid, SILENT_SECONDS)
             self._is_silent = has_received is False  # None means that it is not known
         return self._is_silent
+
+
+def _share_a_sessions_folder(home: Path, other_home: Path) -> bool:
+    return os.path.realpath(sessions_folder(home)) == os.path.realpath(sessions_folder(other_home))
+
+
+def _is_the_same_work(old: TranscriptState, new: TranscriptState, file: SessionFile) -> bool:
+    """Return True if a turn of this process has only gone on, from one tool call to the next.
+
+    That changes no judgement, so the old state can stand, and the session is not judged again.
+    """
+    if not (old.exchange and new.exchange) or status_of(file) is Status.WAITING:
+        return False
+    is_under_way = old.exchange.stage is Stage.OPEN and new.exchange.stage is Stage.OPEN
+    is_from_this_process = old.exchange.at >= file.started_at
+    return is_under_way and is_from_this_process and replace(new, exchange=old.exchange) == old
 
 
 def _process_state(process: Process, pane: Pane | None) -> ProcessState:

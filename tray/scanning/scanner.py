@@ -6,12 +6,14 @@
 
 import contextlib
 import logging
+import math
 import os
 import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from enum import IntEnum, auto
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -26,12 +28,13 @@ from watchdog.observers.api import ObservedWatch
 from tray.base.errors import describe_error
 from tray.base.log import log, log_fault
 from tray.model import CostKind, RebootCost, Snapshot
-from tray.scanning.machine import Machine
+from tray.scanning.machine import Machine, Scope
+from tray.scanning.read_session import SETTLE_SECONDS
 
 STALE_SECONDS = 10  # a scan that takes longer than this makes the sessions stale
 _SCAN_DELAY_SECONDS = 0.01  # so that a file being rewritten in place is not read while it is empty
-_MIN_GAP_SECONDS = 0.2  # between the starts of two scans, however often files change
-_FOLLOW_UP_SECONDS = 0.7  # the screen and the transcript change later than the session file
+_MIN_GAP_SECONDS = 0.2  # between the scans that changes lead to, however often files change
+_FOLLOW_UP_SECONDS = SETTLE_SECONDS + 0.1  # then a session that has changed is read once more
 _CLOCK_STEP_SECONDS = 0.5  # a clock that loses more than this has been set back
 
 _FOLDER_EVENTS = (events.DirCreatedEvent, events.DirDeletedEvent, events.DirMovedEvent)
@@ -48,6 +51,7 @@ class Schedule:
     """Runs repeating jobs, all in one thread, so each must hand anything slow to another thread."""
 
     def __init__(self) -> None:
+        self.is_stopped = False
         logging.getLogger("apscheduler").setLevel(logging.ERROR)
         self._scheduler = BackgroundScheduler(
             timezone=UTC,
@@ -61,6 +65,7 @@ class Schedule:
 
     def stop(self) -> None:
         """Start no more runs. This does not wait for one that is under way, or end the thread."""
+        self.is_stopped = True
         self._scheduler.pause()
 
     def every(self, seconds: Callable[[], float], work: Callable[[], None]) -> "Job":
@@ -133,9 +138,13 @@ class _WatchedFolder(NamedTuple):
 
 
 class FileEvents(events.FileSystemEventHandler):
-    """Calls `on_change`, from one of watchdog's threads, whenever a followed file changes."""
+    """Calls `on_change`, from one of watchdog's threads, whenever a followed file changes.
 
-    def __init__(self, on_change: Callable[[], None]) -> None:
+    Its argument is the file's name if that was only written, and None if anything was created,
+    moved or deleted.
+    """
+
+    def __init__(self, on_change: Callable[[str | None], None]) -> None:
         """Start watchdog's thread. Nothing is watched until `follow` is called."""
         self.watches_everything = True  # False if the kernel refused a watch
         self._on_change = on_change
@@ -176,7 +185,8 @@ class FileEvents(events.FileSystemEventHandler):
         if isinstance(event, events.DirDeletedEvent) and self._is_relevant(paths[0]):
             self._deleted_folders.add(paths[0])
         if any(self._is_relevant(path) for path in paths):
-            self._on_change()
+            was_only_written = isinstance(event, events.FileModifiedEvent)
+            self._on_change(os.path.basename(paths[0]) if was_only_written else None)
 
     def _is_relevant(self, path: str) -> bool:
         """Return True for a followed path, its ancestors and its direct children."""
@@ -219,6 +229,14 @@ def _folders_to_watch(paths: Iterable[str]) -> set[_WatchedFolder]:
     return set(folders.values())
 
 
+class _Kind(IntEnum):
+    """The kinds of scan that can be asked for. Each reads all that those before it read."""
+
+    CHANGES = auto()
+    REGULAR = auto()
+    THOROUGH = auto()
+
+
 class Scanner:
     """Scans the machine again and again, and calls `on_scan` with each snapshot.
 
@@ -232,29 +250,61 @@ class Scanner:
         on_scan: Callable[[Snapshot], None],
         extra_files: Sequence[Path] = (),
     ) -> None:
-        """Add the scans to `schedule`, and ask for the first. The caller starts `schedule`."""
+        """Add the regular scans to `schedule`, which the caller starts, and begin the first."""
         self._machine = machine
+        self._schedule = schedule
         self._on_scan = on_scan
         self._extra_files = extra_files
         self._snapshot = Snapshot()  # from the last scan that succeeded
-        self._lock = threading.Lock()
-        self._scan_began_at = float("-inf")
-        self._is_scanning = False
-        self._needs_another_scan = False  # as soon as the running scan has finished
+
+        # Times are on the monotonic clock.
+        self._condition = threading.Condition()  # guards the next five, and the calls of `on_scan`
+        self._due_at: dict[_Kind, float] = {}  # the scans that have been asked for
+        self._scan_began_at: float | None = None  # None between two scans
         self._file_has_changed = False  # since the last scan began
+        self._written_files: set[str] = set()  # their names, since the last scan began
+        self._next_reaction_at = 0.0  # the earliest time for another scan after a change
+
         self._file_events = FileEvents(self._on_file_event)
-        self._job = schedule.every(self._scan_interval, self._start_scan)
+        self._job = schedule.every(self._scan_interval, self._on_interval)
         self.refresh()
+        # In a thread of its own, so that a scan that hangs blocks neither the schedule nor Quit.
+        threading.Thread(target=self._scan_until_stopped, daemon=True).start()
 
     def refresh(self) -> None:
-        """Ask for a scan as soon as the minimum gap between scans allows. This does not wait."""
-        rest_of_gap = self._scan_began_at + _MIN_GAP_SECONDS - time.monotonic()
-        self._job.run_within(max(rest_of_gap, _SCAN_DELAY_SECONDS))
+        """Ask for a scan that reads everything again. This does not wait."""
+        self._ask_for_scan(_Kind.THOROUGH, within=_SCAN_DELAY_SECONDS)
 
-    def _on_file_event(self) -> None:
+    def _on_interval(self) -> None:
+        """Ask for a regular scan."""
+        self._ask_for_scan(_Kind.REGULAR, within=0)
+        self._report_a_hung_scan()
+
+    def _on_file_event(self, written_file: str | None) -> None:
         """Ask for a scan, and note that a file has changed, so that a follow-up scan comes too."""
-        self._file_has_changed = True
-        self.refresh()
+        kind = _Kind.CHANGES if written_file else _Kind.REGULAR
+        with self._condition:
+            self._file_has_changed = True
+            if written_file:
+                self._written_files.add(written_file)
+            rest_of_gap = self._next_reaction_at - time.monotonic()
+            self._ask_for_scan(kind, within=max(rest_of_gap, _SCAN_DELAY_SECONDS))
+        self._report_a_hung_scan()
+
+    def _ask_for_scan(self, kind: _Kind, *, within: float) -> None:
+        """Have a scan of this kind begin within that many seconds, or after the running one."""
+        due_at = time.monotonic() + within
+        with self._condition:
+            if due_at < self._due_at.get(kind, math.inf):
+                self._due_at[kind] = due_at
+                self._condition.notify()
+
+    def _report_a_hung_scan(self) -> None:
+        """If the running scan began `STALE_SECONDS` ago, pass on the last snapshot as stale."""
+        with self._condition:
+            began_at = self._scan_began_at
+            if began_at is not None and time.monotonic() - began_at > STALE_SECONDS:
+                self._on_scan(self._stale_snapshot("the scan does not finish"))
 
     def _scan_interval(self) -> float:
         """Return the seconds between regular scans: the `tmux_interval` setting.
@@ -266,46 +316,75 @@ class Scanner:
             return config.tmux_interval
         return min(config.files_interval, config.tmux_interval)
 
-    def _start_scan(self) -> None:
-        """Start a scan in a new thread or, if one is running, ask for another after it.
-
-        If that scan is older than `STALE_SECONDS`, pass `on_scan` the last snapshot, marked stale.
-        """
-        with self._lock:
-            if not self._is_scanning:
-                self._is_scanning = True
-                self._scan_began_at = time.monotonic()
-                # In a new thread, so that a scan that hangs blocks neither the schedule nor Quit.
-                threading.Thread(target=self._run_scan, daemon=True).start()
+    def _scan_until_stopped(self) -> None:
+        """Run each scan when it is due, until the schedule is stopped."""
+        while True:
+            scope, is_after_a_change = self._wait_for_next_scan()
+            if self._schedule.is_stopped:
                 return
-            self._needs_another_scan = True
-            if time.monotonic() - self._scan_began_at > STALE_SECONDS:
-                self._on_scan(self._stale_snapshot("the scan does not finish"))
+            try:
+                self._run_scan(scope)
+            except Exception as error:  # the scans must go on
+                log_fault(f"A scan could not be passed on: {describe_error(error)}")
+            if is_after_a_change:
+                self._ask_for_scan(_Kind.CHANGES, within=_FOLLOW_UP_SECONDS)
 
-    def _run_scan(self) -> None:
-        """Scan, pass the snapshot to `on_scan`, update the file watches, and plan the next scan."""
-        after_a_change = self._file_has_changed
-        self._file_has_changed = False
-        snapshot = self._take_snapshot()
-        try:
-            with self._lock:
-                self._on_scan(snapshot)
-            if self._file_events.follow([*self._machine.files_to_follow(), *self._extra_files]):
-                # A file may have changed just before it was watched.
-                self._needs_another_scan = True
-                self._file_has_changed = True
-        finally:
-            self._schedule_next_scan(after_a_change)
+    def _wait_for_next_scan(self) -> tuple[Scope, bool]:
+        """Wait until a scan is due. Return its scope, and whether a file's change has led to it."""
+        with self._condition:
+            self._scan_began_at = None
+            while True:
+                now = time.monotonic()
+                due = [kind for kind, due_at in self._due_at.items() if due_at <= now]
+                if due:
+                    break
+                self._condition.wait(min(self._due_at.values()) - now if self._due_at else None)
 
-    def _take_snapshot(self) -> Snapshot:
-        """Scan and save, start the keyring sync and any due probes, and return the snapshot.
+            for kind in due:
+                del self._due_at[kind]
+            self._scan_began_at = now
+            is_after_a_change = self._file_has_changed
+            if is_after_a_change:
+                self._file_has_changed = False
+                self._next_reaction_at = now + _MIN_GAP_SECONDS
+            return self._take_scope(max(due)), is_after_a_change
 
-        If any of that fails, log it and return the last snapshot, marked as stale.
+    def _take_scope(self, kind: _Kind) -> Scope:
+        """Return the scope for a scan of this kind, and forget the files that were written."""
+        written_files = frozenset(self._written_files)
+        self._written_files.clear()
+        return Scope(
+            is_thorough=kind is _Kind.THOROUGH,
+            changed_files=written_files if kind is _Kind.CHANGES else None,
+        )
+
+    def _run_scan(self, scope: Scope) -> None:
+        """Scan, pass the snapshot to `on_scan`, and update the file watches and the interval."""
+        interval = self._scan_interval()
+        snapshot, is_partial = self._take_snapshot(scope)
+        with self._condition:
+            self._on_scan(snapshot)
+        if is_partial:
+            return
+
+        if self._file_events.follow([*self._machine.files_to_follow(), *self._extra_files]):
+            # A file may have changed just before it was watched.
+            self._on_file_event(written_file=None)
+        if self._scan_interval() < interval:
+            self._job.run_within(self._scan_interval())
+
+    def _take_snapshot(self, scope: Scope) -> tuple[Snapshot, bool]:
+        """Scan and save. Return the snapshot, and whether the scan was only a partial one.
+
+        After a whole scan, start the keyring sync and any due probes. If anything fails, log it and
+        return the last snapshot, marked as stale.
         """
         machine = self._machine
         try:
-            snapshot = machine.take_snapshot(with_memory=True)
+            snapshot = machine.take_snapshot(scope=scope, with_memory=True)
             self._snapshot = snapshot
+            if machine.last_scan().is_partial:
+                return snapshot, True
             machine.keyring.sync_in_background()
             observations = (
                 session.observation for session in snapshot.sessions if session.observation
@@ -313,25 +392,8 @@ class Scanner:
             machine.outages.probe_due_routes(observations, machine.settings.config.probe_url)
         except Exception as error:
             log.debug("The scan failed", exc_info=True)
-            return self._stale_snapshot(f"the scan failed: {describe_error(error)}")
-        return snapshot
-
-    def _schedule_next_scan(self, after_a_change: bool) -> None:
-        """Mark the scan as finished, and plan the next: at once if one was asked for meanwhile.
-
-        Otherwise it comes after the regular interval or, if a file change led to the finished scan
-        (`after_a_change`), after `_FOLLOW_UP_SECONDS`.
-        """
-        with self._lock:
-            needs_another_scan = self._needs_another_scan
-            self._is_scanning = False
-            self._needs_another_scan = False
-        if needs_another_scan:
-            self.refresh()
-        elif after_a_change:
-            self._job.run_within(_FOLLOW_UP_SECONDS)
-        else:
-            self._job.run_within(self._scan_interval())
+            return self._stale_snapshot(f"the scan failed: {describe_error(error)}"), False
+        return snapshot, False
 
     def _stale_snapshot(self, why: str) -> Snapshot:
         """Log `why`. Return the last snapshot, marked stale and with `why` as its blind spot."""

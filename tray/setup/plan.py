@@ -83,7 +83,7 @@ def homes_in_use(machine: Machine) -> list[Path]:
     A home is in use if one of its records is neither closed nor ended. This reloads the settings,
     but does not scan. A home whose folder is missing is left out, unless it is the default.
     """
-    others = [*machine.settings.refresh().homes, *sorted(machine.ledger.homes())]
+    others = [*machine.settings.refresh().homes, *sorted(machine.ledger.leads().homes)]
     existing = [home for home in others if home.is_dir()]
     return list(dict.fromkeys([default_home(), *existing]))
 

@@ -2,7 +2,9 @@
 
 import contextlib
 import json
+import sqlite3
 import time
+from collections.abc import Mapping
 from typing import Any
 
 from tray.base.errors import StoreError
@@ -32,11 +34,7 @@ class ActionLog:
         then the attempt must not be made.
         """
         with self._store.transaction() as database:
-            row = [process, _encode_entry(outcome)]
-            cursor = database.execute("INSERT INTO log VALUES (NULL, ?, ?)", row)
-            number = cursor.lastrowid or 0
-            database.execute("DELETE FROM log WHERE number <= ?", [number - _MAX_ENTRIES])
-        return number
+            return _insert_entry(database, process, outcome)
 
     def finish(self, number: int, outcome: Outcome, *, left_in_box: bool = False) -> None:
         """Replace an entry from `begin` with the final outcome. A store error is ignored.
@@ -52,6 +50,12 @@ class ActionLog:
         with contextlib.suppress(StoreError):
             self.begin(process, outcome)
         return outcome
+
+    def add_all(self, outcomes: Mapping[str, Outcome]) -> None:
+        """Log final outcomes, each under its key, in one write. A store error is ignored."""
+        with contextlib.suppress(StoreError), self._store.transaction() as database:
+            for process, outcome in outcomes.items():
+                _insert_entry(database, process, outcome)
 
     def left_text_in_box(self, process: str, action: str) -> bool:
         """Return True if, by the log, `action` was the last to act on a process and left text.
@@ -80,6 +84,14 @@ class ActionLog:
             with contextlib.suppress(ValueError):
                 entries.append(json.loads(body))
         return entries
+
+
+def _insert_entry(database: sqlite3.Connection, process: str, outcome: Outcome) -> int:
+    """Add an entry, drop any that is too old to keep, and return the new entry's number."""
+    row = [process, _encode_entry(outcome)]
+    number = database.execute("INSERT INTO log VALUES (NULL, ?, ?)", row).lastrowid or 0
+    database.execute("DELETE FROM log WHERE number <= ?", [number - _MAX_ENTRIES])
+    return number
 
 
 def _encode_entry(outcome: Outcome, *, left_in_box: bool = False) -> str:

@@ -4,6 +4,7 @@ import contextlib
 import os
 import sqlite3
 import time
+from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -31,10 +32,32 @@ _CAUSE_BY_ERROR_CODE = {
 }
 
 
+class Connection(sqlite3.Connection):
+    """A connection that can tell whether a table may have changed since it last looked."""
+
+    def __init__(self, path: Path | str, lock_timeout: float = 0) -> None:
+        super().__init__(path, timeout=lock_timeout, isolation_level=None, check_same_thread=False)
+        self.inode: int | None = None  # of the file; None if it is in memory or just created
+        self._token = object()
+        self._writes: dict[str, int] = {}  # by table
+
+    def __del__(self) -> None:
+        self.close()
+
+    def note_write(self, table: str) -> None:
+        """Change the table's `version`. SQLite only reports the writes of other connections."""
+        self._writes[table] = self._writes.get(table, 0) + 1
+
+    def version(self, table: str) -> object:
+        """Return a value that stays equal only while the table is unchanged."""
+        (data_version,) = self.execute("PRAGMA data_version").fetchone()
+        return self._token, data_version, self._writes.get(table, 0)
+
+
 class Store:
     """The SQLite file that holds claude-tray's state.
 
-    Each transaction opens a new connection, so threads and processes can share a store.
+    A transaction has a connection to itself, so threads and processes can share a store.
     `lock_timeout` is how many seconds to wait for another connection's lock.
     """
 
@@ -45,6 +68,8 @@ class Store:
         self._lock_timeout = lock_timeout
         self._damaged_stamp: files.Stamp | None = None  # of the file, when it was found damaged
         self._needs_upgrade = False
+        # The connection of the last transaction, if no other has taken it. Threads pop it safely.
+        self._spare_connection: deque[Connection] = deque(maxlen=1)
 
     def stamp(self) -> files.Stamp | None:
         """Return a value that changes with every write, or None if the store does not exist."""
@@ -60,7 +85,7 @@ class Store:
         return inode, birth
 
     @contextlib.contextmanager
-    def transaction(self, *, write: bool = True) -> Iterator[sqlite3.Connection]:
+    def transaction(self, *, write: bool = True) -> Iterator[Connection]:
         """Yield a connection in a transaction, and commit unless the block raises.
 
         A write first creates a missing store, upgrades an old one, and sets aside one that was
@@ -71,10 +96,15 @@ class Store:
             self._set_aside_if_damaged()
         stamp = self.stamp()
         try:
-            database = self._begin(write=write, exists=stamp is not None)
-            with contextlib.closing(database):
+            database = self._begin(write=write, inode=files.inode_of(stamp))
+            try:
                 yield database
                 database.execute("COMMIT")
+            except BaseException:
+                database.close()
+                raise
+            if database.inode is not None:
+                self._spare_connection.append(database)
         except sqlite3.Error as error:
             code = getattr(error, "sqlite_errorcode", 0) & _PRIMARY_CODE_MASK
             if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
@@ -94,20 +124,18 @@ class Store:
             with contextlib.suppress(StoreError), self.transaction():
                 pass  # beginning a write transaction does the upgrade
 
-    def _begin(self, *, write: bool, exists: bool) -> sqlite3.Connection:
-        """Return a new connection with a transaction begun, on tables in the current format.
+    def _begin(self, *, write: bool, inode: int | None) -> Connection:
+        """Return a connection with a transaction begun, on tables in the current format.
 
         A writer creates or upgrades the file if need be. A reader must not change the file, so it
-        gets a database in memory: an empty one, or an upgraded copy of an old store. `exists` says
-        whether the file is there. Raises StoreError if the format is too new.
+        gets a database in memory: an empty one, or an upgraded copy of an old store. `inode` is
+        the file's, or None if it is missing. Raises StoreError if the format is too new.
         """
+        exists = inode is not None
         if write and not exists:
             self._create_private_file()
-        target = self.path if write or exists else ":memory:"
-        database = sqlite3.connect(target, timeout=self._lock_timeout, isolation_level=None)
+        database = self._connect(inode) if write or exists else Connection(":memory:")
         try:
-            database.execute("PRAGMA fullfsync = ON")  # or a power cut can damage a Mac's store
-            database.execute("PRAGMA secure_delete = ON")  # overwrite whatever is deleted
             if write and 0 < _format_of(database) < FORMAT:
                 database.execute("VACUUM")  # drop what earlier releases deleted without overwriting
             database.execute("BEGIN IMMEDIATE" if write else "BEGIN")
@@ -121,7 +149,7 @@ class Store:
             if stored_format == 0:
                 if exists and not write:  # a writer created the file, and has not committed
                     database.close()
-                    return self._begin(write=False, exists=False)
+                    return self._begin(write=False, inode=None)
                 for statement in _SCHEMA:
                     database.execute(statement)
             elif 0 < stored_format < FORMAT:
@@ -132,6 +160,18 @@ class Store:
         except BaseException:
             database.close()
             raise
+        return database
+
+    def _connect(self, inode: int | None) -> Connection:
+        """Return the spare connection if that is to the file with this inode, or else a new one."""
+        with contextlib.suppress(IndexError):
+            spare = self._spare_connection.pop()
+            if spare.inode == inode:
+                return spare
+        database = Connection(self.path, self._lock_timeout)
+        database.inode = inode
+        database.execute("PRAGMA fullfsync = ON")  # or a power cut can damage a Mac's store
+        database.execute("PRAGMA secure_delete = ON")  # overwrite whatever is deleted
         return database
 
     def _create_private_file(self) -> None:
@@ -185,9 +225,9 @@ def _upgrade(database: sqlite3.Connection, stored_format: int) -> None:
     database.execute(f"PRAGMA user_version = {FORMAT}")
 
 
-def _copy_in_memory(database: sqlite3.Connection) -> sqlite3.Connection:
+def _copy_in_memory(database: Connection) -> Connection:
     """Return a copy of a database in memory, with a transaction begun, and close the original."""
-    copy = sqlite3.connect(":memory:", isolation_level=None)
+    copy = Connection(":memory:")
     with contextlib.closing(database):
         database.backup(copy)
     copy.execute("BEGIN")

@@ -5,14 +5,13 @@ A `Table` is read again only when the store has changed, and written only when a
 """
 
 import json
-import sqlite3
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Generic, Protocol, TypeVar
 
 from tray.base import files
 from tray.base.errors import StoreError
-from tray.store.database import Store
+from tray.store.database import Connection, Store
 
 T = TypeVar("T")
 Changes = Mapping[str, T | None]  # new rows by their keys; None deletes a row
@@ -45,7 +44,9 @@ class Table(Generic[T]):
         self._encode = encode
         self._rows: dict[str, T] = {}  # the stored rows, with the unsaved changes applied
         self._unsaved: dict[str, T | None] = {}  # changes that the store does not have yet
+        self._decoded: dict[str, tuple[str, T]] = {}  # each stored row's JSON text, and its value
         self._store_stamp: files.Stamp | None = None  # as of the last read
+        self._loaded_version: object = None  # of the table, as of the last load or write
         self._store_identity: object = None
         self._lock = threading.RLock()
 
@@ -123,22 +124,22 @@ class Table(Generic[T]):
                 else:
                     body = json.dumps(self._encode(row))
                     database.execute(f"REPLACE INTO {self._name} VALUES (?, ?)", [key, body])
+            database.note_write(self._name)
+            version = database.version(self._name)
+        self._loaded_version = version  # the caller puts the same changes into the cached rows
         return True
 
-    def _load(self, database: sqlite3.Connection) -> None:
+    def _load(self, database: Connection) -> None:
         """Replace the cached rows with the stored ones, and apply the unsaved changes to them.
 
-        Damaged rows are logged and skipped. If the store has been created anew, the cached rows
-        that it lacks are kept as unsaved changes.
+        Nothing is read if the table has not changed. If the store has been created anew, the cached
+        rows that it lacks are kept as unsaved changes.
         """
-        rows = {}
-        for key, body in database.execute(f"SELECT key, body FROM {self._name}"):
-            try:
-                rows[key] = self._decode(json.loads(body))
-            except (ValueError, TypeError, KeyError, AttributeError):
-                from tray.base.log import log_fault  # noqa: PLC0415 - logging would slow the hook
-
-                log_fault(f"Skipped a damaged row of {self._name} in {self._store.path}")
+        version = database.version(self._name)
+        if version == self._loaded_version:
+            return
+        self._decoded = self._decode_rows(database)
+        rows = {key: row for key, (_, row) in self._decoded.items()}
 
         identity = self._store.identity(database)
         if identity != self._store_identity:
@@ -148,6 +149,26 @@ class Table(Generic[T]):
             self._store_identity = identity
             self._unsaved = missing | self._unsaved
         self._rows = with_changes(rows, self._unsaved)
+        self._loaded_version = version
+
+    def _decode_rows(self, database: Connection) -> dict[str, tuple[str, T]]:
+        """Return the JSON text and the value of each stored row. A damaged row is only logged.
+
+        A row whose text is unchanged stays the same object, which is quick to compare.
+        """
+        decoded = {}
+        for key, body in database.execute(f"SELECT key, body FROM {self._name}"):
+            known = self._decoded.get(key)
+            if known and known[0] == body:
+                decoded[key] = known
+                continue
+            try:
+                decoded[key] = (body, self._decode(json.loads(body)))
+            except (ValueError, TypeError, KeyError, AttributeError):
+                from tray.base.log import log_fault  # noqa: PLC0415 - logging would slow the hook
+
+                log_fault(f"Skipped a damaged row of {self._name} in {self._store.path}")
+        return decoded
 
     def _note_error(self, error: StoreError, *, strict: bool) -> None:
         """Keep an error's message in `self.error`, and raise the error if `strict`."""
@@ -158,7 +179,13 @@ class Table(Generic[T]):
 
 def with_changes(rows: Mapping[str, T], changes: Changes[T]) -> dict[str, T]:
     """Return a copy of the rows with the changes made."""
-    return {key: row for key, row in {**rows, **changes}.items() if row is not None}
+    changed = dict(rows)
+    for key, row in changes.items():
+        if row is None:
+            changed.pop(key, None)
+        else:
+            changed[key] = row
+    return changed
 
 
 class NoteStore(Protocol):

@@ -90,7 +90,9 @@ def test_restart_does_nothing_if_it_healed_while_its_pane_was_locked(world, monk
 
 def count_scans(monkeypatch):
     scans, scan_only = [], Machine.scan_only
-    monkeypatch.setattr(Machine, "scan_only", lambda self: scans.append(1) or scan_only(self))
+    monkeypatch.setattr(
+        Machine, "scan_only", lambda *arguments: scans.append(1) or scan_only(*arguments)
+    )
     return scans
 
 

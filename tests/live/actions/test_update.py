@@ -11,7 +11,7 @@ from tray import scan
 from tray.actions import runner, update
 from tray.actions.update import CancelUpdate, PendingUpdate, Update
 from tray.base.waiting import Cancel
-from tray.scanning.machine import Machine
+from tray.scanning.machine import Machine, Scope
 
 NEW = "2.1.358"
 
@@ -250,10 +250,10 @@ def test_a_request_that_follows_the_installation_at_once_is_not_dropped(world, m
     manifest = world.root / "lib/package.json"
     manifest.write_text(manifest.read_text().replace(NEW, "2.1.251"))
     the_trays_machine = Machine()
-    the_trays_machine.look_for_updates(), the_trays_machine.scan_and_save()
+    the_trays_machine.scan_and_save()
     manifest.write_text(manifest.read_text().replace("2.1.251", NEW))
     update_all()
-    (session,) = the_trays_machine.scan_and_save().snapshot.sessions
+    (session,) = the_trays_machine.scan_and_save(Scope(is_thorough=False)).snapshot.sessions
     assert session.update_pending and not session.outdated
 
     (outcome,) = runner.press(PendingUpdate(the_trays_machine), [session])

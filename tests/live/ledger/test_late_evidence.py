@@ -94,7 +94,7 @@ def test_one_that_is_dismissed_after_a_week_is_kept_for_another(world, monkeypat
     claude = lose(world)
     scan()
     later(monkeypatch, 9 * 86400)
-    Machine().ledger.note_dismissal(claude.id)
+    Machine().ledger.note_dismissals([claude.id])
 
     later(monkeypatch, 6 * 86400)
     assert ids(scan().closed) == ids(scan().closed) == [claude.id]

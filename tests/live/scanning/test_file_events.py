@@ -39,7 +39,7 @@ def watch(world):
     yield lambda settings=NEVER: made.append(Watching(world, settings)) or made[-1]
     for watching in made:
         watching.schedule.stop()
-        until(lambda watching=watching: not watching.scanner._is_scanning, "the last scan")
+        until(lambda watching=watching: not watching.scanner._scan_began_at, "the last scan")
 
 
 def goes_on_waking(watching, claude):

@@ -112,13 +112,13 @@ def test_a_session_file_that_appears_during_a_scan_is_not_taken_for_damaged(
 ):
     path = world.claude().path
     aside = path.rename(world.root / "not written yet")
-    observe = SessionFinder._observe
+    observe = SessionFinder._read_and_observe
 
-    def write_it_and_observe(*arguments):
+    def write_it_and_observe(*arguments, **options):
         aside.rename(path)
-        return observe(*arguments)
+        return observe(*arguments, **options)
 
-    monkeypatch.setattr(SessionFinder, "_observe", write_it_and_observe)
+    monkeypatch.setattr(SessionFinder, "_read_and_observe", write_it_and_observe)
 
     assert wording.summary(Machine().scan_only().snapshot) == "1 starting"
 

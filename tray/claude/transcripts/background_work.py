@@ -6,6 +6,7 @@ report or tool call ends it. `WorkReader` replays those events, and keeps what h
 
 import os
 import re
+from collections.abc import Iterator
 from datetime import datetime
 from enum import StrEnum, auto
 from pathlib import Path
@@ -112,40 +113,43 @@ class WorkReader:
         return tuple(self._open_work.values())
 
     def _apply_unread(self, file: BinaryIO, far_back_to: float) -> None:
-        """Update the open work from the unread events, oldest first, and move the offset past them.
+        """Update the open work from the unread events, oldest first, and move the offset on."""
+        end = jsonl.end_of_whole_lines(file, os.fstat(file.fileno()).st_size)
+        if self._offset == 0:
+            lines = self._search_from_the_end(file, end, far_back_to)
+        else:
+            lines = jsonl.backward(
+                file, self._path, end, start=self._offset, max_bytes=_DEEP_SEARCH_BYTES
+            )
 
-        A first read stops at about the time `far_back_to`, unless that is 0, or at a size limit.
+        unread = [(offset, line) for offset, line in lines if _may_concern_work(line)]
+        for offset, line in reversed(unread):
+            event = Event(jsonl.parse(line, self._path) or {})
+            if event.raw.get("isSidechain") is not True:
+                self._apply_event(event, file, offset)
+        self._offset = end
+
+    def _search_from_the_end(
+        self, file: BinaryIO, end: int, far_back_to: float
+    ) -> Iterator[tuple[int, bytes]]:
+        """Yield the lines that may concern work, with their offsets, newest first.
+
+        The search stops at about the time `far_back_to`, unless that is 0, or at a size limit.
         """
 
         def is_too_old(line: bytes) -> bool:
             at = Event(jsonl.parse(line, self._path) or {}).at
             return at is not None and at < far_back_to
 
-        size = os.fstat(file.fileno()).st_size
-        end = jsonl.end_of_whole_lines(file, size)
-        is_first_read = self._offset == 0
-        is_shallow = is_first_read and not self._has_searched_deep
-        max_bytes = _SHALLOW_SEARCH_BYTES if is_shallow else _DEEP_SEARCH_BYTES
-        stops_by_time = far_back_to and is_first_read and size > _SHALLOW_SEARCH_BYTES
-        lines = jsonl.backward(
+        stops_by_time = far_back_to and end > _SHALLOW_SEARCH_BYTES
+        return jsonl.backward(
             file,
             self._path,
             end,
             needles=_NEEDLES,
-            max_bytes=min(end - self._offset, max_bytes),
+            max_bytes=_DEEP_SEARCH_BYTES if self._has_searched_deep else _SHALLOW_SEARCH_BYTES,
             stop_at=is_too_old if stops_by_time else None,
         )
-
-        unread = [
-            (offset, line)
-            for offset, line in lines
-            if offset >= self._offset and not jsonl.is_request_dump(line)
-        ]
-        for offset, line in reversed(unread):
-            event = Event(jsonl.parse(line, self._path) or {})
-            if event.raw.get("isSidechain") is not True:
-                self._apply_event(event, file, offset)
-        self._offset = end
 
     def _apply_event(self, event: Event, file: BinaryIO, offset: int) -> None:
         """Add to or remove from the open work as the event, at this offset of the file, says."""
@@ -244,6 +248,16 @@ class WorkReader:
                 if call.get("id") == call_id and isinstance(call.get("input"), dict):
                     return dict(call["input"])
         return {}
+
+
+def _may_concern_work(line: bytes) -> bool:
+    """Return False for a line that neither starts nor ends work, so that it needs no parsing."""
+    if jsonl.is_request_dump(line):
+        return False
+    start = 0
+    if jsonl.is_tool_result(line):  # the tool's output is long, and only the details after it count
+        start = line.rfind(b'"toolUseResult"')
+    return start >= 0 and any(line.rfind(needle, start) >= 0 for needle in _NEEDLES)
 
 
 def _is_same_file_and_no_smaller(old: files.Stamp | None, new: files.Stamp) -> bool:

@@ -91,7 +91,7 @@ class ConversationReader:
         may_have_work = file.has_editor_entrypoint or not session_files.says_nothing_runs(file)
         is_asking = session_files.is_waiting_on_tool_call(file)
         conversation = self._conversation._replace(
-            task=self._task_reader.read(),
+            task=self._read_task(state),
             work=self._work_reader.read(far_back_to=file.started_at if may_have_work else None),
             questions=self._question_reader.read(self._path, file.cwd) if is_asking else (),
             side_question_at=self._side_question_at(file),
@@ -105,6 +105,16 @@ class ConversationReader:
                 blocked_call=questions.blocked_by_auto_mode(self._path, file.cwd),
             )
         return conversation
+
+    def _read_task(self, state: TranscriptState) -> str | None:
+        """Return the task. During a turn, a title that replaces another is not searched for.
+
+        The transcript then grows all the time, and its end is searched once the turn is over.
+        """
+        is_mid_turn = state.exchange is not None and state.exchange.stage is Stage.OPEN
+        if is_mid_turn and self._task_reader.has_settled:
+            return self._conversation.task
+        return self._task_reader.read()
 
     def _side_question_at(self, file: SessionFile) -> float:
         """Return when `/btw` was typed, if the open dialog may be its answer; else 0.
@@ -129,6 +139,12 @@ class TaskReader:
         self._first_prompt: str | None = None
         self._searched_bytes = 0  # how much of the file's start was searched for a prompt
         self._stamp: files.Stamp | None = None
+
+    @property
+    def has_settled(self) -> bool:
+        """True once a title has been found, or the transcript is too long to get its first now."""
+        is_long = self._stamp is not None and self._stamp.size > _FIRST_PROMPT_SEARCH_BYTES
+        return (self._title is not None or is_long) and not self.has_failed
 
     def read(self) -> str | None:
         """Read the transcript if it has changed, and return the task as one line, secrets masked.
@@ -167,8 +183,10 @@ class TaskReader:
         Return None if there is none so far in about the first 512 KB.
         """
         file.seek(self._searched_bytes)
-        for line in jsonl.forward(file, self._path):
-            if not line.endswith(b"\n") or self._searched_bytes > _FIRST_PROMPT_SEARCH_BYTES:
+        lines = jsonl.forward(file, self._path)
+        while self._searched_bytes <= _FIRST_PROMPT_SEARCH_BYTES:
+            line = next(lines, b"")
+            if not line.endswith(b"\n"):
                 break
             self._searched_bytes = file.tell()
             if events.may_hold_a_prompt(line):

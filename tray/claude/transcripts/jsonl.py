@@ -14,7 +14,8 @@ from tray.base.log import log_fault
 MAX_LINE = 8 * 2**20  # bytes
 # Reading backward starts with a small block, since the answer is usually in the last few lines.
 _FIRST_BLOCK = 2**14
-_FULL_BLOCK = 2**19
+_FULL_BLOCK = 2**17
+_HEAD_BYTES = 1024  # of a line, which say what kind of event it is
 
 JsonObject = dict[str, Any]
 
@@ -40,6 +41,11 @@ def is_request_dump(line: bytes) -> bool:
     return line.startswith(b'{"type":"api-request')
 
 
+def is_tool_result(line: bytes) -> bool:
+    """Return True if the line begins like a tool's result. Those make up most of a transcript."""
+    return line.find(b'"tool_result"', 0, _HEAD_BYTES) >= 0
+
+
 def end_of_whole_lines(file: BinaryIO, size: int) -> int:
     """Return the offset just after the last complete line of a file of this size."""
     last_byte = os.pread(file.fileno(), 1, max(size - 1, 0))
@@ -62,41 +68,44 @@ def backward(
     source: object,
     end: int,
     *,
+    start: int = 0,
     needles: tuple[bytes, ...] = (),
     max_bytes: int | None = None,
     stop_at: Callable[[bytes], bool] | None = None,
 ) -> Iterator[tuple[int, bytes]]:
-    """Yield each line before the offset `end` as (offset, line), newest first.
+    """Yield each line between the offsets `start` and `end` as (offset, line), newest first.
 
     With `needles`, only the lines that contain a needle are yielded, and the rest are not even
     split. The search ends after about `max_bytes` bytes, or when `stop_at` is true of the oldest
     line of a block. Both are checked only between blocks, so some older lines may be yielded too.
+    `start` must be the beginning of a line.
     """
-    lowest_offset = 0 if max_bytes is None else max(end - max_bytes, 0)
+    lowest_offset = start if max_bytes is None else max(end - max_bytes, start)
     block_size = _FIRST_BLOCK
     while end > lowest_offset:
-        start = max(end - block_size, 0)
-        block = os.pread(file.fileno(), end - start, start)
-        # Except at the start of the file, a block may begin in the middle of a line.
-        first_line_at = block.find(b"\n", 0, len(block) - 1) + 1 if start else 0
+        block_at = max(end - block_size, start)
+        block = os.pread(file.fileno(), end - block_at, block_at)
+        # Any block but the oldest may begin in the middle of a line.
+        is_oldest_block = block_at == start
+        first_line_at = 0 if is_oldest_block else block.find(b"\n", 0, len(block) - 1) + 1
 
-        if start and not first_line_at:  # the whole block is inside one long line
+        if not (is_oldest_block or first_line_at):  # the whole block is inside one long line
             if block_size < MAX_LINE:
                 block_size = min(block_size * 4, MAX_LINE)
             else:
                 _log_huge_line(source)
-                end = _line_start(file, start)
+                end = _line_start(file, block_at)
                 block_size = _FIRST_BLOCK
             continue
 
         for line_at, line in _block_lines_backward(block, first_line_at, needles):
-            yield start + line_at, line
+            yield block_at + line_at, line
 
-        if stop_at and start:
+        if stop_at and not is_oldest_block:
             oldest_line = block[first_line_at : block.find(b"\n", first_line_at) + 1]
             if stop_at(oldest_line):
                 return
-        end = start + first_line_at
+        end = block_at + first_line_at
         block_size = min(block_size * 2, _FULL_BLOCK)
 
 

@@ -42,9 +42,11 @@ _MAX_ATTEMPTS_KEPT = 8
 _LATE_PROMPT_SECONDS = 5  # how much older than its reply a prompt that is written late can be
 
 _LINK_NEEDLES = (b"emote Control", b"remote-control", b"bridge", b"Login successful")
+_MODE_NEEDLES = (b'"permissionMode"',)
 _LINK_SEARCH_MARGIN_SECONDS = 60  # the search for link events goes this far before `since`
 _MAX_TAIL_EVENTS = 200
 _MODE_SEARCH_BYTES = 2**21
+_MAX_PARSED_BYTES = 2**15  # of more new text than this, only the lines that matter are parsed
 _MAX_CATCH_UP_BYTES = 2**23  # past this much new text, reading from the end is quicker
 
 _Changes = dict[str, object]  # new values for fields of `TranscriptState`, by field name
@@ -325,7 +327,7 @@ class TranscriptStateReader:
             with files.open_regular(self.path) as file:
                 status = os.fstat(file.fileno())
                 if is_deep_enough and _can_catch_up(self.stamp, stamp):
-                    events = self._appended_events(file)
+                    events = self._appended_events(file, status.st_size)
                     self._state = transcript_state_of(events, status.st_mtime, self._state)
                 else:
                     tail = self._deciding_events(file, status.st_size, since)
@@ -337,7 +339,24 @@ class TranscriptStateReader:
         self.stamp = stamp
         return self._state
 
-    def _appended_events(self, file: BinaryIO) -> Iterator[Event]:
+    def _appended_events(self, file: BinaryIO, size: int) -> Iterable[Event]:
+        """Return the events to apply since the last read, oldest first, and move the offset on.
+
+        A working session writes mostly tool calls and their results, of which only the last counts.
+        So in a long addition, the lines before that are only searched for the link and the mode.
+        """
+        start = self._offset
+        if size - start <= _MAX_PARSED_BYTES:
+            return self._every_appended_event(file)
+
+        kept, tail_at = self._read_tail(file, start=start, size=size)
+        needles = _LINK_NEEDLES + _MODE_NEEDLES
+        for offset, line in jsonl.backward(file, self.path, tail_at, start=start):
+            if not jsonl.is_tool_result(line) and any(needle in line for needle in needles):
+                kept[offset] = Event(jsonl.parse(line, self.path) or {})
+        return [event for _, event in sorted(kept.items())]
+
+    def _every_appended_event(self, file: BinaryIO) -> Iterator[Event]:
         """Yield the events that were added since the last read, and move the offset past them."""
         file.seek(self._offset)
         for line in jsonl.forward(file, self.path):
@@ -355,10 +374,21 @@ class TranscriptStateReader:
         The events are oldest first. Every line is read back to the turn's last step. Before that,
         only the permission mode and Remote Control events, back to about `since`, are searched for.
         """
-        kept: dict[int, Event] = {}  # by offset
+        kept, tail_at = self._read_tail(file, start=0, size=size)
+        if tail_at > 0:
+            self._add_link_events(file, end=tail_at, since=since, kept=kept)
+            self._add_mode_event(file, end=tail_at, kept=kept)
+        return [event for _, event in sorted(kept.items())]
+
+    def _read_tail(self, file: BinaryIO, *, start: int, size: int) -> tuple[dict[int, Event], int]:
+        """Read back to the turn's last step, or to `start`, and move the offset past the last line.
+
+        Return the events that change the state, by offset, and the offset of the oldest line read.
+        """
+        kept: dict[int, Event] = {}
         self._offset = size
         offset = size
-        for offset, line in jsonl.backward(file, self.path, size):
+        for offset, line in jsonl.backward(file, self.path, size, start=start):
             record = jsonl.parse(line, self.path)
             if record is None and not line.endswith(b"\n"):
                 self._offset = offset  # the line is still being written
@@ -369,11 +399,7 @@ class TranscriptStateReader:
             decides_the_turn = event.is_turn and not (event.prompt or event.is_filler)
             if decides_the_turn or len(kept) >= _MAX_TAIL_EVENTS:
                 break
-
-        if offset > 0:
-            self._add_link_events(file, end=offset, since=since, kept=kept)
-            self._add_mode_event(file, end=offset, kept=kept)
-        return [event for _, event in sorted(kept.items())]
+        return kept, offset
 
     def _add_link_events(
         self, file: BinaryIO, *, end: int, since: float, kept: dict[int, Event]
@@ -406,8 +432,9 @@ class TranscriptStateReader:
         """
         if any(event.field("permissionMode") for event in kept.values()):
             return
-        needles = (b'"permissionMode"',)
-        lines = jsonl.backward(file, self.path, end, needles=needles, max_bytes=_MODE_SEARCH_BYTES)
+        lines = jsonl.backward(
+            file, self.path, end, needles=_MODE_NEEDLES, max_bytes=_MODE_SEARCH_BYTES
+        )
         for offset, line in lines:
             event = Event(jsonl.parse(line, self.path) or {})
             if mode := event.field("permissionMode"):

@@ -65,7 +65,9 @@ class LinuxDesktop:
         self._desktop_changed = asyncio.Event()
         self._status_line = ""  # the last line given to `say`; empty until the first check ends
 
-        self._icon = StatusNotifierIcon(name, self._on_middle_click)
+        self._icon = StatusNotifierIcon(
+            name, on_menu_click=self._on_menu_click, on_middle_click=self._on_middle_click
+        )
         self._xembed_icon: xembed.XEmbedIcon | None = None
         self._appearance: Appearance | None = None
         self._is_registered = False  # a panel has accepted the StatusNotifierItem
@@ -100,8 +102,8 @@ class LinuxDesktop:
             self._icon.pictures = pictures
             self._icon.icon = pictures[-1]
         self._icon.title = appearance.title
-        entries = menu.arrange_for_panel(appearance.menu, panel)
-        self._icon.menu = icon.pystray_menu(entries, self._on_menu_click)
+        if previous is None or previous.menu is not appearance.menu:
+            self._icon.dbusmenu.update(menu.arrange_for_panel(appearance.menu, panel))
         self._icon.visible = True
 
         if self._xembed_icon and (is_new_icon or is_new_title):
@@ -256,7 +258,7 @@ class LinuxDesktop:
         """
         panel = await menu.detect_panel(self._bus) if self._bus else Panel.OTHER
         if panel is not self._icon.dbusmenu.panel and self._appearance:
-            self._icon.dbusmenu.panel = panel
+            self._icon.dbusmenu.set_panel(panel)
             appearance = self._appearance
             self._appearance = None  # so that `show` redraws everything
             self.show(appearance)

@@ -15,6 +15,7 @@ from dbus_fast.service import ServiceInterface, dbus_method, dbus_property, dbus
 from PIL import Image
 
 from tray.desktop import icon
+from tray.desktop.commands import CommandHandler
 from tray.desktop.linux import bus as dbus
 from tray.desktop.linux.menu import WATCHER_SERVICE, DBusMenu
 
@@ -29,13 +30,16 @@ class StatusNotifierIcon(icon.Icon):  # type: ignore[misc]
     """A pystray icon that is served over D-Bus, on the caller's event loop.
 
     pystray knows only one picture. To offer several sizes, set `pictures` before setting `icon`.
+    The menu is given to `dbusmenu`, since a pystray menu has to be built anew for every change.
     """
 
-    def __init__(self, name: str, on_middle_click: Callable[[], None]) -> None:
+    def __init__(
+        self, name: str, *, on_menu_click: CommandHandler, on_middle_click: Callable[[], None]
+    ) -> None:
         super().__init__(name)
         self.pictures: tuple[Image.Image, ...] = ()
         self._item = _StatusNotifierItem(name, on_middle_click)
-        self.dbusmenu = DBusMenu(activate=lambda menu_item: menu_item(self))
+        self.dbusmenu = DBusMenu(on_menu_click)
 
     def take_activation_token(self) -> str | None:
         """Return and forget the last activation token from the panel, or None if there is none.
@@ -99,8 +103,7 @@ class StatusNotifierIcon(icon.Icon):  # type: ignore[misc]
         self._item.NewToolTip()
 
     def _update_menu(self) -> None:
-        """Publish the current menu, and tell the panel what has changed."""
-        self.dbusmenu.update(self.menu)
+        """Do nothing, since pystray's menu is not used."""
 
 
 def _to_pixmap(picture: Image.Image) -> list[Any]:

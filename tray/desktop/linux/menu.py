@@ -1,4 +1,4 @@
-"""This module serves a pystray menu over D-Bus as com.canonical.dbusmenu.
+"""This module serves the menu over D-Bus as com.canonical.dbusmenu.
 
 The first part detects which panel draws the menu, and adapts the rows to that panel's quirks.
 `DBusMenu` is the D-Bus object. The names and annotations of its capitalised members are part of
@@ -9,9 +9,9 @@ import asyncio
 import itertools
 import re
 import time
-from collections.abc import Callable
+from dataclasses import dataclass, field
 from enum import Enum
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
 from dbus_fast import PropertyAccess, Variant
 from dbus_fast.aio import MessageBus
@@ -28,7 +28,7 @@ from dbus_fast.service import ServiceInterface, dbus_method, dbus_property, dbus
 from tray.base import processes
 from tray.base.text import printable
 from tray.desktop import icon
-from tray.desktop.commands import Entry
+from tray.desktop.commands import CommandHandler, Entry
 from tray.desktop.linux import bus as dbus
 from tray.model.groups import Sign
 from tray.model.wording import GLYPHS
@@ -96,127 +96,165 @@ def label_for_panel(entry: Entry, panel: Panel) -> str:
     return f"{GLYPHS[entry.sign]}  {label}" if entry.sign else label
 
 
-class _Row(NamedTuple):
+@dataclass
+class _Row:
     """A row of the menu, as the panel sees it."""
 
-    properties: dict[str, Any]  # by their dbusmenu names
-    children: list[int]  # the numbers of the rows in the submenu
-    item: Any = None  # the pystray menu item; None for the root
+    parent: int  # the number of the row in whose submenu it is
+    entry: Entry
+    properties: dict[str, Any] = field(default_factory=dict)  # by their dbusmenu names
+    children: dict[str, int] = field(default_factory=dict)  # the submenu's numbers, by entry key
+    # The row's last `_layout`, with the depth and the names that it was for. None after a change.
+    layout: tuple[object, Variant] | None = None
+
+
+@dataclass
+class _Changes:
+    """What the panel has to be told after an update."""
+
+    new_values: list[Any] = field(default_factory=list)  # row numbers, with changed properties
+    removed_names: list[Any] = field(default_factory=list)  # row numbers, with lost properties
+    has_new_layout: bool = False
 
 
 class DBusMenu(ServiceInterface):
     """The D-Bus object from which the panel reads the menu, and to which it reports clicks.
 
     A row keeps its number across updates and only changes are sent, so an update does not disturb
-    an open menu. `activate` is called with the pystray item of a clicked row.
+    an open menu. `on_click` is called with the command of a clicked row.
     """
 
-    def __init__(self, activate: Callable[[Any], None]) -> None:
+    def __init__(self, on_click: CommandHandler) -> None:
         super().__init__("com.canonical.dbusmenu")
         self.panel = Panel.OTHER
-        self._activate = activate
+        self._on_click = on_click
         self._sign_pngs = {sign: icon.sign_png(sign) for sign in Sign}
 
-        self._menu: Any = None  # the pystray menu
         self._revision = 1
-        self._rows = {_ROOT: _Row({"children-display": "submenu"}, [])}  # by number
-        # A row's path is made of its key and the keys of the rows that it is nested in.
-        self._numbers_by_path: dict[str, int] = {}
+        self._rows = {
+            _ROOT: _Row(_ROOT, Entry(""), properties={"children-display": "submenu"})
+        }  # by number
         # Numbers are never reused, because a late click must not hit another row.
         self._unused_numbers = itertools.count(1)
 
         self._isolated_row: int | None = None  # on GNOME, the open row whose siblings are hidden
         self._siblings_hidden_at = _NEVER
 
-    def update(self, menu: Any) -> None:
-        """Replace the menu with this pystray menu, and tell the panel what has changed."""
-        old_rows = self._rows
-        old_numbers = self._numbers_by_path
-        self._menu = menu
-        self._rows = {}
-        self._numbers_by_path = {}
+    def update(self, entries: tuple[Entry, ...]) -> None:
+        """Replace the menu with these entries, and tell the panel what has changed.
 
-        top_level = self._add_rows(menu, parent_path="", old_numbers=old_numbers)
-        self._rows[_ROOT] = _Row(old_rows[_ROOT].properties, top_level)
-        self._signal_changes(old_rows)
-
-    def _add_rows(self, menu: Any, parent_path: str, old_numbers: dict[str, int]) -> list[int]:
-        """Add a pystray menu's rows and their submenus to `_rows`. Return this level's numbers.
-
-        A row whose path is in `old_numbers` keeps its number, and the siblings of the isolated row
-        are hidden. `menu` is None for no submenu, and `parent_path` is "" for the top level.
+        An entry that is the same object as in the last update is skipped, with its whole submenu.
         """
-        numbers = []
-        path = ""
-        for item in menu or ():
-            if item is icon.Menu.SEPARATOR:
-                path += "/-"  # a separator has no key, so it is named after the row above it
-                properties: dict[str, Any] = {"type": "separator"}
-            else:
-                entry: Entry = item.entry
-                path = f"{parent_path}\0{entry.key}"
-                properties = self._properties_of(item)
-            if self.panel is Panel.GNOME:
-                properties["visible"] = True
+        changes = _Changes()
+        self._update_submenu(_ROOT, entries, changes)
+        if self._isolated_row is not None and self._isolated_row not in self._rows:
+            self._isolated_row = None
+            self._refresh_properties(changes)
+        self._signal(changes)
 
-            number = old_numbers.get(path) or next(self._unused_numbers)
-            self._numbers_by_path[path] = number
-            children = self._add_rows(item.submenu, path, old_numbers)
-            self._rows[number] = _Row(properties, children, item)
-            numbers.append(number)
+    def set_panel(self, panel: Panel) -> None:
+        """Adapt the properties of every row to this kind of panel, and tell the panel."""
+        self.panel = panel
+        changes = _Changes()
+        self._refresh_properties(changes)
+        self._signal(changes)
 
-        if self._isolated_row in numbers:
-            for number in numbers:
-                if number != self._isolated_row:
-                    self._rows[number].properties["visible"] = False
-        return numbers
+    def _update_submenu(self, parent: int, entries: tuple[Entry, ...], changes: _Changes) -> None:
+        """Make the rows under `parent` show these entries, and add what differs to `changes`."""
+        old_children = self._rows[parent].children
+        children = {}
+        for entry in entries:
+            number = old_children.get(entry.key)
+            if number is None:
+                number = self._add_row(parent, entry)
+            elif entry is not self._rows[number].entry:
+                self._rows[number].entry = entry
+                self._update_properties(number, changes)
+                self._update_submenu(number, entry.children, changes)
+            children[entry.key] = number
 
-    def _properties_of(self, item: Any) -> dict[str, Any]:
-        """Return the dbusmenu properties of a pystray item that is not a separator."""
-        entry: Entry = item.entry
-        properties = {
-            "label": printable(label_for_panel(entry, self.panel)),
-            "enabled": item.enabled,
+        for key in old_children.keys() - children.keys():
+            self._remove_row(old_children[key])
+        if list(children.values()) != list(old_children.values()):
+            changes.has_new_layout = True
+        self._rows[parent].children = children
+        self._rows[parent].layout = None
+
+    def _add_row(self, parent: int, entry: Entry) -> int:
+        """Add a row for the entry, and rows for its submenu. Return the new row's number."""
+        number = next(self._unused_numbers)
+        row = _Row(parent, entry)
+        self._rows[number] = row
+        row.properties = self._properties_of(number)
+        row.children = {child.key: self._add_row(number, child) for child in entry.children}
+        return number
+
+    def _remove_row(self, number: int) -> None:
+        """Remove a row, and the rows of its submenu."""
+        for child in self._rows.pop(number).children.values():
+            self._remove_row(child)
+
+    def _refresh_properties(self, changes: _Changes) -> None:
+        """Work out the properties of every row again, and add what differs to `changes`."""
+        self._rows[_ROOT].layout = None
+        for number in self._rows.keys() - {_ROOT}:
+            self._update_properties(number, changes)
+
+    def _update_properties(self, number: int, changes: _Changes) -> None:
+        """Work out the properties of one row again, and add what differs to `changes`."""
+        row = self._rows[number]
+        row.layout = None
+        old = row.properties
+        row.properties = self._properties_of(number)
+        if row.properties == old:
+            return
+        new_values = {
+            name: value for name, value in row.properties.items() if old.get(name) != value
         }
-        if item.submenu:
+        if new_values:
+            changes.new_values.append([number, _to_variants(new_values)])
+        if removed_names := old.keys() - row.properties.keys():
+            changes.removed_names.append([number, sorted(removed_names)])
+
+    def _properties_of(self, number: int) -> dict[str, Any]:
+        """Return the dbusmenu properties that a row should have."""
+        entry = self._rows[number].entry
+        properties: dict[str, Any] = {}
+        if self.panel is Panel.GNOME:
+            properties["visible"] = not self._is_hidden(number)
+        if not entry.label:
+            properties["type"] = "separator"
+            return properties
+
+        properties["label"] = printable(label_for_panel(entry, self.panel))
+        properties["enabled"] = entry.is_enabled
+        if entry.children:
             properties["children-display"] = "submenu"
-        if item.checked is not None:
+        if entry.checked is not None:
             properties["toggle-type"] = "checkmark"
-            properties["toggle-state"] = int(item.checked)
+            properties["toggle-state"] = int(entry.checked)
         if entry.sign:
             properties["icon-data"] = self._sign_pngs[entry.sign]
         return properties
 
-    def _signal_changes(self, old_rows: dict[int, _Row]) -> None:
-        """Tell the panel how the current rows differ from the old rows."""
-        changed = []
-        removed = []
-        has_layout_changed = False
-        for number in self._rows.keys() & old_rows.keys():
-            row = self._rows[number]
-            old_row = old_rows[number]
-            if row.children != old_row.children:
-                has_layout_changed = True
+    def _is_hidden(self, number: int) -> bool:
+        """Return True if the row is a sibling of the isolated row."""
+        isolated = self._isolated_row
+        if isolated is None or isolated not in self._rows or isolated == number:
+            return False
+        return self._rows[isolated].parent == self._rows[number].parent
 
-            new_values = {
-                name: value
-                for name, value in row.properties.items()
-                if old_row.properties.get(name) != value
-            }
-            if new_values:
-                changed.append([number, _to_variants(new_values)])
-            if removed_names := old_row.properties.keys() - row.properties.keys():
-                removed.append([number, sorted(removed_names)])
-
-        if changed or removed:
-            self.ItemsPropertiesUpdated(changed, removed)
-        if has_layout_changed:
+    def _signal(self, changes: _Changes) -> None:
+        """Tell the panel of the changes, if there are any."""
+        if changes.new_values or changes.removed_names:
+            self.ItemsPropertiesUpdated(changes.new_values, changes.removed_names)
+        if changes.has_new_layout:
             self._revision += 1
             self.LayoutUpdated(_ROOT)
 
     def _row_or_empty(self, number: int) -> _Row:
         """Return the row with this number, or an empty row if it has been removed."""
-        return self._rows.get(number, _Row({}, []))
+        return self._rows.get(number) or _Row(_ROOT, Entry(""))
 
     @dbus_method()
     def GetLayout(
@@ -228,26 +266,31 @@ class DBusMenu(ServiceInterface):
         """
         if self.panel is Panel.PLASMA:
             asyncio.get_running_loop().call_soon(self._announce_submenus, parent)
-        return [self._revision, self._layout(parent, depth, names)]
+        return [self._revision, self._layout(parent, depth, names).value]
 
-    def _layout(self, number: int, depth: int, names: list[str]) -> list[Any]:
+    def _layout(self, number: int, depth: int, names: list[str]) -> Variant:
         """Return a row's number, its named properties, and `depth` levels of rows below it.
 
-        A depth of -1 means all levels, and an empty list of names means all properties.
+        A depth of -1 means all levels, and an empty list of names means all properties. The result
+        is kept, since most panels fetch the whole menu after any change.
         """
         row = self._row_or_empty(number)
-        children = []
-        if depth != 0:
-            for child in row.children:
-                children.append(Variant("(ia{sv}av)", self._layout(child, depth - 1, names)))
-        return [number, _to_variants(row.properties, names), children]
+        if row.layout is None or row.layout[0] != (depth, names):
+            children = []
+            if depth != 0:
+                children = [
+                    self._layout(child, depth - 1, names) for child in row.children.values()
+                ]
+            layout = [number, _to_variants(row.properties, names), children]
+            row.layout = ((depth, names), Variant("(ia{sv}av)", layout, verify=False))
+        return row.layout[1]
 
     def _announce_submenus(self, parent: int) -> None:
         """Make Plasma fetch the submenus of the rows under `parent` before the user opens them.
 
         Plasma asks for one level at a time, and positions a submenu before it has filled it.
         """
-        for number in self._row_or_empty(parent).children:
+        for number in self._row_or_empty(parent).children.values():
             if self._rows[number].children:
                 self.LayoutUpdated(number)
 
@@ -292,8 +335,9 @@ class DBusMenu(ServiceInterface):
             return
         if kind == "clicked":
             # Hiding rows moves others under the pointer. Ignore the second half of a double click.
-            if row.item and time.monotonic() - self._siblings_hidden_at > _DOUBLE_CLICK_SECONDS:
-                self._activate(row.item)
+            is_double_click = time.monotonic() - self._siblings_hidden_at <= _DOUBLE_CLICK_SECONDS
+            if row.entry.command is not None and not is_double_click:
+                self._on_click(row.entry.command)
         elif self.panel is Panel.GNOME and kind in ("opened", "closed"):
             self._update_isolated_row(number, is_open=kind == "opened")
 
@@ -304,14 +348,16 @@ class DBusMenu(ServiceInterface):
         enough to scroll. Opening or closing anything at the top level also shows the siblings
         again.
         """
-        is_nested = number != _ROOT and number not in self._rows[_ROOT].children
+        is_nested = self._rows[number].parent != _ROOT
         if is_nested and not is_open and number != self._isolated_row:
             return
         isolated_row = number if is_nested and is_open else None
         if isolated_row != self._isolated_row:
             self._isolated_row = isolated_row
             self._siblings_hidden_at = time.monotonic() if isolated_row else _NEVER
-            self.update(self._menu)
+            changes = _Changes()
+            self._refresh_properties(changes)
+            self._signal(changes)
 
     @dbus_method()
     def AboutToShow(self, number: DBusInt32) -> DBusBool:

@@ -44,14 +44,19 @@ class MenuBar(icon.Icon):  # type: ignore[misc]
         self._activity = Foundation.NSProcessInfo.processInfo().beginActivityWithOptions_reason_(
             Foundation.NSActivityUserInitiatedAllowingIdleSystemSleep, "Watching sessions"
         )
+        self._appearance: Appearance | None = None
         self._target = ClaudeTrayTarget.alloc().init()
         super().__init__(name, icon.pictures(IconState(Colour.GREY))[-1])
 
     def show(self, appearance: Appearance, handle_command: CommandHandler) -> None:
         """Update the icon, its tooltip and the menu. A click in the menu calls `handle_command`."""
-        self.icon = icon.pictures(appearance.icon_state)[-1]
+        previous = self._appearance
+        self._appearance = appearance
+        if previous is None or previous.icon_state != appearance.icon_state:
+            self.icon = icon.pictures(appearance.icon_state)[-1]
         self.title = appearance.title
-        self.menu = icon.pystray_menu(appearance.menu, handle_command)
+        if previous is None or previous.menu != appearance.menu:
+            self.menu = icon.pystray_menu(appearance.menu, handle_command)
         self.visible = True
 
     def _assert_image(self) -> None:

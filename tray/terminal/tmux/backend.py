@@ -77,7 +77,7 @@ class Tmux(Terminal):
     def list_servers(self, known: Collection[Address]) -> ServerList:
         """List the servers in tmux's socket folder, and those at the `known` addresses.
 
-        An idle server's last listing is reused for up to 20 s.
+        An idle server's last listing is reused for up to 60 s.
         """
         return self._servers.list_servers(known)
 

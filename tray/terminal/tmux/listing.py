@@ -40,7 +40,7 @@ _FLAG_OFF = ("0", "")
 _FOCUS_FLAG_VERSION = (3, 3)  # the first release in which a client has a "focused" flag
 _CAPTURES_PER_SECOND = 50  # a slow rate, from which the timeout for many panes is worked out
 _RETRY_DEAD_SECONDS = 60
-_TRUST_IDLE_SECONDS = 20
+_TRUST_IDLE_SECONDS = 60
 
 
 def list_panes(client: Client, socket: str, seconds: float = TIMEOUT) -> PaneList:
@@ -200,7 +200,7 @@ class Servers:
     def list_servers(self, known: Collection[Address]) -> ServerList:
         """List the servers in tmux's socket folder, and those at the `known` addresses.
 
-        An idle server's last listing is reused for up to 20 s. A known server that still runs, but
+        An idle server's last listing is reused for up to 60 s. A known server that still runs, but
         that no socket leads to, is reported as a fault.
         """
         self._servers = {
@@ -222,7 +222,7 @@ class _TmuxServer(WatchedServer):
     def is_due(self) -> bool:
         """Return True if this scan should list the server, and probe it in the background if hung.
 
-        A dead server is due every 60 s, an idle one every 20 s, a hung one never, the rest always.
+        A dead or idle server is due every 60 s, a hung one never, and any other always.
         """
         seconds_since_asked = time.monotonic() - self._asked_at
         if self._is_dead:

@@ -1,0 +1,71 @@
+"""This module decides when the icon and the menu are drawn again."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+from tray.desktop import menu
+from tray.desktop.commands import Appearance
+from tray.desktop.session_rows import SessionRows
+from tray.model import Colour, Snapshot
+
+# A panel fetches the whole menu again whenever a row moves, as one does with every turn.
+_CALM_REDRAW_SECONDS = 4
+
+
+class Display:
+    """Passes the icon, its title and the menu to the desktop, whenever they would look different.
+
+    The icon and the title always follow at once, and so does the menu if a problem, a switch or a
+    session that does not run has changed. Healthy sessions that go in and out of turns make the
+    menu follow at most every 4 s. Use this on the event loop.
+    """
+
+    def __init__(self, show: Callable[[Appearance], None], title_prefix: str) -> None:
+        self._show = show
+        self._title_prefix = title_prefix
+        self._session_rows = SessionRows()
+        self._shown: Appearance | None = None
+        self._urgent_parts: object = None  # of the snapshot and switches behind the shown menu
+        self._next_calm_redraw_at = 0.0  # on the loop's clock
+        self._timer: asyncio.TimerHandle | None = None
+
+    def update(self, snapshot: Snapshot, switches: menu.Switches) -> None:
+        """Show the snapshot, or all of it but the menu if that is put off."""
+        loop = asyncio.get_running_loop()
+        if self._timer:
+            self._timer.cancel()
+        shown = self._shown
+        urgent_parts = _urgent_parts_of(snapshot, switches)
+        is_calm = urgent_parts == self._urgent_parts
+
+        if shown and is_calm and loop.time() < self._next_calm_redraw_at:
+            icon_state = menu.icon_state_of(snapshot, switches)
+            title = menu.title_of(snapshot, self._title_prefix)
+            appearance = Appearance(icon_state, title, shown.menu)
+            self._timer = loop.call_at(self._next_calm_redraw_at, self.update, snapshot, switches)
+        else:
+            appearance = menu.build_appearance(
+                snapshot,
+                time.time(),
+                switches=switches,
+                prefix=self._title_prefix,
+                session_rows=self._session_rows,
+            )
+            self._urgent_parts = urgent_parts
+            if is_calm and appearance != shown:
+                self._next_calm_redraw_at = loop.time() + _CALM_REDRAW_SECONDS
+
+        if appearance != shown:
+            self._shown = appearance
+            self._show(appearance)
+
+
+def _urgent_parts_of(snapshot: Snapshot, switches: menu.Switches) -> object:
+    """Return all that the menu is made from, without what changes with a healthy session's turn."""
+    troubled = tuple(one for one in snapshot.sessions if one.colour is not Colour.GREEN)
+    process_keys = {(session.host, session.key) for session in snapshot.sessions}
+    rest = replace(snapshot, sessions=troubled, reboot_costs=())
+    is_snoozed = bool(switches.snoozed_for)
+    return rest, process_keys, switches._replace(snoozed_for=0), is_snoozed
