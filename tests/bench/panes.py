@@ -30,8 +30,13 @@ class Replayed:
         at = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(now / 1000 - 500))
         self.turn = json.dumps(FILLER | {"timestamp": at}) + "\n"
         opening = "".join(json.dumps(r | {"timestamp": at}) + "\n" for r in capture["transcript"])
-        self.transcript.write_text(opening + self.turn * 100)
+        self.opening = opening
+        self.set_length(100)
         self.set()
+
+    def set_length(self, turns):
+        """Write the transcript anew: what was recorded, and then that many replies of 1 kB."""
+        self.transcript.write_text(self.opening + self.turn * turns)
 
     def set(self, **fields):
         self.file |= fields

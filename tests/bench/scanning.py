@@ -1,5 +1,6 @@
 """One-off costs, beside xa's: scans, a whole command, a post-mortem, the hook."""
 
+import contextlib
 import json
 import shutil
 import sys
@@ -62,19 +63,25 @@ def scans():
             compare(f"{count} sessions, first scan, empty store", empty["first"], theirs["first"])
             commands = timed(world, (TRAY, "status", "--json"), (PEER / "xa", "revive"))
             compare(f"{count} sessions, whole command", *commands)
+            with transcripts_of(sessions, turns=0):
+                commands = timed(world, (TRAY, "status", "--json"), (PEER / "xa", "revive"))
+            compare(f"{count} sessions, whole command, transcripts as recorded", *commands)
             if count == 15:
-                for session in sessions:
-                    session.transcript.write_text(
-                        session.transcript.read_text() + session.turn * 20_000
-                    )
-                grown = in_process(world, "claude-tray", count)
+                with transcripts_of(sessions, turns=20_000):
+                    grown = in_process(world, "claude-tray", count)
                 print(
                     "with transcripts of 21 MB:",
                     *(f"{k} {s * 1000:.1f} ms" for k, s in grown.items()),
                 )
-                for session in sessions:
-                    lines = session.transcript.read_text().splitlines(keepends=True)
-                    session.transcript.write_text("".join(lines[:-20_000]))
+
+
+@contextlib.contextmanager
+def transcripts_of(sessions, turns):
+    for session in sessions:
+        session.set_length(turns)
+    yield
+    for session in sessions:
+        session.set_length(100)
 
 
 def transcript():
