@@ -1,4 +1,4 @@
-"""A double of the Herdr TUI's server, 0.8.2: its JSON socket, over real ptys, one pane to a tab.
+"""A double of the Herdr TUI's server, 0.9.5: its JSON socket, over real ptys, one pane to a tab.
 
 It saves at once, where Herdr waits five seconds, and keeps no scrollback. It resumes no agent for
 as long as ~/herdr.hold exists.
@@ -23,7 +23,7 @@ from ptys import BRACKETED_PASTE, Pty
 
 HOME = Path.home()
 CONFIG = Path(os.environ.get("XDG_CONFIG_HOME", HOME / ".config")) / "herdr"
-VERSION, DIGITS, RESUME_DELAY = "0.8.2", "123456789ABCDEFGHJKMNPQRSTVWXYZ0", 0.75
+VERSION, DIGITS, RESUME_DELAY = "0.9.5", "123456789ABCDEFGHJKMNPQRSTVWXYZ0", 0.75
 KEYS = {"enter": "\r", "esc": "\x1b", "tab": "\t", "backspace": "\x7f", "ctrl+c": "\x03"}
 RESET = "\x1b[0m"
 # pyte has no faint text, which says more than bold does, so faint takes the place of bold.
@@ -43,7 +43,7 @@ PARAMS = {  # those with a ? may be left out
     "pane.get": "pane_id",
     "pane.focus": "pane_id",
     "pane.process_info": "pane_id?",
-    "pane.read": "pane_id source format? lines?",
+    "pane.read": "pane_id source format? lines? strip_ansi?",
     "pane.send_text": "pane_id text",
     "pane.send_keys": "pane_id keys",
     "pane.send_input": "pane_id text? keys?",
@@ -51,7 +51,7 @@ PARAMS = {  # those with a ? may be left out
     "pane.report_agent_session": "pane_id source agent agent_session_id? session_start_source?",
 }
 TYPES = {"env": dict, "root": dict, "destination": dict, "keys": list, "command": list}
-TYPES |= {"focus": bool, "lines": int}
+TYPES |= {"focus": bool, "strip_ansi": bool, "lines": int}
 NEVER_NULL = {"env", "focus", "format", "keys", "text"}
 
 
@@ -118,6 +118,7 @@ class Pane:
         self.space, self.number = space, number
         self.terminal = f"term_{time.time_ns():x}"
         self.pty, self.agent, self.detected, self.aliases = None, None, False, []
+        self.restore_error = None
 
     id = property(lambda self: f"{self.space}:p{numeral(self.number)}")
     tab = property(lambda self: f"{self.space}:t{numeral(self.number)}")
@@ -150,6 +151,7 @@ class Pane:
             terminal_id=self.terminal,
             focused=self is focused,
             cwd=self.cwd,
+            restore_error=self.restore_error,
             foreground_cwd=job[0].get("cwd") if job else None,
             agent=self.agent,
             agent_status="idle" if self.agent else "unknown",
@@ -184,7 +186,9 @@ class Herdr:
             settings = tomllib.loads((CONFIG / "config.toml").read_text()).get("session", {})
         for pane in self.panes:
             pane.session = None if pane.session in taken else pane.session
-            if pane.session and settings.get("resume_agents_on_restore", True):
+            if not os.path.isdir(pane.cwd):
+                pane.restore_error = f"saved directory is unavailable: {pane.cwd}"
+            elif pane.session and settings.get("resume_agents_on_restore", True):
                 pane.agent = "claude"
                 taken.add(pane.session)
             else:
@@ -201,7 +205,7 @@ class Herdr:
         due = time.monotonic() >= self.resume_at and not (HOME / "herdr.hold").exists()
         for pane in list(self.panes):
             if not pane.pty:
-                if due:
+                if due and not pane.restore_error:
                     self.spawn(pane)
                     pane.pty.write(f"claude --resume {shlex.quote(pane.session)}\r".encode())
             elif pane.pty.process.poll() is not None:
@@ -356,7 +360,7 @@ class Herdr:
             info["foreground_processes"] = job
         return "pane_process_info", {"process_info": info}
 
-    def pane_read(self, pane_id, source, format="text", lines=None):
+    def pane_read(self, pane_id, source, format="text", lines=None, strip_ansi=True):
         require(source in ("visible", "recent", "recent_unwrapped", "detection"), "unknown source")
         require(format in ("text", "ansi") and (lines or 0) >= 0, "bad format or lines")
         pane = self.find(pane_id, running=True)
@@ -422,7 +426,7 @@ class Connection(socketserver.StreamRequestHandler):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--protocol", type=int, default=20)
+    parser.add_argument("--protocol", type=int, default=22)
     parser.add_argument("--session")
     options, folder = parser.parse_args(), CONFIG
     if options.session:

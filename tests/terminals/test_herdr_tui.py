@@ -176,3 +176,27 @@ def test_a_moved_pane_and_a_named_session_get_the_key(world):
     assert [one["params"]["pane_id"] for one in herdr.requests("pane.send_text")] == [
         claude.pane.id
     ]
+
+
+def test_one_whose_pane_failed_to_restore_is_resumed(world, herdr):
+    claude = lose(world, herdr, *FLAGS)
+    folder = world.folder("app")
+    away = folder.rename(world.home / "not mounted yet")
+    herdr.start()
+    away.rename(folder)
+
+    assert scan().lost[0].waits_for is None
+    assert results(restore(apply=True)) == ["done"]
+    assert set(FLAGS) <= set(world.runner_of(claude.id).arguments)
+
+
+def test_a_workspace_that_is_made_anew_has_no_spare_tab(world, herdr):
+    claude = lose(world, herdr, has_its_hook=False)
+    (herdr.config / "session.json").unlink()
+    herdr.start()
+
+    (outcome,) = restore(apply=True)
+
+    (pane,) = herdr.panes()
+    assert outcome.position == "herdr/app:1.0"
+    assert herdr.pane(pane["pane_id"]).pid == leader_of(world.runner_of(claude.id).pid)

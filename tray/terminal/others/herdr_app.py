@@ -48,7 +48,6 @@ _CORE_PROGRAM = "hc"
 _CORE_NAME = "Herdr's core"
 _APP_NAME = "the Herdr app"
 
-_PROTOCOL_GENERATION = 1
 _FRAME_HEADER = struct.Struct("<IBI")  # channel, kind, length
 _RPC_CHANNEL = 0
 _DATA_FRAME = 0
@@ -243,17 +242,11 @@ def _show_with_core_alone(pane: Pane, emulator: Emulator, *, here: bool) -> str:
 
 
 def _hello(connection: Connection, *, framed: bool = False) -> Any:
-    """Greet the core, and return its answer. Raises `TerminalError` for an unknown protocol.
+    """Greet the core, and return its answer.
 
     With `framed`, the connection carries frames from then on, instead of lines.
     """
-    answer = _request(connection, "hello", framed=framed)
-    if answer["generation"] != _PROTOCOL_GENERATION:
-        protocol = f"protocol {int(answer['generation'])}"
-        raise TerminalError(
-            f"{_CORE_NAME} speaks {protocol}, which is newer than claude-tray knows"
-        )
-    return answer
+    return _request(connection, "hello", framed=framed)
 
 
 def _local_terminals(connection: Connection) -> list[Any]:

@@ -41,7 +41,6 @@ _INSIDE_VARIABLE = "HERDR_ENV"
 
 _DISPLAY_NAME = "Herdr"
 _SESSION_PREFIX = f"{HERDR}/"  # goes before a workspace's label in `Pane.session`
-_NEWEST_PROTOCOL = 20
 _RESUMING_SECONDS = 120  # for a shell to start, and run the command that Herdr has typed ahead
 
 
@@ -72,8 +71,7 @@ class HerdrTui(SocketTerminal):
         """
         with self._connect(socket, seconds) as connection:
             server = connection.server
-            _check_protocol(connection)
-            entries = self._call(socket, "pane.list")["panes"]
+            entries = _request(connection, "pane.list")["panes"]
             workspaces = self._call(socket, "workspace.list")["workspaces"]
             labels = {space["workspace_id"]: str(space["label"]) for space in workspaces}
             pids = self._find_shell_pids(socket, entries)
@@ -137,27 +135,26 @@ class HerdrTui(SocketTerminal):
         """
         label = window.session.removeprefix(_SESSION_PREFIX)
         with socket_terminal.parsing_answer(_DISPLAY_NAME):
-            workspace = self._find_or_create_workspace(window.socket, label, folder)
             result = self._call(
                 window.socket,
                 "layout.apply",
                 root={"type": "pane", "cwd": folder, "command": argv},
-                workspace_id=workspace["workspace_id"],
                 tab_label=window.name,
                 focus=False,
+                **self._place_for_a_tab(window.socket, label, folder),
             )
             return str(result["layout"]["root"]["pane_id"])
 
-    def _find_or_create_workspace(self, socket: str, label: str, folder: str) -> Any:
-        """Return Herdr's JSON for the first workspace with this label, created if there is none.
+    def _place_for_a_tab(self, socket: str, label: str, folder: str) -> dict[str, str]:
+        """Return the parameter that puts a tab in the first workspace with this label.
 
-        A new one starts in the folder.
+        If there is none, one is created in the folder, and the tab replaces the one it begins with.
         """
         for workspace in self._call(socket, "workspace.list")["workspaces"]:
             if workspace["label"] == label:
-                return workspace
+                return {"workspace_id": workspace["workspace_id"]}
         created = self._call(socket, "workspace.create", cwd=folder, label=label, focus=False)
-        return created["workspace"]
+        return {"tab_id": created["tab"]["tab_id"]}
 
     def show(self, pane: Pane, emulator: Emulator, *, here: bool) -> str:
         """Select the pane, bring a Herdr client to the front, and return a phrase that says how.
@@ -252,18 +249,6 @@ def _request(connection: Connection, method: str, **params: object) -> Any:
     return answer["result"]
 
 
-def _check_protocol(connection: Connection) -> None:
-    """Ping the server, and raise `TerminalError` if its protocol is newer than claude-tray knows.
-
-    The ping uses up the connection.
-    """
-    protocol = _request(connection, "ping")["protocol"]
-    if protocol > _NEWEST_PROTOCOL:
-        raise TerminalError(
-            f"Herdr speaks protocol {protocol}, which is newer than claude-tray knows"
-        )
-
-
 def _tab_and_pane_number(entry: Any, entries: Any) -> tuple[int, int]:
     """Return the tab's number in its workspace, from 1, and the pane's in that tab, from 0.
 
@@ -280,7 +265,9 @@ def _conversations_being_resumed(entries: Any, shell_pids: Mapping[str, int]) ->
     return frozenset(
         str(entry["agent_session"]["value"])
         for entry in entries
-        if entry.get("agent_session") and _may_yet_resume(shell_pids.get(entry["terminal_id"]))
+        if entry.get("agent_session")
+        and not entry.get("restore_error")  # such a pane stays without a process
+        and _may_yet_resume(shell_pids.get(entry["terminal_id"]))
     )
 
 
