@@ -119,6 +119,29 @@ def test_under_hyprland_its_window_is_focused_by_address(world):
     assert "its terminal raised" in done.stdout and focused() == f"0x{terminal}\n"
 
 
+def test_under_niri_its_window_is_focused_by_id(world):
+    """Against a double of `niri msg`."""
+    world.claude(name="api")
+    world.viewer(world.shell("elsewhere"))
+    terminal = psutil.Process(int(*clients(world))).ppid()
+
+    def listed(focused):
+        windows = [{"id": 1, "pid": None}, {"id": 7, "pid": terminal}]
+        return json.dumps([w | {"title": None, "is_focused": w["id"] == focused} for w in windows])
+
+    world.program(
+        "niri",
+        f"""case "$*" in
+        "msg --json windows") [ -e "$0.log" ] && echo '{listed(7)}' || echo '{listed(1)}' ;;
+        "msg action focus-window --id 7") touch "$0.log" ;;
+        esac""",
+    )
+
+    done = world.cli("attach", "api", env={"NIRI_SOCKET": "x", "WAYLAND_DISPLAY": "x"})
+
+    assert "its terminal raised" in done.stdout
+
+
 def test_show_raises_a_plain_terminal(world, windows):
     windows("mine", "claude"), windows("front", "sleep 500")
 

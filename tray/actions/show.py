@@ -127,6 +127,9 @@ class ShowOne(Task[Session]):
                 raise Refused(seen.blind)
         if session.pid and focus.raise_terminal_of(session.pid, processes.tty(session.pid)):
             return "its terminal was raised"
+        token = self.action.activation_token
+        if session.pid and focus.ask_terminal_to_raise_itself(session.pid, token):
+            return "its terminal was asked to come forward"
         raise Refused(f"its window of {session.terminal or 'its terminal'} could not be raised")
 
     def _show_pane(self, pane: Pane) -> str:

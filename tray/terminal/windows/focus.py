@@ -1,20 +1,18 @@
 """This module finds and raises the desktop window of the terminal that a process runs in.
 
-The functions at the top match a process to a window. The classes below them list and focus windows
-under sway, Hyprland and X11. macOS is left to the `macos` module.
+It matches a process to one of the windows that `managers` or `over_dbus` lists. macOS is left to
+the `macos` module.
 """
 
-import contextlib
-import json
 import os
 import sys
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable
 
 from tray.base import desktop_session, processes
 from tray.base.subprocesses import output_of
 from tray.base.waiting import poll
-from tray.terminal.windows import macos
+from tray.terminal.windows import macos, managers
+from tray.terminal.windows.managers import Window, WindowManager
 
 _WINDOW_SECONDS = 2  # how long a window may take to get the focus, or to show a new title
 
@@ -25,28 +23,6 @@ _RESTORE_TITLE = "\x1b[23;2t"
 
 # Set by VTE terminals, such as GNOME's. They have tabs, and the title follows the tab in front.
 _VTE_VARIABLE = "VTE_VERSION"
-
-_X_ANY_PROPERTY_TYPE = 0
-_X_SOURCE_PAGER = 2  # window managers do not treat a pager's request as focus stealing
-
-
-class Window(NamedTuple):
-    """A desktop window, as its window manager lists it."""
-
-    id: str
-    pid: int | None  # of the program that draws the window; None if unknown
-    title: str
-    has_focus: bool
-
-
-class WindowManager(Protocol):
-    """A window manager that lets a program list its windows and focus one."""
-
-    def windows(self) -> list[Window]:
-        """Return all windows. The list is empty if the window manager cannot be asked."""
-
-    def focus(self, window: Window) -> None:
-        """Ask for the window to get the focus. A failure is not reported."""
 
 
 def has_a_desktop() -> bool:
@@ -68,7 +44,7 @@ def has_focus(pid: int) -> bool | None:
     windows = _candidate_windows(pid, manager) if manager else []
     if windows:
         return any(window.has_focus for window in windows)
-    return True if _can_list_every_window() else None
+    return True if _can_list_every_window(manager) else None
 
 
 def raise_terminal_of(pid: int, tty: str | None) -> bool:
@@ -103,20 +79,42 @@ def raise_window_of(pid: int, title_matches: Callable[[str], bool]) -> bool:
     return len(matching) == 1 and _focus_and_confirm(matching[0], manager)
 
 
+def ask_terminal_to_raise_itself(pid: int, activation_token: str | None) -> bool:
+    """Pass a click's token to the terminal that the process runs in, and ask for its tab.
+
+    This is for GNOME under Wayland, where a window can only raise itself, and nobody else can see
+    whether it did. Returns True if the terminal took the request, which only GNOME Terminal can.
+    """
+    names = ("GNOME_TERMINAL_SERVICE", "GNOME_TERMINAL_SCREEN")
+    service, screen = (processes.environ(pid, names).get(name) for name in names)
+    if not (activation_token and service and screen):
+        return False
+    from tray.terminal.windows import over_dbus  # noqa: PLC0415 - its library is only on Linux
+
+    return over_dbus.raise_gnome_terminal(
+        pid, service=service, screen=screen, token=activation_token
+    )
+
+
 def detect_window_manager() -> WindowManager | None:
     """Return the window manager that this process's variables point to, or None if none do."""
     if os.environ.get("SWAYSOCK"):
-        return _Sway()
+        return managers.Sway()
     if os.environ.get("HYPRLAND_INSTANCE_SIGNATURE"):
-        return _Hyprland()
-    return _X11() if os.environ.get("DISPLAY") else None
+        return managers.Hyprland()
+    if os.environ.get("NIRI_SOCKET"):
+        return managers.Niri()
+    if os.environ.get("WAYLAND_DISPLAY") and "KDE" in os.environ.get("XDG_CURRENT_DESKTOP", ""):
+        from tray.terminal.windows import over_dbus  # noqa: PLC0415 - its library is only on Linux
+
+        return over_dbus.KWin()
+    return managers.X11() if os.environ.get("DISPLAY") else None
 
 
-def _can_list_every_window() -> bool:
-    """Return False under a Wayland desktop such as GNOME or KDE, which lists only X11 windows."""
-    return not os.environ.get("WAYLAND_DISPLAY") or isinstance(
-        detect_window_manager(), _Sway | _Hyprland
-    )
+def _can_list_every_window(manager: WindowManager | None) -> bool:
+    """Return False under a Wayland desktop such as GNOME, which lists only its X11 windows."""
+    is_x11_or_none = manager is None or isinstance(manager, managers.X11)
+    return not (is_x11_or_none and os.environ.get("WAYLAND_DISPLAY"))
 
 
 def _focus_and_confirm(window: Window, manager: WindowManager) -> bool:
@@ -203,122 +201,3 @@ def _find_by_temporary_title(tty: str, manager: WindowManager) -> Window | None:
             return poll(titled_window, _WINDOW_SECONDS)
         finally:
             terminal.write(_RESTORE_TITLE.encode())
-
-
-class _Sway:
-    """The `WindowManager` for sway, through `swaymsg`."""
-
-    def windows(self) -> list[Window]:
-        def windows_under(node: Any) -> Iterator[Window]:
-            if node.get("pid"):
-                yield Window(
-                    id=str(node["id"]),
-                    pid=node["pid"],
-                    title=node["name"] or "",
-                    has_focus=node["focused"],
-                )
-            for child in node["nodes"] + node["floating_nodes"]:
-                yield from windows_under(child)
-
-        try:
-            tree = json.loads(output_of("swaymsg", "-rt", "get_tree") or "")
-            return list(windows_under(tree))
-        except (ValueError, KeyError):
-            return []
-
-    def focus(self, window: Window) -> None:
-        output_of("swaymsg", f"[con_id={window.id}] focus")
-
-
-class _Hyprland:
-    """The `WindowManager` for Hyprland, through `hyprctl`."""
-
-    def windows(self) -> list[Window]:
-        try:
-            active = json.loads(output_of("hyprctl", "-j", "activewindow") or "").get("address")
-            clients = json.loads(output_of("hyprctl", "-j", "clients") or "")
-            return [
-                Window(
-                    id=client["address"],
-                    pid=client["pid"],
-                    title=client["title"],
-                    has_focus=client["address"] == active,
-                )
-                for client in clients
-            ]
-        except (ValueError, KeyError):
-            return []
-
-    def focus(self, window: Window) -> None:
-        # Send the command for a Lua config, and then the one for the older kind of config.
-        # hyprctl's exit status does not show which of them applies.
-        output_of("hyprctl", "dispatch", f'hl.dsp.focus({{ window = "address:{window.id}" }})')
-        output_of("hyprctl", "dispatch", "focuswindow", f"address:{window.id}")
-
-
-class _X11:
-    """The `WindowManager` for X11, through the standard EWMH properties.
-
-    Its methods catch every exception, since Xlib's errors have no common base class.
-    """
-
-    def windows(self) -> list[Window]:
-        from Xlib.error import BadWindow  # noqa: PLC0415 - needed only under X11
-
-        try:
-            with _open_x_display() as display:
-                root = display.screen().root.id
-                active_ids = _x_property(display, root, "_NET_ACTIVE_WINDOW") or ()
-                windows = []
-                for window_id in _x_property(display, root, "_NET_CLIENT_LIST") or ():
-                    try:
-                        pids = _x_property(display, window_id, "_NET_WM_PID")
-                        title = _x_title(display, window_id)
-                    except BadWindow:  # it has just closed, as a notification does when clicked
-                        continue
-                    window = Window(
-                        id=str(window_id),
-                        pid=pids[0] if pids else None,
-                        title=title,
-                        has_focus=window_id in active_ids,
-                    )
-                    windows.append(window)
-                return windows
-        except Exception:
-            return []
-
-    def focus(self, window: Window) -> None:
-        from Xlib import X  # noqa: PLC0415 - needed only under X11
-        from Xlib.protocol.event import ClientMessage  # noqa: PLC0415 - needed only under X11
-
-        with contextlib.suppress(Exception), _open_x_display() as display:
-            request = ClientMessage(
-                window=int(window.id),
-                client_type=display.intern_atom("_NET_ACTIVE_WINDOW"),
-                data=(32, [_X_SOURCE_PAGER, X.CurrentTime, 0, 0, 0]),  # five 32-bit values
-            )
-            mask = X.SubstructureRedirectMask | X.SubstructureNotifyMask
-            display.screen().root.send_event(request, mask)
-            display.sync()
-
-
-def _open_x_display() -> contextlib.closing[Any]:
-    """Connect to the X server, and return a context that closes the connection."""
-    from Xlib import display  # noqa: PLC0415 - needed only under X11
-
-    return contextlib.closing(display.Display())
-
-
-def _x_title(display: Any, window_id: int) -> str:
-    """Return the title of an X11 window, which is empty if it has none."""
-    title = _x_property(display, window_id, "_NET_WM_NAME")
-    if not title:
-        title = _x_property(display, window_id, "WM_NAME")
-    return bytes(title or b"").decode(errors="replace")
-
-
-def _x_property(display: Any, window_id: int, name: str) -> Any:
-    """Return the value of an X11 window's property, or None if it is not set."""
-    window = display.create_resource_object("window", window_id)
-    reply = window.get_full_property(display.intern_atom(name), _X_ANY_PROPERTY_TYPE)
-    return reply.value if reply else None

@@ -116,6 +116,8 @@ def show_multiplexer(
     if pids := client_pids():
         if any(focus.raise_terminal_of(pid, processes.tty(pid)) for pid in pids):
             return "its terminal was raised"
+        if any(focus.ask_terminal_to_raise_itself(pid, emulator.activation_token) for pid in pids):
+            return "its terminal was asked to come forward"
         # Do not open a second client, which would change the first one's size.
         if focus.has_a_desktop():
             raise Failed(
