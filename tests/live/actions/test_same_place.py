@@ -295,3 +295,16 @@ def test_a_stall_just_after_its_window_was_opened_makes_no_second_one(world):
     (outcome,) = restore(apply=True)
 
     assert outcome.position == world.find(claude.id).pane.position and len(layout(world)) == 2
+
+
+def test_a_tmux_session_with_a_dot_in_its_name_keeps_whatever_name_tmux_gave_it(world):
+    """From tmux 3.7a that is `my.site`, and before it `my_site`."""
+    first = world.shell("my.site")
+    second = Pane(world, first.tmux("new-window", "-dPF", "#{pane_id}"))
+    until(second.screen, "its prompt")
+    positions = [world.claude(pane=pane, say="hello").pane.position for pane in (first, second)]
+    scan()
+    world.reboot()
+
+    assert [outcome.position for outcome in restore(apply=True)] == positions
+    assert world.cli("explain", positions[1].removesuffix(".0")).returncode == 0

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from tray.base import desktop_session, processes, waiting
 from tray.base.errors import Refused
+from tray.base.text import version_key
 from tray.base.waiting import Cancel
 from tray.terminal import systemd
 from tray.terminal.interface import NoAnswer, NoServer, TerminalError
@@ -209,16 +210,15 @@ def pane_start(client: Client, socket: str) -> PaneStart:
 def open_window(client: Client, window: NewWindow, folder: str, argv: Sequence[str]) -> str:
     """Run `argv` in a new background window, and return the id of its pane, such as "%3".
 
-    The window's tmux session is created if it does not exist, with "." and ":" in its name changed
-    to "_". `window.number` is used only if it is free. Raises `NoServer` if no server runs.
+    The window's tmux session is created if it does not exist. Before tmux 3.7a, "." and ":" in its
+    name become "_". `window.number` is used only if it is free. Raises `NoServer` without a server.
     """
     socket = window.socket
     options = ["-dP", "-F", "#{session_id} #{pane_id}", "-c", escape_format(folder)]
     if window.name:
         options += ["-n", name_argument(window.name)]
 
-    # tmux turns "." and ":" in a session's name into "_". Do the same, to find the session by name.
-    session_name = re.sub(r"[.:]", "_", window.session)
+    session_name = _name_on_server(client, socket, window.session)
     if session_id := _session_ids(client, socket).get(session_name):
         script = command("new-window", "-t", f"{session_id}:", *options, "--", *argv)
     else:
@@ -231,6 +231,16 @@ def open_window(client: Client, window: NewWindow, folder: str, argv: Sequence[s
             target = f"{session_id}:{window.number}"
             client.script(socket, command("move-window", "-d", "-s", pane_id, "-t", target))
     return pane_id
+
+
+def _name_on_server(client: Client, socket: str, session_name: str) -> str:
+    """Return the name that a tmux session gets on this server if it asks for `session_name`."""
+    without_separators = re.sub(r"[.:]", "_", session_name)
+    if without_separators == session_name:
+        return session_name
+    version = client.call(socket, "display-message", "-p", "#{version}").strip()
+    keeps_separators = version_key(version) >= (3, 7) and version != "3.7"
+    return session_name if keeps_separators else without_separators
 
 
 def _session_ids(client: Client, socket: str) -> dict[str, str]:

@@ -30,7 +30,8 @@ from tray.terminal.tmux.client import (
 _SERVER_FIELDS = "pid version"
 _PANE_FIELDS = (
     "pane_id pane_pid session_id session_name window_index pane_index window_name automatic-rename "
-    "window_activity pane_in_mode pane_synchronized pane_input_off pane_dead window_layout"
+    "window_activity pane_in_mode pane_synchronized pane_input_off pane_dead window_panes "
+    "window_layout"
 )
 _VIEWER_FIELDS = "client_name client_pid client_activity pane_id client_flags focus-events"
 _CAPTURE_FIELDS = "pane_id pane_width cursor_x cursor_y alternate_on"
@@ -99,9 +100,9 @@ def _parse_listing(socket: str, rows: list[list[str]]) -> PaneList:
             synchronized,
             input_off,
             dead,
+            pane_count,
             layout,
         ) = row
-        is_split = layout.endswith(("]", "}"))
         panes[pane_id] = Pane(
             socket=socket,
             server=server,
@@ -115,7 +116,7 @@ def _parse_listing(socket: str, rows: list[list[str]]) -> PaneList:
             synchronized=synchronized not in _FLAG_OFF,
             input_off=input_off not in _FLAG_OFF,
             dead=dead not in _FLAG_OFF,
-            layout=layout if is_split else "",
+            layout="" if pane_count == "1" else layout,
         )
         printed_at[pane_id] = int(window_activity)
 

@@ -3,18 +3,38 @@
 import os
 import subprocess
 import time
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from tray.base import desktop_session, processes
 from tray.base.errors import Failed, Refused
 from tray.base.waiting import poll
-from tray.terminal.panes import Emulator, Pane, PaneList, Viewer
-from tray.terminal.tmux.client import PANE_VARIABLE, SERVER_VARIABLE, Client, command
+from tray.terminal.panes import Emulator, Pane, Viewer
+from tray.terminal.tmux.client import (
+    PANE_VARIABLE,
+    SERVER_VARIABLE,
+    Client,
+    command,
+    parse_rows,
+    row_format,
+    select_rows,
+)
 from tray.terminal.tmux.listing import list_panes
+from tray.terminal.tmux.popups import Popup, find_popups
 from tray.terminal.windows import focus, opening
 
 # Set in the environment of a client that was opened because another one could not be raised.
 _EXTRA_CLIENT_VARIABLE = "CLAUDE_TRAY_VIEW"
 _RECENT_KEYSTROKE_SECONDS = 5
+_CLIENT_FIELDS = "client_name session_id"
+_PANE_FIELDS = "session_id window_id pane_id"
+
+
+class _ViewedSession(NamedTuple):
+    """The tmux session that a client is on."""
+
+    id: str
+    window_of_pane: str | None  # the id of its window that has the pane to show, if it has one
 
 
 def show(client: Client, pane: Pane, emulator: Emulator, *, here: bool) -> str:
@@ -22,54 +42,107 @@ def show(client: Client, pane: Pane, emulator: Emulator, *, here: bool) -> str:
 
     With `here`, outside tmux, attach in the caller's terminal and block until the user detaches.
     Otherwise switch an attached client to the pane and raise its window. Open a new terminal window
-    if there is no client, or if it cannot be raised, and then detach any earlier extra client.
+    if there is no client, or if it cannot be raised or a popup covers it, and then detach any
+    earlier extra client.
     """
     listing = list_panes(client, pane.socket)
     if here and not os.environ.get(SERVER_VARIABLE):
         if subprocess.run(_attach_argv(client, pane)).returncode:
             raise Refused("tmux could not attach in this terminal")
         return "detached"
-    if not listing.viewers:
-        return _attach_in_new_window(client, pane, emulator)
 
-    viewer, is_in_front = _choose_viewer(listing, pane, here=here)
-    client.script(pane.socket, command("switch-client", "-c", viewer.name, "-t", pane.id))
-    if focus.raise_terminal_of(viewer.pid, viewer.name):
+    sessions = _sessions_of_viewers(client, pane)
+    popups = find_popups(listing)
+    viewers = [
+        viewer
+        for viewer in listing.viewers
+        if viewer.name in sessions and not any(popup.holds(viewer.pid) for popup in popups)
+    ]
+    if not viewers:
+        return _attach_in_new_window(client, pane, emulator)
+    viewer, is_in_front = _choose_viewer(viewers, pane, sessions=sessions, here=here)
+
+    session = sessions[viewer.name]
+    # A pane's id alone would let tmux move the client to another session of the same group.
+    target = pane.id
+    if session.window_of_pane:
+        target = f"{session.id}:{session.window_of_pane}.{pane.id}"
+    client.script(pane.socket, command("switch-client", "-c", viewer.name, "-t", target))
+
+    its_popups = [popup for popup in popups if popup.session_id == session.id]
+    if not _clear_popups(client, pane, viewer=viewer, popups=its_popups):
+        obstacle = "a popup with a program of yours covers it"
+    elif focus.raise_terminal_of(viewer.pid, viewer.name):
         return "shown, and its terminal raised"
-    if is_in_front or not focus.has_a_desktop():
+    elif focus.ask_terminal_to_raise_itself(viewer.pid, emulator.activation_token):
+        return "shown, and its terminal asked to come forward"
+    elif is_in_front or not focus.has_a_desktop():
         return f"shown in the client {viewer.name}"
+    else:
+        obstacle = "that window cannot be raised"
 
     try:
         result = _attach_in_new_window(client, pane, emulator, is_extra=True)
     except Refused as error:
-        message = f"its tmux client is on it now, but that window cannot be raised, and {error}"
-        raise Failed(message) from error
+        raise Failed(f"its tmux client is on it now, but {obstacle}, and {error}") from error
     _detach_extra_clients(client, pane, {earlier.pid for earlier in listing.viewers})
     return result
 
 
-def _choose_viewer(listing: PaneList, pane: Pane, *, here: bool) -> tuple[Viewer, bool]:
+def _sessions_of_viewers(client: Client, pane: Pane) -> dict[str, _ViewedSession]:
+    """Ask the server which tmux session each client is on, and return those by client name."""
+    output = client.call(
+        pane.socket,
+        *("list-clients", "-F", row_format(_CLIENT_FIELDS), ";"),
+        *("list-panes", "-aF", row_format(_PANE_FIELDS)),
+    )
+    rows = parse_rows(output)
+    windows = {
+        session_id: window_id
+        for session_id, window_id, pane_id in select_rows(_PANE_FIELDS, rows)
+        if pane_id == pane.id
+    }
+    return {
+        # tmux 3.4 escapes the `$` of a session's id.
+        name: _ViewedSession(session_id.lstrip("\\"), windows.get(session_id))
+        for name, session_id in select_rows(_CLIENT_FIELDS, rows)
+    }
+
+
+def _choose_viewer(
+    viewers: Sequence[Viewer], pane: Pane, *, sessions: Mapping[str, _ViewedSession], here: bool
+) -> tuple[Viewer, bool]:
     """Return the client to switch to the pane, and True if the user seems to be looking at it.
 
     The first choice is a client that has just run this command. Next come the caller's client (with
-    `here`), a client on the pane's tmux session, and the client that was used last.
+    `here`), a client whose tmux session has the pane, and the client that was used last.
     """
-    latest = max(listing.viewers, key=lambda viewer: viewer.last_input)
+    latest = max(viewers, key=lambda viewer: viewer.last_input)
     if _has_just_run_this_command(latest, pane):
         return latest, True
 
     def is_callers(viewer: Viewer) -> bool:
         return here and viewer.pane == os.environ.get(PANE_VARIABLE)
 
-    def is_on_same_session(viewer: Viewer) -> bool:
-        pane_in_view = listing.panes.get(viewer.pane)
-        return pane_in_view is not None and pane_in_view.session == pane.session
+    def rank(viewer: Viewer) -> tuple[bool, bool, int]:
+        has_the_pane = sessions[viewer.name].window_of_pane is not None
+        return is_callers(viewer), has_the_pane, viewer.last_input
 
-    chosen = max(
-        listing.viewers,
-        key=lambda viewer: (is_callers(viewer), is_on_same_session(viewer), viewer.last_input),
-    )
+    chosen = max(viewers, key=rank)
     return chosen, bool(chosen.has_focus) or is_callers(chosen)
+
+
+def _clear_popups(client: Client, pane: Pane, *, viewer: Viewer, popups: Sequence[Popup]) -> bool:
+    """Close the viewer's popup if that loses nothing. Return False if one stays in the way.
+
+    `popups` were opened on its session. One that runs this command closes when that ends.
+    """
+    in_the_way = [popup for popup in popups if not popup.holds(os.getpid())]
+    if not all(popup.is_unused for popup in in_the_way):
+        return False
+    if in_the_way:
+        client.script(pane.socket, command("display-popup", "-C", "-c", viewer.name))
+    return True
 
 
 def _has_just_run_this_command(viewer: Viewer, pane: Pane) -> bool:
