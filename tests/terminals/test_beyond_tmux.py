@@ -182,17 +182,16 @@ def test_one_that_hangs_is_a_blind_spot_and_holds_up_no_other(world, terminal):
 
 
 @pytest.mark.parametrize("double", ["hc", "herdr"])
-def test_a_newer_protocol_is_a_blind_spot_and_gets_no_key(world, request, double):
+def test_a_newer_protocol_is_used_as_long_as_its_answers_can_be(world, request, double):
     world.bind()
     terminal = request.getfixturevalue(double)
     terminal.process.kill()
     terminal.process.wait()
     claude = world.claude(pane=terminal.start("--protocol", "99").shell(), link="dropped")
 
-    (spot,), (outcome,) = scan().blind_spots, revive(apply=True)
+    (outcome,) = revive(apply=True)
 
-    assert "protocol 99, which is newer" in spot and "newer" in world.cli("doctor").stdout
-    assert not outcome.ok and claude.keys_received() == b""
+    assert outcome.ok and claude.connected and scan().blind_spots == ()
 
 
 @pytest.mark.parametrize("answer", [b"", b"\xff\n", b"[]\n", b"{}\n", b'{"result": 3}\n'])

@@ -112,15 +112,16 @@ def test_the_environments_that_it_lists_are_not_kept(world, display):
     assert b"hunter2" not in stored_bytes(world)
 
 
-@pytest.mark.parametrize("protocol", ["20", "99"])
-def test_a_session_in_a_herdr_inside_it_is_never_taken_for_that_window(world, kitty, protocol):
+@pytest.mark.parametrize("can_be_asked", [True, False])
+def test_a_session_in_a_herdr_inside_it_is_never_taken_for_that_window(world, kitty, can_be_asked):
     world.bind()
     herdr, double = Herdr(world), CHECKOUT / "tests/doubles/herdr.py"
-    kitty.shell().say(shlex.join([sys.executable, str(double), "--protocol", protocol]))
+    kitty.shell().say(shlex.join([sys.executable, str(double)]))
     until(herdr.listens, "Herdr")
     claude = world.claude(pane=herdr.shell())
+    if not can_be_asked:
+        herdr.socket.unlink()
 
     (session,) = scan().sessions
 
-    is_known = protocol == "20"
-    assert (session.terminal, session.pane) == ("herdr", claude.pane.id if is_known else None)
+    assert (session.terminal, session.pane) == ("herdr", claude.pane.id if can_be_asked else None)

@@ -79,3 +79,23 @@ def test_restart_takes_force_since_no_draft_can_be_seen(world, zellij):
 
     assert "--force restarts it anyway" in refused.stdout and forced.returncode == 0, forced.stdout
     assert world.runner_of(claude.id).pid != claude.pid
+
+
+def test_its_old_pane_comes_back_as_a_shell_and_not_as_a_second_copy(world, zellij):
+    claude = start(world, zellij)
+    (world.home / "other.kdl").write_text('layout { pane command="sleep" { args "600"; }; }')
+    zellij("new-tab", "--layout", str(world.home / "other.kdl"))
+    scan()
+
+    def saved_layout():
+        layouts = world.home.glob(".cache/zellij/*/session_info/*/session-layout.kdl")
+        return "".join(path.read_text() for path in layouts)
+
+    until(lambda: "claude" in saved_layout() and '"sleep"' in saved_layout(), saved_layout, 90)
+    world.reboot()
+
+    assert results(restore(apply=True)) == ["done"]
+
+    world.pane("view", "zellij", "attach", NAME).shows(f"Zellij ({NAME})")
+    layout = zellij("dump-layout")
+    assert '"sleep"' in layout and layout.count("/claude") == 1 and claude.id in layout, layout

@@ -14,7 +14,7 @@ from typing import ClassVar, NamedTuple
 from tray.actions.action import Action, AnyAction, AnyTask, Effect, Task
 from tray.actions.launch import plan
 from tray.actions.launch.pacing import Pacing
-from tray.actions.launch.pane import PaneMaker, describe_place, socket_for
+from tray.actions.launch.pane import PaneMaker, describe_place, socket_for, would_start_one_of
 from tray.actions.launch.plan import HeldBack, Plan, StartOptions
 from tray.actions.launch.start import Arrival, Start, VariablesLacking
 from tray.base import locks, paths, this_computer, waiting
@@ -174,6 +174,9 @@ class SharedResources:
         if socket in self._ready_sockets:
             return
         terminal = self.pane_maker.terminals.named(record.place.terminal)
+        records = [record, *self._machine.ledger.records_on_offer()]
+        is_outdated = functools.partial(would_start_one_of, records)
+        self._servers.enter_context(terminal.without_restored_panes(socket, is_outdated))
         self._servers.enter_context(terminal.server_running(socket))
         if record.state is not State.CRASHED:  # tmux-resurrect may still be restoring its windows
             terminal.wait_for_layout(socket, self._cancel)

@@ -5,7 +5,7 @@ See "Adding a terminal" in docs/architecture.md.
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from types import MappingProxyType
 from typing import ClassVar
@@ -175,6 +175,16 @@ class Terminal(ABC):
 
         The start may happen on this call or on entering the context. The server is left running
         afterwards. The default starts nothing, and does not check that a server runs.
+        """
+        return nullcontext()
+
+    def without_restored_panes(
+        self, socket: str, is_outdated: Callable[[Sequence[str]], bool]
+    ) -> AbstractContextManager[None]:
+        """Return a context that leaves no restored pane waiting to run an outdated command.
+
+        `is_outdated` gets such a pane's command line. Enter this before `server_running`. The
+        default does nothing, for a terminal that restores only shells.
         """
         return nullcontext()
 

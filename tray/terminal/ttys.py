@@ -12,6 +12,7 @@ import os
 import re
 import struct
 import termios
+import time
 from collections.abc import Iterable, Iterator
 
 from tray.base import processes
@@ -71,6 +72,20 @@ def has_had_no_input_since(pid: int, moment: float) -> bool:
     # Later reads in the same step do not update the time, so the step must be over by `moment`.
     step_began = read_at // ATIME_STEP_SECONDS * ATIME_STEP_SECONDS
     return step_began + ATIME_STEP_SECONDS <= moment
+
+
+def end_of_last_output(pid: int) -> int | None:
+    """Return a Unix time that changes whenever the process's tty has printed again, or None.
+
+    The kernel dates only the first write in each step of 8 s. So the result is the end of that
+    step, and None until then, or if the tty is unknown.
+    """
+    try:
+        written_at = int(os.stat(processes.tty(pid) or "").st_mtime)
+    except OSError:
+        return None
+    step_ends = (written_at // ATIME_STEP_SECONDS + 1) * ATIME_STEP_SECONDS
+    return step_ends - 1 if step_ends < time.time() else None
 
 
 def _leader_start_time(pid: int) -> float:

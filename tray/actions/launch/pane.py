@@ -17,6 +17,7 @@ from tray.base.errors import Failed, Refused
 from tray.base.processes import shells
 from tray.base.text import one_line
 from tray.base.waiting import poll
+from tray.claude import commands, flags, saved_flags
 from tray.ledger.record import Record, SavedPane
 from tray.terminal import Ability, ExpectedPane, NewWindow, Pane, TerminalError, Terminals, ttys
 from tray.terminal.first_job.job import FirstJob
@@ -197,6 +198,20 @@ def socket_for(terminals: Terminals, record: Record) -> str:
     """Return the socket of the terminal server in which the session comes back."""
     saved = record.place.saved_pane
     return terminals.named(record.place.terminal).current_socket(saved.socket if saved else None)
+
+
+def would_start_one_of(records: Collection[Record], command: Sequence[str]) -> bool:
+    """Return True if a restored pane's command line is that of one of these sessions.
+
+    It is if it resumes that conversation, or names none and has the flags of that launch.
+    """
+    if not flags.split_claude_argv(command):
+        return False
+    invocation = flags.invocation_of(command)
+    if conversation_id := commands.resumed_conversation_id(invocation):
+        return any(record.id == conversation_id for record in records)
+    its_flags = saved_flags.redact_flags(saved_flags.flags_to_repeat(invocation).words)
+    return invocation.kind != "other" and any(one.launch.flags == its_flags for one in records)
 
 
 def wait_for_restart_places(terminals: Terminals, pane: Pane, record: Record) -> list[Destination]:

@@ -1,24 +1,36 @@
 """This module implements `Terminal` for zellij, where each zellij session is a server.
 
-claude-tray never types in zellij, because a write goes to whichever pane has the focus.
+From zellij 0.44 a pane can be read, sent a key and selected. In earlier releases claude-tray never
+types, because a write goes to whichever pane has the focus.
 """
 
 import contextlib
 import glob
+import json
 import os
 import tempfile
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
 
 from tray.base import desktop_session, paths, processes, sockets
 from tray.base.processes import Process
+from tray.base.text import version_key
 from tray.base.waiting import Cancel, poll
-from tray.terminal import systemd
+from tray.terminal import systemd, ttys
 from tray.terminal.interface import NoServer, TerminalError
-from tray.terminal.others import socket_terminal
+from tray.terminal.others import socket_terminal, zellij_layouts
 from tray.terminal.others.socket_terminal import SocketTerminal, viewers_of
-from tray.terminal.panes import ZELLIJ, Ability, Address, Emulator, NewWindow, Pane, PaneList
+from tray.terminal.panes import (
+    ZELLIJ,
+    Ability,
+    Address,
+    Capture,
+    Emulator,
+    NewWindow,
+    Pane,
+    PaneList,
+)
 from tray.terminal.windows import opening
 from tray.terminal.windows.opening import TMUX_PANE_VARIABLES
 
@@ -30,18 +42,13 @@ _MARK_VARIABLE = "CLAUDE_TRAY_PANE"
 
 _CALL_SECONDS = 15
 _START_SECONDS = 5
+_SELECT_SECONDS = 2  # for a client that has just started to attach
 _FIRST_TAB_SECONDS = 3  # how long a client takes to start its server, and a server its first tab
-
-_TAB_LAYOUT = """layout {{
-    pane size=1 borderless=true {{ plugin location="zellij:tab-bar"; }}
-    pane command="env" cwd={folder} name={name} close_on_exit=true focus=true {{ args {words}; }}
-    pane size=1 borderless=true {{ plugin location="zellij:status-bar"; }}
-}}
-"""
+_PANE_COMMANDS_VERSION = (0, 44)  # the first release whose commands can name a pane
 
 
 class Zellij(SocketTerminal):
-    """zellij, whose servers and panes are found in the process table, since it cannot list them."""
+    """zellij, whose servers and panes are found in the process table, since it lists no pids."""
 
     name = ZELLIJ
     abilities = Ability.OPEN | Ability.SHOW
@@ -62,6 +69,9 @@ class Zellij(SocketTerminal):
             raise NoServer("that zellij session is not running")
 
         session = f"{ZELLIJ}/{os.path.basename(socket)}"
+        abilities = self.abilities
+        if _can_name_panes(socket):
+            abilities |= Ability.CAPTURE | Ability.KEY
         panes = {}
         for process in processes.all_processes():
             if process.parent != server.pid:
@@ -78,10 +88,37 @@ class Zellij(SocketTerminal):
                     number=0,
                     window_name=None,
                     terminal=ZELLIJ,
-                    abilities=self.abilities,
+                    abilities=abilities,
                 )
         viewers = viewers_of(panes.values())
-        return PaneList(server=server.key, panes=panes, printed_at={}, viewers=viewers)
+        # Each capture costs a process, so a scan must be able to tell which panes have printed.
+        output_times = {pane.id: ttys.end_of_last_output(pane.pid) for pane in panes.values()}
+        printed_at = {pane_id: at for pane_id, at in output_times.items() if at is not None}
+        return PaneList(server=server.key, panes=panes, printed_at=printed_at, viewers=viewers)
+
+    def capture(
+        self, socket: str, panes: Collection[str], *, with_program: bool = False
+    ) -> dict[str, Capture]:
+        """Return each pane's screen, with no cursor, by pane id; none before zellij 0.44.
+
+        A pane that has gone gives no text, and is left out. `with_program` is ignored.
+        """
+        if not _can_name_panes(socket):
+            return {}
+        captures = {}
+        for pane_id in panes:
+            options = "--pane-id", pane_id, "--ansi"
+            screen = self._act(socket, "dump-screen", *options, seconds=self.timeout_seconds)
+            if screen:
+                captures[pane_id] = Capture.from_text(screen.decode(errors="replace"))
+        return captures
+
+    def _write(self, pane: Pane, data: bytes) -> None:
+        """Send the bytes to the pane. Raises `Refused` before zellij 0.44."""
+        if not _can_name_panes(pane.socket):
+            raise self._unable("be typed at")
+        options = "--pane-id", pane.id, *map(str, data)
+        self._act(pane.socket, "write", *options, seconds=self.timeout_seconds)
 
     def open(self, window: NewWindow, folder: str, argv: Sequence[str]) -> str:
         """Run `argv` in a new tab, wait up to 15 s for its pane, and return that pane's id.
@@ -91,14 +128,12 @@ class Zellij(SocketTerminal):
         """
         mark = os.urandom(6).hex()
         name = window.name or paths.APP
-        words = " ".join(_kdl_string(word) for word in [f"{_MARK_VARIABLE}={mark}", *argv])
-        layout = _TAB_LAYOUT.format(folder=_kdl_string(folder), name=_kdl_string(name), words=words)
+        marked_argv = [f"{_MARK_VARIABLE}={mark}", *argv]
+        layout = zellij_layouts.tab_layout(marked_argv, folder=folder, name=name)
         with tempfile.NamedTemporaryFile("w", suffix=".kdl", errors="replace") as layout_file:
             layout_file.write(layout)
             layout_file.flush()
-            session = f"--session={os.path.basename(window.socket)}"
-            options = "--layout", layout_file.name, f"--name={name}"
-            self._run(window.socket, session, "action", "new-tab", *options)
+            self._act(window.socket, "new-tab", "--layout", layout_file.name, f"--name={name}")
 
         pane_id = poll(lambda: self._pane_with_mark(window.socket, mark), _CALL_SECONDS)
         if pane_id is None:
@@ -113,9 +148,9 @@ class Zellij(SocketTerminal):
         return None
 
     def show(self, pane: Pane, emulator: Emulator, *, here: bool) -> str:
-        """Show the pane's zellij session, and return a phrase that says how.
+        """Show the pane's zellij session, select the pane, and return a phrase that says how.
 
-        The pane itself cannot be selected from outside. See `opening.show_multiplexer`.
+        zellij selects a pane only for a client that is attached. See `opening.show_multiplexer`.
         """
         session = os.path.basename(pane.socket)
         server = processes.by_key(pane.server)
@@ -141,7 +176,17 @@ class Zellij(SocketTerminal):
         )
         if attach_here:
             return result
-        return f"{result}; zellij lets no pane be selected from outside"
+        if poll(lambda: self._select(pane), _SELECT_SECONDS if _can_name_panes(pane.socket) else 0):
+            return f"selected in zellij; {result}"
+        return f"{result}; this zellij lets no pane be selected from outside"
+
+    def _select(self, pane: Pane) -> bool:
+        """Give the pane the focus, and return True if a client then has it there. Needs 0.44.1."""
+        if not _can_name_panes(pane.socket):
+            return False
+        with contextlib.suppress(TerminalError):  # also if the pane has the focus already
+            self._act(pane.socket, "focus-pane-id", pane.id)
+        return f"terminal_{pane.id}".encode() in self._act(pane.socket, "list-clients").split()
 
     def current_socket(self, recorded: str | None) -> str:
         """Return the socket of a running zellij session with that name, or else the recorded one.
@@ -171,6 +216,36 @@ class Zellij(SocketTerminal):
             if not poll(lambda: self._server_at(self.current_socket(socket)), _START_SECONDS):
                 raise TerminalError("zellij exits as soon as it has started")
         return contextlib.nullcontext()
+
+    @contextlib.contextmanager
+    def without_restored_panes(
+        self, socket: str, is_outdated: Callable[[Sequence[str]], bool]
+    ) -> Iterator[None]:
+        """Have the outdated panes restored as shells, or close them on exit if it is too late.
+
+        Closing them takes zellij 0.44. It comes last, since a session ends with its last pane.
+        """
+        if not self._server_at(socket):
+            zellij_layouts.restore_as_shells(os.path.basename(socket), is_outdated)
+        try:
+            yield
+        finally:
+            with contextlib.suppress(TerminalError), socket_terminal.parsing_answer(ZELLIJ):
+                self._close_waiting_panes(self.current_socket(socket), is_outdated)
+
+    def _close_waiting_panes(
+        self, socket: str, is_outdated: Callable[[Sequence[str]], bool]
+    ) -> None:
+        """Close each pane that waits to run an outdated command, unless no pane runs anything."""
+        if not (_can_name_panes(socket) and self.list_panes(socket).panes):
+            return
+        for entry in json.loads(self._act(socket, "list-panes", "--all", "--json")):
+            is_waiting = entry["is_held"] and not entry["is_plugin"]
+            if not (is_waiting and is_outdated((entry["terminal_command"] or "").split())):
+                continue
+            pane_id = str(entry["id"])
+            if pane_id not in self.list_panes(socket).panes:  # nobody has pressed Enter meanwhile
+                self._act(socket, "close-pane", "--pane-id", pane_id)
 
     def wait_for_layout(self, socket: str, cancel: Cancel) -> None:
         """Wait until the server is 3 s old, by when it is assumed to have made its first tab.
@@ -255,15 +330,20 @@ class Zellij(SocketTerminal):
             executable = paths.which(ZELLIJ) or ZELLIJ
         return [*argv, f"ZELLIJ_SOCKET_DIR={Path(socket).parent.parent}", executable]
 
-    def _run(self, socket: str, *arguments: str) -> None:
-        """Run zellij with these arguments, in a separate systemd scope if it may start a server.
+    def _act(self, socket: str, *arguments: str, seconds: float = _CALL_SECONDS) -> bytes:
+        """Run `zellij action` on the session at this socket, and return its output. See `_run`."""
+        session = f"--session={os.path.basename(socket)}"
+        return self._run(socket, session, "action", *arguments, seconds=seconds)
 
-        Raises `NoAnswer` after 15 s, and `TerminalError` if zellij fails.
+    def _run(self, socket: str, *arguments: str, seconds: float = _CALL_SECONDS) -> bytes:
+        """Run zellij, in a separate systemd scope if it may start a server, and return its output.
+
+        Raises `NoAnswer` after `seconds`, and `TerminalError` if zellij fails.
         """
         scope = [] if self._server_at(socket) else systemd.scope_prefix()
         argv = [*scope, *self._client_argv(socket), *arguments]
         environment = desktop_session.environment_for_terminal()
-        socket_terminal.run_program(ZELLIJ, argv, seconds=_CALL_SECONDS, environment=environment)
+        return socket_terminal.run_program(ZELLIJ, argv, seconds=seconds, environment=environment)
 
 
 def _original_socket(process: Process) -> str | None:
@@ -274,6 +354,10 @@ def _original_socket(process: Process) -> str | None:
     return None
 
 
-def _kdl_string(text: str) -> str:
-    """Quote the text as a string in KDL, the language of zellij's layouts."""
-    return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'
+def _can_name_panes(socket: str) -> bool:
+    """Return True if the server at this socket is of zellij 0.44 or later.
+
+    Earlier releases name the socket's folder for their version, and later ones for their protocol.
+    """
+    folder = Path(socket).parent.name
+    return folder.startswith("contract_version") or version_key(folder) >= _PANE_COMMANDS_VERSION
