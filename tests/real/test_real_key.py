@@ -152,3 +152,11 @@ def test_what_the_user_types_just_after_the_key_is_not_lost(world, real, monkeyp
 
     assert list(results().values()) == ["reconnected with the key"]
     pane.shows(f"❯\xa0{string.ascii_lowercase}")
+
+
+def test_in_safe_mode_by_its_variable_it_is_reconnected_by_pasting(world, real):
+    world.bind()
+    pane = real.start("--name", "api", "--remote-control", under="CLAUDE_CODE_SAFE_MODE=1")
+    real.drop(pane)
+
+    assert results() == {"api": "reconnected by pasting /remote-control"}

@@ -7,6 +7,8 @@ fingerprint can be stored in place of a private value, to notice later that the 
 import os
 import re
 
+from tray.base import mounts
+
 PRIVATE = "<private>"  # stands for a private value in the store, and wherever a launch is shown
 
 _CREDENTIAL_NAME = re.compile(
@@ -88,7 +90,9 @@ def _is_plain_word(value: str) -> bool:
 
 def is_an_existing_path(value: str) -> bool:
     """Return True if the value begins with `/` or `~/`, and names something that exists."""
-    return value.startswith(("/", "~/")) and os.path.lexists(os.path.expanduser(value))
+    if not value.startswith(("/", "~/")) or mounts.hangs(value):
+        return False
+    return os.path.lexists(os.path.expanduser(value))
 
 
 def _looks_like_a_path(value: str) -> bool:
@@ -101,7 +105,7 @@ def _looks_like_a_path(value: str) -> bool:
         return False
     if value.startswith("/"):
         top_folder, _, rest = value.removeprefix("/").partition("/")
-        if top_folder and rest and os.path.isdir(f"/{top_folder}"):
+        if top_folder and rest and (mounts.hangs(value) or os.path.isdir(f"/{top_folder}")):
             return True
     return all(_is_plain_word(part) for part in value.split("/"))
 

@@ -11,7 +11,7 @@ from tray.claude.home import SESSION_ID, default_home
 
 SESSION_END = "SessionEnd"
 EVENTS = ("SessionStart", SESSION_END)  # the hook events for which claude-tray is installed
-_DELIBERATE_EXIT_REASONS = ("prompt_input_exit", "clear", "resume")
+_DELIBERATE_EXIT_REASONS = ("prompt_input_exit", "clear", "resume", "logout")
 _MAX_REASON_LENGTH = 40
 _TIMEOUT_SECONDS = 5
 
@@ -94,7 +94,7 @@ def find_duplicate_process(call: HookCall) -> Process | None:
 
 
 def is_deliberate_exit(exit_reason: str | None) -> bool:
-    """Return True if the reason says that the user quit, or ran `/clear` or `/resume`."""
+    """Return True if the reason is that the user quit, or ran `/clear`, `/resume` or `/logout`."""
     return exit_reason in _DELIBERATE_EXIT_REASONS
 
 

@@ -12,9 +12,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tray.base import files
+from tray.base import files, processes
 from tray.claude.flags import Invocation
 
+_SAFE_MODE_VARIABLE = "CLAUDE_CODE_SAFE_MODE"
 MAX_SIZE = 2**22  # of the file, in bytes
 LOAD_SECONDS = 3  # a running session loads a changed file within this time
 BINDINGS_FIELD = (
@@ -85,9 +86,10 @@ def read_key_bindings(home: Path) -> KeyBindings:
     )
 
 
-def ignores_key_bindings(invocation: Invocation) -> bool:
-    """Return True if a session with this command line ignores the key bindings."""
-    return invocation.has("--safe-mode")
+def ignores_key_bindings(invocation: Invocation, pid: int) -> bool:
+    """Return True if the session with this command line and pid is in safe mode, and has none."""
+    value = processes.environ(pid, [_SAFE_MODE_VARIABLE]).get(_SAFE_MODE_VARIABLE, "")
+    return invocation.has("--safe-mode") or value.strip().lower() in ("1", "true", "yes", "on")
 
 
 def parse_bindings(document: Any) -> list[Binding]:

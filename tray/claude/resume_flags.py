@@ -379,6 +379,11 @@ def _is_a_path(value: str) -> bool:
     return value != PRIVATE and not is_inline_json(value)
 
 
+def paths_in(words: Sequence[str]) -> list[str]:
+    """Return the values of the flags that can name a file or a folder."""
+    return [value for flag in flags_in(words) if flag.name in PATH_FLAGS for value in flag.values]
+
+
 def missing_files(words: Sequence[str], folder: str) -> Iterator[tuple[str, str]]:
     """Yield (flag name, path as given) for each path in the flags that does not exist.
 

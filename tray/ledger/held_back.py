@@ -12,14 +12,14 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from tray.base import files, paths, sandboxes, sockets
+from tray.base import files, mounts, paths, sandboxes, sockets
 from tray.base.secrets import PRIVATE
 from tray.base.text import join_names, one_line
 from tray.claude import resume_flags, saved_flags, settings
 from tray.claude.flags import split_claude_argv
 from tray.claude.home import WORKTREES
 from tray.ledger import conversation
-from tray.ledger.last_state import LastState
+from tray.ledger.last_state import LastState, hung_folder_of
 from tray.ledger.launch import Launch, Launcher, Service
 from tray.ledger.record import Record
 from tray.ledger.states import State
@@ -56,6 +56,8 @@ def decide_hold(last_state: LastState, choices: UserChoices) -> HoldDecision:
     launcher before and nothing would be lacking through it. A launcher that does not pass arguments
     on is never used. This checks the files, ports and sockets that the session needs.
     """
+    if hung_folder := last_state.hung_folder or hung_folder_of(last_state.record):
+        return HoldDecision(reasons=(f"only to hang, since {mounts.describe_hang(hung_folder)}",))
     common_reasons = tuple(_reasons_for_any_start(last_state, choices))
     directly = HoldDecision(reasons=(*_reasons_for_direct_start(last_state), *common_reasons))
     launcher = last_state.launch.launcher

@@ -7,10 +7,14 @@ import contextlib
 import os
 import signal
 import sys
+import time
 from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import NoReturn
 
 from tray import terminal
-from tray.base import processes
+from tray.base import files, paths, processes
+from tray.base.errors import TrayError
 from tray.base.processes import Process
 from tray.base.processes.limits import own_limits
 from tray.base.this_computer import Clock
@@ -33,15 +37,37 @@ _STDERR_DESCRIPTOR = 2
 def run() -> None:
     """Record the session whose hook call is on stdin, and exit the process. This never returns.
 
-    The exit status is 0 and nothing is printed, whatever happens. After 3 s it gives up.
+    The exit status is 0 and nothing is printed, whatever happens. After 3 s it gives up. A failure
+    is written to `error_log_path`, and a success deletes that file.
     """
     os.dup2(os.open(os.devnull, os.O_WRONLY), _STDERR_DESCRIPTOR)
-    signal.signal(signal.SIGALRM, lambda *_: os._exit(0))
+    signal.signal(signal.SIGALRM, lambda *_: _fail(f"It gave up after {_GIVE_UP_SECONDS} s."))
     signal.alarm(_GIVE_UP_SECONDS)
-    with contextlib.suppress(Exception):
+    try:
         if call := hooks.parse_hook_call(sys.stdin.buffer.read(_MAX_INPUT_BYTES)):
             _record_call(call)
+            error_log_path().unlink(missing_ok=True)
+    except TrayError as error:
+        _fail(str(error))
+    except Exception as error:
+        # Only its kind is logged, since its text could quote a variable of the session.
+        _fail(f"It ended with {type(error).__name__}.")
     os._exit(0)  # skips Python's slow shutdown
+
+
+def error_log_path() -> Path:
+    """Return the file whose one line says when and why the hook last failed."""
+    return paths.state_dir() / "hook.log"
+
+
+def _fail(why: str) -> NoReturn:
+    """Write the time and the cause to the hook's log, if that can be done at once, and exit."""
+    signal.signal(signal.SIGALRM, lambda *_: os._exit(0))
+    signal.alarm(1)
+    with contextlib.suppress(Exception):
+        line = f"{time.strftime('%Y-%m-%d %H:%M:%S')} The hook failed. {why}\n"
+        files.write_atomically(error_log_path(), line.encode(errors="replace"))
+    os._exit(0)
 
 
 def _record_call(call: hooks.HookCall) -> None:
@@ -89,7 +115,7 @@ def _record_call(call: hooks.HookCall) -> None:
             session_id: row._replace(last_seen=clock.now()) for session_id, row in changed.items()
         }
 
-    ledger_table(Store(lock_timeout=_STORE_LOCK_SECONDS)).update(changes)
+    ledger_table(Store(lock_timeout=_STORE_LOCK_SECONDS)).update(changes, strict=True)
 
 
 def _runs_in_another_process(stored: Record, call: hooks.HookCall, clock: Clock) -> bool:

@@ -7,6 +7,7 @@ import math
 from pathlib import Path
 from typing import NamedTuple
 
+from tray.base import mounts
 from tray.claude import environment, resume_flags, settings
 from tray.claude.flags import (
     BYPASS_MODE,
@@ -43,6 +44,34 @@ class LastState(NamedTuple):
     limit_resets_at: float = 0  # when the usage limit that it was waiting for resets
     task: str | None = None  # what the conversation is about, to show to the user
     transcript_path: Path | None = None  # where the transcript was found; None if nowhere
+    hung_folder: str | None = None  # if set, nothing could be read, and the flags are as launched
+
+
+def hung_folder_of(record: Record) -> str | None:
+    """Return a folder or file that the session needs, and whose mount does not answer; or None."""
+    launch = record.launch
+    needed = [record.cwd, record.home, record.repository or "", launch.began_in]
+    needed += resume_flags.paths_in(launch.flags)
+    if launch.launcher:
+        needed += [launch.launcher.folder, *launch.launcher.words]
+    for path in needed:
+        if mounts.hangs(path):
+            return path
+    return None
+
+
+def _unreadable_state(record: Record) -> LastState | None:
+    """Return a `LastState` made from the record alone if a folder of its hangs, and else None."""
+    hung_folder = hung_folder_of(record)
+    if hung_folder is None:
+        return None
+    return LastState(
+        record=record,
+        launch=record.launch,
+        flags=record.launch.flags,
+        will_bypass_permissions=bypasses_permissions(record.launch.flags),
+        hung_folder=hung_folder,
+    )
 
 
 def last_state_from_launch(record: Record) -> LastState:
@@ -50,6 +79,8 @@ def last_state_from_launch(record: Record) -> LastState:
 
     Only the task is read from the transcript. Later changes of mode, model or name are left out.
     """
+    if unreadable := _unreadable_state(record):
+        return unreadable
     transcript_path = conversation.transcript_of(record)
     return LastState(
         record=record,
@@ -66,6 +97,8 @@ def last_state_without_transcript(record: Record) -> LastState:
 
     That is enough to tell whether a running session would be held back.
     """
+    if unreadable := _unreadable_state(record):
+        return unreadable
     launch = record.launch
     flags = launch.flags
     if launch.began_in not in ("", record.cwd):
@@ -83,6 +116,8 @@ def last_state_of(
     values; by default the redacted one is used. Replies from after the Unix time `until` are not
     taken as a sign of the model.
     """
+    if unreadable := _unreadable_state(record):
+        return unreadable
     launch = launch or record.launch
     transcript_path = conversation.transcript_of(record)
     transcript = conversation.read_transcript_state(record, transcript_path)

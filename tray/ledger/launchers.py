@@ -14,7 +14,7 @@ import stat
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from tray.base import files, processes, sandboxes
+from tray.base import files, mounts, processes, sandboxes
 from tray.base.processes import Process, confinement, shells
 from tray.base.text import one_line
 from tray.claude import environment, flags, saved_flags
@@ -336,6 +336,8 @@ def sockets_set_by(launcher: Launcher, variables: Mapping[str, str]) -> Iterator
 
 def _is_socket_path(value: str) -> bool:
     """Return True if the value is the absolute path of a socket that exists."""
+    if mounts.hangs(value):
+        return False
     try:
         return os.path.isabs(value) and stat.S_ISSOCK(os.stat(value).st_mode)
     except (OSError, ValueError):

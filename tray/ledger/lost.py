@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from tray import claude
+from tray.base import mounts
 from tray.base.text import join_names, one_line
 from tray.base.this_computer import Clock
 from tray.claude import commands, settings
@@ -19,9 +20,9 @@ from tray.claude.flags import Invocation
 from tray.judge.describe import folder_name
 from tray.judge.rules import classify
 from tray.judge.safety import refusal_to_type
-from tray.ledger import conversation, held_back
+from tray.ledger import held_back
 from tray.ledger.held_back import HoldDecision, UserChoices
-from tray.ledger.last_state import LastState, last_state_from_launch, last_state_of
+from tray.ledger.last_state import LastState, hung_folder_of, last_state_from_launch, last_state_of
 from tray.ledger.record import Record
 from tray.ledger.states import ON_OFFER, LostWith, State
 from tray.model import Absent, Observation, ScanWarning, Session, WarningKind
@@ -119,7 +120,8 @@ class AbsentSessionLister:
         described = {}
         for record in sorted(absent_records, key=_saved_pane_order):
             known = self._described.get(record.id)
-            if known is None or known.record != record:
+            was_unreadable = known and known.last_state and known.last_state.hung_folder
+            if known is None or known.record != record or (must_decide and was_unreadable):
                 known = self._describe_record(record, all_records)
             elif must_decide and known.last_state:
                 known = self._with_present_hold(known, all_records)
@@ -162,7 +164,7 @@ class AbsentSessionLister:
             is_named=record.state is not State.LOST, approved_launchers=self._approved_launchers
         )
         shown = _with_hold(before, held_back.decide_hold(last_state, choices))
-        if isinstance(shown, Absent):
+        if isinstance(shown, Absent) and not mounts.hangs(record.home):
             expires_at = _transcript_expiry(
                 last_state, self._cleanup_days(record.home, all_records)
             )
@@ -291,7 +293,11 @@ def _shortest_cleanup_days(home: str, records: Iterable[Record]) -> int:
 
     A session cleans up the whole home, by the period of its own project or `--settings`.
     """
-    launches = {(record.launch.flags, record.cwd) for record in records if record.home == home}
+    launches = {
+        (record.launch.flags, record.cwd)
+        for record in records
+        if record.home == home and not hung_folder_of(record)
+    }
     periods = [settings.cleanup_days(Path(home))]
     for flags, folder in launches:
         periods.append(settings.cleanup_days_of_session(flags, Path(home), folder))
@@ -335,7 +341,7 @@ def _describe_crashed(last_state: LastState) -> Session:
         home=record.home,
         cwd=record.cwd,
         position=_saved_position(record),
-        detail=f"Not resumed: {error}" if error else _read_last_activity(record),
+        detail=f"Not resumed: {error}" if error else _read_last_activity(last_state),
         observation=seen,
         turn=last_state.turn.turn,
         turn_since=last_state.turn.since or None,
@@ -352,16 +358,15 @@ def _saved_position(record: Record) -> str | None:
     return one_line(saved_pane.position) if saved_pane else None
 
 
-def _read_last_activity(record: Record) -> str | None:
+def _read_last_activity(last_state: LastState) -> str | None:
     """Return what the session was doing when it crashed, or None if the transcript does not say.
 
     This is read when it is needed and never stored, since a command line can hold a secret.
     """
+    if last_state.transcript_path is None:
+        return None
     try:
-        path = conversation.transcript_of(record)
-        if path is None:
-            return None
-        return str(claude.post_mortem(path)) or None
+        return str(claude.post_mortem(last_state.transcript_path)) or None
     except OSError:
         return None
 

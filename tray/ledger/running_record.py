@@ -3,7 +3,7 @@
 import os
 import re
 
-from tray.base import files, processes
+from tray.base import files, mounts, processes
 from tray.base.processes import shells
 from tray.base.this_computer import Clock
 from tray.claude import resume_flags
@@ -290,6 +290,8 @@ def _saved_pane_is_wrong(record: Record, seen: Observation) -> bool:
 
 def _repository_of_worktree(folder: str) -> str | None:
     """Return the main checkout if this folder is in a git worktree, and otherwise None."""
+    if mounts.hangs(folder):
+        return None
     while folder not in ("", "/") and not os.path.lexists(os.path.join(folder, ".git")):
         folder = os.path.dirname(folder)
     # In a worktree, `.git` is a file that points into the main checkout.

@@ -7,6 +7,7 @@ did not find, and those that have expired. `running_record.py` has the first of 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from tray.base import mounts
 from tray.base.this_computer import Clock
 from tray.claude.home import SESSION_ID
 from tray.judge import facts
@@ -88,7 +89,9 @@ def compute_update(
     not_found = [
         record
         for record in records.values()
-        if record.id not in sessions_by_id and is_undecided(record)
+        if record.id not in sessions_by_id
+        and is_undecided(record)
+        and not mounts.hangs(record.home)  # which holds the evidence, and is a blind spot
     ]
     exited_ids = why_it_ended.closed_by_exit(
         record

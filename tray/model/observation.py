@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from tray.claude.editors import Editor
 from tray.claude.flags import Invocation
-from tray.claude.keybindings import KeyBindings, ignores_key_bindings
+from tray.claude.keybindings import KeyBindings
 from tray.claude.phrases import DEFAULT_MARKERS, Markers
 from tray.claude.screen import Screen
 from tray.claude.session_files import SessionFile
@@ -85,6 +85,7 @@ class Observation:
     grace_until: float = 0  # until this time, a missing file or link is put down to start or exit
     is_in_an_outage: bool = False  # the service does not answer by this session's route
     link_is_silent: bool = False  # its link receives nothing; checked only in an editor
+    is_in_safe_mode: bool = False  # it then ignores the key bindings
 
     @property
     def is_server(self) -> bool:
@@ -93,10 +94,8 @@ class Observation:
 
     @property
     def key_bindings(self) -> KeyBindings:
-        """The key bindings of its Claude home, or the defaults if it runs with `--safe-mode`."""
-        return (
-            KeyBindings() if ignores_key_bindings(self.invocation) else self.home_state.key_bindings
-        )
+        """The key bindings of its Claude home, or the defaults if it runs in safe mode."""
+        return KeyBindings() if self.is_in_safe_mode else self.home_state.key_bindings
 
 
 class Judgement(NamedTuple):

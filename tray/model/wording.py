@@ -214,7 +214,8 @@ def reconnect_obstacle_hint(session: Session) -> str | None:
         f"It cannot be {past_tense} just now: {refusal}. "
         f"{button} waits, and does it as soon as it can."
     )
-    return hint if session.has_key else f"{hint} {_RECONNECT_KEY_ADVICE}"
+    ignores_the_key = session.observation is not None and session.observation.is_in_safe_mode
+    return hint if session.has_key or ignores_the_key else f"{hint} {_RECONNECT_KEY_ADVICE}"
 
 
 def _reconnect_by_hand_hint(session: Session, button: str, past_tense: str) -> str:

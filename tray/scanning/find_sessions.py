@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from tray.base import paths, processes
+from tray.base import mounts, paths, processes
 from tray.base.errors import describe_error
 from tray.base.processes import Process, shells
 from tray.base.text import one_line
@@ -102,7 +102,10 @@ class SessionFinder:
         old_readers = self._readers
         self._readers = {}
         homes_in_use = (reader.home for reader in old_readers.values())
-        self._set_homes({home_named_by(None), default_home(), *homes, *homes_in_use})
+        all_homes = {home_named_by(None), default_home(), *homes, *homes_in_use}
+        hung_homes = {home for home in all_homes if mounts.hangs(home)}
+        self._set_homes(all_homes - hung_homes)
+        blind_spots += [mounts.describe_hang(home) for home in sorted(hung_homes)]
 
         # Start from the session files, and ask the terminals which pane each session is in.
         with_files = self._find_by_files(old_readers, blind_spots)
@@ -119,19 +122,21 @@ class SessionFinder:
         without_files = self._find_in_other_panes(
             sessions, panes=panes, old_readers=old_readers, now=began_at
         )
-        if any(session.reader.home not in self.homes for session in without_files):
+        if any(session.reader.home not in all_homes for session in without_files):
             # Its file may be in a home that was not read. The second call adds that home, since it
             # takes the homes in use from the readers that this call has registered.
             return self.find(
-                self.homes,
+                all_homes,
                 recorded_addresses=recorded_addresses,
                 markers=markers,
                 recorded_keys=recorded_keys,
             )
         sessions += without_files
         sessions += self._find_without_usable_files(recorded_keys, panes, old_readers)
-        blind_spots += _hidden_home_blind_spots(without_files)
         sessions += self._find_defunct(sessions, old_readers)
+        if hung_homes:
+            sessions = [session for session in sessions if session.reader.home not in hung_homes]
+        blind_spots += _hidden_home_blind_spots([one for one in without_files if one in sessions])
 
         for session in sessions:
             session.reader.is_changing(session.file)  # so that `find_changes` goes on from here

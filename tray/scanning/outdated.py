@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from tray.base import files
+from tray.base import files, mounts
 from tray.base.this_computer import Clock
 from tray.base.waiting import map_in_threads
 from tray.claude import programs, releases
@@ -169,6 +169,8 @@ def _lookup_for(launch: Launch) -> _Lookup:
 
 def _examine_program(lookup: _Lookup) -> _Program:
     """Return the program that a restart would start, with what its files say of its release."""
+    if any(map(mounts.hangs, [lookup.program, *lookup.path.split(os.pathsep)])):
+        return _Program()
     path = _program_for(lookup)
     if path is None:
         return _Program()

@@ -65,6 +65,7 @@ class SessionReader:
         self.screen_stamp: object = None  # while this stays equal, the screen has not changed
         self.editor: Editor | None = None
         self._pid = process.pid
+        self._is_in_safe_mode = keybindings.ignores_key_bindings(self.invocation, process.pid)
         self._ancestors: list[Process] | None = None
 
         # The last argument of `in_own_home`, and its result.
@@ -244,6 +245,7 @@ class SessionReader:
             is_nested=pane is not None and pane.pid != process.leader and not process.defunct,
             grace_until=self._grace_until(file),
             link_is_silent=self._link_is_silent(file),
+            is_in_safe_mode=self._is_in_safe_mode,
         )
 
     def _read_transcript_state(self, file: SessionFile) -> TranscriptState:

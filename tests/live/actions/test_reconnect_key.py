@@ -176,6 +176,14 @@ def test_no_key_is_sent_that_could_do_something_else(world, flags, keys):
     assert claude.keys_received() == PASTED
 
 
+@pytest.mark.parametrize(("value", "sent"), [("1", PASTED), ("true", PASTED), ("0", KEY)])
+def test_safe_mode_by_its_variable_turns_the_key_off_too(world, value, sent):
+    world.bind()
+    claude = world.claude(prefix=("env", f"CLAUDE_CODE_SAFE_MODE={value}"), link="dropped")
+
+    assert revive(apply=True)[0].ok and claude.keys_received() == sent
+
+
 def test_a_binding_that_was_just_made_is_given_time_to_load(world, monkeypatch):
     claude, sent_at = world.claude(link="dropped"), []
     (path := world.claude_home / "keybindings.json").touch()

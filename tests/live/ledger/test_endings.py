@@ -33,6 +33,16 @@ def exit_with_the_hook(world, claude):
     claude.kill(signal.SIGTERM)
 
 
+def test_a_session_that_ended_with_logout_is_not_offered_after_a_reboot(world):
+    claude = world.claude(say="hello")
+    event = json.dumps({"session_id": claude.id, "reason": "logout"})
+    world.run(TRAY, "hook", input=event, env={"CLAUDE_PID": str(claude.pid)})
+
+    world.reboot(signal.SIGTERM)
+
+    assert (ids(scan().lost), ids(scan().closed)) == ([], [claude.id])
+
+
 @pytest.mark.parametrize("leaver", [0, 1])
 @pytest.mark.parametrize("seen_by", ["the hook", "a scan"])
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])

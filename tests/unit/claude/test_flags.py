@@ -1,6 +1,8 @@
+import shlex
+
 import pytest
 
-from tray.claude import flags
+from tray.claude import flags, saved_flags
 
 
 @pytest.mark.parametrize(
@@ -18,3 +20,10 @@ from tray.claude import flags
 )
 def test_only_claude_codes_own_script_is_taken_for_it(command, is_claude):
     assert bool(flags.split_claude_argv(command.split())) == is_claude
+
+
+@pytest.mark.parametrize("where", ["--cloud", "--cloud 'fix it'", "--desktop"])
+def test_a_flag_that_chooses_where_it_runs_is_not_repeated(where):
+    invocation = flags.invocation_of(shlex.split(f"claude {where} --model opus"))
+
+    assert saved_flags.flags_to_repeat(invocation) == (("--model", "opus"), ())

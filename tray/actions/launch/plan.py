@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from tray.base import paths, processes, sandboxes
+from tray.base import mounts, paths, processes, sandboxes
 from tray.base.errors import NothingToDo, NotNow, Refused
 from tray.base.secrets import PRIVATE
 from tray.base.text import one_line
@@ -171,10 +171,12 @@ def plan_for(last_state: LastState, choices: UserChoices, options: StartOptions)
     """Return the plan for bringing a recorded session back in its last state.
 
     A conversation with nothing to resume is planned as a new one. Raises Refused if its folder is
-    gone, or a launcher was asked for and cannot be run. Unless forced, raises HeldBack if it would
-    not be the same agent.
+    gone or hangs, or a launcher was asked for and cannot be run. Unless forced, raises HeldBack if
+    it would not be the same agent.
     """
     record = last_state.record
+    if last_state.hung_folder:
+        raise Refused(mounts.describe_hang(last_state.hung_folder))
     launch = last_state.launch
     choices = choices._replace(through_launcher=options.through_launcher)
     decision = held_back.decide_hold(last_state, choices)
