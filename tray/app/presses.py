@@ -5,6 +5,7 @@ A request comes from the menu, from a notification's button, or from an `Automat
 
 import asyncio
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, Protocol
 
 from tray.actions.offers import Request
@@ -23,6 +24,7 @@ from tray.model import LOCAL, Absent, AnySession, Colour, Outcome, Result, Sessi
 from tray.model.targets import target_of
 from tray.scanning.machine import Machine
 
+_MAX_THREADS = 1024  # more than there can be hosts; each is started only when it is needed
 _MAX_UNANNOUNCED_RESUMES = 3  # resuming more is slow, so the user is told that it has begun
 
 
@@ -59,6 +61,8 @@ class Presses:
         self._automations = automations
         self._tray = tray
         self._claims: set[_Claim] = set()
+        # asyncio's own pool has six threads on two cores, and silent hosts could take them all.
+        self._threads = ThreadPoolExecutor(_MAX_THREADS, thread_name_prefix="press")
 
     async def carry_out(self, request: Request) -> None:
         """Carry out the request, report its outcomes, and return when every host is done.
@@ -119,7 +123,9 @@ class Presses:
             message = Message(title, "A report follows.", Colour.BLUE, is_persistent=False)
             self._notifier.show_report(request.sessions[0].host, reports.Report(message))
         try:
-            return await asyncio.to_thread(dispatch.press, self._machine, request, self.cancel)
+            return await asyncio.get_running_loop().run_in_executor(
+                self._threads, dispatch.press, self._machine, request, self.cancel
+            )
         finally:
             self._claims -= claims
 

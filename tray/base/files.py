@@ -116,12 +116,16 @@ def write_atomically(path: Path, data: bytes, mode: int = 0o600) -> None:
     """Replace a file's content atomically, so that a crash leaves the old content or the new.
 
     A missing file is created with `mode`, along with its folder; an existing one keeps its
-    permissions. A symlink is followed, not replaced. Raises OSError if the write fails.
+    permissions. A symlink is followed, not replaced. Raises OSError if the write fails, or if the
+    file is read-only.
     """
     target = Path(os.path.realpath(path))
     ensure_private_dir(target.parent)
     with contextlib.suppress(FileNotFoundError):
         mode = stat.S_IMODE(target.stat().st_mode)
+        # Replacing a file only takes the right to write in its folder, so this is checked here.
+        if not (mode & stat.S_IWUSR and os.access(target, os.W_OK)):
+            raise PermissionError(errno.EACCES, "the file is read-only", str(path))
 
     temporary = target.with_name(f".{target.name}.{os.urandom(4).hex()}")
     try:

@@ -28,8 +28,7 @@ END = "</claude-tray>"
 EXIT_BAD_USAGE = 2
 _EXIT_NOT_FOUND = (126, 127)  # from a shell that cannot run the command, or cannot find it
 
-_ANSWER_SECONDS = 10  # for a status, or a search for the installation
-_START_SECONDS = 20  # for a command to print BEGIN
+_LIST_SECONDS = 20  # for a status that is one of many in a list
 _ACTION_SECONDS = 1800
 _POLL_SECONDS = 0.5
 
@@ -56,14 +55,22 @@ class CutOff(Unreachable):
     """The command began on the host, and its end was not seen. It may have had its effect."""
 
 
-def fetch_status(remote: Remote, seconds: float = _ANSWER_SECONDS) -> Snapshot:
+def fetch_status(
+    remote: Remote,
+    seconds: float = ssh.LOGIN_SECONDS,
+    *,
+    connect_seconds: int = ssh.LOGIN_SECONDS,
+    cancel: Cancel | None = None,
+) -> Snapshot:
     """Run `status` on a host over ssh, wait up to `seconds`, and return the host's snapshot.
 
-    Raises Unreachable on a timeout or any other failure, with the fix where one is known.
+    Raises Unreachable on a timeout or any other failure, with the fix where one is known, and
+    Cancelled once `cancel` is requested.
     """
-    connection = Connection(remote, ssh.command_line(remote, "status", "--json", "--host", LOCAL))
+    command = ssh.command_line(remote, "status", "--json", "--host", LOCAL)
+    connection = Connection(remote, command, connect_seconds=connect_seconds)
     try:
-        for line in _read_lines(connection, time_limit=lambda: seconds):
+        for line in _read_lines(connection, time_limit=lambda: seconds, cancel=cancel):
             if document := answers.parse_document(line, remote.name):
                 return answers.parse_snapshot(document, remote.name, answers.clock_skew(document))
     except answers.UnusableAnswer as error:
@@ -76,9 +83,7 @@ def fetch_status(remote: Remote, seconds: float = _ANSWER_SECONDS) -> Snapshot:
     raise connection_error(remote, connection, exit_status)
 
 
-def fetch_statuses(
-    remotes: Sequence[Remote], seconds: float = _ANSWER_SECONDS
-) -> Iterator[Snapshot]:
+def fetch_statuses(remotes: Sequence[Remote], seconds: float = _LIST_SECONDS) -> Iterator[Snapshot]:
     """Start asking all the hosts at once, and return an iterator over their snapshots, in order.
 
     The caller can do other work before it iterates. A host that fails gets an empty snapshot that
@@ -87,7 +92,7 @@ def fetch_statuses(
 
     def status_or_unreachable(remote: Remote) -> Snapshot:
         try:
-            return fetch_status(remote, seconds)
+            return fetch_status(remote, seconds, connect_seconds=ssh.QUICK_CONNECT_SECONDS)
         except Unreachable as error:
             name = remote.name
             return Snapshot(
@@ -119,7 +124,7 @@ def run(
     connection = Connection(remote, command, stdin=stdin, on_stderr=stderr.feed)
 
     def time_limit() -> float:
-        return seconds if stdout.has_begun else _START_SECONDS
+        return seconds if stdout.has_begun else ssh.LOGIN_SECONDS
 
     try:
         try:
@@ -238,24 +243,32 @@ def connection_error(remote: Remote, connection: Connection, exit_status: int) -
 def advice_for_missing_command(remote: Remote) -> str:
     """Search a host on which ssh did not find claude-tray, and return what the user should run."""
     path = _find_installation(remote)
-    add_command = shlex.join(["claude-tray", "hosts", "add", remote.name, remote.target])
     if path and path.isprintable() and len(path) < _MAX_PATH_LENGTH:
-        add_command += f" --command {shlex.quote(path)}"
+        add_command = command_to_add(remote._replace(command=path))
         return f"It is installed, but not on ssh's PATH. Run: {add_command}"
+    add_command = command_to_add(remote._replace(command=paths.APP))
     return f"Install claude-tray there (./install in a checkout), then run: {add_command}"
+
+
+def command_to_add(remote: Remote) -> str:
+    """Return the command line that checks this host and adds it, just as it is."""
+    words = [paths.APP, "hosts", "add", remote.name, remote.target]
+    if remote.command != paths.APP:
+        words += ["--command", remote.command]
+    return shlex.join(words)
 
 
 def _find_installation(remote: Remote) -> str | None:
     """Search a host over ssh, and return the path of claude-tray there.
 
     ssh's PATH is short, so this runs the user's login shell and checks the usual folders. Returns
-    None if nothing is found within 10 s, or the connection fails.
+    None if nothing is found within 45 s, or the connection fails.
     """
     usual_paths = " ".join(f"{folder}/{paths.APP}" for folder in _USUAL_INSTALL_FOLDERS)
     search = f'"$SHELL" -lic "command -v {paths.APP}" </dev/null; ls {usual_paths}'
     connection = Connection(remote, f"sh -c '{search}'")
     try:
-        for line in _read_lines(connection, time_limit=lambda: _ANSWER_SECONDS):
+        for line in _read_lines(connection, time_limit=lambda: ssh.LOGIN_SECONDS):
             if match := re.search(rb"(?:^|\s)(?P<path>/.*/claude-tray)\s*$", line):
                 return match["path"].decode(errors="replace")
     except Unreachable:

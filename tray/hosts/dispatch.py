@@ -85,7 +85,7 @@ def _run_over_ssh(
     outcomes = []
 
     # Check the offer here: the host cannot tell an old press from a command that was just typed.
-    snapshot = commands.fetch_status(remote)
+    snapshot = commands.fetch_status(remote, cancel=cancel)
     sessions_by_target: dict[str, AnySession] = {}
     for session in request.sessions:
         try:

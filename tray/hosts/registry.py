@@ -8,7 +8,7 @@ import difflib
 import json
 import re
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tray.base import files, locks, paths
 from tray.base.errors import TrayError, UsageError, describe_error
@@ -18,6 +18,7 @@ from tray.model import LOCAL, ScanWarning, Snapshot, WarningKind
 FORMAT = 1
 _FILE_NAME = "hosts.json"
 _MAX_FILE_BYTES = 2**20
+MAX_HOSTS = 500
 _LOCK_WAIT_SECONDS = 5
 _EXPECTED_SHAPE = 'expected {"format": 1, "hosts": [{"name": "…", "target": "…"}]}'
 
@@ -115,17 +116,20 @@ def find_remote(name: str) -> Remote:
 def set_remote(name: str, remote: Remote | None) -> None:
     """Add or replace the host with this name in hosts.json, or remove it if `remote` is None.
 
-    The other rows stay as they are, even bad ones. Raises UsageError if there is no host to remove,
-    and TrayError if the file is bad.
+    The other rows stay as they are, even bad ones, and so do any other keys. Raises UsageError if
+    there is no host to remove, TrayError if the file is bad or full, and OSError if read-only.
     """
     with locks.lock("hosts", _LOCK_WAIT_SECONDS, "another claude-tray is changing the hosts"):
-        old_rows = _read_rows()
+        document, hosts_key = _read_document()
+        old_rows = document[hosts_key]
         rows = [row for row in old_rows if not _has_name(row, name)]
         if remote:
             rows.append(remote_json(remote))
         elif rows == old_rows:
             raise _unknown_host_error(name)
-        text = json.dumps({"format": FORMAT, "hosts": rows}, indent=2) + "\n"
+        if len(rows) > MAX_HOSTS:
+            raise TrayError(f"{_FILE_NAME} holds at most {MAX_HOSTS} hosts")
+        text = json.dumps(document | {hosts_key: rows}, indent=2) + "\n"
         files.write_atomically(registry_path(), text.encode())
 
 
@@ -135,21 +139,33 @@ def remote_json(remote: Remote) -> dict[str, str]:
 
 
 def _read_rows() -> list[object]:
-    """Return the unchecked rows of hosts.json, or none if the file does not exist.
+    """Return the unchecked rows of hosts.json. Raises TrayError as `_read_document` does."""
+    document, hosts_key = _read_document()
+    return list(document[hosts_key])
 
-    Raises TrayError if the file cannot be read, or has the wrong shape or format.
+
+def _read_document() -> tuple[dict[str, Any], str]:
+    """Return the JSON in hosts.json, and its key "hosts" as it is spelled there.
+
+    A missing file has no hosts. Raises TrayError if the file cannot be read, has the wrong shape or
+    format, or has too many rows.
     """
     path = registry_path()
     try:
-        document = _with_lowercase_keys(json.loads(files.read_text(path, _MAX_FILE_BYTES)))
-        if document["format"] != FORMAT:
-            file_format = one_line(json.dumps(document["format"]), 40)
+        document = json.loads(files.read_text(path, _MAX_FILE_BYTES))
+        values = _with_lowercase_keys(document)
+        if values["format"] != FORMAT:
+            file_format = one_line(json.dumps(values["format"]), 40)
             raise ValueError(f"it has format {file_format}, and this release reads {FORMAT}")
-        if isinstance(document["hosts"], list):
-            return document["hosts"]
-        problem = _EXPECTED_SHAPE
+        rows = values["hosts"]
+        if not isinstance(rows, list):
+            raise ValueError(_EXPECTED_SHAPE)
+        if len(rows) > MAX_HOSTS:
+            raise ValueError(f"it has {len(rows)} rows, and the limit is {MAX_HOSTS}")
+        spellings = {key.lower(): key for key in document}
+        return document, spellings["hosts"]
     except (FileNotFoundError, NotADirectoryError):
-        return []
+        return {"format": FORMAT, "hosts": []}, "hosts"
     except (KeyError, RecursionError):
         problem = _EXPECTED_SHAPE
     except (OSError, ValueError) as error:

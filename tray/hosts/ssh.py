@@ -20,6 +20,8 @@ from tray.base.text import one_line
 from tray.hosts.registry import Remote
 
 EXIT_SSH_FAILED = 255  # ssh's own failure; any other exit status is that of the remote command
+LOGIN_SECONDS = 45  # for a slow jump host, DNS lookup or start-up file
+QUICK_CONNECT_SECONDS = 8  # for a host to accept the connection, while a user waits for a list
 
 _MAX_LINE_BYTES = 8 * 2**20
 _READ_BYTES = 2**18
@@ -35,7 +37,7 @@ _COMMON_OPTIONS = (
     # get no forwarding.
     "ControlMaster=no",
 )
-_UNATTENDED_OPTIONS = ("BatchMode=yes", "ConnectTimeout=8", "ServerAliveInterval=10")
+_UNATTENDED_OPTIONS = ("BatchMode=yes", "ServerAliveInterval=10")
 
 
 class Unreachable(TrayError):
@@ -67,7 +69,12 @@ def from_envelope(envelope: str) -> list[str]:
 
 
 def argv(
-    remote: Remote, command: str, *, terminal: bool = False, bypass_master: bool = False
+    remote: Remote,
+    command: str,
+    *,
+    terminal: bool = False,
+    bypass_master: bool = False,
+    connect_seconds: int = LOGIN_SECONDS,
 ) -> list[str]:
     """Return the argv of an ssh that runs a shell command on a host.
 
@@ -76,7 +83,7 @@ def argv(
     """
     options = list(_COMMON_OPTIONS)
     if not terminal:
-        options += _UNATTENDED_OPTIONS
+        options += [*_UNATTENDED_OPTIONS, f"ConnectTimeout={connect_seconds}"]
     if bypass_master:
         options.append("ControlPath=none")
 
@@ -114,6 +121,7 @@ class Connection:
         stdin: bytes = b"",
         on_stderr: Callable[[bytes], None] = lambda _: None,
         bypass_master: bool = False,
+        connect_seconds: int = LOGIN_SECONDS,
     ) -> None:
         """Start a shell command on a host. Raises Unreachable if ssh cannot be run.
 
@@ -128,7 +136,12 @@ class Connection:
                 stdin_file.write(stdin)
                 stdin_file.seek(0)
                 self._process = subprocess.Popen(
-                    argv(remote, command, bypass_master=bypass_master),
+                    argv(
+                        remote,
+                        command,
+                        bypass_master=bypass_master,
+                        connect_seconds=connect_seconds,
+                    ),
                     stdin=stdin_file,
                     stdout=subprocess.PIPE,
                     stderr=subprocess.PIPE,

@@ -336,20 +336,23 @@ class _HostStream:
         """
         last_heard_at = processes.uptime()
         last_status_line = None
+        last_read_at = last_heard_at
         while not self._is_stopped:
             lines = connection.read_lines(1 if self.failing_since else _MAX_SILENCE_SECONDS / 4)
             if lines is None:
                 return
+            if processes.uptime() - last_read_at > _MAX_SILENCE_SECONDS:
+                # The lines are old, and their times would give a wrong clock skew. The grace period
+                # starts now, when `_run` catches the error.
+                raise ssh.Unreachable("this machine has been asleep")
+            last_read_at = processes.uptime()
 
-            status_line = None
-            # After a sleep all the lines are old, and their times would give a wrong clock skew.
-            if not _has_slept_since(last_heard_at):
-                status_line = self._accept_newest_status(lines, last_status_line)
-            if status_line is None:
-                self._handle_silence(last_heard_at)
-            else:
+            if status_line := self._accept_newest_status(lines, last_status_line):
                 last_heard_at = processes.uptime()
                 last_status_line = status_line
+            else:
+                limit = _MAX_SILENCE_SECONDS if last_status_line else ssh.LOGIN_SECONDS
+                self._handle_silence(last_heard_at, limit)
 
             if lines:
                 self._wake_up.wait(_THROTTLE_SECONDS)
@@ -375,25 +378,14 @@ class _HostStream:
                 return line
         return None
 
-    def _handle_silence(self, last_heard_at: float) -> None:
-        """If the host has sent no status for 12 s, mark it as failing and raise Unreachable.
+    def _handle_silence(self, last_heard_at: float, limit: float) -> None:
+        """If the host has sent no status for `limit` seconds, mark it as failing, and raise.
 
-        Until then, `on_update` is called if the stream is already failing. After a suspend of this
-        machine, the marking is left to `_run`.
+        The error is Unreachable. Until then, a stream that is failing already calls `on_update`.
         """
-        if processes.uptime() - last_heard_at > _MAX_SILENCE_SECONDS:
-            # The grace period counts from the last status. After a sleep it starts now instead,
-            # when `_run` catches the error.
-            if not self.failing_since and not _has_slept_since(last_heard_at):
-                self.failing_since = last_heard_at
-            raise ssh.Unreachable(f"it has sent nothing for {_MAX_SILENCE_SECONDS} s")
+        if processes.uptime() - last_heard_at > limit:
+            # The grace period counts from the last status.
+            self.failing_since = self.failing_since or last_heard_at
+            raise ssh.Unreachable(f"it has sent nothing for {limit} s")
         if self.failing_since:
             self._on_update()
-
-
-def _has_slept_since(last_heard_at: float) -> bool:
-    """Return True if this machine must have been suspended since it last heard from the host.
-
-    Had it been awake, it would have dropped the silent connection long before now.
-    """
-    return processes.uptime() - last_heard_at > 2 * _MAX_SILENCE_SECONDS
