@@ -1,5 +1,6 @@
 """This module has the commands `setup` and `doctor`, which set up and check claude-tray itself."""
 
+import re
 import sys
 
 import click
@@ -13,6 +14,9 @@ from tray.setup import autostart, plan, running_tray
 from tray.setup.autostart import Change
 from tray.setup.doctor import run_checks
 
+_COMMAND_THAT_TAKES_HOST = re.compile(
+    r"claude-tray (?P<arguments>(setup|doctor|explain TARGET)( --[a-z]+( FILE)?)*)"
+)
 _MARK_AND_COLOUR = {"ok": ("✓", "green"), "warning": ("!", "yellow"), "problem": ("✗", "red")}
 
 
@@ -34,6 +38,7 @@ def setup(call: Call, remove: bool, yes: bool, systemd: bool, as_json: bool) -> 
     """
     if systemd and sys.platform == "darwin":
         raise UsageError("macOS has no systemd; without --systemd, a LaunchAgent is installed")
+    systemd = systemd or autostart.uses_systemd()
 
     if remove:
         changes, problems = plan.plan_removal(call.machine)
@@ -62,6 +67,7 @@ def setup(call: Call, remove: bool, yes: bool, systemd: bool, as_json: bool) -> 
                 if may_ask:
                     problems += _offer_lingering(call)
                 advice += plan.lingering_advice()
+        advice = [_for_the_caller(line, call) for line in advice]
 
     if as_json:
         document = json_format.document(
@@ -138,6 +144,8 @@ def doctor(call: Call, notify: bool, as_json: bool) -> None:
     """Check everything that claude-tray needs, and say how to fix what is amiss."""
     checks = []
     for check in run_checks(call.machine, notify=notify):
+        if check.fix:
+            check = check._replace(fix=_for_the_caller(check.fix, call))
         checks.append(check)
         if not as_json:
             _print_check(check)  # at once, since a later check may be slow
@@ -145,6 +153,19 @@ def doctor(call: Call, notify: bool, as_json: bool) -> None:
         print_json(json_format.document(checks=[json_format.check_json(check) for check in checks]))
     if any(check.state == "problem" for check in checks):
         raise SystemExit(1)
+
+
+def _for_the_caller(advice: str, call: Call) -> str:
+    """Return advice in words that also hold for a user who gave this command on another machine.
+
+    A claude-tray command gets that user's --host. Any other advice says where it applies.
+    """
+    if not (call.is_over_ssh and call.host):
+        return advice
+    with_host, count = _COMMAND_THAT_TAKES_HOST.subn(
+        lambda command: call.command_to_suggest(command["arguments"]), advice
+    )
+    return with_host if count else f"On {call.host}: {advice}"
 
 
 def _print_check(check: Check) -> None:

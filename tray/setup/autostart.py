@@ -29,6 +29,13 @@ _EXEC_LINE = re.compile(
     r"(\s+(run|-a|--autostart)\b|\s*$)",
     re.MULTILINE,
 )
+# The same in Hyprland's Lua config: `hl.exec_cmd("claude-tray run")`, outside of a comment.
+_LUA_EXEC_LINE = re.compile(
+    r"^(?:(?!--).)*?\bhl\.exec_cmd\s*\(?\s*(?:[\"']|\[=*\[).*?(?<![\w.-])"
+    r"(?P<program>claude-tray|dex)\\?['\"]?(\s+(run|-a|--autostart)\b|\s*([\"')&]|\]=*\]|$))",
+    re.MULTILINE,
+)
+_LUA_BLOCK_COMMENT = re.compile(r"--\[(=*)\[.*?\]\1\]", re.DOTALL)
 # A line with which a desktop's settings turn an autostart entry off.
 _DISABLED_LINE = re.compile(
     r"^(Hidden\s*=\s*true|X-GNOME-Autostart-enabled\s*=\s*false)", re.MULTILINE
@@ -57,10 +64,15 @@ class Compositor(NamedTuple):
     variable: str  # the environment variable that is set while it runs
     config_folder: str  # the name of its folder in ~/.config
 
+    @property
+    def uses_lua(self) -> bool:
+        """True for a Hyprland that has a hyprland.lua, and so ignores its hyprland.conf."""
+        return (paths.config_dir().parent / self.config_folder / f"{self.name}.lua").exists()
+
     def started_programs(self) -> set[str]:
         """Read the compositor's config, and return which of "claude-tray" and "dex" it starts.
 
-        This looks for `exec` lines in every config file of its folders, whether or not the
+        This looks in every file of its folders that has the format in use, whether or not the
         compositor loads that file. Unreadable files are skipped. dex is a program that runs
         autostart entries.
         """
@@ -68,13 +80,12 @@ class Compositor(NamedTuple):
             paths.config_dir().parent / self.config_folder,
             Path.home() / f".{self.config_folder}",
         )
+        uses_lua = self.uses_lua
         programs: set[str] = set()
         for folder in folders:
             for path in folder.rglob("*"):
                 with contextlib.suppress(OSError):
-                    if _is_config_file(path):
-                        text = files.read_text(path, _MAX_FILE_SIZE, "replace")
-                        programs |= {match["program"] for match in _EXEC_LINE.finditer(text)}
+                    programs |= _started_by_lua(path) if uses_lua else _started_by_config(path)
         return programs
 
 
@@ -117,9 +128,20 @@ def _systemd_runs_entries() -> bool:
     return output_of("systemctl", "--user", "is-active", "xdg-desktop-autostart.target") is not None
 
 
-def _is_config_file(path: Path) -> bool:
-    """Return True if the path is named "config" or "*.conf", or is in a folder named "*.d"."""
-    return path.name == "config" or path.suffix == ".conf" or path.parent.suffix == ".d"
+def _started_by_config(path: Path) -> set[str]:
+    """Return what the file starts, if it is named "config" or "*.conf", or is in a folder "*.d"."""
+    if not (path.name == "config" or path.suffix == ".conf" or path.parent.suffix == ".d"):
+        return set()
+    text = files.read_text(path, _MAX_FILE_SIZE, "replace")
+    return {match["program"] for match in _EXEC_LINE.finditer(text)}
+
+
+def _started_by_lua(path: Path) -> set[str]:
+    """Return what the file starts, if it is named "*.lua"."""
+    if path.suffix != ".lua":
+        return set()
+    text = _LUA_BLOCK_COMMENT.sub("", files.read_text(path, _MAX_FILE_SIZE, "replace"))
+    return {match["program"] for match in _LUA_EXEC_LINE.finditer(text)}
 
 
 # The autostart entry and the systemd unit
@@ -142,6 +164,11 @@ def _unit_link_path() -> Path:
     return unit_path().parent / "default.target.wants" / unit_path().name
 
 
+def uses_systemd() -> bool:
+    """Return True if the user unit is installed, whether or not it is enabled."""
+    return unit_path().exists()
+
+
 def is_enabled(compositor: Compositor | None = None) -> bool:
     """Return True if the unit is enabled, or the autostart entry exists and is not turned off.
 
@@ -159,10 +186,10 @@ def is_enabled(compositor: Compositor | None = None) -> bool:
 def is_up_to_date() -> bool:
     """Return True if starting at login is set up, and `setup` would change nothing about it.
 
-    The systemd unit is checked if it is enabled, and otherwise the autostart entry. Having both
+    The systemd unit is checked if it is installed, and otherwise the autostart entry. Having both
     counts as out of date.
     """
-    return not changes_to_install(systemd=_unit_link_path().exists())
+    return not changes_to_install(systemd=uses_systemd())
 
 
 def changes_to_install(*, systemd: bool = False) -> list[Change]:
@@ -204,7 +231,7 @@ def toggle() -> None:
     if is_enabled():
         changes = _changes_to_delete(entry_path(), _unit_link_path())
     else:
-        changes = changes_to_install(systemd=unit_path().exists())
+        changes = changes_to_install(systemd=uses_systemd())
     for change in changes:
         change.apply()
 
@@ -215,7 +242,7 @@ def manual_toggle_advice(compositor: Compositor | None) -> str | None:
     Pass the result of `compositor_without_autostart`. With such a compositor and no systemd unit,
     the user has to edit the compositor's config, which claude-tray never writes.
     """
-    if compositor is None or unit_path().exists():
+    if compositor is None or uses_systemd():
         return None
     if is_enabled(compositor):
         return f"To stop that, take the line with {paths.APP} out of {compositor.name}'s config."
@@ -243,7 +270,8 @@ def remaining_steps(*, systemd: bool) -> list[str]:
 
 def _how_to_start_in(compositor: Compositor) -> str:
     """Return the advice to add the line that starts the tray to the compositor's config."""
-    line = render_template(f"{compositor.name}.conf").strip()
+    suffix = ".lua" if compositor.uses_lua else ".conf"
+    line = render_template(compositor.name + suffix).strip()
     return f"Plain {compositor.name} runs no autostart entries. Add this to its config: {line}"
 
 
@@ -335,6 +363,7 @@ def render_template(template: str, command: list[str] | None = None) -> str:
         ".service": _quote_for_unit,
         ".plist": _quote_for_plist,
         ".conf": shlex.join,
+        ".lua": _quote_for_lua,
     }
     quote = quote_by_suffix[Path(template).suffix]
     quoted_command = quote(command or [*paths.claude_tray_command(), "run"])
@@ -368,3 +397,9 @@ def _quote_for_unit(command: list[str]) -> str:
 def _quote_for_plist(command: list[str]) -> str:
     """Return the command as the elements of a LaunchAgent's ProgramArguments array."""
     return "".join(f"<string>{html.escape(word)}</string>" for word in command)
+
+
+def _quote_for_lua(command: list[str]) -> str:
+    """Return the command as a Lua string that holds a line for the shell."""
+    escaped = re.sub(r'["\\]', r"\\\g<0>", shlex.join(command)).replace("\n", "\\n")
+    return f'"{escaped}"'

@@ -7,7 +7,6 @@ TrayError if the file is unreadable or invalid.
 """
 
 import json
-import re
 import shlex
 from collections.abc import Iterator
 from pathlib import Path
@@ -26,7 +25,7 @@ from tray.store.table import Notes
 
 UNDO_NOTE_PREFIX = "setup:"  # the path of the edited file follows
 
-_TRAY_HOOK_COMMAND = re.compile(r"(claude-tray'?|-m tray) hook\b")  # of any installation
+_HOOK_ENDING = " hook >/dev/null 2>&1 || true"
 _FILE_EXISTED = "file"  # in the undo note of settings.json
 
 
@@ -48,7 +47,18 @@ class _TrayHook(NamedTuple):
 
 def hook_command() -> str:
     """Return the hook's shell command, which is silent and succeeds even after an uninstall."""
-    return f"{shlex.join(paths.claude_tray_command())} hook >/dev/null 2>&1 || true"
+    return shlex.join(paths.claude_tray_command()) + _HOOK_ENDING
+
+
+def _was_written_by_setup(command: str) -> bool:
+    """Return True if this is the `hook_command` of any installation, with nothing added to it."""
+    try:
+        words = shlex.split(command.removesuffix(_HOOK_ENDING))
+    except ValueError:
+        return False
+    is_the_script = len(words) == 1 and Path(words[0]).name == paths.APP
+    is_the_module = words[1:] == ["-m", "tray"]
+    return (is_the_script or is_the_module) and command == shlex.join(words) + _HOOK_ENDING
 
 
 def is_hook_installed(home: Path) -> bool:
@@ -121,7 +131,7 @@ def _existing_parts(file: JsonFile, text: str) -> list[str]:
 
 
 def _tray_hooks(text: str) -> Iterator[_TrayHook]:
-    """Yield the hooks of any claude-tray installation in the text of settings.json.
+    """Yield the hooks that `setup` of any installation has written into this settings.json.
 
     Only the events in `EVENTS` are searched, and malformed entries are skipped.
     """
@@ -133,7 +143,7 @@ def _tray_hooks(text: str) -> Iterator[_TrayHook]:
                 continue
             for hook_index, hook in enumerate(hooks):
                 command = hook.get("command") if isinstance(hook, dict) else None
-                if isinstance(command, str) and _TRAY_HOOK_COMMAND.search(command):
+                if isinstance(command, str) and _was_written_by_setup(command):
                     path: list[str | int] = ["hooks", event, group_index]
                     if len(hooks) > 1:
                         path += ["hooks", hook_index]

@@ -10,22 +10,25 @@ import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from tray.base import paths, processes
+from tray.base import files, mounts, paths, processes
 from tray.base.errors import TrayError
-from tray.base.text import count_noun, join_names, version_key
+from tray.base.text import count_noun, join_names, one_line, version_key
 from tray.claude import commands, environment, keybindings
 from tray.config import Settings
 from tray.desktop.doctor import check_desktop
 from tray.hosts import registry
-from tray.hosts.commands import fetch_statuses
+from tray.hosts.commands import command_to_add, fetch_statuses
+from tray.ledger import hook
 from tray.model import Check, Session
 from tray.scanning.machine import Machine
 from tray.setup import autostart, claude_settings, plan, running_tray
 from tray.store.database import Store
 from tray.terminal import KITTY, ServerList
 from tray.terminal.tmux import client
+from tray.terminal.windows import focus
 
 _RUN_SETUP = "Run: claude-tray setup"
+_MAX_HOOK_LOG_BYTES = 2**14
 _GROUP_AND_OTHER_PERMISSIONS = 0o077
 
 
@@ -47,6 +50,7 @@ def run_checks(machine: Machine, *, notify: bool = False) -> Iterator[Check]:
     yield _check_autostart()
     for home in plan.homes_in_use(machine):
         yield from _check_home(home)
+    yield from _check_hook_log()
     yield _check_config(machine.settings)
     yield _check_store(machine.store)
     yield from _check_hosts()
@@ -146,14 +150,16 @@ def _check_autostart() -> Check:
     """
     compositor = autostart.compositor_without_autostart()
     if not autostart.is_enabled(compositor):
-        fix = autostart.manual_toggle_advice(compositor) or _RUN_SETUP
+        is_headless = sys.platform != "darwin" and not focus.has_a_desktop()
+        fix = f"{_RUN_SETUP} --systemd" if is_headless else _RUN_SETUP
+        fix = autostart.manual_toggle_advice(compositor) or fix
         return Check("autostart", "warning", "it does not start at login", fix=fix)
     if compositor is None and not autostart.is_up_to_date():
         finding = "what starts at login is of another release or installation, or was edited"
         return Check("autostart", "warning", finding, fix=_RUN_SETUP)
 
     advice = []
-    if not autostart.unit_path().exists() and sys.platform != "darwin":
+    if not autostart.uses_systemd() and sys.platform != "darwin":
         advice = autostart.remaining_steps(systemd=False)
     return Check("autostart", "ok", "it starts at login", fix=" ".join(advice) or None)
 
@@ -173,6 +179,16 @@ def _check_hook(home: Path) -> Check:
         return Check("hook", "ok", f"installed in {paths.with_tilde(home)}")
     finding = f"not in {paths.with_tilde(home)}: sessions are recorded only while the tray runs"
     return Check("hook", "warning", finding, fix=_RUN_SETUP)
+
+
+def _check_hook_log() -> Iterator[Check]:
+    """Yield a warning with the hook's log line, if its last run has failed."""
+    try:
+        line = files.read_text(hook.error_log_path(), _MAX_HOOK_LOG_BYTES, "replace")
+    except OSError:
+        return
+    fix = "Until it works again, sessions are recorded only while the tray runs."
+    yield Check("hook", "warning", one_line(line), fix=fix)
 
 
 def _check_reconnect_key(home: Path) -> Check:
@@ -205,9 +221,12 @@ def _check_config(settings: Settings) -> Check:
         fix = "Mend that. No command acts until then."
         return Check("config", "problem", settings.error, fix=fix)
 
-    faults = [
-        f"{paths.with_tilde(home)} is no folder" for home in config.homes if not home.is_dir()
-    ]
+    faults = []
+    for home in config.homes:
+        if mounts.hangs(home):
+            faults.append(mounts.describe_hang(home))
+        elif not home.is_dir():
+            faults.append(f"{paths.with_tilde(home)} is no folder")
     for command in (config.terminal, config.on_alert):
         if command and not paths.which(command[0]):
             faults.append(f"{command[0]} is no program")
@@ -254,7 +273,7 @@ def _check_hosts() -> Iterator[Check]:
     for remote, snapshot in zip(remotes, fetch_statuses(remotes), strict=True):
         name = f"host {remote.name}"
         if error := snapshot.hosts[0].error:
-            fix = f"Check it with: claude-tray hosts add {remote.name} {remote.target}"
+            fix = f"Check it with: {command_to_add(remote)}"
             yield Check(name, "problem", error, fix=fix)
         else:
             yield Check(name, "ok", remote.target)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from tray.base import desktop_session
+from tray.base import desktop_session, mounts
 from tray.base.errors import TrayError
 from tray.claude.home import default_home
 from tray.scanning.machine import Machine
@@ -84,7 +84,7 @@ def homes_in_use(machine: Machine) -> list[Path]:
     but does not scan. A home whose folder is missing is left out, unless it is the default.
     """
     others = [*machine.settings.refresh().homes, *sorted(machine.ledger.leads().homes)]
-    existing = [home for home in others if home.is_dir()]
+    existing = [home for home in others if not mounts.hangs(home) and home.is_dir()]
     return list(dict.fromkeys([default_home(), *existing]))
 
 

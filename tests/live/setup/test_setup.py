@@ -1,10 +1,12 @@
+import contextlib
 import json
 import plistlib
 import shlex
+import sqlite3
 
 import pytest
 
-from support.world import need, until
+from support.world import TRAY, need, until
 from tray.setup import autostart
 
 THEIRS = {"hooks": [{"type": "command", "command": "echo é"}]}
@@ -105,8 +107,8 @@ def test_the_other_templates_quote_an_awkward_path():
 
 @pytest.mark.linux_only("systemd and sway")
 def test_it_says_what_only_the_user_can_do(world):
-    assert "enable-linger" in world.cli("setup", "--yes", "--systemd").stdout
     assert "exec /" in world.cli("setup", "--yes", env={"SWAYSOCK": "x"}).stdout
+    assert "enable-linger" in world.cli("setup", "--yes", "--systemd").stdout
 
 
 @pytest.mark.linux_only("desktop entries")
@@ -170,3 +172,79 @@ def test_a_copy_of_the_unit_in_place_of_its_link_is_replaced(world):
         change.apply()
 
     assert link.readlink() == autostart.unit_path()
+
+
+@pytest.mark.linux_only("Hyprland")
+def test_a_hyprland_with_a_lua_config_gets_a_line_of_lua(world):
+    (folder := world.home / ".config/hypr").mkdir(parents=True)
+    (folder / "hyprland.conf").write_text("exec-once = claude-tray\n")  # which it no longer reads
+    not_it = [
+        '-- hl.exec_cmd("claude-tray")',
+        '--[[\nhl.exec_cmd("claude-tray")\n]]',
+        'hl.bind("SUPER + N", hl.dsp.exec_cmd("claude-tray next"))',
+        'hl.exec_cmd("claude-tray snooze")',
+    ]
+    (folder / "hyprland.lua").write_text("\n".join(not_it))
+    (before,) = check(world, "autostart", HYPRLAND_INSTANCE_SIGNATURE="x")
+    advised = before["fix"].partition("config: ")[2]
+    assert advised == f'hl.on("hyprland.start", function () hl.exec_cmd("{TRAY} run") end)'
+
+    odd = autostart.render_template("hyprland.lua", ODD)
+    for line in (advised, odd, "  hl.exec_cmd('claude-tray')\r", "hl.exec_cmd([[claude-tray &]])"):
+        (folder / "autostart.lua").write_text(line)
+        assert check(world, "autostart", HYPRLAND_INSTANCE_SIGNATURE="x")[0]["state"] == "ok", line
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "claude-tray hook; ~/bin/log-session",
+        "claude-tray hook",
+        "log-session && /opt/claude-tray hook >/dev/null 2>&1 || true",
+        "DEBUG=1 claude-tray hook >/dev/null 2>&1 || true",
+    ],
+)
+def test_a_hook_of_the_users_that_runs_ours_is_left_alone(world, command):
+    world.claude_home.mkdir()
+    hooks = {"SessionStart": [{"hooks": [{"type": "command", "command": command}]}]}
+    (settings := world.claude_home / "settings.json").write_text(json.dumps({"hooks": hooks}))
+
+    world.cli("setup", "--yes")
+    assert json.loads(settings.read_text())["hooks"]["SessionStart"][0] == hooks["SessionStart"][0]
+    world.cli("setup", "--remove", "--yes")
+
+    assert json.loads(settings.read_text()) == {"hooks": hooks}
+
+
+@pytest.mark.linux_only("systemd is Linux's")
+def test_the_setup_that_doctor_advises_keeps_the_unit(world):
+    world.cli("setup", "--yes", "--systemd")
+    autostart.unit_path().write_text("[Service]\nExecStart=/opt/old/claude-tray run\n")
+    assert check(world, "autostart")[0]["fix"] == "Run: claude-tray setup"
+
+    world.cli("setup", "--yes")
+
+    assert TRAY in autostart.unit_path().read_text() and not autostart.entry_path().exists()
+    assert check(world, "autostart")[0]["state"] == "ok"
+
+
+def test_doctor_shows_why_the_hook_failed_until_it_works_again(world):
+    claude = world.claude()
+    world.cli("setup", "--yes")
+    with contextlib.closing(sqlite3.connect(world.state / "store.sqlite")) as database:
+        database.execute("BEGIN IMMEDIATE")
+        world.run_hook(claude)
+
+    _, failure = check(world, "hook")
+    assert failure["state"] == "warning" and "keeps it locked" in failure["found"]
+
+    world.run_hook(claude)
+    assert [one["state"] for one in check(world, "hook")] == ["ok"]
+
+
+def test_what_the_hook_was_given_is_not_in_its_log(world):
+    done = world.cli("hook", input='{"token": "hunter2"')
+
+    (line,) = (world.state / "hook.log").read_text().splitlines()
+    assert (done.returncode, done.stdout) == (0, "") and "hunter2" not in line
+    assert line.endswith("The hook failed. It ended with JSONDecodeError.")

@@ -16,7 +16,11 @@ from tray.desktop.notifications import Delivery
 from tray.model import Check
 
 # These notification daemons draw no buttons. Each has a command that lists the actions instead.
-_COMMANDS_THAT_LIST_ACTIONS = {"dunst": "dunstctl context", "mako": "makoctl menu wofi --dmenu"}
+_COMMANDS_THAT_LIST_ACTIONS = {
+    "dunst": "dunstctl context",
+    # A newer makoctl would take --dmenu for its own option, and an older one does not know `--`.
+    "mako": "env POSIXLY_CORRECT=1 makoctl menu wofi --dmenu",
+}
 
 
 async def check_desktop(test_message: Message | None) -> DesktopChecks:

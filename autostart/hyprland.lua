@@ -1,0 +1,1 @@
+hl.on("hyprland.start", function () hl.exec_cmd(${command}) end)
