@@ -14,6 +14,8 @@ import pytest
 from support.world import OUTER, TRAY, unavailable, until
 from tray import restore, revive, scan
 from tray.scanning.machine import Machine
+from tray.store.database import Store
+from tray.store.table import Notes
 
 
 def kill_while_writing(world, process, chance):
@@ -107,6 +109,27 @@ def test_a_store_out_of_order_is_one_message_and_watching_goes_on(world, fault, 
     mend()
     until(lambda: claude.id in world.ledger(), "what was held in memory to be stored")
     assert revive(apply=True)[0].ok
+
+
+@pytest.mark.parametrize("command", ["snooze", "mute api"])
+@pytest.mark.parametrize("fault", [full, read_only, too_new])
+def test_a_snooze_or_mute_that_cannot_be_stored_says_so(world, fault, command):
+    world.claude(name="api")
+    mend = fault(world)
+
+    done = world.cli(*command.split())
+    mend()
+
+    assert (done.returncode, done.stdout) == (1, "") and "cannot be used" in done.stderr
+
+
+def test_a_table_sees_the_writes_of_its_own_process_and_of_others(world):
+    store = Store()
+    mine, beside_it, elsewhere = Notes(store), Notes(store), Notes(Store())
+
+    for number, writer in enumerate([mine, beside_it, elsewhere] * 3):
+        writer.put("count", number)
+        assert [notes.get("count") for notes in (mine, beside_it, elsewhere)] == [number] * 3
 
 
 def test_a_corrupt_store_is_set_aside_and_a_running_tray_forgets_nothing(world):

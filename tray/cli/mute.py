@@ -42,6 +42,8 @@ def mute(call: Call, targets: tuple[str, ...], off: bool, as_json: bool, host: s
             quiet.mute(session.id or "", on=not off)
     elif off:
         _unmute_all(quiet, snapshot, host)
+    if named or off:
+        call.machine.notes.require_saved()
     running_tray.poke(call.machine.notes)
 
     muted = [session for session in snapshot.sessions if session.id in quiet.muted]
@@ -74,6 +76,7 @@ def snooze(call: Call, length: str, off: bool, as_json: bool) -> None:
     """Stop all notifications for LENGTH, such as 45m or 2h. The default is 30 minutes."""
     seconds = 0 if off or length.lower() == "off" else _parse_snooze_length(length)
     SnoozeAndMutes(call.machine.notes).snooze(seconds)
+    call.machine.notes.require_saved()
     running_tray.poke(call.machine.notes)
 
     if as_json:

@@ -20,6 +20,7 @@ from tray.claude.phrases import DEFAULT_MARKERS, Markers
 from tray.model import COLOURS, Colour, Verdict
 
 MAX_SIZE = 2**20  # of the file, in bytes
+_MAX_DOTS_IN_A_LINE = 200  # tomllib's memory grows with the square of the dots in a key
 # The verdicts that the user can choose to be notified about.
 NOTIFIABLE = tuple(
     verdict for verdict in Verdict if COLOURS[verdict] not in (Colour.GREEN, Colour.GREY)
@@ -126,6 +127,9 @@ def parse(text: str) -> Config:
     """Return the settings in TOML text. Raises ValueError, naming the faulty line or setting."""
     import tomllib  # noqa: PLC0415 - slow to import, and most people have no settings
 
+    for number, line_text in enumerate(text.split("\n"), 1):
+        if line_text.count(".") > _MAX_DOTS_IN_A_LINE and not line_text.lstrip().startswith("#"):
+            raise ValueError(f"line {number} has more than the limit of {_MAX_DOTS_IN_A_LINE} dots")
     try:
         document = tomllib.loads(text)
     except RecursionError:

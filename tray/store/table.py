@@ -208,9 +208,10 @@ class NoteStore(Protocol):
 
 
 class Notes:
-    """Small JSON values in the store, each under a name (`key`). No method raises StoreError.
+    """Small JSON values in the store, each under a name (`key`).
 
-    `members`, `add` and `discard` treat a note as a set of strings.
+    If the store fails, a change is kept in memory, and only `require_saved` raises. `members`,
+    `add` and `discard` treat a note as a set of strings.
     """
 
     def __init__(self, store: Store) -> None:
@@ -231,6 +232,10 @@ class Notes:
     def save(self) -> None:
         """Try to store the notes that so far live only in memory."""
         self._table.save()
+
+    def require_saved(self) -> None:
+        """Raise StoreError if a change lives only in memory, and still cannot be stored."""
+        self._table.compare_and_swap(self._table.read(strict=True), {}, strict=True)
 
     def names_under(self, prefix: str) -> list[str]:
         """Return the names of the notes that begin with a prefix, without that prefix."""

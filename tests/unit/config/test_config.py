@@ -23,6 +23,7 @@ def test_a_file_as_people_save_it(world, encoding):
     ("text", "said"),
     [
         ("\nresume = ask", "line 2"),
+        pytest.param("\na" + ".a" * 20_000 + " = 1", "line 2 has more than the limit", id="dots"),
         ("auto_reconect = true", "did you mean auto_reconnect?"),
         ("long_turn_minutes = 5", "did you mean notifications.long_turn_minutes?"),
         ('[notifications]\nverdicts = ["needs_humans"]', "did you mean needs_human?"),
