@@ -40,9 +40,8 @@ async def connect(kind: BusType) -> MessageBus | None:
         return None
 
     if kind is BusType.SESSION:
-        with contextlib.suppress(AttributeError):  # the library's private attributes may change
-            writer: Any = bus._writer
-            writer.sock = _FullBufferTolerantSocket(writer.sock)
+        writer: Any = bus._writer  # private, so pyproject.toml caps the library's version
+        writer.sock = _FullBufferTolerantSocket(writer.sock)
     return bus
 
 
