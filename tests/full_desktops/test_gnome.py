@@ -1,4 +1,4 @@
-from support.desktops import SLOW, Gnome
+from support.desktops import SLOW, UNDER_WAYLAND, Gnome
 from support.world import until
 
 
@@ -20,9 +20,9 @@ def test_with_fifty_sessions_the_last_ones_actions_are_within_reach(world):
     until(lambda: desktop.scroll_down(10) or desktop.find("z.e.ta", area), "the last row", SLOW)
     desktop.click_text("z.e.ta", area)
     x, y = desktop.sees("^Take back", area)
-    desktop.point(x, y)
+    desktop.point(x + 200, y)  # a nested shell draws the pointer, which would cover the text
     until(lambda: desktop.scroll_down(1) or desktop.find("^Mute", area), "its last action", SLOW)
-    world.run("xdotool", "click", "--repeat", "20", "--delay", "20", "4")
+    desktop.scroll_up(20)
     desktop.click_text("^Take back", area)
 
     until(lambda: last.connected, "the action", SLOW)
@@ -49,22 +49,40 @@ def test_the_icon_of_a_tray_that_began_while_the_shell_was_busy_is_current(world
 
 
 def test_under_wayland_a_click_ends_with_the_pane_on_screen(world):
-    desktop = Gnome(world).start(wayland=True)
-    claude, wayland = world.claude(), {"WAYLAND_DISPLAY": "wayland-0", "DISPLAY": ""}
-    world.shell("mine"), world.start_tray(env=wayland)
-    world.spawn("gnome-terminal", "--", "tmux", "attach", "-t", "mine", env=wayland)
-    until(world.viewed, "the user's terminal", SLOW)
-    world.spawn("gnome-terminal", "--maximize", "--", "sleep", "600", env=wayland)
-    until(lambda: desktop.screenshot().getpixel((1300, 700)) == (255,) * 3, "what covers it", SLOW)
+    """GNOME 43 sends no token with a click, so there a new window is opened."""
+    desktop = Gnome(world)
+    world.cli("setup", "--yes", env={"DISPLAY": ""})  # GNOME gives tokens only to known apps
+    desktop.start(wayland=True)
+    claude = world.claude()
+    world.shell("mine"), world.start_tray()
+    mine = desktop.open_terminal("tmux", "attach", "-t", "mine")
+    world.spawn("gnome-terminal", "--maximize", "--", "sleep", "600")
+    until(lambda: desktop.window_in_front() != mine, "what covers it", SLOW)
     claude.set(question="Publish?")
 
     desktop.click_text("waiting for you")
 
     desktop.sees("stand-in", (0, 100, 900, 700))
+    if UNDER_WAYLAND:
+        assert (desktop.window_in_front(), world.viewed()) == (mine, [claude.pane.id])
+
+
+def test_a_click_opens_the_menu_of_a_tray_whose_first_scan_was_slow(world):
+    desktop = Gnome(world).start()
+    world.claude(name="api", link="dropped")
+    world.cli("snooze")
+    with world.frozen(int(world.tmux("display", "-p", "#{pid}"))):
+        world.start_tray()
+        until(desktop.item, "the icon", SLOW)
+    desktop.turns("red")
+
+    desktop.click_icon()
+
+    desktop.sees("Reconnect all", Gnome.menu_area)
 
 
 def test_show_finds_its_window_among_several_of_one_terminal_and_gives_its_title_back(world):
-    desktop, claude = Gnome(world).start(), world.claude(name="api")
+    desktop, claude = Gnome(world).start(wayland=False), world.claude(name="api")
     world.shell("mine")
     world.tmux("set", "-g", "set-titles", "on", ";", "set", "-g", "set-titles-string", "#S")
     desktop.open_terminal("cat")
@@ -74,5 +92,5 @@ def test_show_finds_its_window_among_several_of_one_terminal_and_gives_its_title
     assert "its terminal raised" in world.cli("attach", "api").stdout
 
     assert (desktop.window_in_front(), world.viewed()) == (mine, [claude.pane.id])
-    until(lambda: "claude-tray" not in world.run("xdotool", "getwindowname", mine).stdout)
+    until(lambda: "claude-tray" not in desktop.xdotool("getwindowname", mine))
     assert claude.keys_received() == b""

@@ -32,7 +32,7 @@ def test_show_brings_konsoles_tab_forward(world):
     world.claude(name="api")
     desktop.open_terminal("tmux", "attach", "-t", "work")
     desktop.sees("stand-in", screen)
-    world.run("xdotool", "key", "ctrl+shift+t")
+    desktop.xdotool("key", "ctrl+shift+t")
     until(lambda: not desktop.find("stand-in", screen), "another tab", SLOW)
 
     assert "its terminal raised" in world.cli("attach", "api").stdout

@@ -1,17 +1,24 @@
-"""GNOME, KDE and sway with mako for a world. Each draws on Xvfb, where xdotool really clicks."""
+"""GNOME, KDE and sway with mako for a world. Each draws on Xvfb, where xdotool really clicks.
+
+GNOME and KDE run as their users run them: under X11 on Debian 12, and under Wayland from Debian 13.
+"""
 
 import json
 import math
 import re
+import shutil
 
-from PIL import Image, ImageOps, ImageStat
+from PIL import Image, ImageGrab, ImageOps, ImageStat
 
 from support.desktop import DAEMON, WATCHER, Desktop, main_hue, start_bus
 from support.world import need, until
+from tray.terminal.windows.over_dbus import KWin
 
 WIDTH, HEIGHT = 1366, 768
 PLAIN = 52, 60, 72
 SLOW = 90  # seconds for anything to be drawn without a graphics card
+HAS_PLASMA_6 = bool(shutil.which("kded6"))
+UNDER_WAYLAND = HAS_PLASMA_6
 
 
 class FullDesktop(Desktop):
@@ -28,12 +35,25 @@ class FullDesktop(Desktop):
         start_bus(world, "system-bus")
         self.start_bus(self.services)
         world.setenv(XDG_CURRENT_DESKTOP=self.name, XDG_SESSION_TYPE="x11")
+        self.x_display = world.env["DISPLAY"]
+        self.is_wayland = False
+
+    def switch_to_wayland(self):
+        """Give the programs that start from now on only the compositor that draws on Xvfb."""
+        self.is_wayland = True
+        variables = {"WAYLAND_DISPLAY": "wayland-0", "XDG_SESSION_TYPE": "wayland", "DISPLAY": ""}
+        until((self.world.runtime / "wayland-0").exists, "the compositor", SLOW)
+        self.world.setenv(**variables)
+        self.world.run("dbus-update-activation-environment", *variables)
+
+    def xdotool(self, *arguments):
+        return self.world.run("xdotool", *arguments, env={"DISPLAY": self.x_display}).stdout.strip()
 
     def await_names(self, *names):
         until(lambda: all(map(self.is_served, names)), names, SLOW)
 
     def screenshot(self, box=None):
-        return self.grab_display(box)
+        return ImageGrab.grab(box, xdisplay=self.x_display)
 
     def colour(self):
         return main_hue(self.screenshot(self.icon_area))
@@ -43,13 +63,11 @@ class FullDesktop(Desktop):
 
     def point(self, x, y):
         """In two moves, since a jump is no motion."""
-        self.world.run(
-            "xdotool", *f"mousemove {x - 2} {y} sleep 0.2 mousemove {x} {y} sleep 0.3".split()
-        )
+        self.xdotool(*f"mousemove {x - 2} {y} sleep 0.2 mousemove {x} {y} sleep 0.3".split())
 
     def click_at(self, x, y, button=1):
         self.point(x, y)
-        self.world.run("xdotool", "click", str(button))
+        self.xdotool("click", str(button))
 
     def click_icon(self, button=1):
         left, top = self.icon_area[:2]
@@ -110,10 +128,13 @@ class FullDesktop(Desktop):
         return self.window_in_front()
 
     def scroll_down(self, steps):
-        self.world.run("xdotool", "click", "--repeat", str(steps), "--delay", "20", "5")
+        self.xdotool("click", "--repeat", str(steps), "--delay", "20", "5")
+
+    def scroll_up(self, steps):
+        self.xdotool("click", "--repeat", str(steps), "--delay", "20", "4")
 
     def window_in_front(self):
-        return self.world.run("xdotool", "getactivewindow").stdout.strip()
+        return self.xdotool("getactivewindow")
 
 
 class Gnome(FullDesktop):
@@ -123,7 +144,7 @@ class Gnome(FullDesktop):
     notification_area = WIDTH // 2 - 260, 34, WIDTH // 2 + 260, 300
     menu_area = WIDTH - 800, 34, WIDTH, HEIGHT
 
-    def start(self, *, extension=True, wayland=False):
+    def start(self, *, extension=True, wayland=UNDER_WAYLAND):
         for setting in (
             (
                 "org.gnome.shell",
@@ -131,27 +152,37 @@ class Gnome(FullDesktop):
                 str(["ubuntu-appindicators@ubuntu.com"] * extension),
             ),
             ("org.gnome.shell", "welcome-dialog-last-shown-version", "'999'"),
+            ("org.gnome.desktop.background", "picture-options", "'none'"),
             ("org.gnome.desktop.background", "primary-color", "'#4a4a4a'"),
             ("org.gnome.desktop.interface", "enable-animations", "false"),
         ):
             self.world.run("gsettings", "set", *setting)
         (data := self.world.home / ".local/share/gnome-shell").mkdir(parents=True, exist_ok=True)
         (data / "lock-warning-shown").touch()
-        mode = ["--nested", "--wayland", "--no-x11"] if wayland else ["--x11"]
+        mode = ["--nested", "--wayland", "--no-x11", "--unsafe-mode"] if wayland else ["--x11"]
         size = {"MUTTER_DEBUG_DUMMY_MODE_SPECS": self.size}
         self.shell = self.world.spawn("gnome-shell", *mode, env=size)
         self.await_names(DAEMON, *[WATCHER] * extension)
         self.leave_the_overview()
         if wayland:
-            self.world.run("dbus-update-activation-environment", "WAYLAND_DISPLAY=wayland-0")
+            self.switch_to_wayland()
+            self.icon_area = WIDTH - 130, 0, WIDTH - 78, 32  # without the padlock of unsafe mode
         return self
+
+    def window_in_front(self):
+        if not self.is_wayland:
+            return super().window_in_front()
+        script = "global.display.focus_window?.get_id()"  # only --unsafe-mode answers this
+        return self.call(
+            "org.gnome.Shell", "/org/gnome/Shell", "org.gnome.Shell.Eval", "s", script
+        )[1]
 
     def leave_the_overview(self):
         overview = "org.gnome.Shell", "/org/gnome/Shell", "org.freedesktop.DBus.Properties"
         name = "org.gnome.Shell", "OverviewActive"
 
         def has_left():
-            self.world.run("xdotool", "mousemove", "600", "400", "key", "Escape")
+            self.xdotool("mousemove", "600", "400", "key", "Escape")
             return not self.call(*overview[:2], f"{overview[2]}.Get", "ss", *name)[0].value
 
         until(lambda: "GNOME Shell started" in self.shell.output(), "the shell", SLOW)
@@ -159,7 +190,11 @@ class Gnome(FullDesktop):
 
 
 class Kde(FullDesktop):
-    name, programs, terminal = "KDE", ("plasmashell", "kwin_x11", "konsole"), ("konsole", "-e")
+    name, programs, terminal = (
+        "KDE",
+        ("plasmashell", "kwin_x11", "kwin_wayland", "konsole"),
+        ("konsole", "-e"),
+    )
     services = ("org.kde.ActivityManager", "org.kde.kglobalaccel")
     icon_area = WIDTH - 330, HEIGHT - 44, WIDTH - 130, HEIGHT
     notification_area = WIDTH - 500, HEIGHT - 400, WIDTH, HEIGHT - 44
@@ -167,10 +202,21 @@ class Kde(FullDesktop):
     menu_area = 300, 0, WIDTH, HEIGHT
 
     def start(self):
-        self.world.setenv(KDE_FULL_SESSION="true", KDE_SESSION_VERSION="5")
-        self.world.setenv(QT_QUICK_BACKEND="software", KWIN_COMPOSE="N")
-        for program in ("kwin_x11", "kded5", "plasmashell"):
-            self.world.spawn(program)
+        self.world.setenv(KDE_FULL_SESSION="true", KDE_SESSION_VERSION="6" if HAS_PLASMA_6 else "5")
+        self.world.setenv(QT_QUICK_BACKEND="software")
+        if UNDER_WAYLAND:
+            options = (
+                f"--width={WIDTH}",
+                f"--height={HEIGHT}",
+                "--no-lockscreen",
+                "--socket=wayland-0",
+            )
+            self.world.spawn("kwin_wayland", f"--x11-display={self.x_display}", *options)
+            self.switch_to_wayland()
+        else:
+            self.world.spawn("kwin_x11", env={"KWIN_COMPOSE": "N"})
+        self.world.spawn("kded6" if HAS_PLASMA_6 else "kded5")
+        self.world.spawn("plasmashell")
         self.await_names(WATCHER, DAEMON)
         Image.new("RGB", (WIDTH, HEIGHT), PLAIN).save(wallpaper := self.world.root / "plain.png")
 
@@ -181,18 +227,28 @@ class Kde(FullDesktop):
         until(is_plain, "a plain wallpaper", SLOW)
         return self
 
+    def window_in_front(self):
+        if not self.is_wayland:
+            return super().window_in_front()
+        return next((window.id for window in KWin().windows() if window.has_focus), None)
+
     def arrow_beside_the_tray(self):
         """Return the arrow's place. That depends on today's date, which sets the clock's width."""
-        panel = self.screenshot((0, HEIGHT - 40, WIDTH, HEIGHT - 4)).convert("L")
+        gap = 8 if HAS_PLASMA_6 else 0  # its panel floats
+        inside_the_panel = 0, HEIGHT - gap - 40, WIDTH - 2 * gap, HEIGHT - gap - 4
+        panel = self.screenshot(inside_the_panel).convert("L")
         has_ink, _ = panel.point(lambda value: 255 * (value < 140)).getprojection()
         columns = "".join(map(str, has_ink))
         *_, arrow, _clock, _show_desktop = re.finditer(r"1(0{0,8}1)*", columns)
-        return (arrow.start() + arrow.end()) // 2, HEIGHT - 23
+        return (arrow.start() + arrow.end()) // 2, HEIGHT - gap - 23
 
     def open_the_history(self):
         self.click_at(*self.arrow_beside_the_tray())
         x, y = self.sees("Status and Notifications", self.history_area)
-        self.click_at(x + 45, y + 70)
+        if HAS_PLASMA_6:
+            self.click_text("Notifications", (x - 30, y + 20, WIDTH, HEIGHT - 44))
+        else:
+            self.click_at(x + 45, y + 70)
         self.sees("Do not disturb", self.history_area)
 
     def legible(self, grey):
@@ -231,7 +287,8 @@ class Sway(FullDesktop):
         return self
 
     def shown(self):
-        return len(json.loads(self.world.run("makoctl", "list").stdout)["data"][0])
+        method = "fr.emersion.Mako.ListNotifications"  # makoctl's output differs by release
+        return len(self.call(DAEMON, "/fr/emersion/Mako", method)[0])
 
     def window_in_front(self):
         def focused(node):

@@ -33,7 +33,6 @@ from tray.desktop.commands import (
     AwaitSafeReboot,
     Command,
     CommandHandler,
-    IconState,
     Mute,
     NewLogin,
     NotificationVanished,
@@ -130,7 +129,7 @@ class RunningTray:
     def _start(self) -> None:
         """Show the icon, and start the scans, the ticks and the delivery of notifications."""
         self._loop = asyncio.get_running_loop()
-        self._desktop.show(Appearance(IconState(Colour.GREY), "Looking for sessions", ()))
+        self._desktop.show(menu.starting_appearance())
         self._schedule.start()
         self._tick_job = self._schedule.every(
             lambda: _TICK_SECONDS, lambda: self._call_on_loop(self._tick)

@@ -26,7 +26,7 @@ from tray.desktop.commands import (
     SwitchVerdict,
 )
 from tray.desktop.session_rows import LINE_WIDTH, SessionRows, text_rows
-from tray.model import Snapshot, Verdict, wording
+from tray.model import Colour, Snapshot, Verdict, wording
 from tray.model.groups import Group, Sign, sessions_by_group
 
 # GNOME's top level does not scroll, and 768 px must also hold an open submenu.
@@ -66,6 +66,16 @@ def build_appearance(
     title = title_of(snapshot, prefix)
     top_level = _top_level(snapshot, now, switches, title=title, session_rows=session_rows)
     return Appearance(icon_state_of(snapshot, switches), title, top_level)
+
+
+def starting_appearance() -> Appearance:
+    """Return what is shown until the first scan is done.
+
+    The menu must not be empty: GNOME would then ignore every click, and never fetch it again.
+    """
+    title = "Looking for sessions"
+    rows = (Entry("summary", title), Entry("rule1"), Entry("quit", "Quit", PlainCommand.QUIT))
+    return Appearance(IconState(Colour.GREY), title, rows)
 
 
 def icon_state_of(snapshot: Snapshot, switches: Switches) -> IconState:
