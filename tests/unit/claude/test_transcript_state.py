@@ -1,5 +1,6 @@
 import json
 import tracemalloc
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -144,3 +145,22 @@ def test_only_a_slash_command_for_the_model_opens_a_turn(first, stage):
     records = TURN, {"type": "user", "message": {"content": echo}}
 
     assert transcript_state_of(map(Event, records), 1).exchange.stage is stage
+
+
+def test_a_long_addition_gives_the_state_that_parsing_every_line_would(path):
+    """Each recorded transcript arrives at once, with long tool results between its records."""
+    result = {"type": "tool_result", "content": "a bridge over Remote Control\n" * 2000}
+    long = {"type": "user", "message": {"content": [result]}}
+    for name in captures.NAMES:
+        records = captures.load(name)["transcript"]
+        for cut in range(0, len(records) + 1, 3):
+            path.write_bytes(lines(TURN))
+            reader = TranscriptStateReader(path)
+            before = reader.read()
+            added = [*records[:cut], long, long, *records[cut:]]
+            with path.open("ab") as transcript:
+                transcript.write(lines(*added))
+
+            whole = transcript_state_of(map(Event, added), path.stat().st_mtime, before)
+
+            assert replace(reader.read(), mode_at=0) == replace(whole, mode_at=0), (name, cut)
