@@ -204,6 +204,8 @@ class Kde(FullDesktop):
     def start(self):
         self.world.setenv(KDE_FULL_SESSION="true", KDE_SESSION_VERSION="6" if HAS_PLASMA_6 else "5")
         self.world.setenv(QT_QUICK_BACKEND="software")
+        if HAS_PLASMA_6:
+            self.world.setenv(XDG_MENU_PREFIX="plasma-")  # or it knows no launchers
         if UNDER_WAYLAND:
             options = (
                 f"--width={WIDTH}",

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from support.resuming import results
-from support.world import CHECKOUT, KEY, until
+from support.world import CHECKOUT, KEY, running, until
 from tray import restore, revive, scan
 from tray.scanning.machine import Machine
 
@@ -70,6 +70,27 @@ def test_show_selects_its_pane_even_if_that_has_the_focus(world, zellij):
     for _ in range(2):
         assert "selected in zellij" in world.cli("attach", "api").stdout
         assert "terminal_1" in zellij.act("list-clients")
+
+
+def test_restart_sees_a_draft_and_otherwise_needs_no_force(world, zellij):
+    claude = zellij.claude(name="api", say="hello", box="yes, port it")
+    until(lambda: "draft" in [cost.kind for cost in scan().reboot_costs], "the draft")
+    assert world.cli("restart", "api", "--apply").returncode == 1 and running(claude.pid)
+
+    claude.set(box="")
+    until(lambda: not scan().reboot_costs, "an empty prompt")
+
+    assert world.cli("restart", "api", "--apply").returncode == 0
+    assert world.runner_of(claude.id).pid != claude.pid
+
+
+def test_a_parked_session_comes_back(world, zellij):
+    claude = zellij.claude("--model", "opus", name="api", say="hello")
+
+    assert world.cli("park", "api", "--apply").returncode == 0 and not running(claude.pid)
+
+    assert results(restore([claude.id], apply=True)) == ["done"]
+    assert "opus" in world.runner_of(claude.id).arguments
 
 
 def test_a_pane_is_read_again_only_once_it_has_printed(zellij):

@@ -11,12 +11,14 @@ from tray import restore, revive, scan
 from tray.actions import offers
 
 NAME = "my work"
+BAR = 'pane size=1 borderless=true { plugin location="zellij:tab-bar"; }'
+SETTINGS = "show_startup_tips false\nshow_release_notes false\nserialization_interval 1"
 
 
 @pytest.fixture(autouse=True)
 def zellij(world):
     (world.root / "bin/zellij").symlink_to(shutil.which("zellij", path=OUTER["PATH"]))
-    add_to(world, ".config/zellij/config.kdl", "show_startup_tips false\nshow_release_notes false")
+    add_to(world, ".config/zellij/config.kdl", SETTINGS)
     world.run("zellij", "attach", "--create-background", NAME)
     until(
         lambda: offspring(1, lambda one: one.name() == "bash" and world.is_home_of(one)),
@@ -27,7 +29,7 @@ def zellij(world):
 
 def start(world, zellij, folder="app"):
     before, layout = world.stand_ins(), world.home / "claude.kdl"
-    layout.write_text('layout { pane command="claude"; }')
+    layout.write_text(f'layout {{ {BAR}; pane command="claude"; }}')
     zellij("new-tab", "--layout", str(layout), "--cwd", str(world.folder(folder)))
     (pid,) = until(lambda: world.stand_ins() - before, "the stand-in")
     return world.stand_in(pid).set(say="hello")
@@ -82,8 +84,10 @@ def test_restart_takes_force_since_no_draft_can_be_seen(world, zellij):
 
 
 def test_its_old_pane_comes_back_as_a_shell_and_not_as_a_second_copy(world, zellij):
+    world.pane("before", "zellij", "attach", NAME).shows(f"Zellij ({NAME})")
     claude = start(world, zellij)
-    (world.home / "other.kdl").write_text('layout { pane command="sleep" { args "600"; }; }')
+    other = 'pane command="sleep" { args "600"; }'
+    (world.home / "other.kdl").write_text(f"layout {{ {BAR}; {other}; }}")
     zellij("new-tab", "--layout", str(world.home / "other.kdl"))
     scan()
 
@@ -91,7 +95,7 @@ def test_its_old_pane_comes_back_as_a_shell_and_not_as_a_second_copy(world, zell
         layouts = world.home.glob(".cache/zellij/*/session_info/*/session-layout.kdl")
         return "".join(path.read_text() for path in layouts)
 
-    until(lambda: "claude" in saved_layout() and '"sleep"' in saved_layout(), saved_layout, 90)
+    until(lambda: "claude" in saved_layout() and '"sleep"' in saved_layout(), saved_layout)
     world.reboot()
 
     assert results(restore(apply=True)) == ["done"]
