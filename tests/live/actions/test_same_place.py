@@ -239,12 +239,16 @@ def test_restart_ends_nothing_while_a_new_shell_cannot_start_it(world, monkeypat
     assert "does not finish starting" in outcome.refusal and running(claude.pid)
 
 
-def test_destroy_unattached_does_not_take_it_away_again(world):
-    claude = lose(world)
+@pytest.mark.parametrize("session", ["work", "my.site", "a #b 'c'"])
+def test_destroy_unattached_does_not_take_it_away_again(world, session):
+    claude = world.claude(session=session, say="hello")
+    position = claude.pane.position
+    scan()
+    world.reboot()
     add_to(world, ".tmux.conf", "set -g destroy-unattached on")
 
     assert results(restore(apply=True)) == ["done"]
-    assert world.find(claude.id).pane.position == "work:0.0"
+    assert world.find(claude.id).pane.position == position
 
 
 @pytest.mark.parametrize("lingering", ["", "set-hook -g session-created 'run-shell \"sleep 1\"'"])
@@ -300,7 +304,7 @@ def test_a_stall_just_after_its_window_was_opened_makes_no_second_one(world):
 def test_a_tmux_session_with_a_dot_in_its_name_keeps_whatever_name_tmux_gave_it(world):
     """From tmux 3.7a that is `my.site`, and before it `my_site`."""
     first = world.shell("my.site")
-    second = Pane(world, first.tmux("new-window", "-dPF", "#{pane_id}"))
+    second = Pane(world, world.tmux("new-window", "-dPF", "#{pane_id}"))
     until(second.screen, "its prompt")
     positions = [world.claude(pane=pane, say="hello").pane.position for pane in (first, second)]
     scan()

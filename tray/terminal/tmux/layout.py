@@ -35,8 +35,6 @@ from tray.terminal.tmux.listing import list_panes
 
 # The tmux session that a new server starts with, and that is killed once windows have been opened.
 _PLACEHOLDER_SESSION = "claude-tray-starting"
-# Follows the command that creates a session, so that the session survives with nobody attached.
-_KEEP_UNATTACHED = ("if-shell", "-F", "#{destroy-unattached}", "set-option destroy-unattached off")
 # Matches the command lines with which tmux-resurrect and tmux-continuum restore a layout.
 _RESTORE_SCRIPT = re.compile(r"resurrect.*restore\.sh|continuum_restore")
 _RESTORE_SCRIPT_WORDS = 3  # how much of a command line is searched for it
@@ -106,7 +104,8 @@ def _start_server(client: Client, socket: str) -> None:
 
     home = escape_format(str(Path.home()))
     new_session = ("new-session", "-d", "-s", _PLACEHOLDER_SESSION, "-c", home)
-    argv = client.argv(socket, *new_session, "sleep", "3600", ";", *_KEEP_UNATTACHED)
+    keep = _keep_unattached(_PLACEHOLDER_SESSION)
+    argv = client.argv(socket, *new_session, "sleep", "3600", ";", *keep)
     if scope := systemd.scope_prefix():
         with contextlib.suppress(TerminalError):
             client.run([*scope, *argv], seconds=_START_SECONDS)
@@ -223,7 +222,8 @@ def open_window(client: Client, window: NewWindow, folder: str, argv: Sequence[s
         script = command("new-window", "-t", f"{session_id}:", *options, "--", *argv)
     else:
         new_session = ["new-session", "-s", name_argument(session_name), "-x", "120", "-y", "40"]
-        script = f"{command(*new_session, *options, '--', *argv)} ; {command(*_KEEP_UNATTACHED)}"
+        create = command(*new_session, *options, "--", *argv)
+        script = f"{create} ; {command(*_keep_unattached(session_name))}"
     session_id, pane_id = client.script(socket, script, seconds=_NEW_PANE_SECONDS).split()[-2:]
 
     if window.number is not None:
@@ -231,6 +231,16 @@ def open_window(client: Client, window: NewWindow, folder: str, argv: Sequence[s
             target = f"{session_id}:{window.number}"
             client.script(socket, command("move-window", "-d", "-s", pane_id, "-t", target))
     return pane_id
+
+
+def _keep_unattached(session_name: str) -> list[str]:
+    """Return the command that lets a session that was just created survive with nobody attached.
+
+    It names the session, since in a script a newer tmux would take another for the current one.
+    """
+    target = f"={session_name}:"
+    turn_off = command("set-option", "-t", target, "destroy-unattached", "off")
+    return ["if-shell", "-F", "-t", target, "#{destroy-unattached}", turn_off]
 
 
 def _name_on_server(client: Client, socket: str, session_name: str) -> str:
