@@ -80,13 +80,13 @@ class AbsentSessionLister:
         records: Mapping[str, Record],
         sessions: Sequence[Session],
         *,
-        panes: Mapping[int, Pane],
+        servers: ServerList,
         approved_launchers: Collection[str],
     ) -> AbsentSessions:
         """Return the sessions among the records that do not run, and update the caches.
 
         A conversation that one of the scan's `sessions` has open is left out. A LEAVING or ENDED
-        record is listed as closed. A crashed session is linked to its pane if that is in `panes`.
+        record is listed as closed. A crashed session is linked to its pane if a server has that.
         """
         open_by_id = open_conversations(sessions)
         absent_records = [
@@ -105,7 +105,7 @@ class AbsentSessionLister:
             self._decided_at = now
 
         crashed = [
-            _with_present_pane(session, records[session.key], panes)
+            _with_present_pane(session, records[session.key], servers)
             for session in self._listed.crashed
         ]
         return self._listed._replace(crashed=crashed)
@@ -371,9 +371,9 @@ def _read_last_activity(last_state: LastState) -> str | None:
         return None
 
 
-def _with_present_pane(session: Session, record: Record, panes: Mapping[int, Pane]) -> Session:
+def _with_present_pane(session: Session, record: Record, servers: ServerList) -> Session:
     """Return a crashed session with the details of its pane, if that pane still exists."""
-    pane = _find_saved_pane(record, panes.values())
+    pane = _find_saved_pane(record, servers.all_panes())
     if pane is None or session.observation is None:
         return session
     return replace(

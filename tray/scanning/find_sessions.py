@@ -48,7 +48,7 @@ class FoundSessions(NamedTuple):
 
     observations: list[Observation]
     server_list: ServerList
-    panes: dict[int, Pane]  # every pane, by the pid of its process
+    panes: dict[int, Pane]  # by the pid of their process
     viewers: ViewersByPane  # for each pane, the viewer who typed last
     blind_spots: list[str]
 
@@ -363,12 +363,8 @@ def _identity_of(file: SessionFile) -> tuple[object, ...]:
 
 
 def _panes_by_pid(server_list: ServerList) -> dict[int, Pane]:
-    """Return the panes of every server, dead ones included, by the pid of their process."""
-    return {
-        pane.pid: pane
-        for pane_list in server_list.listings.values()
-        for pane in pane_list.panes.values()
-    }
+    """Return the panes of every server by the pid of their process, if they have one."""
+    return {pane.pid: pane for pane in server_list.all_panes() if pane.pid}
 
 
 def _latest_viewers(server_list: ServerList) -> ViewersByPane:

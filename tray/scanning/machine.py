@@ -299,7 +299,7 @@ class Machine:
         """
         approved_launchers = self.ledger.approved_launchers()
         crashed, lost, parked, closed = self._absentees.describe(
-            records, running, panes=found.panes, approved_launchers=approved_launchers
+            records, running, servers=found.server_list, approved_launchers=approved_launchers
         )
         crashed_ids = {session.id for session in crashed}
         alive = [

@@ -72,7 +72,7 @@ class Pane(NamedTuple):
     socket: str
     server: str  # the server's process key
     id: str  # the server's id for the pane, such as "%3"
-    pid: int  # the process that the terminal started in the pane, usually a shell
+    pid: int  # the process that the terminal started in the pane, usually a shell; may be 0 if dead
     session: str  # the tmux session's name; in other terminals, a label such as "herdr/api"
     window: int  # the number of the pane's window or tab
     number: int  # the pane's number within that window
@@ -125,6 +125,10 @@ class ServerList(NamedTuple):
 
     listings: dict[str, PaneList]  # by socket; a server that hangs keeps its last listing
     faults: tuple[ServerFault, ...] = ()
+
+    def all_panes(self) -> list[Pane]:
+        """Return the panes of every server, dead ones included."""
+        return [pane for listing in self.listings.values() for pane in listing.panes.values()]
 
     def fault_cause(self, socket: str, server: str) -> str | None:
         """Return why the server at the socket cannot be asked, or None if it has no fault.

@@ -20,6 +20,7 @@ from support.world import TRAY, Pane, need, until
 from tray import restart_server_mode, restore, scan
 from tray.actions.launch import idle_shell, start
 from tray.claude.flags import parse_invocation
+from tray.terminal.tmux import listing
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
@@ -285,6 +286,34 @@ def test_a_crashed_session_resumes_in_its_own_pane(world):
 
     assert results(restore([claude.id], apply=True)) == ["done"]
     assert world.find(claude.id).pane.id == claude.pane.id
+
+
+@pytest.mark.parametrize("lists_their_pids", [True, False])
+def test_crashed_sessions_resume_in_their_dead_panes(world, monkeypatch, lists_their_pids):
+    """tmux 3.8 lists no pid for a dead pane."""
+    if not lists_their_pids:
+        row_format, only_if_alive = listing.row_format, "#{?pane_dead,,#{pane_pid}}"
+        monkeypatch.setattr(
+            listing,
+            "row_format",
+            lambda names: row_format(names).replace("#{pane_pid}", only_if_alive),
+        )
+    world.shell(), world.tmux("set", "-g", "remain-on-exit", "on")
+    pane_ids = {}
+    for _ in range(2):
+        before, pane = world.stand_ins(), world.pane("work", "claude")
+        (pid,) = until(lambda known=before: world.stand_ins() - known, "the stand-in")
+        claude = world.stand_in(pid).set(say="hello")
+        pane_ids[claude.id] = pane.id
+        scan()
+        claude.kill()
+        until(lambda dying=pane: dying.get("pane_dead") == "1", "a dead pane")
+
+    snapshot = scan()
+    assert {one.id: one.pane for one in snapshot.sessions} == pane_ids and not snapshot.blind_spots
+
+    assert results(restore(list(pane_ids), apply=True)) == ["done"] * 2
+    assert {one: world.find(one).pane.id for one in pane_ids} == pane_ids
 
 
 @pytest.mark.parametrize("at_a_shell", [True, False])

@@ -287,7 +287,7 @@ def _best_place(
     saved = record.place.saved_pane
     socket = socket_for(terminals, record)
     panes = list(terminals.panes_at(terminal_name, socket).values())
-    free = [pane for pane in panes if pane.pid not in taken]
+    free = [pane for pane in panes if pane.dead or pane.pid not in taken]
     if saved and Ability.REPLACE not in terminals.named(terminal_name).abilities:
         return _own_prompt(terminals, record, free) or _new_tab(socket, saved.session, record)
 
@@ -435,7 +435,7 @@ def _ran_in(record: Record, pane: Pane) -> bool:
     saved = record.place.saved_pane
     if saved is None or pane.server != record.place.server:
         return False
-    return pane.id == saved.pane and pane.pid == saved.pane_pid
+    return pane.id == saved.pane and (pane.dead or pane.pid == saved.pane_pid)
 
 
 def _is_kept_for(record: Record, pane: Pane, panes: list[Pane]) -> bool:

@@ -107,7 +107,7 @@ def _parse_listing(socket: str, rows: list[list[str]]) -> PaneList:
             socket=socket,
             server=server,
             id=pane_id,
-            pid=int(pid),
+            pid=int(pid or 0),  # tmux 3.8 gives none for a dead pane
             session=stored_name(session_name, version),
             window=int(window_index),
             number=int(pane_index),
