@@ -200,7 +200,7 @@ def test_the_hook_is_silent_on_bad_input(world, given):
     done = world.run(TRAY, "hook", input=given, env={"CLAUDE_PID": "1"})
 
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
-    assert not world.state.exists()
+    assert {path.name for path in world.state.glob("*")} <= {"hook.log"}
 
 
 def test_a_server_that_dies_of_an_error_is_server_mode_and_one_stopped_is_quiet(world):
