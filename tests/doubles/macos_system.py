@@ -165,6 +165,9 @@ class Kernel:
                     found.append((_link(pid, f"fd/{number}"), int(number)))
         return found
 
+    def disk_partitions(self):
+        return [("/dev/disk3s1s1", "/", "apfs", "ro,local"), ("devfs", "/dev", "devfs", "rw,local")]
+
     def net_io_counters(self):
         return {name: (0,) * 8 for _, name in socket.if_nameindex()}
 

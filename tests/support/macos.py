@@ -36,7 +36,7 @@ class Mac:
         remote = Remote(address, b"")
         remote.connect()
         user = remote.user()
-        until(user.rows, "the first scan")
+        until(lambda: "Options" in user.rows(), "the first scan")
         return user
 
     def quit(self, user):
