@@ -59,7 +59,7 @@ def test_the_recipe_fills_waybar_and_its_click_goes_to_the_next(world):
 
 def test_on_mako_the_buttons_are_behind_the_command_that_doctor_gives(world):
     desktop, claude = Sway(world).start(), world.claude(link="dropped")
-    world.program("wofi", "grep -x Reconnect")
+    world.program("wmenu", "grep -x Reconnect")
     world.start_tray()
     until(desktop.shown, "the notification", SLOW)
 

@@ -18,8 +18,9 @@ from tray.model import Check
 # These notification daemons draw no buttons. Each has a command that lists the actions instead.
 _COMMANDS_THAT_LIST_ACTIONS = {
     "dunst": "dunstctl context",
-    # A newer makoctl would take --dmenu for its own option, and an older one does not know `--`.
-    "mako": "env POSIXLY_CORRECT=1 makoctl menu wofi --dmenu",
+    # sway's own menu needs no option. A newer makoctl would take one for its own, unless it follows
+    # a `--`, which an older makoctl does not know.
+    "mako": "makoctl menu wmenu",
 }
 
 
