@@ -321,6 +321,8 @@ class Scanner:
         while True:
             scope, is_after_a_change = self._wait_for_next_scan()
             if self._schedule.is_stopped:
+                with self._condition:
+                    self._scan_began_at = None  # or this scan would later be reported as hung
                 return
             try:
                 self._run_scan(scope)

@@ -120,6 +120,21 @@ def test_where_the_kernel_has_no_watch_to_spare_the_files_are_polled(world, watc
     goes_on_waking(watch("[intervals]\ntmux = 300\nfiles = 0.2"), world.claude())
 
 
+def test_a_scan_that_is_due_after_the_stop_is_not_reported_as_hung(world, watch, monkeypatch):
+    threads_before = set(threading.enumerate())
+    watching = watch()
+    new_threads = set(threading.enumerate()) - threads_before
+    (scanning,) = [thread for thread in new_threads if "_scan_until_stopped" in thread.name]
+    watching.schedule.stop()
+    watching.scanner.refresh()
+    until(lambda: not scanning.is_alive(), "the scans to end")
+    monkeypatch.setattr(scanner, "STALE_SECONDS", 0)
+
+    watching.scanner._on_interval()
+
+    assert not watching.snapshots[-1].blind_spots
+
+
 def test_a_scan_that_hangs_or_fails_is_never_green_and_the_next_one_mends_it(
     world, watch, monkeypatch
 ):
