@@ -338,7 +338,7 @@ class SessionFinder:
         """Register and return dead sessions whose leftover file names a pane with no other session.
 
         Such a pane may still say that Claude Code is suspended, and that `fg` brings it back.
-        `_observe` drops those whose pane does not.
+        `_read_and_observe` drops those whose pane does not.
         """
         if not self._orphaned_files:
             return []
