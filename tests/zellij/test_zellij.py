@@ -1,6 +1,8 @@
 """The real zellij, which Debian lacks: `PATH=ITS_FOLDER:$PATH tests/run tests/zellij`."""
 
+import json
 import shutil
+import signal
 
 import psutil
 import pytest
@@ -27,12 +29,21 @@ def zellij(world):
     return lambda *words, name=NAME: world.run("zellij", "-s", name, "action", *words).stdout
 
 
-def start(world, zellij, folder="app"):
+def start(world, zellij, folder="app", flags=()):
     before, layout = world.stand_ins(), world.home / "claude.kdl"
-    layout.write_text(f'layout {{ {BAR}; pane command="claude"; }}')
+    arguments = f"{{ args {' '.join(map(json.dumps, flags))}; }}" if flags else ""
+    layout.write_text(f'layout {{ {BAR}; pane command="claude" {arguments}; }}')
     zellij("new-tab", "--layout", str(layout), "--cwd", str(world.folder(folder)))
     (pid,) = until(lambda: world.stand_ins() - before, "the stand-in")
     return world.stand_in(pid).set(say="hello")
+
+
+def wait_until_saved(world, *words):
+    def saved_layout():
+        layouts = world.home.glob(".cache/zellij/*/session_info/*/session-layout.kdl")
+        return "".join(path.read_text() for path in layouts)
+
+    until(lambda: all(word in saved_layout() for word in words), saved_layout)
 
 
 def test_it_is_watched_and_never_typed_at(world, zellij):
@@ -90,12 +101,7 @@ def test_its_old_pane_comes_back_as_a_shell_and_not_as_a_second_copy(world, zell
     (world.home / "other.kdl").write_text(f"layout {{ {BAR}; {other}; }}")
     zellij("new-tab", "--layout", str(world.home / "other.kdl"))
     scan()
-
-    def saved_layout():
-        layouts = world.home.glob(".cache/zellij/*/session_info/*/session-layout.kdl")
-        return "".join(path.read_text() for path in layouts)
-
-    until(lambda: "claude" in saved_layout() and '"sleep"' in saved_layout(), saved_layout)
+    wait_until_saved(world, "claude", '"sleep"')
     world.reboot()
 
     assert results(restore(apply=True)) == ["done"]
@@ -103,3 +109,59 @@ def test_its_old_pane_comes_back_as_a_shell_and_not_as_a_second_copy(world, zell
     world.pane("view", "zellij", "attach", NAME).shows(f"Zellij ({NAME})")
     layout = zellij("dump-layout")
     assert '"sleep"' in layout and layout.count("/claude") == 1 and claude.id in layout, layout
+
+
+def reattach_after_a_reboot(world, saved_word):
+    """Reboot once zellij has saved this word, and return a view of the session that it restores."""
+    wait_until_saved(world, saved_word)
+    world.reboot()
+    view = world.pane("view", "zellij", "attach", NAME)
+    view.shows("Waiting to run")
+    return view
+
+
+def start_in_a_tab(world, zellij, *flags):
+    """Start a session with these flags while a client is attached, so that its tab is in view."""
+    world.pane("before", "zellij", "attach", NAME).shows(f"Zellij ({NAME})")
+    claude = start(world, zellij, flags=flags)
+    scan()
+    return claude
+
+
+@pytest.mark.parametrize("selector", ["--resume", "--continue"])
+def test_it_stays_lost_while_a_pane_waits_to_open_it_again(world, zellij, selector):
+    flags = [selector]
+    if selector == "--resume":
+        earlier = start(world, zellij)
+        flags.append(earlier.id)
+        earlier.kill(signal.SIGTERM)
+    conversation = start_in_a_tab(world, zellij, *flags).id
+    view = reattach_after_a_reboot(world, selector)
+
+    (preview,), (outcome,) = restore(), restore(apply=True)
+
+    assert results([preview, outcome]) == ["refused"] * 2
+    assert selector in outcome.message and "Press Esc in that pane" in outcome.message
+    assert not scan().sessions
+
+    view.keys("Escape")
+    until(lambda: selector not in zellij("dump-layout"), "a shell in that pane")
+
+    assert results(restore(apply=True)) == ["done"]
+    assert world.runner_of(conversation)
+
+
+def test_a_waiting_pane_that_would_open_a_new_conversation_is_no_obstacle(world, zellij):
+    start_in_a_tab(world, zellij, "--model", "opus")
+    reattach_after_a_reboot(world, "opus")
+
+    assert results(restore(apply=True)) == ["done"]
+
+
+def test_a_pane_that_runs_its_command_is_no_obstacle(world, zellij):
+    start_in_a_tab(world, zellij, "--continue")
+    closed = start(world, zellij, "other")
+    scan()
+    closed.kill(signal.SIGTERM)
+
+    assert world.cli("resume", closed.id, "--apply").returncode == 0

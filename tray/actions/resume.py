@@ -14,7 +14,13 @@ from typing import ClassVar, NamedTuple
 from tray.actions.action import Action, AnyAction, AnyTask, Effect, Task
 from tray.actions.launch import plan
 from tray.actions.launch.pacing import Pacing
-from tray.actions.launch.pane import PaneMaker, describe_place, socket_for, would_start_one_of
+from tray.actions.launch.pane import (
+    PaneMaker,
+    check_no_pane_waits_to_open,
+    describe_place,
+    socket_for,
+    would_start_one_of,
+)
 from tray.actions.launch.plan import HeldBack, Plan, StartOptions
 from tray.actions.launch.start import Arrival, Start, VariablesLacking
 from tray.base import locks, paths, this_computer, waiting
@@ -231,6 +237,8 @@ class ResumeOne(Task[AnySession]):
         scan = plan.wait_for_its_terminal(self.machine, self.cancel, self._record, until=deadline)
         self._check_it_may_start(scan)
         self.plan = self._plan_with(self._record.launch)
+        if not self._options.force:
+            check_no_pane_waits_to_open(self.machine.terminals, self._record)
 
     def preview(self) -> str:
         """Return the message of a dry run, and claim its pane so that no other preview names it.

@@ -61,6 +61,11 @@ def resumes_conversation(invocation: Invocation, session_id: str) -> bool:
     return keeps_its_id and resumed_conversation_id(invocation) == session_id
 
 
+def continues_latest_conversation(invocation: Invocation) -> bool:
+    """Return True if the command line opens its folder's latest conversation, without a fork."""
+    return invocation.has("--continue", "-c") and not invocation.has("--fork-session")
+
+
 def selectors_in(invocation: Invocation) -> list[str]:
     """Return the arguments that choose, create or set up the conversation, such as `--continue`."""
     return words_of(flag for flag in invocation.flags if flag.name in SELECTOR_FLAGS)

@@ -188,6 +188,13 @@ class Terminal(ABC):
         """
         return nullcontext()
 
+    def commands_left_waiting(self, socket: str) -> list[list[str]]:
+        """Return the command lines that wait for Enter in panes which claude-tray cannot close.
+
+        Raises `TerminalError` if the server cannot be asked. The default is an empty list.
+        """
+        return []
+
     def wait_for_layout(self, socket: str, cancel: Cancel) -> None:
         """Wait until the server, or a plugin, has finished restoring its windows after a boot.
 

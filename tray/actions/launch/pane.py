@@ -214,6 +214,22 @@ def would_start_one_of(records: Collection[Record], command: Sequence[str]) -> b
     return invocation.kind != "other" and any(one.launch.flags == its_flags for one in records)
 
 
+def check_no_pane_waits_to_open(terminals: Terminals, record: Record) -> None:
+    """Raise Refused if Enter in a pane that cannot be closed could open this conversation again."""
+    terminal = terminals.named(record.place.terminal)
+    for command in terminal.commands_left_waiting(socket_for(terminals, record)):
+        if not would_start_one_of([record], command):
+            continue
+        invocation = flags.invocation_of(command)
+        names_it = commands.resumes_conversation(invocation, record.id)
+        if names_it or commands.continues_latest_conversation(invocation):
+            raise Refused(
+                f"a pane in {terminal.name} waits for Enter to run "
+                f"`{commands.PROGRAM} {one_line(' '.join(commands.selectors_in(invocation)))}`, "
+                "which could open it twice. Press Esc in that pane, and then resume it again"
+            )
+
+
 def wait_for_restart_places(terminals: Terminals, pane: Pane, record: Record) -> list[Destination]:
     """Wait for the pane of a session that Restart has just ended, and return the places to try.
 

@@ -247,6 +247,27 @@ class Zellij(SocketTerminal):
             if pane_id not in self.list_panes(socket).panes:  # nobody has pressed Enter meanwhile
                 self._act(socket, "close-pane", "--pane-id", pane_id)
 
+    def commands_left_waiting(self, socket: str) -> list[list[str]]:
+        """Return the commands that wait for Enter in a running zellij that is older than 0.44.
+
+        Such a zellij lists the commands of all its panes alike, so those that run are taken out.
+        """
+        server = self._server_at(socket)
+        if server is None or _can_name_panes(socket):
+            return []
+        self.wait_for_layout(socket, Cancel())
+        layout = self._act(socket, "dump-layout").decode(errors="replace")
+        running = [" ".join(processes.argv(pid)) for pid in processes.descendants(server.pid)]
+
+        waiting = []
+        with socket_terminal.parsing_answer(ZELLIJ):
+            for command in zellij_layouts.commands_in(layout):
+                # The start may differ, as when the program is a script.
+                command_line = " ".join([os.path.basename(command[0]), *command[1:]])
+                if not any(line.endswith(command_line) for line in running):
+                    waiting.append(command)
+        return waiting
+
     def wait_for_layout(self, socket: str, cancel: Cancel) -> None:
         """Wait until the server is 3 s old, by when it is assumed to have made its first tab.
 

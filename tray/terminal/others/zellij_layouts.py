@@ -1,4 +1,4 @@
-"""This module writes zellij's layouts, and edits the one from which it restores a session.
+"""This module reads and writes zellij's layouts, such as the one from which it restores a session.
 
 They are in KDL. zellij restores a pane that ran a command as waiting for Enter to run it again.
 """
@@ -53,9 +53,7 @@ def restore_as_shells(session: str, is_outdated: Callable[[Sequence[str]], bool]
     """
 
     def as_shell_if_outdated(pane: re.Match[str]) -> str:
-        arguments = _ARGUMENTS_LINE.search(pane["body"])
-        quoted = [pane["program"], *re.findall(_STRING, arguments["words"] if arguments else "")]
-        if not is_outdated([_unquote(word) for word in quoted]):
+        if not is_outdated(_command_of(pane)):
             return pane[0]
         body = _SUSPENDED_LINE.sub("", _ARGUMENTS_LINE.sub("", pane["body"]))
         return f"{pane['indent']}pane{pane['attributes']}{body}"
@@ -67,6 +65,18 @@ def restore_as_shells(session: str, is_outdated: Callable[[Sequence[str]], bool]
             edited = _COMMAND_PANE.sub(as_shell_if_outdated, layout)
             if edited != layout:
                 files.write_atomically(path, edited.encode())
+
+
+def commands_in(layout: str) -> list[list[str]]:
+    """Return the command line of each pane that has one, in a layout that zellij wrote."""
+    return [_command_of(pane) for pane in _COMMAND_PANE.finditer(layout)]
+
+
+def _command_of(pane: re.Match[str]) -> list[str]:
+    """Return the command line in a match of `_COMMAND_PANE`."""
+    arguments = _ARGUMENTS_LINE.search(pane["body"])
+    quoted = [pane["program"], *re.findall(_STRING, arguments["words"] if arguments else "")]
+    return [_unquote(word) for word in quoted]
 
 
 def _quote(text: str) -> str:
