@@ -84,6 +84,19 @@ def test_show_opens_a_terminal_on_a_detached_session(world, zellij):
     assert until(opened).endswith(f"attach\n--\n{NAME}\n")
 
 
+def test_show_does_not_take_the_client_of_another_session_for_its_own(world, zellij):
+    opened = world.program("emulator")
+    world.configure('terminal = ["emulator"]')
+    view = world.pane("other", "zellij", "--session", "other")
+    world.run("zellij", "attach", "--create-background", "second")  # a moment later, as at login
+    view.shows("Zellij (other)")
+    until(lambda: "Tab #1" in zellij("query-tab-names", name="second"), "its first tab")
+    claude = start(world, lambda *words: zellij(*words, name="second"))
+
+    assert world.cli("attach", claude.id).returncode == 0
+    assert until(opened).endswith("attach\n--\nsecond\n")
+
+
 def test_restart_takes_force_since_no_draft_can_be_seen(world, zellij):
     claude = start(world, zellij)
 

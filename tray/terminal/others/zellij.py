@@ -159,12 +159,14 @@ class Zellij(SocketTerminal):
             """Guess that a client is attached if it names the session, or started the server.
 
             A client that is less than 3 s older than the server is taken to have started it.
+            zellij does not say which processes its clients are, only whether it has any.
             """
             started_the_server = False
             if server:
                 head_start = processes.age(client) - processes.age(server)
                 started_the_server = 0 <= head_start < _FIRST_TAB_SECONDS
-            return session in processes.argv(client.pid)[1:] or started_the_server
+            seems_attached = session in processes.argv(client.pid)[1:] or started_the_server
+            return seems_attached and self._may_have_clients(pane.socket)
 
         attach_here = here and _INSIDE_VARIABLE not in os.environ
         result = opening.show_multiplexer(
@@ -179,6 +181,14 @@ class Zellij(SocketTerminal):
         if poll(lambda: self._select(pane), _SELECT_SECONDS if _can_name_panes(pane.socket) else 0):
             return f"selected in zellij; {result}"
         return f"{result}; this zellij lets no pane be selected from outside"
+
+    def _may_have_clients(self, socket: str) -> bool:
+        """Return False if the server says that no client is attached."""
+        try:
+            lines = self._act(socket, "list-clients").strip().splitlines()
+        except TerminalError:  # a release before 0.40.1 has no such action
+            return True
+        return len(lines) > 1  # the first is the heading
 
     def _select(self, pane: Pane) -> bool:
         """Give the pane the focus, and return True if a client then has it there. Needs 0.44.1."""
