@@ -4,7 +4,6 @@
 every setting with the function that checks its value.
 """
 
-import difflib
 import os
 import re
 from collections.abc import Callable, Iterable
@@ -214,6 +213,8 @@ def _line_number_of(written_name: str, text: str) -> int | None:
 
 def _suggestion(word: str, valid: Iterable[str]) -> str:
     """Return "did you mean ...?" for a mistyped word, or list the valid ones if none is close."""
+    import difflib  # noqa: PLC0415 - needed only after a typing mistake
+
     names = sorted(valid)
     close = difflib.get_close_matches(word, names, n=1, cutoff=0.5)
     if not close:  # it may be the right name in the wrong section

@@ -4,7 +4,6 @@ Users may edit the file by hand. So its keys may be in any case, and a bad row i
 number while the other rows still count.
 """
 
-import difflib
 import json
 import re
 from pathlib import Path
@@ -209,6 +208,8 @@ def _row_error(number: int, row: object, problem: str) -> str:
 
 def _unknown_host_error(name: str) -> UsageError:
     """Return the error for a name that no host has, with a suggestion from hosts.json."""
+    import difflib  # noqa: PLC0415 - needed only after a typing mistake
+
     known_names = list(load().remotes)
     if close_matches := difflib.get_close_matches(name, known_names, n=1):
         suggestion = f"did you mean {close_matches[0]}?"

@@ -1,6 +1,8 @@
 """This module sorts out the ledger's rows once, so that not every scan has to go through them."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,13 +22,19 @@ class Leads(NamedTuple):
     process_keys: set[str]  # of those that are recorded as running in this boot
 
 
-class RecordIndex(NamedTuple):
+@dataclass
+class RecordIndex:
     """The ledger's rows, split by machine. Each mapping is by conversation id."""
 
     rows: Mapping[str, Record]
     own: Mapping[str, Record]
     foreign: Mapping[str, Record]  # of other machines that share the home folder, and so the store
-    leads: Leads  # to this machine's sessions
+    boot: str  # the id of the present boot
+
+    @cached_property
+    def leads(self) -> Leads:
+        """The leads to this machine's sessions. Only a whole scan needs them."""
+        return _leads_in(self.own, self.boot)
 
 
 def index_records(rows: Mapping[str, Record], *, machine_id: str, boot: str) -> RecordIndex:
@@ -38,7 +46,7 @@ def index_records(rows: Mapping[str, Record], *, machine_id: str, boot: str) -> 
             own[session_id] = record
         else:
             foreign[session_id] = record
-    return RecordIndex(rows=rows, own=own, foreign=foreign, leads=_leads_in(own, boot))
+    return RecordIndex(rows=rows, own=own, foreign=foreign, boot=boot)
 
 
 def _leads_in(records: Mapping[str, Record], boot: str) -> Leads:

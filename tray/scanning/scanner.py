@@ -27,7 +27,8 @@ from watchdog.observers.api import ObservedWatch
 
 from tray.base.errors import describe_error
 from tray.base.log import log, log_fault
-from tray.model import CostKind, RebootCost, Snapshot
+from tray.claude.session_files import Status, status_of
+from tray.model import Colour, CostKind, RebootCost, Snapshot, Turn
 from tray.scanning.machine import Machine, Scope
 from tray.scanning.read_session import SETTLE_SECONDS
 
@@ -317,9 +318,14 @@ class Scanner:
         return min(config.files_interval, config.tmux_interval)
 
     def _scan_until_stopped(self) -> None:
-        """Run each scan when it is due, until the schedule is stopped."""
+        """Run each scan when it is due, until the schedule is stopped.
+
+        A scan after a change gets a follow-up, since the screen and the transcript change later.
+        """
+        follow_up_at = 0.0
         while True:
             scope, is_after_a_change = self._wait_for_next_scan()
+            began_at = time.monotonic()
             if self._schedule.is_stopped:
                 with self._condition:
                     self._scan_began_at = None  # or this scan would later be reported as hung
@@ -328,8 +334,11 @@ class Scanner:
                 self._run_scan(scope)
             except Exception as error:  # the scans must go on
                 log_fault(f"A scan could not be passed on: {describe_error(error)}")
-            if is_after_a_change:
-                self._ask_for_scan(_Kind.CHANGES, within=_FOLLOW_UP_SECONDS)
+
+            if is_after_a_change and not _are_all_at_work(scope.changed_files, self._snapshot):
+                follow_up_at = time.monotonic() + _FOLLOW_UP_SECONDS
+            if began_at < follow_up_at:
+                self._ask_for_scan(_Kind.CHANGES, within=follow_up_at - time.monotonic())
 
     def _wait_for_next_scan(self) -> tuple[Scope, bool]:
         """Wait until a scan is due. Return its scope, and whether a file's change has led to it."""
@@ -408,3 +417,20 @@ class Scanner:
             is_offline=False,
             reboot_costs=(RebootCost(CostKind.UNKNOWN, why),),
         )
+
+
+def _are_all_at_work(file_names: frozenset[str] | None, snapshot: Snapshot) -> bool:
+    """Return True if each of these files is that of a healthy session that is working.
+
+    Such a session needs no follow-up scan: its screen has only the spinner to add.
+    """
+    if not file_names:
+        return False
+    at_work = set()
+    for session in snapshot.sessions:
+        file = session.observation.file if session.observation else None
+        if file is None or status_of(file) is not Status.BUSY:
+            continue
+        if session.turn is Turn.WORKING and session.colour is Colour.GREEN:
+            at_work.add(f"{file.pid}.json")
+    return file_names <= at_work

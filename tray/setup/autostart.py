@@ -9,7 +9,6 @@ nothing: they return `Change`s, so that `setup` can list them and ask first.
 """
 
 import contextlib
-import html
 import os
 import re
 import shlex
@@ -396,6 +395,8 @@ def _quote_for_unit(command: list[str]) -> str:
 
 def _quote_for_plist(command: list[str]) -> str:
     """Return the command as the elements of a LaunchAgent's ProgramArguments array."""
+    import html  # noqa: PLC0415 - takes 0.5 MB, and only a Mac needs it
+
     return "".join(f"<string>{html.escape(word)}</string>" for word in command)
 
 

@@ -4,6 +4,7 @@ import errno
 import os
 import shutil
 import threading
+import time
 
 import pytest
 from watchdog.observers import Observer
@@ -30,6 +31,13 @@ class Watching:
 
     def sees_worst(self, verdict):
         self.sees(lambda snapshot: snapshot.worst == verdict)
+
+    def comes_to_rest(self):
+        def is_at_rest():
+            with self.scanner._condition:
+                return not (self.scanner._due_at or self.scanner._scan_began_at)
+
+        until(is_at_rest, "the last scan")
 
 
 @pytest.fixture
@@ -109,6 +117,34 @@ def test_a_dialog_that_is_drawn_after_its_file_was_written_is_read(
     has_drawn.set()
 
     watching.sees(lambda snapshot: snapshot.sessions[0].detail == "Late?")
+
+
+def turns_in(snapshot):
+    return {session.name: session.turn for session in snapshot.sessions}
+
+
+def test_the_start_of_a_turn_gets_no_follow_up_scan(world, watch, monkeypatch):
+    claude, watching = world.claude(name="api"), watch()
+    watching.comes_to_rest()
+    monkeypatch.setattr(scanner, "_FOLLOW_UP_SECONDS", 300)
+
+    claude.set(status="busy")
+
+    watching.sees(lambda snapshot: turns_in(snapshot) == {"api": "working"})
+    watching.comes_to_rest()
+
+
+def test_the_start_of_a_turn_leaves_the_follow_up_of_another_session_due(world, watch, monkeypatch):
+    asking, working, watching = world.claude(name="api"), world.claude(name="web"), watch()
+    watching.comes_to_rest()
+    monkeypatch.setattr(scanner, "_FOLLOW_UP_SECONDS", 300)
+    asking.set(status="waiting")
+    watching.sees_worst("needs_human")
+
+    working.set(status="busy")
+
+    watching.sees(lambda snapshot: turns_in(snapshot)["web"] == "working")
+    until(lambda: min(watching.scanner._due_at.values(), default=0) > time.monotonic() + 200)
 
 
 def test_where_the_kernel_has_no_watch_to_spare_the_files_are_polled(world, watch, monkeypatch):
