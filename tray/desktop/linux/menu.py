@@ -102,7 +102,8 @@ class _Row:
 
     parent: int  # the number of the row in whose submenu it is
     entry: Entry
-    properties: dict[str, Any] = field(default_factory=dict)  # by their dbusmenu names
+    # By their dbusmenu names, and ready to send, since most panels fetch them all again and again.
+    properties: dict[str, Variant] = field(default_factory=dict)
     children: dict[str, int] = field(default_factory=dict)  # the submenu's numbers, by entry key
     # The row's last `_layout`, with the depth and the names that it was for. None after a change.
     layout: tuple[object, Variant] | None = None
@@ -131,9 +132,8 @@ class DBusMenu(ServiceInterface):
         self._sign_pngs = {sign: icon.sign_png(sign) for sign in Sign}
 
         self._revision = 1
-        self._rows = {
-            _ROOT: _Row(_ROOT, Entry(""), properties={"children-display": "submenu"})
-        }  # by number
+        root = _Row(_ROOT, Entry(""), properties=_to_variants({"children-display": "submenu"}))
+        self._rows = {_ROOT: root}  # by number
         # Numbers are never reused, because a late click must not hit another row.
         self._unused_numbers = itertools.count(1)
 
@@ -212,11 +212,11 @@ class DBusMenu(ServiceInterface):
             name: value for name, value in row.properties.items() if old.get(name) != value
         }
         if new_values:
-            changes.new_values.append([number, _to_variants(new_values)])
+            changes.new_values.append([number, new_values])
         if removed_names := old.keys() - row.properties.keys():
             changes.removed_names.append([number, sorted(removed_names)])
 
-    def _properties_of(self, number: int) -> dict[str, Any]:
+    def _properties_of(self, number: int) -> dict[str, Variant]:
         """Return the dbusmenu properties that a row should have."""
         entry = self._rows[number].entry
         properties: dict[str, Any] = {}
@@ -224,7 +224,7 @@ class DBusMenu(ServiceInterface):
             properties["visible"] = not self._is_hidden(number)
         if not entry.label:
             properties["type"] = "separator"
-            return properties
+            return _to_variants(properties)
 
         properties["label"] = printable(label_for_panel(entry, self.panel))
         properties["enabled"] = entry.is_enabled
@@ -235,7 +235,7 @@ class DBusMenu(ServiceInterface):
             properties["toggle-state"] = int(entry.checked)
         if entry.sign:
             properties["icon-data"] = self._sign_pngs[entry.sign]
-        return properties
+        return _to_variants(properties)
 
     def _is_hidden(self, number: int) -> bool:
         """Return True if the row is a sibling of the isolated row."""
@@ -281,7 +281,7 @@ class DBusMenu(ServiceInterface):
                 children = [
                     self._layout(child, depth - 1, names) for child in row.children.values()
                 ]
-            layout = [number, _to_variants(row.properties, names), children]
+            layout = [number, _only(names, row.properties), children]
             row.layout = ((depth, names), Variant("(ia{sv}av)", layout, verify=False))
         return row.layout[1]
 
@@ -303,13 +303,12 @@ class DBusMenu(ServiceInterface):
         Empty `numbers` means all rows, and empty `names` means all properties.
         """
         existing = [number for number in numbers or self._rows if number in self._rows]
-        return [[number, _to_variants(self._rows[number].properties, names)] for number in existing]
+        return [[number, _only(names, self._rows[number].properties)] for number in existing]
 
     @dbus_method()
     def GetProperty(self, number: DBusInt32, name: DBusStr) -> DBusVariant:
         """Return one property of a row, or an empty string if there is no such property."""
-        properties = _to_variants(self._row_or_empty(number).properties)
-        return properties.get(name, Variant("s", ""))
+        return self._row_or_empty(number).properties.get(name, Variant("s", ""))
 
     @dbus_method()
     def Event(self, number: DBusInt32, kind: DBusStr, data: DBusVariant, at: DBusUInt32) -> None:
@@ -399,10 +398,13 @@ class DBusMenu(ServiceInterface):
         return []
 
 
-def _to_variants(properties: dict[str, Any], names: list[str] | None = None) -> dict[str, Variant]:
-    """Return the named properties as D-Bus variants, or all of them if no names are given."""
-    return {
-        name: Variant(_SIGNATURES[type(value)], value)
-        for name, value in properties.items()
-        if not names or name in names
-    }
+def _to_variants(properties: dict[str, Any]) -> dict[str, Variant]:
+    """Return the properties as D-Bus variants."""
+    return {name: Variant(_SIGNATURES[type(value)], value) for name, value in properties.items()}
+
+
+def _only(names: list[str], properties: dict[str, Variant]) -> dict[str, Variant]:
+    """Return the properties with these names, or all of them if no names are given."""
+    if not names:
+        return properties
+    return {name: value for name, value in properties.items() if name in names}
