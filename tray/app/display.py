@@ -10,16 +10,17 @@ from tray.desktop.commands import Appearance
 from tray.desktop.session_rows import SessionRows
 from tray.model import Colour, Snapshot
 
-# A panel fetches the whole menu again whenever a row moves, as one does with every turn.
+# A panel fetches the whole menu again whenever a row moves, as one does with every turn. For a new
+# title, it fetches the icon's pictures again.
 _CALM_REDRAW_SECONDS = 4
 
 
 class Display:
     """Passes the icon, its title and the menu to the desktop, whenever they would look different.
 
-    The icon and the title always follow at once, and so does the menu if a problem, a switch or a
-    session that does not run has changed. Healthy sessions that go in and out of turns make the
-    menu follow at most every 4 s. Use this on the event loop.
+    The icon always follows at once. So do the title and the menu if a problem, a switch or a
+    session that does not run has changed. Healthy sessions that go in and out of turns make those
+    two follow at most every 4 s. Use this on the event loop.
     """
 
     def __init__(self, show: Callable[[Appearance], None], title_prefix: str) -> None:
@@ -32,7 +33,7 @@ class Display:
         self._timer: asyncio.TimerHandle | None = None
 
     def update(self, snapshot: Snapshot, switches: menu.Switches) -> None:
-        """Show the snapshot, or all of it but the menu if that is put off."""
+        """Show the snapshot, or only its icon if the rest is put off."""
         loop = asyncio.get_running_loop()
         if self._timer:
             self._timer.cancel()
@@ -41,9 +42,11 @@ class Display:
         is_calm = urgent_parts == self._urgent_parts
 
         if shown and is_calm and loop.time() < self._next_calm_redraw_at:
+            appearance = shown
             icon_state = menu.icon_state_of(snapshot, switches)
-            title = menu.title_of(snapshot, self._title_prefix)
-            appearance = Appearance(icon_state, title, shown.menu)
+            if icon_state != shown.icon_state:  # the title explains the icon, so it goes along
+                title = menu.title_of(snapshot, self._title_prefix)
+                appearance = Appearance(icon_state, title, shown.menu)
             self._timer = loop.call_at(self._next_calm_redraw_at, self.update, snapshot, switches)
         else:
             appearance = menu.build_appearance(

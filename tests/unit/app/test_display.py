@@ -38,6 +38,14 @@ def test_the_icon_follows_every_turn_at_once_and_the_menu_catches_up(monkeypatch
     assert finished.menu is working.menu and "1 finished" in caught_up.menu[0].label
 
 
+def test_turns_that_leave_the_icon_as_it_is_are_shown_together(monkeypatch):
+    monkeypatch.setattr(display, "_CALM_REDRAW_SECONDS", 0.5)
+
+    shown = shown_after(IDLE, WORKING, IDLE, WORKING, IDLE, then_wait_for=3)
+
+    assert ["1 working" in appearance.title for appearance in shown] == [False, True, False]
+
+
 def test_a_problem_is_in_the_menu_at_once():
     *_, last = shown_after(IDLE, WORKING, FINISHED, DROPPED)
 
