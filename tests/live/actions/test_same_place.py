@@ -239,7 +239,7 @@ def test_restart_ends_nothing_while_a_new_shell_cannot_start_it(world, monkeypat
     assert "does not finish starting" in outcome.refusal and running(claude.pid)
 
 
-@pytest.mark.parametrize("session", ["work", "my.site", "a #b 'c'"])
+@pytest.mark.parametrize("session", ["work", "my.site", "api:v2", "$cash", "a #b 'c'"])
 def test_destroy_unattached_does_not_take_it_away_again(world, session):
     claude = world.claude(session=session, say="hello")
     position = claude.pane.position

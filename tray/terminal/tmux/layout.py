@@ -221,9 +221,7 @@ def open_window(client: Client, window: NewWindow, folder: str, argv: Sequence[s
     if session_id := _session_ids(client, socket).get(session_name):
         script = command("new-window", "-t", f"{session_id}:", *options, "--", *argv)
     else:
-        new_session = ["new-session", "-s", name_argument(session_name), "-x", "120", "-y", "40"]
-        create = command(*new_session, *options, "--", *argv)
-        script = f"{create} ; {command(*_keep_unattached(session_name))}"
+        script = _new_session_script(session_name, arguments=[*options, "--", *argv])
     session_id, pane_id = client.script(socket, script, seconds=_NEW_PANE_SECONDS).split()[-2:]
 
     if window.number is not None:
@@ -231,6 +229,19 @@ def open_window(client: Client, window: NewWindow, folder: str, argv: Sequence[s
             target = f"{session_id}:{window.number}"
             client.script(socket, command("move-window", "-d", "-s", pane_id, "-t", target))
     return pane_id
+
+
+def _new_session_script(name: str, arguments: Sequence[str]) -> str:
+    """Return the line that creates a tmux session, and lets it survive with nobody attached."""
+    # In a target, ":" ends the name and "$" begins an id. Such a name can only be given last.
+    can_be_a_target = ":" not in name and not name.startswith("$")
+    first_name = name if can_be_a_target else f"claude-tray-{os.urandom(6).hex()}"
+
+    new_session = ["new-session", "-s", name_argument(first_name), "-x", "120", "-y", "40"]
+    steps = [command(*new_session, *arguments), command(*_keep_unattached(first_name))]
+    if first_name != name:
+        steps.append(command("rename-session", "-t", f"={first_name}:", "--", name_argument(name)))
+    return " ; ".join(steps)
 
 
 def _keep_unattached(session_name: str) -> list[str]:
