@@ -5,6 +5,7 @@ import json
 import resource
 import threading
 import time
+from statistics import median
 
 from bench.panes import replay
 from bench.resting import megabytes, shares_of_a_core
@@ -70,12 +71,25 @@ def cost_at_work(*, lost=0, then=("cat",)):
 
 
 def busy():
-    alone, size = cost_at_work()
-    print(f"15 working: {alone:.2f}% of a core and {size:.0f} MB")
-    share, size = cost_at_work(lost=150)
-    print(f"15 working, beside 150 lost: {share:.2f}%, {share / alone:.2f}x, and {size:.0f} MB")
-    share, size = cost_at_work(then=("bash", "../../spinner"))
-    print(f"15 working, each with a spinner: {share:.2f}% and {size:.0f} MB")
+    """The cases take turns, three times over, since the machine's speed drifts."""
+    cases = {
+        "15 working": {},
+        "15 working, beside 150 lost": {"lost": 150},
+        "15 working, each with a spinner": {"then": ("bash", "../../spinner")},
+    }
+    costs = {name: [] for name in cases}
+    for _ in range(3):
+        for name, options in cases.items():
+            costs[name].append(cost_at_work(**options))
+
+    alone = median(share for share, _ in costs["15 working"])
+    for name, runs in costs.items():
+        shares = [share for share, _ in runs]
+        megabytes_used = median(size for _, size in runs)
+        print(
+            f"{name}: {median(shares):.2f}% of a core ({min(shares):.2f} to {max(shares):.2f}), "
+            f"{median(shares) / alone:.2f}x, and {megabytes_used:.0f} MB"
+        )
 
 
 def dismiss():
