@@ -2,11 +2,18 @@
 
 import json
 import shlex
+import sys
 
 import pytest
 
 from support.world import TRAY, until
+from tray.alerts import messages
+from tray.alerts.episodes import Alerts
+from tray.alerts.problems import AlertPolicy
 from tray.hosts import registry
+from tray.hosts.status import scan_all_hosts
+from tray.model import wording
+from tray.scanning.machine import Machine
 
 
 def test_a_host_whose_login_takes_13_s_is_added_listed_and_watched(world, server):
@@ -19,6 +26,41 @@ def test_a_host_whose_login_takes_13_s_is_added_listed_and_watched(world, server
     until(lambda: '"name": "api"' in watch.output(), watch.output, seconds=60)
     assert adding.wait(60) == 0, adding.output()
     assert status.wait(60) == 0 and "api" in status.output(), status.output()
+
+
+WITH_NO_NETWORK = """
+from tray.base.network import Network
+Network.is_down = lambda _: True
+from tray.__main__ import main
+main()
+"""
+
+
+def announced_for(snapshot):
+    alerts = Alerts()
+    updates = (alerts.update(snapshot, second, AlertPolicy()) for second in range(400))
+    return [messages.alert_message(alert).title for one in updates for alert in one.announce]
+
+
+def test_a_host_with_no_network_is_named_once_and_hides_no_drop_here(world, server):
+    world.claude(name="here", link="dropped")
+    server.claude(name="api", link="dropped")
+    server.claude(name="web", link="up")
+    server.program("claude-tray", f'exec {sys.executable} -c {shlex.quote(WITH_NO_NETWORK)} "$@"')
+
+    snapshot = scan_all_hosts(Machine())
+
+    assert announced_for(snapshot) == ["here (work:0) lost Remote Control", "box has no network"]
+    assert wording.summary(snapshot).endswith("no network on box")
+    assert world.json("status")["offline_hosts"] == ["box"]
+    assert world.json("status", "--host", "box")["offline_hosts"] == ["box"]
+
+
+def test_a_conversation_that_is_open_twice_on_a_host_keeps_its_kind(world, server):
+    first = server.claude(say="hello")
+    server.claude("--resume", first.id)
+
+    assert world.json("status")["warning_kinds"] == ["open_twice"]
 
 
 def test_doctors_advice_for_a_host_works_as_printed(world, server):

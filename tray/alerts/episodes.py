@@ -64,7 +64,7 @@ class Alert(NamedTuple):
 
     @property
     def hosts(self) -> tuple[Host, ...]:
-        """Return the hosts that the alert reports as unreachable."""
+        """Return the hosts that the alert reports as unreachable, or as having no network."""
         return tuple(host for problem in self.problems for host in problem.hosts)
 
 

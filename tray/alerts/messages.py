@@ -136,10 +136,8 @@ NO_TRAY_ON_GNOME = Message(
     "(gnome-shell-extension-appindicator), then log in again. Notifications work without it.",
     Colour.GREY,
 )
-_OFFLINE = Message(
-    "This machine has no network",
-    "Remote Control is cut off, whatever a session shows. No reconnect is tried until it is back.",
-    Colour.AMBER,
+_OFFLINE_ADVICE = (
+    "Remote Control is cut off, whatever a session shows. No reconnect is tried until it is back."
 )
 
 
@@ -147,7 +145,8 @@ def alert_message(alert: Alert) -> Message:
     """Return the notification for an alert."""
     sessions = alert.sessions
     if alert.kind == OFFLINE:
-        return _OFFLINE
+        machine = alert.hosts[0].name if alert.hosts else "This machine"
+        return Message(f"{machine} has no network", _OFFLINE_ADVICE, Colour.AMBER)
     if alert.kind == OUTAGE:
         title = f"Your phone may not reach {count_noun(len(sessions), 'session')}"
         return Message(title, OUTAGE_ADVICE, Colour.GREY)

@@ -79,9 +79,10 @@ def problems_in(snapshot: Snapshot, policy: AlertPolicy) -> Iterator[tuple[Probl
         if host.state == "unreachable" and kind in policy.verdicts:
             yield ProblemId(kind, host.name), Problem(kind, ProblemId(kind), hosts=(host,))
 
-    is_offline = snapshot.is_offline
-    if is_offline:
-        yield ProblemId(OFFLINE), Problem(OFFLINE, ProblemId(OFFLINE), delay=OFFLINE_SECONDS)
+    for name in snapshot.offline_hosts:
+        problem_id = ProblemId(OFFLINE, name)
+        hosts = tuple(host for host in snapshot.hosts if host.name == name and name != LOCAL)
+        yield problem_id, Problem(OFFLINE, problem_id, hosts=hosts, delay=OFFLINE_SECONDS)
 
     sessions = [
         session
@@ -91,13 +92,13 @@ def problems_in(snapshot: Snapshot, policy: AlertPolicy) -> Iterator[tuple[Probl
     in_outage = tuple(
         session
         for session in sessions
-        if session.outage and not (is_offline and session.host == LOCAL)
+        if session.outage and session.host not in snapshot.offline_hosts
     )
     if in_outage:
         yield ProblemId(OUTAGE), Problem(OUTAGE, ProblemId(OUTAGE), in_outage)
 
     yield from _account_problems(sessions, policy)
-    yield from _session_problems(sessions, policy, is_offline=is_offline)
+    yield from _session_problems(sessions, policy, offline_hosts=snapshot.offline_hosts)
 
 
 def _account_problems(
@@ -127,12 +128,12 @@ def _account_problems(
 
 
 def _session_problems(
-    sessions: list[Session], policy: AlertPolicy, *, is_offline: bool
+    sessions: list[Session], policy: AlertPolicy, *, offline_hosts: Collection[str]
 ) -> Iterator[tuple[ProblemId, Problem]]:
     """Yield the problems that belong to a single session: its lost flags and its verdicts.
 
-    Stale sessions, and verdicts not in `policy.verdicts`, are skipped. With `is_offline`, so are
-    the problems that having no network causes on this machine.
+    Stale sessions, and verdicts not in `policy.verdicts`, are skipped. On the `offline_hosts`, so
+    are the problems that having no network causes.
     """
     for session in sessions:
         if session.stale:
@@ -146,7 +147,7 @@ def _session_problems(
             )
             yield ProblemId(FLAGS_LOST, session.host, session.key), problem
 
-        has_no_network = is_offline and session.host == LOCAL
+        has_no_network = session.host in offline_hosts
         for verdict in _verdicts_to_announce(session):
             is_covered_by_offline_alert = has_no_network and verdict in _CAUSED_BY_NO_NETWORK
             if verdict not in policy.verdicts or is_covered_by_offline_alert:

@@ -125,6 +125,7 @@ def parse_snapshot(document: json_format.Json, host: str, skew: int = 0) -> Snap
         closed=tuple(closed.values()),
         hosts=(Host(host, "up" if sessions else "down"),),
         blind_spots=tuple(f"{host}: {text}" for text in blind_spots),
+        offline_hosts=(host,) if _list_field(document, "offline_hosts") else (),
         scan_warnings=_warnings_in(document, host),
         reboot_costs=tuple(reboot_costs),
     )
@@ -141,8 +142,11 @@ def parse_outcomes(document: json_format.Json, host: str) -> list[Outcome]:
 def set_host_name(document: json_format.Json, host: str) -> None:
     """Set every "host" field of the document, and of the rows in its lists, to `host`, in place.
 
-    A host calls itself "local", which would be wrong on this machine.
+    A host calls itself "local", which would be wrong on this machine. It does so in
+    "offline_hosts" too.
     """
+    if _list_field(document, "offline_hosts"):
+        document["offline_hosts"] = [host]
     rows = [document]
     for value in document.values():
         if isinstance(value, list):

@@ -172,6 +172,7 @@ def snapshot_json(snapshot: Snapshot) -> Json:
         closed=[absent_json(absent) for absent in snapshot.closed],
         hosts=[host_json(host) for host in snapshot.hosts],
         blind_spots=snapshot.blind_spots,
+        offline_hosts=snapshot.offline_hosts,
         warnings=snapshot.warnings,
         warning_kinds=[warning.kind for warning in snapshot.scan_warnings],
         reboot_costs=[write_fields(cost, _REBOOT_COST) for cost in snapshot.reboot_costs],

@@ -272,7 +272,7 @@ class Snapshot:
     blind_spots: tuple[str, ...] = ()  # what could not be checked; with any, the icon is not green
     warnings: tuple[str, ...] = field(init=False)  # the texts of `scan_warnings`, as in the JSON
     scan_warnings: tuple[ScanWarning, ...] = field(default=(), repr=False)
-    is_offline: bool = False  # one of the blind spots is that this machine has no network
+    offline_hosts: tuple[str, ...] = ()  # these have no network, which is also a blind spot
     parked: tuple[Absent, ...] = ()
     reboot_costs: tuple[RebootCost, ...] = ()  # a host that has none is safe to reboot
 
@@ -293,7 +293,7 @@ class Snapshot:
             hosts=tuple(host for part in parts for host in part.hosts),
             blind_spots=tuple(spot for part in parts for spot in part.blind_spots),
             scan_warnings=tuple(warning for part in parts for warning in part.scan_warnings),
-            is_offline=any(part.is_offline for part in parts),
+            offline_hosts=tuple(name for part in parts for name in part.offline_hosts),
             parked=tuple(absent for part in parts for absent in part.parked),
             reboot_costs=tuple(cost for part in parts for cost in part.reboot_costs),
         )

@@ -13,6 +13,7 @@ from tray.base.text import count_noun, join_names, one_line, time_of_day
 from tray.claude import commands
 from tray.model import (
     COLOURS,
+    LOCAL,
     Absent,
     Activity,
     AnySession,
@@ -395,9 +396,12 @@ def summary(snapshot: Snapshot) -> str:
         parts.append(f"{held_back} held back")
     if unreachable := sum(host.state == "unreachable" for host in snapshot.hosts):
         parts.append(f"{count_noun(unreachable, 'host')} unreachable")
-    if snapshot.blind_spots:
-        is_only_offline = snapshot.is_offline and len(snapshot.blind_spots) == 1
-        parts.append("no network" if is_only_offline else "not up to date")
+    if len(snapshot.blind_spots) > len(snapshot.offline_hosts):
+        parts.append("not up to date")
+    elif LOCAL in snapshot.offline_hosts:
+        parts.append("no network")
+    elif snapshot.offline_hosts:
+        parts.append(f"no network on {join_names(sorted(snapshot.offline_hosts))}")
     elif any(session.outage for session in snapshot.sessions):
         parts.append("the service does not answer")
 

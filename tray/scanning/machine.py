@@ -340,7 +340,7 @@ class Machine:
             hosts=(Host(LOCAL, "up" if sessions else "down"),),
             blind_spots=tuple(blind_spots),
             scan_warnings=tuple(warnings),
-            is_offline=is_offline,
+            offline_hosts=(LOCAL,) if is_offline else (),
             reboot_costs=reboot_costs,
         )
 

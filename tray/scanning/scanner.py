@@ -414,7 +414,7 @@ class Scanner:
             self._snapshot,
             sessions=sessions,
             blind_spots=(why,),
-            is_offline=False,
+            offline_hosts=(),
             reboot_costs=(RebootCost(CostKind.UNKNOWN, why),),
         )
 
