@@ -108,11 +108,11 @@ def test_a_pane_is_read_again_only_once_it_has_printed(zellij):
 
 
 def test_restored_panes_that_would_open_a_second_copy_are_closed(world, zellij):
-    first, second = zellij.claude("--model", "opus", say="hi"), zellij.claude(say="hi")
+    first, second = zellij.claude("--model", "opus", say="hi"), zellij.claude(say="hi", name="web")
     scan()
     world.reboot()
     kept = ["htop", "claude --resume another", "claude --model haiku"]
-    waiting = ["claude --model opus", f"claude --resume {second.id}", *kept]
+    waiting = ["claude --model opus", f"claude --resume {second.id}", "claude -r web", *kept]
     (world.home / "zellij.waiting").write_text("\n".join(waiting))
     zellij.start()
 

@@ -61,9 +61,10 @@ def resumes_conversation(invocation: Invocation, session_id: str) -> bool:
     return keeps_its_id and resumed_conversation_id(invocation) == session_id
 
 
-def continues_latest_conversation(invocation: Invocation) -> bool:
-    """Return True if the command line opens its folder's latest conversation, without a fork."""
-    return invocation.has("--continue", "-c") and not invocation.has("--fork-session")
+def reopens_a_conversation(invocation: Invocation) -> bool:
+    """Return True if the command line opens a named or the latest conversation, and no fork."""
+    opens_one = invocation.has("--continue", "-c") or bool(resumed_conversation_id(invocation))
+    return opens_one and not invocation.has("--fork-session")
 
 
 def selectors_in(invocation: Invocation) -> list[str]:

@@ -203,13 +203,13 @@ def socket_for(terminals: Terminals, record: Record) -> str:
 def would_start_one_of(records: Collection[Record], command: Sequence[str]) -> bool:
     """Return True if a restored pane's command line is that of one of these sessions.
 
-    It is if it resumes that conversation, or names none and has the flags of that launch.
+    It is if it resumes that conversation by id or name, or names none and has that launch's flags.
     """
     if not flags.split_claude_argv(command):
         return False
     invocation = flags.invocation_of(command)
-    if conversation_id := commands.resumed_conversation_id(invocation):
-        return any(record.id == conversation_id for record in records)
+    if id_or_name := commands.resumed_conversation_id(invocation):
+        return any(id_or_name in (record.id, record.name) for record in records)
     its_flags = saved_flags.redact_flags(saved_flags.flags_to_repeat(invocation).words)
     return invocation.kind != "other" and any(one.launch.flags == its_flags for one in records)
 
@@ -221,8 +221,7 @@ def check_no_pane_waits_to_open(terminals: Terminals, record: Record) -> None:
         if not would_start_one_of([record], command):
             continue
         invocation = flags.invocation_of(command)
-        names_it = commands.resumes_conversation(invocation, record.id)
-        if names_it or commands.continues_latest_conversation(invocation):
+        if commands.reopens_a_conversation(invocation):
             raise Refused(
                 f"a pane in {terminal.name} waits for Enter to run "
                 f"`{commands.PROGRAM} {one_line(' '.join(commands.selectors_in(invocation)))}`, "
