@@ -13,6 +13,8 @@ from tray.model import Colour, Snapshot
 # A panel fetches the whole menu again whenever a row moves, as one does with every turn. For a new
 # title, it fetches the icon's pictures again.
 _CALM_REDRAW_SECONDS = 4
+_SESSIONS_IN_A_SHORT_MENU = 40  # a longer one costs more to fetch, and so is redrawn less often
+_MAX_SLOWDOWN = 4
 
 
 class Display:
@@ -20,7 +22,7 @@ class Display:
 
     The icon always follows at once. So do the title and the menu if a problem, a switch or a
     session that does not run has changed. Healthy sessions that go in and out of turns make those
-    two follow at most every 4 s. Use this on the event loop.
+    two follow at most every 4 s, or up to 16 s if the menu is long. Use this on the event loop.
     """
 
     def __init__(self, show: Callable[[Appearance], None], title_prefix: str) -> None:
@@ -58,11 +60,18 @@ class Display:
             )
             self._urgent_parts = urgent_parts
             if is_calm and appearance != shown:
-                self._next_calm_redraw_at = loop.time() + _CALM_REDRAW_SECONDS
+                self._next_calm_redraw_at = loop.time() + _calm_redraw_seconds(snapshot)
 
         if appearance != shown:
             self._shown = appearance
             self._show(appearance)
+
+
+def _calm_redraw_seconds(snapshot: Snapshot) -> float:
+    """Return the time between two redraws that only the turns of healthy sessions call for."""
+    session_count = len(snapshot.sessions) + len(snapshot.lost) + len(snapshot.parked)
+    slowdown = max(session_count / _SESSIONS_IN_A_SHORT_MENU, 1)
+    return _CALM_REDRAW_SECONDS * min(slowdown, _MAX_SLOWDOWN)
 
 
 def _urgent_parts_of(snapshot: Snapshot, switches: menu.Switches) -> object:

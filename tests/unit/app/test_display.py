@@ -1,6 +1,8 @@
 import asyncio
 from dataclasses import replace
 
+import pytest
+
 from tray.app import display
 from tray.desktop import menu
 from tray.desktop.session_rows import SessionRows
@@ -44,6 +46,13 @@ def test_turns_that_leave_the_icon_as_it_is_are_shown_together(monkeypatch):
     shown = shown_after(IDLE, WORKING, IDLE, WORKING, IDLE, then_wait_for=3)
 
     assert ["1 working" in appearance.title for appearance in shown] == [False, True, False]
+
+
+@pytest.mark.parametrize(("lost", "seconds"), [(0, 4), (39, 4), (79, 8), (500, 16)])
+def test_a_long_menu_follows_turns_less_often(lost, seconds):
+    absent = tuple(Absent(str(number), "api", loss="1", last_seen=0) for number in range(lost))
+
+    assert display._calm_redraw_seconds(Snapshot((WORKING,), lost=absent)) == seconds
 
 
 def test_a_problem_is_in_the_menu_at_once():
