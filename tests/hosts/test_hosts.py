@@ -144,7 +144,7 @@ def test_resume_all_restart_and_show_work_on_a_host(world, server, desktop):
     need("xterm")
     world.configure('terminal = ["xterm", "-e"]')
     claude = server.claude("--name", "api", say="hello")
-    world.start_tray()
+    tray = world.start_tray()
     desktop.turns("green")
 
     server.reboot()
@@ -153,8 +153,10 @@ def test_resume_all_restart_and_show_work_on_a_host(world, server, desktop):
     until(desktop.shown, "the offer")
     desktop.press("Resume all")
     desktop.turns("green")
+    until(lambda: "Resumed in" in tray.output(), tray.output)  # until then, it takes no other press
 
     back = server.find(claude.id).set(link="locked")
+    until(lambda: "is locked out" in tray.output(), tray.output)  # its row has moved by then
     desktop.click("api", "Restart")
     until(lambda: server.find(claude.id).pid != back.pid, "the restart")
     desktop.turns("green")
