@@ -10,7 +10,7 @@ from support.world import TRAY, until
 from tray.alerts import messages
 from tray.alerts.episodes import Alerts
 from tray.alerts.problems import AlertPolicy
-from tray.hosts import registry
+from tray.hosts import registry, ssh
 from tray.hosts.status import scan_all_hosts
 from tray.model import wording
 from tray.scanning.machine import Machine
@@ -61,6 +61,23 @@ def test_a_conversation_that_is_open_twice_on_a_host_keeps_its_kind(world, serve
     server.claude("--resume", first.id)
 
     assert world.json("status")["warning_kinds"] == ["open_twice"]
+
+
+def test_an_answer_that_comes_just_after_a_wait_has_ended_is_not_lost(world, server):
+    connection = ssh.Connection(registry.find_remote("box"), "echo done")
+    select = connection._selector.select
+
+    def time_out_and_then_let_ssh_finish(_seconds):
+        connection._selector.select = select
+        connection._process.wait(20)
+        return []
+
+    connection._selector.select = time_out_and_then_let_ssh_finish
+    lines = []
+    while (more := connection.read_lines(20)) is not None:
+        lines += more
+
+    assert connection.close() == 0 and lines == [b"done"]
 
 
 def test_doctors_advice_for_a_host_works_as_printed(world, server):

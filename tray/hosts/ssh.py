@@ -161,8 +161,10 @@ class Connection:
 
         The list may be empty. None means that ssh has ended and everything has been read.
         """
+        # Asked first, since ssh may write its last lines and exit just after the wait has ended.
+        had_exited = self._process.poll() is not None
         ready = self._selector.select(seconds) if self._has_open_pipes() else []
-        if not ready and (self._process.poll() is not None or not self._has_open_pipes()):
+        if not ready and (had_exited or not self._has_open_pipes()):
             return self._stdout.flush() or None
 
         lines: list[bytes] = []
