@@ -200,6 +200,10 @@ def _observed_mode(record: Record, seen: Observation) -> Mode:
     else:
         known_at = transcript.mode_at if is_from_this_process else record.run.started_at
         is_current = ttys.has_had_no_input_since(seen.pid, known_at)
+        if recorded.is_current and not is_current:
+            # A shutdown can end the session or close its terminal in the middle of a scan. No key
+            # reaches it after that, so the previous scan's mode is its last one.
+            is_current = ttys.is_gone(seen.pid)
     return Mode(name=name, in_transcript=transcript.mode, is_current=is_current)
 
 

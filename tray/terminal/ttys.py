@@ -74,6 +74,12 @@ def has_had_no_input_since(pid: int, moment: float) -> bool:
     return step_began + ATIME_STEP_SECONDS <= moment
 
 
+def is_gone(pid: int) -> bool:
+    """Return True if the process has no tty, as when it has ended or its terminal has closed."""
+    path = processes.tty(pid)
+    return path is None or not os.path.exists(path)
+
+
 def end_of_last_output(pid: int) -> int | None:
     """Return a Unix time that changes whenever the process's tty has printed again, or None.
 

@@ -13,6 +13,8 @@ from support.resuming import in_mode, lose, scan_as_the_tray
 from support.world import need, until
 from tray import restore, scan
 from tray.claude import flags
+from tray.scanning import find_sessions
+from tray.terminal import ttys
 
 BYPASS, MAY_BYPASS = "--dangerously-skip-permissions", "--allow-dangerously-skip-permissions"
 
@@ -35,6 +37,35 @@ def test_a_mode_that_the_tray_saw_to_the_end_is_kept(world, number):
     world.reboot(number)
 
     assert mode_once_resumed(world, claude)[0] == flags.BYPASS_MODE
+
+
+def test_a_shutdown_in_the_middle_of_a_scan_leaves_the_mode_known(world, monkeypatch):
+    claude = world.claude(BYPASS, say="hello")
+    scan_as_the_tray()
+    read_screens = find_sessions.read_screens_and_transcripts
+
+    def shut_down_and_read(*arguments, **keywords):
+        world.kill_everything(signal.SIGKILL)
+        return read_screens(*arguments, **keywords)
+
+    with monkeypatch.context() as patches:
+        patches.setattr(find_sessions, "read_screens_and_transcripts", shut_down_and_read)
+        scan_as_the_tray()
+    world.reboot()
+
+    assert mode_once_resumed(world, claude)[0] == flags.BYPASS_MODE
+
+
+@pytest.mark.linux_only("the process has no controlling terminal")
+def test_a_terminal_counts_as_gone_as_soon_as_it_closes(world):
+    terminal, inner = os.openpty()
+    process = world.spawn("sleep", "600", stdin=inner, stdout=inner)
+    os.close(inner)
+    assert not ttys.is_gone(process.pid)
+
+    os.close(terminal)
+
+    assert ttys.is_gone(process.pid) and process.poll() is None
 
 
 @pytest.mark.quick
