@@ -13,6 +13,7 @@ from tray import restore, scan
 from tray.actions import restart, runner
 from tray.actions.launch import start
 from tray.scanning.machine import Machine
+from tray.terminal.tmux.backend import Tmux
 
 LAYOUT = "#S:#I.#P #W #{pane_left},#{pane_top} #{pane_width}x#{pane_height} #{pane_current_path}"
 
@@ -237,6 +238,35 @@ def test_restart_ends_nothing_while_a_new_shell_cannot_start_it(world, monkeypat
     (outcome,) = runner.run(restart.Restart(Machine()), [claude.id], apply=True)
 
     assert "does not finish starting" in outcome.refusal and running(claude.pid)
+
+
+@pytest.mark.parametrize(("is_brief", "position"), [(True, "work:0.0"), (False, "work:1.0")])
+def test_restart_goes_on_if_its_shell_runs_a_command_at_the_last_moment(
+    world, monkeypatch, is_brief, position
+):
+    claude = world.claude(say="hello")
+    replace, was_interrupted = Tmux.replace, False
+
+    def run_a_command_first(tmux, *arguments, **keywords):
+        nonlocal was_interrupted
+        if was_interrupted:
+            return replace(tmux, *arguments, **keywords)
+        was_interrupted = True
+        claude.pane.say("cat")
+        until(lambda: claude.pane.get("pane_current_command") == "cat", "the command")
+        was_replaced = replace(tmux, *arguments, **keywords)
+        if is_brief:
+            claude.pane.keys("C-d")
+        return was_replaced
+
+    monkeypatch.setattr(Tmux, "replace", run_a_command_first)
+
+    outcomes = runner.run(restart.Restart(Machine()), [claude.id], apply=True)
+
+    assert results(outcomes) == ["done"]
+    assert world.find(claude.id).pane.position == position
+    if not is_brief:
+        assert claude.pane.get("pane_current_command") == "cat"
 
 
 @pytest.mark.parametrize("session", ["work", "my.site", "api:v2", "$cash", "a #b 'c'"])

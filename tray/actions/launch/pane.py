@@ -7,7 +7,7 @@ unused shell in its folder, or a new window. No shell that someone has used is e
 import contextlib
 import os
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from tray.actions.launch import idle_shell
@@ -24,6 +24,7 @@ from tray.terminal.first_job.job import FirstJob
 
 SESSION_FOR_OUTSIDERS = "claude"  # the tmux session for those that ran in no pane
 _VACATING_SECONDS = 3  # for a pane to get back to its shell after its session was ended
+_OWN_PANE_TRIES = 3  # how often Restart tries the session's own pane before it opens a window
 
 
 class Replacing(NamedTuple):
@@ -229,7 +230,9 @@ def check_no_pane_waits_to_open(terminals: Terminals, record: Record) -> None:
             )
 
 
-def wait_for_restart_places(terminals: Terminals, pane: Pane, record: Record) -> list[Destination]:
+def wait_for_restart_places(
+    terminals: Terminals, pane: Pane, record: Record
+) -> Iterable[Destination]:
     """Wait for the pane of a session that Restart has just ended, and return the places to try.
 
     Its own pane comes first, if that is free. Otherwise the place is a new window or tab. In a
@@ -237,8 +240,7 @@ def wait_for_restart_places(terminals: Terminals, pane: Pane, record: Record) ->
     again if it has ended with the session.
     """
     if Ability.REPLACE in pane.abilities:
-        vacated = poll(lambda: _place_if_vacated(terminals, pane), _VACATING_SECONDS, pause=0.1)
-        return [vacated or NewWindow(pane.socket, pane.session, name=pane.window_name)]
+        return _own_pane_then_new_window(terminals, pane)
 
     ended_at = time.time()
     saved = record.place.saved_pane
@@ -254,6 +256,20 @@ def wait_for_restart_places(terminals: Terminals, pane: Pane, record: Record) ->
     return [prompt, new_tab] if prompt else [new_tab]
 
 
+def _own_pane_then_new_window(terminals: Terminals, pane: Pane) -> Iterator[Destination]:
+    """Yield the pane each time that it is seen to be free, a few times at most, then a new window.
+
+    The pane's program can change just after a look, as the shell takes its terminal back or runs
+    the commands of its prompt. The session has been ended by then, so it must still get a place.
+    """
+    for _ in range(_OWN_PANE_TRIES):
+        vacated = _wait_until_vacated(terminals, pane)
+        if vacated is None:
+            break
+        yield vacated
+    yield NewWindow(pane.socket, pane.session, name=pane.window_name)
+
+
 def start_shell_if_dead(terminals: Terminals, pane: Pane, *, folder: str) -> None:
     """Wait for the pane of a session that Park has just ended, and give it a shell if it has none.
 
@@ -262,7 +278,7 @@ def start_shell_if_dead(terminals: Terminals, pane: Pane, *, folder: str) -> Non
     if Ability.REPLACE not in pane.abilities:
         return
     with contextlib.suppress(TerminalError):
-        vacated = poll(lambda: _place_if_vacated(terminals, pane), _VACATING_SECONDS, pause=0.1)
+        vacated = _wait_until_vacated(terminals, pane)
         if vacated and vacated.pane.dead:
             _start_shell(terminals, vacated, folder)
 
@@ -274,6 +290,11 @@ def _start_shell(terminals: Terminals, place: Replacing, folder: str) -> None:
         pane_start = terminal.pane_start(place.pane.socket)
         shell = pane_start.with_login_variables(pane_start.argv)
         terminal.replace(place.pane, folder=folder, argv=shell, expected=place.expected)
+
+
+def _wait_until_vacated(terminals: Terminals, pane: Pane) -> Replacing | None:
+    """Wait briefly for the pane to be free, and return it as a place. None if it stays in use."""
+    return poll(lambda: _place_if_vacated(terminals, pane), _VACATING_SECONDS, pause=0.1)
 
 
 def _place_if_vacated(terminals: Terminals, before: Pane) -> Replacing | None:

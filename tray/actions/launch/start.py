@@ -9,7 +9,7 @@ import contextlib
 import os
 import signal
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -91,15 +91,16 @@ class Start:
     def __exit__(self, *_: object) -> None:
         self._job.close()
 
-    def open_pane(self, places: Sequence[Destination] = ()) -> None:
+    def open_pane(self, places: Iterable[Destination] | None = None) -> None:
         """Start a shell with the first job in the first of the `places` that is free; set `pane`.
 
         With no `places`, the best place is chosen, up to four times. Raises Refused if each one has
         just come into use.
         """
         record = self.plan.record
-        best_places = (self._pane_maker.choose_place(record) for _ in range(_MOST_PLACES))
-        for place in places or best_places:
+        if places is None:
+            places = (self._pane_maker.choose_place(record) for _ in range(_MOST_PLACES))
+        for place in places:
             try:
                 self.pane = self._pane_maker.start_job(
                     record, place, folder=self.plan.folder, job=self._job
@@ -186,7 +187,7 @@ class Start:
             self._ledger.note_event(self.plan.record.id, Event.LEFT)
         return Arrival(pane, question)
 
-    def run_all_steps(self, places: Sequence[Destination] = ()) -> Arrival:
+    def run_all_steps(self, places: Iterable[Destination] | None = None) -> Arrival:
         """Open a pane, start Claude Code there and wait until it is up, without any `Pacing`.
 
         `places` is as for `open_pane`. Raises Refused or Failed, as the steps do.
@@ -333,7 +334,7 @@ def start_one(
     pane_maker = PaneMaker(terminals, machine.ledger.records_on_offer())
     try:
         with Start(machine, cancel, plan, pane_maker=pane_maker) as start:
-            return start.run_all_steps([place] if place else ()).pane
+            return start.run_all_steps([place] if place else None).pane
     finally:
         pane_maker.start_shells_in_unused_panes()
 
