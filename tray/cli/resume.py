@@ -70,7 +70,10 @@ class _ResumeFromRemoteTray(Resume):
     "--continue", "and_continue", is_flag=True, help="Also continue those that were cut off."
 )
 @click.option(
-    "--force", is_flag=True, help="Resume a TARGET that is held back, without what it lacks."
+    "--force",
+    is_flag=True,
+    help="Resume a TARGET that is held back, without what it lacks. Also resume one of another "
+    "machine, or one that a waiting zellij pane could open twice.",
 )
 @click.option("--in-tmux", is_flag=True, help="Resume in tmux, whichever terminal it ran in.")
 @fresh_environment_option
