@@ -50,20 +50,20 @@ def session_name_in(invocation: Invocation) -> str | None:
     return invocation.value("--name", "-n", "--agent-name")
 
 
-def resumed_conversation_id(invocation: Invocation) -> str | None:
-    """Return the value of `--resume`, which is usually a conversation id, or None."""
+def resumed_id_or_name(invocation: Invocation) -> str | None:
+    """Return the value of `--resume`, which is the id or the name of a conversation, or None."""
     return invocation.value("--resume", "-r")
 
 
 def resumes_conversation(invocation: Invocation, session_id: str) -> bool:
     """Return True if the command line resumes this very conversation, and does not fork it."""
     keeps_its_id = invocation.kind == "session" and not invocation.has("--fork-session")
-    return keeps_its_id and resumed_conversation_id(invocation) == session_id
+    return keeps_its_id and resumed_id_or_name(invocation) == session_id
 
 
 def reopens_a_conversation(invocation: Invocation) -> bool:
     """Return True if the command line opens a named or the latest conversation, and no fork."""
-    opens_one = invocation.has("--continue", "-c") or bool(resumed_conversation_id(invocation))
+    opens_one = invocation.has("--continue", "-c") or bool(resumed_id_or_name(invocation))
     return opens_one and not invocation.has("--fork-session")
 
 

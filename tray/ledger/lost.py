@@ -251,7 +251,7 @@ def open_conversations(sessions: Iterable[Session]) -> dict[str, Session]:
     for session in sessions:
         seen = session.observation
         if seen and seen.process not in ("gone", "defunct"):
-            session_id = session.id or commands.resumed_conversation_id(seen.invocation) or ""
+            session_id = session.id or commands.resumed_id_or_name(seen.invocation) or ""
             by_id[session_id] = session
     return by_id
 

@@ -209,7 +209,7 @@ def would_start_one_of(records: Collection[Record], command: Sequence[str]) -> b
     if not flags.split_claude_argv(command):
         return False
     invocation = flags.invocation_of(command)
-    if id_or_name := commands.resumed_conversation_id(invocation):
+    if id_or_name := commands.resumed_id_or_name(invocation):
         return any(id_or_name in (record.id, record.name) for record in records)
     its_flags = saved_flags.redact_flags(saved_flags.flags_to_repeat(invocation).words)
     return invocation.kind != "other" and any(one.launch.flags == its_flags for one in records)

@@ -273,9 +273,7 @@ class Start:
             confined_by = new_record.confinement_of(claude, self.pane.server)
             lacking = set(record.launch.confinement) - confined_by
         was_to_resume = not (plan.is_new_conversation or record.job or record.is_server)
-        resumed_id = commands.resumed_conversation_id(
-            flags.invocation_of(processes.argv(claude.pid))
-        )
+        resumed_id = commands.resumed_id_or_name(flags.invocation_of(processes.argv(claude.pid)))
 
         if not processes.by_key(claude.key):  # what was read of a dying process proves nothing
             return
