@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from tray.judge.safety import refusal_to_type
     from tray.library import restart_server_mode, restore, revive, scan
     from tray.model import Absent, Activity, Link, Observation, Outcome, Session, Snapshot, Verdict
-    from tray.model.wording import hint_for
+    from tray.model.hints import hint_for
     from tray.scanning.captures import load_capture
     from tray.store.rate_guard import RateGuard
 
@@ -49,6 +49,6 @@ if not TYPE_CHECKING:
     __getattr__ = lazy.exports(
         __name__,
         __all__,
-        "model base.errors model.wording judge.rules judge.safety store.rate_guard library "
+        "model base.errors model.hints judge.rules judge.safety store.rate_guard library "
         "scanning.captures",
     )

@@ -8,7 +8,7 @@ import pytest
 from support.world import need, until
 from tray import scan
 from tray.judge import facts
-from tray.model import wording
+from tray.model import hints, wording
 from tray.scanning import read_session
 
 BYPASS = "--dangerously-skip-permissions"
@@ -87,7 +87,7 @@ def test_a_drop_is_noticed_though_nothing_is_written_down(world, real, monkeypat
     real.service.mode = "http404"
 
     until(lambda: only().verdict == "reconnectable", only, 90)
-    assert "cannot type in VS Code" in wording.hint_of(only())
+    assert "cannot type in VS Code" in hints.hint_of(only())
     real.service.mode = "ok"
     panel.request("remote_control", enabled=True)
     until(lambda: only().verdict == "connected", only, 60)

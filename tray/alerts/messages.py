@@ -33,23 +33,25 @@ from tray.model import (
     Verdict,
 )
 from tray.model.groups import is_retrying
-from tray.model.wording import (
+from tray.model.hints import (
     OUTAGE_ADVICE,
-    background_text,
-    cut_off_count_text,
-    headline,
     held_back_resume_hint,
     hint_for,
     hint_of,
+    lost_flags_hint,
+    reconnect_obstacle_hint,
+    usage_limit_hint,
+)
+from tray.model.wording import (
+    background_text,
+    cut_off_count_text,
+    headline,
     is_stalled_by_limit,
     label_with_task,
-    lost_flags_hint,
     quoted_reply,
-    reconnect_obstacle_hint,
     state_of,
     summary,
     terminal_wait_lines,
-    usage_limit_hint,
 )
 
 MAX_BUTTONS = 3  # GNOME draws no more

@@ -32,8 +32,9 @@ from tray.model import (
     Turn,
     Verdict,
 )
+from tray.model.hints import hint_of
 from tray.model.targets import target_of
-from tray.model.wording import PENDING_NOTE, hint_of, message_of
+from tray.model.wording import PENDING_NOTE, message_of
 from tray.terminal import TMUX
 
 

@@ -21,7 +21,17 @@ from tray.actions import offers
 from tray.base import paths
 from tray.base.text import count_noun, format_duration, join_names, one_line
 from tray.hosts.status import unreachable_messages
-from tray.model import LOCAL, Absent, AnySession, Session, Snapshot, planned, targets, wording
+from tray.model import (
+    LOCAL,
+    Absent,
+    AnySession,
+    Session,
+    Snapshot,
+    hints,
+    planned,
+    targets,
+    wording,
+)
 from tray.model.groups import Sign, sessions_by_group, shown_state_since, sign_of
 
 _NO_SESSIONS = (
@@ -239,14 +249,14 @@ def _problem_hints(sessions: Sequence[Session]) -> Iterator[str]:
     """
     by_host_and_hint: dict[tuple[str, str], list[Session]] = defaultdict(list)
     for session in sessions:
-        if hint := wording.hint_of(session, include_place=False):
+        if hint := hints.hint_of(session, include_place=False):
             by_host_and_hint[session.host, hint].append(session)
 
     for (_host, hint), group in by_host_and_hint.items():
         if len(group) == 1:
             (session,) = group
             question = f"{session.detail} — " if session.detail else ""
-            yield f"{session.label}: {question}{wording.hint_of(session)}{_fix_suffix(group)}"
+            yield f"{session.label}: {question}{hints.hint_of(session)}{_fix_suffix(group)}"
         else:
             for session in group:
                 if session.detail:

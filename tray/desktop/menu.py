@@ -26,7 +26,7 @@ from tray.desktop.commands import (
     SwitchVerdict,
 )
 from tray.desktop.session_rows import LINE_WIDTH, SessionRows, text_rows
-from tray.model import Colour, Snapshot, Verdict, wording
+from tray.model import Colour, Snapshot, Verdict, hints, wording
 from tray.model.groups import Group, Sign, sessions_by_group
 
 # GNOME's top level does not scroll, and 768 px must also hold an open submenu.
@@ -228,6 +228,6 @@ def _problem_rows(snapshot: Snapshot) -> Iterator[Entry]:
     for host in snapshot.hosts:
         if host.state == "unreachable":
             label = f"{host.name} does not answer"
-            hint = wording.hint_for(Verdict.UNREACHABLE) or ""
+            hint = hints.hint_for(Verdict.UNREACHABLE) or ""
             details = (*text_rows("error", host.error or ""), *text_rows("hint", hint))
             yield Entry(f"host/{host.name}", label, children=details, sign=Sign.RED)

@@ -22,6 +22,7 @@ from tray.model import (
     Session,
     Turn,
     Verdict,
+    hints,
     planned,
     wording,
 )
@@ -128,7 +129,7 @@ def _session_row(inputs: _RowInputs) -> Entry:
     rows += text_rows("task", session.task or "")
     rows += text_rows("detail", session.detail or wording.quoted_reply(session))
     rows += _background_work_rows(session, work_ages)
-    rows += text_rows("hint", wording.hint_of(session) or "")
+    rows += text_rows("hint", hints.hint_of(session) or "")
     if session.colour is Colour.GREY:
         rows += text_rows("why", session.evidence)
     if session.update_pending:

@@ -26,9 +26,9 @@ from tray.model import (
     Session,
     Verdict,
     WarningKind,
+    hints,
     wording,
 )
-from tray.model.wording import OPEN_TWICE_ADVICE
 from tray.terminal import Ability
 
 RECONNECTABLE_LINKS = (Link.DROPPED, Link.HELD_ELSEWHERE)  # Reconnect or Take back can fix these
@@ -288,7 +288,8 @@ def duplicate_warnings(sessions: Sequence[Session]) -> list[ScanWarning]:
     warnings = []
     for duplicates in _duplicates_by_id(sessions).values():
         labels = join_names(sorted(session.label for session in duplicates))
-        text = f"One conversation is open as {labels}, and each can act on it. {OPEN_TWICE_ADVICE}"
+        problem = f"One conversation is open as {labels}, and each can act on it."
+        text = f"{problem} {hints.OPEN_TWICE_ADVICE}"
         warnings.append(ScanWarning(WarningKind.OPEN_TWICE, text))
     return warnings
 
@@ -319,7 +320,7 @@ def explanation_of(session: Session) -> dict[str, str]:
         "since": to_iso(session.since),
         "id": session.id,
         "folder": paths.with_tilde(session.cwd),
-        "hint": wording.hint_of(session),
+        "hint": hints.hint_of(session),
     }
     return {heading: text for heading, text in lines.items() if text}
 

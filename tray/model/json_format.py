@@ -29,6 +29,7 @@ from tray.model import (
     Verdict,
     json_fields,
 )
+from tray.model.hints import hint_of
 from tray.model.json_fields import (
     BOOLEAN,
     IDENTIFIER,
@@ -45,7 +46,6 @@ from tray.model.json_fields import (
     timestamp,
     write_fields,
 )
-from tray.model.wording import hint_of
 from tray.terminal import Ability
 
 if TYPE_CHECKING:

@@ -9,7 +9,8 @@ from tray.actions.reconnect import CancelReconnect, LastTry, PendingReconnect, R
 from tray.base.waiting import Cancel
 from tray.hosts import dispatch
 from tray.hosts.status import scan_all_hosts
-from tray.model.wording import hint_of, state_of
+from tray.model.hints import hint_of
+from tray.model.wording import state_of
 from tray.scanning.machine import Machine
 
 

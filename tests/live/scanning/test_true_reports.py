@@ -15,7 +15,7 @@ from tray import revive, scan
 from tray.actions.offers import offered
 from tray.alerts import messages
 from tray.base import files, processes, waiting
-from tray.model import wording
+from tray.model import hints, wording
 from tray.scanning import outages, read_session
 from tray.scanning.find_sessions import SessionFinder
 from tray.scanning.machine import Machine
@@ -309,7 +309,7 @@ def test_a_session_inside_an_editors_terminal_is_left_to_the_user(world):
     (outcome,) = world.json("reconnect", "--apply")["outcomes"]
 
     assert (outcome["refusal"], outcome["pending"]) == ("it runs inside nvim", False)
-    assert wording.hint_of(scan().sessions[0]).startswith("Run /remote-control in it.")
+    assert hints.hint_of(scan().sessions[0]).startswith("Run /remote-control in it.")
     assert claude.keys_received() == b""
 
 
@@ -322,7 +322,7 @@ def test_after_an_automatic_reconnect_the_next_try_is_named(world):
 
     session = until(lambda: (one := scan().sessions[0]).verdict == "reconnectable" and one)
     assert 0 < session.next_try - session.observation.now <= 31
-    assert "The next automatic try is at " in wording.hint_of(session)
+    assert "The next automatic try is at " in hints.hint_of(session)
 
 
 @pytest.mark.parametrize(

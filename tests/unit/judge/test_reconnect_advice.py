@@ -15,7 +15,7 @@ from tray.claude.keybindings import KeyBindings
 from tray.judge.describe import describe
 from tray.judge.safety import Obstacle, refusal_to_press_key, refusal_to_reconnect
 from tray.model import HomeState, Memory, Snapshot
-from tray.model.wording import hint_of
+from tray.model.hints import hint_of
 
 LIVE = [name for name in captures.NAMES if "gone" not in captures.load(name)["process"]]
 DROPPED = "358-rc-dropped-403-autostart-settled"
