@@ -10,7 +10,8 @@ from typing import ClassVar
 
 from tray.actions.action import AnyTask, Effect, SessionAction
 from tray.actions.ending import EndingTask
-from tray.actions.launch.pane import PaneMaker, wait_for_restart_places
+from tray.actions.launch.pane import PaneMaker
+from tray.actions.launch.places import wait_for_restart_places
 from tray.actions.launch.plan import Plan, StartOptions
 from tray.actions.launch.start import Start
 from tray.actions.reconnect import is_out_of_attempts

@@ -14,8 +14,8 @@ from typing import ClassVar, NamedTuple
 from tray.actions.action import Action, AnyAction, AnyTask, Effect, Task
 from tray.actions.launch import plan
 from tray.actions.launch.pacing import Pacing
-from tray.actions.launch.pane import (
-    PaneMaker,
+from tray.actions.launch.pane import PaneMaker
+from tray.actions.launch.places import (
     check_no_pane_waits_to_open,
     describe_place,
     socket_for,

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from tray.actions import runner
 from tray.actions.action import Action, AnyTask, Effect, SessionAction, Task
-from tray.actions.launch.pane import socket_for
+from tray.actions.launch.places import socket_for
 from tray.actions.launch.plan import Plan
 from tray.actions.launch.start import start_one
 from tray.actions.resume import Resume

@@ -8,7 +8,7 @@ from dataclasses import replace
 from tray.actions import keystrokes, runner
 from tray.actions.action import Action, AnyTask, Effect, Task
 from tray.actions.launch import plan
-from tray.actions.launch.pane import socket_for
+from tray.actions.launch.places import socket_for
 from tray.actions.launch.plan import StartOptions
 from tray.actions.launch.start import START_SECONDS, start_one
 from tray.base import locks, paths, waiting

@@ -16,7 +16,8 @@ from typing import NamedTuple, Self
 from tray.actions.launch import environment, idle_shell
 from tray.actions.launch.environment import Restored
 from tray.actions.launch.idle_shell import AtPrompt, Use
-from tray.actions.launch.pane import Destination, PaneMaker, PlaceTaken, socket_for
+from tray.actions.launch.pane import PaneMaker, PlaceTaken
+from tray.actions.launch.places import Destination, socket_for
 from tray.actions.launch.plan import HeldBack, Plan
 from tray.base import processes, waiting
 from tray.base.errors import Failed, Refused, StoreError
