@@ -52,6 +52,7 @@ def test_a_host_with_no_network_is_named_once_and_hides_no_drop_here(world, serv
 
     assert announced_for(snapshot) == ["here (work:0) lost Remote Control", "box has no network"]
     assert wording.summary(snapshot).endswith("no network on box")
+    assert snapshot.blind_spots == ("box: the machine has no network",)
     assert world.json("status")["offline_hosts"] == ["box"]
     assert world.json("status", "--host", "box")["offline_hosts"] == ["box"]
 

@@ -43,7 +43,7 @@ class Obstacle(Enum):
     NO_SUBMIT_KEY = "Enter is bound to something else, and no key that can be sent submits"
     BACKGROUND_WORK = "its background work would end with it"
     USAGE_LIMIT = "it waits for a usage limit to reset, and would not go on by itself afterwards"
-    OFFLINE = "this machine has no network"
+    OFFLINE = "the machine has no network"  # not "this machine", since it may be a host
 
 
 _OBSTACLE_WITHOUT_ABILITY = {

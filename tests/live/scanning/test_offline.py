@@ -67,7 +67,7 @@ def test_it_is_not_green_and_is_said_once(world, offline):
     assert [messages.alert_message(alert).title for alert in told] == [
         "This machine has no network"
     ]
-    assert now.blind_spots == ("this machine has no network",)
+    assert now.blind_spots == ("the machine has no network",)
     assert wording.summary(now).endswith(", no network")
     assert "connected" not in {session.verdict for session in now.sessions}
 
@@ -75,7 +75,7 @@ def test_it_is_not_green_and_is_said_once(world, offline):
 def test_no_attempt_is_spent_on_it(world, offline):
     claude = world.claude(link="dropped")
 
-    assert revive(apply=True)[0].refusal == "this machine has no network"
+    assert revive(apply=True)[0].refusal == "the machine has no network"
     assert claude.keys_received() == b""
 
 
