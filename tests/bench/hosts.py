@@ -24,10 +24,11 @@ def hosts():
         until(lambda: desktop.entry("300 finished"), "every host", 120)
         for process in servers[0].sshd_processes():
             process.suspend()
-        until(lambda: desktop.entry("285 finished, 15 stale"), "the hung host", 60)
+        until(lambda: desktop.entry("285 finished, 15 not up to date"), "the hung host", 60)
 
         live = [session for of_host in sessions[1:] for session in of_host]
-        print(f"20 hosts, one hung, from a change to the icon: {delays(desktop, live)}")
+        measured = delays(desktop, live, calm_colour=None)  # grey, for the hung host
+        print(f"20 hosts, one hung, from a change to the icon: {measured}")
         clients = [child for child in psutil.Process(tray.pid).children() if child.name() == "ssh"]
         steady = [client for client in clients if "h0" not in client.cmdline()]
         share = sum(shares_of_a_core(tray.pid, *(client.pid for client in steady)))

@@ -50,12 +50,12 @@ def rest():
             print(f"{idle} idle, {streaming} streaming: {cost}")
 
 
-def delays(desktop, sessions, rounds=20):
+def delays(desktop, sessions, rounds=20, calm_colour="green"):
     """From the write of a session file to the pixels of the icon, at random phases."""
     chance, found = random.Random(1), []
     for _ in range(rounds):
         session = chance.choice(sessions)
-        for status, colour in (("waiting", "amber"), ("idle", "green")):
+        for status, colour in (("waiting", "amber"), ("idle", calm_colour)):
             time.sleep(chance.random())
             began = time.monotonic()
             session.set(status=status)
