@@ -45,7 +45,7 @@ def test_the_lost_are_held_back_and_come_back_with_no_more_power(world, record_i
 
     said = world.cli("resume", "--apply", "--force", "fenced", "tamed", "profile").stdout
 
-    assert "without the $AWS_PROFILE" in said
+    assert "without its $AWS_PROFILE" in said
     assert world.find(fenced.id).arguments == ["--resume", fenced.id, *FENCED]
     mode = ["--permission-mode", "plan", MAY_BYPASS]
     assert world.find(tamed.id).arguments == ["--resume", tamed.id, *mode]

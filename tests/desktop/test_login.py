@@ -94,7 +94,7 @@ def test_auto_tries_again_after_a_failure(world):
     world.configure('resume = "auto"')
     (world.home / "stand-in/broken").touch()
     tray = world.start_tray()
-    until(lambda: "was not resumed" in tray.output(), tray.output)
+    until(lambda: "Resume failed for" in tray.output(), tray.output)
 
     (world.home / "stand-in/broken").unlink()
 

@@ -83,7 +83,7 @@ def test_a_report_of_a_failure_is_withdrawn_when_it_is_mended(world, desktop):
     (world.home / "stand-in/service-down").touch()
     world.start_tray()
     desktop.click("Reconnect all")
-    until(lambda: "was not reconnected" in "".join(sent()) and desktop.shown(), "the report", 40)
+    until(lambda: "Reconnect failed for" in "".join(sent()) and desktop.shown(), "the report", 40)
 
     claude.set(link="up")
 
@@ -156,7 +156,7 @@ def test_a_daemon_that_is_merely_installed_is_not_started(world):
     world.claude(link="dropped")
     tray = world.start_tray()
     until(lambda: "lost Remote Control" in tray.output(), "the alert")
-    assert "installed, but not running" in world.cli("doctor").stdout
+    assert "installed, but is not running" in world.cli("doctor").stdout
 
     desktop.start_daemon()
 
@@ -182,7 +182,7 @@ def test_on_plain_sway_the_switch_is_not_ticked_and_says_what_to_do(world, deskt
 
     desktop.click("Start at login")
 
-    until(lambda: "Add this to its config: exec /" in tray.output(), tray.output)
+    until(lambda: "add this line to sway's config: exec /" in tray.output(), tray.output)
     assert not desktop.entry("Start at login")["toggle-state"]
 
 

@@ -50,7 +50,7 @@ def test_a_pending_update_that_fails_is_reported(world, desktop):
 
     claude.set(status="idle")
 
-    until(lambda: "api (work:0) was not updated" in tray.output(), tray.output, 60)
+    until(lambda: "Update failed for api (work:0)" in tray.output(), tray.output, 60)
     desktop.turns("red")
 
 
@@ -70,7 +70,7 @@ def test_tell_me_when_it_is_safe_notifies_once_and_outlasts_the_tray(world, desk
     world.configure('on_alert = ["tell"]')
     claude = world.claude(name="api", status="busy", box="and then")
     first_tray = world.start_tray()
-    until(lambda: desktop.entry("1 working · Don't reboot yet", "Unsent drafts: api"))
+    until(lambda: desktop.entry("1 working · Don't reboot yet", "Unsent text in the prompt: api"))
     desktop.click("Tell me when it is safe")
     until(lambda: desktop.entry("Tell me when it is safe")["toggle-state"], "the check mark")
     desktop.click("Quit")
@@ -100,7 +100,7 @@ def test_with_a_prompt_that_cannot_be_read_the_user_is_told_to_check_it(world, d
     claude.set(status="idle")
 
     event = json.loads(until(told, "on_alert"))
-    assert event["event"] == "check_for_drafts" and "would not show in api" in event["body"]
+    assert event["event"] == "check_for_drafts" and "unsent text in api" in event["body"]
     assert top_level(desktop)[0].endswith("Check for drafts before a reboot")
     assert desktop.entry("Prompts that cannot be read: api")
 

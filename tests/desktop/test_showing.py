@@ -116,7 +116,7 @@ def test_under_hyprland_its_window_is_focused_by_address(world):
 
     done = world.cli("attach", "api", env={"HYPRLAND_INSTANCE_SIGNATURE": "x"})
 
-    assert "its terminal raised" in done.stdout and focused() == f"0x{terminal}\n"
+    assert "its terminal window was raised" in done.stdout and focused() == f"0x{terminal}\n"
 
 
 def test_under_niri_its_window_is_focused_by_id(world):
@@ -139,7 +139,7 @@ def test_under_niri_its_window_is_focused_by_id(world):
 
     done = world.cli("attach", "api", env={"NIRI_SOCKET": "x", "WAYLAND_DISPLAY": "x"})
 
-    assert "its terminal raised" in done.stdout
+    assert "its terminal window was raised" in done.stdout
 
 
 def test_show_raises_a_plain_terminal(world, windows):

@@ -118,7 +118,7 @@ def test_a_session_that_ends_too_late_for_the_command_is_still_on_offer(world, c
     claude = world.claude(say="hello")
     script = KILLED_AT.replace("os.kill(os.getpid(), signal.SIGKILL)", "return False")
     arguments = ["tray.actions.ending._terminate", "before", command, claude.id, "--apply"]
-    assert "it had not left" in world.run(sys.executable, "-c", script, *arguments).stdout
+    assert "it was still running" in world.run(sys.executable, "-c", script, *arguments).stdout
     scan()
 
     claude.kill(signal.SIGTERM)

@@ -154,7 +154,7 @@ def test_a_command_that_finds_the_store_corrupt_says_so(world):
     scan()
     (world.state / "store.sqlite").write_bytes(b"not a database" * 100)
 
-    assert world.cli("status").stdout.count("The store was damaged") == 1
+    assert world.cli("status").stdout.count("store was damaged") == 1
 
 
 def test_a_row_with_wrong_types_hides_nothing(world):

@@ -64,7 +64,9 @@ def test_on_mako_the_buttons_are_behind_the_command_that_doctor_gives(world):
     until(desktop.shown, "the notification", SLOW)
 
     world.run(
-        "sh", "-c", world.cli("doctor").stdout.partition("The others: `")[2].partition("`")[0]
+        "sh",
+        "-c",
+        world.cli("doctor").stdout.partition("For the others, run `")[2].partition("`")[0],
     )
 
     until(lambda: claude.connected and not desktop.shown(), "the reconnect, and an empty screen")

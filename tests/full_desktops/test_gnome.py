@@ -89,7 +89,7 @@ def test_show_finds_its_window_among_several_of_one_terminal_and_gives_its_title
     mine = desktop.open_terminal("tmux", "attach", "-t", "mine")
     desktop.open_terminal("sleep", "600")
 
-    assert "its terminal raised" in world.cli("attach", "api").stdout
+    assert "its terminal window was raised" in world.cli("attach", "api").stdout
 
     assert (desktop.window_in_front(), world.viewed()) == (mine, [claude.pane.id])
     until(lambda: "claude-tray" not in desktop.xdotool("getwindowname", mine))

@@ -35,6 +35,6 @@ def test_show_brings_konsoles_tab_forward(world):
     desktop.xdotool("key", "ctrl+shift+t")
     until(lambda: not desktop.find("stand-in", screen), "another tab", SLOW)
 
-    assert "its terminal raised" in world.cli("attach", "api").stdout
+    assert "its terminal window was raised" in world.cli("attach", "api").stdout
 
     desktop.sees("stand-in", screen)

@@ -94,7 +94,7 @@ def test_a_host_that_is_silent_is_not_said_to_have_no_sessions(world, server):
     server.kill_sshd()
     with socket.create_server(("127.0.0.1", server.port)):  # it accepts, and says nothing
         bar = world.spawn(TRAY, "watch", "--format", "line", "--host", "box")
-        assert until(bar.output).startswith("Not up to date")
+        assert until(bar.output).startswith("Cannot see everything")
 
     for line in ("next", "mute api", "attach api"):
         done = world.cli(*line.split(), "--host", "box")

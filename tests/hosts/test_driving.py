@@ -2,25 +2,11 @@
 
 import json
 import stat
-from types import SimpleNamespace
 
 import psutil
 import pytest
 
-from support.world import TRAY, until
-
-
-@pytest.fixture(params=["local", "box"])
-def at(request, world):
-    """`at.there` is where the sessions run, and `at.cli` drives them from `world`."""
-    there = world if request.param == "local" else request.getfixturevalue("server")
-    host = "--host", request.param
-    return SimpleNamespace(
-        there=there,
-        cli=lambda command, *more, **options: world.cli(command, *host, *more, **options),
-        json=lambda command, *more, **options: world.json(command, *host, *more, **options),
-        in_terminal=lambda command, *more: world.in_terminal(TRAY, command, *host, *more),
-    )
+from support.world import until
 
 
 def prompts(claude):
@@ -61,12 +47,18 @@ def test_every_other_state_is_refused_by_name(at):
         "unauth": {"link": "logged_out"},
         "unknown": {"box": "draft"},
     }
+    why = {
+        "busy": "it is working",
+        "gate": "it is waiting at a permission prompt",
+        "unauth": "it is logged out",
+        "unknown": "the prompt holds unsent text",
+    }
     for name, state in states.items():
         claude = at.there.claude(name=name, **state)
 
         done = at.cli("send", name, "hello")
 
-        assert done.returncode == 1 and f"it is {name}, not ready" in done.stdout
+        assert done.returncode == 1 and f"was not sent the prompt: {why[name]}" in done.stdout
         assert claude.keys_received() == b""
 
 
@@ -181,4 +173,4 @@ def test_no_token_where_remote_control_is_in_use(at):
 
     done = at.cli("reauth", "--setup-token")
 
-    assert done.returncode == 1 and "breaks Remote Control" in done.stderr
+    assert done.returncode == 1 and "would break Remote Control" in done.stderr

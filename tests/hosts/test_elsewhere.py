@@ -65,4 +65,4 @@ def test_status_advises_to_resume_on_the_host_that_has_lost_it(world, server):
     server.claude(name="api", say="hello")
     server.come_back()
 
-    assert "can be brought back: claude-tray resume --host box" in world.cli("status").stdout
+    assert "Resume all: claude-tray resume --apply --host box" in world.cli("status").stdout

@@ -86,9 +86,10 @@ def test_doctors_advice_for_a_host_works_as_printed(world, server):
         checks = world.json("doctor", "--host", "box")["checks"]
         return {check["name"]: check["fix"] for check in checks if check["state"] != "ok"}
 
+    server.configure('homes = ["~/nowhere"]')
     before = fixes()
     assert before["hook"] == "Run: claude-tray setup --host box"
-    assert before["notifications"].startswith("On box: ")
+    assert before["config"].startswith("On box: ")
 
     world.cli(*shlex.split(before["autostart"].partition("claude-tray ")[2]), "--yes")
 

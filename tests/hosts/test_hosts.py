@@ -104,7 +104,7 @@ def test_the_command_and_its_arguments_arrive_intact_in_any_shell(world, shell):
         ssh.to_envelope(["history", "$(x) 'y' \\ é"]),
     )
 
-    assert "No prompt holds $(x) 'y' \\ é." in world.run(shutil.which(shell), "-c", line).stdout
+    assert "No prompt contains $(x) 'y' \\ é." in world.run(shutil.which(shell), "-c", line).stdout
 
 
 @pytest.mark.quick

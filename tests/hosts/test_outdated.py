@@ -82,7 +82,7 @@ def test_a_press_that_is_cut_off_has_failed_since_it_may_have_acted(world, serve
 
     (outcome,) = dispatch.press(Machine(), request, Cancel())
 
-    assert outcome.result == "failed" and "the command had begun" in outcome.message
+    assert outcome.result == "failed" and "The command had begun" in outcome.message
 
 
 def test_a_refusal_does_not_ask_for_an_update(world, server):

@@ -162,7 +162,7 @@ def test_the_key_reconnects_mid_turn_and_over_a_draft(world, server, how):
     claude = server.claude(name="api", link="dropped", status="busy", box="yes, port it")
 
     if how == "typed":
-        assert "with the key" in world.cli("reconnect", "--apply", *BOX).stdout
+        assert "with one keystroke" in world.cli("reconnect", "--apply", *BOX).stdout
     elif how == "pressed":
         assert press("Reconnect", scan_all_hosts(Machine()).sessions[0]).ok
     else:
@@ -206,7 +206,7 @@ def test_one_that_its_terminal_resumed_bare_is_restarted_with_its_flags(world, s
 def start_waiting(world, server, *options):
     claude = server.claude(name="api", say="RUN make")
     waiting = world.spawn(TRAY, "wait", "api", *options, *BOX)
-    until(lambda: "It needs a human: Run: make" in waiting.output(), waiting.output)
+    until(lambda: "The session needs you: Run: make" in waiting.output(), waiting.output)
     return claude, waiting
 
 
@@ -217,7 +217,7 @@ def test_wait_tells_of_a_dialog_while_it_is_open_and_fails_without_a_reply(world
     claude.kill()
 
     assert timed_out.returncode == 1 and "had not ended after 0.5 s" in timed_out.stdout
-    assert waiting.wait(30) == 1 and "then it stopped" in waiting.output()
+    assert waiting.wait(30) == 1 and "it stopped before it had replied" in waiting.output()
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])

@@ -55,7 +55,7 @@ def test_it_is_shown_and_waited_for_and_its_end_is_told(world, real, kind):
     assert wording.summary(scan()) == "1 with background work"
     assert world.cli("wait", "api", "--ignore-background").returncode == 0
     waiting = world.spawn(TRAY, "wait", "api")
-    until(lambda: "this still runs: the work" in waiting.output(), waiting.output)
+    until(lambda: "Waiting for its background work: the work" in waiting.output(), waiting.output)
     assert waiting.poll() is None and "finished" not in tray.output()
 
     let_it_end()

@@ -49,7 +49,7 @@ def test_wait_succeeds_only_after_a_reply(world, real):
         assert real.file(pane)["status"] == "idle"
     for name, key, status in (("refused", "Escape", 1), ("approved", "Enter", 0)):
         waiting = send_and_wait(f"RUN touch {name}")
-        until(lambda: "It needs a human" in waiting.output(), waiting.output)  # noqa: B023
+        until(lambda: "The session needs you" in waiting.output(), waiting.output)  # noqa: B023
         real.answer(pane, key)
         until(lambda: waiting.poll() is not None, lambda: waiting.output() + pane.screen())  # noqa: B023
         assert waiting.poll() == status, waiting.output()

@@ -35,10 +35,10 @@ def test_after_setup_it_reconnects_wherever_that_is_safe_and_nowhere_else(world,
     panes["asking"].shows("Do you want to proceed?")
     assert world.cli("setup", "--yes").returncode == 0
 
-    assert results() == dict.fromkeys(names[:5], "reconnected with the key") | {
+    assert results() == dict.fromkeys(names[:5], "reconnected with one keystroke") | {
         "asking": "a dialog is open",
         "shell": "the prompt is in shell mode",
-        "transcript": "no input box is on its screen",
+        "transcript": "its prompt is not on the screen",
     }
 
     now = {session.name: session for session in scan().sessions}
@@ -66,7 +66,7 @@ def test_each_chord_does_nothing_until_it_is_bound(world, real):
         assert RECONNECT_CHORDS[taken] in world.cli("setup", "--yes").stdout
         until(lambda: scan().worst == "reconnectable", "the verdict", 30)
         (outcome,) = revive(apply=True, guard=RateGuard(manual_interval=0))
-        assert outcome.message == "reconnected with the key" and "a draft!" in pane.screen()
+        assert outcome.message == "reconnected with one keystroke" and "a draft!" in pane.screen()
         if taken + 1 < len(RECONNECT_CHORDS):
             until(lambda: real.service.listeners)
             real.drop(pane)
@@ -86,7 +86,7 @@ def test_failures_in_mid_turn_never_lock_it_out(world, real, width):
 
     assert [attempt().result for _ in range(4)] == ["failed", "failed", "refused", "refused"]
     real.service.mode = "ok"
-    assert attempt(force=True).message == "reconnected with the key"
+    assert attempt(force=True).message == "reconnected with one keystroke"
 
 
 def test_a_press_at_a_dialog_is_done_once_that_is_answered(world, real, desktop):
@@ -114,7 +114,7 @@ def test_a_press_just_after_the_users_own_failure_opens_no_panel(world, real):
     until(lambda: "403" in scan().sessions[0].evidence, pane.screen)
     real.service.mode = "ok"
 
-    assert list(results().values()) == ["reconnected with the key"], pane.screen()
+    assert list(results().values()) == ["reconnected with one keystroke"], pane.screen()
 
 
 def test_the_first_use_dialog_is_reported_in_mid_turn_too(world, real):
@@ -129,7 +129,7 @@ def test_the_first_use_dialog_is_reported_in_mid_turn_too(world, real):
 
     (said,) = results().values()
 
-    assert said == "the key opened a dialog, which is left for you to answer", pane.screen()
+    assert said == "the reconnect key opened a dialog", pane.screen()
     assert scan().sessions[0].reconnect_refusal == "a dialog is open"
 
 
@@ -150,7 +150,7 @@ def test_what_the_user_types_just_after_the_key_is_not_lost(world, real, monkeyp
     monkeypatch.setattr(keystrokes, "_press_in_a_lull", and_then_type)
     until(lambda: scan().worst == "reconnectable", pane.screen, 30)
 
-    assert list(results().values()) == ["reconnected with the key"]
+    assert list(results().values()) == ["reconnected with one keystroke"]
     pane.shows(f"❯\xa0{string.ascii_lowercase}")
 
 

@@ -23,7 +23,7 @@ def test_a_drop_reconnect_a_power_cut_and_resume_all(world, real):
     until(lambda: scan().worst == "reconnectable", "the drop to show")
     reconnected = revive(["api"], apply=True)
 
-    assert [outcome.message for outcome in reconnected] == ["reconnected with the key"]
+    assert [outcome.message for outcome in reconnected] == ["reconnected with one keystroke"]
     assert real.connected(api) and "❯\xa0half a thought" in api.screen()
 
     until(lambda: scan().colour == "green")

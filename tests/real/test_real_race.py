@@ -136,5 +136,6 @@ def test_no_dialog_is_answered_no_draft_changes_and_nothing_reaches_the_model(
 
     print(*(f"{count:4} {kind}: {said}" for (kind, said), count in sorted(tally.items())), sep="\n")
     assert (
-        tally["typing", "reconnected with the key"] + tally["mid-turn", "reconnected with the key"]
+        tally["typing", "reconnected with one keystroke"]
+        + tally["mid-turn", "reconnected with one keystroke"]
     )

@@ -52,7 +52,7 @@ def test_a_long_outage_ends_reconnected_and_never_locked_out(world, real):
 
     # As many tries as an outage of hours would bring. Three real ones would lock it out.
     refusals = [revive(apply=True, automatic=True)[0].refusal for _ in range(20)]
-    assert all("no attempt was spent" in refusal for refusal in refusals)
+    assert all("no reconnect was tried" in refusal for refusal in refusals)
     real.service.mode = "ok"
 
     until(lambda: real.connected(pane), "the reconnect", 60)

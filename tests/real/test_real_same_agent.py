@@ -120,7 +120,7 @@ def test_a_sandbox_that_only_the_hook_saw_holds_it_back(world, real, under):
     world.reboot()
 
     (gone,) = (*scan().lost, *scan().sessions)
-    assert "a sandbox that cannot be repeated" in gone.held_back
+    assert "the sandbox that it ran in" in gone.held_back
 
 
 def test_a_teammate_is_shown_under_its_lead_and_never_resumed_alone(world, real):

@@ -55,7 +55,7 @@ def test_a_weekly_limit_is_a_limit_though_its_menu_is_open(world, real):
 
     until(lambda: only().verdict == "api_stalled" and only().activity == "gate", only)
 
-    assert wording.state_of(only()).startswith("limited until ")
+    assert wording.state_of(only()).startswith("usage limit until ")
     assert only().refusal == "a dialog is open"
     assert "Continue" not in [action.label for action in offered(only())]
 

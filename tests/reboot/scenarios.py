@@ -271,7 +271,7 @@ def out_of_memory(guest):
         is_same = now == pids and guest.tmux_server() == server
         guest.check(is_same, f"tmux and its sessions outlive a kill in {place}", now)
 
-    # This tmux gives each pane a scope of its own. docs/login.md has the setting for those.
+    # This tmux gives each pane a scope of its own. See docs/troubleshooting.md for those.
     folder = "~/.config/systemd/user/tmux-spawn-.scope.d"
     guest.sh(f"mkdir -p {folder}; printf '[Scope]\\nOOMPolicy=continue\\n' >{folder}/oom.conf")
     guest.sh("systemctl --user daemon-reload")

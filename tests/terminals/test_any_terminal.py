@@ -44,7 +44,7 @@ def test_it_is_named_and_promises_no_reconnect(world, display, command):
     (row,), table = world.json("status")["sessions"], world.cli("status").stdout
 
     assert (row["terminal"], row["position"], row["abilities"]) == ("xterm", None, [])
-    assert "api (xterm): Run /remote-control in it" in table and "no tmux" not in table
+    assert "api (xterm): Run /remote-control in the session" in table and "no tmux" not in table
 
 
 @pytest.mark.parametrize("recorded_by", ["the hook", "a scan"])
@@ -116,7 +116,7 @@ def test_cmux_is_left_to_resume_its_own_and_is_checked(world, display):
     (row,) = world.json("status")["sessions"]
     assert "twice, if cmux resumes it by itself" in left.refusal and not world.tmux("ls")
     assert (row["terminal"], row["lacks"]) == ("cmux", "--model opus")
-    assert "Leave it and start it again" in row["hint"]
+    assert "Exit it and start it again" in row["hint"]
 
 
 def test_a_conversation_that_is_open_twice_is_named_on_both_rows_until_one_is_left(world):
@@ -145,7 +145,7 @@ def test_no_twin_is_made_of_one_that_is_starting_out_of_sight(world, display):
 
     (outcome,) = restore(apply=True)
 
-    assert "is resuming it already" in outcome.refusal and not world.session_files()
+    assert "is already resuming it" in outcome.refusal and not world.session_files()
 
 
 @pytest.mark.parametrize("inner", ["script -qc claude /dev/null", f"{BWRAP} claude"])
@@ -167,7 +167,9 @@ def test_a_reboot_is_not_called_safe_while_a_draft_could_hide_in_it(world, displ
     only_work = world.cli("wait", "--all", "--timeout", "0.5")
 
     assert cost["kind"] == "unseen_prompt"
-    assert careful.returncode == 1 and "api (xterm): any text in its prompt" in careful.stdout
-    assert only_work.returncode == 0 and "api (xterm): any text in its prompt" in only_work.stdout
+    assert careful.returncode == 1 and "api (xterm): its prompt cannot be read" in careful.stdout
+    assert (
+        only_work.returncode == 0 and "api (xterm): its prompt cannot be read" in only_work.stdout
+    )
     close(xterm, claude)
     assert world.cli("wait", "--safe-to-reboot", "--timeout", "0.5").returncode == 0

@@ -65,9 +65,10 @@ def test_text_is_neither_typed_nor_offered(world, terminal):
     sent, (row,) = world.cli("send", "api", "hello"), world.json("status")["sessions"]
     (outcome,) = revive(apply=True)
 
-    assert sent.returncode == 1 and "cannot check a pane and type" in sent.stdout + sent.stderr
+    assert sent.returncode == 1 and "types text only in tmux" in sent.stdout + sent.stderr
     assert (
-        row["hint"] == "Run /remote-control in it. After `claude-tray setup`, Reconnect does that."
+        row["hint"] == "Run /remote-control in the session. "
+        "To get a Reconnect button for it, run `claude-tray setup`."
     )
     assert labels(scan().sessions[0]) == ["Show", "Mark as read"]
     assert not (outcome.ok or outcome.pending) and claude.keys_received() == b""

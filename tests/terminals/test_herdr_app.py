@@ -139,7 +139,10 @@ def test_resume_waits_until_the_user_has_opened_the_app(world, hc, has_a_core):
     (outcome,), (lost,) = restore(apply=True), scan().lost
 
     assert (outcome.refusal, outcome.pending) == ("the Herdr app is not open", True)
-    assert "Waiting, since the Herdr app is not open" in messages.resume_offer_message((lost,)).body
+    assert (
+        "app cannot be resumed yet: the Herdr app is not open"
+        in messages.resume_offer_message((lost,)).body
+    )
     assert (lost.pending, lost.error) == (True, None) and len(hc.commands()) == asked
     assert not (world.session_files() or world.tmux("ls"))
 

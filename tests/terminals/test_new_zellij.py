@@ -51,7 +51,7 @@ def test_the_key_reaches_only_the_session_that_dropped_and_is_at_no_dialog(world
 
     outcomes = {outcome.name: outcome.message for outcome in revive(apply=True)}
 
-    assert outcomes == {"api": "reconnected with the key", "web": "a dialog is open"}
+    assert outcomes == {"api": "reconnected with one keystroke", "web": "a dialog is open"}
     assert (dropped.keys_received(), asking.keys_received()) == (KEY, b"")
 
 

@@ -103,7 +103,7 @@ def test_restart_takes_force_since_no_draft_can_be_seen(world, zellij):
     refused = world.cli("restart", claude.id, "--apply")
     forced = world.cli("restart", claude.id, "--apply", "--force")
 
-    assert "--force restarts it anyway" in refused.stdout and forced.returncode == 0, forced.stdout
+    assert "To restart it anyway" in refused.stdout and forced.returncode == 0, forced.stdout
     assert world.runner_of(claude.id).pid != claude.pid
 
 

@@ -10,11 +10,18 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
+from tray.base import paths
 from tray.base.errors import Refused
 from tray.base.waiting import Cancel
 from tray.ledger.lost import open_conversations
 from tray.model import Absent, AnySession, Colour, Session, Snapshot, Turn, Verdict, targets
-from tray.model.targets import all_sessions_in, is_running, running_state_phrase, target_of
+from tray.model.targets import (
+    all_sessions_in,
+    is_running,
+    running_state_phrase,
+    short_target_of,
+    target_of,
+)
 from tray.model.wording import headline
 from tray.scanning.machine import Machine
 
@@ -28,8 +35,8 @@ class NotWanted(Refused):
 class NoLongerOffered(Refused):
     """The session has changed since the action was offered for it."""
 
-    def __init__(self, action: "type[AnyAction]", change: str, *, is_settled: bool) -> None:
-        super().__init__(f"{action.label} is no longer on offer: {change}")
+    def __init__(self, change: str, *, is_settled: bool) -> None:
+        super().__init__(f"the session has changed in the meantime: {change}")
         self.is_settled = is_settled  # the goal has been reached, or is no longer wanted
 
 
@@ -186,6 +193,12 @@ AnyAction = Action[Any]
 AnyTask = Task[Any]
 
 
+def not_running_error(session: Session) -> Refused:
+    """Return the refusal for a crashed session, to an action that needs a running one."""
+    command = f"{paths.APP} resume {short_target_of(session)} --apply"
+    return Refused("it has crashed", advice=f"To bring it back, run `{command}`.")
+
+
 def still_offered(action: type[AnyAction], before: AnySession, snapshot: Snapshot) -> AnySession:
     """Return the session as the snapshot has it, if the action is still offered for it.
 
@@ -196,19 +209,19 @@ def still_offered(action: type[AnyAction], before: AnySession, snapshot: Snapsho
 
     was_on_offer = not is_running(before) and not _is_closed(before)
     if current and was_on_offer and _is_closed(current):
-        raise NoLongerOffered(action, "it was dismissed or closed", is_settled=True)
+        raise NoLongerOffered("it was dismissed or closed", is_settled=True)
     if current and action.is_still_offered(current):
         return current
 
     if not is_running(before) and (successor := _running_successor(before, current, snapshot)):
-        raise NoLongerOffered(action, f"it is already open in {successor.place}", is_settled=True)
+        raise NoLongerOffered(f"it is already open in {successor.place}", is_settled=True)
     if current and current.held_back:
-        raise NoLongerOffered(action, f"held back, since {current.held_back}", is_settled=False)
+        raise NoLongerOffered(f"it is held back: {current.held_back}", is_settled=False)
     if isinstance(current, Session):
         is_settled = current.colour is Colour.GREEN or current.verdict is Verdict.RECONNECTING
-        raise NoLongerOffered(action, _describe_state(current), is_settled=is_settled)
+        raise NoLongerOffered(_describe_state(current), is_settled=is_settled)
     fate = _describe_fate(before, snapshot)
-    raise NoLongerOffered(action, fate, is_settled=action.is_settled_by_its_end)
+    raise NoLongerOffered(fate, is_settled=action.is_settled_by_its_end)
 
 
 def _find_again(before: AnySession, snapshot: Snapshot) -> AnySession | None:

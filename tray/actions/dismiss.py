@@ -168,7 +168,7 @@ class MarkOneRead(Task[Session]):
     def check(self) -> None:
         """Raise NothingToDo if the session has crashed, or has nothing unread."""
         if not targets.is_running(self.session):
-            raise NothingToDo("it has crashed; resume or dismiss it")
+            raise NothingToDo("it has crashed", advice="Resume it, or dismiss it.")
         if not MarkRead.is_offered(self.session):
             raise NothingToDo("it has nothing unread")
 

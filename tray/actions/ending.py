@@ -27,6 +27,7 @@ from tray.ledger.new_record import RunningProcess
 from tray.ledger.record import Record
 from tray.ledger.states import Purpose
 from tray.model import Observation, Session
+from tray.model.hints import OPEN_TWICE_ADVICE
 from tray.terminal import Pane
 from tray.terminal.first_job.job import environment_of_a_new_shell
 
@@ -39,7 +40,6 @@ class EndingTask(Task[Session]):
 
     needs_pane_lock = True
     purpose: ClassVar[Purpose]
-    force_advice: ClassVar[str] = ""  # added to a refusal that `--force` would lift
     plan: Plan  # how it comes back; set by `check`, and `prepare` adds the private values
 
     def __init__(
@@ -58,7 +58,9 @@ class EndingTask(Task[Session]):
         if session.observation is None:
             raise Refused(session.evidence)
         if session.also_open_in:
-            raise Refused(f"its conversation is also open in {session.also_open_in}")
+            raise Refused(
+                f"its conversation is also open in {session.also_open_in}", advice=OPEN_TWICE_ADVICE
+            )
         self._options = options or StartOptions()
         self._may_interrupt = may_interrupt
         self._seen = session.observation
@@ -70,10 +72,17 @@ class EndingTask(Task[Session]):
         self._record = self._record_of(process)
         self._has_ended = False
 
+    @property
+    def force_advice(self) -> str | None:
+        """The advice for a refusal that `--force` would lift, or None if there is no such flag."""
+        return None
+
     def _check_nothing_is_lost(self, refusal: object) -> None:
         """Raise NotNow with this reason why ending the session would lose something, if any."""
         if refusal and not self._may_interrupt:
-            raise NotNow(f"{refusal}{self.force_advice}")
+            raise NotNow(
+                str(refusal), advice=self.force_advice or "Try again when that has passed."
+            )
 
     def _plan_from_the_store(self) -> Plan:
         """Return the plan that the stored launch gives, as if its private values were at hand.
@@ -117,7 +126,7 @@ class EndingTask(Task[Session]):
 
         stored = self.machine.ledger.records().get(self.session.id or "")
         if stored is None or stored.run.process != seen.key:
-            raise Refused("it has no conversation of its own, or that is open twice")
+            raise Refused("claude-tray has no record from which to bring it back")
         return stored
 
     def _check_no_parent_would_go_on(self, *, runs_its_launcher_again: bool) -> None:
@@ -128,8 +137,8 @@ class EndingTask(Task[Session]):
         name = _parent_that_would_go_on(self._process, self._pane)
         if name and not (self._may_interrupt or runs_its_launcher_again):
             raise Refused(
-                f"it runs under {name}, which would go on to whatever follows Claude Code"
-                f"{self.force_advice}"
+                f"it runs under {name}, which would run its next step once the session has ended",
+                advice=self.force_advice or "Exit it and start it again yourself.",
             )
 
     def _check_a_new_shell_could_start_it(self, known_variables: Mapping[str, str]) -> None:
@@ -143,7 +152,10 @@ class EndingTask(Task[Session]):
             pane_start, self.plan.folder, seconds=start.SHELL_SECONDS, cancel=self.cancel
         )
         if shell_variables is None:
-            raise Refused("a new shell does not finish starting, and may be waiting for input")
+            raise Refused(
+                "a new shell does not finish starting",
+                advice="Check whether your shell's start-up files ask for input.",
+            )
 
         restored = start.variables_for(
             self.plan,
@@ -188,21 +200,18 @@ class EndingTask(Task[Session]):
         if not runs_its_launcher_again:
             killed_launchers = _kill_launchers(parents, self._process)
         if not _terminate(self._process, may_kill=self._may_interrupt):
-            raise Failed(self._still_runs_message(killed_launchers))
+            raise self._still_runs_error(killed_launchers)
         if runs_its_launcher_again:  # its next run may need the same port
             _wait_until_gone(parents, EXIT_SECONDS)
         self._has_ended = True
 
-    def _still_runs_message(self, killed_launchers: Sequence[str]) -> str:
+    def _still_runs_error(self, killed_launchers: Sequence[str]) -> Failed:
         """Return the error for a process that did not end, with the launchers that did."""
-        if self._may_interrupt:
-            parts = [f"it had not left {EXIT_SECONDS} s after SIGKILL"]
-        else:
-            parts = [f"it had not left {EXIT_SECONDS} s after SIGTERM"]
-            if self.force_advice:
-                parts.append("--force kills it")
+        last_signal = "SIGKILL" if self._may_interrupt else "SIGTERM"
+        parts = [f"it was still running {EXIT_SECONDS} s after {last_signal}"]
         parts += [f"its launcher {name} has been ended" for name in killed_launchers]
-        return "; ".join(parts)
+        advice = None if self._may_interrupt else self.force_advice
+        return Failed("; ".join(parts), advice=advice)
 
 
 def _readable_pane(seen: Observation) -> Pane:

@@ -2,14 +2,14 @@
 
 The caller holds the pane's lock. Every keystroke goes to the terminal together with an
 `ExpectedPane`, and the terminal sends it only if the pane still looks like that.
-"Typing" in docs/architecture.md has the reasons for each step.
+docs/architecture/typing.md has the reasons for each step.
 """
 
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 
-from tray.base import locks, waiting
+from tray.base import locks, paths, waiting
 from tray.base.errors import Failed, NotNow, Refused
 from tray.base.text import one_line
 from tray.base.waiting import Cancel
@@ -18,10 +18,10 @@ from tray.claude.keybindings import ENTER
 from tray.claude.screen import grants_trust
 from tray.judge.rules import classify
 from tray.judge.safety import (
+    refusal_to_paste,
     refusal_to_press_enter,
     refusal_to_press_key,
     refusal_to_send_to_pane,
-    refusal_to_type,
 )
 from tray.model import Observation, Session, Verdict
 from tray.scanning.read_session import LiveSession
@@ -38,6 +38,8 @@ _COMMAND_SECONDS = 0.5  # running a command takes about 0.1 s, in which Claude C
 
 _DEAF_SECONDS = 0.3  # a dialog ignores keystrokes for a moment after it is drawn
 _MOST_TRUST_KEYSTROKES = 4
+_TRY_AGAIN = "Try again in a moment."
+_LOOK_AT_THE_PROMPT = "Look at its prompt, and submit or delete what is there."
 
 
 class LeftInBox(Failed):
@@ -68,9 +70,12 @@ def press_reconnect_key(
     box_changed_at = 0.0
     while True:
         if refusal := refusal_to_press_key(seen):
-            raise NotNow(str(refusal))
+            raise refusal.as_error(NotNow)
         if not seen.key_bindings.reconnect:
-            raise NotNow("the key is no longer bound")
+            raise NotNow(
+                "the reconnect key is no longer bound",
+                advice=f"Run `{paths.APP} setup` to bind it.",
+            )
         assert seen.screen is not None
 
         now = time.monotonic()
@@ -88,7 +93,7 @@ def press_reconnect_key(
             return seen
 
         if now >= deadline:
-            raise NotNow("someone is typing there, or its screen keeps moving")
+            raise NotNow("someone is typing in it, or its screen keeps changing", advice=_TRY_AGAIN)
         time.sleep(0.1)
         seen = live.observe_before_typing()
         check(seen)
@@ -124,8 +129,8 @@ def submit(live: LiveSession, seen: Observation, text: str, *, pasted: bool = Fa
     is not known whether Enter arrived.
     """
     if not pasted:
-        if refusal := refusal_to_type(seen):
-            raise NotNow(refusal)
+        if refusal := refusal_to_paste(seen):
+            raise refusal.as_error(NotNow)
         _paste(live, seen, text)
 
     seen = _read_back(live, seen, text)
@@ -137,9 +142,9 @@ def submit(live: LiveSession, seen: Observation, text: str, *, pasted: bool = Fa
     except NoAnswer as error:
         raise Failed(f"{error}, so it is not known whether Enter arrived") from error
     except TerminalError as error:
-        raise LeftInBox(f"Enter was not pressed: {error}") from error
+        raise LeftInBox(f"Enter was not pressed: {error}", advice=_LOOK_AT_THE_PROMPT) from error
     if not was_pressed:
-        raise _left_in_box("the pane changed at the last moment", live.observe())
+        raise _left_in_box("its screen changed at the last moment", live.observe())
 
 
 def _paste(live: LiveSession, seen: Observation, text: str) -> None:
@@ -151,11 +156,11 @@ def _paste(live: LiveSession, seen: Observation, text: str) -> None:
     try:
         was_pasted = live.terminals.for_pane(seen.pane).paste(seen.pane, text, _pane_as_seen(seen))
     except NoAnswer as error:
-        raise LeftInBox(f"{error}; Enter was not pressed") from error
+        raise LeftInBox(f"Enter was not pressed: {error}", advice=_LOOK_AT_THE_PROMPT) from error
     except TerminalError as error:
         raise Refused(str(error)) from error
     if not was_pasted:
-        raise NotNow("the pane changed since it was looked at")
+        raise NotNow("its screen changed just before the text was to be pasted", advice=_TRY_AGAIN)
 
 
 def _read_back(live: LiveSession, before: Observation, text: str) -> Observation:
@@ -180,7 +185,7 @@ def _read_back(live: LiveSession, before: Observation, text: str) -> Observation
 
         if obstacle or not holds_the_text:
             if now >= deadline:
-                raise _left_in_box("the prompt does not hold just what was pasted", seen)
+                raise _left_in_box("the prompt holds something other than the pasted text", seen)
             held_since = None
         elif held_since is not None and now - held_since >= _SETTLE_SECONDS:
             if other_command := command_run_instead_of(text, seen.screen):
@@ -205,9 +210,11 @@ def _change_since(before: Observation, seen: Observation) -> str | None:
 def _left_in_box(why: str, seen: Observation) -> LeftInBox:
     """Return the error for a paste that was not submitted, with what the input box holds now."""
     left = one_line(" ".join(seen.screen.typed), 80) if seen.screen else ""
-    error = LeftInBox(f"Enter was not pressed: {why}")
+    error = LeftInBox(f"Enter was not pressed: {why}", advice=_LOOK_AT_THE_PROMPT)
     # The quote goes in an exception note, which is shown to the user and is never logged.
-    error.add_note(f'Left in the prompt: "{left}"' if left else "The paste may be in its prompt")
+    error.add_note(
+        f'Left in the prompt: "{left}"' if left else "The pasted text may be in its prompt"
+    )
     return error
 
 
@@ -230,7 +237,9 @@ def accept_trust(live: LiveSession) -> None:
         _wait_for_another_choice(live, choice)
 
     if _observe_trust_prompt(live):
-        raise Failed("the folder-trust prompt has no answer that claude-tray knows")
+        raise Failed(
+            'claude-tray found no "Yes" in the folder-trust prompt', advice="Answer it yourself."
+        )
 
 
 def _observe_trust_prompt(live: LiveSession) -> Observation | None:

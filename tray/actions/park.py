@@ -7,11 +7,11 @@ import contextlib
 from collections.abc import Sequence
 from typing import ClassVar
 
-from tray.actions.action import AnyTask, Effect, SessionAction
+from tray.actions.action import AnyTask, Effect, SessionAction, not_running_error
 from tray.actions.ending import EndingTask
 from tray.actions.launch.pane import start_shell_if_dead
 from tray.base import locks
-from tray.base.errors import NothingToDo, Refused, StoreError
+from tray.base.errors import NothingToDo, StoreError
 from tray.base.text import format_bytes
 from tray.ledger.private_values import KeyringReader
 from tray.ledger.states import Purpose
@@ -46,7 +46,7 @@ class Park(SessionAction):
         groups: tuple[Sequence[AnySession], ...] = (snapshot.sessions, snapshot.parked)
         session = targets.resolve(target, snapshot, *groups)
         if not isinstance(session, Session):
-            raise NothingToDo("it is parked already")
+            raise NothingToDo(f"{session.label} is already parked")
         return session
 
     def run_context(self) -> contextlib.AbstractContextManager[None]:
@@ -56,7 +56,7 @@ class Park(SessionAction):
     def task_for(self, session: Session) -> AnyTask:
         """Return the task that parks the session. Raises Refused if it does not run."""
         if not targets.is_running(session):
-            raise Refused("it has crashed; resume or dismiss it")
+            raise not_running_error(session)
         return ParkOne(self, session)
 
 

@@ -41,15 +41,18 @@ def keep_token(machine: Machine) -> str:
     """
     machine.settings.require_valid()
     if use := _use_of_remote_control(machine):
-        raise Refused(f"a long-lived token breaks Remote Control, and {use}; use plain `reauth`")
+        raise Refused(
+            f"a long-lived token would break Remote Control, and {use}",
+            advice="Run this command without --setup-token.",
+        )
 
     auth = Auth()
     auth.print_long_lived_token()
     token = _ask_for_the_token()
     if not _TOKEN.fullmatch(token):
-        raise Failed("that is not a token, and nothing was kept")
+        raise Failed("that does not look like a token, so it was not saved")
     if not auth.accepts_token(token):
-        raise Failed("Claude Code does not take that token, so it was not kept")
+        raise Failed("Claude Code does not accept that token, so it was not saved")
 
     path = token_path(default_home())
     files.ensure_private_dir(paths.state_dir())

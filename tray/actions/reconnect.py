@@ -10,8 +10,8 @@ from enum import Enum
 from typing import ClassVar
 
 from tray.actions import keystrokes
-from tray.actions.action import AnyTask, Effect, NotWanted, SessionAction, Task
-from tray.base import waiting
+from tray.actions.action import AnyTask, Effect, NotWanted, SessionAction, Task, not_running_error
+from tray.base import paths, waiting
 from tray.base.errors import Failed, NothingToDo, NotNow, Refused, StoreError
 from tray.base.waiting import Cancel
 from tray.claude import commands, input_box, phrases
@@ -19,9 +19,16 @@ from tray.claude.screen import LinkBadge, shows_remote_control_dialog
 from tray.claude.session_files import Status, is_at_own_dialog, status_of
 from tray.judge import facts
 from tray.judge.rules import classify
-from tray.judge.safety import Obstacle, is_mid_frame, refusal_to_paste, refusal_to_reconnect
+from tray.judge.safety import (
+    Obstacle,
+    Refusal,
+    is_mid_frame,
+    refusal_to_paste,
+    refusal_to_reconnect,
+)
 from tray.model import Activity, AnySession, Link, Observation, Session, Snapshot, Verdict
 from tray.model.sessions import MAX_FAILED_ATTEMPTS
+from tray.model.targets import is_running, short_target_of
 from tray.scanning.machine import Machine
 from tray.scanning.outages import Route
 from tray.scanning.read_session import LiveSession
@@ -31,11 +38,13 @@ from tray.terminal import Ability
 KEY_SECONDS = 3  # for a sign that the key has run the command
 EFFECT_SECONDS = 10  # for the link to come up
 
-_NO_EFFECT = "the key had no effect"
+_NO_EFFECT = "the reconnect key had no effect"
 _NONE_PENDING = "no reconnect is pending"
+_BY_HAND = f"Run {commands.RECONNECT} in the session yourself."
+_AFTER_A_FAILURE = "Check your network before you try again."
 _WHY_NOT_WANTED = {
-    Link.OFF: "Remote Control is off, and is never turned on unasked",
-    Link.HELD_ELSEWHERE: "it is open elsewhere; use Take back (--include-held-elsewhere)",
+    Link.OFF: "Remote Control is off in it, and claude-tray never turns that on",
+    Link.HELD_ELSEWHERE: "it is open on another device or terminal",
     Link.LOCKED_OUT: "Remote Control is locked out until the session restarts",
     Link.UNKNOWN: "nothing shows that Remote Control dropped",
 }
@@ -44,7 +53,7 @@ _WHY_NOT_WANTED = {
 class _Method(Enum):
     """How the command was run, with the words for the report."""
 
-    KEY = "with the key"
+    KEY = "with one keystroke"
     PASTE = f"by pasting {commands.RECONNECT}"
     PASTE_AFTER_THE_KEY = f"by pasting {commands.RECONNECT}, since {_NO_EFFECT}"
 
@@ -113,7 +122,7 @@ class ReconnectOne(Task[Session]):
     action: Reconnect
 
     def __init__(self, action: Reconnect, session: Session) -> None:
-        """Set the task up. Raises Refused if the session has no observation, as after a crash."""
+        """Set the task up. Raises Refused if the session could not be observed."""
         super().__init__(action, session)
         if session.observation is None:
             raise Refused(session.evidence)
@@ -166,7 +175,7 @@ class ReconnectOne(Task[Session]):
         seen = live.observe_before_typing()
         self.check_wanted_and_safe(seen)
         method = self._claim_attempt_and_send(live, seen)
-        sent = "the key" if method is _Method.KEY else commands.RECONNECT
+        sent = "the reconnect key" if method is _Method.KEY else commands.RECONNECT
         _wait_until_connected(live, seen, sent)
         self.action.rate_guard.record_success(self.session.key)
         return Effect(f"{self.action.past_tense} {method.value}")
@@ -197,18 +206,20 @@ class ReconnectOne(Task[Session]):
         The error is NothingToDo if it is connected or reconnecting, NotWanted if its link is not
         one to reconnect, and NotNow if the obstacle can pass.
         """
+        if not is_running(self.session):
+            raise not_running_error(self.session)
         if seen.process == "gone":
             raise Refused("it ended, or its pane was closed, a moment ago")
         try:
             judgement = classify(seen, self.machine.rules)
         except Exception as error:  # from a rule that a user of the library has added
-            raise Refused(f"a rule failed: {error!r}") from error
+            raise Refused(f"one of your rules failed: {error!r}") from error
 
         refusal = refusal_to_reconnect(seen)
         is_taking_back = self.action.take_back and judgement.verdict == Verdict.HELD_ELSEWHERE
         if judgement.verdict == Verdict.RECONNECTABLE or is_taking_back:
             if refusal and not self._box_holds_our_paste(seen):
-                raise NotNow(str(refusal))
+                raise self._not_now(refusal)
             return
 
         # It is not to be reconnected. What follows only finds the best way to say why.
@@ -216,16 +227,34 @@ class ReconnectOne(Task[Session]):
         if seen.process in facts.HALTED_STATES or seen.is_server:
             raise NotWanted(str(refusal))
         if link is Link.CONNECTED:
-            raise NothingToDo("already connected")
+            raise NothingToDo("it is already connected")
         if link is Link.RECONNECTING:
-            raise NothingToDo(f"it is reconnecting: {judgement.evidence}")
+            raise NothingToDo(f"it is already reconnecting: {judgement.evidence}")
         if not (link is Link.DROPPED or (link is Link.HELD_ELSEWHERE and self.action.take_back)):
-            raise NotWanted(_WHY_NOT_WANTED[link])
+            raise NotWanted(_WHY_NOT_WANTED[link], advice=self._advice_for(link))
         if judgement.verdict is Verdict.NEEDS_LOGIN:
-            raise Refused(f"it is logged out; run {commands.LOG_IN} there first")
+            raise Refused("it is logged out", advice=f"Run {commands.LOG_IN} in the session first.")
         if refusal:
-            raise NotNow(str(refusal))
+            raise self._not_now(refusal)
         raise Refused(judgement.evidence)
+
+    def _not_now(self, refusal: Refusal) -> Refused:
+        """Return the NotNow for this obstacle, with advice on how to get the link back."""
+        if not self.session.can_be_reconnected:
+            return NotNow(str(refusal), advice=_BY_HAND)
+        return refusal.as_error(NotNow)
+
+    def _advice_for(self, link: Link) -> str | None:
+        """Return what the user can do about a link that Reconnect leaves alone, or None."""
+        target = short_target_of(self.session)
+        if link is Link.HELD_ELSEWHERE:
+            command = f"{paths.APP} reconnect {target} --include-held-elsewhere --apply"
+            return f"To move it here, use Take back, or run `{command}`."
+        if link is Link.LOCKED_OUT:
+            return f"Use Restart, or run `{paths.APP} restart {target} --apply`."
+        if link is Link.OFF:
+            return f"To turn it on, run {commands.RECONNECT} in the session."
+        return None
 
     def _wait_out_a_failed_attempt(self, live: LiveSession) -> None:
         """If an attempt has just failed, wait until Claude Code would take another.
@@ -239,7 +268,9 @@ class ReconnectOne(Task[Session]):
             return not facts.reconnect_has_just_failed(live.observe())
 
         if not waiting.poll(has_settled, facts.SETTLE_SECONDS + 1, pause=0.5, cancel=self.cancel):
-            raise NotNow("another attempt failed a moment ago")
+            raise NotNow(
+                "another attempt failed a moment ago", advice="Try again in a few seconds."
+            )
 
     def _claim_attempt_and_send(self, live: LiveSession, seen: Observation) -> _Method:
         """Claim an attempt from the rate guard, run the command, and return how that was done.
@@ -285,7 +316,7 @@ class ReconnectOne(Task[Session]):
         """Raise Refused unless the command may be pasted, now that the key has had no effect."""
         self.check_wanted_and_safe(seen)
         if not self.session.can(Ability.TYPE):
-            raise Refused(f"{_NO_EFFECT}; run {commands.RECONNECT} in it")
+            raise Refused(_NO_EFFECT, advice=_BY_HAND)
         if why := refusal_to_paste(seen) or self._why_not_paste_automatically():
             raise NotNow(f"{_NO_EFFECT}, and {why}")
 
@@ -432,7 +463,7 @@ class _ServiceCheck:
                 try:
                     Probe(route).check()
                 except Refused as error:
-                    self._refusals[route] = f"{error}, so no attempt was spent"
+                    self._refusals[route] = f"{error}, so no reconnect was tried"
         if refusal := self._refusals[route]:
             raise Refused(refusal)
 
@@ -501,15 +532,21 @@ def _wait_until_connected(live: LiveSession, before: Observation, sent: str) -> 
             return True
         notice = seen.transcript.notice
         if notice and notice.kind == "said" and before.now <= notice.at <= seen.now + 1:
-            raise Failed(f"{sent} was sent, and it said: {phrases.without_advice(notice.text)}")
+            answer = phrases.without_advice(notice.text)
+            raise Failed(
+                f"{sent} was sent, but Claude Code said: {answer}", advice=_AFTER_A_FAILURE
+            )
         return False
 
     if waiting.poll(is_connected, EFFECT_SECONDS, pause=0.2):
         return
     # Checked only at the end: the file also says `waiting` for a moment while the command runs.
     if _has_opened_a_dialog(before, live.observe()):
-        raise Failed(f"{sent} opened a dialog, which is left for you to answer")
-    raise Failed(f"{sent} was sent, and it had not connected {EFFECT_SECONDS} s later")
+        raise Failed(f"{sent} opened a dialog", advice="Answer it in the session.")
+    raise Failed(
+        f"{sent} was sent, but Remote Control had not connected {EFFECT_SECONDS} s later",
+        advice=_AFTER_A_FAILURE,
+    )
 
 
 def _has_opened_a_dialog(before: Observation, seen: Observation) -> bool:

@@ -16,6 +16,7 @@ from tray.actions.launch.plan import Plan, StartOptions
 from tray.actions.launch.start import Start
 from tray.actions.reconnect import is_out_of_attempts
 from tray.actions.resume import Resume
+from tray.base import paths
 from tray.base.errors import Failed, NothingToDo, Refused, describe_error
 from tray.base.text import one_line
 from tray.base.waiting import Cancel
@@ -103,13 +104,17 @@ class RestartOne(EndingTask):
     """End one running session, and start it again as it is."""
 
     purpose = Purpose.RESTART
-    force_advice = "; --force restarts it anyway"
     action: Restart
 
     def __init__(self, action: Restart, session: Session) -> None:
         super().__init__(
             action, session, options=action.options, may_interrupt=action.may_interrupt
         )
+
+    @property
+    def force_advice(self) -> str | None:
+        command = f"{paths.APP} restart {targets.short_target_of(self.session)} --force --apply"
+        return f"To restart it anyway, run `{command}`."
 
     def check(self) -> None:
         """Set `plan`. Raises Refused if something would be lost, or it could not come back whole.
@@ -215,7 +220,7 @@ class RestartWithItsFlags(Restart):
         if not targets.is_running(session):
             return self.resume.task_for(session)
         if not session.lacks:
-            raise NothingToDo("it lacks nothing that it had")
+            raise NothingToDo("it already runs with its flags")
         return RestartOneWithItsFlags(self, session)
 
 

@@ -25,7 +25,7 @@ from tray.actions.launch.plan import HeldBack, Plan, StartOptions
 from tray.actions.launch.start import Arrival, Start, VariablesLacking
 from tray.base import locks, paths, this_computer, waiting
 from tray.base.errors import Failed, NothingToDo, NotNow, Refused, describe_error
-from tray.base.text import one_line, time_of_day
+from tray.base.text import one_line, time_with_zone
 from tray.base.waiting import Cancel
 from tray.claude import commands
 from tray.claude.session_files import SessionFile
@@ -255,7 +255,9 @@ class ResumeOne(Task[AnySession]):
         place = self._shared.read_only_pane_maker.choose_place(self._record)
         preview = f"would be resumed {self.plan.describe(describe_place(place))}"
         if self.plan.continue_at:
-            return f"{preview}, and its usage limit resets at {time_of_day(self.plan.continue_at)}"
+            return (
+                f"{preview}, and its usage limit resets at {time_with_zone(self.plan.continue_at)}"
+            )
         if self.plan.continues:
             return f"{preview}, and would be continued"
         return preview
@@ -347,7 +349,10 @@ class ResumeOne(Task[AnySession]):
             if not (problem and self._record.launch.in_keyring):
                 raise
             self.machine.ledger.note_unrecovered_variables(self._record.id, ())
-            raise Refused(f"its private values cannot be fetched, since {problem}") from None
+            raise Refused(
+                f"its tokens and other private values cannot be fetched, since {problem}",
+                advice="Unlock or start your keyring, and resume it again.",
+            ) from None
 
     def _start_server(self) -> None:
         """Start the terminal's server if need be. If that takes a while, call `_check_again`."""
@@ -379,7 +384,7 @@ class ResumeOne(Task[AnySession]):
         foreign = ledger.records_of_other_machines().get(record.id)
         if foreign and foreign.state not in CLOSED_OR_ENDED and not self._options.force:
             other_machine = one_line(this_computer.machine_name(foreign.run.machine), 80)
-            raise HeldBack(record, f"it belongs to {other_machine}, which shares this home")
+            raise HeldBack(record, f"it ran on {other_machine}, which shares this home folder")
 
         plan.check_server_is_reachable(socket_for(self.machine.terminals, record), scan)
 
@@ -406,9 +411,11 @@ class ResumeOne(Task[AnySession]):
         if prompt is None:
             return _Continued(final_plan.turn)
         if arrival.question:
-            return _Continued(Turn.WAITING, "it is continued once you have answered")
+            return _Continued(Turn.WAITING, "it will be continued once you have answered")
         if not waiting.poll(prompt.check_arrived, _PROMPT_SECONDS):
-            raise Failed(f"resumed in {one_line(arrival.pane.position)}, but not seen to continue")
+            raise Failed(
+                f"resumed in {one_line(arrival.pane.position)}, but was not seen to continue"
+            )
         return _Continued(Turn.WORKING, "continued")
 
     def _effect_of(self, final_plan: Plan, arrival: Arrival, continued: _Continued) -> Effect:
@@ -418,8 +425,8 @@ class ResumeOne(Task[AnySession]):
         notes = list(final_plan.notes)
         if record.place.terminal_program and not record.place.saved_pane:
             old_place = one_line(record.place.terminal_program)
-            how_to_see_it = f"Show opens it ({paths.APP} attach {record.id[:8]})"
-            notes.append(f"it ran in {old_place}, and is in tmux now: {how_to_see_it}")
+            how_to_see_it = f"use Show, or run `{paths.APP} attach {record.id[:8]}`"
+            notes.append(f"it ran in {old_place}, and is in tmux now. To open it, {how_to_see_it}")
         if continued.note:
             notes.append(continued.note)
 
@@ -440,11 +447,11 @@ class ResumeOne(Task[AnySession]):
 
         Nothing is scheduled if the session's terminal cannot be typed at. The remark says so.
         """
-        limit = f"its usage limit resets at {time_of_day(resets_at)}"
+        limit = f"its usage limit resets at {time_with_zone(resets_at)}"
         if Ability.TYPE not in arrival.pane.abilities:
             return f"{limit}, so it was not continued"
         self.machine.ledger.schedule_continue(self._record.id, resets_at)
-        return f"{limit}, and the tray continues it then"
+        return f"{limit}, and the tray will continue it then"
 
 
 class ResumeThroughLauncher(Resume):
@@ -510,7 +517,7 @@ class ResumeServerMode(Resume):
         session = super().find(target, snapshot)
         record = self.machine.ledger.records().get(session.id or "")
         if not (record and record.is_server):
-            raise Refused("it is not a server")
+            raise Refused(f"{session.label} is not a Remote Control server")
         return session
 
 

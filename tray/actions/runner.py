@@ -97,8 +97,9 @@ def refusal_outcome(session: AnySession, action_name: str, error: TrayError) -> 
     """Return the outcome for a session that was left alone: skipped if all is well, or refused."""
     is_settled = isinstance(error, NoLongerOffered) and error.is_settled
     result = Result.SKIPPED if is_settled or isinstance(error, NothingToDo) else Result.REFUSED
+    message = str(error).removesuffix(".")
     return Outcome.for_session(
-        session, action=action_name, result=result, message=str(error).removesuffix(".")
+        session, action=action_name, result=result, message=message, advice=error.advice
     )
 
 
@@ -123,7 +124,10 @@ def _choose(action: AnyAction, named: list[str]) -> list[_Choice]:
             choices.append(chosen(action.find(target, snapshot)))
         except Refused as error:
             result = Result.SKIPPED if isinstance(error, NothingToDo) else Result.REFUSED
-            choices.append(Outcome(action.name, result, message=str(error), name=one_line(target)))
+            outcome = Outcome(
+                action.name, result, message=str(error), name=one_line(target), advice=error.advice
+            )
+            choices.append(outcome)
     return list(dict.fromkeys(choices))
 
 
@@ -278,7 +282,8 @@ class _TaskRun:
         action_log = self._machine.action_log
         entry = None
         if self._action.is_logged:
-            cut_short = self._outcome_of(Result.FAILED, "cut short")  # stays if we are killed
+            # This entry stays as it is if we are killed.
+            cut_short = self._outcome_of(Result.FAILED, "it was cut short, with an unknown result")
             try:
                 entry = action_log.begin(target_of(self._session), cut_short)
             except StoreError as error:
@@ -297,7 +302,10 @@ class _TaskRun:
             effect = self._run_under_pane_lock(task) if task.needs_pane_lock else task.run()
         except (Refused, StoreError) as error:
             return _Attempt(refusal_outcome(self._session, self._action.name, error), error)
-        except (TrayError, OSError) as error:
+        except TrayError as error:
+            failed = self._outcome_of(Result.FAILED, describe_error(error))
+            return _Attempt(replace(failed, advice=error.advice), error)
+        except OSError as error:
             return _Attempt(self._outcome_of(Result.FAILED, describe_error(error)), error)
 
         done = self._outcome_of(Result.DONE, effect.message)

@@ -6,19 +6,27 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from tray.actions import keystrokes, runner
-from tray.actions.action import AnyAction, AnyTask, Effect, NotWanted, SessionAction, Task
+from tray.actions.action import (
+    AnyAction,
+    AnyTask,
+    Effect,
+    NotWanted,
+    SessionAction,
+    Task,
+    not_running_error,
+)
 from tray.actions.launch.plan import StartOptions
 from tray.actions.resume import Resume
 from tray.actions.wait import TurnEnd, TurnWatch, WaitOptions
 from tray.base import waiting
 from tray.base.errors import Failed, NotNow, Refused
-from tray.base.text import one_line, time_of_day
+from tray.base.text import one_line, time_with_zone
 from tray.base.waiting import Cancel
 from tray.claude import commands, input_box
 from tray.claude.session_files import SessionFile
 from tray.claude.transcripts.replies import ArrivalReader
 from tray.judge import facts, turns
-from tray.judge.safety import refusal_to_press_enter, refusal_to_send_to_pane, refusal_to_type
+from tray.judge.safety import refusal_to_paste, refusal_to_press_enter, refusal_to_send_to_pane
 from tray.ledger.conversation import last_turn
 from tray.model import Activity, AnySession, Observation, Result, Session, Snapshot, Turn, targets
 from tray.scanning.machine import Machine
@@ -41,7 +49,7 @@ def read_screen(machine: Machine, target: str) -> tuple[Session, str]:
     capture = machine.terminals.capture(seen.pane) if seen and seen.pane else None
     if capture is None:
         refusal = refusal_to_send_to_pane(seen, Ability.CAPTURE) if seen else None
-        why = refusal or "its terminal does not give it"
+        why = refusal or "its terminal does not let claude-tray read it"
         raise Refused(f"the screen of {session.label} cannot be read: {why}")
     return session, "\n".join(capture.lines).rstrip()
 
@@ -68,9 +76,10 @@ def send(
         try:
             watch = TurnWatch(recipient.live, cancel, wait)
             reply = watch.wait_for_reply(recipient.file, since=began_at)
-            outcome = replace(outcome, message="sent; the turn has ended")
+            outcome = replace(outcome, message="the prompt was sent, and it has replied")
         except Failed as error:
-            outcome = replace(outcome, result=Result.FAILED, message=f"sent; {error}")
+            message = f"the prompt was sent, but {error}"
+            outcome = replace(outcome, result=Result.FAILED, message=message, advice=error.advice)
     activity, _ = facts.activity_of(recipient.live.observe())
     return TurnEnd(outcome, activity, reply)
 
@@ -104,9 +113,10 @@ class SendOne(Task[Session]):
     """Paste a prompt into a session's empty input box, submit it, and see it arrive."""
 
     needs_pane_lock = True
+    success_message = "the prompt was sent"
 
     def __init__(self, action: AnyAction, session: Session, prompt: str) -> None:
-        """Set the task up. Raises Refused if the session has no observation, as after a crash."""
+        """Set the task up. Raises Refused if the session could not be observed."""
         super().__init__(action, session)
         if session.observation is None:
             raise Refused(session.evidence)
@@ -136,7 +146,7 @@ class SendOne(Task[Session]):
         text = input_box.make_submittable(self._prompt)
         keystrokes.submit(live, seen, text, pasted=self.is_pasted_already(seen))
         _confirm_arrival(arrival)
-        return Effect(self.action.past_tense)
+        return Effect(self.success_message)
 
     def check_ready(self, seen: Observation) -> None:
         """Set `activity`, and raise Refused unless it is safe to type a prompt at the session.
@@ -146,12 +156,17 @@ class SendOne(Task[Session]):
         self.activity, evidence = facts.activity_of(seen)
         if self.is_pasted_already(seen) and not refusal_to_press_enter(seen):
             return
-        refusal = refusal_to_type(seen)
+        if self.activity is Activity.CRASHED:
+            raise not_running_error(self.session)
+        if self.activity is Activity.GATE:
+            raise Refused(evidence, advice="Answer that first.")
+        if self.activity is Activity.UNAUTH:
+            advice = f"Run {commands.LOG_IN} in the session first."
+            raise Refused(f"it is logged out: {evidence}", advice=advice)
+        if refusal := refusal_to_paste(seen):
+            raise refusal.as_error(Refused)
         if self.activity is not Activity.READY:
-            why = refusal if self.activity is Activity.UNKNOWN and refusal else evidence
-            raise Refused(f"it is {self.activity}, not ready: {why}")
-        if refusal:
-            raise Refused(refusal)
+            raise Refused(evidence)
 
     def is_pasted_already(self, seen: Observation) -> bool:
         """Return True if an earlier attempt left the prompt in the box, so only Enter is due.
@@ -164,14 +179,17 @@ class SendOne(Task[Session]):
 def _confirm_arrival(arrival: ArrivalReader) -> None:
     """Wait up to 10 s for the prompt to reach the transcript unchanged, or raise Failed."""
     if not waiting.poll(arrival.check_arrived, EFFECT_SECONDS):
-        raise Failed(f"Enter was pressed, but {EFFECT_SECONDS} s later it was in no transcript")
+        raise Failed(
+            f"Enter was pressed, but the prompt had not arrived {EFFECT_SECONDS} s later",
+            advice="Look at the session before you send it again.",
+        )
     garbled = arrival.arrived_as
     if garbled is None:
         return
     quote = one_line(garbled[-_QUOTED_LENGTH:])
     if len(garbled) > _QUOTED_LENGTH:
         quote = f"…{quote}"
-    error = Failed("what arrived is not just what was sent, as someone typed there too")
+    error = Failed("someone typed in it at the same moment, so it got a different prompt")
     # The quote goes in an exception note, which is shown to the user and is never logged.
     error.add_note(f'It got: "{quote}"')
     raise error
@@ -226,13 +244,15 @@ class Continue(SessionAction):
 class ContinueOne(SendOne):
     """Type the prompt of Continue at one running session, if its turn is still cut off."""
 
+    success_message = Continue.past_tense
+
     def check_ready(self, seen: Observation) -> None:
         """Check as `SendOne` does, and raise NotWanted if the turn is no longer cut off.
 
         Raises NotNow first if a usage limit is still in force.
         """
         if resets_at := self._usage_limit_resets_at(seen):
-            raise NotNow(f"its usage limit resets at {time_of_day(resets_at)}")
+            raise NotNow(f"its usage limit resets at {time_with_zone(resets_at)}")
         super().check_ready(seen)
         # This also runs under the pane's lock, so two presses send the prompt once.
         if self._turn_in(seen) is not Turn.INTERRUPTED:

@@ -82,7 +82,7 @@ class ResumeAndShowOne(Task[Absent]):
         (resumed,) = runner.press(Resume(self.machine, self.cancel), [self.session])
         if not resumed.ok:
             error_class = Failed if resumed.result is Result.FAILED else Refused
-            raise error_class(resumed.message)
+            raise error_class(resumed.message, advice=resumed.advice)
 
         running = open_conversations(self.machine.scan_and_save().snapshot.sessions)
         # One that had no messages is now a new conversation, which only its place identifies.
@@ -153,7 +153,7 @@ class ShowOne(Task[Session]):
         """
         record = self.machine.ledger.records().get(self.session.id or "")
         if record is None or not record.job:
-            raise Refused("it runs in the background, and has no job to attach to")
+            raise Refused("it runs in the background, and Claude Code gives no way to attach to it")
         terminals = self.machine.terminals
         viewer = record.with_place(terminal=terminals.default.name, saved_pane=None)
         launch = Launch(program=record.launch.program, config_dir=record.launch.config_dir)

@@ -31,6 +31,8 @@ from tray.scanning.machine import Machine
 from tray.scanning.read_session import LiveSession
 from tray.terminal import NewWindow, Pane
 
+_ANSWER_IT = "Answer it in the session."
+
 
 def up(
     machine: Machine,
@@ -51,7 +53,7 @@ def up(
         raise UsageError("NAME must be one printable line of up to 80 characters")
     invocation = claude_flags.parse_invocation(commands.PROGRAM, flags)
     if invocation.kind != "session" or commands.session_name_in(invocation) is not None:
-        raise UsageError("FLAGS must start an interactive session, and NAME is its name")
+        raise UsageError("FLAGS must be those of an interactive session, without -p or --name")
 
     folder = os.path.realpath(os.path.expanduser(cwd)) if cwd else cwd
     action = Up(machine, cancel, folder=folder, flags=flags, trust=trust)
@@ -61,7 +63,11 @@ def up(
     for session in machine.scan_only().snapshot.sessions:
         if session.name == name and _is_in_folder(session.cwd, folder):
             return Outcome.for_session(
-                session, action=Up.name, result=outcome.result, message=outcome.message
+                session,
+                action=Up.name,
+                result=outcome.result,
+                message=outcome.message,
+                advice=outcome.advice,
             )
     return replace(outcome, id=None)
 
@@ -96,11 +102,14 @@ class Up(Action[AnySession]):
         named = [session for session in snapshot.sessions if session.name == target and session.pid]
         running = [session for session in named if _is_in_folder(session.cwd, self.folder)]
         if named and not running:
+            folder = one_line(paths.with_tilde(named[0].cwd))
             raise Refused(
-                f"a session of that name runs in {one_line(paths.with_tilde(named[0].cwd))}"
+                f"a session of that name already runs in {folder}", advice="Choose another name."
             )
         if len(running) > 1:
-            raise Refused(f"{len(running)} sessions have that name")
+            raise Refused(
+                f"{len(running)} sessions have that name", advice="Rename one with /rename."
+            )
         return running[0] if running else Absent(id="", name=target)
 
     @contextlib.contextmanager
@@ -140,17 +149,17 @@ class UpOne(Task[AnySession]):
             self.action.flags, seen.invocation.flags, mode
         ):
             raise Refused(
-                f"it is running already, without {one_line(join_names(missing))}; "
-                f"leave it with {commands.EXIT}, and run this again"
+                f"it is already running, without {one_line(join_names(missing))}",
+                advice=f"Close it with {commands.EXIT}, and run this command again.",
             )
         if seen.file is None:  # it is still starting, so `run` waits for it
             return
         if session.activity is Activity.GATE:
-            raise Refused("it is running already, and waits at a dialog that is left for you")
+            raise Refused("it is already running, and is waiting at a dialog", advice=_ANSWER_IT)
         if session.activity is Activity.UNAUTH or seen.process in facts.HALTED_STATES:
             _, evidence = facts.activity_of(seen)
-            raise Refused(f"it is running already, but {evidence}")
-        raise NothingToDo(f"it is running already ({session.activity})")
+            raise Refused(f"it is already running, but {evidence}")
+        raise NothingToDo("it is already running")
 
     def run(self) -> Effect:
         """Resume or create the session, unless it is starting already, and wait for its prompt.
@@ -160,20 +169,20 @@ class UpOne(Task[AnySession]):
         session: Session | None
         if isinstance(self.session, Session):
             session = self.session
-            how = "it was starting"
+            how = "it has finished starting"
         elif record := self._record_to_relaunch():
             session = self._session_in(self._relaunch(record))
-            how = "relaunched"
+            how = "it was resumed"
         else:
             session = self._session_in(self._create())
-            how = "created"
+            how = "it was started"
 
         if session is None or session.observation is None:
             raise Failed("it exited as it started")
         live = self.machine.live_session(session.observation)
         if not waiting.poll(lambda: self._is_ready(live), START_SECONDS, pause=0.15):
-            raise Failed(f"it runs, but was not ready after {START_SECONDS} s")
-        return Effect(f"{how}, and ready")
+            raise Failed(f"it is running, but was not ready for a prompt after {START_SECONDS} s")
+        return Effect(f"{how}, and is ready for a prompt")
 
     def _record_to_relaunch(self) -> Record | None:
         """Return the latest record on offer with this name and folder, or None.
@@ -225,7 +234,9 @@ class UpOne(Task[AnySession]):
         name = self.session.name
         folder = self.action.folder
         if not folder:
-            raise Refused("creating it needs --cwd")
+            raise Refused(
+                "no such session is known", advice="To start one, give its folder with --cwd."
+            )
         if not os.path.isdir(folder):
             raise Refused(f"there is no folder {one_line(folder)}")
 
@@ -260,19 +271,24 @@ class UpOne(Task[AnySession]):
         seen = live.observe()
         activity, evidence = facts.activity_of(seen)
         if self.cancel.is_requested:
-            raise Failed("it runs, and the wait for it to be ready was cancelled")
+            raise Failed("it is running, but the wait for its prompt was cancelled")
         if classify(seen).verdict is Verdict.NEEDS_TRUST and seen.pane:
             if not self._may_accept_trust:
-                raise Failed("it waits at the folder-trust prompt; --trust accepts that")
+                raise Failed(
+                    "it is waiting at the folder-trust prompt",
+                    advice="Answer it in the session, or run this command again with --trust.",
+                )
             self._may_accept_trust = False
             with locks.pane_lock(seen.pane.pid, self.cancel):
                 keystrokes.accept_trust(live)
         elif activity is Activity.GATE:
-            error = Failed("it waits at a dialog, which is left for you to answer")
+            error = Failed("it is waiting at a dialog", advice=_ANSWER_IT)
             error.add_note(facts.question_of(seen) or evidence)
             raise error
-        elif activity in (Activity.CRASHED, Activity.UNAUTH):
-            raise Failed(f"it is {activity}: {evidence}")
+        elif activity is Activity.CRASHED:
+            raise Failed(f"it has crashed: {evidence}")
+        elif activity is Activity.UNAUTH:
+            raise Failed(f"it is logged out: {evidence}", advice=f"Run `{paths.APP} reauth`.")
         return activity is Activity.READY
 
 

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import ClassVar
 
-from tray.actions.action import AnyTask, Effect, SessionAction, Task
+from tray.actions.action import AnyTask, Effect, SessionAction, Task, not_running_error
 from tray.actions.restart import Restart, RestartOne
 from tray.base import waiting
 from tray.base.errors import Failed, NothingToDo, NotNow, Refused, StoreError
@@ -102,14 +102,15 @@ class Update(Restart):
         The error is NothingToDo if it is not outdated, and NotNow while its pane cannot be read.
         """
         if not targets.is_running(session):
-            raise Refused("it has crashed; resume or dismiss it")
+            raise not_running_error(session)
         if not session.outdated:
             raise NothingToDo("no newer Claude Code is installed for it")
         if session.observation and session.observation.blind:
             raise self.put_off(session.evidence)
         if not session.can(Ability.CAPTURE):
             raise Refused(
-                "its screen cannot be read, so a draft would not show; restart it by hand"
+                "its screen cannot be read, so unsent text in its prompt could be lost",
+                advice="Exit it and start it again yourself.",
             )
         return UpdateOne(self, session)
 
@@ -117,7 +118,10 @@ class Update(Restart):
         """Return the error for a session that has to wait, which says if nobody would wait."""
         if self.has_a_tray():
             return NotNow(reason)
-        return NotNow(f"{reason}, and no tray runs that could update it later")
+        return NotNow(
+            f"{reason}, and no tray is running that could update it later",
+            advice="Run this command again when the session is idle.",
+        )
 
     def keep_for_later(self, session: Session) -> bool:
         """Leave the session pending after this run if a tray runs, and return True if it is."""
@@ -146,7 +150,7 @@ class PendingUpdate(Update):
         try:
             return super().find(target, snapshot)
         except targets.NoMatch:
-            raise NothingToDo("it has ended, or was updated meanwhile") from None
+            raise NothingToDo("the session has ended, or was updated in the meantime") from None
 
     def _newly_pending(self, sessions: Sequence[Session]) -> list[str]:
         return []
@@ -155,8 +159,11 @@ class PendingUpdate(Update):
 class UpdateOne(RestartOne):
     """Restart one outdated session, and confirm that it is back whole, on a newer release."""
 
-    force_advice = ""
     action: Update
+
+    @property
+    def force_advice(self) -> str | None:
+        return None  # an update cannot be forced
 
     def check(self) -> None:
         """Set `plan`. Raises Refused if the session could not come back whole.
@@ -174,7 +181,7 @@ class UpdateOne(RestartOne):
             return f"{description} {self.plan.describe(self.session.position or '')}"
         if not self.action.has_a_tray():
             raise self.action.put_off(reason)
-        return f"{description} as soon as it can be; for now, {reason}"
+        return f"{description} as soon as possible. For now, {reason}"
 
     def prepare(self) -> None:
         """Raise NotNow unless the session is idle, let it come to rest, and prepare the restart."""
@@ -206,9 +213,12 @@ class UpdateOne(RestartOne):
     def _check_still_wanted(self) -> None:
         """Raise Refused if another session's update has failed, or this one was cancelled."""
         if self.action.stopped_by:
-            raise Refused(f"not tried, since {self.action.stopped_by} did not come back as it was")
+            raise Refused(
+                f"the update stopped when {self.action.stopped_by} did not come back as it was",
+                advice="Look at that session, and then update again.",
+            )
         if self.session.key not in self.machine.pending_updates.process_keys():
-            raise NothingToDo("its update was called off")
+            raise NothingToDo("its update was cancelled")
 
     def _check_once_more(self) -> None:
         """Make Restart's last check, after raising NotNow if someone has begun to type there."""
@@ -237,7 +247,9 @@ class UpdateOne(RestartOne):
         if back is None:
             raise Failed(f"it was restarted in {effect.position}, but {problem}")
         if not releases.is_newer(back.version, than=self.session.version):
-            raise Failed(f"it was restarted in {effect.position}, but runs {back.version}")
+            raise Failed(
+                f"it was restarted in {effect.position}, but still runs Claude Code {back.version}"
+            )
         return back
 
     def _restarted_session(self, position: str | None) -> Session:
@@ -251,7 +263,7 @@ class UpdateOne(RestartOne):
     def _problem_of(self, session: Session) -> str:
         """Return what the restarted session still lacks, or "". Raises Failed at a dialog."""
         if session.activity is Activity.GATE:
-            error = Failed(f"it was restarted in {session.position}, but waits at a dialog")
+            error = Failed(f"it was restarted in {session.position}, but is waiting at a dialog")
             if session.detail:  # a note is shown, and never stored
                 error.add_note(f'It asks: "{session.detail}"')
             raise error
@@ -268,7 +280,7 @@ class CancelUpdate(SessionAction):
     name = "cancel-update"
     label = "Cancel update"
     label_for_all = "Cancel the update"
-    past_tense = "called off"
+    past_tense = "no longer to be updated"
     has_button = False
     effect_is_visible = True
 
@@ -292,4 +304,4 @@ class CancelOneUpdate(Task[Session]):
 
     def run(self) -> Effect:
         self.machine.pending_updates.forget([self.session.key])
-        return Effect("its update is called off")
+        return Effect("its update is cancelled")

@@ -26,7 +26,8 @@ _PAUSE_SECONDS = 0.25
 _LATE_REPLY_SECONDS = 4
 _QUESTION_SECONDS = 2
 _JUST_AFTER = 0.0005  # a transcript's times are whole milliseconds
-_LIMITED = "It waits for a usage limit to reset, and then goes on by itself."
+_LIMITED = "The session is waiting for a usage limit to reset, and will then go on by itself."
+_ANSWER_IT = "Answer it in the session."
 
 
 class TurnEnd(NamedTuple):
@@ -59,7 +60,7 @@ def wait(machine: Machine, cancel: Cancel, target: str, options: WaitOptions) ->
         return TurnEnd(Outcome(NAME, Result.REFUSED, message=str(error), name=one_line(target)))
     seen = session.observation
     if seen is None or seen.file is None:
-        why = f"it has no turn to wait for: {session.evidence}"
+        why = f"there is nothing to wait for: {session.evidence}"
         return TurnEnd(
             Outcome.for_session(session, action=NAME, result=Result.REFUSED, message=why),
             session.activity,
@@ -72,12 +73,12 @@ def wait(machine: Machine, cancel: Cancel, target: str, options: WaitOptions) ->
     try:
         reply = watch.wait_for_reply(seen.file, since)
     except Failed as error:
-        return TurnEnd(
-            Outcome.for_session(session, action=NAME, result=Result.FAILED, message=str(error)),
-            watch.activity,
+        failed = Outcome.for_session(
+            session, action=NAME, result=Result.FAILED, message=str(error), advice=error.advice
         )
+        return TurnEnd(failed, watch.activity)
     outcome = Outcome.for_session(
-        session, action=NAME, result=Result.DONE, message="the turn has ended with a reply"
+        session, action=NAME, result=Result.DONE, message="it has replied"
     )
     return TurnEnd(outcome, watch.activity, reply)
 
@@ -125,7 +126,7 @@ class TurnWatch:
             has_a_reply = exchange and exchange.stage is Stage.REPLIED and exchange.at >= since
             if seconds_at_rest and has_a_reply and (reply := last_reply(file, since)):
                 if facts.blocked_call(seen):
-                    raise Failed(f"it needs a human: {facts.question_of(seen)}")
+                    raise Failed(f"it needs you: {facts.question_of(seen)}", advice=_ANSWER_IT)
                 return reply
             if seconds_at_rest > _LATE_REPLY_SECONDS:
                 raise Failed(_why_no_reply(seen, had_background_work))
@@ -139,7 +140,7 @@ class TurnWatch:
         seen = self._live.observe()
         self.activity, self._evidence = facts.activity_of(seen)
         if seen.process in facts.HALTED_STATES:
-            raise Failed(f"then it stopped: {self._evidence}")
+            raise Failed(f"it stopped before it had replied: {self._evidence}")
         if seen.file and seen.file.parked_job_id:
             raise Failed("the conversation has moved to the background")
         if seen.file and seen.file.session_id != file.session_id:
@@ -180,17 +181,19 @@ class TurnWatch:
             if is_limited or facts.is_at_the_limit_menu(seen):
                 raise Failed(_why_no_reply(seen, had_background_work=False))
             if is_at_a_dialog:
-                raise Failed(f"it needs a human: {self._wait_for_question()}")
+                raise Failed(f"it needs you: {self._wait_for_question()}", advice=_ANSWER_IT)
 
         delay = ""
         if is_at_a_dialog and self._was_at_a_dialog:
             delay = self._reported_delay
         elif is_at_a_dialog:
-            delay = f"It needs a human: {self._wait_for_question()}"
+            delay = f"The session needs you: {self._wait_for_question()}"
         elif is_limited:
             delay = _LIMITED
         elif self._background_work:
-            delay = f"It has replied, and this still runs: {self._background_work}"
+            delay = (
+                f"The session has replied. Waiting for its background work: {self._background_work}"
+            )
 
         if delay and delay != self._reported_delay:
             self._options.on_delay(delay)
@@ -214,11 +217,11 @@ class TurnWatch:
     def _pause(self) -> None:
         """Sleep until the next observation. Raises Failed if cancelled, or out of time."""
         if self._cancel.is_requested:
-            raise Failed("the wait for its turn was cancelled")
+            raise Failed("the wait for its reply was cancelled")
         if time.monotonic() >= self._deadline:
-            unfinished = "the turn had not ended"
+            unfinished = "its turn had not ended"
             if self._background_work:
-                unfinished = f"{self._background_work} still ran"
+                unfinished = f"{self._background_work} was still running"
             raise Failed(f"{unfinished} after {self._options.timeout:g} s")
         time.sleep(_PAUSE_SECONDS)
 
@@ -226,7 +229,9 @@ class TurnWatch:
 def _why_no_reply(seen: Observation, had_background_work: bool) -> str:
     """Return the reason why a session has come to rest without a reply."""
     if error := facts.last_turn_error(seen):
-        return f"the turn ended in: {error.text or error.kind}"
+        return f"its turn ended in an error: {error.text or error.kind}"
     if had_background_work:
         return "its background work was stopped, and no reply followed"
-    return "it is idle, and its last word is no reply"
+    if seen.transcript.exchange is None:
+        return "it has had no prompt, so there is nothing to wait for"
+    return "its turn was stopped before it replied"

@@ -76,10 +76,10 @@ def wait_for_all(
     except Failed as error:
         # A timeout that is shorter than the time at rest must not fail when nothing has worked.
         if unfinished or cancel.is_requested:
-            message = f"{error}; last seen: {unfinished or 'nothing working'}"
+            message = f"{error}. Still waiting for {unfinished}" if unfinished else str(error)
             return Outcome(NAME, Result.FAILED, message=message, name=name)
 
-    notes = tuple(f"a reboot would still cost {cost.description}" for cost in costs)
+    notes = tuple(f"before you reboot, check {cost.description}" for cost in costs)
     message = "; ".join(["nothing is working", *notes])
     return Outcome(NAME, Result.DONE, message=message, name=name, notes=notes)
 
@@ -193,7 +193,7 @@ def _snapshots(machine: Machine, cancel: Cancel, options: WaitOptions) -> Iterat
         if cancel.is_requested:
             raise Failed("the wait was cancelled")
         if time.monotonic() >= deadline:
-            raise Failed(f"the wait had not ended after {options.timeout:g} s")
+            raise Failed(f"the wait timed out after {options.timeout:g} s")
         time.sleep(_PAUSE_SECONDS)
 
 

@@ -62,9 +62,9 @@ _MAX_DETAIL_LENGTH_IN_LIST = 120
 _SAFE_ON_CLICK = (Reconnect, Resume)  # a stray click must never restart, take back or continue
 _WHAT_HAPPENED = {
     Verdict.SERVER_MODE: "The Remote Control server stopped with an error.",
-    Verdict.NO_CLAUDE: "It ended, and nobody had closed it.",
+    Verdict.NO_CLAUDE: "It ended without being closed.",
     Verdict.HELD_ELSEWHERE: "Another device or terminal has taken it over.",
-    Verdict.LOCKED_OUT: "Remote Control failed too often, and refuses until a restart.",
+    Verdict.LOCKED_OUT: "Reconnecting failed too often, so Claude Code has stopped trying.",
     Verdict.RECONNECTABLE: "Your phone and claude.ai cannot reach it.",
     Verdict.API_STALLED: "Its turn ended in an error.",
 }
@@ -139,7 +139,8 @@ NO_TRAY_ON_GNOME = Message(
     Colour.GREY,
 )
 _OFFLINE_ADVICE = (
-    "Remote Control is cut off, whatever a session shows. No reconnect is tried until it is back."
+    "Your phone cannot reach its sessions, even if they say that they are connected. "
+    "No reconnect is tried until the network is back."
 )
 
 

@@ -19,6 +19,7 @@ from tray.alerts.messages import Message
 from tray.alerts.problems import AlertPolicy
 from tray.alerts.reboot_watch import RebootWatch
 from tray.alerts.reports import Report
+from tray.base import paths
 from tray.base.text import one_line
 from tray.claude import environment
 from tray.claude.session_files import Status, is_in_background, status_of
@@ -33,6 +34,8 @@ from tray.model import (
     WarningKind,
     json_format,
 )
+from tray.model.targets import short_target_of
+from tray.model.wording import aimed_at_host
 from tray.store.table import NoteStore
 
 _SNOOZE_NOTE = "snooze"  # when the snooze began, and its length in seconds
@@ -58,7 +61,6 @@ _WARNING_TITLES = {
 _OFFER_NOTIFICATION_ID = "offer"
 _UNREADABLE_SECONDS = 8  # how long a version must stay unreadable before the user is notified
 _MAX_VERSION_LENGTH = 30
-_SHORT_ID_LENGTH = 8
 
 
 class Outlet(Protocol):
@@ -452,10 +454,10 @@ def _should_show_input_box(seen: Observation) -> bool:
 
 def _unreadable_notice(version: str, session: Session) -> Message:
     """Return the notification that this version cannot be read, with `session` as the example."""
-    short_id = (session.id or "")[:_SHORT_ID_LENGTH]
+    command = f"`{paths.APP} explain {short_target_of(session)} --save capture.json`"
     return Message(
         f"claude-tray cannot read Claude Code {one_line(version, _MAX_VERSION_LENGTH)}",
-        f"Nothing is typed into {session.label} while that lasts. For a bug report, run: "
-        f"claude-tray explain {short_id} --save capture.json",
+        f"Its screen is not understood, so nothing is typed into {session.label}. "
+        f"For a bug report, run {aimed_at_host(command, session.host)}.",
         Colour.GREY,
     )

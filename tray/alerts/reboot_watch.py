@@ -77,7 +77,7 @@ def safe_message(snapshot: Snapshot, host: str) -> Message:
 
     keys = {cost.key for cost in planned.reboot_costs_of(snapshot, host)}
     labels = [one.label for one in snapshot.sessions if one.host == host and one.key in keys]
-    body = f"Nothing is working, but a draft would not show in {join_names(labels)}."
+    body = f"No session is working. Check for unsent text in {join_names(labels)}."
     return Message(title, body, Colour.GREEN)
 
 

@@ -20,7 +20,7 @@ from tray.alerts.messages import (
     lines_by_reason,
     with_task,
 )
-from tray.base.text import count_noun, join_names
+from tray.base.text import as_sentence, count_noun, join_names
 from tray.model import (
     Absent,
     AnySession,
@@ -34,7 +34,7 @@ from tray.model import (
 )
 from tray.model.hints import hint_of
 from tray.model.targets import target_of
-from tray.model.wording import PENDING_NOTE, message_of
+from tray.model.wording import aimed_at_host, message_of
 from tray.terminal import TMUX
 
 
@@ -161,28 +161,27 @@ def _word_several_outcomes(
 
     details = lines_by_reason((outcome.label, message_of(outcome)) for outcome in not_done)
     details += left_out_lines
-    details += [f"{outcome.label}: {'; '.join(outcome.notes)}" for outcome in done if outcome.notes]
+    for outcome in done:
+        if outcome.notes:
+            notes = aimed_at_host("; ".join(outcome.notes), outcome.host)
+            details.append(f"{outcome.label}: {notes}")
     return title, join_lines(*lines, first_lines(details))
 
 
 def _word_one_outcome(request: Request, outcome: Outcome) -> tuple[str, str]:
     """Return the title and the body of a report about a single session."""
     verb = request.action.past_tense
-    detail = _as_sentence(outcome.message)
+    detail = as_sentence(message_of(outcome))
     if outcome.result is Result.DONE:
         body = "" if outcome.message == verb else detail
         return f"{outcome.label} {verb}", body
     if outcome.pending:
-        return f"{outcome.label} will be {verb}", f"{detail} {PENDING_NOTE}"
+        return f"{outcome.label} will be {verb}", detail
     if outcome.ok:
         return f"{outcome.label}: nothing to do", detail
+    if outcome.result is Result.FAILED:  # a part of it may have been done
+        return f"{request.action.label_for(request.sessions[0])} failed for {outcome.label}", detail
     return f"{outcome.label} was not {verb}", detail
-
-
-def _as_sentence(clause: str) -> str:
-    """Return the clause capitalized, with a full stop unless it ends in ".", "?" or a quote."""
-    full_stop = "" if clause.endswith((".", "?", '"')) else "."
-    return clause[:1].upper() + clause[1:] + full_stop
 
 
 def _follow_up_buttons(

@@ -120,7 +120,9 @@ class Presses:
         self._claims |= claims
         if request.action is Resume and len(request.sessions) > _MAX_UNANNOUNCED_RESUMES:
             title = f"Resuming {count_noun(len(request.sessions), 'session')}"
-            message = Message(title, "A report follows.", Colour.BLUE, is_persistent=False)
+            message = Message(
+                title, "You will be told how it went.", Colour.BLUE, is_persistent=False
+            )
             self._notifier.show_report(request.sessions[0].host, reports.Report(message))
         try:
             return await asyncio.get_running_loop().run_in_executor(

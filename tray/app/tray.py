@@ -25,7 +25,7 @@ from tray.app.store_thread import CachedNotes, StoreThread
 from tray.base import desktop_session, paths
 from tray.base.errors import Failed, describe_error
 from tray.base.log import log
-from tray.base.text import one_line
+from tray.base.text import one_line, with_full_stop
 from tray.config import Config, editing
 from tray.desktop import menu
 from tray.desktop.commands import (
@@ -147,7 +147,7 @@ class RunningTray:
         self._schedule.stop()
         self._hosts.stop()
         if self._request_tasks:
-            log.info("Stopping after what is under way.")
+            log.info("Stopping as soon as the current action has finished.")
         await asyncio.gather(*self._request_tasks, return_exceptions=True)
 
         # Changes that could not be stored earlier were kept in memory. Try once more to store them.
@@ -307,7 +307,9 @@ class RunningTray:
 
         `on_delivery` is called once the notification has been shown.
         """
-        log.info("%s", one_line(f"{message.title}. {message.text}", _MAX_LOGGED_LENGTH))
+        log.info(
+            "%s", one_line(f"{with_full_stop(message.title)} {message.text}", _MAX_LOGGED_LENGTH)
+        )
         message = message._replace(title=self._title_prefix + message.title)
         self._notifications.show(notification_id, message, on_delivery)
 

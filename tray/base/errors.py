@@ -2,7 +2,15 @@
 
 
 class TrayError(Exception):
-    """The base of all expected errors: something could not be done, and the message says why."""
+    """The base of all expected errors: something could not be done, and the message says why.
+
+    `advice` is a full sentence that says what the user can do next. A command in it stands in
+    backticks, so that `--host` can be added to it.
+    """
+
+    def __init__(self, *message: object, advice: str | None = None) -> None:
+        super().__init__(*message)
+        self.advice = advice
 
 
 class UsageError(TrayError):

@@ -66,7 +66,7 @@ def pane_lock(pane_pid: int, cancel: Cancel) -> Iterator[None]:
     Raises as `lock` does. Two panes can share a lock file, so do not hold two of these at once.
     """
     number = zlib.crc32(str(pane_pid).encode()) % _PANE_LOCK_COUNT
-    busy_message = "another claude-tray is acting on that pane"
+    busy_message = "claude-tray is already doing something in that pane"
     with lock(
         f"pane-{number}", seconds=_PANE_WAIT_SECONDS, busy_message=busy_message, cancel=cancel
     ):
@@ -76,6 +76,6 @@ def pane_lock(pane_pid: int, cancel: Cancel) -> Iterator[None]:
 @contextmanager
 def launch_lock(cancel: Cancel) -> Iterator[None]:
     """Hold the one lock for starting sessions, waiting up to 15 min. Raises as `lock` does."""
-    busy_message = "another claude-tray is still starting sessions"
+    busy_message = "claude-tray is still starting other sessions"
     with lock("launch", seconds=_LAUNCH_WAIT_SECONDS, busy_message=busy_message, cancel=cancel):
         yield

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 _UNSAFE = re.compile(
     r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
+_LOWER_CASE_NAMES = ("claude-tray", "tmux", "kitty", "zellij", "ssh")
 _MAX_READ_FACTOR = 8  # `one_line` reads this many times its limit, as whitespace collapses
 
 
@@ -39,6 +40,18 @@ def join_names(names: list[str], most: int = 6) -> str:
     return f"{shown} and {left_out} more" if left_out > 0 else shown
 
 
+def with_full_stop(text: str) -> str:
+    """Return the text with a full stop, unless it ends like a sentence or in a quotation."""
+    return text if text.endswith((".", "?", "!", "…", '"', "”")) else f"{text}."
+
+
+def as_sentence(clause: str) -> str:
+    """Return the clause with a capital letter and a full stop. A program's name keeps its case."""
+    if not clause.startswith(_LOWER_CASE_NAMES):
+        clause = clause[:1].upper() + clause[1:]
+    return with_full_stop(clause)
+
+
 def format_duration(seconds: float) -> str:
     """Return a length of time, rounded down: "<1 min", "5 min", "30 h" or "2 days"."""
     minutes = int(max(seconds, 0) // 60)
@@ -65,6 +78,22 @@ def time_of_day(moment: float, *, seconds: bool = False) -> str:
     if then.date() != datetime.now().date():
         pattern += " on %d %b"
     return then.strftime(pattern)
+
+
+def time_with_zone(moment: float) -> str:
+    """Format a Unix time as `time_of_day` does, and add the time zone, as in "15:00 CET".
+
+    This is for text that may be read on another machine.
+    """
+    return f"{time_of_day(moment)} {datetime.fromtimestamp(moment).astimezone().tzname()}"
+
+
+def local_time(iso_time: object) -> str:
+    """Return an ISO 8601 time in the user's time zone, as "2027-01-02 15:04:05", or else ""."""
+    moment = from_iso(iso_time)
+    if moment is None:
+        return ""
+    return datetime.fromtimestamp(moment).strftime("%Y-%m-%d %H:%M:%S")
 
 
 def to_iso(moment: float) -> str:

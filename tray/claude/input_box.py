@@ -35,7 +35,7 @@ def validate_prompt(text: str) -> str:
         raise UsageError(f"the prompt is longer than the limit of {MAX_PROMPT_LENGTH:,} characters")
     if control := _CONTROL_CHARACTER.search(text):
         raise UsageError(
-            f"the prompt holds U+{ord(control[0]):04X}, which a terminal takes for a key"
+            f"the prompt holds U+{ord(control[0]):04X}, which a terminal would take for a key press"
         )
     if text.startswith(("!", "/")) or text.lower() in history.EXIT_COMMANDS:
         what = "a shell command" if text.startswith("!") else "one of its own commands"

@@ -19,6 +19,7 @@ from tray.base.errors import describe_error
 from tray.base.log import log_fault
 from tray.base.processes import Process
 from tray.base.processes.confinement import pid_namespace
+from tray.base.text import one_line
 from tray.claude import flags
 from tray.claude.home import SESSION_ID, default_home, sessions_folder
 
@@ -38,6 +39,11 @@ _PS_START_TIME = re.compile(r"\s*\w{3} \w{3} +\d+ \d\d:\d\d:\d\d \d{4}\s*")
 # The values of `waitingFor`.
 _WAITING_AT_OWN_DIALOG = "dialog open"
 _WAITING_FOR_TOOL_CALL = ("permission prompt", "input needed")
+_WAITS_IN_WORDS = {
+    _WAITING_AT_OWN_DIALOG: "at a dialog",
+    "permission prompt": "at a permission prompt",
+    "input needed": "for your answer",
+}
 
 T = TypeVar("T")
 
@@ -385,6 +391,12 @@ def says_nothing_runs(file: SessionFile) -> bool:
 def waiting_for(file: SessionFile) -> str:
     """Return what a waiting session waits for; "dialog open" if the file does not say."""
     return file.waiting_for or _WAITING_AT_OWN_DIALOG
+
+
+def wait_in_words(file: SessionFile) -> str:
+    """Return the words that follow "it is waiting", such as "at a permission prompt"."""
+    reason = waiting_for(file)
+    return _WAITS_IN_WORDS.get(reason, f"for you ({one_line(reason)})")
 
 
 def may_be_at_own_dialog(file: SessionFile | None) -> bool:

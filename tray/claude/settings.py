@@ -74,7 +74,7 @@ def transcript_gone_message(home: Path) -> str:
     """Return the message that explains why a conversation's transcript has disappeared."""
     period = count_noun(cleanup_days(home), "day")
     return (
-        f"its transcript is gone: Claude Code removes those unused for {period} ({CLEANUP_PERIOD})"
+        f"its transcript is gone: Claude Code deletes those unused for {period} ({CLEANUP_PERIOD})"
         ", or sooner if any project sets a shorter period"
     )
 

@@ -33,8 +33,8 @@ from tray.model.targets import target_of
 def attach(call: Call, target: str, as_json: bool, host: str | None) -> None:
     """Go to a session's pane. A parked session is resumed first.
 
-    In a terminal outside tmux, it attaches there. Otherwise it switches your tmux client and
-    raises its terminal, or opens a terminal where there is none to raise.
+    If you run this in a terminal outside tmux, the pane opens in that terminal. Otherwise your tmux
+    client switches to the pane and its window is raised, or a new terminal window opens.
     """
     if not is_remote(host):
         show = Show(call.machine, here=_has_terminal())
@@ -53,7 +53,8 @@ def attach(call: Call, target: str, as_json: bool, host: str | None) -> None:
 def go_to_next(call: Call, as_json: bool, host: str | None) -> None:
     """Go to the next session that needs you, on any host.
 
-    It goes round the red ones, then those that wait, were cut off or have finished.
+    Run it again to go to the one after. Sessions with a problem come first, then those that wait
+    for you, were cut off or have finished.
     """
     snapshot = status.scan_or_refuse(call.machine, host)
     for message in status.unreachable_messages(snapshot):
@@ -77,7 +78,10 @@ def go_to_next(call: Call, as_json: bool, host: str | None) -> None:
 @on_any_host
 @click.pass_obj
 def mark_read(call: Call, targets: tuple[str, ...], as_json: bool) -> None:
-    """Clear "finished" and "cut off" on these sessions. With no TARGET, on all of this machine."""
+    """Stop showing sessions as "finished" or "cut off".
+
+    With no TARGET, this applies to every session on this machine.
+    """
     outcomes = runner.run(MarkRead(call.machine), targets, apply=True)
     report_outcomes(outcomes, as_json, if_none="Nothing is unread.")
 

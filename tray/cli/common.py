@@ -15,7 +15,7 @@ from tray.base.errors import TrayError
 from tray.base.text import printable, to_iso
 from tray.base.waiting import Cancel
 from tray.model import LOCAL, Outcome, Result, Snapshot, json_format, targets
-from tray.model.wording import message_of
+from tray.model.wording import aimed_at_host, outcome_line
 from tray.scanning.machine import Machine
 
 _MARK_AND_COLOUR = {
@@ -67,7 +67,7 @@ class Call:
             """Cancel the run, say so on stderr, and let the next such signal end the process."""
             self.cancel.request()
             signal.signal(signal_number, signal.SIG_DFL)
-            os.write(2, b"Stopping after what is under way.\n")
+            os.write(2, b"Stopping as soon as the current sessions are done.\n")
 
         for signal_number in (signal.SIGINT, signal.SIGTERM):
             if signal.getsignal(signal_number) is not signal.SIG_IGN:
@@ -113,9 +113,16 @@ def _complete_target(context: click.Context, _: click.Parameter, prefix: str) ->
     return [word for word in words if word.startswith(prefix)]
 
 
-host_option = click.option("--host", metavar="NAME", callback=_resolve_host, help="On that host.")
+host_option = click.option(
+    "--host",
+    metavar="NAME",
+    callback=_resolve_host,
+    help="Do this on another machine, by its name in `hosts`.",
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-apply_option = click.option("--apply", is_flag=True, help="Do it. Without this, a dry run.")
+apply_option = click.option(
+    "--apply", is_flag=True, help="Really do it. Without this, you only see what would be done."
+)
 target_argument = click.argument("target", shell_complete=_complete_target)
 targets_argument = click.argument(
     "targets", nargs=-1, metavar="[TARGET]...", shell_complete=_complete_target
@@ -153,8 +160,11 @@ def status_json(snapshot: Snapshot, host: str | None) -> json_format.Json:
 def print_outcome(outcome: Outcome) -> None:
     """Print what an action did to one session, after a coloured mark for the result."""
     mark, colour = _MARK_AND_COLOUR[outcome.result]
-    line = printable(f"{outcome.label}: {message_of(outcome)}")
-    click.echo(f"{click.style(mark, fg=colour)} {line}")
+    line = outcome_line(outcome)
+    context = click.get_current_context(silent=True)  # the demo prints from a thread without one
+    if context and context.obj.is_over_ssh:
+        line = aimed_at_host(line, context.obj.host)
+    click.echo(f"{click.style(mark, fg=colour)} {printable(line)}")
 
 
 def report_outcomes(
@@ -174,7 +184,7 @@ def report_outcomes(
             for outcome in outcomes:
                 print_outcome(outcome)
         if any(outcome.result is Result.PLANNED for outcome in outcomes):
-            say("This was a dry run. Add --apply to do it.")
+            say("This was a dry run, and nothing was changed. Add --apply to do it.")
 
     if not all(outcome.ok for outcome in outcomes):
         raise SystemExit(1)

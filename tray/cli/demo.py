@@ -11,6 +11,7 @@ from tray.actions import offers, runner
 from tray.actions.offers import Request
 from tray.actions.resume import Resume
 from tray.actions.show import OpenPage, Show
+from tray.base.text import printable
 from tray.base.waiting import Cancel
 from tray.cli import tables
 from tray.cli.common import Call, print_outcome, say
@@ -34,7 +35,7 @@ class _Button(NamedTuple):
 @click.command()
 @click.pass_obj
 def demo(call: Call) -> None:
-    """Try the tray on stand-in sessions that finish, drop, wait and crash.
+    """Try the tray on pretend sessions that finish, drop, wait and crash.
 
     It needs tmux but no Claude Code, touches nothing of yours, and cleans up after itself.
     """
@@ -96,11 +97,15 @@ def _state_to_compare(snapshot: Snapshot) -> object:
 
 def _print_menu(snapshot: Snapshot, buttons: dict[str, _Button]) -> None:
     """Print the table of sessions, the summary, and the buttons, which are given by number."""
-    say()
-    tables.print_trimmed(tables.sessions_table(snapshot))
-    say(wording.summary(snapshot))
     labels = [f"[{number}] {button.label}" for number, button in buttons.items()]
-    say("  ".join([*labels, "[q] Quit"]) + "\nType a number and press Enter.")
+    lines = [
+        "",
+        tables.as_text(tables.sessions_table(snapshot)),
+        printable(wording.summary(snapshot)),
+        printable("  ".join([*labels, "[q] Quit"])),
+        "Type a number and press Enter.",
+    ]
+    click.echo("\n".join(lines))  # in one write, so that no alert of the tray lands in the table
 
 
 def _handle_input(machine: Machine, typed: str, buttons: dict[str, _Button]) -> None:
@@ -117,7 +122,7 @@ def _handle_input(machine: Machine, typed: str, buttons: dict[str, _Button]) -> 
 def _press(machine: Machine, request: Request) -> None:
     """Carry out a button's request, and print its outcomes. Show attaches in this terminal."""
     if request.action is Show:
-        say("Ctrl+B and then D comes back here.")
+        say("To come back here, press Ctrl+B and then D.")
         outcomes = runner.press(Show(machine, here=os.isatty(_STDIN)), request.sessions)
     else:
         outcomes = dispatch.press(machine, request, Cancel())

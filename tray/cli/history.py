@@ -10,13 +10,13 @@ from pathlib import Path
 import click
 
 from tray.base import paths
-from tray.base.text import format_duration, from_iso, one_line, to_iso
+from tray.base.text import format_duration, from_iso, local_time, one_line
 from tray.claude.transcripts.history import Prompt, prompt_history, text_with_pastes
-from tray.claude.transcripts.post_mortem import PostMortem, post_mortem
+from tray.claude.transcripts.post_mortem import post_mortem
 from tray.claude.transcripts.summary import summarize
 from tray.cli import tables
 from tray.cli.common import Call, json_option, print_json, say
-from tray.cli.host_option import on_any_host
+from tray.cli.host_option import on_any_host, on_any_host_printed_here
 from tray.model import Snapshot, json_format
 from tray.scanning import conversations
 
@@ -24,7 +24,12 @@ _CHARACTERS_BEFORE_MATCH = 20
 _HEADING_WIDTH = 14  # in the output of `show`
 
 _limit_option = click.option(
-    "-n", "--limit", default=50, type=click.IntRange(0, 10**9), help="How many; 0 is all."
+    "-n",
+    "--limit",
+    default=50,
+    type=click.IntRange(0, 10**9),
+    metavar="COUNT",
+    help="How many to list, or 0 for all. The default is 50.",
 )
 
 
@@ -34,7 +39,7 @@ _limit_option = click.option(
 @on_any_host
 @click.pass_obj
 def sessions(call: Call, limit: int, as_json: bool) -> None:
-    """List past and live conversations across projects, newest first."""
+    """List your past and running conversations in all projects, newest first."""
     machine = call.machine
     snapshot = machine.take_snapshot()
     states = conversations.states_by_id(snapshot)
@@ -56,7 +61,7 @@ def sessions(call: Call, limit: int, as_json: bool) -> None:
         headings = ["ID", "STATE", "LAST", "TURNS", "FOLDER", "TITLE"]
         tables.print_table(headings, map(_conversation_cells, rows))
         if older:
-            say(f"And {older} older; --limit 0 lists all.")
+            say(f"Older conversations: {older}. To list them too, add --limit 0.")
 
 
 def _conversation_rows(
@@ -87,50 +92,23 @@ def _conversation_cells(row: json_format.Json) -> list[str]:
     return [row["id"][:8], row["state"], f"{age} ago", str(row["turns"]), folder, title]
 
 
-@click.command()
-@click.argument("conversation", metavar="ID")
-@json_option
-@on_any_host
-@click.pass_obj
-def show(call: Call, conversation: str, as_json: bool) -> None:
-    """Say what a conversation was last doing: its last tool, result and reply."""
-    machine = call.machine
-    snapshot = machine.take_snapshot()
-    path = conversations.transcript_for(
-        conversation, snapshot, homes=machine.homes(), records=machine.ledger.records()
-    )
-    last_activity = post_mortem(path)
-    state = conversations.states_by_id(snapshot).get(path.stem, "past")
-
-    if as_json:
-        fields = json_format.post_mortem_json(last_activity)
-        print_json(json_format.document(id=path.stem, state=state, path=str(path), **fields))
-    else:
-        _print_last_activity(last_activity, path, state)
-
-
-def _print_last_activity(last_activity: PostMortem, transcript: Path, state: str) -> None:
-    """Print what a conversation was last doing, with a heading for each fact that is known."""
-    # The texts come from the JSON, in which tokens are masked.
-    fields = json_format.post_mortem_json(last_activity)
-    if last_activity.result_tail is not None:
-        result = fields["result_tail"]
-    elif last_activity.last_tool:
-        result = "none: it had not finished"
-    else:
-        result = None
-    marker_caveat = "the marker is there, which does not prove that anyone meant it"
+def _print_last_activity(document: json_format.Json) -> None:
+    """Print the document of `show` as text, with a heading for each fact that is known."""
+    result = document["result_tail"]
+    if result is None and document["last_tool"]:
+        result = "none, since it had not finished"
+    interrupted = "yes, by Esc or by a signal" if document["interrupted"] else None
 
     facts = {
-        "conversation": f"{transcript.stem} ({state})",
-        "last written": fields["last_at"],
-        "last tool": last_activity.last_tool,
-        "command": fields["command"],
-        "exit code": last_activity.exit_code,
+        "conversation": f"{document['id']} ({document['state']})",
+        "last written": local_time(document["last_at"]) or None,
+        "last tool": document["last_tool"],
+        "command": document["command"],
+        "exit code": document["exit_code"],
         "result": result,
-        "final reply": fields["final_reply"],
-        "interrupted": marker_caveat if last_activity.interrupted else None,
-        "transcript": paths.with_tilde(transcript),
+        "final reply": document["final_reply"],
+        "interrupted": interrupted,
+        "transcript": paths.with_tilde(document["path"]),
     }
     for heading, value in facts.items():
         if value is not None:
@@ -139,37 +117,80 @@ def _print_last_activity(last_activity: PostMortem, transcript: Path, state: str
 
 
 @click.command()
+@click.argument("conversation", metavar="ID")
+@json_option
+@on_any_host_printed_here(_print_last_activity)
+@click.pass_obj
+def show(call: Call, conversation: str, as_json: bool) -> None:
+    """Say what a conversation was last doing: its last tool call, result and reply.
+
+    ID is the start of an id that `sessions` lists, or any other TARGET. To go to a session, as the
+    menu's Show does, use `attach`.
+    """
+    machine = call.machine
+    snapshot = machine.take_snapshot()
+    path = conversations.transcript_for(
+        conversation, snapshot, homes=machine.homes(), records=machine.ledger.records()
+    )
+    state = conversations.states_by_id(snapshot).get(path.stem, "past")
+    fields = json_format.post_mortem_json(post_mortem(path))  # with any tokens masked
+    document = json_format.document(id=path.stem, state=state, path=str(path), **fields)
+    if as_json:
+        print_json(document)
+    else:
+        _print_last_activity(document)
+
+
+def _print_prompts(document: json_format.Json) -> None:
+    """Print the document of `history` as a table, with each prompt cut to where TEXT matches."""
+    text = click.get_current_context().params["text"]
+    if document["prompts"]:
+        cells = (_prompt_cells(row, text) for row in document["prompts"])
+        tables.print_table(["WHEN", "ID", "FOLDER", "PROMPT"], cells)
+    elif text:
+        say(f"No prompt contains {one_line(text)}.")
+    else:
+        say("No prompts have been recorded.")
+
+
+@click.command()
 @click.argument("text", default="")
 @_limit_option
 @json_option
-@on_any_host
+@on_any_host_printed_here(_print_prompts)
 @click.pass_obj
 def history(call: Call, text: str, limit: int, as_json: bool) -> None:
-    """Search all that you have typed or pasted, in any case. Newest first."""
+    """Search the prompts that you have typed or pasted, newest first.
+
+    TEXT matches in upper and lower case. Without it, all prompts are listed.
+    """
     machine = call.machine
     machine.take_snapshot()  # the scan finds the Claude homes
     # Several homes can share one history file, which must be searched only once.
     home_by_history_file = {(home / "history.jsonl").resolve(): home for home in machine.homes()}
     histories = [prompt_history(home, text) for home in home_by_history_file.values()]
     newest_first = heapq.merge(*histories, key=lambda prompt: -prompt.at)
-    prompts = list(itertools.islice(newest_first, limit or None))
+    prompts = itertools.islice(newest_first, limit or None)
 
+    document = json_format.document(prompts=[json_format.prompt_json(one) for one in prompts])
     if as_json:
-        rows = [json_format.prompt_json(prompt) for prompt in prompts]
-        print_json(json_format.document(prompts=rows))
-    elif not prompts:
-        say(f"No prompt holds {one_line(text)}." if text else "No prompts have been recorded.")
+        print_json(document)
     else:
-        cells = (_prompt_cells(prompt, text) for prompt in prompts)
-        tables.print_table(["WHEN", "ID", "FOLDER", "PROMPT"], cells)
+        _print_prompts(document)
 
 
-def _prompt_cells(prompt: Prompt, search_text: str) -> list[str]:
-    """Return a prompt's row for the table."""
-    short_id = (prompt.session_id or "")[:8]
+def _prompt_cells(row: json_format.Json, search_text: str) -> list[str]:
+    """Return a prompt's row for the table, from its JSON."""
+    prompt = Prompt(
+        text=row["text"],
+        at=from_iso(row["at"]) or 0,
+        project=row["project"],
+        session_id=row["session_id"],
+        pasted=tuple(row["pasted"]),
+    )
     return [
-        to_iso(prompt.at),
-        short_id,
+        local_time(row["at"]),
+        (prompt.session_id or "")[:8],
         paths.with_tilde(prompt.project),
         _excerpt(prompt, search_text),
     ]

@@ -25,9 +25,10 @@ from tray.cli.common import Call, host_option, is_remote, print_json, say
 from tray.hosts import answers, commands, registry
 from tray.hosts.registry import Remote
 from tray.hosts.status import unreachable_hosts
-from tray.model import AnySession, Snapshot, targets
+from tray.model import AnySession, Snapshot, json_format, targets
 
 CommandFunction = Callable[..., None]
+DocumentPrinter = Callable[[json_format.Json], None]
 OptionsTest = Callable[[dict[str, Any]], bool]  # is given a command's parameters, by name
 
 _SEARCH_SECONDS = 4  # an unknown TARGET is mostly a typo, so the wait for a silent host is short
@@ -59,6 +60,33 @@ def on_any_host(
     return run_here_or_on_host
 
 
+def on_any_host_printed_here(
+    print_as_text: DocumentPrinter,
+) -> Callable[[CommandFunction], CommandFunction]:
+    """Return a decorator like `on_any_host`, for a command that prints times.
+
+    The host is always asked for JSON. Without --json, `print_as_text` then prints that here, so
+    that the times are in the user's time zone and not in the host's.
+    """
+
+    def decorate(command: CommandFunction) -> CommandFunction:
+        @host_option
+        @functools.wraps(command)
+        def run_here_or_on_host(host: str | None, **options: Any) -> None:
+            """Run the command here, or if `host` is another machine, run it there and exit."""
+            if is_remote(host):
+                arguments = click.get_current_context().obj.arguments
+                if options["as_json"]:
+                    run_on_host_and_exit(host, arguments, as_json=True)
+                as_json = with_option(arguments, "--json")
+                run_on_host_and_exit(host, as_json, as_json=True, print_document=print_as_text)
+            command(**options)
+
+        return run_here_or_on_host
+
+    return decorate
+
+
 def on_any_host_with_terminal(
     if_asks_questions: OptionsTest,
 ) -> Callable[[CommandFunction], CommandFunction]:
@@ -82,12 +110,14 @@ def run_on_host_and_exit(
     terminal: bool = False,
     stdin: bytes = b"",
     seconds: float = math.inf,
+    print_document: DocumentPrinter = print_json,
 ) -> NoReturn:
     """Run claude-tray on a host, show its output, and exit: with 0 or 2 as it did, else with 1.
 
-    `seconds` limits the run. With `terminal`, ssh takes over the user's terminal, and the other
-    keyword arguments have no effect. Raises TrayError if the host is unknown and, without
-    `terminal`, if its answer is missing, late or unusable.
+    `seconds` limits the run. With `as_json`, each JSON document goes to `print_document`. With
+    `terminal`, ssh takes over the user's terminal, and the other keyword arguments have no effect.
+    Raises TrayError if the host is unknown and, without `terminal`, if its answer is missing, late
+    or unusable.
     """
     remote = registry.find_remote(host)
     _exit_cleanly_on_signals()
@@ -95,7 +125,11 @@ def run_on_host_and_exit(
         exit_status = subprocess.run(commands.interactive_ssh_argv(remote, arguments)).returncode
     else:
         exit_status = _run_and_relay(
-            remote, arguments, as_json=as_json, stdin=stdin, seconds=seconds
+            remote,
+            arguments,
+            print_document=print_document if as_json else None,
+            stdin=stdin,
+            seconds=seconds,
         )
 
     if exit_status == commands.EXIT_BAD_USAGE:
@@ -110,25 +144,35 @@ def with_option(arguments: Sequence[str], option: str) -> list[str]:
 
 
 def _run_and_relay(
-    remote: Remote, arguments: Sequence[str], *, as_json: bool, stdin: bytes, seconds: float
+    remote: Remote,
+    arguments: Sequence[str],
+    *,
+    print_document: DocumentPrinter | None,
+    stdin: bytes,
+    seconds: float,
 ) -> int:
     """Run claude-tray on a host, print its output as it comes, and return its exit status.
 
-    With `as_json`, only the JSON documents on its stdout are printed, with the host's name in them,
-    and a success without any raises UnusableAnswer. Raises Unreachable if the connection fails, or
-    the command takes longer than `seconds`.
+    With `print_document`, only the JSON documents on its stdout are printed, with the host's name
+    in them. A success without any, or a document that cannot be printed, raises UnusableAnswer.
+    Raises Unreachable if the connection fails, or the command takes longer than `seconds`.
     """
     has_sent_json = False
 
     def relay_stdout(line: bytes) -> None:
-        """Print a line of the host's stdout. With `as_json`, drop it unless it is a document."""
+        """Print a line of the host's stdout, or with `print_document`, only a document in it."""
         nonlocal has_sent_json
-        if not as_json:
+        if print_document is None:
             say(line.decode(errors="replace"))
         elif document := answers.parse_document(line, remote.name):
             has_sent_json = True
             answers.set_host_name(document, remote.name)
-            print_json(document)
+            try:
+                print_document(document)
+            except (LookupError, TypeError, ValueError, AttributeError):
+                # A field is missing, or has the wrong type.
+                why = f"{remote.name} sent an answer that cannot be read"
+                raise answers.UnusableAnswer(why, outdated=remote.name) from None
 
     def relay_stderr(line: bytes) -> None:
         say(line.decode(errors="replace"), err=True)
@@ -141,7 +185,7 @@ def _run_and_relay(
         stdin=stdin,
         seconds=seconds,
     )
-    if as_json and exit_status == 0 and not has_sent_json:
+    if print_document and exit_status == 0 and not has_sent_json:
         raise answers.UnusableAnswer(f"{remote.name} sent no JSON", outdated=remote.name)
     return exit_status
 

@@ -37,7 +37,7 @@ def hosts(context: click.Context, as_json: bool) -> None:
         raise TrayError("\n".join(registered.errors))
 
 
-@hosts.command()
+@hosts.command(short_help="Check a host, and watch it from now on.")
 @click.argument("name")
 @click.argument("target", metavar="SSH-TARGET")
 @click.option(
@@ -48,12 +48,19 @@ def hosts(context: click.Context, as_json: bool) -> None:
 )
 @json_option
 def add(name: str, target: str, command: str, as_json: bool) -> None:
-    """Check a host, and watch it from now on. Your ssh config, agent and jump hosts apply."""
+    """Check a host, and watch it from now on.
+
+    NAME is what you will call it. SSH-TARGET is what you give to ssh, such as me@example.org. Your
+    ssh config, agent and jump hosts apply.
+    """
     remote = Remote.validated(name, target, command)
     name = remote.name
     for known in registry.load().remotes.values():
         if known.name.lower() == name.lower() and known.target != remote.target:
-            raise Refused(f"{known.name} is {known.target} already; remove it first")
+            raise Refused(
+                f"the name {known.name} is already used for {known.target}",
+                advice=f"Choose another, or first run `{paths.APP} hosts remove {known.name}`.",
+            )
 
     try:
         snapshot = commands.fetch_status(remote)
@@ -68,10 +75,13 @@ def add(name: str, target: str, command: str, as_json: bool) -> None:
         print_json(json_format.document(hosts=[_host_json(remote, snapshot)]))
     else:
         say(f"Added {name}, which runs {count_noun(len(snapshot.sessions), 'session')}.")
-        say(f"To record them while this machine is away: claude-tray setup --systemd --host {name}")
+        say(
+            "To record its sessions while this machine is off, run: "
+            f"claude-tray setup --systemd --host {name}"
+        )
 
 
-@hosts.command()
+@hosts.command(short_help="Stop watching a host.")
 @click.argument("name")
 def remove(name: str) -> None:
     """Stop watching a host. Nothing changes on the host itself."""

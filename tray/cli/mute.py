@@ -22,12 +22,15 @@ _MAX_SNOOZE_SECONDS = 7 * 24 * 3600
 
 @click.command()
 @targets_argument
-@click.option("--off", is_flag=True, help="Notify about them again; with no TARGET, all.")
+@click.option("--off", is_flag=True, help="Unmute the TARGETs, or with no TARGET, all sessions.")
 @json_option
 @host_option
 @click.pass_obj
 def mute(call: Call, targets: tuple[str, ...], off: bool, as_json: bool, host: str | None) -> None:
-    """Stop notifying about these conversations. With no TARGET, list those that are muted."""
+    """Stop the notifications about some sessions.
+
+    With no TARGET, this lists the sessions that are muted.
+    """
     quiet = SnoozeAndMutes(call.machine.notes)
     if targets and host is None:
         host = LOCAL  # a TARGET means a session on another machine only with --host
@@ -35,7 +38,7 @@ def mute(call: Call, targets: tuple[str, ...], off: bool, as_json: bool, host: s
     named = [resolve(target, snapshot, snapshot.sessions) for target in targets]
     for session in named:
         if session.id is None:
-            raise Refused(f"{session.label} has no conversation yet")
+            raise Refused(f"{session.label} cannot be muted, since it has not finished starting")
 
     if named:
         for session in named:
@@ -73,7 +76,10 @@ def _unmute_all(quiet: SnoozeAndMutes, snapshot: Snapshot, host: str | None) -> 
 @json_option
 @click.pass_obj
 def snooze(call: Call, length: str, off: bool, as_json: bool) -> None:
-    """Stop all notifications for LENGTH, such as 45m or 2h. The default is 30 minutes."""
+    """Stop notifications for a while.
+
+    LENGTH is a time such as 45m or 2h, up to a week. The default is 30 minutes.
+    """
     seconds = 0 if off or length.lower() == "off" else _parse_snooze_length(length)
     SnoozeAndMutes(call.machine.notes).snooze(seconds)
     call.machine.notes.require_saved()
@@ -96,12 +102,12 @@ def _parse_snooze_length(length: str) -> float:
     unparsed = _LENGTH_PART.sub("", length.strip())
     if unparsed or not length.strip():
         raise UsageError(
-            f"{one_line(length, 40)!r} is no length of time; write it as 45m, 2h or 1h30m"
+            f"{one_line(length, 40)!r} is not a length of time. Write it as 45m, 2h or 1h30m"
         )
     seconds = sum(
         float(number) * _SECONDS_BY_UNIT_INITIAL[unit[:1].lower()]
         for number, unit in _LENGTH_PART.findall(length)
     )
     if seconds > _MAX_SNOOZE_SECONDS:
-        raise UsageError("a snooze lasts a week at most")
+        raise UsageError("a snooze can last a week at most")
     return seconds

@@ -20,11 +20,11 @@ from tray.setup import running_tray
 
 
 @click.command(
-    help=f"""Bring Remote Control back where it dropped.
+    help=f"""Reconnect Remote Control in the sessions where it has dropped.
 
-    It sends the key that `setup` has bound, which works mid-turn and over a draft. Without that, it
-    pastes {commands.RECONNECT} into a prompt that is proven empty. Where a session cannot take it
-    now, a running tray does it as soon as it can.
+    This sends the key that `setup` has bound, which works during a turn and leaves unsent text
+    alone. Without that key, it pastes {commands.RECONNECT} into an idle session's empty prompt. If
+    a session is not ready for it, as at a dialog, a running tray reconnects it later.
     """
 )
 @targets_argument
@@ -32,7 +32,7 @@ from tray.setup import running_tray
 @click.option(
     "--include-held-elsewhere",
     is_flag=True,
-    help="Also take back sessions that another device or terminal has.",
+    help="Also take back sessions that are open on another device or terminal.",
 )
 @click.option(
     "--force",
@@ -92,6 +92,6 @@ def reconnect(
 @on_any_host
 @click.pass_obj
 def cancel_reconnect(call: Call, targets: tuple[str, ...], as_json: bool) -> None:
-    """Call off a reconnect that is pending."""
+    """Cancel a reconnect that is waiting for its session to be ready."""
     outcomes = runner.run(CancelReconnect(call.machine), targets, apply=True)
     report_outcomes(outcomes, as_json, if_none="No reconnect is pending.")

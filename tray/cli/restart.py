@@ -34,17 +34,19 @@ from tray.setup import running_tray
 @click.option(
     "--outdated",
     is_flag=True,
-    help="Update those that run an older Claude Code, each as soon as it is idle.",
+    help="Update the sessions that run an older Claude Code, each as soon as it is idle.",
 )
 @click.option(
     "--force",
     is_flag=True,
-    help="Even if it is busy, holds a draft or has background work; SIGKILL if it will not go.",
+    help="Restart it even if it is working, or has unsent text or background work. Kill it if it "
+    "does not exit.",
 )
 @click.option(
     "--with-its-flags",
     is_flag=True,
-    help="As it ran before its terminal resumed it. With no TARGET, all that differ from that.",
+    help="Restore the flags that a session lost when its terminal resumed it. With no TARGET, do "
+    "this for all such sessions.",
 )
 @fresh_environment_option
 @through_launcher_option
@@ -70,9 +72,10 @@ def restart(
     as_json: bool,
     host: str | None,
 ) -> None:
-    """End a session and resume it in its pane, with its conversation and flags.
+    """Restart sessions in their panes, or with --outdated, update them.
 
-    With no TARGET: all that are locked out of Remote Control, and servers that died.
+    A session keeps its conversation, flags and variables. With no TARGET, this restarts the
+    sessions that are locked out of Remote Control, and any Remote Control server that has crashed.
     """
 
     def has_a_tray() -> bool:
@@ -118,7 +121,7 @@ def restart(
 @on_any_host
 @click.pass_obj
 def cancel_update(call: Call, targets: tuple[str, ...], as_json: bool) -> None:
-    """Call off the updates that wait for their sessions to be idle."""
+    """Cancel the updates that are waiting for their sessions to be idle."""
     outcomes = runner.run(CancelUpdate(call.machine), targets, apply=True)
     report_outcomes(outcomes, as_json, if_none="No update is pending.")
 
@@ -132,10 +135,11 @@ def cancel_update(call: Call, targets: tuple[str, ...], as_json: bool) -> None:
 def park(call: Call, targets: tuple[str, ...], apply: bool, as_json: bool) -> None:
     """End idle sessions to free their memory. `resume TARGET` or `attach TARGET` brings one back.
 
-    With no TARGET: all idle ones but those with Remote Control, which would be off the phone.
+    With no TARGET, this parks every idle session that does not use Remote Control, since your phone
+    cannot reach a parked session.
     """
     call.stop_gently_on_signals()
     action = Park(call.machine, call.cancel)
     outcomes = runner.run(action, targets, apply=apply, progress=None if as_json else print_outcome)
-    if_none = "No session is idle enough to park. One with Remote Control has to be named."
+    if_none = "No idle session can be parked. To park one that uses Remote Control, give its name."
     report_outcomes(outcomes, as_json, if_none=if_none, already_printed=True)

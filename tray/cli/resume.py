@@ -34,12 +34,13 @@ _NOTHING_LOST = "No session is waiting to be resumed."
 fresh_environment_option = click.option(
     "--fresh-environment",
     is_flag=True,
-    help="Use your shell's variables in place of the session's, as after rotating a token.",
+    help="Use your shell's variables instead of the session's, such as after changing a token.",
 )
 through_launcher_option = click.option(
     "--through-launcher",
     is_flag=True,
-    help="Run the script that started a TARGET again, now and for as long as it is unchanged.",
+    help="Start the TARGET through the script that first started it, now and for as long as that "
+    "script is unchanged.",
 )
 
 
@@ -64,16 +65,20 @@ class _ResumeFromRemoteTray(Resume):
 @click.option(
     "--guess",
     is_flag=True,
-    help="Propose unrecorded conversations from before the last shutdown. TARGETs pick among them.",
+    help="List conversations that were not recorded, but may have been running at the last "
+    "shutdown. To resume some, add their ids and --apply.",
 )
 @click.option(
-    "--continue", "and_continue", is_flag=True, help="Also continue those that were cut off."
+    "--continue",
+    "and_continue",
+    is_flag=True,
+    help="Also send the sessions that were cut off back to work.",
 )
 @click.option(
     "--force",
     is_flag=True,
-    help="Resume a TARGET that is held back, without what it lacks. Also resume one of another "
-    "machine, or one that a waiting zellij pane could open twice.",
+    help="Resume a TARGET although it is held back, and would not come back as it was. This also "
+    "resumes one that ran on another machine, or that a waiting zellij pane could open twice.",
 )
 @click.option("--in-tmux", is_flag=True, help="Resume in tmux, whichever terminal it ran in.")
 @fresh_environment_option
@@ -97,13 +102,13 @@ def resume(
     through_launcher: bool,
     as_json: bool,
 ) -> None:
-    """Bring back the sessions that were lost, each in its own pane.
+    """Bring back the sessions that were lost in a reboot, each in its own pane.
 
     A TARGET can also be a session that crashed, is parked or was closed, or the id of any past
     conversation.
     """
     if force and not targets:
-        raise UsageError("--force needs a TARGET: each that is held back is a choice of its own")
+        raise UsageError("--force needs a TARGET. Name each session that you want to force.")
     check_launcher_has_target(through_launcher, targets)
     if guess and not targets:
         targets = _offer_guesses(call, apply=apply, as_json=as_json)
@@ -131,7 +136,7 @@ def resume(
     if not as_json:
         _suggest_continue(call, outcomes)
     guess_command = call.command_to_suggest("resume --guess")
-    nothing_lost = f"{_NOTHING_LOST} For any that were never recorded, try: {guess_command}"
+    nothing_lost = f"{_NOTHING_LOST} To look for unrecorded ones, run: {guess_command}"
     report_outcomes(outcomes, as_json, if_none=nothing_lost, already_printed=True)
 
 
@@ -146,7 +151,7 @@ def _offer_guesses(call: Call, *, apply: bool, as_json: bool) -> tuple[str, ...]
     ]
     if apply and proposals and (as_json or not sys.stdin.isatty()):
         raise UsageError(
-            "--guess acts only on those you pick: add their ids, as --guess lists them"
+            "--guess resumes only what you pick. Add the ids that it lists without --apply."
         )
     if as_json:
         rows = [
@@ -166,7 +171,7 @@ def _offer_guesses(call: Call, *, apply: bool, as_json: bool) -> tuple[str, ...]
         if apply and click.confirm(printable(f"          Resume {session.name}?")):
             picked_ids.append(session.id)
     if not apply:
-        say(f"Pick with: {call.command_to_suggest('resume --guess --apply')} [ID]...")
+        say(f"To pick from these, run: {call.command_to_suggest('resume --guess --apply')}")
     return tuple(picked_ids)
 
 
@@ -179,7 +184,9 @@ def _suggest_continue(call: Call, outcomes: Sequence[Outcome]) -> None:
     ]
     if cut_off:
         command = call.command_to_suggest("continue --apply")
-        say(f"{wording.cut_off_count_text(len(cut_off))}. To send them on: {command}")
+        say(
+            f"{wording.cut_off_count_text(len(cut_off))}. To send them back to work, run: {command}"
+        )
 
 
 @click.command("continue")
@@ -189,9 +196,10 @@ def _suggest_continue(call: Call, outcomes: Sequence[Outcome]) -> None:
 @on_any_host
 @click.pass_obj
 def continue_(call: Call, targets: tuple[str, ...], apply: bool, as_json: bool) -> None:
-    """Tell the sessions whose turn was cut off to check their work and go on.
+    """Send the sessions whose turn was cut off back to work.
 
-    Your own prompt is never sent again. One that has crashed is resumed first.
+    Each gets a fixed prompt that tells it to check its work and carry on. Your own prompt is never
+    sent again. A session that has crashed is resumed first.
     """
     call.stop_gently_on_signals()
     outcomes = runner.run(Continue(call.machine, call.cancel), targets, apply=apply)
@@ -204,10 +212,11 @@ def continue_(call: Call, targets: tuple[str, ...], apply: bool, as_json: bool) 
 @on_any_host
 @click.pass_obj
 def dismiss(call: Call, targets: tuple[str, ...], as_json: bool) -> None:
-    """Stop offering lost, crashed or parked sessions. With no TARGET, all that were lost.
+    """Stop offering to resume lost, crashed or parked sessions.
 
-    They stay under "Recently closed" for a week, and `resume ID` still reopens them.
-    A TARGET that its terminal has resumed without its flags is kept as it is.
+    With no TARGET, this dismisses all that were lost. They stay under "Recently closed" for a week,
+    and `resume ID --apply` still reopens them. For a session that its terminal has resumed without
+    its flags, this stops the warning about that.
     """
     outcomes = runner.run(Dismiss(call.machine, call.cancel), targets, apply=True)
     report_outcomes(outcomes, as_json, if_none=_NOTHING_LOST)
@@ -216,4 +225,6 @@ def dismiss(call: Call, targets: tuple[str, ...], as_json: bool) -> None:
 def check_launcher_has_target(through_launcher: bool, targets: tuple[str, ...]) -> None:
     """Raise UsageError if --through-launcher is given without a TARGET."""
     if through_launcher and not targets:
-        raise UsageError("--through-launcher needs a TARGET: each script is a choice of its own")
+        raise UsageError(
+            "--through-launcher needs a TARGET. Name each session whose script may run."
+        )

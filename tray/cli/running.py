@@ -15,9 +15,9 @@ from tray.setup import running_tray
 @click.command()
 @click.pass_obj
 def run(call: Call) -> None:
-    """Start the tray.
+    """Run the tray until you quit it.
 
-    With no desktop it says so, and keeps watching and recording in the terminal.
+    Without a desktop, it still watches and records your sessions, and prints its alerts here.
     """
     if not run_tray(call.machine):
         say("claude-tray is already running for this user.", err=True)
@@ -27,7 +27,7 @@ def run(call: Call) -> None:
 @on_any_host
 @click.pass_obj
 def quit_tray(call: Call) -> None:
-    """End the tray, once it has finished what is under way. Sessions go on."""
+    """Quit the tray. Your sessions keep running."""
     tray = running_tray.find_process(call.machine.notes)
     if tray:
         running_tray.quit_tray(call.machine.notes, tray)

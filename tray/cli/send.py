@@ -54,7 +54,11 @@ def read(call: Call, target: str, as_json: bool) -> None:
 @click.command()
 @target_argument
 @click.argument("text", default="-")
-@click.option("--wait", is_flag=True, help="Wait for the reply. Fail at a dialog, or without one.")
+@click.option(
+    "--wait",
+    is_flag=True,
+    help="Wait for the reply, and print it. Fail if a dialog opens, or no reply comes.",
+)
 @timeout_option("With --wait, give up waiting after this long.")
 @ignore_background_option
 @json_option
@@ -70,14 +74,17 @@ def send(
     as_json: bool,
     host: str | None,
 ) -> None:
-    """Submit a prompt to a session that is proven ready. Without TEXT, it is read from stdin."""
+    """Send a prompt to an idle session in tmux.
+
+    Without TEXT, the prompt is read from stdin.
+    """
     if text == "-":
         text = _read_prompt_from_stdin()
     prompt = input_box.validate_prompt(text)
 
     if is_remote(host):
         # The command line is built again without TEXT, since the prompt goes over stdin.
-        flags = []
+        flags = ["--host", host]  # for the commands in the host's advice
         if wait:
             flags.append("--wait")
         if as_json:
@@ -116,7 +123,7 @@ def _read_prompt_from_stdin() -> str:
 @click.command()
 @click.argument("name")
 @click.argument("flags", nargs=-1, metavar="[-- FLAGS...]")
-@click.option("--cwd", metavar="DIR", help="Its folder. Needed to create it.")
+@click.option("--cwd", metavar="DIR", help="The folder to work in. A new session needs this.")
 @click.option("--trust", is_flag=True, help="Accept the folder-trust prompt.")
 @json_option
 @on_any_host
@@ -124,10 +131,11 @@ def _read_prompt_from_stdin() -> str:
 def up(
     call: Call, name: str, flags: tuple[str, ...], cwd: str | None, trust: bool, as_json: bool
 ) -> None:
-    """Bring the session NAME to ready: create it, relaunch it, or leave it be if it runs.
+    """Start the session NAME if it is not running.
 
-    It fails if the session waits at a dialog, is logged out, or runs without FLAGS.
-    FLAGS go to Claude Code. No dialog is answered, except the folder-trust prompt with --trust.
+    A lost, crashed or parked session of that name is resumed. FLAGS go to Claude Code. This fails
+    if the session is waiting at a dialog, is logged out, or is already running without FLAGS. No
+    dialog is answered, except the folder-trust prompt with --trust.
     """
     outcome = bring_up(
         call.machine, call.cancel, name=normalize_spaces(name), cwd=cwd, flags=flags, trust=trust
@@ -139,13 +147,13 @@ def up(
 @click.option(
     "--setup-token",
     is_flag=True,
-    help="Keep a long-lived token for the sessions that claude-tray starts. Not for a host that "
-    "uses Remote Control.",
+    help="Save a long-lived token for the sessions that claude-tray starts. Such a token does not "
+    "work with Remote Control.",
 )
 @host_option
 @click.pass_obj
 def reauth(call: Call, setup_token: bool, host: str | None) -> None:
-    """Run Claude Code's own login in this terminal, and check that it worked."""
+    """Log in to Claude Code again, and check that it worked."""
     if is_remote(host):
         arguments = ["reauth", "--setup-token"] if setup_token else ["reauth"]
         run_on_host_and_exit(host, arguments, terminal=True)

@@ -37,7 +37,10 @@ _MAX_TOOLTIP_LINE_LENGTH = 150
 def status(
     call: Call, targets: tuple[str, ...], as_json: bool, bar_format: str | None, host: str | None
 ) -> None:
-    """List every session on every host, worst first, or only the TARGETs."""
+    """List your sessions, with those that need you first.
+
+    This covers every host. With TARGETs, it lists only those sessions.
+    """
     check_output_options(bar_format, as_json)
     snapshot = scan_all_hosts(call.machine, host, with_memory=as_json)
     if targets:

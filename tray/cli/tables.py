@@ -5,6 +5,7 @@ passed to rich as `Text`, so that a session's name is never read as markup.
 """
 
 import os
+import shlex
 import sys
 import time
 from collections import Counter, defaultdict
@@ -36,7 +37,7 @@ from tray.model.groups import Sign, sessions_by_group, shown_state_since, sign_o
 
 _NO_SESSIONS = (
     "No Claude Code sessions are running. Start `claude` in tmux, or in any terminal.\n"
-    "For a Claude home other than ~/.claude, set CLAUDE_CONFIG_DIR, or `homes` in the settings."
+    "If yours keep their files outside ~/.claude, add that folder to `homes` in the settings."
 )
 # The other signs are named after a colour that rich knows.
 _STYLES = {Sign.AMBER: "yellow", Sign.GREY: "dim", Sign.WORKING: "green", Sign.IDLE: "green"}
@@ -94,11 +95,16 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[str | Text]]) -
 
 
 def print_trimmed(renderable: RenderableType) -> None:
-    """Print a table or text without the spaces that rich leaves at the ends of its lines."""
+    """Print a table or text as `as_text` gives it."""
+    print(as_text(renderable))
+
+
+def as_text(renderable: RenderableType) -> str:
+    """Render a table or text for stdout, without the spaces that rich leaves at the line ends."""
     console = _make_console()
     with console.capture() as captured:
         console.print(renderable)
-    print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+    return "\n".join(line.rstrip() for line in captured.get().splitlines())
 
 
 def draw_live(snapshots: Iterator[Snapshot]) -> None:
@@ -245,7 +251,7 @@ def _advice_lines(snapshot: Snapshot) -> Iterator[str]:
 def _problem_hints(sessions: Sequence[Session]) -> Iterator[str]:
     """Yield what each session is asking, and each distinct hint once for each host.
 
-    A hint ends with the command that fixes the problem, if there is one.
+    A hint is followed by the command that fixes the problem, if there is one.
     """
     by_host_and_hint: dict[tuple[str, str], list[Session]] = defaultdict(list)
     for session in sessions:
@@ -256,12 +262,13 @@ def _problem_hints(sessions: Sequence[Session]) -> Iterator[str]:
         if len(group) == 1:
             (session,) = group
             question = f"{session.detail} — " if session.detail else ""
-            yield f"{session.label}: {question}{hints.hint_of(session)}{_fix_suffix(group)}"
+            yield f"{session.label}: {question}{hint}"
         else:
             for session in group:
                 if session.detail:
                     yield f"{session.label}: {session.detail}"
-            yield f"{_list_labels(group)}: {hint}{_fix_suffix(group)}"
+            yield f"{_list_labels(group)}: {hint}"
+        yield from _fix_command(group)
 
 
 def _lost_session_hints(lost_sessions: Sequence[Absent]) -> Iterator[str]:
@@ -272,12 +279,13 @@ def _lost_session_hints(lost_sessions: Sequence[Absent]) -> Iterator[str]:
             by_host_and_reason[lost.host, lost.held_back].append(lost)
     for (_host, why), group in by_host_and_reason.items():
         verb = "is" if len(group) == 1 else "are"
-        yield f"{_list_labels(group)} {verb} held back: {why}.{_fix_suffix(group)}"
+        yield f"{_list_labels(group)} {verb} held back: {why}."
+        yield from _fix_command(group)
 
     resumable = [lost for lost in lost_sessions if not lost.held_back]
     for host, number in Counter(lost.host for lost in resumable).items():
-        command = " ".join(["claude-tray resume", *_host_arguments(host)])
-        yield f"{count_noun(number, 'session')} can be brought back: {command}"
+        yield f"{count_noun(number, 'session')} can be resumed."
+        yield _command_line("Resume all", ["resume", "--apply"], host)
     yield from wording.terminal_wait_lines(resumable)
 
 
@@ -286,37 +294,39 @@ def _update_hints(sessions: Sequence[Session]) -> Iterator[str]:
     outdated = [session for session in sessions if session.outdated and not session.stale]
     not_pending = Counter(session.host for session in outdated if not session.update_pending)
     for host, number in not_pending.items():
-        command = " ".join(["claude-tray restart --outdated", *_host_arguments(host)])
-        yield f"{planned.outdated_count_text(number)}: {command}"
+        yield f"{planned.outdated_count_text(number)}."
+        yield _command_line("Update all", ["restart", "--outdated", "--apply"], host)
     for session in outdated:
         if session.update_pending:
             yield f"The update of {session.label} {planned.update_state_of(session)}."
 
 
-def _fix_suffix(sessions: Sequence[AnySession]) -> str:
-    """Return the command that fixes these sessions, in brackets for the end of a hint.
+def _fix_command(sessions: Sequence[AnySession]) -> Iterator[str]:
+    """Yield a line with the command that fixes these sessions, after the name of its button.
 
-    The sessions must be on one host and have the same problem. The result is "" if no command
+    The sessions must be on one host and have the same problem. Nothing is yielded if no command
     fixes that, or if the fix is already pending.
     """
     first = sessions[0]
     # An action with a visible effect, such as Show or Dismiss, does not fix the problem.
     fixes = [action for action in offers.offered(first) if not action.effect_is_visible]
     if not fixes or (isinstance(first, Session) and first.pending):
-        return ""
+        return
 
     fix = fixes[0]
-    words = ["claude-tray", fix.name, *fix.cli_flags, *_host_arguments(first.host)]
-    for session in offers.request_for(fix, tuple(sessions)).sessions:
-        words.append(session.id[:8] if session.id else targets.target_of(session))
-    return f" ({' '.join(words)})"
+    to_fix = offers.request_for(fix, tuple(sessions)).sessions
+    arguments = [fix.name, *fix.cli_flags, *map(targets.short_target_of, to_fix)]
+    yield _command_line(fix.label_for(first), arguments, first.host)
+
+
+def _command_line(button: str, arguments: Sequence[str], host: str) -> str:
+    """Return a line such as "→ Resume all: claude-tray resume --apply", for this host."""
+    words = [paths.APP, *arguments]
+    if host != LOCAL:
+        words += ["--host", host]
+    return f"→ {button}: {shlex.join(words)}"
 
 
 def _list_labels(sessions: Sequence[AnySession]) -> str:
     """Return the first three sessions' labels, joined by commas, and "and 2 more" for the rest."""
     return join_names([session.label for session in sessions], 3)
-
-
-def _host_arguments(host: str) -> list[str]:
-    """Return the arguments that make a command run on this host: none for this machine."""
-    return [] if host == LOCAL else ["--host", host]

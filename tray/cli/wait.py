@@ -34,7 +34,7 @@ def timeout_option(help_text: str) -> Callable[[CommandFunction], CommandFunctio
 ignore_background_option = click.option(
     "--ignore-background",
     is_flag=True,
-    help="Take the first reply, even if a shell, monitor or agent still runs.",
+    help="Do not wait for background commands, monitors or subagents.",
 )
 
 
@@ -51,7 +51,10 @@ class _WaitCommand(click.Command):
 @click.command(cls=_WaitCommand)
 @targets_argument
 @click.option(
-    "--all", "for_all", is_flag=True, help="Wait until no session works or has background work."
+    "--all",
+    "for_all",
+    is_flag=True,
+    help="Wait until no session is working or has background work.",
 )
 @click.option(
     "--any", "for_any", is_flag=True, help="Wait for the first session to finish or to need you."
@@ -77,19 +80,20 @@ def wait(
     as_json: bool,
     host: str | None,
 ) -> None:
-    """Wait until a session's turn is over, and succeed only if it ended with a reply.
+    """Wait for a session's reply, or until several sessions are done.
 
-    It also waits for the shells, monitors and agents that the turn left running, and for the reply
-    that follows them. A dialog or a usage limit does not end a turn.
+    For one TARGET, this prints the reply, and fails if the turn ends without one. It also waits for
+    any background commands, monitors and subagents, and for the reply that follows them. It keeps
+    waiting through a dialog or a usage limit.
 
-    --all, --any and --safe-to-reboot wait for the TARGETs, or with none for every session of the
-    machine.
+    --all, --any and --safe-to-reboot wait for the TARGETs, or with no TARGET for every session on
+    the machine.
     """
     for_all = for_all or safe_to_reboot
     if for_all and for_any:
         raise UsageError("--any cannot be used with --all or --safe-to-reboot")
     if not (for_all or for_any) and len(targets) != 1:
-        raise UsageError("wait needs one TARGET, or --all or --any")
+        raise UsageError("wait needs one TARGET, or one of --all, --any and --safe-to-reboot")
     if is_remote(host):
         seconds = (timeout or math.inf) + HOST_OVERDUE_SECONDS
         run_on_host_and_exit(host, call.arguments, as_json=as_json, seconds=seconds)

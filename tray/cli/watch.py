@@ -35,7 +35,7 @@ _HEARTBEAT_SECONDS = 5
 @host_option
 @click.pass_obj
 def watch(call: Call, as_json: bool, bar_format: str | None, host: str | None) -> None:
-    """Keep the list of sessions on screen, live.
+    """Show the list of sessions, and keep it up to date.
 
     With --json, print a line for each change, and the same line again every 5 seconds.
     With --format, print a line each time that it changes.

@@ -97,7 +97,7 @@ class Settings:
         """
         config = self.refresh()
         if not self._was_ever_valid:
-            raise ConfigError(f"nothing is done until the settings are mended: {self.error}")
+            raise ConfigError(f"nothing was done, since the settings have a mistake: {self.error}")
         return config
 
 

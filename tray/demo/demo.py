@@ -91,10 +91,10 @@ def run(get_machine: Callable[[], Machine], console: Callable[[Machine], None]) 
     if client.installed_version() is None:
         raise Refused("the demo needs tmux, which is not installed")
     print(
-        "This is a demo. Its sessions are stand-ins, on a tmux server and in a home of their own."
+        "This is a demo. Its sessions are pretend ones, and your own are not touched.\n"
+        "They will work, finish, lose Remote Control, wait for you and crash. Try every button.\n"
+        "To end the demo and remove it, press Ctrl+C or choose Quit."
     )
-    print("They will work, finish, drop, wait and crash. Click a notification, middle-click the")
-    print("icon, and try every button. Ctrl+C or Quit removes it all.")
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # treat it like Ctrl+C
     has_a_desktop = focus.has_a_desktop()  # checked while the environment is still the user's

@@ -21,6 +21,8 @@ def check_delivery(delivery: Delivery) -> Check:
     if delivery is Delivery.REFUSED:
         return Check(name, "problem", "not delivered", fix=fix)
     if delivery is Delivery.UNCONFIRMED:
-        finding = "handed over, with no word of whether it was shown"
-        return Check(name, "warning", finding, fix=f"Did none appear? {fix}")
+        finding = "sent, but the desktop does not say whether it was shown"
+        return Check(
+            name, "warning", finding, fix="If none appeared, see the advice under `notifications`."
+        )
     return Check(name, "ok", "sent")

@@ -19,11 +19,11 @@ _MAX_NAMES = 12
 _MAX_REASONS = 3
 _ROW_WIDTH = 72
 _HEADINGS = {
-    CostKind.TURN: "Turns under way",
+    CostKind.TURN: "In the middle of a turn",
     CostKind.BACKGROUND: "Background work",
-    CostKind.DRAFT: "Unsent drafts",
-    CostKind.HELD_BACK: "Would be held back",
-    CostKind.UNKNOWN: "Not known",
+    CostKind.DRAFT: "Unsent text in the prompt",
+    CostKind.HELD_BACK: "Could not be resumed as it is",
+    CostKind.UNKNOWN: "State unknown",
     CostKind.UNSEEN_PROMPT: "Prompts that cannot be read",
 }
 _KINDS_WITH_REASONS = (CostKind.HELD_BACK, CostKind.UNKNOWN)

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 from tray.actions import offers
 from tray.actions.offers import Request
 from tray.base import paths
-from tray.base.text import format_bytes, format_duration, one_line
+from tray.base.text import as_sentence, format_bytes, format_duration, one_line
 from tray.desktop.commands import (
     Entry,
     Mute,
@@ -131,7 +131,7 @@ def _session_row(inputs: _RowInputs) -> Entry:
     rows += _background_work_rows(session, work_ages)
     rows += text_rows("hint", hints.hint_of(session) or "")
     if session.colour is Colour.GREY:
-        rows += text_rows("why", session.evidence)
+        rows += text_rows("why", as_sentence(session.evidence))
     if session.update_pending:
         rows += text_rows("update", f"Its update {planned.update_state_of(session)}.")
     rows += text_rows("about", _footer_text(session, account))
@@ -148,7 +148,7 @@ def _status_text(session: Session) -> str:
     finished, and otherwise the session's state in words.
     """
     if session.verdict is Verdict.NEEDS_HUMAN and session.detail and not session.stale:
-        asks = "dropped, and asks" if session.colour is Colour.RED else "asks"
+        asks = "Remote Control dropped, asks" if session.colour is Colour.RED else "asks"
         return f"{asks} “{one_line(session.detail, _QUESTION_WIDTH)}”"
     if group_of(session) is Group.FINISHED and session.last_words:
         return f"“{one_line(session.last_words, _STATE_WIDTH - 2)}”"  # 2 for the quotation marks
@@ -209,11 +209,11 @@ def _absent_row(absent_and_age: tuple[Absent, str]) -> Entry:
     rows.append(Entry("rule"))
     rows += text_rows("task", absent.task or "")
     if absent.held_back:
-        rows += text_rows("held", f"Held back: {absent.held_back}.")
+        rows += text_rows("held", f"It is held back: {absent.held_back}.")
     if absent.waits_for:
-        rows += text_rows("waits", f"It waits, since {absent.waits_for}.")
+        rows += text_rows("waits", f"It cannot be resumed yet: {absent.waits_for}.")
     if absent.error:
-        rows += text_rows("error", f"Not resumed: {absent.error}")
+        rows += text_rows("error", f"The last resume failed: {absent.error}")
     rows.append(Entry("folder", one_line(paths.with_tilde(absent.cwd), LINE_WIDTH)))
     rows += text_rows("flags", " ".join(absent.flags))
     return Entry(f"{absent.host}/{absent.id}", label, children=tuple(rows))

@@ -24,6 +24,7 @@ from tray.model import (
     WarningKind,
     json_format,
 )
+from tray.model.wording import aimed_at_host
 
 _MAX_ROWS = 2000  # in one list of sessions or outcomes
 _MAX_MESSAGES = 5  # in one list of blind spots or warnings
@@ -62,7 +63,7 @@ def parse_document(line: bytes, host: str) -> json_format.Json | None:
     if type(host_format) is not int or not 0 <= host_format < _FORMAT_NUMBER_LIMIT:
         return None
     if host_format != json_format.FORMAT:
-        why = f"it speaks format {host_format}, and this claude-tray format {json_format.FORMAT}"
+        why = f"it answers in format {host_format}, and this machine reads {json_format.FORMAT}"
         raise UnusableAnswer(
             why, outdated="this machine" if host_format > json_format.FORMAT else host
         )
@@ -113,7 +114,7 @@ def parse_snapshot(document: json_format.Json, host: str, skew: int = 0) -> Snap
     parked = {session.id: session for session in read_rows("parked", _read_parked)}
     reboot_costs = read_rows("reboot_costs", json_format.reboot_cost_from_json)
     if "reboot_costs" not in document:
-        why = f"the claude-tray on {host} is too old to tell"
+        why = f"the claude-tray on {host} is too old to say what a reboot would cost"
         reboot_costs = [RebootCost(CostKind.UNKNOWN, why, host=host)]
     closed = {session.id: session for session in read_rows("closed", _read_closed)}
     blind_spots = dict.fromkeys(_messages(document, "blind_spots") + read_errors)
@@ -143,7 +144,7 @@ def set_host_name(document: json_format.Json, host: str) -> None:
     """Set every "host" field of the document, and of the rows in its lists, to `host`, in place.
 
     A host calls itself "local", which would be wrong on this machine. It does so in
-    "offline_hosts" too.
+    "offline_hosts" too. A command in a row's "advice" gets `--host`.
     """
     if _list_field(document, "offline_hosts"):
         document["offline_hosts"] = [host]
@@ -154,6 +155,8 @@ def set_host_name(document: json_format.Json, host: str) -> None:
     for row in rows:
         if isinstance(row, dict) and "host" in row:
             row["host"] = host
+            if isinstance(row.get("advice"), str):
+                row["advice"] = aimed_at_host(row["advice"], host)
 
 
 def _read_lost(row: json_format.Json, host: str, skew: int) -> Absent:

@@ -140,7 +140,7 @@ def run(
         message = f"{remote.name}: {error}"
         if stdout.has_begun:
             raise CutOff(
-                f"{message}; the command had begun, so look before you repeat it"
+                f"{message}. The command had begun, so check its effect before you repeat it"
             ) from None
         raise Unreachable(message) from None
     return exit_status
@@ -214,7 +214,7 @@ def _read_lines(
         yield from lines
 
         if cancel and cancel.is_requested:  # the host sees the connection end, and stops too
-            raise Cancelled("it was cancelled; what had begun on the host is finished there")
+            raise Cancelled("it was cancelled. The host finishes what it had begun")
         if time.monotonic() - started_at > time_limit():
             raise Unreachable(f"it did not answer within {time_limit():.0f} s")
 
@@ -236,7 +236,7 @@ def connection_error(remote: Remote, connection: Connection, exit_status: int) -
         return LoginRefused(f"its host key {problem}; run `ssh {target}` and read what it says")
     if exit_status == ssh.EXIT_SSH_FAILED and "Permission denied" in error_line:
         fix = f"load your key with ssh-add, or run `ssh-copy-id {target}`"
-        return LoginRefused(f"it lets nobody in without a prompt; {fix}")
+        return LoginRefused(f"ssh cannot log in without asking for a password; {fix}")
     return Unreachable(error_line or "the connection ended")
 
 

@@ -45,11 +45,11 @@ class Remote(NamedTuple):
             )
         if not re.fullmatch(r"[\w\[][\w.@:%/+\[\]-]*", self.target) or "@-" in self.target:
             raise UsageError(
-                f"the target {self.target[:60]!r} is none for ssh: give [user@]host or an "
+                f"the target {self.target[:60]!r} cannot be used with ssh: give [user@]host or an "
                 "ssh:// URL, and put any options in ~/.ssh/config"
             )
         if not self.command or self.command.startswith("-") or not self.command.isprintable():
-            raise UsageError(f"the command {self.command[:60]!r} is no path of a program")
+            raise UsageError(f"the command {self.command[:60]!r} is not the path of a program")
 
 
 class Registry(NamedTuple):
@@ -92,7 +92,9 @@ def load(last_good: dict[str, Remote] | None = None) -> Registry:
             errors.append(_row_error(number, row, str(error)))
             continue
         if remote.name in remotes:
-            errors.append(_row_error(number, row, '"name": it takes over from an earlier row'))
+            errors.append(
+                _row_error(number, row, '"name": an earlier row has the same name, and is ignored')
+            )
         remotes[remote.name] = remote
     return Registry(remotes, tuple(errors))
 
@@ -214,7 +216,7 @@ def _unknown_host_error(name: str) -> UsageError:
     if close_matches := difflib.get_close_matches(name, known_names, n=1):
         suggestion = f"did you mean {close_matches[0]}?"
     elif known_names:
-        suggestion = f"there is: {join_names(known_names)}"
+        suggestion = f"your hosts are: {join_names(known_names)}"
     else:
         suggestion = "add it with `claude-tray hosts add`"
     return UsageError(f"no host is called {one_line(name, 60)}; {suggestion}")

@@ -18,6 +18,7 @@ from tray.base.errors import describe_error
 from tray.hosts import answers, commands, registry, ssh
 from tray.hosts.registry import Remote
 from tray.model import LOCAL, Activity, CostKind, Host, Link, RebootCost, Session, Snapshot, Verdict
+from tray.model.wording import state_of
 from tray.scanning.machine import Machine
 from tray.scanning.scanner import Scanner, Schedule
 
@@ -225,7 +226,7 @@ def _stale_session(session: Session, verdict: Verdict, failed_at: float) -> Sess
         verdict=verdict,
         link=Link.UNKNOWN,
         activity=Activity.UNKNOWN,
-        evidence=f"{why}; it was last {session.verdict}",
+        evidence=f"{why}. Its last known state was: {state_of(session)}",
         refusal=why,
         reconnect_refusal=None,
         stuck=False,

@@ -80,6 +80,7 @@ def describe(seen: Observation) -> tuple[Session, Memory]:
         stuck=is_retrying and not seen.is_server and seen.now - memory.since > _STUCK_SECONDS,
         folder_name=folder_name(seen.cwd) if seen.file and seen.file.is_unnamed else None,
         limited_until=error.limited_until if error else None,
+        limit_resets_at=error.resets_at if error and error.resets_at else None,
         terminal=_terminal_name(seen),
         abilities=_abilities(seen),
         task=seen.conversation.task,
@@ -251,7 +252,7 @@ def with_custom_rules(session: Session, rules: Sequence[Rule]) -> Session:
         evidence = judgement.evidence
     except Exception as error:
         verdict = Verdict.UNKNOWN
-        evidence = one_line(f"a rule failed: {error!r}")
+        evidence = one_line(f"one of your rules failed: {error!r}")
 
     since = session.since
     if verdict is not session.verdict and seen.now:
@@ -278,7 +279,7 @@ def mark_leads(sessions: Sequence[Session]) -> list[Session]:
     marked = []
     for session in sessions:
         if session.id in lead_ids and not session.restart_refusal:
-            session = replace(session, restart_refusal="it leads teammates that still run")
+            session = replace(session, restart_refusal="its teammates are still running")
         marked.append(session)
     return marked
 
@@ -288,7 +289,7 @@ def duplicate_warnings(sessions: Sequence[Session]) -> list[ScanWarning]:
     warnings = []
     for duplicates in _duplicates_by_id(sessions).values():
         labels = join_names(sorted(session.label for session in duplicates))
-        problem = f"One conversation is open as {labels}, and each can act on it."
+        problem = f"One conversation is open in two places, and each copy can act on it: {labels}."
         text = f"{problem} {hints.OPEN_TWICE_ADVICE}"
         warnings.append(ScanWarning(WarningKind.OPEN_TWICE, text))
     return warnings
@@ -333,7 +334,7 @@ def _process_explanation(session: Session, seen: Observation) -> dict[str, str |
         "link": f"{link}: {link_evidence}",
         "activity": f"{activity}: {activity_evidence}",
         "typing": f"refused: {session.refusal}" if session.refusal else "safe",
-        "key": "bound" if session.has_key else "not bound; `claude-tray setup` adds it",
+        "key": "bound" if session.has_key else "not bound. Run `claude-tray setup` to bind it.",
         "reconnect": f"refused: {session.reconnect_refusal}" if session.reconnect_refusal else None,
         "process": f"pid {seen.pid}, {seen.process}",
         "version": f"{session.version}, outdated" if session.outdated else session.version,

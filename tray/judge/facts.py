@@ -23,7 +23,7 @@ _MAX_REMEMBERED_ATTEMPTS = 8
 # The evidence for each process state in which Claude Code is not executing.
 HALTED_STATES = {
     "stopped": "it is suspended",
-    "defunct": "its pane says that it is suspended, but the process is gone",
+    "defunct": "it was suspended, and has since ended",
     "gone": "it is no longer running",
 }
 
@@ -53,7 +53,7 @@ def link_of(seen: Observation) -> LinkFact:
     """
     reported = _reported_link(seen)
     if reported.link is Link.CONNECTED and seen.is_in_an_outage:
-        evidence = "the service has stopped answering, so Remote Control may be cut off"
+        evidence = "Anthropic's service has stopped answering, so Remote Control may be cut off"
         return LinkFact(Link.UNKNOWN, evidence)
     if reported.link is Link.CONNECTED and seen.link_is_silent:
         return _silent_link(seen)
@@ -70,7 +70,7 @@ def _silent_link(seen: Observation) -> LinkFact:
     silent_since = seen.memory.silent_since
     has_given_up = silent_since and seen.now - silent_since > GIVEN_UP_SECONDS
     link = Link.DROPPED if has_given_up else Link.RECONNECTING
-    return LinkFact(link, "it hears nothing from the service")
+    return LinkFact(link, "it has stopped receiving data from Anthropic's service")
 
 
 def _reported_link(seen: Observation) -> LinkFact:
@@ -80,9 +80,9 @@ def _reported_link(seen: Observation) -> LinkFact:
     if seen.is_server:
         return _server_mode_link(seen)
     if seen.invocation.lead is not None and seen.file is None:
-        return LinkFact(Link.OFF, "it is a teammate, which its lead steers")
+        return LinkFact(Link.OFF, "it is a teammate, and is steered through its lead")
     if seen.file is None:
-        return LinkFact(Link.UNKNOWN, "it has no session file")
+        return LinkFact(Link.UNKNOWN, "Claude Code has not written its session file")
     badge = seen.screen.pill if seen.screen else None
     if badge is LinkBadge.CONNECTING or badge is LinkBadge.RECONNECTING:
         return LinkFact(Link.RECONNECTING, f"the screen shows {badge.screen_text}")
@@ -98,8 +98,10 @@ def _reported_link(seen: Observation) -> LinkFact:
             notice and notice.kind == "said" and 0 <= seen.now - notice.at < SETTLE_SECONDS
         )
         if badge is LinkBadge.FAILED or (has_a_fresh_notice and badge is None and not retried_at):
-            return LinkFact(Link.RECONNECTING, "it has just dropped, and has not settled yet")
-        return LinkFact(Link.CONNECTED, "the session file names a Remote Control session")
+            return LinkFact(
+                Link.RECONNECTING, "Remote Control has just dropped, and may still recover"
+            )
+        return LinkFact(Link.CONNECTED, "Claude Code says that Remote Control is connected")
 
     disconnected = _why_not_connected(seen, notice)
     has_just_retried = retried_at and 0 <= seen.now - retried_at < _CONNECT_SECONDS
@@ -137,7 +139,7 @@ def _why_not_connected(seen: Observation, notice: Notice | None) -> LinkFact:
     if mentions(notice_text, markers.dropped):
         return LinkFact(Link.DROPPED, notice_text)
     if was_connected:
-        evidence = notice_text or "Remote Control was on and is not now; nothing says why"
+        evidence = notice_text or "Remote Control has gone off, and Claude Code does not say why"
         return LinkFact(Link.UNKNOWN, evidence)
     return LinkFact(Link.OFF, "Remote Control was never on")
 
@@ -229,8 +231,9 @@ def activity_of(seen: Observation) -> ActivityFact:
     status = corrected_status(seen)
     screen = seen.screen
     if seen.file and status is Status.WAITING:
-        waiting_for = one_line(session_files.waiting_for(seen.file))
-        return ActivityFact(Activity.GATE, f"it is waiting: {waiting_for}")
+        return ActivityFact(
+            Activity.GATE, f"it is waiting {session_files.wait_in_words(seen.file)}"
+        )
     if status is Status.MISSING and _shows_dialog(seen):
         return ActivityFact(Activity.GATE, "the screen shows a dialog")
     if offers_to_run_blocked_call(screen, seen.markers):
@@ -239,14 +242,16 @@ def activity_of(seen: Observation) -> ActivityFact:
     if why := _why_logged_out(seen):
         return ActivityFact(Activity.UNAUTH, why)
     if status is Status.BUSY:
-        return ActivityFact(Activity.BUSY, "the session file says busy")
+        return ActivityFact(Activity.BUSY, "it is working")
     if screen and screen.is_working:
-        return ActivityFact(Activity.BUSY, "the screen shows a spinner")
+        return ActivityFact(Activity.BUSY, "its screen shows that it is working")
 
     file_says_idle = status_of(seen.file) is Status.IDLE  # the corrected status is not proof
     if file_says_idle and screen and screen.is_empty and not is_in_background(seen.file):
         return ActivityFact(Activity.READY, "it is idle at an empty prompt")
-    return ActivityFact(Activity.UNKNOWN, "it is not proven to be at an empty prompt")
+    return ActivityFact(
+        Activity.UNKNOWN, "claude-tray cannot see that it is idle at an empty prompt"
+    )
 
 
 def corrected_status(seen: Observation) -> Status:
@@ -298,12 +303,12 @@ def _why_logged_out(seen: Observation) -> str | None:
     """Return the evidence that the session needs a login, or None if there is none."""
     error = last_turn_error(seen)
     if error and error.needs_login and not has_signed_in_since(seen, error.at):
-        return error.text or "the last request was not authenticated"
+        return error.text or "its last request was refused, since it is not logged in"
 
     footer = "\n".join(seen.screen.footer) if seen.screen else ""
     drawn_at = seen.file.status_at if seen.file else 0
     if mentions(footer, seen.markers.logged_out) and not has_signed_in_since(seen, drawn_at):
-        return "the footer says that it is not logged in"
+        return "its screen says that it is not logged in"
 
     notice = current_notice(seen)
     if notice is None or seen.file is None or seen.file.bridge_id:

@@ -94,11 +94,11 @@ def api_error(seen: Observation) -> str | None:
     """
     if facts.activity_of(seen).activity is Activity.BUSY:
         retrying = seen.screen.retrying if seen.screen else None
-        return f"it is retrying a call: {masked_line(retrying)}" if retrying else None
+        return f"it is retrying an API call: {masked_line(retrying)}" if retrying else None
     error = facts.last_turn_error(seen)
     if error is None or (error.needs_login and facts.has_signed_in_since(seen, error.at)):
         return None
-    return f"the last turn ended in: {error.text or one_line(error.kind)}"
+    return f"its last turn ended in an error: {error.text or one_line(error.kind)}"
 
 
 def offline(seen: Observation) -> str | None:
@@ -114,15 +114,17 @@ def unreadable(seen: Observation) -> str | None:
     A Remote Control server needs no session file, nor does a teammate that shows an input box.
     """
     if seen.file and status_of(seen.file) is Status.UNRECOGNIZED:
-        return f"its status is new to claude-tray: {one_line(seen.file.status or '', 40)}"
+        return f"Claude Code gives an unknown status: {one_line(seen.file.status or '', 40)}"
     if seen.editor and facts.corrected_status(seen) is Status.MISSING:
-        return "this release does not say whether a session in an editor is working or waiting"
+        return "this Claude Code does not say whether a session in an editor is working or waiting"
 
     # Remote Control servers and teammates normally have no session file.
     is_a_teammate = seen.invocation.lead is not None and seen.screen and seen.screen.box
     if seen.file is None and not (seen.is_server or is_a_teammate):
         if seen.known_as:
-            return "a session in another sandbox has the same pid, and has taken its session file"
+            return (
+                "a session in another sandbox has the same pid, and has replaced its session file"
+            )
         return "it is starting, or its session file cannot be read"
     return seen.blind
 

@@ -9,7 +9,9 @@ needs. The order of the checks matters, since callers act on which obstacle they
 from enum import Enum
 from typing import NamedTuple
 
+from tray.base.errors import Refused
 from tray.base.text import one_line
+from tray.claude.keybindings import SUBMIT_ACTION
 from tray.claude.screen import offers_to_run_blocked_call, shows_remote_control_dialog
 from tray.claude.session_files import Status, has_background_shell, is_in_background, status_of
 from tray.judge import facts, turns
@@ -25,27 +27,50 @@ class Obstacle(Enum):
     BLIND = "its pane cannot be read"
     NO_PANE = "it is not in a tmux pane"
     NESTED = "it runs inside another program in its pane"
-    NO_KEYS = "its terminal cannot send a key to one pane"
-    NO_TYPING = "its terminal cannot check a pane and type at it in one step"
+    NO_KEYS = "claude-tray cannot send a key to this terminal"
+    NO_TYPING = "claude-tray types text only in tmux"
     NOT_IN_FRONT = "it is not in the foreground of its pane"
     COPY_MODE = "the pane is in copy mode"
     SYNCHRONIZED = "its panes are synchronized"
     INPUT_OFF = "input to the pane is turned off"
-    SERVER = "it is a remote-control server, which has no prompt"
-    NO_FILE = "it has no readable session file, so it may be at a start-up dialog"
+    SERVER = "it is a Remote Control server, which has no prompt"
+    NO_FILE = "it has not finished starting, and may be at a start-up dialog"
     DIALOG = "a dialog is open"
-    BUSY = "it is busy"
+    BUSY = "it is working"
     NOT_IDLE = "it is not idle"
-    NO_BOX = "no input box is on its screen"
+    NO_BOX = "its prompt is not on the screen"
     SHELL_MODE = "the prompt is in shell mode"
-    CURSOR_ELSEWHERE = "the cursor is not in the input box"
+    CURSOR_ELSEWHERE = "the cursor is not in its prompt"
     UNSENT_TEXT = "the prompt holds unsent text"
-    NO_SUBMIT_KEY = "Enter is bound to something else, and no key that can be sent submits"
+    NO_SUBMIT_KEY = (
+        "Enter does not submit its prompt, and neither does any key that claude-tray has"
+    )
     BACKGROUND_WORK = "its background work would end with it"
-    USAGE_LIMIT = "it waits for a usage limit to reset, and would not go on by itself afterwards"
+    USAGE_LIMIT = "it is waiting for a usage limit to reset, and would not go on after a restart"
     OFFLINE = "the machine has no network"  # not "this machine", since it may be a host
 
 
+_DO_IT_YOURSELF = "Go to the session, and type there yourself."
+# What the user can do about an obstacle, where that is not obvious from the obstacle itself.
+_ADVICE = {
+    Obstacle.NO_PANE: _DO_IT_YOURSELF,
+    Obstacle.NESTED: _DO_IT_YOURSELF,
+    Obstacle.NO_KEYS: _DO_IT_YOURSELF,
+    Obstacle.NO_TYPING: _DO_IT_YOURSELF,
+    Obstacle.NOT_IN_FRONT: "Close the program in front of it, or run `fg` in its pane.",
+    Obstacle.COPY_MODE: "Leave copy mode first.",
+    Obstacle.SYNCHRONIZED: "Turn off synchronize-panes in its tmux window first.",
+    Obstacle.INPUT_OFF: "Turn it on with tmux's command `select-pane -e`.",
+    Obstacle.NO_FILE: "Look at its pane, and answer any dialog.",
+    Obstacle.DIALOG: "Answer or close it first.",
+    Obstacle.BUSY: "Try again when its turn has ended.",
+    Obstacle.NO_BOX: "Close whatever covers the prompt first.",
+    Obstacle.SHELL_MODE: "Delete the ! from the prompt first.",
+    Obstacle.CURSOR_ELSEWHERE: "Close whatever is open in its pane first.",
+    Obstacle.UNSENT_TEXT: "Send or delete that text first.",
+    Obstacle.NO_SUBMIT_KEY: f"Bind ctrl+enter to {SUBMIT_ACTION} in its keybindings.json.",
+    Obstacle.OFFLINE: "Try again when the network is back.",
+}
 _OBSTACLE_WITHOUT_ABILITY = {
     Ability.TYPE: Obstacle.NO_TYPING,
     Ability.KEY: Obstacle.NO_KEYS,
@@ -61,6 +86,10 @@ class Refusal(NamedTuple):
 
     def __str__(self) -> str:
         return self.message or self.obstacle.value
+
+    def as_error(self, kind: type[Refused]) -> Refused:
+        """Return an error of this kind, with the refusal's message and advice on the obstacle."""
+        return kind(str(self), advice=_ADVICE.get(self.obstacle))
 
 
 def refusal_to_type(subject: Observation | Session) -> str | None:
@@ -162,7 +191,9 @@ def _input_box_refusal(seen: Observation, needs: Ability, *, may_be_busy: bool) 
         return Refusal(Obstacle.BUSY)
     if status not in (Status.IDLE, Status.BUSY):
         status_text = one_line(seen.file.status or "missing", 40)
-        return Refusal(Obstacle.NOT_IDLE, f"its status is {status_text}, not idle")
+        return Refusal(
+            Obstacle.NOT_IDLE, f"Claude Code gives its status as {status_text}, not as idle"
+        )
 
     if screen is None or screen.box is None:
         return Refusal(Obstacle.NO_BOX)
@@ -189,11 +220,11 @@ def refusal_to_send_to_pane(seen: Observation, needs: Ability = Ability.TYPE) ->
 
     program = seen.terminal_program
     if seen.pane is None:
-        message = f"it is in {program.name}, where claude-tray has no way in" if program else None
+        message = f"claude-tray cannot type in {program.display_name}" if program else None
         return Refusal(Obstacle.NO_PANE, message)
     if seen.is_nested:
         if program and program.name != seen.pane.terminal:
-            return Refusal(Obstacle.NESTED, f"it runs inside {program.name}")
+            return Refusal(Obstacle.NESTED, f"it runs inside {program.display_name}")
         return Refusal(Obstacle.NESTED)
 
     if needs not in seen.pane.abilities:

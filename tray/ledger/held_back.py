@@ -57,7 +57,9 @@ def decide_hold(last_state: LastState, choices: UserChoices) -> HoldDecision:
     on is never used. This checks the files, ports and sockets that the session needs.
     """
     if hung_folder := last_state.hung_folder or hung_folder_of(last_state.record):
-        return HoldDecision(reasons=(f"only to hang, since {mounts.describe_hang(hung_folder)}",))
+        return HoldDecision(
+            reasons=(f"without its files, since {mounts.describe_hang(hung_folder)}",)
+        )
     common_reasons = tuple(_reasons_for_any_start(last_state, choices))
     directly = HoldDecision(reasons=(*_reasons_for_direct_start(last_state), *common_reasons))
     launcher = last_state.launch.launcher
@@ -84,13 +86,14 @@ def decide_hold(last_state: LastState, choices: UserChoices) -> HoldDecision:
 
 def describe_reasons(reasons: Sequence[str]) -> str:
     """Join the reasons for holding a session back into the sentence that the user is shown."""
-    return f"it would come back {'; '.join(reasons)}"
+    return f"it would come back {', and '.join(reasons)}"
 
 
 def missing_variable_reasons(names: Iterable[str]) -> list[str]:
     """Return a reason to hold a session back for each of these private variables that it lacks."""
     return [
-        f"without the ${one_line(name, _MAX_QUOTED_LENGTH)} that it had, which is private"
+        f"without its ${one_line(name, _MAX_QUOTED_LENGTH)}, "
+        "which is neither in the keyring nor in your shell"
         for name in names
     ]
 
@@ -152,9 +155,9 @@ def _reasons_for_any_start(last_state: LastState, choices: UserChoices) -> Itera
     for missing in last_state.launch.missing:
         yield f"without {missing}"
     if last_state.held_elsewhere:
-        yield "taking it from where it is open now"
+        yield "by taking the conversation from the device or terminal that has it now"
     if last_state.cannot_stay_offline:
-        yield "with Remote Control on, by its settings"
+        yield "with Remote Control on, because its settings now force that"
     if transcript_is_gone := missing_transcript_message(last_state):
         yield f"as a new conversation, since {transcript_is_gone}"
     if not choices.is_named and (repository := repository_if_worktree_is_gone(record)):
@@ -171,10 +174,11 @@ def _reasons_for_direct_start(last_state: LastState) -> Iterator[str]:
     """Yield the reasons to hold the session back if it is started without its launcher."""
     record, launch = last_state.record, last_state.launch
     if launch.confinement and not launch.sandbox:
-        yield f"without a sandbox that cannot be repeated ({', '.join(launch.confinement)})"
+        traits = ", ".join(launch.confinement)
+        yield f"without the sandbox that it ran in ({traits}), which cannot be started again"
     elif PRIVATE in launch.sandbox and _private_values_are_lost(launch):
         name = sandboxes.program_name(launch.sandbox)
-        yield f"without the private text in the arguments of {name}, which no keyring has"
+        yield f"without private text in {name}'s arguments, which is not in the keyring"
 
     if launch.launcher:
         for need in launch.launcher.needed_for:
@@ -182,7 +186,7 @@ def _reasons_for_direct_start(last_state: LastState) -> Iterator[str]:
     for service in launch.services:
         if _service_would_be_down(service, last_state):
             address = _describe_address(service)
-            yield f"with nothing listening at {address}, which {service.named_by} names"
+            yield f"with nothing listening at {address}, which its {service.named_by} points to"
     yield from missing_variable_reasons(record.attempts.unrecovered)
 
     # The files of a background session, or of a session in a sandbox, cannot be checked from here.
@@ -198,13 +202,13 @@ def _reasons_for_start_through(launcher: Launcher, last_state: LastState) -> Ite
     flags_to_pass = saved_flags.without_stored_flags(last_state.flags, launcher.adds_flags)
     yield from _reasons_for_private_flags(flags_to_pass, last_state)
     if PRIVATE in launcher.words and _private_values_are_lost(last_state.launch):
-        yield f"without the private text in the arguments of {launcher.name}, which no keyring has"
+        yield f"without private text in {launcher.name}'s arguments, which is not in the keyring"
 
     if stronger_flag := resume_flags.flag_granting_more_power(
         launcher.adds_flags, last_state.flags
     ):
         quoted = one_line(stronger_flag, _MAX_QUOTED_LENGTH)
-        yield f"with {quoted} from {launcher.name}, which it had left behind"
+        yield f"with {quoted} from {launcher.name}, although it had since been given less power"
 
     unrecovered = last_state.record.attempts.unrecovered
     yield from missing_variable_reasons(name for name in unrecovered if name not in launcher.sets)
@@ -219,7 +223,7 @@ def _reasons_for_private_flags(flags: Sequence[str], last_state: LastState) -> I
         return
     names = saved_flags.redacted_flag_names(flags)
     if names and _private_values_are_lost(last_state.launch):
-        yield f"without the private text in {join_names(names)}, which no keyring has"
+        yield f"without the private text in {join_names(names)}, which is not in the keyring"
 
 
 def _private_values_are_lost(launch: Launch) -> bool:

@@ -353,7 +353,9 @@ class Ledger:
             if len(recent) >= _MAX_STARTS:
                 oldest = recent[0]
                 wait = math.ceil(oldest + _START_WINDOW_SECONDS - uptime)
-                raise Refused(f"it was started {len(recent)} times just now; try again in {wait} s")
+                raise Refused(
+                    f"it has just been started {len(recent)} times; try again in {wait} s"
+                )
             return {record.id: stored.with_attempts(launches=(*recent, uptime))}
 
         self._table.update(count_start, strict=True)

@@ -217,8 +217,8 @@ def expiry_warnings(absent: Iterable[Absent], now: float) -> list[ScanWarning]:
     first_day = time.strftime("%d %b", time.localtime(min(expiring.values())))
     them = "it" if len(expiring) == 1 else "them"
     text = (
-        f"{labels} may be deleted from {first_day} on: Claude Code removes a conversation that is "
-        f"not used. To keep {them}, resume {them}, or raise {settings.CLEANUP_PERIOD}."
+        f"Claude Code may delete {labels} on {first_day}, since it removes unused conversations. "
+        f"To keep {them}, resume {them}, or raise {settings.CLEANUP_PERIOD} in its settings."
     )
     return [ScanWarning(WarningKind.TRANSCRIPT_EXPIRES, text)]
 
@@ -341,7 +341,7 @@ def _describe_crashed(last_state: LastState) -> Session:
         home=record.home,
         cwd=record.cwd,
         position=_saved_position(record),
-        detail=f"Not resumed: {error}" if error else _read_last_activity(last_state),
+        detail=f"The last resume failed: {error}" if error else _read_last_activity(last_state),
         observation=seen,
         turn=last_state.turn.turn,
         turn_since=last_state.turn.since or None,

@@ -1,7 +1,7 @@
 """This module defines the states of a record, and is the only place that changes them.
 
 `next_state` picks the state from the evidence, and `advance` applies it to a record. Nothing here
-does any I/O. docs/architecture.md has a diagram of the transitions.
+does any I/O. docs/architecture/resuming.md has a diagram of the transitions.
 """
 
 from __future__ import annotations

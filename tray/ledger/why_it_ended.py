@@ -2,7 +2,7 @@
 
 `EvidenceCollector` checks whether the user closed the session, whether it was lost together with
 its boot, login or terminal, and whether it crashed. `next_state` turns the result into a state.
-See "Closed, lost or crashed" in docs/resuming.md.
+See "Which sessions are offered" in docs/resuming.md.
 """
 
 from collections.abc import Collection, Iterable
@@ -258,14 +258,14 @@ class EvidenceCollector:
         if record.is_server:
             return self._server_mode_error()
         if _session_file_remains(record):
-            return "its process is gone, and its session file stayed behind"
+            return "its process ended without cleaning up, as after a crash or a kill"
         # The next `claude` to start deletes stale session files, so a missing file proves nothing.
         # A SessionEnd hook that did not run is the other sign of a kill.
         expects_a_hook = record.run.hooked and settings.has_hook(
             Path(record.home), hooks.SESSION_END
         )
         if expects_a_hook and not record.ending.exit_reason:
-            return "its process is gone, and ran no hook as it went"
+            return "its process ended without saying why"
         if self._pane_stayed() and was_mid_turn(record):
             return "a signal ended it in the middle of a turn"
         return None

@@ -10,27 +10,30 @@ from tray.base.text import one_line, time_of_day
 from tray.claude import commands
 from tray.model import Activity, AnySession, Link, Session, Turn, Verdict
 from tray.model.sessions import MAX_FAILED_ATTEMPTS
-from tray.model.wording import is_stalled_by_limit
+from tray.model.wording import aimed_at_host, is_stalled_by_limit, limit_reset_time
 from tray.terminal import KITTY, Ability
 
 # {where} becomes " in " and the session's place, or nothing.
 _HINTS = {
-    Verdict.UNREACHABLE: "Check the network and that ssh works. claude-tray keeps trying.",
-    Verdict.SERVER_MODE: "Restart the server{where}. Its sessions come back for about 4 hours.",
-    Verdict.NO_CLAUDE: "Resume brings the conversation back{where}. Dismiss forgets it.",
+    Verdict.UNREACHABLE: "Check your network, and that ssh works. claude-tray keeps trying.",
+    Verdict.SERVER_MODE: "Restart the server{where} within about 4 hours to get its sessions back.",
+    Verdict.NO_CLAUDE: "Press Resume to bring it back{where}, or Dismiss to close it.",
     Verdict.NEEDS_TRUST: "Answer the folder-trust prompt{where}.",
     Verdict.NEEDS_HUMAN: "Answer or close the dialog{where}.",
     Verdict.NEEDS_LOGIN: f"Run {commands.LOG_IN}{{where}}.",
     Verdict.HELD_ELSEWHERE: "Carry on where it is open now, or use Take back to move it here.",
     Verdict.LOCKED_OUT: "Restart the session{where}. The conversation is kept.",
-    Verdict.RECONNECTING: "Give it a moment. If this lasts, check the network.",
+    Verdict.RECONNECTING: "Claude Code is retrying by itself. If this lasts, check your network.",
     Verdict.RECONNECTABLE: f"Press Reconnect, or run {commands.RECONNECT}{{where}}.",
     Verdict.API_STALLED: "Read the error{where}. Once it has passed, send a message to go on.",
 }
-OPEN_TWICE_ADVICE = f"Leave one with {commands.EXIT}."
-OUTAGE_ADVICE = "The service does not answer. Check the network, and look for a captive portal."
-_RECONNECT_KEY_ADVICE = f"After `{paths.APP} setup`, it works mid-turn and over a draft."
-_CONTINUE_ADVICE_END = "it to check its work and go on."
+OPEN_TWICE_ADVICE = f"Close one of the two with {commands.EXIT}."
+OUTAGE_ADVICE = (
+    "Anthropic's service does not answer. Check your network, and whether it wants you to sign in."
+)
+_RECONNECT_KEY_ADVICE = (
+    f"Run `{paths.APP} setup` to let Reconnect work during a turn and with text in the prompt."
+)
 # With these verdicts, the hint of a session that was cut off also says how to continue it.
 _VERDICTS_TO_CONTINUE = (Verdict.NO_CLAUDE, Verdict.API_STALLED)
 
@@ -53,7 +56,7 @@ def hint_of(session: Session, *, include_place: bool = True) -> str | None:
     With `include_place=False`, the advice does not say where the session runs.
     """
     if session.held_back:
-        return f"Held back: {session.held_back}. {held_back_resume_hint([session])}"
+        return f"It is held back: {session.held_back}. {held_back_resume_hint([session])}"
     parts = [
         _verdict_hint(session, include_place=include_place),
         _open_twice_hint(session),
@@ -78,7 +81,7 @@ def _verdict_hint(session: Session, *, include_place: bool) -> str | None:
     if session.outage and hint is None:
         return OUTAGE_ADVICE
     if session.is_blocked_by_auto_mode and session.verdict is Verdict.NEEDS_HUMAN:
-        return "Tell it whether it may, or mark it as read."
+        return "Tell it whether it may go ahead, or use Mark as read."
     if session.stuck and session.can(Ability.CAPTURE):
         return hint_for(Verdict.LOCKED_OUT, tmux_name=place)  # which says to restart it
     if session.verdict is Verdict.NEEDS_HUMAN and session.pending:
@@ -90,8 +93,19 @@ def _verdict_hint(session: Session, *, include_place: bool) -> str | None:
         return hint
     if hint and session.verdict not in _VERDICTS_TO_CONTINUE:
         return hint
-    advice_start = "Continue tells" if session.can_be_continued else "Tell"
-    return f"{hint or 'Its turn was cut off.'} {advice_start} {_CONTINUE_ADVICE_END}"
+    if session.verdict is Verdict.NO_CLAUDE:
+        return f"{hint} Continue also sends it back to work, since its turn was cut off."
+    if session.verdict is Verdict.API_STALLED:
+        where = f" in {one_line(place, 80)}" if place else ""
+        return f"Read the error{where}. Once it has passed, {_how_to_continue(session)}."
+    return f"Its turn was cut off. To go on, {_how_to_continue(session)}."
+
+
+def _how_to_continue(session: Session) -> str:
+    """Return the clause that says how to send a session that was cut off back to work."""
+    if session.can_be_continued:
+        return "press Continue"
+    return "tell it to check its work and carry on"
 
 
 def _open_twice_hint(session: Session) -> str | None:
@@ -105,19 +119,18 @@ def lost_flags_hint(session: Session) -> str | None:
     """Return the advice for a session that its terminal resumed without its flags, or None."""
     if not session.lacks:
         return None
-    fix = "Restart it with its flags" if session.pane else "Leave it and start it again"
-    return f"Its terminal resumed it without {session.lacks}. {fix}, or keep it as it is."
+    fix = "Use Restart with its flags" if session.pane else "Exit it and start it again yourself"
+    return f"Its terminal resumed it without {session.lacks}. {fix}, or use Keep as it is."
 
 
 def usage_limit_hint(session: Session) -> str:
     """Return the advice for a session at a usage limit: when that resets, and what follows."""
-    until = f"Limited until {session.limited_until or 'the limit resets'}"
+    until = f"It has to wait until {limit_reset_time(session) or 'the limit resets'}"
     if session.turn is Turn.LIMITED:
-        return f"{until}, then goes on by itself."
+        return f"{until}, and then goes on by itself."
     if session.activity is Activity.GATE:
-        return f"{until}. Its menu asks whether to go on by itself then."
-    advice_start = "Continue tells" if session.can_be_continued else "tell"
-    return f"{until}. After that, {advice_start} {_CONTINUE_ADVICE_END}"
+        return f"{until}. Answer its menu to say whether it should go on by itself then."
+    return f"{until}. After that, {_how_to_continue(session)}."
 
 
 def reconnect_obstacle_hint(session: Session) -> str | None:
@@ -131,45 +144,48 @@ def reconnect_obstacle_hint(session: Session) -> str | None:
     past_tense = "reconnected" if is_dropped else "taken back"
 
     if session.pending:
-        for_now = f"; for now, {refusal}" if refusal else ""
-        return f"It will be {past_tense} as soon as it can be{for_now}."
+        for_now = f" For now, {refusal}." if refusal else ""
+        return f"It will be {past_tense} as soon as possible.{for_now}"
     if not session.can_be_reconnected:
-        return _reconnect_by_hand_hint(session, button, past_tense)
+        return _reconnect_by_hand_hint(session, button)
     if is_dropped and session.failed_attempts >= MAX_FAILED_ATTEMPTS:
         return (
             f"{session.failed_attempts} attempts have failed, and one more would lock Remote "
-            "Control out. Restart it, or use Last try."
+            "Control out. Restart the session, or use Last try."
         )
     if session.next_try:
         when = time_of_day(session.next_try, seconds=True)
-        return f"The next automatic try is at {when}. Reconnect does not wait that long."
+        return f"The next automatic try is at {when}. Press Reconnect to try sooner."
     if refusal is None:
         return None
     hint = (
         f"It cannot be {past_tense} just now: {refusal}. "
-        f"{button} waits, and does it as soon as it can."
+        f"If you press {button}, the tray will do it as soon as it can."
     )
     ignores_the_key = session.observation is not None and session.observation.is_in_safe_mode
-    return hint if session.has_key or ignores_the_key else f"{hint} {_RECONNECT_KEY_ADVICE}"
+    if session.has_key or ignores_the_key:
+        return hint
+    return f"{hint} {aimed_at_host(_RECONNECT_KEY_ADVICE, session.host)}"
 
 
-def _reconnect_by_hand_hint(session: Session, button: str, past_tense: str) -> str:
+def _reconnect_by_hand_hint(session: Session, button: str) -> str:
     """Return the advice to run `/remote-control` by hand, where claude-tray cannot do it.
 
-    `button` is "Reconnect" or "Take back", and `past_tense` is "reconnected" or "taken back".
+    `button` is "Reconnect" or "Take back".
     """
-    by_hand = f"Run {commands.RECONNECT} in it."
+    hint = f"Run {commands.RECONNECT} in the session"
     if session.can(Ability.KEY):
-        return f"{by_hand} After `{paths.APP} setup`, {button} does that."
-    hint = f"{by_hand} It cannot be {past_tense} from here: {session.refusal}."
-    if session.terminal == KITTY:  # "open one" means a way in, which in kitty is its socket
-        hint += f" `{paths.APP} doctor` says how to open one."
-    return hint
+        hint += f". To get a {button} button for it, run `{paths.APP} setup`."
+    else:
+        hint += f" yourself, since {session.refusal}." if session.refusal else "."
+        if session.terminal == KITTY:
+            hint += f" `{paths.APP} doctor` says how to let it."
+    return aimed_at_host(hint, session.host)
 
 
 def held_back_resume_hint(held_back: Sequence[AnySession]) -> str:
-    """Return a sentence that names the menu items that can resume these held-back sessions."""
+    """Return a sentence that names the menu entries that can resume these held-back sessions."""
     for session in held_back:
         if session.launcher:
-            return f"Resume through {session.launcher} and Resume anyway are in the menu."
-    return "Resume anyway is in the menu."
+            return f"In the menu, use Resume through {session.launcher}, or Resume anyway."
+    return "To accept that, use Resume anyway in the menu."

@@ -2,7 +2,7 @@
 
 The tables below list the fields of sessions and outcomes. One line declares a field for both
 writing and reading. Programs rely on every field, so an attribute is left out until it has a line.
-"Adding a JSON field" in docs/architecture.md has all the steps.
+"Adding a JSON field" in docs/architecture/extending.md has all the steps.
 """
 
 from collections.abc import Iterable
@@ -120,6 +120,7 @@ SESSION: Fields = {
     "update_refusal": text(),
     "restart_refusal": text(),
     "memory": positive_int(below=2**50),
+    "limit_resets_at": timestamp(),
 }
 ABSENT: Fields = {
     **_ANY_SESSION,
@@ -154,6 +155,7 @@ OUTCOME: Fields = {
     "verdict": enum_member(Verdict),
     "evidence": text(),
     "task": text(),
+    "advice": text(limit=600),
 }
 
 

@@ -40,9 +40,17 @@ class Outcome:
     verdict: Verdict | None = field(default=None, compare=False)  # before the action
     evidence: str | None = field(default=None, compare=False)  # for that verdict
     task: str | None = field(default=None, compare=False)  # what the conversation is about
+    advice: str | None = field(default=None, compare=False)  # what the user can do next
 
     @classmethod
-    def for_session(cls, session: AnySession, action: str, result: Result, message: str) -> Outcome:
+    def for_session(
+        cls,
+        session: AnySession,
+        action: str,
+        result: Result,
+        message: str,
+        advice: str | None = None,
+    ) -> Outcome:
         """Return the outcome of the action named `action`, with the session's details copied in.
 
         Those are its name, id, place, task, verdict and evidence.
@@ -61,6 +69,7 @@ class Outcome:
             verdict=verdict,
             evidence=evidence,
             task=session.task,
+            advice=advice,
         )
 
     @property

@@ -43,7 +43,7 @@ def reason_to_wait(session: Session) -> str | None:
     if session.background:
         return "it has scheduled work"
     if session.continue_at:
-        return "it is to be continued after a usage limit"
+        return "it will be continued when its usage limit resets"
     if session.starting or session.activity is not Activity.READY:
         return session.evidence
     return None
@@ -60,7 +60,7 @@ def reason_to_put_off_update(session: Session, *, is_offline: bool) -> str | Non
         return "someone typed in its pane in the last minute"
     would_lose_its_link = is_offline and session.link is Link.CONNECTED
     if would_lose_its_link or session.outage or session.link is Link.RECONNECTING:
-        return "Remote Control might not come back just now"
+        return "its Remote Control might not reconnect just now"
     return None
 
 
@@ -83,7 +83,7 @@ def outdated_count_text(number: int) -> str:
 def update_state_of(session: Session) -> str:
     """Return how the update of an outdated session stands, such as "waits: it is working"."""
     if not session.update_pending:
-        return f"runs {session.version}" if can_be_ended(session) else "restart it by hand"
+        return f"runs {session.version}" if can_be_ended(session) else "restart it yourself"
     return f"waits: {session.update_refusal}" if session.update_refusal else "is next"
 
 

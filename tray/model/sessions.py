@@ -88,6 +88,7 @@ class Session:
     update_refusal: str | None = None  # if it is outdated: why an update has to wait just now
     restart_refusal: str | None = None  # why ending it now could lose something
     memory: int | None = None  # the bytes that it and its children use; None if not measured
+    limit_resets_at: float | None = None  # when its usage limit resets, if the service has said so
 
     @property
     def still_running(self) -> tuple[BackgroundWork, ...]:

@@ -123,6 +123,17 @@ def target_of(session: AnySession) -> str:
     return session.key if isinstance(session, Session) else session.id
 
 
+def short_target_of(session: AnySession) -> str:
+    """Return a TARGET for a command that the user is to type: mostly the start of the session's id.
+
+    A session that has no id, or shares it with another process, gets its exact TARGET.
+    """
+    is_open_twice = isinstance(session, Session) and session.also_open_in
+    if session.id and not is_open_twice:
+        return session.id[:_SHORT_ID_LENGTH]
+    return target_of(session)
+
+
 def completion_targets(snapshot: Snapshot) -> list[str]:
     """Return the TARGETs for shell completion: one for each session that is not closed."""
     known = all_sessions_in(snapshot)
@@ -151,7 +162,7 @@ def running_state_phrase(session: AnySession) -> str:
     if isinstance(session, Absent):
         if session.is_parked:
             return "is parked"
-        return "is not running, and waits to be resumed" if session.is_lost else "has ended"
+        return "is not running, and can be resumed" if session.is_lost else "has ended"
     return "is running" if is_running(session) else "has crashed"
 
 
@@ -163,7 +174,8 @@ def _id_prefix_matches(target: str, known: Sequence[AnySession]) -> list[AnySess
 def _single_match(target: str, matches: Sequence[SessionT]) -> SessionT:
     """Return the only match. Raises Refused, listing the matches, if there are several."""
     if len(matches) > 1:
-        raise Refused(f"{one_line(target)} is ambiguous: {_list_choices(matches, limit=20)}")
+        choices = _list_choices(matches, limit=20)
+        raise Refused(f"{one_line(target)} is ambiguous. Use the id of one of these: {choices}")
     return matches[0]
 
 
@@ -196,10 +208,7 @@ def _completion_for(
             matches = [match for match in exact_matches(word, known) if match not in closed]
             if matches == [session]:
                 return word
-    is_open_twice = isinstance(session, Session) and session.also_open_in
-    if session.id and not is_open_twice:
-        return session.id[:_SHORT_ID_LENGTH]
-    return target_of(session)
+    return short_target_of(session)
 
 
 def _no_match_message(target: str, candidates: Sequence[AnySession]) -> str:
@@ -208,7 +217,7 @@ def _no_match_message(target: str, candidates: Sequence[AnySession]) -> str:
     if target and any((session.id or "").startswith(target) for session in candidates):
         sentences.append(f"The start of an id needs {SHORTEST_PREFIX} characters.")
     if candidates:
-        sentences.append(f"There is: {_list_choices(candidates, limit=8)}")
+        sentences.append(f"You can choose from: {_list_choices(candidates, limit=8)}")
     return " ".join(sentences)
 
 

@@ -5,11 +5,12 @@ then lines about several sessions. What to do about a session is in `hints.py`.
 """
 
 import os
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from tray.base import paths
-from tray.base.text import count_noun, join_names, one_line, time_of_day
+from tray.base.text import count_noun, join_names, one_line, time_of_day, with_full_stop
 from tray.model import (
     COLOURS,
     LOCAL,
@@ -19,6 +20,7 @@ from tray.model import (
     Colour,
     Link,
     Outcome,
+    Result,
     Session,
     Snapshot,
     Turn,
@@ -35,10 +37,24 @@ GLYPHS = {
     Sign.WORKING: "●",
     Sign.IDLE: "○",
 }
-PENDING_NOTE = "The tray does it as soon as it can."
+_PENDING_NOTE = "The tray will do it as soon as it can."
+_QUOTED_COMMAND = re.compile(rf"`({paths.APP} [^`]+)`")
+# What follows a session's name when an action was refused, by the action's name.
+_NOT_DONE = {
+    "attach": "was not shown",
+    "continue": "was not continued",
+    "dismiss": "was not dismissed",
+    "mark-read": "was not marked as read",
+    "park": "was not parked",
+    "reconnect": "was not reconnected",
+    "restart": "was not restarted",
+    "resume": "was not resumed",
+    "send": "was not sent the prompt",
+    "up": "was not started",
+}
 _STATES = {
-    Verdict.UNREACHABLE: "stale, host unreachable",
-    Verdict.SERVER_MODE: "server died",
+    Verdict.UNREACHABLE: "host does not answer",
+    Verdict.SERVER_MODE: "Remote Control server crashed",
     Verdict.NO_CLAUDE: "crashed",
     Verdict.NEEDS_TRUST: "asks to trust its folder",
     Verdict.NEEDS_HUMAN: "waiting for you",
@@ -57,11 +73,12 @@ _GROUP_NAMES = {
     Group.NEEDS_YOU: "need you",
     Group.ELSEWHERE: "open elsewhere",
     Group.STILL_RUNNING: "with background work",
+    Group.STALE: "not up to date",
 }
 # The singular, which follows a session's name, and the plural, which follows "3 sessions".
 _HEADLINES = {
     Verdict.UNREACHABLE: ("does not answer", "do not answer"),
-    Verdict.SERVER_MODE: ("died", "died"),
+    Verdict.SERVER_MODE: ("crashed", "crashed"),
     Verdict.NO_CLAUDE: ("crashed", "crashed"),
     Verdict.NEEDS_TRUST: ("asks to trust its folder", "ask to trust their folders"),
     Verdict.NEEDS_HUMAN: ("is waiting for you", "are waiting for you"),
@@ -71,7 +88,7 @@ _HEADLINES = {
     Verdict.RECONNECTING: ("is still reconnecting", "are still reconnecting"),
     Verdict.RECONNECTABLE: ("lost Remote Control", "lost Remote Control"),
     Verdict.API_STALLED: ("is stalled on an API error", "are stalled on API errors"),
-    Verdict.UNKNOWN: ("is in a state that is not known", "are in states that are not known"),
+    Verdict.UNKNOWN: ("is in an unknown state", "are in an unknown state"),
 }
 
 
@@ -89,6 +106,16 @@ def is_stalled_by_limit(session: Session) -> bool:
 def has_hit_a_limit(session: Session) -> bool:
     """Return True if the session is at a usage limit, even if its verdict is something worse."""
     return session.turn is Turn.LIMITED or session.limited_until is not None
+
+
+def limit_reset_time(session: Session) -> str | None:
+    """Return when the session's usage limit resets, such as "3 pm", or None if that is not known.
+
+    These are Claude Code's own words, except for a session on a host, whose time zone may differ.
+    """
+    if session.host != LOCAL and session.limit_resets_at:
+        return time_of_day(session.limit_resets_at)
+    return session.limited_until
 
 
 def state_of(session: Session) -> str:
@@ -113,7 +140,7 @@ def _main_state(session: Session) -> str:
     """Return the session's state in a few words, apart from "open twice" and "flags lost"."""
     state = _STATES[session.verdict]
     if session.stale:
-        return state if session.verdict is Verdict.UNREACHABLE else "stale"
+        return state if session.verdict is Verdict.UNREACHABLE else "not up to date"
     if session.starting:
         return _group_name(Group.STARTING)
     if session.pending:
@@ -121,9 +148,10 @@ def _main_state(session: Session) -> str:
     if session.next_try:
         return f"{state}, next try at {time_of_day(session.next_try, seconds=True)}"
     if session.activity is Activity.GATE and session.link in (Link.DROPPED, Link.LOCKED_OUT):
-        return f"{state}, and dropped"
+        return f"{state}, Remote Control dropped"
     if is_stalled_by_limit(session):
-        return f"limited until {session.limited_until}" if session.limited_until else "limited"
+        reset_time = limit_reset_time(session)
+        return f"usage limit until {reset_time}" if reset_time else "at a usage limit"
 
     is_cut_off = session.turn is Turn.INTERRUPTED
     if COLOURS[session.verdict] is Colour.GREEN:
@@ -169,8 +197,7 @@ def state_of_absent(absent: Absent) -> str:
 
 def verdict_label(verdict: Verdict) -> str:
     """Return the verdict as a capitalized label, such as "Logged out"."""
-    words = _STATES[verdict].removeprefix("stale, ")
-    return _upper_first(words)
+    return _upper_first(_STATES[verdict])
 
 
 def headline(verdict: Verdict, subject: str, *, plural: bool = False) -> str:
@@ -206,9 +233,44 @@ def label_with_task(session: AnySession | Outcome, task_length: int = 60) -> str
     return f"{session.label} · {one_line(session.task, task_length)}"
 
 
+# Outcomes
+
+
+def outcome_line(outcome: Outcome) -> str:
+    """Return a line that says what an action did to which session, and what to do next.
+
+    For example: "api (work:1) was not reconnected: a dialog is open. Answer or close it first."
+    """
+    # A TARGET that meant no session is in the message already. `up` may be for a new session.
+    if outcome.refusal and outcome.verdict is None and outcome.action != "up":
+        return message_of(outcome)
+    subject = outcome.label
+    if outcome.result is Result.REFUSED and outcome.action in _NOT_DONE:
+        subject = f"{subject} {_NOT_DONE[outcome.action]}"
+    return f"{subject}: {message_of(outcome)}"
+
+
 def message_of(outcome: Outcome) -> str:
-    """Return the outcome's message, followed by `PENDING_NOTE` if the tray will act later."""
-    return f"{outcome.message}. {PENDING_NOTE}" if outcome.pending else outcome.message
+    """Return the outcome's message with a full stop, followed by the next step."""
+    message = with_full_stop(outcome.message)
+    next_step = _PENDING_NOTE if outcome.pending else outcome.advice
+    if next_step:
+        message = f"{message} {next_step}"
+    return aimed_at_host(message, outcome.host)
+
+
+def aimed_at_host(text: str, host: str | None) -> str:
+    """Add `--host` to each claude-tray command that the text has in backticks.
+
+    The text is unchanged for this machine, and so is a command that has the option already.
+    """
+    if host in (None, LOCAL):
+        return text
+
+    def add_the_option(quoted: re.Match[str]) -> str:
+        return quoted[0] if " --host " in quoted[1] else f"`{quoted[1]} --host {host}`"
+
+    return _QUOTED_COMMAND.sub(add_the_option, text)
 
 
 # Several sessions
@@ -231,13 +293,13 @@ def summary(snapshot: Snapshot) -> str:
     if unreachable := sum(host.state == "unreachable" for host in snapshot.hosts):
         parts.append(f"{count_noun(unreachable, 'host')} unreachable")
     if len(snapshot.blind_spots) > len(snapshot.offline_hosts):
-        parts.append("not up to date")
+        parts.append("cannot see everything")
     elif LOCAL in snapshot.offline_hosts:
         parts.append("no network")
     elif snapshot.offline_hosts:
         parts.append(f"no network on {join_names(sorted(snapshot.offline_hosts))}")
     elif any(session.outage for session in snapshot.sessions):
-        parts.append("the service does not answer")
+        parts.append("Anthropic's service does not answer")
 
     if parts:
         return _upper_first(", ".join(parts))
@@ -320,7 +382,7 @@ def terminal_wait_lines(lost: Sequence[Absent]) -> list[str]:
         if session.waits_for:
             titles_by_reason.setdefault(session.waits_for, []).append(session.title)
     return [
-        f"Waiting, since {reason}: {join_names(titles)}"
+        f"{join_names(titles)} cannot be resumed yet: {reason}."
         for reason, titles in titles_by_reason.items()
     ]
 

@@ -88,7 +88,9 @@ def _transcript_by_id(prefix: str, homes: Sequence[Path]) -> Path:
     if prefix in by_id:
         return by_id[prefix]
     if len(by_id) > 1:
-        raise Refused(f"{one_line(prefix)} is ambiguous: {join_names(list(by_id), 20)}")
+        raise Refused(
+            f"{one_line(prefix)} is ambiguous. Use one of these ids: {join_names(list(by_id), 20)}"
+        )
     (only_match,) = by_id.values()
     return only_match
 
@@ -143,7 +145,9 @@ def record_from_id_prefix(prefix: str, homes: Sequence[Path]) -> Record:
     """
     path = _transcript_by_id(prefix, homes)
     if was_written_by_a_teammate(path):
-        raise Refused("it is a teammate's conversation, which only its lead can take up again")
+        raise Refused(
+            f"{path.stem[:8]} is a teammate's conversation, which only its lead can resume"
+        )
     return record_from_summary(summarize(path))
 
 

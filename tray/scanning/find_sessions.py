@@ -382,7 +382,7 @@ def _hidden_home_blind_spots(sessions: list[SessionProcess]) -> list[str]:
     """Return a blind spot for each session whose Claude home only its sandbox can see."""
     return [
         f"the session in {one_line(session.pane.position)} has a Claude home inside its sandbox, "
-        "so it is neither watched nor recorded"
+        "so claude-tray can neither watch nor resume it"
         for session in sessions
         if session.pane and session.reader.has_a_hidden_home
     ]

@@ -31,7 +31,7 @@ from tray.terminal.windows import focus
 _ATTENDED_SECONDS = 60  # a pane counts as attended for this long after a keystroke
 _INPUT_CLOCK_SLACK_SECONDS = 2  # a keystroke may be dated this far ahead of the scan
 _SURELY_IN_VIEW_SECONDS = 10  # a pane is taken to have the focus for this long after a keystroke
-_JUST_TRIED_REFUSAL = f"it was tried less than {MANUAL_INTERVAL} s ago"
+_JUST_TRIED_REFUSAL = f"a reconnect was tried less than {MANUAL_INTERVAL} s ago"
 
 
 class JudgedSessions(NamedTuple):
@@ -238,7 +238,7 @@ def _describe_or_unknown(seen: Observation) -> tuple[Session, Memory]:
     try:
         return describe(seen)
     except Exception as error:  # one session must never hide the others
-        why = f"it could not be judged: {error!r}"
+        why = f"claude-tray could not work out its state: {error!r}"
         log_fault(f"Process {seen.pid}: {why}")
         unknown = Session(
             key=seen.key,

@@ -415,7 +415,7 @@ class Machine:
         Raises TrayError after waiting `_LOCK_TIMEOUT_SECONDS` for another thread.
         """
         if not self._lock.acquire(timeout=_LOCK_TIMEOUT_SECONDS):
-            raise TrayError("the scan does not finish")
+            raise TrayError("the check of your sessions is taking too long")
         try:
             yield
         finally:

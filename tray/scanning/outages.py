@@ -1,7 +1,7 @@
 """This module notices when the service cannot be reached while Claude Code still says "connected".
 
 A tray or `watch` probes the service by each route in use, and stores an outage as a note. Every
-scan, in any process, reads those notes. See "Outages" in docs/verdicts.md.
+scan, in any process, reads those notes. See docs/architecture/watching.md.
 """
 
 import os

@@ -1,6 +1,6 @@
 """This module checks whether the Remote Control service answers.
 
-This is claude-tray's only network request. See "Outages" in docs/verdicts.md.
+This is claude-tray's only network request. See docs/architecture/watching.md.
 """
 
 import contextlib
@@ -46,11 +46,11 @@ class Probe:
         except (OSError, ValueError, http.client.HTTPException) as error:
             cause = getattr(error, "reason", None)
             why = describe_error(cause if isinstance(cause, Exception) else error)
-            raise Refused(f"the service does not answer ({why})") from error
+            raise Refused(f"Anthropic's service does not answer ({why})") from error
 
         is_a_redirect = 300 <= status < 400  # as from a captive portal
         if status >= 500 or is_a_redirect or status in _BLOCKED_STATUSES:
-            raise Refused(f"the service answers with status {status}")
+            raise Refused(f"Anthropic's service answers with status {status}")
 
 
 def _proxies_by_scheme(route: Route) -> dict[str, str]:

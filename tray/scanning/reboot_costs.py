@@ -105,9 +105,11 @@ class RebootCostFinder:
             if not isinstance(port, int):
                 continue
             if not sockets.is_port_in_use(port):
-                return f"nothing listens at local port {port}, which {service.named_by} names"
+                return (
+                    f"nothing listens at local port {port}, which its {service.named_by} points to"
+                )
             if self._is_served_from_a_terminal(port):
-                return f"{service.named_by} names port {port}, whose server was started by hand"
+                return f"its {service.named_by} uses port {port}, whose server was started by hand"
         return None
 
     def _is_served_from_a_terminal(self, port: int) -> bool:
@@ -129,7 +131,7 @@ def _at_stake_in(session: Session) -> Iterator[tuple[CostKind, str]]:
         return
     if seen.is_server:
         if _serves_a_session_at_work(seen):
-            yield CostKind.TURN, "a session that it serves is at work"
+            yield CostKind.TURN, "one of its sessions is working"
         return
 
     if session.turn is Turn.WORKING:
@@ -148,7 +150,7 @@ def _at_stake_in(session: Session) -> Iterator[tuple[CostKind, str]]:
     elif _hides_its_prompt(seen):
         yield CostKind.DRAFT, "its prompt is hidden, and may hold text"
     elif not (session.can(Ability.CAPTURE) or session_files.is_in_background(seen.file)):
-        yield CostKind.UNSEEN_PROMPT, "any text in its prompt, which cannot be read"
+        yield CostKind.UNSEEN_PROMPT, "its prompt cannot be read, and may hold text"
 
 
 def _is_mid_turn(at_a_dialog: Observation) -> bool:
@@ -199,7 +201,7 @@ def _credentials_at_risk(launch: Launch) -> str | None:
             names.append(f"${one_line(name, 60)}")
     if not names:
         return None
-    return f"no keyring has its {join_names(names)}, so it needs a shell that sets the same"
+    return f"its {join_names(names)} is not in the keyring, and would have to come from your shell"
 
 
 def _server_started_from_a_terminal(port: int) -> Process | None:

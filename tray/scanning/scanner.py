@@ -305,7 +305,7 @@ class Scanner:
         with self._condition:
             began_at = self._scan_began_at
             if began_at is not None and time.monotonic() - began_at > STALE_SECONDS:
-                self._on_scan(self._stale_snapshot("the scan does not finish"))
+                self._on_scan(self._stale_snapshot("the check of your sessions is taking too long"))
 
     def _scan_interval(self) -> float:
         """Return the seconds between regular scans: the `tmux_interval` setting.
@@ -403,7 +403,9 @@ class Scanner:
             machine.outages.probe_due_routes(observations, machine.settings.config.probe_url)
         except Exception as error:
             log.debug("The scan failed", exc_info=True)
-            return self._stale_snapshot(f"the scan failed: {describe_error(error)}"), False
+            return self._stale_snapshot(
+                f"the check of your sessions failed: {describe_error(error)}"
+            ), False
         return snapshot, False
 
     def _stale_snapshot(self, why: str) -> Snapshot:

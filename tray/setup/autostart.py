@@ -264,14 +264,14 @@ def remaining_steps(*, systemd: bool) -> list[str]:
         return [_how_to_start_in(compositor)]
     if sys.platform == "darwin" or focus.has_a_desktop():
         return []
-    return ["No desktop here: on a headless machine use `claude-tray setup --systemd`."]
+    return ["This machine has no desktop. To start at login, run: claude-tray setup --systemd"]
 
 
 def _how_to_start_in(compositor: Compositor) -> str:
     """Return the advice to add the line that starts the tray to the compositor's config."""
     suffix = ".lua" if compositor.uses_lua else ".conf"
     line = render_template(compositor.name + suffix).strip()
-    return f"Plain {compositor.name} runs no autostart entries. Add this to its config: {line}"
+    return f"To start claude-tray at login, add this line to {compositor.name}'s config: {line}"
 
 
 def _changes_to_delete(*candidates: Path) -> list[Change]:

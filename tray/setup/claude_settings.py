@@ -89,9 +89,11 @@ def changes_to_install_hook(home: Path, notes: Notes) -> list[Change]:
         file.rewrite(replace_hooks)
 
     events = " and a ".join(EVENTS)
-    return [
-        Change(f"add a {events} hook to {paths.with_tilde(file.path)}: {hook_command()}", apply)
-    ]
+    description = (
+        f"add a {events} hook to {paths.with_tilde(file.path)}, "
+        f"so that sessions are recorded even while the tray is off: {hook_command()}"
+    )
+    return [Change(description, apply)]
 
 
 def changes_to_remove_hook(home: Path, notes: Notes) -> list[Change]:
@@ -237,7 +239,7 @@ def changes_to_install_key(home: Path, notes: Notes) -> list[Change]:
 
     description = (
         f"bind {chord} to {commands.RECONNECT} in {paths.with_tilde(file.path)}, "
-        "so that Reconnect works mid-turn and over a draft"
+        "so that Reconnect works during a turn, and leaves your unsent text alone"
     )
     return [Change(description, apply)]
 
@@ -283,7 +285,10 @@ def _free_chord(file: JsonFile) -> str:
     if chord := keybindings.free_chord(_read_bindings(file)):
         return chord
     taken = ", ".join(keybindings.RECONNECT_CHORDS)
-    raise TrayError(f"{paths.with_tilde(file.path)} was left untouched: it uses each of {taken}")
+    raise TrayError(
+        f"{paths.with_tilde(file.path)} was left untouched, "
+        f"since every key that Reconnect could use is taken: {taken}"
+    )
 
 
 def _with_reconnect_key(text: str, chord: str) -> str:

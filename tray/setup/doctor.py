@@ -6,6 +6,7 @@ order. The checks of the desktop itself are in the desktop package.
 
 import contextlib
 import os
+import shlex
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -23,7 +24,7 @@ from tray.model import Check, Session
 from tray.scanning.machine import Machine
 from tray.setup import autostart, claude_settings, plan, running_tray
 from tray.store.database import Store
-from tray.terminal import KITTY, ServerList
+from tray.terminal import KITTY, TMUX, ServerList
 from tray.terminal.tmux import client
 from tray.terminal.windows import focus
 
@@ -41,12 +42,7 @@ def run_checks(machine: Machine, *, notify: bool = False) -> Iterator[Check]:
     yield from _check_terminals(machine)
     yield _check_claude_code()
 
-    desktop = check_desktop(notify=notify)
-    yield _check_tray(machine, desktop_tray=desktop.tray)
-    yield desktop.notifications
-    if desktop.test_notification:
-        yield desktop.test_notification
-
+    yield from _check_tray_and_notifications(machine, notify=notify)
     yield _check_autostart()
     for home in plan.homes_in_use(machine):
         yield from _check_home(home)
@@ -57,8 +53,9 @@ def run_checks(machine: Machine, *, notify: bool = False) -> Iterator[Check]:
 
 
 def _check_terminals(machine: Machine) -> Iterator[Check]:
-    """Scan and save the result, and then yield the checks of tmux and, if it is present, kitty.
+    """Scan and save the result, and then yield the checks of the terminals that are in use.
 
+    tmux is left out if it is not installed and every session is in a terminal that does without it.
     Each terminal server that the scan could not list adds a problem. A failed scan is ignored.
     """
     sessions: Sequence[Session] = ()
@@ -68,13 +65,16 @@ def _check_terminals(machine: Machine) -> Iterator[Check]:
         sessions = scan.snapshot.sessions
         server_list = scan.found_sessions.server_list
 
-    yield _check_tmux()
-    kitty_sessions = [session for session in sessions if session.terminal == KITTY]
-    if kitty_sessions or paths.which(KITTY):
+    manages_without_tmux = bool(sessions) and all(
+        session.in_editor or (session.pane and session.terminal != TMUX) for session in sessions
+    )
+    if paths.which(TMUX) or not manages_without_tmux:
+        yield _check_tmux()
+    if kitty_sessions := [session for session in sessions if session.terminal == KITTY]:
         yield _check_kitty(kitty_sessions)
     for fault in server_list.faults:
         finding = f"{fault.cause} on {paths.with_tilde(fault.socket)}"
-        fix = "Until that has passed, the icon is never green."
+        fix = "Until claude-tray can reach that terminal again, the icon is not green."
         yield Check("terminal", "problem", finding, fix=fix)
 
 
@@ -84,9 +84,9 @@ def _check_tmux() -> Check:
     fix = f"Install tmux {client.OLDEST_VERSION} or newer."
     if version is None and (program := paths.which("tmux")):
         finding = f"`{paths.with_tilde(program)} -V` gave no version"
-        return Check("tmux", "problem", finding, fix="Run that to see why.")
+        return Check("tmux", "problem", finding, fix="Run that command yourself to see why.")
     if version is None:
-        finding = "not found: sessions of a plain terminal are watched, but never mended"
+        finding = "not installed. Without it, sessions in a plain terminal cannot be resumed"
         return Check("tmux", "problem", finding, fix=fix)
     if version_key(version) < version_key(client.OLDEST_VERSION):
         return Check("tmux", "problem", f"{version} is too old", fix=fix)
@@ -106,10 +106,7 @@ def _check_kitty(sessions: Sequence[Session]) -> Check:
     if unreachable := [session.title for session in sessions if not session.pane]:
         finding = f"its socket is off, so these cannot be reconnected: {join_names(unreachable)}"
         return Check(KITTY, "warning", finding, fix=fix)
-    if sessions:
-        return Check(KITTY, "ok", f"its socket is on, with {count_noun(len(sessions), 'session')}")
-    finding = "no session runs straight in it; one that does needs its socket"
-    return Check(KITTY, "ok", finding, fix=fix)
+    return Check(KITTY, "ok", f"its socket is on, with {count_noun(len(sessions), 'session')}")
 
 
 def _check_claude_code() -> Check:
@@ -122,25 +119,49 @@ def _check_claude_code() -> Check:
     version = processes.program_version(program, "--version")
     if version is None:
         finding = f"`{paths.with_tilde(program)} --version` gave no version"
-        return Check(name, "warning", finding, fix="Run that to see why.")
+        return Check(name, "warning", finding, fix="Run that command yourself to see why.")
 
-    tested = f"tested: {' to '.join(environment.TESTED_VERSIONS)}"
+    tested = " to ".join(environment.TESTED_VERSIONS)
     if environment.is_newer_than_tested(version):
-        fix = "If a verdict is wrong, report it with: claude-tray explain TARGET --save FILE"
-        return Check(name, "warning", f"{version} is newer than those {tested}", fix=fix)
+        fix = (
+            "If a session's state looks wrong, save its screen for a bug report: "
+            "claude-tray explain TARGET --save FILE"
+        )
+        return Check(name, "warning", f"{version} is newer than any tested ({tested})", fix=fix)
     if environment.is_older_than_tested(version):
         fix = f"Run: {commands.UPDATE}"
-        return Check(name, "warning", f"{version} is older than those {tested}", fix=fix)
-    return Check(name, "ok", f"{version} ({tested})")
+        return Check(name, "warning", f"{version} is older than any tested ({tested})", fix=fix)
+    return Check(name, "ok", version)
 
 
-def _check_tray(machine: Machine, *, desktop_tray: Check) -> Check:
-    """Check that claude-tray is running. If `desktop_tray` is not ok, return that instead."""
-    if desktop_tray.state != "ok":
-        return desktop_tray
-    if running_tray.find_process(machine.notes):
-        return Check("tray", "ok", f"running; {desktop_tray.found}", fix=desktop_tray.fix)
-    return Check("tray", "warning", "claude-tray is not running", fix="Run: claude-tray")
+def _check_tray_and_notifications(machine: Machine, *, notify: bool) -> Iterator[Check]:
+    """Yield the checks that claude-tray runs, and that the desktop can show its icon and alerts.
+
+    On a machine without a desktop only the first is made, unless `notify` asks for a test.
+    """
+    is_running = running_tray.find_process(machine.notes) is not None
+    start = "systemctl --user start claude-tray" if autostart.uses_systemd() else paths.APP
+    not_running = Check("tray", "warning", "claude-tray is not running", fix=f"Run: {start}")
+    if is_headless() and not notify:
+        yield Check("tray", "ok", "running, without a desktop") if is_running else not_running
+        return
+
+    desktop = check_desktop(notify=notify)
+    if desktop.tray.state != "ok":
+        yield desktop.tray
+    elif is_running:
+        yield desktop.tray._replace(found=f"running, and {desktop.tray.found}")
+    else:
+        yield not_running
+    yield desktop.notifications
+    if desktop.test_notification:
+        yield desktop.test_notification
+
+
+def is_headless() -> bool:
+    """Return True if nothing shows that this process is on a desktop. On a Mac, return False."""
+    names_a_desktop = bool(os.environ.get("XDG_CURRENT_DESKTOP"))
+    return not (sys.platform == "darwin" or focus.has_a_desktop() or names_a_desktop)
 
 
 def _check_autostart() -> Check:
@@ -150,18 +171,17 @@ def _check_autostart() -> Check:
     """
     compositor = autostart.compositor_without_autostart()
     if not autostart.is_enabled(compositor):
-        is_headless = sys.platform != "darwin" and not focus.has_a_desktop()
-        fix = f"{_RUN_SETUP} --systemd" if is_headless else _RUN_SETUP
+        fix = f"{_RUN_SETUP} --systemd" if is_headless() else _RUN_SETUP
         fix = autostart.manual_toggle_advice(compositor) or fix
-        return Check("autostart", "warning", "it does not start at login", fix=fix)
+        return Check("autostart", "warning", "claude-tray does not start at login", fix=fix)
     if compositor is None and not autostart.is_up_to_date():
-        finding = "what starts at login is of another release or installation, or was edited"
+        finding = "the entry that starts it at login is out of date, or was edited"
         return Check("autostart", "warning", finding, fix=_RUN_SETUP)
 
     advice = []
     if not autostart.uses_systemd() and sys.platform != "darwin":
         advice = autostart.remaining_steps(systemd=False)
-    return Check("autostart", "ok", "it starts at login", fix=" ".join(advice) or None)
+    return Check("autostart", "ok", "claude-tray starts at login", fix=" ".join(advice) or None)
 
 
 def _check_home(home: Path) -> Iterator[Check]:
@@ -170,14 +190,22 @@ def _check_home(home: Path) -> Iterator[Check]:
         try:
             yield check(home)
         except TrayError as error:
-            yield Check(name, "problem", str(error), fix="Mend that, then run: claude-tray setup")
+            yield Check(
+                name,
+                "problem",
+                str(error),
+                fix="Correct that file, and then run: claude-tray setup",
+            )
 
 
 def _check_hook(home: Path) -> Check:
     """Check that the hook is installed. Raises TrayError if settings.json is invalid."""
     if claude_settings.is_hook_installed(home):
         return Check("hook", "ok", f"installed in {paths.with_tilde(home)}")
-    finding = f"not in {paths.with_tilde(home)}: sessions are recorded only while the tray runs"
+    finding = (
+        f"not installed in {paths.with_tilde(home)}, "
+        "so sessions are recorded only while the tray is running"
+    )
     return Check("hook", "warning", finding, fix=_RUN_SETUP)
 
 
@@ -200,7 +228,10 @@ def _check_reconnect_key(home: Path) -> Check:
     chord = claude_settings.bound_chord(home)
     path = paths.with_tilde(file.path)
     if chord is None:
-        finding = f"not in {path}: Reconnect has to wait for an idle session with an empty prompt"
+        finding = (
+            f"the reconnect key is not in {path}, "
+            "so Reconnect has to wait until a session is idle at an empty prompt"
+        )
         return Check("key", "warning", finding, fix=_RUN_SETUP)
     if file.read().encoding != "utf-8":
         finding = f"{path} has a byte order mark, which not every Claude Code can read"
@@ -210,7 +241,7 @@ def _check_reconnect_key(home: Path) -> Check:
         return Check(
             "key", "warning", finding, fix=f"Bind ctrl+enter to {keybindings.SUBMIT_ACTION}."
         )
-    return Check("key", "ok", f"{chord} in {path}")
+    return Check("key", "ok", f"Reconnect sends {chord}, which is bound in {path}")
 
 
 def _check_config(settings: Settings) -> Check:
@@ -218,7 +249,7 @@ def _check_config(settings: Settings) -> Check:
     path = settings.path
     config = settings.refresh()
     if settings.error:
-        fix = "Mend that. No command acts until then."
+        fix = "Correct that line. Until then, commands only look, and change nothing."
         return Check("config", "problem", settings.error, fix=fix)
 
     faults = []
@@ -226,15 +257,17 @@ def _check_config(settings: Settings) -> Check:
         if mounts.hangs(home):
             faults.append(mounts.describe_hang(home))
         elif not home.is_dir():
-            faults.append(f"{paths.with_tilde(home)} is no folder")
+            faults.append(f"{paths.with_tilde(home)} is not a folder")
     for command in (config.terminal, config.on_alert):
         if command and not paths.which(command[0]):
-            faults.append(f"{command[0]} is no program")
+            faults.append(f"the program {command[0]} was not found")
     if faults:
         return Check("config", "warning", "; ".join(faults), fix=f"Edit {paths.with_tilde(path)}.")
 
     if not path.exists():
-        return Check("config", "ok", f"{paths.with_tilde(path)} (not present)")
+        return Check(
+            "config", "ok", f"the defaults apply, since there is no {paths.with_tilde(path)}"
+        )
     return Check("config", "ok", paths.with_tilde(path))
 
 
@@ -252,10 +285,11 @@ def _check_store(store: Store) -> Check:
 
     path = paths.with_tilde(store.path)
     if integrity != "ok":
-        fix = "Move it away, and it starts anew."
+        fix = "Move that file away, and claude-tray will start a new one."
         return Check("store", "problem", f"{path} is damaged", fix=fix)
     if os.stat(store.path).st_mode & _GROUP_AND_OTHER_PERMISSIONS:
-        return Check("store", "warning", f"others can read {path}", fix=f"Run: chmod 600 {path}")
+        fix = f"Run: chmod 600 {shlex.quote(str(store.path))}"
+        return Check("store", "warning", f"other users can read {path}", fix=fix)
     return Check("store", "ok", path)
 
 
@@ -266,7 +300,7 @@ def _check_hosts() -> Iterator[Check]:
     """
     registered = registry.load()
     for mistake in registered.errors:
-        fix = "Mend that, or delete it and add the host again."
+        fix = "Correct that row, or delete it and add the host again."
         yield Check("hosts", "problem", mistake, fix=fix)
 
     remotes = list(registered.remotes.values())

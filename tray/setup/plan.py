@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from tray.base import desktop_session, mounts
+from tray.base import desktop_session, mounts, paths
 from tray.base.errors import TrayError
 from tray.claude.home import default_home
 from tray.scanning.machine import Machine
@@ -19,8 +19,9 @@ from tray.store.table import Notes
 from tray.terminal import systemd
 
 LINGERING_QUESTION = (
-    "Without lingering, systemd ends the tray and the sessions that it resumed when you log out.\n"
-    "With it, all your user units start at boot and keep running. Turn lingering on?"
+    "When you log out, systemd ends the tray and the sessions that it has resumed.\n"
+    "With lingering, they keep running, and all your user services start at boot.\n"
+    "Turn lingering on?"
 )
 _HOW_TO_TURN_ON = (
     "To start the tray at boot, and keep it and the sessions that it resumed after logout, "
@@ -106,8 +107,9 @@ def keyring_notice(machine: Machine) -> list[str]:
     if not machine.settings.config.keyring:
         return []
     return [
-        "To resume a session, its tokens and other private values are kept in the system keyring, "
-        "if you have one. `keyring = false` in the settings turns that off."
+        "So that it can resume your sessions, claude-tray keeps their tokens and other private "
+        "values in your system keyring, if you have one. To turn that off, put `keyring = false` "
+        f"in {paths.with_tilde(machine.settings.path)}."
     ]
 
 

@@ -1,1 +1,4 @@
-"""This package keeps claude-tray's state in one SQLite file, the store. See docs/files.md."""
+"""This package keeps claude-tray's state in one SQLite file, the store.
+
+See "The store" in docs/architecture/resuming.md.
+"""

@@ -109,7 +109,9 @@ class Store:
             code = getattr(error, "sqlite_errorcode", 0) & _PRIMARY_CODE_MASK
             if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
                 self._damaged_stamp = stamp
-                raise self._error("it is damaged, and the next scan sets it aside") from error
+                raise self._error(
+                    "it is damaged. claude-tray will move it aside and start a new one"
+                ) from error
             raise self._error(_CAUSE_BY_ERROR_CODE.get(code, str(error))) from error
         except OSError as error:
             raise self._error(error.strerror or describe_error(error)) from error
@@ -202,7 +204,8 @@ class Store:
             cause = f"it is damaged, and cannot be set aside: {error.strerror}"
             raise self._error(cause) from error
         self.damage_notice = (
-            f"The store was damaged. It is kept as {paths.with_tilde(kept)}, and begun anew."
+            "claude-tray's store was damaged, so a new one was started. "
+            f"The old one is {paths.with_tilde(kept)}."
         )
 
     def _error(self, cause: str) -> StoreError:

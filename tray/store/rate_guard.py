@@ -133,14 +133,14 @@ class RateGuard:
         is_forced = force and not automatic
         if failed >= MAX_FAILED_ATTEMPTS and not is_forced:
             raise Refused(
-                f"{failed} attempts have failed, and a third failure locks Remote Control out; "
-                "restart it, or use Last try (--force)"
+                f"{failed} attempts have failed, and a third failure would lock Remote Control out",
+                advice="Restart the session. To risk it, use Last try, or add --force.",
             )
         if attempts is None:
             return
         if wait := self._seconds_to_wait(attempts, automatic=automatic):
             ago = int(self._clock() - attempts.last)
-            raise NotNow(f"it was tried {ago} s ago; try again in {math.ceil(wait)} s")
+            raise NotNow(f"a reconnect was tried {ago} s ago; try again in {math.ceil(wait)} s")
 
     def _with_new_attempt(
         self, attempts: Attempts | None, now: float, *, automatic: bool

@@ -1,6 +1,6 @@
 """This module defines the `Terminal` interface, and the errors that a terminal raises.
 
-See "Adding a terminal" in docs/architecture.md.
+See "Adding a terminal" in docs/architecture/extending.md.
 """
 
 import os

@@ -59,11 +59,27 @@ class Address(NamedTuple):
     pane: str = ""  # the pane's id
 
 
+_DISPLAY_NAMES = {
+    "alacritty": "Alacritty",
+    "ghostty": "Ghostty",
+    "gnome-terminal": "GNOME Terminal",
+    "konsole": "Konsole",
+    "nvim": "Neovim",
+    "ssh": "a plain ssh login",
+    "wezterm": "WezTerm",
+}
+
+
 class TerminalProgram(NamedTuple):
     """The program that holds the other end of a process's pty, such as tmux, xterm or sshd."""
 
     name: str
     process_key: str  # the program's process key
+
+    @property
+    def display_name(self) -> str:
+        """The name for use in a sentence, such as "Konsole"."""
+        return _DISPLAY_NAMES.get(self.name, self.name)
 
 
 class Pane(NamedTuple):

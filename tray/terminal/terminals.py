@@ -49,7 +49,7 @@ class Terminals:
     def named(self, name: str) -> Terminal:
         """Return the terminal with this name. Raises `TerminalError` if there is none."""
         if name not in self._by_name:
-            raise TerminalError(f"this release does not know the terminal {name}")
+            raise TerminalError(f"this claude-tray does not know the terminal {name}")
         return self._by_name[name]
 
     def for_pane(self, pane: Pane) -> Terminal:

@@ -25,7 +25,7 @@ def lose_three(world):
 def stop_at_the_first(world, process, stop):
     until((world.home / "starting").exists, process.output)
     stop()
-    until(lambda: "Stopping after" in process.output(), process.output)
+    until(lambda: "Stopping as soon as" in process.output(), process.output)
     (world.home / "go").touch()
     status = process.wait(30)
     assert len(world.session_files()) == 1 and "Traceback" not in process.output()

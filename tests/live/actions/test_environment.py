@@ -101,7 +101,7 @@ def test_resume_anyway_goes_without_the_variable_as_it_says(world):
 
     said = world.cli("resume", "--apply", "--force", claude.id).stdout
 
-    assert "without the $GH_TOKEN" in said
+    assert "without its $GH_TOKEN" in said
     assert "GH_TOKEN" not in environment_of(world.find(claude.id))
 
 
@@ -166,7 +166,9 @@ def test_a_private_value_that_its_terminal_passed_on_is_only_named(world):
 
     (outcome,) = restore(apply=True)
 
-    assert "its own $GREETING could not be restored" in outcome.message and world.find(claude.id)
+    assert "its old value of $GREETING could not be restored" in outcome.message and world.find(
+        claude.id
+    )
 
 
 def test_a_token_that_the_login_passes_on_again_holds_nothing_back(world):

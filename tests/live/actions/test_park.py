@@ -152,7 +152,9 @@ def test_a_warning_comes_three_days_before_its_transcript_is_deleted(world, fate
     os.utime(claude.transcript, (time.time() - 7.1 * DAY,) * 2)
 
     (warning,) = scan().warnings
-    assert warning.startswith("api (work:0) may be deleted") and "cleanupPeriodDays" in warning
+    assert (
+        warning.startswith("Claude Code may delete api (work:0)") and "cleanupPeriodDays" in warning
+    )
     assert scan().colour == colour and world.json("status")[fate][0]["expires_at"]
     tray = world.start_tray()
     until(lambda: "A conversation will soon be deleted" in tray.output(), tray.output)
@@ -174,7 +176,7 @@ def test_another_sessions_shorter_cleanup_period_brings_the_warning_forward(worl
         world.claude("--settings", one_week)
 
     (warning,) = world.json("status")["warnings"]
-    assert warning.startswith("api (work:0) may be deleted")
+    assert warning.startswith("Claude Code may delete api (work:0)")
 
 
 def test_an_administrators_cleanup_period_outranks_the_users(world, managed):

@@ -26,7 +26,7 @@ def press(action, session=None, **more):
 
 OBSTACLES = {
     "a dialog is open": (lambda c: c.set(question="Go?"), lambda c: c.set(question="")),
-    "it is busy": (lambda c: c.set(status="busy"), lambda c: c.set(status="idle")),
+    "it is working": (lambda c: c.set(status="busy"), lambda c: c.set(status="idle")),
     "the prompt holds unsent text": (lambda c: c.set(box="x"), lambda c: c.set(box="")),
     "the pane is in copy mode": (
         lambda claude: claude.pane.tmux("copy-mode"),
@@ -115,7 +115,7 @@ def test_it_waits_out_the_guard_and_is_worth_one_attempt(world):
 
     tray = world.start_tray()
 
-    until(lambda: "was not reconnected" in tray.output(), tray.output, 60)
+    until(lambda: "Reconnect failed for" in tray.output(), tray.output, 60)
     session = only_session()
     assert (session.pending, session.failed_attempts, claude.keys_received()) == (False, 2, KEY * 2)
 
@@ -157,7 +157,10 @@ def test_the_command_leaves_it_pending_only_for_a_tray_that_runs(world):
 
     done = world.cli("reconnect", "--apply")
 
-    assert done.returncode == 1 and "it is busy. The tray does it as soon as it can." in done.stdout
+    assert (
+        done.returncode == 1
+        and "it is working. The tray will do it as soon as it can." in done.stdout
+    )
     assert world.cli("cancel-reconnect", claude.id).returncode == 0
     assert world.cli("cancel-reconnect").stdout == "No reconnect is pending.\n"
 
@@ -168,6 +171,6 @@ def test_outside_tmux_nothing_is_promised(world):
 
     assert not world.json("reconnect", "--apply")["outcomes"][0]["pending"]
     assert hint_of(session := only_session()) == (
-        "Run /remote-control in it. It cannot be reconnected from here: "
-        f"it is in {session.terminal}, where claude-tray has no way in."
+        "Run /remote-control in the session yourself, "
+        f"since claude-tray cannot type in {session.terminal}."
     )

@@ -45,7 +45,7 @@ def test_restart_does_nothing_once_the_session_has_healed(there):
     (outcome,) = press(Restart, offered)
 
     assert outcome.result == "skipped"
-    assert outcome.message == "Restart is no longer on offer: it is connected"
+    assert outcome.message == "the session has changed in the meantime: it is connected"
     assert there.find(claude.id).pid == claude.pid
 
 

@@ -27,11 +27,11 @@ def bound(world):
 @pytest.mark.macos
 def test_the_key_is_all_that_is_sent(world, state, automatic):
     claude = world.claude(link="dropped", **state)
-    assert revive()[0].message == "would be reconnected with the key"
+    assert revive()[0].message == "would be reconnected with one keystroke"
 
     (outcome,) = revive(apply=True, automatic=automatic)
 
-    assert (outcome.message, claude.connected) == ("reconnected with the key", True)
+    assert (outcome.message, claude.connected) == ("reconnected with one keystroke", True)
     assert claude.keys_received() == KEY
 
 
@@ -61,7 +61,11 @@ def test_refusal_still_says_why_text_cannot_be_typed(world):
 
     (row,) = world.json("status")["sessions"]
 
-    assert (row["refusal"], row["reconnect_refusal"], row["has_key"]) == ("it is busy", None, True)
+    assert (row["refusal"], row["reconnect_refusal"], row["has_key"]) == (
+        "it is working",
+        None,
+        True,
+    )
     assert row["hint"].startswith("Press Reconnect")
 
 
@@ -70,7 +74,7 @@ OBSTACLES = {
     "the pane is in copy mode": lambda claude: claude.pane.tmux("copy-mode"),
     "its panes are synchronized": lambda c: c.pane.tmux("set", "-w", "synchronize-panes", "on"),
     "it is suspended": lambda claude: (claude.suspend(), claude.pane.shows("Stopped")),
-    "already connected": lambda claude: claude.set(link="up", said=["so the box moves"]),
+    "it is already connected": lambda claude: claude.set(link="up", said=["so the box moves"]),
 }
 
 
@@ -97,7 +101,10 @@ def test_a_key_that_has_no_effect_is_followed_by_a_paste(world, monkeypatch):
 
     (outcome,) = revive(apply=True)
 
-    assert outcome.message == "reconnected by pasting /remote-control, since the key had no effect"
+    assert (
+        outcome.message
+        == "reconnected by pasting /remote-control, since the reconnect key had no effect"
+    )
     assert claude.keys_received() == KEY + PASTED
 
 
@@ -107,7 +114,7 @@ def test_a_key_that_ran_nothing_costs_no_attempt(world, monkeypatch):
 
     refusals = {revive(apply=True)[0].refusal for _ in range(3)}
 
-    assert refusals == {"the key had no effect, and it is busy"}
+    assert refusals == {"the reconnect key had no effect, and it is working"}
     claude.set(deaf=False)
     assert revive(apply=True)[0].result == "done"
 

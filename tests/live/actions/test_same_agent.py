@@ -133,7 +133,7 @@ def test_a_claude_on_the_path_that_adds_bypass_is_passed_over(world):
         (EXECS, "no new privileges"),
         (["unshare", "--user", "--map-current-user", "--net"], "its own network"),
         (["unshare", "--user", "--map-current-user", "--net", *BWRAP], "its own network"),
-        ([*BWRAP, "--setenv", "DEPLOY_TOKEN", "hush-1"], "private text in the arguments of bwrap"),
+        ([*BWRAP, "--setenv", "DEPLOY_TOKEN", "hush-1"], "private text in bwrap's arguments"),
         (["sh", "-c", 'exec bwrap --info-fd 5 --dev-bind / / "$0" 5>/dev/null'], "open files"),
     ],
 )
@@ -198,7 +198,7 @@ def test_auto_leaves_one_that_is_held_back_and_says_so(world):
 def test_one_that_was_held_elsewhere_is_held_back(world):
     lose(world, "--remote-control", link="held")
 
-    assert "taking it from where it is open" in scan().lost[0].held_back
+    assert "taking the conversation from the device" in scan().lost[0].held_back
     assert results(restore(apply=True)) == ["refused"]
 
 
@@ -222,7 +222,7 @@ def test_it_is_held_back_if_managed_settings_would_turn_remote_control_on(world,
 
     (outcome,) = restore(apply=True)
 
-    assert "with Remote Control on, by its settings" in outcome.refusal
+    assert "with Remote Control on, because its settings" in outcome.refusal
 
 
 def test_settings_that_the_session_does_not_load_hide_no_bypass(world):

@@ -74,7 +74,7 @@ def test_nothing_is_pasted_that_no_key_could_submit(world, command):
 
     done = world.cli(*command)
 
-    assert done.returncode == 1 and "Enter is bound to something else" in done.stdout
+    assert done.returncode == 1 and "Enter does not submit its prompt" in done.stdout
     assert (claude.keys_received(), world.json("status")["sessions"][0]["failed_attempts"]) == (
         b"",
         0,
@@ -94,4 +94,4 @@ def test_a_prompt_whose_first_line_is_one_letter_that_comes_again_is_submitted(w
 
     sent = send(Machine(), Cancel(), claude.id, "a\na")
 
-    assert (sent.outcome.result, sent.outcome.message) == ("done", "sent")
+    assert (sent.outcome.result, sent.outcome.message) == ("done", "the prompt was sent")

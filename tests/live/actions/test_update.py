@@ -69,7 +69,7 @@ def test_being_outdated_changes_no_colour_and_says_how_to_update(world):
 
     assert (row["version"], row["outdated"], row["hint"]) == ("2.1.251", True, None)
     assert scan().colour == "green" and scan().warnings == ()
-    hint = "1 session runs an older Claude Code: claude-tray restart --outdated"
+    hint = "1 session runs an older Claude Code.\n→ Update all: claude-tray restart --outdated"
     assert hint in world.cli("status").stdout
 
 
@@ -140,7 +140,9 @@ def test_with_no_tray_nothing_is_left_pending(world):
 
     (outcome,) = world.json("restart", "--outdated", "--apply")["outcomes"]
 
-    assert "no tray runs" in outcome["refusal"] and not outcome["pending"] and pending() == set()
+    assert (
+        "no tray is running" in outcome["refusal"] and not outcome["pending"] and pending() == set()
+    )
 
 
 def test_a_request_that_can_never_be_carried_out_is_not_kept(world):
@@ -197,7 +199,10 @@ def test_nothing_more_is_updated_once_one_has_not_come_back(world, no_pauses, mo
 
     outcomes = update_all(first.id, second.id)
 
-    assert results(outcomes) == ["failed", "refused"] and "not tried" in outcomes[1].message
+    assert (
+        results(outcomes) == ["failed", "refused"]
+        and "the update stopped when first" in outcomes[1].message
+    )
     assert running(second.pid) and pending() == set()
     verdict = {"exits": "no_claude", "asks": "needs_trust", "stays offline": "local_only"}[fault]
     assert [one.verdict for one in scan().sessions if one.position == "work:0.0"] == [verdict]
@@ -286,7 +291,7 @@ def test_a_connected_session_waits_while_there_is_no_network(world, monkeypatch)
     monkeypatch.setattr("tray.base.network.Network.is_down", lambda _: True)
     outdated(world, link="up")
 
-    assert scan().sessions[0].update_refusal == "Remote Control might not come back just now"
+    assert scan().sessions[0].update_refusal == "its Remote Control might not reconnect just now"
 
 
 def test_a_pending_update_that_another_run_has_done_is_no_failure(world, no_pauses):

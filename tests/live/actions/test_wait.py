@@ -36,10 +36,12 @@ def test_a_turn_that_is_over_already_counts(world):
 
 ENDINGS = {
     "API Error: 500": lambda c: write(c, "assistant", "API Error: 500", isApiErrorMessage=True),
-    "no reply": lambda claude: write(claude, "user", "[Request interrupted by user]"),
-    "is no reply": lambda claude: None,
+    "stopped before it replied": lambda claude: write(
+        claude, "user", "[Request interrupted by user]"
+    ),
+    "its turn was stopped": lambda claude: None,
     "another conversation": lambda claude: claude.pane.say("/clear"),
-    "then it stopped": lambda claude: claude.kill(),
+    "it stopped before it had replied": lambda claude: claude.kill(),
 }
 
 
@@ -47,7 +49,7 @@ ENDINGS = {
 def test_any_other_ending_fails_though_an_earlier_turn_had_a_reply(world, said):
     claude = world.claude(name="api", say="hello").set(say="RUN make")
     waiting = world.spawn(TRAY, "wait", "api")
-    until(lambda: "It needs a human: Run: make" in waiting.output(), waiting.output)
+    until(lambda: "The session needs you: Run: make" in waiting.output(), waiting.output)
 
     claude.set(question="")
     ENDINGS[said](claude)
@@ -60,7 +62,7 @@ def test_a_dialog_does_not_end_the_turn(world):
     timed_out = world.cli("wait", "api", "--timeout", "1")
     assert timed_out.returncode == 1 and "had not ended after 1 s" in timed_out.stdout
     waiting = world.spawn(TRAY, "wait", "api")
-    until(lambda: "It needs a human" in waiting.output(), waiting.output)
+    until(lambda: "The session needs you" in waiting.output(), waiting.output)
 
     claude.set(question="")
     write(claude, "assistant", "Built.")
@@ -69,7 +71,8 @@ def test_a_dialog_does_not_end_the_turn(world):
 
 
 @pytest.mark.parametrize(
-    ("target", "said"), [("fresh", "no reply"), ("dead", "no turn"), ("nobody", "no session")]
+    ("target", "said"),
+    [("fresh", "has had no prompt"), ("dead", "nothing to wait for"), ("nobody", "no session")],
 )
 def test_with_no_turn_to_wait_for_it_fails(world, target, said):
     world.claude(name="fresh")

@@ -35,7 +35,7 @@ def test_all_waits_for_every_turn_dialog_and_background_command(world):
     testing.set(status="idle")
 
     assert waiting.wait(20) == 0
-    assert "a reboot would still cost drafting (work:3): text in its prompt" in waiting.output()
+    assert "before you reboot, check drafting (work:3): text in its prompt" in waiting.output()
 
 
 def test_safe_to_reboot_also_waits_for_a_draft_and_for_a_session_that_would_be_held_back(world):
@@ -48,7 +48,7 @@ def test_safe_to_reboot_also_waits_for_a_draft_and_for_a_session_that_would_be_h
     until(lambda: "Waiting for taken (work:1): it would come" in waiting.output(), waiting.output)
     taken.set(link="up")
 
-    assert waiting.wait(20) == 0 and "would still cost" not in waiting.output()
+    assert waiting.wait(20) == 0 and "before you reboot" not in waiting.output()
 
 
 def test_all_fails_on_a_timeout_and_can_be_narrowed(world):
@@ -122,4 +122,4 @@ def test_any_is_not_ended_by_a_dialog_that_holds_up_no_turn(world):
     world.claude(folder="new")
     world.claude(name="slow", say="WORK 600")
 
-    assert "had not ended" in world.cli("wait", "--any", "--timeout", "1").stdout
+    assert "timed out" in world.cli("wait", "--any", "--timeout", "1").stdout

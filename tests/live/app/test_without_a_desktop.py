@@ -31,7 +31,7 @@ def test_no_attempt_is_spent_until_the_service_answers(world, service, status):
     claude, service.status = world.claude(link="dropped"), status
 
     (outcome,) = revive(apply=True, automatic=True)
-    assert "no attempt was spent" in outcome.refusal and claude.keys_received() == b""
+    assert "no reconnect was tried" in outcome.refusal and claude.keys_received() == b""
 
     service.status = 401
     assert revive(apply=True, automatic=True)[0].ok and claude.connected

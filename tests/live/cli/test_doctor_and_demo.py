@@ -35,6 +35,29 @@ def test_doctor_does_not_call_a_broken_program_missing(world):
     assert f"`{world.root}/bin/tmux -V` gave no version" in found["tmux"]["found"]
 
 
+def test_doctor_leaves_out_what_is_not_in_use(world):
+    world.program("kitty")
+    world.claude()
+    world.cli("setup", "--systemd", "--yes")
+    world.start_tray()
+
+    found = checks(world)
+
+    assert not {"kitty", "notifications"} & set(found)
+    assert found["tray"]["state"] == "ok"
+
+
+def test_doctors_command_for_a_readable_store_works_in_a_folder_with_a_space(world):
+    world.setenv(XDG_STATE_HOME=str(world.home / "my state"))
+    world.cli("doctor")
+    (store,) = world.home.glob("my state/*/store.sqlite")
+    store.chmod(0o644)
+
+    world.run("sh", "-c", checks(world)["store"]["fix"].removeprefix("Run: "))
+
+    assert checks(world)["store"]["state"] == "ok"
+
+
 def test_doctor_is_content_on_a_desktop_that_is_set_up(world, desktop):
     world.cli("setup", "--yes")
 
@@ -69,7 +92,7 @@ def test_the_demo_works_in_a_terminal_and_touches_nothing(world):
     until(lambda: "mobile (yesterday:1): resumed" in demo.output(), demo.output, 60)
     demo.stdin.write(b"q\n")
 
-    assert demo.wait(30) == 0 and "api (work:0): reconnected with the key" in demo.output()
+    assert demo.wait(30) == 0 and "api (work:0): reconnected with one keystroke" in demo.output()
     assert demo.output().startswith("This is a demo") and not root.exists()
     until(lambda: not any(map(running, pids)), "its sessions to end")
     assert set(world.home.rglob("*")) == before and mine.keys_received() == b""

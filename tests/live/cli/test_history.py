@@ -7,7 +7,7 @@ from support.world import until
 from tray import restore, scan
 
 GONE = (
-    "its transcript is gone: Claude Code removes those unused for 30 days (cleanupPeriodDays), "
+    "its transcript is gone: Claude Code deletes those unused for 30 days (cleanupPeriodDays), "
     "or sooner if any project sets a shorter period"
 )
 

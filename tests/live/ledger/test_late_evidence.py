@@ -131,7 +131,7 @@ def test_two_machines_that_share_a_home_each_keep_to_their_own(world, monkeypatc
     monkeypatch.setattr(this_computer, "machine_id", lambda: "bbbb laptop")
 
     assert (scan().lost, restore(apply=True), world.ledger()) == ((), [], before)
-    assert "belongs to desk" in restore([claude.id], apply=True)[0].refusal
+    assert "ran on desk" in restore([claude.id], apply=True)[0].refusal
 
 
 @pytest.mark.parametrize("now", ["aaaa renamed", "cccc desk"])

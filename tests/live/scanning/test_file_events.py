@@ -179,10 +179,12 @@ def test_a_scan_that_hangs_or_fails_is_never_green_and_the_next_one_mends_it(
     watching, released = watch("[intervals]\ntmux = 0.2"), threading.Event()
 
     watching.machine.take_snapshot = lambda **_: released.wait(30) / 0
-    watching.sees(lambda snapshot: snapshot.blind_spots == ("the scan does not finish",))
+    watching.sees(
+        lambda snapshot: snapshot.blind_spots == ("the check of your sessions is taking too long",)
+    )
     assert watching.snapshots[-1].colour == "grey" and watching.snapshots[-1].sessions[0].stale
     released.set()
-    watching.sees(lambda snapshot: "the scan failed" in snapshot.blind_spots[0])
+    watching.sees(lambda snapshot: "the check of your sessions failed" in snapshot.blind_spots[0])
 
     del watching.machine.take_snapshot
     watching.sees(lambda snapshot: snapshot.colour == "green")

@@ -109,7 +109,7 @@ def test_a_rule_that_fails_makes_a_session_unknown_and_nothing_else(world, rule)
     sessions = scan([rule, *DEFAULT_RULES]).sessions
 
     assert [(s.name, s.verdict) for s in sessions] == [("a", "unknown"), ("b", "unknown")]
-    assert all("a rule failed" in session.evidence for session in sessions)
+    assert all("one of your rules failed" in session.evidence for session in sessions)
     assert not revive([dropped.id], apply=True, rules=[rule])[0].ok
     assert dropped.keys_received() == b"" and world.ledger()[dropped.id].state == "running"
 

@@ -38,7 +38,11 @@ def test_each_kind_of_cost_is_named_and_an_idle_session_has_none(world):
     assert sorted(costs(world)) == [
         ("background", "tests (work:3): the test suite"),
         ("draft", "busy (work:1): text in its prompt"),
-        ("held_back", "taken (work:4): it would come back taking it from where it is open now"),
+        (
+            "held_back",
+            "taken (work:4): it would come back by taking the conversation "
+            "from the device or terminal that has it now",
+        ),
         ("turn", "asks (work:2): waiting for you"),
         ("turn", "busy (work:1): working"),
     ]

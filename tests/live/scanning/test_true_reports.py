@@ -279,7 +279,9 @@ def test_background_work_that_the_transcript_does_not_name_still_counts(world):
 def test_wait_fails_if_the_work_is_stopped_and_no_reply_follows(world):
     claude = world.claude(name="api", **background_shell())
     waiting_for_it = world.spawn(TRAY, "wait", "api")
-    until(lambda: "still runs" in waiting_for_it.output(), waiting_for_it.output)
+    until(
+        lambda: "Waiting for its background work" in waiting_for_it.output(), waiting_for_it.output
+    )
 
     claude.set(status="idle")
 
@@ -295,7 +297,7 @@ def test_status_gives_one_hint_for_each_kind_of_problem(world):
 
     assert advice.count("Press Reconnect") == advice.count("Answer or close") == 1
     assert "Push?" in advice and "Delete?" in advice
-    command = advice.partition("(claude-tray ")[2].partition(")")[0]
+    command = advice.partition("Reconnect: claude-tray ")[2].splitlines()[0]
     assert len(world.json(*command.split())["outcomes"]) == 4
 
 
@@ -308,8 +310,8 @@ def test_a_session_inside_an_editors_terminal_is_left_to_the_user(world):
 
     (outcome,) = world.json("reconnect", "--apply")["outcomes"]
 
-    assert (outcome["refusal"], outcome["pending"]) == ("it runs inside nvim", False)
-    assert hints.hint_of(scan().sessions[0]).startswith("Run /remote-control in it.")
+    assert (outcome["refusal"], outcome["pending"]) == ("it runs inside Neovim", False)
+    assert hints.hint_of(scan().sessions[0]).startswith("Run /remote-control in the session")
     assert claude.keys_received() == b""
 
 
@@ -355,7 +357,7 @@ def test_send_with_wait_fails_at_a_dialog_on_any_host(world, there):
 
     done = world.cli("send", "api", "RUN make", "--wait", "--host", host)
 
-    assert done.returncode == 1 and "it needs a human: Run: make" in done.stdout
+    assert done.returncode == 1 and "it needs you: Run: make" in done.stdout
 
 
 @pytest.mark.parametrize(("stop_reason", "turn"), [("end_turn", "finished"), (None, "working")])

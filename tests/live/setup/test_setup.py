@@ -141,7 +141,7 @@ def test_a_plain_compositor_starts_it_only_once_its_config_says_so(world, variab
     path.write_text(f"# {line}\nbindsym Mod4+n exec claude-tray next\nexec claude-tray snooze\n")
     world.cli("setup", "--yes")
     (before,) = check(world, "autostart", **{variable: "x"})
-    assert before["state"] == "warning" and "Add this to its config" in before["fix"]
+    assert before["state"] == "warning" and "add this line to" in before["fix"]
 
     path.write_text(f"{line}\r\n")
 
@@ -151,7 +151,7 @@ def test_a_plain_compositor_starts_it_only_once_its_config_says_so(world, variab
 def test_where_systemd_runs_the_entries_as_under_uwsm_no_line_is_asked_for(world):
     world.program("systemctl", 'test "$*" = "--user is-active xdg-desktop-autostart.target"')
 
-    assert "its config" not in world.cli("setup", "--yes", env={"SWAYSOCK": "x"}).stdout
+    assert "add this line" not in world.cli("setup", "--yes", env={"SWAYSOCK": "x"}).stdout
     assert check(world, "autostart", SWAYSOCK="x")[0]["state"] == "ok"
 
 

@@ -82,7 +82,7 @@ def test_another_chord_is_taken_where_ours_is_in_use(world, path, context, keys)
             json.dumps(
                 {"bindings": [{"context": "Chat", "bindings": dict.fromkeys(RECONNECT_CHORDS)}]}
             ),
-            "each of",
+            "is taken",
         ),
     ],
 )

@@ -44,7 +44,7 @@ def test_it_is_watched_and_recorded_beside_tmux_and_never_typed_at(world):
 
     assert inside.connected and outside.keys_received() == b""
     assert outcomes[outside.id].position == "main:1.0"
-    assert "cannot check a pane and type" in outcomes[outside.id].refusal
+    assert "types text only in tmux" in outcomes[outside.id].refusal
     assert runner.run(Show(machine), ["t1"], apply=True)[0].refusal == "plain cannot show a pane"
     assert world.ledger()[outside.id].place.terminal == "plain"
 

@@ -210,7 +210,9 @@ def test_a_usage_limit_is_told_once_for_each_account():
     for number in range(1, 7):
         screen.wait(100, *limited[:number])
 
-    assert [m.text for m in screen.raised] == ["Limited until 6:07 pm, then goes on by itself."] * 2
+    assert [m.text for m in screen.raised] == [
+        "It has to wait until 6:07 pm, and then goes on by itself."
+    ] * 2
     assert screen.titles[0] == "s0 (work:0) has hit a usage limit"
 
 

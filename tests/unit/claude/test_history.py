@@ -157,7 +157,7 @@ def test_history_is_searched_in_any_case_and_in_pastes(world):
     found = world.json("history", "Strasse")["prompts"]
 
     assert [prompt["text"] for prompt in found] == ["[Pasted]", "Fix the STRASSE"]
-    assert "No prompt holds" in world.cli("history", "zebra").stdout
+    assert "No prompt contains" in world.cli("history", "zebra").stdout
 
 
 def test_remote_control_at_startup_is_read_through_a_bom(world):

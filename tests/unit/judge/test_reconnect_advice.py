@@ -67,7 +67,7 @@ def test_a_notification_about_several_says_what_is_in_the_way_of_which():
     ]
 
     advice = messages.alert_message(alert).advice
-    assert advice.startswith(f"{busy.label}: It cannot be reconnected just now: it is busy.")
+    assert advice.startswith(f"{busy.label}: It cannot be reconnected just now: it is working.")
 
 
 @pytest.mark.parametrize(("minutes", "is_stuck"), [(29, False), (31, True)])

@@ -59,7 +59,7 @@ def test_a_spinner_alone_means_busy():
     seen = captures.observation("358-busy-tool", status=None)
 
     assert classify(seen).activity == "busy"
-    assert refusal_to_type(captures.observation("358-busy-tool", status="idle")) == "it is busy"
+    assert refusal_to_type(captures.observation("358-busy-tool", status="idle")) == "it is working"
 
 
 def test_a_connected_session_with_a_401_needs_login():

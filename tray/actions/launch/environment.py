@@ -1,7 +1,7 @@
 """This module works out the variables that a session comes back with.
 
 They are the session's own, except those that belong to the new login, terminal or shell.
-docs/resuming.md has the rules as a table.
+docs/architecture/resuming.md has the rules as a table.
 """
 
 import os
@@ -215,7 +215,7 @@ class Restorer:
         if self._unset:
             notes.append(f"without your shell's {_list_names(self._unset)}, which it did not have")
         if self._lost:
-            notes.append(f"its own {_list_names(self._lost)} could not be restored")
+            notes.append(f"its old value of {_list_names(self._lost)} could not be restored")
         return tuple(notes)
 
 

@@ -249,8 +249,9 @@ def type_launch_line(terminals: Terminals, prompt: AtPrompt, line: str) -> bool:
     is_read_back = waiting.poll(keeps_holding_just_the_line, _ECHO_SECONDS)
     if not (is_read_back and terminal.send_key(pane, b"\r", ExpectedPane())):
         raise Failed(
-            f"Enter was not pressed: the prompt in {one_line(pane.position)} does not hold just "
-            "the line that starts it, which is left there"
+            f"Enter was not pressed: the shell in {one_line(pane.position)} holds something other "
+            "than the line that starts the session",
+            advice="Delete that line, and resume the session again.",
         )
     return True
 

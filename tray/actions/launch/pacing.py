@@ -28,7 +28,10 @@ class Pacing:
     def check_not_given_up(self) -> None:
         """Raise Refused if so many starts have failed in a row that no more are tried."""
         if self._failures_in_a_row >= MOST_FAILURES_IN_A_ROW:
-            raise Refused(f"not tried, after {self._failures_in_a_row} failures in a row")
+            raise Refused(
+                f"{self._failures_in_a_row} sessions in a row have just failed to start",
+                advice="Mend what stopped those, and then resume again.",
+            )
 
     @contextlib.contextmanager
     def in_the_queue(self, record: Record) -> Iterator[None]:

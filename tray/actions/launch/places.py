@@ -94,7 +94,8 @@ def check_no_pane_waits_to_open(terminals: Terminals, record: Record) -> None:
             raise Refused(
                 f"a pane in {terminal.name} waits for Enter to run "
                 f"`{commands.PROGRAM} {one_line(' '.join(commands.selectors_in(invocation)))}`, "
-                "which could open it twice. Press Esc in that pane, and then resume it again"
+                "which could open the conversation twice",
+                advice="Press Esc in that pane, and then resume it again.",
             )
 
 

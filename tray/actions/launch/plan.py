@@ -32,20 +32,21 @@ OWN_RESUME_SECONDS = 10  # for a terminal that resumes its sessions by itself to
 
 
 class HeldBack(Refused):
-    """The session would not come back as the same agent. The message says how to go on."""
+    """The session would not come back as the same agent. The advice says how to go on."""
 
     def __init__(self, record: Record, why: str, launcher: str | None = None) -> None:
         """Word the error, with the commands that get past it. `launcher` names one to offer."""
         is_running = record.state is State.RUNNING
         short_id = record.id[:8]
-        advice = f"`{paths.APP} resume {short_id} --force --apply` resumes it anyway"
+        force = f"`{paths.APP} resume {short_id} --force --apply`"
+        advice = f"To resume it anyway, run {force}."
         if is_running:
-            advice = f"Once you have left it, {advice}"
+            advice = f"To accept that, close it with {commands.EXIT}, and then run {force}."
         if launcher:
             command = "restart" if is_running else "resume"
             through_launcher = f"{paths.APP} {command} {short_id} --through-launcher --apply"
-            advice = f"`{through_launcher}` runs {launcher} again. {advice}"
-        super().__init__(f"held back: {why}. {advice}")
+            advice = f"To start it through {launcher} again, run `{through_launcher}`. {advice}"
+        super().__init__(f"it is held back, because {why}", advice=advice)
 
 
 class StartOptions(NamedTuple):
@@ -116,7 +117,10 @@ class Plan(NamedTuple):
             return [*sandbox, *self.arguments]
         program = programs.choose_program(self.launch.program, path, self.launch.program_chosen)
         if program is None:
-            raise Refused(f"your shell finds no `{commands.PROGRAM}` that would start it as it was")
+            raise Refused(
+                f"your shell finds no `{commands.PROGRAM}` that would start it as it was",
+                advice="Put Claude Code on your shell's PATH, and try again.",
+            )
         return [*sandbox[:-1], program, *self.arguments]
 
     def extra_variables(self) -> dict[str, str]:
@@ -176,18 +180,27 @@ def plan_for(last_state: LastState, choices: UserChoices, options: StartOptions)
     """
     record = last_state.record
     if last_state.hung_folder:
-        raise Refused(mounts.describe_hang(last_state.hung_folder))
+        raise Refused(
+            mounts.describe_hang(last_state.hung_folder),
+            advice="Try again when that mount is back.",
+        )
     launch = last_state.launch
     choices = choices._replace(through_launcher=options.through_launcher)
     decision = held_back.decide_hold(last_state, choices)
     if options.through_launcher and not decision.through_launcher:
-        raise Refused("it was started by no launcher that can be run again")
+        raise Refused(
+            "it has no launcher that claude-tray can run again",
+            advice="Leave out --through-launcher.",
+        )
 
     folder = held_back.repository_if_worktree_is_gone(record) or _folder_to_start_in(
         last_state, decision
     )
     if not os.path.isdir(folder):
-        raise Refused(f"its folder is gone: {one_line(paths.with_tilde(folder))}")
+        raise Refused(
+            f"its folder is gone: {one_line(paths.with_tilde(folder))}",
+            advice="Restore that folder, or dismiss the session.",
+        )
     if decision.explanation and not options.force:
         raise HeldBack(record, decision.explanation, decision.launcher_to_offer)
 
@@ -260,15 +273,15 @@ def _notes_for(
     if last_state.unseen_mode:
         last_known = mode_display_name(last_state.unseen_mode)
         notes.append(
-            f"in manual mode, since it may have left {last_known} mode unseen; "
-            "Shift+Tab still reaches every mode that it had"
+            f"in manual mode, since claude-tray could not see whether it was still in {last_known} "
+            "mode (Shift+Tab switches back)"
         )
     if launch.launcher:
         is_run = "is run again" if decision.through_launcher else "is not run again"
         notes.append(f"its launcher {launch.launcher.name} {is_run}")
     has_run_before = last_state.record.run.process and not last_state.record.job
     if has_run_before and not (launch.has_every_variable or options.fresh_environment):
-        notes.append("its variables were not recorded, so most are your shell's")
+        notes.append("its variables were not recorded, so it gets your shell's")
     return tuple(notes)
 
 
@@ -325,7 +338,7 @@ def check_not_open_elsewhere(scan: Scan, record: Record) -> None:
     """Raise NothingToDo if any process on this machine has the conversation, or is opening it."""
     _check_no_session_has_it(scan, record)
     if not record.is_server and (pid := _unlisted_process_resuming(scan, record.id)):
-        raise NothingToDo(f"process {pid} is resuming it already")
+        raise NothingToDo(f"process {pid} is already resuming it")
 
 
 def check_server_is_reachable(socket: str, scan: Scan) -> None:

@@ -110,7 +110,7 @@ class Start:
                 continue
             self._job_was_typed = isinstance(place, AtPrompt)
             return
-        raise Refused("its pane came into use just now")
+        raise Refused("someone began to use its pane just now", advice="Try again.")
 
     def wait_for_shell(self) -> WaitingJob:
         """Wait until the shell has run its start-up files, and return its waiting first job.
@@ -256,7 +256,10 @@ class Start:
                 return question
             if now - began > START_SECONDS:
                 place = one_line(self.pane.position)
-                raise Failed(f"it had not come up in {place} after {START_SECONDS} s")
+                raise Failed(
+                    f"it had not finished starting in {place} after {START_SECONDS} s",
+                    advice="Look at that pane to see why.",
+                )
             time.sleep(0.1)
         raise self._failure("it exited as it started")
 
@@ -279,7 +282,7 @@ class Start:
         if not processes.by_key(claude.key):  # what was read of a dying process proves nothing
             return
         if lacking:
-            fault = f"it came up outside its sandbox (without {', '.join(sorted(lacking))})"
+            fault = f"it started outside its sandbox (without {', '.join(sorted(lacking))})"
         elif plan.wrapper and was_to_resume and resumed_id != record.id:
             fault = "its launcher started another conversation"
         else:
@@ -288,7 +291,7 @@ class Start:
         with contextlib.suppress(ProcessLookupError):
             os.kill(claude.pid, signal.SIGKILL)
         waiting.poll(lambda: not processes.by_key(claude.key), 5)
-        raise Failed(f"{fault}, and was ended at once")
+        raise Failed(f"{fault}, so claude-tray ended it at once")
 
     def _failure(self, message: str) -> Failed:
         """Wait up to 1 s for a shell prompt, and return an error that quotes the lines above it.

@@ -303,15 +303,15 @@ class LinuxDesktop:
         has_daemon = self._daemon is not None and await self._daemon.info() is not None
         has_tray = self._is_registered or self._xembed_icon is not None
         if not has_tray and not has_daemon:
-            line = "No desktop (no tray, no notification daemon): watching in this terminal."
+            line = "No desktop was found, so there is no icon. Alerts are printed here."
         elif not has_tray:
-            line = "No system tray: watching and notifying without an icon until one appears."
+            line = "No system tray was found. You get notifications, but no icon for now."
         elif not has_daemon:
-            line = "No notification daemon: the icon works, and alerts are printed here."
+            line = "No notification daemon was found. The icon works, and alerts are printed here."
         elif self._xembed_icon:
-            line = "Only an XEmbed tray, which draws no menu: click the icon for a summary."
+            line = "This panel's tray (XEmbed) cannot show the menu. Click the icon for a summary."
         else:
-            line = "In the tray."
+            line = "claude-tray is running. Its icon is in the system tray."
 
         if line != self._status_line:
             self._status_line = line

@@ -63,14 +63,19 @@ async def _check_tray(*, has_status_notifier: bool) -> Check:
     Without a StatusNotifier tray, GNOME gets a problem, and any other desktop a warning.
     """
     if has_status_notifier:
-        return Check("tray", "ok", "the panel has a StatusNotifier tray")
+        return Check("tray", "ok", "your panel can show the icon and its menu")
     if "gnome" in os.environ.get("XDG_CURRENT_DESKTOP", "").lower():
         return Check("tray", "problem", NO_TRAY_ON_GNOME.title, fix=NO_TRAY_ON_GNOME.body)
     if await asyncio.to_thread(xembed.tray_exists):
         fix = "Use a panel with StatusNotifier support, or click the icon for a summary."
-        return Check("tray", "warning", "only an XEmbed tray, which draws no menu", fix=fix)
-    fix = "Add a tray to your panel (in waybar, the `tray` module). A server needs none."
-    return Check("tray", "warning", "no system tray", fix=fix)
+        return Check(
+            "tray",
+            "warning",
+            "your panel has only an XEmbed tray, which cannot show the menu",
+            fix=fix,
+        )
+    fix = "Add a system tray to your panel. In waybar, that is the `tray` module."
+    return Check("tray", "warning", "your desktop has no system tray, so there is no icon", fix=fix)
 
 
 def _check_daemon(info: DaemonInfo | None, *, can_be_started: bool) -> Check:
@@ -80,15 +85,19 @@ def _check_daemon(info: DaemonInfo | None, *, can_be_started: bool) -> Check:
     """
     name = "notifications"
     if info is None and can_be_started:
-        fix = "Start it with your desktop, or the first minute after a login is silent."
-        return Check(name, "warning", "the daemon is installed, but not running", fix=fix)
+        fix = "Start it with your desktop. Otherwise you get no notifications in the first minute."
+        return Check(
+            name, "warning", "a notification daemon is installed, but is not running", fix=fix
+        )
     if info is None:
-        fix = "Start a notification daemon, or set `on_alert` on a server."
-        return Check(name, "warning", "no notification daemon", fix=fix)
+        fix = "Install and start one, such as dunst or mako."
+        return Check(name, "warning", "no notification daemon is running", fix=fix)
     if "actions" not in info.capabilities:
         fix = "Every action is in the tray menu too."
         return Check(name, "warning", f"{info.name} has no buttons", fix=fix)
     if command := _COMMANDS_THAT_LIST_ACTIONS.get(info.name):
-        fix = f"{info.gesture} for the main action. The others: `{command}`, or the tray menu."
+        fix = (
+            f"{info.gesture} for the main action. For the others, run `{command}` or use the menu."
+        )
         return Check(name, "ok", f"{info.name}, which draws no buttons", fix=fix)
     return Check(name, "ok", f"{info.name}, with buttons")

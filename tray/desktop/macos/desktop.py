@@ -47,7 +47,7 @@ class MacDesktop:
             on_wake, lambda: self._handle_command_from_any_thread(PlainCommand.CHECK_NOW)
         )
         AppHelper.callAfter(on_logout, lambda: self._call_on_loop(self._on_logout_begun))
-        self._say("In the menu bar.")
+        self._say("claude-tray is running. Its icon is in the menu bar.")
 
     async def is_between_logins(self) -> bool:
         """Return True if a logout, a restart or a shutdown began in the last `_LOGOUT_SECONDS`."""

@@ -30,7 +30,7 @@ async def check_desktop(test_message: Message | None) -> DesktopChecks:
     await notifier.alerter.wait_until_closed()
 
     return DesktopChecks(
-        tray=Check("tray", "ok", "the menu bar"),
+        tray=Check("tray", "ok", "its icon is in the menu bar"),
         notifications=notifications,
         test_notification=test_notification,
     )

@@ -151,7 +151,9 @@ class Kitty(SocketTerminal):
         got_focus = poll(is_in_focus, _FOCUS_SECONDS)
         if got_focus or focus.raise_terminal_of(pane.pid, processes.tty(pane.pid)):
             return "shown in its tab"
-        raise Failed("its tab is in front now, but this desktop does not let kitty be raised")
+        raise Failed(
+            "its tab is in front now, but this desktop does not let claude-tray raise kitty"
+        )
 
     def current_socket(self, recorded: str | None) -> str:
         """Return the recorded socket if a kitty listens there, or else another kitty's socket.

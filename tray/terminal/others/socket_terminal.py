@@ -285,7 +285,7 @@ def connect(who: str, path: str, seconds: float) -> Iterator[Connection]:
             if (
                 not peer.belongs_to_current_user
             ):  # any user can take a name in /tmp, or an abstract one
-                raise NoServer(f"no {who} of yours listens there")
+                raise NoServer(f"{who} is not running at that socket, or belongs to another user")
             yield Connection(client, peer.pid, deadline)
     except (FileNotFoundError, ConnectionRefusedError, PermissionError):
         raise NoServer(f"{who} is not running") from None

@@ -180,7 +180,7 @@ class Zellij(SocketTerminal):
             return result
         if poll(lambda: self._select(pane), _SELECT_SECONDS if _can_name_panes(pane.socket) else 0):
             return f"selected in zellij; {result}"
-        return f"{result}; this zellij lets no pane be selected from outside"
+        return f"{result}; choose the pane yourself, since this zellij is too old to select it"
 
     def _may_have_clients(self, socket: str) -> bool:
         """Return False if the server says that no client is attached."""

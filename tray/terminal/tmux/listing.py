@@ -298,7 +298,7 @@ def _why_unreachable(socket: str, pid: int) -> str:
     """Return a message that says why the socket does not lead to the server with this pid."""
     listener = sockets.listener_at(socket)
     if listener is None:
-        return f"tmux's socket is gone (`kill -USR1 {pid}` makes it anew)"
+        return f"tmux's socket is gone (`kill -USR1 {pid}` makes tmux create it again)"
     if listener.pid not in (None, pid):
         return f"another server has taken the socket of the tmux with pid {pid}"
     return "tmux cannot be asked"

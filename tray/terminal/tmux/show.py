@@ -73,11 +73,11 @@ def show(client: Client, pane: Pane, emulator: Emulator, *, here: bool) -> str:
     if not _clear_popups(client, pane, viewer=viewer, popups=its_popups):
         obstacle = "a popup with a program of yours covers it"
     elif focus.raise_terminal_of(viewer.pid, viewer.name):
-        return "shown, and its terminal raised"
+        return "shown, and its terminal window was raised"
     elif focus.ask_terminal_to_raise_itself(viewer.pid, emulator.activation_token):
-        return "shown, and its terminal asked to come forward"
+        return "shown, and its terminal window was asked to come forward"
     elif is_in_front or not focus.has_a_desktop():
-        return f"shown in the client {viewer.name}"
+        return f"shown in the tmux client on {viewer.name}"
     else:
         obstacle = "that window cannot be raised"
 
@@ -186,9 +186,9 @@ def _attach_in_new_window(
     opening.open_window(argv, emulator)
 
     if emulator.command and not is_extra:  # the user's command need not start a client at all
-        return "passed to the configured terminal"
+        return "handed to the terminal that your settings name"
     if not poll(lambda: client_pids() - earlier_pids, opening.OPENING_SECONDS, pause=0.1):
-        raise Refused("a terminal was started, but no tmux client came up in it")
+        raise Refused("a terminal was started, but tmux did not attach in it")
     return "opened in a new terminal"
 
 

@@ -121,11 +121,11 @@ def show_multiplexer(
         # Do not open a second client, which would change the first one's size.
         if focus.has_a_desktop():
             raise Failed(
-                f"{program} is open in a terminal that this desktop does not let be raised"
+                f"{program} is open in a terminal, but this desktop does not allow raising it"
             )
         return f"{program} is open in another terminal"
 
     open_window(attach_argv, emulator)
     if not emulator.command and not poll(client_pids, OPENING_SECONDS, pause=0.2):
-        raise Refused(f"a terminal was started, but no {program} came up in it")
+        raise Refused(f"a terminal was started, but {program} did not start in it")
     return "opened in a new terminal"
