@@ -13,8 +13,9 @@ import click
 from tray import __version__
 from tray.base.errors import TrayError, UsageError, describe_error
 from tray.base.log import RepeatedFaultFilter
-from tray.base.text import printable
+from tray.base.text import printable, with_full_stop
 from tray.cli.common import Call
+from tray.model.wording import aimed_at_host
 
 # A module is imported only when one of its commands is called. That keeps the desktop libraries out
 # of `status`, and the table library out of the tray.
@@ -36,6 +37,16 @@ _COMMANDS_BY_MODULE = {
     "demo": ("demo",),
     "remote": ("remote",),
 }
+# The sections of `--help`, with the everyday commands first. A hidden command is in none.
+COMMANDS_BY_PURPOSE = {
+    "Every day": ("status", "next", "attach", "reconnect", "resume", "continue"),
+    "Setting up": ("setup", "demo", "run", "quit", "doctor", "hosts", "reauth"),
+    "Notifications and the list": ("watch", "snooze", "mute", "mark-read", "dismiss"),
+    "Restarting and updating": ("restart", "park", "cancel-update", "cancel-reconnect"),
+    "Driving sessions from a script": ("up", "send", "wait", "read"),
+    "Looking back": ("sessions", "show", "history", "explain", "log"),
+}
+_UNCUT = 1000  # a limit that no command's first sentence reaches
 _COMMANDS_WITHOUT_HOST = ("run", "demo", "hosts", "snooze", "renew")
 
 
@@ -63,29 +74,48 @@ class _LazyGroup(click.Group):
         module = importlib.import_module(f"tray.cli.{module_name}")
         for value in vars(module).values():
             if isinstance(value, click.Command) and value.name in _COMMANDS_BY_MODULE[module_name]:
+                # Without this, click cuts the sentence short in `--help` and in shell completion.
+                value.short_help = value.get_short_help_str(limit=_UNCUT)
                 self.add_command(value)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """Write the commands' part of `--help`, with a section for each purpose."""
+        name_width = max(len(name) for name in self.list_commands(ctx))
+        for purpose, names in COMMANDS_BY_PURPOSE.items():
+            rows = []
+            for name in names:
+                command = self.get_command(ctx, name)
+                assert command is not None
+                rows.append((name.ljust(name_width), command.short_help or ""))
+            with formatter.section(purpose):
+                formatter.write_dl(rows)
 
 
 @click.group(
     cls=_LazyGroup,
     invoke_without_command=True,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    epilog="A TARGET is a pane id (%3), a tmux position (work:2), a session's name or the start "
-    "of its id (4 characters or more). "
-    "Exit status: 0 done or nothing to do, 1 refused or failed, 2 bad usage.",
+    epilog="For a command's options, run `claude-tray COMMAND --help`.\n\n"
+    "A TARGET names a session: by its name (api), its place (work:2), its tmux pane (%3), or the "
+    "first 4 or more characters of its id.\n\n"
+    "The exit status is 0 if it was done or there was nothing to do, 1 if it was refused or "
+    "failed, and 2 for bad usage.",
 )
 @click.version_option(__version__, prog_name="claude-tray")
-@click.option("--host", metavar="NAME", help="Run the command on that host.")
+@click.option(
+    "--host", metavar="NAME", help="Run the command on this host, which `hosts add` has added."
+)
 @click.pass_context
 def cli(context: click.Context, host: str | None) -> None:
     """Watch your Claude Code sessions, reconnect them and resume them.
 
-    With no command, start the tray.
+    With no command, this starts the tray. If you are new, try `claude-tray demo`, and then run
+    `claude-tray setup`.
     """
     context.obj.host = host
     command_name = context.invoked_subcommand or "run"
     if host and command_name in _COMMANDS_WITHOUT_HOST:
-        raise click.UsageError(f"{command_name} takes no --host")
+        raise click.UsageError(f"{command_name} cannot be used with --host")
     if context.invoked_subcommand is None:
         start_tray = cli.get_command(context, "run")
         assert start_tray is not None
@@ -119,7 +149,10 @@ def run_command(call: Call) -> None:
     try:
         cli(call.arguments, prog_name="claude-tray", obj=call)
     except (TrayError, OSError) as error:
-        print(f"claude-tray: {printable(describe_error(error))}", file=sys.stderr)
+        message = describe_error(error)
+        if isinstance(error, TrayError) and error.advice:
+            message = f"{with_full_stop(message)} {aimed_at_host(error.advice, call.host)}"
+        print(f"claude-tray: {printable(message)}", file=sys.stderr)
         if isinstance(error, OSError) and not error.filename:
             # Writing to stdout may be what failed. Python would then report the error again when
             # it flushes stdout at exit.
