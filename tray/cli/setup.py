@@ -10,21 +10,23 @@ from tray.base.text import printable
 from tray.cli.common import Call, json_option, print_json, say
 from tray.cli.host_option import on_any_host, on_any_host_with_terminal
 from tray.model import Check, json_format
-from tray.setup import autostart, plan, running_tray
+from tray.setup import autostart, plan, running_tray, welcome
 from tray.setup.autostart import Change
 from tray.setup.doctor import run_checks
 
 _COMMAND_THAT_TAKES_HOST = re.compile(
-    r"claude-tray (?P<arguments>(setup|doctor|explain TARGET)( --[a-z]+( FILE)?)*)"
+    r"claude-tray (?P<arguments>(setup|doctor|status|explain TARGET)( --[a-z]+( FILE)?)*)"
 )
 _MARK_AND_COLOUR = {"ok": ("✓", "green"), "warning": ("!", "yellow"), "problem": ("✗", "red")}
 
 
 @click.command()
-@click.option("--remove", is_flag=True, help="Undo what setup did.")
-@click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+@click.option("--remove", is_flag=True, help="Undo what setup did. Your settings stay.")
+@click.option("--yes", "-y", is_flag=True, help="Go ahead without asking anything.")
 @click.option(
-    "--systemd", is_flag=True, help="Use a systemd user unit, as a headless machine must."
+    "--systemd",
+    is_flag=True,
+    help="Start it as a systemd user service. Use this without a desktop.",
 )
 @json_option
 @on_any_host_with_terminal(
@@ -32,12 +34,15 @@ _MARK_AND_COLOUR = {"ok": ("✓", "green"), "warning": ("!", "yellow"), "problem
 )
 @click.pass_obj
 def setup(call: Call, remove: bool, yes: bool, systemd: bool, as_json: bool) -> None:
-    """Start at login, and give Claude Code a hook that records and a key that reconnects.
+    """Start the tray now and at every login, and prepare Claude Code for it.
 
-    It shows what it will change, and asks first.
+    Claude Code gets a hook that records your sessions, and a key binding that Reconnect uses. You
+    are shown each change before it is made, and are asked whether to reconnect automatically.
     """
     if systemd and sys.platform == "darwin":
-        raise UsageError("macOS has no systemd; without --systemd, a LaunchAgent is installed")
+        raise UsageError(
+            "macOS has no systemd. Leave --systemd out, and a LaunchAgent is installed."
+        )
     systemd = systemd or autostart.uses_systemd()
 
     if remove:
@@ -61,12 +66,17 @@ def setup(call: Call, remove: bool, yes: bool, systemd: bool, as_json: bool) -> 
             running_tray.poke(call.machine.notes)  # so that its menu shows "Start at login" anew
         if remove:
             advice += plan.forget_lingering_answer(call.machine.notes)
+            welcome.forget_reconnecting_answer(call.machine)
         else:
             advice += autostart.remaining_steps(systemd=systemd)
             if systemd:
                 if may_ask:
                     problems += _offer_lingering(call)
                 advice += plan.lingering_advice()
+            if may_ask:
+                problems += _offer_reconnecting(call)
+            if not as_json:
+                advice += welcome.closing_lines(call.machine)
         advice = [_for_the_caller(line, call) for line in advice]
 
     if as_json:
@@ -86,7 +96,7 @@ def setup(call: Call, remove: bool, yes: bool, systemd: bool, as_json: bool) -> 
     if problems:
         raise Refused("\n".join(problems))
     if not agreed and not as_json:  # with --json and no --yes, listing the changes is the job
-        raise Refused("nothing was changed; --yes goes ahead without asking")
+        raise Refused("nothing was changed. To go ahead without being asked, add --yes.")
 
 
 def _print_plan(changes: list[Change], keyring_advice: list[str]) -> None:
@@ -135,13 +145,29 @@ def _offer_lingering(call: Call) -> list[str]:
     return []
 
 
+def _offer_reconnecting(call: Call) -> list[str]:
+    """Ask whether to reconnect automatically, unless that is on or was answered, and apply it.
+
+    Returns the error messages, if any.
+    """
+    try:
+        if welcome.should_ask_about_reconnecting(call.machine):
+            is_wanted = click.confirm(welcome.AUTO_RECONNECT_QUESTION)
+            welcome.apply_reconnecting_answer(call.machine, is_wanted=is_wanted)
+    except click.Abort:  # no answer, so the next setup asks again
+        say()
+    except OSError as error:
+        return [f"the settings could not be saved: {describe_error(error)}"]
+    return []
+
+
 @click.command()
 @click.option("--notify", is_flag=True, help="Also send a test notification.")
 @json_option
 @on_any_host
 @click.pass_obj
 def doctor(call: Call, notify: bool, as_json: bool) -> None:
-    """Check everything that claude-tray needs, and say how to fix what is amiss."""
+    """Check everything that claude-tray needs, and say how to fix any problem."""
     checks = []
     for check in run_checks(call.machine, notify=notify):
         if check.fix:

@@ -9,15 +9,15 @@ from tray.model import Verdict
 
 # The content of a new settings file, in which every setting is commented out.
 TEMPLATE = """\
-# Settings of claude-tray. Each is optional, and a saved change applies at once.
+# The settings of claude-tray. To use one, remove the # before it. A saved change applies at once.
 
 # homes = ["~/.claude-work"]      # Claude homes besides ~/.claude and $CLAUDE_CONFIG_DIR
-# resume = "ask"                  # after a restart: "ask", "auto" or "off"
-# continue_interrupted = false    # send those that were cut off back to work
+# resume = "ask"                  # after a reboot: "ask", "auto" or "off"
+# continue_interrupted = false    # send sessions that were cut off back to work
 # keyring = true                  # keep tokens and other private values in the system keyring
-# auto_reconnect = false
+# auto_reconnect = false          # reconnect Remote Control without being asked
 # probe_url = "https://api.anthropic.com/api/hello"
-# terminal = ["kitty"]            # the command to run is added at the end
+# terminal = ["kitty"]            # the terminal that Show opens
 # on_alert = ["~/bin/to-phone"]   # gets each alert as JSON on stdin
 
 # [intervals]                     # in seconds
@@ -50,6 +50,11 @@ def toggle_auto_reconnect() -> None:
     """Turn `auto_reconnect` on or off in the settings file. Raises ConfigError or OSError."""
     config = settings.load(settings.config_path())
     _write_setting("auto_reconnect", not config.auto_reconnect)
+
+
+def turn_on_auto_reconnect() -> None:
+    """Set `auto_reconnect` to true in the settings file. Raises OSError."""
+    _write_setting("auto_reconnect", True)
 
 
 def toggle_long_turns() -> None:
