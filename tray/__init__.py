@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from tray.scanning.captures import load_capture
     from tray.store.rate_guard import RateGuard
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "DEFAULT_RULES",
