@@ -7,14 +7,14 @@ from tray.base import files, mounts, processes
 from tray.base.processes import shells
 from tray.base.this_computer import Clock
 from tray.claude import resume_flags
-from tray.claude.session_files import is_at_own_dialog, is_background_job, job_of
+from tray.claude.session_files import is_at_own_dialog, is_background_job, is_in_background, job_of
 from tray.judge import facts, turns
 from tray.ledger import new_record
 from tray.ledger.lost_flags import lost_flags_of
 from tray.ledger.new_record import RunningProcess
 from tray.ledger.record import Mode, Record
 from tray.ledger.states import Event, State, advance
-from tray.model import Link, Observation, Session, Turn
+from tray.model import Activity, Link, Observation, Session, Turn
 from tray.terminal import TMUX, Pane, ttys
 
 _MAX_GIT_FILE_SIZE = 2**13
@@ -192,7 +192,11 @@ def _observed_mode(record: Record, seen: Observation) -> Mode:
     if changed_since_scan and transcript.mode:
         name = transcript.mode
 
-    if screen and not screen.cursor_in_box:
+    if screen and not screen.cursor_in_box and _may_still_take_shift_tab(seen):
+        is_current = recorded.is_current and (
+            ttys.has_had_no_input_since(seen.pid, record.last_seen) or ttys.is_gone(seen.pid)
+        )
+    elif screen and not screen.cursor_in_box:
         # At a dialog, Shift+Tab can only allow more, so the known mode is still safe to resume in.
         is_current = recorded.is_current or changed_since_scan
     elif seen.blind:  # its pane or transcript is unreadable, so any input may have been Shift+Tab
@@ -205,6 +209,16 @@ def _observed_mode(record: Record, seen: Observation) -> Mode:
             # reaches it after that, so the previous scan's mode is its last one.
             is_current = ttys.is_gone(seen.pid)
     return Mode(name=name, in_transcript=transcript.mode, is_current=is_current)
+
+
+def _may_still_take_shift_tab(seen: Observation) -> bool:
+    """Return True if a session whose prompt is not shown has no dialog open, and reads its keys.
+
+    Claude Code can garble its screen and go on working, and Shift+Tab then changes the mode unseen.
+    """
+    reads_its_keys = seen.process == "foreground" and not is_in_background(seen.file)
+    is_at_a_dialog = facts.activity_of(seen).activity is Activity.GATE
+    return seen.file is not None and reads_its_keys and not is_at_a_dialog
 
 
 def _update_link(record: Record, session: Session, seen: Observation) -> Record:

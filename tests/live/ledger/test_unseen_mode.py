@@ -168,6 +168,39 @@ def test_a_tray_that_saw_the_shutdown_begin_has_watched_to_the_end(world, is_can
     assert mode_once_resumed(world, claude)[0] == mode
 
 
+def garble_its_screen(claude):
+    """As Claude Code 2.1.251 can: the prompt and its footer are gone, and keys still work."""
+    with open(claude.pane.get("pane_tty"), "w") as tty:
+        tty.write("\x1b[H\x1b[2Jleftovers")
+    claude.pane.shows("leftovers")
+
+
+def test_a_key_at_a_garbled_screen_may_have_changed_the_mode(world):
+    claude = world.claude(BYPASS, say="hello")
+    scan_as_the_tray()
+    claude.pane.keys("BTab")
+    until(claude.keys_received, "the key")
+    garble_its_screen(claude.set(mode="plan"))
+    scan_as_the_tray()
+    world.reboot()
+
+    mode, message, _ = mode_once_resumed(world, claude)
+
+    assert mode == flags.MANUAL_MODE and "in manual mode" in message
+
+
+@pytest.mark.linux_only("only Linux dates a terminal's input")
+def test_a_garbled_screen_that_got_no_key_keeps_its_mode(world):
+    claude = world.claude(BYPASS, say="hello")
+    os.utime(claude.pane.get("pane_tty"), (time.time() - 60, time.time()))
+    scan_as_the_tray()
+    garble_its_screen(claude)
+    scan_as_the_tray()
+    world.reboot()
+
+    assert mode_once_resumed(world, claude)[0] == flags.BYPASS_MODE
+
+
 def test_a_footer_that_names_no_mode_vouches_for_nothing(world):
     claude = world.claude(BYPASS, say="hello")
     scan_as_the_tray()
