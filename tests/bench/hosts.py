@@ -24,7 +24,7 @@ def hosts():
         until(lambda: desktop.entry("300 finished"), "every host", 120)
         for process in servers[0].sshd_processes():
             process.suspend()
-        until(lambda: desktop.entry("285 finished, 15 not up to date"), "the hung host", 60)
+        until(lambda: desktop.entry("285 finished, 15 with no news"), "the hung host", 60)
 
         live = [session for of_host in sessions[1:] for session in of_host]
         measured = delays(desktop, live, calm_colour=None)  # grey, for the hung host

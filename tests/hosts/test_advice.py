@@ -134,6 +134,23 @@ def test_a_command_for_a_crashed_session_has_the_one_that_resumes_it(world, at, 
     assert runs(at.there, claude)
 
 
+def test_a_command_for_a_parked_session_has_the_one_that_resumes_it(world, at):
+    claude = at.there.claude("--name", "api", say="hello")
+    at.cli("park", "api", "--apply")
+
+    follow(world, at.cli("read", "api").stderr)
+
+    assert runs(at.there, claude)
+
+
+def test_the_command_that_forces_a_restart_keeps_its_other_options(world):
+    world.claude(name="api", say="hello", box="half a thought")
+
+    printed = world.cli("restart", "api", "--fresh-environment", "--apply").stdout
+
+    assert suggested_in(printed)[0].endswith("--force --apply --fresh-environment")
+
+
 def test_the_hint_to_run_setup_binds_the_key_where_the_session_runs(world, there):
     there.claude(name="api", link="dropped", box="half a thought")
     (session,) = world.json("status")["sessions"]
@@ -142,6 +159,14 @@ def test_the_hint_to_run_setup_binds_the_key_where_the_session_runs(world, there
     follow(world, f"`{command} --yes`")
 
     assert "command:remote-control" in (there.claude_home / "keybindings.json").read_text()
+
+
+def test_explain_begins_with_the_state_that_status_gives(at):
+    at.there.claude(name="api", link="dropped")
+
+    first_line = at.cli("explain", "api").stdout.splitlines()[0]
+
+    assert first_line.endswith("work:0): Remote Control dropped (reconnectable)")
 
 
 def test_a_refusal_names_the_session_the_cause_and_the_next_step(at):

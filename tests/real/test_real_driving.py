@@ -33,7 +33,7 @@ def test_wait_returns_at_a_permission_dialog(world, real):
     sent = world.json("send", "api", "RUN touch approved", "--wait")
 
     assert sent["activity"] == "gate" and "touch approved" in sent["outcomes"][0]["message"]
-    assert "it is gate" in world.cli("send", "api", "yes").stdout
+    assert "it is waiting at a permission prompt" in world.cli("send", "api", "yes").stdout
     assert not (world.folder("app") / "approved").exists()
 
 
@@ -115,7 +115,7 @@ def test_an_unnamed_session_its_last_words_and_a_limit_read_plainly(world, real)
 
     real.say(pane, "LIMIT")
 
-    hint = r"shop \(work:0\): Limited until \d+(:\d\d)? [ap]m, then goes on by itself\."
+    hint = r"shop \(work:0\): It has to wait until \d+(:\d\d)? [ap]m, and then goes on by itself\."
     until(
         lambda: re.search(hint, world.cli("status").stdout), lambda: world.cli("status").stdout, 60
     )

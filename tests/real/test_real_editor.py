@@ -66,7 +66,7 @@ def test_its_background_work_is_known_though_its_file_says_idle(world, real):
     given = {"command": "sleep 600", "description": "the build", "run_in_background": True}
     panel.say(f"TOOL Bash {json.dumps(given)}")
     until(lambda: wording.state_of(only()) == "replied, still running: the build", only)
-    assert "the build still ran" in world.cli("wait", only().id, "--timeout", "5").stdout
+    assert "the build was still running" in world.cli("wait", only().id, "--timeout", "5").stdout
 
     task = real.written(only().id).partition('"backgroundTaskId":"')[2].partition('"')[0]
     panel.request("stop_task", task_id=task)

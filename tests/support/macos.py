@@ -31,7 +31,7 @@ class Mac:
         address = f"{self.world.runtime}/mac{len(self.world.spawned)}"
         variables = self._variables() | {"MAC_SOCKET": address}
         self.tray = self.world.spawn(*_COMMAND, "run", env=variables)
-        until(lambda: "In the menu bar" in self.tray.output(), self.tray.output)
+        until(lambda: "in the menu bar" in self.tray.output(), self.tray.output)
         Remote.register("user")
         remote = Remote(address, b"")
         remote.connect()

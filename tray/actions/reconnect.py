@@ -250,6 +250,8 @@ class ReconnectOne(Task[Session]):
         if link is Link.HELD_ELSEWHERE:
             command = f"{paths.APP} reconnect {target} --include-held-elsewhere --apply"
             return f"To move it here, use Take back, or run `{command}`."
+        if link is Link.LOCKED_OUT and not self.session.can(Ability.CAPTURE):
+            return "Exit it and start it again yourself."
         if link is Link.LOCKED_OUT:
             return f"Use Restart, or run `{paths.APP} restart {target} --apply`."
         if link is Link.OFF:

@@ -113,8 +113,14 @@ class RestartOne(EndingTask):
 
     @property
     def force_advice(self) -> str | None:
-        command = f"{paths.APP} restart {targets.short_target_of(self.session)} --force --apply"
-        return f"To restart it anyway, run `{command}`."
+        """The advice to run the same restart again, with `--force`."""
+        words = [paths.APP, "restart", targets.short_target_of(self.session), "--force"]
+        words += self.action.cli_flags
+        if self.action.options.fresh_environment:
+            words.append("--fresh-environment")
+        if self.action.options.through_launcher:
+            words.append("--through-launcher")
+        return f"To restart it anyway, run `{' '.join(words)}`."
 
     def check(self) -> None:
         """Set `plan`. Raises Refused if something would be lost, or it could not come back whole.
@@ -187,7 +193,7 @@ class RestartOne(EndingTask):
         position = one_line(arrival.pane.position)
         notes = starting.plan.notes
         return Effect(
-            message="; ".join([f"restarted in {position}", *notes]),
+            message="; ".join(["restarted", *notes]),
             position=position,
             notes=notes,
             screen_note=arrival.screen_note,

@@ -430,7 +430,7 @@ class ResumeOne(Task[AnySession]):
         if continued.note:
             notes.append(continued.note)
 
-        parts = [f"resumed in {position}", *notes]
+        parts = ["resumed", *notes]
         if continued.turn is Turn.INTERRUPTED:
             parts.append("its turn was cut off")
         return Effect(

@@ -149,7 +149,7 @@ class UpOne(Task[AnySession]):
             self.action.flags, seen.invocation.flags, mode
         ):
             raise Refused(
-                f"it is already running, without {one_line(join_names(missing))}",
+                f"it is already running, and differs in {one_line(join_names(missing))}",
                 advice=f"Close it with {commands.EXIT}, and run this command again.",
             )
         if seen.file is None:  # it is still starting, so `run` waits for it
@@ -235,7 +235,8 @@ class UpOne(Task[AnySession]):
         folder = self.action.folder
         if not folder:
             raise Refused(
-                "no such session is known", advice="To start one, give its folder with --cwd."
+                "no session has been given that name",
+                advice="To start a new one beside any unnamed session, give its folder with --cwd.",
             )
         if not os.path.isdir(folder):
             raise Refused(f"there is no folder {one_line(folder)}")

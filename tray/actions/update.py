@@ -163,7 +163,8 @@ class UpdateOne(RestartOne):
 
     @property
     def force_advice(self) -> str | None:
-        return None  # an update cannot be forced
+        """None, since an update cannot be forced."""
+        return None
 
     def check(self) -> None:
         """Set `plan`. Raises Refused if the session could not come back whole.
@@ -199,7 +200,7 @@ class UpdateOne(RestartOne):
         effect = super().run()
         back = self._wait_until_back(effect)
         self.action.has_updated_one = True
-        message = "; ".join([f"updated to {back.version} in {effect.position}", *effect.notes])
+        message = "; ".join([f"updated to {back.version}", *effect.notes])
         return effect._replace(message=message)
 
     def record_failure(self, error: Exception) -> None:

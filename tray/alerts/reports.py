@@ -173,8 +173,7 @@ def _word_one_outcome(request: Request, outcome: Outcome) -> tuple[str, str]:
     verb = request.action.past_tense
     detail = as_sentence(message_of(outcome))
     if outcome.result is Result.DONE:
-        body = "" if outcome.message == verb else detail
-        return f"{outcome.label} {verb}", body
+        return _word_success(outcome, verb)
     if outcome.pending:
         return f"{outcome.label} will be {verb}", detail
     if outcome.ok:
@@ -182,6 +181,18 @@ def _word_one_outcome(request: Request, outcome: Outcome) -> tuple[str, str]:
     if outcome.result is Result.FAILED:  # a part of it may have been done
         return f"{request.action.label_for(request.sessions[0])} failed for {outcome.label}", detail
     return f"{outcome.label} was not {verb}", detail
+
+
+def _word_success(outcome: Outcome, verb: str) -> tuple[str, str]:
+    """Return the title and the body for one success, without saying the verb in both.
+
+    A message such as "updated to 2.1.358; ..." begins with the verb, and that part is the title.
+    """
+    first_part, _, other_parts = outcome.message.partition("; ")
+    if not first_part.startswith(verb):
+        return f"{outcome.label} {verb}", as_sentence(message_of(outcome))
+    body = as_sentence(aimed_at_host(other_parts, outcome.host)) if other_parts else ""
+    return f"{outcome.label} {first_part}", body
 
 
 def _follow_up_buttons(

@@ -39,7 +39,7 @@ def validate_prompt(text: str) -> str:
         )
     if text.startswith(("!", "/")) or text.lower() in history.EXIT_COMMANDS:
         what = "a shell command" if text.startswith("!") else "one of its own commands"
-        raise UsageError(f"Claude Code would run that as {what}; begin the prompt with a word")
+        raise UsageError(f"Claude Code would run that as {what}. Put another word before it.")
     return text
 
 

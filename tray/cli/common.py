@@ -25,6 +25,7 @@ _MARK_AND_COLOUR = {
     Result.REFUSED: ("✗", "yellow"),
     Result.FAILED: ("✗", "red"),
 }
+_PENDING_MARK = "…"
 
 
 class Call:
@@ -160,6 +161,8 @@ def status_json(snapshot: Snapshot, host: str | None) -> json_format.Json:
 def print_outcome(outcome: Outcome) -> None:
     """Print what an action did to one session, after a coloured mark for the result."""
     mark, colour = _MARK_AND_COLOUR[outcome.result]
+    if outcome.pending:
+        mark = _PENDING_MARK
     line = outcome_line(outcome)
     context = click.get_current_context(silent=True)  # the demo prints from a thread without one
     if context and context.obj.is_over_ssh:

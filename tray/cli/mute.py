@@ -7,7 +7,7 @@ import click
 
 from tray.alerts.notifier import SnoozeAndMutes
 from tray.base.errors import Refused, UsageError
-from tray.base.text import one_line
+from tray.base.text import one_line, time_of_day
 from tray.cli.common import Call, host_option, json_option, print_json, say, targets_argument
 from tray.hosts.status import scan_or_refuse
 from tray.model import LOCAL, Snapshot, json_format
@@ -88,8 +88,7 @@ def snooze(call: Call, length: str, off: bool, as_json: bool) -> None:
     if as_json:
         print_json(json_format.document(seconds=seconds))
     elif seconds:
-        until = time.strftime("%a %H:%M", time.localtime(time.time() + seconds))
-        say(f"Snoozed until {until}.")
+        say(f"Snoozed until {time_of_day(time.time() + seconds)}.")
     else:
         say("The snooze is over.")
 

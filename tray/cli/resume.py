@@ -30,7 +30,7 @@ from tray.model import AnySession, Outcome, Snapshot, Turn, json_format, wording
 from tray.model.targets import on_offer, resolve
 from tray.terminal import TMUX
 
-_NOTHING_LOST = "No session is waiting to be resumed."
+_NOTHING_LOST = "No session was lost. For one that has crashed or is parked, give its name."
 fresh_environment_option = click.option(
     "--fresh-environment",
     is_flag=True,
@@ -136,7 +136,7 @@ def resume(
     if not as_json:
         _suggest_continue(call, outcomes)
     guess_command = call.command_to_suggest("resume --guess")
-    nothing_lost = f"{_NOTHING_LOST} To look for unrecorded ones, run: {guess_command}"
+    nothing_lost = f"{_NOTHING_LOST}\nTo look for unrecorded sessions, run: {guess_command}"
     report_outcomes(outcomes, as_json, if_none=nothing_lost, already_printed=True)
 
 

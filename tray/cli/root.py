@@ -103,7 +103,7 @@ class _LazyGroup(click.Group):
 )
 @click.version_option(__version__, prog_name="claude-tray")
 @click.option(
-    "--host", metavar="NAME", help="Run the command on this host, which `hosts add` has added."
+    "--host", metavar="NAME", help="Run the command on another machine, by its name in `hosts`."
 )
 @click.pass_context
 def cli(context: click.Context, host: str | None) -> None:

@@ -299,7 +299,8 @@ def _number_parser(minimum: float, maximum: float) -> Callable[[Any], float]:
     def parse_number(value: Any) -> float:
         # isinstance() would accept true and false, since a bool is an int.
         if type(value) not in (int, float) or not minimum <= value <= maximum:
-            raise ValueError(f"expected a number from {minimum} to {maximum}, without quotes")
+            no_quotes = ", without quotes" if isinstance(value, str) else ""
+            raise ValueError(f"expected a number from {minimum} to {maximum}{no_quotes}")
         return float(value)
 
     return parse_number

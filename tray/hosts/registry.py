@@ -218,5 +218,5 @@ def _unknown_host_error(name: str) -> UsageError:
     elif known_names:
         suggestion = f"your hosts are: {join_names(known_names)}"
     else:
-        suggestion = "add it with `claude-tray hosts add`"
+        suggestion = "you have not added any with `claude-tray hosts add`"
     return UsageError(f"no host is called {one_line(name, 60)}; {suggestion}")

@@ -104,7 +104,7 @@ def enum_member(enum: type[StrEnum], default: StrEnum | None = None) -> Field:
     members = {str(member): member for member in enum}
 
     def read(value: object, _skew: int) -> StrEnum | None:
-        return members.get(value, default) if type(value) is str else default
+        return members.get(value, default) if isinstance(value, str) else default
 
     return Field(read)
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TypeVar
 
+from tray.base import paths
 from tray.base.errors import Refused
 from tray.base.text import join_names, one_line
 from tray.model.sessions import Absent, AnySession, Session, Snapshot
@@ -48,7 +49,7 @@ def resolve(target: str, snapshot: Snapshot, *groups: Sequence[SessionT]) -> Ses
                 other for other in group if other not in matches and target in _place_names(other)
             ]
         return _single_match(target, matches)
-    raise Refused(f"{meant[0].label} {running_state_phrase(meant[0])}")
+    raise _wrong_state_error(meant[0])
 
 
 def exact_matches(target: str, known: Sequence[AnySession]) -> list[AnySession]:
@@ -164,6 +165,15 @@ def running_state_phrase(session: AnySession) -> str:
             return "is parked"
         return "is not running, and can be resumed" if session.is_lost else "has ended"
     return "is running" if is_running(session) else "has crashed"
+
+
+def _wrong_state_error(session: AnySession) -> Refused:
+    """Return the refusal for a session whose state does not suit the command, such as "parked"."""
+    message = f"{session.label} {running_state_phrase(session)}"
+    if is_running(session):
+        return Refused(message)
+    command = f"{paths.APP} resume {short_target_of(session)} --apply"
+    return Refused(message, advice=f"To bring it back, run `{command}`.")
 
 
 def _id_prefix_matches(target: str, known: Sequence[AnySession]) -> list[AnySession]:

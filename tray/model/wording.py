@@ -73,7 +73,7 @@ _GROUP_NAMES = {
     Group.NEEDS_YOU: "need you",
     Group.ELSEWHERE: "open elsewhere",
     Group.STILL_RUNNING: "with background work",
-    Group.STALE: "not up to date",
+    Group.STALE: "with no news",
 }
 # The singular, which follows a session's name, and the plural, which follows "3 sessions".
 _HEADLINES = {
@@ -140,7 +140,7 @@ def _main_state(session: Session) -> str:
     """Return the session's state in a few words, apart from "open twice" and "flags lost"."""
     state = _STATES[session.verdict]
     if session.stale:
-        return state if session.verdict is Verdict.UNREACHABLE else "not up to date"
+        return state if session.verdict is Verdict.UNREACHABLE else "no news"
     if session.starting:
         return _group_name(Group.STARTING)
     if session.pending:
@@ -245,7 +245,9 @@ def outcome_line(outcome: Outcome) -> str:
     if outcome.refusal and outcome.verdict is None and outcome.action != "up":
         return message_of(outcome)
     subject = outcome.label
-    if outcome.result is Result.REFUSED and outcome.action in _NOT_DONE:
+    if outcome.pending:
+        subject = f"{subject} has to wait"
+    elif outcome.result is Result.REFUSED and outcome.action in _NOT_DONE:
         subject = f"{subject} {_NOT_DONE[outcome.action]}"
     return f"{subject}: {message_of(outcome)}"
 

@@ -264,7 +264,7 @@ def remaining_steps(*, systemd: bool) -> list[str]:
         return [_how_to_start_in(compositor)]
     if sys.platform == "darwin" or focus.has_a_desktop():
         return []
-    return ["This machine has no desktop. To start at login, run: claude-tray setup --systemd"]
+    return ["Autostart works only on a desktop. Without one, run: claude-tray setup --systemd"]
 
 
 def _how_to_start_in(compositor: Compositor) -> str:

@@ -50,7 +50,7 @@ def test_the_idle_one_is_updated_at_once_and_the_tray_updates_the_other_after_it
         ("idle", "done", False),
         ("busy", "refused", True),
     ]
-    assert f"updated to {NEW} in work:0.0" in outcomes[0]["message"]
+    assert (outcomes[0]["message"], outcomes[0]["position"]) == (f"updated to {NEW}", "work:0.0")
     assert "--disallowedTools" in world.find(idle.id).arguments and running(busy.pid)
     assert "The update of busy (work:1) waits: it is working." in world.cli("status").stdout
 

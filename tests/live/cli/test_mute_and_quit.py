@@ -1,5 +1,6 @@
 """`mute`, `snooze` and `quit`, and a tray under which claude-tray is installed again."""
 
+import re
 import shutil
 import signal
 import sys
@@ -14,6 +15,12 @@ from tray.scanning.machine import Machine
 
 @pytest.mark.quick
 @pytest.mark.macos
+def test_a_long_snooze_gives_the_day_on_which_it_ends(world):
+    printed = world.cli("snooze", "168h").stdout
+
+    assert re.fullmatch(r"Snoozed until \d\d:\d\d on \d\d \w+\.\n", printed)
+
+
 def test_mute_and_snooze_reach_the_running_tray(world):
     muted, loud = world.claude(name="muted"), world.claude(name="loud")
     tray = world.start_tray()

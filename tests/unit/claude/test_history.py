@@ -111,6 +111,12 @@ def test_a_post_mortem_says_what_it_was_doing(world, ending, code, line):
     assert str(found) == line and not found.interrupted
 
 
+def test_a_call_with_only_nested_input_has_no_command(world):
+    asked = call(questions=[{"question": "Which?"}])
+
+    assert claude.post_mortem(transcript(world, asked)).command is None
+
+
 def test_the_interrupt_marker_counts_only_at_the_end(world):
     marker = user([{"type": "text", "text": "[Request interrupted by user]"}])
 

@@ -29,6 +29,7 @@ def test_a_file_as_people_save_it(world, encoding):
         ('[notifications]\nverdicts = ["needs_humans"]', "did you mean needs_human?"),
         ('on_alert = "curl x"', "on_alert: expected a list"),
         ("[intervals]\nfiles = nan", "intervals.files: expected a number"),
+        ('[intervals]\nfiles = "1"', "to 60, without quotes"),
         ('[markers]\ntrust = [""]', "would match everything"),
     ],
 )

@@ -30,7 +30,7 @@ class Pacing:
         if self._failures_in_a_row >= MOST_FAILURES_IN_A_ROW:
             raise Refused(
                 f"{self._failures_in_a_row} sessions in a row have just failed to start",
-                advice="Mend what stopped those, and then resume again.",
+                advice="Fix what stopped those, and then resume again.",
             )
 
     @contextlib.contextmanager

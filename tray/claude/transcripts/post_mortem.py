@@ -120,7 +120,7 @@ def _has_interrupt_marker(event: Event) -> bool:
 
 
 def _target_of(call_input: object) -> str | None:
-    """Return the command, the file or the like that a tool was given; None if it had no input.
+    """Return the command, the file or the like that a tool was given; None if there is none.
 
     An unfamiliar input is returned as JSON, without its nested values.
     """
@@ -135,6 +135,8 @@ def _target_of(call_input: object) -> str | None:
         flat = {
             key: value for key, value in call_input.items() if not isinstance(value, dict | list)
         }
+        if not flat:
+            return None
         target = json.dumps(flat)
     return target[:_MAX_TEXT_LENGTH]
 
