@@ -153,7 +153,7 @@ def test_resume_all_restart_and_show_work_on_a_host(world, server, desktop):
     until(desktop.shown, "the offer")
     desktop.press("Resume all")
     desktop.turns("green")
-    until(lambda: "Resumed in" in tray.output(), tray.output)  # until then, it takes no other press
+    until(lambda: ") resumed" in tray.output(), tray.output)  # until then, it takes no other press
 
     back = server.find(claude.id).set(link="locked")
     until(lambda: "is locked out" in tray.output(), tray.output)  # its row has moved by then

@@ -78,8 +78,8 @@ def on_any_host_printed_here(
                 arguments = click.get_current_context().obj.arguments
                 if options["as_json"]:
                     run_on_host_and_exit(host, arguments, as_json=True)
-                as_json = with_option(arguments, "--json")
-                run_on_host_and_exit(host, as_json, as_json=True, print_document=print_as_text)
+                arguments = with_option(arguments, "--json")
+                run_on_host_and_exit(host, arguments, as_json=True, print_document=print_as_text)
             command(**options)
 
         return run_here_or_on_host

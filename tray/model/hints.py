@@ -179,7 +179,7 @@ def _reconnect_by_hand_hint(session: Session, button: str) -> str:
     else:
         hint += f" yourself, since {session.refusal}." if session.refusal else "."
         if session.terminal == KITTY:
-            hint += f" `{paths.APP} doctor` says how to let it."
+            hint += f" To see how to allow that, run `{paths.APP} doctor`."
     return aimed_at_host(hint, session.host)
 
 
