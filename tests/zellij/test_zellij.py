@@ -154,7 +154,7 @@ def test_it_stays_lost_while_a_pane_waits_to_open_it_again(world, zellij, select
     (preview,), (outcome,) = restore(), restore(apply=True)
 
     assert results([preview, outcome]) == ["refused"] * 2
-    assert selector in outcome.message and "Press Esc in that pane" in outcome.message
+    assert selector in outcome.message and "Press Esc in that pane" in outcome.advice
     assert not scan().sessions
 
     view.keys("Escape")
