@@ -483,8 +483,8 @@ class ResumeAnyway(Resume):
 
     @staticmethod
     def is_offered(session: AnySession) -> bool:
-        """Return True if the session does not run, and is held back."""
-        return _is_down(session) and bool(session.held_back)
+        """Return True if the session is down and held back, and has a folder to start in."""
+        return _is_down(session) and bool(session.held_back) and not session.files_unavailable
 
 
 class ResumeInTmux(Resume):

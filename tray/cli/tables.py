@@ -279,7 +279,10 @@ def _lost_session_hints(lost_sessions: Sequence[Absent]) -> Iterator[str]:
             by_host_and_reason[lost.host, lost.held_back].append(lost)
     for (_host, why), group in by_host_and_reason.items():
         verb = "is" if len(group) == 1 else "are"
-        yield f"{_list_labels(group)} {verb} held back: {why}."
+        line = f"{_list_labels(group)} {verb} held back: {why}."
+        if group[0].files_unavailable:  # no command helps
+            line = f"{line} {hints.UNAVAILABLE_FILES_ADVICE}"
+        yield line
         yield from _fix_command(group)
 
     resumable = [lost for lost in lost_sessions if not lost.held_back]

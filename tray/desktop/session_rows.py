@@ -210,6 +210,8 @@ def _absent_row(absent_and_age: tuple[Absent, str]) -> Entry:
     rows += text_rows("task", absent.task or "")
     if absent.held_back:
         rows += text_rows("held", f"It is held back: {absent.held_back}.")
+    if absent.files_unavailable:
+        rows += text_rows("advice", hints.UNAVAILABLE_FILES_ADVICE)
     if absent.waits_for:
         rows += text_rows("waits", f"It cannot be resumed yet: {absent.waits_for}.")
     if absent.error:

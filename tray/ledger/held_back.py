@@ -42,24 +42,40 @@ class HoldDecision(NamedTuple):
     reasons: tuple[str, ...] = ()  # each completes the sentence "it would come back …"
     through_launcher: bool = False  # the session is started by running its launcher again
     launcher_to_offer: str | None = None  # the launcher's name, if running it removes every reason
+    folder: str = ""  # where the session is started
+    unavailable: str | None = None  # says which folder is gone or hangs; no start is then possible
 
     @property
     def explanation(self) -> str | None:
-        """The reasons as one sentence, or None if the session is not held back."""
+        """Why the session is held back, as one sentence; or None if it is not."""
+        if self.unavailable:
+            return self.unavailable
         return describe_reasons(self.reasons) if self.reasons else None
 
 
 def decide_hold(last_state: LastState, choices: UserChoices) -> HoldDecision:
     """Return how the session would be started, and each way in which it would then differ.
 
+    This checks the folders, files, ports and sockets that the session needs.
+    """
+    record = last_state.record
+    if hung_folder := last_state.hung_folder or hung_folder_of(record):
+        return HoldDecision(unavailable=mounts.describe_hang(hung_folder))
+
+    decision = _choose_how_to_start(last_state, choices)
+    folder = _repository_if_worktree_is_gone(record) or _folder_to_start_in(last_state, decision)
+    if not os.path.isdir(folder):
+        return HoldDecision(unavailable=f"its folder is gone: {one_line(paths.with_tilde(folder))}")
+    return decision._replace(folder=folder)
+
+
+def _choose_how_to_start(last_state: LastState, choices: UserChoices) -> HoldDecision:
+    """Return the decision to start the session directly or through its launcher, with its reasons.
+
     Claude Code is started directly, unless the user asks for the launcher, or has approved that
     launcher before and nothing would be lacking through it. A launcher that does not pass arguments
-    on is never used. This checks the files, ports and sockets that the session needs.
+    on is never used.
     """
-    if hung_folder := last_state.hung_folder or hung_folder_of(last_state.record):
-        return HoldDecision(
-            reasons=(f"without its files, since {mounts.describe_hang(hung_folder)}",)
-        )
     common_reasons = tuple(_reasons_for_any_start(last_state, choices))
     directly = HoldDecision(reasons=(*_reasons_for_direct_start(last_state), *common_reasons))
     launcher = last_state.launch.launcher
@@ -79,9 +95,25 @@ def decide_hold(last_state: LastState, choices: UserChoices) -> HoldDecision:
         and launcher_signature(last_state.record) in choices.approved_launchers
     ):
         return through_launcher
-    if directly.reasons:
+    if directly.reasons and os.path.isdir(_folder_to_start_in(last_state, through_launcher)):
         return directly._replace(launcher_to_offer=launcher.name)
     return directly
+
+
+def _folder_to_start_in(last_state: LastState, decision: HoldDecision) -> str:
+    """Return the folder in which to start: the launcher's or sandbox's, or else the session's.
+
+    A launcher's or sandbox's command may hold relative paths. But a session in a worktree of that
+    folder starts in its worktree.
+    """
+    launch = last_state.launch
+    cwd = last_state.record.cwd
+    wrapper_folder = launch.sandbox_folder
+    if decision.through_launcher and launch.launcher:
+        wrapper_folder = launch.launcher.folder
+    if wrapper_folder and not cwd.startswith(wrapper_folder + WORKTREES):
+        return wrapper_folder
+    return cwd
 
 
 def describe_reasons(reasons: Sequence[str]) -> str:
@@ -139,7 +171,7 @@ def missing_transcript_message(last_state: LastState) -> str | None:
     return settings.transcript_gone_message(Path(last_state.record.home))
 
 
-def repository_if_worktree_is_gone(record: Record) -> str | None:
+def _repository_if_worktree_is_gone(record: Record) -> str | None:
     """Return the repository to resume in if the session's worktree has been removed, else None."""
     repository = record.repository
     if not repository and WORKTREES in record.cwd:
@@ -160,7 +192,7 @@ def _reasons_for_any_start(last_state: LastState, choices: UserChoices) -> Itera
         yield "with Remote Control on, because its settings now force that"
     if transcript_is_gone := missing_transcript_message(last_state):
         yield f"as a new conversation, since {transcript_is_gone}"
-    if not choices.is_named and (repository := repository_if_worktree_is_gone(record)):
+    if not choices.is_named and (repository := _repository_if_worktree_is_gone(record)):
         yield f"in {one_line(paths.with_tilde(repository))}, since its worktree is gone"
 
     place = record.place

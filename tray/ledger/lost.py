@@ -22,7 +22,13 @@ from tray.judge.rules import classify
 from tray.judge.safety import refusal_to_type
 from tray.ledger import held_back
 from tray.ledger.held_back import HoldDecision, UserChoices
-from tray.ledger.last_state import LastState, hung_folder_of, last_state_from_launch, last_state_of
+from tray.ledger.last_state import (
+    LastState,
+    hung_folder_of,
+    last_state_from_launch,
+    last_state_of,
+    last_state_without_transcript,
+)
 from tray.ledger.record import Record
 from tray.ledger.states import ON_OFFER, LostWith, State
 from tray.model import Absent, Observation, ScanWarning, Session, WarningKind
@@ -125,6 +131,8 @@ class AbsentSessionLister:
                 known = self._describe_record(record, all_records)
             elif must_decide and known.last_state:
                 known = self._with_present_hold(known, all_records)
+            elif must_decide and _closed_session_has_its_files_again(known):
+                known = self._describe_record(record, all_records)
             described[record.id] = known
         self._described = described
 
@@ -256,12 +264,23 @@ def open_conversations(sessions: Iterable[Session]) -> dict[str, Session]:
     return by_id
 
 
+def _closed_session_has_its_files_again(closed: _Described) -> bool:
+    """Return True if a closed session is shown with a folder gone or hanging that is back now."""
+    if not closed.shown.files_unavailable:
+        return False
+    launched = last_state_without_transcript(closed.record)
+    return held_back.decide_hold(launched, UserChoices(is_named=True)).unavailable is None
+
+
 def _with_hold(session: _Shown, decision: HoldDecision) -> _Shown:
-    """Return the session with `held_back` and `launcher` as decided; itself if they are so."""
+    """Return the session, held back as decided. If that changes nothing, return the same object."""
     explanation, launcher = decision.explanation, decision.launcher_to_offer
     if (explanation, launcher) == (session.held_back, session.launcher):
         return session
-    return replace(session, held_back=explanation, launcher=launcher)
+    files_unavailable = decision.unavailable is not None
+    return replace(
+        session, held_back=explanation, launcher=launcher, files_unavailable=files_unavailable
+    )
 
 
 def _describe_absent(last_state: LastState) -> Absent:

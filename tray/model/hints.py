@@ -28,6 +28,7 @@ _HINTS = {
     Verdict.API_STALLED: "Read the error{where}. Once it has passed, send a message to go on.",
 }
 OPEN_TWICE_ADVICE = f"Close one of the two with {commands.EXIT}."
+UNAVAILABLE_FILES_ADVICE = "Resume the session once that is back, or dismiss it."
 OUTAGE_ADVICE = (
     "Anthropic's service does not answer. Check your network, and whether it wants you to sign in."
 )
@@ -184,7 +185,9 @@ def _reconnect_by_hand_hint(session: Session, button: str) -> str:
 
 
 def held_back_resume_hint(held_back: Sequence[AnySession]) -> str:
-    """Return a sentence that names the menu entries that can resume these held-back sessions."""
+    """Return a sentence that says how to resume these held-back sessions from the menu."""
+    if all(session.files_unavailable for session in held_back):
+        return UNAVAILABLE_FILES_ADVICE
     for session in held_back:
         if session.launcher:
             return f"In the menu, use Resume through {session.launcher}, or Resume anyway."

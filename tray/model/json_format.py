@@ -71,6 +71,7 @@ _ANY_SESSION: Fields = {
     "turn_since": timestamp(),
     "held_back": text(limit=600),
     "launcher": text(limit=40),
+    "files_unavailable": BOOLEAN,
     "pending": BOOLEAN,
 }
 _BACKGROUND_WORK: Fields = {

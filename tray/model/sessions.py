@@ -89,6 +89,7 @@ class Session:
     restart_refusal: str | None = None  # why ending it now could lose something
     memory: int | None = None  # the bytes that it and its children use; None if not measured
     limit_resets_at: float | None = None  # when its usage limit resets, if the service has said so
+    files_unavailable: bool = False  # it is held back because a folder is gone or hangs
 
     @property
     def still_running(self) -> tuple[BackgroundWork, ...]:
@@ -188,6 +189,7 @@ class Absent:
     task: str | None = None  # what the conversation is about
     is_parked: bool = False
     expires_at: float | None = None  # if lost or parked: when its transcript is due to be deleted
+    files_unavailable: bool = False  # it is held back because a folder is gone or hangs
 
     @property
     def is_lost(self) -> bool:

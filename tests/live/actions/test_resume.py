@@ -18,8 +18,12 @@ from support.resuming import (
 )
 from support.world import TRAY, Pane, need, until
 from tray import restart_server_mode, restore, scan
+from tray.actions import offers
 from tray.actions.launch import idle_shell, start
+from tray.actions.resume import Resume
 from tray.claude.flags import parse_invocation
+from tray.model.targets import all_sessions_in
+from tray.scanning.machine import Machine
 from tray.terminal.tmux import listing
 
 
@@ -202,6 +206,25 @@ def test_what_cannot_be_resumed_says_why_and_stays_on_offer(world):
     gone, held = scan().lost
     assert gone.error == outcomes[0].refusal and held.held_back in outcomes[1].refusal
     assert world.tmux("list-sessions") == ""
+
+
+@pytest.mark.parametrize("fate", ["lost", "crashed", "closed"])
+def test_no_kind_of_resume_is_offered_while_the_folder_is_gone(world, fate):
+    claude = world.claude(folder="a", say="hello")
+    scan()
+    {"lost": world.reboot, "crashed": claude.kill, "closed": claude.exit}[fate]()
+    folder = world.folder("a")
+    folder.rmdir()
+    machine = Machine()
+
+    def resume_offers():
+        (session,) = all_sessions_in(machine.scan_and_save().snapshot)
+        return [action for action in offers.offered(session) if issubclass(action, Resume)]
+
+    assert resume_offers() == []
+    assert "claude-tray resume" not in world.cli("status", claude.id).stdout
+    folder.mkdir()
+    assert resume_offers() == [Resume]
 
 
 def test_it_stops_after_three_failures_and_a_retry_finishes(world):

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from tray.base import mounts, paths, processes, sandboxes
+from tray.base import paths, processes, sandboxes
 from tray.base.errors import NothingToDo, NotNow, Refused
 from tray.base.secrets import PRIVATE
 from tray.base.text import one_line
@@ -18,7 +18,6 @@ from tray.base.waiting import Cancel
 from tray.claude import commands, programs, resume_flags, saved_flags, settings
 from tray.claude.environment import TOKEN, read_long_lived_token
 from tray.claude.flags import mode_display_name, parse_invocation, split_claude_argv
-from tray.claude.home import WORKTREES
 from tray.ledger import conversation, held_back, lost
 from tray.ledger.held_back import HoldDecision, UserChoices
 from tray.ledger.last_state import LastState
@@ -26,6 +25,7 @@ from tray.ledger.launch import Launch
 from tray.ledger.record import SERVER_RECORD_VARIABLE, Record
 from tray.ledger.states import State
 from tray.model import Turn
+from tray.model.hints import UNAVAILABLE_FILES_ADVICE
 from tray.scanning.machine import Machine, Scan
 
 OWN_RESUME_SECONDS = 10  # for a terminal that resumes its sessions by itself to do so
@@ -179,27 +179,15 @@ def plan_for(last_state: LastState, choices: UserChoices, options: StartOptions)
     it would not be the same agent.
     """
     record = last_state.record
-    if last_state.hung_folder:
-        raise Refused(
-            mounts.describe_hang(last_state.hung_folder),
-            advice="Try again when that mount is back.",
-        )
     launch = last_state.launch
     choices = choices._replace(through_launcher=options.through_launcher)
     decision = held_back.decide_hold(last_state, choices)
+    if decision.unavailable:
+        raise Refused(decision.unavailable, advice=UNAVAILABLE_FILES_ADVICE)
     if options.through_launcher and not decision.through_launcher:
         raise Refused(
             "it has no launcher that claude-tray can run again",
             advice="Leave out --through-launcher.",
-        )
-
-    folder = held_back.repository_if_worktree_is_gone(record) or _folder_to_start_in(
-        last_state, decision
-    )
-    if not os.path.isdir(folder):
-        raise Refused(
-            f"its folder is gone: {one_line(paths.with_tilde(folder))}",
-            advice="Restore that folder, or dismiss the session.",
         )
     if decision.explanation and not options.force:
         raise HeldBack(record, decision.explanation, decision.launcher_to_offer)
@@ -214,7 +202,7 @@ def plan_for(last_state: LastState, choices: UserChoices, options: StartOptions)
         record=record,
         launch=launch,
         flags=flags,
-        folder=folder,
+        folder=decision.folder,
         is_new_conversation=is_new_conversation,
         options=options,
         through_launcher=decision.through_launcher,
@@ -245,22 +233,6 @@ def without_private_text(plan: Plan) -> Plan:
     if saved_flags.redacted_flag_names(plan.flags):
         plan = plan._replace(flags=saved_flags.without_private_values(plan.flags))
     return plan
-
-
-def _folder_to_start_in(last_state: LastState, decision: HoldDecision) -> str:
-    """Return the folder in which to start: the launcher's or sandbox's, or else the session's.
-
-    A launcher's or sandbox's command may hold relative paths. But a session in a worktree of that
-    folder starts in its worktree.
-    """
-    launch = last_state.launch
-    cwd = last_state.record.cwd
-    wrapper_folder = launch.sandbox_folder
-    if decision.through_launcher and launch.launcher:
-        wrapper_folder = launch.launcher.folder
-    if wrapper_folder and not cwd.startswith(wrapper_folder + WORKTREES):
-        return wrapper_folder
-    return cwd
 
 
 def _notes_for(
