@@ -195,12 +195,24 @@ def test_times_are_in_the_users_own_zone_except_in_json(at, command):
     assert round(hours_ahead) == 14
 
 
-def test_a_hosts_usage_limit_is_shown_in_the_users_own_zone(world, server):
-    resets_at = time.time() + 600
+def at_a_usage_limit(server, resets_at):
     error = {"type": "assistant", "isApiErrorMessage": True, "error": "rate_limit"}
     error["quotaLimits"] = {"resetsAt": resets_at}
     error["message"] = {"model": "<synthetic>", "content": "You've hit your limit · resets 5pm"}
-    server.claude(say="hello").set(records=[error])
+    server.claude(name="api", say="hello").set(records=[error])
+
+
+def test_an_outcome_on_a_host_says_how_long_a_usage_limit_lasts(world, server):
+    at_a_usage_limit(server, time.time() + 9000)
+
+    printed = world.cli("continue", "api", "--host", "box", env={"TZ": "EAST-14"}).stdout
+
+    assert re.search(r"its usage limit resets in 2 h (30|2\d) min\.", printed)
+
+
+def test_a_hosts_usage_limit_is_shown_in_the_users_own_zone(world, server):
+    resets_at = time.time() + 600
+    at_a_usage_limit(server, resets_at)
 
     printed = world.cli("status", env={"TZ": "EAST-14"}).stdout
 

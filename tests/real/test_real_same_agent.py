@@ -192,7 +192,7 @@ def test_turns_and_which_of_them_a_power_cut_interrupts(world, real):
 
     until(lambda: turns() == ["interrupted"] * 4 + ["idle", "finished"], turns)
     until(lambda: all(one.refusal is None for one in scan().sessions), "their prompts")
-    assert "its usage limit resets at" in world.cli("continue", "--apply").stdout
+    assert "its usage limit resets in" in world.cli("continue", "--apply").stdout
     then = ["finished", "finished", "interrupted", "finished", "idle", "finished"]
     until(lambda: turns() == then, turns)
     assert [prompt.strip() for prompt in real.service.prompts[asked:]] == [

@@ -25,7 +25,7 @@ from tray.actions.launch.plan import HeldBack, Plan, StartOptions
 from tray.actions.launch.start import Arrival, Start, VariablesLacking
 from tray.base import locks, paths, this_computer, waiting
 from tray.base.errors import Failed, NothingToDo, NotNow, Refused, describe_error
-from tray.base.text import one_line, time_with_zone
+from tray.base.text import one_line, time_until
 from tray.base.waiting import Cancel
 from tray.claude import commands
 from tray.claude.session_files import SessionFile
@@ -255,9 +255,7 @@ class ResumeOne(Task[AnySession]):
         place = self._shared.read_only_pane_maker.choose_place(self._record)
         preview = f"would be resumed {self.plan.describe(describe_place(place))}"
         if self.plan.continue_at:
-            return (
-                f"{preview}, and its usage limit resets at {time_with_zone(self.plan.continue_at)}"
-            )
+            return f"{preview}, and its usage limit resets in {time_until(self.plan.continue_at)}"
         if self.plan.continues:
             return f"{preview}, and would be continued"
         return preview
@@ -447,7 +445,7 @@ class ResumeOne(Task[AnySession]):
 
         Nothing is scheduled if the session's terminal cannot be typed at. The remark says so.
         """
-        limit = f"its usage limit resets at {time_with_zone(resets_at)}"
+        limit = f"its usage limit resets in {time_until(resets_at)}"
         if Ability.TYPE not in arrival.pane.abilities:
             return f"{limit}, so it was not continued"
         self.machine.ledger.schedule_continue(self._record.id, resets_at)

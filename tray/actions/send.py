@@ -20,7 +20,7 @@ from tray.actions.resume import Resume
 from tray.actions.wait import TurnEnd, TurnWatch, WaitOptions
 from tray.base import waiting
 from tray.base.errors import Failed, NotNow, Refused
-from tray.base.text import one_line, time_with_zone
+from tray.base.text import one_line, time_until
 from tray.base.waiting import Cancel
 from tray.claude import commands, input_box
 from tray.claude.session_files import SessionFile
@@ -252,7 +252,7 @@ class ContinueOne(SendOne):
         Raises NotNow first if a usage limit is still in force.
         """
         if resets_at := self._usage_limit_resets_at(seen):
-            raise NotNow(f"its usage limit resets at {time_with_zone(resets_at)}")
+            raise NotNow(f"its usage limit resets in {time_until(resets_at)}")
         super().check_ready(seen)
         # This also runs under the pane's lock, so two presses send the prompt once.
         if self._turn_in(seen) is not Turn.INTERRUPTED:

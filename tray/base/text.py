@@ -1,6 +1,8 @@
 """This module makes untrusted text safe to display, and formats counts, lists and times."""
 
+import math
 import re
+import time
 from datetime import UTC, datetime
 
 # Control characters, lone surrogates, and the marks that reorder text on display.
@@ -80,12 +82,16 @@ def time_of_day(moment: float, *, seconds: bool = False) -> str:
     return then.strftime(pattern)
 
 
-def time_with_zone(moment: float) -> str:
-    """Format a Unix time as `time_of_day` does, and add the time zone, as in "15:00 CET".
+def time_until(moment: float) -> str:
+    """Return how long it is until a Unix time, rounded up: "5 min", "2 h" or "30 h 5 min".
 
-    This is for text that may be read on another machine.
+    Unlike a time of day, this stays true when it is read in another time zone.
     """
-    return f"{time_of_day(moment)} {datetime.fromtimestamp(moment).astimezone().tzname()}"
+    all_minutes = max(math.ceil((moment - time.time()) / 60), 1)
+    hours, minutes = divmod(all_minutes, 60)
+    if hours == 0:
+        return f"{minutes} min"
+    return f"{hours} h {minutes} min" if minutes else f"{hours} h"
 
 
 def local_time(iso_time: object) -> str:

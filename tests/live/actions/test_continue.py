@@ -1,6 +1,7 @@
 """Continue reaches each session that was cut off, once, and not before a usage limit resets."""
 
 import json
+import re
 import time
 from datetime import UTC, datetime
 
@@ -57,7 +58,8 @@ def test_continue_says_when_a_usage_limit_resets_and_sends_nothing_before(world)
     resumed = world.cli("resume", "--apply", "--continue").stdout
     (pressed,) = world.json("continue", "--apply")["outcomes"]
 
-    assert "its usage limit resets at" in resumed and "resets at" in pressed["refusal"]
+    in_two_hours = r"its usage limit resets in (2 h|1 h 5\d min)\b"
+    assert re.search(in_two_hours, resumed) and re.search(in_two_hours, pressed["refusal"])
     assert pressed["pending"] and scan().sessions[0].continue_at and times_continued(claude) == 0
 
 
