@@ -37,9 +37,9 @@ def runs(there, claude):
     return claude.id in there.session_files()
 
 
-@pytest.mark.quick
-def test_status_gives_the_command_that_reconnects(world, there):
-    claude = there.claude(name="api", link="dropped")
+@pytest.mark.parametrize("link", [pytest.param("dropped", marks=pytest.mark.quick), "held"])
+def test_status_gives_the_command_that_reconnects_or_takes_back(world, there, link):
+    claude = there.claude(name="api", link=link)
 
     follow(world, world.cli("status").stdout)
 
@@ -55,12 +55,16 @@ def test_status_gives_a_command_that_reconnects_one_copy_of_two(world, there):
     assert second.connected and first.keys_received() == b""
 
 
-def test_status_gives_the_command_that_takes_a_session_back(world, there):
-    claude = there.claude(name="api", link="held")
+def test_status_gives_a_command_for_each_button_that_its_hint_names(world, there):
+    claude = there.claude(name="api", say="WORK 600")
+    there.cli("status")
+    claude.kill()
 
-    follow(world, world.cli("status").stdout)
+    printed = world.cli("status").stdout
+    follow(world, printed.partition("→ Continue")[2])
 
-    assert claude.connected
+    assert re.findall(r"→ (\w+):", printed) == ["Resume", "Continue"]
+    assert "Your last turn was cut off" in claude.transcript.read_text()
 
 
 def test_status_gives_the_command_that_resumes_a_crashed_session(world, there):

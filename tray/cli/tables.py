@@ -251,7 +251,7 @@ def _advice_lines(snapshot: Snapshot) -> Iterator[str]:
 def _problem_hints(sessions: Sequence[Session]) -> Iterator[str]:
     """Yield what each session is asking, and each distinct hint once for each host.
 
-    A hint is followed by the command that fixes the problem, if there is one.
+    A hint is followed by the commands that fix the problem, if there are any.
     """
     by_host_and_hint: dict[tuple[str, str], list[Session]] = defaultdict(list)
     for session in sessions:
@@ -268,7 +268,7 @@ def _problem_hints(sessions: Sequence[Session]) -> Iterator[str]:
                 if session.detail:
                     yield f"{session.label}: {session.detail}"
             yield f"{_list_labels(group)}: {hint}"
-        yield from _fix_command(group)
+        yield from _fix_commands(group)
 
 
 def _lost_session_hints(lost_sessions: Sequence[Absent]) -> Iterator[str]:
@@ -283,7 +283,7 @@ def _lost_session_hints(lost_sessions: Sequence[Absent]) -> Iterator[str]:
         if group[0].files_unavailable:  # no command helps
             line = f"{line} {hints.UNAVAILABLE_FILES_ADVICE}"
         yield line
-        yield from _fix_command(group)
+        yield from _fix_commands(group)
 
     resumable = [lost for lost in lost_sessions if not lost.held_back]
     for host, number in Counter(lost.host for lost in resumable).items():
@@ -304,22 +304,21 @@ def _update_hints(sessions: Sequence[Session]) -> Iterator[str]:
             yield f"The update of {session.label} {planned.update_state_of(session)}."
 
 
-def _fix_command(sessions: Sequence[AnySession]) -> Iterator[str]:
-    """Yield a line with the command that fixes these sessions, after the name of its button.
+def _fix_commands(sessions: Sequence[AnySession]) -> Iterator[str]:
+    """Yield a line for each command that fixes these sessions, after the name of its button.
 
-    The sessions must be on one host and have the same problem. Nothing is yielded if no command
-    fixes that, or if the fix is already pending.
+    The sessions must be on one host and have the same problem. Nothing is yielded if the fix is
+    already pending.
     """
     first = sessions[0]
-    # An action with a visible effect, such as Show or Dismiss, does not fix the problem.
-    fixes = [action for action in offers.offered(first) if not action.effect_is_visible]
-    if not fixes or (isinstance(first, Session) and first.pending):
+    if isinstance(first, Session) and first.pending:
         return
-
-    fix = fixes[0]
-    to_fix = offers.request_for(fix, tuple(sessions)).sessions
-    arguments = [fix.name, *fix.cli_flags, *map(targets.short_target_of, to_fix)]
-    yield _command_line(fix.label_for(first), arguments, first.host)
+    for fix in offers.offered(first):
+        if fix.effect_is_visible:  # such as Show or Dismiss, which do not fix the problem
+            continue
+        to_fix = offers.request_for(fix, tuple(sessions)).sessions
+        arguments = [fix.name, *fix.cli_flags, *map(targets.short_target_of, to_fix)]
+        yield _command_line(fix.label_for(first), arguments, first.host)
 
 
 def _command_line(button: str, arguments: Sequence[str], host: str) -> str:

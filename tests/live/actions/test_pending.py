@@ -145,6 +145,7 @@ def test_nothing_is_kept_beyond_the_budget(world):
     assert not press(LastTry).pending
     assert not world.json("reconnect", "--apply")["outcomes"][0]["pending"]
     assert hint_of(only_session()).startswith("2 attempts have failed")
+    assert "→ Last try: claude-tray reconnect --apply --force " in world.cli("status").stdout
 
 
 def test_the_command_leaves_it_pending_only_for_a_tray_that_runs(world):
