@@ -229,6 +229,7 @@ def _stale_session(session: Session, verdict: Verdict, failed_at: float) -> Sess
         evidence=f"{why}. Its last known state was: {state_of(session)}",
         refusal=why,
         reconnect_refusal=None,
+        prompt_is_hidden=False,
         stuck=False,
         starting=False,
         outage=False,

@@ -15,7 +15,7 @@ from tray.claude import commands, links
 from tray.claude.transcripts.conversation import TurnSource
 from tray.judge import facts, turns
 from tray.judge.rules import Rule, classify
-from tray.judge.safety import refusal_to_end, refusal_to_reconnect, refusal_to_type
+from tray.judge.safety import Obstacle, refusal_to_end, refusal_to_reconnect, refusal_to_type
 from tray.model import (
     Activity,
     Judgement,
@@ -50,6 +50,7 @@ def describe(seen: Observation) -> tuple[Session, Memory]:
     is_asking = judgement.verdict in (Verdict.NEEDS_HUMAN, Verdict.NEEDS_TRUST)
     needs_reconnect = judgement.link in RECONNECTABLE_LINKS
     reconnect_refusal = refusal_to_reconnect(seen) if needs_reconnect else None
+    reconnect_obstacle = reconnect_refusal.obstacle if reconnect_refusal else None
     is_retrying = judgement.verdict is Verdict.RECONNECTING and not seen.home_state.is_offline
     restart_refusal = refusal_to_end(seen)
     version = seen.file.version if seen.file else None
@@ -76,6 +77,7 @@ def describe(seen: Observation) -> tuple[Session, Memory]:
         lead=seen.invocation.lead or None,
         has_key=bool(seen.key_bindings.reconnect),
         reconnect_refusal=str(reconnect_refusal) if reconnect_refusal else None,
+        prompt_is_hidden=reconnect_obstacle is Obstacle.NO_BOX,
         pending=memory.pending is not None,
         stuck=is_retrying and not seen.is_server and seen.now - memory.since > _STUCK_SECONDS,
         folder_name=folder_name(seen.cwd) if seen.file and seen.file.is_unnamed else None,

@@ -35,6 +35,9 @@ OUTAGE_ADVICE = (
 _RECONNECT_KEY_ADVICE = (
     f"Run `{paths.APP} setup` to let Reconnect work during a turn and with text in the prompt."
 )
+_HIDDEN_PROMPT_ADVICE = (
+    f"If the prompt does not come back, run {commands.RECONNECT} in the session yourself."
+)
 # With these verdicts, the hint of a session that was cut off also says how to continue it.
 _VERDICTS_TO_CONTINUE = (Verdict.NO_CLAUDE, Verdict.API_STALLED)
 
@@ -144,9 +147,12 @@ def reconnect_obstacle_hint(session: Session) -> str | None:
     button = "Reconnect" if is_dropped else "Take back"
     past_tense = "reconnected" if is_dropped else "taken back"
 
+    # Claude Code can garble its screen, and then the prompt stays hidden until someone types.
+    way_out = f" {_HIDDEN_PROMPT_ADVICE}" if session.prompt_is_hidden else ""
+
     if session.pending:
         for_now = f" For now, {refusal}." if refusal else ""
-        return f"It will be {past_tense} as soon as possible.{for_now}"
+        return f"It will be {past_tense} as soon as possible.{for_now}{way_out}"
     if not session.can_be_reconnected:
         return _reconnect_by_hand_hint(session, button)
     if is_dropped and session.failed_attempts >= MAX_FAILED_ATTEMPTS:
@@ -161,7 +167,7 @@ def reconnect_obstacle_hint(session: Session) -> str | None:
         return None
     hint = (
         f"It cannot be {past_tense} just now: {refusal}. "
-        f"If you press {button}, the tray will do it as soon as it can."
+        f"If you press {button}, the tray will do it as soon as it can.{way_out}"
     )
     ignores_the_key = session.observation is not None and session.observation.is_in_safe_mode
     if session.has_key or ignores_the_key:

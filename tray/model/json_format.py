@@ -122,6 +122,7 @@ SESSION: Fields = {
     "restart_refusal": text(),
     "memory": positive_int(below=2**50),
     "limit_resets_at": timestamp(),
+    "prompt_is_hidden": BOOLEAN,
 }
 ABSENT: Fields = {
     **_ANY_SESSION,

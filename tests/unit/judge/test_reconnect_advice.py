@@ -57,6 +57,16 @@ def test_a_press_is_advised_only_where_it_would_be_taken(name, key):
         assert ("Press Reconnect" in hint) == (session.verdict is Verdict.RECONNECTABLE)
 
 
+@pytest.mark.parametrize("pending", [False, True])
+def test_a_hidden_prompt_has_advice_for_when_it_stays_hidden(pending):
+    seen = captures.observation(DROPPED)
+    session, _ = describe(replace(seen, screen=replace(seen.screen, box=None)))
+
+    hint = hint_of(replace(session, pending=pending))
+
+    assert "If the prompt does not come back, run /remote-control" in hint
+
+
 def test_a_notification_about_several_says_what_is_in_the_way_of_which():
     free = describe(captures.observation(DROPPED, nameSource="user"))[0]
     busy = replace(free, key="p2-2", name="web", reconnect_refusal=Obstacle.BUSY.value)
