@@ -36,6 +36,7 @@ from tray.model.groups import is_retrying
 from tray.model.hints import (
     OUTAGE_ADVICE,
     held_back_resume_hint,
+    hint_beside_a_click,
     hint_for,
     hint_of,
     lost_flags_hint,
@@ -81,6 +82,7 @@ class Message(NamedTuple):
     click: Request | None = None  # what a click on its body does
     advice: str = ""  # what to do next, shown after the body
     session_count: int = 0  # how many sessions it is about; the click may act on fewer
+    advice_beside_click: str | None = None  # replaces advice that would repeat the click hint
 
     @property
     def text(self) -> str:
@@ -108,7 +110,7 @@ class Message(NamedTuple):
         invitation = f"{gesture} to {verb} {self._name_click_targets(self.click)}."
         if self.click.action is Show:
             return join_lines(self.body, invitation, self.advice)
-        return join_lines(invitation, self.text)
+        return join_lines(invitation, self.body, self.advice_beside_click or self.advice)
 
     def _name_click_targets(self, click: Request) -> str:
         """Return the words for the sessions that a click acts on: "all 3", "2 of the 3" or a label.
@@ -169,6 +171,7 @@ def alert_message(alert: Alert) -> Message:
         click=click_for(() if is_question else buttons, sessions),
         advice=wording.advice,
         session_count=len(sessions),
+        advice_beside_click=hint_beside_a_click(sessions),
     )
 
 

@@ -28,6 +28,11 @@ _HINTS = {
     Verdict.API_STALLED: "Read the error{where}. Once it has passed, send a message to go on.",
 }
 OPEN_TWICE_ADVICE = f"Close one of the two with {commands.EXIT}."
+# For a notification that says "Click to reconnect it", and need not name that button too.
+_HINTS_BESIDE_A_CLICK = {
+    Verdict.NO_CLAUDE: "To close it instead, press Dismiss.",
+    Verdict.RECONNECTABLE: f"You can also run {commands.RECONNECT}{{where}}.",
+}
 UNAVAILABLE_FILES_ADVICE = "Resume the session once that is back, or dismiss it."
 OUTAGE_ADVICE = (
     "Anthropic's service does not answer. Check your network, and whether it wants you to sign in."
@@ -50,8 +55,26 @@ def hint_for(verdict: Verdict | str, tmux_name: str | None = None) -> str | None
     template = _HINTS.get(Verdict(verdict))
     if template is None:
         return None
-    where = f" in {one_line(tmux_name, 80)}" if tmux_name else ""
-    return template.format(where=where)
+    return template.format(where=_in_place(tmux_name))
+
+
+def hint_beside_a_click(sessions: Sequence[Session]) -> str | None:
+    """Return the advice that is left once a click offers to reconnect or resume these sessions.
+
+    Returns None if any of them needs more than the usual advice for a drop or a crash.
+    """
+    first = sessions[0]
+    template = _HINTS_BESIDE_A_CLICK.get(first.verdict)
+    usual_hint = hint_for(first.verdict)
+    needs_more = any(hint_of(session, include_place=False) != usual_hint for session in sessions)
+    if template is None or needs_more:
+        return None
+    return template.format(where=_in_place(first.place if len(sessions) == 1 else None))
+
+
+def _in_place(place: str | None) -> str:
+    """Return words such as " in work:1", or "" for no place."""
+    return f" in {one_line(place, 80)}" if place else ""
 
 
 def hint_of(session: Session, *, include_place: bool = True) -> str | None:
@@ -100,8 +123,7 @@ def _verdict_hint(session: Session, *, include_place: bool) -> str | None:
     if session.verdict is Verdict.NO_CLAUDE:
         return f"{hint} Continue also sends it back to work, since its turn was cut off."
     if session.verdict is Verdict.API_STALLED:
-        where = f" in {one_line(place, 80)}" if place else ""
-        return f"Read the error{where}. Once it has passed, {_how_to_continue(session)}."
+        return f"Read the error{_in_place(place)}. Once it has passed, {_how_to_continue(session)}."
     return f"Its turn was cut off. To go on, {_how_to_continue(session)}."
 
 

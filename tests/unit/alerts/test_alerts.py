@@ -254,6 +254,28 @@ def test_a_click_does_only_what_is_harmless_and_the_text_says_what(troubled, act
     )
 
 
+@pytest.mark.parametrize(
+    ("troubled", "button", "other_way"),
+    [
+        (session(1, "reconnectable"), "Press Reconnect", "run /remote-control in work:1."),
+        (session(1, "no_claude", activity=Activity.CRASHED), "Press Resume", "Dismiss"),
+    ],
+)
+def test_a_notification_names_either_the_click_or_the_button(troubled, button, other_way):
+    message = about(troubled)
+
+    with_a_click = message.text_with_click_hint("Click")
+
+    assert button in message.text and button not in with_a_click
+    assert other_way in message.text and other_way in with_a_click
+
+
+def test_advice_that_is_particular_to_the_session_stays_beside_the_click():
+    message = about(session(1, "reconnectable", reconnect_refusal="the pane is in copy mode"))
+
+    assert "the pane is in copy mode" in message.text_with_click_hint("Click")
+
+
 def test_a_click_on_the_offer_leaves_out_what_is_held_back():
     lost = (Absent("a", "a", loss="1"), Absent("b", "b", loss="1"), Absent("c", "c", held_back="x"))
 
