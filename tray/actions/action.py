@@ -10,7 +10,6 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
-from tray.base import paths
 from tray.base.errors import Refused
 from tray.base.waiting import Cancel
 from tray.ledger.lost import open_conversations
@@ -19,7 +18,6 @@ from tray.model.targets import (
     all_sessions_in,
     is_running,
     running_state_phrase,
-    short_target_of,
     target_of,
 )
 from tray.model.wording import headline
@@ -195,8 +193,7 @@ AnyTask = Task[Any]
 
 def not_running_error(session: Session) -> Refused:
     """Return the refusal for a crashed session, to an action that needs a running one."""
-    command = f"{paths.APP} resume {short_target_of(session)} --apply"
-    return Refused("it has crashed", advice=f"To bring it back, run `{command}`.")
+    return Refused("it has crashed", advice=targets.advice_to_resume(session))
 
 
 def still_offered(action: type[AnyAction], before: AnySession, snapshot: Snapshot) -> AnySession:

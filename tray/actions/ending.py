@@ -27,7 +27,7 @@ from tray.ledger.new_record import RunningProcess
 from tray.ledger.record import Record
 from tray.ledger.states import Purpose
 from tray.model import Observation, Session
-from tray.model.hints import OPEN_TWICE_ADVICE
+from tray.model.hints import OPEN_TWICE_ADVICE, RESTART_BY_HAND_ADVICE
 from tray.terminal import Pane
 from tray.terminal.first_job.job import environment_of_a_new_shell
 
@@ -138,7 +138,7 @@ class EndingTask(Task[Session]):
         if name and not (self._may_interrupt or runs_its_launcher_again):
             raise Refused(
                 f"it runs under {name}, which would run its next step once the session has ended",
-                advice=self.force_advice or "Exit it and start it again yourself.",
+                advice=self.force_advice or RESTART_BY_HAND_ADVICE,
             )
 
     def _check_a_new_shell_could_start_it(self, known_variables: Mapping[str, str]) -> None:

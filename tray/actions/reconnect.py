@@ -27,6 +27,7 @@ from tray.judge.safety import (
     refusal_to_reconnect,
 )
 from tray.model import Activity, AnySession, Link, Observation, Session, Snapshot, Verdict
+from tray.model.hints import ANSWER_IT_ADVICE, RESTART_BY_HAND_ADVICE
 from tray.model.sessions import MAX_FAILED_ATTEMPTS
 from tray.model.targets import is_running, short_target_of
 from tray.scanning.machine import Machine
@@ -251,7 +252,7 @@ class ReconnectOne(Task[Session]):
             command = f"{paths.APP} reconnect {target} --include-held-elsewhere --apply"
             return f"To move it here, use Take back, or run `{command}`."
         if link is Link.LOCKED_OUT and not self.session.can(Ability.CAPTURE):
-            return "Exit it and start it again yourself."
+            return RESTART_BY_HAND_ADVICE
         if link is Link.LOCKED_OUT:
             return f"Use Restart, or run `{paths.APP} restart {target} --apply`."
         if link is Link.OFF:
@@ -544,7 +545,7 @@ def _wait_until_connected(live: LiveSession, before: Observation, sent: str) -> 
         return
     # Checked only at the end: the file also says `waiting` for a moment while the command runs.
     if _has_opened_a_dialog(before, live.observe()):
-        raise Failed(f"{sent} opened a dialog", advice="Answer it in the session.")
+        raise Failed(f"{sent} opened a dialog", advice=ANSWER_IT_ADVICE)
     raise Failed(
         f"{sent} was sent, but Remote Control had not connected {EFFECT_SECONDS} s later",
         advice=_AFTER_A_FAILURE,

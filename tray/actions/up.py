@@ -27,11 +27,10 @@ from tray.ledger.private_values import KeyringReader
 from tray.ledger.record import Record
 from tray.ledger.states import State
 from tray.model import Absent, Activity, AnySession, Outcome, Session, Snapshot, Verdict
+from tray.model.hints import ANSWER_IT_ADVICE
 from tray.scanning.machine import Machine
 from tray.scanning.read_session import LiveSession
 from tray.terminal import NewWindow, Pane
-
-_ANSWER_IT = "Answer it in the session."
 
 
 def up(
@@ -155,7 +154,9 @@ class UpOne(Task[AnySession]):
         if seen.file is None:  # it is still starting, so `run` waits for it
             return
         if session.activity is Activity.GATE:
-            raise Refused("it is already running, and is waiting at a dialog", advice=_ANSWER_IT)
+            raise Refused(
+                "it is already running, and is waiting at a dialog", advice=ANSWER_IT_ADVICE
+            )
         if session.activity is Activity.UNAUTH or seen.process in facts.HALTED_STATES:
             _, evidence = facts.activity_of(seen)
             raise Refused(f"it is already running, but {evidence}")
@@ -283,7 +284,7 @@ class UpOne(Task[AnySession]):
             with locks.pane_lock(seen.pane.pid, self.cancel):
                 keystrokes.accept_trust(live)
         elif activity is Activity.GATE:
-            error = Failed("it is waiting at a dialog", advice=_ANSWER_IT)
+            error = Failed("it is waiting at a dialog", advice=ANSWER_IT_ADVICE)
             error.add_note(facts.question_of(seen) or evidence)
             raise error
         elif activity is Activity.CRASHED:

@@ -16,6 +16,7 @@ from tray.base.errors import Failed, NothingToDo, NotNow, Refused, StoreError
 from tray.base.waiting import Cancel
 from tray.claude import releases
 from tray.model import Activity, AnySession, Link, Session, Snapshot, planned, targets
+from tray.model.hints import RESTART_BY_HAND_ADVICE
 from tray.scanning.machine import Machine
 from tray.terminal import Ability
 
@@ -110,7 +111,7 @@ class Update(Restart):
         if not session.can(Ability.CAPTURE):
             raise Refused(
                 "its screen cannot be read, so unsent text in its prompt could be lost",
-                advice="Exit it and start it again yourself.",
+                advice=RESTART_BY_HAND_ADVICE,
             )
         return UpdateOne(self, session)
 

@@ -17,6 +17,7 @@ from tray.claude.transcripts.replies import last_reply
 from tray.claude.transcripts.state import Stage
 from tray.judge import facts, turns
 from tray.model import Activity, Observation, Outcome, Result, Turn, targets
+from tray.model.hints import ANSWER_IT_ADVICE
 from tray.scanning.machine import Machine
 from tray.scanning.read_session import LiveSession
 
@@ -27,7 +28,6 @@ _LATE_REPLY_SECONDS = 4
 _QUESTION_SECONDS = 2
 _JUST_AFTER = 0.0005  # a transcript's times are whole milliseconds
 _LIMITED = "The session is waiting for a usage limit to reset, and will then go on by itself."
-_ANSWER_IT = "Answer it in the session."
 
 
 class TurnEnd(NamedTuple):
@@ -126,7 +126,9 @@ class TurnWatch:
             has_a_reply = exchange and exchange.stage is Stage.REPLIED and exchange.at >= since
             if seconds_at_rest and has_a_reply and (reply := last_reply(file, since)):
                 if facts.blocked_call(seen):
-                    raise Failed(f"it needs you: {facts.question_of(seen)}", advice=_ANSWER_IT)
+                    raise Failed(
+                        f"it needs you: {facts.question_of(seen)}", advice=ANSWER_IT_ADVICE
+                    )
                 return reply
             if seconds_at_rest > _LATE_REPLY_SECONDS:
                 raise Failed(_why_no_reply(seen, had_background_work))
@@ -181,7 +183,7 @@ class TurnWatch:
             if is_limited or facts.is_at_the_limit_menu(seen):
                 raise Failed(_why_no_reply(seen, had_background_work=False))
             if is_at_a_dialog:
-                raise Failed(f"it needs you: {self._wait_for_question()}", advice=_ANSWER_IT)
+                raise Failed(f"it needs you: {self._wait_for_question()}", advice=ANSWER_IT_ADVICE)
 
         delay = ""
         if is_at_a_dialog and self._was_at_a_dialog:

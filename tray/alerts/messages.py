@@ -18,7 +18,7 @@ from tray.actions.show import Show
 from tray.alerts.episodes import MIXED, Alert
 from tray.alerts.problems import FINISHED, FLAGS_LOST, OFFLINE, OUTAGE, QUESTIONS
 from tray.base import paths
-from tray.base.text import count_noun, join_names, one_line
+from tray.base.text import capitalized, count_noun, join_names, one_line
 from tray.model import (
     COLOURS,
     LOCAL,
@@ -265,7 +265,7 @@ def _question_or_reply(session: Session, separator: str = " ") -> str:
         return ""
     parts = [quoted_reply(session)]
     if work := background_text(session):
-        parts.insert(0, f"{work[0].upper()}{work[1:]}.")
+        parts.insert(0, f"{capitalized(work)}.")
     return separator.join(parts).strip()
 
 

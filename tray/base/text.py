@@ -47,10 +47,15 @@ def with_full_stop(text: str) -> str:
     return text if text.endswith((".", "?", "!", "…", '"', "”")) else f"{text}."
 
 
+def capitalized(text: str) -> str:
+    """Return the text with a capital first letter. `str.capitalize` would also lower the rest."""
+    return text[:1].upper() + text[1:]
+
+
 def as_sentence(clause: str) -> str:
     """Return the clause with a capital letter and a full stop. A program's name keeps its case."""
     if not clause.startswith(_LOWER_CASE_NAMES):
-        clause = clause[:1].upper() + clause[1:]
+        clause = capitalized(clause)
     return with_full_stop(clause)
 
 

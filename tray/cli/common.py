@@ -5,7 +5,7 @@ import json
 import os
 import signal
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeGuard
 
 import click
@@ -134,6 +134,18 @@ format_option = click.option(
     type=click.Choice(["line", "tmux", "waybar"], case_sensitive=False),
     help="Print one line for a status bar.",
 )
+
+
+def limit_option(*, default: int) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Return the decorator for a --limit option, for a command that lists things."""
+    return click.option(
+        "-n",
+        "--limit",
+        default=default,
+        type=click.IntRange(0, 10**9),
+        metavar="COUNT",
+        help=f"How many to list, or 0 for all. The default is {default}.",
+    )
 
 
 def say(text: str = "", *, err: bool = False) -> None:

@@ -6,7 +6,7 @@ import click
 
 from tray.base.text import local_time
 from tray.cli import tables
-from tray.cli.common import Call, json_option, print_json, say, target_argument
+from tray.cli.common import Call, json_option, limit_option, print_json, say, target_argument
 from tray.cli.host_option import on_any_host_printed_here
 from tray.judge import describe
 from tray.model import LOCAL, json_format, targets
@@ -78,14 +78,7 @@ def _log_cells(entry: json_format.Json) -> list[str]:
 
 
 @click.command()
-@click.option(
-    "-n",
-    "--limit",
-    default=30,
-    type=click.IntRange(1, 10**6),
-    metavar="COUNT",
-    help="How many entries to list. The default is 30.",
-)
+@limit_option(default=30)
 @json_option
 @on_any_host_printed_here(_print_log)
 @click.pass_obj

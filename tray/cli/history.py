@@ -15,7 +15,7 @@ from tray.claude.transcripts.history import Prompt, prompt_history, text_with_pa
 from tray.claude.transcripts.post_mortem import post_mortem
 from tray.claude.transcripts.summary import summarize
 from tray.cli import tables
-from tray.cli.common import Call, json_option, print_json, say
+from tray.cli.common import Call, json_option, limit_option, print_json, say
 from tray.cli.host_option import on_any_host, on_any_host_printed_here
 from tray.model import Snapshot, json_format
 from tray.scanning import conversations
@@ -23,18 +23,9 @@ from tray.scanning import conversations
 _CHARACTERS_BEFORE_MATCH = 20
 _HEADING_WIDTH = 14  # in the output of `show`
 
-_limit_option = click.option(
-    "-n",
-    "--limit",
-    default=50,
-    type=click.IntRange(0, 10**9),
-    metavar="COUNT",
-    help="How many to list, or 0 for all. The default is 50.",
-)
-
 
 @click.command()
-@_limit_option
+@limit_option(default=50)
 @json_option
 @on_any_host
 @click.pass_obj
@@ -155,7 +146,7 @@ def _print_prompts(document: json_format.Json) -> None:
 
 @click.command()
 @click.argument("text", default="")
-@_limit_option
+@limit_option(default=50)
 @json_option
 @on_any_host_printed_here(_print_prompts)
 @click.pass_obj

@@ -36,11 +36,15 @@ _SINGLE_TARGET_PARAMETERS = ("target", "conversation")
 
 
 def on_any_host(
-    command: CommandFunction, needs_terminal: OptionsTest = lambda _: False
+    command: CommandFunction,
+    needs_terminal: OptionsTest = lambda _: False,
+    print_as_text: DocumentPrinter | None = None,
 ) -> CommandFunction:
     """Decorate a command so that it takes --host, and then runs on that host instead of here.
 
     On the host, the command gets the user's terminal if `needs_terminal` is true of its options.
+    With `print_as_text`, the host is always asked for JSON, and that function prints it here unless
+    the user gave --json.
     """
 
     @host_option
@@ -48,13 +52,12 @@ def on_any_host(
     def run_here_or_on_host(host: str | None, **options: Any) -> None:
         """Run the command here, or if `host` is another machine, run it there and exit."""
         if is_remote(host):
-            call: Call = click.get_current_context().obj
-            run_on_host_and_exit(
-                host,
-                call.arguments,
-                as_json=options.get("as_json", False),
-                terminal=needs_terminal(options),
-            )
+            arguments = click.get_current_context().obj.arguments
+            as_json = options.get("as_json", False)
+            if print_as_text and not as_json:
+                arguments = with_option(arguments, "--json")
+                run_on_host_and_exit(host, arguments, as_json=True, print_document=print_as_text)
+            run_on_host_and_exit(host, arguments, as_json=as_json, terminal=needs_terminal(options))
         command(**options)
 
     return run_here_or_on_host
@@ -65,26 +68,9 @@ def on_any_host_printed_here(
 ) -> Callable[[CommandFunction], CommandFunction]:
     """Return a decorator like `on_any_host`, for a command that prints times.
 
-    The host is always asked for JSON. Without --json, `print_as_text` then prints that here, so
-    that the times are in the user's time zone and not in the host's.
+    A host's answer is printed here, so that the times are in the user's zone and not in the host's.
     """
-
-    def decorate(command: CommandFunction) -> CommandFunction:
-        @host_option
-        @functools.wraps(command)
-        def run_here_or_on_host(host: str | None, **options: Any) -> None:
-            """Run the command here, or if `host` is another machine, run it there and exit."""
-            if is_remote(host):
-                arguments = click.get_current_context().obj.arguments
-                if options["as_json"]:
-                    run_on_host_and_exit(host, arguments, as_json=True)
-                arguments = with_option(arguments, "--json")
-                run_on_host_and_exit(host, arguments, as_json=True, print_document=print_as_text)
-            command(**options)
-
-        return run_here_or_on_host
-
-    return decorate
+    return functools.partial(on_any_host, print_as_text=print_as_text)
 
 
 def on_any_host_with_terminal(

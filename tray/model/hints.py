@@ -27,6 +27,8 @@ _HINTS = {
     Verdict.RECONNECTABLE: f"Press Reconnect, or run {commands.RECONNECT}{{where}}.",
     Verdict.API_STALLED: "Read the error{where}. Once it has passed, send a message to go on.",
 }
+ANSWER_IT_ADVICE = "Answer it in the session."
+RESTART_BY_HAND_ADVICE = "Exit it and start it again yourself."
 OPEN_TWICE_ADVICE = f"Close one of the two with {commands.EXIT}."
 # For a notification that says "Click to reconnect it", and need not name that button too.
 _HINTS_BESIDE_A_CLICK = {

@@ -172,8 +172,12 @@ def _wrong_state_error(session: AnySession) -> Refused:
     message = f"{session.label} {running_state_phrase(session)}"
     if is_running(session):
         return Refused(message)
-    command = f"{paths.APP} resume {short_target_of(session)} --apply"
-    return Refused(message, advice=f"To bring it back, run `{command}`.")
+    return Refused(message, advice=advice_to_resume(session))
+
+
+def advice_to_resume(session: AnySession) -> str:
+    """Return the sentence with the command that resumes a session that does not run."""
+    return f"To bring it back, run `{paths.APP} resume {short_target_of(session)} --apply`."
 
 
 def _id_prefix_matches(target: str, known: Sequence[AnySession]) -> list[AnySession]:

@@ -10,7 +10,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tray.base import paths
-from tray.base.text import count_noun, join_names, one_line, time_of_day, with_full_stop
+from tray.base.text import (
+    capitalized,
+    count_noun,
+    join_names,
+    one_line,
+    time_of_day,
+    with_full_stop,
+)
 from tray.model import (
     COLOURS,
     LOCAL,
@@ -197,7 +204,7 @@ def state_of_absent(absent: Absent) -> str:
 
 def verdict_label(verdict: Verdict) -> str:
     """Return the verdict as a capitalized label, such as "Logged out"."""
-    return _upper_first(_STATES[verdict])
+    return capitalized(_STATES[verdict])
 
 
 def headline(verdict: Verdict, subject: str, *, plural: bool = False) -> str:
@@ -304,7 +311,7 @@ def summary(snapshot: Snapshot) -> str:
         parts.append("Anthropic's service does not answer")
 
     if parts:
-        return _upper_first(", ".join(parts))
+        return capitalized(", ".join(parts))
     if not snapshot.sessions:
         return f"{len(snapshot.parked)} parked" if snapshot.parked else "No sessions"
     return f"{count_noun(len(snapshot.sessions), 'session')}, all well"
@@ -392,8 +399,3 @@ def terminal_wait_lines(lost: Sequence[Absent]) -> list[str]:
 def _group_name(group: Group) -> str:
     """Return the words for a group that follow a count, such as "need you" or "working"."""
     return _GROUP_NAMES.get(group, group.name.lower())
-
-
-def _upper_first(text: str) -> str:
-    """Capitalize the first letter. `str.capitalize` would also put the rest in lower case."""
-    return text[0].upper() + text[1:]

@@ -71,13 +71,14 @@ class ActionLog:
     def entries(self, limit: int, process: str | None = None) -> list[dict[str, Any]]:
         """Return up to `limit` entries, newest first, of one process or with None of all.
 
-        An entry is an outcome's JSON, with its time under "at". Damaged entries are skipped. Raises
-        StoreError if the store cannot be read.
+        A `limit` of 0 returns them all. An entry is an outcome's JSON, with its time under "at".
+        Damaged entries are skipped. Raises StoreError if the store cannot be read.
         """
         # An empty first parameter matches every row.
         query = "SELECT body FROM log WHERE ? IN (process, '') ORDER BY number DESC LIMIT ?"
+        row_limit = limit or -1  # which SQLite takes for no limit
         with self._store.transaction(write=False) as database:
-            rows = database.execute(query, [process or "", limit]).fetchall()
+            rows = database.execute(query, [process or "", row_limit]).fetchall()
 
         entries = []
         for (body,) in rows:
