@@ -5,7 +5,8 @@ from typing import NamedTuple
 from tray.actions.action import AnyAction
 from tray.actions.dismiss import Dismiss, KeepAsItIs, MarkRead
 from tray.actions.park import Park
-from tray.actions.reconnect import CancelReconnect, LastTry, Reconnect, TakeBack
+from tray.actions.pending_reconnect import CancelReconnect
+from tray.actions.reconnect import LastTry, Reconnect, TakeBack
 from tray.actions.restart import Restart, RestartHealthy, RestartWithItsFlags
 from tray.actions.resume import Resume, ResumeAnyway, ResumeInTmux, ResumeThroughLauncher
 from tray.actions.send import Continue

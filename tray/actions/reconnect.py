@@ -1,22 +1,20 @@
-"""These actions reconnect Remote Control: Reconnect, Last try, Take back, and a pending press.
+"""These actions reconnect Remote Control: Reconnect, Last try and Take back.
 
 All of them run `ReconnectOne`. It makes the session run `/remote-control`, with the reconnect key
-where that is bound and otherwise by pasting, and then waits for the link to come up.
+where that is bound and otherwise by pasting, and then waits for the link to come up (see
+`reconnect_effect.py`). A press that has to wait is carried out by `pending_reconnect.py`.
 """
 
-import threading
 from collections.abc import Sequence
 from enum import Enum
 from typing import ClassVar
 
-from tray.actions import keystrokes
+from tray.actions import keystrokes, reconnect_effect
 from tray.actions.action import AnyTask, Effect, NotWanted, SessionAction, Task, not_running_error
 from tray.base import paths, waiting
-from tray.base.errors import Failed, NothingToDo, NotNow, Refused, StoreError
+from tray.base.errors import NothingToDo, NotNow, Refused, StoreError
 from tray.base.waiting import Cancel
-from tray.claude import commands, input_box, phrases
-from tray.claude.screen import LinkBadge, shows_remote_control_dialog
-from tray.claude.session_files import Status, is_at_own_dialog, status_of
+from tray.claude import commands, input_box
 from tray.judge import facts
 from tray.judge.rules import classify
 from tray.judge.safety import (
@@ -27,22 +25,17 @@ from tray.judge.safety import (
     refusal_to_reconnect,
 )
 from tray.model import Activity, AnySession, Link, Observation, Session, Snapshot, Verdict
-from tray.model.hints import ANSWER_IT_ADVICE, RESTART_BY_HAND_ADVICE
+from tray.model.hints import RESTART_BY_HAND_ADVICE
 from tray.model.sessions import MAX_FAILED_ATTEMPTS
 from tray.model.targets import is_running, short_target_of
 from tray.scanning.machine import Machine
-from tray.scanning.outages import Route
+from tray.scanning.outages import Route, ServiceCheck
 from tray.scanning.read_session import LiveSession
 from tray.store.rate_guard import RateGuard
 from tray.terminal import Ability
 
-KEY_SECONDS = 3  # for a sign that the key has run the command
-EFFECT_SECONDS = 10  # for the link to come up
-
 _NO_EFFECT = "the reconnect key had no effect"
-_NONE_PENDING = "no reconnect is pending"
 _BY_HAND = f"Run {commands.RECONNECT} in the session yourself."
-_AFTER_A_FAILURE = "Check your network before you try again."
 _WHY_NOT_WANTED = {
     Link.OFF: "Remote Control is off in it, and claude-tray never turns that on",
     Link.HELD_ELSEWHERE: "it is open on another device or terminal",
@@ -86,7 +79,7 @@ class Reconnect(SessionAction):
         self.automatic = automatic
         self.may_wait = may_wait  # keep what cannot be done now, for a tray to carry out
         self.rate_guard = guard or machine.rate_guard
-        self.service = _ServiceCheck()
+        self.service = ServiceCheck()
 
     @staticmethod
     def is_offered(session: AnySession) -> bool:
@@ -177,7 +170,7 @@ class ReconnectOne(Task[Session]):
         self.check_wanted_and_safe(seen)
         method = self._claim_attempt_and_send(live, seen)
         sent = "the reconnect key" if method is _Method.KEY else commands.RECONNECT
-        _wait_until_connected(live, seen, sent)
+        reconnect_effect.wait_until_connected(live, seen, sent)
         self.action.rate_guard.record_success(self.session.key)
         return Effect(f"{self.action.past_tense} {method.value}")
 
@@ -305,7 +298,7 @@ class ReconnectOne(Task[Session]):
 
         if seen.key_bindings.reconnect and not is_pasted:
             before = keystrokes.press_reconnect_key(live, seen, self.check_wanted_and_safe)
-            if _key_has_run_the_command(live, before):
+            if reconnect_effect.key_has_run_the_command(live, before):
                 return _Method.KEY
             seen = live.observe()
             self._check_pasting_may_follow_the_key(seen)
@@ -368,109 +361,6 @@ class TakeBack(Reconnect):
         return session.verdict is Verdict.HELD_ELSEWHERE
 
 
-class PendingReconnect(Reconnect):
-    """Carry out a press on Reconnect or Take back that had to wait.
-
-    Nobody is watching, so it counts as automatic. But a person asked for it, so the rate guard's
-    longer interval for automatic attempts does not apply.
-    """
-
-    cli_flags = ("--apply", "--pending")
-    automatic_cli_flags = ()
-
-    def __init__(self, machine: Machine, cancel: Cancel | None = None) -> None:
-        super().__init__(machine, cancel, take_back=True, automatic=True)
-
-    @staticmethod
-    def is_offered(session: AnySession) -> bool:
-        """Return True if a press is pending, and the link has dropped or is held elsewhere."""
-        if not (isinstance(session, Session) and session.pending):
-            return False
-        return session.verdict in (Verdict.RECONNECTABLE, Verdict.HELD_ELSEWHERE)
-
-    @property
-    def is_unasked(self) -> bool:
-        """Always False, since a person made the press that is being carried out."""
-        return False
-
-    def task_for(self, session: Session) -> AnyTask:
-        return ReconnectOnePending(self, session)
-
-
-class ReconnectOnePending(ReconnectOne):
-    """Reconnect one session, as long as the press that asked for it is still pending."""
-
-    def check_wanted_and_safe(self, seen: Observation) -> None:
-        """Check as `ReconnectOne` does, and raise NotWanted if the press is no longer pending."""
-        super().check_wanted_and_safe(seen)
-        # The press is for the link that it found, so Reconnect never turns into Take back.
-        link, _ = facts.link_of(seen)
-        if not self.machine.pending_presses.is_pending(
-            seen.key, link, facts.link_history(seen).up_at
-        ):
-            raise NotWanted(_NONE_PENDING)
-
-
-class CancelReconnect(SessionAction):
-    """Call off the presses on Reconnect or Take back that are still pending."""
-
-    name = "cancel-reconnect"
-    label = "Cancel reconnect"
-    past_tense = "cancelled"
-    has_button = False
-    effect_is_visible = True
-
-    @staticmethod
-    def is_offered(session: AnySession) -> bool:
-        return isinstance(session, Session) and bool(session.pending)
-
-    def default_sessions(self, snapshot: Snapshot) -> Sequence[Session]:
-        return [session for session in snapshot.sessions if session.pending]
-
-    def task_for(self, session: Session) -> AnyTask:
-        return CancelOneReconnect(self, session)
-
-
-class CancelOneReconnect(Task[Session]):
-    """Forget the pending press of one session."""
-
-    def check(self) -> None:
-        """Raise NothingToDo if no press is pending for the session."""
-        if not self.session.pending:
-            raise NothingToDo(_NONE_PENDING)
-
-    def run(self) -> Effect:
-        self.machine.pending_presses.forget(self.session.key)
-        return Effect("the pending reconnect is cancelled")
-
-
-class _ServiceCheck:
-    """Checks that Claude Code's service answers. In one run it asks only once by each route."""
-
-    def __init__(self) -> None:
-        self._refusals: dict[Route, str | None] = {}
-        self._lock = threading.Lock()
-
-    def check(self, route: Route) -> None:
-        """Send a request to the service by this route, and raise Refused unless it answers.
-
-        A route that was already tried gets its earlier result. With `probe_url` off, this passes.
-        """
-        if not route.url:
-            return
-        from tray.scanning.probe import Probe  # noqa: PLC0415 - saves an idle tray 2 MB
-
-        with self._lock:
-            if route not in self._refusals:
-                self._refusals[route] = None
-                try:
-                    Probe(route).check()
-                except Refused as error:
-                    self._refusals[route] = f"{error}, so no reconnect was tried"
-        if refusal := self._refusals[route]:
-            raise Refused(refusal)
-
-
 def is_out_of_attempts(session: AnySession) -> bool:
     """Return True if the session has dropped, and one more failure would lock it out."""
     if not (isinstance(session, Session) and session.can_be_reconnected):
@@ -487,73 +377,3 @@ def _box_holds_the_command(seen: Observation) -> bool:
         return False
     command = input_box.command_to_paste(commands.RECONNECT, seen.key_bindings)
     return input_box.holds_only(seen.screen, command)
-
-
-def _key_has_run_the_command(live: LiveSession, before: Observation) -> bool:
-    """Wait up to 3 s for a sign that the reconnect key ran the command. Return True if one comes.
-
-    Also return True, with no sign, for a busy session that has failed before. It can fail again
-    unseen, and three failures that go uncounted lock Remote Control out.
-    """
-    if waiting.poll(lambda: _shows_the_command_ran(before, live.observe()), KEY_SECONDS):
-        return True
-    # Mid-turn, the transcript gets neither the command nor a failure that reads like the last one.
-    return bool(before.transcript.failed_at) and status_of(before.file) is Status.BUSY
-
-
-def _shows_the_command_ran(before: Observation, seen: Observation) -> bool:
-    """Return True if `seen` has a sign that `/remote-control` has run since `before`.
-
-    The signs are in the transcript, the session file and the screen. A session that has ended
-    counts too.
-    """
-    if seen.process == "gone":
-        return True
-    old, new = before.transcript, seen.transcript
-    if new.attempts != old.attempts or new.notice != old.notice:
-        return True
-    if seen.file and (seen.file.bridge_id or is_at_own_dialog(seen.file)):
-        return True
-    if seen.screen is None or before.screen is None:
-        return False
-    if seen.screen.pill is LinkBadge.CONNECTING or shows_remote_control_dialog(seen.screen):
-        return True
-    return seen.screen.notice not in ("", before.screen.notice)
-
-
-def _wait_until_connected(live: LiveSession, before: Observation, sent: str) -> None:
-    """Wait up to 10 s for the link to come up. Raises Failed, with the cause, if it does not.
-
-    `before` was observed before the command. `sent` names what was sent, for the error.
-    """
-
-    def is_connected() -> bool:
-        seen = live.observe()
-        if seen.process == "gone":
-            raise Failed(f"{sent} was sent, and then the session ended")
-        if seen.file and seen.file.bridge_id:  # the session file has that while it is connected
-            return True
-        notice = seen.transcript.notice
-        if notice and notice.kind == "said" and before.now <= notice.at <= seen.now + 1:
-            answer = phrases.without_advice(notice.text)
-            raise Failed(
-                f"{sent} was sent, but Claude Code said: {answer}", advice=_AFTER_A_FAILURE
-            )
-        return False
-
-    if waiting.poll(is_connected, EFFECT_SECONDS, pause=0.2):
-        return
-    # Checked only at the end: the file also says `waiting` for a moment while the command runs.
-    if _has_opened_a_dialog(before, live.observe()):
-        raise Failed(f"{sent} opened a dialog", advice=ANSWER_IT_ADVICE)
-    raise Failed(
-        f"{sent} was sent, but Remote Control had not connected {EFFECT_SECONDS} s later",
-        advice=_AFTER_A_FAILURE,
-    )
-
-
-def _has_opened_a_dialog(before: Observation, seen: Observation) -> bool:
-    """Return True if a dialog is open that seems to come from the command, and not from a turn."""
-    if status_of(seen.file) is Status.WAITING:
-        return status_of(before.file) is not Status.BUSY or is_at_own_dialog(seen.file)
-    return shows_remote_control_dialog(seen.screen)

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tray.actions.offers import PLANNED_ACTIONS, Request
-from tray.actions.reconnect import CancelReconnect, Reconnect
+from tray.actions.pending_reconnect import CancelReconnect
+from tray.actions.reconnect import Reconnect
 from tray.actions.resume import Resume
 from tray.actions.send import Continue
 from tray.actions.show import Show

@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 from tray.actions import offers
 from tray.actions.offers import Request
-from tray.actions.reconnect import PendingReconnect, Reconnect
+from tray.actions.pending_reconnect import PendingReconnect
+from tray.actions.reconnect import Reconnect
 from tray.actions.resume import Resume
 from tray.actions.send import Continue
 from tray.actions.update import PendingUpdate

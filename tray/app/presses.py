@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, Protocol
 
 from tray.actions.offers import Request
-from tray.actions.reconnect import PendingReconnect
+from tray.actions.pending_reconnect import PendingReconnect
 from tray.actions.resume import Resume
 from tray.actions.update import PendingUpdate, Update
 from tray.alerts import reports

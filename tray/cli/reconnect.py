@@ -3,7 +3,8 @@
 import click
 
 from tray.actions import runner
-from tray.actions.reconnect import CancelReconnect, PendingReconnect, Reconnect
+from tray.actions.pending_reconnect import CancelReconnect, PendingReconnect
+from tray.actions.reconnect import Reconnect
 from tray.claude import commands
 from tray.cli.common import (
     Call,

@@ -183,3 +183,30 @@ class Outages:
             self._notes.put(_OUTAGE_NOTE_PREFIX + route.name, self._clock.now())
         else:
             state.due_at = self._clock.uptime() + PAUSE_AFTER_A_FAILURE
+
+
+class ServiceCheck:
+    """Probes the service before an automatic reconnect. It asks only once by each route."""
+
+    def __init__(self) -> None:
+        self._refusals: dict[Route, str | None] = {}
+        self._lock = threading.Lock()
+
+    def check(self, route: Route) -> None:
+        """Send a request to the service by this route, and raise Refused unless it answers.
+
+        A route that was already tried gets its earlier result. With `probe_url` off, this passes.
+        """
+        if not route.url:
+            return
+        from tray.scanning.probe import Probe  # noqa: PLC0415 - saves an idle tray 2 MB
+
+        with self._lock:
+            if route not in self._refusals:
+                self._refusals[route] = None
+                try:
+                    Probe(route).check()
+                except Refused as error:
+                    self._refusals[route] = f"{error}, so no reconnect was tried"
+        if refusal := self._refusals[route]:
+            raise Refused(refusal)

@@ -45,7 +45,7 @@ def test_a_moment_of_waiting_while_the_command_runs_is_no_failure(world, monkeyp
 
 def test_a_dialog_that_the_command_opens_is_reported_and_left_open(world, monkeypatch):
     claude = world.claude(link="dropped", on_reconnect={"question": "Enable Remote Control?"})
-    monkeypatch.setattr("tray.actions.reconnect.EFFECT_SECONDS", 2)
+    monkeypatch.setattr("tray.actions.reconnect_effect.EFFECT_SECONDS", 2)
 
     (outcome,) = revive(apply=True)
 

@@ -5,7 +5,8 @@ import pytest
 from support.world import KEY, until
 from tray import RateGuard, revive, scan
 from tray.actions.offers import Request, offered
-from tray.actions.reconnect import CancelReconnect, LastTry, PendingReconnect, Reconnect, TakeBack
+from tray.actions.pending_reconnect import CancelReconnect, PendingReconnect
+from tray.actions.reconnect import LastTry, Reconnect, TakeBack
 from tray.base.waiting import Cancel
 from tray.hosts import dispatch
 from tray.hosts.status import scan_all_hosts

@@ -8,7 +8,7 @@ import pytest
 from support.typing_steps import before
 from support.world import CHORD, KEY, RECONNECT, until
 from tray import RateGuard, revive, scan
-from tray.actions import reconnect
+from tray.actions import reconnect_effect
 
 PASTED = b"\x1b[200~/remote-control\x1b[201~\r"
 
@@ -96,7 +96,7 @@ def test_it_is_held_back_at_no_cost(world, monkeypatch, obstacle, after_the_last
 
 
 def test_a_key_that_has_no_effect_is_followed_by_a_paste(world, monkeypatch):
-    monkeypatch.setattr(reconnect, "KEY_SECONDS", 0.5)
+    monkeypatch.setattr(reconnect_effect, "KEY_SECONDS", 0.5)
     claude = world.claude(link="dropped", deaf=True)
 
     (outcome,) = revive(apply=True)
@@ -109,7 +109,7 @@ def test_a_key_that_has_no_effect_is_followed_by_a_paste(world, monkeypatch):
 
 
 def test_a_key_that_ran_nothing_costs_no_attempt(world, monkeypatch):
-    monkeypatch.setattr(reconnect, "KEY_SECONDS", 0.5)
+    monkeypatch.setattr(reconnect_effect, "KEY_SECONDS", 0.5)
     claude = world.claude(link="dropped", deaf=True, status="busy")
 
     refusals = {revive(apply=True)[0].refusal for _ in range(3)}
@@ -120,8 +120,8 @@ def test_a_key_that_ran_nothing_costs_no_attempt(world, monkeypatch):
 
 
 def test_failures_in_mid_turn_count_though_claude_code_writes_none_down(world, monkeypatch):
-    monkeypatch.setattr(reconnect, "KEY_SECONDS", 0.5)
-    monkeypatch.setattr(reconnect, "EFFECT_SECONDS", 0.5)
+    monkeypatch.setattr(reconnect_effect, "KEY_SECONDS", 0.5)
+    monkeypatch.setattr(reconnect_effect, "EFFECT_SECONDS", 0.5)
     claude, guard = world.claude(link="dropped", status="busy"), RateGuard(manual_interval=0)
     (world.home / "stand-in/service-down").touch()
     assert "server 403" in revive(apply=True, guard=guard)[0].message
