@@ -5,7 +5,6 @@ The steps themselves are in `launch/`.
 """
 
 import contextlib
-import functools
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -13,15 +12,13 @@ from typing import ClassVar, NamedTuple
 
 from tray.actions.action import Action, AnyAction, AnyTask, Effect, Task
 from tray.actions.launch import plan
-from tray.actions.launch.pacing import Pacing
-from tray.actions.launch.pane import PaneMaker
 from tray.actions.launch.places import (
     check_no_pane_waits_to_open,
     describe_place,
     socket_for,
-    would_start_one_of,
 )
 from tray.actions.launch.plan import HeldBack, Plan, StartOptions
+from tray.actions.launch.shared import SharedResources
 from tray.actions.launch.start import Arrival, Start, VariablesLacking
 from tray.base import locks, paths, this_computer, waiting
 from tray.base.errors import Failed, NothingToDo, NotNow, Refused, describe_error
@@ -34,7 +31,6 @@ from tray.ledger import conversation, held_back, lost, new_record
 from tray.ledger.held_back import UserChoices
 from tray.ledger.last_state import last_state_of
 from tray.ledger.launch import Launch
-from tray.ledger.private_values import KeyringReader
 from tray.ledger.record import Record
 from tray.ledger.states import CLOSED_OR_ENDED, ON_OFFER, State
 from tray.model import Absent, AnySession, Session, Snapshot, Turn, Verdict, targets
@@ -143,61 +139,6 @@ class Resume(Action[AnySession]):
         """Return the session's record, from `add_unrecorded` or else the ledger; None if none."""
         recorded = self.machine.ledger.records()
         return self._unrecorded.get(session.id) or recorded.get(session.id or "")
-
-
-class SharedResources:
-    """What the sessions of one run share: the keyring, the terminals' servers and the panes."""
-
-    def __init__(self, machine: Machine, cancel: Cancel) -> None:
-        self.keyring = KeyringReader(cancel)
-        self.pacing = Pacing()
-        # Until then, a terminal that resumes its sessions by itself is given time to do so.
-        self.own_resume_deadline = time.monotonic() + plan.OWN_RESUME_SECONDS
-        self._machine = machine
-        self._cancel = cancel
-        self._servers = contextlib.ExitStack()
-        self._ready_sockets: set[str] = set()
-
-    @functools.cached_property
-    def pane_maker(self) -> PaneMaker:
-        """The `PaneMaker` that chooses and makes the panes of this run."""
-        terminals = self._machine.terminals.with_long_timeouts(self._cancel)
-        return PaneMaker(terminals, self._machine.ledger.records_on_offer())
-
-    @functools.cached_property
-    def read_only_pane_maker(self) -> PaneMaker:
-        """The `PaneMaker` that chooses the panes of a dry run, and cannot change a terminal."""
-        return PaneMaker(
-            self._machine.terminals.read_only(), self._machine.ledger.records_on_offer()
-        )
-
-    def start_server_for(self, record: Record) -> None:
-        """Start the server of the session's terminal if need be, once for each socket in a run.
-
-        Unless the session has crashed, also wait for tmux-resurrect to restore its windows.
-        """
-        socket = socket_for(self._machine.terminals, record)
-        if socket in self._ready_sockets:
-            return
-        terminal = self.pane_maker.terminals.named(record.place.terminal)
-        records = [record, *self._machine.ledger.records_on_offer()]
-        is_outdated = functools.partial(would_start_one_of, records)
-        self._servers.enter_context(terminal.without_restored_panes(socket, is_outdated))
-        self._servers.enter_context(terminal.server_running(socket))
-        if record.state is not State.CRASHED:  # tmux-resurrect may still be restoring its windows
-            terminal.wait_for_layout(socket, self._cancel)
-        self._ready_sockets.add(socket)
-
-    def close(self) -> None:
-        """Give the unused panes of rebuilt windows their shells, and update the keyring.
-
-        The servers keep running. The keyring is left alone if it could not be read in this run.
-        """
-        with self._servers:
-            self.pane_maker.start_shells_in_unused_panes()
-        # With no tray, nobody else would put the new processes' private values in the keyring.
-        if self.keyring.problem is None:
-            self._machine.keyring.sync_now()
 
 
 class ResumeOne(Task[AnySession]):
