@@ -89,7 +89,7 @@ def test_the_log_lists_thirty_unless_told_otherwise(world, store):
 
     assert len(world.json("log")["entries"]) == 30
     assert len(world.json("log", "--limit", "31")["entries"]) == 31
-    assert len(world.json("log", "--limit", "0")["entries"]) >= 31
+    assert len(world.json("log", "--limit", "0")["entries"]) == 16 * len(THEN["log"]["entries"])
 
 
 def test_lost_sessions_return_to_their_seats_with_their_flags(world, store):

@@ -31,7 +31,7 @@ def test_one_press_brings_all_back_and_the_report_names_what_did_not_come(world)
     until(lambda: "2 of 3 sessions resumed" in "".join(sent()), "the report", 60)
     assert "3 sessions were running before tmux ended" in sent()[0]
     assert "s2 (work:2) is held back: its folder is gone" in sent()[-1]
-    assert desktop.entry("1 to resume", "s2", "Resume the session once that is back")
+    assert desktop.entry("1 to resume", "s2", "Resume the session once its files are back")
     assert not desktop.entry("1 to resume", "s2", "Resume anyway")
     world.folder("2")
     desktop.click("1 to resume", "s2", "Dismiss")

@@ -75,7 +75,7 @@ def test_a_lost_session_is_held_back_and_the_others_come_back(world, mount, need
     assert held["near"] is None and "~/work/nas/shop" in held["far"] and HANGS in held["far"]
     assert HANGS in mount.cli("resume", "far", "--force", "--apply").stdout
     printed = mount.cli("status").stdout
-    assert f"{HANGS}. Resume the session once that is back" in printed and "--force" not in printed
+    assert f"{HANGS}. Resume the session once its files are" in printed and "--force" not in printed
     mount.cli("resume", "--apply")
     assert list(world.session_files()) == [near.id]
 

@@ -48,9 +48,11 @@ class HoldDecision(NamedTuple):
     @property
     def explanation(self) -> str | None:
         """Why the session is held back, as one sentence; or None if it is not."""
-        if self.unavailable:
-            return self.unavailable
-        return describe_reasons(self.reasons) if self.reasons else None
+        if self.unavailable and self.reasons:
+            return f"{self.unavailable}; also, {describe_reasons(self.reasons)}"
+        if self.reasons:
+            return describe_reasons(self.reasons)
+        return self.unavailable
 
 
 def decide_hold(last_state: LastState, choices: UserChoices) -> HoldDecision:
@@ -65,7 +67,8 @@ def decide_hold(last_state: LastState, choices: UserChoices) -> HoldDecision:
     decision = _choose_how_to_start(last_state, choices)
     folder = _repository_if_worktree_is_gone(record) or _folder_to_start_in(last_state, decision)
     if not os.path.isdir(folder):
-        return HoldDecision(unavailable=f"its folder is gone: {one_line(paths.with_tilde(folder))}")
+        is_gone = f"its folder is gone: {one_line(paths.with_tilde(folder))}"
+        return HoldDecision(reasons=decision.reasons, unavailable=is_gone)
     return decision._replace(folder=folder)
 
 

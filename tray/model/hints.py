@@ -35,7 +35,7 @@ _HINTS_BESIDE_A_CLICK = {
     Verdict.NO_CLAUDE: "To close it instead, press Dismiss.",
     Verdict.RECONNECTABLE: f"You can also run {commands.RECONNECT}{{where}}.",
 }
-UNAVAILABLE_FILES_ADVICE = "Resume the session once that is back, or dismiss it."
+UNAVAILABLE_FILES_ADVICE = "Resume the session once its files are back, or dismiss it."
 OUTAGE_ADVICE = (
     "Anthropic's service does not answer. Check your network, and whether it wants you to sign in."
 )

@@ -59,8 +59,8 @@ def test_a_press_is_advised_only_where_it_would_be_taken(name, key):
 
 @pytest.mark.parametrize("pending", [False, True])
 def test_a_hidden_prompt_has_advice_for_when_it_stays_hidden(pending):
-    seen = captures.observation(DROPPED)
-    session, _ = describe(replace(seen, screen=replace(seen.screen, box=None)))
+    transcript_view = captures.observation(named("transcript-view")[0]).screen
+    session, _ = describe(replace(captures.observation(DROPPED), screen=transcript_view))
 
     hint = hint_of(replace(session, pending=pending))
 
