@@ -121,3 +121,15 @@ def test_restored_panes_that_would_open_a_second_copy_are_closed(world, zellij):
     panes = json.loads(zellij.act("list-panes", "--all", "--json"))
     assert [pane["terminal_command"] for pane in panes if pane["is_held"]] == kept
     assert world.session_files().keys() == {first.id, second.id}
+
+
+def test_a_pane_stays_listed_while_its_variables_cannot_be_read(world, zellij, monkeypatch):
+    """So it is for a moment in every exec, and Resume then took its new pane for closed."""
+    claude = zellij.claude()
+    machine = Machine()
+    (session,) = machine.scan_only().snapshot.sessions
+    terminal = machine.terminals.named("zellij")
+
+    monkeypatch.setattr("tray.base.processes.environ", lambda pid, names: {})
+
+    assert terminal.list_panes(session.socket).panes[session.pane].pid == claude.pid

@@ -177,4 +177,6 @@ def test_a_pane_that_runs_its_command_is_no_obstacle(world, zellij):
     scan()
     closed.kill(signal.SIGTERM)
 
-    assert world.cli("resume", closed.id, "--apply").returncode == 0
+    done = world.cli("resume", closed.id, "--apply")
+
+    assert done.returncode == 0, done.stdout

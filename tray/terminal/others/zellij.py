@@ -58,6 +58,7 @@ class Zellij(SocketTerminal):
     def __init__(self) -> None:
         super().__init__()
         self._server_keys: dict[str, str] = {}  # by socket, the server's process key
+        self._pane_ids: dict[str, dict[str, str]] = {}  # by socket, and then by process key
 
     def list_panes(self, socket: str, seconds: float | None = None) -> PaneList:
         """List as panes the server's children that have a pane id and are session leaders.
@@ -73,28 +74,41 @@ class Zellij(SocketTerminal):
         if _can_name_panes(socket):
             abilities |= Ability.CAPTURE | Ability.KEY
         panes = {}
-        for process in processes.all_processes():
-            if process.parent != server.pid:
-                continue
-            pane_id = processes.environ(process.pid, [_PANE_VARIABLE]).get(_PANE_VARIABLE, "")
-            if pane_id.isdecimal() and process.leader == process.pid:
-                panes[pane_id] = Pane(
-                    socket=socket,
-                    server=server.key,
-                    id=pane_id,
-                    pid=process.pid,
-                    session=session,
-                    window=int(pane_id),
-                    number=0,
-                    window_name=None,
-                    terminal=ZELLIJ,
-                    abilities=abilities,
-                )
+        for pane_id, process in self._processes_by_pane(socket, server).items():
+            panes[pane_id] = Pane(
+                socket=socket,
+                server=server.key,
+                id=pane_id,
+                pid=process.pid,
+                session=session,
+                window=int(pane_id),
+                number=0,
+                window_name=None,
+                terminal=ZELLIJ,
+                abilities=abilities,
+            )
         viewers = viewers_of(panes.values())
         # Each capture costs a process, so a scan must be able to tell which panes have printed.
         output_times = {pane.id: ttys.end_of_last_output(pane.pid) for pane in panes.values()}
         printed_at = {pane_id: at for pane_id, at in output_times.items() if at is not None}
         return PaneList(server=server.key, panes=panes, printed_at=printed_at, viewers=viewers)
+
+    def _processes_by_pane(self, socket: str, server: Process) -> dict[str, Process]:
+        """Return the first process of each of the server's panes, by pane id, and remember them.
+
+        A process has no variables for a moment during an exec. It then keeps the id that it had.
+        """
+        known_ids = self._pane_ids.get(socket, {})
+        by_pane = {}
+        for process in processes.all_processes():
+            if process.parent != server.pid or process.leader != process.pid:
+                continue
+            variables = processes.environ(process.pid, [_PANE_VARIABLE])
+            pane_id = variables.get(_PANE_VARIABLE) or known_ids.get(process.key, "")
+            if pane_id.isdecimal():
+                by_pane[pane_id] = process
+        self._pane_ids[socket] = {process.key: pane_id for pane_id, process in by_pane.items()}
+        return by_pane
 
     def capture(
         self, socket: str, panes: Collection[str], *, with_program: bool = False
