@@ -171,7 +171,7 @@ def reconnect_obstacle_hint(session: Session) -> str | None:
     button = "Reconnect" if is_dropped else "Take back"
     past_tense = "reconnected" if is_dropped else "taken back"
 
-    # Claude Code can garble its screen, and then the prompt stays hidden until someone types.
+    # Claude Code can garble its screen, and the prompt may then never come back by itself.
     way_out = f" {_HIDDEN_PROMPT_ADVICE}" if session.prompt_is_hidden else ""
 
     if session.pending:

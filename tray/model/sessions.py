@@ -90,7 +90,7 @@ class Session:
     memory: int | None = None  # the bytes that it and its children use; None if not measured
     limit_resets_at: float | None = None  # when its usage limit resets, if the service has said so
     files_unavailable: bool = False  # it is held back because a folder is gone or hangs
-    prompt_is_hidden: bool = False  # that is its `reconnect_refusal`, and it may never clear
+    prompt_is_hidden: bool = False  # its `reconnect_refusal` is that no prompt is on the screen
 
     @property
     def still_running(self) -> tuple[BackgroundWork, ...]:

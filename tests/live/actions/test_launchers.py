@@ -209,6 +209,22 @@ def test_a_proxy_that_is_down_holds_it_back_on_a_port_that_only_root_may_bind(wo
     assert "nothing listening at local port 81" in scan().lost[0].held_back
 
 
+def test_a_launcher_whose_folder_is_gone_is_not_offered(world):
+    folder = world.folder("scripts")
+    # The proxy stays in that folder, and starts Claude Code in the project's.
+    in_the_project = PROXY.replace("env=", f"cwd={str(world.folder('app'))!r}, env=")
+    (script := world.home / "proxy.py").write_text(in_the_project)
+    started_by(world, "proxied", f'cd {folder}; exec {sys.executable} {script} "$@"')
+    scan()
+    world.reboot()
+    assert scan().lost[0].launcher == "proxy.py"
+
+    folder.rmdir()
+
+    labels = [action.label for action in offers.offered(scan().lost[0])]
+    assert labels == ["Resume anyway", "Dismiss"]
+
+
 def test_the_choice_of_a_launcher_holds_until_its_file_changes(world):
     claude, script = behind_a_proxy(world)
     assert resumed_through_its_launcher(world, claude)["result"] == "done"

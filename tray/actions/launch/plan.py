@@ -182,6 +182,8 @@ def plan_for(last_state: LastState, choices: UserChoices, options: StartOptions)
     launch = last_state.launch
     choices = choices._replace(through_launcher=options.through_launcher)
     decision = held_back.decide_hold(last_state, choices)
+    if decision.unavailable and record.state is State.RUNNING:
+        raise Refused(decision.unavailable, advice="Try again once its files are back.")
     if decision.unavailable:
         raise Refused(decision.unavailable, advice=UNAVAILABLE_FILES_ADVICE)
     if options.through_launcher and not decision.through_launcher:
