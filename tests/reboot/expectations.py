@@ -6,7 +6,7 @@ from .user import FLAGS, User
 # The sessions that every scenario begins with. "done" has been closed with /exit.
 PLACES = {"api": "work:0.0", "web": "work:1.0", "docs": "notes:0.0", "done": "work:2.0"}
 KEPT = sorted(PLACES.keys() - {"done"})
-OFFER_BUTTON = 1108, 135  # where xfce4-notifyd draws it
+OFFER_BUTTON = 1108, 155  # where xfce4-notifyd draws it
 
 
 class Guest(User):
