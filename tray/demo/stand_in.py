@@ -135,6 +135,7 @@ class StandIn:
         self.deaf = False  # if True, the reconnect key is logged and does nothing
         self.answer_with = "Stand-in reply."
         self.turn_ends = 0.0  # the monotonic time at which a busy turn ends, or 0
+        self.seconds_to_exit = 0.0  # after its session file has gone, as when hooks run
 
         self.file = HOME / f"sessions/{os.getpid()}.json"
         self.transcript = transcript_path(self.id)
@@ -500,6 +501,7 @@ class StandIn:
         """Remove the session file, print `farewell`, and exit. This never returns."""
         self.file.unlink(missing_ok=True)
         self.restore_terminal(farewell)
+        time.sleep(self.seconds_to_exit)
         os._exit(0)
 
     def restore_terminal(self, farewell: str) -> None:

@@ -36,6 +36,9 @@ STALE_SECONDS = 10  # a scan that takes longer than this makes the sessions stal
 _SCAN_DELAY_SECONDS = 0.01  # so that a file being rewritten in place is not read while it is empty
 _MIN_GAP_SECONDS = 0.2  # between the scans that changes lead to, however often files change
 _FOLLOW_UP_SECONDS = SETTLE_SECONDS + 0.1  # then a session that has changed is read once more
+# When a terminal ends, some of its sessions exit later than others, and an exit changes no file.
+_AFTER_A_LOSS_SECONDS = 5  # for so long, scans follow each other closely
+_GAP_AFTER_A_LOSS_SECONDS = 1
 _CLOCK_STEP_SECONDS = 0.5  # a clock that loses more than this has been set back
 
 _FOLDER_EVENTS = (events.DirCreatedEvent, events.DirDeletedEvent, events.DirMovedEvent)
@@ -321,8 +324,10 @@ class Scanner:
         """Run each scan when it is due, until the schedule is stopped.
 
         A scan after a change gets a follow-up, since the screen and the transcript change later.
+        A loss is followed by more scans, so that one offer has all the sessions that go together.
         """
         follow_up_at = 0.0
+        last_loss_at = -math.inf
         while True:
             scope, is_after_a_change = self._wait_for_next_scan()
             began_at = time.monotonic()
@@ -330,6 +335,7 @@ class Scanner:
                 with self._condition:
                     self._scan_began_at = None  # or this scan would later be reported as hung
                 return
+            before = self._snapshot
             try:
                 self._run_scan(scope)
             except Exception as error:  # the scans must go on
@@ -339,6 +345,11 @@ class Scanner:
                 follow_up_at = time.monotonic() + _FOLLOW_UP_SECONDS
             if began_at < follow_up_at:
                 self._ask_for_scan(_Kind.CHANGES, within=follow_up_at - time.monotonic())
+
+            if before.sessions and len(self._snapshot.lost) > len(before.lost):
+                last_loss_at = began_at
+            if began_at - last_loss_at < _AFTER_A_LOSS_SECONDS:
+                self._ask_for_scan(_Kind.REGULAR, within=_GAP_AFTER_A_LOSS_SECONDS)
 
     def _wait_for_next_scan(self) -> tuple[Scope, bool]:
         """Wait until a scan is due. Return its scope, and whether a file's change has led to it."""

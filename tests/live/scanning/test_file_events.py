@@ -188,3 +188,19 @@ def test_a_scan_that_hangs_or_fails_is_never_green_and_the_next_one_mends_it(
 
     del watching.machine.take_snapshot
     watching.sees(lambda snapshot: snapshot.colour == "green")
+
+
+def test_after_a_loss_a_session_that_is_slow_to_exit_is_seen_to_go(world, watch, monkeypatch):
+    monkeypatch.setattr(scanner, "_AFTER_A_LOSS_SECONDS", 300)
+    world.claude(say="hello")
+    slow = world.claude(say="hello").set(seconds_to_exit=300)
+    watching = watch()
+    world.tmux("kill-server")
+    watching.sees(lambda snapshot: len(snapshot.lost) == 1)
+    # More scans than the files that went, and the first interval, can account for.
+    enough = len(watching.snapshots) + 6
+    until(lambda: len(watching.snapshots) >= enough, "the scans to go on")
+
+    slow.kill()
+
+    watching.sees(lambda snapshot: len(snapshot.lost) == 2)
