@@ -9,6 +9,7 @@ import pytest
 
 from support.resuming import scan_as_the_tray
 from support.world import CHECKOUT, TRAY, need, unavailable, until
+from tray.ledger.last_state import hung_folder_of
 
 HANGS = "is on a mount that does not answer"
 
@@ -91,6 +92,16 @@ def test_a_running_session_is_still_watched(world, mount, was_recorded):
 
     assert [session["verdict"] for session in mount.status()["sessions"]] == ["reconnectable"]
     assert "Traceback" not in mount.cli("doctor").stderr
+
+
+def test_the_folder_of_a_sandbox_is_among_those_that_are_checked(world, monkeypatch):
+    claude = world.claude(say="hello")
+    scan_as_the_tray()
+    record = world.ledger()[claude.id]
+    sandboxed = record._replace(launch=record.launch._replace(sandbox_folder="/nas/scripts"))
+    monkeypatch.setattr("tray.base.mounts.hangs", lambda path: path == "/nas/scripts")
+
+    assert hung_folder_of(sandboxed) == "/nas/scripts"
 
 
 def test_a_claude_home_is_a_blind_spot(world, mount):

@@ -60,12 +60,11 @@ def decide_hold(last_state: LastState, choices: UserChoices) -> HoldDecision:
 
     This checks the folders, files, ports and sockets that the session needs.
     """
-    record = last_state.record
-    if hung_folder := last_state.hung_folder or hung_folder_of(record):
+    if hung_folder := last_state.hung_folder or hung_folder_of(last_state.record):
         return HoldDecision(unavailable=mounts.describe_hang(hung_folder))
 
     decision = _choose_how_to_start(last_state, choices)
-    folder = _repository_if_worktree_is_gone(record) or _folder_to_start_in(last_state, decision)
+    folder = _folder_to_start_in(last_state, decision)
     if not os.path.isdir(folder):
         is_gone = f"its folder is gone: {one_line(paths.with_tilde(folder))}"
         return HoldDecision(reasons=decision.reasons, unavailable=is_gone)
@@ -107,8 +106,10 @@ def _folder_to_start_in(last_state: LastState, decision: HoldDecision) -> str:
     """Return the folder in which to start: the launcher's or sandbox's, or else the session's.
 
     A launcher's or sandbox's command may hold relative paths. But a session in a worktree of that
-    folder starts in its worktree.
+    folder starts in its worktree, or in the repository if the worktree has been removed.
     """
+    if repository := _repository_if_worktree_is_gone(last_state.record):
+        return repository
     launch = last_state.launch
     cwd = last_state.record.cwd
     wrapper_folder = launch.sandbox_folder

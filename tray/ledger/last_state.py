@@ -50,7 +50,13 @@ class LastState(NamedTuple):
 def hung_folder_of(record: Record) -> str | None:
     """Return a folder or file that the session needs, and whose mount does not answer; or None."""
     launch = record.launch
-    needed = [record.cwd, record.home, record.repository or "", launch.began_in]
+    needed = [
+        record.cwd,
+        record.home,
+        record.repository or "",
+        launch.began_in,
+        launch.sandbox_folder,
+    ]
     needed += resume_flags.paths_in(launch.flags)
     if launch.launcher:
         needed += [launch.launcher.folder, *launch.launcher.words]

@@ -265,7 +265,7 @@ def open_conversations(sessions: Iterable[Session]) -> dict[str, Session]:
 
 
 def _closed_session_has_its_files_again(closed: _Described) -> bool:
-    """Return True if a closed session is shown with a folder gone or hanging that is back now."""
+    """Return True if a closed session's folder was gone or did not answer, and is back now."""
     if not closed.shown.files_unavailable:
         return False
     launched = last_state_without_transcript(closed.record)

@@ -225,6 +225,19 @@ def test_a_launcher_whose_folder_is_gone_is_not_offered(world):
     assert labels == ["Resume anyway", "Dismiss"]
 
 
+def test_a_launcher_is_still_offered_after_the_worktree_was_removed(world):
+    worktree = world.folder("app/.claude/worktrees/fix")
+    in_the_worktree = PROXY.replace("env=", f"cwd={str(worktree)!r}, env=")
+    (script := world.home / "proxy.py").write_text(in_the_worktree)
+    claude = started_by(world, "proxied", f'exec {sys.executable} {script} "$@"')
+    scan()
+    claude.kill()
+
+    worktree.rmdir()
+
+    until(lambda: scan().sessions[0].launcher == "proxy.py", scan)
+
+
 def test_the_choice_of_a_launcher_holds_until_its_file_changes(world):
     claude, script = behind_a_proxy(world)
     assert resumed_through_its_launcher(world, claude)["result"] == "done"
